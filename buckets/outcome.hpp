@@ -1,0 +1,25 @@
+#pragma once
+
+#include "buckets/object.hpp"
+#include "core/ids.hpp"
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// How a request ended. Its replies stay readable after the node has gone.
+struct Outcome {
+  enum class State { succeeded, failed, timed_out, cancelled };
+
+  RequestId request;
+  State state = State::succeeded;
+  std::string error;               ///< Names the function or bucket and the cause.
+  std::vector<ObjectPtr> replies;  ///< By key; empty unless it succeeded.
+  /// Set if a cross-request trigger started it: 0 for the app's first firing, with no gaps.
+  std::optional<std::uint64_t> firing;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,29 @@
+# How every target of the project is built.
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+# The build folder is laid out as an installation, so that `bin/sakia` works in place.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/include" SYMBOLIC)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+                    $<$<BOOL:${SAKIA_DEVELOP}>:-Werror>)
+# GCC 12 sees overlapping copies in plain std::string concatenation (its bug 105329).
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+
+# sakia_folder(NAME [EXCEPT files...] [USES targets...]) makes the static library sakia_NAME from
+# the sources of the current folder.
+function(sakia_folder name)
+  cmake_parse_arguments(ARG "" "" "EXCEPT;USES" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
+  list(REMOVE_ITEM sources ${ARG_EXCEPT} "")
+  add_library(sakia_${name} STATIC ${sources})
+  target_include_directories(sakia_${name} PUBLIC "${PROJECT_SOURCE_DIR}"
+                                                  "${PROJECT_SOURCE_DIR}/include")
+  target_link_libraries(sakia_${name} PUBLIC ${ARG_USES})
+endfunction()

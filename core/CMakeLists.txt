@@ -1,0 +1,1 @@
+sakia_folder(core USES spdlog::spdlog ${CMAKE_DL_LIBS})

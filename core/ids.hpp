@@ -1,0 +1,30 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+
+namespace sakia::impl {
+
+enum class AppId : std::uint32_t {};
+enum class ExecutorId : std::uint32_t {};
+enum class SegmentId : std::uint32_t {};
+
+/// Unique across nodes and restarts.
+struct RequestId {
+  std::uint64_t origin = 0;  ///< Drawn at random by whoever numbers the requests.
+  std::uint64_t serial = 0;
+
+  friend auto operator<=>(const RequestId&, const RequestId&) = default;
+};
+
+struct RequestIdHash {
+  std::size_t operator()(const RequestId& id) const noexcept { return id.origin + id.serial; }
+};
+
+/// A new `RequestId::origin`.
+std::uint64_t random_origin();
+
+std::string to_string(const RequestId& id);
+
+}  // namespace sakia::impl

@@ -1,0 +1,34 @@
+// Fixed limits. docs/limits.md explains each.
+#pragma once
+
+#include <sakia/time.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+namespace sakia::impl::limits {
+
+inline constexpr std::uint64_t kib = 1024;
+inline constexpr std::uint64_t mib = 1024 * kib;
+inline constexpr std::uint64_t gib = 1024 * mib;
+
+inline constexpr std::size_t key_size = 64 * kib;    ///< Of a key, and of a group.
+inline constexpr std::size_t params_size = mib;      ///< Of all a request's parameters.
+inline constexpr std::size_t cause_size = 16 * kib;  ///< A longer cause of failure is cut.
+/// Of the record that describes one commit, or the inputs of one invocation.
+inline constexpr std::size_t record_size = gib;
+/// Of the node's own memory that live objects take, for keys, groups and the smallest payloads.
+inline constexpr std::uint64_t metadata_size = 8 * gib;
+inline constexpr std::size_t executors = 1024;
+inline constexpr std::size_t active_requests = 1'000'000;
+
+inline constexpr Duration initialiser_time = std::chrono::minutes{5};
+inline constexpr Duration backoff = std::chrono::seconds{30};  ///< Where doubling stops.
+inline constexpr Duration lost_attempt_time = std::chrono::seconds{1};
+/// How long an object waits for those of older requests, before an event-time trigger.
+inline constexpr Duration reorder_time = std::chrono::seconds{1};
+/// How long a bucket actor may hold a request's objects without consuming one of them.
+inline constexpr Duration actor_hold_time = std::chrono::minutes{5};
+
+}  // namespace sakia::impl::limits

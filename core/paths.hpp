@@ -1,0 +1,18 @@
+// Where Sakia's own files are. A build folder has the same layout as an installation.
+#pragma once
+
+#include <filesystem>
+
+namespace sakia::impl {
+
+/// The parent of the folder that holds this code (`lib` or `bin`). It has `include/sakia` and
+/// `lib/sakia/sakia-launcher`.
+std::filesystem::path install_prefix();
+
+/// `$XDG_CACHE_HOME/sakia` or `~/.cache/sakia`. It may not exist yet.
+std::filesystem::path cache_folder();
+
+/// `$XDG_DATA_HOME/sakia` or `~/.local/share/sakia`. It may not exist yet.
+std::filesystem::path default_data_folder();
+
+}  // namespace sakia::impl

@@ -1,0 +1,97 @@
+// An app, checked and indexed: all that the runtime needs to know of its graph.
+#pragma once
+
+#include <sakia/trigger.hpp>
+#include "core/spec.hpp"
+
+#include <any>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sakia::impl {
+
+/// Positions in a plan's lists.
+using FunctionIndex = std::uint32_t;
+using BucketIndex = std::uint32_t;
+using TriggerIndex = std::uint32_t;
+
+/// How the runtime hosts a trigger with its settings applied.
+struct TriggerType {
+  enum class Scope {
+    stateless,  ///< Fires on each matching object at once, so an executor may do it instead.
+    request,    ///< One instance for each request.
+    app,        ///< One instance across requests; each firing is a request.
+    actor,      ///< A user's bucket actor decides; objects stay in their request meanwhile.
+  };
+
+  Scope scope = Scope::request;
+  std::function<std::unique_ptr<Trigger>()> make{};  ///< Unset for `actor`.
+  std::any actor{};                                  ///< For `actor`: how to spawn it.
+  std::optional<std::string> only_key{};             ///< For `stateless`: the key that matches.
+  std::optional<std::string> late_bucket{};          ///< For `app`: where `divert` sends.
+  bool hears_close = false;    ///< In `request` scope; `app` scope always does.
+  bool hears_sources = false;  ///< Only in `request` scope.
+  bool hears_expect = false;
+  bool in_request_order = false;  ///< For `app`: objects wait for those of older requests.
+};
+
+/// Gives triggers their behaviour.
+class TriggerResolver {
+ public:
+  /// Throws `UsageError`, with the spec's origin, for an unknown kind or wrong settings.
+  [[nodiscard]] virtual TriggerType resolve(const TriggerSpec& spec) const = 0;
+  /// The trigger that carries out a `rerun`. It hears of its source alone, and of no objects.
+  [[nodiscard]] virtual TriggerType resolve(const RerunSpec& spec) const = 0;
+
+ protected:
+  ~TriggerResolver() = default;
+};
+
+struct FunctionPlan {
+  FunctionSpec spec;
+  std::vector<BucketIndex> sends;  ///< Sorted and unique, `on_failure` included.
+  std::optional<BucketIndex> on_failure;
+  std::vector<TriggerIndex> watchers;  ///< Triggers that hear of its invocations as sources.
+  /// By bucket: whether an invocation can lead to a send there within its request.
+  std::vector<bool> reaches;
+  /// The same, also through cross-request triggers and their late buckets.
+  std::vector<bool> reaches_across;
+  /// Unique in the app, and higher downstream (through any trigger). Arbitrary within a cycle.
+  std::uint32_t rank = 0;
+};
+
+struct BucketPlan {
+  std::string name;
+  std::vector<TriggerIndex> triggers;  ///< In the order written, without those for `rerun`.
+};
+
+struct TriggerPlan {
+  std::string kind;  ///< For messages: the kind, a custom trigger's type, or "rerun".
+  BucketIndex bucket = 0;
+  FunctionIndex run = 0;
+  std::optional<BucketIndex> late_bucket;
+  TriggerType type;
+};
+
+/// Immutable, so any thread may read it.
+struct Plan {
+  AppSpec spec;
+  FunctionIndex entry = 0;
+  std::vector<FunctionPlan> functions;  ///< As in `spec.functions`.
+  std::vector<BucketPlan> buckets;
+  std::vector<TriggerPlan> triggers;  ///< As in `spec.triggers`, then one for each `rerun`.
+  std::vector<std::string> warnings;  ///< Settings that are valid but can have no effect.
+
+  /// Throws `UsageError` with the nearest valid name if there is no such function.
+  [[nodiscard]] FunctionIndex function_named(std::string_view name) const;
+};
+
+/// Checks `spec`. Throws `UsageError` with file, line and the nearest valid name.
+Plan make_plan(AppSpec spec, const TriggerResolver& resolver);
+
+}  // namespace sakia::impl

@@ -1,0 +1,16 @@
+// Names in messages.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace sakia::impl {
+
+/// `text` in double quotes, with control bytes escaped, and cut if it is long.
+std::string quote(std::string_view text);
+
+/// `; did you mean "x"?` for the nearest of `valid`, or "" if there are none.
+std::string suggest(std::string_view name, std::span<const std::string> valid);
+
+}  // namespace sakia::impl
