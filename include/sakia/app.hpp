@@ -1,0 +1,119 @@
+// Calling an app. See docs/library.md.
+#pragma once
+
+#include <sakia/error.hpp>
+#include <sakia/result.hpp>
+#include <sakia/time.hpp>
+#include <sakia/trigger.hpp>
+#include <sakia/value.hpp>
+
+#include <filesystem>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+
+namespace sakia {
+
+namespace impl {
+class AppLink;
+}
+
+struct InputOptions {
+  std::string key{};
+  std::string group{};
+  std::optional<Time> event_time{};
+};
+
+/// One input object of a request. Text converts to it.
+class Input {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): written as `app.call("text")`
+  Input(std::string text, InputOptions options = {})
+      : source_{std::move(text)}, options_{std::move(options)} {}
+  Input(std::string_view text, InputOptions options = {})
+      : Input{std::string{text}, std::move(options)} {}
+  Input(const char* text, InputOptions options = {})
+      : Input{std::string{text}, std::move(options)} {}
+  // NOLINTEND(google-explicit-constructor)
+
+  /// `value` as msgpack.
+  template <class T>
+  static Input value(const T& value, InputOptions options = {}) {
+    return {encode(value), std::move(options)};
+  }
+
+  /// Bytes that stay valid until `App::call` returns, which saves a copy.
+  static Input view(std::string_view bytes, InputOptions options = {}) {
+    return from(bytes, std::move(options));
+  }
+
+  /// A file, keyed by its name unless `options` has a key. A large one is mapped, not copied, so it
+  /// must not change while the request or its result lives.
+  static Input file(std::filesystem::path path, InputOptions options = {}) {
+    if (options.key.empty()) options.key = path.filename();
+    return from(std::move(path), std::move(options));
+  }
+
+  /// What `App::call` reads from an open descriptor, to its end. The descriptor stays open.
+  static Input descriptor(int fd, InputOptions options = {}) {
+    return from(fd, std::move(options));
+  }
+
+ private:
+  friend class impl::AppLink;
+
+  using Source = std::variant<std::string, std::string_view, std::filesystem::path, int>;
+
+  static Input from(Source source, InputOptions options) {
+    Input input{"", std::move(options)};
+    input.source_ = std::move(source);
+    return input;
+  }
+
+  Source source_;
+  InputOptions options_;
+};
+
+struct CallOptions {
+  std::string entry{};                ///< The first function. Empty: the app's entry.
+  Params params{};                    ///< For `Context::param`.
+  std::optional<Duration> timeout{};  ///< The request ends as `timed_out` this long from now.
+  ResultHandler on_result{};          ///< Called once, before the future is ready.
+};
+
+/// A loaded app. Copies name the same app. Thread-safe. Once its `Runtime` has gone, its calls
+/// throw `Error`.
+class SAKIA_API App {
+ public:
+  // NOLINTBEGIN(modernize-use-nodiscard): a request may be left to run
+
+  /// Starts a request. Throws `UsageError` for an unknown entry or an input that cannot be read,
+  /// and `Error` if the store is full or too many requests are active; `on_result` is then not
+  /// called.
+  Future call(std::span<const Input> inputs, const CallOptions& options = {}) const;
+  Future call(std::initializer_list<Input> inputs = {}, const CallOptions& options = {}) const {
+    return call(std::span{inputs.begin(), inputs.size()}, options);
+  }
+  Future call(const Input& input, const CallOptions& options = {}) const {
+    return call(std::span{&input, 1}, options);
+  }
+  // NOLINTEND(modernize-use-nodiscard)
+
+  /// Waits until no request is left, open batches and windows have fired, and all handlers have
+  /// returned. At `timeout`, what is left ends as `timed_out`. The app takes calls afterwards too.
+  void drain(std::optional<Duration> timeout = {}) const;
+
+ private:
+  friend class Runtime;
+
+  explicit App(std::shared_ptr<impl::AppLink> link) : link_{std::move(link)} {}
+
+  std::shared_ptr<impl::AppLink> link_;
+};
+
+}  // namespace sakia
