@@ -23,6 +23,16 @@ inline constexpr std::uint64_t metadata_size = 8 * gib;
 inline constexpr std::size_t executors = 1024;
 inline constexpr std::size_t active_requests = 1'000'000;
 
+inline constexpr std::size_t name_size = kib;  ///< Of an app, a function and a bucket.
+/// Of one app. Its plan takes two bits for each pair of a function and a bucket.
+inline constexpr std::size_t functions = 20'000;
+inline constexpr std::size_t buckets = 50'000;
+inline constexpr std::uint64_t manifest_size = 64 * mib;
+/// Of compiled apps. Past it, those that were not used for longest go.
+inline constexpr std::uint64_t compile_cache_size = gib;
+
+inline constexpr Duration duration = std::chrono::years{10};  ///< Of any that a user gives.
+inline constexpr Duration compile_time = std::chrono::minutes{30};
 inline constexpr Duration initialiser_time = std::chrono::minutes{5};
 inline constexpr Duration backoff = std::chrono::seconds{30};  ///< Where doubling stops.
 inline constexpr Duration lost_attempt_time = std::chrono::seconds{1};

@@ -7,7 +7,10 @@
 
 namespace sakia::impl {
 
-/// `text` in double quotes, with control bytes escaped, and cut if it is long.
+/// `text` as valid UTF-8 on one line: other bytes, quotes and backslashes are escaped.
+std::string printable(std::string_view text);
+
+/// `printable(text)` in double quotes, cut if it is long.
 std::string quote(std::string_view text);
 
 /// `; did you mean "x"?` for the nearest of `valid`, or "" if there are none.

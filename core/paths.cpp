@@ -1,0 +1,59 @@
+#include "core/paths.hpp"
+
+#include <sakia/error.hpp>
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <optional>
+#include <string>
+
+namespace sakia::impl {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The XDG rules count a relative path as unset.
+std::optional<fs::path> folder_in(const char* variable) {
+  const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): only read
+  if (value == nullptr || *value != '/') return std::nullopt;
+  return value;
+}
+
+fs::path user_folder(const char* variable, const char* under_home) {
+  if (const auto base = folder_in(variable)) return *base / "sakia";
+  if (const auto home = folder_in("HOME")) return *home / under_home / "sakia";
+  passwd entry{};
+  passwd* user = nullptr;
+  std::array<char, 4096> strings{};
+  ::getpwuid_r(::geteuid(), &entry, strings.data(), strings.size(), &user);
+  if (user == nullptr) throw Error{"this user has no home folder; set " + std::string{variable}};
+  return fs::path{user->pw_dir} / under_home / "sakia";
+}
+
+fs::path own_file() {
+  static const char anchor = 0;
+  Dl_info info{};
+  void* found = nullptr;
+  ::dladdr1(&anchor, &info, &found, RTLD_DL_LINKMAP);
+  const auto* map = static_cast<const link_map*>(found);
+  const bool in_library = map != nullptr && *map->l_name != '\0';
+  return in_library ? fs::weakly_canonical(map->l_name) : fs::read_symlink("/proc/self/exe");
+}
+
+}  // namespace
+
+fs::path install_prefix() {
+  static const fs::path prefix = own_file().parent_path().parent_path();
+  return prefix;
+}
+
+fs::path cache_folder() { return user_folder("XDG_CACHE_HOME", ".cache"); }
+
+fs::path default_data_folder() { return user_folder("XDG_DATA_HOME", ".local/share"); }
+
+}  // namespace sakia::impl

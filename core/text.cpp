@@ -1,0 +1,103 @@
+#include "core/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cctype>
+#include <cstddef>
+#include <numeric>
+#include <vector>
+
+namespace sakia::impl {
+namespace {
+
+constexpr std::size_t longest_shown = 200;
+
+/// The length of the UTF-8 sequence of a printable non-ASCII character at the start, or 0.
+std::size_t character_size(std::string_view text) {
+  const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(text[i]); };
+  const auto size = static_cast<std::size_t>(std::countl_one(byte(0)));
+  if (size < 2 || size > 4 || size > text.size()) return 0;
+  char32_t code = byte(0) & (0x7fU >> size);
+  for (std::size_t i = 1; i < size; ++i) {
+    if (std::countl_one(byte(i)) != 1) return 0;
+    code = code << 6U | (byte(i) & 0x3fU);
+  }
+  constexpr std::array<char32_t, 5> least{0, 0, 0xa0, 0x800, 0x10000};
+  const bool surrogate = code >= 0xd800 && code < 0xe000;
+  return code >= least[size] && code <= 0x10ffff && !surrogate ? size : 0;
+}
+
+std::string escape(char c) {
+  if (c == '\n') return "\\n";
+  if (c == '\r') return "\\r";
+  if (c == '\t') return "\\t";
+  if (c == '"' || c == '\\') return {'\\', c};
+  if (c >= ' ' && c <= '~') return {c};
+  constexpr std::string_view hex = "0123456789abcdef";
+  const auto byte = static_cast<unsigned char>(c);
+  return {'\\', 'x', hex[byte / 16], hex[byte % 16]};
+}
+
+std::string folded(std::string_view name) {
+  std::string lower{name.substr(0, longest_shown)};
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+/// Edits from `a` to `b`, where swapping two neighbours is one edit.
+std::size_t distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> older(b.size() + 1);
+  std::vector<std::size_t> old(b.size() + 1);
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (std::size_t i = 1; i <= a.size(); ++i) {
+    older.swap(old);
+    old.swap(row);
+    row[0] = i;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      row[j] = std::min({old[j] + 1, row[j - 1] + 1, old[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        row[j] = std::min(row[j], older[j - 2] + 1);
+      }
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const std::size_t size = character_size(text);
+    shown += size == 0 ? escape(text.front()) : std::string{text.substr(0, size)};
+    text.remove_prefix(std::max<std::size_t>(size, 1));
+  }
+  return shown;
+}
+
+std::string quote(std::string_view text) {
+  if (text.size() <= longest_shown) return '"' + printable(text) + '"';
+  std::size_t cut = longest_shown;
+  while (cut + 3 > longest_shown && std::countl_one(static_cast<unsigned char>(text[cut])) == 1) {
+    --cut;
+  }
+  return '"' + printable(text.substr(0, cut)) + "\"... (" + std::to_string(text.size()) + " bytes)";
+}
+
+std::string suggest(std::string_view name, std::span<const std::string> valid) {
+  const std::string wanted = folded(name);
+  const std::string* nearest = nullptr;
+  std::size_t least = 0;
+  for (const std::string& candidate : valid) {
+    const std::size_t edits = distance(wanted, folded(candidate));
+    if (nearest == nullptr || edits < least) {
+      nearest = &candidate;
+      least = edits;
+    }
+  }
+  return nearest == nullptr ? "" : "; did you mean " + quote(*nearest) + "?";
+}
+
+}  // namespace sakia::impl
