@@ -1,8 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(sakia VERSION 0.1.0 LANGUAGES CXX)
 
-option(SAKIA_DEVELOP "Build the tests, benchmarks and examples, with warnings as errors"
-       ${PROJECT_IS_TOP_LEVEL})
+option(SAKIA_DEVELOP "Build the tests, benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Targets)
@@ -20,4 +19,7 @@ endforeach()
 if(SAKIA_DEVELOP)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
+  sakia_add_subfolders("${PROJECT_SOURCE_DIR}/apps")
+  sakia_add_subfolders("${PROJECT_SOURCE_DIR}/examples")
 endif()

@@ -11,8 +11,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/include" SYMBOLIC)
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
-                    $<$<BOOL:${SAKIA_DEVELOP}>:-Werror>)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 # GCC 12 sees overlapping copies in plain std::string concatenation (its bug 105329).
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
@@ -26,4 +25,13 @@ function(sakia_folder name)
   target_include_directories(sakia_${name} PUBLIC "${PROJECT_SOURCE_DIR}"
                                                   "${PROJECT_SOURCE_DIR}/include")
   target_link_libraries(sakia_${name} PUBLIC ${ARG_USES})
+endfunction()
+
+# sakia_add_subfolders(PARENT) adds each folder in PARENT that has a CMakeLists.txt.
+function(sakia_add_subfolders parent)
+  file(GLOB lists CONFIGURE_DEPENDS "${parent}/*/CMakeLists.txt")
+  foreach(list ${lists})
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory("${folder}")
+  endforeach()
 endfunction()

@@ -1,6 +1,8 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+add_custom_target(unit_tests)
+
 # sakia_test(NAME LABEL label [USES targets...]) makes the test program NAME_test from the sources
 # of the current folder. Those labelled `unit` also run under the sanitizers.
 function(sakia_test name)
@@ -12,10 +14,9 @@ function(sakia_test name)
   target_link_libraries(${name}_test PRIVATE ${ARG_USES} GTest::gmock GTest::gtest_main rapidcheck)
   add_test(NAME ${name} COMMAND ${name}_test)
   set_tests_properties(${name} PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
+  if(ARG_LABEL STREQUAL "unit")
+    add_dependencies(unit_tests ${name}_test)
+  endif()
 endfunction()
 
-file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(suite ${suites})
-  cmake_path(GET suite PARENT_PATH folder)
-  add_subdirectory(${folder})
-endforeach()
+sakia_add_subfolders("${CMAKE_CURRENT_SOURCE_DIR}")

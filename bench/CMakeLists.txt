@@ -1,0 +1,15 @@
+# Each NAME.cpp here is the program build/bench/NAME, built by the target `benchmarks`.
+add_custom_target(benchmarks)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_executable(${name}_bench EXCLUDE_FROM_ALL ${source})
+  set_target_properties(${name}_bench PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  target_compile_definitions(${name}_bench PRIVATE SAKIA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name}_bench PRIVATE sakia::sakia)
+  add_dependencies(benchmarks ${name}_bench)
+endforeach()
+
+sakia_add_subfolders("${CMAKE_CURRENT_SOURCE_DIR}")

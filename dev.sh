@@ -1,0 +1,137 @@
+#!/usr/bin/env bash
+# Builds, tests and packages Sakia on Debian 12. Each command installs the packages that it lacks.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")"
+
+usage() {
+  cat <<'END'
+usage: ./dev.sh COMMAND
+  demo             count the words of /usr/share/common-licenses with MapReduce
+  build            build build/bin/sakia, optimised and usable in place
+  test [ARG...]    run all tests, then the unit tests under sanitizers; ARGs go to ctest
+  lint [CHECK...]  run the linters, or those named: format, python, shell, docs, tidy
+  bench [NAME...]  run the benchmarks in bench/, or those named
+  package          build a .deb in build/dist
+END
+}
+
+build_packages=(g++ cmake ninja-build ccache mold libboost-dev libcaf-dev libcli11-dev
+  libmsgpack-cxx-dev libspdlog-dev libsqlite3-dev libtomlplusplus-dev libxxhash-dev
+  nlohmann-json3-dev)
+develop_packages=("${build_packages[@]}" python3 libgtest-dev libgmock-dev librapidcheck-dev
+  libsimdjson-dev)
+lint_packages=(clang-format-14 clang-tidy-14 clang-tools-14 mypy shellcheck)
+
+# Lets checkouts in different folders share compiled objects.
+export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+
+say() { printf 'dev.sh: %s\n' "$*" >&2; }
+
+fail() {
+  say "$@"
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+
+install_packages() {
+  has dpkg-query || fail "this is not Debian; docs/install.md says how to build with CMake"
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  if ((EUID != 0)); then
+    has sudo || fail "there is no sudo here; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq || say "could not update every package list; trying anyway"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
+}
+
+configure() { cmake --log-level=WARNING --preset "$@" >/dev/null; }
+
+build_product() {
+  install_packages "${build_packages[@]}"
+  # A folder that is already set up for the tests stays so.
+  [[ -f build/build.ninja ]] || configure release -DSAKIA_DEVELOP=OFF
+  cmake --build build --parallel "$(nproc)" --target cli/all library/all executor/all
+}
+
+run_demo() {
+  build_product
+  local file inputs=() counts started elapsed
+  for file in /usr/share/common-licenses/*; do
+    [[ -L $file ]] || inputs+=(--input "$file")
+  done
+  say "compiling apps/wordcount"
+  build/bin/sakia check apps/wordcount
+
+  say "build/bin/sakia run apps/wordcount ${inputs[*]:0:2} ..."
+  started=$(date +%s%N)
+  counts=$(build/bin/sakia run apps/wordcount "${inputs[@]}")
+  elapsed=$((($(date +%s%N) - started) / 1000000))
+  sort -s -k2,2nr <<<"$counts" | awk -v files=$((${#inputs[@]} / 2)) -v ms="$elapsed" '
+    NR <= 10 { printf "%8d  %s\n", $2, $1 }
+    { words += $2 }
+    END { printf "%d words, %d distinct, in %d files: %d ms\n", words, NR, files, ms }'
+}
+
+run_tests() {
+  install_packages "${develop_packages[@]}"
+  local preset
+  for preset in release sanitize; do
+    configure "$preset"
+    cmake --build --preset "$preset" --parallel "$(nproc)"
+    ctest --preset "$preset" --parallel "$(nproc)" "$@"
+  done
+}
+
+# Debian 12 has no ruff.
+find_ruff() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/sakia-dev/ruff
+  PATH=$PATH:$folder/bin
+  has ruff && return
+  has micromamba ||
+    fail "lint needs ruff: put it on PATH (pipx install ruff), or micromamba, which fetches it"
+  say "installing ruff into $folder"
+  micromamba create --quiet --yes --prefix "$folder" --channel conda-forge 'ruff=0.16'
+}
+
+run_lint() {
+  install_packages "${develop_packages[@]}" "${lint_packages[@]}"
+  find_ruff
+  configure release
+  python3 tools/lint.py "$@"
+}
+
+run_benchmarks() {
+  install_packages "${develop_packages[@]}" dict-gcide
+  configure release
+  cmake --build build --parallel "$(nproc)" --target cli/all library/all executor/all benchmarks
+  python3 bench/run.py "$@"
+}
+
+build_package() {
+  install_packages "${build_packages[@]}" dpkg-dev file
+  build_product
+  cpack --config build/CPackConfig.cmake
+}
+
+case ${1-} in
+  demo) run_demo ;;
+  build) build_product ;;
+  test) run_tests "${@:2}" ;;
+  lint) run_lint "${@:2}" ;;
+  bench) run_benchmarks "${@:2}" ;;
+  package) build_package ;;
+  help | -h | --help) usage ;;
+  *)
+    usage >&2
+    exit 2
+    ;;
+esac

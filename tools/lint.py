@@ -1,0 +1,61 @@
+"""Runs all the linters, or those named. `./dev.sh lint` installs them first."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import docs
+import tidy
+from sources import ROOT, find
+
+
+def succeeds(*command: str | Path) -> bool:
+    return subprocess.run(command, cwd=ROOT).returncode == 0
+
+
+def check_format() -> bool:
+    return succeeds("clang-format-14", "--dry-run", "--Werror", *find(".cpp", ".hpp", ".h"))
+
+
+def check_python() -> bool:
+    # A folder at a time, since each is a set of scripts that import their neighbours.
+    typed = {file.parent for file in find(".py") if not file.is_relative_to(ROOT / "tests")}
+    verdicts = [
+        succeeds("ruff", "check", "--quiet"),
+        succeeds("ruff", "format", "--quiet", "--diff", *find(".py")),
+        *(succeeds("mypy", "--no-error-summary", *folder.glob("*.py")) for folder in typed),
+    ]
+    return all(verdicts)
+
+
+def check_shell() -> bool:
+    return succeeds("shellcheck", ".ci/run", *find(".sh"))
+
+
+CHECKS: dict[str, Callable[[], bool]] = {
+    "format": check_format,
+    "python": check_python,
+    "shell": check_shell,
+    "docs": docs.check,
+    "tidy": tidy.check,
+}
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - set(CHECKS):
+        print(f"no check is named {min(unknown)}; there are: {', '.join(CHECKS)}", file=sys.stderr)
+        return 2
+    status = 0
+    for name in names or CHECKS:
+        started = time.monotonic()
+        clean = CHECKS[name]()
+        seconds = time.monotonic() - started
+        print(f"lint {name}: {'clean' if clean else 'FAILED'} ({seconds:.0f} s)", flush=True)
+        status |= not clean
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
