@@ -100,4 +100,8 @@ std::string suggest(std::string_view name, std::span<const std::string> valid) {
   return nearest == nullptr ? "" : "; did you mean " + quote(*nearest) + "?";
 }
 
+bool resembles(std::string_view name, std::string_view valid) {
+  return distance(folded(name), folded(valid)) <= (valid.size() + 2) / 4;
+}
+
 }  // namespace sakia::impl

@@ -16,4 +16,7 @@ std::string quote(std::string_view text);
 /// `; did you mean "x"?` for the nearest of `valid`, or "" if there are none.
 std::string suggest(std::string_view name, std::span<const std::string> valid);
 
+/// Whether `name` is close enough to `valid` to be a slip for it.
+bool resembles(std::string_view name, std::string_view valid);
+
 }  // namespace sakia::impl
