@@ -1,0 +1,88 @@
+#include "triggers/registry.hpp"
+
+#include <sakia/testing/trigger.hpp>
+#include "core/text.hpp"
+#include "triggers/built_in.hpp"
+#include "triggers/plugin.hpp"
+#include "triggers/settings_audit.hpp"
+
+#include <utility>
+#include <vector>
+
+namespace sakia::impl {
+namespace {
+
+std::unique_ptr<Trigger> make_custom(const detail::Extension& extension, const Settings& settings) {
+  std::unique_ptr<Trigger> trigger = extension.make_trigger(settings);
+  if (!trigger) throw Error{"the maker of " + quote(extension.name) + " returned no trigger"};
+  return trigger;
+}
+
+/// `audited` is a copy of `settings` that notes what is read.
+TriggerType custom_type(const detail::Extension& extension, const Settings& settings,
+                        const Settings& audited) {
+  if (extension.make_actor) {
+    return {.scope = TriggerType::Scope::actor, .actor = extension.make_actor(audited)};
+  }
+  TriggerType type{.make = [extension, settings] { return make_custom(extension, settings); }};
+  if (extension.scope == TriggerScope::per_request) {
+    type.hears_close = type.hears_sources = type.hears_expect = true;
+  } else {
+    type.scope = TriggerType::Scope::app;
+    type.in_request_order = extension.scope == TriggerScope::across_requests_in_order;
+    if (audited.has("late")) type.late_bucket = audited.text("late");
+  }
+  make_custom(extension, audited);
+  return type;
+}
+
+}  // namespace
+
+void TriggerRegistry::add(const Extensions& extensions) {
+  for (const detail::Extension& extension : detail::types_of(extensions)) {
+    if (!types_.emplace(extension.name, extension).second) {
+      throw UsageError{"there are two custom types named " + quote(extension.name) +
+                       "; rename one, or load its plug-in only once"};
+    }
+  }
+}
+
+void TriggerRegistry::load_plugin(const std::filesystem::path& path) { add(read_plugin(path)); }
+
+TriggerType TriggerRegistry::resolve(const TriggerSpec& spec) const {
+  return spec.kind == "custom" ? resolve_custom(spec) : built_in_type(spec);
+}
+
+TriggerType TriggerRegistry::resolve(const RerunSpec& spec) const { return rerun_type(spec); }
+
+TriggerType TriggerRegistry::resolve_custom(const TriggerSpec& spec) const {
+  std::string name;
+  SettingsAudit{spec, spec.kind}.read([&](const Settings& all) { name = all.text("type"); });
+  const auto found = types_.find(name);
+  if (found == types_.end()) {
+    std::vector<std::string> names;
+    for (const auto& [known, extension] : types_) names.push_back(known);
+    throw UsageError{spec.origin.at("type") + "unknown custom type " + quote(name) +
+                     (names.empty() ? "; load the plug-in that has it, with --plugin FILE"
+                                    : suggest(name, names))};
+  }
+  TriggerSpec own = spec;
+  own.settings.values.erase("type");
+  const SettingsAudit audit{own, name};
+  TriggerType type;
+  audit.read(
+      [&](const Settings& audited) { type = custom_type(found->second, own.settings, audited); });
+  audit.refuse_unread();
+  return type;
+}
+
+}  // namespace sakia::impl
+
+sakia::testing::TriggerRunner::Make sakia::testing::TriggerRunner::resolve(
+    const std::string& kind, const Settings& settings, const Extensions& extensions) {
+  impl::TriggerRegistry registry;
+  registry.add(extensions);
+  Make make = registry.resolve({.bucket = "test", .kind = kind, .settings = settings}).make;
+  if (!make) throw UsageError{"a bucket actor is no trigger; test it in a workflow"};
+  return make;
+}
