@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sakia/abi.h>
+#include <sakia/bucket.hpp>
 #include <sakia/error.hpp>
 #include <sakia/object.hpp>
 #include <sakia/time.hpp>
@@ -16,6 +17,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -208,6 +210,30 @@ class Context {
     return find(&sakia_calls::load, bucket, key);
   }
 
+  // The same calls on a typed bucket, with values in place of bytes.
+  template <class T>
+  void send(Bucket<T> bucket, const std::type_identity_t<T>& value,
+            const SendOptions& options = {}) {
+    send_value(bucket.name(), value, options);
+  }
+  template <class T>
+  void expect(Bucket<T> bucket, std::size_t count, const ExpectOptions& options = {}) {
+    expect(bucket.name(), count, options);
+  }
+  template <class T>
+  void expect(Bucket<T> bucket, const std::vector<std::string>& keys,
+              const ExpectOptions& options = {}) {
+    expect(bucket.name(), keys, options);
+  }
+  template <class T>
+  [[nodiscard]] std::optional<T> get(Bucket<T> bucket, std::string_view key) const {
+    return value_of<T>(get(bucket.name(), key));
+  }
+  template <class T>
+  [[nodiscard]] std::optional<T> load(Bucket<T> bucket, std::string_view key) const {
+    return value_of<T>(load(bucket.name(), key));
+  }
+
   /// 1 for the first attempt.
   [[nodiscard]] int attempt() const { return static_cast<int>(attempt_.number); }
   [[nodiscard]] std::string_view request_id() const { return text(SAKIA_REQUEST_ID); }
@@ -242,6 +268,12 @@ class Context {
     const sakia_bytes group = detail::to_abi(options.group.value_or(""));
     call(&sakia_calls::expect, detail::to_abi(bucket), count, keys,
          options.group ? &group : nullptr);
+  }
+
+  template <class T>
+  static std::optional<T> value_of(const std::optional<Object>& object) {
+    if (!object) return std::nullopt;
+    return object->as<T>();
   }
 
   static sakia_object describe(Payload payload, const SendOptions& options) {
