@@ -30,6 +30,7 @@ inline constexpr std::size_t buckets = 50'000;
 inline constexpr std::uint64_t manifest_size = 64 * mib;
 /// Of compiled apps. Past it, those that were not used for longest go.
 inline constexpr std::uint64_t compile_cache_size = gib;
+inline constexpr std::uint64_t trace_size = 256 * mib;  ///< Later attempts are left out.
 
 inline constexpr Duration duration = std::chrono::years{10};  ///< Of any that a user gives.
 inline constexpr Duration compile_time = std::chrono::minutes{30};
