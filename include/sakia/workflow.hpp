@@ -1,0 +1,207 @@
+// An app written in C++, from functions in your own program. See docs/library.md.
+#pragma once
+
+#include <sakia/abi.h>
+#include <sakia/bucket.hpp>
+#include <sakia/detail/body.hpp>
+#include <sakia/error.hpp>
+#include <sakia/function.hpp>
+#include <sakia/rule.hpp>
+#include <sakia/runtime.hpp>
+#include <sakia/time.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
+#include <vector>
+
+/// For code that names `this_module`, of which each shared library and program has its own.
+#define SAKIA_DETAIL_LOCAL __attribute__((visibility("hidden")))
+
+namespace sakia {
+
+/// A manifest's top-level keys. Relative paths start at `folder`.
+struct WorkflowOptions {
+  std::string entry{};                       ///< Empty: the first function.
+  std::map<std::string, std::string> env{};  ///< The functions' variables.
+  std::optional<std::uint64_t> max_invocations{};
+  std::filesystem::path folder{};  ///< The functions' working directory. Empty: the current one.
+  std::vector<std::filesystem::path> sources{};  ///< For functions that are given no body.
+  std::vector<std::string> compiler_flags{};
+  std::vector<std::string> link_libraries{};
+};
+
+namespace detail {
+
+/// A workflow as it was written. `Runtime::load` checks it.
+struct Graph {
+  struct Function {
+    std::string name;
+    std::string symbol;
+    const sakia_module* module = nullptr;  ///< Of the code that added it.
+    bool has_body = false;
+    std::vector<std::filesystem::path> sources{};
+    std::vector<std::string> sends{};
+    std::optional<Duration> timeout{};
+    std::optional<std::uint32_t> attempts{};
+    std::optional<Duration> backoff{};
+    std::optional<std::uint32_t> max_concurrency{};
+    std::optional<std::string> on_failure{};
+    bool side_effects = false;
+  };
+
+  struct Trigger {
+    std::string bucket;
+    Rule rule;
+    std::string run;
+  };
+
+  std::string name;
+  WorkflowOptions options;
+  std::vector<Function> functions{};
+  std::vector<Trigger> triggers{};
+  std::vector<std::pair<std::string, const std::type_info*>> bucket_types{};
+};
+
+SAKIA_API void init(int argc, const char* const* argv, const sakia_module* own_functions);
+
+}  // namespace detail
+
+/// Call it first in `main`. The runtime starts this program a second time to run its functions,
+/// and there this call does not return. So nothing that `main` does later reaches a function.
+SAKIA_DETAIL_LOCAL inline void init(int argc, const char* const* argv) {
+  detail::init(argc, argv, &detail::this_module);
+}
+
+/// Functions and triggers: the same graph as a manifest. A plain value; not thread-safe.
+class Workflow {
+ public:
+  /// Sets up one function, whose inputs are of the type `In`, or `void` if it reads them itself.
+  /// Valid until its workflow is moved or destroyed.
+  template <class In>
+  class Function {
+   public:
+    /// Adds a trigger that runs it on a bucket's objects.
+    template <class T>
+    Function on(Bucket<T> bucket, Rule rule = immediate()) {
+      static_assert(std::is_void_v<In> || std::is_same_v<In, T>,
+                    "the bucket holds another type than the function takes; a function takes the "
+                    "T of a Bucket<T>, or a std::span<const T> for all its inputs");
+      return add_trigger(name_of(bucket), std::move(rule));
+    }
+    Function on(std::string_view bucket, Rule rule = immediate()) {
+      static_assert(std::is_void_v<In>, "a function that takes a T needs a sakia::Bucket<T>");
+      return add_trigger(name_of(bucket), std::move(rule));
+    }
+
+    /// Adds buckets that it may send to, or call `expect` on: each a `Bucket<T>` or a name.
+    template <class... Buckets>
+    Function sends(const Buckets&... buckets) {
+      (self().sends.push_back(name_of(buckets)), ...);
+      return *this;
+    }
+
+    // These are the manifest's keys of the same names.
+    Function timeout(Duration per_attempt) { return set(self().timeout, per_attempt); }
+    Function attempts(std::uint32_t count) { return set(self().attempts, count); }
+    Function backoff(Duration first_delay) { return set(self().backoff, first_delay); }
+    Function max_concurrency(std::uint32_t count) { return set(self().max_concurrency, count); }
+    /// The bucket has no type, since the cause follows the inputs there.
+    Function on_failure(std::string bucket) { return set(self().on_failure, std::move(bucket)); }
+    Function side_effects(bool has = true) { return set(self().side_effects, has); }
+    /// Adds a file of its own code, for a function that was given no body.
+    Function source(std::filesystem::path path) {
+      self().sources.push_back(std::move(path));
+      return *this;
+    }
+
+   private:
+    friend class Workflow;
+
+    Function(detail::Graph& graph, std::size_t index) : graph_{&graph}, index_{index} {}
+
+    detail::Graph::Function& self() { return graph_->functions[index_]; }
+
+    template <class Field, class Value>
+    Function set(Field& field, Value value) {
+      field = std::move(value);
+      return *this;
+    }
+
+    std::string name_of(std::string_view bucket) { return std::string{bucket}; }
+    template <class T>
+    std::string name_of(Bucket<T> bucket) {
+      return graph_->bucket_types.emplace_back(bucket.name(), &typeid(T)).first;
+    }
+
+    Function add_trigger(std::string bucket, Rule rule) {
+      graph_->triggers.push_back({std::move(bucket), std::move(rule), self().name});
+      return *this;
+    }
+
+    detail::Graph* graph_;
+    std::size_t index_;
+  };
+
+  explicit Workflow(std::string name, WorkflowOptions options = {})
+      : graph_{std::move(name), std::move(options)} {}
+
+  /// Adds a lambda with no captures. It takes a `Context&`, and then optionally its one input as a
+  /// `T`, or all its inputs as a `std::span<const T>`. One body may serve under many names.
+  template <class F>
+  requires(!std::convertible_to<F, std::string_view>) SAKIA_DETAIL_LOCAL
+      auto function(std::string name, F /*body*/) {
+    constexpr bool stateless = std::is_empty_v<F> && std::is_default_constructible_v<F>;
+    static_assert(!std::is_pointer_v<F>, "add a plain function f as function<f>(name)");
+    static_assert(stateless || std::is_pointer_v<F>,
+                  "a function runs in another process, where nothing that it captures exists; "
+                  "start the lambda with [] and pass data as inputs, params or env");
+    if constexpr (stateless) {
+      return add_body<detail::StatelessSource<F>>(std::move(name));
+    } else {
+      return add<void>({});
+    }
+  }
+
+  /// Adds a plain function, with the same parameters: `function<f>("name")`.
+  template <auto Body>
+  SAKIA_DETAIL_LOCAL auto function(std::string name) {
+    return add_body<detail::ConstantSource<Body>>(std::move(name));
+  }
+
+  /// Adds the `SAKIA_FUNCTION` called `symbol`, or else `name`. It is in the function's `source`,
+  /// or else in the workflow's `sources`, or else in this program.
+  SAKIA_DETAIL_LOCAL Function<void> function(std::string name, std::string_view symbol = {}) {
+    return add<void>({std::move(name), std::string{symbol}, &detail::this_module});
+  }
+
+ private:
+  friend class impl::WorkflowReader;
+
+  template <class In>
+  Function<In> add(detail::Graph::Function function) {
+    graph_.functions.push_back(std::move(function));
+    return {graph_, graph_.functions.size() - 1};
+  }
+
+  template <class Source>
+  SAKIA_DETAIL_LOCAL auto add_body(std::string name) {
+    return add<detail::ValueOf<decltype(Source::get())>>(
+        {.name = std::move(name),
+         .symbol = detail::RegisteredBody::symbol_at(&detail::Registered<Source>::body),
+         .module = &detail::this_module,
+         .has_body = true});
+  }
+
+  detail::Graph graph_;
+};
+
+}  // namespace sakia

@@ -1,0 +1,89 @@
+#include "library/call.hpp"
+
+#include "core/log.hpp"
+#include "library/app_link.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <exception>
+#include <string>
+#include <utility>
+
+namespace sakia::impl {
+namespace {
+
+/// Keeps a deadline within the range of the clock.
+constexpr Duration longest_wait = std::chrono::years{100};
+
+thread_local bool in_handler = false;
+
+void run_handler(const ResultHandler& handler, const Result& result) {
+  const auto complain = [&](const char* cause) {
+    log(LogLevel::error, "the handler of request " + result.request_id() + " threw: " + cause);
+  };
+  const bool was_in_handler = std::exchange(in_handler, true);
+  try {
+    handler(result);
+  } catch (const std::exception& error) {
+    complain(error.what());
+  } catch (...) {
+    complain("something that is no std::exception");
+  }
+  in_handler = was_in_handler;
+}
+
+Object view_of(const StoredObject& object) {
+  const ObjectRef& ref = object.ref();
+  return Object{{.key = detail::to_abi(ref.key),
+                 .group = detail::to_abi(ref.group),
+                 .bytes = detail::to_abi(object.payload().bytes()),
+                 .event_time = ref.event_time ? ref.event_time->time_since_epoch().count()
+                                              : SAKIA_NO_EVENT_TIME,
+                 .handle = 0}};
+}
+
+}  // namespace
+
+void Call::report(Outcome outcome, const ResultHandler& handler) {
+  auto call = std::make_shared<Call>(nullptr, nullptr);
+  call->outcome_ = std::move(outcome);
+  run_handler(handler, Result{std::move(call)});
+}
+
+void Call::finish(Outcome outcome) {
+  outcome_ = std::move(outcome);
+  const Result result{std::move(self_)};
+  if (handler_) run_handler(std::exchange(handler_, nullptr), result);
+  {
+    const std::lock_guard lock{mutex_};
+    ready_ = true;
+  }
+  readied_.notify_all();
+}
+
+bool Call::wait(std::optional<Duration> limit) const {
+  std::unique_lock lock{mutex_};
+  if (ready_ || (limit && *limit <= Duration::zero())) return ready_;
+  if (in_handler) {
+    throw UsageError{
+        "a result handler waited for a request, which would stop the runtime's thread; "
+        "give that request an on_result instead"};
+  }
+  const auto ready = [this] { return ready_; };
+  if (limit) return readied_.wait_for(lock, std::min(*limit, longest_wait), ready);
+  readied_.wait(lock, ready);
+  return true;
+}
+
+void Call::cancel() const { app_->cancel(request_); }
+
+std::span<const Object> Call::reply_views() const {
+  const std::lock_guard lock{mutex_};
+  views_.reserve(outcome_.replies.size());
+  while (views_.size() < outcome_.replies.size()) {
+    views_.push_back(view_of(*outcome_.replies[views_.size()]));
+  }
+  return views_;
+}
+
+}  // namespace sakia::impl

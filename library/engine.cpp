@@ -1,0 +1,72 @@
+#include "library/engine.hpp"
+
+#include "core/compiler.hpp"
+#include "core/log.hpp"
+#include "core/plan.hpp"
+#include "core/text.hpp"
+#include "library/call.hpp"
+#include "library/own_program.hpp"
+
+#include <string>
+#include <utility>
+
+namespace sakia::impl {
+namespace {
+
+ResultHandler log_failures(const std::string& app) {
+  return [app](const Result& result) {
+    if (result.ok() || result.state() == Result::State::cancelled) return;
+    log(LogLevel::error, "a firing in the app " + quote(app) + " failed: " + result.error());
+  };
+}
+
+}  // namespace
+
+Engine::Engine(const RuntimeOptions& options, std::optional<Time> fake_time) {
+  refuse_if_launcher();
+  triggers_.add(options.extensions);
+  for (const std::filesystem::path& plugin : options.plugins) triggers_.load_plugin(plugin);
+
+  NodeOptions node{.executors = options.executors,
+                   .store_size = options.store_size,
+                   .data_folder = options.data_folder,
+                   .fake_time = fake_time};
+  node.spill_quota = options.spill_quota.value_or(node.spill_quota);
+  if (!options.trace_file.empty()) {
+    trace_.emplace(options.trace_file, std::chrono::system_clock::now());
+    node.on_span = [this](const Span& span) { trace_->write(span); };
+  }
+  node_.emplace(std::move(node));
+}
+
+const AppHandle& Engine::load(AppSpec spec, ResultHandler on_firing) {
+  return use([&](Node& node) -> const AppHandle& {
+    // A wrong graph is reported before the compiler's seconds are spent.
+    auto plan = std::make_shared<Plan>(make_plan(std::move(spec), triggers_));
+    for (const std::string& warning : plan->warnings) log(LogLevel::warn, warning);
+    compile_sources(plan->spec);
+    for (std::size_t i = 0; i < plan->functions.size(); ++i) {
+      plan->functions[i].spec = plan->spec.functions[i];
+    }
+
+    if (!on_firing) on_firing = log_failures(plan->spec.name);
+    AppHandle app = node.load(std::move(plan), [handler = std::move(on_firing)](Outcome outcome) {
+      Call::report(std::move(outcome), handler);
+    });
+    const std::lock_guard lock{apps_mutex_};
+    return apps_.emplace_back(std::move(app));
+  });
+}
+
+void Engine::cancel(const AppHandle* app, RequestId request) {
+  if (const Gate::Pass pass{gate_}) node_->cancel(*app, request);
+}
+
+void Engine::stop() {
+  gate_.close();
+  node_.reset();
+  apps_.clear();
+  trace_.reset();
+}
+
+}  // namespace sakia::impl

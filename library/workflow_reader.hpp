@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/spec.hpp"
+
+namespace sakia {
+class Workflow;
+}
+
+namespace sakia::impl {
+
+class WorkflowReader {
+ public:
+  /// What `read_manifest` is for a manifest. Throws `UsageError` for what only a workflow can get
+  /// wrong; `make_plan` checks the rest.
+  static AppSpec read(const Workflow& workflow);
+};
+
+}  // namespace sakia::impl
