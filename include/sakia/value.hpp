@@ -3,11 +3,20 @@
 
 #include <sakia/error.hpp>
 
+// Without its adaptors for Boost's types, msgpack compiles in half the time. The same switch leaves
+// out the one for time points, which follows by itself.
+#pragma push_macro("MSGPACK_NO_BOOST")
+#undef MSGPACK_NO_BOOST
+#define MSGPACK_NO_BOOST
 #include <msgpack.hpp>
+#pragma pop_macro("MSGPACK_NO_BOOST")
+#include <msgpack/adaptor/cpp11/chrono.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 
 namespace sakia {
 
@@ -22,24 +31,61 @@ std::string encode(const T& value) {
   return std::move(sink.bytes);
 }
 
-/// The one msgpack value in `bytes`. Views in the result point into `bytes`.
-/// Throws `Error` if they hold anything else.
+namespace detail {
+
+/// Builds a msgpack value that points into its bytes, in no more memory than they can account for.
+class ValueReader : public msgpack::v2::detail::create_object_visitor {
+ public:
+  ValueReader(std::size_t size, msgpack::zone& zone)
+      : create_object_visitor{refer, nullptr, {any, any, any, any, any, deepest}}, room_{size} {
+    set_zone(zone);
+  }
+
+  bool start_array(std::uint32_t size) {
+    take(size);
+    return create_object_visitor::start_array(size);
+  }
+
+  bool start_map(std::uint32_t size) {
+    take(2 * std::size_t{size});
+    return create_object_visitor::start_map(size);
+  }
+
+ private:
+  static constexpr std::size_t any = UINT32_MAX;
+  static constexpr std::size_t deepest = 1024;
+
+  static bool refer(msgpack::type::object_type /*type*/, std::size_t /*size*/, void* /*user*/) {
+    return true;
+  }
+
+  /// No element is smaller than a byte.
+  void take(std::size_t elements) {
+    if (elements > room_) throw msgpack::unpack_error{"it claims more elements than it has bytes"};
+    room_ -= elements;
+  }
+
+  std::size_t room_;
+};
+
+}  // namespace detail
+
+/// The one msgpack value in `bytes`, nested at most 1,024 deep. Views in the result point into
+/// `bytes`. Throws `Error` if they hold anything else.
 template <class T>
 T decode(std::string_view bytes) {
-  const auto refer = [](msgpack::type::object_type, std::size_t, void*) { return true; };
-  // No element is smaller than a byte, so a header that claims more of them is lying.
-  const msgpack::unpack_limit limit{bytes.size(), bytes.size()};
   try {
     constexpr std::size_t zone_chunk = 512;
     msgpack::zone zone{zone_chunk};
+    detail::ValueReader reader{bytes.size(), zone};
     std::size_t end = 0;
-    const auto value =
-        msgpack::unpack(zone, bytes.data(), bytes.size(), end, refer, nullptr, limit);
-    if (end != bytes.size()) throw Error{"not a msgpack value: more bytes follow the first value"};
-    return value.template as<T>();
+    if (!msgpack::parse(bytes.data(), bytes.size(), end, reader) || end != bytes.size()) {
+      throw Error{"not a msgpack value: more bytes follow the first value"};
+    }
+    return reader.data().template as<T>();
   } catch (const msgpack::unpack_error& error) {
     throw Error{std::string{"not a msgpack value: "} + error.what()};
-  } catch (const msgpack::type_error&) {
+  } catch (const std::bad_cast&) {
     throw Error{"the msgpack value has another type than the one asked for"};
   }
 }

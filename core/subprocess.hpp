@@ -1,0 +1,27 @@
+#pragma once
+
+#include <sakia/time.hpp>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+struct Command {
+  std::vector<std::string> arguments;  ///< The first is the program's path.
+  std::filesystem::path folder;        ///< Its working directory.
+  std::filesystem::path scratch;       ///< Its `TMPDIR`.
+  Duration time_limit{};
+};
+
+struct CommandResult {
+  std::string failure;  ///< Such as "exited with status 1"; empty if it succeeded.
+  std::string output;   ///< Standard output and error together, cut after 1 MiB.
+};
+
+/// Runs a program with no input. It and its children end, at the latest, with this call or this
+/// process. Throws `Error` if it cannot start.
+CommandResult run_command(const Command& command);
+
+}  // namespace sakia::impl
