@@ -33,6 +33,8 @@ inline constexpr std::uint64_t compile_cache_size = gib;
 inline constexpr std::uint64_t trace_size = 256 * mib;  ///< Later attempts are left out.
 
 inline constexpr Duration duration = std::chrono::years{10};  ///< Of any that a user gives.
+/// How long a call waits for another process to finish writing `.persist` objects.
+inline constexpr Duration database_lock_time = std::chrono::minutes{5};
 inline constexpr Duration compile_time = std::chrono::minutes{30};
 inline constexpr Duration initialiser_time = std::chrono::minutes{5};
 inline constexpr Duration backoff = std::chrono::seconds{30};  ///< Where doubling stops.
