@@ -1,0 +1,3 @@
+#include "wordcount.hpp"
+
+SAKIA_MAPREDUCE(words, WordCount);
