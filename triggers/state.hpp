@@ -9,9 +9,6 @@
 #include <string_view>
 #include <tuple>
 
-MSGPACK_ADD_ENUM(sakia::ObjectId)
-MSGPACK_ADD_ENUM(sakia::SourceId)
-
 namespace sakia::impl {
 
 template <class... Fields>

@@ -90,4 +90,11 @@ T decode(std::string_view bytes) {
   }
 }
 
+// A trigger saves these with its state.
+enum class ObjectId : std::uint64_t;
+enum class SourceId : std::uint64_t;
+
 }  // namespace sakia
+
+MSGPACK_ADD_ENUM(sakia::ObjectId)
+MSGPACK_ADD_ENUM(sakia::SourceId)
