@@ -1,0 +1,1 @@
+sakia_test(triggers LABEL unit USES sakia_triggers)
