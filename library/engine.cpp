@@ -1,6 +1,5 @@
 #include "library/engine.hpp"
 
-#include "core/compiler.hpp"
 #include "core/log.hpp"
 #include "core/plan.hpp"
 #include "core/text.hpp"
@@ -39,12 +38,12 @@ Engine::Engine(const RuntimeOptions& options, std::optional<Time> fake_time) {
   node_.emplace(std::move(node));
 }
 
-const AppHandle& Engine::load(AppSpec spec, ResultHandler on_firing) {
+const AppHandle& Engine::load(AppSpec spec, void (*compile)(AppSpec&), ResultHandler on_firing) {
   return use([&](Node& node) -> const AppHandle& {
     // A wrong graph is reported before the compiler's seconds are spent.
     auto plan = std::make_shared<Plan>(make_plan(std::move(spec), triggers_));
     for (const std::string& warning : plan->warnings) log(LogLevel::warn, warning);
-    compile_sources(plan->spec);
+    compile(plan->spec);
     for (std::size_t i = 0; i < plan->functions.size(); ++i) {
       plan->functions[i].spec = plan->spec.functions[i];
     }

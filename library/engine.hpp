@@ -21,7 +21,7 @@ class Engine {
   Engine(const RuntimeOptions& options, std::optional<Time> fake_time);
 
   /// Checks, compiles and starts an app. The handle is valid within `use`.
-  const AppHandle& load(AppSpec spec, ResultHandler on_firing);
+  const AppHandle& load(AppSpec spec, void (*compile)(AppSpec&), ResultHandler on_firing);
 
   /// Returns `action(node)`. Throws `Error` once it is stopping.
   template <class Action>

@@ -1,5 +1,6 @@
 #include <sakia/runtime.hpp>
 
+#include "core/compiler.hpp"
 #include "core/manifest.hpp"
 #include "library/app_link.hpp"
 #include "library/engine.hpp"
@@ -15,12 +16,14 @@ Runtime::Runtime(const RuntimeOptions& options, std::optional<Time> fake_time)
 Runtime::~Runtime() { engine_->stop(); }
 
 App Runtime::load(const std::filesystem::path& folder, const LoadOptions& options) {
-  const auto& app = engine_->load(impl::read_manifest(folder), options.on_firing);
+  const auto& app =
+      engine_->load(impl::read_manifest(folder), impl::compile_sources, options.on_firing);
   return App{std::make_shared<impl::AppLink>(engine_, app)};
 }
 
 App Runtime::load(const Workflow& workflow, const LoadOptions& options) {
-  const auto& app = engine_->load(impl::WorkflowReader::read(workflow), options.on_firing);
+  const auto& app = engine_->load(impl::WorkflowReader::read(workflow), impl::compile_given_sources,
+                                  options.on_firing);
   return App{std::make_shared<impl::AppLink>(engine_, app)};
 }
 

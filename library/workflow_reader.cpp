@@ -1,6 +1,7 @@
 #include "library/workflow_reader.hpp"
 
 #include <sakia/workflow.hpp>
+#include "core/compiler.hpp"
 #include "core/text.hpp"
 #include "library/own_program.hpp"
 
@@ -64,8 +65,8 @@ AppSpec WorkflowReader::read(const Workflow& workflow) {
 
   AppSpec spec{.name = graph.name,
                .folder = std::filesystem::absolute(options.folder.empty() ? "." : options.folder),
-               .compiler_flags = options.compiler_flags,
-               .link_libraries = options.link_libraries,
+               .compiler_flags = options.flags,
+               .link_libraries = options.libraries,
                .entry = options.entry.empty() ? graph.functions.front().name : options.entry,
                .env = options.env};
   if (std::error_code ignored; !std::filesystem::is_directory(spec.folder, ignored)) {
@@ -83,6 +84,16 @@ AppSpec WorkflowReader::read(const Workflow& workflow) {
     if (rule.rerun_) trigger.rerun = {.source = rule.rerun_->first, .after = rule.rerun_->second};
   }
   return spec;
+}
+
+void compile_given_sources(AppSpec& spec) {
+  AppSpec part = spec;
+  std::erase_if(part.functions, [](const auto& function) { return function.sources.empty(); });
+  compile_sources(part);
+  auto compiled = part.functions.begin();
+  for (FunctionSpec& function : spec.functions) {
+    if (!function.sources.empty()) function = *compiled++;
+  }
 }
 
 }  // namespace sakia::impl

@@ -15,4 +15,7 @@ class WorkflowReader {
   static AppSpec read(const Workflow& workflow);
 };
 
+/// `compile_sources` for the functions that have any; the others are in this program.
+void compile_given_sources(AppSpec& spec);
+
 }  // namespace sakia::impl

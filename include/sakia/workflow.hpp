@@ -35,8 +35,8 @@ struct WorkflowOptions {
   std::optional<std::uint64_t> max_invocations{};
   std::filesystem::path folder{};  ///< The functions' working directory. Empty: the current one.
   std::vector<std::filesystem::path> sources{};  ///< For functions that are given no body.
-  std::vector<std::string> compiler_flags{};
-  std::vector<std::string> link_libraries{};
+  std::vector<std::string> flags{};              ///< For the compiler of sources.
+  std::vector<std::string> libraries{};          ///< That sources are linked with.
 };
 
 namespace detail {
@@ -70,6 +70,9 @@ struct Graph {
   std::vector<Trigger> triggers{};
   std::vector<std::pair<std::string, const std::type_info*>> bucket_types{};
 };
+
+template <class F>
+concept NotText = !std::convertible_to<F, std::string_view>;
 
 SAKIA_API void init(int argc, const char* const* argv, const sakia_module* own_functions);
 
@@ -156,9 +159,8 @@ class Workflow {
 
   /// Adds a lambda with no captures. It takes a `Context&`, and then optionally its one input as a
   /// `T`, or all its inputs as a `std::span<const T>`. One body may serve under many names.
-  template <class F>
-  requires(!std::convertible_to<F, std::string_view>) SAKIA_DETAIL_LOCAL
-      auto function(std::string name, F /*body*/) {
+  template <detail::NotText F>
+  SAKIA_DETAIL_LOCAL auto function(std::string name, F /*body*/) {
     constexpr bool stateless = std::is_empty_v<F> && std::is_default_constructible_v<F>;
     static_assert(!std::is_pointer_v<F>, "add a plain function f as function<f>(name)");
     static_assert(stateless || std::is_pointer_v<F>,
