@@ -1,0 +1,67 @@
+"""What `sakia::Workflow` must refuse at compile time."""
+
+import re
+import subprocess
+import unittest
+from pathlib import Path
+
+INCLUDE = Path(__file__).resolve().parents[2] / "include"
+
+PRELUDE = """#include <sakia/workflow.hpp>
+using sakia::Context;
+struct Point { int x; MSGPACK_DEFINE(x) };
+constexpr sakia::Bucket<Point> points{"points"};
+constexpr sakia::Bucket<int> numbers{"numbers"};
+void plain(Context&, Point);
+void test(sakia::Workflow& flow, Context& ctx, sakia::Future future, int n) {
+"""
+
+# Each statement, and part of its error; None if it is right.
+CASES = {
+    'flow.function("f", [](Context&, Point) {}).on(points).sends(numbers, "raw");': None,
+    'flow.function("f", [](Context&, std::span<const int>) {}).on(numbers);': None,
+    'flow.function("f", [](Context& c) { c.send(points, {1}); }).on(numbers).on("raw");': None,
+    'flow.function<plain>("f").on(points);': None,
+    'flow.function<plain>("f").on(numbers);': "holds another type",
+    'flow.function("f", [](Context&, long) {}).on(numbers);': "holds another type",
+    'flow.function("f", [](Context&, std::span<const int>) {}).on(points);': "holds another type",
+    'flow.function("f", [](Context&, std::vector<int>) {}).on(numbers);': "std::span<const T>",
+    'flow.function("f", [](Context&, int) {}).on("raw");': "needs a sakia::Bucket<T>",
+    'flow.function("f", [n](Context& c) { c.send(numbers, n); });': "another process",
+    'flow.function("f", [&](Context& c) { c.send(numbers, n); });': "another process",
+    'flow.function("f", std::function<void(Context&)>{});': "another process",
+    'flow.function("f", plain);': "function<f>(name)",
+    'flow.function("f", [](Context&) { return 1; });': "returns nothing",
+    'flow.function("f", [](Context&, int m) { return m; });': "returns nothing",
+    'flow.function("f", [](int) {});': "takes (sakia::Context&)",
+    "ctx.send(points, 3);": "no matching function",
+    'ctx.send(numbers, "text");': "conversion",
+    "ctx.send(points, ctx.input());": "no matching function",
+    "future.get().replies();": "deleted",
+}
+
+
+class WorkflowTypes(unittest.TestCase):
+    def test_mistakes_do_not_compile_and_say_why(self):
+        compiler = subprocess.run(
+            ["g++", "-std=c++20", "-fsyntax-only", f"-I{INCLUDE}", "-xc++", "-"],
+            input=PRELUDE + "\n".join(CASES) + "\n}\n",
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        # An error belongs to the last line of this source that the compiler named.
+        errors, line = {}, None
+        for message in compiler.stderr.splitlines():
+            if place := re.match(r"<stdin>:(\d+):\d+: +(error|required from here)", message):
+                line = int(place[1])
+            if " error: " in message:
+                errors.setdefault(line, []).append(message)
+
+        for line, (statement, reason) in enumerate(CASES.items(), PRELUDE.count("\n") + 1):
+            with self.subTest(statement):
+                found = errors.pop(line, [])
+                self.assertEqual(len(found), 1 if reason else 0, found)
+                if reason:
+                    self.assertIn(reason, found[0])
+        self.assertEqual(errors, {})
