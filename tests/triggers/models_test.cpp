@@ -6,6 +6,7 @@
 #include <rapidcheck.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <deque>
 #include <map>
@@ -214,6 +215,21 @@ TEST(Model, DynamicGroup) {
       RC_ASSERT(runner.held() == 0U);
       RC_ASSERT(runner.waiting_for().empty());
     }
+  });
+}
+
+TEST(Model, LongKeysSortAsBytes) {
+  holds([] {
+    TriggerRunner runner{"dynamic_group"};
+    const std::string shared(pick(0, 20), 'k');
+    std::vector<ObjectRef> objects(pick(1, 30), {.key = shared});
+    for (ObjectRef& object : objects) {
+      for (int runs = pick(0, 3); runs > 0; --runs)
+        object.key.append(pick(1, 6), std::array{'\0', 'a', '\xff'}[pick(0, 2)]);
+      object.id = runner.send(object);
+    }
+    runner.close();
+    RC_ASSERT(fired(runner) == Firings{by_key(objects)});
   });
 }
 
