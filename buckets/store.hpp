@@ -1,15 +1,36 @@
 #pragma once
 
 #include "buckets/object.hpp"
+#include "buckets/segment.hpp"
 
 #include <filesystem>
+#include <memory>
+#include <mutex>
 #include <string_view>
 
 namespace sakia::impl {
 
+/// What a node's apps share of the store. Copies share it too.
+struct StoreBudget {
+  StoreBudget(std::uint64_t store_size, std::uint64_t spill_quota,
+              std::filesystem::path spill_folder);
+
+  std::shared_ptr<Quota> memory;
+  std::shared_ptr<Quota> spill;
+  std::shared_ptr<ObjectCensus> census;
+  std::filesystem::path spill_folder;  ///< Made when it is first needed.
+};
+
 /// One app's part of the store. Thread-safe. Its calls throw `Error` when the store is full.
 class AppStore {
  public:
+  explicit AppStore(StoreBudget budget);
+
+  /// At least `size` bytes and `preferred` if that is easy: in memory, or else in the spill file.
+  Lease lease(std::uint64_t size, std::uint64_t preferred = 0);
+  /// The first `size` bytes of a lease that this process has written.
+  static Payload seal(Lease lease, std::uint64_t size);
+
   Payload copy(std::string_view bytes);
   /// Maps a large regular file; reads anything else, such as a pipe, to its end.
   /// Throws `UsageError` if it cannot be read.
@@ -18,6 +39,19 @@ class AppStore {
   Payload read_fd(int fd, std::string_view name);
   /// Throws `UsageError` if the key or group is too long.
   std::shared_ptr<StoredObject> make_object(ObjectRef ref, Payload payload);
+
+  [[nodiscard]] const StoreBudget& budget() const { return budget_; }
+  void trim() { memory_->trim(); }
+
+ private:
+  std::shared_ptr<Segment> spill_segment();
+  std::optional<Payload> map_file(int fd, std::uint64_t size);
+
+  const StoreBudget budget_;
+  const std::shared_ptr<Segment> memory_;
+  const std::shared_ptr<Quota> mapped_files_;  ///< Has one more owner for each mapped file.
+  std::mutex spill_mutex_;
+  std::shared_ptr<Segment> spill_;
 };
 
 }  // namespace sakia::impl

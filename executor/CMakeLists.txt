@@ -1,0 +1,7 @@
+sakia_folder(executor EXCEPT launcher_main.cpp USES sakia_core sakia_buckets ${CMAKE_DL_LIBS})
+
+add_executable(sakia-launcher launcher_main.cpp)
+target_link_libraries(sakia-launcher PRIVATE sakia_executor)
+target_link_options(sakia-launcher PRIVATE LINKER:--as-needed)
+set_target_properties(sakia-launcher PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/sakia")

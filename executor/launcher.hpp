@@ -7,7 +7,13 @@ namespace sakia::impl {
 /// The only argument of a program that a node starts as its launcher.
 inline constexpr const char* launcher_argument = "--sakia-launcher";
 
-/// The launcher's `main`. `own_functions` are those of an embedding program, or null.
+/// The descriptors that a launcher starts with: its socket to the node, and a file of its `Setup`.
+inline constexpr int launcher_socket_fd = 3;
+inline constexpr int launcher_setup_fd = 4;
+
+/// The launcher's `main`. It forks the zygote and runs no function itself, so that it can always
+/// kill all that descends from it once the node or the zygote has gone.
+/// `own_functions` are those of an embedding program, or null.
 [[noreturn]] void run_launcher(const sakia_module* own_functions);
 
 }  // namespace sakia::impl

@@ -1,0 +1,59 @@
+#include "buckets/object.hpp"
+
+#include "buckets/segment.hpp"
+#include "core/limits.hpp"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace sakia::impl {
+
+std::string_view Payload::bytes() const {
+  if (!block_) return own_;
+  return {block_->segment()->mapping().data() + offset_, size_};
+}
+
+Locator Payload::locator() const { return {block_->segment()->id(), offset_, size_}; }
+
+void Payload::write_to(int fd) const {
+  constexpr std::uint64_t step = 8 * limits::mib;
+  const std::string_view all = bytes();
+  for (std::uint64_t done = 0; done < all.size();) {
+    const ssize_t written = ::write(fd, all.data() + done, std::min(step, all.size() - done));
+    if (written < 0) {
+      pollfd room{fd, POLLOUT, 0};
+      if (errno == EAGAIN) ::poll(&room, 1, -1);
+      else if (errno != EINTR) throw_errno("cannot write the result");
+      continue;
+    }
+    if (block_ && block_->segment()->kind() != SegmentKind::memory) {
+      block_->segment()->mapping().forget(offset_ + done, written);
+    }
+    done += written;
+  }
+}
+
+StoredObject::StoredObject(ObjectRef ref, Payload payload, std::shared_ptr<ObjectCensus> census)
+    : ref_{std::move(ref)}, payload_{std::move(payload)}, census_{std::move(census)} {
+  ref_.size = payload_.size();
+  if (!census_) return;
+  census_->objects.fetch_add(1, std::memory_order_relaxed);
+  census_->metadata_bytes.fetch_add(footprint(), std::memory_order_relaxed);
+}
+
+StoredObject::~StoredObject() {
+  if (!census_) return;
+  census_->objects.fetch_sub(1, std::memory_order_relaxed);
+  census_->metadata_bytes.fetch_sub(footprint(), std::memory_order_relaxed);
+}
+
+std::uint64_t StoredObject::footprint() const {
+  // Twice, for the entries that triggers and queues keep on it.
+  return 2 * (sizeof(StoredObject) + ref_.key.size() + ref_.group.size()) +
+         (payload_.block() ? 0 : payload_.size());
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,166 @@
+#include "buckets/store.hpp"
+
+#include <sakia/error.hpp>
+#include "core/limits.hpp"
+#include "core/text.hpp"
+#include "core/units.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <limits>
+#include <system_error>
+
+namespace sakia::impl {
+namespace {
+
+/// Smaller files are cheaper to copy than to map in each executor.
+constexpr std::uint64_t smallest_mapped_file = 256 * limits::kib;
+/// Each takes a descriptor, so further ones are copied.
+constexpr long most_mapped_files = 256;
+
+std::optional<Lease> lease_in(const std::shared_ptr<Segment>& segment, std::uint64_t size,
+                              std::uint64_t preferred) {
+  if (size > segment->quota().limit) return std::nullopt;
+  for (std::uint64_t wanted = std::max(size, preferred);; wanted = size) {
+    const std::uint64_t aligned = round_up(std::max<std::uint64_t>(wanted, 1), block_alignment);
+    if (const auto offset = segment->allocate(aligned)) return Lease{segment, {*offset, aligned}};
+    if (wanted == size) return std::nullopt;
+  }
+}
+
+std::string free_part(const Quota& quota) {
+  return format_size(quota.limit - quota.taken) + " of " + format_size(quota.limit);
+}
+
+[[noreturn]] void throw_unreadable(std::string_view name) {
+  throw UsageError{"cannot read " + quote(name) + ": " + std::generic_category().message(errno)};
+}
+
+/// Returns 0 at the end.
+std::uint64_t read_some(int fd, char* into, std::uint64_t size, std::string_view name) {
+  for (;;) {
+    if (const ssize_t got = ::read(fd, into, size); got >= 0) return got;
+    pollfd more{fd, POLLIN, 0};
+    if (errno == EAGAIN) ::poll(&more, 1, -1);
+    else if (errno != EINTR) throw_unreadable(name);
+  }
+}
+
+}  // namespace
+
+StoreBudget::StoreBudget(std::uint64_t store_size, std::uint64_t spill_quota,
+                         std::filesystem::path spill_folder)
+    : memory{std::make_shared<Quota>(store_size)},
+      spill{std::make_shared<Quota>(spill_quota)},
+      census{std::make_shared<ObjectCensus>()},
+      spill_folder{std::move(spill_folder)} {}
+
+AppStore::AppStore(StoreBudget budget)
+    : budget_{std::move(budget)},
+      memory_{std::make_shared<Segment>(SegmentKind::memory,
+                                        make_shared_memory("sakia-store", budget_.memory->limit),
+                                        budget_.memory->limit, budget_.memory)},
+      mapped_files_{std::make_shared<Quota>(std::numeric_limits<std::uint64_t>::max())} {}
+
+Lease AppStore::lease(std::uint64_t size, std::uint64_t preferred) {
+  if (auto lease = lease_in(memory_, size, preferred)) return std::move(*lease);
+  std::string spilling = "spilling is off (raise --store-size or --spill-quota)";
+  if (budget_.spill->limit > 0) {
+    try {
+      if (auto lease = lease_in(spill_segment(), size, preferred)) return std::move(*lease);
+      spilling = free_part(*budget_.spill) +
+                 " of the spill quota is left (raise --store-size or --spill-quota)";
+    } catch (const Error& error) {
+      spilling = "spilling to " + quote(budget_.spill_folder.string()) + " failed: " +
+                 error.what() + " (raise --store-size, or give a --data-dir with room)";
+    }
+  }
+  throw Error{"store full: asked for " + format_size(size) + "; " + free_part(*budget_.memory) +
+              " is free and " + spilling};
+}
+
+std::shared_ptr<Segment> AppStore::spill_segment() {
+  const std::lock_guard lock{spill_mutex_};
+  if (spill_) return spill_;
+  std::error_code ignored;  // Opening gives the cause.
+  std::filesystem::create_directories(budget_.spill_folder, ignored);
+  Fd file = checked_fd(::open(budget_.spill_folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600),
+                       "cannot make a file there");
+  // The file is sparse, so spare length is free, and keeps gaps from using up the quota.
+  spill_ = std::make_shared<Segment>(SegmentKind::spill, std::move(file), 2 * budget_.spill->limit,
+                                     budget_.spill);
+  return spill_;
+}
+
+Payload AppStore::seal(Lease lease, std::uint64_t size) {
+  if (size <= inline_size) return Payload{{lease.data(), size}};
+  const Extent part{lease.extent().offset, size};
+  const Segment& segment = *lease.segment();
+  if (segment.kind() == SegmentKind::spill) segment.mapping().forget(part.offset, part.size);
+  return {lease.commit(part), part.offset, part.size};
+}
+
+Payload AppStore::copy(std::string_view bytes) {
+  if (bytes.size() <= inline_size) return Payload{bytes};
+  Lease room = lease(bytes.size());
+  std::memcpy(room.data(), bytes.data(), bytes.size());
+  return seal(std::move(room), bytes.size());
+}
+
+Payload AppStore::read_file(const std::filesystem::path& path) {
+  const Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!file) throw_unreadable(path.string());
+  return read_fd(file.get(), path.string());
+}
+
+Payload AppStore::read_fd(int fd, std::string_view name) {
+  struct stat file {};
+  if (::fstat(fd, &file) != 0) throw_unreadable(name);
+  const std::uint64_t known_size = S_ISREG(file.st_mode) ? file.st_size : 0;
+  if (auto mapped = map_file(fd, known_size)) return std::move(*mapped);
+
+  Lease room = lease(std::max(known_size + 1, page_size));
+  std::uint64_t size = 0;
+  while (const auto got = read_some(fd, room.data() + size, room.extent().size - size, name)) {
+    size += got;
+    if (size < room.extent().size) continue;
+    Lease larger = lease(2 * size);
+    std::memcpy(larger.data(), room.data(), size);
+    room = std::move(larger);
+  }
+  return seal(std::move(room), size);
+}
+
+std::optional<Payload> AppStore::map_file(int fd, std::uint64_t size) {
+  if (size < smallest_mapped_file || mapped_files_.use_count() > most_mapped_files) return {};
+  const auto position = std::min<std::uint64_t>(::lseek(fd, 0, SEEK_CUR), size);
+  ::lseek(fd, 0, SEEK_END);
+  if (position == size) return Payload{};
+  auto segment = std::make_shared<Segment>(
+      SegmentKind::input, checked_fd(::fcntl(fd, F_DUPFD_CLOEXEC, 0), "cannot keep an input open"),
+      size, mapped_files_);
+  const Extent whole{segment->allocate(size).value(), size};
+  return Payload{std::make_shared<const Block>(std::move(segment), whole), position,
+                 size - position};
+}
+
+std::shared_ptr<StoredObject> AppStore::make_object(ObjectRef ref, Payload payload) {
+  if (const auto size = std::max(ref.key.size(), ref.group.size()); size > limits::key_size) {
+    throw UsageError{"a key or group of " + std::to_string(size) + " bytes passes the limit of " +
+                     format_size(limits::key_size)};
+  }
+  if (budget_.census->metadata_bytes.load(std::memory_order_relaxed) > limits::metadata_size) {
+    throw Error{"too many objects: " + std::to_string(budget_.census->objects) +
+                " are alive, and their keys and records pass the limit of " +
+                format_size(limits::metadata_size) + " (send fewer, larger objects)"};
+  }
+  return std::make_shared<StoredObject>(std::move(ref), std::move(payload), budget_.census);
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,130 @@
+#include "executor/app_processes.hpp"
+
+#include <sakia/error.hpp>
+#include "buckets/mapping.hpp"
+#include "core/limits.hpp"
+#include "core/paths.hpp"
+#include "core/units.hpp"
+#include "executor/check.hpp"
+#include "executor/launcher.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+namespace sakia::impl {
+namespace {
+
+/// A copy that the launcher's fixed descriptors cannot overwrite.
+Fd move_aside(const Fd& fd) {
+  return checked_fd(::fcntl(fd.get(), F_DUPFD_CLOEXEC, launcher_setup_fd + 1),
+                    "cannot start the app's processes");
+}
+
+Fd as_file(std::string_view bytes) {
+  Fd file = make_shared_memory("sakia-setup", bytes.size());
+  const Mapping mapping{file.get(), bytes.size(), Mapping::Access::write};
+  std::memcpy(mapping.data(), bytes.data(), bytes.size());
+  return file;
+}
+
+std::vector<std::string> environment_of(const AppSpec& app) {
+  std::vector<std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text{*entry};
+    if (!app.env.contains(std::string{text.substr(0, text.find('='))})) variables.emplace_back(text);
+  }
+  for (const auto& [name, value] : app.env) variables.emplace_back(name).append("=").append(value);
+  return variables;
+}
+
+/// Starts `program` in a session of its own, so that Ctrl-C reaches the node alone, and with its
+/// output in the log.
+pid_t spawn_launcher(std::string program, std::vector<std::string> environment, const Fd& socket,
+                     const Fd& setup) {
+  posix_spawn_file_actions_t files;
+  ::posix_spawn_file_actions_init(&files);
+  ::posix_spawn_file_actions_adddup2(&files, socket.get(), launcher_socket_fd);
+  ::posix_spawn_file_actions_adddup2(&files, setup.get(), launcher_setup_fd);
+  ::posix_spawn_file_actions_addclosefrom_np(&files, launcher_setup_fd + 1);
+  ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  ::posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
+
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::posix_spawnattr_setsigmask(&attributes, &signals);
+  ::sigfillset(&signals);
+  ::posix_spawnattr_setsigdefault(&attributes, &signals);
+
+  std::string argument = launcher_argument;
+  const std::array<char*, 3> arguments{program.data(), argument.data(), nullptr};
+  std::vector<char*> variables(environment.size() + 1);
+  std::transform(environment.begin(), environment.end(), variables.begin(),
+                 [](std::string& variable) { return variable.data(); });
+  pid_t pid = -1;
+  const int error =
+      ::posix_spawn(&pid, program.c_str(), &files, &attributes, arguments.data(), variables.data());
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&files);
+  errno = error;
+  if (error != 0) throw_errno("cannot start " + program);
+  return pid;
+}
+
+}  // namespace
+
+AppProcesses::AppProcesses(const Plan& plan, const Setup& setup) {
+  const bool in_own_program = std::any_of(setup.functions.begin(), setup.functions.end(),
+                                          [](const auto& f) { return f.libraries.empty(); });
+  auto [ours, theirs] = make_socket_pair();
+  socket_ = std::move(ours);
+  launcher_ = spawn_launcher(
+      in_own_program ? "/proc/self/exe" : install_prefix() / "lib/sakia/sakia-launcher",
+      environment_of(plan.spec), move_aside(theirs), move_aside(as_file(encode_setup(setup))));
+}
+
+AppProcesses::~AppProcesses() {
+  ::shutdown(socket_.get(), SHUT_RDWR);
+  TEMP_FAILURE_RETRY(::waitpid(launcher_, nullptr, 0));
+}
+
+void AppProcesses::wait_until_loaded() const {
+  pollfd answer{socket(), POLLIN, 0};
+  constexpr int limit = limits::initialiser_time / std::chrono::milliseconds{1};
+  if (TEMP_FAILURE_RETRY(::poll(&answer, 1, limit)) == 0) {
+    throw UsageError{describe_slow_initialiser()};
+  }
+  const auto packet = receive_packet(socket());
+  if (!packet || packet->kind != Packet::Kind::loaded) throw UsageError{describe_loss(packet)};
+}
+
+std::string describe_loss(const std::optional<Packet>& last) {
+  if (last && last->kind == Packet::Kind::refused) return last->text;
+  return "the process that loads the code and runs SAKIA_INIT " + (last ? last->text : "is gone");
+}
+
+std::string describe_slow_initialiser() {
+  return "loading the code and running SAKIA_INIT took more than " +
+         format_duration(limits::initialiser_time);
+}
+
+void check_code(const Plan& plan) {
+  Setup setup = make_setup(plan);
+  setup.only_check = true;
+  AppProcesses{plan, setup}.wait_until_loaded();
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "core/fd.hpp"
+#include "core/plan.hpp"
+#include "executor/packet.hpp"
+#include "executor/setup.hpp"
+
+#include <sys/types.h>
+
+#include <string>
+
+namespace sakia::impl {
+
+/// The node's hold on an app's launcher, and through it on the zygote and the executors. It is
+/// started by `exec`, so that no process with threads ever forks.
+class AppProcesses {
+ public:
+  /// Starts the launcher, without waiting for the code to load. Throws `Error`.
+  AppProcesses(const Plan& plan, const Setup& setup);
+  AppProcesses(const AppProcesses&) = delete;
+  AppProcesses& operator=(const AppProcesses&) = delete;
+  /// Returns once all of them are gone.
+  ~AppProcesses();
+
+  /// Blocks until the code has initialised. Throws `UsageError` with the reason if it does not.
+  void wait_until_loaded() const;
+
+  /// Carries `Packet`s to and from the zygote.
+  [[nodiscard]] int socket() const { return socket_.get(); }
+
+ private:
+  Fd socket_;
+  pid_t launcher_ = -1;
+};
+
+/// Why there is no zygote, given its last packet or the end of its socket.
+std::string describe_loss(const std::optional<Packet>& last);
+
+/// Why a zygote that has not loaded within `limits::initialiser_time` is given up.
+std::string describe_slow_initialiser();
+
+}  // namespace sakia::impl

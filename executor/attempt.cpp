@@ -1,0 +1,288 @@
+#include "executor/attempt.hpp"
+
+#include <sakia/object.hpp>
+#include "core/limits.hpp"
+#include "core/text.hpp"
+#include "core/units.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+using detail::from_abi;
+using detail::to_abi;
+
+constexpr std::size_t ending_at = sizeof(wire::FrameSize) + sizeof(wire::Record);
+constexpr std::size_t calls_at = ending_at + sizeof(wire::Ending);
+
+// A handle is the owner, the generation and the index, from the top down.
+constexpr int owner_shift = 62;
+constexpr int generation_shift = 32;
+constexpr std::uint32_t generation_mask = (1U << (owner_shift - generation_shift)) - 1;
+
+std::string_view checked_key(std::string_view key) {
+  if (key.size() <= limits::key_size) return key;
+  throw Error{"a key or group of " + std::to_string(key.size()) + " bytes passes the limit of " +
+              format_size(limits::key_size)};
+}
+
+}  // namespace
+
+Attempt::Attempt(const Setup& setup, NodeLink& node, SegmentCache& segments)
+    : setup_{setup}, node_{node}, segments_{segments}, buffers_{node, segments, setup.slab_size} {}
+
+bool Attempt::receive() {
+  inbox_->clear();
+  wire::Reader message{node_.receive_work(*inbox_)};
+  invoke_ = message.get<wire::Invoke>();
+  Ticket previous = invoke_.ticket - 1;
+  if (!node_.channel().claimed.compare_exchange_strong(previous, invoke_.ticket)) return false;
+  params_ = message.text();
+  unread_inputs_ = message;
+  request_id_.clear();
+  reset();
+  return true;
+}
+
+void Attempt::prepare() {
+  while (unread_inputs_.left() > 0) inputs_.push_back(adopt(unread_inputs_.object()));
+}
+
+void Attempt::reset() {
+  generation_ = (generation_ + 1) & generation_mask;
+  inputs_.clear();
+  sources_.clear();
+  call_count_ = 0;
+  invocation_id_.clear();
+  cells_used_ = 0;
+  free_cells_.clear();
+  start_record(wire::Record::commit);
+}
+
+void Attempt::start_record(wire::Record kind) {
+  record_->clear();
+  std::memcpy(record_->extend(calls_at) + sizeof(wire::FrameSize), &kind, sizeof kind);
+}
+
+void Attempt::publish_record(const wire::Ending& ending) {
+  const auto size = static_cast<wire::FrameSize>(record_->size() - sizeof(wire::FrameSize));
+  std::memcpy(record_->data(), &size, sizeof size);
+  std::memcpy(record_->data() + ending_at, &ending, sizeof ending);
+  node_.publish({record_->data(), record_->size()});
+}
+
+bool Attempt::commit(Duration started, Duration ended) {
+  const auto next = continuation();
+  wire::Ending ending{
+      .started = started, .ended = ended, .continued_with = next.value_or(wire::none)};
+  buffers_.finish(ending, record_);
+  publish_record(ending);
+  if (next) continue_with(*next);
+  return next.has_value();
+}
+
+void Attempt::fail(Duration started, Duration ended, std::string_view cause, bool fatal) {
+  wire::Ending ending{.started = started, .ended = ended, .fatal = fatal ? 1U : 0U};
+  buffers_.finish(ending, nullptr);
+  start_record(wire::Record::failure);
+  wire::put_text(*record_, cause.substr(0, limits::cause_size));
+  publish_record(ending);
+}
+
+std::optional<FunctionIndex> Attempt::continuation() const {
+  if (call_count_ != 1 || invoke_.hop_budget == 0) return std::nullopt;
+  if (cancelled() || node_.channel().preempted == invoke_.ticket) return std::nullopt;
+  wire::Reader calls{{record_->data() + calls_at, record_->size() - calls_at}};
+  const auto call = calls.get<wire::Call>();
+  if (call.verb != wire::Verb::send) return std::nullopt;
+  return setup_.continuation(function(), call.bucket, calls.object().key);
+}
+
+void Attempt::continue_with(FunctionIndex next) {
+  node_.carry_on();
+  std::swap(inbox_, record_);
+  invoke_.function = next;
+  invoke_.attempt = 1;
+  ++invoke_.hop;
+  --invoke_.hop_budget;
+  reset();
+  wire::ObjectView sent = wire::Reader{inbox_->from(calls_at + sizeof(wire::Call))}.object();
+  sent.head.owner = static_cast<std::uint32_t>(last_segment_);
+  inputs_.push_back(adopt(sent));
+}
+
+std::uint64_t Attempt::pack(Handle handle) const {
+  return static_cast<std::uint64_t>(handle.owner) << owner_shift |
+         std::uint64_t{generation_} << generation_shift | handle.index;
+}
+
+Attempt::Handle Attempt::unpack(std::uint64_t handle) const {
+  if ((handle >> generation_shift & generation_mask) != generation_) return {};
+  return {static_cast<Owner>(handle >> owner_shift), static_cast<std::uint32_t>(handle)};
+}
+
+sakia_object Attempt::adopt(const wire::ObjectView& object) {
+  const wire::ObjectHead& head = object.head;
+  sakia_object adopted{to_abi(object.key), to_abi(object.group), to_abi(object.bytes),
+                       head.event_time, 0};
+  Locator source;
+  if (head.place != wire::Place::here) {
+    source = {SegmentId{head.owner}, head.offset, head.size};
+    adopted.bytes = {segments_.find(source.segment, *inbox_).read_only.data() + head.offset,
+                     head.size};
+    adopted.handle = pack({Owner::input, static_cast<std::uint32_t>(sources_.size())});
+  }
+  sources_.push_back(source);
+  return adopted;
+}
+
+sakia_object Attempt::create(std::size_t size) {
+  if (size > inline_size) {
+    const std::uint32_t index = buffers_.create(size, *inbox_);
+    return {.bytes = {buffers_.find_open(index)->data(), size},
+            .handle = pack({Owner::buffer, index})};
+  }
+  if (free_cells_.empty()) {
+    if (cells_used_ == cells_.size()) cells_.emplace_back();
+    free_cells_.push_back(cells_used_++);
+  }
+  const std::uint32_t index = free_cells_.back();
+  free_cells_.pop_back();
+  return {.bytes = {cells_[index].bytes.data(), size}, .handle = pack({Owner::cell, index})};
+}
+
+void Attempt::discard(std::uint64_t handle) {
+  const auto [owner, index] = unpack(handle);
+  if (owner == Owner::cell) free_cells_.push_back(index);
+  if (owner == Owner::buffer && buffers_.find_open(index) != nullptr) buffers_.discard(index);
+}
+
+BucketIndex Attempt::declared(std::string_view bucket) const {
+  const auto& sends = setup_.functions[function()].sends;
+  const auto found = std::partition_point(sends.begin(), sends.end(), [&](BucketIndex index) {
+    return setup_.buckets[index].name < bucket;
+  });
+  if (found != sends.end() && setup_.buckets[*found].name == bucket) return *found;
+  std::vector<std::string> names(sends.size());
+  std::transform(sends.begin(), sends.end(), names.begin(),
+                 [&](BucketIndex index) { return setup_.buckets[index].name; });
+  throw Error{"the bucket " + quote(bucket) + " is not declared in its `sends`" +
+              suggest(bucket, names)};
+}
+
+void Attempt::send(std::string_view bucket, const sakia_object& object, bool persist) {
+  record({persist ? wire::Verb::persist : wire::Verb::send, declared(bucket)}, object);
+}
+
+void Attempt::reply(const sakia_object& object) { record({wire::Verb::reply}, object); }
+
+void Attempt::record(wire::Call call, const sakia_object& object) {
+  const std::string_view bytes = from_abi(object.bytes);
+  wire::ObjectView view{.head = {.event_time = object.event_time, .size = bytes.size()},
+                        .key = checked_key(from_abi(object.key)),
+                        .group = checked_key(from_abi(object.group))};
+  if (bytes.size() <= inline_size) view.bytes = bytes;
+  else locate(bytes, unpack(object.handle), view.head);
+  wire::put(*record_, call);
+  wire::put_object(*record_, view);
+  ++call_count_;
+  discard(object.handle);  // If it was a buffer, and its bytes have gone into the record.
+}
+
+void Attempt::locate(std::string_view bytes, Handle handle, wire::ObjectHead& head) {
+  if (handle.owner == Owner::input) {
+    last_segment_ = sources_.at(handle.index).segment;
+    head.place = wire::Place::input;
+    head.owner = handle.index;
+    head.offset = bytes.data() - segments_.find(last_segment_, *inbox_).read_only.data();
+    return;
+  }
+  if (handle.owner != Owner::buffer || buffers_.find_open(handle.index) == nullptr) {
+    handle.index = buffers_.create(bytes.size(), *inbox_);
+    std::memcpy(buffers_.find_open(handle.index)->data(), bytes.data(), bytes.size());
+  }
+  const Buffers::Entry& buffer = *buffers_.find_open(handle.index);
+  last_segment_ = buffer.segment->id;
+  head.place = wire::Place::buffer;
+  head.owner = handle.index;
+  head.offset = buffer.extent.offset;
+  buffers_.send(handle.index, bytes.size());
+}
+
+void Attempt::expect(std::string_view bucket, std::size_t count, const sakia_bytes* keys,
+                     const sakia_bytes* group) {
+  const BucketIndex index = declared(bucket);
+  if (!setup_.buckets[index].hears_expect) {
+    throw Error{"it called expect() on the bucket " + quote(bucket) +
+                ", which has no dynamic_join trigger"};
+  }
+  wire::put(*record_, wire::Call{wire::Verb::expect, index});
+  wire::put(*record_, wire::Expect{count, group != nullptr ? 1U : 0U, keys != nullptr ? 1U : 0U});
+  if (group != nullptr) wire::put_text(*record_, checked_key(from_abi(*group)));
+  for (std::size_t i = 0; keys != nullptr && i < count; ++i) {
+    wire::put_text(*record_, checked_key(from_abi(keys[i])));
+  }
+  ++call_count_;
+}
+
+std::optional<sakia_object> Attempt::get(std::string_view bucket, std::string_view key) {
+  const auto& buckets = setup_.buckets;
+  const auto found = std::find_if(buckets.begin(), buckets.end(),
+                                  [&](const BucketSetup& b) { return b.name == bucket; });
+  if (found == buckets.end()) {
+    std::vector<std::string> names;
+    for (const BucketSetup& other : buckets) {
+      if (!other.has_triggers) names.push_back(other.name);
+    }
+    throw Error{"it called get() on the unknown bucket " + quote(bucket) + suggest(bucket, names)};
+  }
+  if (found->has_triggers) {
+    throw Error{"it called get() on the bucket " + quote(bucket) +
+                ", which has a trigger; only a bucket with none keeps its objects"};
+  }
+  node_.tell(wire::Record::get, [&](std::string& out) {
+    wire::put(out, static_cast<BucketIndex>(found - buckets.begin()));
+    wire::put_text(out, checked_key(key));
+  });
+  return await_object();
+}
+
+std::optional<sakia_object> Attempt::load(std::string_view bucket, std::string_view key) {
+  node_.tell(wire::Record::load, [&](std::string& out) {
+    wire::put_text(out, checked_key(bucket));
+    wire::put_text(out, checked_key(key));
+  });
+  return await_object();
+}
+
+std::optional<sakia_object> Attempt::await_object() {
+  auto answer = node_.await_answer(*inbox_);
+  if (!answer) return std::nullopt;
+  return adopt(answer->object());
+}
+
+std::optional<std::string_view> Attempt::param(std::string_view name) const {
+  std::optional<std::string_view> last;
+  for (wire::Reader params{params_}; params.left() > 0;) {
+    const bool matches = params.text() == name;
+    const std::string_view value = params.text();
+    if (matches) last = value;
+  }
+  return last;
+}
+
+std::string_view Attempt::request_id() {
+  if (request_id_.empty()) request_id_ = to_string(invoke_.request);
+  return request_id_;
+}
+
+std::string_view Attempt::invocation_id() {
+  if (invocation_id_.empty()) {
+    invocation_id_.append(request_id()).append("-").append(std::to_string(invoke_.serial));
+    invocation_id_.append(".").append(std::to_string(invoke_.hop));
+  }
+  return invocation_id_;
+}
+
+}  // namespace sakia::impl

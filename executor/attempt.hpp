@@ -1,0 +1,111 @@
+#pragma once
+
+#include <sakia/abi.h>
+#include "buckets/object.hpp"
+#include "executor/buffers.hpp"
+#include "executor/node_link.hpp"
+#include "executor/scratch.hpp"
+#include "executor/segment_cache.hpp"
+#include "executor/setup.hpp"
+#include "executor/wire.hpp"
+
+#include <array>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sakia::impl {
+
+/// What a running function sees and does. Its calls gather in one record, which reaches the node
+/// when it returns. One instance serves all an executor's attempts, so that a hop allocates nothing.
+/// The function's calls throw `Error`, after which the attempt must not commit.
+class Attempt {
+ public:
+  Attempt(const Setup& setup, NodeLink& node, SegmentCache& segments);
+
+  /// Reads the next invocation from the node. Returns false if the node has taken it back.
+  bool receive();
+  /// Maps the inputs.
+  void prepare();
+  /// Publishes the commit. Returns true if this has become the first attempt of the next function.
+  bool commit(Duration started, Duration ended);
+  void fail(Duration started, Duration ended, std::string_view cause, bool fatal);
+
+  [[nodiscard]] FunctionIndex function() const { return invoke_.function; }
+  [[nodiscard]] std::uint32_t number() const { return invoke_.attempt; }
+  [[nodiscard]] const std::vector<sakia_object>& inputs() const { return inputs_; }
+
+  // The calls of <sakia/abi.h>.
+  sakia_object create(std::size_t size);
+  void discard(std::uint64_t handle);
+  void send(std::string_view bucket, const sakia_object& object, bool persist);
+  void reply(const sakia_object& object);
+  void expect(std::string_view bucket, std::size_t count, const sakia_bytes* keys,
+              const sakia_bytes* group);
+  std::optional<sakia_object> get(std::string_view bucket, std::string_view key);
+  std::optional<sakia_object> load(std::string_view bucket, std::string_view key);
+  [[nodiscard]] std::optional<std::string_view> param(std::string_view name) const;
+  std::string_view request_id();
+  std::string_view invocation_id();
+  [[nodiscard]] std::string_view function_name() const { return setup_.functions[function()].name; }
+  [[nodiscard]] bool cancelled() const { return node_.channel().cancelled == invoke_.ticket; }
+
+ private:
+  enum class Owner : std::uint64_t { nobody, input, buffer, cell };
+
+  struct Handle {
+    Owner owner = Owner::nobody;
+    std::uint32_t index = 0;
+  };
+
+  /// Clears what the last attempt left.
+  void reset();
+  void start_record(wire::Record kind);
+  void publish_record(const wire::Ending& ending);
+  [[nodiscard]] std::optional<FunctionIndex> continuation() const;
+  void continue_with(FunctionIndex next);
+
+  /// Handles carry the attempt's generation, so one that is kept too long names nothing.
+  [[nodiscard]] std::uint64_t pack(Handle handle) const;
+  [[nodiscard]] Handle unpack(std::uint64_t handle) const;
+
+  [[nodiscard]] BucketIndex declared(std::string_view bucket) const;
+  sakia_object adopt(const wire::ObjectView& object);
+  std::optional<sakia_object> await_object();
+  void record(wire::Call call, const sakia_object& object);
+  /// Fills in where the bytes of a payload above `inline_size` are.
+  void locate(std::string_view bytes, Handle handle, wire::ObjectHead& head);
+
+  const Setup& setup_;
+  NodeLink& node_;
+  SegmentCache& segments_;
+  Buffers buffers_;
+
+  /// A hop in place swaps the two, so that the commit's object is the input where it lies.
+  std::array<Scratch, 2> scratches_;
+  Scratch* inbox_ = &scratches_.front();
+  Scratch* record_ = &scratches_.back();
+
+  wire::Invoke invoke_;
+  std::string params_;
+  wire::Reader unread_inputs_{{}};
+  std::uint32_t generation_ = 0;
+  std::vector<sakia_object> inputs_;
+  std::vector<Locator> sources_;  ///< Of the inputs, then of what was looked up.
+  std::size_t call_count_ = 0;
+  SegmentId last_segment_{};  ///< Of the last call's payload.
+  std::string request_id_;
+  std::string invocation_id_;
+
+  /// Buffers that are small enough to travel in the record.
+  struct alignas(block_alignment) Cell {
+    std::array<char, inline_size> bytes;
+  };
+  std::deque<Cell> cells_;
+  std::uint32_t cells_used_ = 0;
+  std::vector<std::uint32_t> free_cells_;
+};
+
+}  // namespace sakia::impl

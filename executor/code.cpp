@@ -1,0 +1,101 @@
+#include "executor/code.hpp"
+
+#include <sakia/error.hpp>
+#include "core/text.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <map>
+
+namespace sakia::impl {
+namespace {
+
+const sakia_module* load_library(const std::string& path) {
+  void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps it for each thread
+  if (library == nullptr) throw Error{std::string{"cannot load the code: "} + ::dlerror()};
+  using Getter = const sakia_module* (*)();
+  const auto getter = reinterpret_cast<Getter>(::dlsym(library, "sakia_get_module"));
+  // One without functions is still loaded, as the app may list a library that the others need.
+  if (getter == nullptr) return nullptr;
+  const sakia_module* module = getter();
+  if (module->abi_version != SAKIA_ABI_VERSION) {
+    throw Error{path + " was built for version " + std::to_string(module->abi_version) +
+                " of Sakia's ABI, and this is version " + std::to_string(SAKIA_ABI_VERSION) +
+                "; build it again with this release's headers"};
+  }
+  if (module->calls_size > sizeof(sakia_calls)) {
+    throw Error{path + " was built for a newer Sakia, whose ABI has more calls; upgrade Sakia or " +
+                "build it again with this release's headers"};
+  }
+  return module;
+}
+
+/// In the order of their registration.
+std::vector<const sakia_entry*> entries_of(const sakia_module* module) {
+  std::vector<const sakia_entry*> entries;
+  if (module == nullptr) return entries;
+  for (const auto* entry = module->entries; entry != nullptr; entry = entry->next) {
+    entries.push_back(entry);
+  }
+  std::reverse(entries.begin(), entries.end());
+  return entries;
+}
+
+const sakia_entry* find_function(const FunctionSetup& function,
+                                 const std::vector<const sakia_module*>& modules) {
+  std::vector<std::string> names;
+  const sakia_entry* found = nullptr;
+  for (const sakia_module* module : modules) {
+    for (const sakia_entry* entry : entries_of(module)) {
+      if (entry->name == nullptr) continue;
+      names.emplace_back(entry->name);
+      if (function.symbol != entry->name || entry == found) continue;
+      if (found != nullptr) {
+        throw Error{function.origin + "the code defines the function " + quote(function.symbol) +
+                    " twice; rename one, or give the function its own source"};
+      }
+      found = entry;
+    }
+  }
+  if (found != nullptr) return found;
+  throw Error{function.origin + "the code has no function " + quote(function.symbol) +
+              " (define it with SAKIA_FUNCTION)" + suggest(function.symbol, names)};
+}
+
+}  // namespace
+
+Code::Code(const Setup& setup, const sakia_module* own_functions) {
+  std::map<std::string, const sakia_module*> libraries;
+  for (const FunctionSetup& function : setup.functions) {
+    std::vector<const sakia_module*> modules;
+    if (function.libraries.empty()) modules.push_back(own_functions);
+    for (const std::string& path : function.libraries) {
+      if (!libraries.contains(path)) libraries[path] = load_library(path);
+      modules.push_back(libraries[path]);
+    }
+    functions_.push_back(find_function(function, modules));
+    for (const sakia_module* module : modules) {
+      if (std::count(modules_.begin(), modules_.end(), module) == 0) modules_.push_back(module);
+    }
+  }
+}
+
+void Code::initialise() const {
+  std::string cause;
+  sakia_calls calls{.size = sizeof(sakia_calls)};
+  calls.explain = [](sakia_host* host, sakia_bytes text) {
+    reinterpret_cast<std::string*>(host)->assign(text.data, text.size);
+  };
+  const sakia_attempt attempt{.calls = &calls, .host = reinterpret_cast<sakia_host*>(&cause)};
+  for (const sakia_module* module : modules_) {
+    for (const sakia_entry* entry : entries_of(module)) {
+      if (entry->name == nullptr && entry->run(&attempt) != SAKIA_OK) {
+        throw Error{"SAKIA_INIT failed: " + cause};
+      }
+    }
+  }
+}
+
+}  // namespace sakia::impl

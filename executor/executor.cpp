@@ -1,0 +1,164 @@
+#include "executor/executor.hpp"
+
+#include <sakia/object.hpp>
+#include "core/clock.hpp"
+#include "executor/attempt.hpp"
+
+#include <stdio_ext.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <mutex>
+
+namespace sakia::impl {
+namespace {
+
+using detail::from_abi;
+using detail::to_abi;
+
+/// Runs attempts, and is the `sakia_host` of their calls.
+class Executor {
+ public:
+  Executor(const Setup& setup, const Code& code, ChannelFds fds)
+      : code_{code}, node_{std::move(fds)}, segments_{node_}, attempt_{setup, node_, segments_} {}
+
+  [[noreturn]] void serve() {
+    node_.tell(wire::Record::ready, [](std::string&) {});
+    for (;;) {
+      const bool idle = !node_.await_work_briefly();
+      if (idle || segments_.is_crowded()) segments_.unmap_inputs();
+      if (!attempt_.receive()) continue;
+      Duration now = uptime();
+      while (run(now)) {
+      }
+    }
+  }
+
+ private:
+  static const sakia_calls calls;
+
+  static Executor& of(sakia_host* host) { return *reinterpret_cast<Executor*>(host); }
+
+  /// Makes one of the function's calls. `call` may return whether it found something.
+  template <class Call>
+  static sakia_status guarded(sakia_host* host, Call call) noexcept {
+    Executor& self = of(host);
+    const std::lock_guard lock{self.mutex_};
+    if (self.refusal_) return SAKIA_FATAL;
+    try {
+      if constexpr (std::is_void_v<decltype(call(self.attempt_))>) {
+        call(self.attempt_);
+        return SAKIA_OK;
+      } else {
+        return call(self.attempt_) ? SAKIA_OK : SAKIA_ABSENT;
+      }
+    } catch (const std::exception& error) {
+      self.refusal_ = error.what();
+      return SAKIA_FATAL;
+    }
+  }
+
+  template <auto Find>
+  static sakia_status look_up(sakia_host* host, sakia_bytes bucket, sakia_bytes key,
+                              sakia_object* found) {
+    return guarded(host, [&](Attempt& attempt) {
+      const auto object = (attempt.*Find)(from_abi(bucket), from_abi(key));
+      if (object) *found = *object;
+      return object.has_value();
+    });
+  }
+
+  std::string_view text(sakia_text which) {
+    const std::lock_guard lock{mutex_};
+    if (which == SAKIA_REQUEST_ID) return attempt_.request_id();
+    if (which == SAKIA_INVOCATION_ID) return attempt_.invocation_id();
+    if (which == SAKIA_FUNCTION_NAME) return attempt_.function_name();
+    return refusal_ ? std::string_view{*refusal_} : "";
+  }
+
+  /// Runs the attempt from `now`, which it moves on. Returns true if another follows in place.
+  bool run(Duration& now) {
+    auto* host = reinterpret_cast<sakia_host*>(this);
+    refusal_.reset();
+    cause_.clear();
+    sakia_status status = guarded(host, [](Attempt& attempt) { attempt.prepare(); });
+    if (status == SAKIA_OK) {
+      const auto& inputs = attempt_.inputs();
+      status = code_.run(attempt_.function(),
+                         {&calls, host, inputs.data(), inputs.size(), attempt_.number()});
+    }
+    if (::__fpending(stdout) > 0) std::fflush(stdout);
+    const Duration started = std::exchange(now, uptime());
+    segments_.shed_file_pages(now);
+
+    bool continues = false;
+    if (status == SAKIA_OK) {
+      status = guarded(host, [&](Attempt& attempt) { continues = attempt.commit(started, now); });
+    }
+    if (status != SAKIA_OK) {
+      attempt_.fail(started, now, refusal_.value_or(cause_), refusal_ || status == SAKIA_FATAL);
+    }
+    return continues;
+  }
+
+  const Code& code_;
+  NodeLink node_;
+  SegmentCache segments_;
+  Attempt attempt_;
+  std::mutex mutex_;                    ///< For functions with threads.
+  std::optional<std::string> refusal_;  ///< Why a call failed; catching that does not undo it.
+  std::string cause_;                   ///< Why the function says that it failed.
+};
+
+const sakia_calls Executor::calls{
+    .size = sizeof(sakia_calls),
+    .create =
+        [](sakia_host* host, size_t size, sakia_object* buffer) {
+          return guarded(host, [&](Attempt& attempt) { *buffer = attempt.create(size); });
+        },
+    .discard =
+        [](sakia_host* host, uint64_t handle) {
+          guarded(host, [&](Attempt& attempt) { attempt.discard(handle); });
+        },
+    .send =
+        [](sakia_host* host, sakia_bytes bucket, const sakia_object* object, int persist) {
+          return guarded(host, [&](Attempt& attempt) {
+            attempt.send(from_abi(bucket), *object, persist != 0);
+          });
+        },
+    .reply =
+        [](sakia_host* host, const sakia_object* object) {
+          return guarded(host, [&](Attempt& attempt) { attempt.reply(*object); });
+        },
+    .expect =
+        [](sakia_host* host, sakia_bytes bucket, size_t count, const sakia_bytes* keys,
+           const sakia_bytes* group) {
+          return guarded(host, [&](Attempt& attempt) {
+            attempt.expect(from_abi(bucket), count, keys, group);
+          });
+        },
+    .get = look_up<&Attempt::get>,
+    .load = look_up<&Attempt::load>,
+    .param =
+        [](sakia_host* host, sakia_bytes name, sakia_bytes* found) {
+          const auto value = of(host).attempt_.param(from_abi(name));
+          if (value) *found = to_abi(*value);
+          return value ? SAKIA_OK : SAKIA_ABSENT;
+        },
+    .text = [](sakia_host* host, sakia_text which) { return to_abi(of(host).text(which)); },
+    .cancelled = [](sakia_host* host) { return static_cast<int>(of(host).attempt_.cancelled()); },
+    .explain = [](sakia_host* host, sakia_bytes cause) { of(host).cause_ = from_abi(cause); },
+};
+
+}  // namespace
+
+void run_executor(const Setup& setup, const Code& code, ChannelFds fds) {
+  try {
+    Executor{setup, code, std::move(fds)}.serve();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "sakia: an executor cannot go on: %s\n", error.what());
+  }
+  ::_exit(1);
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,66 @@
+#include "executor/launcher.hpp"
+
+#include "buckets/mapping.hpp"
+#include "executor/packet.hpp"
+#include "executor/processes.hpp"
+#include "executor/setup.hpp"
+#include "executor/zygote.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+namespace sakia::impl {
+namespace {
+
+Setup read_setup() {
+  const Fd file{launcher_setup_fd};
+  const auto size = static_cast<std::uint64_t>(::lseek(file.get(), 0, SEEK_END));
+  const Mapping mapping{file.get(), size, Mapping::Access::read};
+  return decode_setup({mapping.data(), size});
+}
+
+/// Returns how the zygote ended.
+std::string supervise(const sakia_module* own_functions) {
+  const Setup setup = read_setup();
+  ::fcntl(launcher_socket_fd, F_SETFD, FD_CLOEXEC);
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const pid_t zygote = fork_bound();
+  if (zygote < 0) throw_errno("cannot fork");
+  if (zygote == 0) run_zygote(launcher_socket_fd, setup, own_functions);
+
+  // Whoever ends the node by name must leave this process time to clean up.
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
+  // A fork of the node may hold its end of the socket open, so watch its process as well.
+  const Fd node = open_process(::getppid());
+  const Fd child = open_process(zygote);
+  std::array<pollfd, 3> ends{
+      {{launcher_socket_fd, POLLRDHUP, 0}, {node.get(), POLLIN, 0}, {child.get(), POLLIN, 0}}};
+  TEMP_FAILURE_RETRY(::poll(ends.data(), ends.size(), -1));
+  kill_process(child);
+  int status = 0;
+  TEMP_FAILURE_RETRY(::waitpid(zygote, &status, 0));
+  return describe_end(status);
+}
+
+}  // namespace
+
+void run_launcher(const sakia_module* own_functions) {
+  Packet last{Packet::Kind::zygote_ended};
+  try {
+    last.text = supervise(own_functions);
+  } catch (const std::exception& error) {
+    last.text = std::string{"could not start: "} + error.what();
+  }
+  kill_children([](pid_t) { return true; });
+  send_packet(launcher_socket_fd, last);
+  ::_exit(0);
+}
+
+}  // namespace sakia::impl

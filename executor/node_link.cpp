@@ -1,0 +1,100 @@
+#include "executor/node_link.hpp"
+
+#include "executor/packet.hpp"
+
+#include <sys/eventfd.h>
+
+namespace sakia::impl {
+
+NodeLink::NodeLink(ChannelFds fds)
+    : memory_{fds.memory.get(), sizeof(Channel), Mapping::Access::write},
+      channel_{*reinterpret_cast<Channel*>(memory_.data())},
+      doorbell_{std::move(fds.doorbell)},
+      socket_{std::move(fds.socket)} {}
+
+template <class Ready>
+bool NodeLink::wait(ExecutorState state, const timespec* limit, Ready ready) {
+  if (node_has_news_) {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (channel_.node_state.load(std::memory_order_relaxed) != NodeState::awake) ring_doorbell();
+    node_has_news_ = false;
+    if (spinner_.wait(ready)) return true;
+  }
+  channel_.executor_state.store(state);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (!ready()) sleep_on(channel_, state, limit);
+  channel_.executor_state.store(ExecutorState::awake, std::memory_order_relaxed);
+  return ready();
+}
+
+void NodeLink::ring_doorbell() {
+  channel_.node_state.store(NodeState::awake);
+  if (::eventfd_write(doorbell_.get(), 1) != 0) throw_errno("cannot reach the node");
+}
+
+bool NodeLink::await_work_briefly() {
+  static constexpr timespec second{1, 0};
+  const auto ready = [this] { return work_.has_data(); };
+  if (!ready()) return wait(ExecutorState::waits_to_read, &second, ready);
+  carry_on();
+  return true;
+}
+
+void NodeLink::publish(std::string_view frame) {
+  for (;;) {
+    frame.remove_prefix(records_.write(frame));
+    node_has_news_ = true;
+    if (frame.empty()) return;
+    wait(ExecutorState::waits_to_write, nullptr, [this] { return records_.has_room(); });
+  }
+}
+
+void NodeLink::carry_on() {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  const NodeState node = channel_.node_state.load(std::memory_order_relaxed);
+  if (node == NodeState::asleep || (node == NodeState::napping && records_.half_full())) {
+    ring_doorbell();
+  }
+}
+
+std::optional<wire::Reader> NodeLink::await_answer(Scratch& into) {
+  wire::Reader answer{receive(answers_, into)};
+  const auto kind = answer.get<wire::Answer>();
+  if (kind == wire::Answer::refused) throw Error{std::string{answer.text()}};
+  if (kind == wire::Answer::absent) return std::nullopt;
+  return answer;
+}
+
+Fd NodeLink::receive_file() {
+  auto packet = receive_packet(socket_.get());
+  if (!packet || packet->fds.empty()) throw Error{"cannot open the store: too many open files"};
+  return std::move(packet->fds.front());
+}
+
+std::string_view NodeLink::receive(RingReader& ring, Scratch& into) {
+  wire::FrameSize size = 0;
+  read(ring, {reinterpret_cast<char*>(&size), sizeof size});
+  const std::size_t start = into.size();
+  char* room = nullptr;
+  try {
+    room = into.extend(size);
+  } catch (const Error&) {
+    std::string skipped(size, '\0');  // The next message must start at its start.
+    read(ring, skipped);
+    throw;
+  }
+  read(ring, {room, size});
+  return into.from(start);
+}
+
+void NodeLink::read(RingReader& ring, std::span<char> into) {
+  while (!into.empty()) {
+    const std::size_t got = ring.read(into);
+    into = into.subspan(got);
+    // The node may be waiting for this room.
+    if (got > 0) node_has_news_ = true;
+    else wait(ExecutorState::waits_to_read, nullptr, [&] { return ring.has_data(); });
+  }
+}
+
+}  // namespace sakia::impl

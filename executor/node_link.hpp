@@ -1,0 +1,74 @@
+#pragma once
+
+#include "buckets/mapping.hpp"
+#include "core/fd.hpp"
+#include "executor/channel.hpp"
+#include "executor/scratch.hpp"
+#include "executor/spinner.hpp"
+#include "executor/wire.hpp"
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace sakia::impl {
+
+struct ChannelFds {
+  Fd memory;    ///< Holds the `Channel`.
+  Fd doorbell;  ///< An eventfd that wakes the node.
+  Fd socket;    ///< Brings segments' files.
+};
+
+/// An executor's end of its channel. Its calls block for as long as the node takes.
+class NodeLink {
+ public:
+  explicit NodeLink(ChannelFds fds);
+
+  [[nodiscard]] Channel& channel() const { return channel_; }
+
+  /// Returns false if none came for a second.
+  bool await_work_briefly();
+  /// Appends the next message of the work ring to `into`, and returns it.
+  std::string_view receive_work(Scratch& into) { return receive(work_, into); }
+
+  /// Sends a whole frame.
+  void publish(std::string_view frame);
+  /// Makes sure that the node sees what was published, though the executor has more to do.
+  void carry_on();
+
+  /// Sends a record of that kind, whose rest `fill` appends to a string.
+  template <class Fill>
+  void tell(wire::Record kind, Fill fill) {
+    note_.assign(sizeof(wire::FrameSize), '\0');
+    wire::put(note_, kind);
+    fill(note_);
+    const auto size = static_cast<wire::FrameSize>(note_.size() - sizeof(wire::FrameSize));
+    std::memcpy(note_.data(), &size, sizeof size);
+    publish(note_);
+  }
+
+  /// Appends the answer to the last record to `into`, and returns its body, or none for `absent`.
+  /// Throws `Error` if the node refuses.
+  std::optional<wire::Reader> await_answer(Scratch& into);
+  Fd receive_file();
+
+ private:
+  std::string_view receive(RingReader& ring, Scratch& into);
+  void read(RingReader& ring, std::span<char> into);
+  template <class Ready>
+  bool wait(ExecutorState state, const timespec* limit, Ready ready);
+  void ring_doorbell();
+
+  Mapping memory_;
+  Channel& channel_;
+  Fd doorbell_;
+  Fd socket_;
+  RingReader work_{channel_.work};
+  RingReader answers_{channel_.answers};
+  RingWriter records_{channel_.records};
+  bool node_has_news_ = false;
+  Spinner spinner_;
+  std::string note_;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,59 @@
+#include "executor/processes.hpp"
+
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <fstream>
+#include <iterator>
+
+namespace sakia::impl {
+
+Fd open_process(pid_t pid) {
+  return checked_fd(::syscall(SYS_pidfd_open, pid, 0), "cannot watch a process");
+}
+
+void kill_process(const Fd& process) {
+  ::syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0);
+}
+
+pid_t fork_bound() {
+  std::fflush(nullptr);  // Or the child would print it again.
+  const pid_t parent = ::getpid();
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (::getppid() != parent) ::_exit(1);
+  }
+  return child;
+}
+
+std::vector<pid_t> children() {
+  std::ifstream list{"/proc/thread-self/children"};
+  return {std::istream_iterator<pid_t>{list}, std::istream_iterator<pid_t>{}};
+}
+
+void kill_children(const std::function<bool(pid_t)>& doomed) {
+  for (;;) {
+    std::vector<pid_t> killed = children();
+    std::erase_if(killed, [&](pid_t pid) { return !doomed(pid) || ::kill(pid, SIGKILL) != 0; });
+    if (killed.empty()) return;
+    for (const pid_t pid : killed) TEMP_FAILURE_RETRY(::waitpid(pid, nullptr, 0));
+  }
+}
+
+std::string describe_end(int status) {
+  if (!WIFSIGNALED(status)) return "exited with status " + std::to_string(WEXITSTATUS(status));
+  const int signal = WTERMSIG(status);
+  if (signal == SIGKILL) return "was killed by SIGKILL";
+  const char* name = ::sigabbrev_np(signal);
+  return "crashed with " +
+         (name != nullptr ? std::string{"SIG"} + name : "signal " + std::to_string(signal));
+}
+
+}  // namespace sakia::impl

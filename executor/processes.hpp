@@ -1,0 +1,30 @@
+// Looking after child processes.
+#pragma once
+
+#include "core/fd.hpp"
+
+#include <sys/types.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// A descriptor that names the process for good, and is readable once it has ended.
+Fd open_process(pid_t pid);
+void kill_process(const Fd& process);
+
+/// Forks a child that dies with this process. Returns 0 in the child, and -1 on failure.
+pid_t fork_bound();
+
+/// The children of this process's main thread, orphans that it adopted included.
+std::vector<pid_t> children();
+
+/// Kills and reaps the children that `doomed` picks. In a subreaper that goes on with theirs.
+void kill_children(const std::function<bool(pid_t)>& doomed);
+
+/// A `waitpid` status in words, such as "crashed with SIGSEGV" and "exited with status 3".
+std::string describe_end(int status);
+
+}  // namespace sakia::impl

@@ -1,0 +1,42 @@
+#include "executor/segment_cache.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+
+const SegmentCache::Entry& SegmentCache::find(SegmentId id, Scratch& inbox) {
+  const auto known =
+      std::find_if(entries_.begin(), entries_.end(), [&](const Entry& e) { return e.id == id; });
+  if (known != entries_.end()) {
+    entries_.splice(entries_.begin(), entries_, known);
+  } else {
+    node_.tell(wire::Record::segment, [&](std::string& out) { wire::put(out, id); });
+    const auto info = node_.await_answer(inbox).value().get<wire::SegmentInfo>();
+    const Fd file = node_.receive_file();
+    Entry entry{id, info.kind, {file.get(), info.size, Mapping::Access::read}, {}};
+    if (info.kind != SegmentKind::input) {
+      entry.writable.emplace(file.get(), info.size, Mapping::Access::write);
+    }
+    entries_.push_front(std::move(entry));
+  }
+  used_files_ = used_files_ || entries_.front().kind != SegmentKind::memory;
+  return entries_.front();
+}
+
+void SegmentCache::shed_file_pages(Duration now) {
+  constexpr Duration interval = std::chrono::milliseconds{5};
+  if (!used_files_ || now - last_shed_ < interval) return;
+  for (const Entry& entry : entries_) {
+    if (entry.kind == SegmentKind::memory) continue;
+    entry.read_only.forget(0, entry.read_only.size());
+    if (entry.writable) entry.writable->forget(0, entry.writable->size());
+  }
+  used_files_ = false;
+  last_shed_ = now;
+}
+
+void SegmentCache::unmap_inputs() {
+  entries_.remove_if([](const Entry& entry) { return entry.kind == SegmentKind::input; });
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "buckets/mapping.hpp"
+#include "buckets/segment.hpp"
+#include "core/ids.hpp"
+#include "executor/node_link.hpp"
+
+#include <list>
+#include <optional>
+
+namespace sakia::impl {
+
+/// An executor's mappings of the store. Each is fetched from the node on its first use.
+class SegmentCache {
+ public:
+  struct Entry {
+    SegmentId id;
+    SegmentKind kind;
+    Mapping read_only;
+    std::optional<Mapping> writable;
+  };
+
+  explicit SegmentCache(NodeLink& node) : node_{node} {}
+
+  /// Valid until it is unmapped. `inbox` takes the node's answer. Throws `Error`.
+  const Entry& find(SegmentId id, Scratch& inbox);
+
+  /// Between attempts: keeps pages of files from piling up in this process.
+  void shed_file_pages(Duration now);
+  /// Only while no attempt runs. Lets deleted files go.
+  void unmap_inputs();
+  [[nodiscard]] bool is_crowded() const { return entries_.size() > most_entries; }
+
+ private:
+  static constexpr std::size_t most_entries = 64;
+
+  NodeLink& node_;
+  std::list<Entry> entries_;  ///< The last used first.
+  bool used_files_ = false;
+  Duration last_shed_{};
+};
+
+}  // namespace sakia::impl

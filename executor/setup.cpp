@@ -1,0 +1,102 @@
+#include "executor/setup.hpp"
+
+#include <sakia/value.hpp>
+
+#include <algorithm>
+#include <tuple>
+
+namespace sakia::impl {
+namespace {
+
+// msgpack knows tuples, so each struct travels as the tuple of its fields.
+auto fields(Route& r) { return std::tie(r.only_key, r.run); }
+auto fields(BucketSetup& b) { return std::tie(b.name, b.has_triggers, b.hears_expect, b.routes); }
+auto fields(FunctionSetup& f) {
+  return std::tie(f.name, f.symbol, f.origin, f.libraries, f.sends, f.continues_from,
+                  f.continues_into);
+}
+auto fields(Setup& s) {
+  return std::tie(s.folder, s.only_check, s.slab_size, s.functions, s.buckets);
+}
+
+template <class T>
+concept HasFields = requires(T& value) {
+  fields(value);
+};
+
+BucketSetup make_bucket(const Plan& plan, const BucketPlan& bucket) {
+  BucketSetup made{.name = bucket.name, .has_triggers = !bucket.triggers.empty()};
+  for (const TriggerIndex index : bucket.triggers) {
+    const TriggerPlan& trigger = plan.triggers[index];
+    made.hears_expect = made.hears_expect || trigger.type.hears_expect;
+    if (trigger.type.scope != TriggerType::Scope::stateless) continue;
+    made.routes.push_back({trigger.type.only_key, trigger.run});
+  }
+  if (made.routes.size() != bucket.triggers.size()) made.routes.clear();
+  return made;
+}
+
+FunctionSetup make_function(const Plan& plan, const FunctionPlan& function) {
+  const FunctionSpec& spec = function.spec;
+  FunctionSetup made{
+      .name = spec.name,
+      .symbol = spec.symbol.empty() ? spec.name : spec.symbol,
+      .origin = spec.origin.at("source"),
+      .libraries = {spec.libraries.begin(), spec.libraries.end()},
+      .sends = function.sends,
+      .continues_from = function.watchers.empty(),
+      .continues_into = function.watchers.empty() && !spec.side_effects && !spec.max_concurrency};
+  std::sort(made.sends.begin(), made.sends.end(), [&](BucketIndex a, BucketIndex b) {
+    return plan.buckets[a].name < plan.buckets[b].name;
+  });
+  return made;
+}
+
+}  // namespace
+}  // namespace sakia::impl
+
+template <sakia::impl::HasFields T>
+struct msgpack::adaptor::pack<T> {
+  template <class Stream>
+  packer<Stream>& operator()(packer<Stream>& out, const T& value) const {
+    return out.pack(sakia::impl::fields(const_cast<T&>(value)));
+  }
+};
+
+template <sakia::impl::HasFields T>
+struct msgpack::adaptor::convert<T> {
+  const msgpack::object& operator()(const msgpack::object& in, T& value) const {
+    auto parts = sakia::impl::fields(value);
+    in.convert(parts);
+    return in;
+  }
+};
+
+namespace sakia::impl {
+
+std::optional<FunctionIndex> Setup::continuation(FunctionIndex from, BucketIndex bucket,
+                                                 std::string_view key) const {
+  std::optional<FunctionIndex> next;
+  for (const Route& route : buckets[bucket].routes) {
+    if (route.only_key && *route.only_key != key) continue;
+    if (next) return std::nullopt;
+    next = route.run;
+  }
+  if (!next || !functions[from].continues_from || !functions[*next].continues_into) return {};
+  return next;
+}
+
+Setup make_setup(const Plan& plan) {
+  Setup setup{.folder = plan.spec.folder};
+  for (const auto& bucket : plan.buckets) setup.buckets.push_back(make_bucket(plan, bucket));
+  for (const auto& function : plan.functions) {
+    setup.functions.push_back(make_function(plan, function));
+  }
+  return setup;
+}
+
+std::string encode_setup(const Setup& setup) { return encode(setup); }
+
+Setup decode_setup(std::string_view bytes) { return decode<Setup>(bytes); }
+
+}  // namespace sakia::impl

@@ -1,0 +1,55 @@
+// What an app's processes know of it.
+#pragma once
+
+#include "core/plan.hpp"
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sakia::impl {
+
+struct FunctionSetup {
+  std::string name;
+  std::string symbol;
+  std::string origin;  ///< "file:line: ", or "".
+  std::vector<std::string> libraries;
+  std::vector<BucketIndex> sends;  ///< In the order of their names.
+  bool continues_from = false;     ///< Its attempts cannot lose, so a next one may follow at once.
+  bool continues_into = false;     ///< It may start without the scheduler's leave.
+};
+
+/// A stateless trigger.
+struct Route {
+  std::optional<std::string> only_key;
+  FunctionIndex run = 0;
+};
+
+struct BucketSetup {
+  std::string name;
+  bool has_triggers = false;
+  bool hears_expect = false;
+  std::vector<Route> routes;  ///< Empty unless all its triggers are stateless.
+};
+
+struct Setup {
+  std::string folder;
+  bool only_check = false;  ///< Load the code, but run none of it.
+  std::uint64_t slab_size = 0;
+  std::vector<FunctionSetup> functions;
+  std::vector<BucketSetup> buckets;
+
+  /// The function that an executor may run next, in place, when `from` has committed nothing but
+  /// one object with this bucket and key.
+  [[nodiscard]] std::optional<FunctionIndex> continuation(FunctionIndex from, BucketIndex bucket,
+                                                          std::string_view key) const;
+};
+
+Setup make_setup(const Plan& plan);
+
+std::string encode_setup(const Setup& setup);
+Setup decode_setup(std::string_view bytes);
+
+}  // namespace sakia::impl

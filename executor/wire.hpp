@@ -1,0 +1,205 @@
+// What goes through a channel's rings. Both ends are the same build on the same machine.
+// Each message is a `FrameSize` and then that many bytes: plain structs and counted text.
+#pragma once
+
+#include <sakia/abi.h>
+#include <sakia/time.hpp>
+#include "buckets/segment.hpp"
+#include "core/ids.hpp"
+#include "executor/channel.hpp"
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <string_view>
+#include <type_traits>
+
+namespace sakia::impl::wire {
+
+using FrameSize = std::uint32_t;
+using LeaseId = std::uint32_t;  ///< 0 is none.
+
+inline constexpr std::uint32_t none = std::numeric_limits<std::uint32_t>::max();
+
+/// Where an object's bytes are, and so what `ObjectHead::owner` is.
+enum class Place : std::uint32_t {
+  here,     ///< After the group.
+  segment,  ///< To the executor: a `SegmentId`.
+  input,    ///< To the node: counts through the inputs and then what the attempt has looked up.
+  buffer,   ///< To the node: counts through the commit's `BufferEntry`s.
+};
+
+/// Followed by the key and the group.
+struct ObjectHead {
+  std::uint32_t key_size = 0;
+  std::uint32_t group_size = 0;
+  std::int64_t event_time = SAKIA_NO_EVENT_TIME;
+  Place place = Place::here;
+  std::uint32_t owner = 0;
+  std::uint64_t offset = 0;  ///< From the segment's start.
+  std::uint64_t size = 0;
+};
+
+/// The work ring's only message. Followed by the parameters (one text, itself of names and values
+/// as texts) and the inputs.
+struct Invoke {
+  Ticket ticket = 0;
+  RequestId request;
+  std::uint64_t serial = 0;
+  std::uint64_t hop = 0;
+  std::uint32_t function = 0;
+  std::uint32_t attempt = 0;
+  std::uint32_t hop_budget = 0;
+  std::uint32_t input_count = 0;
+};
+
+/// Starts each record. A question has one answer, which the executor waits for.
+enum class Record : std::uint32_t {
+  ready,
+  commit,   ///< `Ending`, calls, `BufferEntry`s.
+  failure,  ///< `Ending`, then the cause as text.
+  release,  ///< `Release`.
+  lease,    ///< Asks with a size; `Granted` answers.
+  get,      ///< Asks with a bucket's index and a key; an object answers.
+  load,     ///< Asks with a bucket's name and a key; an object answers.
+  segment,  ///< Asks with a `SegmentId`; `SegmentInfo` answers, and the socket has its file.
+};
+
+struct Ending {
+  Duration started{};  ///< Uptimes.
+  Duration ended{};
+  std::uint64_t kept_from = 0;  ///< All leases end here, but for `kept_lease` from this offset on.
+  LeaseId kept_lease = 0;
+  std::uint32_t buffer_count = 0;
+  std::uint32_t continued_with = none;  ///< The function that the executor runs next, in place.
+  std::uint32_t fatal = 0;
+};
+
+enum class Verb : std::uint32_t {
+  send,     ///< Followed by an object, as are the next two.
+  persist,
+  reply,
+  expect,  ///< Followed by `Expect`.
+};
+
+struct Call {
+  Verb verb = Verb::send;
+  std::uint32_t bucket = 0;
+};
+
+/// Followed by the group and the keys as texts, where it has them.
+struct Expect {
+  std::uint64_t count = 0;
+  std::uint32_t has_group = 0;
+  std::uint32_t has_keys = 0;
+};
+
+/// In the order of their creation. One that was not sent has size 0.
+struct BufferEntry {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+  std::uint64_t lease = 0;
+};
+
+/// Hands back the end of a lease early.
+struct Release {
+  std::uint64_t lease = 0;
+  std::uint64_t from = 0;
+};
+
+/// Starts each answer.
+enum class Answer : std::uint32_t {
+  given,
+  absent,
+  refused,  ///< Followed by the reason as text.
+};
+
+struct Granted {
+  LeaseId lease = 0;
+  SegmentId segment{};
+  Extent extent;
+};
+
+struct SegmentInfo {
+  std::uint64_t size = 0;
+  SegmentKind kind{};
+  std::uint32_t unused = 0;
+};
+
+/// Appends a struct to anything with `append(data, size)`.
+template <class Out, class T>
+void put(Out& out, const T& value) {
+  static_assert(std::has_unique_object_representations_v<T>, "padding would leak memory");
+  out.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+template <class Out>
+void put_text(Out& out, std::string_view text) {
+  put(out, static_cast<std::uint32_t>(text.size()));
+  out.append(text.data(), text.size());
+}
+
+struct ObjectView {
+  ObjectHead head;
+  std::string_view key;
+  std::string_view group;
+  std::string_view bytes;  ///< For `Place::here`.
+};
+
+/// Sets the sizes of key and group.
+template <class Out>
+void put_object(Out& out, ObjectView object) {
+  object.head.key_size = static_cast<std::uint32_t>(object.key.size());
+  object.head.group_size = static_cast<std::uint32_t>(object.group.size());
+  put(out, object.head);
+  if (!object.key.empty()) out.append(object.key.data(), object.key.size());
+  if (!object.group.empty()) out.append(object.group.data(), object.group.size());
+  if (!object.bytes.empty()) out.append(object.bytes.data(), object.bytes.size());
+}
+
+/// Reads a message. Throws `ProtocolError` at its end.
+class Reader {
+ public:
+  explicit Reader(std::string_view message) : rest_{message} {}
+
+  [[nodiscard]] std::size_t left() const { return rest_.size(); }
+
+  std::string_view bytes(std::uint64_t size) {
+    need(size);
+    const std::string_view taken = rest_.substr(0, size);
+    rest_.remove_prefix(size);
+    return taken;
+  }
+
+  /// Takes the message's last bytes.
+  std::string_view tail(std::uint64_t size) {
+    need(size);
+    const std::string_view taken = rest_.substr(rest_.size() - size);
+    rest_.remove_suffix(size);
+    return taken;
+  }
+
+  template <class T>
+  T get() {
+    T value;
+    std::memcpy(&value, bytes(sizeof value).data(), sizeof value);
+    return value;
+  }
+
+  std::string_view text() { return bytes(get<std::uint32_t>()); }
+
+  ObjectView object() {
+    const auto head = get<ObjectHead>();
+    return {head, bytes(head.key_size), bytes(head.group_size),
+            bytes(head.place == Place::here ? head.size : 0)};
+  }
+
+ private:
+  void need(std::uint64_t size) const {
+    if (size > rest_.size()) throw ProtocolError{"a record is cut short"};
+  }
+
+  std::string_view rest_;
+};
+
+}  // namespace sakia::impl::wire

@@ -1,0 +1,126 @@
+#include "executor/zygote.hpp"
+
+#include "core/text.hpp"
+#include "executor/code.hpp"
+#include "executor/executor.hpp"
+#include "executor/packet.hpp"
+#include "executor/processes.hpp"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <map>
+
+namespace sakia::impl {
+namespace {
+
+class Zygote {
+ public:
+  Zygote(int socket, const Setup& setup, const Code& code, const sigset_t& child_signal)
+      : socket_{socket},
+        setup_{setup},
+        code_{code},
+        child_signal_{child_signal},
+        deaths_{checked_fd(::signalfd(-1, &child_signal, SFD_CLOEXEC), "cannot watch children")} {}
+
+  /// Returns when the node has gone.
+  void serve() {
+    for (;;) {
+      std::array<pollfd, 2> events{{{socket_, POLLIN, 0}, {deaths_.get(), POLLIN, 0}}};
+      ::poll(events.data(), events.size(), -1);
+      if (events[1].revents != 0) reap();
+      if (events[0].revents == 0) continue;
+      auto request = receive_packet(socket_);
+      if (!request) return;
+      spawn(*request);
+    }
+  }
+
+ private:
+  void spawn(Packet& request) {
+    try {
+      if (request.fds.size() != 3) throw Error{"too many open files"};
+      const pid_t pid = fork_bound();
+      if (pid < 0) throw_errno("cannot fork");
+      if (pid == 0) become_executor(request.fds);
+      executors_[pid] = request.executor;
+      send_packet(socket_, {Packet::Kind::spawned, request.executor}, {open_process(pid).get()});
+    } catch (const Error& error) {
+      send_packet(socket_, {Packet::Kind::ended, request.executor, error.what()});
+    }
+  }
+
+  [[noreturn]] void become_executor(std::vector<Fd>& fds) {
+    ::close(socket_);
+    deaths_ = Fd{};
+    ::setsid();
+    ::prctl(PR_SET_NAME, "sakia-executor");
+    ::pthread_sigmask(SIG_UNBLOCK, &child_signal_, nullptr);
+    run_executor(setup_, code_, {std::move(fds[0]), std::move(fds[1]), std::move(fds[2])});
+  }
+
+  void reap() {
+    signalfd_siginfo signal{};
+    if (::read(deaths_.get(), &signal, sizeof signal) < 0) return;
+    int status = 0;
+    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+      std::erase(from_initialiser_, pid);
+      const auto executor = executors_.extract(pid);
+      if (!executor) continue;
+      kill_children([this](pid_t child) { return is_stray(child); });
+      send_packet(socket_, {Packet::Kind::ended, executor.mapped(), describe_end(status)});
+    }
+  }
+
+  /// Each executor leads a session, which tells whose an adopted orphan is.
+  [[nodiscard]] bool is_stray(pid_t child) const {
+    return !executors_.contains(child) && !executors_.contains(::getsid(child)) &&
+           std::count(from_initialiser_.begin(), from_initialiser_.end(), child) == 0;
+  }
+
+  int socket_;
+  const Setup& setup_;
+  const Code& code_;
+  sigset_t child_signal_;
+  Fd deaths_;
+  std::vector<pid_t> from_initialiser_ = children();
+  std::map<pid_t, ExecutorId> executors_;
+};
+
+}  // namespace
+
+void run_zygote(int socket, const Setup& setup, const sakia_module* own_functions) {
+  try {
+    ::prctl(PR_SET_NAME, "sakia-zygote");
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    // Before any user code runs, so that threads which it starts leave the signal to us.
+    sigset_t child_signal;
+    ::sigemptyset(&child_signal);
+    ::sigaddset(&child_signal, SIGCHLD);
+    ::pthread_sigmask(SIG_BLOCK, &child_signal, nullptr);
+    if (!setup.folder.empty() && ::chdir(setup.folder.c_str()) != 0) {
+      throw_errno("cannot enter " + quote(setup.folder));
+    }
+
+    const Code code{setup, own_functions};
+    if (!setup.only_check) code.initialise();
+    std::fflush(nullptr);
+    std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, children would end unnoticed.
+    Zygote zygote{socket, setup, code, child_signal};
+    send_packet(socket, {Packet::Kind::loaded});
+    zygote.serve();
+  } catch (const std::exception& error) {
+    send_packet(socket, {.kind = Packet::Kind::refused, .text = error.what()});
+  }
+  ::_exit(0);
+}
+
+}  // namespace sakia::impl
