@@ -1,0 +1,103 @@
+#include "buckets/trigger_host.hpp"
+
+#include "core/text.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+
+void TriggerHost::give(ObjectPtr object, Time now) {
+  now_ = now;
+  closed_ = false;
+  const ObjectRef& ref = object->ref();
+  const bool is_newest = slots_.empty() || slots_.back().id < ref.id;
+  // One that was held back for older requests arrives out of order.
+  const auto before = [&](const Slot& slot) { return slot.id < ref.id; };
+  const auto at =
+      is_newest ? slots_.end() : std::partition_point(slots_.begin(), slots_.end(), before);
+  first_ = std::min<std::size_t>(first_, at - slots_.begin());
+  slots_.insert(at, {ref.id, object});
+  ++held_count_;
+  trigger_->on_object(ref, *this);
+}
+
+void TriggerHost::ring(Time now) {
+  now_ = now;
+  timer_ = never;
+  trigger_->on_timer(*this);
+}
+
+void TriggerHost::close(Time now) {
+  now_ = now;
+  closed_ = true;
+  trigger_->on_close(*this);
+}
+
+std::vector<ObjectPtr> TriggerHost::held() const {
+  std::vector<ObjectPtr> objects;
+  for (const Slot& slot : slots_) {
+    if (slot.object) objects.push_back(slot.object);
+  }
+  return objects;
+}
+
+std::vector<TriggerHost::Slot>::iterator TriggerHost::position(ObjectId object) {
+  const auto first = slots_.begin() + static_cast<std::ptrdiff_t>(first_);
+  if (first == slots_.end() || first->id >= object) return first;
+  return std::partition_point(first, slots_.end(), [&](const Slot& s) { return s.id < object; });
+}
+
+const ObjectPtr& TriggerHost::find(ObjectId object) {
+  const auto slot = position(object);
+  if (slot == slots_.end() || slot->id != object || !slot->object) {
+    throw Error{"it named an object that it does not hold"};
+  }
+  return slot->object;
+}
+
+ObjectPtr TriggerHost::take(ObjectId object) {
+  const auto slot = position(object);
+  if (slot == slots_.end() || slot->id != object || !slot->object) return nullptr;
+  ObjectPtr taken = std::move(slot->object);
+  --held_count_;
+  if (held_count_ * 2 < slots_.size()) {
+    std::erase_if(slots_, [](const Slot& s) { return !s.object; });
+    first_ = 0;
+  }
+  while (first_ < slots_.size() && !slots_[first_].object) ++first_;
+  return taken;
+}
+
+void TriggerHost::fire(std::span<const ObjectId> objects, const FireOptions& options) {
+  std::vector<ObjectPtr> inputs;
+  inputs.reserve(objects.size());
+  for (const ObjectId object : objects) inputs.push_back(find(object));
+  if (!options.keep) {
+    for (const ObjectId object : objects) take(object);
+  }
+  effects_.firings.push_back({index_, std::move(inputs), options.params});
+}
+
+void TriggerHost::drop(ObjectId object) {
+  find(object);
+  take(object);
+}
+
+void TriggerHost::divert(ObjectId object) {
+  effects_.diverted.push_back(find(object));
+  take(object);
+}
+
+std::string TriggerHost::describe_wait() const {
+  const std::string need = trigger_->waiting_for();
+  if (!need.empty()) return "waits for " + need;
+  return "still holds " + std::to_string(held_count_) + (held_count_ == 1 ? " object" : " objects");
+}
+
+std::string describe_trigger(const Plan& plan, TriggerIndex trigger) {
+  const TriggerPlan& described = plan.triggers[trigger];
+  return "the " + described.kind + " trigger on bucket " +
+         quote(plan.buckets[described.bucket].name);
+}
+
+}  // namespace sakia::impl
