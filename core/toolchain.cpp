@@ -176,7 +176,7 @@ BuildStep Toolchain::compile(const fs::path& source) const {
 BuildStep Toolchain::link(const std::vector<fs::path>& objects) const {
   BuildStep step{BuildStep::Kind::link, "link the app " + quote(app_.name), driver_};
   Words& words = step.arguments;
-  append(words, {"-shared"});
+  append(words, {"-shared", "-Wl,-z,defs"});
   words.insert(words.end(), objects.begin(), objects.end());
   append(words, app_.compiler_flags);
   for (const std::string& library : app_.link_libraries) {

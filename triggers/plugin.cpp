@@ -15,6 +15,7 @@ namespace {
 
 std::filesystem::path library_of(const std::filesystem::path& source) {
   AppSpec spec{.name = source.stem(), .folder = source.parent_path(), .sources = {source}};
+  spec.compiler_flags = {"-Wl,-z,undefs"};  // It finds Sakia and CAF in the program that loads it.
   spec.functions.push_back({.name = "plug-in"});
   compile_sources(spec);
   return spec.functions.front().libraries.at(0);
