@@ -1,0 +1,14 @@
+if(NOT TARGET sakia::sakia)
+  return()
+endif()
+find_package(CLI11 REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(sakia_cli ${sources})
+set_target_properties(sakia_cli PROPERTIES OUTPUT_NAME sakia)
+target_link_libraries(sakia_cli PRIVATE sakia::sakia sakia_executor sakia_triggers CLI11::CLI11)
+# Its own copies of the library's code must not take the place of those in libsakia.so.
+target_link_options(sakia_cli PRIVATE LINKER:--exclude-libs=ALL)
+set_source_files_properties(arguments.cpp PROPERTIES
+  COMPILE_DEFINITIONS SAKIA_VERSION="${PROJECT_VERSION}"
+  COMPILE_OPTIONS -O1)  # CLI11 compiles much faster so, and runs once.

@@ -28,6 +28,9 @@ inline constexpr std::size_t name_size = kib;  ///< Of an app, a function and a 
 inline constexpr std::size_t functions = 20'000;
 inline constexpr std::size_t buckets = 50'000;
 inline constexpr std::uint64_t manifest_size = 64 * mib;
+inline constexpr std::uint64_t line_size =
+    64 * mib;                                      ///< For `run --stream`; also of all in flight.
+inline constexpr std::size_t stream_lines = 2048;  ///< In flight or unprinted; then reading waits.
 /// Of compiled apps. Past it, those that were not used for longest go.
 inline constexpr std::uint64_t compile_cache_size = gib;
 inline constexpr std::uint64_t trace_size = 256 * mib;  ///< Later attempts are left out.

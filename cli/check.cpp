@@ -1,0 +1,38 @@
+#include "executor/check.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/progress.hpp"
+#include "core/compiler.hpp"
+#include "core/log.hpp"
+#include "core/manifest.hpp"
+#include "core/plan.hpp"
+#include "core/text.hpp"
+#include "triggers/registry.hpp"
+
+namespace sakia::impl {
+namespace {
+
+std::string counted(std::size_t count, const std::string& thing) {
+  return std::to_string(count) + " " + thing + (count == 1 ? "" : "s");
+}
+
+}  // namespace
+
+ExitStatus execute(const CheckCommand& command) {
+  const Progress progress{[] { return "compiling"; }};
+  AppSpec spec = read_manifest(command.app);
+  TriggerRegistry triggers;
+  for (const auto& plugin : command.plugins) triggers.load_plugin(plugin);
+  // A wrong graph is reported before the compiler's seconds are spent.
+  for (const auto& warning : make_plan(spec, triggers).warnings) log(LogLevel::warn, warning);
+  compile_sources(spec);
+  const Plan plan = make_plan(std::move(spec), triggers);
+  check_code(plan);
+  console().print(printable(plan.spec.name) +
+                  " is valid: " + counted(plan.functions.size(), "function") + ", " +
+                  counted(plan.buckets.size(), "bucket") + ", " +
+                  counted(plan.spec.triggers.size(), "trigger") + "\n");
+  return ExitStatus::success;
+}
+
+}  // namespace sakia::impl

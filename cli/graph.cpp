@@ -1,0 +1,42 @@
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/drawing.hpp"
+#include "core/manifest.hpp"
+#include "triggers/registry.hpp"
+
+namespace sakia::impl {
+namespace {
+
+/// Takes custom triggers as they are written, so that drawing them needs no plug-in.
+class TrustingRegistry final : public TriggerRegistry {
+ public:
+  using TriggerRegistry::resolve;
+
+  [[nodiscard]] TriggerType resolve(const TriggerSpec& spec) const override {
+    if (spec.kind != "custom") return TriggerRegistry::resolve(spec);
+    TriggerType type;
+    const auto late = spec.settings.values.find("late");
+    if (late != spec.settings.values.end()) {
+      if (const auto* name = std::get_if<std::string>(&late->second)) type.late_bucket = *name;
+    }
+    return type;
+  }
+};
+
+Plan plan_of(const GraphCommand& command) {
+  AppSpec spec = read_manifest(command.app);
+  if (command.plugins.empty()) return make_plan(std::move(spec), TrustingRegistry{});
+  TriggerRegistry triggers;
+  for (const auto& plugin : command.plugins) triggers.load_plugin(plugin);
+  return make_plan(std::move(spec), triggers);
+}
+
+}  // namespace
+
+ExitStatus execute(const GraphCommand& command) {
+  const Plan plan = plan_of(command);
+  console().print(command.format == GraphCommand::Format::dot ? to_dot(plan) : to_mermaid(plan));
+  return ExitStatus::success;
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,151 @@
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/early_exit.hpp"
+#include "cli/line_splitter.hpp"
+#include "cli/printer.hpp"
+#include "cli/progress.hpp"
+#include "core/limits.hpp"
+#include "core/units.hpp"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <mutex>
+#include <optional>
+#include <system_error>
+#include <utility>
+
+namespace sakia::impl {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::string describe(const Status& status) {
+  std::string text = std::to_string(status.invocations_done) + " done, " +
+                     std::to_string(status.invocations_running) + " running, " +
+                     std::to_string(status.invocations_queued) + " queued";
+  if (status.failed_attempts > 0) text += ", " + std::to_string(status.failed_attempts) + " failed";
+  text += "; store " + format_size(status.used_bytes);
+  if (status.spilled_bytes > 0) text += ", disk " + format_size(status.spilled_bytes);
+  return text;
+}
+
+Printer::Options printing_for(const RunCommand& command) {
+  const std::uint64_t store = command.runtime.store_size;
+  return {.hold_firings = !command.stream,
+          .most_bytes = store == 0 ? limits::line_size : std::min(limits::line_size, store / 4),
+          .on_broken_output = [](const Error& error) {
+            console().report(error.what());
+            exit_early(ExitStatus::failure);
+          }};
+}
+
+/// Hands standard input to `lines` as it arrives.
+void read_standard_input(LineSplitter& lines) {
+  std::string part(64 * limits::kib, '\0');
+  while (const ssize_t size = ::read(STDIN_FILENO, part.data(), part.size())) {
+    if (size > 0) {
+      lines.add({part.data(), static_cast<std::size_t>(size)});
+    } else if (errno == EAGAIN) {
+      pollfd readable{.fd = STDIN_FILENO, .events = POLLIN};
+      ::poll(&readable, 1, -1);
+    } else if (errno != EINTR) {
+      throw UsageError{"cannot read standard input: " + std::generic_category().message(errno)};
+    }
+  }
+  lines.finish();
+}
+
+class Run {
+ public:
+  explicit Run(RunCommand command)
+      : command_{std::move(command)}, printer_{printing_for(command_)}, app_{load()} {}
+
+  ExitStatus finish() {
+    std::optional<Progress> progress;
+    const bool typed = command_.reads_standard_input && ::isatty(STDIN_FILENO) != 0;
+    if (!typed) progress.emplace([this] { return describe(status()); });
+
+    // Until a call has read its inputs the runtime cannot be stopped, and has nothing to trace.
+    if (!command_.stream) call_once();
+    std::optional<LastWork> complete_trace;
+    if (!command_.runtime.trace_file.empty()) complete_trace.emplace([this] { abandon(); });
+    if (command_.stream) call_for_each_line();
+
+    const auto start = Clock::now();
+    const std::optional<Duration> timeout = command_.call.timeout;
+    app_.drain(timeout);
+    const bool late = timeout && Clock::now() - start >= *timeout;
+    printer_.finish();
+    if (late && printer_.failures() == 0) {
+      throw Error{"open batches and windows were not done after " + format_duration(*timeout) +
+                  "; raise --timeout"};
+    }
+    return printer_.failures() == 0 ? ExitStatus::success : ExitStatus::failure;
+  }
+
+ private:
+  App load() {
+    const Progress progress{[] { return "compiling and loading"; }};
+    runtime_.emplace(command_.runtime);
+    return runtime_->load(
+        command_.app, {.on_firing = [this](const Result& ended) { printer_.add_firing(ended); }});
+  }
+
+  void call_once() {
+    command_.call.on_result = [this](const Result& result) { printer_.add({}, result); };
+    printer_.admit({});
+    app_.call(command_.inputs, command_.call);
+  }
+
+  void call_for_each_line() {
+    LineSplitter lines{limits::line_size, [this](const Line& line) { call_for(line); }};
+    read_standard_input(lines);
+  }
+
+  void call_for(const Line& line) {
+    const Printer::Ticket ticket{line.number, line.text.size()};
+    printer_.admit(ticket);
+    if (line.too_long) {
+      return printer_.fail(ticket, "it is longer than the limit of " +
+                                       format_size(limits::line_size) + "; use --input for it");
+    }
+    command_.call.on_result = [this, ticket](const Result& ended) { printer_.add(ticket, ended); };
+    try {
+      app_.call(Input::view(line.text), command_.call);
+    } catch (const UsageError&) {
+      throw;  // It would be the same for every line.
+    } catch (const Error& error) {
+      printer_.fail(ticket, error.what());
+    }
+  }
+
+  Status status() {
+    const std::lock_guard lock{runtime_mutex_};
+    return runtime_ ? runtime_->status() : Status{};
+  }
+
+  /// From another thread: ends all requests, and then the runtime, which completes its trace.
+  void abandon() {
+    app_.drain(Duration::zero());
+    const std::lock_guard lock{runtime_mutex_};
+    runtime_.reset();
+  }
+
+  RunCommand command_;
+  Printer printer_;           ///< Outlives the runtime, whose handlers use it.
+  std::mutex runtime_mutex_;  ///< Guards `runtime_` once the app is loaded.
+  std::optional<Runtime> runtime_;
+  App app_;
+};
+
+}  // namespace
+
+ExitStatus execute(RunCommand command) {
+  exit_early_on_signals();
+  return Run{std::move(command)}.finish();
+}
+
+}  // namespace sakia::impl
