@@ -1,0 +1,303 @@
+// What Sakia keeps on disk: persisted objects, and compiled code.
+#include <sakia/error.hpp>
+#include "buckets/durable_store.hpp"
+#include "buckets/sqlite.hpp"
+#include "core/build_cache.hpp"
+#include "core/file.hpp"
+#include "core/ids.hpp"
+#include "core/limits.hpp"
+#include "core/subprocess.hpp"
+
+#include <gmock/gmock.h>
+#include <sqlite3.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <random>
+#include <thread>
+
+namespace sakia::impl {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::literals;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+class InFolder : public testing::Test {
+ protected:
+  InFolder() { fs::create_directory(folder); }
+  ~InFolder() override { fs::remove_all(folder); }
+
+  const fs::path folder = testing::TempDir() + "sakia test?" + std::to_string(random_origin());
+};
+
+class SqliteStore : public InFolder {
+ protected:
+  static void put(DurableStore& store, std::string_view key, std::string_view bytes) {
+    store.put(std::vector<DurableStore::Write>{{{"app", "bucket", key}, {}, bytes}});
+  }
+
+  std::optional<std::string> get(DurableStore& store, std::string_view key) {
+    std::string bytes;
+    details = store.get({"app", "bucket", key}, [&](std::uint64_t size) {
+      bytes.resize(size);
+      return std::span{bytes};
+    });
+    return details ? std::optional{std::move(bytes)} : std::nullopt;
+  }
+
+  void execute(const std::string& sql) const { sqlite::Database{file, 1s}.execute(sql.c_str()); }
+
+  void expect_refusal(const char* reason) const {
+    const std::string before = read_file(file);
+    EXPECT_THAT([&] { open_sqlite_store(folder); }, ThrowsMessage<Error>(HasSubstr(reason)));
+    EXPECT_EQ(read_file(file), before);
+  }
+
+  /// Runs `work` in a child process, which exits with 0 unless it throws.
+  static pid_t start(const std::function<void()>& work) {
+    const pid_t child = ::fork();
+    if (child != 0) return child;
+    try {
+      work();
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "%s\n", error.what());
+      ::_exit(1);
+    }
+    ::_exit(0);
+  }
+
+  static int status_of(pid_t child) {
+    int status = -1;
+    ::waitpid(child, &status, 0);
+    return status;
+  }
+
+  const fs::path file = folder / "objects.sqlite";
+  std::optional<DurableStore::Details> details;
+};
+
+TEST_F(SqliteStore, KeepsTheLatestOfEachNameAcrossRuns) {
+  const fs::path nested = folder / "not" / "yet";
+  open_sqlite_store(nested)->put(std::vector<DurableStore::Write>{
+      {{"app", "bucket", "k"}, {"old", Time{1s}}, "first, and longer"},
+      {{"app", "bucket", "k"}, {"g\0h"s, Time{-5ns}}, "second"},
+      {{"app", "bucket", "k\0'; --"sv}, {}, "\0\xff"sv},
+      {{"app", "bucket", {}}, {}, {}},
+      {{"other", "bucket", "k"}, {}, "of another app"},
+      {{"app", "other", "k"}, {}, "of another bucket"}});
+  const auto store = open_sqlite_store(nested);
+  ASSERT_EQ(get(*store, "k"), "second");
+  EXPECT_EQ(details->group, "g\0h"s);
+  EXPECT_EQ(details->event_time, Time{-5ns});
+  ASSERT_EQ(get(*store, "k\0'; --"sv), "\0\xff"s);
+  EXPECT_EQ(details->event_time, std::nullopt);
+  EXPECT_EQ(get(*store, ""), "");
+  EXPECT_EQ(get(*store, "K"), std::nullopt);
+  EXPECT_EQ(fs::status(nested).permissions(), fs::perms::owner_all);
+}
+
+TEST_F(SqliteStore, KeepsSizesAroundAChunk) {
+  std::string bytes(2 * limits::mib + 1, '\0');
+  std::ranges::generate(bytes, std::mt19937{3});
+  const auto store = open_sqlite_store(folder);
+  for (const auto size : {bytes.size(), limits::mib, limits::mib - 1, limits::mib + 1}) {
+    put(*store, "k", bytes.substr(0, size));
+    EXPECT_TRUE(get(*store, "k") == bytes.substr(0, size)) << size;
+  }
+}
+
+#ifndef __SANITIZE_ADDRESS__  // It takes long there, and shows nothing new.
+TEST_F(SqliteStore, KeepsMoreThanSqliteCanInLittleMemory) {
+  std::string bytes(1'001'000'000, '.');
+  for (std::size_t at = 0; at < bytes.size(); at += 99'991) bytes[at] = static_cast<char>(at);
+  const auto store = open_sqlite_store(folder);
+  sqlite3_memory_highwater(1);
+  put(*store, "large", bytes);
+  EXPECT_TRUE(get(*store, "large") == bytes);
+  EXPECT_THAT(sqlite3_memory_highwater(0),
+              testing::AllOf(testing::Gt(limits::mib), testing::Lt(16 * limits::mib)));
+}
+#endif
+
+TEST_F(SqliteStore, ReadsVersion1) {
+  execute(read_file(SAKIA_SOURCE_DIR "/tests/core/objects-version-1.sql"));
+  const auto store = open_sqlite_store(folder);
+  ASSERT_EQ(get(*store, "\0\xff"sv), "hello world");
+  EXPECT_EQ(details->group, "group");
+  EXPECT_EQ(details->event_time, Time{1500ms});
+  EXPECT_EQ(get(*store, ""), "");
+  put(*store, "", "new");
+  EXPECT_EQ(get(*store, ""), "new");
+}
+
+TEST_F(SqliteStore, LeavesAloneWhatItCannotRead) {
+  open_sqlite_store(folder);
+  execute("PRAGMA user_version = 2");
+  expect_refusal("has version 2, and this Sakia knows only version 1");
+  execute("PRAGMA application_id = 0; PRAGMA journal_mode = DELETE");
+  expect_refusal("database of another program");
+  replace_file(file, std::string(5000, 'x'));
+  expect_refusal("not a database");
+  EXPECT_THAT([&] { open_sqlite_store(file / "x"); },
+              ThrowsMessage<Error>(HasSubstr("--data-dir")));
+}
+
+TEST_F(SqliteStore, ReportsMissingBytesAndGoesOn) {
+  const auto store = open_sqlite_store(folder);
+  put(*store, "k", std::string(3 * limits::mib, 'x'));
+  execute("DELETE FROM chunks WHERE position = 1048576");
+  EXPECT_THAT([&] { get(*store, "k"); }, ThrowsMessage<Error>(HasSubstr("damaged")));
+  const auto no_room = [](std::uint64_t) -> std::span<char> { throw Fatal{"store full"}; };
+  EXPECT_THROW(store->get({"app", "bucket", "k"}, no_room), Fatal);
+  put(*store, "k", "mended");
+  EXPECT_EQ(get(*store, "k"), "mended");
+}
+
+TEST_F(SqliteStore, AWriteThatDoesNotFitLeavesNothing) {
+  const pid_t child = start([&] {
+    std::signal(SIGXFSZ, SIG_IGN);
+    const rlimit small{limits::mib, limits::mib};
+    ::setrlimit(RLIMIT_FSIZE, &small);
+    const auto store = open_sqlite_store(folder);
+    const std::string large(8 * limits::mib, 'x');
+    try {
+      store->put(std::vector<DurableStore::Write>{{{"app", "bucket", "small"}, {}, "x"},
+                                                  {{"app", "bucket", "large"}, {}, large}});
+    } catch (const Error&) {
+      put(*store, "after the failure", "x");
+    }
+  });
+  ASSERT_EQ(status_of(child), 0);
+  const auto store = open_sqlite_store(folder);
+  EXPECT_EQ(get(*store, "small"), std::nullopt);
+  EXPECT_EQ(get(*store, "after the failure"), "x");
+}
+
+TEST_F(SqliteStore, ProcessesMakeAndShareOneFile) {
+  std::vector<pid_t> children;
+  for (const char mark : "abcd"sv) {
+    children.push_back(start([&] {
+      const auto store = open_sqlite_store(folder);
+      for (int round = 0; round < 5; ++round) {
+        put(*store, std::string{mark} + std::to_string(round), "own");
+        put(*store, "shared", std::string(limits::mib + mark, mark));
+        const std::string seen = get(*store, "shared").value();
+        if (seen != std::string(limits::mib + seen[0], seen[0])) throw Error{"a torn object"};
+      }
+    }));
+  }
+  for (const pid_t child : children) EXPECT_EQ(status_of(child), 0);
+  EXPECT_EQ((sqlite::Database{file, 1s}.number("SELECT count(*) FROM objects")), 4 * 5 + 1);
+}
+
+TEST_F(SqliteStore, AKilledWriterLeavesWholeBatches) {
+  for (int round = 0; round < 5; ++round) {
+    const fs::path first_done = folder / std::to_string(round);
+    const pid_t child = start([&] {
+      const auto store = open_sqlite_store(folder);
+      for (char mark = 0;; mark = static_cast<char>((mark + 1) % 100)) {
+        const std::string bytes(2 * limits::mib, mark);
+        store->put(std::vector<DurableStore::Write>{{{"app", "bucket", "a"}, {}, bytes},
+                                                    {{"app", "bucket", "b"}, {}, bytes}});
+        fs::create_directory(first_done);
+      }
+    });
+    for (int waits = 0; waits < 60'000 && !fs::exists(first_done); ++waits) ::usleep(1000);
+    std::this_thread::sleep_for(round * 3ms);
+    ::kill(child, SIGKILL);
+    ASSERT_EQ(status_of(child), SIGKILL);
+    const auto store = open_sqlite_store(folder);
+    EXPECT_TRUE(get(*store, "a").value() == get(*store, "b"));
+  }
+}
+
+class Cache : public InFolder {
+ protected:
+  /// Keeps a product that was made from the file "input" as it is now.
+  fs::path keep(const std::string& key, const std::string& product) {
+    const BuildCache::Claim claim = cache.claim(key);
+    replace_file(claim.scratch() / "code.so", product);
+    const std::vector<Fingerprint> inputs{{"input"}};
+    return claim.keep(claim.scratch() / "code.so", Inspector{folder}.refresh(inputs));
+  }
+
+  std::optional<fs::path> find(const std::string& key) {
+    Inspector inspector{folder};
+    return cache.find(key, inspector);
+  }
+
+  static void age(const fs::path& path, Duration by) {
+    fs::last_write_time(path, fs::file_time_type::clock::now() - by);
+  }
+
+  BuildCache cache{folder / "cache"};
+};
+
+TEST_F(Cache, KeepsTheLastEightStatesOfTheInputs) {
+  for (int state = 0; state < 10; ++state) {
+    replace_file(folder / "input", std::to_string(state));
+    EXPECT_EQ(find("key"), std::nullopt);
+    age(keep("key", "of " + std::to_string(state)) += ".inputs", (10 - state) * 1min);
+  }
+  for (int state = 0; state < 10; ++state) {
+    replace_file(folder / "input", std::to_string(state));
+    const auto found = find("key");
+    EXPECT_EQ(found ? read_file(*found) : "", state < 2 ? "" : "of " + std::to_string(state));
+  }
+}
+
+TEST_F(Cache, ADamagedProductOrRecordCountsAsAbsent) {
+  replace_file(folder / "input", "x");
+  for (const char* suffix : {"", ".inputs"}) {
+    const fs::path product = keep("key", "whole");
+    ASSERT_EQ(find("key"), product);
+    const fs::path damaged = product.string() + suffix;
+    fs::resize_file(damaged, fs::file_size(damaged) / 2);
+    EXPECT_EQ(find("key"), std::nullopt);
+  }
+}
+
+TEST_F(Cache, TrimsWhatWasUnusedForLongest) {
+  replace_file(folder / "input", "x");
+  const auto entry_aged = [&](const char* key, Duration by) {
+    fs::path entry = keep(key, std::string(limits::mib, 'x')).parent_path();
+    age(entry, by);
+    return entry;
+  };
+  const std::array entries{entry_aged("oldest", 4h), entry_aged("claimed", 5h),
+                           entry_aged("older", 2h), entry_aged("found", 6h)};
+  const auto left = [&] {
+    std::string keys;
+    for (const fs::path& entry : entries) keys += fs::exists(entry) ? entry.filename() += " " : "";
+    return keys;
+  };
+  const BuildCache::Claim claim = cache.claim("claimed");
+  age(entries[1], 5h);
+  ASSERT_TRUE(find("found"));
+  cache.trim(5 * limits::mib / 2);
+  EXPECT_EQ(left(), "claimed older found ");
+  cache.trim(0);
+  EXPECT_EQ(left(), "claimed found ");
+}
+
+using Subprocess = InFolder;
+
+TEST_F(Subprocess, EndsAtItsTimeLimit) {
+  EXPECT_EQ(run_command({{"/bin/sleep", "600"}, folder, folder, 50ms}).failure,
+            "did not end within 50ms");
+}
+
+TEST_F(Subprocess, CutsEndlessOutput) {
+  const auto result =
+      run_command({{"/usr/bin/head", "-c", "5000000", "/dev/zero"}, folder, folder, 1min});
+  EXPECT_EQ(result.failure, "");
+  EXPECT_LT(result.output.size(), limits::mib + 8 * limits::kib);
+  EXPECT_TRUE(result.output.ends_with("[the rest is left out]\n"));
+}
+
+}  // namespace
+}  // namespace sakia::impl
