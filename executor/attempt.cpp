@@ -159,7 +159,7 @@ void Attempt::discard(std::uint64_t handle) {
 }
 
 BucketIndex Attempt::declared(std::string_view bucket) const {
-  const auto& sends = setup_.functions[function()].sends;
+  const auto& sends = setup_.functions[function()].sends_by_name;
   const auto found = std::partition_point(sends.begin(), sends.end(), [&](BucketIndex index) {
     return setup_.buckets[index].name < bucket;
   });

@@ -12,7 +12,7 @@ namespace {
 auto fields(Route& r) { return std::tie(r.only_key, r.run); }
 auto fields(BucketSetup& b) { return std::tie(b.name, b.has_triggers, b.hears_expect, b.routes); }
 auto fields(FunctionSetup& f) {
-  return std::tie(f.name, f.symbol, f.origin, f.libraries, f.sends, f.continues_from,
+  return std::tie(f.name, f.symbol, f.origin, f.libraries, f.sends, f.sends_by_name, f.continues_from,
                   f.continues_into);
 }
 auto fields(Setup& s) {
@@ -44,9 +44,10 @@ FunctionSetup make_function(const Plan& plan, const FunctionPlan& function) {
       .origin = spec.origin.at("source"),
       .libraries = {spec.libraries.begin(), spec.libraries.end()},
       .sends = function.sends,
+      .sends_by_name = function.sends,
       .continues_from = function.watchers.empty(),
       .continues_into = function.watchers.empty() && !spec.side_effects && !spec.max_concurrency};
-  std::sort(made.sends.begin(), made.sends.end(), [&](BucketIndex a, BucketIndex b) {
+  std::sort(made.sends_by_name.begin(), made.sends_by_name.end(), [&](BucketIndex a, BucketIndex b) {
     return plan.buckets[a].name < plan.buckets[b].name;
   });
   return made;
@@ -73,6 +74,10 @@ struct msgpack::adaptor::convert<T> {
 };
 
 namespace sakia::impl {
+
+bool Setup::may_send(FunctionIndex from, BucketIndex bucket) const {
+  return std::binary_search(functions[from].sends.begin(), functions[from].sends.end(), bucket);
+}
 
 std::optional<FunctionIndex> Setup::continuation(FunctionIndex from, BucketIndex bucket,
                                                  std::string_view key) const {

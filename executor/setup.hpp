@@ -16,7 +16,8 @@ struct FunctionSetup {
   std::string symbol;
   std::string origin;  ///< "file:line: ", or "".
   std::vector<std::string> libraries;
-  std::vector<BucketIndex> sends;  ///< In the order of their names.
+  std::vector<BucketIndex> sends;  ///< Sorted.
+  std::vector<BucketIndex> sends_by_name;
   bool continues_from = false;     ///< Its attempts cannot lose, so a next one may follow at once.
   bool continues_into = false;     ///< It may start without the scheduler's leave.
 };
@@ -40,6 +41,8 @@ struct Setup {
   std::uint64_t slab_size = 0;
   std::vector<FunctionSetup> functions;
   std::vector<BucketSetup> buckets;
+
+  [[nodiscard]] bool may_send(FunctionIndex from, BucketIndex bucket) const;
 
   /// The function that an executor may run next, in place, when `from` has committed nothing but
   /// one object with this bucket and key.

@@ -49,8 +49,7 @@ struct Invoke {
   std::uint64_t hop = 0;
   std::uint32_t function = 0;
   std::uint32_t attempt = 0;
-  std::uint32_t hop_budget = 0;
-  std::uint32_t input_count = 0;
+  std::uint64_t hop_budget = 0;
 };
 
 /// Starts each record. A question has one answer, which the executor waits for.

@@ -1,0 +1,114 @@
+#pragma once
+
+#include "actors/loop_actor.hpp"
+#include "actors/protocol.hpp"
+#include "actors/user_bucket.hpp"
+#include "buckets/ledger.hpp"
+
+#include <map>
+#include <optional>
+
+namespace sakia::impl {
+
+/// An app's buckets: carries out what its `Ledger` decides, and supervises users' bucket actors.
+/// One actor has them all, so that a commit to several takes effect at once.
+class BucketsActorImpl final : public LoopActor<BucketsActor> {
+ public:
+  BucketsActorImpl(caf::actor_config& config, AppLinks links, CoordinatorActor coordinator)
+      : LoopActor{config, links.node->loop},
+        links_{std::move(links)},
+        coordinator_{std::move(coordinator)} {}
+
+  const char* name() const override { return "buckets"; }
+
+ private:
+  /// After so long with no request, the store's free pages go back to the system.
+  static constexpr Duration trim_delay = std::chrono::seconds{2};
+
+  behavior_type make_behavior() override {
+    ledger_.emplace(links_.app->plan, links_.app->store, random_origin());
+    set_down_handler([this](const caf::down_msg& down) { on_down(down); });
+    return {
+        [this](msg::Events& batch) {
+          ledger_->advance(loop().app_time());
+          for (Event& event : batch.events) {
+            if (std::holds_alternative<event::Persisted>(event)) --unwritten_;
+            ledger_->apply(std::move(event));
+          }
+          trim_at_ = ledger_->has_requests() ? never : loop().now() + trim_delay;
+        },
+        [this](const ExecutorLink::Get& get) {
+          return msg::Found{ledger_->find(get.request, get.bucket, get.key)};
+        },
+        [this](msg::Tick) {
+          ledger_->advance(loop().app_time());
+          if (trim_at_ > loop().now()) return;
+          trim_at_ = never;
+          links_.app->store->trim();
+        },
+    };
+  }
+
+  void on_alarm() override { tick(); }
+  bool has_work() const override { return unwritten_ > 0; }
+  Duration until_timer() const override {
+    const Time next = ledger_->next_timer();
+    return next == never ? Duration::max() : next - loop().app_time();
+  }
+
+  void flush() override {
+    LedgerOutbox& out = ledger_->out();
+    // Before the orders, so that a function which follows finds them with `load`.
+    if (!out.persists.empty()) {
+      unwritten_ += out.persists.size();
+      send(links_.archive, msg::Persists{links_.app, std::exchange(out.persists, {})});
+    }
+    if (!out.orders.empty()) {
+      send(links_.scheduler, msg::Orders{links_.incarnation, std::exchange(out.orders, {})});
+    }
+    for (Handoff& handoff : out.handoffs) user_bucket(handoff.trigger).deliver(std::move(handoff));
+    out.handoffs.clear();
+    for (const std::string& warning : out.warnings) log(LogLevel::warn, warning);
+    out.warnings.clear();
+    if (!out.news.empty()) {
+      send(coordinator_,
+           msg::NewsBatch{links_.incarnation, links_.app->id, std::exchange(out.news, {})});
+    }
+    alarm = std::min(loop().alarm_for(ledger_->next_timer()), trim_at_);
+  }
+
+  /// Started for its first object, so one that fails at once is not started over and over.
+  const UserBucket& user_bucket(TriggerIndex trigger) {
+    const auto [found, is_new] = user_buckets_.try_emplace(
+        trigger, system(), links_.app->plan->triggers[trigger], trigger, BucketsActor{this});
+    if (is_new) monitor(found->second.actor());
+    return found->second;
+  }
+
+  void on_down(const caf::down_msg& down) {
+    const auto found = std::find_if(user_buckets_.begin(), user_buckets_.end(),
+                                    [&](auto& entry) { return down.source == entry.second.actor(); });
+    if (found == user_buckets_.end()) return;
+    ledger_->advance(loop().app_time());
+    ledger_->apply(event::ActorRestarted{found->first, describe_exit(system(), down.reason),
+                                         found->second.culprit()});
+    user_buckets_.erase(found);
+  }
+
+  void stop() override {
+    for (const auto& [trigger, user] : user_buckets_) send_exit(user.actor(), caf::exit_reason::kill);
+    user_buckets_.clear();
+    ledger_.reset();
+    links_ = {};
+    coordinator_ = nullptr;
+  }
+
+  AppLinks links_;
+  CoordinatorActor coordinator_;
+  std::optional<Ledger> ledger_;
+  std::map<TriggerIndex, UserBucket> user_buckets_;
+  std::size_t unwritten_ = 0;
+  Time trim_at_ = never;
+};
+
+}  // namespace sakia::impl

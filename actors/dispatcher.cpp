@@ -1,0 +1,313 @@
+#include "actors/dispatcher.hpp"
+
+#include "core/limits.hpp"
+#include "core/text.hpp"
+#include "core/units.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Short invocations go to an executor together, up to the cost of a few wake-ups.
+constexpr Duration batch_time = 100us;
+constexpr std::size_t batch_size = 256;
+/// A batch that takes this long was misjudged, and its rest is taken back.
+constexpr Duration recall_time = 1ms;
+/// How long hops in place may keep an executor from other work.
+constexpr Duration time_slice = 2ms;
+
+}  // namespace
+
+Dispatcher::Dispatcher(std::shared_ptr<const Plan> plan, std::size_t executors, std::uint64_t seed)
+    : plan_{std::move(plan)},
+      queue_{*plan_},
+      pool_{executors},
+      costs_(plan_->functions.size(), batch_time),
+      jitter_{static_cast<std::minstd_rand::result_type>(seed)} {}
+
+const FunctionSpec& Dispatcher::spec_of(const Task& task) const {
+  return plan_->functions[task.invocation->function].spec;
+}
+
+void Dispatcher::apply(Order order, Time now) {
+  now_ = now;
+  std::visit([this](auto& which) { on(which); }, order);
+}
+
+void Dispatcher::apply(ExecutorId executor, Report report, Time now) {
+  now_ = now;
+  std::visit([&](auto& which) { on(executor, executors_[executor], which); }, report);
+}
+
+void Dispatcher::on(order::Run& run) {
+  const auto place = tasks_.try_emplace(tasks_.end(), run.invocation->key());
+  Task& task = place->second;
+  task.place = place;
+  task.invocation = std::move(run.invocation);
+  queue_.push(task, ReadyQueue::Place::back, now_);
+}
+
+void Dispatcher::on(const order::Rerun& rerun) {
+  const auto found = tasks_.find(rerun.key);
+  if (found == tasks_.end()) return;
+  Task& task = found->second;
+  if (task.executors.empty() || task.is_linked()) return;  // Another attempt is coming anyway.
+  if (spec_of(task).side_effects || task.attempts >= spec_of(task).attempts) return;
+  queue_.push(task, ReadyQueue::Place::front, now_);
+}
+
+void Dispatcher::on(const order::Cancel& cancel) {
+  auto task = tasks_.lower_bound({cancel.request, 0});
+  while (task != tasks_.end() && task->first.request == cancel.request) {
+    Task& candidate = (task++)->second;
+    if (!cancel.function || *cancel.function == candidate.invocation->function) erase(candidate);
+  }
+}
+
+void Dispatcher::on(ExecutorId id, Executor& executor, const report::Ready& /*ready*/) {
+  start_next(id, executor);
+}
+
+void Dispatcher::on(ExecutorId id, Executor& executor, report::Continued& continued) {
+  Attempt& attempt = executor.attempts.front();
+  if (std::exchange(attempt.holds_place, false)) queue_.vacate(attempt.first_function);
+  executor.runs_bystander = executor.is_dying;
+  if (attempt.task == nullptr) return;
+  Task& task = *attempt.task;
+  out.events.emplace_back(event::Continued{task.invocation->request->id, task.invocation->function,
+                                           continued.invocation->function, continued.hops});
+  out.invocations_done += continued.hops;
+  task.invocation = std::move(continued.invocation);
+  task.attempts = 1;
+  if (executor.is_dying) return;
+  executor.kill_at = later(now_, spec_of(task).timeout);
+  if (work_waits_ && !executor.is_preempted && now_ - executor.running_since > time_slice) {
+    executor.is_preempted = true;
+    out.commands.emplace_back(id, command::Preempt{attempt.ticket});
+  }
+}
+
+void Dispatcher::on(ExecutorId id, Executor& executor, report::Returned& returned) {
+  const Attempt attempt = executor.attempts.front();
+  executor.attempts.pop_front();
+  Duration& cost = costs_[attempt.first_function];
+  cost = std::max(returned.took, (std::min(cost, batch_time) + returned.took) / 2);
+  if (Task* task = detach(id, attempt)) {
+    out.events.emplace_back(event::Committed{task->place->first, task->invocation->function,
+                                             std::move(returned.commit)});
+    ++out.invocations_done;
+    erase(*task);
+  }
+  start_next(id, executor);
+}
+
+void Dispatcher::on(ExecutorId id, Executor& executor, const report::Failed& failed) {
+  const Attempt attempt = executor.attempts.front();
+  executor.attempts.pop_front();
+  if (Task* task = detach(id, attempt)) fail(*task, failed.cause, failed.fatal);
+  start_next(id, executor);
+}
+
+void Dispatcher::on(ExecutorId id, Executor& executor, const report::Recalled& recalled) {
+  for (std::size_t i = 0; i < recalled.count; ++i) {
+    const Attempt attempt = executor.attempts.back();
+    executor.attempts.pop_back();
+    hand_back(id, attempt);
+  }
+  executor.recall_at = never;
+  if (executor.attempts.empty()) start_next(id, executor);
+}
+
+void Dispatcher::on(ExecutorId id, Executor& executor, const report::Gone& gone) {
+  ++out.lost_executors;
+  while (executor.attempts.size() > (executor.runs_bystander ? 0 : 1)) {
+    const Attempt attempt = executor.attempts.back();
+    executor.attempts.pop_back();
+    hand_back(id, attempt);
+  }
+  if (!executor.attempts.empty()) {
+    if (Task* task = detach(id, executor.attempts.front())) {
+      const Duration timeout = spec_of(*task).timeout;
+      fail(*task, executor.is_dying ? "timed out after " + format_duration(timeout) : gone.cause,
+           false);
+    }
+  }
+  executors_.erase(id);
+  if (!pool_.remove(id, now_)) return;
+  while (!tasks_.empty()) {
+    give_up(tasks_.begin()->second, "function " + quote(spec_of(tasks_.begin()->second).name) +
+                                " cannot run, because no executor starts: " + gone.cause);
+  }
+}
+
+void Dispatcher::start_next(ExecutorId id, Executor& executor) {
+  executor.kill_at = never;
+  executor.runs_bystander = executor.is_dying;
+  if (executor.is_dying) return;
+  if (executor.attempts.size() <= 1) executor.recall_at = never;
+  if (executor.attempts.empty()) {
+    if (const auto spare = pool_.put(id)) kill(*spare, executors_.at(*spare));
+    return;
+  }
+  executor.running_since = now_;
+  executor.is_preempted = false;
+  const Task* task = executor.attempts.front().task;
+  if (task == nullptr) {
+    executor.kill_at = now_ + limits::lost_attempt_time;
+    return;
+  }
+  const FunctionIndex function = task->invocation->function;
+  executor.kill_at = later(now_, plan_->functions[function].spec.timeout);
+  if (plan_->functions[function].watchers.empty()) return;
+  out.events.emplace_back(event::Started{task->place->first, function});
+}
+
+void Dispatcher::kill(ExecutorId id, Executor& executor) {
+  executor.is_dying = true;
+  executor.kill_at = never;
+  executor.recall_at = never;
+  out.commands.emplace_back(id, command::Kill{});
+}
+
+Task* Dispatcher::detach(ExecutorId id, const Attempt& attempt) {
+  if (attempt.holds_place) queue_.vacate(attempt.first_function);
+  if (attempt.task != nullptr) {
+    auto& executors = attempt.task->executors;
+    executors.erase(std::find(executors.begin(), executors.end(), id));
+  }
+  return attempt.task;
+}
+
+void Dispatcher::hand_back(ExecutorId id, const Attempt& attempt) {
+  Task* task = detach(id, attempt);
+  if (task == nullptr) return;
+  --task->attempts;
+  if (!task->is_linked()) queue_.push(*task, ReadyQueue::Place::front, now_);
+}
+
+void Dispatcher::fail(Task& task, const std::string& cause, bool fatal) {
+  ++out.failed_attempts;
+  const FunctionSpec& spec = spec_of(task);
+  const std::string who = "function " + quote(spec.name);
+  if (fatal) return give_up(task, who + " failed: " + cause);
+  const bool has_rival = !task.executors.empty() || task.is_linked();
+  if (!has_rival && task.attempts >= spec.attempts) {
+    return give_up(task, who + " failed after " + std::to_string(task.attempts) +
+                              (task.attempts == 1 ? " attempt: " : " attempts: ") + cause);
+  }
+  out.retries.push_back("an attempt of " + who + " failed: " + cause);
+  if (has_rival) return;
+
+  constexpr double most_jitter = 1.25;
+  const Duration longest = std::max(spec.backoff, limits::backoff);
+  Duration delay = spec.backoff;
+  for (std::uint32_t i = 1; i < task.attempts && delay > 0s && delay < longest; ++i) delay *= 2;
+  const double jitter = std::uniform_real_distribution{1.0, most_jitter}(jitter_);
+  delay = std::chrono::duration_cast<Duration>(std::min(delay, longest) * jitter);
+  task.backoff = backoffs_.emplace(later(now_, delay), &task);
+}
+
+void Dispatcher::give_up(Task& task, std::string error) {
+  out.events.emplace_back(event::GaveUp{task.invocation, std::move(error)});
+  erase(task);
+}
+
+void Dispatcher::erase(Task& task) {
+  queue_.remove(task);
+  if (task.backoff) backoffs_.erase(*task.backoff);
+  for (const ExecutorId id : task.executors) {
+    Executor& executor = executors_.at(id);
+    const auto lost = std::find_if(executor.attempts.begin(), executor.attempts.end(),
+                                   [&](const Attempt& attempt) { return attempt.task == &task; });
+    lost->task = nullptr;
+    if (executor.is_dying) continue;
+    out.commands.emplace_back(id, command::Cancel{lost->ticket});
+    if (lost != executor.attempts.begin()) continue;
+    executor.kill_at = std::min(executor.kill_at, now_ + limits::lost_attempt_time);
+  }
+  tasks_.erase(task.place);
+}
+
+void Dispatcher::ring_timers() {
+  while (next_retry() <= now_) {
+    Task& task = *backoffs_.extract(backoffs_.begin()).mapped();
+    task.backoff.reset();
+    queue_.push(task, ReadyQueue::Place::front, now_);
+  }
+  for (auto& [id, executor] : executors_) {
+    if (executor.kill_at <= now_) kill(id, executor);
+    if (executor.recall_at > now_) continue;
+    executor.recall_at = never;
+    out.commands.emplace_back(id, command::Recall{});
+    if (now_ - executor.running_since < batch_time) continue;
+    costs_[executor.attempts.front().first_function] = batch_time;
+  }
+}
+
+std::size_t Dispatcher::running() const {
+  return std::count_if(executors_.begin(), executors_.end(), [](const auto& entry) {
+    return !entry.second.attempts.empty() && entry.second.attempts.front().task != nullptr;
+  });
+}
+
+void Dispatcher::dispatch(Time now, bool store_is_tight) {
+  now_ = now;
+  ring_timers();
+  std::size_t wanted = 0;
+  std::size_t busy = queue_.size() > 0 ? running() : 0;
+  work_waits_ = false;
+  while (Task* task = queue_.next(now_, store_is_tight)) {
+    // A rival must start even if the attempts that it is to overtake fill the pool.
+    const std::size_t places = pool_.size() * (task->is_rival ? 2 : 1);
+    const auto executor = busy < places ? pool_.take() : std::nullopt;
+    if (!executor) {
+      work_waits_ = true;
+      if (busy < places) wanted = task->is_rival ? 1 : std::min(places - busy, queue_.size());
+      break;
+    }
+    hand_out(*executor, *task, store_is_tight);
+    ++busy;
+  }
+  for (const ExecutorId id : pool_.grow(wanted, now_)) out.spawns.push_back(id);
+}
+
+bool Dispatcher::may_batch(const Task& task) const {
+  const FunctionSpec& spec = spec_of(task);
+  return !task.is_rival && !spec.side_effects && !spec.max_concurrency;
+}
+
+void Dispatcher::hand_out(ExecutorId id, Task& first, bool store_is_tight) {
+  Executor& executor = executors_.at(id);
+  command::Assign assign;
+  Duration batch_cost{};
+  const bool alone = !may_batch(first);
+  for (Task* task = &first; task != nullptr; task = queue_.next(now_, store_is_tight)) {
+    const FunctionIndex function = task->invocation->function;
+    batch_cost += costs_[function];
+    if (task != &first && (alone || !may_batch(*task) || batch_cost >= batch_time ||
+                           assign.assignments.size() == batch_size)) {
+      break;
+    }
+    queue_.take(*task, now_);
+    queue_.occupy(function);
+    task->executors.push_back(id);
+    executor.attempts.push_back({++executor.last_ticket, function, true, task});
+    assign.assignments.push_back({executor.last_ticket, task->invocation, ++task->attempts});
+  }
+  out.commands.emplace_back(id, std::move(assign));
+  executor.recall_at = now_ + recall_time;
+  start_next(id, executor);
+}
+
+Time Dispatcher::next_timer() const {
+  Time next = std::min(next_retry(), pool_.next_timer());
+  for (const auto& [id, executor] : executors_) {
+    next = std::min({next, executor.kill_at, executor.recall_at});
+  }
+  return next;
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,109 @@
+#pragma once
+
+#include "actors/attempts.hpp"
+#include "actors/executor_pool.hpp"
+#include "actors/ready_queue.hpp"
+#include "buckets/work.hpp"
+#include "core/clock.hpp"
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <random>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// The scheduler's decisions for one app: where and when each attempt runs, which one wins, and
+/// what follows a failure. Orders, reports and a time go in, and `out` fills; it has no clock.
+class Dispatcher {
+ public:
+  /// What it wants done. Its owner empties these.
+  struct Outbox {
+    std::vector<Event> events;
+    std::vector<std::pair<ExecutorId, Command>> commands;
+    std::vector<ExecutorId> spawns;
+    std::vector<std::string> retries;  ///< For the log.
+    std::uint64_t invocations_done = 0;
+    std::uint64_t failed_attempts = 0;
+    std::uint64_t lost_executors = 0;
+  };
+
+  /// `seed` decides the jitter.
+  Dispatcher(std::shared_ptr<const Plan> plan, std::size_t executors, std::uint64_t seed);
+
+  void apply(Order order, Time now);
+  void apply(ExecutorId executor, Report report, Time now);
+  /// After any number of those, and at `next_timer()`: acts on what is due and hands out work.
+  void dispatch(Time now, bool store_is_tight);
+
+  [[nodiscard]] Time next_timer() const;
+  [[nodiscard]] Time next_retry() const {
+    return backoffs_.empty() ? never : backoffs_.begin()->first;
+  }
+  [[nodiscard]] std::size_t queued() const { return queue_.size(); }
+  [[nodiscard]] std::size_t running() const;
+
+  Outbox out;
+
+ private:
+  struct Attempt {
+    Ticket ticket = 0;
+    FunctionIndex first_function = 0;     ///< As it was handed out, before any hops in place.
+    bool holds_place = true;  ///< Under that function's `max_concurrency`.
+    Task* task = nullptr;  ///< Null once it has lost.
+  };
+
+  struct Executor {
+    std::deque<Attempt> attempts;  ///< The first is running.
+    Ticket last_ticket = 0;
+    Time running_since;
+    Time kill_at = never;    ///< The first attempt's timeout, or its grace if it has lost.
+    Time recall_at = never;  ///< For the others.
+    bool is_preempted = false;
+    bool is_dying = false;
+    /// It is dying of another attempt's or nobody's fault, so the running one is not charged.
+    bool runs_bystander = false;
+  };
+
+  void on(order::Run& run);
+  void on(const order::Rerun& rerun);
+  void on(const order::Cancel& cancel);
+  void on(ExecutorId id, Executor& executor, const report::Ready& ready);
+  void on(ExecutorId id, Executor& executor, report::Continued& continued);
+  void on(ExecutorId id, Executor& executor, report::Returned& returned);
+  void on(ExecutorId id, Executor& executor, const report::Failed& failed);
+  void on(ExecutorId id, Executor& executor, const report::Recalled& recalled);
+  void on(ExecutorId id, Executor& executor, const report::Gone& gone);
+
+  [[nodiscard]] const FunctionSpec& spec_of(const Task& task) const;
+  void ring_timers();
+  void hand_out(ExecutorId id, Task& first, bool store_is_tight);
+  [[nodiscard]] bool may_batch(const Task& task) const;
+  /// Starts the clocks of the executor's first attempt, or makes the executor idle.
+  void start_next(ExecutorId id, Executor& executor);
+  void kill(ExecutorId id, Executor& executor);
+
+  /// Undoes the books on an attempt that has left its executor. Returns its task, unless it lost.
+  Task* detach(ExecutorId id, const Attempt& attempt);
+  /// The attempt does not count, and its task runs as soon as it can.
+  void hand_back(ExecutorId id, const Attempt& attempt);
+  void fail(Task& task, const std::string& cause, bool fatal);
+  void give_up(Task& task, std::string error);
+  /// Forgets a task. Its remaining attempts have lost.
+  void erase(Task& task);
+
+  std::shared_ptr<const Plan> plan_;
+  Time now_;
+  std::map<InvocationKey, Task> tasks_;
+  ReadyQueue queue_;
+  ExecutorPool pool_;
+  std::map<ExecutorId, Executor> executors_;  ///< From `Ready` to `Gone`.
+  std::multimap<Time, Task*> backoffs_;
+  std::vector<Duration> costs_;  ///< By function: how long it takes, by its last runs.
+  bool work_waits_ = false;      ///< For want of an executor.
+  std::minstd_rand jitter_;
+};
+
+}  // namespace sakia::impl

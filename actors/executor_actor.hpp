@@ -1,0 +1,130 @@
+#pragma once
+
+#include "actors/executor_link.hpp"
+#include "actors/loop_actor.hpp"
+#include "actors/protocol.hpp"
+#include "executor/processes.hpp"
+
+#include <poll.h>
+
+#include <memory>
+#include <optional>
+
+namespace sakia::impl {
+
+/// Supervises one executor process: carries the scheduler's commands to it and its reports back.
+class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
+ public:
+  ExecutorActorImpl(caf::actor_config& config, AppLinks links, ExecutorId id, AppActor supervisor,
+                    BucketsActor buckets)
+      : LoopActor{config, links.node->loop},
+        links_{std::move(links)},
+        id_{id},
+        supervisor_{std::move(supervisor)},
+        buckets_{std::move(buckets)} {}
+
+  const char* name() const override { return "executor"; }
+
+ private:
+  behavior_type make_behavior() override {
+    link_.emplace(*links_.app->store, links_.app->setup, make_observer());
+    loop().watch(link_->doorbell(), nullptr);
+    send(supervisor_, msg::Fork{id_, std::make_shared<ChannelFds>(link_->take_executor_fds())});
+    return {
+        [this](Command& command) { std::visit([this](auto& which) { obey(which); }, command); },
+        [this](msg::Forked& forked) { process_ = std::move(*forked.process); },
+        [this](const msg::Ended& ended) {
+          end_process();
+          link_->finish(ended.cause);
+          link_->question.reset();
+          flush();
+          quit();
+        },
+    };
+  }
+
+  void obey(command::Assign& assign) { link_->assign(std::move(assign.assignments)); }
+  void obey(command::Recall /*recall*/) { link_->recall(); }
+  void obey(command::Cancel cancel) { link_->cancel(cancel.ticket); }
+  void obey(command::Preempt preempt) { link_->preempt(preempt.ticket); }
+  void obey(command::Kill /*kill*/) {
+    must_die_ = true;
+    link_->recall();
+  }
+
+  bool is_busy() const override { return link_ && link_->is_busy(); }
+  bool has_news() override { return link_->has_news(); }
+  bool before_sleep() override { return link_->before_sleep(); }
+  void after_sleep() override { link_->after_sleep(); }
+  void on_news() override {
+    guarded([this] {
+      link_->poll();
+      flush();
+    });
+  }
+
+  void flush() override {
+    if ((must_die_ || link_->fault()) && process_) kill_process(process_);
+    if (!link_->reports.empty()) {
+      send(links_.scheduler,
+           msg::Reports{links_.incarnation, id_, std::exchange(link_->reports, {})});
+    }
+    auto question = std::exchange(link_->question, std::nullopt);
+    if (!question) return;
+    // These need no deadline of their own: the attempt that waits for them has one.
+    const auto answer = [this](msg::Found& found) {
+      link_->answer(std::move(found.object), found.error);
+    };
+    const auto fail = [this](const caf::error& error) {
+      link_->answer(nullptr, "the look-up failed: " + system().render(error));
+    };
+    if (auto* get = std::get_if<ExecutorLink::Get>(&*question)) {
+      request(buckets_, caf::infinite, std::move(*get)).then(answer, fail);
+    } else {
+      request(links_.archive, caf::infinite,
+              msg::LoadPersisted{links_.app, std::get<ExecutorLink::Load>(std::move(*question))})
+          .then(answer, fail);
+    }
+  }
+
+  /// Its leases may be reused only once it cannot write. Almost always it has ended already; and
+  /// if it is stuck in the kernel for longer than this, it will never run its own code again.
+  void end_process() {
+    if (!process_) return;
+    kill_process(process_);
+    constexpr int patience_ms = 1000;
+    pollfd end{process_.get(), POLLIN, 0};
+    ::poll(&end, 1, patience_ms);
+    process_ = Fd{};
+  }
+
+  void stop() override {
+    end_process();
+    if (link_) loop().unwatch(link_->doorbell());
+    link_.reset();
+    links_ = {};
+    supervisor_ = nullptr;
+    buckets_ = nullptr;
+  }
+
+  ExecutorLink::Observer make_observer() {
+    if (!links_.node->options.on_span) return nullptr;
+    return [this](const Invocation& invocation, std::uint32_t attempt, Duration started,
+                  Duration ended, std::string_view error) {
+      const Plan& plan = *links_.app->plan;
+      links_.node->options.on_span({plan.spec.name, plan.functions[invocation.function].spec.name,
+                                    invocation.request->id, id_, attempt,
+                                    loop().clock().at(started), loop().clock().at(ended), error});
+    };
+  }
+
+  AppLinks links_;
+  ExecutorId id_;
+  AppActor supervisor_;
+  BucketsActor buckets_;
+  std::optional<ExecutorLink> link_;
+  Fd process_;
+  bool must_die_ = false;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,327 @@
+#include "actors/executor_link.hpp"
+
+#include "core/clock.hpp"
+#include "core/limits.hpp"
+#include "core/units.hpp"
+#include "executor/packet.hpp"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+/// Past this, a buffer gives its memory back once it is empty.
+constexpr std::size_t kept_capacity = limits::mib;
+
+void put_object(std::string& out, const StoredObject& object) {
+  const ObjectRef& ref = object.ref();
+  wire::ObjectView view{.head = {.size = ref.size}, .key = ref.key, .group = ref.group};
+  if (ref.event_time) view.head.event_time = ref.event_time->time_since_epoch().count();
+  if (object.payload().block()) {
+    const Locator locator = object.payload().locator();
+    view.head.place = wire::Place::segment;
+    view.head.owner = static_cast<std::uint32_t>(locator.segment);
+    view.head.offset = locator.offset;
+  } else {
+    view.bytes = object.payload().bytes();
+  }
+  wire::put_object(out, view);
+}
+
+void put_invoke(std::string& out, const Assignment& assignment) {
+  const Invocation& invocation = *assignment.invocation;
+  wire::put(out, wire::Invoke{assignment.ticket, invocation.request->id, invocation.serial,
+                              invocation.hop, invocation.function, assignment.attempt,
+                              invocation.hop_budget});
+  std::string params;
+  for (const auto& [name, value] : invocation.request->params) {
+    wire::put_text(params, name);
+    wire::put_text(params, value);
+  }
+  wire::put_text(out, params);
+  for (const ObjectPtr& input : invocation.inputs) put_object(out, *input);
+}
+
+const Segment* find_segment(std::span<const ObjectPtr> objects, SegmentId id) {
+  for (const ObjectPtr& object : objects) {
+    const auto& block = object->payload().block();
+    if (block && block->segment()->id() == id) return block->segment().get();
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+template <class Fill>
+void ExecutorLink::Outgoing::add(Fill fill) {
+  const std::size_t start = bytes.size();
+  bytes.append(sizeof(wire::FrameSize), '\0');
+  fill(bytes);
+  const auto size = static_cast<wire::FrameSize>(bytes.size() - start - sizeof(wire::FrameSize));
+  std::memcpy(&bytes[start], &size, sizeof size);
+}
+
+bool ExecutorLink::Outgoing::flush() {
+  if (bytes.empty()) return false;
+  const std::size_t written = ring.write(std::string_view{bytes}.substr(sent));
+  sent += written;
+  if (sent == bytes.size()) {
+    sent = 0;
+    bytes.clear();
+    if (bytes.capacity() > kept_capacity) bytes.shrink_to_fit();
+  }
+  return written > 0;
+}
+
+ExecutorLink::ExecutorLink(AppStore& store, const Setup& setup, Observer observer)
+    : memory_file_{make_shared_memory("sakia-channel", sizeof(Channel))},
+      memory_{memory_file_.get(), sizeof(Channel), Mapping::Access::write},
+      channel_{*reinterpret_cast<Channel*>(memory_.data())},
+      doorbell_{checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")},
+      sockets_{make_socket_pair()},
+      commits_{store, setup},
+      observer_{std::move(observer)} {}
+
+ChannelFds ExecutorLink::take_executor_fds() {
+  return {std::move(memory_file_),
+          checked_fd(::fcntl(doorbell_.get(), F_DUPFD_CLOEXEC, 0), "cannot copy a descriptor"),
+          std::move(sockets_.second)};
+}
+
+void ExecutorLink::assign(std::vector<Assignment> assignments) {
+  for (Assignment& assignment : assignments) {
+    work_.add([&](std::string& out) { put_invoke(out, assignment); });
+    last_ticket_ = assignment.ticket;
+    running_.push_back(std::move(assignment));
+  }
+  if (observer_) last_ended_ = uptime();
+  poll_with([] {});
+}
+
+void ExecutorLink::recall() {
+  const Ticket last_begun = channel_.claimed.exchange(last_ticket_);
+  std::size_t count = 0;
+  for (; !running_.empty() && running_.back().ticket > last_begun; ++count) running_.pop_back();
+  if (count > 0) reports.emplace_back(report::Recalled{count});
+}
+
+void ExecutorLink::cancel(Ticket ticket) {
+  recall();
+  if (!running_.empty() && running_.back().ticket == ticket) channel_.cancelled = ticket;
+}
+
+bool ExecutorLink::has_news() {
+  if (records_.has_data()) return true;
+  try {
+    return (!work_.bytes.empty() && work_.ring.has_room()) ||
+           (!answers_.bytes.empty() && answers_.ring.has_room());
+  } catch (const ProtocolError&) {
+    return true;  // `poll` meets it again.
+  }
+}
+
+template <class Step>
+void ExecutorLink::poll_with(Step step) {
+  if (fault_) return;
+  try {
+    step();
+    const bool wrote_work = work_.flush();
+    if (answers_.flush() || wrote_work) wake_from(channel_, ExecutorState::waits_to_read);
+  } catch (const ProtocolError& error) {
+    fault_ = std::string{"it damaged its executor's memory: "} + error.what();
+  }
+  report_hops();
+}
+
+void ExecutorLink::poll() {
+  poll_with([this] { read_records(); });
+}
+
+void ExecutorLink::read_records() {
+  const std::size_t known = unread_.size();
+  unread_.resize(known + records_.available());
+  if (records_.read(std::span{unread_}.subspan(known)) == 0) return;
+  wake_from(channel_, ExecutorState::waits_to_write);
+
+  wire::Reader frames{unread_};
+  while (frames.left() >= sizeof(wire::FrameSize)) {
+    wire::Reader ahead = frames;
+    const auto size = ahead.get<wire::FrameSize>();
+    if (size > limits::record_size) throw ProtocolError{"a record is too large"};
+    if (size > ahead.left()) break;
+    on_record(wire::Reader{ahead.bytes(size)});
+    frames = ahead;
+  }
+  unread_.erase(0, unread_.size() - frames.left());
+  if (unread_.empty() && unread_.capacity() > kept_capacity) unread_.shrink_to_fit();
+}
+
+void ExecutorLink::on_record(wire::Reader record) {
+  const auto kind = record.get<wire::Record>();
+  if (kind == wire::Record::ready && !is_ready_) {
+    is_ready_ = true;
+    reports.emplace_back(report::Ready{});
+    return;
+  }
+  if (running_.empty() || awaits_answer_) throw ProtocolError{"a record came out of turn"};
+  switch (kind) {
+    case wire::Record::commit:
+      return on_commit(record);
+    case wire::Record::failure:
+      return on_failure(record);
+    case wire::Record::release:
+      return commits_.release(record.get<wire::Release>());
+    case wire::Record::lease:
+      return on_lease(record.get<std::uint64_t>());
+    case wire::Record::segment:
+      return on_segment(record.get<SegmentId>());
+    case wire::Record::get:
+      question = Get{running_.front().invocation->request->id, record.get<BucketIndex>(),
+                     std::string{record.text()}};
+      break;
+    case wire::Record::load:
+      question = Load{std::string{record.text()}, std::string{record.text()}};
+      break;
+    default:
+      throw ProtocolError{"a record is of no known kind"};
+  }
+  awaits_answer_ = true;
+}
+
+const Invocation& ExecutorLink::current() const {
+  return hopped_ ? *hopped_ : *running_.front().invocation;
+}
+
+CommitReader::Scope ExecutorLink::scope() const {
+  return {current().function, current().inputs, looked_up_};
+}
+
+void ExecutorLink::on_commit(wire::Reader record) {
+  const auto ending = record.get<wire::Ending>();
+  if (ending.continued_with != wire::none) return on_hop(ending, record);
+  Commit commit;
+  try {
+    commit = commits_.read(scope(), ending, record);
+  } catch (const ProtocolError&) {
+    throw;
+  } catch (const Error& error) {
+    end_attempt(ending, error.what());
+    return end_assignment(report::Failed{error.what(), true});
+  }
+  end_attempt(ending, {});
+  end_assignment(report::Returned{std::move(commit), took_});
+}
+
+void ExecutorLink::on_hop(const wire::Ending& ending, wire::Reader rest) {
+  ObjectPtr input = commits_.read_hop(scope(), ending, rest);
+  end_attempt(ending, {});
+  if (!hopped_) {
+    const Invocation& first = current();
+    hopped_ = Invocation{first.request, first.serial, first.hop, 0, first.hop_budget, {nullptr}};
+  }
+  ++hopped_->hop;
+  hopped_->function = ending.continued_with;
+  hopped_->inputs.front() = std::move(input);
+  running_.front().attempt = 1;
+  has_hopped_lately_ = true;
+}
+
+void ExecutorLink::on_failure(wire::Reader record) {
+  const auto ending = record.get<wire::Ending>();
+  const std::string_view cause = record.text().substr(0, limits::cause_size);
+  end_attempt(ending, cause.empty() ? "failed" : cause);
+  end_assignment(report::Failed{std::string{cause}, ending.fatal != 0});
+}
+
+void ExecutorLink::end_attempt(const wire::Ending& ending, std::string_view error) {
+  if (ending.started < Duration{} || ending.ended < ending.started ||
+      ending.ended > Duration::max() / 4) {
+    throw ProtocolError{"a record's times are out of range"};
+  }
+  commits_.end_leases(ending);
+  looked_up_.clear();
+  took_ = std::min(took_ + (ending.ended - ending.started), Duration{std::chrono::hours{1}});
+  last_ended_ = ending.ended;
+  if (observer_) observer_(current(), running_.front().attempt, ending.started, ending.ended, error);
+}
+
+void ExecutorLink::end_assignment(Report report) {
+  report_hops();
+  reports.push_back(std::move(report));
+  running_.pop_front();
+  took_ = {};
+}
+
+void ExecutorLink::report_hops() {
+  if (!hopped_) return;
+  InvocationPtr& invocation = running_.front().invocation;
+  const std::uint64_t hops = hopped_->hop - invocation->hop;
+  invocation = std::make_shared<const Invocation>(*std::exchange(hopped_, std::nullopt));
+  reports.emplace_back(report::Continued{invocation, hops});
+}
+
+void ExecutorLink::on_lease(std::uint64_t size) {
+  try {
+    const wire::Granted granted = commits_.grant(size);
+    answers_.add([&](std::string& out) {
+      wire::put(out, wire::Answer::given);
+      wire::put(out, granted);
+    });
+  } catch (const Error& error) {
+    refuse(error.what());
+  }
+}
+
+void ExecutorLink::on_segment(SegmentId id) {
+  const Segment* segment = commits_.leased_segment(id);
+  if (segment == nullptr) segment = find_segment(looked_up_, id);
+  if (segment == nullptr) segment = find_segment(current().inputs, id);
+  if (segment == nullptr) throw ProtocolError{"it asked for a segment that it has no use for"};
+  if (!send_packet(sockets_.first.get(), {Packet::Kind::segment}, {segment->fd()})) {
+    return refuse("cannot hand the store to its executor");
+  }
+  answers_.add([&](std::string& out) {
+    wire::put(out, wire::Answer::given);
+    wire::put(out, wire::SegmentInfo{segment->mapping().size(), segment->kind()});
+  });
+}
+
+void ExecutorLink::refuse(std::string_view reason) {
+  answers_.add([&](std::string& out) {
+    wire::put(out, wire::Answer::refused);
+    wire::put_text(out, reason);
+  });
+}
+
+void ExecutorLink::answer(ObjectPtr found, std::string_view error) {
+  awaits_answer_ = false;
+  poll_with([&] {
+    if (!error.empty()) return refuse(error);
+    answers_.add([&](std::string& out) {
+      wire::put(out, found ? wire::Answer::given : wire::Answer::absent);
+      if (found) put_object(out, *found);
+    });
+    if (found) looked_up_.push_back(std::move(found));
+  });
+}
+
+bool ExecutorLink::before_sleep() {
+  const bool naps = std::exchange(has_hopped_lately_, false) || running_.size() > 1;
+  channel_.node_state.store(naps ? NodeState::napping : NodeState::asleep);
+  return naps;
+}
+
+void ExecutorLink::finish(const std::string& cause) {
+  poll();
+  recall();
+  const std::string& why = fault_ ? *fault_ : cause;
+  if (observer_ && !running_.empty()) {
+    observer_(current(), running_.front().attempt, last_ended_, uptime(), why);
+  }
+  reports.emplace_back(report::Gone{why});
+}
+
+}  // namespace sakia::impl

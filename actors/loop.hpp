@@ -1,0 +1,119 @@
+#pragma once
+
+#include "core/clock.hpp"
+#include "core/fd.hpp"
+#include "executor/spinner.hpp"
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+namespace sakia::impl {
+
+/// The node's one busy thread. It polls the executors' rings and runs the actors between them, so
+/// a hop wakes no other thread. With nothing to do it spins briefly, and then sleeps.
+class Loop {
+ public:
+  class Job {
+   public:
+    virtual void run() = 0;
+
+   protected:
+    ~Job() = default;
+  };
+
+  /// Something that the loop looks after. All its calls come on the loop's thread.
+  class Member {
+   public:
+    /// Whether an executor is working for it, and so `has_news` is worth asking.
+    [[nodiscard]] virtual bool is_busy() const { return false; }
+    virtual bool has_news() { return false; }
+    virtual void on_news() {}
+    /// Returns true if the loop must wake within a millisecond.
+    virtual bool before_sleep() { return false; }
+    virtual void after_sleep() {}
+
+    /// A descriptor that it watches is readable.
+    virtual void on_readable() {}
+    /// `alarm` has come, and is unset again.
+    virtual void on_alarm() {}
+    Time alarm = never;  ///< By `Loop::now`.
+
+    /// For a fake clock: whether it has work that time must not overtake, and how far away its
+    /// next timer is.
+    [[nodiscard]] virtual bool has_work() const { return is_busy(); }
+    [[nodiscard]] virtual Duration until_timer() const { return Duration::max(); }
+
+   protected:
+    ~Member() = default;
+  };
+
+  /// With `fake_time`, `app_time` starts there, and only `skip` moves it.
+  explicit Loop(std::optional<Time> fake_time);
+  ~Loop() { stop(); }
+  /// Runs the jobs that are left, and ends the thread.
+  void stop();
+
+  /// Any thread may call these two. The job must live until it has run.
+  void post(Job& job);
+  [[nodiscard]] bool is_current() const;
+
+  /// For attempts and processes.
+  [[nodiscard]] Time now() const { return clock_.now() + skipped_; }
+  /// For triggers and requests.
+  [[nodiscard]] Time app_time() const { return fake_time_ ? *fake_time_ + skipped_ : now(); }
+  /// The `Member::alarm` for that `app_time`.
+  [[nodiscard]] Time alarm_for(Time app_time) const;
+  [[nodiscard]] const Clock& clock() const { return clock_; }
+
+  void add(Member& member);
+  void remove(Member& member);
+  /// Calls `member.on_readable` while `fd` is. Without a member, each write only wakes the loop.
+  void watch(int fd, Member* member);
+  void unwatch(int fd);
+
+  /// Moves both times on from timer to timer, whenever no member has work, then calls `done`.
+  void skip(Duration duration, std::function<void(Time)> done);
+
+ private:
+  struct Skip {
+    Duration left;
+    std::function<void(Time)> done;
+  };
+
+  void run();
+  bool run_jobs();
+  bool poll_members();
+  bool ring_alarms(Time now);
+  bool skip_step();
+  void idle();
+  [[nodiscard]] bool has_news();
+  void wait_for_descriptors(std::optional<Duration> limit);
+
+  const Clock clock_;
+  const std::optional<Time> fake_time_;
+  Duration skipped_{};
+  std::deque<Skip> skips_;
+  const Fd epoll_;
+  const Fd wake_;
+  std::vector<Member*> members_;  ///< Null where one was removed during this turn.
+  std::deque<Job*> jobs_;
+  Spinner spinner_;
+  Time next_look_at_descriptors_;
+
+  std::mutex mutex_;
+  std::vector<Job*> posted_;  ///< By other threads, under `mutex_`.
+  std::atomic<bool> has_posted_{false};
+  std::atomic<bool> is_asleep_{false};
+  std::atomic<bool> is_stopping_{false};
+  std::thread thread_;
+};
+
+/// The cores that this process may use.
+std::size_t usable_cores();
+
+}  // namespace sakia::impl

@@ -1,0 +1,186 @@
+#include "actors/node.hpp"
+
+#include "actors/context.hpp"
+#include "actors/coordinator_actor.hpp"
+#include "core/paths.hpp"
+#include "core/units.hpp"
+
+#include <unistd.h>
+#include <caf/actor_system_config.hpp>
+
+#include <algorithm>
+#include <csignal>
+
+namespace sakia::impl {
+namespace {
+
+constexpr std::uint64_t smallest_store = 64 * limits::kib;
+constexpr std::uint64_t largest_quota = 8192 * limits::gib;
+
+NodeOptions with_defaults(NodeOptions options) {
+  constexpr std::size_t least_executors = 4;
+  if (options.executors == 0) {
+    options.executors = std::clamp(usable_cores(), least_executors, limits::executors);
+  }
+  if (options.store_size == 0) options.store_size = ::sysconf(_SC_PHYS_PAGES) / 2 * ::getpagesize();
+  if (options.data_folder.empty()) options.data_folder = default_data_folder();
+  options.data_folder = std::filesystem::absolute(options.data_folder);
+
+  if (options.executors > limits::executors) {
+    throw UsageError{"at most " + std::to_string(limits::executors) + " executors are possible"};
+  }
+  if (options.store_size < smallest_store || options.store_size > largest_quota) {
+    throw UsageError{"the store's size must be from " + format_size(smallest_store) + " to " +
+                     format_size(largest_quota)};
+  }
+  if (options.spill_quota > largest_quota) {
+    throw UsageError{"the spill quota must be at most " + format_size(largest_quota)};
+  }
+  return options;
+}
+
+/// All that Sakia sets of CAF's configuration. The pool only runs users' bucket actors; with work
+/// stealing it would burn half a core at rest.
+struct CafConfig : caf::actor_system_config {
+  CafConfig() {
+    set("scheduler.policy", caf::atom("sharing"));
+    set("scheduler.max-threads", 2);
+    set("logger.verbosity", caf::atom("quiet"));
+  }
+};
+
+/// Threads that start meanwhile take no signals, which belong to the embedding program.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    ::sigfillset(&all);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) ::sigdelset(&all, fault);
+    ::pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+class Node::Impl {
+ public:
+  explicit Impl(NodeOptions options) : context{std::move(options)} {}
+
+  ~Impl() {
+    is_stopping = true;
+    caf::anon_send_exit(coordinator, caf::exit_reason::user_shutdown);
+    system.await_all_actors_done();
+    context.loop.stop();
+  }
+
+  void forbid_own_thread(const char* call) const {
+    if (!context.loop.is_current()) return;
+    throw UsageError{std::string{call} + " waits for the runtime, so a handler must not call it"};
+  }
+
+  NodeContext context;
+  std::atomic<bool> is_stopping{false};
+  CafConfig config;
+  caf::actor_system system{config};
+  CoordinatorActor coordinator = system.spawn<CoordinatorActorImpl>(&context);
+  const std::uint64_t origin = random_origin();
+  std::atomic<std::uint64_t> request_count{0};
+  std::atomic<std::uint32_t> app_count{0};
+};
+
+Node::Node(NodeOptions options) {
+  const SignalsBlocked blocked;
+  impl_ = std::make_unique<Impl>(with_defaults(std::move(options)));
+}
+
+Node::~Node() = default;
+
+AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing) {
+  impl_->forbid_own_thread("loading an app");
+  const NodeOptions& options = impl_->context.options;
+  Setup setup = make_setup(*plan);
+  // Executors keep their slabs while idle, so together these stay a small part of the store.
+  setup.slab_size = std::clamp(std::bit_floor(options.store_size / 32 / options.executors),
+                               limits::kib, limits::mib);
+  auto processes = std::make_shared<AppProcesses>(*plan, setup);
+  const AppHandle app{AppId{++impl_->app_count}, std::move(plan),
+                      std::make_shared<AppStore>(impl_->context.budget)};
+  processes->wait_until_loaded();
+  caf::anon_send(impl_->coordinator,
+                 msg::Load{std::make_shared<const AppContext>(
+                               AppContext{app.id, app.plan, app.store, std::move(setup)}),
+                           std::move(processes), std::move(on_firing)});
+  return app;
+}
+
+RequestId Node::submit(const AppHandle& app, Submission submission) {
+  if (impl_->is_stopping) throw Error{"the runtime is stopping"};
+  std::size_t params_size = 0;
+  for (const auto& [name, value] : submission.params) params_size += name.size() + value.size();
+  if (params_size > limits::params_size) {
+    throw UsageError{"the parameters take " + format_size(params_size) + ", and the limit is " +
+                     format_size(limits::params_size) + " (pass large values as inputs)"};
+  }
+  Counters& counters = impl_->context.counters;
+  if (++counters.active_requests > limits::active_requests) {
+    --counters.active_requests;
+    throw Error{"overloaded: " + std::to_string(limits::active_requests) +
+                " requests are active, which is the limit (wait for some to end)"};
+  }
+  const RequestId id{impl_->origin, ++impl_->request_count};
+  caf::anon_send(
+      impl_->coordinator,
+      msg::Submit{app.id,
+                  {id, submission.entry, std::move(submission.inputs), std::move(submission.params),
+                   submission.timeout},
+                  std::make_shared<Caller>(id, std::move(submission.on_outcome), counters)});
+  return id;
+}
+
+void Node::cancel(const AppHandle& app, RequestId request) {
+  if (!impl_->is_stopping) caf::anon_send(impl_->coordinator, msg::Cancel{app.id, request});
+}
+
+void Node::drain(const AppHandle& app, std::optional<Duration> timeout) {
+  impl_->forbid_own_thread("draining");
+  auto done = std::make_shared<std::promise<void>>();
+  auto drained = done->get_future();
+  caf::anon_send(impl_->coordinator, msg::Drain{app.id, timeout, std::move(done)});
+  drained.wait();
+}
+
+Time Node::advance(Duration duration) {
+  impl_->forbid_own_thread("advancing the clock");
+  if (!impl_->context.options.fake_time) throw UsageError{"only a fake clock can be advanced"};
+  if (duration < Duration{}) throw UsageError{"the clock cannot go back"};
+  auto done = std::make_shared<std::promise<Time>>();
+  auto time = done->get_future();
+  caf::anon_send(impl_->coordinator, msg::Skip{duration, std::move(done)});
+  return time.get();
+}
+
+NodeStatus Node::status() const {
+  const StoreBudget& budget = impl_->context.budget;
+  const Counters& counters = impl_->context.counters;
+  const std::uint64_t used = budget.memory->in_blocks;
+  const std::uint64_t spilled = budget.spill->in_blocks;
+  const std::uint64_t taken = budget.memory->taken + budget.spill->taken;
+  return {.store_size = budget.memory->limit,
+          .used_bytes = used,
+          .leased_bytes = taken - std::min(taken, used + spilled),
+          .spilled_bytes = spilled,
+          .objects = budget.census->objects,
+          .active_requests = counters.active_requests,
+          .invocations_done = counters.invocations_done,
+          .invocations_queued = counters.invocations_queued,
+          .invocations_running = counters.invocations_running,
+          .failed_attempts = counters.failed_attempts,
+          .lost_executors = counters.lost_executors};
+}
+
+}  // namespace sakia::impl

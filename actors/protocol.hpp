@@ -1,0 +1,213 @@
+// The actors' interfaces. Work travels in batches, one message for all that a turn has gathered,
+// and objects by reference. These messages never leave the process.
+//
+// Who supervises whom:
+//   coordinator ─┬─ scheduler
+//                ├─ archive
+//                └─ app ─┬─ buckets ── users' bucket actors
+//                        └─ executors
+#pragma once
+
+#include "actors/attempts.hpp"
+#include "actors/context.hpp"
+#include "actors/executor_link.hpp"
+#include "buckets/work.hpp"
+#include "core/log.hpp"
+#include "executor/app_processes.hpp"
+
+#include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/typed_actor.hpp>
+
+#include <functional>
+#include <future>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// Tells one start of an app's actors from the next.
+enum class Incarnation : std::uint64_t {};
+
+/// Calls a handler exactly once: with "cancelled" if it is destroyed unused.
+class Caller {
+ public:
+  Caller(RequestId request, OutcomeHandler handler, Counters& counters)
+      : request_{request}, handler_{std::move(handler)}, counters_{counters} {}
+  Caller(const Caller&) = delete;
+  Caller& operator=(const Caller&) = delete;
+  ~Caller() {
+    answer({request_, Outcome::State::cancelled, "the runtime stopped before the request ended"});
+  }
+
+  void answer(Outcome outcome) {
+    if (std::exchange(answered_, true)) return;
+    --counters_.active_requests;
+    try {
+      if (handler_) handler_(std::move(outcome));
+    } catch (const std::exception& error) {
+      log(LogLevel::error, std::string{"a request's handler threw: "} + error.what());
+    }
+  }
+
+ private:
+  RequestId request_;
+  OutcomeHandler handler_;
+  Counters& counters_;
+  bool answered_ = false;
+};
+
+namespace msg {
+
+/// From the loop: an alarm has come, or a descriptor is readable.
+struct Tick {};
+
+struct Load {
+  AppPtr app;
+  std::shared_ptr<AppProcesses> processes;  ///< With the code loaded.
+  OutcomeHandler on_firing;
+};
+struct Submit {
+  AppId app{};
+  event::Begin begin;
+  std::shared_ptr<Caller> caller;
+};
+struct Cancel {
+  AppId app{};
+  RequestId request;
+};
+struct Drain {
+  AppId app{};
+  std::optional<Duration> timeout;
+  std::shared_ptr<std::promise<void>> done;
+};
+struct Skip {
+  Duration duration{};
+  std::shared_ptr<std::promise<Time>> done;
+};
+struct NewsBatch {
+  Incarnation from{};
+  AppId app{};
+  std::vector<News> news;
+};
+
+struct Events {
+  std::vector<Event> events;
+};
+struct Orders {
+  Incarnation from{};
+  std::vector<Order> orders;
+};
+struct Reports {
+  Incarnation from{};
+  ExecutorId executor{};
+  std::vector<Report> reports;
+};
+
+struct Spawn {
+  ExecutorId executor{};
+};
+/// The executor's descriptors, for the zygote.
+struct Fork {
+  ExecutorId executor{};
+  std::shared_ptr<ChannelFds> fds;
+};
+struct Forked {
+  std::shared_ptr<Fd> process;
+};
+/// The process has ended or is about to, or will never start.
+struct Ended {
+  std::string cause;
+};
+
+struct Persists {
+  AppPtr app;
+  std::vector<Persist> persists;
+};
+struct LoadPersisted {
+  AppPtr app;
+  ExecutorLink::Load name;
+};
+struct Found {
+  ObjectPtr object;
+  std::string error;
+};
+
+struct AddApp;
+
+}  // namespace msg
+
+// clang-format off
+using BucketsActor = caf::typed_actor<
+    caf::reacts_to<msg::Events>,                             // Applies them to its ledger.
+    caf::replies_to<ExecutorLink::Get>::with<msg::Found>,    // For `Context::get`.
+    caf::reacts_to<msg::Tick>>;
+
+using ExecutorActor = caf::typed_actor<
+    caf::reacts_to<Command>,         // From the scheduler.
+    caf::reacts_to<msg::Forked>,     // From its app: the process exists.
+    caf::reacts_to<msg::Ended>>;     // From its app.
+
+using AppActor = caf::typed_actor<
+    caf::reacts_to<msg::Spawn>,      // From the scheduler: start an executor's actor.
+    caf::reacts_to<msg::Fork>,       // From that actor: start its process.
+    caf::reacts_to<msg::Tick>>;
+
+using SchedulerActor = caf::typed_actor<
+    caf::reacts_to<msg::AddApp>,     // From the coordinator. It lasts as long as the app's actor.
+    caf::reacts_to<msg::Orders>,     // From an app's buckets.
+    caf::reacts_to<msg::Reports>,    // From an executor's actor.
+    caf::reacts_to<msg::Tick>>;
+
+using ArchiveActor = caf::typed_actor<
+    caf::reacts_to<msg::Persists>,                           // Sends `Events` back once written.
+    caf::replies_to<msg::LoadPersisted>::with<msg::Found>,   // For `Context::load`.
+    caf::reacts_to<msg::Tick>>;                              // From itself: write what came.
+
+using CoordinatorActor = caf::typed_actor<
+    caf::reacts_to<msg::Load>,       // These five are the calls of `Node`.
+    caf::reacts_to<msg::Submit>,
+    caf::reacts_to<msg::Cancel>,
+    caf::reacts_to<msg::Drain>,
+    caf::reacts_to<msg::Skip>,
+    caf::reacts_to<msg::NewsBatch>>; // From an app's buckets.
+// clang-format on
+
+/// What the actors of one start of an app know of their surroundings.
+struct AppLinks {
+  NodeContext* node = nullptr;
+  AppPtr app;
+  Incarnation incarnation{};
+  SchedulerActor scheduler;
+  ArchiveActor archive;
+};
+
+struct msg::AddApp {
+  AppPtr app;
+  Incarnation incarnation{};
+  AppActor supervisor;
+  BucketsActor buckets;
+};
+
+}  // namespace sakia::impl
+
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::Command)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::ExecutorLink::Get)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::AddApp)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Cancel)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Drain)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Ended)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Events)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Fork)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Forked)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Found)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Load)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::LoadPersisted)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::NewsBatch)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Orders)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Persists)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Reports)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Skip)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Spawn)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Submit)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Tick)

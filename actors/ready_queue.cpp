@@ -1,0 +1,67 @@
+#include "actors/ready_queue.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace sakia::impl {
+namespace {
+
+/// How long a function may be passed over.
+constexpr Duration patience = std::chrono::milliseconds{10};
+
+}  // namespace
+
+ReadyQueue::ReadyQueue(const Plan& plan) : lanes_(plan.functions.size()) {
+  for (std::size_t i = 0; i < lanes_.size(); ++i) {
+    lanes_[i].rank = plan.functions[i].rank;
+    lanes_[i].most_occupied =
+        plan.functions[i].spec.max_concurrency.value_or(std::numeric_limits<std::uint32_t>::max());
+  }
+}
+
+void ReadyQueue::push(Task& task, Place place, Time now) {
+  ++size_;
+  task.is_rival = !task.executors.empty();
+  if (task.is_rival) return rivals_.push_back(task);
+  Lane& lane = lanes_[task.invocation->function];
+  if (lane.tasks.empty()) {
+    lane.waiting_since = now;
+    const auto downstream = [&](const Lane* other) { return other->rank > lane.rank; };
+    in_use_.insert(std::partition_point(in_use_.begin(), in_use_.end(), downstream), &lane);
+  }
+  lane.tasks.insert(place == Place::back ? lane.tasks.end() : lane.tasks.begin(), task);
+}
+
+void ReadyQueue::remove(Task& task) {
+  if (!task.is_linked()) return;
+  --size_;
+  Lane& lane = lanes_[task.invocation->function];
+  (task.is_rival ? rivals_ : lane.tasks).erase(List::s_iterator_to(task));
+  if (!task.is_rival && lane.tasks.empty()) std::erase(in_use_, &lane);
+}
+
+Task* ReadyQueue::next(Time now, bool store_is_tight) {
+  for (Task& rival : rivals_) {
+    if (!lanes_[rival.invocation->function].is_full()) return &rival;
+  }
+  Lane* chosen = nullptr;
+  for (Lane* lane : in_use_) {
+    if (lane->is_full()) {
+      if (store_is_tight) break;
+      continue;
+    }
+    if (store_is_tight) return &lane->tasks.front();
+    if (chosen == nullptr ||
+        (now - lane->waiting_since > patience && lane->waiting_since < chosen->waiting_since)) {
+      chosen = lane;
+    }
+  }
+  return chosen == nullptr ? nullptr : &chosen->tasks.front();
+}
+
+void ReadyQueue::take(Task& task, Time now) {
+  lanes_[task.invocation->function].waiting_since = now;
+  remove(task);
+}
+
+}  // namespace sakia::impl

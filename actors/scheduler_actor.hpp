@@ -1,0 +1,134 @@
+#pragma once
+
+#include "actors/dispatcher.hpp"
+#include "actors/loop_actor.hpp"
+#include "actors/protocol.hpp"
+
+#include <map>
+
+namespace sakia::impl {
+
+/// The node's scheduler: carries out what each app's `Dispatcher` decides.
+class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
+ public:
+  SchedulerActorImpl(caf::actor_config& config, NodeContext* node)
+      : LoopActor{config, node->loop}, node_{*node} {}
+
+  const char* name() const override { return "scheduler"; }
+
+ private:
+  struct App {
+    App(msg::AddApp added, std::size_t executor_count)
+        : links{std::move(added)}, dispatcher{links.app->plan, executor_count, random_origin()} {}
+
+    msg::AddApp links;
+    Dispatcher dispatcher;
+    std::map<ExecutorId, ExecutorActor> executors;
+    bool has_heard = true;  ///< Since it last dispatched.
+    Time next_timer = never;
+    std::size_t running = 0;
+  };
+
+  behavior_type make_behavior() override {
+    set_down_handler([this](const caf::down_msg& down) {
+      std::erase_if(apps_, [&](auto& app) { return down.source == app.second.links.supervisor; });
+    });
+    return {
+        [this](msg::AddApp& added) {
+          monitor(added.supervisor);
+          const Incarnation incarnation = added.incarnation;
+          apps_.try_emplace(incarnation, std::move(added), node_.options.executors);
+        },
+        [this](msg::Orders& batch) {
+          App* app = hear(batch.from);
+          if (app == nullptr) return;
+          const Time now = loop().now();
+          for (Order& order : batch.orders) app->dispatcher.apply(std::move(order), now);
+        },
+        [this](msg::Reports& batch) {
+          if (App* app = hear(batch.from)) on_reports(*app, batch);
+        },
+        [](msg::Tick) {},
+    };
+  }
+
+  App* hear(Incarnation from) {
+    const auto found = apps_.find(from);
+    if (found == apps_.end()) return nullptr;
+    found->second.has_heard = true;
+    return &found->second;
+  }
+
+  void on_reports(App& app, msg::Reports& batch) {
+    const Time now = loop().now();
+    for (Report& report : batch.reports) {
+      if (std::holds_alternative<report::Ready>(report)) {
+        app.executors[batch.executor] = caf::actor_cast<ExecutorActor>(current_sender());
+      } else if (std::holds_alternative<report::Gone>(report)) {
+        app.executors.erase(batch.executor);
+      }
+      app.dispatcher.apply(batch.executor, std::move(report), now);
+    }
+  }
+
+  void on_alarm() override { tick(); }
+
+  bool has_work() const override {
+    return node_.counters.invocations_queued > 0 || node_.counters.invocations_running > 0;
+  }
+
+  Duration until_timer() const override {
+    Time next = never;
+    for (const auto& [incarnation, app] : apps_) next = std::min(next, app.dispatcher.next_retry());
+    return next - loop().now();
+  }
+
+  void flush() override {
+    const Time now = loop().now();
+    const Quota& memory = *node_.budget.memory;
+    const bool store_is_tight = memory.taken > memory.limit / 2 || node_.budget.spill->in_blocks > 0;
+    std::uint64_t queued = 0;
+    std::uint64_t running = 0;
+    alarm = never;
+    for (auto& [incarnation, app] : apps_) {
+      if (std::exchange(app.has_heard, false) || app.next_timer <= now) {
+        app.dispatcher.dispatch(now, store_is_tight);
+        carry_out(app);
+        app.next_timer = app.dispatcher.next_timer();
+        app.running = app.dispatcher.running();
+      }
+      alarm = std::min(alarm, app.next_timer);
+      queued += app.dispatcher.queued();
+      running += app.running;
+    }
+    node_.counters.invocations_queued.store(queued, std::memory_order_relaxed);
+    node_.counters.invocations_running.store(running, std::memory_order_relaxed);
+  }
+
+  void carry_out(App& app) {
+    Dispatcher::Outbox& out = app.dispatcher.out;
+    node_.counters.invocations_done += std::exchange(out.invocations_done, 0);
+    if (out.failed_attempts > 0 || out.lost_executors > 0) {
+      node_.counters.failed_attempts += std::exchange(out.failed_attempts, 0);
+      node_.counters.lost_executors += std::exchange(out.lost_executors, 0);
+    }
+    // Executors first, so that they work while the buckets do.
+    for (auto& [id, command] : out.commands) {
+      const auto executor = app.executors.find(id);
+      if (executor != app.executors.end()) send(executor->second, std::move(command));
+    }
+    out.commands.clear();
+    if (!out.events.empty()) send(app.links.buckets, msg::Events{std::exchange(out.events, {})});
+    for (const ExecutorId id : out.spawns) send(app.links.supervisor, msg::Spawn{id});
+    out.spawns.clear();
+    for (const std::string& line : out.retries) log(LogLevel::info, line);
+    out.retries.clear();
+  }
+
+  void stop() override { apps_.clear(); }
+
+  NodeContext& node_;
+  std::map<Incarnation, App> apps_;
+};
+
+}  // namespace sakia::impl

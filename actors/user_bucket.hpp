@@ -1,0 +1,78 @@
+// The node's side of <sakia/bucket_actor.hpp>.
+#pragma once
+
+#include <sakia/bucket_actor.hpp>
+#include "actors/protocol.hpp"
+
+#include <caf/send.hpp>
+
+#include <memory>
+#include <mutex>
+#include <optional>
+
+namespace sakia::impl {
+
+/// One start of a user's bucket actor, and the `BucketPort` behind it.
+class UserBucket {
+ public:
+  UserBucket(caf::actor_system& system, const TriggerPlan& plan, TriggerIndex trigger,
+             const BucketsActor& buckets)
+      : sink_{std::make_shared<Sink>(trigger, buckets.address())},
+        actor_{std::any_cast<const detail::SpawnBucketActor&>(plan.type.actor)(system,
+                                                                               BucketPort{sink_})} {}
+
+  [[nodiscard]] const BucketActor& actor() const { return actor_; }
+  /// The object that the actor was handling when it threw.
+  [[nodiscard]] std::optional<HeldId> culprit() const { return sink_->culprit(); }
+
+  void deliver(Handoff handoff) const {
+    std::string request = to_string(handoff.request);
+    if (!handoff.object) return caf::anon_send(actor_, RequestClosed{std::move(request)});
+    const ObjectRef& ref = handoff.object->ref();
+    const sakia_object raw{
+        detail::to_abi(ref.key), detail::to_abi(ref.group),
+        detail::to_abi(handoff.object->payload().bytes()),
+        ref.event_time ? ref.event_time->time_since_epoch().count() : SAKIA_NO_EVENT_TIME, 0};
+    caf::anon_send(actor_, HeldObject{raw, std::move(request),
+                                      std::make_shared<const Handoff>(std::move(handoff))});
+  }
+
+ private:
+  class Sink final : public detail::BucketSink {
+   public:
+    Sink(TriggerIndex trigger, caf::actor_addr buckets)
+        : trigger_{trigger}, buckets_{std::move(buckets)} {}
+
+    void consume(std::span<const void* const> owners, bool fire) const override {
+      event::Decided decided{.trigger = trigger_, .fire = fire};
+      for (const void* owner : owners) decided.objects.push_back(id_of(owner));
+      caf::anon_send(caf::actor_cast<BucketsActor>(buckets_), msg::Events{{std::move(decided)}});
+    }
+
+    void blame(const void* owner) const override {
+      const std::lock_guard lock{mutex_};
+      if (owner != nullptr) culprit_ = id_of(owner);
+    }
+
+    std::optional<HeldId> culprit() const {
+      const std::lock_guard lock{mutex_};
+      return culprit_;
+    }
+
+   private:
+    static HeldId id_of(const void* owner) {
+      const auto& handoff = *static_cast<const Handoff*>(owner);
+      return {handoff.request, handoff.object->ref().id};
+    }
+
+    TriggerIndex trigger_;
+    caf::actor_addr buckets_;  ///< Weak, since the buckets own the actor.
+    mutable std::mutex mutex_;
+    mutable std::optional<HeldId> culprit_;
+  };
+
+  std::shared_ptr<const Sink> sink_;
+  BucketActor actor_;
+};
+
+}  // namespace sakia::impl

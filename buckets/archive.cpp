@@ -1,0 +1,37 @@
+#include "buckets/archive.hpp"
+
+namespace sakia::impl {
+
+DurableStore& Archive::durable() {
+  if (!durable_) durable_ = open_sqlite_store(folder_);
+  return *durable_;
+}
+
+void Archive::put(const Plan& plan, std::span<const Persist> persists) {
+  std::vector<DurableStore::Write> writes;
+  for (const Persist& persist : persists) {
+    for (const Commit::Send& send : persist.sends) {
+      const ObjectRef& ref = send.object->ref();
+      writes.push_back({{plan.spec.name, plan.buckets[send.bucket].name, ref.key},
+                        {ref.group, ref.event_time},
+                        send.object->payload().bytes()});
+    }
+  }
+  durable().put(writes);
+}
+
+ObjectPtr Archive::load(const Plan& plan, AppStore& store, std::string_view bucket,
+                        std::string_view key) {
+  std::optional<Lease> room;
+  std::uint64_t size = 0;
+  auto details = durable().get({plan.spec.name, bucket, key}, [&](std::uint64_t needed) {
+    size = needed;
+    return std::span{room.emplace(store.lease(size)).data(), size};
+  });
+  if (!details) return nullptr;
+  return store.make_object(
+      {.key = std::string{key}, .group = std::move(details->group), .event_time = details->event_time},
+      room ? AppStore::seal(std::move(*room), size) : Payload{});
+}
+
+}  // namespace sakia::impl
