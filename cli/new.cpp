@@ -81,7 +81,7 @@ std::string app_name(const fs::path& folder) {
 
 /// The path as one would type it.
 std::string for_shell(const fs::path& folder) {
-  const std::string path = (folder.native().starts_with('-') ? "./" : "") + folder.native();
+  std::string path = (folder.native().starts_with('-') ? "./" : "") + folder.native();
   if (std::ranges::all_of(path, [](char c) { return is_plain(c) || c == '/' || c == '.'; })) {
     return path;
   }

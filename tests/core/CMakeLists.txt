@@ -1,4 +1,1 @@
-if(NOT TARGET sakia_buckets)
-  return()
-endif()
 sakia_test(core LABEL unit USES sakia_core sakia_buckets SQLite::SQLite3)

@@ -112,7 +112,8 @@ TEST_F(SqliteStore, KeepsSizesAroundAChunk) {
 
 #ifndef __SANITIZE_ADDRESS__  // It takes long there, and shows nothing new.
 TEST_F(SqliteStore, KeepsMoreThanSqliteCanInLittleMemory) {
-  std::string bytes(1'001'000'000, '.');
+  std::string bytes;
+  bytes.resize(1'001'000'000, '.');
   for (std::size_t at = 0; at < bytes.size(); at += 99'991) bytes[at] = static_cast<char>(at);
   const auto store = open_sqlite_store(folder);
   sqlite3_memory_highwater(1);

@@ -97,7 +97,20 @@ class Run(TestCase):
         self.assert_prints(done, b"<>a<b c.bin>" + blob + b"<->\0piped\r\n<>d<empty>")
 
     def test_a_text_stays_as_typed(self):
-        for text in ["", "[a,b]", "[]", "{}", "%%", "++", "--", "--help", "--x=", "-", "check", " "]:
+        for text in [
+            "",
+            "[a,b]",
+            "[]",
+            "{}",
+            "%%",
+            "++",
+            "--",
+            "--help",
+            "--x=",
+            "-",
+            "check",
+            " ",
+        ]:
             with self.subTest(text):
                 done = run("--entry", "describe", "--text", text, "--text=", "--text", "z")
                 self.assert_prints(done, f"<>{text}<><>z".encode())
@@ -161,7 +174,7 @@ class Run(TestCase):
         )
         os.close(terminal)
         shown = b""
-        with contextlib.suppress(OSError), open(screen, "rb", buffering=0) as reader:
+        with contextlib.suppress(OSError), os.fdopen(screen, "rb", buffering=0) as reader:
             while part := reader.read(1000):
                 shown += part
         self.assertRegex(shown, rb"\ds: 0 done, 1 running")
@@ -269,7 +282,7 @@ class Graph(TestCase):
 
 class New(TestCase):
     def test_the_command_that_it_suggests_works(self):
-        app = self.folder / "deep/it's \"new\""
+        app = self.folder / 'deep/it\'s "new"'
         suggested = shlex.split(sakia("new", app, check=True).stdout.decode().splitlines()[-1])
         done = subprocess.run([SAKIA, *suggested[1:]], capture_output=True, timeout=PATIENCE)
         self.assert_prints(done, b"HELLO WORLD\n")

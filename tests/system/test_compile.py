@@ -123,7 +123,9 @@ class Compile(TestCase):
             self.assert_says(str(word), "say.cpp")
 
     def test_flags_and_the_compiler_count(self):
-        self.add("word.h", "#ifdef __OPTIMIZE__\n#define WORD FLAG\n#else\n#define WORD \"0\"\n#endif")
+        self.add(
+            "word.h", '#ifdef __OPTIMIZE__\n#define WORD FLAG\n#else\n#define WORD "0"\n#endif'
+        )
         for flag in ("a b", "$(c); d"):
             self.manifest(f"source = 'say.cpp'\nflags = ['-DFLAG=\"{flag}\"']")
             self.assert_says(flag, "say.cpp")
