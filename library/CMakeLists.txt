@@ -1,7 +1,4 @@
 sakia_folder(library USES sakia_actors sakia_triggers sakia_core Boost::headers ${CMAKE_DL_LIBS})
-if(NOT TARGET sakia_actors)
-  return()
-endif()
 
 # Every object of the folders that define public symbols, whether or not the runtime calls them.
 add_library(sakia_shared SHARED $<TARGET_OBJECTS:sakia_library> $<TARGET_OBJECTS:sakia_actors>
