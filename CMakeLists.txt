@@ -3,6 +3,10 @@ project(sakia VERSION 0.1.0 LANGUAGES CXX)
 
 option(SAKIA_DEVELOP "Build the tests, benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
 
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
+endif()
+
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Targets)
 
@@ -15,6 +19,16 @@ find_package(SQLite3 REQUIRED)
 foreach(folder core triggers buckets executor actors library cli)
   add_subdirectory(${folder})
 endforeach()
+
+# For libraries of functions, which link to nothing.
+add_library(sakia_function INTERFACE)
+add_library(sakia::function ALIAS sakia_function)
+set_target_properties(sakia_function PROPERTIES EXPORT_NAME function)
+target_compile_features(sakia_function INTERFACE cxx_std_20)
+target_include_directories(sakia_function INTERFACE
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+
+include(Install)
 
 if(SAKIA_DEVELOP)
   enable_testing()

@@ -119,7 +119,11 @@ run_benchmarks() {
 build_package() {
   install_packages "${build_packages[@]}" dpkg-dev file
   build_product
-  cpack --config build/CPackConfig.cmake
+  (umask 022 && cpack --config build/CPackConfig.cmake)
+  rm -rf build/dist
+  mkdir build/dist
+  mv build/package/*.deb build/dist
+  say "built" build/dist/*
 }
 
 case ${1-} in

@@ -1,0 +1,37 @@
+# The installation, its CMake package and the .deb. The runtime finds its launcher and headers
+# from the place of libsakia.so (core/paths.hpp), so the folders are the same under every prefix.
+include(CMakePackageConfigHelpers)
+
+set_target_properties(sakia_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+
+install(TARGETS sakia_cli RUNTIME DESTINATION bin)
+install(TARGETS sakia-launcher RUNTIME DESTINATION lib/sakia)
+install(TARGETS sakia_shared sakia_function EXPORT sakia-targets
+        LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+install(DIRECTORY include/sakia DESTINATION include)
+install(DIRECTORY apps DESTINATION share/sakia PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY docs DESTINATION share/doc/sakia)
+install(FILES LICENSE DESTINATION share/doc/sakia RENAME copyright)
+
+install(EXPORT sakia-targets NAMESPACE sakia:: FILE sakia-config.cmake DESTINATION lib/cmake/sakia)
+write_basic_package_version_file(sakia-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES "${PROJECT_BINARY_DIR}/sakia-config-version.cmake" DESTINATION lib/cmake/sakia)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_DIRECTORY "${PROJECT_BINARY_DIR}/package")
+  set(CPACK_PACKAGE_CONTACT "The Sakia project <sakia@localhost>")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+  set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+      "The sakia command, the C++ library with its CMake package, and example apps.")
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  # `sakia run` compiles an app's sources, which include msgpack.
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++ (>= 4:12), libmsgpack-cxx-dev")
+  # For bucket actors, and for apps/adstream.
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcaf-dev, libsimdjson-dev")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS cmake)
+  include(CPack)
+endif()

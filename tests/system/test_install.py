@@ -1,0 +1,45 @@
+"""An installation, moved after it was made, as a project outside the checkout uses it."""
+
+import shutil
+import subprocess
+
+from support import SAKIA, TestCase
+
+COUNTS = b"be\t2\nnot\t1\nor\t1\nto\t2\n"
+
+
+def run(*command):
+    return subprocess.run(command, capture_output=True, timeout=600)
+
+
+class Install(TestCase):
+    def succeed(self, *command):
+        done = run(*command)
+        self.assertEqual(done.returncode, 0, (done.stdout + done.stderr).decode())
+        return done.stdout.decode()
+
+    def setUp(self):
+        super().setUp()
+        self.succeed("cmake", "--install", SAKIA.parents[1], "--prefix", self.folder / "first")
+        self.prefix = (self.folder / "first").rename(self.folder / "the prefix")
+        self.command = self.prefix / "bin/sakia"
+        self.app = self.prefix / "share/sakia/apps/wordcount"
+        self.text = self.write("text", "To be, or not to be")
+
+    def test_the_command_compiles_and_runs_an_app(self):
+        self.assertIn(f"=> {self.prefix}/", self.succeed("ldd", self.command))
+        self.assert_prints(run(self.command, "run", self.app, "--input", self.text), COUNTS)
+
+    def test_find_package_builds_a_program_and_a_library_of_functions(self):
+        project, build = shutil.copytree(self.app, self.folder / "project"), self.folder / "build"
+        with (project / "CMakeLists.txt").open("a") as lists:
+            lists.write("add_library(words MODULE wordcount.cpp)\n")
+            lists.write("target_link_libraries(words PRIVATE sakia::function)\n")
+        self.succeed("cmake", "-GNinja", project, "-B", build, f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        self.succeed("cmake", "--build", build)
+        self.assert_prints(run(build / "wordcount", self.text), COUNTS)
+
+        self.assertNotIn("libsakia", self.succeed("ldd", build / "libwords.so"))
+        manifest = project / "sakia.toml"
+        manifest.write_text(manifest.read_text().replace("wordcount.cpp", "../build/libwords.so"))
+        self.assert_prints(run(self.command, "run", project, "--input", self.text), COUNTS)
