@@ -1,0 +1,1 @@
+sakia_test(mapreduce LABEL system USES sakia::sakia)
