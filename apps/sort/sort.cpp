@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::size_t records_per_mb = 1'000'000 / record_size;
 constexpr std::size_t most_partitions = 256;  // A partition's number fits a byte.
-constexpr std::size_t samples_per_partition = 64;
+constexpr std::size_t samples = 64 * most_partitions;
 
 /// One record from each of `count` equal stretches of the inputs, at a random place in it, so that
 /// a pattern in the inputs cannot fool the sample.
@@ -39,10 +39,10 @@ std::vector<Rank> choose_borders(std::span<const sakia::Object> inputs, std::siz
   const std::size_t partitions =
       std::min(std::bit_ceil(records / (8 * records_per_mb) + 1), most_partitions);
   if (partitions == 1) return {};
-  std::vector<Rank> ranks = sample(inputs, records, partitions * samples_per_partition);
+  std::vector<Rank> ranks = sample(inputs, records, samples);
   std::sort(ranks.begin(), ranks.end());
   std::vector<Rank> borders;
-  for (std::size_t p = 1; p < partitions; ++p) borders.push_back(ranks[p * samples_per_partition]);
+  for (std::size_t p = 1; p < partitions; ++p) borders.push_back(ranks[p * samples / partitions]);
   return borders;
 }
 

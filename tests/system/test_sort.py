@@ -90,7 +90,7 @@ class Sort(SortCase):
                 done = sakia("run", manifest.parent, "--input", "-", stdin=data)
                 sizes = [int(size) for size in done.stdout.split()]
                 self.assertEqual((len(sizes), sum(sizes)), (8, len(data)), done.stderr)
-                self.assertLess(max(sizes), 1.4 * len(data) / 8)
+                self.assertLess(max(sizes), 1.1 * len(data) / 8)
 
     def test_more_data_than_the_store_holds(self):
         data, options = self.generated(700_000), ["--store-size=16MiB"]
