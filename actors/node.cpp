@@ -69,7 +69,11 @@ class SignalsBlocked {
 
 class Node::Impl {
  public:
-  explicit Impl(NodeOptions options) : context{std::move(options)} {}
+  explicit Impl(NodeOptions options) : context{std::move(options)} {
+    // CAF has left this thread a share of its logger, which `~actor_system` on another thread
+    // would wait for in vain.
+    CAF_SET_LOGGER_SYS(nullptr);
+  }
 
   ~Impl() {
     is_stopping = true;
