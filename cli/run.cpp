@@ -20,8 +20,6 @@
 namespace sakia::impl {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 std::string describe(const Status& status) {
   std::string text = std::to_string(status.invocations_done) + " done, " +
                      std::to_string(status.invocations_running) + " running, " +
@@ -68,21 +66,16 @@ class Run {
     const bool typed = command_.reads_standard_input && ::isatty(STDIN_FILENO) != 0;
     if (!typed) progress.emplace([this] { return describe(status()); });
 
-    // Until a call has read its inputs the runtime cannot be stopped, and has nothing to trace.
-    if (!command_.stream) call_once();
     std::optional<LastWork> complete_trace;
     if (!command_.runtime.trace_file.empty()) complete_trace.emplace([this] { abandon(); });
-    if (command_.stream) call_for_each_line();
 
-    const auto start = Clock::now();
-    const std::optional<Duration> timeout = command_.call.timeout;
-    app_.drain(timeout);
-    const bool late = timeout && Clock::now() - start >= *timeout;
-    printer_.finish();
-    if (late && printer_.failures() == 0) {
-      throw Error{"open batches and windows were not done after " + format_duration(*timeout) +
-                  "; raise --timeout"};
+    if (command_.stream) {
+      call_for_each_line();
+    } else {
+      call_once();
     }
+    app_.drain(command_.call.timeout);
+    printer_.finish();
     return printer_.failures() == 0 ? ExitStatus::success : ExitStatus::failure;
   }
 

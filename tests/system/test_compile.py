@@ -158,8 +158,8 @@ class Compile(TestCase):
         self.assert_prints(self.call(), b"shared")
 
     def test_errors_and_warnings_reach_the_user(self):
-        self.add("word.h", "\n#define WORD undeclared")
-        self.assert_fails(self.call(), 2, "word.h:2:14: error:", "undeclared")
+        self.add("word.h", "#define WORD undeclared")
+        self.assert_fails(self.call(), 2, "word.h:1:14: error:", "undeclared")
         self.call_a_helper("unlisted")
         self.assert_fails(self.call("check"), 2, "undefined reference to `word()'")
         self.add("word.h", '#warning take care\n#define WORD "x"')
