@@ -17,9 +17,8 @@ END
 
 build_packages=(g++ cmake ninja-build ccache mold libboost-dev libcaf-dev libcli11-dev
   libmsgpack-cxx-dev libspdlog-dev libsqlite3-dev libtomlplusplus-dev libxxhash-dev
-  nlohmann-json3-dev)
-develop_packages=("${build_packages[@]}" python3 libgtest-dev libgmock-dev librapidcheck-dev
-  libsimdjson-dev)
+  libsimdjson-dev nlohmann-json3-dev)
+develop_packages=("${build_packages[@]}" python3 libgtest-dev libgmock-dev librapidcheck-dev)
 lint_packages=(clang-format-14 clang-tidy-14 clang-tools-14 mypy shellcheck)
 
 # Lets checkouts in different folders share compiled objects.
