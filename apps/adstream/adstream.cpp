@@ -1,0 +1,154 @@
+// A small request goes ingest > lookup > its window. A large one is cut into chunks, which go
+// filter > lookup side by side, and meet in merge. Either way all its counts reach the windows in
+// one commit and in order of time, so nothing in a request makes another part of it late.
+#include <sakia/function.hpp>
+
+#include "json.hpp"
+#include "tally.hpp"
+
+#include <cstdlib>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace adstream {
+namespace {
+
+constexpr std::size_t chunk_size = 2 << 20;
+
+// Set before the executors are forked, and shared by them.
+std::int64_t window_ms = 0;
+std::map<std::string, std::vector<std::string>> campaigns;
+std::vector<std::string> campaign_ids;  ///< As JSON.
+std::unordered_map<std::string_view, std::uint32_t> campaign_of;
+
+/// A chunk's key gives its place in the request; a whole request has none.
+void send_views(sakia::Context& ctx, std::string_view key) {
+  Views found;
+  for (const sakia::Object& input : ctx.inputs()) read_events(input.text(), found);
+  if (!found.views.empty() || !found.rejects.empty()) ctx.send_value("views", found, {.key = key});
+}
+
+/// `tally` is combined.
+void publish(sakia::Context& ctx, const Tally& tally) {
+  std::vector<Count> window;
+  for (auto next = tally.counts.begin(); next != tally.counts.end(); window.clear()) {
+    const std::int64_t start = next->window_start;
+    while (next != tally.counts.end() && next->window_start == start) window.push_back(*next++);
+    const std::int64_t latest = std::ranges::max(window, {}, &Count::latest).latest;
+    ctx.send_value("counts", window, {.event_time = latest});
+  }
+  if (!tally.rejects.empty()) ctx.send_value("rejects", tally.rejects);
+}
+
+std::vector<Count> counts_in(const sakia::Context& ctx) {
+  std::vector<Count> all;
+  for (const sakia::Object& input : ctx.inputs()) {
+    const auto counts = input.as<std::vector<Count>>();
+    all.insert(all.end(), counts.begin(), counts.end());
+  }
+  return all;
+}
+
+void reply_lines(sakia::Context& ctx, std::vector<Count> counts, std::int64_t length,
+                 const std::string& field) {
+  combine(counts);
+  std::string lines;
+  for (const Count& count : counts) {
+    lines += R"({"window_start":)" + std::to_string(count.window_start) + R"(,"window_end":)" +
+             std::to_string(count.window_start + length) + R"(,"campaign_id":)" +
+             campaign_ids[count.campaign] + ",\"" + field + "\":" + std::to_string(count.views) +
+             "}\n";
+  }
+  ctx.reply(lines);
+}
+
+}  // namespace
+
+SAKIA_INIT() {
+  const char* setting = std::getenv("WINDOW_MS");
+  window_ms = setting == nullptr ? 0 : std::atoll(setting);
+  if (window_ms <= 0) throw sakia::Fatal{"WINDOW_MS in [env] must be the window in milliseconds"};
+  campaigns = read_campaigns("campaigns.json");
+  for (const auto& [campaign, ads] : campaigns) {
+    for (const std::string& ad : ads) {
+      if (campaign_of.emplace(ad, campaign_ids.size()).second) continue;
+      throw sakia::Fatal{"campaigns.json has the ad " + to_json(ad) + " twice"};
+    }
+    campaign_ids.push_back(to_json(campaign));
+  }
+}
+
+SAKIA_FUNCTION(ingest, ctx) {
+  std::size_t size = 0;
+  for (const sakia::Object& input : ctx.inputs()) size += input.size();
+  if (size <= chunk_size) return send_views(ctx, "");
+
+  std::uint64_t chunks = 0;
+  for (const sakia::Object& input : ctx.inputs()) {
+    for (std::size_t start = 0, end = 0; start < input.size(); start = end) {
+      end = std::min(input.text().find('\n', start + chunk_size), input.size());
+      ctx.send("chunks", input.slice(start, end - start), {.key = sakia::ordinal(chunks++)});
+    }
+  }
+}
+
+SAKIA_FUNCTION(filter, ctx) { send_views(ctx, ctx.input().key()); }
+
+SAKIA_FUNCTION(lookup, ctx) {
+  const auto found = ctx.input().as<Views>();
+  Tally tally{{}, found.rejects};
+  tally.counts.reserve(found.views.size());
+  std::string_view ads = found.ads;
+  for (const auto [time, ad_size] : found.views) {
+    const std::string_view ad = ads.substr(0, ad_size);
+    ads.remove_prefix(ad_size);
+    if (const auto known = campaign_of.find(ad); known != campaign_of.end()) {
+      tally.counts.push_back({time - time % window_ms, known->second, 1, time});
+    } else if (tally.rejects.unknown++ == 0) {
+      tally.rejects.ad = sample(ad);
+    }
+  }
+  combine(tally.counts);
+  if (ctx.input().key().empty()) return publish(ctx, tally);
+  ctx.send_value("parts", tally, {.key = ctx.input().key()});
+}
+
+SAKIA_FUNCTION(merge, ctx) {
+  Tally all;
+  for (const sakia::Object& input : ctx.inputs()) {
+    const auto part = input.as<Tally>();
+    all.counts.insert(all.counts.end(), part.counts.begin(), part.counts.end());
+    all.rejects.add(part.rejects);
+  }
+  combine(all.counts);
+  publish(ctx, all);
+}
+
+SAKIA_FUNCTION(report, ctx) {
+  const std::int64_t start = std::stoll(std::string{ctx.param("window_start").value()});
+  const std::int64_t length = std::stoll(std::string{ctx.param("window_end").value()}) - start;
+  if (start % window_ms != 0 || length % window_ms != 0) {
+    throw sakia::Fatal{"WINDOW_MS in [env] must divide the trigger's window, and its slide"};
+  }
+  std::vector<Count> counts = counts_in(ctx);
+  for (Count& count : counts) count.window_start = start;
+  reply_lines(ctx, std::move(counts), length, "views");
+}
+
+SAKIA_FUNCTION(report_late, ctx) { reply_lines(ctx, counts_in(ctx), window_ms, "late_views"); }
+
+SAKIA_FUNCTION(report_rejects, ctx) {
+  Rejects all;
+  for (const sakia::Object& input : ctx.inputs()) all.add(input.as<Rejects>());
+  if (all.malformed > 0) {
+    ctx.reply(R"({"malformed_lines":)" + std::to_string(all.malformed) + R"(,"first":)" +
+              to_json(all.line) + R"(,"cause":)" + to_json(all.cause) + "}\n");
+  }
+  if (all.unknown > 0) {
+    ctx.reply(R"({"views_of_unknown_ads":)" + std::to_string(all.unknown) + R"(,"first":)" +
+              to_json(all.ad) + "}\n");
+  }
+}
+
+}  // namespace adstream

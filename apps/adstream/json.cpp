@@ -1,0 +1,114 @@
+#include "json.hpp"
+
+#include <sakia/error.hpp>
+
+#include <simdjson.h>
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+
+namespace adstream {
+namespace {
+
+namespace dom = simdjson::dom;
+
+constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+constexpr std::int64_t year_2100 = 4'102'444'800'000;
+
+/// A number, or digits in quotes as the original benchmark writes it.
+std::optional<std::int64_t> read_time(dom::element value) {
+  double time = -1;
+  if (std::string_view text; value.get(text) == simdjson::SUCCESS) {
+    if (std::from_chars(text.begin(), text.end(), time).ptr != text.end()) return std::nullopt;
+  } else if (value.get(time) != simdjson::SUCCESS) {
+    return std::nullopt;
+  }
+  if (time >= 0 && time < year_2100) return static_cast<std::int64_t>(time);
+  return std::nullopt;
+}
+
+/// Gives the cause if the line is malformed, or else null. The parser reads a little past the
+/// line's end, so it copies one that is not `padded`.
+const char* read_event(std::string_view line, bool padded, Views& found) {
+  static dom::parser parser;
+  if (line.size() > longest_line) return "it is longer than 1 MiB";
+  dom::object event;
+  if (parser.parse(line.data(), line.size(), !padded).get(event) != simdjson::SUCCESS) {
+    return "it is not one JSON object in UTF-8";
+  }
+  std::string_view type;
+  std::string_view ad;
+  dom::element stamp;
+  if (event["event_type"].get(type) != simdjson::SUCCESS) return "it has no text for event_type";
+  if (event["ad_id"].get(ad) != simdjson::SUCCESS) return "it has no text for ad_id";
+  if (event["event_time"].get(stamp) != simdjson::SUCCESS) return "it has no event_time";
+  const std::optional<std::int64_t> time = read_time(stamp);
+  if (!time) return "its event_time is not milliseconds since 1970, before the year 2100";
+  if (type == "view") {
+    found.views.push_back({*time, static_cast<std::uint32_t>(ad.size())});
+    found.ads += ad;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void read_events(std::string_view lines, Views& found) {
+  while (!lines.empty()) {
+    std::string_view line = lines.substr(0, lines.find('\n'));
+    lines.remove_prefix(std::min(line.size() + 1, lines.size()));
+    if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
+    if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+    const char* cause = read_event(line, lines.size() >= simdjson::SIMDJSON_PADDING, found);
+    if (cause == nullptr || found.rejects.malformed++ > 0) continue;
+    found.rejects.line = sample(line);
+    found.rejects.cause = cause;
+  }
+}
+
+std::map<std::string, std::vector<std::string>> read_campaigns(const std::string& path) {
+  try {
+    const simdjson::padded_string file = simdjson::padded_string::load(path);
+    std::string_view text = file;
+    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+    dom::parser parser;
+    const dom::object table = parser.parse(text.data(), text.size());
+    std::map<std::string, std::vector<std::string>> campaigns;
+    for (const auto [campaign, ads] : table) {
+      for (const std::string_view ad : dom::array{ads}) {
+        campaigns[std::string{campaign}].emplace_back(ad);
+      }
+    }
+    return campaigns;
+  } catch (const simdjson::simdjson_error& error) {
+    throw sakia::Fatal{"cannot read " + path + R"( as {"campaign": ["ad", ...], ...}: )" +
+                       error.what()};
+  }
+}
+
+std::string sample(std::string_view bytes) {
+  constexpr std::size_t longest = 300;
+  if (bytes.ends_with('\r')) bytes.remove_suffix(1);
+  std::string text{bytes.substr(0, longest)};
+  std::ranges::replace_if(
+      text, [](char c) { return c < ' ' || c > '~'; }, '?');
+  return text;
+}
+
+std::string to_json(std::string_view text) {
+  constexpr std::string_view hex = "0123456789abcdef";
+  std::string json = "\"";
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte < ' ') {
+      json += {'\\', 'u', '0', '0', hex[byte / 16], hex[byte % 16]};
+      continue;
+    }
+    if (c == '"' || c == '\\') json += '\\';
+    json += c;
+  }
+  return json + '"';
+}
+
+}  // namespace adstream
