@@ -105,8 +105,8 @@ SAKIA_FUNCTION(lookup, ctx) {
     ads.remove_prefix(ad_size);
     if (const auto known = campaign_of.find(ad); known != campaign_of.end()) {
       tally.counts.push_back({time - time % window_ms, known->second, 1, time});
-    } else if (tally.rejects.unknown++ == 0) {
-      tally.rejects.ad = sample(ad);
+    } else if (tally.rejects.ads.count++ == 0) {
+      tally.rejects.ads.first = sample(ad);
     }
   }
   combine(tally.counts);
@@ -141,14 +141,15 @@ SAKIA_FUNCTION(report_late, ctx) { reply_lines(ctx, counts_in(ctx), window_ms, "
 SAKIA_FUNCTION(report_rejects, ctx) {
   Rejects all;
   for (const sakia::Object& input : ctx.inputs()) all.add(input.as<Rejects>());
-  if (all.malformed > 0) {
-    ctx.reply(R"({"malformed_lines":)" + std::to_string(all.malformed) + R"(,"first":)" +
-              to_json(all.line) + R"(,"cause":)" + to_json(all.cause) + "}\n");
-  }
-  if (all.unknown > 0) {
-    ctx.reply(R"({"views_of_unknown_ads":)" + std::to_string(all.unknown) + R"(,"first":)" +
-              to_json(all.ad) + "}\n");
-  }
+  const auto reply = [&](const std::string& sort, const Reject& reject) {
+    if (reject.count == 0) return;
+    const std::string cause = reject.cause.empty() ? "" : R"(,"cause":)" + to_json(reject.cause);
+    ctx.reply("{" + to_json(sort) + ":" + std::to_string(reject.count) + R"(,"first":)" +
+              to_json(reject.first) + cause + "}\n");
+  };
+  reply("malformed_lines", all.lines);
+  reply("views_of_unknown_ads", all.ads);
+  reply("events_of_unknown_types", all.types);
 }
 
 }  // namespace adstream

@@ -11,7 +11,7 @@ from pathlib import Path
 APP = Path(__file__).parent
 YEAR_2100 = 4_102_444_800_000
 LONGEST_LINE = 1 << 20
-REJECTS = ("malformed_lines", "views_of_unknown_ads")
+REJECTS = ("malformed_lines", "views_of_unknown_ads", "events_of_unknown_types")
 
 # By (window's start, campaign), or by one of REJECTS.
 Counts = Counter[tuple[int, str] | str]
@@ -48,6 +48,8 @@ def count_events(events: Path) -> Counts:
                 counts[time - time % window, campaign_of[ad]] += 1
             elif kind == "view":
                 counts["views_of_unknown_ads"] += 1
+            elif kind not in ("click", "purchase"):
+                counts["events_of_unknown_types"] += 1
     return counts
 
 
@@ -88,11 +90,9 @@ def main() -> None:
         sys.exit(f"wrong: {len(wrong)} counts; {first} is {found[first]}, not {wanted[first]}")
     if late and not options.allow_late:
         sys.exit(f"wrong: {late} views were late; raise lateness, or pass --allow-late")
-    malformed, unknown = (wanted[name] for name in REJECTS)
-    views = wanted.total() - malformed - unknown
-    print(
-        f"exact: {views} views, {late} late, {unknown} of unknown ads, {malformed} malformed lines"
-    )
+    rejects = {name: wanted[name] for name in REJECTS}
+    views = wanted.total() - sum(rejects.values())
+    print("exact:", json.dumps({"views": views - late, "late_views": late} | rejects))
 
 
 if __name__ == "__main__":

@@ -16,11 +16,16 @@ namespace dom = simdjson::dom;
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 constexpr std::int64_t year_2100 = 4'102'444'800'000;
 
+std::optional<std::string_view> read_text(dom::element value) {
+  std::string_view text;
+  return value.get(text) == simdjson::SUCCESS ? std::optional{text} : std::nullopt;
+}
+
 /// A number, or digits in quotes as the original benchmark writes it.
 std::optional<std::int64_t> read_time(dom::element value) {
   double time = -1;
-  if (std::string_view text; value.get(text) == simdjson::SUCCESS) {
-    if (std::from_chars(text.begin(), text.end(), time).ptr != text.end()) return std::nullopt;
+  if (const auto text = read_text(value)) {
+    if (std::from_chars(text->begin(), text->end(), time).ptr != text->end()) return std::nullopt;
   } else if (value.get(time) != simdjson::SUCCESS) {
     return std::nullopt;
   }
@@ -37,17 +42,22 @@ const char* read_event(std::string_view line, bool padded, Views& found) {
   if (parser.parse(line.data(), line.size(), !padded).get(event) != simdjson::SUCCESS) {
     return "it is not one JSON object in UTF-8";
   }
-  std::string_view type;
-  std::string_view ad;
-  dom::element stamp;
-  if (event["event_type"].get(type) != simdjson::SUCCESS) return "it has no text for event_type";
-  if (event["ad_id"].get(ad) != simdjson::SUCCESS) return "it has no text for ad_id";
-  if (event["event_time"].get(stamp) != simdjson::SUCCESS) return "it has no event_time";
-  const std::optional<std::int64_t> time = read_time(stamp);
-  if (!time) return "its event_time is not milliseconds since 1970, before the year 2100";
+  std::optional<std::string_view> type;
+  std::optional<std::string_view> ad;
+  std::optional<std::int64_t> time;
+  for (const auto [name, value] : event) {
+    if (name == "event_type") type = read_text(value);
+    if (name == "ad_id") ad = read_text(value);
+    if (name == "event_time") time = read_time(value);
+  }
+  if (!type) return "it has no text for event_type";
+  if (!ad) return "it has no text for ad_id";
+  if (!time) return "it has no event_time in milliseconds since 1970, before the year 2100";
   if (type == "view") {
-    found.views.push_back({*time, static_cast<std::uint32_t>(ad.size())});
-    found.ads += ad;
+    found.views.push_back({*time, static_cast<std::uint32_t>(ad->size())});
+    found.ads += *ad;
+  } else if (type != "click" && type != "purchase" && found.rejects.types.count++ == 0) {
+    found.rejects.types.first = sample(*type);
   }
   return nullptr;
 }
@@ -61,9 +71,10 @@ void read_events(std::string_view lines, Views& found) {
     if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
     if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
     const char* cause = read_event(line, lines.size() >= simdjson::SIMDJSON_PADDING, found);
-    if (cause == nullptr || found.rejects.malformed++ > 0) continue;
-    found.rejects.line = sample(line);
-    found.rejects.cause = cause;
+    if (cause == nullptr || found.rejects.lines.count++ > 0) continue;
+    found.rejects.lines.first = sample(line);
+    const bool joined = line.find("}\r{") != std::string_view::npos;
+    found.rejects.lines.cause = joined ? "its events end in CR alone; end them with LF" : cause;
   }
 }
 

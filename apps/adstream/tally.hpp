@@ -12,24 +12,34 @@
 
 namespace adstream {
 
-/// What could not be counted, with the first of each sort.
-struct Rejects {
-  std::uint64_t malformed = 0;
-  std::string line;
-  std::string cause;
-  std::uint64_t unknown = 0;
-  std::string ad;
+/// One sort of thing that could not be counted.
+struct Reject {
+  std::uint64_t count = 0;
+  std::string first;
+  std::string cause;  ///< Of the first, if the sort has several.
 
-  void add(const Rejects& more) {
-    if (malformed == 0) std::tie(line, cause) = std::tie(more.line, more.cause);
-    if (unknown == 0) ad = more.ad;
-    malformed += more.malformed;
-    unknown += more.unknown;
+  void add(const Reject& more) {
+    if (count == 0) std::tie(first, cause) = std::tie(more.first, more.cause);
+    count += more.count;
   }
 
-  [[nodiscard]] bool empty() const { return malformed == 0 && unknown == 0; }
+  MSGPACK_DEFINE(count, first, cause)
+};
 
-  MSGPACK_DEFINE(malformed, line, cause, unknown, ad)
+struct Rejects {
+  Reject lines;  ///< Malformed.
+  Reject ads;    ///< In no campaign.
+  Reject types;  ///< Neither view, click nor purchase.
+
+  void add(const Rejects& more) {
+    lines.add(more.lines);
+    ads.add(more.ads);
+    types.add(more.types);
+  }
+
+  [[nodiscard]] bool empty() const { return lines.count + ads.count + types.count == 0; }
+
+  MSGPACK_DEFINE(lines, ads, types)
 };
 
 /// The `view` events of some lines.

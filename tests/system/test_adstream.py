@@ -72,6 +72,10 @@ class AdStreamTest(TestCase):
         events = b"\xef\xbb\xbf" + (event(1) + b"\n \n" + event(2)).replace(b"\n", b"\r\n").strip()
         self.assertEqual(self.rows("--input", "-", stdin=events), [row(0, views=2)])
 
+    def test_lines_that_end_in_cr_alone_are_named(self):
+        [report] = self.rows("--input", "-", stdin=(event(1) + event(2)).replace(b"\n", b"\r"))
+        self.assertIn("CR alone", report["cause"])
+
     def test_wrong_lines_are_counted_and_stop_nothing(self):
         wrong = [
             b'{"ad_id": "\xff\n',
@@ -86,7 +90,9 @@ class AdStreamTest(TestCase):
             event(0, event_time=START * 1000),
             event(0, user_id="x" * 2**20),
         ]
-        events = b"".join([event(1), *wrong, event(2, "stray"), event(3)])
+        events = b"".join(
+            [event(1), *wrong, event(2, "stray"), event(3, event_type="View"), event(3)]
+        )
         cause = "it is not one JSON object in UTF-8"
         rows = self.rows("--input", "-", stdin=events)
         self.assertCountEqual(
@@ -95,6 +101,7 @@ class AdStreamTest(TestCase):
                 row(0, views=2),
                 {"malformed_lines": len(wrong), "first": '{"ad_id": "?', "cause": cause},
                 {"views_of_unknown_ads": 1, "first": "stray"},
+                {"events_of_unknown_types": 1, "first": "View"},
             ],
         )
         self.assert_exact(events, rows)
