@@ -54,10 +54,11 @@ class BySet final : public Trigger {
   [[nodiscard]] std::string waiting_for() const override {
     if (filled_ == 0) return {};
     std::vector<std::string_view> missing;
-    for (std::size_t place = 0; place < round_.size(); ++place) {
+    for (std::size_t place = 0; place < round_.size() && missing.size() < most_keys_shown;
+         ++place) {
       if (round_[place] == vacant) missing.emplace_back(keys_->names[place]);
     }
-    return name_keys(missing);
+    return name_keys(missing, round_.size() - filled_);
   }
 
   [[nodiscard]] std::string save() const override {

@@ -7,6 +7,7 @@
 #include "triggers/unclaimed.hpp"
 #include "triggers/wording.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -62,7 +63,7 @@ class DynamicJoin final : public Trigger {
     const auto& [serial, join] = *joins_.begin();
     std::string text = join.keys.empty() ? counted(join.lacks(), "more object") + " of the " +
                                                std::to_string(join.count) + " expected"
-                                         : name_keys(missing_keys(serial, join));
+                                         : name_keys(missing_keys(serial, join), join.lacks());
     if (join.group) text += " in the group " + quote(*join.group);
     if (joins_.size() > 1) text += ", and has " + counted(joins_.size() - 1, "more open join");
     return text;
@@ -143,11 +144,17 @@ class DynamicJoin final : public Trigger {
     fire_by_key(std::move(objects), ctx);
   }
 
+  /// As many as a message shows.
   [[nodiscard]] std::vector<std::string_view> missing_keys(std::uint64_t serial,
                                                            const Join& join) const {
+    const auto& needs = needs_[join.match().index()];
     std::vector<std::string_view> missing;
-    for (const auto& [label, count] : needs_[join.match().index()]) {
-      if (label.serial == serial) missing.push_back(label.key);
+    for (const std::string& key : join.keys) {
+      const auto found = needs.find(join.label(key, serial));
+      if (found == needs.end()) continue;
+      const auto named = static_cast<std::size_t>(std::ranges::count(missing, key));
+      if (named < found->second) missing.emplace_back(key);
+      if (missing.size() == most_keys_shown) break;
     }
     return missing;
   }

@@ -15,15 +15,14 @@ inline std::string counted(std::size_t count, const std::string& noun) {
   return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
-/// Such as `the keys "a", "b"`. Past twenty it only counts them.
-inline std::string name_keys(std::span<const std::string_view> keys) {
-  constexpr std::size_t most_shown = 20;
-  std::string text = keys.size() == 1 ? "the key " : "the keys ";
-  for (std::size_t i = 0; i < keys.size() && i < most_shown; ++i) {
-    text += (i == 0 ? "" : ", ") + quote(keys[i]);
-  }
-  if (keys.size() <= most_shown) return text;
-  return text + " and " + std::to_string(keys.size() - most_shown) + " more";
+inline constexpr std::size_t most_keys_shown = 20;
+
+/// Such as `the keys "a", "b" and 3 more`, where `shown` are the first of `total`.
+inline std::string name_keys(std::span<const std::string_view> shown, std::size_t total) {
+  std::string text = total == 1 ? "the key " : "the keys ";
+  for (std::size_t i = 0; i < shown.size(); ++i) text += (i == 0 ? "" : ", ") + quote(shown[i]);
+  if (total == shown.size()) return text;
+  return text + " and " + std::to_string(total - shown.size()) + " more";
 }
 
 }  // namespace sakia::impl
