@@ -3,6 +3,10 @@
 
 #include <sakia/function.hpp>
 
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstddef>
@@ -82,7 +86,23 @@ std::vector<Rank> sorted(const std::vector<Rank>& ranks) {
   return result;
 }
 
+/// Maps the buffer's pages in one call, which costs less than a fault on each. In shared memory
+/// that makes them writable too, and unlike `MADV_POPULATE_WRITE` it maps many at a time.
+sakia::Buffer create_mapped(sakia::Context& ctx, std::size_t records) {
+  sakia::Buffer buffer = ctx.create(records * record_size);
+  std::byte* const start = buffer.bytes().data();
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(start) % ::getpagesize();
+  ::madvise(start - lead, lead + buffer.size(), MADV_POPULATE_READ);  // A hint; it may fail.
+  return buffer;
+}
+
 }  // namespace
+
+// Each reducer reuses the heap of the one before, where malloc would return it to the kernel.
+SAKIA_INIT() {
+  ::mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
 
 SAKIA_FUNCTION(split, ctx) {
   std::size_t records = 0;
@@ -122,7 +142,7 @@ SAKIA_FUNCTION(map, ctx) {
   std::vector<sakia::Buffer> buffers;
   std::vector<std::byte*> next;
   for (const std::size_t count : counts) {
-    next.push_back(buffers.emplace_back(ctx.create(count * record_size)).bytes().data());
+    next.push_back(buffers.emplace_back(create_mapped(ctx, count)).bytes().data());
   }
   for (std::size_t i = 0; i < partitions.size(); ++i) {
     std::memcpy(next[partitions[i]], record_at(chunk, i), record_size);
@@ -148,11 +168,18 @@ SAKIA_FUNCTION(reduce, ctx) {
     }
   }
 
-  sakia::Buffer out = ctx.create(count * record_size);
+  std::vector<const char*> order;
+  order.reserve(count);
+  for (const Rank rank : sorted(ranks)) order.push_back(records[position_of(rank)]);
+
+  sakia::Buffer out = create_mapped(ctx, count);
   std::byte* next = out.bytes().data();
-  for (const Rank rank : sorted(ranks)) {
-    std::memcpy(next, records[position_of(rank)], record_size);
-    next += record_size;
+  for (std::size_t i = 0; i < count; ++i, next += record_size) {
+    constexpr std::size_t ahead = 16;
+    const char* const soon = order[std::min(i + ahead, count - 1)];
+    __builtin_prefetch(soon);
+    __builtin_prefetch(soon + record_size - 1);
+    std::memcpy(next, order[i], record_size);
   }
   ctx.reply(std::move(out), {.key = ctx.input().group()});
 }

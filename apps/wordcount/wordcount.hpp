@@ -5,12 +5,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 /// Gives `word<TAB>count` lines in byte order. A word is a run of ASCII letters, lower-cased.
 struct WordCount : sakia::MapReduce<std::uint64_t> {
+  static constexpr std::size_t block_size = 4096;  ///< A block goes on to the end of its last word.
+
   static char lower(char letter) { return static_cast<char>(letter | 0x20); }
   static bool is_letter(char c) { return lower(c) >= 'a' && lower(c) <= 'z'; }
 
@@ -20,17 +23,32 @@ struct WordCount : sakia::MapReduce<std::uint64_t> {
     return at;
   }
 
+  /// Lower-cases a block, and notes where its words start and end, in turn. Returns the number of
+  /// borders. The loop has no branch on the text, whose words would defeat prediction.
+  static std::size_t find_words(std::span<char> block, std::span<std::size_t> borders) {
+    std::size_t count = 0;
+    bool in_word = false;
+    for (std::size_t at = 0; at < block.size(); ++at) {
+      const bool letter = is_letter(block[at]);
+      block[at] = lower(block[at]);
+      borders[count] = at;
+      count += static_cast<std::size_t>(letter != in_word);
+      in_word = letter;
+    }
+    if (in_word) borders[count++] = block.size();
+    return count;
+  }
+
   static void map(const sakia::Object& chunk, Emit& emit) {
-    std::string word;
-    for (const char c : chunk.text()) {
-      if (is_letter(c)) {
-        word += lower(c);
-      } else if (!word.empty()) {
-        emit(word, 1);
-        word.clear();
+    std::string lowered;
+    std::vector<std::size_t> borders(block_size + 2);
+    for (std::string_view rest = chunk.text(); !rest.empty(); rest.remove_prefix(lowered.size())) {
+      lowered = rest.substr(0, cut(rest, block_size));
+      const std::size_t count = find_words(lowered, borders);
+      for (std::size_t i = 0; i < count; i += 2) {
+        emit({&lowered[borders[i]], borders[i + 1] - borders[i]}, 1);
       }
     }
-    if (!word.empty()) emit(word, 1);
   }
 
   static Value combine(Value a, Value b) { return a + b; }

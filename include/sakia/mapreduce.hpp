@@ -1,6 +1,7 @@
 // MapReduce as four functions: split, map, reduce and merge. See docs/mapreduce.md.
 #pragma once
 
+#include <sakia/detail/key_head.hpp>
 #include <sakia/detail/key_table.hpp>
 #include <sakia/detail/runs.hpp>
 #include <sakia/error.hpp>
@@ -14,7 +15,6 @@
 #include <functional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -66,20 +66,28 @@ class Emitter {
 
   /// Sends what it holds, as one run for each partition that has a key.
   void flush() {
-    std::vector<std::tuple<std::size_t, std::string_view, std::size_t>> order;
+    struct Place {
+      std::size_t partition;
+      std::uint64_t head;
+      std::size_t number;
+    };
+    std::vector<Place> order;
     order.reserve(keys_.size());
     for (std::size_t number = 0; number < keys_.size(); ++number) {
-      order.emplace_back(partition_(keys_[number]), keys_[number], number);
+      order.push_back({partition_(keys_[number]), detail::head_of(keys_[number]), number});
     }
-    std::sort(order.begin(), order.end());
+    std::sort(order.begin(), order.end(), [this](const Place& a, const Place& b) {
+      if (a.partition != b.partition) return a.partition < b.partition;
+      return a.head != b.head ? a.head < b.head : keys_[a.number] < keys_[b.number];
+    });
 
     std::string run;
     for (std::size_t at = 0; at < order.size(); ++at) {
-      const auto [partition, key, number] = order[at];
-      detail::append_field(run, key);
-      detail::append_field(run, take_list(number));
-      if (at + 1 < order.size() && std::get<0>(order[at + 1]) == partition) continue;
-      send_(partition, run);
+      const Place& place = order[at];
+      detail::append_field(run, keys_[place.number]);
+      detail::append_field(run, take_list(place.number));
+      if (at + 1 < order.size() && order[at + 1].partition == place.partition) continue;
+      send_(place.partition, run);
       run.clear();
     }
     keys_ = {};

@@ -2,12 +2,14 @@
 // bytes. A run is pairs of fields, a key and its data, in the order of the keys.
 #pragma once
 
+#include <sakia/detail/key_head.hpp>
 #include <sakia/error.hpp>
 #include <sakia/object.hpp>
 #include <sakia/value.hpp>
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <span>
 #include <string>
@@ -93,16 +95,22 @@ class RunMerger {
  private:
   struct Cursor {
     Cursor(std::string_view pairs, std::size_t number)
-        : rest{pairs}, key{take_field(rest)}, data{take_field(rest)}, run{number} {}
+        : rest{pairs},
+          key{take_field(rest)},
+          data{take_field(rest)},
+          head{head_of(key)},
+          run{number} {}
 
     std::string_view rest;
     std::string_view key;
     std::string_view data;
+    std::uint64_t head;
     std::size_t run;
   };
 
   struct Later {
     bool operator()(const Cursor& a, const Cursor& b) const {
+      if (a.head != b.head) return a.head > b.head;
       const int order = a.key.compare(b.key);
       return order != 0 ? order > 0 : a.run > b.run;
     }
