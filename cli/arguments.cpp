@@ -195,6 +195,13 @@ GraphCommand::Format parse_format(std::string_view text) {
   throw UsageError{quote(text) + " is not a format; write mermaid or dot"};
 }
 
+[[noreturn]] void refuse_unknown(const std::string& what, const std::string& name,
+                                 const Words& valid) {
+  const bool near = std::ranges::any_of(valid, [&](auto& one) { return resembles(name, one); });
+  throw UsageError{"unknown " + what + " " + quote(name) +
+                   (near ? suggest(name, valid) : "; --help lists the " + what + "s")};
+}
+
 void refuse_leftovers(const CLI::App& command) {
   Words leftovers = command.remaining();
   std::erase(leftovers, "--");
@@ -206,10 +213,7 @@ void refuse_leftovers(const CLI::App& command) {
       if (option->nonpositional()) names.push_back(option->get_name());
     }
     const std::string name = word.substr(0, word.find('='));
-    const bool near =
-        std::ranges::any_of(names, [&](auto& other) { return resembles(name, other); });
-    throw UsageError{"unknown option " + quote(name) +
-                     (near ? suggest(name, names) : "; --help lists the options")};
+    refuse_unknown("option", name, names);
   }
   if (command.get_parent() != nullptr) {
     const bool takes_inputs = command.get_name() == "run";
@@ -217,7 +221,7 @@ void refuse_leftovers(const CLI::App& command) {
                      (takes_inputs ? "; put --input or --text before each input" : "")};
   }
   for (const CLI::App* other : command.get_subcommands({})) names.push_back(other->get_name());
-  throw UsageError{"unknown command " + quote(word) + suggest(word, names)};
+  refuse_unknown("command", word, names);
 }
 
 /// CLI11 takes them from the back, and after `--text=` it would take the next one as the value.

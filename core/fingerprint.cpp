@@ -59,7 +59,7 @@ std::string digest_of(const std::vector<std::string>& parts) {
   return digest_of(all);
 }
 
-std::optional<Stamp> stamp_of(const fs::path& path) {
+std::optional<Stamp> stamp_of(const std::string& path) {
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0) return std::nullopt;
   const Duration changed =
@@ -73,7 +73,8 @@ std::optional<Stamp> stamp_of(const fs::path& path) {
 
 const std::optional<Stamp>& Inspector::stamp(const std::string& path) {
   const auto [entry, added] = stamps_.try_emplace(path);
-  if (added) entry->second = stamp_of(folder_ / path);
+  // Joined as text: for a thousand headers, parsing them as paths would take milliseconds.
+  if (added) entry->second = stamp_of(path.starts_with('/') ? path : folder_.native() + "/" + path);
   return entry->second;
 }
 

@@ -28,7 +28,7 @@ struct Stamp {
 };
 
 /// None if nothing is there.
-std::optional<Stamp> stamp_of(const std::filesystem::path& path);
+std::optional<Stamp> stamp_of(const std::string& path);
 
 /// A file's digest covers its bytes. A folder's covers which of the names of a build's files it
 /// has, so that a new header which would be found in place of another is noticed.
