@@ -275,7 +275,23 @@ std::string read_text(const fs::path& file) {
   }
 }
 
+/// toml++ recurses for each part of a dotted key, and sets no limit.
+void refuse_endless_keys(std::string_view text, const std::string& file) {
+  constexpr int most_dots = 1000;
+  int line = 1;
+  int dots = 0;
+  for (const char c : text) {
+    if (c == '\n') ++line;
+    if (c == '\n' || c == ',' || c == '=') dots = 0;
+    if (c == '.' && ++dots > most_dots) {
+      throw UsageError{file + ":" + std::to_string(line) + ": a key or value has more than " +
+                       std::to_string(most_dots) + " dots"};
+    }
+  }
+}
+
 toml::table parse(const std::string& text, const std::string& file) {
+  refuse_endless_keys(text, file);
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {

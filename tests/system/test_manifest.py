@@ -75,6 +75,7 @@ MISTAKES = [
     ('"100ms"', '"0ms"', 17, "longer than zero"),
     ('"C"', "1", 20, "text in quotes"),
     ("LANG", '"A=B"', 20, 'without "="'),
+    ("LANG", "a." * 200_000 + "a", 20, "more than 1000 dots"),
     ("[env]", "[[routes]]", 19, "not supported yet"),
 ]
 
@@ -86,7 +87,7 @@ class Manifest(TestCase):
 
     def test_mistakes(self):
         for old, new, line, words in MISTAKES:
-            with self.subTest(old=old, new=new):
+            with self.subTest(old=old, new=new[:40]):
                 self.assertIn(old, SOUND)
                 file = self.write("sakia.toml", SOUND.replace(old, new, 1).encode())
                 for command in ("check", "run"):
