@@ -6,6 +6,7 @@
 #include "actors/loop_actor.hpp"
 #include "actors/protocol.hpp"
 #include "actors/scheduler_actor.hpp"
+#include "core/latch.hpp"
 #include "core/text.hpp"
 
 #include <deque>
@@ -66,6 +67,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
         [this](msg::NewsBatch& batch) {
           App& app = apps_.at(batch.app);
           if (batch.from != app.incarnation) return;
+          const Latch::Batch one_wake_for_all;
           for (News& news : batch.news) std::visit([&](auto& which) { hear(app, which); }, news);
         },
     };

@@ -3,8 +3,6 @@
 #include "core/log.hpp"
 #include "library/app_link.hpp"
 
-#include <algorithm>
-#include <chrono>
 #include <exception>
 #include <string>
 #include <utility>
@@ -12,15 +10,13 @@
 namespace sakia::impl {
 namespace {
 
-/// Keeps a deadline within the range of the clock.
-constexpr Duration longest_wait = std::chrono::years{100};
-
 thread_local bool in_handler = false;
 
 void run_handler(const ResultHandler& handler, const Result& result) {
   const auto complain = [&](const char* cause) {
     log(LogLevel::error, "the handler of request " + result.request_id() + " threw: " + cause);
   };
+  Latch::Batch::flush();  // Nobody should sleep through a slow handler.
   const bool was_in_handler = std::exchange(in_handler, true);
   try {
     handler(result);
@@ -54,31 +50,24 @@ void Call::finish(Outcome outcome) {
   outcome_ = std::move(outcome);
   const Result result{std::move(self_)};
   if (handler_) run_handler(std::exchange(handler_, nullptr), result);
-  {
-    const std::lock_guard lock{mutex_};
-    ready_ = true;
-  }
-  readied_.notify_all();
+  ready_.open();
 }
 
 bool Call::wait(std::optional<Duration> limit) const {
-  std::unique_lock lock{mutex_};
-  if (ready_ || (limit && *limit <= Duration::zero())) return ready_;
+  if (ready_.is_open()) return true;
+  if (limit && *limit <= Duration::zero()) return false;
   if (in_handler) {
     throw UsageError{
         "a result handler waited for a request, which would stop the runtime's thread; "
         "give that request an on_result instead"};
   }
-  const auto ready = [this] { return ready_; };
-  if (limit) return readied_.wait_for(lock, std::min(*limit, longest_wait), ready);
-  readied_.wait(lock, ready);
-  return true;
+  return ready_.wait(limit);
 }
 
 void Call::cancel() const { app_->cancel(request_); }
 
 std::span<const Object> Call::reply_views() const {
-  const std::lock_guard lock{mutex_};
+  const std::lock_guard lock{views_mutex_};
   views_.reserve(outcome_.replies.size());
   while (views_.size() < outcome_.replies.size()) {
     views_.push_back(view_of(*outcome_.replies[views_.size()]));

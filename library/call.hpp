@@ -3,8 +3,8 @@
 #include <sakia/result.hpp>
 #include "buckets/outcome.hpp"
 #include "core/ids.hpp"
+#include "core/latch.hpp"
 
-#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -60,10 +60,9 @@ class Call {
   ResultHandler handler_;
   std::shared_ptr<const Call> self_;
   Outcome outcome_;
+  mutable Latch ready_;
 
-  mutable std::mutex mutex_;  ///< Guards the rest.
-  mutable std::condition_variable readied_;
-  bool ready_ = false;
+  mutable std::mutex views_mutex_;
   mutable std::vector<Object> views_;  ///< Made on first use.
 };
 
