@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 
 namespace sakia::impl {
 namespace {
@@ -76,6 +77,10 @@ class Node::Impl {
   }
 
   ~Impl() {
+    if (context.loop.is_current()) {
+      log(LogLevel::error, "a handler destroyed its own runtime, which would wait for it for ever");
+      std::abort();
+    }
     is_stopping = true;
     caf::anon_send_exit(coordinator, caf::exit_reason::user_shutdown);
     system.await_all_actors_done();

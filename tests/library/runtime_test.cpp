@@ -293,6 +293,15 @@ TEST(Runtimes, LeaveNoDescriptorOrThreadBehind) {
   EXPECT_TRUE(eventually([&] { return count("/proc/self/task") <= threads; }));
 }
 
+TEST(Runtimes, AbortRatherThanHangIfAHandlerDestroysThem) {
+  const auto destroy_in_handler = [] {
+    std::optional<sakia::Runtime> runtime{std::in_place};
+    runtime->load(toolbox()).call({}, {.on_result = [&](auto&) { runtime.reset(); }}).wait();
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_DEATH(destroy_in_handler(), "destroyed its own runtime");
+}
+
 TEST(Runtimes, OutliveTheThreadThatMadeThem) {
   std::optional<sakia::Runtime> runtime;
   std::optional<sakia::App> app;
