@@ -43,7 +43,7 @@ install_packages() {
   ((${#missing[@]})) || return 0
 
   if ((EUID != 0)); then
-    has sudo || fail "there is no sudo here; as root, run: apt-get install ${missing[*]}"
+    has sudo || fail "no sudo here; as root, run: apt-get update; apt-get install ${missing[*]}"
     as_root=(sudo)
   fi
   say "installing ${missing[*]}"

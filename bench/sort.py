@@ -102,7 +102,7 @@ def in_memory(folder: Path) -> float:
 def beyond_the_store(folder: Path, gigabytes: int, store: int, one_gb_time: float) -> None:
     files = Files(folder, gigabytes * GB)
     trace = folder / "trace.json"
-    files.output.unlink()
+    files.output.unlink(missing_ok=True)
     elapsed, peak = watch([*files.sort, "--store-size", str(store), "--trace", trace], files.output)
     files.validate()
     report(f"sort of {gigabytes} GB in a store of {store / 2**20:.0f} MiB, valid", elapsed, "s")
