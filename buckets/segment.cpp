@@ -1,5 +1,7 @@
 #include "buckets/segment.hpp"
 
+#include "core/limits.hpp"
+
 #include <fcntl.h>
 
 #include <algorithm>
@@ -52,10 +54,15 @@ void Segment::release(Extent extent) {
   const Extent gap = allocator_.release(extent);
   quota_->taken -= extent.size;
   if (kind_ != SegmentKind::spill) return;
-  // The pages that it shared with its neighbours may be free now too.
-  const std::uint64_t begin = std::max(gap.offset, extent.offset / page_size * page_size);
-  const std::uint64_t end = std::min(gap.end(), round_up(extent.end(), page_size));
-  punch_hole(fd(), begin, end - begin);
+  // A hole costs the file system about the same at any size, so the disk gets back whole stretches,
+  // each when its last extent goes.
+  const std::uint64_t stretch =
+      std::clamp(mapping_.size() / 1024 / page_size * page_size, page_size, 16 * limits::mib);
+  const std::uint64_t begin =
+      std::max(round_up(gap.offset, stretch), extent.offset / stretch * stretch);
+  const std::uint64_t end =
+      std::min(gap.end() / stretch * stretch, round_up(extent.end(), stretch));
+  if (begin < end) punch_hole(fd(), begin, end - begin);
 }
 
 void Segment::trim() {
