@@ -1,0 +1,3 @@
+#include "throttle.hpp"
+
+SAKIA_PLUGIN(extensions) { sakia::add_bucket_actor<Throttle>(extensions, "throttle"); }

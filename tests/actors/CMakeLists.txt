@@ -1,0 +1,1 @@
+sakia_test(actors LABEL unit USES sakia_library)

@@ -1,0 +1,322 @@
+#include "actors/dispatcher.hpp"
+#include "tests/decisions/plans.hpp"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <random>
+#include <set>
+
+namespace sakia::impl {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::SizeIs;
+
+/// Plays the executors of a dispatcher. Each begins its first assignment at once.
+class Bench {
+ public:
+  struct Executor {
+    std::deque<Assignment> work;
+    bool is_killed = false;
+  };
+
+  Bench(std::shared_ptr<const Plan> plan, std::size_t size) : dispatcher{std::move(plan), size, 1} {
+    settle();
+  }
+
+  InvocationKey run(FunctionIndex function, std::uint64_t request = 1) {
+    const auto info = std::make_shared<const RequestInfo>(RequestInfo{{0, request}, {}});
+    const auto invocation = std::make_shared<const Invocation>(Invocation{info, ++serial_, 0, function});
+    dispatcher.apply(order::Run{invocation}, now);
+    return invocation->key();
+  }
+
+  /// The executor's running attempt ends that way.
+  void end(ExecutorId id, Report report) {
+    if (std::holds_alternative<report::Gone>(report)) {
+      recall(id);
+      executors.erase(id);
+    } else {
+      executors.at(id).work.pop_front();
+    }
+    dispatcher.apply(id, std::move(report), now);
+    settle();
+  }
+
+  void pass(Duration duration) {
+    now += duration;
+    settle();
+  }
+
+  void settle() {
+    for (bool again = true; std::exchange(again, false);) {
+      dispatcher.dispatch(now, store_is_tight);
+      Dispatcher::Outbox out = std::exchange(dispatcher.out, {});
+      std::move(out.events.begin(), out.events.end(), std::back_inserter(events));
+      for (const ExecutorId id : out.spawns) {
+        executors[id];
+        dispatcher.apply(id, report::Ready{}, now);
+      }
+      for (auto& [id, command] : out.commands) obey(id, command);
+      again = !out.spawns.empty() || !out.commands.empty();
+    }
+  }
+
+  [[nodiscard]] std::vector<ExecutorId> busy() const {
+    std::vector<ExecutorId> ids;
+    for (const auto& [id, executor] : executors) {
+      if (!executor.work.empty()) ids.push_back(id);
+    }
+    return ids;
+  }
+
+  [[nodiscard]] const Assignment& running(ExecutorId id) const { return executors.at(id).work.front(); }
+
+  template <class Kind>
+  [[nodiscard]] std::vector<Kind> heard() const {
+    std::vector<Kind> found;
+    for (const Event& event : events) {
+      if (const auto* one = std::get_if<Kind>(&event)) found.push_back(*one);
+    }
+    return found;
+  }
+
+  Dispatcher dispatcher;
+  Time now{1h};
+  bool store_is_tight = false;
+  std::map<ExecutorId, Executor> executors;
+  std::vector<Event> events;
+
+ private:
+  void obey(ExecutorId id, Command& command) {
+    if (!executors.contains(id)) return;
+    Executor& executor = executors.at(id);
+    if (auto* assign = std::get_if<command::Assign>(&command)) {
+      EXPECT_TRUE(executor.work.empty() && !executor.is_killed) << "work for a busy executor";
+      executor.work.assign(assign->assignments.begin(), assign->assignments.end());
+    } else if (!std::holds_alternative<command::Preempt>(command)) {
+      executor.is_killed |= std::holds_alternative<command::Kill>(command);
+      recall(id);
+    }
+  }
+
+  void recall(ExecutorId id) {
+    auto& work = executors.at(id).work;
+    if (work.size() <= 1) return;
+    dispatcher.apply(id, report::Recalled{work.size() - 1}, now);
+    work.resize(1);
+  }
+
+  std::uint64_t serial_ = 0;
+};
+
+/// Teaches the dispatcher that a function is short, then gives it `count` more invocations.
+ExecutorId start_batch(Bench& bench, int count) {
+  for (int i = 0; i < 8; ++i) {
+    bench.run(0);
+    bench.settle();
+    bench.end(bench.busy().front(), report::Returned{.took = 1us});
+  }
+  bench.events.clear();
+  for (int i = 0; i < count; ++i) bench.run(0);
+  bench.settle();
+  return bench.busy().front();
+}
+
+TEST(Dispatcher, TheExecutorThatWorkedLastWorksNext) {
+  Bench bench{plan_of({{.name = "f"}}), 4};
+  for (int i = 0; i < 3; ++i) bench.run(0);
+  bench.settle();
+  const auto busy = bench.busy();
+  ASSERT_THAT(busy, SizeIs(3));
+  for (const int i : {2, 0, 1}) bench.end(busy[i], report::Returned{.took = 1s});
+  bench.run(0);
+  bench.settle();
+  EXPECT_THAT(bench.busy(), ElementsAre(busy[1]));
+}
+
+TEST(Dispatcher, BackoffDoublesWithJitterUntilTheAttemptsAreUsedUp) {
+  Bench bench{plan_of({{.name = "f", .attempts = 4, .backoff = 1s}}), 1};
+  bench.run(0);
+  bench.settle();
+  for (const Duration delay : {1s, 2s, 4s}) {
+    bench.end(bench.busy().front(), report::Failed{"no"});
+    const Duration wait = bench.dispatcher.next_timer() - bench.now;
+    EXPECT_GT(wait, delay);
+    EXPECT_LT(wait, delay * 5 / 4);
+    bench.pass(wait - 1ns);
+    ASSERT_THAT(bench.busy(), IsEmpty());
+    bench.pass(1ns);
+  }
+  bench.end(bench.busy().front(), report::Failed{"still no"});
+  EXPECT_EQ(bench.heard<event::GaveUp>().at(0).error,
+            "function \"f\" failed after 4 attempts: still no");
+}
+
+TEST(Dispatcher, ACrashChargesOnlyTheRunningInvocationOfABatch) {
+  Bench bench{plan_of({{.name = "f", .attempts = 1}}), 1};
+  const ExecutorId first = start_batch(bench, 5);
+  ASSERT_THAT(bench.executors[first].work, SizeIs(5));
+  bench.end(first, report::Gone{"crashed"});
+  EXPECT_THAT(bench.heard<event::GaveUp>(), SizeIs(1));
+  const auto& rest = bench.executors[bench.busy().at(0)].work;
+  ASSERT_THAT(rest, SizeIs(4));
+  for (const Assignment& assignment : rest) EXPECT_EQ(assignment.attempt, 1);
+}
+
+TEST(Dispatcher, NothingStaysBehindASlowInvocation) {
+  Bench bench{plan_of({{.name = "f"}}), 4};
+  start_batch(bench, 4);
+  EXPECT_THAT(bench.busy(), SizeIs(1));
+  bench.pass(1ms);
+  EXPECT_THAT(bench.busy(), SizeIs(4));
+}
+
+TEST(Dispatcher, ARetryAfterATimeoutWaitsUntilTheExecutorIsGone) {
+  Bench bench{plan_of({{.name = "f", .timeout = 1s, .attempts = 2, .backoff = 0s}}), 2};
+  bench.run(0);
+  bench.settle();
+  for (int attempt = 1; attempt <= 2; ++attempt) {
+    bench.pass(1h);
+    const auto busy = bench.busy();
+    ASSERT_THAT(busy, SizeIs(1));
+    EXPECT_TRUE(bench.executors[busy[0]].is_killed);
+    bench.end(busy[0], report::Gone{"was killed"});
+  }
+  EXPECT_THAT(bench.heard<event::GaveUp>().at(0).error, HasSubstr("timed out after 1s"));
+}
+
+TEST(Dispatcher, AKillForOneHopDoesNotChargeTheNext) {
+  Bench bench{plan_of({{.name = "f", .timeout = 1s, .attempts = 1}}), 1};
+  bench.run(0);
+  bench.settle();
+  bench.pass(1s);
+  const ExecutorId id = bench.busy().front();
+  Invocation next = *bench.running(id).invocation;
+  next.hop = 1;
+  bench.dispatcher.apply(id, report::Continued{std::make_shared<Invocation>(next), 1}, bench.now);
+  bench.end(id, report::Gone{"was killed"});
+  EXPECT_THAT(bench.heard<event::GaveUp>(), IsEmpty());
+  EXPECT_EQ(bench.running(bench.busy().at(0)).invocation->hop, 1);
+}
+
+TEST(Dispatcher, ARivalStartsEvenInAFullPoolAndTheLoserHasASecond) {
+  Bench bench{plan_of({{.name = "f"}}), 1};
+  const InvocationKey key = bench.run(0);
+  bench.settle();
+  bench.dispatcher.apply(order::Rerun{key}, bench.now);
+  bench.settle();
+  const auto busy = bench.busy();
+  ASSERT_THAT(busy, SizeIs(2));
+  bench.end(busy[1], report::Returned{});
+  bench.pass(999ms);
+  EXPECT_FALSE(bench.executors[busy[0]].is_killed);
+  bench.pass(1ms);
+  EXPECT_TRUE(bench.executors[busy[0]].is_killed);
+  bench.end(busy[0], report::Returned{});
+  EXPECT_THAT(bench.heard<event::Committed>(), SizeIs(1));
+}
+
+TEST(Dispatcher, ALostAttemptDoesNotDelayOtherWork) {
+  Bench bench{plan_of({{.name = "f"}}), 1};
+  const InvocationKey key = bench.run(0, 1);
+  bench.run(0, 2);
+  bench.settle();
+  bench.dispatcher.apply(order::Cancel{key.request, {}}, bench.now);
+  bench.settle();
+  EXPECT_THAT(bench.busy(), SizeIs(2));
+}
+
+TEST(Dispatcher, InATightStoreProducersWaitForTheirConsumers) {
+  Bench bench{plan_of({{.name = "make", .sends = {"made"}}, {.name = "use", .max_concurrency = 1}},
+                      {{"made", "immediate", "use"}}),
+              4};
+  bench.store_is_tight = true;
+  for (const FunctionIndex function : {0, 1, 1}) bench.run(function);
+  bench.pass(1min);
+  ASSERT_THAT(bench.busy(), SizeIs(1));
+  EXPECT_EQ(bench.running(bench.busy()[0]).invocation->function, 1);
+  bench.end(bench.busy()[0], report::Returned{.took = 1s});
+  EXPECT_THAT(bench.busy(), SizeIs(2));
+}
+
+TEST(Dispatcher, WorkFailsWithTheCauseWhenNoExecutorStarts) {
+  Dispatcher dispatcher{plan_of({{.name = "f"}}), 2, 1};
+  Time now{1h};
+  const auto info = std::make_shared<const RequestInfo>();
+  dispatcher.apply(order::Run{std::make_shared<Invocation>(Invocation{info})}, now);
+  for (int round = 0; round < 20 && dispatcher.out.events.empty(); ++round) {
+    dispatcher.dispatch(now += 2s, false);
+    for (const ExecutorId id : std::exchange(dispatcher.out.spawns, {})) {
+      dispatcher.apply(id, report::Gone{"cannot fork"}, now);
+    }
+  }
+  EXPECT_THAT(std::get<event::GaveUp>(dispatcher.out.events.at(0)).error, HasSubstr("cannot fork"));
+}
+
+void expect_limits_hold(const Bench& bench) {
+  int limited = 0;
+  std::set<InvocationKey> with_effects;
+  for (const auto& [id, executor] : bench.executors) {
+    for (const Assignment& assignment : executor.work) {
+      const Invocation& invocation = *assignment.invocation;
+      EXPECT_LE(assignment.attempt, 3);
+      limited += invocation.function == 1 ? 1 : 0;
+      if (invocation.function == 2) {
+        EXPECT_TRUE(with_effects.insert(invocation.key()).second);
+      }
+    }
+  }
+  EXPECT_LE(limited, 2);
+}
+
+TEST(Dispatcher, ThroughRandomFaultsEachInvocationEndsExactlyOnce) {
+  const auto plan = plan_of({{.name = "plain", .timeout = 50ms},
+                             {.name = "limited", .max_concurrency = 2},
+                             {.name = "effects", .side_effects = true}});
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random{seed};
+    Bench bench{plan, 1 + seed % 4};
+    std::vector<InvocationKey> keys;
+    std::set<RequestId> cancelled;
+    for (int step = 0; step < 400 || !bench.busy().empty() || bench.dispatcher.next_retry() != never; ++step) {
+      const auto busy = bench.busy();
+      const unsigned die = random() % 100;
+      if (step < 400 && (die < 40 || keys.empty())) {
+        keys.push_back(bench.run(random() % 3, step / 20));
+      } else if (die < 46) {
+        bench.dispatcher.apply(order::Rerun{keys[random() % keys.size()]}, bench.now);
+      } else if (die < 47) {
+        const RequestId request = *cancelled.insert(keys[random() % keys.size()].request).first;
+        bench.dispatcher.apply(order::Cancel{request, {}}, bench.now);
+      } else if (die < 55 || busy.empty()) {
+        bench.now += 1ms * (random() % 40);
+      } else if (const ExecutorId id = busy[random() % busy.size()]; die < 65) {
+        bench.end(id, report::Gone{"crashed"});
+      } else {
+        bench.end(id, die < 75 ? Report{report::Failed{"threw"}} : report::Returned{.took = 1us});
+      }
+      bench.settle();
+      for (const auto& [id, executor] : std::map{bench.executors}) {
+        if (executor.is_killed && executor.work.empty()) bench.end(id, report::Gone{"killed"});
+      }
+      expect_limits_hold(bench);
+    }
+    std::multiset<InvocationKey> ended;
+    for (const auto& committed : bench.heard<event::Committed>()) ended.insert(committed.key);
+    for (const auto& gave_up : bench.heard<event::GaveUp>()) ended.insert(gave_up.invocation->key());
+    for (const InvocationKey& key : keys) {
+      EXPECT_LE(ended.count(key), 1);
+      EXPECT_TRUE(ended.contains(key) || cancelled.contains(key.request));
+    }
+    EXPECT_EQ(bench.dispatcher.queued(), 0);
+  }
+}
+
+}  // namespace
+}  // namespace sakia::impl
