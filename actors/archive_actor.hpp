@@ -33,7 +33,8 @@ class ArchiveActorImpl final : public ArchiveActor::base {
         [this](const msg::LoadPersisted& load) -> msg::Found {
           write();
           try {
-            return {archive_.load(*load.app->plan, *load.app->store, load.name.bucket, load.name.key)};
+            return {
+                archive_.load(*load.app->plan, *load.app->store, load.name.bucket, load.name.key)};
           } catch (const std::exception& error) {
             return {nullptr, std::string{"cannot load: "} + error.what()};
           }
@@ -49,8 +50,8 @@ class ArchiveActorImpl final : public ArchiveActor::base {
       for (const Persist& persist : batch.persists) {
         // One commit that does not fit must not fail the others.
         const bool again = !shared_error.empty() && batch.persists.size() > 1;
-        written.events.emplace_back(
-            event::Persisted{persist.request, again ? put(*batch.app, {&persist, 1}) : shared_error});
+        written.events.emplace_back(event::Persisted{
+            persist.request, again ? put(*batch.app, {&persist, 1}) : shared_error});
       }
       batch.persists.clear();
       send(buckets, std::move(written));

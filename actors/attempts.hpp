@@ -37,8 +37,8 @@ struct Kill {};
 
 }  // namespace command
 
-using Command =
-    std::variant<command::Assign, command::Recall, command::Cancel, command::Preempt, command::Kill>;
+using Command = std::variant<command::Assign, command::Recall, command::Cancel, command::Preempt,
+                             command::Kill>;
 
 /// In the order that things happened. Each is about the executor's oldest assignment.
 namespace report {

@@ -86,8 +86,9 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   }
 
   void on_down(const caf::down_msg& down) {
-    const auto found = std::find_if(user_buckets_.begin(), user_buckets_.end(),
-                                    [&](auto& entry) { return down.source == entry.second.actor(); });
+    const auto found = std::find_if(user_buckets_.begin(), user_buckets_.end(), [&](auto& entry) {
+      return down.source == entry.second.actor();
+    });
     if (found == user_buckets_.end()) return;
     ledger_->advance(loop().app_time());
     ledger_->apply(event::ActorRestarted{found->first, describe_exit(system(), down.reason),
@@ -96,7 +97,8 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   }
 
   void stop() override {
-    for (const auto& [trigger, user] : user_buckets_) send_exit(user.actor(), caf::exit_reason::kill);
+    for (const auto& [trigger, user] : user_buckets_)
+      send_exit(user.actor(), caf::exit_reason::kill);
     user_buckets_.clear();
     ledger_.reset();
     links_ = {};

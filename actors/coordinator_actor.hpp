@@ -122,8 +122,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   }
 
   void lose(App& app, const std::string& cause) {
-    log(LogLevel::error, cause + "; the app " + quote(app.context->plan->spec.name) +
-                             " starts again");
+    log(LogLevel::error,
+        cause + "; the app " + quote(app.context->plan->spec.name) + " starts again");
     send_exit(std::exchange(app.supervisor, nullptr), caf::exit_reason::kill);
     app.buckets = nullptr;
     app.incarnation = {};

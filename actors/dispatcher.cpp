@@ -139,7 +139,7 @@ void Dispatcher::on(ExecutorId id, Executor& executor, const report::Gone& gone)
   if (!pool_.remove(id, now_)) return;
   while (!tasks_.empty()) {
     give_up(tasks_.begin()->second, "function " + quote(spec_of(tasks_.begin()->second).name) +
-                                " cannot run, because no executor starts: " + gone.cause);
+                                        " cannot run, because no executor starts: " + gone.cause);
   }
 }
 
@@ -196,7 +196,7 @@ void Dispatcher::fail(Task& task, const std::string& cause, bool fatal) {
   const bool has_rival = !task.executors.empty() || task.is_linked();
   if (!has_rival && task.attempts >= spec.attempts) {
     return give_up(task, who + " failed after " + std::to_string(task.attempts) +
-                              (task.attempts == 1 ? " attempt: " : " attempts: ") + cause);
+                             (task.attempts == 1 ? " attempt: " : " attempts: ") + cause);
   }
   out.retries.push_back("an attempt of " + who + " failed: " + cause);
   if (has_rival) return;

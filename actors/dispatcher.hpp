@@ -50,9 +50,9 @@ class Dispatcher {
  private:
   struct Attempt {
     Ticket ticket = 0;
-    FunctionIndex first_function = 0;     ///< As it was handed out, before any hops in place.
-    bool holds_place = true;  ///< Under that function's `max_concurrency`.
-    Task* task = nullptr;  ///< Null once it has lost.
+    FunctionIndex first_function = 0;  ///< As it was handed out, before any hops in place.
+    bool holds_place = true;           ///< Under that function's `max_concurrency`.
+    Task* task = nullptr;              ///< Null once it has lost.
   };
 
   struct Executor {

@@ -245,7 +245,8 @@ void ExecutorLink::end_attempt(const wire::Ending& ending, std::string_view erro
   looked_up_.clear();
   took_ = std::min(took_ + (ending.ended - ending.started), Duration{std::chrono::hours{1}});
   last_ended_ = ending.ended;
-  if (observer_) observer_(current(), running_.front().attempt, ending.started, ending.ended, error);
+  if (observer_)
+    observer_(current(), running_.front().attempt, ending.started, ending.ended, error);
 }
 
 void ExecutorLink::end_assignment(Report report) {

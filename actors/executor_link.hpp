@@ -50,7 +50,7 @@ class ExecutorLink {
   void preempt(Ticket ticket) { channel_.preempted = ticket; }
 
   /// Whether the executor is starting or has work, and so may write.
-  [[nodiscard]] bool is_busy() const { 
+  [[nodiscard]] bool is_busy() const {
     return !fault_ && (!is_ready_ || !running_.empty() || !work_.bytes.empty());
   }
   [[nodiscard]] bool has_news();

@@ -89,8 +89,10 @@ void Loop::run() {
     std::erase(members_, nullptr);
     const Time time = now();
     worked |= ring_alarms(time);
-    if (!worked && !skip_step()) idle();
-    else if (time >= next_look_at_descriptors_) wait_for_descriptors(0s);
+    if (!worked && !skip_step())
+      idle();
+    else if (time >= next_look_at_descriptors_)
+      wait_for_descriptors(0s);
   }
 }
 

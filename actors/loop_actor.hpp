@@ -72,9 +72,7 @@ class LoopActor : public Handle::base, protected Loop::Member, private Loop::Job
   virtual void stop() = 0;
 
   /// Has an actor whose interface includes `Tick` hear it.
-  void tick() {
-    Base::eq_impl(caf::make_message_id(), nullptr, &to_pool_, msg::Tick{});
-  }
+  void tick() { Base::eq_impl(caf::make_message_id(), nullptr, &to_pool_, msg::Tick{}); }
 
   /// Runs `step` outside any message. If it throws, the actor stops as if a handler had.
   template <class Step>

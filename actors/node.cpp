@@ -120,10 +120,9 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
   const AppHandle app{AppId{++impl_->app_count}, std::move(plan),
                       std::make_shared<AppStore>(impl_->context.budget)};
   processes->wait_until_loaded();
-  caf::anon_send(impl_->coordinator,
-                 msg::Load{std::make_shared<const AppContext>(
-                               AppContext{app.id, app.plan, app.store, std::move(setup)}),
-                           std::move(processes), std::move(on_firing)});
+  caf::anon_send(impl_->coordinator, msg::Load{std::make_shared<const AppContext>(AppContext{
+                                                   app.id, app.plan, app.store, std::move(setup)}),
+                                               std::move(processes), std::move(on_firing)});
   return app;
 }
 

@@ -17,7 +17,7 @@ namespace sakia::impl {
 /// An unfinished invocation, as the scheduler knows it.
 struct Task : boost::intrusive::list_base_hook<> {
   InvocationPtr invocation;
-  std::uint32_t attempts = 0;  ///< Handed out so far.
+  std::uint32_t attempts = 0;                               ///< Handed out so far.
   boost::container::small_vector<ExecutorId, 1> executors;  ///< That have an attempt of it.
   bool is_rival = false;  ///< It is queued to run beside another attempt.
   /// Its entries in the dispatcher's maps.
@@ -62,8 +62,8 @@ class ReadyQueue {
     [[nodiscard]] bool is_full() const { return occupied >= most_occupied; }
   };
 
-  std::vector<Lane> lanes_;     ///< By function.
-  std::vector<Lane*> in_use_;   ///< Those with tasks, downstream first.
+  std::vector<Lane> lanes_;    ///< By function.
+  std::vector<Lane*> in_use_;  ///< Those with tasks, downstream first.
   List rivals_;
   std::size_t size_ = 0;
 };

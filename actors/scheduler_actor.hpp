@@ -86,7 +86,8 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
   void flush() override {
     const Time now = loop().now();
     const Quota& memory = *node_.budget.memory;
-    const bool store_is_tight = memory.taken > memory.limit / 2 || node_.budget.spill->in_blocks > 0;
+    const bool store_is_tight =
+        memory.taken > memory.limit / 2 || node_.budget.spill->in_blocks > 0;
     std::uint64_t queued = 0;
     std::uint64_t running = 0;
     alarm = never;

@@ -18,8 +18,8 @@ class UserBucket {
   UserBucket(caf::actor_system& system, const TriggerPlan& plan, TriggerIndex trigger,
              const BucketsActor& buckets)
       : sink_{std::make_shared<Sink>(trigger, buckets.address())},
-        actor_{std::any_cast<const detail::SpawnBucketActor&>(plan.type.actor)(system,
-                                                                               BucketPort{sink_})} {}
+        actor_{std::any_cast<const detail::SpawnBucketActor&>(plan.type.actor)(
+            system, BucketPort{sink_})} {}
 
   [[nodiscard]] const BucketActor& actor() const { return actor_; }
   /// The object that the actor was handling when it threw.

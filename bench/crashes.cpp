@@ -48,8 +48,8 @@ int main(int argc, char** argv) {
       threads.emplace_back([&, client] {
         for (int i = client; i < requests; i += clients) {
           latencies[i] = 1e3 * bench::seconds([&] {
-            if (app.call(sakia::Input::value(i)).get().as<int>() != i) std::abort();
-          });
+                           if (app.call(sakia::Input::value(i)).get().as<int>() != i) std::abort();
+                         });
         }
       });
     }

@@ -29,9 +29,10 @@ ObjectPtr Archive::load(const Plan& plan, AppStore& store, std::string_view buck
     return std::span{room.emplace(store.lease(size)).data(), size};
   });
   if (!details) return nullptr;
-  return store.make_object(
-      {.key = std::string{key}, .group = std::move(details->group), .event_time = details->event_time},
-      room ? AppStore::seal(std::move(*room), size) : Payload{});
+  return store.make_object({.key = std::string{key},
+                            .group = std::move(details->group),
+                            .event_time = details->event_time},
+                           room ? AppStore::seal(std::move(*room), size) : Payload{});
 }
 
 }  // namespace sakia::impl

@@ -25,8 +25,10 @@ void Payload::write_to(int fd) const {
     const ssize_t written = ::write(fd, all.data() + done, std::min(step, all.size() - done));
     if (written < 0) {
       pollfd room{fd, POLLOUT, 0};
-      if (errno == EAGAIN) ::poll(&room, 1, -1);
-      else if (errno != EINTR) throw_errno("cannot write the result");
+      if (errno == EAGAIN)
+        ::poll(&room, 1, -1);
+      else if (errno != EINTR)
+        throw_errno("cannot write the result");
       continue;
     }
     if (block_ && block_->segment()->kind() != SegmentKind::memory) {

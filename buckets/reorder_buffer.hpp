@@ -25,7 +25,8 @@ class ReorderBuffer {
 
   void push(std::uint64_t request, Crossing crossing, Time now) {
     waiting_.emplace(request, std::move(crossing));
-    if (arrivals_.empty() || arrivals_.back().second < request) arrivals_.emplace_back(now, request);
+    if (arrivals_.empty() || arrivals_.back().second < request)
+      arrivals_.emplace_back(now, request);
   }
 
   /// The next object that need wait no longer.

@@ -48,7 +48,8 @@ TriggerHost& Request::host(TriggerIndex trigger) {
   const TriggerType& type = plan().triggers[trigger].type;
   const bool is_actor = type.scope == Scope::actor;
   auto made = is_actor ? std::make_unique<ActorProxy>() : type.make();
-  auto& host = triggers_.try_emplace(trigger, trigger, std::move(made), scope_.effects).first->second;
+  auto& host =
+      triggers_.try_emplace(trigger, trigger, std::move(made), scope_.effects).first->second;
   if (type.hears_close || is_actor) closable_.push_back(&host);
   return host;
 }
@@ -60,14 +61,17 @@ void Request::with_trigger(TriggerIndex trigger, Event event) {
     TriggerHost& target = host(trigger);
     const bool had_finished = target.has_finished();
     event(target);
-    if (target.timer() != never) timers_[trigger] = target.timer();
-    else timers_.erase(trigger);
+    if (target.timer() != never)
+      timers_[trigger] = target.timer();
+    else
+      timers_.erase(trigger);
     if (target.has_finished() && !had_finished) cancel_needless_producers();
   } catch (const std::exception& error) {
     fail(describe_trigger(plan(), trigger) + " failed: " + error.what());
   }
   TriggerEffects& effects = scope_.effects;
-  for (auto& firing : effects.firings) invoke(plan().triggers[trigger].run, std::move(firing.inputs));
+  for (auto& firing : effects.firings)
+    invoke(plan().triggers[trigger].run, std::move(firing.inputs));
   for (const SourceId source : effects.reruns) {
     scope_.out.orders.emplace_back(order::Rerun{{info_->id, static_cast<std::uint64_t>(source)}});
   }
@@ -161,8 +165,8 @@ void Request::on(const event::GaveUp& gave_up) {
   const Source source{SourceId{invocation.serial}, function.spec.name};
   for (const TriggerIndex watcher : function.watchers) {
     with_trigger(watcher, [&](TriggerHost& host) {
-      tolerated |= host.tell(scope_.now,
-                             [&](Trigger& t, auto& ctx) { return t.on_source_failed(source, ctx); });
+      tolerated |= host.tell(
+          scope_.now, [&](Trigger& t, auto& ctx) { return t.on_source_failed(source, ctx); });
     });
   }
   if (!tolerated && !function.on_failure) return fail(gave_up.error);
@@ -356,8 +360,10 @@ ObjectPtr Request::take_from(TriggerIndex actor, ObjectId object) {
   with_trigger(actor, [&](TriggerHost& host) {
     taken = host.take(object);
     host.tell(scope_.now, [&](Trigger&, TriggerContext& ctx) {
-      if (host.held_count() == 0) ctx.set_timer(std::nullopt);
-      else if (taken) ActorProxy::wait_anew(ctx);
+      if (host.held_count() == 0)
+        ctx.set_timer(std::nullopt);
+      else if (taken)
+        ActorProxy::wait_anew(ctx);
     });
   });
   return taken;

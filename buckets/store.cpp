@@ -47,8 +47,10 @@ std::uint64_t read_some(int fd, char* into, std::uint64_t size, std::string_view
   for (;;) {
     if (const ssize_t got = ::read(fd, into, size); got >= 0) return got;
     pollfd more{fd, POLLIN, 0};
-    if (errno == EAGAIN) ::poll(&more, 1, -1);
-    else if (errno != EINTR) throw_unreadable(name);
+    if (errno == EAGAIN)
+      ::poll(&more, 1, -1);
+    else if (errno != EINTR)
+      throw_unreadable(name);
   }
 }
 
@@ -77,8 +79,9 @@ Lease AppStore::lease(std::uint64_t size, std::uint64_t preferred) {
       spilling = free_part(*budget_.spill) +
                  " of the spill quota is left (raise --store-size or --spill-quota)";
     } catch (const Error& error) {
-      spilling = "spilling to " + quote(budget_.spill_folder.string()) + " failed: " +
-                 error.what() + " (raise --store-size, or give a --data-dir with room)";
+      spilling = "spilling to " + quote(budget_.spill_folder.string()) +
+                 " failed: " + error.what() +
+                 " (raise --store-size, or give a --data-dir with room)";
     }
   }
   throw Error{"store full: asked for " + format_size(size) + "; " + free_part(*budget_.memory) +

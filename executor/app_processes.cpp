@@ -41,7 +41,8 @@ std::vector<std::string> environment_of(const AppSpec& app) {
   std::vector<std::string> variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text{*entry};
-    if (!app.env.contains(std::string{text.substr(0, text.find('='))})) variables.emplace_back(text);
+    if (!app.env.contains(std::string{text.substr(0, text.find('='))}))
+      variables.emplace_back(text);
   }
   for (const auto& [name, value] : app.env) variables.emplace_back(name).append("=").append(value);
   return variables;

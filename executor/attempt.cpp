@@ -182,8 +182,10 @@ void Attempt::record(wire::Call call, const sakia_object& object) {
   wire::ObjectView view{.head = {.event_time = object.event_time, .size = bytes.size()},
                         .key = checked_key(from_abi(object.key)),
                         .group = checked_key(from_abi(object.group))};
-  if (bytes.size() <= inline_size) view.bytes = bytes;
-  else locate(bytes, unpack(object.handle), view.head);
+  if (bytes.size() <= inline_size)
+    view.bytes = bytes;
+  else
+    locate(bytes, unpack(object.handle), view.head);
   wire::put(*record_, call);
   wire::put_object(*record_, view);
   ++call_count_;

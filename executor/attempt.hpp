@@ -19,8 +19,8 @@
 namespace sakia::impl {
 
 /// What a running function sees and does. Its calls gather in one record, which reaches the node
-/// when it returns. One instance serves all an executor's attempts, so that a hop allocates nothing.
-/// The function's calls throw `Error`, after which the attempt must not commit.
+/// when it returns. One instance serves all an executor's attempts, so that a hop allocates
+/// nothing. The function's calls throw `Error`, after which the attempt must not commit.
 class Attempt {
  public:
   Attempt(const Setup& setup, NodeLink& node, SegmentCache& segments);

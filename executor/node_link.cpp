@@ -92,8 +92,10 @@ void NodeLink::read(RingReader& ring, std::span<char> into) {
     const std::size_t got = ring.read(into);
     into = into.subspan(got);
     // The node may be waiting for this room.
-    if (got > 0) node_has_news_ = true;
-    else wait(ExecutorState::waits_to_read, nullptr, [&] { return ring.has_data(); });
+    if (got > 0)
+      node_has_news_ = true;
+    else
+      wait(ExecutorState::waits_to_read, nullptr, [&] { return ring.has_data(); });
   }
 }
 

@@ -10,7 +10,8 @@
 namespace sakia::impl {
 
 /// An executor's room for messages, up to `limits::record_size`. It is mapped twice, so that
-/// functions see the small inputs that travel in a message through read-only pages, like all others.
+/// functions see the small inputs that travel in a message through read-only pages, like all
+/// others.
 class Scratch {
  public:
   Scratch();

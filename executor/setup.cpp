@@ -12,8 +12,8 @@ namespace {
 auto fields(Route& r) { return std::tie(r.only_key, r.run); }
 auto fields(BucketSetup& b) { return std::tie(b.name, b.has_triggers, b.hears_expect, b.routes); }
 auto fields(FunctionSetup& f) {
-  return std::tie(f.name, f.symbol, f.origin, f.libraries, f.sends, f.sends_by_name, f.continues_from,
-                  f.continues_into);
+  return std::tie(f.name, f.symbol, f.origin, f.libraries, f.sends, f.sends_by_name,
+                  f.continues_from, f.continues_into);
 }
 auto fields(Setup& s) {
   return std::tie(s.folder, s.only_check, s.slab_size, s.functions, s.buckets);
@@ -47,9 +47,9 @@ FunctionSetup make_function(const Plan& plan, const FunctionPlan& function) {
       .sends_by_name = function.sends,
       .continues_from = function.watchers.empty(),
       .continues_into = function.watchers.empty() && !spec.side_effects && !spec.max_concurrency};
-  std::sort(made.sends_by_name.begin(), made.sends_by_name.end(), [&](BucketIndex a, BucketIndex b) {
-    return plan.buckets[a].name < plan.buckets[b].name;
-  });
+  std::sort(
+      made.sends_by_name.begin(), made.sends_by_name.end(),
+      [&](BucketIndex a, BucketIndex b) { return plan.buckets[a].name < plan.buckets[b].name; });
   return made;
 }
 

@@ -18,8 +18,8 @@ struct FunctionSetup {
   std::vector<std::string> libraries;
   std::vector<BucketIndex> sends;  ///< Sorted.
   std::vector<BucketIndex> sends_by_name;
-  bool continues_from = false;     ///< Its attempts cannot lose, so a next one may follow at once.
-  bool continues_into = false;     ///< It may start without the scheduler's leave.
+  bool continues_from = false;  ///< Its attempts cannot lose, so a next one may follow at once.
+  bool continues_into = false;  ///< It may start without the scheduler's leave.
 };
 
 /// A stateless trigger.

@@ -75,7 +75,7 @@ struct Ending {
 };
 
 enum class Verb : std::uint32_t {
-  send,     ///< Followed by an object, as are the next two.
+  send,  ///< Followed by an object, as are the next two.
   persist,
   reply,
   expect,  ///< Followed by `Expect`.

@@ -31,6 +31,7 @@ Status Runtime::status() const {
   const impl::NodeStatus status = engine_->use([](impl::Node& node) { return node.status(); });
   return {.store_size = status.store_size,
           .used_bytes = status.used_bytes,
+          .leased_bytes = status.leased_bytes,
           .spilled_bytes = status.spilled_bytes,
           .objects = status.objects,
           .active_requests = status.active_requests,

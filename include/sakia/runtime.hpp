@@ -46,6 +46,7 @@ struct LoadOptions {
 struct Status {
   std::uint64_t store_size = 0;
   std::uint64_t used_bytes = 0;     ///< In shared memory.
+  std::uint64_t leased_bytes = 0;   ///< Being written, or set aside for that.
   std::uint64_t spilled_bytes = 0;  ///< On disk now.
   std::uint64_t objects = 0;
   std::uint64_t active_requests = 0;

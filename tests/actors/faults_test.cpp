@@ -31,19 +31,23 @@ TEST_F(Faults, AThousandKillsLeaveResultsExactAndTheStoreEmpty) {
   const auto hardy = [](auto function) { return function.attempts(1'000'000).backoff(0s); };
   hardy(flow.function("spread", [](Context& ctx) {
     for (int i = 0; i < width; ++i) {
-      ctx.send("parts", filled(ctx, sizes[i % 4], static_cast<char>(i)), {.key = sakia::ordinal(i)});
+      ctx.send("parts", filled(ctx, sizes[i % 4], static_cast<char>(i)),
+               {.key = sakia::ordinal(i)});
     }
     ctx.expect("done", width);
   })).sends("parts", "done");
   // Its first byte counts its hops, so that one which is lost or repeated shows.
-  hardy(flow.function("bump", [](Context& ctx) {
-    const sakia::Object& in = ctx.input();
-    sakia::Buffer out = ctx.create(in.size());
-    std::memcpy(out.bytes().data(), in.bytes().data(), in.size());
-    const int hops = in.text().front() - in.text().back() + 1;
-    out.bytes().front() = static_cast<std::byte>(in.text().front() + 1);
-    ctx.send(hops < 10 ? "parts" : "done", std::move(out), {.key = in.key()});
-  })).on("parts").sends("parts", "done");
+  hardy(flow.function("bump",
+                      [](Context& ctx) {
+                        const sakia::Object& in = ctx.input();
+                        sakia::Buffer out = ctx.create(in.size());
+                        std::memcpy(out.bytes().data(), in.bytes().data(), in.size());
+                        const int hops = in.text().front() - in.text().back() + 1;
+                        out.bytes().front() = static_cast<std::byte>(in.text().front() + 1);
+                        ctx.send(hops < 10 ? "parts" : "done", std::move(out), {.key = in.key()});
+                      }))
+      .on("parts")
+      .sends("parts", "done");
   hardy(flow.function("check", [](Context& ctx) {
     for (int i = 0; const sakia::Object& in : ctx.inputs()) {
       std::string right(sizes[i % 4], static_cast<char>(i));
@@ -72,18 +76,24 @@ TEST_F(Faults, AThousandKillsLeaveResultsExactAndTheStoreEmpty) {
 
 TEST_F(Faults, WhenASlowAttemptAndItsRerunBothFinishOneSetCounts) {
   flow.function("start", [](Context& ctx) { ctx.send("go", ""); }).sends("go");
-  flow.function("race", [](Context& ctx) {
-        const std::string mine = std::to_string(ctx.attempt());
-        for (int i = 0; i < 3; ++i) ctx.send("outputs", mine);
-        while (ctx.attempt() == 1 && !ctx.cancelled()) std::this_thread::sleep_for(1ms);
-        note(mine + ":" + std::string{ctx.invocation_id()});
-      }).attempts(2).on("go").sends("outputs");
-  flow.function("join", [](Context& ctx) {
-        for (const auto& in : ctx.inputs()) ctx.reply(in);
-        // The loser commits while the request still runs.
-        eventually([] { return std::filesystem::file_size("notes") > 2 * 20; });
-        std::this_thread::sleep_for(50ms);
-      }).on("outputs", sakia::dynamic_group().rerun("race", 10ms));
+  flow.function("race",
+                [](Context& ctx) {
+                  const std::string mine = std::to_string(ctx.attempt());
+                  for (int i = 0; i < 3; ++i) ctx.send("outputs", mine);
+                  while (ctx.attempt() == 1 && !ctx.cancelled()) std::this_thread::sleep_for(1ms);
+                  note(mine + ":" + std::string{ctx.invocation_id()});
+                })
+      .attempts(2)
+      .on("go")
+      .sends("outputs");
+  flow.function("join",
+                [](Context& ctx) {
+                  for (const auto& in : ctx.inputs()) ctx.reply(in);
+                  // The loser commits while the request still runs.
+                  eventually([] { return std::filesystem::file_size("notes") > 2 * 20; });
+                  std::this_thread::sleep_for(50ms);
+                })
+      .on("outputs", sakia::dynamic_group().rerun("race", 10ms));
   EXPECT_EQ(start().call().get().text(), "222");
   ASSERT_TRUE(eventually([&] { return notes().size() == 2; }));
   EXPECT_EQ(notes()[0].substr(1), notes()[1].substr(1));
@@ -91,21 +101,24 @@ TEST_F(Faults, WhenASlowAttemptAndItsRerunBothFinishOneSetCounts) {
 }
 
 TEST_F(Faults, EachWayToFailIsNamedAndLeavesNothing) {
-  flow.function("fail", [](Context& ctx) {
-        const std::string_view how = ctx.input().text();
-        ctx.reply(filled(ctx, sizes[3], 'x'));
-        if (how == "exit") std::exit(0);
-        if (how == "abort") std::abort();
-        if (how == "throw") throw std::runtime_error{"out of luck"};
-        if (how == "int") throw 1;
-        if (how == "key") ctx.reply("", {.key = std::string(70'000, 'k')});
-        if (how == "expect") ctx.expect("out", 1);
-        if (how == "huge") ctx.reply(ctx.create(std::numeric_limits<std::size_t>::max()));
-        try {
-          if (how == "caught") ctx.send("typo", "");
-        } catch (const sakia::Fatal&) {
-        }
-      }).sends("out").attempts(2);
+  flow.function("fail",
+                [](Context& ctx) {
+                  const std::string_view how = ctx.input().text();
+                  ctx.reply(filled(ctx, sizes[3], 'x'));
+                  if (how == "exit") std::exit(0);
+                  if (how == "abort") std::abort();
+                  if (how == "throw") throw std::runtime_error{"out of luck"};
+                  if (how == "int") throw 1;
+                  if (how == "key") ctx.reply("", {.key = std::string(70'000, 'k')});
+                  if (how == "expect") ctx.expect("out", 1);
+                  if (how == "huge") ctx.reply(ctx.create(std::numeric_limits<std::size_t>::max()));
+                  try {
+                    if (how == "caught") ctx.send("typo", "");
+                  } catch (const sakia::Fatal&) {
+                  }
+                })
+      .sends("out")
+      .attempts(2);
   const sakia::App app = start();
   for (const auto& [how, words] : std::map<std::string, std::string>{
            {"exit", "after 2 attempts: exited with status 0"},
@@ -122,24 +135,32 @@ TEST_F(Faults, EachWayToFailIsNamedAndLeavesNothing) {
 }
 
 TEST_F(Faults, InputsOfEverySizeAreReadOnlyAlsoAfterAHopInPlace) {
-  flow.function("make", [](Context& ctx) {
-        ctx.send("made", filled(ctx, ctx.input().as<std::size_t>(), 'a'));
-      }).sends("made");
-  flow.function("scribble", [](Context& ctx) {
-        std::signal(SIGSEGV, SIG_DFL);  // A sanitizer would report it.
-        if (ctx.attempt() < 3) *const_cast<volatile char*>(ctx.input().text().data()) = 'b';
-        ctx.reply(std::to_string(ctx.attempt()) + ctx.input().text().front());
-      }).on("made");
+  flow.function(
+          "make",
+          [](Context& ctx) { ctx.send("made", filled(ctx, ctx.input().as<std::size_t>(), 'a')); })
+      .sends("made");
+  flow.function("scribble",
+                [](Context& ctx) {
+                  std::signal(SIGSEGV, SIG_DFL);  // A sanitizer would report it.
+                  if (ctx.attempt() < 3)
+                    *const_cast<volatile char*>(ctx.input().text().data()) = 'b';
+                  ctx.reply(std::to_string(ctx.attempt()) + ctx.input().text().front());
+                })
+      .on("made");
   const sakia::App app = start();
-  for (const std::size_t size : sizes) EXPECT_EQ(app.call(sakia::Input::value(size)).get().text(), "3a");
+  for (const std::size_t size : sizes)
+    EXPECT_EQ(app.call(sakia::Input::value(size)).get().text(), "3a");
 }
 
 TEST_F(Faults, ACrashLateInAChainRepeatsOnlyThatHop) {
-  flow.function("step", [](Context& ctx, int n) {
-        note(std::to_string(n));
-        if (n == 3 && ctx.attempt() == 1) std::raise(SIGKILL);
-        if (n < 4) ctx.send_value("steps", n + 1);
-      }).on(sakia::Bucket<int>{"steps"}).sends("steps");
+  flow.function("step",
+                [](Context& ctx, int n) {
+                  note(std::to_string(n));
+                  if (n == 3 && ctx.attempt() == 1) std::raise(SIGKILL);
+                  if (n < 4) ctx.send_value("steps", n + 1);
+                })
+      .on(sakia::Bucket<int>{"steps"})
+      .sends("steps");
   start().call(sakia::Input::value(1)).get();
   EXPECT_THAT(notes(), testing::ElementsAre("1", "2", "3", "3", "4"));
 }
@@ -147,15 +168,19 @@ TEST_F(Faults, ACrashLateInAChainRepeatsOnlyThatHop) {
 TEST_F(Faults, AHopInPlaceHasItsOwnTimeout) {
   flow.function("patient", [](Context& ctx) { ctx.send("next", ""); }).sends("next");
   flow.function("hasty", [](Context&) { ::pause(); }).on("next").timeout(50ms).attempts(1);
-  EXPECT_THAT(start().call().wait().error(), AllOf(HasSubstr("hasty"), HasSubstr("timed out after 50ms")));
+  EXPECT_THAT(start().call().wait().error(),
+              AllOf(HasSubstr("hasty"), HasSubstr("timed out after 50ms")));
 }
 
 TEST_F(Faults, AHungFunctionIsKilledWithAllThatItStarted) {
-  flow.function("hang", [](Context&) {
-        if (::fork() == 0 && ::fork() == 0) ::setsid();
-        note(std::to_string(::getpid()));
-        for (;;) ::pause();
-      }).timeout(1s).attempts(1);
+  flow.function("hang",
+                [](Context&) {
+                  if (::fork() == 0 && ::fork() == 0) ::setsid();
+                  note(std::to_string(::getpid()));
+                  for (;;) ::pause();
+                })
+      .timeout(1s)
+      .attempts(1);
   EXPECT_THAT(start().call().wait().error(), HasSubstr("timed out"));
   ASSERT_EQ(notes().size(), 3);
   for (const std::string& pid : notes()) EXPECT_FALSE(is_alive(std::stoi(pid)));
@@ -165,10 +190,13 @@ TEST_F(Faults, EndlessChainsDoNotStarveOtherRequestsAndCanBeCancelled) {
   options.executors = 1;
   flow = sakia::Workflow{"test", {.max_invocations = std::uint64_t{1} << 60}};
   flow.function("echo", [](Context& ctx) { ctx.reply(ctx.input()); });
-  flow.function("spin", [](Context& ctx) {
-        std::this_thread::sleep_for(2ms);
-        ctx.send("again", "");
-      }).on("again").sends("again");
+  flow.function("spin",
+                [](Context& ctx) {
+                  std::this_thread::sleep_for(2ms);
+                  ctx.send("again", "");
+                })
+      .on("again")
+      .sends("again");
   const sakia::App app = start();
   const sakia::Future endless = app.call("", {.entry = "spin"});
   ASSERT_TRUE(eventually([&] { return runtime->status().invocations_done > 10; }));
@@ -200,10 +228,12 @@ TEST_F(Faults, WhenTheBucketsCrashTheirRequestsFailAndTheAppStartsAgain) {
     }
   };
   options.extensions.add_trigger<Touchy>("touchy");
-  flow.function("put", [](Context& ctx) { ctx.send("b", "", {.key = ctx.input().text()}); }).sends("b");
+  flow.function("put", [](Context& ctx) { ctx.send("b", "", {.key = ctx.input().text()}); })
+      .sends("b");
   flow.function("end", [](Context& ctx) { ctx.reply("fine"); }).on("b", sakia::custom("touchy"));
   const sakia::App app = start();
-  EXPECT_THAT(app.call("fail").wait().error(), AllOf(HasSubstr("touchy"), HasSubstr("no such key")));
+  EXPECT_THAT(app.call("fail").wait().error(),
+              AllOf(HasSubstr("touchy"), HasSubstr("no such key")));
   EXPECT_THAT(app.call("crash").wait().error(), HasSubstr("the app's buckets"));
   EXPECT_EQ(app.call("").get().text(), "fine");
 }
@@ -245,24 +275,31 @@ class BucketActors : public NodeTest {
     Pairs::starts = Pairs::closings = 0;
     sakia::add_bucket_actor<Pairs>(options.extensions, "pairs");
     sakia::add_bucket_actor<Throttle>(options.extensions, "throttle");
-    flow.function("put", [](Context& ctx) {
-          for (const auto& in : ctx.inputs()) ctx.send("b", in, {.key = in.text()});
-        }).sends("b");
-    flow.function("show", [](Context& ctx) {
-          for (const auto& in : ctx.inputs()) ctx.reply(std::string{in.text()} + ";", {.key = in.key()});
-        }).on("b", std::move(rule));
+    flow.function("put",
+                  [](Context& ctx) {
+                    for (const auto& in : ctx.inputs()) ctx.send("b", in, {.key = in.text()});
+                  })
+        .sends("b");
+    flow.function("show",
+                  [](Context& ctx) {
+                    for (const auto& in : ctx.inputs())
+                      ctx.reply(std::string{in.text()} + ";", {.key = in.key()});
+                  })
+        .on("b", std::move(rule));
     return runtime.emplace(options).load(flow, load);
   }
 };
 
 TEST_F(BucketActors, ARestartedOneGetsOnlyWhatItHadNotConsumed) {
-  EXPECT_EQ(start_with(sakia::custom("pairs")).call({"a", "b", "c", "once"}).get().text(), "a;b;c;once;");
+  EXPECT_EQ(start_with(sakia::custom("pairs")).call({"a", "b", "c", "once"}).get().text(),
+            "a;b;c;once;");
   EXPECT_EQ(Pairs::starts, 2);
 }
 
 TEST_F(BucketActors, APoisonObjectFailsItsOwnRequestAloneAndMixedFiringsStandApart) {
   std::string fired;
-  const sakia::App app = start_with(sakia::custom("pairs"), {[&](const sakia::Result& r) { fired += r.text(); }});
+  const sakia::App app =
+      start_with(sakia::custom("pairs"), {[&](const sakia::Result& r) { fired += r.text(); }});
   const sakia::Future innocent = app.call("a");
   ASSERT_TRUE(eventually([] { return Pairs::closings == 1; }));
   EXPECT_THAT(app.call("poison").wait().error(), AllOf(HasSubstr("\"b\""), HasSubstr("choked")));

@@ -30,7 +30,8 @@ class Bench {
 
   InvocationKey run(FunctionIndex function, std::uint64_t request = 1) {
     const auto info = std::make_shared<const RequestInfo>(RequestInfo{{0, request}, {}});
-    const auto invocation = std::make_shared<const Invocation>(Invocation{info, ++serial_, 0, function});
+    const auto invocation =
+        std::make_shared<const Invocation>(Invocation{info, ++serial_, 0, function});
     dispatcher.apply(order::Run{invocation}, now);
     return invocation->key();
   }
@@ -74,7 +75,9 @@ class Bench {
     return ids;
   }
 
-  [[nodiscard]] const Assignment& running(ExecutorId id) const { return executors.at(id).work.front(); }
+  [[nodiscard]] const Assignment& running(ExecutorId id) const {
+    return executors.at(id).work.front();
+  }
 
   template <class Kind>
   [[nodiscard]] std::vector<Kind> heard() const {
@@ -284,7 +287,8 @@ TEST(Dispatcher, ThroughRandomFaultsEachInvocationEndsExactlyOnce) {
     Bench bench{plan, 1 + seed % 4};
     std::vector<InvocationKey> keys;
     std::set<RequestId> cancelled;
-    for (int step = 0; step < 400 || !bench.busy().empty() || bench.dispatcher.next_retry() != never; ++step) {
+    for (int step = 0;
+         step < 400 || !bench.busy().empty() || bench.dispatcher.next_retry() != never; ++step) {
       const auto busy = bench.busy();
       const unsigned die = random() % 100;
       if (step < 400 && (die < 40 || keys.empty())) {
@@ -309,7 +313,8 @@ TEST(Dispatcher, ThroughRandomFaultsEachInvocationEndsExactlyOnce) {
     }
     std::multiset<InvocationKey> ended;
     for (const auto& committed : bench.heard<event::Committed>()) ended.insert(committed.key);
-    for (const auto& gave_up : bench.heard<event::GaveUp>()) ended.insert(gave_up.invocation->key());
+    for (const auto& gave_up : bench.heard<event::GaveUp>())
+      ended.insert(gave_up.invocation->key());
     for (const InvocationKey& key : keys) {
       EXPECT_LE(ended.count(key), 1);
       EXPECT_TRUE(ended.contains(key) || cancelled.contains(key.request));

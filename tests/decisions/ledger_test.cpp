@@ -59,7 +59,9 @@ class LedgerTest : public testing::Test {
     apply(event::Committed{done->key(), done->function, std::move(commit)});
   }
 
-  void give_up(const std::string& invocation) { apply(event::GaveUp{take(invocation), "it broke"}); }
+  void give_up(const std::string& invocation) {
+    apply(event::GaveUp{take(invocation), "it broke"});
+  }
 
   [[nodiscard]] Keys running() const {
     Keys names;
@@ -135,7 +137,9 @@ TEST_F(LedgerTest, OfGroupsThatBlockEachOtherTheOldestClosesAndNotOneBehindThem)
         {.name = "fa", .sends = {"b", "last"}},
         {.name = "fb", .sends = {"a"}},
         {.name = "end"}},
-       {{"a", "dynamic_group", "fa"}, {"b", "dynamic_group", "fb"}, {"last", "dynamic_group", "end"}});
+       {{"a", "dynamic_group", "fa"},
+        {"b", "dynamic_group", "fb"},
+        {"last", "dynamic_group", "end"}});
   begin();
   commit("start()", {{"last", "0"}, {"b", "1"}, {"a", "2"}});
   EXPECT_THAT(running(), ElementsAre("fb(1)"));
@@ -145,7 +149,9 @@ TEST_F(LedgerTest, OfGroupsThatBlockEachOtherTheOldestClosesAndNotOneBehindThem)
 }
 
 TEST_F(LedgerTest, AGroupBehindASetThatCannotFillDoesNotFire) {
-  load({{.name = "start", .sends = {"set", "all"}}, {.name = "pair", .sends = {"all"}}, {.name = "end"}},
+  load({{.name = "start", .sends = {"set", "all"}},
+        {.name = "pair", .sends = {"all"}},
+        {.name = "end"}},
        {{"all", "dynamic_group", "end"}, {"set", "by_set", "pair", {{"keys", Keys{"x", "y"}}}}});
   begin();
   commit("start()", {{"all", "0"}, {"set", "x"}});
@@ -201,8 +207,11 @@ TEST_F(LedgerTest, HopsInPlaceCountTowardsMaxInvocations) {
 }
 
 TEST_F(LedgerTest, ADrainFiresUpstreamFirst) {
-  load({{.name = "put", .sends = {"first", "second"}}, {.name = "up", .sends = {"second"}}, {.name = "down"}},
-       {{"second", "by_batch_size", "down", {{"size", 9}}}, {"first", "by_time", "up", {{"window", 1h}}}});
+  load({{.name = "put", .sends = {"first", "second"}},
+        {.name = "up", .sends = {"second"}},
+        {.name = "down"}},
+       {{"second", "by_batch_size", "down", {{"size", 9}}},
+        {"first", "by_time", "up", {{"window", 1h}}}});
   begin();
   commit("put()", {{"second", "a"}, {"first", "b"}});
   apply(event::Drain{});
@@ -212,7 +221,8 @@ TEST_F(LedgerTest, ADrainFiresUpstreamFirst) {
 }
 
 TEST_F(LedgerTest, ADrainOfACycleEndsUnderOneLimit) {
-  load({{.name = "again", .sends = {"batch"}}}, {{"batch", "by_batch_size", "again", {{"size", 2}}}}, 3);
+  load({{.name = "again", .sends = {"batch"}}},
+       {{"batch", "by_batch_size", "again", {{"size", 2}}}}, 3);
   begin();
   commit("again()", {{"batch", "x"}});
   apply(event::Drain{});
@@ -224,7 +234,7 @@ class EventTimeTest : public LedgerTest {
  protected:
   void SetUp() override {
     load({{.name = "put", .sends = {"events"}}, {.name = "count"}, {.name = "late"}},
-         {{"events", "by_time", "count", {{"window", 1s}, {"time", "event"}, {"late", "rest"}}},
+         {{"events", "by_time", "count", {{"window", 1s}, {"event_time", true}, {"late", "rest"}}},
           {"rest", "immediate", "late"}});
     begin("older");
     begin("newer");

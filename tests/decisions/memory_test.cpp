@@ -27,7 +27,8 @@ TEST(ExtentAllocator, NeverHandsOutAByteTwiceAndJoinsWhatComesBack) {
     const std::uint64_t wanted = 1 + random() % 100;
     if (step < 5000 && random() % 3 == 0) {
       const auto offset = allocator.allocate(wanted);
-      ASSERT_EQ(offset.has_value(), std::search_n(taken.begin(), taken.end(), wanted, false) != taken.end());
+      ASSERT_EQ(offset.has_value(),
+                std::search_n(taken.begin(), taken.end(), wanted, false) != taken.end());
       if (offset) mark(held.emplace_back(Extent{*offset, wanted}), true);
     } else if (!held.empty()) {  // The front of one, or all of it.
       Extent& extent = held[random() % held.size()];
@@ -71,13 +72,19 @@ TEST(CommitReader, ADamagedRecordNeverReachesOutsideItsOwnBytesOrLeaks) {
   for (int round = 0; round < 3000; ++round) {
     CommitReader reader{*store, setup};
     const wire::Granted slab = reader.grant(512);
-    std::memset(reader.leased_segment(slab.segment)->mapping().data() + slab.extent.offset, 'b', slab.extent.size);
+    std::memset(reader.leased_segment(slab.segment)->mapping().data() + slab.extent.offset, 'b',
+                slab.extent.size);
     std::string record;
-    wire::put(record, wire::Ending{.kept_from = slab.extent.offset + 512, .kept_lease = slab.lease, .buffer_count = 1});
+    wire::put(record, wire::Ending{.kept_from = slab.extent.offset + 512,
+                                   .kept_lease = slab.lease,
+                                   .buffer_count = 1});
     wire::put(record, wire::Call{wire::Verb::send, 0});
-    wire::put_object(record, {{.place = wire::Place::buffer, .offset = slab.extent.offset, .size = 500}, "key"});
+    wire::put_object(
+        record, {{.place = wire::Place::buffer, .offset = slab.extent.offset, .size = 500}, "key"});
     wire::put(record, wire::Call{wire::Verb::send, 0});
-    wire::put_object(record, {{.place = wire::Place::input, .offset = inputs[0]->payload().locator().offset, .size = 1024}});
+    wire::put_object(record, {{.place = wire::Place::input,
+                               .offset = inputs[0]->payload().locator().offset,
+                               .size = 1024}});
     wire::put(record, wire::BufferEntry{slab.extent.offset, 512, slab.lease});
     if (round > 0) record[random() % record.size()] ^= static_cast<char>(1 << random() % 8);
     try {
