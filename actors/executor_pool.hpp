@@ -31,12 +31,14 @@ class ExecutorPool {
   bool remove(ExecutorId executor, Time now);
 
  private:
+  [[nodiscard]] bool has_given_up(Time now) const;
+
   std::size_t size_;
   std::uint32_t last_id_ = 0;
   std::size_t count_ = 0;  ///< From their start until they are gone.
   std::set<ExecutorId> starting_;
   std::vector<ExecutorId> idle_;  ///< The warmest last.
-  int failed_starts_ = 0;         ///< In a row.
+  Time failing_since_ = never;    ///< The first failed start since one succeeded.
   Time next_start_ = never;       ///< Set while it waits after a failed start.
 };
 

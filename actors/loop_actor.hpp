@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sakia/bucket_actor.hpp>
 #include "actors/loop.hpp"
 #include "actors/protocol.hpp"
 #include "core/log.hpp"
@@ -40,6 +41,9 @@ class LoopActor : public Handle::base, protected Loop::Member, private Loop::Job
       return caf::result<caf::message>{caf::message{}};
     });
     this->set_error_handler([](caf::scheduled_actor*, caf::error&) {});
+    this->set_exception_handler([](caf::scheduled_actor*, std::exception_ptr& thrown) {
+      return detail::as_exit_reason(thrown);
+    });
   }
 
   using Base::enqueue;
@@ -79,10 +83,8 @@ class LoopActor : public Handle::base, protected Loop::Member, private Loop::Job
   void guarded(Step step) {
     try {
       step();
-    } catch (const std::exception& error) {
-      crash(error.what());
     } catch (...) {
-      crash("something that is no std::exception");
+      this->send_exit(this->address(), detail::as_exit_reason(std::current_exception()));
     }
   }
 
@@ -97,10 +99,6 @@ class LoopActor : public Handle::base, protected Loop::Member, private Loop::Job
     explicit ToPool(caf::actor_system& system) : execution_unit{&system} {}
     void exec_later(caf::resumable* job) override { system().scheduler().enqueue(job); }
   };
-
-  void crash(std::string what) {
-    this->send_exit(this->address(), caf::make_error(caf::sec::runtime_error, std::move(what)));
-  }
 
   /// CAF has added a reference for this run, as it does for its own workers.
   void run() final {

@@ -29,6 +29,18 @@ namespace detail {
 
 using SpawnBucketActor = std::function<BucketActor(caf::actor_system&, BucketPort)>;
 
+/// In place of CAF's handler, which prints to standard output, where results go.
+inline caf::error as_exit_reason(const std::exception_ptr& thrown) {
+  std::string what = "something that is no std::exception";
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::exception& error) {
+    what = error.what();
+  } catch (...) {
+  }
+  return caf::make_error(caf::sec::runtime_error, std::move(what));
+}
+
 /// Adds to `Actor` what its supervisor needs to know of a failure.
 template <class Actor>
 class Supervised final : public Actor {
@@ -41,7 +53,7 @@ class Supervised final : public Actor {
       if (element != nullptr && element->content().match_elements<HeldObject>()) {
         blame(port, element->content().get_as<HeldObject>(0));
       }
-      return caf::scheduled_actor::default_exception_handler(self, thrown);
+      return as_exit_reason(thrown);
     });
   }
 };
