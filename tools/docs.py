@@ -4,9 +4,11 @@ A block after the line `<!-- from: path/in/repo -->` must be whole lines of that
 indentation. Any other `cpp` block must compile as a translation unit.
 """
 
+import os
 import re
 import subprocess
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from sources import ROOT, find
@@ -50,7 +52,8 @@ def faults(page: Path) -> list[str]:
 
 
 def check() -> bool:
-    found = [message for page in find(".md") for message in faults(page)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = [message for page in pool.map(faults, find(".md")) for message in page]
     for message in found:
         print(message)
     return not found
