@@ -172,7 +172,7 @@ Time Node::advance(Duration duration) {
   return time.get();
 }
 
-NodeStatus Node::status() const {
+Status Node::status() const {
   const StoreBudget& budget = impl_->context.budget;
   const Counters& counters = impl_->context.counters;
   const std::uint64_t used = budget.memory->in_blocks;

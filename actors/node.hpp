@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sakia/abi.h>
+#include <sakia/status.hpp>
 #include "buckets/outcome.hpp"
 #include "core/ids.hpp"
 #include "core/limits.hpp"
@@ -38,20 +39,6 @@ struct NodeOptions {
   std::function<void(const Span&)> on_span;      ///< Called on the node's thread.
   /// Stops the clock of triggers and deadlines at this time; only `Node::advance` moves it.
   std::optional<Time> fake_time;
-};
-
-struct NodeStatus {
-  std::uint64_t store_size = 0;
-  std::uint64_t used_bytes = 0;     ///< In shared memory.
-  std::uint64_t leased_bytes = 0;   ///< Being written, or set aside for that.
-  std::uint64_t spilled_bytes = 0;  ///< On disk now.
-  std::uint64_t objects = 0;
-  std::uint64_t active_requests = 0;
-  std::uint64_t invocations_done = 0;
-  std::uint64_t invocations_queued = 0;
-  std::uint64_t invocations_running = 0;
-  std::uint64_t failed_attempts = 0;
-  std::uint64_t lost_executors = 0;  ///< Those that died or were killed.
 };
 
 /// Called on the node's thread, so it must neither block nor throw. It may `submit` and `cancel`.
@@ -103,7 +90,7 @@ class Node {
   Time advance(Duration duration);
 
   /// Does not block.
-  [[nodiscard]] NodeStatus status() const;
+  [[nodiscard]] Status status() const;
 
  private:
   class Impl;

@@ -28,18 +28,7 @@ App Runtime::load(const Workflow& workflow, const LoadOptions& options) {
 }
 
 Status Runtime::status() const {
-  const impl::NodeStatus status = engine_->use([](impl::Node& node) { return node.status(); });
-  return {.store_size = status.store_size,
-          .used_bytes = status.used_bytes,
-          .leased_bytes = status.leased_bytes,
-          .spilled_bytes = status.spilled_bytes,
-          .objects = status.objects,
-          .active_requests = status.active_requests,
-          .invocations_done = status.invocations_done,
-          .invocations_queued = status.invocations_queued,
-          .invocations_running = status.invocations_running,
-          .failed_attempts = status.failed_attempts,
-          .lost_executors = status.lost_executors};
+  return engine_->use([](impl::Node& node) { return node.status(); });
 }
 
 }  // namespace sakia

@@ -5,6 +5,7 @@
 #include <sakia/error.hpp>
 #include <sakia/extensions.hpp>
 #include <sakia/result.hpp>
+#include <sakia/status.hpp>
 #include <sakia/time.hpp>
 
 #include <cstddef>
@@ -41,20 +42,6 @@ struct RuntimeOptions {
 struct LoadOptions {
   /// Hears how each firing of a cross-request trigger ended. Without it, failures are logged.
   ResultHandler on_firing{};
-};
-
-struct Status {
-  std::uint64_t store_size = 0;
-  std::uint64_t used_bytes = 0;     ///< In shared memory.
-  std::uint64_t leased_bytes = 0;   ///< Being written, or set aside for that.
-  std::uint64_t spilled_bytes = 0;  ///< On disk now.
-  std::uint64_t objects = 0;
-  std::uint64_t active_requests = 0;
-  std::uint64_t invocations_done = 0;
-  std::uint64_t invocations_queued = 0;
-  std::uint64_t invocations_running = 0;
-  std::uint64_t failed_attempts = 0;
-  std::uint64_t lost_executors = 0;  ///< Those that died or were killed.
 };
 
 /// A one-machine runtime with its own store and executor processes. Thread-safe.
