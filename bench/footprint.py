@@ -1,35 +1,28 @@
 """What the runtime itself costs: time to start, CPU and memory at rest, memory in a long chain."""
 
+import contextlib
 import subprocess
 import time
-from pathlib import Path
 
-from support import ROOT, SAKIA, median_of, report, seconds
+from support import ROOT, SAKIA, Command, median_of, process_tree, report, seconds
 
 APP = ROOT / "bench/apps/chain"
 
 
-def family(pid: int) -> list[int]:
-    """A process and all that descend from it."""
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for file in lists for child in file.read_text().split()]
-    return [pid] + [member for child in children for member in family(child)]
-
-
 def megabytes(pid: int, field: str) -> float:
-    """Of all the family. `Pss` counts a shared page once; `Rss`, in each process that maps it."""
-    files = [Path(f"/proc/{member}/smaps_rollup") for member in family(pid)]
+    """Of all its processes. `Pss` counts a shared page once; `Rss`, in each process that maps it."""
+    files = [process / "smaps_rollup" for process in process_tree(pid)]
     lines = [line for file in files for line in file.read_text().splitlines()]
     return sum(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) * 1024 / 1e6
 
 
 def cpu_seconds(pid: int) -> float:
-    files = [f for member in family(pid) for f in Path(f"/proc/{member}/task").glob("*/schedstat")]
+    files = [file for process in process_tree(pid) for file in process.glob("task/*/schedstat")]
     return sum(int(file.read_text().split()[0]) for file in files) / 1e9
 
 
 def idle() -> None:
-    command = [SAKIA, "run", APP, "--stream"]
+    command: Command = [SAKIA, "run", APP, "--stream"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdin and process.stdout
         process.stdin.write(b"x\n")
@@ -47,10 +40,8 @@ def peak_megabytes(hops: int) -> float:
     peak = 0.0
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         while process.poll() is None:
-            try:
+            with contextlib.suppress(OSError):  # It is just ending.
                 peak = max(peak, megabytes(process.pid, "Pss"))
-            except OSError:  # It is just ending.
-                pass
             time.sleep(0.02)
         assert process.stdout and process.stdout.read() == b"done"
     return peak

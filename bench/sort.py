@@ -9,10 +9,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from support import ROOT, SAKIA, Command, median_of, report, seconds
+from support import ROOT, SAKIA, Command, median_of, process_tree, report, seconds
 
 APP = ROOT / "apps/sort"
 GB = 10**9
@@ -39,14 +38,6 @@ class Files:
 
     def validate(self) -> None:
         seconds([*self.sort, "--input", self.output, "--entry", "validate"])
-
-
-def process_tree(pid: int) -> Iterator[Path]:
-    folder = Path(f"/proc/{pid}")
-    yield folder
-    for children in folder.glob("task/*/children"):
-        for child in children.read_text().split():
-            yield from process_tree(int(child))
 
 
 def memory_of(pid: int) -> int:

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -39,3 +39,12 @@ def seconds(command: Command, output: Path = Path(os.devnull)) -> float:
 
 def median_of(runs: int, measure: Callable[[], float]) -> float:
     return sorted(measure() for _ in range(runs))[runs // 2]
+
+
+def process_tree(pid: int) -> Iterator[Path]:
+    """The folders in /proc of a process and of all that descend from it."""
+    folder = Path(f"/proc/{pid}")
+    yield folder
+    for children in folder.glob("task/*/children"):
+        for child in children.read_text().split():
+            yield from process_tree(int(child))

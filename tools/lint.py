@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import docs
+import doc_examples
 import tidy
 from sources import ROOT, find
 
@@ -38,7 +38,7 @@ CHECKS: dict[str, Callable[[], bool]] = {
     "format": check_format,
     "python": check_python,
     "shell": check_shell,
-    "docs": docs.check,
+    "docs": doc_examples.check,
     "tidy": tidy.check,
 }
 
