@@ -1,6 +1,7 @@
 #include "core/plan.hpp"
 
 #include <sakia/error.hpp>
+#include "core/graph.hpp"
 #include "core/limits.hpp"
 #include "core/plan_graph.hpp"
 #include "core/spec_check.hpp"
@@ -31,6 +32,7 @@ class Planner {
     for (const TriggerSpec& trigger : spec.triggers) add_trigger(trigger, resolver);
     // Only now are all buckets known, since a later trigger's `late` may name one.
     for (TriggerIndex index = 0; index < spec.triggers.size(); ++index) attach(index);
+    refuse_late_cycles();
     for (FunctionPlan& function : plan_.functions) add_watchers(function);
     for (const TriggerSpec& trigger : spec.triggers) {
       if (trigger.rerun) add_rerun(trigger, resolver);
@@ -74,6 +76,24 @@ class Planner {
     const BucketIndex bucket = find_bucket(plan_.spec.triggers[index]);
     plan_.triggers[index].bucket = bucket;
     plan_.buckets[bucket].triggers.push_back(index);
+  }
+
+  /// An object that is late in each bucket of a cycle would go round for ever.
+  void refuse_late_cycles() const {
+    Graph late(plan_.buckets.size());
+    for (const TriggerPlan& trigger : plan_.triggers) {
+      if (trigger.late_bucket) late[trigger.bucket].push_back(*trigger.late_bucket);
+    }
+    for (const auto& cycle : components_downstream_first(late)) {
+      for (const TriggerIndex index : plan_.buckets[cycle.front()].triggers) {
+        const auto next = plan_.triggers[index].late_bucket;
+        if (!next || std::ranges::count(cycle, *next) == 0) continue;
+        const TriggerSpec& spec = plan_.spec.triggers[index];
+        throw UsageError{spec.origin.at("late") + "late objects of " + quote(spec.bucket) +
+                         " would come back to it through " + quote(plan_.buckets[*next].name) +
+                         "; give \"late\" another bucket"};
+      }
+    }
   }
 
   void add_watchers(FunctionPlan& function) const {

@@ -100,6 +100,10 @@ TEST(Plan, RefusesWrongSpecs) {
   refused("did you mean \"ask\"?", [](AppSpec& a) { a.triggers[1].rerun = {"asks", 1s}; });
   refused("longer than zero", [](AppSpec& a) { a.triggers[1].rerun = {"ask", 0s}; });
   refused("another bucket", [](AppSpec& a) { a.triggers[1].settings = {{"late", "answers"}}; });
+  refused("would come back", [](AppSpec& a) {
+    a.triggers[0].settings = {{"late", "answers"}};
+    a.triggers[1].settings = {{"late", "questions"}};
+  });
   refused("at least one", [](AppSpec& a) { a.functions.clear(); });
   refused("at least 1", [](AppSpec& a) { a.max_invocations = 0; });
   refused("at least 1", [](AppSpec& a) { a.functions[0].attempts = 0; });
@@ -160,7 +164,7 @@ AppSpec random_app(std::mt19937& random) {
     TriggerSpec trigger{pick(buckets), pick({"stateless", "request", "actor", "app"}),
                         pick(functions)};
     const std::string late = "b" + std::to_string(random() % 20);
-    if (trigger.kind == "app" && late != trigger.bucket) {
+    if (trigger.kind == "app" && late > trigger.bucket) {
       trigger.settings = {{"late", buckets.emplace_back(late)}};
     }
     spec.triggers.push_back(trigger);
