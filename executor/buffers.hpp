@@ -5,6 +5,7 @@
 #include "executor/wire.hpp"
 
 #include <cstdint>
+#include <map>
 #include <vector>
 
 namespace sakia::impl {
@@ -38,6 +39,16 @@ class Buffers {
   void finish(wire::Ending& ending, Scratch* commit);
 
  private:
+  /// The running attempt's part of a slab.
+  struct SlabUse {
+    std::uint64_t from = 0;
+    std::size_t buffers = 0;  ///< Open or sent.
+  };
+
+  void replace_slab(const wire::Granted& slab);
+  /// Hands back a slab that has been replaced, once it holds no buffer.
+  void release_if_unused(wire::LeaseId old_slab);
+  void release(wire::Release release);
   /// Frees what lies past the first `size` bytes, where that is possible.
   void shrink(Entry& buffer, std::uint64_t size);
 
@@ -45,6 +56,8 @@ class Buffers {
   SegmentCache& segments_;
   std::uint64_t slab_size_;
   wire::Granted slab_;  ///< What is left of it.
+  SlabUse slab_use_;
+  std::map<wire::LeaseId, SlabUse> old_slabs_;
   std::vector<Entry> entries_;
 };
 

@@ -82,6 +82,21 @@ TEST_F(Store, BuffersShrunkDroppedAndSentInAnyOrderKeepTheirBytes) {
   }
 }
 
+TEST_F(Store, BuffersThatAreNotSentAreGivenBackWhileTheFunctionRuns) {
+  options.store_size = 4 * mib;
+  options.spill_quota = 0;
+  flow.function("churn", [](Context& ctx) {
+    ctx.reply(pattern(1000, 1));
+    sakia::Buffer buffer;
+    for (int i = 0; i < 5000; ++i) {
+      buffer = ctx.create(5000);
+      std::memset(buffer.bytes().data(), 0, buffer.size());
+    }
+  });
+  const sakia::App app = start();
+  for (int i = 0; i < 2; ++i) EXPECT_TRUE(app.call().get().text() == pattern(1000, 1));
+}
+
 TEST_F(Store, OneCommitAndOneInvocationMayDwarfTheRings) {
   flow.function("many",
                 [](Context& ctx) {
