@@ -1,12 +1,14 @@
 #include "buckets/mapping.hpp"
 
 #include <sakia/error.hpp>
+#include "core/units.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <boost/interprocess/mapped_region.hpp>
 
+#include <cerrno>
 #include <string>
 
 namespace sakia::impl {
@@ -27,7 +29,10 @@ std::unique_ptr<ipc::mapped_region> map(int fd, std::uint64_t size, Mapping::Acc
     const auto mode = access == Mapping::Access::write ? ipc::read_write : ipc::read_only;
     return std::make_unique<ipc::mapped_region>(Mappable{fd}, mode, 0, size);
   } catch (const ipc::interprocess_exception& error) {
-    throw Error{"cannot map " + std::to_string(size) + " bytes: " + error.what()};
+    const bool lacks_room = error.get_native_error() == ENOMEM;
+    throw Error{
+        "cannot map " + format_size(size) + ": " + error.what() +
+        (lacks_room ? " (raise `ulimit -v`, or lower --store-size and --spill-quota)" : "")};
   }
 }
 
