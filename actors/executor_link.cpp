@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -42,7 +43,12 @@ void put_invoke(std::string& out, const Assignment& assignment) {
     wire::put_text(params, value);
   }
   wire::put_text(out, params);
-  for (const ObjectPtr& input : invocation.inputs) put_object(out, *input);
+  const std::size_t start = out.size();
+  for (const ObjectPtr& input : invocation.inputs) {
+    // The executor refuses the message already, and more could overflow its `FrameSize`.
+    if (out.size() - start > limits::record_size) break;
+    put_object(out, *input);
+  }
 }
 
 const Segment* find_segment(std::span<const ObjectPtr> objects, SegmentId id) {
@@ -51,6 +57,17 @@ const Segment* find_segment(std::span<const ObjectPtr> objects, SegmentId id) {
     if (block && block->segment()->id() == id) return block->segment().get();
   }
   return nullptr;
+}
+
+/// Throws `Error` if `newest` is among the last descriptors that the process may have. Those are
+/// kept for the work that is running.
+void leave_spare_descriptors(const Fd& newest) {
+  constexpr rlim_t most_spare = 64;
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  const rlim_t spare = std::min(files.rlim_cur / 8, most_spare);
+  if (static_cast<rlim_t>(newest.get()) + spare < files.rlim_cur) return;
+  throw Error{"too many open files (raise `ulimit -n`)"};
 }
 
 }  // namespace
@@ -86,9 +103,10 @@ ExecutorLink::ExecutorLink(AppStore& store, const Setup& setup, Observer observe
       observer_{std::move(observer)} {}
 
 ChannelFds ExecutorLink::take_executor_fds() {
-  return {std::move(memory_file_),
-          checked_fd(::fcntl(doorbell_.get(), F_DUPFD_CLOEXEC, 0), "cannot copy a descriptor"),
-          std::move(sockets_.second)};
+  Fd doorbell =
+      checked_fd(::fcntl(doorbell_.get(), F_DUPFD_CLOEXEC, 0), "cannot copy a descriptor");
+  leave_spare_descriptors(doorbell);
+  return {std::move(memory_file_), std::move(doorbell), std::move(sockets_.second)};
 }
 
 void ExecutorLink::assign(std::vector<Assignment> assignments) {

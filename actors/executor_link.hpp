@@ -39,7 +39,7 @@ class ExecutorLink {
   /// `observer` may be empty. Throws `Error`.
   ExecutorLink(AppStore& store, const Setup& setup, Observer observer);
 
-  /// The descriptors for the executor. The link keeps what it needs of them.
+  /// The descriptors for the executor. The link keeps what it needs of them. Throws `Error`.
   ChannelFds take_executor_fds();
   [[nodiscard]] int doorbell() const { return doorbell_.get(); }
 

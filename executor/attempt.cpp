@@ -34,19 +34,22 @@ Attempt::Attempt(const Setup& setup, NodeLink& node, SegmentCache& segments)
 
 bool Attempt::receive() {
   inbox_->clear();
-  wire::Reader message{node_.receive_work(*inbox_)};
-  invoke_ = message.get<wire::Invoke>();
+  unread_size_ = node_.receive_invoke(invoke_);
   Ticket previous = invoke_.ticket - 1;
-  if (!node_.channel().claimed.compare_exchange_strong(previous, invoke_.ticket)) return false;
-  params_ = message.text();
-  unread_inputs_ = message;
+  if (!node_.channel().claimed.compare_exchange_strong(previous, invoke_.ticket)) {
+    node_.skip_work(unread_size_);
+    return false;
+  }
   request_id_.clear();
   reset();
   return true;
 }
 
 void Attempt::prepare() {
-  while (unread_inputs_.left() > 0) inputs_.push_back(adopt(unread_inputs_.object()));
+  if (unread_size_ == 0) return;  // It follows another in place.
+  wire::Reader message{node_.receive_work(std::exchange(unread_size_, 0), *inbox_)};
+  params_ = message.text();
+  while (message.left() > 0) inputs_.push_back(adopt(message.object()));
 }
 
 void Attempt::reset() {

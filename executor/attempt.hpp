@@ -25,9 +25,9 @@ class Attempt {
  public:
   Attempt(const Setup& setup, NodeLink& node, SegmentCache& segments);
 
-  /// Reads the next invocation from the node. Returns false if the node has taken it back.
+  /// Begins the node's next invocation. Returns false if the node has taken it back.
   bool receive();
-  /// Maps the inputs.
+  /// Reads and maps the inputs. That is part of the attempt, so a failure there is charged to it.
   void prepare();
   /// Publishes the commit. Returns true if this has become the first attempt of the next function.
   bool commit(Duration started, Duration ended);
@@ -90,7 +90,7 @@ class Attempt {
 
   wire::Invoke invoke_;
   std::string params_;
-  wire::Reader unread_inputs_{{}};
+  std::size_t unread_size_ = 0;  ///< Of the parameters and inputs in the work ring.
   std::uint32_t generation_ = 0;
   std::vector<sakia_object> inputs_;
   std::vector<Locator> sources_;  ///< Of the inputs, then of what was looked up.

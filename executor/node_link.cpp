@@ -4,6 +4,9 @@
 
 #include <sys/eventfd.h>
 
+#include <algorithm>
+#include <array>
+
 namespace sakia::impl {
 
 NodeLink::NodeLink(ChannelFds fds)
@@ -58,7 +61,7 @@ void NodeLink::carry_on() {
 }
 
 std::optional<wire::Reader> NodeLink::await_answer(Scratch& into) {
-  wire::Reader answer{receive(answers_, into)};
+  wire::Reader answer{receive(answers_, receive_size(answers_), into)};
   const auto kind = answer.get<wire::Answer>();
   if (kind == wire::Answer::refused) throw Error{std::string{answer.text()}};
   if (kind == wire::Answer::absent) return std::nullopt;
@@ -71,16 +74,34 @@ Fd NodeLink::receive_file() {
   return std::move(packet->fds.front());
 }
 
-std::string_view NodeLink::receive(RingReader& ring, Scratch& into) {
+std::size_t NodeLink::receive_invoke(wire::Invoke& invoke) {
+  const std::size_t size = receive_size(work_);
+  read(work_, {reinterpret_cast<char*>(&invoke), sizeof invoke});
+  return size - sizeof invoke;
+}
+
+std::size_t NodeLink::receive_size(RingReader& ring) {
   wire::FrameSize size = 0;
   read(ring, {reinterpret_cast<char*>(&size), sizeof size});
+  return size;
+}
+
+void NodeLink::skip(RingReader& ring, std::size_t size) {
+  std::array<char, page_size> skipped;
+  while (size > 0) {
+    const std::size_t part = std::min(size, skipped.size());
+    read(ring, {skipped.data(), part});
+    size -= part;
+  }
+}
+
+std::string_view NodeLink::receive(RingReader& ring, std::size_t size, Scratch& into) {
   const std::size_t start = into.size();
   char* room = nullptr;
   try {
     room = into.extend(size);
   } catch (const Error&) {
-    std::string skipped(size, '\0');  // The next message must start at its start.
-    read(ring, skipped);
+    skip(ring, size);  // The next message must start at its start.
     throw;
   }
   read(ring, {room, size});

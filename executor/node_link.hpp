@@ -28,8 +28,14 @@ class NodeLink {
 
   /// Returns false if none came for a second.
   bool await_work_briefly();
-  /// Appends the next message of the work ring to `into`, and returns it.
-  std::string_view receive_work(Scratch& into) { return receive(work_, into); }
+  /// Reads the start of the work ring's next message. Returns the size of its rest, which one of
+  /// the next two must take.
+  std::size_t receive_invoke(wire::Invoke& invoke);
+  /// Appends the rest to `into`, and returns it. Throws `Error` if it does not fit.
+  std::string_view receive_work(std::size_t size, Scratch& into) {
+    return receive(work_, size, into);
+  }
+  void skip_work(std::size_t size) { skip(work_, size); }
 
   /// Sends a whole frame.
   void publish(std::string_view frame);
@@ -53,7 +59,9 @@ class NodeLink {
   Fd receive_file();
 
  private:
-  std::string_view receive(RingReader& ring, Scratch& into);
+  std::size_t receive_size(RingReader& ring);
+  std::string_view receive(RingReader& ring, std::size_t size, Scratch& into);
+  void skip(RingReader& ring, std::size_t size);
   void read(RingReader& ring, std::span<char> into);
   template <class Ready>
   bool wait(ExecutorState state, const timespec* limit, Ready ready);

@@ -4,6 +4,7 @@
 #include <sakia/bucket_actor.hpp>
 #include "examples/throttle/throttle.hpp"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -217,6 +218,21 @@ TEST_F(Faults, TheLossOfZygoteOrLauncherCostsOneAttempt) {
   ASSERT_TRUE(eventually([&] { return notes().size() == 2; }));
   ::kill(launcher(), SIGKILL);
   EXPECT_EQ(call.get().text(), "survived");
+}
+
+TEST_F(Faults, WithTooFewDescriptorsForAllExecutorsTheOthersDoTheWork) {
+  options.executors = 64;
+  flow.function("nap", [](Context&) { std::this_thread::sleep_for(100ms); }).attempts(1);
+  const sakia::App app = start();
+  rlimit before{};
+  ::getrlimit(RLIMIT_NOFILE, &before);
+  const rlimit few{100, before.rlim_max};
+  ::setrlimit(RLIMIT_NOFILE, &few);
+  std::vector<decltype(app.call())> calls;
+  std::generate_n(std::back_inserter(calls), 200, [&] { return app.call(); });
+  for (auto& call : calls) EXPECT_EQ(call.wait().error(), "");
+  ::setrlimit(RLIMIT_NOFILE, &before);
+  EXPECT_GT(runtime->status().lost_executors, 0);
 }
 
 TEST_F(Faults, WhenTheBucketsCrashTheirRequestsFailAndTheAppStartsAgain) {
