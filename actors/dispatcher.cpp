@@ -113,6 +113,8 @@ void Dispatcher::on(ExecutorId id, Executor& executor, const report::Failed& fai
 
 void Dispatcher::on(ExecutorId id, Executor& executor, const report::Recalled& recalled) {
   for (std::size_t i = 0; i < recalled.count; ++i) {
+    // One that timed out before it began is charged too, or it might be tried for ever.
+    if (executor.attempts.size() == 1 && executor.is_dying && !executor.runs_bystander) break;
     const Attempt attempt = executor.attempts.back();
     executor.attempts.pop_back();
     hand_back(id, attempt);

@@ -13,10 +13,21 @@ constexpr Duration patience = std::chrono::milliseconds{10};
 
 ReadyQueue::ReadyQueue(const Plan& plan) : lanes_(plan.functions.size()) {
   for (std::size_t i = 0; i < lanes_.size(); ++i) {
-    lanes_[i].rank = plan.functions[i].rank;
+    lanes_[i].function = &plan.functions[i];
     lanes_[i].most_occupied =
         plan.functions[i].spec.max_concurrency.value_or(std::numeric_limits<std::uint32_t>::max());
   }
+  for (const BucketPlan& bucket : plan.buckets) {
+    for (const TriggerIndex index : bucket.triggers) {
+      const TriggerPlan& trigger = plan.triggers[index];
+      lanes_[trigger.run].fed_by.push_back(trigger.bucket);
+    }
+  }
+}
+
+bool ReadyQueue::Lane::feeds(const Lane& other) const {
+  return std::any_of(other.fed_by.begin(), other.fed_by.end(),
+                     [&](BucketIndex bucket) { return function->reaches_across[bucket]; });
 }
 
 void ReadyQueue::push(Task& task, Place place, Time now) {
@@ -26,7 +37,9 @@ void ReadyQueue::push(Task& task, Place place, Time now) {
   Lane& lane = lanes_[task.invocation->function];
   if (lane.tasks.empty()) {
     lane.waiting_since = now;
-    const auto downstream = [&](const Lane* other) { return other->rank > lane.rank; };
+    const auto downstream = [&](const Lane* other) {
+      return other->function->rank > lane.function->rank;
+    };
     in_use_.insert(std::partition_point(in_use_.begin(), in_use_.end(), downstream), &lane);
   }
   lane.tasks.insert(place == Place::back ? lane.tasks.end() : lane.tasks.begin(), task);
@@ -44,19 +57,28 @@ Task* ReadyQueue::next(Time now, bool store_is_tight) {
   for (Task& rival : rivals_) {
     if (!lanes_[rival.invocation->function].is_full()) return &rival;
   }
+  if (store_is_tight) return next_in_tight_store();
   Lane* chosen = nullptr;
   for (Lane* lane : in_use_) {
-    if (lane->is_full()) {
-      if (store_is_tight) break;
-      continue;
-    }
-    if (store_is_tight) return &lane->tasks.front();
+    if (lane->is_full()) continue;
     if (chosen == nullptr ||
         (now - lane->waiting_since > patience && lane->waiting_since < chosen->waiting_since)) {
       chosen = lane;
     }
   }
   return chosen == nullptr ? nullptr : &chosen->tasks.front();
+}
+
+Task* ReadyQueue::next_in_tight_store() {
+  boost::container::small_vector<const Lane*, 4> full;
+  for (Lane* lane : in_use_) {
+    if (lane->is_full()) {
+      full.push_back(lane);
+    } else if (std::none_of(full.begin(), full.end(), [&](auto* f) { return lane->feeds(*f); })) {
+      return &lane->tasks.front();
+    }
+  }
+  return nullptr;
 }
 
 void ReadyQueue::take(Task& task, Time now) {

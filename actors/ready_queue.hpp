@@ -31,6 +31,7 @@ struct Task : boost::intrusive::list_base_hook<> {
 /// store is tight. Then producers wait for as long as their consumers are queued.
 class ReadyQueue {
  public:
+  /// `plan` must outlive it.
   explicit ReadyQueue(const Plan& plan);
 
   enum class Place { back, front };
@@ -52,14 +53,18 @@ class ReadyQueue {
  private:
   using List = boost::intrusive::list<Task>;
 
+  Task* next_in_tight_store();
+
   struct Lane {
     List tasks;
     Time waiting_since;
-    std::uint32_t rank = 0;
+    const FunctionPlan* function = nullptr;
+    std::vector<BucketIndex> fed_by;  ///< The buckets whose triggers run it.
     std::uint32_t occupied = 0;
     std::uint32_t most_occupied = 0;
 
     [[nodiscard]] bool is_full() const { return occupied >= most_occupied; }
+    [[nodiscard]] bool feeds(const Lane& other) const;
   };
 
   std::vector<Lane> lanes_;    ///< By function.

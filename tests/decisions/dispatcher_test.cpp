@@ -193,6 +193,17 @@ TEST(Dispatcher, ARetryAfterATimeoutWaitsUntilTheExecutorIsGone) {
   EXPECT_THAT(bench.heard<event::GaveUp>().at(0).error, HasSubstr("timed out after 1s"));
 }
 
+TEST(Dispatcher, AnAttemptThatTimesOutBeforeItBeginsIsCharged) {
+  Bench bench{plan_of({{.name = "f", .timeout = 1us, .attempts = 1}}), 1};
+  bench.run(0);
+  bench.settle();
+  bench.pass(1us);
+  const ExecutorId id = bench.busy().front();
+  bench.dispatcher.apply(id, report::Recalled{1}, bench.now);
+  bench.end(id, report::Gone{"was killed"});
+  EXPECT_THAT(bench.heard<event::GaveUp>().at(0).error, HasSubstr("timed out"));
+}
+
 TEST(Dispatcher, AKillForOneHopDoesNotChargeTheNext) {
   Bench bench{plan_of({{.name = "f", .timeout = 1s, .attempts = 1}}), 1};
   bench.run(0);
@@ -245,6 +256,18 @@ TEST(Dispatcher, InATightStoreProducersWaitForTheirConsumers) {
   EXPECT_EQ(bench.running(bench.busy()[0]).invocation->function, 1);
   bench.end(bench.busy()[0], report::Returned{.took = 1s});
   EXPECT_THAT(bench.busy(), SizeIs(2));
+}
+
+TEST(Dispatcher, InATightStoreWhatFeedsNoWaitingConsumerRuns) {
+  for (const FunctionIndex limited : {0, 1}) {
+    std::vector<FunctionSpec> functions{{.name = "a"}, {.name = "b"}};
+    functions[limited].max_concurrency = 1;
+    Bench bench{plan_of(functions), 4};
+    bench.store_is_tight = true;
+    for (const FunctionIndex function : {0, 0, 1, 1}) bench.run(function);
+    bench.settle();
+    EXPECT_THAT(bench.busy(), SizeIs(3));
+  }
 }
 
 TEST(Dispatcher, WorkFailsWithTheCauseWhenNoExecutorStarts) {
