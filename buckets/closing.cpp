@@ -1,6 +1,7 @@
 #include "buckets/closing.hpp"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 
 namespace sakia::impl {
@@ -26,15 +27,19 @@ std::vector<TriggerIndex> choose_closing(const Plan& plan, Reach reach,
            std::tuple{*waiter.oldest, bucket_of(waiter)};
   };
 
-  std::vector<TriggerIndex> closing;
+  std::set<BucketIndex> buckets;
   for (const Waiter& waiter : waiters) {
     if (waiter.oldest &&
         std::none_of(unfinished.begin(), unfinished.end(),
                      [&](FunctionIndex function) { return reaches(function, waiter); }) &&
         std::none_of(waiters.begin(), waiters.end(),
                      [&](const Waiter& other) { return blocks(other, waiter); })) {
-      closing.push_back(waiter.trigger);
+      buckets.insert(bucket_of(waiter));
     }
+  }
+  std::vector<TriggerIndex> closing;
+  for (const Waiter& waiter : waiters) {
+    if (waiter.oldest && buckets.contains(bucket_of(waiter))) closing.push_back(waiter.trigger);
   }
   return closing;
 }

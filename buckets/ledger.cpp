@@ -222,7 +222,12 @@ void Ledger::settle_shared() {
 }
 
 bool Ledger::take_shared_outbox() {
-  while (const auto crossing = reorder_.pop(scope_.now)) {
+  while (auto crossing = reorder_.pop(scope_.now)) {
+    // A trigger's objects must rise in ID, and newer ones have overtaken this one.
+    auto renewed = std::make_shared<StoredObject>(
+        crossing->object->ref(), crossing->object->payload(), scope_.store->budget().census);
+    renewed->assign(ObjectId{++scope_.last_object});
+    crossing->object = std::move(renewed);
     std::string error = shared_.give(*crossing);
     if (!error.empty()) shared_.out.errors.push_back(std::move(error));
   }

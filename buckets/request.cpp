@@ -161,22 +161,29 @@ void Request::on(const event::GaveUp& gave_up) {
   if (!finish(invocation.function)) return;
   const FunctionPlan& function = plan().functions[invocation.function];
 
+  if (!function.on_failure && !is_tolerated(invocation)) return fail(gave_up.error);
+  tolerated_error_ = gave_up.error;
+  scope_.out.warnings.push_back(gave_up.error + "; the request goes on");
+  if (!function.on_failure) return;
+  // To triggers this is a commit like any other, so that a quorum does not fail for it.
+  for (const ObjectPtr& input : invocation.inputs) {
+    pass_on(*function.on_failure, input->ref(), input->payload());
+  }
+  pass_on(*function.on_failure, {.key = "error"}, Payload{gave_up.error});
+  tell_finished(invocation.key(), invocation.function);
+}
+
+bool Request::is_tolerated(const Invocation& failed) {
+  const FunctionPlan& function = plan().functions[failed.function];
+  const Source source{SourceId{failed.serial}, function.spec.name};
   bool tolerated = false;
-  const Source source{SourceId{invocation.serial}, function.spec.name};
   for (const TriggerIndex watcher : function.watchers) {
     with_trigger(watcher, [&](TriggerHost& host) {
       tolerated |= host.tell(
           scope_.now, [&](Trigger& t, auto& ctx) { return t.on_source_failed(source, ctx); });
     });
   }
-  if (!tolerated && !function.on_failure) return fail(gave_up.error);
-  tolerated_error_ = gave_up.error;
-  scope_.out.warnings.push_back(gave_up.error + "; the request goes on");
-  if (!function.on_failure) return;
-  for (const ObjectPtr& input : invocation.inputs) {
-    pass_on(*function.on_failure, input->ref(), input->payload());
-  }
-  pass_on(*function.on_failure, {.key = "error"}, Payload{gave_up.error});
+  return tolerated;
 }
 
 void Request::pass_on(BucketIndex bucket, const ObjectRef& ref, const Payload& payload) {

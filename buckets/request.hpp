@@ -86,6 +86,8 @@ class Request {
   /// Counts an invocation as finished. Returns false if it no longer matters.
   bool finish(FunctionIndex function);
   void tell_finished(InvocationKey key, FunctionIndex function);
+  /// Tells its watchers that it has failed. Returns whether any can go on without it.
+  bool is_tolerated(const Invocation& failed);
   void spend(std::uint64_t invocations, FunctionIndex last);
   void cancel_needless_producers();
   [[nodiscard]] bool is_needless(FunctionIndex function) const;

@@ -10,13 +10,7 @@ void TriggerHost::give(ObjectPtr object, Time now) {
   now_ = now;
   closed_ = false;
   const ObjectRef& ref = object->ref();
-  const bool is_newest = slots_.empty() || slots_.back().id < ref.id;
-  // One that was held back for older requests arrives out of order.
-  const auto before = [&](const Slot& slot) { return slot.id < ref.id; };
-  const auto at =
-      is_newest ? slots_.end() : std::partition_point(slots_.begin(), slots_.end(), before);
-  first_ = std::min<std::size_t>(first_, at - slots_.begin());
-  slots_.insert(at, {ref.id, object});
+  slots_.push_back({ref.id, object});
   ++held_count_;
   trigger_->on_object(ref, *this);
 }

@@ -30,7 +30,7 @@ class TriggerHost final : private TriggerContext {
   TriggerHost(TriggerIndex index, std::unique_ptr<Trigger> trigger, TriggerEffects& effects)
       : index_{index}, trigger_{std::move(trigger)}, effects_{effects} {}
 
-  // These pass the trigger's exceptions on.
+  // These pass the trigger's exceptions on. Objects must come in the order of their IDs.
   void give(ObjectPtr object, Time now);
   void ring(Time now);
   void close(Time now);

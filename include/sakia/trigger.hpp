@@ -95,9 +95,9 @@ class SAKIA_API Trigger {
 
   /// An attempt of a source has started. Cross-request triggers do not hear of sources.
   virtual void on_source_started(const Source& /*source*/, TriggerContext& /*ctx*/) {}
-  /// A source has committed, and its objects have arrived.
+  /// A source has committed or gone to its `on_failure`, and its objects have arrived.
   virtual void on_source_finished(const Source& /*source*/, TriggerContext& /*ctx*/) {}
-  /// A source is out of attempts. Return true if the request can go on without it.
+  /// A source with no `on_failure` is out of attempts. Return true if the request can go on.
   virtual bool on_source_failed(const Source& /*source*/, TriggerContext& /*ctx*/) { return false; }
 
   virtual void on_timer(TriggerContext& /*ctx*/) {}

@@ -148,6 +148,18 @@ TEST_F(LedgerTest, OfGroupsThatBlockEachOtherTheOldestClosesAndNotOneBehindThem)
   EXPECT_THAT(running(), ElementsAre("end(0,4)"));
 }
 
+TEST_F(LedgerTest, TheGroupsOfOneBucketCloseTogetherInACycle) {
+  load(
+      {{.name = "start", .sends = {"a", "b"}},
+       {.name = "fa", .sends = {"b"}},
+       {.name = "fb", .sends = {"a"}},
+       {.name = "show"}},
+      {{"a", "dynamic_group", "fa"}, {"a", "dynamic_group", "show"}, {"b", "dynamic_group", "fb"}});
+  begin();
+  commit("start()", {{"a", "1"}, {"b", "2"}});
+  EXPECT_THAT(running(), ElementsAre("fa(1)", "show(1)"));
+}
+
 TEST_F(LedgerTest, AGroupBehindASetThatCannotFillDoesNotFire) {
   load({{.name = "start", .sends = {"set", "all"}},
         {.name = "pair", .sends = {"all"}},
@@ -184,6 +196,14 @@ TEST_F(LedgerTest, OnFailureGetsTheInputsAndThenTheError) {
   give_up("pay(order)");
   EXPECT_THAT(running(), ElementsAre("refund(order)", "refund(error)"));
   EXPECT_EQ(unfinished.back()->inputs.front()->payload().bytes(), "it broke");
+}
+
+TEST_F(LedgerTest, AFailureThatIsHandledDoesNotFailAnEmptyQuorum) {
+  load({{.name = "vote", .sends = {"votes"}, .on_failure = "lost"}, {.name = "count"}},
+       {{"votes", "redundant", "count", {{"k", 1}, {"n", 1}}}});
+  begin();
+  give_up("vote()");
+  EXPECT_THAT(ends, ElementsAre("ok"));
 }
 
 TEST_F(LedgerTest, ADeadlineNamesWhatWasRunningAndCancelsIt) {
@@ -246,6 +266,14 @@ TEST_F(EventTimeTest, AnEventIsNotLateBecauseItsRequestWasOvertaken) {
   pass(900ms);
   commit("put(older)", {{"events", "a", Time{1s}}});
   EXPECT_THAT(running(), ElementsAre("count(a)"));
+}
+
+TEST_F(EventTimeTest, AWindowHasItsObjectsInTheOrderOfTheirRequests) {
+  commit("put(older)", {{"events", "a", Time{5s}}});
+  apply(event::Drain{});
+  ASSERT_THAT(running(), ElementsAre("count(a,b)"));
+  const auto& inputs = unfinished.front()->inputs;
+  EXPECT_LT(inputs[0]->ref().id, inputs[1]->ref().id);
 }
 
 TEST_F(EventTimeTest, ButASlowRequestHoldsTheOthersBackOnlySoLong) {
