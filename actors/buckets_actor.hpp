@@ -57,6 +57,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   }
 
   void flush() override {
+    start_user_buckets();
     LedgerOutbox& out = ledger_->out();
     // Before the orders, so that a function which follows finds them with `load`.
     if (!out.persists.empty()) {
@@ -66,7 +67,10 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
     if (!out.orders.empty()) {
       send(links_.scheduler, msg::Orders{links_.incarnation, std::exchange(out.orders, {})});
     }
-    for (Handoff& handoff : out.handoffs) user_bucket(handoff.trigger).deliver(std::move(handoff));
+    for (Handoff& handoff : out.handoffs) {
+      const auto user = user_buckets_.find(handoff.trigger);
+      if (user != user_buckets_.end()) user->second.deliver(std::move(handoff));
+    }
     out.handoffs.clear();
     for (const std::string& warning : out.warnings) log(LogLevel::warn, warning);
     out.warnings.clear();
@@ -77,12 +81,23 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
     alarm = std::min(loop().alarm_for(ledger_->next_timer()), trim_at_);
   }
 
-  /// Started for its first object, so one that fails at once is not started over and over.
-  const UserBucket& user_bucket(TriggerIndex trigger) {
-    const auto [found, is_new] = user_buckets_.try_emplace(
-        trigger, system(), links_.app->plan->triggers[trigger], trigger, BucketsActor{this});
-    if (is_new) monitor(found->second.actor());
-    return found->second;
+  /// Each is started for its first object, so one that fails at once is not started over and over.
+  void start_user_buckets() {
+    const std::vector<Handoff>& handoffs = ledger_->out().handoffs;
+    for (std::size_t i = 0; i < handoffs.size();) {
+      const Handoff& handoff = handoffs[i++];
+      const TriggerIndex trigger = handoff.trigger;
+      if (!handoff.object || user_buckets_.contains(trigger)) continue;
+      try {
+        const auto started = user_buckets_.try_emplace(
+            trigger, system(), links_.app->plan->triggers[trigger], trigger, BucketsActor{this});
+        monitor(started.first->second.actor());
+      } catch (...) {
+        const caf::error reason = detail::as_exit_reason(std::current_exception());
+        ledger_->apply(event::ActorRestarted{trigger, describe_exit(system(), reason), {}});
+        i = 0;  // That has changed the list.
+      }
+    }
   }
 
   void on_down(const caf::down_msg& down) {

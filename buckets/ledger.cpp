@@ -202,6 +202,7 @@ void Ledger::end(Entry& entry, Outcome::State state, std::string error) {
   const RequestId id = entry.id;
   Outcome outcome{.request = id, .state = state, .error = std::move(error)};
   if (state == Outcome::State::succeeded) outcome.replies = entry.request.take_replies();
+  entry.request.close_actors();
   if (entry.request.has_unfinished()) scope_.out.orders.emplace_back(order::Cancel{id, {}});
   scope_.out.news.emplace_back(std::move(outcome));
   set_alarm(entry, never);

@@ -362,6 +362,14 @@ const TriggerHost* Request::actor_proxy(TriggerIndex actor) const {
   return found == triggers_.end() ? nullptr : &found->second;
 }
 
+void Request::close_actors() {
+  for (const TriggerHost* host : closable_) {
+    if (plan().triggers[host->index()].type.scope != Scope::actor) continue;
+    if (host->held_count() == 0 || host->is_closed()) continue;
+    scope_.out.handoffs.push_back({host->index(), info_->id, nullptr});
+  }
+}
+
 ObjectPtr Request::take_from(TriggerIndex actor, ObjectId object) {
   ObjectPtr taken;
   with_trigger(actor, [&](TriggerHost& host) {

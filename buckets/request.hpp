@@ -71,6 +71,8 @@ class Request {
 
   /// What holds its objects for a bucket actor, if it has sent any.
   [[nodiscard]] const TriggerHost* actor_proxy(TriggerIndex actor) const;
+  /// As it ends: tells the bucket actors that hold its objects, so that they let go of them.
+  void close_actors();
   /// Null if the actor does not hold it.
   ObjectPtr take_from(TriggerIndex actor, ObjectId object);
 

@@ -28,7 +28,8 @@ class HeldObject : public Object {
   std::shared_ptr<const void> owner_;
 };
 
-/// Tells a bucket actor that holds objects of this request that it has no more to send here.
+/// Tells a bucket actor that holds objects of this request that it has no more to send here,
+/// also when that is because it has failed or been cancelled.
 struct RequestClosed {
   std::string request_id;
 };

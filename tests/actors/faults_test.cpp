@@ -220,6 +220,19 @@ TEST_F(Faults, TheLossOfZygoteOrLauncherCostsOneAttempt) {
   EXPECT_EQ(call.get().text(), "survived");
 }
 
+TEST_F(Faults, InputsThatTakeLongerToArriveThanTheTimeoutFailTheAttempt) {
+  flow.function("many",
+                [](Context& ctx) {
+                  const std::string key(60'000, 'k');
+                  for (int i = 0; i < 500; ++i) ctx.send("all", "", {.key = key});
+                })
+      .sends("all");
+  flow.function("slow", [](Context&) { std::this_thread::sleep_for(1h); })
+      .on("all", sakia::dynamic_group())
+      .timeout(1ms);
+  EXPECT_THAT(start().call().wait().error(), HasSubstr("after 3 attempts: timed out"));
+}
+
 TEST_F(Faults, WithTooFewDescriptorsForAllExecutorsTheOthersDoTheWork) {
   options.executors = 64;
   flow.function("nap", [](Context&) { std::this_thread::sleep_for(100ms); }).attempts(1);
@@ -263,7 +276,7 @@ class Pairs : public sakia::BucketActor::base {
 
   Pairs(caf::actor_config& config, sakia::BucketPort port, Options /*options*/)
       : sakia::BucketActor::base{config}, port_{std::move(port)} {
-    ++starts;
+    if (++starts <= failing_starts) throw std::runtime_error{"stillborn"};
   }
 
   behavior_type make_behavior() override {
@@ -278,6 +291,7 @@ class Pairs : public sakia::BucketActor::base {
   }
 
   static inline std::atomic<int> starts;
+  static inline std::atomic<int> failing_starts;
   static inline std::atomic<int> closings;
 
  private:
@@ -288,7 +302,7 @@ class Pairs : public sakia::BucketActor::base {
 class BucketActors : public NodeTest {
  protected:
   sakia::App start_with(sakia::Rule rule, const sakia::LoadOptions& load = {}) {
-    Pairs::starts = Pairs::closings = 0;
+    Pairs::starts = Pairs::failing_starts = Pairs::closings = 0;
     sakia::add_bucket_actor<Pairs>(options.extensions, "pairs");
     sakia::add_bucket_actor<Throttle>(options.extensions, "throttle");
     flow.function("put",
@@ -324,6 +338,26 @@ TEST_F(BucketActors, APoisonObjectFailsItsOwnRequestAloneAndMixedFiringsStandApa
   app.drain();
   EXPECT_EQ(fired, "a;b;");
   EXPECT_EQ(Pairs::starts, 4);
+}
+
+TEST_F(BucketActors, OneWhoseConstructorThrowsIsStartedAgain) {
+  const sakia::App app = start_with(sakia::custom("pairs"));
+  Pairs::failing_starts = 12;
+  EXPECT_THAT(app.call("a").wait().error(), AllOf(HasSubstr("\"b\""), HasSubstr("stillborn")));
+  EXPECT_EQ(app.call({"a", "b"}).get().text(), "a;b;");
+}
+
+TEST_F(BucketActors, OneHearsThatARequestHasFailed) {
+  flow.function("fork",
+                [](Context& ctx) {
+                  ctx.send("b", "held");
+                  ctx.send("doomed", "");
+                })
+      .sends("b", "doomed");
+  flow.function("fail", [](Context&) { throw sakia::Fatal{"no"}; }).on("doomed").sends("b");
+  EXPECT_FALSE(start_with(sakia::custom("pairs")).call().wait().ok());
+  EXPECT_TRUE(eventually([] { return Pairs::closings == 1; }));
+  runtime.reset();  // The actor still has the object.
 }
 
 TEST_F(BucketActors, TheThrottleDropsRepeatsAcrossRequestsAndKeepsItsPace) {
