@@ -96,7 +96,7 @@ void Ledger::on(event::Cancel& cancel) {
 }
 
 void Ledger::on(event::Drain& drain) {
-  if (!drain_) drain_.emplace();
+  if (!drain_) drain_ = Drain{};
   ++drain_->callers;
   if (!drain.timeout) return;
   drain_->deadline = std::min(drain_->deadline, later(scope_.now, *drain.timeout));
