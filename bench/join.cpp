@@ -25,12 +25,19 @@ double peak_mebibytes() {
 }
 
 void scatter(sakia::Context& ctx, std::uint64_t count) {
+  const bool by_keys = ctx.param("by") == "keys";
   // Keys come out of order, so that the join has to sort them.
   for (std::uint64_t i = 0; i < count; ++i) {
     const std::uint64_t n = i * 7919 % count;
     ctx.send(parts, n, {.key = sakia::ordinal(n)});
   }
-  ctx.expect(parts, count);
+  if (by_keys) {
+    std::vector<std::string> keys;
+    for (std::uint64_t n = 0; n < count; ++n) keys.push_back(sakia::ordinal(n));
+    ctx.expect(parts, keys);
+  } else {
+    ctx.expect(parts, count);
+  }
   ctx.reply_value(peak_mebibytes());
 }
 
@@ -42,7 +49,7 @@ void gather(sakia::Context& ctx, std::span<const std::uint64_t> all) {
   ctx.reply_value(all.size());
 }
 
-Cost join(std::uint64_t count) {
+Cost join(std::uint64_t count, const std::string& by) {
   sakia::Workflow flow{"join"};
   flow.function<scatter>("scatter").sends(parts);
   flow.function<gather>("gather").on(parts, sakia::dynamic_join());
@@ -50,21 +57,22 @@ Cost join(std::uint64_t count) {
   const sakia::App app = runtime.load(flow);
 
   std::optional<sakia::Result> result;
-  const double seconds =
-      bench::seconds([&] { result = app.call(sakia::Input::value(count)).get(); });
+  const double seconds = bench::seconds([&] {
+    result = app.call(sakia::Input::value(count), {.params = {{"by", by}}}).get();
+  });
   const auto replies = result->replies();
   if (replies.back().as<std::uint64_t>() != count) throw std::runtime_error{"objects are missing"};
   return {seconds, peak_mebibytes() + std::max(replies[0].as<double>(), replies[1].as<double>())};
 }
 
 /// The medians of runs in processes of their own, since a peak cannot be reset.
-Cost measure(std::uint64_t count) {
+Cost measure(std::uint64_t count, const std::string& by) {
   auto* const shared = static_cast<Cost*>(
       mmap(nullptr, sizeof(Cost), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   std::vector<double> mebibytes;
   const double seconds = bench::median_of(5, [&] {
     if (fork() == 0) {
-      *shared = join(count);
+      *shared = join(count, by);
       _exit(0);
     }
     if (int status = 0; wait(&status) < 0 || status != 0) throw std::runtime_error{"a run failed"};
@@ -74,7 +82,7 @@ Cost measure(std::uint64_t count) {
   munmap(shared, sizeof(Cost));
 
   const Cost cost{seconds, bench::percentile(mebibytes, 0.5)};
-  const std::string name = "dynamic_join of " + std::to_string(count);
+  const std::string name = "dynamic_join by " + by + " of " + std::to_string(count);
   bench::report(name + ", time", 1000 * cost.seconds, "ms");
   bench::report(name + ", peak memory", cost.mebibytes, "MiB");
   return cost;
@@ -84,10 +92,11 @@ Cost measure(std::uint64_t count) {
 
 int main(int argc, char** argv) {
   sakia::init(argc, argv);
-  const Cost small = measure(100'000);
-  const Cost large = measure(1'000'000);
-  bench::report("dynamic_join of 10 times as many, time", large.seconds / small.seconds, "x",
-                {.at_most = 12});
-  bench::report("dynamic_join of 10 times as many, peak memory", large.mebibytes / small.mebibytes,
-                "x", {.at_most = 12});
+  for (const std::string by : {"count", "keys"}) {
+    const Cost small = measure(100'000, by);
+    const Cost large = measure(1'000'000, by);
+    const std::string name = "dynamic_join by " + by + " of 10 times as many";
+    bench::report(name + ", time", large.seconds / small.seconds, "x", {.at_most = 12});
+    bench::report(name + ", peak memory", large.mebibytes / small.mebibytes, "x", {.at_most = 12});
+  }
 }

@@ -3,17 +3,19 @@
 #include <sakia/trigger.hpp>
 #include "core/text.hpp"
 #include "triggers/by_key.hpp"
+#include "triggers/label_queues.hpp"
 #include "triggers/state.hpp"
 #include "triggers/unclaimed.hpp"
 #include "triggers/wording.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -29,9 +31,11 @@ class DynamicJoin final : public Trigger {
   DynamicJoin& operator=(const DynamicJoin&) = delete;
 
   void on_object(const ObjectRef& object, TriggerContext& ctx) override {
-    const auto join = claimant(object);
+    const auto [join, need] = claimant(object);
     if (join == joins_.end()) return unclaimed_.add(object);
-    give(join, {object.key, object.id});
+    Join& state = join->second;
+    state.claimed.push_back({object.key, object.id});
+    if (!state.keys.empty() || state.lacks() == 0) needs_[state.match().index()].erase(need);
     fire_if_full(join, ctx);
   }
 
@@ -40,17 +44,17 @@ class DynamicJoin final : public Trigger {
         joins_.end(), next_serial_++, Join{expectation.count, expectation.keys, expectation.group});
     Join& state = join->second;
     const auto claim = [&](std::string_view key) {
-      auto object = unclaimed_.take_oldest(state.match(), state.group_name(), key);
+      auto object = unclaimed_.take_oldest(state.match(), state.label(key));
       if (object) state.claimed.push_back(std::move(*object));
       return object.has_value();
     };
     if (state.keys.empty()) {
       while (state.lacks() > 0 && claim("")) {
       }
-      if (state.lacks() > 0) need(join, "") = state.lacks();
+      if (state.lacks() > 0) add_need(join, "");
     }
     for (const std::string& key : state.keys) {
-      if (!claim(key)) ++need(join, key);
+      if (!claim(key)) add_need(join, key);
     }
     fire_if_full(join, ctx);
   }
@@ -60,10 +64,11 @@ class DynamicJoin final : public Trigger {
       const std::size_t left = unclaimed_.size();
       return left == 0 ? "" : "a call of expect that takes its " + counted(left, "object");
     }
-    const auto& [serial, join] = *joins_.begin();
-    std::string text = join.keys.empty() ? counted(join.lacks(), "more object") + " of the " +
-                                               std::to_string(join.count) + " expected"
-                                         : name_keys(missing_keys(serial, join), join.lacks());
+    const Join& join = joins_.begin()->second;
+    std::string text = join.keys.empty()
+                           ? counted(join.lacks(), "more object") + " of the " +
+                                 std::to_string(join.count) + " expected"
+                           : name_keys(join.missing_keys(most_keys_shown), join.lacks());
     if (join.group) text += " in the group " + quote(*join.group);
     if (joins_.size() > 1) text += ", and has " + counted(joins_.size() - 1, "more open join");
     return text;
@@ -79,11 +84,14 @@ class DynamicJoin final : public Trigger {
     unclaimed_.reset(std::move(objects));
     needs_ = {};
     for (auto join = joins_.begin(); join != joins_.end(); ++join) {
-      if (join->second.keys.empty()) need(join, "") = join->second.count;
-      for (const std::string& key : join->second.keys) ++need(join, key);
-      for (KeyedObject& object : std::exchange(join->second.claimed, {})) {
-        give(join, std::move(object));
+      const Join& state = join->second;
+      const std::vector<std::string_view> missing = state.missing_keys(state.keys.size());
+      const bool agrees = state.keys.empty() || missing.size() == state.lacks();
+      if (state.claimed.size() >= state.count || !agrees) {
+        throw Error{"the saved state of the join is damaged"};
       }
+      if (state.keys.empty()) add_need(join, "");
+      for (const std::string_view key : missing) add_need(join, key);
     }
   }
 
@@ -97,12 +105,24 @@ class DynamicJoin final : public Trigger {
     std::vector<KeyedObject> claimed{};
 
     [[nodiscard]] Match match() const { return {.group = group.has_value(), .key = !keys.empty()}; }
-    [[nodiscard]] std::string_view group_name() const {
-      return group ? *group : std::string_view{};
-    }
     [[nodiscard]] std::size_t lacks() const { return count - claimed.size(); }
-    [[nodiscard]] Label label(std::string_view key, std::uint64_t serial) const {
-      return match().label(group_name(), key, serial);
+    [[nodiscard]] Label label(std::string_view key) const {
+      return match().label(group ? *group : std::string_view{}, key);
+    }
+
+    /// Views of `keys`, at most that many.
+    [[nodiscard]] std::vector<std::string_view> missing_keys(std::size_t most) const {
+      std::unordered_map<std::string_view, std::size_t> come;
+      for (const KeyedObject& object : claimed) ++come[object.key];
+      std::vector<std::string_view> missing;
+      for (auto key = keys.begin(); key != keys.end() && missing.size() < most; ++key) {
+        if (const auto found = come.find(*key); found != come.end() && found->second > 0) {
+          --found->second;
+        } else {
+          missing.emplace_back(*key);
+        }
+      }
+      return missing;
     }
 
     MSGPACK_DEFINE(count, keys, group, claimed)
@@ -110,31 +130,21 @@ class DynamicJoin final : public Trigger {
   using Joins = std::map<std::uint64_t, Join>;
 
   /// `key` must be the join's own string, since `needs_` keeps a view of it.
-  std::size_t& need(Joins::iterator join, std::string_view key) {
-    auto& needs = needs_[join->second.match().index()];
-    return needs.try_emplace(needs.end(), join->second.label(key, join->first))->second;
+  void add_need(Joins::iterator join, std::string_view key) {
+    needs_[join->second.match().index()].push(join->second.label(key), join);
   }
 
-  /// The oldest join that needs `object`.
-  Joins::iterator claimant(const ObjectRef& object) {
-    std::uint64_t oldest = next_serial_;
+  /// The oldest join that needs `object`, and the place of that need.
+  std::pair<Joins::iterator, QueuePlace> claimant(const ObjectRef& object) {
+    std::pair oldest{joins_.end(), QueuePlace{}};
     for (const Match match : all_matches) {
       const auto& needs = needs_[match.index()];
-      const Label label = match.label(object.group, object.key, 0);
-      const auto found = needs.lower_bound(label);
-      if (found != needs.end() && found->first.same_names(label)) {
-        oldest = std::min(oldest, found->first.serial);
+      const std::optional<QueuePlace> need = needs.oldest(match.label(object.group, object.key));
+      if (need && (oldest.first == joins_.end() || needs[*need]->first < oldest.first->first)) {
+        oldest = {needs[*need], *need};
       }
     }
-    return joins_.find(oldest);
-  }
-
-  void give(Joins::iterator join, KeyedObject object) {
-    auto& needs = needs_[join->second.match().index()];
-    const auto found = needs.find(join->second.label(object.key, join->first));
-    if (found == needs.end()) throw Error{"the saved state of the join is damaged"};
-    if (--found->second == 0) needs.erase(found);
-    join->second.claimed.push_back(std::move(object));
+    return oldest;
   }
 
   void fire_if_full(Joins::iterator join, TriggerContext& ctx) {
@@ -144,25 +154,11 @@ class DynamicJoin final : public Trigger {
     fire_by_key(std::move(objects), ctx);
   }
 
-  /// As many as a message shows.
-  [[nodiscard]] std::vector<std::string_view> missing_keys(std::uint64_t serial,
-                                                           const Join& join) const {
-    const auto& needs = needs_[join.match().index()];
-    std::vector<std::string_view> missing;
-    for (const std::string& key : join.keys) {
-      const auto found = needs.find(join.label(key, serial));
-      if (found == needs.end()) continue;
-      const auto named = static_cast<std::size_t>(std::ranges::count(missing, key));
-      if (named < found->second) missing.emplace_back(key);
-      if (missing.size() == most_keys_shown) break;
-    }
-    return missing;
-  }
-
   Joins joins_;  ///< Those still open, by serial.
   std::uint64_t next_serial_ = 0;
-  /// For each way to match: how many objects of a label the joins lack. It views `joins_`.
-  std::array<std::map<Label, std::size_t>, all_matches.size()> needs_;
+  /// For each way to match: the joins that lack objects, once for each key that is missing, or
+  /// once in all if they have no keys. It views `joins_`.
+  std::array<LabelQueues<Joins::iterator>, all_matches.size()> needs_;
   Unclaimed unclaimed_;
 };
 

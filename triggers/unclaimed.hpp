@@ -3,32 +3,18 @@
 
 #include <sakia/trigger.hpp>
 #include "triggers/by_key.hpp"
+#include "triggers/label_queues.hpp"
 #include "triggers/state.hpp"
 
 #include <array>
-#include <compare>
 #include <cstddef>
-#include <cstdint>
-#include <map>
+#include <list>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 
 namespace sakia::impl {
-
-/// An entry of an index, in which those of the same group and key stand together, oldest first.
-struct Label {
-  std::string_view group;
-  std::string_view key;
-  std::uint64_t serial = 0;
-
-  [[nodiscard]] bool same_names(const Label& other) const {
-    return group == other.group && key == other.key;
-  }
-  friend auto operator<=>(const Label&, const Label&) = default;
-};
 
 /// Which of an object's names an expectation looks at.
 struct Match {
@@ -36,25 +22,26 @@ struct Match {
   bool key = false;
 
   [[nodiscard]] std::size_t index() const { return (group ? 1 : 0) + (key ? 2 : 0); }
-  [[nodiscard]] Label label(std::string_view group_name, std::string_view key_name,
-                            std::uint64_t serial) const {
-    return {group ? group_name : "", key ? key_name : "", serial};
+  [[nodiscard]] Label label(std::string_view group_name, std::string_view key_name) const {
+    return {group ? group_name : "", key ? key_name : ""};
   }
 };
 
 inline constexpr std::array all_matches{Match{false, false}, Match{true, false}, Match{false, true},
                                         Match{true, true}};
 
-/// Finds the oldest match in logarithmic time. It builds an index when it is first asked that way.
+/// Finds the oldest match in constant time. It builds an index when it is first asked that way.
 class Unclaimed {
  public:
-  struct Names {
+  struct Waiting {
+    ObjectId id{};
     std::string group;
     std::string key;
+    std::array<QueuePlace, all_matches.size()> places{};  ///< In the indexes that exist.
 
-    MSGPACK_DEFINE(group, key)
+    MSGPACK_DEFINE(id, group, key)
   };
-  using Objects = std::map<ObjectId, Names>;
+  using Objects = std::list<Waiting>;  ///< Oldest first.
 
   Unclaimed() = default;
   Unclaimed(const Unclaimed&) = delete;
@@ -69,45 +56,43 @@ class Unclaimed {
   }
 
   void add(const ObjectRef& object) {
-    const auto added =
-        objects_.emplace_hint(objects_.end(), object.id, Names{object.group, object.key});
+    const auto added = objects_.insert(objects_.end(), {object.id, object.group, object.key});
     for (const Match match : all_matches) {
-      if (auto& index = indexes_[match.index()]) index->insert(index->end(), label(match, *added));
+      if (indexes_[match.index()]) enter(match, added);
     }
   }
 
-  std::optional<KeyedObject> take_oldest(Match match, std::string_view group,
-                                         std::string_view key) {
-    const auto oldest = find_oldest(match, match.label(group, key, 0));
+  std::optional<KeyedObject> take_oldest(Match match, const Label& label) {
+    const auto oldest = find_oldest(match, label);
     if (oldest == objects_.end()) return std::nullopt;
     for (const Match each : all_matches) {
-      if (auto& index = indexes_[each.index()]) index->erase(label(each, *oldest));
+      if (auto& index = indexes_[each.index()]) index->erase(oldest->places[each.index()]);
     }
-    KeyedObject taken{std::move(oldest->second.key), oldest->first};
+    KeyedObject taken{std::move(oldest->key), oldest->id};
     objects_.erase(oldest);
     return taken;
   }
 
  private:
-  static Label label(Match match, const Objects::value_type& object) {
-    return match.label(object.second.group, object.second.key,
-                       static_cast<std::uint64_t>(object.first));
+  void enter(Match match, Objects::iterator object) {
+    object->places[match.index()] =
+        indexes_[match.index()]->push(match.label(object->group, object->key), object);
   }
 
-  Objects::iterator find_oldest(Match match, const Label& wanted) {
+  Objects::iterator find_oldest(Match match, const Label& label) {
     if (objects_.empty() || (!match.group && !match.key)) return objects_.begin();
     auto& index = indexes_[match.index()];
     if (!index) {
       index.emplace();
-      for (const auto& object : objects_) index->insert(index->end(), label(match, object));
+      for (auto object = objects_.begin(); object != objects_.end(); ++object) enter(match, object);
     }
-    const auto found = index->lower_bound(wanted);
-    if (found == index->end() || !found->same_names(wanted)) return objects_.end();
-    return objects_.find(ObjectId{found->serial});
+    const std::optional<QueuePlace> found = index->oldest(label);
+    return found ? (*index)[*found] : objects_.end();
   }
 
   Objects objects_;
-  std::array<std::optional<std::set<Label>>, all_matches.size()> indexes_;  ///< View `objects_`.
+  /// They view `objects_`.
+  std::array<std::optional<LabelQueues<Objects::iterator>>, all_matches.size()> indexes_;
 };
 
 }  // namespace sakia::impl

@@ -1,5 +1,6 @@
 // Holds each trigger against a simple model, over random events, with saves at random points.
 #include <sakia/testing/trigger.hpp>
+#include "triggers/label_queues.hpp"
 #include "triggers/registry.hpp"
 
 #include <gtest/gtest.h>
@@ -193,6 +194,33 @@ TEST(Model, DynamicJoin) {
       RC_ASSERT(runner.held() == objects.size() - consumed);
       const bool done = consumed == objects.size() && model.size() == expectations.size();
       RC_ASSERT(runner.waiting_for().empty() == done);
+    }
+  });
+}
+
+TEST(Model, LabelQueues) {
+  holds([] {
+    impl::LabelQueues<int> queues;
+    std::map<std::string, std::deque<std::pair<int, impl::QueuePlace>>> model;
+    const int labels = pick(1, 40);
+    for (int item = 0; item < 150; ++item) {
+      auto& [key, queue] = *model.try_emplace(std::to_string(pick(1, labels))).first;
+      if (queue.empty() || pick(0, 2) == 2) {
+        queue.emplace_back(item, queues.push({.key = key}, item));
+      } else {
+        const auto gone = queue.begin() + pick(0, static_cast<int>(queue.size()) - 1);
+        queues.erase(gone->second);
+        queue.erase(gone);
+      }
+    }
+    for (const auto& [key, queue] : model) {
+      RC_ASSERT(!queues.oldest({.group = key}));
+      for (const auto& [item, place] : queue) {
+        RC_ASSERT(queues.oldest({.key = key}).value() == place);
+        RC_ASSERT(queues[place] == item);
+        queues.erase(place);
+      }
+      RC_ASSERT(!queues.oldest({.key = key}));
     }
   });
 }
