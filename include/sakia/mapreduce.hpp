@@ -155,6 +155,8 @@ class Stages {
         job.partitions != 0 ? job.partitions : std::clamp<std::size_t>(total / (4 * mib), 1, 256);
 
     const std::string chunks = bucket(ctx, "split", "chunks");
+    const std::string label_end =
+        "/" + std::to_string(partitions) + "/" + std::string{ctx.invocation_id()};
     std::size_t count = 0;
     for (const Object& input : ctx.inputs()) {
       const std::string_view text = input.text();
@@ -163,7 +165,7 @@ class Stages {
       while (start < text.size()) {
         const std::size_t end =
             text.size() - start <= chunk_size ? text.size() : cut(job, text, start + chunk_size);
-        const std::string label = std::to_string(count++) + "/" + std::to_string(partitions);
+        const std::string label = std::to_string(count++) + label_end;
         ctx.send(chunks, input.slice(start, end - start), {.key = input.key(), .group = label});
         start = end;
       }
@@ -178,8 +180,9 @@ class Stages {
     const std::string key = ordinal(label.chunk);  // Keeps values in the order of the inputs.
     Emitter<Value> emit{combiner(job),
                         [&](std::string_view of) { return partition(job, of, label.partitions); },
-                        [&](std::size_t group, std::string_view run) {
-                          ctx.send(shuffle, run, {.key = key, .group = std::to_string(group)});
+                        [&](std::size_t number, std::string_view run) {
+                          const std::string group = std::to_string(number) + "/" + label.split;
+                          ctx.send(shuffle, run, {.key = key, .group = group});
                         }};
     if constexpr (has_cut) {
       job.map(chunk, emit);
@@ -198,6 +201,8 @@ class Stages {
   static void reduce(Context& ctx) {
     Job job = make_job(ctx);
     const std::string results = bucket(ctx, "reduce", "results");
+    const std::string_view group = ctx.input().group();
+    const SendOptions from_split{.key = group.substr(group.find('/') + 1)};
     std::vector<Value> values;
     std::string out;
     std::string run;
@@ -213,13 +218,19 @@ class Stages {
       append_field(run, key);
       append_field(run, out);
       if (run.size() < piece_size) continue;
-      ctx.send(results, run);
+      ctx.send(results, run, from_split);
       run.clear();
     }
-    if (!run.empty()) ctx.send(results, run);
+    ctx.send(results, run, from_split);  // Even if empty, so that `merge` sees every split.
   }
 
   static void merge(Context& ctx) {
+    // Each split draws its own partitions, so a key would have been reduced once for each.
+    if (ctx.input().key() != ctx.inputs().back().key()) {
+      throw Fatal{
+          "the job's split function ran more than once; give it all its inputs together, "
+          "as a dynamic_group trigger does with objects of one group"};
+    }
     std::string piece;
     std::size_t count = 0;
     for (RunMerger pairs{ctx.inputs()}; !pairs.done();) {
@@ -254,13 +265,15 @@ class Stages {
   struct Label {
     std::size_t chunk = 0;
     std::size_t partitions = 0;
+    std::string split;  ///< The ID of that invocation.
   };
 
   static Label label_of(const Object& chunk) {
     const std::string label{chunk.group()};
     const std::size_t slash = label.find('/');
     if (slash == std::string::npos) throw Fatal{"its input is not from the job's split function"};
-    return {std::stoull(label), std::stoull(label.substr(slash + 1))};
+    return {std::stoull(label), std::stoull(label.substr(slash + 1)),
+            label.substr(label.find('/', slash + 1) + 1)};
   }
 
   static Job make_job(Context& ctx) {

@@ -204,6 +204,21 @@ TEST_F(MapReduce, OneJobFeedsAnother) {
   EXPECT_EQ(runtime_.load(flow).call("a\nb\nc\nd\na\nb\nc\nc\n").get().text(), "2x2\n3x1\n");
 }
 
+TEST_F(MapReduce, RefusesInputsThatAreSplitApart) {
+  const auto run = [&](const sakia::Rule& rule) {
+    const auto deal = [](sakia::Context& ctx) {
+      for (const sakia::Object& input : ctx.inputs()) ctx.send("texts", input);
+    };
+    sakia::Workflow flow{"apart"};
+    flow.function("deal", deal).sends("texts");
+    sakia::add_mapreduce<Repeats>(flow, "job").split.on("texts", rule);
+    flow.function("show", [](sakia::Context& ctx) { ctx.reply(ctx.input()); }).on("repeats");
+    return runtime_.load(flow).call({"a", "a"}).wait();
+  };
+  EXPECT_EQ(run(sakia::dynamic_group()).text(), "2\n");
+  EXPECT_THAT(run(sakia::immediate()).error(), HasSubstr("split function ran more than once"));
+}
+
 TEST_F(MapReduce, KeepsOrderWhenMapOutgrowsItsMemory) {
   std::string expected;
   for (int key = 0; key < 10; ++key) {
