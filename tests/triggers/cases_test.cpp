@@ -160,6 +160,18 @@ TEST(Runner, RunsAUsersClassAndCatchesItsMistake) {
   EXPECT_THROW(forgetful.send(), Error);
 }
 
+TEST(Runner, LetsAFiringNameAnObjectTwiceAsTheRuntimeDoes) {
+  struct Doubled : Trigger {
+    void on_object(const ObjectRef& object, TriggerContext& ctx) override {
+      ctx.fire(std::vector{object.id, object.id});
+    }
+  };
+  auto runner = TriggerRunner::of<Doubled>();
+  runner.send({.key = "x"});
+  EXPECT_EQ(runner.actions().firings.at(0).keys(), (Keys{"x", "x"}));
+  EXPECT_EQ(runner.held(), 0U);
+}
+
 TEST(Waiting, NamesWhatIsMissing) {
   TriggerRunner set{"by_set", {{"keys", Keys{"a", "b", "c"}}}};
   set.send({.key = "b"});

@@ -128,7 +128,10 @@ class TriggerRunner {
 
     void fire(std::span<const ObjectId> objects, const FireOptions& options) override {
       Firing firing{{}, options.params, clock};
-      for (const ObjectId id : objects) firing.objects.push_back(take(id, options.keep));
+      for (const ObjectId id : objects) firing.objects.push_back(take(id, true));
+      if (!options.keep) {
+        for (const ObjectId id : objects) held.erase(id);
+      }
       actions.firings.push_back(std::move(firing));
     }
 
