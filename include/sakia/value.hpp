@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <typeinfo>
 
 namespace sakia {
@@ -74,6 +75,8 @@ class ValueReader : public msgpack::v2::detail::create_object_visitor {
 /// `bytes`. Throws `Error` if they hold anything else.
 template <class T>
 T decode(std::string_view bytes) {
+  static_assert(!std::is_same_v<T, msgpack::object>,
+                "a msgpack::object would point to freed memory; call msgpack::unpack instead");
   try {
     constexpr std::size_t zone_chunk = 512;
     msgpack::zone zone{zone_chunk};

@@ -37,6 +37,7 @@ CASES = {
     "ctx.send(points, 3);": "no matching function",
     'ctx.send(numbers, "text");': "conversion",
     "ctx.send(points, ctx.input());": "no matching function",
+    "(void)ctx.input().as<msgpack::object>();": "msgpack::unpack",
     "future.get().replies();": "deleted",
 }
 
