@@ -9,7 +9,7 @@ install(TARGETS sakia-launcher RUNTIME DESTINATION lib/sakia)
 install(TARGETS sakia_shared sakia_function EXPORT sakia-targets
         LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(DIRECTORY include/sakia DESTINATION include)
-install(DIRECTORY apps DESTINATION share/sakia PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY apps examples DESTINATION share/sakia USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs DESTINATION share/doc/sakia)
 install(FILES LICENSE DESTINATION share/doc/sakia RENAME copyright)
 

@@ -30,6 +30,12 @@ class Install(TestCase):
         self.assertIn(f"=> {self.prefix}/", self.succeed("ldd", self.command))
         self.assert_prints(run(self.command, "run", self.app, "--input", self.text), COUNTS)
 
+    def test_the_bundled_scripts_and_examples_are_there(self):
+        share = self.prefix / "share/sakia"
+        self.assertEqual(self.succeed(share / "apps/adstream/generate.py", "3").count("\n"), 3)
+        self.succeed(share / "apps/adstream/check.py", "/dev/null", "/dev/null")
+        self.succeed(self.command, "graph", share / "examples/throttle")
+
     def test_find_package_builds_a_program_and_a_library_of_functions(self):
         project, build = shutil.copytree(self.app, self.folder / "project"), self.folder / "build"
         with (project / "CMakeLists.txt").open("a") as lists:
