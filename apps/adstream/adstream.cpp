@@ -107,6 +107,7 @@ SAKIA_FUNCTION(lookup, ctx) {
       tally.counts.push_back({time - time % window_ms, known->second, 1, time});
     } else if (tally.rejects.ads.count++ == 0) {
       tally.rejects.ads.first = sample(ad);
+      tally.rejects.ads.cause = "it is not in the app's campaigns.json";
     }
   }
   combine(tally.counts);

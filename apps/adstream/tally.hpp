@@ -16,7 +16,7 @@ namespace adstream {
 struct Reject {
   std::uint64_t count = 0;
   std::string first;
-  std::string cause;  ///< Of the first, if the sort has several.
+  std::string cause;  ///< Of the first, unless the sort says it all.
 
   void add(const Reject& more) {
     if (count == 0) std::tie(first, cause) = std::tie(more.first, more.cause);

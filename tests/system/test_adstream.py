@@ -94,13 +94,14 @@ class AdStreamTest(TestCase):
             [event(1), *wrong, event(2, "stray"), event(3, event_type="View"), event(3)]
         )
         cause = "it is not one JSON object in UTF-8"
+        unlisted = "it is not in the app's campaigns.json"
         rows = self.rows("--input", "-", stdin=events)
         self.assertCountEqual(
             rows,
             [
                 row(0, views=2),
                 {"malformed_lines": len(wrong), "first": '{"ad_id": "?', "cause": cause},
-                {"views_of_unknown_ads": 1, "first": "stray"},
+                {"views_of_unknown_ads": 1, "first": "stray", "cause": unlisted},
                 {"events_of_unknown_types": 1, "first": "View"},
             ],
         )
