@@ -10,7 +10,7 @@ APP = ROOT / "bench/apps/chain"
 
 
 def megabytes(pid: int, field: str) -> float:
-    """Of all its processes. `Pss` counts a shared page once; `Rss`, in each process that maps it."""
+    """Of all its processes. `Pss` counts a shared page once; `Rss`, in each one that maps it."""
     files = [process / "smaps_rollup" for process in process_tree(pid)]
     lines = [line for file in files for line in file.read_text().splitlines()]
     return sum(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) * 1024 / 1e6
