@@ -10,6 +10,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 namespace sakia::impl {
 
@@ -50,13 +51,16 @@ class AppActorImpl final : public LoopActor<AppActor> {
       if (!processes_) {
         processes_ = std::make_shared<AppProcesses>(*links_.app->plan, links_.app->setup);
         loop().watch(processes_->socket(), this);
-        alarm = load_deadline_ = loop().now() + limits::initialiser_time;
+        is_loading_ = true;
+        expect_answer_within(limits::initialiser_time);
       }
       const ChannelFds& fds = *fork.fds;
       if (!send_packet(processes_->socket(), {Packet::Kind::spawn, fork.executor},
                        {fds.memory.get(), fds.doorbell.get(), fds.socket.get()})) {
         throw_errno("cannot reach the zygote");
       }
+      if (deadline_ == never) expect_answer_within(limits::process_answer_time);
+      unanswered_.insert(fork.executor);
     } catch (const Error& error) {
       tell(fork.executor, msg::Ended{error.what()});
     }
@@ -68,13 +72,18 @@ class AppActorImpl final : public LoopActor<AppActor> {
       if (::poll(&socket, 1, 0) <= 0) break;
       on_packet(receive_packet(socket.fd));
     }
-    if (load_deadline_ <= loop().now()) lose_processes(describe_slow_initialiser());
+    if (deadline_ > loop().now()) return;
+    lose_processes(is_loading_ ? describe_slow_initialiser() : "the zygote does not answer");
   }
 
+  void expect_answer_within(Duration limit) { alarm = deadline_ = loop().now() + limit; }
+
   void on_packet(std::optional<Packet> packet) {
+    if (packet) unanswered_.erase(packet->executor);
+    alarm = deadline_ = unanswered_.empty() ? never : loop().now() + limits::process_answer_time;
     switch (packet ? packet->kind : Packet::Kind::zygote_ended) {
       case Packet::Kind::loaded:
-        alarm = load_deadline_ = never;
+        is_loading_ = false;
         return;
       case Packet::Kind::spawned:
         // Without a hold on the process, nothing but the end of them all could stop it.
@@ -103,7 +112,8 @@ class AppActorImpl final : public LoopActor<AppActor> {
   void end_processes() {
     if (processes_) loop().unwatch(processes_->socket());
     processes_.reset();
-    alarm = load_deadline_ = never;
+    unanswered_.clear();
+    alarm = deadline_ = never;
   }
 
   void on_down(const caf::down_msg& down) {
@@ -130,7 +140,9 @@ class AppActorImpl final : public LoopActor<AppActor> {
   AppLinks links_;
   BucketsActor buckets_;
   std::shared_ptr<AppProcesses> processes_;
-  Time load_deadline_ = never;
+  bool is_loading_ = false;
+  std::set<ExecutorId> unanswered_;  ///< Those that the zygote is yet to fork.
+  Time deadline_ = never;            ///< For its next packet.
   std::map<ExecutorId, ExecutorActor> executors_;
 };
 

@@ -32,7 +32,10 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     send(supervisor_, msg::Fork{id_, std::make_shared<ChannelFds>(link_->take_executor_fds())});
     return {
         [this](Command& command) { std::visit([this](auto& which) { obey(which); }, command); },
-        [this](msg::Forked& forked) { process_ = std::move(*forked.process); },
+        [this](msg::Forked& forked) {
+          process_ = std::move(*forked.process);
+          if (!link_->is_ready()) alarm = loop().now() + limits::process_answer_time;
+        },
         [this](const msg::Ended& ended) {
           end_process();
           link_->finish(ended.cause);
@@ -63,8 +66,16 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     });
   }
 
+  /// It has not become ready, or a frozen zygote has not reported its end.
+  void on_alarm() override {
+    if (is_killed_ || !link_->is_ready()) send(ExecutorActor{this}, msg::Ended{"froze"});
+  }
+
   void flush() override {
-    if ((must_die_ || link_->fault()) && process_) kill_process(process_);
+    if ((must_die_ || link_->fault()) && process_ && !std::exchange(is_killed_, true)) {
+      kill_process(process_);
+      alarm = loop().now() + limits::process_answer_time;
+    }
     if (!link_->reports.empty()) {
       send(links_.scheduler,
            msg::Reports{links_.incarnation, id_, std::exchange(link_->reports, {})});
@@ -125,6 +136,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   std::optional<ExecutorLink> link_;
   Fd process_;
   bool must_die_ = false;
+  bool is_killed_ = false;
 };
 
 }  // namespace sakia::impl

@@ -49,6 +49,7 @@ class ExecutorLink {
   void cancel(Ticket ticket);
   void preempt(Ticket ticket) { channel_.preempted = ticket; }
 
+  [[nodiscard]] bool is_ready() const { return is_ready_; }
   /// Whether the executor is starting or has work, and so may write.
   [[nodiscard]] bool is_busy() const {
     return !fault_ && (!is_ready_ || !running_.empty() || !work_.bytes.empty());

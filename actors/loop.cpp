@@ -82,7 +82,7 @@ void Loop::skip(Duration duration, std::function<void(Time)> done) {
 void Loop::run() {
   current_loop = this;
   ::pthread_setname_np(::pthread_self(), "sakia-node");
-  while (!is_stopping_ || !jobs_.empty() || has_posted_) {
+  while (!is_stopping_ || !members_.empty() || !jobs_.empty() || has_posted_) {
     // Rings before alarms, so that an attempt which has returned is not taken to have timed out.
     bool worked = poll_members();
     worked |= run_jobs();
@@ -148,7 +148,9 @@ bool Loop::skip_step() {
   for (const Member* member : members_) step = std::clamp(member->until_timer(), 0ns, step);
   skip.left -= step;
   skipped_ += step;
-  for (Member* member : members_) member->on_alarm();
+  for (Member* member : members_) {
+    if (member->until_timer() <= 0ns) member->on_alarm();
+  }
   return true;
 }
 

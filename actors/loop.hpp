@@ -55,7 +55,7 @@ class Loop {
   /// With `fake_time`, `app_time` starts there, and only `skip` moves it.
   explicit Loop(std::optional<Time> fake_time);
   ~Loop() { stop(); }
-  /// Runs the jobs that are left, and ends the thread.
+  /// Ends the thread once no member or job is left.
   void stop();
 
   /// Any thread may call these two. The job must live until it has run.
@@ -88,7 +88,7 @@ class Loop {
   void run();
   bool run_jobs();
   bool poll_members();
-  bool ring_alarms(Time now);
+  bool ring_alarms(Time time);
   bool skip_step();
   void idle();
   [[nodiscard]] bool has_news();

@@ -83,8 +83,9 @@ class Node::Impl {
     }
     is_stopping = true;
     caf::anon_send_exit(coordinator, caf::exit_reason::user_shutdown);
-    system.await_all_actors_done();
     context.loop.stop();
+    // Actors that users' bucket actors have spawned may never end by themselves.
+    system.await_actors_before_shutdown(false);
   }
 
   void forbid_own_thread(const char* call) const {
@@ -117,8 +118,8 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
   setup.slab_size = std::clamp(std::bit_floor(options.store_size / 32 / options.executors),
                                limits::kib, limits::mib);
   auto processes = std::make_shared<AppProcesses>(*plan, setup);
-  const AppHandle app{AppId{++impl_->app_count}, std::move(plan),
-                      std::make_shared<AppStore>(impl_->context.budget)};
+  AppHandle app{AppId{++impl_->app_count}, std::move(plan),
+                std::make_shared<AppStore>(impl_->context.budget)};
   processes->wait_until_loaded();
   caf::anon_send(impl_->coordinator, msg::Load{std::make_shared<const AppContext>(AppContext{
                                                    app.id, app.plan, app.store, std::move(setup)}),

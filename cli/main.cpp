@@ -1,9 +1,12 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "core/limits.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <exception>
 #include <utility>
@@ -24,6 +27,15 @@ void set_up_signals() {
   // child processes.
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, [](int) {});
   std::signal(SIGCHLD, SIG_DFL);
+}
+
+/// Each executor takes three descriptors.
+void raise_file_limit() {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur =
+      std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 16 * limits::executors));
+  ::setrlimit(RLIMIT_NOFILE, &files);
 }
 
 ExitStatus execute(const PrintCommand& command) {
@@ -50,5 +62,6 @@ ExitStatus run_main(const std::vector<std::string>& arguments) {
 int main(int argc, char** argv) {
   sakia::impl::fill_closed_streams();
   sakia::impl::set_up_signals();
+  sakia::impl::raise_file_limit();
   return static_cast<int>(sakia::impl::run_main({argv + 1, argv + argc}));
 }

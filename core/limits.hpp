@@ -40,6 +40,8 @@ inline constexpr Duration duration = std::chrono::years{10};  ///< Of any that a
 inline constexpr Duration database_lock_time = std::chrono::minutes{5};
 inline constexpr Duration compile_time = std::chrono::minutes{30};
 inline constexpr Duration initialiser_time = std::chrono::minutes{5};
+/// How long a zygote or a new executor may take to answer, before it counts as frozen.
+inline constexpr Duration process_answer_time = std::chrono::seconds{30};
 inline constexpr Duration backoff = std::chrono::seconds{30};  ///< Where doubling stops.
 inline constexpr Duration lost_attempt_time = std::chrono::seconds{1};
 /// How long an object waits for those of older requests, before an event-time trigger.

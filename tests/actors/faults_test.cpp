@@ -6,6 +6,7 @@
 
 #include <sys/resource.h>
 #include <unistd.h>
+#include <caf/event_based_actor.hpp>
 
 #include <csignal>
 #include <cstring>
@@ -59,10 +60,13 @@ TEST_F(Faults, AThousandKillsLeaveResultsExactAndTheStoreEmpty) {
   const sakia::App app = start();
 
   const pid_t parent = zygote();
-  std::jthread killer{[parent](const std::stop_token& stop) {
+  std::jthread killer{[this, parent](const std::stop_token& stop) {
     std::mt19937 random{1};
-    while (!stop.stop_requested()) {
+    for (std::uint64_t done = 0; !stop.stop_requested();) {
       std::this_thread::sleep_for(1us * (random() % 2000));
+      // However slow the machine, some work gets done between two kills.
+      const std::uint64_t done_before = std::exchange(done, runtime->status().invocations_done);
+      if (done == done_before) continue;
       const auto executors = children_of(parent);
       if (!executors.empty()) ::kill(executors[random() % executors.size()], SIGKILL);
     }
@@ -176,7 +180,8 @@ TEST_F(Faults, AHopInPlaceHasItsOwnTimeout) {
 TEST_F(Faults, AHungFunctionIsKilledWithAllThatItStarted) {
   flow.function("hang",
                 [](Context&) {
-                  if (::fork() == 0 && ::fork() == 0) ::setsid();
+                  const bool is_child = ::fork() == 0;
+                  if (is_child && ::fork() == 0) ::setsid();
                   note(std::to_string(::getpid()));
                   for (;;) ::pause();
                 })
@@ -358,6 +363,22 @@ TEST_F(BucketActors, OneHearsThatARequestHasFailed) {
   EXPECT_FALSE(start_with(sakia::custom("pairs")).call().wait().ok());
   EXPECT_TRUE(eventually([] { return Pairs::closings == 1; }));
   runtime.reset();  // The actor still has the object.
+}
+
+/// Leaves an actor behind that never ends.
+struct Litterer : Pairs {
+  Litterer(caf::actor_config& config, sakia::BucketPort port, Options options)
+      : Pairs{config, std::move(port), options} {
+    system().spawn([](caf::event_based_actor* self) -> caf::behavior {
+      self->delayed_send(self, 1h, 0);
+      return {[](int) {}};
+    });
+  }
+};
+
+TEST_F(BucketActors, AHelperThatIsLeftOverDoesNotKeepTheRuntimeFromEnding) {
+  sakia::add_bucket_actor<Litterer>(options.extensions, "litterer");
+  EXPECT_EQ(start_with(sakia::custom("litterer")).call({"a", "b"}).get().text(), "a;b;");
 }
 
 TEST_F(BucketActors, TheThrottleDropsRepeatsAcrossRequestsAndKeepsItsPace) {

@@ -300,6 +300,17 @@ void expect_limits_hold(const Bench& bench) {
   EXPECT_LE(limited, 2);
 }
 
+void expect_each_ended_once(const Bench& bench, const std::vector<InvocationKey>& keys,
+                            const std::set<RequestId>& cancelled) {
+  std::multiset<InvocationKey> ended;
+  for (const auto& committed : bench.heard<event::Committed>()) ended.insert(committed.key);
+  for (const auto& gave_up : bench.heard<event::GaveUp>()) ended.insert(gave_up.invocation->key());
+  for (const InvocationKey& key : keys) {
+    EXPECT_LE(ended.count(key), 1);
+    EXPECT_TRUE(ended.contains(key) || cancelled.contains(key.request));
+  }
+}
+
 TEST(Dispatcher, ThroughRandomFaultsEachInvocationEndsExactlyOnce) {
   const auto plan = plan_of({{.name = "plain", .timeout = 50ms},
                              {.name = "limited", .max_concurrency = 2},
@@ -334,14 +345,7 @@ TEST(Dispatcher, ThroughRandomFaultsEachInvocationEndsExactlyOnce) {
       }
       expect_limits_hold(bench);
     }
-    std::multiset<InvocationKey> ended;
-    for (const auto& committed : bench.heard<event::Committed>()) ended.insert(committed.key);
-    for (const auto& gave_up : bench.heard<event::GaveUp>())
-      ended.insert(gave_up.invocation->key());
-    for (const InvocationKey& key : keys) {
-      EXPECT_LE(ended.count(key), 1);
-      EXPECT_TRUE(ended.contains(key) || cancelled.contains(key.request));
-    }
+    expect_each_ended_once(bench, keys, cancelled);
     EXPECT_EQ(bench.dispatcher.queued(), 0);
   }
 }
