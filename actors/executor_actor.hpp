@@ -38,6 +38,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
         },
         [this](const msg::Ended& ended) {
           end_process();
+          has_ended_ = true;
           link_->finish(ended.cause);
           link_->question.reset();
           flush();
@@ -111,7 +112,11 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
 
   void stop() override {
     end_process();
-    if (link_) loop().unwatch(link_->doorbell());
+    if (link_) {
+      loop().unwatch(link_->doorbell());
+      // A trace should show the function that never ended.
+      if (!has_ended_) guarded([this] { link_->finish("it was still running at the end"); });
+    }
     link_.reset();
     links_ = {};
     supervisor_ = nullptr;
@@ -137,6 +142,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   Fd process_;
   bool must_die_ = false;
   bool is_killed_ = false;
+  bool has_ended_ = false;
 };
 
 }  // namespace sakia::impl

@@ -369,10 +369,12 @@ TEST_F(BucketActors, OneHearsThatARequestHasFailed) {
 struct Litterer : Pairs {
   Litterer(caf::actor_config& config, sakia::BucketPort port, Options options)
       : Pairs{config, std::move(port), options} {
-    system().spawn([](caf::event_based_actor* self) -> caf::behavior {
-      self->delayed_send(self, 1h, 0);
-      return {[](int) {}};
-    });
+    system().spawn(
+        [](caf::event_based_actor* self, int message) -> caf::behavior {
+          self->delayed_send(self, 1h, message);
+          return {[](int) {}};
+        },
+        0);
   }
 };
 

@@ -56,6 +56,21 @@ TEST_F(Trace, ShowsEveryAttemptOnItsExecutor) {
   }
 }
 
+TEST_F(Trace, ShowsAFunctionThatNeverEnded) {
+  sakia::Workflow flow{"traced"};
+  flow.function("hang", [](Context& ctx) {
+    std::ofstream{std::string{ctx.input().text()}} << "begun";
+    std::this_thread::sleep_for(1h);
+  });
+  {
+    sakia::Runtime runtime{{.trace_file = file_}};
+    const sakia::Future call = runtime.load(flow).call((folder_ / "sign").string());
+    while (!std::filesystem::exists(folder_ / "sign")) ASSERT_FALSE(call.wait_for(1ms));
+  }
+  ASSERT_EQ(events("X").size(), 1);
+  EXPECT_THAT(events("X")[0]["args"].dump(), HasSubstr("still running"));
+}
+
 TEST_F(Trace, StaysJsonWithAnyBytes) {
   std::string bytes = "é";
   for (int byte = 0; byte < 256; ++byte) bytes += static_cast<char>(byte);
