@@ -15,7 +15,7 @@ from support import ROOT, SAKIA, Command, median_of, process_tree, report, secon
 
 APP = ROOT / "apps/sort"
 GB = 10**9
-RUNS = 3
+RUNS = 5  # In a virtual machine the first ones also pay for the host's page faults.
 
 
 class Files:
