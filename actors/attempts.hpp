@@ -49,6 +49,8 @@ struct Continued {
   InvocationPtr invocation;
   std::uint64_t hops = 0;
 };
+/// The `Returned` or `Failed` that follows is its last: it begins nothing more.
+struct Retiring {};
 struct Returned {
   Commit commit;
   Duration took{};  ///< With the hops that led to it.
@@ -68,7 +70,7 @@ struct Gone {
 
 }  // namespace report
 
-using Report = std::variant<report::Ready, report::Continued, report::Returned, report::Failed,
-                            report::Recalled, report::Gone>;
+using Report = std::variant<report::Ready, report::Continued, report::Retiring, report::Returned,
+                            report::Failed, report::Recalled, report::Gone>;
 
 }  // namespace sakia::impl

@@ -90,6 +90,10 @@ void Dispatcher::on(ExecutorId id, Executor& executor, report::Continued& contin
   }
 }
 
+void Dispatcher::on(ExecutorId id, Executor& executor, const report::Retiring& /*retiring*/) {
+  kill(id, executor);
+}
+
 void Dispatcher::on(ExecutorId id, Executor& executor, report::Returned& returned) {
   const Attempt attempt = executor.attempts.front();
   executor.attempts.pop_front();

@@ -72,6 +72,7 @@ class Dispatcher {
   void on(const order::Cancel& cancel);
   void on(ExecutorId id, Executor& executor, const report::Ready& ready);
   void on(ExecutorId id, Executor& executor, report::Continued& continued);
+  void on(ExecutorId id, Executor& executor, const report::Retiring& retiring);
   void on(ExecutorId id, Executor& executor, report::Returned& returned);
   void on(ExecutorId id, Executor& executor, const report::Failed& failed);
   void on(ExecutorId id, Executor& executor, const report::Recalled& recalled);

@@ -227,10 +227,10 @@ void ExecutorLink::on_commit(wire::Reader record) {
     throw;
   } catch (const Error& error) {
     end_attempt(ending, error.what());
-    return end_assignment(report::Failed{error.what(), true});
+    return end_assignment(ending, report::Failed{error.what(), true});
   }
   end_attempt(ending, {});
-  end_assignment(report::Returned{std::move(commit), took_});
+  end_assignment(ending, report::Returned{std::move(commit), took_});
 }
 
 void ExecutorLink::on_hop(const wire::Ending& ending, wire::Reader rest) {
@@ -251,7 +251,7 @@ void ExecutorLink::on_failure(wire::Reader record) {
   const auto ending = record.get<wire::Ending>();
   const std::string_view cause = record.text().substr(0, limits::cause_size);
   end_attempt(ending, cause.empty() ? "failed" : cause);
-  end_assignment(report::Failed{std::string{cause}, ending.fatal != 0});
+  end_assignment(ending, report::Failed{std::string{cause}, ending.fatal != 0});
 }
 
 void ExecutorLink::end_attempt(const wire::Ending& ending, std::string_view error) {
@@ -267,8 +267,9 @@ void ExecutorLink::end_attempt(const wire::Ending& ending, std::string_view erro
     observer_(current(), running_.front().attempt, ending.started, ending.ended, error);
 }
 
-void ExecutorLink::end_assignment(Report report) {
+void ExecutorLink::end_assignment(const wire::Ending& ending, Report report) {
   report_hops();
+  if (ending.retires != 0) reports.emplace_back(report::Retiring{});
   reports.push_back(std::move(report));
   running_.pop_front();
   took_ = {};

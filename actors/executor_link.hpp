@@ -103,7 +103,7 @@ class ExecutorLink {
   [[nodiscard]] const Invocation& current() const;
   [[nodiscard]] CommitReader::Scope scope() const;
   void end_attempt(const wire::Ending& ending, std::string_view error);
-  void end_assignment(Report report);
+  void end_assignment(const wire::Ending& ending, Report report);
   /// Reports the hops that have been read since the last report.
   void report_hops();
 

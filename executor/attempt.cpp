@@ -68,7 +68,8 @@ void Attempt::start_record(wire::Record kind) {
   std::memcpy(record_->extend(calls_at) + sizeof(wire::FrameSize), &kind, sizeof kind);
 }
 
-void Attempt::publish_record(const wire::Ending& ending) {
+void Attempt::publish_record(wire::Ending ending) {
+  ending.retires = retires_;
   const auto size = static_cast<wire::FrameSize>(record_->size() - sizeof(wire::FrameSize));
   std::memcpy(record_->data(), &size, sizeof size);
   std::memcpy(record_->data() + ending_at, &ending, sizeof ending);
@@ -86,7 +87,7 @@ bool Attempt::commit(Duration started, Duration ended) {
 }
 
 void Attempt::fail(Duration started, Duration ended, std::string_view cause, bool fatal) {
-  wire::Ending ending{.started = started, .ended = ended, .fatal = fatal ? 1U : 0U};
+  wire::Ending ending{.started = started, .ended = ended, .fatal = fatal};
   buffers_.finish(ending, nullptr);
   start_record(wire::Record::failure);
   wire::put_text(*record_, cause.substr(0, limits::cause_size));
@@ -94,7 +95,7 @@ void Attempt::fail(Duration started, Duration ended, std::string_view cause, boo
 }
 
 std::optional<FunctionIndex> Attempt::continuation() const {
-  if (call_count_ != 1 || invoke_.hop_budget == 0) return std::nullopt;
+  if (retires_ || call_count_ != 1 || invoke_.hop_budget == 0) return std::nullopt;
   if (cancelled() || node_.channel().preempted == invoke_.ticket) return std::nullopt;
   wire::Reader calls{{record_->data() + calls_at, record_->size() - calls_at}};
   const auto call = calls.get<wire::Call>();

@@ -32,6 +32,8 @@ class Attempt {
   /// Publishes the commit. Returns true if this has become the first attempt of the next function.
   bool commit(Duration started, Duration ended);
   void fail(Duration started, Duration ended, std::string_view cause, bool fatal);
+  /// Makes this the executor's last attempt.
+  void retire() { retires_ = true; }
 
   [[nodiscard]] FunctionIndex function() const { return invoke_.function; }
   [[nodiscard]] std::uint32_t number() const { return invoke_.attempt; }
@@ -63,7 +65,7 @@ class Attempt {
   /// Clears what the last attempt left.
   void reset();
   void start_record(wire::Record kind);
-  void publish_record(const wire::Ending& ending);
+  void publish_record(wire::Ending ending);
   [[nodiscard]] std::optional<FunctionIndex> continuation() const;
   void continue_with(FunctionIndex next);
 
@@ -98,6 +100,7 @@ class Attempt {
   SegmentId last_segment_{};  ///< Of the last call's payload.
   std::string request_id_;
   std::string invocation_id_;
+  bool retires_ = false;
 
   /// Buffers that are small enough to travel in the record.
   struct alignas(block_alignment) Cell {

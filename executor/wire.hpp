@@ -71,7 +71,8 @@ struct Ending {
   LeaseId kept_lease = 0;
   std::uint32_t buffer_count = 0;
   std::uint32_t continued_with = none;  ///< The function that the executor runs next, in place.
-  std::uint32_t fatal = 0;
+  std::uint16_t fatal = 0;
+  std::uint16_t retires = 0;  ///< The executor begins nothing more, and waits to be killed.
 };
 
 enum class Verb : std::uint32_t {

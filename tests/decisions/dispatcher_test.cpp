@@ -171,6 +171,22 @@ TEST(Dispatcher, ACrashChargesOnlyTheRunningInvocationOfABatch) {
   for (const Assignment& assignment : rest) EXPECT_EQ(assignment.attempt, 1);
 }
 
+TEST(Dispatcher, AnExecutorThatRetiresCommitsAndChargesNobody) {
+  Bench bench{plan_of({{.name = "f", .attempts = 1}}), 1};
+  const ExecutorId first = start_batch(bench, 3);
+  bench.dispatcher.apply(first, report::Retiring{}, bench.now);
+  bench.end(first, report::Returned{});
+  EXPECT_THAT(bench.heard<event::Committed>(), SizeIs(1));
+  ASSERT_TRUE(bench.executors[first].is_killed);
+  bench.end(first, report::Gone{"was killed"});
+  EXPECT_THAT(bench.heard<event::GaveUp>(), IsEmpty());
+  while (!bench.busy().empty()) {
+    EXPECT_EQ(bench.running(bench.busy().front()).attempt, 1);
+    bench.end(bench.busy().front(), report::Returned{});
+  }
+  EXPECT_THAT(bench.heard<event::Committed>(), SizeIs(3));
+}
+
 TEST(Dispatcher, NothingStaysBehindASlowInvocation) {
   Bench bench{plan_of({{.name = "f"}}), 4};
   start_batch(bench, 4);
