@@ -11,14 +11,15 @@ usage: ./dev.sh COMMAND
   test [ARG...]    run all tests, then the unit tests under sanitizers; ARGs go to ctest
   lint [CHECK...]  run the linters, or those named: format, python, shell, docs, tidy
   bench [NAME...]  run the benchmarks in bench/, or those named
-  package          build a .deb in build/dist
+  package          build a .deb and a Python wheel in build/dist
 END
 }
 
 build_packages=(g++ cmake ninja-build ccache mold libboost-dev libcaf-dev libcli11-dev
   libmsgpack-cxx-dev libspdlog-dev libsqlite3-dev libtomlplusplus-dev libxxhash-dev
-  libsimdjson-dev nlohmann-json3-dev)
-develop_packages=("${build_packages[@]}" python3 libgtest-dev libgmock-dev librapidcheck-dev)
+  libsimdjson-dev nlohmann-json3-dev python3-dev)
+develop_packages=("${build_packages[@]}" python3-msgpack python3-numpy libgtest-dev libgmock-dev
+  librapidcheck-dev)
 lint_packages=(clang-format-14 clang-tidy-14 clang-tools-14 mypy shellcheck)
 
 # Lets checkouts in different folders share compiled objects.
@@ -116,12 +117,18 @@ run_benchmarks() {
 }
 
 build_package() {
-  install_packages "${build_packages[@]}" dpkg-dev file
+  install_packages "${build_packages[@]}" dpkg-dev file python3-pip python3-setuptools python3-wheel
   build_product
   (umask 022 && cpack --config build/CPackConfig.cmake)
   rm -rf build/dist
   mkdir build/dist
   mv build/package/*.deb build/dist
+  # From a copy, since setuptools writes beside the sources.
+  rm -rf build/wheel
+  mkdir build/wheel
+  cp -r python/pyproject.toml python/sakia LICENSE build/wheel
+  /usr/bin/python3 -m pip wheel --quiet --no-index --no-deps --no-build-isolation \
+    --wheel-dir build/dist build/wheel
   say "built" build/dist/*
 }
 

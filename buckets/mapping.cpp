@@ -65,6 +65,13 @@ void Mapping::forget(std::uint64_t offset, std::uint64_t size) const {
   ::madvise(data_ + offset - into_page, size + into_page, MADV_DONTNEED);
 }
 
+void Mapping::blank() const {
+  constexpr int flags = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  if (::mmap(data_, size_, PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED) {
+    throw_errno("cannot replace a mapping");
+  }
+}
+
 void punch_hole(int fd, std::uint64_t offset, std::uint64_t size) {
   const std::uint64_t begin = round_up(offset, page_size);
   const std::uint64_t end = (offset + size) / page_size * page_size;

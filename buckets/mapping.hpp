@@ -37,6 +37,8 @@ class Mapping {
 
   /// Takes the pages that a range touches out of this process. The file keeps their contents.
   void forget(std::uint64_t offset, std::uint64_t size) const;
+  /// Puts private zeros in the file's place, at the same addresses. Throws `Error`.
+  void blank() const;
 
  private:
   std::unique_ptr<boost::interprocess::mapped_region> region_;

@@ -6,6 +6,9 @@ set_target_properties(sakia_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 
 install(TARGETS sakia_cli RUNTIME DESTINATION bin)
 install(TARGETS sakia-launcher RUNTIME DESTINATION lib/sakia)
+install(TARGETS sakia_python LIBRARY DESTINATION lib/sakia/python)
+install(DIRECTORY python/sakia python/host/ DESTINATION lib/sakia/python
+        FILES_MATCHING PATTERN *.py PATTERN py.typed PATTERN __pycache__ EXCLUDE)
 install(TARGETS sakia_shared sakia_function EXPORT sakia-targets
         LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(DIRECTORY include/sakia DESTINATION include)
@@ -30,8 +33,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
   # `sakia run` compiles an app's sources, which include msgpack.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++ (>= 4:12), libmsgpack-cxx-dev")
-  # For bucket actors, and for apps/adstream.
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcaf-dev, libsimdjson-dev")
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS cmake)
+  # For bucket actors, for apps/adstream, and for functions in Python.
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
+      "libcaf-dev, libsimdjson-dev, python3 (>= 3.11), python3-msgpack, libpython3.11")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, python3-numpy")
   include(CPack)
 endif()

@@ -42,10 +42,9 @@ void check_sources(const Paths& sources, const Origin& origin) {
                        ": " + reason};
     };
     const fs::path type = source.extension();
-    if (type == ".py") refuse("functions in Python are not supported yet");
     if (type == ".js" || type == ".mjs") refuse("functions in JavaScript are not supported yet");
-    if (!is_cpp(source) && !is_shared_library(source)) {
-      refuse("a source ends in .cpp, .cc, .cxx or .so, and headers need no mention");
+    if (!is_cpp(source) && !is_python(source) && !is_shared_library(source)) {
+      refuse("a source ends in .cpp, .cc, .cxx, .so or .py, and headers need no mention");
     }
     if (::access(source.c_str(), R_OK) != 0) refuse(std::generic_category().message(errno));
     if (!fs::is_regular_file(source)) refuse("it is not a regular file");

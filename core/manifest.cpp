@@ -229,7 +229,7 @@ TriggerSpec read_trigger(const Table& table) {
 }
 
 AppSpec read_app(const Table& table, const fs::path& folder) {
-  table.allow({"name", "source", "entry", "flags", "libraries", "max_invocations", "env",
+  table.allow({"name", "source", "entry", "flags", "libraries", "python", "max_invocations", "env",
                "functions", "triggers"},
               {"routes", "collections"});
   table.require({"name", "entry", "functions"});
@@ -238,6 +238,7 @@ AppSpec read_app(const Table& table, const fs::path& folder) {
   table.read("entry", app.entry);
   table.read("flags", app.compiler_flags);
   table.read("libraries", app.link_libraries);
+  table.read("python", app.python);
   table.read("max_invocations", app.max_invocations);
   if (table.has("env")) {
     const Table env = table.table("env", "[env]", "[env]");

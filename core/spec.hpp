@@ -28,11 +28,13 @@ struct Origin {
   }
 };
 
+inline bool is_python(const std::filesystem::path& source) { return source.extension() == ".py"; }
+
 struct FunctionSpec {
   std::string name;
   std::string symbol;                          ///< Its name in the code, if that differs.
   std::vector<std::filesystem::path> sources;  ///< Absolute. Empty: the app's.
-  /// Where to look for it, once `sources` are compiled. Empty: in the embedding program.
+  /// Where to look for it, once C++ `sources` are compiled. Empty: in the embedding program.
   std::vector<std::filesystem::path> libraries;
   std::vector<std::string> sends;
   Duration timeout = std::chrono::minutes{5};
@@ -64,6 +66,7 @@ struct AppSpec {
   std::vector<std::filesystem::path> sources;
   std::vector<std::string> compiler_flags;
   std::vector<std::string> link_libraries;
+  std::string python = "python3";  ///< A program's name or path, or a virtual environment.
   std::string entry;
   std::map<std::string, std::string> env;
   std::uint64_t max_invocations = 10'000'000;

@@ -65,6 +65,7 @@ void check_trigger(const TriggerSpec& trigger) {
 void check_values(const AppSpec& spec) {
   const Checker check{spec.origin, "the app"};
   check.name("name", spec.name);
+  check.name("python", spec.python);
   check.require(!spec.functions.empty(), "functions", "is empty; an app needs at least one");
   check.require(spec.functions.size() <= limits::functions, "functions",
                 "has more than the limit of " + std::to_string(limits::functions));

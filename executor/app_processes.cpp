@@ -114,11 +114,11 @@ void AppProcesses::wait_until_loaded() const {
 
 std::string describe_loss(const std::optional<Packet>& last) {
   if (last && last->kind == Packet::Kind::refused) return last->text;
-  return "the process that loads the code and runs SAKIA_INIT " + (last ? last->text : "is gone");
+  return "the process that loads and initialises the code " + (last ? last->text : "is gone");
 }
 
 std::string describe_slow_initialiser() {
-  return "loading the code and running SAKIA_INIT took more than " +
+  return "loading and initialising the code took more than " +
          format_duration(limits::initialiser_time);
 }
 

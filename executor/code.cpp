@@ -2,6 +2,7 @@
 
 #include <sakia/error.hpp>
 #include "core/text.hpp"
+#include "executor/processes.hpp"
 
 #include <dlfcn.h>
 
@@ -60,19 +61,24 @@ const sakia_entry* find_function(const FunctionSetup& function,
     }
   }
   if (found != nullptr) return found;
+  const bool in_python = std::ranges::any_of(function.libraries, is_python);
   throw Error{function.origin + "the code has no function " + quote(function.symbol) +
-              " (define it with SAKIA_FUNCTION)" + suggest(function.symbol, names)};
+              (in_python ? " (mark it with @sakia.function)" : " (define it with SAKIA_FUNCTION)") +
+              suggest(function.symbol, names)};
 }
 
 }  // namespace
 
-Code::Code(const Setup& setup, const sakia_module* own_functions) {
+Code::Code(const Setup& setup, const sakia_module* own_functions, Interpreter* interpreter)
+    : interpreter_{interpreter} {
   std::map<std::string, const sakia_module*> libraries;
   for (const FunctionSetup& function : setup.functions) {
     std::vector<const sakia_module*> modules;
     if (function.libraries.empty()) modules.push_back(own_functions);
     for (const std::string& path : function.libraries) {
-      if (!libraries.contains(path)) libraries[path] = load_library(path);
+      if (!libraries.contains(path)) {
+        libraries[path] = is_python(path) ? interpreter->load(path) : load_library(path);
+      }
       modules.push_back(libraries[path]);
     }
     functions_.push_back(find_function(function, modules));
@@ -81,6 +87,8 @@ Code::Code(const Setup& setup, const sakia_module* own_functions) {
     }
   }
 }
+
+pid_t Code::fork() const { return interpreter_ != nullptr ? interpreter_->fork() : fork_bound(); }
 
 void Code::initialise() const {
   std::string cause;

@@ -87,6 +87,11 @@ class Executor {
       status = code_.run(attempt_.function(),
                          {&calls, host, inputs.data(), inputs.size(), attempt_.number()});
     }
+    const bool retires = code_.has_kept_views();
+    if (retires) {
+      attempt_.retire();
+      segments_.blank();  // Threads may use the views until the process is gone.
+    }
     if (::__fpending(stdout) > 0) std::fflush(stdout);
     const Duration started = std::exchange(now, uptime());
     segments_.shed_file_pages(now);
@@ -96,9 +101,17 @@ class Executor {
       status = guarded(host, [&](Attempt& attempt) { continues = attempt.commit(started, now); });
     }
     if (status != SAKIA_OK) {
-      attempt_.fail(started, now, refusal_.value_or(cause_), refusal_ || status == SAKIA_FATAL);
+      // The function's own account may say more, such as where it was.
+      if (refusal_ && cause_.find(*refusal_) == std::string::npos) cause_ = *refusal_;
+      attempt_.fail(started, now, cause_, refusal_ || status == SAKIA_FATAL);
     }
+    if (retires) await_death();
     return continues;
+  }
+
+  [[noreturn]] void await_death() {
+    node_.carry_on();
+    for (;;) ::pause();
   }
 
   const Code& code_;

@@ -3,10 +3,10 @@
 #include "buckets/mapping.hpp"
 #include "executor/packet.hpp"
 #include "executor/processes.hpp"
+#include "executor/python.hpp"
 #include "executor/setup.hpp"
 #include "executor/zygote.hpp"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -19,20 +19,13 @@
 namespace sakia::impl {
 namespace {
 
-Setup read_setup() {
-  const Fd file{launcher_setup_fd};
-  const auto size = static_cast<std::uint64_t>(::lseek(file.get(), 0, SEEK_END));
-  const Mapping mapping{file.get(), size, Mapping::Access::read};
-  return decode_setup({mapping.data(), size});
-}
-
 /// Returns how the zygote ended.
 std::string supervise(const sakia_module* own_functions) {
   const Setup setup = read_setup();
-  ::fcntl(launcher_socket_fd, F_SETFD, FD_CLOEXEC);
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t zygote = fork_bound();
   if (zygote < 0) throw_errno("cannot fork");
+  if (zygote == 0 && !setup.python.empty()) become_python(setup, own_functions);
   if (zygote == 0) run_zygote(launcher_socket_fd, setup, own_functions);
 
   // Whoever ends the node by name must leave this process time to clean up.
@@ -50,6 +43,12 @@ std::string supervise(const sakia_module* own_functions) {
 }
 
 }  // namespace
+
+Setup read_setup() {
+  const auto size = static_cast<std::uint64_t>(::lseek(launcher_setup_fd, 0, SEEK_END));
+  const Mapping mapping{launcher_setup_fd, size, Mapping::Access::read};
+  return decode_setup({mapping.data(), size});
+}
 
 void run_launcher(const sakia_module* own_functions) {
   Packet last{Packet::Kind::zygote_ended};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sakia/abi.h>
+#include "executor/setup.hpp"
 
 namespace sakia::impl {
 
@@ -10,6 +11,9 @@ inline constexpr const char* launcher_argument = "--sakia-launcher";
 /// The descriptors that a launcher starts with: its socket to the node, and a file of its `Setup`.
 inline constexpr int launcher_socket_fd = 3;
 inline constexpr int launcher_setup_fd = 4;
+
+/// From `launcher_setup_fd`. Throws `Error`.
+Setup read_setup();
 
 /// The launcher's `main`. It forks the zygote and runs no function itself, so that it can always
 /// kill all that descends from it once the node or the zygote has gone.

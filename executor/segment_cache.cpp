@@ -35,6 +35,13 @@ void SegmentCache::shed_file_pages(Duration now) {
   last_shed_ = now;
 }
 
+void SegmentCache::blank() const {
+  for (const Entry& entry : entries_) {
+    entry.read_only.blank();
+    if (entry.writable) entry.writable->blank();
+  }
+}
+
 void SegmentCache::unmap_inputs() {
   entries_.remove_if([](const Entry& entry) { return entry.kind == SegmentKind::input; });
 }

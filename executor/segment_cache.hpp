@@ -29,6 +29,8 @@ class SegmentCache {
   void shed_file_pages(Duration now);
   /// Only while no attempt runs. Lets deleted files go.
   void unmap_inputs();
+  /// Cuts this process off from the store for good. Throws `Error`.
+  void blank() const;
   [[nodiscard]] bool is_crowded() const { return entries_.size() > most_entries; }
 
  private:

@@ -1,6 +1,7 @@
 #include "executor/setup.hpp"
 
 #include <sakia/value.hpp>
+#include "core/paths.hpp"
 
 #include <algorithm>
 #include <tuple>
@@ -16,7 +17,8 @@ auto fields(FunctionSetup& f) {
                   f.continues_from, f.continues_into);
 }
 auto fields(Setup& s) {
-  return std::tie(s.folder, s.only_check, s.slab_size, s.functions, s.buckets);
+  return std::tie(s.folder, s.python, s.python_origin, s.python_script, s.only_check, s.slab_size,
+                  s.functions, s.buckets);
 }
 
 template <class T>
@@ -92,10 +94,13 @@ std::optional<FunctionIndex> Setup::continuation(FunctionIndex from, BucketIndex
 }
 
 Setup make_setup(const Plan& plan) {
-  Setup setup{.folder = plan.spec.folder};
+  Setup setup{.folder = plan.spec.folder,
+              .python_origin = plan.spec.origin.at("python"),
+              .python_script = install_prefix() / "lib/sakia/python/sakia_start.py"};
   for (const auto& bucket : plan.buckets) setup.buckets.push_back(make_bucket(plan, bucket));
   for (const auto& function : plan.functions) {
     setup.functions.push_back(make_function(plan, function));
+    if (std::ranges::any_of(function.spec.libraries, is_python)) setup.python = plan.spec.python;
   }
   return setup;
 }

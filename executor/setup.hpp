@@ -37,7 +37,10 @@ struct BucketSetup {
 
 struct Setup {
   std::string folder;
-  bool only_check = false;  ///< Load the code, but run none of it.
+  std::string python;  ///< As in the manifest. Empty if no function is in Python.
+  std::string python_origin;
+  std::string python_script;  ///< What the interpreter starts with.
+  bool only_check = false;    ///< Load the code, but run no `SAKIA_INIT`.
   std::uint64_t slab_size = 0;
   std::vector<FunctionSetup> functions;
   std::vector<BucketSetup> buckets;

@@ -3,9 +3,11 @@
 #include "core/text.hpp"
 #include "executor/code.hpp"
 #include "executor/executor.hpp"
+#include "executor/launcher.hpp"
 #include "executor/packet.hpp"
 #include "executor/processes.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -47,7 +49,7 @@ class Zygote {
   void spawn(Packet& request) {
     try {
       if (request.fds.size() != 3) throw Error{"too many open files"};
-      const pid_t pid = fork_bound();
+      const pid_t pid = code_.fork();
       if (pid < 0) throw_errno("cannot fork");
       if (pid == 0) become_executor(request.fds);
       executors_[pid] = request.executor;
@@ -96,8 +98,17 @@ class Zygote {
 
 }  // namespace
 
-void run_zygote(int socket, const Setup& setup, const sakia_module* own_functions) {
+void enter_folder(const Setup& setup) {
+  if (!setup.folder.empty() && ::chdir(setup.folder.c_str()) != 0) {
+    throw_errno("cannot enter " + quote(setup.folder));
+  }
+}
+
+void run_zygote(int socket, const Setup& setup, const sakia_module* own_functions,
+                Interpreter* interpreter) {
   try {
+    ::close(launcher_setup_fd);
+    ::fcntl(socket, F_SETFD, FD_CLOEXEC);
     ::prctl(PR_SET_NAME, "sakia-zygote");
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
@@ -106,11 +117,9 @@ void run_zygote(int socket, const Setup& setup, const sakia_module* own_function
     ::sigemptyset(&child_signal);
     ::sigaddset(&child_signal, SIGCHLD);
     ::pthread_sigmask(SIG_BLOCK, &child_signal, nullptr);
-    if (!setup.folder.empty() && ::chdir(setup.folder.c_str()) != 0) {
-      throw_errno("cannot enter " + quote(setup.folder));
-    }
+    enter_folder(setup);
 
-    const Code code{setup, own_functions};
+    const Code code{setup, own_functions, interpreter};
     if (!setup.only_check) code.initialise();
     std::fflush(nullptr);
     std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, children would end unnoticed.

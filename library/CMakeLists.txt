@@ -15,4 +15,4 @@ target_include_directories(sakia_shared PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOUR
 target_link_libraries(sakia_shared PRIVATE sakia_library)
 target_link_options(sakia_shared PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
-add_dependencies(sakia_shared sakia-launcher)
+add_dependencies(sakia_shared sakia-launcher sakia_python)

@@ -67,6 +67,7 @@ AppSpec WorkflowReader::read(const Workflow& workflow) {
                .folder = std::filesystem::absolute(options.folder.empty() ? "." : options.folder),
                .compiler_flags = options.flags,
                .link_libraries = options.libraries,
+               .python = options.python,
                .entry = options.entry.empty() ? graph.functions.front().name : options.entry,
                .env = options.env};
   if (std::error_code ignored; !std::filesystem::is_directory(spec.folder, ignored)) {

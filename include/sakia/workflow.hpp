@@ -37,6 +37,7 @@ struct WorkflowOptions {
   std::vector<std::filesystem::path> sources{};  ///< For functions that are given no body.
   std::vector<std::string> flags{};              ///< For the compiler of sources.
   std::vector<std::string> libraries{};          ///< That sources are linked with.
+  std::string python = "python3";  ///< The interpreter or virtual environment of `.py` sources.
 };
 
 namespace detail {

@@ -152,6 +152,29 @@ TEST_F(Workflow, MixesBodiesWithSources) {
   unsetenv("XDG_CACHE_HOME");
 }
 
+TEST_F(Workflow, MixesItsOwnFunctionsWithPython) {
+  std::ofstream{folder_ / "code.py"} << R"(import sakia
+@sakia.function
+def square(ctx):
+    ctx.send_value("squares", 100 // ctx.input().value() ** 2)
+)";
+  constexpr sakia::Bucket<int> squares{"squares"};
+  sakia::Workflow flow{"mixed", {.folder = folder_, .python = "/usr/bin/python3"}};
+  flow.function(
+          "parse",
+          [](Context& ctx) { ctx.send_value("roots", std::stoi(std::string{ctx.input().text()})); })
+      .sends("roots");
+  flow.function("square").source("code.py").on("roots").sends(squares);
+  flow.function("show",
+                [](Context& ctx, int n) {
+                  ctx.reply(std::to_string(n) + " " + std::to_string(set_by_initialiser));
+                })
+      .on(squares);
+  WorkflowRunner runner{flow};
+  EXPECT_EQ(runner.app().call("5").get().text(), "4 1");
+  EXPECT_THAT(runner.app().call("0").wait().error(), HasSubstr("code.py\", line 4, in square"));
+}
+
 TEST_F(Workflow, RulesFireAsTheirKinds) {
   const std::initializer_list<Input> abc{
       {"A", {.key = "a"}}, {"C", {.key = "c"}}, {"B", {.key = "b"}}};

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <sakia/abi.h>
+#include "executor/setup.hpp"
+
+namespace sakia::impl {
+
+/// Turns a new zygote into the app's Python interpreter, which comes back to `run_zygote` through
+/// the module in `python/host`. `own_functions` are as for `run_launcher`.
+[[noreturn]] void become_python(const Setup& setup, const sakia_module* own_functions);
+
+}  // namespace sakia::impl

@@ -1,0 +1,146 @@
+"""Imports an app's sources in its zygote, and runs their functions. module.cpp calls it."""
+
+import contextlib
+import faulthandler
+import gc
+import importlib.util
+import io
+import mmap
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from types import CoroutineType, ModuleType
+
+import sakia
+import sakia_native
+from sakia._context import MARK
+from sakia._native import Attempt
+
+Body = Callable[[sakia.Context], object]
+
+FOLDER = Path.cwd()
+# Frames of these files are left out of tracebacks.
+PLUMBING = (f"{Path(__file__).parent}/", "<frozen importlib.", importlib.__file__)
+
+has_warned = mmap.mmap(-1, 1)  # All executors share it.
+modules: dict[Path, ModuleType] = {}
+
+
+def describe(error: BaseException) -> str:
+    """The gist comes first, since a long cause is cut."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(PLUMBING)]
+    gist = str(error) if isinstance(error, sakia.Fatal) else ""
+    if not gist:
+        lines = report.format_exception_only()
+        gist = next(line for line in lines if not line.startswith(" ")).strip()
+    whole = "".join(report.format()).rstrip()
+    return f"{gist}\n{whole}" if report.stack or isinstance(error, SyntaxError) else gist
+
+
+def importable_name(file: Path) -> str | None:
+    """The name under which `import` finds that very file, so that it runs only once."""
+    base = FOLDER if file.is_relative_to(FOLDER) else file.parent
+    if not (file.parent / "__init__.py").exists():
+        base = file.parent
+    if str(base) not in sys.path:
+        sys.path.insert(1, str(base))
+    name = ".".join(file.relative_to(base).with_suffix("").parts).removesuffix(".__init__")
+    if "." in file.stem:
+        return None
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ModuleNotFoundError, ValueError):
+        return None
+    return name if spec and spec.origin == str(file) else None
+
+
+def import_file(file: Path) -> ModuleType:
+    if name := importable_name(file):
+        return importlib.import_module(name)
+    spec = importlib.util.spec_from_file_location(f"sakia_source_{len(modules)}", file)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def is_function(module: ModuleType, name: str, value: object) -> bool:
+    """One that is only imported here belongs to the source that defines it."""
+    with contextlib.suppress(Exception):  # A global may be a proxy that refuses to be looked at.
+        if callable(value) and vars(value).get(MARK) is True:
+            home = sys.modules.get(value.__module__)
+            return home is module or getattr(home, name, None) is not value
+    return False
+
+
+def flush() -> None:
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except (OSError, ValueError, AttributeError):
+        pass  # The log is closed or replaced, which must not fail the function.
+
+
+def load(path: bytes) -> dict[str, Body]:
+    file = Path(os.path.normpath(os.fsdecode(path)))
+    try:
+        if file not in modules:
+            modules[file] = import_file(file)
+    except BaseException as error:
+        raise sakia.Error(
+            f"cannot import {file} with {sys.executable}: {describe(error)}"
+        ) from None
+    finally:
+        flush()
+    # Collections in executors then neither visit these objects nor copy their pages.
+    gc.freeze()
+    module = modules[file]
+    members = list(vars(module).items())
+    return {name: value for name, value in members if is_function(module, name, value)}
+
+
+def run(body: Body, attempt: Attempt) -> None:
+    """What it raises has the cause as its text, and no reference to the function's frames."""
+    try:
+        result = body(sakia.Context(attempt))
+        if isinstance(result, CoroutineType):
+            import asyncio
+
+            result = asyncio.run(result)
+        if result is None:
+            return
+        raise sakia.Fatal(
+            f"it returned a value of the type {type(result).__name__}; a function returns "
+            "nothing, and answers with ctx.reply or ctx.send"
+        )
+    except BaseException as error:
+        kind = sakia.Fatal if isinstance(error, sakia.Fatal) else sakia.Error
+        cause = describe(error)
+    finally:
+        flush()
+    raise kind(cause)
+
+
+def warn(name: str) -> None:
+    if has_warned[0]:
+        return
+    has_warned[0] = 1
+    print(
+        f'sakia: function "{name}" kept a view of shared memory past its return, so its executor '
+        "is replaced, which is slow; keep a copy instead, such as bytes(view) or array.copy()",
+        file=sys.stderr,
+    )
+
+
+def serve(own_functions: int) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        assert isinstance(stream, io.TextIOWrapper)
+        # Whole lines, so that those of several executors do not mix.
+        stream.reconfigure(errors="backslashreplace", line_buffering=True, write_through=False)
+    faulthandler.enable()
+    del sys.argv[1:]
+    sys.path.insert(0, str(FOLDER))
+    sakia_native.serve(load, run, warn, sakia.Fatal, own_functions)

@@ -1,0 +1,161 @@
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeVar
+
+from sakia._errors import Fatal
+from sakia._native import Attempt, Region
+from sakia._objects import Buffer, Object
+from sakia._values import EventTime, Key, encode, key_bytes, nanoseconds
+
+MARK = "__sakia_function__"
+
+
+class Array(Protocol):
+    """Stands for whatever has the buffer protocol, as NumPy's arrays do."""
+
+    def tobytes(self) -> bytes: ...
+
+
+Payload = Buffer | Object | str | bytes | bytearray | memoryview | Array
+
+
+def bytes_of(payload: Any) -> Region | bytes | memoryview:
+    if isinstance(payload, (Buffer, Object)):
+        return payload._region
+    if isinstance(payload, (str, bytes)):
+        return key_bytes(payload)
+    try:
+        view = memoryview(payload)
+    except TypeError:
+        view = None
+    if view is None or view.format == "O":
+        raise Fatal(
+            f"a payload is a Buffer, an Object, str or bytes, and this {type(payload).__name__} "
+            "is none; send_value and reply_value take other values"
+        )
+    return view if view.c_contiguous else view.tobytes()
+
+
+class Context:
+    """A function's view of its attempt. What it sends, expects and replies takes effect when it
+    returns. Its threads may share the context until then."""
+
+    __slots__ = ("_attempt",)
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+
+    def inputs(self) -> list[Object]:
+        attempt = self._attempt
+        return [Object(*attempt.input(index)) for index in range(attempt.input_count())]
+
+    def input(self) -> Object:
+        """The first input. Raises `Fatal` if there is none."""
+        return Object(*self._attempt.input(0))
+
+    def param(self, name: str) -> str | None:
+        """A parameter of the request."""
+        return self._attempt.param(key_bytes(name))
+
+    def get(self, bucket: str, key: Key) -> Object | None:
+        """The request's latest object with that key, in a bucket that has no trigger."""
+        found = self._attempt.get(key_bytes(bucket), key_bytes(key))
+        return None if found is None else Object(*found)
+
+    def load(self, bucket: str, key: Key) -> Object | None:
+        """The app's latest object with that key that any request sent with `persist`."""
+        found = self._attempt.load(key_bytes(bucket), key_bytes(key))
+        return None if found is None else Object(*found)
+
+    def create(self, size: int) -> Buffer:
+        return Buffer(self._attempt.create(size))
+
+    def send(
+        self,
+        bucket: str,
+        payload: Payload,
+        *,
+        key: Key = b"",
+        group: Key = b"",
+        event_time: EventTime | None = None,
+        persist: bool = False,
+    ) -> None:
+        """Sends a `Buffer` or an `Object` where it lies, and anything else as a copy."""
+        time = None if event_time is None else nanoseconds(event_time)
+        self._attempt.send(
+            key_bytes(bucket), bytes_of(payload), key_bytes(key), key_bytes(group), time, persist
+        )
+
+    def send_value(
+        self,
+        bucket: str,
+        value: object,
+        *,
+        key: Key = b"",
+        group: Key = b"",
+        event_time: EventTime | None = None,
+        persist: bool = False,
+    ) -> None:
+        """Sends `value` as msgpack."""
+        payload = encode(value)
+        self.send(bucket, payload, key=key, group=group, event_time=event_time, persist=persist)
+
+    def reply(
+        self,
+        payload: Payload,
+        *,
+        key: Key = b"",
+        group: Key = b"",
+        event_time: EventTime | None = None,
+    ) -> None:
+        """Adds to the request's result: all its replies, joined in the order of their keys."""
+        time = None if event_time is None else nanoseconds(event_time)
+        self._attempt.send(None, bytes_of(payload), key_bytes(key), key_bytes(group), time, False)
+
+    def reply_value(
+        self,
+        value: object,
+        *,
+        key: Key = b"",
+        group: Key = b"",
+        event_time: EventTime | None = None,
+    ) -> None:
+        """Replies with `value` as msgpack."""
+        self.reply(encode(value), key=key, group=group, event_time=event_time)
+
+    def expect(self, bucket: str, what: int | Iterable[Key], *, group: Key | None = None) -> None:
+        """Tells the bucket's `dynamic_join` to fire once, on that many objects or on those keys.
+        With a `group`, only its objects match."""
+        if isinstance(what, str | bytes):
+            raise Fatal("expect() takes a count or a list of keys; put the one key in a list")
+        self._attempt.expect(
+            key_bytes(bucket),
+            [key_bytes(key) for key in what] if isinstance(what, Iterable) else what,
+            None if group is None else key_bytes(group),
+        )
+
+    def attempt(self) -> int:
+        """1 for the first."""
+        return self._attempt.number()
+
+    def request_id(self) -> str:
+        return self._attempt.request_id()
+
+    def invocation_id(self) -> str:
+        return self._attempt.invocation_id()
+
+    def function_name(self) -> str:
+        """The function's name in its app, for code that serves under several."""
+        return self._attempt.function_name()
+
+    def cancelled(self) -> bool:
+        """True once the attempt no longer matters."""
+        return self._attempt.cancelled()
+
+
+Body = TypeVar("Body", bound=Callable[[Context], object])
+
+
+def function(body: Body) -> Body:
+    """Offers a function at the top level of a source to the app, under its name there."""
+    setattr(body, MARK, True)
+    return body
