@@ -36,6 +36,10 @@ class Install(TestCase):
         self.succeed(share / "apps/adstream/check.py", "/dev/null", "/dev/null")
         self.succeed(self.command, "graph", share / "examples/throttle")
 
+    def test_the_command_runs_python_with_no_pip(self):
+        app = self.prefix / "share/sakia/apps/ensemble"
+        self.assert_prints(run(self.command, "run", app, "--text", "0,5"), b"north\n")
+
     def test_find_package_builds_a_program_and_a_library_of_functions(self):
         project, build = shutil.copytree(self.app, self.folder / "project"), self.folder / "build"
         with (project / "CMakeLists.txt").open("a") as lists:
