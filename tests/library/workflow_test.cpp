@@ -274,7 +274,8 @@ TEST_F(Workflow, MistakesAreNamedOnLoading) {
 }
 
 TEST_F(Workflow, AProgramWithoutAProperInitIsToldSo) {
-  const auto start_again = [](const char* init) {
+  const auto start_again = [this](const char* init) {
+    std::filesystem::remove_all(folder_);  // This process has its own, and will not return.
     setenv(init_variable, init, 1);
     execl("/proc/self/exe", "library_test", nullptr);
   };
