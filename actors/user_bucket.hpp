@@ -3,6 +3,7 @@
 
 #include <sakia/bucket_actor.hpp>
 #include "actors/protocol.hpp"
+#include "buckets/object_view.hpp"
 
 #include <caf/send.hpp>
 
@@ -28,11 +29,7 @@ class UserBucket {
   void deliver(Handoff handoff) const {
     std::string request = to_string(handoff.request);
     if (!handoff.object) return caf::anon_send(actor_, RequestClosed{std::move(request)});
-    const ObjectRef& ref = handoff.object->ref();
-    const sakia_object raw{
-        detail::to_abi(ref.key), detail::to_abi(ref.group),
-        detail::to_abi(handoff.object->payload().bytes()),
-        ref.event_time ? ref.event_time->time_since_epoch().count() : SAKIA_NO_EVENT_TIME, 0};
+    const sakia_object raw = view_of(*handoff.object);
     caf::anon_send(actor_, HeldObject{raw, std::move(request),
                                       std::make_shared<const Handoff>(std::move(handoff))});
   }

@@ -1,5 +1,6 @@
 #include "library/call.hpp"
 
+#include "buckets/object_view.hpp"
 #include "core/log.hpp"
 #include "library/app_link.hpp"
 
@@ -26,16 +27,6 @@ void run_handler(const ResultHandler& handler, const Result& result) {
     complain("something that is no std::exception");
   }
   in_handler = was_in_handler;
-}
-
-Object view_of(const StoredObject& object) {
-  const ObjectRef& ref = object.ref();
-  return Object{{.key = detail::to_abi(ref.key),
-                 .group = detail::to_abi(ref.group),
-                 .bytes = detail::to_abi(object.payload().bytes()),
-                 .event_time = ref.event_time ? ref.event_time->time_since_epoch().count()
-                                              : SAKIA_NO_EVENT_TIME,
-                 .handle = 0}};
 }
 
 }  // namespace
@@ -70,7 +61,7 @@ std::span<const Object> Call::reply_views() const {
   const std::lock_guard lock{views_mutex_};
   views_.reserve(outcome_.replies.size());
   while (views_.size() < outcome_.replies.size()) {
-    views_.push_back(view_of(*outcome_.replies[views_.size()]));
+    views_.emplace_back(view_of(*outcome_.replies[views_.size()]));
   }
   return views_;
 }
