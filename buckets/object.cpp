@@ -1,13 +1,8 @@
 #include "buckets/object.hpp"
 
 #include "buckets/segment.hpp"
+#include "core/file.hpp"
 #include "core/limits.hpp"
-
-#include <poll.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <cerrno>
 
 namespace sakia::impl {
 
@@ -21,20 +16,12 @@ Locator Payload::locator() const { return {block_->segment()->id(), offset_, siz
 void Payload::write_to(int fd) const {
   constexpr std::uint64_t step = 8 * limits::mib;
   const std::string_view all = bytes();
-  for (std::uint64_t done = 0; done < all.size();) {
-    const ssize_t written = ::write(fd, all.data() + done, std::min(step, all.size() - done));
-    if (written < 0) {
-      pollfd room{fd, POLLOUT, 0};
-      if (errno == EAGAIN)
-        ::poll(&room, 1, -1);
-      else if (errno != EINTR)
-        throw_errno("cannot write the result");
-      continue;
-    }
+  for (std::uint64_t done = 0; done < all.size(); done += step) {
+    const std::string_view part = all.substr(done, step);
+    write_all(fd, part, "the result");
     if (block_ && block_->segment()->kind() != SegmentKind::memory) {
-      block_->segment()->mapping().forget(offset_ + done, written);
+      block_->segment()->mapping().forget(offset_ + done, part.size());
     }
-    done += written;
   }
 }
 
