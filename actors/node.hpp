@@ -3,6 +3,9 @@
 
 #include <sakia/abi.h>
 #include <sakia/status.hpp>
+#include "actors/recorder.hpp"
+#include "buckets/activity.hpp"
+#include "buckets/controls.hpp"
 #include "buckets/outcome.hpp"
 #include "core/ids.hpp"
 #include "core/limits.hpp"
@@ -29,6 +32,11 @@ struct Span {
   Time start;
   Time end;
   std::string_view error;  ///< Empty if it returned.
+  AppId version{};
+  FunctionIndex function_index = 0;
+  /// These two tell the request's invocations apart.
+  std::uint64_t serial = 0;
+  std::uint64_t hop = 0;
 };
 
 struct NodeOptions {
@@ -39,6 +47,8 @@ struct NodeOptions {
   std::function<void(const Span&)> on_span;      ///< Called on the node's thread.
   /// Stops the clock of triggers and deadlines at this time; only `Node::advance` moves it.
   std::optional<Time> fake_time;
+  /// Makes it a server's node, which takes checkpoints, and whose requests come by `resume`.
+  Recorder* recorder = nullptr;
 };
 
 /// Called on the node's thread, so it must neither block nor throw. It may `submit` and `cancel`.
@@ -59,6 +69,12 @@ struct AppHandle {
   AppId id{};
   std::shared_ptr<const Plan> plan;
   std::shared_ptr<AppStore> store;  ///< Makes its inputs; see buckets/store.hpp.
+};
+
+/// A version of an app on a server. Later ones have higher numbers.
+struct Deployment {
+  AppId app{};
+  std::uint64_t number = 0;
 };
 
 /// A one-machine runtime. Any thread may call it; calls that block throw on the node's own thread.
@@ -91,6 +107,34 @@ class Node {
 
   /// Does not block.
   [[nodiscard]] Status status() const;
+  /// The clock of deadlines and spans.
+  [[nodiscard]] Time now() const;
+
+  // The calls below need a `recorder`. They do not block, and take effect in the order made. Each
+  // handler is called once, on the node's thread or, at the latest, as the node is destroyed. A
+  // version that has been unloaded has no requests.
+
+  /// Makes loaded versions of one name take requests. Each cross-request trigger moves, with what
+  /// it holds, to the newest version that has it. `stored` counts only if the name had no version.
+  void install(std::vector<Deployment> versions, Streams stored);
+  /// Unloads a version once it has no request and its cross-request triggers have fired. It must be
+  /// given no more requests. One that was never installed goes at once.
+  void retire(const AppHandle& app, std::function<void()> done);
+  /// Unloads every version of that name at once. Its requests end as cancelled, and what its
+  /// cross-request triggers hold is gone.
+  void remove(std::string name, std::function<void()> done);
+  void control(const AppHandle& app, Controls controls);
+
+  /// Starts a request, or goes on with one. Its objects are in the app's store, and its ID is not
+  /// that of a running request. If it names what the version lacks, it fails and says so.
+  void resume(const AppHandle& app, CheckpointPtr checkpoint);
+  void put(const AppHandle& app, Put put, std::function<void(PutResult)> done);
+  /// As `drain`, but it cancels nothing and gives up at `timeout`, with false.
+  void flush(const AppHandle& app, Duration timeout, std::function<void(bool)> done);
+
+  /// Empty if the request is not running.
+  void inspect(const AppHandle& app, RequestId request, std::function<void(RequestActivity)> done);
+  void inspect(const AppHandle& app, std::function<void(AppActivity)> done);
 
  private:
   class Impl;

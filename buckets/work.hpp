@@ -48,6 +48,7 @@ struct Commit {
     BucketIndex bucket = 0;
     std::shared_ptr<StoredObject> object;
     bool persist = false;
+    Duration delay{};  ///< Until it arrives.
   };
   struct Reply {
     ObjectPtr object;

@@ -22,6 +22,7 @@ inline constexpr std::size_t record_size = gib;
 inline constexpr std::uint64_t metadata_size = 8 * gib;
 inline constexpr std::size_t executors = 1024;
 inline constexpr std::size_t active_requests = 1'000'000;
+inline constexpr std::size_t keyed_puts = 100'000;  ///< Into one request.
 
 inline constexpr std::size_t name_size = kib;  ///< Of an app, a function and a bucket.
 /// Of one app. Its plan takes two bits for each pair of a function and a bucket.

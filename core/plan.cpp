@@ -7,6 +7,8 @@
 #include "core/spec_check.hpp"
 #include "core/text.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <unordered_map>
 #include <utility>
@@ -18,6 +20,31 @@ std::string unknown_function(const AppSpec& spec, std::string_view name) {
   std::vector<std::string> names;
   for (const FunctionSpec& function : spec.functions) names.push_back(function.name);
   return "unknown function " + quote(name) + suggest(name, names);
+}
+
+/// Checkpoints hold it, so it must stay as it is.
+std::string signature_of(const TriggerSpec& spec) {
+  std::string text;
+  const auto add = [&](std::string_view part) {
+    text.append(std::to_string(part.size())).append(":").append(part);
+  };
+  add(spec.kind);
+  for (const auto& [key, setting] : spec.settings.values) {
+    add(key);
+    std::visit(
+        [&]<class T>(const T& value) {
+          if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+            std::ranges::for_each(value, add);
+          } else if constexpr (std::is_same_v<T, Duration>) {
+            add(std::to_string(value.count()));
+          } else {
+            add(fmt::to_string(value));
+          }
+        },
+        setting);
+    text += ';';
+  }
+  return text;
 }
 
 /// Turns the names in a spec into positions.
@@ -37,6 +64,7 @@ class Planner {
     for (const TriggerSpec& trigger : spec.triggers) {
       if (trigger.rerun) add_rerun(trigger, resolver);
     }
+    name_triggers();
     trace_paths(plan_);
     return std::move(plan_);
   }
@@ -58,6 +86,7 @@ class Planner {
   void add_trigger(const TriggerSpec& spec, const TriggerResolver& resolver) {
     TriggerPlan trigger{.kind = spec.kind, .type = resolver.resolve(spec)};
     trigger.run = find_function(spec.run, spec.origin, "run");
+    trigger.signature = signature_of(spec);
     const auto type = spec.settings.values.find("type");
     if (spec.kind == "custom" && type != spec.settings.values.end()) {
       if (const auto* name = std::get_if<std::string>(&type->second)) trigger.kind = *name;
@@ -124,6 +153,17 @@ class Planner {
       warn(" has side_effects and never runs beside itself");
     } else if (source.spec.attempts == 1) {
       warn(" has only one attempt");
+    }
+  }
+
+  void name_triggers() {
+    std::unordered_map<std::string, std::size_t> uses;
+    for (TriggerPlan& trigger : plan_.triggers) {
+      trigger.name =
+          plan_.buckets[trigger.bucket].name + ":" + plan_.functions[trigger.run].spec.name;
+      while (const std::size_t earlier = uses[trigger.name]++) {
+        trigger.name += ":" + std::to_string(earlier + 1);
+      }
     }
   }
 

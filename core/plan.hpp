@@ -68,6 +68,7 @@ struct FunctionPlan {
 struct BucketPlan {
   std::string name;
   std::vector<TriggerIndex> triggers;  ///< In the order written, without those for `rerun`.
+  bool is_external = false;  ///< Outsiders may put objects into it, within a running request.
 };
 
 struct TriggerPlan {
@@ -76,6 +77,9 @@ struct TriggerPlan {
   FunctionIndex run = 0;
   std::optional<BucketIndex> late_bucket;
   TriggerType type;
+  /// Unique in the app: "bucket:function", with ":2" and so on for further ones.
+  std::string name;
+  std::string signature;  ///< Equal for triggers of the same kind and settings.
 };
 
 /// Immutable, so any thread may read it.

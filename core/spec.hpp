@@ -60,6 +60,12 @@ struct TriggerSpec {
   Origin origin;
 };
 
+struct BucketSpec {
+  std::string name;
+  bool external = false;
+  Origin origin;
+};
+
 struct AppSpec {
   std::string name;
   std::filesystem::path folder;  ///< Absolute; the functions' working directory.
@@ -72,6 +78,7 @@ struct AppSpec {
   std::uint64_t max_invocations = 10'000'000;
   std::vector<FunctionSpec> functions;
   std::vector<TriggerSpec> triggers;
+  std::vector<BucketSpec> buckets;  ///< Only those with settings.
   Origin origin;
 };
 

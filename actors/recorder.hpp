@@ -1,0 +1,25 @@
+#pragma once
+
+#include "buckets/checkpoint.hpp"
+
+#include <functional>
+
+namespace sakia::impl {
+
+/// A server's ear on its node. Calls come on the node's thread, in order, and must neither block
+/// nor throw. Each request ends in exactly one of them, unless the node is destroyed first.
+class Recorder {
+ public:
+  /// Requests have ended, with no effect that waits to be stored.
+  virtual void on_ended(std::vector<Ended> ended) = 0;
+
+  /// Stores `changes` after all earlier ones, and then calls `stored`, from any thread, while the
+  /// node lives. A version has one such call open at a time. The requests in `ended` must not be
+  /// answered before that, and those in `fired` start after it.
+  virtual void record(Changes changes, std::function<void()> stored) = 0;
+
+ protected:
+  ~Recorder() = default;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,141 @@
+// The state of requests and triggers, as a server keeps it. It names functions, buckets and
+// triggers and never counts them, so another version of the app can take it up. docs/durability.md
+// has the rules.
+#pragma once
+
+#include <sakia/trigger.hpp>
+#include "buckets/object.hpp"
+#include "buckets/outcome.hpp"
+#include "core/clock.hpp"
+#include "core/ids.hpp"
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// One instance of a trigger. `state` names objects by their IDs, so those must be kept too.
+struct TriggerImage {
+  std::string name;       ///< `TriggerPlan::name`.
+  std::string signature;  ///< `TriggerPlan::signature`.
+  std::string state;      ///< From `Trigger::save`.
+  std::vector<ObjectPtr> held;
+  std::uint64_t last_object = 0;  ///< No ID that it has heard of is higher.
+  Time timer = never;
+  bool has_finished = false;
+  bool is_closed = false;
+};
+
+/// All that a request needs to go on. A new request is one with a single `Call` or some `Send`s.
+/// An object may appear several times, and in the request's next checkpoint again.
+struct Checkpoint {
+  struct Call {
+    std::string function;
+    std::vector<ObjectPtr> inputs;
+    std::uint64_t serial = 0;  ///< 0: the request's first, which has no number yet.
+    std::uint64_t hop = 0;
+    std::string trigger;  ///< The one that fired it, if any.
+  };
+  struct Send {
+    std::string bucket;
+    ObjectPtr object;
+    Time due;  ///< The default is at once.
+  };
+
+  RequestId request;
+  Params params;
+  Duration timeout{};  ///< For messages.
+  Time deadline = never;
+
+  std::vector<Call> calls;  ///< Unfinished invocations.
+  std::vector<Send> sends;  ///< Objects that have not reached their bucket.
+  std::vector<Send> kept;   ///< Objects in buckets with no trigger.
+  std::vector<TriggerImage> triggers;
+  std::vector<ObjectPtr> replies;
+  std::vector<std::string> awaited;   ///< External buckets that are yet to get their first object.
+  std::vector<std::string> put_keys;  ///< The idempotency keys of the puts that it has taken.
+  std::uint64_t last_serial = 0;
+  std::uint64_t invocation_count = 0;
+  std::string tolerated_error;
+};
+
+using CheckpointPtr = std::shared_ptr<const Checkpoint>;
+
+/// What a cross-request trigger has heard.
+struct StreamEvent {
+  enum class Kind { object, timer, close };
+
+  Kind kind = Kind::object;
+  Time at;
+  ObjectPtr object;  ///< With its ID.
+};
+
+/// A cross-request trigger: an image, and what it has heard since.
+struct Stream {
+  std::uint64_t deployment = 0;  ///< Of the version that took the image.
+  TriggerImage image;
+  std::vector<StreamEvent> log;
+};
+
+/// Orders parcels by their age.
+struct ParcelId {
+  Time at;
+  std::uint64_t origin = 0;
+  std::uint64_t serial = 0;
+
+  friend auto operator<=>(const ParcelId&, const ParcelId&) = default;
+};
+
+/// An object that has left its request, and that its cross-request trigger has not heard of yet.
+struct Parcel {
+  std::string trigger;
+  ObjectPtr object;
+};
+
+/// What an app has outside its requests. It belongs to the app's name, not to a version.
+struct Streams {
+  std::map<std::string, Stream> triggers;  ///< By name.
+  std::map<ParcelId, Parcel> parcels;
+};
+
+/// A request's end.
+struct Ended {
+  Outcome outcome;
+  /// Unless it succeeded: where a retry would start. Null if that would repeat a lasting effect.
+  CheckpointPtr last;
+};
+
+/// What has changed in one version of an app. It is stored whole or not at all, in this order.
+struct Changes {
+  /// A new request, from a cross-request trigger.
+  struct Fired {
+    std::string trigger;  ///< Empty if a trigger failed, or passed a late object on.
+    CheckpointPtr checkpoint;
+  };
+  struct Persisted {
+    std::string bucket;
+    ObjectPtr object;
+  };
+  struct StreamChange {
+    std::string trigger;
+    std::optional<TriggerImage> image;  ///< Replaces the stream's image, and empties its log.
+    std::vector<StreamEvent> events;    ///< Follow in the log. Empty if there is an image.
+  };
+
+  std::string app;
+  std::uint64_t deployment = 0;
+  std::vector<Fired> fired;
+  std::vector<CheckpointPtr> checkpoints;  ///< Each replaces its request's last.
+  std::vector<Ended> ended;
+  std::vector<Persisted> persisted;
+  std::vector<StreamChange> streams;
+  std::vector<std::pair<ParcelId, Parcel>> new_parcels;
+  std::vector<ParcelId> delivered_parcels;
+};
+
+}  // namespace sakia::impl
