@@ -1,0 +1,54 @@
+// How the service answers.
+#pragma once
+
+#include <sakia/error.hpp>
+
+#include <functional>
+#include <string>
+#include <utility>
+#include <variant>
+
+namespace sakia::impl {
+
+struct Refusal {
+  /// Each has the value of its HTTP status.
+  enum class Kind {
+    invalid = 400,
+    not_found = 404,
+    conflict = 409,
+    gone = 410,
+    too_large = 413,
+    mismatch = 422,    ///< An idempotency key came with another call.
+    overloaded = 429,  ///< It may pass in a moment.
+    internal = 500,
+    unavailable = 503,
+    timed_out = 504,
+  };
+
+  Kind kind = Kind::invalid;
+  std::string detail;
+};
+
+/// A refusal, from a call that has no answer to carry it.
+class Refused : public Error {
+ public:
+  Refused(Refusal::Kind kind, const std::string& detail) : Error{detail}, kind_{kind} {}
+
+  [[nodiscard]] Refusal refusal() const { return {kind_, what()}; }
+
+ private:
+  Refusal::Kind kind_;
+};
+
+/// The answer of a call that has nothing else to say.
+struct Done {};
+
+template <class T>
+using Answer = std::variant<T, Refusal>;
+
+/// Called exactly once, on any thread, perhaps before the call that took it returns. It must
+/// neither block nor throw. It may call the service.
+template <class T>
+using Reply = std::function<void(Answer<T>)>;
+
+}  // namespace sakia::impl

@@ -1,0 +1,187 @@
+// What the service tells of apps and requests. docs/http.md explains the fields.
+#pragma once
+
+#include <sakia/status.hpp>
+#include "buckets/activity.hpp"
+#include "buckets/object.hpp"
+#include "core/clock.hpp"
+#include "core/ids.hpp"
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sakia::impl {
+
+struct AppSummary {
+  std::string name;
+  std::string version;
+  Time deployed_at;
+  bool is_paused = false;
+  std::string entry;
+  std::uint64_t active_requests = 0;
+  std::string error;  ///< Empty unless it could not be loaded.
+};
+
+struct TriggerSummary {
+  enum class State { active, paused, deleted };
+
+  std::string name;
+  std::string bucket;
+  std::string kind;
+  std::string run;
+  State state = State::active;
+  std::uint64_t held = 0;
+  std::uint64_t paused_firings = 0;
+  std::string waits_for;
+};
+
+/// Since the server started.
+struct RequestCounts {
+  std::uint64_t succeeded = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t cancelled = 0;
+};
+
+/// The graph is the current version's; the figures are of all versions.
+struct AppDetails {
+  struct Version {
+    std::string version;
+    Time deployed_at;
+    bool is_current = false;
+    std::uint64_t active_requests = 0;
+  };
+  struct Function {
+    std::string name;
+    std::vector<std::string> sends;
+    std::optional<std::string> on_failure;
+    bool side_effects = false;
+    std::uint64_t queued = 0;
+    std::uint64_t running = 0;
+    std::uint64_t done = 0;    ///< Attempts that returned.
+    std::uint64_t failed = 0;  ///< Attempts that did not.
+  };
+  struct Bucket {
+    std::string name;
+    bool is_external = false;
+  };
+
+  AppSummary summary;
+  std::vector<Version> versions;  ///< Oldest first.
+  std::vector<Function> functions;
+  std::vector<Bucket> buckets;
+  std::vector<TriggerSummary> triggers;
+  RequestCounts requests;
+  std::uint64_t executors = 0;
+};
+
+// The values of these two are stored.
+enum class RequestKind : std::uint8_t { call, put, firing };
+enum class RequestState : std::uint8_t { running, succeeded, failed, cancelled };
+
+struct RequestSummary {
+  RequestId id;
+  std::string app;
+  std::string version;
+  RequestKind kind = RequestKind::call;
+  std::string entry;  ///< The function, bucket or trigger.
+  RequestState state = RequestState::running;
+  bool is_timed_out = false;  ///< Its state is then `failed`.
+  std::string error;
+  bool is_durable = false;
+  Time created_at;
+  std::optional<Time> ended_at;
+  std::optional<Time> deadline;
+  std::optional<Time> expires_at;
+  std::uint32_t retries = 0;
+  bool is_retryable = false;
+  std::optional<std::uint64_t> result_size;  ///< Once it has succeeded.
+};
+
+struct AttemptRecord {
+  std::string function;
+  std::uint64_t serial = 0;
+  std::uint64_t hop = 0;
+  std::uint32_t attempt = 1;
+  std::uint32_t executor = 0;
+  Time started_at;
+  Time ended_at;
+  std::string error;  ///< Empty if it returned.
+};
+
+struct RequestDetails {
+  RequestSummary summary;
+  Params params;
+  RequestActivity activity;             ///< Empty unless it runs.
+  std::vector<AttemptRecord> attempts;  ///< Those that have ended, by their start.
+  std::uint64_t attempts_omitted = 0;
+};
+
+/// How a request stands, for its caller.
+struct RequestResult {
+  RequestId id;
+  RequestState state = RequestState::running;
+  bool is_timed_out = false;
+  std::string error;
+  std::vector<ObjectPtr> replies;  ///< By key.
+};
+
+struct RequestPage {
+  std::vector<RequestSummary> requests;  ///< Newest first.
+  std::string next;                      ///< For `RequestFilter::before`. Empty at the end.
+};
+
+struct ServerStatus {
+  Time started_at;
+  Status node;  ///< `active_requests` are the service's.
+  std::vector<AppSummary> apps;
+};
+
+struct Histogram {
+  /// In seconds. A bucket counts what is above the bound before its own; the last has no bound.
+  static constexpr std::array bounds{0.00001, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005,
+                                     0.01,    0.025,  0.05,    0.1,    0.25,  0.5,    1.0,
+                                     2.5,     10.0,   60.0,    600.0,  3600.0};
+
+  void add(Duration duration);
+
+  std::array<std::uint64_t, bounds.size() + 1> buckets{};
+  Duration sum{};
+};
+
+/// Since the server started, or the app was first deployed.
+struct Metrics {
+  struct Function {
+    std::string name;
+    std::uint64_t done = 0;
+    std::uint64_t failed = 0;
+    Histogram attempt_time;
+  };
+  struct App {
+    std::string name;
+    std::uint64_t active_requests = 0;
+    std::uint64_t overloads = 0;  ///< Calls that admission refused.
+    RequestCounts requests;
+    Histogram request_time;
+    std::vector<Function> functions;
+  };
+  struct Journal {
+    std::uint64_t backlog_bytes = 0;
+    std::uint64_t failed_commits = 0;
+    Histogram commit_time;
+  };
+
+  std::vector<App> apps;
+  Journal journal;
+};
+
+/// The reverse of `to_string`.
+std::optional<RequestId> parse_request_id(std::string_view text);
+
+/// As a function's context has it.
+std::string invocation_id(RequestId request, std::uint64_t serial, std::uint64_t hop);
+
+}  // namespace sakia::impl

@@ -1,0 +1,121 @@
+// All of a server but its protocol.
+#pragma once
+
+#include "actors/node.hpp"
+#include "core/limits.hpp"
+#include "server/answer.hpp"
+#include "server/intake.hpp"
+#include "server/records.hpp"
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sakia::impl {
+
+struct ServiceOptions {
+  NodeOptions node;  ///< The service sets `recorder` and `on_span`.
+  std::vector<std::filesystem::path> plugins;
+  /// How long ended requests, their results and their idempotency keys are kept.
+  Duration retention = std::chrono::hours{24};
+  Duration default_timeout = std::chrono::hours{1};
+  Duration drain_time = std::chrono::seconds{30};
+  std::uint64_t app_requests = 100'000;  ///< Active in one app.
+  /// Of the inputs of one app's active requests. A larger call is taken if it is the only one.
+  std::uint64_t app_input_bytes = limits::gib;
+};
+
+/// A call or a put, without its objects.
+struct CallOptions {
+  std::string entry;                  ///< Empty: the app's.
+  std::optional<std::string> bucket;  ///< Makes it a put, which is always async.
+  bool is_async = false;
+  std::string idempotency_key;  ///< Empty for none.
+  Params params;
+  std::optional<Duration> timeout;
+  Duration delay{};  ///< Of a put.
+};
+
+struct RequestFilter {
+  std::optional<std::string> app;
+  std::optional<RequestState> state;
+  std::size_t limit = 50;  ///< From 1 to 1,000.
+  std::string before;      ///< Empty, or a page's `next`.
+};
+
+/// Thread-safe. But for the constructor and destructor, no call blocks or throws, so the node's own
+/// thread may make them.
+class Service {
+ public:
+  /// Locks the data folder, loads its apps and resumes their requests. Takes SAKIA_TOKEN out of the
+  /// environment, so read that first. Throws `Error` if another server has the folder or it cannot
+  /// be used, and `UsageError` for wrong options.
+  explicit Service(ServiceOptions options);
+  /// Stores what is pending, refuses who still waits, and stops the node. Durable requests go on at
+  /// the next start.
+  ~Service();
+
+  [[nodiscard]] Node& node();
+  /// Absolute.
+  [[nodiscard]] const std::filesystem::path& data_folder() const;
+
+  /// Empty if it is ready, or else why not: it is stopping, or cannot write.
+  [[nodiscard]] std::string ailment() const;
+  [[nodiscard]] ServerStatus status() const;
+  [[nodiscard]] Metrics metrics() const;
+  /// Refuses new work from now on. Answers once no request would be lost by stopping and nothing
+  /// runs or is queued, or with `timed_out` after `drain_time`.
+  void drain(Reply<Done> reply);
+
+  // Apps.
+
+  /// Its objects are the app's files, keyed by path.
+  [[nodiscard]] Answer<Intake> admit_upload(std::string_view app);
+  /// Answers once the version takes traffic.
+  void deploy(Intake upload, Reply<AppSummary> reply);
+  [[nodiscard]] std::vector<AppSummary> apps() const;
+  void describe_app(std::string_view app, Reply<AppDetails> reply);
+  void pause_app(std::string_view app, bool is_paused, Reply<AppSummary> reply);
+  void delete_app(std::string_view app, Reply<Done> reply);
+  void pause_trigger(std::string_view app, std::string_view trigger, bool is_paused,
+                     Reply<TriggerSummary> reply);
+  void delete_trigger(std::string_view app, std::string_view trigger, Reply<Done> reply);
+  /// Answers once the app has no request left and its open batches and windows have fired. Without
+  /// a timeout, it has `default_timeout`.
+  void drain_app(std::string_view app, std::optional<Duration> timeout, Reply<Done> reply);
+
+  // Requests.
+
+  /// Call it before the body is read. `size` is the body's, if that is known.
+  [[nodiscard]] Answer<Intake> admit(std::string_view app, CallOptions options,
+                                     std::optional<std::uint64_t> size);
+  /// Starts what `admit` let in. A synchronous call is answered at its end. An async one is
+  /// answered once it is stored, with its ID alone. Returns the ID of a request that is not
+  /// durable, which may be cancelled if its caller goes away.
+  std::optional<RequestId> call(Intake call, Reply<RequestResult> reply);
+
+  /// For objects to an external bucket of a running request.
+  void admit_put(RequestId request, std::string_view bucket, std::string idempotency_key,
+                 std::optional<std::uint64_t> size, Reply<Intake> reply);
+  /// Answers once they are stored.
+  void put(Intake put, Reply<Done> reply);
+
+  void list(RequestFilter filter, Reply<RequestPage> reply);
+  /// These two answer when the request has ended, or else after `wait`, which may be zero.
+  void describe(RequestId request, Duration wait, Reply<RequestDetails> reply);
+  void result(RequestId request, Duration wait, Reply<RequestResult> reply);
+  /// Answers once it has ended and that is stored. One that had ended stays as it is.
+  void cancel(RequestId request, Reply<RequestSummary> reply);
+  /// Answers once that is stored.
+  void retry(RequestId request, std::optional<Duration> timeout, Reply<Done> reply);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace sakia::impl
