@@ -36,6 +36,24 @@ CLI::App* add_app_command(CLI::App& root, const char* name, const char* help) {
   return command;
 }
 
+void add_runtime_options(CLI::App* command) {
+  add_value(command, "--executors", "N",
+            "Processes for functions (default: the cores, at least 4)");
+  add_value(command, "--store-size", "SIZE",
+            "Shared memory for objects (default: half the memory)");
+  add_value(command, "--spill-quota", "SIZE", "Disk for what does not fit (default: 64GiB)");
+  add_value(command, "--data-dir", "DIR", "For objects on disk (default: ~/.local/share/sakia)");
+}
+
+void describe_serve(CLI::App& root) {
+  CLI::App* serve = root.add_subcommand("serve", "Run a server that apps are deployed to");
+  add_value(serve, "--listen", "HOST:PORT", "Its address (default: 127.0.0.1:7254)");
+  add_value(serve, "--config", "FILE", "Settings in TOML; options override them");
+  add_runtime_options(serve);
+  add_values(serve, "--plugin", "FILE", "Load custom triggers from a .cpp or .so; repeatable");
+  add_value(serve, "--log-format", "FORMAT", "plain (the default) or json");
+}
+
 void describe(CLI::App& root) {
   root.set_version_flag("--version", "sakia " SAKIA_VERSION);
   root.allow_extras()->require_subcommand(0, 1);
@@ -49,16 +67,14 @@ void describe(CLI::App& root) {
   run->add_flag("--stream")->description("Make a request of each line of standard input");
   add_values(run, "--param", "NAME=VALUE", "A parameter for ctx.param; repeatable");
   add_value(run, "--timeout", "DURATION", "Fail after that long, such as 30s (default: none)");
-  add_value(run, "--executors", "N", "Processes for functions (default: the cores, at least 4)");
-  add_value(run, "--store-size", "SIZE", "Shared memory for objects (default: half the memory)");
-  add_value(run, "--spill-quota", "SIZE", "Disk for what does not fit (default: 64GiB)");
-  add_value(run, "--data-dir", "DIR", "For objects on disk (default: ~/.local/share/sakia)");
+  add_runtime_options(run);
   add_value(run, "--trace", "FILE", "Write a timeline that Perfetto opens");
 
   add_app_command(root, "check", "Validate and compile an app");
   CLI::App* graph = add_app_command(root, "graph", "Draw an app's functions, buckets and triggers");
   add_value(graph, "--format", "FORMAT", "mermaid (the default) or dot");
   add_value(root.add_subcommand("new", "Make a small working app"), "DIR", "", "Its folder");
+  describe_serve(root);
 }
 
 /// The arguments of one command.
@@ -189,6 +205,16 @@ RunCommand read_run(const CLI::App& run) {
   return command;
 }
 
+ServeCommand read_serve(const CLI::App& serve) {
+  ServeCommand command;
+  for (const CLI::Option* option : serve.get_options()) {
+    for (const std::string& value : option->results()) {
+      command.options.insert(command.options.end(), {option->get_name(), value});
+    }
+  }
+  return command;
+}
+
 GraphCommand::Format parse_format(std::string_view text) {
   if (text == "mermaid") return GraphCommand::Format::mermaid;
   if (text == "dot") return GraphCommand::Format::dot;
@@ -259,6 +285,7 @@ AnyCommand parse_arguments(const Words& arguments) {
   refuse_leftovers(command);
   const Given given{command};
   if (command.get_name() == "run") return read_run(command);
+  if (command.get_name() == "serve") return read_serve(command);
   if (command.get_name() == "new") return NewCommand{given.required("DIR")};
   if (command.get_name() == "check") {
     return CheckCommand{given.required("APP"), given.paths("--plugin")};

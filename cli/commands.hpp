@@ -38,12 +38,17 @@ struct NewCommand {
   std::filesystem::path folder;
 };
 
+struct ServeCommand {
+  std::vector<std::string> options;  ///< Each name, then its value. The server reads them.
+};
+
 /// Help, or the version.
 struct PrintCommand {
   std::string text;
 };
 
-using AnyCommand = std::variant<RunCommand, CheckCommand, GraphCommand, NewCommand, PrintCommand>;
+using AnyCommand =
+    std::variant<RunCommand, CheckCommand, GraphCommand, NewCommand, ServeCommand, PrintCommand>;
 
 /// `arguments` are without the program's name. Throws `UsageError`.
 AnyCommand parse_arguments(const std::vector<std::string>& arguments);
@@ -53,5 +58,7 @@ ExitStatus execute(RunCommand command);
 ExitStatus execute(const CheckCommand& command);
 ExitStatus execute(const GraphCommand& command);
 ExitStatus execute(const NewCommand& command);
+/// Makes this process the server.
+ExitStatus execute(ServeCommand command);
 
 }  // namespace sakia::impl

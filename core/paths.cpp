@@ -48,7 +48,11 @@ fs::path own_file() {
 }  // namespace
 
 fs::path install_prefix() {
-  static const fs::path prefix = own_file().parent_path().parent_path();
+  static const fs::path prefix = [] {
+    const fs::path file = own_file();
+    const fs::path above = file.parent_path().parent_path();
+    return file.filename() == "sakia-server" ? above.parent_path() : above;
+  }();
   return prefix;
 }
 

@@ -5,7 +5,7 @@
 
 namespace sakia::impl {
 
-/// The parent of the folder that holds this code (`lib` or `bin`). It has `include/sakia` and
+/// The parent of the `lib` or `bin` that holds this code. It has `include/sakia` and
 /// `lib/sakia/sakia-launcher`.
 std::filesystem::path install_prefix();
 
