@@ -36,6 +36,13 @@ inline constexpr std::size_t stream_lines = 2048;  ///< In flight or unprinted; 
 inline constexpr std::uint64_t compile_cache_size = gib;
 inline constexpr std::uint64_t trace_size = 256 * mib;  ///< Later attempts are left out.
 
+inline constexpr std::size_t log_message_size = 16 * kib;  ///< On a server, a longer one is cut.
+/// Of the lines that a server keeps for reading. Past either, the oldest go.
+inline constexpr std::size_t log_ring_lines = 50'000;
+inline constexpr std::size_t log_ring_size = 16 * mib;
+/// Of lines that wait for a server's standard error. Past it, new ones are left out.
+inline constexpr std::size_t log_queue_size = 4 * mib;
+
 inline constexpr Duration duration = std::chrono::years{10};  ///< Of any that a user gives.
 /// How long a call waits for another process to finish writing `.persist` objects.
 inline constexpr Duration database_lock_time = std::chrono::minutes{5};

@@ -1,6 +1,7 @@
 // Names in messages.
 #pragma once
 
+#include <cstddef>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,6 +10,15 @@ namespace sakia::impl {
 
 /// `text` as valid UTF-8 on one line: other bytes, quotes and backslashes are escaped.
 std::string printable(std::string_view text);
+
+/// As `printable`, for whole sentences: quotes and backslashes stay as they are.
+std::string one_line(std::string_view text);
+
+/// A JSON string on one line, quotes included. Bytes that are not UTF-8 become U+FFFD.
+std::string json_string(std::string_view text);
+
+/// At most the first `size` bytes of `text`, without a part of a UTF-8 sequence at the end.
+std::string_view head(std::string_view text, std::size_t size);
 
 /// `printable(text)` in double quotes, cut if it is long.
 std::string quote(std::string_view text);
