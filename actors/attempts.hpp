@@ -5,6 +5,7 @@
 #include "executor/channel.hpp"
 
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <variant>
 #include <vector>
@@ -33,7 +34,12 @@ struct Cancel {
 struct Preempt {
   Ticket ticket = 0;
 };
-struct Kill {};
+/// `cause` is for the span of that ticket's attempt, unless it has gone on past `last_hop`.
+struct Kill {
+  std::string cause;
+  Ticket ticket = 0;
+  std::uint64_t last_hop = std::numeric_limits<std::uint64_t>::max();
+};
 
 }  // namespace command
 

@@ -171,11 +171,18 @@ void Dispatcher::start_next(ExecutorId id, Executor& executor) {
   out.events.emplace_back(event::Started{task->place->first, function});
 }
 
-void Dispatcher::kill(ExecutorId id, Executor& executor) {
+void Dispatcher::kill(ExecutorId id, Executor& executor, command::Kill why) {
   executor.is_dying = true;
   executor.kill_at = never;
   executor.recall_at = never;
-  out.commands.emplace_back(id, command::Kill{});
+  out.commands.emplace_back(id, std::move(why));
+}
+
+command::Kill Dispatcher::overdue(const Attempt& attempt) const {
+  if (attempt.task == nullptr)
+    return {"was stopped, because it no longer mattered", attempt.ticket};
+  return {"timed out after " + format_duration(spec_of(*attempt.task).timeout), attempt.ticket,
+          attempt.task->invocation->hop};
 }
 
 Task* Dispatcher::detach(ExecutorId id, const Attempt& attempt) {
@@ -244,7 +251,7 @@ void Dispatcher::ring_timers() {
     queue_.push(task, ReadyQueue::Place::front, now_);
   }
   for (auto& [id, executor] : executors_) {
-    if (executor.kill_at <= now_) kill(id, executor);
+    if (executor.kill_at <= now_) kill(id, executor, overdue(executor.attempts.front()));
     if (executor.recall_at > now_) continue;
     executor.recall_at = never;
     out.commands.emplace_back(id, command::Recall{});

@@ -84,7 +84,9 @@ class Dispatcher {
   [[nodiscard]] bool may_batch(const Task& task) const;
   /// Starts the clocks of the executor's first attempt, or makes the executor idle.
   void start_next(ExecutorId id, Executor& executor);
-  void kill(ExecutorId id, Executor& executor);
+  void kill(ExecutorId id, Executor& executor, command::Kill why = {});
+  /// Why an attempt is killed at its executor's `kill_at`.
+  [[nodiscard]] command::Kill overdue(const Attempt& attempt) const;
 
   /// Undoes the books on an attempt that has left its executor. Returns its task, unless it lost.
   Task* detach(ExecutorId id, const Attempt& attempt);

@@ -51,9 +51,9 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   void obey(command::Recall /*recall*/) { link_->recall(); }
   void obey(command::Cancel cancel) { link_->cancel(cancel.ticket); }
   void obey(command::Preempt preempt) { link_->preempt(preempt.ticket); }
-  void obey(command::Kill /*kill*/) {
+  void obey(command::Kill& kill) {
     must_die_ = true;
-    link_->recall();
+    link_->doom(std::move(kill));
   }
 
   bool is_busy() const override { return link_ && link_->is_busy(); }
@@ -128,9 +128,10 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     return [this](const Invocation& invocation, std::uint32_t attempt, Duration started,
                   Duration ended, std::string_view error) {
       const Plan& plan = *links_.app->plan;
-      links_.node->options.on_span({plan.spec.name, plan.functions[invocation.function].spec.name,
-                                    invocation.request->id, id_, attempt,
-                                    loop().clock().at(started), loop().clock().at(ended), error});
+      links_.node->options.on_span(
+          {plan.spec.name, plan.functions[invocation.function].spec.name, invocation.request->id,
+           id_, attempt, loop().clock().at(started), loop().clock().at(ended), error,
+           links_.app->id, invocation.function, invocation.serial, invocation.hop});
     };
   }
 

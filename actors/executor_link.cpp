@@ -131,6 +131,11 @@ void ExecutorLink::cancel(Ticket ticket) {
   if (!running_.empty() && running_.back().ticket == ticket) channel_.cancelled = ticket;
 }
 
+void ExecutorLink::doom(command::Kill kill) {
+  kill_ = std::move(kill);
+  recall();
+}
+
 bool ExecutorLink::has_news() {
   if (records_.has_data()) return true;
   try {
@@ -334,12 +339,20 @@ bool ExecutorLink::before_sleep() {
   return naps;
 }
 
+std::string_view ExecutorLink::fate(std::string_view cause) const {
+  if (fault_ || !kill_) return cause;
+  if (running_.front().ticket == kill_->ticket && current().hop <= kill_->last_hop) {
+    return kill_->cause;
+  }
+  return "was stopped with its executor, and does not count";
+}
+
 void ExecutorLink::finish(const std::string& cause) {
   poll();
   recall();
   const std::string& why = fault_ ? *fault_ : cause;
   if (observer_ && !running_.empty()) {
-    observer_(current(), running_.front().attempt, last_ended_, uptime(), why);
+    observer_(current(), running_.front().attempt, last_ended_, uptime(), fate(why));
   }
   reports.emplace_back(report::Gone{why});
 }

@@ -48,6 +48,8 @@ class ExecutorLink {
   void recall();
   void cancel(Ticket ticket);
   void preempt(Ticket ticket) { channel_.preempted = ticket; }
+  /// Recalls, and notes why the executor is about to be killed.
+  void doom(command::Kill kill);
 
   [[nodiscard]] bool is_ready() const { return is_ready_; }
   /// Whether the executor is starting or has work, and so may write.
@@ -106,6 +108,8 @@ class ExecutorLink {
   void end_assignment(const wire::Ending& ending, Report report);
   /// Reports the hops that have been read since the last report.
   void report_hops();
+  /// What became of the running attempt, given how the process ended.
+  [[nodiscard]] std::string_view fate(std::string_view cause) const;
 
   Fd memory_file_;
   Mapping memory_;
@@ -129,6 +133,7 @@ class ExecutorLink {
   bool awaits_answer_ = false;
   bool has_hopped_lately_ = false;
   std::optional<std::string> fault_;
+  std::optional<command::Kill> kill_;
 };
 
 }  // namespace sakia::impl
