@@ -26,27 +26,51 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   static constexpr Duration trim_delay = std::chrono::seconds{2};
 
   behavior_type make_behavior() override {
-    ledger_.emplace(links_.app->plan, links_.app->store, random_origin());
+    ledger_.emplace(links_.app->plan, links_.app->store, random_origin(),
+                    links_.node->options.recorder == nullptr ? Host::embedded : Host::server);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     return {
         [this](msg::Events& batch) {
-          ledger_->advance(loop().app_time());
-          for (Event& event : batch.events) {
-            if (std::holds_alternative<event::Persisted>(event)) --unwritten_;
-            ledger_->apply(std::move(event));
-          }
+          blaming([&] {
+            ledger_->advance(loop().app_time());
+            for (Event& event : batch.events) {
+              if (std::holds_alternative<event::Persisted>(event)) --unwritten_;
+              ledger_->apply(std::move(event));
+            }
+          });
           trim_at_ = ledger_->has_requests() ? never : loop().now() + trim_delay;
         },
         [this](const ExecutorLink::Get& get) {
           return msg::Found{ledger_->find(get.request, get.bucket, get.key)};
         },
+        [this](msg::LoadPersisted& load) -> caf::result<msg::Found> {
+          if (auto found = ledger_->find_persisted(load.name.bucket, load.name.key)) {
+            return msg::Found{std::move(found)};
+          }
+          return delegate(links_.archive, std::move(load));
+        },
         [this](msg::Tick) {
-          ledger_->advance(loop().app_time());
+          blaming([this] { ledger_->advance(loop().app_time()); });
           if (trim_at_ > loop().now()) return;
           trim_at_ = never;
           links_.app->store->trim();
         },
     };
+  }
+
+  /// Lets an exception from `step` pass, once the coordinator knows whose request caused it.
+  template <class Step>
+  void blaming(Step step) {
+    try {
+      step();
+    } catch (...) {
+      if (const auto culprit = ledger_->busy_with()) tell_coordinator({news::Culprit{*culprit}});
+      throw;
+    }
+  }
+
+  void tell_coordinator(std::vector<News> news) {
+    send(coordinator_, msg::NewsBatch{links_.incarnation, links_.app->id, std::move(news)});
   }
 
   void on_alarm() override { tick(); }
@@ -58,6 +82,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
 
   void flush() override {
     start_user_buckets();
+    ledger_->cut();
     LedgerOutbox& out = ledger_->out();
     // Before the orders, so that a function which follows finds them with `load`.
     if (!out.persists.empty()) {
@@ -72,12 +97,11 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
       if (user != user_buckets_.end()) user->second.deliver(std::move(handoff));
     }
     out.handoffs.clear();
-    for (const std::string& warning : out.warnings) log(LogLevel::warn, warning);
-    out.warnings.clear();
-    if (!out.news.empty()) {
-      send(coordinator_,
-           msg::NewsBatch{links_.incarnation, links_.app->id, std::exchange(out.news, {})});
+    for (const auto& [text, request, function] : out.warnings) {
+      log(LogLevel::warn, text, {links_.app->plan->spec.name, request, function});
     }
+    out.warnings.clear();
+    if (!out.news.empty()) tell_coordinator(std::exchange(out.news, {}));
     alarm = std::min(loop().alarm_for(ledger_->next_timer()), trim_at_);
   }
 

@@ -15,8 +15,8 @@
 
 namespace sakia::impl {
 
-/// The root of the node's actors. It knows who waits for each request, so when an app's actors or
-/// the scheduler fail, it fails their requests with the cause and starts them again.
+/// The root of the node's actors. When an app's actors or the scheduler fail, it starts them again.
+/// On a server, its `Keeper` has their requests go on; elsewhere they fail with the cause.
 class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
  public:
   CoordinatorActorImpl(caf::actor_config& config, NodeContext* node)
@@ -41,11 +41,17 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     scheduler_ = spawn<SchedulerActorImpl, caf::monitored>(&node_);
     archive_ = spawn<ArchiveActorImpl, caf::detached>(node_.options.data_folder);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
+    if (Recorder* recorder = node_.options.recorder) {
+      keeper_.emplace(*recorder, [self = address()](AppId app) {
+        caf::anon_send(caf::actor_cast<CoordinatorActor>(self), KeeperCall{keep::Stored{app}});
+      });
+    }
     return {
         [this](msg::Load& load) {
           App& app = apps_[load.app->id];
           app.context = load.app;
           app.on_firing = std::move(load.on_firing);
+          if (keeper_) keeper_->load(load.app->id, load.app->plan);
           start(app, std::move(load.processes));
         },
         [this](msg::Submit& submit) {
@@ -64,13 +70,42 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
         [this](const msg::Skip& skip) {
           loop().skip(skip.duration, [done = skip.done](Time time) { done->set_value(time); });
         },
-        [this](msg::NewsBatch& batch) {
-          App& app = apps_.at(batch.app);
-          if (batch.from != app.incarnation) return;
-          const Latch::Batch one_wake_for_all;
-          for (News& news : batch.news) std::visit([&](auto& which) { hear(app, which); }, news);
+        [this](KeeperCall& call) {
+          keeper_->apply(std::move(call), loop().now());
+          unload();
         },
+        [this](msg::Crash crash) { on_crash(crash); },
+        [this](msg::NewsBatch& batch) { on_batch(batch); },
+        [](msg::Tick) {},
     };
+  }
+
+  void on_alarm() override { tick(); }
+
+  void on_crash(msg::Crash crash) {
+    if (crash.of_scheduler) return send_exit(scheduler_, caf::exit_reason::kill);
+    for (auto& [id, app] : apps_) send_exit(app.buckets, caf::exit_reason::kill);
+  }
+
+  void on_batch(msg::NewsBatch& batch) {
+    const auto found = apps_.find(batch.app);
+    if (found == apps_.end() || batch.from != found->second.incarnation) return;
+    if (keeper_) {
+      keeper_->hear(batch.app, std::move(batch.news), loop().now());
+      return unload();
+    }
+    const Latch::Batch one_wake_for_all;
+    for (News& news : batch.news)
+      std::visit([&](auto& which) { hear(found->second, which); }, news);
+  }
+
+  void unload() {
+    for (auto& [id, done] : std::exchange(keeper_->unloads, {})) {
+      const App app = std::move(apps_.extract(id).mapped());
+      if (!app.supervisor) continue;
+      send_exit(app.supervisor, caf::exit_reason::kill);
+      unloading_[app.supervisor.address()] = std::move(done);
+    }
   }
 
   void start(App& app, std::shared_ptr<AppProcesses> processes) {
@@ -83,11 +118,18 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
 
   void flush() override {
     for (auto& [id, app] : apps_) {
+      if (keeper_) app.unsent = keeper_->take_events(id, loop().now());
       if (app.unsent.empty()) continue;
       if (!app.supervisor) start(app, nullptr);
       send(app.buckets, msg::Events{std::exchange(app.unsent, {})});
     }
+    if (!keeper_) return;
+    alarm = keeper_->next_timer();
+    node_.counters.active_requests.store(keeper_->active_requests(), std::memory_order_relaxed);
   }
+
+  /// The rest is a server's.
+  static void hear(App& /*app*/, const auto& /*news*/) {}
 
   static void hear(App& app, Outcome& outcome) {
     const auto caller = std::move(app.requests.extract(outcome.request).mapped());
@@ -112,6 +154,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   }
 
   void on_down(const caf::down_msg& down) {
+    if (unloading_.erase(down.source) > 0) return;
     const bool is_scheduler = down.source == scheduler_;
     if (is_scheduler) scheduler_ = spawn<SchedulerActorImpl, caf::monitored>(&node_);
     for (auto& [id, app] : apps_) {
@@ -123,11 +166,13 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
 
   void lose(App& app, const std::string& cause) {
     log(LogLevel::error,
-        cause + "; the app " + quote(app.context->plan->spec.name) + " starts again");
+        cause + "; the app " + quote(app.context->plan->spec.name) + " starts again",
+        {app.context->plan->spec.name});
     send_exit(std::exchange(app.supervisor, nullptr), caf::exit_reason::kill);
     app.buckets = nullptr;
     app.incarnation = {};
     app.unsent.clear();
+    if (keeper_) return keeper_->lose(app.context->id, cause, loop().now());
     const auto& triggers = app.context->plan->triggers;
     if (std::any_of(triggers.begin(), triggers.end(),
                     [](auto& trigger) { return trigger.type.scope == TriggerType::Scope::app; })) {
@@ -146,6 +191,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
       hear(app, news::Drained{app.drains.size()});
     }
     apps_.clear();
+    keeper_.reset();
+    unloading_.clear();
     send_exit(std::exchange(scheduler_, nullptr), caf::exit_reason::kill);
     send_exit(std::exchange(archive_, nullptr), caf::exit_reason::user_shutdown);
   }
@@ -155,6 +202,9 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   ArchiveActor archive_;
   std::map<AppId, App> apps_;
   std::uint64_t incarnation_count_ = 0;
+  std::optional<Keeper> keeper_;  ///< On a server.
+  /// What waits for the end of an app's actor.
+  std::map<caf::actor_addr, std::vector<std::shared_ptr<void>>> unloading_;
 };
 
 }  // namespace sakia::impl

@@ -47,7 +47,11 @@ void Dispatcher::on(order::Run& run) {
   Task& task = place->second;
   task.place = place;
   task.invocation = std::move(run.invocation);
-  queue_.push(task, ReadyQueue::Place::back, now_);
+  if (run.not_before > now_) {
+    task.backoff = backoffs_.emplace(run.not_before, &task);
+  } else {
+    queue_.push(task, ReadyQueue::Place::back, now_);
+  }
 }
 
 void Dispatcher::on(const order::Rerun& rerun) {
@@ -67,6 +71,18 @@ void Dispatcher::on(const order::Cancel& cancel) {
   }
 }
 
+void Dispatcher::on(const order::Restrict& restriction) {
+  is_paused_ = restriction.is_paused;
+  forbids_hops_ = restriction.forbids_hops;
+  if (!is_paused_ && !forbids_hops_) return;
+  for (auto& [id, executor] : executors_) {
+    if (executor.attempts.empty() || executor.is_dying) continue;
+    executor.is_preempted = true;
+    out.commands.emplace_back(id, command::Recall{});
+    out.commands.emplace_back(id, command::Preempt{executor.attempts.front().ticket});
+  }
+}
+
 void Dispatcher::on(ExecutorId id, Executor& executor, const report::Ready& /*ready*/) {
   start_next(id, executor);
 }
@@ -77,14 +93,15 @@ void Dispatcher::on(ExecutorId id, Executor& executor, report::Continued& contin
   executor.runs_bystander = executor.is_dying;
   if (attempt.task == nullptr) return;
   Task& task = *attempt.task;
-  out.events.emplace_back(event::Continued{task.invocation->request->id, task.invocation->function,
-                                           continued.invocation->function, continued.hops});
+  out.events.emplace_back(
+      event::Continued{task.invocation->function, continued.invocation, continued.hops});
   out.invocations_done += continued.hops;
   task.invocation = std::move(continued.invocation);
   task.attempts = 1;
   if (executor.is_dying) return;
   executor.kill_at = later(now_, spec_of(task).timeout);
-  if (work_waits_ && !executor.is_preempted && now_ - executor.running_since > time_slice) {
+  const bool is_due = work_waits_ && now_ - executor.running_since > time_slice;
+  if ((is_due || is_paused_ || forbids_hops_) && !executor.is_preempted) {
     executor.is_preempted = true;
     out.commands.emplace_back(id, command::Preempt{attempt.ticket});
   }
@@ -211,7 +228,8 @@ void Dispatcher::fail(Task& task, const std::string& cause, bool fatal) {
     return give_up(task, who + " failed after " + std::to_string(task.attempts) +
                              (task.attempts == 1 ? " attempt: " : " attempts: ") + cause);
   }
-  out.retries.push_back("an attempt of " + who + " failed: " + cause);
+  out.retries.push_back(
+      {"an attempt of " + who + " failed: " + cause, task.invocation->request->id, spec.name});
   if (has_rival) return;
 
   constexpr double most_jitter = 1.25;
@@ -272,7 +290,7 @@ void Dispatcher::dispatch(Time now, bool store_is_tight) {
   std::size_t wanted = 0;
   std::size_t busy = queue_.size() > 0 ? running() : 0;
   work_waits_ = false;
-  while (Task* task = queue_.next(now_, store_is_tight)) {
+  while (Task* task = is_paused_ ? nullptr : queue_.next(now_, store_is_tight)) {
     // A rival must start even if the attempts that it is to overtake fill the pool.
     const std::size_t places = pool_.size() * (task->is_rival ? 2 : 1);
     const auto executor = busy < places ? pool_.take() : std::nullopt;
@@ -309,6 +327,10 @@ void Dispatcher::hand_out(ExecutorId id, Task& first, bool store_is_tight) {
     task->executors.push_back(id);
     executor.attempts.push_back({++executor.last_ticket, function, true, task});
     assign.assignments.push_back({executor.last_ticket, task->invocation, ++task->attempts});
+    if (!forbids_hops_) continue;
+    Invocation bound = *task->invocation;
+    bound.hop_budget = 0;
+    assign.assignments.back().invocation = std::make_shared<const Invocation>(std::move(bound));
   }
   out.commands.emplace_back(id, std::move(assign));
   executor.recall_at = now_ + recall_time;

@@ -24,7 +24,7 @@ class Dispatcher {
     std::vector<Event> events;
     std::vector<std::pair<ExecutorId, Command>> commands;
     std::vector<ExecutorId> spawns;
-    std::vector<std::string> retries;  ///< For the log.
+    std::vector<Remark> retries;
     std::uint64_t invocations_done = 0;
     std::uint64_t failed_attempts = 0;
     std::uint64_t lost_executors = 0;
@@ -42,7 +42,8 @@ class Dispatcher {
   [[nodiscard]] Time next_retry() const {
     return backoffs_.empty() ? never : backoffs_.begin()->first;
   }
-  [[nodiscard]] std::size_t queued() const { return queue_.size(); }
+  /// Those that wait for an executor, as a paused app's do not.
+  [[nodiscard]] std::size_t queued() const { return is_paused_ ? 0 : queue_.size(); }
   [[nodiscard]] std::size_t running() const;
 
   Outbox out;
@@ -70,6 +71,9 @@ class Dispatcher {
   void on(order::Run& run);
   void on(const order::Rerun& rerun);
   void on(const order::Cancel& cancel);
+  void on(const order::Restrict& restriction);
+  void on(const event::InspectRequest& inspect) const;
+  void on(const event::InspectApp& inspect) const;
   void on(ExecutorId id, Executor& executor, const report::Ready& ready);
   void on(ExecutorId id, Executor& executor, report::Continued& continued);
   void on(ExecutorId id, Executor& executor, const report::Retiring& retiring);
@@ -79,6 +83,7 @@ class Dispatcher {
   void on(ExecutorId id, Executor& executor, const report::Gone& gone);
 
   [[nodiscard]] const FunctionSpec& spec_of(const Task& task) const;
+  [[nodiscard]] RequestActivity::Invocation describe(const Task& task) const;
   void ring_timers();
   void hand_out(ExecutorId id, Task& first, bool store_is_tight);
   [[nodiscard]] bool may_batch(const Task& task) const;
@@ -106,6 +111,8 @@ class Dispatcher {
   std::multimap<Time, Task*> backoffs_;
   std::vector<Duration> costs_;  ///< By function: how long it takes, by its last runs.
   bool work_waits_ = false;      ///< For want of an executor.
+  bool is_paused_ = false;
+  bool forbids_hops_ = false;
   std::minstd_rand jitter_;
 };
 

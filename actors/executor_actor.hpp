@@ -93,7 +93,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     if (auto* get = std::get_if<ExecutorLink::Get>(&*question)) {
       request(buckets_, caf::infinite, std::move(*get)).then(answer, fail);
     } else {
-      request(links_.archive, caf::infinite,
+      request(buckets_, caf::infinite,
               msg::LoadPersisted{links_.app, std::get<ExecutorLink::Load>(std::move(*question))})
           .then(answer, fail);
     }

@@ -66,6 +66,19 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
+/// A value that goes to `done` when its last owner lets go, so that no path forgets to answer.
+template <class T>
+std::shared_ptr<T> answer_with(T initial, std::function<void(T)> done) {
+  return {new T{std::move(initial)}, [done = std::move(done)](T* value) {
+            const std::unique_ptr<T> owner{value};
+            done(std::move(*value));
+          }};
+}
+
+std::shared_ptr<void> answer_with(std::function<void()> done) {
+  return answer_with<bool>(true, [done = std::move(done)](bool) { done(); });
+}
+
 }  // namespace
 
 class Node::Impl {
@@ -92,6 +105,9 @@ class Node::Impl {
     if (!context.loop.is_current()) return;
     throw UsageError{std::string{call} + " waits for the runtime, so a handler must not call it"};
   }
+
+  void keep(KeeperCall call) const { caf::anon_send(coordinator, std::move(call)); }
+  void tell(const AppHandle& app, Event event) const { keep(keep::Tell{app.id, std::move(event)}); }
 
   NodeContext context;
   std::atomic<bool> is_stopping{false};
@@ -152,7 +168,9 @@ RequestId Node::submit(const AppHandle& app, Submission submission) {
 }
 
 void Node::cancel(const AppHandle& app, RequestId request) {
-  if (!impl_->is_stopping) caf::anon_send(impl_->coordinator, msg::Cancel{app.id, request});
+  if (impl_->is_stopping) return;
+  if (impl_->context.options.recorder != nullptr) return impl_->tell(app, event::Cancel{request});
+  caf::anon_send(impl_->coordinator, msg::Cancel{app.id, request});
 }
 
 void Node::drain(const AppHandle& app, std::optional<Duration> timeout) {
@@ -172,6 +190,51 @@ Time Node::advance(Duration duration) {
   caf::anon_send(impl_->coordinator, msg::Skip{duration, std::move(done)});
   return time.get();
 }
+
+Time Node::now() const { return impl_->context.loop.clock().now(); }
+
+void Node::install(std::vector<Deployment> versions, Streams stored) {
+  impl_->keep(keep::Install{std::move(versions), std::make_shared<Streams>(std::move(stored))});
+}
+
+void Node::retire(const AppHandle& app, std::function<void()> done) {
+  impl_->keep(keep::Retire{app.id, answer_with(std::move(done))});
+}
+
+void Node::remove(std::string name, std::function<void()> done) {
+  impl_->keep(keep::Remove{std::move(name), answer_with(std::move(done))});
+}
+
+void Node::control(const AppHandle& app, Controls controls) {
+  impl_->tell(app, event::Control{std::make_shared<const Controls>(std::move(controls))});
+}
+
+void Node::resume(const AppHandle& app, CheckpointPtr checkpoint) {
+  impl_->tell(app, event::Resume{std::move(checkpoint)});
+}
+
+void Node::put(const AppHandle& app, Put put, std::function<void(PutResult)> done) {
+  impl_->tell(app, event::PutInto{std::make_shared<const Put>(std::move(put)),
+                                  answer_with(PutResult::try_again, std::move(done))});
+}
+
+void Node::flush(const AppHandle& app, Duration timeout, std::function<void(bool)> done) {
+  impl_->tell(app, event::Flush{timeout, answer_with(false, std::move(done))});
+}
+
+void Node::inspect(const AppHandle& app, RequestId request,
+                   std::function<void(RequestActivity)> done) {
+  impl_->tell(app, event::InspectRequest{request, answer_with(RequestActivity{}, std::move(done))});
+}
+
+void Node::inspect(const AppHandle& app, std::function<void(AppActivity)> done) {
+  AppActivity idle;
+  idle.functions.resize(app.plan->functions.size());
+  idle.triggers.resize(app.plan->triggers.size());
+  impl_->tell(app, event::InspectApp{answer_with(std::move(idle), std::move(done))});
+}
+
+void Node::crash(bool scheduler) { caf::anon_send(impl_->coordinator, msg::Crash{scheduler}); }
 
 Status Node::status() const {
   const StoreBudget& budget = impl_->context.budget;

@@ -71,12 +71,6 @@ struct AppHandle {
   std::shared_ptr<AppStore> store;  ///< Makes its inputs; see buckets/store.hpp.
 };
 
-/// A version of an app on a server. Later ones have higher numbers.
-struct Deployment {
-  AppId app{};
-  std::uint64_t number = 0;
-};
-
 /// A one-machine runtime. Any thread may call it; calls that block throw on the node's own thread.
 class Node {
  public:
@@ -135,6 +129,9 @@ class Node {
   /// Empty if the request is not running.
   void inspect(const AppHandle& app, RequestId request, std::function<void(RequestActivity)> done);
   void inspect(const AppHandle& app, std::function<void(AppActivity)> done);
+
+  /// For tests: the scheduler, or else every app's buckets, stop as if they had thrown.
+  void crash(bool scheduler);
 
  private:
   class Impl;

@@ -11,6 +11,7 @@
 #include "actors/attempts.hpp"
 #include "actors/context.hpp"
 #include "actors/executor_link.hpp"
+#include "actors/keeper.hpp"
 #include "buckets/work.hpp"
 #include "core/log.hpp"
 #include "executor/app_processes.hpp"
@@ -85,6 +86,10 @@ struct Skip {
   Duration duration{};
   std::shared_ptr<std::promise<Time>> done;
 };
+/// For tests: the scheduler, or else every app's buckets, stop as if they had thrown.
+struct Crash {
+  bool of_scheduler = false;
+};
 struct NewsBatch {
   Incarnation from{};
   AppId app{};
@@ -141,6 +146,7 @@ struct AddApp;
 using BucketsActor = caf::typed_actor<
     caf::reacts_to<msg::Events>,                             // Applies them to its ledger.
     caf::replies_to<ExecutorLink::Get>::with<msg::Found>,    // For `Context::get`.
+    caf::replies_to<msg::LoadPersisted>::with<msg::Found>,   // For `Context::load`.
     caf::reacts_to<msg::Tick>>;
 
 using ExecutorActor = caf::typed_actor<
@@ -165,12 +171,15 @@ using ArchiveActor = caf::typed_actor<
     caf::reacts_to<msg::Tick>>;                              // From itself: write what came.
 
 using CoordinatorActor = caf::typed_actor<
-    caf::reacts_to<msg::Load>,       // These five are the calls of `Node`.
+    caf::reacts_to<msg::Load>,       // These seven are the calls of `Node`.
     caf::reacts_to<msg::Submit>,
     caf::reacts_to<msg::Cancel>,
     caf::reacts_to<msg::Drain>,
     caf::reacts_to<msg::Skip>,
-    caf::reacts_to<msg::NewsBatch>>; // From an app's buckets.
+    caf::reacts_to<KeeperCall>,
+    caf::reacts_to<msg::Crash>,
+    caf::reacts_to<msg::NewsBatch>,  // From an app's buckets.
+    caf::reacts_to<msg::Tick>>;
 // clang-format on
 
 /// What the actors of one start of an app know of their surroundings.
@@ -193,8 +202,10 @@ struct msg::AddApp {
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::Command)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::ExecutorLink::Get)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::KeeperCall)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::AddApp)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Cancel)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Crash)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Drain)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Ended)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Events)

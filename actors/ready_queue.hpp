@@ -49,6 +49,9 @@ class ReadyQueue {
   void vacate(FunctionIndex function) { --lanes_[function].occupied; }
 
   [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::size_t size_of(FunctionIndex function) const {
+    return lanes_[function].tasks.size();
+  }
 
  private:
   using List = boost::intrusive::list<Task>;

@@ -6,6 +6,12 @@
 
 namespace sakia::impl {
 
+/// A version of an app on a server. Later ones have higher numbers.
+struct Deployment {
+  AppId app{};
+  std::uint64_t number = 0;
+};
+
 /// A server's ear on its node. Calls come on the node's thread, in order, and must neither block
 /// nor throw. Each request ends in exactly one of them, unless the node is destroyed first.
 class Recorder {

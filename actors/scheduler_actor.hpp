@@ -122,7 +122,9 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     if (!out.events.empty()) send(app.links.buckets, msg::Events{std::exchange(out.events, {})});
     for (const ExecutorId id : out.spawns) send(app.links.supervisor, msg::Spawn{id});
     out.spawns.clear();
-    for (const std::string& line : out.retries) log(LogLevel::info, line);
+    for (const auto& [text, request, function] : out.retries) {
+      log(LogLevel::info, text, {app.links.app->plan->spec.name, request, function});
+    }
     out.retries.clear();
   }
 

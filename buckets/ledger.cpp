@@ -12,7 +12,7 @@ constexpr int most_crashes_per_object = 3;
 constexpr int most_crashes_in_a_row = 10;
 
 RequestId request_of(const event::Started& e) { return e.key.request; }
-RequestId request_of(const event::Continued& e) { return e.request; }
+RequestId request_of(const event::Continued& e) { return e.to->request->id; }
 RequestId request_of(const event::Committed& e) { return e.key.request; }
 RequestId request_of(const event::GaveUp& e) { return e.invocation->request->id; }
 RequestId request_of(const event::Persisted& e) { return e.request; }
@@ -20,13 +20,14 @@ RequestId request_of(const event::Persisted& e) { return e.request; }
 }  // namespace
 
 Ledger::Ledger(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store,
-               std::uint64_t origin)
-    : scope_{std::move(plan), std::move(store)}, last_firing_{origin, 0} {
+               std::uint64_t origin, Host host)
+    : scope_{std::move(plan), std::move(store), host}, last_firing_{origin, 0} {
   const auto& triggers = scope_.plan->triggers;
   for (const FunctionPlan& function : scope_.plan->functions) {
     feeds_ordered_trigger_.push_back(std::any_of(triggers.begin(), triggers.end(), [&](auto& t) {
       return t.type.in_request_order && function.reaches[t.bucket];
     }));
+    has_ordered_trigger_ = has_ordered_trigger_ || feeds_ordered_trigger_.back();
   }
 }
 
@@ -40,6 +41,7 @@ void Ledger::on(RequestEvent& event) {
 
 void Ledger::apply(Event event) {
   std::visit([this](auto& which) { on(which); }, event);
+  busy_with_.reset();
   settle_shared();
 }
 
@@ -52,23 +54,25 @@ void Ledger::advance(Time now) {
     due.push_back(alarm->second);
   }
   for (const RequestId id : due) {
-    Entry& entry = requests_.at(id);
+    Entry& entry = *find(id);
     if (entry.deadline <= now) {
-      end(entry, Outcome::State::timed_out,
-          "the request passed its deadline of " + format_duration(entry.timeout) + "; " +
-              entry.request.describe_activity());
+      time_out(entry);
       continue;
     }
     entry.request.ring_timers();
     settle(entry);
   }
+  busy_with_.reset();
   shared_.ring_timers();
   settle_shared();
 }
 
 Time Ledger::next_timer() const {
-  return std::min({alarms_.empty() ? never : alarms_.begin()->first, shared_.next_timer(),
-                   reorder_.next_timer(), drain_ ? drain_->deadline : never});
+  const Time next = std::min({alarms_.empty() ? never : alarms_.begin()->first,
+                              shared_.next_timer(), reorder_.next_timer()});
+  if (!drain_) return next;
+  return std::min(
+      {next, drain_->deadline, drain_->flushes.empty() ? never : drain_->flushes.begin()->first});
 }
 
 ObjectPtr Ledger::find(RequestId request, BucketIndex bucket, const std::string& key) const {
@@ -77,6 +81,7 @@ ObjectPtr Ledger::find(RequestId request, BucketIndex bucket, const std::string&
 }
 
 Ledger::Entry* Ledger::find(RequestId request) {
+  busy_with_ = request;
   const auto found = requests_.find(request);
   return found == requests_.end() ? nullptr : &found->second;
 }
@@ -87,12 +92,14 @@ void Ledger::on(event::Begin& begin) {
     entry.timeout = *begin.timeout;
     entry.deadline = later(scope_.now, entry.timeout);
   }
-  start(entry, begin.entry, std::move(begin.inputs));
+  if (feeds_ordered_trigger_[begin.entry]) reorder_.begin(entry.number);
+  entry.request.begin(begin.entry, std::move(begin.inputs));
+  settle(entry);
 }
 
 void Ledger::on(event::Cancel& cancel) {
   Entry* entry = find(cancel.request);
-  if (entry != nullptr) end(*entry, Outcome::State::cancelled, "the request was cancelled");
+  if (entry != nullptr) end(*entry, Outcome::State::cancelled, cancelled_text);
 }
 
 void Ledger::on(event::Drain& drain) {
@@ -116,9 +123,10 @@ void Ledger::on(event::Decided& decided) {
   }
   const FunctionIndex function = scope_.plan->triggers[decided.trigger].run;
   if (decided.fire && owners.size() == 1) {
-    requests_.at(*owners.begin()).request.invoke(function, std::move(inputs));
+    requests_.at(*owners.begin()).request.invoke(function, std::move(inputs), decided.trigger);
   } else if (decided.fire && owners.size() > 1) {
-    start(open_firing({}), function, std::move(inputs));
+    for (const RequestId owner : owners) requests_.at(owner).request.note_effect();
+    fire(decided.trigger, std::move(inputs), {});
   }
   for (const RequestId owner : owners) settle(requests_.at(owner));
 }
@@ -127,7 +135,7 @@ void Ledger::on(event::ActorRestarted& restarted) {
   const TriggerIndex actor = restarted.trigger;
   const std::string error =
       describe_trigger(*scope_.plan, actor) + " failed: its bucket actor " + restarted.cause;
-  scope_.out.warnings.push_back(error + "; it starts again");
+  scope_.out.warnings.push_back({error + "; it starts again"});
   Crashes& crashes = crashes_[actor];
   if (const auto culprit = restarted.culprit) {
     if (++crashes.by_culprit[culprit->object] == most_crashes_per_object) {
@@ -166,36 +174,61 @@ Ledger::Entry& Ledger::open(RequestInfo info, std::shared_ptr<std::uint64_t> sha
   Entry& entry =
       requests_.try_emplace(id, scope_, std::move(info), std::move(shared_count)).first->second;
   entry.number = ++last_number_;
+  busy_with_ = id;
   return entry;
 }
 
 Ledger::Entry& Ledger::open_firing(Params params) {
   ++last_firing_.serial;
-  scope_.out.news.emplace_back(news::Fired{last_firing_});
-  return open({last_firing_, std::move(params)}, drain_ ? drain_->invocation_count : nullptr);
+  Entry& entry =
+      open({last_firing_, std::move(params)}, drain_ ? drain_->invocation_count : nullptr);
+  if (scope_.is_server) {
+    entry.is_new = true;
+    entry.request.start_when_stored();
+  } else {
+    scope_.out.news.emplace_back(news::Fired{last_firing_});
+  }
+  return entry;
 }
 
-void Ledger::start(Entry& entry, FunctionIndex function, std::vector<ObjectPtr> inputs) {
-  if (feeds_ordered_trigger_[function]) reorder_.begin(entry.number);
-  entry.request.invoke(function, std::move(inputs));
+void Ledger::fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params) {
+  const TriggerPlan& planned = scope_.plan->triggers[trigger];
+  Entry& entry = open_firing(std::move(params));
+  if (scope_.is_server) entry.fired_by = planned.name;
+  if (feeds_ordered_trigger_[planned.run]) reorder_.begin(entry.number);
+  entry.request.invoke(planned.run, std::move(inputs), trigger);
   settle(entry);
 }
 
-void Ledger::settle(Entry& entry) {
-  for (Crossing& crossing : scope_.crossings) {
-    if (scope_.plan->triggers[crossing.trigger].type.in_request_order &&
-        reorder_.must_wait(entry.number)) {
-      reorder_.push(entry.number, std::move(crossing), scope_.now);
-    } else if (std::string error = shared_.give(crossing); !error.empty()) {
-      entry.request.fail(std::move(error));
-    }
+void Ledger::pass_crossing(Entry& entry, Crossing crossing) {
+  if (!shared_.has(crossing.trigger)) return next_cut_.forwarded.push_back(make_parcel(crossing));
+  if (scope_.plan->triggers[crossing.trigger].type.in_request_order &&
+      reorder_.must_wait(entry.number)) {
+    if (scope_.is_server) crossing.parcel = make_parcel(crossing);
+    reorder_.push(entry.number, std::move(crossing), scope_.now);
+  } else if (std::string error = shared_.give(crossing); !error.empty()) {
+    entry.request.fail(std::move(error));
   }
+}
+
+void Ledger::settle(Entry& entry) {
+  for (Crossing& crossing : scope_.crossings) pass_crossing(entry, std::move(crossing));
   scope_.crossings.clear();
   if (!entry.request.settle()) {
+    if (scope_.is_server && entry.request.needs_checkpoint() &&
+        !std::exchange(entry.is_listed, true)) {
+      unsaved_.push_back(entry.id);
+    }
     return set_alarm(entry, std::min(entry.deadline, entry.request.next_timer()));
   }
   const std::string& error = entry.request.error();
   end(entry, error.empty() ? Outcome::State::succeeded : Outcome::State::failed, error);
+}
+
+void Ledger::time_out(Entry& entry) {
+  end(entry, Outcome::State::timed_out,
+      "the request passed its deadline of " + format_duration(entry.timeout) + "; " +
+          entry.request.describe_activity());
 }
 
 void Ledger::end(Entry& entry, Outcome::State state, std::string error) {
@@ -204,7 +237,11 @@ void Ledger::end(Entry& entry, Outcome::State state, std::string error) {
   if (state == Outcome::State::succeeded) outcome.replies = entry.request.take_replies();
   entry.request.close_actors();
   if (entry.request.has_unfinished()) scope_.out.orders.emplace_back(order::Cancel{id, {}});
-  scope_.out.news.emplace_back(std::move(outcome));
+  if (scope_.is_server) {
+    end_on_server(entry, std::move(outcome));
+  } else {
+    scope_.out.news.emplace_back(std::move(outcome));
+  }
   set_alarm(entry, never);
   reorder_.end(entry.number);
   requests_.erase(id);
@@ -220,25 +257,32 @@ void Ledger::set_alarm(Entry& entry, Time time) {
 void Ledger::settle_shared() {
   while (take_shared_outbox() || drain_step()) {
   }
+  busy_with_.reset();
+}
+
+void Ledger::give_parcel(Crossing crossing) {
+  crossing.object = scope_.renew(*crossing.object);
+  std::string error = shared_.give(crossing);
+  if (!error.empty()) shared_.out.errors.push_back(std::move(error));
+  if (!crossing.parcel) return;
+  if (new_parcels_.erase(*crossing.parcel) == 0) {
+    next_cut_.changes.delivered_parcels.push_back(*crossing.parcel);
+  }
+  shared_.close_deleted();
+}
+
+void Ledger::give_reordered() {
+  while (auto crossing = reorder_.pop(scope_.now)) give_parcel(std::move(*crossing));
 }
 
 bool Ledger::take_shared_outbox() {
-  while (auto crossing = reorder_.pop(scope_.now)) {
-    // A trigger's objects must rise in ID, and newer ones have overtaken this one.
-    auto renewed = std::make_shared<StoredObject>(
-        crossing->object->ref(), crossing->object->payload(), scope_.store->budget().census);
-    renewed->assign(ObjectId{++scope_.last_object});
-    crossing->object = std::move(renewed);
-    std::string error = shared_.give(*crossing);
-    if (!error.empty()) shared_.out.errors.push_back(std::move(error));
-  }
+  give_reordered();
   const SharedTriggers::Outbox& pending = shared_.out;
   if (pending.firings.empty() && pending.diverted.empty() && pending.errors.empty()) return false;
 
   SharedTriggers::Outbox out = std::exchange(shared_.out, {});
   for (auto& firing : out.firings) {
-    start(open_firing(std::move(firing.params)), scope_.plan->triggers[firing.trigger].run,
-          std::move(firing.inputs));
+    fire(firing.trigger, std::move(firing.inputs), std::move(firing.params));
   }
   // A late object is a request of its own, so that any kind of trigger can take it.
   for (const auto& [bucket, object] : out.diverted) {
@@ -254,6 +298,12 @@ bool Ledger::take_shared_outbox() {
 
 bool Ledger::drain_step() {
   if (!drain_) return false;
+  auto& flushes = drain_->flushes;
+  flushes.erase(flushes.begin(), flushes.upper_bound(scope_.now));
+  if (flushes.empty() && drain_->callers == 0) {
+    drain_.reset();
+    return false;
+  }
   if (drain_->deadline <= scope_.now && !requests_.empty()) {
     Entry& entry = requests_.begin()->second;
     end(entry, Outcome::State::timed_out,
@@ -262,7 +312,9 @@ bool Ledger::drain_step() {
   }
   if (!requests_.empty()) return false;
   if (!shared_.hold_objects()) {
-    scope_.out.news.emplace_back(news::Drained{drain_->callers});
+    if (scope_.is_server && (is_storing_ || has_unsaved())) return false;
+    for (const auto& [deadline, answer] : flushes) *answer = true;
+    if (drain_->callers > 0) scope_.out.news.emplace_back(news::Drained{drain_->callers});
     drain_.reset();
     return false;
   }

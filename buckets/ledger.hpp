@@ -19,11 +19,14 @@ namespace sakia::impl {
 class Ledger {
  public:
   /// `origin` goes into the IDs of the requests that its triggers start.
-  Ledger(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store, std::uint64_t origin);
+  Ledger(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store, std::uint64_t origin,
+         Host host = Host::embedded);
 
   /// Rings the timers that are due. Call it before the events of that time.
   void advance(Time now);
   void apply(Event event);
+  /// After any number of those: makes a `news::Cut`, if one is due.
+  void cut();
 
   LedgerOutbox& out() { return scope_.out; }
   [[nodiscard]] Time next_timer() const;
@@ -31,6 +34,10 @@ class Ledger {
 
   /// For `Context::get`.
   [[nodiscard]] ObjectPtr find(RequestId request, BucketIndex bucket, const std::string& key) const;
+  /// For `Context::load` on a server: null unless the latest is not on disk yet.
+  [[nodiscard]] ObjectPtr find_persisted(std::string_view bucket, const std::string& key) const;
+  /// After an exception: the request that it was working on.
+  [[nodiscard]] std::optional<RequestId> busy_with() const { return busy_with_; }
 
  private:
   struct Entry {
@@ -43,12 +50,20 @@ class Ledger {
     Duration timeout{};
     Time deadline = never;
     Time alarm = never;  ///< Its place in `alarms_`.
+
+    // On a server.
+    CheckpointPtr last;
+    std::string fired_by;
+    bool is_new = false;      ///< A firing that no cut has had.
+    bool is_listed = false;   ///< In `unsaved_`.
+    bool is_storing = false;  ///< In `storing_`.
   };
 
   struct Drain {
     std::size_t callers = 0;
     Time deadline = never;
     std::shared_ptr<std::uint64_t> invocation_count = std::make_shared<std::uint64_t>(0);
+    std::multimap<Time, std::shared_ptr<bool>> flushes;  ///< By deadline.
   };
 
   /// A bucket actor's failures since it last consumed an object, and those of each object.
@@ -67,6 +82,16 @@ class Ledger {
   void on(event::Drain& drain);
   void on(event::Decided& decided);
   void on(event::ActorRestarted& restarted);
+  void on(event::Resume& resume);
+  void on(event::Stored& stored);
+  void on(event::Control& control);
+  void on(event::PutInto& into);
+  void on(event::Flush& flush);
+  void on(event::Adopt& adopt);
+  void on(event::Yield& yield);
+  void on(event::Deliver& deliver);
+  void on(event::InspectRequest& inspect);
+  void on(event::InspectApp& inspect);
   /// The events of one request.
   template <class RequestEvent>
   void on(RequestEvent& event);
@@ -74,15 +99,26 @@ class Ledger {
   Entry* find(RequestId request);
   Entry& open(RequestInfo info, std::shared_ptr<std::uint64_t> shared_count);
   Entry& open_firing(Params params);
-  void start(Entry& entry, FunctionIndex function, std::vector<ObjectPtr> inputs);
+  void fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params);
   /// After a request has heard an event. It may end, and `entry` with it.
   void settle(Entry& entry);
+  void pass_crossing(Entry& entry, Crossing crossing);
+  void time_out(Entry& entry);
   void end(Entry& entry, Outcome::State state, std::string error);
+  void end_on_server(Entry& entry, Outcome outcome);
   void set_alarm(Entry& entry, Time time);
   /// Does all that follows for the cross-request triggers.
   void settle_shared();
   bool take_shared_outbox();
+  void give_reordered();
+  /// For an object whose request may have ended.
+  void give_parcel(Crossing crossing);
   bool drain_step();
+
+  ParcelId make_parcel(const Crossing& crossing);
+  /// Null if the request has failed in the middle of a commit, or fails now.
+  static CheckpointPtr take_checkpoint(Entry& entry);
+  [[nodiscard]] bool has_unsaved() const;
 
   RequestScope scope_;
   SharedTriggers shared_{scope_};
@@ -91,9 +127,20 @@ class Ledger {
   std::unordered_map<RequestId, Entry, RequestIdHash> requests_;
   std::set<std::pair<Time, RequestId>> alarms_;
   std::vector<bool> feeds_ordered_trigger_;  ///< By function.
+  bool has_ordered_trigger_ = false;
   ReorderBuffer reorder_;
   std::optional<Drain> drain_;
   std::map<TriggerIndex, Crashes> crashes_;
+  std::optional<RequestId> busy_with_;
+
+  // On a server.
+  news::Cut next_cut_;
+  std::vector<RequestId> unsaved_;  ///< They need a checkpoint, unless they have ended.
+  std::map<ParcelId, Parcel> new_parcels_;
+  std::uint64_t last_parcel_ = 0;
+  bool is_storing_ = false;  ///< The last cut; it has the next two.
+  std::vector<RequestId> storing_;
+  RequestScope::Persisted storing_persisted_;
 };
 
 }  // namespace sakia::impl

@@ -10,6 +10,8 @@
 
 namespace sakia::impl {
 
+inline constexpr const char* cancelled_text = "the request was cancelled";
+
 /// How a request ended. Its replies stay readable after the node has gone.
 struct Outcome {
   enum class State { succeeded, failed, timed_out, cancelled };

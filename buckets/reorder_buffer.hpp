@@ -1,6 +1,6 @@
 #pragma once
 
-#include "buckets/request.hpp"
+#include "buckets/request_scope.hpp"
 #include "core/clock.hpp"
 #include "core/limits.hpp"
 
@@ -19,6 +19,9 @@ class ReorderBuffer {
  public:
   void begin(std::uint64_t request) { running_.insert(running_.end(), request); }
   void end(std::uint64_t request) { running_.erase(request); }
+
+  /// Nothing waits any longer for the requests that run now.
+  void release_all() { running_.clear(); }
 
   /// Whether an object of `request` must be `push`ed.
   [[nodiscard]] bool must_wait(std::uint64_t request) const { return !is_free(request); }

@@ -1,6 +1,5 @@
 #include "buckets/request.hpp"
 
-#include "buckets/closing.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
@@ -28,15 +27,6 @@ class ActorProxy final : public Trigger {
 
 }  // namespace
 
-RequestScope::RequestScope(std::shared_ptr<const Plan> app, std::shared_ptr<AppStore> app_store)
-    : plan{std::move(app)}, store{std::move(app_store)}, stateless(plan->triggers.size()) {
-  for (TriggerIndex i = 0; i < stateless.size(); ++i) {
-    const TriggerType& type = plan->triggers[i].type;
-    if (type.scope != Scope::stateless) continue;
-    stateless[i] = std::make_unique<TriggerHost>(i, type.make(), effects);
-  }
-}
-
 Request::Request(RequestScope& scope, RequestInfo info, std::shared_ptr<std::uint64_t> shared_count)
     : scope_{scope},
       info_{std::make_shared<const RequestInfo>(std::move(info))},
@@ -54,34 +44,10 @@ TriggerHost& Request::host(TriggerIndex trigger) {
   return host;
 }
 
-template <class Event>
-void Request::with_trigger(TriggerIndex trigger, Event event) {
-  if (!error_.empty()) return;
-  try {
-    TriggerHost& target = host(trigger);
-    const bool had_finished = target.has_finished();
-    event(target);
-    if (target.timer() != never)
-      timers_[trigger] = target.timer();
-    else
-      timers_.erase(trigger);
-    if (target.has_finished() && !had_finished) cancel_needless_producers();
-  } catch (const std::exception& error) {
-    fail(describe_trigger(plan(), trigger) + " failed: " + error.what());
-  }
-  TriggerEffects& effects = scope_.effects;
-  for (auto& firing : effects.firings)
-    invoke(plan().triggers[trigger].run, std::move(firing.inputs));
-  for (const SourceId source : effects.reruns) {
-    scope_.out.orders.emplace_back(order::Rerun{{info_->id, static_cast<std::uint64_t>(source)}});
-  }
-  effects.firings.clear();
-  effects.diverted.clear();
-  effects.reruns.clear();
-}
-
 void Request::fail(std::string error) {
-  if (error_.empty()) error_ = std::move(error);
+  if (!error_.empty()) return;
+  error_ = std::move(error);
+  is_torn_ = true;
 }
 
 void Request::spend(std::uint64_t invocations, FunctionIndex last) {
@@ -93,21 +59,54 @@ void Request::spend(std::uint64_t invocations, FunctionIndex last) {
        " invocations (if this is no runaway cycle, raise max_invocations)");
 }
 
-void Request::invoke(FunctionIndex function, std::vector<ObjectPtr> inputs) {
+void Request::begin(FunctionIndex entry, std::vector<ObjectPtr> inputs) {
+  if (entry == plan().entry) awaited_ = scope_.awaited;
+  invoke(entry, std::move(inputs), std::nullopt);
+}
+
+void Request::invoke(FunctionIndex function, std::vector<ObjectPtr> inputs,
+                     std::optional<TriggerIndex> fired_by) {
   if (!error_.empty() || is_needless(function)) return;
   spend(1, function);
-  if (!error_.empty()) return;
-  ++unfinished_[function];
-  const auto hop_budget = static_cast<std::uint32_t>(
-      std::min(most_hops_in_place, plan().spec.max_invocations - invocation_count_));
-  scope_.out.orders.emplace_back(order::Run{std::make_shared<const Invocation>(
-      Invocation{info_, ++last_serial_, 0, function, hop_budget, std::move(inputs)})});
+  if (error_.empty()) launch({info_, ++last_serial_, 0, function, 0, std::move(inputs)}, fired_by);
+}
+
+void Request::launch(Invocation invocation, std::optional<TriggerIndex> fired_by) {
+  const std::uint64_t most = plan().spec.max_invocations;
+  invocation.hop_budget = static_cast<std::uint32_t>(
+      std::min(most_hops_in_place, most - std::min(most, invocation_count_)));
+  ++unfinished_[invocation.function];
+  auto shared = std::make_shared<const Invocation>(std::move(invocation));
+  if (!scope_.is_server) {
+    scope_.out.orders.emplace_back(order::Run{std::move(shared)});
+    return;
+  }
+  Call& call = calls_.emplace_hint(calls_.end(), shared->serial, Call{shared, fired_by})->second;
+  if (!starts_when_stored_ && !plan().functions[shared->function].spec.side_effects) {
+    return release(call);
+  }
+  call.gate = Call::Gate::checkpoint;
+  needs_checkpoint_ = true;
+}
+
+void Request::release(Call& call) {
+  if (call.fired_by && scope_.switches[*call.fired_by] == RequestScope::Switch::paused) {
+    call.gate = Call::Gate::paused_trigger;
+    return;
+  }
+  call.gate = Call::Gate::none;
+  const bool has_effects = plan().functions[call.invocation->function].spec.side_effects;
+  scope_.out.orders.emplace_back(
+      order::Run{call.invocation, has_effects ? side_effects_from_ : Time{}});
 }
 
 bool Request::finish(FunctionIndex function) {
   const auto count = unfinished_.find(function);
   if (count == unfinished_.end()) return false;
   if (--count->second == 0) unfinished_.erase(count);
+  has_unsaved_work_ = true;
+  // Its invocation ID would let it run again, but there is no need to.
+  if (plan().functions[function].spec.side_effects) note_effect();
   return true;
 }
 
@@ -123,17 +122,21 @@ void Request::on(const event::Started& started) {
 }
 
 void Request::on(const event::Continued& continued) {
-  if (continued.from != continued.to && finish(continued.from)) ++unfinished_[continued.to];
-  spend(continued.hops, continued.to);
+  const Invocation& next = *continued.to;
+  if (finish(continued.from)) ++unfinished_[next.function];
+  if (const auto call = calls_.find(next.serial); call != calls_.end()) {
+    call->second = {continued.to};
+  }
+  spend(continued.hops, next.function);
 }
 
 void Request::on(event::Committed& committed) {
   if (!finish(committed.function)) return;
+  calls_.erase(committed.key.serial);
   Persist persist{info_->id, {}};
   for (auto& call : committed.commit.calls) {
     if (auto* sent = std::get_if<Commit::Send>(&call)) {
-      send(sent->bucket, sent->object);
-      if (sent->persist) persist.sends.push_back(std::move(*sent));
+      on_send(*sent, persist);
     } else if (auto* reply = std::get_if<Commit::Reply>(&call)) {
       replies_.push_back(std::move(reply->object));
     } else {
@@ -145,6 +148,20 @@ void Request::on(event::Committed& committed) {
     scope_.out.persists.push_back(std::move(persist));
   }
   tell_finished(committed.key, committed.function);
+}
+
+void Request::on_send(Commit::Send& sent, Persist& persist) {
+  if (sent.delay > Duration{}) {
+    delayed_.push(later(scope_.now, sent.delay), {sent.bucket, sent.object});
+    needs_checkpoint_ = true;  // Or the delay would start over with each restart.
+  } else {
+    sent.object->assign(ObjectId{++scope_.last_object});
+    deliver(sent.bucket, sent.object);
+  }
+  if (!sent.persist) return;
+  if (!scope_.is_server) return persist.sends.push_back(std::move(sent));
+  scope_.persisted[{sent.bucket, sent.object->ref().key}] = sent.object;
+  note_effect();
 }
 
 void Request::tell_finished(InvocationKey key, FunctionIndex function) {
@@ -161,9 +178,15 @@ void Request::on(const event::GaveUp& gave_up) {
   if (!finish(invocation.function)) return;
   const FunctionPlan& function = plan().functions[invocation.function];
 
-  if (!function.on_failure && !is_tolerated(invocation)) return fail(gave_up.error);
+  if (!function.on_failure && !is_tolerated(invocation)) {
+    // It stays among the calls, for a retry.
+    if (error_.empty()) error_ = gave_up.error;
+    return;
+  }
+  calls_.erase(invocation.serial);
   tolerated_error_ = gave_up.error;
-  scope_.out.warnings.push_back(gave_up.error + "; the request goes on");
+  scope_.out.warnings.push_back(
+      {gave_up.error + "; the request goes on", info_->id, function.spec.name});
   if (!function.on_failure) return;
   // To triggers this is a commit like any other, so that a quorum does not fail for it.
   for (const ObjectPtr& input : invocation.inputs) {
@@ -188,7 +211,9 @@ bool Request::is_tolerated(const Invocation& failed) {
 
 void Request::pass_on(BucketIndex bucket, const ObjectRef& ref, const Payload& payload) {
   try {
-    send(bucket, scope_.store->make_object(ref, payload));
+    const auto object = scope_.store->make_object(ref, payload);
+    object->assign(ObjectId{++scope_.last_object});
+    deliver(bucket, object);
   } catch (const Error& error) {
     fail("cannot send to bucket " + quote(plan().buckets[bucket].name) + ": " + error.what());
   }
@@ -199,25 +224,49 @@ void Request::on(const event::Persisted& persisted) {
   if (!persisted.error.empty()) fail("cannot persist: " + persisted.error);
 }
 
-void Request::send(BucketIndex bucket, const std::shared_ptr<StoredObject>& object) {
-  object->assign(ObjectId{++scope_.last_object});
+void Request::deliver(BucketIndex bucket, const ObjectPtr& object) {
   const auto& triggers = plan().buckets[bucket].triggers;
   if (triggers.empty()) kept_[{bucket, object->ref().key}] = object;
   for (const TriggerIndex trigger : triggers) {
-    const Scope scope = plan().triggers[trigger].type.scope;
-    if (scope == Scope::app) {
-      scope_.crossings.push_back({trigger, object});
-      continue;
-    }
-    if (scope == Scope::actor) scope_.out.handoffs.push_back({trigger, info_->id, object});
-    with_trigger(trigger, [&](TriggerHost& host) { host.give(object, scope_.now); });
+    if (!scope_.is_deleted(trigger)) give(trigger, object);
   }
+}
+
+void Request::give(TriggerIndex trigger, const ObjectPtr& object) {
+  const Scope scope = plan().triggers[trigger].type.scope;
+  if (scope == Scope::app) {
+    scope_.crossings.push_back({trigger, object});
+    return note_effect();
+  }
+  if (scope == Scope::actor) scope_.out.handoffs.push_back({trigger, info_->id, object});
+  with_trigger(trigger, [&](TriggerHost& host) { host.give(object, scope_.now); });
+}
+
+void Request::deliver_delayed() {
+  while (error_.empty()) {
+    const auto item = delayed_.pop(scope_.now);
+    if (!item) return;
+    deliver(item->bucket, scope_.renew(*item->object));
+  }
+}
+
+bool Request::put(const Put& put) {
+  needs_checkpoint_ = true;
+  if (!put.idempotency_key.empty()) {
+    if (put_keys_.contains(put.idempotency_key)) return true;
+    if (put_keys_.size() >= limits::keyed_puts) return false;
+    put_keys_.insert(put.idempotency_key);
+  }
+  note_effect();
+  if (!put.objects.empty()) std::erase(awaited_, put.bucket);
+  for (const ObjectPtr& object : put.objects) deliver(put.bucket, scope_.renew(*object));
+  return true;
 }
 
 void Request::expect(const Commit::Expect& expect) {
   for (const TriggerIndex trigger : plan().buckets[expect.bucket].triggers) {
     const TriggerType& type = plan().triggers[trigger].type;
-    if (!type.hears_expect || type.scope != Scope::request) continue;
+    if (!type.hears_expect || type.scope != Scope::request || scope_.is_deleted(trigger)) continue;
     with_trigger(trigger, [&](TriggerHost& host) {
       host.tell(scope_.now, [&](Trigger& t, auto& ctx) { t.on_expect(*expect.expectation, ctx); });
     });
@@ -237,6 +286,7 @@ void Request::cancel_needless_producers() {
       finished_buckets_.push_back(bucket);
     }
   }
+  std::erase_if(calls_, [&](auto& call) { return is_needless(call.second.invocation->function); });
   for (auto count = unfinished_.begin(); count != unfinished_.end();) {
     if (!is_needless(count->first)) {
       ++count;
@@ -260,88 +310,24 @@ bool Request::is_needless(FunctionIndex function) const {
 }
 
 Time Request::next_timer() const {
-  Time next = never;
+  Time next = delayed_.next_timer();
   for (const auto& [trigger, time] : timers_) next = std::min(next, time);
   return next;
 }
 
 void Request::ring_timers() {
+  deliver_delayed();
   std::vector<TriggerIndex> due;
   for (const auto& [trigger, time] : timers_) {
     if (time <= scope_.now) due.push_back(trigger);
   }
   for (const TriggerIndex trigger : due) {
+    if (scope_.is_deleted(trigger)) {
+      timers_.erase(trigger);
+      continue;
+    }
     with_trigger(trigger, [&](TriggerHost& host) { host.ring(scope_.now); });
   }
-}
-
-bool Request::close_triggers() {
-  const auto is_open = [](const TriggerHost* host) {
-    return host->held_count() > 0 && !host->is_closed();
-  };
-  // The usual case, that work is still on its way to each, needs no more than this.
-  const bool any_unreached = std::any_of(closable_.begin(), closable_.end(), [&](auto* host) {
-    const BucketIndex bucket = plan().triggers[host->index()].bucket;
-    return is_open(host) && std::none_of(unfinished_.begin(), unfinished_.end(), [&](auto& count) {
-             return plan().functions[count.first].reaches[bucket];
-           });
-  });
-  if (!any_unreached) return false;
-
-  std::vector<FunctionIndex> unfinished;
-  for (const auto& [function, count] : unfinished_) unfinished.push_back(function);
-  std::vector<Waiter> waiters;
-  for (const auto& [trigger, host] : triggers_) {
-    if (!host.is_waiting()) continue;
-    Waiter& waiter = waiters.emplace_back(Waiter{trigger, {}, host.timer() != never});
-    const bool hears_close = std::count(closable_.begin(), closable_.end(), &host) > 0;
-    if (hears_close && is_open(&host)) waiter.oldest = host.oldest();
-  }
-  const auto closing = choose_closing(plan(), &FunctionPlan::reaches, unfinished, waiters);
-  for (const TriggerIndex trigger : closing) {
-    if (plan().triggers[trigger].type.scope == Scope::actor) {
-      scope_.out.handoffs.push_back({trigger, info_->id, nullptr});
-    }
-    with_trigger(trigger, [&](TriggerHost& host) { host.close(scope_.now); });
-  }
-  return !closing.empty();
-}
-
-bool Request::settle() {
-  while (error_.empty() && close_triggers()) {
-  }
-  if (!error_.empty()) return true;
-  if (!unfinished_.empty() || unwritten_persists_ > 0) return false;
-
-  // Blame a trigger that lacks objects before one that only waits for it to fire.
-  const TriggerHost* stuck = nullptr;
-  const auto rank = [&](const TriggerHost& host) {
-    const TriggerPlan& trigger = plan().triggers[host.index()];
-    return std::pair{trigger.type.hears_close && !host.is_closed(),
-                     plan().functions[trigger.run].rank};
-  };
-  for (const auto& [trigger, host] : triggers_) {
-    if (!host.is_waiting()) continue;
-    if (host.timer() != never) return false;
-    if (stuck == nullptr || rank(host) < rank(*stuck)) stuck = &host;
-  }
-  if (stuck != nullptr) {
-    fail(describe_trigger(plan(), stuck->index()) + " " + stuck->describe_wait() +
-         ", and nothing more can come" +
-         (tolerated_error_.empty() ? "" : "; earlier, " + tolerated_error_));
-  }
-  return true;
-}
-
-std::string Request::describe_activity() const {
-  if (!unfinished_.empty()) {
-    return "function " + quote(plan().functions[unfinished_.begin()->first].spec.name) +
-           " had not finished";
-  }
-  for (const auto& [trigger, host] : triggers_) {
-    if (host.is_waiting()) return describe_trigger(plan(), trigger) + " " + host.describe_wait();
-  }
-  return "its objects were being persisted";
 }
 
 std::vector<ObjectPtr> Request::take_replies() {

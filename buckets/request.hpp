@@ -1,6 +1,7 @@
 #pragma once
 
-#include "buckets/store.hpp"
+#include "buckets/delay_queue.hpp"
+#include "buckets/request_scope.hpp"
 #include "buckets/trigger_host.hpp"
 #include "buckets/work.hpp"
 #include "core/clock.hpp"
@@ -11,31 +12,12 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace sakia::impl {
-
-/// An object on its way to a cross-request trigger.
-struct Crossing {
-  TriggerIndex trigger = 0;
-  ObjectPtr object;
-};
-
-/// What an app's requests share.
-struct RequestScope {
-  RequestScope(std::shared_ptr<const Plan> app, std::shared_ptr<AppStore> app_store);
-
-  const std::shared_ptr<const Plan> plan;
-  const std::shared_ptr<AppStore> store;
-  Time now;
-  std::uint64_t last_object = 0;
-  TriggerEffects effects;
-  std::vector<std::unique_ptr<TriggerHost>> stateless;  ///< By trigger; null for the others.
-  std::vector<Crossing> crossings;
-  LedgerOutbox out;
-};
 
 /// One request: its unfinished invocations, its triggers and its buckets. It applies commits and
 /// knows when it has succeeded or failed. After `error` is set, it must hear nothing more.
@@ -44,7 +26,10 @@ class Request {
   /// Its invocations count in `shared_count` too, if that is set, under the same limit.
   Request(RequestScope& scope, RequestInfo info, std::shared_ptr<std::uint64_t> shared_count);
 
-  void invoke(FunctionIndex function, std::vector<ObjectPtr> inputs);
+  /// Its first invocation, from outside.
+  void begin(FunctionIndex entry, std::vector<ObjectPtr> inputs);
+  void invoke(FunctionIndex function, std::vector<ObjectPtr> inputs,
+              std::optional<TriggerIndex> fired_by);
   /// Sends a copy of another bucket's or invocation's object, which shares its bytes.
   void pass_on(BucketIndex bucket, const ObjectRef& ref, const Payload& payload);
   void on(const event::Started& started);
@@ -53,7 +38,7 @@ class Request {
   void on(const event::GaveUp& gave_up);
   void on(const event::Persisted& persisted);
   void ring_timers();
-  /// Keeps the first error.
+  /// Keeps the first error. It may come in the middle of a commit.
   void fail(std::string error);
 
   /// After any of the above: closes what nothing more can reach. Returns true if it has ended.
@@ -76,14 +61,52 @@ class Request {
   /// Null if the actor does not hold it.
   ObjectPtr take_from(TriggerIndex actor, ObjectId object);
 
+  // On a server.
+
+  /// In place of `begin`.
+  void restore(const Checkpoint& checkpoint, Time side_effects_from);
+  /// Returns false if it has taken too many.
+  bool put(const Put& put);
+  /// No function of it starts before its first checkpoint is stored.
+  void start_when_stored() { starts_when_stored_ = needs_checkpoint_ = true; }
+  /// It has done what must not be done again.
+  void note_effect() { has_unsaved_effect_ = needs_checkpoint_ = true; }
+  [[nodiscard]] bool needs_checkpoint() const { return needs_checkpoint_; }
+  [[nodiscard]] bool has_unsaved_effect() const { return has_unsaved_effect_; }
+  /// Without its deadline. None if it has failed in the middle of a commit, or fails now.
+  std::optional<Checkpoint> take_checkpoint();
+  /// The last checkpoint is stored.
+  void on_stored();
+  /// After a change of `RequestScope::switches`.
+  void on_switches();
+
+  void describe(RequestActivity& activity) const;
+  void describe(AppActivity& activity) const;
+
  private:
+  /// An unfinished invocation, as a server knows it.
+  struct Call {
+    /// What it waits for, before it goes to the scheduler.
+    enum class Gate { none, checkpoint, disk, paused_trigger };
+
+    InvocationPtr invocation;
+    std::optional<TriggerIndex> fired_by;
+    Gate gate = Gate::none;
+  };
+
   [[nodiscard]] const Plan& plan() const { return *scope_.plan; }
   TriggerHost& host(TriggerIndex trigger);
   /// Runs `event(host)` and carries out what the trigger did. An exception fails the request.
   template <class Event>
   void with_trigger(TriggerIndex trigger, Event event);
 
-  void send(BucketIndex bucket, const std::shared_ptr<StoredObject>& object);
+  void launch(Invocation invocation, std::optional<TriggerIndex> fired_by);
+  void release(Call& call);
+  void on_send(Commit::Send& sent, Persist& persist);
+  /// `object` has the newest ID.
+  void deliver(BucketIndex bucket, const ObjectPtr& object);
+  void give(TriggerIndex trigger, const ObjectPtr& object);
+  void deliver_delayed();
   void expect(const Commit::Expect& expect);
   /// Counts an invocation as finished. Returns false if it no longer matters.
   bool finish(FunctionIndex function);
@@ -95,6 +118,15 @@ class Request {
   [[nodiscard]] bool is_needless(FunctionIndex function) const;
   /// Returns whether any trigger closed.
   bool close_triggers();
+  /// Those that a delayed object or the first put is yet to reach.
+  [[nodiscard]] std::vector<BucketIndex> pending_buckets() const;
+  [[nodiscard]] bool is_waiting(const TriggerHost& host) const;
+  /// With nothing left to run: whether a timer or an outsider can still bring something.
+  [[nodiscard]] bool has_hope() const;
+  /// Why it cannot succeed; empty if nothing waits.
+  [[nodiscard]] std::string describe_dead_end() const;
+  void restore_parts(const Checkpoint& checkpoint);
+  void restore(TriggerIndex trigger, const TriggerImage& image);
 
   RequestScope& scope_;
   std::shared_ptr<const RequestInfo> info_;
@@ -114,6 +146,44 @@ class Request {
   std::vector<ObjectPtr> replies_;
   std::string tolerated_error_;
   std::string error_;
+  DelayQueue delayed_;
+  std::vector<BucketIndex> awaited_;
+
+  // On a server.
+  std::map<std::uint64_t, Call> calls_;  ///< By serial.
+  std::set<std::string> put_keys_;
+  Time side_effects_from_;
+  bool starts_when_stored_ = false;
+  bool needs_checkpoint_ = false;
+  bool has_unsaved_effect_ = false;
+  bool has_unsaved_work_ = false;
+  bool is_torn_ = false;  ///< It failed in the middle of a commit.
 };
+
+template <class Event>
+void Request::with_trigger(TriggerIndex trigger, Event event) {
+  if (!error_.empty()) return;
+  try {
+    TriggerHost& target = host(trigger);
+    const bool had_finished = target.has_finished();
+    event(target);
+    if (target.timer() != never)
+      timers_[trigger] = target.timer();
+    else
+      timers_.erase(trigger);
+    if (target.has_finished() && !had_finished) cancel_needless_producers();
+  } catch (const std::exception& error) {
+    fail(describe_trigger(plan(), trigger) + " failed: " + error.what());
+  }
+  TriggerEffects& effects = scope_.effects;
+  for (auto& firing : effects.firings)
+    invoke(plan().triggers[trigger].run, std::move(firing.inputs), trigger);
+  for (const SourceId source : effects.reruns) {
+    scope_.out.orders.emplace_back(order::Rerun{{info_->id, static_cast<std::uint64_t>(source)}});
+  }
+  effects.firings.clear();
+  effects.diverted.clear();
+  effects.reruns.clear();
+}
 
 }  // namespace sakia::impl

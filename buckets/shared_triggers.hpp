@@ -1,6 +1,6 @@
 #pragma once
 
-#include "buckets/request.hpp"
+#include "buckets/request_scope.hpp"
 #include "buckets/trigger_host.hpp"
 
 #include <map>
@@ -9,7 +9,8 @@
 
 namespace sakia::impl {
 
-/// An app's cross-request triggers.
+/// An app's cross-request triggers. On a server it has only those that it has adopted, and notes
+/// what they hear.
 class SharedTriggers {
  public:
   /// What they want done. Their owner empties these.
@@ -21,6 +22,7 @@ class SharedTriggers {
 
   explicit SharedTriggers(RequestScope& scope);
 
+  [[nodiscard]] bool has(TriggerIndex trigger) const { return hosted_.contains(trigger); }
   /// Returns the error if the trigger refuses the object.
   std::string give(const Crossing& crossing);
   void ring_timers();
@@ -32,17 +34,44 @@ class SharedTriggers {
   /// Lets go of all that they hold, with an error for each trigger that says `when`.
   void abandon_all(const std::string& when);
 
+  // On a server.
+
+  /// `stream` is null for a new trigger.
+  void adopt(TriggerIndex trigger, const Stream* stream);
+  /// Lets go of a trigger, and returns its image.
+  Changes::StreamChange yield(TriggerIndex trigger);
+  void close_deleted();
+  [[nodiscard]] bool has_changed() const;
+  void take_changes(std::vector<Changes::StreamChange>& changes);
+  void describe(AppActivity& activity) const;
+
   Outbox out;
 
  private:
-  /// Runs `event(host)` and passes on what the trigger did. Returns the error if it throws.
-  template <class Event>
-  std::string with_trigger(TriggerHost& host, Event event);
+  struct Hosted {
+    TriggerHost host;
+    std::vector<StreamEvent> unsaved{};
+    std::size_t saved_count = 0;  ///< The objects of its last image, and the events since.
+    bool needs_image = true;
+    bool saves_state = false;  ///< Without that, its log cannot be played again.
+  };
+
+  Hosted& start(TriggerIndex trigger);
+  /// Tells the trigger, and passes on what it did. Returns the error if it throws.
+  std::string tell(Hosted& hosted, StreamEvent event);
+  /// The same, for an event that belongs to no request.
+  void tell_or_report(Hosted& hosted, StreamEvent event);
+  /// Leaves what the trigger did in `effects_`.
+  std::string play(TriggerHost& host, const StreamEvent& event);
+  /// Returns false if the trigger must hear the stream's objects again.
+  bool restore(TriggerHost& host, const Stream& stream);
+  ObjectPtr bring_over(const ObjectPtr& object);
+  TriggerImage take_image(Hosted& hosted);
   void abandon(TriggerIndex trigger, const std::string& when);
 
   RequestScope& scope_;
   TriggerEffects effects_;
-  std::map<TriggerIndex, TriggerHost> hosts_;
+  std::map<TriggerIndex, Hosted> hosted_;
 };
 
 }  // namespace sakia::impl

@@ -153,6 +153,17 @@ std::optional<Payload> AppStore::map_file(int fd, std::uint64_t size) {
                  size - position};
 }
 
+ObjectPtr AppStore::take_over(const ObjectPtr& object) {
+  const auto& block = object->payload().block();
+  if (!block || block->segment() == memory_) return object;
+  if (const std::lock_guard lock{spill_mutex_}; block->segment() == spill_) return object;
+  try {
+    return make_object(object->ref(), copy(object->payload().bytes()));
+  } catch (const Error&) {
+    return object;  // Better shared than lost.
+  }
+}
+
 std::shared_ptr<StoredObject> AppStore::make_object(ObjectRef ref, Payload payload) {
   if (const auto size = std::max(ref.key.size(), ref.group.size()); size > limits::key_size) {
     throw UsageError{"a key or group of " + std::to_string(size) + " bytes passes the limit of " +

@@ -40,6 +40,9 @@ class AppStore {
   /// Throws `UsageError` if the key or group is too long.
   std::shared_ptr<StoredObject> make_object(ObjectRef ref, Payload payload);
 
+  /// The same object with its ID, copied if its bytes lie in another store and this one has room.
+  ObjectPtr take_over(const ObjectPtr& object);
+
   [[nodiscard]] const StoreBudget& budget() const { return budget_; }
   void trim() { memory_->trim(); }
 

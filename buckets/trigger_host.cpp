@@ -27,6 +27,24 @@ void TriggerHost::close(Time now) {
   trigger_->on_close(*this);
 }
 
+TriggerImage TriggerHost::image(const TriggerPlan& plan, std::uint64_t last_object) const {
+  return {plan.name,   plan.signature, trigger_->save(), held(),
+          last_object, timer_,         finished_,        closed_};
+}
+
+bool TriggerHost::restore(const TriggerPlan& plan, const TriggerImage& image) {
+  if (image.signature != plan.signature) return false;
+  // A trigger that holds objects and saves nothing has not implemented `save`.
+  if (image.state.empty() && !image.held.empty()) return false;
+  if (!image.state.empty()) trigger_->restore(image.state);
+  for (const ObjectPtr& object : image.held) slots_.push_back({object->ref().id, object});
+  held_count_ = slots_.size();
+  timer_ = image.timer;
+  finished_ = image.has_finished;
+  closed_ = image.is_closed;
+  return true;
+}
+
 std::vector<ObjectPtr> TriggerHost::held() const {
   std::vector<ObjectPtr> objects;
   for (const Slot& slot : slots_) {
@@ -86,6 +104,16 @@ std::string TriggerHost::describe_wait() const {
   const std::string need = trigger_->waiting_for();
   if (!need.empty()) return "waits for " + need;
   return "still holds " + std::to_string(held_count_) + (held_count_ == 1 ? " object" : " objects");
+}
+
+std::string describe_thrown() {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "it threw something that is no std::exception";
+  }
 }
 
 std::string describe_trigger(const Plan& plan, TriggerIndex trigger) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sakia/trigger.hpp>
+#include "buckets/checkpoint.hpp"
 #include "buckets/object.hpp"
 #include "core/clock.hpp"
 #include "core/plan.hpp"
@@ -34,6 +35,10 @@ class TriggerHost final : private TriggerContext {
   void give(ObjectPtr object, Time now);
   void ring(Time now);
   void close(Time now);
+  [[nodiscard]] TriggerImage image(const TriggerPlan& plan, std::uint64_t last_object) const;
+  /// On a new instance. Returns false, and changes nothing, unless the trigger can go on exactly
+  /// where the image was taken; it must then be given the image's objects again.
+  bool restore(const TriggerPlan& plan, const TriggerImage& image);
   /// Calls `event(trigger, context)`.
   template <class Event>
   auto tell(Time now, Event event) {
@@ -89,6 +94,9 @@ class TriggerHost final : private TriggerContext {
   bool finished_ = false;
   bool closed_ = false;
 };
+
+/// What the exception that is being handled says.
+std::string describe_thrown();
 
 /// Such as `the by_set trigger on bucket "parts"`.
 std::string describe_trigger(const Plan& plan, TriggerIndex trigger);

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <sakia/trigger.hpp>
+#include "buckets/activity.hpp"
+#include "buckets/checkpoint.hpp"
+#include "buckets/controls.hpp"
 #include "buckets/object.hpp"
 #include "buckets/outcome.hpp"
 #include "core/ids.hpp"
@@ -90,9 +93,8 @@ struct Started {
 };
 /// An invocation committed and others followed it in place; the last of them is running.
 struct Continued {
-  RequestId request;
   FunctionIndex from = 0;
-  FunctionIndex to = 0;
+  InvocationPtr to;
   std::uint64_t hops = 0;
 };
 /// At most one of this and `GaveUp` comes for an invocation.
@@ -123,17 +125,64 @@ struct ActorRestarted {
   std::optional<HeldId> culprit;  ///< The object that it was handling.
 };
 
+// The rest come only on a server. Whoever asked reads an `answer` once its last owner has let go.
+
+struct Resume {
+  CheckpointPtr checkpoint;
+  Time side_effects_from{};  ///< Until then, an attempt of its last run may still be alive.
+};
+/// Answers the last `news::Cut`.
+struct Stored {};
+struct Control {
+  std::shared_ptr<const Controls> controls;
+};
+struct PutInto {
+  std::shared_ptr<const Put> put;
+  std::shared_ptr<PutResult> answer;
+};
+/// A drain that cancels nothing, and gives up at its timeout.
+struct Flush {
+  Duration timeout{};
+  std::shared_ptr<bool> answer;
+};
+/// The cross-request trigger is this ledger's from now on.
+struct Adopt {
+  TriggerIndex trigger = 0;
+  std::shared_ptr<const Stream> stream;  ///< Null if it is new.
+};
+/// It is no longer; the next cut has its image.
+struct Yield {
+  TriggerIndex trigger = 0;
+};
+/// A parcel for a trigger that it has adopted.
+struct Deliver {
+  TriggerIndex trigger = 0;
+  ParcelId parcel;
+  ObjectPtr object;
+};
+/// The scheduler gets these two as orders, and adds its part.
+struct InspectRequest {
+  RequestId request;
+  std::shared_ptr<RequestActivity> answer;
+};
+struct InspectApp {
+  std::shared_ptr<AppActivity> answer;
+};
+
 }  // namespace event
 
 using Event = std::variant<event::Begin, event::Cancel, event::Drain, event::Started,
                            event::Continued, event::Committed, event::GaveUp, event::Persisted,
-                           event::Decided, event::ActorRestarted>;
+                           event::Decided, event::ActorRestarted, event::Resume, event::Stored,
+                           event::Control, event::PutInto, event::Flush, event::Adopt, event::Yield,
+                           event::Deliver, event::InspectRequest, event::InspectApp>;
 
 /// What the ledger asks of the scheduler.
 namespace order {
 
 struct Run {
   InvocationPtr invocation;
+  Time not_before{};
 };
 /// Another attempt, beside the running one.
 struct Rerun {
@@ -145,14 +194,20 @@ struct Cancel {
   std::optional<FunctionIndex> function;
 };
 
+struct Restrict {
+  bool is_paused = false;
+  bool forbids_hops = false;  ///< In place, since those would pass a paused or deleted trigger.
+};
+
 }  // namespace order
 
-using Order = std::variant<order::Run, order::Rerun, order::Cancel>;
+using Order = std::variant<order::Run, order::Rerun, order::Cancel, order::Restrict,
+                           event::InspectRequest, event::InspectApp>;
 
 /// What the ledger tells the coordinator, besides outcomes.
 namespace news {
 
-/// A trigger has started a request of its own.
+/// A trigger has started a request of its own. A server hears of it in a `Cut`.
 struct Fired {
   RequestId request;
 };
@@ -161,9 +216,24 @@ struct Drained {
   std::size_t count = 0;
 };
 
+/// On a server: all that has lasting effect since the last cut, and the checkpoints that go with
+/// it. The next one comes only after `event::Stored`.
+struct Cut {
+  Changes changes;
+  std::vector<TriggerIndex> yielded;
+  std::vector<ParcelId> forwarded;  ///< The new parcels for triggers that it does not have.
+  std::vector<std::shared_ptr<PutResult>> puts;  ///< They are taken once it is stored.
+};
+/// The ledger threw while it worked on this request.
+struct Culprit {
+  RequestId request;
+};
+
 }  // namespace news
 
-using News = std::variant<Outcome, news::Fired, news::Drained>;
+/// A server hears `Ended` in place of `Outcome`.
+using News = std::variant<Outcome, Ended, news::Fired, news::Drained, std::shared_ptr<news::Cut>,
+                          news::Culprit>;
 
 /// The `.persist` sends of one commit.
 struct Persist {
@@ -178,13 +248,20 @@ struct Handoff {
   ObjectPtr object;
 };
 
+/// For the log.
+struct Remark {
+  std::string text;
+  std::optional<RequestId> request{};
+  std::string_view function{};  ///< The plan's.
+};
+
 /// What the ledger wants done. Its owner empties these.
 struct LedgerOutbox {
   std::vector<Order> orders;
   std::vector<News> news;
   std::vector<Persist> persists;
   std::vector<Handoff> handoffs;
-  std::vector<std::string> warnings;
+  std::vector<Remark> warnings;
 };
 
 }  // namespace sakia::impl

@@ -220,7 +220,7 @@ TEST_F(LedgerTest, HopsInPlaceCountTowardsMaxInvocations) {
   load({{.name = "spin", .sends = {"again"}}}, {{"again", "immediate", "spin"}}, 10);
   const RequestId request = begin();
   EXPECT_EQ(unfinished.front()->hop_budget, 9);
-  apply(event::Continued{request, 0, 0, 9});
+  apply(event::Continued{0, unfinished.at(0), 9});
   EXPECT_THAT(ends, IsEmpty());
   commit("spin()", {{"again", ""}});
   EXPECT_THAT(ends, ElementsAre(HasSubstr("max_invocations")));

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "buckets/checkpoint.hpp"
+#include "buckets/work.hpp"
+#include "core/ids.hpp"
+#include "core/plan.hpp"
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace sakia::impl {
+
+/// The loaded versions of one app, and its cross-request triggers as of their last cuts. Each
+/// trigger has at most one owner at a time, and moves to the newest version that has it.
+class Lineage {
+ public:
+  explicit Lineage(Streams stored) : streams_{std::move(stored)} {}
+
+  /// Call `assign` after any number of these.
+  void add(AppId app, std::uint64_t deployment, const Plan& plan);
+  void remove(AppId app);
+  /// Its ledger has lost all that it knew.
+  void disown(AppId app);
+  /// Gives each trigger that has no owner one, and asks owners that are outdated to yield.
+  void assign();
+
+  void apply(AppId from, const news::Cut& cut);
+
+  [[nodiscard]] bool is_empty() const { return versions_.empty(); }
+  /// Whether a trigger is on its way to that version.
+  [[nodiscard]] bool awaits_trigger(AppId app) const;
+  /// Whether it is the newest with a trigger that has objects.
+  [[nodiscard]] bool has_objects(AppId app) const;
+
+  /// For the versions' ledgers, in order. Its owner empties this.
+  std::vector<std::pair<AppId, Event>> out;
+
+ private:
+  struct Version {
+    struct Trigger {
+      TriggerIndex index = 0;
+      std::string signature;
+    };
+
+    AppId app{};
+    std::map<std::string, Trigger> triggers;  ///< The cross-request ones.
+  };
+  struct Owner {
+    AppId app{};
+    TriggerIndex trigger = 0;
+    bool is_yielding = false;
+  };
+
+  [[nodiscard]] const Version& newest_with(const std::string& trigger) const;
+  void assign(const std::string& trigger, const Version& newest);
+  void adopt(const std::string& trigger, const Version& version);
+  [[nodiscard]] bool has_objects(const std::string& trigger) const;
+
+  Streams streams_;
+  std::map<std::uint64_t, Version> versions_;  ///< By deployment.
+  std::map<std::string, Owner> owners_;
+};
+
+}  // namespace sakia::impl

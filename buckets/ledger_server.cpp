@@ -1,0 +1,187 @@
+// What a ledger does only on a server: cuts, and the calls of outsiders.
+#include "buckets/ledger.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+
+void Ledger::on(event::Resume& resume) {
+  const Checkpoint& from = *resume.checkpoint;
+  Entry& entry = open({from.request, from.params}, nullptr);
+  entry.timeout = from.timeout;
+  entry.deadline = from.deadline;
+  entry.last = std::move(resume.checkpoint);
+  const auto feeds_ordered = [&](const Checkpoint::Call& call) {
+    const auto function = scope_.functions.find(call.function);
+    return function && feeds_ordered_trigger_[*function];
+  };
+  if (has_ordered_trigger_ && std::ranges::any_of(from.calls, feeds_ordered)) {
+    reorder_.begin(entry.number);
+  }
+  entry.request.restore(from, resume.side_effects_from);
+  const RequestId id = entry.id;
+  settle(entry);
+  if (Entry* left = find(id); left != nullptr && left->deadline <= scope_.now) time_out(*left);
+}
+
+void Ledger::on(event::Control& control) {
+  const Controls& controls = *control.controls;
+  scope_.set_switches(controls);
+  const bool all_on = std::ranges::all_of(
+      scope_.switches, [](auto state) { return state == RequestScope::Switch::on; });
+  scope_.out.orders.emplace_back(order::Restrict{controls.is_paused, !all_on});
+
+  std::vector<Entry*> oldest_first;
+  for (auto& [id, entry] : requests_) oldest_first.push_back(&entry);
+  std::ranges::sort(oldest_first, {}, &Entry::number);
+  for (Entry* entry : oldest_first) {
+    entry->request.on_switches();
+    settle(*entry);
+  }
+  shared_.close_deleted();
+}
+
+void Ledger::on(event::PutInto& into) {
+  Entry* entry = find(into.put->request);
+  if (entry == nullptr) {
+    *into.answer = PutResult::ended;
+    return;
+  }
+  if (entry->request.put(*into.put)) {
+    next_cut_.puts.push_back(std::move(into.answer));
+  } else {
+    *into.answer = PutResult::full;
+  }
+  settle(*entry);
+}
+
+void Ledger::on(event::Flush& flush) {
+  if (!drain_) drain_ = Drain{};
+  drain_->flushes.emplace(later(scope_.now, flush.timeout), std::move(flush.answer));
+}
+
+void Ledger::on(event::Adopt& adopt) {
+  shared_.adopt(adopt.trigger, adopt.stream.get());
+  shared_.close_deleted();
+}
+
+void Ledger::on(event::Yield& yield) {
+  reorder_.release_all();
+  give_reordered();
+  next_cut_.changes.streams.push_back(shared_.yield(yield.trigger));
+  next_cut_.yielded.push_back(yield.trigger);
+}
+
+void Ledger::on(event::Deliver& deliver) {
+  give_parcel({deliver.trigger, scope_.store->take_over(deliver.object), deliver.parcel});
+}
+
+void Ledger::on(event::InspectRequest& inspect) {
+  const Entry* entry = find(inspect.request);
+  if (entry == nullptr) return;
+  entry->request.describe(*inspect.answer);
+  scope_.out.orders.emplace_back(std::move(inspect));
+}
+
+void Ledger::on(event::InspectApp& inspect) {
+  for (const auto& [id, entry] : requests_) entry.request.describe(*inspect.answer);
+  shared_.describe(*inspect.answer);
+  scope_.out.orders.emplace_back(std::move(inspect));
+}
+
+ObjectPtr Ledger::find_persisted(std::string_view bucket, const std::string& key) const {
+  const auto index = scope_.buckets.find(bucket);
+  if (!index) return nullptr;
+  for (const RequestScope::Persisted* objects : {&scope_.persisted, &storing_persisted_}) {
+    if (const auto found = objects->find({*index, key}); found != objects->end()) {
+      return found->second;
+    }
+  }
+  return nullptr;
+}
+
+ParcelId Ledger::make_parcel(const Crossing& crossing) {
+  const ParcelId id{scope_.now, last_firing_.origin, ++last_parcel_};
+  new_parcels_.emplace_hint(new_parcels_.end(), id,
+                            Parcel{scope_.plan->triggers[crossing.trigger].name, crossing.object});
+  return id;
+}
+
+void Ledger::end_on_server(Entry& entry, Outcome outcome) {
+  Request& request = entry.request;
+  const bool has_effects = request.has_unsaved_effect();
+  const bool succeeded = outcome.state == Outcome::State::succeeded;
+  if (entry.is_new) {
+    auto first = take_checkpoint(entry);
+    if (!first) first = std::make_shared<const Checkpoint>(Checkpoint{.request = entry.id});
+    next_cut_.changes.fired.push_back({entry.fired_by, first});
+    entry.last = first->calls.empty() ? nullptr : first;
+  } else if (has_effects && !succeeded) {
+    entry.last = take_checkpoint(entry);
+  }
+  Ended ended{std::move(outcome), succeeded ? nullptr : std::move(entry.last)};
+  if (has_effects || entry.is_new || entry.is_storing) {
+    next_cut_.changes.ended.push_back(std::move(ended));
+  } else {
+    scope_.out.news.emplace_back(std::move(ended));
+  }
+}
+
+CheckpointPtr Ledger::take_checkpoint(Entry& entry) {
+  std::optional<Checkpoint> made = entry.request.take_checkpoint();
+  if (!made) return nullptr;
+  made->timeout = entry.timeout;
+  made->deadline = entry.deadline;
+  return std::make_shared<const Checkpoint>(std::move(*made));
+}
+
+bool Ledger::has_unsaved() const {
+  const Changes& changes = next_cut_.changes;
+  return !unsaved_.empty() || !changes.ended.empty() || !changes.streams.empty() ||
+         !changes.delivered_parcels.empty() || !next_cut_.puts.empty() || !new_parcels_.empty() ||
+         !scope_.persisted.empty() || shared_.has_changed();
+}
+
+void Ledger::cut() {
+  if (!scope_.is_server || is_storing_ || !has_unsaved()) return;
+  Changes& changes = next_cut_.changes;
+  for (const RequestId id : std::exchange(unsaved_, {})) {
+    Entry* entry = find(id);
+    if (entry == nullptr || !std::exchange(entry->is_listed, false)) continue;
+    CheckpointPtr checkpoint = take_checkpoint(*entry);
+    if (!checkpoint) {
+      end(*entry, Outcome::State::failed, entry->request.error());
+      continue;
+    }
+    entry->last = checkpoint;
+    entry->is_storing = true;
+    storing_.push_back(id);
+    if (std::exchange(entry->is_new, false)) {
+      changes.fired.push_back({std::move(entry->fired_by), std::move(checkpoint)});
+    } else {
+      changes.checkpoints.push_back(std::move(checkpoint));
+    }
+  }
+  storing_persisted_ = std::exchange(scope_.persisted, {});
+  for (const auto& [place, object] : storing_persisted_) {
+    changes.persisted.push_back({scope_.plan->buckets[place.first].name, object});
+  }
+  shared_.take_changes(changes.streams);
+  for (auto& parcel : std::exchange(new_parcels_, {})) changes.new_parcels.emplace_back(parcel);
+  busy_with_.reset();
+  is_storing_ = true;
+  scope_.out.news.emplace_back(std::make_shared<news::Cut>(std::exchange(next_cut_, {})));
+}
+
+void Ledger::on(event::Stored& /*stored*/) {
+  is_storing_ = false;
+  storing_persisted_.clear();
+  for (const RequestId id : std::exchange(storing_, {})) {
+    Entry* entry = find(id);
+    if (entry == nullptr) continue;
+    entry->is_storing = false;
+    entry->request.on_stored();
+  }
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "buckets/checkpoint.hpp"
+#include "buckets/controls.hpp"
+#include "buckets/store.hpp"
+#include "buckets/trigger_host.hpp"
+#include "buckets/work.hpp"
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace sakia::impl {
+
+/// Where a ledger runs. Only a server takes checkpoints, and has outsiders who can put objects.
+enum class Host { embedded, server };
+
+/// An object on its way to a cross-request trigger.
+struct Crossing {
+  TriggerIndex trigger = 0;
+  ObjectPtr object;
+  std::optional<ParcelId> parcel{};  ///< Set on a server if it has to wait.
+};
+
+/// Positions in one of a plan's lists, by name. The plan must outlive it.
+class NameIndex {
+ public:
+  template <class List, class Name>
+  NameIndex(const List& list, Name name) {
+    for (std::uint32_t i = 0; i < list.size(); ++i) positions_.emplace(name(list[i]), i);
+  }
+
+  [[nodiscard]] std::optional<std::uint32_t> find(std::string_view name) const {
+    const auto found = positions_.find(name);
+    return found == positions_.end() ? std::nullopt : std::optional{found->second};
+  }
+
+ private:
+  std::unordered_map<std::string_view, std::uint32_t> positions_;
+};
+
+/// What an app's requests share.
+struct RequestScope {
+  enum class Switch { on, paused, deleted };
+  using Persisted = std::map<std::pair<BucketIndex, std::string>, ObjectPtr>;
+
+  RequestScope(std::shared_ptr<const Plan> app, std::shared_ptr<AppStore> app_store, Host host);
+
+  void set_switches(const Controls& controls);
+  [[nodiscard]] bool is_deleted(TriggerIndex trigger) const {
+    return switches[trigger] == Switch::deleted;
+  }
+  /// A copy of `object` with the next ID, as a trigger's objects must rise in ID. It shares the
+  /// bytes.
+  ObjectPtr renew(const StoredObject& object);
+
+  const std::shared_ptr<const Plan> plan;
+  const std::shared_ptr<AppStore> store;
+  const bool is_server;
+  const NameIndex functions;
+  const NameIndex buckets;
+  const NameIndex triggers;
+  /// By bucket: whether a put into a running request can lead to an object there.
+  std::vector<bool> is_fed_from_outside;
+  /// The external buckets that no function sends to. A request from the entry waits for each.
+  std::vector<BucketIndex> awaited;
+
+  Time now;
+  std::uint64_t last_object = 0;
+  TriggerEffects effects;
+  std::vector<std::unique_ptr<TriggerHost>> stateless;  ///< By trigger; null for the others.
+  std::vector<Switch> switches;                         ///< By trigger.
+  std::vector<Crossing> crossings;
+  Persisted persisted;  ///< On a server: what goes with the next checkpoints.
+  LedgerOutbox out;
+};
+
+}  // namespace sakia::impl
