@@ -218,7 +218,7 @@ TEST_F(LedgerTest, ADeadlineNamesWhatWasRunningAndCancelsIt) {
 
 TEST_F(LedgerTest, HopsInPlaceCountTowardsMaxInvocations) {
   load({{.name = "spin", .sends = {"again"}}}, {{"again", "immediate", "spin"}}, 10);
-  const RequestId request = begin();
+  begin();
   EXPECT_EQ(unfinished.front()->hop_budget, 9);
   apply(event::Continued{0, unfinished.at(0), 9});
   EXPECT_THAT(ends, IsEmpty());
