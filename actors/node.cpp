@@ -126,6 +126,8 @@ Node::Node(NodeOptions options) {
 
 Node::~Node() = default;
 
+Loop& Node::loop() { return impl_->context.loop; }
+
 AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing) {
   impl_->forbid_own_thread("loading an app");
   const NodeOptions& options = impl_->context.options;

@@ -63,6 +63,7 @@ struct Submission {
 };
 
 class AppStore;
+class Loop;
 
 /// A loaded app.
 struct AppHandle {
@@ -103,6 +104,8 @@ class Node {
   [[nodiscard]] Status status() const;
   /// The clock of deadlines and spans.
   [[nodiscard]] Time now() const;
+  /// The node's thread. What is added to it must be removed before the node is destroyed.
+  [[nodiscard]] Loop& loop();
 
   // The calls below need a `recorder`. They do not block, and take effect in the order made. Each
   // handler is called once, on the node's thread or, at the latest, as the node is destroyed. A
