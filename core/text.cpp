@@ -128,6 +128,12 @@ std::string_view head(std::string_view text, std::size_t size) {
   return text.substr(0, cut);
 }
 
+std::string_view take_until(std::string_view& rest, char separator) {
+  const std::string_view taken = rest.substr(0, rest.find(separator));
+  rest.remove_prefix(std::min(taken.size() + 1, rest.size()));
+  return taken;
+}
+
 std::string quote(std::string_view text) {
   std::string shown = '"' + printable(head(text, longest_shown)) + '"';
   if (text.size() <= longest_shown) return shown;

@@ -20,6 +20,9 @@ std::string json_string(std::string_view text);
 /// At most the first `size` bytes of `text`, without a part of a UTF-8 sequence at the end.
 std::string_view head(std::string_view text, std::size_t size);
 
+/// Removes from `rest` what is up to its first `separator`, or all, and gives it without that.
+std::string_view take_until(std::string_view& rest, char separator);
+
 /// `printable(text)` in double quotes, cut if it is long.
 std::string quote(std::string_view text);
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <charconv>
 #include <cstdio>
 #include <limits>
 #include <optional>
@@ -93,6 +94,22 @@ Duration parse_duration(std::string_view text) {
     throw UsageError{quote(text) + " is too long a duration; the limit is ten years"};
   }
   return Duration{*nanoseconds};
+}
+
+Duration parse_timeout(std::string_view text) {
+  const Duration timeout = parse_duration(text);
+  if (timeout == Duration{}) throw UsageError{"it must be more than zero"};
+  return timeout;
+}
+
+std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most) {
+  std::uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  if (error != std::errc{} || end != text.end() || count < least || count > most) {
+    throw UsageError{quote(text) + " is not a number from " + std::to_string(least) + " to " +
+                     std::to_string(most)};
+  }
+  return count;
 }
 
 std::uint64_t parse_size(std::string_view text) {

@@ -12,6 +12,12 @@ namespace sakia::impl {
 /// Reads `250us`, `100ms`, `2s`, `5m` or `1h`, up to ten years. Throws `UsageError`.
 Duration parse_duration(std::string_view text);
 
+/// The same, but more than zero.
+Duration parse_timeout(std::string_view text);
+
+/// Reads a whole number within bounds. Throws `UsageError`.
+std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most);
+
 /// Reads `512`, `64KiB`, `100MB` or `2GiB`. Throws `UsageError`.
 std::uint64_t parse_size(std::string_view text);
 
