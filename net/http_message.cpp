@@ -1,0 +1,91 @@
+#include "net/http_message.hpp"
+
+#include "core/text.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+namespace sakia::impl {
+namespace {
+
+/// Takes a quoted string from the start of `rest`. Browsers do not escape backslashes, so only one
+/// before a quote or another backslash escapes.
+std::string take_quoted(std::string_view& rest) {
+  std::string text;
+  for (std::size_t i = 1; i < rest.size(); ++i) {
+    if (rest[i] == '"') {
+      rest.remove_prefix(i + 1);
+      return text;
+    }
+    if (rest.substr(i).starts_with(R"(\")") || rest.substr(i).starts_with(R"(\\)")) ++i;
+    text += rest[i];
+  }
+  throw UsageError{"the parameter " + quote(rest) + " lacks its closing quote"};
+}
+
+}  // namespace
+
+std::optional<std::string_view> HttpRequest::field(std::string_view name) const {
+  std::optional<std::string_view> found;
+  for (const Field& field : fields) {
+    if (!equal_ignoring_case(field.name, name)) continue;
+    if (found) throw HttpError{400, "the header " + std::string{name} + " is given more than once"};
+    found = field.value;
+  }
+  return found;
+}
+
+void HttpResponse::add_field(std::string_view name, std::string_view value) {
+  if (std::ranges::any_of(value, [](char c) { return c == '\r' || c == '\n' || c == '\0'; })) {
+    throw Error{"the header " + std::string{name} + " cannot hold " + quote(value)};
+  }
+  constexpr std::size_t usual_size = 160;
+  if (fields.empty()) fields.reserve(usual_size);
+  fields.append(name).append(": ").append(value).append("\r\n");
+}
+
+bool equal_ignoring_case(std::string_view left, std::string_view right) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  return std::ranges::equal(left, right, {}, lower, lower);
+}
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
+std::string_view without_parameters(std::string_view value) {
+  return trimmed(value.substr(0, value.find(';')));
+}
+
+std::optional<std::string> field_parameter(std::string_view value, std::string_view name) {
+  for (std::size_t at = 0; (at = value.find(';')) != std::string_view::npos;) {
+    value.remove_prefix(at + 1);
+    const std::size_t sign = value.find_first_of("=;");
+    if (sign == std::string_view::npos || value[sign] == ';') continue;
+    const std::string_view key = trimmed(value.substr(0, sign));
+    value = trimmed(value.substr(sign + 1));
+    std::string text =
+        value.starts_with('"') ? take_quoted(value) : std::string{without_parameters(value)};
+    if (equal_ignoring_case(key, name)) return text;
+  }
+  return std::nullopt;
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (std::size_t at = 0; (at = text.find('%')) != std::string_view::npos;) {
+    const std::string_view digits = text.substr(at + 1, 2);
+    unsigned char byte = 0;
+    const char* end = std::from_chars(digits.begin(), digits.end(), byte, 16).ptr;
+    if (end - digits.begin() != 2) {
+      throw UsageError{quote(text.substr(at, 3)) + " is not percent-encoded; write % as %25"};
+    }
+    decoded.append(text.substr(0, at)) += static_cast<char>(byte);
+    text.remove_prefix(at + 3);
+  }
+  decoded += text;
+  return decoded;
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,90 @@
+// HTTP requests and responses, as a server's handler sees them.
+#pragma once
+
+#include <sakia/error.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sakia::impl {
+
+/// A request is refused with that status.
+class HttpError : public Error {
+ public:
+  HttpError(int status, const std::string& detail) : Error{detail}, status_{status} {}
+
+  [[nodiscard]] int status() const { return status_; }
+
+ private:
+  int status_;
+};
+
+/// A request's head. Its views are valid during the call that gives it.
+struct HttpRequest {
+  struct Field {
+    std::string_view name;
+    std::string_view value;
+  };
+
+  /// The value of a field that may be given once. Throws `HttpError` if it is repeated.
+  [[nodiscard]] std::optional<std::string_view> field(std::string_view name) const;
+
+  std::string_view method;
+  std::string_view target;
+  std::vector<Field> fields;
+  std::optional<std::uint64_t> body_size;  ///< Unknown if it is chunked.
+  bool is_version_1_0 = false;
+  bool keeps_alive = false;
+  bool expects_continue = false;
+};
+
+/// Takes a request's body as it arrives. What it throws refuses the request.
+class BodyReader {
+ public:
+  virtual ~BodyReader() = default;
+
+  virtual void feed(std::string_view bytes) = 0;
+  /// Not called unless all of the body has come.
+  virtual void finish() = 0;
+};
+
+/// A response's body, which is sent from where it lies.
+class BodySource {
+ public:
+  virtual ~BodySource() = default;
+
+  [[nodiscard]] virtual std::uint64_t size() const = 0;
+  /// The next piece, valid until the next call. Empty at the end, and only then.
+  virtual std::string_view next() = 0;
+};
+
+struct HttpResponse {
+  /// Throws `Error` if the value would end its line.
+  void add_field(std::string_view name, std::string_view value);
+
+  int status = 200;
+  std::string fields;  ///< Whole lines. The server adds Date, Content-Length and Connection.
+  std::string body;
+  std::unique_ptr<BodySource> source;  ///< Follows `body`.
+};
+
+/// For ASCII.
+bool equal_ignoring_case(std::string_view left, std::string_view right);
+
+/// Without spaces and tabs at either end.
+std::string_view trimmed(std::string_view text);
+
+/// What stands before the parameters in a value such as `text/plain; charset=utf-8`.
+std::string_view without_parameters(std::string_view value);
+
+/// One parameter of such a value, unquoted. Throws `UsageError` if a quote is left open.
+std::optional<std::string> field_parameter(std::string_view value, std::string_view name);
+
+/// Throws `UsageError` for a `%` that two hexadecimal digits do not follow.
+std::string percent_decoded(std::string_view text);
+
+}  // namespace sakia::impl

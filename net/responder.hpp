@@ -1,0 +1,101 @@
+// How answers get to a server's thread from any other.
+#pragma once
+
+#include "net/http_message.hpp"
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <variant>
+#include <vector>
+
+namespace sakia::impl {
+
+class HttpConnection;
+class Mailbox;
+
+/// One request, from its head to its response.
+struct Exchange {
+  std::shared_ptr<Mailbox> mailbox;
+  std::atomic<HttpConnection*> connection;  ///< Null once it is answered or abandoned.
+  std::function<void()> on_abandon;
+};
+
+/// Thread-safe.
+class Mailbox {
+ public:
+  struct Letter {
+    std::shared_ptr<Exchange> exchange;
+    std::variant<HttpResponse, std::unique_ptr<BodyReader>> content;
+  };
+
+  /// `wake` is called, under a lock, when a letter comes to an empty box.
+  explicit Mailbox(std::function<void()> wake) : wake_{std::move(wake)} {}
+
+  void post(Letter letter) {
+    const std::lock_guard lock{mutex_};
+    if (!wake_) return;
+    letters_.push_back(std::move(letter));
+    if (letters_.size() == 1) wake_();
+  }
+
+  /// Swaps its letters with those of `empty`.
+  void collect(std::vector<Letter>& empty) {
+    const std::lock_guard lock{mutex_};
+    letters_.swap(empty);
+  }
+
+  /// Drops all letters, now and later.
+  void close() {
+    std::vector<Letter> dropped;
+    const std::lock_guard lock{mutex_};
+    letters_.swap(dropped);
+    wake_ = nullptr;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::function<void()> wake_;
+  std::vector<Letter> letters_;
+};
+
+/// Answers one request. Any thread may use it or a copy, also after the client or the server has
+/// gone, when it does nothing.
+class Responder {
+ public:
+  explicit Responder(std::shared_ptr<Exchange> exchange) : exchange_{std::move(exchange)} {}
+
+  /// Only the first counts. A body that has not been read is discarded.
+  void send(HttpResponse response) const {
+    exchange_->mailbox->post({exchange_, std::move(response)});
+  }
+
+  /// Asks for the body, once, which a client with `Expect: 100-continue` waits for. The reader is
+  /// called on the server's thread.
+  void read_body(std::unique_ptr<BodyReader> reader) const {
+    exchange_->mailbox->post({exchange_, std::move(reader)});
+  }
+
+  [[nodiscard]] bool is_awaited() const { return exchange_->connection != nullptr; }
+
+  /// Only on the server's thread, where `action` runs if the client goes away unanswered.
+  void on_abandon(std::function<void()> action) const { exchange_->on_abandon = std::move(action); }
+
+ private:
+  std::shared_ptr<Exchange> exchange_;
+};
+
+/// What a server serves. Calls come on the server's thread, and must not block.
+class HttpHandler {
+ public:
+  /// A request's head has come. The connection waits until `responder` is used, or this throws.
+  virtual void on_request(const HttpRequest& request, const Responder& responder) = 0;
+  /// The response for what it or a body's reader threw, or for the server's own `HttpError`.
+  virtual HttpResponse explain(const std::exception& error) = 0;
+
+ protected:
+  ~HttpHandler() = default;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "net/http_message.hpp"
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace sakia::impl {
+
+/// Turns a response into bytes. Small pieces are gathered, and large ones are not copied.
+class ResponseWriter {
+ public:
+  struct Framing {
+    bool omits_body = false;  ///< For HEAD.
+    bool keeps_alive = false;
+    bool is_version_1_0 = false;
+  };
+
+  /// Only once the last is written.
+  void start(HttpResponse response, Framing framing);
+  void start_continue();
+
+  /// What to write next. The same until `wrote`, and empty at the end.
+  std::string_view next();
+  void wrote(std::size_t size);
+
+ private:
+  void gather();
+
+  std::string gathered_;
+  std::string_view unwritten_;    ///< Of `gathered_`.
+  std::string_view large_piece_;  ///< Follows it.
+  std::unique_ptr<BodySource> source_;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,68 @@
+// The bytes of a connection, plain or in TLS.
+#pragma once
+
+#include "core/fd.hpp"
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+struct ssl_ctx_st;
+struct ssl_st;
+
+namespace sakia::impl {
+
+/// A server's certificate, for TLS 1.2 and later. Copies share it.
+class TlsContext {
+ public:
+  /// Both files are PEM; the first may go on with the chain. Throws `UsageError`.
+  TlsContext(const std::filesystem::path& certificate, const std::filesystem::path& key);
+
+ private:
+  friend class Transport;
+
+  std::shared_ptr<ssl_ctx_st> context_;
+};
+
+/// An accepted socket. No call blocks. One thread at a time may use it.
+class Transport {
+ public:
+  /// How many bytes were moved, which is 0 if it must wait for the socket. None once it has ended.
+  using Moved = std::optional<std::size_t>;
+
+  Transport(Fd socket, const std::optional<TlsContext>& tls);
+
+  /// Takes what an edge-triggered epoll has reported.
+  void on_events(std::uint32_t events);
+  /// Whether the peer will send no more than it has.
+  [[nodiscard]] bool peer_has_closed() const { return peer_has_closed_; }
+  /// Whether it can receive no more either.
+  [[nodiscard]] bool is_broken() const { return is_broken_; }
+
+  /// Throws `HttpError` if the peer speaks plain HTTP in place of TLS, and then does so too.
+  Moved read(std::span<char> into);
+  /// After 0, the next call must have the same bytes.
+  Moved write(std::string_view bytes);
+  /// Sends the end of the stream. What is read afterwards is only good for discarding.
+  void end_writing();
+  /// Makes closing drop what is unsent.
+  void abort();
+
+ private:
+  struct FreeTls {
+    void operator()(ssl_st* tls) const;
+  };
+
+  Moved tls_result(int result);
+
+  Fd socket_;
+  std::unique_ptr<ssl_st, FreeTls> tls_;
+  bool may_read_ = true;
+  bool peer_has_closed_ = false;
+  bool is_broken_ = false;
+};
+
+}  // namespace sakia::impl
