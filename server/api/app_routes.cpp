@@ -1,0 +1,68 @@
+#include "server/api/bodies.hpp"
+#include "server/api/routes.hpp"
+
+namespace sakia::impl::routes {
+
+void list_apps(const Routed& call) {
+  call.json_reply<std::vector<AppSummary>>()(call.backend.service.apps());
+}
+
+void deploy(const Routed& call) {
+  Service& service = call.backend.service;
+  BodyFormat format{call.request, call.query};
+  if (format.is_one_object()) {
+    throw UsageError{"send the app's files as multipart/form-data or as " +
+                     std::string{objects_media_type} + ", each under its path"};
+  }
+  Answer<Intake> admitted = service.admit_upload(call.names[0]);
+  if (const auto* refusal = std::get_if<Refusal>(&admitted)) {
+    return call.responder.send(problem(*refusal));
+  }
+  call.responder.read_body(
+      read_objects(std::move(format), std::get<Intake>(std::move(admitted)),
+                   [&service, reply = call.json_reply<AppSummary>()](Intake files) {
+                     service.deploy(std::move(files), reply);
+                   }));
+}
+
+void describe_app(const Routed& call) {
+  call.backend.service.describe_app(call.names[0], call.json_reply<AppDetails>());
+}
+
+void pause_app(const Routed& call) {
+  call.responder.read_body(read_small_body(
+      [&service = call.backend.service, app = call.names[0], reply = call.json_reply<AppSummary>()](
+          std::string_view body) { service.pause_app(app, parse_pause(body), reply); }));
+}
+
+void delete_app(const Routed& call) {
+  call.backend.service.delete_app(call.names[0], no_content_reply(call.responder));
+}
+
+void drain_app(const Routed& call) {
+  call.backend.service.drain_app(call.names[0], call.query.timeout(),
+                                 no_content_reply(call.responder));
+}
+
+void list_triggers(const Routed& call) {
+  const auto reply = call.json_reply<std::vector<TriggerSummary>>();
+  call.backend.service.describe_app(call.names[0], [reply](Answer<AppDetails> answer) {
+    if (auto* app = std::get_if<AppDetails>(&answer)) return reply(std::move(app->triggers));
+    reply(std::get<Refusal>(answer));
+  });
+}
+
+void pause_trigger(const Routed& call) {
+  call.responder.read_body(
+      read_small_body([&service = call.backend.service, names = call.names,
+                       reply = call.json_reply<TriggerSummary>()](std::string_view body) {
+        service.pause_trigger(names[0], names[1], parse_pause(body), reply);
+      }));
+}
+
+void delete_trigger(const Routed& call) {
+  call.backend.service.delete_trigger(call.names[0], call.names[1],
+                                      no_content_reply(call.responder));
+}
+
+}  // namespace sakia::impl::routes

@@ -1,0 +1,202 @@
+#include "server/api/bodies.hpp"
+
+#include "buckets/segment.hpp"
+#include "core/text.hpp"
+#include "net/multipart.hpp"
+#include "net/syntax_check.hpp"
+#include "server/api/json.hpp"
+#include "server/api/timestamp.hpp"
+
+namespace sakia::impl {
+namespace {
+
+using Kind = BodyFormat::Kind;
+
+Kind kind_of(std::string_view type) {
+  constexpr std::string_view multipart = "multipart/";
+  if (equal_ignoring_case(type.substr(0, multipart.size()), multipart)) return Kind::multipart;
+  if (equal_ignoring_case(type, objects_media_type)) return Kind::objects;
+  if (equal_ignoring_case(type, "application/json")) return Kind::json;
+  for (const char* name :
+       {"application/msgpack", "application/x-msgpack", "application/vnd.msgpack"}) {
+    if (equal_ignoring_case(type, name)) return Kind::msgpack;
+  }
+  return Kind::plain;
+}
+
+class ObjectsReader final : public BodyReader, private ObjectSink {
+ public:
+  ObjectsReader(BodyFormat format, Intake intake, std::function<void(Intake)> done)
+      : format_{std::move(format)}, intake_{std::move(intake)}, done_{std::move(done)} {
+    if (format_.kind == Kind::multipart) multipart_.emplace(format_.content_type, sink());
+    if (format_.kind == Kind::objects) stream_.emplace(sink());
+  }
+
+  void feed(std::string_view bytes) override {
+    if (multipart_) return multipart_->feed(bytes);
+    if (stream_) return stream_->feed(bytes);
+    if (!std::exchange(has_begun_, true)) {
+      if (format_.kind == Kind::json) check_ = make_json_check();
+      if (format_.kind == Kind::msgpack) check_ = make_msgpack_check();
+      begin_object(std::move(format_.head));
+    }
+    if (check_) check_->feed(bytes);
+    append(bytes);
+  }
+
+  void finish() override {
+    if (multipart_) multipart_->finish();
+    if (stream_) stream_->finish();
+    if (check_) check_->finish();
+    if (format_.is_one_object()) {
+      if (!has_begun_) begin_object(std::move(format_.head));
+      end_object();
+    }
+    done_(std::move(intake_));
+  }
+
+ private:
+  ObjectSink& sink() { return *this; }
+
+  void begin_object(ObjectHead head) override {
+    intake_.begin(
+        {.key = std::move(head.key), .group = std::move(head.group), .event_time = head.event_time},
+        head.size);
+  }
+  void append(std::string_view bytes) override { intake_.append(bytes); }
+  void end_object() override { intake_.end(); }
+
+  BodyFormat format_;
+  Intake intake_;
+  std::function<void(Intake)> done_;
+  std::optional<MultipartParser> multipart_;
+  std::optional<ObjectStreamParser> stream_;
+  std::unique_ptr<SyntaxCheck> check_;
+  bool has_begun_ = false;
+};
+
+class SmallBodyReader final : public BodyReader {
+ public:
+  explicit SmallBodyReader(std::function<void(std::string_view)> done) : done_{std::move(done)} {}
+
+  void feed(std::string_view bytes) override {
+    if (body_.size() + bytes.size() > 4 * limits::kib) {
+      throw HttpError{413, "this route takes a body of at most 4 KiB"};
+    }
+    body_ += bytes;
+  }
+  void finish() override { done_(body_); }
+
+ private:
+  std::function<void(std::string_view)> done_;
+  std::string body_;
+};
+
+/// Lets go of each reply once it is sent.
+class ReplySource final : public BodySource {
+ public:
+  ReplySource(std::vector<ObjectPtr> replies, ResultFormat format)
+      : replies_{std::move(replies)}, format_{format} {
+    for (const ObjectPtr& reply : replies_)
+      size_ += head_of(*reply).size() + reply->payload().size();
+  }
+
+  [[nodiscard]] std::uint64_t size() const override { return size_; }
+
+  std::string_view next() override {
+    forget_last_piece();
+    while (unsent_.empty()) {
+      if (next_ == replies_.size()) return {};
+      current_ = std::move(replies_[next_++]);
+      unsent_ = current_->payload().bytes();
+      head_ = head_of(*current_);
+      if (!head_.empty()) return head_;
+    }
+    last_piece_ = unsent_.substr(0, piece_size);
+    unsent_.remove_prefix(last_piece_.size());
+    return last_piece_;
+  }
+
+ private:
+  static constexpr std::size_t piece_size = 4 * limits::mib;
+
+  [[nodiscard]] std::string head_of(const StoredObject& reply) const {
+    if (format_ == ResultFormat::bytes) return {};
+    const ObjectRef& ref = reply.ref();
+    return encode_object_head(ref.key, ref.group, ref.event_time, reply.payload().size());
+  }
+
+  /// What lives on disk must not pile up in this process's memory.
+  void forget_last_piece() {
+    const std::string_view piece = std::exchange(last_piece_, {});
+    if (piece.empty() || !current_->payload().block()) return;
+    const Segment& segment = *current_->payload().block()->segment();
+    if (segment.kind() == SegmentKind::memory) return;
+    segment.mapping().forget(piece.data() - segment.mapping().data(), piece.size());
+  }
+
+  std::vector<ObjectPtr> replies_;
+  const ResultFormat format_;
+  std::uint64_t size_ = 0;
+  std::size_t next_ = 0;
+  ObjectPtr current_;
+  std::string head_;
+  std::string_view unsent_;
+  std::string_view last_piece_;
+};
+
+}  // namespace
+
+BodyFormat::BodyFormat(const HttpRequest& request, const Query& query) {
+  const std::string_view encoding = request.field("Content-Encoding").value_or("identity");
+  if (!equal_ignoring_case(encoding, "identity")) {
+    throw HttpError{415, "the body is encoded as " + quote(encoding) + "; send it as it is"};
+  }
+  const std::string_view type = request.field("Content-Type").value_or("");
+  kind = kind_of(without_parameters(type));
+  if (kind == Kind::multipart) content_type = type;
+
+  const std::string* key = query.find("key");
+  const std::string* group = query.find("group");
+  head = {key != nullptr ? *key : "", group != nullptr ? *group : "",
+          query.parsed("event_time", parse_timestamp), request.body_size};
+  if (!is_one_object() && (key != nullptr || group != nullptr || head.event_time)) {
+    throw UsageError{
+        "key, group and event_time label a plain body; this one labels its own objects"};
+  }
+}
+
+std::unique_ptr<BodyReader> read_objects(BodyFormat format, Intake intake,
+                                         std::function<void(Intake)> done) {
+  return std::make_unique<ObjectsReader>(std::move(format), std::move(intake), std::move(done));
+}
+
+std::unique_ptr<BodyReader> read_small_body(std::function<void(std::string_view)> done) {
+  return std::make_unique<SmallBodyReader>(std::move(done));
+}
+
+ResultFormat accepted_format(const HttpRequest& request) {
+  for (const auto& [name, value] : request.fields) {
+    if (!equal_ignoring_case(name, "Accept")) continue;
+    for (std::string_view rest = value; !rest.empty();) {
+      const std::string_view range = take_until(rest, ',');
+      if (!equal_ignoring_case(without_parameters(range), objects_media_type)) continue;
+      const std::string quality = field_parameter(range, "q").value_or("1");
+      if (quality.find_first_not_of("0.") != std::string::npos) return ResultFormat::objects;
+    }
+  }
+  return ResultFormat::bytes;
+}
+
+HttpResponse result_response(RequestResult result, ResultFormat format) {
+  const bool has_succeeded = result.state == RequestState::succeeded;
+  const std::string_view type =
+      format == ResultFormat::objects ? objects_media_type : "application/octet-stream";
+  HttpResponse response = has_succeeded ? typed_response(200, type) : problem(result);
+  response.add_field("Sakia-Request-Id", to_string(result.id));
+  if (has_succeeded)
+    response.source = std::make_unique<ReplySource>(std::move(result.replies), format);
+  return response;
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,45 @@
+// Objects in the bodies of requests and responses.
+#pragma once
+
+#include "net/http_message.hpp"
+#include "net/object_stream.hpp"
+#include "server/api/query.hpp"
+#include "server/intake.hpp"
+#include "server/records.hpp"
+
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace sakia::impl {
+
+/// What a request's head says of the objects in its body.
+struct BodyFormat {
+  enum class Kind { plain, json, msgpack, multipart, objects };
+
+  /// Throws `UsageError` or `HttpError`.
+  BodyFormat(const HttpRequest& request, const Query& query);
+
+  [[nodiscard]] bool is_one_object() const { return kind < Kind::multipart; }
+
+  Kind kind = Kind::plain;
+  ObjectHead head;           ///< Of the one object.
+  std::string content_type;  ///< For `multipart`.
+};
+
+/// Writes a body's objects into `intake` as they come, and then hands that to `done`. Throws
+/// `UsageError` for a format that it cannot read.
+std::unique_ptr<BodyReader> read_objects(BodyFormat format, Intake intake,
+                                         std::function<void(Intake)> done);
+
+/// Gathers a body of up to 4 KiB.
+std::unique_ptr<BodyReader> read_small_body(std::function<void(std::string_view)> done);
+
+enum class ResultFormat { bytes, objects };
+
+ResultFormat accepted_format(const HttpRequest& request);
+
+/// For a request that has ended: its replies, or its problem.
+HttpResponse result_response(RequestResult result, ResultFormat format);
+
+}  // namespace sakia::impl

@@ -1,0 +1,287 @@
+#include "server/api/json.hpp"
+
+#include "core/text.hpp"
+#include "net/request_parser.hpp"
+#include "server/api/timestamp.hpp"
+
+#include <unistd.h>
+#include <nlohmann/json.hpp>
+
+#include <array>
+#include <climits>
+
+namespace sakia::impl {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::array state_names{"running", "succeeded", "failed", "cancelled"};
+constexpr std::array kind_names{"call", "put", "firing"};
+constexpr std::array trigger_state_names{"active", "paused", "deleted"};
+constexpr std::array invocation_state_names{"queued", "running", "backing_off", "storing",
+                                            "paused"};
+
+template <class Names, class Enum>
+const char* name_in(const Names& names, Enum value) {
+  return names.at(static_cast<std::size_t>(value));
+}
+
+Json unless_empty(const std::string& text) { return text.empty() ? Json{} : Json(text); }
+
+Json time_of(std::optional<Time> time) {
+  return time && *time != never ? Json(format_timestamp(*time)) : Json{};
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json{};
+}
+
+template <class Items, class Describe>
+Json list_of(const Items& items, Describe describe) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(describe(item));
+  return list;
+}
+
+std::string text_of(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+HttpResponse ok(const Json& json) { return typed_response(200, "application/json", text_of(json)); }
+
+HttpResponse problem_with(int status, std::string_view detail, Json json) {
+  json["status"] = status;
+  json["title"] = reason_phrase(status);
+  json["detail"] = detail;
+  HttpResponse response = typed_response(status, "application/problem+json", text_of(json));
+  if (status == 429 || status == 503) response.add_field("Retry-After", "1");
+  return response;
+}
+
+Json app_json(const AppSummary& app) {
+  return {{"name", app.name},
+          {"version", app.version},
+          {"deployed_at", time_of(app.deployed_at)},
+          {"paused", app.is_paused},
+          {"entry", app.entry},
+          {"active_requests", app.active_requests},
+          {"error", unless_empty(app.error)}};
+}
+
+Json version_json(const AppDetails::Version& version) {
+  return {{"version", version.version},
+          {"deployed_at", time_of(version.deployed_at)},
+          {"current", version.is_current},
+          {"active_requests", version.active_requests}};
+}
+
+Json function_json(const AppDetails::Function& function) {
+  return {{"name", function.name},
+          {"sends", function.sends},
+          {"on_failure", or_null(function.on_failure)},
+          {"side_effects", function.side_effects},
+          {"queued", function.queued},
+          {"running", function.running},
+          {"done", function.done},
+          {"failed", function.failed}};
+}
+
+Json bucket_json(const AppDetails::Bucket& bucket) {
+  return {{"name", bucket.name}, {"external", bucket.is_external}};
+}
+
+Json trigger_json(const TriggerSummary& trigger) {
+  return {{"name", trigger.name},
+          {"bucket", trigger.bucket},
+          {"kind", trigger.kind},
+          {"run", trigger.run},
+          {"state", name_in(trigger_state_names, trigger.state)},
+          {"held", trigger.held},
+          {"paused_firings", trigger.paused_firings},
+          {"waits_for", unless_empty(trigger.waits_for)}};
+}
+
+Json request_json(const RequestSummary& request) {
+  return {{"id", to_string(request.id)},
+          {"app", request.app},
+          {"version", request.version},
+          {"kind", name_in(kind_names, request.kind)},
+          {"entry", request.entry},
+          {"state", name_in(state_names, request.state)},
+          {"timed_out", request.is_timed_out},
+          {"error", unless_empty(request.error)},
+          {"durable", request.is_durable},
+          {"created_at", time_of(request.created_at)},
+          {"ended_at", time_of(request.ended_at)},
+          {"deadline", time_of(request.deadline)},
+          {"expires_at", time_of(request.expires_at)},
+          {"retries", request.retries},
+          {"retryable", request.is_retryable},
+          {"result_size", or_null(request.result_size)}};
+}
+
+Json invocation_json(RequestId request, const RequestActivity::Invocation& invocation) {
+  return {{"id", invocation_id(request, invocation.serial, 0)},
+          {"function", invocation.function},
+          {"state", name_in(invocation_state_names, invocation.state)},
+          {"attempts", invocation.attempts},
+          {"time", time_of(invocation.time)}};
+}
+
+Json wait_json(const RequestActivity::Wait& wait) {
+  return {{"bucket", wait.bucket},
+          {"trigger", unless_empty(wait.trigger)},
+          {"text", wait.text},
+          {"held", wait.held},
+          {"external", wait.is_external},
+          {"until", time_of(wait.until)}};
+}
+
+Json attempt_json(RequestId request, const AttemptRecord& attempt) {
+  return {{"function", attempt.function},
+          {"invocation", invocation_id(request, attempt.serial, attempt.hop)},
+          {"attempt", attempt.attempt},
+          {"executor", attempt.executor},
+          {"started_at", time_of(attempt.started_at)},
+          {"ended_at", time_of(attempt.ended_at)},
+          {"error", unless_empty(attempt.error)}};
+}
+
+Json line_json(const LogLine& line) {
+  return {{"number", line.number},
+          {"time", time_of(line.time)},
+          {"level", to_string(line.level)},
+          {"app", unless_empty(line.app)},
+          {"request", line.request ? Json(to_string(*line.request)) : Json{}},
+          {"function", unless_empty(line.function)},
+          {"message", line.message}};
+}
+
+Json own_node_json() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return {{"name", name.data()}, {"pid", ::getpid()}, {"self", true}};
+}
+
+}  // namespace
+
+HttpResponse typed_response(int status, std::string_view type, std::string body) {
+  HttpResponse response{.status = status, .body = std::move(body)};
+  response.add_field("Content-Type", type);
+  response.add_field("X-Content-Type-Options", "nosniff");
+  return response;
+}
+
+HttpResponse problem(int status, std::string_view detail) {
+  return problem_with(status, detail, {});
+}
+
+HttpResponse problem(const Refusal& refusal) {
+  return problem(static_cast<int>(refusal.kind), refusal.detail);
+}
+
+HttpResponse problem(const RequestResult& result) {
+  const int status = result.state == RequestState::cancelled ? 409
+                     : result.is_timed_out                   ? 504
+                                                             : 500;
+  return problem_with(
+      status, result.error,
+      {{"id", to_string(result.id)}, {"state", name_in(state_names, result.state)}});
+}
+
+HttpResponse accepted(RequestId request) {
+  const std::string id = to_string(request);
+  HttpResponse response = typed_response(202, "application/json", R"({"id":")" + id + "\"}\n");
+  response.add_field("Sakia-Request-Id", id);
+  response.add_field("Location", "/v1/requests/" + id);
+  return response;
+}
+
+HttpResponse to_response(const AppSummary& app) { return ok(app_json(app)); }
+
+HttpResponse to_response(const std::vector<AppSummary>& apps) {
+  return ok({{"apps", list_of(apps, app_json)}});
+}
+
+HttpResponse to_response(const AppDetails& app) {
+  Json json = app_json(app.summary);
+  json["versions"] = list_of(app.versions, version_json);
+  json["functions"] = list_of(app.functions, function_json);
+  json["buckets"] = list_of(app.buckets, bucket_json);
+  json["triggers"] = list_of(app.triggers, trigger_json);
+  json["requests"] = {{"succeeded", app.requests.succeeded},
+                      {"failed", app.requests.failed},
+                      {"cancelled", app.requests.cancelled}};
+  json["executors"] = app.executors;
+  return ok(json);
+}
+
+HttpResponse to_response(const TriggerSummary& trigger) { return ok(trigger_json(trigger)); }
+
+HttpResponse to_response(const std::vector<TriggerSummary>& triggers) {
+  return ok({{"triggers", list_of(triggers, trigger_json)}});
+}
+
+HttpResponse to_response(const RequestSummary& request) { return ok(request_json(request)); }
+
+HttpResponse to_response(const RequestPage& page) {
+  return ok(
+      {{"requests", list_of(page.requests, request_json)}, {"next", unless_empty(page.next)}});
+}
+
+HttpResponse to_response(const RequestDetails& request) {
+  const RequestId id = request.summary.id;
+  Json json = request_json(request.summary);
+  Json& params = json["params"] = Json::object();
+  for (const auto& [name, value] : request.params) params[name] = value;
+  json["unfinished"] = request.activity.unfinished;
+  json["invocations"] =
+      list_of(request.activity.invocations, [id](auto& one) { return invocation_json(id, one); });
+  json["waits"] = list_of(request.activity.waits, wait_json);
+  json["attempts"] = list_of(request.attempts, [id](auto& one) { return attempt_json(id, one); });
+  json["attempts_omitted"] = request.attempts_omitted;
+  return ok(json);
+}
+
+HttpResponse to_response(const LogPage& page) {
+  return ok(
+      {{"lines", list_of(page.lines, line_json)}, {"next", page.next}, {"dropped", page.dropped}});
+}
+
+HttpResponse to_response(const ServerStatus& status) {
+  const Status& node = status.node;
+  return ok({{"version", SAKIA_VERSION},
+             {"started_at", time_of(status.started_at)},
+             {"store",
+              {{"size", node.store_size},
+               {"used_bytes", node.used_bytes},
+               {"spilled_bytes", node.spilled_bytes},
+               {"objects", node.objects}}},
+             {"requests", {{"active", node.active_requests}}},
+             {"invocations",
+              {{"queued", node.invocations_queued},
+               {"running", node.invocations_running},
+               {"done", node.invocations_done},
+               {"failed_attempts", node.failed_attempts}}},
+             {"apps", list_of(status.apps, app_json)},
+             {"nodes", Json::array({own_node_json()})}});
+}
+
+bool parse_pause(std::string_view body) {
+  const Json json = Json::parse(body, nullptr, false);
+  const auto paused = json.find("paused");
+  if (paused == json.end() || !paused->is_boolean() || json.size() != 1) {
+    throw UsageError{R"(the body must be the JSON {"paused": true} or {"paused": false})"};
+  }
+  return paused->get<bool>();
+}
+
+RequestState parse_state(std::string_view text) {
+  for (std::size_t i = 0; i < state_names.size(); ++i) {
+    if (text == state_names.at(i)) return static_cast<RequestState>(i);
+  }
+  throw UsageError{quote(text) + " is not running, succeeded, failed or cancelled"};
+}
+
+}  // namespace sakia::impl

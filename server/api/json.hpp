@@ -1,0 +1,41 @@
+// The API's JSON, as openapi.json describes it.
+#pragma once
+
+#include "core/log_ring.hpp"
+#include "net/http_message.hpp"
+#include "server/answer.hpp"
+#include "server/records.hpp"
+
+#include <string_view>
+#include <vector>
+
+namespace sakia::impl {
+
+/// With that Content-Type, which browsers are told to believe.
+HttpResponse typed_response(int status, std::string_view type, std::string body = {});
+
+HttpResponse problem(int status, std::string_view detail);
+HttpResponse problem(const Refusal& refusal);
+/// For a request that has ended badly.
+HttpResponse problem(const RequestResult& result);
+
+/// 202, for a request that is stored.
+HttpResponse accepted(RequestId request);
+
+HttpResponse to_response(const AppSummary& app);
+HttpResponse to_response(const std::vector<AppSummary>& apps);
+HttpResponse to_response(const AppDetails& app);
+HttpResponse to_response(const TriggerSummary& trigger);
+HttpResponse to_response(const std::vector<TriggerSummary>& triggers);
+HttpResponse to_response(const RequestSummary& request);
+HttpResponse to_response(const RequestPage& page);
+HttpResponse to_response(const RequestDetails& request);
+HttpResponse to_response(const LogPage& page);
+HttpResponse to_response(const ServerStatus& status);
+
+// These throw `UsageError`.
+/// Reads `{"paused": true}`.
+bool parse_pause(std::string_view body);
+RequestState parse_state(std::string_view text);
+
+}  // namespace sakia::impl

@@ -1,0 +1,151 @@
+#include "server/api/metrics.hpp"
+
+#include "core/file.hpp"
+
+#include <prometheus/text_serializer.h>
+#include <unistd.h>
+
+#include <ctime>
+#include <limits>
+#include <sstream>
+
+namespace sakia::impl {
+namespace {
+
+using prometheus::ClientMetric;
+using prometheus::MetricType;
+using Labels = std::vector<ClientMetric::Label>;
+
+double in_seconds(Duration duration) { return std::chrono::duration<double>{duration}.count(); }
+
+/// Values go to the family that was begun last.
+class Page {
+ public:
+  Page& counter(const char* name, const char* help) {
+    return begin(name, help, MetricType::Counter);
+  }
+  Page& gauge(const char* name, const char* help) { return begin(name, help, MetricType::Gauge); }
+  Page& histogram(const char* name, const char* help) {
+    return begin(name, help, MetricType::Histogram);
+  }
+
+  template <class Number>
+  void add(Number value, Labels labels = {}) {
+    ClientMetric& metric = next(std::move(labels));
+    metric.counter.value = metric.gauge.value = static_cast<double>(value);
+  }
+
+  void add(const Histogram& histogram, Labels labels = {}) {
+    ClientMetric::Histogram& out = next(std::move(labels)).histogram;
+    out.sample_sum = in_seconds(histogram.sum);
+    for (std::size_t i = 0; i < histogram.buckets.size(); ++i) {
+      const bool is_last = i == Histogram::bounds.size();
+      out.sample_count += histogram.buckets.at(i);
+      out.bucket.push_back({out.sample_count, is_last ? std::numeric_limits<double>::infinity()
+                                                      : Histogram::bounds.at(i)});
+    }
+  }
+
+  [[nodiscard]] std::string text() const {
+    return prometheus::TextSerializer{}.Serialize(families_);
+  }
+
+ private:
+  Page& begin(const char* name, const char* help, MetricType type) {
+    families_.push_back({name, help, type, {}});
+    return *this;
+  }
+
+  ClientMetric& next(Labels labels) {
+    ClientMetric& metric = families_.back().metric.emplace_back();
+    metric.label = std::move(labels);
+    return metric;
+  }
+
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+void add_requests(Page& page, const std::vector<Metrics::App>& apps) {
+  page.counter("sakia_requests_total", "Requests that have ended.");
+  for (const Metrics::App& app : apps) {
+    page.add(app.requests.succeeded, {{"app", app.name}, {"state", "succeeded"}});
+    page.add(app.requests.failed, {{"app", app.name}, {"state", "failed"}});
+    page.add(app.requests.cancelled, {{"app", app.name}, {"state", "cancelled"}});
+  }
+  page.gauge("sakia_requests_active", "Requests that have not ended.");
+  for (const Metrics::App& app : apps) page.add(app.active_requests, {{"app", app.name}});
+  page.counter("sakia_overloads_total", "Calls that were refused with 429.");
+  for (const Metrics::App& app : apps) page.add(app.overloads, {{"app", app.name}});
+  page.histogram("sakia_request_duration_seconds", "From the start of a request to its end.");
+  for (const Metrics::App& app : apps) page.add(app.request_time, {{"app", app.name}});
+}
+
+void add_attempts(Page& page, const std::vector<Metrics::App>& apps) {
+  page.counter("sakia_attempts_total", "Attempts that have ended.");
+  for (const Metrics::App& app : apps) {
+    for (const Metrics::Function& one : app.functions) {
+      page.add(one.done, {{"app", app.name}, {"function", one.name}, {"outcome", "done"}});
+      page.add(one.failed, {{"app", app.name}, {"function", one.name}, {"outcome", "failed"}});
+    }
+  }
+  page.histogram("sakia_attempt_duration_seconds", "How long attempts ran.");
+  for (const Metrics::App& app : apps) {
+    for (const Metrics::Function& one : app.functions) {
+      page.add(one.attempt_time, {{"app", app.name}, {"function", one.name}});
+    }
+  }
+}
+
+void add_node(Page& page, const Status& node) {
+  page.gauge("sakia_invocations_queued", "Invocations that wait to run.")
+      .add(node.invocations_queued);
+  page.gauge("sakia_invocations_running", "Invocations that run.").add(node.invocations_running);
+  page.counter("sakia_lost_executors_total", "Executors that died or were killed.")
+      .add(node.lost_executors);
+  page.gauge("sakia_store_size_bytes", "The most that objects may take in memory.")
+      .add(node.store_size);
+  page.gauge("sakia_store_used_bytes", "What objects take in memory.").add(node.used_bytes);
+  page.gauge("sakia_store_spilled_bytes", "What objects take in spill files.")
+      .add(node.spilled_bytes);
+  page.gauge("sakia_store_objects", "Live objects.").add(node.objects);
+}
+
+void add_journal(Page& page, const Metrics::Journal& journal) {
+  page.gauge("sakia_journal_backlog_bytes", "What waits to be stored.").add(journal.backlog_bytes);
+  page.counter("sakia_journal_failures_total", "Commits that failed.").add(journal.failed_commits);
+  page.histogram("sakia_journal_commit_duration_seconds", "How long commits to disk took.")
+      .add(journal.commit_time);
+}
+
+void add_process(Page& page, Time started_at) {
+  std::uint64_t pages = 0;
+  std::istringstream{read_file("/proc/self/statm")} >> pages >> pages;
+  page.gauge("process_resident_memory_bytes", "Of the node, without its executors.")
+      .add(pages * ::getpagesize());
+  page.counter("process_cpu_seconds_total", "Of the node, without its executors.")
+      .add(static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+  page.gauge("process_start_time_seconds", "Since the Unix epoch.")
+      .add(in_seconds(started_at.time_since_epoch()));
+}
+
+}  // namespace
+
+std::string format_metrics(const Readings& readings) {
+  Page page;
+  page.gauge("sakia_build_info", "Always 1.").add(1, {{"version", SAKIA_VERSION}});
+  add_requests(page, readings.metrics.apps);
+  add_attempts(page, readings.metrics.apps);
+  add_node(page, readings.status.node);
+  add_journal(page, readings.metrics.journal);
+  page.gauge("sakia_http_connections", "Open connections.").add(readings.http.connections);
+  page.counter("sakia_http_responses_total", "Responses, by their status.");
+  for (const auto& [status, count] : readings.http.responses) {
+    page.add(count, {{"code", std::to_string(status)}});
+  }
+  page.counter("sakia_log_unwritten_lines_total", "Lines that standard error did not take.")
+      .add(readings.unwritten_log_lines);
+  add_process(page, readings.status.started_at);
+  return page.text();
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "net/http_server.hpp"
+#include "server/records.hpp"
+
+#include <cstdint>
+#include <string>
+
+namespace sakia::impl {
+
+/// All that /metrics shows, at one moment.
+struct Readings {
+  ServerStatus status;
+  Metrics metrics;
+  HttpStatistics http;
+  std::uint64_t unwritten_log_lines = 0;
+};
+
+/// In the text format of Prometheus.
+std::string format_metrics(const Readings& readings);
+
+}  // namespace sakia::impl

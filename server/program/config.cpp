@@ -1,0 +1,211 @@
+#include "server/program/config.hpp"
+
+#include "core/file.hpp"
+#include "core/toml_table.hpp"
+
+#include <map>
+
+namespace sakia::impl {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t most_config_size = limits::mib;
+
+LogFormat parse_log_format(std::string_view text) {
+  if (text == "plain") return LogFormat::plain;
+  if (text == "json") return LogFormat::json;
+  throw UsageError{quote(text) + " is not a format; write plain or json"};
+}
+
+auto size_within(std::uint64_t least, std::uint64_t most) {
+  return [=](std::string_view text) {
+    const std::uint64_t size = parse_size(text);
+    if (size >= least && size <= most) return size;
+    throw UsageError{"it must be from " + format_size(least) + " to " + format_size(most)};
+  };
+}
+
+auto count_up_to(std::uint64_t most) {
+  return [most](std::string_view text) { return parse_count(text, 1, most); };
+}
+
+auto path_from(const fs::path& folder) {
+  return [folder](std::string_view text) {
+    if (text.empty() || text.find('\0') != std::string_view::npos) {
+      throw UsageError{"it must be a path"};
+    }
+    return folder / text;
+  };
+}
+
+/// Where settings are written, as text.
+class Source {
+ public:
+  /// Leaves `value` as it is if the setting is absent.
+  template <class T, class Parse>
+  void read(const std::string& key, T& value, Parse parse) {
+    const std::optional<std::string> text = find(key);
+    try {
+      if (text) value = parse(*text);
+    } catch (const UsageError& error) {
+      refuse(key, error.what());
+    }
+  }
+
+ protected:
+  ~Source() = default;
+
+ private:
+  virtual std::optional<std::string> find(const std::string& key) = 0;
+  virtual void refuse(const std::string& key, const std::string& fault) const = 0;
+};
+
+class TableSource final : public Source {
+ public:
+  explicit TableSource(TomlTable table) : table_{std::move(table)} {}
+
+  /// Refuses every key that was not read, but for `others`.
+  void finish(const TomlTable::Keys& others = {}) {
+    known_.insert(known_.end(), others.begin(), others.end());
+    table_.allow(known_);
+  }
+
+ private:
+  std::optional<std::string> find(const std::string& key) override {
+    known_.push_back(key);
+    if (table_.has(key) && table_.is_integer(key)) {
+      return std::to_string(std::get<std::int64_t>(table_.setting(key)));
+    }
+    std::optional<std::string> text;
+    table_.read(key, text);
+    return text;
+  }
+
+  void refuse(const std::string& key, const std::string& fault) const override {
+    table_.refuse(key, "is wrong: " + fault);
+  }
+
+  TomlTable table_;
+  TomlTable::Keys known_;
+};
+
+class OptionSource final : public Source {
+ public:
+  explicit OptionSource(const std::vector<std::string>& words) {
+    if (words.size() % 2 != 0) throw UsageError{"start the server with: sakia serve"};
+    for (std::size_t i = 0; i < words.size(); i += 2) values_[words[i]].push_back(words[i + 1]);
+  }
+
+  std::vector<std::string> all(const std::string& key) {
+    const auto entry = values_.extract(option_for(key));
+    if (!entry) return {};
+    if (std::ranges::count(entry.mapped(), "") > 0) {
+      throw UsageError{entry.key() + " must not be empty"};
+    }
+    return entry.mapped();
+  }
+
+  /// Refuses every option that was not read.
+  void finish() const {
+    if (!values_.empty()) throw UsageError{"unknown option " + quote(values_.begin()->first)};
+  }
+
+ private:
+  static std::string option_for(std::string key) {
+    std::ranges::replace(key, '_', '-');
+    return "--" + key;
+  }
+
+  std::optional<std::string> find(const std::string& key) override {
+    const std::vector<std::string> values = all(key);
+    if (values.size() > 1) throw UsageError{option_for(key) + " is given more than once"};
+    return values.empty() ? std::nullopt : std::optional{values.front()};
+  }
+
+  void refuse(const std::string& key, const std::string& fault) const override {
+    throw UsageError{option_for(key) + ": " + fault};
+  }
+
+  std::map<std::string, std::vector<std::string>> values_;
+};
+
+/// The settings that are options too.
+void read_common(Source& source, const fs::path& folder, ServerConfig& config) {
+  NodeOptions& node = config.service.node;
+  source.read("listen", config.listen, parse_address);
+  source.read("data_dir", node.data_folder, path_from(folder));
+  source.read("executors", node.executors, count_up_to(limits::executors));
+  source.read("store_size", node.store_size, size_within(64 * limits::kib, 8192 * limits::gib));
+  source.read("spill_quota", node.spill_quota, size_within(0, 8192 * limits::gib));
+  source.read("log_format", config.log_format, parse_log_format);
+}
+
+void read_limits(const TomlTable& table, ServerConfig& config) {
+  TableSource source{table};
+  HttpLimits& http = config.limits;
+  source.read("body_size", http.body_size, size_within(1, 8192 * limits::gib));
+  source.read("header_size", http.header_size, size_within(limits::kib, 16 * limits::mib));
+  source.read("target_size", http.target_size, size_within(256, 16 * limits::mib));
+  source.read("connections", http.connections, count_up_to(1'000'000));
+  source.read("client_timeout", http.client_timeout, parse_timeout);
+  source.read("idle_timeout", http.idle_timeout, parse_timeout);
+  source.read("app_requests", config.service.app_requests, count_up_to(limits::active_requests));
+  source.read("app_input_size", config.service.app_input_bytes, size_within(1, 8192 * limits::gib));
+  source.finish();
+}
+
+ServerConfig::Tls read_tls(const TomlTable& table, const fs::path& folder) {
+  ServerConfig::Tls tls;
+  TableSource source{table};
+  source.read("certificate", tls.certificate, path_from(folder));
+  source.read("key", tls.key, path_from(folder));
+  source.finish();
+  table.require({"certificate", "key"});
+  return tls;
+}
+
+toml::table parse_file(const fs::path& file) {
+  std::error_code unknown;
+  if (const auto size = fs::file_size(file, unknown); !unknown && size > most_config_size) {
+    throw UsageError{file.string() + " is larger than the limit of " +
+                     format_size(most_config_size)};
+  }
+  try {
+    return parse_toml(read_file(file), file);
+  } catch (const Error& error) {
+    throw UsageError{error.what()};
+  }
+}
+
+void read_config_file(const fs::path& file, ServerConfig& config) {
+  const toml::table root = parse_file(file);
+  const TomlTable table{root, file, "the settings"};
+  const fs::path folder = fs::absolute(file).parent_path();
+  TableSource source{table};
+  read_common(source, folder, config);
+  source.read("retention", config.service.retention, parse_timeout);
+  source.read("default_timeout", config.service.default_timeout, parse_timeout);
+  source.read("drain_time", config.service.drain_time, parse_duration);
+  source.finish({"plugins", "tls", "limits"});
+  config.service.plugins = table.paths("plugins", folder);
+  if (table.has("tls")) config.tls = read_tls(table.table("tls", "[tls]", "[tls]"), folder);
+  if (table.has("limits")) read_limits(table.table("limits", "[limits]", "[limits]"), config);
+}
+
+}  // namespace
+
+ServerConfig read_config(const std::vector<std::string>& options) {
+  ServerConfig config;
+  OptionSource source{options};
+  fs::path file;
+  source.read("config", file, path_from({}));
+  if (!file.empty()) read_config_file(file, config);
+  read_common(source, {}, config);
+  for (const std::string& plugin : source.all("plugin"))
+    config.service.plugins.emplace_back(plugin);
+  source.finish();
+  return config;
+}
+
+}  // namespace sakia::impl
