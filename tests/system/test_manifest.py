@@ -77,6 +77,9 @@ MISTAKES = [
     ('"C"', "1", 20, "text in quotes"),
     ("LANG", '"A=B"', 20, 'without "="'),
     ("LANG", "a." * 200_000 + "a", 20, "more than 1000 dots"),
+    ("LANG", '",".' * 200_000 + "a", 20, "more than 1000 dots"),
+    ('"C"', ("{" + "a." * 900 + "a = ") * 250 + "1" + "}" * 250, 20, "more than 1000 dots"),
+    ('"C"', "[" * 200_000, 20, "not valid TOML"),
     ("[env]", "[[routes]]", 19, "not supported yet"),
 ]
 
