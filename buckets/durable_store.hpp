@@ -13,7 +13,8 @@
 
 namespace sakia::impl {
 
-/// Keeps `.persist` objects. Calls block, throw `Error`, and come from one thread at a time.
+/// Keeps `.persist` objects, and a server's values in the order of their keys. Calls block, throw
+/// `Error`, and come from one thread at a time.
 class DurableStore {
  public:
   struct Name {
@@ -36,13 +37,52 @@ class DurableStore {
   /// Gives the place for an object's bytes.
   using Allocate = std::function<std::span<char>(std::uint64_t size)>;
 
+  /// Each has its own keys, which compare as unsigned bytes.
+  enum class Space {
+    records,  ///< For values of up to about 1 KiB.
+    pieces,   ///< For values of up to `piece_size`.
+  };
+  static constexpr std::size_t piece_size = std::size_t{1} << 20;
+
+  struct Range {
+    std::string from;
+    std::string before;
+  };
+  enum class Order { rising, falling };
+  /// Returns whether to go on. It must not call the store.
+  using Visit = std::function<bool(std::string_view key, std::string_view value)>;
+
+  /// Changes that take effect together, in order. It keeps none of its arguments.
+  class Batch {
+   public:
+    virtual void put(const Write& object) = 0;
+    virtual void erase_objects(std::string_view app) = 0;
+    virtual void put(Space space, std::string_view key, std::string_view value) = 0;
+    virtual void erase(Space space, std::string_view key) = 0;
+    virtual void erase(Space space, const Range& range) = 0;
+
+   protected:
+    ~Batch() = default;
+  };
+
   virtual ~DurableStore() = default;
 
-  /// Stores all of `writes`, in order, or none. They survive a power cut once it returns.
-  virtual void put(std::span<const Write> writes) = 0;
+  /// Stores all that `fill` puts in the batch, or nothing. It survives a power cut once this
+  /// returns. `fill` must not call the store.
+  virtual void write(const std::function<void(Batch&)>& fill) = 0;
+
+  /// One batch of objects.
+  void put(std::span<const Write> writes) {
+    write([&](Batch& batch) {
+      for (const Write& object : writes) batch.put(object);
+    });
+  }
 
   /// Reads the latest object of that name, if there is one.
   virtual std::optional<Details> get(const Name& name, const Allocate& allocate) = 0;
+
+  virtual std::optional<std::string> get(Space space, std::string_view key) = 0;
+  virtual void scan(Space space, const Range& range, Order order, const Visit& visit) = 0;
 };
 
 /// Opens the SQLite store in `folder`, making both if need be. Processes may share it.

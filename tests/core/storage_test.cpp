@@ -133,12 +133,47 @@ TEST_F(SqliteStore, ReadsVersion1) {
   EXPECT_EQ(get(*store, ""), "");
   put(*store, "", "new");
   EXPECT_EQ(get(*store, ""), "new");
+  store->write([](auto& batch) { batch.put(DurableStore::Space::records, "key", "value"); });
+  EXPECT_EQ(open_sqlite_store(folder)->get(DurableStore::Space::records, "key"), "value");
+  EXPECT_EQ((sqlite::Database{file, 1s}.number("PRAGMA user_version")), 2);
+}
+
+TEST_F(SqliteStore, KeepsValuesInOrderAndInOneBatchWithObjects) {
+  using enum DurableStore::Space;
+  const auto store = open_sqlite_store(folder);
+  const auto keys = [&](DurableStore::Space space, DurableStore::Order order) {
+    std::string all;
+    store->scan(space, {"a", "\xff"}, order, [&](std::string_view key, std::string_view value) {
+      all.append(key).append(value);
+      return true;
+    });
+    return all;
+  };
+  store->write([](DurableStore::Batch& batch) {
+    for (const auto* key : {"\x80", "b", "a", "\xff", "c", "d"}) batch.put(records, key, "1");
+    batch.put(records, "a", "2");
+    batch.put(pieces, "a", "3");
+    batch.erase(records, DurableStore::Range{"b", "d"});
+    batch.put({{"app", "bucket", "k"}, {}, "bytes"});
+  });
+  const auto fail_late = [](DurableStore::Batch& batch) {
+    batch.erase(records, "a");
+    batch.erase_objects("app");
+    throw Fatal{"no"};
+  };
+  EXPECT_THROW(store->write(fail_late), Fatal);
+  EXPECT_EQ(keys(records, DurableStore::Order::rising), "a2d1\2001");
+  EXPECT_EQ(keys(records, DurableStore::Order::falling), "\2001d1a2");
+  EXPECT_EQ(keys(pieces, DurableStore::Order::rising), "a3");
+  EXPECT_EQ(get(*store, "k"), "bytes");
+  store->write([](DurableStore::Batch& batch) { batch.erase_objects("app"); });
+  EXPECT_EQ(get(*store, "k"), std::nullopt);
 }
 
 TEST_F(SqliteStore, LeavesAloneWhatItCannotRead) {
   open_sqlite_store(folder);
-  execute("PRAGMA user_version = 2");
-  expect_refusal("has version 2, and this Sakia knows only version 1");
+  execute("PRAGMA user_version = 3");
+  expect_refusal("has version 3, and this Sakia knows only versions 1 to 2");
   execute("PRAGMA application_id = 0; PRAGMA journal_mode = DELETE");
   expect_refusal("database of another program");
   replace_file(file, std::string(5000, 'x'));
