@@ -224,4 +224,18 @@ void compile_sources(AppSpec& spec) {
   }
 }
 
+std::shared_ptr<const Plan> build_plan(AppSpec spec, const TriggerResolver& resolver,
+                                       const std::function<void(AppSpec&)>& compile) {
+  // A wrong graph is reported before the compiler's seconds are spent.
+  auto plan = std::make_shared<Plan>(make_plan(std::move(spec), resolver));
+  for (const std::string& warning : plan->warnings) {
+    log(LogLevel::warn, warning, {.app = plan->spec.name});
+  }
+  compile(plan->spec);
+  for (std::size_t i = 0; i < plan->functions.size(); ++i) {
+    plan->functions[i].spec = plan->spec.functions[i];
+  }
+  return plan;
+}
+
 }  // namespace sakia::impl

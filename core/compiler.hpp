@@ -1,7 +1,11 @@
 // Turns an app's sources into shared libraries. See docs/manifest.md.
 #pragma once
 
+#include "core/plan.hpp"
 #include "core/spec.hpp"
+
+#include <functional>
+#include <memory>
 
 namespace sakia::impl {
 
@@ -10,5 +14,10 @@ namespace sakia::impl {
 /// Throws `UsageError`, with the compiler's own words, for a source that is missing or wrong, and
 /// `Error` if the cache cannot be written.
 void compile_sources(AppSpec& spec);
+
+/// Checks `spec`, logs its warnings, and has `compile` find its code. Throws as `make_plan` and
+/// `compile` do.
+std::shared_ptr<const Plan> build_plan(AppSpec spec, const TriggerResolver& resolver,
+                                       const std::function<void(AppSpec&)>& compile);
 
 }  // namespace sakia::impl

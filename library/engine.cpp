@@ -1,7 +1,7 @@
 #include "library/engine.hpp"
 
+#include "core/compiler.hpp"
 #include "core/log.hpp"
-#include "core/plan.hpp"
 #include "core/text.hpp"
 #include "library/call.hpp"
 #include "library/own_program.hpp"
@@ -40,14 +40,7 @@ Engine::Engine(const RuntimeOptions& options, std::optional<Time> fake_time) {
 
 const AppHandle& Engine::load(AppSpec spec, void (*compile)(AppSpec&), ResultHandler on_firing) {
   return use([&](Node& node) -> const AppHandle& {
-    // A wrong graph is reported before the compiler's seconds are spent.
-    auto plan = std::make_shared<Plan>(make_plan(std::move(spec), triggers_));
-    for (const std::string& warning : plan->warnings) log(LogLevel::warn, warning);
-    compile(plan->spec);
-    for (std::size_t i = 0; i < plan->functions.size(); ++i) {
-      plan->functions[i].spec = plan->spec.functions[i];
-    }
-
+    auto plan = build_plan(std::move(spec), triggers_, compile);
     if (!on_firing) on_firing = log_failures(plan->spec.name);
     AppHandle app = node.load(std::move(plan), [handler = std::move(on_firing)](Outcome outcome) {
       Call::report(std::move(outcome), handler);
