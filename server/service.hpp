@@ -17,6 +17,8 @@
 
 namespace sakia::impl {
 
+struct Books;
+
 struct ServiceOptions {
   NodeOptions node;  ///< The service sets `recorder` and `on_span`.
   std::vector<std::filesystem::path> plugins;
@@ -25,7 +27,7 @@ struct ServiceOptions {
   Duration default_timeout = std::chrono::hours{1};
   Duration drain_time = std::chrono::seconds{30};
   std::uint64_t app_requests = 100'000;  ///< Active in one app.
-  /// Of the inputs of one app's active requests. A larger call is taken if it is the only one.
+  /// A call is refused while the inputs of the app's other active requests take this much.
   std::uint64_t app_input_bytes = limits::gib;
 };
 
@@ -114,8 +116,7 @@ class Service {
   void retry(RequestId request, std::optional<Duration> timeout, Reply<Done> reply);
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  std::unique_ptr<Books> books_;
 };
 
 }  // namespace sakia::impl

@@ -1,0 +1,171 @@
+// What is let in, before its body is read.
+#include "core/text.hpp"
+#include "core/units.hpp"
+#include "server/books.hpp"
+#include "server/intake_state.hpp"
+#include "server/limits.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+using Kind = Refusal::Kind;
+
+BucketIndex bucket_named(const Plan& plan, std::string_view name) {
+  const auto found = std::ranges::find(plan.buckets, name, &BucketPlan::name);
+  if (found != plan.buckets.end()) return static_cast<BucketIndex>(found - plan.buckets.begin());
+  std::vector<std::string> names;
+  for (const BucketPlan& bucket : plan.buckets) names.push_back(bucket.name);
+  refuse({Kind::not_found, "the app " + quote(plan.spec.name) + " has no bucket " + quote(name) +
+                               suggest(name, names)});
+}
+
+std::uint64_t checked_params_size(const Params& params) {
+  std::uint64_t size = 0;
+  for (const auto& [name, value] : params) size += name.size() + value.size();
+  if (size <= limits::params_size) return size;
+  refuse({Kind::invalid, "the parameters take " + format_size(size) + ", and the limit is " +
+                             format_size(limits::params_size) + " (pass large values as inputs)"});
+}
+
+/// Starts the digest by which a repeat is told from another call with the same key.
+void start_digest(Intake::State& state) {
+  const CallOptions& options = state.options;
+  if (options.idempotency_key.size() > limits::idempotency_key_size) {
+    refuse({Kind::invalid,
+            "an idempotency key may have at most " + format_size(limits::idempotency_key_size)});
+  }
+  if (options.idempotency_key.empty()) return;
+  Sha256& digest = state.digest.emplace();
+  digest.add_field(options.bucket.value_or(""));
+  digest.add_field(options.entry);
+  std::map<std::string_view, std::string_view> params;
+  for (const auto& [name, value] : options.params) params[name] = value;
+  digest.add_field(std::to_string(params.size()));
+  for (const auto& [name, value] : params) {
+    digest.add_field(name);
+    digest.add_field(value);
+  }
+}
+
+/// It needs the books' mutex.
+std::optional<Refusal> overload(const Books& books, const ServedApp& app, bool is_durable) {
+  const auto full = [&](const std::string& what) {
+    return Refusal{Kind::overloaded, "overloaded: " + what + ", which is the limit"};
+  };
+  if (app.burden->count >= books.options.app_requests) {
+    return full("the app has " + std::to_string(books.options.app_requests) + " active requests");
+  }
+  if (app.burden->bytes >= books.options.app_input_bytes) {
+    return full("the inputs of the app's active requests take " +
+                format_size(books.options.app_input_bytes));
+  }
+  if (books.active_requests >= limits::active_requests) {
+    return full("the server has " + std::to_string(limits::active_requests) + " active requests");
+  }
+  return is_durable ? books.journal_refusal() : std::nullopt;
+}
+
+void open(Intake::State& state, const Books& books, const ServedVersion& version,
+          std::optional<std::uint64_t> size) {
+  state.store = version.handle.store;
+  state.body_size = size;
+  state.most_objects = limits::call_objects;
+  const StoreBudget& budget = state.store->budget();
+  state.most_bytes = budget.memory->limit + budget.spill->limit;
+  state.charge(size.value_or(0));
+  state.most_bytes_of_others = books.options.app_input_bytes;
+  state.share.grow_to(state.share.bytes() + checked_params_size(state.options.params));
+  start_digest(state);
+}
+
+}  // namespace
+
+Answer<Intake> Service::admit(std::string_view name, CallOptions options,
+                              std::optional<std::uint64_t> size) {
+  Books& books = *books_;
+  if (books.phase != Books::Phase::serving) return server_is_stopping();
+  if (options.bucket) options.is_async = true;
+  auto state = std::make_unique<Intake::State>();
+  {
+    const std::lock_guard lock{books.mutex};
+    const auto found = books.apps.find(name);
+    if (found == books.apps.end()) return no_such_app(name);
+    ServedApp& app = *found->second;
+    if (!app.current) return not_loaded(app);
+    if (app.stored.controls.is_paused && !options.is_async) {
+      return Refusal{Kind::unavailable,
+                     "the app " + quote(name) + " is paused; resume it, or make the call async"};
+    }
+    if (auto refusal = overload(books, app, options.is_async || !options.idempotency_key.empty())) {
+      if (refusal->kind == Kind::overloaded) ++app.overloads;
+      return std::move(*refusal);
+    }
+    state->version = app.current;
+    state->share = Share{app.burden};
+  }
+  return answer_of<Intake>([&] {
+    const Plan& plan = *state->version->handle.plan;
+    if (options.bucket) bucket_named(plan, *options.bucket);
+    if (options.entry == plan.spec.entry) options.entry.clear();
+    if (!options.entry.empty()) static_cast<void>(plan.function_named(options.entry));
+    state->options = std::move(options);
+    open(*state, books, *state->version, size);
+    return Intake{std::move(state)};
+  });
+}
+
+void Service::admit_put(RequestId id, std::string_view bucket, std::string idempotency_key,
+                        std::optional<std::uint64_t> size, Reply<Intake> reply) {
+  Books& books = *books_;
+  VersionPtr version;
+  bool is_durable = false;
+  if (const std::lock_guard lock{books.mutex}; const LivePtr request = books.find_request(id)) {
+    version = request->version;
+    is_durable = request->head.summary.is_durable;
+  }
+  if (!version) {
+    return describe(id, {}, [id, reply = std::move(reply)](Answer<RequestDetails> answer) {
+      if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
+      const bool has_ended = std::get<0>(answer).summary.state != RequestState::running;
+      reply(Refusal{has_ended ? Kind::conflict : Kind::unavailable,
+                    "the request " + to_string(id) +
+                        (has_ended ? " has ended" : " waits for its app to be loaded")});
+    });
+  }
+  reply(answer_of<Intake>([&] {
+    auto state = std::make_unique<Intake::State>();
+    state->request = id;
+    state->options = {.bucket = std::string{bucket}, .idempotency_key = std::move(idempotency_key)};
+    state->bucket = bucket_named(*version->handle.plan, bucket);
+    if (!version->handle.plan->buckets[state->bucket].is_external) {
+      refuse({Kind::invalid, "the bucket " + quote(bucket) +
+                                 " is not external; give it \"external = true\" in the manifest"});
+    }
+    if (const auto refusal = books.journal_refusal(); refusal && is_durable) refuse(*refusal);
+    // An app's limits never refuse it, since the requests that fill them may wait for just this.
+    state->share = Share{books.request_puts};
+    open(*state, books, *version, size);
+    return Intake{std::move(state)};
+  }));
+}
+
+Answer<Intake> Service::admit_upload(std::string_view app) {
+  Books& books = *books_;
+  if (books.phase != Books::Phase::serving) return server_is_stopping();
+  if (auto refusal = books.journal_refusal()) return std::move(*refusal);
+  auto state = std::make_unique<Intake::State>();
+  state->share = Share{books.uploads};
+  if (books.uploads->count > limits::uploads) {
+    return Refusal{Kind::overloaded, "overloaded: " + std::to_string(limits::uploads) +
+                                         " deploys are under way, which is the limit"};
+  }
+  state->app = app;
+  state->store = books.scratch;
+  state->most_objects = limits::app_files;
+  state->most_bytes = limits::app_size;
+  return Intake{std::move(state)};
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,274 @@
+// The service's calls about apps and their triggers.
+#include "core/text.hpp"
+#include "core/units.hpp"
+#include "server/books.hpp"
+#include "server/intake_state.hpp"
+#include "server/versions.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = Refusal::Kind;
+
+/// Those that the manifest has, without the ones behind `rerun`.
+std::span<const TriggerPlan> written_triggers(const Plan& plan) {
+  return std::span{plan.triggers}.first(plan.spec.triggers.size());
+}
+
+TriggerSummary::State state_of(const Controls& controls, const std::string& trigger) {
+  using enum TriggerSummary::State;
+  if (controls.deleted_triggers.contains(trigger)) return deleted;
+  return controls.paused_triggers.contains(trigger) ? paused : active;
+}
+
+/// All that is known without asking the node. It needs the books' mutex.
+AppDetails details_of(const ServedApp& app) {
+  AppDetails details{.summary = app.summary(), .requests = app.counts};
+  for (const StoredVersion& version : app.stored.versions) {
+    details.versions.push_back({version.hash, version.deployed_at});
+    for (const VersionPtr& loaded : app.versions) {
+      if (loaded->stored.number != version.number) continue;
+      details.versions.back().active_requests = loaded->active_requests;
+    }
+  }
+  details.versions.back().is_current = true;
+  if (!app.current) return details;
+
+  const Plan& plan = *app.current->handle.plan;
+  for (const FunctionSpec& function : plan.spec.functions) {
+    const Metrics::Function& counts = app.functions.at(function.name);
+    details.functions.push_back({.name = function.name,
+                                 .sends = function.sends,
+                                 .on_failure = function.on_failure,
+                                 .side_effects = function.side_effects,
+                                 .done = counts.done,
+                                 .failed = counts.failed});
+  }
+  for (const BucketPlan& bucket : plan.buckets) {
+    details.buckets.push_back({bucket.name, bucket.is_external});
+  }
+  for (const TriggerPlan& trigger : written_triggers(plan)) {
+    details.triggers.push_back({trigger.name, plan.buckets[trigger.bucket].name, trigger.kind,
+                                plan.functions[trigger.run].spec.name,
+                                state_of(app.stored.controls, trigger.name)});
+  }
+  return details;
+}
+
+template <class Item>
+std::map<std::string_view, Item*> by_name(std::vector<Item>& items) {
+  std::map<std::string_view, Item*> named;
+  for (Item& item : items) named[item.name] = &item;
+  return named;
+}
+
+void add_activity(AppDetails& details, const Plan& plan, const AppActivity& activity) {
+  details.executors += activity.executors;
+  const auto functions = by_name(details.functions);
+  for (std::size_t i = 0; i < activity.functions.size(); ++i) {
+    const auto found = functions.find(plan.functions[i].spec.name);
+    if (found == functions.end()) continue;
+    found->second->queued += activity.functions[i].queued;
+    found->second->running += activity.functions[i].running;
+  }
+  const auto triggers = by_name(details.triggers);
+  for (std::size_t i = 0; i < activity.triggers.size(); ++i) {
+    const auto found = triggers.find(plan.triggers[i].name);
+    if (found == triggers.end()) continue;
+    found->second->held += activity.triggers[i].held;
+    found->second->paused_firings += activity.triggers[i].paused_firings;
+    if (found->second->waits_for.empty()) found->second->waits_for = activity.triggers[i].waits_for;
+  }
+}
+
+/// Asks one version after the other, newest first.
+void inspect(Books& books, std::vector<VersionPtr> left, AppDetails details,
+             Reply<AppDetails> reply) {
+  if (left.empty() || books.phase >= Books::Phase::stopping) return reply(std::move(details));
+  const VersionPtr version = left.back();
+  left.pop_back();
+  books.node->inspect(version->handle, [&books, version, left, details = std::move(details),
+                                        reply = std::move(reply)](AppActivity activity) mutable {
+    add_activity(details, *version->handle.plan, activity);
+    inspect(books, std::move(left), std::move(details), std::move(reply));
+  });
+}
+
+/// Answers with `change(app)`, which runs on a thread that may block, with `Books::admin_mutex`.
+template <class T, class Change>
+void administer(Books& books, std::string_view name, Reply<T> reply, Change change) {
+  books.admin.post([&books, name = std::string{name}, reply = std::move(reply), change] {
+    reply(answer_of<T>([&] {
+      if (books.phase >= Books::Phase::stopping) refuse(server_is_stopping());
+      const std::lock_guard admin{books.admin_mutex};
+      std::unique_lock lock{books.mutex};
+      const ServedAppPtr app = books.find_app(name);
+      lock.unlock();
+      if (!app) refuse(no_such_app(name));
+      return change(*app);
+    }));
+  });
+}
+
+void check_trigger(const ServedApp& app, const std::string& name) {
+  if (!app.current) refuse(not_loaded(app));
+  std::vector<std::string> names;
+  for (const TriggerPlan& trigger : written_triggers(*app.current->handle.plan)) {
+    if (trigger.name == name) return;
+    names.push_back(trigger.name);
+  }
+  refuse({Kind::not_found, "the app " + quote(app.name()) + " has no trigger " + quote(name) +
+                               suggest(name, names)});
+}
+
+void run_deploys(Books& books, const std::string& name) {
+  std::unique_lock lock{books.mutex};
+  auto& turns = books.deploys.at(name);
+  Workers::Job job = std::move(turns.front());
+  lock.unlock();
+  std::exchange(job, {})();
+  lock.lock();
+  turns.pop_front();
+  if (turns.empty()) return void(books.deploys.erase(name));
+  books.builders.post([&books, name] { run_deploys(books, name); });
+}
+
+/// Waits for old versions to retire, has the current one fire what it holds, and waits for the
+/// records of what has ended.
+void flush_app(Books& books, const ServedAppPtr& app, Time deadline, Reply<Done> reply) {
+  std::unique_lock lock{books.mutex};
+  const Duration left = deadline - books.node->now();
+  const bool is_alone = app->versions.size() == 1;
+  std::optional<Refusal> refusal;
+  if (!app->current) refusal = not_loaded(*app);
+  if (app->is_deleted) refusal = no_such_app(app->name());
+  if (books.phase >= Books::Phase::drained) refusal = server_is_stopping();
+  if (!refusal && left <= Duration{}) {
+    refusal = {Kind::timed_out, "the app " + quote(app->name()) +
+                                    " has not drained in time, with " +
+                                    std::to_string(app->active_requests) + " requests active"};
+  }
+  const VersionPtr version = refusal ? nullptr : app->versions.back();
+  lock.unlock();
+  if (refusal) return reply(std::move(*refusal));
+
+  const auto again = [&books, app, deadline, reply] {
+    books.timers.post([=, &books] { flush_app(books, app, deadline, reply); }, 10ms);
+  };
+  if (!is_alone) return again();
+  books.node->flush(version->handle, left, [&books, app, reply, again](bool has_drained) {
+    if (books.phase >= Books::Phase::stopping) return reply(server_is_stopping());
+    if (!has_drained) return again();
+    books.journal.add({.app = app->slot, .may_fail = true, .done = [reply](const auto& error) {
+                         if (error.empty()) return reply(Done{});
+                         reply(Refusal{Kind::unavailable, error});
+                       }});
+  });
+}
+
+}  // namespace
+
+void Service::deploy(Intake upload, Reply<AppSummary> reply) {
+  Books& books = *books_;
+  const std::shared_ptr<Intake::State> state = std::move(upload.state_);
+  const std::lock_guard lock{books.mutex};
+  auto& turns = books.deploys[state->app];
+  turns.emplace_back([&books, state, reply = std::move(reply)] {
+    auto answer = answer_of<AppSummary>([&] {
+      if (books.phase >= Books::Phase::drained) refuse(server_is_stopping());
+      return deploy_files(books, state->app, std::move(state->objects));
+    });
+    state->share = {};
+    reply(std::move(answer));
+  });
+  if (turns.size() > 1) return;
+  books.builders.post([&books, name = state->app] { run_deploys(books, name); });
+}
+
+std::vector<AppSummary> Service::apps() const {
+  const std::lock_guard lock{books_->mutex};
+  std::vector<AppSummary> summaries;
+  for (const auto& [name, app] : books_->apps) summaries.push_back(app->summary());
+  return summaries;
+}
+
+void Service::describe_app(std::string_view name, Reply<AppDetails> reply) {
+  std::unique_lock lock{books_->mutex};
+  const ServedAppPtr app = books_->find_app(name);
+  AppDetails details = app ? details_of(*app) : AppDetails{};
+  auto versions = app ? app->versions : std::vector<VersionPtr>{};
+  lock.unlock();
+  if (!app) return reply(no_such_app(name));
+  inspect(*books_, std::move(versions), std::move(details), std::move(reply));
+}
+
+void Service::pause_app(std::string_view name, bool is_paused, Reply<AppSummary> reply) {
+  administer(*books_, name, std::move(reply), [&books = *books_, is_paused](ServedApp& app) {
+    Controls controls = app.stored.controls;
+    controls.is_paused = is_paused;
+    set_controls(books, app, std::move(controls));
+    const std::lock_guard lock{books.mutex};
+    return app.summary();
+  });
+}
+
+void Service::delete_app(std::string_view name, Reply<Done> reply) {
+  administer(*books_, name, std::move(reply), [&books = *books_](ServedApp& app) {
+    remove_app(books, app);
+    return Done{};
+  });
+}
+
+void Service::pause_trigger(std::string_view name, std::string_view trigger_name, bool is_paused,
+                            Reply<TriggerSummary> reply) {
+  const std::string trigger{trigger_name};
+  const Reply<AppDetails> pick = [trigger, reply](Answer<AppDetails> answer) {
+    if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
+    const auto& triggers = std::get<AppDetails>(answer).triggers;
+    const auto found = std::ranges::find(triggers, trigger, &TriggerSummary::name);
+    if (found != triggers.end()) return reply(*found);
+    reply(Refusal{Kind::not_found, "a deploy has just removed the trigger " + quote(trigger)});
+  };
+  const Reply<Done> describe = [this, app = std::string{name}, pick](Answer<Done> answer) {
+    if (auto* refusal = std::get_if<Refusal>(&answer)) return pick(std::move(*refusal));
+    describe_app(app, pick);
+  };
+  administer(*books_, name, describe, [&books = *books_, trigger, is_paused](ServedApp& app) {
+    check_trigger(app, trigger);
+    Controls controls = app.stored.controls;
+    if (controls.deleted_triggers.contains(trigger)) {
+      refuse(
+          {Kind::conflict, "the trigger " + quote(trigger) + " is deleted; a deploy restores it"});
+    }
+    controls.paused_triggers.erase(trigger);
+    if (is_paused) controls.paused_triggers.insert(trigger);
+    set_controls(books, app, std::move(controls));
+    return Done{};
+  });
+}
+
+void Service::delete_trigger(std::string_view name, std::string_view trigger, Reply<Done> reply) {
+  administer(*books_, name, std::move(reply),
+             [&books = *books_, trigger = std::string{trigger}](ServedApp& app) {
+               check_trigger(app, trigger);
+               Controls controls = app.stored.controls;
+               controls.paused_triggers.erase(trigger);
+               controls.deleted_triggers.insert(trigger);
+               set_controls(books, app, std::move(controls));
+               return Done{};
+             });
+}
+
+void Service::drain_app(std::string_view name, std::optional<Duration> timeout, Reply<Done> reply) {
+  std::unique_lock lock{books_->mutex};
+  const ServedAppPtr app = books_->find_app(name);
+  lock.unlock();
+  if (!app) return reply(no_such_app(name));
+  const Duration time = timeout.value_or(books_->options.default_timeout);
+  flush_app(*books_, app, later(books_->node->now(), time), std::move(reply));
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,168 @@
+#include "server/books.hpp"
+
+#include "core/paths.hpp"
+#include "core/text.hpp"
+#include "core/units.hpp"
+#include "server/limits.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <cerrno>
+
+namespace sakia::impl {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using Kind = Refusal::Kind;
+
+ServiceOptions checked(ServiceOptions options) {
+  if (options.retention <= Duration{} || options.default_timeout <= Duration{}) {
+    throw UsageError{"the retention and the default timeout must be longer than zero"};
+  }
+  if (options.app_requests == 0 || options.app_input_bytes == 0) {
+    throw UsageError{"an app's limits on requests and input bytes must be above zero"};
+  }
+  fs::path& folder = options.node.data_folder;
+  if (folder.empty()) folder = default_data_folder();
+  open_sqlite_store(folder);  // Makes the folder, or says what is wrong with it.
+  folder = fs::canonical(folder);
+  return options;
+}
+
+Fd lock_folder(const fs::path& folder) {
+  const fs::path path = folder / "server.lock";
+  Fd file = checked_fd(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600),
+                       ("cannot open " + path.string()).c_str());
+  const Duration deadline = uptime() + limits::folder_lock_time;
+  while (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) throw_errno("cannot lock " + path.string());
+    if (uptime() > deadline) {
+      throw Error{"another server uses the data folder " + folder.string() +
+                  "; stop it, or give this one another --data-dir"};
+    }
+    std::this_thread::sleep_for(5ms);
+  }
+  return file;
+}
+
+std::shared_ptr<AppStore> make_scratch(const fs::path& folder) {
+  return std::make_shared<AppStore>(
+      StoreBudget{limits::scratch_size, NodeOptions{}.spill_quota, folder});
+}
+
+}  // namespace
+
+ServedApp::ServedApp(StoredApp record)
+    : slot{std::make_shared<AppSlot>(AppSlot{record.number, record.name})},
+      stored{std::move(record)} {}
+
+AppSummary ServedApp::summary() const {
+  return {.name = name(),
+          .version = stored.versions.back().hash,
+          .deployed_at = stored.versions.back().deployed_at,
+          .is_paused = stored.controls.is_paused,
+          .entry = current ? current->handle.plan->spec.entry : "",
+          .active_requests = active_requests,
+          .error = error};
+}
+
+Books::Books(ServiceOptions given)
+    : options{checked(std::move(given))},
+      started_at{std::chrono::system_clock::now()},
+      folder_lock{lock_folder(options.node.data_folder)},
+      scratch{make_scratch(options.node.data_folder)},
+      reader{[this] { return open_sqlite_store(options.node.data_folder); }},
+      journal{open_sqlite_store(options.node.data_folder), options.retention} {
+  for (const fs::path& plugin : options.plugins) triggers.load_plugin(plugin);
+  NodeOptions own = options.node;
+  own.recorder = &tracker;
+  own.on_span = [this](const Span& span) { tracker.on_span(span); };
+  node.emplace(std::move(own));
+}
+
+Books::~Books() {
+  phase = Phase::stopping;
+  tracker.release_all();
+  for (Workers* workers : {&builders, &admin, &timers, &readers}) workers->stop();
+  {
+    const std::lock_guard lock{mutex};
+    phase = Phase::stopped;
+  }
+  journal.stop();
+  tracker.release_all();
+  node.reset();
+  for (const auto& [name, app] : apps) {
+    app->versions.clear();
+    app->current.reset();
+  }
+}
+
+ServedAppPtr Books::find_app(std::string_view name) const {
+  const auto found = apps.find(name);
+  return found == apps.end() ? nullptr : found->second;
+}
+
+LivePtr Books::find_request(RequestId id) const {
+  const auto found = requests.find(id);
+  if (found == requests.end()) return nullptr;
+  const auto& ended_at = found->second->head.summary.ended_at;
+  return ended_at && later(*ended_at, options.retention) <= node->now() ? nullptr : found->second;
+}
+
+std::optional<RequestSummary> Books::summary_of(const RequestHead& head) const {
+  const auto app = apps_by_number.find(head.app);
+  if (app == apps_by_number.end()) return std::nullopt;
+  RequestSummary summary = head.summary;
+  summary.app = app->second->name();
+  if (!summary.ended_at) return summary;
+  summary.expires_at = later(*summary.ended_at, options.retention);
+  if (summary.expires_at <= node->now()) return std::nullopt;
+  return summary;
+}
+
+Refusal Books::unknown_request(RequestId id) const {
+  return {Kind::not_found, "there is no request " + to_string(id) + "; durable ones are kept for " +
+                               format_duration(options.retention) +
+                               " after their end, and others briefly"};
+}
+
+std::optional<Refusal> Books::journal_refusal() const {
+  if (journal.is_failing()) {
+    return Refusal{Kind::unavailable, "nothing can be stored now: " + journal.ailment()};
+  }
+  if (journal.backlog() < limits::journal_backlog) return std::nullopt;
+  return Refusal{Kind::overloaded, "overloaded: " + format_size(limits::journal_backlog) +
+                                       " of records wait for the disk, which is the limit"};
+}
+
+Refusal no_such_app(std::string_view name) {
+  return {Kind::not_found, "there is no app " + quote(name) + "; deploy it first"};
+}
+
+Refusal not_loaded(const ServedApp& app) {
+  return {Kind::unavailable,
+          "the app " + quote(app.name()) +
+              " could not be loaded; deploy it again or delete it: " + app.error};
+}
+
+Refusal server_is_stopping() { return {Kind::unavailable, "the server is stopping"}; }
+
+Refusal current_refusal() {
+  try {
+    throw;
+  } catch (const Refused& refused) {
+    return refused.refusal();
+  } catch (const UsageError& error) {
+    return {Kind::invalid, error.what()};
+  } catch (const Error& error) {
+    return {Kind::unavailable, error.what()};
+  } catch (const fs::filesystem_error& error) {
+    return {Kind::unavailable, error.what()};
+  } catch (const std::exception& error) {
+    return {Kind::internal, error.what()};
+  }
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,202 @@
+// What the service knows. Its calls are spread over files by subject, and all work on this.
+#pragma once
+
+#include "buckets/store.hpp"
+#include "core/fd.hpp"
+#include "server/journal/journal.hpp"
+#include "server/journal/reader.hpp"
+#include "server/service.hpp"
+#include "server/share.hpp"
+#include "server/tracker.hpp"
+#include "server/workers.hpp"
+#include "triggers/registry.hpp"
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <set>
+#include <unordered_map>
+
+namespace sakia::impl {
+
+struct ServedApp;
+
+/// A loaded version. Only `active_requests` changes once it is in the books.
+struct ServedVersion {
+  StoredVersion stored;
+  AppHandle handle;
+  std::shared_ptr<ServedApp> app;
+  std::vector<Metrics::Function*> functions;  ///< By the plan's; they lie in `app`.
+  std::uint64_t active_requests = 0;
+};
+
+using VersionPtr = std::shared_ptr<ServedVersion>;
+
+/// A request that runs, or has ended lately.
+struct LiveRequest {
+  /// Gets null if the wait is over first.
+  using Wake = std::function<void(const RequestResult* end)>;
+  struct Waiter {
+    Wake wake;
+    std::optional<Workers::JobId> timer;
+  };
+
+  [[nodiscard]] bool is_running() const { return head.summary.state == RequestState::running; }
+
+  RequestHead head;
+  Params params;
+  Timeline timeline;
+  std::shared_ptr<Blobs> blobs;  ///< Null until a record of it is written.
+
+  // While it runs.
+  VersionPtr version;
+  Share share;
+  Reply<RequestResult> caller;  ///< Of one that is not durable.
+  std::map<std::uint64_t, Waiter> waiters;
+  std::map<std::string, std::string> puts;  ///< As `PutDigests`.
+  std::size_t place = 0;                    ///< In `ServedApp::passing`.
+  bool is_ending = false;                   ///< Its end is being stored.
+  std::vector<LateAttempt> late_attempts;   ///< Since then.
+
+  // Afterwards.
+  bool is_stored = false;
+  std::optional<std::vector<ObjectPtr>> result;  ///< A copy, if it is small.
+  std::uint64_t footprint = 0;
+};
+
+using LivePtr = std::shared_ptr<LiveRequest>;
+
+/// A keyed call that waits to hear which request its key has.
+struct KeyedCaller {
+  std::string digest;
+  bool is_async = false;
+  Reply<RequestResult> reply;
+};
+
+struct ServedApp {
+  explicit ServedApp(StoredApp record);
+
+  [[nodiscard]] const std::string& name() const { return slot->name; }
+  [[nodiscard]] AppSummary summary() const;
+
+  const std::shared_ptr<AppSlot> slot;
+  const std::shared_ptr<Burden> burden = std::make_shared<Burden>();
+
+  // Changing these takes `Books::admin_mutex` too, so either lets one read them.
+  StoredApp stored;
+  std::vector<VersionPtr> versions;  ///< Oldest first.
+  /// Null if it could not be loaded. The version retires when the last copy of this pointer goes.
+  VersionPtr current;
+  std::string error;
+  bool is_deleted = false;
+
+  std::uint64_t active_requests = 0;
+  std::vector<LiveRequest*> passing;  ///< Those that run and are not durable.
+  std::deque<LivePtr> recent;         ///< By their ends.
+  std::uint64_t recent_size = 0;
+  /// Keys that are being looked up or stored. The first caller is the one whose call may start.
+  std::unordered_map<std::string, std::vector<KeyedCaller>> open_keys;
+
+  std::uint64_t overloads = 0;
+  RequestCounts counts;
+  Histogram request_time;
+  std::map<std::string, Metrics::Function> functions;
+};
+
+using ServedAppPtr = std::shared_ptr<ServedApp>;
+
+struct Books {
+  enum class Phase {
+    serving,
+    draining,  ///< It takes no new work.
+    drained,   ///< Nobody may wait any more.
+    stopping,  ///< No job starts.
+    stopped,   ///< The node is not heard.
+  };
+
+  explicit Books(ServiceOptions given);
+  /// Stops each part before those that it calls.
+  ~Books();
+
+  // These need `mutex`.
+
+  /// Null if there is none.
+  [[nodiscard]] ServedAppPtr find_app(std::string_view name) const;
+  /// Null if it is not in memory, or has expired.
+  [[nodiscard]] LivePtr find_request(RequestId id) const;
+  /// Adds the app's name and the time of expiry. None if it has expired or the app has gone.
+  [[nodiscard]] std::optional<RequestSummary> summary_of(const RequestHead& head) const;
+
+  // These do not.
+
+  /// Why a request that is neither in memory nor on disk cannot be found.
+  [[nodiscard]] Refusal unknown_request(RequestId id) const;
+  /// Why the journal cannot take a new request now, if it cannot.
+  [[nodiscard]] std::optional<Refusal> journal_refusal() const;
+
+  const ServiceOptions options;
+  const Time started_at;
+  /// Durable requests are numbered apart from the others, so that their keys are close together.
+  const std::uint64_t durable_origin = random_origin();
+  const std::uint64_t passing_origin = random_origin();
+  std::atomic<std::uint64_t> durable_count{0};
+  std::atomic<std::uint64_t> passing_count{0};
+  std::atomic<std::uint64_t> last_deployment{0};
+  std::atomic<Phase> phase{Phase::serving};
+
+  const Fd folder_lock;
+  TriggerRegistry triggers;
+  /// For uploads, and results that are read back. The node's store does not count it.
+  const std::shared_ptr<AppStore> scratch;
+  const std::shared_ptr<Burden> uploads = std::make_shared<Burden>();
+  const std::shared_ptr<Burden> request_puts = std::make_shared<Burden>();
+
+  Workers timers{"timers", 1};
+  Workers readers{"readers", 3};
+  Workers admin{"admin", 1};
+  Workers builders{"builders", 4};
+
+  /// Held while an app's record changes, which takes a write. Take it before `mutex`.
+  std::mutex admin_mutex;
+  /// Guards what follows, and the apps, versions and requests. Call no reply while holding it, nor
+  /// a call of the node that takes a handler.
+  mutable std::mutex mutex;
+  std::map<std::string, ServedAppPtr, std::less<>> apps;
+  std::map<AppNumber, ServedAppPtr> apps_by_number;
+  std::map<std::uint64_t, VersionPtr> versions_by_number;
+  std::unordered_map<AppId, VersionPtr> versions_by_id;
+  std::unordered_map<RequestId, LivePtr, RequestIdHash> requests;
+  std::uint64_t active_requests = 0;
+  std::uint64_t waiter_count = 0;
+  std::set<RequestId> retrying;
+  /// The deploys of a name take turns. The first is under way.
+  std::map<std::string, std::deque<Workers::Job>> deploys;
+
+  JournalReader reader;
+  Journal journal;
+  Tracker tracker{*this};
+  std::optional<Node> node;
+};
+
+Refusal no_such_app(std::string_view name);
+Refusal not_loaded(const ServedApp& app);
+Refusal server_is_stopping();
+
+/// For the exception that is being handled.
+Refusal current_refusal();
+
+[[noreturn]] inline void refuse(const Refusal& refusal) {
+  throw Refused{refusal.kind, refusal.detail};
+}
+
+/// What `make` returns, or the refusal for what it throws.
+template <class T, class Make>
+Answer<T> answer_of(Make make) {
+  try {
+    return make();
+  } catch (const std::exception&) {
+    return current_refusal();
+  }
+}
+
+}  // namespace sakia::impl

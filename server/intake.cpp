@@ -1,0 +1,148 @@
+#include "server/intake.hpp"
+
+#include "core/units.hpp"
+#include "server/intake_state.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace sakia::impl {
+namespace {
+
+using Kind = Refusal::Kind;
+
+/// The first room for an object of unknown size.
+constexpr std::uint64_t first_capacity = 64 * limits::kib;
+/// Spilled pages leave this process's memory in steps of this size.
+constexpr std::uint64_t spill_step = 8 * limits::mib;
+
+void forget(const Lease& lease, std::uint64_t from, std::uint64_t size) {
+  if (lease.segment()->kind() != SegmentKind::spill) return;
+  lease.segment()->mapping().forget(lease.extent().offset + from, size);
+}
+
+}  // namespace
+
+void Intake::State::charge(std::uint64_t bytes) {
+  if (bytes > most_bytes - taken) {
+    throw Refused{Kind::too_large, "the body passes the limit of " + format_size(most_bytes)};
+  }
+  if (taken + bytes <= share.bytes()) return;
+  if (share.bytes_of_others() >= most_bytes_of_others) {
+    throw Refused{Kind::overloaded, "overloaded: the inputs of the app's active requests take " +
+                                        format_size(most_bytes_of_others) + ", which is the limit"};
+  }
+  share.grow_to(taken + bytes);
+}
+
+void Intake::State::reserve(std::uint64_t capacity) {
+  std::optional<Lease> larger;
+  try {
+    larger = store->lease(capacity);
+  } catch (const Error& error) {
+    const StoreBudget& budget = store->budget();
+    const bool never_fits = capacity > std::max(budget.memory->limit, budget.spill->limit);
+    throw Refused{never_fits ? Kind::too_large : Kind::overloaded, error.what()};
+  }
+  const char* old = lease ? lease->data() : few_bytes.data();
+  for (std::uint64_t at = 0; at < filled; at += spill_step) {
+    const std::uint64_t part = std::min(spill_step, filled - at);
+    std::memcpy(larger->data() + at, old + at, part);
+    forget(*larger, at, part);
+    if (lease) forget(*lease, at, part);
+  }
+  lease = std::move(larger);
+}
+
+Intake::Intake(std::unique_ptr<State> state) : state_{std::move(state)} {}
+Intake::Intake(Intake&&) noexcept = default;
+Intake& Intake::operator=(Intake&&) noexcept = default;
+Intake::~Intake() = default;
+
+void Intake::begin(ObjectRef labels, std::optional<std::uint64_t> size) {
+  State& state = *state_;
+  if (state.objects.size() >= state.most_objects) {
+    throw Refused{Kind::too_large, "the body has more than " + std::to_string(state.most_objects) +
+                                       " objects, which is the limit"};
+  }
+  if (state.digest) {
+    state.digest->add_field(labels.key);
+    state.digest->add_field(labels.group);
+    const auto& time = labels.event_time;
+    state.digest->add_field(time ? std::to_string(time->time_since_epoch().count()) : "");
+  }
+  state.labels = std::move(labels);
+  state.size = size;
+  state.filled = 0;
+  if (!size) return;
+  state.charge(*size);
+  if (*size > inline_size) state.reserve(*size);
+}
+
+std::span<char> Intake::room() {
+  State& state = *state_;
+  const auto capacity = [&] {
+    return state.size.value_or(state.lease ? state.lease->extent().size : inline_size);
+  };
+  if (!state.size && state.filled == capacity()) {
+    const std::uint64_t rest = state.body_size.value_or(0) - state.taken;
+    const bool is_bounded = state.lease && state.body_size > state.taken + state.filled;
+    state.reserve(is_bounded ? rest : std::max(first_capacity, 2 * state.filled));
+  }
+  char* start = state.lease ? state.lease->data() : state.few_bytes.data();
+  return {start + state.filled, capacity() - state.filled};
+}
+
+void Intake::wrote(std::size_t size) {
+  State& state = *state_;
+  const char* start = state.lease ? state.lease->data() : state.few_bytes.data();
+  if (state.digest) state.digest->append({start + state.filled, size});
+  const std::uint64_t step_start = state.filled / spill_step * spill_step;
+  state.filled += size;
+  if (state.filled - step_start >= spill_step) {
+    forget(*state.lease, step_start, state.filled - step_start);
+  }
+  if (!state.size) state.charge(state.filled);
+}
+
+void Intake::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const std::span<char> place = room();
+    if (place.empty()) throw Refused{Kind::invalid, "an object is longer than it was said to be"};
+    const std::size_t size = bytes.copy(place.data(), place.size());
+    wrote(size);
+    bytes.remove_prefix(size);
+  }
+}
+
+std::string_view Intake::end() {
+  State& state = *state_;
+  if (state.size && state.filled != *state.size) {
+    throw Refused{Kind::invalid, "an object is shorter than it was said to be"};
+  }
+  if (state.digest) state.digest->end_field();
+  Payload payload = state.lease ? AppStore::seal(*std::exchange(state.lease, {}), state.filled)
+                                : Payload{{state.few_bytes.data(), state.filled}};
+  state.taken += state.filled;
+  // Labels take memory too. The first object's pass as part of the request.
+  if (!state.objects.empty()) {
+    state.share.grow_to(state.share.bytes() + sizeof(StoredObject) + state.labels.key.size() +
+                        state.labels.group.size());
+  }
+  try {
+    state.objects.push_back(state.store->make_object(std::move(state.labels), std::move(payload)));
+  } catch (const UsageError& error) {
+    throw Refused{Kind::invalid, error.what()};
+  } catch (const Error& error) {
+    throw Refused{Kind::overloaded, error.what()};
+  }
+  return state.objects.back()->payload().bytes();
+}
+
+std::string_view Intake::add(ObjectRef labels, std::string_view bytes) {
+  begin(std::move(labels), bytes.size());
+  append(bytes);
+  return end();
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,29 @@
+// The service's fixed limits. docs/limits.md explains each.
+#pragma once
+
+#include "core/limits.hpp"
+
+namespace sakia::impl::limits {
+
+inline constexpr std::size_t app_files = 50'000;
+inline constexpr std::uint64_t app_size = gib;
+inline constexpr std::size_t path_size = kib;  ///< Of a file within an app.
+inline constexpr std::size_t uploads = 16;     ///< At once, from admission to the answer.
+
+inline constexpr std::size_t call_objects = 1'000'000;
+inline constexpr std::size_t idempotency_key_size = kib;
+inline constexpr std::size_t waiters = 10'000;  ///< For one request.
+inline constexpr std::size_t listed_requests = 1000;
+inline constexpr std::uint64_t journal_backlog = 64 * mib;
+
+/// Ended requests that an app keeps in memory, and the most that they take.
+inline constexpr std::size_t recent_requests = 1000;
+inline constexpr std::uint64_t recent_size = 8 * mib;
+inline constexpr std::uint64_t recent_result_size = 64 * kib;  ///< A larger one is not among them.
+
+/// Of the store for uploads and for results that are read back. More spills.
+inline constexpr std::uint64_t scratch_size = 32 * mib;
+/// How long a server waits for one that has just been killed to let go of the data folder.
+inline constexpr Duration folder_lock_time = std::chrono::seconds{3};
+
+}  // namespace sakia::impl::limits

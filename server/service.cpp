@@ -1,0 +1,99 @@
+// The service as a whole: its start, its state and its drain.
+#include "server/service.hpp"
+
+#include "core/units.hpp"
+#include "server/books.hpp"
+#include "server/versions.hpp"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+
+namespace sakia::impl {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Whether stopping now would lose or interrupt nothing.
+bool is_at_rest(Books& books) {
+  const Status status = books.node->status();
+  if (status.invocations_queued + status.invocations_running > 0) return false;
+  if (books.journal.backlog() > 0 || books.uploads->count + books.request_puts->count > 0) {
+    return false;
+  }
+  const std::lock_guard lock{books.mutex};
+  return books.retrying.empty() && std::ranges::all_of(books.apps, [](const auto& entry) {
+           const ServedApp& app = *entry.second;
+           return app.passing.empty() && app.burden->count == app.active_requests;
+         });
+}
+
+/// Work that is on its way between the node's actors shows in no count, so it looks several times.
+void await_rest(Books& books, Time deadline, int quiet_looks, Reply<Done> reply) {
+  constexpr int enough_looks = 3;
+  quiet_looks = is_at_rest(books) ? quiet_looks + 1 : 0;
+  const bool is_late = books.node->now() >= deadline || books.phase >= Books::Phase::stopping;
+  if (quiet_looks < enough_looks && !is_late) {
+    books.timers.post([=, &books] { await_rest(books, deadline, quiet_looks, reply); }, 5ms);
+    return;
+  }
+  {
+    const std::lock_guard lock{books.mutex};
+    auto draining = Books::Phase::draining;
+    books.phase.compare_exchange_strong(draining, Books::Phase::drained);
+  }
+  books.tracker.release_all();
+  if (quiet_looks > 0) return reply(Done{});
+  reply(Refusal{Refusal::Kind::timed_out, "requests still run after " +
+                                              format_duration(books.options.drain_time) +
+                                              "; the durable ones go on at the next start"});
+}
+
+}  // namespace
+
+Service::Service(ServiceOptions options) {
+  ::unsetenv("SAKIA_TOKEN");      // NOLINT(concurrency-mt-unsafe): before any thread of ours
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is a full disk, not a reason to die.
+  books_ = std::make_unique<Books>(std::move(options));
+  recover_apps(*books_);
+}
+
+Service::~Service() = default;
+
+Node& Service::node() { return *books_->node; }
+
+const std::filesystem::path& Service::data_folder() const {
+  return books_->options.node.data_folder;
+}
+
+std::string Service::ailment() const {
+  if (books_->phase != Books::Phase::serving) return server_is_stopping().detail;
+  return books_->journal.ailment();
+}
+
+ServerStatus Service::status() const {
+  ServerStatus status{books_->started_at, books_->node->status(), apps()};
+  status.node.active_requests = 0;
+  for (const AppSummary& app : status.apps) status.node.active_requests += app.active_requests;
+  return status;
+}
+
+Metrics Service::metrics() const {
+  Metrics metrics{.journal = books_->journal.metrics()};
+  const std::lock_guard lock{books_->mutex};
+  for (const auto& [name, app] : books_->apps) {
+    metrics.apps.push_back(
+        {name, app->active_requests, app->overloads, app->counts, app->request_time});
+    for (const auto& entry : app->functions) metrics.apps.back().functions.push_back(entry.second);
+  }
+  return metrics;
+}
+
+void Service::drain(Reply<Done> reply) {
+  Books& books = *books_;
+  auto serving = Books::Phase::serving;
+  books.phase.compare_exchange_strong(serving, Books::Phase::draining);
+  await_rest(books, later(books.node->now(), books.options.drain_time), 0, std::move(reply));
+}
+
+}  // namespace sakia::impl
