@@ -84,7 +84,7 @@ void CommitReader::take_buffers(const wire::Ending& ending, wire::Reader& rest) 
 
 wire::Call CommitReader::read_call(const Scope& scope, wire::Reader& rest) const {
   const auto call = rest.get<wire::Call>();
-  require(call.verb <= wire::Verb::expect, "a call is of no known kind");
+  require(call.verb <= wire::Verb::delay, "a call is of no known kind");
   require(call.verb == wire::Verb::reply || setup_.may_send(scope.function, call.bucket),
           "a call names a bucket that is not declared");
   return call;
@@ -117,7 +117,14 @@ Commit CommitReader::read(const Scope& scope, const wire::Ending& ending, wire::
   take_buffers(ending, rest);
   Commit commit;
   while (rest.left() > 0) {
-    const wire::Call call = read_call(scope, rest);
+    wire::Call call = read_call(scope, rest);
+    Duration delay{};
+    if (call.verb == wire::Verb::delay) {
+      delay = rest.get<Duration>();
+      call = read_call(scope, rest);
+      require(delay > Duration{} && delay <= limits::duration && call.verb <= wire::Verb::persist,
+              "a delay is out of range, or of no send");
+    }
     if (call.verb == wire::Verb::expect) {
       commit.calls.emplace_back(Commit::Expect{call.bucket, read_expectation(rest)});
       continue;
@@ -128,7 +135,7 @@ Commit CommitReader::read(const Scope& scope, const wire::Ending& ending, wire::
       commit.calls.emplace_back(Commit::Reply{std::move(object)});
     } else {
       commit.calls.emplace_back(
-          Commit::Send{call.bucket, std::move(object), call.verb == wire::Verb::persist});
+          Commit::Send{call.bucket, std::move(object), call.verb == wire::Verb::persist, delay});
     }
   }
   return commit;

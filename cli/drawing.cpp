@@ -13,7 +13,7 @@ namespace sakia::impl {
 namespace {
 
 struct Shape {
-  enum class Kind { entry, function, bucket };
+  enum class Kind { entry, function, bucket, outside };
 
   std::string id;
   std::string label;
@@ -29,6 +29,8 @@ struct Arrow {
 
 std::string function_id(FunctionIndex index) { return fmt::format("f{}", index); }
 std::string bucket_id(BucketIndex index) { return fmt::format("b{}", index); }
+
+constexpr const char* outside_id = "outside";
 
 struct SettingText {
   std::string operator()(Duration duration) const { return format_duration(duration); }
@@ -60,6 +62,9 @@ std::vector<Shape> shapes_of(const Plan& plan) {
   for (BucketIndex i = 0; i < plan.buckets.size(); ++i) {
     shapes.push_back({bucket_id(i), plan.buckets[i].name, Shape::Kind::bucket});
   }
+  if (std::ranges::any_of(plan.buckets, &BucketPlan::is_external)) {
+    shapes.push_back({outside_id, "outside", Shape::Kind::outside});
+  }
   return shapes;
 }
 
@@ -89,7 +94,24 @@ std::vector<Arrow> arrows_of(const Plan& plan) {
                         "rerun after " + format_duration(spec.rerun->after), true});
     }
   }
+  for (BucketIndex i = 0; i < plan.buckets.size(); ++i) {
+    if (plan.buckets[i].is_external) arrows.push_back({outside_id, bucket_id(i), "external", true});
+  }
   return arrows;
+}
+
+/// How each format draws a kind of shape.
+struct Look {
+  const char* mermaid_start;
+  const char* mermaid_end;
+  const char* dot;
+};
+
+Look look_of(Shape::Kind kind) {
+  if (kind == Shape::Kind::entry) return {"[[", "]]", "box, peripheries=2"};
+  if (kind == Shape::Kind::bucket) return {"[(", ")]", "cylinder"};
+  if (kind == Shape::Kind::outside) return {"([", "])", "oval"};
+  return {"[", "]", "box"};
 }
 
 /// Mermaid reads HTML, Markdown and icon names in a label, so punctuation goes as `#code;`.
@@ -119,11 +141,9 @@ std::string dot_label(std::string_view text) {
 std::string to_mermaid(const Plan& plan) {
   std::string text = "flowchart LR\n";
   for (const Shape& shape : shapes_of(plan)) {
-    const std::string label = mermaid_label(shape.label);
-    const std::string inside = shape.kind == Shape::Kind::bucket  ? "(" + label + ")"
-                               : shape.kind == Shape::Kind::entry ? "[" + label + "]"
-                                                                  : label;
-    text += fmt::format("  {}[{}]\n", shape.id, inside);
+    const Look look = look_of(shape.kind);
+    text += fmt::format("  {}{}{}{}\n", shape.id, look.mermaid_start, mermaid_label(shape.label),
+                        look.mermaid_end);
   }
   for (const Arrow& arrow : arrows_of(plan)) {
     const std::string label = arrow.label.empty() ? "" : "|" + mermaid_label(arrow.label) + "|";
@@ -136,9 +156,8 @@ std::string to_mermaid(const Plan& plan) {
 std::string to_dot(const Plan& plan) {
   std::string text = "digraph " + dot_label(plan.spec.name) + " {\n  rankdir=LR;\n";
   for (const Shape& shape : shapes_of(plan)) {
-    text += fmt::format("  {} [label={}, shape={}{}];\n", shape.id, dot_label(shape.label),
-                        shape.kind == Shape::Kind::bucket ? "cylinder" : "box",
-                        shape.kind == Shape::Kind::entry ? ", peripheries=2" : "");
+    text += fmt::format("  {} [label={}, shape={}];\n", shape.id, dot_label(shape.label),
+                        look_of(shape.kind).dot);
   }
   for (const Arrow& arrow : arrows_of(plan)) {
     const std::string style = arrow.exceptional ? ", style=dashed" : "";

@@ -68,9 +68,16 @@ TriggerSpec read_trigger(const Table& table) {
   return trigger;
 }
 
+BucketSpec read_bucket(const std::string& name, const Table& table) {
+  table.allow({"external"});
+  BucketSpec bucket{.name = name, .origin = table.origin()};
+  table.read("external", bucket.external);
+  return bucket;
+}
+
 AppSpec read_app(const Table& table, const fs::path& folder) {
   table.allow({"name", "source", "entry", "flags", "libraries", "python", "max_invocations", "env",
-               "functions", "triggers"},
+               "functions", "triggers", "buckets"},
               {"routes", "collections"});
   table.require({"name", "entry", "functions"});
   AppSpec app{.folder = folder, .sources = table.paths("source", folder), .origin = table.origin()};
@@ -93,6 +100,13 @@ AppSpec read_app(const Table& table, const fs::path& folder) {
   if (table.has("triggers")) {
     for (const Table& trigger : table.tables("triggers", "this trigger")) {
       app.triggers.push_back(read_trigger(trigger));
+    }
+  }
+  if (table.has("buckets")) {
+    const Table buckets = table.table("buckets", "[buckets]", "[buckets.NAME]");
+    for (const std::string& name : buckets.keys()) {
+      const Table bucket = buckets.table(name, "bucket " + quote(name), "[buckets.NAME]");
+      app.buckets.push_back(read_bucket(name, bucket));
     }
   }
   return app;

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 namespace sakia::impl {
@@ -57,6 +58,7 @@ class Planner {
     for (const FunctionSpec& function : spec.functions) add_function(function);
     plan_.entry = find_function(spec.entry, spec.origin, "entry");
     for (const TriggerSpec& trigger : spec.triggers) add_trigger(trigger, resolver);
+    for (const BucketSpec& bucket : spec.buckets) add_bucket(bucket);
     // Only now are all buckets known, since a later trigger's `late` may name one.
     for (TriggerIndex index = 0; index < spec.triggers.size(); ++index) attach(index);
     refuse_late_cycles();
@@ -98,7 +100,20 @@ class Planner {
       }
       trigger.late_bucket = name_bucket(*late);
     }
+    watched_.insert(spec.bucket);
     plan_.triggers.push_back(std::move(trigger));
+  }
+
+  void add_bucket(const BucketSpec& spec) {
+    if (!buckets_.contains(spec.name) && !watched_.contains(spec.name)) {
+      std::vector<std::string> names = bucket_names();
+      for (const TriggerSpec& trigger : plan_.spec.triggers) names.push_back(trigger.bucket);
+      throw UsageError{spec.origin.at("name") + "no function sends to the bucket " +
+                       quote(spec.name) + ", and no trigger watches it" +
+                       suggest(spec.name, names)};
+    }
+    const BucketIndex index = name_bucket(spec.name);
+    plan_.buckets[index].is_external = spec.external;
   }
 
   void attach(TriggerIndex index) {
@@ -180,10 +195,15 @@ class Planner {
   [[nodiscard]] BucketIndex find_bucket(const TriggerSpec& spec) const {
     const auto found = buckets_.find(spec.bucket);
     if (found != buckets_.end()) return found->second;
+    throw UsageError{spec.origin.at("bucket") + "unknown bucket " + quote(spec.bucket) +
+                     ": no function has it in its \"sends\", and it has no [buckets.NAME] table" +
+                     suggest(spec.bucket, bucket_names())};
+  }
+
+  [[nodiscard]] std::vector<std::string> bucket_names() const {
     std::vector<std::string> names;
     for (const BucketPlan& bucket : plan_.buckets) names.push_back(bucket.name);
-    throw UsageError{spec.origin.at("bucket") + "unknown bucket " + quote(spec.bucket) +
-                     ": no function has it in its \"sends\"" + suggest(spec.bucket, names)};
+    return names;
   }
 
   [[nodiscard]] FunctionIndex find_function(const std::string& name, const Origin& origin,
@@ -197,6 +217,7 @@ class Planner {
   Plan plan_;
   std::unordered_map<std::string, FunctionIndex> functions_;
   std::unordered_map<std::string, BucketIndex> buckets_;
+  std::unordered_set<std::string> watched_;  ///< The buckets that triggers name.
 };
 
 }  // namespace

@@ -78,7 +78,7 @@ struct AppSpec {
   std::uint64_t max_invocations = 10'000'000;
   std::vector<FunctionSpec> functions;
   std::vector<TriggerSpec> triggers;
-  std::vector<BucketSpec> buckets;  ///< Only those with settings.
+  std::vector<BucketSpec> buckets;  ///< Only those with a table of their own.
   Origin origin;
 };
 

@@ -80,6 +80,9 @@ void check_values(const AppSpec& spec) {
   }
   for (const FunctionSpec& function : spec.functions) check_function(function);
   for (const TriggerSpec& trigger : spec.triggers) check_trigger(trigger);
+  for (const BucketSpec& bucket : spec.buckets) {
+    Checker{bucket.origin, "bucket " + quote(bucket.name)}.name("name", bucket.name);
+  }
 }
 
 }  // namespace sakia::impl

@@ -175,8 +175,17 @@ BucketIndex Attempt::declared(std::string_view bucket) const {
               suggest(bucket, names)};
 }
 
-void Attempt::send(std::string_view bucket, const sakia_object& object, bool persist) {
-  record({persist ? wire::Verb::persist : wire::Verb::send, declared(bucket)}, object);
+void Attempt::send(std::string_view bucket, const sakia_object& object, bool persist,
+                   Duration delay) {
+  const BucketIndex index = declared(bucket);
+  if (delay != Duration{}) {
+    if (delay < Duration{} || delay > limits::duration) {
+      throw Error{"the delay of a send to " + quote(bucket) + " must be from zero to ten years"};
+    }
+    wire::put(*record_, wire::Call{wire::Verb::delay, index});
+    wire::put(*record_, delay);
+  }
+  record({persist ? wire::Verb::persist : wire::Verb::send, index}, object);
 }
 
 void Attempt::reply(const sakia_object& object) { record({wire::Verb::reply}, object); }

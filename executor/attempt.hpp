@@ -42,7 +42,7 @@ class Attempt {
   // The calls of <sakia/abi.h>.
   sakia_object create(std::size_t size);
   void discard(std::uint64_t handle);
-  void send(std::string_view bucket, const sakia_object& object, bool persist);
+  void send(std::string_view bucket, const sakia_object& object, bool persist, Duration delay);
   void reply(const sakia_object& object);
   void expect(std::string_view bucket, std::size_t count, const sakia_bytes* keys,
               const sakia_bytes* group);

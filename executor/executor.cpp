@@ -58,6 +58,13 @@ class Executor {
     }
   }
 
+  static sakia_status send(sakia_host* host, sakia_bytes bucket, const sakia_object* object,
+                           int persist, std::int64_t delay) {
+    return guarded(host, [&](Attempt& attempt) {
+      attempt.send(from_abi(bucket), *object, persist != 0, Duration{delay});
+    });
+  }
+
   template <auto Find>
   static sakia_status look_up(sakia_host* host, sakia_bytes bucket, sakia_bytes key,
                               sakia_object* found) {
@@ -133,12 +140,8 @@ const sakia_calls Executor::calls{
         [](sakia_host* host, uint64_t handle) {
           guarded(host, [&](Attempt& attempt) { attempt.discard(handle); });
         },
-    .send =
-        [](sakia_host* host, sakia_bytes bucket, const sakia_object* object, int persist) {
-          return guarded(host, [&](Attempt& attempt) {
-            attempt.send(from_abi(bucket), *object, persist != 0);
-          });
-        },
+    .send = [](sakia_host* host, sakia_bytes bucket, const sakia_object* object,
+               int persist) { return send(host, bucket, object, persist, 0); },
     .reply =
         [](sakia_host* host, const sakia_object* object) {
           return guarded(host, [&](Attempt& attempt) { attempt.reply(*object); });
@@ -161,6 +164,7 @@ const sakia_calls Executor::calls{
     .text = [](sakia_host* host, sakia_text which) { return to_abi(of(host).text(which)); },
     .cancelled = [](sakia_host* host) { return static_cast<int>(of(host).attempt_.cancelled()); },
     .explain = [](sakia_host* host, sakia_bytes cause) { of(host).cause_ = from_abi(cause); },
+    .send_later = send,
 };
 
 }  // namespace

@@ -80,6 +80,7 @@ enum class Verb : std::uint32_t {
   persist,
   reply,
   expect,  ///< Followed by `Expect`.
+  delay,   ///< Followed by a `Duration`, which is that of the next call, a send.
 };
 
 struct Call {

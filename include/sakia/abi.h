@@ -62,6 +62,9 @@ typedef struct sakia_calls {
   int (*cancelled)(sakia_host*);
   /* Gives the cause, before an entry point returns anything but SAKIA_OK. */
   void (*explain)(sakia_host*, sakia_bytes cause);
+  /* As `send`; the object reaches the bucket `delay` nanoseconds after the commit. */
+  sakia_status (*send_later)(sakia_host*, sakia_bytes bucket, const sakia_object*, int persist,
+                             int64_t delay);
 } sakia_calls;
 
 typedef struct sakia_attempt {

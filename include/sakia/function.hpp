@@ -50,11 +50,31 @@ class EventTime {
   std::int64_t nanoseconds_ = SAKIA_NO_EVENT_TIME;
 };
 
+/// How long an object takes to reach its bucket: any `std::chrono` duration.
+class Delay {
+ public:
+  Delay() = default;
+  template <class Rep, class Period>
+  // NOLINTNEXTLINE(google-explicit-constructor): written as `.delay = x`
+  Delay(std::chrono::duration<Rep, Period> delay) {
+    // One that would overflow, or is no number, stays out of range for `send` to refuse.
+    constexpr std::chrono::duration<double> range = Duration::max() / 2;
+    nanoseconds_ =
+        delay < range && delay > -range ? std::chrono::duration_cast<Duration>(delay).count() : -1;
+  }
+
+ private:
+  friend class Context;
+
+  std::int64_t nanoseconds_ = 0;
+};
+
 struct SendOptions {
   std::string_view key{};
   std::string_view group{};
   EventTime event_time{};
   bool persist = false;  ///< Keeps the object for `Context::load`. Not for replies.
+  Delay delay{};         ///< From the commit until it arrives; at most ten years. Not for replies.
 };
 
 struct ExpectOptions {
@@ -167,7 +187,8 @@ class Context {
 
   void send(std::string_view bucket, Payload payload, const SendOptions& options = {}) {
     const sakia_object raw = describe(payload, options);
-    call(&sakia_calls::send, detail::to_abi(bucket), &raw, static_cast<int>(options.persist));
+    call(&sakia_calls::send_later, detail::to_abi(bucket), &raw, static_cast<int>(options.persist),
+         options.delay.nanoseconds_);
   }
 
   template <class T>
@@ -178,6 +199,9 @@ class Context {
   /// Adds to the request's result, which is all its replies joined in the order of their keys.
   void reply(Payload payload, const SendOptions& options = {}) {
     if (options.persist) throw Fatal{"a reply cannot persist; send it to a bucket as well"};
+    if (options.delay.nanoseconds_ != 0) {
+      throw Fatal{"a reply cannot have a delay; send it to a bucket whose function replies"};
+    }
     const sakia_object raw = describe(payload, options);
     call(&sakia_calls::reply, &raw);
   }

@@ -241,10 +241,11 @@ PyObject* send(PyObject* self, PyObject* arguments) {
   PyObject* payload = nullptr;
   PyObject* time = nullptr;
   int persist = 0;
+  long long delay = 0;
   sakia_object object{};
   sakia_bytes name{};
-  if (!PyArg_ParseTuple(arguments, "OOO&O&Op", &bucket, &payload, read_bytes, &object.key,
-                        read_bytes, &object.group, &time, &persist) ||
+  if (!PyArg_ParseTuple(arguments, "OOO&O&OpL", &bucket, &payload, read_bytes, &object.key,
+                        read_bytes, &object.group, &time, &persist, &delay) ||
       (bucket != Py_None && read_bytes(bucket, &name) == 0)) {
     return nullptr;
   }
@@ -263,8 +264,9 @@ PyObject* send(PyObject* self, PyObject* arguments) {
     }
     object.bytes = {static_cast<const char*>(buffer.buf), static_cast<std::size_t>(buffer.len)};
   }
-  const sakia_status status = bucket == Py_None ? call(&sakia_calls::reply, &object)
-                                                : call(&sakia_calls::send, name, &object, persist);
+  const sakia_status status = bucket == Py_None
+                                  ? call(&sakia_calls::reply, &object)
+                                  : call(&sakia_calls::send_later, name, &object, persist, delay);
   return check(status) ? none() : nullptr;
 }
 

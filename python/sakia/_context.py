@@ -4,7 +4,7 @@ from typing import Any, Protocol, TypeVar
 from sakia._errors import Fatal
 from sakia._native import Attempt, Region
 from sakia._objects import Buffer, Object
-from sakia._values import EventTime, Key, encode, key_bytes, nanoseconds
+from sakia._values import Delay, EventTime, Key, delay_nanoseconds, encode, key_bytes, nanoseconds
 
 MARK = "__sakia_function__"
 
@@ -78,11 +78,20 @@ class Context:
         group: Key = b"",
         event_time: EventTime | None = None,
         persist: bool = False,
+        delay: Delay | None = None,
     ) -> None:
-        """Sends a `Buffer` or an `Object` where it lies, and anything else as a copy."""
+        """Sends a `Buffer` or an `Object` where it lies, and anything else as a copy. With a
+        `delay`, in seconds, it reaches the bucket so long after the commit."""
         time = None if event_time is None else nanoseconds(event_time)
+        wait = 0 if delay is None else delay_nanoseconds(delay)
         self._attempt.send(
-            key_bytes(bucket), bytes_of(payload), key_bytes(key), key_bytes(group), time, persist
+            key_bytes(bucket),
+            bytes_of(payload),
+            key_bytes(key),
+            key_bytes(group),
+            time,
+            persist,
+            wait,
         )
 
     def send_value(
@@ -94,10 +103,19 @@ class Context:
         group: Key = b"",
         event_time: EventTime | None = None,
         persist: bool = False,
+        delay: Delay | None = None,
     ) -> None:
         """Sends `value` as msgpack."""
         payload = encode(value)
-        self.send(bucket, payload, key=key, group=group, event_time=event_time, persist=persist)
+        self.send(
+            bucket,
+            payload,
+            key=key,
+            group=group,
+            event_time=event_time,
+            persist=persist,
+            delay=delay,
+        )
 
     def reply(
         self,
@@ -109,7 +127,9 @@ class Context:
     ) -> None:
         """Adds to the request's result: all its replies, joined in the order of their keys."""
         time = None if event_time is None else nanoseconds(event_time)
-        self._attempt.send(None, bytes_of(payload), key_bytes(key), key_bytes(group), time, False)
+        self._attempt.send(
+            None, bytes_of(payload), key_bytes(key), key_bytes(group), time, False, 0
+        )
 
     def reply_value(
         self,

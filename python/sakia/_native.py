@@ -28,6 +28,7 @@ class Attempt(Protocol):
         group: bytes,
         event_time: int | None,
         persist: bool,
+        delay: int,  # In nanoseconds.
         /,
     ) -> None: ...
     def expect(self, bucket: bytes, what: int | list[bytes], group: bytes | None, /) -> None: ...

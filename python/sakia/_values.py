@@ -10,6 +10,7 @@ from sakia._errors import Error, Fatal
 
 Key = str | bytes
 EventTime = datetime | timedelta | int | float
+Delay = timedelta | int | float
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -45,6 +46,14 @@ def nanoseconds(time: EventTime) -> int:
     if abs(count) >= LATEST_TIME:
         raise Fatal("event_time is out of range; a plain number counts milliseconds since 1970")
     return count
+
+
+def delay_nanoseconds(delay: Delay) -> int:
+    """One that would overflow, or is NaN, stays out of range for the executor to refuse."""
+    seconds = delay.total_seconds() if isinstance(delay, timedelta) else delay
+    if not hasattr(seconds, "__float__"):
+        raise Fatal(f"a delay is a number of seconds or a timedelta, not {type(delay).__name__}")
+    return round(float(seconds) * 1e9) if 0 <= seconds < LATEST_TIME / 1e9 else -1
 
 
 def time_at(count: int) -> datetime:
