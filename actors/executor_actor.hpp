@@ -2,6 +2,7 @@
 
 #include "actors/executor_link.hpp"
 #include "actors/loop_actor.hpp"
+#include "actors/output_pump.hpp"
 #include "actors/protocol.hpp"
 #include "executor/processes.hpp"
 
@@ -29,6 +30,9 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   behavior_type make_behavior() override {
     link_.emplace(*links_.app->store, links_.app->setup, make_observer());
     loop().watch(link_->doorbell(), nullptr);
+    if (link_->output() != nullptr) {
+      pump_.emplace(loop(), *link_->output(), [this] { relay_output(); });
+    }
     send(supervisor_, msg::Fork{id_, std::make_shared<ChannelFds>(link_->take_executor_fds())});
     return {
         [this](Command& command) { std::visit([this](auto& which) { obey(which); }, command); },
@@ -67,12 +71,20 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     });
   }
 
+  void relay_output() {
+    guarded([this] {
+      link_->relay_output();
+      flush();
+    });
+  }
+
   /// It has not become ready, or a frozen zygote has not reported its end.
   void on_alarm() override {
     if (is_killed_ || !link_->is_ready()) send(ExecutorActor{this}, msg::Ended{"froze"});
   }
 
   void flush() override {
+    if (pump_) pump_->adjust();
     if ((must_die_ || link_->fault()) && process_ && !std::exchange(is_killed_, true)) {
       kill_process(process_);
       alarm = loop().now() + limits::process_answer_time;
@@ -117,6 +129,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
       // A trace should show the function that never ended.
       if (!has_ended_) guarded([this] { link_->finish("it was still running at the end"); });
     }
+    pump_.reset();
     link_.reset();
     links_ = {};
     supervisor_ = nullptr;
@@ -140,6 +153,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   AppActor supervisor_;
   BucketsActor buckets_;
   std::optional<ExecutorLink> link_;
+  std::optional<OutputPump> pump_;
   Fd process_;
   bool must_die_ = false;
   bool is_killed_ = false;

@@ -99,8 +99,16 @@ ExecutorLink::ExecutorLink(AppStore& store, const Setup& setup, Observer observe
       channel_{*reinterpret_cast<Channel*>(memory_.data())},
       doorbell_{checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")},
       sockets_{make_socket_pair()},
+      setup_{setup},
       commits_{store, setup},
-      observer_{std::move(observer)} {}
+      observer_{std::move(observer)} {
+  if (!setup.logs_output) return;
+  output_ = std::make_unique<OutputReader>();
+  if (!send_packet(sockets_.first.get(), {Packet::Kind::output},
+                   {output_->fd(), output_->take_write_end().get()})) {
+    throw_errno("cannot hand the log to an executor");
+  }
+}
 
 ChannelFds ExecutorLink::take_executor_fds() {
   Fd doorbell =
@@ -189,7 +197,8 @@ void ExecutorLink::on_record(wire::Reader record) {
     reports.emplace_back(report::Ready{});
     return;
   }
-  if (running_.empty() || awaits_answer_) throw ProtocolError{"a record came out of turn"};
+  if (running_.empty() || awaits_answer_ || awaits_logging_)
+    throw ProtocolError{"a record came out of turn"};
   switch (kind) {
     case wire::Record::commit:
       return on_commit(record);
@@ -201,6 +210,8 @@ void ExecutorLink::on_record(wire::Reader record) {
       return on_lease(record.get<std::uint64_t>());
     case wire::Record::segment:
       return on_segment(record.get<SegmentId>());
+    case wire::Record::printed:
+      return on_printed();
     case wire::Record::get:
       question = Get{running_.front().invocation->request->id, record.get<BucketIndex>(),
                      std::string{record.text()}};
@@ -314,6 +325,32 @@ void ExecutorLink::on_segment(SegmentId id) {
   });
 }
 
+void ExecutorLink::on_printed() {
+  if (!output_) throw ProtocolError{"a record came out of turn"};
+  awaits_logging_ = true;
+  output_->mark();
+  log_output();
+}
+
+void ExecutorLink::relay_output() {
+  output_->read();
+  poll();
+  log_output();
+  poll_with([] {});
+}
+
+void ExecutorLink::log_output() {
+  output_->log_lines(log_context());
+  if (!awaits_logging_ || !output_->log_to_mark(log_context())) return;
+  awaits_logging_ = false;
+  answers_.add([](std::string&) {});
+}
+
+LogContext ExecutorLink::log_context() const {
+  if (running_.empty()) return {.app = setup_.app};
+  return {setup_.app, current().request->id, setup_.functions[current().function].name};
+}
+
 void ExecutorLink::refuse(std::string_view reason) {
   answers_.add([&](std::string& out) {
     wire::put(out, wire::Answer::refused);
@@ -350,6 +387,7 @@ std::string_view ExecutorLink::fate(std::string_view cause) const {
 void ExecutorLink::finish(const std::string& cause) {
   poll();
   recall();
+  if (output_) output_->log_rest(log_context());
   const std::string& why = fault_ ? *fault_ : cause;
   if (observer_ && !running_.empty()) {
     observer_(current(), running_.front().attempt, last_ended_, uptime(), fate(why));

@@ -5,10 +5,12 @@
 #include "buckets/mapping.hpp"
 #include "buckets/store.hpp"
 #include "executor/node_link.hpp"
+#include "executor/output_reader.hpp"
 #include "executor/setup.hpp"
 
 #include <deque>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -62,6 +64,11 @@ class ExecutorLink {
   /// Answers the last question: with an object, null for none, or an error.
   void answer(ObjectPtr found, std::string_view error);
 
+  /// Null unless what the executor prints is logged.
+  [[nodiscard]] const OutputReader* output() const { return output_.get(); }
+  /// Polls, and logs what it has printed as far as the pace allows.
+  void relay_output();
+
   /// Asks for the doorbell. Returns true if the node must look again within a millisecond.
   bool before_sleep();
   void after_sleep() { channel_.node_state.store(NodeState::awake, std::memory_order_relaxed); }
@@ -101,6 +108,9 @@ class ExecutorLink {
   void on_failure(wire::Reader record);
   void on_lease(std::uint64_t size);
   void on_segment(SegmentId id);
+  void on_printed();
+  void log_output();
+  [[nodiscard]] LogContext log_context() const;
   void refuse(std::string_view reason);
   [[nodiscard]] const Invocation& current() const;
   [[nodiscard]] CommitReader::Scope scope() const;
@@ -120,6 +130,12 @@ class ExecutorLink {
   Outgoing answers_{channel_.answers};
   RingReader records_{channel_.records};
   std::string unread_;  ///< A private copy, which the executor cannot change while it is checked.
+
+  const Setup& setup_;
+  /// An executor that has printed waits at the attempt's end until that is logged. So bytes that
+  /// are read before its records are those of the attempt that is running after them.
+  std::unique_ptr<OutputReader> output_;
+  bool awaits_logging_ = false;
 
   CommitReader commits_;
   Observer observer_;

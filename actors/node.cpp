@@ -132,6 +132,7 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
   impl_->forbid_own_thread("loading an app");
   const NodeOptions& options = impl_->context.options;
   Setup setup = make_setup(*plan);
+  setup.logs_output = options.recorder != nullptr;
   // Executors keep their slabs while idle, so together these stay a small part of the store.
   setup.slab_size = std::clamp(std::bit_floor(options.store_size / 32 / options.executors),
                                limits::kib, limits::mib);

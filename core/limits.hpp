@@ -42,6 +42,9 @@ inline constexpr std::size_t log_ring_lines = 50'000;
 inline constexpr std::size_t log_ring_size = 16 * mib;
 /// Of lines that wait for a server's standard error. Past it, new ones are left out.
 inline constexpr std::size_t log_queue_size = 4 * mib;
+/// How fast a server takes what one executor prints. Past either, its writes wait.
+inline constexpr std::size_t printed_lines_per_second = 20'000;
+inline constexpr std::size_t printed_bytes_per_second = 4 * mib;
 
 inline constexpr Duration duration = std::chrono::years{10};  ///< Of any that a user gives.
 /// How long a call waits for another process to finish writing `.persist` objects.

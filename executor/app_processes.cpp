@@ -49,11 +49,12 @@ std::vector<std::string> environment_of(const AppSpec& app) {
 }
 
 /// Starts `program` in a session of its own, so that Ctrl-C reaches the node alone, and with its
-/// output in the log.
+/// output in `output`, or without one on standard error.
 pid_t spawn_launcher(std::string program, std::vector<std::string> environment, const Fd& socket,
-                     const Fd& setup) {
+                     const Fd& setup, const Fd& output) {
   posix_spawn_file_actions_t files;
   ::posix_spawn_file_actions_init(&files);
+  if (output) ::posix_spawn_file_actions_adddup2(&files, output.get(), STDERR_FILENO);
   ::posix_spawn_file_actions_adddup2(&files, socket.get(), launcher_socket_fd);
   ::posix_spawn_file_actions_adddup2(&files, setup.get(), launcher_setup_fd);
   ::posix_spawn_file_actions_addclosefrom_np(&files, launcher_setup_fd + 1);
@@ -92,9 +93,11 @@ AppProcesses::AppProcesses(const Plan& plan, const Setup& setup) {
                                           [](const auto& f) { return f.libraries.empty(); });
   auto [ours, theirs] = make_socket_pair();
   socket_ = std::move(ours);
+  const Fd output = setup.logs_output ? output_.emplace(setup.app).take_write_end() : Fd{};
   launcher_ = spawn_launcher(
       in_own_program ? "/proc/self/exe" : install_prefix() / "lib/sakia/sakia-launcher",
-      environment_of(plan.spec), move_aside(theirs), move_aside(as_file(encode_setup(setup))));
+      environment_of(plan.spec), move_aside(theirs), move_aside(as_file(encode_setup(setup))),
+      output);
 }
 
 AppProcesses::~AppProcesses() {

@@ -4,9 +4,11 @@
 #include "core/plan.hpp"
 #include "executor/packet.hpp"
 #include "executor/setup.hpp"
+#include "executor/zygote_output.hpp"
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 
 namespace sakia::impl {
@@ -29,6 +31,7 @@ class AppProcesses {
   [[nodiscard]] int socket() const { return socket_.get(); }
 
  private:
+  std::optional<ZygoteOutput> output_;
   Fd socket_;
   pid_t launcher_ = -1;
 };

@@ -20,7 +20,9 @@ using detail::to_abi;
 class Executor {
  public:
   Executor(const Setup& setup, const Code& code, ChannelFds fds)
-      : code_{code}, node_{std::move(fds)}, segments_{node_}, attempt_{setup, node_, segments_} {}
+      : code_{code}, node_{std::move(fds)}, segments_{node_}, attempt_{setup, node_, segments_} {
+    if (setup.logs_output) node_.redirect_output();
+  }
 
   [[noreturn]] void serve() {
     node_.tell(wire::Record::ready, [](std::string&) {});
@@ -100,6 +102,7 @@ class Executor {
       segments_.blank();  // Threads may use the views until the process is gone.
     }
     if (::__fpending(stdout) > 0) std::fflush(stdout);
+    node_.settle_output();
     const Duration started = std::exchange(now, uptime());
     segments_.shed_file_pages(now);
 

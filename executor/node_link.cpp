@@ -74,6 +74,18 @@ Fd NodeLink::receive_file() {
   return std::move(packet->fds.front());
 }
 
+void NodeLink::redirect_output() {
+  auto packet = receive_packet(socket_.get());
+  if (!packet || packet->fds.size() != 2) throw Error{"cannot open the log: too many open files"};
+  output_ = std::make_unique<OutputWatch>(std::move(packet->fds[0]), packet->fds[1]);
+}
+
+void NodeLink::await_logging() {
+  tell(wire::Record::printed, [](std::string&) {});
+  skip(answers_, receive_size(answers_));
+  output_->reset();
+}
+
 std::size_t NodeLink::receive_invoke(wire::Invoke& invoke) {
   const std::size_t size = receive_size(work_);
   read(work_, {reinterpret_cast<char*>(&invoke), sizeof invoke});

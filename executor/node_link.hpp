@@ -3,10 +3,12 @@
 #include "buckets/mapping.hpp"
 #include "core/fd.hpp"
 #include "executor/channel.hpp"
+#include "executor/output_watch.hpp"
 #include "executor/scratch.hpp"
 #include "executor/spinner.hpp"
 #include "executor/wire.hpp"
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -58,6 +60,13 @@ class NodeLink {
   std::optional<wire::Reader> await_answer(Scratch& into);
   Fd receive_file();
 
+  /// Sends this process's output to the node from now on. Throws `Error`.
+  void redirect_output();
+  /// After an attempt that has printed, waits until the node has logged that under its name.
+  void settle_output() {
+    if (output_ && output_->may_have_printed()) await_logging();
+  }
+
  private:
   std::size_t receive_size(RingReader& ring);
   std::string_view receive(RingReader& ring, std::size_t size, Scratch& into);
@@ -66,6 +75,7 @@ class NodeLink {
   template <class Ready>
   bool wait(ExecutorState state, const timespec* limit, Ready ready);
   void ring_doorbell();
+  void await_logging();
 
   Mapping memory_;
   Channel& channel_;
@@ -77,6 +87,7 @@ class NodeLink {
   bool node_has_news_ = false;
   Spinner spinner_;
   std::string note_;
+  std::unique_ptr<OutputWatch> output_;
 };
 
 }  // namespace sakia::impl

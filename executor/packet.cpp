@@ -56,8 +56,10 @@ bool send_packet(int socket, const Packet& packet, std::initializer_list<int> fd
     std::memcpy(CMSG_DATA(rights), fds.begin(), size);
   }
   envelope.message.msg_controllen = size > 0 ? CMSG_SPACE(size) : 0;
-  // The node sends these two, and must never wait for a process that has run user code.
-  const bool from_node = packet.kind == Packet::Kind::spawn || packet.kind == Packet::Kind::segment;
+  // The node sends these, and must never wait for a process that has run user code.
+  const bool from_node = packet.kind == Packet::Kind::spawn ||
+                         packet.kind == Packet::Kind::segment ||
+                         packet.kind == Packet::Kind::output;
   const int flags = MSG_NOSIGNAL | (from_node ? MSG_DONTWAIT : 0);
   return TEMP_FAILURE_RETRY(::sendmsg(socket, &envelope.message, flags)) >= 0;
 }

@@ -22,6 +22,7 @@ struct Packet {
     ended,         ///< An executor is gone, or never started; `text` says why.
     zygote_ended,  ///< From the launcher, once all the app's other processes are gone.
     segment,       ///< To an executor, with a segment's file.
+    output,        ///< An executor's first, if its output is logged: with a pipe's two ends.
   };
 
   Kind kind{};

@@ -17,8 +17,8 @@ auto fields(FunctionSetup& f) {
                   f.continues_from, f.continues_into);
 }
 auto fields(Setup& s) {
-  return std::tie(s.folder, s.python, s.python_origin, s.python_script, s.only_check, s.slab_size,
-                  s.functions, s.buckets);
+  return std::tie(s.app, s.folder, s.python, s.python_origin, s.python_script, s.only_check,
+                  s.logs_output, s.slab_size, s.functions, s.buckets);
 }
 
 template <class T>
@@ -94,7 +94,8 @@ std::optional<FunctionIndex> Setup::continuation(FunctionIndex from, BucketIndex
 }
 
 Setup make_setup(const Plan& plan) {
-  Setup setup{.folder = plan.spec.folder,
+  Setup setup{.app = plan.spec.name,
+              .folder = plan.spec.folder,
               .python_origin = plan.spec.origin.at("python"),
               .python_script = install_prefix() / "lib/sakia/python/sakia_start.py"};
   for (const auto& bucket : plan.buckets) setup.buckets.push_back(make_bucket(plan, bucket));

@@ -36,11 +36,14 @@ struct BucketSetup {
 };
 
 struct Setup {
+  std::string app;
   std::string folder;
   std::string python;  ///< As in the manifest. Empty if no function is in Python.
   std::string python_origin;
   std::string python_script;  ///< What the interpreter starts with.
   bool only_check = false;    ///< Load the code, but run no `SAKIA_INIT`.
+  /// What its processes print becomes entries of the log. Otherwise it goes to standard error.
+  bool logs_output = false;
   std::uint64_t slab_size = 0;
   std::vector<FunctionSetup> functions;
   std::vector<BucketSetup> buckets;

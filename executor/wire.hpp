@@ -62,6 +62,7 @@ enum class Record : std::uint32_t {
   get,      ///< Asks with a bucket's index and a key; an object answers.
   load,     ///< Asks with a bucket's name and a key; an object answers.
   segment,  ///< Asks with a `SegmentId`; `SegmentInfo` answers, and the socket has its file.
+  printed,  ///< The attempt has ended, and has printed. An empty answer says that it is logged.
 };
 
 struct Ending {

@@ -4,6 +4,7 @@
 #include "executor/code.hpp"
 #include "executor/executor.hpp"
 #include "executor/launcher.hpp"
+#include "executor/output_watch.hpp"
 #include "executor/packet.hpp"
 #include "executor/processes.hpp"
 
@@ -111,7 +112,11 @@ void run_zygote(int socket, const Setup& setup, const sakia_module* own_function
     ::fcntl(socket, F_SETFD, FD_CLOEXEC);
     ::prctl(PR_SET_NAME, "sakia-zygote");
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-    std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    if (setup.logs_output) {
+      unbuffer_standard_streams();
+    } else {
+      std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    }
     // Before any user code runs, so that threads which it starts leave the signal to us.
     sigset_t child_signal;
     ::sigemptyset(&child_signal);

@@ -1,0 +1,33 @@
+#include "executor/zygote_output.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <array>
+#include <utility>
+
+namespace sakia::impl {
+
+ZygoteOutput::ZygoteOutput(std::string app)
+    : app_{std::move(app)},
+      stop_{checked_fd(::eventfd(0, EFD_CLOEXEC), "cannot make an eventfd")},
+      thread_{[this] { run(); }} {}
+
+ZygoteOutput::~ZygoteOutput() {
+  ::eventfd_write(stop_.get(), 1);
+  thread_.join();
+}
+
+void ZygoteOutput::run() {
+  const LogContext context{.app = app_};
+  std::array<pollfd, 2> events{{{stop_.get(), POLLIN, 0}, {reader_.fd(), POLLIN, 0}}};
+  while (events[0].revents == 0 && !reader_.is_closed()) {
+    const bool has_read = reader_.read();
+    reader_.log_lines(context);
+    std::this_thread::sleep_for(reader_.rests_until() - uptime());
+    ::poll(events.data(), events.size(), has_read ? 0 : -1);
+  }
+  reader_.log_rest(context);
+}
+
+}  // namespace sakia::impl
