@@ -27,6 +27,28 @@ SAY = """
     }
     """
 
+# A library as the first release's header made them, with that release's layout spelled out.
+RELEASED = """
+    struct Bytes { const char* data; unsigned long size; };
+    struct Object { Bytes key, group, bytes; long event_time; unsigned long handle; };
+    struct Calls {
+      unsigned long size;
+      void *create, *discard;
+      int (*send)(void*, Bytes, const Object*, int);
+      int (*reply)(void*, const Object*);
+      void *expect, *get, *load, *param, *text, *cancelled, *explain;
+    };
+    struct Attempt { const Calls* calls; void* host; const Object* inputs; };
+    struct Entry { const char* name; int (*run)(const Attempt*); const Entry* next; };
+    struct Module { unsigned version, calls_size; const Entry* entries; };
+
+    int say(const Attempt* a) { return a->calls->send(a->host, {"b", 1}, a->inputs, 0); }
+    int echo(const Attempt* a) { return a->calls->reply(a->host, a->inputs); }
+    const Entry entries[] = {{"say", say, entries + 1}, {"echo", echo, nullptr}};
+    const Module all{1, sizeof(Calls), entries};
+    extern "C" const Module* sakia_get_module() { return &all; }
+    """
+
 # The real compiler, which notes its runs and can edit a file just after it has read it.
 COUNTING_COMPILER = f"""
     #!{sys.executable} -IS
@@ -201,6 +223,13 @@ class Compile(TestCase):
         self.manifest("source = 'say.so'")
         self.env["CXX"] = "absent++"
         self.assert_prints(self.call(), b"first")
+
+    def test_a_library_built_for_the_first_release_still_runs(self):
+        self.add("say.cpp", RELEASED)
+        self.build("-shared", "say.cpp", "-o", "say.so")
+        trigger = "triggers = [{ bucket = 'b', kind = 'immediate', run = 'echo' }]"
+        self.manifest(f"source = 'say.so'\n{trigger}", "sends = ['b']\n[functions.echo]")
+        self.assert_prints(sakia("run", self.app, "--text", "old"), b"old")
 
     def test_a_library_that_does_not_fit_is_refused_with_the_reason(self):
         self.manifest("source = 'say.so'")

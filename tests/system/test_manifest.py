@@ -23,6 +23,9 @@ rerun = { source = "split", after = "100ms" }
 
 [env]
 LANG = "C"
+
+[buckets.chunks]
+external = true
 """
 
 # What is replaced, by what, the line to blame, and words of the message.
@@ -81,6 +84,13 @@ MISTAKES = [
     ('"C"', ("{" + "a." * 900 + "a = ") * 250 + "1" + "}" * 250, 20, "more than 1000 dots"),
     ('"C"', "[" * 200_000, 20, "not valid TOML"),
     ("[env]", "[[routes]]", 19, "not supported yet"),
+    ("[buckets.chunks]", "[buckets.chnuks]", 22, 'no trigger watches it; did you mean "chunks"?'),
+    ("[buckets.chunks]", '[buckets.""]', 22, "not empty"),
+    ("[buckets.chunks]", "[bucket.chunks]", 22, 'did you mean "buckets"?'),
+    ("[buckets.chunks]", "[[buckets]]", 22, "such as [buckets.NAME]"),
+    ("[buckets.chunks]", "[buckets]", 23, "such as [buckets.NAME]"),
+    ("external =", "extrenal =", 23, 'in bucket "chunks"; did you mean "external"?'),
+    ("external = true", 'external = "yes"', 23, "true or false"),
 ]
 
 
@@ -110,6 +120,21 @@ class Manifest(TestCase):
         ]:
             self.write("sakia.toml", saved.encode())
             self.assert_prints(sakia("graph", self.folder), right)
+
+    def test_a_table_makes_a_bucket_that_no_function_sends_to(self):
+        unfed = SOUND.replace('sends = ["chunks"]', "")
+        arrow = b'outside -.->|"external"| b0'
+        self.assertIn(arrow, sakia("graph", self.write("sakia.toml", unfed), check=True).stdout)
+        dot = sakia("graph", self.folder, "--format", "dot", check=True).stdout
+        self.assertIn(b'outside -> b0 [label="external", style=dashed]', dot)
+
+        self.write("sakia.toml", unfed.replace("external = true", ""))
+        drawing = sakia("graph", self.folder, check=True).stdout
+        self.assertIn(b'b0[("chunks")]', drawing)
+        self.assertNotIn(b"outside", drawing)
+
+        self.write("sakia.toml", unfed.partition("[buckets")[0])
+        self.assert_fails(sakia("graph", self.folder), 2, '"chunks"', "no [buckets.NAME] table")
 
     def test_another_encoding_is_named_as_the_cause(self):
         for encoding in ("utf-16", "utf-16-le", "latin-1"):

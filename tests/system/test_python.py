@@ -1,5 +1,6 @@
 """Functions in Python."""
 
+import json
 import subprocess
 import textwrap
 import tomllib
@@ -37,6 +38,45 @@ class PythonCase(TestCase):
         for done in (self.run_app(), sakia("check", self.folder)):
             self.assert_fails(done, 2, *words)
             self.assertEqual(done.stderr.count(str(words[0]).encode()), 1, done.stderr)
+
+
+class Trace(PythonCase):
+    def errors(self, *arguments):
+        trace = self.folder / "trace.json"
+        self.run_app("--trace", trace, *arguments, check=True)
+        spans = [event for event in json.loads(trace.read_text()) if event["ph"] == "X"]
+        return [span["args"]["error"] for span in spans if "error" in span["args"]]
+
+    def test_an_attempt_that_is_killed_says_why(self):
+        code = """
+            @sakia.function
+            def first(ctx):
+                ctx.send("next", ctx.input())
+
+            @sakia.function
+            def second(ctx):
+                if ctx.attempt() == 1:
+                    exec(ctx.input().text())
+        """
+        self.make(code, THEN.replace("second = {}", 'second.timeout = "500ms"'))
+        self.assertEqual(self.errors("--text", "time.sleep(60)"), ["timed out after 500ms"])
+        self.assertEqual(
+            self.errors("--text", "os.kill(os.getpid(), 9)"), ["was killed by SIGKILL"]
+        )
+
+    def test_an_attempt_that_has_lost_says_so(self):
+        code = """
+            @sakia.function
+            def first(ctx):
+                time.sleep(60 if ctx.attempt() == 1 else 0)
+                ctx.send("next", "")
+
+            @sakia.function
+            def second(ctx):
+                time.sleep(2)
+        """
+        self.make(code, THEN.replace(" }]", ', rerun = { source = "first", after = "50ms" } }]'))
+        self.assertEqual(self.errors(), ["was stopped, because it no longer mattered"])
 
 
 class Calls(PythonCase):
