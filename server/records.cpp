@@ -1,15 +1,8 @@
 #include "server/records.hpp"
 
-#include <algorithm>
 #include <charconv>
 
 namespace sakia::impl {
-
-void Histogram::add(Duration duration) {
-  const double seconds = std::chrono::duration<double>{duration}.count();
-  ++buckets[std::ranges::lower_bound(bounds, seconds) - bounds.begin()];
-  sum += duration;
-}
 
 std::optional<RequestId> parse_request_id(std::string_view text) {
   const std::size_t dash = text.find('-');

@@ -7,6 +7,7 @@
 #include "core/clock.hpp"
 #include "core/ids.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -146,7 +147,11 @@ struct Histogram {
                                      0.01,    0.025,  0.05,    0.1,    0.25,  0.5,    1.0,
                                      2.5,     10.0,   60.0,    600.0,  3600.0};
 
-  void add(Duration duration);
+  void add(Duration duration) {
+    const double seconds = std::chrono::duration<double>{duration}.count();
+    ++buckets[std::ranges::lower_bound(bounds, seconds) - bounds.begin()];
+    sum += duration;
+  }
 
   std::array<std::uint64_t, bounds.size() + 1> buckets{};
   Duration sum{};

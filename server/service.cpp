@@ -6,7 +6,6 @@
 #include "server/versions.hpp"
 
 #include <algorithm>
-#include <csignal>
 #include <cstdlib>
 
 namespace sakia::impl {
@@ -52,8 +51,7 @@ void await_rest(Books& books, Time deadline, int quiet_looks, Reply<Done> reply)
 }  // namespace
 
 Service::Service(ServiceOptions options) {
-  ::unsetenv("SAKIA_TOKEN");      // NOLINT(concurrency-mt-unsafe): before any thread of ours
-  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is a full disk, not a reason to die.
+  ::unsetenv("SAKIA_TOKEN");  // NOLINT(concurrency-mt-unsafe): nothing reads it meanwhile
   books_ = std::make_unique<Books>(std::move(options));
   recover_apps(*books_);
 }

@@ -3,8 +3,8 @@
 
 #include "buckets/checkpoint.hpp"
 #include "buckets/controls.hpp"
+#include "server/journal/timeline.hpp"
 #include "server/records.hpp"
-#include "server/timeline.hpp"
 
 #include <cstdint>
 #include <string>

@@ -1,4 +1,4 @@
-#include "server/timeline.hpp"
+#include "server/journal/timeline.hpp"
 
 #include <algorithm>
 
