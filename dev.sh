@@ -9,7 +9,7 @@ usage: ./dev.sh COMMAND
   demo             count the words of /usr/share/common-licenses with MapReduce
   build            build build/bin/sakia, optimised and usable in place
   test [ARG...]    run all tests, then the unit tests under sanitizers; ARGs go to ctest
-  lint [CHECK...]  run the linters, or those named: format, python, shell, docs, tidy
+  lint [CHECK...]  run the linters, or those named: format, python, javascript, shell, docs, tidy
   bench [NAME...]  run the benchmarks in bench/, or those named
   package          build a .deb and a Python wheel in build/dist
 END
@@ -82,7 +82,7 @@ run_demo() {
 }
 
 run_tests() {
-  install_packages "${develop_packages[@]}"
+  install_packages "${develop_packages[@]}" chromium chromium-driver
   local preset
   for preset in release sanitize; do
     configure "$preset"
@@ -102,9 +102,17 @@ find_ruff() {
   micromamba create --quiet --yes --prefix "$folder" --channel conda-forge 'ruff=0.16'
 }
 
+install_javascript_linters() {
+  has npm || install_packages nodejs npm
+  [[ node_modules/.package-lock.json -nt package-lock.json ]] && return
+  say "installing ESLint, Prettier and TypeScript into node_modules"
+  npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2
+}
+
 run_lint() {
   install_packages "${develop_packages[@]}" "${lint_packages[@]}"
   find_ruff
+  install_javascript_linters
   configure release
   python3 tools/lint.py "$@"
 }

@@ -30,6 +30,16 @@ def check_python() -> bool:
     return all(verdicts)
 
 
+def check_javascript() -> bool:
+    tools = ROOT / "node_modules/.bin"
+    verdicts = [
+        succeeds(tools / "eslint", "--max-warnings=0", *find(".js")),
+        succeeds(tools / "prettier", "--log-level=warn", "--check", *find(".js")),
+        succeeds(tools / "tsc", "--checkJs"),
+    ]
+    return all(verdicts)
+
+
 def check_shell() -> bool:
     return succeeds("shellcheck", ".ci/run", *find(".sh"))
 
@@ -37,6 +47,7 @@ def check_shell() -> bool:
 CHECKS: dict[str, Callable[[], bool]] = {
     "format": check_format,
     "python": check_python,
+    "javascript": check_javascript,
     "shell": check_shell,
     "docs": doc_examples.check,
     "tidy": tidy.check,

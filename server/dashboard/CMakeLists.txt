@@ -1,0 +1,3 @@
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/lib/sakia")
+file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}/lib/sakia/dashboard" SYMBOLIC)
+install(DIRECTORY ./ DESTINATION lib/sakia/dashboard PATTERN CMakeLists.txt EXCLUDE)
