@@ -16,7 +16,7 @@ void unbuffer_standard_streams();
 ///
 /// It keeps an asynchronous poll on the pipe. The kernel completes that within the writer's own
 /// call, in a ring that is mapped here. A signal would tell the same, but it would cut a function's
-/// sleeps and long writes short.
+/// sleeps and long writes short. The price is that the process takes some 30 ms longer to end.
 class OutputWatch {
  public:
   /// Throws `Error`.

@@ -22,6 +22,8 @@ let timer = 0;
 /** The path of the page that is shown. */
 let shownPath = "";
 let isActing = false;
+/** The page then changes only when the user asks for something. */
+let isFrozen = false;
 
 /** The address after "#" is `/`, `/apps/NAME` or `/requests/ID`, and perhaps a query. */
 function route() {
@@ -109,7 +111,7 @@ async function refresh() {
     if (error.status === 401) askForToken("The server does not accept that token.");
     else showShell(`${error.message} This page is out of date, and keeps trying.`);
   } finally {
-    if (mine === turn && !document.hidden) timer = setTimeout(refresh, PERIOD_MS);
+    if (mine === turn && !document.hidden && !isFrozen) timer = setTimeout(refresh, PERIOD_MS);
   }
 }
 
@@ -146,12 +148,23 @@ onSubmit("sign-in", "token", (token) => {
 });
 onSubmit("find", "find-id", (id) => (location.hash = requestPath(id)));
 element("sign-out").addEventListener("click", () => askForToken(""));
-element("page").addEventListener("click", ({ target }) => {
+element("freeze").addEventListener("click", () => {
+  isFrozen = !isFrozen;
+  element("freeze").setAttribute("aria-pressed", String(isFrozen));
+  if (isFrozen) {
+    ++turn;
+    clearTimeout(timer);
+  } else {
+    refresh();
+  }
+});
+element("page").addEventListener("click", ({ target, detail: clicks }) => {
   const { action, id } = target instanceof HTMLButtonElement ? target.dataset : {};
-  if (action && id) act(action, id);
+  // The second click of a double one on Cancel would meet Retry.
+  if (action && id && clicks < 2) act(action, id);
 });
 addEventListener("hashchange", refresh);
-document.addEventListener("visibilitychange", refresh);
+document.addEventListener("visibilitychange", () => isFrozen || refresh());
 
 if (hasToken()) refresh();
 else askForToken("");

@@ -6,6 +6,7 @@ With SAKIA_SCREENSHOTS naming a folder, the tests save pictures there, the manua
 import itertools
 import json
 import os
+import re
 import threading
 import time
 import unittest
@@ -67,11 +68,11 @@ SHOP = {
     """,
 }
 
-EVIL = "<img src=//outside.invalid onerror=alert(1)>\"'&amp;</script><b id=evil>"
+EVIL = "<img src=x onerror=alert(1)>\"'&amp;</script><b id=evil>"
 NAME = "<b id=evil>\"'&lt;%2F#?"
 HOSTILE = {
     "sakia.toml": """
-        name = "hostile"
+        name = NAME
         source = "app.py"
         entry = "obey"
         buckets.NAME.external = true
@@ -171,7 +172,7 @@ class Dashboard(unittest.TestCase):
     @contextmanager
     def customers(self):
         def shop():
-            for kind in itertools.cycle(["plain"] * 20 + ["flaky"]):
+            for kind in itertools.cycle(["plain"] * 4 + ["empty"] + ["plain"] * 3 + ["flaky"]):
                 if done.wait(0.032):
                     return
                 self.server.submit("shop", kind)
@@ -223,7 +224,7 @@ class Dashboard(unittest.TestCase):
         with self.customers():
             self.see(".function.busy", "reserve")
             self.see(".bucket", "sales", " held")
-            self.assertRegex(self.browser.texts(".function .rate")[0], r"^[\d.]+/s$")
+            wait_until(lambda: re.match("[1-9]", self.browser.texts(".rate")[0]), "it has a rate")
             if "SAKIA_SCREENSHOTS" in os.environ:
                 time.sleep(7)
                 self.picture("dashboard", 1280, 800)
@@ -237,6 +238,16 @@ class Dashboard(unittest.TestCase):
             self.server.submit("shop", "plain")
         self.see(".title", "paused")
         self.see(".function", "order", "3 queued")
+
+    def test_a_frozen_page_stays_as_it_is(self):
+        self.sign_in()
+        self.see("h1", "Overview")
+        self.browser.click("#freeze")
+        request = self.call("shop", "plain")
+        time.sleep(1.5)
+        self.assertNotIn(request, self.browser.texts("main")[0])
+        self.browser.click("#freeze")
+        self.see("main", request)
 
     def test_the_layout_keeps_nodes_apart(self):
         self.browser.open(self.server.url)
@@ -303,15 +314,24 @@ class Dashboard(unittest.TestCase):
 
     def test_hostile_text_stays_text(self):
         self.server = self.enterContext(Server())
-        self.server.deploy("hostile", HOSTILE)
+        self.server.deploy(NAME, HOSTILE)
         code = "print(EVIL); os.write(1, b'\\xff' + b'w' * 9000); raise ValueError(EVIL)"
-        failed = self.call("hostile", code, 500, **{f"param.{NAME}": EVIL})
-        stuck = self.server.submit("hostile", "ctx.send(NAME, '', key='a')")
+        failed = self.call(NAME, code, 500, **{f"param.{NAME}": EVIL})
+        stuck = self.server.submit(NAME, "ctx.send(NAME, '', key='a')")
         self.sign_in()
         for place, sights in {
-            "/": [(".function", NAME), (".bucket", NAME), ("tbody tr", failed, EVIL)],
-            "/apps/hostile": [("[data-key=Triggers]", NAME), ("[data-key=log]", EVIL)],
-            f"/requests/{stuck}": [("[data-key=waits]", NAME, "<img src=//outside.invalid")],
+            "/": [
+                ("#apps a", NAME),
+                (".function", NAME),
+                (".bucket", NAME),
+                ("tbody tr", failed, EVIL),
+            ],
+            f"/apps/{quote(NAME, safe='')}": [
+                ("h1", NAME),
+                ("[data-key=Triggers]", NAME),
+                ("[data-key=log]", EVIL),
+            ],
+            f"/requests/{stuck}": [("[data-key=waits]", NAME, "<img src=x")],
             f"/requests/{failed}": [
                 (f"[data-key={card}]", EVIL) for card in ("error", "failures", "timeline", "log")
             ]
