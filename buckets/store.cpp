@@ -1,17 +1,16 @@
 #include "buckets/store.hpp"
 
 #include <sakia/error.hpp>
+#include "core/file.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
 #include <limits>
 #include <system_error>
@@ -36,22 +35,6 @@ std::optional<Lease> lease_in(const std::shared_ptr<Segment>& segment, std::uint
 
 std::string free_part(const Quota& quota) {
   return format_size(quota.limit - quota.taken) + " of " + format_size(quota.limit);
-}
-
-[[noreturn]] void throw_unreadable(std::string_view name) {
-  throw UsageError{"cannot read " + quote(name) + ": " + std::generic_category().message(errno)};
-}
-
-/// Returns 0 at the end.
-std::uint64_t read_some(int fd, char* into, std::uint64_t size, std::string_view name) {
-  for (;;) {
-    if (const ssize_t got = ::read(fd, into, size); got >= 0) return got;
-    pollfd more{fd, POLLIN, 0};
-    if (errno == EAGAIN)
-      ::poll(&more, 1, -1);
-    else if (errno != EINTR)
-      throw_unreadable(name);
-  }
 }
 
 }  // namespace
@@ -130,7 +113,7 @@ Payload AppStore::read_fd(int fd, std::string_view name) {
 
   Lease room = lease(std::max(known_size + 1, page_size));
   std::uint64_t size = 0;
-  while (const auto got = read_some(fd, room.data() + size, room.extent().size - size, name)) {
+  while (const auto got = read_some(fd, {room.data() + size, room.extent().size - size}, name)) {
     size += got;
     if (size < room.extent().size) continue;
     Lease larger = lease(2 * size);

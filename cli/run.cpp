@@ -4,17 +4,15 @@
 #include "cli/line_splitter.hpp"
 #include "cli/printer.hpp"
 #include "cli/progress.hpp"
+#include "core/file.hpp"
 #include "core/limits.hpp"
 #include "core/units.hpp"
 
-#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <mutex>
 #include <optional>
-#include <system_error>
 #include <utility>
 
 namespace sakia::impl {
@@ -43,15 +41,8 @@ Printer::Options printing_for(const RunCommand& command) {
 /// Hands standard input to `lines` as it arrives.
 void read_standard_input(LineSplitter& lines) {
   std::string part(64 * limits::kib, '\0');
-  while (const ssize_t size = ::read(STDIN_FILENO, part.data(), part.size())) {
-    if (size > 0) {
-      lines.add({part.data(), static_cast<std::size_t>(size)});
-    } else if (errno == EAGAIN) {
-      pollfd readable{.fd = STDIN_FILENO, .events = POLLIN};
-      ::poll(&readable, 1, -1);
-    } else if (errno != EINTR) {
-      throw UsageError{"cannot read standard input: " + std::generic_category().message(errno)};
-    }
+  while (const std::size_t size = read_some(STDIN_FILENO, part, standard_input)) {
+    lines.add({part.data(), size});
   }
   lines.finish();
 }

@@ -1,8 +1,10 @@
 #include "core/file.hpp"
 
+#include <sakia/error.hpp>
 #include "core/fd.hpp"
 #include "core/ids.hpp"
 #include "core/limits.hpp"
+#include "core/text.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -10,8 +12,20 @@
 
 #include <array>
 #include <cerrno>
+#include <system_error>
 
 namespace sakia::impl {
+namespace {
+
+/// After a read or write has failed: waits until it is worth repeating, or says that it is not.
+bool await_retry(int fd, short event) {
+  if (errno != EAGAIN) return errno == EINTR;
+  pollfd ready{.fd = fd, .events = event};
+  ::poll(&ready, 1, -1);
+  return true;
+}
+
+}  // namespace
 
 std::string read_file(const std::filesystem::path& path) {
   const std::string failure = "cannot read " + path.string();
@@ -39,15 +53,25 @@ void replace_file(const std::filesystem::path& path, std::string_view bytes) {
   }
 }
 
+std::size_t read_some(int fd, std::span<char> into, std::string_view name) {
+  for (;;) {
+    if (const ssize_t size = ::read(fd, into.data(), into.size()); size >= 0) return size;
+    if (!await_retry(fd, POLLIN)) throw_unreadable(name);
+  }
+}
+
+void throw_unreadable(std::string_view name) {
+  const std::string cause = std::generic_category().message(errno);
+  throw UsageError{"cannot read " + (name == standard_input ? std::string{name} : quote(name)) +
+                   ": " + cause};
+}
+
 void write_all(int fd, std::string_view bytes, std::string_view name) {
   while (!bytes.empty()) {
     const ssize_t size = ::write(fd, bytes.data(), bytes.size());
     if (size >= 0) {
       bytes.remove_prefix(static_cast<std::size_t>(size));
-    } else if (errno == EAGAIN) {
-      pollfd writable{.fd = fd, .events = POLLOUT};
-      ::poll(&writable, 1, -1);
-    } else if (errno != EINTR) {
+    } else if (!await_retry(fd, POLLOUT)) {
       throw_errno("cannot write " + std::string{name});
     }
   }
