@@ -45,6 +45,7 @@ const AppHandle& Engine::load(AppSpec spec, void (*compile)(AppSpec&), ResultHan
     AppHandle app = node.load(std::move(plan), [handler = std::move(on_firing)](Outcome outcome) {
       Call::report(std::move(outcome), handler);
     });
+    if (trace_) trace_->begin();
     const std::lock_guard lock{apps_mutex_};
     return apps_.emplace_back(std::move(app));
   });

@@ -40,17 +40,30 @@ std::string cannot_write(const std::filesystem::path& path) {
 }  // namespace
 
 TraceWriter::TraceWriter(std::filesystem::path path, Time origin, std::uint64_t size_limit)
-    : path_{std::move(path)}, file_{path_}, origin_{origin}, size_limit_{size_limit} {
+    : path_{std::move(path)}, file_{path_, std::ios::app}, origin_{origin}, size_limit_{size_limit} {
   if (!file_) throw UsageError{cannot_write(path_)};
-  // The array form, which Perfetto also opens if a crash has left it without its end.
-  file_ << '[';
+  is_older_ = file_.tellp() > 0;
+  path_ = std::filesystem::absolute(path_);
 }
 
 TraceWriter::~TraceWriter() {
-  if (file_.is_open()) close();
+  if (is_older_ || !file_.is_open()) return;
+  begin();
+  close();
+}
+
+void TraceWriter::begin() {
+  std::call_once(begun_, [this] {
+    std::error_code error;
+    if (std::exchange(is_older_, false)) std::filesystem::resize_file(path_, 0, error);
+    if (error) file_.setstate(std::ios::failbit);
+    // The array form, which Perfetto also opens if a crash has left it without its end.
+    file_ << '[';
+  });
 }
 
 void TraceWriter::write(const Span& span) {
+  begin();
   if (!file_.is_open()) return;
   const double start = microseconds(span.start - origin_);
   if (size_ >= size_limit_) {

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <functional>
 #include <map>
+#include <mutex>
 #include <set>
 #include <string>
 #include <string_view>
@@ -21,11 +22,14 @@ namespace sakia::impl {
 class TraceWriter {
  public:
   /// Times count from `origin`. Once the file has `size_limit` bytes it gets a last event that says
-  /// so. Throws `UsageError` if it cannot be opened.
+  /// so. Throws `UsageError` if it cannot be opened. What the file holds stays until `begin`.
   TraceWriter(std::filesystem::path path, Time origin,
               std::uint64_t size_limit = limits::trace_size);
   /// Completes the file.
   ~TraceWriter();
+
+  /// Empties the file, once. The first `write` does so too, and may be on another thread.
+  void begin();
 
   /// Logs a failure to write, and does not throw it.
   void write(const Span& span);
@@ -43,6 +47,8 @@ class TraceWriter {
 
   std::filesystem::path path_;
   std::ofstream file_;
+  std::once_flag begun_;
+  bool is_older_ = false;  ///< The file still has what it had before.
   Time origin_;
   std::uint64_t size_limit_;
   std::uint64_t size_ = 0;

@@ -82,6 +82,15 @@ class Arguments(TestCase):
                 self.assert_fails(done, 2, word)
                 self.assertEqual(done.stderr.count(b"\n"), 1, done.stderr)
 
+    def test_only_a_valid_app_replaces_an_older_trace(self):
+        older = b"older " * 1000
+        trace = self.write("trace.json", older)
+        self.write("sakia.toml", 'name = "a"\nentry = "f"\nsource = "f.py"\nfunctions.f = {}')
+        self.assert_fails(sakia("run", self.folder, "--trace", trace), 2, "f.py")
+        self.assertEqual(trace.read_bytes(), older)
+        self.assert_prints(run("--text", "hi", "--trace", trace), b"hi\n")
+        self.assertIn("obey", [event["name"] for event in json.loads(trace.read_text())])
+
     def test_a_trace_never_replaces_an_input(self):
         file = self.write("data", "precious")
         self.assert_fails(run("--input", file, "--trace", file), 2, "overwrite")
