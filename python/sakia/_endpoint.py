@@ -1,0 +1,151 @@
+"""Where a server is, and what it may be told. client/endpoint.cpp has the same rules."""
+
+import base64
+import http.client
+import ipaddress
+import os
+import re
+import socket
+import ssl
+import urllib.request
+from pathlib import Path
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from sakia._errors import UsageError
+
+DEFAULT_SERVER = "http://127.0.0.1:7254"
+
+PathLike = str | os.PathLike[str]
+
+
+def parse_url(text: str) -> SplitResult:
+    return urlsplit(text if "://" in text else f"http://{text}")
+
+
+def parse_server(text: str) -> SplitResult:
+    try:
+        url = parse_url(text)
+        is_plain = re.fullmatch("[!-~]+", text) and not re.search("[@?#]", text)
+        if is_plain and url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return url
+    except ValueError:
+        pass
+    shown = "the server's address" if "@" in text else repr(text)  # It may have a password.
+    raise UsageError(f"{shown} is not of the form http://HOST:PORT or https://HOST:PORT")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def default_data_folder() -> Path:
+    base = os.environ.get("XDG_DATA_HOME", "")
+    return (Path(base) if base.startswith("/") else Path.home() / ".local/share") / "sakia"
+
+
+def checked_token(token: str, source: str) -> str:
+    token = token.strip()
+    if not re.fullmatch("[ -~]*", token):
+        raise UsageError(f"the token from {source} has characters other than printable ASCII")
+    return token
+
+
+def tls_context(ca_file: PathLike | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise UsageError(f"cannot read certificates from {ca_file}: {error}") from None
+
+
+class Endpoint:
+    """Thread-safe."""
+
+    def __init__(
+        self,
+        server: str | None,
+        token: str | None,
+        data_dir: PathLike | None,
+        ca_file: PathLike | None,
+    ) -> None:
+        url = parse_server(server or os.environ.get("SAKIA_SERVER") or DEFAULT_SERVER)
+        self.url = url.geturl().rstrip("/")
+        self._host = url.hostname or ""
+        self._port = url.port or (443 if url.scheme == "https" else 80)
+        self._is_loopback = is_loopback(self._host)
+
+        self._token_source = "the argument `token`" if token else "SAKIA_TOKEN"
+        token = token or os.environ.get("SAKIA_TOKEN")
+        self._token = checked_token(token or "", self._token_source)
+        self._token_file = Path(data_dir or default_data_folder()).absolute() / "token"
+
+        ca_file = ca_file or os.environ.get("SAKIA_CA_FILE") or None
+        self._tls = tls_context(ca_file) if url.scheme == "https" else None
+
+        self._proxy = None
+        if not self._is_loopback and not urllib.request.proxy_bypass(url.netloc):
+            proxy = urllib.request.getproxies().get(url.scheme)
+            self._proxy = parse_url(proxy) if proxy else None
+        self._is_relayed = self._proxy is not None and self._tls is None
+        self.prefix = self.url if self._is_relayed else url.path.rstrip("/")
+
+    def connect(self, timeout: float) -> http.client.HTTPConnection:
+        host, port = self._host, self._port
+        if self._proxy:
+            host, port = self._proxy.hostname or "", self._proxy.port or 80
+        link = (
+            http.client.HTTPSConnection(host, port, timeout=timeout, context=self._tls)
+            if self._tls
+            else http.client.HTTPConnection(host, port, timeout=timeout)
+        )
+        if self._proxy and self._tls:
+            link.set_tunnel(self._host, self._port, self._proxy_headers())
+        try:
+            link.connect()
+            link.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            if self._is_loopback and not is_loopback(link.sock.getpeername()[0]):
+                raise UsageError(f"{self._host} is not a loopback address here; write 127.0.0.1")
+        except BaseException:
+            link.close()
+            raise
+        return link
+
+    def headers(self) -> dict[str, str]:
+        headers = self._proxy_headers() if self._is_relayed else {}
+        if token := self._token or self._token_in_file():
+            headers["Authorization"] = f"Bearer {token}"
+        return headers
+
+    def refusal(self) -> UsageError:
+        """For an answer of 401."""
+        advice = "set SAKIA_TOKEN to the server's token"
+        if self._token:
+            fault = f"refused the token from {self._token_source}"
+        elif not self._is_loopback:
+            fault = "needs a token, and a data folder's goes only to a server on loopback"
+        else:
+            advice += ", or give its data folder as `data_dir`"
+            found = self._token_in_file()
+            fault = (
+                "refused the token in " if found else "needs a token, and none can be read from "
+            )
+            fault += str(self._token_file)
+        return UsageError(f"the server at {self.url} {fault}; {advice}")
+
+    def _token_in_file(self) -> str:
+        """Read each time, since the server may make it after the client has started."""
+        if not self._is_loopback:
+            return ""
+        try:
+            text = self._token_file.read_text("utf-8-sig", "replace")
+        except OSError:
+            return ""
+        return checked_token(text, str(self._token_file))
+
+    def _proxy_headers(self) -> dict[str, str]:
+        if not (self._proxy and self._proxy.username):
+            return {}
+        secret = unquote(f"{self._proxy.username}:{self._proxy.password or ''}").encode()
+        return {"Proxy-Authorization": f"Basic {base64.b64encode(secret).decode()}"}
