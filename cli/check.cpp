@@ -10,13 +10,6 @@
 #include "triggers/registry.hpp"
 
 namespace sakia::impl {
-namespace {
-
-std::string counted(std::size_t count, const std::string& thing) {
-  return std::to_string(count) + " " + thing + (count == 1 ? "" : "s");
-}
-
-}  // namespace
 
 ExitStatus execute(const CheckCommand& command) {
   const Progress progress{[] { return "compiling"; }};

@@ -1,6 +1,7 @@
 #include "core/ids.hpp"
 
 #include <array>
+#include <charconv>
 #include <cinttypes>
 #include <cstdio>
 #include <random>
@@ -16,6 +17,16 @@ std::string to_string(const RequestId& id) {
   std::array<char, 40> text{};
   std::snprintf(text.data(), text.size(), "%016" PRIx64 "-%" PRIu64, id.origin, id.serial);
   return text.data();
+}
+
+std::optional<RequestId> parse_request_id(std::string_view text) {
+  const std::size_t dash = text.find('-');
+  if (dash == std::string_view::npos) return std::nullopt;
+  RequestId id;
+  std::from_chars(text.data(), text.data() + dash, id.origin, 16);
+  std::from_chars(text.data() + dash + 1, text.data() + text.size(), id.serial);
+  if (to_string(id) != text) return std::nullopt;
+  return id;
 }
 
 }  // namespace sakia::impl

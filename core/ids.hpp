@@ -2,7 +2,9 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 
 namespace sakia::impl {
 
@@ -26,5 +28,7 @@ struct RequestIdHash {
 std::uint64_t random_origin();
 
 std::string to_string(const RequestId& id);
+/// The reverse of `to_string`.
+std::optional<RequestId> parse_request_id(std::string_view text);
 
 }  // namespace sakia::impl

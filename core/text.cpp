@@ -140,6 +140,10 @@ std::string quote(std::string_view text) {
   return shown + "... (" + std::to_string(text.size()) + " bytes)";
 }
 
+std::string counted(std::uint64_t count, const std::string& thing) {
+  return std::to_string(count) + " " + thing + (count == 1 ? "" : "s");
+}
+
 std::string suggest(std::string_view name, std::span<const std::string> valid) {
   const std::string wanted = folded(name);
   const std::string* nearest = nullptr;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,6 +26,9 @@ std::string_view take_until(std::string_view& rest, char separator);
 
 /// `printable(text)` in double quotes, cut if it is long.
 std::string quote(std::string_view text);
+
+/// Such as "1 bucket" and "2 buckets".
+std::string counted(std::uint64_t count, const std::string& thing);
 
 /// `; did you mean "x"?` for the nearest of `valid`, or "" if there are none.
 std::string suggest(std::string_view name, std::span<const std::string> valid);

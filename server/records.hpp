@@ -183,9 +183,6 @@ struct Metrics {
   Journal journal;
 };
 
-/// The reverse of `to_string`.
-std::optional<RequestId> parse_request_id(std::string_view text);
-
 /// As a function's context has it.
 std::string invocation_id(RequestId request, std::uint64_t serial, std::uint64_t hop);
 

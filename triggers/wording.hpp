@@ -10,11 +10,6 @@
 
 namespace sakia::impl {
 
-/// Such as "1 object" and "2 objects".
-inline std::string counted(std::size_t count, const std::string& noun) {
-  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
-}
-
 inline constexpr std::size_t most_keys_shown = 20;
 
 /// Such as `the keys "a", "b" and 3 more`, where `shown` are the first of `total`.
