@@ -16,7 +16,7 @@ find_package(CAF REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
 
-foreach(folder core triggers buckets executor python actors net server library cli)
+foreach(folder core triggers buckets executor python actors net server library client cli)
   add_subdirectory(${folder})
 endforeach()
 

@@ -17,9 +17,9 @@ END
 
 build_packages=(g++ cmake ninja-build ccache mold libboost-dev libcaf-dev libcli11-dev
   libmsgpack-cxx-dev libspdlog-dev libsqlite3-dev libtomlplusplus-dev libxxhash-dev
-  libsimdjson-dev nlohmann-json3-dev python3-dev)
+  libcurl4-openssl-dev libsimdjson-dev nlohmann-json3-dev python3-dev)
 develop_packages=("${build_packages[@]}" python3-msgpack python3-numpy libgtest-dev libgmock-dev
-  librapidcheck-dev)
+  librapidcheck-dev python3-pip python3-setuptools python3-venv python3-wheel openssl)
 lint_packages=(clang-format-14 clang-tidy-14 clang-tools-14 mypy shellcheck)
 
 # Lets checkouts in different folders share compiled objects.
@@ -59,7 +59,7 @@ build_product() {
   install_packages "${build_packages[@]}"
   # A folder that is already set up for the tests stays so.
   [[ -f build/build.ninja ]] || configure release -DSAKIA_DEVELOP=OFF
-  cmake --build build --parallel "$(nproc)" --target cli/all library/all executor/all
+  cmake --build build --parallel "$(nproc)" --target cli/all client/all library/all executor/all
 }
 
 run_demo() {
@@ -120,7 +120,7 @@ run_lint() {
 run_benchmarks() {
   install_packages "${develop_packages[@]}" dict-gcide
   configure release
-  cmake --build build --parallel "$(nproc)" --target cli/all library/all executor/all benchmarks
+  cmake --build build --parallel "$(nproc)" --target cli/all client/all library/all executor/all benchmarks
   python3 bench/run.py "$@"
 }
 

@@ -1,11 +1,15 @@
 find_package(CLI11 REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(sakia_cli ${sources})
-set_target_properties(sakia_cli PROPERTIES OUTPUT_NAME sakia)
-target_link_libraries(sakia_cli PRIVATE sakia::sakia sakia_executor sakia_triggers CLI11::CLI11)
-# Its own copies of the library's code must not take the place of those in libsakia.so.
-target_link_options(sakia_cli PRIVATE LINKER:--exclude-libs=ALL)
+sakia_folder(command EXCEPT main.cpp USES sakia_core)
+target_link_libraries(sakia_command PRIVATE CLI11::CLI11)
 set_source_files_properties(arguments.cpp PROPERTIES
   COMPILE_DEFINITIONS SAKIA_VERSION="${PROJECT_VERSION}"
   COMPILE_OPTIONS -O1)  # CLI11 compiles much faster so, and runs once.
+
+add_executable(sakia_cli main.cpp)
+set_target_properties(sakia_cli PROPERTIES OUTPUT_NAME sakia)
+target_link_libraries(sakia_cli PRIVATE sakia_command sakia::sakia sakia_executor sakia_triggers)
+# Its own copies of the library's code must not take the place of those in libsakia.so.
+target_link_options(sakia_cli PRIVATE LINKER:--exclude-libs=ALL)
+
+add_subdirectory(remote)

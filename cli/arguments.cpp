@@ -1,16 +1,17 @@
 #include "cli/commands.hpp"
 
+#include "cli/given.hpp"
+#include "cli/remote_syntax.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 
-#include <unistd.h>
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
 #include <algorithm>
-#include <charconv>
+#include <map>
 #include <system_error>
 
 namespace sakia::impl {
@@ -18,15 +19,27 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using Words = std::vector<std::string>;
+constexpr const char* remote_group = "On a server";
 
-/// CLI11 only splits the arguments. Their values are read here, so that all messages read alike.
+/// CLI11 only splits the arguments. `Given` reads their values, so that all messages read alike.
 CLI::Option* add_value(CLI::App* command, const char* name, const char* value, const char* help) {
   return command->add_option(name)->description(help)->type_name(value)->allow_extra_args(false);
 }
 
 void add_values(CLI::App* command, const char* name, const char* value, const char* help) {
   add_value(command, name, value, help)->take_all();
+}
+
+void add_options(CLI::App* command, const std::vector<OptionSyntax>& options) {
+  for (const auto& [name, value, help] : options) {
+    if (value == nullptr) {
+      command->add_flag(name)->description(help);
+    } else if (std::string_view{help}.ends_with("repeatable")) {
+      add_values(command, name, value, help);
+    } else {
+      add_value(command, name, value, help);
+    }
+  }
 }
 
 CLI::App* add_app_command(CLI::App& root, const char* name, const char* help) {
@@ -60,12 +73,8 @@ void describe(CLI::App& root) {
   root.get_formatter()->column_width(26);
 
   CLI::App* run = add_app_command(root, "run", "Run one request and print its result");
-  add_value(run, "--entry", "FUNCTION", "Start there, not at the app's entry");
-  add_values(run, "--input", "FILE",
-             "An input keyed by its name, - for standard input; repeatable");
-  add_values(run, "--text", "TEXT", "An input; repeatable");
+  add_options(run, {entry_option, input_option, text_option, param_option});
   run->add_flag("--stream")->description("Make a request of each line of standard input");
-  add_values(run, "--param", "NAME=VALUE", "A parameter for ctx.param; repeatable");
   add_value(run, "--timeout", "DURATION", "Fail after that long, such as 30s (default: none)");
   add_runtime_options(run);
   add_value(run, "--trace", "FILE", "Write a timeline that Perfetto opens");
@@ -75,101 +84,23 @@ void describe(CLI::App& root) {
   add_value(graph, "--format", "FORMAT", "mermaid (the default) or dot");
   add_value(root.add_subcommand("new", "Make a small working app"), "DIR", "", "Its folder");
   describe_serve(root);
+  for (const CommandSyntax& command : remote_commands()) {
+    add_options(root.add_subcommand(command.name, command.help)->group(remote_group),
+                command.options);
+  }
 }
 
-/// The arguments of one command.
-class Given {
- public:
-  explicit Given(const CLI::App& command) : command_{command} {}
-
-  [[nodiscard]] const Words& all(const std::string& name) const {
-    return command_.get_option(name)->results();
+Given given_to(const CLI::App& command) {
+  Words pairs;
+  std::map<const CLI::Option*, std::size_t> taken;
+  for (const CLI::Option* option : command.parse_order()) {
+    const bool is_flag = option->get_items_expected_max() == 0;
+    pairs.push_back(option->get_name());
+    pairs.push_back(!is_flag             ? option->results().at(taken[option]++)
+                    : option->as<bool>() ? "true"
+                                         : "false");
   }
-
-  /// The values of a repeatable option that names files.
-  [[nodiscard]] std::vector<fs::path> paths(const std::string& name) const {
-    std::vector<fs::path> paths;
-    for (const std::string& value : all(name)) paths.emplace_back(not_empty(name, value));
-    return paths;
-  }
-
-  /// Empty if it was not given.
-  [[nodiscard]] std::string text(const std::string& name) const {
-    if (all(name).size() > 1) throw UsageError{name + " is given more than once"};
-    return all(name).empty() ? "" : not_empty(name, all(name).front());
-  }
-
-  [[nodiscard]] std::string required(const std::string& name) const {
-    if (!all(name).empty()) return text(name);
-    throw UsageError{name + " is missing; write: sakia " + command_.get_name() + " " + name};
-  }
-
-  template <class Parse>
-  auto parsed(const std::string& name, Parse parse) const -> std::optional<decltype(parse(""))> {
-    const std::string value = text(name);
-    if (value.empty()) return std::nullopt;
-    try {
-      return parse(value);
-    } catch (const UsageError& error) {
-      throw UsageError{name + ": " + error.what()};
-    }
-  }
-
- private:
-  static const std::string& not_empty(const std::string& name, const std::string& value) {
-    if (value.empty()) throw UsageError{name + " must not be empty"};
-    return value;
-  }
-
-  const CLI::App& command_;
-};
-
-std::size_t parse_executors(std::string_view text) {
-  std::size_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (end != text.data() + text.size() || count < 1 || count > limits::executors) {
-    throw UsageError{quote(text) + " is not a number from 1 to " +
-                     std::to_string(limits::executors)};
-  }
-  return count;
-}
-
-template <auto Parse>
-auto above_zero(std::string_view text) {
-  const auto value = Parse(text);
-  if (value == decltype(value){}) throw UsageError{"it must be more than zero"};
-  return value;
-}
-
-Params read_params(const Words& pairs) {
-  Params params;
-  for (const std::string& pair : pairs) {
-    const std::size_t sign = pair.find('=');
-    if (sign == 0 || sign == std::string::npos) {
-      throw UsageError{"--param: " + quote(pair) + " is not of the form NAME=VALUE"};
-    }
-    params.emplace_back(pair.substr(0, sign), pair.substr(sign + 1));
-  }
-  return params;
-}
-
-/// Files and texts, in the order of the command line.
-std::vector<Input> read_inputs(const CLI::App& run) {
-  const Given given{run};
-  const auto files = given.paths("--input");
-  auto file = files.begin();
-  auto text = given.all("--text").begin();
-  std::vector<Input> inputs;
-  for (const CLI::Option* option : run.parse_order()) {
-    if (option->check_lname("text")) {
-      inputs.emplace_back(*text++);
-    } else if (option->check_lname("input")) {
-      const fs::path& path = *file++;
-      inputs.push_back(path == "-" ? Input::descriptor(STDIN_FILENO, {.key = "-"})
-                                   : Input::file(path));
-    }
-  }
-  return inputs;
+  return {command.get_name(), std::move(pairs)};
 }
 
 void refuse_overwritten_input(const fs::path& trace, const Words& inputs) {
@@ -180,38 +111,24 @@ void refuse_overwritten_input(const fs::path& trace, const Words& inputs) {
   }
 }
 
-RunCommand read_run(const CLI::App& run) {
-  const Given given{run};
+RunCommand read_run(const Given& given) {
   RunCommand command{
       .app = given.required("APP"),
-      .runtime = {.executors = given.parsed("--executors", parse_executors).value_or(0),
+      .runtime = {.executors = given.count("--executors", limits::executors).value_or(0),
                   .store_size = given.parsed("--store-size", above_zero<parse_size>).value_or(0),
                   .spill_quota = given.parsed("--spill-quota", parse_size),
                   .data_folder = given.text("--data-dir"),
                   .trace_file = given.text("--trace"),
                   .plugins = given.paths("--plugin")},
-      .call = {.entry = given.text("--entry"),
-               .params = read_params(given.all("--param")),
-               .timeout = given.parsed("--timeout", above_zero<parse_duration>)},
-      .inputs = read_inputs(run),
-      .stream = run.get_option("--stream")->as<bool>()};
+      .call = given.call_options(),
+      .inputs = given.inputs(),
+      .stream = given.flag("--stream")};
   if (command.stream && !command.inputs.empty()) {
     throw UsageError{"--stream reads standard input, and cannot be used with --input or --text"};
   }
-  const auto readers = std::ranges::count(given.all("--input"), "-");
-  if (readers > 1) throw UsageError{"--input - is given twice; standard input can be read once"};
-  command.reads_standard_input = command.stream || readers == 1;
-  refuse_overwritten_input(command.runtime.trace_file, given.all("--input"));
-  return command;
-}
-
-ServeCommand read_serve(const CLI::App& serve) {
-  ServeCommand command;
-  for (const CLI::Option* option : serve.get_options()) {
-    for (const std::string& value : option->results()) {
-      command.options.insert(command.options.end(), {option->get_name(), value});
-    }
-  }
+  const Words files = given.all("--input");
+  command.reads_standard_input = command.stream || std::ranges::count(files, "-") > 0;
+  refuse_overwritten_input(command.runtime.trace_file, files);
   return command;
 }
 
@@ -242,7 +159,7 @@ void refuse_leftovers(const CLI::App& command) {
     refuse_unknown("option", name, names);
   }
   if (command.get_parent() != nullptr) {
-    const bool takes_inputs = command.get_name() == "run";
+    const bool takes_inputs = command.get_option_no_throw("--input") != nullptr;
     throw UsageError{"unexpected argument " + quote(word) +
                      (takes_inputs ? "; put --input or --text before each input" : "")};
   }
@@ -283,9 +200,14 @@ AnyCommand parse_arguments(const Words& arguments) {
 
   const CLI::App& command = *root.get_subcommands().front();
   refuse_leftovers(command);
-  const Given given{command};
-  if (command.get_name() == "run") return read_run(command);
-  if (command.get_name() == "serve") return read_serve(command);
+  const Given given = given_to(command);
+  if (command.get_group() == remote_group) {
+    HandoverCommand remote{"sakia-remote", given.pairs()};
+    remote.arguments.insert(remote.arguments.begin(), given.command());
+    return remote;
+  }
+  if (command.get_name() == "serve") return HandoverCommand{"sakia-server", given.pairs()};
+  if (command.get_name() == "run") return read_run(given);
   if (command.get_name() == "new") return NewCommand{given.required("DIR")};
   if (command.get_name() == "check") {
     return CheckCommand{given.required("APP"), given.paths("--plugin")};

@@ -38,8 +38,11 @@ struct NewCommand {
   std::filesystem::path folder;
 };
 
-struct ServeCommand {
-  std::vector<std::string> options;  ///< Each name, then its value. The server reads them.
+/// The server, and the commands that talk to one, are programs of their own in lib/sakia, so that
+/// the other commands do not load their libraries.
+struct HandoverCommand {
+  std::string program;
+  std::vector<std::string> arguments;
 };
 
 /// Help, or the version.
@@ -48,7 +51,7 @@ struct PrintCommand {
 };
 
 using AnyCommand =
-    std::variant<RunCommand, CheckCommand, GraphCommand, NewCommand, ServeCommand, PrintCommand>;
+    std::variant<RunCommand, CheckCommand, GraphCommand, NewCommand, HandoverCommand, PrintCommand>;
 
 /// `arguments` are without the program's name. Throws `UsageError`.
 AnyCommand parse_arguments(const std::vector<std::string>& arguments);
@@ -58,7 +61,7 @@ ExitStatus execute(RunCommand command);
 ExitStatus execute(const CheckCommand& command);
 ExitStatus execute(const GraphCommand& command);
 ExitStatus execute(const NewCommand& command);
-/// Makes this process the server.
-ExitStatus execute(ServeCommand command);
+/// Makes this process that program.
+ExitStatus execute(HandoverCommand command);
 
 }  // namespace sakia::impl

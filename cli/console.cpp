@@ -2,6 +2,7 @@
 
 #include <sakia/error.hpp>
 #include "core/file.hpp"
+#include "core/text.hpp"
 
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -28,6 +29,17 @@ std::size_t usable_columns() {
 
 }  // namespace
 
+std::string harmless(std::string_view text) {
+  std::string shown;
+  for (;;) {
+    const std::size_t end = text.find_first_of("\n\t");
+    shown += one_line(text.substr(0, end));
+    if (end == std::string_view::npos) return shown;
+    shown += text[end];
+    text.remove_prefix(end + 1);
+  }
+}
+
 void Console::print(std::string_view text) {
   yield_to_output();
   write_all(STDOUT_FILENO, text, "to standard output");
@@ -42,7 +54,7 @@ void Console::yield_to_output() {
 
 void Console::report(std::string_view message) {
   const std::lock_guard lock{mutex_};
-  draw("sakia: " + std::string{message} + (message.ends_with('\n') ? "" : "\n"));
+  draw("sakia: " + harmless(message) + (message.ends_with('\n') ? "" : "\n"));
 }
 
 void Console::show_progress(std::string_view line) {
@@ -50,7 +62,7 @@ void Console::show_progress(std::string_view line) {
   // A job in the background leaves the terminal to the one in front.
   const pid_t in_front = ::tcgetpgrp(STDERR_FILENO);
   if (progress_ended_ || (in_front > 0 && in_front != ::getpgrp())) return;
-  draw(line.substr(0, usable_columns()));
+  draw(head(line, usable_columns()));
   shows_progress_ = !line.empty();
 }
 

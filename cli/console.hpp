@@ -1,9 +1,13 @@
 #pragma once
 
 #include <mutex>
+#include <string>
 #include <string_view>
 
 namespace sakia::impl {
+
+/// `text` with no control characters but line breaks and tabs: others are escaped.
+std::string harmless(std::string_view text);
 
 /// Shares the terminal between output, messages and one line of progress. Thread-safe.
 class Console {
@@ -15,7 +19,7 @@ class Console {
   /// the output is a file, since it would draw over what a terminal or a pager shows.
   void yield_to_output();
 
-  /// Writes "sakia: `message`" to standard error.
+  /// Writes "sakia: `message`" to standard error, made `harmless`.
   void report(std::string_view message);
 
   /// Replaces the line of progress; "" removes it. Standard error must be a terminal.

@@ -41,7 +41,7 @@ Printer::Options printing_for(const RunCommand& command) {
 /// Hands standard input to `lines` as it arrives.
 void read_standard_input(LineSplitter& lines) {
   std::string part(64 * limits::kib, '\0');
-  while (const std::size_t size = read_some(STDIN_FILENO, part, standard_input)) {
+  while (const std::size_t size = read_some(STDIN_FILENO, part, "standard input")) {
     lines.add({part.data(), size});
   }
   lines.finish();

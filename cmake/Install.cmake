@@ -3,13 +3,14 @@
 include(CMakePackageConfigHelpers)
 
 set_target_properties(sakia_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+set_target_properties(sakia_client_shared PROPERTIES INSTALL_RPATH "$ORIGIN")
 
 install(TARGETS sakia_cli RUNTIME DESTINATION bin)
-install(TARGETS sakia-launcher RUNTIME DESTINATION lib/sakia)
+install(TARGETS sakia-launcher sakia-remote RUNTIME DESTINATION lib/sakia)
 install(TARGETS sakia_python LIBRARY DESTINATION lib/sakia/python)
 install(DIRECTORY python/sakia python/host/ DESTINATION lib/sakia/python
         FILES_MATCHING PATTERN *.py PATTERN py.typed PATTERN __pycache__ EXCLUDE)
-install(TARGETS sakia_shared sakia_function EXPORT sakia-targets
+install(TARGETS sakia_shared sakia_client_shared sakia_function EXPORT sakia-targets
         LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(DIRECTORY include/sakia DESTINATION include)
 install(DIRECTORY apps examples DESTINATION share/sakia USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)

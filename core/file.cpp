@@ -60,10 +60,13 @@ std::size_t read_some(int fd, std::span<char> into, std::string_view name) {
   }
 }
 
+std::string name_of_descriptor(int fd) {
+  return fd == STDIN_FILENO ? "standard input" : "descriptor " + std::to_string(fd);
+}
+
 void throw_unreadable(std::string_view name) {
   const std::string cause = std::generic_category().message(errno);
-  throw UsageError{"cannot read " + (name == standard_input ? std::string{name} : quote(name)) +
-                   ": " + cause};
+  throw UsageError{"cannot read " + quote(name) + ": " + cause};
 }
 
 void write_all(int fd, std::string_view bytes, std::string_view name) {

@@ -46,6 +46,13 @@ inline constexpr std::size_t log_queue_size = 4 * mib;
 inline constexpr std::size_t printed_lines_per_second = 20'000;
 inline constexpr std::size_t printed_bytes_per_second = 4 * mib;
 
+/// A client keeps so much of a result, or of inputs that it can read only once, in memory.
+inline constexpr std::uint64_t client_memory = 8 * mib;
+inline constexpr std::size_t client_polls = 32;  ///< At once, for requests with a handler.
+/// How long a server may say nothing to a client, beyond the time that it was asked to wait.
+inline constexpr Duration server_silence = std::chrono::minutes{1};
+inline constexpr Duration connect_time = std::chrono::seconds{10};
+
 inline constexpr Duration duration = std::chrono::years{10};  ///< Of any that a user gives.
 /// How long a call waits for another process to finish writing `.persist` objects.
 inline constexpr Duration database_lock_time = std::chrono::minutes{5};

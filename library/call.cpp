@@ -2,7 +2,6 @@
 
 #include "buckets/object_view.hpp"
 #include "core/log.hpp"
-#include "library/app_link.hpp"
 
 #include <exception>
 #include <string>
@@ -31,31 +30,39 @@ void run_handler(const ResultHandler& handler, const Result& result) {
 
 }  // namespace
 
+Call::~Call() = default;
+
 void Call::report(Outcome outcome, const ResultHandler& handler) {
-  auto call = std::make_shared<Call>(nullptr, nullptr);
+  auto call = std::make_shared<Call>(nullptr);
   call->outcome_ = std::move(outcome);
   run_handler(handler, Result{std::move(call)});
 }
 
-void Call::finish(Outcome outcome) {
+void Call::refuse_waiting_in_handler() {
+  if (!in_handler) return;
+  throw UsageError{
+      "a result handler waited for a request, which would stop the runtime's thread; "
+      "give that request an on_result instead"};
+}
+
+void Call::finish(std::shared_ptr<const Call> self, Outcome outcome) const {
   outcome_ = std::move(outcome);
-  const Result result{std::move(self_)};
+  const Result result{std::move(self)};
   if (handler_) run_handler(std::exchange(handler_, nullptr), result);
   ready_.open();
 }
 
 bool Call::wait(std::optional<Duration> limit) const {
   if (ready_.is_open()) return true;
-  if (limit && *limit <= Duration::zero()) return false;
-  if (in_handler) {
-    throw UsageError{
-        "a result handler waited for a request, which would stop the runtime's thread; "
-        "give that request an on_result instead"};
-  }
-  return ready_.wait(limit);
+  if (!limit || *limit > Duration::zero()) refuse_waiting_in_handler();
+  return await(limit);
 }
 
-void Call::cancel() const { app_->cancel(request_); }
+bool Call::await(std::optional<Duration> limit) const {
+  return limit && *limit <= Duration::zero() ? ready_.is_open() : ready_.wait(limit);
+}
+
+std::string Call::result_id() const { return to_string(outcome_.request); }
 
 std::span<const Object> Call::reply_views() const {
   const std::lock_guard lock{views_mutex_};

@@ -2,64 +2,53 @@
 
 #include <sakia/result.hpp>
 #include "buckets/outcome.hpp"
-#include "core/ids.hpp"
 #include "core/latch.hpp"
 
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace sakia::impl {
 
-class AppLink;
-
 /// One request as its caller sees it: all that its `Future`s and `Result`s share, in one
-/// allocation. Thread-safe.
-class Call {
+/// allocation. Thread-safe. It is exported for the client's library, which derives from it.
+class SAKIA_API Call {
  public:
-  Call(std::shared_ptr<const AppLink> app, ResultHandler handler)
-      : app_{std::move(app)}, handler_{std::move(handler)} {}
-
-  /// Runs `submit(on_outcome)`, which returns the request's ID. Unless that throws, it must see to
-  /// it that `on_outcome` is called exactly once.
-  template <class Submit>
-  static Future start(std::shared_ptr<const AppLink> app, ResultHandler handler, Submit submit) {
-    auto call = std::make_shared<Call>(std::move(app), std::move(handler));
-    // It owns itself meanwhile, because `std::function` would allocate for a `shared_ptr`.
-    call->self_ = call;
-    try {
-      call->request_ = submit([raw = call.get()](Outcome end) { raw->finish(std::move(end)); });
-    } catch (...) {
-      call->self_.reset();
-      throw;
-    }
-    return Future{std::move(call)};
-  }
+  explicit Call(ResultHandler handler) : handler_{std::move(handler)} {}
+  virtual ~Call();
 
   /// Tells `handler` of a request that no caller started.
   static void report(Outcome outcome, const ResultHandler& handler);
 
+  static Future future_of(std::shared_ptr<const Call> call) { return Future{std::move(call)}; }
   static Result result_of(std::shared_ptr<const Call> ended) { return Result{std::move(ended)}; }
 
-  // For its futures.
-  [[nodiscard]] RequestId request() const { return request_; }
-  [[nodiscard]] bool wait(std::optional<Duration> limit) const;
-  void cancel() const;
+  /// Throws `UsageError` if this thread is in a result handler.
+  static void refuse_waiting_in_handler();
 
-  // For its results, which exist only once it has ended.
+  // For its futures.
+  [[nodiscard]] virtual std::string request_id() const { return result_id(); }
+  [[nodiscard]] bool wait(std::optional<Duration> limit) const;
+  virtual void cancel() const {}
+
+  // For its results, which exist only once it has ended, perhaps before its first future does.
+  [[nodiscard]] virtual std::string result_id() const;
   [[nodiscard]] const Outcome& outcome() const { return outcome_; }
   [[nodiscard]] std::span<const Object> reply_views() const;
 
- private:
-  void finish(Outcome outcome);
+ protected:
+  /// Called once. `self` owns this call.
+  void finish(std::shared_ptr<const Call> self, Outcome outcome) const;
+  /// Says whether `finish` has been called within `limit`.
+  [[nodiscard]] virtual bool await(std::optional<Duration> limit) const;
 
-  std::shared_ptr<const AppLink> app_;
-  RequestId request_;
-  ResultHandler handler_;
-  std::shared_ptr<const Call> self_;
-  Outcome outcome_;
+ private:
+  // Written by `finish` alone, before anything may read them.
+  mutable ResultHandler handler_;
+  mutable Outcome outcome_;
   mutable Latch ready_;
 
   mutable std::mutex views_mutex_;

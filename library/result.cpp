@@ -36,7 +36,7 @@ Result::State Result::state() const {
 
 std::string Result::error() const { return call_->outcome().error; }
 
-std::string Result::request_id() const { return to_string(call_->outcome().request); }
+std::string Result::request_id() const { return call_->result_id(); }
 
 std::optional<std::uint64_t> Result::firing() const { return call_->outcome().firing; }
 
@@ -98,6 +98,6 @@ bool Future::wait_for(Duration duration) const { return call_->wait(duration); }
 
 void Future::cancel() const { call_->cancel(); }
 
-std::string Future::request_id() const { return to_string(call_->request()); }
+std::string Future::request_id() const { return call_->request_id(); }
 
 }  // namespace sakia

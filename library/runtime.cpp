@@ -2,8 +2,8 @@
 
 #include "core/compiler.hpp"
 #include "core/manifest.hpp"
-#include "library/app_link.hpp"
 #include "library/engine.hpp"
+#include "library/local_app.hpp"
 #include "library/workflow_reader.hpp"
 
 namespace sakia {
@@ -18,13 +18,13 @@ Runtime::~Runtime() { engine_->stop(); }
 App Runtime::load(const std::filesystem::path& folder, const LoadOptions& options) {
   const auto& app =
       engine_->load(impl::read_manifest(folder), impl::compile_sources, options.on_firing);
-  return App{std::make_shared<impl::AppLink>(engine_, app)};
+  return App{std::make_shared<impl::LocalApp>(engine_, app)};
 }
 
 App Runtime::load(const Workflow& workflow, const LoadOptions& options) {
   const auto& app = engine_->load(impl::WorkflowReader::read(workflow), impl::compile_given_sources,
                                   options.on_firing);
-  return App{std::make_shared<impl::AppLink>(engine_, app)};
+  return App{std::make_shared<impl::LocalApp>(engine_, app)};
 }
 
 Status Runtime::status() const {

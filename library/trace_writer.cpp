@@ -40,16 +40,23 @@ std::string cannot_write(const std::filesystem::path& path) {
 }  // namespace
 
 TraceWriter::TraceWriter(std::filesystem::path path, Time origin, std::uint64_t size_limit)
-    : path_{std::move(path)}, file_{path_, std::ios::app}, origin_{origin}, size_limit_{size_limit} {
+    : path_{std::move(path)},
+      file_{path_, std::ios::app},
+      origin_{origin},
+      size_limit_{size_limit} {
   if (!file_) throw UsageError{cannot_write(path_)};
   is_older_ = file_.tellp() > 0;
   path_ = std::filesystem::absolute(path_);
 }
 
 TraceWriter::~TraceWriter() {
-  if (is_older_ || !file_.is_open()) return;
+  if (!is_older_) finish();
+}
+
+bool TraceWriter::finish() {
   begin();
-  close();
+  if (file_.is_open()) close();
+  return !file_.fail();
 }
 
 void TraceWriter::begin() {

@@ -33,6 +33,8 @@ class TraceWriter {
 
   /// Logs a failure to write, and does not throw it.
   void write(const Span& span);
+  /// Completes the file early, and says whether all of it was written.
+  bool finish();
 
  private:
   struct Process {

@@ -84,10 +84,12 @@ struct CallOptions {
   Params params{};                    ///< For `Context::param`.
   std::optional<Duration> timeout{};  ///< The request ends as `timed_out` this long from now.
   ResultHandler on_result{};          ///< Called once, before the future is ready.
+  /// On a server, a call that repeats it joins the first call. An embedded runtime ignores it.
+  std::string idempotency_key{};
 };
 
-/// A loaded app. Copies name the same app. Thread-safe. Once its `Runtime` has gone, its calls
-/// throw `Error`.
+/// An app in an embedded runtime or on a server. Copies name the same app. Thread-safe. Once its
+/// `Runtime` or `Client` has gone, its calls throw `Error`.
 class SAKIA_API App {
  public:
   // NOLINTBEGIN(modernize-use-nodiscard): a request may be left to run
@@ -106,9 +108,11 @@ class SAKIA_API App {
 
   /// Waits until no request is left, open batches and windows have fired, and all handlers have
   /// returned. At `timeout`, what is left ends as `timed_out`. The app takes calls afterwards too.
+  /// A server has other callers, so there it ends nothing, and throws `Error` at `timeout`.
   void drain(std::optional<Duration> timeout = {}) const;
 
  private:
+  friend class Client;
   friend class Runtime;
 
   explicit App(std::shared_ptr<impl::AppLink> link) : link_{std::move(link)} {}

@@ -75,8 +75,8 @@ class SAKIA_API RequestError : public Error {
   Result::State state_;
 };
 
-/// Hears of a result on the runtime's own thread, so it must be quick. It may call and cancel, but
-/// waiting there throws `UsageError`. An exception from it is logged.
+/// Hears of a result on the runtime's or client's own thread, so it must be quick. It may call and
+/// cancel, but waiting there throws `UsageError`. An exception from it is logged.
 using ResultHandler = std::function<void(const Result&)>;
 
 /// A request that may still run. Dropping it leaves the request running. Copies name the same
@@ -90,7 +90,8 @@ class SAKIA_API Future {
   /// Waits at most that long, and says whether it has ended. The request goes on.
   [[nodiscard]] bool wait_for(Duration duration) const;
 
-  /// Asks it to end as `cancelled`, and returns at once. Does nothing if it has ended.
+  /// Asks it to end as `cancelled`, and returns at once, or on a server once it has. Does nothing
+  /// if it has ended.
   void cancel() const;
 
   [[nodiscard]] std::string request_id() const;

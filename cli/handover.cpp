@@ -6,11 +6,10 @@
 
 namespace sakia::impl {
 
-// The server is a program of its own, so that other commands do not load its libraries.
-ExitStatus execute(ServeCommand command) {
-  std::string program = install_prefix() / "lib/sakia/sakia-server";
+ExitStatus execute(HandoverCommand command) {
+  std::string program = install_prefix() / "lib/sakia" / command.program;
   std::vector<char*> arguments{program.data()};
-  for (std::string& word : command.options) arguments.push_back(word.data());
+  for (std::string& word : command.arguments) arguments.push_back(word.data());
   arguments.push_back(nullptr);
   ::execv(program.c_str(), arguments.data());
   throw_errno("cannot start " + program);

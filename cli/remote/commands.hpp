@@ -1,0 +1,47 @@
+// The commands that talk to a server. cli/remote_syntax.cpp has their options.
+#pragma once
+
+#include "cli/given.hpp"
+#include "client/connection.hpp"
+
+#include <string>
+
+namespace sakia::impl::remote {
+
+/// What a command works with. Each of the functions below is one command, and throws if it fails.
+struct Invoked {
+  explicit Invoked(Given arguments);
+
+  Json get(Target target) { return connection.ask({.method = "GET", .target = std::move(target)}); }
+  /// Prints `answer` if `--json` was given, and else `text`.
+  void print(const Json& answer, const std::string& text) const;
+
+  const Given given;
+  const ClientOptions options;
+  Connection connection;
+};
+
+// calls.cpp
+void call(Invoked& command);
+void result(Invoked& command);
+void put(Invoked& command);
+
+// requests.cpp
+void list_requests(Invoked& command);
+void describe(Invoked& command);
+void trace(Invoked& command);
+void cancel_request(Invoked& command);
+void retry(Invoked& command);
+
+// apps.cpp
+void deploy_app(Invoked& command);
+void status(Invoked& command);
+void list_apps(Invoked& command);
+void list_triggers(Invoked& command);
+void pause_or_resume(Invoked& command);
+void remove(Invoked& command);
+
+// logs.cpp
+void logs(Invoked& command);
+
+}  // namespace sakia::impl::remote

@@ -1,0 +1,81 @@
+#include "cli/remote/layout.hpp"
+
+#include "cli/console.hpp"
+#include "core/text.hpp"
+#include "core/units.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace sakia::impl::remote {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::size_t characters_in(std::string_view text) {
+  return std::ranges::count_if(text, [](unsigned char byte) { return std::countl_one(byte) != 1; });
+}
+
+}  // namespace
+
+void Table::add(Row row) {
+  while (!row.empty() && row.back().empty()) row.pop_back();
+  widths_.resize(std::max(widths_.size(), row.size()));
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    row[i] = one_line(row[i]);
+    widths_[i] = std::max(widths_[i], characters_in(row[i]));
+  }
+  rows_.push_back(std::move(row));
+}
+
+std::string Table::text(std::string_view indent) const {
+  std::string text;
+  for (const Row& row : rows_) {
+    text += indent;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      text += row[i];
+      if (i + 1 < row.size()) text.append(widths_[i] - characters_in(row[i]) + 2, ' ');
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+std::string indented(std::string_view text, std::string_view indent) {
+  std::string lines;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    lines.append(indent).append(harmless(line)) += '\n';
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  }
+  return lines;
+}
+
+std::string gist(std::string_view text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  const std::string_view start = head(line, 100);
+  return std::string{start} + (start.size() < line.size() ? "..." : "");
+}
+
+std::string number(const Json& count) { return std::to_string(count.count()); }
+
+std::string roughly(Duration duration) {
+  using std::to_string;
+  if (duration < 1ms)
+    return format_duration(std::chrono::round<std::chrono::microseconds>(duration));
+  if (duration < 10s) return format_duration(duration);
+  if (duration < 1min) return to_string(duration / 1s) + "s";
+  if (duration < 1h)
+    return to_string(duration / 1min) + "m " + to_string(duration % 1min / 1s) + "s";
+  if (duration < 48h)
+    return to_string(duration / 1h) + "h " + to_string(duration % 1h / 1min) + "m";
+  return to_string(duration / 24h) + " days";
+}
+
+std::string from_now(const Json& time) {
+  if (!time.time()) return "";
+  const Duration ahead = *time.time() - std::chrono::system_clock::now();
+  return ahead > 0s ? "in " + roughly(ahead) : roughly(-ahead) + " ago";
+}
+
+}  // namespace sakia::impl::remote

@@ -1,0 +1,67 @@
+#include "cli/console.hpp"
+#include "cli/remote/commands.hpp"
+#include "client/routes.hpp"
+#include "core/text.hpp"
+
+#include <thread>
+#include <utility>
+#include <variant>
+
+namespace sakia::impl::remote {
+namespace {
+
+constexpr std::size_t longest_page = 1000;
+
+std::string text_of(const Json& line) {
+  std::string text = line["time"].text() + " " + line["level"].text();
+  for (const char* part : {"app", "request", "function"}) {
+    if (line[part]) text += " " + line[part].text();
+  }
+  return one_line(text + ": " + line["message"].text());
+}
+
+void print_page(const Json& page, bool as_json) {
+  if (const std::uint64_t count = page["dropped"].count(); count > 0) {
+    console().report("the server no longer has " + counted(count, "line") + " from here");
+  }
+  std::string text;
+  for (const Json& line : page["lines"].items())
+    text += (as_json ? line.dump(-1) : text_of(line)) + "\n";
+  console().print(text);
+}
+
+[[noreturn]] void follow(Invoked& command, const Target& filter, std::string started,
+                         std::uint64_t after) {
+  for (Patience patience = command.connection.patience();;) {
+    Target target = filter;
+    target.with("after", std::to_string(after)).with("limit", std::to_string(longest_page));
+    const auto tried = command.connection.attempt(
+        {.method = "GET", .target = target.with("wait", poll_time), .hold = poll_time}, patience);
+    if (const auto* response = std::get_if<Response>(&tried)) {
+      print_page(response->checked(), command.given.flag("--json"));
+      after = response->json["next"].count();
+      patience = command.connection.patience();
+      continue;
+    }
+    std::this_thread::sleep_for(std::get<Duration>(tried));
+    // A new process numbers its lines anew.
+    const std::string now = command.get({"status"})["started_at"].text();
+    if (std::exchange(started, now) != now) after = 0;
+  }
+}
+
+}  // namespace
+
+void logs(Invoked& command) {
+  const Given& given = command.given;
+  Target filter{"logs"};
+  filter.with("app", given.text("--app")).with("request", given.text("--request"));
+  const auto limit = given.count("--limit", longest_page);
+  const bool follows = given.flag("--follow");
+  const std::string started = follows ? command.get({"status"})["started_at"].text() : "";
+  const Json page = command.get(Target{filter}.with("limit", limit ? std::to_string(*limit) : ""));
+  print_page(page, given.flag("--json"));
+  if (follows) follow(command, filter, started, page["next"].count());
+}
+
+}  // namespace sakia::impl::remote

@@ -1,0 +1,22 @@
+// What a person is told of a request, from the server's description of it.
+#pragma once
+
+#include "client/json.hpp"
+
+#include <string>
+
+namespace sakia::impl::remote {
+
+/// "running", "succeeded", "failed", "timed out" or "cancelled".
+std::string state_of(const Json& request);
+/// How long it has run, or ran.
+Duration age_of(const Json& request);
+
+/// What runs, what it waits for, and each attempt's error.
+std::string description_of(const Json& request);
+/// One line, with no line break, for while it runs.
+std::string progress_of(const Json& request);
+/// A line and a bar for each attempt.
+std::string timeline_of(const Json& request);
+
+}  // namespace sakia::impl::remote

@@ -1,0 +1,88 @@
+#include "cli/remote_syntax.hpp"
+
+namespace sakia::impl {
+
+std::vector<CommandSyntax> remote_commands() {
+  constexpr OptionSyntax name{"NAME", "", "The app's name"};
+  constexpr OptionSyntax id{"ID", "", "The request's ID"};
+  constexpr OptionSyntax json{"--json", nullptr, "Print JSON"};
+  constexpr OptionSyntax timeout{"--timeout", "DURATION",
+                                 "Fail the request after that long (default: 1h)"};
+  constexpr OptionSyntax key{"--idempotency-key", "KEY",
+                             "A repeat with this key joins the first call"};
+  constexpr OptionSyntax of_app{"--app", "NAME", "Only those of that app"};
+  constexpr OptionSyntax trigger{"--trigger", "TRIGGER",
+                                 "Only that trigger, as \"sakia triggers\" names it"};
+
+  std::vector<CommandSyntax> commands{
+      {"deploy",
+       "Send an app, and wait until it takes traffic",
+       {{"APP", "", "The folder with sakia.toml"}, json}},
+      {"call",
+       "Run one request and print its result",
+       {name,
+        entry_option,
+        input_option,
+        text_option,
+        param_option,
+        timeout,
+        key,
+        {"--async", nullptr, "Print the request's ID once it is stored, and leave it running"},
+        {"--json", nullptr, "With --async, print JSON"}}},
+      {"result",
+       "Wait for a request and print its result",
+       {id, {"--wait", "DURATION", "Give up after that long; the request goes on"}}},
+      {"put",
+       "Put objects into a bucket",
+       {{"BUCKET", "", "The bucket's name"},
+        {"--app", "NAME", "Of that app, as a new request, whose ID is printed"},
+        {"--request", "ID", "Of that running request; the bucket must be external"},
+        input_option,
+        text_option,
+        {"--key", "KEY", "The objects' key"},
+        {"--group", "GROUP", "The objects' group"},
+        {"--delay", "DURATION", "With --app: they reach the bucket that much later"},
+        param_option,
+        timeout,
+        key,
+        json}},
+      {"status", "Show the server's store, load and apps", {json}},
+      {"requests",
+       "List requests, newest first",
+       {of_app,
+        {"--state", "STATE", "Only those that are running, succeeded, failed or cancelled"},
+        {"--limit", "N", "At most so many (default: 50)"},
+        {"--before", "CURSOR", "Go on where a former list ended"},
+        json}},
+      {"describe", "Show what a request runs, waits for and has failed at", {id, json}},
+      {"trace",
+       "Show a request's attempts on a timeline",
+       {id, {"--output", "FILE", "Also write a timeline that Perfetto opens"}, json}},
+      {"logs",
+       "Print the last lines of the server's log",
+       {{"-f,--follow", nullptr, "Go on printing new lines"},
+        of_app,
+        {"--request", "ID", "Only those of that request"},
+        {"--limit", "N", "So many (default: 100)"},
+        {"--json", nullptr, "Print each line as JSON"}}},
+      {"cancel", "End a request", {id, json}},
+      {"retry", "Let a failed or cancelled request go on", {id, timeout, json}},
+      {"apps", "List the deployed apps", {json}},
+      {"triggers", "List an app's triggers and what they hold", {name, json}},
+      {"pause", "Start no more functions of an app", {name, trigger, json}},
+      {"resume", "Undo a pause", {name, trigger, json}},
+      {"delete", "Delete an app and cancel its requests", {name, trigger, json}},
+  };
+  for (CommandSyntax& command : commands) {
+    command.options.insert(
+        command.options.end(),
+        {{"--server", "URL", "Default: $SAKIA_SERVER, or http://127.0.0.1:7254"},
+         {"--token", "TOKEN", "Default: $SAKIA_TOKEN, or the one in the data folder"},
+         {"--data-dir", "DIR", "The server's data folder (default: ~/.local/share/sakia)"},
+         {"--ca-file", "FILE",
+          "Certificates to trust (default: $SAKIA_CA_FILE, or the system's)"}});
+  }
+  return commands;
+}
+
+}  // namespace sakia::impl

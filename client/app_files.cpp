@@ -1,0 +1,85 @@
+#include "client/app_files.hpp"
+
+#include "core/manifest.hpp"
+#include "core/text.hpp"
+
+#include <map>
+#include <system_error>
+
+namespace sakia::impl::remote {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Files = std::map<std::string, fs::path>;
+
+bool is_environment(const fs::path& folder) {
+  std::error_code absent;
+  return fs::exists(folder / "pyvenv.cfg", absent) ||
+         fs::is_directory(folder / "conda-meta", absent);
+}
+
+void walk(const fs::path& folder, const fs::path& inner, Files& files) {
+  for (const fs::directory_entry& entry : fs::directory_iterator{folder}) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with('.') || name == "__pycache__") continue;
+    std::error_code broken_link;
+    if (entry.is_regular_file(broken_link)) {
+      files.emplace(inner / name, entry.path());
+    } else if (!entry.is_symlink() && entry.is_directory() && !is_environment(entry.path())) {
+      walk(entry.path(), inner / name, files);
+    }
+  }
+}
+
+void check_sources(const std::vector<fs::path>& sources, const Origin& origin,
+                   const fs::path& folder, const Files& files) {
+  for (const fs::path& source : sources) {
+    const std::string inner = source.lexically_normal().lexically_relative(folder);
+    const std::string subject = origin.at("source") + "the source " + quote(inner);
+    if (inner.starts_with("../")) {
+      throw UsageError{subject + " lies outside the app's folder, and only that is deployed; " +
+                       "move the file there or link to it, and name it by a relative path"};
+    }
+    if (std::error_code absent; !files.contains(inner) && fs::is_regular_file(source, absent)) {
+      throw UsageError{subject + " is not deployed: hidden files and folders, __pycache__, " +
+                       "virtual environments and links to folders are left out"};
+    }
+  }
+}
+
+void check_python(const AppSpec& spec) {
+  fs::path inner = fs::path{spec.python}.lexically_normal();
+  for (; inner.is_relative() && !inner.empty(); inner = inner.parent_path()) {
+    if (!is_environment(spec.folder / inner)) continue;
+    throw UsageError{spec.origin.at("python") + "the virtual environment " + quote(spec.python) +
+                     " is not deployed; make one on the server's machine, and set \"python\" to " +
+                     "its absolute path"};
+  }
+}
+
+}  // namespace
+
+AppFiles read_app_files(const fs::path& app) {
+  const AppSpec spec = read_manifest(app);
+  Files files;
+  try {
+    walk(spec.folder, {}, files);
+  } catch (const fs::filesystem_error& error) {
+    throw UsageError{"cannot read " + quote(error.path1().native()) + ": " +
+                     error.code().message()};
+  }
+  files["sakia.toml"] = spec.origin.file;
+
+  check_sources(spec.sources, spec.origin, spec.folder, files);
+  for (const FunctionSpec& function : spec.functions) {
+    check_sources(function.sources, function.origin, spec.folder, files);
+  }
+  check_python(spec);
+
+  AppFiles found{.name = spec.name};
+  for (const auto& [inner, path] : files) found.files.push_back(Input::file(path, {.key = inner}));
+  return found;
+}
+
+}  // namespace sakia::impl::remote

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <sakia/error.hpp>
+#include "client/exchange.hpp"
+#include "core/units.hpp"
+
+#include <algorithm>
+#include <optional>
+
+namespace sakia::impl::remote {
+
+/// Decides whether a call is tried again, and when. One serves one run of setbacks.
+class Patience {
+ public:
+  /// What has been seen of the server so far.
+  enum class Contact { none, connected, answered };
+
+  explicit Patience(Duration limit) : limit_{limit} {}
+
+  /// The pause before the next try. Throws `Error` to give up. `now` counts from any start.
+  Duration after(const Setback& setback, Duration now, Contact contact) {
+    if (setback.kind == Setback::Kind::unreachable && contact == Contact::none) {
+      throw Error{setback.message +
+                  "; start one with \"sakia serve\", or name another in SAKIA_SERVER"};
+    }
+    hang_ups_ = setback.kind == Setback::Kind::hang_up ? hang_ups_ + 1 : 0;
+    if (hang_ups_ >= most_hang_ups && contact != Contact::answered) {
+      throw Error{setback.message + "; if it uses TLS, write https://"};
+    }
+    if (!since_ || setback.received > furthest_) since_ = now;
+    furthest_ = std::max(furthest_, setback.received);
+    const Duration waited = now - *since_;
+    if (waited >= limit_) {
+      throw Error{setback.message + " (tried for " + format_duration(limit_) + ")"};
+    }
+    pause_ = std::min(2 * pause_, longest_pause);
+    return std::min(std::max(pause_, setback.pause), limit_ - waited);
+  }
+
+ private:
+  /// In a row, by something that has never answered.
+  static constexpr int most_hang_ups = 4;
+  static constexpr Duration longest_pause = std::chrono::milliseconds{500};
+
+  Duration limit_;
+  std::optional<Duration> since_;
+  Duration pause_ = std::chrono::milliseconds{10};
+  std::uint64_t furthest_ = 0;
+  int hang_ups_ = 0;
+};
+
+}  // namespace sakia::impl::remote
