@@ -7,6 +7,7 @@
 #include "client/watcher.hpp"
 #include "core/clock.hpp"
 #include "core/limits.hpp"
+#include "core/log.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "library/app_link.hpp"
@@ -24,11 +25,15 @@ namespace impl::remote {
 /// What a client shares with its apps and futures.
 class Session {
  public:
-  explicit Session(const ClientOptions& options) : connection{options}, watcher{connection} {}
+  explicit Session(const ClientOptions& options)
+      : connection{options, {}, warn}, watcher{connection} {}
 
   Connection connection;
   Watcher watcher;
   std::atomic<bool> is_closed{false};
+
+ private:
+  static void warn(std::string_view message) { log(LogLevel::warn, one_line(message)); }
 };
 
 namespace {

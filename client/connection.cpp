@@ -2,6 +2,7 @@
 
 #include "core/clock.hpp"
 #include "core/ids.hpp"
+#include "core/units.hpp"
 
 #include <thread>
 #include <utility>
@@ -46,7 +47,11 @@ std::variant<Response, Duration> Connection::judge(std::variant<Response, Setbac
   if (setback.kind == Setback::Kind::busy || setback.received > 0) has_answered_ = true;
   using enum Patience::Contact;
   const auto contact = has_answered_ ? answered : has_connected_ ? connected : none;
-  return with_jitter(patience.after(setback, uptime(), contact));
+  const Duration pause = patience.after(setback, uptime(), contact);
+  if (patience.is_worth_telling(uptime())) {
+    tell_(setback.message + "; trying again for up to " + format_duration(patience_));
+  }
+  return with_jitter(pause);
 }
 
 std::variant<Response, Setback> Connection::perform(const Exchange& exchange) {

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -17,8 +18,11 @@ namespace sakia::impl::remote {
 /// All that leads to one server. Thread-safe.
 class Connection {
  public:
-  explicit Connection(const ClientOptions& options, OptionNames names = {})
-      : endpoint_{options, names}, patience_{options.patience} {}
+  /// Hears why a call is taking long, on the thread that makes it.
+  using Teller = void (*)(std::string_view message);
+
+  Connection(const ClientOptions& options, OptionNames names, Teller tell)
+      : endpoint_{options, names}, patience_{options.patience}, tell_{tell} {}
 
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
   [[nodiscard]] Patience patience() const { return Patience{patience_}; }
@@ -38,6 +42,7 @@ class Connection {
 
   const Endpoint endpoint_;
   const Duration patience_;
+  const Teller tell_;
   std::atomic<bool> has_connected_{false};
   std::atomic<bool> has_answered_{false};
   std::mutex idle_mutex_;

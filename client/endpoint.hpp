@@ -19,7 +19,7 @@ struct OptionNames {
 class Endpoint {
  public:
   /// Fills what `options` lack from the environment. Throws `UsageError`.
-  explicit Endpoint(const ClientOptions& options, OptionNames names = {});
+  explicit Endpoint(const ClientOptions& options, OptionNames names);
 
   /// With no slash at its end.
   [[nodiscard]] const std::string& url() const { return url_; }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 namespace sakia::impl::remote {
 
@@ -37,7 +38,13 @@ class Patience {
     return std::min(std::max(pause_, setback.pause), limit_ - waited);
   }
 
+  /// True once, when the run has lasted long enough to tell the user of it.
+  bool is_worth_telling(Duration now) {
+    return since_ && now - *since_ >= quiet_time && !std::exchange(has_told_, true);
+  }
+
  private:
+  static constexpr Duration quiet_time = std::chrono::seconds{1};
   /// In a row, by something that has never answered.
   static constexpr int most_hang_ups = 4;
   static constexpr Duration longest_pause = std::chrono::milliseconds{500};
@@ -47,6 +54,7 @@ class Patience {
   Duration pause_ = std::chrono::milliseconds{10};
   std::uint64_t furthest_ = 0;
   int hang_ups_ = 0;
+  bool has_told_ = false;
 };
 
 }  // namespace sakia::impl::remote

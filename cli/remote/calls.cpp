@@ -35,14 +35,8 @@ class Output final : public BodySink {
   std::uint64_t printed_ = 0;
 };
 
-/// Such as one for a line of progress, or for the last seconds of the process.
-ClientOptions impatient(ClientOptions options) {
-  options.patience = {};
-  return options;
-}
-
 void print_result(Invoked& command, const std::string& id, std::optional<Duration> limit) {
-  Connection aside{impatient(command.options)};
+  Connection aside = command.impatient();
   const Progress progress{[&] {
     try {
       return progress_of(aside.ask({.method = "GET", .target = {"requests", id}}));
@@ -67,7 +61,7 @@ void call_and_wait(Invoked& command, const std::string& app, Upload& upload,
   exit_early_on_signals();
   // A call that is on its way may yet be accepted, so this waits to hear of it.
   const LastWork cancel_it{[&, id = accepted.get_future().share()] {
-    Connection aside{impatient(command.options)};
+    Connection aside = command.impatient();
     if (!id.get().empty()) cancel(aside, id.get());
   }};
   std::string id;

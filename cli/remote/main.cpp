@@ -9,13 +9,24 @@
 
 namespace sakia::impl::remote {
 
+namespace {
+
+Connection connect(const Given& given, Duration patience) {
+  return {{.server = given.text("--server"),
+           .token = given.text("--token"),
+           .data_folder = given.text("--data-dir"),
+           .ca_file = given.text("--ca-file"),
+           .patience = patience},
+          {"--token", "--data-dir", "--ca-file"},
+          [](std::string_view message) { console().report(message); }};
+}
+
+}  // namespace
+
 Invoked::Invoked(Given arguments)
-    : given{std::move(arguments)},
-      options{.server = given.text("--server"),
-              .token = given.text("--token"),
-              .data_folder = given.text("--data-dir"),
-              .ca_file = given.text("--ca-file")},
-      connection{options, {"--token", "--data-dir", "--ca-file"}} {}
+    : given{std::move(arguments)}, connection{connect(given, ClientOptions{}.patience)} {}
+
+Connection Invoked::impatient() const { return connect(given, Duration::zero()); }
 
 void Invoked::print(const Json& answer, const std::string& text) const {
   console().print(given.flag("--json") ? answer.dump(2) + "\n" : text);

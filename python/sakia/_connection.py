@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import os
 import random
 import select
@@ -20,10 +21,13 @@ from sakia._values import key_bytes
 
 SILENCE = 60  # Seconds that a server may say nothing, beyond those that it was asked to wait.
 CONNECT_TIME = 10
+QUIET_TIME = 1  # Seconds of setbacks that are not worth a warning.
 MOST_IDLE = 16
 MOST_HANG_UPS = 4  # In a row, by something that has never answered.
 PROBLEM_SIZE = 1 << 20
 WRONG_CALLS = (400, 404, 413, 414, 415, 422, 431)
+
+LOG = logging.getLogger("sakia")
 
 
 def path_of(*segments: str) -> str:
@@ -97,7 +101,7 @@ class Connection:
         return Connection(self._endpoint, 0)
 
     def send(self, exchange: Exchange) -> Any:
-        deadline, pause, hang_ups = None, 0.02, 0
+        deadline, pause, hang_ups, has_told = None, 0.02, 0, False
         while True:
             try:
                 return self._try(exchange)
@@ -109,6 +113,9 @@ class Connection:
                 left = deadline - time.monotonic()
                 if left <= 0:
                     raise Error(f"{setback} (tried for {self._patience:g} s)") from None
+                if self._patience - left >= QUIET_TIME and not has_told:
+                    has_told = True
+                    LOG.warning("sakia: %s; trying again for up to %g s", setback, self._patience)
                 time.sleep(min(max(pause, setback.pause) * random.uniform(1, 1.5), left))
                 pause = min(2 * pause, 0.5)
 
