@@ -1,0 +1,1 @@
+sakia_test(net LABEL unit USES sakia_net)
