@@ -17,10 +17,12 @@ END
 
 build_packages=(g++ cmake ninja-build ccache mold libboost-dev libcaf-dev libcli11-dev
   libmsgpack-cxx-dev libspdlog-dev libsqlite3-dev libtomlplusplus-dev libxxhash-dev
-  libcurl4-openssl-dev libsimdjson-dev nlohmann-json3-dev python3-dev)
+  libcurl4-openssl-dev libsimdjson-dev libssl-dev nlohmann-json3-dev prometheus-cpp-dev python3-dev)
 develop_packages=("${build_packages[@]}" python3-msgpack python3-numpy libgtest-dev libgmock-dev
-  librapidcheck-dev python3-pip python3-setuptools python3-venv python3-wheel openssl)
+  librapidcheck-dev python3-jsonschema python3-pip python3-setuptools python3-venv python3-wheel
+  curl openssl)
 lint_packages=(clang-format-14 clang-tidy-14 clang-tools-14 mypy shellcheck)
+product_targets=(cli/all client/all library/all executor/all server/all)
 
 # Lets checkouts in different folders share compiled objects.
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
@@ -53,13 +55,25 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
 }
 
+# unpack_program PROGRAM PACKAGE puts on PATH a program whose package would start a service if it
+# were installed.
+unpack_program() {
+  local folder=$PWD/build/tools/$2
+  PATH=$PATH:/usr/sbin:$folder/usr/bin:$folder/usr/sbin
+  has "$1" && return
+  say "unpacking $2 into $folder"
+  mkdir -p "$folder"
+  (cd "$folder" && apt-get download -qq "$2" && dpkg-deb -x ./*.deb . && rm ./*.deb) ||
+    fail "cannot fetch $2; as root, run apt-get update, and try again"
+}
+
 configure() { cmake --log-level=WARNING --preset "$@" >/dev/null; }
 
 build_product() {
   install_packages "${build_packages[@]}"
   # A folder that is already set up for the tests stays so.
   [[ -f build/build.ninja ]] || configure release -DSAKIA_DEVELOP=OFF
-  cmake --build build --parallel "$(nproc)" --target cli/all client/all library/all executor/all
+  cmake --build build --parallel "$(nproc)" --target "${product_targets[@]}"
 }
 
 run_demo() {
@@ -83,6 +97,7 @@ run_demo() {
 
 run_tests() {
   install_packages "${develop_packages[@]}" chromium chromium-driver
+  unpack_program promtool prometheus
   local preset
   for preset in release sanitize; do
     configure "$preset"
@@ -118,9 +133,10 @@ run_lint() {
 }
 
 run_benchmarks() {
-  install_packages "${develop_packages[@]}" dict-gcide
+  install_packages "${develop_packages[@]}" dict-gcide wrk libpcre2-8-0
+  unpack_program nginx nginx
   configure release
-  cmake --build build --parallel "$(nproc)" --target cli/all client/all library/all executor/all benchmarks
+  cmake --build build --parallel "$(nproc)" --target "${product_targets[@]}" benchmarks
   python3 bench/run.py "$@"
 }
 

@@ -29,11 +29,14 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION devel)
   set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-      "The sakia command, the C++ library with its CMake package, and example apps.")
+      "The sakia command and server, the C++ library with its CMake package, and example apps.")
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-  # `sakia run` compiles an app's sources, which include msgpack.
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++ (>= 4:12), libmsgpack-cxx-dev")
+  # `sakia run` compiles an app's sources, which include msgpack; postinst calls useradd.
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++ (>= 4:12), libmsgpack-cxx-dev, passwd")
+  set(scripts "${PROJECT_SOURCE_DIR}/cmake/debian")
+  set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${scripts}/postinst;${scripts}/prerm;${scripts}/postrm")
+  set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
   # For bucket actors, for apps/adstream, and for functions in Python.
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
       "libcaf-dev, libsimdjson-dev, python3 (>= 3.11), python3-msgpack, libpython3.11")

@@ -41,7 +41,7 @@ def check_javascript() -> bool:
 
 
 def check_shell() -> bool:
-    return succeeds("shellcheck", ".ci/run", *find(".sh"))
+    return succeeds("shellcheck", ".ci/run", *find(".sh"), *(ROOT / "cmake/debian").iterdir())
 
 
 CHECKS: dict[str, Callable[[], bool]] = {

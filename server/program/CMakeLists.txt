@@ -3,7 +3,7 @@ find_package(tomlplusplus REQUIRED)
 # Plug-ins find what they need of Sakia in the program, so it has every object of sakia_triggers and
 # exports what libsakia.so would.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(sakia-server EXCLUDE_FROM_ALL ${sources} $<TARGET_OBJECTS:sakia_triggers>)
+add_executable(sakia-server ${sources} $<TARGET_OBJECTS:sakia_triggers>)
 target_link_libraries(sakia-server PRIVATE sakia_api tomlplusplus::tomlplusplus)
 target_link_options(sakia-server PRIVATE LINKER:--as-needed
                     "LINKER:--version-script=${PROJECT_SOURCE_DIR}/library/exports.map")
@@ -11,4 +11,5 @@ set_target_properties(sakia-server PROPERTIES
   ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/sakia")
 add_dependencies(sakia-server sakia-launcher sakia_python)
 
-install(TARGETS sakia-server RUNTIME DESTINATION lib/sakia OPTIONAL)
+install(TARGETS sakia-server RUNTIME DESTINATION lib/sakia)
+install(FILES sakia.service DESTINATION lib/systemd/system)
