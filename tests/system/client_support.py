@@ -1,0 +1,106 @@
+"""What the tests of the command and of the Python client share, since their rules are the same."""
+
+import os
+import socket
+import ssl
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+from server_support import Server
+from support import APPS, TestCase
+
+WORKSHOP = APPS / "workshop"
+LICENSE = Path("/usr/share/common-licenses/GPL-3")
+
+for variable in list(os.environ):
+    is_ours = variable in ("SAKIA_SERVER", "SAKIA_TOKEN", "SAKIA_CA_FILE")
+    if is_ours or variable.lower().endswith("_proxy"):
+        del os.environ[variable]
+
+LISTER = """
+    import os, sakia
+
+    @sakia.function
+    def files(ctx):
+        found = [os.path.join(top, name)[2:] for top, _, names in os.walk(".") for name in names]
+        ctx.reply(" ".join(sorted(found)) + " " + open("linked.txt").read())
+"""
+LISTED = "app.py data/big.bin data/empty linked.txt sakia.toml é.txt from afar"
+
+# A manifest's line, and what the refusal of it says.
+INCOMPLETE = [
+    ('source = "../outside.py"', "outside the app's folder"),
+    ('source = "/etc/passwd.py"', "outside the app's folder"),
+    ('source = ["app.py", ".hidden/more.py"]', "is not deployed"),
+    ('source = "app.py"\npython = "env"', "virtual environment"),
+    ('source = "app.py"\npython = "env/bin/python3"', "virtual environment"),
+]
+
+
+class ClientCase(TestCase):
+    """Its tests share a server that has the app `workshop`."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.server = cls.enterClassContext(Server("--executors", 4))
+        cls.server.deploy("workshop", WORKSHOP)
+
+    def untidy_app(self, lines='source = "app.py"'):
+        """A folder whose app replies with `LISTED` if the right files were deployed."""
+        self.write(
+            "app/sakia.toml", f'name = "a b/é"\nentry = "files"\n{lines}\nfunctions.files = {{}}'
+        )
+        self.write("app/app.py", LISTER)
+        self.write("outside.py", LISTER)
+        self.write("app/data/big.bin", bytes(100_000))
+        for name in ("data/empty", "é.txt", ".env", ".hidden/more.py", "data/.git/config"):
+            self.write(f"app/{name}", "")
+        for name in ("__pycache__/app.pyc", "env/pyvenv.cfg", "env/bin/python3", "c/conda-meta/x"):
+            self.write(f"app/{name}", "")
+        app = self.folder / "app"
+        if not (app / "pipe").exists():
+            os.mkfifo(app / "pipe")
+            (app / "linked.txt").symlink_to(self.write("far.txt", "from afar"))
+            (app / "loop").symlink_to(app)
+            (app / "broken").symlink_to("absent")
+        return app
+
+    def closed_address(self):
+        """One on loopback that refuses connections until the test ends."""
+        unused = self.enterContext(socket.socket())
+        unused.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{unused.getsockname()[1]}"
+
+    def secure_server(self):
+        """A server with TLS, and its certificate, which is for 127.0.0.1 alone."""
+        certificate, key = self.folder / "certificate.pem", self.folder / "key.pem"
+        request = "openssl req -x509 -newkey ed25519 -nodes -days 1 -subj /CN=sakia"
+        options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+        subprocess.run([*request.split(), *options], check=True, capture_output=True)
+        config = f'[tls]\ncertificate = "{certificate}"\nkey = "{key}"'
+        trust = ssl.create_default_context(cafile=certificate)
+        return self.enterContext(Server(config=config, tls=trust)), certificate
+
+    def proxy(self):
+        """The URL of a proxy that answers 401, and a list of the calls that it has been given."""
+        calls = []
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                calls.append((self.path, self.headers["Authorization"]))
+                self.send_error(401)
+
+            def log_message(self, *_):
+                pass
+
+        listener = self.enterContext(HTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=listener.serve_forever, args=(0.01,)).start()
+        self.addCleanup(listener.shutdown)
+        return f"http://127.0.0.1:{listener.server_port}", calls
+
+    def running(self, server=None):
+        """The IDs of the requests that run."""
+        page = (server or self.server).get("/v1/requests", state="running")
+        return [request["id"] for request in page["requests"]]
