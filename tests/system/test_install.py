@@ -3,9 +3,17 @@
 import shutil
 import subprocess
 
+from server_support import Server
 from support import SAKIA, TestCase
 
 COUNTS = b"be\t2\nnot\t1\nor\t1\nto\t2\n"
+CALLER = """
+#include <sakia/client.hpp>
+int main(int, char** argv) {
+  const sakia::Client client{{.server = argv[1], .token = argv[2]}};
+  client.app("wordcount").call(sakia::Input::file(argv[3])).get().write_to(1);
+}
+"""
 
 
 def run(*command):
@@ -45,9 +53,19 @@ class Install(TestCase):
         with (project / "CMakeLists.txt").open("a") as lists:
             lists.write("add_library(words MODULE wordcount.cpp)\n")
             lists.write("target_link_libraries(words PRIVATE sakia::function)\n")
+            lists.write("add_executable(caller caller.cpp)\n")
+            lists.write("target_link_libraries(caller PRIVATE sakia::client)\n")
+        (project / "caller.cpp").write_text(CALLER)
         self.succeed("cmake", "-GNinja", project, "-B", build, f"-DCMAKE_PREFIX_PATH={self.prefix}")
         self.succeed("cmake", "--build", build)
         self.assert_prints(run(build / "wordcount", self.text), COUNTS)
+        for program in (self.command, build / "wordcount"):
+            self.assertNotIn("libcurl", self.succeed("ldd", program))
+
+        with Server() as server:
+            place = ("--server", server.url, "--token", server.token)
+            self.succeed(self.command, "deploy", self.app, *place)
+            self.assert_prints(run(build / "caller", server.url, server.token, self.text), COUNTS)
 
         self.assertNotIn("libsakia", self.succeed("ldd", build / "libwords.so"))
         manifest = project / "sakia.toml"
