@@ -1,0 +1,1 @@
+sakia_test(journal LABEL unit USES sakia_journal)
