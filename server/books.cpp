@@ -28,6 +28,9 @@ ServiceOptions checked(ServiceOptions options) {
   if (folder.empty()) folder = default_data_folder();
   open_sqlite_store(folder);  // Makes the folder, or says what is wrong with it.
   folder = fs::canonical(folder);
+  std::error_code of_another_user;
+  fs::permissions(folder / "objects.sqlite", fs::perms::others_all, fs::perm_options::remove,
+                  of_another_user);
   return options;
 }
 
