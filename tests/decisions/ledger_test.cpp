@@ -21,6 +21,7 @@ class LedgerTest : public testing::Test {
     std::string bucket;
     std::string key;
     std::optional<Time> event_time{};
+    Duration delay{};
   };
 
   void load(std::vector<FunctionSpec> functions, std::vector<TriggerSpec> triggers,
@@ -54,7 +55,8 @@ class LedgerTest : public testing::Test {
                                        [&](const BucketPlan& b) { return b.name == sent.bucket; });
       commit.calls.emplace_back(
           Commit::Send{static_cast<BucketIndex>(bucket - plan->buckets.begin()),
-                       store->make_object({.key = sent.key, .event_time = sent.event_time}, {})});
+                       store->make_object({.key = sent.key, .event_time = sent.event_time}, {}),
+                       false, sent.delay});
     }
     apply(event::Committed{done->key(), done->function, std::move(commit)});
   }
@@ -224,6 +226,33 @@ TEST_F(LedgerTest, HopsInPlaceCountTowardsMaxInvocations) {
   EXPECT_THAT(ends, IsEmpty());
   commit("spin()", {{"again", ""}});
   EXPECT_THAT(ends, ElementsAre(HasSubstr("max_invocations")));
+}
+
+TEST_F(LedgerTest, AGroupWaitsForADelayedObject) {
+  load({{.name = "split", .sends = {"pairs", "later"}},
+        {.name = "map", .sends = {"pairs"}},
+        {.name = "reduce"}},
+       {{"later", "immediate", "map"}, {"pairs", "dynamic_group", "reduce"}});
+  begin();
+  commit("split()", {{"pairs", "a"}, {"pairs", "b", {}, 1s}, {"later", "x", {}, 2s}});
+  pass(1999ms);
+  EXPECT_THAT(running(), IsEmpty());
+  pass(1ms);
+  commit("map(x)", {{"pairs", "c"}, {"pairs", "d", {}, 1s}});
+  EXPECT_THAT(running(), IsEmpty());
+  pass(1s);
+  EXPECT_THAT(running(), ElementsAre("reduce(a,b,c,d)"));
+}
+
+TEST_F(LedgerTest, NothingDelayedFiresAfterACancel) {
+  load({{.name = "start", .sends = {"later"}}, {.name = "end"}}, {{"later", "immediate", "end"}});
+  const RequestId request = begin();
+  commit("start()", {{"later", "x", {}, 1s}});
+  apply(event::Cancel{request});
+  pass(2s);
+  EXPECT_THAT(running(), IsEmpty());
+  EXPECT_THAT(ends, ElementsAre(HasSubstr("cancelled")));
+  EXPECT_EQ(store->budget().census->objects, 0U);
 }
 
 TEST_F(LedgerTest, ADrainFiresUpstreamFirst) {

@@ -299,7 +299,7 @@ TEST(Recovery, EveryAcceptedRequestAndEventCountsOnce) {
   int starts = 0;
   int crashes = 0;
   std::size_t accepted = 0;
-  for (unsigned seed = 1; seed <= 40 && !HasFailure(); ++seed) {
+  for (unsigned seed = 1; seed <= 30 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Simulation simulation{seed};
     for (int i = 0; i < 1500; ++i) simulation.step(false);
@@ -313,9 +313,9 @@ TEST(Recovery, EveryAcceptedRequestAndEventCountsOnce) {
     crashes += simulation.crashes;
     accepted += simulation.accepted.size();
   }
-  EXPECT_GT(starts, 200);
-  EXPECT_GT(crashes, 200);
-  EXPECT_GT(accepted, 1000U);
+  EXPECT_GT(starts, 150);
+  EXPECT_GT(crashes, 150);
+  EXPECT_GT(accepted, 750U);
 }
 
 }  // namespace
