@@ -207,7 +207,7 @@ void HttpConnection::stop() {
 
 void HttpConnection::enter(State state) {
   state_ = state;
-  must_parse_ = state == State::body || (state == State::idle && !unparsed_.empty());
+  must_parse_ = state == State::body || state == State::idle;
   if (state == State::waiting) {
     deadline_ = Duration::max();
   } else if (state == State::lingering) {
