@@ -57,7 +57,8 @@ INSTANTIATE_TEST_SUITE_P(, Anywhere, testing::Values("embedded", "server"),
                          [](const auto& place) { return place.param; });
 
 TEST_P(Anywhere, TakesEveryKindOfInput) {
-  std::string large(9'000'000, 'x');
+  std::string large;
+  large.resize(9'000'000, 'x');  // More than a client keeps in memory.
   for (std::size_t at = 0; at < large.size(); at += 1001) large[at] = static_cast<char>(at);
   std::ofstream{folder_ / "a.txt"} << "file,";
   std::ofstream{folder_ / "b.bin"} << large;
