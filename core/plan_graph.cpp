@@ -7,10 +7,10 @@
 namespace sakia::impl {
 namespace {
 
-enum class Paths { within_request, across_requests };
+enum class Reach { within_request, across_requests };
 
 /// Its vertices are the functions, then the buckets.
-Graph flow_of(const Plan& plan, Paths paths) {
+Graph flow_of(const Plan& plan, Reach paths) {
   const auto first_bucket = static_cast<Vertex>(plan.functions.size());
   Graph graph;
   for (const FunctionPlan& function : plan.functions) {
@@ -21,7 +21,7 @@ Graph flow_of(const Plan& plan, Paths paths) {
     auto& edges = graph.emplace_back();
     for (const TriggerIndex index : bucket.triggers) {
       const TriggerPlan& trigger = plan.triggers[index];
-      if (paths == Paths::within_request && trigger.type.scope == TriggerType::Scope::app) continue;
+      if (paths == Reach::within_request && trigger.type.scope == TriggerType::Scope::app) continue;
       edges.push_back(trigger.run);
       if (trigger.late_bucket) edges.push_back(first_bucket + *trigger.late_bucket);
     }
@@ -33,8 +33,8 @@ Graph flow_of(const Plan& plan, Paths paths) {
 
 void trace_paths(Plan& plan) {
   const std::size_t count = plan.functions.size();
-  const Graph whole = flow_of(plan, Paths::across_requests);
-  auto within = reach_table(flow_of(plan, Paths::within_request), count);
+  const Graph whole = flow_of(plan, Reach::across_requests);
+  auto within = reach_table(flow_of(plan, Reach::within_request), count);
   auto across = reach_table(whole, count);
   auto rank = static_cast<std::uint32_t>(count);
   for (const auto& component : components_downstream_first(whole)) {
