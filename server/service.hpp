@@ -80,20 +80,20 @@ class Service {
   /// Answers once the version takes traffic.
   void deploy(Intake upload, Reply<AppSummary> reply);
   [[nodiscard]] std::vector<AppSummary> apps() const;
-  void describe_app(std::string_view app, Reply<AppDetails> reply);
-  void pause_app(std::string_view app, bool is_paused, Reply<AppSummary> reply);
-  void delete_app(std::string_view app, Reply<Done> reply);
-  void pause_trigger(std::string_view app, std::string_view trigger, bool is_paused,
+  void describe_app(std::string_view name, Reply<AppDetails> reply);
+  void pause_app(std::string_view name, bool is_paused, Reply<AppSummary> reply);
+  void delete_app(std::string_view name, Reply<Done> reply);
+  void pause_trigger(std::string_view name, std::string_view trigger_name, bool is_paused,
                      Reply<TriggerSummary> reply);
-  void delete_trigger(std::string_view app, std::string_view trigger, Reply<Done> reply);
+  void delete_trigger(std::string_view name, std::string_view trigger, Reply<Done> reply);
   /// Answers once the app has no request left and its open batches and windows have fired. Without
   /// a timeout, it has `default_timeout`.
-  void drain_app(std::string_view app, std::optional<Duration> timeout, Reply<Done> reply);
+  void drain_app(std::string_view name, std::optional<Duration> timeout, Reply<Done> reply);
 
   // Requests.
 
   /// Call it before the body is read. `size` is the body's, if that is known.
-  [[nodiscard]] Answer<Intake> admit(std::string_view app, CallOptions options,
+  [[nodiscard]] Answer<Intake> admit(std::string_view name, CallOptions options,
                                      std::optional<std::uint64_t> size);
   /// Starts what `admit` let in. A synchronous call is answered at its end. An async one is
   /// answered once it is stored, with its ID alone. Returns the ID of a request that is not
@@ -101,19 +101,19 @@ class Service {
   std::optional<RequestId> call(Intake call, Reply<RequestResult> reply);
 
   /// For objects to an external bucket of a running request.
-  void admit_put(RequestId request, std::string_view bucket, std::string idempotency_key,
+  void admit_put(RequestId id, std::string_view bucket, std::string idempotency_key,
                  std::optional<std::uint64_t> size, Reply<Intake> reply);
   /// Answers once they are stored.
   void put(Intake put, Reply<Done> reply);
 
   void list(RequestFilter filter, Reply<RequestPage> reply);
   /// These two answer when the request has ended, or else after `wait`, which may be zero.
-  void describe(RequestId request, Duration wait, Reply<RequestDetails> reply);
-  void result(RequestId request, Duration wait, Reply<RequestResult> reply);
+  void describe(RequestId id, Duration wait, Reply<RequestDetails> reply);
+  void result(RequestId id, Duration wait, Reply<RequestResult> reply);
   /// Answers once it has ended and that is stored. One that had ended stays as it is.
-  void cancel(RequestId request, Reply<RequestSummary> reply);
+  void cancel(RequestId id, Reply<RequestSummary> reply);
   /// Answers once that is stored.
-  void retry(RequestId request, std::optional<Duration> timeout, Reply<Done> reply);
+  void retry(RequestId id, std::optional<Duration> timeout, Reply<Done> reply);
 
  private:
   std::unique_ptr<Books> books_;

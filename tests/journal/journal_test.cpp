@@ -127,7 +127,7 @@ class Maker {
   }
 
   ObjectPtr object() {
-    const ObjectPtr old = pool_.empty() ? nullptr : pool_[below(pool_.size())];
+    ObjectPtr old = pool_.empty() ? nullptr : pool_[below(pool_.size())];
     if (old && flag()) return old;
     Payload payload;
     if (old && old->payload().block() && flag()) {

@@ -121,8 +121,8 @@ class Requests(TestCase):
         for _ in range(2):
             self.assertEqual(call().body, first[0])
             self.assertEqual(call(**ASYNC).expect(202).json()["id"], first[1])
-            for other in (call(b"bodY"), call(entry="echo"), call(**{"param.p": ""}), call(key="k")):
-                other.expect(422)
+            for other in ({"body": b"bodY"}, {"entry": "echo"}, {"param.p": ""}, {"key": "k"}):
+                call(**other).expect(422)
             self.assertNotEqual(call(app="other").expect(200).body, first[0])
             self.restart()
         self.assertEqual(self.listed(app="app"), [first[1]])
