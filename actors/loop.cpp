@@ -163,7 +163,10 @@ void Loop::idle() {
   static const auto cores = static_cast<std::ptrdiff_t>(usable_cores());
   const auto busy =
       std::count_if(members_.begin(), members_.end(), [](auto* m) { return m->is_busy(); });
-  if (cores > 1 && busy < cores && spinner_.wait([this] { return has_news(); })) return;
+  const auto has_work = [this] {
+    return has_news() || (spins_on_descriptors_ && wait_for_descriptors(0s));
+  };
+  if (cores > 1 && busy < cores && spinner_.wait(has_work)) return;
 
   const Time time = now();
   Time until = never;
@@ -183,7 +186,7 @@ void Loop::idle() {
   }
 }
 
-void Loop::wait_for_descriptors(std::optional<Duration> limit) {
+bool Loop::wait_for_descriptors(std::optional<Duration> limit) {
   std::array<epoll_event, 16> events;
   timespec timeout{};
   if (limit) timeout = {*limit / 1s, (*limit % 1s).count()};
@@ -193,6 +196,7 @@ void Loop::wait_for_descriptors(std::optional<Duration> limit) {
     if (event.data.ptr != nullptr) static_cast<Member*>(event.data.ptr)->on_readable();
   }
   next_look_at_descriptors_ = now() + descriptor_interval;
+  return count > 0;
 }
 
 }  // namespace sakia::impl

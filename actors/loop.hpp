@@ -75,6 +75,9 @@ class Loop {
   /// Calls `member.on_readable` while `fd` is. Without a member, each write only wakes the loop.
   void watch(int fd, Member* member);
   void unwatch(int fd);
+  /// Makes it ask the kernel about its descriptors while it spins too, for when requests come
+  /// through one. That slows the hops of a lone request a little.
+  void spin_on_descriptors() { spins_on_descriptors_ = true; }
 
   /// Moves both times on from timer to timer, whenever no member has work, then calls `done`.
   void skip(Duration duration, std::function<void(Time)> done);
@@ -92,7 +95,8 @@ class Loop {
   bool skip_step();
   void idle();
   [[nodiscard]] bool has_news();
-  void wait_for_descriptors(std::optional<Duration> limit);
+  /// Returns whether any was readable.
+  bool wait_for_descriptors(std::optional<Duration> limit);
 
   const Clock clock_;
   const std::optional<Time> fake_time_;
@@ -103,6 +107,7 @@ class Loop {
   std::vector<Member*> members_;  ///< Null where one was removed during this turn.
   std::deque<Job*> jobs_;
   Spinner spinner_;
+  bool spins_on_descriptors_ = false;
   Time next_look_at_descriptors_;
 
   std::mutex mutex_;

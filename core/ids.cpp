@@ -2,8 +2,6 @@
 
 #include <array>
 #include <charconv>
-#include <cinttypes>
-#include <cstdio>
 #include <random>
 
 namespace sakia::impl {
@@ -15,8 +13,10 @@ std::uint64_t random_origin() {
 
 std::string to_string(const RequestId& id) {
   std::array<char, 40> text{};
-  std::snprintf(text.data(), text.size(), "%016" PRIx64 "-%" PRIu64, id.origin, id.serial);
-  return text.data();
+  char* end = text.begin();
+  for (int shift = 60; shift >= 0; shift -= 4) *end++ = "0123456789abcdef"[id.origin >> shift & 15];
+  *end++ = '-';
+  return {text.begin(), std::to_chars(end, text.end(), id.serial).ptr};
 }
 
 std::optional<RequestId> parse_request_id(std::string_view text) {

@@ -8,6 +8,7 @@ void LoopServer::start(Fd listener, std::optional<TlsContext> tls, HttpLimits li
     server_.emplace(std::move(listener), std::move(tls), limits, handler, [this] { wake(); });
     loop_.add(*this);
     loop_.watch(server_->fd(), this);
+    loop_.spin_on_descriptors();
   });
 }
 
