@@ -3,6 +3,22 @@ find_package(rapidcheck REQUIRED)
 
 add_custom_target(unit_tests)
 
+# Rough seconds, from which ctest starts the longest tests first even in a new build folder. A test
+# that is not here counts as 20.
+set(test_seconds
+  test_python=35 test_sort=35 test_install=30 test_plugins=30 core=17 test_throttle=15
+  test_remote_cli=14 test_cli=13 test_adstream=11 test_compile=11 test_wordcount=11 actors=9
+  test_contract=8 library=5 test_workflow_types=5 test_manifest=4 test_logs=3 test_delay=2
+  triggers=2 decisions=1 mapreduce=1 test_cleanup=1)
+
+function(sakia_set_cost name)
+  set(seconds 20)
+  if(";${test_seconds}" MATCHES ";${name}=([0-9]+)")
+    set(seconds ${CMAKE_MATCH_1})
+  endif()
+  set_tests_properties(${name} PROPERTIES COST ${seconds})
+endfunction()
+
 # sakia_test(NAME LABEL label [USES targets...]) makes the test program NAME_test from the sources
 # of the current folder. Those labelled `unit` also run under the sanitizers.
 function(sakia_test name)
@@ -14,6 +30,7 @@ function(sakia_test name)
   target_link_libraries(${name}_test PRIVATE ${ARG_USES} GTest::gmock GTest::gtest_main rapidcheck)
   add_test(NAME ${name} COMMAND ${name}_test)
   set_tests_properties(${name} PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
+  sakia_set_cost(${name})
   if(ARG_LABEL STREQUAL "unit")
     add_dependencies(unit_tests ${name}_test)
   endif()

@@ -10,4 +10,5 @@ foreach(file ${files})
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set_tests_properties(${name} PROPERTIES LABELS system TIMEOUT 900 ENVIRONMENT
     "SAKIA_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sakia;XDG_CACHE_HOME=${home}/cache;XDG_DATA_HOME=${home}/data")
+  sakia_set_cost(${name})
 endforeach()
