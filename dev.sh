@@ -128,7 +128,7 @@ run_lint() {
   install_packages "${develop_packages[@]}" "${lint_packages[@]}"
   find_ruff
   install_javascript_linters
-  configure release
+  configure sanitize
   python3 tools/lint.py "$@"
 }
 

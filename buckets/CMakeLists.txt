@@ -1,1 +1,3 @@
-sakia_folder(buckets USES sakia_core Boost::headers SQLite::SQLite3)
+# The launcher and the clients need no SQLite.
+sakia_folder(buckets ALONE extent_allocator.cpp mapping.cpp object.cpp segment.cpp
+             USES sakia_core Boost::headers SQLite::SQLite3)

@@ -1,6 +1,9 @@
 find_package(CLI11 REQUIRED)
 
-sakia_folder(command EXCEPT main.cpp USES sakia_core)
+# sakia-remote takes those alone, and not the runtime.
+sakia_folder(command EXCEPT main.cpp
+             ALONE console.cpp early_exit.cpp given.cpp program.cpp progress.cpp remote_syntax.cpp
+             USES sakia_core)
 target_link_libraries(sakia_command PRIVATE CLI11::CLI11)
 set_source_files_properties(arguments.cpp PROPERTIES
   COMPILE_DEFINITIONS SAKIA_VERSION="${PROJECT_VERSION}"

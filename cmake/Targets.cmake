@@ -15,10 +15,25 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 # GCC 12 sees overlapping copies in plain std::string concatenation (its bug 105329).
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
-# sakia_folder(NAME [EXCEPT files...] [USES targets...]) makes the static library sakia_NAME from
-# the sources of the current folder.
+# Most of a file's time goes to its headers, so a target's sources are compiled together: eight at
+# a time, or all at once if a preset sets the size to 0. The linker drops what a program never uses.
+set(CMAKE_UNITY_BUILD ON)
+if(NOT DEFINED CMAKE_UNITY_BUILD_BATCH_SIZE)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 8)
+endif()
+add_compile_options(-ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections)
+# GCC takes a merged source for a header. clang-tidy forbids anonymous namespaces in real ones.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+
+# sakia_folder(NAME [EXCEPT files...] [ALONE files...] [USES targets...]) makes the static library
+# sakia_NAME from the sources of the current folder. Those ALONE join no batch of eight, so that a
+# program can take them without loading the shared libraries that the rest need.
 function(sakia_folder name)
-  cmake_parse_arguments(ARG "" "" "EXCEPT;USES" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "EXCEPT;ALONE;USES" ${ARGN})
+  if(ARG_ALONE AND CMAKE_UNITY_BUILD_BATCH_SIZE)
+    set_source_files_properties(${ARG_ALONE} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
   file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
   list(REMOVE_ITEM sources ${ARG_EXCEPT} "")
   add_library(sakia_${name} STATIC ${sources})

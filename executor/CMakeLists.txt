@@ -1,4 +1,7 @@
-sakia_folder(executor EXCEPT launcher_main.cpp USES sakia_core sakia_buckets ${CMAKE_DL_LIBS})
+# Those alone are the node's side, which logs.
+sakia_folder(executor EXCEPT launcher_main.cpp
+             ALONE app_processes.cpp output_reader.cpp zygote_output.cpp
+             USES sakia_core sakia_buckets ${CMAKE_DL_LIBS})
 
 add_executable(sakia-launcher launcher_main.cpp)
 target_link_libraries(sakia-launcher PRIVATE sakia_executor)

@@ -2,3 +2,5 @@ find_package(OpenSSL REQUIRED)
 
 sakia_folder(net USES sakia_core)
 target_link_libraries(sakia_net PRIVATE Boost::headers OpenSSL::SSL)
+# It sets macros for Boost.
+set_source_files_properties(request_parser.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -38,6 +38,16 @@ class Install(TestCase):
         self.assertIn(f"=> {self.prefix}/", self.succeed("ldd", self.command))
         self.assert_prints(run(self.command, "run", self.app, "--input", self.text), COUNTS)
 
+    def test_each_program_loads_only_the_libraries_that_it_needs(self):
+        # If this fails, it took a batch of sources for the sake of one: see ALONE in Targets.cmake.
+        for program, unwanted in (
+            ("lib/sakia/sakia-launcher", "spdlog|toml|xxhash|sqlite|caf"),
+            ("lib/sakia/python/sakia_native.abi3.so", "spdlog|toml|xxhash|sqlite|caf"),
+            ("lib/sakia/sakia-remote", "sqlite|caf"),
+        ):
+            loaded = self.succeed("ldd", self.prefix / program)
+            self.assertNotRegex(loaded, f"lib({unwanted})", program)
+
     def test_the_bundled_scripts_and_examples_are_there(self):
         share = self.prefix / "share/sakia"
         self.assertEqual(self.succeed(share / "apps/adstream/generate.py", "3").count("\n"), 3)
