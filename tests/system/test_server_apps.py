@@ -124,7 +124,7 @@ class Apps(TestCase):
             ({"sakia.toml": MANIFEST.replace("app.py", "a.cpp"), "a.cpp": "#error no"}, "a.cpp:1"),
         ]
         for changes, words in cases:
-            with self.subTest(list(changes)[0][:20], words=words):
+            with self.subTest(next(iter(changes))[:20], words=words):
                 detail = server.upload("app", files("two") | changes).expect(400).json()["detail"]
                 self.assertIn(words, detail)
                 self.assertNotIn(str(server.data), detail)
