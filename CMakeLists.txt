@@ -31,6 +31,7 @@ target_include_directories(sakia_function INTERFACE
 include(Install)
 
 if(SAKIA_DEVELOP)
+  add_subdirectory(cluster)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)

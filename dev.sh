@@ -20,7 +20,7 @@ build_packages=(g++ cmake ninja-build ccache mold libboost-dev libcaf-dev libcli
   libcurl4-openssl-dev libsimdjson-dev libssl-dev nlohmann-json3-dev prometheus-cpp-dev python3-dev)
 develop_packages=("${build_packages[@]}" python3-msgpack python3-numpy libgtest-dev libgmock-dev
   librapidcheck-dev python3-jsonschema python3-pip python3-setuptools python3-venv python3-wheel
-  curl openssl)
+  curl openssl libhiredis-dev)
 lint_packages=(clang-format-14 clang-tidy-14 clang-tools-14 mypy shellcheck)
 product_targets=(cli/all client/all library/all executor/all server/all)
 
@@ -67,6 +67,14 @@ unpack_program() {
     fail "cannot fetch $2; as root, run apt-get update, and try again"
 }
 
+# Debian's redis-server is only a link to a program of redis-tools, which starts no service.
+unpack_redis() {
+  install_packages redis-tools
+  mkdir -p build/tools/redis-server/usr/bin
+  ln -sf /usr/bin/redis-check-rdb build/tools/redis-server/usr/bin
+  unpack_program redis-server redis-server
+}
+
 configure() { cmake --log-level=WARNING --preset "$@" >/dev/null; }
 
 build_product() {
@@ -98,6 +106,8 @@ run_demo() {
 run_tests() {
   install_packages "${develop_packages[@]}" chromium chromium-driver
   unpack_program promtool prometheus
+  unpack_program etcd etcd-server
+  unpack_redis
   local preset
   for preset in release sanitize; do
     configure "$preset"
@@ -135,6 +145,7 @@ run_lint() {
 run_benchmarks() {
   install_packages "${develop_packages[@]}" dict-gcide wrk libpcre2-8-0
   unpack_program nginx nginx
+  unpack_redis
   configure release
   cmake --build build --parallel "$(nproc)" --target "${product_targets[@]}" benchmarks
   python3 bench/run.py "$@"

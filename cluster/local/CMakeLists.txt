@@ -1,0 +1,1 @@
+sakia_folder(local USES sakia_access sakia_core)
