@@ -1,0 +1,110 @@
+// What a node knows of the cluster, and what follows from it. No clock, thread or socket.
+#pragma once
+
+#include <sakia/time.hpp>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace sakia::impl {
+
+/// etcd's count of its changes. It starts at 1.
+using Revision = std::uint64_t;
+
+struct Member {
+  std::string name;
+  std::uint64_t incarnation = 0;  ///< New with each registration.
+  bool is_gateway = true;
+  bool is_coordinator = true;
+  bool is_worker = true;
+  std::map<std::string, std::string> addresses;  ///< By what listens there.
+  bool is_draining = false;
+
+  friend bool operator==(const Member&, const Member&) = default;
+};
+
+struct AppOwner {
+  std::string node;
+  std::uint64_t incarnation = 0;
+  Revision epoch = 0;  ///< That of the claim, so higher than any earlier owner's.
+
+  [[nodiscard]] bool is(const Member& member) const {
+    return node == member.name && incarnation == member.incarnation;
+  }
+  friend bool operator==(const AppOwner&, const AppOwner&) = default;
+};
+
+/// The live nodes and the owners of apps, as they were at one revision.
+struct ClusterView {
+  /// To the node or the app of that name. An empty value is a removal.
+  struct Change {
+    Revision revision = 0;
+    std::string name;
+    std::variant<std::optional<Member>, std::optional<AppOwner>> value;
+  };
+
+  /// The view from a snapshot. It replaces any other, even a later one: etcd may have been
+  /// restored.
+  static ClusterView of(Revision revision, const std::vector<Change>& all);
+
+  /// Takes whole revisions in their order, with none left out since its own, and skips those that
+  /// it has. Returns whether any was new.
+  bool apply(const std::vector<Change>& changes);
+
+  /// The nodes that take apps: coordinators that are not draining. Valid as long as the view.
+  [[nodiscard]] std::vector<std::string_view> candidates() const;
+
+  friend bool operator==(const ClusterView&, const ClusterView&) = default;
+
+  Revision revision = 0;
+  std::map<std::string, Member> members;
+  std::map<std::string, AppOwner> owners;
+};
+
+/// Epochs by app.
+using Claims = std::map<std::string, Revision>;
+
+struct OwnershipMoves {
+  std::vector<std::string> claim;
+  Claims hand_over;  ///< Stop running it, if it runs, and then release it.
+  Claims lost;       ///< It is no longer this node's: stop at once.
+
+  friend bool operator==(const OwnershipMoves&, const OwnershipMoves&) = default;
+};
+
+/// What `self`, which runs `held`, must do so that each of `apps` ends at its first candidate. It
+/// keeps an app that no node would take. The view may be older than the claims.
+OwnershipMoves plan_ownership(const ClusterView& view, const Member& self,
+                              const std::set<std::string>& apps, const Claims& held);
+
+/// Until when a lease is certainly alive, by its holder's monotonic clock.
+class LeaseTerm {
+ public:
+  enum class Standing {
+    held,
+    in_doubt,  ///< Others may have taken over, but a renewal may still succeed.
+    lost,      ///< For good.
+  };
+
+  /// etcd has granted or renewed it for `time_to_live`, in answer to a request that left at
+  /// `asked_at`. etcd counts from a later moment, on a clock that may run up to 1% faster.
+  void renew(Duration asked_at, Duration time_to_live);
+  void lose() { is_lost_ = true; }
+
+  [[nodiscard]] Duration valid_until() const { return is_lost_ ? Duration::min() : valid_until_; }
+  [[nodiscard]] Standing standing(Duration now) const;
+  /// Early enough that two renewals in a row may fail.
+  [[nodiscard]] Duration next_renewal() const { return next_renewal_; }
+
+ private:
+  Duration valid_until_ = Duration::min();
+  Duration next_renewal_ = Duration::min();
+  bool is_lost_ = false;
+};
+
+}  // namespace sakia::impl
