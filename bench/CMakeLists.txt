@@ -12,4 +12,6 @@ foreach(source ${sources})
   add_dependencies(benchmarks ${name}_bench)
 endforeach()
 
+target_link_libraries(stores_bench PRIVATE sakia_redis sakia_local sakia_journal)
+
 sakia_add_subfolders("${CMAKE_CURRENT_SOURCE_DIR}")
