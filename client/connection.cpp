@@ -47,8 +47,9 @@ std::variant<Response, Duration> Connection::judge(std::variant<Response, Setbac
   if (setback.kind == Setback::Kind::busy || setback.received > 0) has_answered_ = true;
   using enum Patience::Contact;
   const auto contact = has_answered_ ? answered : has_connected_ ? connected : none;
-  const Duration pause = patience.after(setback, uptime(), contact);
-  if (patience.is_worth_telling(uptime())) {
+  const Duration now = uptime();
+  const Duration pause = patience.after(setback, now, contact);
+  if (patience.is_worth_telling(now)) {
     tell_(setback.message + "; trying again for up to " + format_duration(patience_));
   }
   return with_jitter(pause);

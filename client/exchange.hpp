@@ -68,7 +68,8 @@ struct Response {
 /// A try that failed in a way that may pass.
 struct Setback {
   enum class Kind {
-    unreachable,  ///< Nothing was sent.
+    absent,       ///< Nothing listens at the address.
+    unreachable,  ///< Nothing was sent, for another cause.
     hang_up,      ///< The call may have arrived.
     busy,         ///< The server said to come back.
   };

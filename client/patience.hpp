@@ -20,7 +20,12 @@ class Patience {
 
   /// The pause before the next try. Throws `Error` to give up. `now` counts from any start.
   Duration after(const Setback& setback, Duration now, Contact contact) {
-    if (setback.kind == Setback::Kind::unreachable && contact == Contact::none) {
+    if (!since_ || setback.received > furthest_) since_ = now;
+    furthest_ = std::max(furthest_, setback.received);
+    const Duration waited = now - *since_;
+    const bool may_be_starting =
+        setback.kind == Setback::Kind::absent && waited < std::min(quiet_time, limit_);
+    if (contact == Contact::none && !may_be_starting) {
       throw Error{setback.message +
                   "; start one with \"sakia serve\", or name another in SAKIA_SERVER"};
     }
@@ -28,9 +33,6 @@ class Patience {
     if (hang_ups_ >= most_hang_ups && contact != Contact::answered) {
       throw Error{setback.message + "; if it uses TLS, write https://"};
     }
-    if (!since_ || setback.received > furthest_) since_ = now;
-    furthest_ = std::max(furthest_, setback.received);
-    const Duration waited = now - *since_;
     if (waited >= limit_) {
       throw Error{setback.message + " (tried for " + format_duration(limit_) + ")"};
     }
@@ -44,6 +46,7 @@ class Patience {
   }
 
  private:
+  /// Also what a server that has never been reached is given to open its port.
   static constexpr Duration quiet_time = std::chrono::seconds{1};
   /// In a row, by something that has never answered.
   static constexpr int most_hang_ups = 4;

@@ -5,6 +5,7 @@
 #include "net/object_stream.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <system_error>
 #include <utility>
 
@@ -51,9 +52,8 @@ void Transfer::prepare(const Endpoint& endpoint, const Exchange& exchange) {
   set(CURLOPT_WRITEFUNCTION, &on_write);
   set(CURLOPT_WRITEDATA, this);
 
-  if (const std::string token = endpoint.token(); !token.empty()) {
-    add_header("Authorization: Bearer " + token);
-  }
+  token_ = endpoint.token();
+  if (!token_.empty()) add_header("Authorization: Bearer " + token_);
   for (const std::string& line : exchange.headers) add_header(line);
   if (exchange.method != "GET" && exchange.method != "DELETE") set_body();
   set(CURLOPT_CUSTOMREQUEST, std::string{exchange.method}.c_str());
@@ -97,7 +97,11 @@ std::variant<Response, Setback> Transfer::conclude(CURLcode code) {
 
   const Response response{status(), Json::parse(body_)};
   const bool has_body = !std::exchange(body_, {}).empty();
-  if (response.status == 401) throw UsageError{endpoint_->refusal()};
+  if (response.status == 401) {
+    // A server opens its port before it makes its token.
+    if (endpoint_->token() == token_) throw UsageError{endpoint_->refusal()};
+    return Setback{Setback::Kind::busy, "the token of " + endpoint_->url() + " has changed"};
+  }
   const bool succeeded = response.status / 100 == 2;
   if (succeeded ? has_body && !response.json : !response.json["detail"]) {
     const std::string message = endpoint_->url() + " answered " + std::to_string(response.status) +
@@ -134,7 +138,7 @@ Setback Transfer::setback_of(CURLcode code) const {
   curl_easy_getinfo(handle(), CURLINFO_OS_ERRNO, &number);
   const bool is_known = code == CURLE_COULDNT_CONNECT && number != 0;
   return {
-      Setback::Kind::unreachable,
+      is_known && number == ECONNREFUSED ? Setback::Kind::absent : Setback::Kind::unreachable,
       unreachable + (is_known ? std::generic_category().message(static_cast<int>(number)) : cause)};
 }
 

@@ -48,6 +48,7 @@ class Transfer {
 
   const Endpoint* endpoint_ = nullptr;
   const Exchange* exchange_ = nullptr;
+  std::string token_;  ///< That this try has sent.
   std::string body_;
   std::uint64_t received_ = 0;
   std::exception_ptr thrown_;  ///< It cannot pass through curl.

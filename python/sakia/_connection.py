@@ -21,7 +21,7 @@ from sakia._values import key_bytes
 
 SILENCE = 60  # Seconds that a server may say nothing, beyond those that it was asked to wait.
 CONNECT_TIME = 10
-QUIET_TIME = 1  # Seconds of setbacks that are not worth a warning.
+QUIET_TIME = 1  # Seconds of setbacks that are not worth a warning, or that a server takes to start.
 MOST_IDLE = 16
 MOST_HANG_UPS = 4  # In a row, by something that has never answered.
 PROBLEM_SIZE = 1 << 20
@@ -69,6 +69,10 @@ class Setback(Exception):
         self.is_hang_up = is_hang_up
 
 
+class Absent(Setback):
+    """Nothing listens at an address that has never been reached."""
+
+
 def has_closed(link: HTTPConnection) -> bool:
     poll = select.poll()
     poll.register(link.sock, select.POLLIN)
@@ -111,9 +115,12 @@ class Connection:
                     raise Error(f"{setback}; if it uses TLS, write https://") from None
                 deadline = deadline or time.monotonic() + self._patience
                 left = deadline - time.monotonic()
+                is_quiet = self._patience - left < QUIET_TIME
+                if isinstance(setback, Absent) and not (is_quiet and left > 0):
+                    raise Error(str(setback)) from None
                 if left <= 0:
                     raise Error(f"{setback} (tried for {self._patience:g} s)") from None
-                if self._patience - left >= QUIET_TIME and not has_told:
+                if not is_quiet and not has_told:
                     has_told = True
                     LOG.warning("sakia: %s; trying again for up to %g s", setback, self._patience)
                 time.sleep(min(max(pause, setback.pause) * random.uniform(1, 1.5), left))
@@ -122,8 +129,12 @@ class Connection:
     def _try(self, exchange: Exchange) -> Any:
         link = self._take_link()
         try:
-            response = self._ask(link, exchange)
+            credentials = self._endpoint.headers()
+            response = self._ask(link, exchange, credentials)
             self._has_answered = True
+            # A server opens its port before it makes its token.
+            if response.status == 401 and self._endpoint.headers() != credentials:
+                raise Setback(f"the token of {self._endpoint.url} has changed")
             if not 200 <= response.status < 300:
                 raise self._error_of(response)
             answer = exchange.read(response)
@@ -161,15 +172,18 @@ class Connection:
             if self._was_reached:
                 raise Setback(f"{message}: {error}") from None
             advice = "start one with `sakia serve`, or name another in SAKIA_SERVER"
-            raise Error(f"{message}: {error}; {advice}") from None
+            kind = Absent if isinstance(error, ConnectionRefusedError) else Error
+            raise kind(f"{message}: {error}; {advice}") from None
         self._was_reached = True
         return link
 
-    def _ask(self, link: HTTPConnection, exchange: Exchange) -> HTTPResponse:
+    def _ask(
+        self, link: HTTPConnection, exchange: Exchange, credentials: dict[str, str]
+    ) -> HTTPResponse:
         given = {name: value for name, value in exchange.query.items() if value is not None}
         query = urlencode(given, quote_via=quote, errors="surrogateescape")
         target = self._endpoint.prefix + exchange.path + (f"?{query}" if query else "")
-        headers = self._endpoint.headers() | dict(exchange.headers)
+        headers = credentials | dict(exchange.headers)
         if exchange.method not in ("GET", "DELETE"):
             headers["Content-Length"] = str(exchange.size)
         link.sock.settimeout(SILENCE + exchange.hold)

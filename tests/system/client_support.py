@@ -100,6 +100,32 @@ class ClientCase(TestCase):
         self.addCleanup(listener.shutdown)
         return f"http://127.0.0.1:{listener.server_port}", calls
 
+    def late_server(self):
+        """The address of a stand-in for a server that is starting. It opens its port in a moment,
+        and puts its token into `self.folder` only after the first call has been sent."""
+        token = self.folder / "token"
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                token.write_text("late")
+                self.send_response(200 if self.headers["Authorization"] == "Bearer late" else 401)
+                self.end_headers()
+                self.wfile.write(b'{"apps": []}')
+
+            def log_message(self, *_):
+                pass
+
+        listener = self.enterContext(HTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False))
+        listener.server_bind()
+
+        def serve():
+            listener.server_activate()
+            listener.serve_forever(0.01)
+
+        threading.Timer(0.3, serve).start()
+        self.addCleanup(listener.shutdown)
+        return f"127.0.0.1:{listener.server_port}"
+
     def running(self, server=None):
         """The IDs of the requests that run."""
         page = (server or self.server).get("/v1/requests", state="running")

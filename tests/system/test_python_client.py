@@ -267,6 +267,9 @@ class Client(ClientCase):
             self.assertNotIn("secret", str(refusal.exception))
         self.assertRaisesRegex(sakia.UsageError, "ASCII", sakia.Client, address, token="a\r\nb: c")
 
+    def test_a_server_that_is_starting(self):
+        self.assertEqual(sakia.Client(self.late_server(), data_dir=self.folder).apps(), [])
+
     def test_a_data_folders_token_goes_only_straight_to_loopback(self):
         proxy, calls = self.proxy()
         self.enterContext(

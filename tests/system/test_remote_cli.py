@@ -228,6 +228,10 @@ class Commands(ClientCase):
             sakia("status", "--server", address), 1, address, "refused", "sakia serve"
         )
 
+    def test_a_server_that_is_starting(self):
+        done = sakia("apps", "--json", "--server", self.late_server(), "--data-dir", self.folder)
+        self.assert_prints(done, b'{\n  "apps": []\n}\n')
+
     def test_a_data_folders_token_goes_only_straight_to_loopback(self):
         proxy, calls = self.proxy()
         self.write("sakia/token", f"\ufeff{self.server.token}\r\n".encode())
