@@ -124,6 +124,9 @@ Setback Transfer::setback_of(CURLcode code) const {
                 "; give the certificate that signed it as " + endpoint_->names().ca_file +
                 " or in SAKIA_CA_FILE"};
   }
+  if (code == CURLE_SSL_CONNECT_ERROR && cause.ends_with("wrong version number")) {
+    throw Error{unreachable + "it does not use TLS; write http://"};
+  }
   if (code == CURLE_SSL_CACERT_BADFILE) throw UsageError{"cannot read certificates: " + cause};
   if (code == CURLE_URL_MALFORMAT || code == CURLE_OUT_OF_MEMORY) {
     throw UsageError{"the call's names and parameters are too long for a URL; send them as inputs"};

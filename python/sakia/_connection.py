@@ -169,6 +169,8 @@ class Connection:
             advice = "give the certificate that signed it as `ca_file` or in SAKIA_CA_FILE"
             raise Error(f"{message}: its certificate is not trusted: {error}; {advice}") from None
         except (OSError, HTTPException) as error:
+            if isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
+                raise Error(f"{message}: it does not use TLS; write http://") from None
             if self._was_reached:
                 raise Setback(f"{message}: {error}") from None
             advice = "start one with `sakia serve`, or name another in SAKIA_SERVER"

@@ -291,6 +291,10 @@ class Client(ClientCase):
         url = f"http://{far}/v1/status"
         self.assertEqual(calls, [(url, None), (url, "Bearer given")])
 
+    def test_https_to_a_server_without_tls(self):
+        client = sakia.Client(self.server.url.replace("http", "https"))
+        self.assertRaisesRegex(sakia.Error, "write http://", client.status)
+
     def test_tls_is_verified(self):
         server, certificate = self.secure_server()
 

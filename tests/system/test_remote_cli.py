@@ -255,6 +255,10 @@ class Commands(ClientCase):
             self.assertNotIn(b"stale-secret", done.stderr)
         self.assert_fails(sakia(*status, "--token", "a\r\nb: c"), 2, "printable ASCII")
 
+    def test_https_to_a_server_without_tls(self):
+        url = self.server.url.replace("http", "https")
+        self.assert_fails(self.ask("status", "--server", url), 1, "write http://")
+
     def test_tls_is_verified(self):
         server, certificate = self.secure_server()
         env = server.client_env
