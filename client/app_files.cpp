@@ -19,6 +19,12 @@ bool is_environment(const fs::path& folder) {
          fs::is_directory(folder / "conda-meta", absent);
 }
 
+bool is_data_folder(const fs::path& folder) {
+  std::error_code absent;
+  return fs::exists(folder / "server.lock", absent) &&
+         fs::exists(folder / "objects.sqlite", absent);
+}
+
 void walk(const fs::path& folder, const fs::path& inner, Files& files) {
   for (const fs::directory_entry& entry : fs::directory_iterator{folder}) {
     const std::string name = entry.path().filename();
@@ -26,7 +32,8 @@ void walk(const fs::path& folder, const fs::path& inner, Files& files) {
     std::error_code broken_link;
     if (entry.is_regular_file(broken_link)) {
       files.emplace(inner / name, entry.path());
-    } else if (!entry.is_symlink() && entry.is_directory() && !is_environment(entry.path())) {
+    } else if (!entry.is_symlink() && entry.is_directory() && !is_environment(entry.path()) &&
+               !is_data_folder(entry.path())) {
       walk(entry.path(), inner / name, files);
     }
   }
@@ -62,6 +69,11 @@ void check_python(const AppSpec& spec) {
 
 AppFiles read_app_files(const fs::path& app) {
   const AppSpec spec = read_manifest(app);
+  if (is_data_folder(spec.folder)) {
+    throw UsageError{
+        "the app's folder is also a server's data folder, whose token and database would be "
+        "deployed; give the server another --data-dir"};
+  }
   Files files;
   try {
     walk(spec.folder, {}, files);

@@ -17,18 +17,29 @@ def is_environment(folder: Path) -> bool:
     return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").is_dir()
 
 
+def is_data_folder(folder: Path) -> bool:
+    return (folder / "server.lock").exists() and (folder / "objects.sqlite").exists()
+
+
 def walk(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name == "__pycache__":
             continue
         if path.is_file():
             yield path
-        elif path.is_dir() and not path.is_symlink() and not is_environment(path):
+        elif path.is_dir() and not (
+            path.is_symlink() or is_environment(path) or is_data_folder(path)
+        ):
             yield from walk(path)
 
 
 def files_in(folder: Path) -> Files:
     try:
+        if is_data_folder(folder):
+            raise UsageError(
+                "the app's folder is also a server's data folder, whose token and database would "
+                "be deployed; give the server another --data-dir"
+            )
         return {str(path.relative_to(folder)): path for path in walk(folder)}
     except OSError as error:
         raise UsageError(f"cannot read the app's folder: {error}") from None

@@ -59,6 +59,7 @@ class ClientCase(TestCase):
             self.write(f"app/{name}", "")
         for name in ("__pycache__/app.pyc", "env/pyvenv.cfg", "env/bin/python3", "c/conda-meta/x"):
             self.write(f"app/{name}", "")
+        self.make_data_folder("app/state")
         app = self.folder / "app"
         if not (app / "pipe").exists():
             os.mkfifo(app / "pipe")
@@ -66,6 +67,11 @@ class ClientCase(TestCase):
             (app / "loop").symlink_to(app)
             (app / "broken").symlink_to("absent")
         return app
+
+    def make_data_folder(self, folder):
+        """Gives it the names of the files in a real one."""
+        for file in filter(Path.is_file, self.server.data.iterdir()):
+            self.write(f"{folder}/{file.name}", "")
 
     def closed_address(self):
         """One on loopback that refuses connections until the test ends."""

@@ -253,6 +253,11 @@ class Client(ClientCase):
             with self.subTest(lines), self.assertRaisesRegex(sakia.UsageError, words):
                 self.client.deploy(self.untidy_app(lines))
 
+    def test_deploy_refuses_a_servers_data_folder(self):
+        app = self.untidy_app()
+        self.make_data_folder("app")
+        self.assertRaisesRegex(sakia.UsageError, "data folder", self.client.deploy, app)
+
     def test_logs(self):
         request = self.app.call("a line", entry="chatter").request_id
         wait_until(lambda: self.client.logs(request=request), "it is logged")

@@ -204,6 +204,11 @@ class Commands(ClientCase):
             with self.subTest(lines):
                 self.assert_fails(self.ask("deploy", self.untidy_app(lines)), 2, words)
 
+    def test_deploy_refuses_a_servers_data_folder(self):
+        app = self.untidy_app()
+        self.make_data_folder("app")
+        self.assert_fails(self.ask("deploy", app), 2, "data folder")
+
     def test_every_bundled_app_deploys_and_runs(self):
         records = b"".join(letter * 100 for letter in (b"c", b"a", b"b"))
         events = subprocess.check_output([ROOT / "apps/adstream/generate.py", "50"])
