@@ -1,7 +1,11 @@
 #include "cli/console.hpp"
+#include "cli/early_exit.hpp"
 #include "cli/remote/commands.hpp"
 #include "client/routes.hpp"
 #include "core/text.hpp"
+
+#include <poll.h>
+#include <unistd.h>
 
 #include <thread>
 #include <utility>
@@ -30,8 +34,18 @@ void print_page(const Json& page, bool as_json) {
   console().print(text);
 }
 
+/// Else `sakia logs -f | grep -m1 WORD` would last until the log's next line.
+void exit_when_output_is_closed() {
+  std::thread{[] {
+    pollfd output{.fd = STDOUT_FILENO};
+    while (::poll(&output, 1, -1) <= 0) continue;
+    exit_early(ExitStatus::failure);
+  }}.detach();
+}
+
 [[noreturn]] void follow(Invoked& command, const Target& filter, std::string started,
                          std::uint64_t after) {
+  exit_when_output_is_closed();
   for (Patience patience = command.connection.patience();;) {
     Target target = filter;
     target.with("after", std::to_string(after)).with("limit", std::to_string(longest_page));

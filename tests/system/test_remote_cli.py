@@ -175,6 +175,13 @@ class Commands(ClientCase):
                 self.assertIn("[2J", text)
                 self.assertNotRegex(text, CONTROL)
 
+    def test_following_the_log_ends_with_its_reader(self):
+        request = self.submit("chatter", "the only line")
+        process = self.start("logs", "-f", "--request", request, env=self.server.client_env)
+        self.assertIn(b"the only line", process.stdout.readline())
+        process.stdout.close()
+        self.assertEqual(process.wait(PATIENCE), 1)
+
     def test_pause_resume_and_delete(self):
         manifest = (WORKSHOP / "sakia.toml").read_text().replace('"workshop"', '"twin"')
         self.write("sakia.toml", manifest)
