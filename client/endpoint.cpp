@@ -3,13 +3,13 @@
 #include "core/file.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
+#include "core/token_text.hpp"
 
 #include <arpa/inet.h>
 #include <curl/curl.h>
 #include <strings.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
@@ -57,27 +57,12 @@ bool names_loopback(const std::string& host) {
   return host == "[::1]" || ::strcasecmp(host.c_str(), "localhost") == 0;
 }
 
-std::string checked_token(std::string_view token, const std::string& source) {
-  if (token.starts_with("\xef\xbb\xbf")) token.remove_prefix(3);
-  constexpr std::string_view blanks = " \t\r\n";
-  token.remove_prefix(std::min(token.find_first_not_of(blanks), token.size()));
-  token = token.substr(0, token.find_last_not_of(blanks) + 1);
-  if (!fits_header(token)) {
-    throw UsageError{"the token from " + source + " has characters other than printable ASCII"};
-  }
-  return std::string{token};
-}
-
 }  // namespace
-
-bool fits_header(std::string_view text) {
-  return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
-}
 
 Endpoint::Endpoint(const ClientOptions& options, OptionNames names)
     : names_{names},
       token_source_{options.token.empty() ? "SAKIA_TOKEN" : names.token},
-      token_{checked_token(given_or_set(options.token, "SAKIA_TOKEN"), token_source_)},
+      token_{parse_token(given_or_set(options.token, "SAKIA_TOKEN"), token_source_)},
       ca_file_{given_or_set(options.ca_file, "SAKIA_CA_FILE")} {
   const std::string server = given_or_set(options.server, "SAKIA_SERVER");
   const Url url{server.empty() ? "127.0.0.1:7254" : server};
@@ -96,7 +81,7 @@ Endpoint::Endpoint(const ClientOptions& options, OptionNames names)
 
 std::string Endpoint::token() const {
   if (token_file_.empty() || ::access(token_file_.c_str(), R_OK) != 0) return token_;
-  return checked_token(read_file(token_file_), token_file_);
+  return parse_token(read_file(token_file_), token_file_);
 }
 
 std::string Endpoint::refusal() const {

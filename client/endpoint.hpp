@@ -43,7 +43,4 @@ class Endpoint {
   std::filesystem::path ca_file_;
 };
 
-/// Whether it is printable ASCII, which a header's value can carry.
-bool fits_header(std::string_view text);
-
 }  // namespace sakia::impl::remote

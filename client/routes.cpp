@@ -5,6 +5,7 @@
 #include "core/ids.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
+#include "core/token_text.hpp"
 
 #include <map>
 #include <utility>

@@ -47,9 +47,9 @@ def default_data_folder() -> Path:
 
 
 def checked_token(token: str, source: str) -> str:
-    token = token.strip()
+    token = token.removeprefix("\ufeff").strip()
     if not re.fullmatch("[ -~]*", token):
-        raise UsageError(f"the token from {source} has characters other than printable ASCII")
+        raise UsageError(f"the token from {source} must be one line of printable ASCII")
     return token
 
 
@@ -139,7 +139,7 @@ class Endpoint:
         if not self._is_loopback:
             return ""
         try:
-            text = self._token_file.read_text("utf-8-sig", "replace")
+            text = self._token_file.read_text("utf-8", "replace")
         except OSError:
             return ""
         return checked_token(text, str(self._token_file))

@@ -4,6 +4,7 @@
 #include "core/file.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "core/token_text.hpp"
 #include "net/http_message.hpp"
 
 #include <fcntl.h>
@@ -11,7 +12,6 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
 
@@ -42,16 +42,8 @@ void make_token_file(const fs::path& file) {
 
 }  // namespace
 
-Token::Token(std::string_view text, const std::string& source) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  constexpr std::string_view space = " \t\r\n";
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
-  text_ = text.substr(0, text.find_last_not_of(space) + 1);
+Token::Token(std::string_view text, const std::string& source) : text_{parse_token(text, source)} {
   if (text_.empty()) throw UsageError{source + " holds no token; put one there, or remove it"};
-  if (std::ranges::any_of(text_, [](unsigned char c) { return c < ' ' || c == 0x7f; })) {
-    throw UsageError{source + " holds several lines or control characters; a token is one line"};
-  }
 }
 
 std::optional<Token> Token::from_environment() {

@@ -272,6 +272,10 @@ class Client(ClientCase):
             self.assertNotIn("secret", str(refusal.exception))
         self.assertRaisesRegex(sakia.UsageError, "ASCII", sakia.Client, address, token="a\r\nb: c")
 
+    def test_a_token_as_windows_saves_it(self):
+        with sakia.Client(self.server.url, token=f"\ufeff{self.server.token}\r\n") as client:
+            self.assertIn("store", client.status())
+
     def test_a_server_that_is_starting(self):
         self.assertEqual(sakia.Client(self.late_server(), data_dir=self.folder).apps(), [])
 

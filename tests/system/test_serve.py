@@ -92,6 +92,11 @@ class Token(TestCase):
             self.assertEqual(server.stop(), 0)
             self.assertNotIn(token, server.log())
 
+    def test_one_that_no_client_could_send_is_refused(self):
+        serve = ("serve", "--listen", "127.0.0.1:0", "--data-dir", self.folder)
+        for token in ("sécret", "two\nlines"):
+            self.assert_fails(sakia(*serve, env={"SAKIA_TOKEN": token}), 2, "SAKIA_TOKEN", "ASCII")
+
     def test_an_empty_one_never_opens_the_server(self):
         with Server(token="") as server:
             for value in ("", "Bearer", "Bearer "):

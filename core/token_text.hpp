@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace sakia::impl {
+
+/// Whether it is all printable ASCII.
+bool fits_header(std::string_view text);
+
+/// The token in a variable or a file, without a byte-order mark and the blanks around it. It may be
+/// empty. Throws `UsageError`, which names `source` and never shows the token.
+std::string parse_token(std::string_view text, const std::string& source);
+
+}  // namespace sakia::impl
