@@ -19,7 +19,7 @@ class JsonCheck final : public SyntaxCheck {
  public:
   void feed(std::string_view bytes) override {
     for (const char c : bytes) {
-      if (!take(c)) refuse("unexpected " + quote({&c, 1}));
+      if (!take(c)) refuse(fault_of(c));
       ++position_;
     }
   }
@@ -57,6 +57,17 @@ class JsonCheck final : public SyntaxCheck {
   [[noreturn]] void refuse(const std::string& fault) const {
     throw UsageError{"the body is not valid JSON at byte " + std::to_string(position_) + ": " +
                      fault};
+  }
+
+  [[nodiscard]] std::string fault_of(char c) const {
+    const std::string fault = "unexpected " + quote({&c, 1});
+    if (position_ == 0 && (c == '\xef' || c == '\xff' || c == '\xfe')) {
+      return fault + "; send it as UTF-8 with no byte-order mark";
+    }
+    const bool is_second_value =
+        next_ == Next::after_value && closers_.empty() && (c == '{' || c == '[');
+    return is_second_value ? fault + "; for JSON Lines, send Content-Type: application/jsonl"
+                           : fault;
   }
 
   bool go(Next next) {

@@ -263,6 +263,8 @@ TEST_F(Parsers, JsonIsOneValue) {
   }
   EXPECT_EQ(fault_of(make_json_check, "[1, x]"),
             R"(the body is not valid JSON at byte 4: unexpected "x")");
+  EXPECT_NE(fault_of(make_json_check, "\xef\xbb\xbf{}").find("byte-order mark"), std::string::npos);
+  EXPECT_NE(fault_of(make_json_check, "{}\r\n{}").find("JSON Lines"), std::string::npos);
   EXPECT_EQ(fault_of(make_json_check, std::string(10'000, '[') + std::string(10'000, ']')), "");
   EXPECT_NE(fault_of(make_json_check, std::string(10'001, '[') + std::string(10'001, ']')), "");
 }
