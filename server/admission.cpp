@@ -126,9 +126,13 @@ void Service::admit_put(RequestId id, std::string_view bucket, std::string idemp
     is_durable = request->head.summary.is_durable;
   }
   if (!version) {
-    return describe(id, {}, [id, reply = std::move(reply)](Answer<RequestDetails> answer) {
+    return describe(id, {}, [&books, id, reply = std::move(reply)](Answer<RequestDetails> answer) {
       if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
-      const bool has_ended = std::get<0>(answer).summary.state != RequestState::running;
+      const RequestSummary& summary = std::get<0>(answer).summary;
+      const bool has_ended = summary.state != RequestState::running;
+      if (auto refusal = if_not_loaded(books, summary.app); refusal && !has_ended) {
+        return reply(std::move(*refusal));
+      }
       reply(Refusal{has_ended ? Kind::conflict : Kind::unavailable,
                     "the request " + to_string(id) +
                         (has_ended ? " has ended" : " waits for its app to be loaded")});

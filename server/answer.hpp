@@ -27,17 +27,20 @@ struct Refusal {
 
   Kind kind = Kind::invalid;
   std::string detail;
+  bool is_lasting = false;  ///< For `unavailable`: it does not pass until somebody acts.
 };
 
 /// A refusal, from a call that has no answer to carry it.
 class Refused : public Error {
  public:
-  Refused(Refusal::Kind kind, const std::string& detail) : Error{detail}, kind_{kind} {}
+  Refused(Refusal::Kind kind, const std::string& detail, bool is_lasting = false)
+      : Error{detail}, kind_{kind}, is_lasting_{is_lasting} {}
 
-  [[nodiscard]] Refusal refusal() const { return {kind_, what()}; }
+  [[nodiscard]] Refusal refusal() const { return {kind_, what(), is_lasting_}; }
 
  private:
   Refusal::Kind kind_;
+  bool is_lasting_;
 };
 
 /// The answer of a call that has nothing else to say.

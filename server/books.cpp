@@ -147,7 +147,15 @@ Refusal no_such_app(std::string_view name) {
 Refusal not_loaded(const ServedApp& app) {
   return {Kind::unavailable,
           "the app " + quote(app.name()) +
-              " could not be loaded; deploy it again or delete it: " + app.error};
+              " could not be loaded; deploy it again or delete it: " + app.error,
+          true};
+}
+
+std::optional<Refusal> if_not_loaded(Books& books, const std::string& app) {
+  const std::lock_guard lock{books.mutex};
+  const auto found = books.apps.find(app);
+  if (found == books.apps.end() || found->second->current) return std::nullopt;
+  return not_loaded(*found->second);
 }
 
 Refusal server_is_stopping() { return {Kind::unavailable, "the server is stopping"}; }

@@ -180,13 +180,15 @@ struct Books {
 
 Refusal no_such_app(std::string_view name);
 Refusal not_loaded(const ServedApp& app);
+/// If that app could not be loaded. It takes the mutex.
+std::optional<Refusal> if_not_loaded(Books& books, const std::string& app);
 Refusal server_is_stopping();
 
 /// For the exception that is being handled.
 Refusal current_refusal();
 
 [[noreturn]] inline void refuse(const Refusal& refusal) {
-  throw Refused{refusal.kind, refusal.detail};
+  throw Refused{refusal.kind, refusal.detail, refusal.is_lasting};
 }
 
 /// What `make` returns, or the refusal for what it throws.

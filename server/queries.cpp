@@ -258,10 +258,11 @@ void Service::cancel(RequestId id, Reply<RequestSummary> reply) {
   Books& books = *books_;
   if (!reply) reply = [](const auto&) {};
   const auto tell = [this, id, reply](const RequestResult*) {
-    describe(id, {}, [id, reply](Answer<RequestDetails> answer) {
+    describe(id, {}, [this, id, reply](Answer<RequestDetails> answer) {
       if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
       RequestSummary& summary = std::get<RequestDetails>(answer).summary;
       if (summary.state != RequestState::running) return reply(std::move(summary));
+      if (auto refusal = if_not_loaded(*books_, summary.app)) return reply(std::move(*refusal));
       reply(Refusal{
           Kind::unavailable,
           "the request " + to_string(id) +

@@ -55,7 +55,6 @@ HttpResponse problem_with(int status, std::string_view detail, Json json) {
   json["title"] = reason_phrase(status);
   json["detail"] = detail;
   HttpResponse response = typed_response(status, "application/problem+json", text_of(json));
-  if (status == 429 || status == 503) response.add_field("Retry-After", "1");
   return response;
 }
 
@@ -174,11 +173,15 @@ HttpResponse typed_response(int status, std::string_view type, std::string body)
 }
 
 HttpResponse problem(int status, std::string_view detail) {
-  return problem_with(status, detail, {});
+  HttpResponse response = problem_with(status, detail, {});
+  if (status == 429 || status == 503) response.add_field("Retry-After", "1");
+  return response;
 }
 
 HttpResponse problem(const Refusal& refusal) {
-  return problem(static_cast<int>(refusal.kind), refusal.detail);
+  const auto status = static_cast<int>(refusal.kind);
+  return refusal.is_lasting ? problem_with(status, refusal.detail, {})
+                            : problem(status, refusal.detail);
 }
 
 HttpResponse problem(const RequestResult& result) {

@@ -250,7 +250,18 @@ class Apps(TestCase):
         self.broken.touch()
         self.restart()
         self.assertIn("the model is missing", server.get("/v1/apps/app")["error"])
-        self.assertIn(b"the model is missing", server.call("app").expect(503).body)
+        for method, path in [
+            ("POST", "apps/app/call"),
+            ("POST", "apps/app/drain"),
+            ("POST", f"requests/{request}/buckets/any"),
+            ("DELETE", f"requests/{request}"),
+        ]:
+            answer = server.request(method, f"/v1/{path}").expect(503)
+            self.assertIn(b"the model is missing", answer.body)
+            self.assertNotIn("Retry-After", answer.headers)
+        done = sakia("call", "app", env=server.client_env)
+        self.assert_fails(done, 1, "the model is missing")
+        self.assertNotIn(b"trying again", done.stderr)
         self.assertEqual(server.get(f"/v1/requests/{request}", wait="10ms")["state"], "running")
         server.upload("app", files("one")).expect(400)
         self.broken.unlink()
