@@ -60,7 +60,7 @@ class JsonCheck final : public SyntaxCheck {
   }
 
   [[nodiscard]] std::string fault_of(char c) const {
-    const std::string fault = "unexpected " + quote({&c, 1});
+    std::string fault = "unexpected " + quote({&c, 1});
     if (position_ == 0 && (c == '\xef' || c == '\xff' || c == '\xfe')) {
       return fault + "; send it as UTF-8 with no byte-order mark";
     }

@@ -54,8 +54,7 @@ HttpResponse problem_with(int status, std::string_view detail, Json json) {
   json["status"] = status;
   json["title"] = reason_phrase(status);
   json["detail"] = detail;
-  HttpResponse response = typed_response(status, "application/problem+json", text_of(json));
-  return response;
+  return typed_response(status, "application/problem+json", text_of(json));
 }
 
 Json app_json(const AppSummary& app) {
