@@ -214,6 +214,7 @@ class Store final : public RedisStore {
 
   bool settle() override {
     if (unknown_ == 0) throw UsageError{"no batch has had an unknown outcome"};
+    if (found_stored_ == unknown_) return true;
     if (stored_ > unknown_) return false;  // Else Redis would have refused the later one.
     std::string last;
     try {
@@ -225,7 +226,7 @@ class Store final : public RedisStore {
     }
     if (last.empty()) throw_unknown(session_.name() + " no longer knows this writer");
     if (last != std::to_string(unknown_)) return false;
-    stored_ = unknown_;
+    stored_ = found_stored_ = unknown_;
     return true;
   }
 
@@ -401,10 +402,10 @@ class Store final : public RedisStore {
   std::string epoch_;
   std::string writer_;  ///< Empty for a reader.
   std::uint64_t next_chunk_ = 0;
-  // Serials of batches: the latest, the last that is known to be stored, and the last in doubt.
-  std::uint64_t serial_ = 0;
-  std::uint64_t stored_ = 0;
-  std::uint64_t unknown_ = 0;
+  std::uint64_t serial_ = 0;        ///< Of the latest batch.
+  std::uint64_t stored_ = 0;        ///< The last that is known to be stored.
+  std::uint64_t unknown_ = 0;       ///< The last that ended in `OutcomeUnknown`.
+  std::uint64_t found_stored_ = 0;  ///< The last of those that `settle` found.
 };
 
 }  // namespace

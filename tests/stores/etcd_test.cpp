@@ -18,6 +18,9 @@ using Standing = LeaseTerm::Standing;
 using testing::ElementsAre;
 using testing::Key;
 
+/// So that a disk which other tests keep busy cannot end a lease.
+constexpr const char* no_sync = "--unsafe-no-fsync";
+
 TEST(RendezvousTest, ANodeMovesOnlyItsShare) {
   const std::vector<std::string_view> all{"n1", "n2", "n3", "n4", "n5"};
   std::map<std::string_view, int> shares;
@@ -173,7 +176,7 @@ class EtcdTest : public testing::Test {
   }
 
   Scratch scratch;
-  LocalServer server{LocalServer::Kind::etcd, scratch.path / "etcd"};
+  LocalServer server{LocalServer::Kind::etcd, scratch.path / "etcd", {.arguments = {no_sync}}};
   /// Leases are long, but in the tests of their ends.
   MembershipSettings settings{.etcd = {{server.address()}, {}, 5s}, .time_to_live = 60s};
   etcd::Gateway gateway{settings.etcd};
@@ -330,7 +333,8 @@ TEST(EtcdClusterTest, LeaseAndViewOutliveAFrozenLeader) {
         LocalServer::Kind::etcd, scratch.path / name,
         LocalServer::Options{.arguments = {"--name=" + name, "--listen-peer-urls=" + url,
                                            "--initial-advertise-peer-urls=" + url,
-                                           "--initial-cluster=" + all, "--election-timeout=600"}});
+                                           "--initial-cluster=" + all, "--election-timeout=600",
+                                           no_sync}});
   };
   auto second = std::async(std::launch::async, start, 1);
   auto third = std::async(std::launch::async, start, 2);

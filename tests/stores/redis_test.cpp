@@ -66,8 +66,9 @@ class RedisTest : public testing::Test {
   }
   std::unique_ptr<RedisStore> reader() { return open_redis_reader(settings, "app"); }
 
-  /// A writer that gives up soon.
+  /// A writer that gives up soon, so a busy disk must not hold it up.
   std::unique_ptr<RedisStore> hasty_writer(Duration patience = 600ms) {
+    ask({"CONFIG", "SET", "appendfsync", "no"});
     return open_redis_writer({.address = server.address(), .patience = patience}, "app", 1);
   }
 
@@ -381,10 +382,12 @@ TEST_F(RedisTest, AnUnknownOutcomeIsFoundOutLater) {
   EXPECT_THROW(put_record(*store, "again", ""), OutOfStep);
   EXPECT_TRUE(store->settle());
   put_record(*store, "other", "");
+  EXPECT_TRUE(store->settle());
 
   freeze(server.pid());
   EXPECT_THROW(put_record(*store, "key", "is lost"), OutcomeUnknown);
   server.restart();
+  ask({"CONFIG", "SET", "appendfsync", "no"});
   EXPECT_FALSE(store->settle());
   put_record(*store, "other", "more");
   EXPECT_EQ(rows_of(*store, records, everything), (Rows{{"key", "arrives"}, {"other", "more"}}));
