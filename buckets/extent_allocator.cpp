@@ -13,6 +13,16 @@ std::optional<std::uint64_t> ExtentAllocator::allocate(std::uint64_t size) {
   return gap.offset;
 }
 
+std::optional<std::uint64_t> ExtentAllocator::allocate_at(std::uint64_t offset,
+                                                          std::uint64_t size) {
+  const auto found = by_offset_.find(offset);
+  if (found == by_offset_.end() || found->second < size) return std::nullopt;
+  const Extent gap{offset, found->second};
+  remove(gap);
+  add({offset + size, gap.size - size});
+  return offset;
+}
+
 Extent ExtentAllocator::release(Extent extent) {
   if (const auto next = by_offset_.find(extent.end()); next != by_offset_.end()) {
     extent.size += next->second;

@@ -23,6 +23,8 @@ class ExtentAllocator {
 
   /// The offset of `size` free bytes, if they exist in one piece.
   std::optional<std::uint64_t> allocate(std::uint64_t size);
+  /// The same, but only if a gap starts at `offset`.
+  std::optional<std::uint64_t> allocate_at(std::uint64_t offset, std::uint64_t size);
 
   /// Takes back any part of what it handed out. Returns the gap that now holds it.
   Extent release(Extent extent);

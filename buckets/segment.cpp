@@ -26,14 +26,15 @@ Segment::Segment(SegmentKind kind, Fd file, std::uint64_t size, std::shared_ptr<
       quota_{std::move(quota)},
       allocator_{size} {}
 
-std::optional<std::uint64_t> Segment::allocate(std::uint64_t size) {
+std::optional<std::uint64_t> Segment::allocate(std::uint64_t size,
+                                               std::optional<std::uint64_t> at) {
   std::uint64_t taken = quota_->taken.load();
   do {
     if (size > quota_->limit - taken) return std::nullopt;
   } while (!quota_->taken.compare_exchange_weak(taken, taken + size));
 
   std::unique_lock lock{mutex_};
-  const auto offset = allocator_.allocate(size);
+  const auto offset = at ? allocator_.allocate_at(*at, size) : allocator_.allocate(size);
   lock.unlock();
   if (!offset) {
     quota_->taken -= size;
@@ -82,6 +83,15 @@ Block::~Block() {
 
 Lease::~Lease() {
   if (segment_) segment_->release(extent_);
+}
+
+bool Lease::grow_to(std::uint64_t size) {
+  if (size <= extent_.size) return true;
+  if (size > segment_->quota().limit) return false;
+  const std::uint64_t more = round_up(size, block_alignment) - extent_.size;
+  if (!segment_->allocate(more, extent_.end())) return false;
+  extent_.size += more;
+  return true;
 }
 
 bool Lease::covers(Extent part) const {

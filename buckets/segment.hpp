@@ -46,7 +46,8 @@ class Segment {
 
   /// The offset of `size` bytes, or none if they pass the quota or no gap is that large. On disk
   /// they are reserved, so that writing them cannot fail; throws `Error` if the disk refuses.
-  std::optional<std::uint64_t> allocate(std::uint64_t size);
+  /// With `at`, they must start there.
+  std::optional<std::uint64_t> allocate(std::uint64_t size, std::optional<std::uint64_t> at = {});
   void release(Extent extent);
 
   /// Gives free memory back to the system. Until then it is kept, since fresh pages are slow.
@@ -97,6 +98,9 @@ class Lease {
   /// What is left of it.
   [[nodiscard]] Extent extent() const { return extent_; }
   [[nodiscard]] char* data() const { return segment_->mapping().data() + extent_.offset; }
+
+  /// Makes it at least `size` bytes long, if those after it are free. Throws as `allocate` does.
+  bool grow_to(std::uint64_t size);
 
   /// Whether `part` starts on a block's border and lies within what is left. The calls below
   /// need that of their arguments.

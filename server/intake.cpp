@@ -38,6 +38,7 @@ void Intake::State::charge(std::uint64_t bytes) {
 void Intake::State::reserve(std::uint64_t capacity) {
   std::optional<Lease> larger;
   try {
+    if (lease && lease->grow_to(capacity)) return;  // Moving it would hold up the node.
     larger = store->lease(capacity);
   } catch (const Error& error) {
     const StoreBudget& budget = store->budget();

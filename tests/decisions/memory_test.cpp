@@ -11,6 +11,18 @@
 namespace sakia::impl {
 namespace {
 
+TEST(ExtentAllocator, AllocatesAtAnOffsetOnlyFromAGapThatStartsThere) {
+  ExtentAllocator allocator{100};
+  ASSERT_EQ(allocator.allocate(60), 0);
+  allocator.release({10, 20});
+  EXPECT_EQ(allocator.allocate_at(0, 5), std::nullopt);
+  EXPECT_EQ(allocator.allocate_at(10, 21), std::nullopt);
+  EXPECT_EQ(allocator.allocate_at(10, 20), 10);
+  EXPECT_EQ(allocator.allocate_at(60, 30), 60);
+  EXPECT_EQ(allocator.allocate(11), std::nullopt);
+  EXPECT_EQ(allocator.allocate(10), 90);
+}
+
 TEST(ExtentAllocator, NeverHandsOutAByteTwiceAndJoinsWhatComesBack) {
   constexpr std::uint64_t size = 1000;
   std::mt19937 random{1};

@@ -153,6 +153,21 @@ class Transfers:
 
 
 class Protocol(Transfers, HttpCase):
+    def test_chunked_bodies_that_grow_side_by_side_stay_apart(self):
+        peers = [self.connect() for _ in range(3)]
+        sent = [b""] * len(peers)
+        for peer in peers:
+            peer.send(head("POST", CALL, "Transfer-Encoding: chunked"))
+        dice = random.Random(2)
+        for _ in range(60):
+            which, chunk = dice.randrange(len(peers)), dice.randbytes(dice.randint(1, 200_000))
+            peers[which].send(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+            sent[which] += chunk
+        for peer, body in zip(peers, sent, strict=True):
+            peer.send(b"0\r\n\r\n")
+            self.assertTrue(peer.read().body == body)
+        self.assert_nothing_is_left()
+
     def test_a_result_is_plain_bytes(self):
         answer = self.server.call("mirror", b"<script>\0\xff").expect(200)
         self.assertEqual(answer.body, b"<script>\0\xff")
