@@ -35,10 +35,12 @@ class AppActorImpl final : public LoopActor<AppActor> {
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     return {
         [this](msg::Spawn spawn) {
+          if (launcher_end_) return;
           executors_[spawn.executor] = this->spawn<ExecutorActorImpl, caf::monitored>(
               links_, spawn.executor, AppActor{this}, buckets_);
         },
         [this](const msg::Fork& fork) { on_fork(fork); },
+        [this](msg::Unload) { unload(); },
         [this](msg::Tick) { on_tick(); },
     };
   }
@@ -46,7 +48,25 @@ class AppActorImpl final : public LoopActor<AppActor> {
   void on_readable() override { tick(); }
   void on_alarm() override { tick(); }
 
+  static bool is_readable(int fd) {
+    pollfd asked{fd, POLLIN, 0};
+    return ::poll(&asked, 1, 0) > 0;
+  }
+
+  /// Processes take long to exit, and `stop` would wait for that on the node's thread. Meanwhile
+  /// the executors' actors live on, and so keep their leases.
+  void unload() {
+    if (!processes_) return quit();
+    loop().unwatch(processes_->socket());
+    launcher_end_ = processes_->end();
+    loop().watch(launcher_end_.get(), this);
+    alarm = deadline_ = never;
+    demonitor(buckets_.address());
+    send_exit(buckets_, caf::exit_reason::kill);
+  }
+
   void on_fork(const msg::Fork& fork) {
+    if (launcher_end_) return;
     try {
       if (!processes_) {
         processes_ = std::make_shared<AppProcesses>(*links_.app->plan, links_.app->setup);
@@ -67,10 +87,12 @@ class AppActorImpl final : public LoopActor<AppActor> {
   }
 
   void on_tick() {
-    while (processes_) {
-      pollfd socket{processes_->socket(), POLLIN, 0};
-      if (::poll(&socket, 1, 0) <= 0) break;
-      on_packet(receive_packet(socket.fd));
+    if (launcher_end_) {
+      if (is_readable(launcher_end_.get())) quit();
+      return;
+    }
+    while (processes_ && is_readable(processes_->socket())) {
+      on_packet(receive_packet(processes_->socket()));
     }
     if (deadline_ > loop().now()) return;
     lose_processes(is_loading_ ? describe_slow_initialiser() : "the zygote does not answer");
@@ -129,6 +151,8 @@ class AppActorImpl final : public LoopActor<AppActor> {
   }
 
   void stop() override {
+    if (launcher_end_) loop().unwatch(launcher_end_.get());
+    launcher_end_ = Fd{};
     end_processes();
     for (const auto& [id, executor] : executors_) send_exit(executor, caf::exit_reason::kill);
     send_exit(buckets_, caf::exit_reason::kill);
@@ -140,6 +164,7 @@ class AppActorImpl final : public LoopActor<AppActor> {
   AppLinks links_;
   BucketsActor buckets_;
   std::shared_ptr<AppProcesses> processes_;
+  Fd launcher_end_;  ///< While it unloads.
   bool is_loading_ = false;
   std::set<ExecutorId> unanswered_;  ///< Those that the zygote is yet to fork.
   Time deadline_ = never;            ///< For its next packet.

@@ -103,7 +103,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     for (auto& [id, done] : std::exchange(keeper_->unloads, {})) {
       const App app = std::move(apps_.extract(id).mapped());
       if (!app.supervisor) continue;
-      send_exit(app.supervisor, caf::exit_reason::kill);
+      send(app.supervisor, msg::Unload{});
       unloading_[app.supervisor.address()] = std::move(done);
     }
   }

@@ -109,6 +109,7 @@ struct Reports {
   std::vector<Report> reports;
 };
 
+struct Unload {};
 struct Spawn {
   ExecutorId executor{};
 };
@@ -157,6 +158,7 @@ using ExecutorActor = caf::typed_actor<
 using AppActor = caf::typed_actor<
     caf::reacts_to<msg::Spawn>,      // From the scheduler: start an executor's actor.
     caf::reacts_to<msg::Fork>,       // From that actor: start its process.
+    caf::reacts_to<msg::Unload>,     // From the coordinator: stop once the processes are gone.
     caf::reacts_to<msg::Tick>>;
 
 using SchedulerActor = caf::typed_actor<
@@ -222,3 +224,4 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Skip)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Spawn)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Submit)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Tick)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Unload)

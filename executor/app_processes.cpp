@@ -7,6 +7,7 @@
 #include "core/units.hpp"
 #include "executor/check.hpp"
 #include "executor/launcher.hpp"
+#include "executor/processes.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -103,6 +104,12 @@ AppProcesses::AppProcesses(const Plan& plan, const Setup& setup) {
 AppProcesses::~AppProcesses() {
   ::shutdown(socket_.get(), SHUT_RDWR);
   TEMP_FAILURE_RETRY(::waitpid(launcher_, nullptr, 0));
+}
+
+Fd AppProcesses::end() const {
+  Fd launcher = open_process(launcher_);
+  ::shutdown(socket_.get(), SHUT_RDWR);
+  return launcher;
 }
 
 void AppProcesses::wait_until_loaded() const {

@@ -27,6 +27,9 @@ class AppProcesses {
   /// Blocks until the code has initialised. Throws `UsageError` with the reason if it does not.
   void wait_until_loaded() const;
 
+  /// Has all of them killed, without waiting. The result is readable once they are gone.
+  [[nodiscard]] Fd end() const;
+
   /// Carries `Packet`s to and from the zygote.
   [[nodiscard]] int socket() const { return socket_.get(); }
 
