@@ -63,7 +63,7 @@ void Lineage::adopt(const std::string& trigger, const Version& version) {
   out.emplace_back(version.app, std::move(adopt));
   for (const auto& [id, parcel] : streams_.parcels) {
     if (parcel.trigger != trigger) continue;
-    out.emplace_back(version.app, event::Deliver{index, id, parcel.object});
+    out.emplace_back(version.app, event::Deliver{index, id, parcel});
   }
 }
 
@@ -81,7 +81,7 @@ void Lineage::apply(AppId from, const news::Cut& cut) {
     const Parcel& parcel = streams_.parcels.at(id);
     const auto owner = owners_.find(parcel.trigger);
     if (owner == owners_.end() || owner->second.is_yielding) continue;  // The next one gets it.
-    out.emplace_back(owner->second.app, event::Deliver{owner->second.trigger, id, parcel.object});
+    out.emplace_back(owner->second.app, event::Deliver{owner->second.trigger, id, parcel});
   }
   if (cut.yielded.empty()) return;
   std::erase_if(owners_, [&](const auto& entry) {

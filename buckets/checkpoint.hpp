@@ -62,6 +62,7 @@ struct Checkpoint {
   std::uint64_t last_serial = 0;
   std::uint64_t invocation_count = 0;
   std::string tolerated_error;
+  Time begun_at;  ///< Orders requests, also across restarts and versions. The default is now.
 };
 
 using CheckpointPtr = std::shared_ptr<const Checkpoint>;
@@ -95,6 +96,7 @@ struct ParcelId {
 struct Parcel {
   std::string trigger;
   ObjectPtr object;
+  Time request_begun_at;
 };
 
 /// What an app has outside its requests. It belongs to the app's name, not to a version.

@@ -48,6 +48,7 @@ void Ledger::apply(Event event) {
 void Ledger::advance(Time now) {
   scope_.now = now;
   if (next_timer() > now) return;
+  give_reordered();
   // Gathered first, as a trigger may ask for a time that has passed.
   std::vector<RequestId> due;
   for (auto alarm = alarms_.begin(); alarm != alarms_.end() && alarm->first <= now; ++alarm) {
@@ -92,7 +93,7 @@ void Ledger::on(event::Begin& begin) {
     entry.timeout = *begin.timeout;
     entry.deadline = later(scope_.now, entry.timeout);
   }
-  if (feeds_ordered_trigger_[begin.entry]) reorder_.begin(entry.number);
+  if (feeds_ordered_trigger_[begin.entry]) reorder_.begin(entry.begun_at);
   entry.request.begin(begin.entry, std::move(begin.inputs));
   settle(entry);
 }
@@ -173,7 +174,7 @@ Ledger::Entry& Ledger::open(RequestInfo info, std::shared_ptr<std::uint64_t> sha
   const RequestId id = info.id;
   Entry& entry =
       requests_.try_emplace(id, scope_, std::move(info), std::move(shared_count)).first->second;
-  entry.number = ++last_number_;
+  entry.begun_at = last_begun_at_ = std::max(scope_.now, last_begun_at_ + Duration{1});
   busy_with_ = id;
   return entry;
 }
@@ -195,17 +196,18 @@ void Ledger::fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params pa
   const TriggerPlan& planned = scope_.plan->triggers[trigger];
   Entry& entry = open_firing(std::move(params));
   if (scope_.is_server) entry.fired_by = planned.name;
-  if (feeds_ordered_trigger_[planned.run]) reorder_.begin(entry.number);
+  if (feeds_ordered_trigger_[planned.run]) reorder_.begin(entry.begun_at);
   entry.request.invoke(planned.run, std::move(inputs), trigger);
   settle(entry);
 }
 
 void Ledger::pass_crossing(Entry& entry, Crossing crossing) {
-  if (!shared_.has(crossing.trigger)) return next_cut_.forwarded.push_back(make_parcel(crossing));
+  if (!shared_.has(crossing.trigger))
+    return next_cut_.forwarded.push_back(make_parcel(entry, crossing));
   if (scope_.plan->triggers[crossing.trigger].type.in_request_order &&
-      reorder_.must_wait(entry.number)) {
-    if (scope_.is_server) crossing.parcel = make_parcel(crossing);
-    reorder_.push(entry.number, std::move(crossing), scope_.now);
+      reorder_.must_wait(entry.begun_at)) {
+    if (scope_.is_server) crossing.parcel = make_parcel(entry, crossing);
+    reorder_.push(entry.begun_at, std::move(crossing), scope_.now);
   } else if (std::string error = shared_.give(crossing); !error.empty()) {
     entry.request.fail(std::move(error));
   }
@@ -243,7 +245,7 @@ void Ledger::end(Entry& entry, Outcome::State state, std::string error) {
     scope_.out.news.emplace_back(std::move(outcome));
   }
   set_alarm(entry, never);
-  reorder_.end(entry.number);
+  reorder_.end(entry.begun_at);
   requests_.erase(id);
 }
 
@@ -311,6 +313,7 @@ bool Ledger::drain_step() {
     return true;
   }
   if (!requests_.empty()) return false;
+  if (reorder_.stop_holding()) return true;
   if (!shared_.hold_objects()) {
     if (scope_.is_server && (is_storing_ || has_unsaved())) return false;
     for (const auto& [deadline, answer] : flushes) *answer = true;

@@ -46,7 +46,7 @@ class Ledger {
 
     RequestId id;
     Request request;
-    std::uint64_t number = 0;  ///< In order of their beginning.
+    Time begun_at;
     Duration timeout{};
     Time deadline = never;
     Time alarm = never;  ///< Its place in `alarms_`.
@@ -115,7 +115,8 @@ class Ledger {
   void give_parcel(Crossing crossing);
   bool drain_step();
 
-  ParcelId make_parcel(const Crossing& crossing);
+  [[nodiscard]] bool feeds_ordered_trigger(const Checkpoint& checkpoint) const;
+  ParcelId make_parcel(const Entry& from, const Crossing& crossing);
   /// Null if the request has failed in the middle of a commit, or fails now.
   static CheckpointPtr take_checkpoint(Entry& entry);
   [[nodiscard]] bool has_unsaved() const;
@@ -123,7 +124,7 @@ class Ledger {
   RequestScope scope_;
   SharedTriggers shared_{scope_};
   RequestId last_firing_;
-  std::uint64_t last_number_ = 0;
+  Time last_begun_at_ = Time::min();
   std::unordered_map<RequestId, Entry, RequestIdHash> requests_;
   std::set<std::pair<Time, RequestId>> alarms_;
   std::vector<bool> feeds_ordered_trigger_;  ///< By function.

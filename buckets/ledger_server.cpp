@@ -11,17 +11,30 @@ void Ledger::on(event::Resume& resume) {
   entry.timeout = from.timeout;
   entry.deadline = from.deadline;
   entry.last = std::move(resume.checkpoint);
-  const auto feeds_ordered = [&](const Checkpoint::Call& call) {
-    const auto function = scope_.functions.find(call.function);
-    return function && feeds_ordered_trigger_[*function];
-  };
-  if (has_ordered_trigger_ && std::ranges::any_of(from.calls, feeds_ordered)) {
-    reorder_.begin(entry.number);
-  }
+  if (from.begun_at != Time{}) entry.begun_at = from.begun_at;
+  if (has_ordered_trigger_ && feeds_ordered_trigger(from)) reorder_.begin(entry.begun_at);
   entry.request.restore(from, resume.side_effects_from);
   const RequestId id = entry.id;
   settle(entry);
   if (Entry* left = find(id); left != nullptr && left->deadline <= scope_.now) time_out(*left);
+}
+
+bool Ledger::feeds_ordered_trigger(const Checkpoint& checkpoint) const {
+  const auto runs_feeder = [&](TriggerIndex index) {
+    const TriggerPlan& trigger = scope_.plan->triggers[index];
+    return trigger.type.scope != TriggerType::Scope::app && feeds_ordered_trigger_[trigger.run];
+  };
+  const auto call_feeds = [&](const Checkpoint::Call& call) {
+    const auto function = scope_.functions.find(call.function);
+    return function && feeds_ordered_trigger_[*function];
+  };
+  const auto send_feeds = [&](const Checkpoint::Send& send) {
+    const auto bucket = scope_.buckets.find(send.bucket);
+    return bucket && send.due <= scope_.now &&
+           std::ranges::any_of(scope_.plan->buckets[*bucket].triggers, runs_feeder);
+  };
+  return std::ranges::any_of(checkpoint.calls, call_feeds) ||
+         std::ranges::any_of(checkpoint.sends, send_feeds);
 }
 
 void Ledger::on(event::Control& control) {
@@ -33,7 +46,7 @@ void Ledger::on(event::Control& control) {
 
   std::vector<Entry*> oldest_first;
   for (auto& [id, entry] : requests_) oldest_first.push_back(&entry);
-  std::ranges::sort(oldest_first, {}, &Entry::number);
+  std::ranges::sort(oldest_first, {}, &Entry::begun_at);
   for (Entry* entry : oldest_first) {
     entry->request.on_switches();
     settle(*entry);
@@ -62,18 +75,27 @@ void Ledger::on(event::Flush& flush) {
 
 void Ledger::on(event::Adopt& adopt) {
   shared_.adopt(adopt.trigger, adopt.stream.get());
+  if (adopt.stream && scope_.plan->triggers[adopt.trigger].type.in_request_order) {
+    const Time until = scope_.now + limits::reorder_time;
+    reorder_.hold_all(until);
+    shared_.hold_timer(adopt.trigger, until);
+  }
   shared_.close_deleted();
 }
 
 void Ledger::on(event::Yield& yield) {
-  reorder_.release_all();
-  give_reordered();
+  reorder_.drop(yield.trigger);  // They are parcels, which its next owner gets.
   next_cut_.changes.streams.push_back(shared_.yield(yield.trigger));
   next_cut_.yielded.push_back(yield.trigger);
 }
 
 void Ledger::on(event::Deliver& deliver) {
-  give_parcel({deliver.trigger, scope_.store->take_over(deliver.object), deliver.parcel});
+  Crossing crossing{deliver.trigger, scope_.store->take_over(deliver.parcel.object), deliver.id};
+  if (scope_.plan->triggers[deliver.trigger].type.in_request_order) {
+    reorder_.push(deliver.parcel.request_begun_at, std::move(crossing), scope_.now);
+  } else {
+    give_parcel(std::move(crossing));
+  }
 }
 
 void Ledger::on(event::InspectRequest& inspect) {
@@ -100,10 +122,11 @@ ObjectPtr Ledger::find_persisted(std::string_view bucket, const std::string& key
   return nullptr;
 }
 
-ParcelId Ledger::make_parcel(const Crossing& crossing) {
+ParcelId Ledger::make_parcel(const Entry& from, const Crossing& crossing) {
   const ParcelId id{scope_.now, last_firing_.origin, ++last_parcel_};
-  new_parcels_.emplace_hint(new_parcels_.end(), id,
-                            Parcel{scope_.plan->triggers[crossing.trigger].name, crossing.object});
+  new_parcels_.emplace_hint(
+      new_parcels_.end(), id,
+      Parcel{scope_.plan->triggers[crossing.trigger].name, crossing.object, from.begun_at});
   return id;
 }
 
@@ -132,6 +155,7 @@ CheckpointPtr Ledger::take_checkpoint(Entry& entry) {
   if (!made) return nullptr;
   made->timeout = entry.timeout;
   made->deadline = entry.deadline;
+  made->begun_at = entry.begun_at;
   return std::make_shared<const Checkpoint>(std::move(*made));
 }
 

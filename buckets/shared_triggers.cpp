@@ -57,13 +57,13 @@ std::string SharedTriggers::give(const Crossing& crossing) {
 
 void SharedTriggers::ring_timers() {
   for (auto& [trigger, hosted] : hosted_) {
-    if (hosted.host.timer() <= scope_.now) tell_or_report(hosted, {Kind::timer, scope_.now});
+    if (hosted.timer() <= scope_.now) tell_or_report(hosted, {Kind::timer, scope_.now});
   }
 }
 
 Time SharedTriggers::next_timer() const {
   Time next = never;
-  for (const auto& [trigger, hosted] : hosted_) next = std::min(next, hosted.host.timer());
+  for (const auto& [trigger, hosted] : hosted_) next = std::min(next, hosted.timer());
   return next;
 }
 

@@ -3,6 +3,7 @@
 #include "buckets/request_scope.hpp"
 #include "buckets/trigger_host.hpp"
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -38,6 +39,8 @@ class SharedTriggers {
 
   /// `stream` is null for a new trigger.
   void adopt(TriggerIndex trigger, const Stream* stream);
+  /// Its timer rings no sooner, so that it first hears what was under way while it was away.
+  void hold_timer(TriggerIndex trigger, Time until) { hosted_.at(trigger).rings_from = until; }
   /// Lets go of a trigger, and returns its image.
   Changes::StreamChange yield(TriggerIndex trigger);
   void close_deleted();
@@ -49,7 +52,10 @@ class SharedTriggers {
 
  private:
   struct Hosted {
+    [[nodiscard]] Time timer() const { return std::max(host.timer(), rings_from); }
+
     TriggerHost host;
+    Time rings_from = Time::min();
     std::vector<StreamEvent> unsaved{};
     std::size_t saved_count = 0;  ///< The objects of its last image, and the events since.
     bool needs_image = true;

@@ -157,8 +157,8 @@ struct Yield {
 /// A parcel for a trigger that it has adopted.
 struct Deliver {
   TriggerIndex trigger = 0;
-  ParcelId parcel;
-  ObjectPtr object;
+  ParcelId id;
+  Parcel parcel;
 };
 /// The scheduler gets these two as orders, and adds its part.
 struct InspectRequest {

@@ -28,6 +28,7 @@ Start start_of(Books& books, Intake::State& call) {
   auto first = std::make_shared<Checkpoint>();
   first->request = is_durable ? RequestId{books.durable_origin, ++books.durable_count}
                               : RequestId{books.passing_origin, ++books.passing_count};
+  first->begun_at = now;
   first->params = std::move(options.params);
   first->timeout = options.timeout.value_or(books.options.default_timeout);
   first->deadline = later(later(now, options.delay), first->timeout);
@@ -166,7 +167,8 @@ std::pair<Start, RequestWrite> start_of_retry(Books& books, RequestId id, Durati
 
   auto checkpoint = std::make_shared<Checkpoint>(*stored->body.checkpoint);
   checkpoint->timeout = timeout;
-  checkpoint->deadline = later(books.node->now(), timeout);
+  checkpoint->begun_at = books.node->now();
+  checkpoint->deadline = later(checkpoint->begun_at, timeout);
   const RequestSummary& old = stored->head.summary;
   LivePtr request = Tracker::make(*version, old.kind, old.entry, *checkpoint, old.created_at);
   request->head.idempotency_key = stored->head.idempotency_key;

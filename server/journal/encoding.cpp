@@ -47,13 +47,13 @@ auto fields(Checkpoint::Send& v) { return std::tie(v.bucket, v.object, v.due); }
 auto fields(Checkpoint& v) {
   return std::tie(v.request, v.params, v.timeout, v.deadline, v.calls, v.sends, v.kept, v.triggers,
                   v.replies, v.awaited, v.put_keys, v.last_serial, v.invocation_count,
-                  v.tolerated_error);
+                  v.tolerated_error, v.begun_at);
 }
 auto fields(StreamEvent& v) { return std::tie(v.kind, v.at, v.object); }
 auto fields(StreamRow& v) {
   return std::tie(v.deployment, v.change.trigger, v.change.image, v.change.events);
 }
-auto fields(Parcel& v) { return std::tie(v.trigger, v.object); }
+auto fields(Parcel& v) { return std::tie(v.trigger, v.object, v.request_begun_at); }
 auto fields(std::pair<std::string, std::string>& v) { return std::tie(v.first, v.second); }
 
 template <class T>
