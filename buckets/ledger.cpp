@@ -70,7 +70,7 @@ void Ledger::advance(Time now) {
 
 Time Ledger::next_timer() const {
   const Time next = std::min({alarms_.empty() ? never : alarms_.begin()->first,
-                              shared_.next_timer(), reorder_.next_timer()});
+                              shared_.next_timer(), reorder_.next_timer(), cut_at_});
   if (!drain_) return next;
   return std::min(
       {next, drain_->deadline, drain_->flushes.empty() ? never : drain_->flushes.begin()->first});
@@ -181,8 +181,10 @@ Ledger::Entry& Ledger::open(RequestInfo info, std::shared_ptr<std::uint64_t> sha
 
 Ledger::Entry& Ledger::open_firing(Params params) {
   ++last_firing_.serial;
+  // A server takes new requests while it waits to drain, and their firings are no runaway cycle.
+  const bool is_draining = drain_ && (drain_->has_closed || !scope_.is_server);
   Entry& entry =
-      open({last_firing_, std::move(params)}, drain_ ? drain_->invocation_count : nullptr);
+      open({last_firing_, std::move(params)}, is_draining ? drain_->invocation_count : nullptr);
   if (scope_.is_server) {
     entry.is_new = true;
     entry.request.start_when_stored();
@@ -321,6 +323,7 @@ bool Ledger::drain_step() {
     drain_.reset();
     return false;
   }
+  drain_->has_closed = true;
   if (drain_->deadline > scope_.now) return shared_.close_next();
   shared_.abandon_all("at the drain's deadline");
   return true;

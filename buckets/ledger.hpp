@@ -35,7 +35,7 @@ class Ledger {
   /// For `Context::get`.
   [[nodiscard]] ObjectPtr find(RequestId request, BucketIndex bucket, const std::string& key) const;
   /// For `Context::load` on a server: null unless the latest is not on disk yet.
-  [[nodiscard]] ObjectPtr find_persisted(std::string_view bucket, const std::string& key) const;
+  ObjectPtr find_persisted(std::string_view bucket, const std::string& key);
   /// After an exception: the request that it was working on.
   [[nodiscard]] std::optional<RequestId> busy_with() const { return busy_with_; }
 
@@ -53,6 +53,7 @@ class Ledger {
 
     // On a server.
     CheckpointPtr last;
+    Time rests_until;  ///< While it works, it asks for no checkpoint before this.
     std::string fired_by;
     bool is_new = false;      ///< A firing that no cut has had.
     bool is_listed = false;   ///< In `unsaved_`.
@@ -62,6 +63,7 @@ class Ledger {
   struct Drain {
     std::size_t callers = 0;
     Time deadline = never;
+    bool has_closed = false;  ///< A trigger.
     std::shared_ptr<std::uint64_t> invocation_count = std::make_shared<std::uint64_t>(0);
     std::multimap<Time, std::shared_ptr<bool>> flushes;  ///< By deadline.
   };
@@ -120,6 +122,10 @@ class Ledger {
   /// Null if the request has failed in the middle of a commit, or fails now.
   static CheckpointPtr take_checkpoint(Entry& entry);
   [[nodiscard]] bool has_unsaved() const;
+  [[nodiscard]] bool is_resting(const Entry& entry) const;
+  /// `never` if it is due now.
+  [[nodiscard]] Time put_off_cut_until() const;
+  void add_to_cut(Entry& entry);
 
   RequestScope scope_;
   SharedTriggers shared_{scope_};
@@ -142,6 +148,10 @@ class Ledger {
   bool is_storing_ = false;  ///< The last cut; it has the next two.
   std::vector<RequestId> storing_;
   RequestScope::Persisted storing_persisted_;
+  Time cut_at_ = never;  ///< Set while one is put off.
+  /// A function has loaded an object of the next cut, or of the last, so ends must follow that one.
+  bool has_shown_next_ = false;
+  bool has_shown_storing_ = false;
 };
 
 }  // namespace sakia::impl

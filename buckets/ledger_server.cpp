@@ -1,9 +1,24 @@
 // What a ledger does only on a server: cuts, and the calls of outsiders.
 #include "buckets/ledger.hpp"
+#include "core/limits.hpp"
 
 #include <algorithm>
 
 namespace sakia::impl {
+namespace {
+
+/// A checkpoint costs as much as it holds, so a large one is followed by a rest some thirty times
+/// that long. Otherwise a wide request would write its width once for each invocation.
+Duration rest_after(const Checkpoint& checkpoint) {
+  constexpr std::int64_t free_items = 100;
+  std::int64_t items = std::ssize(checkpoint.sends) + std::ssize(checkpoint.kept) +
+                       std::ssize(checkpoint.replies) + std::ssize(checkpoint.put_keys);
+  for (const Checkpoint::Call& call : checkpoint.calls) items += std::ssize(call.inputs);
+  for (const TriggerImage& image : checkpoint.triggers) items += std::ssize(image.held);
+  return items <= free_items ? Duration{} : items * limits::rest_per_checkpoint_object;
+}
+
+}  // namespace
 
 void Ledger::on(event::Resume& resume) {
   const Checkpoint& from = *resume.checkpoint;
@@ -111,11 +126,12 @@ void Ledger::on(event::InspectApp& inspect) {
   scope_.out.orders.emplace_back(std::move(inspect));
 }
 
-ObjectPtr Ledger::find_persisted(std::string_view bucket, const std::string& key) const {
+ObjectPtr Ledger::find_persisted(std::string_view bucket, const std::string& key) {
   const auto index = scope_.buckets.find(bucket);
   if (!index) return nullptr;
   for (const RequestScope::Persisted* objects : {&scope_.persisted, &storing_persisted_}) {
     if (const auto found = objects->find({*index, key}); found != objects->end()) {
+      (objects == &storing_persisted_ ? has_shown_storing_ : has_shown_next_) = true;
       return found->second;
     }
   }
@@ -143,7 +159,7 @@ void Ledger::end_on_server(Entry& entry, Outcome outcome) {
     entry.last = take_checkpoint(entry);
   }
   Ended ended{std::move(outcome), succeeded ? nullptr : std::move(entry.last)};
-  if (has_effects || entry.is_new || entry.is_storing) {
+  if (has_effects || entry.is_new || entry.is_storing || has_shown_next_ || has_shown_storing_) {
     next_cut_.changes.ended.push_back(std::move(ended));
   } else {
     scope_.out.news.emplace_back(std::move(ended));
@@ -166,26 +182,48 @@ bool Ledger::has_unsaved() const {
          !scope_.persisted.empty() || shared_.has_changed();
 }
 
+bool Ledger::is_resting(const Entry& entry) const {
+  return entry.rests_until > scope_.now && entry.request.is_working();
+}
+
+Time Ledger::put_off_cut_until() const {
+  if (!next_cut_.changes.ended.empty() || !next_cut_.puts.empty() || !next_cut_.yielded.empty()) {
+    return never;
+  }
+  Time until = never;
+  for (const RequestId id : unsaved_) {
+    const auto found = requests_.find(id);
+    if (found == requests_.end() || !is_resting(found->second)) return never;
+    until = std::min(until, found->second.rests_until);
+  }
+  return until;
+}
+
+void Ledger::add_to_cut(Entry& entry) {
+  if (is_resting(entry) && !entry.request.is_tied_to_cut()) return unsaved_.push_back(entry.id);
+  entry.is_listed = false;
+  CheckpointPtr checkpoint = take_checkpoint(entry);
+  if (!checkpoint) return end(entry, Outcome::State::failed, entry.request.error());
+  entry.last = checkpoint;
+  entry.rests_until = scope_.now + rest_after(*checkpoint);
+  entry.is_storing = true;
+  storing_.push_back(entry.id);
+  if (std::exchange(entry.is_new, false)) {
+    next_cut_.changes.fired.push_back({std::move(entry.fired_by), std::move(checkpoint)});
+  } else {
+    next_cut_.changes.checkpoints.push_back(std::move(checkpoint));
+  }
+}
+
 void Ledger::cut() {
   if (!scope_.is_server || is_storing_ || !has_unsaved()) return;
-  Changes& changes = next_cut_.changes;
+  cut_at_ = put_off_cut_until();
+  if (cut_at_ != never) return;
   for (const RequestId id : std::exchange(unsaved_, {})) {
-    Entry* entry = find(id);
-    if (entry == nullptr || !std::exchange(entry->is_listed, false)) continue;
-    CheckpointPtr checkpoint = take_checkpoint(*entry);
-    if (!checkpoint) {
-      end(*entry, Outcome::State::failed, entry->request.error());
-      continue;
-    }
-    entry->last = checkpoint;
-    entry->is_storing = true;
-    storing_.push_back(id);
-    if (std::exchange(entry->is_new, false)) {
-      changes.fired.push_back({std::move(entry->fired_by), std::move(checkpoint)});
-    } else {
-      changes.checkpoints.push_back(std::move(checkpoint));
-    }
+    if (Entry* entry = find(id); entry != nullptr && entry->is_listed) add_to_cut(*entry);
   }
+  Changes& changes = next_cut_.changes;
+  has_shown_storing_ = std::exchange(has_shown_next_, false);
   storing_persisted_ = std::exchange(scope_.persisted, {});
   for (const auto& [place, object] : storing_persisted_) {
     changes.persisted.push_back({scope_.plan->buckets[place.first].name, object});
@@ -198,7 +236,7 @@ void Ledger::cut() {
 }
 
 void Ledger::on(event::Stored& /*stored*/) {
-  is_storing_ = false;
+  is_storing_ = has_shown_storing_ = false;
   storing_persisted_.clear();
   for (const RequestId id : std::exchange(storing_, {})) {
     Entry* entry = find(id);

@@ -95,6 +95,7 @@ void Request::release(Call& call) {
     return;
   }
   call.gate = Call::Gate::none;
+  ++released_;
   const bool has_effects = plan().functions[call.invocation->function].spec.side_effects;
   scope_.out.orders.emplace_back(
       order::Run{call.invocation, has_effects ? side_effects_from_ : Time{}});
@@ -106,7 +107,7 @@ bool Request::finish(FunctionIndex function) {
   if (--count->second == 0) unfinished_.erase(count);
   has_unsaved_work_ = true;
   // Its invocation ID would let it run again, but there is no need to.
-  if (plan().functions[function].spec.side_effects) note_effect();
+  if (plan().functions[function].spec.side_effects) has_unsaved_effect_ = needs_checkpoint_ = true;
   return true;
 }
 
@@ -132,7 +133,7 @@ void Request::on(const event::Continued& continued) {
 
 void Request::on(event::Committed& committed) {
   if (!finish(committed.function)) return;
-  calls_.erase(committed.key.serial);
+  released_ -= calls_.erase(committed.key.serial);
   Persist persist{info_->id, {}};
   for (auto& call : committed.commit.calls) {
     if (auto* sent = std::get_if<Commit::Send>(&call)) {
@@ -183,7 +184,7 @@ void Request::on(const event::GaveUp& gave_up) {
     if (error_.empty()) error_ = gave_up.error;
     return;
   }
-  calls_.erase(invocation.serial);
+  released_ -= calls_.erase(invocation.serial);
   tolerated_error_ = gave_up.error;
   scope_.out.warnings.push_back(
       {gave_up.error + "; the request goes on", info_->id, function.spec.name});
@@ -286,7 +287,11 @@ void Request::cancel_needless_producers() {
       finished_buckets_.push_back(bucket);
     }
   }
-  std::erase_if(calls_, [&](auto& call) { return is_needless(call.second.invocation->function); });
+  std::erase_if(calls_, [&](auto& call) {
+    if (!is_needless(call.second.invocation->function)) return false;
+    if (call.second.gate == Call::Gate::none) --released_;
+    return true;
+  });
   for (auto count = unfinished_.begin(); count != unfinished_.end();) {
     if (!is_needless(count->first)) {
       ++count;

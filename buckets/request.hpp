@@ -70,9 +70,13 @@ class Request {
   /// No function of it starts before its first checkpoint is stored.
   void start_when_stored() { starts_when_stored_ = needs_checkpoint_ = true; }
   /// It has done what must not be done again.
-  void note_effect() { has_unsaved_effect_ = needs_checkpoint_ = true; }
+  void note_effect() { is_tied_to_cut_ = has_unsaved_effect_ = needs_checkpoint_ = true; }
   [[nodiscard]] bool needs_checkpoint() const { return needs_checkpoint_; }
   [[nodiscard]] bool has_unsaved_effect() const { return has_unsaved_effect_; }
+  /// The next cut has an effect of it, and so must have its checkpoint.
+  [[nodiscard]] bool is_tied_to_cut() const { return is_tied_to_cut_; }
+  /// The scheduler has an invocation of it.
+  [[nodiscard]] bool is_working() const { return released_ > 0; }
   /// Without its deadline. None if it has failed in the middle of a commit, or fails now.
   std::optional<Checkpoint> take_checkpoint();
   /// The last checkpoint is stored.
@@ -118,6 +122,8 @@ class Request {
   [[nodiscard]] bool is_needless(FunctionIndex function) const;
   /// Returns whether any trigger closed.
   bool close_triggers();
+  /// It awaits no bucket whose triggers are all deleted.
+  void drop_unwatched_waits();
   /// Those that a delayed object or the first put is yet to reach.
   [[nodiscard]] std::vector<BucketIndex> pending_buckets() const;
   [[nodiscard]] bool is_waiting(const TriggerHost& host) const;
@@ -151,11 +157,13 @@ class Request {
 
   // On a server.
   std::map<std::uint64_t, Call> calls_;  ///< By serial.
+  std::size_t released_ = 0;             ///< Those of them with no gate.
   std::set<std::string> put_keys_;
   Time side_effects_from_;
   bool starts_when_stored_ = false;
   bool needs_checkpoint_ = false;
   bool has_unsaved_effect_ = false;
+  bool is_tied_to_cut_ = false;
   bool has_unsaved_work_ = false;
   bool is_torn_ = false;  ///< It failed in the middle of a commit.
 };

@@ -48,7 +48,7 @@ std::optional<Checkpoint> Request::take_checkpoint() {
     made.kept.push_back({plan().buckets[place.first].name, object});
   }
   for (const BucketIndex bucket : awaited_) made.awaited.push_back(plan().buckets[bucket].name);
-  needs_checkpoint_ = has_unsaved_effect_ = has_unsaved_work_ = false;
+  needs_checkpoint_ = has_unsaved_effect_ = is_tied_to_cut_ = has_unsaved_work_ = false;
   return made;
 }
 
@@ -60,6 +60,7 @@ void Request::on_stored() {
 }
 
 void Request::on_switches() {
+  drop_unwatched_waits();
   for (auto& [serial, call] : calls_) {
     if (call.gate == Call::Gate::paused_trigger) release(call);
   }
@@ -77,6 +78,7 @@ void Request::restore(const Checkpoint& checkpoint, Time side_effects_from) {
   } catch (const Error& error) {
     return fail(error.what());
   }
+  drop_unwatched_waits();
   deliver_delayed();
 }
 

@@ -13,6 +13,14 @@ bool Request::is_waiting(const TriggerHost& host) const {
   return !scope_.is_deleted(host.index()) && host.is_waiting();
 }
 
+void Request::drop_unwatched_waits() {
+  std::erase_if(awaited_, [&](BucketIndex bucket) {
+    return std::ranges::all_of(plan().buckets[bucket].triggers, [&](TriggerIndex trigger) {
+      return scope_.is_deleted(trigger) || plan().triggers[trigger].type.scope == Scope::app;
+    });
+  });
+}
+
 std::vector<BucketIndex> Request::pending_buckets() const {
   std::vector<BucketIndex> buckets = awaited_;
   for (const auto& [bucket, count] : delayed_.counts()) buckets.push_back(bucket);

@@ -64,6 +64,8 @@ inline constexpr Duration backoff = std::chrono::seconds{30};  ///< Where doubli
 inline constexpr Duration lost_attempt_time = std::chrono::seconds{1};
 /// How long an object waits for those of older requests, before an event-time trigger.
 inline constexpr Duration reorder_time = std::chrono::seconds{1};
+/// How long a request that goes on working asks for no other checkpoint after a large one.
+inline constexpr Duration rest_per_checkpoint_object = std::chrono::microseconds{100};
 /// How long a bucket actor may hold a request's objects without consuming one of them.
 inline constexpr Duration actor_hold_time = std::chrono::minutes{5};
 

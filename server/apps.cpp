@@ -24,6 +24,24 @@ TriggerSummary::State state_of(const Controls& controls, const std::string& trig
   return controls.paused_triggers.contains(trigger) ? paused : active;
 }
 
+/// Those of the current version, and then the paused ones that only older versions have, since
+/// their requests wait for someone to resume them. The app must be loaded.
+std::vector<TriggerSummary> triggers_of(const ServedApp& app) {
+  std::vector<TriggerSummary> triggers;
+  std::set<std::string_view> names;
+  for (auto version = app.versions.rbegin(); version != app.versions.rend(); ++version) {
+    const Plan& plan = *(*version)->handle.plan;
+    for (const TriggerPlan& trigger : written_triggers(plan)) {
+      const auto state = state_of(app.stored.controls, trigger.name);
+      if (*version != app.current && state != TriggerSummary::State::paused) continue;
+      if (!names.insert(trigger.name).second) continue;
+      triggers.push_back({trigger.name, plan.buckets[trigger.bucket].name, trigger.kind,
+                          plan.functions[trigger.run].spec.name, state});
+    }
+  }
+  return triggers;
+}
+
 /// All that is known without asking the node. It needs the books' mutex.
 AppDetails details_of(const ServedApp& app) {
   AppDetails details{.summary = app.summary(), .requests = app.counts};
@@ -50,11 +68,7 @@ AppDetails details_of(const ServedApp& app) {
   for (const BucketPlan& bucket : plan.buckets) {
     details.buckets.push_back({bucket.name, bucket.is_external});
   }
-  for (const TriggerPlan& trigger : written_triggers(plan)) {
-    details.triggers.push_back({trigger.name, plan.buckets[trigger.bucket].name, trigger.kind,
-                                plan.functions[trigger.run].spec.name,
-                                state_of(app.stored.controls, trigger.name)});
-  }
+  details.triggers = triggers_of(app);
   return details;
 }
 
@@ -113,11 +127,11 @@ void administer(Books& books, std::string_view name, Reply<T> reply, Change chan
   });
 }
 
-void check_trigger(const ServedApp& app, const std::string& name) {
+TriggerSummary trigger_named(const ServedApp& app, const std::string& name) {
   if (!app.current) refuse(not_loaded(app));
   std::vector<std::string> names;
-  for (const TriggerPlan& trigger : written_triggers(*app.current->handle.plan)) {
-    if (trigger.name == name) return;
+  for (const TriggerSummary& trigger : triggers_of(app)) {
+    if (trigger.name == name) return trigger;
     names.push_back(trigger.name);
   }
   refuse({Kind::not_found, "the app " + quote(app.name()) + " has no trigger " + quote(name) +
@@ -225,19 +239,18 @@ void Service::delete_app(std::string_view name, Reply<Done> reply) {
 void Service::pause_trigger(std::string_view name, std::string_view trigger_name, bool is_paused,
                             Reply<TriggerSummary> reply) {
   const std::string trigger{trigger_name};
-  const Reply<AppDetails> pick = [trigger, reply](Answer<AppDetails> answer) {
-    if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
-    const auto& triggers = std::get<AppDetails>(answer).triggers;
-    const auto found = std::ranges::find(triggers, trigger, &TriggerSummary::name);
-    if (found != triggers.end()) return reply(*found);
-    reply(Refusal{Kind::not_found, "a deploy has just removed the trigger " + quote(trigger)});
-  };
-  const Reply<Done> describe = [this, app = std::string{name}, pick](Answer<Done> answer) {
-    if (auto* refusal = std::get_if<Refusal>(&answer)) return pick(std::move(*refusal));
-    describe_app(app, pick);
+  const Reply<TriggerSummary> describe = [this, app = std::string{name}, reply](auto changed) {
+    if (std::holds_alternative<Refusal>(changed)) return reply(std::move(changed));
+    describe_app(
+        app, [known = std::get<TriggerSummary>(changed), reply](Answer<AppDetails> answer) {
+          if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
+          const auto& triggers = std::get<AppDetails>(answer).triggers;
+          const auto found = std::ranges::find(triggers, known.name, &TriggerSummary::name);
+          reply(found != triggers.end() ? *found : known);
+        });
   };
   administer(*books_, name, describe, [&books = *books_, trigger, is_paused](ServedApp& app) {
-    check_trigger(app, trigger);
+    TriggerSummary summary = trigger_named(app, trigger);
     Controls controls = app.stored.controls;
     if (controls.deleted_triggers.contains(trigger)) {
       refuse(
@@ -245,15 +258,16 @@ void Service::pause_trigger(std::string_view name, std::string_view trigger_name
     }
     controls.paused_triggers.erase(trigger);
     if (is_paused) controls.paused_triggers.insert(trigger);
+    summary.state = state_of(controls, trigger);
     set_controls(books, app, std::move(controls));
-    return Done{};
+    return summary;
   });
 }
 
 void Service::delete_trigger(std::string_view name, std::string_view trigger, Reply<Done> reply) {
   administer(*books_, name, std::move(reply),
              [&books = *books_, trigger = std::string{trigger}](ServedApp& app) {
-               check_trigger(app, trigger);
+               trigger_named(app, trigger);
                Controls controls = app.stored.controls;
                controls.paused_triggers.erase(trigger);
                controls.deleted_triggers.insert(trigger);

@@ -94,7 +94,7 @@ class Simulation {
     if (dice < 300) return run_some_invocation();
     if (dice < 600) return exchange(pick());
     if (dice < 800) return disk.pending.empty() ? void() : disk.write_next();
-    if (dice < 860) return void(now_ += 5ms);
+    if (dice < 860) return void(now_ += dice < 810 ? 500ms : 5ms);
     if (dice < 940) return approve();
     if (is_calm) return;
     if (dice < 975) return submit();

@@ -69,7 +69,7 @@ class Dump {
     const Checkpoint& c = *v.checkpoint;
     (*this)(to_string(c.request), c.params, c.timeout, c.deadline, c.calls, c.sends, c.kept,
             c.triggers, c.replies, c.awaited, c.put_keys, c.last_serial, c.invocation_count,
-            c.tolerated_error);
+            c.tolerated_error, c.begun_at);
   }
   void put(const RequestHead& v) {
     const RequestSummary& s = v.summary;
@@ -83,7 +83,7 @@ class Dump {
     shows_sharing = false;  // Each row has its own objects.
     for (const auto& [name, one] : v.triggers) (*this)(name, one.deployment, one.image, one.log);
     for (const auto& [id, one] : v.parcels) {
-      (*this)(id.at, id.origin, id.serial, one.trigger, one.object);
+      (*this)(id.at, id.origin, id.serial, one.trigger, one.object, one.request_begun_at);
     }
   }
 
@@ -173,7 +173,8 @@ class Maker {
                                                                 some(word),
                                                                 number(),
                                                                 number(),
-                                                                text()});
+                                                                text(),
+                                                                time()});
     }
     return made;
   }
@@ -351,7 +352,7 @@ class Model {
       made.streams.push_back({name, {}, {event}});
     }
     const ParcelId id{make.time(), make.number(), ++parcel_count_};
-    made.new_parcels.emplace_back(id, streams.parcels[id] = {name, make.object()});
+    made.new_parcels.emplace_back(id, streams.parcels[id] = {name, make.object(), make.time()});
     while (!streams.parcels.empty() && make.flag()) {
       made.delivered_parcels.push_back(streams.parcels.extract(streams.parcels.begin()).key());
     }

@@ -2,12 +2,15 @@
 
 import http.client
 import itertools
+import os
 import random
+import signal
 import tempfile
 import threading
 import time
 import unittest
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from server_support import Server
@@ -197,3 +200,47 @@ class Waits(TestCase):
         self.assertEqual(len(self.server.get("/v1/apps/waits")["versions"]), 2)
         self.server.request("DELETE", f"/v1/requests/{waiting}").expect(200)
         self.assertEqual(batches(self.server), [["second", *"abcd"], ["second", "e"]])
+
+    def test_a_deleted_trigger_keeps_no_request_waiting_for_the_outside(self):
+        before = self.server.submit("waits", b"a")
+        self.waits_of(before)
+        self.server.request("DELETE", "/v1/apps/waits/triggers/answers:answered").expect(204)
+        after = self.server.submit("waits", b"b", timeout="30s")
+        self.assertEqual([self.server.result(r).body for r in (after, before)], [b"b", b"a"])
+
+    def test_a_paused_trigger_that_only_an_old_version_has_can_be_resumed(self):
+        path = "/v1/apps/waits/triggers/answers:answered"
+        self.server.request("PATCH", path, {"paused": True}).expect(200)
+        request = self.server.submit("waits", b"a")
+        put(self.server, f"requests/{request}/buckets/answers", b"!").expect(204)
+        files = {file.name: file.read_text() for file in WAITS.iterdir() if file.is_file()}
+        self.server.deploy("waits", {n: t.replace("answered", "heard") for n, t in files.items()})
+        old = self.server.get("/v1/apps/waits/triggers")["triggers"][-1]
+        self.assertEqual((old["name"], old["paused_firings"]), ("answers:answered", 1))
+        resumed = self.server.request("PATCH", path, {"paused": False}).expect(200)
+        self.assertEqual(resumed.json()["state"], "active")
+        self.assertEqual(self.server.result(request).body, b"a!")
+
+    def test_calls_are_answered_while_another_app_is_slow_to_unload(self):
+        source = """
+            import os, sakia
+            LAUNCHER = os.getppid()
+            @sakia.function
+            def launcher(ctx):
+                ctx.reply(str(LAUNCHER))
+        """
+        manifest = 'name = "slow"\nsource = "a.py"\nentry = "launcher"\n[functions.launcher]\n'
+        self.server.deploy("slow", {"sakia.toml": manifest, "a.py": source})
+        launcher = int(self.server.call("slow").expect(200).body)
+        os.kill(launcher, signal.SIGSTOP)
+        with ThreadPoolExecutor() as pool:
+            try:
+                deletion = pool.submit(self.server.request, "DELETE", "/v1/apps/slow")
+                wait_until(lambda: len(self.server.get("/v1/apps")["apps"]) == 1, "it is unlisted")
+                for _ in range(20):
+                    self.server.call("waits", b"a", entry="emit").expect(200)
+                self.assertFalse(deletion.done())
+            finally:
+                os.kill(launcher, signal.SIGCONT)
+            deletion.result().expect(204)
+        self.assertFalse(Path(f"/proc/{launcher}").exists())
