@@ -8,7 +8,11 @@ foreach(source ${sources})
   set_target_properties(${name}_bench PROPERTIES
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   target_compile_definitions(${name}_bench PRIVATE SAKIA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  target_link_libraries(${name}_bench PRIVATE sakia::sakia)
+  if(name STREQUAL "wire")  # No public API reaches the cluster's ports.
+    target_link_libraries(wire_bench PRIVATE sakia_link sakia_data)
+  else()
+    target_link_libraries(${name}_bench PRIVATE sakia::sakia)
+  endif()
   add_dependencies(benchmarks ${name}_bench)
 endforeach()
 

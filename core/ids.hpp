@@ -11,6 +11,10 @@ namespace sakia::impl {
 enum class AppId : std::uint32_t {};
 enum class ExecutorId : std::uint32_t {};
 enum class SegmentId : std::uint32_t {};
+/// One run of a cluster's node: its incarnation, which is random and never 0.
+enum class NodeId : std::uint64_t {};
+/// Bytes that a node lets others fetch. Within one run of it, it always names the same.
+enum class OfferId : std::uint64_t {};
 
 /// Unique across nodes and restarts.
 struct RequestId {

@@ -1,0 +1,1 @@
+sakia_test(wire LABEL system USES sakia_link sakia_data)
