@@ -26,7 +26,8 @@ struct NodeContext {
   explicit NodeContext(NodeOptions resolved) : options{std::move(resolved)} {}
 
   const NodeOptions options;  ///< With no defaults left to fill in.
-  const StoreBudget budget{options.store_size, options.spill_quota, options.data_folder};
+  const StoreBudget budget{options.store_size, options.spill_quota, options.data_folder,
+                           options.cluster ? options.cluster->overflow_size : 0};
   Counters counters;
   Loop loop{options.fake_time};
 };

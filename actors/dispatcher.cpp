@@ -64,8 +64,9 @@ void Dispatcher::on(const order::Rerun& rerun) {
 }
 
 void Dispatcher::on(const order::Cancel& cancel) {
-  auto task = tasks_.lower_bound({cancel.request, 0});
-  while (task != tasks_.end() && task->first.request == cancel.request) {
+  auto task = tasks_.lower_bound({cancel.request, 0, cancel.guest});
+  while (task != tasks_.end() && task->first.request == cancel.request &&
+         task->first.guest == cancel.guest) {
     Task& candidate = (task++)->second;
     if (!cancel.function || *cancel.function == candidate.invocation->function) erase(candidate);
   }

@@ -32,7 +32,7 @@ void Keeper::apply(KeeperCall call, Time now) {
 
 void Keeper::on(keep::Install& install) {
   Lineage* lineage = nullptr;
-  for (const auto& [app, deployment] : install.versions) {
+  for (const auto& [app, deployment, hash] : install.versions) {
     Version* version = find(app);
     if (version == nullptr) continue;
     const std::string& name = version->plan->spec.name;

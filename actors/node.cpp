@@ -237,6 +237,11 @@ void Node::inspect(const AppHandle& app, std::function<void(AppActivity)> done) 
   impl_->tell(app, event::InspectApp{answer_with(std::move(idle), std::move(done))});
 }
 
+PeerListener& Node::connect(Peers& /*peers*/) { throw Error{"this node has no relay"}; }
+void Node::disconnect() {}
+void Node::take_no_work() {}
+ClusterCounts Node::cluster_counts() const { return {}; }
+
 void Node::crash(bool scheduler) { caf::anon_send(impl_->coordinator, msg::Crash{scheduler}); }
 
 Status Node::status() const {

@@ -3,6 +3,8 @@
 
 #include <sakia/abi.h>
 #include <sakia/status.hpp>
+#include "actors/app_handle.hpp"
+#include "actors/peers.hpp"
 #include "actors/recorder.hpp"
 #include "buckets/activity.hpp"
 #include "buckets/controls.hpp"
@@ -37,6 +39,7 @@ struct Span {
   /// These two tell the request's invocations apart.
   std::uint64_t serial = 0;
   std::uint64_t hop = 0;
+  NodeId node{};  ///< Set if it ran on another node of a cluster.
 };
 
 struct NodeOptions {
@@ -49,6 +52,8 @@ struct NodeOptions {
   std::optional<Time> fake_time;
   /// Makes it a server's node, which takes checkpoints, and whose requests come by `resume`.
   Recorder* recorder = nullptr;
+  /// Makes a server's node part of a cluster.
+  std::optional<ClusterOptions> cluster;
 };
 
 /// Called on the node's thread, so it must neither block nor throw. It may `submit` and `cancel`.
@@ -62,15 +67,7 @@ struct Submission {
   OutcomeHandler on_outcome;  ///< Called exactly once, at the latest as the node is destroyed.
 };
 
-class AppStore;
 class Loop;
-
-/// A loaded app.
-struct AppHandle {
-  AppId id{};
-  std::shared_ptr<const Plan> plan;
-  std::shared_ptr<AppStore> store;  ///< Makes its inputs; see buckets/store.hpp.
-};
 
 /// A one-machine runtime. Any thread may call it; calls that block throw on the node's own thread.
 class Node {
@@ -132,6 +129,18 @@ class Node {
   /// Empty if the request is not running.
   void inspect(const AppHandle& app, RequestId request, std::function<void(RequestActivity)> done);
   void inspect(const AppHandle& app, std::function<void(AppActivity)> done);
+
+  // The calls below need `cluster`.
+
+  /// On the node's thread: `peers` carries its messages from now on, and tells the result what
+  /// comes. Call `disconnect` on that thread before `peers` goes, and before the node does.
+  PeerListener& connect(Peers& peers);
+  /// As if every session had ended. What `peers` still has to answer may be dropped.
+  void disconnect();
+  /// From now on it gets no requests or invocations of other nodes, and sends its own elsewhere.
+  void take_no_work();
+  /// Does not block.
+  [[nodiscard]] ClusterCounts cluster_counts() const;
 
   /// For tests: the scheduler, or else every app's buckets, stop as if they had thrown.
   void crash(bool scheduler);

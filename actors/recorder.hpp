@@ -10,6 +10,7 @@ namespace sakia::impl {
 struct Deployment {
   AppId app{};
   std::uint64_t number = 0;
+  std::string hash{};  ///< In a cluster, other nodes ask for its code by these two.
 };
 
 /// A server's ear on its node. Calls come on the node's thread, in order, and must neither block

@@ -40,6 +40,7 @@ class Payload {
   [[nodiscard]] const std::shared_ptr<const Block>& block() const { return block_; }
   /// Only with a block.
   [[nodiscard]] Locator locator() const;
+  [[nodiscard]] std::uint64_t offset() const { return offset_; }
 
   /// Writes the bytes to `fd`, without keeping those that live on disk in memory. Throws `Error`.
   void write_to(int fd) const;

@@ -77,6 +77,7 @@ Block::Block(std::shared_ptr<Segment> segment, Extent extent)
 }
 
 Block::~Block() {
+  if (is_remote()) return;
   segment_->quota().in_blocks -= extent_.size;
   segment_->release(extent_);
 }

@@ -33,6 +33,11 @@ std::optional<Lease> lease_in(const std::shared_ptr<Segment>& segment, std::uint
   }
 }
 
+std::shared_ptr<Segment> make_memory_segment(const std::shared_ptr<Quota>& quota) {
+  return std::make_shared<Segment>(
+      SegmentKind::memory, make_shared_memory("sakia-store", quota->limit), quota->limit, quota);
+}
+
 std::string free_part(const Quota& quota) {
   return format_size(quota.limit - quota.taken) + " of " + format_size(quota.limit);
 }
@@ -40,17 +45,17 @@ std::string free_part(const Quota& quota) {
 }  // namespace
 
 StoreBudget::StoreBudget(std::uint64_t store_size, std::uint64_t spill_quota,
-                         std::filesystem::path spill_folder)
+                         std::filesystem::path spill_folder, std::uint64_t overflow_size)
     : memory{std::make_shared<Quota>(store_size)},
       spill{std::make_shared<Quota>(spill_quota)},
+      overflow{std::make_shared<Quota>(overflow_size)},
       census{std::make_shared<ObjectCensus>()},
       spill_folder{std::move(spill_folder)} {}
 
 AppStore::AppStore(StoreBudget budget)
     : budget_{std::move(budget)},
-      memory_{std::make_shared<Segment>(SegmentKind::memory,
-                                        make_shared_memory("sakia-store", budget_.memory->limit),
-                                        budget_.memory->limit, budget_.memory)},
+      memory_{make_memory_segment(budget_.memory)},
+      overflow_{budget_.overflow->limit > 0 ? make_memory_segment(budget_.overflow) : nullptr},
       mapped_files_{std::make_shared<Quota>(std::numeric_limits<std::uint64_t>::max())} {}
 
 Lease AppStore::lease(std::uint64_t size, std::uint64_t preferred) {
@@ -67,8 +72,18 @@ Lease AppStore::lease(std::uint64_t size, std::uint64_t preferred) {
                  " (raise --store-size, or give a --data-dir with room)";
     }
   }
+  if (overflow_) {
+    // No more than is asked for, so that an executor's next objects stay here if they can.
+    if (auto lease = lease_in(overflow_, size, 0)) return std::move(*lease);
+    spilling += "; " + free_part(*budget_.overflow) + " is free for objects that overflow to Redis";
+  }
   throw Error{"store full: asked for " + format_size(size) + "; " + free_part(*budget_.memory) +
               " is free and " + spilling};
+}
+
+void AppStore::trim() {
+  memory_->trim();
+  if (overflow_) overflow_->trim();
 }
 
 std::shared_ptr<Segment> AppStore::spill_segment() {

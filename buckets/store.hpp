@@ -13,10 +13,12 @@ namespace sakia::impl {
 /// What a node's apps share of the store. Copies share it too.
 struct StoreBudget {
   StoreBudget(std::uint64_t store_size, std::uint64_t spill_quota,
-              std::filesystem::path spill_folder);
+              std::filesystem::path spill_folder, std::uint64_t overflow_size = 0);
 
   std::shared_ptr<Quota> memory;
   std::shared_ptr<Quota> spill;
+  /// In a cluster: memory for objects on their way to or from Redis, while the other two are full.
+  std::shared_ptr<Quota> overflow;
   std::shared_ptr<ObjectCensus> census;
   std::filesystem::path spill_folder;  ///< Made when it is first needed.
 };
@@ -43,8 +45,13 @@ class AppStore {
   /// The same object with its ID, copied if its bytes lie in another store and this one has room.
   ObjectPtr take_over(const ObjectPtr& object);
 
+  /// Whether its bytes take room of `StoreBudget::overflow`.
+  [[nodiscard]] bool has_overflowed(const Payload& payload) const {
+    return overflow_ && payload.block() && payload.block()->segment() == overflow_;
+  }
+
   [[nodiscard]] const StoreBudget& budget() const { return budget_; }
-  void trim() { memory_->trim(); }
+  void trim();
 
  private:
   std::shared_ptr<Segment> spill_segment();
@@ -52,6 +59,7 @@ class AppStore {
 
   const StoreBudget budget_;
   const std::shared_ptr<Segment> memory_;
+  const std::shared_ptr<Segment> overflow_;    ///< Null outside a cluster.
   const std::shared_ptr<Quota> mapped_files_;  ///< Has one more owner for each mapped file.
   std::mutex spill_mutex_;
   std::shared_ptr<Segment> spill_;

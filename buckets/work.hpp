@@ -14,6 +14,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -22,14 +23,20 @@ namespace sakia::impl {
 struct RequestInfo {
   RequestId id;
   Params params;
+  /// 0, or else the number of the one invocation that this node runs for another's ledger.
+  std::uint64_t guest = 0;
 };
 
 /// Names an invocation, and those that follow it in place.
 struct InvocationKey {
   RequestId request;
   std::uint64_t serial = 0;
+  std::uint64_t guest = 0;
 
-  friend auto operator<=>(const InvocationKey&, const InvocationKey&) = default;
+  friend bool operator==(const InvocationKey&, const InvocationKey&) = default;
+  friend auto operator<=>(const InvocationKey& a, const InvocationKey& b) {
+    return std::tie(a.guest, a.request, a.serial) <=> std::tie(b.guest, b.request, b.serial);
+  }
 };
 
 struct Invocation {
@@ -40,7 +47,7 @@ struct Invocation {
   std::uint32_t hop_budget = 0;  ///< How many may follow it in place.
   std::vector<ObjectPtr> inputs;
 
-  [[nodiscard]] InvocationKey key() const { return {request->id, serial}; }
+  [[nodiscard]] InvocationKey key() const { return {request->id, serial, request->guest}; }
 };
 
 using InvocationPtr = std::shared_ptr<const Invocation>;
@@ -192,6 +199,7 @@ struct Rerun {
 struct Cancel {
   RequestId request;
   std::optional<FunctionIndex> function;
+  std::uint64_t guest = 0;
 };
 
 struct Restrict {

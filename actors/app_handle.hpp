@@ -1,0 +1,19 @@
+#pragma once
+
+#include "core/ids.hpp"
+#include "core/plan.hpp"
+
+#include <memory>
+
+namespace sakia::impl {
+
+class AppStore;
+
+/// A loaded app.
+struct AppHandle {
+  AppId id{};
+  std::shared_ptr<const Plan> plan;
+  std::shared_ptr<AppStore> store;  ///< Makes its inputs; see buckets/store.hpp.
+};
+
+}  // namespace sakia::impl
