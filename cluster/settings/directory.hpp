@@ -1,0 +1,32 @@
+// What a gateway knows of its cluster.
+#pragma once
+
+#include "cluster/etcd/view.hpp"
+#include "core/ids.hpp"
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// Thread-safe, and no call blocks. It may be out of date.
+class Directory {
+ public:
+  /// Never null.
+  [[nodiscard]] virtual std::shared_ptr<const ClusterView> view() const = 0;
+  /// This node, as it is registered now.
+  [[nodiscard]] virtual Member self() const = 0;
+  /// The names of the deployed apps.
+  [[nodiscard]] virtual std::vector<std::string> apps() const = 0;
+  /// The deployed app whose requests have such IDs.
+  [[nodiscard]] virtual std::optional<std::string> app_of(RequestId request) const = 0;
+  /// The app's owner or, if it has none or is not deployed, the node that would take it.
+  [[nodiscard]] virtual std::optional<Member> coordinator_of(const std::string& app) const = 0;
+
+ protected:
+  ~Directory() = default;
+};
+
+}  // namespace sakia::impl
