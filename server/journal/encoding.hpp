@@ -1,6 +1,7 @@
 // Stored values as msgpack. Decoding throws `Error` for what is damaged or of a later version.
 #pragma once
 
+#include "buckets/packed.hpp"
 #include "server/journal/stored.hpp"
 
 #include <cstdint>
@@ -22,12 +23,6 @@ struct StoredPayload {
   BlobName blob;
   std::uint64_t offset = 0;  ///< In the blob.
   std::string bytes;         ///< If it has no blob.
-};
-
-/// A value that names each of its objects by a position in a list.
-struct Packed {
-  std::string bytes;
-  std::vector<ObjectPtr> objects;
 };
 
 struct Document {
