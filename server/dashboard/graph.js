@@ -138,7 +138,8 @@ function graphOf(app) {
   for (const bucket of app.buckets) {
     // An older version's paused trigger may run a function that this one lacks.
     const triggers = app.triggers.filter(
-      (trigger) => trigger.bucket === bucket.name && app.functions.some((fn) => fn.name === trigger.run),
+      (trigger) =>
+        trigger.bucket === bucket.name && app.functions.some((fn) => fn.name === trigger.run),
     );
     triggers.forEach(({ run, state }, row) => {
       const port = HEAD + (row + 0.5) * ROW;

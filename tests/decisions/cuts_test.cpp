@@ -71,7 +71,7 @@ class Cuts : public testing::Test {
               {{"stamps", "by_time", "window", {{"window", 10s}, {"event_time", true}}},
                {"raw", "immediate", "parse"},
                {"bills", "immediate", "pay"}},
-              1500);
+              1500, {{"raw"}});
   std::shared_ptr<AppStore> store = small_store();
   std::optional<Ledger> ledger;
   Time now{1000h};

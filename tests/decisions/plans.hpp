@@ -15,10 +15,12 @@ namespace sakia::impl {
 /// The first function is the entry.
 inline std::shared_ptr<const Plan> plan_of(std::vector<FunctionSpec> functions,
                                            std::vector<TriggerSpec> triggers = {},
-                                           std::uint64_t max_invocations = 1000) {
+                                           std::uint64_t max_invocations = 1000,
+                                           std::vector<BucketSpec> buckets = {}) {
   AppSpec spec{.name = "test", .entry = functions.front().name, .max_invocations = max_invocations};
   spec.functions = std::move(functions);
   spec.triggers = std::move(triggers);
+  spec.buckets = std::move(buckets);
   return std::make_shared<const Plan>(make_plan(std::move(spec), TriggerRegistry{}));
 }
 
