@@ -1,0 +1,46 @@
+#pragma once
+
+#include "cluster/peer/security.hpp"
+#include "cluster/settings/directory.hpp"
+#include "net/http_limits.hpp"
+#include "net/transport.hpp"
+#include "server/api/reporter.hpp"
+#include "server/api/static_files.hpp"
+#include "server/api/token.hpp"
+#include "server/service.hpp"
+
+#include <memory>
+#include <optional>
+
+namespace sakia::impl {
+
+/// Serves both HTTP ports of a cluster's node, whatever its roles, on the node's loop. Its owner is
+/// another thread.
+class ClusterFront {
+ public:
+  /// A connection of a user may take this many descriptors in the cluster's nodes.
+  static constexpr std::uint64_t descriptors_per_connection = 3;
+
+  struct Ports {
+    Fd users;  ///< Listens on `--listen`.
+    std::optional<TlsContext> users_tls;
+    Fd calls;  ///< Listens on what `Member::addresses` has under "calls".
+    PeerSecurity security;
+    HttpLimits limits;
+  };
+
+  /// Starts to serve. The first three must outlive it.
+  ClusterFront(Service& service, Reporter& reporter, const Directory& directory, StaticFiles files,
+               Token token, Ports ports);
+  ~ClusterFront();
+
+  /// Takes no more calls, and lets those that it has passed on end. Returns once every response is
+  /// sent, or after `patience`.
+  void stop(Duration patience);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace sakia::impl
