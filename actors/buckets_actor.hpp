@@ -26,7 +26,9 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   static constexpr Duration trim_delay = std::chrono::seconds{2};
 
   behavior_type make_behavior() override {
-    ledger_.emplace(links_.app->plan, links_.app->store, random_origin(),
+    const std::uint64_t origin =
+        links_.node->options.cluster ? tagged_origin(links_.app->plan->spec.name) : random_origin();
+    ledger_.emplace(links_.app->plan, links_.app->store, origin,
                     links_.node->options.recorder == nullptr ? Host::embedded : Host::server);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     return {

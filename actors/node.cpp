@@ -212,8 +212,8 @@ void Node::control(const AppHandle& app, Controls controls) {
   impl_->tell(app, event::Control{std::make_shared<const Controls>(std::move(controls))});
 }
 
-void Node::resume(const AppHandle& app, CheckpointPtr checkpoint) {
-  impl_->tell(app, event::Resume{std::move(checkpoint)});
+void Node::resume(const AppHandle& app, CheckpointPtr checkpoint, Time side_effects_from) {
+  impl_->tell(app, event::Resume{std::move(checkpoint), side_effects_from});
 }
 
 void Node::put(const AppHandle& app, Put put, std::function<void(PutResult)> done) {

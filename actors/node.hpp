@@ -120,8 +120,9 @@ class Node {
   void control(const AppHandle& app, Controls controls);
 
   /// Starts a request, or goes on with one. Its objects are in the app's store, and its ID is not
-  /// that of a running request. If it names what the version lacks, it fails and says so.
-  void resume(const AppHandle& app, CheckpointPtr checkpoint);
+  /// that of a running request. If it names what the version lacks, it fails and says so. Its
+  /// functions with `side_effects` start no sooner than `side_effects_from`.
+  void resume(const AppHandle& app, CheckpointPtr checkpoint, Time side_effects_from = {});
   void put(const AppHandle& app, Put put, std::function<void(PutResult)> done);
   /// As `drain`, but it cancels nothing and gives up at `timeout`, with false.
   void flush(const AppHandle& app, Duration timeout, std::function<void(bool)> done);

@@ -5,10 +5,28 @@
 #include <random>
 
 namespace sakia::impl {
+namespace {
+
+constexpr int untagged_bits = 40;
+
+}  // namespace
 
 std::uint64_t random_origin() {
   std::random_device entropy;
   return std::uniform_int_distribution<std::uint64_t>{}(entropy);
+}
+
+AppTag tag_of(std::string_view app) {
+  std::uint32_t hash = 2'166'136'261;  // FNV-1a, folded.
+  for (const char byte : app) hash = (hash ^ static_cast<unsigned char>(byte)) * 16'777'619;
+  return AppTag{(hash >> 24) ^ (hash & 0xff'ffff)};
+}
+
+AppTag tag_of(RequestId request) { return static_cast<AppTag>(request.origin >> untagged_bits); }
+
+std::uint64_t tagged_origin(std::string_view app) {
+  return static_cast<std::uint64_t>(tag_of(app)) << untagged_bits |
+         random_origin() >> (64 - untagged_bits);
 }
 
 std::string to_string(const RequestId& id) {

@@ -31,6 +31,15 @@ struct RequestIdHash {
 /// A new `RequestId::origin`.
 std::uint64_t random_origin();
 
+/// In a cluster, the first 24 bits of a request's ID stand for its app: a hash of the name, on
+/// which nodes of all versions must agree. No two deployed apps have the same.
+enum class AppTag : std::uint32_t {};
+
+AppTag tag_of(std::string_view app);
+AppTag tag_of(RequestId request);
+/// A new `RequestId::origin` with the app's tag.
+std::uint64_t tagged_origin(std::string_view app);
+
 std::string to_string(const RequestId& id);
 /// The reverse of `to_string`.
 std::optional<RequestId> parse_request_id(std::string_view text);

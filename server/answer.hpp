@@ -18,6 +18,8 @@ struct Refusal {
     conflict = 409,
     gone = 410,
     too_large = 413,
+    /// In a cluster: the app is not served here now. Repeating the call at its owner does no harm.
+    moved = 421,
     mismatch = 422,    ///< An idempotency key came with another call.
     overloaded = 429,  ///< It may pass in a moment.
     internal = 500,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sakia/status.hpp>
+#include "actors/peers.hpp"
 #include "buckets/activity.hpp"
 #include "buckets/object.hpp"
 #include "core/clock.hpp"
@@ -111,6 +112,7 @@ struct AttemptRecord {
   Time started_at;
   Time ended_at;
   std::string error;  ///< Empty if it returned.
+  std::string node;   ///< Where it ran. Empty outside a cluster, or if that is no longer known.
 };
 
 struct RequestDetails {
@@ -139,6 +141,7 @@ struct ServerStatus {
   Time started_at;
   Status node;  ///< `active_requests` are the service's.
   std::vector<AppSummary> apps;
+  std::optional<ClusterCounts> cluster;  ///< On a node of a cluster.
 };
 
 struct Histogram {

@@ -72,6 +72,7 @@ std::string Service::ailment() const {
 ServerStatus Service::status() const {
   ServerStatus status{books_->started_at, books_->node->status(), apps()};
   status.node.active_requests = 0;
+  if (books_->options.node.cluster) status.cluster = books_->node->cluster_counts();
   for (const AppSummary& app : status.apps) status.node.active_requests += app.active_requests;
   return status;
 }

@@ -39,7 +39,8 @@ std::string record_of(const Member& member) {
               {"incarnation", member.incarnation},
               {"roles", roles},
               {"addresses", member.addresses},
-              {"draining", member.is_draining}}
+              {"draining", member.is_draining},
+              {"pid", member.pid}}
       .dump();
 }
 
@@ -52,6 +53,7 @@ std::optional<Member> member_in(const etcd::Entry& entry, const std::string& nam
       record.at("incarnation").get_to(member.incarnation);
       record.at("addresses").get_to(member.addresses);
       record.at("draining").get_to(member.is_draining);
+      member.pid = record.value("pid", member.pid);
       const Json& roles = record.at("roles");
       for (const auto& [role, has] : role_names) {
         member.*has = std::find(roles.begin(), roles.end(), role) != roles.end();

@@ -24,6 +24,7 @@ struct Member {
   bool is_worker = true;
   std::map<std::string, std::string> addresses;  ///< By what listens there.
   bool is_draining = false;
+  std::int64_t pid = 0;  ///< On its own machine.
 
   friend bool operator==(const Member&, const Member&) = default;
 };

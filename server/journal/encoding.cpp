@@ -21,7 +21,7 @@ auto fields(RequestHead& v) {
 }
 auto fields(AttemptRecord& v) {
   return std::tie(v.function, v.serial, v.hop, v.attempt, v.executor, v.started_at, v.ended_at,
-                  v.error);
+                  v.error, v.node);
 }
 auto fields(Timeline& v) { return std::tie(v.attempts, v.omitted); }
 auto fields(RequestBody& v) {
