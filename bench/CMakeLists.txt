@@ -9,7 +9,7 @@ foreach(source ${sources})
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   target_compile_definitions(${name}_bench PRIVATE SAKIA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   if(name STREQUAL "wire")  # No public API reaches the cluster's ports.
-    target_link_libraries(wire_bench PRIVATE sakia_link sakia_data)
+    target_link_libraries(wire_bench PRIVATE sakia_mesh)
   else()
     target_link_libraries(${name}_bench PRIVATE sakia::sakia)
   endif()

@@ -84,21 +84,21 @@ class Pinger final : LinkHandler {
   }
 
  private:
-  void ping(const std::string& message) {
+  void ping(std::string message) {
     sent_ = uptime();
-    if (link_->send(session_, message) != Link::Sent::queued) std::abort();
+    if (!link_->send(session_, std::move(message))) std::abort();
   }
   void on_up(const PeerId&, SessionNumber session) override { up_.set_value(session); }
   void on_message(const PeerId&, SessionNumber, std::string message) override {
     times_.push_back(std::chrono::duration<double>{uptime() - sent_}.count());
     if (times_.size() == count_) return done_->set_value();
-    ping(message);
+    ping(std::move(message));
   }
   void on_down(const PeerId&, SessionNumber, const std::string& reason) override {
     std::fprintf(stderr, "the link went down: %s\n", reason.c_str());
     std::abort();
   }
-  void on_room(const PeerId&, SessionNumber) override {}
+  void on_trouble(const PeerId&, const std::string&) override {}
 
   Loop loop_{std::nullopt};
   std::optional<Link> link_;
@@ -147,7 +147,8 @@ void measure_link(const Fd& raw, const PeerSecurity& security, const std::string
 void measure_data(const Fd& raw, const PeerSecurity& security, const std::string& mode) {
   const OtherProcess holder{[&](const auto& serve) {
     DataServer server{{far_id, security}, {"127.0.0.1", 0}};
-    server.offer(OfferId{1}, make_store(2 * largest)->copy(patterned(largest)));
+    const Payload held = make_store(2 * largest)->copy(patterned(largest));
+    server.offer(OfferId{1}, held.block());
     serve(server.address());
   }};
   const std::string expected = patterned(largest);
@@ -162,7 +163,7 @@ void measure_data(const Fd& raw, const PeerSecurity& security, const std::string
                     [&](Fetched result) { promise.set_value(std::move(result)); });
       fetched = promise.get_future().get();
     });
-    if (const auto* error = std::get_if<FetchError>(&fetched)) throw sakia::Error{error->text};
+    if (const auto* error = std::get_if<FetchError>(&fetched)) throw sakia::Error{error->reason};
     if (std::get<Payload>(fetched).bytes() != std::string_view{expected}.substr(0, size)) {
       throw sakia::Error{"wrong bytes came"};
     }

@@ -33,17 +33,8 @@ class DataFetcher::Impl {
 
   FetchId fetch(RemoteBytes source, std::shared_ptr<AppStore> into,
                 std::function<void(Fetched)> done) {
-    if (unended_++ >= data_limits::fetches) {
-      --unended_;
-      throw Error{"too many fetches: " + std::to_string(data_limits::fetches) +
-                  " objects are on their way to this node (send fewer, larger objects)"};
-    }
     const FetchId id{++last_id_};
-    post(Fetch{id, std::move(source), std::move(into),
-               [this, done = std::move(done)](Fetched fetched) {
-                 --unended_;
-                 done(std::move(fetched));
-               }});
+    post(Fetch{id, std::move(source), std::move(into), std::move(done)});
     return id;
   }
 
@@ -157,7 +148,6 @@ class DataFetcher::Impl {
   std::mutex mutex_;
   std::vector<Order> orders_;  ///< Under `mutex_`.
   std::atomic<std::uint64_t> last_id_{0};
-  std::atomic<std::size_t> unended_{0};
   std::atomic<bool> is_stopping_{false};
 
   // The thread's own.

@@ -30,7 +30,7 @@ struct FetchError {
   };
 
   Kind kind;
-  std::string text;
+  std::string reason;  ///< In which "it" is the node.
 };
 
 using Fetched = std::variant<Payload, FetchError>;
@@ -50,7 +50,6 @@ class DataFetcher {
   /// Calls `done` exactly once, on the fetcher's thread, where it must neither block nor throw.
   /// Fetches into one store share a transfer or a living copy that covers their range, even after
   /// the offer is withdrawn. A copy lives while a `Payload` has its block; the fetcher keeps none.
-  /// Throws `Error` past `data_limits::fetches`, and then does not call `done`.
   FetchId fetch(RemoteBytes source, std::shared_ptr<AppStore> into,
                 std::function<void(Fetched)> done);
   /// Does nothing if it has ended. A transfer stops, and frees its room, with its last fetch.

@@ -21,6 +21,7 @@ namespace sakia::impl {
 namespace {
 
 constexpr Duration pause_before_accepting_again = std::chrono::milliseconds{100};
+constexpr std::size_t least_offers_to_sweep = 1024;
 
 /// A fetching node's connection. It has one reply under way at most, and reads no more meanwhile.
 struct Fetching {
@@ -66,15 +67,18 @@ class DataServer::Impl {
   [[nodiscard]] const Address& address() const { return listener_.address; }
   [[nodiscard]] std::uint64_t bytes_sent() const { return bytes_sent_; }
 
-  void offer(OfferId id, Payload payload) {
+  void offer(OfferId id, const std::shared_ptr<const Block>& block) {
     const std::lock_guard lock{mutex_};
-    offers_.try_emplace(id, std::move(payload));
+    if (offers_.size() >= next_sweep_) {
+      std::erase_if(offers_, [](const auto& entry) { return entry.second.expired(); });
+      next_sweep_ = std::max(2 * offers_.size(), least_offers_to_sweep);
+    }
+    offers_.insert_or_assign(id, block);
   }
 
   void withdraw(OfferId id) {
-    std::unique_lock lock{mutex_};
-    const auto withdrawn = offers_.extract(id);
-    lock.unlock();  // Freeing it may touch the disk.
+    const std::lock_guard lock{mutex_};
+    offers_.erase(id);
   }
 
  private:
@@ -163,20 +167,22 @@ class DataServer::Impl {
         parse_read(std::string_view{connection.reads}.substr(0, ReadFrame::encoded_size));
     connection.reads.erase(0, ReadFrame::encoded_size);
     const ReplyStatus status = look_up(read, connection.payload);
-    if (status == ReplyStatus::bytes) {
-      connection.body = connection.payload.bytes().substr(read.offset, read.size);
-    }
+    connection.body = connection.payload.bytes();
     bytes_sent_ += connection.body.size();
     connection.header = encode(reply_to(read, status, connection.body));
     return true;
   }
 
+  /// Sets `payload` to the bytes of the read, if they are there.
   ReplyStatus look_up(const ReadFrame& read, Payload& payload) {
-    const std::lock_guard lock{mutex_};
+    std::unique_lock lock{mutex_};
     const auto found = offers_.find(read.offer);
-    if (found == offers_.end()) return ReplyStatus::gone;
-    if (read.offset + read.size > found->second.size()) return ReplyStatus::out_of_range;
-    payload = found->second;
+    std::shared_ptr<const Block> block = found == offers_.end() ? nullptr : found->second.lock();
+    lock.unlock();
+    if (!block) return ReplyStatus::gone;
+    const Extent whole = block->extent();
+    if (read.offset + read.size > whole.size) return ReplyStatus::out_of_range;
+    payload = {std::move(block), whole.offset + read.offset, read.size};
     return ReplyStatus::bytes;
   }
 
@@ -203,7 +209,8 @@ class DataServer::Impl {
   const Poller::Tag listener_tag_;
 
   std::mutex mutex_;
-  std::unordered_map<OfferId, Payload> offers_;  ///< Under `mutex_`.
+  std::unordered_map<OfferId, std::weak_ptr<const Block>> offers_;  ///< Under `mutex_`.
+  std::size_t next_sweep_ = 0;  ///< At that size of `offers_`. Under `mutex_`.
   std::atomic<std::uint64_t> bytes_sent_{0};
   std::atomic<bool> is_stopping_{false};
 
@@ -223,7 +230,9 @@ DataServer::~DataServer() = default;
 
 const Address& DataServer::address() const { return impl_->address(); }
 
-void DataServer::offer(OfferId id, Payload payload) { impl_->offer(id, std::move(payload)); }
+void DataServer::offer(OfferId id, const std::shared_ptr<const Block>& block) {
+  impl_->offer(id, block);
+}
 
 void DataServer::withdraw(OfferId id) { impl_->withdraw(id); }
 

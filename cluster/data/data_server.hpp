@@ -27,10 +27,10 @@ class DataServer {
   /// With the port that it got.
   [[nodiscard]] const Address& address() const;
 
-  /// Keeps `payload` until it is withdrawn. An ID must never name other bytes later, since peers
-  /// keep their copies by it; offering one that is on offer changes nothing.
-  void offer(OfferId id, Payload payload);
-  /// Fetches of it that are under way fail too. A reply that has begun keeps the payload until it
+  /// Offers all of a local block, for as long as others keep it alive. An ID must never name other
+  /// bytes later, since peers keep their copies by it.
+  void offer(OfferId id, const std::shared_ptr<const Block>& block);
+  /// Fetches of it that are under way fail too. A reply that has begun keeps the block until it
   /// is sent, or its peer has been stuck for `patience`.
   void withdraw(OfferId id);
 

@@ -26,8 +26,6 @@ inline constexpr std::uint64_t read_size = 256 * limits::kib;
 /// Asked for and not yet received, on one connection. A read counts for `least_read_cost` at least.
 inline constexpr std::uint64_t in_flight = 4 * limits::mib;
 inline constexpr std::uint64_t least_read_cost = 4 * limits::kib;
-/// Fetches that have not ended, on one node.
-inline constexpr std::size_t fetches = 1'000'000;
 /// That one node serves. Further ones wait in the kernel.
 inline constexpr std::size_t connections = 4096;
 /// How long a peer may make no progress in a handshake or a transfer, by default.

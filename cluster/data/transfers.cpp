@@ -1,7 +1,6 @@
 #include "cluster/data/transfers.hpp"
 
 #include <sakia/error.hpp>
-#include "core/units.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -15,8 +14,7 @@ constexpr int ranges_tried = 16;
 constexpr std::size_t least_known_to_sweep = 1024;
 
 void refuse_fetch(Fetch& fetch, FetchError::Kind kind, const std::string& reason) {
-  fetch.done(FetchError{kind, "cannot fetch " + format_size(fetch.source.size) + " from " +
-                                  describe(fetch.source.node) + ": " + reason});
+  fetch.done(FetchError{kind, reason});
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 #include "cluster/link/link.hpp"
 
 #include <sakia/error.hpp>
+#include "cluster/link/parts.hpp"
 #include "cluster/link/remote_actors.hpp"
-#include "cluster/link/window.hpp"
 #include "cluster/peer/peer_socket.hpp"
 #include "cluster/peer/poller.hpp"
 #include "core/log.hpp"
@@ -29,7 +29,8 @@ struct LinkConnection {
   PeerId peer;                               ///< A caller's is known once it has greeted.
   std::optional<Conversation> conversation;  ///< From then on.
   std::optional<SessionNumber> session;      ///< Once that is open.
-  SessionWindow window;
+  Backlog backlog;
+  MessageAssembly assembly;
   Duration deadline = uptime() + link_limits::silence;
   bool is_due = false;
   std::optional<std::string> end;  ///< Why its next turn must close it.
@@ -40,7 +41,7 @@ struct WantedPeer {
   LinkConnection* connection = nullptr;  ///< The one with a session, or this node's call.
   Duration next_call{};
   Duration pause = link_limits::first_pause;
-  std::string trouble = "it has not connected yet";
+  std::string trouble{};
 };
 
 }  // namespace
@@ -51,6 +52,7 @@ class Link::Impl final : Loop::Member {
       : loop_{loop},
         handler_{handler},
         security_{std::move(options.security)},
+        backlog_limit_{options.backlog},
         own_{PortKind::control, options.version, std::move(options.self)},
         listener_{security_.listen(options.address)},
         listener_tag_{poller_.watch(listener_.socket.get())} {
@@ -90,23 +92,17 @@ class Link::Impl final : Loop::Member {
     alarm = Time{};
   }
 
-  Sent send(SessionNumber session, std::string_view message) {
-    if (message.size() > link_limits::message_size) {
-      throw UsageError{"a control message of " + std::to_string(message.size()) +
-                       " bytes passes the limit of " + format_size(link_limits::message_size) +
-                       "; offer it on the data port"};
-    }
+  bool send(SessionNumber session, std::string message) {
     const auto found = sessions_.find(session);
-    if (found == sessions_.end() || found->second->end) return Sent::down;
+    if (found == sessions_.end() || found->second->end) return false;
     LinkConnection& connection = *found->second;
-    if (!connection.window.try_send(message.size())) return Sent::full;
-    say(connection, std::string{message});
-    return Sent::queued;
-  }
-
-  [[nodiscard]] std::string trouble_with(const std::string& name) const {
-    const auto found = wanted_.find(name);
-    return found == wanted_.end() ? "" : found->second.trouble;
+    make_due(connection);
+    if (connection.backlog.size() > backlog_limit_) {
+      connection.end = "more than " + format_size(backlog_limit_) + " of messages waited for it";
+      return false;
+    }
+    connection.backlog.push(std::move(message));
+    return true;
   }
 
  private:
@@ -196,6 +192,7 @@ class Link::Impl final : Loop::Member {
   void call_later(WantedPeer& wanted, const std::string& trouble) {
     if (trouble != wanted.trouble) {
       log(LogLevel::info, "no link to " + describe(wanted.peer) + ": " + trouble);
+      handler_.on_trouble(wanted.peer.id, trouble);
     }
     wanted.connection = nullptr;
     wanted.trouble = trouble;
@@ -228,15 +225,10 @@ class Link::Impl final : Loop::Member {
         continue;
       }
       check_by(connection.deadline);
-      if (!beats || !connection.session) continue;
-      connection.conversation->trim();
-      say(connection, std::nullopt);
+      if (!beats || !connection.session || !connection.conversation->unsent().empty()) continue;
+      connection.conversation->say({});
+      make_due(connection);
     }
-  }
-
-  void say(LinkConnection& connection, std::optional<std::string> message) {
-    connection.conversation->say({connection.window.acknowledge(), std::move(message)});
-    make_due(connection);
   }
 
   void take_turns() {
@@ -282,7 +274,7 @@ class Link::Impl final : Loop::Member {
     }
     if (find_wanted(greeter) == nullptr) throw Error{"it is another incarnation of that node"};
     connection.peer = greeter;
-    connection.conversation.emplace(actors_, connection.is_caller, link_limits::message_size);
+    connection.conversation.emplace(actors_, connection.is_caller);
   }
 
   bool read(LinkConnection& connection) {
@@ -301,11 +293,15 @@ class Link::Impl final : Loop::Member {
 
   static bool write(LinkConnection& connection) {
     for (std::size_t total = 0; total < link_turn_size;) {
-      const std::string_view unsent = connection.conversation->unsent().substr(0, link_turn_size);
+      Conversation& conversation = *connection.conversation;
+      while (!connection.backlog.empty() && conversation.unsent().size() < link_turn_size) {
+        conversation.say(connection.backlog.pop());
+      }
+      const std::string_view unsent = conversation.unsent();
       if (!connection.socket.flush() || unsent.empty()) return false;
       const std::size_t size = connection.socket.write(unsent);
       if (size == 0) return false;
-      connection.conversation->mark_sent(size);
+      conversation.mark_sent(size);
       total += size;
     }
     return true;
@@ -332,19 +328,13 @@ class Link::Impl final : Loop::Member {
   }
 
   void deliver(LinkConnection& connection) {
-    std::deque<Utterance>& heard = connection.conversation->heard();
+    std::deque<MessagePart>& heard = connection.conversation->heard();
     for (; !heard.empty() && !connection.end; heard.pop_front()) {
-      Utterance& next = heard.front();
-      if (!connection.session || !connection.window.on_acknowledged(next.acknowledged)) {
-        throw Error{"it broke the protocol"};
+      if (!connection.session) throw Error{"it broke the protocol"};
+      if (auto message = connection.assembly.add(std::move(heard.front()))) {
+        handler_.on_message(connection.peer, *connection.session, std::move(*message));
       }
-      if (!next.message) continue;
-      connection.window.on_heard(next.message->size());
-      handler_.on_message(connection.peer, *connection.session, std::move(*next.message));
     }
-    if (connection.end) return;
-    if (connection.window.owes_much()) say(connection, std::nullopt);
-    if (connection.window.take_room()) handler_.on_room(connection.peer, *connection.session);
   }
 
   void close(LinkConnection& connection) {
@@ -364,6 +354,7 @@ class Link::Impl final : Loop::Member {
   Loop& loop_;
   LinkHandler& handler_;
   const PeerSecurity security_;
+  const std::uint64_t backlog_limit_;
   const Greeting own_;
   const Listener listener_;
   Poller poller_;
@@ -393,10 +384,8 @@ const Address& Link::address() const { return impl_->address(); }
 
 void Link::want(std::span<const Peer> peers) { impl_->want(peers); }
 
-Link::Sent Link::send(SessionNumber session, std::string_view message) {
-  return impl_->send(session, message);
+bool Link::send(SessionNumber session, std::string message) {
+  return impl_->send(session, std::move(message));
 }
-
-std::string Link::trouble_with(const std::string& name) const { return impl_->trouble_with(name); }
 
 }  // namespace sakia::impl

@@ -1,9 +1,8 @@
-// The control port: small messages between nodes, sent and heard on the loop's thread.
+// The control port: messages between nodes, sent and heard on the loop's thread.
 //
 // Two nodes that want each other have one connection, which the one with the lesser name makes.
-// After the greetings (cluster/peer/peer.hpp), it carries BASP between two CAF actors. Each of
-// their messages has a count of the bytes heard so far, and all but heartbeats have the sender's
-// bytes.
+// After the greetings (cluster/peer/peer.hpp), it carries BASP between two CAF actors, which
+// send each other parts of messages (cluster/link/parts.hpp).
 //
 // A connection is a session. What one side hears in a session is the start of what the other sent
 // in it, in order. The rest is lost when the session ends, and nothing is sent again. The two sides
@@ -19,16 +18,13 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 
 namespace sakia::impl {
 
 namespace link_limits {
 
-inline constexpr std::size_t message_size = 4 * limits::mib;
-/// Of messages to one peer that it has not acknowledged. Each counts for `message_overhead` more.
-inline constexpr std::size_t unacknowledged = 16 * limits::mib;
-inline constexpr std::size_t message_overhead = 128;
+/// A message that finds more than this waiting for its peer ends the session.
+inline constexpr std::uint64_t backlog = 2 * limits::gib;
 inline constexpr Duration heartbeat = std::chrono::milliseconds{500};
 /// A session ends when nothing has come for so long. A handshake has as long in all.
 inline constexpr Duration silence = std::chrono::seconds{2};
@@ -50,8 +46,8 @@ class LinkHandler {
   virtual void on_up(const PeerId& peer, SessionNumber session) = 0;
   virtual void on_message(const PeerId& peer, SessionNumber session, std::string message) = 0;
   virtual void on_down(const PeerId& peer, SessionNumber session, const std::string& reason) = 0;
-  /// After `Sent::full`, once there is room for any message.
-  virtual void on_room(const PeerId& peer, SessionNumber session) = 0;
+  /// There is a new reason why a wanted peer has no session. This one must not call the `Link`.
+  virtual void on_trouble(const PeerId& peer, const std::string& trouble) = 0;
 
  protected:
   ~LinkHandler() = default;
@@ -63,18 +59,13 @@ struct LinkOptions {
   PeerSecurity security{};
   /// Of the link and of the messages above it. Peers must have the same.
   std::uint16_t version = 1;
+  std::uint64_t backlog = link_limits::backlog;
 };
 
 /// Make and destroy it in a job of the loop, and use it on that thread. It has no thread of its
 /// own. Only making it can block.
 class Link {
  public:
-  enum class Sent {
-    queued,  ///< It leaves in this turn of the loop, together with others for that peer.
-    full,    ///< Not sent: too much is unacknowledged. `on_room` or `on_down` will follow.
-    down,    ///< Not sent: the session has ended.
-  };
-
   /// Listens. Throws `Error`.
   Link(Loop& loop, LinkOptions options, LinkHandler& handler);
   /// Closes its connections, and tells the handler nothing.
@@ -88,11 +79,9 @@ class Link {
   /// nothing.
   void want(std::span<const Peer> peers);
 
-  /// Throws `UsageError` if the message passes `link_limits::message_size`.
-  [[nodiscard]] Sent send(SessionNumber session, std::string_view message);
-
-  /// Why a wanted peer has no session. Empty if it has one, or is not wanted.
-  [[nodiscard]] std::string trouble_with(const std::string& name) const;
+  /// It leaves in this turn of the loop, together with others for that peer, as far as the
+  /// connection takes them. False if it is dropped, because the session has ended or now does.
+  bool send(SessionNumber session, std::string message);
 
  private:
   class Impl;

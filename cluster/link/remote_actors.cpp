@@ -25,9 +25,8 @@ namespace {
 
 /// BASP finds a published actor by a port's number, which need not be a real one.
 constexpr std::uint16_t published_port = 1;
-/// Room for what BASP puts around a message.
-constexpr std::size_t basp_overhead = limits::kib;
-constexpr std::size_t kept_buffer_size = 64 * limits::kib;
+/// With room for what BASP puts around a part.
+constexpr std::size_t largest_frame = MessagePart::largest + limits::kib;
 
 /// Queues every actor that has mail, until `try_run_once`. It watches no socket.
 class InlineMultiplexer final : public caf::io::network::default_multiplexer {
@@ -142,7 +141,7 @@ RemoteActors::RemoteActors() : system_{std::make_unique<System>()} {
 RemoteActors::~RemoteActors() = default;
 
 struct Conversation::State {
-  /// The caller's actor opens with its own handle. After that, both send the other two messages.
+  /// The caller's actor opens with its own handle. After that, both send parts.
   caf::behavior behave(caf::event_based_actor* self, bool is_caller) {
     self->set_default_handler([this](caf::scheduled_actor*, caf::message_view&) {
       is_broken = true;
@@ -167,28 +166,24 @@ struct Conversation::State {
           is_broken |= static_cast<bool>(other);
           other = caller;
         },
-        [this](std::uint64_t acknowledged) {
-          heard.push_back({acknowledged, std::nullopt});
-        },
-        [this](std::uint64_t acknowledged, std::string& message) {
-          heard.push_back({acknowledged, std::move(message)});
+        [this](bool is_last, std::string& bytes) {
+          heard.push_back({is_last, std::move(bytes)});
         },
     };
   }
 
   caf::actor_system& system;
-  const std::size_t largest_frame;
   caf::intrusive_ptr<BufferScribe> scribe = caf::make_counted<BufferScribe>();
   caf::actor broker;
   caf::actor own;
   caf::actor other;
-  std::deque<Utterance> heard;
+  std::deque<MessagePart> heard;
   std::size_t sent = 0;  ///< Of `scribe->out`.
   bool is_broken = false;
 };
 
-Conversation::Conversation(RemoteActors& actors, bool is_caller, std::size_t largest_message)
-    : state_{new State{actors.system_->system, largest_message + basp_overhead}} {
+Conversation::Conversation(RemoteActors& actors, bool is_caller)
+    : state_{new State{actors.system_->system}} {
   State& state = *state_;
   caf::actor_config config{&state.system.middleman().backend()};
   state.broker = state.system.spawn_class<caf::io::basp_broker, caf::hidden>(config);
@@ -206,16 +201,12 @@ Conversation::~Conversation() {
 
 bool Conversation::is_open() const { return static_cast<bool>(state_->other); }
 
-void Conversation::say(Utterance utterance) {
-  if (utterance.message) {
-    caf::anon_send(state_->other, utterance.acknowledged, std::move(*utterance.message));
-  } else {
-    caf::anon_send(state_->other, utterance.acknowledged);
-  }
+void Conversation::say(MessagePart part) {
+  caf::anon_send(state_->other, part.is_last, std::move(part.bytes));
   run_until_quiet(state_->system);
 }
 
-std::deque<Utterance>& Conversation::heard() { return state_->heard; }
+std::deque<MessagePart>& Conversation::heard() { return state_->heard; }
 
 void Conversation::receive(std::string_view bytes) {
   BufferScribe& scribe = *state_->scribe;
@@ -228,7 +219,7 @@ void Conversation::receive(std::string_view bytes) {
     scribe.in.clear();
     run_until_quiet(state_->system);
     if (scribe.detached() || state_->is_broken) throw Error{"it broke the protocol"};
-    if (scribe.wanted > state_->largest_frame) throw Error{"it sent too large a message"};
+    if (scribe.wanted > largest_frame) throw Error{"it sent too large a message"};
   }
 }
 
@@ -242,12 +233,6 @@ void Conversation::mark_sent(std::size_t size) {
   state_->sent += size;
   if (state_->sent < out.size() - state_->sent) return;
   out.erase(out.begin(), out.begin() + static_cast<std::ptrdiff_t>(std::exchange(state_->sent, 0)));
-}
-
-void Conversation::trim() {
-  for (std::vector<char>* buffer : {&state_->scribe->in, &state_->scribe->out}) {
-    if (buffer->empty() && buffer->capacity() > kept_buffer_size) buffer->shrink_to_fit();
-  }
 }
 
 }  // namespace sakia::impl

@@ -2,11 +2,10 @@
 // BASP, and the actors run within its calls. Make, use and destroy all of it on one thread.
 #pragma once
 
-#include <cstdint>
+#include "cluster/link/parts.hpp"
+
 #include <deque>
 #include <memory>
-#include <optional>
-#include <string>
 #include <string_view>
 
 namespace sakia::impl {
@@ -24,34 +23,26 @@ class RemoteActors {
   std::unique_ptr<System> system_;
 };
 
-/// What the actors at the two ends of a connection send each other.
-struct Utterance {
-  std::uint64_t acknowledged = 0;
-  std::optional<std::string> message;  ///< A heartbeat has none.
-};
-
 /// One connection's actor, and a BASP broker of its own, so that nothing is routed through a third
 /// node and no state outlives the connection.
 class Conversation {
  public:
-  /// A message of more than about `largest_message` bytes is refused before room is made for it.
-  Conversation(RemoteActors& actors, bool is_caller, std::size_t largest_message);
+  Conversation(RemoteActors& actors, bool is_caller);
   ~Conversation();
 
   /// Whether it has found the actor at the other end.
   [[nodiscard]] bool is_open() const;
   /// Only once it is open.
-  void say(Utterance utterance);
+  void say(MessagePart part);
   /// What has come, oldest first, for the caller to remove.
-  [[nodiscard]] std::deque<Utterance>& heard();
+  [[nodiscard]] std::deque<MessagePart>& heard();
 
-  /// Takes bytes from the connection. Throws `Error` if they break the protocol.
+  /// Takes bytes from the connection. Throws `Error` if they break the protocol. Too large a part
+  /// is refused before room is made for it.
   void receive(std::string_view bytes);
   /// Bytes for the connection. Valid until the next call.
   [[nodiscard]] std::string_view unsent() const;
   void mark_sent(std::size_t size);
-  /// Frees the room that a burst has left in its buffers.
-  void trim();
 
  private:
   struct State;

@@ -17,6 +17,8 @@
 
 namespace sakia::impl {
 
+class MeshPeers;
+
 /// Answers `Peers::load`. It is called on the node's thread, so it must neither block nor throw.
 /// `done` may be called once, from any thread, at once or even after the `Mesh` is gone; the answer
 /// is then dropped.
@@ -39,21 +41,20 @@ class Mesh {
   /// Calls `Node::disconnect`.
   ~Mesh();
 
-  /// For `Member::addresses`: with the ports that it got, and `ClusterSettings::advertise`.
+  /// For "control" and "data" in `Member::addresses`: with the ports that it got, and
+  /// `ClusterSettings::advertise`.
   [[nodiscard]] Address control_address() const;
   [[nodiscard]] Address data_address() const;
 
   /// Does not block. Coordinators and workers have sessions with each other. A node that is no
-  /// longer in the view loses its session, and fetches from it fail.
+  /// longer in the view loses its session, and fetches from it fail. The last call counts.
   void see(const ClusterView& view);
 
   /// By name. Does not block.
   [[nodiscard]] std::vector<PeerStatus> peers() const;
 
  private:
-  class Impl;
-
-  std::unique_ptr<Impl> impl_;
+  std::unique_ptr<MeshPeers> peers_;
 };
 
 }  // namespace sakia::impl

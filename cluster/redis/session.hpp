@@ -36,6 +36,8 @@ class Session {
   Answer run(const std::vector<std::string_view>& arguments);
   /// Null if it is gone.
   Reply chunk(std::string_view name);
+  /// Any command that may be repeated.
+  Reply call(std::vector<std::string_view>& command);
 
   /// Whether the last `run` sent a command to which no answer came.
   [[nodiscard]] bool has_lost_answer() const { return has_lost_answer_; }
@@ -47,7 +49,6 @@ class Session {
   [[noreturn]] void fail(const std::string& reason) const;
 
  private:
-  Reply call(std::vector<std::string_view>& command);
   void connect(Duration deadline);
   void check_server(std::string_view info) const;
   /// Throws for an error from Redis: `Interrupted` if it will pass.

@@ -6,6 +6,7 @@
 #include "buckets/store.hpp"
 #include "cluster/data/data_fetcher.hpp"
 #include "cluster/link/link.hpp"
+#include "cluster/mesh/errands.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -87,18 +88,6 @@ class OtherProcess {
   pid_t pid_ = 0;
 };
 
-/// Runs `action` as a job of the loop, and waits for it.
-inline void run_on(Loop& loop, std::function<void()> action) {
-  struct Errand final : Loop::Job {
-    void run() override { std::exchange(task, {})(); }
-    std::packaged_task<void()> task;
-  } errand;
-  errand.task = std::packaged_task<void()>{std::move(action)};
-  std::future<void> done = errand.task.get_future();
-  loop.post(errand);
-  done.get();
-}
-
 /// Answers each message with itself.
 class Echo final : LinkHandler {
  public:
@@ -114,19 +103,13 @@ class Echo final : LinkHandler {
 
  private:
   void on_up(const PeerId&, SessionNumber) override {}
-  void on_down(const PeerId&, SessionNumber, const std::string&) override { unsent_.clear(); }
-  void on_message(const PeerId& peer, SessionNumber session, std::string message) override {
-    unsent_.push_back(std::move(message));
-    on_room(peer, session);
-  }
-  void on_room(const PeerId&, SessionNumber session) override {
-    while (!unsent_.empty() && link_->send(session, unsent_.front()) == Link::Sent::queued) {
-      unsent_.pop_front();
-    }
+  void on_down(const PeerId&, SessionNumber, const std::string&) override {}
+  void on_trouble(const PeerId&, const std::string&) override {}
+  void on_message(const PeerId&, SessionNumber session, std::string message) override {
+    link_->send(session, std::move(message));
   }
 
   std::optional<Link> link_;
-  std::deque<std::string> unsent_;
 };
 
 /// A socket that blocks.

@@ -1,14 +1,7 @@
 // The cluster's ports, between real processes on loopback.
 #include "cluster/link/remote_actors.hpp"
-#include "cluster/link/window.hpp"
-#include "cluster/peer/certificates.hpp"
-#include "core/file.hpp"
-#include "tests/wire/nodes.hpp"
+#include "tests/wire/support.hpp"
 
-#include <gmock/gmock.h>
-#include <poll.h>
-
-#include <atomic>
 #include <map>
 #include <random>
 #include <thread>
@@ -16,117 +9,10 @@
 namespace sakia::impl::wire {
 namespace {
 
-using namespace std::chrono_literals;
-using limits::kib;
-using limits::mib;
-using testing::ElementsAre;
-using testing::HasSubstr;
 using Kind = FetchError::Kind;
-using Sent = Link::Sent;
-namespace fs = std::filesystem;
 
 const PeerId node_a{"a", 1};
 const PeerId node_b{"b", 1};
-const Address any_port{"127.0.0.1", 0};
-
-bool eventually(const std::function<bool()>& holds) {
-  for (const Duration end = uptime() + 20s; uptime() < end; std::this_thread::sleep_for(2ms)) {
-    if (holds()) return true;
-  }
-  return false;
-}
-
-std::string error_of(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
-void certify(const fs::path& folder, const std::vector<CertifiedNode>& nodes) {
-  make_certificates(folder, nodes);
-}
-
-/// Nodes "a" and "b" of one CA, and "b" of another, which trusts both.
-struct Credentials {
-  Credentials() {
-    const ScratchFolder ours, theirs;
-    certify(ours.path, {{"a"}});
-    certify(ours.path, {{"b"}});
-    certify(theirs.path, {{"b"}});
-    replace_file(theirs.path / "ca.pem",
-                 read_file(theirs.path / "ca.pem") + read_file(ours.path / "ca.pem"));
-    a = PeerSecurity{tls_files_of(ours.path, "a")};
-    b = PeerSecurity{tls_files_of(ours.path, "b")};
-    stranger = PeerSecurity{tls_files_of(theirs.path, "b")};
-  }
-
-  PeerSecurity a, b, stranger;
-};
-
-const Credentials& tls() {
-  static const Credentials credentials;
-  return credentials;
-}
-
-/// The network between two nodes.
-class Relay {
- public:
-  explicit Relay(Address target) : target_{std::move(target)} {}
-  ~Relay() {
-    ::shutdown(listener_.socket.get(), SHUT_RDWR);
-    is_stopping_ = true;
-    thread_.join();
-  }
-
-  [[nodiscard]] const Address& address() const { return listener_.address; }
-
-  static constexpr std::uint64_t none = UINT64_MAX;
-  std::atomic<bool> is_cut{false};
-  /// These count the bytes that come back from the target on the first connection.
-  std::atomic<std::uint64_t> passed{0};
-  std::atomic<std::uint64_t> damage_at{none};
-  std::atomic<std::uint64_t> hold_at{none};
-
- private:
-  void run() {
-    std::vector<std::jthread> threads;
-    while (Fd caller = accept_from(listener_)) {
-      threads.emplace_back(
-          [this, from = std::move(caller), is_first = threads.empty()] { carry(from, is_first); });
-    }
-  }
-
-  void carry(const Fd& caller, bool is_first) {
-    const Fd target = connect_to(target_);
-    while (!is_stopping_ && pass(caller, target, false) && pass(target, caller, is_first)) {
-      std::array both{pollfd{caller.get(), POLLIN}, pollfd{target.get(), POLLIN}};
-      ::poll(both.data(), is_cut || passed == hold_at ? 0 : both.size(), 5);
-    }
-  }
-
-  bool pass(const Fd& from, const Fd& to, bool counts) {
-    std::array<char, 64 * kib> bytes;
-    const std::size_t most =
-        std::min<std::uint64_t>(bytes.size(), counts ? hold_at - passed : none);
-    if (is_cut || most == 0) return true;
-    const ssize_t size = ::recv(from.get(), bytes.data(), most, MSG_DONTWAIT);
-    if (size <= 0) return size < 0 && errno == EAGAIN;
-    if (counts) {
-      const std::uint64_t at = damage_at - passed;
-      if (at < static_cast<std::uint64_t>(size)) bytes[at] ^= 0x10;
-      passed += size;
-    }
-    return ::send(to.get(), bytes.data(), size, MSG_NOSIGNAL) == size;
-  }
-
-  const Address target_;
-  const Listener listener_ = Listener::open(any_port);
-  std::atomic<bool> is_stopping_{false};
-  std::thread thread_{[this] { run(); }};
-};
 
 /// Sends bytes to a port, and reads until it hangs up. False if it does not.
 bool is_hung_up_on(const Address& address, std::string_view bytes) {
@@ -246,18 +132,31 @@ TEST(DataFrames, RoundTripAndCheckEveryLength) {
   EXPECT_THROW(parse_reply(encode(ReplyHeader{ReplyStatus{3}, 0}), read), Error);
 }
 
-TEST(SessionWindow, RefusesAcknowledgementsOfWhatWasNotSent) {
-  SessionWindow window;
-  ASSERT_TRUE(window.try_send(0));
-  EXPECT_FALSE(window.on_acknowledged(link_limits::message_overhead + 1));
-  EXPECT_TRUE(window.on_acknowledged(link_limits::message_overhead));
-  EXPECT_FALSE(window.on_acknowledged(0));
+TEST(Backlog, CutsMessagesThatAnAssemblyJoins) {
+  constexpr std::size_t most = MessagePart::largest;
+  Backlog backlog;
+  std::vector<std::string> sent, heard;
+  for (const std::size_t size : {0UL, 1UL, most, most + 1, 0UL, 2 * most, 3 * most - 1}) {
+    backlog.push(sent.emplace_back(patterned(size)));
+  }
+  EXPECT_GT(backlog.size(), 7 * most);
+  MessageAssembly assembly;
+  int parts = 0;
+  for (; !backlog.empty(); ++parts) {
+    MessagePart part = backlog.pop();
+    EXPECT_LE(part.bytes.size(), most);
+    if (auto message = assembly.add(std::move(part))) heard.push_back(*message);
+    EXPECT_EQ(assembly.add({}), std::nullopt);
+  }
+  EXPECT_TRUE(heard == sent);
+  EXPECT_EQ(parts, 11);
+  EXPECT_EQ(backlog.size(), 0);
 }
 
 TEST(Conversation, TakesAnySplitAndRefusesTooLargeAMessageFromItsHeader) {
   RemoteActors near, far;
-  Conversation caller{near, true, mib};
-  Conversation called{far, false, 100};
+  Conversation caller{near, true};
+  Conversation called{far, false};
   const auto pass = [](Conversation& from, Conversation& to) {
     for (; !from.unsent().empty(); from.mark_sent(1)) to.receive(from.unsent().substr(0, 1));
   };
@@ -266,15 +165,15 @@ TEST(Conversation, TakesAnySplitAndRefusesTooLargeAMessageFromItsHeader) {
     pass(called, caller);
   }
   ASSERT_TRUE(caller.is_open() && called.is_open());
-  caller.say({7, std::string{"a\0b", 3}});
-  caller.say({8, std::nullopt});
+  caller.say({true, std::string{"a\0b", 3}});
+  caller.say({});
   pass(caller, called);
   ASSERT_EQ(called.heard().size(), 2);
-  EXPECT_EQ(called.heard()[0].acknowledged, 7);
-  EXPECT_EQ(called.heard()[0].message, (std::string{"a\0b", 3}));
-  EXPECT_EQ(called.heard()[1].message, std::nullopt);
+  EXPECT_TRUE(called.heard()[0].is_last);
+  EXPECT_EQ(called.heard()[0].bytes, (std::string{"a\0b", 3}));
+  EXPECT_FALSE(called.heard()[1].is_last);
 
-  caller.say({8, std::string(10 * kib, 'x')});
+  caller.say({true, std::string(2 * MessagePart::largest, 'x')});
   EXPECT_THAT(error_of([&] { called.receive(caller.unsent().substr(0, 100)); }),
               HasSubstr("too large"));
 }
@@ -292,7 +191,8 @@ const std::string& large_bytes() {
 OtherProcess start_holder(const PeerSecurity& security = {}) {
   return OtherProcess{[&, bytes = std::string_view{large_bytes()}](const auto& serve) {
     DataServer server{{node_b, security}, any_port};
-    server.offer(offered, make_store(large)->copy(bytes));
+    const Payload held = make_store(large)->copy(bytes);
+    server.offer(offered, held.block());
     serve(server.address());
   }};
 }
@@ -324,7 +224,7 @@ struct FetchingNode {
 Payload expect_bytes(Pending pending, std::uint64_t offset, std::uint64_t size) {
   const Fetched got = pending.result.get();
   if (const auto* error = std::get_if<FetchError>(&got)) {
-    ADD_FAILURE() << error->text;
+    ADD_FAILURE() << error->reason;
     return {};
   }
   EXPECT_TRUE(std::get<Payload>(got).bytes() ==
@@ -337,8 +237,8 @@ void expect_failure(Pending pending, Kind kind, const std::string& words) {
   const Fetched got = pending.result.get();
   const auto* error = std::get_if<FetchError>(&got);
   ASSERT_NE(error, nullptr) << words;
-  EXPECT_EQ(error->kind, kind) << error->text;
-  EXPECT_THAT(error->text, HasSubstr(words));
+  EXPECT_EQ(error->kind, kind) << error->reason;
+  EXPECT_THAT(error->reason, HasSubstr(words));
 }
 
 class Ports : public testing::TestWithParam<bool> {
@@ -398,7 +298,7 @@ TEST(DataPort, SpillsWhatMemoryHasNoRoomFor) {
   EXPECT_EQ(node.store->budget().spill->in_blocks, 3 * mib);
 
   DataServer server{{{"c", 1}}, any_port};
-  server.offer(offered, spilled);
+  server.offer(offered, spilled.block());
   FetchingNode next{server.address()};
   next.peer.id = {"c", 1};
   expect_bytes(next.start(3, 2 * mib), 3, 2 * mib);
@@ -406,16 +306,16 @@ TEST(DataPort, SpillsWhatMemoryHasNoRoomFor) {
 
 TEST(DataPort, TransfersOnceWhileACopyLives) {
   const OtherProcess holder = start_holder();
-  Relay relay{holder.address};
-  FetchingNode node{relay.address()};
-  const auto transfers = [&] { return relay.passed / (4 * mib); };
-  relay.hold_at = mib;
+  Proxy proxy{holder.address};
+  FetchingNode node{proxy.address()};
+  const auto transfers = [&] { return proxy.passed / (4 * mib); };
+  proxy.hold_at = mib;
   Pending first = node.start(mib, 4 * mib);
   Pending same = node.start(mib, 4 * mib);
   Pending part = node.start(2 * mib, 1000);
   node.fetcher.cancel(first.id);
   expect_failure(std::move(first), Kind::cancelled, "cancelled");
-  relay.hold_at = Relay::none;
+  proxy.hold_at = Proxy::none;
   Payload copy = expect_bytes(std::move(same), mib, 4 * mib);
   EXPECT_EQ(expect_bytes(std::move(part), 2 * mib, 1000).block(), copy.block());
   EXPECT_EQ(expect_bytes(node.start(mib, 4 * mib), mib, 4 * mib).block(), copy.block());
@@ -433,20 +333,20 @@ TEST(DataPort, TransfersOnceWhileACopyLives) {
 
 TEST(DataPort, CancellingStopsATransferAndFreesItsRoom) {
   const OtherProcess holder = start_holder();
-  Relay relay{holder.address};
-  FetchingNode node{relay.address()};
-  relay.hold_at = 100 * kib;
+  Proxy proxy{holder.address};
+  FetchingNode node{proxy.address()};
+  proxy.hold_at = 100 * kib;
   Pending pending = node.start(0, large);
-  ASSERT_TRUE(eventually([&] { return relay.passed == relay.hold_at; }));
+  ASSERT_TRUE(eventually([&] { return proxy.passed == proxy.hold_at; }));
   node.fetcher.cancel(pending.id);
   expect_failure(std::move(pending), Kind::cancelled, "cancelled");
   EXPECT_EQ(node.taken(), 0);
-  relay.hold_at = Relay::none;
+  proxy.hold_at = Proxy::none;
   expect_bytes(node.start(9, mib), 9, mib);
-  EXPECT_LT(relay.passed, data_limits::in_flight + mib + kib);
+  EXPECT_LT(proxy.passed, data_limits::in_flight + mib + kib);
 
-  relay.is_cut = true;
-  auto ending = std::make_unique<FetchingNode>(relay.address());
+  proxy.is_cut = true;
+  auto ending = std::make_unique<FetchingNode>(proxy.address());
   pending = ending->start(0, mib);
   ending.reset();
   expect_failure(std::move(pending), Kind::cancelled, "cancelled");
@@ -454,44 +354,50 @@ TEST(DataPort, CancellingStopsATransferAndFreesItsRoom) {
 
 TEST(DataPort, ALargeTransferLetsOthersPass) {
   const OtherProcess holder = start_holder();
-  Relay relay{holder.address};
-  FetchingNode node{relay.address()};
-  relay.hold_at = 100 * kib;
+  Proxy proxy{holder.address};
+  FetchingNode node{proxy.address()};
+  proxy.hold_at = 100 * kib;
   Pending huge = node.start(mib, large - mib);
-  ASSERT_TRUE(eventually([&] { return relay.passed == relay.hold_at; }));
+  ASSERT_TRUE(eventually([&] { return proxy.passed == proxy.hold_at; }));
   expect_bytes(node.start(0, 100 * kib), 0, 100 * kib);
   Pending middling = node.start(0, mib);
-  relay.hold_at = data_limits::in_flight + 3 * mib;
+  proxy.hold_at = data_limits::in_flight + 3 * mib;
   expect_bytes(std::move(middling), 0, mib);
   EXPECT_EQ(huge.result.wait_for(0s), std::future_status::timeout);
-  relay.hold_at = Relay::none;
+  proxy.hold_at = Proxy::none;
   expect_bytes(std::move(huge), mib, large - mib);
 }
 
-TEST(DataPort, WithdrawingEndsFetchesAndFreesTheBytes) {
+TEST(DataPort, WithdrawingEndsFetchesAndOffersKeepNothingAlive) {
   const auto store = make_store(large);
   DataServer server{{node_b}, any_port};
-  server.offer(offered, store->copy(large_bytes()));
-  Relay relay{server.address()};
-  FetchingNode node{relay.address()};
-  relay.hold_at = 100 * kib;
+  Payload held = store->copy(large_bytes());
+  server.offer(offered, held.block());
+  Proxy proxy{server.address()};
+  FetchingNode node{proxy.address()};
+  proxy.hold_at = 100 * kib;
   Pending pending = node.start(0, large);
-  ASSERT_TRUE(eventually([&] { return relay.passed == relay.hold_at; }));
+  ASSERT_TRUE(eventually([&] { return proxy.passed == proxy.hold_at; }));
   server.withdraw(offered);
-  relay.hold_at = Relay::none;
+  proxy.hold_at = Proxy::none;
   expect_failure(std::move(pending), Kind::gone, "no longer has");
   EXPECT_LE(server.bytes_sent(), data_limits::in_flight);
+
+  server.offer(offered, held.block());
+  expect_bytes(node.start(5, 10), 5, 10);
+  held = {};
   EXPECT_TRUE(eventually([&] { return store->budget().memory->taken == 0; }));
+  expect_failure(node.start(5, 10), Kind::gone, "no longer has");
 }
 
 TEST(DataPort, NoticesDamageAnywhereInAReply) {
   const OtherProcess holder = start_holder();
   const std::size_t greeting = encode({PortKind::data, data_port_version, node_b}).size();
   for (const std::uint64_t at : {0UL, 4UL, 8UL, 16UL, mib - 1}) {
-    Relay relay{holder.address};
-    FetchingNode node{relay.address()};
-    relay.damage_at = greeting + at;
-    expect_failure(node.start(0, mib), Kind::damaged, "cannot fetch 1 MiB from node \"b\"");
+    Proxy proxy{holder.address};
+    FetchingNode node{proxy.address()};
+    proxy.damage_at = greeting + at;
+    expect_failure(node.start(0, mib), Kind::damaged, at == 0 || at == 4 ? "a reply" : "checksum");
     EXPECT_EQ(node.taken(), 0);
     expect_bytes(node.start(0, mib), 0, mib);
   }
@@ -521,7 +427,8 @@ TEST_P(Ports, FetchesEndWhenTheHolderFreezesOrDies) {
 TEST(DataPort, DropsCallersThatAreStuckOrWrong) {
   const auto store = make_store(large);
   DataServer server{{node_b, {}, 200ms}, any_port};
-  server.offer(offered, store->copy(large_bytes()));
+  Payload held = store->copy(large_bytes());
+  server.offer(offered, held.block());
   const std::string greeting = encode({PortKind::data, data_port_version, node_a});
   EXPECT_TRUE(is_hung_up_on(server.address(), ""));
   EXPECT_TRUE(is_hung_up_on(server.address(), "GET / HTTP/1.1\r\n\r\n"));
@@ -534,7 +441,7 @@ TEST(DataPort, DropsCallersThatAreStuckOrWrong) {
   write_all(never_reads.get(), reads, "the socket");
   ASSERT_TRUE(eventually([&] { return server.bytes_sent() > 0; }));
   std::this_thread::sleep_for(50ms);
-  server.withdraw(offered);
+  held = {};
   EXPECT_TRUE(eventually([&] { return store->budget().memory->taken == 0; }));
   EXPECT_LT(server.bytes_sent(), 500 * data_limits::read_size);
 }
@@ -567,7 +474,7 @@ class LinkedNode final : LinkHandler {
     std::vector<std::string> events;
     std::vector<std::string> messages;
     SessionNumber session{};
-    Duration down_at{};
+    std::string trouble;
   };
 
   explicit LinkedNode(LinkOptions options = {node_a}) {
@@ -581,8 +488,8 @@ class LinkedNode final : LinkHandler {
   void want(const std::vector<Peer>& peers) {
     run_on(loop_, [&] { link_->want(peers); });
   }
-  Sent send(std::string_view message, std::optional<SessionNumber> session = {}) {
-    Sent sent{};
+  bool send(const std::string& message, std::optional<SessionNumber> session = {}) {
+    bool sent = false;
     run_on(loop_, [&] { sent = link_->send(session.value_or(record_.session), message); });
     return sent;
   }
@@ -602,14 +509,14 @@ class LinkedNode final : LinkHandler {
     return sees([=](const Record& record) { return record.events.size() >= count; });
   }
   bool echoes(const std::string& message) {
-    return send(message) == Sent::queued && sees([&](const Record& record) {
+    return send(message) && sees([&](const Record& record) {
              return !record.messages.empty() && record.messages.back() == message;
            });
   }
   void expect_trouble(const std::string& words) {
     std::string trouble;
-    EXPECT_TRUE(sees([&](const Record&) {
-      trouble = link_->trouble_with("b");
+    EXPECT_TRUE(sees([&](const Record& record) {
+      trouble = record.trouble;
       return trouble.find(words) != std::string::npos;
     })) << trouble;
     EXPECT_THAT(record().events, ElementsAre());
@@ -626,17 +533,16 @@ class LinkedNode final : LinkHandler {
     record_.messages.push_back(std::move(message));
   }
   void on_down(const PeerId&, SessionNumber, const std::string& reason) override {
-    record_.down_at = uptime();
     record_.events.push_back("down: " + reason);
   }
-  void on_room(const PeerId&, SessionNumber) override { record_.events.emplace_back("room"); }
+  void on_trouble(const PeerId&, const std::string& trouble) override { record_.trouble = trouble; }
 
   Loop loop_{std::nullopt};
   std::optional<Link> link_;
   Record record_;
 };
 
-TEST_P(Ports, MessagesComeInOrderWithinTheWindow) {
+TEST_P(Ports, MessagesOfAnySizeComeInOrder) {
   const OtherProcess echo = start_echo({node_b, any_port, b_});
   LinkedNode node{{node_a, any_port, a_}};
   node.want({{node_a, node.address()}, {node_b, echo.address}});
@@ -647,54 +553,65 @@ TEST_P(Ports, MessagesComeInOrderWithinTheWindow) {
   for (int i = 0; i < 500; ++i) {
     sent.push_back(large_bytes().substr(i, random() % (i % 50 == 0 ? 200 * kib : 100)));
   }
-  for (const std::string& message : sent) ASSERT_EQ(node.send(message), Sent::queued);
+  for (const std::string& message : sent) ASSERT_TRUE(node.send(message));
   ASSERT_TRUE(node.sees([&](const auto& record) { return record.messages.size() == sent.size(); }));
-  EXPECT_THAT(error_of([&] { node.send(std::string(link_limits::message_size + 1, 'x')); }),
-              HasSubstr("passes the limit of 4 MiB"));
 
   echo.freeze();
-  const std::string largest = large_bytes().substr(0, link_limits::message_size);
-  for (int i = 0; i < 3; ++i) ASSERT_EQ(node.send(sent.emplace_back(largest)), Sent::queued);
-  EXPECT_EQ(node.send(largest), Sent::full);
+  for (const std::size_t size : {large, 1UL, 5 * mib}) {
+    ASSERT_TRUE(node.send(sent.emplace_back(large_bytes().substr(0, size))));
+  }
   echo.thaw();
-  ASSERT_TRUE(node.sees_events(2));
-  EXPECT_EQ(node.send(sent.emplace_back(largest)), Sent::queued);
   EXPECT_TRUE(node.sees([&](const auto& record) { return record.messages.size() == sent.size(); }));
   EXPECT_TRUE(node.record().messages == sent);
-  EXPECT_THAT(node.record().events, ElementsAre("up b1", "room"));
+  EXPECT_THAT(node.record().events, ElementsAre("up b1"));
+}
+
+TEST(Link, EndsASessionWhoseBacklogPassesTheLimit) {
+  const OtherProcess echo = start_echo();
+  LinkedNode node{{.self = node_a, .backlog = mib}};
+  node.want({{node_b, echo.address}});
+  ASSERT_TRUE(node.sees_events(1));
+  EXPECT_TRUE(node.echoes(large_bytes().substr(0, 2 * mib)));
+  echo.freeze();
+  EXPECT_TRUE(node.send(large_bytes()));
+  EXPECT_FALSE(node.send("one more"));
+  echo.thaw();
+  ASSERT_TRUE(node.sees_events(3));
+  EXPECT_TRUE(node.echoes("again"));
+  EXPECT_THAT(node.record().events,
+              ElementsAre("up b1", "down: more than 1 MiB of messages waited for it", "up b1"));
+  EXPECT_EQ(node.record().messages.size(), 2);
 }
 
 TEST(Link, NoticesFrozenAndCutOffPeersButNotQuietOnesAndConnectsAgain) {
   const OtherProcess frozen = start_echo({node_b, any_port, tls().b});
   const OtherProcess cut_off = start_echo();
   const OtherProcess quiet = start_echo();
-  Relay relay{cut_off.address};
+  Proxy proxy{cut_off.address};
   LinkedNode to_frozen{{node_a, any_port, tls().a}}, to_cut_off, to_quiet;
   to_quiet.want({{node_b, quiet.address}});
   to_frozen.want({{node_b, frozen.address}});
-  to_cut_off.want({{node_b, relay.address()}});
+  to_cut_off.want({{node_b, proxy.address()}});
   for (LinkedNode* node : {&to_quiet, &to_frozen, &to_cut_off}) ASSERT_TRUE(node->sees_events(1));
   const SessionNumber first = to_frozen.record().session;
 
   frozen.freeze();
-  relay.is_cut = true;
-  const Duration fault = uptime();
-  for (LinkedNode* node : {&to_frozen, &to_cut_off}) EXPECT_EQ(node->send("lost"), Sent::queued);
+  proxy.is_cut = true;
+  for (LinkedNode* node : {&to_frozen, &to_cut_off}) EXPECT_TRUE(node->send("lost"));
   for (LinkedNode* node : {&to_frozen, &to_cut_off}) {
     ASSERT_TRUE(node->sees_events(2));
-    EXPECT_LT(node->record().down_at - fault, 2500ms);
-    EXPECT_EQ(node->send("refused"), Sent::down);
+    EXPECT_FALSE(node->send("refused"));
   }
   std::this_thread::sleep_for(300ms);  // For a call that gets no answer.
   frozen.thaw();
-  relay.is_cut = false;
+  proxy.is_cut = false;
   for (LinkedNode* node : {&to_frozen, &to_cut_off}) {
     ASSERT_TRUE(node->sees_events(3));
     EXPECT_TRUE(node->echoes("again"));
     EXPECT_THAT(node->record().events, ElementsAre("up b1", "down: it was silent for 2s", "up b1"));
     EXPECT_THAT(node->record().messages, ElementsAre("again"));
   }
-  EXPECT_EQ(to_frozen.send("for the old session", first), Sent::down);
+  EXPECT_FALSE(to_frozen.send("for the old session", first));
   EXPECT_THAT(to_quiet.record().events, ElementsAre("up b1"));
 }
 
@@ -770,7 +687,7 @@ TEST(Link, FormsAMeshWithNoThreadOfItsOwn) {
   EXPECT_LE(threads(), before + 4);
   for (std::size_t from = 0; from < nodes.size(); ++from) {
     for (const std::uint64_t session : {1, 2, 3}) {
-      EXPECT_EQ(nodes[from].send(peers[from].id.name, SessionNumber{session}), Sent::queued);
+      EXPECT_TRUE(nodes[from].send(peers[from].id.name, SessionNumber{session}));
     }
   }
   ASSERT_TRUE(nodes[1].sees([](const auto& record) { return record.messages.size() == 3; }));

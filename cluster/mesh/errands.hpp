@@ -1,0 +1,36 @@
+// Work that other threads hand to the loop.
+#pragma once
+
+#include "actors/loop.hpp"
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+namespace sakia::impl {
+
+/// Runs actions on the loop, in order. Whoever may outlive their target holds a share of this.
+class Errands final : Loop::Job, public std::enable_shared_from_this<Errands> {
+ public:
+  explicit Errands(Loop& loop) : loop_{loop} {}
+
+  /// Any thread may call it. The action must not throw.
+  void post(std::function<void()> action);
+  /// On the loop, and outside an errand: drops all that have not run, and all later ones.
+  void close();
+
+ private:
+  void run() override;
+
+  Loop& loop_;
+  std::mutex mutex_;
+  std::vector<std::function<void()>> actions_;
+  std::shared_ptr<Errands> while_posted_;
+  bool is_closed_ = false;
+};
+
+/// Runs `action` as a job of the loop, from another thread. Waits for it, and throws what it does.
+void run_on(Loop& loop, std::function<void()> action);
+
+}  // namespace sakia::impl
