@@ -1,5 +1,6 @@
 // The cluster's control and data ports between two processes on loopback, each against plain TCP
 // with blocking sockets. They take turns, so that each ratio is of neighbouring moments.
+// `wire --raw SIZE` only prints the microseconds in which plain TCP asks for and gets those bytes.
 #include "cluster/peer/certificates.hpp"
 #include "support.hpp"
 #include "tests/wire/nodes.hpp"
@@ -31,9 +32,9 @@ bool move_all(auto move, const Fd& socket, auto* bytes, std::size_t size, int fl
 /// Ten bytes ask for so many bytes from shared memory.
 using RawRequest = std::array<std::uint16_t, 5>;
 
-void serve_raw(const OtherProcess::Serve& serve) {
+void serve_raw(const OtherProcess::Serve& serve, std::size_t size) {
   const Listener listener = Listener::open({"127.0.0.1", 0});
-  const Payload bytes = make_store(2 * largest)->copy(patterned(largest));
+  const Payload bytes = make_store(2 * largest)->copy(patterned(size));
   const std::jthread thread{[&] {
     const Fd socket = accept_from(listener);
     RawRequest request{};
@@ -190,16 +191,24 @@ void measure_data(const Fd& raw, const PeerSecurity& security, const std::string
 
 }  // namespace
 
-int main() {
-  const ScratchFolder folder;
-  make_certificates(folder.path, std::array{CertifiedNode{"a"}});
-  const PeerSecurity tls{tls_files_of(folder.path, "a")};
-
-  const OtherProcess raw_server{serve_raw};
+int main(int argc, char** argv) {
+  const bool is_raw_only = argc == 3 && std::string_view{argv[1]} == "--raw";
+  const std::size_t size = is_raw_only ? std::stoul(argv[2]) : largest;
+  const OtherProcess raw_server{[=](const auto& serve) { serve_raw(serve, size); }};
   const Fd raw = connect_to(raw_server.address);
   const int on = 1;
   ::setsockopt(raw.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  if (is_raw_only) {
+    const Lease room = make_store(2 * largest)->lease(size);
+    const auto once = [&] { return raw_seconds(raw, room.data(), size); };
+    once();
+    std::printf("%f\n", 1e6 * bench::median_of(size > 100'000 ? 3 : 2000, once));
+    return 0;
+  }
 
+  const ScratchFolder folder;
+  make_certificates(folder.path, std::array{CertifiedNode{"a"}});
+  const PeerSecurity tls{tls_files_of(folder.path, "a")};
   for (const auto measure : {measure_link, measure_data}) {
     measure(raw, {}, "");
     measure(raw, tls, " with TLS");
