@@ -148,7 +148,7 @@ run_benchmarks() {
   unpack_redis
   configure release
   cmake --build build --parallel "$(nproc)" --target "${product_targets[@]}" benchmarks
-  python3 bench/run.py "$@"
+  /usr/bin/python3 bench/run.py "$@"
 }
 
 build_package() {

@@ -136,7 +136,7 @@ def raw_tcp(size: int) -> float:
 
 
 def compared(base: Callable[[], float], ours: Callable[[], float]) -> tuple[float, float, float]:
-    """The medians of both, and of their ratio. They take turns, since the machine's speed drifts."""
+    """The medians of both, and of their ratio. They take turns, since the machine drifts."""
     turns = [(base(), ours()) for _ in range(TURNS)]
     bases, ourses = zip(*turns, strict=True)
     return median(bases), median(ourses), median(our / its for its, our in turns)
