@@ -16,7 +16,7 @@ find_package(CAF REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
 
-foreach(folder core triggers buckets executor python actors net server library client cli)
+foreach(folder core triggers buckets executor python actors net cluster server library client cli)
   add_subdirectory(${folder})
 endforeach()
 
@@ -31,7 +31,6 @@ target_include_directories(sakia_function INTERFACE
 include(Install)
 
 if(SAKIA_DEVELOP)
-  add_subdirectory(cluster)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)

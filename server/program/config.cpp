@@ -1,7 +1,8 @@
 #include "server/program/config.hpp"
 
 #include "core/file.hpp"
-#include "core/toml_table.hpp"
+#include "server/program/config_cluster.hpp"
+#include "server/program/config_source.hpp"
 
 #include <map>
 
@@ -18,79 +19,11 @@ LogFormat parse_log_format(std::string_view text) {
   throw UsageError{quote(text) + " is not a format; write plain or json"};
 }
 
-auto size_within(std::uint64_t least, std::uint64_t most) {
-  return [=](std::string_view text) {
-    const std::uint64_t size = parse_size(text);
-    if (size >= least && size <= most) return size;
-    throw UsageError{"it must be from " + format_size(least) + " to " + format_size(most)};
-  };
-}
-
 auto count_up_to(std::uint64_t most) {
   return [most](std::string_view text) { return parse_count(text, 1, most); };
 }
 
-auto path_from(const fs::path& folder) {
-  return [folder](std::string_view text) {
-    if (text.empty() || text.find('\0') != std::string_view::npos) {
-      throw UsageError{"it must be a path"};
-    }
-    return folder / text;
-  };
-}
-
-/// Where settings are written, as text.
-class Source {
- public:
-  /// Leaves `value` as it is if the setting is absent.
-  template <class T, class Parse>
-  void read(const std::string& key, T& value, Parse parse) {
-    const std::optional<std::string> text = find(key);
-    try {
-      if (text) value = parse(*text);
-    } catch (const UsageError& error) {
-      refuse(key, error.what());
-    }
-  }
-
- protected:
-  ~Source() = default;
-
- private:
-  virtual std::optional<std::string> find(const std::string& key) = 0;
-  virtual void refuse(const std::string& key, const std::string& fault) const = 0;
-};
-
-class TableSource final : public Source {
- public:
-  explicit TableSource(TomlTable table) : table_{std::move(table)} {}
-
-  /// Refuses every key that was not read, but for `others`.
-  void finish(const TomlTable::Keys& others = {}) {
-    known_.insert(known_.end(), others.begin(), others.end());
-    table_.allow(known_);
-  }
-
- private:
-  std::optional<std::string> find(const std::string& key) override {
-    known_.push_back(key);
-    if (table_.has(key) && table_.is_integer(key)) {
-      return std::to_string(std::get<std::int64_t>(table_.setting(key)));
-    }
-    std::optional<std::string> text;
-    table_.read(key, text);
-    return text;
-  }
-
-  void refuse(const std::string& key, const std::string& fault) const override {
-    table_.refuse(key, "is wrong: " + fault);
-  }
-
-  TomlTable table_;
-  TomlTable::Keys known_;
-};
-
-class OptionSource final : public Source {
+class OptionSource final : public SettingSource {
  public:
   explicit OptionSource(const std::vector<std::string>& words) {
     if (words.size() % 2 != 0) throw UsageError{"start the server with: sakia serve"};
@@ -131,7 +64,7 @@ class OptionSource final : public Source {
 };
 
 /// The settings that are options too.
-void read_common(Source& source, const fs::path& folder, ServerConfig& config) {
+void read_common(SettingSource& source, const fs::path& folder, ServerConfig& config) {
   NodeOptions& node = config.service.node;
   source.read("listen", config.listen, parse_address);
   source.read("data_dir", node.data_folder, path_from(folder));
@@ -165,21 +98,24 @@ ServerConfig::Tls read_tls(const TomlTable& table, const fs::path& folder) {
   return tls;
 }
 
-toml::table parse_file(const fs::path& file) {
+std::string text_of_config(const fs::path& file) {
   std::error_code unknown;
   if (const auto size = fs::file_size(file, unknown); !unknown && size > most_config_size) {
     throw UsageError{file.string() + " is larger than the limit of " +
                      format_size(most_config_size)};
   }
   try {
-    return parse_toml(read_file(file), file);
+    return read_file(file);
   } catch (const Error& error) {
     throw UsageError{error.what()};
   }
 }
 
-void read_config_file(const fs::path& file, ServerConfig& config) {
-  const toml::table root = parse_file(file);
+enum class Audience { one_server, all_local_nodes };
+
+void read_config_file(const fs::path& file, const std::string& text, Audience audience,
+                      ServerConfig& config) {
+  const toml::table root = parse_toml(text, file);
   const TomlTable table{root, file, "the settings"};
   const fs::path folder = fs::absolute(file).parent_path();
   TableSource source{table};
@@ -187,25 +123,41 @@ void read_config_file(const fs::path& file, ServerConfig& config) {
   source.read("retention", config.service.retention, parse_timeout);
   source.read("default_timeout", config.service.default_timeout, parse_timeout);
   source.read("drain_time", config.service.drain_time, parse_duration);
-  source.finish({"plugins", "tls", "limits"});
+  source.finish({"plugins", "tls", "limits", "cluster"});
   config.service.plugins = table.paths("plugins", folder);
   if (table.has("tls")) config.tls = read_tls(table.table("tls", "[tls]", "[tls]"), folder);
   if (table.has("limits")) read_limits(table.table("limits", "[limits]", "[limits]"), config);
+  if (!table.has("cluster")) return;
+  const TomlTable cluster = table.table("cluster", "[cluster]", "[cluster]");
+  if (audience == Audience::one_server) {
+    config.cluster = read_cluster(cluster, folder);
+  } else {
+    check_cluster_tuning(cluster);
+  }
+}
+
+SharedConfig read_for(Audience audience, const std::vector<std::string>& options) {
+  ServerConfig config;
+  OptionSource source{options};
+  fs::path file;
+  source.read("config", file, path_from({}));
+  const std::string text = file.empty() ? "" : text_of_config(file);
+  if (!file.empty()) read_config_file(file, text, audience, config);
+  read_common(source, {}, config);
+  for (const std::string& plugin : source.all("plugin"))
+    config.service.plugins.emplace_back(plugin);
+  source.finish();
+  return {std::move(config), text};
 }
 
 }  // namespace
 
 ServerConfig read_config(const std::vector<std::string>& options) {
-  ServerConfig config;
-  OptionSource source{options};
-  fs::path file;
-  source.read("config", file, path_from({}));
-  if (!file.empty()) read_config_file(file, config);
-  read_common(source, {}, config);
-  for (const std::string& plugin : source.all("plugin"))
-    config.service.plugins.emplace_back(plugin);
-  source.finish();
-  return config;
+  return read_for(Audience::one_server, options).config;
+}
+
+SharedConfig read_shared_config(const std::vector<std::string>& options) {
+  return read_for(Audience::all_local_nodes, options);
 }
 
 }  // namespace sakia::impl

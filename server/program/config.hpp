@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cluster/settings/settings.hpp"
 #include "core/server_log.hpp"
 #include "net/http_limits.hpp"
 #include "net/listener.hpp"
@@ -24,10 +25,20 @@ struct ServerConfig {
   HttpLimits limits;
   LogFormat log_format = LogFormat::plain;
   ServiceOptions service;
+  std::optional<ClusterSettings> cluster;  ///< None for a server on its own.
 };
 
 /// `options` are those of `sakia serve`, each name followed by its value. They override the file
 /// that `--config` names. Throws `UsageError`.
 ServerConfig read_config(const std::vector<std::string>& options);
+
+/// What all nodes of `sakia cluster up` have in common.
+struct SharedConfig {
+  ServerConfig config;  ///< With no `cluster`.
+  std::string text;     ///< Of the file, if there is one.
+};
+
+/// As `read_config`, but the file's [cluster] may only tune how work is spread.
+SharedConfig read_shared_config(const std::vector<std::string>& options);
 
 }  // namespace sakia::impl

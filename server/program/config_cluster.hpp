@@ -1,0 +1,15 @@
+// The [cluster] table of a server's configuration.
+#pragma once
+
+#include "cluster/settings/settings.hpp"
+#include "core/toml_table.hpp"
+
+namespace sakia::impl {
+
+/// Relative paths count from `folder`. Throws `UsageError`, which never shows a password.
+ClusterSettings read_cluster(const TomlTable& table, const std::filesystem::path& folder);
+
+/// For `sakia cluster up`, which sets the other keys itself. Throws `UsageError`.
+void check_cluster_tuning(const TomlTable& table);
+
+}  // namespace sakia::impl
