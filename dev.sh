@@ -17,12 +17,13 @@ END
 
 build_packages=(g++ cmake ninja-build ccache mold libboost-dev libcaf-dev libcli11-dev
   libmsgpack-cxx-dev libspdlog-dev libsqlite3-dev libtomlplusplus-dev libxxhash-dev
-  libcurl4-openssl-dev libsimdjson-dev libssl-dev nlohmann-json3-dev prometheus-cpp-dev python3-dev)
+  libcurl4-openssl-dev libsimdjson-dev libssl-dev nlohmann-json3-dev prometheus-cpp-dev python3-dev
+  libhiredis-dev)
 develop_packages=("${build_packages[@]}" python3-msgpack python3-numpy libgtest-dev libgmock-dev
   librapidcheck-dev python3-jsonschema python3-pip python3-setuptools python3-venv python3-wheel
-  curl openssl libhiredis-dev)
+  curl openssl iproute2)
 lint_packages=(clang-format-14 clang-tidy-14 clang-tools-14 mypy shellcheck)
-product_targets=(cli/all client/all library/all executor/all server/all)
+product_targets=(cli/all client/all library/all executor/all server/all cluster/up/all)
 
 # Lets checkouts in different folders share compiled objects.
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
@@ -67,12 +68,13 @@ unpack_program() {
     fail "cannot fetch $2; as root, run apt-get update, and try again"
 }
 
-# Debian's redis-server is only a link to a program of redis-tools, which starts no service.
-unpack_redis() {
+unpack_stores() {
+  # Debian's redis-server is only a link to a program of redis-tools, which starts no service.
   install_packages redis-tools
   mkdir -p build/tools/redis-server/usr/bin
   ln -sf /usr/bin/redis-check-rdb build/tools/redis-server/usr/bin
   unpack_program redis-server redis-server
+  unpack_program etcd etcd-server
 }
 
 configure() { cmake --log-level=WARNING --preset "$@" >/dev/null; }
@@ -82,6 +84,12 @@ build_product() {
   # A folder that is already set up for the tests stays so.
   [[ -f build/build.ninja ]] || configure release -DSAKIA_DEVELOP=OFF
   cmake --build build --parallel "$(nproc)" --target "${product_targets[@]}"
+}
+
+# Only `sakia cluster up` needs the stores, so the build counts without them.
+build_in_place() {
+  build_product
+  (unpack_stores) || say "without etcd and redis-server, all but 'sakia cluster up' works"
 }
 
 run_demo() {
@@ -106,8 +114,7 @@ run_demo() {
 run_tests() {
   install_packages "${develop_packages[@]}" chromium chromium-driver
   unpack_program promtool prometheus
-  unpack_program etcd etcd-server
-  unpack_redis
+  unpack_stores
   local preset
   for preset in release sanitize; do
     configure "$preset"
@@ -145,7 +152,7 @@ run_lint() {
 run_benchmarks() {
   install_packages "${develop_packages[@]}" dict-gcide wrk libpcre2-8-0
   unpack_program nginx nginx
-  unpack_redis
+  unpack_stores
   configure release
   cmake --build build --parallel "$(nproc)" --target "${product_targets[@]}" benchmarks
   /usr/bin/python3 bench/run.py "$@"
@@ -169,7 +176,7 @@ build_package() {
 
 case ${1-} in
   demo) run_demo ;;
-  build) build_product ;;
+  build) build_in_place ;;
   test) run_tests "${@:2}" ;;
   lint) run_lint "${@:2}" ;;
   bench) run_benchmarks "${@:2}" ;;

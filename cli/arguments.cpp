@@ -58,13 +58,27 @@ void add_runtime_options(CLI::App* command) {
   add_value(command, "--data-dir", "DIR", "For objects on disk (default: ~/.local/share/sakia)");
 }
 
-void describe_serve(CLI::App& root) {
-  CLI::App* serve = root.add_subcommand("serve", "Run a server that apps are deployed to");
+void add_serve_options(CLI::App* serve) {
   add_value(serve, "--listen", "HOST:PORT", "Its address (default: 127.0.0.1:7254)");
   add_value(serve, "--config", "FILE", "Settings in TOML; options override them");
   add_runtime_options(serve);
   add_values(serve, "--plugin", "FILE", "Load custom triggers from a .cpp or .so; repeatable");
   add_value(serve, "--log-format", "FORMAT", "plain (the default) or json");
+}
+
+void describe_cluster(CLI::App& root) {
+  CLI::App* cluster = root.add_subcommand("cluster", "Try a cluster, or make its certificates");
+  cluster->require_subcommand(0, 1);
+  CLI::App* up = cluster->add_subcommand("up", "Run nodes, an etcd and a Redis on this machine");
+  add_value(up, "--nodes", "N", "How many (default: 3). --listen is the first one's address");
+  add_serve_options(up);
+  CLI::App* certs = cluster->add_subcommand("certs", "Make certificates for nodes, and their CA");
+  add_value(certs, "DIR", "", "Their folder. A CA that is there is used");
+  certs->add_option("NAME")
+      ->description("A node, or NAME=HOST,HOST for a server such as etcd; repeatable")
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->take_all();
 }
 
 void describe(CLI::App& root) {
@@ -83,7 +97,8 @@ void describe(CLI::App& root) {
   CLI::App* graph = add_app_command(root, "graph", "Draw an app's functions, buckets and triggers");
   add_value(graph, "--format", "FORMAT", "mermaid (the default) or dot");
   add_value(root.add_subcommand("new", "Make a small working app"), "DIR", "", "Its folder");
-  describe_serve(root);
+  add_serve_options(root.add_subcommand("serve", "Run a server that apps are deployed to"));
+  describe_cluster(root);
   for (const CommandSyntax& command : remote_commands()) {
     add_options(root.add_subcommand(command.name, command.help)->group(remote_group),
                 command.options);
@@ -158,13 +173,31 @@ void refuse_leftovers(const CLI::App& command) {
     const std::string name = word.substr(0, word.find('='));
     refuse_unknown("option", name, names);
   }
-  if (command.get_parent() != nullptr) {
+  if (command.get_subcommands({}).empty()) {
     const bool takes_inputs = command.get_option_no_throw("--input") != nullptr;
     throw UsageError{"unexpected argument " + quote(word) +
                      (takes_inputs ? "; put --input or --text before each input" : "")};
   }
   for (const CLI::App* other : command.get_subcommands({})) names.push_back(other->get_name());
   refuse_unknown("command", word, names);
+}
+
+HandoverCommand hand_over(const char* program, const Given& given) {
+  HandoverCommand command{program, given.pairs()};
+  command.arguments.insert(command.arguments.begin(), given.command());
+  return command;
+}
+
+/// The one that was given after `parent`.
+const CLI::App& command_of(const CLI::App& parent) {
+  refuse_leftovers(parent);
+  if (parent.get_subcommands().empty()) {
+    throw UsageError{"a command is missing\n\n" +
+                     parent.help(parent.get_parent() == nullptr ? "" : "sakia")};
+  }
+  const CLI::App& command = *parent.get_subcommands().front();
+  refuse_leftovers(command);
+  return command;
 }
 
 /// CLI11 takes them from the back, and after `--text=` it would take the next one as the value.
@@ -195,17 +228,12 @@ AnyCommand parse_arguments(const Words& arguments) {
   } catch (const CLI::ParseError& error) {
     throw UsageError{error.what()};
   }
-  refuse_leftovers(root);
-  if (root.get_subcommands().empty()) throw UsageError{"a command is missing\n\n" + root.help()};
-
-  const CLI::App& command = *root.get_subcommands().front();
-  refuse_leftovers(command);
-  const Given given = given_to(command);
-  if (command.get_group() == remote_group) {
-    HandoverCommand remote{"sakia-remote", given.pairs()};
-    remote.arguments.insert(remote.arguments.begin(), given.command());
-    return remote;
+  const CLI::App& command = command_of(root);
+  if (command.get_name() == "cluster") {
+    return hand_over("sakia-cluster", given_to(command_of(command)));
   }
+  const Given given = given_to(command);
+  if (command.get_group() == remote_group) return hand_over("sakia-remote", given);
   if (command.get_name() == "serve") return HandoverCommand{"sakia-server", given.pairs()};
   if (command.get_name() == "run") return read_run(given);
   if (command.get_name() == "new") return NewCommand{given.required("DIR")};

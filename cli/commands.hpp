@@ -38,8 +38,8 @@ struct NewCommand {
   std::filesystem::path folder;
 };
 
-/// The server, and the commands that talk to one, are programs of their own in lib/sakia, so that
-/// the other commands do not load their libraries.
+/// The server, the commands that talk to one, and `cluster` are programs of their own in lib/sakia,
+/// so that the other commands do not load their libraries.
 struct HandoverCommand {
   std::string program;
   std::vector<std::string> arguments;

@@ -22,7 +22,7 @@ bool is_environment(const fs::path& folder) {
 bool is_data_folder(const fs::path& folder) {
   std::error_code absent;
   return fs::exists(folder / "server.lock", absent) &&
-         fs::exists(folder / "objects.sqlite", absent);
+         (fs::exists(folder / "objects.sqlite", absent) || fs::exists(folder / "token", absent));
 }
 
 void walk(const fs::path& folder, const fs::path& inner, Files& files) {

@@ -40,6 +40,7 @@ if(PROJECT_IS_TOP_LEVEL)
   # For bucket actors, for apps/adstream, and for functions in Python.
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
       "libcaf-dev, libsimdjson-dev, python3 (>= 3.11), python3-msgpack, libpython3.11")
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, python3-numpy")
+  # The last two are for `sakia cluster up`.
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, python3-numpy, etcd-server, redis-server")
   include(CPack)
 endif()

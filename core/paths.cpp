@@ -1,6 +1,7 @@
 #include "core/paths.hpp"
 
 #include <sakia/error.hpp>
+#include "core/text.hpp"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -51,7 +52,8 @@ fs::path install_prefix() {
   static const fs::path prefix = [] {
     const fs::path file = own_file();
     const fs::path above = file.parent_path().parent_path();
-    return file.filename() == "sakia-server" ? above.parent_path() : above;
+    const bool is_helper = file.filename() == "sakia-server" || file.filename() == "sakia-cluster";
+    return is_helper ? above.parent_path() : above;
   }();
   return prefix;
 }
@@ -59,5 +61,19 @@ fs::path install_prefix() {
 fs::path cache_folder() { return user_folder("XDG_CACHE_HOME", ".cache"); }
 
 fs::path default_data_folder() { return user_folder("XDG_DATA_HOME", ".local/share"); }
+
+std::optional<fs::path> find_program(const std::string& name) {
+  const char* path = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe): only read
+  std::string_view folders = path == nullptr || *path == '\0' ? "/usr/bin" : path;
+  if (name.find('/') != std::string::npos) folders = ".";
+  while (!folders.empty()) {
+    const fs::path program = fs::path{take_until(folders, ':')} / name;
+    std::error_code absent;
+    if (fs::is_regular_file(program, absent) && ::access(program.c_str(), X_OK) == 0) {
+      return fs::absolute(program);
+    }
+  }
+  return std::nullopt;
+}
 
 }  // namespace sakia::impl

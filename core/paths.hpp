@@ -2,6 +2,8 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
+#include <string>
 
 namespace sakia::impl {
 
@@ -14,5 +16,8 @@ std::filesystem::path cache_folder();
 
 /// `$XDG_DATA_HOME/sakia` or `~/.local/share/sakia`. It may not exist yet.
 std::filesystem::path default_data_folder();
+
+/// The absolute path of a program, which is looked for on `PATH` unless `name` has a slash.
+std::optional<std::filesystem::path> find_program(const std::string& name);
 
 }  // namespace sakia::impl

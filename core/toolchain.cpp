@@ -40,18 +40,6 @@ std::string variable(const char* name, const char* otherwise = "") {
   return value == nullptr || *value == '\0' ? otherwise : value;
 }
 
-std::optional<fs::path> find_program(const std::string& name) {
-  const bool is_path = name.find('/') != std::string::npos;
-  for (const fs::path folder : is_path ? Words{"."} : split(variable("PATH", "/usr/bin"), ':')) {
-    const fs::path program = folder / name;
-    std::error_code absent;
-    if (fs::is_regular_file(program, absent) && ::access(program.c_str(), X_OK) == 0) {
-      return fs::absolute(program);
-    }
-  }
-  return std::nullopt;
-}
-
 /// `CXX` is one program, or words such as "ccache clang++".
 Words find_compiler() {
   const std::string setting = variable("CXX", "c++");

@@ -2,19 +2,14 @@
 
 #include <sakia/error.hpp>
 #include "core/clock.hpp"
+#include "core/paths.hpp"
 #include "core/text.hpp"
 
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <spawn.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <array>
-#include <cerrno>
-#include <csignal>
-#include <cstring>
 #include <fstream>
 #include <thread>
 
@@ -27,12 +22,24 @@ using Arguments = std::vector<std::string>;
 
 void append(Arguments& to, const Arguments& more) { to.insert(to.end(), more.begin(), more.end()); }
 
+fs::path program_of(LocalServer::Kind kind) {
+  const bool is_etcd = kind == LocalServer::Kind::etcd;
+  const std::string name = is_etcd ? "etcd" : "redis-server";
+  if (const auto program = find_program(name)) return *program;
+  // Where dev.sh unpacks it.
+  const fs::path tools = install_prefix() / "tools" / (is_etcd ? "etcd-server" : name) / "usr/bin";
+  if (const auto program = find_program(tools / name)) return *program;
+  throw Error{"cannot find " + name +
+              " on PATH, and a cluster on this machine needs etcd 3.4 and Redis 7, or later ones; "
+              "on Debian, run: apt-get install etcd-server redis-server"};
+}
+
 Arguments etcd_arguments(const fs::path& folder, const ReservedPort& port,
                          const ReservedPort& peer_port, const std::optional<TlsFiles>& tls) {
   const std::string scheme = tls ? "https://" : "http://";
   const std::string clients = scheme + port.address();
   const std::string peers = scheme + peer_port.address();
-  Arguments all{"etcd",
+  Arguments all{program_of(LocalServer::Kind::etcd),
                 "--data-dir=" + (folder / "data").string(),
                 "--listen-client-urls=" + clients,
                 "--advertise-client-urls=" + clients,
@@ -55,7 +62,7 @@ Arguments etcd_arguments(const fs::path& folder, const ReservedPort& port,
 Arguments redis_arguments(const fs::path& folder, const ReservedPort& port,
                           const std::optional<TlsFiles>& tls) {
   const std::string number = std::to_string(port.number());
-  Arguments all{"redis-server", "--bind", "127.0.0.1", "--dir", folder};
+  Arguments all{program_of(LocalServer::Kind::redis), "--bind", "127.0.0.1", "--dir", folder};
   append(all, {"--save", "", "--appendonly", "yes", "--appendfsync", "always"});
   append(all, {"--port", tls ? "0" : number});
   if (!tls) return all;
@@ -102,66 +109,27 @@ LocalServer::LocalServer(Kind kind, const fs::path& folder, const Options& optio
   restart();
 }
 
-void LocalServer::kill() {
-  if (pid_ == 0) return;
-  ::kill(-pid_, SIGKILL);  // With the child in which Redis rewrites its file.
-  while (::waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
-  }
-  pid_ = 0;
+void LocalServer::check_installed() {
+  for (const Kind kind : {Kind::etcd, Kind::redis}) program_of(kind);
 }
 
 void LocalServer::restart() {
   kill();
   const std::uintmax_t log_start = fs::exists(log_) ? fs::file_size(log_) : 0;
-  spawn();
-  await_ready(log_start);
-}
-
-void LocalServer::spawn() {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
-  const Fd input{ends[0]};
-  lifeline_ = Fd{ends[1]};
   const Fd output{::open(log_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600)};
   if (!output) throw_errno("cannot write " + log_.string());
-
-  std::vector<char*> words;
-  for (std::string& word : arguments_) words.push_back(word.data());
-  words.push_back(nullptr);
   std::array<char*, 1> environment{};  // etcd would take settings from it.
-  posix_spawn_file_actions_t files;
-  ::posix_spawn_file_actions_init(&files);
-  ::posix_spawn_file_actions_adddup2(&files, input.get(), STDIN_FILENO);
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
-    ::posix_spawn_file_actions_adddup2(&files, output.get(), stream);
-  }
-  // In a session of its own, Ctrl-C does not take it from nodes that are still stopping.
-  posix_spawnattr_t session;
-  ::posix_spawnattr_init(&session);
-  ::posix_spawnattr_setflags(&session, POSIX_SPAWN_SETSID);
-  pid_t child = 0;
-  const int error =
-      ::posix_spawnp(&child, words[0], &files, &session, words.data(), environment.data());
-  ::posix_spawnattr_destroy(&session);
-  ::posix_spawn_file_actions_destroy(&files);
-  if (error != 0) {
-    throw Error{"cannot start " + arguments_[0] + ": " + std::strerror(error) +
-                "; Debian has it in " + (kind_ == Kind::etcd ? "etcd-server" : "redis-server")};
-  }
-  pid_ = child;
-  // A parent-death signal would come as soon as the calling thread ends.
-  ::fcntl(input.get(), F_SETOWN, -child);
-  ::fcntl(input.get(), F_SETSIG, SIGKILL);
-  ::fcntl(input.get(), F_SETFL, O_ASYNC);
+  child_.emplace(arguments_, environment.data(), output);
+  await_ready(log_start);
 }
 
 void LocalServer::await_ready(std::uintmax_t log_start) {
   const char* sign = kind_ == Kind::etcd ? "serving client traffic" : "eady to accept connections";
   for (const Duration deadline = uptime() + 1min;; std::this_thread::sleep_for(5ms)) {
-    if (::waitpid(pid_, nullptr, WNOHANG) == pid_) pid_ = 0;
+    const bool runs = is_running();
     const std::string said = text_from(log_, log_start);
-    if (pid_ != 0 && said.find(sign) != std::string::npos) return;
-    if (pid_ != 0 && uptime() < deadline) continue;
+    if (runs && said.find(sign) != std::string::npos) return;
+    if (runs && uptime() < deadline) continue;
     kill();
     const std::size_t shown = std::min<std::size_t>(said.size(), 400);
     throw Error{arguments_[0] + " did not start; " + log_.string() +

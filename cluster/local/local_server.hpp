@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cluster/access/access.hpp"
+#include "cluster/local/child.hpp"
 #include "core/fd.hpp"
 
 #include <sys/types.h>
@@ -43,23 +44,23 @@ class LocalServer {
     std::vector<std::string> arguments;  ///< They override the usual ones.
   };
 
-  /// Starts `etcd` or `redis-server` from `PATH`, and waits up to a minute until it serves.
+  /// Throws unless both programs can be found: on `PATH`, or in a build folder's `tools`.
+  static void check_installed();
+
+  /// Starts `etcd` or `redis-server`, and waits up to a minute until it serves.
   LocalServer(Kind kind, const std::filesystem::path& folder, const Options& options = {});
-  LocalServer(const LocalServer&) = delete;
-  LocalServer& operator=(const LocalServer&) = delete;
-  ~LocalServer() { kill(); }
 
   /// Ends it at once, if it runs.
-  void kill();
+  void kill() { child_.reset(); }
   /// Kills it, and starts it with the same address and data.
   void restart();
 
   [[nodiscard]] std::string address() const { return port_.address(); }
   /// 0 after `kill`.
-  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] pid_t pid() const { return child_ ? child_->pid() : 0; }
+  [[nodiscard]] bool is_running() const { return child_ && !child_->exit_status(); }
 
  private:
-  void spawn();
   void await_ready(std::uintmax_t log_start);
 
   const Kind kind_;
@@ -67,8 +68,7 @@ class LocalServer {
   ReservedPort port_;
   std::optional<ReservedPort> peer_port_;
   std::vector<std::string> arguments_;
-  pid_t pid_ = 0;
-  Fd lifeline_;  ///< The kernel kills the server when this closes.
+  std::optional<Child> child_;
 };
 
 }  // namespace sakia::impl

@@ -44,8 +44,8 @@ void add_extension(X509* certificate, X509* issuer, int kind, const std::string&
   expect_made(extension && ::X509_add_ext(certificate, extension.get(), -1) == 1);
 }
 
-/// It lacks an issuer, an end and a signature.
-Credential start_credential(const std::string& name) {
+/// It lacks an issuer, an end and a signature. `field` is the part of the subject that gets `name`.
+Credential start_credential(const char* field, const std::string& name) {
   Credential made;
   made.key.reset(::EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
   made.certificate.reset(::X509_new());
@@ -55,7 +55,7 @@ Credential start_credential(const std::string& name) {
       made.key && certificate != nullptr && ::X509_set_version(certificate, X509_VERSION_3) == 1 &&
       ::ASN1_INTEGER_set_uint64(::X509_get_serialNumber(certificate), random_origin() | 1) == 1 &&
       ::X509_time_adj_ex(::X509_getm_notBefore(certificate), -1, 0, nullptr) != nullptr &&
-      ::X509_NAME_add_entry_by_txt(::X509_get_subject_name(certificate), "CN", MBSTRING_ASC,
+      ::X509_NAME_add_entry_by_txt(::X509_get_subject_name(certificate), field, MBSTRING_ASC,
                                    reinterpret_cast<const unsigned char*>(name.c_str()), -1, -1,
                                    0) == 1 &&
       ::X509_set_pubkey(certificate, made.key.get()) == 1);
@@ -71,7 +71,7 @@ void sign_with(const Credential& issuer, X509* certificate) {
 }
 
 Credential make_authority() {
-  Credential made = start_credential("Sakia cluster " + std::to_string(random_origin()));
+  Credential made = start_credential("CN", "Sakia cluster " + std::to_string(random_origin()));
   X509* certificate = made.certificate.get();
   expect_made(::X509_time_adj_ex(::X509_getm_notAfter(certificate), authority_days, 0, nullptr) !=
               nullptr);
@@ -119,7 +119,8 @@ std::string alternative_name(const std::string& host) {
 }
 
 Credential certify(const CertifiedNode& node, const Credential& issuer) {
-  Credential made = start_credential(node.name);
+  // An etcd that has users refuses a client whose certificate has a common name.
+  Credential made = start_credential("OU", node.name);
   X509* certificate = made.certificate.get();
   X509* authority = issuer.certificate.get();
   expect_made(::X509_set1_notAfter(certificate, ::X509_get0_notAfter(authority)) == 1);

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "core/fd.hpp"
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// A program that is killed, with its process group, along with this object, or with this process
+/// however that ends. It has a session of its own, so Ctrl-C does not reach it.
+class Child {
+ public:
+  /// The first argument is the program's path. `output` takes standard output and error. Throws
+  /// `Error`.
+  Child(std::vector<std::string> arguments, char** environment, const Fd& output);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  /// None while it runs; 128 more than the number of a signal that ended it. It does not block.
+  [[nodiscard]] std::optional<int> exit_status() const;
+  void signal(int number) const;
+
+ private:
+  pid_t pid_ = 0;  ///< Never reaped before the destructor, so no other process can have it.
+  Fd lifeline_;    ///< The kernel kills the child when this closes.
+};
+
+}  // namespace sakia::impl

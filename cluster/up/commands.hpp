@@ -1,0 +1,13 @@
+// `sakia cluster ...`. See docs/cluster.md. These throw `UsageError` or `Error`.
+#pragma once
+
+#include "cli/commands.hpp"
+#include "cli/given.hpp"
+
+namespace sakia::impl {
+
+ExitStatus make_cluster_certificates(const Given& given);
+/// Returns once it has been asked to stop, and has.
+ExitStatus run_local_cluster(const Given& given);
+
+}  // namespace sakia::impl
