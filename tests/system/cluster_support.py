@@ -1,0 +1,424 @@
+"""A real cluster for tests: an etcd, a Redis and `sakia serve` nodes, each on its own machine.
+
+    cluster = self.enterContext(Cluster(3, "--executors", 1, settings={"forward_after": "0s"}))
+    a, b, c = cluster.nodes          # Each is a `Server`.
+    a.deploy("mirror", APPS / "mirror")
+    cluster.owner_of("mirror").kill()
+
+A node takes calls on its own machine's loopback, so a test reaches it through a partition too. To
+run a client there, use `node.sakia(...)` or `with node.machine.entered():`.
+"""
+
+import base64
+import contextlib
+import http.client
+import json
+import os
+import re
+import signal
+import socket
+import ssl
+import subprocess
+import tempfile
+import textwrap
+import unittest
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from cluster_network import Machine, Network, find_program
+from server_support import Server
+from support import (
+    PATIENCE,
+    SAKIA,
+    Finished,
+    command,
+    environment,
+    sakia,
+    wait_until,
+)
+
+PASSWORD = "password for tests"
+SETTLING = 30  # Seconds, for what takes a few.
+
+
+def to_toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key} = {to_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, default=str)
+
+
+def descendants_of(ancestor: int) -> list[int]:
+    parents = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, IndexError):
+            fields = stat.read_text(errors="replace").rpartition(") ")[2].split()
+            parents[int(stat.parent.name)] = int(fields[1])
+    family = [ancestor]
+    for member in family:
+        family += (pid for pid, parent in parents.items() if parent == member)
+    return family[1:]
+
+
+class Process:
+    """What can happen to a node, to etcd and to Redis."""
+
+    machine: Machine
+    process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
+    def kill(self) -> None:
+        if self.process is not None and self.is_running:
+            self._signal_all(signal.SIGKILL)
+            self.process.wait(PATIENCE)
+
+    def freeze(self) -> None:
+        """Stops it with all its executors, and returns once it stands still."""
+        assert self.process is not None
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+        self._signal_all(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._signal_all(signal.SIGCONT)
+
+    def _signal_all(self, how: signal.Signals) -> None:
+        assert self.process is not None
+        for pid in (self.process.pid, *descendants_of(self.process.pid)):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, how)
+
+
+class Store(Process):
+    """After `kill`, `start` brings it back with its address and data."""
+
+    name: str
+    package: str
+    program: str
+    ready_sign: str
+
+    def __init__(self, cluster: "Cluster") -> None:
+        self.machine = cluster.network.add_machine()
+        self.port = self.machine.reserve_port()
+        self.address = f"{self.machine.ip}:{self.port}"
+        self.folder = cluster.folder / self.name
+        self.folder.mkdir(mode=0o700)
+        self.tls = cluster.certify(self.name, self.machine) if cluster.is_secure else {}
+
+    def arguments(self) -> list[object]:
+        raise NotImplementedError
+
+    def log(self) -> str:
+        return (self.folder / "log").read_text(errors="replace")
+
+    def start(self) -> None:
+        unpacked = SAKIA.parents[1] / "tools" / self.package / "usr/bin" / self.program
+        program = find_program(self.program) or unpacked
+        with (self.folder / "log").open("wb") as log:
+            self.process = self.machine.spawn(
+                [program, *self.arguments()], stdout=log, stderr=log, env={}
+            )
+
+        def is_ready() -> bool:
+            assert self.is_running, f"{self.name} has ended: {self.log()}"
+            return self.ready_sign in self.log()
+
+        wait_until(is_ready, f"{self.name} serves")
+
+    def restart(self) -> None:
+        self.kill()
+        self.start()
+
+    def connect(self) -> socket.socket:
+        with self.machine.entered():
+            plain = socket.create_connection((self.machine.ip, self.port), PATIENCE)
+        if not self.tls:
+            return plain
+        context = ssl.create_default_context(cafile=self.tls["authority"])
+        context.load_cert_chain(self.tls["certificate"], self.tls["key"])
+        return context.wrap_socket(plain, server_hostname=self.machine.ip)
+
+
+class Etcd(Store):
+    name, package, program, ready_sign = "etcd", "etcd-server", "etcd", "serving client traffic"
+
+    def __init__(self, cluster: "Cluster") -> None:
+        super().__init__(cluster)
+        self._peer_url = f"http://{self.machine.ip}:{self.machine.reserve_port()}"
+        self._has_users = False
+
+    def arguments(self) -> list[object]:
+        url = f"{'https' if self.tls else 'http'}://{self.address}"
+        flags = {
+            "data-dir": self.folder / "data",
+            "listen-client-urls": url,
+            "advertise-client-urls": url,
+            "listen-peer-urls": self._peer_url,
+            "initial-advertise-peer-urls": self._peer_url,
+            "initial-cluster": f"default={self._peer_url}",
+            "heartbeat-interval": 20,
+            "election-timeout": 200,
+            "bcrypt-cost": 4,
+            "logger": "zap",
+        }
+        if self.tls:
+            flags |= {"client-cert-auth": "true", "trusted-ca-file": self.tls["authority"]}
+            flags |= {"cert-file": self.tls["certificate"], "key-file": self.tls["key"]}
+        return [f"--{name}={value}" for name, value in flags.items()]
+
+    def ask(self, path: str, **request: object) -> Any:
+        """A call to its JSON gateway, as the user root."""
+        login = {"name": "root", "password": PASSWORD}
+        token = self._post("auth/authenticate", login)["token"] if self._has_users else ""
+        return self._post(path, request, {"Authorization": token} if token else {})
+
+    def _post(self, path: str, request: object, headers: Mapping[str, str] = {}) -> Any:
+        with contextlib.closing(http.client.HTTPConnection(self.address)) as connection:
+            connection.sock = self.connect()
+            connection.request("POST", f"/v3/{path}", json.dumps(request), headers)
+            response = connection.getresponse()
+            body = response.read()
+        assert response.status == 200, body
+        return json.loads(body)
+
+    def add_users(self) -> None:
+        """The user sakia gets only the rights that docs/cluster.md asks for."""
+        self.ask("auth/role/add", name="sakia")
+        rights = {"permType": "READWRITE", **self._range("sakia/")}
+        self.ask("auth/role/grant", name="sakia", perm=rights)
+        for user in ("root", "sakia"):
+            self.ask("auth/user/add", name=user, password=PASSWORD)
+            self.ask("auth/user/grant", user=user, role=user)
+        self.ask("auth/enable")
+        self._has_users = True
+
+    @staticmethod
+    def _range(folder: str) -> dict[str, str]:
+        ends = {"key": folder, "range_end": folder[:-1] + "0"}
+        return {name: base64.b64encode(key.encode()).decode() for name, key in ends.items()}
+
+    def entries(self, folder: str) -> dict[str, Any]:
+        """The JSON values under `folder`, which ends in a slash, by the rest of their keys."""
+        return {
+            base64.b64decode(entry["key"]).decode().removeprefix(folder): json.loads(
+                base64.b64decode(entry["value"])
+            )
+            for entry in self.ask("kv/range", **self._range(folder)).get("kvs", [])
+        }
+
+
+class Redis(Store):
+    name, package, program = "redis", "redis-server", "redis-server"
+    ready_sign = "eady to accept connections"
+
+    def arguments(self) -> list[object]:
+        words: list[object] = ["--bind", self.machine.ip, "--dir", self.folder, "--save", ""]
+        words += ["--appendonly", "yes", "--appendfsync", "always", "--protected-mode", "no"]
+        if not self.tls:
+            return [*words, "--port", self.port]
+        words += ["--port", 0, "--tls-port", self.port, "--tls-ca-cert-file", self.tls["authority"]]
+        words += ["--tls-cert-file", self.tls["certificate"], "--tls-key-file", self.tls["key"]]
+        # Only the rights that docs/cluster.md asks for.
+        words += ["--user", "sakia", "on", f">{PASSWORD}", "~sakia*"]
+        words += ["+@read", "+@write", "+@scripting", "+info", "+config|get"]
+        return [*words, "--requirepass", PASSWORD]
+
+    def ask(self, *words: object) -> str:
+        """What redis-cli prints."""
+        arguments = ["redis-cli", "-h", self.machine.ip, "-p", self.port, "-e"]
+        if self.tls:
+            arguments += ["--tls", "--cacert", self.tls["authority"], "--key", self.tls["key"]]
+            arguments += ["--cert", self.tls["certificate"], "--no-auth-warning", "-a", PASSWORD]
+        with self.machine.entered():
+            return subprocess.check_output(
+                list(map(str, (*arguments, *words))), text=True, errors="replace", timeout=PATIENCE
+            )
+
+
+class Node(Process, Server):
+    """`settings` is its [cluster] table, and may be changed before each `start`."""
+
+    def __init__(self, cluster: "Cluster", name: str, *options: object) -> None:
+        Server.__init__(self, *cluster.options, *options, env={"TEST_NODE": name, **cluster.env})
+        self.name = name
+        self.machine = cluster.network.add_machine()
+        self.config = cluster.config
+        self.settings: dict[str, Any] = {"node": name, "host": self.machine.ip}
+        for store in (cluster.etcd, cluster.redis):
+            self.settings[store.name] = {"address": store.address}
+        if cluster.is_secure:
+            cluster.certify(name, self.machine)
+            self.settings["tls"] = cluster.certificates
+            for store in ("etcd", "redis"):
+                self.settings[store] |= {"user": "sakia", "password": PASSWORD}
+                self.settings[store]["tls"] = cluster.certificates
+        elif self.machine.namespace is not None:
+            self.settings["insecure"] = True
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def launch(self) -> subprocess.Popen[bytes]:
+        """Starts it without waiting, as for one that should refuse to start."""
+        table = (f"{k} = {to_toml(v)}\n" for k, v in self.settings.items() if v is not None)
+        config = self.folder / "server.toml"
+        config.write_text(f"{textwrap.dedent(self.config)}\n[cluster]\n{''.join(table)}")
+        place = ("--listen", f"127.0.0.1:{self.port}", "--data-dir", self.data, "--config", config)
+        with (self.folder / "log").open("wb") as log:
+            self.process = self.machine.spawn(
+                command(("serve", *place, *self.options)), env=environment(self.env), stderr=log
+            )
+        return self.process
+
+    def await_health(self) -> None:
+        def is_healthy() -> bool:
+            assert self.is_running, f"{self.name} has ended: {self.log()}"
+            if not (found := re.search(r"listening on http://127\.0\.0\.1:(\d+)", self.log())):
+                return False
+            self.port = int(found[1])
+            return self.request("GET", "/healthz", token=None).status == 200
+
+        wait_until(is_healthy, f"{self.name} is healthy", SETTLING)
+
+    def start(self) -> None:
+        """Returns once it is healthy. It keeps its port, name and data folder."""
+        self.launch()
+        self.await_health()
+
+    def drain(self) -> int:
+        """Gives its exit status."""
+        return self.stop(signal.SIGTERM)
+
+    def connect(self) -> http.client.HTTPConnection:
+        connection = Server.connect(self)
+        with self.machine.entered():
+            connection.connect()
+        return connection
+
+    def sakia(self, *arguments: object, **options: Any) -> Finished:
+        """A client's command, against this node."""
+        with self.machine.entered():
+            return sakia(*arguments, env=self.client_env, **options)
+
+
+class Cluster:
+    """Use it in `with`, or with `enterContext` or `enterClassContext`, which start it.
+
+    `nodes` is their number, or the roles of each, such as `["gateway coordinator", "worker"]`. They
+    are named a, b, c and so on. All get `options` for `sakia serve`, the text `config` at the top
+    of their file, and `settings` in its [cluster] table, where None removes a key. With `secure`,
+    all connections have mutual TLS, and etcd and Redis have users with passwords.
+    """
+
+    def __init__(
+        self,
+        nodes: int | Sequence[str] = 3,
+        *options: object,
+        settings: Mapping[str, object] = {},
+        config: str = "",
+        env: Mapping[str, object] = {},
+        secure: bool = True,
+        namespaces: bool = True,
+    ) -> None:
+        self.options, self.settings, self.config, self.env = options, settings, config, env
+        self.is_secure = secure
+        self.nodes: list[Node] = []  # Also those that have ended.
+        self._first_roles = [""] * nodes if isinstance(nodes, int) else nodes
+        self._wants_namespaces = namespaces
+
+    def __enter__(self) -> Self:
+        self._cleanup = contextlib.ExitStack()
+        try:
+            self._start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if os.environ.get("SAKIA_TEST_LOGS"):
+            print(self.logs())
+        self._cleanup.close()
+
+    def _start(self) -> None:
+        temporary = tempfile.TemporaryDirectory(prefix="sakia-cluster-")
+        self.folder = Path(self._cleanup.enter_context(temporary))
+        self.certificates = self.folder / "certs"
+        self.network = Network(self._wants_namespaces)
+        self._cleanup.callback(self.network.close)
+        self.etcd, self.redis = Etcd(self), Redis(self)
+        for store in (self.etcd, self.redis):
+            self._cleanup.callback(store.kill)
+            store.start()
+        if self.is_secure:
+            self.etcd.add_users()
+        for roles in self._first_roles:
+            self.new_node(roles=roles).launch()
+        for node in self.nodes:
+            node.await_health()
+        self.await_members(*self.nodes)
+
+    def certify(self, name: str, machine: Machine) -> dict[str, Path]:
+        made = sakia("cluster", "certs", self.certificates, f"{name}={machine.ip}")
+        assert made.returncode == 0, made.stderr
+        files = {"authority": "ca.pem", "certificate": f"{name}.pem", "key": f"{name}.key"}
+        return {kind: self.certificates / file for kind, file in files.items()}
+
+    def new_node(self, *options: object, roles: str = "", **settings: object) -> Node:
+        """One that has not started."""
+        node = Node(self, chr(ord("a") + len(self.nodes)), *options)
+        self._cleanup.callback(node.__exit__)
+        node.settings |= {"roles": roles.split() or None, **self.settings, **settings}
+        self.nodes.append(node)
+        return node
+
+    def add(self, *options: object, roles: str = "", **settings: object) -> Node:
+        """Starts one more node, and returns once it is healthy."""
+        node = self.new_node(*options, roles=roles, **settings)
+        node.start()
+        return node
+
+    def partition(self, one: Process, *others: Process) -> None:
+        """Drops all packets between `one` and `others`: by default, every node, etcd and Redis.
+
+        Without namespaces it skips the test.
+        """
+        self.need_namespaces()
+        everyone = others or (*self.nodes, self.etcd, self.redis)
+        self.network.cut(one.machine, [other.machine for other in everyone if other is not one])
+
+    def need_namespaces(self) -> None:
+        if reason := self.network.why_no_namespaces:
+            raise unittest.SkipTest(f"it needs network namespaces, and {reason}")
+
+    def heal(self) -> None:
+        self.network.heal()
+
+    def members(self) -> dict[str, Any]:
+        """What etcd has about each live node, by name."""
+        return self.etcd.entries("sakia/nodes/")
+
+    def await_members(self, *nodes: Node) -> None:
+        """Until exactly those are registered in etcd."""
+        names = {node.name for node in nodes}
+        wait_until(lambda: set(self.members()) == names, f"the members are {names}", SETTLING)
+
+    def owner_of(self, app: str) -> Node:
+        """The coordinator that has claimed it in etcd. It waits until there is one."""
+        owners: dict[str, Any] = {}
+
+        def is_owned() -> bool:
+            owners.update(self.etcd.entries("sakia/owners/"))
+            return app in owners
+
+        wait_until(is_owned, f"{app} has an owner", SETTLING)
+        return next(node for node in self.nodes if node.name == owners[app]["node"])
+
+    def logs(self) -> str:
+        """Those of all nodes, in the order of time. SAKIA_TEST_LOGS=1 prints them at the end."""
+        started = (node for node in self.nodes if node.process is not None)
+        lines = [(line, node.name) for node in started for line in node.log().splitlines()]
+        return "\n".join(f"{name}: {line}" for line, name in sorted(lines))
