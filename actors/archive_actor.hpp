@@ -5,7 +5,6 @@
 
 #include <caf/typed_event_based_actor.hpp>
 
-#include <filesystem>
 #include <map>
 #include <vector>
 
@@ -15,8 +14,10 @@ namespace sakia::impl {
 /// arrives during one write shares the next.
 class ArchiveActorImpl final : public ArchiveActor::base {
  public:
-  ArchiveActorImpl(caf::actor_config& config, std::filesystem::path data_folder)
-      : ArchiveActor::base{config}, archive_{std::move(data_folder)} {}
+  ArchiveActorImpl(caf::actor_config& config, const NodeOptions* options)
+      : ArchiveActor::base{config},
+        archive_{options->cluster ? Archive{options->cluster->open_store}
+                                  : Archive{options->data_folder}} {}
 
   const char* name() const override { return "archive"; }
 

@@ -30,6 +30,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
         links_.node->options.cluster ? tagged_origin(links_.app->plan->spec.name) : random_origin();
     ledger_.emplace(links_.app->plan, links_.app->store, origin,
                     links_.node->options.recorder == nullptr ? Host::embedded : Host::server);
+    if (Site* site = links_.site()) site->attach(&*ledger_);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     return {
         [this](msg::Events& batch) {
@@ -141,6 +142,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
     for (const auto& [trigger, user] : user_buckets_)
       send_exit(user.actor(), caf::exit_reason::kill);
     user_buckets_.clear();
+    if (Site* site = links_.site()) site->attach(static_cast<Ledger*>(nullptr));
     ledger_.reset();
     links_ = {};
     coordinator_ = nullptr;

@@ -1,4 +1,4 @@
-// What a node's actors share. None of it changes, but for counters.
+// What a node's actors share. Little of it changes.
 #pragma once
 
 #include "actors/loop.hpp"
@@ -9,8 +9,12 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 
 namespace sakia::impl {
+
+/// Tells one start of an app's actors from the next.
+enum class Incarnation : std::uint64_t {};
 
 struct Counters {
   std::atomic<std::uint64_t> active_requests{0};
@@ -21,15 +25,26 @@ struct Counters {
   std::atomic<std::uint64_t> lost_executors{0};
 };
 
+class Relay;
+
 /// Outlives the actors.
 struct NodeContext {
   explicit NodeContext(NodeOptions resolved) : options{std::move(resolved)} {}
+
+  [[nodiscard]] std::size_t executors() const {
+    return options.cluster && !options.cluster->is_worker ? 0 : options.executors;
+  }
 
   const NodeOptions options;  ///< With no defaults left to fill in.
   const StoreBudget budget{options.store_size, options.spill_quota, options.data_folder,
                            options.cluster ? options.cluster->overflow_size : 0};
   Counters counters;
   Loop loop{options.fake_time};
+
+  // In a cluster.
+  Relay* relay = nullptr;  ///< The coordinator's, for the loop's thread.
+  mutable std::mutex counts_mutex;
+  ClusterCounts cluster_counts;
 };
 
 struct AppContext {
@@ -37,6 +52,8 @@ struct AppContext {
   std::shared_ptr<const Plan> plan;
   std::shared_ptr<AppStore> store;
   Setup setup;
+  /// Of its actors, or 0 while it has none. For the loop's thread.
+  mutable Incarnation incarnation{};
 };
 
 using AppPtr = std::shared_ptr<const AppContext>;

@@ -28,7 +28,6 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   struct App {
     AppPtr context;
     OutcomeHandler on_firing;
-    Incarnation incarnation{};
     AppActor supervisor;  ///< Null from a failure until the app is next needed.
     BucketsActor buckets;
     std::vector<Event> unsent;
@@ -39,19 +38,29 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
 
   behavior_type make_behavior() override {
     scheduler_ = spawn<SchedulerActorImpl, caf::monitored>(&node_);
-    archive_ = spawn<ArchiveActorImpl, caf::detached>(node_.options.data_folder);
+    archive_ = spawn<ArchiveActorImpl, caf::detached>(&node_.options);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     if (Recorder* recorder = node_.options.recorder) {
-      keeper_.emplace(*recorder, [self = address()](AppId app) {
-        caf::anon_send(caf::actor_cast<CoordinatorActor>(self), KeeperCall{keep::Stored{app}});
+      keeper_.emplace(*recorder, [self = address()](keep::Stored stored) {
+        caf::anon_send(caf::actor_cast<CoordinatorActor>(self), KeeperCall{stored});
       });
+    }
+    if (const auto& cluster = node_.options.cluster) {
+      node_.relay = &relay_.emplace(
+          RelayOptions{*cluster, node_.executors(), random_origin(),
+                       [this] { return loop().now(); }, [this] { tick(); }, node_.options.on_span},
+          *keeper_);
     }
     return {
         [this](msg::Load& load) {
           App& app = apps_[load.app->id];
           app.context = load.app;
           app.on_firing = std::move(load.on_firing);
-          if (keeper_) keeper_->load(load.app->id, load.app->plan);
+          if (relay_) {
+            relay_->load({load.app->id, load.app->plan, load.app->store});
+          } else if (keeper_) {
+            keeper_->load(load.app->id, load.app->plan);
+          }
           start(app, std::move(load.processes));
         },
         [this](msg::Submit& submit) {
@@ -71,10 +80,11 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
           loop().skip(skip.duration, [done = skip.done](Time time) { done->set_value(time); });
         },
         [this](KeeperCall& call) {
-          keeper_->apply(std::move(call), loop().now());
+          relay_ ? relay_->apply(std::move(call)) : keeper_->apply(std::move(call), loop().now());
           unload();
         },
         [this](msg::Crash crash) { on_crash(crash); },
+        [this](msg::TakeNoWork) { relay_->take_no_work(); },
         [this](msg::NewsBatch& batch) { on_batch(batch); },
         [](msg::Tick) {},
     };
@@ -89,7 +99,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
 
   void on_batch(msg::NewsBatch& batch) {
     const auto found = apps_.find(batch.app);
-    if (found == apps_.end() || batch.from != found->second.incarnation) return;
+    if (found == apps_.end() || batch.from != found->second.context->incarnation) return;
+    if (relay_) return relay_->hear(batch.app, std::move(batch.news));
     if (keeper_) {
       keeper_->hear(batch.app, std::move(batch.news), loop().now());
       return unload();
@@ -102,6 +113,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   void unload() {
     for (auto& [id, done] : std::exchange(keeper_->unloads, {})) {
       const App app = std::move(apps_.extract(id).mapped());
+      if (relay_) relay_->remove(id);
       if (!app.supervisor) continue;
       send(app.supervisor, msg::Unload{});
       unloading_[app.supervisor.address()] = std::move(done);
@@ -109,22 +121,46 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   }
 
   void start(App& app, std::shared_ptr<AppProcesses> processes) {
-    app.incarnation = Incarnation{++incarnation_count_};
-    const AppLinks links{&node_, app.context, app.incarnation, scheduler_, archive_};
+    const Incarnation incarnation = app.context->incarnation = Incarnation{++incarnation_count_};
+    const AppLinks links{&node_, app.context, incarnation, scheduler_, archive_};
     app.buckets = spawn<BucketsActorImpl>(links, CoordinatorActor{this});
     app.supervisor = spawn<AppActorImpl, caf::monitored>(links, app.buckets, std::move(processes));
-    send(scheduler_, msg::AddApp{app.context, app.incarnation, app.supervisor, app.buckets});
+    send(scheduler_, msg::AddApp{app.context, incarnation, app.supervisor, app.buckets});
+  }
+
+  void begin_turn() {
+    relay_->begin_turn();
+    unload();
+    for (const auto& [id, cause] : std::exchange(relay_->losses, {})) {
+      const auto found = apps_.find(id);
+      if (found != apps_.end()) lose(found->second, cause);
+    }
+    // As a message, since the version's `Load` may still be in the mailbox.
+    for (keep::Retire& retire : std::exchange(relay_->retires, {})) {
+      send(CoordinatorActor{this}, KeeperCall{std::move(retire)});
+    }
+  }
+
+  void end_turn() {
+    if (relay_->end_turn()) send(scheduler_, msg::Tick{});
+    alarm = relay_->next_timer();
+    const std::lock_guard lock{node_.counts_mutex};
+    node_.cluster_counts = relay_->counts();
   }
 
   void flush() override {
+    if (relay_) begin_turn();
     for (auto& [id, app] : apps_) {
-      if (keeper_) app.unsent = keeper_->take_events(id, loop().now());
+      if (keeper_) {
+        app.unsent = relay_ ? relay_->take_events(id) : keeper_->take_events(id, loop().now());
+      }
       if (app.unsent.empty()) continue;
       if (!app.supervisor) start(app, nullptr);
       send(app.buckets, msg::Events{std::exchange(app.unsent, {})});
     }
     if (!keeper_) return;
     alarm = keeper_->next_timer();
+    if (relay_) end_turn();
     node_.counters.active_requests.store(keeper_->active_requests(), std::memory_order_relaxed);
   }
 
@@ -170,8 +206,9 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
         {app.context->plan->spec.name});
     send_exit(std::exchange(app.supervisor, nullptr), caf::exit_reason::kill);
     app.buckets = nullptr;
-    app.incarnation = {};
+    app.context->incarnation = {};
     app.unsent.clear();
+    if (relay_) return relay_->lose(app.context->id, cause);
     if (keeper_) return keeper_->lose(app.context->id, cause, loop().now());
     const auto& triggers = app.context->plan->triggers;
     if (std::any_of(triggers.begin(), triggers.end(),
@@ -191,6 +228,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
       hear(app, news::Drained{app.drains.size()});
     }
     apps_.clear();
+    node_.relay = nullptr;
+    relay_.reset();
     keeper_.reset();
     unloading_.clear();
     send_exit(std::exchange(scheduler_, nullptr), caf::exit_reason::kill);
@@ -203,6 +242,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   std::map<AppId, App> apps_;
   std::uint64_t incarnation_count_ = 0;
   std::optional<Keeper> keeper_;  ///< On a server.
+  std::optional<Relay> relay_;    ///< In a cluster.
   /// What waits for the end of an app's actor.
   std::map<caf::actor_addr, std::vector<std::shared_ptr<void>>> unloading_;
 };

@@ -47,11 +47,22 @@ void Dispatcher::on(order::Run& run) {
   Task& task = place->second;
   task.place = place;
   task.invocation = std::move(run.invocation);
+  task.queued_at = std::max(now_, run.not_before);
   if (run.not_before > now_) {
     task.backoff = backoffs_.emplace(run.not_before, &task);
   } else {
-    queue_.push(task, ReadyQueue::Place::back, now_);
+    // A guest has had its wait on another node.
+    const bool is_guest = place->first.guest != 0;
+    queue_.push(task, is_guest ? ReadyQueue::Place::front : ReadyQueue::Place::back, now_);
   }
+}
+
+InvocationPtr Dispatcher::take_back(InvocationKey key) {
+  const auto found = tasks_.find(key);
+  if (found == tasks_.end() || !found->second.is_linked() || found->second.attempts > 0) return {};
+  InvocationPtr invocation = found->second.invocation;
+  erase(found->second);
+  return invocation;
 }
 
 void Dispatcher::on(const order::Rerun& rerun) {
@@ -291,7 +302,7 @@ void Dispatcher::dispatch(Time now, bool store_is_tight) {
   std::size_t wanted = 0;
   std::size_t busy = queue_.size() > 0 ? running() : 0;
   work_waits_ = false;
-  while (Task* task = is_paused_ ? nullptr : queue_.next(now_, store_is_tight)) {
+  while (Task* task = is_paused_ || is_held_ ? nullptr : queue_.next(now_, store_is_tight)) {
     // A rival must start even if the attempts that it is to overtake fill the pool.
     const std::size_t places = pool_.size() * (task->is_rival ? 2 : 1);
     const auto executor = busy < places ? pool_.take() : std::nullopt;

@@ -46,6 +46,18 @@ class Dispatcher {
   [[nodiscard]] std::size_t queued() const { return is_paused_ ? 0 : queue_.size(); }
   [[nodiscard]] std::size_t running() const;
 
+  // For a cluster.
+
+  /// Its invocations that run, or wait for an executor.
+  [[nodiscard]] std::size_t load() const { return tasks_.size() - backoffs_.size(); }
+  [[nodiscard]] bool is_paused() const { return is_paused_; }
+  [[nodiscard]] bool forbids_hops() const { return forbids_hops_; }
+  [[nodiscard]] const Task* longest_waiting() const { return queue_.longest_waiting(); }
+  /// Gives up an invocation that waits for its first attempt. Null for any other.
+  InvocationPtr take_back(InvocationKey key);
+  /// While it is held, it hands out nothing.
+  void hold(bool is_held) { is_held_ = is_held; }
+
   Outbox out;
 
  private:
@@ -112,6 +124,7 @@ class Dispatcher {
   std::vector<Duration> costs_;  ///< By function: how long it takes, by its last runs.
   bool work_waits_ = false;      ///< For want of an executor.
   bool is_paused_ = false;
+  bool is_held_ = false;
   bool forbids_hops_ = false;
   std::minstd_rand jitter_;
 };

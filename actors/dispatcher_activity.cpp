@@ -39,9 +39,9 @@ void Dispatcher::on(const event::InspectRequest& inspect) const {
 
 void Dispatcher::on(const event::InspectApp& inspect) const {
   AppActivity& activity = *inspect.answer;
-  activity.executors = executors_.size();
+  activity.executors += executors_.size();
   for (FunctionIndex i = 0; i < activity.functions.size(); ++i) {
-    activity.functions[i].queued = queue_.size_of(i);
+    activity.functions[i].queued += queue_.size_of(i);
   }
   for (const auto& [time, task] : backoffs_)
     ++activity.functions[task->invocation->function].queued;

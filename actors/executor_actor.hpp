@@ -40,6 +40,10 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
           process_ = std::move(*forked.process);
           if (!link_->is_ready()) alarm = loop().now() + limits::process_answer_time;
         },
+        [this](msg::Found& found) {
+          if (found.object || !found.error.empty() || !found.or_else) return answer(found);
+          ask(links_.archive, msg::LoadPersisted{links_.app, std::move(*found.or_else)});
+        },
         [this](const msg::Ended& ended) {
           end_process();
           has_ended_ = true;
@@ -95,20 +99,42 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     }
     auto question = std::exchange(link_->question, std::nullopt);
     if (!question) return;
-    // These need no deadline of their own: the attempt that waits for them has one.
-    const auto answer = [this](msg::Found& found) {
-      link_->answer(std::move(found.object), found.error);
-    };
-    const auto fail = [this](const caf::error& error) {
-      link_->answer(nullptr, "the look-up failed: " + system().render(error));
-    };
+    if (links_.node->options.cluster) return ask_relay(std::move(*question));
     if (auto* get = std::get_if<ExecutorLink::Get>(&*question)) {
-      request(buckets_, caf::infinite, std::move(*get)).then(answer, fail);
-    } else {
-      request(buckets_, caf::infinite,
-              msg::LoadPersisted{links_.app, std::get<ExecutorLink::Load>(std::move(*question))})
-          .then(answer, fail);
+      return ask(buckets_, std::move(*get));
     }
+    ask(buckets_,
+        msg::LoadPersisted{links_.app, std::get<ExecutorLink::Load>(std::move(*question))});
+  }
+
+  void answer(msg::Found& found) { link_->answer(std::move(found.object), found.error); }
+
+  /// It needs no deadline of its own: the attempt that waits for it has one.
+  template <class Actor, class Question>
+  void ask(const Actor& actor, Question question) {
+    request(actor, caf::infinite, std::move(question))
+        .then([this](msg::Found& found) { answer(found); },
+              [this](const caf::error& error) {
+                link_->answer(nullptr, "the look-up failed: " + system().render(error));
+              });
+  }
+
+  void ask_relay(ExecutorLink::Question question) {
+    Site* site = links_.site();
+    if (site == nullptr) return;
+    std::optional<ExecutorLink::Load> load;
+    message::Question asked;
+    if (auto* get = std::get_if<ExecutorLink::Get>(&question)) {
+      asked = {get->bucket, std::move(get->key)};
+    } else {
+      load = std::get<ExecutorLink::Load>(std::move(question));
+      asked = {load->bucket, load->key};
+    }
+    site->look_up(link_->asker(), std::move(asked),
+                  [self = address(), load](ObjectPtr found, std::string error) {
+                    caf::anon_send(caf::actor_cast<ExecutorActor>(self),
+                                   msg::Found{std::move(found), std::move(error), load});
+                  });
   }
 
   /// Its leases may be reused only once it cannot write. Almost always it has ended already; and
@@ -141,10 +167,21 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     return [this](const Invocation& invocation, std::uint32_t attempt, Duration started,
                   Duration ended, std::string_view error) {
       const Plan& plan = *links_.app->plan;
-      links_.node->options.on_span(
-          {plan.spec.name, plan.functions[invocation.function].spec.name, invocation.request->id,
-           id_, attempt, loop().clock().at(started), loop().clock().at(ended), error,
-           links_.app->id, invocation.function, invocation.serial, invocation.hop});
+      const Span span{plan.spec.name,
+                      plan.functions[invocation.function].spec.name,
+                      invocation.request->id,
+                      id_,
+                      attempt,
+                      loop().clock().at(started),
+                      loop().clock().at(ended),
+                      error,
+                      links_.app->id,
+                      invocation.function,
+                      invocation.serial,
+                      invocation.hop};
+      Site* site = links_.site();
+      if (site != nullptr && site->tenant() != nullptr) return site->tenant()->add(span);
+      links_.node->options.on_span(span);
     };
   }
 

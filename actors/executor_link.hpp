@@ -53,6 +53,9 @@ class ExecutorLink {
   /// Recalls, and notes why the executor is about to be killed.
   void doom(command::Kill kill);
 
+  /// Whose `question` it is.
+  [[nodiscard]] InvocationKey asker() const { return running_.front().invocation->key(); }
+
   [[nodiscard]] bool is_ready() const { return is_ready_; }
   /// Whether the executor is starting or has work, and so may write.
   [[nodiscard]] bool is_busy() const {

@@ -9,6 +9,8 @@ namespace {
 
 /// After causing so many, a request fails.
 constexpr int most_crashes = 3;
+/// And after losing objects so many times.
+constexpr int most_losses = 10;
 /// Keeps actors that fail at once from taking the whole thread.
 constexpr Duration time_between_restarts = std::chrono::milliseconds{100};
 
@@ -86,10 +88,11 @@ void Keeper::on(keep::Tell& tell) {
       return recorder_.on_ended({{{id, Outcome::State::cancelled, "its version of the app is gone"},
                                   resume->checkpoint}});
     }
-    keep(*version, resume->checkpoint);
     if (const auto last = cut_off_.find(id); last != cut_off_.end()) {
-      resume->side_effects_from = last->second;
+      resume->side_effects_from = std::max(resume->side_effects_from, last->second);
     }
+    keep(*version, resume->checkpoint, choose_home(tell.app)).side_effects_from =
+        resume->side_effects_from;
   }
   if (version == nullptr) {
     if (auto* into = std::get_if<event::PutInto>(&tell.event)) *into->answer = PutResult::ended;
@@ -101,26 +104,75 @@ void Keeper::on(keep::Tell& tell) {
     const auto kept = version->requests.find(cancel->request);
     if (kept != version->requests.end()) kept->second.is_cancelled = true;
   }
-  version->unsent.push_back(std::move(tell.event));
+  if (std::holds_alternative<event::Control>(tell.event) ||
+      std::holds_alternative<event::InspectApp>(tell.event)) {
+    for (const auto& [home, branch] : version->branches) {
+      this->tell(tell.app, *version, home, tell.event);
+    }
+  }
+  const HomeId home = home_for(*version, tell.event);
+  this->tell(tell.app, *version, home, std::move(tell.event));
+}
+
+HomeId Keeper::choose_home(AppId app) { return choose_ ? choose_(app) : HomeId::own; }
+
+HomeId Keeper::home_for(const Version& version, const Event& event) {
+  if (version.away == 0) return HomeId::own;
+  RequestId id;
+  if (const auto* e = std::get_if<event::Resume>(&event)) id = e->checkpoint->request;
+  if (const auto* e = std::get_if<event::Cancel>(&event)) id = e->request;
+  if (const auto* e = std::get_if<event::PutInto>(&event)) id = e->put->request;
+  if (const auto* e = std::get_if<event::InspectRequest>(&event)) id = e->request;
+  const auto kept = version.requests.find(id);
+  return kept == version.requests.end() ? HomeId::own : kept->second.home;
+}
+
+void Keeper::tell(AppId app, Version& version, HomeId home, Event event) {
+  if (home == HomeId::own) {
+    version.unsent.push_back(std::move(event));
+  } else {
+    for_branches.push_back({app, home, std::move(event)});
+  }
+}
+
+void Keeper::open(AppId app, HomeId home) {
+  Version* version = find(app);
+  if (version == nullptr) return;
+  version->branches[home];
+  tell(app, *version, home, event::Control{version->controls});
 }
 
 void Keeper::on(keep::Stored& stored) {
   Version* version = find(stored.app);
   if (version == nullptr) return;
-  version->is_storing = false;
-  for (const auto& put : std::exchange(version->storing_puts, {})) *put = PutResult::taken;
-  if (version->restart_at == never) version->unsent.emplace_back(event::Stored{});
+  const bool is_own = stored.home == HomeId::own;
+  Home& home = is_own ? version->own : version->branches.at(stored.home);
+  home.is_storing = false;
+  for (const auto& put : std::exchange(home.storing_puts, {})) *put = PutResult::taken;
+  if (!is_own) --version->away;
+  if (home.loss) return lose(stored.app, std::string{*home.loss}, now_, stored.home);
+  if (!is_own || version->restart_at == never) {
+    tell(stored.app, *version, stored.home, event::Stored{});
+  }
 }
 
-void Keeper::keep(Version& version, CheckpointPtr checkpoint) {
+Keeper::Kept& Keeper::keep(Version& version, CheckpointPtr checkpoint, HomeId home) {
   Kept& kept = version.requests[checkpoint->request];
   if (kept.number == 0) kept.number = ++request_count_;
   kept.checkpoint = std::move(checkpoint);
+  move(version, kept, home);
+  return kept;
+}
+
+void Keeper::move(Version& version, Kept& kept, HomeId home) {
+  if (kept.home != HomeId::own) --version.away;
+  if (home != HomeId::own) ++version.away;
+  kept.home = home;
 }
 
 void Keeper::forget(Version& version, const Ended& ended) {
   const RequestId id = ended.outcome.request;
-  version.requests.erase(id);
+  if (const auto kept = version.requests.extract(id)) move(version, kept.mapped(), HomeId::own);
   while (!cut_off_by_time_.empty() && cut_off_by_time_.front().first <= now_) {
     const auto [time, old] = cut_off_by_time_.front();
     if (cut_off_[old] <= time) cut_off_.erase(old);
@@ -128,10 +180,11 @@ void Keeper::forget(Version& version, const Ended& ended) {
   }
   if (!version.has_side_effects || !ended.last) return;
   // A lost attempt is killed after that time; the other half is for the kill to work.
-  cut_off_by_time_.emplace_back(cut_off_[id] = now_ + 2 * limits::lost_attempt_time, id);
+  const Duration wait = choose_ ? limits::time_to_stop : 2 * limits::lost_attempt_time;
+  cut_off_by_time_.emplace_back(cut_off_[id] = now_ + wait, id);
 }
 
-void Keeper::hear(AppId from, std::vector<News> news, Time now) {
+void Keeper::hear(AppId from, std::vector<News> news, Time now, HomeId home) {
   now_ = now;
   Version* version = find(from);
   if (version == nullptr) return;
@@ -143,10 +196,11 @@ void Keeper::hear(AppId from, std::vector<News> news, Time now) {
       forget(*version, *end);
       ended.push_back(std::move(*end));
     } else if (auto* cut = std::get_if<std::shared_ptr<news::Cut>>(&item)) {
-      on_cut(from, *version, **cut);
+      on_cut(from, *version, home, **cut);
     } else if (const auto* culprit = std::get_if<news::Culprit>(&item)) {
       const auto kept = version->requests.find(culprit->request);
-      if (kept != version->requests.end()) ++kept->second.crashes;
+      if (kept == version->requests.end()) continue;
+      ++(culprit->has_lost_objects ? kept->second.losses : kept->second.crashes);
     } else {
       has_drained = has_drained || std::holds_alternative<news::Drained>(item);
     }
@@ -155,26 +209,27 @@ void Keeper::hear(AppId from, std::vector<News> news, Time now) {
   if (has_drained) on_drained(from, *version);
 }
 
-void Keeper::on_cut(AppId app, Version& version, news::Cut& cut) {
+void Keeper::on_cut(AppId app, Version& version, HomeId home, news::Cut& cut) {
   Changes& changes = cut.changes;
   changes.app = version.plan->spec.name;
   changes.deployment = version.deployment;
-  for (const Changes::Fired& fired : changes.fired) keep(version, fired.checkpoint);
-  for (const CheckpointPtr& checkpoint : changes.checkpoints) keep(version, checkpoint);
+  for (const Changes::Fired& fired : changes.fired) keep(version, fired.checkpoint, home);
+  for (const CheckpointPtr& checkpoint : changes.checkpoints) keep(version, checkpoint, home);
   for (const Ended& ended : changes.ended) forget(version, ended);
   if (version.lineage != nullptr) {
     version.lineage->apply(app, cut);
     pass_on_from(*version.lineage);
   }
-  version.is_storing = true;
-  version.storing_puts = std::move(cut.puts);
-  recorder_.record(std::move(changes), [on_stored = on_stored_, app] { on_stored(app); });
+  (home == HomeId::own ? version.own : version.branches.at(home)) = {true, std::move(cut.puts)};
+  if (home != HomeId::own) ++version.away;
+  recorder_.record(std::move(changes), [tell = on_stored_, app, home] { tell({app, home}); });
 }
 
 void Keeper::on_drained(AppId app, Version& version) {
   // Another drain comes with the trigger.
   if (!version.is_retiring || version.lineage->awaits_trigger(app)) return;
-  if (version.requests.empty() && !version.is_storing && !version.lineage->has_objects(app)) {
+  if (version.requests.empty() && !version.own.is_storing && version.away == 0 &&
+      !version.lineage->has_objects(app)) {
     return unload(app);
   }
   version.unsent.emplace_back(event::Drain{});  // Work was on its way to it.
@@ -200,43 +255,81 @@ void Keeper::unload(AppId app) {
   if (version.lineage->is_empty()) lineages_.erase(version.plan->spec.name);
 }
 
-void Keeper::lose(AppId app, const std::string& cause, Time now) {
+void Keeper::lose(AppId app, const std::string& cause, Time now, HomeId home) {
   now_ = now;
-  Version& version = versions_.at(app);
+  Version* found = find(app);
+  if (found == nullptr) return;
+  Version& version = *found;
+  if (home != HomeId::own) {
+    Home& branch = version.branches.at(home);
+    branch.loss = cause;
+    if (branch.is_storing) return;
+    version.branches.erase(home);
+    return resume_all(app, version, home, cause);
+  }
   version.restart_at = std::max(now, version.last_loss + time_between_restarts);
   version.last_loss = now;
   version.unsent.clear();
-  if (version.controls) version.unsent.emplace_back(event::Control{version.controls});
+  version.unsent.emplace_back(event::Control{version.controls});
   if (version.lineage != nullptr) {
     version.lineage->disown(app);
     version.lineage->assign();
     pass_on_from(*version.lineage);
   }
+  resume_all(app, version, home, cause);
+  if (version.is_retiring) version.unsent.emplace_back(event::Drain{});
+}
 
+void Keeper::resume_all(AppId app, Version& version, HomeId lost, const std::string& cause) {
+  const Time stopped_at = choose_ ? now_ + limits::time_to_stop : Time{};
   std::vector<Kept> oldest_first;
-  for (const auto& [id, kept] : version.requests) oldest_first.push_back(kept);
+  for (const auto& [id, kept] : version.requests) {
+    if (kept.home == lost) oldest_first.push_back(kept);
+  }
   std::ranges::sort(oldest_first, {}, &Kept::number);
   std::vector<Ended> ended;
   for (const Kept& kept : oldest_first) {
     const RequestId id = kept.checkpoint->request;
     if (kept.is_cancelled) {
       ended.push_back({{id, Outcome::State::cancelled, cancelled_text}, kept.checkpoint});
-    } else if (kept.crashes >= most_crashes) {
+    } else if (kept.crashes >= most_crashes || kept.losses >= most_losses) {
       ended.push_back({{id, Outcome::State::failed, cause}, kept.checkpoint});
     } else {
-      version.unsent.emplace_back(event::Resume{kept.checkpoint});
+      // Its own ledger hears nothing until its last cut is stored.
+      const HomeId home = lost == HomeId::own ? lost : choose_home(app);
+      Time& from = keep(version, kept.checkpoint, home).side_effects_from;
+      from = std::max(from, stopped_at);
+      tell(app, version, home, event::Resume{kept.checkpoint, from});
     }
   }
-  if (version.is_retiring) version.unsent.emplace_back(event::Drain{});
   for (const Ended& end : ended) forget(version, end);
   if (!ended.empty()) recorder_.on_ended(std::move(ended));
 }
 
+void Keeper::hold_drains(Version& version, Time now) {
+  auto& held = version.held;
+  held.erase(held.begin(), held.upper_bound(now));
+  if (version.away == 0) {
+    for (auto& [deadline, event] : std::exchange(held, {})) {
+      if (auto* flush = std::get_if<event::Flush>(&event)) flush->timeout = deadline - now;
+      version.unsent.push_back(std::move(event));
+    }
+    return;
+  }
+  std::erase_if(version.unsent, [&](const Event& event) {
+    const auto* flush = std::get_if<event::Flush>(&event);
+    if (flush == nullptr && !std::holds_alternative<event::Drain>(event)) return false;
+    held.emplace(flush != nullptr ? later(now, flush->timeout) : never, event);
+    return true;
+  });
+}
+
 std::vector<Event> Keeper::take_events(AppId app, Time now) {
   Version& version = versions_.at(app);
+  if (version.away > 0 || !version.held.empty()) hold_drains(version, now);
   if (version.restart_at != never) {
     // What it resumes from must be on disk first, or `Context::load` might not find it.
-    if (version.is_storing || version.restart_at > now) return {};
+    if (version.own.is_storing || version.restart_at > now) return {};
     version.restart_at = never;
   }
   return std::exchange(version.unsent, {});
@@ -245,7 +338,8 @@ std::vector<Event> Keeper::take_events(AppId app, Time now) {
 Time Keeper::next_timer() const {
   Time next = never;
   for (const auto& [app, version] : versions_) {
-    if (!version.is_storing) next = std::min(next, version.restart_at);
+    if (!version.own.is_storing) next = std::min(next, version.restart_at);
+    if (!version.held.empty()) next = std::min(next, version.held.begin()->first);
   }
   return next;
 }

@@ -16,6 +16,10 @@
 
 namespace sakia::impl {
 
+/// A ledger of a version: the coordinator's own or, in a cluster, a **branch** on another node. One
+/// that is lost never comes back.
+enum class HomeId : std::uint64_t { own };
+
 /// What a server asks of its `Keeper`. See `Node` for each. A `done` is only held until then.
 namespace keep {
 
@@ -36,9 +40,10 @@ struct Tell {
   AppId app{};
   Event event;
 };
-/// The version's last cut is stored.
+/// That ledger's last cut is stored.
 struct Stored {
   AppId app{};
+  HomeId home = HomeId::own;
 };
 
 }  // namespace keep
@@ -51,15 +56,26 @@ using KeeperCall =
 /// must last to the `Recorder`. Calls, news and a time go in; it has no clock or thread.
 class Keeper {
  public:
-  /// `on_stored` is called from any thread, and must lead to `keep::Stored`.
-  Keeper(Recorder& recorder, std::function<void(AppId)> on_stored)
+  struct ForBranch {
+    AppId app{};
+    HomeId home{};
+    Event event;
+  };
+
+  /// `on_stored` is called from any thread, and must lead to that call.
+  Keeper(Recorder& recorder, std::function<void(keep::Stored)> on_stored)
       : recorder_{recorder}, on_stored_{std::move(on_stored)} {}
 
   void load(AppId app, std::shared_ptr<const Plan> plan);
   void apply(KeeperCall call, Time now);
-  void hear(AppId from, std::vector<News> news, Time now);
-  /// The version's actors are gone, with all that they had not cut.
-  void lose(AppId app, const std::string& cause, Time now);
+  void hear(AppId from, std::vector<News> news, Time now, HomeId home = HomeId::own);
+  /// The ledger is gone, with all that it had not cut. It must not be heard again.
+  void lose(AppId app, const std::string& cause, Time now, HomeId home = HomeId::own);
+
+  /// Makes it a cluster's: `choose` names the home of each request that starts.
+  void place_with(std::function<HomeId(AppId)> choose) { choose_ = std::move(choose); }
+  /// An installed version has a new, empty branch.
+  void open(AppId app, HomeId home);
 
   /// What the version's ledger is to hear now.
   std::vector<Event> take_events(AppId app, Time now);
@@ -69,13 +85,24 @@ class Keeper {
 
   /// The versions to unload, each with what to let go of after that. Its owner empties this.
   std::vector<std::pair<AppId, std::vector<std::shared_ptr<void>>>> unloads;
+  /// In order. Its owner empties this too.
+  std::vector<ForBranch> for_branches;
 
  private:
   struct Kept {
     CheckpointPtr checkpoint;
     std::uint64_t number = 0;  ///< In order of their beginning.
     int crashes = 0;           ///< That it has caused.
+    int losses = 0;            ///< Of its objects.
     bool is_cancelled = false;
+    HomeId home = HomeId::own;
+    Time side_effects_from;
+  };
+
+  struct Home {
+    bool is_storing = false;
+    std::vector<std::shared_ptr<PutResult>> storing_puts;
+    std::optional<std::string> loss;  ///< Of a branch, whose requests wait until its cut is stored.
   };
 
   struct Version {
@@ -83,11 +110,14 @@ class Keeper {
     Lineage* lineage = nullptr;  ///< Once it is installed.
     std::uint64_t deployment = 0;
     bool has_side_effects = false;
-    std::shared_ptr<const Controls> controls;
+    std::shared_ptr<const Controls> controls = std::make_shared<Controls>();
     std::unordered_map<RequestId, Kept, RequestIdHash> requests;
     std::vector<Event> unsent;
-    bool is_storing = false;
-    std::vector<std::shared_ptr<PutResult>> storing_puts;
+    Home own;
+    std::map<HomeId, Home> branches;
+    std::size_t away = 0;  ///< Requests in branches, and their cuts that are being stored.
+    /// Drains and flushes wait until nothing is away, each up to a deadline.
+    std::multimap<Time, Event> held;
     Time restart_at = never;  ///< Set from a loss until its ledger hears again.
     Time last_loss;
     bool is_retiring = false;
@@ -99,17 +129,26 @@ class Keeper {
   void on(keep::Remove& remove);
   void on(keep::Tell& tell);
   void on(keep::Stored& stored);
-  void on_cut(AppId app, Version& version, news::Cut& cut);
+  void on_cut(AppId app, Version& version, HomeId home, news::Cut& cut);
   void on_drained(AppId app, Version& version);
 
   Version* find(AppId app);
-  void keep(Version& version, CheckpointPtr checkpoint);
+  Kept& keep(Version& version, CheckpointPtr checkpoint, HomeId home);
+  static void move(Version& version, Kept& kept, HomeId home);
+  HomeId choose_home(AppId app);
+  /// The home of the request that an event is about, or else its own.
+  static HomeId home_for(const Version& version, const Event& event);
+  void tell(AppId app, Version& version, HomeId home, Event event);
+  /// Starts the requests of a lost ledger again, or ends them.
+  void resume_all(AppId app, Version& version, HomeId lost, const std::string& cause);
+  static void hold_drains(Version& version, Time now);
   void forget(Version& version, const Ended& ended);
   void pass_on_from(Lineage& lineage);
   void unload(AppId app);
 
   Recorder& recorder_;
-  std::function<void(AppId)> on_stored_;
+  std::function<void(keep::Stored)> on_stored_;
+  std::function<HomeId(AppId)> choose_;
   Time now_;
   std::map<AppId, Version> versions_;
   std::map<std::string, Lineage> lineages_;

@@ -81,7 +81,7 @@ std::shared_ptr<void> answer_with(std::function<void()> done) {
 
 }  // namespace
 
-class Node::Impl {
+class Node::Impl final : public PeerListener {
  public:
   explicit Impl(NodeOptions options) : context{std::move(options)} {
     // CAF has left this thread a share of its logger, which `~actor_system` on another thread
@@ -108,6 +108,22 @@ class Node::Impl {
 
   void keep(KeeperCall call) const { caf::anon_send(coordinator, std::move(call)); }
   void tell(const AppHandle& app, Event event) const { keep(keep::Tell{app.id, std::move(event)}); }
+
+  template <class Call, class... Given>
+  void with_relay(Call call, const Given&... given) {
+    try {
+      if (context.relay != nullptr) (context.relay->*call)(given...);
+    } catch (const std::exception& error) {
+      log(LogLevel::error, std::string{"news of another node was lost: "} + error.what());
+    }
+  }
+  void on_up(NodeId peer, bool is_worker) override { with_relay(&Relay::on_up, peer, is_worker); }
+  void on_message(NodeId peer, std::string_view message) override {
+    with_relay(&Relay::on_message, peer, message);
+  }
+  void on_down(NodeId peer, const std::string& reason) override {
+    with_relay(&Relay::on_down, peer, reason);
+  }
 
   NodeContext context;
   std::atomic<bool> is_stopping{false};
@@ -237,10 +253,19 @@ void Node::inspect(const AppHandle& app, std::function<void(AppActivity)> done) 
   impl_->tell(app, event::InspectApp{answer_with(std::move(idle), std::move(done))});
 }
 
-PeerListener& Node::connect(Peers& /*peers*/) { throw Error{"this node has no relay"}; }
-void Node::disconnect() {}
-void Node::take_no_work() {}
-ClusterCounts Node::cluster_counts() const { return {}; }
+PeerListener& Node::connect(Peers& peers) {
+  if (impl_->context.relay == nullptr) throw Error{"this node is no part of a cluster"};
+  impl_->context.relay->connect(peers);
+  return *impl_;
+}
+
+void Node::disconnect() { impl_->with_relay(&Relay::disconnect); }
+void Node::take_no_work() { caf::anon_send(impl_->coordinator, msg::TakeNoWork{}); }
+
+ClusterCounts Node::cluster_counts() const {
+  const std::lock_guard lock{impl_->context.counts_mutex};
+  return impl_->context.cluster_counts;
+}
 
 void Node::crash(bool scheduler) { caf::anon_send(impl_->coordinator, msg::Crash{scheduler}); }
 

@@ -12,6 +12,7 @@
 #include "actors/context.hpp"
 #include "actors/executor_link.hpp"
 #include "actors/keeper.hpp"
+#include "actors/relay/relay.hpp"
 #include "buckets/work.hpp"
 #include "core/log.hpp"
 #include "executor/app_processes.hpp"
@@ -27,8 +28,11 @@
 
 namespace sakia::impl {
 
-/// Tells one start of an app's actors from the next.
-enum class Incarnation : std::uint64_t {};
+/// In a cluster: the site of a version, if that start of its actors is still the present one.
+inline Site* site_of(const NodeContext& node, const AppContext& app, Incarnation incarnation) {
+  return node.relay != nullptr && app.incarnation == incarnation ? node.relay->site(app.id)
+                                                                 : nullptr;
+}
 
 /// Calls a handler exactly once: with "cancelled" if it is destroyed unused.
 class Caller {
@@ -90,6 +94,7 @@ struct Skip {
 struct Crash {
   bool of_scheduler = false;
 };
+struct TakeNoWork {};
 struct NewsBatch {
   Incarnation from{};
   AppId app{};
@@ -137,6 +142,7 @@ struct LoadPersisted {
 struct Found {
   ObjectPtr object;
   std::string error;
+  std::optional<ExecutorLink::Load> or_else{};  ///< For the archive, if there is no object.
 };
 
 struct AddApp;
@@ -153,6 +159,7 @@ using BucketsActor = caf::typed_actor<
 using ExecutorActor = caf::typed_actor<
     caf::reacts_to<Command>,         // From the scheduler.
     caf::reacts_to<msg::Forked>,     // From its app: the process exists.
+    caf::reacts_to<msg::Found>,      // From the relay.
     caf::reacts_to<msg::Ended>>;     // From its app.
 
 using AppActor = caf::typed_actor<
@@ -173,13 +180,14 @@ using ArchiveActor = caf::typed_actor<
     caf::reacts_to<msg::Tick>>;                              // From itself: write what came.
 
 using CoordinatorActor = caf::typed_actor<
-    caf::reacts_to<msg::Load>,       // These seven are the calls of `Node`.
+    caf::reacts_to<msg::Load>,       // These eight are the calls of `Node`.
     caf::reacts_to<msg::Submit>,
     caf::reacts_to<msg::Cancel>,
     caf::reacts_to<msg::Drain>,
     caf::reacts_to<msg::Skip>,
     caf::reacts_to<KeeperCall>,
     caf::reacts_to<msg::Crash>,
+    caf::reacts_to<msg::TakeNoWork>,
     caf::reacts_to<msg::NewsBatch>,  // From an app's buckets.
     caf::reacts_to<msg::Tick>>;
 // clang-format on
@@ -191,6 +199,8 @@ struct AppLinks {
   Incarnation incarnation{};
   SchedulerActor scheduler;
   ArchiveActor archive;
+
+  [[nodiscard]] Site* site() const { return site_of(*node, *app, incarnation); }
 };
 
 struct msg::AddApp {
@@ -223,5 +233,6 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Reports)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Skip)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Spawn)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Submit)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::TakeNoWork)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Tick)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Unload)

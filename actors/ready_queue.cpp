@@ -81,6 +81,23 @@ Task* ReadyQueue::next_in_tight_store() {
   return nullptr;
 }
 
+const Task* ReadyQueue::longest_waiting() const {
+  constexpr std::size_t most_passed = 256;
+  const Task* oldest = nullptr;
+  for (const Lane* lane : in_use_) {
+    std::size_t passed = 0;
+    for (const Task& task : lane->tasks) {
+      if (task.attempts > 0 || task.place->first.guest != 0) {
+        if (++passed < most_passed) continue;
+      } else if (oldest == nullptr || task.queued_at < oldest->queued_at) {
+        oldest = &task;
+      }
+      break;
+    }
+  }
+  return oldest;
+}
+
 void ReadyQueue::take(Task& task, Time now) {
   lanes_[task.invocation->function].waiting_since = now;
   remove(task);

@@ -20,6 +20,7 @@ struct Task : boost::intrusive::list_base_hook<> {
   std::uint32_t attempts = 0;                               ///< Handed out so far.
   boost::container::small_vector<ExecutorId, 1> executors;  ///< That have an attempt of it.
   bool is_rival = false;  ///< It is queued to run beside another attempt.
+  Time queued_at;         ///< For its first attempt.
   /// Its entries in the dispatcher's maps.
   std::map<InvocationKey, Task>::iterator place;
   std::optional<std::multimap<Time, Task*>::iterator> backoff;
@@ -43,6 +44,9 @@ class ReadyQueue {
   Task* next(Time now, bool store_is_tight);
   /// Removes the task that `next` gave.
   void take(Task& task, Time now);
+
+  /// Of this node's own tasks that have had no attempt. It may miss one behind many others.
+  [[nodiscard]] const Task* longest_waiting() const;
 
   /// Count a function's attempts on executors, for `max_concurrency`.
   void occupy(FunctionIndex function) { ++lanes_[function].occupied; }

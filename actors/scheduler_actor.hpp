@@ -18,9 +18,20 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
 
  private:
   struct App {
-    App(msg::AddApp added, std::size_t executor_count)
-        : links{std::move(added)}, dispatcher{links.app->plan, executor_count, random_origin()} {}
+    App(const NodeContext& context, msg::AddApp added)
+        : node{context},
+          links{std::move(added)},
+          dispatcher{links.app->plan, node.executors(), random_origin()} {
+      if (Site* found = site()) found->attach(&dispatcher);
+    }
+    App(const App&) = delete;
+    ~App() {
+      if (Site* found = site()) found->attach(static_cast<Dispatcher*>(nullptr));
+    }
 
+    [[nodiscard]] Site* site() const { return site_of(node, *links.app, links.incarnation); }
+
+    const NodeContext& node;
     msg::AddApp links;
     Dispatcher dispatcher;
     std::map<ExecutorId, ExecutorActor> executors;
@@ -37,13 +48,17 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
         [this](msg::AddApp& added) {
           monitor(added.supervisor);
           const Incarnation incarnation = added.incarnation;
-          apps_.try_emplace(incarnation, std::move(added), node_.options.executors);
+          apps_.try_emplace(incarnation, node_, std::move(added));
         },
         [this](msg::Orders& batch) {
           App* app = hear(batch.from);
           if (app == nullptr) return;
           const Time now = loop().now();
-          for (Order& order : batch.orders) app->dispatcher.apply(std::move(order), now);
+          if (!node_.options.cluster) {
+            for (Order& order : batch.orders) app->dispatcher.apply(std::move(order), now);
+          } else if (Site* site = app->site()) {
+            for (Order& order : batch.orders) site->apply(std::move(order), now);
+          }
         },
         [this](msg::Reports& batch) {
           if (App* app = hear(batch.from)) on_reports(*app, batch);
@@ -92,10 +107,18 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     std::uint64_t running = 0;
     alarm = never;
     for (auto& [incarnation, app] : apps_) {
-      if (std::exchange(app.has_heard, false) || app.next_timer <= now) {
-        app.dispatcher.dispatch(now, store_is_tight);
+      Site* site = app.site();
+      if (node_.options.cluster && site == nullptr) continue;  // Its actors are about to stop.
+      if (std::exchange(app.has_heard, false) || app.next_timer <= now ||
+          (site != nullptr && site->needs_dispatch())) {
+        Time next = never;
+        if (site != nullptr) {
+          next = site->dispatch(now, store_is_tight);
+        } else {
+          app.dispatcher.dispatch(now, store_is_tight);
+        }
         carry_out(app);
-        app.next_timer = app.dispatcher.next_timer();
+        app.next_timer = std::min(next, app.dispatcher.next_timer());
         app.running = app.dispatcher.running();
       }
       alarm = std::min(alarm, app.next_timer);

@@ -2,9 +2,10 @@
 
 namespace sakia::impl {
 
-DurableStore& Archive::durable() {
-  if (!durable_) durable_ = open_sqlite_store(folder_);
-  return *durable_;
+DurableStore& Archive::durable(const std::string& app) {
+  std::unique_ptr<DurableStore>& store = stores_[open_ ? app : ""];
+  if (!store) store = open_ ? open_(app) : open_sqlite_store(folder_);
+  return *store;
 }
 
 void Archive::put(const Plan& plan, std::span<const Persist> persists) {
@@ -17,17 +18,18 @@ void Archive::put(const Plan& plan, std::span<const Persist> persists) {
                         send.object->payload().bytes()});
     }
   }
-  durable().put(writes);
+  durable(plan.spec.name).put(writes);
 }
 
 ObjectPtr Archive::load(const Plan& plan, AppStore& store, std::string_view bucket,
                         std::string_view key) {
   std::optional<Lease> room;
   std::uint64_t size = 0;
-  auto details = durable().get({plan.spec.name, bucket, key}, [&](std::uint64_t needed) {
-    size = needed;
-    return std::span{room.emplace(store.lease(size)).data(), size};
-  });
+  auto details =
+      durable(plan.spec.name).get({plan.spec.name, bucket, key}, [&](std::uint64_t needed) {
+        size = needed;
+        return std::span{room.emplace(store.lease(size)).data(), size};
+      });
   if (!details) return nullptr;
   return store.make_object({.key = std::string{key},
                             .group = std::move(details->group),

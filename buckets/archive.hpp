@@ -5,6 +5,8 @@
 #include "buckets/work.hpp"
 
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <memory>
 #include <span>
 
@@ -15,6 +17,9 @@ namespace sakia::impl {
 class Archive {
  public:
   explicit Archive(std::filesystem::path data_folder) : folder_{std::move(data_folder)} {}
+  /// With a store for each app, which `open` gives.
+  using Open = std::function<std::unique_ptr<DurableStore>(const std::string& app)>;
+  explicit Archive(Open open) : open_{std::move(open)} {}
 
   /// Stores all of them, or none.
   void put(const Plan& plan, std::span<const Persist> persists);
@@ -22,10 +27,11 @@ class Archive {
   ObjectPtr load(const Plan& plan, AppStore& store, std::string_view bucket, std::string_view key);
 
  private:
-  DurableStore& durable();
+  DurableStore& durable(const std::string& app);
 
   std::filesystem::path folder_;
-  std::unique_ptr<DurableStore> durable_;
+  Open open_;
+  std::map<std::string, std::unique_ptr<DurableStore>> stores_;
 };
 
 }  // namespace sakia::impl

@@ -31,6 +31,7 @@ class Ledger {
   LedgerOutbox& out() { return scope_.out; }
   [[nodiscard]] Time next_timer() const;
   [[nodiscard]] bool has_requests() const { return !requests_.empty(); }
+  [[nodiscard]] std::size_t request_count() const { return requests_.size(); }
 
   /// For `Context::get`.
   [[nodiscard]] ObjectPtr find(RequestId request, BucketIndex bucket, const std::string& key) const;

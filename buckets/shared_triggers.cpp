@@ -115,7 +115,7 @@ void SharedTriggers::abandon(TriggerIndex trigger, const std::string& when) {
 
 void SharedTriggers::describe(AppActivity& activity) const {
   for (const auto& [trigger, hosted] : hosted_) {
-    activity.triggers[trigger].held = hosted.host.held_count();
+    activity.triggers[trigger].held += hosted.host.held_count();
     if (hosted.host.is_waiting())
       activity.triggers[trigger].waits_for = hosted.host.describe_wait();
   }

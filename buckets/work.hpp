@@ -232,9 +232,10 @@ struct Cut {
   std::vector<ParcelId> forwarded;  ///< The new parcels for triggers that it does not have.
   std::vector<std::shared_ptr<PutResult>> puts;  ///< They are taken once it is stored.
 };
-/// The ledger threw while it worked on this request.
+/// The ledger threw while it worked on this request, or cannot have objects of it.
 struct Culprit {
   RequestId request;
+  bool has_lost_objects = false;
 };
 
 }  // namespace news

@@ -62,6 +62,8 @@ inline constexpr Duration initialiser_time = std::chrono::minutes{5};
 inline constexpr Duration process_answer_time = std::chrono::seconds{30};
 inline constexpr Duration backoff = std::chrono::seconds{30};  ///< Where doubling stops.
 inline constexpr Duration lost_attempt_time = std::chrono::seconds{1};
+/// In a cluster: a node that is cut off has noticed that, and killed its attempts, within this.
+inline constexpr Duration time_to_stop = std::chrono::seconds{4};
 /// How long an object waits for those of older requests, before an event-time trigger.
 inline constexpr Duration reorder_time = std::chrono::seconds{1};
 /// How long a request that goes on working asks for no other checkpoint after a large one.

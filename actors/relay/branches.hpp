@@ -1,0 +1,84 @@
+#pragma once
+
+#include "actors/keeper.hpp"
+#include "actors/relay/outpost.hpp"
+
+#include <map>
+
+namespace sakia::impl {
+
+/// A coordinator's side of a version: the workers that have it loaded, each with a **branch** of
+/// its ledger. The `Keeper` hears of a cut or an end only once all its objects are on this node,
+/// and only from the branch's present epoch.
+class Branches {
+ public:
+  Branches(Outpost& outpost, Keeper& keeper, CodeName code);
+  Branches(const Branches&) = delete;
+  /// Has the workers unload it.
+  ~Branches();
+
+  void on(NodeId from, const message::Ready& ready);
+  void on(NodeId from, const message::CannotLoad& refusal);
+  /// With `has_offers`, the home waits for `Fetched`.
+  void on(NodeId from, message::News& news, bool has_offers);
+  void on(NodeId from, message::Answer& answer);
+  void on(NodeId from, const message::Spans& spans) const;
+  /// `own_room` is this node's, for that home.
+  void on(NodeId from, const message::Want& want, std::int64_t own_room);
+  void on_down(NodeId peer, const std::string& reason);
+
+  /// From this node's ledger.
+  void hear(std::vector<News> news);
+  /// That is lost, with all of it that the keeper has not heard.
+  void on_own_loss() { own_ = std::make_shared<Own>(); }
+  void tell(HomeId home, Event event);
+
+  /// For a request that cannot start here soon: a branch with more room than this node has.
+  HomeId place(std::int64_t own_room);
+  /// So many invocations have found no executor: has more workers load the version.
+  void grow(std::size_t demand);
+  /// Has two workers load it, if fewer have.
+  void keep_some();
+
+ private:
+  /// What is told of a `PutInto` or an `Inspect`. Whoever asked reads it once it is let go of.
+  using Question = std::variant<std::shared_ptr<PutResult>, std::shared_ptr<RequestActivity>,
+                                std::shared_ptr<AppActivity>>;
+
+  struct Worker {
+    std::optional<HomeId> home;  ///< None while it loads, or starts again.
+    std::uint64_t epoch = 0;
+    std::map<Errand, Question> questions;
+  };
+  struct Refusal {
+    Time retry_at;
+    Duration pause{};
+  };
+  struct Own {
+    std::size_t fetching = 0;
+    bool has_drained = false;  ///< Meanwhile.
+  };
+
+  using Heard = decltype(message::News::news);
+  /// Calls `then` with the same news on local objects, or else `fail`, now or in a later turn.
+  void localise(Heard news, std::function<void(Heard)> then,
+                std::function<void(Outpost::Loss)> fail);
+  void hear_own(News news);
+  void hear(Worker& worker, Heard news);
+  /// Null unless that branch still stands.
+  Worker* find(HomeId home);
+  void lose(NodeId node, Worker& worker, const std::string& cause);
+  Errand ask(Worker& worker, Question question);
+
+  Outpost& outpost_;
+  Post& post_;
+  Keeper& keeper_;
+  const CodeName code_;
+  std::map<NodeId, Worker> workers_;
+  std::map<HomeId, NodeId> homes_;
+  std::map<NodeId, Refusal> refusals_;
+  Time next_growth_;
+  std::shared_ptr<Own> own_ = std::make_shared<Own>();
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "actors/app_handle.hpp"
+#include "actors/relay/catalog.hpp"
+#include "actors/relay/post.hpp"
+#include "actors/relay/roster.hpp"
+#include "buckets/ledger.hpp"
+
+#include <optional>
+#include <string>
+
+namespace sakia::impl {
+
+/// What the relay's parts share of one version on this node.
+struct Outpost {
+  Outpost(Post& to, AppHandle loaded);
+
+  /// Returns those of its objects that do not ride along.
+  std::vector<ObjectPtr> send(NodeId to, const Message& message);
+
+  /// Whether it sends objects that take room of `StoreBudget::overflow`.
+  [[nodiscard]] bool must_overflow(const Commit& commit) const;
+  /// Gives the same commit in a later turn, with those moved to Redis.
+  void overflow(Commit commit, std::function<void(Commit)> done);
+
+  /// What the ledger has for a function's look-up. Null for nothing.
+  [[nodiscard]] ObjectPtr find(RequestId request, const message::Question& question) const;
+  /// The ledger needs objects that cannot be had, and must start again from its last cut.
+  void lose(const FetchFailure& failure, const std::vector<RequestId>& requests);
+
+  struct Loss {
+    std::string cause;
+    std::vector<News> culprits{};
+  };
+
+  Post& post;
+  const AppHandle app;
+  bool has_bucket_actors = false;
+  /// Its requests must all be in the coordinator's ledger, which a bucket actor or the order of
+  /// requests spans.
+  bool has_one_home = false;
+  VersionId id{};  ///< Once it is installed, or opened.
+
+  Catalog catalog;
+  Roster roster;
+  std::vector<NodeId> addressees;  ///< In this turn.
+  Ledger* ledger = nullptr;
+  std::vector<Event> events;  ///< For the ledger, after the next dispatch.
+  std::optional<Loss> loss;
+  bool needs_dispatch = false;
+};
+
+/// What a failure to fetch their objects means for those requests.
+Outpost::Loss loss_of(const FetchFailure& failure, const std::vector<RequestId>& requests);
+
+/// What a look-up has found, or else an error.
+using LookUpHandler = std::function<void(ObjectPtr found, std::string error)>;
+
+}  // namespace sakia::impl

@@ -1,0 +1,35 @@
+#include "actors/relay/post.hpp"
+
+#include "actors/relay/codec.hpp"
+
+namespace sakia::impl {
+
+void Post::send(NodeId to, Frame frame) {
+  if (!is_up(to)) return;
+  unsent_[to].push_back(std::move(frame));
+  wake();
+}
+
+void Post::defer(std::function<void()> job) {
+  jobs_.push_back(std::move(job));
+  wake();
+}
+
+void Post::begin_turn() {
+  is_woken_ = true;
+  for (const auto& job : std::exchange(jobs_, {})) job();
+}
+
+void Post::end_turn() {
+  for (const auto& [to, frames] : std::exchange(unsent_, {})) peers->send(to, pack_frames(frames));
+  is_woken_ = false;
+  if (!jobs_.empty()) wake();
+}
+
+void Post::end_session(NodeId peer) {
+  sessions.erase(peer);
+  unsent_.erase(peer);
+  wake();
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "actors/relay/catalog.hpp"
+
+#include <map>
+#include <optional>
+#include <vector>
+
+namespace sakia::impl {
+
+/// The other workers that have a version loaded, as one node knows them, and which of them gets
+/// the next piece of work. A worker's **room** is its executors less its invocations.
+class Roster {
+ public:
+  struct Choice {
+    NodeId worker{};
+    std::int64_t room = 0;
+  };
+
+  /// `room` does not count the invocations that this node has forwarded there.
+  void hear(NodeId worker, std::int64_t room);
+  /// From the coordinator, and so with those counted.
+  void hear_of(NodeId worker, std::int64_t room);
+  void remove(NodeId worker) { workers_.erase(worker); }
+
+  /// This node has so many more invocations there, or fewer.
+  void count(NodeId worker, std::int64_t change);
+  /// A request is on its way there. It counts until the worker is next heard.
+  void count_request(NodeId worker);
+  /// It gets nothing until then.
+  void shun(NodeId worker, Time until);
+
+  /// Among those with room: the one with the most of the inputs, or else with the most room.
+  std::optional<NodeId> pick(const Catalog::BytesByNode& inputs, Time now);
+  /// One that has nothing of this node, whether it has room or not.
+  std::optional<NodeId> pick_unused(Time now);
+  /// Of a few workers, which are others each time. Its room may be none.
+  std::optional<Choice> roomiest(Time now);
+  /// Those with room, of a few.
+  std::vector<Choice> with_room(Time now);
+
+ private:
+  struct Worker {
+    std::int64_t heard = 0;
+    std::int64_t forwarded = 0;
+    Time shunned_until;
+
+    [[nodiscard]] std::int64_t room(Time now) const;
+  };
+
+  /// Calls `visit` with the next few workers in turn, so that many cost no more than a few do.
+  template <class Visit>
+  void sample(Visit visit);
+
+  std::map<NodeId, Worker> workers_;
+  NodeId last_seen_{};
+};
+
+/// The room of a node that takes no work.
+inline constexpr std::int64_t no_room = -(std::int64_t{1} << 40);
+
+}  // namespace sakia::impl

@@ -1,0 +1,216 @@
+#include "actors/relay/site.hpp"
+
+#include "actors/relay/codec.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+/// After so long with no work, a tenant gives back its free pages, and a draining one its requests.
+constexpr Duration idle_time = std::chrono::seconds{1};
+
+template <class T, class... Kinds>
+constexpr bool is_one_of = (std::is_same_v<T, Kinds> || ...);
+
+}  // namespace
+
+Site::~Site() {
+  attach(static_cast<Dispatcher*>(nullptr));
+  for (auto& [worker, forget] : outpost_.catalog.sweep(true)) {
+    outpost_.send(worker, std::move(forget));
+  }
+}
+
+void Site::coordinate(VersionId id, Keeper& keeper, CodeName code) {
+  outpost_.id = id;
+  branches_.emplace(outpost_, keeper, std::move(code));
+  if (!outpost_.post.takes_work) find_workers();
+}
+
+void Site::find_workers() {
+  if (branches_) branches_->keep_some();
+}
+
+void Site::rent(VersionId id, NodeId coordinator, std::shared_ptr<void> files) {
+  outpost_.id = id;
+  tenant_.emplace(outpost_, coordinator, std::move(files));
+}
+
+void Site::attach(Dispatcher* dispatcher) {
+  forwarder_.reset();
+  guests_.reset();
+  outpost_.events.clear();
+  outpost_.needs_dispatch = false;
+  dispatcher_ = dispatcher;
+  if (dispatcher == nullptr) return;
+  forwarder_.emplace(outpost_, *dispatcher);
+  guests_.emplace(outpost_, *dispatcher);
+}
+
+void Site::lose(const std::string& cause) {
+  attach(static_cast<Dispatcher*>(nullptr));
+  outpost_.ledger = nullptr;
+  outpost_.loss.reset();
+  if (branches_) branches_->on_own_loss();
+  if (tenant_) tenant_->lose(cause);
+}
+
+void Site::pass_on_events() {
+  for (Event& event : dispatcher_->out.events) {
+    if (!guests_->take(event)) forwarder_->take(event);
+  }
+  dispatcher_->out.events.clear();
+}
+
+Time Site::dispatch(Time now, bool store_is_tight) {
+  pass_on_events();
+  // Functions must not fill the room for what overflows faster than Redis empties it.
+  const Quota& overflow = *outpost_.app.store->budget().overflow;
+  dispatcher_->hold(outpost_.catalog.is_overflowing() && overflow.taken > overflow.limit / 2);
+  dispatcher_->dispatch(now, store_is_tight);
+  pass_on_events();
+  const Time next = std::min(guests_->decline_waiting(now), forwarder_->place(now));
+  dispatcher_->out.events.swap(outpost_.events);
+  outpost_.needs_dispatch = false;
+  placed_here_ = 0;
+
+  const std::size_t unplaced = forwarder_->unplaced();
+  if (branches_ && unplaced > 0) branches_->grow(unplaced);
+  if (tenant_) {
+    if (unplaced > 0) tenant_->want(unplaced);
+    tenant_->note_room(room(tenant_->coordinator()));
+    if (rest_at_ == never) outpost_.post.wake();
+    rest_at_ = now + idle_time;
+  }
+  return next;
+}
+
+void Site::look_up(InvocationKey asker, message::Question question, LookUpHandler done) {
+  if (dispatcher_ == nullptr) return;
+  if (asker.guest == 0) return forwarder_->look_up(asker.request, question, std::move(done));
+  guests_->look_up(Errand{asker.guest}, std::move(question), std::move(done));
+}
+
+std::int64_t Site::room(NodeId hearer) const {
+  const Post& post = outpost_.post;
+  if (!post.takes_work || dispatcher_ == nullptr) return no_room;
+  const std::size_t load = dispatcher_->load() + guests_->fetching() + forwarder_->waiting();
+  return static_cast<std::int64_t>(post.options.executors + guests_->count_of(hearer)) -
+         static_cast<std::int64_t>(load);
+}
+
+HomeId Site::place() {
+  if (!branches_ || outpost_.has_one_home) return HomeId::own;
+  const Post& post = outpost_.post;
+  const std::int64_t own_room = room() - placed_here_;
+  const bool stays =
+      post.takes_work && (!forwarder_ || own_room > 0 || !forwarder_->is_pressed(post.now()));
+  const HomeId home = stays ? HomeId::own : branches_->place(own_room);
+  if (home == HomeId::own) ++placed_here_;
+  return home;
+}
+
+template <class Heard>
+void Site::on(NodeId from, Heard& message) {
+  namespace m = message;
+  if constexpr (std::is_same_v<Heard, m::Forget>) {
+    outpost_.catalog.forget(message.blocks, from);
+  } else if constexpr (is_one_of<Heard, m::Restart, m::Tell, m::Fetched, m::Shortlist>) {
+    if (tenant_) tenant_->on(message);
+  } else if constexpr (is_one_of<Heard, m::Ready, m::CannotLoad, m::Answer, m::Spans>) {
+    if (branches_) branches_->on(from, message);
+  } else if constexpr (std::is_same_v<Heard, m::News>) {
+    if (branches_) branches_->on(from, message, has_offers_);
+  } else if constexpr (is_one_of<Heard, m::Rerun, m::Stop, m::Found>) {
+    if (guests_) guests_->on(from, message);
+  } else if constexpr (is_one_of<Heard, m::Want, m::Room>) {
+    on(from, std::as_const(message));
+  } else if constexpr (!is_one_of<Heard, m::Open, m::Close>) {
+    if (forwarder_) forwarder_->on(from, message);
+  }
+}
+
+void Site::on(NodeId from, message::Run& run) {
+  if (room() == no_room) {
+    outpost_.send(from, message::Declined{run.errand});
+    return;
+  }
+  guests_->on(from, run);
+  if (room() < 0) outpost_.addressees.push_back(from);
+}
+
+void Site::on(NodeId from, const message::Want& want) {
+  if (branches_) branches_->on(from, want, room());
+}
+
+void Site::on(NodeId from, const message::Room& room) {
+  outpost_.roster.hear(from, room.room);
+  if (forwarder_ && forwarder_->unplaced() > 0) outpost_.needs_dispatch = true;
+}
+
+bool Site::on_frame(NodeId from, Frame frame) {
+  has_offers_ = std::ranges::any_of(frame.objects, [](auto& o) { return o.offer.has_value(); });
+  const std::vector<ObjectPtr> objects = outpost_.catalog.resolve(std::move(frame.objects));
+  Message message = unpack_message(frame.message, objects);
+  if (has_offers_ && is_kept_by_sender(message)) outpost_.catalog.lend(objects, from);
+  std::visit([&](auto& which) { on(from, which); }, message);
+  return std::holds_alternative<message::Close>(message);
+}
+
+void Site::on_down(NodeId peer, const std::string& reason) {
+  if (guests_) guests_->on_down(peer);
+  if (forwarder_) forwarder_->on_down(peer);
+  if (branches_) branches_->on_down(peer, reason);
+  outpost_.roster.remove(peer);
+  outpost_.catalog.on_down(peer);
+}
+
+void Site::rest(Time now) {
+  rest_at_ = never;
+  if (dispatcher_ == nullptr) return;
+  if (dispatcher_->load() > 0 || !forwarder_->is_empty() || guests_->size() > 0) return;
+  outpost_.app.store->trim();
+  if (outpost_.ledger == nullptr || !outpost_.ledger->has_requests()) return;
+  if (outpost_.post.takes_work) {
+    rest_at_ = now + idle_time;
+  } else if (!outpost_.loss) {
+    outpost_.loss = {"the node drains"};
+    outpost_.post.defer([] {});  // Losses are taken at the start of a turn.
+  }
+}
+
+void Site::advance(Time now) {
+  if (rest_at_ <= now) rest(now);
+  if (outpost_.catalog.next_sweep() <= now) {
+    for (auto& [worker, forget] : outpost_.catalog.sweep())
+      outpost_.send(worker, std::move(forget));
+  }
+  if (tenant_) {
+    const std::int64_t own = room(tenant_->coordinator());
+    tenant_->note_room(own);
+    tenant_->report(now, own);
+  }
+  if (outpost_.addressees.empty()) return;
+  std::vector<NodeId> addressees = std::exchange(outpost_.addressees, {});
+  if (outpost_.post.options.executors == 0) return;
+  std::ranges::sort(addressees);
+  addressees.erase(std::unique(addressees.begin(), addressees.end()), addressees.end());
+  for (const NodeId node : addressees) outpost_.send(node, message::Room{room(node)});
+  outpost_.addressees.clear();
+}
+
+Time Site::next_timer() const {
+  return std::min(
+      {rest_at_, outpost_.catalog.next_sweep(), tenant_ ? tenant_->next_timer() : never});
+}
+
+void Site::add_to(ClusterCounts& counts) const {
+  counts.kept_objects += outpost_.catalog.kept_count() + (tenant_ ? tenant_->pinned_count() : 0);
+  if (guests_) counts.guest_invocations += guests_->size();
+  if (tenant_ && outpost_.ledger != nullptr) {
+    counts.guest_requests += outpost_.ledger->request_count();
+  }
+}
+
+}  // namespace sakia::impl
