@@ -2,5 +2,6 @@ find_package(OpenSSL REQUIRED)
 
 sakia_folder(net USES sakia_core)
 target_link_libraries(sakia_net PRIVATE Boost::headers OpenSSL::SSL)
-# It sets macros for Boost.
-set_source_files_properties(request_parser.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# They set macros for Boost.
+set_source_files_properties(request_parser.cpp response_parser.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -46,21 +46,35 @@ bool HttpConnection::step() {
   switch (state_) {
     case State::idle:
     case State::head:
-    case State::body:
       return receive();
+    case State::body:
+      return !stalls(reader_ && reader_->is_full()) && receive();
     case State::writing:
       return write();
     case State::lingering:
       return linger();
     case State::waiting:
-      if (transport_.peer_has_closed() && deadline_ == Duration::max()) {
-        set_deadline(transport_.is_broken() ? 0ms : half_closed_time);
-      }
+      notice_departure();
       return false;
     case State::closed:
       break;
   }
   return false;
+}
+
+bool HttpConnection::stalls(bool must_wait) {
+  if (std::exchange(is_stalled_, must_wait) != must_wait) {
+    deadline_ = Duration::max();
+    if (!must_wait) set_deadline(context_.limits.client_timeout);
+  }
+  if (must_wait) notice_departure();
+  return must_wait;
+}
+
+void HttpConnection::notice_departure() {
+  if (transport_.peer_has_closed() && deadline_ == Duration::max()) {
+    set_deadline(transport_.is_broken() ? 0ms : half_closed_time);
+  }
 }
 
 bool HttpConnection::receive() {
@@ -107,7 +121,9 @@ void HttpConnection::parse_body(std::string_view& input) {
   while (state_ == State::body) {
     const std::string_view piece = parser_.read_body(input);
     if (piece.empty()) break;
-    if (reader_) guarded([&] { reader_->feed(piece); });
+    if (!reader_) continue;
+    if (exchange_->overseer) exchange_->overseer->on_body(piece);
+    guarded([&] { reader_->feed(piece); });
   }
   if (state_ != State::body || !parser_.is_done()) return;
   if (!reader_) return enter(State::idle);
@@ -136,16 +152,30 @@ void HttpConnection::take(HttpResponse response) {
   if (state_ == State::writing) return close();  // It has not even taken `100 Continue`.
   if (exchange_) {
     exchange_->on_abandon = nullptr;
+    if (is_taken_over(response)) return;
+    if (response.source) {
+      sent_exchange_ = exchange_;
+      sent_exchange_->sender = this;
+    }
     abandon();
   }
   const bool can_skip_body = parser_.is_done() || (has_small_body_ && !expects_continue_);
-  framing_.keeps_alive &= can_skip_body && !context_.is_stopping;
+  const bool shows_end = !framing_.is_version_1_0 || !response.source || response.source->size();
+  framing_.keeps_alive &= can_skip_body && shows_end && !context_.is_stopping;
   after_writing_ = !framing_.keeps_alive ? State::lingering
                    : parser_.is_done()   ? State::idle
                                          : State::body;
   ++context_.responses[response.status];
   writer_.start(std::move(response), framing_);
   enter(State::writing);
+}
+
+bool HttpConnection::is_taken_over(const HttpResponse& response) {
+  const auto overseer = std::move(exchange_->overseer);
+  if (!overseer || !overseer->takes_over(response, Responder{exchange_})) return false;
+  reader_.reset();
+  enter(State::waiting);
+  return true;
 }
 
 void HttpConnection::refuse(const HttpError& error) {
@@ -156,13 +186,20 @@ void HttpConnection::refuse(const HttpError& error) {
 }
 
 bool HttpConnection::write() {
-  if (const std::string_view bytes = writer_.next(); !bytes.empty()) {
+  const std::string_view bytes = writer_.next();
+  const BodySource::Flow flow = bytes.empty() ? writer_.flow() : BodySource::Flow::ready;
+  if (stalls(flow == BodySource::Flow::waiting)) return false;
+  if (flow == BodySource::Flow::broken) {
+    transport_.abort();
+    close();
+  } else if (!bytes.empty()) {
     const auto size = transport_.write(bytes.substr(0, HttpContext::slice_size));
     if (!size) close();
     if (size.value_or(0) == 0) return false;
     writer_.wrote(*size);
     count_progress(*size);
   } else {
+    end_sending();
     enter(context_.is_stopping ? State::lingering : after_writing_);
   }
   return true;
@@ -179,6 +216,7 @@ bool HttpConnection::linger() {
 
 void HttpConnection::on_deadline() {
   const auto time = [this] { return format_duration(context_.limits.client_timeout); };
+  if (is_stalled_) return close();  // The client has gone.
   if (state_ == State::head && !unparsed_.empty()) {
     refuse({408, "the request's head took more than " + time()});
   } else if (state_ == State::body) {
@@ -207,6 +245,7 @@ void HttpConnection::stop() {
 
 void HttpConnection::enter(State state) {
   state_ = state;
+  is_stalled_ = false;
   must_parse_ = state == State::body || state == State::idle;
   if (state == State::waiting) {
     deadline_ = Duration::max();
@@ -234,17 +273,23 @@ void HttpConnection::count_progress(std::size_t size) {
   if (progress_ >= HttpLimits::least_progress) set_deadline(context_.limits.client_timeout);
 }
 
+void HttpConnection::end_sending() {
+  if (sent_exchange_) std::exchange(sent_exchange_, nullptr)->sender = nullptr;
+}
+
 void HttpConnection::abandon() {
   reader_.reset();
   const auto exchange = std::exchange(exchange_, nullptr);
   if (!exchange) return;
   exchange->connection.store(nullptr, std::memory_order_relaxed);
+  exchange->overseer.reset();
   if (const auto action = std::exchange(exchange->on_abandon, nullptr)) action();
 }
 
 void HttpConnection::close() {
   state_ = State::closed;
   deadline_ = Duration::max();
+  end_sending();
   abandon();
 }
 

@@ -39,6 +39,7 @@ class HttpConnection {
   void on_events(std::uint32_t events) { transport_.on_events(events); }
   void take(HttpResponse response);
   void take(std::unique_ptr<BodyReader> reader);
+  void take(Mailbox::Resume /*unused*/) {}
   void on_deadline();
   /// Refuses what is not answered yet, and closes once all is sent.
   void stop();
@@ -66,6 +67,9 @@ class HttpConnection {
   bool write();
   bool linger();
 
+  /// Returns `must_wait`. While it waits for a reader or a source, the client has no deadline.
+  bool stalls(bool must_wait);
+  void notice_departure();
   void parse_head(std::string_view& input);
   void parse_body(std::string_view& input);
   /// Runs the handler's code, and answers with what that throws.
@@ -76,6 +80,8 @@ class HttpConnection {
   void enter(State state);
   void set_deadline(Duration from_now);
   void count_progress(std::size_t size);
+  [[nodiscard]] bool is_taken_over(const HttpResponse& response);
+  void end_sending();
   void abandon();
   void close();
 
@@ -93,8 +99,10 @@ class HttpConnection {
 
   std::string unparsed_;
   bool must_parse_ = false;  ///< The parser may get on without more input.
+  bool is_stalled_ = false;  ///< By the reader or the source.
 
   std::shared_ptr<Exchange> exchange_;
+  std::shared_ptr<Exchange> sent_exchange_;  ///< Whose `sender` it is.
   std::unique_ptr<BodyReader> reader_;
   ResponseWriter::Framing framing_;
   bool expects_continue_ = false;

@@ -3,6 +3,7 @@
 #include "core/text.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 namespace sakia::impl {
@@ -70,6 +71,34 @@ std::optional<std::string> field_parameter(std::string_view value, std::string_v
     if (equal_ignoring_case(key, name)) return text;
   }
   return std::nullopt;
+}
+
+void append_chunk(std::string& out, std::string_view piece) {
+  std::array<char, 16> digits{};
+  out.append(digits.begin(), std::to_chars(digits.begin(), digits.end(), piece.size(), 16).ptr);
+  out.append("\r\n").append(piece).append("\r\n");
+}
+
+std::string_view without_origin(std::string_view target) {
+  const std::size_t mark = target.starts_with('/') ? std::string_view::npos : target.find("://");
+  if (mark == std::string_view::npos) return target;
+  const std::size_t start = target.find('/', mark + 3);
+  return start == std::string_view::npos ? "/" : target.substr(start);
+}
+
+std::string percent_encoded(std::string_view text) {
+  constexpr std::string_view digits = "0123456789ABCDEF";
+  std::string encoded;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool is_letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+    if (is_letter || (c >= '0' && c <= '9') || c == '-' || c == '_') {
+      encoded += c;
+    } else {
+      encoded.append({'%', digits[byte / 16], digits[byte % 16]});
+    }
+  }
+  return encoded;
 }
 
 std::string percent_decoded(std::string_view text) {

@@ -50,15 +50,25 @@ class BodyReader {
   virtual void feed(std::string_view bytes) = 0;
   /// Not called unless all of the body has come.
   virtual void finish() = 0;
+  /// While it is, no more is read from the client. `Responder::resume` has it asked again.
+  [[nodiscard]] virtual bool is_full() const { return false; }
 };
 
 /// A response's body, which is sent from where it lies.
 class BodySource {
  public:
+  enum class Flow {
+    ready,
+    waiting,  ///< `Responder::resume` has it asked again.
+    broken,   ///< The connection is reset, so that the client does not take a part for the whole.
+  };
+
   virtual ~BodySource() = default;
 
-  [[nodiscard]] virtual std::uint64_t size() const = 0;
-  /// The next piece, valid until the next call. Empty at the end, and only then.
+  /// With none, it is sent in chunks.
+  [[nodiscard]] virtual std::optional<std::uint64_t> size() const = 0;
+  [[nodiscard]] virtual Flow flow() const { return Flow::ready; }
+  /// Only when ready: the next piece, valid until the next call. Empty at the end, and only then.
   virtual std::string_view next() = 0;
 };
 
@@ -67,9 +77,10 @@ struct HttpResponse {
   void add_field(std::string_view name, std::string_view value);
 
   int status = 200;
-  std::string fields;  ///< Whole lines. The server adds Date, Content-Length and Connection.
+  std::string fields;  ///< Whole lines. The server adds the body's framing, Connection and Date.
   std::string body;
   std::unique_ptr<BodySource> source;  ///< Follows `body`.
+  bool has_date = false;               ///< Among its fields.
 };
 
 /// For ASCII.
@@ -84,6 +95,14 @@ std::string_view without_parameters(std::string_view value);
 /// One parameter of such a value, unquoted. Throws `UsageError` if a quote is left open.
 std::optional<std::string> field_parameter(std::string_view value, std::string_view name);
 
+/// One piece of a chunked body. An empty one is its end.
+void append_chunk(std::string& out, std::string_view piece);
+
+/// A request's target may be a whole URL. This gives its path and query.
+std::string_view without_origin(std::string_view target);
+
+/// For a segment of a path, or a value in a query.
+std::string percent_encoded(std::string_view text);
 /// Throws `UsageError` for a `%` that two hexadecimal digits do not follow.
 std::string percent_decoded(std::string_view text);
 

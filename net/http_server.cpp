@@ -171,6 +171,9 @@ class HttpServer::Impl {
     context_.mailbox->collect(letters_);
     for (Mailbox::Letter& letter : letters_) {
       auto* client = static_cast<Client*>(letter.exchange->connection.load());
+      if (client == nullptr && std::holds_alternative<Mailbox::Resume>(letter.content)) {
+        client = static_cast<Client*>(letter.exchange->sender);
+      }
       if (client == nullptr) continue;
       std::visit([client](auto& content) { client->take(std::move(content)); }, letter.content);
       schedule(*client);

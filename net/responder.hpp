@@ -14,20 +14,36 @@ namespace sakia::impl {
 
 class HttpConnection;
 class Mailbox;
+class Responder;
+
+/// Looks on while another handles a request, and may take it over. Called on the server's thread.
+class Overseer {
+ public:
+  virtual ~Overseer() = default;
+
+  /// Each piece that the body's reader is given.
+  virtual void on_body(std::string_view piece) = 0;
+  /// If it does, the response is dropped, and `responder` may ask for what is left of the body.
+  virtual bool takes_over(const HttpResponse& response, const Responder& responder) = 0;
+};
 
 /// One request, from its head to its response.
 struct Exchange {
   std::shared_ptr<Mailbox> mailbox;
   std::atomic<HttpConnection*> connection;  ///< Null once it is answered or abandoned.
+  // Only the server's thread uses these.
+  HttpConnection* sender = nullptr;  ///< While a response with a source is on its way.
   std::function<void()> on_abandon;
+  std::unique_ptr<Overseer> overseer;
 };
 
 /// Thread-safe.
 class Mailbox {
  public:
+  struct Resume {};
   struct Letter {
     std::shared_ptr<Exchange> exchange;
-    std::variant<HttpResponse, std::unique_ptr<BodyReader>> content;
+    std::variant<HttpResponse, std::unique_ptr<BodyReader>, Resume> content;
   };
 
   /// `wake` is called, under a lock, when a letter comes to an empty box.
@@ -77,10 +93,17 @@ class Responder {
     exchange_->mailbox->post({exchange_, std::move(reader)});
   }
 
+  /// The body's reader has room again, or the response's source has news.
+  void resume() const { exchange_->mailbox->post({exchange_, Mailbox::Resume{}}); }
+
   [[nodiscard]] bool is_awaited() const { return exchange_->connection != nullptr; }
 
   /// Only on the server's thread, where `action` runs if the client goes away unanswered.
   void on_abandon(std::function<void()> action) const { exchange_->on_abandon = std::move(action); }
+  /// Only on the server's thread.
+  void oversee(std::unique_ptr<Overseer> overseer) const {
+    exchange_->overseer = std::move(overseer);
+  }
 
  private:
   std::shared_ptr<Exchange> exchange_;

@@ -31,12 +31,16 @@ std::string_view date_line() {
 void ResponseWriter::start(HttpResponse response, Framing framing) {
   std::string& out = gathered_;
   out.assign("HTTP/1.1 ").append(std::to_string(response.status)).append(" ");
-  out.append(reason_phrase(response.status)).append("\r\n").append(date_line());
+  out.append(reason_phrase(response.status)).append("\r\n");
+  if (!response.has_date) out += date_line();
   out += response.fields;
-  if (response.status != 204) {
-    const std::uint64_t size =
-        response.body.size() + (response.source ? response.source->size() : 0);
-    out.append("Content-Length: ").append(std::to_string(size)).append("\r\n");
+  const bool has_body = response.status != 204 && response.status != 304;
+  const std::optional<std::uint64_t> rest = response.source ? response.source->size() : 0;
+  is_chunked_ = has_body && !rest && !framing.is_version_1_0;
+  if (is_chunked_) {
+    out += "Transfer-Encoding: chunked\r\n";
+  } else if (has_body && rest) {
+    out.append("Content-Length: ").append(std::to_string(response.body.size() + *rest)) += "\r\n";
   }
   if (!framing.keeps_alive) {
     out += "Connection: close\r\n";
@@ -44,8 +48,8 @@ void ResponseWriter::start(HttpResponse response, Framing framing) {
     out += "Connection: keep-alive\r\n";
   }
   out += "\r\n";
-  if (!framing.omits_body) {
-    out += response.body;
+  if (has_body && !framing.omits_body) {
+    if (!response.body.empty()) add(response.body);
     source_ = std::move(response.source);
   }
   gather();
@@ -53,16 +57,21 @@ void ResponseWriter::start(HttpResponse response, Framing framing) {
 
 void ResponseWriter::start_continue() { unwritten_ = "HTTP/1.1 100 Continue\r\n\r\n"; }
 
+void ResponseWriter::add(std::string_view piece) {
+  if (is_chunked_) return append_chunk(gathered_, piece);
+  gathered_ += piece;
+}
+
 void ResponseWriter::gather() {
-  while (source_ && large_piece_.empty() && gathered_.size() < gather_size) {
+  while (source_ && large_piece_.empty() && gathered_.size() < gather_size &&
+         source_->flow() == BodySource::Flow::ready) {
     const std::string_view piece = source_->next();
-    if (piece.empty()) {
-      source_.reset();
-    } else if (piece.size() < gather_size) {
-      gathered_ += piece;
+    if (piece.size() < gather_size || is_chunked_) {
+      add(piece);
     } else {
       large_piece_ = piece;
     }
+    if (piece.empty()) source_.reset();
   }
   unwritten_ = gathered_;
 }

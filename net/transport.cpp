@@ -29,10 +29,6 @@ TlsContext::TlsContext(const std::filesystem::path& certificate, const std::file
   SSL_CTX* context = context_.get();
   if (context == nullptr) throw Error{"cannot set up TLS: " + take_tls_error()};
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-  ::SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-  SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
-                                SSL_MODE_RELEASE_BUFFERS);
-  SSL_CTX_set_read_ahead(context, 1);
   // By default it would ask the terminal for a passphrase.
   ::SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
   if (::SSL_CTX_use_certificate_chain_file(context, certificate.c_str()) != 1) {
@@ -46,15 +42,60 @@ TlsContext::TlsContext(const std::filesystem::path& certificate, const std::file
   }
 }
 
+TlsContext::TlsContext(ssl_ctx_st& context) : context_{&context, ::SSL_CTX_free} {
+  ::SSL_CTX_up_ref(&context);
+}
+
+TlsContext TlsContext::trusting(const std::optional<std::filesystem::path>& authority) {
+  const std::shared_ptr<SSL_CTX> owner{::SSL_CTX_new(::TLS_client_method()), ::SSL_CTX_free};
+  SSL_CTX* context = owner.get();
+  if (context == nullptr) throw Error{"cannot set up TLS: " + take_tls_error()};
+  SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+  ::SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+  if (!authority) {
+    ::SSL_CTX_set_default_verify_paths(context);
+  } else if (::SSL_CTX_load_verify_file(context, authority->c_str()) != 1) {
+    throw UsageError{"cannot use the CA " + quote(authority->native()) + ": " + take_tls_error() +
+                     "; it must be a certificate in a PEM file"};
+  }
+  return TlsContext{*context};
+}
+
 void Transport::FreeTls::operator()(ssl_st* tls) const { ::SSL_free(tls); }
 
 Transport::Transport(Fd socket, const std::optional<TlsContext>& tls) : socket_{std::move(socket)} {
   if (!tls) return;
-  tls_.reset(::SSL_new(tls->context_.get()));
+  start_tls(*tls);
+  ::SSL_set_options(tls_.get(), SSL_OP_IGNORE_UNEXPECTED_EOF);
+  ::SSL_set_accept_state(tls_.get());
+}
+
+Transport::Transport(Fd socket, const std::optional<TlsContext>& tls,
+                     const std::string& server_name)
+    : socket_{std::move(socket)} {
+  if (!tls) return;
+  start_tls(*tls);
+  ::SSL_set_connect_state(tls_.get());
+  if (server_name.empty()) return;
+  // An address is checked too, but must not be sent as a name.
+  if (::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(tls_.get()), server_name.c_str()) == 1) {
+    return;
+  }
+  if (::SSL_set1_host(tls_.get(), server_name.c_str()) != 1 ||
+      SSL_set_tlsext_host_name(tls_.get(), server_name.c_str()) != 1) {
+    throw Error{"cannot start TLS with " + quote(server_name) + ": " + take_tls_error()};
+  }
+}
+
+void Transport::start_tls(const TlsContext& tls) {
+  tls_.reset(::SSL_new(tls.context_.get()));
   if (!tls_ || ::SSL_set_fd(tls_.get(), socket_.get()) != 1) {
     throw Error{"cannot start TLS: " + take_tls_error()};
   }
-  ::SSL_set_accept_state(tls_.get());
+  ::SSL_set_options(tls_.get(), SSL_OP_NO_RENEGOTIATION);
+  SSL_set_mode(tls_.get(), SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                               SSL_MODE_RELEASE_BUFFERS);
+  ::SSL_set_read_ahead(tls_.get(), 1);
 }
 
 void Transport::on_events(std::uint32_t events) {
@@ -77,7 +118,7 @@ Transport::Moved Transport::read(std::span<char> into) {
   // A short read has emptied the socket, so more bytes will bring another event.
   may_read_ = size == std::ssize(into) || peer_has_closed_;
   if (size > 0) return size;
-  return size < 0 && errno == EAGAIN ? Moved{0} : std::nullopt;
+  return size < 0 ? system_failure() : std::nullopt;
 }
 
 Transport::Moved Transport::write(std::string_view bytes) {
@@ -87,7 +128,17 @@ Transport::Moved Transport::write(std::string_view bytes) {
   }
   const ssize_t size = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   if (size >= 0) return size;
-  return errno == EAGAIN ? Moved{0} : std::nullopt;
+  return system_failure();
+}
+
+Transport::Moved Transport::system_failure() {
+  if (errno == EAGAIN) return 0;
+  return fail(std::generic_category().message(errno));
+}
+
+Transport::Moved Transport::fail(std::string cause) {
+  if (failure_.empty()) failure_ = std::move(cause);
+  return std::nullopt;
 }
 
 Transport::Moved Transport::tls_result(int result) {
@@ -98,7 +149,17 @@ Transport::Moved Transport::tls_result(int result) {
     tls_.reset();
     throw HttpError{400, "this port takes TLS; use https://"};
   }
-  return std::nullopt;
+  if (error == SSL_ERROR_ZERO_RETURN) return std::nullopt;
+  if (error == SSL_ERROR_SYSCALL) return fail(std::generic_category().message(errno));
+  const long verdict = ::SSL_get_verify_result(tls_.get());
+  if (verdict != X509_V_OK) {
+    return fail(std::string{"its certificate is refused: "} +
+                ::X509_verify_cert_error_string(verdict));
+  }
+  if (ERR_GET_REASON(::ERR_peek_error()) == SSL_R_UNEXPECTED_EOF_WHILE_READING) {
+    return fail("the connection was cut");
+  }
+  return fail("TLS failed: " + take_tls_error());
 }
 
 void Transport::end_writing() {

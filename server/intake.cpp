@@ -21,6 +21,10 @@ void forget(const Lease& lease, std::uint64_t from, std::uint64_t size) {
   lease.segment()->mapping().forget(lease.extent().offset + from, size);
 }
 
+std::uint64_t largest_in(const AppStore& store) {
+  return std::max(store.budget().memory->limit, store.budget().spill->limit);
+}
+
 }  // namespace
 
 void Intake::State::charge(std::uint64_t bytes) {
@@ -35,15 +39,16 @@ void Intake::State::charge(std::uint64_t bytes) {
   share.grow_to(taken + bytes);
 }
 
-void Intake::State::reserve(std::uint64_t capacity) {
+void Intake::State::reserve(std::uint64_t least, std::uint64_t preferred) {
   std::optional<Lease> larger;
-  try {
-    if (lease && lease->grow_to(capacity)) return;  // Moving it would hold up the node.
-    larger = store->lease(capacity);
-  } catch (const Error& error) {
-    const StoreBudget& budget = store->budget();
-    const bool never_fits = capacity > std::max(budget.memory->limit, budget.spill->limit);
-    throw Refused{never_fits ? Kind::too_large : Kind::overloaded, error.what()};
+  for (std::uint64_t size = preferred; !larger; size = least + (size - least) / 2) {
+    try {
+      if (lease && lease->grow_to(size)) return;  // Moving it would hold up the node.
+      larger = store->lease(size);
+    } catch (const Error& error) {
+      if (size > least) continue;
+      throw Refused{least > largest_in(*store) ? Kind::too_large : Kind::overloaded, error.what()};
+    }
   }
   const char* old = lease ? lease->data() : few_bytes.data();
   for (std::uint64_t at = 0; at < filled; at += spill_step) {
@@ -77,7 +82,7 @@ void Intake::begin(ObjectRef labels, std::optional<std::uint64_t> size) {
   state.filled = 0;
   if (!size) return;
   state.charge(*size);
-  if (*size > inline_size) state.reserve(*size);
+  if (*size > inline_size) state.reserve(*size, *size);
 }
 
 std::span<char> Intake::room() {
@@ -88,7 +93,7 @@ std::span<char> Intake::room() {
   if (!state.size && state.filled == capacity()) {
     const std::uint64_t rest = state.body_size.value_or(0) - state.taken;
     const bool is_bounded = state.lease && state.body_size > state.taken + state.filled;
-    state.reserve(is_bounded ? rest : std::max(first_capacity, 2 * state.filled));
+    state.reserve(state.filled + 1, is_bounded ? rest : std::max(first_capacity, 2 * state.filled));
   }
   char* start = state.lease ? state.lease->data() : state.few_bytes.data();
   return {start + state.filled, capacity() - state.filled};
@@ -138,6 +143,11 @@ std::string_view Intake::end() {
     throw Refused{Kind::overloaded, error.what()};
   }
   return state.objects.back()->payload().bytes();
+}
+
+std::uint64_t Intake::capacity(bool is_one_object) const {
+  const std::uint64_t most = state_->most_bytes;
+  return is_one_object ? std::min(most, largest_in(*state_->store)) : most;
 }
 
 std::string_view Intake::add(ObjectRef labels, std::string_view bytes) {

@@ -32,6 +32,9 @@ class Intake {
   /// Ends the object. Its bytes stay valid as long as the intake.
   std::string_view end();
 
+  /// The most that it could take with the store empty, in one object or in many.
+  [[nodiscard]] std::uint64_t capacity(bool is_one_object) const;
+
   /// A whole object at once.
   std::string_view add(ObjectRef labels, std::string_view bytes);
 

@@ -15,8 +15,9 @@ struct ServedVersion;
 struct Intake::State {
   /// Counts `bytes` more against the limits, before they are written. Throws `Refused`.
   void charge(std::uint64_t bytes);
-  /// Moves what has been written of the current object to a place of that size.
-  void reserve(std::uint64_t capacity);
+  /// Gives the current object room of `preferred` bytes, or as near to that as there is, and moves
+  /// what has been written if it must. Throws `Refused` if there is none for `least`.
+  void reserve(std::uint64_t least, std::uint64_t preferred);
 
   // What it is for.
   std::string app;                         ///< Of an upload.

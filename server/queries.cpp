@@ -182,6 +182,10 @@ bool wait_for(Books& books, std::unique_lock<std::mutex>& lock, const LivePtr& r
 
 }  // namespace
 
+std::string cursor_of(const RequestSummary& request) {
+  return to_cursor({request.created_at, request.id});
+}
+
 void Service::list(RequestFilter filter, Reply<RequestPage> reply) {
   from_disk(*books_, std::move(reply), [&books = *books_, filter = std::move(filter)](auto&) {
     return Listing{books, filter}.page();

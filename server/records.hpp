@@ -186,6 +186,10 @@ struct Metrics {
   Journal journal;
 };
 
+/// The `RequestFilter::before` that goes on after this request: its start in nanoseconds, a dot and
+/// its ID. Lists are in the order of those two.
+std::string cursor_of(const RequestSummary& request);
+
 /// As a function's context has it.
 std::string invocation_id(RequestId request, std::uint64_t serial, std::uint64_t hop);
 

@@ -6,16 +6,9 @@
 namespace sakia::impl {
 namespace {
 
-struct Route {
-  std::string_view method;
-  std::string_view path;  ///< A name in braces stands for any segment.
-  void (*handle)(const Routed&);
-  std::string_view query_keys = {};
-};
-
 using namespace routes;
 
-constexpr auto table = std::to_array<Route>({
+constexpr auto table = std::to_array<ApiRoute>({
     {"POST", "/v1/apps/{app}/call", call_app,
      "entry async timeout param.NAME key group event_time"},
     {"POST", "/v1/apps/{app}/buckets/{bucket}", put_into_app,
@@ -65,17 +58,9 @@ std::optional<Names> match(std::string_view pattern, std::string_view path) {
   return pattern == path ? std::optional{names} : std::nullopt;
 }
 
-/// Proxies are sent a whole URL, and a server must take that too.
-std::string_view without_origin(std::string_view target) {
-  const std::size_t mark = target.starts_with('/') ? std::string_view::npos : target.find("://");
-  if (mark == std::string_view::npos) return target;
-  const std::size_t start = target.find('/', mark + 3);
-  return start == std::string_view::npos ? "/" : target.substr(start);
-}
-
 HttpResponse refuse_route(std::string_view method, std::string_view path) {
   std::string allowed;
-  for (const Route& route : table) {
+  for (const ApiRoute& route : table) {
     if (!match(route.path, path)) continue;
     allowed.append(allowed.empty() ? "" : ", ").append(route.method);
     if (route.method == "GET") allowed += ", HEAD";
@@ -112,25 +97,36 @@ void Api::check_token(const HttpRequest& request) const {
                            "or else with what the file \"token\" in its data folder holds"};
 }
 
-void Api::on_request(const HttpRequest& request, const Responder& responder) {
-  std::string_view query = without_origin(request.target);
-  const std::string_view path = take_until(query, '?');
-  if (needs_token(path)) {
-    check_token(request);
-  } else {
-    query = {};  // Browsers and probes add their own.
-  }
+FoundRoute find_route(const HttpRequest& request) {
+  FoundRoute found{.query = without_origin(request.target)};
+  found.path = take_until(found.query, '?');
+  found.needs_token = needs_token(found.path);
+  if (!found.needs_token) found.query = {};  // Browsers and probes add their own.
   const std::string_view method = request.method == "HEAD" ? "GET" : request.method;
-  for (const Route& route : table) {
-    const auto names = route.method == method ? match(route.path, path) : std::nullopt;
+  for (const ApiRoute& route : table) {
+    const auto names = route.method == method ? match(route.path, found.path) : std::nullopt;
     if (!names) continue;
-    return route.handle({backend_,
-                         request,
-                         responder,
-                         {percent_decoded((*names)[0]), percent_decoded((*names)[1])},
-                         {query, route.query_keys}});
+    found.route = &route;
+    found.names = *names;
+    break;
   }
-  responder.send(refuse_route(request.method, path));
+  return found;
+}
+
+void Api::on_request(const HttpRequest& request, const Responder& responder) {
+  const FoundRoute found = find_route(request);
+  if (found.needs_token) check_token(request);
+  serve(found, request, responder);
+}
+
+void Api::serve(const FoundRoute& found, const HttpRequest& request,
+                const Responder& responder) const {
+  if (found.route == nullptr) return responder.send(refuse_route(request.method, found.path));
+  found.route->handle({backend_,
+                       request,
+                       responder,
+                       {percent_decoded(found.names[0]), percent_decoded(found.names[1])},
+                       {found.query, found.route->query_keys}});
 }
 
 }  // namespace sakia::impl

@@ -6,6 +6,24 @@
 
 namespace sakia::impl {
 
+struct ApiRoute {
+  std::string_view method;
+  std::string_view path;  ///< A name in braces stands for any segment.
+  void (*handle)(const Routed&);
+  std::string_view query_keys = {};
+};
+
+/// Its views are into the request's head, and not decoded.
+struct FoundRoute {
+  const ApiRoute* route = nullptr;  ///< Null if there is none.
+  std::string_view path;
+  std::string_view query;
+  std::array<std::string_view, 2> names;
+  bool needs_token = false;
+};
+
+FoundRoute find_route(const HttpRequest& request);
+
 /// Leads each request to its route, if it has the token. See docs/http.md.
 class Api final : public HttpHandler {
  public:
@@ -14,9 +32,14 @@ class Api final : public HttpHandler {
   void on_request(const HttpRequest& request, const Responder& responder) override;
   HttpResponse explain(const std::exception& error) override { return problem(error); }
 
- private:
+  // The steps of `on_request`, for a handler in front of it.
+  /// Throws `HttpError`.
   void check_token(const HttpRequest& request) const;
+  void serve(const FoundRoute& found, const HttpRequest& request, const Responder& responder) const;
 
+  [[nodiscard]] const Backend& backend() const { return backend_; }
+
+ private:
   const Backend backend_;
   const Token token_;
 };

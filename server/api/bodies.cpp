@@ -2,6 +2,7 @@
 
 #include "buckets/segment.hpp"
 #include "core/text.hpp"
+#include "core/units.hpp"
 #include "net/multipart.hpp"
 #include "net/syntax_check.hpp"
 #include "server/api/json.hpp"
@@ -75,6 +76,40 @@ class ObjectsReader final : public BodyReader, private ObjectSink {
   bool has_begun_ = false;
 };
 
+/// Whether a body of unknown size could ever be taken shows only at its end. So once there is no
+/// room for it, this lets go of what it has, and only counts the rest.
+class ChunkedReader final : public BodyReader {
+ public:
+  ChunkedReader(std::unique_ptr<BodyReader> reader, std::uint64_t capacity)
+      : reader_{std::move(reader)}, capacity_{capacity} {}
+
+  void feed(std::string_view bytes) override {
+    size_ += bytes.size();
+    try {
+      if (reader_) return reader_->feed(bytes);
+    } catch (const Refused& refused) {
+      if (refused.refusal().kind != Refusal::Kind::overloaded) throw;
+      overload_ = refused.what();
+      reader_.reset();
+    }
+    if (size_ <= capacity_) return;
+    throw Refused{Refusal::Kind::too_large,
+                  "the body passes the " + format_size(capacity_) +
+                      " that the store could take (raise --store-size or --spill-quota)"};
+  }
+
+  void finish() override {
+    if (!reader_) throw Refused{Refusal::Kind::overloaded, overload_};
+    reader_->finish();
+  }
+
+ private:
+  std::unique_ptr<BodyReader> reader_;
+  const std::uint64_t capacity_;
+  std::uint64_t size_ = 0;
+  std::string overload_;
+};
+
 class SmallBodyReader final : public BodyReader {
  public:
   explicit SmallBodyReader(std::function<void(std::string_view)> done) : done_{std::move(done)} {}
@@ -101,7 +136,7 @@ class ReplySource final : public BodySource {
       size_ += head_of(*reply).size() + reply->payload().size();
   }
 
-  [[nodiscard]] std::uint64_t size() const override { return size_; }
+  [[nodiscard]] std::optional<std::uint64_t> size() const override { return size_; }
 
   std::string_view next() override {
     forget_last_piece();
@@ -168,7 +203,12 @@ BodyFormat::BodyFormat(const HttpRequest& request, const Query& query) {
 
 std::unique_ptr<BodyReader> read_objects(BodyFormat format, Intake intake,
                                          std::function<void(Intake)> done) {
-  return std::make_unique<ObjectsReader>(std::move(format), std::move(intake), std::move(done));
+  const bool is_chunked = !format.head.size;
+  const std::uint64_t capacity = intake.capacity(format.is_one_object());
+  auto reader =
+      std::make_unique<ObjectsReader>(std::move(format), std::move(intake), std::move(done));
+  if (!is_chunked) return reader;
+  return std::make_unique<ChunkedReader>(std::move(reader), capacity);
 }
 
 std::unique_ptr<BodyReader> read_small_body(std::function<void(std::string_view)> done) {

@@ -8,7 +8,6 @@
 #include <nlohmann/json.hpp>
 
 #include <array>
-#include <climits>
 
 namespace sakia::impl {
 namespace {
@@ -141,6 +140,7 @@ Json attempt_json(RequestId request, const AttemptRecord& attempt) {
           {"invocation", invocation_id(request, attempt.serial, attempt.hop)},
           {"attempt", attempt.attempt},
           {"executor", attempt.executor},
+          {"node", unless_empty(attempt.node)},
           {"started_at", time_of(attempt.started_at)},
           {"ended_at", time_of(attempt.ended_at)},
           {"error", unless_empty(attempt.error)}};
@@ -156,10 +156,44 @@ Json line_json(const LogLine& line) {
           {"message", line.message}};
 }
 
-Json own_node_json() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return {{"name", name.data()}, {"pid", ::getpid()}, {"self", true}};
+/// What a node and a whole cluster both have.
+Json figures_json(const Status& node) {
+  return {{"store",
+           {{"size", node.store_size},
+            {"used_bytes", node.used_bytes},
+            {"spilled_bytes", node.spilled_bytes},
+            {"objects", node.objects}}},
+          {"requests", {{"active", node.active_requests}}},
+          {"invocations",
+           {{"queued", node.invocations_queued},
+            {"running", node.invocations_running},
+            {"done", node.invocations_done},
+            {"failed_attempts", node.failed_attempts}}}};
+}
+
+Json counts_json(const ClusterCounts& counts) {
+  return {{"guest_requests", counts.guest_requests},
+          {"guest_invocations", counts.guest_invocations},
+          {"kept_objects", counts.kept_objects},
+          {"placed_requests", counts.placed_requests},
+          {"forwarded_invocations", counts.forwarded_invocations},
+          {"fetched_bytes", counts.fetched_bytes},
+          {"overflowed_bytes", counts.overflowed_bytes},
+          {"resumptions", counts.resumptions}};
+}
+
+Json own_node_json(const NodeReport& report) {
+  const auto& [status, facts] = report;
+  Json json = figures_json(status.node);
+  json["name"] = facts.name;
+  json["pid"] = ::getpid();
+  json["self"] = true;
+  json["roles"] = facts.roles;
+  json["draining"] = facts.is_draining;
+  json["error"] = nullptr;
+  json["apps"] = list_of(status.apps, [](const AppSummary& app) { return app.name; });
+  json["cluster"] = status.cluster ? counts_json(*status.cluster) : Json{};
+  return json;
 }
 
 }  // namespace
@@ -181,6 +215,12 @@ HttpResponse problem(const Refusal& refusal) {
   const auto status = static_cast<int>(refusal.kind);
   return refusal.is_lasting ? problem_with(status, refusal.detail, {})
                             : problem(status, refusal.detail);
+}
+
+HttpResponse problem_in_doubt(std::string_view detail) {
+  HttpResponse response = problem_with(503, detail, {{"in_doubt", true}});
+  response.add_field("Retry-After", "1");
+  return response;
 }
 
 HttpResponse problem(const RequestResult& result) {
@@ -251,24 +291,16 @@ HttpResponse to_response(const LogPage& page) {
       {{"lines", list_of(page.lines, line_json)}, {"next", page.next}, {"dropped", page.dropped}});
 }
 
-HttpResponse to_response(const ServerStatus& status) {
-  const Status& node = status.node;
-  return ok({{"version", SAKIA_VERSION},
-             {"started_at", time_of(status.started_at)},
-             {"store",
-              {{"size", node.store_size},
-               {"used_bytes", node.used_bytes},
-               {"spilled_bytes", node.spilled_bytes},
-               {"objects", node.objects}}},
-             {"requests", {{"active", node.active_requests}}},
-             {"invocations",
-              {{"queued", node.invocations_queued},
-               {"running", node.invocations_running},
-               {"done", node.invocations_done},
-               {"failed_attempts", node.failed_attempts}}},
-             {"apps", list_of(status.apps, app_json)},
-             {"nodes", Json::array({own_node_json()})}});
+HttpResponse to_response(const NodeReport& report) {
+  Json json = figures_json(report.status.node);
+  json["version"] = SAKIA_VERSION;
+  json["started_at"] = time_of(report.status.started_at);
+  json["apps"] = list_of(report.status.apps, app_json);
+  json["nodes"] = Json::array({own_node_json(report)});
+  return ok(json);
 }
+
+std::string_view to_string(RequestState state) { return name_in(state_names, state); }
 
 bool parse_pause(std::string_view body) {
   const Json json = Json::parse(body, nullptr, false);

@@ -4,6 +4,7 @@
 #include "core/log_ring.hpp"
 #include "net/http_message.hpp"
 #include "server/answer.hpp"
+#include "server/api/node_report.hpp"
 #include "server/records.hpp"
 
 #include <string_view>
@@ -16,6 +17,8 @@ HttpResponse typed_response(int status, std::string_view type, std::string body 
 
 HttpResponse problem(int status, std::string_view detail);
 HttpResponse problem(const Refusal& refusal);
+/// 503, for a call that may have taken effect.
+HttpResponse problem_in_doubt(std::string_view detail);
 /// For a request that has ended badly.
 HttpResponse problem(const RequestResult& result);
 
@@ -31,7 +34,9 @@ HttpResponse to_response(const RequestSummary& request);
 HttpResponse to_response(const RequestPage& page);
 HttpResponse to_response(const RequestDetails& request);
 HttpResponse to_response(const LogPage& page);
-HttpResponse to_response(const ServerStatus& status);
+HttpResponse to_response(const NodeReport& report);
+
+std::string_view to_string(RequestState state);
 
 // These throw `UsageError`.
 /// Reads `{"paused": true}`.

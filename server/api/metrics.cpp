@@ -117,6 +117,34 @@ void add_journal(Page& page, const Metrics::Journal& journal) {
       .add(journal.commit_time);
 }
 
+void add_cluster(Page& page, const ClusterCounts& counts) {
+  page.gauge("sakia_cluster_guest_requests", "Requests that live here for other coordinators.")
+      .add(counts.guest_requests);
+  page.gauge("sakia_cluster_guest_invocations", "Invocations that are here for other nodes.")
+      .add(counts.guest_invocations);
+  page.gauge("sakia_cluster_kept_objects", "Blocks that other nodes may still ask for.")
+      .add(counts.kept_objects);
+  page.counter("sakia_cluster_placed_requests_total", "Requests that were placed on other nodes.")
+      .add(counts.placed_requests);
+  page.counter("sakia_cluster_forwarded_invocations_total", "Invocations sent to other nodes.")
+      .add(counts.forwarded_invocations);
+  page.counter("sakia_cluster_fetched_bytes_total", "What was fetched from other nodes.")
+      .add(counts.fetched_bytes);
+  page.counter("sakia_cluster_overflowed_bytes_total", "What overflowed to Redis.")
+      .add(counts.overflowed_bytes);
+  page.counter("sakia_cluster_resumptions_total", "Restarts after a node or an object was lost.")
+      .add(counts.resumptions);
+}
+
+void add_gateway(Page& page, const GatewayCounts& counts) {
+  page.counter("sakia_gateway_passed_calls_total", "Calls that were for another coordinator.")
+      .add(counts.passed);
+  page.counter("sakia_gateway_held_calls_total", "Of those, the ones that were held for a while.")
+      .add(counts.held);
+  page.counter("sakia_gateway_failed_calls_total", "Of those, the ones that it gave up with 503.")
+      .add(counts.failed);
+}
+
 void add_process(Page& page, Time started_at) {
   std::uint64_t pages = 0;
   std::istringstream{read_file("/proc/self/statm")} >> pages >> pages;
@@ -137,6 +165,8 @@ std::string format_metrics(const Readings& readings) {
   add_attempts(page, readings.metrics.apps);
   add_node(page, readings.status.node);
   add_journal(page, readings.metrics.journal);
+  if (readings.status.cluster) add_cluster(page, *readings.status.cluster);
+  if (readings.gateway) add_gateway(page, *readings.gateway);
   page.gauge("sakia_http_connections", "Open connections.").add(readings.http.connections);
   page.counter("sakia_http_responses_total", "Responses, by their status.");
   for (const auto& [status, count] : readings.http.responses) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "net/http_server.hpp"
+#include "server/api/node_report.hpp"
 #include "server/records.hpp"
 
 #include <cstdint>
@@ -14,6 +15,7 @@ struct Readings {
   Metrics metrics;
   HttpStatistics http;
   std::uint64_t unwritten_log_lines = 0;
+  std::optional<GatewayCounts> gateway;
 };
 
 /// In the text format of Prometheus.

@@ -36,7 +36,7 @@ Reporter::~Reporter() {
   thread_.join();
 }
 
-void Reporter::answer(Responder responder, std::function<HttpResponse()> make) {
+void Reporter::answer(Responder responder, std::function<std::optional<HttpResponse>()> make) {
   add({std::move(responder), [make = std::move(make)](bool) { return make(); }, {}});
 }
 
@@ -63,8 +63,9 @@ void Reporter::run() {
   const auto settle = [](Task& task) {
     try {
       if (!task.responder.is_awaited()) return true;
-      auto response = task.attempt(Steady::now() >= task.deadline);
-      if (!response) return false;
+      const bool is_last = Steady::now() >= task.deadline;
+      auto response = task.attempt(is_last);
+      if (!response) return is_last;
       task.responder.send(std::move(*response));
     } catch (const std::exception& error) {
       task.responder.send(problem(500, error.what()));

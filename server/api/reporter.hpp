@@ -18,8 +18,8 @@ class Reporter {
   explicit Reporter(ServerLog& log);
   ~Reporter();
 
-  /// Answers with what `make` returns, unless the client has gone by then.
-  void answer(Responder responder, std::function<HttpResponse()> make);
+  /// Answers with what `make` returns, if anything, unless the client has gone by then.
+  void answer(Responder responder, std::function<std::optional<HttpResponse>()> make);
   /// Answers once the log has such a line, or after `wait`.
   void answer_from_log(Responder responder, LogQuery query, Duration wait);
 
@@ -28,7 +28,8 @@ class Reporter {
  private:
   struct Task {
     Responder responder;
-    /// With nothing, it is tried again after a new line of the log, and at the deadline.
+    /// With nothing, it is tried again after a new line of the log, and at the deadline if that is
+    /// still to come.
     std::function<std::optional<HttpResponse>(bool is_last)> attempt;
     std::chrono::steady_clock::time_point deadline;
   };

@@ -4,16 +4,30 @@
 
 #include <algorithm>
 
+namespace sakia::impl {
+
+RequestId request_named(std::string_view name) {
+  if (const auto id = parse_request_id(name)) return *id;
+  throw HttpError{404, "there is no request " + quote(name)};
+}
+
+RequestFilter request_filter_in(const Query& query) {
+  RequestFilter filter{.app = query.text("app"),
+                       .state = query.parsed("state", parse_state),
+                       .before = query.text("before").value_or("")};
+  filter.limit = query.number("limit", 1, most_listed).value_or(filter.limit);
+  return filter;
+}
+
+}  // namespace sakia::impl
+
 namespace sakia::impl::routes {
 namespace {
 
 /// A longer wait is asked for in parts, so that one whose client has gone ends soon.
 constexpr Duration wait_part = std::chrono::seconds{5};
 
-RequestId request_in(const Routed& call) {
-  if (const auto id = parse_request_id(call.names[0])) return *id;
-  throw HttpError{404, "there is no request " + quote(call.names[0])};
-}
+RequestId request_in(const Routed& call) { return request_named(call.names[0]); }
 
 std::string idempotency_key(const HttpRequest& request) {
   const auto key = request.field("Idempotency-Key");
@@ -115,11 +129,7 @@ void put_into_request(const Routed& call) {
 }
 
 void list_requests(const Routed& call) {
-  RequestFilter filter{.app = call.query.text("app"),
-                       .state = call.query.parsed("state", parse_state),
-                       .before = call.query.text("before").value_or("")};
-  filter.limit = call.query.number("limit", 1, most_listed).value_or(filter.limit);
-  call.backend.service.list(std::move(filter), call.json_reply<RequestPage>());
+  call.backend.service.list(request_filter_in(call.query), call.json_reply<RequestPage>());
 }
 
 void describe_request(const Routed& call) {

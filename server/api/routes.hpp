@@ -19,6 +19,7 @@ struct Backend {
   Reporter& reporter;
   StaticFiles files;
   std::function<HttpStatistics()> http_statistics;
+  std::function<NodeFacts()> node_facts = lone_node_facts;
 };
 
 /// A request that has found its route, and has the token if that needs it.
@@ -88,6 +89,14 @@ void openapi(const Routed& call);
 void dashboard(const Routed& call);
 
 }  // namespace routes
+
+// What these two routes are asked. They throw `UsageError`.
+RequestFilter request_filter_in(const Query& query);
+/// Without `after`.
+LogQuery log_query_in(const Query& query);
+
+/// The ID in a path. Throws `HttpError`.
+RequestId request_named(std::string_view name);
 
 /// Of requests or log lines in one answer.
 inline constexpr std::uint64_t most_listed = 1000;

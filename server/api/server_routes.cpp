@@ -4,6 +4,20 @@
 
 #include <limits>
 
+namespace sakia::impl {
+
+LogQuery log_query_in(const Query& query) {
+  const auto parse_id = [](std::string_view text) {
+    if (const auto id = parse_request_id(text)) return *id;
+    throw UsageError{quote(text) + " is not a request's ID"};
+  };
+  LogQuery asked{.app = query.text("app"), .request = query.parsed("request", parse_id)};
+  asked.limit = query.number("limit", 1, most_listed).value_or(asked.limit);
+  return asked;
+}
+
+}  // namespace sakia::impl
+
 namespace sakia::impl::routes {
 
 void health(const Routed& call) {
@@ -12,12 +26,15 @@ void health(const Routed& call) {
                                       : problem(503, ailment));
 }
 
-void status(const Routed& call) { call.json_reply<ServerStatus>()(call.backend.service.status()); }
+void status(const Routed& call) {
+  call.json_reply<NodeReport>()(
+      NodeReport{call.backend.service.status(), call.backend.node_facts()});
+}
 
 void metrics(const Routed& call) {
   const Backend& backend = call.backend;
   Readings readings{backend.service.status(), backend.service.metrics(), backend.http_statistics(),
-                    backend.reporter.log().unwritten()};
+                    backend.reporter.log().unwritten(), backend.node_facts().gateway};
   backend.reporter.answer(call.responder, [readings = std::move(readings)] {
     return typed_response(200, "text/plain; version=0.0.4; charset=utf-8",
                           format_metrics(readings));
@@ -25,14 +42,8 @@ void metrics(const Routed& call) {
 }
 
 void logs(const Routed& call) {
-  const auto parse_id = [](std::string_view text) {
-    if (const auto id = parse_request_id(text)) return *id;
-    throw UsageError{quote(text) + " is not a request's ID"};
-  };
-  LogQuery query{.app = call.query.text("app"),
-                 .request = call.query.parsed("request", parse_id),
-                 .after = call.query.number("after", 0, std::numeric_limits<std::int64_t>::max())};
-  query.limit = call.query.number("limit", 1, most_listed).value_or(query.limit);
+  LogQuery query = log_query_in(call.query);
+  query.after = call.query.number("after", 0, std::numeric_limits<std::int64_t>::max());
   call.backend.reporter.answer_from_log(call.responder, std::move(query),
                                         call.query.duration("wait"));
 }

@@ -423,6 +423,32 @@ class Tls(Transfers, HttpCase):
         )
 
 
+class SmallStore(HttpCase):
+    @classmethod
+    def make_server(cls):
+        return Server("--store-size", "210MB", "--spill-quota", "0")
+
+    def test_a_chunked_body_may_nearly_fill_it(self):
+        block = random.Random(3).randbytes(10**6)
+        answer = self.server.call("mirror", iter([block] * 200)).expect(200)
+        self.assertTrue(answer.body == block * 200)
+        self.assert_nothing_is_left()
+
+    def test_a_chunked_body_is_told_whether_it_could_ever_fit(self):
+        def send(megabytes):
+            return self.server.call("mirror", iter([bytes(10**6)] * megabytes))
+
+        self.assert_problem(send(211), 413, "--store-size")
+        napper = self.connect()
+        napper.send(post(CALL + "?entry=nap", b"600".ljust(180 * 10**6)))
+        wait_until(self.active, "it runs")
+        self.assert_problem(send(211), 413, "--store-size")
+        self.assert_problem(send(40), 429, "store full")
+        napper.close()
+        self.assert_nothing_is_left()
+        send(40).expect(200)
+
+
 class Limits(HttpCase):
     config = """
         [limits]

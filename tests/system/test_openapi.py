@@ -11,8 +11,12 @@ APP = "/v1/apps/mirror"
 
 class OpenApi(TestCase):
     @classmethod
+    def make_server(cls):
+        return cls.enterClassContext(Server())
+
+    @classmethod
     def setUpClass(cls):
-        cls.server = cls.enterClassContext(Server())
+        cls.server = cls.make_server()
         cls.api = cls.server.get("/v1/openapi.json")
         cls.operations = {
             (method.upper(), path): operation
@@ -33,7 +37,7 @@ class OpenApi(TestCase):
 
     def assert_all_described(self, value, schema):
         """Schemas leave room for later fields, so validation would not find one that they lack."""
-        schema = self.follow(schema)
+        schema = self.follow(schema.get("anyOf", [schema])[0])
         if isinstance(value, list):
             for item in value:
                 self.assert_all_described(item, schema["items"])
@@ -165,7 +169,10 @@ class OpenApi(TestCase):
         nap = (
             "/v1/requests/" + self.check(202, "POST", APP + "/call?entry=nap&async=1", b"99")["id"]
         )
-        wait_until(lambda: "napping" in self.server.log(), "it naps")
+        wait_until(
+            lambda: self.server.get("/v1/logs", app="mirror", request=nap.split("/")[-1])["lines"],
+            "it naps",
+        )
         self.assertEqual(self.check(200, "GET", nap)["invocations"][0]["state"], "running")
         self.assertEqual(self.check(200, "DELETE", nap)["state"], "cancelled")
         self.check(409, "GET", nap + "/result")

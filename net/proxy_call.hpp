@@ -1,0 +1,80 @@
+#pragma once
+
+#include "net/http_client.hpp"
+#include "net/proxied_message.hpp"
+#include "net/responder.hpp"
+
+#include <memory>
+#include <string>
+
+namespace sakia::impl {
+
+/// Passes one request on to an upstream, and its response back. Both bodies stream, each at the
+/// pace of the slower side, and a caller who goes away closes the call. A subclass decides where it
+/// goes and what follows a setback.
+///
+/// Server and client must share a thread, the only one that may use it. Its owner keeps it in a
+/// `shared_ptr` until it `is_over`, and no longer than the client lives.
+class ProxyCall : public std::enable_shared_from_this<ProxyCall>, private CallListener {
+ public:
+  ProxyCall(HttpClient& client, ProxiedRequest request, Responder responder);
+  ProxyCall(const ProxyCall&) = delete;
+  virtual ~ProxyCall() = default;
+
+  /// Once. A body that can be kept is read before the first try.
+  void begin();
+  /// Ends the current try as if its connection had failed.
+  void break_off(const std::string& cause);
+
+  /// Whether a try is under way, with its response or still without.
+  [[nodiscard]] bool is_trying() const { return call_ != nullptr; }
+  [[nodiscard]] bool is_over() const { return has_answered_ && !is_trying(); }
+  [[nodiscard]] bool has_answered() const { return has_answered_; }
+
+ protected:
+  // Each of these three must lead, now or later, to `try_at` or `answer`.
+  virtual void on_ready() = 0;
+  /// The try has failed before its response began.
+  virtual void on_setback(const CallFailure& failure) = 0;
+  /// The try has ended with a response that `passes` has turned down.
+  virtual void on_turned_down(int status) = 0;
+  [[nodiscard]] virtual bool passes(const ResponseHead& head) = 0;
+
+  /// Whether another try could send all of the body.
+  [[nodiscard]] bool is_body_at_hand() const { return request_.is_at_hand; }
+  /// Only while it is. `fields` are more lines for the head.
+  void try_at(const Upstream& upstream, std::string_view fields = {});
+  void answer(HttpResponse response);
+
+ private:
+  class Reader;
+  class Source;
+
+  void read_body();
+  void take_request_piece(std::string_view piece);
+  void take_request_end();
+  void drop_call();
+
+  void on_room() override;
+  void on_head(const ResponseHead& head) override;
+  void on_body(std::string_view piece) override;
+  [[nodiscard]] bool is_full() const override;
+  void on_end() override;
+  void on_failure(const CallFailure& failure) override;
+
+  HttpClient& client_;
+  ProxiedRequest request_;
+  const Responder responder_;
+  CallPtr call_;
+
+  bool is_gathering_ = false;  ///< The body, before the first try.
+  bool is_reading_ = false;
+  bool has_read_all_ = false;
+  bool is_sending_ = false;  ///< The current try has been given all that was read.
+
+  bool has_answered_ = false;  ///< Or the caller has gone.
+  bool has_received_all_ = false;
+  std::string received_;  ///< Of the response's body, and not yet taken by the server.
+};
+
+}  // namespace sakia::impl

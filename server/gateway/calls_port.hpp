@@ -1,0 +1,34 @@
+#pragma once
+
+#include "cluster/settings/directory.hpp"
+#include "server/api/api.hpp"
+
+namespace sakia::impl {
+
+/// Answers the calls of gateways, for this node alone, and passes none on. Beside the API's routes,
+/// it has two whose answers can be merged with other nodes':
+///
+///   GET /node/requests   {"page", "cursors": [one for each request], "apps": [those it covers]}
+///   GET /node/logs       {"page", "run"}; `after` counts only if `run` is this process's
+class CallsPort final : public HttpHandler {
+ public:
+  /// With mutual TLS, whoever has got through is a node.
+  CallsPort(const Api& api, const Directory& directory, bool has_tls);
+
+  /// A gateway has checked those of `users`, and adds to a head.
+  static HttpLimits limits_for(const HttpLimits& users);
+
+  void on_request(const HttpRequest& request, const Responder& responder) override;
+  HttpResponse explain(const std::exception& error) override { return problem(error); }
+
+ private:
+  void check_caller(const HttpRequest& request) const;
+  void list_requests(const Query& query, const Responder& responder) const;
+  void read_log(const Query& query, const Responder& responder) const;
+
+  const Api& api_;
+  const std::string incarnation_;
+  const bool has_tls_;
+};
+
+}  // namespace sakia::impl

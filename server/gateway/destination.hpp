@@ -1,0 +1,21 @@
+#pragma once
+
+#include "server/api/api.hpp"
+#include "server/gateway/hold.hpp"
+
+#include <optional>
+#include <string>
+
+namespace sakia::impl {
+
+/// A call that one app's coordinator answers.
+struct Destination {
+  std::optional<RequestId> request;  ///< If its path names one.
+  std::optional<std::string> app;    ///< Unknown at first for a request.
+  Repeat repeat = Repeat::may_do_harm;
+};
+
+/// None for a route that is about no one app. Throws as the route would for a wrong name.
+std::optional<Destination> destination_of(const FoundRoute& found, const HttpRequest& request);
+
+}  // namespace sakia::impl

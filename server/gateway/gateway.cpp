@@ -1,0 +1,158 @@
+#include "server/gateway/gateway.hpp"
+
+#include "core/text.hpp"
+#include "server/gateway/passage.hpp"
+#include "server/gateway/survey.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+constexpr Duration tick_time = std::chrono::milliseconds{20};
+
+// Bodies of up to these sizes are kept for another try.
+constexpr std::size_t kept_when_passed = 256 * limits::kib;
+constexpr std::size_t kept_when_served = 64 * limits::kib;
+
+ProxiedRequest for_coordinator(const HttpRequest& request, std::size_t most_kept) {
+  return {request, most_kept, {"Authorization", incarnation_field}};
+}
+
+}  // namespace
+
+/// Passes a call on after all, if its app turns out not to be served here.
+class Gateway::Fallback final : public Overseer {
+ public:
+  Fallback(Gateway& gateway, Destination destination, const HttpRequest& request)
+      : gateway_{gateway},
+        destination_{std::move(destination)},
+        request_{for_coordinator(request, kept_when_served)} {}
+
+  void on_body(std::string_view piece) override { request_.keep(piece); }
+
+  bool takes_over(const HttpResponse& response, const Responder& responder) override {
+    if (response.status != static_cast<int>(Refusal::Kind::moved)) return false;
+    if (request_.is_at_hand) {
+      request_.most_kept = kept_when_passed;
+      gateway_.pass_on(std::move(destination_), std::move(request_), responder);
+    } else {
+      responder.send(problem(503, "the app " + quote(*destination_.app) +
+                                      " has moved to another node; send the call again"));
+    }
+    return true;
+  }
+
+ private:
+  Gateway& gateway_;
+  Destination destination_;
+  ProxiedRequest request_;
+};
+
+Gateway::Gateway(const Api& api, const Directory& directory, std::optional<TlsContext> tls,
+                 std::function<void()> wake)
+    : api_{api},
+      self_{directory.self()},
+      wake_{std::move(wake)},
+      client_{wake_},
+      nodes_{directory, client_, std::move(tls)} {}
+
+void Gateway::on_request(const HttpRequest& request, const Responder& responder) {
+  const FoundRoute found = find_route(request);
+  if (found.needs_token) api_.check_token(request);
+  if (is_stopping_) throw HttpError{503, "the server is stopping"};
+  if (!self_.is_gateway) return serve_without_role(found, request, responder);
+  if (found.route == nullptr) return api_.serve(found, request, responder);
+
+  if (auto destination = destination_of(found, request)) {
+    if (destination->request) destination->app = nodes_.directory.app_of(*destination->request);
+    if (!owns(destination->app)) {
+      return pass_on(std::move(*destination), for_coordinator(request, kept_when_passed),
+                     responder);
+    }
+    responder.oversee(std::make_unique<Fallback>(*this, std::move(*destination), request));
+  } else if (auto inquiry = inquiry_for(found)) {
+    return add(
+        std::make_shared<Survey>(nodes_, api_.backend().reporter, std::move(inquiry), responder));
+  }
+  api_.serve(found, request, responder);
+}
+
+void Gateway::serve_without_role(const FoundRoute& found, const HttpRequest& request,
+                                 const Responder& responder) const {
+  if (found.path == "/healthz" || found.path == "/metrics" || found.path == "/v1/status") {
+    return api_.serve(found, request, responder);
+  }
+  throw HttpError{421, "the node " + quote(self_.name) +
+                           " is no gateway, and answers only /healthz, /metrics and /v1/status; "
+                           "call a node that has that role"};
+}
+
+std::unique_ptr<Inquiry> Gateway::inquiry_for(const FoundRoute& found) const {
+  const auto handle = found.route->handle;
+  const Query query{found.query, found.route->query_keys};
+  if (handle == routes::status) return inquire_status({api_.backend().service.status(), facts()});
+  if (handle == routes::list_apps) return inquire_apps();
+  if (handle == routes::list_requests) return inquire_requests(request_filter_in(query));
+  if (handle != routes::logs) return nullptr;
+  return inquire_logs(log_query_in(query), query.parsed("after", LogCursor::parse),
+                      query.duration("wait"));
+}
+
+bool Gateway::owns(const std::optional<std::string>& app) const {
+  if (!app) return false;
+  const auto view = nodes_.directory.view();
+  const auto owner = view->owners.find(*app);
+  return owner != view->owners.end() && owner->second.is(self_);
+}
+
+void Gateway::pass_on(Destination destination, ProxiedRequest request, const Responder& responder) {
+  const auto passage =
+      std::make_shared<Passage>(nodes_, std::move(destination), std::move(request), responder);
+  add(passage);
+  passage->begin();
+}
+
+void Gateway::add(std::shared_ptr<Errand> errand) {
+  errands_.push_back(std::move(errand));
+  if (next_tick_ != Duration::max()) return;
+  next_tick_ = uptime() + tick_time;
+  wake_();
+}
+
+NodeFacts Gateway::facts() const {
+  const Member self = nodes_.directory.self();
+  return {self.name, roles_of(self), self.is_draining,
+          self.is_gateway ? std::optional{nodes_.counts} : std::nullopt};
+}
+
+void Gateway::poll() {
+  client_.poll();
+  tick();
+}
+
+void Gateway::work() {
+  client_.work();
+  tick();
+}
+
+Duration Gateway::deadline() const { return std::min(client_.deadline(), next_tick_); }
+
+void Gateway::tick() {
+  const Duration now = uptime();
+  if (now < next_tick_) return;
+  const auto former = std::exchange(view_, nodes_.directory.view());
+  std::erase_if(errands_, [](const auto& errand) { return errand->is_finished(); });
+  for (const auto& errand : errands_) errand->tick(now, view_ != former ? view_.get() : nullptr);
+  next_tick_ = errands_.empty() ? Duration::max() : now + tick_time;
+}
+
+bool Gateway::has_stopped() const {
+  return is_stopping_ && std::ranges::none_of(errands_, &Errand::is_worth_waiting_for);
+}
+
+void Gateway::give_up() {
+  for (const auto& errand : errands_) errand->give_up();
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,65 @@
+#include "server/program/cluster_front.hpp"
+
+#include "server/gateway/calls_port.hpp"
+#include "server/gateway/gateway.hpp"
+#include "server/program/loop_server.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+std::optional<TlsContext> tls_of(const PeerSecurity& security) {
+  if (security.tls() == nullptr) return std::nullopt;
+  return TlsContext{*security.tls()};
+}
+
+}  // namespace
+
+class ClusterFront::Impl {
+ public:
+  Impl(Service& service, Reporter& reporter, const Directory& directory, StaticFiles files,
+       Token token, Ports ports)
+      : api_{{service, reporter, std::move(files), [this] { return users_.statistics(); },
+              [this] { return gateway_.get().facts(); }},
+             std::move(token)},
+        calls_port_{api_, directory, ports.security.tls() != nullptr},
+        gateway_{service.node().loop()},
+        calls_{service.node().loop()},
+        users_{service.node().loop()} {
+    const std::optional<TlsContext> tls = tls_of(ports.security);
+    gateway_.start(api_, directory, tls);
+    calls_.start(std::move(ports.calls), tls, CallsPort::limits_for(ports.limits), calls_port_);
+    users_.start(std::move(ports.users), std::move(ports.users_tls), ports.limits, gateway_.get());
+  }
+
+  void stop(Duration patience) {
+    const Duration deadline = uptime() + patience;
+    // Calls that are passed on leave some time for the last responses.
+    gateway_.finish(patience * 3 / 4);
+    if (gateway_.has_started()) await_on(loop(), [this] { gateway_.get().give_up(); });
+    users_.stop(deadline - uptime());
+    calls_.stop(deadline - uptime());
+    gateway_.stop({});
+  }
+
+ private:
+  Loop& loop() { return api_.backend().service.node().loop(); }
+
+  Api api_;
+  CallsPort calls_port_;
+  OnLoop<Gateway> gateway_;
+  LoopServer calls_;
+  LoopServer users_;
+};
+
+ClusterFront::ClusterFront(Service& service, Reporter& reporter, const Directory& directory,
+                           StaticFiles files, Token token, Ports ports)
+    : impl_{std::make_unique<Impl>(service, reporter, directory, std::move(files), std::move(token),
+                                   std::move(ports))} {}
+
+ClusterFront::~ClusterFront() { stop({}); }
+
+void ClusterFront::stop(Duration patience) { impl_->stop(patience); }
+
+}  // namespace sakia::impl
