@@ -112,6 +112,7 @@ std::variant<Response, Setback> Transfer::conclude(CURLcode code) {
   curl_off_t pause = 0;
   curl_easy_getinfo(handle(), CURLINFO_RETRY_AFTER, &pause);
   if (succeeded || pause <= 0) return response;
+  if (response.json["in_doubt"].flag() && !exchange_->is_repeatable) return response;
   return Setback{Setback::Kind::busy, response.json["detail"].text(),
                  std::chrono::seconds{std::min<curl_off_t>(pause, limits::duration / 1s)}};
 }

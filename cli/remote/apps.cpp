@@ -5,6 +5,8 @@
 #include "core/text.hpp"
 #include "core/units.hpp"
 
+#include <algorithm>
+
 namespace sakia::impl::remote {
 namespace {
 
@@ -16,6 +18,30 @@ std::string table_of_apps(const Json& apps) {
                from_now(app["deployed_at"]), gist(app["error"].text())});
   }
   return table.text();
+}
+
+std::string joined(const Json& texts) {
+  std::string text;
+  for (const Json& one : texts.items()) text += (text.empty() ? "" : ",") + one.text();
+  return text;
+}
+
+std::string table_of_nodes(const Json& nodes) {
+  Table table{{"NODE", "ROLES", "STATE", "PID", "RUNNING", "STORE", "APPS"}};
+  for (const Json& node : nodes.items()) {
+    const bool is_silent = static_cast<bool>(node["error"]);
+    const char* state = is_silent ? "silent" : node["draining"].flag() ? "draining" : "ready";
+    table.add({node["name"].text() + (node["self"].flag() ? " (this)" : ""), joined(node["roles"]),
+               state, number(node["pid"]), is_silent ? "" : number(node["invocations"]["running"]),
+               is_silent ? "" : format_size(node["store"]["used_bytes"].count()),
+               gist(is_silent ? node["error"].text() : joined(node["apps"]))});
+  }
+  return table.text();
+}
+
+bool is_of_cluster(const Json& status) {
+  return std::ranges::any_of(status["nodes"].items(),
+                             [](const Json& node) { return static_cast<bool>(node["cluster"]); });
 }
 
 /// The app, or the trigger, that a command names.
@@ -64,8 +90,10 @@ void status(Invoked& command) {
                                 number(invocations["queued"]) + " queued, " +
                                 number(invocations["done"]) + " done, " +
                                 counted(invocations["failed_attempts"].count(), "failed attempt")});
-  const bool has_apps = !status["apps"].items().empty();
-  command.print(status, table.text() + (has_apps ? "\n" + table_of_apps(status["apps"]) : ""));
+  std::string text = table.text();
+  if (is_of_cluster(status)) text += "\n" + table_of_nodes(status["nodes"]);
+  if (!status["apps"].items().empty()) text += "\n" + table_of_apps(status["apps"]);
+  command.print(status, text);
 }
 
 void list_apps(Invoked& command) {

@@ -18,7 +18,7 @@ constexpr std::size_t longest_page = 1000;
 
 std::string text_of(const Json& line) {
   std::string text = line["time"].text() + " " + line["level"].text();
-  for (const char* part : {"app", "request", "function"}) {
+  for (const char* part : {"node", "app", "request", "function"}) {
     if (line[part]) text += " " + line[part].text();
   }
   return one_line(text + ": " + line["message"].text());
@@ -43,24 +43,33 @@ void exit_when_output_is_closed() {
   }}.detach();
 }
 
+/// A cluster's is text, which also tells its nodes' processes apart.
+std::string next_of(const Json& page) {
+  const std::string text = page["next"].text();
+  return text.empty() ? std::to_string(page["next"].count()) : text;
+}
+
 [[noreturn]] void follow(Invoked& command, const Target& filter, std::string started,
-                         std::uint64_t after) {
+                         const Json& first_page) {
+  const bool is_cluster = !first_page["next"].text().empty();
+  std::string after = next_of(first_page);
   exit_when_output_is_closed();
   for (Patience patience = command.connection.patience();;) {
     Target target = filter;
-    target.with("after", std::to_string(after)).with("limit", std::to_string(longest_page));
+    target.with("after", after).with("limit", std::to_string(longest_page));
     const auto tried = command.connection.attempt(
         {.method = "GET", .target = target.with("wait", poll_time), .hold = poll_time}, patience);
     if (const auto* response = std::get_if<Response>(&tried)) {
       print_page(response->checked(), command.given.flag("--json"));
-      after = response->json["next"].count();
+      after = next_of(response->json);
       patience = command.connection.patience();
       continue;
     }
     std::this_thread::sleep_for(std::get<Duration>(tried));
+    if (is_cluster) continue;
     // A new process numbers its lines anew.
     const std::string now = command.get({"status"})["started_at"].text();
-    if (std::exchange(started, now) != now) after = 0;
+    if (std::exchange(started, now) != now) after = "0";
   }
 }
 
@@ -75,7 +84,11 @@ void logs(Invoked& command) {
   const std::string started = follows ? command.get({"status"})["started_at"].text() : "";
   const Json page = command.get(Target{filter}.with("limit", limit ? std::to_string(*limit) : ""));
   print_page(page, given.flag("--json"));
-  if (follows) follow(command, filter, started, page["next"].count());
+  for (const Json& node : page["silent_nodes"].items()) {
+    console().report("the node " + quote(node.text()) +
+                     " did not answer, so its lines are missing");
+  }
+  if (follows) follow(command, filter, started, page);
 }
 
 }  // namespace sakia::impl::remote

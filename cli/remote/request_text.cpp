@@ -118,6 +118,19 @@ Duration between(Time start, const Json& end) {
   return std::max(end.time().value_or(now()) - start, Duration{});
 }
 
+/// Such as "; 3 on a, 1 on b". Empty outside a cluster.
+std::string by_node(const std::vector<Json>& attempts) {
+  std::map<std::string, std::size_t> counts;
+  for (const Json& attempt : attempts) {
+    if (attempt["node"]) ++counts[attempt["node"].text()];
+  }
+  std::string text;
+  for (const auto& [node, count] : counts) {
+    text += (text.empty() ? "; " : ", ") + std::to_string(count) + " on " + one_line(node);
+  }
+  return text;
+}
+
 std::string attempts(const Json& request) {
   const std::vector<Json> all = request["attempts"].items();
   if (all.empty()) return "";
@@ -130,14 +143,15 @@ std::string attempts(const Json& request) {
     ++failed;
     const Time start = attempt["started_at"].time().value_or(Time{});
     failures += "  " + one_line(attempt["function"].text()) + ", attempt " +
-                number(attempt["attempt"]) + ", " + from_now(attempt["started_at"]) +
-                ", failed after " + roughly(between(start, attempt["ended_at"])) + ":\n";
+                number(attempt["attempt"]) + one_line(place_of(attempt)) + ", " +
+                from_now(attempt["started_at"]) + ", failed after " +
+                roughly(between(start, attempt["ended_at"])) + ":\n";
     const bool is_repeat = error == former && error.find('\n') != std::string::npos;
     failures += indented(is_repeat ? gist(error) + " (as above)" : error, "    ");
     former = std::move(error);
   }
   return "\nAttempts: " + std::to_string(all.size() - failed) + " returned, " +
-         std::to_string(failed) + " failed\n" + failures + omitted(request);
+         std::to_string(failed) + " failed" + by_node(all) + "\n" + failures + omitted(request);
 }
 
 std::string headline(const Json& request) {
@@ -162,6 +176,10 @@ std::string bar(Duration start, Duration length, Duration whole, char mark) {
 
 std::string state_of(const Json& request) {
   return request["timed_out"].flag() ? "timed out" : request["state"].text();
+}
+
+std::string place_of(const Json& attempt) {
+  return attempt["node"] ? " on " + attempt["node"].text() : "";
 }
 
 Duration age_of(const Json& request) { return between(start_of(request), request["ended_at"]); }
@@ -198,8 +216,8 @@ std::string timeline_of(const Json& request) {
                        const std::string& note) {
     const Duration offset = between(origin, start);
     const Duration length = between(origin + offset, one["ended_at"]);
-    table.add({"+" + roughly(offset), roughly(length), one["function"].text(), number(attempt),
-               bar(offset, length, whole, mark), note});
+    table.add({"+" + roughly(offset), roughly(length), one["function"].text(),
+               number(attempt) + place_of(one), bar(offset, length, whole, mark), note});
   };
   for (const Json& one : request["attempts"].items()) {
     const std::string error = one["error"].text();

@@ -19,4 +19,7 @@ std::string progress_of(const Json& request);
 /// A line and a bar for each attempt.
 std::string timeline_of(const Json& request);
 
+/// " on NODE" for an attempt in a cluster, and else empty.
+std::string place_of(const Json& attempt);
+
 }  // namespace sakia::impl::remote

@@ -18,7 +18,7 @@ void write_trace(const std::filesystem::path& file, const Json& request) {
   const std::string app = request["app"].text();
   const RequestId id = parse_request_id(request["id"].text()).value_or(RequestId{});
   for (const Json& attempt : request["attempts"].items()) {
-    writer.write({.app = app,
+    writer.write({.app = app + place_of(attempt),
                   .function = attempt["function"].text(),
                   .request = id,
                   .executor = static_cast<ExecutorId>(attempt["executor"].count()),

@@ -136,7 +136,7 @@ class Connection:
             if response.status == 401 and self._endpoint.headers() != credentials:
                 raise Setback(f"the token of {self._endpoint.url} has changed")
             if not 200 <= response.status < 300:
-                raise self._error_of(response)
+                raise self._error_of(response, exchange)
             answer = exchange.read(response)
             if response.length:
                 raise IncompleteRead(b"", response.length)
@@ -194,7 +194,7 @@ class Connection:
             link.request(exchange.method, target, exchange.body or None, headers)
         return link.getresponse()
 
-    def _error_of(self, response: HTTPResponse) -> Exception:
+    def _error_of(self, response: HTTPResponse, exchange: Exchange) -> Exception:
         status, body = response.status, response.read(PROBLEM_SIZE)
         if status == 401:
             return self._endpoint.refusal()
@@ -207,6 +207,8 @@ class Connection:
         if problem.get("state") in ("failed", "cancelled"):
             state = "timed_out" if status == 504 else problem["state"]
             return RequestError(detail, state, problem["id"])
+        if problem.get("in_doubt") and not exchange.is_repeatable:
+            return Error(detail)
         if (pause := response.getheader("Retry-After", "")).isdecimal():
             return Setback(detail, int(pause))
         if status == 504:

@@ -4,10 +4,10 @@ import { ApiError, call, serverNow } from "./api.js";
 import { html } from "./dom.js";
 import { count, counted, duration, instant, rate, size } from "./format.js";
 import { graph } from "./graph.js";
-import { appBadge, appPath, card, code, link, requestsCard, tiles } from "./parts.js";
+import { appBadge, appPath, badge, card, code, link, requestsCard, table, tiles } from "./parts.js";
 import { rateOf } from "./rates.js";
 
-/** @import { App, AppDetails, Status } from "./types.js" */
+/** @import { App, AppDetails, ClusterNode, Status } from "./types.js" */
 
 /** Further apps show theirs on their own page. */
 const MOST_GRAPHS = 8;
@@ -22,6 +22,36 @@ function figures({ requests, invocations, store }) {
     ["Failed attempts", count(invocations.failed_attempts)],
     ["Store", size(store.used_bytes), `of ${size(store.size)}${spilled}`],
   ]);
+}
+
+/** @param {ClusterNode} node */
+function nodeBadge({ error, draining }) {
+  if (error) return badge("failed", "silent");
+  return draining ? badge("paused", "draining") : badge("active", "ready");
+}
+
+/** @param {ClusterNode[]} nodes */
+function nodesCard(nodes) {
+  const rows = nodes.map((node) => ({
+    key: node.name,
+    cells: [
+      node.self ? `${node.name} (this)` : node.name,
+      nodeBadge(node),
+      node.roles.join(", "),
+      node.invocations && count(node.invocations.running),
+      node.store && size(node.store.used_bytes),
+      node.error ?? node.apps.join(", "),
+    ],
+  }));
+  const columns = {
+    Node: "name",
+    State: "tight",
+    Roles: "tight",
+    Running: "number",
+    Store: "number",
+    Apps: "rest",
+  };
+  return card("nodes", ["Nodes"], table(columns, rows));
 }
 
 /** Null if the app has just been deleted. @param {App} app @returns {Promise<AppDetails | null>} */
@@ -73,6 +103,7 @@ export async function overview(status, query) {
       html("span", { class: "muted" }, `Sakia ${status.version}, up for ${age}`),
     ),
     figures(status),
+    ...(status.nodes.some((node) => node.cluster) ? [nodesCard(status.nodes)] : []),
     ...(apps.length > 0 ? apps : [firstSteps()]),
     requests,
   ];

@@ -6,7 +6,7 @@ import { clock, duration, instant, shortened } from "./format.js";
 
 /**
  * @import { Child } from "./dom.js"
- * @import { App, LogLine, RequestSummary } from "./types.js"
+ * @import { App, Attempt, LogLine, RequestSummary } from "./types.js"
  */
 
 const STATES = ["running", "succeeded", "failed", "cancelled"];
@@ -37,6 +37,9 @@ export const appBadge = (app) =>
 
 /** @param {RequestSummary} request */
 export const requestBadge = ({ state, timed_out }) => badge(state, timed_out ? "timed out" : state);
+
+/** Its number, and in a cluster its node. @param {Attempt} attempt */
+export const attemptName = ({ attempt, node }) => (node ? `${attempt} on ${node}` : `${attempt}`);
 
 /** When it ended, or now. @param {RequestSummary} request */
 export const endOf = (request) => (request.ended_at ? instant(request.ended_at) : serverNow());
@@ -149,17 +152,26 @@ export async function requestsCard(app, query) {
 export async function logCard(filter, limit) {
   /** @type {{lines: LogLine[]}} */
   const { lines } = await call("GET", ["logs"], { ...filter, limit });
+  const hasNodes = lines.some((line) => line.node);
   const rows = lines.map((line) => ({
-    key: line.number,
+    key: hasNodes ? `${line.node} ${line.number}` : line.number,
     cells: [
       moment(line.time),
+      ...(hasNodes ? [line.node] : []),
       html("span", { "data-state": line.level }, line.level),
       line.function,
       line.message,
       "app" in filter && line.request && link(requestPath(line.request), line.request),
     ],
   }));
-  const columns = { Time: "tight", Level: "tight", Function: "name", Message: "text", "": "tight" };
+  const columns = {
+    Time: "tight",
+    ...(hasNodes && { Node: "name" }),
+    Level: "tight",
+    Function: "name",
+    Message: "text",
+    "": "tight",
+  };
   return card(
     "log",
     ["Log", lines.length === limit && html("span", { class: "muted" }, `the last ${limit} lines`)],

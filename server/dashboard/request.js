@@ -5,6 +5,7 @@ import { html } from "./dom.js";
 import { count, duration, instant, size } from "./format.js";
 import {
   appPath,
+  attemptName,
   badge,
   card,
   code,
@@ -131,7 +132,7 @@ function failuresCard({ attempts }) {
   const failures = attempts.filter((attempt) => attempt.error);
   const rows = failures.slice(-MOST_ROWS).map((attempt) => ({
     key: attempt.started_at,
-    cells: [moment(attempt.ended_at), attempt.function, count(attempt.attempt), attempt.error],
+    cells: [moment(attempt.ended_at), attempt.function, attemptName(attempt), attempt.error],
   }));
   const columns = { Time: "tight", Function: "name", Attempt: "number", Error: "text" };
   const head = ["Failed attempts", share(rows.length, failures.length)];

@@ -2,11 +2,11 @@
 
 import { html, svg } from "./dom.js";
 import { counted, duration, instant } from "./format.js";
-import { card, empty, endOf } from "./parts.js";
+import { attemptName, card, empty, endOf } from "./parts.js";
 
 /**
  * @import { RequestDetails } from "./types.js"
- * @typedef {{start: number, end: number, state: string, title: string}} Bar
+ * @typedef {{start: number, end: number, state: string, title: string, node?: string | null}} Bar
  * @typedef {{key: string, name: string, bars: Bar[]}} Row
  */
 
@@ -28,8 +28,8 @@ function rowsOf(request) {
   for (const attempt of request.attempts) {
     const [start, end] = [instant(attempt.started_at), instant(attempt.ended_at)];
     const state = attempt.error ? "failed" : "succeeded";
-    const title = `Attempt ${attempt.attempt}, ${duration(end - start)}: ${attempt.error ?? "returned"}`;
-    add(attempt.invocation, attempt.function, { start, end, state, title });
+    const title = `Attempt ${attemptName(attempt)}, ${duration(end - start)}: ${attempt.error ?? "returned"}`;
+    add(attempt.invocation, attempt.function, { start, end, state, title, node: attempt.node });
   }
   for (const { id, function: name, state, attempts, time } of request.invocations) {
     if (state !== "running" || time === null) continue;
@@ -77,10 +77,11 @@ export function timelineCard(request) {
   const lines = rows.map((row) => {
     const busy = duration(row.bars.reduce((sum, bar) => sum + bar.end - bar.start, 0));
     const tries = row.bars.length > 1 ? `${row.bars.length} attempts, ` : "";
+    const node = row.bars.at(-1)?.node;
     return html(
       "div",
       { "data-key": row.key },
-      html("span", { class: "name", title: row.key }, row.name),
+      html("span", { class: "name", title: row.key }, node ? `${row.name} on ${node}` : row.name),
       track(row, percent),
       html("span", { class: "number muted" }, tries + busy),
     );

@@ -63,6 +63,7 @@
  * @property {string} invocation
  * @property {number} attempt
  * @property {number} executor
+ * @property {string | null} node
  * @property {string} started_at
  * @property {string} ended_at
  * @property {string | null} error
@@ -95,18 +96,34 @@
  * @property {number} number
  * @property {string} time
  * @property {string} level
+ * @property {string} [node]
  * @property {string | null} app
  * @property {string | null} request
  * @property {string | null} function
  * @property {string} message
  *
+ * @typedef {{size: number, used_bytes: number, spilled_bytes: number, objects: number}} Store
+ * @typedef {{queued: number, running: number, done: number, failed_attempts: number}} Invocations
+ *
+ * @typedef {object} ClusterNode
+ * @property {string} name
+ * @property {boolean} self
+ * @property {string[]} roles
+ * @property {boolean} draining
+ * @property {string | null} error
+ * @property {string[]} apps
+ * @property {Store | null} store
+ * @property {Invocations | null} invocations
+ * @property {Record<string, number> | null} cluster
+ *
  * @typedef {object} Status
  * @property {string} version
  * @property {string} started_at
- * @property {{size: number, used_bytes: number, spilled_bytes: number, objects: number}} store
+ * @property {Store} store
  * @property {{active: number}} requests
- * @property {{queued: number, running: number, done: number, failed_attempts: number}} invocations
+ * @property {Invocations} invocations
  * @property {App[]} apps
+ * @property {ClusterNode[]} nodes
  */
 
 export {};
