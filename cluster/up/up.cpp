@@ -92,7 +92,7 @@ class LocalCluster {
       }
       const std::optional<int> status = node.process().exit_status();
       // One that has only just started has no handler yet.
-      if (status == 0 || status == 128 + SIGTERM) continue;
+      if (status && (*status == 0 || *status == 128 + SIGTERM)) continue;
       log(LogLevel::error,
           node.name() + (status ? " has ended with status " + std::to_string(*status)
                                 : " does not stop; killing it"));
@@ -167,11 +167,19 @@ ExitStatus run_local_cluster(const Given& given) {
   SharedConfig shared = read_options(given, nodes);
   LocalServer::check_installed();
   watch_signals();
-  const ServerLog own_log{{.format = shared.config.log_format}};
-  LocalCluster cluster{std::move(shared), nodes};
-  cluster.start();
-  cluster.supervise();
-  return cluster.stop() ? ExitStatus::success : ExitStatus::failure;
+  const LogFormat format = shared.config.log_format;
+  const ServerLog own_log{{.format = format}};
+  try {
+    LocalCluster cluster{std::move(shared), nodes};
+    cluster.start();
+    cluster.supervise();
+    return cluster.stop() ? ExitStatus::success : ExitStatus::failure;
+  } catch (const Error& error) {
+    if (format != LogFormat::json) throw;
+    log(LogLevel::error, error.what());
+    const bool is_usage = dynamic_cast<const UsageError*>(&error) != nullptr;
+    return is_usage ? ExitStatus::wrong_call : ExitStatus::failure;
+  }
 }
 
 }  // namespace sakia::impl
