@@ -53,7 +53,8 @@ class Take:
 
 @dataclass
 class Round:
-    home: str  # Where it was filled and gathered.
+    home: str  # Where it was filled.
+    gatherer: str
     filled: float
     takes: list[Take]
     gathered: float
@@ -61,8 +62,8 @@ class Round:
     @staticmethod
     def parse(line: str) -> "Round":
         gather, *takes = (part.split() for part in line.split(","))
-        assert gather[0] == takes[0][0], f"a round began and ended on different nodes: {line}"
         return Round(
+            takes[0][0],
             gather[0],
             int(takes[0][1]) / 1e3,
             [Take(take[2], int(take[3]) / 1e3, int(take[5]) / 1e3, int(take[6])) for take in takes],
@@ -103,10 +104,11 @@ class Pair:
         return sum(int(node["cluster"][name]) for node in self.home.get("/v1/status")["nodes"])
 
     def rounds(self, count: int, away: int, **params: int) -> list[Round]:
-        """Those in which at least `away` functions got their bytes on the other node."""
+        """Those that began and ended at home, and in which `away` takes got bytes elsewhere."""
         before = self.count("forwarded_invocations")
         every = self.call(WARM_UP + count, **params)
-        forced = [one for one in every[WARM_UP:] if len(one.away) >= away]
+        at_home = [one for one in every[WARM_UP:] if one.home == one.gatherer == self.home.name]
+        forced = [one for one in at_home if len(one.away) == away]
         assert 2 * len(forced) > count, f"{len(forced)} of {count} rounds used both nodes"
         assert self.count("forwarded_invocations") - before >= away * len(forced)
         return forced

@@ -40,7 +40,8 @@ inline constexpr std::size_t handshakes = 256;
 enum class SessionNumber : std::uint64_t {};
 
 /// Its calls come from the loop, never from within a call to the `Link`. They may call the `Link`,
-/// but must not destroy it, or throw. For each name, ups and downs alternate.
+/// but must not destroy it. Only `on_message` may throw: an `Error`, which ends the session. For
+/// each name, ups and downs alternate.
 class LinkHandler {
  public:
   virtual void on_up(const PeerId& peer, SessionNumber session) = 0;

@@ -11,9 +11,9 @@ FetchError owner_has_left() { return {FetchError::Kind::gone, "it has left the c
 
 }  // namespace
 
-Fetches::Fetches(Loop& loop, Errands& errands, const Roster& roster, DataFetcher& fetcher,
+Fetches::Fetches(Loop& loop, Inbox& inbox, const AddressBook& book, DataFetcher& fetcher,
                  Overflow& overflow)
-    : loop_{loop}, errands_{errands}, roster_{roster}, fetcher_{fetcher}, overflow_{overflow} {
+    : loop_{loop}, inbox_{inbox}, book_{book}, fetcher_{fetcher}, overflow_{overflow} {
   loop_.add(*this);
 }
 
@@ -22,7 +22,7 @@ Fetches::~Fetches() { loop_.remove(*this); }
 void Fetches::add(ByteSource source, std::uint64_t offset, std::uint64_t size,
                   std::shared_ptr<AppStore> into, Done done) {
   if (wishes_.size() >= fetch_limits::fetches) {
-    return errands_.post([done = std::move(done)] {
+    return inbox_.post([done = std::move(done)] {
       done(FetchFailure{true, "too many fetches: " + std::to_string(fetch_limits::fetches) +
                                   " objects are on their way to this node (send fewer, larger "
                                   "objects)"});
@@ -34,9 +34,9 @@ void Fetches::add(ByteSource source, std::uint64_t offset, std::uint64_t size,
 }
 
 void Fetches::start(Number number, Wish& wish) {
-  // It may be called after this object is gone, but its errand is then dropped.
-  const auto answer = [this, &errands = errands_, number](Fetched fetched) {
-    errands.post([this, number, fetched = std::move(fetched)]() mutable {
+  // It may be called after this object is gone, but its action is then dropped.
+  const auto answer = [this, &inbox = inbox_, number](Fetched fetched) {
+    inbox.post([this, number, fetched = std::move(fetched)]() mutable {
       on_fetched(number, std::move(fetched));
     });
   };
@@ -45,9 +45,9 @@ void Fetches::start(Number number, Wish& wish) {
     wish.origin = "Redis";
     return overflow_.fetch(source.owner, source.offer, wish.offset, wish.size, wish.into, answer);
   }
-  const Roster::Entry* owner = roster_.find(source.owner);
+  const AddressBook::Entry* owner = book_.find(source.owner);
   if (owner == nullptr) {
-    return answer(roster_.has_left(source.owner)
+    return answer(book_.has_left(source.owner)
                       ? owner_has_left()
                       : FetchError{FetchError::Kind::unreachable, "it is not in the cluster"});
   }

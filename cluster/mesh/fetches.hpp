@@ -4,9 +4,9 @@
 #include "actors/loop.hpp"
 #include "actors/peers.hpp"
 #include "cluster/data/data_fetcher.hpp"
-#include "cluster/mesh/errands.hpp"
+#include "cluster/mesh/address_book.hpp"
+#include "cluster/mesh/inbox.hpp"
 #include "cluster/mesh/overflow.hpp"
-#include "cluster/mesh/roster.hpp"
 
 #include <map>
 #include <optional>
@@ -25,12 +25,12 @@ inline constexpr Duration first_pause = std::chrono::milliseconds{5};
 
 }  // namespace fetch_limits
 
-/// Make and destroy it in a job of the loop, and use it on that thread. Close the errands before.
+/// Make and destroy it in a job of the loop, and use it on that thread. Close the inbox before.
 class Fetches final : Loop::Member {
  public:
   using Done = std::function<void(std::variant<Payload, FetchFailure>)>;
 
-  Fetches(Loop& loop, Errands& errands, const Roster& roster, DataFetcher& fetcher,
+  Fetches(Loop& loop, Inbox& inbox, const AddressBook& book, DataFetcher& fetcher,
           Overflow& overflow);
   Fetches(const Fetches&) = delete;
   ~Fetches();
@@ -38,7 +38,7 @@ class Fetches final : Loop::Member {
   /// As `Peers::fetch`.
   void add(ByteSource source, std::uint64_t offset, std::uint64_t size,
            std::shared_ptr<AppStore> into, Done done);
-  /// Fails those that wait for that node, which has left the roster.
+  /// Fails those that wait for that node, which has left the view.
   void on_left(NodeId node);
 
  private:
@@ -61,8 +61,8 @@ class Fetches final : Loop::Member {
   void on_alarm() override;
 
   Loop& loop_;
-  Errands& errands_;
-  const Roster& roster_;
+  Inbox& inbox_;
+  const AddressBook& book_;
   DataFetcher& fetcher_;
   Overflow& overflow_;
   std::unordered_map<Number, Wish> wishes_;

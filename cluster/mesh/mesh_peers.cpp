@@ -10,7 +10,7 @@ MeshPeers::MeshPeers(Loop& loop, PeersUser user, const ClusterSettings& settings
       advertise_{settings.advertise},
       wants_sessions_{settings.is_coordinator || settings.is_worker},
       load_{std::move(load)},
-      errands_{std::make_shared<Errands>(loop)},
+      inbox_{std::make_shared<Inbox>(loop)},
       server_{{self_, security}, settings.data},
       fetcher_{{self_, security}},
       overflow_{{settings.redis, settings.name, NodeId{self_.incarnation}}} {
@@ -18,7 +18,7 @@ MeshPeers::MeshPeers(Loop& loop, PeersUser user, const ClusterSettings& settings
     try {
       link_.emplace(loop_, LinkOptions{self_, settings.control, security, cluster_protocol},
                     static_cast<LinkHandler&>(*this));
-      fetches_.emplace(loop_, *errands_, roster_, fetcher_, overflow_);
+      fetches_.emplace(loop_, *inbox_, book_, fetcher_, overflow_);
       listener_ = &user_.connect(*this);
     } catch (...) {
       close();
@@ -35,7 +35,7 @@ MeshPeers::~MeshPeers() {
 }
 
 void MeshPeers::close() {
-  errands_->close();
+  inbox_->close();
   // Whatever a handler owns may still make a call as it goes.
   std::exchange(overflowing_, {});
   std::exchange(loading_, {});
@@ -49,16 +49,16 @@ Address MeshPeers::advertised(const Address& address) const {
 }
 
 void MeshPeers::see(const ClusterView& view) {
-  errands_->post([this, members = ClusterView{.members = view.members}] { follow(members); });
+  inbox_->post([this, members = ClusterView{.members = view.members}] { follow(members); });
 }
 
 void MeshPeers::follow(const ClusterView& view) {
-  const std::vector<NodeId> left = roster_.see(view);
+  const std::vector<NodeId> left = book_.see(view);
   std::vector<Peer> wanted;
   {
     const std::lock_guard lock{mutex_};
     const auto before = std::exchange(troubles_, {});
-    for (const auto& [node, entry] : roster_.entries()) {
+    for (const auto& [node, entry] : book_.entries()) {
       if (!wants_sessions_ || entry.id.name == self_.name) continue;
       if (!entry.flaw.empty()) {
         troubles_[entry.id] = entry.flaw;
@@ -94,7 +94,7 @@ void MeshPeers::overflow(OfferId id, Payload bytes, std::function<void(std::stri
   overflowing_.emplace(number, std::move(done));
   overflowed_[id] = number;
   overflow_.put(id, std::move(bytes), [this, id, number](std::string error) {
-    errands_->post([this, id, number, error = std::move(error)] {
+    inbox_->post([this, id, number, error = std::move(error)] {
       const auto latest = overflowed_.find(id);
       if (!error.empty() && latest != overflowed_.end() && latest->second == number) {
         overflowed_.erase(latest);
@@ -117,8 +117,8 @@ void MeshPeers::fetch(ByteSource source, std::uint64_t offset, std::uint64_t siz
 void MeshPeers::load(CodeName name, std::function<void(Loaded)> done) {
   const std::uint64_t number = ++last_number_;
   loading_.emplace(number, std::move(done));
-  load_(std::move(name), [this, errands = errands_, number](Loaded loaded) {
-    errands->post([this, number, loaded = std::move(loaded)]() mutable {
+  load_(std::move(name), [this, inbox = inbox_, number](Loaded loaded) {
+    inbox->post([this, number, loaded = std::move(loaded)]() mutable {
       loading_.extract(number).mapped()(std::move(loaded));
     });
   });
@@ -128,7 +128,7 @@ void MeshPeers::on_up(const PeerId& peer, SessionNumber session) {
   const NodeId node{peer.incarnation};
   sessions_[node] = session;
   on_trouble(peer, "");
-  listener_->on_up(node, roster_.find(node)->is_worker);
+  listener_->on_up(node, book_.find(node)->is_worker);
 }
 
 void MeshPeers::on_message(const PeerId& peer, SessionNumber /*session*/, std::string message) {
@@ -139,7 +139,7 @@ void MeshPeers::on_down(const PeerId& peer, SessionNumber /*session*/, const std
   const NodeId node{peer.incarnation};
   sessions_.erase(node);
   on_trouble(peer, reason);
-  listener_->on_down(node, roster_.has_left(node) ? "it has left the cluster" : reason);
+  listener_->on_down(node, book_.has_left(node) ? "it has left the cluster" : reason);
 }
 
 void MeshPeers::on_trouble(const PeerId& peer, const std::string& trouble) {

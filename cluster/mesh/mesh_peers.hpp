@@ -57,7 +57,7 @@ class MeshPeers final : Peers, LinkHandler {
   const std::string advertise_;
   const bool wants_sessions_;
   const CodeLoader load_;
-  const std::shared_ptr<Errands> errands_;
+  const std::shared_ptr<Inbox> inbox_;
   DataServer server_;
   DataFetcher fetcher_;
   Overflow overflow_;
@@ -66,7 +66,7 @@ class MeshPeers final : Peers, LinkHandler {
   std::map<PeerId, std::string> troubles_;  ///< Of all wanted peers. Under `mutex_`.
 
   // The loop's own.
-  Roster roster_;
+  AddressBook book_;
   std::optional<Link> link_;
   std::optional<Fetches> fetches_;
   PeerListener* listener_ = nullptr;

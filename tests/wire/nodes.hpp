@@ -6,7 +6,7 @@
 #include "buckets/store.hpp"
 #include "cluster/data/data_fetcher.hpp"
 #include "cluster/link/link.hpp"
-#include "cluster/mesh/errands.hpp"
+#include "cluster/mesh/inbox.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>

@@ -11,13 +11,13 @@
 namespace sakia::impl {
 
 /// Runs actions on the loop, in order. Whoever may outlive their target holds a share of this.
-class Errands final : Loop::Job, public std::enable_shared_from_this<Errands> {
+class Inbox final : Loop::Job, public std::enable_shared_from_this<Inbox> {
  public:
-  explicit Errands(Loop& loop) : loop_{loop} {}
+  explicit Inbox(Loop& loop) : loop_{loop} {}
 
   /// Any thread may call it. The action must not throw.
   void post(std::function<void()> action);
-  /// On the loop, and outside an errand: drops all that have not run, and all later ones.
+  /// On the loop, and outside an action: drops all that have not run, and all later ones.
   void close();
 
  private:
@@ -26,7 +26,7 @@ class Errands final : Loop::Job, public std::enable_shared_from_this<Errands> {
   Loop& loop_;
   std::mutex mutex_;
   std::vector<std::function<void()>> actions_;
-  std::shared_ptr<Errands> while_posted_;
+  std::shared_ptr<Inbox> while_posted_;
   bool is_closed_ = false;
 };
 

@@ -12,7 +12,7 @@
 
 namespace sakia::impl {
 
-class Roster {
+class AddressBook {
  public:
   /// So many of those that have left are told apart from those that are not known yet.
   static constexpr std::size_t remembered = 1024;

@@ -1,11 +1,11 @@
-#include "cluster/mesh/errands.hpp"
+#include "cluster/mesh/inbox.hpp"
 
 #include <future>
 #include <utility>
 
 namespace sakia::impl {
 
-void Errands::post(std::function<void()> action) {
+void Inbox::post(std::function<void()> action) {
   const std::lock_guard lock{mutex_};  // Also keeps `close`, and so the loop's end, waiting.
   if (is_closed_) return;
   actions_.push_back(std::move(action));
@@ -14,14 +14,14 @@ void Errands::post(std::function<void()> action) {
   loop_.post(*this);
 }
 
-void Errands::close() {
+void Inbox::close() {
   std::unique_lock lock{mutex_};
   is_closed_ = true;
   const auto dropped = std::exchange(actions_, {});
   lock.unlock();
 }
 
-void Errands::run() {
+void Inbox::run() {
   std::unique_lock lock{mutex_};
   const auto self = std::exchange(while_posted_, nullptr);
   auto actions = std::exchange(actions_, {});
@@ -30,13 +30,13 @@ void Errands::run() {
 }
 
 void run_on(Loop& loop, std::function<void()> action) {
-  struct Errand final : Loop::Job {
+  struct Awaited final : Loop::Job {
     void run() override { std::exchange(task, {})(); }
     std::packaged_task<void()> task;
-  } errand;
-  errand.task = std::packaged_task<void()>{std::move(action)};
-  std::future<void> done = errand.task.get_future();
-  loop.post(errand);
+  } job;
+  job.task = std::packaged_task<void()>{std::move(action)};
+  std::future<void> done = job.task.get_future();
+  loop.post(job);
   done.get();
 }
 

@@ -1,4 +1,4 @@
-#include "cluster/mesh/roster.hpp"
+#include "cluster/mesh/address_book.hpp"
 
 #include <sakia/error.hpp>
 #include "cluster/peer/security.hpp"
@@ -17,8 +17,8 @@ Address registered_port(const Member& member, const std::string& port) {
   return address;
 }
 
-Roster::Entry roster_entry_of(const Member& member) {
-  Roster::Entry entry{{member.name, member.incarnation}, member.is_worker};
+AddressBook::Entry entry_of_member(const Member& member) {
+  AddressBook::Entry entry{{member.name, member.incarnation}, member.is_worker};
   try {
     check_node_name(member.name);
     entry.control = registered_port(member, "control");
@@ -31,11 +31,11 @@ Roster::Entry roster_entry_of(const Member& member) {
 
 }  // namespace
 
-std::vector<NodeId> Roster::see(const ClusterView& view) {
+std::vector<NodeId> AddressBook::see(const ClusterView& view) {
   const auto before = std::exchange(entries_, {});
   for (const auto& [name, member] : view.members) {
     if (!member.is_coordinator && !member.is_worker) continue;
-    entries_.emplace(NodeId{member.incarnation}, roster_entry_of(member));
+    entries_.emplace(NodeId{member.incarnation}, entry_of_member(member));
   }
   std::vector<NodeId> left;
   for (const auto& [node, entry] : before) {
@@ -47,12 +47,12 @@ std::vector<NodeId> Roster::see(const ClusterView& view) {
   return left;
 }
 
-const Roster::Entry* Roster::find(NodeId node) const {
+const AddressBook::Entry* AddressBook::find(NodeId node) const {
   const auto found = entries_.find(node);
   return found == entries_.end() ? nullptr : &found->second;
 }
 
-bool Roster::has_left(NodeId node) const {
+bool AddressBook::has_left(NodeId node) const {
   return !entries_.contains(node) &&
          std::find(departed_.begin(), departed_.end(), node) != departed_.end();
 }
