@@ -64,7 +64,17 @@ std::optional<Refusal> overload(const Books& books, const ServedApp& app, bool i
   if (books.active_requests >= limits::active_requests) {
     return full("the server has " + std::to_string(limits::active_requests) + " active requests");
   }
-  return is_durable ? books.journal_refusal() : std::nullopt;
+  return is_durable ? journal_refusal(app.depot->journal) : std::nullopt;
+}
+
+std::optional<Refusal> upload_refusal(const Books& books, std::string_view app) {
+  if (books.cluster == nullptr) return journal_refusal(books.only_depot->journal);
+  const std::lock_guard lock{books.mutex};
+  const DepotPtr depot = books.find_depot(app);
+  if (depot && depot->is_leaving) return app_has_moved(app);
+  if (depot && depot->is_sure()) return journal_refusal(depot->journal);
+  if (books.cluster->would_own(std::string{app})) return std::nullopt;
+  return app_has_moved(app);
 }
 
 void open(Intake::State& state, const Books& books, const ServedVersion& version,
@@ -91,8 +101,9 @@ Answer<Intake> Service::admit(std::string_view name, CallOptions options,
   {
     const std::lock_guard lock{books.mutex};
     const auto found = books.apps.find(name);
-    if (found == books.apps.end()) return no_such_app(name);
+    if (found == books.apps.end()) return books.misdirection(name).value_or(no_such_app(name));
     ServedApp& app = *found->second;
+    if (app.depot->is_leaving || !app.depot->is_sure()) return app_has_moved(name);
     if (!app.current) return not_loaded(app);
     if (app.stored.controls.is_paused && !options.is_async) {
       return Refusal{Kind::unavailable,
@@ -125,6 +136,7 @@ void Service::admit_put(RequestId id, std::string_view bucket, std::string idemp
     version = request->version;
     is_durable = request->head.summary.is_durable;
   }
+  if (version && !version->app->depot->is_sure()) return reply(app_has_moved(version->app->name()));
   if (!version) {
     return describe(id, {}, [&books, id, reply = std::move(reply)](Answer<RequestDetails> answer) {
       if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
@@ -147,7 +159,8 @@ void Service::admit_put(RequestId id, std::string_view bucket, std::string idemp
       refuse({Kind::invalid, "the bucket " + quote(bucket) +
                                  " is not external; give it \"external = true\" in the manifest"});
     }
-    if (const auto refusal = books.journal_refusal(); refusal && is_durable) refuse(*refusal);
+    const auto refusal = journal_refusal(version->app->depot->journal);
+    if (refusal && is_durable) refuse(*refusal);
     // An app's limits never refuse it, since the requests that fill them may wait for just this.
     state->share = Share{books.request_puts};
     open(*state, books, *version, size);
@@ -158,7 +171,7 @@ void Service::admit_put(RequestId id, std::string_view bucket, std::string idemp
 Answer<Intake> Service::admit_upload(std::string_view app) {
   Books& books = *books_;
   if (books.phase != Books::Phase::serving) return server_is_stopping();
-  if (auto refusal = books.journal_refusal()) return std::move(*refusal);
+  if (auto refusal = upload_refusal(books, app)) return std::move(*refusal);
   auto state = std::make_unique<Intake::State>();
   state->share = Share{books.uploads};
   if (books.uploads->count > limits::uploads) {

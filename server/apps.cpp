@@ -120,9 +120,14 @@ void administer(Books& books, std::string_view name, Reply<T> reply, Change chan
       const std::lock_guard admin{books.admin_mutex};
       std::unique_lock lock{books.mutex};
       const ServedAppPtr app = books.find_app(name);
+      if (const auto refusal = books.misdirection(name)) refuse(*refusal);
       lock.unlock();
       if (!app) refuse(no_such_app(name));
-      return change(*app);
+      try {
+        return change(*app);
+      } catch (const Error&) {
+        refuse(unless_moved(*app->depot, current_refusal()));
+      }
     }));
   });
 }
@@ -146,7 +151,11 @@ void run_deploys(Books& books, const std::string& name) {
   std::exchange(job, {})();
   lock.lock();
   turns.pop_front();
-  if (turns.empty()) return void(books.deploys.erase(name));
+  if (turns.empty()) {
+    books.deploys.erase(name);
+    if (books.cluster != nullptr) books.cluster->on_change();
+    return;
+  }
   books.builders.post([&books, name] { run_deploys(books, name); });
 }
 
@@ -160,6 +169,7 @@ void flush_app(Books& books, const ServedAppPtr& app, Time deadline, Reply<Done>
   if (!app->current) refusal = not_loaded(*app);
   if (app->is_deleted) refusal = no_such_app(app->name());
   if (books.phase >= Books::Phase::drained) refusal = server_is_stopping();
+  if (!app->depot->is_sure()) refusal = app_has_moved(app->name());
   if (!refusal && left <= Duration{}) {
     refusal = {Kind::timed_out, "the app " + quote(app->name()) +
                                     " has not drained in time, with " +
@@ -176,10 +186,11 @@ void flush_app(Books& books, const ServedAppPtr& app, Time deadline, Reply<Done>
   books.node->flush(version->handle, left, [&books, app, reply, again](bool has_drained) {
     if (books.phase >= Books::Phase::stopping) return reply(server_is_stopping());
     if (!has_drained) return again();
-    books.journal.add({.app = app->slot, .may_fail = true, .done = [reply](const auto& error) {
-                         if (error.empty()) return reply(Done{});
-                         reply(Refusal{Kind::unavailable, error});
-                       }});
+    const auto done = [app, reply](const std::string& error) {
+      if (error.empty() && !app->depot->is_closed) return reply(Done{});
+      reply(unless_moved(*app->depot, {Kind::unavailable, error}));
+    };
+    app->depot->journal.add({.app = app->slot, .may_fail = true, .done = done});
   });
 }
 
@@ -205,7 +216,9 @@ void Service::deploy(Intake upload, Reply<AppSummary> reply) {
 std::vector<AppSummary> Service::apps() const {
   const std::lock_guard lock{books_->mutex};
   std::vector<AppSummary> summaries;
-  for (const auto& [name, app] : books_->apps) summaries.push_back(app->summary());
+  for (const auto& [name, app] : books_->apps) {
+    if (app->depot->is_sure()) summaries.push_back(app->summary());
+  }
   return summaries;
 }
 
@@ -214,7 +227,9 @@ void Service::describe_app(std::string_view name, Reply<AppDetails> reply) {
   const ServedAppPtr app = books_->find_app(name);
   AppDetails details = app ? details_of(*app) : AppDetails{};
   auto versions = app ? app->versions : std::vector<VersionPtr>{};
+  auto refusal = books_->misdirection(name);
   lock.unlock();
+  if (refusal) return reply(std::move(*refusal));
   if (!app) return reply(no_such_app(name));
   inspect(*books_, std::move(versions), std::move(details), std::move(reply));
 }
@@ -279,7 +294,9 @@ void Service::delete_trigger(std::string_view name, std::string_view trigger, Re
 void Service::drain_app(std::string_view name, std::optional<Duration> timeout, Reply<Done> reply) {
   std::unique_lock lock{books_->mutex};
   const ServedAppPtr app = books_->find_app(name);
+  auto refusal = books_->misdirection(name);
   lock.unlock();
+  if (refusal) return reply(std::move(*refusal));
   if (!app) return reply(no_such_app(name));
   const Duration time = timeout.value_or(books_->options.default_timeout);
   flush_app(*books_, app, later(books_->node->now(), time), std::move(reply));

@@ -17,7 +17,16 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 using Kind = Refusal::Kind;
 
-ServiceOptions checked(ServiceOptions options) {
+ServiceOptions with_private_folder(ServiceOptions options) {
+  fs::path& folder = options.node.data_folder;
+  std::error_code error;
+  if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
+  if (error) throw Error{"cannot make the data folder " + folder.string() + ": " + error.message()};
+  folder = fs::canonical(folder);
+  return options;
+}
+
+ServiceOptions checked(ServiceOptions options, bool is_alone) {
   if (options.retention <= Duration{} || options.default_timeout <= Duration{}) {
     throw UsageError{"the retention and the default timeout must be longer than zero"};
   }
@@ -26,6 +35,7 @@ ServiceOptions checked(ServiceOptions options) {
   }
   fs::path& folder = options.node.data_folder;
   if (folder.empty()) folder = default_data_folder();
+  if (!is_alone) return with_private_folder(std::move(options));
   open_sqlite_store(folder);  // Makes the folder, or says what is wrong with it.
   folder = fs::canonical(folder);
   std::error_code of_another_user;
@@ -57,8 +67,9 @@ std::shared_ptr<AppStore> make_scratch(const fs::path& folder) {
 
 }  // namespace
 
-ServedApp::ServedApp(StoredApp record)
-    : slot{std::make_shared<AppSlot>(AppSlot{record.number, record.name})},
+ServedApp::ServedApp(DepotPtr its_depot, StoredApp record)
+    : depot{std::move(its_depot)},
+      slot{std::make_shared<AppSlot>(AppSlot{record.number, record.name, !depot->app.empty()})},
       stored{std::move(record)} {}
 
 AppSummary ServedApp::summary() const {
@@ -71,13 +82,18 @@ AppSummary ServedApp::summary() const {
           .error = error};
 }
 
-Books::Books(ServiceOptions given)
-    : options{checked(std::move(given))},
+Books::Books(ServiceOptions given, Ownership* ownership)
+    : cluster{ownership},
+      options{checked(std::move(given), cluster == nullptr)},
       started_at{std::chrono::system_clock::now()},
       folder_lock{lock_folder(options.node.data_folder)},
-      scratch{make_scratch(options.node.data_folder)},
-      reader{[this] { return open_sqlite_store(options.node.data_folder); }},
-      journal{open_sqlite_store(options.node.data_folder), options.retention} {
+      scratch{make_scratch(options.node.data_folder)} {
+  if (cluster != nullptr) {
+    code.emplace(options.node.data_folder, triggers, *scratch, *cluster);
+  } else {
+    const auto open = [this] { return open_sqlite_store(options.node.data_folder); };
+    depots[{}] = only_depot = std::make_shared<Depot>("", open, open(), options.retention);
+  }
   for (const fs::path& plugin : options.plugins) triggers.load_plugin(plugin);
   NodeOptions own = options.node;
   own.recorder = &tracker;
@@ -93,7 +109,7 @@ Books::~Books() {
     const std::lock_guard lock{mutex};
     phase = Phase::stopped;
   }
-  journal.stop();
+  if (only_depot) only_depot->journal.stop();
   tracker.release_all();
   node.reset();
   for (const auto& [name, app] : apps) {
@@ -125,13 +141,38 @@ std::optional<RequestSummary> Books::summary_of(const RequestHead& head) const {
   return summary;
 }
 
+std::optional<Refusal> Books::misdirection(std::string_view app) const {
+  if (cluster == nullptr) return std::nullopt;
+  const auto is_unknown = [this](const std::string& name) {
+    return cluster->would_own(name) && !cluster->is_deployed(name);
+  };
+  const DepotPtr depot = find_depot(app);
+  if (depot ? depot->is_sure() : is_unknown(std::string{app})) return std::nullopt;
+  return app_has_moved(app);
+}
+
+Answer<DepotPtr> Books::depot_of(RequestId id) const {
+  if (cluster == nullptr) return only_depot;
+  if (const auto found = depots.find(tag_of(id)); found != depots.end()) {
+    if (found->second->is_sure()) return found->second;
+    return app_has_moved(found->second->app);
+  }
+  const auto app = cluster->app_of(id);
+  return app ? app_has_moved(*app) : unknown_request(id);
+}
+
+DepotPtr Books::find_depot(std::string_view app) const {
+  const auto found = depots.find(tag_of(app));
+  return found != depots.end() && found->second->app == app ? found->second : nullptr;
+}
+
 Refusal Books::unknown_request(RequestId id) const {
   return {Kind::not_found, "there is no request " + to_string(id) + "; durable ones are kept for " +
                                format_duration(options.retention) +
                                " after their end, and others briefly"};
 }
 
-std::optional<Refusal> Books::journal_refusal() const {
+std::optional<Refusal> journal_refusal(const Journal& journal) {
   if (journal.is_failing()) {
     return Refusal{Kind::unavailable, "nothing can be stored now: " + journal.ailment()};
   }
@@ -159,6 +200,15 @@ std::optional<Refusal> if_not_loaded(Books& books, const std::string& app) {
 }
 
 Refusal server_is_stopping() { return {Kind::unavailable, "the server is stopping"}; }
+
+Refusal app_has_moved(std::string_view name) {
+  return {Kind::moved, "this node does not coordinate the app " + quote(name) + " now"};
+}
+
+Refusal unless_moved(const Depot& depot, Refusal refusal) {
+  const bool is_in_doubt = refusal.kind == Kind::unavailable || refusal.kind == Kind::not_found;
+  return is_in_doubt && !depot.is_sure() ? app_has_moved(depot.app) : std::move(refusal);
+}
 
 Refusal current_refusal() {
   try {

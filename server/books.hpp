@@ -3,8 +3,9 @@
 
 #include "buckets/store.hpp"
 #include "core/fd.hpp"
-#include "server/journal/journal.hpp"
-#include "server/journal/reader.hpp"
+#include "server/code_cache.hpp"
+#include "server/depot.hpp"
+#include "server/ownership.hpp"
 #include "server/service.hpp"
 #include "server/share.hpp"
 #include "server/tracker.hpp"
@@ -27,7 +28,9 @@ struct ServedVersion {
   AppHandle handle;
   std::shared_ptr<ServedApp> app;
   std::vector<Metrics::Function*> functions;  ///< By the plan's; they lie in `app`.
+  bool has_side_effects = false;
   std::uint64_t active_requests = 0;
+  std::vector<ObjectPtr> unstored_files;  ///< In a cluster, until its app's record names it.
 };
 
 using VersionPtr = std::shared_ptr<ServedVersion>;
@@ -74,13 +77,15 @@ struct KeyedCaller {
 };
 
 struct ServedApp {
-  explicit ServedApp(StoredApp record);
+  ServedApp(DepotPtr its_depot, StoredApp record);
 
   [[nodiscard]] const std::string& name() const { return slot->name; }
   [[nodiscard]] AppSummary summary() const;
 
+  const DepotPtr depot;
   const std::shared_ptr<AppSlot> slot;
   const std::shared_ptr<Burden> burden = std::make_shared<Burden>();
+  const std::shared_ptr<Burden> puts = std::make_shared<Burden>();  ///< That wait for the node.
 
   // Changing these takes `Books::admin_mutex` too, so either lets one read them.
   StoredApp stored;
@@ -88,7 +93,7 @@ struct ServedApp {
   /// Null if it could not be loaded. The version retires when the last copy of this pointer goes.
   VersionPtr current;
   std::string error;
-  bool is_deleted = false;
+  bool is_deleted = false;  ///< Or it has gone to another node.
 
   std::uint64_t active_requests = 0;
   std::vector<LiveRequest*> passing;  ///< Those that run and are not durable.
@@ -114,7 +119,7 @@ struct Books {
     stopped,   ///< The node is not heard.
   };
 
-  explicit Books(ServiceOptions given);
+  Books(ServiceOptions given, Ownership* ownership);
   /// Stops each part before those that it calls.
   ~Books();
 
@@ -126,22 +131,21 @@ struct Books {
   [[nodiscard]] LivePtr find_request(RequestId id) const;
   /// Adds the app's name and the time of expiry. None if it has expired or the app has gone.
   [[nodiscard]] std::optional<RequestSummary> summary_of(const RequestHead& head) const;
+  /// If this node cannot answer for that app now, not even that there is none.
+  [[nodiscard]] std::optional<Refusal> misdirection(std::string_view app) const;
+  /// Where that request would be stored, or why this node cannot answer for it.
+  [[nodiscard]] Answer<DepotPtr> depot_of(RequestId id) const;
+  /// Null if that app is not claimed here. Only in a cluster.
+  [[nodiscard]] DepotPtr find_depot(std::string_view app) const;
 
   // These do not.
 
   /// Why a request that is neither in memory nor on disk cannot be found.
   [[nodiscard]] Refusal unknown_request(RequestId id) const;
-  /// Why the journal cannot take a new request now, if it cannot.
-  [[nodiscard]] std::optional<Refusal> journal_refusal() const;
 
+  Ownership* const cluster;  ///< Null on a server alone.
   const ServiceOptions options;
   const Time started_at;
-  /// Durable requests are numbered apart from the others, so that their keys are close together.
-  const std::uint64_t durable_origin = random_origin();
-  const std::uint64_t passing_origin = random_origin();
-  std::atomic<std::uint64_t> durable_count{0};
-  std::atomic<std::uint64_t> passing_count{0};
-  std::atomic<std::uint64_t> last_deployment{0};
   std::atomic<Phase> phase{Phase::serving};
 
   const Fd folder_lock;
@@ -150,6 +154,7 @@ struct Books {
   const std::shared_ptr<AppStore> scratch;
   const std::shared_ptr<Burden> uploads = std::make_shared<Burden>();
   const std::shared_ptr<Burden> request_puts = std::make_shared<Burden>();
+  std::optional<CodeCache> code;  ///< In a cluster.
 
   Workers timers{"timers", 1};
   Workers readers{"readers", 3};
@@ -171,9 +176,10 @@ struct Books {
   std::set<RequestId> retrying;
   /// The deploys of a name take turns. The first is under way.
   std::map<std::string, std::deque<Workers::Job>> deploys;
+  std::map<AppTag, DepotPtr> depots;
+  Metrics::Journal closed_journals;
 
-  JournalReader reader;
-  Journal journal;
+  DepotPtr only_depot;  ///< Of a server alone. It is constant, and among `depots`.
   Tracker tracker{*this};
   std::optional<Node> node;
 };
@@ -183,12 +189,28 @@ Refusal not_loaded(const ServedApp& app);
 /// If that app could not be loaded. It takes the mutex.
 std::optional<Refusal> if_not_loaded(Books& books, const std::string& app);
 Refusal server_is_stopping();
+Refusal app_has_moved(std::string_view name);
+/// Why the journal cannot take a new request now, if it cannot.
+std::optional<Refusal> journal_refusal(const Journal& journal);
+/// For a call that may be repeated: `refusal`, unless its cause may be that the app has moved.
+Refusal unless_moved(const Depot& depot, Refusal refusal);
 
 /// For the exception that is being handled.
 Refusal current_refusal();
 
 [[noreturn]] inline void refuse(const Refusal& refusal) {
   throw Refused{refusal.kind, refusal.detail, refusal.is_lasting};
+}
+
+/// `Books::depot_of`. If that refuses, this unlocks the books' mutex, answers, and returns null.
+template <class T>
+DepotPtr depot_or_refuse(const Books& books, std::unique_lock<std::mutex>& lock, RequestId id,
+                         const Reply<T>& reply) {
+  Answer<DepotPtr> found = books.depot_of(id);
+  if (auto* depot = std::get_if<DepotPtr>(&found)) return std::move(*depot);
+  lock.unlock();
+  reply(std::get<Refusal>(std::move(found)));
+  return nullptr;
 }
 
 /// What `make` returns, or the refusal for what it throws.

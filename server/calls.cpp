@@ -26,8 +26,7 @@ Start start_of(Books& books, Intake::State& call) {
   const bool is_durable = options.is_async || !options.idempotency_key.empty();
   const Time now = books.node->now();
   auto first = std::make_shared<Checkpoint>();
-  first->request = is_durable ? RequestId{books.durable_origin, ++books.durable_count}
-                              : RequestId{books.passing_origin, ++books.passing_count};
+  first->request = call.version->app->depot->next_id(is_durable);
   first->begun_at = now;
   first->params = std::move(options.params);
   first->timeout = options.timeout.value_or(books.options.default_timeout);
@@ -48,9 +47,11 @@ Start start_of(Books& books, Intake::State& call) {
   return {std::move(call.version), std::move(request), std::move(first)};
 }
 
-/// Returns false if its app has been deleted.
+/// Returns false if its app has been deleted, or has moved.
 bool launch(Books& books, Start& start) {
   std::unique_lock lock{books.mutex};
+  // The app may have come back since, with versions of the same numbers.
+  if (start.version->app->depot->is_closed) return false;
   if (!books.tracker.enter(start.request, start.version->stored.number)) return false;
   // Others know a retry's ID, and their cancel must not overtake it.
   if (start.request->head.summary.retries == 0) lock.unlock();
@@ -61,6 +62,7 @@ bool launch(Books& books, Start& start) {
 /// Stores a request, and only then starts it, so that one which is refused has not run.
 template <class Then>
 void accept(Books& books, Start start, RequestWrite write, Then then) {
+  const DepotPtr depot = start.version->app->depot;
   JournalEntry entry{.app = start.version->app->slot, .may_fail = true};
   entry.requests.push_back(std::move(write));
   entry.done = [&books, start = std::move(start),
@@ -70,10 +72,12 @@ void accept(Books& books, Start start, RequestWrite write, Then then) {
       start = {};
       return then(Refusal{Kind::unavailable, "cannot store the request: " + error});
     }
-    if (!launch(books, start)) return then(no_such_app(start.version->app->name()));
+    // If the app has moved, its next coordinator starts the request.
+    const ServedApp& app = *start.version->app;
+    if (!launch(books, start) && !app.depot->is_closed) return then(no_such_app(app.name()));
     then(id);
   };
-  books.journal.add(std::move(entry));
+  depot->journal.add(std::move(entry));
 }
 
 /// Answers all who came with a key, now that it is known which request has it.
@@ -85,27 +89,28 @@ void settle_key(Service& service, Books& books, ServedApp& app, const std::strin
   const auto* stored = std::get_if<StoredKey>(&owner);
   for (KeyedCaller& caller : callers) {
     if (stored == nullptr) {
-      caller.reply(std::get<Refusal>(owner));
+      caller.reply(unless_moved(*app.depot, std::get<Refusal>(owner)));
     } else if (caller.digest != stored->digest) {
       caller.reply(key_mismatch(key));
     } else if (caller.is_async) {
       caller.reply(RequestResult{stored->request});
     } else {
-      service.result(stored->request, Duration::max(), [reply = std::move(caller.reply)](auto end) {
+      const auto answer = [depot = app.depot, reply = std::move(caller.reply)](auto end) {
         const auto* result = std::get_if<RequestResult>(&end);
         if (result == nullptr || result->state != RequestState::running)
           return reply(std::move(end));
-        reply(Refusal{Kind::unavailable,
-                      "the server is stopping; repeat the call with its key to get the result"});
-      });
+        reply(unless_moved(*depot, {Kind::unavailable,
+                      "the server is stopping; repeat the call with its key to get the result"}));
+      };
+      service.result(stored->request, Duration::max(), answer);
     }
   }
 }
 
 /// The request that has a key, unless it has expired. It reads the disk.
-std::optional<StoredKey> owner_of(Books& books, const RequestHead& call) {
-  auto stored = books.reader.key(call.app, call.idempotency_key);
-  const auto head = stored ? books.reader.head(stored->request) : std::nullopt;
+std::optional<StoredKey> owner_of(Books& books, JournalReader& reader, const RequestHead& call) {
+  auto stored = reader.key(call.app, call.idempotency_key);
+  const auto head = stored ? reader.head(stored->request) : std::nullopt;
   if (!head) return std::nullopt;
   const std::lock_guard lock{books.mutex};
   const bool is_kept = books.summary_of(*head) || books.retrying.contains(stored->request);
@@ -125,7 +130,7 @@ void call_with_key(Service& service, Books& books, Start start, KeyedCaller call
         [&service, &books, app = start.version->app, key = start.request->head.idempotency_key](
             const Answer<StoredKey>& owner) { settle_key(service, books, *app, key, owner); };
     try {
-      if (const auto owner = owner_of(books, start.request->head)) {
+      if (const auto owner = owner_of(books, start.version->app->depot->reader, start.request->head)) {
         start = {};
         return settle(*owner);
       }
@@ -142,8 +147,8 @@ void call_with_key(Service& service, Books& books, Start start, KeyedCaller call
 }
 
 /// Reads an ended request back, for its app's current version. Throws `Refused`.
-std::pair<Start, RequestWrite> start_of_retry(Books& books, RequestId id, Duration timeout) {
-  const auto head = books.reader.head(id);
+std::pair<Start, RequestWrite> start_of_retry(Books& books, JournalReader& reader, RequestId id, Duration timeout) {
+  const auto head = reader.head(id);
   VersionPtr version;
   {
     const std::lock_guard lock{books.mutex};
@@ -162,7 +167,7 @@ std::pair<Start, RequestWrite> start_of_retry(Books& books, RequestId id, Durati
     }
     version = app.current;
   }
-  auto stored = books.reader.request(id, [&](auto) -> AppStore& { return *version->handle.store; });
+  auto stored = reader.request(id, [&](auto) -> AppStore& { return *version->handle.store; });
   if (!stored) refuse(books.unknown_request(id));
 
   auto checkpoint = std::make_shared<Checkpoint>(*stored->body.checkpoint);
@@ -204,11 +209,16 @@ std::optional<RequestId> Service::call(Intake call, Reply<RequestResult> reply) 
     return std::nullopt;
   }
   Intake::State& state = *call.state_;
+  if (const Depot& depot = *state.version->app->depot; !depot.is_sure()) {
+    reply(app_has_moved(depot.app));
+    return std::nullopt;
+  }
   Start start = start_of(books, state);
   if (!start.request->head.summary.is_durable) {
     start.request->caller = std::move(reply);
     if (launch(books, start)) return start.request->head.summary.id;
-    start.request->caller(no_such_app(start.version->app->name()));
+    const ServedApp& app = *start.version->app;
+    start.request->caller(unless_moved(*app.depot, no_such_app(app.name())));
   } else if (state.digest) {
     call_with_key(*this, books, std::move(start),
                   {state.digest->finish(), state.options.is_async, std::move(reply)});
@@ -229,6 +239,8 @@ void Service::put(Intake put, Reply<Done> reply) {
   const RequestId id = state.request;
   const std::string& key = state.options.idempotency_key;
   std::unique_lock lock{books.mutex};
+  const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
+  if (!depot) return;
   const LivePtr request = books.find_request(id);
   const VersionPtr version = request ? request->version : nullptr;
   // After a retry on another version, the bucket may be another too.
@@ -241,17 +253,27 @@ void Service::put(Intake put, Reply<Done> reply) {
   lock.unlock();
   if (!is_running) return reply(answer_of_put(id, PutResult::ended));
   if (is_mismatch) return reply(key_mismatch(key));
-  books.node->put(
-      version->handle, {id, state.bucket, std::move(state.objects), key},
-      [id, reply = std::move(reply), share = std::make_shared<Share>(std::move(state.share))](
-          PutResult result) { reply(answer_of_put(id, result)); });
+  const auto shares =
+      std::make_shared<std::pair<Share, Share>>(std::move(state.share), Share{version->app->puts});
+  books.node->put(version->handle, {id, state.bucket, std::move(state.objects), key},
+      [id, depot, has_key = !key.empty(), reply = std::move(reply), shares](PutResult result) {
+        if (result == PutResult::taken || !depot->is_closed) return reply(answer_of_put(id, result));
+        if (has_key) return reply(app_has_moved(depot->app));
+        reply(Refusal{Kind::unavailable, "the app has moved to another node meanwhile, and the "
+                      "objects may or may not have been stored"});
+      });
 }
 
 void Service::retry(RequestId id, std::optional<Duration> timeout, Reply<Done> reply) {
   Books& books = *books_;
   if (books.phase != Books::Phase::serving) return reply(server_is_stopping());
-  if (auto refusal = books.journal_refusal()) return reply(std::move(*refusal));
   std::unique_lock lock{books.mutex};
+  const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
+  if (!depot) return;
+  if (auto refusal = depot->is_leaving ? app_has_moved(depot->app) : journal_refusal(depot->journal)) {
+    lock.unlock();
+    return reply(std::move(*refusal));
+  }
   const LivePtr known = books.find_request(id);
   const bool is_running = (known && known->is_running()) || !books.retrying.insert(id).second;
   lock.unlock();
@@ -265,13 +287,13 @@ void Service::retry(RequestId id, std::optional<Duration> timeout, Reply<Done> r
     if (auto* refusal = std::get_if<Refusal>(&stored)) return reply(std::move(*refusal));
     reply(Done{});
   };
-  books.readers.post([&books, id, timeout, finish] {
+  books.readers.post([&books, depot, id, timeout, finish] {
     try {
       auto [start, write] =
-          start_of_retry(books, id, timeout.value_or(books.options.default_timeout));
+          start_of_retry(books, depot->reader, id, timeout.value_or(books.options.default_timeout));
       accept(books, std::move(start), std::move(write), finish);
     } catch (const std::exception&) {
-      finish(current_refusal());
+      finish(unless_moved(*depot, current_refusal()));
     }
   });
 }

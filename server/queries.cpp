@@ -47,12 +47,15 @@ bool ask_later(Books& books, Duration wait, std::function<void(Duration)> again)
 }
 
 /// Runs `read` on a thread that may block. It answers with what that returns, unless it is none.
+/// `depot` is the one that it reads, or null.
 template <class T, class Read>
-void from_disk(Books& books, Reply<T> reply, Read read) {
+void from_disk(Books& books, const DepotPtr& depot, Reply<T> reply, Read read) {
   if (books.phase >= Books::Phase::stopping) return reply(server_is_stopping());
-  books.readers.post([reply = std::move(reply), read = std::move(read)] {
+  books.readers.post([depot, reply = std::move(reply), read = std::move(read)] {
     auto answer = answer_of<std::optional<T>>([&] { return read(reply); });
-    if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
+    if (auto* refusal = std::get_if<Refusal>(&answer)) {
+      return reply(depot ? unless_moved(*depot, std::move(*refusal)) : std::move(*refusal));
+    }
     if (auto& value = std::get<0>(answer)) reply(std::move(*value));
   });
 }
@@ -92,16 +95,16 @@ class Listing {
   }
 
   RequestPage page() {
-    std::vector<std::string> shelves;
+    std::map<DepotPtr, std::vector<std::string>> shelves;
     for (const ServedAppPtr& app : chosen_apps()) {
       add_unstored(*app);
       // One that ends meanwhile moves to a shelf that is read later.
       using enum RequestState;
       for (const RequestState state : {running, succeeded, failed, cancelled}) {
-        if (passes(state)) shelves.push_back(keys::shelf(app->slot->number, state));
+        if (passes(state)) shelves[app->depot].push_back(keys::shelf(app->slot->number, state));
       }
     }
-    add_stored(shelves);
+    for (const auto& [depot, its_shelves] : shelves) add_stored(depot->reader, its_shelves);
 
     RequestPage page;
     if (found_.size() > filter_.limit) {
@@ -109,7 +112,8 @@ class Listing {
       page.next = to_cursor(found_.begin()->first);
     }
     for (auto item = found_.rbegin(); item != found_.rend(); ++item) {
-      auto head = item->second ? std::move(item->second) : books_.reader.head(item->first.id);
+      auto* reader = std::get_if<JournalReader*>(&item->second);
+      const auto head = reader ? (*reader)->head(item->first.id) : std::get<RequestHead>(item->second);
       const std::lock_guard lock{books_.mutex};
       auto summary = head ? books_.summary_of(*head) : std::nullopt;
       if (summary && passes(summary->state)) page.requests.push_back(std::move(*summary));
@@ -124,17 +128,21 @@ class Listing {
 
   [[nodiscard]] std::vector<ServedAppPtr> chosen_apps() const {
     const std::lock_guard lock{books_.mutex};
+    if (const auto refusal = filter_.app ? books_.misdirection(*filter_.app) : std::nullopt) {
+      refuse(*refusal);
+    }
     std::vector<ServedAppPtr> apps;
     for (const auto& [name, app] : books_.apps) {
-      if (!filter_.app || *filter_.app == name) apps.push_back(app);
+      if (filter_.app.value_or(name) == name && app->depot->is_sure()) apps.push_back(app);
     }
     return apps;
   }
 
-  void add(Position position, const RequestHead* head) {
+  template <class Source>
+  void add(Position position, const Source& source) {
     if (before_ && position >= *before_) return;
     if (found_.size() > filter_.limit && position < found_.begin()->first) return;
-    found_[position] = head != nullptr ? std::optional{*head} : std::nullopt;
+    found_[position] = source;
     if (found_.size() > filter_.limit + 1) found_.erase(found_.begin());
   }
 
@@ -144,18 +152,18 @@ class Listing {
       const RequestSummary& summary = request.head.summary;
       if (request.is_stored || !passes(summary.state)) return;
       if (summary.ended_at.value_or(never) < cutoff_) return;
-      add({summary.created_at, summary.id}, &request.head);
+      add({summary.created_at, summary.id}, request.head);
     };
     std::for_each(app.passing.rbegin(), app.passing.rend(), [&](auto* one) { add_one(*one); });
     std::for_each(app.recent.rbegin(), app.recent.rend(), [&](auto& one) { add_one(*one); });
   }
 
-  void add_stored(const std::vector<std::string>& shelves) {
+  void add_stored(JournalReader& reader, const std::vector<std::string>& shelves) {
     const std::string before =
         before_ ? keys::position({.id = before_->id, .created_at = before_->created_at}) : "";
     for (const auto& [time, id] :
-         books_.reader.newest(shelves, before, filter_.limit + 1, cutoff_)) {
-      add({time, id}, nullptr);
+         reader.newest(shelves, before, filter_.limit + 1, cutoff_)) {
+      add({time, id}, &reader);
     }
   }
 
@@ -163,7 +171,7 @@ class Listing {
   const RequestFilter& filter_;
   const Time cutoff_ = books_.node->now() - books_.options.retention;
   std::optional<Position> before_;
-  std::map<Position, std::optional<RequestHead>> found_;  ///< With no head if it is on disk.
+  std::map<Position, std::variant<RequestHead, JournalReader*>> found_;
 };
 
 /// `Tracker::watch`. Returns true if the caller is done: it waits, or has been refused, after which
@@ -187,7 +195,7 @@ std::string cursor_of(const RequestSummary& request) {
 }
 
 void Service::list(RequestFilter filter, Reply<RequestPage> reply) {
-  from_disk(*books_, std::move(reply), [&books = *books_, filter = std::move(filter)](auto&) {
+  from_disk(*books_, nullptr, std::move(reply), [&books = *books_, filter = std::move(filter)](auto&) {
     return Listing{books, filter}.page();
   });
 }
@@ -195,6 +203,8 @@ void Service::list(RequestFilter filter, Reply<RequestPage> reply) {
 void Service::describe(RequestId id, Duration wait, Reply<RequestDetails> reply) {
   Books& books = *books_;
   std::unique_lock lock{books.mutex};
+  const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
+  if (!depot) return;
   const LivePtr request = books.find_request(id);
   if (auto summary = request ? books.summary_of(request->head) : std::nullopt) {
     if (request->is_running() && wait > Duration{} &&
@@ -215,8 +225,8 @@ void Service::describe(RequestId id, Duration wait, Reply<RequestDetails> reply)
   }
   lock.unlock();
   using Found = std::optional<RequestDetails>;
-  from_disk(books, std::move(reply), [this, &books, id, wait](const auto& reply) -> Found {
-    auto stored = books.reader.request(id, {});
+  from_disk(books, depot, std::move(reply), [=, this, &books](const auto& reply) -> Found {
+    auto stored = depot->reader.request(id, {});
     if (!stored) refuse(books.unknown_request(id));
     RequestSummary summary = visible(books, stored->head);
     const auto again = [this, id, reply](Duration rest) { describe(id, rest, reply); };
@@ -229,6 +239,8 @@ void Service::describe(RequestId id, Duration wait, Reply<RequestDetails> reply)
 void Service::result(RequestId id, Duration wait, Reply<RequestResult> reply) {
   Books& books = *books_;
   std::unique_lock lock{books.mutex};
+  const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
+  if (!depot) return;
   const LivePtr request = books.find_request(id);
   if (request && (request->is_running() || request->result || !request->is_stored)) {
     const auto wake = [id, reply](const RequestResult* end) {
@@ -244,15 +256,14 @@ void Service::result(RequestId id, Duration wait, Reply<RequestResult> reply) {
   }
   lock.unlock();
   using Found = std::optional<RequestResult>;
-  from_disk(books, std::move(reply), [this, &books, id, wait](const auto& reply) -> Found {
-    const auto head = books.reader.head(id);
-    const bool was_passing = id.origin == books.passing_origin && id.serial <= books.passing_count;
-    if (!head) refuse(was_passing ? result_gone(id) : books.unknown_request(id));
+  from_disk(books, depot, std::move(reply), [=, this, &books](const auto& reply) -> Found {
+    const auto head = depot->reader.head(id);
+    if (!head) refuse(depot->was_passing(id) ? result_gone(id) : books.unknown_request(id));
     const RequestSummary summary = visible(books, *head);
     const auto again = [this, id, reply](Duration rest) { result(id, rest, reply); };
     if (summary.state == RequestState::running && ask_later(books, wait, again)) return {};
     if (summary.state != RequestState::succeeded) return result_of(summary);
-    auto stored = books.reader.request(id, [&](auto) -> AppStore& { return *books.scratch; });
+    auto stored = depot->reader.request(id, [&](auto) -> AppStore& { return *books.scratch; });
     if (!stored) refuse(books.unknown_request(id));
     return result_of(summary, std::move(stored->body.replies));
   });
@@ -274,6 +285,7 @@ void Service::cancel(RequestId id, Reply<RequestSummary> reply) {
     });
   };
   std::unique_lock lock{books.mutex};
+  if (!depot_or_refuse(books, lock, id, reply)) return;
   if (const LivePtr request = books.find_request(id); request && request->is_running()) {
     books.node->cancel(request->version->handle, id);
     if (wait_for(books, lock, request, Duration::max(), reply, tell)) return;

@@ -155,6 +155,10 @@ struct Histogram {
     ++buckets[std::ranges::lower_bound(bounds, seconds) - bounds.begin()];
     sum += duration;
   }
+  void add(const Histogram& other) {
+    for (std::size_t i = 0; i < buckets.size(); ++i) buckets[i] += other.buckets[i];
+    sum += other.sum;
+  }
 
   std::array<std::uint64_t, bounds.size() + 1> buckets{};
   Duration sum{};
@@ -177,6 +181,12 @@ struct Metrics {
     std::vector<Function> functions;
   };
   struct Journal {
+    void operator+=(const Journal& other) {
+      backlog_bytes += other.backlog_bytes;
+      failed_commits += other.failed_commits;
+      commit_time.add(other.commit_time);
+    }
+
     std::uint64_t backlog_bytes = 0;
     std::uint64_t failed_commits = 0;
     Histogram commit_time;

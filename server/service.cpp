@@ -17,10 +17,11 @@ using namespace std::chrono_literals;
 bool is_at_rest(Books& books) {
   const Status status = books.node->status();
   if (status.invocations_queued + status.invocations_running > 0) return false;
-  if (books.journal.backlog() > 0 || books.uploads->count + books.request_puts->count > 0) {
-    return false;
-  }
+  if (books.uploads->count + books.request_puts->count > 0) return false;
   const std::lock_guard lock{books.mutex};
+  for (const auto& [tag, depot] : books.depots) {
+    if (depot->journal.backlog() > 0) return false;
+  }
   return books.retrying.empty() && std::ranges::all_of(books.apps, [](const auto& entry) {
            const ServedApp& app = *entry.second;
            return app.passing.empty() && app.burden->count == app.active_requests;
@@ -50,15 +51,17 @@ void await_rest(Books& books, Time deadline, int quiet_looks, Reply<Done> reply)
 
 }  // namespace
 
-Service::Service(ServiceOptions options) {
+Service::Service(ServiceOptions options, Ownership* cluster) {
   ::unsetenv("SAKIA_TOKEN");  // NOLINT(concurrency-mt-unsafe): nothing reads it meanwhile
-  books_ = std::make_unique<Books>(std::move(options));
-  recover_apps(*books_);
+  books_ = std::make_unique<Books>(std::move(options), cluster);
+  if (cluster == nullptr) recover_apps(*books_);
 }
 
 Service::~Service() = default;
 
 Node& Service::node() { return *books_->node; }
+
+CodeCache& Service::code() { return *books_->code; }
 
 const std::filesystem::path& Service::data_folder() const {
   return books_->options.node.data_folder;
@@ -66,7 +69,7 @@ const std::filesystem::path& Service::data_folder() const {
 
 std::string Service::ailment() const {
   if (books_->phase != Books::Phase::serving) return server_is_stopping().detail;
-  return books_->journal.ailment();
+  return books_->cluster ? books_->cluster->ailment() : books_->only_depot->journal.ailment();
 }
 
 ServerStatus Service::status() const {
@@ -78,8 +81,9 @@ ServerStatus Service::status() const {
 }
 
 Metrics Service::metrics() const {
-  Metrics metrics{.journal = books_->journal.metrics()};
   const std::lock_guard lock{books_->mutex};
+  Metrics metrics{.journal = books_->closed_journals};
+  for (const auto& [tag, depot] : books_->depots) metrics.journal += depot->journal.metrics();
   for (const auto& [name, app] : books_->apps) {
     metrics.apps.push_back(
         {name, app->active_requests, app->overloads, app->counts, app->request_time});
@@ -88,11 +92,11 @@ Metrics Service::metrics() const {
   return metrics;
 }
 
-void Service::drain(Reply<Done> reply) {
+void Service::drain(Duration time, Reply<Done> reply) {
   Books& books = *books_;
   auto serving = Books::Phase::serving;
   books.phase.compare_exchange_strong(serving, Books::Phase::draining);
-  await_rest(books, later(books.node->now(), books.options.drain_time), 0, std::move(reply));
+  await_rest(books, later(books.node->now(), time), 0, std::move(reply));
 }
 
 }  // namespace sakia::impl

@@ -18,6 +18,8 @@
 namespace sakia::impl {
 
 struct Books;
+class CodeCache;
+class Ownership;
 
 struct ServiceOptions {
   NodeOptions node;  ///< The service sets `recorder` and `on_span`.
@@ -56,22 +58,26 @@ class Service {
   /// Locks the data folder, loads its apps and resumes their requests. Takes SAKIA_TOKEN out of the
   /// environment, so read that first. Throws `Error` if another server has the folder or it cannot
   /// be used, and `UsageError` for wrong options.
-  explicit Service(ServiceOptions options);
+  ///
+  /// With a `cluster`, which must outlive it, it has only the apps that a `Holding` gives it.
+  explicit Service(ServiceOptions options, Ownership* cluster = nullptr);
   /// Stores what is pending, refuses who still waits, and stops the node. Durable requests go on at
   /// the next start.
   ~Service();
 
   [[nodiscard]] Node& node();
+  /// Only in a cluster.
+  [[nodiscard]] CodeCache& code();
   /// Absolute.
   [[nodiscard]] const std::filesystem::path& data_folder() const;
 
-  /// Empty if it is ready, or else why not: it is stopping, or cannot write.
+  /// Empty if it is ready, or else why not: it is stopping, cannot write, or has not joined.
   [[nodiscard]] std::string ailment() const;
   [[nodiscard]] ServerStatus status() const;
   [[nodiscard]] Metrics metrics() const;
   /// Refuses new work from now on. Answers once no request would be lost by stopping and nothing
-  /// runs or is queued, or with `timed_out` after `drain_time`.
-  void drain(Reply<Done> reply);
+  /// runs or is queued, or with `timed_out` after `time`.
+  void drain(Duration time, Reply<Done> reply);
 
   // Apps.
 
@@ -116,6 +122,8 @@ class Service {
   void retry(RequestId id, std::optional<Duration> timeout, Reply<Done> reply);
 
  private:
+  friend class Holding;
+
   std::unique_ptr<Books> books_;
 };
 

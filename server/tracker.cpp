@@ -48,6 +48,26 @@ std::uint64_t copy_result(LiveRequest& request, const std::vector<ObjectPtr>& re
   return size + overhead;
 }
 
+/// Those who wait for requests whose ends they will not hear.
+class Waiting {
+ public:
+  void take_from(LiveRequest& request) {
+    if (request.caller) callers_.push_back(std::exchange(request.caller, {}));
+    for (auto& [number, waiter] : std::exchange(request.waiters, {})) {
+      wakes_.push_back(std::move(waiter.wake));
+    }
+  }
+
+  void answer(const Refusal& to_callers) const {
+    for (const auto& wake : wakes_) wake(nullptr);
+    for (const auto& caller : callers_) caller(to_callers);
+  }
+
+ private:
+  std::vector<LiveRequest::Wake> wakes_;
+  std::vector<Reply<RequestResult>> callers_;
+};
+
 bool has_lasting_effects(const Changes& changes) {
   return !(changes.persisted.empty() && changes.streams.empty() && changes.new_parcels.empty() &&
            changes.delivered_parcels.empty());
@@ -96,6 +116,7 @@ bool Tracker::enter(const LivePtr& request, std::uint64_t deployment) {
   // Unlike `ServedApp::current`, this pointer does not keep the version from retiring.
   const auto version = books_.versions_by_number.find(deployment);
   if (version == books_.versions_by_number.end() || version->second->app->is_deleted) return false;
+  if (version->second->app->depot->is_closed) return false;
   request->version = version->second;
   ServedApp& app = *request->version->app;
   if (!request->head.summary.is_durable) {
@@ -129,19 +150,34 @@ bool Tracker::watch(const LivePtr& request, Duration wait, LiveRequest::Wake wak
 }
 
 void Tracker::release_all() {
-  std::vector<LiveRequest::Wake> wakes;
-  std::vector<Reply<RequestResult>> callers;
+  Waiting waiting;
   {
     const std::lock_guard lock{books_.mutex};
-    for (const auto& [id, request] : books_.requests) {
-      if (request->caller) callers.push_back(std::exchange(request->caller, {}));
-      for (auto& [number, waiter] : std::exchange(request->waiters, {})) {
-        wakes.push_back(std::move(waiter.wake));
-      }
-    }
+    for (const auto& [id, request] : books_.requests) waiting.take_from(*request);
   }
-  for (const auto& wake : wakes) wake(nullptr);
-  for (const auto& caller : callers) caller(server_is_stopping());
+  waiting.answer(server_is_stopping());
+}
+
+void Tracker::close(Depot& depot) {
+  Waiting waiting;
+  {
+    const std::lock_guard lock{books_.mutex};
+    depot.is_closed = true;
+    if (const ServedAppPtr app = books_.find_app(depot.app)) {
+      app->passing.clear();
+      app->recent.clear();
+      app->active_requests = 0;
+    }
+    std::erase_if(books_.requests, [&, tag = tag_of(depot.app)](const auto& entry) {
+      if (tag_of(entry.first) != tag) return false;
+      if (entry.second->is_running()) --books_.active_requests;
+      waiting.take_from(*entry.second);
+      return true;
+    });
+  }
+  waiting.answer({Refusal::Kind::unavailable,
+                  "the app " + quote(depot.app) + " has left its node before the call ended; " +
+                      "only async and keyed calls go on elsewhere"});
 }
 
 void Tracker::on_span(const Span& span) {
@@ -163,13 +199,15 @@ void Tracker::on_span(const Span& span) {
                         span.start,
                         span.end,
                         std::string{span.error}};
+  if (books_.cluster != nullptr) attempt.node = books_.cluster->name_of(span.node);
   if (!request.is_ending && !request.is_stored)
     return void(request.timeline.add(std::move(attempt)));
   if (!request.timeline.add(attempt)) return;
   if (request.is_ending) return request.late_attempts.push_back({span.request, std::move(attempt)});
   // A row that came after its record had expired would stay for ever.
   if (later(*request.head.summary.ended_at, books_.options.retention) < span.end + 1min) return;
-  books_.journal.add({.app = version->second->app->slot,
+  const ServedApp& app = *version->second->app;
+  app.depot->journal.add({.app = app.slot,
                       .late_attempts = {{span.request, std::move(attempt)}},
                       .may_fail = true});
 }
@@ -194,9 +232,9 @@ void Tracker::conclude(Ending ending) {
   LiveRequest& request = *ending.request;
   const bool is_durable = request.head.summary.is_durable;
   const bool has_succeeded = ending.ended.outcome.state == Outcome::State::succeeded;
-  if (!is_durable && (has_succeeded || books_.journal_refusal())) {
-    return tell(std::move(ending), false, false);
-  }
+  if (!is_durable && has_succeeded) return tell(std::move(ending), false, false);
+  const DepotPtr depot = request.version->app->depot;
+  if (!is_durable && journal_refusal(depot->journal)) return tell(std::move(ending), false, false);
   JournalEntry entry{.app = request.version->app->slot, .may_fail = !is_durable};
   {
     const std::lock_guard lock{books_.mutex};
@@ -207,7 +245,7 @@ void Tracker::conclude(Ending ending) {
   entry.done = [this, ending = std::move(ending), has_last](const std::string& error) mutable {
     tell(std::move(ending), error.empty(), error.empty() && has_last);
   };
-  books_.journal.add(std::move(entry));
+  depot->journal.add(std::move(entry));
 }
 
 void Tracker::record(Changes changes, std::function<void()> stored) {
@@ -216,9 +254,13 @@ void Tracker::record(Changes changes, std::function<void()> stored) {
   const auto found = books_.versions_by_number.find(changes.deployment);
   if (found == books_.versions_by_number.end()) {
     lock.unlock();
-    return stored();
+    // In a cluster its app has moved, and what waits for the cut must not go on.
+    if (books_.cluster == nullptr) stored();
+    return;
   }
   const ServedVersion& version = *found->second;
+  const DepotPtr depot = version.app->depot;
+  if (depot->is_closed) return;
 
   // Only the last word on each request is written.
   std::map<RequestId, CheckpointPtr> running;
@@ -262,7 +304,7 @@ void Tracker::record(Changes changes, std::function<void()> stored) {
       }
     }
   };
-  if (entry.lasting || !entry.requests.empty()) return books_.journal.add(std::move(entry));
+  if (entry.lasting || !entry.requests.empty()) return depot->journal.add(std::move(entry));
   entry.done({});
 }
 
@@ -273,6 +315,7 @@ void Tracker::tell(Ending ending, bool is_stored, bool is_retryable) {
   ending.ended.last.reset();
 
   std::unique_lock lock{books_.mutex};
+  if (request.version->app->depot->is_closed) return;
   note_end(summary, outcome, ending.at, is_retryable);
   request.is_stored = is_stored;
   request.is_ending = false;
@@ -298,7 +341,7 @@ void Tracker::tell(Ending ending, bool is_stored, bool is_retryable) {
   lock.unlock();
 
   if (is_stored && !late.empty()) {
-    books_.journal.add({.app = app.slot, .late_attempts = std::move(late), .may_fail = true});
+    app.depot->journal.add({.app = app.slot, .late_attempts = std::move(late), .may_fail = true});
   }
   if (summary.state == RequestState::failed) {
     log(LogLevel::warn, "the request failed: " + summary.error, {app.name(), summary.id});

@@ -12,6 +12,7 @@
 namespace sakia::impl {
 
 struct Books;
+struct Depot;
 struct LiveRequest;
 struct ServedVersion;
 
@@ -28,7 +29,7 @@ class Tracker final : public Recorder {
   static RequestWrite write_of(LiveRequest& request, CheckpointPtr checkpoint);
 
   /// Enters a request that is about to be given to the node. It needs the books' mutex. Returns
-  /// false if its app has been deleted.
+  /// false if its app has been deleted, or has moved.
   bool enter(const std::shared_ptr<LiveRequest>& request, std::uint64_t deployment);
   /// Has `wake` called at the end of a running request, or with null after `wait`, which may be
   /// `Duration::max()`. It needs the books' mutex. Returns false if nobody may wait any more, and
@@ -37,6 +38,8 @@ class Tracker final : public Recorder {
              std::function<void(const RequestResult*)> wake);
   /// Answers all who wait.
   void release_all();
+  /// Closes a claimed app's depot, forgets its requests, and answers those who wait for them.
+  void close(Depot& depot);
 
   void on_span(const Span& span);
   void on_ended(std::vector<Ended> ended) override;

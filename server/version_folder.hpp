@@ -21,6 +21,7 @@ std::string check_upload(std::vector<ObjectPtr>& files);
 class VersionFolder {
  public:
   VersionFolder(const std::filesystem::path& data_folder, std::uint64_t number);
+  explicit VersionFolder(std::filesystem::path path) : path_{std::move(path)} {}
 
   /// Removes the folders of all versions but those.
   static void keep_only(const std::filesystem::path& data_folder,

@@ -2,6 +2,8 @@
 
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "core/units.hpp"
+#include "server/limits.hpp"
 #include "server/version_folder.hpp"
 
 #include <algorithm>
@@ -15,6 +17,11 @@ VersionFolder folder_of(const Books& books, std::uint64_t number) {
   return {books.options.node.data_folder, number};
 }
 
+/// A cluster's cache of code tidies itself.
+void remove_files(const Books& books, std::uint64_t number) {
+  if (!books.code) folder_of(books, number).remove();
+}
+
 /// Calls `begin` with a handler, and waits until that has been called.
 template <class Begin>
 void await(Begin begin) {
@@ -24,10 +31,15 @@ void await(Begin begin) {
 }
 
 VersionPtr load(Books& books, const std::string& name, const StoredVersion& stored) {
-  const VersionFolder folder = folder_of(books, stored.number);
+  const CodeName code{name, stored.number, stored.hash};
+  const auto folder = books.code ? books.code->folder_of(code) : folder_of(books, stored.number);
   try {
-    AppHandle handle = books.node->load(folder.build(name, books.triggers), {});
-    return std::make_shared<ServedVersion>(ServedVersion{stored, std::move(handle)});
+    const auto plan = books.code ? books.code->plan_of(code) : folder.build(name, books.triggers);
+    auto version = std::make_shared<ServedVersion>(ServedVersion{stored, books.node->load(plan, {})});
+    version->has_side_effects = std::ranges::any_of(plan->spec.functions, &FunctionSpec::side_effects);
+    return version;
+  } catch (const Outage&) {
+    throw;
   } catch (const std::exception&) {
     const Refusal refusal = current_refusal();
     refuse({refusal.kind, folder.for_author(refusal.detail)});
@@ -39,19 +51,20 @@ void unload(Books& books, const ServedVersion& version) {
   await([&](auto done) { books.node->retire(version.handle, done); });
 }
 
-void store_record(Books& books, const ServedApp& app, const StoredApp& record) {
-  books.journal.store({.app = app.slot, .app_record = std::make_unique<StoredApp>(record)});
+/// `new_files` are those of the record's last version.
+void store_record(const ServedApp& app, const StoredApp& record, std::vector<ObjectPtr> new_files = {}) {
+  app.depot->journal.store({.app = app.slot, .app_record = std::make_unique<StoredApp>(record), .new_files = std::move(new_files)});
 }
 
 void on_retired(Books& books, const VersionPtr& version) {
   const std::lock_guard admin{books.admin_mutex};
   ServedApp& app = *version->app;
-  if (app.is_deleted) return;
+  if (app.is_deleted || app.depot->is_closed) return;
   StoredApp record = app.stored;
   std::erase_if(record.versions, [&](auto& one) { return one.number == version->stored.number; });
   try {
-    store_record(books, app, record);
-    folder_of(books, version->stored.number).remove();
+    store_record(app, record);
+    remove_files(books, version->stored.number);
   } catch (const Error& error) {
     log(LogLevel::warn, std::string{"an old version's files stay for now: "} + error.what(),
         {app.name()});
@@ -95,14 +108,15 @@ const ServedVersion& version_for(const std::vector<VersionPtr>& versions, std::u
   return found == versions.end() ? *versions.back() : **found;
 }
 
-Unfinished read_unfinished(Books& books, const ServedApp& app,
+Unfinished read_unfinished(const ServedApp& app,
                            const std::vector<VersionPtr>& versions) {
   const auto store_of = [&](std::uint64_t number) -> AppStore& {
     return *version_for(versions, number).handle.store;
   };
-  Unfinished found{books.reader.streams(app.slot->number, store_of)};
-  for (const RequestId id : books.reader.running(app.slot->number)) {
-    auto stored = books.reader.request(id, store_of);
+  JournalReader& reader = app.depot->reader;
+  Unfinished found{reader.streams(app.slot->number, store_of)};
+  for (const RequestId id : reader.running(app.slot->number)) {
+    auto stored = reader.request(id, store_of);
     if (!stored || !stored->body.checkpoint) throw MissingPiece{};
     const ServedVersion& version = version_for(versions, stored->head.deployment);
     auto request = std::make_shared<LiveRequest>();
@@ -120,13 +134,15 @@ Unfinished read_unfinished(Books& books, const ServedApp& app,
   return found;
 }
 
-/// Those of `record` before its last that can be loaded. It leaves the others out of `record`.
-std::vector<VersionPtr> load_older(Books& books, StoredApp& record) {
-  std::vector<VersionPtr> versions;
+/// Puts those of `record` before its last in front of the last of `versions`. It leaves those that
+/// cannot be loaded out of `record`.
+void load_older(Books& books, StoredApp& record, std::vector<VersionPtr>& versions) {
   for (auto old = record.versions.begin(); old + 1 != record.versions.end();) {
     try {
-      versions.push_back(load(books, record.name, *old));
+      versions.insert(versions.end() - 1, load(books, record.name, *old));
       ++old;
+    } catch (const Outage&) {
+      throw;
     } catch (const Error& error) {
       log(LogLevel::warn,
           "the version " + old->hash +
@@ -135,29 +151,28 @@ std::vector<VersionPtr> load_older(Books& books, StoredApp& record) {
       old = record.versions.erase(old);
     }
   }
-  return versions;
 }
 
 /// Starts an app that has no version in the node, with all that it has on disk. `current` is the
 /// last version of `record`.
 void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const VersionPtr& current) {
-  std::vector<VersionPtr> versions = load_older(books, record);
-  versions.push_back(current);
+  std::vector<VersionPtr> versions{current};
   Unfinished unfinished;
   std::vector<StoredVersion> dropped = app->stored.versions;
-  std::erase_if(dropped, [&](auto& old) {
-    return version_for(versions, old.number).stored.number == old.number;
-  });
   try {
-    unfinished = read_unfinished(books, *app, versions);
+    load_older(books, record, versions);
+    std::erase_if(dropped, [&](auto& old) {
+      return version_for(versions, old.number).stored.number == old.number;
+    });
+    unfinished = read_unfinished(*app, versions);
     if (!dropped.empty() || record.versions.size() != app->stored.versions.size()) {
-      store_record(books, *app, record);
+      store_record(*app, record, std::exchange(current->unstored_files, {}));
     }
   } catch (const std::exception&) {
     for (const VersionPtr& version : versions) unload(books, *version);
     throw;
   }
-  for (const StoredVersion& old : dropped) folder_of(books, old.number).remove();
+  for (const StoredVersion& old : dropped) remove_files(books, old.number);
   app->slot->streams = std::move(unfinished.streams.slots);
 
   // The node hears of all this before a call can reach it, or an old version can retire.
@@ -166,13 +181,15 @@ void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const Ve
   std::vector<Deployment> deployments;
   for (const VersionPtr& version : versions) {
     held.push_back(enter(books, app, version));
-    deployments.push_back({version->handle.id, version->stored.number});
+    deployments.push_back({version->handle.id, version->stored.number, version->stored.hash});
     books.node->control(version->handle, record.controls);
   }
   books.node->install(std::move(deployments), std::move(unfinished.streams.streams));
+  // Attempts of these requests may still run for the app's last coordinator.
+  const Time side_effects_from = books.cluster ? books.node->now() + limits::take_over_grace : Time{};
   for (auto& [request, checkpoint] : unfinished.requests) {
-    books.tracker.enter(request, request->head.deployment);
-    books.node->resume(request->version->handle, std::move(checkpoint));
+    if (!books.tracker.enter(request, request->head.deployment)) break;
+    books.node->resume(request->version->handle, std::move(checkpoint), side_effects_from);
   }
   app->stored = std::move(record);
   app->current = held.back();
@@ -184,7 +201,7 @@ void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const Ve
 void switch_version(Books& books, const ServedAppPtr& app, StoredApp record,
                     const VersionPtr& next) {
   try {
-    store_record(books, *app, record);
+    store_record(*app, record, std::exchange(next->unstored_files, {}));
   } catch (const Error&) {
     unload(books, *next);
     throw;
@@ -194,7 +211,7 @@ void switch_version(Books& books, const ServedAppPtr& app, StoredApp record,
   for (const VersionPtr& version : app->versions) {
     books.node->control(version->handle, record.controls);
   }
-  books.node->install({{next->handle.id, next->stored.number}}, {});
+  books.node->install({{next->handle.id, next->stored.number, next->stored.hash}}, {});
   app->stored = std::move(record);
   app->current = held;
 }
@@ -202,13 +219,52 @@ void switch_version(Books& books, const ServedAppPtr& app, StoredApp record,
 void recover_app(Books& books, const ServedAppPtr& app) {
   try {
     start_app(books, app, app->stored, load(books, app->name(), app->stored.versions.back()));
+  } catch (const Outage&) {
+    throw;
   } catch (const std::exception& error) {
+    if (books.cluster && app->depot->journal.is_failing()) throw Outage{error.what()};
     log(LogLevel::error,
         "the app " + quote(app->name()) +
             " cannot be loaded, and its requests wait for a deploy or a restart: " + error.what(),
         {app->name()});
     const std::lock_guard lock{books.mutex};
     app->error = error.what();
+  }
+}
+
+/// Enters the depot's apps, unloaded, and gives the numbers of their versions to `numbers`.
+std::vector<ServedAppPtr> list_apps(Books& books, const DepotPtr& depot,
+                                    std::set<std::uint64_t>& numbers) {
+  std::vector<ServedAppPtr> apps;
+  std::uint64_t last = depot->last_deployment;
+  for (const AppNumber app : depot->reader.deleted_apps()) {
+    last = std::max(last, static_cast<std::uint64_t>(app));
+  }
+  for (StoredApp& record : depot->reader.apps()) {
+    for (const StoredVersion& version : record.versions) numbers.insert(version.number);
+    const auto& app = apps.emplace_back(std::make_shared<ServedApp>(depot, std::move(record)));
+    const std::lock_guard lock{books.mutex};
+    books.apps[app->name()] = app;
+    books.apps_by_number[app->slot->number] = app;
+  }
+  depot->last_deployment = numbers.empty() ? last : std::max(last, *numbers.rbegin());
+  return apps;
+}
+
+/// Waits until this node serves that name, which it claims if nobody has.
+DepotPtr await_claim(Books& books, const std::string& name) {
+  for (const Duration deadline = uptime() + limits::claim_time;;) {
+    std::unique_lock lock{books.mutex};
+    DepotPtr depot = books.find_depot(name);
+    lock.unlock();
+    if (depot && depot->is_sure()) return depot;
+    if (books.phase >= Books::Phase::drained) refuse(server_is_stopping());
+    if (uptime() >= deadline) {
+      refuse({Refusal::Kind::unavailable, "this node has not got the app " + quote(name) + " in " +
+                                              format_duration(limits::claim_time) + "; try again"});
+    }
+    books.cluster->want(name);
+    std::this_thread::sleep_for(std::chrono::milliseconds{5});
   }
 }
 
@@ -228,6 +284,7 @@ std::optional<AppSummary> deploy_again(Books& books, const std::string& name,
   const std::lock_guard admin{books.admin_mutex};
   const ServedAppPtr app = app_named(books, name);
   if (!app || !app->current || app->current->stored.hash != hash) return std::nullopt;
+  if (!app->depot->is_sure()) refuse(app_has_moved(name));
   if (Controls controls = app->stored.controls; !controls.deleted_triggers.empty()) {
     controls.deleted_triggers.clear();
     set_controls(books, *app, std::move(controls));
@@ -235,10 +292,14 @@ std::optional<AppSummary> deploy_again(Books& books, const std::string& name,
   return summary_of(books, *app);
 }
 
-AppSummary make_current(Books& books, const std::string& name, const VersionPtr& version) {
+AppSummary make_current(Books& books, const DepotPtr& depot, const std::string& name, const VersionPtr& version) {
   const std::lock_guard admin{books.admin_mutex};
+  if (depot->is_closed) {
+    unload(books, *version);
+    refuse(app_has_moved(name));
+  }
   ServedAppPtr app = app_named(books, name);
-  if (!app) app = std::make_shared<ServedApp>(StoredApp{AppNumber{version->stored.number}, name});
+  if (!app) app = std::make_shared<ServedApp>(depot, StoredApp{AppNumber{version->stored.number}, name});
   version->stored.deployed_at = books.node->now();
   StoredApp record = app->stored;
   record.versions.push_back(version->stored);
@@ -251,19 +312,9 @@ AppSummary make_current(Books& books, const std::string& name, const VersionPtr&
 }  // namespace
 
 void recover_apps(Books& books) {
-  std::vector<ServedAppPtr> apps;
   std::set<std::uint64_t> numbers;
-  for (StoredApp& record : books.reader.apps()) {
-    for (const StoredVersion& version : record.versions) numbers.insert(version.number);
-    const auto& app = apps.emplace_back(std::make_shared<ServedApp>(std::move(record)));
-    books.apps[app->name()] = app;
-    books.apps_by_number[app->slot->number] = app;
-  }
+  const std::vector<ServedAppPtr> apps = list_apps(books, books.only_depot, numbers);
   VersionFolder::keep_only(books.options.node.data_folder, numbers);
-  for (const AppNumber app : books.reader.deleted_apps()) {
-    numbers.insert(static_cast<std::uint64_t>(app));
-  }
-  if (!numbers.empty()) books.last_deployment = *numbers.rbegin();
 
   const std::lock_guard admin{books.admin_mutex};
   const auto left = std::make_shared<std::latch>(std::ssize(apps));
@@ -276,24 +327,37 @@ void recover_apps(Books& books) {
   left->wait();
 }
 
+void take_over_app(Books& books, const DepotPtr& depot) {
+  // Nobody else changes the app before its holding vouches for it.
+  std::set<std::uint64_t> numbers;
+  for (const ServedAppPtr& app : list_apps(books, depot, numbers)) recover_app(books, app);
+}
+
 AppSummary deploy_files(Books& books, const std::string& name, std::vector<ObjectPtr> files) {
   const std::string hash = check_upload(files);
+  const DepotPtr depot = books.cluster ? await_claim(books, name) : books.only_depot;
   if (auto same = deploy_again(books, name, hash)) return std::move(*same);
-  const StoredVersion stored{++books.last_deployment, hash};
-  const VersionFolder folder = folder_of(books, stored.number);
+  const StoredVersion stored{++depot->last_deployment, hash};
   try {
-    folder.write(std::exchange(files, {}));
-    return make_current(books, name, load(books, name, stored));
+    std::shared_ptr<void> cached;
+    if (books.code) {
+      cached = books.code->add({name, stored.number, hash}, files);
+    } else {
+      folder_of(books, stored.number).write(std::exchange(files, {}));
+    }
+    const VersionPtr version = load(books, name, stored);
+    version->unstored_files = std::move(files);
+    return make_current(books, depot, name, version);
   } catch (const std::exception&) {
-    folder.remove();
-    throw;
+    remove_files(books, stored.number);
+    refuse(unless_moved(*depot, current_refusal()));
   }
 }
 
 void set_controls(Books& books, ServedApp& app, Controls controls) {
   StoredApp record = app.stored;
   record.controls = std::move(controls);
-  store_record(books, app, record);
+  store_record(app, record);
   const std::lock_guard lock{books.mutex};
   for (const VersionPtr& version : app.versions) {
     books.node->control(version->handle, record.controls);
@@ -302,23 +366,31 @@ void set_controls(Books& books, ServedApp& app, Controls controls) {
 }
 
 void remove_app(Books& books, ServedApp& app) {
-  books.journal.store({.app = app.slot, .deletes_app = true});
+  app.depot->journal.store({.app = app.slot, .deletes_app = true});
   {
     const std::lock_guard lock{books.mutex};
-    app.is_deleted = true;
-    books.apps.erase(app.name());
-    books.apps_by_number.erase(app.slot->number);
-    for (const LivePtr& ended : std::exchange(app.recent, {})) {
-      const auto listed = books.requests.find(ended->head.summary.id);
-      if (listed != books.requests.end() && listed->second == ended) books.requests.erase(listed);
-    }
+    unlist_app(books, app);
   }
   await([&](auto done) { books.node->remove(app.name(), done); });
-  for (const StoredVersion& version : app.stored.versions)
-    folder_of(books, version.number).remove();
+  for (const StoredVersion& version : app.stored.versions) remove_files(books, version.number);
   log(LogLevel::info, "deleted the app", {app.name()});
 
   const std::lock_guard lock{books.mutex};
+  forget_versions(books, app);
+  if (books.cluster != nullptr) books.cluster->on_change();
+}
+
+void unlist_app(Books& books, ServedApp& app) {
+  app.is_deleted = true;
+  books.apps.erase(app.name());
+  books.apps_by_number.erase(app.slot->number);
+  for (const LivePtr& ended : std::exchange(app.recent, {})) {
+    const auto listed = books.requests.find(ended->head.summary.id);
+    if (listed != books.requests.end() && listed->second == ended) books.requests.erase(listed);
+  }
+}
+
+void forget_versions(Books& books, ServedApp& app) {
   for (const VersionPtr& version : std::exchange(app.versions, {})) {
     books.versions_by_number.erase(version->stored.number);
     books.versions_by_id.erase(version->handle.id);

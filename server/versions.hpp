@@ -7,6 +7,8 @@ namespace sakia::impl {
 
 /// Loads the apps of the data folder, and resumes their requests.
 void recover_apps(Books& books);
+/// The same for the app of a claim. After `Outage` it may be in the books, and is not loaded.
+void take_over_app(Books& books, const DepotPtr& depot);
 
 /// Makes `files` the current version of an app. Deploys of one name must take turns.
 AppSummary deploy_files(Books& books, const std::string& name, std::vector<ObjectPtr> files);
@@ -14,5 +16,9 @@ AppSummary deploy_files(Books& books, const std::string& name, std::vector<Objec
 /// These two need `Books::admin_mutex`.
 void set_controls(Books& books, ServedApp& app, Controls controls);
 void remove_app(Books& books, ServedApp& app);
+
+/// These two need `Books::mutex` as well, and do not block.
+void unlist_app(Books& books, ServedApp& app);
+void forget_versions(Books& books, ServedApp& app);
 
 }  // namespace sakia::impl

@@ -12,6 +12,7 @@ auto fields(Document& v) { return std::tie(v.value, v.objects); }
 auto fields(Row& v) { return std::tie(v.head, v.document, v.blob); }
 auto fields(StoredVersion& v) { return std::tie(v.number, v.hash, v.deployed_at); }
 auto fields(StoredApp& v) { return std::tie(v.number, v.name, v.versions, v.controls); }
+auto fields(StoredFiles& v) { return std::tie(v.files); }
 auto fields(StoredKey& v) { return std::tie(v.request, v.digest); }
 auto fields(RequestHead& v) {
   RequestSummary& s = v.summary;
@@ -53,6 +54,7 @@ T unpack(std::string_view bytes, const std::vector<ObjectPtr>& objects) {
 SAKIA_STORED(RequestBody);
 SAKIA_STORED(StreamRow);
 SAKIA_STORED(Parcel);
+SAKIA_STORED(StoredFiles);
 SAKIA_STORED(StoredApp);
 SAKIA_STORED(StoredKey);
 SAKIA_STORED(RequestHead);

@@ -3,6 +3,7 @@
 #include "server/journal/keys.hpp"
 
 #include <set>
+#include <utility>
 
 namespace sakia::impl {
 namespace {
@@ -10,10 +11,24 @@ namespace {
 using enum DurableStore::Space;
 using Batch = DurableStore::Batch;
 
-void erase_under(Batch& batch, std::string_view prefix) {
-  const DurableStore::Range range = keys::under(prefix);
+void erase_rows(Batch& batch, const DurableStore::Range& range) {
   batch.erase(records, range);
   batch.erase(pieces, range);
+}
+
+void erase_under(Batch& batch, std::string_view prefix) { erase_rows(batch, keys::under(prefix)); }
+
+void write_files(Batch& batch, const StoredApp& app, const std::vector<ObjectPtr>& new_files) {
+  DurableStore::Range rest = keys::under(keys::files);
+  std::string key;
+  for (const StoredVersion& version : app.versions) {
+    key = keys::with(keys::files, version.number);
+    erase_rows(batch, {std::exchange(rest.from, keys::under(key).before), key});
+  }
+  erase_rows(batch, rest);
+  if (new_files.empty()) return;
+  const Packed packed = pack(StoredFiles{new_files});
+  batch.put(records, key, Blobs{}.write(batch, key, {}, packed, Blobs::Mode::add));
 }
 
 void write_request(Batch& batch, const RequestWrite& write) {
@@ -66,6 +81,7 @@ void delete_app(Batch& batch, const AppSlot& app) {
   batch.erase_objects(app.name);
   erase_under(batch, keys::streams(app.number));
   erase_under(batch, keys::parcels(app.number));
+  if (app.has_files) erase_under(batch, keys::files);
 }
 
 }  // namespace
@@ -79,6 +95,7 @@ void JournalEntry::write(Batch& batch) const {
     batch.put(records, keys::late_attempt(request, number), to_bytes(attempt));
   }
   if (app_record) batch.put(records, keys::app(app->name), to_bytes(*app_record));
+  if (app_record && app->has_files) write_files(batch, *app_record, new_files);
   if (deletes_app) {
     delete_app(batch, *app);
     app->is_deleted = true;

@@ -23,6 +23,7 @@ struct StreamSlot {
 struct AppSlot {
   const AppNumber number;
   const std::string name;
+  const bool has_files = false;  ///< Its versions' files are in the store too.
   bool is_deleted = false;  ///< Later entries store nothing.
   std::map<std::string, StreamSlot> streams;
 };
@@ -54,6 +55,8 @@ struct JournalEntry {
   std::unique_ptr<Changes> lasting;  ///< All but its requests.
   std::vector<LateAttempt> late_attempts;
   std::unique_ptr<StoredApp> app_record;
+  /// Of the record's last version. Those of versions that the record lacks are erased.
+  std::vector<ObjectPtr> new_files;
   bool deletes_app = false;
 
   /// Nothing depends on it yet, so the journal may give it up. Others are tried until they fit.

@@ -26,8 +26,14 @@ Journal::Journal(std::unique_ptr<DurableStore> disk, Duration retention)
     : disk_{std::move(disk)}, retention_{retention}, sweeper_{*disk_}, thread_{[this] { run(); }} {}
 
 void Journal::add(JournalEntry entry) {
-  backlog_ += entry.weight();
+  const std::uint64_t weight = entry.weight();
   std::unique_lock lock{mutex_};
+  if (has_stopped_) {
+    lock.unlock();
+    if (entry.may_fail && entry.done) entry.done("the app's journal has stopped");
+    return;
+  }
+  backlog_ += weight;
   queue_.push_back(std::move(entry));
   if (queue_.size() > 1) return;
   lock.unlock();
@@ -72,7 +78,7 @@ void Journal::run() {
                          [this] { return !queue_.empty() || is_stopping_; });
     std::vector<JournalEntry> group = std::exchange(queue_, {});
     queue_.reserve(group.size());
-    is_last = is_stopping_;
+    is_last = has_stopped_ = is_stopping_;
     lock.unlock();
 
     if (is_last || steady_clock::now() >= next_retry_) retry();
@@ -80,6 +86,8 @@ void Journal::run() {
     if (!is_last && steady_clock::now() >= next_sweep_) sweep();
   }
   if (!held_.empty()) log(LogLevel::error, "stopping with changes unstored: " + last_error_);
+  held_.clear();
+  backlog_ = 0;
 }
 
 void Journal::take(std::vector<JournalEntry> group) {
@@ -142,7 +150,7 @@ bool Journal::must_wait(const JournalEntry& entry) const {
 void Journal::set_aside(JournalEntry entry) {
   if (entry.may_fail) return finish(entry, last_error_);
   if (held_.empty() && !is_failing_) {
-    log(LogLevel::error, "some changes wait for room on the disk: " + last_error_,
+    log(LogLevel::error, "some changes wait for room in the store: " + last_error_,
         {.app = entry.app->name});
   }
   for (const RequestWrite& write : entry.requests) held_requests_.insert(write.head.summary.id);
@@ -158,7 +166,7 @@ void Journal::probe() {
   try {
     disk_->write([](auto& batch) { batch.put(pieces, probe_key, std::string(probe_size, 'z')); });
     disk_->write([](auto& batch) { batch.erase(pieces, probe_key); });
-    if (is_failing_.exchange(false)) log(LogLevel::warn, "the data folder can be written again");
+    if (is_failing_.exchange(false)) log(LogLevel::warn, "durable work goes on");
   } catch (const Error& error) {
     {
       const std::lock_guard lock{mutex_};

@@ -30,8 +30,8 @@ class Journal {
   void add(JournalEntry entry);
   /// Blocks until it is stored, and throws `Error` if it cannot be.
   void store(JournalEntry entry);
-  /// Tries once more to write all that it has, and ends the thread. What is left, and what is added
-  /// later, is never `done`.
+  /// Tries once more to write all that it has, and ends the thread. Of what is left, and what is
+  /// added later, only the entries that may fail are `done`: those later ones within `add`.
   void stop();
 
   /// Empty, or why nothing can be written.
@@ -64,6 +64,7 @@ class Journal {
   std::condition_variable has_work_;
   std::vector<JournalEntry> queue_;
   bool is_stopping_ = false;
+  bool has_stopped_ = false;  ///< The thread takes no more.
   std::string last_error_;  ///< Only the thread writes it.
   Metrics::Journal metrics_;
 

@@ -12,6 +12,8 @@ namespace sakia::impl::keys {
 inline constexpr std::string_view apps = "a";
 inline constexpr std::string_view deleted_apps = "d";
 inline constexpr std::string_view index = "i";
+/// A version's row follows with its number.
+inline constexpr std::string_view files = "v";
 
 /// `prefix` and eight bytes.
 std::string with(std::string_view prefix, std::uint64_t number);

@@ -76,6 +76,14 @@ std::vector<AppNumber> JournalReader::deleted_apps() {
   return apps;
 }
 
+std::vector<ObjectPtr> JournalReader::files(std::uint64_t version, AppStore& into) {
+  const Connection disk = connect();
+  const std::string key = keys::with(keys::files, version);
+  const auto row = disk->get(records, key);
+  if (!row) return {};
+  return RowReader{*disk, key, &into}.read<StoredFiles>(unpack<Row>(*row)).files;
+}
+
 std::optional<StoredKey> JournalReader::key(AppNumber app, std::string_view idempotency_key) {
   const auto value = connect()->get(records, keys::idempotency(app, idempotency_key));
   return value ? std::optional{unpack<StoredKey>(*value)} : std::nullopt;

@@ -38,6 +38,8 @@ class JournalReader {
   std::vector<StoredApp> apps();
   /// Those whose records are not all erased yet.
   std::vector<AppNumber> deleted_apps();
+  /// Empty if that version's files are not in the store.
+  std::vector<ObjectPtr> files(std::uint64_t version, AppStore& into);
   std::optional<StoredKey> key(AppNumber app, std::string_view idempotency_key);
   std::optional<RequestHead> head(RequestId request);
   /// With no `store_of`, its objects are null.

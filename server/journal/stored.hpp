@@ -21,6 +21,11 @@ struct StoredVersion {
   Time deployed_at;
 };
 
+/// A version as it was uploaded, keyed by path.
+struct StoredFiles {
+  std::vector<ObjectPtr> files;
+};
+
 struct StoredApp {
   AppNumber number{};
   std::string name;

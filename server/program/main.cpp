@@ -50,9 +50,9 @@ void make_room_for_connections(HttpLimits& http) {
                           std::to_string(files.rlim_cur) + " files may be open (raise ulimit -n)");
 }
 
-void drain(Service& service) {
+void drain(Service& service, Duration time) {
   const auto drained = std::make_shared<std::promise<Answer<Done>>>();
-  service.drain([drained](Answer<Done> answer) { drained->set_value(std::move(answer)); });
+  service.drain(time, [drained](Answer<Done> answer) { drained->set_value(std::move(answer)); });
   const Answer<Done> answer = drained->get_future().get();
   if (const auto* refusal = std::get_if<Refusal>(&answer)) log(LogLevel::warn, refusal->detail);
 }
@@ -91,7 +91,7 @@ void serve(ServerConfig config, ServerLog& server_log) {
   log(LogLevel::info,
       "draining for up to " + format_duration(drain_time) + "; a second signal stops it at once");
   const Duration deadline = uptime() + drain_time;
-  drain(service);
+  drain(service, drain_time);
   http.stop(std::max<Duration>(deadline - uptime(), 1s));
 }
 

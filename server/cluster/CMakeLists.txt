@@ -1,0 +1,1 @@
+sakia_folder(cluster_node USES sakia_server sakia_mesh sakia_etcd sakia_redis)

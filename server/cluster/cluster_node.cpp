@@ -1,0 +1,289 @@
+#include "server/cluster/cluster_node.hpp"
+
+#include "cluster/etcd/membership.hpp"
+#include "cluster/mesh/mesh.hpp"
+#include "core/log.hpp"
+#include "core/text.hpp"
+#include "server/cluster/claimant.hpp"
+#include "server/cluster/code_supply.hpp"
+#include "server/cluster/roster.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <condition_variable>
+#include <future>
+#include <thread>
+#include <utility>
+
+namespace sakia::impl {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration join_retry_delay = 200ms;
+/// How long a coordinator compiles the apps that it will get, before it joins all the same.
+constexpr Duration preparing_time = 1min;
+constexpr Duration time_between_code_checks = 2s;
+
+Member member_for(const ClusterSettings& settings) {
+  return {.name = settings.node,
+          .incarnation = random_origin() | 1,
+          .is_gateway = settings.is_gateway,
+          .is_coordinator = settings.is_coordinator,
+          .is_worker = settings.is_worker,
+          .pid = ::getpid()};
+}
+
+ServiceOptions in_cluster(ServiceOptions options, const ClusterSettings& settings, Roster& roster) {
+  options.node.cluster = {
+      .self = NodeId{roster.self().incarnation},
+      .is_worker = settings.is_worker,
+      .forward_after = settings.forward_after,
+      .ride_size = settings.ride_size,
+      .overflow_size = settings.overflow_size,
+      .open_store = [&roster](const std::string& app) { return roster.open_reader(app); }};
+  return options;
+}
+
+}  // namespace
+
+class ClusterNode::Impl {
+ public:
+  Impl(const ClusterSettings& settings, ServiceOptions options, const PeerSecurity& security,
+       Address calls, std::function<void()> on_end)
+      : etcd_{settings.etcd, settings.name},
+        on_end_{std::move(on_end)},
+        stores_{settings.redis, settings.name},
+        roster{member_for(settings), stores_, [this] { wake(); }},
+        service{in_cluster(std::move(options), settings, roster), &roster},
+        supply_{service, settings.node},
+        mesh_{service.node(), settings, {settings.node, roster.self().incarnation}, security,
+              std::bind_front(&CodeSupply::load, &supply_)} {
+    if (!settings.advertise.empty()) calls.host = settings.advertise;
+    Member self = roster.self();
+    self.addresses = {{"control", to_string(mesh_.control_address())},
+                      {"data", to_string(mesh_.data_address())},
+                      {"calls", to_string(calls)}};
+    roster.set_self(std::move(self));
+    thread_ = std::thread{[this] { run(); }};
+  }
+
+  ~Impl() { stop(); }
+
+  [[nodiscard]] bool has_ended() const {
+    if (has_ended_ && failure_) std::rethrow_exception(failure_);
+    return has_ended_;
+  }
+
+  void drain(Duration deadline) {
+    if (!has_joined_) return;
+    roster.set_ailment("the node is draining");
+    urgent_at_ = uptime() + (deadline - uptime()) / 2;
+    const bool is_known = announce_drain();
+    service.node().take_no_work();
+    const auto has_heir = [&] { return is_known && !roster.view()->candidates().empty(); };
+    await(deadline, [&] { return holds_nothing_ || !has_heir(); });
+    if (!holds_nothing_) finish_requests(deadline);
+    if (!await(deadline, [this] { return has_no_guests(); })) {
+      log(LogLevel::warn, "other nodes' work is still here at the end of the drain time");
+    }
+    stop();
+    try {
+      membership_->leave();
+    } catch (const Error& error) {
+      log(LogLevel::warn, std::string{"its lease must end by itself: "} + error.what());
+    }
+  }
+
+ private:
+  void run() {
+    ::pthread_setname_np(::pthread_self(), "cluster");
+    try {
+      check_redis();
+      if (!join()) return;
+      Claimant claimant{service, *membership_, roster, stores_};
+      if (!follow(claimant)) return;
+      roster.set_ailment("the node has lost its lease, and is joining again");
+      log(LogLevel::warn, "the node has lost its lease in etcd, and with it its apps");
+    } catch (const std::exception&) {
+      failure_ = std::current_exception();
+    }
+    has_ended_ = true;
+    on_end_();
+  }
+
+  /// Wrong settings end the node, while an outage passes.
+  void check_redis() {
+    if (const Member self = roster.self(); !self.is_coordinator && !self.is_worker) return;
+    try {
+      stores_.check();
+    } catch (const Outage& outage) {
+      log(LogLevel::warn, outage.what());
+    }
+  }
+
+  /// Returns false if it is time to stop.
+  bool join() {
+    std::string last_trouble;
+    // After a restart of etcd, the lease of this node's last run may outlast one try.
+    for (bool has_met_name = false; pause(last_trouble.empty() ? 0s : join_retry_delay);) {
+      try {
+        if (roster.self().is_coordinator && !prepare()) return false;
+        membership_.emplace(etcd_, roster.self(), [this] { wake(); });
+        return true;
+      } catch (const NameTaken&) {
+        if (std::exchange(has_met_name, true)) throw;
+      } catch (const EtcdUnavailable& error) {
+        const std::string trouble = std::string{"the node cannot join yet: "} + error.what();
+        if (std::exchange(last_trouble, trouble) != trouble) log(LogLevel::warn, trouble);
+        roster.set_ailment(trouble);
+      }
+    }
+    return false;
+  }
+
+  /// Compiles the apps that others would hand over, while those still serve them.
+  bool prepare() {
+    ClusterView view = Membership::look(etcd_);
+    if (view.candidates().empty()) return true;
+    const Member self = roster.self();
+    view.members[self.name] = self;
+    supply_.see(view);
+    for (const Duration end = uptime() + preparing_time; supply_.is_preparing() && uptime() < end;) {
+      if (!pause(10ms)) return false;
+    }
+    return true;
+  }
+
+  /// Returns true when the lease is lost, and false if it is time to stop.
+  bool follow(Claimant& claimant) {
+    std::shared_ptr<const ClusterView> last;
+    Duration next_code_check{};
+    for (Duration rest{}; pause(rest);) {
+      const auto view = membership_->view();
+      const LeaseTerm lease = membership_->lease();
+      roster.see(view, lease.valid_until());
+      if (lease.standing(uptime()) == LeaseTerm::Standing::lost) return true;
+      if (view != last) mesh_.see(*view);
+      if (std::exchange(last, view) != view || uptime() >= next_code_check) {
+        supply_.see(*view);
+        next_code_check = uptime() + time_between_code_checks;
+      }
+      const Duration urgent_at = urgent_at_;
+      const bool is_draining = urgent_at != Duration::max();
+      rest = claimant.step(*view, lease, is_draining ? std::optional{urgent_at} : std::nullopt);
+      holds_nothing_ = is_draining && claimant.is_idle();
+      if (has_joined_) continue;
+      roster.set_ailment({});
+      has_joined_ = true;
+      log(LogLevel::info,
+          "joined the cluster " + quote(etcd_.prefix) + " as " + quote(roster.self().name));
+    }
+    return false;
+  }
+
+  /// Returns whether the others will hear of it.
+  bool announce_drain() {
+    constexpr int most_tries = 2;
+    for (int tries = 1;; ++tries) {
+      try {
+        membership_->set_draining(true);
+        return true;
+      } catch (const Error& error) {
+        if (tries < most_tries) continue;
+        log(LogLevel::warn, std::string{"cannot hand the apps over: "} + error.what());
+        return false;
+      }
+    }
+  }
+
+  /// As a server alone does.
+  void finish_requests(Duration deadline) {
+    const auto drained = std::make_shared<std::promise<Answer<Done>>>();
+    service.drain(std::max(deadline - uptime(), Duration{}),
+                  [drained](Answer<Done> answer) { drained->set_value(std::move(answer)); });
+    const Answer<Done> answer = drained->get_future().get();
+    if (const auto* refusal = std::get_if<Refusal>(&answer)) log(LogLevel::warn, refusal->detail);
+  }
+
+  [[nodiscard]] bool has_no_guests() {
+    const ClusterCounts counts = service.node().cluster_counts();
+    return counts.guest_requests + counts.guest_invocations + counts.kept_objects == 0;
+  }
+
+  /// Returns false at the deadline. What is on its way shows in no count, so it looks several times.
+  bool await(Duration deadline, const std::function<bool()>& is_done) {
+    constexpr int enough_looks = 3;
+    for (int looks = 0; !has_ended_; std::this_thread::sleep_for(5ms)) {
+      looks = is_done() ? looks + 1 : 0;
+      if (looks == enough_looks) break;
+      if (uptime() >= deadline) return looks > 0;
+    }
+    return true;
+  }
+
+  void wake() {
+    const std::lock_guard lock{mutex_};
+    has_news_ = true;
+    changed_.notify_one();
+  }
+
+  /// Ends early if there is news. Returns false if it is time to stop.
+  bool pause(Duration time) {
+    std::unique_lock lock{mutex_};
+    changed_.wait_for(lock, time, [this] { return has_news_ || is_stopping_; });
+    has_news_ = false;
+    return !is_stopping_;
+  }
+
+  void stop() {
+    if (const std::lock_guard lock{mutex_}; std::exchange(is_stopping_, true)) return;
+    wake();
+    thread_.join();
+  }
+
+  const MembershipSettings etcd_;
+  const std::function<void()> on_end_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool has_news_ = false;
+  bool is_stopping_ = false;
+
+  std::atomic<bool> has_joined_{false};
+  std::atomic<Duration> urgent_at_{Duration::max()};  ///< Set once it drains.
+  std::atomic<bool> holds_nothing_{false};
+  std::exception_ptr failure_;
+  std::atomic<bool> has_ended_{false};
+
+  AppStores stores_;
+
+ public:
+  Roster roster;
+  Service service;
+
+ private:
+  CodeSupply supply_;
+  Mesh mesh_;
+  std::optional<Membership> membership_;  ///< Constant once it has joined.
+  std::thread thread_;
+};
+
+ClusterNode::ClusterNode(const ClusterSettings& settings, ServiceOptions options,
+                         const PeerSecurity& security, const Address& calls,
+                         std::function<void()> on_end)
+    : impl_{std::make_unique<Impl>(settings, std::move(options), security, calls,
+                                   std::move(on_end))} {}
+
+ClusterNode::~ClusterNode() = default;
+
+Service& ClusterNode::service() { return impl_->service; }
+
+const Directory& ClusterNode::directory() const { return impl_->roster; }
+
+bool ClusterNode::has_ended() const { return impl_->has_ended(); }
+
+void ClusterNode::drain(Duration deadline) { impl_->drain(deadline); }
+
+}  // namespace sakia::impl

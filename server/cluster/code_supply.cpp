@@ -1,0 +1,62 @@
+#include "server/cluster/code_supply.hpp"
+
+#include "core/log.hpp"
+#include "server/code_cache.hpp"
+
+#include <utility>
+
+namespace sakia::impl {
+
+void CodeSupply::load(CodeName name,
+                      std::function<void(std::variant<LoadedCode, std::string>)> done) {
+  loaders_.post([this, name = std::move(name), done = std::move(done)] {
+    if (is_stopping_) return done("the node is stopping");
+    try {
+      // The plan keeps its files.
+      done(LoadedCode{service_.node().load(service_.code().plan_of(name), {})});
+    } catch (const std::exception& error) {
+      done(service_.code().folder_of(name).for_author(error.what()));
+    }
+  });
+}
+
+void CodeSupply::see(const ClusterView& view) {
+  std::vector<CodeName> deployed;
+  std::set<std::uint64_t> tried;
+  const std::lock_guard lock{mutex_};
+  for (const auto& [app, versions] : view.apps) {
+    const bool is_heir = view.heir_of(app) == node_;
+    for (const auto& [number, hash] : versions) {
+      const CodeName& name = deployed.emplace_back(CodeName{app, number, hash});
+      if (!is_heir) continue;
+      tried.insert(number);
+      if (tried_.contains(number)) continue;
+      ++unprepared_;
+      preparer_.post([this, name] {
+        if (!is_stopping_) prepare(name);
+        --unprepared_;
+      });
+    }
+  }
+  tried_ = std::move(tried);
+  if (is_tidying_.exchange(true)) return;
+  loaders_.post([this, deployed = std::move(deployed)] {
+    service_.code().keep_only(deployed);
+    is_tidying_ = false;
+  });
+}
+
+void CodeSupply::prepare(const CodeName& name) {
+  try {
+    service_.code().plan_of(name);
+    log(LogLevel::info, "ready to take over the version " + name.hash, {name.app});
+  } catch (const Outage&) {
+    const std::lock_guard lock{mutex_};
+    tried_.erase(name.deployment);
+  } catch (const std::exception& error) {
+    log(LogLevel::warn, "cannot prepare the version " + name.hash + " here: " + error.what(),
+        {name.app});
+  }
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "cluster/etcd/view.hpp"
+#include "cluster/mesh/mesh.hpp"
+#include "server/service.hpp"
+#include "server/workers.hpp"
+
+#include <atomic>
+#include <mutex>
+#include <set>
+#include <string>
+
+namespace sakia::impl {
+
+/// Gets code onto a node: for other nodes' work when it is first needed, and for the apps that the
+/// node is next in line for beforehand, so that a take-over compiles nothing. Thread-safe.
+class CodeSupply {
+ public:
+  CodeSupply(Service& service, std::string node) : service_{service}, node_{std::move(node)} {}
+  /// Waits for the work that has begun.
+  ~CodeSupply() { is_stopping_ = true; }
+
+  /// As a `CodeLoader`.
+  void load(CodeName name, std::function<void(std::variant<LoadedCode, std::string>)> done);
+
+  /// Prepares the apps that would come here if their owners went, and removes the code that no app
+  /// has. It does not block. Call it again now and then, for what could not be done.
+  void see(const ClusterView& view);
+  [[nodiscard]] bool is_preparing() const { return unprepared_ > 0; }
+
+ private:
+  void prepare(const CodeName& name);
+
+  Service& service_;
+  const std::string node_;
+  std::atomic<bool> is_stopping_{false};
+  std::atomic<std::size_t> unprepared_{0};
+  std::atomic<bool> is_tidying_{false};
+
+  std::mutex mutex_;
+  std::set<std::uint64_t> tried_;  ///< By their deployments.
+
+  Workers loaders_{"loaders", 4};
+  Workers preparer_{"preparer", 1};
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,141 @@
+#include "server/cluster/roster.hpp"
+
+#include "cluster/etcd/rendezvous.hpp"
+#include "core/clock.hpp"
+#include "core/text.hpp"
+#include "server/answer.hpp"
+
+#include <utility>
+
+namespace sakia::impl {
+namespace {
+
+/// A deploy that still waits asks again much sooner.
+constexpr Duration wish_time = std::chrono::milliseconds{100};
+constexpr std::size_t most_former_names = 1000;
+
+/// Null if there is none.
+const Member* coordinator_in(const ClusterView& view, const std::string& app) {
+  const auto owner = view.owners.find(app);
+  const bool is_owned = owner != view.owners.end();
+  const auto member = view.members.find(
+      is_owned ? owner->second.node : std::string{first_node(app, view.candidates())});
+  return member == view.members.end() ? nullptr : &member->second;
+}
+
+}  // namespace
+
+Roster::Roster(Member self, AppStores& stores, std::function<void()> wake)
+    : stores_{stores}, wake_{std::move(wake)}, self_{std::move(self)} {}
+
+void Roster::set_self(Member self) {
+  const std::lock_guard lock{mutex_};
+  self_ = std::move(self);
+}
+
+void Roster::see(std::shared_ptr<const ClusterView> view, Duration lease_end) {
+  const std::lock_guard lock{mutex_};
+  lease_end_ = lease_end;
+  if (view == view_) return;
+  view_ = std::move(view);
+  tags_.clear();
+  for (const auto& [app, versions] : view_->apps) tags_.emplace(tag_of(app), app);
+  if (names_.size() > view_->members.size() + most_former_names) names_.clear();
+  for (const auto& [name, member] : view_->members) {
+    names_.try_emplace(NodeId{member.incarnation}, name);
+  }
+}
+
+void Roster::set_ailment(std::string ailment) {
+  const std::lock_guard lock{mutex_};
+  ailment_ = std::move(ailment);
+}
+
+std::set<std::string> Roster::wanted() {
+  const std::lock_guard lock{mutex_};
+  std::erase_if(wishes_, [now = uptime()](const auto& wish) { return wish.second.until < now; });
+  std::set<std::string> names;
+  for (const auto& [app, wish] : wishes_) names.insert(app);
+  return names;
+}
+
+void Roster::disappoint(const std::string& app, std::string reason) {
+  const std::lock_guard lock{mutex_};
+  if (const auto wish = wishes_.find(app); wish != wishes_.end()) {
+    wish->second.trouble = std::move(reason);
+  }
+}
+
+std::shared_ptr<const ClusterView> Roster::view() const {
+  const std::lock_guard lock{mutex_};
+  return view_;
+}
+
+Member Roster::self() const {
+  const std::lock_guard lock{mutex_};
+  return self_;
+}
+
+std::vector<std::string> Roster::apps() const {
+  const auto known = view();
+  std::vector<std::string> names;
+  for (const auto& [app, versions] : known->apps) names.push_back(app);
+  return names;
+}
+
+std::optional<std::string> Roster::app_of(RequestId request) const {
+  const std::lock_guard lock{mutex_};
+  const auto found = tags_.find(tag_of(request));
+  return found == tags_.end() ? std::nullopt : std::optional{found->second};
+}
+
+std::optional<Member> Roster::coordinator_of(const std::string& app) const {
+  const auto known = view();
+  const Member* member = coordinator_in(*known, app);
+  return member == nullptr ? std::nullopt : std::optional{*member};
+}
+
+std::string Roster::ailment() const {
+  const std::lock_guard lock{mutex_};
+  return ailment_;
+}
+
+std::string Roster::name_of(NodeId node) const {
+  const std::lock_guard lock{mutex_};
+  if (node == NodeId{}) return self_.name;
+  const auto found = names_.find(node);
+  return found == names_.end() ? "" : found->second;
+}
+
+bool Roster::is_deployed(const std::string& app) const { return view()->apps.contains(app); }
+
+bool Roster::would_own(const std::string& app) const {
+  const std::lock_guard lock{mutex_};
+  const Member* member = coordinator_in(*view_, app);
+  return member != nullptr && member->incarnation == self_.incarnation && uptime() < lease_end_;
+}
+
+void Roster::want(const std::string& app) {
+  using Kind = Refusal::Kind;
+  if (!would_own(app)) {
+    throw Refused{Kind::moved, "this node cannot claim the app " + quote(app) + " now"};
+  }
+  std::unique_lock lock{mutex_};
+  if (const auto twin = tags_.find(tag_of(app)); twin != tags_.end() && twin->second != app) {
+    throw Refused{Kind::conflict, "the requests of " + quote(app) + " would have IDs like those of " +
+                                      quote(twin->second) + "; give the app another name"};
+  }
+  const auto [wish, is_new] = wishes_.try_emplace(app);
+  wish->second.until = uptime() + wish_time;
+  if (!wish->second.trouble.empty()) {
+    throw Refused{Kind::unavailable, wishes_.extract(wish).mapped().trouble};
+  }
+  lock.unlock();
+  if (is_new) wake_();
+}
+
+std::unique_ptr<DurableStore> Roster::open_reader(const std::string& app) {
+  return stores_.open_reader(app);
+}
+
+}  // namespace sakia::impl

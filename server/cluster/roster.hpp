@@ -1,0 +1,67 @@
+#pragma once
+
+#include "cluster/settings/directory.hpp"
+#include "server/cluster/app_stores.hpp"
+#include "server/ownership.hpp"
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <unordered_map>
+
+namespace sakia::impl {
+
+/// What one incarnation of a node knows of its cluster, for its gateway and its service.
+/// Thread-safe.
+class Roster final : public Directory, public Ownership {
+ public:
+  /// `wake` is called when the node's claims may have to change. It must not block.
+  Roster(Member self, AppStores& stores, std::function<void()> wake);
+
+  void set_self(Member self);
+  /// `lease_end` is a value of `uptime`.
+  void see(std::shared_ptr<const ClusterView> view, Duration lease_end);
+  void set_ailment(std::string ailment);
+
+  /// The names that deploys wait for.
+  [[nodiscard]] std::set<std::string> wanted();
+  /// Tells a deploy that waits for that name why it has not been claimed.
+  void disappoint(const std::string& app, std::string reason);
+
+  [[nodiscard]] std::shared_ptr<const ClusterView> view() const override;
+  [[nodiscard]] Member self() const override;
+  [[nodiscard]] std::vector<std::string> apps() const override;
+  [[nodiscard]] std::optional<std::string> app_of(RequestId request) const override;
+  [[nodiscard]] std::optional<Member> coordinator_of(const std::string& app) const override;
+
+  [[nodiscard]] std::string ailment() const override;
+  [[nodiscard]] std::string name_of(NodeId node) const override;
+  [[nodiscard]] bool is_deployed(const std::string& app) const override;
+  [[nodiscard]] bool would_own(const std::string& app) const override;
+  void want(const std::string& app) override;
+  void on_change() override { wake_(); }
+  std::unique_ptr<DurableStore> open_reader(const std::string& app) override;
+
+ private:
+  struct Wish {
+    Duration until{};
+    std::string trouble;
+  };
+
+  AppStores& stores_;
+  const std::function<void()> wake_;
+
+  mutable std::mutex mutex_;
+  Member self_;
+  std::shared_ptr<const ClusterView> view_ = std::make_shared<ClusterView>();
+  Duration lease_end_ = Duration::min();
+  std::string ailment_ = "the node has not joined its cluster yet";
+  std::unordered_map<AppTag, std::string> tags_;
+  std::unordered_map<NodeId, std::string> names_;  ///< Also of some that have left.
+  std::map<std::string, Wish> wishes_;
+};
+
+}  // namespace sakia::impl
