@@ -144,6 +144,12 @@ void Client::erase(const std::string& key, Revision created) {
   change_if(*gateway_, key, Since::created, created, {{"request_delete_range", one_key(key)}});
 }
 
+void Client::set_if(const std::string& key, const std::optional<std::string>& value,
+                    const std::string& guard, Revision created) {
+  change_if(*gateway_, guard, Since::created, created,
+            value ? put_of(key, *value, {}) : Json{{"request_delete_range", one_key(key)}});
+}
+
 Grant Client::grant(std::chrono::seconds time_to_live) {
   const Json answer = gateway_->call("lease/grant", {{"TTL", time_to_live.count()}});
   return {LeaseId{number_at(answer, "ID")}, std::chrono::seconds{number_at(answer, "TTL")}};

@@ -19,6 +19,7 @@ using etcd::Json;
 
 constexpr std::string_view nodes_folder = "nodes/";
 constexpr std::string_view owners_folder = "owners/";
+constexpr std::string_view apps_folder = "apps/";
 constexpr Duration etcd_retry_delay = 100ms;
 /// How long after its time to live a lease may still be there.
 constexpr Duration expiry_delay = 1s;
@@ -78,6 +79,39 @@ std::optional<AppOwner> owner_in(const etcd::Entry& entry) {
   return AppOwner{.epoch = entry.created};
 }
 
+/// An app in another format is listed, with no versions.
+std::optional<AppVersions> versions_in(const etcd::Entry& entry) {
+  if (!entry.value) return std::nullopt;
+  try {
+    const Json record = Json::parse(*entry.value);
+    if (record.at("format") == 1) return record.at("versions").get<AppVersions>();
+  } catch (const Json::exception&) {
+  }
+  return AppVersions{};
+}
+
+std::vector<ClusterView::Change> changes_in(const std::vector<etcd::Entry>& entries,
+                                            const std::string& root) {
+  std::vector<ClusterView::Change> changes;
+  for (const etcd::Entry& entry : entries) {
+    const std::string path = entry.key.substr(root.size());
+    const std::string name = path.substr(path.find('/') + 1);
+    if (path.starts_with(nodes_folder)) {
+      changes.push_back({entry.changed, name, member_in(entry, name)});
+    } else if (path.starts_with(owners_folder)) {
+      changes.push_back({entry.changed, name, owner_in(entry)});
+    } else if (path.starts_with(apps_folder)) {
+      changes.push_back({entry.changed, name, versions_in(entry)});
+    }
+  }
+  return changes;
+}
+
+ClusterView snapshot(etcd::Client& client, const std::string& root) {
+  const etcd::Listing listing = client.list(root);
+  return ClusterView::of(listing.revision, changes_in(listing.entries, root));
+}
+
 Member checked_member(Member member) {
   const auto check = [](const std::string& text) {
     if (!text.empty() && printable(text) == text) return;
@@ -101,7 +135,7 @@ Membership::Membership(MembershipSettings settings, Member self, std::function<v
       on_change_{std::move(on_change)},
       client_{std::move(settings.etcd)} {
   join(settings.time_to_live);
-  view_ = std::make_shared<ClusterView>(snapshot());
+  view_ = std::make_shared<ClusterView>(snapshot(client_, root_));
   renewer_ = std::thread{[this] { keep_renewing(); }};
   watcher_ = std::thread{[this] { keep_watching(); }};
 }
@@ -115,6 +149,11 @@ Membership::~Membership() {
   client_.stop();
   renewer_.join();
   watcher_.join();
+}
+
+ClusterView Membership::look(const MembershipSettings& settings) {
+  etcd::Client client{settings.etcd};
+  return snapshot(client, settings.prefix + '/');
 }
 
 std::shared_ptr<const ClusterView> Membership::view() const {
@@ -138,6 +177,17 @@ AppOwner Membership::claim(const std::string& app) {
 
 void Membership::release(const std::string& app, Revision epoch) {
   client_.erase(root_ + std::string{owners_folder} + app, epoch);
+}
+
+void Membership::list_app(const std::string& app, Revision epoch, const AppVersions& versions) {
+  const Json record{{"format", 1}, {"versions", versions}};
+  client_.set_if(root_ + std::string{apps_folder} + app, record.dump(),
+                 root_ + std::string{owners_folder} + app, epoch);
+}
+
+void Membership::unlist_app(const std::string& app, Revision epoch) {
+  client_.set_if(root_ + std::string{apps_folder} + app, std::nullopt,
+                 root_ + std::string{owners_folder} + app, epoch);
 }
 
 void Membership::set_draining(bool is_draining) {
@@ -202,21 +252,16 @@ void Membership::keep_watching() {
   ::pthread_setname_np(::pthread_self(), "members");
   const auto on_events = [this](const std::vector<etcd::Entry>& entries) {
     ClusterView next = *view();
-    if (next.apply(changes_in(entries))) publish(std::move(next));
+    if (next.apply(changes_in(entries, root_))) publish(std::move(next));
   };
   for (bool can_resume = true; sleep_until(uptime() + (can_resume ? 0s : etcd_retry_delay));) {
     try {
-      if (!std::exchange(can_resume, false)) publish(snapshot());
+      if (!std::exchange(can_resume, false)) publish(snapshot(client_, root_));
       can_resume = client_.watch(root_, view()->revision, watch_time, on_events);
     } catch (const std::exception& error) {
       log(LogLevel::debug, std::string{"cannot follow the cluster: "} + error.what());
     }
   }
-}
-
-ClusterView Membership::snapshot() {
-  const etcd::Listing listing = client_.list(root_);
-  return ClusterView::of(listing.revision, changes_in(listing.entries));
 }
 
 void Membership::publish(ClusterView view) {
@@ -231,21 +276,6 @@ void Membership::publish(ClusterView view) {
     view_ = std::make_shared<ClusterView>(std::move(view));
   }
   if (on_change_) on_change_();
-}
-
-std::vector<ClusterView::Change> Membership::changes_in(
-    const std::vector<etcd::Entry>& entries) const {
-  std::vector<ClusterView::Change> changes;
-  for (const etcd::Entry& entry : entries) {
-    const std::string path = entry.key.substr(root_.size());
-    if (path.starts_with(nodes_folder)) {
-      const std::string name = path.substr(nodes_folder.size());
-      changes.push_back({entry.changed, name, member_in(entry, name)});
-    } else if (path.starts_with(owners_folder)) {
-      changes.push_back({entry.changed, path.substr(owners_folder.size()), owner_in(entry)});
-    }
-  }
-  return changes;
 }
 
 bool Membership::update_term(const std::function<void(LeaseTerm&)>& change) {

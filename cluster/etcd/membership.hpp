@@ -1,7 +1,12 @@
 // A node's place in the cluster, kept in etcd under one lease:
 //
-//   PREFIX/nodes/NAME   {"format":1, "incarnation", "roles":[...], "addresses":{...}, "draining"}
+//   PREFIX/nodes/NAME   {"format":1, "incarnation", "roles":[...], "addresses":{...}, "draining",
+//                        "pid"}
 //   PREFIX/owners/APP   {"format":1, "node", "incarnation"}; its create revision is the epoch
+//
+// and the deployed apps, which only their owners change, under no lease:
+//
+//   PREFIX/apps/APP     {"format":1, "versions":[[number, hash], ...]}
 //
 // Unknown fields are ignored. A node in another format is not seen, but its apps count as taken.
 //
@@ -65,6 +70,9 @@ class Membership {
   /// Only stops renewing; see `leave`.
   ~Membership();
 
+  /// The cluster as it is now, for one who has not joined.
+  static ClusterView look(const MembershipSettings& settings);
+
   /// Never null. It goes on after the lease is lost, and stands still while etcd is away.
   [[nodiscard]] std::shared_ptr<const ClusterView> view() const;
   /// Its times are values of `uptime`.
@@ -74,6 +82,9 @@ class Membership {
   AppOwner claim(const std::string& app);
   /// Does nothing unless the app still has that epoch.
   void release(const std::string& app, Revision epoch);
+  /// These two change `ClusterView::apps`. They do nothing unless the app still has that epoch.
+  void list_app(const std::string& app, Revision epoch, const AppVersions& versions);
+  void unlist_app(const std::string& app, Revision epoch);
   /// Throws `LeaseLost`.
   void set_draining(bool is_draining);
   /// Ends the lease, so that the others see the node and its claims go at once.
@@ -83,10 +94,7 @@ class Membership {
   void join(std::chrono::seconds time_to_live);
   void keep_renewing();
   void keep_watching();
-  ClusterView snapshot();
   void publish(ClusterView view);
-  [[nodiscard]] std::vector<ClusterView::Change> changes_in(
-      const std::vector<etcd::Entry>& entries) const;
   /// Changes the term. If that has a new standing, it tells so and returns true.
   bool update_term(const std::function<void(LeaseTerm&)>& change);
   [[noreturn]] void throw_lost();

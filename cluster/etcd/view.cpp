@@ -33,6 +33,7 @@ bool ClusterView::apply(const std::vector<Change>& changes) {
     if (change.revision <= known) continue;
     assign_or_erase(members, change);
     assign_or_erase(owners, change);
+    assign_or_erase(apps, change);
     revision = change.revision;
   }
   return revision != known;
@@ -44,6 +45,14 @@ std::vector<std::string_view> ClusterView::candidates() const {
     if (member.is_coordinator && !member.is_draining) names.emplace_back(name);
   }
   return names;
+}
+
+std::string_view ClusterView::heir_of(const std::string& app) const {
+  std::vector<std::string_view> others = candidates();
+  if (const auto owner = owners.find(app); owner != owners.end()) {
+    std::erase(others, owner->second.node);
+  }
+  return first_node(app, others);
 }
 
 OwnershipMoves plan_ownership(const ClusterView& view, const Member& self,

@@ -40,13 +40,16 @@ struct AppOwner {
   friend bool operator==(const AppOwner&, const AppOwner&) = default;
 };
 
-/// The live nodes and the owners of apps, as they were at one revision.
+/// The hashes of an app's stored versions, by their numbers.
+using AppVersions = std::map<std::uint64_t, std::string>;
+
+/// The live nodes, the deployed apps and their owners, as they were at one revision.
 struct ClusterView {
   /// To the node or the app of that name. An empty value is a removal.
   struct Change {
     Revision revision = 0;
     std::string name;
-    std::variant<std::optional<Member>, std::optional<AppOwner>> value;
+    std::variant<std::optional<Member>, std::optional<AppOwner>, std::optional<AppVersions>> value;
   };
 
   /// The view from a snapshot. It replaces any other, even a later one: etcd may have been
@@ -59,12 +62,16 @@ struct ClusterView {
 
   /// The nodes that take apps: coordinators that are not draining. Valid as long as the view.
   [[nodiscard]] std::vector<std::string_view> candidates() const;
+  /// The first of those for that app, apart from its owner. Empty if there is none.
+  [[nodiscard]] std::string_view heir_of(const std::string& app) const;
 
   friend bool operator==(const ClusterView&, const ClusterView&) = default;
 
   Revision revision = 0;
   std::map<std::string, Member> members;
   std::map<std::string, AppOwner> owners;
+  /// From before an app's first deploy until after its deletion. The versions follow the store's.
+  std::map<std::string, AppVersions> apps;
 };
 
 /// Epochs by app.

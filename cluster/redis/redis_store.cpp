@@ -224,7 +224,7 @@ class Store final : public RedisStore {
     } catch (const Error& error) {
       throw_unknown(error.what());
     }
-    if (last.empty()) throw_unknown(session_.name() + " no longer knows this writer");
+    if (last.empty()) throw_unknown<WriterForgotten>(session_.name() + " no longer knows this writer");
     if (last != std::to_string(unknown_)) return false;
     stored_ = found_stored_ = unknown_;
     return true;
@@ -316,8 +316,9 @@ class Store final : public RedisStore {
     throw_unknown(reason);
   }
 
+  template <class Unknown = OutcomeUnknown>
   [[noreturn]] static void throw_unknown(const std::string& reason) {
-    throw OutcomeUnknown{"cannot tell whether a write was stored: " + reason};
+    throw Unknown{"cannot tell whether a write was stored: " + reason};
   }
 
   /// Throws for a refusal.

@@ -31,6 +31,12 @@ struct RedisSettings {
   Duration patience = std::chrono::seconds{10};
 };
 
+/// Redis has not answered in time. That may pass, unlike a refusal.
+class RedisUnavailable : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A later writer has opened the store. The batch has changed nothing, and no later one will.
 class Fenced : public Error {
  public:
@@ -42,6 +48,12 @@ class Fenced : public Error {
 class OutcomeUnknown : public Error {
  public:
   using Error::Error;
+};
+
+/// And it never will be known: Redis has lost its data, or 64 writers have come since.
+class WriterForgotten : public OutcomeUnknown {
+ public:
+  using OutcomeUnknown::OutcomeUnknown;
 };
 
 /// The store does not hold what this writer was told: Redis has lost answered batches, or has

@@ -82,7 +82,8 @@ Reply Session::call(std::vector<std::string_view>& command) {
     } catch (const Interrupted& error) {
       connection_.reset();
       if (uptime() + 2 * pause >= end) {
-        fail(error.what() + (" (tried for " + format_duration(settings_.patience) + ")"));
+        throw RedisUnavailable{"cannot use " + name_ + ": " + error.what() + " (tried for " +
+                               format_duration(settings_.patience) + ")"};
       }
     }
     std::this_thread::sleep_for(pause);

@@ -16,6 +16,8 @@ using namespace std::chrono_literals;
 constexpr Duration usual_step = 100ms;
 constexpr Duration hand_over_step = 5ms;
 constexpr Duration claim_retry_delay = 250ms;
+/// A change that the view does not show after so long is made again.
+constexpr Duration view_delay = 1s;
 /// A lease with less time left has missed a renewal.
 constexpr Duration short_lease = 1s;
 /// How long an app with `side_effects` runs on once its heir may have taken over. With
@@ -41,12 +43,13 @@ struct Claimant::Claim {
   Duration waits_until{};  ///< Before it is served, or before the next try.
   bool is_empty = false;
   std::optional<HandOver> hand_over;
+  AppVersions published;
+  Duration published_at{};
 
   std::atomic<bool> has_lost_store{false};
   std::atomic<bool> is_confirming{false};
   std::atomic<Duration> confirmed_until{Duration::min()};
   std::atomic<bool> is_publishing{false};
-  AppVersions published;  ///< Belongs to whoever has set that.
 };
 
 Claimant::Claimant(Service& service, Membership& membership, Roster& roster, AppStores& stores)
@@ -165,15 +168,15 @@ std::string Claimant::keep_sure(const ClaimPtr& claim, const LeaseTerm& lease,
 }
 
 void Claimant::publish(const ClaimPtr& claim, const ClusterView& view, const AppVersions& versions) {
-  if (claim->is_publishing) return;
   const auto listed = view.apps.find(claim->app);
-  if (listed != view.apps.end() && listed->second == versions) claim->published = versions;
-  if (claim->published == versions) return;
-  claim->is_publishing = true;
+  if (listed != view.apps.end() && listed->second == versions) return;
+  if (claim->published == versions && uptime() < claim->published_at + view_delay) return;
+  if (claim->is_publishing.exchange(true)) return;
+  claim->published = versions;
+  claim->published_at = uptime();
   clerks_.post([this, claim, epoch = claim->epoch, versions] {
     try {
       if (!is_stopping_) membership_.list_app(claim->app, epoch, versions);
-      claim->published = versions;
     } catch (const std::exception& error) {
       log(LogLevel::debug, std::string{"cannot list its versions: "} + error.what(), {claim->app});
     }

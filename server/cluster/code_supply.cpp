@@ -39,11 +39,16 @@ void CodeSupply::see(const ClusterView& view) {
     }
   }
   tried_ = std::move(tried);
-  if (is_tidying_.exchange(true)) return;
-  loaders_.post([this, deployed = std::move(deployed)] {
-    service_.code().keep_only(deployed);
-    is_tidying_ = false;
-  });
+  deployed_ = std::move(deployed);
+  if (!is_tidying_.exchange(true)) loaders_.post([this] { tidy(); });
+}
+
+void CodeSupply::tidy() {
+  std::unique_lock lock{mutex_};
+  const std::vector<CodeName> deployed = deployed_;
+  is_tidying_ = false;
+  lock.unlock();
+  service_.code().keep_only(deployed);
 }
 
 void CodeSupply::prepare(const CodeName& name) {

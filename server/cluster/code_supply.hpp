@@ -30,6 +30,7 @@ class CodeSupply {
 
  private:
   void prepare(const CodeName& name);
+  void tidy();
 
   Service& service_;
   const std::string node_;
@@ -38,6 +39,7 @@ class CodeSupply {
   std::atomic<bool> is_tidying_{false};
 
   std::mutex mutex_;
+  std::vector<CodeName> deployed_;
   std::set<std::uint64_t> tried_;  ///< By their deployments.
 
   Workers loaders_{"loaders", 4};
