@@ -99,8 +99,9 @@ void settle_key(Service& service, Books& books, ServedApp& app, const std::strin
         const auto* result = std::get_if<RequestResult>(&end);
         if (result == nullptr || result->state != RequestState::running)
           return reply(std::move(end));
-        reply(unless_moved(*depot, {Kind::unavailable,
-                      "the server is stopping; repeat the call with its key to get the result"}));
+        reply(unless_moved(
+            *depot, {Kind::unavailable,
+                     "the server is stopping; repeat the call with its key to get the result"}));
       };
       service.result(stored->request, Duration::max(), answer);
     }
@@ -130,7 +131,8 @@ void call_with_key(Service& service, Books& books, Start start, KeyedCaller call
         [&service, &books, app = start.version->app, key = start.request->head.idempotency_key](
             const Answer<StoredKey>& owner) { settle_key(service, books, *app, key, owner); };
     try {
-      if (const auto owner = owner_of(books, start.version->app->depot->reader, start.request->head)) {
+      if (const auto owner =
+              owner_of(books, start.version->app->depot->reader, start.request->head)) {
         start = {};
         return settle(*owner);
       }
@@ -147,7 +149,8 @@ void call_with_key(Service& service, Books& books, Start start, KeyedCaller call
 }
 
 /// Reads an ended request back, for its app's current version. Throws `Refused`.
-std::pair<Start, RequestWrite> start_of_retry(Books& books, JournalReader& reader, RequestId id, Duration timeout) {
+std::pair<Start, RequestWrite> start_of_retry(Books& books, JournalReader& reader, RequestId id,
+                                              Duration timeout) {
   const auto head = reader.head(id);
   VersionPtr version;
   {
@@ -255,11 +258,14 @@ void Service::put(Intake put, Reply<Done> reply) {
   if (is_mismatch) return reply(key_mismatch(key));
   const auto shares =
       std::make_shared<std::pair<Share, Share>>(std::move(state.share), Share{version->app->puts});
-  books.node->put(version->handle, {id, state.bucket, std::move(state.objects), key},
+  books.node->put(
+      version->handle, {id, state.bucket, std::move(state.objects), key},
       [id, depot, has_key = !key.empty(), reply = std::move(reply), shares](PutResult result) {
-        if (result == PutResult::taken || !depot->is_closed) return reply(answer_of_put(id, result));
+        if (result == PutResult::taken || !depot->is_closed)
+          return reply(answer_of_put(id, result));
         if (has_key) return reply(app_has_moved(depot->app));
-        reply(Refusal{Kind::unavailable, "the app has moved to another node meanwhile, and the "
+        reply(Refusal{Kind::unavailable,
+                      "the app has moved to another node meanwhile, and the "
                       "objects may or may not have been stored"});
       });
 }
@@ -270,7 +276,8 @@ void Service::retry(RequestId id, std::optional<Duration> timeout, Reply<Done> r
   std::unique_lock lock{books.mutex};
   const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
   if (!depot) return;
-  if (auto refusal = depot->is_leaving ? app_has_moved(depot->app) : journal_refusal(depot->journal)) {
+  if (auto refusal =
+          depot->is_leaving ? app_has_moved(depot->app) : journal_refusal(depot->journal)) {
     lock.unlock();
     return reply(std::move(*refusal));
   }

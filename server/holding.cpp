@@ -28,7 +28,8 @@ Holding::Holding(Service& service, const std::string& app, std::uint64_t epoch,
           app, [&cluster = *books_.cluster, app] { return cluster.open_reader(app); },
           std::move(writer), books_.options.retention)} {
   depot_->last_deployment = epoch << bits_for_deploys;
-  if (const std::lock_guard lock{books_.mutex}; !books_.depots.emplace(tag_of(app), depot_).second) {
+  if (const std::lock_guard lock{books_.mutex};
+      !books_.depots.emplace(tag_of(app), depot_).second) {
     throw Error{"another app here has the tag of " + quote(app) + "; delete one of them"};
   }
   try {

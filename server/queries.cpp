@@ -113,7 +113,8 @@ class Listing {
     }
     for (auto item = found_.rbegin(); item != found_.rend(); ++item) {
       auto* reader = std::get_if<JournalReader*>(&item->second);
-      const auto head = reader ? (*reader)->head(item->first.id) : std::get<RequestHead>(item->second);
+      const auto head =
+          reader ? (*reader)->head(item->first.id) : std::get<RequestHead>(item->second);
       const std::lock_guard lock{books_.mutex};
       auto summary = head ? books_.summary_of(*head) : std::nullopt;
       if (summary && passes(summary->state)) page.requests.push_back(std::move(*summary));
@@ -161,8 +162,7 @@ class Listing {
   void add_stored(JournalReader& reader, const std::vector<std::string>& shelves) {
     const std::string before =
         before_ ? keys::position({.id = before_->id, .created_at = before_->created_at}) : "";
-    for (const auto& [time, id] :
-         reader.newest(shelves, before, filter_.limit + 1, cutoff_)) {
+    for (const auto& [time, id] : reader.newest(shelves, before, filter_.limit + 1, cutoff_)) {
       add({time, id}, &reader);
     }
   }
@@ -195,9 +195,10 @@ std::string cursor_of(const RequestSummary& request) {
 }
 
 void Service::list(RequestFilter filter, Reply<RequestPage> reply) {
-  from_disk(*books_, nullptr, std::move(reply), [&books = *books_, filter = std::move(filter)](auto&) {
-    return Listing{books, filter}.page();
-  });
+  from_disk(*books_, nullptr, std::move(reply),
+            [&books = *books_, filter = std::move(filter)](auto&) {
+              return Listing{books, filter}.page();
+            });
 }
 
 void Service::describe(RequestId id, Duration wait, Reply<RequestDetails> reply) {

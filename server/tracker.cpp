@@ -175,9 +175,9 @@ void Tracker::close(Depot& depot) {
       return true;
     });
   }
-  waiting.answer({Refusal::Kind::unavailable,
-                  "the app " + quote(depot.app) + " has left its node before the call ended; " +
-                      "only async and keyed calls go on elsewhere"});
+  waiting.answer({Refusal::Kind::unavailable, "the app " + quote(depot.app) +
+                                                  " has left its node before the call ended; " +
+                                                  "only async and keyed calls go on elsewhere"});
 }
 
 void Tracker::on_span(const Span& span) {
@@ -207,9 +207,8 @@ void Tracker::on_span(const Span& span) {
   // A row that came after its record had expired would stay for ever.
   if (later(*request.head.summary.ended_at, books_.options.retention) < span.end + 1min) return;
   const ServedApp& app = *version->second->app;
-  app.depot->journal.add({.app = app.slot,
-                      .late_attempts = {{span.request, std::move(attempt)}},
-                      .may_fail = true});
+  app.depot->journal.add(
+      {.app = app.slot, .late_attempts = {{span.request, std::move(attempt)}}, .may_fail = true});
 }
 
 std::optional<Tracker::Ending> Tracker::begin_end(Ended ended) {

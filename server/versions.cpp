@@ -35,8 +35,10 @@ VersionPtr load(Books& books, const std::string& name, const StoredVersion& stor
   const auto folder = books.code ? books.code->folder_of(code) : folder_of(books, stored.number);
   try {
     const auto plan = books.code ? books.code->plan_of(code) : folder.build(name, books.triggers);
-    auto version = std::make_shared<ServedVersion>(ServedVersion{stored, books.node->load(plan, {})});
-    version->has_side_effects = std::ranges::any_of(plan->spec.functions, &FunctionSpec::side_effects);
+    auto version =
+        std::make_shared<ServedVersion>(ServedVersion{stored, books.node->load(plan, {})});
+    version->has_side_effects =
+        std::ranges::any_of(plan->spec.functions, &FunctionSpec::side_effects);
     return version;
   } catch (const Outage&) {
     throw;
@@ -52,8 +54,11 @@ void unload(Books& books, const ServedVersion& version) {
 }
 
 /// `new_files` are those of the record's last version.
-void store_record(const ServedApp& app, const StoredApp& record, std::vector<ObjectPtr> new_files = {}) {
-  app.depot->journal.store({.app = app.slot, .app_record = std::make_unique<StoredApp>(record), .new_files = std::move(new_files)});
+void store_record(const ServedApp& app, const StoredApp& record,
+                  std::vector<ObjectPtr> new_files = {}) {
+  app.depot->journal.store({.app = app.slot,
+                            .app_record = std::make_unique<StoredApp>(record),
+                            .new_files = std::move(new_files)});
 }
 
 void on_retired(Books& books, const VersionPtr& version) {
@@ -108,8 +113,7 @@ const ServedVersion& version_for(const std::vector<VersionPtr>& versions, std::u
   return found == versions.end() ? *versions.back() : **found;
 }
 
-Unfinished read_unfinished(const ServedApp& app,
-                           const std::vector<VersionPtr>& versions) {
+Unfinished read_unfinished(const ServedApp& app, const std::vector<VersionPtr>& versions) {
   const auto store_of = [&](std::uint64_t number) -> AppStore& {
     return *version_for(versions, number).handle.store;
   };
@@ -186,7 +190,8 @@ void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const Ve
   }
   books.node->install(std::move(deployments), std::move(unfinished.streams.streams));
   // Attempts of these requests may still run for the app's last coordinator.
-  const Time side_effects_from = books.cluster ? books.node->now() + limits::take_over_grace : Time{};
+  const Time side_effects_from =
+      books.cluster ? books.node->now() + limits::take_over_grace : Time{};
   for (auto& [request, checkpoint] : unfinished.requests) {
     if (!books.tracker.enter(request, request->head.deployment)) break;
     books.node->resume(request->version->handle, std::move(checkpoint), side_effects_from);
@@ -292,14 +297,16 @@ std::optional<AppSummary> deploy_again(Books& books, const std::string& name,
   return summary_of(books, *app);
 }
 
-AppSummary make_current(Books& books, const DepotPtr& depot, const std::string& name, const VersionPtr& version) {
+AppSummary make_current(Books& books, const DepotPtr& depot, const std::string& name,
+                        const VersionPtr& version) {
   const std::lock_guard admin{books.admin_mutex};
   if (depot->is_closed) {
     unload(books, *version);
     refuse(app_has_moved(name));
   }
   ServedAppPtr app = app_named(books, name);
-  if (!app) app = std::make_shared<ServedApp>(depot, StoredApp{AppNumber{version->stored.number}, name});
+  if (!app)
+    app = std::make_shared<ServedApp>(depot, StoredApp{AppNumber{version->stored.number}, name});
   version->stored.deployed_at = books.node->now();
   StoredApp record = app->stored;
   record.versions.push_back(version->stored);

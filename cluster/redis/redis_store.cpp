@@ -224,7 +224,8 @@ class Store final : public RedisStore {
     } catch (const Error& error) {
       throw_unknown(error.what());
     }
-    if (last.empty()) throw_unknown<WriterForgotten>(session_.name() + " no longer knows this writer");
+    if (last.empty())
+      throw_unknown<WriterForgotten>(session_.name() + " no longer knows this writer");
     if (last != std::to_string(unknown_)) return false;
     stored_ = found_stored_ = unknown_;
     return true;

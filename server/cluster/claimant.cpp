@@ -167,7 +167,8 @@ std::string Claimant::keep_sure(const ClaimPtr& claim, const LeaseTerm& lease,
   return {};
 }
 
-void Claimant::publish(const ClaimPtr& claim, const ClusterView& view, const AppVersions& versions) {
+void Claimant::publish(const ClaimPtr& claim, const ClusterView& view,
+                       const AppVersions& versions) {
   const auto listed = view.apps.find(claim->app);
   if (listed != view.apps.end() && listed->second == versions) return;
   if (claim->published == versions && uptime() < claim->published_at + view_delay) return;

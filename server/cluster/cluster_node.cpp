@@ -58,7 +58,10 @@ class ClusterNode::Impl {
         roster{member_for(settings), stores_, [this] { wake(); }},
         service{in_cluster(std::move(options), settings, roster), &roster},
         supply_{service, settings.node},
-        mesh_{service.node(), settings, {settings.node, roster.self().incarnation}, security,
+        mesh_{service.node(),
+              settings,
+              {settings.node, roster.self().incarnation},
+              security,
               std::bind_front(&CodeSupply::load, &supply_)} {
     if (!settings.advertise.empty()) calls.host = settings.advertise;
     Member self = roster.self();
@@ -150,7 +153,8 @@ class ClusterNode::Impl {
     const Member self = roster.self();
     view.members[self.name] = self;
     supply_.see(view);
-    for (const Duration end = uptime() + preparing_time; supply_.is_preparing() && uptime() < end;) {
+    for (const Duration end = uptime() + preparing_time;
+         supply_.is_preparing() && uptime() < end;) {
       if (!pause(10ms)) return false;
     }
     return true;
@@ -212,7 +216,8 @@ class ClusterNode::Impl {
     return counts.guest_requests + counts.guest_invocations + counts.kept_objects == 0;
   }
 
-  /// Returns false at the deadline. What is on its way shows in no count, so it looks several times.
+  /// Returns false at the deadline. What is on its way shows in no count, so it looks several
+  /// times.
   bool await(Duration deadline, const std::function<bool()>& is_done) {
     constexpr int enough_looks = 3;
     for (int looks = 0; !has_ended_; std::this_thread::sleep_for(5ms)) {

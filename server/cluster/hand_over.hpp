@@ -28,7 +28,8 @@ class HandOver {
 
   Step next(Duration now, const Load& load, bool is_urgent) {
     if (!paused_at_) {
-      const bool is_busy = load.longest_call >= longest_pause || (load.calls > 0 && now < rests_until_);
+      const bool is_busy =
+          load.longest_call >= longest_pause || (load.calls > 0 && now < rests_until_);
       if (is_busy && !is_urgent) return Step::serve;
       paused_at_ = now;  // A call may have come since `load` was counted.
     } else if (load.calls == 0) {

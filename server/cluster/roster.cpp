@@ -18,8 +18,8 @@ constexpr std::size_t most_former_names = 1000;
 const Member* coordinator_in(const ClusterView& view, const std::string& app) {
   const auto owner = view.owners.find(app);
   const bool is_owned = owner != view.owners.end();
-  const auto member = view.members.find(
-      is_owned ? owner->second.node : std::string{first_node(app, view.candidates())});
+  const auto member = view.members.find(is_owned ? owner->second.node
+                                                 : std::string{first_node(app, view.candidates())});
   return member == view.members.end() ? nullptr : &member->second;
 }
 
@@ -122,8 +122,9 @@ void Roster::want(const std::string& app) {
   }
   std::unique_lock lock{mutex_};
   if (const auto twin = tags_.find(tag_of(app)); twin != tags_.end() && twin->second != app) {
-    throw Refused{Kind::conflict, "the requests of " + quote(app) + " would have IDs like those of " +
-                                      quote(twin->second) + "; give the app another name"};
+    throw Refused{Kind::conflict, "the requests of " + quote(app) +
+                                      " would have IDs like those of " + quote(twin->second) +
+                                      "; give the app another name"};
   }
   const auto [wish, is_new] = wishes_.try_emplace(app);
   wish->second.until = uptime() + wish_time;

@@ -24,7 +24,7 @@ struct AppSlot {
   const AppNumber number;
   const std::string name;
   const bool has_files = false;  ///< Its versions' files are in the store too.
-  bool is_deleted = false;  ///< Later entries store nothing.
+  bool is_deleted = false;       ///< Later entries store nothing.
   std::map<std::string, StreamSlot> streams;
 };
 

@@ -65,7 +65,7 @@ class Journal {
   std::vector<JournalEntry> queue_;
   bool is_stopping_ = false;
   bool has_stopped_ = false;  ///< The thread takes no more.
-  std::string last_error_;  ///< Only the thread writes it.
+  std::string last_error_;    ///< Only the thread writes it.
   Metrics::Journal metrics_;
 
   // The thread's own.
