@@ -52,8 +52,9 @@ struct Claimant::Claim {
   std::atomic<bool> is_publishing{false};
 };
 
-Claimant::Claimant(Service& service, Membership& membership, Roster& roster, AppStores& stores)
-    : service_{service}, membership_{membership}, roster_{roster}, stores_{stores} {}
+Claimant::Claimant(Service& service, Membership& membership, NodeDirectory& directory,
+                   AppStores& stores)
+    : service_{service}, membership_{membership}, directory_{directory}, stores_{stores} {}
 
 Claimant::~Claimant() {
   is_stopping_ = true;
@@ -83,7 +84,7 @@ Duration Claimant::step(const ClusterView& view, const LeaseTerm& lease,
     return now >= claim.waits_until && view.revision >= claim.epoch && !is_shown;
   });
 
-  std::set<std::string> apps = roster_.wanted();
+  std::set<std::string> apps = directory_.wanted();
   for (const auto& [app, versions] : view.apps) apps.insert(app);
   Claims held;
   std::vector<ClaimPtr> waiting;
@@ -205,12 +206,12 @@ void Claimant::run(Workers& workers, const ClaimPtr& claim, void (Claimant::*job
       if (!is_stopping_) complain(*claim, error.what());
     }
     claim->is_busy = false;
-    roster_.on_change();
+    directory_.on_change();
   });
 }
 
 void Claimant::take(Claim& claim) {
-  const bool is_new = !roster_.is_deployed(claim.app);
+  const bool is_new = !directory_.is_deployed(claim.app);
   const AppOwner owner = membership_.claim(claim.app);
   if (!owner.is(self_)) {
     claim.waits_until = uptime() + claim_retry_delay;
@@ -219,7 +220,7 @@ void Claimant::take(Claim& claim) {
   auto writer = stores_.open_writer(claim.app, owner.epoch, [this, &claim](const std::string& why) {
     log(LogLevel::warn, why, {claim.app});
     claim.has_lost_store = true;
-    roster_.on_change();
+    directory_.on_change();
   });
   const Duration opened_at = uptime();
   // It is listed before anything is stored, so that whatever is stored gets an owner.
@@ -256,7 +257,7 @@ void Claimant::complain(const Claim& claim, const std::string& trouble) {
   const bool is_releasing = claim.stage == Claim::Stage::closed;
   const std::string text = (is_releasing ? "cannot release the app " : "cannot take the app ") +
                            quote(claim.app) + ": " + trouble;
-  roster_.disappoint(claim.app, text);
+  directory_.disappoint(claim.app, text);
   const std::lock_guard lock{mutex_};
   if (std::exchange(complaints_[claim.app], text) != text) log(LogLevel::warn, text, {claim.app});
 }

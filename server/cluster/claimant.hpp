@@ -2,7 +2,7 @@
 
 #include "cluster/etcd/membership.hpp"
 #include "server/cluster/app_stores.hpp"
-#include "server/cluster/roster.hpp"
+#include "server/cluster/node_directory.hpp"
 #include "server/service.hpp"
 #include "server/workers.hpp"
 
@@ -15,7 +15,8 @@
 namespace sakia::impl {
 
 /// Carries out `plan_ownership`: claims apps, has the service take them over, and gives them up.
-/// One thread uses it. What blocks runs on threads of its own, which then call `Roster::on_change`.
+/// One thread uses it. What blocks runs on threads of its own, which then call
+/// `NodeDirectory::on_change`.
 ///
 /// An app is served while its node's lease is certain. When it is not, as while etcd is away, each
 /// write that Redis takes shows that no heir had opened the store when it was sent. That counts for
@@ -25,7 +26,7 @@ class Claimant {
   static constexpr Duration confirmed_time = std::chrono::milliseconds{500};
 
   /// All must outlive it.
-  Claimant(Service& service, Membership& membership, Roster& roster, AppStores& stores);
+  Claimant(Service& service, Membership& membership, NodeDirectory& directory, AppStores& stores);
   /// Closes its apps, and waits for what is under way. It releases no claim.
   ~Claimant();
 
@@ -56,9 +57,9 @@ class Claimant {
 
   Service& service_;
   Membership& membership_;
-  Roster& roster_;
+  NodeDirectory& directory_;
   AppStores& stores_;
-  const Member self_ = roster_.self();
+  const Member self_ = directory_.self();
   std::map<std::string, ClaimPtr> claims_;
   std::atomic<bool> is_stopping_{false};
 

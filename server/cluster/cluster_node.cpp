@@ -6,7 +6,7 @@
 #include "core/text.hpp"
 #include "server/cluster/claimant.hpp"
 #include "server/cluster/code_supply.hpp"
-#include "server/cluster/roster.hpp"
+#include "server/cluster/node_directory.hpp"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -35,14 +35,15 @@ Member member_for(const ClusterSettings& settings) {
           .pid = ::getpid()};
 }
 
-ServiceOptions in_cluster(ServiceOptions options, const ClusterSettings& settings, Roster& roster) {
+ServiceOptions in_cluster(ServiceOptions options, const ClusterSettings& settings,
+                          NodeDirectory& directory) {
   options.node.cluster = {
-      .self = NodeId{roster.self().incarnation},
+      .self = NodeId{directory.self().incarnation},
       .is_worker = settings.is_worker,
       .forward_after = settings.forward_after,
       .ride_size = settings.ride_size,
       .overflow_size = settings.overflow_size,
-      .open_store = [&roster](const std::string& app) { return roster.open_reader(app); }};
+      .open_store = [&directory](const std::string& app) { return directory.open_reader(app); }};
   return options;
 }
 
@@ -55,20 +56,20 @@ class ClusterNode::Impl {
       : etcd_{settings.etcd, settings.name},
         on_end_{std::move(on_end)},
         stores_{settings.redis, settings.name},
-        roster{member_for(settings), stores_, [this] { wake(); }},
-        service{in_cluster(std::move(options), settings, roster), &roster},
+        directory{member_for(settings), stores_, [this] { wake(); }},
+        service{in_cluster(std::move(options), settings, directory), &directory},
         supply_{service, settings.node},
         mesh_{service.node(),
               settings,
-              {settings.node, roster.self().incarnation},
+              {settings.node, directory.self().incarnation},
               security,
               std::bind_front(&CodeSupply::load, &supply_)} {
     if (!settings.advertise.empty()) calls.host = settings.advertise;
-    Member self = roster.self();
+    Member self = directory.self();
     self.addresses = {{"control", to_string(mesh_.control_address())},
                       {"data", to_string(mesh_.data_address())},
                       {"calls", to_string(calls)}};
-    roster.set_self(std::move(self));
+    directory.set_self(std::move(self));
     thread_ = std::thread{[this] { run(); }};
   }
 
@@ -81,11 +82,11 @@ class ClusterNode::Impl {
 
   void drain(Duration deadline) {
     if (!has_joined_) return;
-    roster.set_ailment("the node is draining");
+    directory.set_ailment("the node is draining");
     urgent_at_ = uptime() + (deadline - uptime()) / 2;
     const bool is_known = announce_drain();
     service.node().take_no_work();
-    const auto has_heir = [&] { return is_known && !roster.view()->candidates().empty(); };
+    const auto has_heir = [&] { return is_known && !directory.view()->candidates().empty(); };
     await(deadline, [&] { return holds_nothing_ || !has_heir(); });
     if (!holds_nothing_) finish_requests(deadline);
     if (!await(deadline, [this] { return has_no_guests(); })) {
@@ -105,9 +106,9 @@ class ClusterNode::Impl {
     try {
       check_redis();
       if (!join()) return;
-      Claimant claimant{service, *membership_, roster, stores_};
+      Claimant claimant{service, *membership_, directory, stores_};
       if (!follow(claimant)) return;
-      roster.set_ailment("the node has lost its lease, and is joining again");
+      directory.set_ailment("the node has lost its lease, and is joining again");
       log(LogLevel::warn, "the node has lost its lease in etcd, and with it its apps");
     } catch (const std::exception&) {
       failure_ = std::current_exception();
@@ -118,7 +119,7 @@ class ClusterNode::Impl {
 
   /// Wrong settings end the node, while an outage passes.
   void check_redis() {
-    if (const Member self = roster.self(); !self.is_coordinator && !self.is_worker) return;
+    if (const Member self = directory.self(); !self.is_coordinator && !self.is_worker) return;
     try {
       stores_.check();
     } catch (const Outage& outage) {
@@ -132,15 +133,15 @@ class ClusterNode::Impl {
     // After a restart of etcd, the lease of this node's last run may outlast one try.
     for (bool has_met_name = false; pause(last_trouble.empty() ? 0s : join_retry_delay);) {
       try {
-        if (roster.self().is_coordinator && !prepare()) return false;
-        membership_.emplace(etcd_, roster.self(), [this] { wake(); });
+        if (directory.self().is_coordinator && !prepare()) return false;
+        membership_.emplace(etcd_, directory.self(), [this] { wake(); });
         return true;
       } catch (const NameTaken&) {
         if (std::exchange(has_met_name, true)) throw;
       } catch (const EtcdUnavailable& error) {
         const std::string trouble = std::string{"the node cannot join yet: "} + error.what();
         if (std::exchange(last_trouble, trouble) != trouble) log(LogLevel::warn, trouble);
-        roster.set_ailment(trouble);
+        directory.set_ailment(trouble);
       }
     }
     return false;
@@ -150,7 +151,7 @@ class ClusterNode::Impl {
   bool prepare() {
     ClusterView view = Membership::look(etcd_);
     if (view.candidates().empty()) return true;
-    const Member self = roster.self();
+    const Member self = directory.self();
     view.members[self.name] = self;
     supply_.see(view);
     for (const Duration end = uptime() + preparing_time;
@@ -167,7 +168,7 @@ class ClusterNode::Impl {
     for (Duration rest{}; pause(rest);) {
       const auto view = membership_->view();
       const LeaseTerm lease = membership_->lease();
-      roster.see(view, lease.valid_until());
+      directory.see(view, lease.valid_until());
       if (lease.standing(uptime()) == LeaseTerm::Standing::lost) return true;
       if (view != last) mesh_.see(*view);
       if (std::exchange(last, view) != view || uptime() >= next_code_check) {
@@ -179,10 +180,10 @@ class ClusterNode::Impl {
       rest = claimant.step(*view, lease, is_draining ? std::optional{urgent_at} : std::nullopt);
       holds_nothing_ = is_draining && claimant.is_idle();
       if (has_joined_) continue;
-      roster.set_ailment({});
+      directory.set_ailment({});
       has_joined_ = true;
       log(LogLevel::info,
-          "joined the cluster " + quote(etcd_.prefix) + " as " + quote(roster.self().name));
+          "joined the cluster " + quote(etcd_.prefix) + " as " + quote(directory.self().name));
     }
     return false;
   }
@@ -265,7 +266,7 @@ class ClusterNode::Impl {
   AppStores stores_;
 
  public:
-  Roster roster;
+  NodeDirectory directory;
   Service service;
 
  private:
@@ -285,7 +286,7 @@ ClusterNode::~ClusterNode() = default;
 
 Service& ClusterNode::service() { return impl_->service; }
 
-const Directory& ClusterNode::directory() const { return impl_->roster; }
+const Directory& ClusterNode::directory() const { return impl_->directory; }
 
 bool ClusterNode::has_ended() const { return impl_->has_ended(); }
 

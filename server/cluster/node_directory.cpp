@@ -1,4 +1,4 @@
-#include "server/cluster/roster.hpp"
+#include "server/cluster/node_directory.hpp"
 
 #include "cluster/etcd/rendezvous.hpp"
 #include "core/clock.hpp"
@@ -25,15 +25,15 @@ const Member* coordinator_in(const ClusterView& view, const std::string& app) {
 
 }  // namespace
 
-Roster::Roster(Member self, AppStores& stores, std::function<void()> wake)
+NodeDirectory::NodeDirectory(Member self, AppStores& stores, std::function<void()> wake)
     : stores_{stores}, wake_{std::move(wake)}, self_{std::move(self)} {}
 
-void Roster::set_self(Member self) {
+void NodeDirectory::set_self(Member self) {
   const std::lock_guard lock{mutex_};
   self_ = std::move(self);
 }
 
-void Roster::see(std::shared_ptr<const ClusterView> view, Duration lease_end) {
+void NodeDirectory::see(std::shared_ptr<const ClusterView> view, Duration lease_end) {
   const std::lock_guard lock{mutex_};
   lease_end_ = lease_end;
   if (view == view_) return;
@@ -46,12 +46,12 @@ void Roster::see(std::shared_ptr<const ClusterView> view, Duration lease_end) {
   }
 }
 
-void Roster::set_ailment(std::string ailment) {
+void NodeDirectory::set_ailment(std::string ailment) {
   const std::lock_guard lock{mutex_};
   ailment_ = std::move(ailment);
 }
 
-std::set<std::string> Roster::wanted() {
+std::set<std::string> NodeDirectory::wanted() {
   const std::lock_guard lock{mutex_};
   std::erase_if(wishes_, [now = uptime()](const auto& wish) { return wish.second.until < now; });
   std::set<std::string> names;
@@ -59,63 +59,63 @@ std::set<std::string> Roster::wanted() {
   return names;
 }
 
-void Roster::disappoint(const std::string& app, std::string reason) {
+void NodeDirectory::disappoint(const std::string& app, std::string reason) {
   const std::lock_guard lock{mutex_};
   if (const auto wish = wishes_.find(app); wish != wishes_.end()) {
     wish->second.trouble = std::move(reason);
   }
 }
 
-std::shared_ptr<const ClusterView> Roster::view() const {
+std::shared_ptr<const ClusterView> NodeDirectory::view() const {
   const std::lock_guard lock{mutex_};
   return view_;
 }
 
-Member Roster::self() const {
+Member NodeDirectory::self() const {
   const std::lock_guard lock{mutex_};
   return self_;
 }
 
-std::vector<std::string> Roster::apps() const {
+std::vector<std::string> NodeDirectory::apps() const {
   const auto known = view();
   std::vector<std::string> names;
   for (const auto& [app, versions] : known->apps) names.push_back(app);
   return names;
 }
 
-std::optional<std::string> Roster::app_of(RequestId request) const {
+std::optional<std::string> NodeDirectory::app_of(RequestId request) const {
   const std::lock_guard lock{mutex_};
   const auto found = tags_.find(tag_of(request));
   return found == tags_.end() ? std::nullopt : std::optional{found->second};
 }
 
-std::optional<Member> Roster::coordinator_of(const std::string& app) const {
+std::optional<Member> NodeDirectory::coordinator_of(const std::string& app) const {
   const auto known = view();
   const Member* member = coordinator_in(*known, app);
   return member == nullptr ? std::nullopt : std::optional{*member};
 }
 
-std::string Roster::ailment() const {
+std::string NodeDirectory::ailment() const {
   const std::lock_guard lock{mutex_};
   return ailment_;
 }
 
-std::string Roster::name_of(NodeId node) const {
+std::string NodeDirectory::name_of(NodeId node) const {
   const std::lock_guard lock{mutex_};
   if (node == NodeId{}) return self_.name;
   const auto found = names_.find(node);
   return found == names_.end() ? "" : found->second;
 }
 
-bool Roster::is_deployed(const std::string& app) const { return view()->apps.contains(app); }
+bool NodeDirectory::is_deployed(const std::string& app) const { return view()->apps.contains(app); }
 
-bool Roster::would_own(const std::string& app) const {
+bool NodeDirectory::would_own(const std::string& app) const {
   const std::lock_guard lock{mutex_};
   const Member* member = coordinator_in(*view_, app);
   return member != nullptr && member->incarnation == self_.incarnation && uptime() < lease_end_;
 }
 
-void Roster::want(const std::string& app) {
+void NodeDirectory::want(const std::string& app) {
   using Kind = Refusal::Kind;
   if (!would_own(app)) {
     throw Refused{Kind::moved, "this node cannot claim the app " + quote(app) + " now"};
@@ -135,7 +135,7 @@ void Roster::want(const std::string& app) {
   if (is_new) wake_();
 }
 
-std::unique_ptr<DurableStore> Roster::open_reader(const std::string& app) {
+std::unique_ptr<DurableStore> NodeDirectory::open_reader(const std::string& app) {
   return stores_.open_reader(app);
 }
 

@@ -16,10 +16,10 @@ namespace sakia::impl {
 
 /// What one incarnation of a node knows of its cluster, for its gateway and its service.
 /// Thread-safe.
-class Roster final : public Directory, public Ownership {
+class NodeDirectory final : public Directory, public Ownership {
  public:
   /// `wake` is called when the node's claims may have to change. It must not block.
-  Roster(Member self, AppStores& stores, std::function<void()> wake);
+  NodeDirectory(Member self, AppStores& stores, std::function<void()> wake);
 
   void set_self(Member self);
   /// `lease_end` is a value of `uptime`.
