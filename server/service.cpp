@@ -1,12 +1,14 @@
 // The service as a whole: its start, its state and its drain.
 #include "server/service.hpp"
 
+#include "core/log.hpp"
 #include "core/units.hpp"
 #include "server/books.hpp"
 #include "server/versions.hpp"
 
 #include <algorithm>
 #include <cstdlib>
+#include <thread>
 
 namespace sakia::impl {
 namespace {
@@ -26,27 +28,6 @@ bool is_at_rest(Books& books) {
            const ServedApp& app = *entry.second;
            return app.passing.empty() && app.burden->count == app.active_requests;
          });
-}
-
-/// Work that is on its way between the node's actors shows in no count, so it looks several times.
-void await_rest(Books& books, Time deadline, int quiet_looks, Reply<Done> reply) {
-  constexpr int enough_looks = 3;
-  quiet_looks = is_at_rest(books) ? quiet_looks + 1 : 0;
-  const bool is_late = books.node->now() >= deadline || books.phase >= Books::Phase::stopping;
-  if (quiet_looks < enough_looks && !is_late) {
-    books.timers.post([=, &books] { await_rest(books, deadline, quiet_looks, reply); }, 5ms);
-    return;
-  }
-  {
-    const std::lock_guard lock{books.mutex};
-    auto draining = Books::Phase::draining;
-    books.phase.compare_exchange_strong(draining, Books::Phase::drained);
-  }
-  books.tracker.release_all();
-  if (quiet_looks > 0) return reply(Done{});
-  reply(Refusal{Refusal::Kind::timed_out, "requests still run after " +
-                                              format_duration(books.options.drain_time) +
-                                              "; the durable ones go on at the next start"});
 }
 
 }  // namespace
@@ -92,11 +73,24 @@ Metrics Service::metrics() const {
   return metrics;
 }
 
-void Service::drain(Duration time, Reply<Done> reply) {
+void Service::drain_until(Duration deadline) {
   Books& books = *books_;
-  auto serving = Books::Phase::serving;
-  books.phase.compare_exchange_strong(serving, Books::Phase::draining);
-  await_rest(books, later(books.node->now(), time), 0, std::move(reply));
+  books.phase = Books::Phase::draining;
+  // Work that is on its way between the node's actors shows in no count, so it looks several times.
+  constexpr int enough_looks = 3;
+  int quiet_looks = 0;
+  for (;; std::this_thread::sleep_for(5ms)) {
+    quiet_looks = is_at_rest(books) ? quiet_looks + 1 : 0;
+    if (quiet_looks == enough_looks || uptime() >= deadline) break;
+  }
+  {
+    const std::lock_guard lock{books.mutex};
+    books.phase = Books::Phase::drained;
+  }
+  books.tracker.release_all();
+  if (quiet_looks > 0) return;
+  log(LogLevel::warn, "requests still run after " + format_duration(books.options.drain_time) +
+                          "; the durable ones go on at the next start");
 }
 
 }  // namespace sakia::impl

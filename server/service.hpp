@@ -51,8 +51,8 @@ struct RequestFilter {
   std::string before;      ///< Empty, or a page's `next`.
 };
 
-/// Thread-safe. But for the constructor and destructor, no call blocks or throws, so the node's own
-/// thread may make them.
+/// Thread-safe. But for the constructor, the destructor and `drain_until`, no call blocks or
+/// throws, so the node's own thread may make them.
 class Service {
  public:
   /// Locks the data folder, loads its apps and resumes their requests. Takes SAKIA_TOKEN out of the
@@ -75,9 +75,9 @@ class Service {
   [[nodiscard]] std::string ailment() const;
   [[nodiscard]] ServerStatus status() const;
   [[nodiscard]] Metrics metrics() const;
-  /// Refuses new work from now on. Answers once no request would be lost by stopping and nothing
-  /// runs or is queued, or with `timed_out` after `time`.
-  void drain(Duration time, Reply<Done> reply);
+  /// Refuses new work from now on. Blocks until no request would be lost by stopping and nothing
+  /// runs or is queued, or until that value of `uptime`, which it logs.
+  void drain_until(Duration deadline);
 
   // Apps.
 

@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include <condition_variable>
-#include <future>
 #include <thread>
 #include <utility>
 
@@ -88,7 +87,7 @@ class ClusterNode::Impl {
     service.node().take_no_work();
     const auto has_heir = [&] { return is_known && !directory.view()->candidates().empty(); };
     await(deadline, [&] { return holds_nothing_ || !has_heir(); });
-    if (!holds_nothing_) finish_requests(deadline);
+    if (!holds_nothing_) service.drain_until(deadline);
     if (!await(deadline, [this] { return has_no_guests(); })) {
       log(LogLevel::warn, "other nodes' work is still here at the end of the drain time");
     }
@@ -201,15 +200,6 @@ class ClusterNode::Impl {
         return false;
       }
     }
-  }
-
-  /// As a server alone does.
-  void finish_requests(Duration deadline) {
-    const auto drained = std::make_shared<std::promise<Answer<Done>>>();
-    service.drain(std::max(deadline - uptime(), Duration{}),
-                  [drained](Answer<Done> answer) { drained->set_value(std::move(answer)); });
-    const Answer<Done> answer = drained->get_future().get();
-    if (const auto* refusal = std::get_if<Refusal>(&answer)) log(LogLevel::warn, refusal->detail);
   }
 
   [[nodiscard]] bool has_no_guests() {

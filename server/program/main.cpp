@@ -3,9 +3,12 @@
 #include "core/paths.hpp"
 #include "core/units.hpp"
 #include "server/api/api.hpp"
+#include "server/cluster/cluster_node.hpp"
+#include "server/program/cluster_front.hpp"
 #include "server/program/config.hpp"
 #include "server/program/loop_server.hpp"
 
+#include <fcntl.h>
 #include <semaphore.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -14,85 +17,158 @@
 #include <atomic>
 #include <csignal>
 #include <cstdio>
-#include <future>
 
 namespace sakia::impl {
 namespace {
 
 using namespace std::chrono_literals;
 
-sem_t asked_to_stop;
+/// For the answers of a node that has lost its lease, before it starts over.
+constexpr Duration patience_after_loss = 500ms;
+
+/// Posted at the first signal, and when a cluster's node has lost its lease.
+sem_t has_news;
+std::atomic<bool> is_asked_to_stop{false};
+
+void await_news() {
+  while (::sem_wait(&has_news) != 0) {
+  }
+}
 
 /// Unlike a blocked or ignored signal, a handler does not pass on to child processes.
 void set_up_signals() {
-  ::sem_init(&asked_to_stop, 0, 0);
+  ::sem_init(&has_news, 0, 0);
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, [](int) {});
   for (const int signal : {SIGTERM, SIGINT}) {
     std::signal(signal, [](int which) {
-      static std::atomic<bool> has_asked{false};
-      if (has_asked.exchange(true)) ::_exit(128 + which);
-      ::sem_post(&asked_to_stop);
+      if (is_asked_to_stop.exchange(true)) ::_exit(128 + which);
+      ::sem_post(&has_news);
     });
   }
 }
 
 /// Connections must never take the descriptors that executors and the disk need.
-void make_room_for_connections(HttpLimits& http) {
+void make_room_for_connections(HttpLimits& http, rlim_t descriptors_for_each) {
   constexpr rlim_t for_the_rest = 16 * limits::executors;
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = std::clamp(http.connections + for_the_rest, files.rlim_cur, files.rlim_max);
+  files.rlim_cur = std::clamp(http.connections * descriptors_for_each + for_the_rest,
+                              files.rlim_cur, files.rlim_max);
   ::setrlimit(RLIMIT_NOFILE, &files);
-  const rlim_t room = files.rlim_cur - std::min(files.rlim_cur / 2, for_the_rest);
+  const rlim_t room =
+      (files.rlim_cur - std::min(files.rlim_cur / 2, for_the_rest)) / descriptors_for_each;
   if (room >= http.connections) return;
   http.connections = room;
   log(LogLevel::warn, "it takes at most " + std::to_string(room) + " connections, since only " +
                           std::to_string(files.rlim_cur) + " files may be open (raise ulimit -n)");
 }
 
-void drain(Service& service, Duration time) {
-  const auto drained = std::make_shared<std::promise<Answer<Done>>>();
-  service.drain(time, [drained](Answer<Done> answer) { drained->set_value(std::move(answer)); });
-  const Answer<Done> answer = drained->get_future().get();
-  if (const auto* refusal = std::get_if<Refusal>(&answer)) log(LogLevel::warn, refusal->detail);
-}
-
-void serve(ServerConfig config, ServerLog& server_log) {
-  std::optional<Token> token = Token::from_environment();
-  std::optional<TlsContext> tls;
-  if (config.tls) tls.emplace(config.tls->certificate, config.tls->key);
-  make_room_for_connections(config.limits);
-  StaticFiles files{install_prefix() / "lib/sakia"};
-  // Clients that come while it recovers wait in the kernel's queue.
-  Listener listener = Listener::open(config.listen);
-  const std::string url = (tls ? "https://" : "http://") + to_string(listener.address);
-  if (!tls && !listener.is_loopback) {
+/// Where users call. Those who come before it is served wait in the kernel's queue.
+struct Entrance {
+  explicit Entrance(const ServerConfig& config) {
+    if (config.tls) tls.emplace(config.tls->certificate, config.tls->key);
+    listener = Listener::open(config.listen);
+    url = (tls ? "https://" : "http://") + to_string(listener.address);
+    if (tls || listener.is_loopback) return;
     log(LogLevel::warn, url + " can be reached from other machines, and without TLS the token " +
                             "crosses the network in the clear; set [tls] in a --config file");
   }
 
+  std::optional<TlsContext> tls;
+  Listener listener;
+  std::string url;
+};
+
+Token token_in(const Service& service) {
+  const std::filesystem::path file = service.data_folder() / "token";
+  Token token = Token::from_file(file);
+  log(LogLevel::info, "the token is in " + file.string());
+  return token;
+}
+
+/// Returns its deadline, by `uptime`.
+Duration begin_drain(const ServerConfig& config) {
+  const Duration time = config.service.drain_time;
+  log(LogLevel::info,
+      "draining for up to " + format_duration(time) + "; a second signal stops it at once");
+  return uptime() + time;
+}
+
+Duration patience_until(Duration deadline) { return std::max<Duration>(deadline - uptime(), 1s); }
+
+void serve_alone(ServerConfig config, ServerLog& server_log) {
+  std::optional<Token> token = Token::from_environment();
+  make_room_for_connections(config.limits, 1);
+  StaticFiles files{install_prefix() / "lib/sakia"};
+  Entrance entrance{config};
+
   Reporter reporter{server_log};
   Service service{config.service};
-  if (!token) {
-    const std::filesystem::path file = service.data_folder() / "token";
-    token = Token::from_file(file);
-    log(LogLevel::info, "the token is in " + file.string());
-  }
+  if (!token) token = token_in(service);
   std::optional<Api> api;
   LoopServer http{service.node().loop()};
   api.emplace(Backend{service, reporter, std::move(files), [&http] { return http.statistics(); }},
               std::move(*token));
-  http.start(std::move(listener.socket), std::move(tls), config.limits, *api);
-  log(LogLevel::info, "listening on " + url);
+  http.start(std::move(entrance.listener.socket), std::move(entrance.tls), config.limits, *api);
+  log(LogLevel::info, "listening on " + entrance.url);
 
-  while (::sem_wait(&asked_to_stop) != 0) {
+  await_news();
+  const Duration deadline = begin_drain(config);
+  service.drain_until(deadline);
+  http.stop(patience_until(deadline));
+}
+
+/// A token that a gateway made for itself would work at no other.
+void check_shared_token(const ServerConfig& config) {
+  const std::filesystem::path& given = config.service.node.data_folder;
+  const std::filesystem::path file = (given.empty() ? default_data_folder() : given) / "token";
+  if (std::error_code ignored; std::filesystem::exists(file, ignored)) return;
+  throw UsageError{"all gateways of a cluster need the same token; set SAKIA_TOKEN, or put it in " +
+                   file.string()};
+}
+
+PeerSecurity security_of(const ClusterSettings& cluster) {
+  if (cluster.tls) return PeerSecurity{*cluster.tls};
+  return cluster.is_insecure ? PeerSecurity::insecure() : PeerSecurity{};
+}
+
+/// Each turn is an incarnation. They have only the users' port in common, so nothing that a node
+/// knew before it lost its lease can reach the cluster afterwards.
+void serve_in_cluster(ServerConfig config, const ClusterSettings& cluster, ServerLog& server_log) {
+  std::optional<Token> token = Token::from_environment();
+  if (!token && cluster.is_gateway) check_shared_token(config);
+  const PeerSecurity security = security_of(cluster);
+  make_room_for_connections(config.limits, ClusterFront::descriptors_per_connection);
+  const StaticFiles files{install_prefix() / "lib/sakia"};
+  Entrance entrance{config};
+
+  Reporter reporter{server_log};
+  for (bool is_first = true; !is_asked_to_stop; is_first = false) {
+    Listener calls = security.listen(cluster.calls);
+    ClusterNode node{cluster, config.service, security, calls.address,
+                     [] { ::sem_post(&has_news); }};
+    if (!token) token = token_in(node.service());
+    Fd users =
+        checked_fd(::fcntl(entrance.listener.socket.get(), F_DUPFD_CLOEXEC, 0), "cannot listen");
+    ClusterFront front{
+        node.service(),
+        reporter,
+        node.directory(),
+        files,
+        *token,
+        {std::move(users), entrance.tls, std::move(calls.socket), security, config.limits}};
+    if (is_first) log(LogLevel::info, "listening on " + entrance.url);
+
+    await_news();
+    if (node.has_ended()) {
+      front.stop(patience_after_loss);
+      continue;
+    }
+    entrance.listener.socket = {};
+    const Duration deadline = begin_drain(config);
+    node.drain(deadline);
+    front.stop(patience_until(deadline));
   }
-  const Duration drain_time = config.service.drain_time;
-  log(LogLevel::info,
-      "draining for up to " + format_duration(drain_time) + "; a second signal stops it at once");
-  const Duration deadline = uptime() + drain_time;
-  drain(service, drain_time);
-  http.stop(std::max<Duration>(deadline - uptime(), 1s));
 }
 
 int exit_status_for(const std::exception& error) {
@@ -106,7 +182,12 @@ int run_main(const std::vector<std::string>& options) {
   try {
     ServerConfig config = read_config(options);
     logs_json = config.log_format == LogFormat::json;
-    serve(config, server_log.emplace(LogOptions{.format = config.log_format}));
+    server_log.emplace(LogOptions{.format = config.log_format});
+    if (config.cluster) {
+      serve_in_cluster(config, *config.cluster, *server_log);
+    } else {
+      serve_alone(config, *server_log);
+    }
     log(LogLevel::info, "stopped");
     return 0;
   } catch (const std::exception& error) {

@@ -1,0 +1,62 @@
+"""Work whose effects show if it is lost or done twice. GATES names a folder of the test's."""
+
+import fcntl
+import os
+import time
+from pathlib import Path
+
+import sakia
+
+VERSION = "first"
+
+
+@sakia.function
+def take(ctx):
+    name = ctx.input().text()
+    before = ctx.load("seen", name)
+    ctx.send("seen", (before.text() if before is not None else "") + "+", key=name, persist=True)
+    ctx.send("batch", f"batch:{name}")
+    ctx.send("window", f"window:{name}")
+    ctx.send("taken", name)
+
+
+@sakia.function
+def answer(ctx):
+    time.sleep(0.02)
+    ctx.reply(ctx.input().text() + ctx.load("seen", ctx.input().text()).text())
+
+
+@sakia.function
+def gather(ctx):
+    ctx.reply(" ".join(event.text() for event in ctx.inputs()))
+
+
+@sakia.function
+def version(ctx):
+    ctx.reply(VERSION)
+
+
+def wait_at_gate(ctx):
+    """Notes its start in NAME.starts, and returns once the file NAME is there."""
+    gate = Path(os.environ["GATES"], ctx.input().text())
+    with gate.with_suffix(".starts").open("a") as starts:
+        starts.write(f"{ctx.invocation_id()}\n")
+    while not gate.exists():
+        time.sleep(0.01)
+    ctx.reply(VERSION)
+
+
+@sakia.function
+def hold(ctx):
+    wait_at_gate(ctx)
+
+
+@sakia.function
+def charge(ctx):
+    """As `hold`, but it fails if it finds another attempt of itself alive."""
+    with Path(os.environ["GATES"], "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise sakia.Fatal("it ran beside another attempt") from None
+        wait_at_gate(ctx)

@@ -1,0 +1,47 @@
+"""Coordinators while etcd or Redis is away."""
+
+from coordinator_case import SECOND, CoordinatorCase, Load, await_line, submit
+
+
+class Stores(CoordinatorCase):
+    def test_they_restart_and_stay_away_under_load(self):
+        owner = self.start_cluster(2)
+        etcd, redis = self.cluster.etcd, self.cluster.redis
+        load = Load(self, self.gateway)
+        passing = self.call_and_hold("passing")
+        members = self.cluster.members()
+
+        redis.restart()
+        load.await_progress()
+
+        # Redis alone tells the owner that it still is.
+        etcd.kill()
+        await_line(owner, "lease may have ended")
+        load.await_progress()
+        self.gateway.deploy("owned", SECOND)
+        self.assertEqual(self.version(), b"second")
+        etcd.start()
+        load.await_progress()
+
+        redis.kill()
+        refused = self.gateway.call("owned", b"refused", **{"async": "true"}).expect(503)
+        self.assertIn("Redis", refused.json()["detail"])
+        self.open("passing")
+        self.assertEqual(passing.result().expect(200).body, b"first")
+        self.gateway.call("owned", entry="version").expect(200)
+        redis.start()
+        load.finish()
+        self.assertEqual(self.cluster.members(), members)
+
+    def test_a_write_is_stored_after_its_caller_was_told_that_it_may_not_be(self):
+        owner = self.start_cluster(1)
+        before = submit(self.gateway, "before").expect(202).json()["id"]
+        self.gateway.result(before).expect(200)
+        self.cluster.redis.freeze()
+        unknown = self.gateway.call("owned", b"late", **{"async": "true"}).expect(503)
+        self.assertIn("may or may not", unknown.json()["detail"])
+        self.cluster.redis.thaw()
+        await_line(owner, "whose answer was lost")
+        await_line(owner, "took the app over")
+        events = b" ".join(self.firings(self.gateway, "owned")).decode().split()
+        self.assertCountEqual(events, ["batch:before", "window:before", "batch:late", "window:late"])
