@@ -1,27 +1,25 @@
 #include "server/books.hpp"
 
+#include "core/folder_lock.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "server/limits.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
-#include <cerrno>
-
 namespace sakia::impl {
 namespace {
 
 namespace fs = std::filesystem;
-using namespace std::chrono_literals;
 using Kind = Refusal::Kind;
 
 ServiceOptions with_private_folder(ServiceOptions options) {
   fs::path& folder = options.node.data_folder;
   std::error_code error;
   if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
-  if (error) throw Error{"cannot make the data folder " + folder.string() + ": " + error.message()};
+  if (error) {
+    throw Error{"cannot make the data folder " + folder.string() + ": " + error.message() +
+                " (--data-dir picks another)"};
+  }
   folder = fs::canonical(folder);
   return options;
 }
@@ -42,22 +40,6 @@ ServiceOptions checked(ServiceOptions options, bool is_alone) {
   fs::permissions(folder / "objects.sqlite", fs::perms::others_all, fs::perm_options::remove,
                   of_another_user);
   return options;
-}
-
-Fd lock_folder(const fs::path& folder) {
-  const fs::path path = folder / "server.lock";
-  Fd file = checked_fd(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600),
-                       ("cannot open " + path.string()).c_str());
-  const Duration deadline = uptime() + limits::folder_lock_time;
-  while (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK) throw_errno("cannot lock " + path.string());
-    if (uptime() > deadline) {
-      throw Error{"another server uses the data folder " + folder.string() +
-                  "; stop it, or give this one another --data-dir"};
-    }
-    std::this_thread::sleep_for(5ms);
-  }
-  return file;
 }
 
 std::shared_ptr<AppStore> make_scratch(const fs::path& folder) {
@@ -86,7 +68,7 @@ Books::Books(ServiceOptions given, Ownership* ownership)
     : cluster{ownership},
       options{checked(std::move(given), cluster == nullptr)},
       started_at{std::chrono::system_clock::now()},
-      folder_lock{lock_folder(options.node.data_folder)},
+      folder_lock{lock_data_folder(options.node.data_folder)},
       scratch{make_scratch(options.node.data_folder)} {
   if (cluster != nullptr) {
     code.emplace(options.node.data_folder, triggers, *scratch, *cluster);

@@ -23,13 +23,9 @@ inline constexpr std::uint64_t recent_result_size = 64 * kib;  ///< A larger one
 
 /// Of the store for uploads and for results that are read back. More spills.
 inline constexpr std::uint64_t scratch_size = 32 * mib;
-/// How long a server waits for one that has just been killed to let go of the data folder.
-inline constexpr Duration folder_lock_time = std::chrono::seconds{3};
 
 // In a cluster.
 
-/// After a take-over, the `side_effects` functions of resumed requests wait for so long.
-inline constexpr Duration take_over_grace = std::chrono::seconds{3};
 /// How long a deploy waits for its node to claim the app.
 inline constexpr Duration claim_time = std::chrono::seconds{10};
 /// How long a claim is kept for the app's processes to end.

@@ -190,8 +190,7 @@ void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const Ve
   }
   books.node->install(std::move(deployments), std::move(unfinished.streams.streams));
   // Attempts of these requests may still run for the app's last coordinator.
-  const Time side_effects_from =
-      books.cluster ? books.node->now() + limits::take_over_grace : Time{};
+  const Time side_effects_from = books.cluster ? books.node->now() + limits::time_to_stop : Time{};
   for (auto& [request, checkpoint] : unfinished.requests) {
     if (!books.tracker.enter(request, request->head.deployment)) break;
     books.node->resume(request->version->handle, std::move(checkpoint), side_effects_from);

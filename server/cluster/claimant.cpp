@@ -21,7 +21,7 @@ constexpr Duration view_delay = 1s;
 /// A lease with less time left has missed a renewal.
 constexpr Duration short_lease = 1s;
 /// How long an app with `side_effects` runs on once its heir may have taken over. With
-/// `confirmed_time` and the time to end its executors, it is within `limits::take_over_grace`.
+/// `confirmed_time` and the time to end its executors, it is within `limits::time_to_stop`.
 constexpr Duration unsure_time = 1s;
 
 }  // namespace

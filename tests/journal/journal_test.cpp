@@ -61,7 +61,8 @@ class Dump {
   void put(const Checkpoint::Call& v) { (*this)(v.function, v.inputs, v.serial, v.hop, v.trigger); }
   void put(const Checkpoint::Send& v) { (*this)(v.bucket, v.object, v.due); }
   void put(const AttemptRecord& v) {
-    (*this)(v.function, v.serial, v.hop, v.attempt, v.executor, v.started_at, v.ended_at, v.error);
+    (*this)(v.function, v.serial, v.hop, v.attempt, v.executor, v.started_at, v.ended_at, v.error,
+            v.node);
   }
   void put(const RequestBody& v) {
     (*this)(v.timeline.attempts, v.timeline.omitted, v.replies, v.puts);
@@ -476,6 +477,36 @@ TEST_F(JournalTest, SweepsWhatHasExpiredAndWhatDeletedAppsLeft) {
   real->write([&](auto& batch) { JournalEntry{.app = app, .deletes_app = true}.write(batch); });
   sweep();
   EXPECT_THAT(sizes_in(records), testing::IsEmpty());
+}
+
+TEST_F(JournalTest, KeepsTheFilesOfJustTheVersionsThatTheRecordNames) {
+  app = std::make_shared<AppSlot>(AppSlot{AppNumber{1}, "app", true});
+  const auto store_record = [&](std::vector<StoredVersion> versions, std::vector<ObjectPtr> files) {
+    auto record = std::make_unique<StoredApp>(StoredApp{app->number, "app", std::move(versions)});
+    journal->store({.app = app, .app_record = std::move(record), .new_files = std::move(files)});
+  };
+  Maker make{1, store};
+  const std::vector files{object_of(store.copy(make.bytes(3 * mib))), object_of(Payload{"small"})};
+  store_record({{1}}, files);
+  store_record({{1}, {255}}, files);
+  store_record({{1}, {255}, {256}}, {files[1]});
+  EXPECT_EQ(dump(reader.files(255, store)), dump(files));
+
+  store_record({{1}, {256}}, {});
+  EXPECT_EQ(dump(reader.files(1, store)), dump(files));
+  EXPECT_THAT(reader.files(255, store), testing::IsEmpty());
+  store_record({{256}}, {});
+  EXPECT_EQ(reader.files(256, store).size(), 1);
+  EXPECT_THAT(sizes_in(pieces), testing::IsEmpty());
+  journal->store({.app = app, .deletes_app = true});
+  EXPECT_THAT(reader.files(256, store), testing::IsEmpty());
+}
+
+TEST_F(JournalTest, AnswersWhatMayFailEvenAfterItHasStopped) {
+  journal->stop();
+  EXPECT_THROW(journal->store(entry_of(1, {})), Error);
+  EXPECT_EQ(journal->backlog(), 0);
+  EXPECT_FALSE(reader.head({0, 1}));
 }
 
 TEST(Timeline, KeepsFailedAttemptsInBoundedMemory) {

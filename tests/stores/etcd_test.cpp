@@ -2,6 +2,8 @@
 #include "cluster/etcd/gateway.hpp"
 #include "cluster/etcd/membership.hpp"
 #include "cluster/etcd/rendezvous.hpp"
+#include "core/ids.hpp"
+#include "server/cluster/hand_over.hpp"
 #include "tests/stores/support.hpp"
 
 #include <sys/prctl.h>
@@ -40,6 +42,32 @@ TEST(RendezvousTest, ANodeMovesOnlyItsShare) {
 
 TEST(RendezvousTest, TheHashNeverChanges) {
   EXPECT_EQ(rendezvous_score("wordcount", "node-1"), 13881279106187398662U);
+}
+
+TEST(AppTagTest, NeverChangesAndShowsInEachOrigin) {
+  EXPECT_EQ(tag_of("foobar"), AppTag{0x9cf9d7});  // FNV-1a's test vector is 0xbf9cf968.
+  const std::uint64_t origin = tagged_origin("foobar");
+  EXPECT_EQ(tag_of(RequestId{origin, 1}), tag_of("foobar"));
+  EXPECT_NE(tagged_origin("foobar"), origin);
+}
+
+TEST(HandOverTest, PausesOnlyBrieflyUnlessItIsUrgent) {
+  using enum HandOver::Step;
+  HandOver move;
+  EXPECT_EQ(move.next(10s, {1, 2s, 1}, false), serve);  // That call is a long one.
+  EXPECT_EQ(move.next(11s, {1, 1s, 1}, false), pause);
+  EXPECT_EQ(move.next(12s, {1, 2s, 1}, false), pause);
+  EXPECT_EQ(move.next(13s, {1, 3s, 1}, false), serve);
+  EXPECT_EQ(move.next(14s, {1, 0s, 1}, false), serve);
+  EXPECT_EQ(move.next(15s, {0, 0s, 1}, false), pause);
+  EXPECT_EQ(move.next(15400ms, {0, 0s, 1}, false), pause);
+  EXPECT_EQ(move.next(15500ms, {0, 0s, 1}, false), release);
+
+  HandOver drain;
+  EXPECT_EQ(drain.next(10s, {1, 9s, 1}, true), pause);
+  EXPECT_EQ(drain.next(20s, {1, 19s, 1}, true), pause);
+  EXPECT_EQ(drain.next(21s, {}, true), release);
+  EXPECT_EQ(HandOver{}.next(1s, {}, true), pause);  // Counts are final only after a pause.
 }
 
 TEST(LeaseTermTest, CountsFromTheQuestionAndStaysLost) {
@@ -185,6 +213,7 @@ class EtcdTest : public testing::Test {
 
 TEST_F(EtcdTest, NodesSeeEachOtherAndHandAppsOver) {
   Member first{"first", UINT64_MAX, false, true, false, {{"control", "127.0.0.1:1"}}};
+  first.pid = 7;
   const Member second{"zweiter/ü", 2};
   std::atomic<int> changes = 0;
   Membership a{settings, first};
@@ -201,12 +230,23 @@ TEST_F(EtcdTest, NodesSeeEachOtherAndHandAppsOver) {
   ASSERT_TRUE(eventually([&] { return b.view()->members.at("first") == first && changes > 0; }));
   EXPECT_EQ(b.view()->owners.at(app), owner);
 
+  const AppVersions versions{{UINT64_MAX, "hash"}};
+  a.list_app(app, owner.epoch, versions);
+  ASSERT_TRUE(eventually([&] { return b.view()->apps.contains(app); }));
+  EXPECT_EQ(b.view()->heir_of(app), second.name);
+
   a.release(app, owner.epoch);
   const AppOwner next = b.claim(app);
   EXPECT_TRUE(next.is(second));
   EXPECT_GT(next.epoch, owner.epoch);
   a.release(app, owner.epoch);  // A late copy.
   EXPECT_EQ(a.claim(app), next);
+  a.list_app(app, owner.epoch, {});
+  a.unlist_app(app, owner.epoch);
+  EXPECT_EQ(Membership::look(settings).apps.at(app), versions);
+  EXPECT_EQ(Membership::look(settings).heir_of(app), "");
+  b.unlist_app(app, next.epoch);
+  EXPECT_THAT(Membership::look(settings).apps, testing::IsEmpty());
 
   b.leave();
   EXPECT_EQ(b.lease().standing(uptime()), Standing::lost);
