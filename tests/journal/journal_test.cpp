@@ -155,7 +155,7 @@ class Maker {
     const auto send = [&] { return Checkpoint::Send{text(), object(), time()}; };
     const auto word = [&] { return text(); };
     const auto attempt = [&] {
-      return AttemptRecord{text(), number(), number(), 7, 9, time(), time(), text()};
+      return AttemptRecord{text(), number(), number(), 7, 9, time(), time(), text(), text()};
     };
     RequestBody made{{}, {some(attempt), number()}, nullptr, objects(), pairs()};
     if (below(4) == 0) {
