@@ -44,4 +44,6 @@ class Stores(CoordinatorCase):
         await_line(owner, "whose answer was lost")
         await_line(owner, "took the app over")
         events = b" ".join(self.firings(self.gateway, "owned")).decode().split()
-        self.assertCountEqual(events, ["batch:before", "window:before", "batch:late", "window:late"])
+        self.assertCountEqual(
+            events, ["batch:before", "window:before", "batch:late", "window:late"]
+        )
