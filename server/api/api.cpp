@@ -101,7 +101,8 @@ FoundRoute find_route(const HttpRequest& request) {
   FoundRoute found{.query = without_origin(request.target)};
   found.path = take_until(found.query, '?');
   found.needs_token = needs_token(found.path);
-  if (!found.needs_token) found.query = {};  // Browsers and probes add their own.
+  // Browsers and probes add their own.
+  if (!found.needs_token && !found.path.starts_with("/node/")) found.query = {};
   const std::string_view method = request.method == "HEAD" ? "GET" : request.method;
   for (const ApiRoute& route : table) {
     const auto names = route.method == method ? match(route.path, found.path) : std::nullopt;
