@@ -47,6 +47,7 @@ Holding::State Holding::state() const {
   const bool is_deploying = books_.deploys.contains(depot_->app);
   const ServedAppPtr app = books_.find_app(depot_->app);
   State state{.is_empty = !app && !is_deploying, .calls = is_deploying ? 1U : 0U};
+  state.can_store = !depot_->journal.is_failing();
   if (!app) return state;
   for (const StoredVersion& stored : app->stored.versions) {
     state.versions[stored.number] = stored.hash;
@@ -60,6 +61,7 @@ Holding::State Holding::state() const {
 
 Duration Holding::longest_call() const {
   const std::lock_guard lock{books_.mutex};
+  if (books_.deploys.contains(depot_->app)) return Duration::max();
   const Time now = books_.node->now();
   Time oldest = now;
   if (const ServedAppPtr app = books_.find_app(depot_->app)) {

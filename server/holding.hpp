@@ -22,6 +22,7 @@ class Holding {
     std::map<std::uint64_t, std::string> versions;  ///< Hashes by number.
     bool is_empty = false;  ///< The app is not deployed, and no deploy is under way.
     bool has_side_effects = false;
+    bool can_store = true;
     /// What would fail if it closed now: deploys, calls and puts that are not stored.
     std::uint64_t calls = 0;
     std::uint64_t requests = 0;
@@ -36,7 +37,7 @@ class Holding {
   ~Holding();
 
   [[nodiscard]] State state() const;
-  /// Of the oldest running request that is not durable, or zero.
+  /// Of the oldest running request that is not durable, or zero. A deploy counts as a long one.
   [[nodiscard]] Duration longest_call() const;
 
   /// No other node serves the app before that value of `uptime`.

@@ -4,6 +4,7 @@
 #include "server/journal/keys.hpp"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 namespace sakia::impl {
@@ -22,7 +23,7 @@ RedisSettings with_less_patience(RedisSettings settings) {
 
 }  // namespace
 
-class AppStores::Store final : public DurableStore {
+class AppStores::Store : public DurableStore {
  public:
   Store(AppStores& all, std::unique_ptr<RedisStore> redis,
         std::function<void(const std::string&)> on_lost)
@@ -86,6 +87,22 @@ class AppStores::Store final : public DurableStore {
   std::string loss_;
 };
 
+class AppStores::PatientReader final : public Store {
+ public:
+  PatientReader(AppStores& all, std::unique_ptr<RedisStore> redis)
+      : Store{all, std::move(redis), nullptr}, stores_{all} {}
+
+  using Store::get;
+  std::optional<Details> get(const Name& name, const Allocate& allocate) override {
+    std::optional<Details> found;
+    stores_.outwait([&] { found = Store::get(name, allocate); });
+    return found;
+  }
+
+ private:
+  AppStores& stores_;
+};
+
 AppStores::AppStores(RedisSettings settings, const std::string& cluster)
     : settings_{with_less_patience(std::move(settings))}, prefix_{cluster + ":apps:"} {}
 
@@ -95,6 +112,12 @@ std::unique_ptr<DurableStore> AppStores::open_reader(const std::string& app) {
   std::unique_ptr<RedisStore> redis;
   reach([&] { redis = open_redis_reader(settings_, prefix_ + app); });
   return std::make_unique<Store>(*this, std::move(redis), nullptr);
+}
+
+std::unique_ptr<DurableStore> AppStores::open_patient_reader(const std::string& app) {
+  std::unique_ptr<RedisStore> redis;
+  outwait([&] { reach([&] { redis = open_redis_reader(settings_, prefix_ + app); }); });
+  return std::make_unique<PatientReader>(*this, std::move(redis));
 }
 
 std::unique_ptr<DurableStore> AppStores::open_writer(
@@ -115,6 +138,16 @@ bool AppStores::erase_remains(const std::string& app, std::uint64_t epoch) {
     batch.erase_objects(app);
   });
   return true;
+}
+
+void AppStores::outwait(const std::function<void()>& call) {
+  for (;; std::this_thread::sleep_for(time_between_tries)) {
+    try {
+      return call();
+    } catch (const Outage&) {
+      if (is_stopping_) throw;
+    }
+  }
 }
 
 void AppStores::reach(const std::function<void()>& call) {

@@ -3,6 +3,7 @@
 #include "cluster/redis/redis_store.hpp"
 #include "server/ownership.hpp"
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -23,6 +24,10 @@ class AppStores {
   void check();
 
   std::unique_ptr<DurableStore> open_reader(const std::string& app);
+  /// For functions, which an outage should cost no attempt: this and the store's reading of objects
+  /// wait for Redis until `stop_waiting`.
+  std::unique_ptr<DurableStore> open_patient_reader(const std::string& app);
+  void stop_waiting() { is_stopping_ = true; }
   /// A write that throws has changed nothing, or else no later one will. `on_lost` is called once,
   /// within a write, when none can succeed any more: the store has a later writer, or does not hold
   /// what this one was told.
@@ -34,12 +39,15 @@ class AppStores {
 
  private:
   class Store;
+  class PatientReader;
 
   void reach(const std::function<void()>& call);
+  void outwait(const std::function<void()>& call);
 
   const RedisSettings settings_;
   const std::string prefix_;
 
+  std::atomic<bool> is_stopping_{false};
   std::mutex mutex_;
   std::string outage_;  ///< Empty while Redis answers.
   Duration next_try_{};

@@ -136,7 +136,8 @@ void Claimant::tend(const ClaimPtr& claim, const ClusterView& view, const LeaseT
   }
   publish(claim, view, state.versions);
 
-  if (!moves.hand_over.contains(claim->app)) {
+  // Without Redis, the heir could not run even the calls that need none.
+  if (!moves.hand_over.contains(claim->app) || !(state.can_store || is_urgent)) {
     claim->hand_over.reset();
     return holding.set_leaving(false);
   }

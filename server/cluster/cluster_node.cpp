@@ -34,15 +34,14 @@ Member member_for(const ClusterSettings& settings) {
           .pid = ::getpid()};
 }
 
-ServiceOptions in_cluster(ServiceOptions options, const ClusterSettings& settings,
-                          NodeDirectory& directory) {
-  options.node.cluster = {
-      .self = NodeId{directory.self().incarnation},
-      .is_worker = settings.is_worker,
-      .forward_after = settings.forward_after,
-      .ride_size = settings.ride_size,
-      .overflow_size = settings.overflow_size,
-      .open_store = [&directory](const std::string& app) { return directory.open_reader(app); }};
+ServiceOptions in_cluster(ServiceOptions options, const ClusterSettings& settings, NodeId self,
+                          AppStores& stores) {
+  options.node.cluster = {.self = self,
+                          .is_worker = settings.is_worker,
+                          .forward_after = settings.forward_after,
+                          .ride_size = settings.ride_size,
+                          .overflow_size = settings.overflow_size,
+                          .open_store = std::bind_front(&AppStores::open_patient_reader, &stores)};
   return options;
 }
 
@@ -56,7 +55,9 @@ class ClusterNode::Impl {
         on_end_{std::move(on_end)},
         stores_{settings.redis, settings.name},
         directory{member_for(settings), stores_, [this] { wake(); }},
-        service{in_cluster(std::move(options), settings, directory), &directory},
+        service{
+            in_cluster(std::move(options), settings, NodeId{directory.self().incarnation}, stores_),
+            &directory},
         supply_{service, settings.node},
         mesh_{service.node(),
               settings,
@@ -72,7 +73,10 @@ class ClusterNode::Impl {
     thread_ = std::thread{[this] { run(); }};
   }
 
-  ~Impl() { stop(); }
+  ~Impl() {
+    stores_.stop_waiting();
+    stop();
+  }
 
   [[nodiscard]] bool has_ended() const {
     if (has_ended_ && failure_) std::rethrow_exception(failure_);

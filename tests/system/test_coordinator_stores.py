@@ -23,13 +23,17 @@ class Stores(CoordinatorCase):
         etcd.start()
         load.await_progress()
 
+        reading = self.hold("reading", entry="recall")
         redis.kill()
+        self.open("reading")
         refused = self.gateway.call("owned", b"refused", **{"async": "true"}).expect(503)
         self.assertIn("Redis", refused.json()["detail"])
         self.open("passing")
         self.assertEqual(passing.result().expect(200).body, b"first")
         self.gateway.call("owned", entry="version").expect(200)
         redis.start()
+        self.assertEqual(self.gateway.result(reading).expect(200).body, b"+")
+        self.assertEqual(len(self.starts_at("reading")), 1, "the outage cost it an attempt")
         load.finish()
         self.assertEqual(self.cluster.members(), members)
 
@@ -47,3 +51,14 @@ class Stores(CoordinatorCase):
         self.assertCountEqual(
             events, ["batch:before", "window:before", "batch:late", "window:late"]
         )
+
+    def test_one_that_reaches_neither_ends_its_side_effects_before_its_heir_starts_them(self):
+        former = self.start_cluster(2)
+        charge = self.hold("charge", entry="charge")
+        self.cluster.partition(former)
+        self.heir_of(former)
+        await_line(former, "it has side effects")
+        self.await_starts("charge", 2)
+        self.open("charge")
+        self.gateway.result(charge).expect(200)
+        self.assertEqual(len(set(self.starts_at("charge"))), 1, "its invocation ID has changed")

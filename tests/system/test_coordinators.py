@@ -68,17 +68,12 @@ class Coordinators(CoordinatorCase):
         load.finish()
         self.assert_all_is_freed(self.cluster)
 
-    def test_one_that_only_etcd_has_lost_is_fenced_and_its_side_effects_end_first(self):
+    def test_one_that_only_etcd_has_lost_is_fenced(self):
         former = self.start_cluster(2)
         load = Load(self, self.gateway)
-        charge = self.hold("charge", entry="charge")
         self.cluster.partition(former, self.cluster.etcd)
         self.heir_of(former)
         await_line(former, "has a later writer")
-        self.await_starts("charge", 2)
-        self.open("charge")
-        self.gateway.result(charge).expect(200)
-        self.assertEqual(len(set(self.starts_at("charge"))), 1, "its invocation ID has changed")
         load.finish()
 
     def test_deleted_apps_and_failed_deploys_leave_nothing(self):

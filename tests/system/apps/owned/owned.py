@@ -43,12 +43,18 @@ def wait_at_gate(ctx):
         starts.write(f"{ctx.invocation_id()}\n")
     while not gate.exists():
         time.sleep(0.01)
-    ctx.reply(VERSION)
 
 
 @sakia.function
 def hold(ctx):
     wait_at_gate(ctx)
+    ctx.reply(VERSION)
+
+
+@sakia.function
+def recall(ctx):
+    wait_at_gate(ctx)
+    ctx.reply(ctx.load("seen", "x0"))
 
 
 @sakia.function
