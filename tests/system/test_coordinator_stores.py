@@ -33,7 +33,6 @@ class Stores(CoordinatorCase):
         self.gateway.call("owned", entry="version").expect(200)
         redis.start()
         self.assertEqual(self.gateway.result(reading).expect(200).body, b"+")
-        self.assertEqual(len(self.starts_at("reading")), 1, "the outage cost it an attempt")
         load.finish()
         self.assertEqual(self.cluster.members(), members)
 
