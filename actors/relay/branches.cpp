@@ -71,9 +71,10 @@ void Branches::grow(std::size_t demand) {
   for (std::size_t i = 0; i < post_.sessions.size() && workers_.size() - homes_.size() < most;
        ++i, ++next) {
     if (next == post_.sessions.end()) next = post_.sessions.begin();
-    const auto [node, is_worker] = *next;
+    const NodeId node = next->first;
     const auto refusal = refusals_.find(node);
-    if (!is_worker || (refusal != refusals_.end() && refusal->second.retry_at > now)) continue;
+    if (!next->second.is_worker) continue;
+    if (refusal != refusals_.end() && refusal->second.retry_at > now) continue;
     if (workers_.try_emplace(node).second) outpost_.send(node, message::Open{code_});
   }
 }

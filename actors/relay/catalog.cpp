@@ -217,14 +217,16 @@ bool Catalog::has_room_for(const Payload& copy) const {
 
 void Catalog::overflow(std::vector<ObjectPtr> objects,
                        std::function<void(std::vector<ObjectPtr>)> done) {
-  std::map<BlockPtr, std::vector<std::size_t>> blocks;
+  // By their offsets, which are in one segment.
+  std::map<std::uint64_t, std::vector<std::size_t>> blocks;
   for (std::size_t i = 0; i < objects.size(); ++i) {
     const Payload& payload = objects[i]->payload();
-    if (store_->has_overflowed(payload)) blocks[payload.block()].push_back(i);
+    if (store_->has_overflowed(payload)) blocks[payload.block()->extent().offset].push_back(i);
   }
   const auto order = std::make_shared<Order>(Order{std::move(objects), {}, blocks.size()});
   const auto shared_done = std::make_shared<decltype(done)>(std::move(done));
-  for (auto& [block, indices] : blocks) {
+  for (auto& [offset, indices] : blocks) {
+    const BlockPtr block = order->objects[indices.front()]->payload().block();
     const Extent extent = block->extent();
     const OfferId id{post_.draw()};
     const WireObject::Offer offer{{post_.draw(), 0, extent.size},

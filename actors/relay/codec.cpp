@@ -38,12 +38,10 @@ Message unpack_message(std::string_view bytes, const std::vector<ObjectPtr>& obj
   return unpack_from_peer<Message>(bytes, objects);
 }
 
-std::string pack_frames(const std::vector<Frame>& frames) {
-  return Packer{}.pack(cluster_protocol, frames).bytes;
+std::string pack_bundle(const Bundle& bundle) {
+  return Packer{}.pack(cluster_protocol, bundle).bytes;
 }
 
-std::vector<Frame> unpack_frames(std::string_view bytes) {
-  return unpack_from_peer<std::vector<Frame>>(bytes, {});
-}
+Bundle unpack_bundle(std::string_view bytes) { return unpack_from_peer<Bundle>(bytes, {}); }
 
 }  // namespace sakia::impl

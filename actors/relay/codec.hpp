@@ -9,7 +9,7 @@ namespace sakia::impl {
 Packed pack_message(const Message& message);
 Message unpack_message(std::string_view bytes, const std::vector<ObjectPtr>& objects);
 
-std::string pack_frames(const std::vector<Frame>& frames);
-std::vector<Frame> unpack_frames(std::string_view bytes);
+std::string pack_bundle(const Bundle& bundle);
+Bundle unpack_bundle(std::string_view bytes);
 
 }  // namespace sakia::impl

@@ -276,12 +276,19 @@ struct WireObject {
   auto fields() { return std::tie(ref, bytes, offer, offset); }
 };
 
-/// A packed message. One send carries a list of them.
+/// A packed message.
 struct Frame {
   VersionId version{};
   std::string message;
   std::vector<WireObject> objects;
   auto fields() { return std::tie(version, message, objects); }
+};
+
+/// What one send carries.
+struct Bundle {
+  std::uint64_t number = 0;  ///< Higher than the sender's last, so that a repeat shows.
+  std::vector<Frame> frames;
+  auto fields() { return std::tie(number, frames); }
 };
 
 }  // namespace sakia::impl

@@ -21,7 +21,9 @@ void Post::begin_turn() {
 }
 
 void Post::end_turn() {
-  for (const auto& [to, frames] : std::exchange(unsent_, {})) peers->send(to, pack_frames(frames));
+  for (auto& [to, frames] : std::exchange(unsent_, {})) {
+    peers->send(to, pack_bundle({++bundle_count_, std::move(frames)}));
+  }
   is_woken_ = false;
   if (!jobs_.empty()) wake();
 }

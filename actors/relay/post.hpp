@@ -24,6 +24,11 @@ struct RelayOptions {
 /// What the parts of a relay share: the sessions, and what waits to be sent in them.
 class Post {
  public:
+  struct Session {
+    bool is_worker = false;
+    std::uint64_t last_bundle = 0;  ///< That was heard.
+  };
+
   explicit Post(RelayOptions given) : options{std::move(given)}, last_number_{options.seed} {}
 
   [[nodiscard]] Time now() const { return options.now(); }
@@ -44,13 +49,14 @@ class Post {
   void end_session(NodeId peer);
 
   const RelayOptions options;
-  Peers* peers = nullptr;           ///< Null while it is not connected.
-  std::map<NodeId, bool> sessions;  ///< With whether each is a worker.
+  Peers* peers = nullptr;  ///< Null while it is not connected.
+  std::map<NodeId, Session> sessions;
   bool takes_work = options.executors > 0;
   ClusterCounts counts;
 
  private:
   std::uint64_t last_number_;
+  std::uint64_t bundle_count_ = 0;
   bool is_woken_ = false;
   std::map<NodeId, std::vector<Frame>> unsent_;
   std::vector<std::function<void()>> jobs_;

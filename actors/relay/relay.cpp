@@ -86,7 +86,7 @@ void Relay::close(AppId app) {
 }
 
 void Relay::on_up(NodeId peer, bool is_worker) {
-  post_.sessions[peer] = is_worker;
+  post_.sessions[peer] = {is_worker};
   if (post_.takes_work) return;
   for (auto& [app, each] : sites_) each.find_workers();
 }
@@ -102,8 +102,12 @@ void Relay::on_down(NodeId peer, const std::string& reason) {
 }
 
 void Relay::on_message(NodeId peer, std::string_view message) {
+  Bundle bundle = unpack_bundle(message);
+  std::uint64_t& last = post_.sessions.at(peer).last_bundle;
+  if (bundle.number <= last) return;
+  last = bundle.number;
   post_.wake();
-  for (Frame& frame : unpack_frames(message)) {
+  for (Frame& frame : bundle.frames) {
     const auto known = known_.find(frame.version);
     if (known == known_.end()) {
       on_stray(peer, frame);

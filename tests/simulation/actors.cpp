@@ -1,0 +1,164 @@
+#include "tests/simulation/actors.hpp"
+
+#include "tests/simulation/machine.hpp"
+
+namespace sakia::impl::sim {
+
+Actors::Actors(Machine& machine, AppHandle app)
+    : machine_{machine},
+      world_{machine.world},
+      agenda_{world_.agenda},
+      app_{std::move(app)},
+      ledger_{app_.plan, app_.store, agenda_.draw() | 1, Host::server},
+      dispatcher_{app_.plan, machine.self.is_worker ? world_.setting.executors : 0,
+                  agenda_.draw()} {
+  machine.relay.site(app_.id)->attach(&ledger_);
+  machine.relay.site(app_.id)->attach(&dispatcher_);
+}
+
+std::function<void()> Actors::guard(std::function<void()> job) {
+  return [this, life = weak_from_this(), job = std::move(job)] {
+    if (!life.expired() && machine_.relay.site(app_.id) != nullptr) job();
+  };
+}
+
+void Actors::tell_ledger(std::vector<Event> events) {
+  machine_.mail(guard([this, events = std::move(events)]() mutable {
+    ledger_.advance(agenda_.now);
+    for (Event& event : std::exchange(events, {})) ledger_.apply(std::move(event));
+    flush_ledger();
+  }));
+}
+
+void Actors::flush_ledger() {
+  ledger_.cut();
+  LedgerOutbox out = std::exchange(ledger_.out(), {});
+  if (!out.orders.empty()) {
+    machine_.mail(guard([this, orders = std::move(out.orders)] {
+      for (const Order& order : orders) machine_.relay.site(app_.id)->apply(order, agenda_.now);
+      flush_scheduler();
+    }));
+  }
+  if (!out.news.empty()) {
+    machine_.mail(guard([this, news = std::move(out.news)] {
+      machine_.relay.hear(app_.id, news);
+      machine_.wake();
+    }));
+  }
+  machine_.set_alarm(ledger_alarm_, ledger_.next_timer(), guard([this] {
+                       ledger_alarm_ = never;
+                       tell_ledger({});
+                     }));
+}
+
+void Actors::wake_scheduler() {
+  machine_.mail(guard([this] { flush_scheduler(); }));
+}
+
+void Actors::flush_scheduler() {
+  const Time next = machine_.relay.site(app_.id)->dispatch(agenda_.now, false);
+  Dispatcher::Outbox out = std::exchange(dispatcher_.out, {});
+  for (auto& [id, command] : out.commands) {
+    machine_.mail(guard([this, id = id, command = std::move(command)] { obey(id, command); }));
+  }
+  if (!out.events.empty()) tell_ledger(std::move(out.events));
+  for (const ExecutorId id : out.spawns) {
+    machine_.at(agenda_.now + 1ms, guard([this, id] {
+                  executors_[id];
+                  report(id, report::Ready{});
+                }));
+  }
+  machine_.set_alarm(scheduler_alarm_, std::min(next, dispatcher_.next_timer()), guard([this] {
+                       scheduler_alarm_ = never;
+                       flush_scheduler();
+                     }));
+}
+
+void Actors::report(ExecutorId id, Report report) {
+  machine_.mail(guard([this, id, report = std::move(report)] {
+    dispatcher_.apply(id, report, agenda_.now);
+    flush_scheduler();
+  }));
+}
+
+void Actors::obey(ExecutorId id, Command command) {
+  const auto found = executors_.find(id);
+  if (found == executors_.end()) return;
+  Executor& executor = found->second;
+  if (auto* assign = std::get_if<command::Assign>(&command)) {
+    executor.work.assign(assign->assignments.begin(), assign->assignments.end());
+    return begin(id);
+  }
+  if (const auto* preempt = std::get_if<command::Preempt>(&command)) {
+    executor.preempted = preempt->ticket;
+    return;
+  }
+  if (executor.work.size() > 1) {
+    report(id, report::Recalled{executor.work.size() - 1});
+    executor.work.resize(1);
+  }
+  if (const auto* cancel = std::get_if<command::Cancel>(&command)) {
+    executor.preempted = cancel->ticket;
+  } else if (std::holds_alternative<command::Kill>(command)) {
+    die(id);
+  }
+}
+
+void Actors::die(ExecutorId id) {
+  executors_.erase(id);
+  report(id, report::Gone{"it crashed"});
+}
+
+void Actors::begin(ExecutorId id) {
+  Executor& executor = executors_.at(id);
+  const Invocation& invocation = *executor.work.front().invocation;
+  const std::string& name = world_.shop.name_of(invocation);
+  if (name == "charge") executor.charge = world_.shop.charge(invocation, machine_.has_frozen);
+  const bool is_slow = world_.setting.is_rough && agenda_.one_in(name == "charge" ? 5 : 50);
+  const Duration time = agenda_.up_to(is_slow ? 6s : world_.setting.function_time);
+  const auto then_finish = [this, id, time](const ObjectPtr& table, const std::string& error) {
+    machine_.at(agenda_.now + time, guard([this, id, table, error] {
+                  if (!executors_.contains(id)) return;
+                  error.empty() ? finish(id, table) : end(id, report::Failed{error});
+                }));
+  };
+  if (name != "work") return then_finish(nullptr, {});
+  machine_.relay.site(app_.id)->look_up(
+      invocation.key(), {world_.shop.bucket("tables"), "table"},
+      [life = weak_from_this(), then_finish](const ObjectPtr& table, const std::string& error) {
+        if (!life.expired()) then_finish(table, error);
+      });
+}
+
+void Actors::finish(ExecutorId id, const ObjectPtr& table) {
+  if (world_.setting.is_rough && agenda_.one_in(40)) {
+    return agenda_.one_in(2) ? die(id) : end(id, report::Failed{"it threw"});
+  }
+  Executor& executor = executors_.at(id);
+  Assignment& assignment = executor.work.front();
+  const Invocation& done = *assignment.invocation;
+  Commit commit = world_.shop.run(done, *app_.store, table);
+  if (world_.shop.name_of(done) != "work" || done.hop_budget == 0 ||
+      executor.preempted == assignment.ticket) {
+    return end(id, report::Returned{std::move(commit), 1ms});
+  }
+  assignment.invocation = std::make_shared<const Invocation>(
+      Invocation{done.request,
+                 done.serial,
+                 done.hop + 1,
+                 world_.shop.function("sign"),
+                 done.hop_budget,
+                 {std::get<Commit::Send>(commit.calls.front()).object}});
+  report(id, report::Continued{assignment.invocation, 1});
+  begin(id);
+}
+
+void Actors::end(ExecutorId id, Report last) {
+  Executor& executor = executors_.at(id);
+  executor.charge.reset();
+  executor.work.pop_front();
+  report(id, std::move(last));
+  if (!executor.work.empty()) begin(id);
+}
+
+}  // namespace sakia::impl::sim

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "actors/relay/relay.hpp"
+#include "tests/simulation/world.hpp"
+
+#include <deque>
+
+namespace sakia::impl::sim {
+
+/// One start of a version's actors: the real ledger and dispatcher, with mailboxes and simulated
+/// executors. Nothing more happens once it is destroyed.
+class Actors : public std::enable_shared_from_this<Actors> {
+ public:
+  Actors(Machine& machine, AppHandle app);
+  Actors(const Actors&) = delete;
+
+  void tell_ledger(std::vector<Event> events);
+  void wake_scheduler();
+
+ private:
+  struct Executor {
+    std::deque<Assignment> work;  ///< The first has begun.
+    Ticket preempted = 0;
+    std::shared_ptr<void> charge;
+  };
+
+  /// Wraps a job so that it does nothing once these actors have gone, or are about to.
+  std::function<void()> guard(std::function<void()> job);
+  void flush_ledger();
+  void flush_scheduler();
+  void report(ExecutorId id, Report report);
+  void obey(ExecutorId id, Command command);
+  void begin(ExecutorId id);
+  void finish(ExecutorId id, const ObjectPtr& table);
+  void end(ExecutorId id, Report last);
+  void die(ExecutorId id);
+
+  Machine& machine_;
+  World& world_;
+  Agenda& agenda_;
+  AppHandle app_;
+  Ledger ledger_;
+  Dispatcher dispatcher_;
+  std::map<ExecutorId, Executor> executors_;
+  Time ledger_alarm_ = never;
+  Time scheduler_alarm_ = never;
+};
+
+}  // namespace sakia::impl::sim

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "actors/relay/codec.hpp"
+#include "tests/simulation/shop.hpp"
+
+namespace sakia::impl::sim {
+
+/// The same message, with copies of its objects: in `store`, or else in no node.
+template <class T>
+T copy_of(const T& message, AppStore* store) {
+  Packed packed = pack_message(message);
+  for (ObjectPtr& object : packed.objects) {
+    Shop::text_of(*object);
+    const std::string_view bytes = object->payload().bytes();
+    object = store != nullptr
+                 ? store->make_object(object->ref(), store->copy(bytes))
+                 : std::make_shared<StoredObject>(object->ref(), Payload{bytes}, nullptr);
+  }
+  return std::get<T>(unpack_message(packed.bytes, packed.objects));
+}
+
+inline Changes copy_of(const Changes& changes, AppStore* store) {
+  const auto news = copy_of(message::News{{}, message::Cut{changes}}, store);
+  Changes copy = std::get<message::Cut>(news.news).changes;
+  copy.deployment = changes.deployment;
+  return copy;
+}
+
+/// What Redis has of the app.
+struct Disk {
+  struct Running {
+    std::uint64_t deployment = 0;
+    CheckpointPtr checkpoint;
+  };
+
+  void write(Changes changes, Agenda& agenda) {
+    for (auto& fired : changes.fired) changes.checkpoints.push_back(fired.checkpoint);
+    for (auto& checkpoint : changes.checkpoints) {
+      agenda.check(!results.contains(checkpoint->request), "a request goes on after its end");
+      running[checkpoint->request] = {changes.deployment, checkpoint};
+    }
+    for (const Ended& end : changes.ended) {
+      const Outcome& outcome = end.outcome;
+      agenda.check(running.erase(outcome.request) == 1, "a request has ended twice");
+      std::string& result = results[outcome.request];
+      for (const ObjectPtr& reply : outcome.replies) result += Shop::text_of(*reply);
+      if (outcome.state == Outcome::State::cancelled) cancelled.insert(outcome.request);
+      agenda.check(outcome.state != Outcome::State::failed, "a request failed: " + outcome.error);
+      agenda.note(result);
+    }
+    for (auto& change : changes.streams) {
+      Stream& stream = streams.triggers[change.trigger];
+      if (change.image) stream = {changes.deployment, *change.image};
+      stream.log.insert(stream.log.end(), change.events.begin(), change.events.end());
+    }
+    streams.parcels.insert(changes.new_parcels.begin(), changes.new_parcels.end());
+    for (const ParcelId& id : changes.delivered_parcels) {
+      agenda.check(streams.parcels.erase(id) == 1, "a parcel was delivered twice");
+    }
+  }
+
+  std::uint64_t epoch = 0;  ///< Of the last writer to open it.
+  Time away_until;
+  std::map<std::uint64_t, std::shared_ptr<const Plan>> versions;
+  std::map<RequestId, Running> running;
+  std::map<RequestId, std::string> results;
+  std::set<RequestId> cancelled;
+  Streams streams;
+};
+
+}  // namespace sakia::impl::sim

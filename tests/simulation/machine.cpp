@@ -1,0 +1,186 @@
+// A machine's thread, its coordinator's actor, and its `Peers`.
+#include "tests/simulation/machine.hpp"
+
+namespace sakia::impl::sim {
+
+Machine::Machine(World& around, Member member)
+    : world{around},
+      self{std::move(member)},
+      id{self.incarnation},
+      budget{world.setting.store_size, 0, {}, world.setting.overflow_size},
+      keeper_{*this, [this](keep::Stored stored) { keep(stored); }},
+      relay{{.cluster = {.self = id, .is_worker = self.is_worker, .ride_size = Shop::ride_size},
+             .executors = self.is_worker ? world.setting.executors : 0,
+             .seed = world.agenda.draw(),
+             .now = [this] { return world.agenda.now; },
+             .wake = [this] { wake(); }},
+            keeper_} {
+  relay.connect(*this);
+}
+
+void Machine::at(Time time, std::function<void()> job) {
+  world.agenda.at(time, [life = weak_from_this(), job = std::move(job)]() mutable {
+    const auto machine = life.lock();
+    if (!machine) return;
+    machine->is_frozen() ? machine->backlog_.push_back(std::move(job)) : job();
+  });
+}
+
+void Machine::mail(std::function<void()> job) {
+  last_mail_ = std::max(last_mail_, world.agenda.now + world.agenda.up_to(10us));
+  at(last_mail_, std::move(job));
+}
+
+void Machine::set_alarm(Time& alarm, Time time, std::function<void()> job) {
+  if (time >= alarm) return;
+  alarm = time;
+  at(std::max(time, world.agenda.now + 1us), std::move(job));
+}
+
+void Machine::wake() {
+  mail([this] { turn(); });
+}
+
+void Machine::freeze(Duration duration) {
+  if (is_frozen()) return;
+  frozen_since_ = world.agenda.now;
+  *has_frozen = true;
+  world.agenda.after(duration, [life = weak_from_this()] {
+    const auto machine = life.lock();
+    if (!machine) return;
+    machine->frozen_since_ = never;
+    for (const auto& job : std::exchange(machine->backlog_, {})) job();
+  });
+}
+
+bool Machine::has_frozen_for(Duration duration) const {
+  return is_frozen() && world.agenda.now - frozen_since_ >= duration;
+}
+
+void Machine::keep(KeeperCall call) {
+  mail([this, call = std::move(call)] {
+    relay.apply(call);
+    turn();
+  });
+}
+
+void Machine::turn() {
+  relay.begin_turn();
+  for (const auto& [app, done] : std::exchange(keeper_.unloads, {})) {
+    relay.remove(app);
+    versions_.erase(app);
+  }
+  for (const auto& [app, cause] : std::exchange(relay.losses, {})) lose(app, cause);
+  for (keep::Retire& retire : std::exchange(relay.retires, {})) keep(std::move(retire));
+  for (auto& [app, version] : versions_) {
+    std::vector<Event> events = relay.take_events(app);
+    if (events.empty()) continue;
+    if (!version.actors) version.actors = std::make_shared<Actors>(*this, version.app);
+    version.actors->tell_ledger(std::move(events));
+  }
+  if (relay.end_turn()) {
+    for (auto& [app, version] : versions_) {
+      if (version.actors) version.actors->wake_scheduler();
+    }
+  }
+  set_alarm(alarm_, relay.next_timer(), [this] {
+    if (alarm_ > world.agenda.now) return;
+    alarm_ = never;
+    turn();
+  });
+}
+
+void Machine::lose(AppId app, const std::string& cause) {
+  const auto found = versions_.find(app);
+  if (found == versions_.end()) return;
+  ++world.agenda.seen[cause.starts_with("an object") ? "lost objects" : "restarts"];
+  relay.lose(app, cause);
+  found->second.actors.reset();
+}
+
+void Machine::crash_actors() {
+  mail([this] {
+    for (const auto& [app, version] : versions_) lose(app, "its actors crashed");
+    turn();
+  });
+}
+
+AppHandle Machine::load(std::shared_ptr<const Plan> plan) {
+  AppHandle app{AppId{++app_count_}, std::move(plan), std::make_shared<AppStore>(budget)};
+  relay.load(app);
+  versions_[app.id] = {app, std::make_shared<Actors>(*this, app)};
+  return app;
+}
+
+void Machine::load(CodeName name, std::function<void(std::variant<LoadedCode, std::string>)> done) {
+  at(world.agenda.now + world.agenda.up_to(50ms), [this, name, done] {
+    const auto found = world.disk.versions.find(name.deployment);
+    if (found == world.disk.versions.end() || (world.setting.is_rough && world.agenda.one_in(20))) {
+      return done("");
+    }
+    done(LoadedCode{load(found->second)});
+  });
+}
+
+void Machine::offer(OfferId offer, const std::shared_ptr<const Block>& block) {
+  offers_[offer] = block;
+}
+
+void Machine::overflow(OfferId offer, Payload bytes, std::function<void(std::string)> done) {
+  const bool fails = world.setting.is_rough && world.agenda.one_in(20);
+  if (!fails) world.overflowed[{id, offer}] = bytes.bytes();
+  ++world.agenda.seen["overflows"];
+  at(world.agenda.now + world.latency(), [=] { done(fails ? "Redis is away" : ""); });
+}
+
+void Machine::withdraw(OfferId offer) {
+  offers_.erase(offer);
+  world.overflowed.erase({id, offer});
+}
+
+std::optional<std::string> Machine::read(ByteSource source) {
+  if (!world.can_reach(id, source.owner)) return std::nullopt;
+  if (source.has_overflowed) {
+    const auto found = world.overflowed.find({source.owner, source.offer});
+    return found == world.overflowed.end() ? std::nullopt : std::optional{found->second};
+  }
+  const auto& offers = world.find(source.owner)->offers_;
+  const auto found = offers.find(source.offer);
+  const auto block = found == offers.end() ? nullptr : found->second.lock();
+  if (!block) return std::nullopt;
+  return std::string{Payload{block, block->extent().offset, block->extent().size}.bytes()};
+}
+
+void Machine::fetch(ByteSource source, std::uint64_t offset, std::uint64_t size,
+                    std::shared_ptr<AppStore> into,
+                    std::function<void(std::variant<Payload, FetchFailure>)> done) {
+  ++world.agenda.seen["fetches"];
+  const Duration wait = world.can_reach(id, source.owner) ? world.latency() : 1s;
+  at(world.agenda.now + wait, [=, this] {
+    const auto bytes = read(source);
+    if (!bytes || (world.setting.is_rough && world.agenda.one_in(500))) {
+      return done(FetchFailure{false, "it is gone"});
+    }
+    done(into->copy(bytes->substr(offset, size)));
+  });
+}
+
+std::string Machine::leftovers() const {
+  const ClusterCounts counts = relay.counts();
+  const auto first = world.overflowed.lower_bound({id, {}});
+  std::string text;
+  for (const auto& [what, count] : std::map<std::string, std::uint64_t>{
+           {"objects", budget.census->objects},
+           {"bytes", budget.memory->taken + budget.overflow->taken},
+           {"offers", offers_.size()},
+           {"overflowed", first != world.overflowed.end() && first->first.first == id},
+           {"kept", counts.kept_objects},
+           {"guests", counts.guest_invocations + counts.guest_requests},
+           {"requests", keeper_.active_requests()},
+           {"old versions", std::max<std::size_t>(versions_.size(), 1) - 1}}) {
+    if (count > 0) text += " " + std::to_string(count) + " " + what;
+  }
+  return text;
+}
+
+}  // namespace sakia::impl::sim

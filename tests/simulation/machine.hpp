@@ -1,0 +1,99 @@
+#pragma once
+
+#include "tests/simulation/actors.hpp"
+
+namespace sakia::impl::sim {
+
+/// One run of a node: the real keeper and relay, with what a server and a mesh do around them.
+class Machine final : public std::enable_shared_from_this<Machine>,
+                      private Peers,
+                      private Recorder {
+ public:
+  Machine(World& around, Member member);
+  Machine(const Machine&) = delete;
+  virtual ~Machine() = default;
+
+  /// These run `job` on its thread: not while it is frozen, and not once it is dead.
+  void at(Time time, std::function<void()> job);
+  /// Soon, and in order.
+  void mail(std::function<void()> job);
+  /// Unless `alarm`, which `job` must unset, comes earlier.
+  void set_alarm(Time& alarm, Time time, std::function<void()> job);
+  void wake();
+
+  void see(const ClusterView& view);
+  void freeze(Duration duration);
+  [[nodiscard]] bool is_frozen() const { return frozen_since_ != never; }
+  [[nodiscard]] bool has_frozen_for(Duration duration) const;
+  void crash_actors();
+
+  // Calls of clients. They do nothing unless it believes that it has the app.
+  void submit(RequestId id, std::function<void()> accepted);
+  void tell(RequestId id, Event event);
+  void approve(RequestId id, std::function<void()> taken);
+  void deploy(std::shared_ptr<const Plan> plan);
+  void flush();
+  [[nodiscard]] bool has_app() const { return epoch_ != 0; }
+
+  /// What it still holds, in words.
+  [[nodiscard]] std::string leftovers() const;
+
+  World& world;
+  const Member self;
+  const NodeId id;
+  const StoreBudget budget;
+  bool has_joined = false;
+  bool is_cut_off = false;  ///< From its peers and etcd, but not from Redis.
+  LeaseTerm lease;
+  const std::shared_ptr<bool> has_frozen = std::make_shared<bool>(false);
+
+ private:
+  struct Version {
+    AppHandle app;
+    std::shared_ptr<Actors> actors;
+  };
+
+  void send(NodeId to, std::string message) override { world.send(id, to, std::move(message)); }
+  void offer(OfferId offer, const std::shared_ptr<const Block>& block) override;
+  void overflow(OfferId offer, Payload bytes, std::function<void(std::string)> done) override;
+  void withdraw(OfferId offer) override;
+  void fetch(ByteSource source, std::uint64_t offset, std::uint64_t size,
+             std::shared_ptr<AppStore> into,
+             std::function<void(std::variant<Payload, FetchFailure>)> done) override;
+  void load(CodeName name, std::function<void(std::variant<LoadedCode, std::string>)>) override;
+  std::optional<std::string> read(ByteSource source);
+
+  void on_ended(std::vector<Ended> ended) override;
+  void record(Changes changes, std::function<void()> stored) override;
+  /// `change` runs at the disk, in order, unless the disk refuses this epoch.
+  void write(std::function<void()> change, std::function<void()> stored);
+
+  void turn();
+  void keep(KeeperCall call);
+  void lose(AppId app, const std::string& cause);
+  AppHandle load(std::shared_ptr<const Plan> plan);
+  void take_over(Revision epoch);
+  void retire(std::uint64_t deployment);
+  void drop();
+
+  Time frozen_since_ = never;
+  std::vector<std::function<void()>> backlog_;
+  Time last_mail_;
+  Time last_write_;
+  Time last_answer_;
+  Time alarm_ = never;
+  Revision seen_revision_ = 0;
+  Revision epoch_ = 0;
+  bool is_deploying_ = false;
+  std::map<std::uint64_t, AppHandle> deployed_;
+  std::map<RequestId, std::uint64_t> requests_;  ///< With their deployments.
+  std::map<OfferId, std::weak_ptr<const Block>> offers_;
+  std::uint32_t app_count_ = 0;
+  std::map<AppId, Version> versions_;
+  Keeper keeper_;
+
+ public:
+  Relay relay;
+};
+
+}  // namespace sakia::impl::sim

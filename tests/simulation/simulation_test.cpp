@@ -1,0 +1,310 @@
+// A cluster in one thread: the real keeper, relay, ledger, triggers, dispatcher and rules of
+// ownership, among simulated executors, network, etcd and Redis. SAKIA_SEED=N runs one seed, and
+// SAKIA_SEEDS=N the first N.
+#include "core/log.hpp"
+#include "tests/simulation/machine.hpp"
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+#include <sys/resource.h>
+
+namespace sakia::impl::sim {
+namespace {
+
+/// Clients of the app, who repeat each call until it is answered.
+class Run {
+ public:
+  Run(std::uint64_t seed, Setting setting) : world{seed, setting} {}
+
+  void call() {
+    const RequestId id{0, ++request_count_};
+    unanswered_.insert(id);
+    call(id);
+  }
+
+  /// Every 100 ms.
+  void repeat_calls() {
+    for (const RequestId id : unanswered_) call(id);
+    for (const RequestId id : std::set{unapproved_}) {
+      if (world.disk.results.contains(id)) unapproved_.erase(id);
+      approve(id);
+    }
+  }
+
+  void at_owners(const std::function<void(Machine&)>& act) {
+    for (const auto& [id, machine] : world.machines) {
+      if (machine->has_app()) machine->mail([act, &to = *machine] { act(to); });
+    }
+  }
+
+  void cancel_one() {
+    const RequestId id{0, request_count_};
+    asked_to_cancel_.insert(id);
+    at_owners([id](Machine& owner) { owner.tell(id, event::Cancel{id}); });
+  }
+
+  /// Empty once every request has ended, and no node holds anything.
+  [[nodiscard]] std::string unfinished() const {
+    if (!unanswered_.empty()) return "a call is never answered";
+    if (!world.disk.running.empty()) return "a request never ends";
+    if (!world.disk.streams.parcels.empty()) return "a parcel is never delivered";
+    for (const auto& [id, machine] : world.machines) {
+      if (const std::string left = machine->leftovers(); !left.empty()) return "a leak:" + left;
+    }
+    return {};
+  }
+
+  void audit() {
+    agenda.check(unfinished().empty(), unfinished());
+    for (std::uint64_t i = 1; i <= request_count_; ++i) {
+      agenda.check(world.disk.results.contains({0, i}), "an accepted request is lost");
+    }
+    agenda.check(std::ranges::includes(asked_to_cancel_, world.disk.cancelled),
+                 "a request was cancelled unasked");
+    if (agenda.broken.empty()) world.shop.audit(world.disk.results, world.disk.cancelled);
+    for (const auto& [id, machine] : world.machines) {
+      agenda.seen["placed requests"] += machine->relay.counts().placed_requests;
+      agenda.seen["forwarded invocations"] += machine->relay.counts().forwarded_invocations;
+    }
+  }
+
+ private:
+  void call(RequestId id) {
+    at_owners([this, id](Machine& owner) {
+      owner.submit(id, [this, id] {
+        if (unanswered_.erase(id) == 0) return;
+        unapproved_.insert(id);
+        if (!world.setting.is_rough) approve(id);
+      });
+    });
+  }
+
+  /// One that was said to be taken is never repeated, so losing it would leave a request waiting.
+  void approve(RequestId id) {
+    at_owners([this, id](Machine& to) { to.approve(id, [this, id] { unapproved_.erase(id); }); });
+  }
+
+  std::uint64_t request_count_ = 0;
+  std::set<RequestId> unanswered_;
+  std::set<RequestId> unapproved_;
+  std::set<RequestId> asked_to_cancel_;
+
+ public:
+  World world;
+  Agenda& agenda = world.agenda;
+};
+
+Machine& any_machine(World& world) {
+  return *std::next(world.machines.begin(),
+                    static_cast<int>(world.agenda.below(world.machines.size())))
+              ->second;
+}
+
+void cause_fault(Run& run, bool by_event_time) {
+  World& world = run.world;
+  Agenda& agenda = run.agenda;
+  if (world.machines.empty()) return;
+  Machine& machine = any_machine(world);
+  const NodeId id = machine.id;
+  const NodeId other = any_machine(world).id;
+  const Duration time = agenda.up_to(6s);
+  const auto replace = [&world, id, self = machine.self, time] {
+    if (world.find(id) == nullptr) return;
+    world.kill(id);
+    world.agenda.after(time, [&world, self] { world.start(self); });
+  };
+  const std::vector<std::pair<const char*, std::function<void()>>> faults{
+      {"crashes", replace},
+      {"freezes", [&] { machine.freeze(time); }},
+      {"crashes of actors", [&] { machine.crash_actors(); }},
+      {"broken sessions", [&] { world.break_session(id, other); }},
+      {"nodes cut off",
+       [&] {
+         machine.is_cut_off = true;
+         agenda.after(time, [&world, id] {
+           if (Machine* same = world.find(id)) same->is_cut_off = false;
+         });
+       }},
+      {"pairs cut apart",
+       [&] {
+         const std::pair<NodeId, NodeId> pair = std::minmax(id, other);
+         world.cuts.insert(pair);
+         agenda.after(time, [&world, pair] { world.cuts.erase(pair); });
+       }},
+      {"drains",
+       [&] {
+         world.set_draining(id);
+         machine.mail([&machine] { machine.relay.take_no_work(); });
+         agenda.after(agenda.up_to(3s), replace);
+       }},
+      {"outages of etcd", [&] { world.etcd_away_until = agenda.now + time; }},
+      {"outages of Redis", [&] { world.disk.away_until = agenda.now + time / 2; }},
+      {"cancellations", [&] { run.cancel_one(); }},
+      {"deploys",
+       [&] {
+         const auto plan = shop_plan(agenda.one_in(2) ? 7 : 4, by_event_time);
+         run.at_owners([plan](Machine& owner) { owner.deploy(plan); });
+       }},
+  };
+  const auto& [name, cause] = faults[agenda.below(faults.size())];
+  ++agenda.seen[name];
+  cause();
+}
+
+struct Result {
+  std::string broken;
+  std::uint64_t digest = 0;
+  std::map<std::string, std::uint64_t> seen;
+};
+
+/// Bursts of requests for six seconds, with faults among them, and then calm until all is done.
+Result simulate(std::uint64_t seed, bool has_fence = true) {
+  constexpr std::uint64_t tiny_store = 4 * limits::kib;
+  Run run{seed, {.store_size = seed % 4 == 0 ? tiny_store : limits::mib, .has_fence = has_fence}};
+  World& world = run.world;
+  Agenda& agenda = run.agenda;
+  const bool by_event_time = agenda.one_in(5);
+  world.disk.versions[1] = shop_plan(7, by_event_time);
+  const bool has_roles = agenda.one_in(3);
+  for (std::size_t i = 0, count = 3 + agenda.below(3); i < count; ++i) {
+    world.start({.name = "node-" + std::to_string(i),
+                 .is_coordinator = !has_roles || i < 2,
+                 .is_worker = !has_roles || i >= 2});
+  }
+  for (int burst = 0; burst < 6; ++burst) {
+    const Duration start = 300ms + agenda.up_to(6s);
+    for (int i = 0; i < 5; ++i) agenda.after(start + agenda.up_to(50ms), [&] { run.call(); });
+    for (std::size_t i = agenda.below(3); i > 0; --i) {
+      agenda.after(start + agenda.up_to(200ms), [&] { cause_fault(run, by_event_time); });
+    }
+  }
+  constexpr int rough_steps = 160;
+  constexpr int most_steps = 3000;
+  for (int step = 0; step < most_steps && agenda.broken.empty(); ++step) {
+    world.setting.is_rough = step < rough_steps;
+    world.tend();
+    run.repeat_calls();
+    agenda.run_for(100ms);
+    if (step < rough_steps || step % 10 != 0) continue;
+    const bool has_owner = std::ranges::any_of(
+        world.machines, [](const auto& entry) { return entry.second->has_app(); });
+    if (has_owner && step > rough_steps + 20 && run.unfinished().empty()) break;
+    run.at_owners([](Machine& owner) { owner.flush(); });
+  }
+  run.audit();
+  return {agenda.broken, agenda.digest, agenda.seen};
+}
+
+class Simulation : public testing::Test, LogTaker {
+ protected:
+  Simulation() { divert_log(this); }
+  ~Simulation() override { divert_log(nullptr); }
+
+  static std::uint64_t number_in(const char* variable, std::uint64_t otherwise) {
+    const char* text = std::getenv(variable);
+    return text == nullptr ? otherwise : std::stoull(text);
+  }
+
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr bool is_slow = true;
+#else
+  static constexpr bool is_slow = false;
+#endif
+
+ private:
+  void take(LogLevel /*level*/, std::string_view /*text*/, const LogContext& /*about*/) override {}
+};
+
+TEST_F(Simulation, EverySeedEndsEachRequestOnceAndLeaksNothing) {
+  const std::uint64_t first = number_in("SAKIA_SEED", 1);
+  const std::uint64_t last = number_in("SAKIA_SEED", number_in("SAKIA_SEEDS", is_slow ? 30 : 1000));
+  std::map<std::string, std::uint64_t> seen;
+  for (std::uint64_t seed = first; seed <= last; ++seed) {
+    const Result result = simulate(seed);
+    ASSERT_EQ(result.broken, "") << "seed " << seed << " breaks a rule";
+    for (const auto& [what, count] : result.seen) seen[what] += count;
+  }
+  for (const auto& [what, count] : seen) fmt::print("{:>10} {}\n", count, what);
+  if (last - first + 1 < 1000) return;
+  constexpr std::size_t kinds = 22;
+  EXPECT_EQ(seen.size(), kinds);
+  for (const auto& [what, count] : seen) EXPECT_GT(count, 20U) << what;
+}
+
+TEST_F(Simulation, ASeedReplaysExactly) {
+  std::set<std::uint64_t> digests;
+  const std::uint64_t seeds = is_slow ? 4 : 20;
+  for (std::uint64_t seed = 1; seed <= seeds; ++seed) {
+    const Result first = simulate(seed);
+    const std::vector<std::string> moves_addresses(seed * 7, std::string(seed * 40, 'x'));
+    const Result again = simulate(seed);
+    EXPECT_EQ(first.digest, again.digest) << seed;
+    EXPECT_EQ(first.seen, again.seen) << seed;
+    digests.insert(first.digest);
+  }
+  EXPECT_EQ(digests.size(), seeds);
+}
+
+TEST_F(Simulation, CatchesAStoreThatTakesAnOldEpoch) {
+  if (is_slow) GTEST_SKIP();
+  std::uint64_t seed = 1;
+  while (seed <= 1000 && simulate(seed, false).broken.empty()) ++seed;
+  ASSERT_LE(seed, 1000U);
+  fmt::print("without the fence, seed {}: {}\n", seed, simulate(seed, false).broken);
+  EXPECT_EQ(simulate(seed).broken, "");
+}
+
+/// One app, and so one coordinator, keeps half of all the executors busy. Returns how many messages
+/// that node has for each request.
+double load_at(std::size_t nodes) {
+  constexpr std::size_t executors = 4;
+  constexpr Duration work = 14 * 10ms;  // Of a request's invocations, on average.
+  Run run{1, {executors, 64 * limits::mib, 0, 20ms, false}};
+  World& world = run.world;
+  world.disk.versions[1] = shop_plan(100, false);
+  const NodeId coordinator = world.start({.name = "first"}).id;
+  for (std::size_t i = 1; i < nodes; ++i) {
+    world.start({.name = std::to_string(i), .is_coordinator = false});
+  }
+  world.tend();
+  run.agenda.run_for(10ms);
+  const Duration gap = 2 * work / (nodes * executors);
+  const auto offer_for = [&](Duration time) {
+    for (Duration t{}; t < time; t += gap) {
+      run.call();
+      run.agenda.run_for(gap);
+    }
+    return static_cast<double>(time / gap);
+  };
+  offer_for(1s);
+  world.messages = world.messages_at[coordinator] = 0;
+  const Duration time = nodes < 1000 ? 2s : 250ms;
+  const double requests = offer_for(time);
+  const auto at_coordinator = static_cast<double>(world.messages_at[coordinator]);
+  fmt::print("{:>6} {:>11.0f} {:>11.1f} {:>11.1f} {:>11.0f}\n", nodes, requests * (1.0s / time),
+             static_cast<double>(world.messages) / requests, at_coordinator / requests,
+             at_coordinator * (1.0s / time));
+  for (int i = 0; i < 20 && !run.unfinished().empty(); ++i) {
+    run.at_owners([](Machine& owner) { owner.flush(); });
+    run.agenda.run_for(1s);
+  }
+  run.audit();
+  EXPECT_EQ(run.agenda.broken, "");
+  return at_coordinator / requests;
+}
+
+TEST_F(Simulation, ARequestCostsItsCoordinatorNoMoreInALargerCluster) {
+  if (is_slow) GTEST_SKIP();
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
+  fmt::print("                   messages a request: at the coordinator:\n");
+  fmt::print(" nodes  requests/s      in all   a request    a second\n");
+  const double few = load_at(10);
+  EXPECT_LT(load_at(100), 2 * few);
+  EXPECT_LT(load_at(1000), 2 * few);
+}
+
+}  // namespace
+}  // namespace sakia::impl::sim
