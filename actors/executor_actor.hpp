@@ -180,7 +180,9 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
                       invocation.serial,
                       invocation.hop};
       Site* site = links_.site();
-      if (site != nullptr && site->tenant() != nullptr) return site->tenant()->add(span);
+      if (site != nullptr && site->tenant() != nullptr) {
+        return site->tenant()->add(span, invocation.request->guest != 0);
+      }
       links_.node->options.on_span(span);
     };
   }

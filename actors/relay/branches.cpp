@@ -257,6 +257,7 @@ void Branches::hear(Worker& worker, Heard news) {
 }
 
 void Branches::hear(std::vector<News> news) {
+  outpost_.catalog.stir();
   if (own_->fetching == 0 && !outpost_.catalog.has_remote_objects()) {
     return keeper_.hear(outpost_.app.id, std::move(news), post_.now());
   }

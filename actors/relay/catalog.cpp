@@ -12,6 +12,8 @@ constexpr std::uint64_t riding_per_message = 512 * limits::kib;
 /// A sweep rests for the first, and for the second with each block that it has looked at.
 constexpr Duration sweep_rest = std::chrono::milliseconds{5};
 constexpr Duration sweep_rest_per_block = std::chrono::microseconds{5};
+/// While nothing happens, it rests ever longer, by up to this.
+constexpr Duration longest_calm = std::chrono::seconds{1};
 
 bool is_remote(const Payload& payload) { return payload.block() && payload.block()->is_remote(); }
 
@@ -331,8 +333,15 @@ bool Catalog::is_used(const Block* address, const std::weak_ptr<const Block>& bl
 }
 
 void Catalog::plan_sweep() {
-  if (next_sweep_ != never) return;
+  if (next_sweep_ != never) return stir();
   next_sweep_ = post_.now() + sweep_rest;
+  post_.wake();
+}
+
+void Catalog::stir() {
+  if (std::exchange(calm_, {}) == Duration{} || next_sweep_ <= rested_at_) return;
+  if (next_sweep_ == never) return;
+  next_sweep_ = std::max(rested_at_, post_.now() + sweep_rest);
   post_.wake();
 }
 
@@ -360,9 +369,9 @@ std::map<NodeId, message::Forget> Catalog::sweep(bool all) {
     by_address_.erase(piece.address);
     return true;
   });
-  next_sweep_ = pieces_.empty() && loans_.empty()
-                    ? never
-                    : post_.now() + sweep_rest + looked_at * sweep_rest_per_block;
+  rested_at_ = post_.now() + sweep_rest + looked_at * sweep_rest_per_block;
+  next_sweep_ = pieces_.empty() && loans_.empty() ? never : rested_at_ + calm_;
+  calm_ = std::min(2 * calm_ + sweep_rest, longest_calm);
   return forgotten;
 }
 

@@ -57,6 +57,8 @@ class Catalog {
 
   /// Drops what nothing uses, or with `all`, all loans. Returns what each worker is to forget.
   std::map<NodeId, message::Forget> sweep(bool all = false);
+  /// Objects may have been let go of, so the next sweep comes soon.
+  void stir();
   [[nodiscard]] Time next_sweep() const { return next_sweep_; }
 
  private:
@@ -117,6 +119,8 @@ class Catalog {
   std::size_t kept_count_ = 0;
   std::size_t overflowing_ = 0;
   Time next_sweep_ = never;
+  Time rested_at_;
+  Duration calm_{};
 };
 
 }  // namespace sakia::impl

@@ -73,6 +73,7 @@ Time Site::dispatch(Time now, bool store_is_tight) {
   const Time next = std::min(guests_->decline_waiting(now), forwarder_->place(now));
   dispatcher_->out.events.swap(outpost_.events);
   outpost_.needs_dispatch = false;
+  outpost_.catalog.stir();
   placed_here_ = 0;
 
   const std::size_t unplaced = forwarder_->unplaced();
@@ -152,6 +153,7 @@ void Site::on(NodeId from, const message::Room& room) {
 bool Site::on_frame(NodeId from, Frame frame) {
   has_offers_ = std::ranges::any_of(frame.objects, [](auto& o) { return o.offer.has_value(); });
   const std::vector<ObjectPtr> objects = outpost_.catalog.resolve(std::move(frame.objects));
+  outpost_.catalog.stir();
   Message message = unpack_message(frame.message, objects);
   if (has_offers_ && is_kept_by_sender(message)) outpost_.catalog.lend(objects, from);
   std::visit([&](auto& which) { on(from, which); }, message);

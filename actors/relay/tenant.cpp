@@ -7,8 +7,11 @@
 namespace sakia::impl {
 namespace {
 
-/// How long the coordinator may wait to hear of a change of room, or of an attempt.
-constexpr Duration report_delay = std::chrono::milliseconds{5};
+/// How long the coordinator may wait to hear that there is room again, or no longer, or of a
+/// guest's attempt, whose request may be about to end. Other changes and attempts can wait for the
+/// second.
+constexpr Duration soon = std::chrono::milliseconds{5};
+constexpr Duration by_and_by = std::chrono::milliseconds{100};
 /// Keeps actors that fail at once from taking the whole thread.
 constexpr Duration restart_pause = std::chrono::milliseconds{100};
 /// Between two `Want`s. It doubles while they bring nothing.
@@ -46,8 +49,7 @@ void Tenant::on(message::Tell& told) {
   if (told.epoch != epoch_) return;
   if (auto* resume = std::get_if<message::Resume>(&told.event)) {
     unsent_.emplace_back(std::move(resume->event));
-    told_room_.reset();  // The coordinator has counted it.
-    plan_report();
+    --told_room_;  // As the coordinator has counted it.
   } else if (const auto* cancel = std::get_if<message::Cancel>(&told.event)) {
     unsent_.emplace_back(event::Cancel{cancel->request});
   } else if (const auto* control = std::get_if<message::Control>(&told.event)) {
@@ -126,11 +128,11 @@ void Tenant::lose(const std::string& cause) {
   post_.wake();
 }
 
-void Tenant::add(const Span& span) {
+void Tenant::add(const Span& span, bool is_guest) {
   if (span.hop >= most_reported_hops && span.error.empty()) return;
   spans_.push_back({span.request, span.function_index, span.serial, span.hop, span.attempt,
                     span.executor, span.start, span.end, std::string{span.error}});
-  plan_report();
+  plan_report(is_guest ? soon : by_and_by);
 }
 
 void Tenant::send_spans() {
@@ -138,12 +140,14 @@ void Tenant::send_spans() {
 }
 
 void Tenant::note_room(std::int64_t room) {
-  if (room != told_room_) plan_report();
+  if (room == told_room_) return;
+  plan_report((room > 0) != (told_room_ > 0) || room == no_room ? soon : by_and_by);
 }
 
-void Tenant::plan_report() {
-  if (report_at_ != never) return;
-  report_at_ = post_.now() + report_delay;
+void Tenant::plan_report(Duration delay) {
+  const Time time = post_.now() + delay;
+  if (report_at_ <= time) return;
+  report_at_ = time;
   post_.wake();
 }
 

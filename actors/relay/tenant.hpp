@@ -27,7 +27,7 @@ class Tenant {
   /// The ledger is gone, and the coordinator is to hear of a new epoch.
   void lose(const std::string& cause);
   std::vector<Event> take_events() { return std::exchange(unsent_, {}); }
-  void add(const Span& span);
+  void add(const Span& span, bool is_guest);
 
   /// So many invocations have found no worker.
   void want(std::size_t count);
@@ -44,7 +44,7 @@ class Tenant {
   std::shared_ptr<T> answer(Errand errand, T initial);
   void tell(decltype(message::News::news) news);
   void send_spans();
-  void plan_report();
+  void plan_report(Duration delay);
 
   Outpost& outpost_;
   Post& post_;
@@ -60,7 +60,7 @@ class Tenant {
   std::map<Errand, std::vector<ObjectPtr>> pinned_;  ///< Until the coordinator has fetched them.
 
   std::vector<message::Span> spans_;
-  std::optional<std::int64_t> told_room_;
+  std::int64_t told_room_ = 0;
   Time report_at_ = never;
   Time next_want_;
   Duration want_pause_{};

@@ -2,6 +2,7 @@ sakia_test(simulation LABEL unit USES sakia_actors sakia_triggers sakia_etcd)
 if(NOT CMAKE_UNITY_BUILD_BATCH_SIZE)
   return()
 endif()
+target_compile_options(simulation_test PRIVATE -O1)
 
 # The same program, but a home obeys what was meant for an earlier epoch. It must find that out.
 set(original "${PROJECT_SOURCE_DIR}/actors/relay/tenant.cpp")

@@ -25,7 +25,16 @@ std::function<void()> Actors::guard(std::function<void()> job) {
 void Actors::tell_ledger(std::vector<Event> events) {
   machine_.mail(guard([this, events = std::move(events)]() mutable {
     ledger_.advance(agenda_.now);
-    for (Event& event : std::exchange(events, {})) ledger_.apply(std::move(event));
+    for (Event& event : std::exchange(events, {})) {
+      if (const auto* resume = std::get_if<event::Resume>(&event)) {
+        agenda_.check(resumed_.insert(resume->checkpoint->request).second,
+                      "a ledger is given a request twice");
+      } else if (std::holds_alternative<event::Stored>(event)) {
+        agenda_.check(std::exchange(has_cut_, false), "a ledger hears of another's cut");
+      }
+      if (!agenda_.broken.empty()) return;
+      ledger_.apply(std::move(event));
+    }
     flush_ledger();
   }));
 }
@@ -33,6 +42,9 @@ void Actors::tell_ledger(std::vector<Event> events) {
 void Actors::flush_ledger() {
   ledger_.cut();
   LedgerOutbox out = std::exchange(ledger_.out(), {});
+  for (const News& news : out.news) {
+    has_cut_ = has_cut_ || std::holds_alternative<std::shared_ptr<news::Cut>>(news);
+  }
   if (!out.orders.empty()) {
     machine_.mail(guard([this, orders = std::move(out.orders)] {
       for (const Order& order : orders) machine_.relay.site(app_.id)->apply(order, agenda_.now);
@@ -137,6 +149,9 @@ void Actors::finish(ExecutorId id, const ObjectPtr& table) {
   Executor& executor = executors_.at(id);
   Assignment& assignment = executor.work.front();
   const Invocation& done = *assignment.invocation;
+  if (Tenant* tenant = machine_.relay.site(app_.id)->tenant()) {
+    tenant->add({.request = done.request->id}, done.request->guest != 0);
+  }
   Commit commit = world_.shop.run(done, *app_.store, table);
   if (world_.shop.name_of(done) != "work" || done.hop_budget == 0 ||
       executor.preempted == assignment.ticket) {

@@ -42,6 +42,8 @@ class Actors : public std::enable_shared_from_this<Actors> {
   Ledger ledger_;
   Dispatcher dispatcher_;
   std::map<ExecutorId, Executor> executors_;
+  std::set<RequestId> resumed_;
+  bool has_cut_ = false;
   Time ledger_alarm_ = never;
   Time scheduler_alarm_ = never;
 };

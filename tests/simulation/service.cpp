@@ -89,14 +89,19 @@ void Machine::on_ended(std::vector<Ended> ended) {
 }
 
 void Machine::record(Changes changes, std::function<void()> stored) {
-  for (const Ended& ended : changes.ended) requests_.erase(ended.outcome.request);
+  std::vector<RequestId> ends;
+  for (const Ended& ended : changes.ended) ends.push_back(ended.outcome.request);
   write([&w = world, copy = copy_of(changes, nullptr)] { w.disk.write(copy, w.agenda); },
-        std::move(stored));
+        [this, ends, stored = std::move(stored)] {
+          for (const RequestId request : ends) requests_.erase(request);
+          stored();
+        });
 }
 
 void Machine::tell(RequestId request, Event event) {
   const auto found = requests_.find(request);
-  if (found != requests_.end()) keep(keep::Tell{deployed_.at(found->second).id, std::move(event)});
+  if (found == requests_.end() || !deployed_.contains(found->second)) return;
+  keep(keep::Tell{deployed_.at(found->second).id, std::move(event)});
 }
 
 void Machine::submit(RequestId request, std::function<void()> accepted) {
@@ -119,7 +124,7 @@ void Machine::submit(RequestId request, std::function<void()> accepted) {
 
 void Machine::approve(RequestId request, std::function<void()> taken) {
   if (!requests_.contains(request)) return;
-  AppStore& store = *deployed_.at(requests_.at(request)).store;
+  AppStore& store = *deployed_.rbegin()->second.store;
   const Put put{request, world.shop.bucket("gate"), {world.shop.object(store, "approved")}, "once"};
   const auto answer = [taken = std::move(taken)](const PutResult* result) {
     if (*std::unique_ptr<const PutResult>{result} == PutResult::taken) taken();
