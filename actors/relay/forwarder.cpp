@@ -205,16 +205,21 @@ void Forwarder::pull_and_run(InvocationPtr invocation, std::vector<ObjectPtr> mo
        });
 }
 
-std::optional<NodeId> Forwarder::pick(const Catalog::BytesByNode& inputs, Time waiting_since) {
-  const auto worker = outpost_.roster.pick(inputs, now_);
-  if (worker || post_.options.executors > 0 || now_ - waiting_since < placing_pause) return worker;
+std::optional<NodeId> Forwarder::pick(const Invocation& invocation, Time waiting_since,
+                                      Catalog::BytesByNode& bytes) {
+  Roster& roster = outpost_.roster;
+  if (const auto choice = roster.roomiest(now_); choice && choice->room > 0) {
+    bytes = outpost_.catalog.whereabouts(invocation.inputs);
+    return roster.nearest(bytes, now_).value_or(choice->worker);
+  }
+  if (post_.options.executors > 0 || now_ - waiting_since < placing_pause) return std::nullopt;
   // Workers that are busy with their own requests might never have room.
-  return outpost_.roster.pick_unused(now_);
+  return roster.pick_unused(now_);
 }
 
 bool Forwarder::place_needy(Away& away, bool is_due) {
-  Catalog::BytesByNode bytes = outpost_.catalog.whereabouts(away.invocation->inputs);
-  const auto worker = pick(bytes, away.since);
+  Catalog::BytesByNode bytes;
+  const auto worker = pick(*away.invocation, away.since, bytes);
   if (is_due) pressed_until_ = now_ + placing_pause;
   const std::size_t executors = post_.options.executors;
   const std::size_t fetching = pulled_.size();
@@ -251,8 +256,8 @@ Time Forwarder::place(Time now) {
       next = std::min(next, due);
       break;
     }
-    const auto bytes = outpost_.catalog.whereabouts(task->invocation->inputs);
-    const auto worker = pick(bytes, task->queued_at);
+    Catalog::BytesByNode bytes;
+    const auto worker = pick(*task->invocation, task->queued_at, bytes);
     pressed_until_ = now + placing_pause;
     if (!worker) {
       unplaced_ += dispatcher_.queued();

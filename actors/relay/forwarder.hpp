@@ -76,7 +76,10 @@ class Forwarder {
   void pull_and_run(InvocationPtr invocation, std::vector<ObjectPtr> more, Time not_before);
   /// When one that was cut off on another node may start again.
   [[nodiscard]] Time safe_time(const Invocation& invocation) const;
-  std::optional<NodeId> pick(const Catalog::BytesByNode& inputs, Time waiting_since);
+  /// Among workers with room: the one with the most of the inputs, or else with the most room. It
+  /// fills `bytes` if there is one.
+  std::optional<NodeId> pick(const Invocation& invocation, Time waiting_since,
+                             Catalog::BytesByNode& bytes);
   /// Returns false if the first that needs objects must wait.
   bool place_needy(Away& away, bool is_due);
 

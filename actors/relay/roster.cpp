@@ -28,7 +28,7 @@ void Roster::shun(NodeId worker, Time until) {
   if (found != workers_.end()) found->second.shunned_until = until;
 }
 
-std::optional<NodeId> Roster::pick(const Catalog::BytesByNode& inputs, Time now) {
+std::optional<NodeId> Roster::nearest(const Catalog::BytesByNode& inputs, Time now) const {
   std::optional<NodeId> best;
   std::uint64_t most = 0;
   for (const auto& [node, bytes] : inputs) {
@@ -37,9 +37,7 @@ std::optional<NodeId> Roster::pick(const Catalog::BytesByNode& inputs, Time now)
     best = node;
     most = bytes;
   }
-  if (best) return best;
-  const auto choice = roomiest(now);
-  return choice && choice->room > 0 ? std::optional{choice->worker} : std::nullopt;
+  return best;
 }
 
 template <class Visit>

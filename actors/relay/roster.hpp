@@ -30,8 +30,8 @@ class Roster {
   /// It gets nothing until then.
   void shun(NodeId worker, Time until);
 
-  /// Among those with room: the one with the most of the inputs, or else with the most room.
-  std::optional<NodeId> pick(const Catalog::BytesByNode& inputs, Time now);
+  /// Among those with room and some of the inputs, the one with the most.
+  [[nodiscard]] std::optional<NodeId> nearest(const Catalog::BytesByNode& inputs, Time now) const;
   /// One that has nothing of this node, whether it has room or not.
   std::optional<NodeId> pick_unused(Time now);
   /// Of a few workers, which are others each time. Its room may be none.

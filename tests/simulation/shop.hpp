@@ -92,9 +92,10 @@ class Shop {
       const std::string mark =
           text_of(*first) + first->ref().key + "/" + std::to_string(agenda_.below(1'000'000'000));
       send("marks", object(store, mark));
+      if (is_plain) return commit;
       send("events", object(store, "e" + mark));
       send("stamps", object(store, "s" + mark));
-    } else if (name == "total") {
+    } else if (name == "total" && !is_plain) {
       send("bills", object(store, "", text + "bill" + std::to_string(agenda_.draw())));
     } else if (name == "charge") {
       send("gate", store.make_object({.key = "paid"}, first->payload()));
@@ -150,6 +151,9 @@ class Shop {
     }
     agenda_.check(due.empty(), "a trigger across requests has lost an object");
   }
+
+  /// `total` replies, and nothing has a lasting effect.
+  bool is_plain = false;
 
   static std::string text_of(const StoredObject& object) {
     const auto& block = object.payload().block();

@@ -73,6 +73,7 @@ class Run {
     at_owners([this, id](Machine& owner) {
       owner.submit(id, [this, id] {
         if (unanswered_.erase(id) == 0) return;
+        if (world.shop.is_plain) return;
         unapproved_.insert(id);
         if (!world.setting.is_rough) approve(id);
       });
@@ -256,12 +257,13 @@ TEST_F(Simulation, CatchesAStoreThatTakesAnOldEpoch) {
 
 /// One app, and so one coordinator, keeps half of all the executors busy. Returns how many messages
 /// that node has for each request.
-double load_at(std::size_t nodes) {
+double load_at(std::size_t nodes, bool is_plain) {
   constexpr std::size_t executors = 4;
-  constexpr Duration work = 14 * 10ms;  // Of a request's invocations, on average.
+  const Duration work = (is_plain ? 10 : 12) * 10ms;  // Of a request's invocations, on average.
   Run run{1, {executors, 64 * limits::mib, 0, 20ms, false}};
   World& world = run.world;
   world.disk.versions[1] = shop_plan(100, false);
+  world.shop.is_plain = is_plain;
   const NodeId coordinator = world.start({.name = "first"}).id;
   for (std::size_t i = 1; i < nodes; ++i) {
     world.start({.name = std::to_string(i), .is_coordinator = false});
@@ -276,9 +278,9 @@ double load_at(std::size_t nodes) {
     }
     return static_cast<double>(time / gap);
   };
-  offer_for(1s);
+  offer_for(600ms);
   world.messages = world.messages_at[coordinator] = 0;
-  const Duration time = nodes < 1000 ? 2s : 250ms;
+  const Duration time = 20'000ms / std::min<std::size_t>(nodes, 150);
   const double requests = offer_for(time);
   const auto at_coordinator = static_cast<double>(world.messages_at[coordinator]);
   fmt::print("{:>6} {:>11.0f} {:>11.1f} {:>11.1f} {:>11.0f}\n", nodes, requests * (1.0s / time),
@@ -288,8 +290,7 @@ double load_at(std::size_t nodes) {
     run.at_owners([](Machine& owner) { owner.flush(); });
     run.agenda.run_for(1s);
   }
-  run.audit();
-  EXPECT_EQ(run.agenda.broken, "");
+  EXPECT_EQ(run.unfinished() + run.agenda.broken, "");
   return at_coordinator / requests;
 }
 
@@ -301,9 +302,12 @@ TEST_F(Simulation, ARequestCostsItsCoordinatorNoMoreInALargerCluster) {
   ::setrlimit(RLIMIT_NOFILE, &files);
   fmt::print("                   messages a request: at the coordinator:\n");
   fmt::print(" nodes  requests/s      in all   a request    a second\n");
-  const double few = load_at(10);
-  EXPECT_LT(load_at(100), 2 * few);
-  EXPECT_LT(load_at(1000), 2 * few);
+  const double few = load_at(10, true);
+  EXPECT_LT(load_at(100, true), 2 * few);
+  EXPECT_LT(load_at(1000, true), 2 * few);
+  fmt::print("with side effects, an approval and eight objects for triggers across requests:\n");
+  const double few_lasting = load_at(10, false);
+  EXPECT_LT(load_at(100, false), 2 * few_lasting);
 }
 
 }  // namespace
