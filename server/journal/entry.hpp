@@ -63,6 +63,7 @@ struct JournalEntry {
   bool may_fail = false;
   /// Called on the journal's thread. The error is empty once it is stored.
   std::function<void(const std::string& error)> done;
+  std::uint64_t number = 0;  ///< The journal counts them as they come.
 };
 
 }  // namespace sakia::impl

@@ -34,6 +34,7 @@ void Journal::add(JournalEntry entry) {
     return;
   }
   backlog_ += weight;
+  entry.number = ++count_;
   queue_.push_back(std::move(entry));
   if (queue_.size() > 1) return;
   lock.unlock();
@@ -184,6 +185,8 @@ void Journal::retry() {
   retry_delay_ = std::clamp<Duration>(2 * retry_delay_, first_retry_delay, limits::backoff);
   held_requests_.clear();
   held_apps_.clear();
+  // One whose write failed was set aside after later ones that had to wait from the start.
+  std::ranges::sort(held_, {}, &JournalEntry::number);
   take(std::exchange(held_, {}));
   if (held_.empty()) retry_delay_ = {};
 }

@@ -63,6 +63,7 @@ class Journal {
   mutable std::mutex mutex_;
   std::condition_variable has_work_;
   std::vector<JournalEntry> queue_;
+  std::uint64_t count_ = 0;
   bool is_stopping_ = false;
   bool has_stopped_ = false;  ///< The thread takes no more.
   std::string last_error_;    ///< Only the thread writes it.

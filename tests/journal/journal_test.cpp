@@ -442,6 +442,31 @@ TEST_F(JournalTest, WhatIsTooLargeHoldsUpOnlyItsOwnRequest) {
   EXPECT_FALSE(reader.head({0, 2}));
 }
 
+TEST_F(JournalTest, AFailedWriteStaysAheadOfALaterOneThatWasAlreadyHeld) {
+  disk.room = mib;
+  const ObjectPtr large = object_of(store.copy(std::string(2 * mib, 'x')));
+  const auto lasting = [](JournalEntry entry) {
+    entry.lasting = std::make_unique<Changes>();
+    return entry;
+  };
+  auto holds_app = add(lasting(entry_of(1, {large})));
+  std::future<std::string> first;
+  std::future<std::string> second;
+  // Added from the journal's own thread, the two come in one group.
+  std::promise<void> added;
+  journal->add({.app = app, .done = [&](const std::string&) {
+                  first = add(entry_of(2, {large}));
+                  second = add(lasting(entry_of(2, {object_of(Payload{"second"})})));
+                  added.set_value();
+                }});
+  added.get_future().wait();
+  ASSERT_EQ(add(entry_of(3, {})).get(), "");
+
+  disk.room = UINT64_MAX;
+  EXPECT_EQ(holds_app.get() + first.get() + second.get(), "");
+  EXPECT_EQ(reader.request({0, 2}, store_of)->body.replies.at(0)->payload().size(), 6);
+}
+
 TEST_F(JournalTest, SweepsWhatHasExpiredAndWhatDeletedAppsLeft) {
   constexpr std::uint64_t count = 2400;  // Several steps.
   Maker make{1, store};
