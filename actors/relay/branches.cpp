@@ -121,7 +121,7 @@ void Branches::lose(NodeId node, Worker& worker, const std::string& cause) {
 
 HomeId Branches::place(std::int64_t own_room) {
   const auto choice = outpost_.roster.roomiest(post_.now());
-  if (!choice || choice->room <= 0) grow(2);
+  if (!choice || choice->room <= 0) grow(2 + homes_.size() / 2);
   if (!choice || choice->room <= own_room) return HomeId::own;
   const auto worker = workers_.find(choice->worker);
   if (worker == workers_.end() || !worker->second.home) return HomeId::own;
