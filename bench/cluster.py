@@ -43,6 +43,16 @@ def launchers() -> Any:
 LAUNCHERS = launchers()
 
 
+def deploy(cluster: Any, app: str) -> Any:
+    """Gives its coordinator. That would change if a node did not know of the others yet."""
+    LAUNCHERS.wait_until(
+        lambda: all(len(n.get("/v1/status")["nodes"]) == len(cluster.nodes) for n in cluster.nodes),
+        "all nodes know each other",
+    )
+    cluster.nodes[0].deploy(app, ROOT / "bench/apps" / app)
+    return cluster.owner_of(app)
+
+
 @dataclass
 class Take:
     node: str
@@ -88,8 +98,7 @@ class Pair:
 
     def __init__(self, cluster: Any) -> None:
         self.cluster = cluster
-        cluster.nodes[0].deploy("spread", ROOT / "bench/apps/spread")
-        self.home = cluster.owner_of("spread")
+        self.home = deploy(cluster, "spread")
         # The other node loads the code, and both start their executors.
         LAUNCHERS.wait_until(
             lambda: self.call(20, out=10, back=10, width=32)[-1].away, "both nodes take work"
@@ -200,9 +209,8 @@ def chain(server: Any, through: str, length: int) -> float:
 
 def local() -> None:
     with LAUNCHERS.Server() as alone, LAUNCHERS.Cluster(3, namespaces=False) as cluster:
-        for server in (alone, cluster.nodes[0]):
-            server.deploy("spread", ROOT / "bench/apps/spread")
-        home = cluster.owner_of("spread")
+        alone.deploy("spread", ROOT / "bench/apps/spread")
+        home = deploy(cluster, "spread")
         for kind, bucket, length in (("immediate", "in_place", 10**6), ("by_set", "joined", 10**5)):
             one, three, ratio = compared(
                 functools.partial(chain, alone, bucket, length),
@@ -218,7 +226,7 @@ def local() -> None:
 def failover() -> None:
     times = []
     with LAUNCHERS.Cluster(3, namespaces=False) as cluster:
-        cluster.nodes[0].deploy("chain", ROOT / "bench/apps/chain")
+        deploy(cluster, "chain")
         for _ in range(3):
             victim = cluster.owner_of("chain")
             gateway = next(node for node in cluster.nodes if node is not victim)
