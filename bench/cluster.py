@@ -1,6 +1,6 @@
 """Real nodes on loopback, with an etcd and a Redis: what it costs to go from one to another.
 
-Its arguments choose among: hops, paths, fans, local, failover.
+Its arguments choose among: hops, paths, fans, local, calls, failover.
 """
 
 import contextlib
@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from support import ROOT, SAKIA, report
+
+from server import CALL, Target
 
 SIZES = {
     "10 B": 10,
@@ -223,6 +225,22 @@ def local() -> None:
             assert not node["cluster"]["forwarded_invocations"] + node["cluster"]["placed_requests"]
 
 
+def calls() -> None:
+    """HTTP calls at an app's owner, and through a gateway that passes them on under TLS."""
+    with LAUNCHERS.Server() as alone, LAUNCHERS.Cluster(["gateway", ""], namespaces=False) as both:
+        servers = (alone, *reversed(both.nodes))
+        for one in servers[:2]:
+            one.deploy("chain", ROOT / "bench/apps/chain")
+        targets = [Target(one.port, one.process.pid, one.folder, one.token) for one in servers]
+        turns = [[(t.wrk(CALL, 64, 1), t.wrk(CALL, 1, 1)) for t in targets] for _ in range(5)]
+    for place, where in enumerate(("on a lone server", "at the owner", "through a gateway")):
+        report(f"calls {where}", median(turn[place][0].rate for turn in turns), "/s")
+        report("  one at a time, p50", median(turn[place][1].p50 for turn in turns), "us")
+        if place > 0:
+            share = median(turn[place][0].rate / turn[0][0].rate for turn in turns)
+            report("  of the lone server's rate", 100 * share, "%")
+
+
 def failover() -> None:
     times = []
     with LAUNCHERS.Cluster(3, namespaces=False) as cluster:
@@ -244,7 +262,7 @@ def failover() -> None:
 
 def main() -> None:
     tempfile.tempdir = str(SAKIA.parents[1])  # /tmp may be memory, and Redis syncs to disk.
-    parts = {part.__name__: part for part in (hops, paths, fans, local, failover)}
+    parts = {part.__name__: part for part in (hops, paths, fans, local, calls, failover)}
     for name in sys.argv[1:] or parts:
         parts[name]()
 

@@ -73,10 +73,11 @@ class Target:
     port: int
     pid: int
     folder: Path
+    token: str = TOKEN
 
     def wrk(self, path: str, connections: int, seconds: int, *, may_refuse: bool = False) -> Load:
         script = self.folder / "call.lua"
-        script.write_text(SCRIPT)
+        script.write_text(SCRIPT.replace(TOKEN, self.token))
         url = f"http://127.0.0.1:{self.port}{path}"
         command: Command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", script, url]
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
@@ -86,7 +87,7 @@ class Target:
 
     def request(self, method: str, path: str, body: bytes = b"") -> tuple[int, bytes]:
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
-            connection.request(method, path, body, {"Authorization": f"Bearer {TOKEN}"})
+            connection.request(method, path, body, {"Authorization": f"Bearer {self.token}"})
             response = connection.getresponse()
             return response.status, response.read()
 
@@ -96,7 +97,17 @@ class Target:
     def deploy(self, name: str) -> None:
         files = [f"-Ff=@{file.name}" for file in (ROOT / "bench/apps" / name).iterdir()]
         url = f"http://127.0.0.1:{self.port}/v1/apps/{name}"
-        curl = ["curl", "-fsS", "--noproxy", "*", "-XPUT", "--oauth2-bearer", TOKEN, *files, url]
+        curl = [
+            "curl",
+            "-fsS",
+            "--noproxy",
+            "*",
+            "-XPUT",
+            "--oauth2-bearer",
+            self.token,
+            *files,
+            url,
+        ]
         subprocess.run(curl, cwd=ROOT / "bench/apps" / name, check=True, stdout=subprocess.PIPE)
 
     def settle(self) -> None:
