@@ -108,6 +108,10 @@ AppStores::AppStores(RedisSettings settings, const std::string& cluster)
 
 void AppStores::check() { open_reader(""); }
 
+bool AppStores::has_app(const std::string& app) {
+  return open_reader(app)->get(DurableStore::Space::records, keys::app(app)).has_value();
+}
+
 std::unique_ptr<DurableStore> AppStores::open_reader(const std::string& app) {
   std::unique_ptr<RedisStore> redis;
   reach([&] { redis = open_redis_reader(settings_, prefix_ + app); });

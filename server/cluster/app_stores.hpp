@@ -22,6 +22,7 @@ class AppStores {
 
   /// Whether Redis lets this node in, and is set up as it must be.
   void check();
+  bool has_app(const std::string& app);
 
   std::unique_ptr<DurableStore> open_reader(const std::string& app);
   /// For functions, which an outage should cost no attempt: this and the store's reading of objects

@@ -236,6 +236,8 @@ void Claimant::take(Claim& claim) {
     claim.waits_until = opened_at + confirmed_time;
     log(LogLevel::info, "took the app over, with " + std::to_string(state.requests) + " requests",
         {claim.app});
+  } else if (state.is_empty && !is_new) {
+    log(LogLevel::warn, "Redis has nothing of the app, so it is no longer deployed", {claim.app});
   }
   const std::lock_guard lock{mutex_};
   complaints_.erase(claim.app);

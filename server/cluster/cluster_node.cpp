@@ -23,6 +23,8 @@ using namespace std::chrono_literals;
 constexpr Duration join_retry_delay = 200ms;
 /// How long a coordinator compiles the apps that it will get, before it joins all the same.
 constexpr Duration preparing_time = 1min;
+/// A deleted app is off the list by then.
+constexpr Duration time_to_unlist = 1s;
 constexpr Duration time_between_code_checks = 2s;
 
 Member member_for(const ClusterSettings& settings) {
@@ -107,7 +109,6 @@ class ClusterNode::Impl {
   void run() {
     ::pthread_setname_np(::pthread_self(), "cluster");
     try {
-      check_redis();
       if (!join()) return;
       Claimant claimant{service, *membership_, directory, stores_};
       if (!follow(claimant)) return;
@@ -120,14 +121,31 @@ class ClusterNode::Impl {
     on_end_();
   }
 
-  /// Wrong settings end the node, while an outage passes.
+  /// Wrong settings end the node, while an outage passes. With another Redis than its peers have,
+  /// it would find their apps empty and take them off the list.
   void check_redis() {
     if (const Member self = directory.self(); !self.is_coordinator && !self.is_worker) return;
     try {
+      const std::optional<std::string> app = app_that_redis_lacks();
       stores_.check();
+      if (!app) return;
+      std::this_thread::sleep_for(time_to_unlist);
+      if (app != app_that_redis_lacks()) return;
+      throw Error{"this node's Redis does not have the app " + quote(*app) +
+                  ", which the cluster serves; give all nodes the same [cluster.redis]"};
     } catch (const Outage& outage) {
       log(LogLevel::warn, outage.what());
     }
+  }
+
+  /// Asks for one of those that are served.
+  std::optional<std::string> app_that_redis_lacks() {
+    const ClusterView view = Membership::look(etcd_);
+    for (const auto& [app, versions] : view.apps) {
+      if (versions.empty() || !view.owners.contains(app)) continue;
+      return stores_.has_app(app) ? std::nullopt : std::optional{app};
+    }
+    return std::nullopt;
   }
 
   /// Returns false if it is time to stop.
@@ -136,6 +154,7 @@ class ClusterNode::Impl {
     // After a restart of etcd, the lease of this node's last run may outlast one try.
     for (bool has_met_name = false; pause(last_trouble.empty() ? 0s : join_retry_delay);) {
       try {
+        check_redis();
         if (directory.self().is_coordinator && !prepare()) return false;
         membership_.emplace(etcd_, directory.self(), [this] { wake(); });
         return true;

@@ -67,12 +67,12 @@ class Load:
 
 
 class CoordinatorCase(ClusterCase):
-    def start_cluster(self, coordinators):
+    def start_cluster(self, coordinators, **options):
         """With the app deployed, and a gateway that nothing happens to."""
         self.pool = ThreadPoolExecutor()
         self.addCleanup(self.pool.shutdown, wait=False)
         roles = ["gateway", *[COORDINATOR] * coordinators]
-        self.cluster = self.enterContext(Cluster(roles, env={"GATES": self.folder}))
+        self.cluster = self.enterContext(Cluster(roles, env={"GATES": self.folder}, **options))
         self.gateway = self.cluster.nodes[0]
         self.gateway.deploy("owned", FILES)
         return self.cluster.owner_of("owned")

@@ -1,6 +1,8 @@
 """Coordinators while etcd or Redis is away."""
 
+from cluster_support import Cluster
 from coordinator_case import SECOND, CoordinatorCase, Load, await_line, submit
+from support import PATIENCE
 
 
 class Stores(CoordinatorCase):
@@ -61,3 +63,11 @@ class Stores(CoordinatorCase):
         self.open("charge")
         self.gateway.result(charge).expect(200)
         self.assertEqual(len(set(self.starts_at("charge"))), 1, "its invocation ID has changed")
+
+    def test_a_node_with_another_redis_does_not_join(self):
+        self.start_cluster(1, secure=False, namespaces=False)
+        other = self.enterContext(Cluster(0, secure=False, namespaces=False))
+        stray = self.cluster.new_node(redis=other.redis.address)
+        self.assertEqual(stray.launch().wait(PATIENCE), 1)
+        self.assertIn('does not have the app "owned"', stray.log())
+        self.assertEqual(self.version(), b"first")
