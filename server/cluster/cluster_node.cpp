@@ -121,21 +121,17 @@ class ClusterNode::Impl {
     on_end_();
   }
 
-  /// Wrong settings end the node, while an outage passes. With another Redis than its peers have,
-  /// it would find their apps empty and take them off the list.
+  /// Without Redis a node would be handed apps that it cannot serve. With another Redis than its
+  /// peers have, it would find their apps empty and take them off the list.
   void check_redis() {
     if (const Member self = directory.self(); !self.is_coordinator && !self.is_worker) return;
-    try {
-      const std::optional<std::string> app = app_that_redis_lacks();
-      stores_.check();
-      if (!app) return;
-      std::this_thread::sleep_for(time_to_unlist);
-      if (app != app_that_redis_lacks()) return;
-      throw Error{"this node's Redis does not have the app " + quote(*app) +
-                  ", which the cluster serves; give all nodes the same [cluster.redis]"};
-    } catch (const Outage& outage) {
-      log(LogLevel::warn, outage.what());
-    }
+    const std::optional<std::string> app = app_that_redis_lacks();
+    stores_.check();
+    if (!app) return;
+    std::this_thread::sleep_for(time_to_unlist);
+    if (app != app_that_redis_lacks()) return;
+    throw Error{"this node's Redis does not have the app " + quote(*app) +
+                ", which the cluster serves; give all nodes the same [cluster.redis]"};
   }
 
   /// Asks for one of those that are served.
@@ -151,6 +147,11 @@ class ClusterNode::Impl {
   /// Returns false if it is time to stop.
   bool join() {
     std::string last_trouble;
+    const auto note = [&](const Error& error) {
+      const std::string trouble = std::string{"the node cannot join yet: "} + error.what();
+      if (std::exchange(last_trouble, trouble) != trouble) log(LogLevel::warn, trouble);
+      directory.set_ailment(trouble);
+    };
     // After a restart of etcd, the lease of this node's last run may outlast one try.
     for (bool has_met_name = false; pause(last_trouble.empty() ? 0s : join_retry_delay);) {
       try {
@@ -161,9 +162,9 @@ class ClusterNode::Impl {
       } catch (const NameTaken&) {
         if (std::exchange(has_met_name, true)) throw;
       } catch (const EtcdUnavailable& error) {
-        const std::string trouble = std::string{"the node cannot join yet: "} + error.what();
-        if (std::exchange(last_trouble, trouble) != trouble) log(LogLevel::warn, trouble);
-        directory.set_ailment(trouble);
+        note(error);
+      } catch (const Outage& error) {
+        note(error);
       }
     }
     return false;
