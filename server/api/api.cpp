@@ -101,8 +101,6 @@ FoundRoute find_route(const HttpRequest& request) {
   FoundRoute found{.query = without_origin(request.target)};
   found.path = take_until(found.query, '?');
   found.needs_token = needs_token(found.path);
-  // Browsers and probes add their own.
-  if (!found.needs_token && !found.path.starts_with("/node/")) found.query = {};
   const std::string_view method = request.method == "HEAD" ? "GET" : request.method;
   for (const ApiRoute& route : table) {
     const auto names = route.method == method ? match(route.path, found.path) : std::nullopt;
@@ -123,11 +121,13 @@ void Api::on_request(const HttpRequest& request, const Responder& responder) {
 void Api::serve(const FoundRoute& found, const HttpRequest& request,
                 const Responder& responder) const {
   if (found.route == nullptr) return responder.send(refuse_route(request.method, found.path));
+  // Browsers and probes add queries of their own.
+  const std::string_view query = found.needs_token ? found.query : "";
   found.route->handle({backend_,
                        request,
                        responder,
                        {percent_decoded(found.names[0]), percent_decoded(found.names[1])},
-                       {found.query, found.route->query_keys}});
+                       {query, found.route->query_keys}});
 }
 
 }  // namespace sakia::impl

@@ -62,7 +62,7 @@ void Gateway::on_request(const HttpRequest& request, const Responder& responder)
   if (found.needs_token) api_.check_token(request);
   if (is_stopping_) throw HttpError{503, "the server is stopping"};
   if (!self_.is_gateway) return serve_without_role(found, request, responder);
-  if (found.route == nullptr) return api_.serve(found, request, responder);
+  if (found.route == nullptr || !found.needs_token) return api_.serve(found, request, responder);
 
   if (auto destination = destination_of(found, request)) {
     if (destination->request) destination->app = nodes_.directory.app_of(*destination->request);

@@ -116,6 +116,7 @@ class Steady(TestCase):
         self.assertEqual(call_the_calls_port(self.cluster, self.b, tls, {}), 200)
 
     def test_what_does_not_exist_is_not_found(self):
+        self.a.request("GET", "/healthz?probe=1", token=None).expect(200)
         self.a.call("absent").expect(404)
         known = self.a.submit(self.app)
         for request in ("nonsense", "0123456789abcdef-1", known + "999"):
