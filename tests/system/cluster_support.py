@@ -222,7 +222,7 @@ class Redis(Store):
         words += ["--port", 0, "--tls-port", self.port, "--tls-ca-cert-file", self.tls["authority"]]
         words += ["--tls-cert-file", self.tls["certificate"], "--tls-key-file", self.tls["key"]]
         # Only the rights that docs/cluster.md asks for.
-        words += ["--user", "sakia", "on", f">{PASSWORD}", "~sakia*"]
+        words += ["--user", "sakia", "on", f">{PASSWORD}", "~sakia:*"]
         words += ["+@read", "+@write", "+@scripting", "+info", "+config|get"]
         return [*words, "--requirepass", PASSWORD]
 

@@ -97,6 +97,15 @@ class PlainTest(AccessCase):
         node.deploy("spread", APPS / "spread")
         self.assertEqual(self.spread_over(self.first, 3), set("abc"))
 
+    def test_clusters_of_other_names_share_the_stores_and_nothing_else(self):
+        other = self.cluster.add(name="other", node="a")
+        for node, text in ((self.first, b"ours"), (other, b"theirs")):
+            self.assertEqual(node.get("/v1/apps")["apps"], [])
+            node.deploy("workshop", APPS / "workshop")
+            answer = node.call("workshop", text, {"Idempotency-Key": "k"})
+            self.assertEqual(answer.expect(200).body, text)
+        self.assertEqual(len(other.get("/v1/status")["nodes"]), 1)
+
     def test_without_redis_only_what_must_be_stored_is_refused(self):
         self.first.deploy("workshop", APPS / "workshop")
         self.cluster.redis.kill()

@@ -8,7 +8,9 @@ import signal
 import socket
 import ssl
 import subprocess
+import time
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cluster_support import SETTLING, descendants_of
@@ -112,6 +114,24 @@ class UpTest(TestCase):
         approval = ("--request", order, "--key", "approval", "--text", "yes")
         self.assertEqual(self.client("put", "parts", *approval).returncode, 0)
         self.assert_prints(self.client("result", order), b"piano yes")
+
+    def test_a_stop_lets_running_calls_end(self):
+        process = self.up("--nodes", 3)
+        names = [f"app-{number}" for number in range(4)]
+        for name in names:
+            self.first.deploy(name, APPS / "workshop")
+        self.assertGreater(len({app["node"] for app in self.first.get("/v1/apps")["apps"]}), 1)
+        gate = self.folder / "gate"
+        pool = self.enterContext(ThreadPoolExecutor(len(names)))
+        self.addCleanup(gate.touch)
+        calls = [pool.submit(self.first.call, name, bytes(gate), entry="block") for name in names]
+        wait_until(lambda: self.first.get("/v1/status")["invocations"]["running"] == 4, "all run")
+        process.terminate()
+        wait_until(lambda: self.log().count("draining") >= 3, "all nodes drain")
+        time.sleep(1)  # A node that has nothing to do would be gone by now.
+        gate.touch()
+        self.assertEqual([call.result().expect(200).body for call in calls], [b"released"] * 4)
+        self.assertEqual(process.wait(PATIENCE), 0)
 
     def test_settings_reach_every_node(self):
         config = self.write(
