@@ -33,6 +33,8 @@ struct Claimant::Claim {
     released,  ///< Or it was not taken.
   };
 
+  explicit Claim(std::string name) : app{std::move(name)} {}
+
   const std::string app;
   /// While a job has it, nothing else touches the next group.
   std::atomic<bool> is_busy{false};
@@ -194,7 +196,7 @@ void Claimant::give_up(const ClaimPtr& claim) {
 }
 
 Claimant::ClaimPtr Claimant::add(const std::string& app) {
-  return claims_[app] = ClaimPtr{new Claim{app}};
+  return claims_[app] = std::make_shared<Claim>(app);
 }
 
 void Claimant::run(Workers& workers, const ClaimPtr& claim, void (Claimant::*job)(Claim&)) {

@@ -9,6 +9,16 @@ from support import wait_until
 
 
 class Coordinators(CoordinatorCase):
+    def version_at(self, node, meanwhile):
+        """What a call gets that was sent before `meanwhile`, or None if the node hangs up."""
+        with contextlib.closing(node.connect()) as connection:
+            token = {"Authorization": f"Bearer {TOKEN}"}
+            connection.request("POST", "/v1/apps/owned/call?entry=version", b"", token)
+            meanwhile()
+            with contextlib.suppress(ConnectionError):
+                return connection.getresponse().read()
+        return None
+
     def test_one_is_killed_comes_back_is_frozen_and_drains_under_load(self):
         first = self.start_cluster(2)
         old = self.hold("old")
@@ -41,16 +51,10 @@ class Coordinators(CoordinatorCase):
         load.await_progress()
 
         incarnation = self.cluster.members()[first.name]["incarnation"]
-        waiting = first.connect()
-        self.addCleanup(waiting.close)
         first.freeze()
         self.assertIs(self.heir_of(first), second)
         self.gateway.deploy("owned", FILES)
-        token = {"Authorization": f"Bearer {TOKEN}"}
-        waiting.request("POST", "/v1/apps/owned/call?entry=version", b"", token)
-        first.thaw()
-        with contextlib.suppress(ConnectionError):
-            self.assertNotEqual(waiting.getresponse().read(), b"second", "its answer is stale")
+        self.assertNotEqual(self.version_at(first, meanwhile=first.thaw), b"second")
         await_line(first, "lost its lease")
         self.assertIs(self.heir_of(second), first)
         self.assertNotEqual(self.cluster.members()[first.name]["incarnation"], incarnation)
@@ -75,6 +79,20 @@ class Coordinators(CoordinatorCase):
         self.heir_of(former)
         await_line(former, "has a later writer")
         load.finish()
+
+    def test_one_that_is_cut_off_finishes_its_calls_and_answers_nothing_stale(self):
+        former = self.start_cluster(2)
+        harmless = {"sakia.toml": FILES["sakia.toml"].replace("side_effects = true", "")}
+        self.gateway.deploy("owned", FILES | harmless)
+        running = self.pool.submit(former.call, "owned", b"running", entry="hold")
+        self.await_starts("running")
+        wait_until(lambda: len(former.get("/v1/apps/owned")["versions"]) == 1, "one is left")
+        self.cluster.partition(former)
+        self.heir_of(former)
+        self.gateway.deploy("owned", SECOND)
+        self.open("running")
+        self.assertEqual(running.result().expect(200).body, b"first")
+        self.assertNotEqual(self.version_at(former, meanwhile=self.cluster.heal), b"first")
 
     def test_deleted_apps_and_failed_deploys_leave_nothing(self):
         owner = self.start_cluster(2)
