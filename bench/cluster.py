@@ -6,12 +6,13 @@ Its arguments choose among: hops, paths, fans, local, calls, failover.
 import contextlib
 import functools
 import importlib
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,7 @@ SIZES = {
 }
 TURNS = 9  # Of two measurements that are compared.
 WARM_UP = 2  # Rounds that start executors and touch fresh pages.
+CORES = sorted(os.sched_getaffinity(0))
 median = statistics.median
 
 
@@ -135,17 +137,25 @@ def rounds_for(size: int) -> int:
 
 
 @contextlib.contextmanager
-def pair(executors: int, *options: str, secure: bool = True, **settings: str) -> Iterator[Pair]:
+def pair(
+    executors: int, *options: str, secure: bool = True, cores: Sequence[int] = (), **settings: str
+) -> Iterator[Pair]:
+    """With `cores`, each node stays on one of them, with its executors."""
     settings["forward_after"] = "0s"
     with LAUNCHERS.Cluster(
-        2, "--executors", executors, *options, settings=settings, secure=secure, namespaces=False
+        0, "--executors", executors, *options, settings=settings, secure=secure, namespaces=False
     ) as cluster:
+        for allowed in [[core] for core in cores] or [CORES, CORES]:
+            os.sched_setaffinity(0, allowed)
+            cluster.add()
+        os.sched_setaffinity(0, CORES)
         yield Pair(cluster)
 
 
-def raw_tcp(size: int) -> float:
+def raw_tcp(size: int, cores: Sequence[int] = ()) -> float:
     """Asking for so many bytes and getting them, between two processes with blocking sockets."""
-    return float(subprocess.check_output([SAKIA.parents[1] / "bench/wire", "--raw", str(size)]))
+    program = SAKIA.parents[1] / "bench/wire"
+    return float(subprocess.check_output([program, "--raw", *map(str, (size, *cores))]))
 
 
 def compared(base: Callable[[], float], ours: Callable[[], float]) -> tuple[float, float, float]:
@@ -155,20 +165,27 @@ def compared(base: Callable[[], float], ours: Callable[[], float]) -> tuple[floa
     return median(bases), median(ourses), median(our / its for its, our in turns)
 
 
-def hops() -> None:
-    for secure, mode in ((False, ""), (True, ", with TLS")):
-        with pair(1, secure=secure) as nodes:
-            raw, ours, ratio = compared(lambda: raw_tcp(10), lambda: nodes.hop(10))
-            report(f"hop to another node, 10 B{mode}", ours, "us")
-            report("  a raw TCP round trip", raw, "us")
-            report("  against that", ratio, "x", at_most=2)
+def against_tcp(name: str, cores: Sequence[int], *, secure: bool) -> None:
+    large = SIZES["100 MB"]
+    with pair(1, secure=secure, cores=cores) as nodes:
+        raw, ours, ratio = compared(lambda: raw_tcp(10, cores), lambda: nodes.hop(10))
+        report(f"hop of 10 B, {name}", ours, "us")
+        report("  a raw TCP round trip", raw, "us")
+        report("  against that", ratio, "x", at_most=2)
 
-            size = SIZES["100 MB"]
-            raw, ours, ratio = compared(lambda: raw_tcp(10**8), lambda: nodes.hop(10**8))
-            assert nodes.count("fetched_bytes") >= TURNS * size
-            report(f"hop to another node, 100 MB{mode}", ours / 1e3, "ms")
-            report("  raw TCP", raw / 1e3, "ms")
-            report("  of its throughput", 100 / ratio, "%", at_least=None if secure else 80)
+        raw, ours, ratio = compared(lambda: raw_tcp(large, cores), lambda: nodes.hop(large))
+        assert nodes.count("fetched_bytes") >= TURNS * large
+        report(f"hop of 100 MB, {name}", ours / 1e3, "ms")
+        report("  raw TCP", raw / 1e3, "ms")
+        report("  of its throughput", 100 / ratio, "%", at_least=None if secure else 80)
+
+
+def hops() -> None:
+    # Left alone, the kernel may run both ends of a connection on one core, as no two machines do.
+    apart = (CORES[0], CORES[-1])
+    against_tcp("a core for each node", apart, secure=False)
+    against_tcp("a core for each node, with TLS", apart, secure=True)
+    against_tcp("shared cores", (), secure=False)
 
     with pair(8) as nodes:
         rounds = nodes.rounds(1000, 8, out=10, back=10, width=16)

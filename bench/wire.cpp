@@ -1,12 +1,14 @@
 // The cluster's control and data ports between two processes on loopback, each against plain TCP
 // with blocking sockets. They take turns, so that each ratio is of neighbouring moments.
-// `wire --raw SIZE` only prints the microseconds in which plain TCP asks for and gets those bytes.
+// `wire --raw SIZE [CORE CORE]` only prints the microseconds in which plain TCP asks for and gets
+// those bytes, with each end on the given core.
 #include "cluster/peer/certificates.hpp"
 #include "support.hpp"
 #include "tests/wire/nodes.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 
 #include <thread>
 
@@ -189,12 +191,20 @@ void measure_data(const Fd& raw, const PeerSecurity& security, const std::string
   }
 }
 
+void stay_on(const char* core) {
+  cpu_set_t cores{};
+  CPU_SET(std::stoi(core), &cores);
+  if (::sched_setaffinity(0, sizeof cores, &cores) != 0) throw_errno("cannot choose a core");
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-  const bool is_raw_only = argc == 3 && std::string_view{argv[1]} == "--raw";
+  const bool is_raw_only = argc >= 3 && std::string_view{argv[1]} == "--raw";
   const std::size_t size = is_raw_only ? std::stoul(argv[2]) : largest;
+  if (argc == 5) stay_on(argv[3]);
   const OtherProcess raw_server{[=](const auto& serve) { serve_raw(serve, size); }};
+  if (argc == 5) stay_on(argv[4]);
   const Fd raw = connect_to(raw_server.address);
   const int on = 1;
   ::setsockopt(raw.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
