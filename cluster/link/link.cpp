@@ -18,6 +18,8 @@ namespace {
 
 /// What one connection may read, and write, before the rest of the loop gets its turn.
 constexpr std::size_t link_turn_size = 64 * limits::kib;
+/// A mismatch comes back with every attempt to connect.
+constexpr Duration link_warning_pause = std::chrono::minutes{1};
 
 struct LinkConnection {
   LinkConnection(const PeerSecurity& security, Greeting own, auto&& to)
@@ -241,6 +243,9 @@ class Link::Impl final : Loop::Member {
       bool has_more = false;
       try {
         has_more = !connection.end && take_turn(connection);
+      } catch (const PeerMismatch& mismatch) {
+        connection.end = mismatch.what();
+        warn_of(connection);
       } catch (const Error& error) {
         connection.end = error.what();
       }
@@ -251,6 +256,13 @@ class Link::Impl final : Loop::Member {
         make_due(connection);
       }
     }
+  }
+
+  void warn_of(const LinkConnection& refused) {
+    if (uptime() < next_warning_) return;
+    next_warning_ = uptime() + link_warning_pause;
+    const std::string who = refused.is_caller ? "node " + quote(refused.peer.name) : "a caller";
+    log(LogLevel::warn, "no handshake with " + who + " on the control port: " + *refused.end);
   }
 
   /// Returns whether it could go on at once.
@@ -372,6 +384,7 @@ class Link::Impl final : Loop::Member {
   std::vector<Poller::Tag> turns_;         ///< Those that are doing it.
   Duration next_check_ = Duration::max();  ///< By `uptime`, as all times here.
   Duration next_beat_{};
+  Duration next_warning_{};
   std::vector<char> buffer_ = std::vector<char>(link_turn_size);
 };
 

@@ -47,27 +47,27 @@ std::string encode(const Greeting& greeting) {
 
 std::size_t missing_of_greeting(std::string_view bytes, const Greeting& own) {
   if (bytes.starts_with("\x16") || bytes.starts_with("\x15")) {
-    throw Error{"it uses TLS and this node does not; give all nodes certificates, or none"};
+    throw PeerMismatch{"it uses TLS and this node does not; give all nodes certificates, or none"};
   }
   if (!greeting_magic.starts_with(bytes.substr(0, greeting_magic.size()))) {
-    throw Error{"it is not a Sakia node; check the address"};
+    throw PeerMismatch{"it is not a Sakia node; check the address"};
   }
   if (bytes.size() >= greeting_incarnation_at) {
     if (bytes[greeting_port_at] != static_cast<char>(own.port)) {
-      throw Error{"a control port and a data port were mixed up; check the address"};
+      throw PeerMismatch{"a control port and a data port were mixed up; check the address"};
     }
     const auto version = number_at<std::uint16_t>(bytes, greeting_version_at);
     if (version != own.version) {
-      throw Error{"it speaks version " + std::to_string(version) +
-                  " of the protocol and this node version " + std::to_string(own.version) +
-                  "; run the same release on both"};
+      throw PeerMismatch{"it speaks version " + std::to_string(version) +
+                         " of the protocol and this node version " + std::to_string(own.version) +
+                         "; run the same release on both"};
     }
   }
   if (bytes.size() < greeting_name_at) return greeting_name_at - bytes.size();
   const std::size_t name_size = number_at<std::uint8_t>(bytes, greeting_name_at - 1);
   if (name_size == 0 || name_size > longest_node_name ||
       bytes.size() > greeting_name_at + name_size) {
-    throw Error{"its greeting is damaged"};
+    throw PeerMismatch{"its greeting is damaged"};
   }
   return greeting_name_at + name_size - bytes.size();
 }

@@ -3,6 +3,7 @@
 // The first eight bytes keep their meaning in every version. All numbers are little-endian.
 #pragma once
 
+#include <sakia/error.hpp>
 #include "net/listener.hpp"
 
 #include <compare>
@@ -35,6 +36,12 @@ inline constexpr std::size_t longest_node_name = 63;
 /// `UsageError`.
 void check_node_name(std::string_view name);
 
+/// A handshake has failed on a setting or a version, so it will until someone changes that.
+class PeerMismatch : public Error {
+ public:
+  using Error::Error;
+};
+
 enum class PortKind : char { control = 'c', data = 'd' };
 
 struct Greeting {
@@ -46,7 +53,7 @@ struct Greeting {
 std::string encode(const Greeting& greeting);
 
 /// How many more bytes the greeting that starts with `bytes` has at least; 0 once it is whole.
-/// Throws `Error` as soon as it cannot be one for the port and version of `own`.
+/// Throws `PeerMismatch` as soon as it cannot be one for the port and version of `own`.
 std::size_t missing_of_greeting(std::string_view bytes, const Greeting& own);
 
 /// Only for a whole greeting. Throws `Error` if the name is not valid.

@@ -183,12 +183,12 @@ void PeerSocket::check_tls(int result) {
   transmit(std::string_view{encrypted_}.substr(encrypted_sent_), {});  // The alert tells it why.
   if (peer_) throw Error{"TLS failed: " + reason};
   if (is_plain) {
-    throw Error{"this node uses TLS and it does not; give all nodes certificates, or none"};
+    throw PeerMismatch{"this node uses TLS and it does not; give all nodes certificates, or none"};
   }
-  throw Error{(verdict == X509_V_OK ? "TLS failed: " + reason
-                                    : std::string{"its certificate is refused: "} +
-                                          ::X509_verify_cert_error_string(verdict)) +
-              "; both nodes need certificates from one CA"};
+  throw PeerMismatch{(verdict == X509_V_OK ? "TLS failed: " + reason
+                                           : std::string{"its certificate is refused: "} +
+                                                 ::X509_verify_cert_error_string(verdict)) +
+                     "; both nodes need certificates from one CA"};
 }
 
 void PeerSocket::check_end() const {

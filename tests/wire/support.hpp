@@ -78,6 +78,7 @@ class Proxy {
 
   static constexpr std::uint64_t none = UINT64_MAX;
   std::atomic<bool> is_cut{false};
+  std::atomic<int> connections{0};
   /// These count the bytes that come back from the target on the first connection.
   std::atomic<std::uint64_t> passed{0};
   std::atomic<std::uint64_t> damage_at{none};
@@ -88,6 +89,7 @@ class Proxy {
   void run() {
     std::vector<std::jthread> threads;
     while (Fd caller = accept_from(listener_)) {
+      ++connections;
       threads.emplace_back(
           [this, from = std::move(caller), is_first = threads.empty()] { carry(from, is_first); });
     }

@@ -673,6 +673,21 @@ TEST(Link, RefusesOtherVersionsAndCas) {
   refused(ours, {}, "TLS");
 }
 
+TEST(Link, WarnsOnceOnBothSidesOfAMismatch) {
+  testing::internal::CaptureStderr();
+  {
+    LinkedNode called{{node_b, any_port, {}, 2}}, caller;
+    Proxy proxy{called.address()};
+    called.want({{node_a, caller.address()}});
+    caller.want({{node_b, proxy.address()}});
+    EXPECT_TRUE(eventually([&] { return proxy.connections > 3; }));
+  }
+  const std::string log = testing::internal::GetCapturedStderr();
+  EXPECT_THAT(log, HasSubstr("with a caller on the control port: it speaks version 1"));
+  EXPECT_THAT(log, HasSubstr("with node \"b\" on the control port: it speaks version 2"));
+  EXPECT_EQ(std::count(log.begin(), log.end(), '\n'), 2) << log;
+}
+
 TEST(Link, FormsAMeshWithNoThreadOfItsOwn) {
   const auto threads = [] { return std::distance(fs::directory_iterator{"/proc/self/task"}, {}); };
   const auto before = threads();
