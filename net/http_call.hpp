@@ -22,6 +22,9 @@ struct Upstream {
   Duration connect_time = std::chrono::seconds{3};  ///< With the handshake of TLS.
   /// How long it may keep a call waiting with no byte moving.
   std::optional<Duration> silence;
+  /// A connection breaks once the server's machine has acknowledged nothing for so long, or has
+  /// taken none of a body. Otherwise the kernel waits for a quarter of an hour or more.
+  std::optional<Duration> unreachable_after;
   /// How long a body waits for `100 Continue`, before it is sent all the same. None: for good.
   std::optional<Duration> continue_time = std::chrono::seconds{1};
 };

@@ -23,7 +23,17 @@
 namespace sakia::impl {
 namespace {
 
-Fd begin_connecting(const Address& address) {
+void break_if_unreachable(const Fd& socket, Duration time) {
+  const int probe_seconds = 1;
+  const auto milliseconds = static_cast<unsigned>(time / std::chrono::milliseconds{1});
+  for (const int option : {TCP_KEEPIDLE, TCP_KEEPINTVL}) {
+    ::setsockopt(socket.get(), IPPROTO_TCP, option, &probe_seconds, sizeof probe_seconds);
+  }
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
+}
+
+Fd begin_connecting(const Upstream& upstream) {
+  const Address& address = upstream.address;
   const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   const std::string port = std::to_string(address.port);
@@ -36,6 +46,7 @@ Fd begin_connecting(const Address& address) {
   const int on = 1;
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   ::setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+  if (upstream.unreachable_after) break_if_unreachable(socket, *upstream.unreachable_after);
   if (::connect(socket.get(), found->ai_addr, found->ai_addrlen) != 0 && errno != EINPROGRESS) {
     throw_errno("cannot connect");
   }
@@ -104,7 +115,7 @@ class HttpClient::Impl {
   static constexpr Duration sweep_pause = std::chrono::milliseconds{50};
 
   Link& connect(const Upstream& upstream, std::string key) {
-    Fd socket = begin_connecting(upstream.address);
+    Fd socket = begin_connecting(upstream);
     const int fd = socket.get();
     std::list<Link> added;
     Link& link =

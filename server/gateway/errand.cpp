@@ -7,7 +7,10 @@ namespace sakia::impl {
 Upstream NodeCaller::upstream_of(const Member& node) const {
   const auto address = node.addresses.find("calls");
   if (address == node.addresses.end()) throw Error{"it has no port for calls"};
-  return {.address = parse_address(address->second), .tls = tls, .continue_time = std::nullopt};
+  return {.address = parse_address(address->second),
+          .tls = tls,
+          .unreachable_after = std::chrono::seconds{5},
+          .continue_time = std::nullopt};
 }
 
 std::string NodeCaller::fields_for(const Member& node) {

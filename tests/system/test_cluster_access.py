@@ -106,6 +106,17 @@ class PlainTest(AccessCase):
             self.assertEqual(answer.expect(200).body, text)
         self.assertEqual(len(other.get("/v1/status")["nodes"]), 1)
 
+    def test_a_gateway_that_cannot_reach_a_live_coordinator_says_so(self):
+        self.first.deploy("workshop", APPS / "workshop")
+        owner = self.cluster.owner_of("workshop")
+        (gateway,) = set(self.cluster.nodes) - {owner}
+        gateway.call("workshop", b"opens a connection").expect(200)
+        self.cluster.partition(gateway, owner)
+        self.assertTrue(gateway.call("workshop", b"lost").expect(503).json()["in_doubt"])
+        self.assertEqual(set(self.cluster.members()), {"a", "b"})
+        self.cluster.heal()
+        self.assertEqual(insist(lambda: gateway.call("workshop", b"back")).body, b"back")
+
     def test_without_redis_only_what_must_be_stored_is_refused(self):
         self.first.deploy("workshop", APPS / "workshop")
         self.cluster.redis.kill()
