@@ -119,7 +119,11 @@ class Node::Impl final : public PeerListener {
   }
   void on_up(NodeId peer, bool is_worker) override { with_relay(&Relay::on_up, peer, is_worker); }
   void on_message(NodeId peer, std::string_view message) override {
-    with_relay(&Relay::on_message, peer, message);
+    try {
+      if (context.relay != nullptr) context.relay->on_message(peer, message);
+    } catch (const std::exception& error) {
+      throw Error{std::string{"a message from it was lost: "} + error.what()};
+    }
   }
   void on_down(NodeId peer, const std::string& reason) override {
     with_relay(&Relay::on_down, peer, reason);

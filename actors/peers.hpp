@@ -88,6 +88,7 @@ class Peers {
   /// Forgets an offer, or erases what has overflowed.
   virtual void withdraw(OfferId id) = 0;
   /// `offset` counts from the start of the offer. It fails soon if the owner has left the cluster.
+  /// The payload may be part of a block that has more of that offer.
   virtual void fetch(ByteSource source, std::uint64_t offset, std::uint64_t size,
                      std::shared_ptr<AppStore> into,
                      std::function<void(std::variant<Payload, FetchFailure>)> done) = 0;
@@ -105,6 +106,7 @@ class Peers {
 class PeerListener {
  public:
   virtual void on_up(NodeId peer, bool is_worker) = 0;
+  /// Throws `Error` if some of it was not heard, and that session must then end.
   virtual void on_message(NodeId peer, std::string_view message) = 0;
   virtual void on_down(NodeId peer, const std::string& reason) = 0;
 

@@ -33,7 +33,7 @@ std::vector<RequestId> needy_requests(const message::Cut& cut) {
     if (!Catalog::is_local(pack_message(part).objects)) requests.push_back(request);
   };
   for (const CheckpointPtr& checkpoint : cut.changes.checkpoints) {
-    check(checkpoint->request, message::Tell{0, message::Resume{{checkpoint}}});
+    check(checkpoint->request, message::Tell{0, message::Resume{checkpoint}});
   }
   for (const Ended& ended : cut.changes.ended) {
     check(ended.outcome.request, message::News{{}, ended});
@@ -151,7 +151,8 @@ void Branches::tell(HomeId home, Event event) {
   if (worker == nullptr) return;
   message::Tell told{worker->epoch, message::Stored{}};
   if (auto* resume = std::get_if<event::Resume>(&event)) {
-    told.event = message::Resume{std::move(*resume)};
+    told.event = message::Resume{std::move(resume->checkpoint),
+                                 std::max(resume->side_effects_from - post_.now(), Duration{})};
   } else if (const auto* cancel = std::get_if<event::Cancel>(&event)) {
     told.event = message::Cancel{cancel->request};
   } else if (const auto* control = std::get_if<event::Control>(&event)) {

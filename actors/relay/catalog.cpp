@@ -3,6 +3,7 @@
 #include "core/log.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace sakia::impl {
 namespace {
@@ -39,7 +40,8 @@ struct Catalog::RemoteBlock : Block {
 
   WireObject::Offer offer;
   std::shared_ptr<int> count;
-  mutable std::vector<BlockPtr> copies;  ///< Of its parts, so that each is fetched once.
+  /// Of its parts, so that each is fetched once, and is there for those that it is offered to.
+  mutable std::set<BlockPtr> copies;
 };
 
 /// One call of `fetch`.
@@ -117,6 +119,9 @@ std::vector<WireObject> Catalog::describe(Objects objects) {
     } else {
       wire.offer = offer_of(payload.block());
       wire.offset = start_of(payload);
+      if (is_remote(object->payload()) && !is_remote(payload)) {
+        RemoteBlock::of(object->payload().block()).copies.insert(payload.block());
+      }
     }
   }
   return described;
@@ -193,7 +198,11 @@ void Catalog::transfer(const Payload& remote, Stretch stretch) {
 void Catalog::on_transferred(Stretch stretch, std::variant<Payload, FetchFailure> result) {
   const Payload* copy = std::get_if<Payload>(&result);
   if (copy != nullptr) post_.counts.fetched_bytes += stretch.size;
-  if (copy != nullptr && copy->block()) add(stretch, copy->block());
+  if (copy != nullptr && copy->block() && !by_address_.contains(copy->block().get())) {
+    // It may be part of a larger copy, and a block is named from its start.
+    const std::uint64_t before = start_of(*copy);
+    add({stretch.block, stretch.offset - before, before + stretch.size}, copy->block());
+  }
   const auto waiting = transfers_.extract(stretch);
   for (const auto& [order, index] : waiting.mapped()) {
     if (!order->done) continue;
@@ -203,7 +212,7 @@ void Catalog::on_transferred(Stretch stretch, std::variant<Payload, FetchFailure
     }
     ObjectPtr& object = order->objects[index];
     if (has_room_for(*copy)) {
-      RemoteBlock::of(object->payload().block()).copies.push_back(copy->block());
+      RemoteBlock::of(object->payload().block()).copies.insert(copy->block());
     }
     object = with_bytes(object->ref(), *copy);
     if (--order->missing == 0) order->done(std::move(order->objects));

@@ -14,19 +14,22 @@ constexpr Duration placing_pause = std::chrono::milliseconds{10};
 /// How long a worker that could not fetch something gets no work.
 constexpr Duration shunning_time = std::chrono::seconds{1};
 
-Commit to_commit(std::vector<message::Call> calls) {
+/// Throws `Error` if this node has too many objects.
+Commit to_commit(std::vector<message::Call> calls, AppStore& store) {
   Commit commit;
   commit.calls.reserve(calls.size());
   for (message::Call& call : calls) {
     if (call.expectation) {
       commit.calls.emplace_back(Commit::Expect{*call.bucket, std::move(call.expectation)});
-    } else if (call.bucket) {
-      // It was made for this message, and the ledger is yet to give it an ID.
-      commit.calls.emplace_back(Commit::Send{*call.bucket,
-                                             std::const_pointer_cast<StoredObject>(call.object),
-                                             call.persist, call.delay});
+      continue;
+    }
+    auto object = store.make_object(call.object->ref(), call.object->payload());
+    call.object.reset();
+    if (call.bucket) {
+      commit.calls.emplace_back(
+          Commit::Send{*call.bucket, std::move(object), call.persist, call.delay});
     } else {
-      commit.calls.emplace_back(Commit::Reply{std::move(call.object)});
+      commit.calls.emplace_back(Commit::Reply{std::move(object)});
     }
   }
   return commit;
@@ -52,6 +55,11 @@ void Forwarder::pass(Order order) { dispatcher_.apply(std::move(order), now_); }
 void Forwarder::tell_ledger(Event event) {
   outpost_.events.push_back(std::move(event));
   outpost_.needs_dispatch = true;
+}
+
+void Forwarder::give_up(const InvocationPtr& invocation, const std::string& cause) {
+  const std::string& name = outpost_.app.plan->functions[invocation->function].spec.name;
+  tell_ledger(event::GaveUp{invocation, "function " + quote(name) + " failed: " + cause});
 }
 
 void Forwarder::take(Event& event) {
@@ -186,8 +194,7 @@ void Forwarder::pull(InvocationPtr invocation, std::vector<ObjectPtr> objects,
     if (failure == nullptr) return then(std::move(waiting), std::get<0>(std::move(fetched)));
     pulled_.erase(waiting->key());
     if (!failure->is_store_full) return outpost_.lose(*failure, {waiting->request->id});
-    const std::string& name = outpost_.app.plan->functions[waiting->function].spec.name;
-    tell_ledger(event::GaveUp{waiting, "function " + quote(name) + " failed: " + failure->text});
+    give_up(waiting, failure->text);
   };
   outpost_.catalog.fetch(std::move(objects), done);
 }
@@ -290,10 +297,15 @@ void Forwarder::on(NodeId from, message::Continued& continued) {
 void Forwarder::on(NodeId from, message::Committed& committed) {
   Away* away = find(from, committed.errand);
   if (away == nullptr) return;
-  const auto commit = [this](const Invocation& done, std::vector<message::Call> calls) {
-    tell_ledger(event::Committed{done.key(), done.function, to_commit(std::move(calls))});
+  const auto commit = [this](const InvocationPtr& done, std::vector<message::Call> calls) {
+    try {
+      tell_ledger(event::Committed{done->key(), done->function,
+                                   to_commit(std::move(calls), *outpost_.app.store)});
+    } catch (const Error& error) {
+      give_up(done, error.what());
+    }
   };
-  if (!outpost_.has_bucket_actors) return commit(*leave(*away), std::move(committed.calls));
+  if (!outpost_.has_bucket_actors) return commit(leave(*away), std::move(committed.calls));
 
   std::vector<ObjectPtr> objects;
   for (const message::Call& call : committed.calls) {
@@ -306,7 +318,7 @@ void Forwarder::on(NodeId from, message::Committed& committed) {
          for (message::Call& call : calls) {
            if (call.object) call.object = std::move(*next++);
          }
-         commit(*done, std::move(calls));
+         commit(done, std::move(calls));
        });
 }
 
@@ -338,7 +350,7 @@ void Forwarder::on(NodeId from, const message::Declined& declined) {
 
 void Forwarder::on(NodeId from, const message::Ask& ask) {
   Away* away = find(from, ask.errand);
-  if (away == nullptr) return;
+  if (away == nullptr || outpost_.ledger == nullptr) return;  // A `Stop` comes.
   const ObjectPtr found = outpost_.find(away->invocation->request->id, ask.question);
   const auto offered = outpost_.send(from, message::Found{ask.errand, ask.number, found});
   if (offered.empty()) return;
@@ -360,6 +372,7 @@ void Forwarder::on_down(NodeId peer) {
 }
 
 void Forwarder::look_up(RequestId request, const message::Question& question, LookUpHandler done) {
+  if (outpost_.ledger == nullptr) return;
   ObjectPtr found = outpost_.find(request, question);
   if (!found || Catalog::is_local({&found, 1})) return done(std::move(found), {});
   outpost_.catalog.fetch({std::move(found)}, [this, life = std::weak_ptr{life_}, request,

@@ -63,6 +63,7 @@ class Forwarder {
   void on(const order::Restrict& restriction) { pass(restriction); }
   void pass(Order order);
   void tell_ledger(Event event);
+  void give_up(const InvocationPtr& invocation, const std::string& cause);
 
   Away& enter(InvocationPtr invocation);
   Away* find(Errand errand);

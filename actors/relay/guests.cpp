@@ -7,6 +7,8 @@ using Why = message::Declined::Why;
 
 /// A guest that has no executor after so long goes back to its home.
 constexpr Duration guest_patience = std::chrono::milliseconds{50};
+/// For a look-up of an attempt that has lost, which would otherwise wait until it is killed.
+constexpr const char* stopped_text = "the invocation no longer matters";
 
 std::vector<message::Call> to_calls(Commit commit) {
   std::vector<message::Call> calls;
@@ -112,7 +114,7 @@ void Guests::on_down(NodeId peer) {
 
 void Guests::look_up(Errand errand, message::Question question, LookUpHandler done) {
   Guest* guest = find(errand);
-  if (guest == nullptr) return;
+  if (guest == nullptr) return done(nullptr, stopped_text);
   const Errand number{outpost_.post.draw()};
   guest->questions[number] = std::move(done);
   outpost_.send(guest->home, message::Ask{errand, number, std::move(question)});
@@ -121,9 +123,11 @@ void Guests::look_up(Errand errand, message::Question question, LookUpHandler do
 void Guests::on(NodeId /*from*/, message::Found& found) {
   Guest* guest = find(found.errand);
   if (guest == nullptr) return;
-  const LookUpHandler done = std::move(guest->questions.extract(found.question).mapped());
-  if (!found.object || Catalog::is_local({&found.object, 1})) return done(found.object, {});
-  fetch(found.errand, {found.object}, [done](auto local) { done(local.front(), {}); });
+  const auto answer = [guest, number = found.question](std::vector<ObjectPtr> local) {
+    guest->questions.extract(number).mapped()(std::move(local.front()), {});
+  };
+  if (!found.object || Catalog::is_local({&found.object, 1})) return answer({found.object});
+  fetch(found.errand, {found.object}, answer);
 }
 
 void Guests::tell_home(const Guest& guest, const Message& message) {
@@ -185,6 +189,7 @@ void Guests::erase(Errand errand) {
   if (--counts_[guest.home] == 0) counts_.erase(guest.home);
   dispatcher_.apply(order::Cancel{guest.key.request, {}, guest.key.guest}, outpost_.post.now());
   outpost_.needs_dispatch = true;
+  for (const auto& [number, done] : guest.questions) done(nullptr, stopped_text);
 }
 
 }  // namespace sakia::impl

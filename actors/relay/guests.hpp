@@ -27,7 +27,7 @@ class Guests {
   bool take(Event& event);
   /// Declines those that have found no executor. Returns when to call it again.
   Time decline_waiting(Time now);
-  /// If the guest is stopped first, `done` is never called.
+  /// If the guest is stopped first, `done` gets an error.
   void look_up(Errand errand, message::Question question, LookUpHandler done);
 
   [[nodiscard]] std::size_t size() const { return guests_.size(); }

@@ -38,8 +38,9 @@ struct Restart {
 };
 
 struct Resume {
-  event::Resume event;
-  auto fields() { return std::tie(event.checkpoint, event.side_effects_from); }
+  CheckpointPtr checkpoint;
+  Duration side_effects_wait{};  ///< Not a time, since clocks differ.
+  auto fields() { return std::tie(checkpoint, side_effects_wait); }
 };
 struct Cancel {
   RequestId request;

@@ -28,7 +28,6 @@ std::vector<ObjectPtr> Outpost::send(NodeId to, const Message& message) {
 }
 
 ObjectPtr Outpost::find(RequestId request, const message::Question& question) const {
-  if (ledger == nullptr) return nullptr;
   if (const auto* bucket = std::get_if<BucketIndex>(&question.bucket)) {
     return ledger->find(request, *bucket, question.key);
   }

@@ -23,7 +23,7 @@ struct Outpost {
   /// Gives the same commit in a later turn, with those moved to Redis.
   void overflow(Commit commit, std::function<void(Commit)> done);
 
-  /// What the ledger has for a function's look-up. Null for nothing.
+  /// What the ledger, which must be there, has for a function's look-up. Null for nothing.
   [[nodiscard]] ObjectPtr find(RequestId request, const message::Question& question) const;
   /// The ledger needs objects that cannot be had, and must start again from its last cut.
   void lose(const FetchFailure& failure, const std::vector<RequestId>& requests);

@@ -168,22 +168,20 @@ void Site::on_down(NodeId peer, const std::string& reason) {
   outpost_.catalog.on_down(peer);
 }
 
-void Site::rest(Time now) {
+void Site::rest() {
   rest_at_ = never;
   if (dispatcher_ == nullptr) return;
   if (dispatcher_->load() > 0 || !forwarder_->is_empty() || guests_->size() > 0) return;
   outpost_.app.store->trim();
   if (outpost_.ledger == nullptr || !outpost_.ledger->has_requests()) return;
-  if (outpost_.post.takes_work) {
-    rest_at_ = now + idle_time;
-  } else if (!outpost_.loss) {
-    outpost_.loss = {"the node drains"};
-    outpost_.post.defer([] {});  // Losses are taken at the start of a turn.
-  }
+  if (outpost_.post.takes_work || outpost_.loss) return;
+  outpost_.loss = {"the node drains"};
+  outpost_.post.defer([] {});  // Losses are taken at the start of a turn.
 }
 
 void Site::advance(Time now) {
-  if (rest_at_ <= now) rest(now);
+  if (rest_at_ <= now) rest();
+  if (tenant_ && !outpost_.post.takes_work) rest_at_ = std::min(rest_at_, now + idle_time);
   if (outpost_.catalog.next_sweep() <= now) {
     for (auto& [worker, forget] : outpost_.catalog.sweep())
       outpost_.send(worker, std::move(forget));

@@ -33,7 +33,7 @@ class Site {
   void apply(Order order, Time now) { forwarder_->apply(std::move(order), now); }
   Time dispatch(Time now, bool store_is_tight);
   [[nodiscard]] bool needs_dispatch() const { return outpost_.needs_dispatch; }
-  /// For an invocation that runs here. If that no longer matters, `done` may never be called.
+  /// For an invocation that runs here. If the actors must stop, `done` may never be called.
   void look_up(InvocationKey asker, message::Question question, LookUpHandler done);
 
   // For the relay.
@@ -63,7 +63,7 @@ class Site {
   void pass_on_events();
   /// Its executors less its invocations, not counting those of `hearer`.
   [[nodiscard]] std::int64_t room(NodeId hearer = {}) const;
-  void rest(Time now);
+  void rest();
 
   Outpost outpost_;
   Dispatcher* dispatcher_ = nullptr;  ///< With it come the next two.

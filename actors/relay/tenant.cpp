@@ -48,7 +48,8 @@ std::shared_ptr<T> Tenant::answer(Errand errand, T initial) {
 void Tenant::on(message::Tell& told) {
   if (told.epoch != epoch_) return;
   if (auto* resume = std::get_if<message::Resume>(&told.event)) {
-    unsent_.emplace_back(std::move(resume->event));
+    unsent_.emplace_back(
+        event::Resume{std::move(resume->checkpoint), post_.now() + resume->side_effects_wait});
     --told_room_;  // As the coordinator has counted it.
   } else if (const auto* cancel = std::get_if<message::Cancel>(&told.event)) {
     unsent_.emplace_back(event::Cancel{cancel->request});

@@ -24,7 +24,7 @@ std::function<void()> Actors::guard(std::function<void()> job) {
 
 void Actors::tell_ledger(std::vector<Event> events) {
   machine_.mail(guard([this, events = std::move(events)]() mutable {
-    ledger_.advance(agenda_.now);
+    ledger_.advance(machine_.now());
     for (Event& event : std::exchange(events, {})) {
       if (const auto* resume = std::get_if<event::Resume>(&event)) {
         agenda_.check(resumed_.insert(resume->checkpoint->request).second,
@@ -47,7 +47,7 @@ void Actors::flush_ledger() {
   }
   if (!out.orders.empty()) {
     machine_.mail(guard([this, orders = std::move(out.orders)] {
-      for (const Order& order : orders) machine_.relay.site(app_.id)->apply(order, agenda_.now);
+      for (const Order& order : orders) machine_.relay.site(app_.id)->apply(order, machine_.now());
       flush_scheduler();
     }));
   }
@@ -68,7 +68,7 @@ void Actors::wake_scheduler() {
 }
 
 void Actors::flush_scheduler() {
-  const Time next = machine_.relay.site(app_.id)->dispatch(agenda_.now, false);
+  const Time next = machine_.relay.site(app_.id)->dispatch(machine_.now(), false);
   Dispatcher::Outbox out = std::exchange(dispatcher_.out, {});
   for (auto& [id, command] : out.commands) {
     machine_.mail(guard([this, id = id, command = std::move(command)] { obey(id, command); }));
@@ -88,7 +88,7 @@ void Actors::flush_scheduler() {
 
 void Actors::report(ExecutorId id, Report report) {
   machine_.mail(guard([this, id, report = std::move(report)] {
-    dispatcher_.apply(id, report, agenda_.now);
+    dispatcher_.apply(id, report, machine_.now());
     flush_scheduler();
   }));
 }
@@ -112,6 +112,7 @@ void Actors::obey(ExecutorId id, Command command) {
   if (const auto* cancel = std::get_if<command::Cancel>(&command)) {
     executor.preempted = cancel->ticket;
   } else if (std::holds_alternative<command::Kill>(command)) {
+    agenda_.check(!executor.asks_home, "a stopped guest's look-up is never answered");
     die(id);
   }
 }
@@ -135,11 +136,14 @@ void Actors::begin(ExecutorId id) {
                 }));
   };
   if (name != "work") return then_finish(nullptr, {});
-  machine_.relay.site(app_.id)->look_up(
-      invocation.key(), {world_.shop.bucket("tables"), "table"},
-      [life = weak_from_this(), then_finish](const ObjectPtr& table, const std::string& error) {
-        if (!life.expired()) then_finish(table, error);
-      });
+  executor.asks_home = invocation.request->guest != 0;
+  machine_.relay.site(app_.id)->look_up(invocation.key(), {world_.shop.bucket("tables"), "table"},
+                                        [this, life = weak_from_this(), id, then_finish](
+                                            const ObjectPtr& table, const std::string& error) {
+                                          if (life.expired() || !executors_.contains(id)) return;
+                                          executors_.at(id).asks_home = false;
+                                          then_finish(table, error);
+                                        });
 }
 
 void Actors::finish(ExecutorId id, const ObjectPtr& table) {

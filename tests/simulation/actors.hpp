@@ -21,6 +21,7 @@ class Actors : public std::enable_shared_from_this<Actors> {
   struct Executor {
     std::deque<Assignment> work;  ///< The first has begun.
     Ticket preempted = 0;
+    bool asks_home = false;
     std::shared_ptr<void> charge;
   };
 

@@ -12,7 +12,7 @@ Machine::Machine(World& around, Member member)
       relay{{.cluster = {.self = id, .is_worker = self.is_worker, .ride_size = Shop::ride_size},
              .executors = self.is_worker ? world.setting.executors : 0,
              .seed = world.agenda.draw(),
-             .now = [this] { return world.agenda.now; },
+             .now = [this] { return now(); },
              .wake = [this] { wake(); }},
             keeper_} {
   relay.connect(*this);
@@ -34,7 +34,7 @@ void Machine::mail(std::function<void()> job) {
 void Machine::set_alarm(Time& alarm, Time time, std::function<void()> job) {
   if (time >= alarm) return;
   alarm = time;
-  at(std::max(time, world.agenda.now + 1us), std::move(job));
+  at(std::max(time, now() + 1us) - skew_, std::move(job));
 }
 
 void Machine::wake() {
@@ -84,7 +84,7 @@ void Machine::turn() {
     }
   }
   set_alarm(alarm_, relay.next_timer(), [this] {
-    if (alarm_ > world.agenda.now) return;
+    if (alarm_ > now()) return;
     alarm_ = never;
     turn();
   });
@@ -157,11 +157,21 @@ void Machine::fetch(ByteSource source, std::uint64_t offset, std::uint64_t size,
   ++world.agenda.seen["fetches"];
   const Duration wait = world.can_reach(id, source.owner) ? world.latency() : 1s;
   at(world.agenda.now + wait, [=, this] {
+    for (auto [next, end] = copies_.equal_range(source.offer); next != end; ++next) {
+      const Copy& copy = next->second;
+      const auto block = copy.store.lock() == into ? copy.block.lock() : nullptr;
+      if (!block || copy.offset > offset || copy.offset + copy.size < offset + size) continue;
+      ++world.agenda.seen["shared fetches"];
+      return done(Payload{block, block->extent().offset + offset - copy.offset, size});
+    }
     const auto bytes = read(source);
     if (!bytes || (world.setting.is_rough && world.agenda.one_in(500))) {
+      ++world.agenda.seen["failed fetches"];
       return done(FetchFailure{false, "it is gone"});
     }
-    done(into->copy(bytes->substr(offset, size)));
+    const Payload made = into->copy(bytes->substr(offset, size));
+    copies_.emplace(source.offer, Copy{into, made.block(), offset, size});
+    done(made);
   });
 }
 

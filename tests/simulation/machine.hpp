@@ -17,7 +17,9 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   void at(Time time, std::function<void()> job);
   /// Soon, and in order.
   void mail(std::function<void()> job);
-  /// Unless `alarm`, which `job` must unset, comes earlier.
+  /// By its own clock, which is not the agenda's.
+  [[nodiscard]] Time now() const { return world.agenda.now + skew_; }
+  /// By that clock, unless `alarm`, which `job` must unset, comes earlier.
   void set_alarm(Time& alarm, Time time, std::function<void()> job);
   void wake();
 
@@ -53,6 +55,14 @@ class Machine final : public std::enable_shared_from_this<Machine>,
     std::shared_ptr<Actors> actors;
   };
 
+  /// Part of an offer, which later fetches share for as long as it lives.
+  struct Copy {
+    std::weak_ptr<AppStore> store;
+    std::weak_ptr<const Block> block;
+    std::uint64_t offset = 0;
+    std::uint64_t size = 0;
+  };
+
   void send(NodeId to, std::string message) override { world.send(id, to, std::move(message)); }
   void offer(OfferId offer, const std::shared_ptr<const Block>& block) override;
   void overflow(OfferId offer, Payload bytes, std::function<void(std::string)> done) override;
@@ -76,6 +86,7 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   void retire(std::uint64_t deployment);
   void drop();
 
+  const Duration skew_ = world.agenda.up_to(world.setting.is_rough ? 5s : 0s);
   Time frozen_since_ = never;
   std::vector<std::function<void()>> backlog_;
   Time last_mail_;
@@ -88,6 +99,7 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   std::map<std::uint64_t, AppHandle> deployed_;
   std::map<RequestId, std::uint64_t> requests_;  ///< With their deployments.
   std::map<OfferId, std::weak_ptr<const Block>> offers_;
+  std::multimap<OfferId, Copy> copies_;
   std::uint32_t app_count_ = 0;
   std::map<AppId, Version> versions_;
   Keeper keeper_;

@@ -37,8 +37,7 @@ void Machine::take_over(Revision epoch) {
     requests_[request] = running.deployment;
     const Changes local = copy_of(Changes{.checkpoints = {running.checkpoint}},
                                   deployed_.at(running.deployment).store.get());
-    tell(request,
-         event::Resume{local.checkpoints.front(), world.agenda.now + limits::time_to_stop});
+    tell(request, event::Resume{local.checkpoints.front(), now() + limits::time_to_stop});
   }
   for (const auto& [number, plan] : disk.versions) {
     if (number != disk.versions.rbegin()->first) retire(number);

@@ -1,9 +1,10 @@
 // The simulated app, and the rules that its results must keep.
 //
-// `take` fans out to `work`, which looks up a table and hops on to `sign`. That draws a random mark
-// for its part, and sends it to a group and to two triggers across requests. `total` joins the
-// marks into a bill, which `charge` takes with side effects. `ship` needs that and an approval from
-// outside, and replies with the bill. So an invocation that counts twice shows as a stray mark.
+// `take` fans slices of a table out to `work`, which looks that up and hops on to `sign`. That
+// draws a random mark for its part, and sends it to a group and to two triggers across requests.
+// `total` joins the marks into a bill, which `charge` takes with side effects. `ship` needs that
+// and an approval from outside, and replies with the bill. So an invocation that counts twice shows
+// as a stray mark.
 #pragma once
 
 #include "buckets/store.hpp"
@@ -61,11 +62,21 @@ class Shop {
     return std::ranges::find(names_->buckets, name, &BucketPlan::name) - names_->buckets.begin();
   }
 
-  /// Its bytes are its key, padded. Half are too large to ride along.
+  /// Half are too large to ride along.
+  std::string padded(std::string bytes) {
+    bytes.resize(bytes.size() + (agenda_.one_in(2) ? agenda_.below(1500) + ride_size : 0), ' ');
+    return bytes;
+  }
+
+  static Payload slice(const Payload& whole, std::uint64_t start, std::uint64_t size) {
+    if (!whole.block() || size <= inline_size) return Payload{whole.bytes().substr(start, size)};
+    return {whole.block(), whole.offset() + start, size};
+  }
+
+  /// Its bytes are its key, padded.
   std::shared_ptr<StoredObject> object(AppStore& store, const std::string& key,
                                        const std::string& text = {}) {
-    std::string bytes = text.empty() ? key : text;
-    bytes.resize(bytes.size() + (agenda_.one_in(2) ? agenda_.below(1500) + ride_size : 0), ' ');
+    const std::string bytes = padded(text.empty() ? key : text);
     return store.make_object({.key = key, .event_time = agenda_.now}, store.copy(bytes));
   }
 
@@ -82,10 +93,21 @@ class Shop {
     };
     if (name == "take") {
       agenda_.check(text == id + " ", "a request has another's input");
-      send("tables", object(store, "table", id));
-      for (std::size_t i = 0; i < parts; ++i) send("parts", object(store, id + char('a' + i)));
+      std::string all = id;
+      std::vector<std::size_t> starts;
+      for (std::size_t i = 0; i < parts; ++i) {
+        starts.push_back((all += ' ').size());
+        all += padded(id + static_cast<char>('a' + i));
+      }
+      starts.push_back(all.size());
+      const Payload whole = store.copy(all);
+      send("tables", store.make_object({.key = "table"}, whole));
+      for (std::size_t i = 0; i < parts; ++i) {
+        send("parts", store.make_object({}, slice(whole, starts[i], starts[i + 1] - starts[i])));
+      }
     } else if (name == "work") {
-      agenda_.check(!table || text_of(*table) == id, "a function has found another's table");
+      agenda_.check(!table || text_of(*table).starts_with(id + " "),
+                    "a function has found another's table");
       // Passed on without a copy. Only a request that has ended has no table.
       send("drafts", store.make_object({.key = table ? "" : "lost"}, first->payload()));
     } else if (name == "sign") {

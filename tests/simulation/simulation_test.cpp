@@ -73,7 +73,7 @@ class Run {
     at_owners([this, id](Machine& owner) {
       owner.submit(id, [this, id] {
         if (unanswered_.erase(id) == 0) return;
-        if (world.shop.is_plain) return;
+        if (world.shop.is_plain || !approves) return;
         unapproved_.insert(id);
         if (!world.setting.is_rough) approve(id);
       });
@@ -91,6 +91,7 @@ class Run {
   std::set<RequestId> asked_to_cancel_;
 
  public:
+  bool approves = true;
   World world;
   Agenda& agenda = world.agenda;
 };
@@ -227,7 +228,7 @@ TEST_F(Simulation, EverySeedEndsEachRequestOnceAndLeaksNothing) {
   }
   for (const auto& [what, count] : seen) fmt::print("{:>10} {}\n", count, what);
   if (last - first + 1 < 1000) return;
-  constexpr std::size_t kinds = 22;
+  constexpr std::size_t kinds = 24;
   EXPECT_EQ(seen.size(), kinds);
   for (const auto& [what, count] : seen) EXPECT_GT(count, 20U) << what;
 }
@@ -253,6 +254,66 @@ TEST_F(Simulation, CatchesAStoreThatTakesAnOldEpoch) {
   ASSERT_LE(seed, 1000U);
   fmt::print("without the fence, seed {}: {}\n", seed, simulate(seed, false).broken);
   EXPECT_EQ(simulate(seed).broken, "");
+}
+
+/// In calm weather: a coordinator that is no worker, and three workers.
+Machine& start_four(Run& run, bool by_event_time = false) {
+  World& world = run.world;
+  world.disk.versions[1] = shop_plan(7, by_event_time);
+  Machine& coordinator = world.start({.name = "first", .is_worker = false});
+  for (const char* name : {"a", "b", "c"}) world.start({.name = name, .is_coordinator = false});
+  world.tend();
+  run.agenda.run_for(100ms);
+  return coordinator;
+}
+
+TEST_F(Simulation, WithoutFaultsNoFetchFailsInAFullStore) {
+  for (std::uint64_t seed = 1; seed <= (is_slow ? 2 : 30); ++seed) {
+    sim::Run run{seed, {.store_size = 16 * limits::kib, .function_time = 200us, .is_rough = false}};
+    start_four(run);
+    for (int i = 0; i < 30; ++i) {
+      run.call();
+      run.agenda.run_for(300us);
+    }
+    run.agenda.run_for(1s);
+    run.at_owners([](Machine& owner) { owner.flush(); });
+    run.agenda.run_for(3s);
+    run.audit();
+    ASSERT_EQ(run.agenda.broken, "") << seed;
+    ASSERT_GT(run.agenda.seen["overflows"], 0U) << seed;
+    ASSERT_EQ(run.agenda.seen["failed fetches"], 0U) << seed;
+  }
+}
+
+TEST_F(Simulation, DrainingWorkersPassAWaitingRequestOn) {
+  sim::Run run{1, {.is_rough = false}};
+  run.approves = false;
+  start_four(run);
+  run.call();
+  run.agenda.run_for(3s);
+  for (int i = 0; i < 2; ++i) {
+    const auto home = std::ranges::find_if(run.world.machines, [](const auto& entry) {
+      return entry.second->relay.counts().guest_requests == 1;
+    });
+    ASSERT_NE(home, run.world.machines.end()) << i;
+    home->second->relay.take_no_work();
+    run.agenda.run_for(3s);
+    EXPECT_EQ(home->second->relay.counts().guest_requests, 0U) << i;
+  }
+  EXPECT_EQ(run.agenda.broken, "");
+}
+
+TEST_F(Simulation, AHomeWithTooManyObjectsTakesNoneFromWorkers) {
+  sim::Run run{1, {.is_rough = false}};
+  run.approves = false;
+  Machine& home = start_four(run, true);
+  run.call();
+  run.agenda.run_for(20us);
+  home.budget.census->metadata_bytes += limits::metadata_size;
+  run.agenda.run_for(1s);
+  EXPECT_TRUE(
+      run.agenda.broken.starts_with("a request failed: function \"take\" failed: too many objects"))
+      << run.agenda.broken;
 }
 
 /// One app, and so one coordinator, keeps half of all the executors busy. Returns how many messages
