@@ -4,7 +4,11 @@
 #include "server/gateway/gateway.hpp"
 #include "server/program/loop_server.hpp"
 
-#include <algorithm>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <utility>
 
 namespace sakia::impl {
 namespace {
@@ -12,6 +16,14 @@ namespace {
 std::optional<TlsContext> tls_of(const PeerSecurity& security) {
   if (security.tls() == nullptr) return std::nullopt;
   return TlsContext{*security.tls()};
+}
+
+/// So that the calls of a gateway which is out of reach end after 10 s. Connections inherit it.
+void probe_silent_gateways(const Fd& listener) {
+  for (const auto& [option, value] :
+       {std::pair{TCP_KEEPIDLE, 5}, {TCP_KEEPINTVL, 1}, {TCP_KEEPCNT, 5}}) {
+    ::setsockopt(listener.get(), IPPROTO_TCP, option, &value, sizeof value);
+  }
 }
 
 }  // namespace
@@ -28,6 +40,7 @@ class ClusterFront::Impl {
         calls_{service.node().loop()},
         users_{service.node().loop()} {
     const std::optional<TlsContext> tls = tls_of(ports.security);
+    probe_silent_gateways(ports.calls);
     gateway_.start(api_, directory, tls);
     calls_.start(std::move(ports.calls), tls, CallsPort::limits_for(ports.limits), calls_port_);
     users_.start(std::move(ports.users), std::move(ports.users_tls), ports.limits, gateway_.get());
