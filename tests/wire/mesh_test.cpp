@@ -150,6 +150,24 @@ TEST(Mesh, JoinsCoordinatorsAndWorkersAndFollowsTheView) {
   EXPECT_NE(troubles_of(a), "b=;");
 }
 
+TEST(Mesh, ANodeEndsTheSessionOfAMessageThatItCannotRead) {
+  struct Deaf final : Recorder {
+    void on_ended(std::vector<Ended> /*ended*/) override {}
+    void record(Changes /*changes*/, std::function<void()> /*stored*/) override {}
+  } recorder;
+  Node node{{.recorder = &recorder, .cluster = ClusterOptions{NodeId{2}}}};
+  Mesh mesh{node, {}, {"b", 2}, {}, {}};
+  MeshedNode a{{"a", 1}};
+  Member b{"b", 2};
+  b.addresses = {{"control", to_string(mesh.control_address())},
+                 {"data", to_string(mesh.data_address())}};
+  mesh.see({.members = {{"a", a.member}, {"b", b}}});
+  a.see({a.member, b});
+  ASSERT_THAT(a.events(1), ElementsAre("2 works"));
+  a.with_peers([](Peers& peers) { peers.send(NodeId{2}, "damaged"); });
+  EXPECT_THAT(a.events(2), testing::Contains(testing::StartsWith("2 down: ")));
+}
+
 TEST(Mesh, AdvertisesAndRefusesWhatIsUnsafe) {
   const MeshedNode node{{"a", 1}, {.advertise = "127.0.0.9"}};
   EXPECT_EQ(node.mesh->control_address().host, "127.0.0.9");
