@@ -96,7 +96,7 @@ class Packer {
   template <class... T>
   void put(const std::variant<T...>& value) {
     out_.pack_array(2).pack(value.index());
-    std::visit([this](const auto& which) { put(which); }, value);
+    std::visit([this](const auto& which) { this->put(which); }, value);
   }
   template <std::ranges::range T>
   void put(const T& list) {

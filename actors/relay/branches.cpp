@@ -288,8 +288,8 @@ void Branches::hear_own(News news) {
       std::move(heard),
       [this, own, cut, tell_keeper](Heard local) {
         if (own.expired()) return;
-        if (cut) cut->changes = std::get<message::Cut>(std::move(local)).changes;
-        tell_keeper(cut ? News{cut} : News{std::get<Ended>(std::move(local))});
+        if (cut) cut->changes = std::move(std::get<message::Cut>(local).changes);
+        tell_keeper(cut ? News{cut} : News{std::move(std::get<Ended>(local))});
         if (--own_->fetching == 0 && std::exchange(own_->has_drained, false)) {
           tell_keeper(news::Drained{1});
         }

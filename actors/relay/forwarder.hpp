@@ -30,7 +30,7 @@ class Forwarder {
   [[nodiscard]] std::size_t unplaced() const { return unplaced_; }
   /// Whether an invocation has lately waited too long for an executor here.
   [[nodiscard]] bool is_pressed(Time now) const { return now < pressed_until_; }
-  [[nodiscard]] bool is_empty() const { return away_.empty(); }
+  [[nodiscard]] std::size_t forwarded() const { return forwarded_; }
   /// Those that wait for this node's executors, and that the dispatcher does not have.
   [[nodiscard]] std::size_t waiting() const { return away_.size() - forwarded_; }
 

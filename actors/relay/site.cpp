@@ -114,20 +114,21 @@ HomeId Site::place() {
 
 template <class Heard>
 void Site::on(NodeId from, Heard& message) {
-  namespace m = message;
-  if constexpr (std::is_same_v<Heard, m::Forget>) {
+  if constexpr (std::is_same_v<Heard, message::Forget>) {
     outpost_.catalog.forget(message.blocks, from);
-  } else if constexpr (is_one_of<Heard, m::Restart, m::Tell, m::Fetched, m::Shortlist>) {
+  } else if constexpr (is_one_of<Heard, message::Restart, message::Tell, message::Fetched,
+                                 message::Shortlist>) {
     if (tenant_) tenant_->on(message);
-  } else if constexpr (is_one_of<Heard, m::Ready, m::CannotLoad, m::Answer, m::Spans>) {
+  } else if constexpr (is_one_of<Heard, message::Ready, message::CannotLoad, message::Answer,
+                                 message::Spans>) {
     if (branches_) branches_->on(from, message);
-  } else if constexpr (std::is_same_v<Heard, m::News>) {
+  } else if constexpr (std::is_same_v<Heard, message::News>) {
     if (branches_) branches_->on(from, message, has_offers_);
-  } else if constexpr (is_one_of<Heard, m::Rerun, m::Stop, m::Found>) {
+  } else if constexpr (is_one_of<Heard, message::Rerun, message::Stop, message::Found>) {
     if (guests_) guests_->on(from, message);
-  } else if constexpr (is_one_of<Heard, m::Want, m::Room>) {
+  } else if constexpr (is_one_of<Heard, message::Want, message::Room>) {
     on(from, std::as_const(message));
-  } else if constexpr (!is_one_of<Heard, m::Open, m::Close>) {
+  } else if constexpr (!is_one_of<Heard, message::Open, message::Close>) {
     if (forwarder_) forwarder_->on(from, message);
   }
 }
@@ -171,7 +172,8 @@ void Site::on_down(NodeId peer, const std::string& reason) {
 void Site::rest() {
   rest_at_ = never;
   if (dispatcher_ == nullptr) return;
-  if (dispatcher_->load() > 0 || !forwarder_->is_empty() || guests_->size() > 0) return;
+  if (dispatcher_->running() + forwarder_->forwarded() + guests_->size() > 0) return;
+  if (!dispatcher_->is_paused() && dispatcher_->load() + forwarder_->waiting() > 0) return;
   outpost_.app.store->trim();
   if (outpost_.ledger == nullptr || !outpost_.ledger->has_requests()) return;
   if (outpost_.post.takes_work || outpost_.loss) return;

@@ -30,9 +30,9 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   void crash_actors();
 
   // Calls of clients. They do nothing unless it believes that it has the app.
-  void submit(RequestId id, std::function<void()> accepted);
-  void tell(RequestId id, Event event);
-  void approve(RequestId id, std::function<void()> taken);
+  void submit(RequestId request, std::function<void()> accepted);
+  void tell(RequestId request, Event event);
+  void approve(RequestId request, std::function<void()> taken);
   void deploy(std::shared_ptr<const Plan> plan);
   void flush();
   [[nodiscard]] bool has_app() const { return epoch_ != 0; }

@@ -285,11 +285,14 @@ TEST_F(Simulation, WithoutFaultsNoFetchFailsInAFullStore) {
   }
 }
 
-TEST_F(Simulation, DrainingWorkersPassAWaitingRequestOn) {
-  sim::Run run{1, {.is_rough = false}};
+/// Two workers drain in turn, each while it has a request that waits.
+void expect_it_passed_on(bool is_paused) {
+  Run run{1, {.is_rough = false}};
   run.approves = false;
-  start_four(run);
+  Machine& coordinator = start_four(run);
   run.call();
+  run.agenda.run_for(1ms);
+  coordinator.tell({0, 1}, event::Control{std::make_shared<Controls>(Controls{is_paused})});
   run.agenda.run_for(3s);
   for (int i = 0; i < 2; ++i) {
     const auto home = std::ranges::find_if(run.world.machines, [](const auto& entry) {
@@ -302,6 +305,9 @@ TEST_F(Simulation, DrainingWorkersPassAWaitingRequestOn) {
   }
   EXPECT_EQ(run.agenda.broken, "");
 }
+
+TEST_F(Simulation, DrainingWorkersPassOnARequestThatAwaitsAPut) { expect_it_passed_on(false); }
+TEST_F(Simulation, DrainingWorkersPassOnARequestOfAPausedApp) { expect_it_passed_on(true); }
 
 TEST_F(Simulation, AHomeWithTooManyObjectsTakesNoneFromWorkers) {
   sim::Run run{1, {.is_rough = false}};
