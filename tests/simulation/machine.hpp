@@ -86,7 +86,7 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   void retire(std::uint64_t deployment);
   void drop();
 
-  const Duration skew_ = world.agenda.up_to(world.setting.is_rough ? 5s : 0s);
+  const Duration skew_ = world.agenda.up_to(world.setting.skew);
   Time frozen_since_ = never;
   std::vector<std::function<void()>> backlog_;
   Time last_mail_;

@@ -143,6 +143,8 @@ class Shop {
     return attempt;
   }
 
+  [[nodiscard]] bool has_charged() const { return !charges_.empty(); }
+
   /// Each order has the bill that it was charged, with one mark for each part. Each trigger across
   /// requests has had those marks once, and no others.
   void audit(const std::map<RequestId, std::string>& results,

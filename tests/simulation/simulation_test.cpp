@@ -162,7 +162,9 @@ struct Result {
 /// Bursts of requests for six seconds, with faults among them, and then calm until all is done.
 Result simulate(std::uint64_t seed, bool has_fence = true) {
   constexpr std::uint64_t tiny_store = 4 * limits::kib;
-  Run run{seed, {.store_size = seed % 4 == 0 ? tiny_store : limits::mib, .has_fence = has_fence}};
+  Run run{
+      seed,
+      {.store_size = seed % 4 == 0 ? tiny_store : limits::mib, .has_fence = has_fence, .skew = 5s}};
   World& world = run.world;
   Agenda& agenda = run.agenda;
   const bool by_event_time = agenda.one_in(5);
@@ -282,6 +284,22 @@ TEST_F(Simulation, WithoutFaultsNoFetchFailsInAFullStore) {
     ASSERT_EQ(run.agenda.broken, "") << seed;
     ASSERT_GT(run.agenda.seen["overflows"], 0U) << seed;
     ASSERT_EQ(run.agenda.seen["failed fetches"], 0U) << seed;
+  }
+}
+
+TEST_F(Simulation, SideEffectsWaitForALostHomeByAnyClock) {
+  for (std::uint64_t seed = 1; seed <= 50; ++seed) {
+    sim::Run run{seed, {.function_time = 1s, .is_rough = false, .skew = 1min}};
+    const Machine& coordinator = start_four(run);
+    run.call();
+    for (int i = 0; i < 10'000 && !run.world.shop.has_charged(); ++i) run.agenda.run_for(1ms);
+    for (const auto& [id, machine] : run.world.machines) {
+      if (machine->relay.counts().guest_requests > 0) run.world.break_session(coordinator.id, id);
+    }
+    run.agenda.run_for(10s);
+    ASSERT_EQ(run.agenda.broken, "") << seed;
+    ASSERT_EQ(coordinator.relay.counts().resumptions, 1U) << seed;
+    ASSERT_TRUE(run.world.disk.results.contains({0, 1})) << seed;
   }
 }
 

@@ -14,6 +14,7 @@ struct Setting {
   Duration function_time = 20ms;  ///< At most, and in rough weather but for a few.
   bool is_rough = true;           ///< Functions, transfers and loads fail, and messages dawdle.
   bool has_fence = true;          ///< The disk refuses a writer with an old epoch.
+  Duration skew{};                ///< At most, between the machines' clocks.
 };
 
 /// What lies between the machines: the network, etcd and Redis.
