@@ -136,8 +136,11 @@ class ClusterCase(TestCase):
     def firings(self, node, app):
         """Drains the app, and gives the results of its cross-request firings, oldest first."""
         insist(lambda: node.request("POST", f"/v1/apps/{app}/drain?timeout=60s")).expect(204)
-        listed = node.get("/v1/requests", app=app, limit=1000)["requests"]
-        self.assertLess(len(listed), 1000)
+        page = node.get("/v1/requests", app=app, limit=1000)
+        listed = page["requests"]
+        while page.get("next"):
+            page = node.get("/v1/requests", app=app, limit=1000, before=page["next"])
+            listed += page["requests"]
         ids = [request["id"] for request in reversed(listed) if request["kind"] == "firing"]
         return [insist(functools.partial(node.result, each)).expect(200).body for each in ids]
 
