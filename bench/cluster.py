@@ -28,7 +28,7 @@ SIZES = {
     "10 MB": 10**7,
     "100 MB": 10**8,
 }
-TURNS = 9  # Of two measurements that are compared.
+TURNS = 7  # Of two measurements that are compared.
 WARM_UP = 2  # Rounds that start executors and touch fresh pages.
 CORES = sorted(os.sched_getaffinity(0))
 median = statistics.median
@@ -133,7 +133,7 @@ class Pair:
 
 
 def rounds_for(size: int) -> int:
-    return max(3, min(300, 5 * 10**7 // size))
+    return max(9, min(300, 5 * 10**7 // size))
 
 
 @contextlib.contextmanager
@@ -212,7 +212,9 @@ def paths() -> None:
 def fans() -> None:
     with pair(4) as nodes:
         for name, size in SIZES.items():
-            rounds = nodes.rounds(rounds_for(size), 4, out=size, back=10, width=8)
+            count, before = rounds_for(size), nodes.count("fetched_bytes")
+            rounds = nodes.rounds(count, 4, out=size, back=10, width=8)
+            assert nodes.count("fetched_bytes") - before <= (WARM_UP + count) * size, "sent twice"
             report(f"fan-out of {name} to 8, 4 away", median(r.fan_out for r in rounds), "us")
         for name, size in SIZES.items():
             rounds = nodes.rounds(rounds_for(8 * size), 4, out=10, back=size, width=8)
