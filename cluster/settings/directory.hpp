@@ -16,9 +16,11 @@ class Directory {
  public:
   /// Never null.
   [[nodiscard]] virtual std::shared_ptr<const ClusterView> view() const = 0;
+  /// Whether this node has joined and its lease is certain, so that the view is recent.
+  [[nodiscard]] virtual bool is_in_touch() const = 0;
   /// This node, as it is registered now.
   [[nodiscard]] virtual Member self() const = 0;
-  /// The names of the deployed apps.
+  /// The names of the deployed apps, without those whose first deploy is under way.
   [[nodiscard]] virtual std::vector<std::string> apps() const = 0;
   /// The deployed app whose requests have such IDs.
   [[nodiscard]] virtual std::optional<std::string> app_of(RequestId request) const = 0;

@@ -71,6 +71,11 @@ std::shared_ptr<const ClusterView> NodeDirectory::view() const {
   return view_;
 }
 
+bool NodeDirectory::is_in_touch() const {
+  const std::lock_guard lock{mutex_};
+  return uptime() < lease_end_;
+}
+
 Member NodeDirectory::self() const {
   const std::lock_guard lock{mutex_};
   return self_;
@@ -79,7 +84,9 @@ Member NodeDirectory::self() const {
 std::vector<std::string> NodeDirectory::apps() const {
   const auto known = view();
   std::vector<std::string> names;
-  for (const auto& [app, versions] : known->apps) names.push_back(app);
+  for (const auto& [app, versions] : known->apps) {
+    if (!versions.empty() || !known->owners.contains(app)) names.push_back(app);
+  }
   return names;
 }
 

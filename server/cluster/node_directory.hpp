@@ -32,6 +32,7 @@ class NodeDirectory final : public Directory, public Ownership {
   void disappoint(const std::string& app, std::string reason);
 
   [[nodiscard]] std::shared_ptr<const ClusterView> view() const override;
+  [[nodiscard]] bool is_in_touch() const override;
   [[nodiscard]] Member self() const override;
   [[nodiscard]] std::vector<std::string> apps() const override;
   [[nodiscard]] std::optional<std::string> app_of(RequestId request) const override;

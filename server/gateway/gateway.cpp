@@ -72,6 +72,10 @@ void Gateway::on_request(const HttpRequest& request, const Responder& responder)
     }
     responder.oversee(std::make_unique<Fallback>(*this, std::move(*destination), request));
   } else if (auto inquiry = inquiry_for(found)) {
+    // Until it has joined, it would show an empty cluster.
+    if (nodes_.directory.view()->members.empty()) {
+      throw HttpError{503, api_.backend().service.ailment()};
+    }
     return add(
         std::make_shared<Survey>(nodes_, api_.backend().reporter, std::move(inquiry), responder));
   }

@@ -41,8 +41,11 @@ void Passage::give_up() {
 void Passage::on_ready() {
   next_try_.reset();
   tried_at_ = uptime();
-  if (!destination_.app) destination_.app = nodes_.directory.app_of(*destination_.request);
-  if (!destination_.app) return await_app_of_request();
+  if (!destination_.app) {
+    const bool is_in_touch = nodes_.directory.is_in_touch();  // First, since it may join meanwhile.
+    destination_.app = nodes_.directory.app_of(*destination_.request);
+    if (!destination_.app) return await_app_of_request(is_in_touch);
+  }
   auto coordinator = nodes_.directory.coordinator_of(*destination_.app);
   if (!coordinator) return hold("the cluster has no coordinator that takes apps");
   coordinator_ = std::move(*coordinator);
@@ -53,9 +56,12 @@ void Passage::on_ready() {
   }
 }
 
-void Passage::await_app_of_request() {
+void Passage::await_app_of_request(bool is_in_touch) {
   if (tried_at_ - begun_at_ < news_time) {
     next_try_ = tried_at_;
+  } else if (!is_in_touch) {
+    fail(problem(503, "this node cannot look for the request " + to_string(*destination_.request) +
+                          ": it has not joined its cluster yet, or has lost touch with etcd"));
   } else {
     answer(problem(404, "there is no request " + to_string(*destination_.request) +
                             "; its app is not deployed"));

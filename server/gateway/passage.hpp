@@ -23,7 +23,7 @@ class Passage final : public ProxyCall, public Errand {
   void on_turned_down(int status) override;
   [[nodiscard]] bool passes(const ResponseHead& head) override;
 
-  void await_app_of_request();
+  void await_app_of_request(bool is_in_touch);
   /// For a try that has done nothing, or that may be repeated.
   void hold(const std::string& trouble);
   void fail(HttpResponse response);

@@ -94,6 +94,18 @@ class Coordinators(CoordinatorCase):
         self.assertEqual(running.result().expect(200).body, b"first")
         self.assertNotEqual(self.version_at(former, meanwhile=self.cluster.heal), b"first")
 
+    def test_a_first_deploy_holds_up_no_list(self):
+        self.start_cluster(1)
+        wait = 'while not Path(os.environ["GATES"], "loaded").exists(): time.sleep(0.01)\n'
+        slow = FILES | {"owned.py": FILES["owned.py"] + wait}
+        deploy = self.pool.submit(self.gateway.deploy, "slow", slow)
+        wait_until(lambda: "slow" in self.cluster.etcd.entries("sakia/apps/"), "it is claimed")
+        self.assertEqual(self.version(), b"first")
+        self.assertEqual([app["name"] for app in self.gateway.get("/v1/apps")["apps"]], ["owned"])
+        self.assertEqual(len(self.gateway.get("/v1/requests")["requests"]), 1)
+        self.open("loaded")
+        deploy.result()
+
     def test_deleted_apps_and_failed_deploys_leave_nothing(self):
         owner = self.start_cluster(2)
         request = submit(self.gateway, "a").expect(202).json()["id"]

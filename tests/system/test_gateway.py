@@ -356,6 +356,19 @@ class FailOver(TestCase):
         for caller in load:
             caller.result()
 
+    def test_a_gateway_that_has_not_joined_denies_no_request_and_lists_nothing(self):
+        self.begin(["gateway", "coordinator worker"])
+        request = self.gateway.submit("mirror", b"kept")
+        self.gateway.kill()
+        self.cluster.etcd.kill()
+        self.gateway.launch()
+        wait_until(lambda: "listening on" in self.gateway.log(), "it listens")
+        for path in (f"/v1/requests/{request}/result", "/v1/apps", "/v1/requests", "/v1/status"):
+            self.assert_unavailable(self.gateway.request("GET", path), "join")
+        self.cluster.etcd.start()
+        self.gateway.await_health()
+        self.gateway.result(request).expect(200)
+
     def test_a_gateway_that_stops_lets_its_calls_end(self):
         self.begin(["gateway", "coordinator worker"])
         plain = self.call(b"1", entry="nap")
