@@ -335,6 +335,42 @@ Catalog::BytesByNode Catalog::whereabouts(Objects objects) const {
   return bytes;
 }
 
+boost::container::flat_set<NodeId> Catalog::homes() const {
+  boost::container::flat_set<NodeId> all;
+  for (const auto& [stretch, piece] : pieces_) all.insert(piece.homes.begin(), piece.homes.end());
+  return all;
+}
+
+message::Forget Catalog::evacuate(NodeId worker) {
+  const Quota& memory = *store_->budget().memory;
+  std::uint64_t taken = memory.taken;
+  for (const auto& [stretch, waiting] : transfers_) taken += stretch.size;
+  const auto needs_worker = [&](const auto& use) {
+    const BlockPtr block = use.second.lock();
+    if (!block || !block->is_remote()) return false;
+    const RemoteBlock& remote = RemoteBlock::of(block);
+    const Stretch whole = remote.offer.stretch;
+    if (remote.offer.source.owner != worker) return false;
+    if (const auto copy = local_copy(whole)) {
+      remote.copies.insert(copy->block());
+      return false;
+    }
+    if (!transfers_.contains(whole) && taken + whole.size <= memory.limit / 2) {
+      taken += whole.size;
+      fetch({with_bytes({}, {block, 0, whole.size})}, [](const Fetched&) {});
+    }
+    return true;
+  };
+  message::Forget forget;
+  for (auto& [block, loan] : loans_) {
+    if (!loan.workers.contains(worker)) continue;
+    if (std::count_if(loan.uses.begin(), loan.uses.end(), needs_worker) > 0) continue;
+    loan.workers.erase(worker);
+    forget.blocks.push_back(block);
+  }
+  return forget;
+}
+
 bool Catalog::is_used(const Block* address, const std::weak_ptr<const Block>& block) const {
   // Being kept is no use, or two nodes could keep a block for each other for ever.
   const auto found = by_address_.find(address);

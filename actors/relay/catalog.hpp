@@ -53,12 +53,17 @@ class Catalog {
 
   /// How many of their bytes each node has, or had a moment ago.
   [[nodiscard]] BytesByNode whereabouts(Objects objects) const;
+  /// Those for which it keeps something.
+  [[nodiscard]] boost::container::flat_set<NodeId> homes() const;
   [[nodiscard]] std::size_t kept_count() const { return kept_count_; }
 
   /// Drops what nothing uses, or with `all`, all loans. Returns what each worker is to forget.
   std::map<NodeId, message::Forget> sweep(bool all = false);
   /// Objects may have been let go of, so the next sweep comes soon.
   void stir();
+  /// Copies what it needs from a worker that drains, as far as there is room. Returns what that may
+  /// forget by now. No invocation of this node may be there.
+  message::Forget evacuate(NodeId worker);
   [[nodiscard]] Time next_sweep() const { return next_sweep_; }
 
  private:

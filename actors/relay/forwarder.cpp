@@ -13,6 +13,8 @@ constexpr std::uint64_t worth_following = limits::mib;
 constexpr Duration placing_pause = std::chrono::milliseconds{10};
 /// How long a worker that could not fetch something gets no work.
 constexpr Duration shunning_time = std::chrono::seconds{1};
+/// An invocation fails once its objects have not fitted in a worker's store so many times.
+constexpr std::uint32_t most_misfits = 5;
 
 /// Throws `Error` if this node has too many objects.
 Commit to_commit(std::vector<message::Call> calls, AppStore& store) {
@@ -113,6 +115,8 @@ void Forwarder::on(const order::Cancel& cancel) {
   while (pulled != pulled_.end() && pulled->request == cancel.request) {
     pulled = pulled_.erase(pulled);
   }
+  misfits_.erase(misfits_.lower_bound({cancel.request}),
+                 misfits_.upper_bound({cancel.request, UINT64_MAX}));
   pass(cancel);
 }
 
@@ -297,6 +301,7 @@ void Forwarder::on(NodeId from, message::Continued& continued) {
 void Forwarder::on(NodeId from, message::Committed& committed) {
   Away* away = find(from, committed.errand);
   if (away == nullptr) return;
+  misfits_.erase(away->invocation->key());
   const auto commit = [this](const InvocationPtr& done, std::vector<message::Call> calls) {
     try {
       tell_ledger(event::Committed{done->key(), done->function,
@@ -324,7 +329,9 @@ void Forwarder::on(NodeId from, message::Committed& committed) {
 
 void Forwarder::on(NodeId from, message::GaveUp& gave_up) {
   Away* away = find(from, gave_up.errand);
-  if (away != nullptr) tell_ledger(event::GaveUp{leave(*away), std::move(gave_up.error)});
+  if (away == nullptr) return;
+  misfits_.erase(away->invocation->key());
+  tell_ledger(event::GaveUp{leave(*away), std::move(gave_up.error)});
 }
 
 Time Forwarder::safe_time(const Invocation& invocation) const {
@@ -343,8 +350,14 @@ void Forwarder::on(NodeId from, const message::Declined& declined) {
     run.not_before = safe_time(*run.invocation);
   }
   if (declined.why != Why::cannot_fetch) return on(run);
-  // That tells whether they are lost, and if not, makes this node their source.
   outpost_.roster.shun(from, now_ + shunning_time);
+  const Invocation& invocation = *run.invocation;
+  if (!declined.store_is_full.empty() && post_.options.executors == 0 &&
+      ++misfits_[invocation.key()] >= most_misfits) {
+    misfits_.erase(invocation.key());
+    return give_up(run.invocation, declined.store_is_full);
+  }
+  // That tells whether they are lost, and if not, makes this node their source.
   pull_and_run(std::move(run.invocation), std::move(looked_up), run.not_before);
 }
 

@@ -94,6 +94,8 @@ class Forwarder {
   std::size_t forwarded_ = 0;
   std::deque<Errand> needy_;        ///< Those that wait with inputs elsewhere; some have left.
   std::set<InvocationKey> pulled_;  ///< From the fetch of their inputs to their end here.
+  /// How often each has not fitted in a worker's store, if it cannot run here.
+  std::map<InvocationKey, std::uint32_t> misfits_;
   std::size_t unplaced_ = 0;
   Time pressed_until_;
 };

@@ -87,7 +87,10 @@ void Guests::fetch(Errand errand, std::vector<ObjectPtr> objects,
     const Guest* guest = life.expired() ? nullptr : find(errand);
     if (guest == nullptr) return;
     auto* local = std::get_if<0>(&fetched);
-    if (local == nullptr) return decline(errand, Why::cannot_fetch);
+    if (local == nullptr) {
+      const auto& failure = std::get<FetchFailure>(fetched);
+      return decline({errand, Why::cannot_fetch, failure.is_store_full ? failure.text : ""});
+    }
     outpost_.catalog.keep_copies(*local, guest->home);
     then(std::move(*local));
   });
@@ -173,14 +176,14 @@ Time Guests::decline_waiting(Time now) {
     const Guest* guest = find(errand);
     if (guest == nullptr) continue;
     if (until > now) return until;
-    if (dispatcher_.take_back(guest->key)) decline(errand, Why::is_busy);
+    if (dispatcher_.take_back(guest->key)) decline({errand, Why::is_busy});
   }
   return never;
 }
 
-void Guests::decline(Errand errand, Why why) {
-  outpost_.send(find(errand)->home, message::Declined{errand, why});
-  erase(errand);
+void Guests::decline(const message::Declined& declined) {
+  outpost_.send(find(declined.errand)->home, declined);
+  erase(declined.errand);
 }
 
 void Guests::erase(Errand errand) {

@@ -50,7 +50,7 @@ class Guests {
              std::function<void(std::vector<ObjectPtr>)> then);
   void commit(Errand errand, Commit done);
   void tell_home(const Guest& guest, const Message& message);
-  void decline(Errand errand, message::Declined::Why why);
+  void decline(const message::Declined& declined);
   void erase(Errand errand);
 
   Outpost& outpost_;

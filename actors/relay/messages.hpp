@@ -216,7 +216,8 @@ struct Declined {
 
   Errand errand{};
   Why why = Why::is_busy;
-  auto fields() { return std::tie(errand, why); }
+  std::string store_is_full{};  ///< The error, if that is why it cannot fetch.
+  auto fields() { return std::tie(errand, why, store_is_full); }
 };
 /// `Context::get` names its bucket by index, and `Context::load` by name.
 struct Question {

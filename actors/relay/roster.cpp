@@ -16,6 +16,11 @@ void Roster::hear_of(NodeId worker, std::int64_t room) {
   if (known.forwarded == 0) known.heard = room;
 }
 
+bool Roster::is_done(NodeId worker) const {
+  const auto found = workers_.find(worker);
+  return found != workers_.end() && found->second.heard <= no_room && found->second.forwarded == 0;
+}
+
 void Roster::count(NodeId worker, std::int64_t change) {
   const auto found = workers_.find(worker);
   if (found != workers_.end()) found->second.forwarded += change;

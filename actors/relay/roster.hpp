@@ -22,6 +22,8 @@ class Roster {
   /// From the coordinator, and so with those counted.
   void hear_of(NodeId worker, std::int64_t room);
   void remove(NodeId worker) { workers_.erase(worker); }
+  /// Whether it takes no work, and has none of this node.
+  [[nodiscard]] bool is_done(NodeId worker) const;
 
   /// This node has so many more invocations there, or fewer.
   void count(NodeId worker, std::int64_t change);

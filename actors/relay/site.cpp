@@ -148,6 +148,7 @@ void Site::on(NodeId from, const message::Want& want) {
 
 void Site::on(NodeId from, const message::Room& room) {
   outpost_.roster.hear(from, room.room);
+  if (room.room == no_room) leaving_.insert(from);
   if (forwarder_ && forwarder_->unplaced() > 0) outpost_.needs_dispatch = true;
 }
 
@@ -166,6 +167,7 @@ void Site::on_down(NodeId peer, const std::string& reason) {
   if (forwarder_) forwarder_->on_down(peer);
   if (branches_) branches_->on_down(peer, reason);
   outpost_.roster.remove(peer);
+  leaving_.erase(peer);
   outpost_.catalog.on_down(peer);
 }
 
@@ -181,12 +183,22 @@ void Site::rest() {
   outpost_.post.defer([] {});  // Losses are taken at the start of a turn.
 }
 
+void Site::sweep() {
+  for (auto& [worker, forget] : outpost_.catalog.sweep()) outpost_.send(worker, std::move(forget));
+  for (const NodeId worker : leaving_) {
+    if (!outpost_.roster.is_done(worker)) continue;
+    message::Forget forget = outpost_.catalog.evacuate(worker);
+    if (!forget.blocks.empty()) outpost_.send(worker, std::move(forget));
+  }
+}
+
 void Site::advance(Time now) {
   if (rest_at_ <= now) rest();
   if (tenant_ && !outpost_.post.takes_work) rest_at_ = std::min(rest_at_, now + idle_time);
-  if (outpost_.catalog.next_sweep() <= now) {
-    for (auto& [worker, forget] : outpost_.catalog.sweep())
-      outpost_.send(worker, std::move(forget));
+  if (outpost_.catalog.next_sweep() <= now) sweep();
+  if (!outpost_.post.takes_work && !std::exchange(has_said_leaving_, true)) {
+    const auto homes = outpost_.catalog.homes();
+    outpost_.addressees.insert(outpost_.addressees.end(), homes.begin(), homes.end());
   }
   if (tenant_) {
     const std::int64_t own = room(tenant_->coordinator());

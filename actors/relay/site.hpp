@@ -6,6 +6,7 @@
 #include "actors/relay/tenant.hpp"
 
 #include <optional>
+#include <set>
 
 namespace sakia::impl {
 
@@ -64,6 +65,7 @@ class Site {
   /// Its executors less its invocations, not counting those of `hearer`.
   [[nodiscard]] std::int64_t room(NodeId hearer = {}) const;
   void rest();
+  void sweep();
 
   Outpost outpost_;
   Dispatcher* dispatcher_ = nullptr;  ///< With it come the next two.
@@ -71,6 +73,8 @@ class Site {
   std::optional<Guests> guests_;
   std::optional<Branches> branches_;
   std::optional<Tenant> tenant_;
+  std::set<NodeId> leaving_;  ///< Workers that have said that they take no work.
+  bool has_said_leaving_ = false;
   std::int64_t placed_here_ = 0;  ///< Requests that the dispatcher has not seen yet.
   bool has_offers_ = false;       ///< The frame that is being heard.
   Time rest_at_ = never;          ///< Of a tenant, if it has no work until then.
