@@ -214,8 +214,35 @@ class SingleRolesTest(SpreadCase):
         self.assertGreater(figures_of(self.cluster.nodes[1])["cluster"]["resumptions"], 0)
         self.assert_all_is_freed(self.cluster)
 
+    def test_a_worker_that_drains_hands_over_what_waits_for_an_approval(self):
+        request = self.submit(to="approved", size=300_000)
+        self.await_meeting()
+
+        def has_only_waits():
+            return not self.gateway.get(f"/v1/requests/{request}")["invocations"]
+
+        wait_until(has_only_waits, "all the work is done")
+        homes = self.counts("guest_requests")
+        keeper = next(worker for worker in self.cluster.nodes[2:] if not homes[worker.name])
+        self.assertGreater(self.counts("kept_objects")[keeper.name], 0)
+        self.assertEqual(keeper.drain(), 0)
+        path = f"/v1/requests/{request}/buckets/approved?key=approval"
+        self.gateway.request("POST", path, b"approval:a").expect(204)
+        result = lines_of(self.gateway.result(request).expect(200).body)
+        self.assertEqual(result, ([[*ALL_KEYS, "approval"]], 1_800_010))
+        self.assertEqual(figures_of(self.cluster.nodes[1])["cluster"]["resumptions"], 0)
+
 
 class OverflowTest(SpreadCase):
+    def test_an_input_that_fits_on_no_worker_fails_its_request(self):
+        self.cluster = self.enterContext(busy_cluster(["gateway coordinator"]))
+        self.cluster.add("--store-size=1MiB", "--spill-quota=0", roles="worker", overflow_size=0)
+        gateway = self.cluster.nodes[0]
+        gateway.deploy("spread", SPREAD)
+        answer = gateway.call("spread", bytes(2_000_000), entry="remember").expect(500)
+        self.assertIn("store full", answer.json()["detail"])
+        self.assert_all_is_freed(self.cluster)
+
     def test_objects_overflow_to_redis_and_later_ones_stay_local(self):
         self.cluster = self.enterContext(busy_cluster(3, "--store-size=8MiB", "--spill-quota=0"))
         self.gateway = self.cluster.nodes[0]
