@@ -286,6 +286,7 @@ void Keeper::resume_all(AppId app, Version& version, HomeId lost, const std::str
   for (const auto& [id, kept] : version.requests) {
     if (kept.home == lost) oldest_first.push_back(kept);
   }
+  if (!oldest_first.empty()) ++resumptions_;
   std::ranges::sort(oldest_first, {}, &Kept::number);
   std::vector<Ended> ended;
   for (const Kept& kept : oldest_first) {

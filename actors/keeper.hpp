@@ -82,6 +82,8 @@ class Keeper {
   /// When that may give more.
   [[nodiscard]] Time next_timer() const;
   [[nodiscard]] std::size_t active_requests() const;
+  /// How many lost ledgers have had requests.
+  [[nodiscard]] std::uint64_t resumptions() const { return resumptions_; }
 
   /// The versions to unload, each with what to let go of after that. Its owner empties this.
   std::vector<std::pair<AppId, std::vector<std::shared_ptr<void>>>> unloads;
@@ -153,6 +155,7 @@ class Keeper {
   std::map<AppId, Version> versions_;
   std::map<std::string, Lineage> lineages_;
   std::uint64_t request_count_ = 0;
+  std::uint64_t resumptions_ = 0;
   /// Requests that ended badly so lately that an attempt may still run, and until when.
   std::unordered_map<RequestId, Time, RequestIdHash> cut_off_;
   std::deque<std::pair<Time, RequestId>> cut_off_by_time_;

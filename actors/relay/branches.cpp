@@ -115,7 +115,6 @@ void Branches::lose(NodeId node, Worker& worker, const std::string& cause) {
   homes_.erase(*home);
   if (homes_.empty()) next_growth_ = {};
   outpost_.roster.hear(node, no_room);
-  ++post_.counts.resumptions;
   keeper_.lose(outpost_.app.id, cause, post_.now(), *home);
 }
 

@@ -64,9 +64,7 @@ void Relay::lose(AppId app, const std::string& cause) {
   Site* found = site(app);
   if (found == nullptr) return;
   found->lose(cause);
-  if (found->tenant() != nullptr) return;
-  ++post_.counts.resumptions;
-  keeper_.lose(app, cause, post_.now());
+  if (found->tenant() == nullptr) keeper_.lose(app, cause, post_.now());
 }
 
 std::vector<Event> Relay::take_events(AppId app) {
@@ -194,6 +192,7 @@ Time Relay::next_timer() const {
 
 ClusterCounts Relay::counts() const {
   ClusterCounts all = post_.counts;
+  all.resumptions = keeper_.resumptions();
   for (const auto& [app, each] : sites_) each.add_to(all);
   return all;
 }

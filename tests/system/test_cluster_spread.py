@@ -201,8 +201,10 @@ class SingleRolesTest(SpreadCase):
         self.assert_all_is_freed(self.cluster)
 
     def test_a_request_outlives_every_worker(self):
+        self.call(to="immediate")  # Has both load the app, so that one is the next request's home.
         request = self.submit(to="dynamic_join", size=300_000, gate=self.folder / "gate")
         self.await_meeting()
+        self.assertEqual(sum(self.counts("guest_requests").values()), 1)
         for worker in self.cluster.nodes[2:]:
             worker.kill()
         self.cluster.await_members(*self.cluster.nodes[:2])
