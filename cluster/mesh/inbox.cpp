@@ -1,6 +1,5 @@
 #include "cluster/mesh/inbox.hpp"
 
-#include <future>
 #include <utility>
 
 namespace sakia::impl {
@@ -27,17 +26,6 @@ void Inbox::run() {
   auto actions = std::exchange(actions_, {});
   lock.unlock();
   for (auto& action : actions) std::exchange(action, nullptr)();
-}
-
-void run_on(Loop& loop, std::function<void()> action) {
-  struct Awaited final : Loop::Job {
-    void run() override { std::exchange(task, {})(); }
-    std::packaged_task<void()> task;
-  } job;
-  job.task = std::packaged_task<void()>{std::move(action)};
-  std::future<void> done = job.task.get_future();
-  loop.post(job);
-  done.get();
 }
 
 }  // namespace sakia::impl

@@ -30,7 +30,4 @@ class Inbox final : Loop::Job, public std::enable_shared_from_this<Inbox> {
   bool is_closed_ = false;
 };
 
-/// Runs `action` as a job of the loop, from another thread. Waits for it, and throws what it does.
-void run_on(Loop& loop, std::function<void()> action);
-
 }  // namespace sakia::impl

@@ -1,5 +1,7 @@
 #include "cluster/mesh/mesh_peers.hpp"
 
+#include "actors/run_on.hpp"
+
 namespace sakia::impl {
 
 MeshPeers::MeshPeers(Loop& loop, PeersUser user, const ClusterSettings& settings, PeerId self,

@@ -50,7 +50,7 @@ class ClusterFront::Impl {
     const Duration deadline = uptime() + patience;
     // Calls that are passed on leave some time for the last responses.
     gateway_.finish(patience * 3 / 4);
-    if (gateway_.has_started()) await_on(loop(), [this] { gateway_.get().give_up(); });
+    if (gateway_.has_started()) run_on(loop(), [this] { gateway_.get().give_up(); });
     users_.stop(deadline - uptime());
     calls_.stop(deadline - uptime());
     gateway_.stop({});

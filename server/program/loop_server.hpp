@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/loop.hpp"
+#include "actors/run_on.hpp"
 #include "net/http_server.hpp"
 
 #include <atomic>
@@ -10,9 +11,6 @@
 #include <utility>
 
 namespace sakia::impl {
-
-/// Returns when `action` has run on the loop, and throws what that throws. For other threads.
-void await_on(Loop& loop, std::function<void()> action);
 
 /// Runs an `HttpServer`, or what is driven as one is, on a node's loop, so that a call wakes no
 /// thread between its socket and its executor. Its owner is another thread.
@@ -27,7 +25,7 @@ class OnLoop : private Loop::Member, private Loop::Job {
   /// `stop`.
   template <class... Arguments>
   void start(Arguments&&... arguments) {
-    await_on(loop_, [&] {
+    run_on(loop_, [&] {
       driven_.emplace(std::forward<Arguments>(arguments)..., [this] { wake(); });
       loop_.add(*this);
       loop_.watch(driven_->fd(), this);
@@ -39,7 +37,7 @@ class OnLoop : private Loop::Member, private Loop::Job {
   void finish(Duration patience) {
     if (!driven_ || std::exchange(is_finishing_, true)) return;
     std::future<void> stopped;
-    await_on(loop_, [&] {
+    run_on(loop_, [&] {
       stopped = stopped_.emplace().get_future();
       driven_->stop();
       after_work();
@@ -51,12 +49,12 @@ class OnLoop : private Loop::Member, private Loop::Job {
   void stop(Duration patience) {
     if (!driven_) return;
     finish(patience);
-    await_on(loop_, [this] {
+    run_on(loop_, [this] {
       loop_.unwatch(driven_->fd());
       loop_.remove(*this);
       driven_.reset();
     });
-    await_on(loop_, [] {});  // A last wake may be queued before it.
+    run_on(loop_, [] {});  // A last wake may be queued before it.
   }
 
   /// Between `start` and `stop`. Only the loop's thread may call what it gives.

@@ -3,6 +3,7 @@
 
 #include <sakia/error.hpp>
 #include "actors/loop.hpp"
+#include "actors/run_on.hpp"
 #include "buckets/store.hpp"
 #include "cluster/data/data_fetcher.hpp"
 #include "cluster/link/link.hpp"
