@@ -1,5 +1,6 @@
 """A cluster with the app `owned`, and load on it, for tests of its coordinators."""
 
+import contextlib
 import functools
 import itertools
 import threading
@@ -31,6 +32,7 @@ class Load:
         self.acknowledged = {}
         self._stopping = threading.Event()
         test.addCleanup(self._stopping.set)
+        self._turns = {prefix: threading.Lock() for prefix in "xy"}
         self._loops = [test.pool.submit(self._run, prefix) for prefix in "xy"]
         self.await_progress()
 
@@ -38,8 +40,17 @@ class Load:
         for name in (f"{prefix}{number}" for number in itertools.count()):
             if self._stopping.wait(0.03):
                 return
-            answer = insist(functools.partial(submit, self.gateway, name))
-            self.acknowledged[name] = answer.expect(202).json()["id"]
+            with self._turns[prefix]:
+                answer = insist(functools.partial(submit, self.gateway, name))
+                self.acknowledged[name] = answer.expect(202).json()["id"]
+
+    @contextlib.contextmanager
+    def at_rest(self):
+        """Meanwhile none of its requests runs."""
+        with self._turns["x"], self._turns["y"]:
+            for request in self.acknowledged.values():
+                self.gateway.result(request).expect(200)
+            yield
 
     def await_progress(self):
         goal = len(self.acknowledged) + 10

@@ -26,7 +26,9 @@ class Stores(CoordinatorCase):
         load.await_progress()
 
         reading = self.hold("reading", entry="recall")
-        redis.kill()
+        # Once a function has loaded what is not stored yet, every call's end waits for Redis.
+        with load.at_rest():
+            redis.kill()
         self.open("reading")
         late = self.cluster.new_node(roles="worker")
         late.launch()
