@@ -8,6 +8,7 @@
 #include "core/units.hpp"
 
 #include <algorithm>
+#include <set>
 #include <system_error>
 #include <utility>
 
@@ -36,7 +37,8 @@ FunctionSpec read_function(const std::string& name, const Table& table, const fs
   FunctionSpec function{
       .name = name, .sources = table.paths("source", folder), .origin = table.origin()};
   table.read("sends", function.sends);
-  table.read("timeout", function.timeout);
+  function.has_auto_timeout = table.is_text("timeout", "auto");
+  if (!function.has_auto_timeout) table.read("timeout", function.timeout);
   table.read("attempts", function.attempts);
   table.read("backoff", function.backoff);
   table.read("max_concurrency", function.max_concurrency);
@@ -75,27 +77,86 @@ BucketSpec read_bucket(const std::string& name, const Table& table) {
   return bucket;
 }
 
+RouteSpec read_route(const Table& table) {
+  table.allow({"path", "host", "methods", "run", "on_response", "response_body", "idempotent"});
+  table.require({"path", "run"});
+  RouteSpec route{.origin = table.origin()};
+  table.read("path", route.path);
+  table.read("host", route.host);
+  table.read("methods", route.methods);
+  if (table.has("methods") && route.methods.empty()) table.refuse("methods", "names no method");
+  table.read("run", route.run);
+  table.read("on_response", route.on_response);
+  table.read("response_body", route.response_body);
+  table.read("idempotent", route.idempotent);
+  return route;
+}
+
+void read_service(const Table& table, AppSpec& app) {
+  ServiceSpec& service = app.service;
+  table.read_from_zero("warm", service.warm);
+  table.read("idle", service.idle);
+  table.read("max_executors", service.max_executors);
+  table.read("retire_after", service.retire_after);
+  table.read("network", service.network);
+  if (!table.has("limits")) return;
+  const Table bounds = table.table("limits", "[limits]", "[limits]");
+  bounds.allow({"memory", "cpu_time", "processes", "connections"});
+  bounds.read_size("memory", service.memory);
+  bounds.read("cpu_time", service.cpu_time);
+  bounds.read("processes", service.processes);
+  bounds.read("connections", service.connections);
+  note_inner_lines(app.origin, "limits", bounds);
+}
+
+/// A function that only routes run needs no table of its own.
+void add_route_functions(AppSpec& app) {
+  std::set<std::string> known;
+  for (const FunctionSpec& function : app.functions) known.insert(function.name);
+  for (const RouteSpec& route : app.routes) {
+    for (const std::string& name : {route.run, route.on_response.value_or(route.run)}) {
+      if (!known.insert(name).second) continue;
+      app.functions.push_back({.name = name, .origin = route.origin});
+    }
+  }
+}
+
 AppSpec read_app(const Table& table, const fs::path& folder) {
-  table.allow({"name", "source", "entry", "flags", "libraries", "python", "max_invocations", "env",
-               "functions", "triggers", "buckets"},
-              {"routes", "collections"});
-  table.require({"name", "entry", "functions"});
+  table.allow(
+      {"name",         "source",          "entry",  "flags",     "libraries", "python",
+       "node",         "max_invocations", "env",    "functions", "triggers",  "buckets",
+       "routes",       "hosts",           "origin", "warm",      "idle",      "max_executors",
+       "retire_after", "network",         "limits"},
+      {"collections"});
+  table.require(table.has("routes") ? Keys{"name"} : Keys{"name", "entry", "functions"});
   AppSpec app{.folder = folder, .sources = table.paths("source", folder), .origin = table.origin()};
   table.read("name", app.name);
   table.read("entry", app.entry);
   table.read("flags", app.compiler_flags);
   table.read("libraries", app.link_libraries);
   table.read("python", app.python);
+  table.read("node", app.node);
   table.read("max_invocations", app.max_invocations);
+  table.read("hosts", app.hosts);
+  table.read("origin", app.origin_url);
+  read_service(table, app);
   if (table.has("env")) {
     const Table env = table.table("env", "[env]", "[env]");
     for (const std::string& name : env.keys()) env.read(name, app.env[name]);
     note_inner_lines(app.origin, "env", env);
   }
-  const Table functions = table.table("functions", "[functions]", "[functions.NAME]");
-  for (const std::string& name : functions.keys()) {
-    const Table function = functions.table(name, "function " + quote(name), "[functions.NAME]");
-    app.functions.push_back(read_function(name, function, folder));
+  if (table.has("functions")) {
+    const Table functions = table.table("functions", "[functions]", "[functions.NAME]");
+    for (const std::string& name : functions.keys()) {
+      const Table function = functions.table(name, "function " + quote(name), "[functions.NAME]");
+      app.functions.push_back(read_function(name, function, folder));
+    }
+  }
+  if (table.has("routes")) {
+    for (const Table& route : table.tables("routes", "this route")) {
+      app.routes.push_back(read_route(route));
+    }
+    add_route_functions(app);
   }
   if (table.has("triggers")) {
     for (const Table& trigger : table.tables("triggers", "this trigger")) {

@@ -56,7 +56,7 @@ class Planner {
   Plan finish(const TriggerResolver& resolver) && {
     const AppSpec& spec = plan_.spec;
     for (const FunctionSpec& function : spec.functions) add_function(function);
-    plan_.entry = find_function(spec.entry, spec.origin, "entry");
+    if (!spec.entry.empty()) plan_.entry = find_function(spec.entry, spec.origin, "entry");
     for (const TriggerSpec& trigger : spec.triggers) add_trigger(trigger, resolver);
     for (const BucketSpec& bucket : spec.buckets) add_bucket(bucket);
     // Only now are all buckets known, since a later trigger's `late` may name one.
@@ -226,6 +226,14 @@ FunctionIndex Plan::function_named(std::string_view name) const {
   const auto found = std::ranges::find(spec.functions, name, &FunctionSpec::name);
   if (found == spec.functions.end()) throw UsageError{unknown_function(spec, name)};
   return static_cast<FunctionIndex>(found - spec.functions.begin());
+}
+
+FunctionIndex Plan::entry_named(std::string_view name) const {
+  if (!name.empty()) return function_named(name);
+  if (entry) return *entry;
+  throw UsageError{"the app " + quote(spec.name) +
+                   " has routes and no \"entry\"; name the function to call, or serve the routes "
+                   "with \"sakia serve --edge-listen HOST:PORT\""};
 }
 
 Plan make_plan(AppSpec spec, const TriggerResolver& resolver) {

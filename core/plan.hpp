@@ -85,7 +85,7 @@ struct TriggerPlan {
 /// Immutable, so any thread may read it.
 struct Plan {
   AppSpec spec;
-  FunctionIndex entry = 0;
+  std::optional<FunctionIndex> entry;   ///< An app with routes may have none.
   std::vector<FunctionPlan> functions;  ///< As in `spec.functions`.
   std::vector<BucketPlan> buckets;
   std::vector<TriggerPlan> triggers;  ///< As in `spec.triggers`, then one for each `rerun`.
@@ -93,6 +93,8 @@ struct Plan {
 
   /// Throws `UsageError` with the nearest valid name if there is no such function.
   [[nodiscard]] FunctionIndex function_named(std::string_view name) const;
+  /// The same, but an empty name stands for `entry`.
+  [[nodiscard]] FunctionIndex entry_named(std::string_view name) const;
 };
 
 /// Checks `spec`. Throws `UsageError` with file, line and the nearest valid name.

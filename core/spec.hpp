@@ -30,6 +30,10 @@ struct Origin {
 
 inline bool is_python(const std::filesystem::path& source) { return source.extension() == ".py"; }
 
+inline bool is_javascript(const std::filesystem::path& source) {
+  return source.extension() == ".js" || source.extension() == ".mjs";
+}
+
 struct FunctionSpec {
   std::string name;
   std::string symbol;                          ///< Its name in the code, if that differs.
@@ -38,6 +42,8 @@ struct FunctionSpec {
   std::vector<std::filesystem::path> libraries;
   std::vector<std::string> sends;
   Duration timeout = std::chrono::minutes{5};
+  /// An attempt that takes much longer than its warm ones do gets a rival. `timeout` still ends it.
+  bool has_auto_timeout = false;
   std::uint32_t attempts = 3;
   Duration backoff = std::chrono::milliseconds{10};
   std::optional<std::uint32_t> max_concurrency;
@@ -66,6 +72,32 @@ struct BucketSpec {
   Origin origin;
 };
 
+struct RouteSpec {
+  std::string path;
+  std::optional<std::string> host;
+  std::vector<std::string> methods;  ///< Empty: all.
+  std::string run;
+  std::optional<std::string> on_response;  ///< Sees the origin's answer to what `run` passed on.
+  bool response_body = false;              ///< `on_response` gets the body too.
+  std::optional<bool> idempotent;          ///< Unset: as the request's method is.
+  Origin origin;
+};
+
+/// How a server keeps an app's processes.
+struct ServiceSpec {
+  std::uint32_t warm = 0;                      ///< Executors that stay ready.
+  Duration idle = std::chrono::minutes{1};     ///< Then the others go.
+  std::optional<std::uint32_t> max_executors;  ///< At work at once. Unset: the node's setting.
+  std::optional<std::uint64_t> retire_after;   ///< Invocations of one executor.
+  bool network = false;
+
+  // Unset: the server's setting.
+  std::optional<std::uint64_t> memory;
+  std::optional<Duration> cpu_time;
+  std::optional<std::uint32_t> processes;
+  std::optional<std::uint32_t> connections;  ///< Requests at the edge at once.
+};
+
 struct AppSpec {
   std::string name;
   std::filesystem::path folder;  ///< Absolute; the functions' working directory.
@@ -73,12 +105,17 @@ struct AppSpec {
   std::vector<std::string> compiler_flags;
   std::vector<std::string> link_libraries;
   std::string python = "python3";  ///< A program's name or path, or a virtual environment.
-  std::string entry;
+  std::string node = "node";       ///< A program's name or path.
+  std::string entry;               ///< It may be empty if there are routes.
   std::map<std::string, std::string> env;
   std::uint64_t max_invocations = 10'000'000;
   std::vector<FunctionSpec> functions;
   std::vector<TriggerSpec> triggers;
   std::vector<BucketSpec> buckets;  ///< Only those with a table of their own.
+  std::vector<RouteSpec> routes;
+  std::vector<std::string> hosts;         ///< That it serves at the edge. Empty: any.
+  std::optional<std::string> origin_url;  ///< The manifest's `origin`.
+  ServiceSpec service;
   Origin origin;
 };
 

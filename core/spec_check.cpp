@@ -60,16 +60,28 @@ void check_trigger(const TriggerSpec& trigger) {
   if (trigger.rerun) check.period("rerun.after", trigger.rerun->after);
 }
 
+void check_service(const ServiceSpec& service, const Checker& check) {
+  const std::string too_many = "must be at most " + std::to_string(limits::executors);
+  check.require(service.warm <= limits::executors, "warm", too_many);
+  check.require(service.max_executors <= limits::executors, "max_executors", too_many);
+  check.require(service.warm <= service.max_executors.value_or(service.warm), "warm",
+                "must be at most \"max_executors\"");
+  check.period("idle", service.idle);
+  if (service.cpu_time) check.period("limits.cpu_time", *service.cpu_time);
+}
+
 }  // namespace
 
 void check_values(const AppSpec& spec) {
   const Checker check{spec.origin, "the app"};
   check.name("name", spec.name);
   check.name("python", spec.python);
+  check.name("node", spec.node);
+  check_service(spec.service, check);
   check.require(!spec.functions.empty(), "functions", "is empty; an app needs at least one");
   check.require(spec.functions.size() <= limits::functions, "functions",
                 "has more than the limit of " + std::to_string(limits::functions));
-  check.require(!spec.entry.empty(), "entry",
+  check.require(!spec.entry.empty() || !spec.routes.empty(), "entry",
                 "must name the function that gets the inputs of a request");
   check.require(spec.max_invocations > 0, "max_invocations", "must be at least 1");
   for (const auto& [name, value] : spec.env) {

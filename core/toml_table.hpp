@@ -38,6 +38,9 @@ class TomlTable {
   [[nodiscard]] bool has(const std::string& key) const { return table_.contains(key); }
   [[nodiscard]] bool is_integer(const std::string& key) const { return node(key).is_integer(); }
   [[nodiscard]] bool is_table(const std::string& key) const { return node(key).is_table(); }
+  [[nodiscard]] bool is_text(const std::string& key, std::string_view text) const {
+    return has(key) && node(key).value_exact<std::string_view>() == text;
+  }
 
   [[noreturn]] void refuse(const std::string& key, const std::string& rule) const {
     throw UsageError{origin_.at(key) + quote(key) + " of " + subject_ + " " + rule};
@@ -75,6 +78,16 @@ class TomlTable {
   template <class T>
   void read(const std::string& key, std::optional<T>& value) const {
     if (has(key)) convert(key, value.emplace());
+  }
+
+  /// Other counts start at 1.
+  void read_from_zero(const std::string& key, std::uint32_t& value) const {
+    if (has(key)) convert(key, value, 0);
+  }
+
+  void read_size(const std::string& key, std::optional<std::uint64_t>& value) const {
+    if (!has(key) || is_integer(key)) return read(key, value);
+    value = parsed(key, R"(must be a size in quotes, such as "64MiB")", parse_size);
   }
 
   [[nodiscard]] std::vector<std::filesystem::path> paths(
@@ -152,19 +165,24 @@ class TomlTable {
     value = texts(key, R"(must be a list of texts in quotes, such as ["a", "b"])");
   }
 
-  void convert(const std::string& key, Duration& value) const {
-    const auto text = exactly<std::string>(key, R"(must be a duration in quotes, such as "2s")");
+  template <class T>
+  T parsed(const std::string& key, const char* form, T (*parse)(std::string_view)) const {
+    const auto text = exactly<std::string>(key, form);
     try {
-      value = parse_duration(text);
+      return parse(text);
     } catch (const UsageError& error) {
       refuse(key, std::string{"is wrong: "} + error.what());
     }
   }
 
+  void convert(const std::string& key, Duration& value) const {
+    value = parsed(key, R"(must be a duration in quotes, such as "2s")", parse_duration);
+  }
+
   template <std::unsigned_integral Count>
-  void convert(const std::string& key, Count& value) const {
+  void convert(const std::string& key, Count& value, int least = 1) const {
     const auto number = exactly<std::int64_t>(key, "must be a whole number, without quotes");
-    if (number < 1) refuse(key, "must be at least 1");
+    if (number < least) refuse(key, "must be at least " + std::to_string(least));
     if (!std::in_range<Count>(number)) {
       refuse(key, "must be at most " + std::to_string(std::numeric_limits<Count>::max()));
     }

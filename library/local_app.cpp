@@ -58,10 +58,9 @@ Payload read(const AppLink::Source& source, AppStore& store) {
 Future LocalApp::call(std::span<const Input> inputs, const CallOptions& options) const {
   return engine_->use([&](Node& node) {
     const Plan& plan = *app_->plan;
-    Submission submission{
-        .entry = options.entry.empty() ? plan.entry : plan.function_named(options.entry),
-        .params = options.params,
-        .timeout = options.timeout};
+    Submission submission{.entry = plan.entry_named(options.entry),
+                          .params = options.params,
+                          .timeout = options.timeout};
     submission.inputs.reserve(inputs.size());
     for (const Input& input : inputs) {
       const InputOptions& labels = labels_of(input);

@@ -120,7 +120,7 @@ Answer<Intake> Service::admit(std::string_view name, CallOptions options,
     const Plan& plan = *state->version->handle.plan;
     if (options.bucket) bucket_named(plan, *options.bucket);
     if (options.entry == plan.spec.entry) options.entry.clear();
-    if (!options.entry.empty()) static_cast<void>(plan.function_named(options.entry));
+    if (!options.bucket) static_cast<void>(plan.entry_named(options.entry));
     state->options = std::move(options);
     open(*state, books, *state->version, size);
     return Intake{std::move(state)};

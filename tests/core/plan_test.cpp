@@ -51,7 +51,7 @@ AppSpec quorum() {
 
 TEST(Plan, IndexesNames) {
   const Plan plan = plan_of(quorum());
-  EXPECT_EQ(plan.entry, 1);
+  EXPECT_EQ(plan.entry, 1U);
   EXPECT_EQ(plan.function_named("answer"), 2);
   const FunctionPlan& answer = plan.functions[2];
   ASSERT_THAT(answer.sends, ElementsAre(1, 2));
