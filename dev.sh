@@ -115,12 +115,18 @@ run_tests() {
   install_packages "${develop_packages[@]}" chromium chromium-driver
   unpack_program promtool prometheus
   unpack_stores
-  local preset
-  for preset in release sanitize; do
-    configure "$preset"
-    cmake --build --preset "$preset" --parallel "$(nproc)"
-    ctest --preset "$preset" --parallel "$(nproc)" "$@"
-  done
+  configure release
+  cmake --build --preset release --parallel "$(nproc)"
+  configure sanitize
+  # Many tests mostly wait, so the next build starts now, on the time that they leave. If it fails,
+  # its repeat below says why.
+  chrt --idle 0 ninja -C build-sanitize -j "$(nproc)" unit_tests >/dev/null &
+  trap 'kill "$!" 2>/dev/null' EXIT
+  ctest --preset release --parallel "$(nproc)" "$@"
+  wait "$!" || true
+  trap - EXIT
+  cmake --build --preset sanitize --parallel "$(nproc)"
+  ctest --preset sanitize --parallel "$(nproc)" "$@"
 }
 
 # Debian 12 has no ruff.
