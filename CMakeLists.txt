@@ -16,7 +16,8 @@ find_package(CAF REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
 
-foreach(folder core triggers buckets executor python actors net cluster server library client cli)
+foreach(folder core triggers buckets executor python javascript sandbox actors net cluster server
+               library client cli)
   add_subdirectory(${folder})
 endforeach()
 

@@ -6,6 +6,10 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   {
+    ignores: ["server/dashboard/*.js"],
+    languageOptions: { globals: { ...globals.node, sakia: "readonly" } },
+  },
+  {
     files: ["server/dashboard/*.js"],
     languageOptions: { globals: globals.browser },
     rules: {

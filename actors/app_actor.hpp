@@ -8,6 +8,7 @@
 
 #include <poll.h>
 
+#include <csignal>
 #include <map>
 #include <memory>
 #include <set>
@@ -15,7 +16,8 @@
 namespace sakia::impl {
 
 /// Supervises an app: its zygote, its executors' actors and its buckets. A lost zygote is started
-/// again for the next executor. If the buckets stop, it stops too, and the coordinator takes over.
+/// again for the next executor, and so is one that a server has put to sleep.
+/// If the buckets stop, it stops too, and the coordinator takes over.
 class AppActorImpl final : public LoopActor<AppActor> {
  public:
   /// `processes` has its code loaded, or is null.
@@ -31,13 +33,15 @@ class AppActorImpl final : public LoopActor<AppActor> {
  private:
   behavior_type make_behavior() override {
     if (processes_) loop().watch(processes_->socket(), this);
+    adjust_rest();
     monitor(buckets_);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     return {
         [this](msg::Spawn spawn) {
-          if (launcher_end_) return;
+          if (is_unloading_) return;
           executors_[spawn.executor] = this->spawn<ExecutorActorImpl, caf::monitored>(
               links_, spawn.executor, AppActor{this}, buckets_);
+          adjust_rest();
         },
         [this](const msg::Fork& fork) { on_fork(fork); },
         [this](msg::Unload) { unload(); },
@@ -56,22 +60,46 @@ class AppActorImpl final : public LoopActor<AppActor> {
   /// Processes take long to exit, and `stop` would wait for that on the node's thread. Meanwhile
   /// the executors' actors live on, and so keep their leases.
   void unload() {
-    if (!processes_) return quit();
-    loop().unwatch(processes_->socket());
-    launcher_end_ = processes_->end();
-    loop().watch(launcher_end_.get(), this);
-    alarm = deadline_ = never;
+    is_unloading_ = true;
+    let_processes_end();
+    if (ending_.empty()) return quit();
     demonitor(buckets_.address());
     send_exit(buckets_, caf::exit_reason::kill);
   }
 
+  void let_processes_end() {
+    if (!processes_) return;
+    Fd launcher = processes_->end();
+    loop().watch(launcher.get(), this);
+    ending_.emplace_back(std::move(launcher), processes_);
+    end_processes();
+  }
+
+  /// On a server, a zygote with no executor is kept for a while, and only so many of them.
+  void adjust_rest() {
+    auto& snapshots = links_.node->snapshots;
+    const NodeOptions& options = links_.node->options;
+    const bool rests = options.recorder != nullptr && processes_ && executors_.empty();
+    if (rests == snapshot_.has_value()) return;
+    if (rests) {
+      snapshot_ =
+          snapshots.insert(snapshots.end(), [this] { guarded([this] { let_processes_end(); }); });
+    } else {
+      snapshots.erase(*std::exchange(snapshot_, {}));
+    }
+    sleep_at_ = rests ? later(loop().now(), options.sleep_after) : never;
+    if (snapshots.size() > options.snapshots) std::function{snapshots.front()}();
+  }
+
+  void flush() override { alarm = std::min(deadline_, sleep_at_); }
+
   void on_fork(const msg::Fork& fork) {
-    if (launcher_end_) return;
+    if (is_unloading_) return;
     try {
       if (!processes_) {
-        processes_ = std::make_shared<AppProcesses>(*links_.app->plan, links_.app->setup);
+        processes_ = std::make_shared<AppProcesses>(links_.app->launch, links_.app->setup);
         loop().watch(processes_->socket(), this);
-        is_loading_ = true;
+        loading_since_ = loop().now();
         expect_answer_within(limits::initialiser_time);
       }
       const ChannelFds& fds = *fork.fds;
@@ -87,25 +115,36 @@ class AppActorImpl final : public LoopActor<AppActor> {
   }
 
   void on_tick() {
-    if (launcher_end_) {
-      if (is_readable(launcher_end_.get())) quit();
-      return;
-    }
+    std::erase_if(ending_, [this](const auto& ending) {
+      const bool is_gone = is_readable(ending.first.get());
+      if (is_gone) loop().unwatch(ending.first.get());
+      return is_gone;
+    });
+    if (is_unloading_ && ending_.empty()) return quit();
+    if (sleep_at_ <= loop().now()) let_processes_end();
     while (processes_ && is_readable(processes_->socket())) {
       on_packet(receive_packet(processes_->socket()));
     }
     if (deadline_ > loop().now()) return;
-    lose_processes(is_loading_ ? describe_slow_initialiser() : "the zygote does not answer");
+    lose_processes(loading_since_ ? describe_slow_initialiser() : "the zygote does not answer");
   }
 
-  void expect_answer_within(Duration limit) { alarm = deadline_ = loop().now() + limit; }
+  void expect_answer_within(Duration limit) { deadline_ = loop().now() + limit; }
 
   void on_packet(std::optional<Packet> packet) {
     if (packet) unanswered_.erase(packet->executor);
-    alarm = deadline_ = unanswered_.empty() ? never : loop().now() + limits::process_answer_time;
+    deadline_ = unanswered_.empty() ? never : loop().now() + limits::process_answer_time;
+    if (packet && !excess_.empty() && packet->text == describe_end(SIGKILL)) {
+      packet->text = std::exchange(excess_, {});
+    }
     switch (packet ? packet->kind : Packet::Kind::zygote_ended) {
       case Packet::Kind::loaded:
-        is_loading_ = false;
+        if (const auto since = std::exchange(loading_since_, {})) {
+          links_.node->note_start(links_.app->id, StartPhase::boot, loop().now() - *since);
+        }
+        return;
+      case Packet::Kind::over_limit:
+        excess_ = packet->text;
         return;
       case Packet::Kind::spawned:
         // Without a hold on the process, nothing but the end of them all could stop it.
@@ -135,7 +174,8 @@ class AppActorImpl final : public LoopActor<AppActor> {
     if (processes_) loop().unwatch(processes_->socket());
     processes_.reset();
     unanswered_.clear();
-    alarm = deadline_ = never;
+    deadline_ = never;
+    adjust_rest();
   }
 
   void on_down(const caf::down_msg& down) {
@@ -148,11 +188,12 @@ class AppActorImpl final : public LoopActor<AppActor> {
       send(links_.scheduler, msg::Reports{links_.incarnation, found->first, {report::Gone{cause}}});
     }
     executors_.erase(found);
+    adjust_rest();
   }
 
   void stop() override {
-    if (launcher_end_) loop().unwatch(launcher_end_.get());
-    launcher_end_ = Fd{};
+    for (const auto& [launcher, processes] : std::exchange(ending_, {}))
+      loop().unwatch(launcher.get());
     end_processes();
     for (const auto& [id, executor] : executors_) send_exit(executor, caf::exit_reason::kill);
     send_exit(buckets_, caf::exit_reason::kill);
@@ -164,8 +205,13 @@ class AppActorImpl final : public LoopActor<AppActor> {
   AppLinks links_;
   BucketsActor buckets_;
   std::shared_ptr<AppProcesses> processes_;
-  Fd launcher_end_;  ///< While it unloads.
-  bool is_loading_ = false;
+  /// Those that are on their way out, each with what is readable once they are gone.
+  std::list<std::pair<Fd, std::shared_ptr<AppProcesses>>> ending_;
+  bool is_unloading_ = false;
+  std::optional<Time> loading_since_;
+  std::string excess_;  ///< Why the sandbox has killed the process whose end is yet to be heard.
+  std::optional<decltype(NodeContext::snapshots)::iterator> snapshot_;
+  Time sleep_at_ = never;
   std::set<ExecutorId> unanswered_;  ///< Those that the zygote is yet to fork.
   Time deadline_ = never;            ///< For its next packet.
   std::map<ExecutorId, ExecutorActor> executors_;

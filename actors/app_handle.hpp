@@ -14,6 +14,7 @@ struct AppHandle {
   AppId id{};
   std::shared_ptr<const Plan> plan;
   std::shared_ptr<AppStore> store;  ///< Makes its inputs; see buckets/store.hpp.
+  Duration boot_time{};             ///< Of loading and initialising its code.
 };
 
 }  // namespace sakia::impl

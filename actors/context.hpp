@@ -4,10 +4,13 @@
 #include "actors/loop.hpp"
 #include "actors/node.hpp"
 #include "buckets/store.hpp"
+#include "executor/sandbox.hpp"
 #include "executor/setup.hpp"
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 
@@ -35,10 +38,17 @@ struct NodeContext {
     return options.cluster && !options.cluster->is_worker ? 0 : options.executors;
   }
 
+  void note_start(AppId app, StartPhase start, Duration took) const {
+    if (options.on_start) options.on_start(app, start, took);
+  }
+
   const NodeOptions options;  ///< With no defaults left to fill in.
   const StoreBudget budget{options.store_size, options.spill_quota, options.data_folder,
                            options.cluster ? options.cluster->overflow_size : 0};
   Counters counters;
+  /// For each app that has a zygote and no executor, the oldest first: what ends that zygote. For
+  /// the loop's thread.
+  std::list<std::function<void()>> snapshots;
   Loop loop{options.fake_time};
 
   // In a cluster.
@@ -52,6 +62,7 @@ struct AppContext {
   std::shared_ptr<const Plan> plan;
   std::shared_ptr<AppStore> store;
   Setup setup;
+  Launch launch;
   /// Of its actors, or 0 while it has none. For the loop's thread.
   mutable Incarnation incarnation{};
 };

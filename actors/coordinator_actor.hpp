@@ -148,15 +148,22 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     node_.cluster_counts = relay_->counts();
   }
 
+  void tell_buckets(App& app, std::vector<Event> events) {
+    if (events.empty()) return;
+    if (!app.supervisor) start(app, nullptr);
+    send(app.buckets, msg::Events{std::move(events)});
+  }
+
   void flush() override {
     if (relay_) begin_turn();
-    for (auto& [id, app] : apps_) {
-      if (keeper_) {
-        app.unsent = relay_ ? relay_->take_events(id) : keeper_->take_events(id, loop().now());
+    if (keeper_ && !relay_) {
+      for (const AppId id : keeper_->stirred()) {
+        tell_buckets(apps_.at(id), keeper_->take_events(id, loop().now()));
       }
-      if (app.unsent.empty()) continue;
-      if (!app.supervisor) start(app, nullptr);
-      send(app.buckets, msg::Events{std::exchange(app.unsent, {})});
+    } else {
+      for (auto& [id, app] : apps_) {
+        tell_buckets(app, relay_ ? relay_->take_events(id) : std::exchange(app.unsent, {}));
+      }
     }
     if (!keeper_) return;
     alarm = keeper_->next_timer();

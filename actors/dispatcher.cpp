@@ -11,8 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Short invocations go to an executor together, up to the cost of a few wake-ups.
-constexpr Duration batch_time = 100us;
 constexpr std::size_t batch_size = 256;
 /// A batch that takes this long was misjudged, and its rest is taken back.
 constexpr Duration recall_time = 1ms;
@@ -20,13 +18,6 @@ constexpr Duration recall_time = 1ms;
 constexpr Duration time_slice = 2ms;
 
 }  // namespace
-
-Dispatcher::Dispatcher(std::shared_ptr<const Plan> plan, std::size_t executors, std::uint64_t seed)
-    : plan_{std::move(plan)},
-      queue_{*plan_},
-      pool_{executors},
-      costs_(plan_->functions.size(), batch_time),
-      jitter_{static_cast<std::minstd_rand::result_type>(seed)} {}
 
 const FunctionSpec& Dispatcher::spec_of(const Task& task) const {
   return plan_->functions[task.invocation->function].spec;
@@ -68,9 +59,14 @@ InvocationPtr Dispatcher::take_back(InvocationKey key) {
 void Dispatcher::on(const order::Rerun& rerun) {
   const auto found = tasks_.find(rerun.key);
   if (found == tasks_.end()) return;
-  Task& task = found->second;
+  add_rival(found->second);
+}
+
+void Dispatcher::add_rival(Task& task) {
   if (task.executors.empty() || task.is_linked()) return;  // Another attempt is coming anyway.
   if (spec_of(task).side_effects || task.attempts >= spec_of(task).attempts) return;
+  if (task.invocation->repeats() == Repeats::not_at_all) return;
+  if (budget_ && !budget_->take(now_)) return;
   queue_.push(task, ReadyQueue::Place::front, now_);
 }
 
@@ -86,6 +82,8 @@ void Dispatcher::on(const order::Cancel& cancel) {
 void Dispatcher::on(const order::Restrict& restriction) {
   is_paused_ = restriction.is_paused;
   forbids_hops_ = restriction.forbids_hops;
+  is_standby_ = restriction.is_standby;
+  adjust_pools();
   if (!is_paused_ && !forbids_hops_) return;
   for (auto& [id, executor] : executors_) {
     if (executor.attempts.empty() || executor.is_dying) continue;
@@ -124,22 +122,22 @@ void Dispatcher::on(ExecutorId id, Executor& executor, const report::Retiring& /
 }
 
 void Dispatcher::on(ExecutorId id, Executor& executor, report::Returned& returned) {
-  const Attempt attempt = executor.attempts.front();
-  executor.attempts.pop_front();
+  const Attempt attempt = pop_ended(id, executor);
   Duration& cost = costs_[attempt.first_function];
   cost = std::max(returned.took, (std::min(cost, batch_time) + returned.took) / 2);
   if (Task* task = detach(id, attempt)) {
     out.events.emplace_back(event::Committed{task->place->first, task->invocation->function,
                                              std::move(returned.commit)});
     ++out.invocations_done;
+    if (spec_of(*task).has_auto_timeout) latencies_[task->invocation->function].add(returned.took);
+    if (budget_ && task->attempts > 1 && task->executors.empty()) budget_->refund();
     erase(*task);
   }
   start_next(id, executor);
 }
 
 void Dispatcher::on(ExecutorId id, Executor& executor, const report::Failed& failed) {
-  const Attempt attempt = executor.attempts.front();
-  executor.attempts.pop_front();
+  const Attempt attempt = pop_ended(id, executor);
   if (Task* task = detach(id, attempt)) fail(*task, failed.cause, failed.fatal);
   start_next(id, executor);
 }
@@ -157,8 +155,12 @@ void Dispatcher::on(ExecutorId id, Executor& executor, const report::Recalled& r
 }
 
 void Dispatcher::on(ExecutorId id, Executor& executor, const report::Gone& gone) {
-  ++out.lost_executors;
-  while (executor.attempts.size() > (executor.runs_bystander ? 0 : 1)) {
+  if (!executor.is_dismissed) ++out.lost_executors;
+  const Task* first = executor.attempts.empty() ? nullptr : executor.attempts.front().task;
+  const bool is_innocent =
+      executor.runs_bystander &&
+      (first == nullptr || first->invocation->repeats() != Repeats::not_at_all);
+  while (executor.attempts.size() > (is_innocent ? 0 : 1)) {
     const Attempt attempt = executor.attempts.back();
     executor.attempts.pop_back();
     hand_back(id, attempt);
@@ -166,27 +168,20 @@ void Dispatcher::on(ExecutorId id, Executor& executor, const report::Gone& gone)
   if (!executor.attempts.empty()) {
     if (Task* task = detach(id, executor.attempts.front())) {
       const Duration timeout = spec_of(*task).timeout;
-      fail(*task, executor.is_dying ? "timed out after " + format_duration(timeout) : gone.cause,
-           false);
+      const bool is_late = executor.is_dying && !executor.runs_bystander;
+      fail(*task, is_late ? "timed out after " + format_duration(timeout) : gone.cause, false);
     }
   }
   executors_.erase(id);
-  if (!pool_.remove(id, now_)) return;
-  while (!tasks_.empty()) {
-    give_up(tasks_.begin()->second, "function " + quote(spec_of(tasks_.begin()->second).name) +
-                                        " cannot run, because no executor starts: " + gone.cause);
-  }
+  if (pool_of(id).remove(id, now_)) on_failed_start(id, gone.cause);
 }
 
 void Dispatcher::start_next(ExecutorId id, Executor& executor) {
-  executor.kill_at = never;
+  executor.kill_at = executor.rival_at = never;
   executor.runs_bystander = executor.is_dying;
   if (executor.is_dying) return;
   if (executor.attempts.size() <= 1) executor.recall_at = never;
-  if (executor.attempts.empty()) {
-    if (const auto spare = pool_.put(id)) kill(*spare, executors_.at(*spare));
-    return;
-  }
+  if (executor.attempts.empty()) return pool_of(id).put(id, now_);
   executor.running_since = now_;
   executor.is_preempted = false;
   const Task* task = executor.attempts.front().task;
@@ -196,14 +191,16 @@ void Dispatcher::start_next(ExecutorId id, Executor& executor) {
   }
   const FunctionIndex function = task->invocation->function;
   executor.kill_at = later(now_, plan_->functions[function].spec.timeout);
+  if (plan_->functions[function].spec.has_auto_timeout) {
+    executor.rival_at = now_ + latencies_[function].patience();
+  }
   if (plan_->functions[function].watchers.empty()) return;
   out.events.emplace_back(event::Started{task->place->first, function});
 }
 
 void Dispatcher::kill(ExecutorId id, Executor& executor, command::Kill why) {
   executor.is_dying = true;
-  executor.kill_at = never;
-  executor.recall_at = never;
+  executor.kill_at = executor.recall_at = executor.rival_at = never;
   out.commands.emplace_back(id, std::move(why));
 }
 
@@ -240,6 +237,13 @@ void Dispatcher::fail(Task& task, const std::string& cause, bool fatal) {
     return give_up(task, who + " failed after " + std::to_string(task.attempts) +
                              (task.attempts == 1 ? " attempt: " : " attempts: ") + cause);
   }
+  const Repeats repeats = task.invocation->repeats();
+  if (repeats == Repeats::not_at_all) {
+    return give_up(task, who + " failed, and its route is not idempotent: " + cause);
+  }
+  if (repeats == Repeats::sparingly && !has_rival && budget_ && !budget_->take(now_)) {
+    return give_up(task, who + " failed, and too many others have for a retry: " + cause);
+  }
   out.retries.push_back(
       {"an attempt of " + who + " failed: " + cause, task.invocation->request->id, spec.name});
   if (has_rival) return;
@@ -274,14 +278,25 @@ void Dispatcher::erase(Task& task) {
   tasks_.erase(task.place);
 }
 
+Time Dispatcher::next_retry() const {
+  if (backoffs_.empty()) return never;
+  const auto& [due, task] = *backoffs_.begin();
+  return budget_ && task->owes_for_retry() ? std::max(due, budget_->next()) : due;
+}
+
 void Dispatcher::ring_timers() {
   while (next_retry() <= now_) {
     Task& task = *backoffs_.extract(backoffs_.begin()).mapped();
+    if (budget_ && task.owes_for_retry()) budget_->take(now_);
     task.backoff.reset();
     queue_.push(task, ReadyQueue::Place::front, now_);
   }
   for (auto& [id, executor] : executors_) {
     if (executor.kill_at <= now_) kill(id, executor, overdue(executor.attempts.front()));
+    if (executor.rival_at <= now_) {
+      executor.rival_at = never;
+      if (Task* late = executor.attempts.front().task) add_rival(*late);
+    }
     if (executor.recall_at > now_) continue;
     executor.recall_at = never;
     out.commands.emplace_back(id, command::Recall{});
@@ -299,22 +314,31 @@ std::size_t Dispatcher::running() const {
 void Dispatcher::dispatch(Time now, bool store_is_tight) {
   now_ = now;
   ring_timers();
-  std::size_t wanted = 0;
+  dismiss_spares();
+  std::array<ExecutorPool::Demand, 2> demands{};
   std::size_t busy = queue_.size() > 0 ? running() : 0;
   work_waits_ = false;
+  queue_.open_all();
   while (Task* task = is_paused_ || is_held_ ? nullptr : queue_.next(now_, store_is_tight)) {
     // A rival must start even if the attempts that it is to overtake fill the pool.
-    const std::size_t places = pool_.size() * (task->is_rival ? 2 : 1);
-    const auto executor = busy < places ? pool_.take() : std::nullopt;
-    if (!executor) {
-      work_waits_ = true;
-      if (busy < places) wanted = task->is_rival ? 1 : std::min(places - busy, queue_.size());
-      break;
+    const std::size_t places = size_ * (task->is_rival ? 2 : 1);
+    const PoolIndex pool = queue_.pool_of(*task);
+    if (const auto executor = busy < places ? pools_.at(pool).take() : std::nullopt) {
+      hand_out(*executor, *task, store_is_tight);
+      ++busy;
+      continue;
     }
-    hand_out(*executor, *task, store_is_tight);
-    ++busy;
+    work_waits_ = true;
+    if (busy >= places) break;
+    const std::size_t wanted = task->is_rival ? 1 : std::min(places - busy, queue_.size_for(pool));
+    demands.at(pool) = {wanted, task->queued_at};
+    queue_.close(pool);
   }
-  for (const ExecutorId id : pool_.grow(wanted, now_)) out.spawns.push_back(id);
+  for (const PoolIndex pool : {native_pool, javascript_pool}) {
+    for (const ExecutorId id : pools_.at(pool).grow(demands.at(pool), now_))
+      out.spawns.push_back(id);
+  }
+  if (warming_ && std::ranges::all_of(pools_, &ExecutorPool::is_warm)) end_warming({});
 }
 
 bool Dispatcher::may_batch(const Task& task) const {
@@ -330,10 +354,12 @@ void Dispatcher::hand_out(ExecutorId id, Task& first, bool store_is_tight) {
   for (Task* task = &first; task != nullptr; task = queue_.next(now_, store_is_tight)) {
     const FunctionIndex function = task->invocation->function;
     batch_cost += costs_[function];
-    if (task != &first && (alone || !may_batch(*task) || batch_cost >= batch_time ||
-                           assign.assignments.size() == batch_size)) {
+    if (task != &first &&
+        (alone || !may_batch(*task) || queue_.pool_of(*task) != queue_.pool_of(first) ||
+         batch_cost >= batch_time || assign.assignments.size() == batch_size)) {
       break;
     }
+    if (budget_ && task->attempts == 0) budget_->count_first_try();
     queue_.take(*task, now_);
     queue_.occupy(function);
     task->executors.push_back(id);
@@ -350,9 +376,9 @@ void Dispatcher::hand_out(ExecutorId id, Task& first, bool store_is_tight) {
 }
 
 Time Dispatcher::next_timer() const {
-  Time next = std::min(next_retry(), pool_.next_timer());
+  Time next = std::min({next_retry(), pools_[0].next_timer(), pools_[1].next_timer()});
   for (const auto& [id, executor] : executors_) {
-    next = std::min({next, executor.kill_at, executor.recall_at});
+    next = std::min({next, executor.kill_at, executor.recall_at, executor.rival_at});
   }
   return next;
 }

@@ -3,9 +3,14 @@
 #include "actors/attempts.hpp"
 #include "actors/executor_pool.hpp"
 #include "actors/ready_queue.hpp"
+#include "actors/warm_latency.hpp"
 #include "buckets/work.hpp"
 #include "core/clock.hpp"
+#include "core/retry_budget.hpp"
+#include "executor/executor_kind.hpp"
 
+#include <algorithm>
+#include <array>
 #include <deque>
 #include <map>
 #include <memory>
@@ -30,8 +35,10 @@ class Dispatcher {
     std::uint64_t lost_executors = 0;
   };
 
-  /// `seed` decides the jitter.
-  Dispatcher(std::shared_ptr<const Plan> plan, std::size_t executors, std::uint64_t seed);
+  /// `seed` decides the jitter. A server's app `is_service`: its executors follow its
+  /// `ServiceSpec`, and its retries have a budget.
+  Dispatcher(std::shared_ptr<const Plan> plan, std::size_t executors, std::uint64_t seed,
+             bool is_service = false);
 
   void apply(Order order, Time now);
   void apply(ExecutorId executor, Report report, Time now);
@@ -39,15 +46,19 @@ class Dispatcher {
   void dispatch(Time now, bool store_is_tight);
 
   [[nodiscard]] Time next_timer() const;
-  [[nodiscard]] Time next_retry() const {
-    return backoffs_.empty() ? never : backoffs_.begin()->first;
-  }
+  [[nodiscard]] Time next_retry() const;
   /// Those that wait for an executor, as a paused app's do not.
   [[nodiscard]] std::size_t queued() const { return is_paused_ ? 0 : queue_.size(); }
   [[nodiscard]] std::size_t running() const;
 
   // For a cluster.
 
+  /// How many attempts may run at once.
+  [[nodiscard]] std::size_t size() const { return size_; }
+  /// Whether executors fail to start.
+  [[nodiscard]] bool is_failing() const {
+    return std::ranges::any_of(pools_, &ExecutorPool::is_failing);
+  }
   /// Its invocations that run, or wait for an executor.
   [[nodiscard]] std::size_t load() const { return tasks_.size() - backoffs_.size(); }
   [[nodiscard]] bool is_paused() const { return is_paused_; }
@@ -61,6 +72,9 @@ class Dispatcher {
   Outbox out;
 
  private:
+  /// Short invocations go to an executor together, up to the cost of a few wake-ups.
+  static constexpr Duration batch_time = std::chrono::microseconds{100};
+
   struct Attempt {
     Ticket ticket = 0;
     FunctionIndex first_function = 0;  ///< As it was handed out, before any hops in place.
@@ -74,6 +88,9 @@ class Dispatcher {
     Time running_since;
     Time kill_at = never;    ///< The first attempt's timeout, or its grace if it has lost.
     Time recall_at = never;  ///< For the others.
+    Time rival_at = never;   ///< When the first attempt is late, by `timeout = "auto"`.
+    std::uint64_t ended_count = 0;
+    bool is_dismissed = false;  ///< It is dying because it is not needed.
     bool is_preempted = false;
     bool is_dying = false;
     /// It is dying of another attempt's or nobody's fault, so the running one is not charged.
@@ -84,6 +101,7 @@ class Dispatcher {
   void on(const order::Rerun& rerun);
   void on(const order::Cancel& cancel);
   void on(const order::Restrict& restriction);
+  void on(event::Warm& warm);
   void on(const event::InspectRequest& inspect) const;
   void on(const event::InspectApp& inspect) const;
   void on(ExecutorId id, Executor& executor, const report::Ready& ready);
@@ -96,6 +114,18 @@ class Dispatcher {
 
   [[nodiscard]] const FunctionSpec& spec_of(const Task& task) const;
   [[nodiscard]] RequestActivity::Invocation describe(const Task& task) const;
+  ExecutorPool& pool_of(ExecutorId id) {
+    return pools_.at(runs_javascript(id) ? javascript_pool : native_pool);
+  }
+  /// Tells the pools how many executors to keep.
+  void adjust_pools();
+  void end_warming(const std::string& failure);
+  void on_failed_start(ExecutorId id, const std::string& cause);
+  void dismiss_spares();
+  /// Takes the running attempt, which has ended, from its executor.
+  Attempt pop_ended(ExecutorId id, Executor& executor);
+  /// Queues another attempt beside the running one, if it may have one.
+  void add_rival(Task& task);
   void ring_timers();
   void hand_out(ExecutorId id, Task& first, bool store_is_tight);
   [[nodiscard]] bool may_batch(const Task& task) const;
@@ -118,12 +148,17 @@ class Dispatcher {
   Time now_;
   std::map<InvocationKey, Task> tasks_;
   ReadyQueue queue_;
-  ExecutorPool pool_;
-  std::map<ExecutorId, Executor> executors_;  ///< From `Ready` to `Gone`.
+  std::size_t size_;
+  std::array<ExecutorPool, 2> pools_;
+  std::optional<RetryBudget> budget_;  ///< Of a service.
+  std::optional<event::Warm> warming_;
+  std::map<FunctionIndex, WarmLatency> latencies_;  ///< Of those with `timeout = "auto"`.
+  std::map<ExecutorId, Executor> executors_;        ///< From `Ready` to `Gone`.
   std::multimap<Time, Task*> backoffs_;
   std::vector<Duration> costs_;  ///< By function: how long it takes, by its last runs.
   bool work_waits_ = false;      ///< For want of an executor.
   bool is_paused_ = false;
+  bool is_standby_ = false;
   bool is_held_ = false;
   bool forbids_hops_ = false;
   std::minstd_rand jitter_;

@@ -1,9 +1,11 @@
 #pragma once
 
+#include "actors/cpu_watch.hpp"
 #include "actors/executor_link.hpp"
 #include "actors/loop_actor.hpp"
 #include "actors/output_pump.hpp"
 #include "actors/protocol.hpp"
+#include "core/units.hpp"
 #include "executor/processes.hpp"
 
 #include <poll.h>
@@ -29,7 +31,9 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
  private:
   behavior_type make_behavior() override {
     link_.emplace(*links_.app->store, links_.app->setup, make_observer());
+    loop().poll(*this);
     loop().watch(link_->doorbell(), nullptr);
+    if (const auto limit = links_.app->plan->spec.service.cpu_time) cpu_watch_.emplace(*limit);
     if (link_->output() != nullptr) {
       pump_.emplace(loop(), *link_->output(), [this] { relay_output(); });
     }
@@ -47,7 +51,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
         [this](const msg::Ended& ended) {
           end_process();
           has_ended_ = true;
-          link_->finish(ended.cause);
+          link_->finish(excess_.value_or(ended.cause));
           link_->question.reset();
           flush();
           quit();
@@ -82,13 +86,35 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     });
   }
 
-  /// It has not become ready, or a frozen zygote has not reported its end.
   void on_alarm() override {
-    if (is_killed_ || !link_->is_ready()) send(ExecutorActor{this}, msg::Ended{"froze"});
+    // It has not become ready, or a frozen zygote has not reported its end.
+    if (is_killed_ || !link_->is_ready()) return send(ExecutorActor{this}, msg::Ended{"froze"});
+    if (!cpu_watch_) return;
+    watches_busy_.reset();
+    guarded([this] {
+      if (cpu_watch_->is_exceeded(link_->progress(), [this] { return cpu_time_of(process_); })) {
+        excess_ = "used more than " + format_duration(cpu_watch_->limit()) +
+                  " of CPU time, which is the limit (the app's limits.cpu_time)";
+        must_die_ = true;
+      }
+      flush();
+    });
+  }
+
+  void note_readiness() {
+    if (!link_->is_ready() || !process_ || is_killed_) return;
+    if (const auto since = std::exchange(starting_since_, {})) {
+      links_.node->note_start(links_.app->id, StartPhase::ready, loop().now() - *since);
+    }
+    // Also while it is idle, since threads may outlive their attempt.
+    if (!cpu_watch_ || watches_busy_ == true || watches_busy_ == link_->is_busy()) return;
+    watches_busy_ = link_->is_busy();
+    alarm = loop().now() + cpu_watch_->interval(*watches_busy_);
   }
 
   void flush() override {
     if (pump_) pump_->adjust();
+    note_readiness();
     if ((must_die_ || link_->fault()) && process_ && !std::exchange(is_killed_, true)) {
       kill_process(process_);
       alarm = loop().now() + limits::process_answer_time;
@@ -194,6 +220,10 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   std::optional<ExecutorLink> link_;
   std::optional<OutputPump> pump_;
   Fd process_;
+  std::optional<Time> starting_since_ = loop().now();
+  std::optional<CpuWatch> cpu_watch_;
+  std::optional<bool> watches_busy_;   ///< While the next look is set: whether as for a busy one.
+  std::optional<std::string> excess_;  ///< The limit that it has been killed for.
   bool must_die_ = false;
   bool is_killed_ = false;
   bool has_ended_ = false;

@@ -161,6 +161,9 @@ void ExecutorLink::poll_with(Step step) {
     step();
     const bool wrote_work = work_.flush();
     if (answers_.flush() || wrote_work) wake_from(channel_, ExecutorState::waits_to_read);
+    if (wrote_work && must_wake_from(channel_, ExecutorState::polls)) {
+      send_packet(sockets_.first.get(), {Packet::Kind::wake});
+    }
   } catch (const ProtocolError& error) {
     fault_ = std::string{"it damaged its executor's memory: "} + error.what();
   }
@@ -279,6 +282,7 @@ void ExecutorLink::end_attempt(const wire::Ending& ending, std::string_view erro
   looked_up_.clear();
   took_ = std::min(took_ + (ending.ended - ending.started), Duration{std::chrono::hours{1}});
   last_ended_ = ending.ended;
+  ++ended_attempts_;
   if (observer_)
     observer_(current(), running_.front().attempt, ending.started, ending.ended, error);
 }

@@ -56,6 +56,8 @@ class ExecutorLink {
   /// Whose `question` it is.
   [[nodiscard]] InvocationKey asker() const { return running_.front().invocation->key(); }
 
+  /// Grows whenever an attempt is handed out or ends.
+  [[nodiscard]] std::uint64_t progress() const { return last_ticket_ + ended_attempts_; }
   [[nodiscard]] bool is_ready() const { return is_ready_; }
   /// Whether the executor is starting or has work, and so may write.
   [[nodiscard]] bool is_busy() const {
@@ -148,6 +150,7 @@ class ExecutorLink {
   std::optional<Invocation> hopped_;  ///< The first, after hops that are not yet reported.
   Duration took_{};                   ///< By the first's hops so far.
   Duration last_ended_{};
+  std::uint64_t ended_attempts_ = 0;
   bool is_ready_ = false;
   bool awaits_answer_ = false;
   bool has_hopped_lately_ = false;

@@ -4,42 +4,83 @@
 #include "core/ids.hpp"
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <set>
 #include <vector>
 
 namespace sakia::impl {
 
-/// How many executors an app has, and which idle one works next. `size` of them work at once.
-/// Further ones stand in for those that run a lost attempt or a rival, so neither delays a request.
+/// How many executors of one kind an app has, and which idle one works next. `size` of them work at
+/// once. Further ones stand in for those that run a lost attempt or a rival, so neither delays a
+/// request.
 class ExecutorPool {
  public:
-  explicit ExecutorPool(std::size_t size) : size_{size} {}
+  struct Rules {
+    std::size_t size = 0;
+    /// After so long with no work, an executor goes, unless it is one of those that are kept.
+    Duration idle_time = Duration::max();
+    /// These take long to start, so they start one at a time, and only for a queue that lasts.
+    bool is_javascript = false;
+  };
+  /// Tasks that could run if there were executors.
+  struct Demand {
+    std::size_t count = 0;
+    Time since;
+  };
 
-  [[nodiscard]] std::size_t size() const { return size_; }
+  explicit ExecutorPool(Rules rules) : rules_{rules} {}
 
-  /// The executors to start now, given how many more tasks could run.
-  std::vector<ExecutorId> grow(std::size_t wanted, Time now);
-  [[nodiscard]] Time next_timer() const { return next_start_; }
+  /// So many stay, with work or without.
+  void keep(std::size_t count, Time now);
+  /// The executors to start now.
+  std::vector<ExecutorId> grow(Demand demand, Time now);
+  /// The idle executors to kill now.
+  std::vector<ExecutorId> shrink(Time now);
+  [[nodiscard]] Time next_timer() const;
 
-  /// It is idle, for the first time or again. Returns an executor to kill, if too many are idle.
-  std::optional<ExecutorId> put(ExecutorId executor);
+  /// It is idle, for the first time or again.
+  void put(ExecutorId executor, Time now);
   /// The idle executor that worked last, whose caches are warm and which may still be spinning.
   std::optional<ExecutorId> take();
-
-  /// It is gone. Returns true if executors keep failing to start, and the app has none.
+  /// It works on until a successor is ready, and then goes.
+  void wear_out(ExecutorId executor) { successors_[executor]; }
+  /// It is gone. Returns true if it never became ready.
   bool remove(ExecutorId executor, Time now);
 
- private:
-  [[nodiscard]] bool has_given_up(Time now) const;
+  /// Whether it has as many ready as it keeps.
+  [[nodiscard]] bool is_warm() const { return staying() - starting_.size() >= kept_; }
+  /// Whether the last start has failed, and it has no executor that works.
+  [[nodiscard]] bool is_failing() const {
+    return failing_since_ != never && staying() == starting_.size();
+  }
+  /// Whether starts have failed for long, and it has no executor.
+  [[nodiscard]] bool is_hopeless(Time now) const { return has_given_up(now) && count_ == 0; }
 
-  std::size_t size_;
+ private:
+  struct Idle {
+    ExecutorId executor{};
+    Time since;
+  };
+
+  [[nodiscard]] bool has_given_up(Time now) const;
+  [[nodiscard]] std::size_t staying() const { return count_ - dismissed_.size(); }
+  [[nodiscard]] bool may_start() const;
+  ExecutorId start();
+  [[nodiscard]] bool is_replaced(ExecutorId executor) const;
+
+  Rules rules_;
+  std::size_t kept_ = 0;
   std::uint32_t last_id_ = 0;
   std::size_t count_ = 0;  ///< From their start until they are gone.
   std::set<ExecutorId> starting_;
-  std::vector<ExecutorId> idle_;  ///< The warmest last.
-  Time failing_since_ = never;    ///< The first failed start since one succeeded.
-  Time next_start_ = never;       ///< Set while it waits after a failed start.
+  std::set<ExecutorId> dismissed_;
+  std::vector<Idle> idle_;                                      ///< The warmest last.
+  std::map<ExecutorId, std::optional<ExecutorId>> successors_;  ///< Of those that are worn out.
+  Time failing_since_ = never;  ///< The first failed start since one succeeded.
+  Time next_start_ = never;     ///< Set while it waits after a failed start.
+  Time next_growth_ = never;    ///< When the queue will have lasted.
+  Time next_shrink_ = never;
 };
 
 }  // namespace sakia::impl

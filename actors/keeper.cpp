@@ -18,7 +18,19 @@ constexpr Duration time_between_restarts = std::chrono::milliseconds{100};
 
 Keeper::Version* Keeper::find(AppId app) {
   const auto found = versions_.find(app);
-  return found == versions_.end() ? nullptr : &found->second;
+  if (found == versions_.end()) return nullptr;
+  if (!std::exchange(found->second.is_stirred, true)) stirred_.push_back(app);
+  return &found->second;
+}
+
+const std::vector<AppId>& Keeper::stirred() {
+  std::erase_if(stirred_, [this](AppId app) {
+    Version& version = versions_.at(app);
+    version.is_stirred = !version.requests.empty() || !version.unsent.empty() ||
+                         !version.held.empty() || version.restart_at != never;
+    return !version.is_stirred;
+  });
+  return stirred_;
 }
 
 void Keeper::load(AppId app, std::shared_ptr<const Plan> plan) {
@@ -49,7 +61,7 @@ void Keeper::on(keep::Install& install) {
   // A trigger that one of them has been waiting for may now pass it by.
   for (auto& [app, version] : versions_) {
     if (version.lineage == lineage && version.is_retiring)
-      version.unsent.emplace_back(event::Drain{});
+      find(app)->unsent.emplace_back(event::Drain{});
   }
 }
 
@@ -238,7 +250,7 @@ void Keeper::on_drained(AppId app, Version& version) {
 void Keeper::pass_on_from(Lineage& lineage) {
   std::vector<AppId> retiring;
   for (auto& [app, event] : std::exchange(lineage.out, {})) {
-    Version& version = versions_.at(app);
+    Version& version = *find(app);
     if (version.is_retiring && std::holds_alternative<event::Adopt>(event)) retiring.push_back(app);
     version.unsent.push_back(std::move(event));
   }
@@ -247,6 +259,7 @@ void Keeper::pass_on_from(Lineage& lineage) {
 
 void Keeper::unload(AppId app) {
   Version version = std::move(versions_.extract(app).mapped());
+  std::erase(stirred_, app);
   unloads.emplace_back(app, std::move(version.when_unloaded));
   if (version.lineage == nullptr) return;
   version.lineage->remove(app);
@@ -293,7 +306,8 @@ void Keeper::resume_all(AppId app, Version& version, HomeId lost, const std::str
     const RequestId id = kept.checkpoint->request;
     if (kept.is_cancelled) {
       ended.push_back({{id, Outcome::State::cancelled, cancelled_text}, kept.checkpoint});
-    } else if (kept.crashes >= most_crashes || kept.losses >= most_losses) {
+    } else if (kept.crashes >= most_crashes || kept.losses >= most_losses ||
+               kept.checkpoint->repeats == Repeats::not_at_all) {
       ended.push_back({{id, Outcome::State::failed, cause}, kept.checkpoint});
     } else {
       // Its own ledger hears nothing until its last cut is stored.
@@ -338,7 +352,8 @@ std::vector<Event> Keeper::take_events(AppId app, Time now) {
 
 Time Keeper::next_timer() const {
   Time next = never;
-  for (const auto& [app, version] : versions_) {
+  for (const AppId app : stirred_) {
+    const Version& version = versions_.at(app);
     if (!version.own.is_storing) next = std::min(next, version.restart_at);
     if (!version.held.empty()) next = std::min(next, version.held.begin()->first);
   }
@@ -347,7 +362,7 @@ Time Keeper::next_timer() const {
 
 std::size_t Keeper::active_requests() const {
   std::size_t count = 0;
-  for (const auto& [app, version] : versions_) count += version.requests.size();
+  for (const AppId app : stirred_) count += versions_.at(app).requests.size();
   return count;
 }
 

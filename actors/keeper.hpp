@@ -77,6 +77,8 @@ class Keeper {
   /// An installed version has a new, empty branch.
   void open(AppId app, HomeId home);
 
+  /// The versions that may have events. It is valid until the next of the calls above.
+  const std::vector<AppId>& stirred();
   /// What the version's ledger is to hear now.
   std::vector<Event> take_events(AppId app, Time now);
   /// When that may give more.
@@ -123,6 +125,7 @@ class Keeper {
     Time restart_at = never;  ///< Set from a loss until its ledger hears again.
     Time last_loss;
     bool is_retiring = false;
+    bool is_stirred = false;
     std::vector<std::shared_ptr<void>> when_unloaded;
   };
 
@@ -134,6 +137,7 @@ class Keeper {
   void on_cut(AppId app, Version& version, HomeId home, news::Cut& cut);
   void on_drained(AppId app, Version& version);
 
+  /// Null if it is gone. Otherwise it is now among the stirred.
   Version* find(AppId app);
   Kept& keep(Version& version, CheckpointPtr checkpoint, HomeId home);
   static void move(Version& version, Kept& kept, HomeId home);
@@ -153,6 +157,8 @@ class Keeper {
   std::function<HomeId(AppId)> choose_;
   Time now_;
   std::map<AppId, Version> versions_;
+  /// Those with requests, events or timers, and some more. The others cost a turn nothing.
+  std::vector<AppId> stirred_;
   std::map<std::string, Lineage> lineages_;
   std::uint64_t request_count_ = 0;
   std::uint64_t resumptions_ = 0;

@@ -5,7 +5,8 @@
 namespace sakia::impl {
 
 void Lineage::add(AppId app, std::uint64_t deployment, const Plan& plan) {
-  Version& version = versions_[deployment] = {app};
+  std::erase_if(versions_, [&](const Version& one) { return one.app == app; });
+  Version& version = versions_.emplace_back(Version{app, deployment});
   for (TriggerIndex i = 0; i < plan.triggers.size(); ++i) {
     const TriggerPlan& trigger = plan.triggers[i];
     if (trigger.type.scope != TriggerType::Scope::app) continue;
@@ -15,7 +16,7 @@ void Lineage::add(AppId app, std::uint64_t deployment, const Plan& plan) {
 
 void Lineage::remove(AppId app) {
   disown(app);
-  std::erase_if(versions_, [&](const auto& entry) { return entry.second.app == app; });
+  std::erase_if(versions_, [&](const Version& one) { return one.app == app; });
 }
 
 void Lineage::disown(AppId app) {
@@ -23,13 +24,12 @@ void Lineage::disown(AppId app) {
 }
 
 const Lineage::Version& Lineage::newest_with(const std::string& trigger) const {
-  return std::find_if(versions_.rbegin(), versions_.rend(),
-                      [&](const auto& entry) { return entry.second.triggers.contains(trigger); })
-      ->second;
+  return *std::find_if(versions_.rbegin(), versions_.rend(),
+                       [&](const Version& one) { return one.triggers.contains(trigger); });
 }
 
 void Lineage::assign() {
-  for (const auto& [deployment, version] : versions_) {
+  for (const Version& version : versions_) {
     for (const auto& [name, trigger] : version.triggers) {
       if (&newest_with(name) == &version) assign(name, version);
     }
@@ -43,8 +43,9 @@ void Lineage::assign(const std::string& trigger, const Version& newest) {
     const auto stream = streams_.triggers.find(trigger);
     if (stream != streams_.triggers.end() && !stream->second.log.empty() &&
         stream->second.image.signature != newest.triggers.at(trigger).signature) {
-      const auto author = versions_.find(stream->second.deployment);
-      if (author != versions_.end()) first = &author->second;
+      const auto author =
+          std::ranges::find(versions_, stream->second.deployment, &Version::deployment);
+      if (author != versions_.end()) first = &*author;
     }
     adopt(trigger, *first);
   }

@@ -14,12 +14,13 @@
 namespace sakia::impl {
 
 /// The loaded versions of one app, and its cross-request triggers as of their last cuts. Each
-/// trigger has at most one owner at a time, and moves to the newest version that has it.
+/// trigger has at most one owner at a time, and moves to the newest version that has it: the one
+/// that was added last.
 class Lineage {
  public:
   explicit Lineage(Streams stored) : streams_{std::move(stored)} {}
 
-  /// Call `assign` after any number of these.
+  /// Call `assign` after any number of these. A version may be added again.
   void add(AppId app, std::uint64_t deployment, const Plan& plan);
   void remove(AppId app);
   /// Its ledger has lost all that it knew.
@@ -46,6 +47,7 @@ class Lineage {
     };
 
     AppId app{};
+    std::uint64_t deployment = 0;
     std::map<std::string, Trigger> triggers;  ///< The cross-request ones.
   };
   struct Owner {
@@ -60,7 +62,7 @@ class Lineage {
   [[nodiscard]] bool has_objects(const std::string& trigger) const;
 
   Streams streams_;
-  std::map<std::uint64_t, Version> versions_;  ///< By deployment.
+  std::vector<Version> versions_;
   std::map<std::string, Owner> owners_;
 };
 

@@ -61,10 +61,26 @@ Time Loop::alarm_for(Time time) const {
   return time <= app_time() ? Time{} : never;
 }
 
-void Loop::add(Member& member) { members_.push_back(&member); }
+void Loop::add(Member& member) {
+  members_.push_back(&member);
+  member.alarm.loop_ = this;
+  member.alarm = member.alarm.time_;
+}
 
 void Loop::remove(Member& member) {
-  std::replace(members_.begin(), members_.end(), &member, static_cast<Member*>(nullptr));
+  std::ranges::replace(members_, &member, nullptr);
+  std::ranges::replace(polled_, &member, nullptr);
+  std::ranges::replace(alarms_, &member.alarm, nullptr);
+  member.alarm.loop_ = nullptr;
+  member.alarm.is_listed_ = false;
+  has_gaps_ = true;
+}
+
+void Loop::close_gaps() {
+  if (!std::exchange(has_gaps_, false)) return;
+  std::erase(members_, nullptr);
+  std::erase(polled_, nullptr);
+  std::erase(alarms_, nullptr);
 }
 
 void Loop::watch(int fd, Member* member) {
@@ -86,9 +102,9 @@ void Loop::run() {
     // Rings before alarms, so that an attempt which has returned is not taken to have timed out.
     bool worked = poll_members();
     worked |= run_jobs();
-    std::erase(members_, nullptr);
     const Time time = now();
     worked |= ring_alarms(time);
+    close_gaps();
     if (!worked && !skip_step())
       idle();
     else if (time >= next_look_at_descriptors_)
@@ -114,8 +130,8 @@ bool Loop::run_jobs() {
 
 bool Loop::poll_members() {
   bool any = false;
-  for (Member* member : members_) {
-    if (!member->is_busy() || !member->has_news()) continue;
+  for (Member* member : polled_) {
+    if (member == nullptr || !member->is_busy() || !member->has_news()) continue;
     member->on_news();
     any = true;
   }
@@ -123,13 +139,22 @@ bool Loop::poll_members() {
 }
 
 bool Loop::ring_alarms(Time time) {
+  bool has_only_set = true;
   bool any = false;
-  for (Member* member : members_) {
-    if (member->alarm > time) continue;
-    member->alarm = never;
-    member->on_alarm();
-    any = true;
+  for (std::size_t next = 0; next < alarms_.size();) {  // A member may set another's.
+    Alarm* alarm = alarms_[next++];
+    if (alarm == nullptr) continue;
+    if (alarm->time_ == never) {
+      alarm->is_listed_ = false;
+      alarms_[next - 1] = nullptr;
+      has_only_set = false;
+    } else if (alarm->time_ <= time) {
+      alarm->time_ = never;
+      alarm->member_.on_alarm();
+      any = true;
+    }
   }
+  if (!has_only_set) std::erase(alarms_, nullptr);
   return any;
 }
 
@@ -155,14 +180,14 @@ bool Loop::skip_step() {
 }
 
 bool Loop::has_news() {
-  return has_posted_ || std::any_of(members_.begin(), members_.end(),
+  return has_posted_ || std::any_of(polled_.begin(), polled_.end(),
                                     [](Member* m) { return m->is_busy() && m->has_news(); });
 }
 
 void Loop::idle() {
   static const auto cores = static_cast<std::ptrdiff_t>(usable_cores());
   const auto busy =
-      std::count_if(members_.begin(), members_.end(), [](auto* m) { return m->is_busy(); });
+      std::count_if(polled_.begin(), polled_.end(), [](auto* m) { return m->is_busy(); });
   const auto has_work = [this] {
     return has_news() || (spins_on_descriptors_ && wait_for_descriptors(0s));
   };
@@ -170,8 +195,8 @@ void Loop::idle() {
 
   const Time time = now();
   Time until = never;
-  for (Member* member : members_) {
-    until = std::min(until, member->alarm);
+  for (const Alarm* alarm : alarms_) until = std::min(until, alarm->time_);
+  for (Member* member : polled_) {
     if (member->is_busy() && member->before_sleep()) until = std::min(until, time + nap_time);
   }
   is_asleep_ = true;
@@ -181,7 +206,7 @@ void Loop::idle() {
                                         : std::optional{std::max(until - time, 0ns)});
   }
   is_asleep_.store(false, std::memory_order_relaxed);
-  for (Member* member : members_) {
+  for (Member* member : polled_) {
     if (member->is_busy()) member->after_sleep();
   }
 }

@@ -26,6 +26,29 @@ class Loop {
     ~Job() = default;
   };
 
+  class Member;
+
+  /// When a member is to be called, by `Loop::now`. The loop looks only at those that are set.
+  class Alarm {
+   public:
+    explicit Alarm(Member& member) : member_{member} {}
+    Alarm& operator=(Time time) {
+      time_ = time;
+      if (time != never && !is_listed_ && loop_ != nullptr) {
+        is_listed_ = true;
+        loop_->alarms_.push_back(this);
+      }
+      return *this;
+    }
+
+   private:
+    friend class Loop;
+    Member& member_;
+    Loop* loop_ = nullptr;  ///< While its member is in one.
+    Time time_ = never;
+    bool is_listed_ = false;
+  };
+
   /// Something that the loop looks after. All its calls come on the loop's thread.
   class Member {
    public:
@@ -41,7 +64,7 @@ class Loop {
     virtual void on_readable() {}
     /// `alarm` has come, and is unset again.
     virtual void on_alarm() {}
-    Time alarm = never;  ///< By `Loop::now`.
+    Alarm alarm{*this};
 
     /// For a fake clock: whether it has work that time must not overtake, and how far away its
     /// next timer is.
@@ -71,6 +94,8 @@ class Loop {
   [[nodiscard]] const Clock& clock() const { return clock_; }
 
   void add(Member& member);
+  /// Has it ask a member that has been added whether it `is_busy`, in every turn.
+  void poll(Member& member) { polled_.push_back(&member); }
   void remove(Member& member);
   /// Calls `member.on_readable` while `fd` is. Without a member, each write only wakes the loop.
   void watch(int fd, Member* member);
@@ -92,6 +117,7 @@ class Loop {
   bool run_jobs();
   bool poll_members();
   bool ring_alarms(Time time);
+  void close_gaps();
   bool skip_step();
   void idle();
   [[nodiscard]] bool has_news();
@@ -104,7 +130,11 @@ class Loop {
   std::deque<Skip> skips_;
   const Fd epoll_;
   const Fd wake_;
-  std::vector<Member*> members_;  ///< Null where one was removed during this turn.
+  // These are null where one was removed during this turn.
+  std::vector<Member*> members_;
+  std::vector<Member*> polled_;
+  std::vector<Alarm*> alarms_;  ///< Those that are set, and some that were.
+  bool has_gaps_ = false;
   std::deque<Job*> jobs_;
   Spinner spinner_;
   bool spins_on_descriptors_ = false;

@@ -156,13 +156,17 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
   // Executors keep their slabs while idle, so together these stay a small part of the store.
   setup.slab_size = std::clamp(std::bit_floor(options.store_size / 32 / options.executors),
                                limits::kib, limits::mib);
-  auto processes = std::make_shared<AppProcesses>(*plan, setup);
+  Launch launch = options.sandbox ? options.sandbox->launch(*plan, setup) : plain_launch(*plan);
+  const Duration begun = uptime();
+  auto processes = std::make_shared<AppProcesses>(launch, setup);
   AppHandle app{AppId{++impl_->app_count}, std::move(plan),
                 std::make_shared<AppStore>(impl_->context.budget)};
   processes->wait_until_loaded();
-  caf::anon_send(impl_->coordinator, msg::Load{std::make_shared<const AppContext>(AppContext{
-                                                   app.id, app.plan, app.store, std::move(setup)}),
-                                               std::move(processes), std::move(on_firing)});
+  app.boot_time = uptime() - begun;
+  caf::anon_send(impl_->coordinator,
+                 msg::Load{std::make_shared<const AppContext>(AppContext{
+                               app.id, app.plan, app.store, std::move(setup), std::move(launch)}),
+                           std::move(processes), std::move(on_firing)});
   return app;
 }
 
@@ -230,6 +234,12 @@ void Node::remove(std::string name, std::function<void()> done) {
 
 void Node::control(const AppHandle& app, Controls controls) {
   impl_->tell(app, event::Control{std::make_shared<const Controls>(std::move(controls))});
+}
+
+void Node::warm(const AppHandle& app, std::size_t executors,
+                std::function<void(std::string)> done) {
+  const std::string unanswered = "the app's actors have stopped";
+  impl_->tell(app, event::Warm{executors, answer_with(unanswered, std::move(done))});
 }
 
 void Node::resume(const AppHandle& app, CheckpointPtr checkpoint, Time side_effects_from) {

@@ -42,6 +42,14 @@ struct Span {
   NodeId node{};  ///< Set if it ran on another node of a cluster.
 };
 
+class Sandbox;
+
+/// Two parts of a cold start.
+enum class StartPhase {
+  boot,   ///< From nothing to a zygote that has initialised the code.
+  ready,  ///< From the wish for an executor, until it can take work.
+};
+
 struct NodeOptions {
   std::size_t executors = 0;                     ///< For each app. 0: the cores, at least 4.
   std::uint64_t store_size = 0;                  ///< 0: half the machine's memory.
@@ -54,6 +62,13 @@ struct NodeOptions {
   Recorder* recorder = nullptr;
   /// Makes a server's node part of a cluster.
   std::optional<ClusterOptions> cluster;
+
+  // For a server.
+  std::shared_ptr<const Sandbox> sandbox;  ///< Null for none.
+  /// How long an app with no executor keeps its zygote, and how many such apps do.
+  Duration sleep_after = std::chrono::minutes{15};
+  std::size_t snapshots = 32;
+  std::function<void(AppId, StartPhase, Duration)> on_start;  ///< Called on the node's thread.
 };
 
 /// Called on the node's thread, so it must neither block nor throw. It may `submit` and `cancel`.
@@ -109,7 +124,8 @@ class Node {
   // version that has been unloaded has no requests.
 
   /// Makes loaded versions of one name take requests. Each cross-request trigger moves, with what
-  /// it holds, to the newest version that has it. `stored` counts only if the name had no version.
+  /// it holds, to the last version that has it, so one may be given again to put it last. `stored`
+  /// counts only if the name had no version.
   void install(std::vector<Deployment> versions, Streams stored);
   /// Unloads a version once it has no request and its cross-request triggers have fired. It must be
   /// given no more requests. One that was never installed goes at once.
@@ -118,6 +134,9 @@ class Node {
   /// cross-request triggers hold is gone.
   void remove(std::string name, std::function<void()> done);
   void control(const AppHandle& app, Controls controls);
+  /// Has so many executors of each kind ready, and at least the app's `warm`. They run nothing.
+  /// `done` gets the cause if one does not start, and otherwise nothing.
+  void warm(const AppHandle& app, std::size_t executors, std::function<void(std::string)> done);
 
   /// Starts a request, or goes on with one. Its objects are in the app's store, and its ID is not
   /// that of a running request. If it names what the version lacks, it fails and says so. Its

@@ -46,6 +46,7 @@ struct ClusterCounts {
   std::uint64_t fetched_bytes = 0;
   std::uint64_t overflowed_bytes = 0;
   std::uint64_t resumptions = 0;  ///< Of ledgers, after a node or an object was lost.
+  std::uint64_t opened_breakers = 0;
 };
 
 /// Where bytes can be fetched.

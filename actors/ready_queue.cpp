@@ -1,5 +1,7 @@
 #include "actors/ready_queue.hpp"
 
+#include "core/javascript.hpp"
+
 #include <algorithm>
 #include <limits>
 
@@ -14,6 +16,7 @@ constexpr Duration patience = std::chrono::milliseconds{10};
 ReadyQueue::ReadyQueue(const Plan& plan) : lanes_(plan.functions.size()) {
   for (std::size_t i = 0; i < lanes_.size(); ++i) {
     lanes_[i].function = &plan.functions[i];
+    lanes_[i].pool = is_in_javascript(plan.functions[i].spec) ? javascript_pool : native_pool;
     lanes_[i].most_occupied =
         plan.functions[i].spec.max_concurrency.value_or(std::numeric_limits<std::uint32_t>::max());
   }
@@ -31,7 +34,7 @@ bool ReadyQueue::Lane::feeds(const Lane& other) const {
 }
 
 void ReadyQueue::push(Task& task, Place place, Time now) {
-  ++size_;
+  ++pool_sizes_.at(pool_of(task));
   task.is_rival = !task.executors.empty();
   if (task.is_rival) return rivals_.push_back(task);
   Lane& lane = lanes_[task.invocation->function];
@@ -47,7 +50,7 @@ void ReadyQueue::push(Task& task, Place place, Time now) {
 
 void ReadyQueue::remove(Task& task) {
   if (!task.is_linked()) return;
-  --size_;
+  --pool_sizes_.at(pool_of(task));
   Lane& lane = lanes_[task.invocation->function];
   (task.is_rival ? rivals_ : lane.tasks).erase(List::s_iterator_to(task));
   if (!task.is_rival && lane.tasks.empty()) std::erase(in_use_, &lane);
@@ -55,12 +58,12 @@ void ReadyQueue::remove(Task& task) {
 
 Task* ReadyQueue::next(Time now, bool store_is_tight) {
   for (Task& rival : rivals_) {
-    if (!lanes_[rival.invocation->function].is_full()) return &rival;
+    if (!is_full(lanes_[rival.invocation->function])) return &rival;
   }
   if (store_is_tight) return next_in_tight_store();
   Lane* chosen = nullptr;
   for (Lane* lane : in_use_) {
-    if (lane->is_full()) continue;
+    if (is_full(*lane)) continue;
     if (chosen == nullptr ||
         (now - lane->waiting_since > patience && lane->waiting_since < chosen->waiting_since)) {
       chosen = lane;
@@ -72,7 +75,7 @@ Task* ReadyQueue::next(Time now, bool store_is_tight) {
 Task* ReadyQueue::next_in_tight_store() {
   boost::container::small_vector<const Lane*, 4> full;
   for (Lane* lane : in_use_) {
-    if (lane->is_full()) {
+    if (is_full(*lane)) {
       full.push_back(lane);
     } else if (std::none_of(full.begin(), full.end(), [&](auto* f) { return lane->feeds(*f); })) {
       return &lane->tasks.front();

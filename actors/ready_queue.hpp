@@ -7,12 +7,16 @@
 #include <boost/container/small_vector.hpp>
 #include <boost/intrusive/list.hpp>
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <vector>
 
 namespace sakia::impl {
+
+/// An app has executors of two kinds.
+enum PoolIndex : std::uint8_t { native_pool, javascript_pool };
 
 /// An unfinished invocation, as the scheduler knows it.
 struct Task : boost::intrusive::list_base_hook<> {
@@ -21,6 +25,11 @@ struct Task : boost::intrusive::list_base_hook<> {
   boost::container::small_vector<ExecutorId, 1> executors;  ///< That have an attempt of it.
   bool is_rival = false;  ///< It is queued to run beside another attempt.
   Time queued_at;         ///< For its first attempt.
+  /// While it backs off: whether the retry budget is yet to pay. A route's has paid at once.
+  [[nodiscard]] bool owes_for_retry() const {
+    return attempts > 0 && invocation->repeats() == Repeats::freely;
+  }
+
   /// Its entries in the dispatcher's maps.
   std::map<InvocationKey, Task>::iterator place;
   std::optional<std::multimap<Time, Task*>::iterator> backoff;
@@ -42,6 +51,12 @@ class ReadyQueue {
 
   /// The task that may start next, or null. It stays queued.
   Task* next(Time now, bool store_is_tight);
+  /// `next` passes over the functions of a pool that is closed.
+  void close(PoolIndex pool) { is_closed_.at(pool) = true; }
+  void open_all() { is_closed_ = {}; }
+  [[nodiscard]] PoolIndex pool_of(const Task& task) const {
+    return lanes_[task.invocation->function].pool;
+  }
   /// Removes the task that `next` gave.
   void take(Task& task, Time now);
 
@@ -52,7 +67,8 @@ class ReadyQueue {
   void occupy(FunctionIndex function) { ++lanes_[function].occupied; }
   void vacate(FunctionIndex function) { --lanes_[function].occupied; }
 
-  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::size_t size() const { return pool_sizes_[0] + pool_sizes_[1]; }
+  [[nodiscard]] std::size_t size_for(PoolIndex pool) const { return pool_sizes_.at(pool); }
   [[nodiscard]] std::size_t size_of(FunctionIndex function) const {
     return lanes_[function].tasks.size();
   }
@@ -67,17 +83,22 @@ class ReadyQueue {
     Time waiting_since;
     const FunctionPlan* function = nullptr;
     std::vector<BucketIndex> fed_by;  ///< The buckets whose triggers run it.
+    PoolIndex pool = native_pool;
     std::uint32_t occupied = 0;
     std::uint32_t most_occupied = 0;
 
-    [[nodiscard]] bool is_full() const { return occupied >= most_occupied; }
     [[nodiscard]] bool feeds(const Lane& other) const;
   };
+
+  [[nodiscard]] bool is_full(const Lane& lane) const {
+    return lane.occupied >= lane.most_occupied || is_closed_.at(lane.pool);
+  }
 
   std::vector<Lane> lanes_;    ///< By function.
   std::vector<Lane*> in_use_;  ///< Those with tasks, downstream first.
   List rivals_;
-  std::size_t size_ = 0;
+  std::array<std::size_t, 2> pool_sizes_{};
+  std::array<bool, 2> is_closed_{};
 };
 
 }  // namespace sakia::impl

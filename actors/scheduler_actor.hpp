@@ -21,7 +21,8 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     App(const NodeContext& context, msg::AddApp added)
         : node{context},
           links{std::move(added)},
-          dispatcher{links.app->plan, node.executors(), random_origin()} {
+          dispatcher{links.app->plan, node.executors(), random_origin(),
+                     node.options.recorder != nullptr} {
       if (Site* found = site()) found->attach(&dispatcher);
     }
     App(const App&) = delete;
@@ -38,10 +39,12 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     bool has_heard = true;  ///< Since it last dispatched.
     Time next_timer = never;
     std::size_t running = 0;
+    bool is_awake = false;
   };
 
   behavior_type make_behavior() override {
     set_down_handler([this](const caf::down_msg& down) {
+      std::erase_if(awake_, [&](App* app) { return down.source == app->links.supervisor; });
       std::erase_if(apps_, [&](auto& app) { return down.source == app.second.links.supervisor; });
     });
     return {
@@ -49,6 +52,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           monitor(added.supervisor);
           const Incarnation incarnation = added.incarnation;
           apps_.try_emplace(incarnation, node_, std::move(added));
+          hear(incarnation);
         },
         [this](msg::Orders& batch) {
           App* app = hear(batch.from);
@@ -71,6 +75,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     const auto found = apps_.find(from);
     if (found == apps_.end()) return nullptr;
     found->second.has_heard = true;
+    if (!std::exchange(found->second.is_awake, true)) awake_.push_back(&found->second);
     return &found->second;
   }
 
@@ -105,8 +110,9 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
         memory.taken > memory.limit / 2 || node_.budget.spill->in_blocks > 0;
     std::uint64_t queued = 0;
     std::uint64_t running = 0;
-    alarm = never;
-    for (auto& [incarnation, app] : apps_) {
+    Time first_timer = never;
+    for (App* awake : awake_) {
+      App& app = *awake;
       Site* site = app.site();
       if (node_.options.cluster && site == nullptr) continue;  // Its actors are about to stop.
       if (std::exchange(app.has_heard, false) || app.next_timer <= now ||
@@ -121,10 +127,14 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
         app.next_timer = std::min(next, app.dispatcher.next_timer());
         app.running = app.dispatcher.running();
       }
-      alarm = std::min(alarm, app.next_timer);
+      first_timer = std::min(first_timer, app.next_timer);
       queued += app.dispatcher.queued();
       running += app.running;
+      // A site has news of its own.
+      app.is_awake = site != nullptr || app.next_timer != never || app.dispatcher.load() > 0;
     }
+    std::erase_if(awake_, [](App* app) { return !app->is_awake; });
+    alarm = first_timer;
     node_.counters.invocations_queued.store(queued, std::memory_order_relaxed);
     node_.counters.invocations_running.store(running, std::memory_order_relaxed);
   }
@@ -151,10 +161,14 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     out.retries.clear();
   }
 
-  void stop() override { apps_.clear(); }
+  void stop() override {
+    awake_.clear();
+    apps_.clear();
+  }
 
   NodeContext& node_;
   std::map<Incarnation, App> apps_;
+  std::vector<App*> awake_;  ///< Those with news, work or timers. The others cost a turn nothing.
 };
 
 }  // namespace sakia::impl

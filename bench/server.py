@@ -27,10 +27,12 @@ TOKEN = "token-of-the-benchmark"
 CALL = "/v1/apps/chain/call"
 ROUNDS = 3
 
-SCRIPT = f"""
+AS_CALL = f"""
 wrk.method = "POST"
 wrk.body = "x"
 wrk.headers["Authorization"] = "Bearer {TOKEN}"
+"""
+SUMMARY = """
 function done(summary, latency)
   local e = summary.errors
   print(summary.requests, summary.duration, latency:percentile(50), latency:percentile(99),
@@ -74,10 +76,22 @@ class Target:
     pid: int
     folder: Path
     token: str = TOKEN
+    edge_port: int = 0
 
-    def wrk(self, path: str, connections: int, seconds: int, *, may_refuse: bool = False) -> Load:
+    def edge(self) -> "Target":
+        return Target(self.edge_port, self.pid, self.folder)
+
+    def wrk(
+        self,
+        path: str,
+        connections: int,
+        seconds: int,
+        *,
+        may_refuse: bool = False,
+        is_call: bool = True,
+    ) -> Load:
         script = self.folder / "call.lua"
-        script.write_text(SCRIPT.replace(TOKEN, self.token))
+        script.write_text((AS_CALL.replace(TOKEN, self.token) if is_call else "") + SUMMARY)
         url = f"http://127.0.0.1:{self.port}{path}"
         command: Command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", script, url]
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
@@ -94,8 +108,9 @@ class Target:
     def get(self, path: str) -> Any:
         return json.loads(self.request("GET", path)[1])
 
-    def deploy(self, name: str) -> None:
-        files = [f"-Ff=@{file.name}" for file in (ROOT / "bench/apps" / name).iterdir()]
+    def deploy(self, name: str, folder: Path | None = None) -> None:
+        folder = folder or ROOT / "bench/apps" / name
+        files = [f"-Ff=@{file.name}" for file in folder.iterdir() if file.is_file()]
         url = f"http://127.0.0.1:{self.port}/v1/apps/{name}"
         curl = [
             "curl",
@@ -108,7 +123,7 @@ class Target:
             *files,
             url,
         ]
-        subprocess.run(curl, cwd=ROOT / "bench/apps" / name, check=True, stdout=subprocess.PIPE)
+        subprocess.run(curl, cwd=folder, check=True, stdout=subprocess.PIPE)
 
     def settle(self) -> None:
         wait_until(lambda: self.get("/v1/status")["requests"]["active"] == 0)
@@ -144,8 +159,8 @@ def nginx() -> Iterator[Target]:
 
 
 @contextlib.contextmanager
-def sakia() -> Iterator[Target]:
-    """With default settings. Its data is on the build's disk, since /tmp may be memory."""
+def empty_sakia(config: str = "", sandbox: str = "on") -> Iterator[Target]:
+    """Its data is on the build's disk, since /tmp may be memory."""
     with tempfile.TemporaryDirectory(dir=SAKIA.parents[1]) as name:
         folder = Path(name)
         log = folder / "log"
@@ -156,15 +171,23 @@ def sakia() -> Iterator[Target]:
             "127.0.0.1:0",
             "--data-dir",
             folder / "data",
+            *("--edge-listen", "127.0.0.1:0", "--config", folder / "server.toml"),
         ]
-        env = os.environ | {"SAKIA_TOKEN": TOKEN, "SAKIA_LOG": "info"}
+        (folder / "server.toml").write_text(config)
+        env = os.environ | {"SAKIA_TOKEN": TOKEN, "SAKIA_LOG": "info", "SAKIA_SANDBOX": sandbox}
         with log.open("wb") as sink, running(command, env=env, stderr=sink) as pid:
             wait_until(lambda: "listening on" in log.read_text())
-            [port] = re.findall(r"listening on http://127.0.0.1:(\d+)", log.read_text())
-            server = Target(int(port), pid, folder)
-            server.deploy("chain")
-            assert server.request("POST", CALL, b"x") == (200, b"x")
-            yield server
+            edge_port, port = re.findall(r"http://127.0.0.1:(\d+)", log.read_text())
+            yield Target(int(port), pid, folder, edge_port=int(edge_port))
+
+
+@contextlib.contextmanager
+def sakia(sandbox: str = "on") -> Iterator[Target]:
+    """With default settings, and the app "chain"."""
+    with empty_sakia(sandbox=sandbox) as server:
+        server.deploy("chain")
+        assert server.request("POST", CALL, b"x") == (200, b"x")
+        yield server
 
 
 def calls(server: Target) -> None:

@@ -31,6 +31,13 @@ struct TriggerImage {
   bool is_closed = false;
 };
 
+/// How often a request's first function may run. Only a route's request has the last two.
+enum class Repeats : std::uint8_t {
+  freely,
+  sparingly,  ///< It fails at once if the retry budget is spent, since its caller waits.
+  not_at_all,
+};
+
 /// All that a request needs to go on. A new request is one with a single `Call` or some `Send`s.
 /// An object may appear several times, and in the request's next checkpoint again.
 struct Checkpoint {
@@ -63,6 +70,7 @@ struct Checkpoint {
   std::uint64_t invocation_count = 0;
   std::string tolerated_error;
   Time begun_at;  ///< Orders requests, also across restarts and versions. The default is now.
+  Repeats repeats = Repeats::freely;
 };
 
 using CheckpointPtr = std::shared_ptr<const Checkpoint>;

@@ -16,6 +16,7 @@ struct Controls {
   bool is_paused = false;                  ///< No function starts.
   std::set<std::string> paused_triggers;   ///< They fire, and the invocations wait.
   std::set<std::string> deleted_triggers;  ///< They hear no more. An open batch or window fires.
+  bool is_standby = false;  ///< The version takes no traffic, so it keeps no executor warm.
 };
 
 /// Objects for an external bucket of a running request.

@@ -95,6 +95,7 @@ class Ledger {
   void on(event::Deliver& deliver);
   void on(event::InspectRequest& inspect);
   void on(event::InspectApp& inspect);
+  void on(event::Warm& warm) { scope_.out.orders.emplace_back(std::move(warm)); }
   /// The events of one request.
   template <class RequestEvent>
   void on(RequestEvent& event);

@@ -22,7 +22,7 @@ Duration rest_after(const Checkpoint& checkpoint) {
 
 void Ledger::on(event::Resume& resume) {
   const Checkpoint& from = *resume.checkpoint;
-  Entry& entry = open({from.request, from.params}, nullptr);
+  Entry& entry = open({from.request, from.params, 0, from.repeats}, nullptr);
   entry.timeout = from.timeout;
   entry.deadline = from.deadline;
   entry.last = std::move(resume.checkpoint);
@@ -57,7 +57,7 @@ void Ledger::on(event::Control& control) {
   scope_.set_switches(controls);
   const bool all_on = std::ranges::all_of(
       scope_.switches, [](auto state) { return state == RequestScope::Switch::on; });
-  scope_.out.orders.emplace_back(order::Restrict{controls.is_paused, !all_on});
+  scope_.out.orders.emplace_back(order::Restrict{controls.is_paused, !all_on, controls.is_standby});
 
   std::vector<Entry*> oldest_first;
   for (auto& [id, entry] : requests_) oldest_first.push_back(&entry);

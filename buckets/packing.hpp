@@ -18,7 +18,7 @@ namespace sakia::impl {
 inline auto fields(RequestId& v) { return std::tie(v.origin, v.serial); }
 inline auto fields(ObjectRef& v) { return std::tie(v.id, v.key, v.group, v.size, v.event_time); }
 inline auto fields(Controls& v) {
-  return std::tie(v.is_paused, v.paused_triggers, v.deleted_triggers);
+  return std::tie(v.is_paused, v.paused_triggers, v.deleted_triggers, v.is_standby);
 }
 inline auto fields(TriggerImage& v) {
   return std::tie(v.name, v.signature, v.state, v.held, v.last_object, v.timer, v.has_finished,
@@ -31,7 +31,7 @@ inline auto fields(Checkpoint::Send& v) { return std::tie(v.bucket, v.object, v.
 inline auto fields(Checkpoint& v) {
   return std::tie(v.request, v.params, v.timeout, v.deadline, v.calls, v.sends, v.kept, v.triggers,
                   v.replies, v.awaited, v.put_keys, v.last_serial, v.invocation_count,
-                  v.tolerated_error, v.begun_at);
+                  v.tolerated_error, v.begun_at, v.repeats);
 }
 inline auto fields(StreamEvent& v) { return std::tie(v.kind, v.at, v.object); }
 inline auto fields(Parcel& v) { return std::tie(v.trigger, v.object, v.request_begun_at); }

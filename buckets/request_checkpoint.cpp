@@ -24,7 +24,8 @@ std::optional<Checkpoint> Request::take_checkpoint() {
                   .put_keys = {put_keys_.begin(), put_keys_.end()},
                   .last_serial = last_serial_,
                   .invocation_count = invocation_count_,
-                  .tolerated_error = tolerated_error_};
+                  .tolerated_error = tolerated_error_,
+                  .repeats = info_->repeats};
   for (const auto& [trigger, host] : triggers_) {
     try {
       made.triggers.push_back(host.image(plan().triggers[trigger], scope_.last_object));

@@ -25,6 +25,7 @@ struct RequestInfo {
   Params params;
   /// 0, or else the number of the one invocation that this node runs for another's ledger.
   std::uint64_t guest = 0;
+  Repeats repeats = Repeats::freely;
 };
 
 /// Names an invocation, and those that follow it in place.
@@ -48,6 +49,9 @@ struct Invocation {
   std::vector<ObjectPtr> inputs;
 
   [[nodiscard]] InvocationKey key() const { return {request->id, serial, request->guest}; }
+  [[nodiscard]] Repeats repeats() const {
+    return serial == 1 && hop == 0 ? request->repeats : Repeats::freely;
+  }
 };
 
 using InvocationPtr = std::shared_ptr<const Invocation>;
@@ -167,6 +171,11 @@ struct Deliver {
   ParcelId id;
   Parcel parcel;
 };
+/// For the scheduler: have so many executors ready. The answer is empty, or says why they are not.
+struct Warm {
+  std::size_t executors = 0;
+  std::shared_ptr<std::string> answer;
+};
 /// The scheduler gets these two as orders, and adds its part.
 struct InspectRequest {
   RequestId request;
@@ -182,7 +191,7 @@ using Event = std::variant<event::Begin, event::Cancel, event::Drain, event::Sta
                            event::Continued, event::Committed, event::GaveUp, event::Persisted,
                            event::Decided, event::ActorRestarted, event::Resume, event::Stored,
                            event::Control, event::PutInto, event::Flush, event::Adopt, event::Yield,
-                           event::Deliver, event::InspectRequest, event::InspectApp>;
+                           event::Deliver, event::Warm, event::InspectRequest, event::InspectApp>;
 
 /// What the ledger asks of the scheduler.
 namespace order {
@@ -205,11 +214,12 @@ struct Cancel {
 struct Restrict {
   bool is_paused = false;
   bool forbids_hops = false;  ///< In place, since those would pass a paused or deleted trigger.
+  bool is_standby = false;
 };
 
 }  // namespace order
 
-using Order = std::variant<order::Run, order::Rerun, order::Cancel, order::Restrict,
+using Order = std::variant<order::Run, order::Rerun, order::Cancel, order::Restrict, event::Warm,
                            event::InspectRequest, event::InspectApp>;
 
 /// What the ledger tells the coordinator, besides outcomes.

@@ -10,6 +10,9 @@ std::vector<CommandSyntax> remote_commands() {
                                  "Fail the request after that long (default: 1h)"};
   constexpr OptionSyntax key{"--idempotency-key", "KEY",
                              "A repeat with this key joins the first call"};
+  constexpr OptionSyntax percent{"--percent", "N", "Its share of new requests (default: 100)"};
+  constexpr OptionSyntax watch{"--watch", "DURATION",
+                               "How long more errors roll it back (default: 10m; 0s: never)"};
   constexpr OptionSyntax of_app{"--app", "NAME", "Only those of that app"};
   constexpr OptionSyntax trigger{"--trigger", "TRIGGER",
                                  "Only that trigger, as \"sakia triggers\" names it"};
@@ -17,7 +20,11 @@ std::vector<CommandSyntax> remote_commands() {
   std::vector<CommandSyntax> commands{
       {"deploy",
        "Send an app, and wait until it takes traffic",
-       {{"APP", "", "The folder with sakia.toml"}, json}},
+       {{"APP", "", "The folder with sakia.toml"}, percent, watch, json}},
+      {"promote",
+       "Give more traffic to a version that has a part of it",
+       {name, percent, watch, json}},
+      {"rollback", "Go back to an app's previous version, at once", {name, json}},
       {"call",
        "Run one request and print its result",
        {name,

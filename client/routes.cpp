@@ -22,11 +22,11 @@ std::string idempotency_key(const std::string& given) {
 
 }  // namespace
 
-Json deploy(Connection& connection, const std::filesystem::path& app) {
+Json deploy(Connection& connection, const std::filesystem::path& app, const Rollout& rollout) {
   const AppFiles found = read_app_files(app);
   Upload upload{found.files};
   return connection.ask({.method = "PUT",
-                         .target = {"apps", found.name},
+                         .target = rollout.on({"apps", found.name}),
                          .upload = &upload,
                          .hold = limits::compile_time + limits::initialiser_time});
 }

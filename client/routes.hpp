@@ -14,8 +14,18 @@ namespace sakia::impl::remote {
 /// How long one HTTP call waits for something to end.
 inline constexpr Duration poll_time = std::chrono::seconds{20};
 
+/// How a version takes traffic, as a user has written it. The server checks it, and has defaults.
+struct Rollout {
+  [[nodiscard]] Target on(Target target) const {
+    return target.with("percent", percent).with("watch", watch);
+  }
+
+  std::string percent;
+  std::string watch;
+};
+
 /// Returns the app's description once it takes traffic.
-Json deploy(Connection& connection, const std::filesystem::path& app);
+Json deploy(Connection& connection, const std::filesystem::path& app, const Rollout& rollout = {});
 
 /// Posts objects, with the entry, parameters and timeout of `options`, and with its idempotency key
 /// or else a new one.

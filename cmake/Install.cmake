@@ -10,6 +10,8 @@ install(TARGETS sakia-launcher sakia-remote RUNTIME DESTINATION lib/sakia)
 install(TARGETS sakia_python LIBRARY DESTINATION lib/sakia/python)
 install(DIRECTORY python/sakia python/host/ DESTINATION lib/sakia/python
         FILES_MATCHING PATTERN *.py PATTERN py.typed PATTERN __pycache__ EXCLUDE)
+install(TARGETS sakia_javascript LIBRARY DESTINATION lib/sakia/javascript)
+install(DIRECTORY javascript/host/ DESTINATION lib/sakia/javascript)
 install(TARGETS sakia_shared sakia_client_shared sakia_function EXPORT sakia-targets
         LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(DIRECTORY include/sakia DESTINATION include)
@@ -37,9 +39,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(scripts "${PROJECT_SOURCE_DIR}/cmake/debian")
   set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${scripts}/postinst;${scripts}/prerm;${scripts}/postrm")
   set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
-  # For bucket actors, for apps/adstream, and for functions in Python.
+  # For bucket actors, for apps/adstream, and for functions in Python and JavaScript.
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
-      "libcaf-dev, libsimdjson-dev, python3 (>= 3.11), python3-msgpack, libpython3.11")
+      "libcaf-dev, libsimdjson-dev, python3 (>= 3.11), python3-msgpack, libpython3.11, nodejs (>= 18)")
   # The last two are for `sakia cluster up`.
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, python3-numpy, etcd-server, redis-server")
   include(CPack)

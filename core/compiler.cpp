@@ -4,6 +4,7 @@
 #include "core/build_cache.hpp"
 #include "core/file.hpp"
 #include "core/fingerprint.hpp"
+#include "core/javascript.hpp"
 #include "core/limits.hpp"
 #include "core/log.hpp"
 #include "core/paths.hpp"
@@ -41,10 +42,10 @@ void check_sources(const Paths& sources, const Origin& origin) {
       throw UsageError{origin.at("source") + "cannot use the source " + printable(source.native()) +
                        ": " + reason};
     };
-    const fs::path type = source.extension();
-    if (type == ".js" || type == ".mjs") refuse("functions in JavaScript are not supported yet");
-    if (!is_cpp(source) && !is_python(source) && !is_shared_library(source)) {
-      refuse("a source ends in .cpp, .cc, .cxx, .so or .py, and headers need no mention");
+    if (!is_cpp(source) && !is_python(source) && !is_javascript(source) &&
+        !is_shared_library(source)) {
+      refuse(
+          "a source ends in .cpp, .cc, .cxx, .so, .py, .js or .mjs, and headers need no mention");
     }
     if (::access(source.c_str(), R_OK) != 0) refuse(std::generic_category().message(errno));
     if (!fs::is_regular_file(source)) refuse("it is not a regular file");
@@ -54,7 +55,8 @@ void check_sources(const Paths& sources, const Origin& origin) {
 /// Runs the steps that the cache has no product for. Thread-safe.
 class Builder {
  public:
-  explicit Builder(const AppSpec& app) : folder_{app.folder}, toolchain_{app} {}
+  Builder(const AppSpec& app, CommandRunner run)
+      : folder_{app.folder}, toolchain_{app}, run_{std::move(run)} {}
 
   /// Gives a library for each list of sources.
   [[nodiscard]] Paths libraries_of(const std::vector<Paths>& lists) const {
@@ -153,7 +155,8 @@ class Builder {
 
   void run(const BuildStep& step, const fs::path& scratch) const {
     log(LogLevel::info, "starting to " + step.subject);
-    auto result = run_command({step.command(scratch), folder_, scratch, limits::compile_time});
+    auto result =
+        run_({step.command(scratch), folder_, scratch, limits::compile_time, step.objects});
     while (result.output.ends_with('\n')) result.output.pop_back();
     const std::string said = result.output.empty() ? "" : "\n" + result.output;
     if (result.failure.empty() && !stamp_of(step.product_in(scratch))) {
@@ -168,6 +171,7 @@ class Builder {
 
   fs::path folder_;
   Toolchain toolchain_;
+  CommandRunner run_;
   BuildCache cache_{cache_folder()};
 };
 
@@ -182,11 +186,12 @@ Paths cpp_among(const Paths& sources) {
 }
 
 /// Maps each list of C++ sources to its library.
-std::map<Paths, fs::path> build_all(const AppSpec& spec, const std::set<Paths>& wanted) {
+std::map<Paths, fs::path> build_all(const AppSpec& spec, const std::set<Paths>& wanted,
+                                    const CommandRunner& run) {
   if (wanted.empty()) return {};
   const std::vector<Paths> lists{wanted.begin(), wanted.end()};
   try {
-    const Paths libraries = Builder{spec}.libraries_of(lists);
+    const Paths libraries = Builder{spec, run}.libraries_of(lists);
     std::map<Paths, fs::path> built;
     for (std::size_t i = 0; i < lists.size(); ++i) built[lists[i]] = libraries[i];
     return built;
@@ -198,7 +203,9 @@ std::map<Paths, fs::path> build_all(const AppSpec& spec, const std::set<Paths>& 
 
 }  // namespace
 
-void compile_sources(AppSpec& spec) {
+void compile_sources(AppSpec& spec) { compile_sources_by(spec, run_command); }
+
+void compile_sources_by(AppSpec& spec, const CommandRunner& run) {
   const auto sources_of = [&spec](const FunctionSpec& function) -> const Paths& {
     return function.sources.empty() ? spec.sources : function.sources;
   };
@@ -214,7 +221,7 @@ void compile_sources(AppSpec& spec) {
   }
   wanted.erase(Paths{});
 
-  const auto built = build_all(spec, wanted);
+  const auto built = build_all(spec, wanted, run);
   for (FunctionSpec& function : spec.functions) {
     const Paths& sources = sources_of(function);
     function.libraries.clear();
@@ -222,6 +229,7 @@ void compile_sources(AppSpec& spec) {
     if (library != built.end()) function.libraries.push_back(library->second);
     std::ranges::remove_copy_if(sources, std::back_inserter(function.libraries), is_cpp);
   }
+  settle_languages(spec.functions);
 }
 
 std::shared_ptr<const Plan> build_plan(AppSpec spec, const TriggerResolver& resolver,

@@ -20,6 +20,8 @@ using namespace std::chrono_literals;
 constexpr Duration settling_time = 50ms;
 
 std::string digest_of_file(const fs::path& path) {
+  // A compiler's list may name anything, and a device might never end.
+  if (std::error_code absent; !fs::is_regular_file(path, absent)) return {};
   try {
     return digest_of(read_file(path));
   } catch (const Error&) {

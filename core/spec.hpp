@@ -88,7 +88,7 @@ struct ServiceSpec {
   std::uint32_t warm = 0;                      ///< Executors that stay ready.
   Duration idle = std::chrono::minutes{1};     ///< Then the others go.
   std::optional<std::uint32_t> max_executors;  ///< At work at once. Unset: the node's setting.
-  std::optional<std::uint64_t> retire_after;   ///< Invocations of one executor.
+  std::uint64_t retire_after = 1'000'000;      ///< Invocations of one executor.
   bool network = false;
 
   // Unset: the server's setting.

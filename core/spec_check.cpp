@@ -2,6 +2,7 @@
 
 #include <sakia/error.hpp>
 #include "core/limits.hpp"
+#include "core/route_map.hpp"
 #include "core/text.hpp"
 
 #include <string>
@@ -78,6 +79,7 @@ void check_values(const AppSpec& spec) {
   check.name("python", spec.python);
   check.name("node", spec.node);
   check_service(spec.service, check);
+  static_cast<void>(RouteMap{spec});
   check.require(!spec.functions.empty(), "functions", "is empty; an app needs at least one");
   check.require(spec.functions.size() <= limits::functions, "functions",
                 "has more than the limit of " + std::to_string(limits::functions));

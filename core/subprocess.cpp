@@ -29,15 +29,10 @@ Pipe make_pipe() {
   return {Fd{ends[0]}, Fd{ends[1]}};
 }
 
-std::vector<char*> pointers_to(std::vector<std::string>& texts) {
-  std::vector<char*> pointers(texts.size() + 1);
-  for (std::size_t i = 0; i < texts.size(); ++i) pointers[i] = texts[i].data();
-  return pointers;
-}
-
 /// Starts it as the leader of a new process group, which inherits `lifeline`.
-pid_t spawn(Command command, int output, int lifeline) {
+pid_t spawn(const Subprocess& command, int output, int lifeline) {
   std::vector<std::string> environment{"TMPDIR=" + command.scratch.string()};
+  environment.insert(environment.end(), command.variables.begin(), command.variables.end());
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!std::string_view{*entry}.starts_with("TMPDIR=")) environment.emplace_back(*entry);
   }
@@ -99,7 +94,13 @@ bool read_to_end(int fd, Duration time_limit, std::string& output) {
 
 }  // namespace
 
-CommandResult run_command(const Command& command) {
+std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers(texts.size() + 1);
+  for (std::size_t i = 0; i < texts.size(); ++i) pointers[i] = const_cast<char*>(texts[i].c_str());
+  return pointers;
+}
+
+CommandResult run_command(const Subprocess& command) {
   Pipe output = make_pipe();
   const Pipe lifeline = make_pipe();
   const pid_t child = spawn(command, output.writer.get(), lifeline.reader.get());

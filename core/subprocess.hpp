@@ -8,11 +8,13 @@
 
 namespace sakia::impl {
 
-struct Command {
+struct Subprocess {
   std::vector<std::string> arguments;  ///< The first is the program's path.
   std::filesystem::path folder;        ///< Its working directory.
   std::filesystem::path scratch;       ///< Its `TMPDIR`.
   Duration time_limit{};
+  std::vector<std::filesystem::path> inputs{};  ///< What it reads of earlier commands' products.
+  std::vector<std::string> variables{};         ///< Beside this process's, as NAME=VALUE.
 };
 
 struct CommandResult {
@@ -22,6 +24,9 @@ struct CommandResult {
 
 /// Runs a program with no input. It and its children end, at the latest, with this call or this
 /// process. Throws `Error` if it cannot start.
-CommandResult run_command(const Command& command);
+CommandResult run_command(const Subprocess& command);
+
+/// As `exec` takes them. They point into `texts`.
+std::vector<char*> pointers_to(const std::vector<std::string>& texts);
 
 }  // namespace sakia::impl

@@ -62,10 +62,7 @@ std::string identify(const Words& compiler) {
     append(facts, {fs::canonical(*program), std::to_string(fs::file_size(*program)),
                    std::to_string(fs::last_write_time(*program).time_since_epoch().count())});
   }
-  for (const char* name : {"CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH",
-                           "GCC_EXEC_PREFIX", "LD_RUN_PATH"}) {
-    facts.push_back(variable(name));
-  }
+  for (const char* name : compiler_variables) facts.push_back(variable(name));
   return digest_of(facts);
 }
 
@@ -163,6 +160,7 @@ BuildStep Toolchain::compile(const fs::path& source) const {
 
 BuildStep Toolchain::link(const std::vector<fs::path>& objects) const {
   BuildStep step{BuildStep::Kind::link, "link the app " + quote(app_.name), driver_};
+  step.objects = objects;
   Words& words = step.arguments;
   append(words, {"-shared", "-Wl,-z,defs"});
   words.insert(words.end(), objects.begin(), objects.end());
@@ -171,6 +169,10 @@ BuildStep Toolchain::link(const std::vector<fs::path>& objects) const {
     const fs::path path = app_.folder / library;
     if (library.starts_with('-')) {
       words.push_back(library);
+    } else if (library == "sakia-client") {
+      const std::string folder = install_prefix() / "lib";
+      append(words, {"-L" + folder, "-lsakia-client", "-lsakia", "-Xlinker", "-rpath", "-Xlinker",
+                     folder});
     } else if (library.ends_with(".a") || library.ends_with(".o")) {
       words.push_back(as_argument(path, app_.folder));
     } else if (is_shared_library(path)) {

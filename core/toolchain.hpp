@@ -3,6 +3,7 @@
 
 #include "core/spec.hpp"
 
+#include <array>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -14,9 +15,10 @@ struct BuildStep {
   enum class Kind { compile, link };
 
   Kind kind = Kind::compile;
-  std::string subject;                 ///< For messages.
-  std::vector<std::string> arguments;  ///< Without those that name its outputs.
-  std::vector<std::string> inputs;     ///< Those that are known before it runs.
+  std::string subject;                           ///< For messages.
+  std::vector<std::string> arguments;            ///< Without those that name its outputs.
+  std::vector<std::string> inputs;               ///< Those that are known before it runs.
+  std::vector<std::filesystem::path> objects{};  ///< Those that it links.
 
   [[nodiscard]] std::filesystem::path product_in(const std::filesystem::path& scratch) const;
   /// All its arguments, for a run that writes into `scratch`.
@@ -44,6 +46,11 @@ class Toolchain {
   std::vector<std::string> driver_;  ///< The program and the options of every step.
   std::string identity_;
 };
+
+/// The variables that steer a compiler.
+inline constexpr std::array compiler_variables{"CPATH",           "CPLUS_INCLUDE_PATH",
+                                               "LIBRARY_PATH",    "COMPILER_PATH",
+                                               "GCC_EXEC_PREFIX", "LD_RUN_PATH"};
 
 /// By its name, such as `libx.so` or `libx.so.1`.
 bool is_shared_library(const std::filesystem::path& path);

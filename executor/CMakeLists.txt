@@ -8,3 +8,5 @@ target_link_libraries(sakia-launcher PRIVATE sakia_executor)
 target_link_options(sakia-launcher PRIVATE LINKER:--as-needed)
 set_target_properties(sakia-launcher PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/sakia")
+# An app may need either.
+add_dependencies(sakia-launcher sakia_javascript)

@@ -49,10 +49,9 @@ std::vector<std::string> environment_of(const AppSpec& app) {
   return variables;
 }
 
-/// Starts `program` in a session of its own, so that Ctrl-C reaches the node alone, and with its
+/// Starts it in a session of its own, so that Ctrl-C reaches the node alone, and with its
 /// output in `output`, or without one on standard error.
-pid_t spawn_launcher(std::string program, std::vector<std::string> environment, const Fd& socket,
-                     const Fd& setup, const Fd& output) {
+pid_t spawn_launcher(const Launch& launch, const Fd& socket, const Fd& setup, const Fd& output) {
   posix_spawn_file_actions_t files;
   ::posix_spawn_file_actions_init(&files);
   if (output) ::posix_spawn_file_actions_adddup2(&files, output.get(), STDERR_FILENO);
@@ -72,11 +71,9 @@ pid_t spawn_launcher(std::string program, std::vector<std::string> environment, 
   ::sigfillset(&signals);
   ::posix_spawnattr_setsigdefault(&attributes, &signals);
 
-  std::string argument = launcher_argument;
-  const std::array<char*, 3> arguments{program.data(), argument.data(), nullptr};
-  std::vector<char*> variables(environment.size() + 1);
-  std::transform(environment.begin(), environment.end(), variables.begin(),
-                 [](std::string& variable) { return variable.data(); });
+  const std::string& program = launch.arguments.front();
+  const std::vector<char*> arguments = pointers_to(launch.arguments);
+  const std::vector<char*> variables = pointers_to(launch.environment);
   pid_t pid = -1;
   const int error =
       ::posix_spawn(&pid, program.c_str(), &files, &attributes, arguments.data(), variables.data());
@@ -89,16 +86,20 @@ pid_t spawn_launcher(std::string program, std::vector<std::string> environment, 
 
 }  // namespace
 
-AppProcesses::AppProcesses(const Plan& plan, const Setup& setup) {
-  const bool in_own_program = std::any_of(setup.functions.begin(), setup.functions.end(),
-                                          [](const auto& f) { return f.libraries.empty(); });
+Launch plain_launch(const Plan& plan) {
+  const bool in_own_program =
+      std::ranges::any_of(plan.spec.functions, [](const auto& f) { return f.libraries.empty(); });
+  return {{in_own_program ? "/proc/self/exe" : install_prefix() / "lib/sakia/sakia-launcher",
+           launcher_argument},
+          environment_of(plan.spec)};
+}
+
+AppProcesses::AppProcesses(const Launch& launch, const Setup& setup) {
   auto [ours, theirs] = make_socket_pair();
   socket_ = std::move(ours);
   const Fd output = setup.logs_output ? output_.emplace(setup.app).take_write_end() : Fd{};
-  launcher_ = spawn_launcher(
-      in_own_program ? "/proc/self/exe" : install_prefix() / "lib/sakia/sakia-launcher",
-      environment_of(plan.spec), move_aside(theirs), move_aside(as_file(encode_setup(setup))),
-      output);
+  launcher_ =
+      spawn_launcher(launch, move_aside(theirs), move_aside(as_file(encode_setup(setup))), output);
 }
 
 AppProcesses::~AppProcesses() {
@@ -135,7 +136,7 @@ std::string describe_slow_initialiser() {
 void check_code(const Plan& plan) {
   Setup setup = make_setup(plan);
   setup.only_check = true;
-  AppProcesses{plan, setup}.wait_until_loaded();
+  AppProcesses{plain_launch(plan), setup}.wait_until_loaded();
 }
 
 }  // namespace sakia::impl

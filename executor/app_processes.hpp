@@ -3,6 +3,7 @@
 #include "core/fd.hpp"
 #include "core/plan.hpp"
 #include "executor/packet.hpp"
+#include "executor/sandbox.hpp"
 #include "executor/setup.hpp"
 #include "executor/zygote_output.hpp"
 
@@ -18,7 +19,7 @@ namespace sakia::impl {
 class AppProcesses {
  public:
   /// Starts the launcher, without waiting for the code to load. Throws `Error`.
-  AppProcesses(const Plan& plan, const Setup& setup);
+  AppProcesses(const Launch& launch, const Setup& setup);
   AppProcesses(const AppProcesses&) = delete;
   AppProcesses& operator=(const AppProcesses&) = delete;
   /// Returns once all of them are gone.
@@ -38,6 +39,9 @@ class AppProcesses {
   Fd socket_;
   pid_t launcher_ = -1;
 };
+
+/// With no sandbox.
+Launch plain_launch(const Plan& plan);
 
 /// Why there is no zygote, given its last packet or the end of its socket.
 std::string describe_loss(const std::optional<Packet>& last);

@@ -38,6 +38,9 @@ class Attempt {
   [[nodiscard]] FunctionIndex function() const { return invoke_.function; }
   [[nodiscard]] std::uint32_t number() const { return invoke_.attempt; }
   [[nodiscard]] const std::vector<sakia_object>& inputs() const { return inputs_; }
+  std::optional<SegmentCache::Place> open_file(const char* bytes) {
+    return segments_.open_file(bytes, *inbox_);
+  }
 
   // The calls of <sakia/abi.h>.
   sakia_object create(std::size_t size);
@@ -86,7 +89,7 @@ class Attempt {
   Buffers buffers_;
 
   /// A hop in place swaps the two, so that the commit's object is the input where it lies.
-  std::array<Scratch, 2> scratches_;
+  std::array<Scratch, 2> scratches_{Scratch{setup_.scratch_folder}, Scratch{setup_.scratch_folder}};
   Scratch* inbox_ = &scratches_.front();
   Scratch* record_ = &scratches_.back();
 

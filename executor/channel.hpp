@@ -23,7 +23,12 @@ enum class NodeState : std::uint32_t {
   asleep,   ///< Ring the doorbell after any record.
 };
 
-enum class ExecutorState : std::uint32_t { awake, waits_to_read, waits_to_write };
+enum class ExecutorState : std::uint32_t {
+  awake,
+  waits_to_read,
+  waits_to_write,
+  polls,  ///< It waits for work in an event loop, which a packet wakes.
+};
 
 struct Channel {
   /// The last ticket that the executor began or the node took back. The executor begins a ticket
@@ -45,11 +50,16 @@ inline void sleep_on(Channel& channel, ExecutorState state, const timespec* limi
   ::syscall(SYS_futex, &channel.executor_state, FUTEX_WAIT, state, limit, nullptr, 0);
 }
 
+/// Marks the executor as awake if it is in `state`. If so, the caller must wake it.
+inline bool must_wake_from(Channel& channel, ExecutorState state) {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  return channel.executor_state.load(std::memory_order_relaxed) == state &&
+         channel.executor_state.compare_exchange_strong(state, ExecutorState::awake);
+}
+
 /// Wakes the executor if it sleeps in `state`. Call it after changing what it waits for.
 inline void wake_from(Channel& channel, ExecutorState state) {
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (channel.executor_state.load(std::memory_order_relaxed) != state) return;
-  if (!channel.executor_state.compare_exchange_strong(state, ExecutorState::awake)) return;
+  if (!must_wake_from(channel, state)) return;
   ::syscall(SYS_futex, &channel.executor_state, FUTEX_WAKE, 1, nullptr, nullptr, 0);
 }
 

@@ -44,6 +44,7 @@ std::vector<const sakia_entry*> entries_of(const sakia_module* module) {
   return entries;
 }
 
+/// Null for one in JavaScript.
 const sakia_entry* find_function(const FunctionSetup& function,
                                  const std::vector<const sakia_module*>& modules) {
   std::vector<std::string> names;
@@ -53,14 +54,14 @@ const sakia_entry* find_function(const FunctionSetup& function,
       if (entry->name == nullptr) continue;
       names.emplace_back(entry->name);
       if (function.symbol != entry->name || entry == found) continue;
-      if (found != nullptr) {
+      if (found != nullptr || function.in_javascript) {
         throw Error{function.origin + "the code defines the function " + quote(function.symbol) +
                     " twice; rename one, or give the function its own source"};
       }
       found = entry;
     }
   }
-  if (found != nullptr) return found;
+  if (found != nullptr || function.in_javascript) return found;
   const bool in_python = std::ranges::any_of(function.libraries, is_python);
   throw Error{function.origin + "the code has no function " + quote(function.symbol) +
               (in_python ? " (mark it with @sakia.function)" : " (define it with SAKIA_FUNCTION)") +
@@ -76,6 +77,7 @@ Code::Code(const Setup& setup, const sakia_module* own_functions, Interpreter* i
     std::vector<const sakia_module*> modules;
     if (function.libraries.empty()) modules.push_back(own_functions);
     for (const std::string& path : function.libraries) {
+      if (is_javascript(path)) continue;
       if (!libraries.contains(path)) {
         libraries[path] = is_python(path) ? interpreter->load(path) : load_library(path);
       }

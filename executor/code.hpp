@@ -8,7 +8,7 @@
 
 namespace sakia::impl {
 
-/// An app's code, loaded for the life of the process.
+/// An app's code but for its JavaScript, loaded for the life of the process.
 class Code {
  public:
   /// Throws `Error` if a library cannot be used or a function is missing. `interpreter` is null

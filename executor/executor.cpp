@@ -2,136 +2,117 @@
 
 #include <sakia/object.hpp>
 #include "core/clock.hpp"
-#include "executor/attempt.hpp"
 
 #include <stdio_ext.h>
 #include <unistd.h>
 
 #include <cstdio>
-#include <mutex>
 
 namespace sakia::impl {
-namespace {
 
 using detail::from_abi;
 using detail::to_abi;
 
-/// Runs attempts, and is the `sakia_host` of their calls.
-class Executor {
- public:
-  Executor(const Setup& setup, const Code& code, ChannelFds fds)
-      : code_{code}, node_{std::move(fds)}, segments_{node_}, attempt_{setup, node_, segments_} {
-    if (setup.logs_output) node_.redirect_output();
-  }
-
-  [[noreturn]] void serve() {
-    node_.tell(wire::Record::ready, [](std::string&) {});
-    for (;;) {
-      const bool idle = !node_.await_work_briefly();
-      if (idle || segments_.is_crowded()) segments_.unmap_inputs();
-      if (!attempt_.receive()) continue;
-      Duration now = uptime();
-      while (run(now)) {
-      }
+template <class Call>
+sakia_status Executor::guarded(sakia_host* host, Call call) noexcept {
+  Executor& self = of(host);
+  const std::lock_guard lock{self.mutex_};
+  if (self.refusal_) return SAKIA_FATAL;
+  try {
+    if constexpr (std::is_void_v<decltype(call(self.attempt_))>) {
+      call(self.attempt_);
+      return SAKIA_OK;
+    } else {
+      return call(self.attempt_) ? SAKIA_OK : SAKIA_ABSENT;
     }
+  } catch (const std::exception& error) {
+    self.refusal_ = error.what();
+    return SAKIA_FATAL;
   }
+}
 
- private:
-  static const sakia_calls calls;
+Executor::Executor(const Setup& setup, ChannelFds fds)
+    : node_{std::move(fds)}, segments_{node_}, attempt_{setup, node_, segments_} {
+  if (setup.logs_output) node_.redirect_output();
+  node_.tell(wire::Record::ready, [](std::string&) {});
+}
 
-  static Executor& of(sakia_host* host) { return *reinterpret_cast<Executor*>(host); }
+void Executor::await_work() {
+  if (!node_.await_work_briefly()) segments_.unmap_inputs();
+}
 
-  /// Makes one of the function's calls. `call` may return whether it found something.
-  template <class Call>
-  static sakia_status guarded(sakia_host* host, Call call) noexcept {
-    Executor& self = of(host);
-    const std::lock_guard lock{self.mutex_};
-    if (self.refusal_) return SAKIA_FATAL;
-    try {
-      if constexpr (std::is_void_v<decltype(call(self.attempt_))>) {
-        call(self.attempt_);
-        return SAKIA_OK;
-      } else {
-        return call(self.attempt_) ? SAKIA_OK : SAKIA_ABSENT;
-      }
-    } catch (const std::exception& error) {
-      self.refusal_ = error.what();
-      return SAKIA_FATAL;
-    }
+bool Executor::has_work() {
+  if (node_.has_work_or_polls()) return true;
+  segments_.unmap_inputs();
+  return false;
+}
+
+bool Executor::receive() {
+  if (segments_.is_crowded()) segments_.unmap_inputs();
+  if (!attempt_.receive()) return false;
+  started_ = uptime();
+  return true;
+}
+
+std::optional<sakia_attempt> Executor::begin() {
+  refusal_.reset();
+  cause_.clear();
+  if (guarded(host(), [](Attempt& attempt) { attempt.prepare(); }) != SAKIA_OK) return {};
+  const auto& inputs = attempt_.inputs();
+  return sakia_attempt{&calls, host(), inputs.data(), inputs.size(), attempt_.number()};
+}
+
+bool Executor::end(sakia_status status) {
+  if (::__fpending(stdout) > 0) std::fflush(stdout);
+  node_.settle_output();
+  const Duration now = uptime();
+  const Duration started = std::exchange(started_, now);
+  segments_.shed_file_pages(now);
+
+  bool continues = false;
+  if (status == SAKIA_OK) {
+    status = guarded(host(), [&](Attempt& attempt) { continues = attempt.commit(started, now); });
   }
-
-  static sakia_status send(sakia_host* host, sakia_bytes bucket, const sakia_object* object,
-                           int persist, std::int64_t delay) {
-    return guarded(host, [&](Attempt& attempt) {
-      attempt.send(from_abi(bucket), *object, persist != 0, Duration{delay});
-    });
+  if (status != SAKIA_OK) {
+    // The function's own account may say more, such as where it was.
+    if (refusal_ && cause_.find(*refusal_) == std::string::npos) cause_ = *refusal_;
+    attempt_.fail(started, now, cause_, refusal_ || status == SAKIA_FATAL);
   }
+  return continues;
+}
 
-  template <auto Find>
-  static sakia_status look_up(sakia_host* host, sakia_bytes bucket, sakia_bytes key,
-                              sakia_object* found) {
-    return guarded(host, [&](Attempt& attempt) {
-      const auto object = (attempt.*Find)(from_abi(bucket), from_abi(key));
-      if (object) *found = *object;
-      return object.has_value();
-    });
-  }
+void Executor::retire(sakia_status status) {
+  attempt_.retire();
+  segments_.blank();  // Threads may use the views until the process is gone.
+  end(status);
+  node_.carry_on();
+  for (;;) ::pause();
+}
 
-  std::string_view text(sakia_text which) {
-    const std::lock_guard lock{mutex_};
-    if (which == SAKIA_REQUEST_ID) return attempt_.request_id();
-    if (which == SAKIA_INVOCATION_ID) return attempt_.invocation_id();
-    if (which == SAKIA_FUNCTION_NAME) return attempt_.function_name();
-    return refusal_ ? std::string_view{*refusal_} : "";
-  }
+sakia_status Executor::send(sakia_host* host, sakia_bytes bucket, const sakia_object* object,
+                            int persist, std::int64_t delay) {
+  return guarded(host, [&](Attempt& attempt) {
+    attempt.send(from_abi(bucket), *object, persist != 0, Duration{delay});
+  });
+}
 
-  /// Runs the attempt from `now`, which it moves on. Returns true if another follows in place.
-  bool run(Duration& now) {
-    auto* host = reinterpret_cast<sakia_host*>(this);
-    refusal_.reset();
-    cause_.clear();
-    sakia_status status = guarded(host, [](Attempt& attempt) { attempt.prepare(); });
-    if (status == SAKIA_OK) {
-      const auto& inputs = attempt_.inputs();
-      status = code_.run(attempt_.function(),
-                         {&calls, host, inputs.data(), inputs.size(), attempt_.number()});
-    }
-    const bool retires = code_.has_kept_views();
-    if (retires) {
-      attempt_.retire();
-      segments_.blank();  // Threads may use the views until the process is gone.
-    }
-    if (::__fpending(stdout) > 0) std::fflush(stdout);
-    node_.settle_output();
-    const Duration started = std::exchange(now, uptime());
-    segments_.shed_file_pages(now);
+template <auto Find>
+sakia_status Executor::look_up(sakia_host* host, sakia_bytes bucket, sakia_bytes key,
+                               sakia_object* found) {
+  return guarded(host, [&](Attempt& attempt) {
+    const auto object = (attempt.*Find)(from_abi(bucket), from_abi(key));
+    if (object) *found = *object;
+    return object.has_value();
+  });
+}
 
-    bool continues = false;
-    if (status == SAKIA_OK) {
-      status = guarded(host, [&](Attempt& attempt) { continues = attempt.commit(started, now); });
-    }
-    if (status != SAKIA_OK) {
-      // The function's own account may say more, such as where it was.
-      if (refusal_ && cause_.find(*refusal_) == std::string::npos) cause_ = *refusal_;
-      attempt_.fail(started, now, cause_, refusal_ || status == SAKIA_FATAL);
-    }
-    if (retires) await_death();
-    return continues;
-  }
-
-  [[noreturn]] void await_death() {
-    node_.carry_on();
-    for (;;) ::pause();
-  }
-
-  const Code& code_;
-  NodeLink node_;
-  SegmentCache segments_;
-  Attempt attempt_;
-  std::mutex mutex_;                    ///< For functions with threads.
-  std::optional<std::string> refusal_;  ///< Why a call failed; catching that does not undo it.
-  std::string cause_;                   ///< Why the function says that it failed.
-};
+std::string_view Executor::text(sakia_text which) {
+  const std::lock_guard lock{mutex_};
+  if (which == SAKIA_REQUEST_ID) return attempt_.request_id();
+  if (which == SAKIA_INVOCATION_ID) return attempt_.invocation_id();
+  if (which == SAKIA_FUNCTION_NAME) return attempt_.function_name();
+  return refusal_ ? std::string_view{*refusal_} : "";
+}
 
 const sakia_calls Executor::calls{
     .size = sizeof(sakia_calls),
@@ -170,14 +151,24 @@ const sakia_calls Executor::calls{
     .send_later = send,
 };
 
-}  // namespace
-
 void run_executor(const Setup& setup, const Code& code, ChannelFds fds) {
   try {
-    Executor{setup, code, std::move(fds)}.serve();
+    for (Executor executor{setup, std::move(fds)};;) {
+      executor.await_work();
+      for (bool goes_on = executor.receive(); goes_on;) {
+        const auto attempt = executor.begin();
+        const sakia_status status = attempt ? code.run(executor.function(), *attempt) : SAKIA_FATAL;
+        if (code.has_kept_views()) executor.retire(status);
+        goes_on = executor.end(status);
+      }
+    }
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "sakia: an executor cannot go on: %s\n", error.what());
+    abandon_executor(error);
   }
+}
+
+void abandon_executor(const std::exception& error) {
+  std::fprintf(stderr, "sakia: an executor cannot go on: %s\n", error.what());
   ::_exit(1);
 }
 

@@ -30,8 +30,9 @@ std::string supervise(const sakia_module* own_functions) {
 
   // Whoever ends the node by name must leave this process time to clean up.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
-  // A fork of the node may hold its end of the socket open, so watch its process as well.
-  const Fd node = open_process(::getppid());
+  // A fork of the node may hold its end of the socket open, so watch its process as well. In a
+  // sandbox there is no parent to be seen.
+  const Fd node = ::getppid() == 0 ? Fd{} : open_process(::getppid());
   const Fd child = open_process(zygote);
   std::array<pollfd, 3> ends{
       {{launcher_socket_fd, POLLRDHUP, 0}, {node.get(), POLLIN, 0}, {child.get(), POLLIN, 0}}};

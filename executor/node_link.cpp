@@ -16,13 +16,17 @@ NodeLink::NodeLink(ChannelFds fds)
       socket_{std::move(fds.socket)} {}
 
 template <class Ready>
+bool NodeLink::spin(Ready ready) {
+  if (!node_has_news_) return false;
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (channel_.node_state.load(std::memory_order_relaxed) != NodeState::awake) ring_doorbell();
+  node_has_news_ = false;
+  return spinner_.wait(ready);
+}
+
+template <class Ready>
 bool NodeLink::wait(ExecutorState state, const timespec* limit, Ready ready) {
-  if (node_has_news_) {
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    if (channel_.node_state.load(std::memory_order_relaxed) != NodeState::awake) ring_doorbell();
-    node_has_news_ = false;
-    if (spinner_.wait(ready)) return true;
-  }
+  if (spin(ready)) return true;
   channel_.executor_state.store(state);
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (!ready()) sleep_on(channel_, state, limit);
@@ -40,6 +44,19 @@ bool NodeLink::await_work_briefly() {
   const auto ready = [this] { return work_.has_data(); };
   if (!ready()) return wait(ExecutorState::waits_to_read, &second, ready);
   carry_on();
+  return true;
+}
+
+bool NodeLink::has_work_or_polls() {
+  const auto ready = [this] { return work_.has_data(); };
+  if (ready()) {
+    if (node_has_news_) carry_on();
+  } else if (!spin(ready)) {
+    channel_.executor_state.store(ExecutorState::polls);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (!ready()) return false;
+  }
+  channel_.executor_state.store(ExecutorState::awake, std::memory_order_relaxed);
   return true;
 }
 
@@ -70,6 +87,7 @@ std::optional<wire::Reader> NodeLink::await_answer(Scratch& into) {
 
 Fd NodeLink::receive_file() {
   auto packet = receive_packet(socket_.get());
+  while (packet && packet->kind == Packet::Kind::wake) packet = receive_packet(socket_.get());
   if (!packet || packet->fds.empty()) throw Error{"cannot open the store: too many open files"};
   return std::move(packet->fds.front());
 }

@@ -30,6 +30,9 @@ class NodeLink {
 
   /// Returns false if none came for a second.
   bool await_work_briefly();
+  /// If there is none, a `wake` packet comes on `socket` with the next. Some come in vain.
+  bool has_work_or_polls();
+  [[nodiscard]] int socket() const { return socket_.get(); }
   /// Reads the start of the work ring's next message. Returns the size of its rest, which one of
   /// the next two must take.
   std::size_t receive_invoke(wire::Invoke& invoke);
@@ -72,6 +75,9 @@ class NodeLink {
   std::string_view receive(RingReader& ring, std::size_t size, Scratch& into);
   void skip(RingReader& ring, std::size_t size);
   void read(RingReader& ring, std::span<char> into);
+  /// Hands the node any news, and then waits briefly for what comes of it.
+  template <class Ready>
+  bool spin(Ready ready);
   template <class Ready>
   bool wait(ExecutorState state, const timespec* limit, Ready ready);
   void ring_doorbell();

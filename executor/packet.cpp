@@ -59,7 +59,7 @@ bool send_packet(int socket, const Packet& packet, std::initializer_list<int> fd
   // The node sends these, and must never wait for a process that has run user code.
   const bool from_node = packet.kind == Packet::Kind::spawn ||
                          packet.kind == Packet::Kind::segment ||
-                         packet.kind == Packet::Kind::output;
+                         packet.kind == Packet::Kind::output || packet.kind == Packet::Kind::wake;
   const int flags = MSG_NOSIGNAL | (from_node ? MSG_DONTWAIT : 0);
   return TEMP_FAILURE_RETRY(::sendmsg(socket, &envelope.message, flags)) >= 0;
 }

@@ -23,6 +23,8 @@ struct Packet {
     zygote_ended,  ///< From the launcher, once all the app's other processes are gone.
     segment,       ///< To an executor, with a segment's file.
     output,        ///< An executor's first, if its output is logged: with a pipe's two ends.
+    wake,          ///< To an executor that polls: there is work.
+    over_limit,    ///< From the sandbox, before it kills a process; `text` completes "it ...".
   };
 
   Kind kind{};

@@ -9,10 +9,43 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <sstream>
 
 namespace sakia::impl {
+namespace {
+
+std::uint64_t ticks_of_tree(const std::string& pid) {
+  const std::filesystem::path folder = "/proc/" + pid;
+  std::string status;
+  std::getline(std::ifstream{folder / "stat"}, status, '\0');
+  // After the name come eleven fields, and then its own times and those of reaped children.
+  std::istringstream fields{status.substr(status.rfind(')') + 1)};
+  std::string skipped;
+  for (int i = 0; i < 11; ++i) fields >> skipped;
+  std::uint64_t ticks = 0;
+  for (std::uint64_t i = 0, part = 0; i < 4 && fields >> part; ++i) ticks += part;
+  std::error_code gone;
+  for (std::filesystem::directory_iterator thread{folder / "task", gone}, end; thread != end;
+       thread.increment(gone)) {
+    std::ifstream list{thread->path() / "children"};
+    for (std::string child; list >> child;) ticks += ticks_of_tree(child);
+  }
+  return ticks;
+}
+
+}  // namespace
+
+Duration cpu_time_of(const Fd& process) {
+  std::ifstream facts{"/proc/self/fdinfo/" + std::to_string(process.get())};
+  std::string word;
+  while (facts >> word && word != "Pid:") {
+  }
+  if (!(facts >> word)) return {};
+  return Duration{std::chrono::seconds{1}} / ::sysconf(_SC_CLK_TCK) * ticks_of_tree(word);
+}
 
 Fd open_process(pid_t pid) {
   return checked_fd(::syscall(SYS_pidfd_open, pid, 0), "cannot watch a process");

@@ -4,6 +4,7 @@
 #include "core/fd.hpp"
 
 #include <sys/types.h>
+#include <sakia/time.hpp>
 
 #include <functional>
 #include <string>
@@ -14,6 +15,9 @@ namespace sakia::impl {
 /// A descriptor that names the process for good, and is readable once it has ended.
 Fd open_process(pid_t pid);
 void kill_process(const Fd& process);
+
+/// What that process, its threads and its descendants have used of the cores. Zero if it is gone.
+Duration cpu_time_of(const Fd& process);
 
 /// Forks a child that dies with this process. Returns 0 in the child, and -1 on failure.
 pid_t fork_bound();

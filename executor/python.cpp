@@ -43,12 +43,6 @@ Words start_command(const Setup& setup, std::string program, std::string argumen
   return {std::move(program), "-B", setup.python_script, setup.python_origin, std::move(argument)};
 }
 
-std::vector<char*> pointers_to(Words& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  return pointers;
-}
-
 [[noreturn]] void refuse(const Setup& setup, const std::string& reason) {
   throw Error{setup.python_origin + "cannot start the Python interpreter \"" +
               printable(program_of(setup)) + "\": " + reason +

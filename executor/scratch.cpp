@@ -4,10 +4,24 @@
 #include "core/limits.hpp"
 #include "core/units.hpp"
 
-namespace sakia::impl {
+#include <fcntl.h>
+#include <unistd.h>
 
-Scratch::Scratch()
-    : memory_{make_shared_memory("sakia-scratch", limits::record_size)},
+namespace sakia::impl {
+namespace {
+
+Fd make_scratch_file(const std::string& folder) {
+  if (folder.empty()) return make_shared_memory("sakia-scratch", limits::record_size);
+  constexpr const char* failure = "cannot make room for an executor's messages";
+  Fd file = checked_fd(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), failure);
+  if (::ftruncate(file.get(), limits::record_size) != 0) throw_errno(failure);
+  return file;
+}
+
+}  // namespace
+
+Scratch::Scratch(const std::string& folder)
+    : memory_{make_scratch_file(folder)},
       writable_{memory_.get(), limits::record_size, Mapping::Access::write},
       read_only_{memory_.get(), limits::record_size, Mapping::Access::read} {}
 

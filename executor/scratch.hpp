@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstring>
+#include <string>
 #include <string_view>
 
 namespace sakia::impl {
@@ -14,7 +15,8 @@ namespace sakia::impl {
 /// others.
 class Scratch {
  public:
-  Scratch();
+  /// With a `folder`, it is a file with no name there. Throws `Error`.
+  explicit Scratch(const std::string& folder);
 
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] char* data() const { return writable_.data(); }

@@ -10,9 +10,7 @@ const SegmentCache::Entry& SegmentCache::find(SegmentId id, Scratch& inbox) {
   if (known != entries_.end()) {
     entries_.splice(entries_.begin(), entries_, known);
   } else {
-    node_.tell(wire::Record::segment, [&](std::string& out) { wire::put(out, id); });
-    const auto info = node_.await_answer(inbox).value().get<wire::SegmentInfo>();
-    const Fd file = node_.receive_file();
+    const auto [info, file] = fetch(id, inbox);
     Entry entry{id, info.kind, {file.get(), info.size, Mapping::Access::read}, {}};
     if (info.kind != SegmentKind::input) {
       entry.writable.emplace(file.get(), info.size, Mapping::Access::write);
@@ -21,6 +19,24 @@ const SegmentCache::Entry& SegmentCache::find(SegmentId id, Scratch& inbox) {
   }
   used_files_ = used_files_ || entries_.front().kind != SegmentKind::memory;
   return entries_.front();
+}
+
+std::optional<SegmentCache::Place> SegmentCache::open_file(const char* address, Scratch& inbox) {
+  for (const Entry& entry : entries_) {
+    for (const Mapping* mapping : {&entry.read_only, entry.writable ? &*entry.writable : nullptr}) {
+      if (mapping == nullptr) continue;
+      const std::uint64_t offset = reinterpret_cast<std::uintptr_t>(address) -
+                                   reinterpret_cast<std::uintptr_t>(mapping->data());
+      if (offset < mapping->size()) return Place{fetch(entry.id, inbox).second, offset};
+    }
+  }
+  return std::nullopt;
+}
+
+std::pair<wire::SegmentInfo, Fd> SegmentCache::fetch(SegmentId id, Scratch& inbox) {
+  node_.tell(wire::Record::segment, [&](std::string& out) { wire::put(out, id); });
+  const auto info = node_.await_answer(inbox).value().get<wire::SegmentInfo>();
+  return {info, node_.receive_file()};
 }
 
 void SegmentCache::shed_file_pages(Duration now) {

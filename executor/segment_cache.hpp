@@ -20,10 +20,17 @@ class SegmentCache {
     std::optional<Mapping> writable;
   };
 
+  struct Place {
+    Fd file;
+    std::uint64_t offset;
+  };
+
   explicit SegmentCache(NodeLink& node) : node_{node} {}
 
   /// Valid until it is unmapped. `inbox` takes the node's answer. Throws `Error`.
   const Entry& find(SegmentId id, Scratch& inbox);
+  /// Where an address of one of the mappings lies, or none for any other. Otherwise as `find`.
+  std::optional<Place> open_file(const char* address, Scratch& inbox);
 
   /// Between attempts: keeps pages of files from piling up in this process.
   void shed_file_pages(Duration now);
@@ -35,6 +42,8 @@ class SegmentCache {
 
  private:
   static constexpr std::size_t most_entries = 64;
+
+  std::pair<wire::SegmentInfo, Fd> fetch(SegmentId id, Scratch& inbox);
 
   NodeLink& node_;
   std::list<Entry> entries_;  ///< The last used first.

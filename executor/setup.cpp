@@ -1,6 +1,7 @@
 #include "executor/setup.hpp"
 
 #include <sakia/value.hpp>
+#include "core/javascript.hpp"
 #include "core/paths.hpp"
 
 #include <algorithm>
@@ -14,11 +15,13 @@ auto fields(Route& r) { return std::tie(r.only_key, r.run); }
 auto fields(BucketSetup& b) { return std::tie(b.name, b.has_triggers, b.hears_expect, b.routes); }
 auto fields(FunctionSetup& f) {
   return std::tie(f.name, f.symbol, f.origin, f.libraries, f.sends, f.sends_by_name,
-                  f.continues_from, f.continues_into);
+                  f.continues_from, f.continues_into, f.in_javascript, f.serves_routes,
+                  f.reads_response_body);
 }
 auto fields(Setup& s) {
-  return std::tie(s.app, s.folder, s.python, s.python_origin, s.python_script, s.only_check,
-                  s.logs_output, s.slab_size, s.functions, s.buckets);
+  return std::tie(s.app, s.folder, s.python, s.python_origin, s.python_script, s.node,
+                  s.node_origin, s.node_script, s.only_check, s.logs_output, s.scratch_folder,
+                  s.slab_size, s.functions, s.buckets);
 }
 
 template <class T>
@@ -40,15 +43,21 @@ BucketSetup make_bucket(const Plan& plan, const BucketPlan& bucket) {
 
 FunctionSetup make_function(const Plan& plan, const FunctionPlan& function) {
   const FunctionSpec& spec = function.spec;
-  FunctionSetup made{
-      .name = spec.name,
-      .symbol = spec.symbol.empty() ? spec.name : spec.symbol,
-      .origin = spec.origin.at("source"),
-      .libraries = {spec.libraries.begin(), spec.libraries.end()},
-      .sends = function.sends,
-      .sends_by_name = function.sends,
-      .continues_from = function.watchers.empty(),
-      .continues_into = function.watchers.empty() && !spec.side_effects && !spec.max_concurrency};
+  const bool has_no_rivals = function.watchers.empty() && !spec.has_auto_timeout;
+  FunctionSetup made{.name = spec.name,
+                     .symbol = spec.symbol.empty() ? spec.name : spec.symbol,
+                     .origin = spec.origin.at("source"),
+                     .libraries = {spec.libraries.begin(), spec.libraries.end()},
+                     .sends = function.sends,
+                     .sends_by_name = function.sends,
+                     .continues_from = has_no_rivals,
+                     .continues_into = has_no_rivals && !spec.side_effects && !spec.max_concurrency,
+                     .in_javascript = is_in_javascript(spec)};
+  for (const RouteSpec& route : plan.spec.routes) {
+    const bool hears_response = route.on_response == spec.name;
+    if (hears_response || route.run == spec.name) made.serves_routes = true;
+    if (hears_response && route.response_body) made.reads_response_body = true;
+  }
   std::sort(
       made.sends_by_name.begin(), made.sends_by_name.end(),
       [&](BucketIndex a, BucketIndex b) { return plan.buckets[a].name < plan.buckets[b].name; });
@@ -90,6 +99,7 @@ std::optional<FunctionIndex> Setup::continuation(FunctionIndex from, BucketIndex
     next = route.run;
   }
   if (!next || !functions[from].continues_from || !functions[*next].continues_into) return {};
+  if (functions[from].in_javascript != functions[*next].in_javascript) return {};
   return next;
 }
 
@@ -97,11 +107,14 @@ Setup make_setup(const Plan& plan) {
   Setup setup{.app = plan.spec.name,
               .folder = plan.spec.folder,
               .python_origin = plan.spec.origin.at("python"),
-              .python_script = install_prefix() / "lib/sakia/python/sakia_start.py"};
+              .python_script = install_prefix() / "lib/sakia/python/sakia_start.py",
+              .node_origin = plan.spec.origin.at("node"),
+              .node_script = install_prefix() / "lib/sakia/javascript/start.js"};
   for (const auto& bucket : plan.buckets) setup.buckets.push_back(make_bucket(plan, bucket));
   for (const auto& function : plan.functions) {
     setup.functions.push_back(make_function(plan, function));
     if (std::ranges::any_of(function.spec.libraries, is_python)) setup.python = plan.spec.python;
+    if (setup.functions.back().in_javascript) setup.node = plan.spec.node;
   }
   return setup;
 }

@@ -20,6 +20,9 @@ struct FunctionSetup {
   std::vector<BucketIndex> sends_by_name;
   bool continues_from = false;  ///< Its attempts cannot lose, so a next one may follow at once.
   bool continues_into = false;  ///< It may start without the scheduler's leave.
+  bool in_javascript = false;
+  bool serves_routes = false;        ///< A route names it, as `run` or as `on_response`.
+  bool reads_response_body = false;  ///< A route with `response_body` names it as `on_response`.
 };
 
 /// A stateless trigger.
@@ -41,9 +44,14 @@ struct Setup {
   std::string python;  ///< As in the manifest. Empty if no function is in Python.
   std::string python_origin;
   std::string python_script;  ///< What the interpreter starts with.
-  bool only_check = false;    ///< Load the code, but run no `SAKIA_INIT`.
+  std::string node;           ///< As in the manifest. Empty if no function is in JavaScript.
+  std::string node_origin;
+  std::string node_script;  ///< What Node.js starts with.
+  bool only_check = false;  ///< Load the code, but run no `SAKIA_INIT`.
   /// What its processes print becomes entries of the log. Otherwise it goes to standard error.
   bool logs_output = false;
+  /// Where executors keep their messages, if they may not have anonymous shared memory.
+  std::string scratch_folder;
   std::uint64_t slab_size = 0;
   std::vector<FunctionSetup> functions;
   std::vector<BucketSetup> buckets;

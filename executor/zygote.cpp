@@ -3,6 +3,8 @@
 #include "core/text.hpp"
 #include "executor/code.hpp"
 #include "executor/executor.hpp"
+#include "executor/executor_kind.hpp"
+#include "executor/javascript.hpp"
 #include "executor/launcher.hpp"
 #include "executor/output_watch.hpp"
 #include "executor/packet.hpp"
@@ -20,24 +22,28 @@
 #include <csignal>
 #include <cstdio>
 #include <map>
+#include <optional>
 
 namespace sakia::impl {
 namespace {
 
 class Zygote {
  public:
-  Zygote(int socket, const Setup& setup, const Code& code, const sigset_t& child_signal)
+  Zygote(int socket, const Setup& setup, const Code& code, const sigset_t& child_signal,
+         Fd setup_file)
       : socket_{socket},
         setup_{setup},
         code_{code},
         child_signal_{child_signal},
-        deaths_{checked_fd(::signalfd(-1, &child_signal, SFD_CLOEXEC), "cannot watch children")} {}
+        deaths_{checked_fd(::signalfd(-1, &child_signal, SFD_CLOEXEC), "cannot watch children")} {
+    if (!setup.node.empty()) spare_.emplace(setup, std::move(setup_file));
+  }
 
   /// Returns when the node has gone.
   void serve() {
     for (;;) {
       std::array<pollfd, 2> events{{{socket_, POLLIN, 0}, {deaths_.get(), POLLIN, 0}}};
-      ::poll(events.data(), events.size(), -1);
+      ::poll(events.data(), events.size(), spare_ ? spare_->tend() : -1);
       if (events[1].revents != 0) reap();
       if (events[0].revents == 0) continue;
       auto request = receive_packet(socket_);
@@ -50,7 +56,8 @@ class Zygote {
   void spawn(Packet& request) {
     try {
       if (request.fds.size() != 3) throw Error{"too many open files"};
-      const pid_t pid = code_.fork();
+      const pid_t pid =
+          runs_javascript(request.executor) ? spare_.value().employ(request) : code_.fork();
       if (pid < 0) throw_errno("cannot fork");
       if (pid == 0) become_executor(request.fds);
       executors_[pid] = request.executor;
@@ -63,6 +70,7 @@ class Zygote {
   [[noreturn]] void become_executor(std::vector<Fd>& fds) {
     ::close(socket_);
     deaths_ = Fd{};
+    spare_.reset();
     ::setsid();
     ::prctl(PR_SET_NAME, "sakia-executor");
     ::pthread_sigmask(SIG_UNBLOCK, &child_signal_, nullptr);
@@ -75,16 +83,21 @@ class Zygote {
     int status = 0;
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       std::erase(from_initialiser_, pid);
+      if (!is_own(pid)) continue;
       const auto executor = executors_.extract(pid);
-      if (!executor) continue;
+      const std::string cause = spare_ ? spare_->forget(pid, status) : describe_end(status);
       kill_children([this](pid_t child) { return is_stray(child); });
-      send_packet(socket_, {Packet::Kind::ended, executor.mapped(), describe_end(status)});
+      if (executor) send_packet(socket_, {Packet::Kind::ended, executor.mapped(), cause});
     }
+  }
+
+  [[nodiscard]] bool is_own(pid_t child) const {
+    return executors_.contains(child) || (spare_ && spare_->pid() == child);
   }
 
   /// Each executor leads a session, which tells whose an adopted orphan is.
   [[nodiscard]] bool is_stray(pid_t child) const {
-    return !executors_.contains(child) && !executors_.contains(::getsid(child)) &&
+    return !is_own(child) && !is_own(::getsid(child)) &&
            std::count(from_initialiser_.begin(), from_initialiser_.end(), child) == 0;
   }
 
@@ -95,6 +108,7 @@ class Zygote {
   Fd deaths_;
   std::vector<pid_t> from_initialiser_ = children();
   std::map<pid_t, ExecutorId> executors_;
+  std::optional<NodeSpare> spare_;  ///< If the app has JavaScript.
 };
 
 }  // namespace
@@ -108,7 +122,8 @@ void enter_folder(const Setup& setup) {
 void run_zygote(int socket, const Setup& setup, const sakia_module* own_functions,
                 Interpreter* interpreter) {
   try {
-    ::close(launcher_setup_fd);
+    Fd setup_file{launcher_setup_fd};
+    ::fcntl(setup_file.get(), F_SETFD, FD_CLOEXEC);
     ::fcntl(socket, F_SETFD, FD_CLOEXEC);
     ::prctl(PR_SET_NAME, "sakia-zygote");
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -128,7 +143,7 @@ void run_zygote(int socket, const Setup& setup, const sakia_module* own_function
     if (!setup.only_check) code.initialise();
     std::fflush(nullptr);
     std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, children would end unnoticed.
-    Zygote zygote{socket, setup, code, child_signal};
+    Zygote zygote{socket, setup, code, child_signal, std::move(setup_file)};
     send_packet(socket, {Packet::Kind::loaded});
     zygote.serve();
   } catch (const std::exception& error) {

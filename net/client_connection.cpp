@@ -188,12 +188,12 @@ void ClientConnection::on_deadline() {
   if (state_ == State::idle) {
     state_ = State::closed;
   } else if (!has_sent_) {
-    fail("it took no connection within " + format_duration(connect_time_));
+    fail("it took no connection within " + format_duration(connect_time_), true);
   } else if (awaits_continue_ && continue_time_) {
     awaits_continue_ = false;
     ask_for_turn();
   } else {
-    fail("it was silent for " + format_duration(*silence_));
+    fail("it was silent for " + format_duration(*silence_), true);
   }
 }
 
@@ -203,9 +203,9 @@ void ClientConnection::finish(bool can_go_on) {
   if (listener_ != nullptr) listener_->on_end();
 }
 
-void ClientConnection::fail(const std::string& text) {
+void ClientConnection::fail(const std::string& text, bool is_late) {
   const bool is_under_way = std::exchange(state_, State::closed) != State::idle;
-  if (is_under_way && listener_ != nullptr) listener_->on_failure({sent(), text});
+  if (is_under_way && listener_ != nullptr) listener_->on_failure({sent(), text, is_late, is_late});
 }
 
 }  // namespace sakia::impl

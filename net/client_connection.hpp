@@ -54,7 +54,7 @@ class ClientConnection : public HttpCall {
   void on_connection_end();
   void on_deadline();
   void finish(bool can_go_on);
-  void fail(const std::string& text);
+  void fail(const std::string& text, bool is_late = false);
 
   Transport transport_;
   ResponseParser parser_;

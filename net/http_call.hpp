@@ -45,6 +45,8 @@ struct CallFailure {
 
   Sent sent = Sent::nothing;
   std::string text;
+  bool is_late = false;     ///< A time limit has ended it.
+  bool is_lasting = false;  ///< Another try would fare no better, or cost as much time again.
 };
 
 /// Hears of one call, on the client's thread, and never from within a call to `HttpCall`. It must

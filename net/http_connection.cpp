@@ -101,13 +101,15 @@ bool HttpConnection::receive() {
 
 void HttpConnection::parse_head(std::string_view& input) {
   framing_ = {.omits_body = input.starts_with("HEAD ")};
-  const HttpRequest* request = parser_.read_head(input);
+  HttpRequest* request = parser_.read_head(input);
   if (request == nullptr) {
     if (state_ == State::idle && !input.empty()) enter(State::head);
     return;
   }
   framing_ = {request->method == "HEAD", request->keeps_alive, request->is_version_1_0};
   if (refusal_) return refuse(*refusal_);
+  request->client = client_;
+  request->has_tls = transport_.has_tls();
   expects_continue_ = request->expects_continue;
   has_small_body_ = request->body_size && *request->body_size <= small_body_size;
   exchange_ = std::make_shared<Exchange>();

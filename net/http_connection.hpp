@@ -1,5 +1,6 @@
 #pragma once
 
+#include "net/listener.hpp"
 #include "net/request_parser.hpp"
 #include "net/responder.hpp"
 #include "net/response_writer.hpp"
@@ -86,6 +87,7 @@ class HttpConnection {
   void close();
 
   Transport transport_;
+  const std::string client_ = peer_host_of(transport_.fd());
   HttpContext& context_;
   std::optional<HttpError> refusal_;
   RequestParser parser_;

@@ -40,6 +40,8 @@ struct HttpRequest {
   bool is_version_1_0 = false;
   bool keeps_alive = false;
   bool expects_continue = false;
+  std::string_view client;  ///< Its address, with no port.
+  bool has_tls = false;
 };
 
 /// Takes a request's body as it arrives. What it throws refuses the request.
@@ -82,6 +84,9 @@ struct HttpResponse {
   std::unique_ptr<BodySource> source;  ///< Follows `body`.
   bool has_date = false;               ///< Among its fields.
 };
+
+/// Whether making such a request twice does what making it once does.
+bool is_idempotent(std::string_view method);
 
 /// For ASCII.
 bool equal_ignoring_case(std::string_view left, std::string_view right);

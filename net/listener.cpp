@@ -13,6 +13,7 @@
 #include <cerrno>
 #include <charconv>
 #include <memory>
+#include <optional>
 #include <thread>
 
 namespace sakia::impl {
@@ -22,16 +23,33 @@ using namespace std::chrono_literals;
 
 constexpr Duration patience_with_used_address = 2s;
 
-Address address_of(int socket) {
-  sockaddr_storage storage{};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  if (::getsockname(socket, address, &size) != 0) throw_errno("cannot read a socket's address");
+Address in_numbers(const sockaddr* address, socklen_t size) {
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
   ::getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
                 NI_NUMERICHOST | NI_NUMERICSERV);
-  return {host.data(), static_cast<std::uint16_t>(std::stoi(port.data()))};
+  return {host.data(), static_cast<std::uint16_t>(std::atoi(port.data()))};
+}
+
+/// `read` is `getsockname` or `getpeername`.
+std::optional<Address> address_of(int socket, int (*read)(int, sockaddr*, socklen_t*)) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  if (read(socket, address, &size) != 0) return std::nullopt;
+  return in_numbers(address, size);
+}
+
+using AddressList = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
+
+AddressList look_up(const Address& address, const std::string& failure) {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  const std::string port = std::to_string(address.port);
+  if (const int error = ::getaddrinfo(address.host.c_str(), port.c_str(), &hints, &found)) {
+    throw Error{failure + ": " + ::gai_strerror(error)};
+  }
+  return {found, ::freeaddrinfo};
 }
 
 }  // namespace
@@ -56,15 +74,25 @@ std::string to_string(const Address& address) {
   return (is_v6 ? "[" + address.host + "]" : address.host) + ":" + std::to_string(address.port);
 }
 
+std::string peer_host_of(int socket) {
+  return address_of(socket, ::getpeername).value_or(Address{}).host;
+}
+
+std::vector<std::string> look_up_host(const std::string& host) {
+  std::vector<std::string> hosts;
+  const AddressList all = look_up({host}, "cannot look up " + printable(host));
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const addrinfo* one = all.get(); one != nullptr; one = one->ai_next) {
+      if (one->ai_family == family) hosts.push_back(in_numbers(one->ai_addr, one->ai_addrlen).host);
+    }
+  }
+  return hosts;
+}
+
 Listener Listener::open(const Address& address) {
   const std::string failure = "cannot listen on " + printable(to_string(address));
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  const std::string port = std::to_string(address.port);
-  if (const int error = ::getaddrinfo(address.host.c_str(), port.c_str(), &hints, &found)) {
-    throw Error{failure + ": " + ::gai_strerror(error)};
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner{found, ::freeaddrinfo};
+  const AddressList all = look_up(address, failure);
+  const addrinfo* found = all.get();
   // Clients try all of a name's addresses, and IPv4 is the one that every machine has.
   const addrinfo* chosen = found;
   while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
@@ -84,7 +112,7 @@ Listener Listener::open(const Address& address) {
   }
   if (::listen(socket.get(), SOMAXCONN) != 0) throw_errno(failure);
 
-  Address bound = address_of(socket.get());
+  Address bound = address_of(socket.get(), ::getsockname).value();
   const bool is_loopback = bound.host.starts_with("127.") || bound.host == "::1";
   return {std::move(socket), std::move(bound), is_loopback};
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace sakia::impl {
 
@@ -16,6 +17,11 @@ struct Address {
 /// Reads `HOST:PORT`, with an IPv6 host in brackets. Throws `UsageError`.
 Address parse_address(std::string_view text);
 std::string to_string(const Address& address);
+
+/// In numbers. Empty if the connection has ended.
+std::string peer_host_of(int socket);
+/// A host's addresses in numbers, IPv4 first. It may block. Throws `Error`.
+std::vector<std::string> look_up_host(const std::string& host);
 
 /// A TCP socket that listens, and does not block.
 struct Listener {

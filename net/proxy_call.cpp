@@ -1,6 +1,7 @@
 #include "net/proxy_call.hpp"
 
 #include "core/limits.hpp"
+#include "core/units.hpp"
 
 #include <utility>
 
@@ -63,7 +64,7 @@ void ProxyCall::begin() {
     self->has_answered_ = true;
     self->drop_call();
   });
-  has_read_all_ = request_.body_size == 0;
+  has_read_all_ = request_.body_size == 0 || request_.is_whole;
   is_gathering_ = !has_read_all_ && !request_.expects_continue && request_.body_size &&
                   *request_.body_size <= request_.most_kept;
   is_gathering_ ? read_body() : on_ready();
@@ -73,10 +74,9 @@ void ProxyCall::try_at(const Upstream& upstream, std::string_view fields) {
   if (has_answered_) return;
   const std::string all_fields = request_.fields + std::string{fields};
   try {
-    // A body that is still with the caller stays there until this upstream wants it.
     call_ = client_.start(upstream,
                           {request_.method, request_.target, request_.host, all_fields,
-                           request_.body_size, !has_read_all_},
+                           request_.body_size, !has_read_all_ && request_.asks_first},
                           *this);
   } catch (const Error& error) {
     on_setback({CallFailure::Sent::nothing, error.what()});
@@ -89,7 +89,7 @@ void ProxyCall::answer(HttpResponse response) {
 }
 
 void ProxyCall::break_off(const std::string& cause) {
-  if (is_trying()) on_failure({call_->sent(), cause});
+  if (is_trying()) on_failure({.sent = call_->sent(), .text = cause, .is_lasting = true});
 }
 
 void ProxyCall::read_body() {
@@ -111,6 +111,7 @@ void ProxyCall::take_request_end() {
 void ProxyCall::drop_call() {
   call_.reset();
   is_sending_ = false;
+  if (has_answered_) on_over();
 }
 
 void ProxyCall::on_room() {
@@ -124,24 +125,34 @@ void ProxyCall::on_head(const ResponseHead& head) {
     drop_call();
     return on_turned_down(head.status);
   }
+  if (most_gathered_) {
+    gathered_head_ = head;
+    return received_.clear();
+  }
   has_answered_ = true;
   std::string{}.swap(request_.body);
   HttpResponse response = proxied_response(head);
   response.source = std::make_unique<Source>(shared_from_this(), head.body_size);
-  responder_.send(std::move(response));
+  on_response(head, std::move(response));
 }
 
 void ProxyCall::on_body(std::string_view piece) {
   if (received_.empty()) responder_.resume();
   received_ += piece;
+  if (most_gathered_ && received_.size() > *most_gathered_) {
+    break_off("its response is larger than the limit of " + format_size(*most_gathered_));
+  }
 }
 
-bool ProxyCall::is_full() const { return received_.size() >= response_window; }
+bool ProxyCall::is_full() const { return !most_gathered_ && received_.size() >= response_window; }
 
 void ProxyCall::on_end() {
-  has_received_all_ = true;
+  has_received_all_ = has_answered_ = true;
   drop_call();
-  responder_.resume();
+  if (!most_gathered_) return responder_.resume();
+  HttpResponse response = proxied_response(gathered_head_);
+  response.body = std::move(received_);
+  on_response(gathered_head_, std::move(response));
 }
 
 void ProxyCall::on_failure(const CallFailure& failure) {

@@ -40,6 +40,16 @@ class ProxyCall : public std::enable_shared_from_this<ProxyCall>, private CallLi
   virtual void on_turned_down(int status) = 0;
   [[nodiscard]] virtual bool passes(const ResponseHead& head) = 0;
 
+  /// The response that `passes`, with its body to come from `source`, or else whole in `body`.
+  virtual void on_response(const ResponseHead& /*head*/, HttpResponse response) {
+    responder_.send(std::move(response));
+  }
+  /// It `is_over` now, or has been for a while.
+  virtual void on_over() {}
+
+  /// Makes it read a response of up to that size to its end before `on_response`. A larger one is a
+  /// setback.
+  void gather_response(std::uint64_t most) { most_gathered_ = most; }
   /// Whether another try could send all of the body.
   [[nodiscard]] bool is_body_at_hand() const { return request_.is_at_hand; }
   /// Only while it is. `fields` are more lines for the head.
@@ -73,6 +83,8 @@ class ProxyCall : public std::enable_shared_from_this<ProxyCall>, private CallLi
   bool is_sending_ = false;  ///< The current try has been given all that was read.
 
   bool has_answered_ = false;  ///< Or the caller has gone.
+  std::optional<std::uint64_t> most_gathered_;
+  ResponseHead gathered_head_;
   bool has_received_all_ = false;
   std::string received_;  ///< Of the response's body, and not yet taken by the server.
 };

@@ -81,7 +81,7 @@ class RequestParser::Impl {
  public:
   explicit Impl(const HttpLimits& limits) : limits_{limits} {}
 
-  const HttpRequest* read_head(std::string_view& input) {
+  HttpRequest* read_head(std::string_view& input) {
     while (scanned_ == 0 && input.starts_with("\r\n")) input.remove_prefix(2);
     if (input.empty() || input == "\r") return nullptr;
     const std::size_t size = measure_head(input);
@@ -182,9 +182,7 @@ RequestParser::RequestParser(const HttpLimits& limits) : impl_{std::make_unique<
 
 RequestParser::~RequestParser() = default;
 
-const HttpRequest* RequestParser::read_head(std::string_view& input) {
-  return impl_->read_head(input);
-}
+HttpRequest* RequestParser::read_head(std::string_view& input) { return impl_->read_head(input); }
 
 std::string_view RequestParser::read_body(std::string_view& input) {
   return impl_->read_body(input);

@@ -17,7 +17,7 @@ class RequestParser {
   ~RequestParser();
 
   /// Null until the head is complete. Its views are into `input`.
-  const HttpRequest* read_head(std::string_view& input);
+  HttpRequest* read_head(std::string_view& input);
   /// The next piece of the body, or none if that needs more input or it has ended.
   std::string_view read_body(std::string_view& input);
   /// Whether all of the request has been read.

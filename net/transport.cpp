@@ -5,6 +5,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -44,6 +45,27 @@ TlsContext::TlsContext(const std::filesystem::path& certificate, const std::file
 
 TlsContext::TlsContext(ssl_ctx_st& context) : context_{&context, ::SSL_CTX_free} {
   ::SSL_CTX_up_ref(&context);
+}
+
+TlsContext TlsContext::choosing(std::vector<TlsContext> choices) {
+  using Choices = std::vector<TlsContext>;
+  const auto choose = +[](SSL* tls, int* /*alert*/, void* all) {
+    const char* name = ::SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name);
+    if (name == nullptr) return SSL_TLSEXT_ERR_OK;
+    for (const TlsContext& choice : *static_cast<const Choices*>(all)) {
+      X509* certificate = ::SSL_CTX_get0_certificate(choice.context_.get());
+      if (::X509_check_host(certificate, name, 0, 0, nullptr) != 1) continue;
+      ::SSL_set_SSL_CTX(tls, choice.context_.get());
+      break;
+    }
+    return SSL_TLSEXT_ERR_OK;
+  };
+  const auto all = std::make_shared<Choices>(std::move(choices));
+  TlsContext first = all->front();
+  SSL_CTX_set_tlsext_servername_callback(first.context_.get(), choose);
+  SSL_CTX_set_tlsext_servername_arg(first.context_.get(), all.get());
+  first.context_ = {all, first.context_.get()};
+  return first;
 }
 
 TlsContext TlsContext::trusting(const std::optional<std::filesystem::path>& authority) {

@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 struct ssl_ctx_st;
 struct ssl_st;
@@ -23,6 +24,9 @@ class TlsContext {
   TlsContext(const std::filesystem::path& certificate, const std::filesystem::path& key);
   /// Shares one that was set up elsewhere, such as for mutual TLS.
   explicit TlsContext(ssl_ctx_st& context);
+  /// A server's, with the first of them whose certificate is for the name that a client asks for,
+  /// or else the first of all.
+  static TlsContext choosing(std::vector<TlsContext> choices);
   /// A client's, which trusts the CAs in that PEM file, or else the system's. Throws `UsageError`.
   static TlsContext trusting(const std::optional<std::filesystem::path>& authority);
 
@@ -43,6 +47,9 @@ class Transport {
   /// For a client, whose socket may still be connecting. The server's certificate must be for
   /// `server_name`, unless that is empty.
   Transport(Fd socket, const std::optional<TlsContext>& tls, const std::string& server_name);
+
+  [[nodiscard]] int fd() const { return socket_.get(); }
+  [[nodiscard]] bool has_tls() const { return tls_ != nullptr; }
 
   /// Takes what an edge-triggered epoll has reported.
   void on_events(std::uint32_t events);

@@ -4,6 +4,7 @@
 #include "server/books.hpp"
 #include "server/intake_state.hpp"
 #include "server/limits.hpp"
+#include "server/traffic.hpp"
 
 #include <algorithm>
 
@@ -113,7 +114,8 @@ Answer<Intake> Service::admit(std::string_view name, CallOptions options,
       if (refusal->kind == Kind::overloaded) ++app.overloads;
       return std::move(*refusal);
     }
-    state->version = app.current;
+    state->version = std::move(options.version);
+    if (!state->version || state->version->app.get() != &app) state->version = pick_version(app);
     state->share = Share{app.burden};
   }
   return answer_of<Intake>([&] {

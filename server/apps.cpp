@@ -3,6 +3,7 @@
 #include "core/units.hpp"
 #include "server/books.hpp"
 #include "server/intake_state.hpp"
+#include "server/rollouts.hpp"
 #include "server/versions.hpp"
 
 #include <algorithm>
@@ -24,16 +25,24 @@ TriggerSummary::State state_of(const Controls& controls, const std::string& trig
   return controls.paused_triggers.contains(trigger) ? paused : active;
 }
 
+/// Whether it is only kept for a rollback.
+bool is_at_rest(const ServedApp& app, const ServedVersion& version) {
+  return &version == app.previous.get() && version.active_requests == 0;
+}
+
 /// Those of the current version, and then the paused ones that only older versions have, since
 /// their requests wait for someone to resume them. The app must be loaded.
 std::vector<TriggerSummary> triggers_of(const ServedApp& app) {
   std::vector<TriggerSummary> triggers;
   std::set<std::string_view> names;
-  for (auto version = app.versions.rbegin(); version != app.versions.rend(); ++version) {
-    const Plan& plan = *(*version)->handle.plan;
+  std::vector<VersionPtr> versions{app.current};
+  versions.insert(versions.end(), app.versions.rbegin(), app.versions.rend());
+  for (const VersionPtr& version : versions) {
+    if (is_at_rest(app, *version)) continue;
+    const Plan& plan = *version->handle.plan;
     for (const TriggerPlan& trigger : written_triggers(plan)) {
       const auto state = state_of(app.stored.controls, trigger.name);
-      if (*version != app.current && state != TriggerSummary::State::paused) continue;
+      if (version != app.current && state != TriggerSummary::State::paused) continue;
       if (!names.insert(trigger.name).second) continue;
       triggers.push_back({trigger.name, plan.buckets[trigger.bucket].name, trigger.kind,
                           plan.functions[trigger.run].spec.name, state});
@@ -46,13 +55,18 @@ std::vector<TriggerSummary> triggers_of(const ServedApp& app) {
 AppDetails details_of(const ServedApp& app) {
   AppDetails details{.summary = app.summary(), .requests = app.counts};
   for (const StoredVersion& version : app.stored.versions) {
-    details.versions.push_back({version.hash, version.deployed_at});
-    for (const VersionPtr& loaded : app.versions) {
-      if (loaded->stored.number != version.number) continue;
-      details.versions.back().active_requests = loaded->active_requests;
-    }
+    AppDetails::Version& listed =
+        details.versions.emplace_back(AppDetails::Version{version.hash, version.deployed_at});
+    const auto loaded =
+        std::ranges::find(app.versions, version.number, [](auto& v) { return v->stored.number; });
+    if (loaded == app.versions.end()) continue;
+    listed.active_requests = (*loaded)->active_requests;
+    listed.service = (*loaded)->service;
+    if (*loaded == app.candidate) listed.percent = app.stored.rollout.percent;
+    if (is_at_rest(app, **loaded)) details.versions.pop_back();
   }
   details.versions.back().is_current = true;
+  details.versions.back().percent = 100 - (app.candidate ? app.stored.rollout.percent : 0);
   if (!app.current) return details;
 
   const Plan& plan = *app.current->handle.plan;
@@ -159,12 +173,17 @@ void run_deploys(Books& books, const std::string& name) {
   books.builders.post([&books, name] { run_deploys(books, name); });
 }
 
-/// Waits for old versions to retire, has the current one fire what it holds, and waits for the
-/// records of what has ended.
-void flush_app(Books& books, const ServedAppPtr& app, Time deadline, Reply<Done> reply) {
+/// Waits for old versions to retire, has the others fire what they hold, and waits for the records
+/// of what has ended. `flushed` counts the versions that have.
+void flush_app(Books& books, const ServedAppPtr& app, Time deadline, Reply<Done> reply,
+               std::size_t flushed = 0) {
   std::unique_lock lock{books.mutex};
   const Duration left = deadline - books.node->now();
-  const bool is_alone = app->versions.size() == 1;
+  std::vector<AppHandle> kept;
+  for (const VersionPtr& version : {app->previous, app->candidate, app->current}) {
+    if (version) kept.push_back(version->handle);
+  }
+  const bool has_no_others = app->versions.size() == kept.size();
   std::optional<Refusal> refusal;
   if (!app->current) refusal = not_loaded(*app);
   if (app->is_deleted) refusal = no_such_app(app->name());
@@ -175,17 +194,18 @@ void flush_app(Books& books, const ServedAppPtr& app, Time deadline, Reply<Done>
                                     " has not drained in time, with " +
                                     std::to_string(app->active_requests) + " requests active"};
   }
-  const VersionPtr version = refusal ? nullptr : app->versions.back();
   lock.unlock();
   if (refusal) return reply(std::move(*refusal));
 
   const auto again = [&books, app, deadline, reply] {
     books.timers.post([=, &books] { flush_app(books, app, deadline, reply); }, 10ms);
   };
-  if (!is_alone) return again();
-  books.node->flush(version->handle, left, [&books, app, reply, again](bool has_drained) {
+  if (!has_no_others || flushed >= kept.size()) return again();
+  const bool is_last = flushed + 1 == kept.size();
+  books.node->flush(kept[flushed], left, [=, &books](bool has_drained) {
     if (books.phase >= Books::Phase::stopping) return reply(server_is_stopping());
     if (!has_drained) return again();
+    if (!is_last) return flush_app(books, app, deadline, reply, flushed + 1);
     const auto done = [app, reply](const std::string& error) {
       if (error.empty() && !app->depot->is_closed) return reply(Done{});
       reply(unless_moved(*app->depot, {Kind::unavailable, error}));
@@ -196,21 +216,37 @@ void flush_app(Books& books, const ServedAppPtr& app, Time deadline, Reply<Done>
 
 }  // namespace
 
-void Service::deploy(Intake upload, Reply<AppSummary> reply) {
+void Service::deploy(Intake upload, RolloutOptions options, Reply<AppSummary> reply) {
   Books& books = *books_;
   const std::shared_ptr<Intake::State> state = std::move(upload.state_);
   const std::lock_guard lock{books.mutex};
   auto& turns = books.deploys[state->app];
-  turns.emplace_back([&books, state, reply = std::move(reply)] {
+  turns.emplace_back([&books, state, options, reply = std::move(reply)] {
     auto answer = answer_of<AppSummary>([&] {
       if (books.phase >= Books::Phase::drained) refuse(server_is_stopping());
-      return deploy_files(books, state->app, std::move(state->objects));
+      return deploy_files(books, state->app, std::move(state->objects), options);
     });
     state->share = {};
     reply(std::move(answer));
   });
   if (turns.size() > 1) return;
   books.builders.post([&books, name = state->app] { run_deploys(books, name); });
+}
+
+void Service::promote(std::string_view name, RolloutOptions options, Reply<AppSummary> reply) {
+  administer(*books_, name, std::move(reply), [&books = *books_, options](ServedApp& app) {
+    impl::promote(books, app.shared_from_this(), options);
+    const std::lock_guard lock{books.mutex};
+    return app.summary();
+  });
+}
+
+void Service::roll_back(std::string_view name, Reply<AppSummary> reply) {
+  administer(*books_, name, std::move(reply), [&books = *books_](ServedApp& app) {
+    impl::roll_back(books, app.shared_from_this(), {});
+    const std::lock_guard lock{books.mutex};
+    return app.summary();
+  });
 }
 
 std::vector<AppSummary> Service::apps() const {

@@ -6,6 +6,8 @@
 #include "core/units.hpp"
 #include "server/limits.hpp"
 
+#include <algorithm>
+
 namespace sakia::impl {
 namespace {
 
@@ -55,13 +57,36 @@ ServedApp::ServedApp(DepotPtr its_depot, StoredApp record)
       stored{std::move(record)} {}
 
 AppSummary ServedApp::summary() const {
-  return {.name = name(),
-          .version = stored.versions.back().hash,
-          .deployed_at = stored.versions.back().deployed_at,
-          .is_paused = stored.controls.is_paused,
-          .entry = current ? current->handle.plan->spec.entry : "",
-          .active_requests = active_requests,
-          .error = error};
+  const StoredRollout& rollout = stored.rollout;
+  const auto describe = [this](std::uint64_t number, const VersionPtr& loaded) {
+    std::optional<AppSummary::Version> version;
+    const auto found = std::ranges::find(stored.versions, number, &StoredVersion::number);
+    if (found != stored.versions.end()) {
+      version = {found->hash, loaded ? loaded->service : "", found->deployed_at};
+    }
+    return version;
+  };
+  AppSummary summary{.name = name(),
+                     .version = stored.versions.back().hash,
+                     .service = current ? current->service : "",
+                     .deployed_at = stored.versions.back().deployed_at,
+                     .is_paused = stored.controls.is_paused,
+                     .entry = current ? current->handle.plan->spec.entry : "",
+                     .active_requests = active_requests,
+                     .error = error,
+                     .candidate = describe(rollout.candidate, candidate),
+                     .percent = rollout.percent,
+                     .previous = describe(rollout.previous, previous),
+                     .watched_until = rollout.watched_until};
+  if (const auto& last = rollout.last_rollback) {
+    summary.last_rollback = {last->version.hash, last->at, last->reason};
+  }
+  return summary;
+}
+
+void ServedApp::end_roles() {
+  for (VersionPtr* role : {&current, &candidate, &previous}) role->reset();
+  watch.reset();
 }
 
 Books::Books(ServiceOptions given, Ownership* ownership)
@@ -71,7 +96,8 @@ Books::Books(ServiceOptions given, Ownership* ownership)
       folder_lock{lock_data_folder(options.node.data_folder)},
       scratch{make_scratch(options.node.data_folder)} {
   if (cluster != nullptr) {
-    code.emplace(options.node.data_folder, triggers, *scratch, *cluster);
+    code.emplace(options.node.data_folder, triggers, options.node.sandbox.get(), *scratch,
+                 *cluster);
   } else {
     const auto open = [this] { return open_sqlite_store(options.node.data_folder); };
     depots[{}] = only_depot = std::make_shared<Depot>("", open, open(), options.retention);
@@ -80,6 +106,7 @@ Books::Books(ServiceOptions given, Ownership* ownership)
   NodeOptions own = options.node;
   own.recorder = &tracker;
   own.on_span = [this](const Span& span) { tracker.on_span(span); };
+  own.on_start = std::bind_front(&Tracker::on_start, &tracker);
   node.emplace(std::move(own));
 }
 
@@ -96,7 +123,7 @@ Books::~Books() {
   node.reset();
   for (const auto& [name, app] : apps) {
     app->versions.clear();
-    app->current.reset();
+    app->end_roles();
   }
 }
 

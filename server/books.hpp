@@ -3,6 +3,7 @@
 
 #include "buckets/store.hpp"
 #include "core/fd.hpp"
+#include "core/route_map.hpp"
 #include "server/code_cache.hpp"
 #include "server/depot.hpp"
 #include "server/ownership.hpp"
@@ -22,7 +23,7 @@ namespace sakia::impl {
 
 struct ServedApp;
 
-/// A loaded version. Only `active_requests` changes once it is in the books.
+/// A loaded version. Only `active_requests` and `tallies` change once it is in the books.
 struct ServedVersion {
   StoredVersion stored;
   AppHandle handle;
@@ -31,6 +32,9 @@ struct ServedVersion {
   bool has_side_effects = false;
   std::uint64_t active_requests = 0;
   std::vector<ObjectPtr> unstored_files;  ///< In a cluster, until its app's record names it.
+  std::string service;                    ///< Its ID.
+  std::shared_ptr<const RouteMap> routes;
+  Tallies tallies;
 };
 
 using VersionPtr = std::shared_ptr<ServedVersion>;
@@ -49,6 +53,7 @@ struct LiveRequest {
   RequestHead head;
   Params params;
   Timeline timeline;
+  bool is_of_route = false;      ///< Its inputs are a visitor's, so it is never stored.
   std::shared_ptr<Blobs> blobs;  ///< Null until a record of it is written.
 
   // While it runs.
@@ -76,11 +81,13 @@ struct KeyedCaller {
   Reply<RequestResult> reply;
 };
 
-struct ServedApp {
+struct ServedApp : std::enable_shared_from_this<ServedApp> {
   ServedApp(DepotPtr its_depot, StoredApp record);
 
   [[nodiscard]] const std::string& name() const { return slot->name; }
   [[nodiscard]] AppSummary summary() const;
+  /// Lets go of its versions.
+  void end_roles();
 
   const DepotPtr depot;
   const std::shared_ptr<AppSlot> slot;
@@ -92,8 +99,15 @@ struct ServedApp {
   std::vector<VersionPtr> versions;  ///< Oldest first.
   /// Null if it could not be loaded. The version retires when the last copy of this pointer goes.
   VersionPtr current;
+  /// These may be null, and hold their versions as `current` does.
+  VersionPtr candidate;  ///< It takes a share of the traffic.
+  VersionPtr previous;   ///< It takes none, and stays loaded for a rollback.
   std::string error;
   bool is_deleted = false;  ///< Or it has gone to another node.
+
+  std::uint32_t turn = 0;           ///< Of `pick_version`.
+  std::optional<ErrorWatch> watch;  ///< On the candidate, or else on the current version.
+  std::uint64_t settling_round = 0;
 
   std::uint64_t active_requests = 0;
   std::vector<LiveRequest*> passing;  ///< Those that run and are not durable.
@@ -103,8 +117,10 @@ struct ServedApp {
   std::unordered_map<std::string, std::vector<KeyedCaller>> open_keys;
 
   std::uint64_t overloads = 0;
+  std::uint64_t rollbacks = 0;
   RequestCounts counts;
   Histogram request_time;
+  Metrics::Starts starts;
   std::map<std::string, Metrics::Function> functions;
 };
 
@@ -178,6 +194,7 @@ struct Books {
   std::map<std::string, std::deque<Workers::Job>> deploys;
   std::map<AppTag, DepotPtr> depots;
   Metrics::Journal closed_journals;
+  ClaimTable claims;  ///< Of the versions that take traffic.
 
   DepotPtr only_depot;  ///< Of a server alone. It is constant, and among `depots`.
   Tracker tracker{*this};

@@ -28,6 +28,7 @@ Start start_of(Books& books, Intake::State& call) {
   auto first = std::make_shared<Checkpoint>();
   first->request = call.version->app->depot->next_id(is_durable);
   first->begun_at = now;
+  first->repeats = options.repeats;
   first->params = std::move(options.params);
   first->timeout = options.timeout.value_or(books.options.default_timeout);
   first->deadline = later(later(now, options.delay), first->timeout);

@@ -26,8 +26,12 @@ std::string folder_name(const CodeName& name) {
 }  // namespace
 
 CodeCache::CodeCache(const fs::path& data_folder, const TriggerResolver& triggers,
-                     AppStore& scratch, Ownership& cluster)
-    : root_{data_folder / "fetched-1"}, triggers_{triggers}, scratch_{scratch}, cluster_{cluster} {}
+                     const Sandbox* sandbox, AppStore& scratch, Ownership& cluster)
+    : root_{data_folder / "fetched-1"},
+      triggers_{triggers},
+      sandbox_{sandbox},
+      scratch_{scratch},
+      cluster_{cluster} {}
 
 std::shared_ptr<void> CodeCache::add(const CodeName& name, std::span<const ObjectPtr> files) {
   std::shared_ptr<Code> code = entry_of(name);
@@ -41,7 +45,7 @@ std::shared_ptr<const Plan> CodeCache::plan_of(const CodeName& name) {
   const std::lock_guard lock{code->mutex};
   if (!code->plan) {
     if (!fs::exists(root_ / folder_name(name) / complete_mark)) fetch(name);
-    code->plan = folder_of(name).build(name.app, triggers_);
+    code->plan = folder_of(name).build(name.app, triggers_, sandbox_);
   }
   return {code, code->plan.get()};
 }

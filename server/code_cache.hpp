@@ -19,9 +19,9 @@ namespace sakia::impl {
 /// throw what `VersionFolder`'s do, or `Outage`.
 class CodeCache {
  public:
-  /// The last three must outlive it.
+  /// The last four must outlive it. `sandbox` may be null.
   CodeCache(const std::filesystem::path& data_folder, const TriggerResolver& triggers,
-            AppStore& scratch, Ownership& cluster);
+            const Sandbox* sandbox, AppStore& scratch, Ownership& cluster);
 
   /// Takes the files of a version that is not stored yet.
   [[nodiscard]] std::shared_ptr<void> add(const CodeName& name, std::span<const ObjectPtr> files);
@@ -44,6 +44,7 @@ class CodeCache {
 
   const std::filesystem::path root_;
   const TriggerResolver& triggers_;
+  const Sandbox* sandbox_;
   AppStore& scratch_;
   Ownership& cluster_;
 

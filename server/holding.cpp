@@ -3,6 +3,7 @@
 #include "core/text.hpp"
 #include "server/books.hpp"
 #include "server/limits.hpp"
+#include "server/traffic.hpp"
 #include "server/versions.hpp"
 
 #include <algorithm>
@@ -53,6 +54,11 @@ Holding::State Holding::state() const {
     state.versions[stored.number] = stored.hash;
   }
   state.has_side_effects = std::ranges::any_of(app->versions, &ServedVersion::has_side_effects);
+  state.is_broken = !app->current;
+  state.claims = claims_of(*app);
+  state.repeats_by_method = std::ranges::none_of(app->versions, [](const VersionPtr& version) {
+    return std::ranges::count(version->handle.plan->spec.routes, false, &RouteSpec::idempotent) > 0;
+  });
   state.requests = app->active_requests;
   const std::uint64_t admitted = std::max(app->burden->count.load(), state.requests);
   state.calls += app->passing.size() + app->puts->count + admitted - state.requests;

@@ -23,6 +23,9 @@ class Holding {
     bool is_empty = false;  ///< The app is not deployed, and no deploy is under way.
     bool has_side_effects = false;
     bool can_store = true;
+    bool is_broken = false;  ///< It cannot be loaded.
+    RouteClaims claims;
+    bool repeats_by_method = true;
     /// What would fail if it closed now: deploys, calls and puts that are not stored.
     std::uint64_t calls = 0;
     std::uint64_t requests = 0;

@@ -145,6 +145,8 @@ std::string_view Intake::end() {
   return state.objects.back()->payload().bytes();
 }
 
+ObjectPtr Intake::last() const { return state_->objects.back(); }
+
 std::uint64_t Intake::capacity(bool is_one_object) const {
   const std::uint64_t most = state_->most_bytes;
   return is_one_object ? std::min(most, largest_in(*state_->store)) : most;

@@ -32,6 +32,8 @@ class Intake {
   /// Ends the object. Its bytes stay valid as long as the intake.
   std::string_view end();
 
+  /// The object that has ended last.
+  [[nodiscard]] ObjectPtr last() const;
   /// The most that it could take with the store empty, in one object or in many.
   [[nodiscard]] std::uint64_t capacity(bool is_one_object) const;
 

@@ -10,6 +10,9 @@ inline constexpr std::uint64_t app_size = gib;
 inline constexpr std::size_t path_size = kib;  ///< Of a file within an app.
 inline constexpr std::size_t uploads = 16;     ///< At once, from admission to the answer.
 
+/// How long a version that has taken all traffic is watched, unless its deploy says otherwise.
+inline constexpr Duration watch_time = std::chrono::minutes{10};
+
 inline constexpr std::size_t call_objects = 1'000'000;
 inline constexpr std::size_t idempotency_key_size = kib;
 inline constexpr std::size_t waiters = 10'000;  ///< For one request.
@@ -28,6 +31,8 @@ inline constexpr std::uint64_t scratch_size = 32 * mib;
 
 /// How long a deploy waits for its node to claim the app.
 inline constexpr Duration claim_time = std::chrono::seconds{10};
+/// And then for gateways to hear of its routes.
+inline constexpr Duration publication_time = std::chrono::seconds{2};
 /// How long a claim is kept for the app's processes to end.
 inline constexpr Duration unload_time = std::chrono::seconds{2};
 

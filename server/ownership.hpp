@@ -4,6 +4,7 @@
 #include <sakia/error.hpp>
 #include "buckets/durable_store.hpp"
 #include "core/ids.hpp"
+#include "core/route_claims.hpp"
 
 #include <memory>
 #include <optional>
@@ -26,6 +27,11 @@ class Ownership {
   [[nodiscard]] virtual std::string name_of(NodeId node) const = 0;
   [[nodiscard]] virtual bool is_deployed(const std::string& app) const = 0;
   [[nodiscard]] virtual std::optional<std::string> app_of(RequestId request) const = 0;
+  /// As `ClaimTable::conflict`, among all the cluster's apps.
+  [[nodiscard]] virtual std::string conflict(const std::string& app,
+                                             const RouteClaims& claims) const = 0;
+  /// Whether the cluster knows that the app has those.
+  [[nodiscard]] virtual bool shows(const std::string& app, const RouteClaims& claims) const = 0;
   /// Whether this node has claimed that name, or is the one that would.
   [[nodiscard]] virtual bool would_own(const std::string& app) const = 0;
 

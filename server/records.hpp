@@ -19,13 +19,30 @@
 namespace sakia::impl {
 
 struct AppSummary {
+  struct Version {
+    std::string version;
+    std::string service;  ///< Empty if it is not loaded.
+    Time deployed_at;
+  };
+  struct Rollback {
+    std::string version;  ///< That was dropped.
+    Time at;
+    std::string reason;  ///< Empty if a user asked for it.
+  };
+
   std::string name;
   std::string version;
+  std::string service;
   Time deployed_at;
   bool is_paused = false;
   std::string entry;
   std::uint64_t active_requests = 0;
   std::string error;  ///< Empty unless it could not be loaded.
+  std::optional<Version> candidate;
+  std::uint32_t percent = 0;  ///< Of new requests, for the candidate.
+  std::optional<Version> previous;
+  std::optional<Time> watched_until;
+  std::optional<Rollback> last_rollback;
 };
 
 struct TriggerSummary {
@@ -55,6 +72,8 @@ struct AppDetails {
     Time deployed_at;
     bool is_current = false;
     std::uint64_t active_requests = 0;
+    std::string service;  ///< Empty if it is not loaded.
+    std::uint32_t percent = 0;
   };
   struct Function {
     std::string name;
@@ -72,7 +91,7 @@ struct AppDetails {
   };
 
   AppSummary summary;
-  std::vector<Version> versions;  ///< Oldest first.
+  std::vector<Version> versions;  ///< With traffic or requests. The current one is last.
   std::vector<Function> functions;
   std::vector<Bucket> buckets;
   std::vector<TriggerSummary> triggers;
@@ -172,6 +191,11 @@ struct Metrics {
     std::uint64_t failed = 0;
     Histogram attempt_time;
   };
+  struct Starts {
+    Histogram boot;
+    Histogram ready;
+    Histogram user_code;  ///< From a request's start to that of its first attempt.
+  };
   struct App {
     std::string name;
     std::uint64_t active_requests = 0;
@@ -179,6 +203,8 @@ struct Metrics {
     RequestCounts requests;
     Histogram request_time;
     std::vector<Function> functions;
+    std::uint64_t rollbacks = 0;  ///< For its errors.
+    Starts starts;
   };
   struct Journal {
     void operator+=(const Journal& other) {

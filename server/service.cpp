@@ -68,6 +68,8 @@ Metrics Service::metrics() const {
   for (const auto& [name, app] : books_->apps) {
     metrics.apps.push_back(
         {name, app->active_requests, app->overloads, app->counts, app->request_time});
+    metrics.apps.back().rollbacks = app->rollbacks;
+    metrics.apps.back().starts = app->starts;
     for (const auto& entry : app->functions) metrics.apps.back().functions.push_back(entry.second);
   }
   return metrics;

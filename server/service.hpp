@@ -3,6 +3,7 @@
 
 #include "actors/node.hpp"
 #include "core/limits.hpp"
+#include "core/route_map.hpp"
 #include "server/answer.hpp"
 #include "server/intake.hpp"
 #include "server/records.hpp"
@@ -18,6 +19,7 @@
 namespace sakia::impl {
 
 struct Books;
+struct ServedVersion;
 class CodeCache;
 class Ownership;
 
@@ -41,7 +43,23 @@ struct CallOptions {
   std::string idempotency_key;  ///< Empty for none.
   Params params;
   std::optional<Duration> timeout;
-  Duration delay{};  ///< Of a put.
+  Duration delay{};                        ///< Of a put.
+  std::shared_ptr<ServedVersion> version;  ///< A `Frontage`'s. Null: any that takes traffic.
+  Repeats repeats = Repeats::freely;
+};
+
+/// The version of an app that answers a request at the edge.
+struct Frontage {
+  /// Keeps it loaded. It must go before the service does.
+  std::shared_ptr<ServedVersion> version;
+  std::shared_ptr<const RouteMap> routes;
+};
+
+/// How a new version takes traffic.
+struct RolloutOptions {
+  std::uint32_t percent = 100;  ///< Of new requests. With less than all, it is the candidate.
+  /// For how long after it has all of them a rise in errors rolls it back. Zero: never.
+  std::optional<Duration> watch;
 };
 
 struct RequestFilter {
@@ -84,7 +102,9 @@ class Service {
   /// Its objects are the app's files, keyed by path.
   [[nodiscard]] Answer<Intake> admit_upload(std::string_view app);
   /// Answers once the version takes traffic.
-  void deploy(Intake upload, Reply<AppSummary> reply);
+  void deploy(Intake upload, RolloutOptions options, Reply<AppSummary> reply);
+  void promote(std::string_view name, RolloutOptions options, Reply<AppSummary> reply);
+  void roll_back(std::string_view name, Reply<AppSummary> reply);
   [[nodiscard]] std::vector<AppSummary> apps() const;
   void describe_app(std::string_view name, Reply<AppDetails> reply);
   void pause_app(std::string_view name, bool is_paused, Reply<AppSummary> reply);
@@ -98,6 +118,10 @@ class Service {
 
   // Requests.
 
+  /// The app that claims that request at the edge, among those that are loaded here.
+  [[nodiscard]] std::optional<std::string> app_at(const std::string& host, std::string_view method,
+                                                  const PathSegments& path) const;
+  [[nodiscard]] Answer<Frontage> frontage(std::string_view name);
   /// Call it before the body is read. `size` is the body's, if that is known.
   [[nodiscard]] Answer<Intake> admit(std::string_view name, CallOptions options,
                                      std::optional<std::uint64_t> size);

@@ -2,8 +2,10 @@
 
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "executor/executor_kind.hpp"
 #include "server/books.hpp"
 #include "server/limits.hpp"
+#include "server/traffic.hpp"
 
 #include <algorithm>
 
@@ -88,6 +90,7 @@ LivePtr Tracker::make(const ServedVersion& version, RequestKind kind, std::strin
   summary.created_at = now;
   if (first.deadline != never) summary.deadline = first.deadline;
   request->params = first.params;
+  request->is_of_route = first.repeats != Repeats::freely;
   return request;
 }
 
@@ -180,6 +183,14 @@ void Tracker::close(Depot& depot) {
                                                   "only async and keyed calls go on elsewhere"});
 }
 
+void Tracker::on_start(AppId version, StartPhase start, Duration took) {
+  const std::lock_guard lock{books_.mutex};
+  const auto found = books_.versions_by_id.find(version);
+  if (found == books_.versions_by_id.end() || books_.phase == Books::Phase::stopped) return;
+  Metrics::Starts& starts = found->second->app->starts;
+  (start == StartPhase::boot ? starts.boot : starts.ready).add(took);
+}
+
 void Tracker::on_span(const Span& span) {
   const std::lock_guard lock{books_.mutex};
   const auto version = books_.versions_by_id.find(span.version);
@@ -191,14 +202,12 @@ void Tracker::on_span(const Span& span) {
   const auto found = books_.requests.find(span.request);
   if (found == books_.requests.end()) return;
   LiveRequest& request = *found->second;
-  AttemptRecord attempt{std::string{span.function},
-                        span.serial,
-                        span.hop,
-                        span.attempt,
-                        static_cast<std::uint32_t>(span.executor),
-                        span.start,
-                        span.end,
-                        std::string{span.error}};
+  if (request.head.summary.kind == RequestKind::call && request.timeline.attempts.empty()) {
+    version->second->app->starts.user_code.add(
+        std::max(span.start - request.head.summary.created_at, Duration{}));
+  }
+  AttemptRecord attempt{std::string{span.function}, span.serial, span.hop, span.attempt,
+                        number_of(span.executor),   span.start,  span.end, std::string{span.error}};
   if (books_.cluster != nullptr) attempt.node = books_.cluster->name_of(span.node);
   if (!request.is_ending && !request.is_stored)
     return void(request.timeline.add(std::move(attempt)));
@@ -231,7 +240,8 @@ void Tracker::conclude(Ending ending) {
   LiveRequest& request = *ending.request;
   const bool is_durable = request.head.summary.is_durable;
   const bool has_succeeded = ending.ended.outcome.state == Outcome::State::succeeded;
-  if (!is_durable && has_succeeded) return tell(std::move(ending), false, false);
+  if (!is_durable && (has_succeeded || request.is_of_route))
+    return tell(std::move(ending), false, false);
   const DepotPtr depot = request.version->app->depot;
   if (!is_durable && journal_refusal(depot->journal)) return tell(std::move(ending), false, false);
   JournalEntry entry{.app = request.version->app->slot, .may_fail = !is_durable};
@@ -333,6 +343,7 @@ void Tracker::tell(Ending ending, bool is_stored, bool is_retryable) {
   --app.active_requests;
   --books_.active_requests;
   ++count_of(app.counts, summary.state);
+  judge_end(books_, *version, summary, outcome);
   app.request_time.add(ending.at - summary.created_at);
   auto late = std::exchange(request.late_attempts, {});
   const auto waiters = std::exchange(request.waiters, {});

@@ -42,6 +42,7 @@ class Tracker final : public Recorder {
   void close(Depot& depot);
 
   void on_span(const Span& span);
+  void on_start(AppId version, StartPhase start, Duration took);
   void on_ended(std::vector<Ended> ended) override;
   void record(Changes changes, std::function<void()> stored) override;
 

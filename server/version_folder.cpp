@@ -5,6 +5,7 @@
 #include "core/fd.hpp"
 #include "core/manifest.hpp"
 #include "core/text.hpp"
+#include "executor/sandbox.hpp"
 #include "server/limits.hpp"
 #include "server/sha256.hpp"
 
@@ -57,6 +58,16 @@ void check_inside(const std::vector<fs::path>& sources, const Origin& origin,
     throw UsageError{origin.at("source") + "the source " + printable(source.native()) +
                      " is outside the app's folder, and only that is deployed"};
   }
+}
+
+void open_to_all(const fs::path& folder) {
+  const auto open = [](const fs::path& path) {
+    const bool may_run =
+        (fs::status(path).permissions() & fs::perms::owner_exec) != fs::perms::none;
+    fs::permissions(path, static_cast<fs::perms>(may_run ? 0755 : 0644));
+  };
+  open(folder);
+  for (const auto& entry : fs::recursive_directory_iterator{folder}) open(entry.path());
 }
 
 /// The cache may drop a library that a long-running server has yet to load again.
@@ -131,7 +142,8 @@ void VersionFolder::write(std::span<const ObjectPtr> files) const {
 }
 
 std::shared_ptr<const Plan> VersionFolder::build(const std::string& name,
-                                                 const TriggerResolver& resolver) const {
+                                                 const TriggerResolver& resolver,
+                                                 const Sandbox* sandbox) const {
   const fs::path work = path_ / "work";
   std::error_code ignored;  // Copying says what matters.
   fs::remove_all(work, ignored);
@@ -144,9 +156,15 @@ std::shared_ptr<const Plan> VersionFolder::build(const std::string& name,
   for (const FunctionSpec& function : spec.functions) {
     check_inside(function.sources, function.origin, spec.folder);
   }
+  if (sandbox != nullptr) sandbox->settle(spec);
+  // A sandbox's user may be another, and gets past this folder only by its own mounts.
+  fs::permissions(path_, fs::perms::owner_all);
+  open_to_all(work);
   return build_plan(std::move(spec), resolver, [&](AppSpec& checked) {
-    compile_sources(checked);
+    const auto confined = [&](const Subprocess& command) { return sandbox->run(checked, command); };
+    compile_sources_by(checked, sandbox != nullptr ? CommandRunner{confined} : run_command);
     copy_compiled_code(checked, path_ / "code");
+    open_to_all(path_ / "code");
   });
 }
 

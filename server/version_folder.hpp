@@ -18,6 +18,8 @@ namespace sakia::impl {
 /// the version. Throws `UsageError`.
 std::string check_upload(std::vector<ObjectPtr>& files);
 
+class Sandbox;
+
 class VersionFolder {
  public:
   VersionFolder(const std::filesystem::path& data_folder, std::uint64_t number);
@@ -29,9 +31,11 @@ class VersionFolder {
 
   /// Stores files that `check_upload` has passed, so that they survive a power cut.
   void write(std::span<const ObjectPtr> files) const;
-  /// Makes a fresh working copy, and checks and compiles that, as the app `name`.
+  /// Makes a fresh working copy, and checks and compiles that, as the app `name`. `sandbox` may be
+  /// null.
   [[nodiscard]] std::shared_ptr<const Plan> build(const std::string& name,
-                                                  const TriggerResolver& resolver) const;
+                                                  const TriggerResolver& resolver,
+                                                  const Sandbox* sandbox) const;
   /// `text` with the working copy's paths as its author knows them.
   [[nodiscard]] std::string for_author(std::string text) const;
   /// What cannot be removed now goes at the next start.

@@ -4,6 +4,9 @@
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "server/limits.hpp"
+#include "server/rollouts.hpp"
+#include "server/service_id.hpp"
+#include "server/traffic.hpp"
 #include "server/version_folder.hpp"
 
 #include <algorithm>
@@ -30,15 +33,31 @@ void await(Begin begin) {
   done->get_future().wait();
 }
 
+template <class T, class Begin>
+T await_value(Begin begin) {
+  T value;
+  await([&](auto done) {
+    begin([&value, done](T given) {
+      value = std::move(given);
+      done();
+    });
+  });
+  return value;
+}
+
 VersionPtr load(Books& books, const std::string& name, const StoredVersion& stored) {
   const CodeName code{name, stored.number, stored.hash};
   const auto folder = books.code ? books.code->folder_of(code) : folder_of(books, stored.number);
   try {
-    const auto plan = books.code ? books.code->plan_of(code) : folder.build(name, books.triggers);
+    const auto plan = books.code
+                          ? books.code->plan_of(code)
+                          : folder.build(name, books.triggers, books.options.node.sandbox.get());
     auto version =
         std::make_shared<ServedVersion>(ServedVersion{stored, books.node->load(plan, {})});
     version->has_side_effects =
         std::ranges::any_of(plan->spec.functions, &FunctionSpec::side_effects);
+    version->routes = std::make_shared<const RouteMap>(plan->spec);
+    version->service = service_id(*plan, stored.hash, books.options);
     return version;
   } catch (const Outage&) {
     throw;
@@ -53,12 +72,22 @@ void unload(Books& books, const ServedVersion& version) {
   await([&](auto done) { books.node->retire(version.handle, done); });
 }
 
-/// `new_files` are those of the record's last version.
-void store_record(const ServedApp& app, const StoredApp& record,
-                  std::vector<ObjectPtr> new_files = {}) {
-  app.depot->journal.store({.app = app.slot,
-                            .app_record = std::make_unique<StoredApp>(record),
-                            .new_files = std::move(new_files)});
+/// Has a new version ready as many executors as the one that it takes traffic from. It unloads one
+/// that cannot.
+void warm_up(Books& books, const std::string& name, const ServedVersion& version) {
+  std::optional<AppHandle> old;
+  if (const std::lock_guard lock{books.mutex}; const ServedAppPtr app = books.find_app(name)) {
+    if (app->current) old = app->current->handle;
+  }
+  std::size_t executors = 0;
+  if (old)
+    executors =
+        await_value<AppActivity>([&](auto done) { books.node->inspect(*old, done); }).executors;
+  const auto failure = await_value<std::string>(
+      [&](auto done) { books.node->warm(version.handle, executors, done); });
+  if (failure.empty()) return;
+  unload(books, version);
+  refuse({Refusal::Kind::invalid, "the new version's executors do not start: " + failure});
 }
 
 void on_retired(Books& books, const VersionPtr& version) {
@@ -79,6 +108,7 @@ void on_retired(Books& books, const VersionPtr& version) {
   std::erase(app.versions, version);
   books.versions_by_number.erase(version->stored.number);
   books.versions_by_id.erase(version->handle.id);
+  settle_previous(books, version->app);  // Its last requests may have fed that one's triggers.
 }
 
 /// Enters a version, and returns a pointer whose last copy retires it. It needs the books' mutex.
@@ -87,7 +117,9 @@ VersionPtr enter(Books& books, const ServedAppPtr& app, const VersionPtr& versio
   for (const FunctionSpec& function : version->handle.plan->spec.functions) {
     const auto known = app->functions.try_emplace(function.name, Metrics::Function{function.name});
     version->functions.push_back(&known.first->second);
+    version->tallies[function.name];
   }
+  app->starts.boot.add(version->handle.boot_time);
   app->versions.push_back(version);
   books.versions_by_number[version->stored.number] = version;
   books.versions_by_id[version->handle.id] = version;
@@ -165,11 +197,13 @@ void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const Ve
   std::vector<StoredVersion> dropped = app->stored.versions;
   try {
     load_older(books, record, versions);
+    drop_unlisted(record);
     std::erase_if(dropped, [&](auto& old) {
       return version_for(versions, old.number).stored.number == old.number;
     });
     unfinished = read_unfinished(*app, versions);
-    if (!dropped.empty() || record.versions.size() != app->stored.versions.size()) {
+    if (!dropped.empty() || record.versions.size() != app->stored.versions.size() ||
+        current->stored.number != app->stored.versions.back().number) {
       store_record(*app, record, std::exchange(current->unstored_files, {}));
     }
   } catch (const std::exception&) {
@@ -182,24 +216,17 @@ void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const Ve
   // The node hears of all this before a call can reach it, or an old version can retire.
   std::vector<VersionPtr> held;
   const std::lock_guard lock{books.mutex};
-  std::vector<Deployment> deployments;
-  for (const VersionPtr& version : versions) {
-    held.push_back(enter(books, app, version));
-    deployments.push_back({version->handle.id, version->stored.number, version->stored.hash});
-    books.node->control(version->handle, record.controls);
-  }
-  books.node->install(std::move(deployments), std::move(unfinished.streams.streams));
+  for (const VersionPtr& version : versions) held.push_back(enter(books, app, version));
+  books.apps[app->name()] = app;
+  books.apps_by_number[app->slot->number] = app;
+  app->error.clear();
+  adopt_record(books, app, std::move(record), held, std::move(unfinished.streams.streams));
   // Attempts of these requests may still run for the app's last coordinator.
   const Time side_effects_from = books.cluster ? books.node->now() + limits::time_to_stop : Time{};
   for (auto& [request, checkpoint] : unfinished.requests) {
     if (!books.tracker.enter(request, request->head.deployment)) break;
     books.node->resume(request->version->handle, std::move(checkpoint), side_effects_from);
   }
-  app->stored = std::move(record);
-  app->current = held.back();
-  app->error.clear();
-  books.apps[app->name()] = app;
-  books.apps_by_number[app->slot->number] = app;
 }
 
 void switch_version(Books& books, const ServedAppPtr& app, StoredApp record,
@@ -211,18 +238,12 @@ void switch_version(Books& books, const ServedAppPtr& app, StoredApp record,
     throw;
   }
   const std::lock_guard lock{books.mutex};
-  const VersionPtr held = enter(books, app, next);
-  for (const VersionPtr& version : app->versions) {
-    books.node->control(version->handle, record.controls);
-  }
-  books.node->install({{next->handle.id, next->stored.number, next->stored.hash}}, {});
-  app->stored = std::move(record);
-  app->current = held;
+  adopt_record(books, app, std::move(record), {enter(books, app, next)});
 }
 
 void recover_app(Books& books, const ServedAppPtr& app) {
   try {
-    start_app(books, app, app->stored, load(books, app->name(), app->stored.versions.back()));
+    start_stored(books, app, app->stored);
   } catch (const Outage&) {
     throw;
   } catch (const std::exception& error) {
@@ -246,6 +267,9 @@ std::vector<ServedAppPtr> list_apps(Books& books, const DepotPtr& depot,
   }
   for (StoredApp& record : depot->reader.apps()) {
     for (const StoredVersion& version : record.versions) numbers.insert(version.number);
+    if (const auto& undone = record.rollout.last_rollback) {
+      last = std::max(last, undone->version.number);
+    }
     const auto& app = apps.emplace_back(std::make_shared<ServedApp>(depot, std::move(record)));
     const std::lock_guard lock{books.mutex};
     books.apps[app->name()] = app;
@@ -272,6 +296,15 @@ DepotPtr await_claim(Books& books, const std::string& name) {
   }
 }
 
+/// Gateways learn of routes from etcd. If that is away, they do so later.
+void await_publication(Books& books, const std::string& name, const ServedVersion& version) {
+  for (const Duration deadline = uptime() + limits::publication_time;
+       books.cluster != nullptr && uptime() < deadline &&
+       !books.cluster->shows(name, version.routes->claims());) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{5});
+  }
+}
+
 ServedAppPtr app_named(Books& books, const std::string& name) {
   const std::lock_guard lock{books.mutex};
   return books.find_app(name);
@@ -282,13 +315,21 @@ AppSummary summary_of(Books& books, const ServedApp& app) {
   return app.summary();
 }
 
-/// If that is the app's current version, this restores its deleted triggers and describes it.
+/// If that version takes traffic already, this gives it its share and describes the app. The
+/// current one gets its deleted triggers back.
 std::optional<AppSummary> deploy_again(Books& books, const std::string& name,
-                                       const std::string& hash) {
+                                       const std::string& hash, const RolloutOptions& options) {
   const std::lock_guard admin{books.admin_mutex};
   const ServedAppPtr app = app_named(books, name);
-  if (!app || !app->current || app->current->stored.hash != hash) return std::nullopt;
+  if (!app || !app->current) return std::nullopt;
+  const bool is_candidate = app->candidate && app->candidate->stored.hash == hash;
+  if (!is_candidate && app->current->stored.hash != hash) return std::nullopt;
   if (!app->depot->is_sure()) refuse(app_has_moved(name));
+  if (is_candidate) {
+    promote(books, app, options);
+    return summary_of(books, *app);
+  }
+  if (app->candidate && options.percent == 100) roll_back(books, app, {});
   if (Controls controls = app->stored.controls; !controls.deleted_triggers.empty()) {
     controls.deleted_triggers.clear();
     set_controls(books, *app, std::move(controls));
@@ -296,12 +337,15 @@ std::optional<AppSummary> deploy_again(Books& books, const std::string& name,
   return summary_of(books, *app);
 }
 
-AppSummary make_current(Books& books, const DepotPtr& depot, const std::string& name,
-                        const VersionPtr& version) {
+AppSummary put_in_service(Books& books, const DepotPtr& depot, const std::string& name,
+                          const VersionPtr& version, RolloutOptions options) {
   const std::lock_guard admin{books.admin_mutex};
-  if (depot->is_closed) {
+  try {
+    if (depot->is_closed) refuse(app_has_moved(name));
+    check_claims(books, name, *version);
+  } catch (const std::exception&) {
     unload(books, *version);
-    refuse(app_has_moved(name));
+    throw;
   }
   ServedAppPtr app = app_named(books, name);
   if (!app)
@@ -309,9 +353,16 @@ AppSummary make_current(Books& books, const DepotPtr& depot, const std::string& 
   version->stored.deployed_at = books.node->now();
   StoredApp record = app->stored;
   record.versions.push_back(version->stored);
-  record.controls.deleted_triggers.clear();
+  if (!app->current) options.percent = 100;  // Nothing could take the rest.
+  if (!app->stored.versions.empty()) {
+    const std::lock_guard lock{books.mutex};
+    give_traffic(record, version->stored.number, options, *app, version->stored.deployed_at);
+  }
   (app->current ? switch_version : start_app)(books, app, std::move(record), version);
-  log(LogLevel::info, "deployed the version " + version->stored.hash, {name});
+  const std::string share = " to " + std::to_string(options.percent) + "% of the traffic";
+  log(LogLevel::info,
+      "deployed the version " + version->stored.hash + (options.percent < 100 ? share : ""),
+      {name});
   return summary_of(books, *app);
 }
 
@@ -339,10 +390,23 @@ void take_over_app(Books& books, const DepotPtr& depot) {
   for (const ServedAppPtr& app : list_apps(books, depot, numbers)) recover_app(books, app);
 }
 
-AppSummary deploy_files(Books& books, const std::string& name, std::vector<ObjectPtr> files) {
+void store_record(const ServedApp& app, const StoredApp& record, std::vector<ObjectPtr> new_files) {
+  app.depot->journal.store({.app = app.slot,
+                            .app_record = std::make_unique<StoredApp>(record),
+                            .new_files = std::move(new_files)});
+}
+
+void start_stored(Books& books, const ServedAppPtr& app, StoredApp record) {
+  const VersionPtr current = load(books, app->name(), record.versions.back());
+  start_app(books, app, std::move(record), current);
+}
+
+AppSummary deploy_files(Books& books, const std::string& name, std::vector<ObjectPtr> files,
+                        RolloutOptions options) {
+  options.watch = options.watch.value_or(limits::watch_time);
   const std::string hash = check_upload(files);
   const DepotPtr depot = books.cluster ? await_claim(books, name) : books.only_depot;
-  if (auto same = deploy_again(books, name, hash)) return std::move(*same);
+  if (auto same = deploy_again(books, name, hash, options)) return std::move(*same);
   const StoredVersion stored{++depot->last_deployment, hash};
   try {
     std::shared_ptr<void> cached;
@@ -353,7 +417,10 @@ AppSummary deploy_files(Books& books, const std::string& name, std::vector<Objec
     }
     const VersionPtr version = load(books, name, stored);
     version->unstored_files = std::move(files);
-    return make_current(books, depot, name, version);
+    warm_up(books, name, *version);
+    AppSummary summary = put_in_service(books, depot, name, version, options);
+    await_publication(books, name, *version);
+    return summary;
   } catch (const std::exception&) {
     remove_files(books, stored.number);
     refuse(unless_moved(*depot, current_refusal()));
@@ -365,10 +432,8 @@ void set_controls(Books& books, ServedApp& app, Controls controls) {
   record.controls = std::move(controls);
   store_record(app, record);
   const std::lock_guard lock{books.mutex};
-  for (const VersionPtr& version : app.versions) {
-    books.node->control(version->handle, record.controls);
-  }
   app.stored = std::move(record);
+  apply_controls(books, app);
 }
 
 void remove_app(Books& books, ServedApp& app) {
@@ -388,6 +453,7 @@ void remove_app(Books& books, ServedApp& app) {
 
 void unlist_app(Books& books, ServedApp& app) {
   app.is_deleted = true;
+  publish_claims(books, app);
   books.apps.erase(app.name());
   books.apps_by_number.erase(app.slot->number);
   for (const LivePtr& ended : std::exchange(app.recent, {})) {
@@ -401,7 +467,7 @@ void forget_versions(Books& books, ServedApp& app) {
     books.versions_by_number.erase(version->stored.number);
     books.versions_by_id.erase(version->handle.id);
   }
-  app.current.reset();
+  app.end_roles();
 }
 
 }  // namespace sakia::impl

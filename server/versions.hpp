@@ -10,10 +10,15 @@ void recover_apps(Books& books);
 /// The same for the app of a claim. After `Outage` it may be in the books, and is not loaded.
 void take_over_app(Books& books, const DepotPtr& depot);
 
-/// Makes `files` the current version of an app. Deploys of one name must take turns.
-AppSummary deploy_files(Books& books, const std::string& name, std::vector<ObjectPtr> files);
+/// Makes `files` a version of an app, and gives it traffic. Deploys of one name must take turns.
+AppSummary deploy_files(Books& books, const std::string& name, std::vector<ObjectPtr> files,
+                        RolloutOptions options);
 
-/// These two need `Books::admin_mutex`.
+/// These four need `Books::admin_mutex`. `new_files` are those of the record's newest version.
+void store_record(const ServedApp& app, const StoredApp& record,
+                  std::vector<ObjectPtr> new_files = {});
+/// For an app that could not be loaded: tries again with the last version of `record`.
+void start_stored(Books& books, const ServedAppPtr& app, StoredApp record);
 void set_controls(Books& books, ServedApp& app, Controls controls);
 void remove_app(Books& books, ServedApp& app);
 

@@ -35,7 +35,7 @@ def check_javascript() -> bool:
     verdicts = [
         succeeds(tools / "eslint", "--max-warnings=0", *find(".js")),
         succeeds(tools / "prettier", "--log-level=warn", "--check", *find(".js")),
-        succeeds(tools / "tsc", "--checkJs"),
+        *(succeeds(tools / "tsc", "--checkJs", "-p", folder) for folder in (".", "javascript")),
     ]
     return all(verdicts)
 

@@ -14,6 +14,15 @@ constexpr Duration last_retry = std::chrono::seconds{30};
 /// Between two looks at all the workers.
 constexpr Duration growth_pause = std::chrono::milliseconds{10};
 
+/// Rendezvous hashing: each version ranks the workers in an order of its own, on every coordinator.
+std::uint64_t rank_of(std::uint64_t version, NodeId node) {
+  std::uint64_t mixed = version ^ static_cast<std::uint64_t>(node);
+  for (const std::uint64_t factor : {0xbf58476d1ce4e5b9U, 0x94d049bb133111ebU}) {
+    mixed = (mixed ^ (mixed >> 31U)) * factor;
+  }
+  return mixed;
+}
+
 void add_activity(AppActivity& sum, const AppActivity& part) {
   sum.executors += part.executors;
   for (std::size_t i = 0; i < sum.functions.size(); ++i) {
@@ -65,17 +74,21 @@ void Branches::grow(std::size_t demand) {
   next_growth_ = now + growth_pause;
   // At most doubling in the time of a load, so that a short burst does not take the whole cluster.
   const std::size_t most = std::min(demand, std::max<std::size_t>(2, homes_.size()));
-  // Each version starts at another place, so that versions spread.
-  auto next = post_.sessions.lower_bound(
-      NodeId{static_cast<std::uint64_t>(outpost_.id) * 0x9e3779b97f4a7c15});
-  for (std::size_t i = 0; i < post_.sessions.size() && workers_.size() - homes_.size() < most;
-       ++i, ++next) {
-    if (next == post_.sessions.end()) next = post_.sessions.begin();
-    const NodeId node = next->first;
+  const std::size_t loading = workers_.size() - homes_.size();
+  if (loading >= most) return;
+  const std::uint64_t version = std::hash<std::string>{}(code_.app + code_.hash);
+  std::vector<std::pair<std::uint64_t, NodeId>> ranked;
+  for (const auto& [node, session] : post_.sessions) {
     const auto refusal = refusals_.find(node);
-    if (!next->second.is_worker) continue;
+    if (!session.is_worker || workers_.contains(node)) continue;
     if (refusal != refusals_.end() && refusal->second.retry_at > now) continue;
-    if (workers_.try_emplace(node).second) outpost_.send(node, message::Open{code_});
+    ranked.emplace_back(rank_of(version, node), node);
+  }
+  std::ranges::sort(ranked);
+  ranked.resize(std::min(ranked.size(), most - loading));
+  for (const auto& [rank, node] : ranked) {
+    workers_.try_emplace(node);
+    outpost_.send(node, message::Open{code_});
   }
 }
 
@@ -121,7 +134,8 @@ void Branches::lose(NodeId node, Worker& worker, const std::string& cause) {
 HomeId Branches::place(std::int64_t own_room) {
   const auto choice = outpost_.roster.roomiest(post_.now());
   if (!choice || choice->room <= 0) grow(2 + homes_.size() / 2);
-  if (!choice || choice->room <= own_room) return HomeId::own;
+  if (!choice || choice->room <= own_room || !outpost_.roster.is_sound(choice->worker))
+    return HomeId::own;
   const auto worker = workers_.find(choice->worker);
   if (worker == workers_.end() || !worker->second.home) return HomeId::own;
   outpost_.roster.count_request(choice->worker);
@@ -138,6 +152,12 @@ void Branches::on(NodeId from, const message::Want& want, std::int64_t own_room)
   std::uint64_t left = want.count;
   for (const auto& [worker, room] : list.workers) left -= std::min<std::uint64_t>(left, room);
   if (left > 0) grow(left);
+  // A home whose executors do not start needs a worker, even one with no room.
+  if (list.workers.empty()) {
+    const auto other = outpost_.roster.roomiest(post_.now());
+    if (own_room > no_room) list.workers.emplace_back(post_.options.cluster.self, own_room);
+    if (other && other->worker != from) list.workers.emplace_back(other->worker, other->room);
+  }
   outpost_.send(from, std::move(list));
 }
 
@@ -240,6 +260,12 @@ void Branches::on(NodeId from, message::News& news, bool has_offers) {
 void Branches::hear(Worker& worker, Heard news) {
   std::vector<News> one;
   if (auto* ended = std::get_if<Ended>(&news)) {
+    using enum Outcome::State;
+    if (const auto state = ended->outcome.state; state != cancelled) {
+      outpost_.roster.judge(homes_.at(*worker.home), state == succeeded
+                                                         ? Roster::Outcome::placed_success
+                                                         : Roster::Outcome::failure);
+    }
     one.emplace_back(std::move(*ended));
   } else if (auto* culprit = std::get_if<message::Culprit>(&news)) {
     one.emplace_back(culprit->news);

@@ -16,6 +16,9 @@ constexpr Duration shunning_time = std::chrono::seconds{1};
 /// An invocation fails once its objects have not fitted in a worker's store so many times.
 constexpr std::uint32_t most_misfits = 5;
 
+constexpr const char* cut_off_text =
+    "it was cut off on another node, and its route is not idempotent";
+
 /// Throws `Error` if this node has too many objects.
 Commit to_commit(std::vector<message::Call> calls, AppStore& store) {
   Commit commit;
@@ -223,7 +226,8 @@ std::optional<NodeId> Forwarder::pick(const Invocation& invocation, Time waiting
     bytes = outpost_.catalog.whereabouts(invocation.inputs);
     return roster.nearest(bytes, now_).value_or(choice->worker);
   }
-  if (post_.options.executors > 0 || now_ - waiting_since < placing_pause) return std::nullopt;
+  const bool runs_here = post_.options.executors > 0 && !dispatcher_.is_failing();
+  if (runs_here || now_ - waiting_since < placing_pause) return std::nullopt;
   // Workers that are busy with their own requests might never have room.
   return roster.pick_unused(now_);
 }
@@ -232,7 +236,7 @@ bool Forwarder::place_needy(Away& away, bool is_due) {
   Catalog::BytesByNode bytes;
   const auto worker = pick(*away.invocation, away.since, bytes);
   if (is_due) pressed_until_ = now_ + placing_pause;
-  const std::size_t executors = post_.options.executors;
+  const std::size_t executors = dispatcher_.size();
   const std::size_t fetching = pulled_.size();
   const bool is_free = post_.takes_work && std::max(dispatcher_.load(), fetching) < executors;
   const std::uint64_t here = bytes[post_.options.cluster.self];
@@ -301,6 +305,7 @@ void Forwarder::on(NodeId from, message::Continued& continued) {
 void Forwarder::on(NodeId from, message::Committed& committed) {
   Away* away = find(from, committed.errand);
   if (away == nullptr) return;
+  outpost_.roster.judge(from, Roster::Outcome::success);
   misfits_.erase(away->invocation->key());
   const auto commit = [this](const InvocationPtr& done, std::vector<message::Call> calls) {
     try {
@@ -331,6 +336,7 @@ void Forwarder::on(NodeId from, message::GaveUp& gave_up) {
   Away* away = find(from, gave_up.errand);
   if (away == nullptr) return;
   misfits_.erase(away->invocation->key());
+  outpost_.roster.judge(from, Roster::Outcome::failure);
   tell_ledger(event::GaveUp{leave(*away), std::move(gave_up.error)});
 }
 
@@ -346,7 +352,10 @@ void Forwarder::on(NodeId from, const message::Declined& declined) {
   std::vector<ObjectPtr> looked_up = std::move(away->looked_up);
   order::Run run{leave(*away)};
   if (declined.why != Why::cannot_fetch) outpost_.roster.hear(from, 0);
+  if (declined.why == Why::cannot_run) outpost_.roster.judge(from, Roster::Outcome::breakdown);
   if (declined.why == Why::has_stopped || !looked_up.empty()) {
+    if (run.invocation->repeats() == Repeats::not_at_all)
+      return give_up(run.invocation, cut_off_text);
     run.not_before = safe_time(*run.invocation);
   }
   if (declined.why != Why::cannot_fetch) return on(run);
@@ -380,7 +389,7 @@ void Forwarder::on_down(NodeId peer) {
   }
   for (const InvocationPtr& invocation : cut_off) {
     order::Run run{invocation, safe_time(*invocation)};
-    on(run);
+    invocation->repeats() == Repeats::not_at_all ? give_up(invocation, cut_off_text) : on(run);
   }
 }
 

@@ -61,6 +61,7 @@ class Forwarder {
   void on(const event::InspectRequest& inspect);
   void on(const event::InspectApp& inspect);
   void on(const order::Restrict& restriction) { pass(restriction); }
+  void on(event::Warm& warm) { pass(std::move(warm)); }
   void pass(Order order);
   void tell_ledger(Event event);
   void give_up(const InvocationPtr& invocation, const std::string& cause);

@@ -176,7 +176,9 @@ Time Guests::decline_waiting(Time now) {
     const Guest* guest = find(errand);
     if (guest == nullptr) continue;
     if (until > now) return until;
-    if (dispatcher_.take_back(guest->key)) decline({errand, Why::is_busy});
+    if (dispatcher_.take_back(guest->key)) {
+      decline({errand, dispatcher_.is_failing() ? Why::cannot_run : Why::is_busy});
+    }
   }
   return never;
 }

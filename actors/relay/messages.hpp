@@ -151,7 +151,7 @@ struct Run {
   Invocation invocation;  ///< Without its request.
   auto fields() {
     return std::tie(errand, request.id, request.params, invocation.serial, invocation.hop,
-                    invocation.function, invocation.hop_budget, invocation.inputs);
+                    invocation.function, invocation.hop_budget, invocation.inputs, request.repeats);
   }
 };
 struct Rerun {
@@ -212,6 +212,7 @@ struct Declined {
     is_busy,       ///< It has not begun.
     has_stopped,   ///< It may have.
     cannot_fetch,  ///< An input, or an object that it has looked up.
+    cannot_run,    ///< It has not begun, since no executor starts there.
   };
 
   Errand errand{};

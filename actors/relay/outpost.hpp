@@ -42,7 +42,7 @@ struct Outpost {
   VersionId id{};  ///< Once it is installed, or opened.
 
   Catalog catalog;
-  Roster roster;
+  Roster roster{post};
   std::vector<NodeId> addressees;  ///< In this turn.
   Ledger* ledger = nullptr;
   std::vector<Event> events;  ///< For the ledger, after the next dispatch.

@@ -2,6 +2,7 @@
 
 #include "actors/node.hpp"
 #include "actors/peers.hpp"
+#include "actors/relay/breaker.hpp"
 #include "actors/relay/messages.hpp"
 #include "core/clock.hpp"
 
@@ -52,6 +53,7 @@ class Post {
   Peers* peers = nullptr;  ///< Null while it is not connected.
   std::map<NodeId, Session> sessions;
   bool takes_work = options.executors > 0;
+  std::map<NodeId, Breaker> breakers;  ///< Of whole nodes, for those that have failed lately.
   ClusterCounts counts;
 
  private:

@@ -91,6 +91,7 @@ void Relay::on_up(NodeId peer, bool is_worker) {
 
 void Relay::on_down(NodeId peer, const std::string& reason) {
   post_.end_session(peer);
+  post_.breakers.erase(peer);
   std::erase_if(opening_, [&](const auto& entry) { return entry.second.first == peer; });
   for (auto next = sites_.begin(); next != sites_.end();) {
     auto& [app, each] = *next++;

@@ -4,8 +4,39 @@
 
 namespace sakia::impl {
 
-std::int64_t Roster::Worker::room(Time now) const {
-  return now < shunned_until ? no_room : heard - forwarded;
+std::int64_t Roster::room(NodeId node, const Worker& worker, Time now) const {
+  const auto found = post_.breakers.find(node);
+  const Breaker& whole = found == post_.breakers.end() ? worker.breaker : found->second;
+  if (now < worker.shunned_until || !worker.breaker.admits(now) || !whole.admits(now))
+    return no_room;
+  const std::int64_t left = worker.heard - worker.forwarded;
+  return worker.breaker.is_open() || whole.is_open() ? std::min<std::int64_t>(left, 1) : left;
+}
+
+void Roster::use(NodeId node, Worker& worker) {
+  const auto whole = post_.breakers.find(node);
+  if (whole != post_.breakers.end()) whole->second.on_use(post_.now());
+  if (worker.breaker.is_open()) worker.breaker.on_use(post_.now());
+}
+
+void Roster::judge(NodeId worker, Outcome outcome) {
+  const auto found = workers_.find(worker);
+  if (found == workers_.end()) return;
+  if (outcome == Outcome::success) {
+    found->second.breaker.on_success();
+    post_.breakers.erase(worker);
+    return;
+  }
+  Breaker& breaker = found->second.breaker;
+  if (outcome == Outcome::placed_success) {
+    if (!breaker.is_open()) breaker.on_success();
+    return;
+  }
+  const int weight = outcome == Outcome::breakdown ? Breaker::most_failures : 1;
+  if (breaker.on_failure(post_.now(), weight)) ++post_.counts.opened_breakers;
+  if (outcome == Outcome::breakdown && post_.breakers[worker].on_failure(post_.now())) {
+    ++post_.counts.opened_breakers;
+  }
 }
 
 void Roster::hear(NodeId worker, std::int64_t room) { workers_[worker].heard = room; }
@@ -23,10 +54,18 @@ bool Roster::is_done(NodeId worker) const {
 
 void Roster::count(NodeId worker, std::int64_t change) {
   const auto found = workers_.find(worker);
-  if (found != workers_.end()) found->second.forwarded += change;
+  if (found == workers_.end()) return;
+  found->second.forwarded += change;
+  if (change > 0) use(worker, found->second);
 }
 
 void Roster::count_request(NodeId worker) { --workers_.at(worker).heard; }
+
+bool Roster::is_sound(NodeId worker) const {
+  const auto whole = post_.breakers.find(worker);
+  return !workers_.at(worker).breaker.is_open() &&
+         (whole == post_.breakers.end() || !whole->second.is_open());
+}
 
 void Roster::shun(NodeId worker, Time until) {
   const auto found = workers_.find(worker);
@@ -38,7 +77,7 @@ std::optional<NodeId> Roster::nearest(const Catalog::BytesByNode& inputs, Time n
   std::uint64_t most = 0;
   for (const auto& [node, bytes] : inputs) {
     const auto found = workers_.find(node);
-    if (bytes <= most || found == workers_.end() || found->second.room(now) <= 0) continue;
+    if (bytes <= most || found == workers_.end() || room(node, found->second, now) <= 0) continue;
     best = node;
     most = bytes;
   }
@@ -57,17 +96,23 @@ void Roster::sample(Visit visit) {
 }
 
 std::optional<NodeId> Roster::pick_unused(Time now) {
-  std::optional<NodeId> found;
+  std::optional<NodeId> sound;
+  std::optional<NodeId> any;
+  bool has_sound = false;
   sample([&](NodeId node, const Worker& worker) {
-    if (worker.forwarded == 0 && worker.room(now) > no_room) found = node;
+    const bool is_admitted = room(node, worker, now) > no_room;
+    has_sound |= is_admitted;
+    if (worker.forwarded > 0 || worker.heard <= no_room || now < worker.shunned_until) return;
+    (is_admitted ? sound : any) = node;
   });
-  return found;
+  return has_sound ? sound : any;
 }
 
 std::optional<Roster::Choice> Roster::roomiest(Time now) {
   std::optional<Choice> best;
   sample([&](NodeId node, const Worker& worker) {
-    if (worker.room(now) > (best ? best->room : no_room)) best = {node, worker.room(now)};
+    const std::int64_t left = room(node, worker, now);
+    if (left > (best ? best->room : no_room)) best = {node, left};
   });
   return best;
 }
@@ -75,7 +120,7 @@ std::optional<Roster::Choice> Roster::roomiest(Time now) {
 std::vector<Roster::Choice> Roster::with_room(Time now) {
   std::vector<Choice> found;
   sample([&](NodeId node, const Worker& worker) {
-    if (worker.room(now) > 0) found.push_back({node, worker.room(now)});
+    if (const std::int64_t left = room(node, worker, now); left > 0) found.push_back({node, left});
   });
   return found;
 }

@@ -97,7 +97,7 @@ std::int64_t Site::room(NodeId hearer) const {
   const Post& post = outpost_.post;
   if (!post.takes_work || dispatcher_ == nullptr) return no_room;
   const std::size_t load = dispatcher_->load() + guests_->fetching() + forwarder_->waiting();
-  return static_cast<std::int64_t>(post.options.executors + guests_->count_of(hearer)) -
+  return static_cast<std::int64_t>(dispatcher_->size() + guests_->count_of(hearer)) -
          static_cast<std::int64_t>(load);
 }
 

@@ -82,6 +82,7 @@ void Tenant::on(const message::Shortlist& list) {
     if (!post_.is_up(worker)) continue;
     outpost_.roster.hear_of(worker, room);
     outpost_.needs_dispatch = true;
+    if (room <= 0) continue;
     want_pause_ = {};
     next_want_ = std::min(next_want_, post_.now() + first_want_pause);
   }

@@ -2,6 +2,7 @@
 #include "cli/remote/commands.hpp"
 #include "cli/remote/layout.hpp"
 #include "client/routes.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 
@@ -13,9 +14,13 @@ namespace {
 std::string table_of_apps(const Json& apps) {
   Table table{{"APP", "VERSION", "STATE", "REQUESTS", "DEPLOYED", "ERROR"}};
   for (const Json& app : apps.items()) {
-    const char* state = app["error"] ? "broken" : app["paused"].flag() ? "paused" : "active";
-    table.add({app["name"].text(), app["version"].text(), state, number(app["active_requests"]),
-               from_now(app["deployed_at"]), gist(app["error"].text())});
+    std::string state = app["error"] ? "broken" : app["paused"].flag() ? "paused" : "active";
+    if (app["candidate"]) state += ", " + number(app["candidate"]["percent"]) + "% on a candidate";
+    const Json reason = app["rolled_back"]["reason"];
+    table.add(
+        {app["name"].text(), app["version"].text(), state, number(app["active_requests"]),
+         from_now(app["deployed_at"]),
+         gist(reason && !app["error"] ? "rolled back: " + reason.text() : app["error"].text())});
   }
   return table.text();
 }
@@ -44,6 +49,17 @@ bool is_of_cluster(const Json& status) {
                              [](const Json& node) { return static_cast<bool>(node["cluster"]); });
 }
 
+Rollout rollout_in(const Given& given) { return {given.text("--percent"), given.text("--watch")}; }
+
+/// The newest version that takes traffic, as a line.
+std::string traffic_of(const Json& app) {
+  const Json candidate = app["candidate"];
+  std::string text =
+      app["name"].text() + ", version " + (candidate ? candidate : app)["version"].text();
+  if (candidate) text += ", with " + number(candidate["percent"]) + "% of the traffic";
+  return one_line(text + (app["paused"].flag() ? "; it is paused" : "")) + "\n";
+}
+
 /// The app, or the trigger, that a command names.
 struct Subject {
   explicit Subject(const Given& given)
@@ -63,14 +79,29 @@ struct Subject {
 }  // namespace
 
 void deploy_app(Invoked& command) {
+  const Rollout rollout = rollout_in(command.given);
   const Json app = [&] {
     const Progress progress{[] { return "sending, compiling and loading"; }};
-    return deploy(command.connection, command.given.required("APP"));
+    return deploy(command.connection, command.given.required("APP"), rollout);
   }();
-  command.print(app,
-                one_line("deployed " + app["name"].text() + ", version " + app["version"].text() +
-                         (app["paused"].flag() ? "; it is paused" : "")) +
-                    "\n");
+  command.print(app, "deployed " + traffic_of(app));
+}
+
+void promote(Invoked& command) {
+  const Target target =
+      rollout_in(command.given).on({"apps", command.given.required("NAME"), "promote"});
+  const Json app =
+      command.connection.ask({.method = "POST", .target = target, .is_repeatable = false});
+  command.print(app, "promoted " + traffic_of(app));
+}
+
+void roll_back(Invoked& command) {
+  const Json app =
+      command.connection.ask({.method = "POST",
+                              .target = {"apps", command.given.required("NAME"), "rollback"},
+                              .hold = limits::compile_time + limits::initialiser_time,
+                              .is_repeatable = false});
+  command.print(app, "rolled back to " + traffic_of(app));
 }
 
 void status(Invoked& command) {

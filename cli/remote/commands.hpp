@@ -37,6 +37,8 @@ void retry(Invoked& command);
 
 // apps.cpp
 void deploy_app(Invoked& command);
+void promote(Invoked& command);
+void roll_back(Invoked& command);
 void status(Invoked& command);
 void list_apps(Invoked& command);
 void list_triggers(Invoked& command);

@@ -43,11 +43,13 @@ ExitStatus run_main(const Words& arguments) {
                                                                 {"describe", describe},
                                                                 {"logs", logs},
                                                                 {"pause", pause_or_resume},
+                                                                {"promote", promote},
                                                                 {"put", put},
                                                                 {"requests", list_requests},
                                                                 {"result", result},
                                                                 {"resume", pause_or_resume},
                                                                 {"retry", retry},
+                                                                {"rollback", roll_back},
                                                                 {"status", status},
                                                                 {"trace", trace},
                                                                 {"triggers", list_triggers}};

@@ -90,6 +90,22 @@ std::optional<AppVersions> versions_in(const etcd::Entry& entry) {
   return AppVersions{};
 }
 
+std::optional<AppFacts> facts_in(const etcd::Entry& entry) {
+  if (!entry.value) return std::nullopt;
+  AppFacts facts;
+  try {
+    const Json record = Json::parse(*entry.value);
+    if (record.at("format") != 1) return facts;
+    facts.is_broken = record.value("broken", false);
+    facts.repeats_by_method = record.value("repeats_by_method", true);
+    for (const Json& claim : record.value("claims", Json::array())) {
+      facts.claims.insert({claim.at(0), claim.at(1), claim.at(2)});
+    }
+  } catch (const Json::exception&) {
+  }
+  return facts;
+}
+
 std::vector<ClusterView::Change> changes_in(const std::vector<etcd::Entry>& entries,
                                             const std::string& root) {
   std::vector<ClusterView::Change> changes;
@@ -102,6 +118,7 @@ std::vector<ClusterView::Change> changes_in(const std::vector<etcd::Entry>& entr
       changes.push_back({entry.changed, name, owner_in(entry)});
     } else if (path.starts_with(apps_folder)) {
       changes.push_back({entry.changed, name, versions_in(entry)});
+      changes.push_back({entry.changed, name, facts_in(entry)});
     }
   }
   return changes;
@@ -179,8 +196,15 @@ void Membership::release(const std::string& app, Revision epoch) {
   client_.erase(root_ + std::string{owners_folder} + app, epoch);
 }
 
-void Membership::list_app(const std::string& app, Revision epoch, const AppVersions& versions) {
-  const Json record{{"format", 1}, {"versions", versions}};
+void Membership::list_app(const std::string& app, Revision epoch, const AppVersions& versions,
+                          const AppFacts& facts) {
+  Json claims = Json::array();
+  for (const auto& [host, path, method] : facts.claims) claims.push_back({host, path, method});
+  const Json record{{"format", 1},
+                    {"versions", versions},
+                    {"claims", claims},
+                    {"repeats_by_method", facts.repeats_by_method},
+                    {"broken", facts.is_broken}};
   client_.set_if(root_ + std::string{apps_folder} + app, record.dump(),
                  root_ + std::string{owners_folder} + app, epoch);
 }

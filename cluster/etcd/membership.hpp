@@ -6,7 +6,8 @@
 //
 // and the deployed apps, which only their owners change, under no lease:
 //
-//   PREFIX/apps/APP     {"format":1, "versions":[[number, hash], ...]}
+//   PREFIX/apps/APP     {"format":1, "versions":[[number, hash], ...], "broken",
+//                        "claims":[[host, path, method], ...], "repeats_by_method"}
 //
 // Unknown fields are ignored. A node in another format is not seen, but its apps count as taken.
 //
@@ -83,7 +84,8 @@ class Membership {
   /// Does nothing unless the app still has that epoch.
   void release(const std::string& app, Revision epoch);
   /// These two change `ClusterView::apps`. They do nothing unless the app still has that epoch.
-  void list_app(const std::string& app, Revision epoch, const AppVersions& versions);
+  void list_app(const std::string& app, Revision epoch, const AppVersions& versions,
+                const AppFacts& facts = {});
   void unlist_app(const std::string& app, Revision epoch);
   /// Throws `LeaseLost`.
   void set_draining(bool is_draining);

@@ -34,6 +34,7 @@ bool ClusterView::apply(const std::vector<Change>& changes) {
     assign_or_erase(members, change);
     assign_or_erase(owners, change);
     assign_or_erase(apps, change);
+    assign_or_erase(facts, change);
     revision = change.revision;
   }
   return revision != known;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sakia/time.hpp>
+#include "core/route_claims.hpp"
 
 #include <cstdint>
 #include <map>
@@ -43,13 +44,24 @@ struct AppOwner {
 /// The hashes of an app's stored versions, by their numbers.
 using AppVersions = std::map<std::uint64_t, std::string>;
 
+/// What else its owner tells of an app.
+struct AppFacts {
+  RouteClaims claims;
+  bool repeats_by_method = true;  ///< No route of it says that it is not idempotent.
+  bool is_broken = false;         ///< Its owner cannot load it.
+
+  friend bool operator==(const AppFacts&, const AppFacts&) = default;
+};
+
 /// The live nodes, the deployed apps and their owners, as they were at one revision.
 struct ClusterView {
   /// To the node or the app of that name. An empty value is a removal.
   struct Change {
     Revision revision = 0;
     std::string name;
-    std::variant<std::optional<Member>, std::optional<AppOwner>, std::optional<AppVersions>> value;
+    std::variant<std::optional<Member>, std::optional<AppOwner>, std::optional<AppVersions>,
+                 std::optional<AppFacts>>
+        value;
   };
 
   /// The view from a snapshot. It replaces any other, even a later one: etcd may have been
@@ -72,6 +84,7 @@ struct ClusterView {
   std::map<std::string, AppOwner> owners;
   /// From before an app's first deploy until after its deletion. The versions follow the store's.
   std::map<std::string, AppVersions> apps;
+  std::map<std::string, AppFacts> facts;  ///< Of the same apps.
 };
 
 /// Epochs by app.

@@ -1,11 +1,11 @@
 // A node's fetches, from other nodes and from Redis: which are tried again, and when they fail.
 #pragma once
 
+#include "actors/inbox.hpp"
 #include "actors/loop.hpp"
 #include "actors/peers.hpp"
 #include "cluster/data/data_fetcher.hpp"
 #include "cluster/mesh/address_book.hpp"
-#include "cluster/mesh/inbox.hpp"
 #include "cluster/mesh/overflow.hpp"
 
 #include <map>

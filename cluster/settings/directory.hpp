@@ -24,6 +24,10 @@ class Directory {
   [[nodiscard]] virtual std::vector<std::string> apps() const = 0;
   /// The deployed app whose requests have such IDs.
   [[nodiscard]] virtual std::optional<std::string> app_of(RequestId request) const = 0;
+  /// The deployed app that claims that request at the edge.
+  [[nodiscard]] virtual std::optional<std::string> app_at(const std::string& host,
+                                                          std::string_view method,
+                                                          const PathSegments& path) const = 0;
   /// The app's owner or, if it has none or is not deployed, the node that would take it.
   [[nodiscard]] virtual std::optional<Member> coordinator_of(const std::string& app) const = 0;
 

@@ -15,6 +15,32 @@ namespace fs = std::filesystem;
 
 constexpr const char* stores_name = "stores";
 
+toml::array texts_of(const std::vector<fs::path>& paths) {
+  toml::array texts;
+  for (const fs::path& path : paths) texts.push_back(fs::absolute(path).string());
+  return texts;
+}
+
+toml::table table_of(const ServerConfig::Tls& tls) {
+  return toml::table{{"certificate", tls.certificate.string()}, {"key", tls.key.string()}};
+}
+
+toml::table& table_in(toml::table& root, const char* key) {
+  return *root.emplace<toml::table>(key).first->second.as_table();
+}
+
+/// The ports that the user has named are the first node's.
+void add_first_ports(toml::table& root, const ServerConfig& config) {
+  if (config.tls) root.insert("tls", table_of(*config.tls));
+  toml::table& edge = table_in(root, "edge");
+  if (config.edge_listen) edge.insert("listen", to_string(*config.edge_listen));
+  if (!config.edge_tls_listen) return;
+  edge.insert("tls_listen", to_string(*config.edge_tls_listen));
+  toml::array certificates;
+  for (const auto& tls : config.edge_certificates) certificates.push_back(table_of(tls));
+  edge.insert("certificates", certificates);
+}
+
 /// The user's file, with the options in it, and its paths made absolute.
 toml::table common_settings(const SharedConfig& shared) {
   const ServerConfig& config = shared.config;
@@ -26,12 +52,19 @@ toml::table common_settings(const SharedConfig& shared) {
   root.insert_or_assign("store_size", static_cast<std::int64_t>(node.store_size));
   root.insert_or_assign("spill_quota", static_cast<std::int64_t>(node.spill_quota));
   root.insert_or_assign("log_format", config.log_format == LogFormat::json ? "json" : "plain");
-  toml::array plugins;
-  for (const fs::path& file : config.service.plugins) {
-    plugins.push_back(fs::absolute(file).string());
-  }
-  if (!plugins.empty()) root.insert_or_assign("plugins", plugins);
+  if (!config.service.plugins.empty())
+    root.insert_or_assign("plugins", texts_of(config.service.plugins));
   root.erase("tls");
+  if (toml::table* sandbox = root["sandbox"].as_table()) {
+    sandbox->insert_or_assign("read_only", texts_of(config.sandbox.read_only));
+    sandbox->insert_or_assign("writable", texts_of(config.sandbox.writable));
+  }
+  if (toml::table* edge = root["edge"].as_table()) {
+    for (const char* key : {"listen", "tls_listen", "certificates"}) edge->erase(key);
+    if (const auto& file = config.edge.origin_authority) {
+      edge->insert_or_assign("origin_ca_file", file->string());
+    }
+  }
   return root;
 }
 
@@ -65,11 +98,8 @@ fs::path LocalFolder::set_up_node(const LocalPlace& place, const SharedConfig& s
   toml::table root = common_settings(shared);
   root.insert_or_assign("listen", to_string(place.listen));
   root.insert_or_assign("data_dir", place.node);
-  if (const auto& tls = shared.config.tls; tls && place.is_first) {
-    root.insert(
-        "tls", toml::table{{"certificate", tls->certificate.string()}, {"key", tls->key.string()}});
-  }
-  toml::table& cluster = *root.emplace<toml::table>("cluster").first->second.as_table();
+  if (place.is_first) add_first_ports(root, shared.config);
+  toml::table& cluster = table_in(root, "cluster");
   const auto store = [](const std::string& address, const std::string& user) {
     return toml::table{
         {"address", address}, {"user", user}, {"password_file", "password"}, {"tls", "certs"}};

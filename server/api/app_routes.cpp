@@ -1,7 +1,16 @@
+#include "core/units.hpp"
 #include "server/api/bodies.hpp"
 #include "server/api/routes.hpp"
 
 namespace sakia::impl::routes {
+namespace {
+
+RolloutOptions rollout_in(const Query& query) {
+  return {static_cast<std::uint32_t>(query.number("percent", 0, 100).value_or(100)),
+          query.parsed("watch", parse_duration)};
+}
+
+}  // namespace
 
 void list_apps(const Routed& call) {
   call.json_reply<std::vector<AppSummary>>()(call.backend.service.apps());
@@ -9,6 +18,7 @@ void list_apps(const Routed& call) {
 
 void deploy(const Routed& call) {
   Service& service = call.backend.service;
+  const RolloutOptions options = rollout_in(call.query);
   BodyFormat format{call.request, call.query};
   if (format.is_one_object()) {
     throw UsageError{"send the app's files as multipart/form-data or as " +
@@ -20,9 +30,18 @@ void deploy(const Routed& call) {
   }
   call.responder.read_body(
       read_objects(std::move(format), std::get<Intake>(std::move(admitted)),
-                   [&service, reply = call.json_reply<AppSummary>()](Intake files) {
-                     service.deploy(std::move(files), reply);
+                   [&service, options, reply = call.json_reply<AppSummary>()](Intake files) {
+                     service.deploy(std::move(files), options, reply);
                    }));
+}
+
+void promote(const Routed& call) {
+  call.backend.service.promote(call.names[0], rollout_in(call.query),
+                               call.json_reply<AppSummary>());
+}
+
+void roll_back(const Routed& call) {
+  call.backend.service.roll_back(call.names[0], call.json_reply<AppSummary>());
 }
 
 void describe_app(const Routed& call) {

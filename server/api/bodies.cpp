@@ -228,6 +228,10 @@ ResultFormat accepted_format(const HttpRequest& request) {
   return ResultFormat::bytes;
 }
 
+std::unique_ptr<BodySource> body_of(std::vector<ObjectPtr> replies) {
+  return std::make_unique<ReplySource>(std::move(replies), ResultFormat::bytes);
+}
+
 HttpResponse result_response(RequestResult result, ResultFormat format) {
   const bool has_succeeded = result.state == RequestState::succeeded;
   const std::string_view type =

@@ -39,6 +39,9 @@ enum class ResultFormat { bytes, objects };
 
 ResultFormat accepted_format(const HttpRequest& request);
 
+/// Their bytes, one after the other.
+std::unique_ptr<BodySource> body_of(std::vector<ObjectPtr> replies);
+
 /// For a request that has ended: its replies, or its problem.
 HttpResponse result_response(RequestResult result, ResultFormat format);
 

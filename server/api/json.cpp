@@ -56,9 +56,30 @@ HttpResponse problem_with(int status, std::string_view detail, Json json) {
   return typed_response(status, "application/problem+json", text_of(json));
 }
 
+Json role_json(const std::optional<AppSummary::Version>& version) {
+  if (!version) return nullptr;
+  return {{"version", version->version},
+          {"service", unless_empty(version->service)},
+          {"deployed_at", time_of(version->deployed_at)}};
+}
+
+Json rollback_json(const std::optional<AppSummary::Rollback>& last) {
+  if (!last) return nullptr;
+  return {{"version", last->version},
+          {"at", time_of(last->at)},
+          {"reason", unless_empty(last->reason)}};
+}
+
 Json app_json(const AppSummary& app) {
+  Json candidate = role_json(app.candidate);
+  if (app.candidate) candidate["percent"] = app.percent;
   return {{"name", app.name},
           {"version", app.version},
+          {"service", unless_empty(app.service)},
+          {"candidate", std::move(candidate)},
+          {"previous", role_json(app.previous)},
+          {"watched_until", time_of(app.watched_until)},
+          {"rolled_back", rollback_json(app.last_rollback)},
           {"deployed_at", time_of(app.deployed_at)},
           {"paused", app.is_paused},
           {"entry", app.entry},
@@ -69,7 +90,9 @@ Json app_json(const AppSummary& app) {
 Json version_json(const AppDetails::Version& version) {
   return {{"version", version.version},
           {"deployed_at", time_of(version.deployed_at)},
+          {"service", unless_empty(version.service)},
           {"current", version.is_current},
+          {"percent", version.percent},
           {"active_requests", version.active_requests}};
 }
 

@@ -96,6 +96,17 @@ void add_attempts(Page& page, const std::vector<Metrics::App>& apps) {
   }
 }
 
+void add_services(Page& page, const std::vector<Metrics::App>& apps) {
+  page.histogram("sakia_boot_duration_seconds", "From no process to initialised code.");
+  for (const Metrics::App& app : apps) page.add(app.starts.boot, {{"app", app.name}});
+  page.histogram("sakia_time_to_ready_seconds", "From the wish for an executor until it can work.");
+  for (const Metrics::App& app : apps) page.add(app.starts.ready, {{"app", app.name}});
+  page.histogram("sakia_time_to_user_code_seconds", "From a request's start to its first attempt.");
+  for (const Metrics::App& app : apps) page.add(app.starts.user_code, {{"app", app.name}});
+  page.counter("sakia_rollbacks_total", "Versions that were rolled back for their errors.");
+  for (const Metrics::App& app : apps) page.add(app.rollbacks, {{"app", app.name}});
+}
+
 void add_node(Page& page, const Status& node) {
   page.gauge("sakia_invocations_queued", "Invocations that wait to run.")
       .add(node.invocations_queued);
@@ -134,6 +145,8 @@ void add_cluster(Page& page, const ClusterCounts& counts) {
       .add(counts.overflowed_bytes);
   page.counter("sakia_cluster_resumptions_total", "Restarts after a node or an object was lost.")
       .add(counts.resumptions);
+  page.counter("sakia_cluster_opened_breakers_total", "Times that a failing worker was shut out.")
+      .add(counts.opened_breakers);
 }
 
 void add_gateway(Page& page, const GatewayCounts& counts) {
@@ -163,6 +176,7 @@ std::string format_metrics(const Readings& readings) {
   page.gauge("sakia_build_info", "Always 1.").add(1, {{"version", SAKIA_VERSION}});
   add_requests(page, readings.metrics.apps);
   add_attempts(page, readings.metrics.apps);
+  add_services(page, readings.metrics.apps);
   add_node(page, readings.status.node);
   add_journal(page, readings.metrics.journal);
   if (readings.status.cluster) add_cluster(page, *readings.status.cluster);

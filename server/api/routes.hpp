@@ -64,6 +64,8 @@ namespace routes {
 
 void list_apps(const Routed& call);
 void deploy(const Routed& call);
+void promote(const Routed& call);
+void roll_back(const Routed& call);
 void describe_app(const Routed& call);
 void pause_app(const Routed& call);
 void delete_app(const Routed& call);

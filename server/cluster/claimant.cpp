@@ -45,7 +45,7 @@ struct Claimant::Claim {
   Duration waits_until{};  ///< Before it is served, or before the next try.
   bool is_empty = false;
   std::optional<HandOver> hand_over;
-  AppVersions published;
+  std::pair<AppVersions, AppFacts> published;
   Duration published_at{};
 
   std::atomic<bool> has_lost_store{false};
@@ -136,7 +136,7 @@ void Claimant::tend(const ClaimPtr& claim, const ClusterView& view, const LeaseT
     claim->is_empty = true;
     return give_up(claim);
   }
-  publish(claim, view, state.versions);
+  publish(claim, view, state.versions, {state.claims, state.repeats_by_method, state.is_broken});
 
   // Without Redis, the heir could not run even the calls that need none.
   if (!moves.hand_over.contains(claim->app) || !(state.can_store || is_urgent)) {
@@ -171,17 +171,19 @@ std::string Claimant::keep_sure(const ClaimPtr& claim, const LeaseTerm& lease,
   return {};
 }
 
-void Claimant::publish(const ClaimPtr& claim, const ClusterView& view,
-                       const AppVersions& versions) {
+void Claimant::publish(const ClaimPtr& claim, const ClusterView& view, const AppVersions& versions,
+                       const AppFacts& facts) {
   const auto listed = view.apps.find(claim->app);
-  if (listed != view.apps.end() && listed->second == versions) return;
-  if (claim->published == versions && uptime() < claim->published_at + view_delay) return;
+  if (listed != view.apps.end() && listed->second == versions && view.facts.at(claim->app) == facts)
+    return;
+  if (claim->published == std::pair{versions, facts} && uptime() < claim->published_at + view_delay)
+    return;
   if (claim->is_publishing.exchange(true)) return;
-  claim->published = versions;
+  claim->published = {versions, facts};
   claim->published_at = uptime();
-  clerks_.post([this, claim, epoch = claim->epoch, versions] {
+  clerks_.post([this, claim, epoch = claim->epoch, versions, facts] {
     try {
-      if (!is_stopping_) membership_.list_app(claim->app, epoch, versions);
+      if (!is_stopping_) membership_.list_app(claim->app, epoch, versions, facts);
     } catch (const std::exception& error) {
       log(LogLevel::debug, std::string{"cannot list its versions: "} + error.what(), {claim->app});
     }

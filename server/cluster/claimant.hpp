@@ -50,7 +50,8 @@ class Claimant {
 
   /// Returns why the app can no longer be run here, or else nothing.
   std::string keep_sure(const ClaimPtr& claim, const LeaseTerm& lease, bool has_side_effects);
-  void publish(const ClaimPtr& claim, const ClusterView& view, const AppVersions& versions);
+  void publish(const ClaimPtr& claim, const ClusterView& view, const AppVersions& versions,
+               const AppFacts& facts);
   void give_up(const ClaimPtr& claim);
   void tend(const ClaimPtr& claim, const ClusterView& view, const LeaseTerm& lease,
             const OwnershipMoves& moves, bool is_urgent);

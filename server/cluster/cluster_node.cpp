@@ -170,7 +170,7 @@ class ClusterNode::Impl {
     return false;
   }
 
-  /// Compiles the apps that others would hand over, while those still serve them.
+  /// Compiles and tries the apps that others would hand over, while those still serve them.
   bool prepare() {
     ClusterView view = Membership::look(etcd_);
     if (view.candidates().empty()) return true;
@@ -181,6 +181,7 @@ class ClusterNode::Impl {
          supply_.is_preparing() && uptime() < end;) {
       if (!pause(10ms)) return false;
     }
+    if (!supply_.is_preparing()) supply_.try_out(view);
     return true;
   }
 

@@ -1,6 +1,8 @@
 #include "server/cluster/code_supply.hpp"
 
+#include "cluster/etcd/rendezvous.hpp"
 #include "core/log.hpp"
+#include "core/text.hpp"
 #include "server/code_cache.hpp"
 
 #include <utility>
@@ -9,15 +11,17 @@ namespace sakia::impl {
 
 void CodeSupply::load(CodeName name,
                       std::function<void(std::variant<LoadedCode, std::string>)> done) {
-  loaders_.post([this, name = std::move(name), done = std::move(done)] {
-    if (is_stopping_) return done("the node is stopping");
-    try {
-      // The plan keeps its files.
-      done(LoadedCode{service_.node().load(service_.code().plan_of(name), {})});
-    } catch (const std::exception& error) {
-      done(service_.code().folder_of(name).for_author(error.what()));
-    }
-  });
+  loaders_.post([this, name = std::move(name), done = std::move(done)] { done(load_now(name)); });
+}
+
+std::variant<LoadedCode, std::string> CodeSupply::load_now(const CodeName& name) {
+  if (is_stopping_) return "the node is stopping";
+  try {
+    // The plan keeps its files.
+    return LoadedCode{service_.node().load(service_.code().plan_of(name), {})};
+  } catch (const std::exception& error) {
+    return service_.code().folder_of(name).for_author(error.what());
+  }
 }
 
 void CodeSupply::see(const ClusterView& view) {
@@ -41,6 +45,29 @@ void CodeSupply::see(const ClusterView& view) {
   tried_ = std::move(tried);
   deployed_ = std::move(deployed);
   if (!is_tidying_.exchange(true)) loaders_.post([this] { tidy(); });
+}
+
+void CodeSupply::try_out(const ClusterView& view) {
+  const std::vector<std::string_view> candidates = view.candidates();
+  for (const auto& [app, versions] : view.apps) {
+    const auto owner = view.owners.find(app);
+    if (versions.empty() || owner == view.owners.end() || owner->second.node == node_) continue;
+    if (view.facts.at(app).is_broken || first_node(app, candidates) != node_) continue;
+    std::string failure;
+    // Any will do, since some may be on their way out.
+    for (auto version = versions.rbegin(); version != versions.rend(); ++version) {
+      const auto end = load_now({app, version->first, version->second});
+      const auto* loaded = std::get_if<LoadedCode>(&end);
+      failure = loaded != nullptr ? "" : std::get<std::string>(end);
+      if (loaded == nullptr) continue;
+      service_.node().retire(loaded->handle, [] {});
+      break;
+    }
+    if (!failure.empty()) {
+      throw Outage{"it would take over the app " + quote(app) +
+                   ", which does not load here: " + failure};
+    }
+  }
 }
 
 void CodeSupply::tidy() {

@@ -27,8 +27,12 @@ class CodeSupply {
   /// has. It does not block. Call it again now and then, for what could not be done.
   void see(const ClusterView& view);
   [[nodiscard]] bool is_preparing() const { return unprepared_ > 0; }
+  /// Starts each app that another node serves and would hand over to this one, and stops it again.
+  /// It blocks. Throws `Outage` if one does not start.
+  void try_out(const ClusterView& view);
 
  private:
+  std::variant<LoadedCode, std::string> load_now(const CodeName& name);
   void prepare(const CodeName& name);
   void tidy();
 

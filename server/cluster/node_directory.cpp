@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "server/answer.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace sakia::impl {
@@ -37,6 +38,13 @@ void NodeDirectory::see(std::shared_ptr<const ClusterView> view, Duration lease_
   const std::lock_guard lock{mutex_};
   lease_end_ = lease_end;
   if (view == view_) return;
+  for (const auto& [app, facts] : view_->facts) {
+    if (!view->facts.contains(app)) claims_.set(app, {});
+  }
+  for (const auto& [app, facts] : view->facts) {
+    const auto known = view_->facts.find(app);
+    if (known == view_->facts.end() || known->second != facts) claims_.set(app, facts.claims);
+  }
   view_ = std::move(view);
   tags_.clear();
   for (const auto& [app, versions] : view_->apps) tags_.emplace(tag_of(app), app);
@@ -115,6 +123,25 @@ std::string NodeDirectory::name_of(NodeId node) const {
 }
 
 bool NodeDirectory::is_deployed(const std::string& app) const { return view()->apps.contains(app); }
+
+std::optional<std::string> NodeDirectory::app_at(const std::string& host, std::string_view method,
+                                                 const PathSegments& path) const {
+  const std::lock_guard lock{mutex_};
+  const std::string* app = claims_.find(host, method, path);
+  return app == nullptr ? std::nullopt : std::optional{*app};
+}
+
+std::string NodeDirectory::conflict(const std::string& app, const RouteClaims& claims) const {
+  const std::lock_guard lock{mutex_};
+  return claims_.conflict(app, claims);
+}
+
+bool NodeDirectory::shows(const std::string& app, const RouteClaims& claims) const {
+  const auto known = view();
+  const auto facts = known->facts.find(app);
+  return claims.empty() ||
+         (facts != known->facts.end() && std::ranges::includes(facts->second.claims, claims));
+}
 
 bool NodeDirectory::would_own(const std::string& app) const {
   const std::lock_guard lock{mutex_};

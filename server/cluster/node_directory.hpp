@@ -36,11 +36,16 @@ class NodeDirectory final : public Directory, public Ownership {
   [[nodiscard]] Member self() const override;
   [[nodiscard]] std::vector<std::string> apps() const override;
   [[nodiscard]] std::optional<std::string> app_of(RequestId request) const override;
+  [[nodiscard]] std::optional<std::string> app_at(const std::string& host, std::string_view method,
+                                                  const PathSegments& path) const override;
   [[nodiscard]] std::optional<Member> coordinator_of(const std::string& app) const override;
 
   [[nodiscard]] std::string ailment() const override;
   [[nodiscard]] std::string name_of(NodeId node) const override;
   [[nodiscard]] bool is_deployed(const std::string& app) const override;
+  [[nodiscard]] std::string conflict(const std::string& app,
+                                     const RouteClaims& claims) const override;
+  [[nodiscard]] bool shows(const std::string& app, const RouteClaims& claims) const override;
   [[nodiscard]] bool would_own(const std::string& app) const override;
   void want(const std::string& app) override;
   void on_change() override { wake_(); }
@@ -62,6 +67,7 @@ class NodeDirectory final : public Directory, public Ownership {
   std::string ailment_ = "the node has not joined its cluster yet";
   std::unordered_map<AppTag, std::string> tags_;
   std::unordered_map<NodeId, std::string> names_;  ///< Also of some that have left.
+  ClaimTable claims_;
   std::map<std::string, Wish> wishes_;
 };
 

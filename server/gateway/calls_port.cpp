@@ -35,8 +35,11 @@ HttpResponse page_with(const std::string& members, HttpResponse page) {
 
 }  // namespace
 
-CallsPort::CallsPort(const Api& api, const Directory& directory, bool has_tls)
-    : api_{api}, incarnation_{std::to_string(directory.self().incarnation)}, has_tls_{has_tls} {}
+CallsPort::CallsPort(const Api& api, Edge& edge, const Directory& directory, bool has_tls)
+    : api_{api},
+      edge_{edge},
+      incarnation_{std::to_string(directory.self().incarnation)},
+      has_tls_{has_tls} {}
 
 HttpLimits CallsPort::limits_for(const HttpLimits& users) {
   HttpLimits limits = users;
@@ -58,6 +61,7 @@ void CallsPort::check_caller(const HttpRequest& request) const {
 
 void CallsPort::on_request(const HttpRequest& request, const Responder& responder) {
   check_caller(request);
+  if (const auto visit = request.field(visit_field)) return serve_visit(*visit, request, responder);
   const FoundRoute found = find_route(request);
   if (found.path == "/node/requests") {
     list_requests({found.query, "app state limit before"}, responder);
@@ -65,6 +69,17 @@ void CallsPort::on_request(const HttpRequest& request, const Responder& responde
     read_log({found.query, "app request limit run after"}, responder);
   } else {
     api_.serve(found, request, responder);
+  }
+}
+
+void CallsPort::serve_visit(std::string_view visit, const HttpRequest& request,
+                            const Responder& responder) const {
+  const bool has_tls = take_until(visit, ' ') == "https";
+  const std::string_view address = take_until(visit, ' ');
+  try {
+    edge_.serve({request, {address, has_tls}}, percent_decoded(visit), responder);
+  } catch (const std::exception& error) {
+    responder.send(edge_.explain(error));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "cluster/settings/directory.hpp"
 #include "server/api/api.hpp"
+#include "server/edge/edge.hpp"
 
 namespace sakia::impl {
 
@@ -13,7 +14,7 @@ namespace sakia::impl {
 class CallsPort final : public HttpHandler {
  public:
   /// With mutual TLS, whoever has got through is a node.
-  CallsPort(const Api& api, const Directory& directory, bool has_tls);
+  CallsPort(const Api& api, Edge& edge, const Directory& directory, bool has_tls);
 
   /// A gateway has checked those of `users`, and adds to a head.
   static HttpLimits limits_for(const HttpLimits& users);
@@ -23,10 +24,13 @@ class CallsPort final : public HttpHandler {
 
  private:
   void check_caller(const HttpRequest& request) const;
+  void serve_visit(std::string_view visit, const HttpRequest& request,
+                   const Responder& responder) const;
   void list_requests(const Query& query, const Responder& responder) const;
   void read_log(const Query& query, const Responder& responder) const;
 
   const Api& api_;
+  Edge& edge_;
   const std::string incarnation_;
   const bool has_tls_;
 };

@@ -1,5 +1,7 @@
 #include "server/gateway/destination.hpp"
 
+#include "server/edge/heads.hpp"
+
 #include <algorithm>
 
 namespace sakia::impl {
@@ -20,6 +22,10 @@ Repeat repeat_of(const ApiRoute& route, const HttpRequest& request) {
 }
 
 }  // namespace
+
+HttpResponse Destination::explain(HttpResponse problem) const {
+  return visit.empty() ? std::move(problem) : plain_error(problem.status);
+}
 
 std::optional<Destination> destination_of(const FoundRoute& found, const HttpRequest& request) {
   const ApiRoute& route = *found.route;

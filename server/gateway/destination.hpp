@@ -10,9 +10,13 @@ namespace sakia::impl {
 
 /// A call that one app's coordinator answers.
 struct Destination {
+  /// What its caller is told of a problem. The public learn only its status.
+  [[nodiscard]] HttpResponse explain(HttpResponse problem) const;
+
   std::optional<RequestId> request;  ///< If its path names one.
   std::optional<std::string> app;    ///< Unknown at first for a request.
   Repeat repeat = Repeat::may_do_harm;
+  std::string visit{};  ///< For a request at the edge: the value of `visit_field`.
 };
 
 /// None for a route that is about no one app. Throws as the route would for a wrong name.

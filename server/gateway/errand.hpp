@@ -13,6 +13,9 @@ namespace sakia::impl {
 /// Names the incarnation that a call is meant for. Without TLS, it is also the credential.
 inline constexpr std::string_view incarnation_field = "Sakia-Incarnation";
 
+/// Marks a request at the edge: its scheme, its visitor's address and its app, with spaces between.
+inline constexpr std::string_view visit_field = "Sakia-Visit";
+
 /// How to reach the `calls` ports of the nodes.
 struct NodeCaller {
   /// Throws `Error` if the node has no such port.

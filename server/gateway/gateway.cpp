@@ -15,8 +15,10 @@ constexpr Duration tick_time = std::chrono::milliseconds{20};
 constexpr std::size_t kept_when_passed = 256 * limits::kib;
 constexpr std::size_t kept_when_served = 64 * limits::kib;
 
-ProxiedRequest for_coordinator(const HttpRequest& request, std::size_t most_kept) {
-  return {request, most_kept, {"Authorization", incarnation_field}};
+ProxiedRequest for_coordinator(const Destination& destination, const HttpRequest& request,
+                               std::size_t most_kept) {
+  if (!destination.visit.empty()) return {request, most_kept, {incarnation_field, visit_field}};
+  return {request, most_kept, {"Authorization", incarnation_field, visit_field}};
 }
 
 }  // namespace
@@ -27,7 +29,7 @@ class Gateway::Fallback final : public Overseer {
   Fallback(Gateway& gateway, Destination destination, const HttpRequest& request)
       : gateway_{gateway},
         destination_{std::move(destination)},
-        request_{for_coordinator(request, kept_when_served)} {}
+        request_{for_coordinator(destination_, request, kept_when_served)} {}
 
   void on_body(std::string_view piece) override { request_.keep(piece); }
 
@@ -37,8 +39,9 @@ class Gateway::Fallback final : public Overseer {
       request_.most_kept = kept_when_passed;
       gateway_.pass_on(std::move(destination_), std::move(request_), responder);
     } else {
-      responder.send(problem(503, "the app " + quote(*destination_.app) +
-                                      " has moved to another node; send the call again"));
+      responder.send(destination_.explain(
+          problem(503, "the app " + quote(*destination_.app) +
+                           " has moved to another node; send the call again")));
     }
     return true;
   }
@@ -49,9 +52,10 @@ class Gateway::Fallback final : public Overseer {
   ProxiedRequest request_;
 };
 
-Gateway::Gateway(const Api& api, const Directory& directory, std::optional<TlsContext> tls,
-                 std::function<void()> wake)
+Gateway::Gateway(const Api& api, Edge& edge, const Directory& directory,
+                 std::optional<TlsContext> tls, std::function<void()> wake)
     : api_{api},
+      edge_{edge},
       self_{directory.self()},
       wake_{std::move(wake)},
       client_{wake_},
@@ -66,11 +70,7 @@ void Gateway::on_request(const HttpRequest& request, const Responder& responder)
 
   if (auto destination = destination_of(found, request)) {
     if (destination->request) destination->app = nodes_.directory.app_of(*destination->request);
-    if (!owns(destination->app)) {
-      return pass_on(std::move(*destination), for_coordinator(request, kept_when_passed),
-                     responder);
-    }
-    responder.oversee(std::make_unique<Fallback>(*this, std::move(*destination), request));
+    if (!lead(std::move(*destination), request, responder)) return;
   } else if (auto inquiry = inquiry_for(found)) {
     // Until it has joined, it would show an empty cluster.
     if (nodes_.directory.view()->members.empty()) {
@@ -80,6 +80,35 @@ void Gateway::on_request(const HttpRequest& request, const Responder& responder)
         std::make_shared<Survey>(nodes_, api_.backend().reporter, std::move(inquiry), responder));
   }
   api_.serve(found, request, responder);
+}
+
+void Gateway::on_visit(const HttpRequest& request, const Responder& responder) {
+  if (is_stopping_) return responder.send(plain_error(503));
+  const Arrival arrival{request, {request.client, request.has_tls}};
+  const Directory& directory = nodes_.directory;
+  const auto view = directory.view();
+  const auto app = directory.app_at(arrival.host, request.method, arrival.path.segments);
+  if (!app) return responder.send(plain_error(view->members.empty() ? 503 : 404));
+
+  const auto facts = view->facts.find(*app);
+  const bool is_harmless = is_idempotent(request.method) && facts != view->facts.end() &&
+                           facts->second.repeats_by_method;
+  Destination destination{.app = app,
+                          .repeat = is_harmless ? Repeat::is_harmless : Repeat::may_do_harm};
+  destination.visit = (request.has_tls ? "https " : "http ") + std::string{request.client} + " " +
+                      percent_encoded(*app);
+  if (lead(std::move(destination), request, responder)) edge_.serve(arrival, *app, responder);
+}
+
+bool Gateway::lead(Destination destination, const HttpRequest& request,
+                   const Responder& responder) {
+  if (owns(destination.app)) {
+    responder.oversee(std::make_unique<Fallback>(*this, std::move(destination), request));
+    return true;
+  }
+  ProxiedRequest passed = for_coordinator(destination, request, kept_when_passed);
+  pass_on(std::move(destination), std::move(passed), responder);
+  return false;
 }
 
 void Gateway::serve_without_role(const FoundRoute& found, const HttpRequest& request,

@@ -2,6 +2,7 @@
 
 #include "net/proxied_message.hpp"
 #include "server/api/api.hpp"
+#include "server/edge/edge.hpp"
 #include "server/gateway/destination.hpp"
 #include "server/gateway/errand.hpp"
 #include "server/gateway/inquiries.hpp"
@@ -18,12 +19,14 @@ namespace sakia::impl {
 class Gateway final : public HttpHandler {
  public:
   /// `tls` is for the `calls` ports.
-  Gateway(const Api& api, const Directory& directory, std::optional<TlsContext> tls,
+  Gateway(const Api& api, Edge& edge, const Directory& directory, std::optional<TlsContext> tls,
           std::function<void()> wake);
 
   void on_request(const HttpRequest& request, const Responder& responder) override;
   HttpResponse explain(const std::exception& error) override { return problem(error); }
 
+  /// For the ports of the edge.
+  [[nodiscard]] HttpHandler& visitors() { return visitors_; }
   [[nodiscard]] NodeFacts facts() const;
 
   [[nodiscard]] int fd() const { return client_.fd(); }
@@ -40,6 +43,20 @@ class Gateway final : public HttpHandler {
 
  private:
   class Fallback;
+  struct Visitors final : HttpHandler {
+    explicit Visitors(Gateway& owner) : gateway{owner} {}
+    void on_request(const HttpRequest& request, const Responder& responder) override {
+      gateway.on_visit(request, responder);
+    }
+    HttpResponse explain(const std::exception& error) override {
+      return gateway.edge_.explain(error);
+    }
+    Gateway& gateway;
+  };
+
+  void on_visit(const HttpRequest& request, const Responder& responder);
+  /// Returns true if this node is to answer. Otherwise it has passed the call on.
+  bool lead(Destination destination, const HttpRequest& request, const Responder& responder);
 
   void serve_without_role(const FoundRoute& found, const HttpRequest& request,
                           const Responder& responder) const;
@@ -50,6 +67,8 @@ class Gateway final : public HttpHandler {
   void tick();
 
   const Api& api_;
+  Edge& edge_;
+  Visitors visitors_{*this};
   const Member self_;
   const std::function<void()> wake_;
   HttpClient client_;

@@ -35,7 +35,7 @@ bool Passage::is_worth_waiting_for() const {
 void Passage::give_up() {
   if (has_answered()) return;
   break_off("this node is stopping");
-  answer(problem(503, "the server is stopping"));
+  answer(destination_.explain(problem(503, "the server is stopping")));
 }
 
 void Passage::on_ready() {
@@ -50,7 +50,11 @@ void Passage::on_ready() {
   if (!coordinator) return hold("the cluster has no coordinator that takes apps");
   coordinator_ = std::move(*coordinator);
   try {
-    try_at(nodes_.upstream_of(coordinator_), NodeCaller::fields_for(coordinator_));
+    std::string fields = NodeCaller::fields_for(coordinator_);
+    if (!destination_.visit.empty()) {
+      fields.append(visit_field).append(": ").append(destination_.visit) += "\r\n";
+    }
+    try_at(nodes_.upstream_of(coordinator_), fields);
   } catch (const Error& error) {
     on_setback({CallFailure::Sent::nothing, error.what()});
   }
@@ -103,7 +107,7 @@ void Passage::hold(const std::string& trouble) {
 
 void Passage::fail(HttpResponse response) {
   ++nodes_.counts.failed;
-  answer(std::move(response));
+  answer(destination_.explain(std::move(response)));
 }
 
 }  // namespace sakia::impl

@@ -11,7 +11,13 @@ auto fields(StoredPayload& v) { return std::tie(v.ref, v.blob, v.offset, v.bytes
 auto fields(Document& v) { return std::tie(v.value, v.objects); }
 auto fields(Row& v) { return std::tie(v.head, v.document, v.blob); }
 auto fields(StoredVersion& v) { return std::tie(v.number, v.hash, v.deployed_at); }
-auto fields(StoredApp& v) { return std::tie(v.number, v.name, v.versions, v.controls); }
+auto fields(Tally& v) { return std::tie(v.calls, v.failures); }
+auto fields(StoredRollback& v) { return std::tie(v.version, v.at, v.reason); }
+auto fields(StoredRollout& v) {
+  return std::tie(v.previous, v.candidate, v.percent, v.watch_time, v.watched_until, v.baseline,
+                  v.last_rollback);
+}
+auto fields(StoredApp& v) { return std::tie(v.number, v.name, v.versions, v.controls, v.rollout); }
 auto fields(StoredFiles& v) { return std::tie(v.files); }
 auto fields(StoredKey& v) { return std::tie(v.request, v.digest); }
 auto fields(RequestHead& v) {

@@ -21,8 +21,10 @@ void erase_under(Batch& batch, std::string_view prefix) { erase_rows(batch, keys
 void write_files(Batch& batch, const StoredApp& app, const std::vector<ObjectPtr>& new_files) {
   DurableStore::Range rest = keys::under(keys::files);
   std::string key;
-  for (const StoredVersion& version : app.versions) {
-    key = keys::with(keys::files, version.number);
+  std::set<std::uint64_t> numbers;
+  for (const StoredVersion& version : app.versions) numbers.insert(version.number);
+  for (const std::uint64_t number : numbers) {
+    key = keys::with(keys::files, number);
     erase_rows(batch, {std::exchange(rest.from, keys::under(key).before), key});
   }
   erase_rows(batch, rest);

@@ -55,7 +55,7 @@ struct JournalEntry {
   std::unique_ptr<Changes> lasting;  ///< All but its requests.
   std::vector<LateAttempt> late_attempts;
   std::unique_ptr<StoredApp> app_record;
-  /// Of the record's last version. Those of versions that the record lacks are erased.
+  /// Of the record's newest version. Those of versions that the record lacks are erased.
   std::vector<ObjectPtr> new_files;
   bool deletes_app = false;
 

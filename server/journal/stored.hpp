@@ -3,10 +3,12 @@
 
 #include "buckets/checkpoint.hpp"
 #include "buckets/controls.hpp"
+#include "server/error_watch.hpp"
 #include "server/journal/timeline.hpp"
 #include "server/records.hpp"
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,11 +28,30 @@ struct StoredFiles {
   std::vector<ObjectPtr> files;
 };
 
+struct StoredRollback {
+  StoredVersion version;  ///< That was dropped.
+  Time at;
+  std::string reason;  ///< Empty if a user asked for it.
+};
+
+/// What the versions beside the current one are for. They go by their numbers, and 0 is none.
+struct StoredRollout {
+  std::uint64_t previous = 0;
+  std::uint64_t candidate = 0;
+  std::uint32_t percent = 0;  ///< Of new requests, for the candidate.
+  Duration watch_time{};      ///< From taking all traffic. Zero: it is never rolled back by itself.
+  std::optional<Time> watched_until;
+  std::vector<std::pair<std::string, Tally>>
+      baseline;                                 ///< Of the previous one, as it stepped back.
+  std::optional<StoredRollback> last_rollback;  ///< Until the next deploy.
+};
+
 struct StoredApp {
   AppNumber number{};
   std::string name;
   std::vector<StoredVersion> versions;  ///< The last is current.
   Controls controls;
+  StoredRollout rollout;
 };
 
 /// The small part of a request's record.

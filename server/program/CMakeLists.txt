@@ -11,12 +11,12 @@ target_compile_options(sakia_config PRIVATE -O1)  # It runs once.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${config_sources})
 add_executable(sakia-server ${sources} $<TARGET_OBJECTS:sakia_triggers>)
-target_link_libraries(sakia-server PRIVATE sakia_cluster_node sakia_gateway sakia_config)
+target_link_libraries(sakia-server PRIVATE sakia_cluster_node sakia_gateway sakia_config sakia_sandbox)
 target_link_options(sakia-server PRIVATE LINKER:--as-needed
                     "LINKER:--version-script=${PROJECT_SOURCE_DIR}/library/exports.map")
 set_target_properties(sakia-server PROPERTIES
   ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/sakia")
-add_dependencies(sakia-server sakia-launcher sakia_python)
+add_dependencies(sakia-server sakia-launcher sakia-sandbox sakia_python)
 
 install(TARGETS sakia-server RUNTIME DESTINATION lib/sakia)
 install(FILES sakia.service DESTINATION lib/systemd/system)

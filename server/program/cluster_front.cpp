@@ -35,15 +35,17 @@ class ClusterFront::Impl {
       : api_{{service, reporter, std::move(files), [this] { return users_.statistics(); },
               [this] { return gateway_.get().facts(); }},
              std::move(token)},
-        calls_port_{api_, directory, ports.security.tls() != nullptr},
+        edge_{service, ports.edge},
+        calls_port_{api_, edge_.edge(), directory, ports.security.tls() != nullptr},
         gateway_{service.node().loop()},
         calls_{service.node().loop()},
         users_{service.node().loop()} {
     const std::optional<TlsContext> tls = tls_of(ports.security);
     probe_silent_gateways(ports.calls);
-    gateway_.start(api_, directory, tls);
+    gateway_.start(api_, edge_.edge(), directory, tls);
     calls_.start(std::move(ports.calls), tls, CallsPort::limits_for(ports.limits), calls_port_);
     users_.start(std::move(ports.users), std::move(ports.users_tls), ports.limits, gateway_.get());
+    edge_.serve(ports.visitors, ports.limits, gateway_.get().visitors());
   }
 
   void stop(Duration patience) {
@@ -51,15 +53,19 @@ class ClusterFront::Impl {
     // Calls that are passed on leave some time for the last responses.
     gateway_.finish(patience * 3 / 4);
     if (gateway_.has_started()) run_on(loop(), [this] { gateway_.get().give_up(); });
+    edge_.finish((deadline - uptime()) * 3 / 4);
+    edge_.close_ports(deadline - uptime());
     users_.stop(deadline - uptime());
     calls_.stop(deadline - uptime());
     gateway_.stop({});
+    edge_.stop({});
   }
 
  private:
   Loop& loop() { return api_.backend().service.node().loop(); }
 
   Api api_;
+  EdgeFront edge_;
   CallsPort calls_port_;
   OnLoop<Gateway> gateway_;
   LoopServer calls_;

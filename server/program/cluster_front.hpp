@@ -7,6 +7,7 @@
 #include "server/api/reporter.hpp"
 #include "server/api/static_files.hpp"
 #include "server/api/token.hpp"
+#include "server/program/edge_front.hpp"
 #include "server/service.hpp"
 
 #include <memory>
@@ -14,7 +15,7 @@
 
 namespace sakia::impl {
 
-/// Serves both HTTP ports of a cluster's node, whatever its roles, on the node's loop. Its owner is
+/// Serves the HTTP ports of a cluster's node, whatever its roles, on the node's loop. Its owner is
 /// another thread.
 class ClusterFront {
  public:
@@ -27,6 +28,8 @@ class ClusterFront {
     Fd calls;  ///< Listens on what `Member::addresses` has under "calls".
     PeerSecurity security;
     HttpLimits limits;
+    const EdgePorts& visitors;
+    const EdgeSettings& edge;
   };
 
   /// Starts to serve. The first three must outlive it.

@@ -98,6 +98,60 @@ ServerConfig::Tls read_tls(const TomlTable& table, const fs::path& folder) {
   return tls;
 }
 
+void read_edge(const TomlTable& table, const fs::path& folder, ServerConfig& config) {
+  TableSource source{table};
+  EdgeSettings& edge = config.edge;
+  source.read("listen", config.edge_listen, parse_address);
+  source.read("tls_listen", config.edge_tls_listen, parse_address);
+  source.read("body_size", edge.body_size, size_within(1, 4 * limits::gib));
+  source.read("timeout", edge.timeout, parse_timeout);
+  source.read("app_connections", edge.app_connections, count_up_to(1'000'000));
+  source.read("origin_ca_file", edge.origin_authority, path_from(folder));
+  source.finish({"certificates", "origins"});
+  if (table.has("certificates") || config.edge_tls_listen) {
+    table.require({"certificates", "tls_listen"});
+    for (const TomlTable& one : table.tables("certificates", "this certificate")) {
+      config.edge_certificates.push_back(read_tls(one, folder));
+      config.sandbox.secrets.push_back(config.edge_certificates.back().key);
+    }
+    if (config.edge_certificates.empty()) table.refuse("certificates", "is empty");
+  }
+  if (!table.has("origins")) return;
+  std::vector<std::string> urls;
+  table.read("origins", urls);
+  edge.origins.emplace();
+  for (const std::string& url : urls) {
+    try {
+      edge.origins->insert(OriginUrl::parse(url).server());
+    } catch (const UsageError& error) {
+      table.refuse("origins", "has " + quote(url) + ", which " + error.what());
+    }
+  }
+}
+
+void read_sandbox(const TomlTable& table, const fs::path& folder, SandboxSettings& sandbox) {
+  TableSource source{table};
+  source.read("memory", sandbox.memory, size_within(16 * limits::mib, 8192 * limits::gib));
+  source.read("cpu_time", sandbox.cpu_time, parse_timeout);
+  source.read("processes", sandbox.processes, count_up_to(1'000'000));
+  source.finish({"network", "read_only", "writable"});
+  std::vector<std::string> apps;
+  table.read("network", apps);
+  sandbox.network = {apps.begin(), apps.end()};
+  for (auto [key, paths] :
+       {std::pair{"read_only", &sandbox.read_only}, {"writable", &sandbox.writable}}) {
+    for (const fs::path& path : table.paths(key, folder)) {
+      std::error_code error;
+      const fs::path real = fs::canonical(path, error);
+      if (error || !real.has_relative_path()) {
+        table.refuse(key, "has " + quote(path.native()) + ": " +
+                              (error ? error.message() : "name what lies below it"));
+      }
+      paths->push_back((path / "").lexically_normal().parent_path());
+    }
+  }
+}
+
 std::string text_of_config(const fs::path& file) {
   std::error_code unknown;
   if (const auto size = fs::file_size(file, unknown); !unknown && size > most_config_size) {
@@ -123,10 +177,18 @@ void read_config_file(const fs::path& file, const std::string& text, Audience au
   source.read("retention", config.service.retention, parse_timeout);
   source.read("default_timeout", config.service.default_timeout, parse_timeout);
   source.read("drain_time", config.service.drain_time, parse_duration);
-  source.finish({"plugins", "tls", "limits", "cluster"});
+  source.read("sleep_after", config.service.node.sleep_after, parse_duration);
+  source.read("snapshots", config.service.node.snapshots, count_up_to(1'000'000));
+  source.finish({"plugins", "tls", "limits", "edge", "sandbox", "cluster"});
   config.service.plugins = table.paths("plugins", folder);
   if (table.has("tls")) config.tls = read_tls(table.table("tls", "[tls]", "[tls]"), folder);
   if (table.has("limits")) read_limits(table.table("limits", "[limits]", "[limits]"), config);
+  if (table.has("edge")) read_edge(table.table("edge", "[edge]", "[edge]"), folder, config);
+  if (table.has("sandbox")) {
+    read_sandbox(table.table("sandbox", "[sandbox]", "[sandbox]"), folder, config.sandbox);
+  }
+  config.sandbox.secrets.push_back(file);
+  if (config.tls) config.sandbox.secrets.push_back(config.tls->key);
   if (!table.has("cluster")) return;
   const TomlTable cluster = table.table("cluster", "[cluster]", "[cluster]");
   if (audience == Audience::one_server) {
@@ -144,6 +206,7 @@ SharedConfig read_for(Audience audience, const std::vector<std::string>& options
   const std::string text = file.empty() ? "" : text_of_config(file);
   if (!file.empty()) read_config_file(file, text, audience, config);
   read_common(source, {}, config);
+  source.read("edge_listen", config.edge_listen, parse_address);
   for (const std::string& plugin : source.all("plugin"))
     config.service.plugins.emplace_back(plugin);
   source.finish();

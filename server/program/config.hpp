@@ -4,6 +4,8 @@
 #include "core/server_log.hpp"
 #include "net/http_limits.hpp"
 #include "net/listener.hpp"
+#include "sandbox/settings.hpp"
+#include "server/edge/settings.hpp"
 #include "server/service.hpp"
 
 #include <filesystem>
@@ -22,6 +24,11 @@ struct ServerConfig {
 
   Address listen{"127.0.0.1", 7254};
   std::optional<Tls> tls;
+  std::optional<Address> edge_listen;
+  std::optional<Address> edge_tls_listen;
+  std::vector<Tls> edge_certificates;
+  EdgeSettings edge;
+  SandboxSettings sandbox;
   HttpLimits limits;
   LogFormat log_format = LogFormat::plain;
   ServiceOptions service;

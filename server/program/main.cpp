@@ -1,11 +1,14 @@
 // lib/sakia/sakia-server, which `sakia serve` becomes.
 #include "core/log.hpp"
 #include "core/paths.hpp"
+#include "core/text.hpp"
 #include "core/units.hpp"
+#include "sandbox/namespace_sandbox.hpp"
 #include "server/api/api.hpp"
 #include "server/cluster/cluster_node.hpp"
 #include "server/program/cluster_front.hpp"
 #include "server/program/config.hpp"
+#include "server/program/edge_front.hpp"
 #include "server/program/loop_server.hpp"
 
 #include <fcntl.h>
@@ -48,7 +51,11 @@ void set_up_signals() {
 }
 
 /// Connections must never take the descriptors that executors and the disk need.
-void make_room_for_connections(HttpLimits& http, rlim_t descriptors_for_each) {
+void make_room_for_connections(ServerConfig& config, rlim_t descriptors_for_each) {
+  HttpLimits& http = config.limits;
+  // Each port has the limit, and a visitor may need a connection to an origin.
+  for (const auto& port : {config.edge_listen, config.edge_tls_listen})
+    descriptors_for_each += port ? 2 : 0;
   constexpr rlim_t for_the_rest = 16 * limits::executors;
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
@@ -61,6 +68,23 @@ void make_room_for_connections(HttpLimits& http, rlim_t descriptors_for_each) {
   http.connections = room;
   log(LogLevel::warn, "it takes at most " + std::to_string(room) + " connections, since only " +
                           std::to_string(files.rlim_cur) + " files may be open (raise ulimit -n)");
+}
+
+/// Null if it is turned off.
+std::shared_ptr<const Sandbox> sandbox_for(const ServerConfig& config) {
+  const char* given = std::getenv("SAKIA_SANDBOX");  // NOLINT(concurrency-mt-unsafe): only read
+  const std::string_view choice = given == nullptr || *given == '\0' ? "on" : given;
+  if (choice == "off") {
+    log(LogLevel::warn, "SAKIA_SANDBOX is off, so deployed code has all the rights of the server");
+    return nullptr;
+  }
+  if (choice != "on") throw UsageError{"SAKIA_SANDBOX is " + quote(choice) + "; write on or off"};
+  SandboxSettings settings = config.sandbox;
+  const std::filesystem::path& data = config.service.node.data_folder;
+  settings.secrets.insert(settings.secrets.end(),
+                          {data.empty() ? default_data_folder() : data, cache_folder()});
+  for (auto& secret : settings.secrets) secret = weakly_canonical(absolute(secret));
+  return std::make_shared<NamespaceSandbox>(std::move(settings));
 }
 
 /// Where users call. Those who come before it is served wait in the kernel's queue.
@@ -98,10 +122,11 @@ Duration patience_until(Duration deadline) { return std::max<Duration>(deadline 
 
 void serve_alone(ServerConfig config, ServerLog& server_log) {
   std::optional<Token> token = Token::from_environment();
-  make_room_for_connections(config.limits, 1);
+  make_room_for_connections(config, 1);
   StaticFiles files{install_prefix() / "lib/sakia"};
   Entrance entrance{config};
 
+  EdgePorts edge_ports{config};
   Reporter reporter{server_log};
   Service service{config.service};
   if (!token) token = token_in(service);
@@ -110,11 +135,16 @@ void serve_alone(ServerConfig config, ServerLog& server_log) {
   api.emplace(Backend{service, reporter, std::move(files), [&http] { return http.statistics(); }},
               std::move(*token));
   http.start(std::move(entrance.listener.socket), std::move(entrance.tls), config.limits, *api);
+  EdgeFront edge{service, config.edge};
+  edge.serve(edge_ports, config.limits, edge.edge());
+  edge_ports.announce();
+  edge_ports.close();
   log(LogLevel::info, "listening on " + entrance.url);
 
   await_news();
   const Duration deadline = begin_drain(config);
   service.drain_until(deadline);
+  edge.stop(patience_until(deadline));
   http.stop(patience_until(deadline));
 }
 
@@ -138,11 +168,13 @@ void serve_in_cluster(ServerConfig config, const ClusterSettings& cluster, Serve
   std::optional<Token> token = Token::from_environment();
   if (!token && cluster.is_gateway) check_shared_token(config);
   const PeerSecurity security = security_of(cluster);
-  make_room_for_connections(config.limits, ClusterFront::descriptors_per_connection);
+  make_room_for_connections(config, ClusterFront::descriptors_per_connection);
   const StaticFiles files{install_prefix() / "lib/sakia"};
   Entrance entrance{config};
 
   Reporter reporter{server_log};
+  EdgePorts edge_ports{config};
+  edge_ports.announce();
   for (bool is_first = true; !is_asked_to_stop; is_first = false) {
     Listener calls = security.listen(cluster.calls);
     ClusterNode node{cluster, config.service, security, calls.address,
@@ -150,13 +182,13 @@ void serve_in_cluster(ServerConfig config, const ClusterSettings& cluster, Serve
     if (!token) token = token_in(node.service());
     Fd users =
         checked_fd(::fcntl(entrance.listener.socket.get(), F_DUPFD_CLOEXEC, 0), "cannot listen");
-    ClusterFront front{
-        node.service(),
-        reporter,
-        node.directory(),
-        files,
-        *token,
-        {std::move(users), entrance.tls, std::move(calls.socket), security, config.limits}};
+    ClusterFront front{node.service(),
+                       reporter,
+                       node.directory(),
+                       files,
+                       *token,
+                       {std::move(users), entrance.tls, std::move(calls.socket), security,
+                        config.limits, edge_ports, config.edge}};
     if (is_first) log(LogLevel::info, "listening on " + entrance.url);
 
     await_news();
@@ -165,6 +197,7 @@ void serve_in_cluster(ServerConfig config, const ClusterSettings& cluster, Serve
       continue;
     }
     entrance.listener.socket = {};
+    edge_ports.close();
     const Duration deadline = begin_drain(config);
     node.drain(deadline);
     front.stop(patience_until(deadline));
@@ -183,6 +216,7 @@ int run_main(const std::vector<std::string>& options) {
     ServerConfig config = read_config(options);
     logs_json = config.log_format == LogFormat::json;
     server_log.emplace(LogOptions{.format = config.log_format});
+    config.service.node.sandbox = sandbox_for(config);
     if (config.cluster) {
       serve_in_cluster(config, *config.cluster, *server_log);
     } else {

@@ -22,6 +22,8 @@ PATIENCE = 180  # Seconds. A first compile on a busy machine must fit.
 
 os.environ.setdefault("XDG_CACHE_HOME", str(SAKIA.parents[1] / "test-home/cache"))
 os.environ.setdefault("XDG_DATA_HOME", str(SAKIA.parents[1] / "test-home/data"))
+# Most tests watch and steer functions through files and process IDs, which a sandbox would hide.
+os.environ.setdefault("SAKIA_SANDBOX", "off")
 
 Finished = subprocess.CompletedProcess[bytes]
 

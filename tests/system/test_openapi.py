@@ -144,6 +144,13 @@ class OpenApi(TestCase):
         headers = {"Content-Type": OBJECTS}
         self.check(400, "PUT", APP, pack_objects(files[:1]), headers=headers)
         self.check(200, "PUT", APP, pack_objects(files), headers=headers)
+        other = pack_objects([*files, ("notes", b"")])
+        self.assertTrue(
+            self.check(200, "PUT", APP + "?percent=5", other, headers=headers)["candidate"]
+        )
+        self.assertTrue(self.check(200, "POST", APP + "/promote?watch=1m")["previous"])
+        self.assertTrue(self.check(200, "POST", APP + "/rollback")["rolled_back"])
+        self.check(409, "POST", APP + "/rollback")
         self.assertTrue(self.check(200, "PATCH", APP, {"paused": True})["paused"])
         self.check(503, "POST", APP + "/call")
         self.check(200, "PATCH", APP, {"paused": False})

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <sakia/error.hpp>
+#include "actors/inbox.hpp"
 #include "actors/loop.hpp"
 #include "actors/run_on.hpp"
 #include "buckets/store.hpp"
 #include "cluster/data/data_fetcher.hpp"
 #include "cluster/link/link.hpp"
-#include "cluster/mesh/inbox.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>

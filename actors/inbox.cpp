@@ -1,4 +1,4 @@
-#include "cluster/mesh/inbox.hpp"
+#include "actors/inbox.hpp"
 
 #include <utility>
 

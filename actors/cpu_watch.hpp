@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sakia/time.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+namespace sakia::impl {
+
+/// Finds the attempt that uses more of the cores than it may. It looks now and then, and asks the
+/// kernel only about one that it has seen before, so short attempts cost nothing.
+class CpuWatch {
+ public:
+  explicit CpuWatch(Duration limit) : limit_{limit} {}
+
+  [[nodiscard]] Duration limit() const { return limit_; }
+  /// Between two looks. An attempt may run for three of these beyond its limit.
+  [[nodiscard]] Duration interval(bool is_busy) const {
+    using namespace std::chrono_literals;
+    return std::clamp<Duration>(limit_ / 10, is_busy ? 10ms : 1s, 10s);
+  }
+
+  /// `progress` is `ExecutorLink`'s, and `used` gives the executor's CPU time so far.
+  template <class Used>
+  bool is_exceeded(std::uint64_t progress, Used used) {
+    if (std::exchange(progress_, progress) != progress) {
+      start_.reset();
+      return false;
+    }
+    const Duration now = used();
+    if (!start_) start_ = now;
+    return now - *start_ > limit_;
+  }
+
+ private:
+  Duration limit_;
+  std::optional<std::uint64_t> progress_;
+  std::optional<Duration> start_;
+};
+
+}  // namespace sakia::impl

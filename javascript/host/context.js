@@ -1,0 +1,197 @@
+import { Fatal } from "./addon.js";
+import { encode } from "./msgpack.js";
+import { SEND, SakiaBuffer, SakiaObject } from "./objects.js";
+import { delayNanoseconds, keyBytes, keyText, nanoseconds } from "./text.js";
+
+/**
+ * @typedef {import("./text.js").Key} Key
+ * @typedef {SakiaObject | SakiaBuffer | string | ArrayBuffer | ArrayBufferView} Payload
+ * @typedef {{ key?: Key, group?: Key, event_time?: Date | number | null }} ReplyOptions
+ * @typedef {ReplyOptions & { persist?: boolean, delay?: number }} SendOptions
+ */
+
+const REPLY_OPTIONS = ["key", "group", "event_time"];
+const SEND_OPTIONS = [...REPLY_OPTIONS, "persist", "delay"];
+
+/**
+ * @param {object} options
+ * @param {string[]} known
+ */
+export function checkOptions(options, known) {
+  if (typeof options !== "object")
+    throw new Fatal(`options are an object, such as { ${known[0]}: "a" }`);
+  for (const name in options) {
+    if (known.includes(name)) continue;
+    throw new Fatal(`there is no option "${name}" here; there are: ${known.join(", ")}`);
+  }
+}
+
+/** A function's view of its attempt. What it sends, expects and replies takes effect when it ends. */
+export class Context {
+  #attempt;
+  #name;
+  #number;
+  #inputCount;
+
+  /**
+   * @param {import("./objects.js").Attempt} attempt
+   * @param {string} name
+   * @param {number} number
+   * @param {number} inputCount
+   */
+  constructor(attempt, name, number, inputCount) {
+    this.#attempt = attempt;
+    this.#name = name;
+    this.#number = number;
+    this.#inputCount = inputCount;
+  }
+
+  inputs() {
+    return Array.from({ length: this.#inputCount }, (_, at) => new SakiaObject(this.#attempt, at));
+  }
+
+  input() {
+    if (this.#inputCount === 0) throw new Fatal("it called input(), but was given no inputs");
+    return new SakiaObject(this.#attempt, 0);
+  }
+
+  /** @param {string} name */
+  param(name) {
+    const value = this.#attempt.calls.param(keyBytes(name));
+    return value === undefined ? null : keyText(value);
+  }
+
+  /**
+   * @param {string} bucket
+   * @param {Key} key
+   */
+  get(bucket, key) {
+    return this.#found(this.#attempt.calls.get(keyBytes(bucket), keyBytes(key)));
+  }
+
+  /**
+   * @param {string} bucket
+   * @param {Key} key
+   */
+  load(bucket, key) {
+    return this.#found(this.#attempt.calls.load(keyBytes(bucket), keyBytes(key)));
+  }
+
+  /** @param {number} size */
+  create(size) {
+    return new SakiaBuffer(this.#attempt, size);
+  }
+
+  /**
+   * @param {string} bucket
+   * @param {Payload} payload
+   * @param {SendOptions} options A `delay` is in milliseconds.
+   */
+  send(bucket, payload, options = {}) {
+    checkOptions(options, SEND_OPTIONS);
+    this.#record(keyBytes(bucket), payload, options);
+  }
+
+  /**
+   * @param {string} bucket
+   * @param {unknown} value
+   * @param {SendOptions} options
+   */
+  send_value(bucket, value, options = {}) {
+    this.send(bucket, encode(value), options);
+  }
+
+  /**
+   * @param {Payload} payload
+   * @param {ReplyOptions} options
+   */
+  reply(payload, options = {}) {
+    checkOptions(options, REPLY_OPTIONS);
+    this.#record(undefined, payload, options);
+  }
+
+  /**
+   * @param {unknown} value
+   * @param {ReplyOptions} options
+   */
+  reply_value(value, options = {}) {
+    this.reply(encode(value), options);
+  }
+
+  /**
+   * @param {string} bucket
+   * @param {number | Iterable<Key>} what
+   * @param {{ group?: Key }} options
+   */
+  expect(bucket, what, options = {}) {
+    checkOptions(options, ["group"]);
+    const isCount = typeof what === "number";
+    if (
+      isCount
+        ? !Number.isSafeInteger(what) || what < 0
+        : !(typeof what === "object" && Symbol.iterator in what)
+    ) {
+      throw new Fatal("expect() takes a count from 0 or a list of keys");
+    }
+    const group = options.group === undefined ? undefined : keyBytes(options.group);
+    this.#attempt.calls.expect(keyBytes(bucket), isCount ? what : [...what].map(keyBytes), group);
+  }
+
+  attempt() {
+    return this.#number;
+  }
+
+  request_id() {
+    return this.#attempt.calls.requestId();
+  }
+
+  invocation_id() {
+    return this.#attempt.calls.invocationId();
+  }
+
+  function_name() {
+    return this.#name;
+  }
+
+  cancelled() {
+    return this.#attempt.calls.cancelled() !== 0;
+  }
+
+  /** @param {number | undefined} index */
+  #found(index) {
+    return index === undefined ? null : new SakiaObject(this.#attempt, index);
+  }
+
+  /**
+   * @param {Key | undefined} bucket
+   * @param {Payload} payload
+   * @param {SendOptions} options
+   */
+  #record(bucket, payload, { key = "", group = "", event_time = null, persist, delay = 0 }) {
+    /** @type {(bytes: number | string | ArrayBufferView, offset: number, size: number) => void} */
+    const send = (bytes, offset, size) =>
+      this.#attempt.calls.send(
+        bytes,
+        offset,
+        size,
+        keyBytes(key),
+        keyBytes(group),
+        event_time === null ? undefined : nanoseconds(event_time),
+        bucket,
+        persist ? 1 : 0,
+        delayNanoseconds(delay),
+      );
+    if (payload instanceof SakiaObject || payload instanceof SakiaBuffer) {
+      payload[SEND](send);
+    } else if (typeof payload === "string" || ArrayBuffer.isView(payload)) {
+      send(payload, 0, 0);
+    } else if (payload instanceof ArrayBuffer) {
+      send(new Uint8Array(payload), 0, 0);
+    } else {
+      throw new Fatal(
+        `a payload is a buffer, an object, a string or bytes, and this ${typeof payload} is none; ` +
+          "send_value and reply_value take other values",
+      );
+    }
+  }
+}

@@ -1,0 +1,62 @@
+// The addon sakia.node. An object of the running attempt goes by a number: the inputs come first,
+// and then what was looked up or created. A "binary" string has a character for each byte.
+
+type Bytes = string | ArrayBufferView;
+type Range = [object: number, offset: number, size: number];
+
+export interface FunctionSetup {
+  name: string;
+  symbol: string;
+  /** "file:line: ", or "". */
+  origin: string;
+  sources: string[];
+  servesRoutes: boolean;
+  readsResponseBody: boolean;
+}
+
+export interface Native {
+  /** Gives JSON: a `FunctionSetup` for each of the app's functions, or null for one of another language. */
+  prepare(errorClass: new (message: string) => Error): string;
+  refuse(reason: string): never;
+  /** Such as `; did you mean "b"?`. */
+  suggest(name: string, known: string[]): string;
+  /** From now on `run` is called for each attempt, which lasts until `settle`. */
+  serve(run: (index: number, attempt: number, inputs: number) => void): void;
+  /** With a status of abi.h. Gives 0 if no attempt is open, or it has failed already. */
+  settle(status: number, cause: string): number;
+
+  key(object: number): string;
+  group(object: number): string;
+  size(object: number): number;
+  eventTime(object: number): bigint | undefined;
+  text(...range: Range): string;
+  binary(...range: Range): string;
+  copy(...range: Range): ArrayBuffer;
+  /** These two only for bytes in the store. They read as zeros after `unmap` or the attempt. */
+  mapPrivate(...range: Range): ArrayBuffer;
+  mapShared(...range: Range): ArrayBuffer;
+  unmap(object: number): void;
+  detach(buffer: ArrayBufferLike): void;
+
+  create(size: number): number;
+  /** A range, or bytes and two zeros. With no bucket it is a reply. Times are in nanoseconds. */
+  send(
+    payload: number | Bytes,
+    offset: number,
+    size: number,
+    key: Bytes,
+    group: Bytes,
+    eventTime?: bigint,
+    bucket?: Bytes,
+    persist?: number,
+    delay?: number,
+  ): void;
+  expect(bucket: Bytes, what: number | Bytes[], group?: Bytes): void;
+  get(bucket: Bytes, key: Bytes): number | undefined;
+  load(bucket: Bytes, key: Bytes): number | undefined;
+  /** Binary. */
+  param(name: Bytes): string | undefined;
+  requestId(): string;
+  invocationId(): string;
+  cancelled(): number;
+}

@@ -1,0 +1,182 @@
+// Calls a route's function with a standard Request, and turns what it gives into replies.
+// docs/edge.md has their format.
+import { Fatal, native } from "./addon.js";
+import { Context, checkOptions } from "./context.js";
+import { keyBytes } from "./text.js";
+
+/** @typedef {(...given: unknown[]) => unknown} Handler */
+
+const STATUSES_WITH_NO_BODY = [204, 205, 304];
+
+/** @param {string} binary */
+function field(binary) {
+  const size = binary.length;
+  return (
+    String.fromCharCode(size & 255, (size >> 8) & 255, (size >> 16) & 255, size >>> 24) + binary
+  );
+}
+
+/**
+ * @param {string[]} first
+ * @param {Iterable<[string, string]>} pairs
+ */
+function pack(first, pairs) {
+  let fields = first.map(field).join("");
+  for (const [name, value] of pairs) fields += field(name) + field(value);
+  return Buffer.from(fields, "latin1");
+}
+
+/**
+ * The first `count` fields of an input, and the pairs that follow them.
+ * @param {number} input
+ * @param {number} count
+ */
+function unpack(input, count) {
+  const head = native.binary(input, 0, native.size(input));
+  let at = 0;
+  const next = () => {
+    let size = 0;
+    for (let shift = 0; shift < 32; shift += 8) size |= head.charCodeAt(at++) << shift;
+    return head.slice(at, (at += size >>> 0));
+  };
+  const first = Array.from({ length: count }, next);
+  /** @type {[string, string][]} */
+  const headers = [];
+  while (at < head.length) headers.push([next(), next()]);
+  return { first, headers };
+}
+
+/** @param {import("./text.js").Key} key */
+function binary(key) {
+  return Buffer.from(keyBytes(key)).toString("latin1");
+}
+
+export class RouteContext extends Context {
+  /**
+   * Starts a durable request of this app, which is stored before the visitor is answered.
+   * @param {string} entry
+   * @param {string | Uint8Array} input
+   * @param {{ idempotency_key?: string, params?: Record<string, string> }} options
+   */
+  start(entry, input = "", options = {}) {
+    checkOptions(options, ["idempotency_key", "params"]);
+    /** @type {[string, string][]} */
+    const params = Object.entries(options.params ?? {}).map(([name, value]) => [
+      binary(name),
+      binary(value),
+    ]);
+    const first = [entry, input, options.idempotency_key ?? ""].map(binary);
+    this.reply(pack(first, params), { key: ":start" });
+  }
+}
+
+/** @param {number} inputCount */
+export function isFromRoute(inputCount) {
+  return inputCount >= 2 && native.key(1) === ":request";
+}
+
+/** @param {boolean} withBody */
+function readRequest(withBody) {
+  const { first, headers } = unpack(1, 2);
+  const [method, url] = first;
+  const size = withBody && method !== "GET" && method !== "HEAD" ? native.size(0) : 0;
+  return new Request(url, { method, headers, body: size > 0 ? native.copy(0, 0, size) : null });
+}
+
+/** Stands for a body that streams past the function. */
+function absentBody() {
+  const reason = 'the origin\'s body is not here; give the route "response_body = true"';
+  return new ReadableStream(
+    { pull: (stream) => stream.error(new Fatal(reason)) },
+    { highWaterMark: 0 },
+  );
+}
+
+/**
+ * @param {RouteContext} ctx
+ * @param {Request | Response} message
+ */
+async function replyBody(ctx, message) {
+  if (message.bodyUsed)
+    throw new Fatal("the body of what it returned has been read; return a clone()");
+  if (!message.body) return;
+  const reader = message.body.getReader();
+  for (let part = await reader.read(); !part.done; part = await reader.read())
+    ctx.reply(part.value);
+}
+
+/**
+ * @param {RouteContext} ctx
+ * @param {Response} response
+ */
+function replyHead(ctx, response) {
+  // fetch has decoded the body of one that it made.
+  const headers =
+    response.type === "default"
+      ? response.headers
+      : [...response.headers].filter(([name]) => name !== "content-encoding");
+  ctx.reply(pack([String(response.status)], headers), { key: ":response" });
+}
+
+/** @param {unknown} result */
+function wrongResult(result) {
+  return new Fatal(
+    `it returned a value of the type ${typeof result}, and a route needs a Response`,
+  );
+}
+
+/**
+ * @param {Handler} handler
+ * @param {RouteContext} ctx
+ */
+export async function serveRequest(handler, ctx) {
+  const request = readRequest(true);
+  const result = await handler(request, ctx);
+  if (result instanceof Response) {
+    replyHead(ctx, result);
+    await replyBody(ctx, result);
+  } else if (result instanceof Request) {
+    ctx.reply(pack([result.method, result.url], result.headers), { key: ":next" });
+    if (result === request) return;
+    ctx.reply("", { key: ":body" });
+    await replyBody(ctx, result);
+  } else if (result === undefined || result === null) {
+    ctx.reply("", { key: ":next" });
+  } else {
+    throw wrongResult(result);
+  }
+}
+
+/**
+ * For `on_response`.
+ * @param {Handler} handler
+ * @param {RouteContext} ctx
+ * @param {boolean} hasBody
+ */
+export async function serveResponse(handler, ctx, hasBody) {
+  const { first, headers } = unpack(2, 1);
+  const status = Number(first[0]);
+  let body = null;
+  if (!STATUSES_WITH_NO_BODY.includes(status)) {
+    body = hasBody ? native.copy(0, 0, native.size(0)) : absentBody();
+  }
+  const response = new Response(body, { status, headers });
+  const result = (await handler(response, readRequest(false), ctx)) ?? response;
+  if (!(result instanceof Response)) throw wrongResult(result);
+  replyHead(ctx, result);
+  if (result === response || (result.body && result.body === body)) return;
+  ctx.reply("", { key: ":body" });
+  await replyBody(ctx, result);
+}
+
+/** Node.js loads these classes on their first use, which would fall to the first visitor. */
+export async function warmUp() {
+  const request = new Request("http://localhost/", {
+    method: "POST",
+    headers: [["a", "b"]],
+    body: ".",
+  });
+  const response = new Response(await request.text(), { headers: request.headers });
+  pack([new URL(request.url).pathname], response.headers);
+  await response.body?.getReader().read();
+}

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <sakia/time.hpp>
+
+#include <unistd.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// What an operator allows. Each limit is that of an app that names none, and the most that one
+/// may.
+struct SandboxSettings {
+  std::uint64_t memory = ::sysconf(_SC_PHYS_PAGES) / 4 * ::getpagesize();
+  Duration cpu_time = std::chrono::hours{1};
+  std::uint32_t processes = 1024;
+  std::set<std::string> network;  ///< The apps that may ask for it. "*" is all.
+  std::vector<std::filesystem::path> read_only;
+  std::vector<std::filesystem::path> writable;
+  std::vector<std::filesystem::path> secrets;  ///< Hidden, wherever they lie.
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,1 @@
+sakia_folder(edge USES sakia_api)

@@ -1,0 +1,105 @@
+#include "server/edge/edge.hpp"
+
+#include "core/log.hpp"
+#include "server/edge/visit.hpp"
+
+namespace sakia::impl {
+namespace {
+
+HttpResponse wrong_method(const std::set<std::string>& methods) {
+  std::string list;
+  for (const std::string& method : methods) list.append(list.empty() ? "" : ", ") += method;
+  HttpResponse response = plain_error(405);
+  response.add_field("Allow", list);
+  return response;
+}
+
+/// Whether it asks that no further server sees it.
+bool ends_here(const HttpRequest& request) {
+  return (request.method == "OPTIONS" || request.method == "TRACE") &&
+         request.field("Max-Forwards") == "0";
+}
+
+}  // namespace
+
+int public_status(const Refusal& refusal) {
+  using enum Refusal::Kind;
+  if (refusal.kind == overloaded) return 503;
+  return refusal.kind == invalid || refusal.kind == conflict ? 502 : static_cast<int>(refusal.kind);
+}
+
+Edge::Edge(Service& service, EdgeSettings settings, std::function<void()> wake)
+    : service_{service},
+      settings_{std::move(settings)},
+      inbox_{std::make_shared<Inbox>(service.node().loop())},
+      wake_{std::move(wake)},
+      client_{wake_},
+      origins_{settings_, client_, inbox_} {}
+
+Edge::~Edge() { inbox_->close(); }
+
+HttpResponse Edge::explain(const std::exception& error) {
+  if (const auto* refused = dynamic_cast<const Refused*>(&error)) {
+    return plain_error(public_status(refused->refusal()));
+  }
+  if (const auto* wrong = dynamic_cast<const HttpError*>(&error)) {
+    HttpResponse response = plain_error(wrong->status());
+    response.body.append(error.what()) += '\n';
+    return response;
+  }
+  log(LogLevel::error, std::string{"a request at the edge failed: "} + error.what());
+  return plain_error(500);
+}
+
+void Edge::on_request(const HttpRequest& request, const Responder& responder) {
+  const Arrival arrival{request, {request.client, request.has_tls}};
+  const auto app = service_.app_at(arrival.host, request.method, arrival.path.segments);
+  app ? serve(arrival, *app, responder) : responder.send(plain_error(404));
+}
+
+void Edge::serve(const Arrival& arrival, const std::string& app, const Responder& responder) {
+  if (is_stopping_) return responder.send(plain_error(503));
+  Answer<Frontage> found = service_.frontage(app);
+  auto* frontage = std::get_if<Frontage>(&found);
+  if (frontage == nullptr) return responder.send(plain_error(public_status(std::get<1>(found))));
+
+  const RouteMap& routes = *frontage->routes;
+  const std::string_view method = arrival.request.method;
+  if (!routes.serves(arrival.host)) return responder.send(plain_error(404));
+  const RouteMap::Route* route = routes.find(arrival.host, method, arrival.path.segments);
+  if (routes.is_ambiguous(arrival.host, method, arrival.path, route)) {
+    throw HttpError{400, "the path can be read in two ways"};
+  }
+  if (route == nullptr && !routes.origin()) {
+    const auto methods = routes.methods_at(arrival.host, arrival.path.segments);
+    return responder.send(methods.empty() ? plain_error(404) : wrong_method(methods));
+  }
+  if (route == nullptr && ends_here(arrival.request)) return responder.send({.status = 204});
+
+  std::uint32_t& open = open_by_app_[app];
+  if (open >= std::min(routes.most_connections().value_or(UINT32_MAX), settings_.app_connections)) {
+    return responder.send(plain_error(503));
+  }
+  ++open;
+  const auto visit =
+      std::make_shared<Visit>(*this, ++visit_count_, app, std::move(*frontage), route, responder);
+  visits_.emplace(visit->number(), visit);
+  visit->begin(arrival);
+}
+
+Reply<RequestResult> Edge::reply_for(const Visit& visit, Step step) {
+  return [this, inbox = inbox_, number = visit.number(), step](Answer<RequestResult> answer) {
+    inbox->post([this, number, step, answer = std::move(answer)]() mutable {
+      const auto found = visits_.find(number);
+      if (found != visits_.end()) ((*std::shared_ptr{found->second}).*step)(std::move(answer));
+    });
+  };
+}
+
+void Edge::end(const Visit& visit) {
+  const auto ended = visits_.extract(visit.number());
+  if (ended) --open_by_app_.at(visit.app());
+  if (has_stopped()) wake_();
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "net/responder.hpp"
+#include "server/edge/heads.hpp"
+#include "server/edge/origins.hpp"
+#include "server/service.hpp"
+
+#include <memory>
+#include <unordered_map>
+
+namespace sakia::impl {
+
+class Visit;
+
+/// Serves apps' routes and origins to the public. See docs/edge.md. It is driven as an `HttpServer`
+/// is, on its servers' thread, and must outlive them.
+class Edge final : public HttpHandler {
+ public:
+  /// `service` must outlive it. Throws `UsageError` for wrong settings.
+  Edge(Service& service, EdgeSettings settings, std::function<void()> wake);
+  Edge(const Edge&) = delete;
+  ~Edge();
+
+  void on_request(const HttpRequest& request, const Responder& responder) override;
+  HttpResponse explain(const std::exception& error) override;
+  /// For a request whose app is known. It is answered 421 if that is not served here now.
+  void serve(const Arrival& arrival, const std::string& app, const Responder& responder);
+
+  [[nodiscard]] int fd() const { return client_.fd(); }
+  void poll() { client_.poll(); }
+  void work() { client_.work(); }
+  [[nodiscard]] Duration deadline() const { return client_.deadline(); }
+  void stop() { is_stopping_ = true; }
+  [[nodiscard]] bool has_stopped() const { return is_stopping_ && visits_.empty(); }
+
+ private:
+  friend class Visit;
+
+  using Step = void (Visit::*)(Answer<RequestResult>);
+  /// Calls `step`, on this thread and later, unless the visit is over by then. Any thread may call
+  /// the result.
+  Reply<RequestResult> reply_for(const Visit& visit, Step step);
+  void end(const Visit& visit);
+
+  Service& service_;
+  const EdgeSettings settings_;
+  const std::shared_ptr<Inbox> inbox_;
+  const std::function<void()> wake_;
+  HttpClient client_;
+  Origins origins_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<Visit>> visits_;
+  std::uint64_t visit_count_ = 0;
+  std::unordered_map<std::string, std::uint32_t> open_by_app_;
+  bool is_stopping_ = false;
+};
+
+/// What the public are told of a refusal.
+int public_status(const Refusal& refusal);
+
+}  // namespace sakia::impl

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "server/edge/edge.hpp"
+#include "server/edge/origin_call.hpp"
+
+namespace sakia::impl {
+
+/// One request at the edge, from its head to the end of its response. It may go through a route's
+/// function, the origin, and the route's `on_response`. Each function is a request of its own, so
+/// no executor waits for an origin. Only the edge's thread may use it.
+class Visit : public std::enable_shared_from_this<Visit> {
+ public:
+  /// With no `route`, it goes straight to the origin.
+  Visit(Edge& edge, std::uint64_t number, std::string app, Frontage frontage,
+        const RouteMap::Route* route, Responder responder);
+
+  void begin(const Arrival& arrival);
+
+  [[nodiscard]] std::uint64_t number() const { return number_; }
+  [[nodiscard]] const std::string& app() const { return app_; }
+
+ private:
+  class Reader;
+
+  /// Ends the visit with an error if `step` throws.
+  template <class Step>
+  void guarded(Step step);
+  void watch_visitor();
+  /// These two throw `Refused`.
+  Intake admit(const std::string& entry, std::optional<std::uint64_t> size);
+  void call(Intake inputs);
+  void on_result(Answer<RequestResult> answer);
+  /// Starts the next of the verdict's requests, or else carries out the rest of it.
+  void go_on();
+  void on_started(Answer<RequestResult> answer);
+  void pass_on(Verdict verdict);
+  void ask_origin(ProxiedRequest request);
+  void on_origin_response(HttpResponse response);
+  void on_origin_over(Answer<RequestResult> /*unused*/) { end_if_over(); }
+
+  void send(HttpResponse response);
+  /// Logs the cause, if there is one.
+  void fail(int status, const std::string& cause);
+  void end_if_over();
+
+  Edge& edge_;
+  const std::uint64_t number_;
+  const std::string app_;
+  Frontage frontage_;
+  const RouteMap::Route* const route_;
+  const Responder responder_;
+
+  std::string site_;
+  std::string head_;  ///< Packed.
+  Params params_;
+  bool is_head_request_ = false;
+  bool is_repeatable_ = false;
+  ObjectPtr body_;                  ///< If the origin may need it.
+  std::optional<RequestId> last_;   ///< The request of its last function.
+  bool is_running_ = false;         ///< That request.
+  bool has_run_ = false;            ///< Something that a repeat would do again.
+  std::optional<Verdict> verdict_;  ///< While its requests are being stored.
+  std::size_t started_ = 0;
+  std::shared_ptr<OriginCall> origin_;
+  std::optional<HttpResponse> held_;  ///< The origin's, while `on_response` runs.
+  bool is_answered_ = false;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,50 @@
+#include "server/program/edge_front.hpp"
+
+#include "core/log.hpp"
+
+#include <fcntl.h>
+
+namespace sakia::impl {
+
+EdgePorts::EdgePorts(const ServerConfig& config) {
+  if (config.edge_listen) ports_.push_back({Listener::open(*config.edge_listen)});
+  if (!config.edge_tls_listen) return;
+  std::vector<TlsContext> choices;
+  for (const auto& [certificate, key] : config.edge_certificates)
+    choices.emplace_back(certificate, key);
+  ports_.push_back(
+      {Listener::open(*config.edge_tls_listen), TlsContext::choosing(std::move(choices))});
+}
+
+void EdgePorts::announce() const {
+  for (const auto& [listener, tls] : ports_) {
+    log(LogLevel::info, std::string{"serving routes at "} + (tls ? "https://" : "http://") +
+                            to_string(listener.address));
+  }
+}
+
+EdgeFront::EdgeFront(Service& service, const EdgeSettings& settings)
+    : loop_{service.node().loop()} {
+  edge_.start(service, settings);
+}
+
+void EdgeFront::serve(const EdgePorts& ports, const HttpLimits& limits, HttpHandler& handler) {
+  for (const auto& [listener, tls] : ports.all()) {
+    Fd socket = checked_fd(::fcntl(listener.socket.get(), F_DUPFD_CLOEXEC, 0), "cannot listen");
+    servers_.emplace_back(loop_).start(std::move(socket), tls, limits, handler);
+  }
+}
+
+void EdgeFront::close_ports(Duration patience) {
+  const Duration deadline = uptime() + patience;
+  for (LoopServer& server : servers_) server.stop(deadline - uptime());
+}
+
+void EdgeFront::stop(Duration patience) {
+  const Duration deadline = uptime() + patience;
+  finish(patience * 3 / 4);
+  close_ports(deadline - uptime());
+  edge_.stop({});
+}
+
+}  // namespace sakia::impl

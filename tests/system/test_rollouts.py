@@ -1,0 +1,164 @@
+"""New versions, rollbacks and new nodes, under load."""
+
+from collections import Counter
+
+from cluster_support import Cluster
+from edge_support import EDGE, SANDBOXED, Crowd, edge_server, metric, origin, route_app, visit
+from support import TestCase, sakia, wait_until
+
+PYTHON = "import sakia\nfrom sakia import http\n@sakia.function\ndef serve(ctx):\n    {}\n"
+
+
+def version(label, top="", statement=None):
+    code = PYTHON.format(statement or f"ctx.reply('{label}')")
+    return route_app("site", "a.py", code, "/", top=top)
+
+
+class Rollouts(TestCase):
+    def setUp(self):
+        super().setUp()
+        self.server = self.enterContext(edge_server())
+
+    def sakia(self, *arguments):
+        return sakia(*arguments, env=self.server.client_env)
+
+    def deploy(self, files, *options):
+        for name, text in files.items():
+            self.write(name, text)
+        done = self.sakia("deploy", self.folder, *options)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout.decode()
+
+    def shares(self):
+        return Counter(visit(self.server, "/").body for _ in range(100))
+
+    def test_deploys_a_broken_one_a_rollback_and_recycling_fail_no_request(self):
+        recycling = "retire_after = 3"
+        self.server.deploy("site", version(0, recycling))
+        with Crowd(self.server, "/") as crowd:
+            for number in range(1, 21):
+                files = version(number, recycling)
+                if number % 5 == 0:
+                    code = f"export const serve = () => new Response('{number}');"
+                    files = route_app("site", "a.js", code, "/", top=recycling)
+                self.server.deploy("site", files)
+                self.assertEqual(visit(self.server, "/").body, b"%d" % number)
+                crowd.await_more(b"%d" % number, 16)
+
+            self.server.upload("site", version(21, statement="(")).expect(400)
+            crowd.await_more(b"20")
+            self.assertIn(b"rolled back to site", self.sakia("rollback", "site").stdout)
+            self.assertEqual(visit(self.server, "/").body, b"19")
+            crowd.await_more(b"19")
+        self.assertEqual(crowd.statuses(), {200}, crowd.total())
+        self.assertGreater(metric(self.server, "time_to_ready_seconds_count"), 40)
+        self.assertEqual(metric(self.server, "lost_executors_total"), 0)
+        self.assert_fails(self.sakia("rollback", "site"), 1, "no version to go back to")
+
+    def test_a_version_whose_executors_do_not_start_is_refused(self):
+        self.deploy(version("old"))
+        visit(self.server, "/")
+        files = version("new")
+        files["a.py"] += "import os\nos.register_at_fork(after_in_child=lambda: os._exit(7))\n"
+        refused = self.server.upload("site", files).expect(400).json()["detail"]
+        self.assertIn("executors do not start: exited with status 7", refused)
+        self.assertEqual(self.shares(), {b"old": 100})
+
+    def test_a_candidate_takes_its_share_also_after_a_restart(self):
+        self.deploy(version("old"))
+        self.assertIn("with 20% of the traffic", self.deploy(version("new"), "--percent", 20))
+        self.assertAlmostEqual(self.shares()[b"new"], 20, delta=2)
+        self.assertIn(b"20% on a candidate", self.sakia("apps").stdout)
+        self.sakia("promote", "site", "--percent", 60)
+        self.server.kill()
+        self.server.start()
+        self.assertAlmostEqual(self.shares()[b"new"], 60, delta=2)
+        self.sakia("promote", "site")
+        self.assertEqual(self.shares(), {b"new": 100})
+        self.assert_fails(self.sakia("promote", "site"), 1, "no candidate")
+        self.server.kill()
+        self.server.start()
+        self.sakia("rollback", "site")
+        self.assertEqual(self.shares(), {b"old": 100})
+        self.assert_fails(self.sakia("deploy", self.folder, "--percent", 101), 2, "percent")
+
+    def test_a_version_that_fails_more_is_rolled_back(self):
+        self.deploy(version("old"))
+        self.shares()
+        failures = ("raise sakia.Fatal('no')", "http.respond(ctx, http.Response(500))")
+        for count, (statement, percent) in enumerate(zip(failures, (100, 30), strict=True), 1):
+            self.deploy(version("", statement=statement), "--percent", percent)
+            wait_until(lambda: self.shares() == {b"old": 100}, "it is rolled back", 30)
+            self.assertIn(
+                "failed, against 0 of", self.server.get("/v1/apps/site")["rolled_back"]["reason"]
+            )
+            self.assertEqual(metric(self.server, "rollbacks_total"), count)
+
+        self.deploy(version("", statement=failures[0]), "--watch", "0s")
+        self.assertNotIn(b"old", self.shares() + self.shares())
+
+
+class Nodes(TestCase):
+    def test_routes_are_served_through_deploys_and_the_replacing_of_nodes(self):
+        behind = self.enterContext(origin())
+        roles = ["gateway", "coordinator worker"]
+        cluster = self.enterContext(Cluster(roles, *EDGE, env=SANDBOXED, namespaces=False))
+        gateway, old = cluster.nodes
+        top = f'origin = "{behind.url}"'
+        gateway.deploy("site", version(1, top))
+        wait_until(lambda: visit(gateway, "/").status == 200, "the gateway knows the route", 30)
+        seen = visit(
+            gateway, "/a", "POST", b"body", {"Authorization": "x", "Sakia-Visit": "https 1 b"}
+        ).json()
+        wanted = {"authorization": "x", "x-forwarded-for": "127.0.0.1", "x-forwarded-proto": "http"}
+        self.assertLessEqual(wanted.items(), dict(seen["headers"]).items())
+        self.assertEqual(seen["body"], "body")
+        self.assertFalse([name for name, _ in seen["headers"] if "sakia" in name])
+        clash = route_app("late", "a.py", PYTHON.format("pass"), "/")
+        gateway.upload("late", clash).expect(409)
+
+        with Crowd(gateway, "/") as crowd:
+            gateway.deploy("site", version(2, top))
+            crowd.await_more(b"2")
+            new = cluster.add(roles="coordinator worker")
+            self.assertEqual(old.drain(), 0)
+            self.assertIs(cluster.owner_of("site"), new)
+            crowd.await_more(b"2")
+            gateway.request("POST", "/v1/apps/site/rollback").expect(200)
+            crowd.await_more(b"1")
+        self.assertEqual(crowd.statuses(), {200}, crowd.total())
+
+    def test_a_node_that_cannot_run_an_app_does_not_take_it(self):
+        cluster = self.enterContext(Cluster(1, *EDGE, namespaces=False))
+        [old] = cluster.nodes
+        for name in "pqrstu":  # Some would move.
+            code = "import os\nassert os.environ['TEST_NODE'] == 'a'\n" + PYTHON.format("pass")
+            old.deploy(name, route_app(name, "a.py", code, f"/{name}"))
+        new = cluster.new_node()
+        new.launch()
+        wait_until(lambda: "which does not load here" in new.log(), "it has tried", 30)
+        self.assertEqual(list(cluster.members()), ["a"])
+        for name in "pqrstu":
+            visit(old, f"/{name}").expect(200)
+
+    def test_a_worker_that_keeps_failing_is_shut_out_until_it_is_well(self):
+        sick = self.write("sick", "")
+        code = f"""
+            import os, time, sakia
+            if os.environ["TEST_NODE"] == "b":
+                os.register_at_fork(after_in_child=lambda: os.path.exists("{sick}") and os._exit(1))
+
+            @sakia.function
+            def serve(ctx):
+                time.sleep(0.02)
+                ctx.reply(os.environ["TEST_NODE"])
+            """
+        roles = ["gateway coordinator worker", "worker"]
+        cluster = self.enterContext(Cluster(roles, *EDGE, "--executors", 1, namespaces=False))
+        home = cluster.nodes[0]
+        home.deploy("site", route_app("site", "a.py", code, "/"))
+        with Crowd(home, "/") as crowd:
+            wait_until(lambda: metric(home, "cluster_opened_breakers_total") > 0, "it opens", 30)
+            sick.unlink()
+            crowd.await_more(b"b")
+        self.assertEqual(crowd.statuses(), {200}, crowd.total())
