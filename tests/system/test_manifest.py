@@ -42,7 +42,7 @@ MISTAKES = [
     ('"app.cpp"', '"absent.so"', 2, "absent.so: No such file"),
     ('"app.cpp"', '"absent.py"', 2, "absent.py: No such file"),
     ('"app.cpp"', '"app.cpp"\npython = ""', 3, '"python" of the app'),
-    ('"app.cpp"', '"app.js"', 2, "JavaScript are not supported yet"),
+    ('"app.cpp"', '"app.ts"', 2, ".js or .mjs"),
     ('"app.cpp"', '["app.cpp", "app.hpp"]', 2, "headers need no mention"),
     ('source = "app.cpp"', "", 5, '"split" has no code'),
     ('"app.cpp"', '"app.cpp"\nflags = "-O3"', 3, "must be a list"),
