@@ -5,3 +5,7 @@ target_link_libraries(sakia_server PRIVATE OpenSSL::Crypto)
 target_compile_definitions(sakia_server PRIVATE SAKIA_VERSION="${PROJECT_VERSION}")
 
 sakia_add_subfolders("${CMAKE_CURRENT_SOURCE_DIR}")
+
+# GCC 12 takes the alternative that a moved std::variant does not hold for uninitialised.
+set_property(TARGET sakia_server sakia_api APPEND PROPERTY COMPILE_OPTIONS
+             $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
