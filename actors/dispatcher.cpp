@@ -62,14 +62,6 @@ void Dispatcher::on(const order::Rerun& rerun) {
   add_rival(found->second);
 }
 
-void Dispatcher::add_rival(Task& task) {
-  if (task.executors.empty() || task.is_linked()) return;  // Another attempt is coming anyway.
-  if (spec_of(task).side_effects || task.attempts >= spec_of(task).attempts) return;
-  if (task.invocation->repeats() == Repeats::not_at_all) return;
-  if (budget_ && !budget_->take(now_)) return;
-  queue_.push(task, ReadyQueue::Place::front, now_);
-}
-
 void Dispatcher::on(const order::Cancel& cancel) {
   auto task = tasks_.lower_bound({cancel.request, 0, cancel.guest});
   while (task != tasks_.end() && task->first.request == cancel.request &&
@@ -178,6 +170,7 @@ void Dispatcher::on(ExecutorId id, Executor& executor, const report::Gone& gone)
 
 void Dispatcher::start_next(ExecutorId id, Executor& executor) {
   executor.kill_at = executor.rival_at = never;
+  executor.awaits_warm = false;
   executor.runs_bystander = executor.is_dying;
   if (executor.is_dying) return;
   if (executor.attempts.size() <= 1) executor.recall_at = never;
@@ -293,10 +286,6 @@ void Dispatcher::ring_timers() {
   }
   for (auto& [id, executor] : executors_) {
     if (executor.kill_at <= now_) kill(id, executor, overdue(executor.attempts.front()));
-    if (executor.rival_at <= now_) {
-      executor.rival_at = never;
-      if (Task* late = executor.attempts.front().task) add_rival(*late);
-    }
     if (executor.recall_at > now_) continue;
     executor.recall_at = never;
     out.commands.emplace_back(id, command::Recall{});
@@ -314,6 +303,7 @@ std::size_t Dispatcher::running() const {
 void Dispatcher::dispatch(Time now, bool store_is_tight) {
   now_ = now;
   ring_timers();
+  if (!latencies_.empty()) overtake_late();
   dismiss_spares();
   std::array<ExecutorPool::Demand, 2> demands{};
   std::size_t busy = queue_.size() > 0 ? running() : 0;

@@ -90,6 +90,7 @@ class Dispatcher {
     Time recall_at = never;  ///< For the others.
     Time rival_at = never;   ///< When the first attempt is late, by `timeout = "auto"`.
     std::uint64_t ended_count = 0;
+    bool awaits_warm = false;   ///< Its first attempt is late, and a rival is still to start.
     bool is_dismissed = false;  ///< It is dying because it is not needed.
     bool is_preempted = false;
     bool is_dying = false;
@@ -126,6 +127,9 @@ class Dispatcher {
   Attempt pop_ended(ExecutorId id, Executor& executor);
   /// Queues another attempt beside the running one, if it may have one.
   void add_rival(Task& task);
+  void overtake_late();
+  /// `promised` idle executors are to go to other rivals.
+  bool should_await_warm(ExecutorId id, const Executor& late, std::size_t promised);
   void ring_timers();
   void hand_out(ExecutorId id, Task& first, bool store_is_tight);
   [[nodiscard]] bool may_batch(const Task& task) const;

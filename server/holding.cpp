@@ -53,7 +53,10 @@ Holding::State Holding::state() const {
   for (const StoredVersion& stored : app->stored.versions) {
     state.versions[stored.number] = stored.hash;
   }
-  state.has_side_effects = std::ranges::any_of(app->versions, &ServedVersion::has_side_effects);
+  state.has_side_effects = std::ranges::any_of(app->versions, [&](const VersionPtr& version) {
+    const bool may_run = version != app->previous || version->active_requests > 0;
+    return version->has_side_effects && may_run;
+  });
   state.is_broken = !app->current;
   state.claims = claims_of(*app);
   state.repeats_by_method = std::ranges::none_of(app->versions, [](const VersionPtr& version) {

@@ -83,6 +83,31 @@ TEST(Service, AnAutomaticTimeoutFollowsWhatIsUsual) {
   EXPECT_THAT(bench.busy(), SizeIs(2));
 }
 
+TEST(Service, ARivalWaitsALittleForAWarmExecutor) {
+  for (const bool does_warm_one_end : {true, false}) {
+    Bench bench = service_of({{.name = "f", .has_auto_timeout = true}});
+    for (int i = 0; i < 20; ++i) run_to_end(bench, 100ms);
+    bench.run(0);
+    bench.settle();
+    const ExecutorId warm = bench.busy().at(0);
+    const InvocationKey cold = bench.run(0);
+    bench.settle();
+    bench.pass(150ms);
+    bench.end(warm, report::Returned{.took = 100ms});
+    bench.run(0);
+    bench.settle();
+    bench.pass(100ms);
+    ASSERT_THAT(bench.busy(), SizeIs(2));
+    if (does_warm_one_end) {
+      bench.end(warm, report::Returned{.took = 100ms});
+      EXPECT_EQ(bench.running(warm).invocation->key(), cold);
+    } else {
+      bench.pass(250ms);
+      EXPECT_THAT(bench.busy(), SizeIs(4));
+    }
+  }
+}
+
 TEST(Service, ARouteThatIsNotIdempotentRunsOnce) {
   for (const Report& end : {Report{report::Failed{"no"}}, Report{report::Gone{"no"}}}) {
     Bench bench = service_of({{.name = "f", .has_auto_timeout = true}});

@@ -104,7 +104,7 @@ class Token(TestCase):
                 server.request("GET", "/v1/apps", headers=headers, token=None).expect(401)
             server.kill()
             (server.data / "token").write_text("\n")
-            with self.assertRaisesRegex(AssertionError, "ended with 2.*holds no token"):
+            with self.assertRaisesRegex(AssertionError, "(?s)ended with 2.*holds no token"):
                 server.start()
             (server.data / "token").write_text(f"\ufeff{TOKEN}\r\n")
             server.start()

@@ -155,7 +155,7 @@ class Apps(TestCase):
         )
         self.assertEqual(release(server, old), b"one!")
         wait_until(lambda: len(server.get("/v1/apps/app")["versions"]) == 1, "one has retired")
-        self.assertEqual(len(versions_on_disk(server)), 1)
+        self.assertEqual(len(versions_on_disk(server)), 2)  # With the one to roll back to.
         self.assertEqual(server.deploy("app", files("one"))["version"], first["version"])
         self.assertEqual(server.call("app").body, b"one")
 
@@ -240,7 +240,7 @@ class Apps(TestCase):
         server.deploy("app", files("3"))
         server.request("POST", "/v1/apps/app/drain").expect(204)
         self.assertEqual(server.call("app").body, b"3")
-        self.assertEqual(len(versions_on_disk(server)), 1)
+        self.assertEqual(len(versions_on_disk(server)), 2)
         self.assertEqual(server.get("/v1/status")["requests"]["active"], 0)
 
     def test_an_app_that_cannot_load_keeps_its_requests(self):
