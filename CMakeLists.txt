@@ -17,7 +17,7 @@ find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
 
 foreach(folder core triggers buckets executor python javascript sandbox actors net cluster server
-               library client cli)
+               placement library client cli)
   add_subdirectory(${folder})
 endforeach()
 

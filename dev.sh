@@ -11,6 +11,7 @@ usage: ./dev.sh COMMAND
   test [ARG...]    run all tests, then the unit tests under sanitizers; ARGs go to ctest
   lint [CHECK...]  run the linters, or those named: format, python, javascript, shell, docs, tidy
   bench [NAME...]  run the benchmarks in bench/, or those named
+  experiments SIZE run the placement experiments, quick or full, into build/experiments
   package          build a .deb and a Python wheel in build/dist
 END
 }
@@ -18,7 +19,7 @@ END
 build_packages=(g++ cmake ninja-build ccache mold libboost-dev libcaf-dev libcli11-dev
   libmsgpack-cxx-dev libspdlog-dev libsqlite3-dev libtomlplusplus-dev libxxhash-dev
   libcurl4-openssl-dev libsimdjson-dev libssl-dev nlohmann-json3-dev prometheus-cpp-dev python3-dev
-  libhiredis-dev libseccomp-dev)
+  libhiredis-dev libseccomp-dev coinor-libcbc-dev)
 develop_packages=("${build_packages[@]}" python3-msgpack python3-numpy libgtest-dev libgmock-dev
   librapidcheck-dev python3-jsonschema python3-pip python3-setuptools python3-venv python3-wheel
   curl openssl iproute2)
@@ -156,12 +157,18 @@ run_lint() {
 }
 
 run_benchmarks() {
-  install_packages "${develop_packages[@]}" dict-gcide wrk libpcre2-8-0
+  install_packages "${develop_packages[@]}" dict-gcide time wrk libpcre2-8-0
   unpack_program nginx nginx
   unpack_stores
   configure release
   cmake --build build --parallel "$(nproc)" --target "${product_targets[@]}" benchmarks
   /usr/bin/python3 bench/run.py "$@"
+}
+
+run_experiments() {
+  install_packages python3-matplotlib time
+  build_product
+  PYTHONPATH=bench /usr/bin/python3 -m experiments "$@"
 }
 
 build_package() {
@@ -186,6 +193,7 @@ case ${1-} in
   test) run_tests "${@:2}" ;;
   lint) run_lint "${@:2}" ;;
   bench) run_benchmarks "${@:2}" ;;
+  experiments) run_experiments "${@:2}" ;;
   package) build_package ;;
   help | -h | --help) usage ;;
   *)

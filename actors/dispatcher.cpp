@@ -313,7 +313,7 @@ void Dispatcher::dispatch(Time now, bool store_is_tight) {
     // A rival must start even if the attempts that it is to overtake fill the pool.
     const std::size_t places = size_ * (task->is_rival ? 2 : 1);
     const PoolIndex pool = queue_.pool_of(*task);
-    if (const auto executor = busy < places ? pools_.at(pool).take() : std::nullopt) {
+    if (const auto executor = busy < places ? pools_.at(pool).take(task->is_rival) : std::nullopt) {
       hand_out(*executor, *task, store_is_tight);
       ++busy;
       continue;

@@ -15,7 +15,8 @@ ExecutorPool::Rules rules_for(const AppSpec& app, std::size_t size, bool is_serv
                               bool is_javascript) {
   const auto is_of_kind = [&](auto& one) { return is_in_javascript(one) == is_javascript; };
   return {std::ranges::any_of(app.functions, is_of_kind) ? size : 0,
-          is_service ? app.service.idle : Duration::max(), is_javascript};
+          is_service ? app.service.idle : Duration::max(), is_javascript,
+          is_service && std::ranges::any_of(app.functions, &FunctionSpec::has_auto_timeout)};
 }
 
 }  // namespace

@@ -54,9 +54,13 @@ std::vector<ExecutorId> ExecutorPool::grow(Demand demand, Time now) {
   return started;
 }
 
-bool ExecutorPool::is_replaced(ExecutorId executor) const {
+bool ExecutorPool::is_relieved(ExecutorId executor) const {
   const auto worn = successors_.find(executor);
   return worn != successors_.end() && worn->second && !starting_.contains(*worn->second);
+}
+
+bool ExecutorPool::is_replaced(ExecutorId executor) const {
+  return is_relieved(executor) && !unused_.contains(*successors_.at(executor));
 }
 
 std::vector<ExecutorId> ExecutorPool::shrink(Time now) {
@@ -87,20 +91,26 @@ Time ExecutorPool::next_timer() const {
 void ExecutorPool::put(ExecutorId executor, Time now) {
   const bool is_new = !starting_.empty() && starting_.erase(executor) > 0;
   if (is_new) failing_since_ = next_start_ = never;
+  if (is_new && rules_.keeps_reserve) unused_.insert(executor);
+  if (!is_new && !unused_.empty()) unused_.erase(executor);
   idle_.insert(is_new ? idle_.begin() : idle_.end(), {executor, now});
   next_shrink_ = std::min(next_shrink_, later(now, rules_.idle_time));
 }
 
-std::optional<ExecutorId> ExecutorPool::take() {
-  if (idle_.empty()) return std::nullopt;
-  const ExecutorId warmest = idle_.back().executor;
-  idle_.pop_back();
+std::optional<ExecutorId> ExecutorPool::take(bool is_for_rival) {
+  const auto found = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Idle& idle) {
+    return is_for_rival || !rules_.keeps_reserve || !is_relieved(idle.executor);
+  });
+  if (found == idle_.rend()) return std::nullopt;
+  const ExecutorId warmest = found->executor;
+  idle_.erase(std::next(found).base());
   return warmest;
 }
 
 bool ExecutorPool::remove(ExecutorId executor, Time now) {
   --count_;
   dismissed_.erase(executor);
+  unused_.erase(executor);
   successors_.erase(executor);
   std::erase_if(idle_, [&](const Idle& idle) { return idle.executor == executor; });
   if (starting_.erase(executor) == 0) return false;

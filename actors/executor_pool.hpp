@@ -22,6 +22,8 @@ class ExecutorPool {
     Duration idle_time = Duration::max();
     /// These take long to start, so they start one at a time, and only for a queue that lasts.
     bool is_javascript = false;
+    /// A worn executor stays for rivals until its successor has worked once, and so is warm.
+    bool keeps_reserve = false;
   };
   /// Tasks that could run if there were executors.
   struct Demand {
@@ -42,7 +44,7 @@ class ExecutorPool {
   /// It is idle, for the first time or again.
   void put(ExecutorId executor, Time now);
   /// The idle executor that worked last, whose caches are warm and which may still be spinning.
-  std::optional<ExecutorId> take();
+  std::optional<ExecutorId> take(bool is_for_rival = false);
   /// It works on until a successor is ready, and then goes.
   void wear_out(ExecutorId executor) { successors_[executor]; }
   /// It is gone. Returns true if it never became ready.
@@ -67,6 +69,7 @@ class ExecutorPool {
   [[nodiscard]] std::size_t staying() const { return count_ - dismissed_.size(); }
   [[nodiscard]] bool may_start() const;
   ExecutorId start();
+  [[nodiscard]] bool is_relieved(ExecutorId executor) const;
   [[nodiscard]] bool is_replaced(ExecutorId executor) const;
 
   Rules rules_;
@@ -74,6 +77,7 @@ class ExecutorPool {
   std::uint32_t last_id_ = 0;
   std::size_t count_ = 0;  ///< From their start until they are gone.
   std::set<ExecutorId> starting_;
+  std::set<ExecutorId> unused_;  ///< Only with `keeps_reserve`.
   std::set<ExecutorId> dismissed_;
   std::vector<Idle> idle_;                                      ///< The warmest last.
   std::map<ExecutorId, std::optional<ExecutorId>> successors_;  ///< Of those that are worn out.

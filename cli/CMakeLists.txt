@@ -1,8 +1,9 @@
 find_package(CLI11 REQUIRED)
 
-# sakia-remote takes those alone, and not the runtime.
+# sakia-remote and sakia-place take those alone, and not the runtime.
 sakia_folder(command EXCEPT main.cpp
              ALONE console.cpp early_exit.cpp given.cpp program.cpp progress.cpp remote_syntax.cpp
+                   table.cpp
              USES sakia_core)
 target_link_libraries(sakia_command PRIVATE CLI11::CLI11)
 set_source_files_properties(arguments.cpp PROPERTIES
@@ -15,4 +16,5 @@ target_link_libraries(sakia_cli PRIVATE sakia_command sakia::sakia sakia_executo
 # Its own copies of the library's code must not take the place of those in libsakia.so.
 target_link_options(sakia_cli PRIVATE LINKER:--exclude-libs=ALL)
 
+add_subdirectory(place)
 add_subdirectory(remote)

@@ -20,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* remote_group = "On a server";
+constexpr const char* placement_group = "Placement";
 
 /// CLI11 only splits the arguments. `Given` reads their values, so that all messages read alike.
 CLI::Option* add_value(CLI::App* command, const char* name, const char* value, const char* help) {
@@ -82,6 +83,38 @@ void describe_cluster(CLI::App& root) {
       ->take_all();
 }
 
+void describe_placement(CLI::App& root) {
+  constexpr OptionSyntax file{"FILE", "", "Nodes, collections, functions and demand, in JSON"};
+  constexpr OptionSyntax memory{"--memory-limit", "SIZE", "For exact (default: 2GiB)"};
+  constexpr OptionSyntax seed{"--seed", "N", "For the simulated clients (default: 1)"};
+  constexpr OptionSyntax json{"--json", nullptr, "Print JSON"};
+  add_options(
+      root.add_subcommand("place", "Plan where data lives and functions run, from cloud to edge")
+          ->group(placement_group),
+      {file,
+       {"--policy", "POLICY", "exact, greedy (the default), local, cloud-only or cloud-data"},
+       {"--tree", nullptr, "Draw the tree with its replicas"},
+       {"--time-limit", "DURATION", "For exact, which then gives its best (default: 60s)"},
+       memory,
+       seed,
+       json});
+  add_options(
+      root.add_subcommand("simulate", "Compare the policies' latency as clients call and move")
+          ->group(placement_group),
+      {file,
+       {"--policy", "POLICY", "Only that one, and not all five; repeatable"},
+       {"--duration", "DURATION", "The simulated time (default: 240s)"},
+       {"--window", "DURATION", "Of central policies, and local's epoch (default: 32s)"},
+       {"--mobile", nullptr, "Clients move every 30s among 2 to 4 nodes of their tier"},
+       {"--charge-moves", nullptr, "A central plan waits until its data has moved"},
+       {"--wall-clock", nullptr, "Charge greedy its measured time, not its counted work"},
+       {"--plain-routing", nullptr, "With local, a call runs where any of its data is"},
+       {"--time-limit", "DURATION", "For each round of exact (default: 200ms)"},
+       memory,
+       seed,
+       json});
+}
+
 void describe(CLI::App& root) {
   root.set_version_flag("--version", "sakia " SAKIA_VERSION);
   root.allow_extras()->require_subcommand(0, 1);
@@ -100,6 +133,7 @@ void describe(CLI::App& root) {
   add_value(root.add_subcommand("new", "Make a small working app"), "DIR", "", "Its folder");
   add_serve_options(root.add_subcommand("serve", "Run a server that apps are deployed to"));
   describe_cluster(root);
+  describe_placement(root);
   for (const CommandSyntax& command : remote_commands()) {
     add_options(root.add_subcommand(command.name, command.help)->group(remote_group),
                 command.options);
@@ -235,6 +269,7 @@ AnyCommand parse_arguments(const Words& arguments) {
   }
   const Given given = given_to(command);
   if (command.get_group() == remote_group) return hand_over("sakia-remote", given);
+  if (command.get_group() == placement_group) return hand_over("sakia-place", given);
   if (command.get_name() == "serve") return HandoverCommand{"sakia-server", given.pairs()};
   if (command.get_name() == "run") return read_run(given);
   if (command.get_name() == "new") return NewCommand{given.required("DIR")};

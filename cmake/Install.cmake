@@ -6,7 +6,7 @@ set_target_properties(sakia_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 set_target_properties(sakia_client_shared PROPERTIES INSTALL_RPATH "$ORIGIN")
 
 install(TARGETS sakia_cli RUNTIME DESTINATION bin)
-install(TARGETS sakia-launcher sakia-remote RUNTIME DESTINATION lib/sakia)
+install(TARGETS sakia-launcher sakia-place sakia-remote RUNTIME DESTINATION lib/sakia)
 install(TARGETS sakia_python LIBRARY DESTINATION lib/sakia/python)
 install(DIRECTORY python/sakia python/host/ DESTINATION lib/sakia/python
         FILES_MATCHING PATTERN *.py PATTERN py.typed PATTERN __pycache__ EXCLUDE)

@@ -2,29 +2,13 @@
 #pragma once
 
 #include <sakia/time.hpp>
+#include "cli/table.hpp"
 #include "client/json.hpp"
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace sakia::impl::remote {
-
-/// Rows of cells, each on one line, in columns that line up.
-class Table {
- public:
-  using Row = std::vector<std::string>;
-
-  Table() = default;
-  explicit Table(Row heading) { add(std::move(heading)); }
-
-  void add(Row row);
-  [[nodiscard]] std::string text(std::string_view indent = "") const;
-
- private:
-  std::vector<Row> rows_;
-  std::vector<std::size_t> widths_;
-};
 
 /// Each line of `text` with `indent` before it and a line break after it.
 std::string indented(std::string_view text, std::string_view indent);

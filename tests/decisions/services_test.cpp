@@ -108,6 +108,23 @@ TEST(Service, ARivalWaitsALittleForAWarmExecutor) {
   }
 }
 
+TEST(Service, AWornExecutorStaysForRivalsUntilItsSuccessorIsWarm) {
+  Bench bench = service_of({{.name = "f", .has_auto_timeout = true}}, {.retire_after = 2});
+  run_to_end(bench);
+  const ExecutorId worn = bench.executors.begin()->first;
+  run_to_end(bench);
+  bench.run(0);
+  bench.settle();
+  const ExecutorId cold = bench.busy().at(0);
+  ASSERT_NE(cold, worn);
+  bench.pass(20ms);
+  ASSERT_THAT(bench.busy(), ElementsAre(worn, cold));
+  bench.end(worn, report::Returned{});
+  EXPECT_FALSE(bench.executors.at(worn).is_killed);
+  bench.end(cold, report::Returned{});
+  EXPECT_TRUE(bench.executors.at(worn).is_killed);
+}
+
 TEST(Service, ARouteThatIsNotIdempotentRunsOnce) {
   for (const Report& end : {Report{report::Failed{"no"}}, Report{report::Gone{"no"}}}) {
     Bench bench = service_of({{.name = "f", .has_auto_timeout = true}});

@@ -1,0 +1,1 @@
+"""The four experiments of the paper behind `sakia place`. docs/placement.md describes them."""

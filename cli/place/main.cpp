@@ -1,0 +1,70 @@
+// `sakia` starts this program with a command's name, and then each option's name and value.
+#include "cli/place/commands.hpp"
+#include "cli/program.hpp"
+#include "core/fd.hpp"
+#include "core/file.hpp"
+#include "core/text.hpp"
+#include "core/units.hpp"
+#include "placement/greedy.hpp"
+#include "placement/instance_json.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+namespace sakia::impl::placement {
+
+Policy parse_policy(std::string_view name) {
+  const auto* found = std::ranges::find(policy_names, name);
+  if (found != policy_names.end()) return static_cast<Policy>(found - policy_names.begin());
+  throw UsageError{quote(name) +
+                   " is not a policy; write exact, greedy, local, cloud-only or cloud-data"};
+}
+
+Instance read_instance(const Given& given) {
+  const std::string path = given.required("FILE");
+  const std::string name = path == "-" ? "standard input" : one_line(path);
+  const Fd file{path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!file) throw_unreadable(name);
+  std::string text;
+  std::vector<char> part(limits::mib);
+  while (const std::size_t size = read_some(file.get(), part, name)) {
+    text.append(part.data(), size);
+    if (text.size() > limits::instance_size) {
+      throw UsageError{name + " is larger than the limit, " + format_size(limits::instance_size)};
+    }
+  }
+  try {
+    return parse_instance(text);
+  } catch (const UsageError& error) {
+    throw UsageError{name + ": " + error.what()};
+  }
+}
+
+ExactLimits read_limits(const Given& given, Duration time) {
+  return {given.parsed("--time-limit", parse_timeout).value_or(time),
+          given.parsed("--memory-limit", above_zero<parse_size>).value_or(ExactLimits{}.memory)};
+}
+
+std::uint64_t read_seed(const Given& given) {
+  const auto parse = [](std::string_view text) { return parse_count(text, 0, UINT32_MAX); };
+  return given.parsed("--seed", parse).value_or(1);
+}
+
+ExactPlan solve(const Instance& instance, ExactLimits limits) {
+  const auto started = std::chrono::steady_clock::now();
+  GreedyPlan start = place_greedily(instance);
+  limits.time -= std::chrono::steady_clock::now() - started;
+  return place_exactly(instance, std::move(start), limits);
+}
+
+}  // namespace sakia::impl::placement
+
+int main(int argc, char** argv) {
+  using namespace sakia::impl;
+  return run_program([&] {
+    if (argc < 2) throw sakia::UsageError{"this program is a part of the command sakia; run that"};
+    const Given given{argv[1], {argv + 2, argv + argc}};
+    (given.command() == "place" ? placement::place : placement::simulate)(given);
+    return ExitStatus::success;
+  });
+}

@@ -1,0 +1,1 @@
+sakia_test(placement LABEL unit USES sakia_exact)
