@@ -98,8 +98,10 @@ void ExecutorPool::put(ExecutorId executor, Time now) {
 }
 
 std::optional<ExecutorId> ExecutorPool::take(bool is_for_rival) {
+  // A worn one leaves the next call to its successor, and works on while that one warms.
   const auto found = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Idle& idle) {
-    return is_for_rival || !rules_.keeps_reserve || !is_relieved(idle.executor);
+    return is_for_rival || !rules_.keeps_reserve || !is_relieved(idle.executor) ||
+           std::ranges::count(idle_, *successors_.at(idle.executor), &Idle::executor) == 0;
   });
   if (found == idle_.rend()) return std::nullopt;
   const ExecutorId warmest = found->executor;

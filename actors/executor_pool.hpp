@@ -22,7 +22,7 @@ class ExecutorPool {
     Duration idle_time = Duration::max();
     /// These take long to start, so they start one at a time, and only for a queue that lasts.
     bool is_javascript = false;
-    /// A worn executor stays for rivals until its successor has worked once, and so is warm.
+    /// A worn executor stays until its successor has worked once, and so is warm.
     bool keeps_reserve = false;
   };
   /// Tasks that could run if there were executors.

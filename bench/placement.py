@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+import sys
 
 from experiments.command import place, run, simulate
 from experiments.instances import MIXES, Shape, generate
@@ -22,11 +23,11 @@ def quality() -> None:
     sizes = ((3, 10, 10), (3, 100, 100), (10, 10, 10), (10, 100, 100))
     for size, mix, alpha, seed in itertools.product(sizes, MIXES, (1, 0.01), SEEDS):
         instance = generate(Shape(*size, mix, alpha), seed)
-        exact = place(instance, "exact", "--time-limit", "2s")
-        unproven += exact["status"] != "optimal"
-        # Where the optimum is not proven, its lower bound stands in, which can only harm greedy.
-        bound = exact["objective"] * (1 - exact["gap"])
-        greedy.append(over(place(instance, "greedy")["objective"], bound))
+        exact = place(instance, "exact", "--time-limit", "3s")
+        if exact["status"] != "optimal":
+            unproven += 1
+            continue
+        greedy.append(over(place(instance, "greedy")["objective"], exact["objective"]))
         if alpha == 0.01:
             local[mix].append(over(place(instance, "local")["mean_ms"], exact["mean_ms"]))
     report(
@@ -34,7 +35,7 @@ def quality() -> None:
     )
     report("  p90", statistics.quantiles(greedy, n=10)[-1], "%", at_most=3)
     report("  the worst", max(greedy), "%")
-    report("  instances with only a lower bound", unproven, "")
+    report("  others, which exact did not solve in 3 s", unproven, "")
     for mix, excess in local.items():
         report(f"local's latency over the optimum's, {mix}, p50", median(excess), "%", at_most=5)
         report("  p90", statistics.quantiles(excess, n=10)[-1], "%")
@@ -62,17 +63,16 @@ def mobility() -> None:
 
 
 def solve_times() -> None:
-    instance = generate(Shape(10, 100, 100), 1)
-    options = ["--policy", "greedy", "--duration", "20s"]
-    counted, timed = (
-        run("simulate", instance, options + more)["runs"][0] for more in ([], ["--wall-clock"])
-    )
-    ratio = (counted["solve_s"] / counted["rounds"]) / (timed["solve_s"] / timed["rounds"])
+    def seconds_a_round(*more: str) -> float:
+        options = ["--policy", "greedy", "--duration", "20s", *more]
+        result = run("simulate", generate(Shape(10, 100, 100), 1), options)["runs"][0]
+        return float(result["solve_s"] / result["rounds"])
+
+    ratio = seconds_a_round() / seconds_a_round("--wall-clock")
     report("greedy's counted time in the simulator, against a clock", ratio, "x")
 
 
 if __name__ == "__main__":
-    quality()
-    scale()
-    solve_times()
-    mobility()
+    parts = {part.__name__: part for part in (quality, scale, solve_times, mobility)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -33,10 +33,7 @@ def sweep_rows(sweep: Sweep, caps: list[str]) -> Iterator[Json]:
     for mix in MIXES:
         for alpha in ALPHAS:
             for shape in sweep.shapes(mix, alpha):
-                print(
-                    f"{shape.nodes} nodes, {shape.functions} functions, {shape.collections} {mix} collections, alpha {alpha}",
-                    flush=True,
-                )
+                print(f"{shape.nodes} nodes: {shape}", flush=True)
                 yield from measure(shape, sweep.seeds, caps)
 
 
