@@ -7,6 +7,6 @@
 namespace sakia::impl::placement {
 
 /// Throws `UsageError`, which names what is wrong.
-Instance parse_instance(std::string_view json);
+Instance parse_instance(std::string_view text);
 
 }  // namespace sakia::impl::placement

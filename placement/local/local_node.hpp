@@ -43,7 +43,7 @@ class LocalNode {
   void weigh_leaderships();
   void report_if_complete(Letters& out);
   void replan(Letters& out);
-  void admit(FunctionIndex function, double rate, Letters& out);
+  void admit(FunctionIndex index, double rate, Letters& out);
   void keep(Shelf shelf, Letters& out);
   void set_held(CollectionIndex collection, bool is_held, Letters& out);
   void claim_ready(Letters& out) const;

@@ -46,7 +46,7 @@ struct View {
   /// This node, if the call runs here, or the neighbour that it goes to. It came `from` a
   /// neighbour, or this node. Unless it `weighs` the ways by their cost, a call runs wherever one
   /// of its collections is, or else descends if it can.
-  [[nodiscard]] NodeIndex route(FunctionIndex function, NodeIndex from, bool weighs) const;
+  [[nodiscard]] NodeIndex route(FunctionIndex index, NodeIndex from, bool weighs) const;
 };
 
 }  // namespace sakia::impl::placement

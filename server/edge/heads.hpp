@@ -21,7 +21,7 @@ struct Visitor {
 /// A request that has come to the edge. It refers to `request`.
 struct Arrival {
   /// Throws `HttpError`.
-  Arrival(const HttpRequest& request, Visitor visitor);
+  Arrival(const HttpRequest& given, Visitor who);
 
   /// Such as "https://example.com".
   [[nodiscard]] std::string site() const;
