@@ -85,6 +85,7 @@ def draw_sweep(rows: list[Row], file: Path, policies: tuple[str, ...], y: str, l
 def draw_panel(axes: Axes, rows: list[Row], policies: tuple[str, ...], x: str, y: str) -> None:
     axes.set_xscale("log")
     axes.set_yscale("log" if y == "seconds" else "symlog")
+    axes.minorticks_off()
     axes.grid(alpha=0.25)
     for alpha in ALPHAS:
         for policy in policies:
