@@ -113,17 +113,20 @@ def idle() -> None:
 
 
 def story() -> None:
-    def call(server: Target, entry: str) -> float:
+    def call(server: Target) -> float:
         began = time.perf_counter()
-        assert server.request("POST", f"/v1/apps/lazy/call?entry={entry}")[0] == 200
+        assert server.request("POST", "/v1/apps/lazy/call")[0] == 200
         return 1e3 * (time.perf_counter() - began)
 
-    for entry, title in (("fixed", "30s"), ("auto", "auto")):
+    for timeout in ("30s", "auto"):
         with empty_sakia() as server, ThreadPoolExecutor(3) as pool:
-            server.deploy("lazy")
-            times = list(pool.map(call, [server] * 1000, [entry] * 1000))
-            [function] = [f for f in server.get("/v1/apps/lazy")["functions"] if f["name"] == entry]
-        report(f'slow cold starts with timeout = "{title}", p99', sorted(times)[989], "ms")
+            folder = shutil.copytree(ROOT / "bench/apps/lazy", server.folder / "lazy")
+            manifest = folder / "sakia.toml"
+            manifest.write_text(manifest.read_text().replace("30s", timeout))
+            server.deploy("lazy", folder)
+            times = list(pool.map(call, [server] * 1000))
+            [function] = server.get("/v1/apps/lazy")["functions"]
+        report(f'slow cold starts with timeout = "{timeout}", p99', sorted(times)[989], "ms")
         report("  p50", median(times), "ms")
         report("  calls that took over 400 ms", sum(one > 400 for one in times) / 10, "%")
         report("  attempts for each call", (function["done"] + function["failed"]) / 1000, "")

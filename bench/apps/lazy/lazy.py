@@ -12,11 +12,6 @@ def warm_up() -> None:
 
 
 @sakia.function
-def fixed(ctx: sakia.Context) -> None:
+def work(ctx: sakia.Context) -> None:
     warm_up()
     time.sleep(0.02)
-
-
-@sakia.function
-def auto(ctx: sakia.Context) -> None:
-    fixed(ctx)
