@@ -9,6 +9,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <thread>
@@ -115,11 +116,24 @@ void LocalServer::check_installed() {
 
 void LocalServer::restart() {
   kill();
+  if (kind_ == Kind::redis && fs::exists(log_.parent_path() / "appendonlydir")) {
+    // Redis 7 cuts a torn command off its file, but leaves that command's transaction open, and its
+    // next start drops all that was written since. So it has the first of the two with no clients.
+    Arguments unreachable = arguments_;
+    append(unreachable, {"--port", "0", "--unixsocket", "unused.sock"});
+    if (std::ranges::count(arguments_, "--tls-port") > 0) append(unreachable, {"--tls-port", "0"});
+    start(unreachable);
+    kill();
+  }
+  start(arguments_);
+}
+
+void LocalServer::start(const Arguments& arguments) {
   const std::uintmax_t log_start = fs::exists(log_) ? fs::file_size(log_) : 0;
   const Fd output{::open(log_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600)};
   if (!output) throw_errno("cannot write " + log_.string());
   std::array<char*, 1> environment{};  // etcd would take settings from it.
-  child_.emplace(arguments_, environment.data(), output);
+  child_.emplace(arguments, environment.data(), output);
   await_ready(log_start);
 }
 

@@ -61,6 +61,7 @@ class LocalServer {
   [[nodiscard]] bool is_running() const { return child_ && !child_->exit_status(); }
 
  private:
+  void start(const std::vector<std::string>& arguments);
   void await_ready(std::uintmax_t log_start);
 
   const Kind kind_;

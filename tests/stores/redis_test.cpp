@@ -421,6 +421,18 @@ TEST_F(RedisTest, ATornFileLosesAWholeBatchAndItsWriterHearsOfIt) {
   EXPECT_EQ(rows_of(*writer(), records, everything), (Rows{{"kept", ""}}));
 }
 
+TEST_F(RedisTest, WhatIsWrittenAfterATornFileSurvivesTheNextRestart) {
+  ask({"EVAL", "redis.call('SET', 'a', '1') redis.call('SET', 'b', '2')", "0"});
+  server.kill();
+  const auto file = scratch.path / "redis/appendonlydir/appendonly.aof.1.incr.aof";
+  std::filesystem::resize_file(file, std::filesystem::file_size(file) - 20);
+  server.restart();
+  ask({"SET", "later", "3"});
+  server.restart();
+  EXPECT_EQ(ask({"EXISTS", "a"})->integer, 0);
+  EXPECT_EQ(ask({"EXISTS", "later"})->integer, 1);
+}
+
 TEST_F(RedisTest, AFullRedisRefusesWholeBatchesButErases) {
   const auto store = writer();
   ask({"CONFIG", "SET", "maxmemory", "24mb"});

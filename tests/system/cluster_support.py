@@ -114,12 +114,12 @@ class Store(Process):
     def log(self) -> str:
         return (self.folder / "log").read_text(errors="replace")
 
-    def start(self) -> None:
+    def start(self, *more: object) -> None:
         unpacked = SAKIA.parents[1] / "tools" / self.package / "usr/bin" / self.program
         program = find_program(self.program) or unpacked
         with (self.folder / "log").open("wb") as log:
             self.process = self.machine.spawn(
-                [program, *self.arguments()], stdout=log, stderr=log, env={}
+                [program, *self.arguments(), *more], stdout=log, stderr=log, env={}
             )
 
         def is_ready() -> bool:
@@ -213,6 +213,12 @@ class Etcd(Store):
 class Redis(Store):
     name, package, program = "redis", "redis-server", "redis-server"
     ready_sign = "eady to accept connections"
+
+    def start(self, *more: object) -> None:
+        if (self.folder / "appendonlydir").exists():  # As docs/cluster.md says for a crash.
+            super().start("--port", 0, "--tls-port", 0, "--unixsocket", "unused.sock")
+            self.kill()
+        super().start(*more)
 
     def arguments(self) -> list[object]:
         words: list[object] = ["--bind", self.machine.ip, "--dir", self.folder, "--save", ""]
