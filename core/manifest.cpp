@@ -32,8 +32,7 @@ void note_inner_lines(Origin& origin, const std::string& key, const Table& inner
 
 FunctionSpec read_function(const std::string& name, const Table& table, const fs::path& folder) {
   table.allow({"sends", "source", "timeout", "attempts", "backoff", "max_concurrency", "on_failure",
-               "side_effects"},
-              {"reads", "writes"});
+               "side_effects", "reads", "writes"});
   FunctionSpec function{
       .name = name, .sources = table.paths("source", folder), .origin = table.origin()};
   table.read("sends", function.sends);
@@ -44,6 +43,8 @@ FunctionSpec read_function(const std::string& name, const Table& table, const fs
   table.read("max_concurrency", function.max_concurrency);
   table.read("on_failure", function.on_failure);
   table.read("side_effects", function.side_effects);
+  table.read("reads", function.reads);
+  table.read("writes", function.writes);
   return function;
 }
 
@@ -75,6 +76,16 @@ BucketSpec read_bucket(const std::string& name, const Table& table) {
   BucketSpec bucket{.name = name, .origin = table.origin()};
   table.read("external", bucket.external);
   return bucket;
+}
+
+CollectionSpec read_collection(const std::string& name, const Table& table) {
+  table.allow({"consistency"});
+  table.require({"consistency"});
+  const bool is_strong = table.is_text("consistency", "strong");
+  if (!is_strong && !table.is_text("consistency", "eventual")) {
+    table.refuse("consistency", R"(must be "strong" or "eventual")");
+  }
+  return {name, is_strong, table.origin()};
 }
 
 RouteSpec read_route(const Table& table) {
@@ -126,8 +137,7 @@ AppSpec read_app(const Table& table, const fs::path& folder) {
       {"name",         "source",          "entry",  "flags",     "libraries", "python",
        "node",         "max_invocations", "env",    "functions", "triggers",  "buckets",
        "routes",       "hosts",           "origin", "warm",      "idle",      "max_executors",
-       "retire_after", "network",         "limits"},
-      {"collections"});
+       "retire_after", "network",         "limits", "collections"});
   table.require(table.has("routes") ? Keys{"name"} : Keys{"name", "entry", "functions"});
   AppSpec app{.folder = folder, .sources = table.paths("source", folder), .origin = table.origin()};
   table.read("name", app.name);
@@ -168,6 +178,14 @@ AppSpec read_app(const Table& table, const fs::path& folder) {
     for (const std::string& name : buckets.keys()) {
       const Table bucket = buckets.table(name, "bucket " + quote(name), "[buckets.NAME]");
       app.buckets.push_back(read_bucket(name, bucket));
+    }
+  }
+  if (table.has("collections")) {
+    const char* shape = "[collections.NAME]";
+    const Table all = table.table("collections", "[collections]", shape);
+    for (const std::string& name : all.keys()) {
+      app.collections.push_back(
+          read_collection(name, all.table(name, "collection " + quote(name), shape)));
     }
   }
   return app;

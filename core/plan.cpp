@@ -3,6 +3,7 @@
 #include <sakia/error.hpp>
 #include "core/graph.hpp"
 #include "core/limits.hpp"
+#include "core/plan_collections.hpp"
 #include "core/plan_graph.hpp"
 #include "core/spec_check.hpp"
 #include "core/text.hpp"
@@ -68,6 +69,7 @@ class Planner {
     }
     name_triggers();
     trace_paths(plan_);
+    link_collections(plan_);
     return std::move(plan_);
   }
 

@@ -19,6 +19,7 @@ namespace sakia::impl {
 using FunctionIndex = std::uint32_t;
 using BucketIndex = std::uint32_t;
 using TriggerIndex = std::uint32_t;
+using CollectionIndex = std::uint32_t;  ///< In `AppSpec::collections`.
 
 /// How the runtime hosts a trigger with its settings applied.
 struct TriggerType {
@@ -63,6 +64,11 @@ struct FunctionPlan {
   std::vector<bool> reaches_across;
   /// Unique in the app, and higher downstream (through any trigger). Arbitrary within a cycle.
   std::uint32_t rank = 0;
+
+  std::vector<CollectionIndex> collections;  ///< That it reads or writes. Sorted and unique.
+  std::vector<CollectionIndex> writes;       ///< Sorted and unique.
+  std::optional<CollectionIndex> strong;     ///< There is at most one.
+  bool writes_strong = false;
 };
 
 struct BucketPlan {

@@ -49,6 +49,8 @@ struct FunctionSpec {
   std::optional<std::uint32_t> max_concurrency;
   std::optional<std::string> on_failure;
   bool side_effects = false;
+  std::vector<std::string> reads;   ///< Collections.
+  std::vector<std::string> writes;  ///< Which it may read too.
   Origin origin;
 };
 
@@ -69,6 +71,12 @@ struct TriggerSpec {
 struct BucketSpec {
   std::string name;
   bool external = false;
+  Origin origin;
+};
+
+struct CollectionSpec {
+  std::string name;
+  bool is_strong = false;
   Origin origin;
 };
 
@@ -112,6 +120,7 @@ struct AppSpec {
   std::vector<FunctionSpec> functions;
   std::vector<TriggerSpec> triggers;
   std::vector<BucketSpec> buckets;  ///< Only those with a table of their own.
+  std::vector<CollectionSpec> collections;
   std::vector<RouteSpec> routes;
   std::vector<std::string> hosts;         ///< That it serves at the edge. Empty: any.
   std::optional<std::string> origin_url;  ///< The manifest's `origin`.

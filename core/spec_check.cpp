@@ -5,6 +5,7 @@
 #include "core/route_map.hpp"
 #include "core/text.hpp"
 
+#include <set>
 #include <string>
 #include <utility>
 
@@ -96,6 +97,14 @@ void check_values(const AppSpec& spec) {
   for (const TriggerSpec& trigger : spec.triggers) check_trigger(trigger);
   for (const BucketSpec& bucket : spec.buckets) {
     Checker{bucket.origin, "bucket " + quote(bucket.name)}.name("name", bucket.name);
+  }
+  check.require(spec.collections.size() <= limits::collections, "collections",
+                "has more than the limit of " + std::to_string(limits::collections));
+  std::set<std::string> collections;
+  for (const CollectionSpec& collection : spec.collections) {
+    const Checker own{collection.origin, "collection " + quote(collection.name)};
+    own.name("name", collection.name);
+    own.require(collections.insert(collection.name).second, "name", "is used twice");
   }
 }
 

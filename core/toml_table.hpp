@@ -51,10 +51,9 @@ class TomlTable {
                      suggest(key, valid)};
   }
 
-  /// Refuses every key but `valid`; those in `planned` with a message of their own.
-  void allow(const Keys& valid, const Keys& planned = {}) const {
+  /// Refuses every key but `valid`.
+  void allow(const Keys& valid) const {
     for (const std::string& key : keys_) {
-      if (std::ranges::count(planned, key) > 0) refuse(key, "is not supported yet");
       if (std::ranges::count(valid, key) == 0) refuse_unknown(key, valid);
     }
   }

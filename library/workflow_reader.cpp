@@ -41,7 +41,7 @@ FunctionSpec read_function(const detail::Graph::Function& function, const Paths&
                     .sends = function.sends,
                     .max_concurrency = function.max_concurrency,
                     .on_failure = function.on_failure,
-                    .side_effects = function.side_effects};
+                    .side_effects = function.side_effects, .reads = function.reads, .writes = function.writes};
   spec.timeout = function.timeout.value_or(spec.timeout);
   spec.attempts = function.attempts.value_or(spec.attempts);
   spec.backoff = function.backoff.value_or(spec.backoff);
@@ -83,6 +83,9 @@ AppSpec WorkflowReader::read(const Workflow& workflow) {
     TriggerSpec& trigger = spec.triggers.emplace_back(
         TriggerSpec{.bucket = bucket, .kind = rule.kind_, .run = run, .settings = rule.settings_});
     if (rule.rerun_) trigger.rerun = {.source = rule.rerun_->first, .after = rule.rerun_->second};
+  }
+  for (const auto& [name, consistency] : graph.collections) {
+    spec.collections.push_back({.name = name, .is_strong = consistency == Consistency::strong});
   }
   return spec;
 }

@@ -40,6 +40,9 @@ struct WorkflowOptions {
   std::string python = "python3";  ///< The interpreter or virtual environment of `.py` sources.
 };
 
+/// Of a collection. See docs/collections.md.
+enum class Consistency { strong, eventual };
+
 namespace detail {
 
 /// A workflow as it was written. `Runtime::load` checks it.
@@ -57,6 +60,8 @@ struct Graph {
     std::optional<std::uint32_t> max_concurrency{};
     std::optional<std::string> on_failure{};
     bool side_effects = false;
+    std::vector<std::string> reads{};
+    std::vector<std::string> writes{};
   };
 
   struct Trigger {
@@ -70,6 +75,7 @@ struct Graph {
   std::vector<Function> functions{};
   std::vector<Trigger> triggers{};
   std::vector<std::pair<std::string, const std::type_info*>> bucket_types{};
+  std::vector<std::pair<std::string, Consistency>> collections{};
 };
 
 template <class F>
@@ -121,6 +127,16 @@ class Workflow {
     /// The bucket has no type, since the cause follows the inputs there.
     Function on_failure(std::string bucket) { return set(self().on_failure, std::move(bucket)); }
     Function side_effects(bool has = true) { return set(self().side_effects, has); }
+    /// Adds a collection that it may read.
+    Function reads(std::string collection) {
+      self().reads.push_back(std::move(collection));
+      return *this;
+    }
+    /// Adds a collection that it may read and write.
+    Function writes(std::string collection) {
+      self().writes.push_back(std::move(collection));
+      return *this;
+    }
     /// Adds a file of its own code, for a function that was given no body.
     Function source(std::filesystem::path path) {
       self().sources.push_back(std::move(path));
@@ -184,6 +200,11 @@ class Workflow {
   /// or else in the workflow's `sources`, or else in this program.
   SAKIA_DETAIL_LOCAL Function<void> function(std::string name, std::string_view symbol = {}) {
     return add<void>({std::move(name), std::string{symbol}, &detail::this_module});
+  }
+
+  /// Adds state that outlives requests, for functions to name in `reads` and `writes`.
+  void collection(std::string name, Consistency consistency) {
+    graph_.collections.emplace_back(std::move(name), consistency);
   }
 
  private:

@@ -62,7 +62,7 @@ MISTAKES = [
     ("attempts = 2", "max_concurrency = 0", 10, "at least 1"),
     ("attempts = 2", 'side_effects = "true"', 10, "true or false"),
     ("attempts = 2", 'on_failure = ""', 10, "not empty"),
-    ("attempts = 2", 'writes = ["t"]', 10, "not supported yet"),
+    ("attempts = 2", 'writes = ["t"]', 10, "no [collections.NAME] table"),
     ("[[triggers]]", "[triggers]", 12, "start each with [[triggers]]"),
     ("[[triggers]]", "[[trigger]]", 12, 'did you mean "triggers"?'),
     ("bucket =", "bukcet =", 13, 'did you mean "bucket"?'),
