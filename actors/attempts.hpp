@@ -1,6 +1,7 @@
 // What passes between the scheduler and an executor's actor.
 #pragma once
 
+#include "buckets/collections/table.hpp"
 #include "buckets/work.hpp"
 #include "executor/channel.hpp"
 
@@ -16,6 +17,7 @@ struct Assignment {
   Ticket ticket = 0;
   InvocationPtr invocation;
   std::uint32_t attempt = 1;
+  std::shared_ptr<const Views> views{};  ///< Null unless the function has collections.
 };
 
 namespace command {

@@ -29,7 +29,9 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
     const std::uint64_t origin =
         links_.node->options.cluster ? tagged_origin(links_.app->plan->spec.name) : random_origin();
     ledger_.emplace(links_.app->plan, links_.app->store, origin,
-                    links_.node->options.recorder == nullptr ? Host::embedded : Host::server);
+                    links_.node->options.recorder == nullptr ? Host::embedded : Host::server,
+                    links_.app->access);
+    if (const auto& access = links_.app->access) access->wake_ledger = ticker();
     if (Site* site = links_.site()) site->attach(&*ledger_);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     return {
@@ -57,6 +59,9 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
           if (trim_at_ > loop().now()) return;
           trim_at_ = never;
           links_.app->store->trim();
+          if (const auto& access = links_.app->access; access && access->vault) {
+            access->vault->arena().segment->trim();
+          }
         },
     };
   }

@@ -31,6 +31,16 @@ std::shared_ptr<const Expectation> read_expectation(wire::Reader& rest) {
   return expectation;
 }
 
+void read_dealing(wire::Call call, wire::Reader& rest, Dealings& dealings) {
+  std::string key{rest.text()};
+  require(key.size() <= limits::key_size, "a key is too long");
+  if (call.verb == wire::Verb::read) return dealings.reads.push_back({std::move(key)});
+  Row row{std::move(key)};
+  if (call.verb == wire::Verb::put) row.value = std::make_shared<const std::string>(rest.text());
+  require(!row.value || row.value->size() <= limits::value_size, "a value is too large");
+  dealings.writes.push_back({call.bucket, std::move(row)});
+}
+
 }  // namespace
 
 wire::Granted CommitReader::grant(std::uint64_t size) {
@@ -84,7 +94,14 @@ void CommitReader::take_buffers(const wire::Ending& ending, wire::Reader& rest) 
 
 wire::Call CommitReader::read_call(const Scope& scope, wire::Reader& rest) const {
   const auto call = rest.get<wire::Call>();
-  require(call.verb <= wire::Verb::delay, "a call is of no known kind");
+  require(call.verb <= wire::Verb::put, "a call is of no known kind");
+  if (call.verb >= wire::Verb::read) {
+    const auto& uses = setup_.functions[scope.function].collections;
+    const auto use = std::ranges::find(uses, call.bucket, &CollectionUse::index);
+    require(use != uses.end() && (call.verb == wire::Verb::read ? use->is_strong : use->is_written),
+            "a call names a collection that is not declared");
+    return call;
+  }
   require(call.verb == wire::Verb::reply || setup_.may_send(scope.function, call.bucket),
           "a call names a bucket that is not declared");
   return call;
@@ -124,6 +141,11 @@ Commit CommitReader::read(const Scope& scope, const wire::Ending& ending, wire::
       call = read_call(scope, rest);
       require(delay > Duration{} && delay <= limits::duration && call.verb <= wire::Verb::persist,
               "a delay is out of range, or of no send");
+    }
+    if (call.verb >= wire::Verb::read) {
+      if (!commit.dealings) commit.dealings = std::make_shared<Dealings>();
+      read_dealing(call, rest, *commit.dealings);
+      continue;
     }
     if (call.verb == wire::Verb::expect) {
       commit.calls.emplace_back(Commit::Expect{call.bucket, read_expectation(rest)});

@@ -3,6 +3,7 @@
 
 #include "actors/loop.hpp"
 #include "actors/node.hpp"
+#include "buckets/collections/vault.hpp"
 #include "buckets/store.hpp"
 #include "executor/sandbox.hpp"
 #include "executor/setup.hpp"
@@ -45,6 +46,7 @@ struct NodeContext {
   const NodeOptions options;  ///< With no defaults left to fill in.
   const StoreBudget budget{options.store_size, options.spill_quota, options.data_folder,
                            options.cluster ? options.cluster->overflow_size : 0};
+  const CollectionBudget collection_budget{options.store_size};
   Counters counters;
   /// For each app that has a zygote and no executor, the oldest first: what ends that zygote. For
   /// the loop's thread.
@@ -63,6 +65,7 @@ struct AppContext {
   std::shared_ptr<AppStore> store;
   Setup setup;
   Launch launch;
+  std::shared_ptr<VaultAccess> access;  ///< Null if it has no collections.
   /// Of its actors, or 0 while it has none. For the loop's thread.
   mutable Incarnation incarnation{};
 };

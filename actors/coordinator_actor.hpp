@@ -40,16 +40,19 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     scheduler_ = spawn<SchedulerActorImpl, caf::monitored>(&node_);
     archive_ = spawn<ArchiveActorImpl, caf::detached>(&node_.options);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
+    const auto post = [self = address()](KeeperCall call) {
+      caf::anon_send(caf::actor_cast<CoordinatorActor>(self), std::move(call));
+    };
     if (Recorder* recorder = node_.options.recorder) {
-      keeper_.emplace(*recorder, [self = address()](keep::Stored stored) {
-        caf::anon_send(caf::actor_cast<CoordinatorActor>(self), KeeperCall{stored});
-      });
+      keeper_.emplace(
+          *recorder, post, [this] { return loop().now(); }, random_origin());
     }
     if (const auto& cluster = node_.options.cluster) {
-      node_.relay = &relay_.emplace(
-          RelayOptions{*cluster, node_.executors(), random_origin(),
-                       [this] { return loop().now(); }, [this] { tick(); }, node_.options.on_span},
-          *keeper_);
+      node_.relay =
+          &relay_.emplace(RelayOptions{*cluster, node_.executors(), random_origin(),
+                                       [this] { return loop().now(); }, [this] { tick(); },
+                                       node_.options.on_span, post, node_.collection_budget},
+                          *keeper_);
     }
     return {
         [this](msg::Load& load) {
@@ -57,9 +60,9 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
           app.context = load.app;
           app.on_firing = std::move(load.on_firing);
           if (relay_) {
-            relay_->load({load.app->id, load.app->plan, load.app->store});
+            relay_->load({load.app->id, load.app->plan, load.app->store, {}, load.app->access});
           } else if (keeper_) {
-            keeper_->load(load.app->id, load.app->plan);
+            keeper_->load(load.app->id, load.app->plan, load.app->access);
           }
           start(app, std::move(load.processes));
         },
@@ -157,6 +160,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   void flush() override {
     if (relay_) begin_turn();
     if (keeper_ && !relay_) {
+      keeper_->advance(loop().now());
       for (const AppId id : keeper_->stirred()) {
         tell_buckets(apps_.at(id), keeper_->take_events(id, loop().now()));
       }

@@ -39,11 +39,15 @@ void Dispatcher::on(order::Run& run) {
   task.place = place;
   task.invocation = std::move(run.invocation);
   task.queued_at = std::max(now_, run.not_before);
-  if (run.not_before > now_) {
-    task.backoff = backoffs_.emplace(run.not_before, &task);
+  if (!teller_ || admit(task)) enqueue(task);
+}
+
+void Dispatcher::enqueue(Task& task) {
+  if (task.queued_at > now_) {
+    task.backoff = backoffs_.emplace(task.queued_at, &task);
   } else {
     // A guest has had its wait on another node.
-    const bool is_guest = place->first.guest != 0;
+    const bool is_guest = task.place->first.guest != 0;
     queue_.push(task, is_guest ? ReadyQueue::Place::front : ReadyQueue::Place::back, now_);
   }
 }
@@ -117,7 +121,7 @@ void Dispatcher::on(ExecutorId id, Executor& executor, report::Returned& returne
   const Attempt attempt = pop_ended(id, executor);
   Duration& cost = costs_[attempt.first_function];
   cost = std::max(returned.took, (std::min(cost, batch_time) + returned.took) / 2);
-  if (Task* task = detach(id, attempt)) {
+  if (Task* task = judge(id, attempt, &returned.commit)) {
     out.events.emplace_back(event::Committed{task->place->first, task->invocation->function,
                                              std::move(returned.commit)});
     ++out.invocations_done;
@@ -130,7 +134,7 @@ void Dispatcher::on(ExecutorId id, Executor& executor, report::Returned& returne
 
 void Dispatcher::on(ExecutorId id, Executor& executor, const report::Failed& failed) {
   const Attempt attempt = pop_ended(id, executor);
-  if (Task* task = detach(id, attempt)) fail(*task, failed.cause, failed.fatal);
+  if (Task* task = judge(id, attempt, nullptr)) fail(*task, failed.cause, failed.fatal);
   start_next(id, executor);
 }
 
@@ -257,6 +261,7 @@ void Dispatcher::give_up(Task& task, std::string error) {
 
 void Dispatcher::erase(Task& task) {
   queue_.remove(task);
+  if (task.slip) parked_.erase(task.place->first);
   if (task.backoff) backoffs_.erase(*task.backoff);
   for (const ExecutorId id : task.executors) {
     Executor& executor = executors_.at(id);
@@ -278,6 +283,7 @@ Time Dispatcher::next_retry() const {
 }
 
 void Dispatcher::ring_timers() {
+  if (unpark_at_ <= now_) unpark();
   while (next_retry() <= now_) {
     Task& task = *backoffs_.extract(backoffs_.begin()).mapped();
     if (budget_ && task.owes_for_retry()) budget_->take(now_);
@@ -333,7 +339,8 @@ void Dispatcher::dispatch(Time now, bool store_is_tight) {
 
 bool Dispatcher::may_batch(const Task& task) const {
   const FunctionSpec& spec = spec_of(task);
-  return !task.is_rival && !spec.side_effects && !spec.max_concurrency;
+  // A writer in a batch would not see what those before it write.
+  return !task.is_rival && !spec.side_effects && !spec.max_concurrency && spec.writes.empty();
 }
 
 void Dispatcher::hand_out(ExecutorId id, Task& first, bool store_is_tight) {
@@ -353,8 +360,10 @@ void Dispatcher::hand_out(ExecutorId id, Task& first, bool store_is_tight) {
     queue_.take(*task, now_);
     queue_.occupy(function);
     task->executors.push_back(id);
-    executor.attempts.push_back({++executor.last_ticket, function, true, task});
-    assign.assignments.push_back({executor.last_ticket, task->invocation, ++task->attempts});
+    auto views = task->slip ? teller_->views(*task->invocation, *task->slip) : nullptr;
+    executor.attempts.push_back({++executor.last_ticket, function, true, task, views});
+    assign.assignments.push_back(
+        {executor.last_ticket, task->invocation, ++task->attempts, std::move(views)});
     if (!forbids_hops_) continue;
     Invocation bound = *task->invocation;
     bound.hop_budget = 0;
@@ -366,7 +375,7 @@ void Dispatcher::hand_out(ExecutorId id, Task& first, bool store_is_tight) {
 }
 
 Time Dispatcher::next_timer() const {
-  Time next = std::min({next_retry(), pools_[0].next_timer(), pools_[1].next_timer()});
+  Time next = std::min({next_retry(), unpark_at_, pools_[0].next_timer(), pools_[1].next_timer()});
   for (const auto& [id, executor] : executors_) {
     next = std::min({next, executor.kill_at, executor.recall_at, executor.rival_at});
   }

@@ -15,6 +15,7 @@
 #include <map>
 #include <memory>
 #include <random>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,9 @@ class Dispatcher {
   Dispatcher(std::shared_ptr<const Plan> plan, std::size_t executors, std::uint64_t seed,
              bool is_service = false);
 
+  /// For an app with collections, before any order.
+  void use(std::shared_ptr<VaultAccess> access);
+
   void apply(Order order, Time now);
   void apply(ExecutorId executor, Report report, Time now);
   /// After any number of those, and at `next_timer()`: acts on what is due and hands out work.
@@ -61,9 +65,13 @@ class Dispatcher {
   }
   /// Its invocations that run, or wait for an executor.
   [[nodiscard]] std::size_t load() const { return tasks_.size() - backoffs_.size(); }
+  /// How long a function's attempts have taken lately.
+  [[nodiscard]] Duration cost_of(FunctionIndex function) const { return costs_[function]; }
   [[nodiscard]] bool is_paused() const { return is_paused_; }
   [[nodiscard]] bool forbids_hops() const { return forbids_hops_; }
-  [[nodiscard]] const Task* longest_waiting() const { return queue_.longest_waiting(); }
+  [[nodiscard]] const Task* longest_waiting(const std::function<bool(FunctionIndex)>& stays) const {
+    return queue_.longest_waiting(stays);
+  }
   /// Gives up an invocation that waits for its first attempt. Null for any other.
   InvocationPtr take_back(InvocationKey key);
   /// While it is held, it hands out nothing.
@@ -80,6 +88,7 @@ class Dispatcher {
     FunctionIndex first_function = 0;  ///< As it was handed out, before any hops in place.
     bool holds_place = true;           ///< Under that function's `max_concurrency`.
     Task* task = nullptr;              ///< Null once it has lost.
+    std::shared_ptr<const Views> views{};
   };
 
   struct Executor {
@@ -131,6 +140,13 @@ class Dispatcher {
   /// `promised` idle executors are to go to other rivals.
   bool should_await_warm(ExecutorId id, const Executor& late, std::size_t promised);
   void ring_timers();
+  /// For its first attempt.
+  void enqueue(Task& task);
+  /// Parks it, unless its collections can be read.
+  bool admit(Task& task);
+  void unpark();
+  /// As `detach`, but null too if the attempt's reads do not count. It failed if `commit` is null.
+  Task* judge(ExecutorId id, const Attempt& attempt, Commit* commit);
   void hand_out(ExecutorId id, Task& first, bool store_is_tight);
   [[nodiscard]] bool may_batch(const Task& task) const;
   /// Starts the clocks of the executor's first attempt, or makes the executor idle.
@@ -166,6 +182,9 @@ class Dispatcher {
   bool is_held_ = false;
   bool forbids_hops_ = false;
   std::minstd_rand jitter_;
+  std::unique_ptr<Teller> teller_;  ///< Null if the app has no collections.
+  std::set<InvocationKey> parked_;
+  Time unpark_at_ = never;
 };
 
 }  // namespace sakia::impl

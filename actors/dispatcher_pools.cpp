@@ -76,7 +76,7 @@ void Dispatcher::dismiss_spares() {
 }
 
 Dispatcher::Attempt Dispatcher::pop_ended(ExecutorId id, Executor& executor) {
-  const Attempt attempt = executor.attempts.front();
+  Attempt attempt = std::move(executor.attempts.front());
   executor.attempts.pop_front();
   if (budget_ && ++executor.ended_count == plan_->spec.service.retire_after) {
     pool_of(id).wear_out(id);

@@ -43,6 +43,11 @@ void put_invoke(std::string& out, const Assignment& assignment) {
     wire::put_text(params, value);
   }
   wire::put_text(out, params);
+  if (const Views* views = assignment.views.get()) {
+    const Arena& arena = views->tables.front().arena();
+    wire::put(out, wire::Views{arena.seed, arena.segment->id(), views->notes_reads ? 1U : 0U});
+    for (const RowTable& table : views->tables) wire::put(out, table.root());
+  }
   const std::size_t start = out.size();
   for (const ObjectPtr& input : invocation.inputs) {
     // The executor refuses the message already, and more could overflow its `FrameSize`.
@@ -319,6 +324,10 @@ void ExecutorLink::on_segment(SegmentId id) {
   const Segment* segment = commits_.leased_segment(id);
   if (segment == nullptr) segment = find_segment(looked_up_, id);
   if (segment == nullptr) segment = find_segment(current().inputs, id);
+  if (const auto& views = running_.front().views; views && segment == nullptr) {
+    const Segment& tables = *views->tables.front().arena().segment;
+    if (tables.id() == id) segment = &tables;
+  }
   if (segment == nullptr) throw ProtocolError{"it asked for a segment that it has no use for"};
   if (!send_packet(sockets_.first.get(), {Packet::Kind::segment}, {segment->fd()})) {
     return refuse("cannot hand the store to its executor");

@@ -33,8 +33,10 @@ const std::vector<AppId>& Keeper::stirred() {
   return stirred_;
 }
 
-void Keeper::load(AppId app, std::shared_ptr<const Plan> plan) {
+void Keeper::load(AppId app, std::shared_ptr<const Plan> plan,
+                  std::shared_ptr<VaultAccess> access) {
   Version& version = versions_[app];
+  version.access = std::move(access);
   version.has_side_effects = std::ranges::any_of(plan->spec.functions, &FunctionSpec::side_effects);
   version.plan = std::move(plan);
 }
@@ -46,7 +48,7 @@ void Keeper::apply(KeeperCall call, Time now) {
 
 void Keeper::on(keep::Install& install) {
   Lineage* lineage = nullptr;
-  for (const auto& [app, deployment, hash] : install.versions) {
+  for (const auto& [app, deployment, hash, deposit] : install.versions) {
     Version* version = find(app);
     if (version == nullptr) continue;
     const std::string& name = version->plan->spec.name;
@@ -54,6 +56,7 @@ void Keeper::on(keep::Install& install) {
     lineage->add(app, deployment, *version->plan);
     version->lineage = lineage;
     version->deployment = deployment;
+    if (version->access && !version->steward) open_collections(*version, deposit);
   }
   if (lineage == nullptr) return;
   lineage->assign();
@@ -89,6 +92,7 @@ void Keeper::on(keep::Remove& remove) {
   }
   lineages_.erase(remove.name);
   for (const AppId app : apps) unload(app);
+  stewards_.erase(remove.name);
   if (!ended.empty()) recorder_.on_ended(std::move(ended));
 }
 
@@ -103,8 +107,8 @@ void Keeper::on(keep::Tell& tell) {
     if (const auto last = cut_off_.find(id); last != cut_off_.end()) {
       resume->side_effects_from = std::max(resume->side_effects_from, last->second);
     }
-    keep(*version, resume->checkpoint, choose_home(tell.app)).side_effects_from =
-        resume->side_effects_from;
+    keep(*version, resume->checkpoint, choose_home(tell.app, *resume->checkpoint))
+        .side_effects_from = resume->side_effects_from;
   }
   if (version == nullptr) {
     if (auto* into = std::get_if<event::PutInto>(&tell.event)) *into->answer = PutResult::ended;
@@ -126,7 +130,9 @@ void Keeper::on(keep::Tell& tell) {
   this->tell(tell.app, *version, home, std::move(tell.event));
 }
 
-HomeId Keeper::choose_home(AppId app) { return choose_ ? choose_(app) : HomeId::own; }
+HomeId Keeper::choose_home(AppId app, const Checkpoint& checkpoint) {
+  return choose_ ? choose_(app, checkpoint) : HomeId::own;
+}
 
 HomeId Keeper::home_for(const Version& version, const Event& event) {
   if (version.away == 0) return HomeId::own;
@@ -155,6 +161,7 @@ void Keeper::open(AppId app, HomeId home) {
 }
 
 void Keeper::on(keep::Stored& stored) {
+  if (const auto steward = stored.steward.lock()) steward->settle(stored.proposal, true);
   Version* version = find(stored.app);
   if (version == nullptr) return;
   const bool is_own = stored.home == HomeId::own;
@@ -208,7 +215,8 @@ void Keeper::hear(AppId from, std::vector<News> news, Time now, HomeId home) {
       forget(*version, *end);
       ended.push_back(std::move(*end));
     } else if (auto* cut = std::get_if<std::shared_ptr<news::Cut>>(&item)) {
-      on_cut(from, *version, home, **cut);
+      (*cut)->changes.edits.empty() ? on_cut(from, *version, home, **cut)
+                                    : propose(from, *version, home, std::move(*cut));
     } else if (const auto* culprit = std::get_if<news::Culprit>(&item)) {
       const auto kept = version->requests.find(culprit->request);
       if (kept == version->requests.end()) continue;
@@ -221,7 +229,7 @@ void Keeper::hear(AppId from, std::vector<News> news, Time now, HomeId home) {
   if (has_drained) on_drained(from, *version);
 }
 
-void Keeper::on_cut(AppId app, Version& version, HomeId home, news::Cut& cut) {
+void Keeper::on_cut(AppId app, Version& version, HomeId home, news::Cut& cut, ProposalId proposal) {
   Changes& changes = cut.changes;
   changes.app = version.plan->spec.name;
   changes.deployment = version.deployment;
@@ -234,12 +242,15 @@ void Keeper::on_cut(AppId app, Version& version, HomeId home, news::Cut& cut) {
   }
   (home == HomeId::own ? version.own : version.branches.at(home)) = {true, std::move(cut.puts)};
   if (home != HomeId::own) ++version.away;
-  recorder_.record(std::move(changes), [tell = on_stored_, app, home] { tell({app, home}); });
+  keep::Stored stored{app, home};
+  if (proposal != ProposalId{}) stored = {app, home, version.steward, proposal};
+  recorder_.record(std::move(changes), [post = post_, stored] { post(stored); });
 }
 
 void Keeper::on_drained(AppId app, Version& version) {
   // Another drain comes with the trigger.
   if (!version.is_retiring || version.lineage->awaits_trigger(app)) return;
+  if (version.is_lent) return;  // And one once it is not.
   if (version.requests.empty() && !version.own.is_storing && version.away == 0 &&
       !version.lineage->has_objects(app)) {
     return unload(app);
@@ -260,6 +271,8 @@ void Keeper::pass_on_from(Lineage& lineage) {
 void Keeper::unload(AppId app) {
   Version version = std::move(versions_.extract(app).mapped());
   std::erase(stirred_, app);
+  withdraw(app, version, HomeId::own);
+  for (const auto& [home, branch] : version.branches) withdraw(app, version, home);
   unloads.emplace_back(app, std::move(version.when_unloaded));
   if (version.lineage == nullptr) return;
   version.lineage->remove(app);
@@ -273,6 +286,7 @@ void Keeper::lose(AppId app, const std::string& cause, Time now, HomeId home) {
   Version* found = find(app);
   if (found == nullptr) return;
   Version& version = *found;
+  withdraw(app, version, home);
   if (home != HomeId::own) {
     Home& branch = version.branches.at(home);
     branch.loss = cause;
@@ -311,7 +325,7 @@ void Keeper::resume_all(AppId app, Version& version, HomeId lost, const std::str
       ended.push_back({{id, Outcome::State::failed, cause}, kept.checkpoint});
     } else {
       // Its own ledger hears nothing until its last cut is stored.
-      const HomeId home = lost == HomeId::own ? lost : choose_home(app);
+      const HomeId home = lost == HomeId::own ? lost : choose_home(app, *kept.checkpoint);
       Time& from = keep(version, kept.checkpoint, home).side_effects_from;
       from = std::max(from, stopped_at);
       tell(app, version, home, event::Resume{kept.checkpoint, from});
@@ -352,6 +366,9 @@ std::vector<Event> Keeper::take_events(AppId app, Time now) {
 
 Time Keeper::next_timer() const {
   Time next = never;
+  for (const auto& [from, each] : proposed_) {
+    next = std::min(next, versions_.at(from.first).steward->next_timer());
+  }
   for (const AppId app : stirred_) {
     const Version& version = versions_.at(app);
     if (!version.own.is_storing) next = std::min(next, version.restart_at);

@@ -2,6 +2,8 @@
 
 #include "actors/lineage.hpp"
 #include "actors/recorder.hpp"
+#include "actors/signposts.hpp"
+#include "buckets/collections/steward.hpp"
 #include "buckets/work.hpp"
 #include "core/clock.hpp"
 
@@ -44,12 +46,32 @@ struct Tell {
 struct Stored {
   AppId app{};
   HomeId home = HomeId::own;
+  /// Set if it has written to collections.
+  std::weak_ptr<Steward> steward{};
+  ProposalId proposal{};
+};
+
+// These three are for the relay.
+
+struct Visit {
+  AppId app{};
+  CheckpointPtr first;
+  std::shared_ptr<Visited> answer;
+};
+struct Start {
+  AppId app{};
+  DistantCall call;
+  std::shared_ptr<std::string> answer;
+};
+/// From another thread.
+struct Job {
+  std::function<void()> run;
 };
 
 }  // namespace keep
 
-using KeeperCall =
-    std::variant<keep::Install, keep::Retire, keep::Remove, keep::Tell, keep::Stored>;
+using KeeperCall = std::variant<keep::Install, keep::Retire, keep::Remove, keep::Tell, keep::Stored,
+                                keep::Visit, keep::Start, keep::Job>;
 
 /// The coordinator's decisions on a server. It keeps the last checkpoint of every request and
 /// cross-request trigger, so that a version whose actors fail goes on from there, and passes what
@@ -62,18 +84,30 @@ class Keeper {
     Event event;
   };
 
-  /// `on_stored` is called from any thread, and must lead to that call.
-  Keeper(Recorder& recorder, std::function<void(keep::Stored)> on_stored)
-      : recorder_{recorder}, on_stored_{std::move(on_stored)} {}
+  /// `post` is called from any thread, and must lead to that call. The stewards of collections get
+  /// `clock`, and numbers that count up from `seed`, which is random.
+  Keeper(Recorder& recorder, std::function<void(KeeperCall)> post, std::function<Time()> clock,
+         std::uint64_t seed)
+      : recorder_{recorder}, post_{std::move(post)}, clock_{std::move(clock)}, seed_{seed} {}
 
-  void load(AppId app, std::shared_ptr<const Plan> plan);
+  void load(AppId app, std::shared_ptr<const Plan> plan, std::shared_ptr<VaultAccess> access = {});
   void apply(KeeperCall call, Time now);
   void hear(AppId from, std::vector<News> news, Time now, HomeId home = HomeId::own);
   /// The ledger is gone, with all that it had not cut. It must not be heard again.
   void lose(AppId app, const std::string& cause, Time now, HomeId home = HomeId::own);
 
+  /// Stores the writes to collections that have become ready. Call it in every turn.
+  void advance(Time now);
+
   /// Makes it a cluster's: `choose` names the home of each request that starts.
-  void place_with(std::function<HomeId(AppId)> choose) { choose_ = std::move(choose); }
+  using Choose = std::function<HomeId(AppId, const Checkpoint&)>;
+  void place_with(Choose choose) { choose_ = std::move(choose); }
+  /// Null unless the version is installed, and has collections.
+  [[nodiscard]] std::shared_ptr<Steward> steward_of(AppId app) const;
+  /// While other nodes serve calls of a version by themselves, it is not unloaded.
+  void set_lent(AppId app, bool is_lent);
+  /// After a steward has heard a note.
+  void take_deliveries(const std::string& name);
   /// An installed version has a new, empty branch.
   void open(AppId app, HomeId home);
 
@@ -109,8 +143,17 @@ class Keeper {
     std::optional<std::string> loss;  ///< Of a branch, whose requests wait until its cut is stored.
   };
 
+  /// A cut that the keeper has not heard yet, since replicas are still to prepare its writes.
+  struct Proposed {
+    std::shared_ptr<news::Cut> cut;
+    ProposalId proposal{};
+  };
+
   struct Version {
     std::shared_ptr<const Plan> plan;
+    std::shared_ptr<VaultAccess> access;
+    std::shared_ptr<Steward> steward;  ///< Once it is installed.
+    bool is_lent = false;
     Lineage* lineage = nullptr;  ///< Once it is installed.
     std::uint64_t deployment = 0;
     bool has_side_effects = false;
@@ -134,14 +177,21 @@ class Keeper {
   void on(keep::Remove& remove);
   void on(keep::Tell& tell);
   void on(keep::Stored& stored);
-  void on_cut(AppId app, Version& version, HomeId home, news::Cut& cut);
+  static void on(keep::Visit& /*visit*/) {}
+  static void on(keep::Start& /*start*/) {}
+  static void on(keep::Job& job) { job.run(); }
+  void open_collections(Version& version, const std::shared_ptr<Deposit>& deposit);
+  void propose(AppId app, Version& version, HomeId home, std::shared_ptr<news::Cut> cut);
+  /// Drops a ledger's proposed cut, if it has one.
+  void withdraw(AppId app, Version& version, HomeId home);
+  void on_cut(AppId app, Version& version, HomeId home, news::Cut& cut, ProposalId proposal = {});
   void on_drained(AppId app, Version& version);
 
   /// Null if it is gone. Otherwise it is now among the stirred.
   Version* find(AppId app);
   Kept& keep(Version& version, CheckpointPtr checkpoint, HomeId home);
   static void move(Version& version, Kept& kept, HomeId home);
-  HomeId choose_home(AppId app);
+  HomeId choose_home(AppId app, const Checkpoint& checkpoint);
   /// The home of the request that an event is about, or else its own.
   static HomeId home_for(const Version& version, const Event& event);
   void tell(AppId app, Version& version, HomeId home, Event event);
@@ -153,13 +203,17 @@ class Keeper {
   void unload(AppId app);
 
   Recorder& recorder_;
-  std::function<void(keep::Stored)> on_stored_;
-  std::function<HomeId(AppId)> choose_;
+  std::function<void(KeeperCall)> post_;
+  std::function<Time()> clock_;
+  std::uint64_t seed_;
+  Choose choose_;
   Time now_;
   std::map<AppId, Version> versions_;
   /// Those with requests, events or timers, and some more. The others cost a turn nothing.
   std::vector<AppId> stirred_;
   std::map<std::string, Lineage> lineages_;
+  std::map<std::string, std::shared_ptr<Steward>> stewards_;
+  std::map<std::pair<AppId, HomeId>, Proposed> proposed_;
   std::uint64_t request_count_ = 0;
   std::uint64_t resumptions_ = 0;
   /// Requests that ended badly so lately that an attempt may still run, and until when.

@@ -2,6 +2,8 @@
 
 #include "actors/context.hpp"
 #include "actors/coordinator_actor.hpp"
+#include "actors/run_on.hpp"
+#include "buckets/collections/stored_rows.hpp"
 #include "core/paths.hpp"
 #include "core/units.hpp"
 
@@ -129,7 +131,32 @@ class Node::Impl final : public PeerListener {
     with_relay(&Relay::on_down, peer, reason);
   }
 
+  [[nodiscard]] std::shared_ptr<Deposit> new_deposit() const {
+    return std::make_shared<Deposit>(
+        std::make_shared<Arena>(context.collection_budget, random_origin()));
+  }
+
+  /// Outside a server. Apps of one name share their collections.
+  void open_collections(const AppHandle& app) {
+    const AppSpec& spec = app.plan->spec;
+    const std::lock_guard lock{stewards_mutex};
+    std::unique_ptr<Steward>& steward = stewards[spec.name];
+    if (!steward) {
+      const auto deposit = new_deposit();
+      const auto store = open_sqlite_store(context.options.data_folder);
+      deposit->lock = lock_collections(context.options.data_folder, spec.name);
+      deposit->read(*store, spec.name);
+      steward = std::make_unique<Steward>(deposit, random_origin(),
+                                          [this] { return context.loop.now(); });
+    }
+    steward->deposit().check(spec);
+    run_on(context.loop, [&] { steward->declare(spec); });
+    app.access->vault = steward->vault();
+  }
+
   NodeContext context;
+  std::mutex stewards_mutex;
+  std::map<std::string, std::unique_ptr<Steward>> stewards;  ///< They outlive the archive's thread.
   std::atomic<bool> is_stopping{false};
   CafConfig config;
   caf::actor_system system{config};
@@ -163,10 +190,13 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
                 std::make_shared<AppStore>(impl_->context.budget)};
   processes->wait_until_loaded();
   app.boot_time = uptime() - begun;
-  caf::anon_send(impl_->coordinator,
-                 msg::Load{std::make_shared<const AppContext>(AppContext{
-                               app.id, app.plan, app.store, std::move(setup), std::move(launch)}),
-                           std::move(processes), std::move(on_firing)});
+  if (!app.plan->spec.collections.empty()) app.access = std::make_shared<VaultAccess>();
+  if (app.access && options.recorder == nullptr) impl_->open_collections(app);
+  caf::anon_send(
+      impl_->coordinator,
+      msg::Load{std::make_shared<const AppContext>(AppContext{
+                    app.id, app.plan, app.store, std::move(setup), std::move(launch), app.access}),
+                std::move(processes), std::move(on_firing)});
   return app;
 }
 
@@ -249,6 +279,24 @@ void Node::resume(const AppHandle& app, CheckpointPtr checkpoint, Time side_effe
 void Node::put(const AppHandle& app, Put put, std::function<void(PutResult)> done) {
   impl_->tell(app, event::PutInto{std::make_shared<const Put>(std::move(put)),
                                   answer_with(PutResult::try_again, std::move(done))});
+}
+
+std::shared_ptr<Deposit> Node::new_deposit() const { return impl_->new_deposit(); }
+
+void Node::import(const AppHandle& app, CollectionIndex collection, std::vector<Row> rows,
+                  std::function<void(PutResult)> done) {
+  impl_->tell(app,
+              event::Import{collection, std::make_shared<const std::vector<Row>>(std::move(rows)),
+                            answer_with(PutResult::try_again, std::move(done))});
+}
+
+void Node::visit(const AppHandle& app, CheckpointPtr first, std::function<void(Visited)> done) {
+  impl_->keep(keep::Visit{app.id, std::move(first), answer_with(Visited{}, std::move(done))});
+}
+
+void Node::start(const AppHandle& app, DistantCall call, std::function<void(std::string)> done) {
+  const std::string unanswered = "the app's coordinator is out of reach";
+  impl_->keep(keep::Start{app.id, std::move(call), answer_with(unanswered, std::move(done))});
 }
 
 void Node::flush(const AppHandle& app, Duration timeout, std::function<void(bool)> done) {

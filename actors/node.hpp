@@ -143,6 +143,11 @@ class Node {
   /// functions with `side_effects` start no sooner than `side_effects_from`.
   void resume(const AppHandle& app, CheckpointPtr checkpoint, Time side_effects_from = {});
   void put(const AppHandle& app, Put put, std::function<void(PutResult)> done);
+  /// An empty one, for a `Deployment`.
+  [[nodiscard]] std::shared_ptr<Deposit> new_deposit() const;
+  /// Writes the rows together, as one invocation would.
+  void import(const AppHandle& app, CollectionIndex collection, std::vector<Row> rows,
+              std::function<void(PutResult)> done);
   /// As `drain`, but it cancels nothing and gives up at `timeout`, with false.
   void flush(const AppHandle& app, Duration timeout, std::function<void(bool)> done);
 
@@ -157,6 +162,10 @@ class Node {
   PeerListener& connect(Peers& peers);
   /// As if every session had ended. What `peers` still has to answer may be dropped.
   void disconnect();
+  /// Runs a request that its coordinator does not hear of, for the app of a `Signpost`.
+  void visit(const AppHandle& app, CheckpointPtr first, std::function<void(Visited)> done);
+  /// Has that app's coordinator store a call. `done` gets an error, which is empty if it has.
+  void start(const AppHandle& app, DistantCall call, std::function<void(std::string)> done);
   /// From now on it gets no requests or invocations of other nodes, and sends its own elsewhere.
   void take_no_work();
   /// Does not block.

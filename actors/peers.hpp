@@ -3,6 +3,7 @@
 #pragma once
 
 #include "actors/app_handle.hpp"
+#include "actors/signposts.hpp"
 #include "buckets/object.hpp"
 #include "core/ids.hpp"
 #include "core/limits.hpp"
@@ -17,7 +18,9 @@
 
 namespace sakia::impl {
 
+class WriteBacklog;
 class DurableStore;
+class Placer;
 
 /// Of the messages between nodes. Peers must have the same.
 inline constexpr std::uint16_t cluster_protocol = 1;
@@ -33,6 +36,11 @@ struct ClusterOptions {
   std::uint64_t overflow_size = limits::gib;
   /// Opens a reader of an app's `.persist` objects, on a thread that may block. Throws `Error`.
   std::function<std::unique_ptr<DurableStore>(const std::string& app)> open_store;
+
+  // For collections. Without the first two, the cluster is flat.
+  std::shared_ptr<Placer> placer{};
+  std::shared_ptr<WriteBacklog> backlog{};
+  std::shared_ptr<Signposts> signposts = std::make_shared<Signposts>();
 };
 
 struct ClusterCounts {
@@ -40,6 +48,7 @@ struct ClusterCounts {
   std::uint64_t guest_requests = 0;     ///< That live here for other coordinators.
   std::uint64_t guest_invocations = 0;  ///< That run or wait here for other nodes.
   std::uint64_t kept_objects = 0;       ///< Blocks that other nodes may still ask for.
+  std::uint64_t backlog = 0;            ///< Entries of the `WriteBacklog` that are on their way.
   // Since the start.
   std::uint64_t placed_requests = 0;  ///< On other nodes.
   std::uint64_t forwarded_invocations = 0;

@@ -84,10 +84,11 @@ Task* ReadyQueue::next_in_tight_store() {
   return nullptr;
 }
 
-const Task* ReadyQueue::longest_waiting() const {
+const Task* ReadyQueue::longest_waiting(const std::function<bool(FunctionIndex)>& stays) const {
   constexpr std::size_t most_passed = 256;
   const Task* oldest = nullptr;
   for (const Lane* lane : in_use_) {
+    if (stays(static_cast<FunctionIndex>(lane - lanes_.data()))) continue;
     std::size_t passed = 0;
     for (const Task& task : lane->tasks) {
       if (task.attempts > 0 || task.place->first.guest != 0) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/teller.hpp"
 #include "buckets/work.hpp"
 #include "core/ids.hpp"
 #include "core/plan.hpp"
@@ -9,6 +10,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -29,6 +31,8 @@ struct Task : boost::intrusive::list_base_hook<> {
   [[nodiscard]] bool owes_for_retry() const {
     return attempts > 0 && invocation->repeats() == Repeats::freely;
   }
+
+  std::unique_ptr<Teller::Slip> slip;  ///< Only if its function has collections.
 
   /// Its entries in the dispatcher's maps.
   std::map<InvocationKey, Task>::iterator place;
@@ -61,7 +65,8 @@ class ReadyQueue {
   void take(Task& task, Time now);
 
   /// Of this node's own tasks that have had no attempt. It may miss one behind many others.
-  [[nodiscard]] const Task* longest_waiting() const;
+  /// It passes over the functions that `stays` is true of.
+  [[nodiscard]] const Task* longest_waiting(const std::function<bool(FunctionIndex)>& stays) const;
 
   /// Count a function's attempts on executors, for `max_concurrency`.
   void occupy(FunctionIndex function) { ++lanes_[function].occupied; }

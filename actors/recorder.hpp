@@ -6,11 +6,15 @@
 
 namespace sakia::impl {
 
+struct Deposit;
+
 /// A version of an app on a server. Later ones have higher numbers.
 struct Deployment {
   AppId app{};
   std::uint64_t number = 0;
   std::string hash{};  ///< In a cluster, other nodes ask for its code by these two.
+  /// The app's, if this version has collections. It is the same for all that are loaded together.
+  std::shared_ptr<Deposit> deposit{};
 };
 
 /// A server's ear on its node. Calls come on the node's thread, in order, and must neither block
@@ -21,7 +25,7 @@ class Recorder {
   virtual void on_ended(std::vector<Ended> ended) = 0;
 
   /// Stores `changes` after all earlier ones, and then calls `stored`, from any thread, while the
-  /// node lives. A version has one such call open at a time. The requests in `ended` must not be
+  /// node lives. A ledger has one such call open at a time. The requests in `ended` must not be
   /// answered before that, and those in `fired` start after it.
   virtual void record(Changes changes, std::function<void()> stored) = 0;
 

@@ -23,6 +23,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           links{std::move(added)},
           dispatcher{links.app->plan, node.executors(), random_origin(),
                      node.options.recorder != nullptr} {
+      if (const auto& access = links.app->access) dispatcher.use(access);
       if (Site* found = site()) found->attach(&dispatcher);
     }
     App(const App&) = delete;
@@ -51,6 +52,12 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
         [this](msg::AddApp& added) {
           monitor(added.supervisor);
           const Incarnation incarnation = added.incarnation;
+          if (const auto& access = added.app->access) {
+            access->wake_dispatcher = [self = address(), incarnation] {
+              const auto alive = caf::actor_cast<SchedulerActor>(self);
+              if (alive) caf::anon_send(alive, msg::Orders{incarnation, {}});
+            };
+          }
           apps_.try_emplace(incarnation, node_, std::move(added));
           hear(incarnation);
         },

@@ -1,5 +1,9 @@
 #include "buckets/archive.hpp"
 
+#include "buckets/collections/stored_rows.hpp"
+
+#include <algorithm>
+
 namespace sakia::impl {
 
 DurableStore& Archive::durable(const std::string& app) {
@@ -18,7 +22,14 @@ void Archive::put(const Plan& plan, std::span<const Persist> persists) {
                         send.object->payload().bytes()});
     }
   }
-  durable(plan.spec.name).put(writes);
+  const auto has_rows = [](const Persist& persist) {
+    return std::ranges::any_of(persist.edits, [](const Edits& each) { return !each.rows.empty(); });
+  };
+  if (writes.empty() && std::ranges::none_of(persists, has_rows)) return;
+  durable(plan.spec.name).write([&](DurableStore::Batch& batch) {
+    for (const DurableStore::Write& object : writes) batch.put(object);
+    for (const Persist& persist : persists) write_rows(batch, plan.spec.name, persist.edits);
+  });
 }
 
 ObjectPtr Archive::load(const Plan& plan, AppStore& store, std::string_view bucket,

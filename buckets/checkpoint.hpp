@@ -4,6 +4,7 @@
 #pragma once
 
 #include <sakia/trigger.hpp>
+#include "buckets/collections/row.hpp"
 #include "buckets/object.hpp"
 #include "buckets/outcome.hpp"
 #include "core/clock.hpp"
@@ -146,6 +147,7 @@ struct Changes {
   std::vector<StreamChange> streams;
   std::vector<std::pair<ParcelId, Parcel>> new_parcels;
   std::vector<ParcelId> delivered_parcels;
+  std::vector<Edits> edits;
 };
 
 }  // namespace sakia::impl

@@ -27,6 +27,14 @@ struct Put {
   std::string idempotency_key;  ///< If it has one that the request has seen, it changes nothing.
 };
 
+/// An async call that a route has made on another node than its app's coordinator.
+struct DistantCall {
+  std::string entry;
+  Params params;
+  std::string idempotency_key;
+  std::string input;
+};
+
 enum class PutResult {
   taken,      ///< And stored with the request's checkpoint.
   ended,      ///< The request is not running.

@@ -20,8 +20,11 @@ RequestId request_of(const event::Persisted& e) { return e.request; }
 }  // namespace
 
 Ledger::Ledger(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store,
-               std::uint64_t origin, Host host)
+               std::uint64_t origin, Host host, std::shared_ptr<VaultAccess> access)
     : scope_{std::move(plan), std::move(store), host}, last_firing_{origin, 0} {
+  if (access) {
+    scope_.clerk = std::make_unique<Clerk>(*scope_.plan, std::move(access), scope_.out.orders);
+  }
   const auto& triggers = scope_.plan->triggers;
   for (const FunctionPlan& function : scope_.plan->functions) {
     feeds_ordered_trigger_.push_back(std::any_of(triggers.begin(), triggers.end(), [&](auto& t) {
@@ -37,6 +40,42 @@ void Ledger::on(RequestEvent& event) {
   if (entry == nullptr) return;
   entry->request.on(event);
   settle(*entry);
+}
+
+void Ledger::on(event::Persisted& persisted) {
+  persisted.request == RequestId{} ? on_edits_persisted(persisted.error)
+                                   : on<event::Persisted>(persisted);
+}
+
+void Ledger::persist_edits() {
+  Clerk& clerk = *scope_.clerk;
+  if (clerk.is_storing() || !clerk.has_unsaved()) return;
+  scope_.out.persists.push_back(
+      {{}, std::exchange(scope_.tied_sends, {}), clerk.take_edits(next_cut_.puts)});
+}
+
+void Ledger::on_edits_persisted(const std::string& error) {
+  Clerk& clerk = *scope_.clerk;
+  std::set<RequestId> failed;
+  if (error.empty()) {
+    clerk.on_written();
+  } else {
+    failed = clerk.on_unwritten();
+    scope_.tied_sends.clear();
+  }
+  const std::string cause = "cannot store its writes to collections: " + error;
+  for (Outcome& outcome : std::exchange(tied_outcomes_, {})) {
+    if (failed.contains(outcome.request))
+      outcome = {outcome.request, Outcome::State::failed, cause};
+    if (clerk.is_tied(outcome.request)) {
+      tied_outcomes_.push_back(std::move(outcome));
+    } else {
+      scope_.out.news.emplace_back(std::move(outcome));
+    }
+  }
+  for (const RequestId id : failed) {
+    if (Entry* entry = find(id)) end(*entry, Outcome::State::failed, cause);
+  }
 }
 
 void Ledger::apply(Event event) {
@@ -190,6 +229,9 @@ Ledger::Entry& Ledger::open_firing(Params params) {
     entry.request.start_when_stored();
   } else {
     scope_.out.news.emplace_back(news::Fired{last_firing_});
+    // Its inputs may come from commits that are not stored yet.
+    Clerk* clerk = scope_.clerk.get();
+    if (clerk != nullptr && (clerk->has_unsaved() || clerk->is_storing())) clerk->tie(last_firing_);
   }
   return entry;
 }
@@ -240,9 +282,11 @@ void Ledger::end(Entry& entry, Outcome::State state, std::string error) {
   Outcome outcome{.request = id, .state = state, .error = std::move(error)};
   if (state == Outcome::State::succeeded) outcome.replies = entry.request.take_replies();
   entry.request.close_actors();
-  if (entry.request.has_unfinished()) scope_.out.orders.emplace_back(order::Cancel{id, {}});
+  if (entry.request.has_unfinished()) scope_.cancel({id, {}});
   if (scope_.is_server) {
     end_on_server(entry, std::move(outcome));
+  } else if (scope_.clerk && scope_.clerk->is_tied(id)) {
+    tied_outcomes_.push_back(std::move(outcome));
   } else {
     scope_.out.news.emplace_back(std::move(outcome));
   }
@@ -314,7 +358,7 @@ bool Ledger::drain_step() {
         "the drain passed its deadline; " + entry.request.describe_activity());
     return true;
   }
-  if (!requests_.empty()) return false;
+  if (!requests_.empty() || !tied_outcomes_.empty()) return false;
   if (reorder_.stop_holding()) return true;
   if (!shared_.hold_objects()) {
     if (scope_.is_server && (is_storing_ || has_unsaved())) return false;

@@ -18,9 +18,10 @@ namespace sakia::impl {
 /// when a request has ended. Events and a time go in, and `out()` fills; it has no clock or thread.
 class Ledger {
  public:
-  /// `origin` goes into the IDs of the requests that its triggers start.
+  /// `origin` goes into the IDs of the requests that its triggers start. An app with collections
+  /// needs `access`.
   Ledger(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store, std::uint64_t origin,
-         Host host = Host::embedded);
+         Host host = Host::embedded, std::shared_ptr<VaultAccess> access = {});
 
   /// Rings the timers that are due. Call it before the events of that time.
   void advance(Time now);
@@ -89,6 +90,8 @@ class Ledger {
   void on(event::Stored& stored);
   void on(event::Control& control);
   void on(event::PutInto& into);
+  void on(event::Import& rows) { scope_.clerk->import(std::move(rows)); }
+  void on(event::Persisted& persisted);
   void on(event::Flush& flush);
   void on(event::Adopt& adopt);
   void on(event::Yield& yield);
@@ -118,6 +121,9 @@ class Ledger {
   /// For an object whose request may have ended.
   void give_parcel(Crossing crossing);
   bool drain_step();
+  /// Outside a server: has the clerk's edits stored, and hears how that went.
+  void persist_edits();
+  void on_edits_persisted(const std::string& error);
 
   [[nodiscard]] bool feeds_ordered_trigger(const Checkpoint& checkpoint) const;
   ParcelId make_parcel(const Entry& from, const Crossing& crossing);
@@ -141,6 +147,7 @@ class Ledger {
   std::optional<Drain> drain_;
   std::map<TriggerIndex, Crashes> crashes_;
   std::optional<RequestId> busy_with_;
+  std::vector<Outcome> tied_outcomes_;  ///< They wait for edits to be stored.
 
   // On a server.
   news::Cut next_cut_;

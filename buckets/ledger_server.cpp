@@ -179,7 +179,8 @@ bool Ledger::has_unsaved() const {
   const Changes& changes = next_cut_.changes;
   return !unsaved_.empty() || !changes.ended.empty() || !changes.streams.empty() ||
          !changes.delivered_parcels.empty() || !next_cut_.puts.empty() || !new_parcels_.empty() ||
-         !scope_.persisted.empty() || shared_.has_changed();
+         !scope_.persisted.empty() || shared_.has_changed() ||
+         (scope_.clerk && scope_.clerk->has_unsaved());
 }
 
 bool Ledger::is_resting(const Entry& entry) const {
@@ -216,6 +217,10 @@ void Ledger::add_to_cut(Entry& entry) {
 }
 
 void Ledger::cut() {
+  if (scope_.clerk) {
+    scope_.clerk->step();
+    if (!scope_.is_server) persist_edits();
+  }
   if (!scope_.is_server || is_storing_ || !has_unsaved()) return;
   cut_at_ = put_off_cut_until();
   if (cut_at_ != never) return;
@@ -229,6 +234,7 @@ void Ledger::cut() {
     changes.persisted.push_back({scope_.plan->buckets[place.first].name, object});
   }
   shared_.take_changes(changes.streams);
+  if (scope_.clerk) changes.edits = scope_.clerk->take_edits(next_cut_.puts);
   for (auto& parcel : std::exchange(new_parcels_, {})) changes.new_parcels.emplace_back(parcel);
   busy_with_.reset();
   is_storing_ = true;
@@ -238,6 +244,7 @@ void Ledger::cut() {
 void Ledger::on(event::Stored& /*stored*/) {
   is_storing_ = has_shown_storing_ = false;
   storing_persisted_.clear();
+  if (scope_.clerk) scope_.clerk->on_stored();
   for (const RequestId id : std::exchange(storing_, {})) {
     Entry* entry = find(id);
     if (entry == nullptr) continue;

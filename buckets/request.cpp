@@ -77,10 +77,7 @@ void Request::launch(Invocation invocation, std::optional<TriggerIndex> fired_by
       std::min(most_hops_in_place, most - std::min(most, invocation_count_)));
   ++unfinished_[invocation.function];
   auto shared = std::make_shared<const Invocation>(std::move(invocation));
-  if (!scope_.is_server) {
-    scope_.out.orders.emplace_back(order::Run{std::move(shared)});
-    return;
-  }
+  if (!scope_.is_server) return scope_.run({std::move(shared)});
   Call& call = calls_.emplace_hint(calls_.end(), shared->serial, Call{shared, fired_by})->second;
   if (!starts_when_stored_ && !plan().functions[shared->function].spec.side_effects) {
     return release(call);
@@ -97,8 +94,7 @@ void Request::release(Call& call) {
   call.gate = Call::Gate::none;
   ++released_;
   const bool has_effects = plan().functions[call.invocation->function].spec.side_effects;
-  scope_.out.orders.emplace_back(
-      order::Run{call.invocation, has_effects ? side_effects_from_ : Time{}});
+  scope_.run({call.invocation, has_effects ? side_effects_from_ : Time{}});
 }
 
 bool Request::finish(FunctionIndex function) {
@@ -132,7 +128,18 @@ void Request::on(const event::Continued& continued) {
 }
 
 void Request::on(event::Committed& committed) {
-  if (!finish(committed.function)) return;
+  using Verdict = Clerk::Verdict;
+  const Verdict verdict = scope_.clerk && unfinished_.contains(committed.function)
+                              ? scope_.clerk->commit(committed)
+                              : Verdict::untouched;
+  if (verdict == Verdict::full) {
+    // It stays among the calls, for a retry.
+    error_ = "function " + quote(plan().functions[committed.function].spec.name) + " " +
+             scope_.clerk->describe_full();
+    return;
+  }
+  if (verdict == Verdict::conflict || !finish(committed.function)) return;
+  if (verdict == Verdict::taken) note_effect();
   released_ -= calls_.erase(committed.key.serial);
   Persist persist{info_->id, {}};
   for (auto& call : committed.commit.calls) {
@@ -144,7 +151,9 @@ void Request::on(event::Committed& committed) {
       expect(std::get<Commit::Expect>(call));
     }
   }
-  if (!persist.sends.empty()) {
+  if (verdict == Verdict::taken) {
+    std::ranges::move(persist.sends, std::back_inserter(scope_.tied_sends));
+  } else if (!persist.sends.empty()) {
     ++unwritten_persists_;
     scope_.out.persists.push_back(std::move(persist));
   }
@@ -177,6 +186,7 @@ void Request::tell_finished(InvocationKey key, FunctionIndex function) {
 void Request::on(const event::GaveUp& gave_up) {
   const Invocation& invocation = *gave_up.invocation;
   if (!finish(invocation.function)) return;
+  if (scope_.clerk && scope_.clerk->give_up(invocation)) note_effect();
   const FunctionPlan& function = plan().functions[invocation.function];
 
   if (!function.on_failure && !is_tolerated(invocation)) {
@@ -297,7 +307,7 @@ void Request::cancel_needless_producers() {
       ++count;
       continue;
     }
-    scope_.out.orders.emplace_back(order::Cancel{info_->id, count->first});
+    scope_.cancel({info_->id, count->first});
     count = unfinished_.erase(count);
   }
 }

@@ -1,17 +1,18 @@
 #pragma once
 
 #include "buckets/checkpoint.hpp"
+#include "buckets/collections/clerk.hpp"
 #include "buckets/controls.hpp"
 #include "buckets/store.hpp"
 #include "buckets/trigger_host.hpp"
 #include "buckets/work.hpp"
+#include "core/name_index.hpp"
 
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -27,29 +28,21 @@ struct Crossing {
   std::optional<ParcelId> parcel{};  ///< Set on a server if it has to wait.
 };
 
-/// Positions in one of a plan's lists, by name. The plan must outlive it.
-class NameIndex {
- public:
-  template <class List, class Name>
-  NameIndex(const List& list, Name name) {
-    for (std::uint32_t i = 0; i < list.size(); ++i) positions_.emplace(name(list[i]), i);
-  }
-
-  [[nodiscard]] std::optional<std::uint32_t> find(std::string_view name) const {
-    const auto found = positions_.find(name);
-    return found == positions_.end() ? std::nullopt : std::optional{found->second};
-  }
-
- private:
-  std::unordered_map<std::string_view, std::uint32_t> positions_;
-};
-
 /// What an app's requests share.
 struct RequestScope {
   enum class Switch { on, paused, deleted };
   using Persisted = std::map<std::pair<BucketIndex, std::string>, ObjectPtr>;
 
   RequestScope(std::shared_ptr<const Plan> app, std::shared_ptr<AppStore> app_store, Host host);
+
+  /// These two give the scheduler an order.
+  void run(order::Run run) {
+    clerk ? clerk->run(std::move(run)) : void(out.orders.emplace_back(std::move(run)));
+  }
+  void cancel(const order::Cancel& cancel) {
+    if (clerk) clerk->cancel(cancel);
+    out.orders.emplace_back(cancel);
+  }
 
   void set_switches(const Controls& controls);
   [[nodiscard]] bool is_deleted(TriggerIndex trigger) const {
@@ -78,6 +71,9 @@ struct RequestScope {
   std::vector<Crossing> crossings;
   Persisted persisted;  ///< On a server: what goes with the next checkpoints.
   LedgerOutbox out;
+  std::unique_ptr<Clerk> clerk;  ///< Null if the app has no collections.
+  /// Outside a server: the `.persist` sends that go with the clerk's next edits.
+  std::vector<Commit::Send> tied_sends;
 };
 
 }  // namespace sakia::impl

@@ -18,10 +18,15 @@ namespace sakia::impl {
 inline constexpr std::uint64_t block_alignment = 64;
 
 enum class SegmentKind : std::uint32_t {
-  memory,  ///< Shared memory.
-  spill,   ///< A sparse file with no name, for what memory has no room for.
-  input,   ///< A user's file, as one block.
+  memory,       ///< Shared memory.
+  spill,        ///< A sparse file with no name, for what memory has no room for.
+  input,        ///< A user's file, as one block.
+  collections,  ///< Shared memory that only the node writes.
 };
+
+inline bool is_on_disk(SegmentKind kind) {
+  return kind == SegmentKind::spill || kind == SegmentKind::input;
+}
 
 /// The bytes that a node's segments of one kind may hold together. Thread-safe.
 struct Quota {

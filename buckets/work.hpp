@@ -73,6 +73,7 @@ struct Commit {
   };
 
   std::vector<std::variant<Send, Reply, Expect>> calls;
+  std::shared_ptr<Dealings> dealings{};  ///< Only of a function with collections.
 };
 
 /// An object that a bucket actor holds.
@@ -118,7 +119,7 @@ struct GaveUp {
   InvocationPtr invocation;
   std::string error;
 };
-/// Answers one `Persist`.
+/// Answers one `Persist`, with its request.
 struct Persisted {
   RequestId request;
   std::string error;
@@ -149,6 +150,12 @@ struct Control {
 };
 struct PutInto {
   std::shared_ptr<const Put> put;
+  std::shared_ptr<PutResult> answer;
+};
+/// Rows from outside, with no stamps.
+struct Import {
+  CollectionIndex collection = 0;
+  std::shared_ptr<const std::vector<Row>> rows;
   std::shared_ptr<PutResult> answer;
 };
 /// A drain that cancels nothing, and gives up at its timeout.
@@ -187,11 +194,12 @@ struct InspectApp {
 
 }  // namespace event
 
-using Event = std::variant<event::Begin, event::Cancel, event::Drain, event::Started,
-                           event::Continued, event::Committed, event::GaveUp, event::Persisted,
-                           event::Decided, event::ActorRestarted, event::Resume, event::Stored,
-                           event::Control, event::PutInto, event::Flush, event::Adopt, event::Yield,
-                           event::Deliver, event::Warm, event::InspectRequest, event::InspectApp>;
+using Event =
+    std::variant<event::Begin, event::Cancel, event::Drain, event::Started, event::Continued,
+                 event::Committed, event::GaveUp, event::Persisted, event::Decided,
+                 event::ActorRestarted, event::Resume, event::Stored, event::Control,
+                 event::PutInto, event::Flush, event::Adopt, event::Yield, event::Deliver,
+                 event::Warm, event::InspectRequest, event::InspectApp, event::Import>;
 
 /// What the ledger asks of the scheduler.
 namespace order {
@@ -254,10 +262,12 @@ struct Culprit {
 using News = std::variant<Outcome, Ended, news::Fired, news::Drained, std::shared_ptr<news::Cut>,
                           news::Culprit>;
 
-/// The `.persist` sends of one commit.
+/// The `.persist` sends of one commit; or else, with no request, all that the commits which have
+/// written to collections since the last such must store.
 struct Persist {
   RequestId request;
   std::vector<Commit::Send> sends;
+  std::vector<Edits> edits{};
 };
 
 /// For a bucket actor: an object, or without one the word that its request has no more to send.

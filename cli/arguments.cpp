@@ -107,6 +107,7 @@ void describe_placement(CLI::App& root) {
        {"--window", "DURATION", "Of central policies, and local's epoch (default: 32s)"},
        {"--mobile", nullptr, "Clients move every 30s among 2 to 4 nodes of their tier"},
        {"--charge-moves", nullptr, "A central plan waits until its data has moved"},
+       {"--charge-writes", nullptr, "A strong write waits for the root and every replica"},
        {"--wall-clock", nullptr, "Charge greedy its measured time, not its counted work"},
        {"--plain-routing", nullptr, "With local, a call runs where any of its data is"},
        {"--time-limit", "DURATION", "For each round of exact (default: 200ms)"},

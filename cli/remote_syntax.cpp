@@ -16,6 +16,11 @@ std::vector<CommandSyntax> remote_commands() {
   constexpr OptionSyntax of_app{"--app", "NAME", "Only those of that app"};
   constexpr OptionSyntax trigger{"--trigger", "TRIGGER",
                                  "Only that trigger, as \"sakia triggers\" names it"};
+  constexpr OptionSyntax owner{"NAME", "", "The app's name or, with --local, its folder"};
+  constexpr OptionSyntax collection{"COLLECTION", "", "The collection's name"};
+  constexpr OptionSyntax prefix{"--prefix", "TEXT", "Only the keys that start so"};
+  constexpr OptionSyntax local{"--local", nullptr,
+                               "Use the data folder of \"sakia run\", not a server"};
 
   std::vector<CommandSyntax> commands{
       {"deploy",
@@ -76,6 +81,18 @@ std::vector<CommandSyntax> remote_commands() {
       {"retry", "Let a failed or cancelled request go on", {id, timeout, json}},
       {"apps", "List the deployed apps", {json}},
       {"triggers", "List an app's triggers and what they hold", {name, json}},
+      {"collections", "List an app's collections and where they are", {owner, local, json}},
+      {"keys",
+       "List a collection's keys, with their values' sizes",
+       {owner, collection, prefix, local}},
+      {"get", "Print a value of a collection", {owner, collection, {"KEY", "", "Its key"}, local}},
+      {"export", "Print a collection as JSON Lines", {owner, collection, prefix, local}},
+      {"import",
+       "Write rows into a collection",
+       {owner,
+        collection,
+        {"FILE", "", "JSON Lines, as from export; - for standard input"},
+        local}},
       {"pause", "Start no more functions of an app", {name, trigger, json}},
       {"resume", "Undo a pause", {name, trigger, json}},
       {"delete", "Delete an app and cancel its requests", {name, trigger, json}},

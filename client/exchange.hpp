@@ -23,7 +23,11 @@ class Target {
   /// Leaves out an empty value.
   Target& with(std::string_view name, std::string_view value);
   Target& with(std::string_view name, std::optional<Duration> value);
-  /// Also an empty value.
+  /// These two, also an empty value.
+  Target& with_any(std::string_view name, std::string_view value) {
+    add(name, value);
+    return *this;
+  }
   Target& with_param(std::string_view name, std::string_view value);
 
   [[nodiscard]] const std::string& text() const { return text_; }

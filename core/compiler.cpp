@@ -79,7 +79,7 @@ class Builder {
   }
 
  private:
-  using Stamps = std::map<std::string, std::optional<Stamp>>;
+  using Stamps = std::map<std::string, std::optional<FileStamp>>;
 
   [[nodiscard]] Paths products_of(const std::vector<BuildStep>& steps) const {
     Paths products(steps.size());

@@ -5,6 +5,7 @@
 #include "core/ids.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
+#include "core/units.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -78,6 +79,20 @@ void write_all(int fd, std::string_view bytes, std::string_view name) {
       throw_errno("cannot write " + std::string{name});
     }
   }
+}
+
+std::string read_input(const std::string& path, const std::string& name, std::uint64_t most) {
+  const Fd file{path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!file) throw_unreadable(name);
+  std::string text;
+  std::vector<char> part(limits::mib);
+  while (const std::size_t size = read_some(file.get(), part, name)) {
+    text.append(part.data(), size);
+    if (text.size() > most) {
+      throw UsageError{name + " is larger than the limit, " + format_size(most)};
+    }
+  }
+  return text;
 }
 
 }  // namespace sakia::impl

@@ -61,19 +61,20 @@ std::string digest_of(const std::vector<std::string>& parts) {
   return digest_of(all);
 }
 
-std::optional<Stamp> stamp_of(const std::string& path) {
+std::optional<FileStamp> stamp_of(const std::string& path) {
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0) return std::nullopt;
   const Duration changed =
       std::chrono::seconds{status.st_ctim.tv_sec} + Duration{status.st_ctim.tv_nsec};
   // Some file systems round down to one or two seconds.
   const Duration rounding = status.st_ctim.tv_nsec == 0 ? 2s : 0s;
-  return Stamp{std::to_string(status.st_ino) + "," + std::to_string(status.st_size) + "," +
-                   std::to_string(changed.count()) + "," + std::to_string(status.st_mtim.tv_sec),
-               Time{changed + rounding}};
+  return FileStamp{std::to_string(status.st_ino) + "," + std::to_string(status.st_size) + "," +
+                       std::to_string(changed.count()) + "," +
+                       std::to_string(status.st_mtim.tv_sec),
+                   Time{changed + rounding}};
 }
 
-const std::optional<Stamp>& Inspector::stamp(const std::string& path) {
+const std::optional<FileStamp>& Inspector::stamp(const std::string& path) {
   const auto [entry, added] = stamps_.try_emplace(path);
   // Joined as text: for a thousand headers, parsing them as paths would take milliseconds.
   if (added) entry->second = stamp_of(path.starts_with('/') ? path : folder_.native() + "/" + path);

@@ -20,15 +20,15 @@ std::string digest_of(const std::vector<std::string>& parts);
 
 /// What the file system says of a file. Every edit changes it, even one that restores the mtime,
 /// unless it falls in the same clock tick as the one before.
-struct Stamp {
+struct FileStamp {
   std::string text;
   Time changed;  ///< No change that it reflects was later than this.
 
-  friend bool operator==(const Stamp&, const Stamp&) = default;
+  friend bool operator==(const FileStamp&, const FileStamp&) = default;
 };
 
 /// None if nothing is there.
-std::optional<Stamp> stamp_of(const std::string& path);
+std::optional<FileStamp> stamp_of(const std::string& path);
 
 /// A file's digest covers its bytes. A folder's covers which of the names of a build's files it
 /// has, so that a new header which would be found in place of another is noticed.
@@ -50,11 +50,11 @@ class Inspector {
   std::vector<Fingerprint> refresh(std::span<const Fingerprint> known);
 
  private:
-  const std::optional<Stamp>& stamp(const std::string& path);
+  const std::optional<FileStamp>& stamp(const std::string& path);
 
   std::filesystem::path folder_;
   Time moment_ = std::chrono::system_clock::now();
-  std::unordered_map<std::string, std::optional<Stamp>> stamps_;
+  std::unordered_map<std::string, std::optional<FileStamp>> stamps_;
 };
 
 }  // namespace sakia::impl

@@ -28,6 +28,16 @@ inline constexpr std::size_t name_size = kib;  ///< Of an app, a function and a 
 /// Of one app. Its plan takes two bits for each pair of a function and a bucket.
 inline constexpr std::size_t functions = 20'000;
 inline constexpr std::size_t buckets = 50'000;
+inline constexpr std::size_t collections = 1000;
+inline constexpr std::size_t value_size = 16 * mib;   ///< In a collection.
+inline constexpr std::size_t writes_size = 64 * mib;  ///< Of one attempt's keys and values.
+/// Of the text of one import over HTTP. JSON may take six bytes for each of a value.
+inline constexpr std::size_t import_size = 128 * mib;
+inline constexpr std::size_t import_file_size = 8 * gib;
+/// Of eventual writes that only one node has. Past it, they wait for their coordinator.
+inline constexpr std::uint64_t backlog_size = 256 * mib;
+/// How long a process waits for another that has an app's collections open.
+inline constexpr Duration collections_lock_time = std::chrono::minutes{1};
 inline constexpr std::uint64_t manifest_size = 64 * mib;
 inline constexpr std::uint64_t line_size =
     64 * mib;                                      ///< For `run --stream`; also of all in flight.

@@ -14,16 +14,14 @@ namespace {
 CollectionIndex add_use(const AppSpec& app, FunctionPlan& function, const std::string& key,
                         const std::string& name) {
   const std::string place = function.spec.origin.at(key);
-  const auto found = std::ranges::find(app.collections, name, &CollectionSpec::name);
-  if (found == app.collections.end()) {
-    std::vector<std::string> names;
-    for (const CollectionSpec& collection : app.collections) names.push_back(collection.name);
+  CollectionIndex index = 0;
+  try {
+    index = collection_named(app, name);
+  } catch (const UsageError& error) {
     throw UsageError{place + quote(key) + " of function " + quote(function.spec.name) +
-                     " names the collection " + quote(name) +
-                     ", which has no [collections.NAME] table" + suggest(name, names)};
+                     " names what has no [collections.NAME] table: " + error.what()};
   }
-  const auto index = static_cast<CollectionIndex>(found - app.collections.begin());
-  if (!found->is_strong) return index;
+  if (!app.collections[index].is_strong) return index;
   if (function.strong.value_or(index) != index) {
     throw UsageError{
         place + "the function " + quote(function.spec.name) + " names two strong collections, " +
@@ -36,6 +34,15 @@ CollectionIndex add_use(const AppSpec& app, FunctionPlan& function, const std::s
 }
 
 }  // namespace
+
+CollectionIndex collection_named(const AppSpec& app, std::string_view name) {
+  const auto found = std::ranges::find(app.collections, name, &CollectionSpec::name);
+  if (found != app.collections.end()) return found - app.collections.begin();
+  std::vector<std::string> names;
+  for (const CollectionSpec& collection : app.collections) names.push_back(collection.name);
+  throw UsageError{"the app " + quote(app.name) + " has no collection " + quote(name) +
+                   suggest(name, names)};
+}
 
 void link_collections(Plan& plan) {
   for (FunctionPlan& function : plan.functions) {
@@ -52,13 +59,24 @@ void link_collections(Plan& plan) {
   }
 }
 
-std::vector<FunctionIndex> functions_reached(const Plan& plan, FunctionIndex entry) {
-  std::set<FunctionIndex> reached{entry};
+Footprint footprint_of(const Plan& plan, FunctionIndex entry) {
+  Footprint found{.functions = {entry}};
   for (const TriggerPlan& trigger : plan.triggers) {
-    const bool stays = trigger.type.scope != TriggerType::Scope::app;
-    if (stays && plan.functions[entry].reaches[trigger.bucket]) reached.insert(trigger.run);
+    if (!plan.functions[entry].reaches[trigger.bucket]) continue;
+    if (trigger.type.scope == TriggerType::Scope::app) {
+      found.crosses = true;
+    } else {
+      found.functions.insert(trigger.run);
+    }
   }
-  return {reached.begin(), reached.end()};
+  for (const FunctionIndex index : found.functions) {
+    const FunctionPlan& function = plan.functions[index];
+    found.collections.insert(function.collections.begin(), function.collections.end());
+    if (!function.strong) continue;
+    found.strong.insert(*function.strong);
+    if (function.writes_strong) found.strong_written.insert(*function.strong);
+  }
+  return found;
 }
 
 }  // namespace sakia::impl

@@ -3,7 +3,7 @@
 
 #include "core/plan.hpp"
 
-#include <vector>
+#include <set>
 
 namespace sakia::impl {
 
@@ -11,7 +11,18 @@ namespace sakia::impl {
 /// function with two strong ones.
 void link_collections(Plan& plan);
 
-/// `entry`, and the functions that a request can come to from there.
-[[nodiscard]] std::vector<FunctionIndex> functions_reached(const Plan& plan, FunctionIndex entry);
+/// Throws `UsageError` with the nearest valid name.
+[[nodiscard]] CollectionIndex collection_named(const AppSpec& app, std::string_view name);
+
+/// What a request may come to, from its first function on.
+struct Footprint {
+  std::set<FunctionIndex> functions;
+  std::set<CollectionIndex> collections;
+  std::set<CollectionIndex> strong;
+  std::set<CollectionIndex> strong_written;
+  bool crosses = false;  ///< It may send to a cross-request trigger.
+};
+
+[[nodiscard]] Footprint footprint_of(const Plan& plan, FunctionIndex entry);
 
 }  // namespace sakia::impl

@@ -49,6 +49,9 @@ void Attempt::prepare() {
   if (unread_size_ == 0) return;  // It follows another in place.
   wire::Reader message{node_.receive_work(std::exchange(unread_size_, 0), *inbox_)};
   params_ = message.text();
+  if (const FunctionSetup& own = setup_.functions[function()]; !own.collections.empty()) {
+    collections_.map(segments_.find(collections_.open(own, message), *inbox_).read_only.data());
+  }
   while (message.left() > 0) inputs_.push_back(adopt(message.object()));
 }
 
@@ -56,6 +59,7 @@ void Attempt::reset() {
   generation_ = (generation_ + 1) & generation_mask;
   inputs_.clear();
   sources_.clear();
+  collections_.reset();
   call_count_ = 0;
   invocation_id_.clear();
   cells_used_ = 0;
@@ -80,6 +84,7 @@ bool Attempt::commit(Duration started, Duration ended) {
   const auto next = continuation();
   wire::Ending ending{
       .started = started, .ended = ended, .continued_with = next.value_or(wire::none)};
+  if (!next) collections_.record(*record_);
   buffers_.finish(ending, record_);
   publish_record(ending);
   if (next) continue_with(*next);
@@ -269,6 +274,18 @@ std::optional<sakia_object> Attempt::load(std::string_view bucket, std::string_v
     wire::put_text(out, checked_key(key));
   });
   return await_object();
+}
+
+std::optional<sakia_object> Attempt::read(std::string_view collection, std::string_view key) {
+  const auto found = collections_.get(collection, checked_key(key));
+  if (!found) return std::nullopt;
+  return sakia_object{to_abi(found->key), to_abi(""), to_abi(found->value), SAKIA_NO_EVENT_TIME, 0};
+}
+
+void Attempt::write(std::string_view collection, std::string_view key, const sakia_object* value) {
+  if (value == nullptr) return collections_.put(collection, checked_key(key), std::nullopt);
+  collections_.put(collection, checked_key(key), from_abi(value->bytes));
+  discard(value->handle);
 }
 
 std::optional<sakia_object> Attempt::await_object() {

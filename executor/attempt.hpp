@@ -3,6 +3,7 @@
 #include <sakia/abi.h>
 #include "buckets/object.hpp"
 #include "executor/buffers.hpp"
+#include "executor/collection_calls.hpp"
 #include "executor/node_link.hpp"
 #include "executor/scratch.hpp"
 #include "executor/segment_cache.hpp"
@@ -51,6 +52,8 @@ class Attempt {
               const sakia_bytes* group);
   std::optional<sakia_object> get(std::string_view bucket, std::string_view key);
   std::optional<sakia_object> load(std::string_view bucket, std::string_view key);
+  std::optional<sakia_object> read(std::string_view collection, std::string_view key);
+  void write(std::string_view collection, std::string_view key, const sakia_object* value);
   [[nodiscard]] std::optional<std::string_view> param(std::string_view name) const;
   std::string_view request_id();
   std::string_view invocation_id();
@@ -87,6 +90,7 @@ class Attempt {
   NodeLink& node_;
   SegmentCache& segments_;
   Buffers buffers_;
+  CollectionCalls collections_;
 
   /// A hop in place swaps the two, so that the commit's object is the input where it lies.
   std::array<Scratch, 2> scratches_{Scratch{setup_.scratch_folder}, Scratch{setup_.scratch_folder}};

@@ -149,6 +149,13 @@ const sakia_calls Executor::calls{
     .cancelled = [](sakia_host* host) { return static_cast<int>(of(host).attempt_.cancelled()); },
     .explain = [](sakia_host* host, sakia_bytes cause) { of(host).cause_ = from_abi(cause); },
     .send_later = send,
+    .collection_get = look_up<&Attempt::read>,
+    .collection_put =
+        [](sakia_host* host, sakia_bytes collection, sakia_bytes key, const sakia_object* value) {
+          return guarded(host, [&](Attempt& attempt) {
+            attempt.write(from_abi(collection), from_abi(key), value);
+          });
+        },
 };
 
 void run_executor(const Setup& setup, const Code& code, ChannelFds fds) {

@@ -12,12 +12,12 @@ const SegmentCache::Entry& SegmentCache::find(SegmentId id, Scratch& inbox) {
   } else {
     const auto [info, file] = fetch(id, inbox);
     Entry entry{id, info.kind, {file.get(), info.size, Mapping::Access::read}, {}};
-    if (info.kind != SegmentKind::input) {
+    if (info.kind == SegmentKind::memory || info.kind == SegmentKind::spill) {
       entry.writable.emplace(file.get(), info.size, Mapping::Access::write);
     }
     entries_.push_front(std::move(entry));
   }
-  used_files_ = used_files_ || entries_.front().kind != SegmentKind::memory;
+  used_files_ = used_files_ || is_on_disk(entries_.front().kind);
   return entries_.front();
 }
 
@@ -43,7 +43,7 @@ void SegmentCache::shed_file_pages(Duration now) {
   constexpr Duration interval = std::chrono::milliseconds{5};
   if (!used_files_ || now - last_shed_ < interval) return;
   for (const Entry& entry : entries_) {
-    if (entry.kind == SegmentKind::memory) continue;
+    if (!is_on_disk(entry.kind)) continue;
     entry.read_only.forget(0, entry.read_only.size());
     if (entry.writable) entry.writable->forget(0, entry.writable->size());
   }

@@ -13,10 +13,11 @@ namespace {
 // msgpack knows tuples, so each struct travels as the tuple of its fields.
 auto fields(Route& r) { return std::tie(r.only_key, r.run); }
 auto fields(BucketSetup& b) { return std::tie(b.name, b.has_triggers, b.hears_expect, b.routes); }
+auto fields(CollectionUse& c) { return std::tie(c.name, c.index, c.is_strong, c.is_written); }
 auto fields(FunctionSetup& f) {
   return std::tie(f.name, f.symbol, f.origin, f.libraries, f.sends, f.sends_by_name,
                   f.continues_from, f.continues_into, f.in_javascript, f.serves_routes,
-                  f.reads_response_body);
+                  f.reads_response_body, f.collections);
 }
 auto fields(Setup& s) {
   return std::tie(s.app, s.folder, s.python, s.python_origin, s.python_script, s.node,
@@ -43,20 +44,26 @@ BucketSetup make_bucket(const Plan& plan, const BucketPlan& bucket) {
 
 FunctionSetup make_function(const Plan& plan, const FunctionPlan& function) {
   const FunctionSpec& spec = function.spec;
-  const bool has_no_rivals = function.watchers.empty() && !spec.has_auto_timeout;
+  const bool may_hop =
+      function.watchers.empty() && !spec.has_auto_timeout && function.collections.empty();
   FunctionSetup made{.name = spec.name,
                      .symbol = spec.symbol.empty() ? spec.name : spec.symbol,
                      .origin = spec.origin.at("source"),
                      .libraries = {spec.libraries.begin(), spec.libraries.end()},
                      .sends = function.sends,
                      .sends_by_name = function.sends,
-                     .continues_from = has_no_rivals,
-                     .continues_into = has_no_rivals && !spec.side_effects && !spec.max_concurrency,
+                     .continues_from = may_hop,
+                     .continues_into = may_hop && !spec.side_effects && !spec.max_concurrency,
                      .in_javascript = is_in_javascript(spec)};
   for (const RouteSpec& route : plan.spec.routes) {
     const bool hears_response = route.on_response == spec.name;
     if (hears_response || route.run == spec.name) made.serves_routes = true;
     if (hears_response && route.response_body) made.reads_response_body = true;
+  }
+  for (const CollectionIndex index : function.collections) {
+    const CollectionSpec& used = plan.spec.collections[index];
+    made.collections.push_back(
+        {used.name, index, used.is_strong, std::ranges::binary_search(function.writes, index)});
   }
   std::sort(
       made.sends_by_name.begin(), made.sends_by_name.end(),

@@ -11,6 +11,14 @@
 
 namespace sakia::impl {
 
+/// A collection, as one function may use it.
+struct CollectionUse {
+  std::string name;
+  CollectionIndex index = 0;
+  bool is_strong = false;
+  bool is_written = false;
+};
+
 struct FunctionSetup {
   std::string name;
   std::string symbol;
@@ -23,6 +31,7 @@ struct FunctionSetup {
   bool in_javascript = false;
   bool serves_routes = false;        ///< A route names it, as `run` or as `on_response`.
   bool reads_response_body = false;  ///< A route with `response_body` names it as `on_response`.
+  std::vector<CollectionUse> collections{};  ///< As in `FunctionPlan::collections`.
 };
 
 /// A stateless trigger.

@@ -41,7 +41,7 @@ struct ObjectHead {
 };
 
 /// The work ring's only message. Followed by the parameters (one text, itself of names and values
-/// as texts) and the inputs.
+/// as texts), `Views` if the function has collections, and the inputs.
 struct Invoke {
   Ticket ticket = 0;
   RequestId request;
@@ -50,6 +50,13 @@ struct Invoke {
   std::uint32_t function = 0;
   std::uint32_t attempt = 0;
   std::uint64_t hop_budget = 0;
+};
+
+/// Followed by a `layout::Ref` for each of the function's collections.
+struct Views {
+  std::uint64_t seed = 0;
+  SegmentId segment{};
+  std::uint32_t notes_reads = 0;
 };
 
 /// Starts each record. A question has one answer, which the executor waits for.
@@ -82,6 +89,9 @@ enum class Verb : std::uint32_t {
   reply,
   expect,  ///< Followed by `Expect`.
   delay,   ///< Followed by a `Duration`, which is that of the next call, a send.
+  read,    ///< Followed by a key as text, as are the next two. `Call::bucket` is a collection.
+  erase,
+  put,  ///< Then the value, as text.
 };
 
 struct Call {

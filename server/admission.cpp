@@ -5,6 +5,7 @@
 #include "server/intake_state.hpp"
 #include "server/limits.hpp"
 #include "server/traffic.hpp"
+#include "server/visits.hpp"
 
 #include <algorithm>
 
@@ -99,11 +100,10 @@ Answer<Intake> Service::admit(std::string_view name, CallOptions options,
   if (books.phase != Books::Phase::serving) return server_is_stopping();
   if (options.bucket) options.is_async = true;
   auto state = std::make_unique<Intake::State>();
-  {
-    const std::lock_guard lock{books.mutex};
-    const auto found = books.apps.find(name);
-    if (found == books.apps.end()) return books.misdirection(name).value_or(no_such_app(name));
-    ServedApp& app = *found->second;
+  if (const std::lock_guard lock{books.mutex}; !books.apps.contains(name)) {
+    if (auto refusal = admit_visit(books, name, options, *state)) return std::move(*refusal);
+  } else {
+    ServedApp& app = *books.apps.find(name)->second;
     if (app.depot->is_leaving || !app.depot->is_sure()) return app_has_moved(name);
     if (!app.current) return not_loaded(app);
     if (app.stored.controls.is_paused && !options.is_async) {

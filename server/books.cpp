@@ -4,6 +4,7 @@
 #include "core/paths.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "server/collections.hpp"
 #include "server/limits.hpp"
 
 #include <algorithm>
@@ -81,6 +82,7 @@ AppSummary ServedApp::summary() const {
   if (const auto& last = rollout.last_rollback) {
     summary.last_rollback = {last->version.hash, last->at, last->reason};
   }
+  summary.collections = collections_of(*this);
   return summary;
 }
 

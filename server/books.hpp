@@ -35,6 +35,9 @@ struct ServedVersion {
   std::string service;                    ///< Its ID.
   std::shared_ptr<const RouteMap> routes;
   Tallies tallies;
+  /// Set for a call of an app that another node coordinates. It is then in no books, and has only
+  /// `handle` and `routes` besides.
+  std::shared_ptr<Booth> booth{};
 };
 
 using VersionPtr = std::shared_ptr<ServedVersion>;
@@ -105,6 +108,9 @@ struct ServedApp : std::enable_shared_from_this<ServedApp> {
   std::string error;
   bool is_deleted = false;  ///< Or it has gone to another node.
 
+  std::shared_ptr<Deposit> deposit;    ///< From its first version with collections on.
+  const Ownership* cluster = nullptr;  ///< Set with that.
+
   std::uint32_t turn = 0;           ///< Of `pick_version`.
   std::optional<ErrorWatch> watch;  ///< On the candidate, or else on the current version.
   std::uint64_t settling_round = 0;
@@ -159,7 +165,8 @@ struct Books {
   /// Why a request that is neither in memory nor on disk cannot be found.
   [[nodiscard]] Refusal unknown_request(RequestId id) const;
 
-  Ownership* const cluster;  ///< Null on a server alone.
+  Ownership* const cluster;    ///< Null on a server alone.
+  Service* service = nullptr;  ///< Whose they are.
   const ServiceOptions options;
   const Time started_at;
   std::atomic<Phase> phase{Phase::serving};
@@ -190,6 +197,7 @@ struct Books {
   std::uint64_t active_requests = 0;
   std::uint64_t waiter_count = 0;
   std::set<RequestId> retrying;
+  std::map<std::string, std::shared_ptr<Burden>> visits;  ///< Of booths, by app.
   /// The deploys of a name take turns. The first is under way.
   std::map<std::string, std::deque<Workers::Job>> deploys;
   std::map<AppTag, DepotPtr> depots;

@@ -2,6 +2,7 @@
 #include "core/text.hpp"
 #include "server/books.hpp"
 #include "server/intake_state.hpp"
+#include "server/visits.hpp"
 
 namespace sakia::impl {
 namespace {
@@ -213,6 +214,7 @@ std::optional<RequestId> Service::call(Intake call, Reply<RequestResult> reply) 
     return std::nullopt;
   }
   Intake::State& state = *call.state_;
+  if (state.version->booth) return call_visit(books, state, std::move(reply));
   if (const Depot& depot = *state.version->app->depot; !depot.is_sure()) {
     reply(app_has_moved(depot.app));
     return std::nullopt;

@@ -1,5 +1,6 @@
 #include "server/holding.hpp"
 
+#include "buckets/collections/deposit.hpp"
 #include "core/text.hpp"
 #include "server/books.hpp"
 #include "server/limits.hpp"
@@ -65,6 +66,8 @@ Holding::State Holding::state() const {
   state.requests = app->active_requests;
   const std::uint64_t admitted = std::max(app->burden->count.load(), state.requests);
   state.calls += app->passing.size() + app->puts->count + admitted - state.requests;
+  // They stop once it is leaving, and a hand-over must not cut their calls off.
+  if (app->deposit && depot_->is_leaving) state.calls += app->deposit->borrowers;
   return state;
 }
 

@@ -18,6 +18,17 @@
 
 namespace sakia::impl {
 
+struct CollectionSummary {
+  std::string name;
+  bool is_strong = false;
+  std::uint64_t keys = 0;
+  std::uint64_t bytes = 0;
+  // These name nodes, and are empty on a server alone.
+  std::vector<std::string> holders;
+  std::string leader;
+  std::uint64_t term = 0;
+};
+
 struct AppSummary {
   struct Version {
     std::string version;
@@ -43,6 +54,7 @@ struct AppSummary {
   std::optional<Version> previous;
   std::optional<Time> watched_until;
   std::optional<Rollback> last_rollback;
+  std::vector<CollectionSummary> collections;
 };
 
 struct TriggerSummary {

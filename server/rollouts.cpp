@@ -128,7 +128,7 @@ void adopt_record(Books& books, const ServedAppPtr& app, StoredApp record,
   std::vector<Deployment> deployments;
   for (const StoredVersion& stored : app->stored.versions) {
     if (const VersionPtr version = holder_of(stored.number)) {
-      deployments.push_back({version->handle.id, stored.number, stored.hash});
+      deployments.push_back({version->handle.id, stored.number, stored.hash, app->deposit});
     }
   }
   books.node->install(std::move(deployments), std::move(streams));

@@ -35,12 +35,17 @@ bool is_at_rest(Books& books) {
 Service::Service(ServiceOptions options, Ownership* cluster) {
   ::unsetenv("SAKIA_TOKEN");  // NOLINT(concurrency-mt-unsafe): nothing reads it meanwhile
   books_ = std::make_unique<Books>(std::move(options), cluster);
+  books_->service = this;
   if (cluster == nullptr) recover_apps(*books_);
 }
 
 Service::~Service() = default;
 
 Node& Service::node() { return *books_->node; }
+
+std::shared_ptr<const Signpost> Service::signpost(std::string_view app) const {
+  return books_->options.node.cluster->signposts->find(app);
+}
 
 CodeCache& Service::code() { return *books_->code; }
 

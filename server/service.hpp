@@ -2,6 +2,7 @@
 #pragma once
 
 #include "actors/node.hpp"
+#include "buckets/collections/stored_rows.hpp"
 #include "core/limits.hpp"
 #include "core/route_map.hpp"
 #include "server/answer.hpp"
@@ -86,6 +87,8 @@ class Service {
   [[nodiscard]] Node& node();
   /// Only in a cluster.
   [[nodiscard]] CodeCache& code();
+  /// As is this. Null if the app's calls simply go to its coordinator.
+  [[nodiscard]] std::shared_ptr<const Signpost> signpost(std::string_view app) const;
   /// Absolute.
   [[nodiscard]] const std::filesystem::path& data_folder() const;
 
@@ -115,6 +118,16 @@ class Service {
   /// Answers once the app has no request left and its open batches and windows have fired. Without
   /// a timeout, it has `default_timeout`.
   void drain_app(std::string_view name, std::optional<Duration> timeout, Reply<Done> reply);
+
+  // Collections. Rows are read as they are stored, and travel as JSON Lines.
+
+  void list_rows(std::string_view app, std::string_view collection, RowQuery query,
+                 Reply<std::string> reply);
+  void get_value(std::string_view app, std::string_view collection, std::string key,
+                 Reply<std::string> reply);
+  /// Writes all of them or none, and answers once they are stored.
+  void import_rows(std::string_view app, std::string_view collection, std::string lines,
+                   Reply<Done> reply);
 
   // Requests.
 

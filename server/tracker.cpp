@@ -72,7 +72,7 @@ class Waiting {
 
 bool has_lasting_effects(const Changes& changes) {
   return !(changes.persisted.empty() && changes.streams.empty() && changes.new_parcels.empty() &&
-           changes.delivered_parcels.empty());
+           changes.delivered_parcels.empty() && changes.edits.empty());
 }
 
 }  // namespace

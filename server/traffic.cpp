@@ -1,16 +1,14 @@
 #include "server/traffic.hpp"
 
 #include "server/rollouts.hpp"
+#include "server/visits.hpp"
 
 #include <algorithm>
 
 #include <sakia/detail/fields.hpp>
 
 namespace sakia::impl {
-namespace {
 
-/// Whether a route's own function has answered 5xx. What
-/// `on_response` answers is mostly the origin's doing.
 bool has_answered_5xx(const Plan& plan, const std::string& entry, const Outcome& outcome) {
   if (plan.spec.routes.empty()) return false;
   const auto is_5xx = [](const ObjectPtr& reply) {
@@ -21,8 +19,6 @@ bool has_answered_5xx(const Plan& plan, const std::string& entry, const Outcome&
   return std::ranges::any_of(outcome.replies, is_5xx) &&
          std::ranges::count(plan.spec.routes, entry, &RouteSpec::run) > 0;
 }
-
-}  // namespace
 
 const VersionPtr& pick_version(ServedApp& app) {
   if (!app.candidate) return app.current;
@@ -64,7 +60,11 @@ std::optional<std::string> Service::app_at(const std::string& host, std::string_
 Answer<Frontage> Service::frontage(std::string_view name) {
   const std::lock_guard lock{books_->mutex};
   const ServedAppPtr app = books_->find_app(name);
-  if (!app) return books_->misdirection(name).value_or(no_such_app(name));
+  if (!app) {
+    if (const VersionPtr version = booth_version(*books_, name))
+      return Frontage{version, version->routes};
+    return books_->misdirection(name).value_or(no_such_app(name));
+  }
   if (app->depot->is_leaving || !app->depot->is_sure()) return app_has_moved(name);
   if (!app->current) return not_loaded(*app);
   const VersionPtr& version = pick_version(*app);
@@ -74,17 +74,22 @@ Answer<Frontage> Service::frontage(std::string_view name) {
 void judge_end(Books& books, ServedVersion& version, const RequestSummary& request,
                const Outcome& outcome) {
   if (request.state == RequestState::cancelled) return;
-  const bool has_failed = request.state == RequestState::failed ||
-                          has_answered_5xx(*version.handle.plan, request.entry, outcome);
-  tally_of(version.tallies, request.entry).count(has_failed);
+  judge_end(books, version, request.entry, request.ended_at.value_or(Time{}),
+            request.state == RequestState::failed ||
+                has_answered_5xx(*version.handle.plan, request.entry, outcome));
+}
+
+void judge_end(Books& books, ServedVersion& version, const std::string& entry, Time at,
+               bool has_failed) {
+  tally_of(version.tallies, entry).count(has_failed);
 
   ServedApp& app = *version.app;
   if (!app.watch) return;
   const bool is_current = &version == app.current.get();
-  if (app.candidate && is_current) return app.watch->count_old(request.entry, has_failed);
+  if (app.candidate && is_current) return app.watch->count_old(entry, has_failed);
   if (!is_current && &version != app.candidate.get()) return;
-  if (is_current && request.ended_at > app.stored.rollout.watched_until) return app.watch.reset();
-  if (auto reason = app.watch->count_new(request.entry, has_failed)) {
+  if (is_current && at > app.stored.rollout.watched_until) return app.watch.reset();
+  if (auto reason = app.watch->count_new(entry, has_failed)) {
     app.watch.reset();
     roll_back_soon(books, version.app, version.stored.number, std::move(*reason));
   }

@@ -19,6 +19,11 @@ void check_claims(Books& books, const std::string& name, const ServedVersion& ve
 /// Counts a request's end, and has its version rolled back if that fails too often.
 void judge_end(Books& books, ServedVersion& version, const RequestSummary& request,
                const Outcome& outcome);
+void judge_end(Books& books, ServedVersion& version, const std::string& entry, Time at,
+               bool has_failed);
+/// Whether a route's own function has answered 5xx. What `on_response` answers is mostly the
+/// origin's doing.
+bool has_answered_5xx(const Plan& plan, const std::string& entry, const Outcome& outcome);
 
 /// Starts or ends the watch on the newest version, as the app's record says.
 void reset_watch(ServedApp& app);

@@ -3,6 +3,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "server/collections.hpp"
 #include "server/limits.hpp"
 #include "server/rollouts.hpp"
 #include "server/service_id.hpp"
@@ -201,6 +202,7 @@ void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const Ve
     std::erase_if(dropped, [&](auto& old) {
       return version_for(versions, old.number).stored.number == old.number;
     });
+    for (const VersionPtr& version : versions) open_collections(books, app, *version);
     unfinished = read_unfinished(*app, versions);
     if (!dropped.empty() || record.versions.size() != app->stored.versions.size() ||
         current->stored.number != app->stored.versions.back().number) {
@@ -232,6 +234,7 @@ void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const Ve
 void switch_version(Books& books, const ServedAppPtr& app, StoredApp record,
                     const VersionPtr& next) {
   try {
+    open_collections(books, app, *next);
     store_record(*app, record, std::exchange(next->unstored_files, {}));
   } catch (const Error&) {
     unload(books, *next);
@@ -468,6 +471,7 @@ void forget_versions(Books& books, ServedApp& app) {
     books.versions_by_id.erase(version->handle.id);
   }
   app.end_roles();
+  close_collections(app);
 }
 
 }  // namespace sakia::impl

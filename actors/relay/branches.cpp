@@ -56,8 +56,8 @@ std::vector<RequestId> needy_requests(const message::Cut& cut) {
 
 }  // namespace
 
-Branches::Branches(Outpost& outpost, Keeper& keeper, CodeName code)
-    : outpost_{outpost}, post_{outpost.post}, keeper_{keeper}, code_{std::move(code)} {}
+Branches::Branches(Outpost& outpost, Keeper& keeper, message::Open open)
+    : outpost_{outpost}, post_{outpost.post}, keeper_{keeper}, open_{std::move(open)} {}
 
 Branches::~Branches() {
   for (const auto& [node, worker] : workers_) outpost_.send(node, message::Close{});
@@ -75,8 +75,12 @@ void Branches::grow(std::size_t demand) {
   // At most doubling in the time of a load, so that a short burst does not take the whole cluster.
   const std::size_t most = std::min(demand, std::max<std::size_t>(2, homes_.size()));
   const std::size_t loading = workers_.size() - homes_.size();
-  if (loading >= most) return;
-  const std::uint64_t version = std::hash<std::string>{}(code_.app + code_.hash);
+  if (loading < most) open_on(most - loading);
+}
+
+void Branches::open_on(std::size_t count) {
+  const Time now = post_.now();
+  const std::uint64_t version = std::hash<std::string>{}(open_.code.app + open_.code.hash);
   std::vector<std::pair<std::uint64_t, NodeId>> ranked;
   for (const auto& [node, session] : post_.sessions) {
     const auto refusal = refusals_.find(node);
@@ -85,10 +89,10 @@ void Branches::grow(std::size_t demand) {
     ranked.emplace_back(rank_of(version, node), node);
   }
   std::ranges::sort(ranked);
-  ranked.resize(std::min(ranked.size(), most - loading));
+  ranked.resize(std::min(ranked.size(), count));
   for (const auto& [rank, node] : ranked) {
     workers_.try_emplace(node);
-    outpost_.send(node, message::Open{code_});
+    outpost_.send(node, open_);
   }
 }
 
@@ -114,7 +118,7 @@ void Branches::on(NodeId from, const message::CannotLoad& refusal) {
   pause = std::clamp(2 * pause, first_retry, last_retry);
   retry_at = post_.now() + pause;
   if (refusal.cause.empty()) return;
-  log(LogLevel::warn, "another node cannot load the app: " + refusal.cause, {code_.app});
+  log(LogLevel::warn, "another node cannot load the app: " + refusal.cause, {open_.code.app});
 }
 
 void Branches::on_down(NodeId peer, const std::string& reason) {

@@ -12,7 +12,7 @@ namespace sakia::impl {
 /// and only from the branch's present epoch.
 class Branches {
  public:
-  Branches(Outpost& outpost, Keeper& keeper, CodeName code);
+  Branches(Outpost& outpost, Keeper& keeper, message::Open open);
   Branches(const Branches&) = delete;
   /// Has the workers unload it.
   ~Branches();
@@ -39,6 +39,10 @@ class Branches {
   void grow(std::size_t demand);
   /// Has two workers load it, if fewer have.
   void keep_some();
+  /// Has every worker load it.
+  void grow_everywhere() { open_on(SIZE_MAX); }
+  /// The workers that have a branch.
+  [[nodiscard]] const std::map<HomeId, NodeId>& homes() const { return homes_; }
 
  private:
   /// What is told of a `PutInto` or an `Inspect`. Whoever asked reads it once it is let go of.
@@ -63,6 +67,8 @@ class Branches {
   /// Calls `then` with the same news on local objects, or else `fail`, now or in a later turn.
   void localise(Heard news, std::function<void(Heard)> then,
                 std::function<void(Outpost::Loss)> fail);
+  /// Has so many more workers load it.
+  void open_on(std::size_t count);
   void hear_own(News news);
   void hear(Worker& worker, Heard news);
   /// Null unless that branch still stands.
@@ -73,7 +79,7 @@ class Branches {
   Outpost& outpost_;
   Post& post_;
   Keeper& keeper_;
-  const CodeName code_;
+  const message::Open open_;
   std::map<NodeId, Worker> workers_;
   std::map<HomeId, NodeId> homes_;
   std::map<NodeId, Refusal> refusals_;

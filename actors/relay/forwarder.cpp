@@ -219,8 +219,15 @@ void Forwarder::pull_and_run(InvocationPtr invocation, std::vector<ObjectPtr> mo
        });
 }
 
+bool Forwarder::stays(FunctionIndex function) const {
+  const FunctionPlan& planned = outpost_.app.plan->functions[function];
+  if (planned.collections.empty() || !post_.takes_work || dispatcher_.is_failing()) return false;
+  return planned.writes_strong || post_.has_tree();
+}
+
 std::optional<NodeId> Forwarder::pick(const Invocation& invocation, Time waiting_since,
                                       Catalog::BytesByNode& bytes) {
+  if (stays(invocation.function)) return std::nullopt;
   Roster& roster = outpost_.roster;
   if (const auto choice = roster.roomiest(now_); choice && choice->room > 0) {
     bytes = outpost_.catalog.whereabouts(invocation.inputs);
@@ -265,7 +272,8 @@ Time Forwarder::place(Time now) {
     if (due <= now) unplaced_ = needy_.size();
     break;
   }
-  while (const Task* task = dispatcher_.longest_waiting()) {
+  while (const Task* task =
+             dispatcher_.longest_waiting([this](auto function) { return stays(function); })) {
     const Time due = later(task->queued_at, patience);
     if (due > now) {
       next = std::min(next, due);
@@ -307,10 +315,14 @@ void Forwarder::on(NodeId from, message::Committed& committed) {
   if (away == nullptr) return;
   outpost_.roster.judge(from, Roster::Outcome::success);
   misfits_.erase(away->invocation->key());
-  const auto commit = [this](const InvocationPtr& done, std::vector<message::Call> calls) {
+  const auto dealings =
+      committed.dealings ? std::make_shared<Dealings>(std::move(*committed.dealings)) : nullptr;
+  const auto commit = [this, dealings](const InvocationPtr& done,
+                                       std::vector<message::Call> calls) {
     try {
-      tell_ledger(event::Committed{done->key(), done->function,
-                                   to_commit(std::move(calls), *outpost_.app.store)});
+      Commit made = to_commit(std::move(calls), *outpost_.app.store);
+      made.dealings = dealings;
+      tell_ledger(event::Committed{done->key(), done->function, std::move(made)});
     } catch (const Error& error) {
       give_up(done, error.what());
     }

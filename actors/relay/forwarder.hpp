@@ -78,6 +78,8 @@ class Forwarder {
   void pull_and_run(InvocationPtr invocation, std::vector<ObjectPtr> more, Time not_before);
   /// When one that was cut off on another node may start again.
   [[nodiscard]] Time safe_time(const Invocation& invocation) const;
+  /// Whether it is better off waiting here, where its collections are.
+  [[nodiscard]] bool stays(FunctionIndex function) const;
   /// Among workers with room: the one with the most of the inputs, or else with the most room. It
   /// fills `bytes` if there is one.
   std::optional<NodeId> pick(const Invocation& invocation, Time waiting_since,

@@ -138,7 +138,10 @@ void Guests::tell_home(const Guest& guest, const Message& message) {
 }
 
 void Guests::commit(Errand errand, Commit done) {
-  tell_home(*find(errand), message::Committed{errand, to_calls(std::move(done))});
+  std::optional<Dealings> dealings;
+  if (done.dealings) dealings = std::move(*done.dealings);
+  tell_home(*find(errand),
+            message::Committed{errand, to_calls(std::move(done)), std::move(dealings)});
   erase(errand);
 }
 

@@ -1,9 +1,10 @@
-// What nodes tell each other. Each message is about one version of an app, and between two of its
-// three parts: the coordinator, a home with a ledger, and a worker with executors. A change that an
-// older node would misread needs a new `cluster_protocol`.
+// What nodes tell each other. Each message but a `Note` is about one version of an app, and between
+// two of its three parts: the coordinator, a home with a ledger, and a worker with executors. A
+// change that an older node would misread needs a new `cluster_protocol`.
 #pragma once
 
 #include "actors/peers.hpp"
+#include "buckets/collections/notes.hpp"
 #include "buckets/work.hpp"
 
 #include <optional>
@@ -25,7 +26,10 @@ namespace message {
 
 struct Open {
   CodeName code;
-  auto fields() { return std::tie(code.app, code.deployment, code.hash); }
+  /// If it has collections: what stands for a version in the notes about them.
+  VersionId steward{};
+  std::uint64_t birth = 0;  ///< As in `Deposit`.
+  auto fields() { return std::tie(code.app, code.deployment, code.hash, steward, birth); }
 };
 struct Close {
   static auto fields() { return std::tie(); }
@@ -81,8 +85,46 @@ struct Shortlist {
   std::vector<std::pair<NodeId, std::int64_t>> workers;
   auto fields() { return std::tie(workers); }
 };
+/// As `Signpost::targets`. With none, it is to start no more calls by itself.
+struct Routes {
+  std::uint64_t number = 0;
+  std::vector<NodeId> targets;
+  auto fields() { return std::tie(number, targets); }
+};
+/// Answers `Start`.
+struct Accepted {
+  Errand errand{};
+  std::string error;
+  auto fields() { return std::tie(errand, error); }
+};
 
 // From a home to the coordinator.
+
+struct Start {
+  Errand errand{};
+  DistantCall call;
+  auto fields() {
+    return std::tie(errand, call.entry, call.params, call.idempotency_key, call.input);
+  }
+};
+/// Answers `Routes` with no targets, once its own calls have ended.
+struct Returned {
+  std::uint64_t number = 0;
+  auto fields() { return std::tie(number); }
+};
+/// Since the last.
+struct Demand {
+  struct Function {
+    FunctionIndex function = 0;
+    std::uint64_t arrived = 0;
+    std::uint64_t succeeded = 0;
+    std::uint64_t failed = 0;
+    auto fields() { return std::tie(function, arrived, succeeded, failed); }
+  };
+  std::vector<Function> calls;
+  std::vector<Duration> times;  ///< By function. Empty if no call has ended.
+  auto fields() { return std::tie(calls, times); }
+};
 
 /// It has a new, empty ledger. If it had one before, that is lost.
 struct Ready {
@@ -100,7 +142,8 @@ struct Cut {
   std::vector<Errand> puts;  ///< They are taken once it is stored, and get no `Answer`.
   auto fields() {
     return std::tie(changes.checkpoints, changes.ended, changes.persisted, changes.new_parcels,
-                    forwarded, changes.fired, changes.streams, changes.delivered_parcels, puts);
+                    forwarded, changes.fired, changes.streams, changes.delivered_parcels, puts,
+                    changes.edits);
   }
 };
 struct Culprit {
@@ -199,7 +242,8 @@ struct Call {
 struct Committed {
   Errand errand{};
   std::vector<Call> calls;
-  auto fields() { return std::tie(errand, calls); }
+  std::optional<Dealings> dealings{};
+  auto fields() { return std::tie(errand, calls, dealings); }
 };
 struct GaveUp {
   Errand errand{};
@@ -246,7 +290,8 @@ using Message =
                  message::Answer, message::Want, message::Spans, message::Run, message::Rerun,
                  message::Stop, message::Found, message::Forget, message::Started,
                  message::Continued, message::Committed, message::GaveUp, message::Declined,
-                 message::Ask, message::Room>;
+                 message::Ask, message::Room, message::Routes, message::Returned, message::Demand,
+                 Note, message::Start, message::Accepted>;
 
 /// Whether its sender keeps its objects until it hears `Forget`.
 inline bool is_kept_by_sender(const Message& m) {

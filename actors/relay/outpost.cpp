@@ -27,6 +27,12 @@ std::vector<ObjectPtr> Outpost::send(NodeId to, const Message& message) {
   return offered;
 }
 
+const Footprint& Outpost::footprint(FunctionIndex entry) {
+  const auto [found, is_new] = footprints_.try_emplace(entry);
+  if (is_new) found->second = footprint_of(*app.plan, entry);
+  return found->second;
+}
+
 ObjectPtr Outpost::find(RequestId request, const message::Question& question) const {
   if (const auto* bucket = std::get_if<BucketIndex>(&question.bucket)) {
     return ledger->find(request, *bucket, question.key);

@@ -5,6 +5,7 @@
 #include "actors/relay/post.hpp"
 #include "actors/relay/roster.hpp"
 #include "buckets/ledger.hpp"
+#include "core/plan_collections.hpp"
 
 #include <optional>
 #include <string>
@@ -28,6 +29,9 @@ struct Outpost {
   /// The ledger needs objects that cannot be had, and must start again from its last cut.
   void lose(const FetchFailure& failure, const std::vector<RequestId>& requests);
 
+  /// Of a request that starts with that function.
+  const Footprint& footprint(FunctionIndex entry);
+
   struct Loss {
     std::string cause;
     std::vector<News> culprits{};
@@ -48,6 +52,9 @@ struct Outpost {
   std::vector<Event> events;  ///< For the ledger, after the next dispatch.
   std::optional<Loss> loss;
   bool needs_dispatch = false;
+
+ private:
+  std::map<FunctionIndex, Footprint> footprints_;
 };
 
 /// What a failure to fetch their objects means for those requests.

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "actors/keeper.hpp"
 #include "actors/node.hpp"
 #include "actors/peers.hpp"
+#include "actors/placer.hpp"
 #include "actors/relay/breaker.hpp"
 #include "actors/relay/messages.hpp"
 #include "core/clock.hpp"
@@ -20,6 +22,8 @@ struct RelayOptions {
   /// Asks for a call of `Relay::advance`, but not from within this one.
   std::function<void()> wake;
   std::function<void(const Span&)> on_span;  ///< Of attempts on other nodes.
+  std::function<void(KeeperCall)> post;      ///< As the keeper's.
+  CollectionBudget collection_budget;
 };
 
 /// What the parts of a relay share: the sessions, and what waits to be sent in them.
@@ -35,7 +39,12 @@ class Post {
   [[nodiscard]] Time now() const { return options.now(); }
   /// For an ID that no other node has.
   std::uint64_t draw() { return ++last_number_; }
+  /// For one that counts up from there by itself.
+  std::uint64_t draw_range() { return last_number_ + (++range_count_ << 40U); }
   [[nodiscard]] bool is_up(NodeId peer) const { return sessions.contains(peer); }
+  [[nodiscard]] bool has_tree() const {
+    return options.cluster.placer && options.cluster.placer->has_tree();
+  }
 
   void wake() {
     if (!std::exchange(is_woken_, true)) options.wake();
@@ -58,6 +67,7 @@ class Post {
 
  private:
   std::uint64_t last_number_;
+  std::uint64_t range_count_ = 0;
   std::uint64_t bundle_count_ = 0;
   bool is_woken_ = false;
   std::map<NodeId, std::vector<Frame>> unsent_;

@@ -3,11 +3,17 @@
 #include "actors/relay/codec.hpp"
 
 namespace sakia::impl {
+namespace {
+
+/// Once its node is in touch again, an orphan has so long to be replaced. Its app may be gone.
+constexpr Duration orphan_patience = std::chrono::seconds{10};
+
+}  // namespace
 
 Relay::Relay(RelayOptions options, Keeper& keeper) : post_{std::move(options)}, keeper_{keeper} {
-  keeper_.place_with([this](AppId app) {
+  keeper_.place_with([this](AppId app, const Checkpoint& checkpoint) {
     Site* found = site(app);
-    return found == nullptr ? HomeId::own : found->place();
+    return found == nullptr ? HomeId::own : found->place(checkpoint);
   });
 }
 
@@ -17,6 +23,7 @@ Relay::~Relay() {
 }
 
 void Relay::disconnect() {
+  post_.takes_work = false;
   while (!post_.sessions.empty()) on_down(post_.sessions.begin()->first, "this node is leaving");
   post_.peers = nullptr;
 }
@@ -36,26 +43,33 @@ Site& Relay::site_for(const AppHandle& app) {
 }
 
 void Relay::load(const AppHandle& app) {
-  keeper_.load(app.id, app.plan);
+  keeper_.load(app.id, app.plan, app.access);
   site_for(app);
 }
 
 void Relay::apply(KeeperCall call) {
-  if (const auto* install = std::get_if<keep::Install>(&call)) {
-    for (const auto& [app, number, hash] : install->versions) {
-      Site* found = site(app);
-      if (found == nullptr || found->branches() != nullptr) continue;
-      const VersionId id{post_.draw()};
-      known_[id] = app;
-      found->coordinate(id, keeper_, {found->name(), number, hash});
-    }
-  }
+  const auto begin = [this](auto& asked) {
+    Site* found = site(asked.app);
+    if (found != nullptr && found->outlet() != nullptr) found->outlet()->begin(std::move(asked));
+  };
+  if (auto* visit = std::get_if<keep::Visit>(&call)) return begin(*visit);
+  if (auto* start = std::get_if<keep::Start>(&call)) return begin(*start);
+  const auto* install = std::get_if<keep::Install>(&call);
+  const auto installed = install == nullptr ? std::vector<Deployment>{} : install->versions;
   keeper_.apply(std::move(call), post_.now());
+  for (const auto& [app, number, hash, deposit] : installed) {
+    Site* found = site(app);
+    if (found == nullptr || found->branches() != nullptr) continue;
+    const VersionId id{post_.draw()};
+    known_[id] = app;
+    found->coordinate(id, keeper_, vaults_, {found->name(), number, hash});
+  }
 }
 
 void Relay::hear(AppId from, std::vector<News> news) {
   Site* found = site(from);
   if (found == nullptr) return;
+  if (Outlet* outlet = found->outlet()) outlet->sift(news);
   if (Tenant* tenant = found->tenant()) return tenant->hear(std::move(news));
   if (Branches* branches = found->branches()) return branches->hear(std::move(news));
 }
@@ -70,8 +84,7 @@ void Relay::lose(AppId app, const std::string& cause) {
 std::vector<Event> Relay::take_events(AppId app) {
   Site* found = site(app);
   if (found == nullptr) return {};
-  Tenant* tenant = found->tenant();
-  return tenant != nullptr ? tenant->take_events() : keeper_.take_events(app, post_.now());
+  return found->tenant() != nullptr ? found->take_events() : keeper_.take_events(app, post_.now());
 }
 
 void Relay::remove(AppId app) {
@@ -85,18 +98,25 @@ void Relay::close(AppId app) {
 
 void Relay::on_up(NodeId peer, bool is_worker) {
   post_.sessions[peer] = {is_worker};
-  if (post_.takes_work) return;
-  for (auto& [app, each] : sites_) each.find_workers();
+  post_.wake();
+  for (auto& [app, each] : sites_) {
+    if (!post_.takes_work) each.find_workers();
+    Outlet* outlet = each.outlet();
+    if (outlet != nullptr && outlet->is_orphan()) outlet->give_up_at(post_.now() + orphan_patience);
+  }
 }
 
 void Relay::on_down(NodeId peer, const std::string& reason) {
   post_.end_session(peer);
   post_.breakers.erase(peer);
   std::erase_if(opening_, [&](const auto& entry) { return entry.second.first == peer; });
+  vaults_.on_down(peer);
   for (auto next = sites_.begin(); next != sites_.end();) {
     auto& [app, each] = *next++;
     each.on_down(peer, reason);
-    if (each.tenant() != nullptr && each.tenant()->coordinator() == peer) close(AppId{app});
+    if (each.tenant() == nullptr || each.tenant()->coordinator() != peer) continue;
+    known_.erase(each.id());
+    if (!each.become_orphan()) close(AppId{app});
   }
 }
 
@@ -121,9 +141,11 @@ void Relay::reply(NodeId to, VersionId version, const Message& message) {
 }
 
 void Relay::on_stray(NodeId from, const Frame& frame) {
-  const Message message = unpack_message(frame.message, {});
-  if (const auto* asked = std::get_if<message::Open>(&message)) {
-    open(from, frame.version, asked->code);
+  Message message = unpack_message(frame.message, {});
+  if (auto* note = std::get_if<Note>(&message)) {
+    vaults_.hear(from, frame.version, std::move(*note));
+  } else if (const auto* asked = std::get_if<message::Open>(&message)) {
+    open(from, frame.version, *asked);
   } else if (std::holds_alternative<message::Close>(message)) {
     opening_.erase(frame.version);
   } else if (const auto* run = std::get_if<message::Run>(&message)) {
@@ -138,12 +160,12 @@ void Relay::on_stray(NodeId from, const Frame& frame) {
   }
 }
 
-void Relay::open(NodeId from, VersionId version, CodeName code) {
+void Relay::open(NodeId from, VersionId version, const message::Open& asked) {
   if (!post_.takes_work) return reply(from, version, message::CannotLoad{});
   const std::pair load{from, post_.draw()};
   opening_[version] = load;
-  post_.peers->load(std::move(code), [this, life = std::weak_ptr{life_}, version,
-                                      load](std::variant<LoadedCode, std::string> result) {
+  post_.peers->load(asked.code, [this, life = std::weak_ptr{life_}, version, asked,
+                                 load](std::variant<LoadedCode, std::string> result) {
     if (life.expired()) return;
     post_.wake();
     const auto found = opening_.find(version);
@@ -154,7 +176,7 @@ void Relay::open(NodeId from, VersionId version, CodeName code) {
       if (is_wanted) reply(load.first, version, message::CannotLoad{std::get<1>(result)});
     } else if (is_wanted) {
       known_[version] = loaded->handle.id;
-      site_for(loaded->handle).rent(version, load.first, std::move(loaded->files));
+      site_for(loaded->handle).rent(version, load.first, vaults_, asked, std::move(loaded->files));
     } else {
       retires.push_back({loaded->handle.id, std::move(loaded->files)});
     }
@@ -163,7 +185,14 @@ void Relay::open(NodeId from, VersionId version, CodeName code) {
 
 void Relay::begin_turn() {
   post_.begin_turn();
-  for (auto& [app, each] : sites_) {
+  vaults_.advance();
+  keeper_.advance(post_.now());
+  for (auto next = sites_.begin(); next != sites_.end();) {
+    auto& [app, each] = *next++;
+    if (each.outlet() != nullptr && each.outlet()->is_done()) {
+      close(AppId{app});
+      continue;
+    }
     auto loss = each.take_loss();
     if (!loss) continue;
     hear(app, std::move(loss->culprits));
@@ -186,13 +215,14 @@ bool Relay::end_turn() {
 }
 
 Time Relay::next_timer() const {
-  Time next = keeper_.next_timer();
+  Time next = std::min(keeper_.next_timer(), vaults_.next_timer());
   for (const auto& [app, each] : sites_) next = std::min(next, each.next_timer());
   return next;
 }
 
 ClusterCounts Relay::counts() const {
   ClusterCounts all = post_.counts;
+  all.backlog = vaults_.delivering();
   all.resumptions = keeper_.resumptions();
   for (const auto& [app, each] : sites_) each.add_to(all);
   return all;

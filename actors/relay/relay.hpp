@@ -52,12 +52,13 @@ class Relay final : public PeerListener {
  private:
   Site& site_for(const AppHandle& app);
   void on_stray(NodeId from, const Frame& frame);
-  void open(NodeId from, VersionId version, CodeName code);
+  void open(NodeId from, VersionId version, const message::Open& asked);
   void close(AppId app);
   void reply(NodeId to, VersionId version, const Message& message);
 
   Post post_;
   Keeper& keeper_;
+  Vaults vaults_{post_, keeper_};
   std::map<AppId, Site> sites_;
   std::unordered_map<VersionId, AppId> known_;
   /// Versions that are being loaded: for whom, and the number of that load.

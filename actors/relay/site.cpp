@@ -22,9 +22,13 @@ Site::~Site() {
   }
 }
 
-void Site::coordinate(VersionId id, Keeper& keeper, CodeName code) {
+void Site::coordinate(VersionId id, Keeper& keeper, Vaults& vaults, CodeName code) {
   outpost_.id = id;
-  branches_.emplace(outpost_, keeper, std::move(code));
+  message::Open open{std::move(code)};
+  const auto steward = keeper.steward_of(outpost_.app.id);
+  if (steward) vaults.connect(steward, open);
+  branches_.emplace(outpost_, keeper, open);
+  if (steward) director_.emplace(outpost_, keeper, *branches_, open.code.deployment);
   if (!outpost_.post.takes_work) find_workers();
 }
 
@@ -32,9 +36,28 @@ void Site::find_workers() {
   if (branches_) branches_->keep_some();
 }
 
-void Site::rent(VersionId id, NodeId coordinator, std::shared_ptr<void> files) {
+void Site::rent(VersionId id, NodeId coordinator, Vaults& vaults, message::Open open,
+                std::shared_ptr<void> files) {
   outpost_.id = id;
   tenant_.emplace(outpost_, coordinator, std::move(files));
+  if (!outpost_.app.access) return;
+  outpost_.app.access->vault = vaults.follow(coordinator, open);
+  outlet_.emplace(outpost_, vaults, coordinator, std::move(open));
+}
+
+std::vector<Event> Site::take_events() {
+  std::vector<Event> events = tenant_->take_events();
+  // The coordinator would take a cut for one of the last ledger.
+  if (outlet_ && tenant_->is_announced() && !outpost_.loss) outlet_->add_events(events);
+  return events;
+}
+
+bool Site::become_orphan() {
+  if (!outlet_ || !outlet_->become_orphan()) return false;
+  for (const auto& [peer, session] : outpost_.post.sessions) on_down(peer, {});
+  outpost_.id = {};  // Nobody knows that one, so what it still sends has no effect.
+  outpost_.loss = {"its coordinator is out of reach, and only calls on eventual collections go on"};
+  return true;
 }
 
 void Site::attach(Dispatcher* dispatcher) {
@@ -54,6 +77,7 @@ void Site::lose(const std::string& cause) {
   outpost_.loss.reset();
   if (branches_) branches_->on_own_loss();
   if (tenant_) tenant_->lose(cause);
+  if (outlet_) outlet_->lose();
 }
 
 void Site::pass_on_events() {
@@ -101,8 +125,9 @@ std::int64_t Site::room(NodeId hearer) const {
          static_cast<std::int64_t>(load);
 }
 
-HomeId Site::place() {
+HomeId Site::place(const Checkpoint& checkpoint) {
   if (!branches_ || outpost_.has_one_home) return HomeId::own;
+  if (const auto home = director_ ? director_->home_for(checkpoint) : std::nullopt) return *home;
   const Post& post = outpost_.post;
   const std::int64_t own_room = room() - placed_here_;
   const bool stays =
@@ -128,7 +153,11 @@ void Site::on(NodeId from, Heard& message) {
     if (guests_) guests_->on(from, message);
   } else if constexpr (is_one_of<Heard, message::Want, message::Room>) {
     on(from, std::as_const(message));
-  } else if constexpr (!is_one_of<Heard, message::Open, message::Close>) {
+  } else if constexpr (is_one_of<Heard, message::Demand, message::Returned, message::Start>) {
+    if (director_) director_->on(from, message);
+  } else if constexpr (is_one_of<Heard, message::Routes, message::Accepted>) {
+    if (outlet_) outlet_->on(message);
+  } else if constexpr (!is_one_of<Heard, message::Open, message::Close, Note>) {
     if (forwarder_) forwarder_->on(from, message);
   }
 }
@@ -166,6 +195,7 @@ void Site::on_down(NodeId peer, const std::string& reason) {
   if (guests_) guests_->on_down(peer);
   if (forwarder_) forwarder_->on_down(peer);
   if (branches_) branches_->on_down(peer, reason);
+  if (director_) director_->on_down(peer);
   outpost_.roster.remove(peer);
   leaving_.erase(peer);
   outpost_.catalog.on_down(peer);
@@ -194,6 +224,9 @@ void Site::sweep() {
 
 void Site::advance(Time now) {
   if (rest_at_ <= now) rest();
+  if (director_) director_->advance(now, leaving_, dispatcher_);
+  if (outlet_) outlet_->advance(now, dispatcher_);
+  if (const auto& access = outpost_.app.access) access->runs_here = outpost_.post.takes_work;
   if (tenant_ && !outpost_.post.takes_work) rest_at_ = std::min(rest_at_, now + idle_time);
   if (outpost_.catalog.next_sweep() <= now) sweep();
   if (!outpost_.post.takes_work && !std::exchange(has_said_leaving_, true)) {
@@ -215,8 +248,9 @@ void Site::advance(Time now) {
 }
 
 Time Site::next_timer() const {
-  return std::min(
-      {rest_at_, outpost_.catalog.next_sweep(), tenant_ ? tenant_->next_timer() : never});
+  return std::min({rest_at_, outpost_.catalog.next_sweep(), tenant_ ? tenant_->next_timer() : never,
+                   director_ ? director_->next_timer() : never,
+                   outlet_ ? outlet_->next_timer() : never});
 }
 
 void Site::add_to(ClusterCounts& counts) const {

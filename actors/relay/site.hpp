@@ -1,8 +1,10 @@
 #pragma once
 
 #include "actors/relay/branches.hpp"
+#include "actors/relay/director.hpp"
 #include "actors/relay/forwarder.hpp"
 #include "actors/relay/guests.hpp"
+#include "actors/relay/outlet.hpp"
 #include "actors/relay/tenant.hpp"
 
 #include <optional>
@@ -19,12 +21,14 @@ class Site {
   ~Site();
 
   /// One of these two makes it known to other nodes.
-  void coordinate(VersionId id, Keeper& keeper, CodeName code);
-  void rent(VersionId id, NodeId coordinator, std::shared_ptr<void> files);
+  void coordinate(VersionId id, Keeper& keeper, Vaults& vaults, CodeName code);
+  void rent(VersionId id, NodeId coordinator, Vaults& vaults, message::Open open,
+            std::shared_ptr<void> files);
   [[nodiscard]] VersionId id() const { return outpost_.id; }
   [[nodiscard]] const std::string& name() const { return outpost_.app.plan->spec.name; }
   Branches* branches() { return branches_ ? &*branches_ : nullptr; }
   Tenant* tenant() { return tenant_ ? &*tenant_ : nullptr; }
+  Outlet* outlet() { return outlet_ ? &*outlet_ : nullptr; }
 
   // For the version's actors. Each takes its part away, with null, before that is destroyed.
 
@@ -46,7 +50,11 @@ class Site {
   void lose(const std::string& cause);
   /// Why they must go, if they must.
   std::optional<Outpost::Loss> take_loss() { return std::exchange(outpost_.loss, {}); }
-  HomeId place();
+  HomeId place(const Checkpoint& checkpoint);
+  /// For a tenant's ledger.
+  std::vector<Event> take_events();
+  /// For a tenant whose coordinator is out of reach. Returns false if it must be closed.
+  bool become_orphan();
   /// For a coordinator that runs nothing itself.
   void find_workers();
   /// Ends a turn.
@@ -73,6 +81,9 @@ class Site {
   std::optional<Guests> guests_;
   std::optional<Branches> branches_;
   std::optional<Tenant> tenant_;
+  // With collections, one of these comes with each of those.
+  std::optional<Director> director_;
+  std::optional<Outlet> outlet_;
   std::set<NodeId> leaving_;  ///< Workers that have said that they take no work.
   bool has_said_leaving_ = false;
   std::int64_t placed_here_ = 0;  ///< Requests that the dispatcher has not seen yet.

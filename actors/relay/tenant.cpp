@@ -157,6 +157,7 @@ void Tenant::report(Time now, std::int64_t room) {
   if (ready_at_ <= now) {
     ready_at_ = never;
     outpost_.send(coordinator_, message::Ready{epoch_, cause_});
+    post_.defer([] {});  // Visits may have waited for it.
   }
   auto& addressees = outpost_.addressees;
   if (std::ranges::find(addressees, coordinator_) == addressees.end()) {

@@ -27,6 +27,8 @@ class Tenant {
   /// The ledger is gone, and the coordinator is to hear of a new epoch.
   void lose(const std::string& cause);
   std::vector<Event> take_events() { return std::exchange(unsent_, {}); }
+  /// Whether the coordinator has been told of the present epoch.
+  [[nodiscard]] bool is_announced() const { return ready_at_ == never; }
   void add(const Span& span, bool is_guest);
 
   /// So many invocations have found no worker.

@@ -3,19 +3,13 @@
 
 #include "cli/given.hpp"
 #include "placement/exact/exact.hpp"
+#include "placement/policy.hpp"
 
 #include <array>
 
 namespace sakia::impl::placement {
 
-enum class Policy { exact, greedy, local, cloud_only, cloud_data };
-
-inline constexpr std::array policy_names{"exact", "greedy", "local", "cloud-only", "cloud-data"};
-
-inline const char* name_of(Policy policy) { return policy_names[static_cast<std::size_t>(policy)]; }
-
 // These throw `UsageError`.
-Policy parse_policy(std::string_view name);
 Instance read_instance(const Given& given);
 ExactLimits read_limits(const Given& given, Duration time);
 std::uint64_t read_seed(const Given& given);

@@ -1,38 +1,18 @@
 // `sakia` starts this program with a command's name, and then each option's name and value.
 #include "cli/place/commands.hpp"
 #include "cli/program.hpp"
-#include "core/fd.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "placement/greedy.hpp"
 #include "placement/instance_json.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 namespace sakia::impl::placement {
-
-Policy parse_policy(std::string_view name) {
-  const auto* found = std::ranges::find(policy_names, name);
-  if (found != policy_names.end()) return static_cast<Policy>(found - policy_names.begin());
-  throw UsageError{quote(name) +
-                   " is not a policy; write exact, greedy, local, cloud-only or cloud-data"};
-}
 
 Instance read_instance(const Given& given) {
   const std::string path = given.required("FILE");
   const std::string name = path == "-" ? "standard input" : one_line(path);
-  const Fd file{path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  if (!file) throw_unreadable(name);
-  std::string text;
-  std::vector<char> part(limits::mib);
-  while (const std::size_t size = read_some(file.get(), part, name)) {
-    text.append(part.data(), size);
-    if (text.size() > limits::instance_size) {
-      throw UsageError{name + " is larger than the limit, " + format_size(limits::instance_size)};
-    }
-  }
+  const std::string text = read_input(path, name, limits::instance_size);
   try {
     return parse_instance(text);
   } catch (const UsageError& error) {

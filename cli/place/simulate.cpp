@@ -18,7 +18,9 @@ using Seconds = std::chrono::duration<double>;
 constexpr double seconds_per_step = 3e-9;
 
 Scenario read_scenario(const Given& given) {
-  Scenario scenario{.seed = read_seed(given), .is_mobile = given.flag("--mobile")};
+  Scenario scenario{.seed = read_seed(given),
+                    .is_mobile = given.flag("--mobile"),
+                    .charges_writes = given.flag("--charge-writes")};
   if (const auto duration = given.parsed("--duration", parse_timeout)) {
     scenario.duration_s = Seconds{*duration}.count();
   }

@@ -7,6 +7,7 @@
 #include "core/units.hpp"
 
 #include <algorithm>
+#include <map>
 
 namespace sakia::impl::remote {
 namespace {
@@ -25,12 +26,6 @@ std::string table_of_apps(const Json& apps) {
   return table.text();
 }
 
-std::string joined(const Json& texts) {
-  std::string text;
-  for (const Json& one : texts.items()) text += (text.empty() ? "" : ",") + one.text();
-  return text;
-}
-
 std::string table_of_nodes(const Json& nodes) {
   Table table{{"NODE", "ROLES", "STATE", "PID", "RUNNING", "STORE", "APPS"}};
   for (const Json& node : nodes.items()) {
@@ -40,6 +35,47 @@ std::string table_of_nodes(const Json& nodes) {
                state, number(node["pid"]), is_silent ? "" : number(node["invocations"]["running"]),
                is_silent ? "" : format_size(node["store"]["used_bytes"].count()),
                gist(is_silent ? node["error"].text() : joined(node["apps"]))});
+  }
+  return table.text();
+}
+
+/// Each node under its parent, with the collections that it holds. Empty if the cluster is flat.
+std::string table_of_tree(const Json& status) {
+  std::map<std::string, std::string> holds;
+  for (const Json& app : status["apps"].items()) {
+    for (const Json& one : app["collections"].items()) {
+      for (const Json& holder : one["holders"].items()) {
+        std::string& text = holds[holder.text()];
+        text += (text.empty() ? "" : ", ") + app["name"].text() + "/" + one["name"].text() +
+                (one["leader"].text() == holder.text() ? " (leader)" : "");
+      }
+    }
+  }
+  std::vector<Json> left = status["nodes"].items();
+  if (std::ranges::none_of(left, [](auto& n) { return bool{n["position"]["parent"]}; })) return {};
+  const auto parent_of = [](const Json& node) { return node["position"]["parent"].text(); };
+  const auto is_top = [&](const Json& node) {
+    return std::ranges::none_of(left, [&](auto& n) { return n["name"].text() == parent_of(node); });
+  };
+  Table table{{"TREE", "LINK", "STORAGE", "HOLDS"}};
+  for (std::vector<std::string> path; !left.empty();) {
+    auto next = std::ranges::find_if(left, [&](const Json& n) {
+      return path.empty() ? is_top(n) : parent_of(n) == path.back();
+    });
+    if (next == left.end() && !path.empty()) {
+      path.pop_back();
+      continue;
+    }
+    if (next == left.end()) next = left.begin();  // Parents that go round in a circle.
+    const Json position = (*next)["position"];
+    const std::string name = (*next)["name"].text();
+    const std::string link =
+        format_duration(std::chrono::microseconds{position["latency_us"].count()}) + " to " +
+        parent_of(*next);
+    table.add({std::string(2 * path.size(), ' ') + name, position["parent"] ? link : "",
+               position["storage"] ? format_size(position["storage"].count()) : "", holds[name]});
+    path.push_back(name);
+    left.erase(next);
   }
   return table.text();
 }
@@ -124,6 +160,10 @@ void status(Invoked& command) {
   std::string text = table.text();
   if (is_of_cluster(status)) text += "\n" + table_of_nodes(status["nodes"]);
   if (!status["apps"].items().empty()) text += "\n" + table_of_apps(status["apps"]);
+  for (const std::string& part :
+       {table_of_tree(status), table_of_collections(status["apps"].items())}) {
+    if (!part.empty()) text += "\n" + part;
+  }
   command.print(status, text);
 }
 

@@ -45,6 +45,15 @@ void list_triggers(Invoked& command);
 void pause_or_resume(Invoked& command);
 void remove(Invoked& command);
 
+// collections.cpp
+void list_collections(Invoked& command);
+void list_keys(Invoked& command);
+void get_value(Invoked& command);
+void export_rows(Invoked& command);
+void import_rows(Invoked& command);
+/// Of all those apps. Empty if they have none.
+std::string table_of_collections(const std::vector<Json>& apps);
+
 // logs.cpp
 void logs(Invoked& command);
 

@@ -26,6 +26,12 @@ std::string gist(std::string_view text) {
   return std::string{start} + (start.size() < line.size() ? "..." : "");
 }
 
+std::string joined(const Json& texts) {
+  std::string text;
+  for (const Json& one : texts.items()) text += (text.empty() ? "" : ",") + one.text();
+  return text;
+}
+
 std::string number(const Json& count) { return std::to_string(count.count()); }
 
 std::string roughly(Duration duration) {

@@ -17,6 +17,8 @@ std::string indented(std::string_view text, std::string_view indent);
 std::string gist(std::string_view text);
 
 std::string number(const Json& count);
+/// With commas between.
+std::string joined(const Json& texts);
 
 /// Such as "250us", "1.5s" and "3h 20m".
 std::string roughly(Duration duration);

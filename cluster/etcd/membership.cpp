@@ -41,8 +41,18 @@ std::string record_of(const Member& member) {
               {"roles", roles},
               {"addresses", member.addresses},
               {"draining", member.is_draining},
-              {"pid", member.pid}}
+              {"pid", member.pid},
+              {"position", Json::parse(to_json_text(member.position))}}
       .dump();
+}
+
+TreePosition position_in(const Json& record) {
+  TreePosition position{.speed = record.at("speed"),
+                        .latency = std::chrono::microseconds{record.at("latency_us")},
+                        .bandwidth = record.at("bandwidth")};
+  if (!record.at("parent").is_null()) position.parent = record["parent"];
+  if (!record.at("storage").is_null()) position.storage = record["storage"].get<std::uint64_t>();
+  return position;
 }
 
 std::optional<Member> member_in(const etcd::Entry& entry, const std::string& name) {
@@ -55,6 +65,7 @@ std::optional<Member> member_in(const etcd::Entry& entry, const std::string& nam
       record.at("addresses").get_to(member.addresses);
       record.at("draining").get_to(member.is_draining);
       member.pid = record.value("pid", member.pid);
+      if (record.contains("position")) member.position = position_in(record["position"]);
       const Json& roles = record.at("roles");
       for (const auto& [role, has] : role_names) {
         member.*has = std::find(roles.begin(), roles.end(), role) != roles.end();

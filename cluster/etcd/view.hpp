@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sakia/time.hpp>
+#include "core/position.hpp"
 #include "core/route_claims.hpp"
 
 #include <cstdint>
@@ -26,6 +27,7 @@ struct Member {
   std::map<std::string, std::string> addresses;  ///< By what listens there.
   bool is_draining = false;
   std::int64_t pid = 0;  ///< On its own machine.
+  TreePosition position{};
 
   friend bool operator==(const Member&, const Member&) = default;
 };

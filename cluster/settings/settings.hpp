@@ -5,7 +5,9 @@
 #include "cluster/etcd/client.hpp"
 #include "cluster/peer/security.hpp"
 #include "cluster/redis/redis_store.hpp"
+#include "core/position.hpp"
 #include "net/listener.hpp"
+#include "placement/policy.hpp"
 
 #include <optional>
 #include <string>
@@ -36,6 +38,11 @@ struct ClusterSettings {
   Duration forward_after = ClusterOptions{}.forward_after;
   std::uint64_t ride_size = ClusterOptions{}.ride_size;
   std::uint64_t overflow_size = ClusterOptions{}.overflow_size;
+
+  TreePosition position;
+  // For the apps that it coordinates.
+  placement::Policy placement = placement::Policy::local;
+  Duration epoch = std::chrono::seconds{32};
 };
 
 }  // namespace sakia::impl

@@ -65,6 +65,11 @@ typedef struct sakia_calls {
   /* As `send`; the object reaches the bucket `delay` nanoseconds after the commit. */
   sakia_status (*send_later)(sakia_host*, sakia_bytes bucket, const sakia_object*, int persist,
                              int64_t delay);
+  /* The bytes of `found` have no handle. With a null `value`, `put` erases the key. */
+  sakia_status (*collection_get)(sakia_host*, sakia_bytes collection, sakia_bytes key,
+                                 sakia_object* found);
+  sakia_status (*collection_put)(sakia_host*, sakia_bytes collection, sakia_bytes key,
+                                 const sakia_object* value);
 } sakia_calls;
 
 typedef struct sakia_attempt {

@@ -125,8 +125,8 @@ class Buffer {
   std::uint64_t handle_ = 0;
 };
 
-/// A function's view of its attempt. What it sends, expects and replies takes effect when it
-/// returns. Its threads may share the context until then.
+/// A function's view of its attempt. What it sends, writes, expects and replies takes effect when
+/// it returns. Its threads may share the context until then.
 class Context {
  public:
   /// What `send` and `reply` take: a `Buffer&&` or an `Object` (no copy), or text (copied).
@@ -150,6 +150,40 @@ class Context {
 
     sakia_bytes bytes_{};
     std::uint64_t handle_ = 0;
+  };
+
+  /// State that outlives requests. It must not outlive its function's return.
+  class Collection {
+   public:
+    /// As of the attempt's start, but for its own writes. The bytes are not copied.
+    [[nodiscard]] std::optional<Object> get(std::string_view key) const {
+      return context_->find(&sakia_calls::collection_get, name_, key);
+    }
+
+    void put(std::string_view key, Payload payload) const {
+      const sakia_object raw = describe(payload, {});
+      write(key, &raw);
+    }
+
+    template <class T>
+    void put_value(std::string_view key, const T& value) const {
+      put(key, encode(value));
+    }
+
+    void erase(std::string_view key) const { write(key, nullptr); }
+
+   private:
+    friend class Context;
+
+    Collection(const Context& context, std::string_view name) : context_{&context}, name_{name} {}
+
+    void write(std::string_view key, const sakia_object* value) const {
+      context_->call(&sakia_calls::collection_put, detail::to_abi(name_), detail::to_abi(key),
+                     value);
+    }
+
+    const Context* context_;
+    std::string name_;
   };
 
   explicit Context(const sakia_attempt& attempt) : attempt_{attempt} {}
@@ -233,6 +267,9 @@ class Context {
   [[nodiscard]] std::optional<Object> load(std::string_view bucket, std::string_view key) const {
     return find(&sakia_calls::load, bucket, key);
   }
+
+  /// One that the function names in `reads` or `writes`.
+  [[nodiscard]] Collection collection(std::string_view name) const { return {*this, name}; }
 
   // The same calls on a typed bucket, with values in place of bytes.
   template <class T>

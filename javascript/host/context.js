@@ -26,7 +26,70 @@ export function checkOptions(options, known) {
   }
 }
 
-/** A function's view of its attempt. What it sends, expects and replies takes effect when it ends. */
+/**
+ * @param {Payload} payload
+ * @param {(bytes: number | string | ArrayBufferView, offset: number, size: number) => void} take
+ */
+function handOver(payload, take) {
+  if (payload instanceof SakiaObject || payload instanceof SakiaBuffer) {
+    payload[SEND](take);
+  } else if (typeof payload === "string" || ArrayBuffer.isView(payload)) {
+    take(payload, 0, 0);
+  } else if (payload instanceof ArrayBuffer) {
+    take(new Uint8Array(payload), 0, 0);
+  } else {
+    throw new Fatal(
+      `a payload is a buffer, an object, a string or bytes, and this ${typeof payload} is none; ` +
+        "send_value and reply_value take other values",
+    );
+  }
+}
+
+/** State that outlives requests, as one attempt sees it. */
+class Collection {
+  #attempt;
+  #name;
+
+  /**
+   * @param {import("./objects.js").Attempt} attempt
+   * @param {string} name
+   */
+  constructor(attempt, name) {
+    this.#attempt = attempt;
+    this.#name = keyBytes(name);
+  }
+
+  /** @param {Key} key */
+  get(key) {
+    const index = this.#attempt.calls.collectionGet(this.#name, keyBytes(key));
+    return index === undefined ? null : new SakiaObject(this.#attempt, index);
+  }
+
+  /**
+   * @param {Key} key
+   * @param {Payload} payload
+   */
+  put(key, payload) {
+    handOver(payload, (bytes, offset, size) =>
+      this.#attempt.calls.collectionPut(bytes, offset, size, this.#name, keyBytes(key)),
+    );
+  }
+
+  /**
+   * @param {Key} key
+   * @param {unknown} value
+   */
+  put_value(key, value) {
+    this.put(key, encode(value));
+  }
+
+  /** @param {Key} key */
+  erase(key) {
+    this.#attempt.calls.collectionPut(undefined, 0, 0, this.#name, keyBytes(key));
+  }
+}
+
+/** A function's view of its attempt. What it sends, writes and replies takes effect when it ends. */
 export class Context {
   #attempt;
   #name;
@@ -75,6 +138,11 @@ export class Context {
    */
   load(bucket, key) {
     return this.#found(this.#attempt.calls.load(keyBytes(bucket), keyBytes(key)));
+  }
+
+  /** @param {string} name One that the function names in `reads` or `writes`. */
+  collection(name) {
+    return new Collection(this.#attempt, name);
   }
 
   /** @param {number} size */
@@ -168,8 +236,7 @@ export class Context {
    * @param {SendOptions} options
    */
   #record(bucket, payload, { key = "", group = "", event_time = null, persist, delay = 0 }) {
-    /** @type {(bytes: number | string | ArrayBufferView, offset: number, size: number) => void} */
-    const send = (bytes, offset, size) =>
+    handOver(payload, (bytes, offset, size) =>
       this.#attempt.calls.send(
         bytes,
         offset,
@@ -180,18 +247,7 @@ export class Context {
         bucket,
         persist ? 1 : 0,
         delayNanoseconds(delay),
-      );
-    if (payload instanceof SakiaObject || payload instanceof SakiaBuffer) {
-      payload[SEND](send);
-    } else if (typeof payload === "string" || ArrayBuffer.isView(payload)) {
-      send(payload, 0, 0);
-    } else if (payload instanceof ArrayBuffer) {
-      send(new Uint8Array(payload), 0, 0);
-    } else {
-      throw new Fatal(
-        `a payload is a buffer, an object, a string or bytes, and this ${typeof payload} is none; ` +
-          "send_value and reply_value take other values",
-      );
-    }
+      ),
+    );
   }
 }

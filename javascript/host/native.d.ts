@@ -54,6 +54,15 @@ export interface Native {
   expect(bucket: Bytes, what: number | Bytes[], group?: Bytes): void;
   get(bucket: Bytes, key: Bytes): number | undefined;
   load(bucket: Bytes, key: Bytes): number | undefined;
+  collectionGet(name: Bytes, key: Bytes): number | undefined;
+  /** The payload is as for `send`. With none it erases. */
+  collectionPut(
+    payload: number | Bytes | undefined,
+    offset: number,
+    size: number,
+    name: Bytes,
+    key: Bytes,
+  ): void;
   /** Binary. */
   param(name: Bytes): string | undefined;
   requestId(): string;

@@ -66,8 +66,9 @@ template <bool IsShared>
 napi_value map(Call& call) {
   using Share = std::shared_ptr<View>;
   const std::string_view bytes = range_of(call);
-  const auto view = std::make_shared<View>(state.executor->open_file(bytes.data()).value(),
-                                           bytes.size(), IsShared);
+  auto place = state.executor->open_file(bytes.data());
+  if (!place) return copy(call);  // What the attempt itself has put into a collection.
+  const auto view = std::make_shared<View>(std::move(*place), bytes.size(), IsShared);
   state.views.emplace(call.size(0), view);
   const auto release = [](napi_env, void*, void* share) { delete static_cast<Share*>(share); };
   napi_value made = nullptr;
@@ -94,13 +95,25 @@ napi_value unmap(Call& call) {
   return nullptr;
 }
 
-napi_value send_object(Call& call) {
+/// The first three arguments are a range, or bytes and two zeros.
+sakia_object payload_of(Call& call) {
   const bool is_stored = call.type(0) == napi_number;
-  const sakia_object object{.key = to_abi(call.bytes(3)),
-                            .group = to_abi(call.bytes(4)),
-                            .bytes = to_abi(is_stored ? range_of(call) : call.bytes(0)),
-                            .event_time = call.has(5) ? call.bigint(5) : SAKIA_NO_EVENT_TIME,
-                            .handle = is_stored ? object_of(call).handle : 0};
+  return {.bytes = to_abi(is_stored ? range_of(call) : call.bytes(0)),
+          .handle = is_stored ? object_of(call).handle : 0};
+}
+
+napi_value collection_put(Call& call) {
+  const sakia_object value = call.has(0) ? payload_of(call) : sakia_object{};
+  succeed(ask(&sakia_calls::collection_put, to_abi(call.bytes(3)), to_abi(call.bytes(4)),
+              call.has(0) ? &value : nullptr));
+  return nullptr;
+}
+
+napi_value send_object(Call& call) {
+  sakia_object object = payload_of(call);
+  object.key = to_abi(call.bytes(3));
+  object.group = to_abi(call.bytes(4));
+  object.event_time = call.has(5) ? call.bigint(5) : SAKIA_NO_EVENT_TIME;
   succeed(call.has(6) ? ask(&sakia_calls::send_later, to_abi(call.bytes(6)), &object,
                             static_cast<int>(call.integer(7)), call.integer(8))
                       : ask(&sakia_calls::reply, &object));
@@ -156,6 +169,8 @@ void define_calls(napi_env env, napi_value exports) {
       {"expect", expect},
       {"get", look_up<&sakia_calls::get>},
       {"load", look_up<&sakia_calls::load>},
+      {"collectionGet", look_up<&sakia_calls::collection_get>},
+      {"collectionPut", collection_put},
       {"param", param},
       {"requestId", name<SAKIA_REQUEST_ID>},
       {"invocationId", name<SAKIA_INVOCATION_ID>},

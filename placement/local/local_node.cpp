@@ -326,4 +326,15 @@ void LocalNode::make_offers(Letters& out) const {
   }
 }
 
+Placement placement_of(const Catalog& catalog, std::span<const LocalNode> nodes) {
+  const std::size_t count = catalog.collections.size();
+  const auto end = static_cast<NodeIndex>(nodes.size());
+  Placement found{std::vector<std::vector<NodeIndex>>(count), std::vector(count, end)};
+  for (NodeIndex node = 0; node < end; ++node) {
+    for (const CollectionIndex held : nodes[node].view().held) found.replicas[held].push_back(node);
+    for (const CollectionIndex led : nodes[node].view().led) found.leaders[led] = node;
+  }
+  return found;
+}
+
 }  // namespace sakia::impl::placement

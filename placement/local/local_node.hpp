@@ -19,6 +19,8 @@ class LocalNode {
 
   [[nodiscard]] const View& view() const { return view_; }
 
+  void set_price_of_mb(double price) { settings_.price_of_mb = price; }
+
   /// Tells the children where the root is.
   void start(Letters& out) const;
   /// Gives where the call goes: see `View::route`. `running_s` of the epoch are gone.
@@ -73,5 +75,8 @@ class LocalNode {
   std::map<FunctionIndex, Offer::Writes> writes_;
   std::map<CollectionIndex, Leadership> leaderships_;
 };
+
+/// What all the nodes of a tree hold. A leadership that is on its way is past the last node.
+Placement placement_of(const Catalog& catalog, std::span<const LocalNode> nodes);
 
 }  // namespace sakia::impl::placement

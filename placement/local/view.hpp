@@ -13,6 +13,14 @@ struct Child {
 
 /// What a node is told when it starts.
 struct Neighbourhood {
+  static Neighbourhood in(const Tree& tree, NodeIndex node) {
+    Neighbourhood near{node, tree[node], {}};
+    for (const NodeIndex child : tree.children(node)) {
+      near.children.push_back({child, tree[child].link, tree[child].speed});
+    }
+    return near;
+  }
+
   NodeIndex index;
   Node self;
   std::vector<Child> children;  ///< Sorted.

@@ -1,5 +1,6 @@
 #include "placement/simulator/central.hpp"
 
+#include "placement/cost.hpp"
 #include "placement/feasibility.hpp"
 #include "placement/replicas.hpp"
 
@@ -74,8 +75,12 @@ Outcome simulate_central(const Instance& instance, const Scenario& scenario, con
     while (clients.next_s() <= time_s && clients.next_s() < endless) {
       const Arrival call = clients.take();
       window.add(call);
-      outcome.add_call(call.time_s,
-                       active.best_site(instance.functions[call.function], call.node).ms);
+      const Function& function = instance.functions[call.function];
+      auto [site, ms] = active.best_site(function, call.node);
+      if (scenario.charges_writes && function.needs_leader()) {
+        ms += commit_ms(instance.tree, site, active.holders(function.strong.value_or(0)));
+      }
+      outcome.add_call(call.time_s, ms);
     }
   };
 

@@ -11,7 +11,8 @@ struct Scenario {
   double duration_s = 240;
   std::uint64_t seed = 1;
   bool is_mobile = false;
-  double window_s = 32;  ///< Also the epoch of `local`.
+  double window_s = 32;         ///< Also the epoch of `local`.
+  bool charges_writes = false;  ///< With `commit_ms`.
 };
 
 struct Arrival {

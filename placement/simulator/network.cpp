@@ -3,6 +3,8 @@
 #include "placement/cost.hpp"
 #include "placement/replicas.hpp"
 
+#include <utility>
+
 namespace sakia::impl::placement {
 namespace {
 
@@ -12,11 +14,7 @@ class Network {
       : instance_{instance}, tree_{instance.tree}, scenario_{scenario} {
     const LocalSettings settings{weights_of(instance).price_of_mb(), weighs_routes};
     for (NodeIndex node = 0; node < tree_.size(); ++node) {
-      Neighbourhood near{node, tree_[node], {}};
-      for (const NodeIndex child : tree_.children(node)) {
-        near.children.push_back({child, tree_[child].link, tree_[child].speed});
-      }
-      nodes_.emplace_back(instance, std::move(near), settings);
+      nodes_.emplace_back(instance, Neighbourhood::in(tree_, node), settings);
     }
   }
 
@@ -43,7 +41,7 @@ class Network {
       }
       if (watcher) watcher(nodes_);
     }
-    outcome_.last = placement();
+    outcome_.last = placement_of(instance_, nodes_);
     return std::move(outcome_);
   }
 
@@ -100,6 +98,13 @@ class Network {
     double ms = 1000 * (now_s_ - call.time_s) + function.time_ms / tree_[at].speed +
                 tree_.path(at, call.node).latency_ms;
     for (const CollectionIndex collection : function.eventual) ms += fetch_ms(collection, at);
+    if (scenario_.charges_writes && function.needs_leader()) {
+      std::vector<NodeIndex> holders;
+      for (NodeIndex node = 0; node < tree_.size(); ++node) {
+        if (nodes_[node].view().held.contains(function.strong.value_or(0))) holders.push_back(node);
+      }
+      ms += commit_ms(tree_, at, holders);
+    }
     outcome_.add_call(call.time_s, ms);
   }
 
@@ -116,17 +121,6 @@ class Network {
       from = std::exchange(at, next);
     }
     return ms;
-  }
-
-  [[nodiscard]] Placement placement() const {
-    const std::size_t count = instance_.collections.size();
-    Placement found{std::vector<std::vector<NodeIndex>>(count), std::vector(count, tree_.size())};
-    for (NodeIndex node = 0; node < tree_.size(); ++node) {
-      for (const CollectionIndex held : nodes_[node].view().held)
-        found.replicas[held].push_back(node);
-      for (const CollectionIndex led : nodes_[node].view().led) found.leaders[led] = node;
-    }
-    return found;
   }
 
   const Instance& instance_;

@@ -236,6 +236,24 @@ PyObject* create(PyObject* self, PyObject* argument) {
   return make_region(Region::Kind::buffer, buffer.bytes, buffer.handle);
 }
 
+/// Fills in the payload's bytes, and gives `use` a turn while they are valid.
+template <class Use>
+PyObject* with_payload(PyObject* self, PyObject* payload, sakia_object& object, Use use) {
+  Py_buffer buffer{};
+  const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> hold{&buffer, PyBuffer_Release};
+  if (Py_TYPE(payload) == state.region_type) {
+    if (!check_current(self) || !check_region(payload)) return nullptr;
+    object.bytes = as<Region>(payload).bytes;
+    object.handle = region::hand_over(as<Region>(payload));
+  } else {
+    if (PyObject_GetBuffer(payload, &buffer, PyBUF_SIMPLE) != 0 || !check_current(self)) {
+      return nullptr;
+    }
+    object.bytes = {static_cast<const char*>(buffer.buf), static_cast<std::size_t>(buffer.len)};
+  }
+  return check(use()) ? none() : nullptr;
+}
+
 PyObject* send(PyObject* self, PyObject* arguments) {
   PyObject* bucket = nullptr;
   PyObject* payload = nullptr;
@@ -251,23 +269,26 @@ PyObject* send(PyObject* self, PyObject* arguments) {
   }
   object.event_time = time == Py_None ? SAKIA_NO_EVENT_TIME : PyLong_AsLongLong(time);
   if (PyErr_Occurred() != nullptr) return nullptr;
+  return with_payload(self, payload, object, [&] {
+    return bucket == Py_None ? call(&sakia_calls::reply, &object)
+                             : call(&sakia_calls::send_later, name, &object, persist, delay);
+  });
+}
 
-  Py_buffer buffer{};
-  const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> hold{&buffer, PyBuffer_Release};
-  if (Py_TYPE(payload) == state.region_type) {
-    if (!check_current(self) || !check_region(payload)) return nullptr;
-    object.bytes = as<Region>(payload).bytes;
-    object.handle = region::hand_over(as<Region>(payload));
-  } else {
-    if (PyObject_GetBuffer(payload, &buffer, PyBUF_SIMPLE) != 0 || !check_current(self)) {
-      return nullptr;
-    }
-    object.bytes = {static_cast<const char*>(buffer.buf), static_cast<std::size_t>(buffer.len)};
+PyObject* collection_put(PyObject* self, PyObject* arguments) {
+  sakia_bytes name{};
+  sakia_bytes key{};
+  PyObject* payload = nullptr;
+  if (!PyArg_ParseTuple(arguments, "O&O&O", read_bytes, &name, read_bytes, &key, &payload) ||
+      !check_current(self)) {
+    return nullptr;
   }
-  const sakia_status status = bucket == Py_None
-                                  ? call(&sakia_calls::reply, &object)
-                                  : call(&sakia_calls::send_later, name, &object, persist, delay);
-  return check(status) ? none() : nullptr;
+  const auto put = [&](const sakia_object* value) {
+    return call(&sakia_calls::collection_put, name, key, value);
+  };
+  if (payload == Py_None) return check(put(nullptr)) ? none() : nullptr;
+  sakia_object object{};
+  return with_payload(self, payload, object, [&] { return put(&object); });
 }
 
 PyObject* expect(PyObject* self, PyObject* arguments) {
@@ -351,6 +372,8 @@ bool prepare_calls(PyObject* fatal) {
       {"expect", attempt::expect, METH_VARARGS},
       {"get", attempt::look_up<&sakia_calls::get>, METH_VARARGS},
       {"load", attempt::look_up<&sakia_calls::load>, METH_VARARGS},
+      {"collection_get", attempt::look_up<&sakia_calls::collection_get>, METH_VARARGS},
+      {"collection_put", attempt::collection_put, METH_VARARGS},
       {"param", attempt::param, METH_O},
       {"request_id", attempt::text<SAKIA_REQUEST_ID>, METH_NOARGS},
       {"invocation_id", attempt::text<SAKIA_INVOCATION_ID>, METH_NOARGS},

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from sakia._context import Context, function
+from sakia._context import Collection, Context, function
 from sakia._errors import Error, Fatal, RequestError, UsageError
 from sakia._objects import Buffer, Object
 from sakia._values import decode, encode, ordinal
@@ -26,6 +26,7 @@ __all__ = [
     "App",
     "Buffer",
     "Client",
+    "Collection",
     "Context",
     "Error",
     "Fatal",

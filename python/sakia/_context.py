@@ -35,9 +35,34 @@ def bytes_of(payload: Any) -> Region | bytes | memoryview:
     return view if view.c_contiguous else view.tobytes()
 
 
+class Collection:
+    """State that outlives requests, as one attempt sees it."""
+
+    __slots__ = ("_attempt", "_name")
+
+    def __init__(self, attempt: Attempt, name: bytes) -> None:
+        self._attempt = attempt
+        self._name = name
+
+    def get(self, key: Key) -> Object | None:
+        """As of the attempt's start, but for its own writes."""
+        found = self._attempt.collection_get(self._name, key_bytes(key))
+        return None if found is None else Object(*found)
+
+    def put(self, key: Key, payload: Payload) -> None:
+        self._attempt.collection_put(self._name, key_bytes(key), bytes_of(payload))
+
+    def put_value(self, key: Key, value: object) -> None:
+        """Puts `value` as msgpack."""
+        self.put(key, encode(value))
+
+    def erase(self, key: Key) -> None:
+        self._attempt.collection_put(self._name, key_bytes(key), None)
+
+
 class Context:
-    """A function's view of its attempt. What it sends, expects and replies takes effect when it
-    returns. Its threads may share the context until then."""
+    """A function's view of its attempt. What it sends, writes, expects and replies takes effect
+    when it returns. Its threads may share the context until then."""
 
     __slots__ = ("_attempt",)
 
@@ -65,6 +90,10 @@ class Context:
         """The app's latest object with that key that any request sent with `persist`."""
         found = self._attempt.load(key_bytes(bucket), key_bytes(key))
         return None if found is None else Object(*found)
+
+    def collection(self, name: str) -> Collection:
+        """One that the function names in `reads` or `writes`."""
+        return Collection(self._attempt, key_bytes(name))
 
     def create(self, size: int) -> Buffer:
         return Buffer(self._attempt.create(size))

@@ -110,19 +110,21 @@ class ChunkedReader final : public BodyReader {
   std::string overload_;
 };
 
-class SmallBodyReader final : public BodyReader {
+class WholeBodyReader final : public BodyReader {
  public:
-  explicit SmallBodyReader(std::function<void(std::string_view)> done) : done_{std::move(done)} {}
+  WholeBodyReader(std::size_t most, std::function<void(std::string_view)> done)
+      : most_{most}, done_{std::move(done)} {}
 
   void feed(std::string_view bytes) override {
-    if (body_.size() + bytes.size() > 4 * limits::kib) {
-      throw HttpError{413, "this route takes a body of at most 4 KiB"};
+    if (body_.size() + bytes.size() > most_) {
+      throw HttpError{413, "this route takes a body of at most " + format_size(most_)};
     }
     body_ += bytes;
   }
   void finish() override { done_(body_); }
 
  private:
+  std::size_t most_;
   std::function<void(std::string_view)> done_;
   std::string body_;
 };
@@ -211,8 +213,9 @@ std::unique_ptr<BodyReader> read_objects(BodyFormat format, Intake intake,
   return std::make_unique<ChunkedReader>(std::move(reader), capacity);
 }
 
-std::unique_ptr<BodyReader> read_small_body(std::function<void(std::string_view)> done) {
-  return std::make_unique<SmallBodyReader>(std::move(done));
+std::unique_ptr<BodyReader> read_whole_body(std::size_t most,
+                                            std::function<void(std::string_view)> done) {
+  return std::make_unique<WholeBodyReader>(most, std::move(done));
 }
 
 ResultFormat accepted_format(const HttpRequest& request) {

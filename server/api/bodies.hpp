@@ -1,6 +1,7 @@
 // Objects in the bodies of requests and responses.
 #pragma once
 
+#include "core/limits.hpp"
 #include "net/http_message.hpp"
 #include "net/object_stream.hpp"
 #include "server/api/query.hpp"
@@ -32,8 +33,12 @@ struct BodyFormat {
 std::unique_ptr<BodyReader> read_objects(BodyFormat format, Intake intake,
                                          std::function<void(Intake)> done);
 
-/// Gathers a body of up to 4 KiB.
-std::unique_ptr<BodyReader> read_small_body(std::function<void(std::string_view)> done);
+/// Gathers a body of up to `most` bytes.
+std::unique_ptr<BodyReader> read_whole_body(std::size_t most,
+                                            std::function<void(std::string_view)> done);
+inline std::unique_ptr<BodyReader> read_small_body(std::function<void(std::string_view)> done) {
+  return read_whole_body(4 * limits::kib, std::move(done));
+}
 
 enum class ResultFormat { bytes, objects };
 

@@ -70,6 +70,16 @@ Json rollback_json(const std::optional<AppSummary::Rollback>& last) {
           {"reason", unless_empty(last->reason)}};
 }
 
+Json collection_json(const CollectionSummary& collection) {
+  return {{"name", collection.name},
+          {"consistency", collection.is_strong ? "strong" : "eventual"},
+          {"keys", collection.keys},
+          {"bytes", collection.bytes},
+          {"holders", collection.holders},
+          {"leader", unless_empty(collection.leader)},
+          {"term", collection.term}};
+}
+
 Json app_json(const AppSummary& app) {
   Json candidate = role_json(app.candidate);
   if (app.candidate) candidate["percent"] = app.percent;
@@ -84,6 +94,7 @@ Json app_json(const AppSummary& app) {
           {"paused", app.is_paused},
           {"entry", app.entry},
           {"active_requests", app.active_requests},
+          {"collections", list_of(app.collections, collection_json)},
           {"error", unless_empty(app.error)}};
 }
 
@@ -213,6 +224,7 @@ Json own_node_json(const NodeReport& report) {
   json["self"] = true;
   json["roles"] = facts.roles;
   json["draining"] = facts.is_draining;
+  json["position"] = Json::parse(to_json_text(facts.position));
   json["error"] = nullptr;
   json["apps"] = list_of(status.apps, [](const AppSummary& app) { return app.name; });
   json["cluster"] = status.cluster ? counts_json(*status.cluster) : Json{};

@@ -1,6 +1,7 @@
 // What a node says of itself.
 #pragma once
 
+#include "core/position.hpp"
 #include "server/records.hpp"
 
 #include <cstdint>
@@ -22,6 +23,7 @@ struct NodeFacts {
   std::vector<std::string> roles;
   bool is_draining = false;
   std::optional<GatewayCounts> gateway;  ///< For a gateway of a cluster.
+  TreePosition position{};
 };
 
 /// For a server that is in no cluster.

@@ -74,6 +74,10 @@ void list_triggers(const Routed& call);
 void pause_trigger(const Routed& call);
 void delete_trigger(const Routed& call);
 
+void list_rows(const Routed& call);
+void get_value(const Routed& call);
+void import_rows(const Routed& call);
+
 void call_app(const Routed& call);
 void put_into_app(const Routed& call);
 void put_into_request(const Routed& call);

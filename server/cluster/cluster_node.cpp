@@ -3,10 +3,13 @@
 #include "cluster/etcd/membership.hpp"
 #include "cluster/mesh/mesh.hpp"
 #include "core/log.hpp"
+#include "core/paths.hpp"
 #include "core/text.hpp"
 #include "server/cluster/claimant.hpp"
 #include "server/cluster/code_supply.hpp"
+#include "server/cluster/disk_backlog.hpp"
 #include "server/cluster/node_directory.hpp"
+#include "server/cluster/tree_placer.hpp"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -33,17 +36,21 @@ Member member_for(const ClusterSettings& settings) {
           .is_gateway = settings.is_gateway,
           .is_coordinator = settings.is_coordinator,
           .is_worker = settings.is_worker,
-          .pid = ::getpid()};
+          .pid = ::getpid(),
+          .position = settings.position};
 }
 
 ServiceOptions in_cluster(ServiceOptions options, const ClusterSettings& settings, NodeId self,
-                          AppStores& stores) {
+                          AppStores& stores, std::shared_ptr<Placer> placer,
+                          std::shared_ptr<WriteBacklog> backlog) {
   options.node.cluster = {.self = self,
                           .is_worker = settings.is_worker,
                           .forward_after = settings.forward_after,
                           .ride_size = settings.ride_size,
                           .overflow_size = settings.overflow_size,
-                          .open_store = std::bind_front(&AppStores::open_patient_reader, &stores)};
+                          .open_store = std::bind_front(&AppStores::open_patient_reader, &stores),
+                          .placer = std::move(placer),
+                          .backlog = std::move(backlog)};
   return options;
 }
 
@@ -56,16 +63,20 @@ class ClusterNode::Impl {
       : etcd_{settings.etcd, settings.name},
         on_end_{std::move(on_end)},
         stores_{settings.redis, settings.name},
+        placer_{std::make_shared<TreePlacer>(settings)},
+        backlog_{std::make_shared<DiskBacklog>(
+            options.node.data_folder.empty() ? default_data_folder() : options.node.data_folder)},
         directory{member_for(settings), stores_, [this] { wake(); }},
-        service{
-            in_cluster(std::move(options), settings, NodeId{directory.self().incarnation}, stores_),
-            &directory},
+        service{in_cluster(std::move(options), settings, NodeId{directory.self().incarnation},
+                           stores_, placer_, backlog_),
+                &directory},
         supply_{service, settings.node},
         mesh_{service.node(),
               settings,
               {settings.node, directory.self().incarnation},
               security,
               std::bind_front(&CodeSupply::load, &supply_)} {
+    placer_->use_folder(service.data_folder());
     if (!settings.advertise.empty()) calls.host = settings.advertise;
     Member self = directory.self();
     self.addresses = {{"control", to_string(mesh_.control_address())},
@@ -78,6 +89,7 @@ class ClusterNode::Impl {
   ~Impl() {
     stores_.stop_waiting();
     stop();
+    backlog_->stop();
   }
 
   [[nodiscard]] bool has_ended() const {
@@ -194,7 +206,10 @@ class ClusterNode::Impl {
       const LeaseTerm lease = membership_->lease();
       directory.see(view, lease.valid_until());
       if (lease.standing(uptime()) == LeaseTerm::Standing::lost) return true;
-      if (view != last) mesh_.see(*view);
+      if (view != last) {
+        placer_->see(*view);
+        mesh_.see(*view);
+      }
       if (std::exchange(last, view) != view || uptime() >= next_code_check) {
         supply_.see(*view);
         next_code_check = uptime() + time_between_code_checks;
@@ -229,7 +244,9 @@ class ClusterNode::Impl {
 
   [[nodiscard]] bool has_no_guests() {
     const ClusterCounts counts = service.node().cluster_counts();
-    return counts.guest_requests + counts.guest_invocations + counts.kept_objects == 0;
+    return counts.guest_requests + counts.guest_invocations + counts.kept_objects +
+               counts.backlog ==
+           0;
   }
 
   /// Returns false at the deadline. What is on its way shows in no count, so it looks several
@@ -279,6 +296,8 @@ class ClusterNode::Impl {
   std::atomic<bool> has_ended_{false};
 
   AppStores stores_;
+  const std::shared_ptr<TreePlacer> placer_;
+  const std::shared_ptr<DiskBacklog> backlog_;
 
  public:
   NodeDirectory directory;

@@ -17,6 +17,7 @@ struct Destination {
   std::optional<std::string> app;    ///< Unknown at first for a request.
   Repeat repeat = Repeat::may_do_harm;
   std::string visit{};  ///< For a request at the edge: the value of `visit_field`.
+  NodeId shortcut{};    ///< The node that is tried first, since the call's collections are there.
 };
 
 /// None for a route that is about no one app. Throws as the route would for a wrong name.

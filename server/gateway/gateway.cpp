@@ -70,6 +70,12 @@ void Gateway::on_request(const HttpRequest& request, const Responder& responder)
 
   if (auto destination = destination_of(found, request)) {
     if (destination->request) destination->app = nodes_.directory.app_of(*destination->request);
+    const bool is_call = found.route->handle == routes::call_app;
+    if (const auto sign = is_call ? api_.backend().service.signpost(*destination->app) : nullptr) {
+      const Query query{found.query, found.route->query_keys};
+      const NodeId target = steer(*sign, sign->entry_named(query.text("entry").value_or("")));
+      if (!query.flag("async") && !request.field("Idempotency-Key")) destination->shortcut = target;
+    }
     if (!lead(std::move(*destination), request, responder)) return;
   } else if (auto inquiry = inquiry_for(found)) {
     // Until it has joined, it would show an empty cluster.
@@ -97,12 +103,26 @@ void Gateway::on_visit(const HttpRequest& request, const Responder& responder) {
                           .repeat = is_harmless ? Repeat::is_harmless : Repeat::may_do_harm};
   destination.visit = (request.has_tls ? "https " : "http ") + std::string{request.client} + " " +
                       percent_encoded(*app);
+  if (const auto sign = api_.backend().service.signpost(*app)) {
+    const auto* route =
+        sign->booth->routes->find(arrival.host, request.method, arrival.path.segments);
+    // What only goes to the origin needs no data.
+    destination.shortcut = route == nullptr ? NodeId{self_.incarnation}
+                                            : steer(*sign, sign->entry_named(route->spec.run));
+  }
   if (lead(std::move(destination), request, responder)) edge_.serve(arrival, *app, responder);
+}
+
+NodeId Gateway::steer(const Signpost& sign, std::optional<FunctionIndex> entry) {
+  if (!entry) return {};
+  ++sign.booth->tallies[*entry].arrived;
+  return sign.targets[*entry];
 }
 
 bool Gateway::lead(Destination destination, const HttpRequest& request,
                    const Responder& responder) {
-  if (owns(destination.app)) {
+  if (destination.shortcut == NodeId{self_.incarnation} || owns(destination.app)) {
+    destination.shortcut = {};
     responder.oversee(std::make_unique<Fallback>(*this, std::move(destination), request));
     return true;
   }
@@ -156,7 +176,7 @@ void Gateway::add(std::shared_ptr<Errand> errand) {
 NodeFacts Gateway::facts() const {
   const Member self = nodes_.directory.self();
   return {self.name, roles_of(self), self.is_draining,
-          self.is_gateway ? std::optional{nodes_.counts} : std::nullopt};
+          self.is_gateway ? std::optional{nodes_.counts} : std::nullopt, self.position};
 }
 
 void Gateway::poll() {

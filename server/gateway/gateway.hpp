@@ -55,6 +55,8 @@ class Gateway final : public HttpHandler {
   };
 
   void on_visit(const HttpRequest& request, const Responder& responder);
+  /// Counts a call of that function, and says where it is best served if it is synchronous.
+  static NodeId steer(const Signpost& sign, std::optional<FunctionIndex> entry);
   /// Returns true if this node is to answer. Otherwise it has passed the call on.
   bool lead(Destination destination, const HttpRequest& request, const Responder& responder);
 

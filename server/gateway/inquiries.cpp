@@ -113,6 +113,7 @@ class StatusInquiry final : public Inquiry {
             {"self", false},
             {"roles", roles_of(node)},
             {"draining", node.is_draining},
+            {"position", Json::parse(to_json_text(node.position))},
             {"error", one_line(trouble_of(answer))},
             {"apps", Json::array()},
             {"store", nullptr},

@@ -47,6 +47,12 @@ void Passage::on_ready() {
     if (!destination_.app) return await_app_of_request(is_in_touch);
   }
   auto coordinator = nodes_.directory.coordinator_of(*destination_.app);
+  if (const NodeId shortcut = std::exchange(destination_.shortcut, {}); shortcut != NodeId{}) {
+    const auto view = nodes_.directory.view();
+    for (const auto& [name, member] : view->members) {
+      if (NodeId{member.incarnation} == shortcut && !member.is_draining) coordinator = member;
+    }
+  }
   if (!coordinator) return hold("the cluster has no coordinator that takes apps");
   coordinator_ = std::move(*coordinator);
   try {

@@ -53,7 +53,7 @@ std::string Blobs::write(DurableStore::Batch& batch, std::string_view owner, std
   }
   if (mode == Mode::replace) erase_unnamed(batch, owner);
 
-  Row row{std::move(head), to_bytes(document)};
+  JournalRow row{std::move(head), to_bytes(document)};
   if (row.head.size() + row.document.size() > longest_inline_row) {
     row.blob = write_blob(batch, owner, Payload{std::exchange(row.document, {})});
     others_.push_back(row.blob.number);
@@ -142,7 +142,7 @@ void Blobs::erase_unnamed(DurableStore::Batch& batch, std::string_view owner) {
   }
 }
 
-Packed RowReader::read_packed(const Row& row) {
+Packed RowReader::read_packed(const JournalRow& row) {
   std::string large(row.blob.size, '\0');
   if (row.blob.number != 0) {
     read_blob(row.blob, large.data(), nullptr);

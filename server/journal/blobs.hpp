@@ -68,7 +68,7 @@ class RowReader {
       : disk_{disk}, owner_{std::move(owner)}, into_{into} {}
 
   template <class T>
-  T read(const Row& row) {
+  T read(const JournalRow& row) {
     const Packed packed = read_packed(row);
     return unpack<T>(packed.bytes, packed.objects);
   }
@@ -77,7 +77,7 @@ class RowReader {
   [[nodiscard]] Blobs blobs() && { return std::move(blobs_); }
 
  private:
-  Packed read_packed(const Row& row);
+  Packed read_packed(const JournalRow& row);
   Payload payload_of(const StoredPayload& stored);
   void read_blob(BlobName name, char* into, const Lease* lease);
 

@@ -9,7 +9,7 @@ constexpr std::uint64_t format_version = 1;
 auto fields(BlobName& v) { return std::tie(v.number, v.size); }
 auto fields(StoredPayload& v) { return std::tie(v.ref, v.blob, v.offset, v.bytes); }
 auto fields(Document& v) { return std::tie(v.value, v.objects); }
-auto fields(Row& v) { return std::tie(v.head, v.document, v.blob); }
+auto fields(JournalRow& v) { return std::tie(v.head, v.document, v.blob); }
 auto fields(StoredVersion& v) { return std::tie(v.number, v.hash, v.deployed_at); }
 auto fields(Tally& v) { return std::tie(v.calls, v.failures); }
 auto fields(StoredRollback& v) { return std::tie(v.version, v.at, v.reason); }
@@ -66,6 +66,6 @@ SAKIA_STORED(StoredKey);
 SAKIA_STORED(RequestHead);
 SAKIA_STORED(AttemptRecord);
 SAKIA_STORED(Document);
-SAKIA_STORED(Row);
+SAKIA_STORED(JournalRow);
 
 }  // namespace sakia::impl

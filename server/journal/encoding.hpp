@@ -31,7 +31,7 @@ struct Document {
 };
 
 /// The value of a request, a stream's row, a parcel or a version's files.
-struct Row {
+struct JournalRow {
   std::string head;      ///< An encoded `RequestHead`, or empty.
   std::string document;  ///< Encoded. Empty if it is in `blob`.
   BlobName blob;
@@ -44,8 +44,8 @@ Packed pack(const T& value);
 template <class T>
 T unpack(std::string_view bytes, const std::vector<ObjectPtr>& objects = {});
 
-/// For `StoredApp`, `StoredKey`, `RequestHead`, `AttemptRecord`, `Document` and `Row`. `unpack`
-/// reads them.
+/// For `StoredApp`, `StoredKey`, `RequestHead`, `AttemptRecord`, `Document` and `JournalRow`.
+/// `unpack` reads them.
 template <class T>
 std::string to_bytes(const T& value) {
   return pack(value).bytes;

@@ -1,5 +1,6 @@
 #include "server/journal/entry.hpp"
 
+#include "buckets/collections/stored_rows.hpp"
 #include "server/journal/keys.hpp"
 
 #include <set>
@@ -65,6 +66,7 @@ void write_lasting(Batch& batch, AppSlot& app, const Changes& changes) {
     batch.put(
         {{app.name, bucket, ref.key}, {ref.group, ref.event_time}, object->payload().bytes()});
   }
+  write_rows(batch, app.name, changes.edits);
   for (const auto& change : changes.streams) write_stream(batch, app, {changes.deployment, change});
 
   std::set<ParcelId> delivered{changes.delivered_parcels.begin(), changes.delivered_parcels.end()};
@@ -81,6 +83,7 @@ void delete_app(Batch& batch, const AppSlot& app) {
   batch.erase(records, keys::app(app.name));
   batch.put(records, keys::deleted_app(app.number), {});
   batch.erase_objects(app.name);
+  erase_collections(batch, app.name);
   erase_under(batch, keys::streams(app.number));
   erase_under(batch, keys::parcels(app.number));
   if (app.has_files) erase_under(batch, keys::files);

@@ -1,4 +1,5 @@
 // The keys of the durable store. Numbers are big-endian, so that keys sort as they do.
+// Those that start with "c" are collections': see buckets/collections/stored_rows.cpp.
 #pragma once
 
 #include "buckets/durable_store.hpp"

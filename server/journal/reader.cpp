@@ -26,7 +26,7 @@ std::optional<StoredRequest> read_request(DurableStore& disk, RequestId id,
   const std::string key = keys::request(id);
   const Rows rows = rows_under(disk, key);
   if (rows.empty() || rows.front().first != key) return std::nullopt;
-  const auto row = unpack<Row>(rows.front().second);
+  const auto row = unpack<JournalRow>(rows.front().second);
   StoredRequest request{unpack<RequestHead>(row.head)};
   RowReader reader{disk, key, store_of ? &store_of(request.head.deployment) : nullptr};
   request.body = reader.read<RequestBody>(row);
@@ -81,7 +81,7 @@ std::vector<ObjectPtr> JournalReader::files(std::uint64_t version, AppStore& int
   const std::string key = keys::with(keys::files, version);
   const auto row = disk->get(records, key);
   if (!row) return {};
-  return RowReader{*disk, key, &into}.read<StoredFiles>(unpack<Row>(*row)).files;
+  return RowReader{*disk, key, &into}.read<StoredFiles>(unpack<JournalRow>(*row)).files;
 }
 
 std::optional<StoredKey> JournalReader::key(AppNumber app, std::string_view idempotency_key) {
@@ -91,7 +91,7 @@ std::optional<StoredKey> JournalReader::key(AppNumber app, std::string_view idem
 
 std::optional<RequestHead> JournalReader::head(RequestId request) {
   const auto value = connect()->get(records, keys::request(request));
-  return value ? std::optional{unpack<RequestHead>(unpack<Row>(*value).head)} : std::nullopt;
+  return value ? std::optional{unpack<RequestHead>(unpack<JournalRow>(*value).head)} : std::nullopt;
 }
 
 std::optional<StoredRequest> JournalReader::request(RequestId request, const StoreOf& store_of) {
@@ -120,14 +120,15 @@ StoredStreams JournalReader::streams(AppNumber app, const StoreOf& store_of) {
   const Rows rows = rows_under(*disk, keys::streams(app));
   for (auto next = rows.begin(); next != rows.end();) {
     const std::string owner = next->first.substr(0, next->first.size() - sizeof(std::uint64_t));
-    const auto first = RowReader{*disk, owner, nullptr}.read<StreamRow>(unpack<Row>(next->second));
+    const auto first =
+        RowReader{*disk, owner, nullptr}.read<StreamRow>(unpack<JournalRow>(next->second));
     Stream& stream = found.streams.triggers[first.change.trigger];
     StreamSlot& slot = found.slots[first.change.trigger];
     stream.deployment = first.deployment;
     stream.image.name = first.change.trigger;
     RowReader reader{*disk, owner, &store_of(first.deployment)};
     for (; next != rows.end() && next->first.starts_with(owner); ++next) {
-      auto change = reader.read<StreamRow>(unpack<Row>(next->second)).change;
+      auto change = reader.read<StreamRow>(unpack<JournalRow>(next->second)).change;
       if (change.image) stream.image = std::move(*change.image);
       std::ranges::move(change.events, std::back_inserter(stream.log));
       slot.last_row = keys::last_number(next->first);
@@ -136,7 +137,7 @@ StoredStreams JournalReader::streams(AppNumber app, const StoreOf& store_of) {
   }
   for (const auto& [key, value] : rows_under(*disk, keys::parcels(app))) {
     found.streams.parcels[keys::parcel_of(key)] =
-        RowReader{*disk, key, &store_of(0)}.read<Parcel>(unpack<Row>(value));
+        RowReader{*disk, key, &store_of(0)}.read<Parcel>(unpack<JournalRow>(value));
   }
   return found;
 }

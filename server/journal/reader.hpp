@@ -54,12 +54,11 @@ class JournalReader {
                                               std::string_view before, std::size_t limit,
                                               Time cutoff);
 
- private:
   /// Returns itself to the pool.
   using Connection = std::unique_ptr<DurableStore, std::function<void(DurableStore*)>>;
-
   Connection connect();
 
+ private:
   const Open open_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<DurableStore>> idle_;

@@ -18,7 +18,7 @@ std::optional<std::string> key_of(DurableStore& disk, RequestId request) {
   const auto row = disk.get(records, keys::request(request));
   if (!row) return std::nullopt;
   try {
-    const auto head = unpack<RequestHead>(unpack<Row>(*row).head);
+    const auto head = unpack<RequestHead>(unpack<JournalRow>(*row).head);
     if (head.idempotency_key.empty()) return std::nullopt;
     std::string key = keys::idempotency(head.app, head.idempotency_key);
     const auto stored = disk.get(records, key);

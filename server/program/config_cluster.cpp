@@ -230,6 +230,42 @@ void read_tuning(TableSource& source, ClusterSettings& settings) {
   source.read("forward_after", settings.forward_after, parse_duration);
   source.read("ride_size", settings.ride_size, size_within(0, 4 * limits::mib));
   source.read("overflow_size", settings.overflow_size, size_within(0, 8192 * limits::gib));
+  source.read("placement", settings.placement, placement::parse_policy);
+  source.read("epoch", settings.epoch, [](std::string_view text) {
+    const Duration epoch = parse_duration(text);
+    if (epoch >= std::chrono::seconds{1}) return epoch;
+    throw UsageError{"it must be at least 1s"};
+  });
+}
+
+std::uint64_t parse_bandwidth(std::string_view text) {
+  if (!text.ends_with("/s")) throw UsageError{R"(write bytes a second, such as "12500KB/s")"};
+  text.remove_suffix(2);
+  return size_within(1, 8192 * limits::gib)(text);
+}
+
+double read_speed(const TomlTable& table) {
+  const Settings::Value value = table.setting("speed");
+  const auto* whole = std::get_if<std::int64_t>(&value);
+  const auto* fraction = std::get_if<double>(&value);
+  const double speed =
+      whole != nullptr ? static_cast<double>(*whole) : (fraction != nullptr ? *fraction : 0);
+  if (speed >= 0.001 && speed <= 1000) return speed;
+  table.refuse("speed", "must be a number from 0.001 to 1000, such as 2 for a node twice as fast");
+}
+
+void check_position(const TomlTable& table, ClusterSettings& settings) {
+  if (table.has("speed")) settings.position.speed = read_speed(table);
+  if (settings.position.parent == settings.node) table.refuse("parent", "must be another node");
+  if (table.has("parent")) {
+    table.require({"latency"});
+    // An app's coordinator has all its data, and every durable write passes through it.
+    if (!table.has("roles")) settings.is_coordinator = false;
+    return;
+  }
+  for (const char* key : {"latency", "bandwidth"}) {
+    if (table.has(key)) table.refuse(key, "is that of the link to a \"parent\", and there is none");
+  }
 }
 
 }  // namespace
@@ -258,10 +294,15 @@ ClusterSettings read_cluster(const TomlTable& table, const fs::path& folder) {
   source.read("data_port", settings.data.port, parse_port);
   source.read("calls_port", settings.calls.port, parse_port);
   read_tuning(source, settings);
-  source.finish({"roles", "tls", "insecure", "etcd", "redis"});
+  source.read("parent", settings.position.parent, parse_name);
+  source.read("storage", settings.position.storage, parse_size);
+  source.read("latency", settings.position.latency, parse_duration);
+  source.read("bandwidth", settings.position.bandwidth, parse_bandwidth);
+  source.finish({"roles", "tls", "insecure", "etcd", "redis", "speed"});
   table.require({"etcd", "redis"});
   if (!table.has("node")) settings.node = name_of_machine(table);
   if (table.has("roles")) read_roles(table, settings);
+  check_position(table, settings);
   table.read("insecure", settings.is_insecure);
 
   const SecretReader secrets{folder, settings.node};

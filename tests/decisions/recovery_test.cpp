@@ -136,7 +136,9 @@ class Simulation {
     ++starts;
     disk.pending.clear();
     versions_.clear();
-    keeper_.emplace(disk, [this](keep::Stored stored) { keeper_->apply(stored, now_); });
+    keeper_.emplace(
+        disk, [this](KeeperCall call) { keeper_->apply(std::move(call), now_); },
+        [this] { return now_; }, 0);
     keep::Install install{{}, std::make_shared<Streams>(disk.streams)};
     for (const auto& [number, plan] : disk.versions) install.versions.push_back(load(number));
     keeper_->apply(std::move(install), now_);

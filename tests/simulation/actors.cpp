@@ -9,11 +9,22 @@ Actors::Actors(Machine& machine, AppHandle app)
       world_{machine.world},
       agenda_{world_.agenda},
       app_{std::move(app)},
-      ledger_{app_.plan, app_.store, agenda_.draw() | 1, Host::server},
+      ledger_{app_.plan, app_.store, agenda_.draw() | 1, Host::server, app_.access},
       dispatcher_{app_.plan, machine.self.is_worker ? world_.setting.executors : 0,
                   agenda_.draw()} {
+  if (app_.access) dispatcher_.use(app_.access);
   machine.relay.site(app_.id)->attach(&ledger_);
   machine.relay.site(app_.id)->attach(&dispatcher_);
+}
+
+void Actors::listen() {
+  if (!app_.access) return;
+  app_.access->wake_ledger = [life = weak_from_this()] {
+    if (const auto self = life.lock()) self->tell_ledger({});
+  };
+  app_.access->wake_dispatcher = [life = weak_from_this()] {
+    if (const auto self = life.lock()) self->wake_scheduler();
+  };
 }
 
 std::function<void()> Actors::guard(std::function<void()> job) {
@@ -125,7 +136,7 @@ void Actors::die(ExecutorId id) {
 void Actors::begin(ExecutorId id) {
   Executor& executor = executors_.at(id);
   const Invocation& invocation = *executor.work.front().invocation;
-  const std::string& name = world_.shop.name_of(invocation);
+  const std::string& name = app_.plan->functions[invocation.function].spec.name;
   if (name == "charge") executor.charge = world_.shop.charge(invocation, machine_.has_frozen);
   const bool is_slow = world_.setting.is_rough && agenda_.one_in(name == "charge" ? 5 : 50);
   const Duration time = agenda_.up_to(is_slow ? 6s : world_.setting.function_time);
@@ -155,6 +166,9 @@ void Actors::finish(ExecutorId id, const ObjectPtr& table) {
   const Invocation& done = *assignment.invocation;
   if (Tenant* tenant = machine_.relay.site(app_.id)->tenant()) {
     tenant->add({.request = done.request->id}, done.request->guest != 0);
+  }
+  if (app_.access) {
+    return end(id, report::Returned{world_.bank.run(*app_.plan, assignment, *app_.store), 1ms});
   }
   Commit commit = world_.shop.run(done, *app_.store, table);
   if (world_.shop.name_of(done) != "work" || done.hop_budget == 0 ||

@@ -14,6 +14,8 @@ class Actors : public std::enable_shared_from_this<Actors> {
   Actors(Machine& machine, AppHandle app);
   Actors(const Actors&) = delete;
 
+  /// To its collections, once it has an owner.
+  void listen();
   void tell_ledger(std::vector<Event> events);
   void wake_scheduler();
 

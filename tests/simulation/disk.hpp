@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/relay/codec.hpp"
+#include "tests/simulation/bank.hpp"
 #include "tests/simulation/shop.hpp"
 
 namespace sakia::impl::sim {
@@ -47,6 +48,10 @@ struct Disk {
       if (outcome.state == Outcome::State::cancelled) cancelled.insert(outcome.request);
       agenda.check(outcome.state != Outcome::State::failed, "a request failed: " + outcome.error);
       agenda.note(result);
+      if (on_end) on_end(outcome.request, result);
+    }
+    for (const Edits& edits : changes.edits) {
+      for (const Row& row : edits.rows) rows[edits.collection][row.key] = row;
     }
     for (auto& change : changes.streams) {
       Stream& stream = streams.triggers[change.trigger];
@@ -66,6 +71,8 @@ struct Disk {
   std::map<RequestId, std::string> results;
   std::set<RequestId> cancelled;
   Streams streams;
+  StoredRows rows;
+  std::function<void(RequestId, const std::string& result)> on_end;
 };
 
 }  // namespace sakia::impl::sim

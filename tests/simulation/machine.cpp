@@ -8,12 +8,26 @@ Machine::Machine(World& around, Member member)
       self{std::move(member)},
       id{self.incarnation},
       budget{world.setting.store_size, 0, {}, world.setting.overflow_size},
-      keeper_{*this, [this](keep::Stored stored) { keep(stored); }},
-      relay{{.cluster = {.self = id, .is_worker = self.is_worker, .ride_size = Shop::ride_size},
+      keeper_{*this, [this](KeeperCall call) { keep(std::move(call)); }, [this] { return now(); },
+              ~self.incarnation},
+      relay{{.cluster = {.self = id,
+                         .is_worker = self.is_worker,
+                         .ride_size = Shop::ride_size,
+                         .placer = world.setting.has_tree
+                                       ? std::make_shared<RandomPlacer>(world.agenda)
+                                       : nullptr,
+                         .backlog = std::make_shared<SimulatedBacklog>(
+                             world.backlogs[self.name],
+                             [this](std::function<void()> job) {
+                               at(world.agenda.now + world.latency(), std::move(job));
+                             }),
+                         .signposts = signposts},
              .executors = self.is_worker ? world.setting.executors : 0,
              .seed = world.agenda.draw(),
              .now = [this] { return now(); },
-             .wake = [this] { wake(); }},
+             .wake = [this] { wake(); },
+             .post = [this](KeeperCall call) { keep(std::move(call)); },
+             .collection_budget = collection_budget},
             keeper_} {
   relay.connect(*this);
 }
@@ -75,7 +89,10 @@ void Machine::turn() {
   for (auto& [app, version] : versions_) {
     std::vector<Event> events = relay.take_events(app);
     if (events.empty()) continue;
-    if (!version.actors) version.actors = std::make_shared<Actors>(*this, version.app);
+    if (!version.actors) {
+      version.actors = std::make_shared<Actors>(*this, version.app);
+      version.actors->listen();
+    }
     version.actors->tell_ledger(std::move(events));
   }
   if (relay.end_turn()) {
@@ -107,8 +124,10 @@ void Machine::crash_actors() {
 
 AppHandle Machine::load(std::shared_ptr<const Plan> plan) {
   AppHandle app{AppId{++app_count_}, std::move(plan), std::make_shared<AppStore>(budget)};
+  if (!app.plan->spec.collections.empty()) app.access = std::make_shared<VaultAccess>();
   relay.load(app);
   versions_[app.id] = {app, std::make_shared<Actors>(*this, app)};
+  versions_[app.id].actors->listen();
   return app;
 }
 
@@ -173,6 +192,26 @@ void Machine::fetch(ByteSource source, std::uint64_t offset, std::uint64_t size,
     copies_.emplace(source.offer, Copy{into, made.block(), offset, size});
     done(made);
   });
+}
+
+std::string Machine::differences() const {
+  for (const auto& [app, version] : versions_) {
+    const auto& vault = version.app.access->vault;
+    for (const auto& [name, rows] : world.disk.rows) {
+      const Replica* replica = vault ? vault->find(name) : nullptr;
+      if (replica == nullptr) continue;
+      if (vault->is_cut_off()) return "an orphan stays";
+      std::size_t count = 0;
+      for (const auto& [key, row] : rows) {
+        count += row.value ? 1 : 0;
+        const auto found = replica->stable.find(key);
+        if (row.value ? found != *row.value : found.has_value())
+          return "a replica differs in " + name;
+      }
+      if (count != replica->stable.count()) return "a replica has a stray key in " + name;
+    }
+  }
+  return {};
 }
 
 std::string Machine::leftovers() const {

@@ -30,13 +30,17 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   void crash_actors();
 
   // Calls of clients. They do nothing unless it believes that it has the app.
-  void submit(RequestId request, std::function<void()> accepted);
+  void submit(RequestId request, std::function<void()> accepted, const std::string& entry = "take");
   void tell(RequestId request, Event event);
   void approve(RequestId request, std::function<void()> taken);
   void deploy(std::shared_ptr<const Plan> plan);
   void flush();
   [[nodiscard]] bool has_app() const { return epoch_ != 0; }
+  /// As a gateway's call that a signpost has led here.
+  void visit(RequestId request, const std::string& entry, std::function<void(Visited)> done);
 
+  /// Between its replicas and the disk, in words.
+  [[nodiscard]] std::string differences() const;
   /// What it still holds, in words.
   [[nodiscard]] std::string leftovers() const;
 
@@ -44,6 +48,8 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   const Member self;
   const NodeId id;
   const StoreBudget budget;
+  const CollectionBudget collection_budget{limits::gib};
+  const std::shared_ptr<Signposts> signposts = std::make_shared<Signposts>();
   bool has_joined = false;
   bool is_cut_off = false;  ///< From its peers and etcd, but not from Redis.
   LeaseTerm lease;
@@ -83,6 +89,7 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   void lose(AppId app, const std::string& cause);
   AppHandle load(std::shared_ptr<const Plan> plan);
   void take_over(Revision epoch);
+  std::shared_ptr<Deposit> read_collections();
   void retire(std::uint64_t deployment);
   void drop();
 
@@ -96,6 +103,7 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   Revision seen_revision_ = 0;
   Revision epoch_ = 0;
   bool is_deploying_ = false;
+  std::shared_ptr<Deposit> deposit_;
   std::map<std::uint64_t, AppHandle> deployed_;
   std::map<RequestId, std::uint64_t> requests_;  ///< With their deployments.
   std::map<OfferId, std::weak_ptr<const Block>> offers_;

@@ -28,9 +28,11 @@ void Machine::take_over(Revision epoch) {
   ++world.agenda.seen["take-overs"];
   Disk& disk = world.disk;
   epoch_ = disk.epoch = epoch;
+  const bool has_collections = !disk.versions.begin()->second->spec.collections.empty();
+  if (has_collections) deposit_ = read_collections();
   keep::Install install{{}, std::make_shared<Streams>(disk.streams)};
   for (const auto& [number, plan] : disk.versions) {
-    install.versions.push_back({(deployed_[number] = load(plan)).id, number});
+    install.versions.push_back({(deployed_[number] = load(plan)).id, number, {}, deposit_});
   }
   keep(std::move(install));
   for (const auto& [request, running] : disk.running) {
@@ -42,6 +44,39 @@ void Machine::take_over(Revision epoch) {
   for (const auto& [number, plan] : disk.versions) {
     if (number != disk.versions.rbegin()->first) retire(number);
   }
+}
+
+std::shared_ptr<Deposit> Machine::read_collections() {
+  auto deposit =
+      std::make_shared<Deposit>(std::make_shared<Arena>(collection_budget, world.agenda.draw()));
+  for (const auto& [name, rows] : world.disk.rows) {
+    RowTable& table = deposit->tables.try_emplace(name, deposit->arena).first->second;
+    for (const auto& [key, row] : rows) table.set(row);
+  }
+  deposit->has_history = true;
+  deposit->is_sure = [this, epoch = epoch_] {
+    const bool has_lease = world.agenda.now.time_since_epoch() < lease.valid_until();
+    return epoch_ == epoch && (has_lease || !world.setting.has_leases);
+  };
+  deposit->lendable = [this, epoch = epoch_] {
+    return epoch_ == epoch && !deployed_.empty() ? deployed_.rbegin()->first : 0;
+  };
+  return deposit;
+}
+
+void Machine::visit(RequestId request, const std::string& entry,
+                    std::function<void(Visited)> done) {
+  const auto sign = signposts->find("shop");
+  if (!sign || !sign->is_served[sign->entry_named(entry).value_or(0)]) return;
+  const auto answer = [life = weak_from_this(), booth = sign->booth,
+                       done = std::move(done)](Visited* visited) {
+    const std::unique_ptr<Visited> owner{visited};
+    if (!life.expired()) done(std::move(*visited));
+  };
+  keep(keep::Visit{
+      sign->booth->app.id,
+      std::make_shared<const Checkpoint>(Checkpoint{.request = request, .calls = {{entry}}}),
+      {new Visited, answer}});
 }
 
 void Machine::drop() {
@@ -103,7 +138,7 @@ void Machine::tell(RequestId request, Event event) {
   keep(keep::Tell{deployed_.at(found->second).id, std::move(event)});
 }
 
-void Machine::submit(RequestId request, std::function<void()> accepted) {
+void Machine::submit(RequestId request, std::function<void()> accepted, const std::string& entry) {
   if (!has_app() || is_deploying_) return;
   const Disk& disk = world.disk;
   // As an idempotency key has it. The answer says that the first call is stored.
@@ -113,9 +148,8 @@ void Machine::submit(RequestId request, std::function<void()> accepted) {
     return write([] {}, std::move(accepted));
   }
   const auto& [number, app] = *deployed_.rbegin();
-  const auto first = std::make_shared<const Checkpoint>(
-      Checkpoint{.request = request,
-                 .calls = {{"take", {world.shop.object(*app.store, to_string(request))}}}});
+  const auto first = std::make_shared<const Checkpoint>(Checkpoint{
+      .request = request, .calls = {{entry, {world.shop.object(*app.store, to_string(request))}}}});
   record({.deployment = number, .checkpoints = {first}}, std::move(accepted));
   requests_[request] = number;
   tell(request, event::Resume{first});
@@ -139,7 +173,7 @@ void Machine::deploy(std::shared_ptr<const Plan> plan) {
         [this, old, plan] {
           is_deploying_ = false;
           const AppId app = (deployed_[old + 1] = load(plan)).id;
-          keep(keep::Install{{{app, old + 1}}, std::make_shared<Streams>()});
+          keep(keep::Install{{{app, old + 1, {}, deposit_}}, std::make_shared<Streams>()});
           retire(old);
         });
 }

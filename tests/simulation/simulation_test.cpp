@@ -1,8 +1,7 @@
 // A cluster in one thread: the real keeper, relay, ledger, triggers, dispatcher and rules of
 // ownership, among simulated executors, network, etcd and Redis. SAKIA_SEED=N runs one seed, and
 // SAKIA_SEEDS=N the first N.
-#include "core/log.hpp"
-#include "tests/simulation/machine.hpp"
+#include "tests/simulation/faults.hpp"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
@@ -96,68 +95,18 @@ class Run {
   Agenda& agenda = world.agenda;
 };
 
-Machine& any_machine(World& world) {
-  return *std::next(world.machines.begin(),
-                    static_cast<int>(world.agenda.below(world.machines.size())))
-              ->second;
-}
-
 void cause_fault(Run& run, bool by_event_time) {
-  World& world = run.world;
   Agenda& agenda = run.agenda;
-  if (world.machines.empty()) return;
-  Machine& machine = any_machine(world);
-  const NodeId id = machine.id;
-  const NodeId other = any_machine(world).id;
-  const Duration time = agenda.up_to(6s);
-  const auto replace = [&world, id, self = machine.self, time] {
-    if (world.find(id) == nullptr) return;
-    world.kill(id);
-    world.agenda.after(time, [&world, self] { world.start(self); });
-  };
-  const std::vector<std::pair<const char*, std::function<void()>>> faults{
-      {"crashes", replace},
-      {"freezes", [&] { machine.freeze(time); }},
-      {"crashes of actors", [&] { machine.crash_actors(); }},
-      {"broken sessions", [&] { world.break_session(id, other); }},
-      {"nodes cut off",
-       [&] {
-         machine.is_cut_off = true;
-         agenda.after(time, [&world, id] {
-           if (Machine* same = world.find(id)) same->is_cut_off = false;
-         });
-       }},
-      {"pairs cut apart",
-       [&] {
-         const std::pair<NodeId, NodeId> pair = std::minmax(id, other);
-         world.cuts.insert(pair);
-         agenda.after(time, [&world, pair] { world.cuts.erase(pair); });
-       }},
-      {"drains",
-       [&] {
-         world.set_draining(id);
-         machine.mail([&machine] { machine.relay.take_no_work(); });
-         agenda.after(agenda.up_to(3s), replace);
-       }},
-      {"outages of etcd", [&] { world.etcd_away_until = agenda.now + time; }},
-      {"outages of Redis", [&] { world.disk.away_until = agenda.now + time / 2; }},
-      {"cancellations", [&] { run.cancel_one(); }},
-      {"deploys",
-       [&] {
-         const auto plan = shop_plan(agenda.one_in(2) ? 7 : 4, by_event_time);
-         run.at_owners([plan](Machine& owner) { owner.deploy(plan); });
-       }},
-  };
-  const auto& [name, cause] = faults[agenda.below(faults.size())];
-  ++agenda.seen[name];
-  cause();
+  cause_fault(run.world, {
+                             {"cancellations", [&] { run.cancel_one(); }},
+                             {"deploys",
+                              [&] {
+                                const auto plan =
+                                    shop_plan(agenda.one_in(2) ? 7 : 4, by_event_time);
+                                run.at_owners([plan](Machine& owner) { owner.deploy(plan); });
+                              }},
+                         });
 }
-
-struct Result {
-  std::string broken;
-  std::uint64_t digest = 0;
-  std::map<std::string, std::uint64_t> seen;
-};
 
 /// Bursts of requests for six seconds, with faults among them, and then calm until all is done.
 Result simulate(std::uint64_t seed, bool has_fence = true) {
@@ -198,26 +147,6 @@ Result simulate(std::uint64_t seed, bool has_fence = true) {
   run.audit();
   return {agenda.broken, agenda.digest, agenda.seen};
 }
-
-class Simulation : public testing::Test, LogTaker {
- protected:
-  Simulation() { divert_log(this); }
-  ~Simulation() override { divert_log(nullptr); }
-
-  static std::uint64_t number_in(const char* variable, std::uint64_t otherwise) {
-    const char* text = std::getenv(variable);
-    return text == nullptr ? otherwise : std::stoull(text);
-  }
-
-#ifdef __SANITIZE_ADDRESS__
-  static constexpr bool is_slow = true;
-#else
-  static constexpr bool is_slow = false;
-#endif
-
- private:
-  void take(LogLevel /*level*/, std::string_view /*text*/, const LogContext& /*about*/) override {}
-};
 
 TEST_F(Simulation, EverySeedEndsEachRequestOnceAndLeaksNothing) {
   const std::uint64_t first = number_in("SAKIA_SEED", 1);

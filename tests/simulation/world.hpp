@@ -2,6 +2,7 @@
 
 #include "cluster/etcd/view.hpp"
 #include "tests/simulation/disk.hpp"
+#include "tests/simulation/stand_ins.hpp"
 
 namespace sakia::impl::sim {
 
@@ -15,6 +16,8 @@ struct Setting {
   bool is_rough = true;           ///< Functions, transfers and loads fail, and messages dawdle.
   bool has_fence = true;          ///< The disk refuses a writer with an old epoch.
   Duration skew{};                ///< At most, between the machines' clocks.
+  bool has_tree = false;
+  bool has_leases = true;  ///< A steward knows when it may have been replaced.
 };
 
 /// What lies between the machines: the network, etcd and Redis.
@@ -49,7 +52,9 @@ class World {
   Agenda agenda;
   Setting setting;
   Shop shop{agenda};
+  Bank bank{agenda};
   Disk disk;
+  std::map<std::string, SimulatedBacklog::Entries> backlogs;  ///< By node.
   std::map<std::pair<NodeId, OfferId>, std::string> overflowed;
   std::map<NodeId, std::shared_ptr<Machine>> machines;
   std::set<std::pair<NodeId, NodeId>> cuts;  ///< Pairs that cannot reach each other, lesser first.

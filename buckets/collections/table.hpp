@@ -1,0 +1,99 @@
+#pragma once
+
+#include "buckets/collections/layout.hpp"
+#include "buckets/collections/row.hpp"
+#include "buckets/segment.hpp"
+
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace sakia::impl {
+
+/// The memory of all collections on a node. Copies share it. Functions may put no more past
+/// `limit`, while what other nodes have committed is taken far beyond it.
+struct CollectionBudget {
+  explicit CollectionBudget(std::uint64_t most);
+
+  [[nodiscard]] bool is_spent() const { return quota->taken >= limit; }
+
+  std::uint64_t limit;
+  std::shared_ptr<Quota> quota;
+};
+
+/// The shared memory of one app's tables. Thread-safe.
+struct Arena {
+  /// `hash_seed` should be random, so that nobody can choose keys that collide.
+  Arena(CollectionBudget shared, std::uint64_t hash_seed);
+
+  const CollectionBudget budget;
+  const std::uint64_t seed;
+  const std::shared_ptr<Segment> segment;
+};
+
+/// The rows of a collection at one moment. A copy takes no time, and later changes leave it alone.
+/// Executors read it through `layout`; the node finds its way by a private twin of that.
+class RowTable {
+  struct Node;
+
+ public:
+  /// Goes through a copy of a table, in no order.
+  class Cursor {
+   public:
+    explicit Cursor(const RowTable& table);
+    /// About `size` bytes of further rows, erased ones too.
+    std::vector<Row> take(std::size_t size);
+    [[nodiscard]] bool is_done() const { return ahead_.empty(); }
+
+   private:
+    std::vector<std::shared_ptr<const Node>> ahead_;
+  };
+
+  explicit RowTable(std::shared_ptr<Arena> arena) : arena_{std::move(arena)} {}
+
+  /// The default, unless it has that key, erased or not.
+  [[nodiscard]] Stamp stamp_of(std::string_view key) const;
+  [[nodiscard]] std::optional<std::string_view> find(std::string_view key) const;
+
+  /// An erased row stays, with its stamp.
+  void set(const Row& row);
+  /// An erased row goes.
+  void apply(const Row& row);
+  /// Sets it, unless the table has a later one.
+  void merge(const Row& row);
+  /// Lets erased rows go.
+  void purge();
+
+  [[nodiscard]] const Arena& arena() const { return *arena_; }
+  [[nodiscard]] layout::Ref root() const;
+  /// These two leave out erased rows.
+  [[nodiscard]] std::uint64_t count() const { return count_; }
+  [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
+  /// Of all the rows that it has been given.
+  [[nodiscard]] Stamp newest() const { return newest_; }
+
+ private:
+  using NodePtr = std::shared_ptr<Node>;
+
+  [[nodiscard]] const Node* leaf_of(std::string_view key) const;
+  [[nodiscard]] NodePtr make_leaf(const Row& row) const;
+  [[nodiscard]] NodePtr make_branch(const Node* like) const;
+  /// A null `leaf` removes the key.
+  void place(NodePtr& slot, std::size_t depth, std::string_view key, const layout::Path& path,
+             const NodePtr& leaf);
+
+  std::shared_ptr<Arena> arena_;
+  NodePtr root_;
+  std::uint64_t count_ = 0;
+  std::uint64_t bytes_ = 0;
+  Stamp newest_;
+};
+
+/// What an attempt reads: a table for each of `FunctionPlan::collections`, all in one arena.
+struct Views {
+  std::vector<RowTable> tables;
+  bool notes_reads = false;  ///< Of its strong collection.
+};
+
+}  // namespace sakia::impl

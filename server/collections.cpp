@@ -1,0 +1,185 @@
+#include "server/collections.hpp"
+
+#include "buckets/collections/deposit.hpp"
+#include "buckets/collections/lines/row_lines.hpp"
+#include "core/plan_collections.hpp"
+#include "core/text.hpp"
+#include "server/traffic.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+/// Other nodes can neither share traffic between two versions nor wait for a hand-over.
+std::uint64_t lendable_version(Books& books, const std::weak_ptr<ServedApp>& served) {
+  const std::lock_guard lock{books.mutex};
+  const ServedAppPtr app = served.lock();
+  const bool is_steady = app && app->current && !app->candidate && !app->is_deleted &&
+                         !app->stored.controls.is_paused && !app->depot->is_leaving &&
+                         !app->depot->is_closed && books.phase == Books::Phase::serving;
+  return is_steady ? app->current->stored.number : 0;
+}
+
+void count_distant_ends(Books& books, std::uint64_t deployment, FunctionIndex entry,
+                        std::uint64_t succeeded, std::uint64_t failed) {
+  const std::lock_guard lock{books.mutex};
+  const auto found = books.versions_by_number.find(deployment);
+  if (found == books.versions_by_number.end() || books.phase == Books::Phase::stopped) return;
+  ServedVersion& version = *found->second;
+  version.app->counts.succeeded += succeeded;
+  version.app->counts.failed += failed;
+  const std::string& name = version.handle.plan->functions.at(entry).spec.name;
+  const Time now = books.node->now();
+  // The failures are spread evenly, since their order is not known.
+  for (std::uint64_t all = succeeded + failed, i = 0; i < all; ++i) {
+    judge_end(books, version, name, now, (i + 1) * failed / all > i * failed / all);
+  }
+}
+
+void start_distant_call(Service& service, const std::string& app, const DistantCall& call,
+                        const std::function<void(std::string)>& done) {
+  const auto reply = [done](const Answer<RequestResult>& answer) {
+    const auto* refusal = std::get_if<Refusal>(&answer);
+    done(refusal == nullptr ? "" : refusal->detail);
+  };
+  Answer<Intake> admitted = answer_of<Intake>([&] {
+    Answer<Intake> intake = service.admit(app,
+                                          {.entry = call.entry,
+                                           .is_async = true,
+                                           .idempotency_key = call.idempotency_key,
+                                           .params = call.params},
+                                          call.input.size());
+    if (auto* inputs = std::get_if<Intake>(&intake)) inputs->add({}, call.input);
+    return intake;
+  });
+  if (const auto* refusal = std::get_if<Refusal>(&admitted)) return reply(*refusal);
+  service.call(std::get<Intake>(std::move(admitted)), reply);
+}
+
+struct FoundCollection {
+  VersionPtr version;
+  CollectionIndex index = 0;
+};
+
+/// Throws `Refused`.
+FoundCollection find_collection(Books& books, const std::string& name,
+                                const std::string& collection) {
+  const std::lock_guard lock{books.mutex};
+  if (books.phase >= Books::Phase::drained) refuse(server_is_stopping());
+  if (const auto refusal = books.misdirection(name)) refuse(*refusal);
+  const ServedAppPtr app = books.find_app(name);
+  if (!app) refuse(no_such_app(name));
+  if (!app->current) refuse(not_loaded(*app));
+  try {
+    return {app->current, collection_named(app->current->handle.plan->spec, collection)};
+  } catch (const UsageError& error) {
+    refuse({Refusal::Kind::not_found, error.what()});
+  }
+}
+
+/// Answers with what `read` finds in the store, on another thread.
+template <class Read>
+void read_collection(Books& books, std::string_view app, std::string_view collection,
+                     Reply<std::string> reply, Read read) {
+  books.readers.post([&books, app = std::string{app}, collection = std::string{collection},
+                      reply = std::move(reply), read] {
+    reply(answer_of<std::string>([&] {
+      const FoundCollection found = find_collection(books, app, collection);
+      return read(*found.version->app->depot->reader.connect(), app, collection);
+    }));
+  });
+}
+
+Answer<Done> answer_of_import(PutResult result) {
+  if (result == PutResult::taken) return Done{};
+  if (result == PutResult::full) {
+    return Refusal{Refusal::Kind::too_large,
+                   "collections take all the memory that they may (raise --store-size)"};
+  }
+  return Refusal{Refusal::Kind::unavailable,
+                 "the app has started again meanwhile, and the rows may or may not be stored"};
+}
+
+}  // namespace
+
+void open_collections(Books& books, const ServedAppPtr& app, const ServedVersion& version) {
+  if (!version.handle.access) return;
+  if (app->deposit) return app->deposit->check(version.handle.plan->spec);
+  const auto deposit = books.node->new_deposit();
+  if (books.cluster == nullptr) {
+    deposit->lock = lock_collections(books.options.node.data_folder, app->name());
+  } else {
+    deposit->is_sure = [depot = app->depot] { return depot->is_sure(); };
+    deposit->has_history = !app->stored.versions.empty();
+    deposit->birth = static_cast<std::uint64_t>(app->slot->number);
+    deposit->lendable = std::bind_front(lendable_version, std::ref(books), std::weak_ptr{app});
+    deposit->on_ends = std::bind_front(count_distant_ends, std::ref(books));
+    deposit->start = std::bind_front(start_distant_call, std::ref(*books.service), app->name());
+  }
+  deposit->read(*app->depot->reader.connect(), app->name());
+  const std::lock_guard lock{books.mutex};
+  app->deposit = deposit;
+  app->cluster = books.cluster;
+}
+
+void close_collections(ServedApp& app) {
+  if (const auto deposit = std::exchange(app.deposit, {})) deposit->lock = {};
+}
+
+std::vector<CollectionSummary> collections_of(const ServedApp& app) {
+  std::vector<CollectionSummary> all;
+  if (!app.deposit || !app.current) return all;
+  auto states = app.deposit->states();
+  for (const CollectionSpec& spec : app.current->handle.plan->spec.collections) {
+    const CollectionState& state = states[spec.name];
+    CollectionSummary& made =
+        all.emplace_back(CollectionSummary{spec.name, spec.is_strong, state.keys, state.bytes});
+    if (app.cluster == nullptr) continue;
+    made.holders.push_back(app.cluster->name_of({}));
+    for (const NodeId node : state.holders) made.holders.push_back(app.cluster->name_of(node));
+    std::ranges::sort(made.holders);
+    if (spec.is_strong) made.leader = app.cluster->name_of(state.leader);
+    made.term = static_cast<std::uint64_t>(state.term);
+  }
+  return all;
+}
+
+void Service::list_rows(std::string_view app, std::string_view collection, RowQuery query,
+                        Reply<std::string> reply) {
+  read_collection(*books_, app, collection, std::move(reply),
+                  [query = std::move(query)](DurableStore& store, auto& name, auto& of) {
+                    return to_lines(read_page(store, name, of, query));
+                  });
+}
+
+void Service::get_value(std::string_view app, std::string_view collection, std::string key,
+                        Reply<std::string> reply) {
+  read_collection(*books_, app, collection, std::move(reply),
+                  [key = std::move(key)](DurableStore& store, auto& name, auto& of) {
+                    const auto row = read_row(store, name, of, key);
+                    if (row && row->value) return *row->value;
+                    refuse({Refusal::Kind::not_found, no_such_key(of, key)});
+                  });
+}
+
+void Service::import_rows(std::string_view app, std::string_view collection, std::string lines,
+                          Reply<Done> reply) {
+  Books& books = *books_;
+  books.readers.post([&books, app = std::string{app}, collection = std::string{collection},
+                      lines = std::move(lines), reply = std::move(reply)] {
+    try {
+      const auto [version, index] = find_collection(books, app, collection);
+      if (const auto refusal = journal_refusal(version->app->depot->journal)) refuse(*refusal);
+      std::vector<Row> rows = parse_lines(lines);
+      if (rows.empty()) return reply(Done{});
+      // The version does not retire while it is held.
+      books.node->import(version->handle, index, std::move(rows),
+                         [held = version, reply](PutResult end) { reply(answer_of_import(end)); });
+    } catch (const std::exception&) {
+      reply(current_refusal());
+    }
+  });
+}
+
+}  // namespace sakia::impl

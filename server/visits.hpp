@@ -1,0 +1,19 @@
+// Calls that a node serves for an app which another node coordinates.
+#pragma once
+
+#include "server/books.hpp"
+#include "server/intake_state.hpp"
+
+namespace sakia::impl {
+
+/// Null unless this node has been lent that app.
+VersionPtr booth_version(const Books& books, std::string_view app);
+
+/// Sets the call's version and share, and returns a refusal or none. It needs the books' mutex.
+std::optional<Refusal> admit_visit(Books& books, std::string_view app, CallOptions& options,
+                                   Intake::State& call);
+
+/// As `Service::call`, for what that has let in.
+std::optional<RequestId> call_visit(Books& books, Intake::State& call, Reply<RequestResult> reply);
+
+}  // namespace sakia::impl

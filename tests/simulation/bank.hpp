@@ -1,0 +1,104 @@
+// The simulated app with collections, and the rules that its results must keep.
+//
+// `add` appends its request's ID to the one key of a strong collection, and `confirm` then looks
+// for it there. `look` only reads it. Both reply with the list, so each reply has a place in the
+// order of writes. `note` writes a key of its own to an eventual collection, and puts or erases a
+// shared one.
+#pragma once
+
+#include "actors/attempts.hpp"
+#include "buckets/store.hpp"
+#include "tests/simulation/agenda.hpp"
+#include "triggers/registry.hpp"
+
+#include <set>
+#include <sstream>
+
+namespace sakia::impl::sim {
+
+inline std::shared_ptr<const Plan> bank_plan() {
+  AppSpec spec{.name = "shop", .entry = "look"};
+  spec.collections = {{"list", true}, {"notes", false}};
+  spec.functions = {{.name = "add", .sends = {"added"}, .writes = {"list"}},
+                    {.name = "confirm", .reads = {"list"}},
+                    {.name = "look", .reads = {"list"}},
+                    {.name = "note", .writes = {"notes"}}};
+  for (FunctionSpec& function : spec.functions) function.attempts = 20;
+  spec.triggers = {{"added", "immediate", "confirm"}};
+  return std::make_shared<const Plan>(make_plan(std::move(spec), TriggerRegistry{}));
+}
+
+using StoredRows = std::map<std::string, std::map<std::string, Row>>;
+
+class Bank {
+ public:
+  explicit Bank(Agenda& agenda) : agenda_{agenda} {}
+
+  Commit run(const Plan& plan, const Assignment& assignment, AppStore& store) {
+    const std::string& name = plan.functions[assignment.invocation->function].spec.name;
+    const std::string id = to_string(assignment.invocation->request->id) + " ";
+    const auto text = [](std::string bytes) {
+      return std::make_shared<const std::string>(std::move(bytes));
+    };
+    Commit commit{.dealings = std::make_shared<Dealings>()};
+    auto& writes = commit.dealings->writes;
+    if (name == "note") {
+      writes.push_back({1, {id, text(id)}});
+      writes.push_back(
+          {1, {std::to_string(agenda_.below(3)), agenda_.one_in(3) ? nullptr : text(id)}});
+      return commit;
+    }
+    const std::string list{assignment.views->tables.at(0).find("all").value_or("")};
+    if (assignment.views->notes_reads) commit.dealings->reads.push_back({"all"});
+    if (name == "add") {
+      writes.push_back({0, {"all", text(list + id)}});
+      commit.calls.emplace_back(Commit::Send{0, store.make_object({}, {})});
+      if (assignment.invocation->request->guest != 0) ++agenda_.seen["writers on other nodes"];
+    } else {
+      commit.calls.emplace_back(Commit::Reply{store.make_object({}, store.copy(list + "."))});
+      if (assignment.views->notes_reads) ++agenda_.seen["reads beside a prepared write"];
+    }
+    return commit;
+  }
+
+  void begin(RequestId id, std::string entry) { calls_[id] = {std::move(entry), longest_.size()}; }
+
+  /// Its caller knows from now on.
+  void end(RequestId id, std::string reply) {
+    const Call& call = calls_.at(id);
+    if (call.entry == "note") return void(noted_.insert(to_string(id) + " "));
+    reply.pop_back();
+    agenda_.check(reply.size() >= call.least_size, "a read is stale");
+    agenda_.check(reply.starts_with(longest_) || longest_.starts_with(reply),
+                  "two replies disagree on the order of writes");
+    const std::size_t own = reply.find(to_string(id) + " ");
+    agenda_.check(call.entry != "add" || (own != std::string::npos && own >= call.least_size),
+                  "a write is lost, or comes before one that had ended");
+    if (reply.size() > longest_.size()) longest_ = reply;
+  }
+
+  void audit(StoredRows stored) const {
+    const Row& row = stored["list"]["all"];
+    const std::string list = row.value ? *row.value : "";
+    agenda_.check(list.starts_with(longest_), "a write that was read is not stored");
+    std::set<std::string> ids;
+    std::istringstream words{list};
+    for (std::string id; words >> id;) agenda_.check(ids.insert(id).second, "a write counts twice");
+    for (const std::string& key : noted_) {
+      agenda_.check(stored["notes"].contains(key), "an acknowledged eventual write is lost");
+    }
+  }
+
+ private:
+  struct Call {
+    std::string entry;
+    std::size_t least_size = 0;
+  };
+
+  Agenda& agenda_;
+  std::map<RequestId, Call> calls_;
+  std::string longest_;  ///< Of the lists that callers have got.
+  std::set<std::string> noted_;
+};
+
+}  // namespace sakia::impl::sim

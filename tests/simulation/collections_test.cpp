@@ -1,0 +1,139 @@
+// The simulated cluster with collections: the real steward, vaults, clerk, teller, director and
+// outlets too, under a placement that never stands still.
+#include "tests/simulation/faults.hpp"
+
+#include <fmt/format.h>
+
+namespace sakia::impl::sim {
+namespace {
+
+/// Durable calls are repeated until they are answered. Others go where a signpost points, once.
+class Customers {
+ public:
+  explicit Customers(World& world) : world_{world} {
+    world.disk.on_end = std::bind_front(&Bank::end, &world.bank);
+  }
+
+  void call() {
+    Agenda& agenda = world_.agenda;
+    const std::array entries{"add", "look", "look", "note"};
+    const std::string entry = entries.at(agenda.below(entries.size()));
+    const RequestId id{0, ++count_};
+    world_.bank.begin(id, entry);
+    if (world_.machines.empty() || agenda.one_in(3)) return submit(id, unanswered_[id] = entry);
+    const auto sign = any_machine(world_).signposts->find("shop");
+    Machine* target =
+        sign ? world_.find(sign->targets[sign->entry_named(entry).value_or(0)]) : nullptr;
+    if (target == nullptr) return;
+    target->mail([this, target, id, entry] {
+      target->visit(id, entry, [this, target, id](const Visited& visited) {
+        ++world_.agenda.seen[visited.outcome ? "visits" : "lost visits"];
+        if (!visited.outcome) return;
+        if (target->is_cut_off) ++world_.agenda.seen["visits on a node that is cut off"];
+        world_.agenda.check(visited.outcome->error.empty(), visited.outcome->error);
+        const auto& replies = visited.outcome->replies;
+        world_.bank.end(id, replies.empty() ? "" : Shop::text_of(*replies.front()));
+      });
+    });
+  }
+
+  void repeat_calls() {
+    for (const auto& [id, entry] : unanswered_) submit(id, entry);
+  }
+
+  /// Empty once all is at rest.
+  [[nodiscard]] std::string unfinished() const {
+    if (!unanswered_.empty() || !world_.disk.running.empty()) return "a request never ends";
+    for (const auto& [node, entries] : world_.backlogs) {
+      if (!entries.empty()) return "a backlog is never delivered";
+    }
+    for (const auto& [id, machine] : world_.machines) {
+      if (const std::string left = machine->leftovers(); !left.empty()) return "a leak:" + left;
+      if (std::string found = machine->differences(); !found.empty()) return found;
+    }
+    return {};
+  }
+
+ private:
+  void submit(RequestId id, const std::string& entry) {
+    for (const auto& [node, machine] : world_.machines) {
+      if (!machine->has_app()) continue;
+      machine->mail([this, id, entry, &owner = *machine] {
+        owner.submit(
+            id, [this, id] { unanswered_.erase(id); }, entry);
+      });
+    }
+  }
+
+  World& world_;
+  std::uint64_t count_ = 0;
+  std::map<RequestId, std::string> unanswered_;
+};
+
+/// Calls and faults for ten seconds, and then calm until all is done.
+Result simulate_bank(std::uint64_t seed, bool has_leases = true) {
+  World world{seed, {.skew = 5s, .has_tree = seed % 4 != 0, .has_leases = has_leases}};
+  Agenda& agenda = world.agenda;
+  Customers customers{world};
+  world.disk.versions[1] = bank_plan();
+  const bool has_roles = agenda.one_in(3);
+  for (std::size_t i = 0, count = 3 + agenda.below(3); i < count; ++i) {
+    world.start({.name = "node-" + std::to_string(i),
+                 .is_coordinator = !has_roles || i < 2,
+                 .is_worker = !has_roles || i >= 2});
+  }
+  const auto deploy = [&] {
+    for (const auto& [id, machine] : world.machines) {
+      machine->mail([&owner = *machine] { owner.deploy(bank_plan()); });
+    }
+  };
+  for (int burst = 0; burst < 40; ++burst) {
+    const Duration start = 300ms + agenda.up_to(10s);
+    for (int i = 0; i < 5; ++i) agenda.after(start + agenda.up_to(30ms), [&] { customers.call(); });
+    if (!agenda.one_in(8)) continue;
+    agenda.after(start + agenda.up_to(50ms), [&] { cause_fault(world, {{"deploys", deploy}}); });
+  }
+  constexpr int rough_steps = 200;
+  for (int step = 0; step < 3000 && agenda.broken.empty(); ++step) {
+    world.setting.is_rough = step < rough_steps;
+    world.tend();
+    customers.repeat_calls();
+    agenda.run_for(100ms);
+    if (step > rough_steps && customers.unfinished().empty()) break;
+  }
+  agenda.check(customers.unfinished().empty(), customers.unfinished());
+  world.bank.audit(world.disk.rows);
+  return {agenda.broken, agenda.digest, agenda.seen};
+}
+
+TEST_F(Simulation, CollectionsStayLinearisableAndConverge) {
+  const std::uint64_t first = number_in("SAKIA_SEED", 1);
+  const std::uint64_t last = number_in("SAKIA_SEED", number_in("SAKIA_SEEDS", is_slow ? 8 : 300));
+  std::map<std::string, std::uint64_t> seen;
+  for (std::uint64_t seed = first; seed <= last; ++seed) {
+    const Result result = simulate_bank(seed);
+    ASSERT_EQ(result.broken, "") << "seed " << seed << " breaks a rule";
+    for (const auto& [what, count] : result.seen) seen[what] += count;
+  }
+  for (const auto& [what, count] : seen) fmt::print("{:>10} {}\n", count, what);
+  if (last - first + 1 < 300) return;
+  for (const char* what : {"visits", "lost visits", "visits on a node that is cut off",
+                           "take-overs", "writers on other nodes", "reads beside a prepared write",
+                           "crashes", "freezes", "pairs cut apart", "drains", "deploys"}) {
+    EXPECT_GT(seen[what], 20U) << what;
+  }
+}
+
+TEST_F(Simulation, ASeedWithCollectionsReplaysExactly) {
+  EXPECT_EQ(simulate_bank(1).digest, simulate_bank(1).digest);
+}
+
+TEST_F(Simulation, CatchesAStewardThatOutlivesItsLease) {
+  if (is_slow) GTEST_SKIP();
+  std::uint64_t seed = 1;
+  while (seed <= 1000 && simulate_bank(seed, false).broken.empty()) ++seed;
+  EXPECT_EQ(simulate_bank(seed, false).broken, "a read is stale") << seed;
+}
+
+}  // namespace
+}  // namespace sakia::impl::sim

@@ -1,0 +1,63 @@
+"""A list in a strong collection, and notes in an eventual one. Replies name their node."""
+
+import json
+import os
+import time
+
+import sakia
+from sakia import http
+
+
+def listed(ctx):
+    found = ctx.collection("order").get("all")
+    return found.text().split() if found is not None else []
+
+
+def answer(ctx, **members):
+    ctx.reply(json.dumps({"node": os.environ.get("TEST_NODE"), **members}))
+
+
+@sakia.function
+def append(ctx):
+    ctx.collection("order").put("all", " ".join([*listed(ctx), ctx.param("tag")]))
+    answer(ctx, length=len(listed(ctx)))
+
+
+@sakia.function
+def append_slowly(ctx):
+    append(ctx)
+    ctx.send("appended", "")
+
+
+@sakia.function
+def linger(ctx):
+    time.sleep(0.05)
+
+
+@sakia.function
+def read(ctx):
+    answer(ctx, length=len(listed(ctx)), last=listed(ctx)[-1:])
+
+
+@sakia.function
+def note(ctx):
+    notes, key, value = ctx.collection("notes"), ctx.param("key"), ctx.param("value")
+    if value is None:
+        notes.erase(key)
+    else:
+        notes.put(key, value)
+    answer(ctx)
+
+
+@sakia.function
+def notes(ctx):
+    found = {key: ctx.collection("notes").get(key) for key in ctx.param("keys").split()}
+    answer(ctx, notes={key: value.text() for key, value in found.items() if value is not None})
+
+
+@sakia.function
+def page(ctx):
+    if tag := ctx.input().text():
+        http.start(ctx, "append", "", params={"tag": tag})
+    found = ctx.collection("notes").get(ctx.param("key"))
+    http.respond(ctx, http.Response(200), f"{os.environ['TEST_NODE']} {found and found.text()}")
