@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { html } from "./dom.js";
-import { count, counted, rate } from "./format.js";
+import { count, counted, rate, size } from "./format.js";
 import { graph, ratesOf } from "./graph.js";
 import {
   appBadge,
@@ -85,6 +85,16 @@ function triggersCard(app) {
   );
 }
 
+/** None if it has no collections. @param {AppDetails} app */
+function collectionsCards({ collections = [] }) {
+  const rows = collections.map(({ name, consistency, keys, bytes, holders, leader }) => {
+    const where = holders.map((node) => (node === leader ? `${node} (leader)` : node));
+    return { key: name, cells: [name, consistency, count(keys), size(bytes), where.join(", ")] };
+  });
+  const columns = { Name: "name", Consistency: "tight", Keys: "number", Size: "number", "": "rest" };
+  return rows.length > 0 ? [listCard("Collections", columns, rows)] : [];
+}
+
 /** @param {string} name @param {URLSearchParams} query */
 export async function appPage(name, query) {
   /** @type {AppDetails} */
@@ -109,6 +119,7 @@ export async function appPage(name, query) {
     html("section", { class: "card", "data-key": "graph" }, graph(app)),
     lists[0],
     html("div", { class: "pair" }, functionsCard(app), triggersCard(app)),
+    ...collectionsCards(app),
     lists[1],
   ];
 }

@@ -6,6 +6,7 @@ import { count, counted, duration, instant, rate, size } from "./format.js";
 import { graph } from "./graph.js";
 import { appBadge, appPath, badge, card, code, link, requestsCard, table, tiles } from "./parts.js";
 import { rateOf } from "./rates.js";
+import { treeCards } from "./tree.js";
 
 /** @import { App, AppDetails, ClusterNode, Status } from "./types.js" */
 
@@ -104,6 +105,7 @@ export async function overview(status, query) {
     ),
     figures(status),
     ...(status.nodes.some((node) => node.cluster) ? [nodesCard(status.nodes)] : []),
+    ...treeCards(status),
     ...(apps.length > 0 ? apps : [firstSteps()]),
     requests,
   ];

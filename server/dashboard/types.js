@@ -1,7 +1,16 @@
 // What the server answers. docs/http.md explains the fields.
 
 /**
+ * @typedef {object} Collection
+ * @property {string} name
+ * @property {string} consistency
+ * @property {number} keys
+ * @property {number} bytes
+ * @property {string[]} holders
+ * @property {string | null} leader
+ *
  * @typedef {object} App
+ * @property {Collection[]} [collections]
  * @property {string} name
  * @property {string} version
  * @property {string} deployed_at
@@ -110,6 +119,7 @@
  * @property {boolean} self
  * @property {string[]} roles
  * @property {boolean} draining
+ * @property {{parent: string | null, storage: number | null, latency_us: number}} [position]
  * @property {string | null} error
  * @property {string[]} apps
  * @property {Store | null} store

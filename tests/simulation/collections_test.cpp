@@ -21,18 +21,22 @@ class Customers {
     const RequestId id{0, ++count_};
     world_.bank.begin(id, entry);
     if (world_.machines.empty() || agenda.one_in(3)) return submit(id, unanswered_[id] = entry);
-    const auto sign = any_machine(world_).signposts->find("shop");
+    Machine& gateway = any_machine(world_);
+    if (gateway.has_app()) {
+      return gateway.mail([this, &gateway, id, entry] {
+        gateway.ask(id, entry, std::bind_front(&Customers::hear, this));
+      });
+    }
+    const auto sign = gateway.signposts->find("shop");
     Machine* target =
         sign ? world_.find(sign->targets[sign->entry_named(entry).value_or(0)]) : nullptr;
     if (target == nullptr) return;
     target->mail([this, target, id, entry] {
-      target->visit(id, entry, [this, target, id](const Visited& visited) {
+      target->visit(id, entry, [this, target](const Visited& visited) {
         ++world_.agenda.seen[visited.outcome ? "visits" : "lost visits"];
         if (!visited.outcome) return;
         if (target->is_cut_off) ++world_.agenda.seen["visits on a node that is cut off"];
-        world_.agenda.check(visited.outcome->error.empty(), visited.outcome->error);
-        const auto& replies = visited.outcome->replies;
-        world_.bank.end(id, replies.empty() ? "" : Shop::text_of(*replies.front()));
+        hear(*visited.outcome);
       });
     });
   }
@@ -55,6 +59,13 @@ class Customers {
   }
 
  private:
+  void hear(const Outcome& outcome) {
+    if (outcome.state == Outcome::State::cancelled) return;  // Its app has moved.
+    world_.agenda.check(outcome.error.empty(), outcome.error);
+    world_.bank.end(outcome.request,
+                    outcome.replies.empty() ? "." : Shop::text_of(*outcome.replies.front()));
+  }
+
   void submit(RequestId id, const std::string& entry) {
     for (const auto& [node, machine] : world_.machines) {
       if (!machine->has_app()) continue;
@@ -71,8 +82,8 @@ class Customers {
 };
 
 /// Calls and faults for ten seconds, and then calm until all is done.
-Result simulate_bank(std::uint64_t seed, bool has_leases = true) {
-  World world{seed, {.skew = 5s, .has_tree = seed % 4 != 0, .has_leases = has_leases}};
+Result simulate_bank(std::uint64_t seed, int steward_haste = 1) {
+  World world{seed, {.skew = 5s, .has_tree = seed % 4 != 0, .steward_haste = steward_haste}};
   Agenda& agenda = world.agenda;
   Customers customers{world};
   world.disk.versions[1] = bank_plan();
@@ -128,11 +139,11 @@ TEST_F(Simulation, ASeedWithCollectionsReplaysExactly) {
   EXPECT_EQ(simulate_bank(1).digest, simulate_bank(1).digest);
 }
 
-TEST_F(Simulation, CatchesAStewardThatOutlivesItsLease) {
+TEST_F(Simulation, CatchesAStewardThatDoesNotWaitForLeases) {
   if (is_slow) GTEST_SKIP();
   std::uint64_t seed = 1;
-  while (seed <= 1000 && simulate_bank(seed, false).broken.empty()) ++seed;
-  EXPECT_EQ(simulate_bank(seed, false).broken, "a read is stale") << seed;
+  while (seed <= 300 && simulate_bank(seed, 1000).broken.empty()) ++seed;
+  EXPECT_EQ(simulate_bank(seed, 1000).broken, "a read is stale") << seed;
 }
 
 }  // namespace

@@ -36,6 +36,8 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   void deploy(std::shared_ptr<const Plan> plan);
   void flush();
   [[nodiscard]] bool has_app() const { return epoch_ != 0; }
+  /// A call that is not durable, and so is answered without the disk unless it has written.
+  void ask(RequestId request, const std::string& entry, std::function<void(const Outcome&)> done);
   /// As a gateway's call that a signpost has led here.
   void visit(RequestId request, const std::string& entry, std::function<void(Visited)> done);
 
@@ -106,6 +108,7 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   std::shared_ptr<Deposit> deposit_;
   std::map<std::uint64_t, AppHandle> deployed_;
   std::map<RequestId, std::uint64_t> requests_;  ///< With their deployments.
+  std::map<RequestId, std::function<void(const Outcome&)>> passing_;
   std::map<OfferId, std::weak_ptr<const Block>> offers_;
   std::multimap<OfferId, Copy> copies_;
   std::uint32_t app_count_ = 0;

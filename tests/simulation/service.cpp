@@ -55,8 +55,7 @@ std::shared_ptr<Deposit> Machine::read_collections() {
   }
   deposit->has_history = true;
   deposit->is_sure = [this, epoch = epoch_] {
-    const bool has_lease = world.agenda.now.time_since_epoch() < lease.valid_until();
-    return epoch_ == epoch && (has_lease || !world.setting.has_leases);
+    return epoch_ == epoch && world.agenda.now.time_since_epoch() < lease.valid_until();
   };
   deposit->lendable = [this, epoch = epoch_] {
     return epoch_ == epoch && !deployed_.empty() ? deployed_.rbegin()->first : 0;
@@ -119,17 +118,38 @@ void Machine::write(std::function<void()> change, std::function<void()> stored) 
 }
 
 void Machine::on_ended(std::vector<Ended> ended) {
-  record({.ended = std::move(ended)}, [] {});
+  std::erase_if(ended, [this](const Ended& end) {
+    const auto caller = passing_.extract(end.outcome.request);
+    if (caller) caller.mapped()(end.outcome);
+    return !caller.empty();
+  });
+  if (!ended.empty()) record({.ended = std::move(ended)}, [] {});
 }
 
 void Machine::record(Changes changes, std::function<void()> stored) {
+  std::vector<Ended> answers;
+  std::erase_if(changes.checkpoints, [this](auto& one) { return passing_.contains(one->request); });
+  std::erase_if(changes.ended, [&](const Ended& end) {
+    if (passing_.contains(end.outcome.request)) answers.push_back(end);
+    return passing_.contains(end.outcome.request);
+  });
   std::vector<RequestId> ends;
   for (const Ended& ended : changes.ended) ends.push_back(ended.outcome.request);
   write([&w = world, copy = copy_of(changes, nullptr)] { w.disk.write(copy, w.agenda); },
-        [this, ends, stored = std::move(stored)] {
+        [this, ends, answers, stored = std::move(stored)] {
           for (const RequestId request : ends) requests_.erase(request);
           stored();
+          on_ended(answers);
         });
+}
+
+void Machine::ask(RequestId request, const std::string& entry,
+                  std::function<void(const Outcome&)> done) {
+  if (!has_app() || is_deploying_) return;
+  passing_[request] = std::move(done);
+  keep(keep::Tell{deployed_.rbegin()->second.id,
+                  event::Resume{std::make_shared<const Checkpoint>(
+                      Checkpoint{.request = request, .calls = {{entry}}})}});
 }
 
 void Machine::tell(RequestId request, Event event) {

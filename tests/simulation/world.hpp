@@ -17,7 +17,7 @@ struct Setting {
   bool has_fence = true;          ///< The disk refuses a writer with an old epoch.
   Duration skew{};                ///< At most, between the machines' clocks.
   bool has_tree = false;
-  bool has_leases = true;  ///< A steward knows when it may have been replaced.
+  int steward_haste = 1;  ///< How many times too fast its clock runs, which ends leases early.
 };
 
 /// What lies between the machines: the network, etcd and Redis.

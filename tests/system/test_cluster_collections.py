@@ -289,8 +289,8 @@ class PlacementTest(TreeCase):
         call(a, "note", key="k", value="v").expect(200)
         self.await_served_at(b, "notes", keys="k")
         status = a.sakia("status").stdout.decode()
-        self.assertRegex(status, r"\n  b +20ms to a +9.8 KiB +register/notes\n")
-        self.assertRegex(status, r"\na +register/notes, register/order \(leader\)\n")
+        self.assertRegex(status, r"\n  b +20ms to a +9.77 KiB +register/notes\n")
+        self.assertRegex(status, r"\na +register/order \(leader\), register/notes\n")
 
         port = int(b.log().split("serving routes at http://127.0.0.1:")[1].split()[0])
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as visitor:

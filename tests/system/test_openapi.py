@@ -111,6 +111,7 @@ class OpenApi(TestCase):
         self.manage_an_app()
         self.make_requests()
         self.watch_a_request_wait()
+        self.use_a_collection()
         for path in (
             "/v1/apps",
             APP,
@@ -160,6 +161,16 @@ class OpenApi(TestCase):
         self.check(202, "POST", APP + "/buckets/events", b"one")
         wait_until(lambda: self.check(200, "GET", APP + "/triggers")["triggers"][1]["held"], "held")
         self.check(204, "POST", APP + "/drain")
+
+    def use_a_collection(self):
+        self.server.deploy("register", APPS / "register")
+        notes, line = "/v1/apps/register/collections/notes", b'{"key":"a","value":"b"}\n'
+        self.check(204, "POST", notes, line)
+        self.assertEqual(self.check(200, "GET", notes + "?prefix=a&limit=1"), line)
+        self.assertEqual(self.check(200, "GET", notes + "/value?key=a"), b"b")
+        self.check(404, "GET", notes + "/value?key=b")
+        self.assertEqual(len(self.check(200, "GET", "/v1/apps/register")["collections"]), 2)
+        self.check(204, "DELETE", "/v1/apps/register")
 
     def make_requests(self):
         key = {"Idempotency-Key": "k"}
