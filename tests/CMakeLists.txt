@@ -6,6 +6,7 @@ add_custom_target(unit_tests)
 # Rough seconds, from which ctest starts the longest tests first even in a new build folder. A test
 # that is not here counts as 20.
 set(test_seconds
+  test_cluster_collections=70 test_collections=25
   test_cluster_faults=45 test_gateway=38 test_cluster_changes=35 test_cluster_settings=2
   simulation=30 test_python=35 test_sort=35 test_install=30 test_plugins=30 core=17 test_throttle=15
   test_remote_cli=14 test_cli=13 test_adstream=11 test_compile=11 test_wordcount=11 actors=9

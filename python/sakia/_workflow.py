@@ -108,6 +108,7 @@ class Workflow:
         }
         self._functions: dict[str, dict[str, Any]] = {}
         self._buckets: dict[str, dict[str, Any]] = {}
+        self._collections: dict[str, dict[str, Any]] = {}
         self._triggers: list[dict[str, Any]] = []
 
     def function(
@@ -122,6 +123,8 @@ class Workflow:
         max_concurrency: int | None = None,
         on_failure: str | None = None,
         side_effects: bool = False,
+        reads: str | Iterable[str] = (),
+        writes: str | Iterable[str] = (),
     ) -> None:
         """Adds a `@sakia.function`, whose file is then its source, or a function by its name."""
         name = name_of(function)
@@ -138,11 +141,17 @@ class Workflow:
             "max_concurrency": max_concurrency,
             "on_failure": on_failure,
             "side_effects": side_effects or None,
+            "reads": listed(reads),
+            "writes": listed(writes),
         }
 
     def bucket(self, name: str, *, external: bool) -> None:
         """Gives a bucket its settings. Others exist by being named."""
         self._buckets[name] = {"external": external}
+
+    def collection(self, name: str, *, consistency: str) -> None:
+        """Adds state that outlives requests: "strong" or "eventual"."""
+        self._collections[name] = {"consistency": consistency}
 
     def trigger(self, bucket: str, kind: str, *, run: Body | str, **settings: object) -> None:
         """A duration among the `settings` is text or a `timedelta`."""
@@ -170,7 +179,8 @@ class Workflow:
         check_complete(app | {"functions": functions}, folder, files)
 
         lines = pairs(app)
-        for kind, tables in (("functions", functions), ("buckets", self._buckets)):
+        named = {"functions": functions, "buckets": self._buckets, "collections": self._collections}
+        for kind, tables in named.items():
             for name, table in tables.items():
                 lines += "", f"[{kind}.{toml(name)}]", *pairs(table)
         for table in self._triggers:

@@ -34,6 +34,36 @@ sakia::Workflow toolbox() {
   return flow;
 }
 
+TEST_F(InFolder, CollectionsOutliveTheirRuntimeAndCountEachCall) {
+  sakia::Workflow flow{"counter"};
+  flow.collection("counts", sakia::Consistency::strong);
+  flow.function("count",
+                [](Context& ctx) {
+                  const auto before = ctx.collection("counts").get("all");
+                  ctx.collection("counts").put_value("all", (before ? before->as<int>() : 0) + 1);
+                  ctx.send("counted", "");
+                })
+      .writes("counts")
+      .sends("counted")
+      .attempts(1);
+  flow.function("tell",
+                [](Context& ctx) {
+                  if (const auto found = ctx.collection("counts").get("all")) ctx.reply(*found);
+                })
+      .reads("counts")
+      .on("counted");
+  constexpr int calls = 300;
+  for (const int before : {0, calls}) {
+    sakia::Runtime runtime{{.data_folder = folder_}};
+    sakia::App app = runtime.load(flow);
+    std::vector<sakia::Future> futures;
+    futures.reserve(calls);
+    for (int i = 0; i < calls; ++i) futures.push_back(app.call({}));
+    for (sakia::Future& future : futures) EXPECT_GT(future.get().as<int>(), before);
+    EXPECT_EQ(app.call({}, {.entry = "tell"}).get().as<int>(), before + calls);
+  }
+}
+
 class Runtime : public InFolder {
  protected:
   sakia::Future start_hanging(sakia::ResultHandler on_result = {}) {

@@ -15,8 +15,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from browser import ENTER, TAB, Browser
+from cluster_support import Cluster
 from server_support import TOKEN, Server
-from support import wait_until
+from support import APPS, wait_until
 
 SHOP = {
     "sakia.toml": """
@@ -343,6 +344,19 @@ class Dashboard(unittest.TestCase):
             self.assertEqual(self.browser.texts("#evil, main :is(img, script)"), [])
             self.assertEqual(self.browser.evaluate("document.documentElement.scrollWidth"), 1280)
             self.picture(f"hostile{len(place)}-{len(sights)}")
+
+    def test_it_shows_a_tree_and_who_holds_what(self):
+        cluster = self.enterContext(Cluster(1, settings={"epoch": "1s"}, namespaces=False))
+        self.server = cluster.nodes[0]
+        edge = cluster.add(parent="a", latency="20ms", storage="1MB")
+        self.server.deploy("register", APPS / "register")
+        wait_until(lambda: edge.call("register").json()["node"] == "b", "the edge has a replica")
+        self.sign_in()
+        self.see("[data-key=tree] tr", "a", "register/order (leader), register/notes")
+        self.see("[data-key=tree] tr", "└", "20 ms", "register/order")
+        self.picture("tree")
+        self.browser.open(f"{self.server.url}/#/apps/register")
+        self.see("[data-key=Collections] tr", "order", "strong", "a (leader), b")
 
     def test_it_follows_the_colour_scheme(self):
         self.browser.open(self.server.url)

@@ -154,6 +154,17 @@ class Simulate(Case):
         settled = [run["timeline"][-1]["mean_ms"] for run in runs]
         self.assertLess(max(settled[:3]), min(settled[3:]) / 2)
 
+    def test_a_strong_write_can_be_charged_for_its_replicas(self):
+        instance = {
+            "nodes": SMALL["nodes"],
+            "collections": [{"name": "seats", "size_mb": 1, "consistency": "strong"}],
+            "functions": [{"name": "book", "time_ms": 1, "writes": ["seats"]}],
+            "demand": [{"function": "book", "node": "edge1", "rate": 5}],
+        }
+        for more, ms in (((), 1), (("--charge-writes",), 41)):
+            for run in self.answer("simulate", instance, *more)["runs"][:3]:
+                self.assertAlmostEqual(run["timeline"][-1]["mean_ms"], ms, 2, run["policy"])
+
     def test_a_seed_gives_one_run(self):
         def output(*options):
             done = sakia(

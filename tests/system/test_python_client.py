@@ -13,7 +13,7 @@ from unittest import mock
 
 from client_support import INCOMPLETE, LICENSE, LISTED, WORKSHOP, ClientCase
 from server_support import Server
-from support import PATIENCE, ROOT, wait_until
+from support import APPS, PATIENCE, ROOT, wait_until
 from support import sakia as command
 
 sys.path.insert(0, str(ROOT / "python"))
@@ -178,6 +178,15 @@ class Client(ClientCase):
             assert not child or os.waitpid(child, 0)[1] == 0
         """
         self.succeed(sys.executable, "-c", script)
+
+    def test_a_workflow_with_a_collection(self):
+        flow = sakia.Workflow("listing", source=APPS / "register/register.py")
+        flow.collection("order", consistency="strong")
+        flow.function("append", writes="order")
+        flow.function("read", reads=["order"])
+        app = self.client.deploy(flow)
+        app.call(params={"tag": "first"})
+        self.assertIn('"last": ["first"]', app.call(entry="read").text())
 
     def test_a_workflow_with_buckets_and_controls(self):
         flow = sakia.Workflow(
