@@ -113,11 +113,12 @@ class Clients:
 
     def call(self, name: str, entry: str) -> Timed:
         node = self.nodes[name]
-        if name not in vars(self.own):
-            vars(self.own)[name] = node.connect()
+        connection, used_at = vars(self.own).get(name, (None, 0))
+        if not connection or time.monotonic() > used_at + 30:  # The node closes idle ones.
+            connection = node.connect()
+        vars(self.own)[name] = connection, time.monotonic()
         query = f"param.flight={self.dice.randrange(FLIGHTS)}&param.passenger={self.dice.random()}"
         query += f"&param.place={self.dice.randrange(PHOTOS)}&entry={entry}"
-        connection = vars(self.own)[name]
         begun = time.monotonic()
         fields = {"Authorization": f"Bearer {node.token}"}
         connection.request("POST", f"/v1/apps/travel/call?{query}", b"", fields)

@@ -1,4 +1,4 @@
-# The launcher and the clients need no SQLite.
+# The launcher and the client library need no SQLite.
 sakia_folder(buckets ALONE extent_allocator.cpp mapping.cpp object.cpp segment.cpp
              USES sakia_core Boost::headers SQLite::SQLite3)
 file(GLOB collections CONFIGURE_DEPENDS collections/*.cpp)

@@ -30,14 +30,4 @@ struct Score {
 /// The plan must be feasible.
 Score score(const Instance& instance, const Plan& plan);
 
-/// What the model leaves out: a live cluster's write to a strong collection goes from its leader to
-/// the root, which stores it once the farthest of the other holders has answered.
-inline double commit_ms(const Tree& tree, NodeIndex leader, std::span<const NodeIndex> holders) {
-  double farthest_ms = 0;
-  for (const NodeIndex node : holders) {
-    if (node != leader) farthest_ms = std::max(farthest_ms, tree.depth_ms(node));
-  }
-  return 2 * (tree.depth_ms(leader) + farthest_ms);
-}
-
 }  // namespace sakia::impl::placement

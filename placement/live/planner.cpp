@@ -1,6 +1,7 @@
 #include "placement/live/planner.hpp"
 
 #include "placement/baselines.hpp"
+#include "placement/commits.hpp"
 #include "placement/cost.hpp"
 #include "placement/greedy.hpp"
 #include "placement/replicas.hpp"
@@ -55,7 +56,13 @@ Placement made_live(const Instance& instance, const Placement& wanted,
       if (!function.needs_leader() || function.strong != index) continue;
       needs.insert(function.eventual.begin(), function.eventual.end());
     }
-    const NodeIndex leader = wanted.leaders[index];
+    WriteRates writers;
+    for (const auto& [function, node, rate] : instance.demand) {
+      const Function& called = instance.functions[function];
+      if (called.needs_leader() && called.strong == index) writers[node] += rate;
+    }
+    const NodeIndex leader =
+        live_leader(instance.tree, wanted.leaders[index], wanted.replicas[index], writers);
     if (shelves.add({needs.begin(), needs.end()}, leader)) shelves.made().set_leader(index, leader);
   }
   for (CollectionIndex index = 0; index < instance.collections.size(); ++index) {

@@ -1,8 +1,8 @@
 #include "placement/simulator/central.hpp"
 
-#include "placement/cost.hpp"
 #include "placement/feasibility.hpp"
 #include "placement/replicas.hpp"
+#include "placement/simulator/write_charges.hpp"
 
 #include <deque>
 #include <map>
@@ -68,6 +68,7 @@ Outcome simulate_central(const Instance& instance, const Scenario& scenario, con
   }
   Clients clients{instance, scenario};
   Window window{scenario.window_s};
+  WriteCharges charges{instance, scenario.window_s};
   Instance observed = instance;
   Replicas active{instance, Placement::in_cloud(instance)};
   Outcome outcome;
@@ -78,7 +79,7 @@ Outcome simulate_central(const Instance& instance, const Scenario& scenario, con
       const Function& function = instance.functions[call.function];
       auto [site, ms] = active.best_site(function, call.node);
       if (scenario.charges_writes && function.needs_leader()) {
-        ms += commit_ms(instance.tree, site, active.holders(function.strong.value_or(0)));
+        ms = charges.charge(call, site, active.holders(function.strong.value_or(0)), ms);
       }
       outcome.add_call(call.time_s, ms);
     }

@@ -12,7 +12,7 @@ struct Scenario {
   std::uint64_t seed = 1;
   bool is_mobile = false;
   double window_s = 32;         ///< Also the epoch of `local`.
-  bool charges_writes = false;  ///< With `commit_ms`.
+  bool charges_writes = false;  ///< See `WriteCharges`.
 };
 
 struct Arrival {

@@ -2,6 +2,7 @@
 
 #include "placement/cost.hpp"
 #include "placement/replicas.hpp"
+#include "placement/simulator/write_charges.hpp"
 
 #include <utility>
 
@@ -103,7 +104,7 @@ class Network {
       for (NodeIndex node = 0; node < tree_.size(); ++node) {
         if (nodes_[node].view().held.contains(function.strong.value_or(0))) holders.push_back(node);
       }
-      ms += commit_ms(tree_, at, holders);
+      ms = charges_.charge(call, at, holders, ms);
     }
     outcome_.add_call(call.time_s, ms);
   }
@@ -126,6 +127,7 @@ class Network {
   const Instance& instance_;
   const Tree& tree_;
   Scenario scenario_;
+  WriteCharges charges_{instance_, scenario_.window_s};
   std::vector<LocalNode> nodes_;
   std::multimap<double, Event> events_;  ///< Those of one time stay in their order.
   Letters out_;

@@ -63,5 +63,16 @@ TEST(Live, NoiseMovesNothingAndClientsThatMoveAreFollowed) {
   }
 }
 
+TEST(Live, ALeaderLeavesTheRootOnlyIfItsWritersLoseNothing) {
+  Instance instance = rivals();
+  instance.functions[1] = {"write x", 1, 0, {}, true};
+  instance.demand = {{1, 1, 50}};
+  LivePlanner planner{Policy::greedy, 16, nullptr};
+  EXPECT_EQ(planner.plan(instance).leaders[0], 1U);
+  instance.demand = {{1, 1, 60}, {1, 2, 40}, {0, 2, 40}};
+  planner.plan(instance);
+  for (int step = 0; step < 10; ++step) EXPECT_EQ(planner.plan(instance).leaders[0], root) << step;
+}
+
 }  // namespace
 }  // namespace sakia::impl::placement

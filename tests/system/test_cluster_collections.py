@@ -198,7 +198,7 @@ class StrongTest(TreeCase):
             connections = [node.connect() for node in nodes]
             for number in range(index, count, clients):
                 # The crowd moves on, and the leader after it.
-                at = index % 3 if index < 12 else 1 + number // 3400 % 2
+                at = index % 3 if index < 3 else 1 + number // 3400 % 2
                 query = f"entry=book&param.flight=F&param.passenger={number}"
                 fields = {"Authorization": f"Bearer {nodes[at].token}"}
                 connections[at].request("POST", f"/v1/apps/travel/call?{query}", b"", fields)

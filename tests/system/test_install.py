@@ -43,7 +43,7 @@ class Install(TestCase):
         for program, unwanted in (
             ("lib/sakia/sakia-launcher", "spdlog|toml|xxhash|sqlite|caf"),
             ("lib/sakia/python/sakia_native.abi3.so", "spdlog|toml|xxhash|sqlite|caf"),
-            ("lib/sakia/sakia-remote", "sqlite|caf"),
+            ("lib/sakia/sakia-remote", "caf"),
         ):
             loaded = self.succeed("ldd", self.prefix / program)
             self.assertNotRegex(loaded, f"lib({unwanted})", program)
