@@ -31,7 +31,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     AppActor supervisor;  ///< Null from a failure until the app is next needed.
     BucketsActor buckets;
     std::vector<Event> unsent;
-    std::unordered_map<RequestId, std::shared_ptr<Caller>, RequestIdHash> requests;
+    std::unordered_map<RequestId, std::unique_ptr<Caller>, RequestIdHash> requests;
     std::deque<std::shared_ptr<std::promise<void>>> drains;
     std::uint64_t firing_count = 0;
   };
@@ -67,9 +67,11 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
           start(app, std::move(load.processes));
         },
         [this](msg::Submit& submit) {
-          App& app = apps_.at(submit.app);
-          app.requests[submit.begin.request] = std::move(submit.caller);
-          app.unsent.emplace_back(std::move(submit.begin));
+          for (auto& [id, begin, caller] : submit.batch->take()) {
+            App& app = apps_.at(id);
+            app.requests[begin.request] = std::move(caller);
+            app.unsent.emplace_back(std::move(begin));
+          }
         },
         [this](msg::Cancel cancel) {
           apps_.at(cancel.app).unsent.emplace_back(event::Cancel{cancel.request});
@@ -190,7 +192,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
       outcome.firing = number;
       if (app.on_firing) app.on_firing(std::move(outcome));
     };
-    app.requests[fired.request] = std::make_shared<Caller>(fired.request, handler, node_.counters);
+    app.requests[fired.request] = std::make_unique<Caller>(fired.request, handler, node_.counters);
   }
 
   static void hear(App& app, news::Drained drained) {

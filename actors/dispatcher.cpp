@@ -320,7 +320,7 @@ void Dispatcher::dispatch(Time now, bool store_is_tight) {
     const std::size_t places = size_ * (task->is_rival ? 2 : 1);
     const PoolIndex pool = queue_.pool_of(*task);
     if (const auto executor = busy < places ? pools_.at(pool).take(task->is_rival) : std::nullopt) {
-      hand_out(*executor, *task, store_is_tight);
+      hand_out(*executor, *task, cores_ > busy ? cores_ - busy : 1, store_is_tight);
       ++busy;
       continue;
     }
@@ -343,17 +343,19 @@ bool Dispatcher::may_batch(const Task& task) const {
   return !task.is_rival && !spec.side_effects && !spec.max_concurrency && spec.writes.empty();
 }
 
-void Dispatcher::hand_out(ExecutorId id, Task& first, bool store_is_tight) {
+void Dispatcher::hand_out(ExecutorId id, Task& first, std::size_t free_cores, bool store_is_tight) {
   Executor& executor = executors_.at(id);
   command::Assign assign;
   Duration batch_cost{};
   const bool alone = !may_batch(first);
+  const std::size_t share = (queue_.size() + free_cores - 1) / free_cores;
   for (Task* task = &first; task != nullptr; task = queue_.next(now_, store_is_tight)) {
     const FunctionIndex function = task->invocation->function;
+    const bool has_share = assign.assignments.size() >= share && batch_cost >= wake_time;
     batch_cost += costs_[function];
-    if (task != &first &&
-        (alone || !may_batch(*task) || queue_.pool_of(*task) != queue_.pool_of(first) ||
-         batch_cost >= batch_time || assign.assignments.size() == batch_size)) {
+    if (task != &first && (alone || has_share || !may_batch(*task) ||
+                           queue_.pool_of(*task) != queue_.pool_of(first) ||
+                           batch_cost >= batch_time || assign.assignments.size() == batch_size)) {
       break;
     }
     if (budget_ && task->attempts == 0) budget_->count_first_try();

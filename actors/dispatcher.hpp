@@ -41,6 +41,8 @@ class Dispatcher {
   Dispatcher(std::shared_ptr<const Plan> plan, std::size_t executors, std::uint64_t seed,
              bool is_service = false);
 
+  /// Short invocations are shared out among so many executors, where one batch would hold them.
+  void use_cores(std::size_t cores) { cores_ = std::min(cores, size_); }
   /// For an app with collections, before any order.
   void use(std::shared_ptr<VaultAccess> access);
 
@@ -82,6 +84,8 @@ class Dispatcher {
  private:
   /// Short invocations go to an executor together, up to the cost of a few wake-ups.
   static constexpr Duration batch_time = std::chrono::microseconds{100};
+  /// Less work than this is not worth another core's waking.
+  static constexpr Duration wake_time = std::chrono::microseconds{10};
 
   struct Attempt {
     Ticket ticket = 0;
@@ -147,7 +151,7 @@ class Dispatcher {
   void unpark();
   /// As `detach`, but null too if the attempt's reads do not count. It failed if `commit` is null.
   Task* judge(ExecutorId id, const Attempt& attempt, Commit* commit);
-  void hand_out(ExecutorId id, Task& first, bool store_is_tight);
+  void hand_out(ExecutorId id, Task& first, std::size_t free_cores, bool store_is_tight);
   [[nodiscard]] bool may_batch(const Task& task) const;
   /// Starts the clocks of the executor's first attempt, or makes the executor idle.
   void start_next(ExecutorId id, Executor& executor);
@@ -169,6 +173,7 @@ class Dispatcher {
   std::map<InvocationKey, Task> tasks_;
   ReadyQueue queue_;
   std::size_t size_;
+  std::size_t cores_ = 1;
   std::array<ExecutorPool, 2> pools_;
   std::optional<RetryBudget> budget_;  ///< Of a service.
   std::optional<event::Warm> warming_;

@@ -70,7 +70,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
 
   bool is_busy() const override { return link_ && link_->is_busy(); }
   bool has_news() override { return link_->has_news(); }
-  bool before_sleep() override { return link_->before_sleep(); }
+  bool before_sleep(bool lacks_core) override { return link_->before_sleep(lacks_core); }
   void after_sleep() override { link_->after_sleep(); }
   void on_news() override {
     guarded([this] {

@@ -129,7 +129,11 @@ void ExecutorLink::assign(std::vector<Assignment> assignments) {
     running_.push_back(std::move(assignment));
   }
   if (observer_) last_ended_ = uptime();
-  poll_with([] {});
+  try {
+    owes_wake_ |= work_.flush();
+  } catch (const ProtocolError&) {
+    owes_wake_ = true;  // `poll` meets it again.
+  }
 }
 
 void ExecutorLink::recall() {
@@ -150,7 +154,7 @@ void ExecutorLink::doom(command::Kill kill) {
 }
 
 bool ExecutorLink::has_news() {
-  if (records_.has_data()) return true;
+  if (owes_wake_ || records_.has_data()) return true;
   try {
     return (!work_.bytes.empty() && work_.ring.has_room()) ||
            (!answers_.bytes.empty() && answers_.ring.has_room());
@@ -162,9 +166,10 @@ bool ExecutorLink::has_news() {
 template <class Step>
 void ExecutorLink::poll_with(Step step) {
   if (fault_) return;
+  const bool owed_wake = std::exchange(owes_wake_, false);
   try {
     step();
-    const bool wrote_work = work_.flush();
+    const bool wrote_work = work_.flush() || owed_wake;
     if (answers_.flush() || wrote_work) wake_from(channel_, ExecutorState::waits_to_read);
     if (wrote_work && must_wake_from(channel_, ExecutorState::polls)) {
       send_packet(sockets_.first.get(), {Packet::Kind::wake});
@@ -383,7 +388,8 @@ void ExecutorLink::answer(ObjectPtr found, std::string_view error) {
   });
 }
 
-bool ExecutorLink::before_sleep() {
+bool ExecutorLink::before_sleep(bool lacks_core) {
+  channel_.node_lacks_core.store(lacks_core ? 1 : 0, std::memory_order_relaxed);
   const bool naps = std::exchange(has_hopped_lately_, false) || running_.size() > 1;
   channel_.node_state.store(naps ? NodeState::napping : NodeState::asleep);
   return naps;

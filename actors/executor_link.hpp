@@ -45,6 +45,8 @@ class ExecutorLink {
   ChannelFds take_executor_fds();
   [[nodiscard]] int doorbell() const { return doorbell_.get(); }
 
+  /// An executor that sleeps is woken by the next `poll`. It may then take the node's core, so the
+  /// others should have their work by then.
   void assign(std::vector<Assignment> assignments);
   /// Takes back what the executor has not begun.
   void recall();
@@ -61,7 +63,7 @@ class ExecutorLink {
   [[nodiscard]] bool is_ready() const { return is_ready_; }
   /// Whether the executor is starting or has work, and so may write.
   [[nodiscard]] bool is_busy() const {
-    return !fault_ && (!is_ready_ || !running_.empty() || !work_.bytes.empty());
+    return !fault_ && (!is_ready_ || owes_wake_ || !running_.empty() || !work_.bytes.empty());
   }
   [[nodiscard]] bool has_news();
   /// Reads its records, and writes what had no room.
@@ -75,7 +77,7 @@ class ExecutorLink {
   void relay_output();
 
   /// Asks for the doorbell. Returns true if the node must look again within a millisecond.
-  bool before_sleep();
+  bool before_sleep(bool lacks_core);
   void after_sleep() { channel_.node_state.store(NodeState::awake, std::memory_order_relaxed); }
 
   /// Set once the executor has broken the channel's rules. Nothing more is read, and it must die.
@@ -151,6 +153,7 @@ class ExecutorLink {
   Duration took_{};                   ///< By the first's hops so far.
   Duration last_ended_{};
   std::uint64_t ended_attempts_ = 0;
+  bool owes_wake_ = false;
   bool is_ready_ = false;
   bool awaits_answer_ = false;
   bool has_hopped_lately_ = false;

@@ -31,7 +31,8 @@ std::size_t usable_cores() {
 }
 
 Loop::Loop(std::optional<Time> fake_time)
-    : fake_time_{fake_time},
+    : cores_{usable_cores()},
+      fake_time_{fake_time},
       epoll_{checked_fd(::epoll_create1(EPOLL_CLOEXEC), "cannot make an epoll instance")},
       wake_{checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")} {
   watch(wake_.get(), nullptr);
@@ -185,19 +186,19 @@ bool Loop::has_news() {
 }
 
 void Loop::idle() {
-  static const auto cores = static_cast<std::ptrdiff_t>(usable_cores());
-  const auto busy =
+  const std::size_t busy =
       std::count_if(polled_.begin(), polled_.end(), [](auto* m) { return m->is_busy(); });
   const auto has_work = [this] {
     return has_news() || (spins_on_descriptors_ && wait_for_descriptors(0s));
   };
-  if (cores > 1 && busy < cores && spinner_.wait(has_work)) return;
+  if (cores_ > 1 && busy < cores_ && spinner_.wait(has_work)) return;
 
   const Time time = now();
   Time until = never;
   for (const Alarm* alarm : alarms_) until = std::min(until, alarm->time_);
   for (Member* member : polled_) {
-    if (member->is_busy() && member->before_sleep()) until = std::min(until, time + nap_time);
+    if (member->is_busy() && member->before_sleep(busy >= cores_))
+      until = std::min(until, time + nap_time);
   }
   is_asleep_ = true;
   std::atomic_thread_fence(std::memory_order_seq_cst);

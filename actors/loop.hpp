@@ -56,8 +56,9 @@ class Loop {
     [[nodiscard]] virtual bool is_busy() const { return false; }
     virtual bool has_news() { return false; }
     virtual void on_news() {}
-    /// Returns true if the loop must wake within a millisecond.
-    virtual bool before_sleep() { return false; }
+    /// Returns true if the loop must wake within a millisecond. It `lacks_core` if executors
+    /// take them all.
+    virtual bool before_sleep(bool /*lacks_core*/) { return false; }
     virtual void after_sleep() {}
 
     /// A descriptor that it watches is readable.
@@ -92,6 +93,7 @@ class Loop {
   /// The `Member::alarm` for that `app_time`.
   [[nodiscard]] Time alarm_for(Time app_time) const;
   [[nodiscard]] const Clock& clock() const { return clock_; }
+  [[nodiscard]] std::size_t cores() const { return cores_; }
 
   void add(Member& member);
   /// Has it ask a member that has been added whether it `is_busy`, in every turn.
@@ -125,6 +127,7 @@ class Loop {
   bool wait_for_descriptors(std::optional<Duration> limit);
 
   const Clock clock_;
+  const std::size_t cores_;
   const std::optional<Time> fake_time_;
   Duration skipped_{};
   std::deque<Skip> skips_;

@@ -161,6 +161,7 @@ class Node::Impl final : public PeerListener {
   CafConfig config;
   caf::actor_system system{config};
   CoordinatorActor coordinator = system.spawn<CoordinatorActorImpl>(&context);
+  JointBatch<Submitted>::Door door;
   const std::uint64_t origin = random_origin();
   std::atomic<std::uint64_t> request_count{0};
   std::atomic<std::uint32_t> app_count{0};
@@ -197,6 +198,7 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
       msg::Load{std::make_shared<const AppContext>(AppContext{
                     app.id, app.plan, app.store, std::move(setup), std::move(launch), app.access}),
                 std::move(processes), std::move(on_firing)});
+  impl_->door.start_anew();  // Its requests must not overtake it.
   return app;
 }
 
@@ -215,12 +217,12 @@ RequestId Node::submit(const AppHandle& app, Submission submission) {
                 " requests are active, which is the limit (wait for some to end)"};
   }
   const RequestId id{impl_->origin, ++impl_->request_count};
-  caf::anon_send(
-      impl_->coordinator,
-      msg::Submit{app.id,
-                  {id, submission.entry, std::move(submission.inputs), std::move(submission.params),
-                   submission.timeout},
-                  std::make_shared<Caller>(id, std::move(submission.on_outcome), counters)});
+  impl_->door.add(
+      {app.id,
+       {id, submission.entry, std::move(submission.inputs), std::move(submission.params),
+        submission.timeout},
+       std::make_unique<Caller>(id, std::move(submission.on_outcome), counters)},
+      [&](auto batch) { caf::anon_send(impl_->coordinator, msg::Submit{std::move(batch)}); });
   return id;
 }
 

@@ -11,6 +11,7 @@
 #include "actors/attempts.hpp"
 #include "actors/context.hpp"
 #include "actors/executor_link.hpp"
+#include "actors/joint_batch.hpp"
 #include "actors/keeper.hpp"
 #include "actors/relay/relay.hpp"
 #include "buckets/work.hpp"
@@ -62,6 +63,12 @@ class Caller {
   bool answered_ = false;
 };
 
+struct Submitted {
+  AppId app{};
+  event::Begin begin;
+  std::unique_ptr<Caller> caller;
+};
+
 namespace msg {
 
 /// From the loop: an alarm has come, or a descriptor is readable.
@@ -73,9 +80,7 @@ struct Load {
   OutcomeHandler on_firing;
 };
 struct Submit {
-  AppId app{};
-  event::Begin begin;
-  std::shared_ptr<Caller> caller;
+  std::shared_ptr<JointBatch<Submitted>> batch;
 };
 struct Cancel {
   AppId app{};

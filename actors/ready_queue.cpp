@@ -40,10 +40,8 @@ void ReadyQueue::push(Task& task, Place place, Time now) {
   Lane& lane = lanes_[task.invocation->function];
   if (lane.tasks.empty()) {
     lane.waiting_since = now;
-    const auto downstream = [&](const Lane* other) {
-      return other->function->rank > lane.function->rank;
-    };
-    in_use_.insert(std::partition_point(in_use_.begin(), in_use_.end(), downstream), &lane);
+    in_use_.insert(lane);
+    by_wait_.push_back(lane);
   }
   lane.tasks.insert(place == Place::back ? lane.tasks.end() : lane.tasks.begin(), task);
 }
@@ -53,7 +51,9 @@ void ReadyQueue::remove(Task& task) {
   --pool_sizes_.at(pool_of(task));
   Lane& lane = lanes_[task.invocation->function];
   (task.is_rival ? rivals_ : lane.tasks).erase(List::s_iterator_to(task));
-  if (!task.is_rival && lane.tasks.empty()) std::erase(in_use_, &lane);
+  if (task.is_rival || !lane.tasks.empty()) return;
+  in_use_.erase(in_use_.iterator_to(lane));
+  by_wait_.erase(by_wait_.iterator_to(lane));
 }
 
 Task* ReadyQueue::next(Time now, bool store_is_tight) {
@@ -61,24 +61,22 @@ Task* ReadyQueue::next(Time now, bool store_is_tight) {
     if (!is_full(lanes_[rival.invocation->function])) return &rival;
   }
   if (store_is_tight) return next_in_tight_store();
-  Lane* chosen = nullptr;
-  for (Lane* lane : in_use_) {
-    if (is_full(*lane)) continue;
-    if (chosen == nullptr ||
-        (now - lane->waiting_since > patience && lane->waiting_since < chosen->waiting_since)) {
-      chosen = lane;
-    }
-  }
-  return chosen == nullptr ? nullptr : &chosen->tasks.front();
+  const auto full = [this](const Lane& lane) { return is_full(lane); };
+  const auto first = std::find_if_not(in_use_.begin(), in_use_.end(), full);
+  if (first == in_use_.end()) return nullptr;
+  Lane& oldest = *std::find_if_not(by_wait_.begin(), by_wait_.end(), full);
+  const bool is_passed_over =
+      now - oldest.waiting_since > patience && oldest.waiting_since < first->waiting_since;
+  return &(is_passed_over ? oldest : *first).tasks.front();
 }
 
 Task* ReadyQueue::next_in_tight_store() {
   boost::container::small_vector<const Lane*, 4> full;
-  for (Lane* lane : in_use_) {
-    if (is_full(*lane)) {
-      full.push_back(lane);
-    } else if (std::none_of(full.begin(), full.end(), [&](auto* f) { return lane->feeds(*f); })) {
-      return &lane->tasks.front();
+  for (Lane& lane : in_use_) {
+    if (is_full(lane)) {
+      full.push_back(&lane);
+    } else if (std::none_of(full.begin(), full.end(), [&](auto* f) { return lane.feeds(*f); })) {
+      return &lane.tasks.front();
     }
   }
   return nullptr;
@@ -87,10 +85,10 @@ Task* ReadyQueue::next_in_tight_store() {
 const Task* ReadyQueue::longest_waiting(const std::function<bool(FunctionIndex)>& stays) const {
   constexpr std::size_t most_passed = 256;
   const Task* oldest = nullptr;
-  for (const Lane* lane : in_use_) {
-    if (stays(static_cast<FunctionIndex>(lane - lanes_.data()))) continue;
+  for (const Lane& lane : in_use_) {
+    if (stays(static_cast<FunctionIndex>(&lane - lanes_.data()))) continue;
     std::size_t passed = 0;
-    for (const Task& task : lane->tasks) {
+    for (const Task& task : lane.tasks) {
       if (task.attempts > 0 || task.place->first.guest != 0) {
         if (++passed < most_passed) continue;
       } else if (oldest == nullptr || task.queued_at < oldest->queued_at) {
@@ -103,8 +101,11 @@ const Task* ReadyQueue::longest_waiting(const std::function<bool(FunctionIndex)>
 }
 
 void ReadyQueue::take(Task& task, Time now) {
-  lanes_[task.invocation->function].waiting_since = now;
   remove(task);
+  Lane& lane = lanes_[task.invocation->function];
+  if (lane.tasks.empty()) return;
+  lane.waiting_since = now;
+  by_wait_.splice(by_wait_.end(), by_wait_, by_wait_.iterator_to(lane));
 }
 
 }  // namespace sakia::impl

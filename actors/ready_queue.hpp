@@ -7,6 +7,7 @@
 
 #include <boost/container/small_vector.hpp>
 #include <boost/intrusive/list.hpp>
+#include <boost/intrusive/set.hpp>
 
 #include <array>
 #include <cstdint>
@@ -83,7 +84,7 @@ class ReadyQueue {
 
   Task* next_in_tight_store();
 
-  struct Lane {
+  struct Lane : boost::intrusive::list_base_hook<>, boost::intrusive::set_base_hook<> {
     List tasks;
     Time waiting_since;
     const FunctionPlan* function = nullptr;
@@ -93,14 +94,18 @@ class ReadyQueue {
     std::uint32_t most_occupied = 0;
 
     [[nodiscard]] bool feeds(const Lane& other) const;
+    /// Downstream first.
+    bool operator<(const Lane& other) const { return function->rank > other.function->rank; }
   };
 
   [[nodiscard]] bool is_full(const Lane& lane) const {
     return lane.occupied >= lane.most_occupied || is_closed_.at(lane.pool);
   }
 
-  std::vector<Lane> lanes_;    ///< By function.
-  std::vector<Lane*> in_use_;  ///< Those with tasks, downstream first.
+  std::vector<Lane> lanes_;  ///< By function.
+  // Those with tasks.
+  boost::intrusive::multiset<Lane> in_use_;
+  boost::intrusive::list<Lane> by_wait_;  ///< Longest first.
   List rivals_;
   std::array<std::size_t, 2> pool_sizes_{};
   std::array<bool, 2> is_closed_{};

@@ -23,6 +23,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           links{std::move(added)},
           dispatcher{links.app->plan, node.executors(), random_origin(),
                      node.options.recorder != nullptr} {
+      dispatcher.use_cores(node.loop.cores());
       if (const auto& access = links.app->access) dispatcher.use(access);
       if (Site* found = site()) found->attach(&dispatcher);
     }

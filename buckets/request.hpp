@@ -6,9 +6,6 @@
 #include "buckets/work.hpp"
 #include "core/clock.hpp"
 
-#include <boost/container/flat_map.hpp>
-#include <boost/container/small_vector.hpp>
-
 #include <map>
 #include <memory>
 #include <optional>
@@ -139,10 +136,7 @@ class Request {
   std::shared_ptr<std::uint64_t> shared_count_;
   std::uint64_t invocation_count_ = 0;
   std::uint64_t last_serial_ = 0;
-  using Count = std::pair<FunctionIndex, std::uint64_t>;
-  boost::container::flat_map<FunctionIndex, std::uint64_t, std::less<>,
-                             boost::container::small_vector<Count, 4>>
-      unfinished_;  ///< No count is 0.
+  std::map<FunctionIndex, std::uint64_t> unfinished_;  ///< No count is 0.
   std::size_t unwritten_persists_ = 0;
   std::map<TriggerIndex, TriggerHost> triggers_;  ///< Made on their first event.
   std::vector<TriggerHost*> closable_;            ///< Those that hear `on_close`.

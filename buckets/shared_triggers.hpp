@@ -71,7 +71,6 @@ class SharedTriggers {
   std::string play(TriggerHost& host, const StreamEvent& event);
   /// Returns false if the trigger must hear the stream's objects again.
   bool restore(TriggerHost& host, const Stream& stream);
-  ObjectPtr bring_over(const ObjectPtr& object);
   TriggerImage take_image(Hosted& hosted);
   void abandon(TriggerIndex trigger, const std::string& when);
 

@@ -37,6 +37,8 @@ struct Channel {
   alignas(cache_line) std::atomic<Ticket> claimed;
   alignas(cache_line) std::atomic<ExecutorState> executor_state;  ///< A futex.
   alignas(cache_line) std::atomic<NodeState> node_state;
+  /// Unless it is awake: it will want the core of the executor that wakes it.
+  std::atomic<std::uint32_t> node_lacks_core;
   std::atomic<Ticket> cancelled;  ///< Its attempt no longer matters.
   std::atomic<Ticket> preempted;  ///< It must not continue in place, because other work waits.
 

@@ -19,8 +19,11 @@ template <class Ready>
 bool NodeLink::spin(Ready ready) {
   if (!node_has_news_) return false;
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (channel_.node_state.load(std::memory_order_relaxed) != NodeState::awake) ring_doorbell();
   node_has_news_ = false;
+  if (channel_.node_state.load(std::memory_order_relaxed) != NodeState::awake) {
+    ring_doorbell();
+    if (channel_.node_lacks_core.load(std::memory_order_relaxed) != 0) return false;
+  }
   return spinner_.wait(ready);
 }
 

@@ -2,14 +2,15 @@
 
 #include "core/clock.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <chrono>
 
 namespace sakia::impl {
 
-/// Waits briefly without sleeping, since waking a process costs ten times a hop. It never yields
-/// the core, which beside busy processes would cost a time slice. After each wait in vain it skips
-/// twice as many, so that it gives up on an idle or contended machine.
+/// Waits briefly without sleeping, since waking a process costs ten times a hop. After each wait in
+/// vain it skips twice as many, so that it gives up on an idle or contended machine.
 class Spinner {
  public:
   /// Returns whether `ready()` became true.
@@ -19,7 +20,9 @@ class Spinner {
       --skips_left_;
       return false;
     }
-    const Duration end = uptime() + patience;
+    const Duration patience = skips_ < many_skips ? usual_patience : long_patience;
+    const Duration start = uptime();
+    Duration now = start;
     do {
       for (int i = 0; i < checks_per_clock_read; ++i) {
         if (ready()) {
@@ -28,7 +31,10 @@ class Spinner {
         }
         relax();
       }
-    } while (uptime() < end);
+      now = uptime();
+      if (now - start > selfish_time && now > yields_from_) now = yield(now);
+    } while (now - start < patience);
+    if (ready()) return true;  // While it had yielded.
     skips_ = std::min(2 * skips_ + 1, most_skips);
     skips_left_ = skips_ / 2;
     return false;
@@ -36,9 +42,29 @@ class Spinner {
 
  private:
   /// Longer than the other side takes to wake, or two sleepers would never get back to spinning.
-  static constexpr Duration patience = std::chrono::microseconds{60};
+  static constexpr Duration usual_patience = std::chrono::microseconds{60};
+  /// For the rare tries, since a virtual machine's idle core can take far longer.
+  static constexpr Duration long_patience = std::chrono::microseconds{200};
+  static constexpr int many_skips = 63;
+  static constexpr Duration selfish_time = std::chrono::microseconds{1};
+  static constexpr Duration longest_loan = std::chrono::microseconds{500};
+  static constexpr int pause_per_loss = 100;
+  static constexpr Duration memory = std::chrono::seconds{1};
   static constexpr int checks_per_clock_read = 16;
   static constexpr int most_skips = 511;
+
+  /// Whoever it waits for may be waiting for this core. But a busy process would keep the core for
+  /// a whole time slice, so such losses may take only a hundredth of the time. Returns the time.
+  Duration yield(Duration before) {
+    ::sched_yield();
+    const Duration after = uptime();
+    const Duration lost = after - before;
+    if (lost > longest_loan) {
+      const Duration earned = std::max(yields_from_, after - memory);
+      yields_from_ = std::min(earned + pause_per_loss * lost, after + memory);
+    }
+    return after;
+  }
 
   static void relax() {
 #if defined(__x86_64__)
@@ -48,6 +74,7 @@ class Spinner {
 #endif
   }
 
+  Duration yields_from_{};
   int skips_ = 0;
   int skips_left_ = 0;
 };

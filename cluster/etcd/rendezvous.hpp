@@ -11,11 +11,7 @@ namespace sakia::impl {
 /// XXH3's 64 bits of `node`, seeded with those of `key`. Nodes of all versions must agree on it.
 std::uint64_t rendezvous_score(std::string_view key, std::string_view node);
 
-/// `nodes` from the highest score down; equal scores go by name.
-std::vector<std::string_view> rank_nodes(std::string_view key,
-                                         const std::vector<std::string_view>& nodes);
-
-/// The first of that ranking, or "" if there are no nodes.
+/// The node with the highest score, where equal ones go by name, or "" if there are no nodes.
 std::string_view first_node(std::string_view key, const std::vector<std::string_view>& nodes);
 
 }  // namespace sakia::impl

@@ -91,7 +91,13 @@ function collectionsCards({ collections = [] }) {
     const where = holders.map((node) => (node === leader ? `${node} (leader)` : node));
     return { key: name, cells: [name, consistency, count(keys), size(bytes), where.join(", ")] };
   });
-  const columns = { Name: "name", Consistency: "tight", Keys: "number", Size: "number", "": "rest" };
+  const columns = {
+    Name: "name",
+    Consistency: "tight",
+    Keys: "number",
+    Size: "number",
+    "": "rest",
+  };
   return rows.length > 0 ? [listCard("Collections", columns, rows)] : [];
 }
 

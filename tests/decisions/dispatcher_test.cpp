@@ -87,6 +87,16 @@ TEST(Dispatcher, AnExecutorThatRetiresCommitsAndChargesNobody) {
   EXPECT_THAT(bench.heard<event::Committed>(), SizeIs(3));
 }
 
+TEST(Dispatcher, ShortInvocationsAreSharedAmongCoresOnceThatIsWorthAWaking) {
+  for (const auto& [count, shares] : {std::pair{6, 1}, {60, 2}}) {
+    Bench bench{plan_of({{.name = "f"}}), 4};
+    bench.dispatcher.use_cores(2);
+    const ExecutorId first = start_batch(bench, count);
+    EXPECT_THAT(bench.busy(), SizeIs(shares));
+    EXPECT_THAT(bench.executors[first].work, SizeIs(count / shares));
+  }
+}
+
 TEST(Dispatcher, NothingStaysBehindASlowInvocation) {
   Bench bench{plan_of({{.name = "f"}}), 4};
   start_batch(bench, 4);

@@ -28,13 +28,11 @@ TEST(RendezvousTest, ANodeMovesOnlyItsShare) {
   std::map<std::string_view, int> shares;
   for (int app = 0; app < 5000; ++app) {
     const std::string key = "app-" + std::to_string(app);
-    auto ranking = rank_nodes(key, all);
-    ASSERT_EQ(first_node(key, all), ranking[0]);
-    ++shares[ranking[0]];
+    const std::string_view first = first_node(key, all);
+    ++shares[first];
     std::vector<std::string_view> fewer{all.rbegin(), all.rend()};
     std::erase(fewer, all[app % 5]);
-    std::erase(ranking, all[app % 5]);
-    ASSERT_EQ(rank_nodes(key, fewer), ranking);
+    ASSERT_EQ(first_node(key, fewer) == first, first != all[app % 5]);
   }
   for (const std::string_view node : all) EXPECT_NEAR(shares[node], 1000, 100) << node;
   EXPECT_EQ(first_node("app", {}), "");

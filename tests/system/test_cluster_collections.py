@@ -20,12 +20,18 @@ REGISTER = APPS / "register"
 class CheckerTest(unittest.TestCase):
     def test_it_rejects_what_is_not_linearisable(self):
         append = Call(0, 2, "a", 1)
-        self.assertIsNone(violation([append, Call(1, 3, length=0), Call(1, 3, None, 1, "a")], ["a"]))
+        self.assertIsNone(
+            violation([append, Call(1, 3, length=0), Call(1, 3, None, 1, "a")], ["a"])
+        )
         self.assertIsNone(violation([Call(0, tag="a"), Call(5, 6, length=0)], ["a"]))
         self.assertIsNone(violation([Call(0, tag="a")], []))
         for calls, final, words in [
             ([append, Call(3, 4, length=0)], ["a"], "had ended"),
-            ([Call(0, tag="a"), Call(1, 2, None, 1, "a"), Call(3, 4, length=0)], ["a"], "had ended"),
+            (
+                [Call(0, tag="a"), Call(1, 2, None, 1, "a"), Call(3, 4, length=0)],
+                ["a"],
+                "had ended",
+            ),
             ([Call(5, 6, "a", 1), Call(1, 2, None, 1, "a")], ["a"], "had ended"),
             ([append], [], "lost"),
             ([append], ["a", "a"], "twice"),
@@ -34,9 +40,9 @@ class CheckerTest(unittest.TestCase):
             self.assertIn(words, violation(calls, final) or "", calls)
 
 
-def call(node, entry, app="register", headers={}, **params):
+def call(node, entry, app="register", headers=(), **params):
     query = {f"param.{name}": value for name, value in params.items()}
-    return node.call(app, b"", headers, entry=entry, **query)
+    return node.call(app, b"", dict(headers), entry=entry, **query)
 
 
 def collection_of(node, name, app="register"):
@@ -99,12 +105,14 @@ class Clients:
 
 
 class TreeCase(ClusterCase):
-    def start_tree(self, roots=1, edges=2, edge={}, **settings):
+    def start_tree(self, roots=1, edges=2, edge=(), **settings):
         """Gives the roots, and the edges under the first."""
         cluster = Cluster(roots, "--executors", 2, settings={"epoch": "1s", **settings})
         self.cluster = self.enterContext(cluster)
         for _ in range(edges):
-            node = cluster.new_node("--edge-listen", "127.0.0.1:0", parent="a", latency="20ms", **edge)
+            node = cluster.new_node(
+                "--edge-listen", "127.0.0.1:0", parent="a", latency="20ms", **dict(edge)
+            )
             node.launch()
         for node in cluster.nodes:
             node.await_health()

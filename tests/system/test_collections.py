@@ -177,7 +177,9 @@ class ServerTest(TestCase):
         requests = []
         for start in range(0, len(tags), 80):
             for tag in tags[start : start + 80]:
-                requests.append(server.submit("register", entry="append_slowly", **{"param.tag": tag}))
+                requests.append(
+                    server.submit("register", entry="append_slowly", **{"param.tag": tag})
+                )
             wait_until(lambda at=start: server.call("register").json()["length"] > at, "one is in")
             self.assertGreater(server.get("/v1/apps/register")["active_requests"], 0)
             server.kill()

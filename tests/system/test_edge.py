@@ -86,7 +86,7 @@ class Routes(TestCase):
                 404, "Set-Cookie: a", "Set-Cookie: b", body=body
             )
             answer = self.visit(f"{at}/stamped").expect(404)
-            self.assertEqual((answer.headers["X-FileStamp"], answer.body), (f"404 {at}/stamped", body))
+            self.assertEqual((answer.headers["X-Stamp"], answer.body), (f"404 {at}/stamped", body))
             self.assertEqual(answer.headers.get_all("Set-Cookie"), ["a", "b"])
 
             self.origin.scripts[f"{at}/shouted"] = scripted(200, "Content-Length: 2", body=b"hi")

@@ -33,7 +33,7 @@ def py_route(ctx):
 @sakia.function
 def py_stamp(ctx):
     response = http.Response.of_origin(ctx)
-    response.headers.add("X-FileStamp", f"{response.status} {http.Request(ctx).path}")
+    response.headers.add("X-Stamp", f"{response.status} {http.Request(ctx).path}")
     http.respond(ctx, response)
 
 

@@ -32,8 +32,7 @@ SAKIA_FUNCTION(cpp_route, ctx) {
 
 SAKIA_FUNCTION(cpp_stamp, ctx) {
   auto response = http::Response::of_origin(ctx);
-  response.headers.add("X-FileStamp",
-                       std::to_string(response.status) + " " + http::Request{ctx}.path);
+  response.headers.add("X-Stamp", std::to_string(response.status) + " " + http::Request{ctx}.path);
   http::respond(ctx, response);
 }
 

@@ -28,7 +28,7 @@ export async function js_route(request, ctx) {
 
 export function js_stamp(response, request) {
   const stamped = new Response(response.body, response);
-  stamped.headers.append("X-FileStamp", `${response.status} ${new URL(request.url).pathname}`);
+  stamped.headers.append("X-Stamp", `${response.status} ${new URL(request.url).pathname}`);
   return stamped;
 }
 
