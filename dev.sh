@@ -9,8 +9,10 @@ usage: ./dev.sh COMMAND
   demo             count the words of /usr/share/common-licenses with MapReduce
   build            build build/bin/sakia, optimised and usable in place
   test [ARG...]    run all tests, then the unit tests under sanitizers; ARGs go to ctest
-  lint [CHECK...]  run the linters, or those named: format, python, javascript, shell, docs, tidy
-  bench [NAME...]  run the benchmarks in bench/, or those named
+  lint [CHECK...]  run the linters, or those named: format, python, javascript, shell, includes, docs, tidy
+  bench [NAME...]  run the benchmarks in bench/, or those named; --peers compares with Ray and Dask
+  soak [MINUTES]   run all apps on three nodes under random faults (default: 20)
+  fuzz [SECONDS]   fuzz each of our parsers for so long (default: 60)
   experiments SIZE run the placement experiments, quick or full, into build/experiments
   package          build a .deb and a Python wheel in build/dist
 END
@@ -157,12 +159,33 @@ run_lint() {
 }
 
 run_benchmarks() {
-  install_packages "${develop_packages[@]}" dict-gcide time wrk libpcre2-8-0
+  install_packages "${develop_packages[@]}" dict-gcide time wrk libpcre2-8-0 python3-matplotlib
   unpack_program nginx nginx
   unpack_stores
   configure release
   cmake --build build --parallel "$(nproc)" --target "${product_targets[@]}" benchmarks
   /usr/bin/python3 bench/run.py "$@"
+}
+
+run_soak() {
+  install_packages "${develop_packages[@]}"
+  unpack_stores
+  build_product
+  /usr/bin/python3 -B tests/system/soak.py "$@"
+}
+
+# What it finds goes to tests/fuzz/inputs, where the test `fuzz` runs it from then on.
+run_fuzzers() {
+  install_packages "${develop_packages[@]}" clang-14 libclang-rt-14-dev
+  configure fuzz
+  cmake --build build-fuzz --parallel "$(nproc)" --target fuzzer
+  local inputs
+  for inputs in tests/fuzz/inputs/*/; do
+    say "fuzzing $inputs"
+    mkdir -p "build-fuzz/$inputs"
+    SAKIA_FUZZ=$(basename "$inputs") build-fuzz/bin/fuzzer -max_total_time="${1:-60}" -verbosity=0 \
+      -print_final_stats=1 -timeout=10 -artifact_prefix="$inputs" "build-fuzz/$inputs" "$inputs"
+  done
 }
 
 run_experiments() {
@@ -193,6 +216,8 @@ case ${1-} in
   test) run_tests "${@:2}" ;;
   lint) run_lint "${@:2}" ;;
   bench) run_benchmarks "${@:2}" ;;
+  soak) run_soak "${@:2}" ;;
+  fuzz) run_fuzzers "${@:2}" ;;
   experiments) run_experiments "${@:2}" ;;
   package) build_package ;;
   help | -h | --help) usage ;;

@@ -37,7 +37,7 @@ int main(int argc, char** argv) {
 
   bench::report("trivial requests, 1,000 in flight",
                 bench::median_of(5, [&] { return requests_per_second(app, 1000); }), "/s",
-                {.at_least = 200'000});
+                {.at_least = 500'000});
 
   std::vector<double> latencies(20'000);
   for (double& latency : latencies)

@@ -35,7 +35,9 @@ def reads() -> None:
     with tempfile.TemporaryDirectory() as data:
         run = [str(SAKIA), "run", str(ROOT / "bench/apps/reads"), "--data-dir", data]
         subprocess.run(run, check=True)
-        spread, small, large = map(float, subprocess.check_output([*run, "--entry", "read"]).split())
+        spread, small, large = map(
+            float, subprocess.check_output([*run, "--entry", "read"]).split()
+        )
     report("read of a random one of 400,000 keys", spread / 1000, "us", at_most=2)
     report("read of one key", small / 1000, "us")
     report("read of 10 MB, against one of 100 B", large / small, "x", at_most=1.5)
@@ -49,7 +51,7 @@ def latency_ms(one: str, other: str) -> int:
     return ms + latency_ms(parent, min(one, other))
 
 
-class SlowNetwork(LAUNCHERS.Network):  # type: ignore[name-defined, misc]
+class SlowNetwork(LAUNCHERS.Network):  # type: ignore[misc]
     """Its first two machines, etcd and Redis, are next to the third, the cloud."""
 
     def __init__(self, _: bool) -> None:
@@ -78,7 +80,9 @@ def travel_tree(policy: str) -> Iterator[dict[str, Any]]:
         cloud = tree.new_node()
         for parent, ms in LINKS.values():
             tree.new_node(parent=parent, latency=f"{ms}ms")
-        network = multiprocessing.Process(target=switch, args=(tree.network.tunnels, SlowNetwork.delay))
+        network = multiprocessing.Process(
+            target=switch, args=(tree.network.tunnels, SlowNetwork.delay)
+        )
         network.start()
         try:
             for node in tree.nodes:
@@ -149,12 +153,12 @@ def mean_ms(calls: list[Timed]) -> float:
 def predicted_ms(policy: str, names: str, alone: list[Timed], sizes: dict[str, int]) -> float:
     """A function's time is that of a call at the cloud. Only strong writes need a leader."""
     uses = {"seats_left": ["seats"], "photo": ["photos"], "search": ["seats", "searches"]}
-    links = [
+    links: list[dict[str, object]] = [
         {"name": name, "parent": parent, "latency_ms": ms, "bandwidth_mb_s": 125, "storage_mb": 1e6}
         for name, (parent, ms) in LINKS.items()
     ]
     instance = {
-        "nodes": [{"speed": 1} | node for node in ({"name": "a"}, *links)],
+        "nodes": [{**node, "speed": 1} for node in ({"name": "a"}, *links)],
         "collections": [
             {"name": name, "size_mb": size / 1e6}
             | {"consistency": "strong" if name == "seats" else "eventual"}
@@ -172,7 +176,9 @@ def predicted_ms(policy: str, names: str, alone: list[Timed], sizes: dict[str, i
         ],
     }
     simulate = [str(SAKIA), "simulate", "-", "--policy", policy, "--charge-writes", "--json"]
-    [run] = json.loads(subprocess.check_output(simulate, input=json.dumps(instance).encode()))["runs"]
+    [run] = json.loads(subprocess.check_output(simulate, input=json.dumps(instance).encode()))[
+        "runs"
+    ]
     return float(statistics.mean(s["mean_ms"] for s in run["timeline"] if s["from_s"] > 2 * EPOCH))
 
 
@@ -181,8 +187,12 @@ def seconds_to_settle(calls: list[Timed]) -> float:
     slow: dict[tuple[str, int], list[bool]] = {}
     for each in calls:
         if each.entry in ("seats_left", "photo"):
-            slow.setdefault((each.entry, int(each.begun - calls[0].begun) // 2), []).append(each.ms > 10)
-    return 2 * max((at + 1 for (_, at), some in slow.items() if statistics.mean(some) > 0.2), default=0)
+            slow.setdefault((each.entry, int(each.begun - calls[0].begun) // 2), []).append(
+                each.ms > 10
+            )
+    return 2 * max(
+        (at + 1 for (_, at), some in slow.items() if statistics.mean(some) > 0.2), default=0
+    )
 
 
 def tree(policy: str) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import doc_examples
+import includes
 import tidy
 from sources import ROOT, find
 
@@ -49,6 +50,7 @@ CHECKS: dict[str, Callable[[], bool]] = {
     "python": check_python,
     "javascript": check_javascript,
     "shell": check_shell,
+    "includes": includes.check,
     "docs": doc_examples.check,
     "tidy": tidy.check,
 }
