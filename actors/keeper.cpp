@@ -43,7 +43,7 @@ void Keeper::load(AppId app, std::shared_ptr<const Plan> plan,
 
 void Keeper::apply(KeeperCall call, Time now) {
   now_ = now;
-  std::visit([this](auto& which) { on(which); }, call);
+  std::visit([this](auto& which) { this->on(which); }, call);
 }
 
 void Keeper::on(keep::Install& install) {

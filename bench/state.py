@@ -153,12 +153,12 @@ def mean_ms(calls: list[Timed]) -> float:
 def predicted_ms(policy: str, names: str, alone: list[Timed], sizes: dict[str, int]) -> float:
     """A function's time is that of a call at the cloud. Only strong writes need a leader."""
     uses = {"seats_left": ["seats"], "photo": ["photos"], "search": ["seats", "searches"]}
-    links: list[dict[str, object]] = [
+    links = [
         {"name": name, "parent": parent, "latency_ms": ms, "bandwidth_mb_s": 125, "storage_mb": 1e6}
         for name, (parent, ms) in LINKS.items()
     ]
     instance = {
-        "nodes": [{**node, "speed": 1} for node in ({"name": "a"}, *links)],
+        "nodes": [{"name": "a", "speed": 1}, *({**link, "speed": 1} for link in links)],
         "collections": [
             {"name": name, "size_mb": size / 1e6}
             | {"consistency": "strong" if name == "seats" else "eventual"}

@@ -133,11 +133,11 @@ void add_route_functions(AppSpec& app) {
 }
 
 AppSpec read_app(const Table& table, const fs::path& folder) {
-  table.allow(
-      {"name",         "source",          "entry",  "flags",     "libraries", "python",
-       "node",         "max_invocations", "env",    "functions", "triggers",  "buckets",
-       "routes",       "hosts",           "origin", "warm",      "idle",      "max_executors",
-       "retire_after", "network",         "limits", "collections"});
+  table.allow({"name",     "source",     "entry",           "flags",        "libraries",
+               "python",   "node",       "max_invocations", "env",          "functions",
+               "triggers", "buckets",    "routes",          "hosts",        "origin",
+               "warm",     "idle",       "max_executors",   "retire_after", "network",
+               "limits",   "collections"});
   table.require(table.has("routes") ? Keys{"name"} : Keys{"name", "entry", "functions"});
   AppSpec app{.folder = folder, .sources = table.paths("source", folder), .origin = table.origin()};
   table.read("name", app.name);

@@ -41,7 +41,9 @@ FunctionSpec read_function(const detail::Graph::Function& function, const Paths&
                     .sends = function.sends,
                     .max_concurrency = function.max_concurrency,
                     .on_failure = function.on_failure,
-                    .side_effects = function.side_effects, .reads = function.reads, .writes = function.writes};
+                    .side_effects = function.side_effects,
+                    .reads = function.reads,
+                    .writes = function.writes};
   spec.timeout = function.timeout.value_or(spec.timeout);
   spec.attempts = function.attempts.value_or(spec.attempts);
   spec.backoff = function.backoff.value_or(spec.backoff);

@@ -15,7 +15,7 @@ constexpr Duration replica_idle_time = std::chrono::seconds{3};
 /// A copy that has got no chunk for so long starts again, from the steward.
 constexpr Duration chunk_patience = std::chrono::seconds{5};
 /// Small enough not to hold up the notes behind it on a slow link.
-constexpr std::size_t chunk_size = 512 * limits::kib;
+constexpr std::size_t copy_part_size = 512 * limits::kib;
 
 }  // namespace
 
@@ -108,7 +108,7 @@ void Vault::supply(const std::string& name, Supplies::iterator next) {
   if (next == supplies_.end()) return;
   const auto [to, ticket] = next->first;
   Supply& copy = next->second;
-  note::Chunk chunk{copy.rest.take(chunk_size), copy.rest.is_done()};
+  note::Chunk chunk{copy.rest.take(copy_part_size), copy.rest.is_done()};
   copy.asked_at = setting_.now();
   if (chunk.is_last) supplies_.erase(next);
   setting_.send(to, {name, ticket, std::move(chunk)});

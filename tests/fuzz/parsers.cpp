@@ -7,6 +7,8 @@
 #include "core/units.hpp"
 #include "triggers/registry.hpp"
 
+#include <strings.h>
+
 #include <stdexcept>
 
 namespace sakia::impl::fuzz {
@@ -122,7 +124,8 @@ void routes(std::string_view input) {
   bool is_match =
       pattern->takes_rest ? path->segments.size() >= count : path->segments.size() == count;
   for (std::size_t i = 0; is_match && i < count; ++i) {
-    is_match = pattern->segments[i].is_parameter || pattern->segments[i].text == path->segments[i];
+    is_match = pattern->segments[i].is_parameter ||
+               ::strcasecmp(pattern->segments[i].text.c_str(), path->segments[i].c_str()) == 0;
   }
   RouteTree<int> tree;
   tree.add(*pattern, {});

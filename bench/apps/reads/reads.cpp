@@ -28,7 +28,8 @@ SAKIA_FUNCTION(fill, ctx) {
   const auto rows = ctx.collection("rows");
   for (std::size_t i = 0; i < key_count; ++i)
     rows.put("key" + std::to_string(i), std::string(100, 'v'));
-  rows.put("large", std::string(10'000'000, 'v'));
+  constexpr std::size_t large_size = 10'000'000;
+  rows.put("large", std::string(large_size, 'v'));
 }
 
 /// Replies with the times for random keys, for one small value and for one of 10 MB.
