@@ -36,6 +36,7 @@ median = statistics.median
 
 def launchers() -> Any:
     """The module with which tests start clusters. Its folder has another `support`."""
+    os.environ.setdefault("SAKIA_SANDBOX", "on")  # Tests turn it off.
     own = sys.modules.pop("support")
     sys.path.insert(0, str(ROOT / "tests/system"))
     module = importlib.import_module("cluster_support")
@@ -143,7 +144,14 @@ def pair(
     """With `cores`, each node stays on one of them, with its executors."""
     settings["forward_after"] = "0s"
     with LAUNCHERS.Cluster(
-        0, "--executors", executors, *options, settings=settings, secure=secure, namespaces=False
+        0,
+        "--executors",
+        executors,
+        *options,
+        settings=settings,
+        secure=secure,
+        namespaces=False,
+        env={"SAKIA_SANDBOX": "off"},  # Functions read their node's name from its environment.
     ) as cluster:
         for allowed in [[core] for core in cores] or [CORES, CORES]:
             os.sched_setaffinity(0, allowed)

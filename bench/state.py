@@ -76,7 +76,7 @@ class SlowNetwork(LAUNCHERS.Network):  # type: ignore[misc]
 @contextlib.contextmanager
 def travel_tree(policy: str) -> Iterator[dict[str, Any]]:
     LAUNCHERS.Network = SlowNetwork
-    with LAUNCHERS.Cluster(0, settings={"placement": policy}, env={"SAKIA_SANDBOX": "on"}) as tree:
+    with LAUNCHERS.Cluster(0, settings={"placement": policy}) as tree:
         cloud = tree.new_node()
         for parent, ms in LINKS.values():
             tree.new_node(parent=parent, latency=f"{ms}ms")
@@ -158,7 +158,7 @@ def predicted_ms(policy: str, names: str, alone: list[Timed], sizes: dict[str, i
         for name, (parent, ms) in LINKS.items()
     ]
     instance = {
-        "nodes": [{"name": "a", "speed": 1}, *({**link, "speed": 1} for link in links)],
+        "nodes": [{"name": "a", "speed": 1}, *(link | {"speed": 1} for link in links)],
         "collections": [
             {"name": name, "size_mb": size / 1e6}
             | {"consistency": "strong" if name == "seats" else "eventual"}

@@ -12,6 +12,7 @@
 #include "server/program/loop_server.hpp"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <semaphore.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -235,4 +236,8 @@ int run_main(const std::vector<std::string>& options) {
 }  // namespace
 }  // namespace sakia::impl
 
-int main(int argc, char** argv) { return sakia::impl::run_main({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  // Threads come and go with apps, and each arena keeps the most memory that it has ever had.
+  ::mallopt(M_ARENA_MAX, 3);
+  return sakia::impl::run_main({argv + 1, argv + argc});
+}
