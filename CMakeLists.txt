@@ -15,6 +15,8 @@ find_package(Boost 1.74 REQUIRED)
 find_package(CAF REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
+# For the command and the server. A program that embeds the library keeps its own allocator.
+find_library(JEMALLOC_LIBRARY jemalloc REQUIRED)
 
 foreach(folder core triggers buckets executor python javascript sandbox actors net cluster server
                placement library client cli)

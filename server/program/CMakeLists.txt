@@ -11,7 +11,8 @@ target_compile_options(sakia_config PRIVATE -O1)  # It runs once.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${config_sources})
 add_executable(sakia-server ${sources} $<TARGET_OBJECTS:sakia_triggers>)
-target_link_libraries(sakia-server PRIVATE sakia_cluster_node sakia_gateway sakia_config sakia_sandbox)
+target_link_libraries(sakia-server PRIVATE
+  ${JEMALLOC_LIBRARY} sakia_cluster_node sakia_gateway sakia_config sakia_sandbox)
 target_link_options(sakia-server PRIVATE LINKER:--as-needed
                     "LINKER:--version-script=${PROJECT_SOURCE_DIR}/library/exports.map")
 set_target_properties(sakia-server PROPERTIES

@@ -12,7 +12,7 @@
 #include "server/program/loop_server.hpp"
 
 #include <fcntl.h>
-#include <malloc.h>
+#include <jemalloc/jemalloc.h>
 #include <semaphore.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -237,7 +237,8 @@ int run_main(const std::vector<std::string>& options) {
 }  // namespace sakia::impl
 
 int main(int argc, char** argv) {
-  // Threads come and go with apps, and each arena keeps the most memory that it has ever had.
-  ::mallopt(M_ARENA_MAX, 3);
+  // Or the free pages of a thread that has gone quiet would never go back to the system.
+  bool on = true;
+  ::mallctl("background_thread", nullptr, nullptr, &on, sizeof on);
   return sakia::impl::run_main({argv + 1, argv + argc});
 }
