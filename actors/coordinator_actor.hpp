@@ -40,30 +40,14 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     scheduler_ = spawn<SchedulerActorImpl, caf::monitored>(&node_);
     archive_ = spawn<ArchiveActorImpl, caf::detached>(&node_.options);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
-    const auto post = [self = address()](KeeperCall call) {
-      caf::anon_send(caf::actor_cast<CoordinatorActor>(self), std::move(call));
-    };
-    if (Recorder* recorder = node_.options.recorder) {
-      keeper_.emplace(
-          *recorder, post, [this] { return loop().now(); }, random_origin());
-    }
-    if (const auto& cluster = node_.options.cluster) {
-      node_.relay =
-          &relay_.emplace(RelayOptions{*cluster, node_.executors(), random_origin(),
-                                       [this] { return loop().now(); }, [this] { tick(); },
-                                       node_.options.on_span, post, node_.collection_budget},
-                          *keeper_);
-    }
+    if (node_.options.recorder != nullptr) open_desk();
     return {
         [this](msg::Load& load) {
           App& app = apps_[load.app->id];
           app.context = load.app;
           app.on_firing = std::move(load.on_firing);
-          if (relay_) {
-            relay_->load({load.app->id, load.app->plan, load.app->store, {}, load.app->access});
-          } else if (keeper_) {
-            keeper_->load(load.app->id, load.app->plan, load.app->access);
-          }
+          if (desk_)
+            desk_->load({load.app->id, load.app->plan, load.app->store, {}, load.app->access});
           start(app, std::move(load.processes));
         },
         [this](msg::Submit& submit) {
@@ -84,15 +68,30 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
         [this](const msg::Skip& skip) {
           loop().skip(skip.duration, [done = skip.done](Time time) { done->set_value(time); });
         },
-        [this](KeeperCall& call) {
-          relay_ ? relay_->apply(std::move(call)) : keeper_->apply(std::move(call), loop().now());
-          unload();
-        },
+        [this](KeeperCall& call) { desk_->apply(std::move(call)); },
         [this](msg::Crash crash) { on_crash(crash); },
-        [this](msg::TakeNoWork) { relay_->take_no_work(); },
+        [this](msg::TakeNoWork) { node_.relay->take_no_work(); },
         [this](msg::NewsBatch& batch) { on_batch(batch); },
         [](msg::Tick) {},
     };
+  }
+
+  void open_desk() {
+    const auto post = [self = address()](KeeperCall call) {
+      caf::anon_send(caf::actor_cast<CoordinatorActor>(self), std::move(call));
+    };
+    const auto now = [this] { return loop().now(); };
+    keeper_.emplace(*node_.options.recorder, post, now, random_origin());
+    if (const auto& cluster = node_.options.cluster) {
+      auto relay = std::make_unique<Relay>(
+          RelayOptions{*cluster, node_.executors(), random_origin(), now, [this] { tick(); },
+                       node_.options.on_span, post, node_.collection_budget},
+          *keeper_);
+      node_.relay = relay.get();
+      desk_ = std::move(relay);
+    } else {
+      desk_ = std::make_unique<LoneDesk>(*keeper_, now);
+    }
   }
 
   void on_alarm() override { tick(); }
@@ -105,11 +104,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   void on_batch(msg::NewsBatch& batch) {
     const auto found = apps_.find(batch.app);
     if (found == apps_.end() || batch.from != found->second.context->incarnation) return;
-    if (relay_) return relay_->hear(batch.app, std::move(batch.news));
-    if (keeper_) {
-      keeper_->hear(batch.app, std::move(batch.news), loop().now());
-      return unload();
-    }
+    if (desk_) return desk_->hear(batch.app, std::move(batch.news));
     const Latch::Batch one_wake_for_all;
     for (News& news : batch.news)
       std::visit([&](auto& which) { hear(found->second, which); }, news);
@@ -118,7 +113,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   void unload() {
     for (auto& [id, done] : std::exchange(keeper_->unloads, {})) {
       const App app = std::move(apps_.extract(id).mapped());
-      if (relay_) relay_->remove(id);
+      desk_->remove(id);
       if (!app.supervisor) continue;
       send(app.supervisor, msg::Unload{});
       unloading_[app.supervisor.address()] = std::move(done);
@@ -133,26 +128,6 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     send(scheduler_, msg::AddApp{app.context, incarnation, app.supervisor, app.buckets});
   }
 
-  void begin_turn() {
-    relay_->begin_turn();
-    unload();
-    for (const auto& [id, cause] : std::exchange(relay_->losses, {})) {
-      const auto found = apps_.find(id);
-      if (found != apps_.end()) lose(found->second, cause);
-    }
-    // As a message, since the version's `Load` may still be in the mailbox.
-    for (keep::Retire& retire : std::exchange(relay_->retires, {})) {
-      send(CoordinatorActor{this}, KeeperCall{std::move(retire)});
-    }
-  }
-
-  void end_turn() {
-    if (relay_->end_turn()) send(scheduler_, msg::Tick{});
-    alarm = relay_->next_timer();
-    const std::lock_guard lock{node_.counts_mutex};
-    node_.cluster_counts = relay_->counts();
-  }
-
   void tell_buckets(App& app, std::vector<Event> events) {
     if (events.empty()) return;
     if (!app.supervisor) start(app, nullptr);
@@ -160,21 +135,34 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   }
 
   void flush() override {
-    if (relay_) begin_turn();
-    if (keeper_ && !relay_) {
-      keeper_->advance(loop().now());
-      for (const AppId id : keeper_->stirred()) {
-        tell_buckets(apps_.at(id), keeper_->take_events(id, loop().now()));
-      }
-    } else {
-      for (auto& [id, app] : apps_) {
-        tell_buckets(app, relay_ ? relay_->take_events(id) : std::exchange(app.unsent, {}));
-      }
+    if (!desk_) {
+      for (auto& [id, app] : apps_) tell_buckets(app, std::exchange(app.unsent, {}));
+      return;
     }
-    if (!keeper_) return;
-    alarm = keeper_->next_timer();
-    if (relay_) end_turn();
+    desk_->begin_turn();
+    unload();
+    if (node_.relay != nullptr) {
+      take_turn_in_cluster(*node_.relay);
+    } else {
+      for (const AppId id : keeper_->stirred()) tell_buckets(apps_.at(id), desk_->take_events(id));
+    }
+    alarm = desk_->next_timer();
     node_.counters.active_requests.store(keeper_->active_requests(), std::memory_order_relaxed);
+  }
+
+  void take_turn_in_cluster(Relay& relay) {
+    for (const auto& [id, cause] : std::exchange(relay.losses, {})) {
+      const auto found = apps_.find(id);
+      if (found != apps_.end()) lose(found->second, cause);
+    }
+    // As a message, since the version's `Load` may still be in the mailbox.
+    for (keep::Retire& retire : std::exchange(relay.retires, {})) {
+      send(CoordinatorActor{this}, KeeperCall{std::move(retire)});
+    }
+    for (auto& [id, app] : apps_) tell_buckets(app, relay.take_events(id));
+    if (relay.end_turn()) send(scheduler_, msg::Tick{});
+    const std::lock_guard lock{node_.counts_mutex};
+    node_.cluster_counts = relay.counts();
   }
 
   /// The rest is a server's.
@@ -221,8 +209,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     app.buckets = nullptr;
     app.context->incarnation = {};
     app.unsent.clear();
-    if (relay_) return relay_->lose(app.context->id, cause);
-    if (keeper_) return keeper_->lose(app.context->id, cause, loop().now());
+    if (desk_) return desk_->lose(app.context->id, cause);
     const auto& triggers = app.context->plan->triggers;
     if (std::any_of(triggers.begin(), triggers.end(),
                     [](auto& trigger) { return trigger.type.scope == TriggerType::Scope::app; })) {
@@ -242,7 +229,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     }
     apps_.clear();
     node_.relay = nullptr;
-    relay_.reset();
+    desk_.reset();
     keeper_.reset();
     unloading_.clear();
     send_exit(std::exchange(scheduler_, nullptr), caf::exit_reason::kill);
@@ -254,8 +241,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   ArchiveActor archive_;
   std::map<AppId, App> apps_;
   std::uint64_t incarnation_count_ = 0;
-  std::optional<Keeper> keeper_;  ///< On a server.
-  std::optional<Relay> relay_;    ///< In a cluster.
+  std::optional<Keeper> keeper_;  ///< On a server, as is its desk.
+  std::unique_ptr<Desk> desk_;
   /// What waits for the end of an app's actor.
   std::map<caf::actor_addr, std::vector<std::shared_ptr<void>>> unloading_;
 };

@@ -18,8 +18,8 @@ class JointBatch {
     /// Calls `send` with a new batch, unless the last is still to be taken.
     template <class Send>
     void add(Item item, Send send) {
-      std::shared_ptr<JointBatch>
-          batch;  // Items may call back as they go, so it outlives the lock.
+      // Items may call back as they go, so it outlives the lock.
+      std::shared_ptr<JointBatch> batch;
       const std::lock_guard lock{mutex_};  // Whoever joins a batch knows that it has been sent.
       batch = last_.lock();
       if (batch && batch->join(item)) return;

@@ -1,5 +1,6 @@
 #include "actors/node.hpp"
 
+#include "actors/answer.hpp"
 #include "actors/context.hpp"
 #include "actors/coordinator_actor.hpp"
 #include "actors/run_on.hpp"
@@ -67,19 +68,6 @@ class SignalsBlocked {
  private:
   sigset_t before_{};
 };
-
-/// A value that goes to `done` when its last owner lets go, so that no path forgets to answer.
-template <class T>
-std::shared_ptr<T> answer_with(T initial, std::function<void(T)> done) {
-  return {new T{std::move(initial)}, [done = std::move(done)](T* value) {
-            const std::unique_ptr<T> owner{value};
-            done(std::move(*value));
-          }};
-}
-
-std::shared_ptr<void> answer_with(std::function<void()> done) {
-  return answer_with<bool>(true, [done = std::move(done)](bool) { done(); });
-}
 
 }  // namespace
 
@@ -311,10 +299,7 @@ void Node::inspect(const AppHandle& app, RequestId request,
 }
 
 void Node::inspect(const AppHandle& app, std::function<void(AppActivity)> done) {
-  AppActivity idle;
-  idle.functions.resize(app.plan->functions.size());
-  idle.triggers.resize(app.plan->triggers.size());
-  impl_->tell(app, event::InspectApp{answer_with(std::move(idle), std::move(done))});
+  impl_->tell(app, event::InspectApp{answer_with(idle_activity(*app.plan), std::move(done))});
 }
 
 PeerListener& Node::connect(Peers& peers) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/clock.hpp"
+#include "core/plan.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -61,5 +62,10 @@ struct AppActivity {
   std::vector<Trigger> triggers;
   std::uint64_t executors = 0;
 };
+
+inline AppActivity idle_activity(const Plan& plan) {
+  return {std::vector<AppActivity::Function>(plan.functions.size()),
+          std::vector<AppActivity::Trigger>(plan.triggers.size())};
+}
 
 }  // namespace sakia::impl

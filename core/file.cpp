@@ -81,7 +81,8 @@ void write_all(int fd, std::string_view bytes, std::string_view name) {
   }
 }
 
-std::string read_input(const std::string& path, const std::string& name, std::uint64_t most) {
+InputText read_input(const std::string& path, std::uint64_t most) {
+  const std::string name = path == "-" ? name_of_descriptor(STDIN_FILENO) : one_line(path);
   const Fd file{path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!file) throw_unreadable(name);
   std::string text;
@@ -92,7 +93,7 @@ std::string read_input(const std::string& path, const std::string& name, std::ui
       throw UsageError{name + " is larger than the limit, " + format_size(most)};
     }
   }
-  return text;
+  return {name, std::move(text)};
 }
 
 }  // namespace sakia::impl

@@ -17,8 +17,13 @@ void replace_file(const std::filesystem::path& path, std::string_view bytes);
 /// messages. Throws `UsageError`, since it is for inputs.
 std::size_t read_some(int fd, std::span<char> into, std::string_view name);
 
+struct InputText {
+  std::string name;  ///< For messages.
+  std::string text;
+};
+
 /// All of a file, or for "-" of standard input. Throws `UsageError`, also past `most` bytes.
-std::string read_input(const std::string& path, const std::string& name, std::uint64_t most);
+InputText read_input(const std::string& path, std::uint64_t most);
 
 /// For the messages of those that read it.
 std::string name_of_descriptor(int fd);

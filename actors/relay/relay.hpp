@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/desk.hpp"
 #include "actors/relay/site.hpp"
 
 #include <map>
@@ -9,11 +10,10 @@ namespace sakia::impl {
 
 /// A node's decisions in a cluster: it stands between the coordinator's actor and the `Keeper`, and
 /// has a `Site` for each loaded version. It has no clock, thread or socket.
-class Relay final : public PeerListener {
+class Relay final : public Desk, public PeerListener {
  public:
   Relay(RelayOptions options, Keeper& keeper);
-  Relay(const Relay&) = delete;
-  ~Relay();
+  ~Relay() override;
 
   void connect(Peers& peers) { post_.peers = &peers; }
   void disconnect();
@@ -23,25 +23,22 @@ class Relay final : public PeerListener {
   void on_message(NodeId peer, std::string_view message) override;
   void on_down(NodeId peer, const std::string& reason) override;
 
-  // In place of the keeper's calls.
-
-  void load(const AppHandle& app);
-  void apply(KeeperCall call);
-  void hear(AppId from, std::vector<News> news);
-  void lose(AppId app, const std::string& cause);
-  std::vector<Event> take_events(AppId app);
-  /// The keeper has unloaded it.
-  void remove(AppId app);
+  void load(const AppHandle& app) override;
+  void apply(KeeperCall call) override;
+  void hear(AppId from, std::vector<News> news) override;
+  void lose(AppId app, const std::string& cause) override;
+  void remove(AppId app) override;
+  std::vector<Event> take_events(AppId app) override;
 
   /// Null if the version has gone, or is about to.
   Site* site(AppId app);
 
-  /// A turn follows each `RelayOptions::wake` and each of the calls above, and comes at
-  /// `next_timer`. Between these two, its owner empties what follows, and takes events.
-  void begin_turn();
+  /// A turn follows each `RelayOptions::wake` too. Between these two, its owner empties what
+  /// follows.
+  void begin_turn() override;
   /// Returns true if a site needs a dispatch.
   bool end_turn();
-  [[nodiscard]] Time next_timer() const;
+  [[nodiscard]] Time next_timer() const override;
   [[nodiscard]] ClusterCounts counts() const;
 
   /// The versions whose actors must start again, each with the cause. Call `lose` for them.

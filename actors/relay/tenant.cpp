@@ -1,5 +1,6 @@
 #include "actors/relay/tenant.hpp"
 
+#include "actors/answer.hpp"
 #include "actors/relay/codec.hpp"
 
 #include <algorithm>
@@ -33,14 +34,11 @@ Tenant::Tenant(Outpost& outpost, NodeId coordinator, std::shared_ptr<void> files
 
 template <class T>
 std::shared_ptr<T> Tenant::answer(Errand errand, T initial) {
-  std::shared_ptr<T> made{
-      new T{std::move(initial)}, [this, life = std::weak_ptr{life_}](T* value) {
-        const std::unique_ptr<T> owner{value};
-        if (life.expired()) return;
-        const auto open = unanswered_.extract(value);
-        if (!open) return;
-        outpost_.send(coordinator_, message::Answer{open.mapped(), std::move(*value)});
-      }};
+  auto made = answer_with(std::move(initial), [this, life = std::weak_ptr{life_}](T&& value) {
+    if (life.expired()) return;
+    const auto open = unanswered_.extract(&value);
+    if (open) outpost_.send(coordinator_, message::Answer{open.mapped(), std::move(value)});
+  });
   unanswered_[made.get()] = errand;
   return made;
 }
@@ -64,10 +62,8 @@ void Tenant::on(message::Tell& told) {
           event::InspectRequest{*inspect->request, answer(inspect->errand, RequestActivity{})});
       return;
     }
-    AppActivity idle;
-    idle.functions.resize(outpost_.app.plan->functions.size());
-    idle.triggers.resize(outpost_.app.plan->triggers.size());
-    unsent_.emplace_back(event::InspectApp{answer(inspect->errand, std::move(idle))});
+    unsent_.emplace_back(
+        event::InspectApp{answer(inspect->errand, idle_activity(*outpost_.app.plan))});
   } else {
     unsent_.emplace_back(event::Stored{});
   }

@@ -2,7 +2,6 @@
 #include "cli/place/commands.hpp"
 #include "cli/program.hpp"
 #include "core/file.hpp"
-#include "core/text.hpp"
 #include "core/units.hpp"
 #include "placement/greedy.hpp"
 #include "placement/instance_json.hpp"
@@ -10,9 +9,7 @@
 namespace sakia::impl::placement {
 
 Instance read_instance(const Given& given) {
-  const std::string path = given.required("FILE");
-  const std::string name = path == "-" ? "standard input" : one_line(path);
-  const std::string text = read_input(path, name, limits::instance_size);
+  const auto [name, text] = read_input(given.required("FILE"), limits::instance_size);
   try {
     return parse_instance(text);
   } catch (const UsageError& error) {

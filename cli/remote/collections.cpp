@@ -24,9 +24,7 @@ void print_rows(Invoked& command, TextOf text_of) {
 }
 
 std::vector<Row> read_import(const Given& given) {
-  const std::string path = given.required("FILE");
-  const std::string name = path == "-" ? "standard input" : one_line(path);
-  const std::string text = read_input(path, name, limits::import_file_size);
+  const auto [name, text] = read_input(given.required("FILE"), limits::import_file_size);
   try {
     return parse_lines(text);
   } catch (const UsageError& error) {

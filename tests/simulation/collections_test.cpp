@@ -2,8 +2,6 @@
 // outlets too, under a placement that never stands still.
 #include "tests/simulation/faults.hpp"
 
-#include <fmt/format.h>
-
 namespace sakia::impl::sim {
 namespace {
 
@@ -118,16 +116,8 @@ Result simulate_bank(std::uint64_t seed, int steward_haste = 1) {
 }
 
 TEST_F(Simulation, CollectionsStayLinearisableAndConverge) {
-  const std::uint64_t first = number_in("SAKIA_SEED", 1);
-  const std::uint64_t last = number_in("SAKIA_SEED", number_in("SAKIA_SEEDS", is_slow ? 8 : 300));
-  std::map<std::string, std::uint64_t> seen;
-  for (std::uint64_t seed = first; seed <= last; ++seed) {
-    const Result result = simulate_bank(seed);
-    ASSERT_EQ(result.broken, "") << "seed " << seed << " breaks a rule";
-    for (const auto& [what, count] : result.seen) seen[what] += count;
-  }
-  for (const auto& [what, count] : seen) fmt::print("{:>10} {}\n", count, what);
-  if (last - first + 1 < 300) return;
+  auto seen = run_seeds(300, [](auto seed) { return simulate_bank(seed); });
+  if (seen.empty()) return;
   for (const char* what : {"visits", "lost visits", "visits on a node that is cut off",
                            "take-overs", "writers on other nodes", "reads beside a prepared write",
                            "crashes", "freezes", "pairs cut apart", "drains", "deploys"}) {

@@ -149,16 +149,8 @@ Result simulate(std::uint64_t seed, bool has_fence = true) {
 }
 
 TEST_F(Simulation, EverySeedEndsEachRequestOnceAndLeaksNothing) {
-  const std::uint64_t first = number_in("SAKIA_SEED", 1);
-  const std::uint64_t last = number_in("SAKIA_SEED", number_in("SAKIA_SEEDS", is_slow ? 30 : 1000));
-  std::map<std::string, std::uint64_t> seen;
-  for (std::uint64_t seed = first; seed <= last; ++seed) {
-    const Result result = simulate(seed);
-    ASSERT_EQ(result.broken, "") << "seed " << seed << " breaks a rule";
-    for (const auto& [what, count] : result.seen) seen[what] += count;
-  }
-  for (const auto& [what, count] : seen) fmt::print("{:>10} {}\n", count, what);
-  if (last - first + 1 < 1000) return;
+  const auto seen = run_seeds(1000, [](auto seed) { return simulate(seed); });
+  if (seen.empty()) return;
   constexpr std::size_t kinds = 24;
   EXPECT_EQ(seen.size(), kinds);
   for (const auto& [what, count] : seen) EXPECT_GT(count, 20U) << what;
