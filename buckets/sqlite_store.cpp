@@ -4,6 +4,7 @@
 #include <sakia/error.hpp>
 #include "buckets/sqlite.hpp"
 #include "core/limits.hpp"
+#include "core/paths.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 
@@ -68,12 +69,7 @@ std::int64_t version_of(sqlite::Database& database) {
 }
 
 sqlite::Database open_database(const fs::path& folder) {
-  std::error_code error;
-  if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
-  if (error) {
-    throw Error{"cannot make the data folder " + folder.string() + ": " + error.message() +
-                " (--data-dir picks another)"};
-  }
+  make_data_folder(folder);
   sqlite::Database database{folder / "objects.sqlite", limits::database_lock_time};
   const std::int64_t found = [&] {
     const Transaction reading{database, Transaction::Mode::read};

@@ -62,6 +62,14 @@ fs::path cache_folder() { return user_folder("XDG_CACHE_HOME", ".cache"); }
 
 fs::path default_data_folder() { return user_folder("XDG_DATA_HOME", ".local/share"); }
 
+void make_data_folder(const fs::path& folder) {
+  std::error_code error;
+  if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
+  if (!error) return;
+  throw Error{"cannot make the data folder " + folder.string() + ": " + error.message() +
+              " (--data-dir picks another)"};
+}
+
 std::optional<fs::path> find_program(const std::string& name) {
   const char* path = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe): only read
   std::string_view folders = path == nullptr || *path == '\0' ? "/usr/bin" : path;

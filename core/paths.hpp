@@ -17,6 +17,9 @@ std::filesystem::path cache_folder();
 /// `$XDG_DATA_HOME/sakia` or `~/.local/share/sakia`. It may not exist yet.
 std::filesystem::path default_data_folder();
 
+/// Unless it exists, makes it for this user alone. Throws `Error`.
+void make_data_folder(const std::filesystem::path& folder);
+
 /// The absolute path of a program, which is looked for on `PATH` unless `name` has a slash.
 std::optional<std::filesystem::path> find_program(const std::string& name);
 

@@ -17,12 +17,7 @@ using Kind = Refusal::Kind;
 
 ServiceOptions with_private_folder(ServiceOptions options) {
   fs::path& folder = options.node.data_folder;
-  std::error_code error;
-  if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
-  if (error) {
-    throw Error{"cannot make the data folder " + folder.string() + ": " + error.message() +
-                " (--data-dir picks another)"};
-  }
+  make_data_folder(folder);
   folder = fs::canonical(folder);
   return options;
 }

@@ -101,9 +101,7 @@ ReservedPort::ReservedPort()
 
 LocalServer::LocalServer(Kind kind, const fs::path& folder, const Options& options)
     : kind_{kind}, log_{folder / "log"} {
-  std::error_code error;
-  if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
-  if (error) throw Error{"cannot make the folder " + folder.string() + ": " + error.message()};
+  make_data_folder(folder);
   arguments_ = kind == Kind::etcd ? etcd_arguments(folder, port_, peer_port_.emplace(), options.tls)
                                   : redis_arguments(folder, port_, options.tls);
   append(arguments_, options.arguments);
@@ -118,9 +116,11 @@ void LocalServer::restart() {
   kill();
   if (kind_ == Kind::redis && fs::exists(log_.parent_path() / "appendonlydir")) {
     // Redis 7 cuts a torn command off its file, but leaves that command's transaction open, and its
-    // next start drops all that was written since. So it has the first of the two with no clients.
+    // next start drops all that was written since. So it has the first of the two with no clients,
+    // and with no rewrite, after which the next would refuse to cut the transaction off.
     Arguments unreachable = arguments_;
     append(unreachable, {"--port", "0", "--unixsocket", "unused.sock"});
+    append(unreachable, {"--auto-aof-rewrite-percentage", "0"});
     if (std::ranges::count(arguments_, "--tls-port") > 0) append(unreachable, {"--tls-port", "0"});
     start(unreachable);
     kill();

@@ -1,12 +1,14 @@
 // Both durable stores against one model, and the one in Redis through faults of a real server.
 #include "cluster/redis/redis_store.hpp"
 #include "cluster/redis/session.hpp"
+#include "core/file.hpp"
 #include "core/limits.hpp"
 #include "server/journal/journal.hpp"
 #include "server/journal/reader.hpp"
 #include "tests/stores/support.hpp"
 
 #include <atomic>
+#include <fstream>
 #include <future>
 #include <map>
 #include <random>
@@ -431,6 +433,18 @@ TEST_F(RedisTest, WhatIsWrittenAfterATornFileSurvivesTheNextRestart) {
   server.restart();
   EXPECT_EQ(ask({"EXISTS", "a"})->integer, 0);
   EXPECT_EQ(ask({"EXISTS", "later"})->integer, 1);
+}
+
+TEST_F(RedisTest, ATornFileThatIsDueForARewriteStillOpens) {
+  const auto folder = scratch.path / "eager";
+  LocalServer eager{
+      LocalServer::Kind::redis, folder, {.arguments = {"--auto-aof-rewrite-min-size", "1"}}};
+  eager.kill();
+  std::ofstream{folder / "appendonlydir/appendonly.aof.1.incr.aof", std::ios::app}
+      << "*3\r\n$3\r\nSET\r\n$1\r\na\r\n$200\r\n"
+      << std::string(200, 'x') << "\r\n*1\r\n$5\r\nMULTI\r\n*3\r\n$3\r\nSE";
+  eager.restart();
+  EXPECT_THAT(read_file(folder / "log"), testing::HasSubstr("Revert incomplete MULTI"));
 }
 
 TEST_F(RedisTest, AFullRedisRefusesWholeBatchesButErases) {

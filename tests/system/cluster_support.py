@@ -216,7 +216,8 @@ class Redis(Store):
 
     def start(self, *more: object) -> None:
         if (self.folder / "appendonlydir").exists():  # As docs/cluster.md says for a crash.
-            super().start("--port", 0, "--tls-port", 0, "--unixsocket", "unused.sock")
+            unreachable = ("--port", 0, "--tls-port", 0, "--unixsocket", "unused.sock")
+            super().start(*unreachable, "--auto-aof-rewrite-percentage", 0)
             self.kill()
         super().start(*more)
 

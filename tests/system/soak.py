@@ -16,7 +16,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from cluster_case import CHECK, ad_events, records
@@ -177,6 +177,7 @@ class Soak:
             loops = [pool.submit(self.repeat, step) for step in steps]
             self.stopping.wait(60 * minutes)
             self.stopping.set()
+            loops = list(as_completed(loops))  # The first failure is the likeliest cause.
         print("calls:", {app: self.done[app] for app in APPS}, "\nfaults:", dict(self.faults))
         for loop in loops:
             loop.result()
