@@ -68,7 +68,9 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
         [this](const msg::Skip& skip) {
           loop().skip(skip.duration, [done = skip.done](Time time) { done->set_value(time); });
         },
-        [this](KeeperCall& call) { desk_->apply(std::move(call)); },
+        [this](KeeperCall& call) {
+          desk_ ? desk_->apply(std::move(call)) : std::get<keep::Job>(call).run();
+        },
         [this](msg::Crash crash) { on_crash(crash); },
         [this](msg::TakeNoWork) { node_.relay->take_no_work(); },
         [this](msg::NewsBatch& batch) { on_batch(batch); },

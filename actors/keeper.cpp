@@ -37,7 +37,7 @@ void Keeper::load(AppId app, std::shared_ptr<const Plan> plan,
                   std::shared_ptr<VaultAccess> access) {
   Version& version = versions_[app];
   version.access = std::move(access);
-  version.has_side_effects = std::ranges::any_of(plan->spec.functions, &FunctionSpec::side_effects);
+  version.has_side_effects = plan->has_side_effects();
   version.plan = std::move(plan);
 }
 

@@ -51,7 +51,7 @@ struct Stored {
   ProposalId proposal{};
 };
 
-// These three are for the relay.
+// These two are for the relay.
 
 struct Visit {
   AppId app{};
@@ -63,7 +63,8 @@ struct Start {
   DistantCall call;
   std::shared_ptr<std::string> answer;
 };
-/// From another thread.
+
+/// From another thread; outside a server too.
 struct Job {
   std::function<void()> run;
 };

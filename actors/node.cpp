@@ -1,10 +1,10 @@
 #include "actors/node.hpp"
 
-#include "actors/answer.hpp"
 #include "actors/context.hpp"
 #include "actors/coordinator_actor.hpp"
 #include "actors/run_on.hpp"
 #include "buckets/collections/stored_rows.hpp"
+#include "core/answer.hpp"
 #include "core/paths.hpp"
 #include "core/units.hpp"
 
@@ -128,23 +128,28 @@ class Node::Impl final : public PeerListener {
   void open_collections(const AppHandle& app) {
     const AppSpec& spec = app.plan->spec;
     const std::lock_guard lock{stewards_mutex};
-    std::unique_ptr<Steward>& steward = stewards[spec.name];
+    std::shared_ptr<Steward>& steward = stewards[spec.name];
     if (!steward) {
       const auto deposit = new_deposit();
       const auto store = open_sqlite_store(context.options.data_folder);
       deposit->lock = lock_collections(context.options.data_folder, spec.name);
       deposit->read(*store, spec.name);
-      steward = std::make_unique<Steward>(deposit, random_origin(),
+      steward = std::make_shared<Steward>(deposit, random_origin(),
                                           [this] { return context.loop.now(); });
     }
     steward->deposit().check(spec);
     run_on(context.loop, [&] { steward->declare(spec); });
     app.access->vault = steward->vault();
+    app.access->steward = steward;
+    app.access->post = [address = coordinator.address()](std::function<void()> job) {
+      const auto alive = caf::actor_cast<CoordinatorActor>(address);
+      if (alive) caf::anon_send(alive, KeeperCall{keep::Job{std::move(job)}});
+    };
   }
 
   NodeContext context;
   std::mutex stewards_mutex;
-  std::map<std::string, std::unique_ptr<Steward>> stewards;  ///< They outlive the archive's thread.
+  std::map<std::string, std::shared_ptr<Steward>> stewards;  ///< They outlive the archive's thread.
   std::atomic<bool> is_stopping{false};
   CafConfig config;
   caf::actor_system system{config};
@@ -192,12 +197,7 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
 
 RequestId Node::submit(const AppHandle& app, Submission submission) {
   if (impl_->is_stopping) throw Error{"the runtime is stopping"};
-  std::size_t params_size = 0;
-  for (const auto& [name, value] : submission.params) params_size += name.size() + value.size();
-  if (params_size > limits::params_size) {
-    throw UsageError{"the parameters take " + format_size(params_size) + ", and the limit is " +
-                     format_size(limits::params_size) + " (pass large values as inputs)"};
-  }
+  checked_size(submission.params);
   Counters& counters = impl_->context.counters;
   if (++counters.active_requests > limits::active_requests) {
     --counters.active_requests;

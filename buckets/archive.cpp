@@ -22,14 +22,16 @@ void Archive::put(const Plan& plan, std::span<const Persist> persists) {
                         send.object->payload().bytes()});
     }
   }
-  const auto has_rows = [](const Persist& persist) {
-    return std::ranges::any_of(persist.edits, [](const Edits& each) { return !each.rows.empty(); });
-  };
-  if (writes.empty() && std::ranges::none_of(persists, has_rows)) return;
-  durable(plan.spec.name).write([&](DurableStore::Batch& batch) {
-    for (const DurableStore::Write& object : writes) batch.put(object);
-    for (const Persist& persist : persists) write_rows(batch, plan.spec.name, persist.edits);
-  });
+  const auto has_rows = [](const Persist& persist) { return !persist.edits.empty(); };
+  if (!writes.empty() || std::ranges::any_of(persists, has_rows)) {
+    durable(plan.spec.name).write([&](DurableStore::Batch& batch) {
+      for (const DurableStore::Write& object : writes) batch.put(object);
+      for (const Persist& persist : persists) write_rows(batch, plan.spec.name, persist.edits);
+    });
+  }
+  for (const Persist& persist : persists) {
+    if (persist.is_stored) *persist.is_stored = true;
+  }
 }
 
 ObjectPtr Archive::load(const Plan& plan, AppStore& store, std::string_view bucket,

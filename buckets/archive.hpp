@@ -13,7 +13,8 @@
 namespace sakia::impl {
 
 /// Moves `.persist` objects between the object store and the durable store, which it opens on its
-/// first use. Its calls block, and throw `Error`.
+/// first use. Outside a server, it stores the writes to collections too. Its calls block, and throw
+/// `Error`.
 class Archive {
  public:
   explicit Archive(std::filesystem::path data_folder) : folder_{std::move(data_folder)} {}

@@ -50,8 +50,7 @@ void Ledger::on(event::Persisted& persisted) {
 void Ledger::persist_edits() {
   Clerk& clerk = *scope_.clerk;
   if (clerk.is_storing() || !clerk.has_unsaved()) return;
-  scope_.out.persists.push_back(
-      {{}, std::exchange(scope_.tied_sends, {}), clerk.take_edits(next_cut_.puts)});
+  scope_.out.persists.emplace_back(clerk.propose()).sends = std::exchange(scope_.tied_sends, {});
 }
 
 void Ledger::on_edits_persisted(const std::string& error) {

@@ -55,6 +55,7 @@ bool Ledger::feeds_ordered_trigger(const Checkpoint& checkpoint) const {
 void Ledger::on(event::Control& control) {
   const Controls& controls = *control.controls;
   scope_.set_switches(controls);
+  if (scope_.clerk) scope_.clerk->pause(controls.is_paused);
   const bool all_on = std::ranges::all_of(
       scope_.switches, [](auto state) { return state == RequestScope::Switch::on; });
   scope_.out.orders.emplace_back(order::Restrict{controls.is_paused, !all_on, controls.is_standby});

@@ -268,6 +268,7 @@ struct Persist {
   RequestId request;
   std::vector<Commit::Send> sends;
   std::vector<Edits> edits{};
+  std::shared_ptr<bool> is_stored{};  ///< With `edits`. It is read once its last owner has let go.
 };
 
 /// For a bucket actor: an object, or without one the word that its request has no more to send.

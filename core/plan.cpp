@@ -7,6 +7,7 @@
 #include "core/plan_graph.hpp"
 #include "core/spec_check.hpp"
 #include "core/text.hpp"
+#include "core/units.hpp"
 
 #include <fmt/format.h>
 
@@ -228,6 +229,18 @@ FunctionIndex Plan::function_named(std::string_view name) const {
   const auto found = std::ranges::find(spec.functions, name, &FunctionSpec::name);
   if (found == spec.functions.end()) throw UsageError{unknown_function(spec, name)};
   return static_cast<FunctionIndex>(found - spec.functions.begin());
+}
+
+bool Plan::has_side_effects() const {
+  return std::ranges::any_of(spec.functions, &FunctionSpec::side_effects);
+}
+
+std::uint64_t checked_size(const Params& params) {
+  std::uint64_t size = 0;
+  for (const auto& [name, value] : params) size += name.size() + value.size();
+  if (size <= limits::params_size) return size;
+  throw UsageError{"the parameters take " + format_size(size) + ", and the limit is " +
+                   format_size(limits::params_size) + " (pass large values as inputs)"};
 }
 
 FunctionIndex Plan::entry_named(std::string_view name) const {

@@ -101,7 +101,11 @@ struct Plan {
   [[nodiscard]] FunctionIndex function_named(std::string_view name) const;
   /// The same, but an empty name stands for `entry`.
   [[nodiscard]] FunctionIndex entry_named(std::string_view name) const;
+  [[nodiscard]] bool has_side_effects() const;
 };
+
+/// The size of a request's. Throws `UsageError` past the limit.
+std::uint64_t checked_size(const Params& params);
 
 /// Checks `spec`. Throws `UsageError` with file, line and the nearest valid name.
 Plan make_plan(AppSpec spec, const TriggerResolver& resolver);

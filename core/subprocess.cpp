@@ -30,14 +30,12 @@ Pipe make_pipe() {
 }
 
 /// Starts it as the leader of a new process group, which inherits `lifeline`.
-pid_t spawn(const Subprocess& command, int output, int lifeline) {
+pid_t spawn_command(const Subprocess& command, int output, int lifeline) {
   std::vector<std::string> environment{"TMPDIR=" + command.scratch.string()};
   environment.insert(environment.end(), command.variables.begin(), command.variables.end());
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!std::string_view{*entry}.starts_with("TMPDIR=")) environment.emplace_back(*entry);
   }
-  const auto argv = pointers_to(command.arguments);
-  const auto envp = pointers_to(environment);
 
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
@@ -46,24 +44,7 @@ pid_t spawn(const Subprocess& command, int output, int lifeline) {
   ::posix_spawn_file_actions_adddup2(&actions, lifeline, lifeline);
   ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   ::posix_spawn_file_actions_addchdir_np(&actions, command.folder.c_str());
-
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::posix_spawnattr_setsigmask(&attributes, &signals);
-  ::sigfillset(&signals);
-  ::posix_spawnattr_setsigdefault(&attributes, &signals);
-  ::posix_spawnattr_setflags(
-      &attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  pid_t child = 0;
-  const int error = ::posix_spawn(&child, argv[0], &actions, &attributes, argv.data(), envp.data());
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  errno = error;
-  if (error != 0) throw_errno("cannot start " + command.arguments[0]);
-  return child;
+  return spawn(command.arguments, environment, actions, POSIX_SPAWN_SETPGROUP);
 }
 
 /// Has the kernel kill `group` when the pipe loses its writer. A parent-death signal would reach
@@ -100,10 +81,32 @@ std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
   return pointers;
 }
 
+pid_t spawn(const std::vector<std::string>& arguments, const std::vector<std::string>& environment,
+            posix_spawn_file_actions_t& files, int flags) {
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::posix_spawnattr_setsigmask(&attributes, &signals);
+  ::sigfillset(&signals);
+  ::posix_spawnattr_setsigdefault(&attributes, &signals);
+  ::posix_spawnattr_setflags(
+      &attributes, static_cast<short>(flags | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF));
+
+  pid_t child = 0;
+  const int error = ::posix_spawn(&child, arguments[0].c_str(), &files, &attributes,
+                                  pointers_to(arguments).data(), pointers_to(environment).data());
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&files);
+  errno = error;
+  if (error != 0) throw_errno("cannot start " + arguments[0]);
+  return child;
+}
+
 CommandResult run_command(const Subprocess& command) {
   Pipe output = make_pipe();
   const Pipe lifeline = make_pipe();
-  const pid_t child = spawn(command, output.writer.get(), lifeline.reader.get());
+  const pid_t child = spawn_command(command, output.writer.get(), lifeline.reader.get());
   kill_on_hangup(lifeline.reader.get(), child);
   output.writer = Fd{};
 

@@ -2,6 +2,8 @@
 
 #include <sakia/time.hpp>
 
+#include <spawn.h>
+
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -25,6 +27,11 @@ struct CommandResult {
 /// Runs a program with no input. It and its children end, at the latest, with this call or this
 /// process. Throws `Error` if it cannot start.
 CommandResult run_command(const Subprocess& command);
+
+/// `posix_spawn`, with every signal unblocked and at its default. It destroys `files`. Throws
+/// `Error`.
+pid_t spawn(const std::vector<std::string>& arguments, const std::vector<std::string>& environment,
+            posix_spawn_file_actions_t& files, int flags);
 
 /// As `exec` takes them. They point into `texts`.
 std::vector<char*> pointers_to(const std::vector<std::string>& texts);

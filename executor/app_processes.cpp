@@ -60,28 +60,7 @@ pid_t spawn_launcher(const Launch& launch, const Fd& socket, const Fd& setup, co
   ::posix_spawn_file_actions_addclosefrom_np(&files, launcher_setup_fd + 1);
   ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   ::posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
-
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  ::posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::posix_spawnattr_setsigmask(&attributes, &signals);
-  ::sigfillset(&signals);
-  ::posix_spawnattr_setsigdefault(&attributes, &signals);
-
-  const std::string& program = launch.arguments.front();
-  const std::vector<char*> arguments = pointers_to(launch.arguments);
-  const std::vector<char*> variables = pointers_to(launch.environment);
-  pid_t pid = -1;
-  const int error =
-      ::posix_spawn(&pid, program.c_str(), &files, &attributes, arguments.data(), variables.data());
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&files);
-  errno = error;
-  if (error != 0) throw_errno("cannot start " + program);
-  return pid;
+  return spawn(launch.arguments, launch.environment, files, POSIX_SPAWN_SETSID);
 }
 
 }  // namespace

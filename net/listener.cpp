@@ -107,6 +107,7 @@ Listener Listener::open(const Address& address) {
   ::setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
   const Duration deadline = uptime() + patience_with_used_address;
   while (::bind(socket.get(), chosen->ai_addr, chosen->ai_addrlen) != 0) {
+    if (errno == EACCES) throw_errno(failure + " without root or CAP_NET_BIND_SERVICE");
     if (errno != EADDRINUSE || uptime() > deadline) throw_errno(failure);
     std::this_thread::sleep_for(10ms);
   }

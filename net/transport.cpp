@@ -2,6 +2,7 @@
 
 #include "core/text.hpp"
 #include "net/http_message.hpp"
+#include "net/openssl.hpp"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -13,32 +14,21 @@
 #include <system_error>
 
 namespace sakia::impl {
-namespace {
-
-std::string take_tls_error() {
-  const unsigned long error = ::ERR_get_error();
-  ::ERR_clear_error();
-  if (ERR_SYSTEM_ERROR(error)) return std::generic_category().message(ERR_GET_REASON(error));
-  const char* reason = ::ERR_reason_error_string(error);
-  return reason != nullptr ? reason : "unknown error";
-}
-
-}  // namespace
 
 TlsContext::TlsContext(const std::filesystem::path& certificate, const std::filesystem::path& key)
     : context_{::SSL_CTX_new(::TLS_server_method()), ::SSL_CTX_free} {
   SSL_CTX* context = context_.get();
-  if (context == nullptr) throw Error{"cannot set up TLS: " + take_tls_error()};
+  if (context == nullptr) throw Error{"cannot set up TLS: " + take_openssl_error()};
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   // By default it would ask the terminal for a passphrase.
   ::SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
   if (::SSL_CTX_use_certificate_chain_file(context, certificate.c_str()) != 1) {
     throw UsageError{"cannot use the certificate " + quote(certificate.native()) + ": " +
-                     take_tls_error() + "; it must be a PEM file"};
+                     take_openssl_error() + "; it must be a PEM file"};
   }
   if (::SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) != 1 ||
       ::SSL_CTX_check_private_key(context) != 1) {
-    throw UsageError{"cannot use the key " + quote(key.native()) + ": " + take_tls_error() +
+    throw UsageError{"cannot use the key " + quote(key.native()) + ": " + take_openssl_error() +
                      "; it must be the certificate's, in a PEM file with no passphrase"};
   }
 }
@@ -71,14 +61,14 @@ TlsContext TlsContext::choosing(std::vector<TlsContext> choices) {
 TlsContext TlsContext::trusting(const std::optional<std::filesystem::path>& authority) {
   const std::shared_ptr<SSL_CTX> owner{::SSL_CTX_new(::TLS_client_method()), ::SSL_CTX_free};
   SSL_CTX* context = owner.get();
-  if (context == nullptr) throw Error{"cannot set up TLS: " + take_tls_error()};
+  if (context == nullptr) throw Error{"cannot set up TLS: " + take_openssl_error()};
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   ::SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   if (!authority) {
     ::SSL_CTX_set_default_verify_paths(context);
   } else if (::SSL_CTX_load_verify_file(context, authority->c_str()) != 1) {
-    throw UsageError{"cannot use the CA " + quote(authority->native()) + ": " + take_tls_error() +
-                     "; it must be a certificate in a PEM file"};
+    throw UsageError{"cannot use the CA " + quote(authority->native()) + ": " +
+                     take_openssl_error() + "; it must be a certificate in a PEM file"};
   }
   return TlsContext{*context};
 }
@@ -105,14 +95,14 @@ Transport::Transport(Fd socket, const std::optional<TlsContext>& tls,
   }
   if (::SSL_set1_host(tls_.get(), server_name.c_str()) != 1 ||
       SSL_set_tlsext_host_name(tls_.get(), server_name.c_str()) != 1) {
-    throw Error{"cannot start TLS with " + quote(server_name) + ": " + take_tls_error()};
+    throw Error{"cannot start TLS with " + quote(server_name) + ": " + take_openssl_error()};
   }
 }
 
 void Transport::start_tls(const TlsContext& tls) {
   tls_.reset(::SSL_new(tls.context_.get()));
   if (!tls_ || ::SSL_set_fd(tls_.get(), socket_.get()) != 1) {
-    throw Error{"cannot start TLS: " + take_tls_error()};
+    throw Error{"cannot start TLS: " + take_openssl_error()};
   }
   ::SSL_set_options(tls_.get(), SSL_OP_NO_RENEGOTIATION);
   SSL_set_mode(tls_.get(), SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
@@ -181,7 +171,7 @@ Transport::Moved Transport::tls_result(int result) {
   if (ERR_GET_REASON(::ERR_peek_error()) == SSL_R_UNEXPECTED_EOF_WHILE_READING) {
     return fail("the connection was cut");
   }
-  return fail("TLS failed: " + take_tls_error());
+  return fail("TLS failed: " + take_openssl_error());
 }
 
 void Transport::end_writing() {

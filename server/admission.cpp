@@ -23,14 +23,6 @@ BucketIndex bucket_named(const Plan& plan, std::string_view name) {
                                suggest(name, names)});
 }
 
-std::uint64_t checked_params_size(const Params& params) {
-  std::uint64_t size = 0;
-  for (const auto& [name, value] : params) size += name.size() + value.size();
-  if (size <= limits::params_size) return size;
-  refuse({Kind::invalid, "the parameters take " + format_size(size) + ", and the limit is " +
-                             format_size(limits::params_size) + " (pass large values as inputs)"});
-}
-
 /// Starts the digest by which a repeat is told from another call with the same key.
 void start_digest(Intake::State& state) {
   const CallOptions& options = state.options;
@@ -88,7 +80,7 @@ void open(Intake::State& state, const Books& books, const ServedVersion& version
   state.most_bytes = budget.memory->limit + budget.spill->limit;
   state.charge(size.value_or(0));
   state.most_bytes_of_others = books.options.app_input_bytes;
-  state.share.grow_to(state.share.bytes() + checked_params_size(state.options.params));
+  state.share.grow_to(state.share.bytes() + checked_size(state.options.params));
   start_digest(state);
 }
 

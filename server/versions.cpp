@@ -55,8 +55,7 @@ VersionPtr load(Books& books, const std::string& name, const StoredVersion& stor
                           : folder.build(name, books.triggers, books.options.node.sandbox.get());
     auto version =
         std::make_shared<ServedVersion>(ServedVersion{stored, books.node->load(plan, {})});
-    version->has_side_effects =
-        std::ranges::any_of(plan->spec.functions, &FunctionSpec::side_effects);
+    version->has_side_effects = plan->has_side_effects();
     version->routes = std::make_shared<const RouteMap>(plan->spec);
     version->service = service_id(*plan, stored.hash, books.options);
     return version;

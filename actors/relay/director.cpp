@@ -98,7 +98,14 @@ void Director::advance(Time now, const std::set<NodeId>& leaving, const Dispatch
   // A put into a running request comes to the coordinator, which must know of that.
   const bool can_lend = !outpost_.has_one_home &&
                         std::ranges::none_of(outpost_.app.plan->buckets, &BucketPlan::is_external);
-  if (!has_tree || !can_lend || steward_->deposit().lendable() != deployment_) {
+  // Even one that serves no calls may have writes from when it did, to send over its link.
+  if (has_tree) branches_.grow_everywhere();
+  const bool is_steady = has_tree && steward_->deposit().lendable() == deployment_;
+  if (is_steady != std::exchange(is_steady_, is_steady)) {
+    steward_->unassign(can_lend ? outpost_.app.plan->spec.collections
+                                : std::vector<CollectionSpec>{});
+  }
+  if (!is_steady || !can_lend) {
     if (std::exchange(next_plan_, never) == never) return;
     periods_.clear();
     post_.options.cluster.signposts->remove(*booth_);
@@ -112,7 +119,6 @@ void Director::advance(Time now, const std::set<NodeId>& leaving, const Dispatch
     post_.options.cluster.signposts->set(
         {booth_, std::vector<NodeId>(count), std::vector<bool>(count)});
   }
-  branches_.grow_everywhere();
   on(self_, take_demand(*booth_, dispatcher));
   const std::vector<NodeId> nodes = able_nodes(leaving);
   if (now >= next_plan_ && !planned_.valid()) plan(now, nodes);

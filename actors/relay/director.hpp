@@ -62,6 +62,7 @@ class Director {
   const std::shared_ptr<Booth> booth_ = std::make_shared<Booth>(outpost_.app);
 
   Time next_step_;
+  bool is_steady_ = false;      ///< Its version alone takes calls, on a tree.
   Time next_plan_ = never;      ///< Set while it places.
   std::deque<Period> periods_;  ///< Each lasts from one plan to the next.
   std::map<NodeId, std::vector<Duration>> times_;

@@ -1,7 +1,7 @@
 #include "actors/relay/tenant.hpp"
 
-#include "actors/answer.hpp"
 #include "actors/relay/codec.hpp"
+#include "core/answer.hpp"
 
 #include <algorithm>
 

@@ -1,5 +1,6 @@
 #include "buckets/collections/clerk.hpp"
 
+#include "core/answer.hpp"
 #include "core/units.hpp"
 
 #include <algorithm>
@@ -79,8 +80,16 @@ void Clerk::run(order::Run run) {
   lanes_[*function.strong].waiting.push_back(key);
 }
 
+bool Clerk::lacks_room(CollectionIndex index, const Row& row) {
+  if (!vault().arena().budget.is_spent()) return false;
+  if (row.value) return true;
+  const Replica* known = vault().find(name_of(index));
+  return known != nullptr && !known->is_strong && known->stable.stamp_of(row.key) == Stamp{};
+}
+
 void Clerk::import(event::Import rows) {
-  if (vault().arena().budget.is_spent()) {
+  if (std::ranges::any_of(*rows.rows,
+                          [&](auto& row) { return lacks_room(rows.collection, row); })) {
     *rows.answer = PutResult::full;
   } else if (plan_.spec.collections[rows.collection].is_strong) {
     lanes_[rows.collection].imports.push_back(std::move(rows));
@@ -96,9 +105,13 @@ void Clerk::apply_import(event::Import& rows) {
   imported_.push_back(std::move(rows.answer));
 }
 
+bool Clerk::wants_lead(const Lane& lane) const {
+  return !lane.imports.empty() || (!is_paused_ && !lane.waiting.empty());
+}
+
 void Clerk::step() {
   for (auto& [index, lane] : lanes_) {
-    if (lane.replica || !lane.waiting.empty() || !lane.imports.empty()) step(index, lane);
+    if (lane.replica || wants_lead(lane)) step(index, lane);
   }
 }
 
@@ -110,7 +123,7 @@ void Clerk::step(CollectionIndex index, Lane& lane) {
     if (lane.running > 0 || lane.is_touched || lane.is_storing) return;
     lane.has_claimed = lane.has_begun = false;
     held.yield(name_of(index), id);
-    if (lane.waiting.empty() && lane.imports.empty()) return lane.replica.reset();
+    if (!wants_lead(lane)) return lane.replica.reset();
   }
   if (!lane.replica) lane.replica = held.replica(name_of(index), true);
   if (lane.replica->is_live && !std::exchange(lane.has_claimed, true))
@@ -121,7 +134,7 @@ void Clerk::step(CollectionIndex index, Lane& lane) {
   for (; !lane.runs_one_alone && !lane.imports.empty(); lane.imports.pop_front()) {
     apply_import(lane.imports.front());
   }
-  start_writers(lane);
+  if (!is_paused_) start_writers(lane);
   if (!std::exchange(lane.has_begun, true) && lead->is_recalled) access_->wake_ledger();
 }
 
@@ -180,10 +193,8 @@ Clerk::Verdict Clerk::commit(const event::Committed& committed) {
   } else if (dealings.writes.empty()) {
     return Verdict::untouched;
   }
-  const auto puts = [](const Dealings::Write& one) { return one.row.value != nullptr; };
-  if (vault().arena().budget.is_spent() && std::ranges::any_of(dealings.writes, puts)) {
-    return Verdict::full;
-  }
+  const auto is_too_much = [this](const auto& one) { return lacks_room(one.collection, one.row); };
+  if (std::ranges::any_of(dealings.writes, is_too_much)) return Verdict::full;
   if (function.strong && function.writes_strong) lanes_.at(*function.strong).is_touched = true;
   for (const auto& [index, row] : dealings.writes) write(index, row, dealings.seen);
   tie(committed.key.request);
@@ -227,22 +238,22 @@ std::vector<Edits> Clerk::take_edits(std::vector<std::shared_ptr<PutResult>>& im
   std::ranges::move(std::exchange(imported_, {}), std::back_inserter(imported));
   storing_tied_ = std::exchange(tied_, {});
   is_storing_ = true;
+  std::vector<Edits> all;
   for (auto& [index, lane] : lanes_) {
     if (!std::exchange(lane.is_touched, false)) continue;
     lane.is_storing = true;
-    Edits& edits = storing_.emplace_back(Edits{name_of(index)});
+    Edits& edits = all.emplace_back(Edits{name_of(index)});
     for (auto& [key, row] : std::exchange(lane.unsaved, {})) edits.rows.push_back(std::move(row));
     const Replica::Lead* lead = lead_of(lane);
     if (lead == nullptr) continue;
     edits.term = lead->term;
     if (!edits.rows.empty()) lane.replica->prepared = lead->draft;
   }
-  return storing_;
+  return all;
 }
 
 void Clerk::on_stored() {
   is_storing_ = false;
-  storing_.clear();
   for (auto& [index, lane] : lanes_) lane.is_storing = false;
   // One that is tied again has written in a later commit, which what is held may have to read.
   for (const RequestId request : std::exchange(storing_tied_, {})) {
@@ -253,29 +264,35 @@ void Clerk::on_stored() {
   }
 }
 
+Persist Clerk::propose() {
+  const auto steward = access_->steward.lock();
+  std::vector<std::shared_ptr<PutResult>> no_imports;
+  proposal_ = steward->propose(take_edits(no_imports)).value_or(ProposalId{});
+  const auto tell = [post = access_->post, weak = access_->steward,
+                     id = proposal_](bool is_stored) {
+    post([weak, id, is_stored] { weak.lock()->settle(id, is_stored); });
+  };
+  return {.edits = steward->release(proposal_), .is_stored = answer_with(false, tell)};
+}
+
 void Clerk::on_written() {
-  for (const Edits& edits : storing_) {
-    if (edits.is_strong()) {
-      vault().hear({}, edits.collection, 0, note::Settle{true});
-    } else {
-      vault().merge(edits);
-    }
-  }
+  access_->steward.lock()->settle(proposal_, true);
   on_stored();
 }
 
 std::set<RequestId> Clerk::on_unwritten() {
+  access_->steward.lock()->settle(proposal_, false);
+  for (auto& [key, writer] : running_) {
+    const Lane& lane =
+        lanes_.at(plan_.functions[invocation_of(writer).function].strong.value_or(0));
+    writer.has_lost_draft |= lane.is_touched || lane.is_storing;
+  }
   for (auto& [index, lane] : lanes_) {
     lane.unsaved.clear();
     lane.is_touched = lane.is_storing = false;
-    Replica::Lead* lead = lead_of(lane);
-    if (lead == nullptr) continue;
-    lead->draft = lane.replica->stable;
-    vault().hear({}, name_of(index), 0, note::Settle{false});
+    if (Replica::Lead* lead = lead_of(lane)) lead->draft = lane.replica->stable;
   }
-  for (auto& [key, writer] : running_) writer.has_lost_draft = true;
   is_storing_ = false;
-  storing_.clear();
   held_.clear();
   storing_tied_.merge(std::exchange(tied_, {}));
   return std::exchange(storing_tied_, {});

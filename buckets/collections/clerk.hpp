@@ -1,6 +1,6 @@
 #pragma once
 
-#include "buckets/collections/vault.hpp"
+#include "buckets/collections/steward.hpp"
 #include "buckets/work.hpp"
 #include "core/limits.hpp"
 
@@ -34,6 +34,8 @@ class Clerk {
   bool give_up(const Invocation& invocation);
   void cancel(const order::Cancel& cancel);
   void import(event::Import rows);
+  /// Meanwhile it starts no writer, since that would hold imports up and not run.
+  void pause(bool is_paused) { is_paused_ = is_paused; }
   /// After any number of those, and when `VaultAccess::wake_ledger` has asked for it.
   void step();
 
@@ -49,9 +51,13 @@ class Clerk {
   /// What is to be stored next. `imported` gets the answers that are due once it is.
   std::vector<Edits> take_edits(std::vector<std::shared_ptr<PutResult>>& imported);
   void on_stored();
-  /// Outside a server, no steward sees the edits, and these two take the place of that. The second
-  /// forgets all that is not stored, and returns the requests that were tied to it.
+
+  // Outside a server, in place of those two.
+
+  /// The steward hears how it has ended even if this clerk has gone by then.
+  Persist propose();
   void on_written();
+  /// Forgets all that is not stored, and returns the requests that were tied to it.
   std::set<RequestId> on_unwritten();
 
  private:
@@ -83,6 +89,9 @@ class Clerk {
   Vault& vault();
   [[nodiscard]] const std::string& name_of(CollectionIndex index) const;
   [[nodiscard]] Replica::Lead* lead_of(const Lane& lane) const;
+  [[nodiscard]] bool wants_lead(const Lane& lane) const;
+  /// Whether collections are full, and it would add to them. An eventual one keeps erased keys.
+  bool lacks_room(CollectionIndex index, const Row& row);
   void step(CollectionIndex index, Lane& lane);
   void start_writers(Lane& lane);
   void write(CollectionIndex index, Row row, Stamp seen);
@@ -104,8 +113,9 @@ class Clerk {
   std::set<RequestId> tied_;
   std::set<RequestId> storing_tied_;
   std::vector<std::shared_ptr<PutResult>> imported_;
-  std::vector<Edits> storing_;
+  ProposalId proposal_{};
   bool is_storing_ = false;
+  bool is_paused_ = false;
 };
 
 }  // namespace sakia::impl

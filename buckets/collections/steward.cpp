@@ -120,7 +120,9 @@ std::vector<Edits> Steward::release(ProposalId id) {
 }
 
 void Steward::settle(ProposalId id, bool is_stored) {
-  const Proposal proposal = std::move(proposals_.extract(id).mapped());
+  const auto found = proposals_.extract(id);
+  if (!found) return;
+  const Proposal& proposal = found.mapped();
   for (const Edits& edits : proposal.edits) settle(edits, is_stored);
   if (!proposal.delivery) return;
   send(proposal.delivery->first, {{}, 0, note::Delivered{proposal.delivery->second}});

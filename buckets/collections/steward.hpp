@@ -42,7 +42,7 @@ class Steward {
   bool is_ready(ProposalId id);
   /// What to store, after all that it has given before.
   std::vector<Edits> release(ProposalId id);
-  /// They are stored, or else they never will be.
+  /// They are stored, or else they never will be. A repeat does nothing.
   void settle(ProposalId id, bool is_stored);
   /// When a proposal may become ready by itself.
   [[nodiscard]] Time next_timer() const;
@@ -54,6 +54,8 @@ class Steward {
   void on_down(NodeId node);
   /// Where a collection is to be, besides here. `leader` counts for a strong one.
   void assign(const std::string& name, std::set<NodeId> holders, NodeId leader);
+  /// No leader is meant any more, and no collection is to be anywhere but those in `kept`.
+  void unassign(const std::vector<CollectionSpec>& kept);
   [[nodiscard]] bool is_live_at(const std::string& name, NodeId node) const;
 
   /// Writes that other nodes have delivered. They are ready. Its owner empties this.

@@ -137,6 +137,13 @@ void Steward::assign(const std::string& name, std::set<NodeId> holders, NodeId l
   review(name, collection);
 }
 
+void Steward::unassign(const std::vector<CollectionSpec>& kept) {
+  for (auto& [name, collection] : collections_) {
+    collection.meant_leader.reset();
+    if (std::ranges::count(kept, name, &CollectionSpec::name) == 0) collection.kept_at.clear();
+  }
+}
+
 bool Steward::is_live_at(const std::string& name, NodeId node) const {
   const auto& followers = collections_.at(name).followers;
   const auto found = followers.find(own_if_self(node));

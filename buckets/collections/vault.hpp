@@ -118,6 +118,8 @@ class Vault {
   Time renew_at_;
 };
 
+class Steward;
+
 /// How a version of an app reaches its collections. For the node's thread.
 struct VaultAccess {
   std::shared_ptr<Vault> vault;  ///< Set before the version has any work.
@@ -125,6 +127,11 @@ struct VaultAccess {
   /// These ask for a later turn of its ledger, and of its dispatcher.
   std::function<void()> wake_ledger = [] {};
   std::function<void()> wake_dispatcher = [] {};
+
+  // Outside a server, where no keeper takes writes to the steward.
+  std::weak_ptr<Steward> steward{};
+  /// From any thread: has the node's thread run a job, unless that has stopped.
+  std::function<void(std::function<void()>)> post{};
 };
 
 }  // namespace sakia::impl

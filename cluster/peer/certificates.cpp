@@ -1,11 +1,11 @@
 #include "cluster/peer/certificates.hpp"
 
 #include <sakia/error.hpp>
-#include "cluster/peer/openssl.hpp"
 #include "cluster/peer/peer.hpp"
 #include "core/file.hpp"
 #include "core/ids.hpp"
 #include "core/text.hpp"
+#include "net/openssl.hpp"
 
 #include <fcntl.h>
 #include <openssl/pem.h>

@@ -1,8 +1,8 @@
 #include "cluster/peer/peer_socket.hpp"
 
 #include <sakia/error.hpp>
-#include "cluster/peer/openssl.hpp"
 #include "core/limits.hpp"
+#include "net/openssl.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -1,9 +1,9 @@
 #include "cluster/peer/security.hpp"
 
 #include <sakia/error.hpp>
-#include "cluster/peer/openssl.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
+#include "net/openssl.hpp"
 
 #include <arpa/inet.h>
 #include <netinet/in.h>

@@ -84,43 +84,69 @@ class Writers : public testing::Test {
  protected:
   static std::shared_ptr<const Plan> writing_plan() {
     AppSpec spec{.name = "app", .entry = "write"};
-    spec.functions = {{.name = "write", .writes = {"strong"}}};
-    spec.collections = {{"strong", true}};
+    spec.functions = {{.name = "write", .writes = {"strong"}},
+                      {.name = "note", .writes = {"eventual"}}};
+    spec.collections = {{"strong", true}, {"eventual", false}};
     return std::make_shared<const Plan>(make_plan(std::move(spec), TriggerRegistry{}));
   }
 
-  Writers() { steward_.declare(plan_->spec); }
+  Writers() {
+    steward_->declare(plan_->spec);
+    start_ledger();
+  }
+
+  void start_ledger() {
+    const auto post = [this](std::function<void()> job) { jobs_.push_back(std::move(job)); };
+    const VaultAccess access{.vault = steward_->vault(), .steward = steward_, .post = post};
+    ledger_.emplace(plan_, std::make_shared<AppStore>(StoreBudget{limits::mib, 0, {}}), 2,
+                    Host::embedded, std::make_shared<VaultAccess>(access));
+  }
+  /// As the archive would, with a ledger that dies before it hears the outcome.
+  void crash_while_storing(const std::function<void()>& meanwhile, bool is_stored) {
+    std::vector<Persist> persists = std::exchange(ledger_->out().persists, {});
+    start_ledger();
+    meanwhile();
+    *persists.at(0).is_stored = is_stored;
+    persists.clear();
+    for (const auto& job : std::exchange(jobs_, {})) job();
+    ledger_->cut();
+  }
+  void note(std::uint64_t request, Row row) {
+    apply(event::Begin{{1, request}, 1});
+    const Dealings dealings{{}, {{1, std::move(row)}}};
+    apply(event::Committed{{{1, request}, 1}, 1, {{}, std::make_shared<Dealings>(dealings)}});
+  }
 
   void apply(Event event) {
-    ledger_.apply(std::move(event));
-    ledger_.cut();
+    ledger_->apply(std::move(event));
+    ledger_->cut();
   }
   void begin(std::uint64_t request) { apply(event::Begin{{1, request}}); }
   [[nodiscard]] Stamp look() const {
-    return steward_.vault()->find("strong")->lead.value().draft.stamp_of("k");
+    return steward_->vault()->find("strong")->lead.value().draft.stamp_of("k");
   }
   void commit(std::uint64_t request, Stamp read) {
     const Dealings dealings{{{"k", read}}, {{0, {"k", value_of_text(std::to_string(request))}}}};
     apply(event::Committed{{{1, request}, 1}, 0, {{}, std::make_shared<Dealings>(dealings)}});
   }
-  std::size_t take_runs() { return std::exchange(ledger_.out().orders, {}).size(); }
+  std::size_t take_runs() { return std::exchange(ledger_->out().orders, {}).size(); }
   std::vector<std::string> take_errors() {
     std::vector<std::string> errors;
-    for (News& news : std::exchange(ledger_.out().news, {}))
+    for (News& news : std::exchange(ledger_->out().news, {}))
       errors.push_back(std::get<Outcome>(news).error);
     return errors;
   }
   [[nodiscard]] std::string stored() const {
-    return std::string{steward_.vault()->find("strong")->stable.find("k").value_or("")};
+    return std::string{steward_->vault()->find("strong")->stable.find("k").value_or("")};
   }
 
  private:
   const std::shared_ptr<const Plan> plan_ = writing_plan();
-  Steward steward_{
-      std::make_shared<Deposit>(std::make_shared<Arena>(CollectionBudget{limits::gib}, 1)), 1,
-      [] { return Time{}; }};
-  Ledger ledger_{plan_, std::make_shared<AppStore>(StoreBudget{limits::mib, 0, {}}), 2,
-                 Host::embedded, std::make_shared<VaultAccess>(VaultAccess{steward_.vault()})};
+  const std::shared_ptr<Steward> steward_ = std::make_shared<Steward>(
+      std::make_shared<Deposit>(std::make_shared<Arena>(CollectionBudget{limits::mib}, 1)), 1,
+      [] { return Time{}; });
+  std::vector<std::function<void()>> jobs_;
+  std::optional<Ledger> ledger_;
 };
 
 TEST_F(Writers, OneThatReadTheOldValueRunsAgainAndNoneEndsBeforeItIsStored) {
@@ -156,6 +182,46 @@ TEST_F(Writers, AWriteThatCannotBeStoredTakesAllThatReadItAlong) {
   commit(3, look());
   apply(event::Persisted{});
   EXPECT_EQ(stored(), "3");
+}
+
+TEST_F(Writers, TheNextLedgerWaitsForWhatTheLastWasStoring) {
+  for (const bool is_stored : {true, false}) {
+    begin(is_stored ? 1 : 2);
+    commit(is_stored ? 1 : 2, look());
+    crash_while_storing(
+        [&] {
+          begin(3);
+          EXPECT_EQ(take_runs(), 0U);
+        },
+        is_stored);
+    EXPECT_EQ(take_runs(), 1U);
+    EXPECT_EQ(stored(), "1");
+    apply(event::Cancel{{1, 3}});
+  }
+}
+
+TEST_F(Writers, AFailureToStoreAnotherCollectionRepeatsNoWriter) {
+  begin(1);
+  note(2, {"k", value_of_text("v")});
+  take_runs();
+  apply(event::Persisted{{}, "the disk is full"});
+  commit(1, look());
+  EXPECT_EQ(take_runs(), 0U);
+  apply(event::Persisted{});
+  EXPECT_EQ(stored(), "1");
+}
+
+TEST_F(Writers, FullCollectionsTakeOnlyWhatFreesRoom) {
+  note(1, {"large", value_of_text(std::string(2 * limits::mib, 'x'))});
+  apply(event::Persisted{});
+  EXPECT_EQ(take_errors(), std::vector<std::string>{""});
+  note(2, {"absent"});
+  EXPECT_NE(take_errors().at(0).find("raise --store-size"), std::string::npos);
+  note(3, {"large"});
+  apply(event::Persisted{});
+  note(4, {"absent"});
+  apply(event::Persisted{});
+  EXPECT_EQ(take_errors(), std::vector<std::string>(2, ""));
 }
 
 }  // namespace

@@ -267,6 +267,27 @@ class EventualTest(TreeCase):
 
         wait_until(are_identical, "each node has all writes in its own replica", SETTLING)
 
+    def test_writes_reach_a_version_that_serves_no_calls_at_the_edge(self):
+        a, b = self.start_tree(edges=1)
+        self.cluster.need_namespaces()
+        files = {file.name: file.read_text() for file in REGISTER.glob("*.*")}
+        a.deploy("register", files)
+        self.await_served_at(b, "notes", keys="k")
+        self.await_served_at(b, "append", tag="t")
+        self.cluster.partition(b)
+        self.cluster.await_members(a)
+        self.assertEqual(insist(lambda: call(b, "note", key="k", value="v")).json()["node"], "b")
+        files["sakia.toml"] += "\n[buckets.appended]\nexternal = true\n"
+        a.deploy("register", files)
+        self.cluster.heal()
+        wait_until(lambda: call(a, "notes", keys="k").json()["notes"], "it has come", SETTLING)
+        terms = set()
+        for _ in range(5):
+            self.assertEqual(call(a, "append", tag="t").expect(200).json()["node"], "a")
+            terms.add(collection_of(a, "order")["term"])
+        self.assertEqual(len(terms), 1, "the lead stays where the writers are")
+        wait_until(lambda: collection_of(a, "notes")["holders"] == ["a"], "b lets go", SETTLING)
+
 
 class PlacementTest(TreeCase):
     def test_each_policy_places_as_it_says(self):

@@ -225,6 +225,30 @@ class ServerTest(TestCase):
         self.assertEqual(exported("notes", "--prefix", "new"), [])
         self.assert_fails(self.sakia("export", "register", "note"), 2, 'did you mean "notes"')
 
+    def test_an_import_passes_the_writers_of_a_paused_app(self):
+        self.server.deploy("register", REGISTER)
+        self.assertEqual(self.sakia("pause", "register").returncode, 0)
+        call = ("call", "register", "--entry", "append_once", "--param", "tag=c", "--async")
+        request = self.sakia(*call).stdout.decode().strip()
+        wait_until(lambda: b"append_once" in self.sakia("describe", request).stdout, "it waits")
+        done = self.sakia("import", "register", "order", "-", stdin=b'{"key":"all","value":"a b"}')
+        self.assert_prints(done, b"imported 1 row\n")
+        self.sakia("resume", "register")
+        self.assertEqual(self.server.result(request).expect(200).json()["length"], 3)
+
+    def test_an_import_that_erases_makes_room(self):
+        server = self.enterContext(Server("--store-size", "1MiB"))
+        server.deploy("register", REGISTER)
+
+        def write(key, value):
+            row = json.dumps({"key": key, "value": value}).encode()
+            return sakia("import", "register", "order", "-", stdin=row, env=server.client_env)
+
+        self.assert_prints(write("large", "x" * 2**21), b"imported 1 row\n")
+        self.assertIn(b"raise --store-size", write("small", "x").stderr)
+        self.assert_prints(write("large", None), b"imported 1 row\n")
+        self.assert_prints(write("small", "x"), b"imported 1 row\n")
+
     def test_rows_outlive_versions_and_go_with_their_app(self):
         server = self.server
         files = {file.name: file.read_text() for file in REGISTER.glob("*.*")}

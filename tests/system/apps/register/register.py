@@ -30,6 +30,11 @@ def append_slowly(ctx):
 
 
 @sakia.function
+def append_once(ctx):
+    append(ctx)
+
+
+@sakia.function
 def linger(ctx):
     time.sleep(0.05)
 

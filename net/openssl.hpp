@@ -1,4 +1,4 @@
-// For this folder's sources.
+// For sources that call OpenSSL.
 #pragma once
 
 #include <openssl/err.h>
