@@ -17,6 +17,7 @@ install(TARGETS sakia_shared sakia_client_shared sakia_function EXPORT sakia-tar
 install(DIRECTORY include/sakia DESTINATION include)
 install(DIRECTORY apps examples DESTINATION share/sakia USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs DESTINATION share/doc/sakia)
+install(FILES README.md DESTINATION share/doc/sakia)
 install(FILES LICENSE DESTINATION share/doc/sakia RENAME copyright)
 
 install(EXPORT sakia-targets NAMESPACE sakia:: FILE sakia-config.cmake DESTINATION lib/cmake/sakia)

@@ -67,7 +67,7 @@ def import_msgpack() -> Any:
     except ImportError as error:
         raise Fatal(
             f"values need the package msgpack, which {sys.executable} cannot import ({error}); "
-            'install it there, or name another interpreter in the app\'s "python"'
+            'install it there, or for a function name another interpreter in the app\'s "python"'
         ) from None
     return msgpack
 
