@@ -436,15 +436,17 @@ TEST_F(RedisTest, WhatIsWrittenAfterATornFileSurvivesTheNextRestart) {
 }
 
 TEST_F(RedisTest, ATornFileThatIsDueForARewriteStillOpens) {
-  const auto folder = scratch.path / "eager";
-  LocalServer eager{
-      LocalServer::Kind::redis, folder, {.arguments = {"--auto-aof-rewrite-min-size", "1"}}};
-  eager.kill();
-  std::ofstream{folder / "appendonlydir/appendonly.aof.1.incr.aof", std::ios::app}
-      << "*3\r\n$3\r\nSET\r\n$1\r\na\r\n$200\r\n"
-      << std::string(200, 'x') << "\r\n*1\r\n$5\r\nMULTI\r\n*3\r\n$3\r\nSE";
-  eager.restart();
-  EXPECT_THAT(read_file(folder / "log"), testing::HasSubstr("Revert incomplete MULTI"));
+  for (const char* name : {"a", "b", "c", "d", "e"}) {  // A rewrite would race with the restart.
+    const auto folder = scratch.path / name;
+    LocalServer eager{
+        LocalServer::Kind::redis, folder, {.arguments = {"--auto-aof-rewrite-min-size", "1"}}};
+    eager.kill();
+    std::ofstream{folder / "appendonlydir/appendonly.aof.1.incr.aof", std::ios::app}
+        << "*3\r\n$3\r\nSET\r\n$1\r\na\r\n$200\r\n"
+        << std::string(200, 'x') << "\r\n*1\r\n$5\r\nMULTI\r\n*3\r\n$3\r\nSE";
+    eager.restart();
+    EXPECT_THAT(read_file(folder / "log"), testing::HasSubstr("Revert incomplete MULTI"));
+  }
 }
 
 TEST_F(RedisTest, AFullRedisRefusesWholeBatchesButErases) {
