@@ -5,7 +5,6 @@
 
 #include <caf/typed_event_based_actor.hpp>
 
-#include <map>
 #include <vector>
 
 namespace sakia::impl {
@@ -27,7 +26,10 @@ class ArchiveActorImpl final : public ArchiveActor::base {
     return {
         [this](msg::Persists& batch) {
           if (unwritten_.empty()) send(ArchiveActor{this}, msg::Tick{});
-          auto& [app, persists] = unwritten_[caf::actor_cast<BucketsActor>(current_sender())];
+          const auto from = caf::actor_cast<BucketsActor>(current_sender());
+          if (unwritten_.empty() || unwritten_.back().first != from)
+            unwritten_.push_back({from, {}});
+          auto& [app, persists] = unwritten_.back().second;
           app = batch.app;
           std::move(batch.persists.begin(), batch.persists.end(), std::back_inserter(persists));
         },
@@ -73,7 +75,8 @@ class ArchiveActorImpl final : public ArchiveActor::base {
   void on_exit() override { write(); }
 
   Archive archive_;
-  std::map<BucketsActor, msg::Persists> unwritten_;
+  /// In the order of arrival, since apps of one name write to the same keys.
+  std::vector<std::pair<BucketsActor, msg::Persists>> unwritten_;
 };
 
 }  // namespace sakia::impl

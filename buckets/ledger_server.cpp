@@ -118,12 +118,14 @@ void Ledger::on(event::InspectRequest& inspect) {
   const Entry* entry = find(inspect.request);
   if (entry == nullptr) return;
   entry->request.describe(*inspect.answer);
+  if (scope_.clerk) scope_.clerk->describe(inspect.request, *inspect.answer);
   scope_.out.orders.emplace_back(std::move(inspect));
 }
 
 void Ledger::on(event::InspectApp& inspect) {
   for (const auto& [id, entry] : requests_) entry.request.describe(*inspect.answer);
   shared_.describe(*inspect.answer);
+  if (scope_.clerk) scope_.clerk->describe(*inspect.answer);
   scope_.out.orders.emplace_back(std::move(inspect));
 }
 

@@ -207,6 +207,21 @@ std::string Clerk::describe_full() const {
          " that they may on this node (erase keys, or raise --store-size)";
 }
 
+void Clerk::describe(RequestId request, RequestActivity& activity) const {
+  using State = RequestActivity::Invocation::State;
+  for_those_of(waiting_, {request}, [&](InvocationKey key, FunctionIndex function) {
+    // Half the list is left to the scheduler.
+    if (activity.invocations.size() >= RequestActivity::most_listed / 2) return;
+    activity.invocations.push_back({plan_.functions[function].spec.name, key.serial,
+                                    is_paused_ ? State::paused : State::queued});
+  });
+}
+
+void Clerk::describe(AppActivity& activity) const {
+  for (const auto& [key, writer] : waiting_)
+    ++activity.functions[invocation_of(writer).function].queued;
+}
+
 void Clerk::write(CollectionIndex index, Row row, Stamp seen) {
   Lane& lane = lanes_[index];
   row.stamp = vault().stamp(seen);

@@ -47,6 +47,9 @@ class Clerk {
   [[nodiscard]] bool has_unsaved() const { return !tied_.empty() || !imported_.empty(); }
   [[nodiscard]] bool is_storing() const { return is_storing_; }
   [[nodiscard]] std::string describe_full() const;
+  /// These add the writers that it has not passed on.
+  void describe(RequestId request, RequestActivity& activity) const;
+  void describe(AppActivity& activity) const;
 
   /// What is to be stored next. `imported` gets the answers that are due once it is.
   std::vector<Edits> take_edits(std::vector<std::shared_ptr<PutResult>>& imported);

@@ -145,7 +145,7 @@ void Steward::settle(const Edits& edits, bool is_stored) {
   }
   for (const Row& row : edits.rows) {
     const auto found = collection.storing.find(row.key);
-    if (is_stored && found != collection.storing.end() && found->second.stamp == row.stamp) {
+    if (found != collection.storing.end() && found->second.stamp == row.stamp) {
       collection.storing.erase(found);
     }
   }

@@ -230,7 +230,7 @@ class ServerTest(TestCase):
         self.assertEqual(self.sakia("pause", "register").returncode, 0)
         call = ("call", "register", "--entry", "append_once", "--param", "tag=c", "--async")
         request = self.sakia(*call).stdout.decode().strip()
-        wait_until(lambda: b"append_once" in self.sakia("describe", request).stdout, "it waits")
+        wait_until(lambda: b"paused with" in self.sakia("describe", request).stdout, "it waits")
         done = self.sakia("import", "register", "order", "-", stdin=b'{"key":"all","value":"a b"}')
         self.assert_prints(done, b"imported 1 row\n")
         self.sakia("resume", "register")
