@@ -56,8 +56,8 @@ class ExecutorPool {
   [[nodiscard]] bool is_failing() const {
     return failing_since_ != never && staying() == starting_.size();
   }
-  /// Whether starts have failed for long, and it has no executor.
-  [[nodiscard]] bool is_hopeless(Time now) const { return has_given_up(now) && count_ == 0; }
+  /// Whether starts have failed for long, and it has no executor that works.
+  [[nodiscard]] bool is_hopeless(Time now) const { return has_given_up(now) && is_failing(); }
 
  private:
   struct Idle {

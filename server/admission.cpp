@@ -89,14 +89,17 @@ void open(Intake::State& state, const Books& books, const ServedVersion& version
 Answer<Intake> Service::admit(std::string_view name, CallOptions options,
                               std::optional<std::uint64_t> size) {
   Books& books = *books_;
-  if (books.phase != Books::Phase::serving) return server_is_stopping();
+  const auto last_phase = options.is_sequel ? Books::Phase::draining : Books::Phase::serving;
+  if (books.phase > last_phase) return server_is_stopping();
   if (options.bucket) options.is_async = true;
   auto state = std::make_unique<Intake::State>();
   if (const std::lock_guard lock{books.mutex}; !books.apps.contains(name)) {
     if (auto refusal = admit_visit(books, name, options, *state)) return std::move(*refusal);
   } else {
     ServedApp& app = *books.apps.find(name)->second;
-    if (app.depot->is_leaving || !app.depot->is_sure()) return app_has_moved(name);
+    if ((app.depot->is_leaving && !options.is_sequel) || !app.depot->is_sure()) {
+      return app_has_moved(name);
+    }
     if (!app.current) return not_loaded(app);
     if (app.stored.controls.is_paused && !options.is_async) {
       return Refusal{Kind::unavailable,

@@ -96,6 +96,8 @@ struct ServedApp : std::enable_shared_from_this<ServedApp> {
   const std::shared_ptr<AppSlot> slot;
   const std::shared_ptr<Burden> burden = std::make_shared<Burden>();
   const std::shared_ptr<Burden> puts = std::make_shared<Burden>();  ///< That wait for the node.
+  /// Those at the edge that may yet call a function.
+  const std::shared_ptr<Burden> visits = std::make_shared<Burden>();
 
   // Changing these takes `Books::admin_mutex` too, so either lets one read them.
   StoredApp stored;

@@ -66,6 +66,7 @@ Holding::State Holding::state() const {
   state.requests = app->active_requests;
   const std::uint64_t admitted = std::max(app->burden->count.load(), state.requests);
   state.calls += app->passing.size() + app->puts->count + admitted - state.requests;
+  state.calls += app->visits->count;
   // They stop once it is leaving, and a hand-over must not cut their calls off.
   if (app->deposit && depot_->is_leaving) state.calls += app->deposit->borrowers;
   return state;

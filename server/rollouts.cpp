@@ -80,7 +80,6 @@ void give_traffic(StoredApp& record, std::uint64_t number, const RolloutOptions&
   const std::uint64_t current = app.stored.versions.back().number;
   rollout.watch_time = options.watch.value_or(rollout.watch_time);
   rollout.last_rollback.reset();
-  rollout.watched_until.reset();
   if (options.percent < 100) {
     rollout.candidate = number;
     rollout.percent = options.percent;
@@ -90,6 +89,7 @@ void give_traffic(StoredApp& record, std::uint64_t number, const RolloutOptions&
   rollout.previous = current;
   record.controls.deleted_triggers.clear();
   if (app.current) rollout.baseline = baseline_of(app.current->tallies, rollout.baseline);
+  rollout.watched_until.reset();
   if (rollout.watch_time > Duration{}) rollout.watched_until = later(now, rollout.watch_time);
   put_in_order(record, number);
 }
@@ -169,9 +169,9 @@ void roll_back(Books& books, const ServedAppPtr& app, std::string reason) {
   if (!drops_candidate) {
     if (app->previous) check_claims(books, app->name(), *app->previous);
     move_to_end(record, std::exchange(rollout.previous, 0));
+    rollout.watched_until.reset();
   }
   rollout.candidate = rollout.percent = 0;
-  rollout.watched_until.reset();
   rollout.last_rollback = {dropped, books.node->now(), reason};
   const std::string text = "rolled back from the version " + dropped.hash + " to " +
                            record.versions.back().hash + (reason.empty() ? "" : ": " + reason);

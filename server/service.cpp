@@ -26,7 +26,8 @@ bool is_at_rest(Books& books) {
   }
   return books.retrying.empty() && std::ranges::all_of(books.apps, [](const auto& entry) {
            const ServedApp& app = *entry.second;
-           return app.passing.empty() && app.burden->count == app.active_requests;
+           return app.passing.empty() && app.visits->count == 0 &&
+                  app.burden->count == app.active_requests;
          });
 }
 

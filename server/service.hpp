@@ -8,6 +8,7 @@
 #include "server/answer.hpp"
 #include "server/intake.hpp"
 #include "server/records.hpp"
+#include "server/share.hpp"
 
 #include <chrono>
 #include <filesystem>
@@ -47,6 +48,7 @@ struct CallOptions {
   Duration delay{};                        ///< Of a put.
   std::shared_ptr<ServedVersion> version;  ///< A `Frontage`'s. Null: any that takes traffic.
   Repeats repeats = Repeats::freely;
+  bool is_sequel = false;  ///< A later step of a visit, which a drain or a hand-over waits for.
 };
 
 /// The version of an app that answers a request at the edge.
@@ -54,6 +56,13 @@ struct Frontage {
   /// Keeps it loaded. It must go before the service does.
   std::shared_ptr<ServedVersion> version;
   std::shared_ptr<const RouteMap> routes;
+  Share share{};  ///< Of its app's visits.
+
+  /// The visit calls no more functions.
+  void let_go() {
+    version.reset();
+    share = {};
+  }
 };
 
 /// How a new version takes traffic.

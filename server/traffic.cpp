@@ -68,7 +68,7 @@ Answer<Frontage> Service::frontage(std::string_view name) {
   if (app->depot->is_leaving || !app->depot->is_sure()) return app_has_moved(name);
   if (!app->current) return not_loaded(*app);
   const VersionPtr& version = pick_version(*app);
-  return Frontage{version, version->routes};
+  return Frontage{version, version->routes, Share{app->visits}};
 }
 
 void judge_end(Books& books, ServedVersion& version, const RequestSummary& request,

@@ -72,17 +72,18 @@ void unload(Books& books, const ServedVersion& version) {
   await([&](auto done) { books.node->retire(version.handle, done); });
 }
 
-/// Has a new version ready as many executors as the one that it takes traffic from. It unloads one
-/// that cannot.
+/// Has a new version ready as many executors as the one that it takes traffic from, and at least
+/// one. It unloads a version that cannot.
 void warm_up(Books& books, const std::string& name, const ServedVersion& version) {
   std::optional<AppHandle> old;
   if (const std::lock_guard lock{books.mutex}; const ServedAppPtr app = books.find_app(name)) {
     if (app->current) old = app->current->handle;
   }
   std::size_t executors = 0;
-  if (old)
-    executors =
-        await_value<AppActivity>([&](auto done) { books.node->inspect(*old, done); }).executors;
+  if (old) {
+    const auto busy = await_value<AppActivity>([&](auto done) { books.node->inspect(*old, done); });
+    executors = std::max<std::size_t>(busy.executors, 1);
+  }
   const auto failure = await_value<std::string>(
       [&](auto done) { books.node->warm(version.handle, executors, done); });
   if (failure.empty()) return;

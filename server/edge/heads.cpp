@@ -195,10 +195,16 @@ std::string pack_response(const HttpResponse& response) {
 }
 
 void relocate(ResponseHead& head, const OriginUrl& origin, const std::string& site) {
-  const std::string base = origin.server() + origin.prefix;
   for (auto& [name, value] : head.fields) {
-    if (equal_ignoring_case(name, "Location") && (value + "/").starts_with(base + "/")) {
+    if (!equal_ignoring_case(name, "Location")) continue;
+    const auto is_under = [&url = value](const std::string& base) {
+      return !base.empty() && url.starts_with(base) &&
+             (url + "/").find_first_of("/?#", base.size()) == base.size();
+    };
+    for (const std::string& base : {origin.server() + origin.prefix, origin.prefix}) {
+      if (!is_under(base)) continue;
       value.replace(0, base.size(), site);
+      break;
     }
   }
 }

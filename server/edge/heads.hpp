@@ -45,7 +45,7 @@ HttpResponse unpack_response(std::string_view packed);
 
 /// The head of a response that `proxied_response` has made.
 std::string pack_response(const HttpResponse& response);
-/// Makes a Location that names the origin name the site.
+/// Makes a Location that names the origin, or a path under its prefix, name the site.
 void relocate(ResponseHead& head, const OriginUrl& origin, const std::string& site);
 
 /// What a route's function has replied.

@@ -20,19 +20,25 @@ void OriginCall::on_ready() {
     if (place->addresses.empty()) return fail(502, place->trouble);
     place_ = place;
     place_->retries.count_first_try();
-    try_at(origins_.upstream_of(terms_.origin, *place_));
+    try_preferred();
   });
+}
+
+void OriginCall::try_preferred() {
+  address_ = place_->preferred;
+  try_at(origins_.upstream_of(terms_.origin, *place_));
 }
 
 void OriginCall::on_setback(const CallFailure& failure) {
   constexpr int most_tries = 3;
   const bool has_not_arrived = failure.sent == CallFailure::Sent::nothing;
-  if (has_not_arrived) ++place_->preferred;
+  // Another call may have met the same, and have moved on already.
+  if (has_not_arrived && place_->preferred == address_) ++place_->preferred;
   // What fails at once is mostly a kept connection that the origin has just closed.
   const bool may_pass = has_not_arrived || (terms_.is_repeatable && !failure.is_lasting);
   if (may_pass && is_body_at_hand() && ++tries_ < most_tries &&
       place_->retries.take(Time{uptime()})) {
-    return try_at(origins_.upstream_of(terms_.origin, *place_));
+    return try_preferred();
   }
   fail(failure.is_late ? 504 : 502, failure.text);
 }
@@ -41,6 +47,7 @@ void OriginCall::on_turned_down(int status) { fail(502, "it answered " + std::to
 
 void OriginCall::on_response(const ResponseHead& head, HttpResponse response) {
   const auto self = shared_from_this();
+  if (tries_ > 0) place_->retries.refund();
   if (head.status / 100 == 3 || head.status == 201) {
     ResponseHead moved = head;
     relocate(moved, terms_.origin, terms_.site);

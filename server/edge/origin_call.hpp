@@ -31,12 +31,14 @@ class OriginCall final : public ProxyCall {
   void on_response(const ResponseHead& head, HttpResponse response) override;
   void on_over() override { handlers_.on_over(); }
 
+  void try_preferred();
   void fail(int status, const std::string& cause);
 
   Origins& origins_;
   const Terms terms_;
   const Handlers handlers_;
   std::shared_ptr<Origins::Place> place_;
+  std::size_t address_ = 0;  ///< `Place::preferred`, at the last try.
   int tries_ = 0;
 };
 

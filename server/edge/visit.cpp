@@ -119,7 +119,8 @@ Intake Visit::admit(const std::string& entry, std::optional<std::uint64_t> size)
                             .params = params_,
                             .timeout = edge_.settings_.timeout,
                             .version = frontage_.version,
-                            .repeats = is_repeatable_ ? Repeats::sparingly : Repeats::not_at_all},
+                            .repeats = is_repeatable_ ? Repeats::sparingly : Repeats::not_at_all,
+                            .is_sequel = has_run_},
                            size));
 }
 
@@ -151,7 +152,8 @@ void Visit::go_on() {
                                                   .is_async = true,
                                                   .idempotency_key = start.idempotency_key,
                                                   .params = std::move(start.params),
-                                                  .version = frontage_.version},
+                                                  .version = frontage_.version,
+                                                  .is_sequel = true},
                                                  start.input.size()));
     input.add({}, start.input);
     edge_.service_.call(std::move(input), edge_.reply_for(*this, &Visit::on_started));
@@ -186,6 +188,7 @@ void Visit::pass_on(Verdict verdict) {
   if (!origin) return send(plain_error(404));
   ProxiedRequest request = origin_request(verdict.next->empty() ? head_ : *verdict.next, *origin,
                                           route_->spec.response_body);
+  if (route_->spec.response_body && request.method == "HEAD") request.method = "GET";
   if (!verdict.replaces_body) verdict.body.assign(body_ ? 1 : 0, body_);
   body_.reset();
   for (const ObjectPtr& part : verdict.body) {
@@ -204,11 +207,11 @@ void Visit::ask_origin(ProxiedRequest request) {
   OriginCall::Terms terms{*frontage_.routes->origin(), site_,
                           is_repeatable_ && is_idempotent(request.method)};
   if (route_ != nullptr && route_->spec.idempotent) terms.is_repeatable = is_repeatable_;
-  if (route_ != nullptr && route_->spec.response_body && !has_no_body) {
+  if (route_ != nullptr && route_->spec.response_body) {
     terms.most_gathered = edge_.settings_.body_size;
   }
   // A long response must not keep an old version loaded.
-  if (route_ == nullptr || !route_->spec.on_response) frontage_.version.reset();
+  if (route_ == nullptr || !route_->spec.on_response) frontage_.let_go();
   has_run_ = true;
   const auto on_response = [weak = weak_from_this(), has_no_body](HttpResponse response) {
     const auto self = weak.lock();
@@ -242,7 +245,7 @@ void Visit::on_origin_response(HttpResponse response) {
 void Visit::send(HttpResponse response) {
   is_answered_ = true;
   held_.reset();
-  frontage_.version.reset();
+  frontage_.let_go();
   responder_.send(std::move(response));
   end_if_over();
 }

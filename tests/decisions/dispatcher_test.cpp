@@ -210,6 +210,23 @@ TEST(Dispatcher, WorkFailsWithTheCauseWhenNoExecutorStarts) {
   EXPECT_THAT(std::get<event::GaveUp>(dispatcher.out.events.at(0)).error, HasSubstr("cannot fork"));
 }
 
+TEST(Dispatcher, WorkFailsTooWhenFailingStartsOverlap) {
+  Dispatcher dispatcher{plan_of({{.name = "f"}}), 2, 1};
+  Time now{1h};
+  const auto info = std::make_shared<const RequestInfo>();
+  for (const std::uint64_t serial : {1, 2}) {
+    dispatcher.apply(order::Run{std::make_shared<Invocation>(Invocation{info, serial})}, now);
+  }
+  std::vector<ExecutorId>& starting = dispatcher.out.spawns;
+  for (int round = 0; round < 20 && dispatcher.out.events.empty(); ++round) {
+    dispatcher.dispatch(now += 15s, false);
+    ASSERT_THAT(starting, SizeIs(2));
+    dispatcher.apply(starting.front(), report::Gone{"froze"}, now);
+    starting.erase(starting.begin());
+  }
+  EXPECT_THAT(std::get<event::GaveUp>(dispatcher.out.events.at(0)).error, HasSubstr("froze"));
+}
+
 void expect_limits_hold(const Bench& bench) {
   int limited = 0;
   std::set<InvocationKey> with_effects;

@@ -99,9 +99,14 @@ class OriginHandler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def origin(handler=OriginHandler, tls=None):
+def origin(handler=OriginHandler, tls=None, host="127.0.0.1"):
     """A server on loopback with `url`, `scripts` by path, and counts of what was `asked`."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+
+    class Origin(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        request_queue_size = 128
+
+    with Origin((host, 0), handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"

@@ -3,6 +3,7 @@
 import functools
 import http.client
 import re
+import signal
 import socket
 import ssl
 import subprocess
@@ -91,6 +92,7 @@ class Routes(TestCase):
 
             self.origin.scripts[f"{at}/shouted"] = scripted(200, "Content-Length: 2", body=b"hi")
             self.assertEqual(self.visit(f"{at}/shouted").expect(200).body, b"hi!")
+            self.assertEqual(self.visit(f"{at}/shouted", "HEAD").headers["Content-Length"], "3")
             self.origin.scripts[f"{at}/shouted"] = scripted(200, body=body)
             self.visit(f"{at}/shouted").expect(502)
 
@@ -361,6 +363,36 @@ class Sites(TestCase):
             self.assertEqual([one.result().status for one in held], [504, 504])
         for _ in range(20):
             visit(server, "/free").expect(200)
+
+    def test_visitors_at_once_all_pass_an_origins_dead_address(self):
+        if {one[4][0] for one in socket.getaddrinfo("localhost", 1)} != {"127.0.0.1", "::1"}:
+            self.skipTest("localhost does not have two addresses")
+        behind = self.enterContext(origin(host="::1"))
+        top = f'origin = "http://localhost:{behind.server_port}"'
+        server = self.enterContext(edge_server())
+        server.deploy("a", route_app("a", "a.py", ECHO.format(""), "/a", top=top))
+        address = ("127.0.0.1", edge_port(server))
+        server.process.send_signal(signal.SIGSTOP)
+        crowd = [self.enterContext(socket.create_connection(address, PATIENCE)) for _ in range(16)]
+        for visitor in crowd:
+            visitor.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        server.process.send_signal(signal.SIGCONT)
+        self.assertEqual({visitor.recv(12) for visitor in crowd}, {b"HTTP/1.1 200"})
+
+    def test_redirects_leave_the_origins_prefix_out(self):
+        behind = self.enterContext(origin())
+        server = self.enterContext(edge_server())
+        top = f'origin = "{behind.url}/pre"'
+        server.deploy("a", route_app("a", "a.py", ECHO.format(""), "/a", top=top))
+        site = f"http://127.0.0.1:{edge_port(server)}"
+        for given, wanted in [
+            ("/pre/docs/", f"{site}/docs/"),
+            (f"{behind.url}/pre?x=1", f"{site}?x=1"),
+            ("/prefix", "/prefix"),
+            ("docs/", "docs/"),
+        ]:
+            behind.scripts["/pre/docs"] = scripted(301, f"Location: {given}")
+            self.assertEqual(visit(server, "/docs").expect(301).headers["Location"], wanted)
 
     def test_an_origin_must_be_allowed_and_must_not_lead_back(self):
         behind = self.enterContext(origin())

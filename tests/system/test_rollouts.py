@@ -1,17 +1,50 @@
 """New versions, rollbacks and new nodes, under load."""
 
+import threading
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 from cluster_support import Cluster
 from edge_support import EDGE, SANDBOXED, Crowd, edge_server, metric, origin, route_app, visit
-from support import TestCase, sakia, wait_until
+from support import PATIENCE, TestCase, sakia, wait_until
 
 PYTHON = "import sakia\nfrom sakia import http\n@sakia.function\ndef serve(ctx):\n    {}\n"
+LATER_STEPS = """
+@sakia.function
+def finish(ctx):
+    http.start(ctx, "later", "")
+    http.respond(ctx, http.Response.of_origin(ctx), "finished")
+@sakia.function
+def later(ctx):
+    pass
+"""
 
 
 def version(label, top="", statement=None):
     code = PYTHON.format(statement or f"ctx.reply('{label}')")
     return route_app("site", "a.py", code, "/", top=top)
+
+
+def check_later_steps(test, entrance, find_owner):
+    """The app's owner gets SIGTERM while a POST is at the origin."""
+    behind, release = test.enterContext(origin()), threading.Event()
+    test.addCleanup(release.set)
+    behind.scripts["/"] = lambda _: [release.wait(PATIENCE) and b"HTTP/1.1 201 Made\r\n\r\n"]
+    files = version("", f'origin = "{behind.url}"\nfunctions.later = {{}}', "http.pass_on(ctx)")
+    files["sakia.toml"] += 'on_response = "finish"\n'
+    files["a.py"] += LATER_STEPS
+    entrance.deploy("site", files)
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(visit, entrance, "/", "POST", b"")
+        wait_until(lambda: behind.asked["/"], "the origin has it")
+        owner = find_owner()
+        owner.process.terminate()
+        wait_until(lambda: "draining" in owner.log(), "it drains")
+        time.sleep(1)  # An idle one would have gone by now.
+        release.set()
+        test.assertEqual(answer.result().expect(201).body, b"finished")
+    test.assertEqual((owner.process.wait(PATIENCE), behind.asked["/"]), (0, 1))
 
 
 class Rollouts(TestCase):
@@ -56,13 +89,24 @@ class Rollouts(TestCase):
         self.assert_fails(self.sakia("rollback", "site"), 1, "no version to go back to")
 
     def test_a_version_whose_executors_do_not_start_is_refused(self):
-        self.deploy(version("old"))
-        visit(self.server, "/")
+        self.deploy(version("old"))  # It has no executor yet.
         files = version("new")
         files["a.py"] += "import os\nos.register_at_fork(after_in_child=lambda: os._exit(7))\n"
         refused = self.server.upload("site", files).expect(400).json()["detail"]
         self.assertIn("executors do not start: exited with status 7", refused)
         self.assertEqual(self.shares(), {b"old": 100})
+
+    def test_a_candidate_does_not_end_the_watch_on_the_current_version(self):
+        for label in ("old", "new"):
+            self.deploy(version(label))
+        watched = self.server.get("/v1/apps/site")["watched_until"]
+        self.deploy(version("newer"), "--percent", 10)
+        self.sakia("rollback", "site")
+        self.assertTrue(watched)
+        self.assertEqual(self.server.get("/v1/apps/site")["watched_until"], watched)
+
+    def test_a_drain_lets_a_visit_take_its_later_steps(self):
+        check_later_steps(self, self.server, lambda: self.server)
 
     def test_a_candidate_takes_its_share_also_after_a_restart(self):
         self.deploy(version("old"))
@@ -99,6 +143,11 @@ class Rollouts(TestCase):
 
 
 class Nodes(TestCase):
+    def test_a_hand_over_lets_a_visit_take_its_later_steps(self):
+        roles = ["gateway", "coordinator worker", "coordinator worker"]
+        cluster = self.enterContext(Cluster(roles, *EDGE, env=SANDBOXED, namespaces=False))
+        check_later_steps(self, cluster.nodes[0], lambda: cluster.owner_of("site"))
+
     def test_routes_are_served_through_deploys_and_the_replacing_of_nodes(self):
         behind = self.enterContext(origin())
         roles = ["gateway", "coordinator worker"]
