@@ -7,11 +7,11 @@
 #include "actors/protocol.hpp"
 #include "actors/scheduler_actor.hpp"
 #include "core/latch.hpp"
+#include "core/recycled.hpp"
 #include "core/text.hpp"
 
 #include <deque>
 #include <map>
-#include <unordered_map>
 
 namespace sakia::impl {
 
@@ -31,7 +31,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     AppActor supervisor;  ///< Null from a failure until the app is next needed.
     BucketsActor buckets;
     std::vector<Event> unsent;
-    std::unordered_map<RequestId, std::unique_ptr<Caller>, RequestIdHash> requests;
+    RecycledHashMap<RequestId, Caller, RequestIdHash> requests;
     std::deque<std::shared_ptr<std::promise<void>>> drains;
     std::uint64_t firing_count = 0;
   };
@@ -53,7 +53,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
         [this](msg::Submit& submit) {
           for (auto& [id, begin, caller] : submit.batch->take()) {
             App& app = apps_.at(id);
-            app.requests[begin.request] = std::move(caller);
+            app.requests.try_emplace(begin.request, std::move(caller));
             app.unsent.emplace_back(std::move(begin));
           }
         },
@@ -171,8 +171,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   static void hear(App& /*app*/, const auto& /*news*/) {}
 
   static void hear(App& app, Outcome& outcome) {
-    const auto caller = std::move(app.requests.extract(outcome.request).mapped());
-    caller->answer(std::move(outcome));
+    const auto caller = app.requests.extract(outcome.request);
+    caller.mapped().answer(std::move(outcome));
   }
 
   void hear(App& app, news::Fired fired) {
@@ -182,7 +182,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
       outcome.firing = number;
       if (app.on_firing) app.on_firing(std::move(outcome));
     };
-    app.requests[fired.request] = std::make_unique<Caller>(fired.request, handler, node_.counters);
+    app.requests.try_emplace(fired.request, fired.request, handler, node_.counters);
   }
 
   static void hear(App& app, news::Drained drained) {
@@ -218,7 +218,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
       hear(app, news::Fired{{random_origin(), 0}});  // Stands for the open batches and windows.
     }
     for (auto& [id, caller] : std::exchange(app.requests, {})) {
-      caller->answer({id, Outcome::State::failed, cause});
+      caller.answer({id, Outcome::State::failed, cause});
     }
     hear(app, news::Drained{app.drains.size()});
   }

@@ -170,7 +170,7 @@ class Dispatcher {
 
   std::shared_ptr<const Plan> plan_;
   Time now_;
-  std::map<InvocationKey, Task> tasks_;
+  RecycledMap<InvocationKey, Task> tasks_;
   ReadyQueue queue_;
   std::size_t size_;
   std::size_t cores_ = 1;

@@ -209,7 +209,7 @@ RequestId Node::submit(const AppHandle& app, Submission submission) {
       {app.id,
        {id, submission.entry, std::move(submission.inputs), std::move(submission.params),
         submission.timeout},
-       std::make_unique<Caller>(id, std::move(submission.on_outcome), counters)},
+       {id, std::move(submission.on_outcome), counters}},
       [&](auto batch) { caf::anon_send(impl_->coordinator, msg::Submit{std::move(batch)}); });
   return id;
 }

@@ -40,9 +40,13 @@ class Caller {
  public:
   Caller(RequestId request, OutcomeHandler handler, Counters& counters)
       : request_{request}, handler_{std::move(handler)}, counters_{counters} {}
-  Caller(const Caller&) = delete;
-  Caller& operator=(const Caller&) = delete;
+  Caller(Caller&& other) noexcept
+      : request_{other.request_},
+        handler_{std::move(other.handler_)},
+        counters_{other.counters_},
+        answered_{std::exchange(other.answered_, true)} {}
   ~Caller() {
+    if (answered_) return;
     answer({request_, Outcome::State::cancelled, "the runtime stopped before the request ended"});
   }
 
@@ -66,7 +70,7 @@ class Caller {
 struct Submitted {
   AppId app{};
   event::Begin begin;
-  std::unique_ptr<Caller> caller;
+  Caller caller;
 };
 
 namespace msg {

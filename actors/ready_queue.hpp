@@ -4,6 +4,7 @@
 #include "buckets/work.hpp"
 #include "core/ids.hpp"
 #include "core/plan.hpp"
+#include "core/recycled.hpp"
 
 #include <boost/container/small_vector.hpp>
 #include <boost/intrusive/list.hpp>
@@ -36,7 +37,7 @@ struct Task : boost::intrusive::list_base_hook<> {
   std::unique_ptr<Teller::Slip> slip;  ///< Only if its function has collections.
 
   /// Its entries in the dispatcher's maps.
-  std::map<InvocationKey, Task>::iterator place;
+  RecycledMap<InvocationKey, Task>::iterator place;
   std::optional<std::multimap<Time, Task*>::iterator> backoff;
 };
 

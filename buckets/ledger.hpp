@@ -5,12 +5,12 @@
 #include "buckets/shared_triggers.hpp"
 #include "buckets/work.hpp"
 #include "core/clock.hpp"
+#include "core/recycled.hpp"
 
 #include <map>
 #include <memory>
 #include <set>
 #include <string>
-#include <unordered_map>
 
 namespace sakia::impl {
 
@@ -139,7 +139,7 @@ class Ledger {
   SharedTriggers shared_{scope_};
   RequestId last_firing_;
   Time last_begun_at_ = Time::min();
-  std::unordered_map<RequestId, Entry, RequestIdHash> requests_;
+  RecycledHashMap<RequestId, Entry, RequestIdHash> requests_;
   std::set<std::pair<Time, RequestId>> alarms_;
   std::vector<bool> feeds_ordered_trigger_;  ///< By function.
   bool has_ordered_trigger_ = false;

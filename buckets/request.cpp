@@ -29,7 +29,7 @@ class ActorProxy final : public Trigger {
 
 Request::Request(RequestScope& scope, RequestInfo info, std::shared_ptr<std::uint64_t> shared_count)
     : scope_{scope},
-      info_{std::make_shared<const RequestInfo>(std::move(info))},
+      info_{make_recycled<RequestInfo>(std::move(info))},
       shared_count_{std::move(shared_count)} {}
 
 TriggerHost& Request::host(TriggerIndex trigger) {
@@ -76,7 +76,7 @@ void Request::launch(Invocation invocation, std::optional<TriggerIndex> fired_by
   invocation.hop_budget = static_cast<std::uint32_t>(
       std::min(most_hops_in_place, most - std::min(most, invocation_count_)));
   ++unfinished_[invocation.function];
-  auto shared = std::make_shared<const Invocation>(std::move(invocation));
+  InvocationPtr shared = make_recycled<Invocation>(std::move(invocation));
   if (!scope_.is_server) return scope_.run({std::move(shared)});
   Call& call = calls_.emplace_hint(calls_.end(), shared->serial, Call{shared, fired_by})->second;
   if (!starts_when_stored_ && !plan().functions[shared->function].spec.side_effects) {

@@ -5,6 +5,7 @@
 #include "buckets/trigger_host.hpp"
 #include "buckets/work.hpp"
 #include "core/clock.hpp"
+#include "core/recycled.hpp"
 
 #include <map>
 #include <memory>
@@ -136,7 +137,7 @@ class Request {
   std::shared_ptr<std::uint64_t> shared_count_;
   std::uint64_t invocation_count_ = 0;
   std::uint64_t last_serial_ = 0;
-  std::map<FunctionIndex, std::uint64_t> unfinished_;  ///< No count is 0.
+  RecycledMap<FunctionIndex, std::uint64_t> unfinished_;  ///< No count is 0.
   std::size_t unwritten_persists_ = 0;
   std::map<TriggerIndex, TriggerHost> triggers_;  ///< Made on their first event.
   std::vector<TriggerHost*> closable_;            ///< Those that hear `on_close`.

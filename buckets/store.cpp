@@ -3,6 +3,7 @@
 #include <sakia/error.hpp>
 #include "core/file.hpp"
 #include "core/limits.hpp"
+#include "core/recycled.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 
@@ -172,7 +173,7 @@ std::shared_ptr<StoredObject> AppStore::make_object(ObjectRef ref, Payload paylo
                 " are alive, and their keys and records pass the limit of " +
                 format_size(limits::metadata_size) + " (send fewer, larger objects)"};
   }
-  return std::make_shared<StoredObject>(std::move(ref), std::move(payload), budget_.census);
+  return make_recycled<StoredObject>(std::move(ref), std::move(payload), budget_.census);
 }
 
 }  // namespace sakia::impl

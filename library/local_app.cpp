@@ -3,6 +3,7 @@
 #include "actors/node.hpp"
 #include "buckets/store.hpp"
 #include "core/file.hpp"
+#include "core/recycled.hpp"
 #include "library/call.hpp"
 #include "library/engine.hpp"
 
@@ -23,7 +24,7 @@ class LocalCall final : public Call {
   /// it that `on_outcome` is called exactly once.
   template <class Submit>
   static Future start(std::shared_ptr<const LocalApp> app, ResultHandler handler, Submit submit) {
-    auto call = std::make_shared<LocalCall>(std::move(app), std::move(handler));
+    auto call = make_recycled<LocalCall>(std::move(app), std::move(handler));
     // It owns itself meanwhile, because `std::function` would allocate for a `shared_ptr`.
     call->self_ = call;
     try {
