@@ -56,7 +56,17 @@ std::vector<ObjectPtr> TriggerHost::held() const {
 std::vector<TriggerHost::Slot>::iterator TriggerHost::position(ObjectId object) {
   const auto first = slots_.begin() + static_cast<std::ptrdiff_t>(first_);
   if (first == slots_.end() || first->id >= object) return first;
-  return std::partition_point(first, slots_.end(), [&](const Slot& s) { return s.id < object; });
+  if (slots_.back().id < object) return slots_.end();
+  // IDs rise by at least 1, which bounds its place from both ends. Mostly nothing is left to
+  // search.
+  const auto last = slots_.end() - 1;
+  const auto most_steps = [&](ObjectId from, ObjectId to) {
+    const std::uint64_t rise = static_cast<std::uint64_t>(to) - static_cast<std::uint64_t>(from);
+    return static_cast<std::ptrdiff_t>(std::min<std::uint64_t>(rise, last - first));
+  };
+  return std::partition_point(last - most_steps(object, last->id),
+                              first + most_steps(first->id, object),
+                              [&](const Slot& slot) { return slot.id < object; });
 }
 
 const ObjectPtr& TriggerHost::find(ObjectId object) {
