@@ -6,6 +6,7 @@
 #include "core/route_map.hpp"
 #include "server/code_cache.hpp"
 #include "server/depot.hpp"
+#include "server/open_visits.hpp"
 #include "server/ownership.hpp"
 #include "server/service.hpp"
 #include "server/share.hpp"
@@ -96,8 +97,7 @@ struct ServedApp : std::enable_shared_from_this<ServedApp> {
   const std::shared_ptr<AppSlot> slot;
   const std::shared_ptr<Burden> burden = std::make_shared<Burden>();
   const std::shared_ptr<Burden> puts = std::make_shared<Burden>();  ///< That wait for the node.
-  /// Those at the edge that may yet call a function.
-  const std::shared_ptr<Burden> visits = std::make_shared<Burden>();
+  const std::shared_ptr<OpenVisits> visits = std::make_shared<OpenVisits>();
 
   // Changing these takes `Books::admin_mutex` too, so either lets one read them.
   StoredApp stored;
@@ -200,6 +200,7 @@ struct Books {
   std::uint64_t waiter_count = 0;
   std::set<RequestId> retrying;
   std::map<std::string, std::shared_ptr<Burden>> visits;  ///< Of booths, by app.
+  const std::shared_ptr<OpenVisits> open_at_booths = std::make_shared<OpenVisits>();
   /// The deploys of a name take turns. The first is under way.
   std::map<std::string, std::deque<Workers::Job>> deploys;
   std::map<AppTag, DepotPtr> depots;

@@ -66,7 +66,7 @@ Holding::State Holding::state() const {
   state.requests = app->active_requests;
   const std::uint64_t admitted = std::max(app->burden->count.load(), state.requests);
   state.calls += app->passing.size() + app->puts->count + admitted - state.requests;
-  state.calls += app->visits->count;
+  state.calls += app->visits->count();
   // They stop once it is leaving, and a hand-over must not cut their calls off.
   if (app->deposit && depot_->is_leaving) state.calls += app->deposit->borrowers;
   return state;
@@ -78,6 +78,7 @@ Duration Holding::longest_call() const {
   const Time now = books_.node->now();
   Time oldest = now;
   if (const ServedAppPtr app = books_.find_app(depot_->app)) {
+    oldest = std::min(oldest, app->visits->since());
     for (const LiveRequest* call : app->passing) {
       oldest = std::min(oldest, call->head.summary.created_at);
     }

@@ -43,7 +43,8 @@ void start_distant_call(Service& service, const std::string& app, const DistantC
                                           {.entry = call.entry,
                                            .is_async = true,
                                            .idempotency_key = call.idempotency_key,
-                                           .params = call.params},
+                                           .params = call.params,
+                                           .is_sequel = true},
                                           call.input.size());
     if (auto* inputs = std::get_if<Intake>(&intake)) inputs->add({}, call.input);
     return intake;

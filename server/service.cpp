@@ -26,7 +26,7 @@ bool is_at_rest(Books& books) {
   }
   return books.retrying.empty() && std::ranges::all_of(books.apps, [](const auto& entry) {
            const ServedApp& app = *entry.second;
-           return app.passing.empty() && app.visits->count == 0 &&
+           return app.passing.empty() && app.visits->count() == 0 &&
                   app.burden->count == app.active_requests;
          });
 }
@@ -80,6 +80,8 @@ Metrics Service::metrics() const {
   }
   return metrics;
 }
+
+bool Service::has_guest_visits() const { return books_->open_at_booths->count() > 0; }
 
 void Service::drain_until(Duration deadline) {
   Books& books = *books_;

@@ -8,7 +8,6 @@
 #include "server/answer.hpp"
 #include "server/intake.hpp"
 #include "server/records.hpp"
-#include "server/share.hpp"
 
 #include <chrono>
 #include <filesystem>
@@ -56,12 +55,12 @@ struct Frontage {
   /// Keeps it loaded. It must go before the service does.
   std::shared_ptr<ServedVersion> version;
   std::shared_ptr<const RouteMap> routes;
-  Share share{};  ///< Of its app's visits.
+  std::shared_ptr<const void> place;  ///< Among the `OpenVisits`.
 
   /// The visit calls no more functions.
   void let_go() {
     version.reset();
-    share = {};
+    place.reset();
   }
 };
 
@@ -108,6 +107,8 @@ class Service {
   /// Refuses new work from now on. Blocks until no request would be lost by stopping and nothing
   /// runs or is queued, or until that value of `uptime`, which it logs.
   void drain_until(Duration deadline);
+  /// Whether a visit that it serves for another coordinator may yet call a function.
+  [[nodiscard]] bool has_guest_visits() const;
 
   // Apps.
 

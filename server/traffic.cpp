@@ -62,13 +62,13 @@ Answer<Frontage> Service::frontage(std::string_view name) {
   const ServedAppPtr app = books_->find_app(name);
   if (!app) {
     if (const VersionPtr version = booth_version(*books_, name))
-      return Frontage{version, version->routes};
+      return Frontage{version, version->routes, books_->open_at_booths->open(books_->node->now())};
     return books_->misdirection(name).value_or(no_such_app(name));
   }
   if (app->depot->is_leaving || !app->depot->is_sure()) return app_has_moved(name);
   if (!app->current) return not_loaded(*app);
   const VersionPtr& version = pick_version(*app);
-  return Frontage{version, version->routes, Share{app->visits}};
+  return Frontage{version, version->routes, app->visits->open(books_->node->now())};
 }
 
 void judge_end(Books& books, ServedVersion& version, const RequestSummary& request,

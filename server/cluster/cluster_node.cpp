@@ -244,9 +244,9 @@ class ClusterNode::Impl {
 
   [[nodiscard]] bool has_no_guests() {
     const ClusterCounts counts = service.node().cluster_counts();
-    return counts.guest_requests + counts.guest_invocations + counts.kept_objects +
-               counts.backlog ==
-           0;
+    const std::uint64_t left =
+        counts.guest_requests + counts.guest_invocations + counts.kept_objects + counts.backlog;
+    return left == 0 && !service.has_guest_visits();
   }
 
   /// Returns false at the deadline. What is on its way shows in no count, so it looks several

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from cluster_support import Cluster
+from cluster_support import SETTLING, Cluster
 from edge_support import EDGE, SANDBOXED, Crowd, edge_server, metric, origin, route_app, visit
 from support import PATIENCE, TestCase, sakia, wait_until
 
@@ -18,6 +18,20 @@ def finish(ctx):
 @sakia.function
 def later(ctx):
     pass
+@sakia.function
+def where(ctx):
+    import os
+    http.respond(ctx, http.Response(), os.environ["TEST_NODE"])
+"""
+# A collection draws its readers' routes to the visitors' node.
+DRAWN = """
+[collections.notes]
+consistency = "eventual"
+[functions.where]
+reads = ["notes"]
+[[routes]]
+path = "/where"
+run = "where"
 """
 
 
@@ -26,25 +40,28 @@ def version(label, top="", statement=None):
     return route_app("site", "a.py", code, "/", top=top)
 
 
-def check_later_steps(test, entrance, find_owner):
-    """The app's owner gets SIGTERM while a POST is at the origin."""
+def check_later_steps(test, entrance, find_leaver, is_drawn=False):
+    """A node that has a part in a POST gets SIGTERM while that is at the origin."""
     behind, release = test.enterContext(origin()), threading.Event()
     test.addCleanup(release.set)
     behind.scripts["/"] = lambda _: [release.wait(PATIENCE) and b"HTTP/1.1 201 Made\r\n\r\n"]
     files = version("", f'origin = "{behind.url}"\nfunctions.later = {{}}', "http.pass_on(ctx)")
-    files["sakia.toml"] += 'on_response = "finish"\n'
+    files["sakia.toml"] += 'on_response = "finish"\n' + DRAWN * is_drawn
     files["a.py"] += LATER_STEPS
     entrance.deploy("site", files)
+    if is_drawn:
+        here = entrance.name.encode()
+        wait_until(lambda: visit(entrance, "/where").body == here, "it serves there", SETTLING)
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(visit, entrance, "/", "POST", b"")
         wait_until(lambda: behind.asked["/"], "the origin has it")
-        owner = find_owner()
-        owner.process.terminate()
-        wait_until(lambda: "draining" in owner.log(), "it drains")
+        leaver = find_leaver()
+        leaver.process.terminate()
+        wait_until(lambda: "draining" in leaver.log(), "it drains")
         time.sleep(1)  # An idle one would have gone by now.
         release.set()
         test.assertEqual(answer.result().expect(201).body, b"finished")
-    test.assertEqual((owner.process.wait(PATIENCE), behind.asked["/"]), (0, 1))
+    test.assertEqual((leaver.process.wait(PATIENCE), behind.asked["/"]), (0, 1))
 
 
 class Rollouts(TestCase):
@@ -147,6 +164,22 @@ class Nodes(TestCase):
         roles = ["gateway", "coordinator worker", "coordinator worker"]
         cluster = self.enterContext(Cluster(roles, *EDGE, env=SANDBOXED, namespaces=False))
         check_later_steps(self, cluster.nodes[0], lambda: cluster.owner_of("site"))
+
+    def start_tree(self):
+        cluster = Cluster(2, *EDGE, settings={"epoch": "1s"}, namespaces=False)
+        edge = self.enterContext(cluster).new_node(parent="a", latency="20ms")
+        edge.launch()
+        edge.await_health()
+        cluster.await_members(*cluster.nodes)
+        return cluster, edge
+
+    def test_a_visit_at_another_node_takes_its_later_steps_in_a_hand_over(self):
+        cluster, edge = self.start_tree()
+        check_later_steps(self, edge, lambda: cluster.owner_of("site"), is_drawn=True)
+
+    def test_a_node_that_drains_ends_the_visits_that_it_serves_for_another(self):
+        _, edge = self.start_tree()
+        check_later_steps(self, edge, lambda: edge, is_drawn=True)
 
     def test_routes_are_served_through_deploys_and_the_replacing_of_nodes(self):
         behind = self.enterContext(origin())
