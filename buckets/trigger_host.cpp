@@ -57,8 +57,7 @@ std::vector<TriggerHost::Slot>::iterator TriggerHost::position(ObjectId object) 
   const auto first = slots_.begin() + static_cast<std::ptrdiff_t>(first_);
   if (first == slots_.end() || first->id >= object) return first;
   if (slots_.back().id < object) return slots_.end();
-  // IDs rise by at least 1, which bounds its place from both ends. Mostly nothing is left to
-  // search.
+  // IDs rise by at least 1, which bounds its place from both ends, and mostly fixes it.
   const auto last = slots_.end() - 1;
   const auto most_steps = [&](ObjectId from, ObjectId to) {
     const std::uint64_t rise = static_cast<std::uint64_t>(to) - static_cast<std::uint64_t>(from);
