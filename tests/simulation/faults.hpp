@@ -83,7 +83,7 @@ class Simulation : public testing::Test, LogTaker {
   /// That is empty if one breaks a rule, or if they are too few to have seen everything.
   static std::map<std::string, std::uint64_t> run_seeds(
       std::uint64_t usual, const std::function<Result(std::uint64_t)>& simulate) {
-    constexpr std::uint64_t slowdown = 35;
+    constexpr std::uint64_t slowdown = 33;
     const std::uint64_t first = number_in("SAKIA_SEED", 1);
     const std::uint64_t last =
         number_in("SAKIA_SEED", number_in("SAKIA_SEEDS", is_slow ? usual / slowdown : usual));
