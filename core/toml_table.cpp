@@ -42,10 +42,25 @@ void refuse_endless_keys(std::string_view text, const std::string& file) {
   }
 }
 
+/// toml++ takes about 200 bytes for each key, value and table, which may be two bytes of the file.
+void refuse_endless_items(std::string_view text, const std::string& file) {
+  constexpr std::size_t most_items = 500'000;
+  constexpr std::string_view item_signs = "=.,[{";
+  if (text.size() <= most_items) return;
+  std::size_t items = 0;
+  for (std::size_t at = 0; at < text.size(); at += token_size(text.substr(at))) {
+    if (item_signs.find(text[at]) == std::string_view::npos || ++items <= most_items) continue;
+    const auto line = 1 + std::ranges::count(text.substr(0, at), '\n');
+    throw UsageError{file + ":" + std::to_string(line) + ": the file passes the limit of " +
+                     std::to_string(most_items) + " keys, values and tables"};
+  }
+}
+
 }  // namespace
 
 toml::table parse_toml(const std::string& text, const std::string& file) {
   refuse_endless_keys(text, file);
+  refuse_endless_items(text, file);
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {

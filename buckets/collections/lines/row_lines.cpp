@@ -9,6 +9,9 @@
 #include <boost/beast/core/detail/base64.hpp>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <map>
+
 namespace sakia::impl {
 namespace {
 
@@ -29,18 +32,23 @@ void add_bytes(Json& line, const std::string& name, const std::string& bytes) {
   }
 }
 
+using Members = std::map<std::string_view, simdjson::dom::element>;
+
 /// None for null.
-std::optional<std::string> bytes_in(const Json& line, const std::string& name, std::size_t most) {
+std::optional<std::string> bytes_in(const Members& line, const std::string& name,
+                                    std::size_t most) {
   const std::string coded = name + "_base64";
   if (line.contains(name) == line.contains(coded)) {
     throw UsageError{"it needs either " + quote(name) + " or " + quote(coded)};
   }
-  const Json& given = line.at(line.contains(name) ? name : coded);
+  const simdjson::dom::element given = line.at(line.contains(name) ? name : coded);
   if (given.is_null()) return std::nullopt;
-  if (!given.is_string()) throw UsageError{"its " + name + " must be text in quotes"};
-  std::string bytes = given;
+  std::string_view text;
+  if (given.get(text) != simdjson::SUCCESS) {
+    throw UsageError{"its " + name + " must be text in quotes"};
+  }
+  std::string bytes{text};
   if (line.contains(coded)) {
-    const auto& text = given.get_ref<const std::string&>();
     bytes.resize(base64::decode(bytes.data(), text.data(), text.size()).first);
     if (to_base64(bytes) != text) throw UsageError{"its " + quote(coded) + " is not base64"};
   }
@@ -48,18 +56,37 @@ std::optional<std::string> bytes_in(const Json& line, const std::string& name, s
   throw UsageError{"its " + name + " passes the limit of " + format_size(most)};
 }
 
-Row parse_line(std::string_view text) {
+/// A parser takes many bytes of memory for each number or bracket, and a row has almost none.
+void refuse_structure(std::string_view line) {
+  constexpr std::size_t most_signs = 4096;
+  if (line.size() <= most_signs) return;
+  std::size_t signs = 0;
+  bool is_in_text = false;
+  for (std::size_t at = 0; at < line.size(); ++at) {
+    if (line[at] == '"') is_in_text = !is_in_text;
+    if (is_in_text && line[at] == '\\') ++at;
+    if (is_in_text || line[at] == ' ' || ++signs <= most_signs) continue;
+    throw UsageError{R"(it is not one JSON object such as {"key": "a", "value": "b"}; )"
+                     "its key and value must be text in quotes"};
+  }
+}
+
+Row parse_line(std::string_view text, simdjson::dom::parser& parser) {
   if (text.find('\0') != std::string_view::npos || !simdjson::validate_utf8(text)) {
     throw UsageError{"it is not text in UTF-8; save the file as that"};
   }
-  const Json line = Json::parse(text, nullptr, false);
-  if (!line.is_object()) {
+  refuse_structure(text);
+  simdjson::dom::object object;
+  if (parser.parse(text.data(), text.size()).get(object) != simdjson::SUCCESS) {
     throw UsageError{R"(it is not one JSON object, such as {"key": "a", "value": "b"})"};
   }
-  const std::vector<std::string> names{"key", "value", "key_base64", "value_base64"};
-  for (const auto& [name, value] : line.items()) {
-    if (std::ranges::count(names, name) > 0) continue;
-    throw UsageError{"it has the unknown member " + quote(name) + suggest(name, names)};
+  static const std::vector<std::string> names{"key", "value", "key_base64", "value_base64"};
+  Members line;
+  for (const auto [name, value] : object) {
+    if (std::ranges::count(names, name) == 0) {
+      throw UsageError{"it has the unknown member " + quote(name) + suggest(name, names)};
+    }
+    if (!line.emplace(name, value).second) throw UsageError{"it has " + quote(name) + " twice"};
   }
   auto key = bytes_in(line, "key", limits::key_size);
   if (!key) throw UsageError{"its key must be text in quotes"};
@@ -85,11 +112,12 @@ std::vector<Row> parse_lines(std::string_view text) {
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   std::vector<Row> rows;
+  simdjson::dom::parser parser;
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::string_view line = take_until(text, '\n');
     if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
     try {
-      rows.push_back(parse_line(line));
+      rows.push_back(parse_line(line, parser));
     } catch (const UsageError& error) {
       throw UsageError{"line " + std::to_string(number) + ": " + error.what()};
     }
