@@ -62,6 +62,7 @@ void add_runtime_options(CLI::App* command) {
 void add_serve_options(CLI::App* serve) {
   add_value(serve, "--listen", "HOST:PORT", "Its address (default: 127.0.0.1:7254)");
   add_value(serve, "--edge-listen", "HOST:PORT", "Also serve apps' routes there, to the public");
+  add_values(serve, "--allow-origin", "URL", "Let apps use that private origin; repeatable");
   add_value(serve, "--config", "FILE", "Settings in TOML; options override them");
   add_runtime_options(serve);
   add_values(serve, "--plugin", "FILE", "Load custom triggers from a .cpp or .so; repeatable");

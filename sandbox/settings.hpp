@@ -18,7 +18,8 @@ struct SandboxSettings {
   std::uint64_t memory = ::sysconf(_SC_PHYS_PAGES) / 4 * ::getpagesize();
   Duration cpu_time = std::chrono::hours{1};
   std::uint32_t processes = 1024;
-  std::set<std::string> network;  ///< The apps that may ask for it. "*" is all.
+  std::set<std::string> network;   ///< The apps that may ask for it. "*" is all.
+  std::set<std::string> loopback;  ///< Those of them that also reach the machine's loopback.
   std::vector<std::filesystem::path> read_only;
   std::vector<std::filesystem::path> writable;
   std::vector<std::filesystem::path> secrets;  ///< Hidden, wherever they lie.

@@ -55,9 +55,12 @@ LocalNode::LocalNode(const LocalPlace& place, std::filesystem::path file,
   std::packaged_task<void()> relay{[pipe = Fd{ends[0]}, node = name_, format = config.log_format] {
     relay_lines(pipe, node, format);
   }};
-  process_ = std::make_unique<Child>(
-      std::vector<std::string>{install_prefix() / "lib/sakia/sakia-server", "--config", file_},
-      environ, Fd{ends[1]});
+  std::vector<std::string> command{install_prefix() / "lib/sakia/sakia-server", "--config", file_};
+  // In the file, they would be the only origins.
+  for (const OriginUrl& origin : config.edge.allowed_origins) {
+    command.insert(command.end(), {"--allow-origin", origin.server()});
+  }
+  process_ = std::make_unique<Child>(command, environ, Fd{ends[1]});
   log_ended_ = relay.get_future();
   std::thread{std::move(relay)}.detach();  // Nobody may be reading what it writes.
 }

@@ -39,7 +39,7 @@ class Origins {
     std::vector<Found> waiting;
   };
 
-  void look_up(const std::string& host, const std::string& server);
+  void look_up(const OriginUrl& origin);
 
   const EdgeSettings& settings_;
   HttpClient& client_;

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "core/limits.hpp"
+#include "core/route_pattern.hpp"
+#include "net/ip_address.hpp"
 
 #include <filesystem>
 #include <optional>
-#include <set>
-#include <string>
+#include <vector>
 
 namespace sakia::impl {
 
@@ -15,8 +16,13 @@ struct EdgeSettings {
   /// Of a route's function, and of an origin's silence.
   Duration timeout = std::chrono::seconds{30};
   std::uint32_t app_connections = 2000;
-  /// The origins that apps may name, as `OriginUrl::server` gives them. None: any.
-  std::optional<std::set<std::string>> origins;
+  /// The origins that the operator has named. Only these may have addresses that are not public.
+  std::vector<OriginUrl> allowed_origins;
+  bool allows_public_origins = true;  ///< Beside those.
+  /// Peers whose word on who the visitor is counts.
+  std::vector<IpRange> trusted_proxies;
+  /// Whether apps that have no network can still change files of the machine.
+  bool apps_may_write_files = true;
   std::optional<std::filesystem::path> origin_authority;  ///< None: the system's CAs.
 };
 

@@ -98,6 +98,27 @@ ServerConfig::Tls read_tls(const TomlTable& table, const fs::path& folder) {
   return tls;
 }
 
+OriginUrl parse_origin(const std::string& url) {
+  try {
+    return OriginUrl::parse(url);
+  } catch (const UsageError& error) {
+    throw UsageError{"the origin " + quote(url) + " " + error.what()};
+  }
+}
+
+template <class Parse>
+auto read_list(const TomlTable& table, const std::string& key, Parse parse) {
+  std::vector<std::string> texts;
+  table.read(key, texts);
+  std::vector<decltype(parse(std::string{}))> values;
+  try {
+    std::ranges::transform(texts, std::back_inserter(values), parse);
+  } catch (const UsageError& error) {
+    table.refuse(key, std::string{"is wrong: "} + error.what());
+  }
+  return values;
+}
+
 void read_edge(const TomlTable& table, const fs::path& folder, ServerConfig& config) {
   TableSource source{table};
   EdgeSettings& edge = config.edge;
@@ -107,7 +128,7 @@ void read_edge(const TomlTable& table, const fs::path& folder, ServerConfig& con
   source.read("timeout", edge.timeout, parse_timeout);
   source.read("app_connections", edge.app_connections, count_up_to(1'000'000));
   source.read("origin_ca_file", edge.origin_authority, path_from(folder));
-  source.finish({"certificates", "origins"});
+  source.finish({"certificates", "origins", "trusted_proxies"});
   if (table.has("certificates") || config.edge_tls_listen) {
     table.require({"certificates", "tls_listen"});
     for (const TomlTable& one : table.tables("certificates", "this certificate")) {
@@ -116,17 +137,9 @@ void read_edge(const TomlTable& table, const fs::path& folder, ServerConfig& con
     }
     if (config.edge_certificates.empty()) table.refuse("certificates", "is empty");
   }
-  if (!table.has("origins")) return;
-  std::vector<std::string> urls;
-  table.read("origins", urls);
-  edge.origins.emplace();
-  for (const std::string& url : urls) {
-    try {
-      edge.origins->insert(OriginUrl::parse(url).server());
-    } catch (const UsageError& error) {
-      table.refuse("origins", "has " + quote(url) + ", which " + error.what());
-    }
-  }
+  edge.allows_public_origins = !table.has("origins");
+  edge.allowed_origins = read_list(table, "origins", parse_origin);
+  edge.trusted_proxies = read_list(table, "trusted_proxies", IpRange::parse);
 }
 
 void read_sandbox(const TomlTable& table, const fs::path& folder, SandboxSettings& sandbox) {
@@ -134,10 +147,13 @@ void read_sandbox(const TomlTable& table, const fs::path& folder, SandboxSetting
   source.read("memory", sandbox.memory, size_within(16 * limits::mib, 8192 * limits::gib));
   source.read("cpu_time", sandbox.cpu_time, parse_timeout);
   source.read("processes", sandbox.processes, count_up_to(1'000'000));
-  source.finish({"network", "read_only", "writable"});
-  std::vector<std::string> apps;
-  table.read("network", apps);
-  sandbox.network = {apps.begin(), apps.end()};
+  source.finish({"network", "loopback", "read_only", "writable"});
+  for (auto [key, names] :
+       {std::pair{"network", &sandbox.network}, {"loopback", &sandbox.loopback}}) {
+    std::vector<std::string> apps;
+    table.read(key, apps);
+    *names = {apps.begin(), apps.end()};
+  }
   for (auto [key, paths] :
        {std::pair{"read_only", &sandbox.read_only}, {"writable", &sandbox.writable}}) {
     for (const fs::path& path : table.paths(key, folder)) {
@@ -207,6 +223,10 @@ SharedConfig read_for(Audience audience, const std::vector<std::string>& options
   if (!file.empty()) read_config_file(file, text, audience, config);
   read_common(source, {}, config);
   source.read("edge_listen", config.edge_listen, parse_address);
+  for (const std::string& url : source.all("allow_origin")) {
+    config.edge.allowed_origins.push_back(parse_origin(url));
+  }
+  config.edge.apps_may_write_files = !config.sandbox.writable.empty();
   for (const std::string& plugin : source.all("plugin"))
     config.service.plugins.emplace_back(plugin);
   source.finish();
