@@ -3,18 +3,29 @@
 #include <sakia/time.hpp>
 
 #include <chrono>
+#include <ctime>
 
 namespace sakia::impl {
 
 /// For a deadline that is not set.
 inline constexpr Time never = Time::max();
 
-/// Time since an arbitrary start that all processes of the machine share.
-inline Duration uptime() { return std::chrono::steady_clock::now().time_since_epoch(); }
+/// Time since the machine started, which all its processes share. Unlike `steady_clock`, it counts
+/// the time that the machine was suspended, so a lease never lasts longer for its holder than for
+/// the one who granted it.
+inline Duration uptime() {
+  timespec now{};
+  ::clock_gettime(CLOCK_BOOTTIME, &now);
+  return std::chrono::seconds{now.tv_sec} + Duration{now.tv_nsec};
+}
 
-/// Starts from the system's clock, and then never jumps.
+/// A clock that never jumps. By default it starts from the system's.
 class Clock {
  public:
+  Clock() = default;
+  /// `boot` is its reading when `uptime` was zero.
+  explicit Clock(Time boot) : boot_{boot} {}
+
   [[nodiscard]] Time at(Duration uptime) const { return boot_ + uptime; }
   [[nodiscard]] Time now() const { return at(uptime()); }
 

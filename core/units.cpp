@@ -26,8 +26,9 @@ constexpr std::uint64_t mega = 1000 * kilo;
 constexpr std::uint64_t giga = 1000 * mega;
 
 // Largest first. Durations count nanoseconds.
-constexpr std::array time_units{Unit{"h", 3600 * giga}, Unit{"m", 60 * giga}, Unit{"s", giga},
-                                Unit{"ms", mega}, Unit{"us", kilo}};
+constexpr std::array time_units{Unit{"d", 86400 * giga}, Unit{"h", 3600 * giga},
+                                Unit{"m", 60 * giga},    Unit{"s", giga},
+                                Unit{"ms", mega},        Unit{"us", kilo}};
 constexpr std::array size_units{Unit{"TiB", 1024 * limits::gib},
                                 Unit{"GiB", limits::gib},
                                 Unit{"MiB", limits::mib},
@@ -87,8 +88,9 @@ std::string in_unit(std::uint64_t value, const Unit& unit) {
 Duration parse_duration(std::string_view text) {
   const auto nanoseconds = parse_quantity(text, time_units);
   if (!nanoseconds) {
-    throw UsageError{quote(text) +
-                     " is not a duration; write a number and a unit: 250us, 100ms, 2s, 5m or 1h"};
+    throw UsageError{
+        quote(text) +
+        " is not a duration; write a number and a unit: 250us, 100ms, 2s, 5m, 1h or 7d"};
   }
   if (*nanoseconds > static_cast<std::uint64_t>(limits::duration.count())) {
     throw UsageError{quote(text) + " is too long a duration; the limit is ten years"};
@@ -128,10 +130,11 @@ std::string format_duration(Duration duration) {
   const bool negative = duration < Duration::zero();
   const auto count = static_cast<std::uint64_t>(duration.count());
   const std::uint64_t length = negative ? 0 - count : count;
-  // Hours and minutes only when whole: "90s" reads better than "1.5m".
-  const auto* unit = std::find_if(time_units.begin(), time_units.end() - 1, [&](const Unit& next) {
-    return next.worth > giga ? length % next.worth == 0 : length >= next.worth;
-  });
+  // Hours and minutes only when whole: "90s" reads better than "1.5m". Days count as hours.
+  const auto* unit =
+      std::find_if(time_units.begin() + 1, time_units.end() - 1, [&](const Unit& next) {
+        return next.worth > giga ? length % next.worth == 0 : length >= next.worth;
+      });
   return (negative ? "-" : "") + in_unit(length, *unit) + std::string{unit->name};
 }
 

@@ -9,7 +9,7 @@
 
 namespace sakia::impl {
 
-/// Reads `250us`, `100ms`, `2s`, `5m` or `1h`, up to ten years. Throws `UsageError`.
+/// Reads `250us`, `100ms`, `2s`, `5m`, `1h` or `7d`, up to ten years. Throws `UsageError`.
 Duration parse_duration(std::string_view text);
 
 /// The same, but more than zero.

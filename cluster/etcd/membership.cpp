@@ -334,8 +334,8 @@ void Membership::throw_lost() {
 
 bool Membership::sleep_until(Duration time) {
   std::unique_lock lock{mutex_};
-  return !stopping_.wait_until(lock, std::chrono::steady_clock::time_point{time},
-                               [this] { return is_stopping_; });
+  const Duration now = uptime();
+  return !stopping_.wait_for(lock, std::max(time, now) - now, [this] { return is_stopping_; });
 }
 
 }  // namespace sakia::impl

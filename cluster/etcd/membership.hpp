@@ -22,8 +22,8 @@
 // - Revisions only rise. After etcd is restored from a backup, its revision must be raised past the
 //   old one, or stores refuse the new epochs.
 //
-// A leader whose disk stalls can end leases early in some versions of etcd, and the holder's clock
-// stands still while its machine is suspended. So a lease only says when to stop trying: it is the
+// A leader whose disk stalls can end leases early in some versions of etcd, and a virtual machine's
+// clock may stand still while it is paused. So a lease only says when to stop trying: it is the
 // epoch, checked by the store, that keeps a former owner from changing anything.
 #pragma once
 

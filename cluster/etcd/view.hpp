@@ -105,7 +105,7 @@ struct OwnershipMoves {
 OwnershipMoves plan_ownership(const ClusterView& view, const Member& self,
                               const std::set<std::string>& apps, const Claims& held);
 
-/// Until when a lease is certainly alive, by its holder's monotonic clock.
+/// Until when a lease is certainly alive, by its holder's `uptime`.
 class LeaseTerm {
  public:
   enum class Standing {
