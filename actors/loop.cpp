@@ -1,5 +1,7 @@
 #include "actors/loop.hpp"
 
+#include "core/machine.hpp"
+
 #include <pthread.h>
 #include <sched.h>
 #include <sys/epoll.h>
@@ -23,12 +25,6 @@ constexpr int jobs_per_turn = 32;
 thread_local const Loop* current_loop = nullptr;
 
 }  // namespace
-
-std::size_t usable_cores() {
-  cpu_set_t cores;
-  if (::sched_getaffinity(0, sizeof cores, &cores) != 0) return std::thread::hardware_concurrency();
-  return CPU_COUNT(&cores);
-}
 
 Loop::Loop(std::optional<Time> fake_time)
     : cores_{usable_cores()},

@@ -151,7 +151,4 @@ class Loop {
   std::thread thread_;
 };
 
-/// The cores that this process may use.
-std::size_t usable_cores();
-
 }  // namespace sakia::impl

@@ -5,6 +5,7 @@
 #include "actors/run_on.hpp"
 #include "buckets/collections/stored_rows.hpp"
 #include "core/answer.hpp"
+#include "core/machine.hpp"
 #include "core/paths.hpp"
 #include "core/units.hpp"
 
@@ -26,7 +27,7 @@ NodeOptions with_defaults(NodeOptions options) {
   if (options.executors == 0) {
     options.executors = std::clamp(usable_cores(), least_executors, limits::executors);
   }
-  if (options.store_size == 0) options.store_size = ::sysconf(_SC_PHYS_PAGES) / 2 * ::getpagesize();
+  if (options.store_size == 0) options.store_size = share_of_memory(2);
   if (options.data_folder.empty()) options.data_folder = default_data_folder();
   options.data_folder = std::filesystem::absolute(options.data_folder);
 

@@ -7,6 +7,7 @@
 #include "core/javascript.hpp"
 #include "core/limits.hpp"
 #include "core/log.hpp"
+#include "core/machine.hpp"
 #include "core/paths.hpp"
 #include "core/subprocess.hpp"
 #include "core/text.hpp"
@@ -102,8 +103,7 @@ class Builder {
         throw;
       }
     };
-    const std::size_t cores = std::max(1U, std::thread::hardware_concurrency());
-    std::vector<std::future<void>> workers(std::min(cores, missing.size()));
+    std::vector<std::future<void>> workers(std::min(usable_cores(), missing.size()));
     for (auto& worker : workers) worker = std::async(std::launch::async, work);
     for (auto& worker : workers) worker.get();
     cache_.trim(limits::compile_cache_size);

@@ -3,6 +3,7 @@
 #include "cluster/up/local_stores.hpp"
 #include "core/clock.hpp"
 #include "core/limits.hpp"
+#include "core/machine.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
@@ -47,9 +48,7 @@ SharedConfig read_options(const Given& given, std::size_t nodes) {
   SharedConfig shared = read_shared_config(options);
   NodeOptions& node = shared.config.service.node;
   if (node.data_folder.empty()) node.data_folder = default_data_folder();
-  if (node.store_size == 0) {
-    node.store_size = ::sysconf(_SC_PHYS_PAGES) / 2 / nodes * ::getpagesize();
-  }
+  if (node.store_size == 0) node.store_size = share_of_memory(2 * nodes);
   return shared;
 }
 
