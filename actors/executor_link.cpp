@@ -1,5 +1,6 @@
 #include "actors/executor_link.hpp"
 
+#include "buckets/mapped_input.hpp"
 #include "core/clock.hpp"
 #include "core/limits.hpp"
 #include "core/units.hpp"
@@ -62,6 +63,17 @@ const Segment* find_segment(std::span<const ObjectPtr> objects, SegmentId id) {
     if (block && block->segment()->id() == id) return block->segment().get();
   }
   return nullptr;
+}
+
+/// Names a user's file that the attempt may have read, if that has changed meanwhile.
+std::optional<std::string> changed_input(const CommitReader::Scope& scope) {
+  try {
+    for (const ObjectPtr& object : scope.inputs) check_unchanged(object->payload());
+    for (const ObjectPtr& object : scope.looked_up) check_unchanged(object->payload());
+    return std::nullopt;
+  } catch (const FileChanged& change) {
+    return change.what();
+  }
 }
 
 /// Throws `Error` if `newest` is among the last descriptors that the process may have. Those are
@@ -176,6 +188,8 @@ void ExecutorLink::poll_with(Step step) {
     }
   } catch (const ProtocolError& error) {
     fault_ = std::string{"it damaged its executor's memory: "} + error.what();
+  } catch (const FileChanged& change) {
+    fault_ = change.what();
   }
   report_hops();
 }
@@ -252,6 +266,7 @@ void ExecutorLink::on_commit(wire::Reader record) {
   Commit commit;
   try {
     commit = commits_.read(scope(), ending, record);
+    if (const auto change = changed_input(scope())) throw FileChanged{*change};
   } catch (const ProtocolError&) {
     throw;
   } catch (const Error& error) {
@@ -263,6 +278,8 @@ void ExecutorLink::on_commit(wire::Reader record) {
 }
 
 void ExecutorLink::on_hop(const wire::Ending& ending, wire::Reader rest) {
+  // The executor has gone on with what it read, so it is stopped.
+  if (const auto change = changed_input(scope())) throw FileChanged{*change};
   ObjectPtr input = commits_.read_hop(scope(), ending, rest);
   end_attempt(ending, {});
   if (!hopped_) {
@@ -278,9 +295,10 @@ void ExecutorLink::on_hop(const wire::Ending& ending, wire::Reader rest) {
 
 void ExecutorLink::on_failure(wire::Reader record) {
   const auto ending = record.get<wire::Ending>();
-  const std::string_view cause = record.text().substr(0, limits::cause_size);
+  const auto change = changed_input(scope());
+  const std::string_view cause = change ? *change : record.text().substr(0, limits::cause_size);
   end_attempt(ending, cause.empty() ? "failed" : cause);
-  end_assignment(ending, report::Failed{std::string{cause}, ending.fatal != 0});
+  end_assignment(ending, report::Failed{std::string{cause}, change || ending.fatal != 0});
 }
 
 void ExecutorLink::end_attempt(const wire::Ending& ending, std::string_view error) {
@@ -407,7 +425,9 @@ void ExecutorLink::finish(const std::string& cause) {
   poll();
   recall();
   if (output_) output_->log_rest(log_context());
-  const std::string& why = fault_ ? *fault_ : cause;
+  // Reading a file that has become shorter ends in SIGBUS.
+  const auto change = running_.empty() ? std::nullopt : changed_input(scope());
+  const std::string why = fault_.value_or(change.value_or(cause));
   if (observer_ && !running_.empty()) {
     observer_(current(), running_.front().attempt, last_ended_, uptime(), fate(why));
   }

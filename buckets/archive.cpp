@@ -1,6 +1,7 @@
 #include "buckets/archive.hpp"
 
 #include "buckets/collections/stored_rows.hpp"
+#include "buckets/mapped_input.hpp"
 
 #include <algorithm>
 
@@ -14,12 +15,13 @@ DurableStore& Archive::durable(const std::string& app) {
 
 void Archive::put(const Plan& plan, std::span<const Persist> persists) {
   std::vector<DurableStore::Write> writes;
+  std::list<std::string> copies;
   for (const Persist& persist : persists) {
     for (const Commit::Send& send : persist.sends) {
       const ObjectRef& ref = send.object->ref();
       writes.push_back({{plan.spec.name, plan.buckets[send.bucket].name, ref.key},
                         {ref.group, ref.event_time},
-                        send.object->payload().bytes()});
+                        stable_bytes(send.object->payload(), copies)});
     }
   }
   const auto has_rows = [](const Persist& persist) { return !persist.edits.empty(); };

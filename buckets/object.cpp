@@ -1,5 +1,6 @@
 #include "buckets/object.hpp"
 
+#include "buckets/mapped_input.hpp"
 #include "buckets/segment.hpp"
 #include "core/file.hpp"
 #include "core/limits.hpp"
@@ -18,6 +19,10 @@ void Payload::write_to(int fd) const {
   const std::string_view all = bytes();
   for (std::uint64_t done = 0; done < all.size(); done += step) {
     const std::string_view part = all.substr(done, step);
+    if (const Segment* file = mapped_input_of(*this)) {
+      write_all(fd, file->stamp->read(file->fd(), offset_ + done, part.size()), "the result");
+      continue;
+    }
     write_all(fd, part, "the result");
     if (block_ && block_->segment()->kind() != SegmentKind::memory) {
       block_->segment()->mapping().forget(offset_ + done, part.size());

@@ -14,6 +14,8 @@
 
 namespace sakia::impl {
 
+class InputStamp;
+
 /// Leases and blocks start and end on multiples of this.
 inline constexpr std::uint64_t block_alignment = 64;
 
@@ -57,6 +59,9 @@ class Segment {
 
   /// Gives free memory back to the system. Until then it is kept, since fresh pages are slow.
   void trim();
+
+  /// Only a user's file has one. It is set before the segment is shared.
+  std::shared_ptr<const InputStamp> stamp;
 
  private:
   const SegmentId id_;

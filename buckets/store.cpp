@@ -2,13 +2,13 @@
 
 #include <sakia/error.hpp>
 #include "core/file.hpp"
+#include "core/input_stamp.hpp"
 #include "core/limits.hpp"
 #include "core/recycled.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -122,10 +122,9 @@ Payload AppStore::read_file(const std::filesystem::path& path) {
 }
 
 Payload AppStore::read_fd(int fd, std::string_view name) {
-  struct stat file {};
-  if (::fstat(fd, &file) != 0) throw_unreadable(name);
-  const std::uint64_t known_size = S_ISREG(file.st_mode) ? file.st_size : 0;
-  if (auto mapped = map_file(fd, known_size)) return std::move(*mapped);
+  const InputStamp stamp{fd, std::string{name}};
+  const std::uint64_t known_size = stamp.size();
+  if (auto mapped = map_file(fd, stamp)) return std::move(*mapped);
 
   Lease room = lease(std::max(known_size + 1, page_size));
   std::uint64_t size = 0;
@@ -136,10 +135,12 @@ Payload AppStore::read_fd(int fd, std::string_view name) {
     std::memcpy(larger.data(), room.data(), size);
     room = std::move(larger);
   }
+  stamp.check(fd);
   return seal(std::move(room), size);
 }
 
-std::optional<Payload> AppStore::map_file(int fd, std::uint64_t size) {
+std::optional<Payload> AppStore::map_file(int fd, const InputStamp& stamp) {
+  const std::uint64_t size = stamp.size();
   if (size < smallest_mapped_file || mapped_files_.use_count() > most_mapped_files) return {};
   const auto position = std::min<std::uint64_t>(::lseek(fd, 0, SEEK_CUR), size);
   ::lseek(fd, 0, SEEK_END);
@@ -147,6 +148,7 @@ std::optional<Payload> AppStore::map_file(int fd, std::uint64_t size) {
   auto segment = std::make_shared<Segment>(
       SegmentKind::input, checked_fd(::fcntl(fd, F_DUPFD_CLOEXEC, 0), "cannot keep an input open"),
       size, mapped_files_);
+  segment->stamp = std::make_shared<const InputStamp>(stamp);
   const Extent whole{segment->allocate(size).value(), size};
   return Payload{std::make_shared<const Block>(std::move(segment), whole), position,
                  size - position};

@@ -55,7 +55,7 @@ class AppStore {
 
  private:
   std::shared_ptr<Segment> spill_segment();
-  std::optional<Payload> map_file(int fd, std::uint64_t size);
+  std::optional<Payload> map_file(int fd, const InputStamp& stamp);
 
   const StoreBudget budget_;
   const std::shared_ptr<Segment> memory_;

@@ -4,11 +4,10 @@
 #include "core/file.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
-#include "library/app_link.hpp"
+#include "library/each_input.hpp"
 #include "net/object_stream.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,14 +27,13 @@ Fd open_input(const std::string& path) {
 }  // namespace
 
 Upload::Upload(std::span<const Input> inputs) {
-  for (const Input& input : inputs) add(input);
+  for_each_input(inputs, [this](const auto& source, const auto& labels) { add(source, labels); });
   for (const Piece& piece : pieces_) size_ += piece.size;
 }
 
-void Upload::add(const Input& input) {
+void Upload::add(const AppLink::Source& source, const InputOptions& labels) {
   const std::size_t head = pieces_.size();
   pieces_.emplace_back();
-  const AppLink::Source& source = AppLink::source_of(input);
   if (const auto* text = std::get_if<std::string>(&source)) {
     add_bytes(*text);
   } else if (const auto* view = std::get_if<std::string_view>(&source)) {
@@ -49,7 +47,6 @@ void Upload::add(const Input& input) {
 
   std::uint64_t size = 0;
   for (const Piece& piece : std::span{pieces_}.subspan(head)) size += piece.size;
-  const InputOptions& labels = AppLink::labels_of(input);
   const std::string& bytes =
       kept_.emplace_back(encode_object_head(labels.key, labels.group, labels.event_time, size));
   pieces_[head] = {.size = bytes.size(), .bytes = bytes.data()};
@@ -60,19 +57,22 @@ void Upload::add_bytes(std::string_view bytes) {
 }
 
 void Upload::add_file(int fd, const std::string& name, bool is_named) {
-  struct stat file {};
-  if (::fstat(fd, &file) != 0) throw_unreadable(name);
+  const InputStamp stamp{fd, name};
   // The kernel's own files claim to have one page, or nothing.
-  if (const std::uint64_t size = file.st_size; S_ISREG(file.st_mode) && size > page_size) {
+  if (const std::uint64_t size = stamp.size(); size > page_size) {
     const auto position = std::min<std::uint64_t>(::lseek(fd, 0, SEEK_CUR), size);
     ::lseek(fd, 0, SEEK_END);
     if (position == size) return;
-    pieces_.push_back(
-        {.size = size - position, .fd = is_named ? -1 : fd, .offset = position, .name = name});
+    pieces_.push_back({.size = size - position,
+                       .fd = is_named ? -1 : fd,
+                       .offset = position,
+                       .name = name,
+                       .stamp = stamp});
     return;
   }
   std::array<char, 64 * limits::kib> part;  // NOLINT(*-member-init): `read_some` fills it
   while (const std::size_t size = read_some(fd, part, name)) keep({part.data(), size});
+  stamp.check(fd);
 }
 
 void Upload::keep(std::string_view bytes) {
@@ -114,9 +114,12 @@ std::size_t Upload::read_piece(const Piece& piece, std::span<char> into) {
     return into.size();
   }
   if (piece.fd < 0 && !open_file_) open_file_ = open_input(piece.name);
-  const ssize_t size = ::pread(piece.fd < 0 ? open_file_.get() : piece.fd, into.data(), into.size(),
-                               static_cast<off_t>(piece.offset + done_));
+  const int fd = piece.fd < 0 ? open_file_.get() : piece.fd;
+  const ssize_t size =
+      ::pread(fd, into.data(), into.size(), static_cast<off_t>(piece.offset + done_));
   if (size < 0) throw_unreadable(piece.name);
+  // Before the last bytes go, so that the server never has a whole body with a blend in it.
+  if (piece.stamp && (size == 0 || done_ + size == piece.size)) piece.stamp->check(fd);
   if (size == 0) throw Error{quote(piece.name) + " became shorter while it was being sent"};
   return size;
 }

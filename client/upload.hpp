@@ -3,10 +3,13 @@
 #include <sakia/app.hpp>
 #include "client/spool.hpp"
 #include "core/fd.hpp"
+#include "core/input_stamp.hpp"
+#include "library/app_link.hpp"
 
 #include <cstdint>
 #include <deque>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -35,9 +38,10 @@ class Upload {
     int fd = -1;
     std::uint64_t offset = 0;
     std::string name;
+    std::optional<InputStamp> stamp;  ///< Of a user's file.
   };
 
-  void add(const Input& input);
+  void add(const AppLink::Source& source, const InputOptions& labels);
   void add_bytes(std::string_view bytes);
   /// `is_named`: the descriptor will be closed, and `name` opens it again.
   void add_file(int fd, const std::string& name, bool is_named);

@@ -1,5 +1,6 @@
 #include "library/call.hpp"
 
+#include "buckets/mapped_input.hpp"
 #include "buckets/object_view.hpp"
 #include "core/log.hpp"
 
@@ -68,7 +69,10 @@ std::span<const Object> Call::reply_views() const {
   const std::lock_guard lock{views_mutex_};
   views_.reserve(outcome_.replies.size());
   while (views_.size() < outcome_.replies.size()) {
-    views_.emplace_back(view_of(*outcome_.replies[views_.size()]));
+    const StoredObject& reply = *outcome_.replies[views_.size()];
+    sakia_object view = view_of(reply);
+    view.bytes = detail::to_abi(stable_bytes(reply.payload(), copies_));
+    views_.emplace_back(view);
   }
   return views_;
 }

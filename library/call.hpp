@@ -4,6 +4,7 @@
 #include "buckets/outcome.hpp"
 #include "core/latch.hpp"
 
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -52,7 +53,8 @@ class SAKIA_API Call {
   mutable Latch ready_;
 
   mutable std::mutex views_mutex_;
-  mutable std::vector<Object> views_;  ///< Made on first use.
+  mutable std::vector<Object> views_;      ///< Made on first use.
+  mutable std::list<std::string> copies_;  ///< Of the replies that lie in a user's file.
 };
 
 }  // namespace sakia::impl

@@ -5,6 +5,7 @@
 #include "core/file.hpp"
 #include "core/recycled.hpp"
 #include "library/call.hpp"
+#include "library/each_input.hpp"
 #include "library/engine.hpp"
 
 #include <string>
@@ -63,12 +64,11 @@ Future LocalApp::call(std::span<const Input> inputs, const CallOptions& options)
                           .params = options.params,
                           .timeout = options.timeout};
     submission.inputs.reserve(inputs.size());
-    for (const Input& input : inputs) {
-      const InputOptions& labels = labels_of(input);
+    for_each_input(inputs, [&](const Source& source, const InputOptions& labels) {
       submission.inputs.push_back(app_->store->make_object(
           {.key = labels.key, .group = labels.group, .event_time = labels.event_time},
-          read(source_of(input), *app_->store)));
-    }
+          read(source, *app_->store)));
+    });
     return LocalCall::start(shared_from_this(), options.on_result, [&](auto on_outcome) {
       submission.on_outcome = on_outcome;
       return node.submit(*app_, std::move(submission));

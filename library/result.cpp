@@ -1,5 +1,6 @@
 #include <sakia/result.hpp>
 
+#include "buckets/mapped_input.hpp"
 #include "buckets/object.hpp"
 #include "core/limits.hpp"
 #include "library/call.hpp"
@@ -51,7 +52,10 @@ std::string Result::text() const {
   for (const auto& reply : replies) size += reply->payload().size();
   std::string joined;
   joined.reserve(size);
-  for (const auto& reply : replies) joined += reply->payload().bytes();
+  for (const auto& reply : replies) {
+    std::list<std::string> copy;
+    joined += impl::stable_bytes(reply->payload(), copy);
+  }
   return joined;
 }
 
@@ -61,7 +65,9 @@ std::string_view Result::only_reply() const {
     throw Error{"as<T>() needs one reply, but the request gave " + std::to_string(replies.size()) +
                 "; read them with replies()"};
   }
-  return replies.front()->payload().bytes();
+  const impl::Payload& payload = replies.front()->payload();
+  return impl::mapped_input_of(payload) == nullptr ? payload.bytes()
+                                                   : call_->reply_views()[0].text();
 }
 
 void Result::write_to(int fd) const {
@@ -73,7 +79,8 @@ void Result::write_to(int fd) const {
   for (const auto& reply : replies_of(*this, *call_)) {
     const impl::Payload& payload = reply->payload();
     if (payload.size() < small_reply) {
-      gathered += payload.bytes();
+      std::list<std::string> copy;
+      gathered += impl::stable_bytes(payload, copy);
       if (gathered.size() >= gathered_size) flush();
     } else {
       flush();

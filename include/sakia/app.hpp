@@ -52,10 +52,10 @@ class Input {
     return from(bytes, std::move(options));
   }
 
-  /// A file, keyed by its name unless `options` has a key. A large one is mapped, not copied, so it
-  /// must not change while the request or its result lives.
+  /// A file, or each file in and below a folder that is not hidden. Unless `options` has a key,
+  /// that is the file's name or its path in the folder, with the folders above it if another input
+  /// would have the same. A large file is mapped, not copied; if it changes, what uses it fails.
   static Input file(std::filesystem::path path, InputOptions options = {}) {
-    if (options.key.empty()) options.key = path.filename();
     return from(std::move(path), std::move(options));
   }
 

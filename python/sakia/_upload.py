@@ -12,6 +12,7 @@ from typing import IO, Any, Self
 
 from sakia._context import Array
 from sakia._errors import Error, UsageError
+from sakia._input_files import files_of, tell_apart
 from sakia._objects import Object
 from sakia._values import EventTime, Key, encode, key_bytes, nanoseconds
 
@@ -23,8 +24,13 @@ PAGE = 4096
 Source = str | bytes | bytearray | memoryview | Array | Object | os.PathLike[str] | IO[bytes]
 
 
+def packed(label: bytes) -> bytes:
+    return struct.pack(">BI", 0xC6, len(label)) + label
+
+
 class Input:
-    """An input with labels. A path stands for its file, which is keyed by its name by default."""
+    """An input with labels. A path stands for its file, or for the files in its folder. By
+    default they are keyed by their names, or their paths in the folder."""
 
     __module__ = "sakia"
 
@@ -36,12 +42,9 @@ class Input:
         group: Key = b"",
         event_time: EventTime | None = None,
     ) -> None:
-        if key is None:
-            key = Path(source).name if isinstance(source, os.PathLike) else b""
         self._source = source
-        self._labels = b"".join(
-            struct.pack(">BI", 0xC6, len(text)) + text for text in map(key_bytes, (key, group))
-        )
+        self._key = None if key is None else key_bytes(key)
+        self._labels = packed(key_bytes(group))
         self._labels += (
             b"\xc0" if event_time is None else struct.pack(">Bq", 0xD3, nanoseconds(event_time))
         )
@@ -59,6 +62,29 @@ class Input:
         return cls(encode(value), key=key, group=group, event_time=event_time)
 
 
+class Stamp:
+    """A user's file as it was at one moment. core/input_stamp.cpp has the same rule."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        status = os.fstat(file.fileno())
+        self.size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+        self._content = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+        self._changed_at = status.st_ctime_ns
+        path = os.path.realpath(f"/proc/self/fd/{file.fileno()}")
+        self._entry = status.st_nlink, status.st_mode, status.st_uid, status.st_gid, path
+
+    def check(self, file: IO[bytes]) -> None:
+        """Raises `Error` unless `file` is that file, with those bytes."""
+        now = Stamp(file)
+        # A writer such as `cp -p` may set the time back, but not that of the last change.
+        is_touched = now._changed_at != self._changed_at and now._entry == self._entry
+        if self.size and (now._content != self._content or is_touched):
+            raise Error(
+                f"the input {file.name!r} changed while it was in use; wait until it is complete, "
+                "or give a copy or a pipe"
+            )
+
+
 @dataclass
 class Stretch:
     """Bytes that are read as they are sent."""
@@ -66,6 +92,7 @@ class Stretch:
     file: Path | IO[bytes]
     start: int
     size: int
+    stamp: Stamp | None = None  # Of a user's file.
 
     def __len__(self) -> int:
         return self.size
@@ -84,18 +111,14 @@ class Stretch:
         file.seek(self.start)
         left = self.size
         while left > 0:
-            if not (part := file.read(min(left, PART))):
-                raise Error(f"{file.name} became shorter while it was being sent")
+            part = file.read(min(left, PART))
             left -= len(part)
+            # Before the last bytes go, so that the server never has a whole body with a blend.
+            if self.stamp and not (part and left):
+                self.stamp.check(file)
+            if not part:
+                raise Error(f"{file.name} became shorter while it was being sent")
             yield part
-
-
-def size_on_disk(file: IO[bytes]) -> int:
-    """0 unless it can be trusted: the kernel's own files claim to have one page, or nothing."""
-    if not isinstance(getattr(file, "raw", file), io.FileIO):
-        return 0
-    status = os.fstat(file.fileno())
-    return status.st_size if stat.S_ISREG(status.st_mode) and status.st_size > PAGE else 0
 
 
 def view_of(source: Any) -> memoryview:
@@ -120,8 +143,7 @@ class Upload:
         self._spool = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
         self._pieces: list[memoryview | Stretch] = []
         try:
-            for one in inputs:
-                self._add(one if isinstance(one, Input) else Input(one))
+            self._add_all([one if isinstance(one, Input) else Input(one) for one in inputs])
         except BaseException as error:
             self.close()
             if isinstance(error, OSError):
@@ -150,23 +172,46 @@ class Upload:
         if gathered:
             yield bytes(gathered)
 
-    def _add(self, one: Input) -> None:
-        source: Any = one._source
+    def _add_all(self, inputs: list[Input]) -> None:
+        found = [
+            (one, files_of(Path(one._source)) if isinstance(one._source, os.PathLike) else [])
+            for one in inputs
+        ]
+        tell_apart(file for one, files in found if one._key is None for file in files)
+        for one, files in found:
+            if not files:
+                self._add(one._source, one._key or b"", one._labels)
+            for file in files:
+                key = key_bytes(file.key) if one._key is None else one._key
+                self._add(file.path, key, one._labels)
+
+    def _add(self, source: Any, key: bytes, labels: bytes) -> None:
         piece: memoryview | Stretch
-        if isinstance(source, os.PathLike):
-            with Path(source).open("rb") as file:
-                size = size_on_disk(file)
-                piece = Stretch(Path(source).absolute(), 0, size) if size else self._keep(file)
+        if isinstance(source, Path):
+            with source.open("rb") as file:
+                piece = self._stretch_of(file, source.absolute())
         elif isinstance(source, io.TextIOBase):
             raise UsageError('an input file is open for text; open it with "rb"')
         elif hasattr(source, "read"):
-            size = size_on_disk(source)
-            start = min(source.tell(), size) if size else 0
-            piece = Stretch(source, start, size - start) if size else self._keep(source)
+            piece = self._stretch_of(source, source)
         else:
             piece = view_of(source)
-        head = b"\x94" + one._labels + struct.pack(">BQ", 0xCF, len(piece))
+        head = b"\x94" + packed(key) + labels + struct.pack(">BQ", 0xCF, len(piece))
         self._pieces += memoryview(head), piece
+
+    def _stretch_of(self, file: IO[bytes], later: Path | IO[bytes]) -> Stretch:
+        """`later` gives the same file when it is sent."""
+        if not isinstance(getattr(file, "raw", file), io.FileIO):
+            return self._keep(file)
+        if file.writable():
+            file.flush()
+        stamp = Stamp(file)
+        if stamp.size <= PAGE:  # The kernel's own files claim to have one page, or nothing.
+            kept = self._keep(file)
+            stamp.check(file)
+            return kept
+        start = min(file.tell(), stamp.size)
+        return Stretch(later, start, stamp.size - start, stamp)
 
     def _keep(self, file: IO[bytes]) -> Stretch:
         start = self._spool.tell()
