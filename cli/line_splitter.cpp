@@ -1,48 +1,46 @@
 #include "cli/line_splitter.hpp"
 
-#include <sakia/error.hpp>
+#include <sakia/lines.hpp>
+
+#include <utility>
 
 namespace sakia::impl {
-namespace {
 
-constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-
-}  // namespace
+void LineSplitter::begin(const std::string& /*path*/) {
+  finish();
+  follows_cr_ = false;
+}
 
 void LineSplitter::add(std::string_view bytes) {
-  for (auto end = bytes.find('\n'); end != std::string_view::npos; end = bytes.find('\n')) {
+  if (bytes.empty()) return;
+  if (std::exchange(follows_cr_, bytes.ends_with('\r')) && bytes.starts_with('\n')) {
+    bytes.remove_prefix(1);
+  }
+  for (LineReader lines{bytes}; const auto line = lines.next();) {
+    if (line->data() + line->size() == bytes.data() + bytes.size()) return hold(*line);
     if (held_.empty()) {
-      give(bytes.substr(0, end));
+      give(*line);
     } else {
-      hold(bytes.substr(0, end));
+      hold(*line);
       finish();
     }
-    bytes.remove_prefix(end + 1);
   }
-  hold(bytes);
 }
 
 void LineSplitter::finish() {
-  give(held_);
+  if (!held_.empty()) give(held_);
   held_ = std::string{};
 }
 
 void LineSplitter::hold(std::string_view part) {
-  const std::size_t enough = byte_order_mark.size() + longest_ + sizeof "\r";
-  held_ += part.substr(0, enough - held_.size());
+  held_ += part.substr(0, longest_ + 1 - held_.size());
 }
 
 void LineSplitter::give(std::string_view text) {
-  if (++number_ == 1) {
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-      throw UsageError{"the input is UTF-16; convert it first, as with: iconv -f UTF-16 -t UTF-8"};
-    }
-    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  }
-  if (text.ends_with('\r')) text.remove_suffix(1);
+  ++number_;
   if (text.size() > longest_) {
     on_line_({.number = number_, .too_long = true});
-  } else if (text.find_first_not_of(" \t\r") != std::string_view::npos) {
+  } else if (text.find_first_not_of(" \t") != std::string_view::npos) {
     on_line_({.number = number_, .text = text});
   }
 }

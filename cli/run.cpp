@@ -38,15 +38,6 @@ Printer::Options printing_for(const RunCommand& command) {
           }};
 }
 
-/// Hands standard input to `lines` as it arrives.
-void read_standard_input(LineSplitter& lines) {
-  std::string part(64 * limits::kib, '\0');
-  while (const std::size_t size = read_some(STDIN_FILENO, part, "standard input")) {
-    lines.add({part.data(), size});
-  }
-  lines.finish();
-}
-
 class Run {
  public:
   explicit Run(RunCommand command)
@@ -86,7 +77,8 @@ class Run {
 
   void call_for_each_line() {
     LineSplitter lines{limits::line_size, [this](const Line& line) { call_for(line); }};
-    read_standard_input(lines);
+    decode_text(STDIN_FILENO, name_of_descriptor(STDIN_FILENO), lines);
+    lines.finish();
   }
 
   void call_for(const Line& line) {

@@ -22,7 +22,8 @@ struct InputText {
   std::string text;
 };
 
-/// All of a file, or for "-" of standard input. Throws `UsageError`, also past `most` bytes.
+/// All the text in a file, or for "-" in standard input, as `decode_text` gives it. Throws
+/// `UsageError`, also past `most` bytes.
 InputText read_input(const std::string& path, std::uint64_t most);
 
 /// For the messages of those that read it.

@@ -2,6 +2,7 @@
 
 #include <sakia/object.hpp>
 #include "core/clock.hpp"
+#include "executor/text_calls.hpp"
 
 #include <stdio_ext.h>
 #include <unistd.h>
@@ -154,6 +155,12 @@ const sakia_calls Executor::calls{
         [](sakia_host* host, sakia_bytes collection, sakia_bytes key, const sakia_object* value) {
           return guarded(host, [&](Attempt& attempt) {
             attempt.write(from_abi(collection), from_abi(key), value);
+          });
+        },
+    .read_text =
+        [](sakia_host* host, const sakia_object* file, int passes_binary, sakia_object* list) {
+          return guarded(host, [&](Attempt& attempt) {
+            *list = read_text(attempt, *file, passes_binary != 0);
           });
         },
 };

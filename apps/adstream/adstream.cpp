@@ -2,11 +2,14 @@
 // filter > lookup side by side, and meet in merge. Either way all its counts reach the windows in
 // one commit and in order of time, so nothing in a request makes another part of it late.
 #include <sakia/function.hpp>
+#include <sakia/lines.hpp>
 
 #include "json.hpp"
 #include "tally.hpp"
 
 #include <cstdlib>
+#include <iterator>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -23,9 +26,9 @@ std::vector<std::string> campaign_ids;  ///< As JSON.
 std::unordered_map<std::string_view, std::uint32_t> campaign_of;
 
 /// A chunk's key gives its place in the request; a whole request has none.
-void send_views(sakia::Context& ctx, std::string_view key) {
+void send_views(sakia::Context& ctx, std::span<const sakia::Object> texts, std::string_view key) {
   Views found;
-  for (const sakia::Object& input : ctx.inputs()) read_events(input.text(), found);
+  for (const sakia::Object& text : texts) read_events(text.text(), found);
   if (!found.views.empty() || !found.rejects.empty()) ctx.send_value("views", found, {.key = key});
 }
 
@@ -80,20 +83,28 @@ SAKIA_INIT() {
 }
 
 SAKIA_FUNCTION(ingest, ctx) {
+  std::vector<sakia::Object> texts;
+  for (const sakia::Object& input : ctx.inputs()) {
+    if (input.text().starts_with(R"({")")) {  // As nearly every line of a stream does.
+      texts.push_back(input);
+    } else {
+      std::ranges::copy(ctx.read_text(input), std::back_inserter(texts));
+    }
+  }
   std::size_t size = 0;
-  for (const sakia::Object& input : ctx.inputs()) size += input.size();
-  if (size <= chunk_size) return send_views(ctx, "");
+  for (const sakia::Object& text : texts) size += text.size();
+  if (size <= chunk_size) return send_views(ctx, texts, "");
 
   std::uint64_t chunks = 0;
-  for (const sakia::Object& input : ctx.inputs()) {
+  for (const sakia::Object& input : texts) {
     for (std::size_t start = 0, end = 0; start < input.size(); start = end) {
-      end = std::min(input.text().find('\n', start + chunk_size), input.size());
+      end = sakia::after_line(input.text(), start + chunk_size);
       ctx.send("chunks", input.slice(start, end - start), {.key = sakia::ordinal(chunks++)});
     }
   }
 }
 
-SAKIA_FUNCTION(filter, ctx) { send_views(ctx, ctx.input().key()); }
+SAKIA_FUNCTION(filter, ctx) { send_views(ctx, ctx.inputs(), ctx.input().key()); }
 
 SAKIA_FUNCTION(lookup, ctx) {
   const auto found = ctx.input().as<Views>();

@@ -10,6 +10,7 @@ from pathlib import Path
 
 APP = Path(__file__).parent
 YEAR_2100 = 4_102_444_800_000
+SECONDS = (10**8, YEAR_2100 // 1000)  # The years 1973 to 2100, in the wrong unit.
 LONGEST_LINE = 1 << 20
 REJECTS = ("malformed_lines", "views_of_unknown_ads", "events_of_unknown_types")
 
@@ -26,7 +27,8 @@ def parse(line: bytes) -> tuple[str, str, int] | None:
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         return None
     typed = isinstance(kind, str) and isinstance(ad, str) and not isinstance(stamp, bool)
-    sound = typed and 0 <= time < YEAR_2100 and len(line) <= LONGEST_LINE
+    is_in_ms = 0 <= time < YEAR_2100 and not SECONDS[0] <= time < SECONDS[1]
+    sound = typed and is_in_ms and len(line) <= LONGEST_LINE
     return (kind, ad, int(time)) if sound else None
 
 
@@ -35,9 +37,9 @@ def count_events(events: Path) -> Counts:
     table = json.loads((APP / "campaigns.json").read_bytes())
     campaign_of = {ad: campaign for campaign, ads in table.items() for ad in ads}
     counts: Counts = Counter()
-    with events.open("rb") as lines:
+    with events.open(encoding="latin-1") as lines:  # The bytes as they are, with any line end.
         for raw in lines:
-            line = raw.removeprefix(b"\xef\xbb\xbf").strip(b" \t\r\n")
+            line = raw.encode("latin-1").removeprefix(b"\xef\xbb\xbf").strip(b" \t\n")
             if not line:
                 continue
             if (event := parse(line)) is None:
@@ -73,7 +75,7 @@ def count_results(results: Path) -> tuple[Counts, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("events", type=Path)
+    parser.add_argument("events", type=Path, help="uncompressed, in UTF-8")
     parser.add_argument("results", type=Path)
     parser.add_argument("--allow-late", action="store_true", help="accept views reported as late")
     options = parser.parse_args()

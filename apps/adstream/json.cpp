@@ -1,6 +1,7 @@
 #include "json.hpp"
 
 #include <sakia/error.hpp>
+#include <sakia/lines.hpp>
 
 #include <simdjson.h>
 
@@ -22,15 +23,26 @@ std::optional<std::string_view> read_text(dom::element value) {
 }
 
 /// A number, or digits in quotes as the original benchmark writes it.
-std::optional<std::int64_t> read_time(dom::element value) {
+std::optional<double> read_time(dom::element value) {
   double time = -1;
   if (const auto text = read_text(value)) {
     if (std::from_chars(text->begin(), text->end(), time).ptr != text->end()) return std::nullopt;
   } else if (value.get(time) != simdjson::SUCCESS) {
     return std::nullopt;
   }
-  if (time >= 0 && time < year_2100) return static_cast<std::int64_t>(time);
-  return std::nullopt;
+  return time;
+}
+
+/// Null if it can be milliseconds. A date from 1973 to 2100 in another unit has another size.
+const char* fault_of_time(double time) {
+  const auto is_date_in = [time](double units_per_second) {
+    return time >= 1e8 * units_per_second && time < year_2100 / 1000.0 * units_per_second;
+  };
+  if (is_date_in(1)) return "its event_time is in seconds; give milliseconds since 1970";
+  if (time >= 0 && time < year_2100) return nullptr;
+  if (is_date_in(1e6)) return "its event_time is in microseconds; give milliseconds since 1970";
+  if (is_date_in(1e9)) return "its event_time is in nanoseconds; give milliseconds since 1970";
+  return "it has no event_time in milliseconds since 1970, before the year 2100";
 }
 
 /// Gives the cause if the line is malformed, or else null. The parser reads a little past the
@@ -44,7 +56,7 @@ const char* read_event(std::string_view line, bool padded, Views& found) {
   }
   std::optional<std::string_view> type;
   std::optional<std::string_view> ad;
-  std::optional<std::int64_t> time;
+  std::optional<double> time;
   for (const auto [name, value] : event) {
     if (name == "event_type") type = read_text(value);
     if (name == "ad_id") ad = read_text(value);
@@ -52,9 +64,10 @@ const char* read_event(std::string_view line, bool padded, Views& found) {
   }
   if (!type) return "it has no text for event_type";
   if (!ad) return "it has no text for ad_id";
-  if (!time) return "it has no event_time in milliseconds since 1970, before the year 2100";
+  if (const char* fault = fault_of_time(time.value_or(-1))) return fault;
   if (type == "view") {
-    found.views.push_back({*time, static_cast<std::uint32_t>(ad->size())});
+    found.views.push_back(
+        {static_cast<std::int64_t>(time.value_or(0)), static_cast<std::uint32_t>(ad->size())});
     found.ads += *ad;
   } else if (type != "click" && type != "purchase" && found.rejects.types.count++ == 0) {
     found.rejects.types.first = sample(*type);
@@ -65,16 +78,15 @@ const char* read_event(std::string_view line, bool padded, Views& found) {
 }  // namespace
 
 void read_events(std::string_view lines, Views& found) {
-  while (!lines.empty()) {
-    std::string_view line = lines.substr(0, lines.find('\n'));
-    lines.remove_prefix(std::min(line.size() + 1, lines.size()));
+  for (sakia::LineReader reader{lines}; const auto next = reader.next();) {
+    std::string_view line = *next;
     if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
-    if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
-    const char* cause = read_event(line, lines.size() >= simdjson::SIMDJSON_PADDING, found);
+    if (line.find_first_not_of(" \t") == std::string_view::npos) continue;
+    const std::size_t after = (lines.data() + lines.size()) - (line.data() + line.size());
+    const char* cause = read_event(line, after >= simdjson::SIMDJSON_PADDING, found);
     if (cause == nullptr || found.rejects.lines.count++ > 0) continue;
     found.rejects.lines.first = sample(line);
-    const bool joined = line.find("}\r{") != std::string_view::npos;
-    found.rejects.lines.cause = joined ? "its events end in CR alone; end them with LF" : cause;
+    found.rejects.lines.cause = cause;
   }
 }
 
@@ -100,7 +112,6 @@ std::map<std::string, std::vector<std::string>> read_campaigns(const std::string
 
 std::string sample(std::string_view bytes) {
   constexpr std::size_t longest = 300;
-  if (bytes.ends_with('\r')) bytes.remove_suffix(1);
   std::string text{bytes.substr(0, longest)};
   std::ranges::replace_if(
       text, [](char c) { return c < ' ' || c > '~'; }, '?');

@@ -12,6 +12,7 @@
 
 /// Gives `word<TAB>count` lines in byte order. A word is a run of ASCII letters, lower-cased.
 struct WordCount : sakia::MapReduce<std::uint64_t> {
+  static constexpr bool reads_text = true;
   static constexpr std::size_t block_size = 4096;  ///< A block goes on to the end of its last word.
 
   static char lower(char letter) { return static_cast<char>(letter | 0x20); }

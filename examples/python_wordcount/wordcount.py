@@ -18,7 +18,7 @@ WORD = re.compile(rb"[A-Za-z]+")
 
 @sakia.function
 def split(ctx: sakia.Context) -> None:
-    for text in ctx.inputs():
+    for text in (text for file in ctx.inputs() for text in ctx.read_text(file)):
         start = 0
         while start < text.size():
             end = min(start + CHUNK_SIZE, text.size())

@@ -70,6 +70,10 @@ typedef struct sakia_calls {
                                  sakia_object* found);
   sakia_status (*collection_put)(sakia_host*, sakia_bytes collection, sakia_bytes key,
                                  const sakia_object* value);
+  /* Fills in a buffer, which the caller discards, with a `sakia_object` for each text in `file`.
+   * With `passes_binary`, a file that holds no text is given as it is, and is not refused. */
+  sakia_status (*read_text)(sakia_host*, const sakia_object* file, int passes_binary,
+                            sakia_object* list);
 } sakia_calls;
 
 typedef struct sakia_attempt {

@@ -23,6 +23,11 @@
 
 namespace sakia {
 
+namespace detail {
+template <class Job>
+class Stages;
+}
+
 /// When an event happened: a time point, or a duration or milliseconds since the Unix epoch.
 /// Throws `Fatal` outside the years 1824 to 2115.
 class EventTime {
@@ -201,6 +206,14 @@ class Context {
     return inputs().front();
   }
 
+  /// The text in a file, as UTF-8 with no byte-order mark. It is unpacked if the file is
+  /// compressed, and an archive gives one text for each file in it, keyed `ARCHIVE/PATH`. Plain
+  /// text is not copied. Throws `Fatal` if the file is damaged or binary, and the attempt cannot
+  /// commit.
+  [[nodiscard]] std::vector<Object> read_text(const Object& file) const {
+    return read_text(file, false);
+  }
+
   /// A parameter of the request.
   [[nodiscard]] std::optional<std::string_view> param(std::string_view name) const {
     sakia_bytes value{};
@@ -305,6 +318,18 @@ class Context {
   [[nodiscard]] bool cancelled() const { return attempt_.calls->cancelled(attempt_.host) != 0; }
 
  private:
+  template <class Job>
+  friend class detail::Stages;
+
+  [[nodiscard]] std::vector<Object> read_text(const Object& file, bool passes_binary) const {
+    sakia_object list{};
+    call(&sakia_calls::read_text, &file.raw_, static_cast<int>(passes_binary), &list);
+    const auto* first = reinterpret_cast<const sakia_object*>(list.bytes.data);
+    std::vector<Object> texts(first, first + list.bytes.size / sizeof(sakia_object));
+    attempt_.calls->discard(attempt_.host, list.handle);
+    return texts;
+  }
+
   /// Returns false if a look-up found nothing.
   template <class Call, class... Args>
   bool call(Call sakia_calls::*which, Args... args) const {

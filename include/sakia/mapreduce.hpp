@@ -6,6 +6,7 @@
 #include <sakia/detail/runs.hpp>
 #include <sakia/error.hpp>
 #include <sakia/function.hpp>
+#include <sakia/lines.hpp>
 #include <sakia/object.hpp>
 #include <sakia/rule.hpp>
 
@@ -20,11 +21,6 @@
 #include <vector>
 
 namespace sakia {
-
-namespace detail {
-template <class Job>
-class Stages;
-}
 
 /// Takes the pairs that `map` makes. For one thread, and valid during that call.
 template <class Value>
@@ -123,8 +119,12 @@ class Emitter {
 ///     V combine(V earlier, V later);                                   // must be associative
 ///     std::size_t partition(std::string_view key, std::size_t count);  // below `count`
 ///     std::size_t cut(std::string_view input, std::size_t at);         // `at` or more
+///     static constexpr bool reads_text;
 ///
 /// With `cut`, `map` gets whole chunks, which end where `cut` says, in place of lines.
+///
+/// Inputs go through `Context::read_text`, unless `reads_text` is false. A job with `cut` may have
+/// binary records, so unless `reads_text` is true, it gets an input that holds no text as it is.
 template <class V>
 struct MapReduce {
   using Value = V;
@@ -147,7 +147,8 @@ class Stages {
   static void split(Context& ctx) {
     Job job = make_job(ctx);
     std::size_t total = 0;
-    for (const Object& input : ctx.inputs()) total += input.size();
+    const std::vector<Object> inputs = inputs_of(ctx);
+    for (const Object& input : inputs) total += input.size();
     // Neither depends on the machine, so that a job gives the same result on any.
     const std::size_t chunk_size =
         job.chunk_size != 0 ? job.chunk_size : std::clamp(total / 8, mib, 32 * mib);
@@ -158,11 +159,9 @@ class Stages {
     const std::string label_end =
         "/" + std::to_string(partitions) + "/" + std::string{ctx.invocation_id()};
     std::size_t count = 0;
-    for (const Object& input : ctx.inputs()) {
+    for (const Object& input : inputs) {
       const std::string_view text = input.text();
-      std::size_t start =
-          !has_cut && text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
-      while (start < text.size()) {
+      for (std::size_t start = 0; start < text.size();) {
         const std::size_t end =
             text.size() - start <= chunk_size ? text.size() : cut(job, text, start + chunk_size);
         const std::string label = std::to_string(count++) + label_end;
@@ -187,12 +186,8 @@ class Stages {
     if constexpr (has_cut) {
       job.map(chunk, emit);
     } else {
-      const std::string_view text = chunk.text();
-      for (std::size_t start = 0; start < text.size();) {
-        const std::size_t end = std::min(text.find('\n', start), text.size());
-        const bool carriage_return = end > start && text[end - 1] == '\r';
-        job.map(chunk.slice(start, end - start - (carriage_return ? 1 : 0)), emit);
-        start = end + 1;
+      for (LineReader lines{chunk.text()}; const auto line = lines.next();) {
+        job.map(chunk.slice(line->data() - chunk.text().data(), line->size()), emit);
       }
     }
     emit.flush();
@@ -251,12 +246,12 @@ class Stages {
 
   static constexpr std::size_t mib = std::size_t{1} << 20;
   static constexpr std::size_t piece_size = 4 * mib;
-  static constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
   // By name alone, so that a wrong signature is an error and not a member ignored.
   static constexpr bool has_cut = requires { &Job::cut; };
   static constexpr bool has_combine = requires { &Job::combine; };
   static constexpr bool has_partition = requires { &Job::partition; };
+  static constexpr bool has_reads_text = requires { &Job::reads_text; };
 
   static_assert(!has_combine || !std::is_same_v<Value, std::string_view>,
                 "combine keeps values, which must own their bytes; use std::string");
@@ -274,6 +269,18 @@ class Stages {
     if (slash == std::string::npos) throw Fatal{"its input is not from the job's split function"};
     return {std::stoull(label), std::stoull(label.substr(slash + 1)),
             label.substr(label.find('/', slash + 1) + 1)};
+  }
+
+  static std::vector<Object> inputs_of(const Context& ctx) {
+    if constexpr (has_reads_text) {
+      if (!Job::reads_text) return {ctx.inputs().begin(), ctx.inputs().end()};
+    }
+    std::vector<Object> all;
+    for (const Object& input : ctx.inputs()) {
+      const std::vector<Object> texts = ctx.read_text(input, has_cut && !has_reads_text);
+      all.insert(all.end(), texts.begin(), texts.end());
+    }
+    return all;
   }
 
   static Job make_job(Context& ctx) {
@@ -300,7 +307,7 @@ class Stages {
       }
       return std::min(end, input.size());
     } else {
-      return std::min(input.find('\n', at - 1), input.size() - 1) + 1;
+      return after_line(input, at - 1);
     }
   }
 

@@ -118,6 +118,21 @@ export class Context {
     return new SakiaObject(this.#attempt, 0);
   }
 
+  /**
+   * The text in a file, as UTF-8 with no byte-order mark. It is unpacked if the file is compressed,
+   * and an archive gives one text for each file in it, keyed ARCHIVE/PATH.
+   * @param {SakiaObject} file
+   */
+  read_text(file) {
+    if (!(file instanceof SakiaObject))
+      throw new Fatal(`read_text() takes an object such as ctx.input(), and not a ${typeof file}`);
+    const { calls } = this.#attempt;
+    const first = calls.objectCount();
+    let length = 0;
+    file[SEND]((index, offset, size) => (length = calls.readText(Number(index), offset, size)));
+    return Array.from({ length }, (_, at) => new SakiaObject(this.#attempt, first + at));
+  }
+
   /** @param {string} name */
   param(name) {
     const value = this.#attempt.calls.param(keyBytes(name));

@@ -63,6 +63,9 @@ export interface Native {
     name: Bytes,
     key: Bytes,
   ): void;
+  /** Adds an object for each text in the range, and gives their number. */
+  readText(...range: Range): number;
+  objectCount(): number;
   /** Binary. */
   param(name: Bytes): string | undefined;
   requestId(): string;

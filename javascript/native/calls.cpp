@@ -137,6 +137,19 @@ napi_value look_up(Call& call) {
   return is_there ? add_object(call, found) : nullptr;
 }
 
+/// Gives the number of texts. They are the newest objects.
+napi_value read_text(Call& call) {
+  sakia_object file = object_of(call);
+  file.bytes = to_abi(range_of(call));
+  sakia_object list{};
+  succeed(ask(&sakia_calls::read_text, &file, 0, &list));
+  const auto* texts = reinterpret_cast<const sakia_object*>(list.bytes.data);
+  const std::size_t count = list.bytes.size / sizeof(sakia_object);
+  state.objects.insert(state.objects.end(), texts, texts + count);
+  ask(&sakia_calls::discard, list.handle);
+  return call.number(static_cast<double>(count));
+}
+
 napi_value param(Call& call) {
   sakia_bytes value{};
   const bool is_there = succeed(ask(&sakia_calls::param, to_abi(call.bytes(0)), &value));
@@ -171,6 +184,9 @@ void define_calls(napi_env env, napi_value exports) {
       {"load", look_up<&sakia_calls::load>},
       {"collectionGet", look_up<&sakia_calls::collection_get>},
       {"collectionPut", collection_put},
+      {"readText", read_text},
+      {"objectCount",
+       [](Call& call) { return call.number(static_cast<double>(state.objects.size())); }},
       {"param", param},
       {"requestId", name<SAKIA_REQUEST_ID>},
       {"invocationId", name<SAKIA_INVOCATION_ID>},

@@ -326,6 +326,27 @@ PyObject* look_up(PyObject* self, PyObject* arguments) {
   return status == SAKIA_OK ? describe(found) : none();
 }
 
+PyObject* read_text(PyObject* self, PyObject* arguments) {
+  PyObject* region = nullptr;
+  sakia_object file{.event_time = SAKIA_NO_EVENT_TIME};
+  if (!PyArg_ParseTuple(arguments, "O!O&", state.region_type, &region, read_bytes, &file.key) ||
+      !check_current(self) || !check_region(region)) {
+    return nullptr;
+  }
+  file.bytes = as<Region>(region).bytes;
+  file.handle = as<Region>(region).handle;
+  sakia_object list{};
+  if (!check(call(&sakia_calls::read_text, &file, 0, &list))) return nullptr;
+  const auto* texts = reinterpret_cast<const sakia_object*>(list.bytes.data);
+  Reference found{PyList_New(0)};
+  for (std::size_t i = 0; found && i < list.bytes.size / sizeof(sakia_object); ++i) {
+    const Reference text{describe(texts[i])};
+    if (!text || PyList_Append(found.get(), text.get()) != 0) found.reset();
+  }
+  call(&sakia_calls::discard, list.handle);
+  return found.release();
+}
+
 PyObject* param(PyObject* self, PyObject* argument) {
   sakia_bytes name{};
   sakia_bytes value{};
@@ -374,6 +395,7 @@ bool prepare_calls(PyObject* fatal) {
       {"load", attempt::look_up<&sakia_calls::load>, METH_VARARGS},
       {"collection_get", attempt::look_up<&sakia_calls::collection_get>, METH_VARARGS},
       {"collection_put", attempt::collection_put, METH_VARARGS},
+      {"read_text", attempt::read_text, METH_VARARGS},
       {"param", attempt::param, METH_O},
       {"request_id", attempt::text<SAKIA_REQUEST_ID>, METH_NOARGS},
       {"invocation_id", attempt::text<SAKIA_INVOCATION_ID>, METH_NOARGS},

@@ -77,6 +77,15 @@ class Context:
         """The first input. Raises `Fatal` if there is none."""
         return Object(*self._attempt.input(0))
 
+    def read_text(self, file: Object) -> list[Object]:
+        """The text in a file, as UTF-8 with no byte-order mark. It is unpacked if the file is
+        compressed, and an archive gives one text for each file in it, keyed ARCHIVE/PATH. Raises
+        `Fatal` if the file is damaged or binary."""
+        if not isinstance(file, Object):
+            raise Fatal(f"read_text() takes an Object, and this {type(file).__name__} is none")
+        found = self._attempt.read_text(file._region, key_bytes(file.key()))
+        return [Object(region, key, file.group(), file._time) for region, key, _, _ in found]
+
     def param(self, name: str) -> str | None:
         """A parameter of the request."""
         return self._attempt.param(key_bytes(name))

@@ -24,6 +24,8 @@ std::size_t number(const sakia::Context& ctx, std::string_view param) {
 
 /// Lines are `key=value`. Lists each key's values. The request's parameters set the sizes.
 struct Join : sakia::MapReduce<std::string> {
+  static constexpr bool reads_text = false;  // Its keys have NULs.
+
   explicit Join(sakia::Context& ctx) : crashes{ctx.param("crash") && ctx.attempt() == 1} {
     chunk_size = number(ctx, "chunk_size");
     partitions = number(ctx, "partitions");
@@ -177,6 +179,25 @@ TEST_F(MapReduce, LinesKnowTheirInputAndLoseTheirEndsAndTheByteOrderMark) {
                                   {"\xEF\xBB\xBF", {.key = "empty"}},
                                   {"two\none", {.key = "unix"}}};
   EXPECT_EQ(load<Index>().call(inputs).get().text(), "[]dos0[one]dos3unix3[two]dos3unix3");
+}
+
+TEST_F(MapReduce, ReadsUtf16AndLinesThatEndInCrAndRefusesBinaryData) {
+  const sakia::App app = load<Tally>();
+  EXPECT_EQ(app.call("\xff\xfe\xe9\0\r\0b\0\r\0\xe9\0"s).get().text(), "bx1\n\xc3\xa9x2\n");
+  EXPECT_THAT(app.call(Input{"\0\1\2\3"s, {.key = "blob"}}).wait().error(),
+              HasSubstr(R"(cannot read "blob" as text: it is binary data)"));
+}
+
+TEST_F(MapReduce, AJobThatCutsGetsBinaryRecordsAsTheyAreAndEncodedTextDecoded) {
+  const sakia::App app = load<Triples>();
+  EXPECT_EQ(app.call("\0\1\2"s).get().text(),
+            "\0"
+            "0\1\2 "s);
+  EXPECT_EQ(app.call("\xfe\xff\0\0\0\0"s).get().text(),
+            "\0"
+            "0\0\0 \xfe"
+            "1\xff\0 "s);
+  EXPECT_EQ(app.call("\xfe\xff\0x\0y\0z"s).get().text(), "x0yz ");
 }
 
 TEST_F(MapReduce, AJobChoosesItsRecordsAndPartitions) {

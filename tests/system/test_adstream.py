@@ -1,5 +1,6 @@
 """apps/adstream through the command: files, streams, and lines that are wrong."""
 
+import gzip
 import json
 import select
 import shutil
@@ -72,9 +73,28 @@ class AdStreamTest(TestCase):
         events = b"\xef\xbb\xbf" + (event(1) + b"\n \n" + event(2)).replace(b"\n", b"\r\n").strip()
         self.assertEqual(self.rows("--input", "-", stdin=events), [row(0, views=2)])
 
-    def test_lines_that_end_in_cr_alone_are_named(self):
-        [report] = self.rows("--input", "-", stdin=(event(1) + event(2)).replace(b"\n", b"\r"))
-        self.assertIn("CR alone", report["cause"])
+    def test_large_files_that_are_compressed_or_in_utf_16_or_end_lines_in_cr(self):
+        events = b"".join(event(n % 20_000) for n in range(40_000)).replace(b"\n", b"\r")
+        expected = [row(0, views=20_000), row(10_000, views=20_000)]
+        for saved in (events, gzip.compress(events, 1), events.decode().encode("utf-16")):
+            self.assertEqual(self.rows("--input", self.write("events", saved)), expected)
+        self.assert_exact(events, expected)
+        cut = self.write("cut.gz", gzip.compress(events, 1)[:-9])
+        self.assert_fails(sakia("run", APP, "--input", cut), 1, '"cut.gz"', "cut short")
+
+    def test_a_time_in_another_unit_is_malformed(self):
+        for time, unit in [
+            (START // 1000, "seconds"),
+            (f"{START // 1000}.25", "seconds"),
+            (START * 1000, "microseconds"),
+            (START * 1_000_000, "nanoseconds"),
+        ]:
+            events = event(0) + event(0, event_time=time)
+            rows = self.rows("--input", "-", stdin=events)
+            [report] = [each for each in rows if each != row(0, views=1)]
+            self.assertEqual(report["malformed_lines"], 1)
+            self.assertIn(f"is in {unit};", report["cause"])
+            self.assert_exact(events, rows)
 
     def test_wrong_lines_are_counted_and_stop_nothing(self):
         wrong = [

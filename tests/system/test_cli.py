@@ -1,6 +1,7 @@
 """The `sakia` command: its arguments, what it prints, and how it ends."""
 
 import contextlib
+import gzip
 import json
 import os
 import pty
@@ -62,7 +63,7 @@ class Arguments(TestCase):
             ("--entry a --entry b", "--entry"),
             ("--entry=", "must not be empty"),
             ("--input /no/such/file", "/no/such/file"),
-            ("--input /", "directory"),
+            ("--input /no/such", "No such file"),
             ("--input - --input -", "read once"),
             ("--stream --text x", "--stream"),
             ("--param name", "NAME=VALUE"),
@@ -202,7 +203,11 @@ class Stream(TestCase):
         done = run("--stream", "--entry", "describe", stdin=saved, check=True)
         self.assertEqual(sorted(done.stdout.split(b"<>")), [b"", b"a", b"b c ", b"d"])
         self.assert_prints(run("--stream"), b"")
-        self.assert_fails(run("--stream", stdin="a\n".encode("utf-16")), 2, "UTF-16")
+        for other in (gzip.compress(saved), "a\r\rb c \rd".encode("utf-16")):
+            again = run("--stream", "--entry", "describe", stdin=other, check=True)
+            self.assertEqual(sorted(again.stdout.split(b"<>")), [b"", b"a", b"b c ", b"d"])
+        unmarked = "a line\n".encode("utf-16-le")
+        self.assert_fails(run("--stream", stdin=unmarked), 2, "standard input", "byte-order mark")
 
     def test_replies_come_while_the_input_is_open(self):
         process = self.start("run", TOOLBOX, "--stream", bufsize=0)
@@ -210,6 +215,7 @@ class Stream(TestCase):
             (b"sleep 600000\nquick\nha", b"quick\n"),
             (b"lf\r\nsingles fir", b"half\n"),
             (b"ed\n", b"fired\n"),
+            (b"old mac\r", b"old mac\n"),
         ]:
             process.stdin.write(written)
             self.assertEqual(read_line(process.stdout), reply)

@@ -82,6 +82,7 @@ MISTAKES = [
     ("LANG", "a." * 200_000 + "a", 20, "more than 1000 dots"),
     ("LANG", '",".' * 200_000 + "a", 20, "more than 1000 dots"),
     ('"C"', ("{" + "a." * 900 + "a = ") * 250 + "1" + "}" * 250, 20, "more than 1000 dots"),
+    ('"C"', "[" + "1," * 500_000 + "]", 20, "limit of 500000 keys, values and tables"),
     ('"C"', "[" * 200_000, 20, "not valid TOML"),
     ("[env]", "[[routes]]", 20, 'unknown key "LANG" in this route'),
     ('"app.cpp"', '"app.cpp"\nwarm = -1', 3, "at least 0"),

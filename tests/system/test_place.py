@@ -136,8 +136,9 @@ class Place(Case):
         clean = sakia("place", "-", stdin=text.encode()).stdout
         saved = ("\n" + text + "\n\n").replace("\n", "\r\n").encode("utf-8-sig")
         self.assert_prints(sakia("place", "-", stdin=saved), clean)
+        self.assert_prints(sakia("place", "-", stdin=text.encode("utf-16")), clean)
         for content, words in (
-            (text.encode("utf-16"), "UTF-16"),
+            (text.encode("utf-16-le"), "UTF-16"),
             (text.replace("edge1", "é").encode("latin-1"), "UTF-8"),
             (b"", "not valid JSON"),
             (b'{\n"nodes": [,]}', "line 2"),

@@ -50,8 +50,9 @@ class WordCount(TestCase):
         done = sakia("run", APP, "--input", "-", stdin=b"\xef\xbb\xbfone\r\n\r\ntwo one\r\n")
         self.assert_prints(done, b"one\t2\ntwo\t1\n")
 
-    def test_binary_data(self):
-        self.assert_counts(random.Random(1).randbytes(3 * MIB))
+    def test_binary_data_is_refused_but_a_stray_nul_or_latin_1_is_not(self):
+        self.assert_fails(self.count(random.Random(1).randbytes(3 * MIB)), 1, '"0.txt"', "binary")
+        self.assert_counts(b"a log\0 line\n", "un caf\xe9".encode("latin-1"))
 
     def test_one_giant_word(self):
         self.assert_counts(b"a " + b"Zz" * 5 * MIB + b" b")

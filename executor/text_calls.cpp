@@ -1,0 +1,85 @@
+#include "executor/text_calls.hpp"
+
+#include <sakia/object.hpp>
+#include "core/text.hpp"
+#include "core/text_decoder.hpp"
+#include "executor/attempt.hpp"
+
+#include <algorithm>
+#include <vector>
+
+namespace sakia::impl {
+namespace {
+
+sakia_object copy_to_buffer(Attempt& attempt, std::string_view bytes, std::size_t size) {
+  const sakia_object buffer = attempt.create(size);
+  std::ranges::copy(bytes, const_cast<char*>(buffer.bytes.data));
+  return buffer;
+}
+
+/// Gathers texts in buffers that are never sent. So they spill to disk if they are large, and go
+/// back when the attempt ends.
+class GatheredTexts final : public TextSink {
+ public:
+  GatheredTexts(Attempt& attempt, const sakia_object& file)
+      : attempt_{attempt}, file_{file}, is_plain_{!needs_decoding(detail::from_abi(file.bytes))} {}
+
+  void begin(const std::string& path) override {
+    sakia_object& text = texts.emplace_back(file_);
+    text.bytes.size = 0;
+    if (!is_plain_) text.handle = 0;
+    buffer_ = {};
+    if (path.empty()) return;
+    const std::string_view archive = detail::from_abi(file_.key);
+    const std::string key = archive.empty() ? path : std::string{archive} + "/" + path;
+    text.key = copy_to_buffer(attempt_, key, key.size()).bytes;
+  }
+
+  void add(std::string_view part) override {
+    sakia_bytes& text = texts.back().bytes;
+    if (is_plain_) {
+      text = detail::to_abi(part);
+      return;
+    }
+    if (const std::size_t size = text.size + part.size(); size > buffer_.bytes.size) {
+      const sakia_object larger = copy_to_buffer(attempt_, detail::from_abi(text),
+                                                 std::max(size, text.size + text.size / 2));
+      attempt_.discard(std::exchange(buffer_, larger).handle);
+      text.data = buffer_.bytes.data;
+    }
+    std::ranges::copy(part, const_cast<char*>(text.data) + text.size);
+    text.size += part.size();
+  }
+
+  std::vector<sakia_object> texts;
+
+ private:
+  Attempt& attempt_;
+  const sakia_object& file_;
+  const bool is_plain_;    ///< Then its one text is a part of the file itself.
+  sakia_object buffer_{};  ///< Of the last text.
+};
+
+std::vector<sakia_object> texts_in(Attempt& attempt, const sakia_object& file, bool passes_binary) {
+  const std::string_view bytes = detail::from_abi(file.bytes);
+  if (passes_binary && !needs_decoding(bytes)) return {file};
+  GatheredTexts gathered{attempt, file};
+  try {
+    decode_text({bytes}, file.key.size == 0 ? "an input" : quote(detail::from_abi(file.key)),
+                gathered);
+  } catch (const NotText&) {
+    if (passes_binary) return {file};
+    throw;
+  }
+  return std::move(gathered.texts);
+}
+
+}  // namespace
+
+sakia_object read_text(Attempt& attempt, const sakia_object& file, bool passes_binary) {
+  const std::vector<sakia_object> texts = texts_in(attempt, file, passes_binary);
+  const std::size_t size = texts.size() * sizeof(sakia_object);
+  return copy_to_buffer(attempt, {reinterpret_cast<const char*>(texts.data()), size}, size);
+}
+
+}  // namespace sakia::impl
