@@ -31,12 +31,15 @@ struct Cell {
   std::vector<std::string> environment;
   std::string folder = "/";
   std::vector<View> views;  ///< Later ones lie on top.
-  bool has_network = false;
+  /// It is in the machine's network namespace, and so reaches the machine's loopback too.
+  bool shares_network = false;
+  std::string uplink;  ///< Otherwise the path of slirp4netns, if it may reach other machines.
   std::uint64_t memory = 0;
   std::uint32_t processes = 0;
   /// Its program is a launcher, whose socket hears of trouble, and ends it all when it closes.
   bool is_app = false;
-  MSGPACK_DEFINE(arguments, environment, folder, views, has_network, memory, processes, is_app)
+  MSGPACK_DEFINE(arguments, environment, folder, views, shares_network, uplink, memory, processes,
+                 is_app)
 };
 
 }  // namespace sakia::impl

@@ -34,8 +34,8 @@ constexpr std::array system_paths{"/usr",
                                   "/etc/ssl/certs",
                                   "/etc/ssl/openssl.cnf",
                                   "/etc/fonts"};
-constexpr std::array network_paths{"/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf",
-                                   "/etc/services", "/etc/protocols"};
+constexpr std::array network_paths{"/etc/hosts", "/etc/nsswitch.conf", "/etc/services",
+                                   "/etc/protocols"};
 /// What an installation of Python or Node.js has under its prefix, which may be a home folder.
 constexpr std::array runtime_parts{"bin", "lib", "lib64", "pyvenv.cfg", "ssl"};
 
@@ -72,6 +72,16 @@ std::vector<fs::path> own_paths() {
   return paths;
 }
 
+bool is_listed(const AppSpec& app, const std::set<std::string>& names) {
+  return names.contains("*") || names.contains(app.name);
+}
+
+fs::path uplink_program(const AppSpec& app) {
+  if (const auto program = find_program("slirp4netns")) return *program;
+  throw UsageError{app.origin.at("network") + "the app asks for the network, and the server " +
+                   "cannot find the program slirp4netns; install the package of that name"};
+}
+
 template <class T, class Format>
 void settle_limit(const AppSpec& app, const std::string& key, std::optional<T>& asked, T most,
                   Format format) {
@@ -97,7 +107,7 @@ NamespaceSandbox::NamespaceSandbox(SandboxSettings settings) : settings_{std::mo
 
 void NamespaceSandbox::settle(AppSpec& app) const {
   ServiceSpec& asked = app.service;
-  if (asked.network && !settings_.network.contains("*") && !settings_.network.contains(app.name)) {
+  if (asked.network && !is_listed(app, settings_.network)) {
     throw UsageError{app.origin.at("network") + "the app asks for the network, which this " +
                      "server does not allow it; add " + quote(app.name) +
                      " to the server's setting sandbox.network"};
@@ -154,6 +164,8 @@ Launch NamespaceSandbox::launch(const Plan& plan, Setup& setup) const {
   const AppSpec& app = plan.spec;
   std::vector<fs::path> folders;
   if (app.service.network) folders.assign(network_paths.begin(), network_paths.end());
+  const bool shares_network = app.service.network && is_listed(app, settings_.loopback);
+  if (shares_network) folders.emplace_back("/etc/resolv.conf");
   place_runtime(app, "python", setup.python, folders);
   place_runtime(app, "node", setup.node, folders);
   setup.scratch_folder = "/dev/shm";
@@ -169,7 +181,8 @@ Launch NamespaceSandbox::launch(const Plan& plan, Setup& setup) const {
   for (const fs::path& library : libraries) {
     if (!is_within(library, app.folder)) cell.views.push_back({library});
   }
-  cell.has_network = app.service.network;
+  cell.shares_network = shares_network;
+  if (app.service.network && !shares_network) cell.uplink = uplink_program(app);
   cell.memory = app.service.memory.value();
   cell.processes = app.service.processes.value();
   cell.is_app = true;

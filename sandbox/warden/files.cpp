@@ -2,6 +2,7 @@
 
 #include "core/fd.hpp"
 #include "core/file.hpp"
+#include "sandbox/warden/network.hpp"
 
 #include <fcntl.h>
 #include <sys/mount.h>
@@ -101,7 +102,7 @@ void add_usual_files(const Cell& cell) {
   const std::string id = std::to_string(inner_user);
   make_file("/etc/passwd", "sakia:x:" + id + ":" + id + "::/tmp:/bin/false\n");
   make_file("/etc/group", "sakia:x:" + id + ":\n");
-  if (!cell.has_network) make_file("/etc/hosts", "127.0.0.1 localhost\n");
+  if (!cell.shares_network && cell.uplink.empty()) make_file("/etc/hosts", "127.0.0.1 localhost\n");
   for (const char* folder : {"/tmp", "/dev/shm"}) {
     mount_memory(folder, "mode=1777,nr_inodes=100000,size=" + std::to_string(cell.memory / 2));
   }
@@ -130,8 +131,13 @@ void build_root(const Cell& cell) {
     }
   }
 
+  const fs::path resolv_conf = "/etc/resolv.conf";
+  const bool has_resolver = !cell.uplink.empty() && fs::exists(resolv_conf);
+  const std::string resolver = has_resolver ? resolv_conf_inside(read_file(resolv_conf)) : "";
+
   ::umask(022);
   change_root();
+  if (has_resolver) make_file(resolv_conf, resolver);
   add_usual_files(cell);
   std::vector<fs::path> covers{"/"};
   for (const Fixture& fixture : fixtures) {

@@ -10,18 +10,16 @@
 #include "sandbox/warden/files.hpp"
 #include "sandbox/warden/filter.hpp"
 #include "sandbox/warden/memory_watch.hpp"
+#include "sandbox/warden/network.hpp"
 
 #include <boost/algorithm/hex.hpp>
 
 #include <fcntl.h>
 #include <grp.h>
-#include <net/if.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -30,6 +28,7 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
+#include <optional>
 
 namespace sakia::impl {
 namespace {
@@ -61,13 +60,6 @@ void map_user(pid_t child, bool is_root) {
   set_in_proc(folder + "oom_score_adj", "500");  // The kernel takes these before the server.
 }
 
-void raise_loopback() {
-  const Fd socket =
-      checked_fd(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot make a socket");
-  ifreq request{.ifr_ifrn = {"lo"}, .ifr_ifru = {.ifru_flags = IFF_UP}};
-  if (::ioctl(socket.get(), SIOCSIFFLAGS, &request) != 0) throw_errno("cannot set up loopback");
-}
-
 void set_limit(int resource, rlim_t most) {
   rlimit limit{};
   ::getrlimit(resource, &limit);
@@ -79,7 +71,8 @@ void set_limit(int resource, rlim_t most) {
 [[noreturn]] void become_inmate(const Cell& cell, const Fd& warden, bool is_root) {
   if (!receive_packet(warden.get())) ::_exit(1);
   ::setsid();
-  if (!cell.has_network) raise_loopback();
+  if (!cell.shares_network) raise_loopback();
+  if (!cell.uplink.empty()) raise_uplink();
   constexpr std::string_view host = "sakia";
   if (::sethostname(host.data(), host.size()) != 0) throw_errno("cannot name the host");
   build_root(cell);
@@ -111,11 +104,12 @@ void tell(const Cell& cell, Packet::Kind kind, const std::string& text) {
   }
 }
 
-/// Returns when the inmate or the node has gone.
-void guard(const Cell& cell, pid_t child, const Fd& process) {
+/// Returns when the inmate, its uplink or the node has gone.
+void guard(const Cell& cell, pid_t child, const Fd& process, const std::optional<Uplink>& uplink) {
   MemoryWatch memory{"/proc/" + std::to_string(child) + "/root", cell.memory};
-  std::array<pollfd, 2> ends{
-      {{process.get(), POLLIN, 0}, {cell.is_app ? launcher_socket_fd : -1, POLLRDHUP, 0}}};
+  std::array<pollfd, 3> ends{{{process.get(), POLLIN, 0},
+                              {uplink ? uplink->process().get() : -1, POLLIN, 0},
+                              {cell.is_app ? launcher_socket_fd : -1, POLLRDHUP, 0}}};
   const auto milliseconds = [&] {
     return static_cast<int>(memory.pause() / std::chrono::milliseconds{1});
   };
@@ -132,7 +126,7 @@ int confine(const Cell& cell) {
   const bool is_root = is_machine_root();
   auto [ours, theirs] = make_socket_pair();
   const long namespaces = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS |
-                          CLONE_NEWCGROUP | (cell.has_network ? 0 : CLONE_NEWNET);
+                          CLONE_NEWCGROUP | (cell.shares_network ? 0 : CLONE_NEWNET);
   const auto child = static_cast<pid_t>(::syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0));
   if (child < 0) throw_errno("cannot make namespaces");
   (child == 0 ? ours : theirs) = Fd{};
@@ -142,9 +136,11 @@ int confine(const Cell& cell) {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
   const Fd process = open_process(child);
   map_user(child, is_root);
+  std::optional<Uplink> uplink;
+  if (!cell.uplink.empty()) uplink.emplace(cell.uplink, child, is_root);
   send_packet(ours.get(), {Packet::Kind::spawn});
   if (receive_packet(ours.get())) {
-    guard(cell, child, process);
+    guard(cell, child, process, uplink);
     kill_process(process);  // The kernel then ends all the others, before it reports this one.
   }
   int status = 0;

@@ -26,7 +26,7 @@ def evaluate(server, code, app="inmate"):
 class Guards(TestCase):
     @classmethod
     def setUpClass(cls):
-        config = '[sandbox]\nnetwork = ["trusted"]\nmemory = "1GiB"\n'
+        config = '[sandbox]\nnetwork = ["trusted"]\nloopback = ["*"]\nmemory = "1GiB"\n'
         cls.server = cls.enterClassContext(
             edge_server(config=config, token=None, env={"SECRET": "1"})
         )

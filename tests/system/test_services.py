@@ -129,7 +129,7 @@ class Services(TestCase):
         self.assertEqual([self.call("a", seconds)["attempt"] for seconds in (0, 0, 0.2)], [1] * 3)
 
     def test_clients_in_functions_wait_out_an_overload(self):
-        self.serve('[limits]\napp_requests = 1\n[sandbox]\nnetwork = ["*"]')
+        self.serve('[limits]\napp_requests = 1\n[sandbox]\nnetwork = ["*"]\nloopback = ["*"]')
         self.server.deploy("a", app("a"))
         top = "network = true\n" + "".join(
             f'env.{k} = "{v}"\n' for k, v in self.server.client_env.items()
