@@ -1,9 +1,9 @@
 // Imports an app's sources, and finds its functions in them.
-import { spawnSync } from "node:child_process";
-import { readFileSync } from "node:fs";
 import * as modules from "node:module";
 import { pathToFileURL } from "node:url";
 import { native } from "./addon.js";
+import { wrapFetch } from "./fetch.js";
+import { placeOfSyntaxError } from "./syntax.js";
 
 /** @typedef {import("./native.js").FunctionSetup} FunctionSetup */
 
@@ -15,19 +15,6 @@ import { native } from "./addon.js";
 function preferModules(sources) {
   if (process.features.require_module || !sources.some((source) => source.endsWith(".js"))) return;
   modules.register?.("./module_hook.js", import.meta.url);
-}
-
-/**
- * The error for a module's syntax does not say where it is, but a check by Node.js itself does.
- * @param {unknown} error
- * @param {string} source
- */
-function placeOfFault(error, source) {
-  if (!(error instanceof SyntaxError)) return "";
-  const input = readFileSync(source);
-  const { stderr } = spawnSync(process.execPath, ["--input-type=module", "--check"], { input });
-  const place = /^.*\[stdin\](:\d+\n.*\n.*)/m.exec(String(stderr));
-  return place ? `\n${source}${place[1]}` : "";
 }
 
 /**
@@ -59,12 +46,13 @@ function findFunction({ symbol, origin }, exported) {
 export async function loadFunctions(setups, describe) {
   const sources = [...new Set(setups.flatMap((setup) => setup?.sources ?? []))];
   preferModules(sources);
+  if (setups.some((setup) => setup?.servesRoutes)) wrapFetch();
   const exported = new Map();
   for (const source of sources) {
     try {
       exported.set(source, await import(pathToFileURL(source).href));
     } catch (error) {
-      native.refuse(`cannot import ${source}: ${describe(error)}${placeOfFault(error, source)}`);
+      native.refuse(`cannot import ${source}: ${describe(error)}${placeOfSyntaxError(error)}`);
     }
   }
   return setups.map(

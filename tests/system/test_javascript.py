@@ -178,8 +178,14 @@ class JavaScript(TestCase):
             self.assert_fails(done, 1, '"f" failed: ', words)
 
     def test_code_that_cannot_load_is_refused_with_its_place(self):
+        self.write("a b.mjs", "export const a = 1;\na.;")
+        self.write("old.cjs", "let a;\n\nlet 5;")
         for code, words in (
             ("export function f() {\n  let 5;\n}", ("SyntaxError", "app.js:2")),
+            ("import './a b.mjs';", ("SyntaxError", "a b.mjs:2")),
+            ("await import('./a b.mjs');", ("SyntaxError", "a b.mjs:2")),
+            ("import './old.cjs';", ("SyntaxError", "old.cjs:3")),
+            ("\n\nimport { absent } from 'node:fs';", ("absent", "app.js:")),
             ("import 'absent';", ("Cannot find package 'absent'",)),
             ("export function ff() {}", ('no function "f"', '"ff"')),
             ("await new Promise(() => {});", ("nothing can settle",)),

@@ -1,0 +1,24 @@
+// Finds where in the app's code a syntax error is.
+import { fileURLToPath } from "node:url";
+import { runInNewContext } from "node:vm";
+
+const HERE = "sakia:syntax";
+
+/**
+ * Lines to add to a message: the file and the line, that line's text, and a mark. Empty if unknown.
+ * @param {unknown} error
+ */
+export function placeOfSyntaxError(error) {
+  if (!(error instanceof SyntaxError)) return "";
+  const { stack } = error;
+  try {
+    // Node.js keeps the place in a module to itself, until the error passes through a script.
+    runInNewContext("throw error", { error }, HERE);
+  } catch {
+    // It is the same error.
+  }
+  const place = /^((?:file:)?\/.*)(:\d+\n.*\n.*)/.exec(String(error.stack));
+  error.stack = stack;
+  if (!place) return "";
+  return `\n${place[1].startsWith("/") ? place[1] : fileURLToPath(place[1])}${place[2]}`;
+}
