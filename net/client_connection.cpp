@@ -11,6 +11,8 @@ namespace {
 
 /// Shorter than servers commonly keep one, so that few close it just as it is used.
 constexpr Duration pooled_time = std::chrono::seconds{30};
+/// Of one call. Each counts as progress, so without a limit a call might never end.
+constexpr int most_interims = 100;
 
 bool usually_has_body(std::string_view method) {
   return method == "POST" || method == "PUT" || method == "PATCH";
@@ -30,6 +32,7 @@ void ClientConnection::start(const Upstream& upstream, const CallHead& head,
   is_chunked_ = !head.body_size;
   body_left_ = head.body_size.value_or(0);
   has_sent_ = false;
+  interims_ = 0;
   has_whole_request_ = head.body_size == 0;
   owes_room_ = !has_whole_request_;
   awaits_continue_ = head.expects_continue && !has_whole_request_;
@@ -162,7 +165,13 @@ void ClientConnection::parse(std::string_view& input) {
 
 void ClientConnection::take(const ResponseHead& head) {
   if (head.status == 100) awaits_continue_ = false;
-  if (head.status < 200) return;
+  if (head.status < 200) {
+    if (++interims_ > most_interims) {
+      throw Error{"it has sent more than " + std::to_string(most_interims) + " interim responses"};
+    }
+    if (head.status != 100 && listener_ != nullptr) listener_->on_interim(head);
+    return;
+  }
   awaits_continue_ = false;
   state_ = State::body;
   if (listener_ != nullptr) listener_->on_head(head);

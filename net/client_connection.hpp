@@ -25,6 +25,12 @@ class ClientConnection : public HttpCall {
 
   [[nodiscard]] bool is_idle() const { return state_ == State::idle && listener_ == nullptr; }
   [[nodiscard]] bool is_finished() const { return state_ == State::closed && listener_ == nullptr; }
+  /// These two are for one that is idle.
+  [[nodiscard]] Duration idle_since() const { return last_progress_; }
+  void close() {
+    state_ = State::closed;
+    ask_for_turn();
+  }
 
   void write(std::string_view piece) final;
   void end_body() final;
@@ -76,6 +82,7 @@ class ClientConnection : public HttpCall {
   bool owes_room_ = false;
   bool can_send_ = true;
   bool is_paused_ = false;
+  int interims_ = 0;
 
   std::string unparsed_;
 };

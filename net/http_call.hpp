@@ -25,6 +25,9 @@ struct Upstream {
   /// A connection breaks once the server's machine has acknowledged nothing for so long, or has
   /// taken none of a body. Otherwise the kernel waits for a quarter of an hour or more.
   std::optional<Duration> unreachable_after;
+  /// A kept connection that has been idle for longer is replaced by a new one. A server may close
+  /// an idle connection just as a request is on its way, and then nobody knows whether it ran.
+  Duration most_idle_time = Duration::max();
   /// How long a body waits for `100 Continue`, before it is sent all the same. None: for good.
   std::optional<Duration> continue_time = std::chrono::seconds{1};
 };
@@ -56,6 +59,8 @@ class CallListener {
   /// The body may be written: first once the server wants it, and then whenever a full call has
   /// room again. Not for an empty body.
   virtual void on_room() {}
+  /// A 1xx response other than `100 Continue`.
+  virtual void on_interim(const ResponseHead& /*head*/) {}
   /// The final one. No more of the request is sent.
   virtual void on_head(const ResponseHead& head) = 0;
   virtual void on_body(std::string_view piece) = 0;

@@ -62,9 +62,8 @@ class HttpClient::Impl {
   CallPtr start(const Upstream& upstream, const CallHead& head, CallListener& listener) {
     std::string key = to_string(upstream.address);
     if (upstream.tls) key.append("/").append(upstream.server_name);
-    const auto pool = pools_.find(key);
-    Link& link = pool != pools_.end() ? *pool->second.back() : connect(upstream, std::move(key));
-    leave_pool(link);
+    Link* kept = take_kept(key, upstream.most_idle_time);
+    Link& link = kept != nullptr ? *kept : connect(upstream, std::move(key));
     link.start(upstream, head, listener);
     return CallPtr{&link};
   }
@@ -113,6 +112,19 @@ class HttpClient::Impl {
 
   /// Deadlines are looked for in all connections at once, and at most so often.
   static constexpr Duration sweep_pause = std::chrono::milliseconds{50};
+
+  /// Null if there is none that has been idle for less than that.
+  Link* take_kept(const std::string& key, Duration most_idle_time) {
+    const auto pool = pools_.find(key);
+    if (pool == pools_.end()) return nullptr;
+    Link& link = *pool->second.back();
+    leave_pool(link);
+    if (most_idle_time == Duration::max() || uptime() - link.idle_since() < most_idle_time) {
+      return &link;
+    }
+    link.close();
+    return nullptr;
+  }
 
   Link& connect(const Upstream& upstream, std::string key) {
     Fd socket = begin_connecting(upstream);

@@ -43,6 +43,10 @@ bool HttpConnection::advance() {
 }
 
 bool HttpConnection::step() {
+  if (!interims_.empty() && (state_ == State::waiting || state_ == State::body) &&
+      write_interims()) {
+    return true;
+  }
   switch (state_) {
     case State::idle:
     case State::head:
@@ -172,6 +176,15 @@ void HttpConnection::take(HttpResponse response) {
   enter(State::writing);
 }
 
+void HttpConnection::take(const Mailbox::Interim& interim) {
+  constexpr std::size_t most_unwritten = 16 * limits::kib;
+  if (framing_.is_version_1_0 || state_ == State::writing || interims_.size() > most_unwritten) {
+    return;
+  }
+  interims_.append("HTTP/1.1 ").append(std::to_string(interim.status)).append(" ");
+  interims_.append(reason_phrase(interim.status)).append("\r\n").append(interim.fields) += "\r\n";
+}
+
 bool HttpConnection::is_taken_over(const HttpResponse& response) {
   const auto overseer = std::move(exchange_->overseer);
   if (!overseer || !overseer->takes_over(response, Responder{exchange_})) return false;
@@ -187,7 +200,17 @@ void HttpConnection::refuse(const HttpError& error) {
   take(context_.handler.explain(error));
 }
 
+bool HttpConnection::write_interims() {
+  const auto size = transport_.write(interims_);
+  if (!size) close();
+  if (size.value_or(0) == 0) return false;
+  interims_.erase(0, *size);
+  count_progress(*size);
+  return true;
+}
+
 bool HttpConnection::write() {
+  if (!interims_.empty()) return write_interims();
   const std::string_view bytes = writer_.next();
   const BodySource::Flow flow = bytes.empty() ? writer_.flow() : BodySource::Flow::ready;
   if (stalls(flow == BodySource::Flow::waiting)) return false;

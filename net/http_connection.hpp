@@ -41,6 +41,7 @@ class HttpConnection {
   void take(HttpResponse response);
   void take(std::unique_ptr<BodyReader> reader);
   void take(Mailbox::Resume /*unused*/) {}
+  void take(const Mailbox::Interim& interim);
   void on_deadline();
   /// Refuses what is not answered yet, and closes once all is sent.
   void stop();
@@ -66,6 +67,7 @@ class HttpConnection {
   bool step();
   bool receive();
   bool write();
+  bool write_interims();
   bool linger();
 
   /// Returns `must_wait`. While it waits for a reader or a source, the client has no deadline.
@@ -99,6 +101,7 @@ class HttpConnection {
   std::uint64_t progress_ = 0;  ///< Bytes since the deadline was set.
   std::size_t moved_ = 0;       ///< Bytes in this call of `advance`.
 
+  std::string interims_;  ///< Not written yet. They go before all that `writer_` has.
   std::string unparsed_;
   bool must_parse_ = false;  ///< The parser may get on without more input.
   bool is_stalled_ = false;  ///< By the reader or the source.

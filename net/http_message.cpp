@@ -45,6 +45,26 @@ void HttpResponse::add_field(std::string_view name, std::string_view value) {
   fields.append(name).append(": ").append(value).append("\r\n");
 }
 
+std::string HttpResponse::field(std::string_view name) const {
+  std::string list;
+  for (std::string_view rest = fields; !rest.empty();) {
+    std::string_view line = take_until(rest, '\n');
+    line.remove_suffix(1);
+    if (!equal_ignoring_case(take_until(line, ':'), name)) continue;
+    list.append(list.empty() ? "" : ", ") += trimmed(line);
+  }
+  return list;
+}
+
+void HttpResponse::erase_fields(std::initializer_list<std::string_view> names) {
+  std::string kept;
+  for (std::string_view rest = fields; !rest.empty();) {
+    const std::string_view line = take_until(rest, '\n');
+    if (!is_one_of(line.substr(0, line.find(':')), names)) kept.append(line) += '\n';
+  }
+  fields = std::move(kept);
+}
+
 bool is_idempotent(std::string_view method) {
   return method == "GET" || method == "HEAD" || method == "PUT" || method == "DELETE" ||
          method == "OPTIONS" || method == "TRACE";
@@ -53,6 +73,12 @@ bool is_idempotent(std::string_view method) {
 bool equal_ignoring_case(std::string_view left, std::string_view right) {
   const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
   return std::ranges::equal(left, right, {}, lower, lower);
+}
+
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::any_of(names, [name](std::string_view other) {
+    return other.size() == name.size() && equal_ignoring_case(other, name);
+  });
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -84,11 +110,20 @@ void append_chunk(std::string& out, std::string_view piece) {
   out.append("\r\n").append(piece).append("\r\n");
 }
 
-std::string_view without_origin(std::string_view target) {
-  const std::size_t mark = target.starts_with('/') ? std::string_view::npos : target.find("://");
-  if (mark == std::string_view::npos) return target;
-  const std::size_t start = target.find('/', mark + 3);
-  return start == std::string_view::npos ? "/" : target.substr(start);
+TargetParts split_target(std::string_view target) {
+  const std::size_t colon = target.find_first_of(":/?#");
+  if (colon == 0 || colon == std::string_view::npos || !target.substr(colon).starts_with("://")) {
+    return {.rest = target};
+  }
+  const std::string_view after = target.substr(colon + 3);
+  const std::string_view authority = after.substr(0, after.find_first_of("/?#"));
+  return {target.substr(0, colon), authority, after.substr(authority.size())};
+}
+
+std::string without_origin(std::string_view target) {
+  const TargetParts parts = split_target(target);
+  const bool lacks_path = !parts.scheme.empty() && !parts.rest.starts_with('/');
+  return (lacks_path ? "/" : "") + std::string{parts.rest};
 }
 
 std::string percent_encoded(std::string_view text) {

@@ -4,6 +4,7 @@
 #include <sakia/error.hpp>
 
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -77,6 +78,9 @@ class BodySource {
 struct HttpResponse {
   /// Throws `Error` if the value would end its line.
   void add_field(std::string_view name, std::string_view value);
+  /// The values of all its fields of that name, as one list.
+  [[nodiscard]] std::string field(std::string_view name) const;
+  void erase_fields(std::initializer_list<std::string_view> names);
 
   int status = 200;
   std::string fields;  ///< Whole lines. The server adds the body's framing, Connection and Date.
@@ -90,6 +94,7 @@ bool is_idempotent(std::string_view method);
 
 /// For ASCII.
 bool equal_ignoring_case(std::string_view left, std::string_view right);
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names);
 
 /// Without spaces and tabs at either end.
 std::string_view trimmed(std::string_view text);
@@ -103,8 +108,16 @@ std::optional<std::string> field_parameter(std::string_view value, std::string_v
 /// One piece of a chunked body. An empty one is its end.
 void append_chunk(std::string& out, std::string_view piece);
 
-/// A request's target may be a whole URL. This gives its path and query.
-std::string_view without_origin(std::string_view target);
+/// A request's target, which may be a whole URL (RFC 9112, section 3.2.2).
+struct TargetParts {
+  std::string_view scheme;  ///< Empty unless it is a whole URL.
+  std::string_view authority;
+  std::string_view rest;  ///< The path and the query. A whole URL's path may be empty.
+};
+TargetParts split_target(std::string_view target);
+
+/// The path and the query of such a target.
+std::string without_origin(std::string_view target);
 
 /// For a segment of a path, or a value in a query.
 std::string percent_encoded(std::string_view text);

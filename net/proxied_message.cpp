@@ -25,10 +25,8 @@ bool is_hop_by_hop(std::string_view name, const std::vector<std::string_view>& o
 }
 
 std::string_view authority_of(const HttpRequest& request) {
-  const std::string_view target = request.target;
-  if (without_origin(target).size() == target.size()) return request.field("Host").value_or("");
-  const std::string_view rest = target.substr(target.find("://") + 3);
-  return rest.substr(0, rest.find_first_of("/?"));
+  const TargetParts parts = split_target(request.target);
+  return parts.scheme.empty() ? request.field("Host").value_or("") : parts.authority;
 }
 
 ProxiedRequest::ProxiedRequest(const HttpRequest& request, std::size_t most_kept,

@@ -119,6 +119,10 @@ void ProxyCall::on_room() {
   has_read_all_ ? call_->end_body() : read_body();
 }
 
+void ProxyCall::on_interim(const ResponseHead& head) {
+  if (passes_interims()) responder_.send_interim({head.status, proxied_response(head).fields});
+}
+
 void ProxyCall::on_head(const ResponseHead& head) {
   is_sending_ = false;
   if (!passes(head)) {

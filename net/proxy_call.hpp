@@ -44,6 +44,8 @@ class ProxyCall : public std::enable_shared_from_this<ProxyCall>, private CallLi
   virtual void on_response(const ResponseHead& /*head*/, HttpResponse response) {
     responder_.send(std::move(response));
   }
+  /// Whether the caller gets the upstream's 1xx responses.
+  [[nodiscard]] virtual bool passes_interims() const { return true; }
   /// It `is_over` now, or has been for a while.
   virtual void on_over() {}
 
@@ -52,7 +54,11 @@ class ProxyCall : public std::enable_shared_from_this<ProxyCall>, private CallLi
   void gather_response(std::uint64_t most) { most_gathered_ = most; }
   /// Whether another try could send all of the body.
   [[nodiscard]] bool is_body_at_hand() const { return request_.is_at_hand; }
-  /// Only while it is. `fields` are more lines for the head.
+  /// Whether that will still be so once all of it is sent.
+  [[nodiscard]] bool will_keep_body() const {
+    return request_.is_whole || (request_.body_size && *request_.body_size <= request_.most_kept);
+  }
+  /// Only while the body is at hand. `fields` are more lines for the head.
   void try_at(const Upstream& upstream, std::string_view fields = {});
   void answer(HttpResponse response);
 
@@ -66,6 +72,7 @@ class ProxyCall : public std::enable_shared_from_this<ProxyCall>, private CallLi
   void drop_call();
 
   void on_room() override;
+  void on_interim(const ResponseHead& head) override;
   void on_head(const ResponseHead& head) override;
   void on_body(std::string_view piece) override;
   [[nodiscard]] bool is_full() const override;

@@ -191,6 +191,7 @@ std::string_view RequestParser::read_body(std::string_view& input) {
 bool RequestParser::is_done() const { return impl_->is_done(); }
 
 std::string_view reason_phrase(int status) {
+  if (status == 103) return "Early Hints";
   return http::obsolete_reason(static_cast<http::status>(status));
 }
 

@@ -41,9 +41,14 @@ struct Exchange {
 class Mailbox {
  public:
   struct Resume {};
+  /// A 1xx response.
+  struct Interim {
+    int status = 0;
+    std::string fields;  ///< Whole lines.
+  };
   struct Letter {
     std::shared_ptr<Exchange> exchange;
-    std::variant<HttpResponse, std::unique_ptr<BodyReader>, Resume> content;
+    std::variant<HttpResponse, std::unique_ptr<BodyReader>, Resume, Interim> content;
   };
 
   /// `wake` is called, under a lock, when a letter comes to an empty box.
@@ -85,6 +90,11 @@ class Responder {
   /// Only the first counts. A body that has not been read is discarded.
   void send(HttpResponse response) const {
     exchange_->mailbox->post({exchange_, std::move(response)});
+  }
+
+  /// Before `send`. A client of HTTP/1.0, or one that has not read the earlier ones, gets none.
+  void send_interim(Mailbox::Interim interim) const {
+    exchange_->mailbox->post({exchange_, std::move(interim)});
   }
 
   /// Asks for the body, once, which a client with `Expect: 100-continue` waits for. The reader is

@@ -36,7 +36,7 @@ void ResponseWriter::start(HttpResponse response, Framing framing) {
   out += response.fields;
   const bool has_body = response.status != 204 && response.status != 304;
   const std::optional<std::uint64_t> rest = response.source ? response.source->size() : 0;
-  is_chunked_ = has_body && !rest && !framing.is_version_1_0;
+  is_chunked_ = has_body && !rest && !framing.is_version_1_0 && !framing.omits_body;
   if (is_chunked_) {
     out += "Transfer-Encoding: chunked\r\n";
   } else if (has_body && rest) {

@@ -1,14 +1,8 @@
 // Puts the visitor's name into the origin's page.
 import { cookie } from "./language.js";
 
-/**
- * A page that the visitor has kept may have another name in it.
- * @param {Request} request
- */
-export function ask_afresh(request) {
-  for (const name of ["if-modified-since", "if-none-match", "range"]) request.headers.delete(name);
-  return request;
-}
+/** Returning nothing sends the request on to the origin. */
+export function pass_on() {}
 
 /**
  * @param {Response} response

@@ -75,12 +75,49 @@ export function isFromRoute(inputCount) {
   return inputCount >= 2 && native.key(1) === ":request";
 }
 
-/** @param {boolean} withBody */
-function readRequest(withBody) {
-  const { first, headers } = unpack(1, 2);
-  const [method, url] = first;
+/**
+ * @param {ReturnType<typeof unpack>} head
+ * @param {boolean} withBody
+ */
+function readRequest({ first: [method, url], headers }, withBody) {
   const size = withBody && method !== "GET" && method !== "HEAD" ? native.size(0) : 0;
   return new Request(url, { method, headers, body: size > 0 ? native.copy(0, 0, size) : null });
+}
+
+/**
+ * Answers a request that no standard Request can hold. That is the visitor's fault.
+ * @param {RouteContext} ctx
+ * @param {string} method
+ */
+function refuseRequest(ctx, method) {
+  const isMethods = method === "TRACE" || method === "TRACK";
+  /** @type {[string, string][]} */
+  const headers = [["content-type", "text/plain; charset=utf-8"]];
+  if (isMethods) headers.push(["allow", "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"]);
+  ctx.reply(pack([isMethods ? "405" : "400"], headers), { key: ":response" });
+  ctx.reply(isMethods ? "405 Method Not Allowed\n" : "400 Bad Request\n");
+}
+
+/**
+ * It may be wrong about a repeated header, and then says that they differ.
+ * @param {Headers} headers
+ * @param {[string, string][]} pairs
+ */
+function areUnchanged(headers, pairs) {
+  return (
+    pairs.every(([name, value]) => headers.get(name) === value) &&
+    [...headers.keys()].length === pairs.length
+  );
+}
+
+/**
+ * Where a rewrite leads. On the same site it is a path, since URL may spell the host in another way.
+ * @param {Request} rewritten
+ * @param {Request} request
+ */
+function targetOf(rewritten, request) {
+  const site = request.url.slice(0, request.url.indexOf("/", "https://".length) + 1);
+  return rewritten.url.startsWith(site) ? rewritten.url.slice(site.length - 1) : rewritten.url;
 }
 
 /** Stands for a body that streams past the function. */
@@ -110,12 +147,7 @@ async function replyBody(ctx, message) {
  * @param {Response} response
  */
 function replyHead(ctx, response) {
-  // fetch has decoded the body of one that it made.
-  const headers =
-    response.type === "default"
-      ? response.headers
-      : [...response.headers].filter(([name]) => name !== "content-encoding");
-  ctx.reply(pack([String(response.status)], headers), { key: ":response" });
+  ctx.reply(pack([String(response.status)], response.headers), { key: ":response" });
 }
 
 /** @param {unknown} result */
@@ -130,18 +162,26 @@ function wrongResult(result) {
  * @param {RouteContext} ctx
  */
 export async function serveRequest(handler, ctx) {
-  const request = readRequest(true);
+  const head = unpack(1, 2);
+  let request;
+  try {
+    request = readRequest(head, true);
+  } catch (error) {
+    if (error instanceof TypeError) return refuseRequest(ctx, head.first[0]);
+    throw error;
+  }
   const result = await handler(request, ctx);
   if (result instanceof Response) {
     replyHead(ctx, result);
     await replyBody(ctx, result);
   } else if (result instanceof Request) {
-    ctx.reply(pack([result.method, result.url], result.headers), { key: ":next" });
+    ctx.reply(pack([result.method, targetOf(result, request)], result.headers), { key: ":next" });
     if (result === request) return;
     ctx.reply("", { key: ":body" });
     await replyBody(ctx, result);
   } else if (result === undefined || result === null) {
-    ctx.reply("", { key: ":next" });
+    const isAsItCame = areUnchanged(request.headers, head.headers);
+    ctx.reply(isAsItCame ? "" : pack(head.first, request.headers), { key: ":next" });
   } else {
     throw wrongResult(result);
   }
@@ -161,7 +201,7 @@ export async function serveResponse(handler, ctx, hasBody) {
     body = hasBody ? native.copy(0, 0, native.size(0)) : absentBody();
   }
   const response = new Response(body, { status, headers });
-  const result = (await handler(response, readRequest(false), ctx)) ?? response;
+  const result = (await handler(response, readRequest(unpack(1, 2), false), ctx)) ?? response;
   if (!(result instanceof Response)) throw wrongResult(result);
   replyHead(ctx, result);
   if (result === response || (result.body && result.body === body)) return;

@@ -115,7 +115,7 @@ def pass_on(ctx: Context, request: Request | None = None, body: Payload | None =
     head = b""
     if request is not None:
         target = f"{request.path}?{request.query}" if request.query else request.path
-        head = _pack([request.method, target], request.headers)
+        head = _pack([request.method, request.origin + target], request.headers)
     ctx.reply(head, key=":next")
     _replace_body(ctx, body)
 

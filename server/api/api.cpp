@@ -103,8 +103,9 @@ void Api::check_token(const HttpRequest& request) const {
 }
 
 FoundRoute find_route(const HttpRequest& request) {
-  FoundRoute found{.query = without_origin(request.target)};
+  FoundRoute found{.query = split_target(request.target).rest};
   found.path = take_until(found.query, '?');
+  if (found.path.empty()) found.path = "/";
   found.needs_token = needs_token(found.path);
   const std::string_view method = request.method == "HEAD" ? "GET" : request.method;
   for (const ApiRoute& route : table) {

@@ -48,6 +48,7 @@ class Edge final : public HttpHandler {
   const std::function<void()> wake_;
   HttpClient client_;
   Origins origins_;
+  Workers decoders_{"decoders", 1};
   std::unordered_map<std::uint64_t, std::shared_ptr<Visit>> visits_;
   std::uint64_t visit_count_ = 0;
   std::unordered_map<std::string, std::uint32_t> open_by_app_;

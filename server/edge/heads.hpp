@@ -5,6 +5,7 @@
 #include "buckets/object.hpp"
 #include "core/route_pattern.hpp"
 #include "net/proxied_message.hpp"
+#include "server/edge/forwarding.hpp"
 
 #include <optional>
 #include <string>
@@ -12,21 +13,15 @@
 
 namespace sakia::impl {
 
-/// Who has made a request, which for a gateway's call is not its sender.
-struct Visitor {
-  std::string_view address;
-  bool has_tls = false;
-};
-
 /// A request that has come to the edge. It refers to `request`.
 struct Arrival {
   /// Throws `HttpError`.
   Arrival(const HttpRequest& given, Visitor who);
 
   /// Such as "https://example.com".
-  [[nodiscard]] std::string site() const;
+  [[nodiscard]] std::string site(const Forwarding& forwarding) const;
   /// As a function gets it, and as `origin_request` takes it.
-  [[nodiscard]] std::string packed() const;
+  [[nodiscard]] std::string packed(const Forwarding& forwarding) const;
 
   const HttpRequest& request;
   Visitor visitor;
@@ -38,10 +33,10 @@ struct Arrival {
 
 // These throw `Error` for a head that is malformed, or would break its message.
 
-/// With no body yet. `asks_for_plain` keeps the origin from compressing its response.
-ProxiedRequest origin_request(std::string_view packed, const OriginUrl& origin,
-                              bool asks_for_plain);
-HttpResponse unpack_response(std::string_view packed);
+/// With no body yet. It refuses a head that is for a host other than `site` and the origin. With
+/// `needs_whole_body`, it asks for the whole response, uncompressed, whatever the head asks for.
+ProxiedRequest origin_request(std::string_view packed, std::string_view site,
+                              const OriginUrl& origin, bool needs_whole_body);
 
 /// The head of a response that `proxied_response` has made.
 std::string pack_response(const HttpResponse& response);
@@ -60,8 +55,9 @@ struct Verdict {
   /// Throws `Error`.
   explicit Verdict(std::vector<ObjectPtr> replies);
 
-  std::optional<HttpResponse> response;  ///< With no body.
-  std::optional<std::string> next;       ///< A packed head, or empty for the request's own.
+  std::optional<HttpResponse> response;      ///< With no body.
+  std::optional<std::uint64_t> stated_size;  ///< By the Content-Length that it gave the response.
+  std::optional<std::string> next;           ///< A packed head, or empty for the request's own.
   bool replaces_body = false;
   std::vector<ObjectPtr> body;
   std::vector<Start> starts;

@@ -26,7 +26,13 @@ void OriginCall::on_ready() {
 
 void OriginCall::try_preferred() {
   address_ = place_->preferred;
-  try_at(origins_.upstream_of(terms_.origin, *place_));
+  Upstream upstream = origins_.upstream_of(terms_.origin, *place_);
+  // A try that cannot be repeated must not meet an origin that is just closing an idle connection.
+  // Origins wait for a second or more before they do. A repeat is not put at that risk again.
+  constexpr Duration safe_idle_time = std::chrono::milliseconds{250};
+  if (!terms_.is_repeatable || !will_keep_body()) upstream.most_idle_time = safe_idle_time;
+  if (tries_ > 0) upstream.most_idle_time = {};
+  try_at(upstream);
 }
 
 void OriginCall::on_setback(const CallFailure& failure) {

@@ -18,6 +18,7 @@ class OriginCall final : public ProxyCall {
     std::string site;
     bool is_repeatable = false;
     std::optional<std::uint64_t> most_gathered;  ///< None: the response streams.
+    bool passes_interims = true;
   };
 
   OriginCall(Origins& origins, Terms terms, ProxiedRequest request, Responder responder,
@@ -29,6 +30,7 @@ class OriginCall final : public ProxyCall {
   void on_turned_down(int status) override;
   [[nodiscard]] bool passes(const ResponseHead& head) override { return head.status != 421; }
   void on_response(const ResponseHead& head, HttpResponse response) override;
+  [[nodiscard]] bool passes_interims() const override { return terms_.passes_interims; }
   void on_over() override { handlers_.on_over(); }
 
   void try_preferred();

@@ -3,7 +3,7 @@
 #include <sakia/detail/fields.hpp>
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "server/api/bodies.hpp"
+#include "server/edge/responses.hpp"
 
 namespace sakia::impl {
 namespace {
@@ -38,7 +38,9 @@ class Visit::Reader final : public BodyReader {
     if (!visit) return;
     visit->guarded([&] {
       intake_.end();
-      if (visit->frontage_.routes->origin()) visit->body_ = intake_.last();
+      if (visit->frontage_.routes->origin()) {
+        visit->body_ = intake_.last();
+      }
       visit->call(std::move(intake_));
     });
   }
@@ -74,13 +76,14 @@ void Visit::guarded(Step step) {
 
 void Visit::begin(const Arrival& arrival) {
   const HttpRequest& request = arrival.request;
-  site_ = arrival.site();
-  head_ = arrival.packed();
+  const Forwarding forwarding{request, arrival.visitor, edge_.settings_.trusted_proxies};
+  site_ = arrival.site(forwarding);
+  head_ = arrival.packed(forwarding);
   is_head_request_ = request.method == "HEAD";
   is_repeatable_ = is_idempotent(request.method);
   if (route_ == nullptr) {
     return guarded([&] {
-      ProxiedRequest passed = origin_request(head_, *frontage_.routes->origin(), false);
+      ProxiedRequest passed = origin_request(head_, site_, *frontage_.routes->origin(), false);
       passed.body_size = request.body_size;
       passed.asks_first = passed.expects_continue = request.expects_continue;
       passed.most_kept = kept_body_size;
@@ -124,9 +127,13 @@ Intake Visit::admit(const std::string& entry, std::optional<std::uint64_t> size)
                            size));
 }
 
-void Visit::call(Intake inputs) {
+void Visit::add_heads(Intake& inputs) const {
   inputs.add({.key = std::string{http::detail::request_key}}, head_);
   if (held_) inputs.add({.key = std::string{http::detail::response_key}}, pack_response(*held_));
+}
+
+void Visit::call(Intake inputs) {
+  add_heads(inputs);
   last_ = edge_.service_.call(std::move(inputs), edge_.reply_for(*this, &Visit::on_result));
   is_running_ = last_.has_value();
   has_run_ |= is_running_;
@@ -137,7 +144,9 @@ void Visit::on_result(Answer<RequestResult> answer) {
   guarded([&] {
     RequestResult result = value_of(std::move(answer));
     if (result.state == RequestState::cancelled) return fail(503, {});
-    if (result.state != RequestState::succeeded) return fail(result.is_timed_out ? 504 : 500, {});
+    if (result.state != RequestState::succeeded) {
+      return fail(result.is_timed_out ? 504 : 500, {});
+    }
     verdict_.emplace(std::move(result.replies));
     started_ = 0;
     go_on();
@@ -162,17 +171,7 @@ void Visit::go_on() {
   Verdict verdict = *std::exchange(verdict_, {});
   if (!responder_.is_awaited()) return edge_.end(*this);
   if (verdict.next) return pass_on(std::move(verdict));
-  HttpResponse response = held_ ? *std::exchange(held_, {}) : HttpResponse{};
-  if (!origin_ || verdict.replaces_body) {
-    response.body.clear();
-    response.source = body_of(std::move(verdict.body));
-  }
-  if (verdict.response) {
-    response.status = verdict.response->status;
-    response.fields = std::move(verdict.response->fields);
-    response.has_date = verdict.response->has_date;
-  }
-  send(std::move(response));
+  send(visitor_response(std::move(verdict), std::exchange(held_, {}), is_head_request_));
 }
 
 void Visit::on_started(Answer<RequestResult> answer) {
@@ -186,8 +185,8 @@ void Visit::pass_on(Verdict verdict) {
   if (origin_) throw Error{"on_response cannot pass a request on"};
   const auto& origin = frontage_.routes->origin();
   if (!origin) return send(plain_error(404));
-  ProxiedRequest request = origin_request(verdict.next->empty() ? head_ : *verdict.next, *origin,
-                                          route_->spec.response_body);
+  ProxiedRequest request = origin_request(verdict.next->empty() ? head_ : *verdict.next, site_,
+                                          *origin, route_->spec.response_body);
   if (route_->spec.response_body && request.method == "HEAD") request.method = "GET";
   if (!verdict.replaces_body) verdict.body.assign(body_ ? 1 : 0, body_);
   body_.reset();
@@ -210,6 +209,8 @@ void Visit::ask_origin(ProxiedRequest request) {
   if (route_ != nullptr && route_->spec.response_body) {
     terms.most_gathered = edge_.settings_.body_size;
   }
+  // Their headers would get past on_response.
+  terms.passes_interims = route_ == nullptr || !route_->spec.on_response;
   // A long response must not keep an old version loaded.
   if (route_ == nullptr || !route_->spec.on_response) frontage_.let_go();
   has_run_ = true;
@@ -235,8 +236,39 @@ void Visit::ask_origin(ProxiedRequest request) {
 
 void Visit::on_origin_response(HttpResponse response) {
   if (route_ == nullptr || !route_->spec.on_response) return send(std::move(response));
-  held_ = std::move(response);
   watch_visitor();
+  if (!route_->spec.response_body) return show_response(std::move(response));
+  if (is_partial(response)) {
+    return fail(502, "the origin sent a part of a body, and the route needs all of it");
+  }
+  if (is_encoded(response)) return decode(std::move(response));
+  make_whole(response, edge_.settings_.body_size);
+  show_response(std::move(response));
+}
+
+void Visit::decode(HttpResponse response) {
+  decoding_ = std::make_shared<HttpResponse>(std::move(response));
+  edge_.decoders_.post([weak = std::weak_ptr{decoding_}, most = edge_.settings_.body_size,
+                        reply = edge_.reply_for(*this, &Visit::on_decoded)] {
+    try {
+      if (const auto awaited = weak.lock()) make_whole(*awaited, most);
+      reply(RequestResult{});
+    } catch (const std::exception& error) {
+      reply(Refusal{Refusal::Kind::invalid,
+                    std::string{"the origin's response cannot be read: "} + error.what()});
+    }
+  });
+}
+
+void Visit::on_decoded(Answer<RequestResult> answer) {
+  guarded([&] {
+    value_of(std::move(answer));
+    show_response(std::move(*std::exchange(decoding_, {})));
+  });
+}
+
+void Visit::show_response(HttpResponse response) {
+  held_ = std::move(response);
   Intake inputs = admit(*route_->spec.on_response, held_->body.size());
   inputs.add({}, held_->body);
   call(std::move(inputs));

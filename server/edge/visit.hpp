@@ -26,8 +26,9 @@ class Visit : public std::enable_shared_from_this<Visit> {
   template <class Step>
   void guarded(Step step);
   void watch_visitor();
-  /// These two throw `Refused`.
+  /// These three throw `Refused`.
   Intake admit(const std::string& entry, std::optional<std::uint64_t> size);
+  void add_heads(Intake& inputs) const;
   void call(Intake inputs);
   void on_result(Answer<RequestResult> answer);
   /// Starts the next of the verdict's requests, or else carries out the rest of it.
@@ -36,6 +37,9 @@ class Visit : public std::enable_shared_from_this<Visit> {
   void pass_on(Verdict verdict);
   void ask_origin(ProxiedRequest request);
   void on_origin_response(HttpResponse response);
+  void decode(HttpResponse response);
+  void on_decoded(Answer<RequestResult> answer);
+  void show_response(HttpResponse response);
   void on_origin_over(Answer<RequestResult> /*unused*/) { end_if_over(); }
 
   void send(HttpResponse response);
@@ -62,7 +66,8 @@ class Visit : public std::enable_shared_from_this<Visit> {
   std::optional<Verdict> verdict_;  ///< While its requests are being stored.
   std::size_t started_ = 0;
   std::shared_ptr<OriginCall> origin_;
-  std::optional<HttpResponse> held_;  ///< The origin's, while `on_response` runs.
+  std::optional<HttpResponse> held_;        ///< The origin's, while `on_response` runs.
+  std::shared_ptr<HttpResponse> decoding_;  ///< The origin's, while another thread has it.
   bool is_answered_ = false;
 };
 

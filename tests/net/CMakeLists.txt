@@ -1,1 +1,1 @@
-sakia_test(net LABEL unit USES sakia_net sakia_peer)
+sakia_test(net LABEL unit USES sakia_net sakia_peer brotlienc)

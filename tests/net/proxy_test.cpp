@@ -204,6 +204,7 @@ TEST_F(Proxying, PassesOnlyWhatIsForTheOtherEnd) {
       "Connection: X-Its\r\nX-Its: 1\r\nKeep-Alive: timeout=5\r\nSet-Cookie: b\r\n"
       "X-Folded: a\r\n b\r\nContent-Length: 3\r\n\r\nho.");
   EXPECT_EQ(read(caller, "ho."),
+            "HTTP/1.1 103 Early Hints\r\n\r\n"
             "HTTP/1.1 201 Created\r\nDate: then\r\nSet-Cookie: a\r\nSet-Cookie: b\r\n"
             "X-Folded: a b\r\nContent-Length: 3\r\n\r\nho.");
 }

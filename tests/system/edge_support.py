@@ -20,6 +20,11 @@ def edge_server(*options, env=(), **more):
     return Server(*EDGE, *options, env=SANDBOXED | dict(env), **more)
 
 
+def allow(*origins):
+    """The options that let apps use those origins, or those URLs."""
+    return [word for one in origins for word in ("--allow-origin", getattr(one, "url", one))]
+
+
 def edge_port(server, scheme="http"):
     return int(re.search(rf"serving routes at {scheme}://127\.0\.0\.1:(\d+)", server.log())[1])
 
@@ -57,6 +62,15 @@ def route_app(name, file, code, *paths, top=""):
     """The files of an app whose function `serve` has those paths."""
     routes = "".join(f'[[routes]]\npath = "{path}"\nrun = "serve"\n' for path in paths)
     return {"sakia.toml": f'name = "{name}"\nsource = "{file}"\n{top}\n{routes}', file: code}
+
+
+def files_of(folder, old, new):
+    found = {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+    return found | {"sakia.toml": found["sakia.toml"].replace(old.encode(), new.encode())}
+
+
+def scripted(status, *fields, body=b""):
+    return "\r\n".join([f"HTTP/1.1 {status} Whatever", *fields, "", ""]).encode() + body
 
 
 class OriginHandler(BaseHTTPRequestHandler):

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cluster_support import SETTLING, descendants_of
+from edge_support import EDGE, allow, origin, route_app, visit
 from server_support import Server
 from support import APPS, PATIENCE, SAKIA, TestCase, sakia, wait_until
 
@@ -152,6 +153,18 @@ class UpTest(TestCase):
         wait_until(lambda: "is ready at" in self.log(), "it says that it is ready")
         lines = map(json.loads, self.log().splitlines())
         self.assertEqual({line.get("node") for line in lines}, {None, "node-1", "node-2"})
+
+    def test_every_node_may_use_an_allowed_origin(self):
+        behind = self.enterContext(origin())
+        self.up(*EDGE, *allow(behind))
+        wait_until(lambda: len(self.nodes()) == 3, "all have joined", SETTLING)
+        self.first.log = self.log
+        for name in "abcdef":  # They have different coordinators.
+            top = f'origin = "{behind.url}"\nhosts = ["{name}"]'
+            self.first.deploy(
+                name, route_app(name, "a.js", "export function serve() {}", "/", top=top)
+            )
+            visit(self.first, "/", headers={"Host": name}).expect(200)
 
     def test_its_stores_ask_for_a_certificate_and_the_password(self):
         process = self.up("--nodes", 1)

@@ -13,20 +13,22 @@ from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import urlencode
 
-from edge_support import edge_port, edge_server, exchange, origin, route_app, visit
+from edge_support import (
+    allow,
+    edge_port,
+    edge_server,
+    exchange,
+    files_of,
+    origin,
+    route_app,
+    scripted,
+    visit,
+)
+from server_support import Server
 from support import APPS, PATIENCE, ROOT, TestCase, environment, sakia, wait_until
 
 LANGUAGES = ("cpp", "py", "js")
 ECHO = "import sakia\n@sakia.function\ndef serve(ctx):\n    ctx.reply({!r})\n"
-
-
-def files_of(folder, old, new):
-    found = {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
-    return found | {"sakia.toml": found["sakia.toml"].replace(old.encode(), new.encode())}
-
-
-def scripted(status, *fields, body=b""):
-    return "\r\n".join([f"HTTP/1.1 {status} Whatever", *fields, "", ""]).encode() + body
 
 
 class Routes(TestCase):
@@ -34,7 +36,7 @@ class Routes(TestCase):
     def setUpClass(cls):
         cls.origin = cls.enterClassContext(origin())
         config = '[edge]\nbody_size = "1MiB"\n'
-        cls.server = cls.enterClassContext(edge_server(config=config))
+        cls.server = cls.enterClassContext(edge_server(*allow(cls.origin), config=config))
         cls.server.deploy("site", files_of(APPS / "site", "ORIGIN", cls.origin.url))
         cls.site = f"http://127.0.0.1:{edge_port(cls.server)}"
 
@@ -183,7 +185,7 @@ class Routes(TestCase):
                 "host": self.origin.url.removeprefix("http://"),
                 "accept-encoding": "identity",
             }
-            wanted |= {"x-end": "2", "x-forwarded-for": "10.0.0.1, 127.0.0.1", "via": "1.1 sakia"}
+            wanted |= {"x-end": "2", "x-forwarded-for": "127.0.0.1", "via": "1.1 sakia"}
             self.assertEqual(
                 seen, wanted | {"x-forwarded-host": "Shop.test", "x-forwarded-proto": "http"}
             )
@@ -327,7 +329,8 @@ class Sites(TestCase):
         for host in ("a.test", "b.test"):
             certificate, key = self.certify(host, f"DNS:{host}")
             config += f'[[edge.certificates]]\ncertificate = "{certificate}"\nkey = "{key}"\n'
-        server = self.enterContext(edge_server(config=config))
+        other = behind.url.replace("127.0.0.1", "localhost")
+        server = self.enterContext(edge_server(*allow(behind, other), config=config))
         server.deploy(
             "a", route_app("a", "a.py", ECHO.format(""), "/a", top=f'origin = "{behind.url}"')
         )
@@ -342,7 +345,6 @@ class Sites(TestCase):
             self.assertIn(["x-forwarded-proto", "https"], seen["headers"])
 
         # Its certificate is not for that name.
-        other = behind.url.replace("127.0.0.1", "localhost")
         server.deploy("a", route_app("a", "a.py", ECHO.format(""), "/a", top=f'origin = "{other}"'))
         visit(server, "/").expect(502)
 
@@ -351,7 +353,7 @@ class Sites(TestCase):
         release = threading.Event()
         self.addCleanup(release.set)
         behind.scripts["/held"] = lambda _: [release.wait(PATIENCE) and b""]
-        server = self.enterContext(edge_server(config='[edge]\ntimeout = "2s"\n'))
+        server = self.enterContext(edge_server(*allow(behind), config='[edge]\ntimeout = "2s"\n'))
         top = f'origin = "{behind.url}"\nlimits.connections = 2'
         server.deploy("a", route_app("a", "a.py", ECHO.format(""), "/a", top=top))
         server.deploy("b", route_app("b", "a.py", ECHO.format("b"), "/b"))
@@ -368,8 +370,9 @@ class Sites(TestCase):
         if {one[4][0] for one in socket.getaddrinfo("localhost", 1)} != {"127.0.0.1", "::1"}:
             self.skipTest("localhost does not have two addresses")
         behind = self.enterContext(origin(host="::1"))
-        top = f'origin = "http://localhost:{behind.server_port}"'
-        server = self.enterContext(edge_server())
+        url = f"http://localhost:{behind.server_port}"
+        top = f'origin = "{url}"'
+        server = self.enterContext(edge_server(*allow(url)))
         server.deploy("a", route_app("a", "a.py", ECHO.format(""), "/a", top=top))
         address = ("127.0.0.1", edge_port(server))
         server.process.send_signal(signal.SIGSTOP)
@@ -381,7 +384,7 @@ class Sites(TestCase):
 
     def test_redirects_leave_the_origins_prefix_out(self):
         behind = self.enterContext(origin())
-        server = self.enterContext(edge_server())
+        server = self.enterContext(edge_server(*allow(behind)))
         top = f'origin = "{behind.url}/pre"'
         server.deploy("a", route_app("a", "a.py", ECHO.format(""), "/a", top=top))
         site = f"http://127.0.0.1:{edge_port(server)}"
@@ -403,8 +406,12 @@ class Sites(TestCase):
         visit(server, "/").expect(502)
         self.assertFalse(behind.asked)
 
-        server = self.enterContext(edge_server())
-        top = f'origin = "http://127.0.0.1:{edge_port(server)}"'
+        holder = self.enterContext(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{holder.getsockname()[1]}"
+        server = self.enterContext(Server("--edge-listen", place, *allow(f"http://{place}")))
+        top = f'origin = "http://{place}"'
         server.deploy("a", route_app("a", "a.py", ECHO.format(""), "/a", top=top))
         visit(server, "/").expect(508)
 
@@ -416,7 +423,7 @@ class Sites(TestCase):
                 pass
 
         behind = self.enterContext(origin(functools.partial(Files, directory=example / "site")))
-        server = self.enterContext(edge_server())
+        server = self.enterContext(edge_server(*allow(behind)))
         server.deploy("storefront", files_of(example, "http://127.0.0.1:8000", behind.url))
 
         moved = visit(server, "/", headers={"Cookie": "a=b; language=de"}).expect(302)

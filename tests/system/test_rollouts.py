@@ -6,7 +6,17 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from cluster_support import SETTLING, Cluster
-from edge_support import EDGE, SANDBOXED, Crowd, edge_server, metric, origin, route_app, visit
+from edge_support import (
+    EDGE,
+    SANDBOXED,
+    Crowd,
+    allow,
+    edge_server,
+    metric,
+    origin,
+    route_app,
+    visit,
+)
 from support import PATIENCE, TestCase, sakia, wait_until
 
 PYTHON = "import sakia\nfrom sakia import http\n@sakia.function\ndef serve(ctx):\n    {}\n"
@@ -42,7 +52,7 @@ def version(label, top="", statement=None):
 
 def check_later_steps(test, entrance, find_leaver, is_drawn=False):
     """A node that has a part in a POST gets SIGTERM while that is at the origin."""
-    behind, release = test.enterContext(origin()), threading.Event()
+    behind, release = test.origin, threading.Event()
     test.addCleanup(release.set)
     behind.scripts["/"] = lambda _: [release.wait(PATIENCE) and b"HTTP/1.1 201 Made\r\n\r\n"]
     files = version("", f'origin = "{behind.url}"\nfunctions.later = {{}}', "http.pass_on(ctx)")
@@ -67,7 +77,8 @@ def check_later_steps(test, entrance, find_leaver, is_drawn=False):
 class Rollouts(TestCase):
     def setUp(self):
         super().setUp()
-        self.server = self.enterContext(edge_server())
+        self.origin = self.enterContext(origin())
+        self.server = self.enterContext(edge_server(*allow(self.origin)))
 
     def sakia(self, *arguments):
         return sakia(*arguments, env=self.server.client_env)
@@ -160,13 +171,18 @@ class Rollouts(TestCase):
 
 
 class Nodes(TestCase):
+    def setUp(self):
+        super().setUp()
+        self.origin = self.enterContext(origin())
+        self.options = (*EDGE, *allow(self.origin))
+
     def test_a_hand_over_lets_a_visit_take_its_later_steps(self):
         roles = ["gateway", "coordinator worker", "coordinator worker"]
-        cluster = self.enterContext(Cluster(roles, *EDGE, env=SANDBOXED, namespaces=False))
+        cluster = self.enterContext(Cluster(roles, *self.options, env=SANDBOXED, namespaces=False))
         check_later_steps(self, cluster.nodes[0], lambda: cluster.owner_of("site"))
 
     def start_tree(self):
-        cluster = Cluster(2, *EDGE, settings={"epoch": "1s"}, namespaces=False)
+        cluster = Cluster(2, *self.options, settings={"epoch": "1s"}, namespaces=False)
         edge = self.enterContext(cluster).new_node(parent="a", latency="20ms")
         edge.launch()
         edge.await_health()
@@ -182,11 +198,10 @@ class Nodes(TestCase):
         check_later_steps(self, edge, lambda: edge, is_drawn=True)
 
     def test_routes_are_served_through_deploys_and_the_replacing_of_nodes(self):
-        behind = self.enterContext(origin())
         roles = ["gateway", "coordinator worker"]
-        cluster = self.enterContext(Cluster(roles, *EDGE, env=SANDBOXED, namespaces=False))
+        cluster = self.enterContext(Cluster(roles, *self.options, env=SANDBOXED, namespaces=False))
         gateway, old = cluster.nodes
-        top = f'origin = "{behind.url}"'
+        top = f'origin = "{self.origin.url}"'
         gateway.deploy("site", version(1, top))
         wait_until(lambda: visit(gateway, "/").status == 200, "the gateway knows the route", 30)
         seen = visit(

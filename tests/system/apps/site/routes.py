@@ -18,6 +18,16 @@ def py_route(ctx):
             request.method, request.path = "PUT", "/rewritten"
             request.headers.set("X-Added", request.query_value("value"))
             http.pass_on(ctx, request, "new body")
+        case "demote":
+            request.headers.erase("X-Admin")
+            request.headers.set("x-user", "guest")
+            http.pass_on(ctx, request)
+        case "move":
+            request.origin, request.path, request.query = request.query_value("to"), "/moved", ""
+            http.pass_on(ctx, request)
+        case "bodiless":
+            length = request.query_value("length")
+            http.respond(ctx, http.Response(headers={"Content-Length": length} if length else {}))
         case "start":
             http.start(
                 ctx, "remember", ctx.input().text(), idempotency_key="py", params={"by": "py"}

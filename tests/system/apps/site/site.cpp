@@ -19,6 +19,21 @@ SAKIA_FUNCTION(cpp_route, ctx) {
     request.path = "/rewritten";
     request.headers.set("X-Added", request.query_value("value").value());
     http::pass_on(ctx, request, "new body");
+  } else if (action == "demote") {
+    request.headers.erase("X-Admin");
+    request.headers.set("x-user", "guest");
+    http::pass_on(ctx, request);
+  } else if (action == "move") {
+    request.origin = request.query_value("to").value();
+    request.path = "/moved";
+    request.query.clear();
+    http::pass_on(ctx, request);
+  } else if (action == "bodiless") {
+    http::Response response;
+    if (const auto length = request.query_value("length")) {
+      response.headers.set("Content-Length", *length);
+    }
+    http::respond(ctx, response);
   } else if (action == "start") {
     http::start(ctx, "remember", ctx.input().text(), {"cpp", {{"by", "cpp"}}});
     http::respond(ctx, {202});

@@ -17,6 +17,20 @@ export async function js_route(request, ctx) {
       request.headers.set("X-Added", query.value);
       url.pathname = "/rewritten";
       return new Request(url, { method: "PUT", headers: request.headers, body: "new body" });
+    case "demote":
+      request.headers.delete("X-Admin");
+      request.headers.set("X-User", "guest");
+      return;
+    case "move":
+      return new Request(`${query.to}/moved`, request);
+    case "bodiless":
+      return new Response(null, {
+        headers: query.length ? { "Content-Length": query.length } : {},
+      });
+    case "fetch": {
+      const fetched = (await fetch(query.url)).clone();
+      return new Response(fetched.body, fetched);
+    }
     case "start":
       ctx.start("remember", await request.text(), { idempotency_key: "js", params: { by: "js" } });
       return new Response(null, { status: 202 });
