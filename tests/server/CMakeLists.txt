@@ -1,0 +1,1 @@
+sakia_test(server LABEL unit USES sakia_server)
