@@ -1,8 +1,7 @@
 #pragma once
 
 #include <sakia/time.hpp>
-
-#include <unistd.h>
+#include "core/machine.hpp"
 
 #include <cstdint>
 #include <filesystem>
@@ -15,7 +14,7 @@ namespace sakia::impl {
 /// What an operator allows. Each limit is that of an app that names none, and the most that one
 /// may.
 struct SandboxSettings {
-  std::uint64_t memory = ::sysconf(_SC_PHYS_PAGES) / 4 * ::getpagesize();
+  std::uint64_t memory = share_of_memory(4);
   Duration cpu_time = std::chrono::hours{1};
   std::uint32_t processes = 1024;
   std::set<std::string> network;   ///< The apps that may ask for it. "*" is all.
