@@ -16,11 +16,17 @@ namespace {
 using nlohmann::json;
 using Keys = std::vector<std::string>;
 
-/// The parser would keep only the last of two equal keys.
-class RepeatedKeys : public nlohmann::detail::json_sax_acceptor<json> {
+/// Looks a file over before it is parsed. The parser would keep only the last of two equal keys,
+/// and takes about 50 bytes for each bracket.
+class ShapeCheck : public nlohmann::detail::json_sax_acceptor<json> {
  public:
   bool start_object(std::size_t /*size*/) {
     open_.emplace_back();
+    return enter();
+  }
+  bool start_array(std::size_t /*size*/) { return enter(); }
+  bool end_array() {
+    --depth_;
     return true;
   }
   bool key(const std::string& key) {
@@ -29,10 +35,18 @@ class RepeatedKeys : public nlohmann::detail::json_sax_acceptor<json> {
   }
   bool end_object() {
     open_.pop_back();
-    return true;
+    return end_array();
   }
 
  private:
+  bool enter() {
+    if (++depth_ > 32) throw UsageError{"its brackets are nested more than 32 deep"};
+    if (++count_ > 2'000'000) throw UsageError{"it has more than 2,000,000 objects and lists"};
+    return true;
+  }
+
+  int depth_ = 0;
+  std::size_t count_ = 0;
   std::vector<std::set<std::string>> open_;
 };
 
@@ -41,8 +55,8 @@ json parse_json(std::string_view text) {
     throw UsageError{"it is in UTF-16; save it as UTF-8"};
   }
   try {
-    RepeatedKeys repeated;
-    json::sax_parse(text, &repeated);
+    ShapeCheck shape;
+    json::sax_parse(text, &shape);
     return json::parse(text);
   } catch (const json::exception& error) {
     std::string_view cause = error.what();

@@ -141,6 +141,7 @@ class Place(Case):
             (text.encode("utf-16-le"), "UTF-16"),
             (text.replace("edge1", "é").encode("latin-1"), "UTF-8"),
             (b"", "not valid JSON"),
+            (b"[" * 100_000, "more than 32 deep"),
             (b'{\n"nodes": [,]}', "line 2"),
             (b'{"demand": [], "demand": []}', '"demand" stands twice'),
         ):
