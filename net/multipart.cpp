@@ -19,17 +19,22 @@ constexpr auto npos = std::string_view::npos;
   throw UsageError{"the multipart body is malformed: " + fault};
 }
 
-std::string key_of(std::string_view disposition) {
+/// Empty if the part is no file.
+std::string file_name_in(std::string_view disposition) {
   if (const auto encoded = field_parameter(disposition, "filename*")) {
     return percent_decoded(encoded->substr(encoded->rfind('\'') + 1));  // After UTF-8''.
   }
-  std::string file = field_parameter(disposition, "filename").value_or("");
-  return file.empty() ? field_parameter(disposition, "name").value_or("") : file;
+  return field_parameter(disposition, "filename").value_or("");
 }
 
+struct PartHead {
+  std::string name;
+  std::string file_name;
+};
+
 /// Each of `lines` starts with CRLF.
-ObjectHead parse_head(std::string_view lines) {
-  ObjectHead head;
+PartHead parse_head(std::string_view lines) {
+  PartHead head;
   while (!lines.empty()) {
     std::size_t end = lines.find("\r\n", 2);
     while (end != npos && (lines[end + 2] == ' ' || lines[end + 2] == '\t')) {
@@ -45,7 +50,10 @@ ObjectHead parse_head(std::string_view lines) {
     const std::string_view name = std::string_view{line}.substr(0, colon);
     const std::string_view value = trimmed(std::string_view{line}.substr(colon + 1));
     const auto is_value = [value](const char* text) { return equal_ignoring_case(value, text); };
-    if (equal_ignoring_case(name, "Content-Disposition")) head.key = key_of(value);
+    if (equal_ignoring_case(name, "Content-Disposition")) {
+      head.file_name = file_name_in(value);
+      if (head.file_name.empty()) head.name = field_parameter(value, "name").value_or("");
+    }
     if (equal_ignoring_case(name, "Content-Transfer-Encoding") && !is_value("binary") &&
         !is_value("8bit") && !is_value("7bit")) {
       refuse("a part is encoded as " + quote(value) + "; send its bytes as they are");
@@ -56,7 +64,9 @@ ObjectHead parse_head(std::string_view lines) {
 
 }  // namespace
 
-MultipartParser::MultipartParser(std::string_view content_type, ObjectSink& sink) : sink_{sink} {
+MultipartParser::MultipartParser(std::string_view content_type, ObjectSink& sink,
+                                 bool numbers_files)
+    : sink_{sink}, numbers_files_{numbers_files} {
   const std::string boundary = field_parameter(content_type, "boundary").value_or("");
   if (boundary.empty() || boundary.size() > boundary_size) {
     refuse("Content-Type needs a boundary of 1 to " + std::to_string(boundary_size) + " bytes");
@@ -125,6 +135,16 @@ bool MultipartParser::read_delimiter_end(std::string_view& rest) {
   return true;
 }
 
+std::string MultipartParser::unused_key(const std::string& file_name) {
+  if (!numbers_files_) return file_name;
+  std::size_t& count = file_names_[file_name];
+  if (++count == 1) return file_name;
+  for (;; ++count) {
+    std::string key = file_name + " (" + std::to_string(count) + ")";
+    if (file_names_.emplace(key, 1).second) return key;
+  }
+}
+
 bool MultipartParser::read_head(std::string_view& rest) {
   constexpr std::string_view end_mark = "\r\n\r\n";
   const std::size_t size = rest.find(end_mark, scanned_);
@@ -133,7 +153,8 @@ bool MultipartParser::read_head(std::string_view& rest) {
     refuse("a part's headers are larger than the limit of " + format_size(head_size));
   }
   if (size == npos) return false;
-  sink_.begin_object(parse_head(rest.substr(0, size)));
+  const PartHead head = parse_head(rest.substr(0, size));
+  sink_.begin_object({head.file_name.empty() ? head.name : unused_key(head.file_name)});
   rest.remove_prefix(size + end_mark.size());
   state_ = State::content;
   return true;

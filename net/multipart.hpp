@@ -2,6 +2,7 @@
 
 #include "net/object_stream.hpp"
 
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -12,8 +13,9 @@ namespace sakia::impl {
 /// and pass on what the sink throws.
 class MultipartParser {
  public:
-  /// `content_type` is the header's value, with the boundary.
-  MultipartParser(std::string_view content_type, ObjectSink& sink);
+  /// `content_type` is the header's value, with the boundary. Browsers and curl send no folders, so
+  /// with `numbers_files` a file name that comes again gets " (2)", " (3)" and so on.
+  MultipartParser(std::string_view content_type, ObjectSink& sink, bool numbers_files = false);
 
   void feed(std::string_view bytes);
   void finish() const;
@@ -27,7 +29,11 @@ class MultipartParser {
   bool read_delimiter_end(std::string_view& rest);
   bool read_head(std::string_view& rest);
 
+  std::string unused_key(const std::string& file_name);
+
   ObjectSink& sink_;
+  bool numbers_files_;
+  std::map<std::string, std::size_t> file_names_;  ///< How often each has come.
   std::string delimiter_;
   State state_ = State::preamble;
   std::string held_ = "\r\n";  ///< Not used yet. The first delimiter needs no line before it.

@@ -20,6 +20,7 @@ void deploy(const Routed& call) {
   Service& service = call.backend.service;
   const RolloutOptions options = rollout_in(call.query);
   BodyFormat format{call.request, call.query};
+  format.numbers_files = false;  // A path that comes twice is refused.
   if (format.is_one_object()) {
     throw UsageError{"send the app's files as multipart/form-data or as " +
                      std::string{objects_media_type} + ", each under its path"};

@@ -29,7 +29,8 @@ class ObjectsReader final : public BodyReader, private ObjectSink {
  public:
   ObjectsReader(BodyFormat format, Intake intake, std::function<void(Intake)> done)
       : format_{std::move(format)}, intake_{std::move(intake)}, done_{std::move(done)} {
-    if (format_.kind == Kind::multipart) multipart_.emplace(format_.content_type, sink());
+    if (format_.kind == Kind::multipart)
+      multipart_.emplace(format_.content_type, sink(), format_.numbers_files);
     if (format_.kind == Kind::objects) stream_.emplace(sink());
   }
 

@@ -24,8 +24,9 @@ struct BodyFormat {
   [[nodiscard]] bool is_one_object() const { return kind < Kind::multipart; }
 
   Kind kind = Kind::plain;
-  ObjectHead head;           ///< Of the one object.
-  std::string content_type;  ///< For `multipart`.
+  ObjectHead head;            ///< Of the one object.
+  std::string content_type;   ///< For `multipart`.
+  bool numbers_files = true;  ///< Of `multipart`, so that no two files share a key.
 };
 
 /// Writes a body's objects into `intake` as they come, and then hands that to `done`. Throws

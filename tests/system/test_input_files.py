@@ -158,6 +158,13 @@ class OnAServer(TestCase):
             paths = (self.folder / name for name in names)
             self.assertEqual(self.client.app("reader").call(*paths, entry="keys").text(), expected)
 
+    def test_uploaded_files_with_one_name_stay_apart(self):
+        names = ['filename="a"', 'filename="a (2)"', 'filename="a"', 'name="f"', 'name="f"']
+        body = "".join(f"--b\r\nContent-Disposition: form-data; {n}\r\n\r\nx\r\n" for n in names)
+        form = {"Content-Type": "multipart/form-data; boundary=b"}
+        answer = self.server.call("reader", f"{body}--b--".encode(), form, entry="keys")
+        self.assertEqual(answer.body, b"a=x a (2)=x a (3)=x f=x f=x")
+
     def test_a_folder_that_cannot_be_read_whole_is_refused(self):
         for name in ("empty", "loop", "broken"):
             (self.folder / name).mkdir()
