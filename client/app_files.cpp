@@ -1,8 +1,11 @@
 #include "client/app_files.hpp"
 
+#include "core/backup_format.hpp"
 #include "core/manifest.hpp"
 #include "core/text.hpp"
 
+#include <algorithm>
+#include <array>
 #include <map>
 #include <system_error>
 
@@ -25,10 +28,21 @@ bool is_data_folder(const fs::path& folder) {
          (fs::exists(folder / "objects.sqlite", absent) || fs::exists(folder / "token", absent));
 }
 
+/// Most hidden names hold secrets or a tool's state, so only those that programs need are sent.
+bool is_left_out(std::string_view name, const fs::path& parent) {
+  if (!name.starts_with('.')) return name == "__pycache__";
+  if (name == ".well-known" || name == ".libs") return false;
+  if (std::find(parent.begin(), parent.end(), "node_modules") == parent.end()) return true;
+  constexpr std::array<std::string_view, 11> private_starts{".git",   ".hg",     ".svn",     ".env",
+                                                            ".npmrc", ".yarnrc", ".netrc",   ".ssh",
+                                                            ".aws",   ".cache",  ".DS_Store"};
+  return std::ranges::any_of(private_starts, [&](auto start) { return name.starts_with(start); });
+}
+
 void walk(const fs::path& folder, const fs::path& inner, Files& files) {
   for (const fs::directory_entry& entry : fs::directory_iterator{folder}) {
     const std::string name = entry.path().filename();
-    if (name.starts_with('.') || name == "__pycache__") continue;
+    if (is_left_out(name, inner)) continue;
     std::error_code broken_link;
     if (entry.is_regular_file(broken_link)) {
       files.emplace(inner / name, entry.path());
@@ -90,7 +104,13 @@ AppFiles read_app_files(const fs::path& app) {
   check_python(spec);
 
   AppFiles found{.name = spec.name};
-  for (const auto& [inner, path] : files) found.files.push_back(Input::file(path, {.key = inner}));
+  for (const auto& [inner, path] : files) {
+    std::error_code absent;  // Reading it says so.
+    const bool may_run =
+        (fs::status(path, absent).permissions() & fs::perms::owner_exec) != fs::perms::none;
+    found.files.push_back(
+        Input::file(path, {.key = inner, .group = std::string{may_run ? executable_group : ""}}));
+  }
   return found;
 }
 

@@ -1,6 +1,7 @@
 #include "server/version_folder.hpp"
 
 #include <sakia/error.hpp>
+#include "core/backup_format.hpp"
 #include "core/compiler.hpp"
 #include "core/fd.hpp"
 #include "core/manifest.hpp"
@@ -39,6 +40,11 @@ void check_path(std::string_view path) {
     if (part.size() > NAME_MAX) refuse("a name may have " + std::to_string(NAME_MAX) + " bytes");
     at += part.size() + 1;
   }
+}
+
+bool looks_like_program(const StoredObject& file) {
+  const std::string_view bytes = file.payload().bytes();
+  return bytes.starts_with("#!") || bytes.starts_with("\177ELF");
 }
 
 void sync(const fs::path& path) {
@@ -100,6 +106,8 @@ std::string check_upload(std::vector<ObjectPtr>& files) {
       if (!paths.contains(path.substr(0, end))) continue;
       throw UsageError{quote(path.substr(0, end)) + " cannot be both a file and a folder"};
     }
+    // No path has a NUL. A mode that the bytes imply does not change the version's name.
+    if (file->ref().group == executable_group && !looks_like_program(*file)) hash.append({"\0", 1});
     hash.add_field(path);
     hash.add_field(file->payload().bytes());
   }
@@ -128,8 +136,7 @@ void VersionFolder::write(std::span<const ObjectPtr> files) const {
   for (const ObjectPtr& file : files) {
     const fs::path path = root / file->ref().key;
     fs::create_directories(path.parent_path());
-    const std::string_view bytes = file->payload().bytes();
-    const bool is_program = bytes.starts_with("#!") || bytes.starts_with("\177ELF");
+    const bool is_program = file->ref().group == executable_group || looks_like_program(*file);
     const Fd made = checked_fd(
         ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_program ? 0700 : 0600),
         ("cannot store " + path.string()).c_str());

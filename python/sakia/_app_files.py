@@ -1,6 +1,7 @@
 """What a deploy sends of an app's folder. client/app_files.cpp has the same rules."""
 
 import os
+import stat
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,6 +10,10 @@ from typing import Any
 from sakia._errors import UsageError
 
 MANIFEST = "sakia.toml"
+PRIVATE_STARTS = (
+    *(".git", ".hg", ".svn", ".env", ".npmrc", ".yarnrc"),
+    *(".netrc", ".ssh", ".aws", ".cache", ".DS_Store"),
+)
 
 Files = dict[str, Path | bytes]  # By their paths in the app.
 
@@ -18,19 +23,38 @@ def is_environment(folder: Path) -> bool:
 
 
 def is_data_folder(folder: Path) -> bool:
-    return (folder / "server.lock").exists() and (folder / "objects.sqlite").exists()
+    has_data = (folder / "objects.sqlite").exists() or (folder / "token").exists()
+    return has_data and (folder / "server.lock").exists()
 
 
-def walk(folder: Path) -> Iterator[Path]:
+def is_left_out(name: str, is_in_package: bool) -> bool:
+    """Most hidden names hold secrets or a tool's state. Only those that programs need are sent."""
+    if not name.startswith("."):
+        return name == "__pycache__"
+    if name in (".well-known", ".libs"):
+        return False
+    return not is_in_package or name.startswith(PRIVATE_STARTS)
+
+
+def group_of(file: Path | bytes) -> str:
+    """Tells the server whether it may be run."""
+    try:
+        may_run = isinstance(file, Path) and file.stat().st_mode & stat.S_IXUSR
+    except OSError:  # Reading it says so.
+        return ""
+    return "executable" if may_run else ""
+
+
+def walk(folder: Path, is_in_package: bool = False) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name == "__pycache__":
+        if is_left_out(path.name, is_in_package):
             continue
         if path.is_file():
             yield path
         elif path.is_dir() and not (
             path.is_symlink() or is_environment(path) or is_data_folder(path)
         ):
-            yield from walk(path)
+            yield from walk(path, is_in_package or path.name == "node_modules")
 
 
 def files_in(folder: Path) -> Files:

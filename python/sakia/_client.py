@@ -11,7 +11,7 @@ from http.client import HTTPResponse
 from pathlib import Path
 from typing import Any, Self
 
-from sakia._app_files import read_app
+from sakia._app_files import group_of, read_app
 from sakia._connection import Connection, Exchange, GaveUp, path_of
 from sakia._durations import Duration, duration_text
 from sakia._endpoint import Endpoint, PathLike
@@ -265,7 +265,9 @@ class Client:
         """Deploys a workflow, or a folder with a sakia.toml, and returns once it takes traffic."""
         refuse_while_loading()
         name, files = (app.name, app._files()) if isinstance(app, Workflow) else read_app(Path(app))
-        inputs = (Input(source, key=path) for path, source in sorted(files.items()))
+        inputs = (
+            Input(file, key=path, group=group_of(file)) for path, file in sorted(files.items())
+        )
         with contextlib.closing(Upload(inputs)) as body:
             path, headers = path_of("apps", name), {"Content-Type": OBJECTS}
             self._connection.send(Exchange("PUT", path, {}, headers, body, body.size, DEPLOY_TIME))

@@ -1,5 +1,6 @@
 """What the tests of the command and of the Python client share, since their rules are the same."""
 
+import fcntl
 import os
 import socket
 import ssl
@@ -25,9 +26,13 @@ LISTER = """
     @sakia.function
     def files(ctx):
         found = [os.path.join(top, name)[2:] for top, _, names in os.walk(".") for name in names]
+        found = [name + "*" * os.access(name, os.X_OK) for name in found]
         ctx.reply(" ".join(sorted(found)) + " " + open("linked.txt").read())
 """
-LISTED = "app.py data/big.bin data/empty linked.txt sakia.toml é.txt from afar"
+LISTED = (
+    ".well-known/a app.py data/big.bin data/empty linked.txt node_modules/.prisma/a sakia.toml "
+    "tool* é.txt from afar"
+)
 
 # A manifest's line, and what the refusal of it says.
 INCOMPLETE = [
@@ -59,6 +64,11 @@ class ClientCase(TestCase):
             self.write(f"app/{name}", "")
         for name in ("__pycache__/app.pyc", "env/pyvenv.cfg", "env/bin/python3", "c/conda-meta/x"):
             self.write(f"app/{name}", "")
+        for name in (".well-known/a", ".well-known/.env", ".env.local", ".aws/credentials"):
+            self.write(f"app/{name}", "")
+        for name in (".prisma/a", "p/.env.test", "p/.git/config", "p/.npmrc", ".cache/a"):
+            self.write(f"app/node_modules/{name}", "")
+        self.write("app/tool", "echo it has no first line").chmod(0o755)
         self.make_data_folder("app/state")
         app = self.folder / "app"
         if not (app / "pipe").exists():
@@ -72,6 +82,12 @@ class ClientCase(TestCase):
         """Gives it the names of the files in a real one."""
         for file in filter(Path.is_file, self.server.data.iterdir()):
             self.write(f"{folder}/{file.name}", "")
+
+    def record_server(self, folder, port):
+        """Makes it look like the data folder of a server that runs at that port."""
+        record = self.write(f"{folder}/address", f"1\nhttp 127.0.0.1 {port}\n")
+        file = self.enterContext(record.open())
+        fcntl.flock(file, fcntl.LOCK_EX)
 
     def closed_address(self):
         """One on loopback that refuses connections until the test ends."""
@@ -123,6 +139,7 @@ class ClientCase(TestCase):
 
         listener = self.enterContext(HTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False))
         listener.server_bind()
+        self.record_server(".", listener.server_port)
 
         def serve():
             listener.server_activate()

@@ -1,0 +1,36 @@
+// A backup file is a first line with the version of its format, then files of a data folder in the
+// objects format, keyed by their paths, and then a checksum of all that.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+
+struct XXH3_state_s;
+
+namespace sakia::impl {
+
+inline constexpr std::string_view backup_mark = "Sakia backup ";
+inline constexpr std::string_view backup_first_line = "Sakia backup 1\n";
+inline constexpr const char* database_name = "objects.sqlite";
+
+/// The group of a file that may be run, in a backup and in a deploy.
+inline constexpr std::string_view executable_group = "executable";
+
+/// XXH3 with 128 bits.
+class BackupChecksum {
+ public:
+  static constexpr std::size_t size = 16;
+
+  BackupChecksum();
+
+  void add(std::string_view bytes);
+  /// Its bytes, big-endian.
+  [[nodiscard]] std::string finish() const;
+
+ private:
+  std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> state_;
+};
+
+}  // namespace sakia::impl
