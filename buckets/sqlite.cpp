@@ -45,6 +45,17 @@ void Database::use_write_ahead_log() {
   }
 }
 
+void Database::copy_to(const std::filesystem::path& file) {
+  Database copy{file, patience_};
+  copy.execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
+  sqlite3_backup* backup = sqlite3_backup_init(copy.handle_.get(), "main", handle_.get(), "main");
+  if (backup == nullptr) copy.fail(sqlite3_errmsg(copy.handle_.get()));
+  // In one step, since each write between two steps would make it start again.
+  const int status = sqlite3_backup_step(backup, -1);
+  sqlite3_backup_finish(backup);
+  if (status != SQLITE_DONE) copy.fail(sqlite3_errstr(status));
+}
+
 void Database::fail(const std::string& reason) const {
   throw Error{"cannot use " + file_.string() + ": " + reason};
 }

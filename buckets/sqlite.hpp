@@ -26,6 +26,9 @@ class Database {
   /// Turns the write-ahead log on, even while other connections try the same.
   void use_write_ahead_log();
 
+  /// Writes all of it to a new file, as the open transaction sees it. Writers go on meanwhile.
+  void copy_to(const std::filesystem::path& file);
+
   /// Throws `Error` that names the file and gives `reason`.
   [[noreturn]] void fail(const std::string& reason) const;
 

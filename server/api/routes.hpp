@@ -13,6 +13,8 @@
 
 namespace sakia::impl {
 
+class BackupSender;
+
 /// What the routes work with. The first two outlive every reply of the service.
 struct Backend {
   Service& service;
@@ -20,6 +22,7 @@ struct Backend {
   StaticFiles files;
   std::function<HttpStatistics()> http_statistics;
   std::function<NodeFacts()> node_facts = lone_node_facts;
+  BackupSender* backups = nullptr;  ///< Null in a cluster.
 };
 
 /// A request that has found its route, and has the token if that needs it.
@@ -89,6 +92,7 @@ void retry(const Routed& call);
 
 void health(const Routed& call);
 void status(const Routed& call);
+void backup(const Routed& call);
 void metrics(const Routed& call);
 void logs(const Routed& call);
 void openapi(const Routed& call);
