@@ -4,6 +4,7 @@
 #include "actors/protocol.hpp"
 #include "actors/user_bucket.hpp"
 #include "buckets/ledger.hpp"
+#include "core/text.hpp"
 
 #include <map>
 #include <optional>
@@ -30,7 +31,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
         links_.node->options.cluster ? tagged_origin(links_.app->plan->spec.name) : random_origin();
     ledger_.emplace(links_.app->plan, links_.app->store, origin,
                     links_.node->options.recorder == nullptr ? Host::embedded : Host::server,
-                    links_.app->access);
+                    links_.app->access, links_.node->options.most_firings);
     if (const auto& access = links_.app->access) access->wake_ledger = ticker();
     if (Site* site = links_.site()) site->attach(&*ledger_);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
@@ -144,6 +145,12 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   }
 
   void stop() override {
+    if (ledger_ && links_.node->options.recorder == nullptr && ledger_->held_objects() > 0) {
+      log(LogLevel::warn,
+          "the app stops with " + counted(ledger_->held_objects(), "object") +
+              " in open batches and windows; App::drain fires those first",
+          {links_.app->plan->spec.name});
+    }
     for (const auto& [trigger, user] : user_buckets_)
       send_exit(user.actor(), caf::exit_reason::kill);
     user_buckets_.clear();

@@ -127,7 +127,9 @@ void Keeper::on(keep::Tell& tell) {
     }
   }
   const HomeId home = home_for(*version, tell.event);
+  const bool is_resume = std::holds_alternative<event::Resume>(tell.event);
   this->tell(tell.app, *version, home, std::move(tell.event));
+  if (is_resume) end_resuming(*version);
 }
 
 HomeId Keeper::choose_home(AppId app, const Checkpoint& checkpoint) {
@@ -145,8 +147,18 @@ HomeId Keeper::home_for(const Version& version, const Event& event) {
   return kept == version.requests.end() ? HomeId::own : kept->second.home;
 }
 
+void Keeper::end_resuming(Version& version) {
+  if (version.lineage == nullptr) return;
+  version.lineage->end_resuming();
+  pass_on_from(*version.lineage);
+}
+
 void Keeper::tell(AppId app, Version& version, HomeId home, Event event) {
   if (home == HomeId::own) {
+    const auto* resume = std::get_if<event::Resume>(&event);
+    if (resume != nullptr && version.lineage != nullptr) {
+      version.lineage->on_resume(app, *resume->checkpoint, now_);
+    }
     version.unsent.push_back(std::move(event));
   } else {
     for_branches.push_back({app, home, std::move(event)});
@@ -299,11 +311,13 @@ void Keeper::lose(AppId app, const std::string& cause, Time now, HomeId home) {
   version.unsent.clear();
   version.unsent.emplace_back(event::Control{version.controls});
   if (version.lineage != nullptr) {
+    version.lineage->begin_resuming();
     version.lineage->disown(app);
     version.lineage->assign();
     pass_on_from(*version.lineage);
   }
   resume_all(app, version, home, cause);
+  end_resuming(version);
   if (version.is_retiring) version.unsent.emplace_back(event::Drain{});
 }
 

@@ -196,6 +196,7 @@ class Keeper {
   /// The home of the request that an event is about, or else its own.
   static HomeId home_for(const Version& version, const Event& event);
   void tell(AppId app, Version& version, HomeId home, Event event);
+  void end_resuming(Version& version);
   /// Starts the requests of a lost ledger again, or ends them.
   void resume_all(AppId app, Version& version, HomeId lost, const std::string& cause);
   static void hold_drains(Version& version, Time now);

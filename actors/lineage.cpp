@@ -1,16 +1,22 @@
 #include "actors/lineage.hpp"
 
+#include "buckets/input_queue.hpp"
+
 #include <algorithm>
 
 namespace sakia::impl {
 
 void Lineage::add(AppId app, std::uint64_t deployment, const Plan& plan) {
-  std::erase_if(versions_, [&](const Version& one) { return one.app == app; });
+  if (const auto known = std::ranges::find(versions_, app, &Version::app);
+      known != versions_.end()) {
+    std::rotate(known, known + 1, versions_.end());
+    return;
+  }
   Version& version = versions_.emplace_back(Version{app, deployment});
   for (TriggerIndex i = 0; i < plan.triggers.size(); ++i) {
     const TriggerPlan& trigger = plan.triggers[i];
     if (trigger.type.scope != TriggerType::Scope::app) continue;
-    version.triggers[trigger.name] = {i, trigger.signature};
+    version.triggers[trigger.name] = {i, trigger.signature, trigger.keeps_order()};
   }
 }
 
@@ -21,6 +27,58 @@ void Lineage::remove(AppId app) {
 
 void Lineage::disown(AppId app) {
   std::erase_if(owners_, [&](const auto& entry) { return entry.second.app == app; });
+  Version* version = find(app);
+  if (version == nullptr) return;
+  version->resume_count = 0;
+  version->unreported.clear();
+  for (auto& [name, trigger] : version->triggers) trigger.hold = never;
+}
+
+Lineage::Version* Lineage::find(AppId app) {
+  const auto found = std::ranges::find(versions_, app, &Version::app);
+  return found == versions_.end() ? nullptr : &*found;
+}
+
+void Lineage::end_resuming() {
+  if (streams_.resuming > 0 && --streams_.resuming == 0) update_holds();
+}
+
+void Lineage::on_resume(AppId app, const Checkpoint& checkpoint, Time now) {
+  Version& version = *find(app);
+  ++version.resume_count;
+  const auto is_elsewhere = [&](const auto& entry) {
+    if (!entry.second.keeps_order) return false;
+    const Owner& owner = owners_.at(entry.first);
+    return owner.app != app || owner.is_yielding;
+  };
+  if (std::ranges::none_of(version.triggers, is_elsewhere)) return;
+  Time position = checkpoint.begun_at == Time{} ? now : checkpoint.begun_at;
+  // It may be a firing, or have sent objects that wait for the rest of it.
+  if (checkpoint.last_serial > 0) position = InputQueue::hold_all;
+  auto& unreported = version.unreported;
+  while (!unreported.empty() && unreported.back().second >= position) unreported.pop_back();
+  unreported.emplace_back(version.resume_count, position);
+  update_holds();
+}
+
+Time Lineage::hold_of(const std::string& trigger) const {
+  Time hold = never;
+  for (const Version& version : versions_) {
+    const auto found = version.triggers.find(trigger);
+    if (found == version.triggers.end() || !found->second.keeps_order) continue;
+    if (streams_.resuming > 0) return InputQueue::hold_all;
+    hold = std::min(hold, found->second.hold);
+    if (!version.unreported.empty()) hold = std::min(hold, version.unreported.front().second);
+  }
+  return hold;
+}
+
+void Lineage::update_holds() {
+  for (auto& [name, owner] : owners_) {
+    const Time hold = hold_of(name);
+    if (owner.is_yielding || std::exchange(owner.hold, hold) == hold) continue;
+    out.emplace_back(owner.app, event::Hold{owner.trigger, hold});
+  }
 }
 
 const Lineage::Version& Lineage::newest_with(const std::string& trigger) const {
@@ -34,6 +92,7 @@ void Lineage::assign() {
       if (&newest_with(name) == &version) assign(name, version);
     }
   }
+  update_holds();
 }
 
 void Lineage::assign(const std::string& trigger, const Version& newest) {
@@ -56,8 +115,11 @@ void Lineage::assign(const std::string& trigger, const Version& newest) {
 
 void Lineage::adopt(const std::string& trigger, const Version& version) {
   const TriggerIndex index = version.triggers.at(trigger).index;
-  owners_[trigger] = {version.app, index};
-  event::Adopt adopt{index};
+  const Time hold = hold_of(trigger);
+  owners_[trigger] = {version.app, index, false, hold};
+  // The parcels below are in no order, so the trigger waits until it has them all.
+  const bool keeps_order = version.triggers.at(trigger).keeps_order;
+  event::Adopt adopt{index, nullptr, keeps_order ? InputQueue::hold_all : hold};
   if (const auto stream = streams_.triggers.find(trigger); stream != streams_.triggers.end()) {
     adopt.stream = std::make_shared<const Stream>(stream->second);
   }
@@ -66,6 +128,7 @@ void Lineage::adopt(const std::string& trigger, const Version& version) {
     if (parcel.trigger != trigger) continue;
     out.emplace_back(version.app, event::Deliver{index, id, parcel});
   }
+  if (keeps_order) out.emplace_back(version.app, event::Hold{index, hold});
 }
 
 void Lineage::apply(AppId from, const news::Cut& cut) {
@@ -84,7 +147,16 @@ void Lineage::apply(AppId from, const news::Cut& cut) {
     if (owner == owners_.end() || owner->second.is_yielding) continue;  // The next one gets it.
     out.emplace_back(owner->second.app, event::Deliver{owner->second.trigger, id, parcel});
   }
-  if (cut.yielded.empty()) return;
+  // A version with a trigger that keeps an order has no branches, so this is its own ledger's cut.
+  Version& version = *find(from);
+  while (!version.unreported.empty() && version.unreported.front().first <= cut.resumes) {
+    version.unreported.pop_front();
+  }
+  for (auto& [name, trigger] : version.triggers) {
+    const auto hold = std::ranges::find(cut.holds, trigger.index, &event::Hold::trigger);
+    trigger.hold = hold == cut.holds.end() ? never : hold->from;
+  }
+  if (cut.yielded.empty()) return update_holds();
   std::erase_if(owners_, [&](const auto& entry) {
     return entry.second.app == from && std::ranges::count(cut.yielded, entry.second.trigger) > 0;
   });

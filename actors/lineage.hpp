@@ -5,6 +5,7 @@
 #include "core/ids.hpp"
 #include "core/plan.hpp"
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -30,6 +31,14 @@ class Lineage {
 
   void apply(AppId from, const news::Cut& cut);
 
+  // A trigger that keeps an order waits for the requests that its owner cannot see.
+
+  /// It waits for all, until `end_resuming` has been called once more.
+  void begin_resuming() { ++streams_.resuming; }
+  void end_resuming();
+  /// Before the version's own ledger is told to resume a request.
+  void on_resume(AppId app, const Checkpoint& checkpoint, Time now);
+
   [[nodiscard]] bool is_empty() const { return versions_.empty(); }
   /// Whether a trigger is on its way to that version.
   [[nodiscard]] bool awaits_trigger(AppId app) const;
@@ -44,22 +53,31 @@ class Lineage {
     struct Trigger {
       TriggerIndex index = 0;
       std::string signature;
+      bool keeps_order = false;
+      Time hold = never;  ///< As of its last cut.
     };
 
     AppId app{};
     std::uint64_t deployment = 0;
     std::map<std::string, Trigger> triggers;  ///< The cross-request ones.
+    std::uint64_t resume_count = 0;
+    /// The numbers and positions of the requests that no cut has covered yet. Both rise.
+    std::deque<std::pair<std::uint64_t, Time>> unreported;
   };
   struct Owner {
     AppId app{};
     TriggerIndex trigger = 0;
     bool is_yielding = false;
+    Time hold = never;  ///< As it was last told.
   };
 
   [[nodiscard]] const Version& newest_with(const std::string& trigger) const;
   void assign(const std::string& trigger, const Version& newest);
   void adopt(const std::string& trigger, const Version& version);
   [[nodiscard]] bool has_objects(const std::string& trigger) const;
+  Version* find(AppId app);
+  [[nodiscard]] Time hold_of(const std::string& trigger) const;
+  void update_holds();
 
   Streams streams_;
   std::vector<Version> versions_;

@@ -9,6 +9,7 @@
 #include "buckets/activity.hpp"
 #include "buckets/controls.hpp"
 #include "buckets/outcome.hpp"
+#include "core/clock.hpp"
 #include "core/ids.hpp"
 #include "core/limits.hpp"
 #include "core/plan.hpp"
@@ -54,10 +55,13 @@ struct NodeOptions {
   std::size_t executors = 0;                     ///< For each app. 0: the cores, at least 4.
   std::uint64_t store_size = 0;                  ///< 0: half the machine's memory.
   std::uint64_t spill_quota = 64 * limits::gib;  ///< 0 turns spilling off.
-  std::filesystem::path data_folder;             ///< Empty: `default_data_folder()`.
-  std::function<void(const Span&)> on_span;      ///< Called on the node's thread.
+  /// How much an app may take of the room that the other apps leave, unless it is the only one.
+  std::uint32_t app_percent = 75;
+  std::filesystem::path data_folder;         ///< Empty: `default_data_folder()`.
+  std::function<void(const Span&)> on_span;  ///< Called on the node's thread.
   /// Stops the clock of triggers and deadlines at this time; only `Node::advance` moves it.
   std::optional<Time> fake_time;
+  Clock clock;  ///< A server's goes on from its last run.
   /// Makes it a server's node, which takes checkpoints, and whose requests come by `resume`.
   Recorder* recorder = nullptr;
   /// Makes a server's node part of a cluster.
@@ -69,6 +73,7 @@ struct NodeOptions {
   Duration sleep_after = std::chrono::minutes{15};
   std::size_t snapshots = 32;
   std::function<void(AppId, StartPhase, Duration)> on_start;  ///< Called on the node's thread.
+  std::size_t most_firings = limits::active_firings;          ///< Of each version, at once.
 };
 
 /// Called on the node's thread, so it must neither block nor throw. It may `submit` and `cancel`.

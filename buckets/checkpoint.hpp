@@ -30,6 +30,7 @@ struct TriggerImage {
   Time timer = never;
   bool has_finished = false;
   bool is_closed = false;
+  std::uint64_t diverted_count = 0;
 };
 
 /// How often a request's first function may run. Only a route's request has the last two.
@@ -54,6 +55,12 @@ struct Checkpoint {
     ObjectPtr object;
     Time due;  ///< The default is at once.
   };
+  /// Objects that a cross-request trigger has diverted, and that no bucket takes.
+  struct Late {
+    std::string trigger;
+    std::vector<ObjectPtr> objects;
+    std::string first;  ///< What was wrong with the first, for messages.
+  };
 
   RequestId request;
   Params params;
@@ -72,6 +79,7 @@ struct Checkpoint {
   std::string tolerated_error;
   Time begun_at;  ///< Orders requests, also across restarts and versions. The default is now.
   Repeats repeats = Repeats::freely;
+  std::optional<Late> late{};  ///< Such a request has nothing else.
 };
 
 using CheckpointPtr = std::shared_ptr<const Checkpoint>;
@@ -82,7 +90,8 @@ struct StreamEvent {
 
   Kind kind = Kind::object;
   Time at;
-  ObjectPtr object;  ///< With its ID.
+  ObjectPtr object;    ///< With its ID.
+  Duration stalled{};  ///< For `EventTimeTrigger::discount`, before the event.
 };
 
 /// A cross-request trigger: an image, and what it has heard since.
@@ -106,12 +115,23 @@ struct Parcel {
   std::string trigger;
   ObjectPtr object;
   Time request_begun_at;
+  Time rank{};  ///< Among those of its request.
 };
 
 /// What an app has outside its requests. It belongs to the app's name, not to a version.
 struct Streams {
   std::map<std::string, Stream> triggers;  ///< By name.
   std::map<ParcelId, Parcel> parcels;
+  /// How many of the app's stored requests are about to be resumed. Triggers that keep an order
+  /// wait for them.
+  std::size_t resuming = 0;
+};
+
+/// How far an event-time trigger has got.
+struct Watermark {
+  std::string trigger;
+  std::optional<Time> time;
+  std::uint64_t late_objects = 0;
 };
 
 /// A request's end.
@@ -119,13 +139,14 @@ struct Ended {
   Outcome outcome;
   /// Unless it succeeded: where a retry would start. Null if that would repeat a lasting effect.
   CheckpointPtr last;
+  std::vector<std::string> put_keys{};  ///< As in a checkpoint. `last` may have further ones.
 };
 
 /// What has changed in one version of an app. It is stored whole or not at all, in this order.
 struct Changes {
   /// A new request, from a cross-request trigger.
   struct Fired {
-    std::string trigger;  ///< Empty if a trigger failed, or passed a late object on.
+    std::string trigger;  ///< With ":late" for late objects. Empty if a trigger failed.
     CheckpointPtr checkpoint;
   };
   struct Persisted {
@@ -148,6 +169,10 @@ struct Changes {
   std::vector<std::pair<ParcelId, Parcel>> new_parcels;
   std::vector<ParcelId> delivered_parcels;
   std::vector<Edits> edits;
+
+  // These are not stored.
+  std::vector<Watermark> watermarks;
+  std::optional<std::size_t> waiting_objects;  ///< In front of the version's triggers.
 };
 
 }  // namespace sakia::impl

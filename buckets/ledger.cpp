@@ -1,5 +1,6 @@
 #include "buckets/ledger.hpp"
 
+#include "buckets/late_objects.hpp"
 #include "core/units.hpp"
 
 #include <algorithm>
@@ -17,20 +18,20 @@ RequestId request_of(const event::Committed& e) { return e.key.request; }
 RequestId request_of(const event::GaveUp& e) { return e.invocation->request->id; }
 RequestId request_of(const event::Persisted& e) { return e.request; }
 
+std::optional<FunctionIndex> finished_by(const event::Committed& e) { return e.function; }
+std::optional<FunctionIndex> finished_by(const event::GaveUp& e) { return e.invocation->function; }
+std::optional<FunctionIndex> finished_by(const auto& /*other*/) { return std::nullopt; }
+
 }  // namespace
 
 Ledger::Ledger(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store,
-               std::uint64_t origin, Host host, std::shared_ptr<VaultAccess> access)
-    : scope_{std::move(plan), std::move(store), host}, last_firing_{origin, 0} {
+               std::uint64_t origin, Host host, std::shared_ptr<VaultAccess> access,
+               std::size_t most_firings)
+    : scope_{std::move(plan), std::move(store), host},
+      last_firing_{origin, 0},
+      most_firings_{most_firings} {
   if (access) {
     scope_.clerk = std::make_unique<Clerk>(*scope_.plan, std::move(access), scope_.out.orders);
-  }
-  const auto& triggers = scope_.plan->triggers;
-  for (const FunctionPlan& function : scope_.plan->functions) {
-    feeds_ordered_trigger_.push_back(std::any_of(triggers.begin(), triggers.end(), [&](auto& t) {
-      return t.type.in_request_order && function.reaches[t.bucket];
-    }));
-    has_ordered_trigger_ = has_ordered_trigger_ || feeds_ordered_trigger_.back();
   }
 }
 
@@ -38,6 +39,7 @@ template <class RequestEvent>
 void Ledger::on(RequestEvent& event) {
   Entry* entry = find(request_of(event));
   if (entry == nullptr) return;
+  if (const auto function = finished_by(event)) inputs_.on_finishing(entry->sender, *function);
   entry->request.on(event);
   settle(*entry);
 }
@@ -86,7 +88,6 @@ void Ledger::apply(Event event) {
 void Ledger::advance(Time now) {
   scope_.now = now;
   if (next_timer() > now) return;
-  give_reordered();
   // Gathered first, as a trigger may ask for a time that has passed.
   std::vector<RequestId> due;
   for (auto alarm = alarms_.begin(); alarm != alarms_.end() && alarm->first <= now; ++alarm) {
@@ -94,7 +95,7 @@ void Ledger::advance(Time now) {
   }
   for (const RequestId id : due) {
     Entry& entry = *find(id);
-    if (entry.deadline <= now) {
+    if (entry.request.deadline <= now) {
       time_out(entry);
       continue;
     }
@@ -107,8 +108,8 @@ void Ledger::advance(Time now) {
 }
 
 Time Ledger::next_timer() const {
-  const Time next = std::min({alarms_.empty() ? never : alarms_.begin()->first,
-                              shared_.next_timer(), reorder_.next_timer(), cut_at_});
+  const Time next =
+      std::min({alarms_.empty() ? never : alarms_.begin()->first, shared_.next_timer(), cut_at_});
   if (!drain_) return next;
   return std::min(
       {next, drain_->deadline, drain_->flushes.empty() ? never : drain_->flushes.begin()->first});
@@ -129,9 +130,8 @@ void Ledger::on(event::Begin& begin) {
   Entry& entry = open({begin.request, std::move(begin.params)}, nullptr);
   if (begin.timeout) {
     entry.timeout = *begin.timeout;
-    entry.deadline = later(scope_.now, entry.timeout);
+    entry.request.deadline = later(scope_.now, entry.timeout);
   }
-  if (feeds_ordered_trigger_[begin.entry]) reorder_.begin(entry.begun_at);
   entry.request.begin(begin.entry, std::move(begin.inputs));
   settle(entry);
 }
@@ -212,7 +212,7 @@ Ledger::Entry& Ledger::open(RequestInfo info, std::shared_ptr<std::uint64_t> sha
   const RequestId id = info.id;
   Entry& entry =
       requests_.try_emplace(id, scope_, std::move(info), std::move(shared_count)).first->second;
-  entry.begun_at = last_begun_at_ = std::max(scope_.now, last_begun_at_ + Duration{1});
+  entry.sender = inputs_.add(scope_.now);
   busy_with_ = id;
   return entry;
 }
@@ -223,6 +223,7 @@ Ledger::Entry& Ledger::open_firing(Params params) {
   const bool is_draining = drain_ && (drain_->has_closed || !scope_.is_server);
   Entry& entry =
       open({last_firing_, std::move(params)}, is_draining ? drain_->invocation_count : nullptr);
+  count_as_firing(entry);
   if (scope_.is_server) {
     entry.is_new = true;
     entry.request.start_when_stored();
@@ -235,36 +236,52 @@ Ledger::Entry& Ledger::open_firing(Params params) {
   return entry;
 }
 
+void Ledger::count_as_firing(Entry& entry) {
+  entry.is_firing = true;
+  ++firing_count_;
+}
+
+void Ledger::fail_firing(std::string error, std::optional<Checkpoint::Late> late) {
+  Entry& entry = open_firing({});
+  if (late && scope_.is_server) {
+    entry.fired_by = late->trigger + ":late";
+    entry.last = std::make_shared<const Checkpoint>(
+        Checkpoint{.request = entry.id, .late = std::move(late)});
+  }
+  end(entry, Outcome::State::failed, std::move(error));
+}
+
 void Ledger::fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params) {
   const TriggerPlan& planned = scope_.plan->triggers[trigger];
   Entry& entry = open_firing(std::move(params));
   if (scope_.is_server) entry.fired_by = planned.name;
-  if (feeds_ordered_trigger_[planned.run]) reorder_.begin(entry.begun_at);
   entry.request.invoke(planned.run, std::move(inputs), trigger);
   settle(entry);
 }
 
 void Ledger::pass_crossing(Entry& entry, Crossing crossing) {
+  const Time rank = inputs_.rank_of(entry.sender, crossing);
   if (!shared_.has(crossing.trigger))
-    return next_cut_.forwarded.push_back(make_parcel(entry, crossing));
-  if (scope_.plan->triggers[crossing.trigger].type.in_request_order &&
-      reorder_.must_wait(entry.begun_at)) {
-    if (scope_.is_server) crossing.parcel = make_parcel(entry, crossing);
-    reorder_.push(entry.begun_at, std::move(crossing), scope_.now);
+    return next_cut_.forwarded.push_back(make_parcel(entry, crossing, rank));
+  if (is_full() || !inputs_.is_next(crossing.trigger, entry.sender.position)) {
+    if (scope_.is_server) crossing.parcel = make_parcel(entry, crossing, rank);
+    inputs_.push(std::move(crossing), entry.sender.position, rank);
   } else if (std::string error = shared_.give(crossing); !error.empty()) {
     entry.request.fail(std::move(error));
   }
 }
 
 void Ledger::settle(Entry& entry) {
+  if (!scope_.crossings.empty()) inputs_.on_sending(entry.sender, scope_.now);
   for (Crossing& crossing : scope_.crossings) pass_crossing(entry, std::move(crossing));
   scope_.crossings.clear();
   if (!entry.request.settle()) {
+    inputs_.update(entry.sender, entry.request, scope_.now);
     if (scope_.is_server && entry.request.needs_checkpoint() &&
         !std::exchange(entry.is_listed, true)) {
       unsaved_.push_back(entry.id);
     }
-    return set_alarm(entry, std::min(entry.deadline, entry.request.next_timer()));
+    return set_alarm(entry, std::min(entry.request.deadline, entry.request.next_timer()));
   }
   const std::string& error = entry.request.error();
   end(entry, error.empty() ? Outcome::State::succeeded : Outcome::State::failed, error);
@@ -287,11 +304,21 @@ void Ledger::end(Entry& entry, Outcome::State state, std::string error) {
   } else if (scope_.clerk && scope_.clerk->is_tied(id)) {
     tied_outcomes_.push_back(std::move(outcome));
   } else {
-    scope_.out.news.emplace_back(std::move(outcome));
+    report(std::move(outcome), entry.is_firing);
   }
   set_alarm(entry, never);
-  reorder_.end(entry.begun_at);
+  inputs_.remove(entry.sender);
+  if (entry.is_firing) --firing_count_;
   requests_.erase(id);
+}
+
+void Ledger::report(Outcome outcome, bool is_firing) {
+  const bool has_room = inputs_.size() < limits::waiting_objects;
+  if (has_room || is_firing || outcome.state != Outcome::State::succeeded) {
+    scope_.out.news.emplace_back(std::move(outcome));
+  } else {
+    held_outcomes_.push_back(std::move(outcome));
+  }
 }
 
 void Ledger::set_alarm(Entry& entry, Time time) {
@@ -304,42 +331,49 @@ void Ledger::set_alarm(Entry& entry, Time time) {
 void Ledger::settle_shared() {
   while (take_shared_outbox() || drain_step()) {
   }
+  shared_.note_backlog(inputs_, is_paused_, is_full());
   busy_with_.reset();
 }
 
-void Ledger::give_parcel(Crossing crossing) {
-  crossing.object = scope_.renew(*crossing.object);
-  std::string error = shared_.give(crossing);
-  if (!error.empty()) shared_.out.errors.push_back(std::move(error));
-  if (!crossing.parcel) return;
-  if (new_parcels_.erase(*crossing.parcel) == 0) {
-    next_cut_.changes.delivered_parcels.push_back(*crossing.parcel);
-  }
-  shared_.close_deleted();
+bool Ledger::is_full() const {
+  return firing_count_ + shared_.out.request_count() >= most_firings_;
 }
 
-void Ledger::give_reordered() {
-  while (auto crossing = reorder_.pop(scope_.now)) give_parcel(std::move(*crossing));
+void Ledger::give_waiting() {
+  while (auto crossing = is_full() ? std::nullopt : inputs_.pop()) {
+    crossing->object = scope_.renew(*crossing->object);
+    shared_.give_or_keep(*crossing);
+    if (!crossing->parcel) continue;
+    if (new_parcels_.erase(*crossing->parcel) == 0) {
+      next_cut_.changes.delivered_parcels.push_back(*crossing->parcel);
+    }
+    shared_.close_deleted();
+  }
+  if (held_outcomes_.empty() || inputs_.size() >= limits::waiting_objects) return;
+  for (Outcome& outcome : std::exchange(held_outcomes_, {})) report(std::move(outcome), false);
 }
 
 bool Ledger::take_shared_outbox() {
-  give_reordered();
-  const SharedTriggers::Outbox& pending = shared_.out;
-  if (pending.firings.empty() && pending.diverted.empty() && pending.errors.empty()) return false;
+  give_waiting();
+  if (shared_.out.empty()) return false;
 
   SharedTriggers::Outbox out = std::exchange(shared_.out, {});
   for (auto& firing : out.firings) {
     fire(firing.trigger, std::move(firing.inputs), std::move(firing.params));
   }
   // A late object is a request of its own, so that any kind of trigger can take it.
-  for (const auto& [bucket, object] : out.diverted) {
+  for (const auto& [trigger, object] : out.diverted) {
+    const TriggerPlan& planned = scope_.plan->triggers[trigger];
     Entry& entry = open_firing({});
-    entry.request.pass_on(bucket, object->ref(), object->payload());
+    if (scope_.is_server) entry.fired_by = planned.name + ":late";
+    entry.request.pass_on(*planned.late_bucket, object->ref(), object->payload());
     settle(entry);
   }
-  for (std::string& error : out.errors) {
-    end(open_firing({}), Outcome::State::failed, std::move(error));
+  for (auto& [trigger, late] : out.late) {
+    std::string error = describe_late(*scope_.plan, trigger, late, scope_.is_server);
+    fail_firing(std::move(error), std::move(late));
   }
+  for (auto& [error, late] : out.errors) fail_firing(std::move(error), std::move(late));
   return true;
 }
 
@@ -358,8 +392,8 @@ bool Ledger::drain_step() {
     return true;
   }
   if (!requests_.empty() || !tied_outcomes_.empty()) return false;
-  if (reorder_.stop_holding()) return true;
-  if (!shared_.hold_objects()) {
+  if (inputs_.awaits_objects()) return false;
+  if (shared_.held_count() == 0) {
     if (scope_.is_server && (is_storing_ || has_unsaved())) return false;
     for (const auto& [deadline, answer] : flushes) *answer = true;
     if (drain_->callers > 0) scope_.out.news.emplace_back(news::Drained{drain_->callers});

@@ -1,10 +1,11 @@
 #pragma once
 
-#include "buckets/reorder_buffer.hpp"
 #include "buckets/request.hpp"
 #include "buckets/shared_triggers.hpp"
+#include "buckets/trigger_inputs.hpp"
 #include "buckets/work.hpp"
 #include "core/clock.hpp"
+#include "core/limits.hpp"
 #include "core/recycled.hpp"
 
 #include <map>
@@ -19,9 +20,10 @@ namespace sakia::impl {
 class Ledger {
  public:
   /// `origin` goes into the IDs of the requests that its triggers start. An app with collections
-  /// needs `access`.
+  /// needs `access`. While `most_firings` are active, objects wait in front of the triggers.
   Ledger(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store, std::uint64_t origin,
-         Host host = Host::embedded, std::shared_ptr<VaultAccess> access = {});
+         Host host = Host::embedded, std::shared_ptr<VaultAccess> access = {},
+         std::size_t most_firings = limits::active_firings);
 
   /// Rings the timers that are due. Call it before the events of that time.
   void advance(Time now);
@@ -33,6 +35,9 @@ class Ledger {
   [[nodiscard]] Time next_timer() const;
   [[nodiscard]] bool has_requests() const { return !requests_.empty(); }
   [[nodiscard]] std::size_t request_count() const { return requests_.size(); }
+
+  /// In its cross-request triggers, and in front of them.
+  [[nodiscard]] std::size_t held_objects() const { return shared_.held_count() + inputs_.size(); }
 
   /// For `Context::get`.
   [[nodiscard]] ObjectPtr find(RequestId request, BucketIndex bucket, const std::string& key) const;
@@ -48,9 +53,9 @@ class Ledger {
 
     RequestId id;
     Request request;
-    Time begun_at;
+    TriggerInputs::Sender sender;
+    bool is_firing = false;
     Duration timeout{};
-    Time deadline = never;
     Time alarm = never;  ///< Its place in `alarms_`.
 
     // On a server.
@@ -94,6 +99,7 @@ class Ledger {
   void on(event::Persisted& persisted);
   void on(event::Flush& flush);
   void on(event::Adopt& adopt);
+  void on(event::Hold& hold) { inputs_.hold_outside(hold.trigger, hold.from); }
   void on(event::Yield& yield);
   void on(event::Deliver& deliver);
   void on(event::InspectRequest& inspect);
@@ -106,6 +112,9 @@ class Ledger {
   Entry* find(RequestId request);
   Entry& open(RequestInfo info, std::shared_ptr<std::uint64_t> shared_count);
   Entry& open_firing(Params params);
+  void count_as_firing(Entry& entry);
+  /// A request that has failed from the start, and keeps those objects for a retry.
+  void fail_firing(std::string error, std::optional<Checkpoint::Late> late);
   void fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params);
   /// After a request has heard an event. It may end, and `entry` with it.
   void settle(Entry& entry);
@@ -117,16 +126,18 @@ class Ledger {
   /// Does all that follows for the cross-request triggers.
   void settle_shared();
   bool take_shared_outbox();
-  void give_reordered();
-  /// For an object whose request may have ended.
-  void give_parcel(Crossing crossing);
+  [[nodiscard]] bool is_full() const;
+  void give_waiting();
+  /// Outside a server: tells of a request's end, unless its caller is to be held up.
+  void report(Outcome outcome, bool is_firing);
   bool drain_step();
   /// Outside a server: has the clerk's edits stored, and hears how that went.
   void persist_edits();
   void on_edits_persisted(const std::string& error);
 
-  [[nodiscard]] bool feeds_ordered_trigger(const Checkpoint& checkpoint) const;
-  ParcelId make_parcel(const Entry& from, const Crossing& crossing);
+  ParcelId make_parcel(const Entry& from, const Crossing& crossing, Time rank);
+  /// What its requests mean to the triggers that keep an order, and that it does not have.
+  [[nodiscard]] std::vector<event::Hold> holds_for_others() const;
   /// Null if the request has failed in the middle of a commit, or fails now.
   static CheckpointPtr take_checkpoint(Entry& entry);
   [[nodiscard]] bool has_unsaved() const;
@@ -138,18 +149,22 @@ class Ledger {
   RequestScope scope_;
   SharedTriggers shared_{scope_};
   RequestId last_firing_;
-  Time last_begun_at_ = Time::min();
+  std::size_t most_firings_;
+  std::size_t firing_count_ = 0;  ///< Of the active ones.
   RecycledHashMap<RequestId, Entry, RequestIdHash> requests_;
   std::set<std::pair<Time, RequestId>> alarms_;
-  std::vector<bool> feeds_ordered_trigger_;  ///< By function.
-  bool has_ordered_trigger_ = false;
-  ReorderBuffer reorder_;
+  TriggerInputs inputs_{*scope_.plan};
   std::optional<Drain> drain_;
   std::map<TriggerIndex, Crashes> crashes_;
   std::optional<RequestId> busy_with_;
   std::vector<Outcome> tied_outcomes_;  ///< They wait for edits to be stored.
+  std::vector<Outcome> held_outcomes_;  ///< They wait until fewer objects do.
 
   // On a server.
+  bool is_paused_ = false;
+  std::uint64_t resume_count_ = 0;
+  bool owes_cut_ = false;                ///< The keeper holds a trigger until it gets one.
+  std::vector<event::Hold> told_holds_;  ///< In the last cut.
   news::Cut next_cut_;
   std::vector<RequestId> unsaved_;  ///< They need a checkpoint, unless they have ended.
   std::map<ParcelId, Parcel> new_parcels_;

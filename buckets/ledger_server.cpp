@@ -24,37 +24,33 @@ void Ledger::on(event::Resume& resume) {
   const Checkpoint& from = *resume.checkpoint;
   Entry& entry = open({from.request, from.params, 0, from.repeats}, nullptr);
   entry.timeout = from.timeout;
-  entry.deadline = from.deadline;
+  entry.request.deadline = from.deadline;
   entry.last = std::move(resume.checkpoint);
-  if (from.begun_at != Time{}) entry.begun_at = from.begun_at;
-  if (has_ordered_trigger_ && feeds_ordered_trigger(from)) reorder_.begin(entry.begun_at);
+  if (from.deadline == never) count_as_firing(entry);
+  Time& position = entry.sender.position;
+  if (from.begun_at != Time{}) position = from.begun_at;
+  // One that waited for a delay takes its place as of when that was over.
+  if (from.calls.empty() && !from.sends.empty()) {
+    position = std::max(position, std::min(scope_.now, from.sends.front().due));
+  }
+  ++resume_count_;
+  owes_cut_ = owes_cut_ || !std::ranges::all_of(inputs_.ordered(), [&](TriggerIndex trigger) {
+                return shared_.has(trigger);
+              });
   entry.request.restore(from, resume.side_effects_from);
   const RequestId id = entry.id;
   settle(entry);
-  if (Entry* left = find(id); left != nullptr && left->deadline <= scope_.now) time_out(*left);
-}
-
-bool Ledger::feeds_ordered_trigger(const Checkpoint& checkpoint) const {
-  const auto runs_feeder = [&](TriggerIndex index) {
-    const TriggerPlan& trigger = scope_.plan->triggers[index];
-    return trigger.type.scope != TriggerType::Scope::app && feeds_ordered_trigger_[trigger.run];
-  };
-  const auto call_feeds = [&](const Checkpoint::Call& call) {
-    const auto function = scope_.functions.find(call.function);
-    return function && feeds_ordered_trigger_[*function];
-  };
-  const auto send_feeds = [&](const Checkpoint::Send& send) {
-    const auto bucket = scope_.buckets.find(send.bucket);
-    return bucket && send.due <= scope_.now &&
-           std::ranges::any_of(scope_.plan->buckets[*bucket].triggers, runs_feeder);
-  };
-  return std::ranges::any_of(checkpoint.calls, call_feeds) ||
-         std::ranges::any_of(checkpoint.sends, send_feeds);
+  Entry* left = find(id);
+  if (left == nullptr) return;
+  if (left->request.deadline <= scope_.now) return time_out(*left);
+  // Objects that it had sent may wait for those of the invocations that it runs again.
+  if (from.last_serial > 0) inputs_.hold_own_objects(left->sender);
 }
 
 void Ledger::on(event::Control& control) {
   const Controls& controls = *control.controls;
   scope_.set_switches(controls);
+  is_paused_ = controls.is_paused;
   if (scope_.clerk) scope_.clerk->pause(controls.is_paused);
   const bool all_on = std::ranges::all_of(
       scope_.switches, [](auto state) { return state == RequestScope::Switch::on; });
@@ -62,7 +58,7 @@ void Ledger::on(event::Control& control) {
 
   std::vector<Entry*> oldest_first;
   for (auto& [id, entry] : requests_) oldest_first.push_back(&entry);
-  std::ranges::sort(oldest_first, {}, &Entry::begun_at);
+  std::ranges::sort(oldest_first, {}, [](const Entry* entry) { return entry->sender.position; });
   for (Entry* entry : oldest_first) {
     entry->request.on_switches();
     settle(*entry);
@@ -91,33 +87,26 @@ void Ledger::on(event::Flush& flush) {
 
 void Ledger::on(event::Adopt& adopt) {
   shared_.adopt(adopt.trigger, adopt.stream.get());
-  if (adopt.stream && scope_.plan->triggers[adopt.trigger].type.in_request_order) {
-    const Time until = scope_.now + limits::reorder_time;
-    reorder_.hold_all(until);
-    shared_.hold_timer(adopt.trigger, until);
-  }
+  inputs_.hold_outside(adopt.trigger, adopt.hold);
   shared_.close_deleted();
 }
 
 void Ledger::on(event::Yield& yield) {
-  reorder_.drop(yield.trigger);  // They are parcels, which its next owner gets.
+  inputs_.clear(yield.trigger);  // They are parcels, which its next owner gets.
   next_cut_.changes.streams.push_back(shared_.yield(yield.trigger));
   next_cut_.yielded.push_back(yield.trigger);
 }
 
 void Ledger::on(event::Deliver& deliver) {
   Crossing crossing{deliver.trigger, scope_.store->take_over(deliver.parcel.object), deliver.id};
-  if (scope_.plan->triggers[deliver.trigger].type.in_request_order) {
-    reorder_.push(deliver.parcel.request_begun_at, std::move(crossing), scope_.now);
-  } else {
-    give_parcel(std::move(crossing));
-  }
+  inputs_.push(std::move(crossing), deliver.parcel.request_begun_at, deliver.parcel.rank);
 }
 
 void Ledger::on(event::InspectRequest& inspect) {
   const Entry* entry = find(inspect.request);
   if (entry == nullptr) return;
   entry->request.describe(*inspect.answer);
+  scope_.firing_order.describe(*scope_.plan, inspect.request, *inspect.answer);
   if (scope_.clerk) scope_.clerk->describe(inspect.request, *inspect.answer);
   scope_.out.orders.emplace_back(std::move(inspect));
 }
@@ -125,6 +114,7 @@ void Ledger::on(event::InspectRequest& inspect) {
 void Ledger::on(event::InspectApp& inspect) {
   for (const auto& [id, entry] : requests_) entry.request.describe(*inspect.answer);
   shared_.describe(*inspect.answer);
+  scope_.firing_order.describe(*inspect.answer);
   if (scope_.clerk) scope_.clerk->describe(*inspect.answer);
   scope_.out.orders.emplace_back(std::move(inspect));
 }
@@ -141,12 +131,21 @@ ObjectPtr Ledger::find_persisted(std::string_view bucket, const std::string& key
   return nullptr;
 }
 
-ParcelId Ledger::make_parcel(const Entry& from, const Crossing& crossing) {
+ParcelId Ledger::make_parcel(const Entry& from, const Crossing& crossing, Time rank) {
   const ParcelId id{scope_.now, last_firing_.origin, ++last_parcel_};
-  new_parcels_.emplace_hint(
-      new_parcels_.end(), id,
-      Parcel{scope_.plan->triggers[crossing.trigger].name, crossing.object, from.begun_at});
+  new_parcels_.emplace_hint(new_parcels_.end(), id,
+                            Parcel{scope_.plan->triggers[crossing.trigger].name, crossing.object,
+                                   from.sender.position, rank});
   return id;
+}
+
+std::vector<event::Hold> Ledger::holds_for_others() const {
+  std::vector<event::Hold> holds;
+  for (const TriggerIndex trigger : inputs_.ordered()) {
+    const Time from = shared_.has(trigger) ? never : inputs_.hold_for_others(trigger);
+    if (from != never) holds.push_back({trigger, from});
+  }
+  return holds;
 }
 
 void Ledger::end_on_server(Entry& entry, Outcome outcome) {
@@ -154,14 +153,14 @@ void Ledger::end_on_server(Entry& entry, Outcome outcome) {
   const bool has_effects = request.has_unsaved_effect();
   const bool succeeded = outcome.state == Outcome::State::succeeded;
   if (entry.is_new) {
-    auto first = take_checkpoint(entry);
+    auto first = entry.last ? entry.last : take_checkpoint(entry);
     if (!first) first = std::make_shared<const Checkpoint>(Checkpoint{.request = entry.id});
     next_cut_.changes.fired.push_back({entry.fired_by, first});
-    entry.last = first->calls.empty() ? nullptr : first;
+    entry.last = first->calls.empty() && !first->late ? nullptr : first;
   } else if (has_effects && !succeeded) {
     entry.last = take_checkpoint(entry);
   }
-  Ended ended{std::move(outcome), succeeded ? nullptr : std::move(entry.last)};
+  Ended ended{std::move(outcome), succeeded ? nullptr : std::move(entry.last), request.put_keys()};
   if (has_effects || entry.is_new || entry.is_storing || has_shown_next_ || has_shown_storing_) {
     next_cut_.changes.ended.push_back(std::move(ended));
   } else {
@@ -173,8 +172,8 @@ CheckpointPtr Ledger::take_checkpoint(Entry& entry) {
   std::optional<Checkpoint> made = entry.request.take_checkpoint();
   if (!made) return nullptr;
   made->timeout = entry.timeout;
-  made->deadline = entry.deadline;
-  made->begun_at = entry.begun_at;
+  made->deadline = entry.request.deadline;
+  made->begun_at = entry.sender.position;
   return std::make_shared<const Checkpoint>(std::move(*made));
 }
 
@@ -182,8 +181,8 @@ bool Ledger::has_unsaved() const {
   const Changes& changes = next_cut_.changes;
   return !unsaved_.empty() || !changes.ended.empty() || !changes.streams.empty() ||
          !changes.delivered_parcels.empty() || !next_cut_.puts.empty() || !new_parcels_.empty() ||
-         !scope_.persisted.empty() || shared_.has_changed() ||
-         (scope_.clerk && scope_.clerk->has_unsaved());
+         !scope_.persisted.empty() || shared_.has_changed() || owes_cut_ ||
+         holds_for_others() != told_holds_ || (scope_.clerk && scope_.clerk->has_unsaved());
 }
 
 bool Ledger::is_resting(const Entry& entry) const {
@@ -236,7 +235,11 @@ void Ledger::cut() {
   for (const auto& [place, object] : storing_persisted_) {
     changes.persisted.push_back({scope_.plan->buckets[place.first].name, object});
   }
-  shared_.take_changes(changes.streams);
+  shared_.take_changes(changes);
+  changes.waiting_objects = inputs_.size();
+  next_cut_.holds = told_holds_ = holds_for_others();
+  next_cut_.resumes = resume_count_;
+  owes_cut_ = false;
   if (scope_.clerk) changes.edits = scope_.clerk->take_edits(next_cut_.puts);
   for (auto& parcel : std::exchange(new_parcels_, {})) changes.new_parcels.emplace_back(parcel);
   busy_with_.reset();

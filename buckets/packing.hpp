@@ -22,19 +22,20 @@ inline auto fields(Controls& v) {
 }
 inline auto fields(TriggerImage& v) {
   return std::tie(v.name, v.signature, v.state, v.held, v.last_object, v.timer, v.has_finished,
-                  v.is_closed);
+                  v.is_closed, v.diverted_count);
 }
 inline auto fields(Checkpoint::Call& v) {
   return std::tie(v.function, v.inputs, v.serial, v.hop, v.trigger);
 }
 inline auto fields(Checkpoint::Send& v) { return std::tie(v.bucket, v.object, v.due); }
+inline auto fields(Checkpoint::Late& v) { return std::tie(v.trigger, v.objects, v.first); }
 inline auto fields(Checkpoint& v) {
   return std::tie(v.request, v.params, v.timeout, v.deadline, v.calls, v.sends, v.kept, v.triggers,
                   v.replies, v.awaited, v.put_keys, v.last_serial, v.invocation_count,
-                  v.tolerated_error, v.begun_at, v.repeats);
+                  v.tolerated_error, v.begun_at, v.repeats, v.late);
 }
-inline auto fields(StreamEvent& v) { return std::tie(v.kind, v.at, v.object); }
-inline auto fields(Parcel& v) { return std::tie(v.trigger, v.object, v.request_begun_at); }
+inline auto fields(StreamEvent& v) { return std::tie(v.kind, v.at, v.object, v.stalled); }
+inline auto fields(Parcel& v) { return std::tie(v.trigger, v.object, v.request_begun_at, v.rank); }
 inline auto fields(Expectation& v) { return std::tie(v.count, v.keys, v.group); }
 template <class First, class Second>
 auto fields(std::pair<First, Second>& v) {

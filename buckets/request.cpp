@@ -102,6 +102,7 @@ bool Request::finish(FunctionIndex function) {
   if (count == unfinished_.end()) return false;
   if (--count->second == 0) unfinished_.erase(count);
   has_unsaved_work_ = true;
+  scope_.on_finished(function);
   // Its invocation ID would let it run again, but there is no need to.
   if (plan().functions[function].spec.side_effects) has_unsaved_effect_ = needs_checkpoint_ = true;
   return true;
@@ -127,7 +128,26 @@ void Request::on(const event::Continued& continued) {
   spend(continued.hops, next.function);
 }
 
+std::string Request::refuse_delays(const Commit& commit) const {
+  if (deadline == never) return {};
+  for (const auto& call : commit.calls) {
+    const auto* sent = std::get_if<Commit::Send>(&call);
+    if (sent == nullptr || sent->delay <= Duration{} || later(scope_.now, sent->delay) < deadline)
+      continue;
+    return " failed: it delays an object for the bucket " +
+           quote(plan().buckets[sent->bucket].name) + " by " + format_duration(sent->delay) +
+           ", which is past the request's deadline; give the request a longer timeout";
+  }
+  return {};
+}
+
 void Request::on(event::Committed& committed) {
+  if (const std::string refusal = refuse_delays(committed.commit);
+      !refusal.empty() && unfinished_.contains(committed.function)) {
+    // It stays among the calls, for a retry.
+    error_ = "function " + quote(plan().functions[committed.function].spec.name) + refusal;
+    return;
+  }
   using Verdict = Clerk::Verdict;
   const Verdict verdict = scope_.clerk && unfinished_.contains(committed.function)
                               ? scope_.clerk->commit(committed)

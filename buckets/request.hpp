@@ -24,6 +24,8 @@ class Request {
   /// Its invocations count in `shared_count` too, if that is set, under the same limit.
   Request(RequestScope& scope, RequestInfo info, std::shared_ptr<std::uint64_t> shared_count);
 
+  Time deadline = never;
+
   /// Its first invocation, from outside.
   void begin(FunctionIndex entry, std::vector<ObjectPtr> inputs);
   void invoke(FunctionIndex function, std::vector<ObjectPtr> inputs,
@@ -44,10 +46,19 @@ class Request {
 
   [[nodiscard]] const std::string& error() const { return error_; }
   [[nodiscard]] bool has_unfinished() const { return !unfinished_.empty(); }
+  [[nodiscard]] bool has_unfinished(FunctionIndex function) const {
+    return unfinished_.contains(function);
+  }
+  /// Its invocations, and the bucket actors with its objects, that can lead to a send there. What
+  /// waits for a put or a timer is not among them.
+  [[nodiscard]] std::uint64_t count_senders(BucketIndex bucket) const;
   [[nodiscard]] Time next_timer() const;
   /// What it is busy with, such as `function "map" had not finished`.
   [[nodiscard]] std::string describe_activity() const;
   std::vector<ObjectPtr> take_replies();
+  [[nodiscard]] std::vector<std::string> put_keys() const {
+    return {put_keys_.begin(), put_keys_.end()};
+  }
 
   /// For `Context::get`.
   [[nodiscard]] ObjectPtr find(BucketIndex bucket, const std::string& key) const;
@@ -104,6 +115,8 @@ class Request {
 
   void launch(Invocation invocation, std::optional<TriggerIndex> fired_by);
   void release(Call& call);
+  /// Why the commit cannot be taken, if it delays an object past the deadline.
+  [[nodiscard]] std::string refuse_delays(const Commit& commit) const;
   void on_send(Commit::Send& sent, Persist& persist);
   /// `object` has the newest ID.
   void deliver(BucketIndex bucket, const ObjectPtr& object);
@@ -131,6 +144,7 @@ class Request {
   [[nodiscard]] std::string describe_dead_end() const;
   void restore_parts(const Checkpoint& checkpoint);
   void restore(TriggerIndex trigger, const TriggerImage& image);
+  void restore(const Checkpoint::Late& late);
 
   RequestScope& scope_;
   std::shared_ptr<const RequestInfo> info_;

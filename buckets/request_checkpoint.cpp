@@ -1,4 +1,5 @@
 // How a request becomes a checkpoint, and goes on from one.
+#include "buckets/late_objects.hpp"
 #include "buckets/request.hpp"
 #include "core/text.hpp"
 
@@ -21,7 +22,7 @@ std::optional<Checkpoint> Request::take_checkpoint() {
   Checkpoint made{.request = info_->id,
                   .params = info_->params,
                   .replies = replies_,
-                  .put_keys = {put_keys_.begin(), put_keys_.end()},
+                  .put_keys = put_keys(),
                   .last_serial = last_serial_,
                   .invocation_count = invocation_count_,
                   .tolerated_error = tolerated_error_,
@@ -110,6 +111,15 @@ void Request::restore_parts(const Checkpoint& checkpoint) {
     if (image.held.empty() && !scope_.triggers.find(image.name)) continue;
     restore(need(scope_.triggers, "trigger", image.name), image);
   }
+  if (checkpoint.late) restore(*checkpoint.late);
+}
+
+void Request::restore(const Checkpoint::Late& late) {
+  const TriggerIndex trigger = need(scope_.triggers, "trigger", late.trigger);
+  if (plan().triggers[trigger].type.drops_late) return;
+  const auto bucket = late_bucket_of(plan(), trigger);
+  if (!bucket) throw Error{describe_late(plan(), trigger, late, true)};
+  for (const ObjectPtr& object : late.objects) pass_on(*bucket, object->ref(), object->payload());
 }
 
 void Request::restore(TriggerIndex trigger, const TriggerImage& image) {

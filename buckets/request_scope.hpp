@@ -3,6 +3,7 @@
 #include "buckets/checkpoint.hpp"
 #include "buckets/collections/clerk.hpp"
 #include "buckets/controls.hpp"
+#include "buckets/firing_order.hpp"
 #include "buckets/store.hpp"
 #include "buckets/trigger_host.hpp"
 #include "buckets/work.hpp"
@@ -35,13 +36,17 @@ struct RequestScope {
 
   RequestScope(std::shared_ptr<const Plan> app, std::shared_ptr<AppStore> app_store, Host host);
 
-  /// These two give the scheduler an order.
+  /// These three give the scheduler its orders.
   void run(order::Run run) {
-    clerk ? clerk->run(std::move(run)) : void(out.orders.emplace_back(std::move(run)));
+    if (firing_order.admit(run)) start(std::move(run));
+  }
+  void on_finished(FunctionIndex function) {
+    if (auto next = firing_order.finish(function)) start(std::move(*next));
   }
   void cancel(const order::Cancel& cancel) {
     if (clerk) clerk->cancel(cancel);
     out.orders.emplace_back(cancel);
+    for (order::Run& next : firing_order.cancel(cancel)) start(std::move(next));
   }
 
   void set_switches(const Controls& controls);
@@ -74,6 +79,12 @@ struct RequestScope {
   std::unique_ptr<Clerk> clerk;  ///< Null if the app has no collections.
   /// Outside a server: the `.persist` sends that go with the clerk's next edits.
   std::vector<Commit::Send> tied_sends;
+  FiringOrder firing_order{*plan};
+
+ private:
+  void start(order::Run run) {
+    clerk ? clerk->run(std::move(run)) : void(out.orders.emplace_back(std::move(run)));
+  }
 };
 
 }  // namespace sakia::impl

@@ -27,6 +27,20 @@ std::vector<BucketIndex> Request::pending_buckets() const {
   return buckets;
 }
 
+std::uint64_t Request::count_senders(BucketIndex bucket) const {
+  std::uint64_t senders = 0;
+  for (const auto& [function, count] : unfinished_) {
+    if (plan().functions[function].reaches[bucket]) senders += count;
+  }
+  for (const TriggerHost* host : closable_) {
+    const TriggerPlan& trigger = plan().triggers[host->index()];
+    if (trigger.type.scope == Scope::actor && plan().functions[trigger.run].reaches[bucket]) {
+      senders += host->held_count();
+    }
+  }
+  return senders;
+}
+
 bool Request::close_triggers() {
   const auto is_open = [](const TriggerHost* host) {
     return host->held_count() > 0 && !host->is_closed();

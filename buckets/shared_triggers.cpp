@@ -1,12 +1,25 @@
 #include "buckets/shared_triggers.hpp"
 
 #include "buckets/closing.hpp"
+#include "buckets/late_objects.hpp"
 
 #include <algorithm>
 
 namespace sakia::impl {
 
 using Kind = StreamEvent::Kind;
+
+Time SharedTriggers::Hosted::timer() const {
+  if (event_time == nullptr) return host.timer() <= backlog_from ? host.timer() : never;
+  if (event_time->is_catching_up())
+    return backlog_from == InputQueue::hold_all ? never : host.timer();
+  return stalled_since == never ? later(host.timer(), stalled) : never;
+}
+
+Duration SharedTriggers::Hosted::take_stalled(Time now) {
+  if (stalled_since != never) stalled += now - std::exchange(stalled_since, now);
+  return std::exchange(stalled, {});
+}
 
 SharedTriggers::SharedTriggers(RequestScope& scope) : scope_{scope} {
   if (scope.is_server) return;
@@ -21,8 +34,16 @@ SharedTriggers::Hosted& SharedTriggers::start(TriggerIndex trigger) {
   return hosted_.try_emplace(trigger, Hosted{std::move(host)}).first->second;
 }
 
-std::string SharedTriggers::play(TriggerHost& host, const StreamEvent& event) {
+void SharedTriggers::discount(Hosted& hosted, Duration stalled, Time now) {
+  if (hosted.event_time == nullptr) return;
+  hosted.host.tell(
+      now, [&](Trigger&, TriggerContext& ctx) { hosted.event_time->discount(stalled, ctx); });
+}
+
+std::string SharedTriggers::play(Hosted& hosted, const StreamEvent& event) {
+  TriggerHost& host = hosted.host;
   try {
+    if (event.stalled > Duration{}) discount(hosted, event.stalled, event.at);
     if (event.kind == Kind::object) host.give(event.object, event.at);
     if (event.kind == Kind::timer) host.ring(event.at);
     if (event.kind == Kind::close) host.close(event.at);
@@ -34,42 +55,83 @@ std::string SharedTriggers::play(TriggerHost& host, const StreamEvent& event) {
 }
 
 std::string SharedTriggers::tell(Hosted& hosted, StreamEvent event) {
-  std::string error = play(hosted.host, event);
+  const Duration stalled = hosted.take_stalled(event.at);
+  if (hosted.host.timer() != never) event.stalled = std::max(event.stalled, stalled);
+  std::string error = play(hosted, event);
   if (scope_.is_server) hosted.unsaved.push_back(std::move(event));
   TriggerEffects effects = std::exchange(effects_, {});
   std::move(effects.firings.begin(), effects.firings.end(), std::back_inserter(out.firings));
-  const auto late_bucket = scope_.plan->triggers[hosted.host.index()].late_bucket;
-  if (!late_bucket) return error;
-  for (ObjectPtr& object : effects.diverted) {
-    out.diverted.push_back({*late_bucket, std::move(object)});
-  }
+  for (ObjectPtr& object : effects.diverted) divert(hosted, std::move(object));
   return error;
+}
+
+void SharedTriggers::divert(const Hosted& hosted, ObjectPtr object) {
+  const TriggerIndex trigger = hosted.host.index();
+  const TriggerPlan& planned = scope_.plan->triggers[trigger];
+  if (planned.type.drops_late) return;
+  if (late_bucket_of(*scope_.plan, trigger)) {
+    return out.diverted.push_back({trigger, std::move(object)});
+  }
+  const auto [late, is_first] = out.late.try_emplace(trigger);
+  if (is_first) {
+    const auto watermark = hosted.event_time ? hosted.event_time->watermark() : std::nullopt;
+    late->second = {planned.name, {}, describe_lateness(object->ref(), watermark)};
+  }
+  late->second.objects.push_back(std::move(object));
 }
 
 void SharedTriggers::tell_or_report(Hosted& hosted, StreamEvent event) {
   std::string error = tell(hosted, std::move(event));
-  if (!error.empty()) out.errors.push_back(std::move(error));
+  if (!error.empty()) out.errors.emplace_back(std::move(error), std::nullopt);
 }
 
 std::string SharedTriggers::give(const Crossing& crossing) {
   return tell(hosted_.at(crossing.trigger), {Kind::object, scope_.now, crossing.object});
 }
 
+void SharedTriggers::give_or_keep(const Crossing& crossing) {
+  const std::string error = give(crossing);
+  if (error.empty()) return;
+  const TriggerPlan& trigger = scope_.plan->triggers[crossing.trigger];
+  out.errors.emplace_back(
+      error, Checkpoint::Late{
+                 trigger.name, {crossing.object}, describe_lateness(crossing.object->ref(), {})});
+}
+
 void SharedTriggers::ring_timers() {
+  // A timer that rings so much too late shows that the node has not been running.
+  constexpr Duration longest_turn = std::chrono::milliseconds{250};
+  if (is_full_) return;
   for (auto& [trigger, hosted] : hosted_) {
-    if (hosted.timer() <= scope_.now) tell_or_report(hosted, {Kind::timer, scope_.now});
+    const Time due = hosted.timer();
+    if (due > scope_.now) continue;
+    const bool was_frozen = hosted.event_time != nullptr && due < scope_.now - longest_turn;
+    tell_or_report(hosted,
+                   {Kind::timer, scope_.now, {}, was_frozen ? Duration::max() : Duration{}});
   }
 }
 
 Time SharedTriggers::next_timer() const {
   Time next = never;
   for (const auto& [trigger, hosted] : hosted_) next = std::min(next, hosted.timer());
-  return next;
+  return is_full_ ? never : next;
 }
 
-bool SharedTriggers::hold_objects() const {
-  return std::any_of(hosted_.begin(), hosted_.end(),
-                     [](const auto& entry) { return entry.second.host.held_count() > 0; });
+void SharedTriggers::note_backlog(const TriggerInputs& inputs, bool is_paused, bool is_full) {
+  is_full_ = is_full;
+  for (auto& [trigger, hosted] : hosted_) {
+    hosted.backlog_from = inputs.backlog_from(trigger);
+    if (hosted.event_time == nullptr) continue;
+    hosted.stalled = hosted.take_stalled(scope_.now);
+    const bool is_stalled = is_paused || is_full || hosted.backlog_from != never;
+    hosted.stalled_since = is_stalled ? scope_.now : never;
+  }
+}
+
+std::size_t SharedTriggers::held_count() const {
+  std::size_t count = 0;
+  for (const auto& [trigger, hosted] : hosted_) count += hosted.host.held_count();
+  return count;
 }
 
 bool SharedTriggers::close_next() {
@@ -108,8 +170,9 @@ void SharedTriggers::abandon_all(const std::string& when) {
 }
 
 void SharedTriggers::abandon(TriggerIndex trigger, const std::string& when) {
-  out.errors.push_back(describe_trigger(*scope_.plan, trigger) + " " +
-                       hosted_.at(trigger).host.describe_wait() + " " + when);
+  out.errors.emplace_back(describe_trigger(*scope_.plan, trigger) + " " +
+                              hosted_.at(trigger).host.describe_wait() + " " + when,
+                          std::nullopt);
   start(trigger);
 }
 

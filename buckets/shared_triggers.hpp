@@ -2,6 +2,7 @@
 
 #include "buckets/request_scope.hpp"
 #include "buckets/trigger_host.hpp"
+#include "buckets/trigger_inputs.hpp"
 
 #include <algorithm>
 #include <map>
@@ -17,8 +18,16 @@ class SharedTriggers {
   /// What they want done. Their owner empties these.
   struct Outbox {
     std::vector<TriggerEffects::Firing> firings;
-    std::vector<std::pair<BucketIndex, ObjectPtr>> diverted;
-    std::vector<std::string> errors;  ///< Failures that belong to no request.
+    std::vector<std::pair<TriggerIndex, ObjectPtr>> diverted;  ///< For its late bucket.
+    std::map<TriggerIndex, Checkpoint::Late> late;  ///< Diverted, with no bucket to go to.
+    /// Failures that belong to no request, each with the object that caused it, if one has.
+    std::vector<std::pair<std::string, std::optional<Checkpoint::Late>>> errors;
+
+    [[nodiscard]] bool empty() const {
+      return request_count() == 0 && late.empty() && errors.empty();
+    }
+    /// The requests that are to run for it.
+    [[nodiscard]] std::size_t request_count() const { return firings.size() + diverted.size(); }
   };
 
   explicit SharedTriggers(RequestScope& scope);
@@ -26,10 +35,16 @@ class SharedTriggers {
   [[nodiscard]] bool has(TriggerIndex trigger) const { return hosted_.contains(trigger); }
   /// Returns the error if the trigger refuses the object.
   std::string give(const Crossing& crossing);
+  /// The same for an object whose request may have ended. If it is refused, it is kept as a late
+  /// one is.
+  void give_or_keep(const Crossing& crossing);
   void ring_timers();
   [[nodiscard]] Time next_timer() const;
+  /// After anything has happened: says what their timers must wait for. While the app `is_full`
+  /// of firings, all timers do.
+  void note_backlog(const TriggerInputs& inputs, bool is_paused, bool is_full);
 
-  [[nodiscard]] bool hold_objects() const;
+  [[nodiscard]] std::size_t held_count() const;
   /// One step of a drain: closes those furthest upstream. Returns false if only timers can help.
   bool close_next();
   /// Lets go of all that they hold, with an error for each trigger that says `when`.
@@ -39,23 +54,27 @@ class SharedTriggers {
 
   /// `stream` is null for a new trigger.
   void adopt(TriggerIndex trigger, const Stream* stream);
-  /// Its timer rings no sooner, so that it first hears what was under way while it was away.
-  void hold_timer(TriggerIndex trigger, Time until) { hosted_.at(trigger).rings_from = until; }
   /// Lets go of a trigger, and returns its image.
   Changes::StreamChange yield(TriggerIndex trigger);
   void close_deleted();
   [[nodiscard]] bool has_changed() const;
-  void take_changes(std::vector<Changes::StreamChange>& changes);
+  void take_changes(Changes& changes);
   void describe(AppActivity& activity) const;
 
   Outbox out;
 
  private:
   struct Hosted {
-    [[nodiscard]] Time timer() const { return std::max(host.timer(), rings_from); }
+    /// When its timer is to ring.
+    [[nodiscard]] Time timer() const;
+    /// What has not counted as silence since this was last called.
+    Duration take_stalled(Time now);
 
     TriggerHost host;
-    Time rings_from = Time::min();
+    EventTimeTrigger* event_time = host.event_time();
+    Time backlog_from = never;  ///< A timer waits for the work that began before it was due.
+    Time stalled_since = never;
+    Duration stalled{};  ///< Before that.
     std::vector<StreamEvent> unsaved{};
     std::size_t saved_count = 0;  ///< The objects of its last image, and the events since.
     bool needs_image = true;
@@ -68,15 +87,19 @@ class SharedTriggers {
   /// The same, for an event that belongs to no request.
   void tell_or_report(Hosted& hosted, StreamEvent event);
   /// Leaves what the trigger did in `effects_`.
-  std::string play(TriggerHost& host, const StreamEvent& event);
+  std::string play(Hosted& hosted, const StreamEvent& event);
+  static void discount(Hosted& hosted, Duration stalled, Time now);
+  void divert(const Hosted& hosted, ObjectPtr object);
+  void hear_again(Hosted& hosted, const Stream& stream);
   /// Returns false if the trigger must hear the stream's objects again.
-  bool restore(TriggerHost& host, const Stream& stream);
+  bool restore(Hosted& hosted, const Stream& stream);
   TriggerImage take_image(Hosted& hosted);
   void abandon(TriggerIndex trigger, const std::string& when);
 
   RequestScope& scope_;
   TriggerEffects effects_;
   std::map<TriggerIndex, Hosted> hosted_;
+  bool is_full_ = false;
 };
 
 }  // namespace sakia::impl

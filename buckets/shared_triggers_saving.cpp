@@ -19,22 +19,32 @@ void SharedTriggers::adopt(TriggerIndex trigger, const Stream* stream) {
     scope_.last_object =
         std::max(scope_.last_object, static_cast<std::uint64_t>(event.object->ref().id));
   }
-  if (restore(hosted->host, own)) return;
-
-  // There is a log here only if the trigger that wrote it can no longer be had. Its objects may
-  // have fired already, but none may be lost.
-  hosted = &start(trigger);
-  for (const ObjectPtr& object : own.image.held) {
-    tell_or_report(*hosted, {Kind::object, scope_.now, object});
-  }
-  for (const StreamEvent& event : own.log) {
-    if (event.object) tell_or_report(*hosted, {Kind::object, scope_.now, event.object});
-  }
+  if (!restore(*hosted, own)) hear_again(*(hosted = &start(trigger)), own);
+  discount(*hosted, Duration::max(), scope_.now);
 }
 
-bool SharedTriggers::restore(TriggerHost& host, const Stream& stream) {
+void SharedTriggers::hear_again(Hosted& hosted, const Stream& stream) {
+  hosted.host.take_counts(stream.image);
+  std::vector<ObjectPtr> objects = stream.image.held;
+  // There is a log here only if the trigger that wrote it can no longer be had. Its objects may
+  // have fired already, but none may be lost.
+  for (const StreamEvent& event : stream.log) {
+    if (event.object) objects.push_back(event.object);
+  }
+  // They were in time, so other settings must not make them late.
+  if (hosted.event_time != nullptr) {
+    std::ranges::stable_sort(objects, {}, [](const auto& one) { return one->ref().event_time; });
+  }
+  for (const ObjectPtr& object : objects)
+    give_or_keep({hosted.host.index(), scope_.renew(*object)});
+}
+
+bool SharedTriggers::restore(Hosted& hosted, const Stream& stream) {
+  TriggerHost& host = hosted.host;
+  const TriggerPlan& plan = scope_.plan->triggers[host.index()];
+  if (!stream.log.empty() && stream.image.signature != plan.signature) return false;
   try {
-    if (!host.restore(scope_.plan->triggers[host.index()], stream.image)) return false;
+    if (!host.restore(plan, stream.image)) return false;
   } catch (...) {
     scope_.out.warnings.push_back(
         {describe_trigger(*scope_.plan, host.index()) +
@@ -43,7 +53,7 @@ bool SharedTriggers::restore(TriggerHost& host, const Stream& stream) {
   }
   // What these fired was stored with them.
   for (const StreamEvent& event : stream.log) {
-    play(host, event);
+    play(hosted, event);
     effects_ = {};
   }
   return true;
@@ -79,11 +89,15 @@ bool SharedTriggers::has_changed() const {
   });
 }
 
-void SharedTriggers::take_changes(std::vector<Changes::StreamChange>& changes) {
+void SharedTriggers::take_changes(Changes& changes) {
   for (auto& [trigger, hosted] : hosted_) {
     if (!hosted.needs_image && hosted.unsaved.empty()) continue;
-    Changes::StreamChange& change = changes.emplace_back();
+    Changes::StreamChange& change = changes.streams.emplace_back();
     change.trigger = scope_.plan->triggers[trigger].name;
+    if (hosted.event_time != nullptr) {
+      changes.watermarks.push_back(
+          {change.trigger, hosted.event_time->watermark(), hosted.host.diverted_count()});
+    }
     hosted.saved_count += hosted.unsaved.size();
     // An image costs as much as it holds, so this keeps the cost of an event constant, and the log
     // from holding more objects than twice what the trigger does.

@@ -28,12 +28,14 @@ void TriggerHost::close(Time now) {
 }
 
 TriggerImage TriggerHost::image(const TriggerPlan& plan, std::uint64_t last_object) const {
-  return {plan.name,   plan.signature, trigger_->save(), held(),
-          last_object, timer_,         finished_,        closed_};
+  return {plan.name, plan.signature, trigger_->save(), held(),         last_object,
+          timer_,    finished_,      closed_,          diverted_count_};
 }
 
 bool TriggerHost::restore(const TriggerPlan& plan, const TriggerImage& image) {
-  if (image.signature != plan.signature) return false;
+  if (image.signature != plan.signature &&
+      !(event_time() && event_time()->can_restore(image.state)))
+    return false;
   // A trigger that holds objects and saves nothing has not implemented `save`.
   if (image.state.empty() && !image.held.empty()) return false;
   if (!image.state.empty()) trigger_->restore(image.state);
@@ -42,6 +44,7 @@ bool TriggerHost::restore(const TriggerPlan& plan, const TriggerImage& image) {
   timer_ = image.timer;
   finished_ = image.has_finished;
   closed_ = image.is_closed;
+  take_counts(image);
   return true;
 }
 
@@ -106,6 +109,7 @@ void TriggerHost::drop(ObjectId object) {
 
 void TriggerHost::divert(ObjectId object) {
   effects_.diverted.push_back(find(object));
+  ++diverted_count_;
   take(object);
 }
 

@@ -4,6 +4,7 @@
 #include "buckets/checkpoint.hpp"
 #include "buckets/object.hpp"
 #include "core/clock.hpp"
+#include "core/event_time_trigger.hpp"
 #include "core/plan.hpp"
 
 #include <memory>
@@ -39,6 +40,12 @@ class TriggerHost final : private TriggerContext {
   /// On a new instance. Returns false, and changes nothing, unless the trigger can go on exactly
   /// where the image was taken; it must then be given the image's objects again.
   bool restore(const TriggerPlan& plan, const TriggerImage& image);
+  /// For one that could not be restored, and goes on in that image's place.
+  void take_counts(const TriggerImage& image) { diverted_count_ = image.diverted_count; }
+  /// Null unless it is one.
+  [[nodiscard]] EventTimeTrigger* event_time() const {
+    return dynamic_cast<EventTimeTrigger*>(trigger_.get());
+  }
   /// Calls `event(trigger, context)`.
   template <class Event>
   auto tell(Time now, Event event) {
@@ -52,6 +59,7 @@ class TriggerHost final : private TriggerContext {
   /// It has heard `on_close`, and no object since.
   [[nodiscard]] bool is_closed() const { return closed_; }
   [[nodiscard]] std::size_t held_count() const { return held_count_; }
+  [[nodiscard]] std::uint64_t diverted_count() const { return diverted_count_; }
   [[nodiscard]] bool is_waiting() const {
     return held_count_ > 0 || !trigger_->waiting_for().empty();
   }
@@ -89,6 +97,7 @@ class TriggerHost final : private TriggerContext {
   std::vector<Slot> slots_;  ///< By ID; swept when half are empty.
   std::size_t first_ = 0;    ///< The first slot in use.
   std::size_t held_count_ = 0;
+  std::uint64_t diverted_count_ = 0;
   Time now_;
   Time timer_ = never;
   bool finished_ = false;

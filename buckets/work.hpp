@@ -167,6 +167,15 @@ struct Flush {
 struct Adopt {
   TriggerIndex trigger = 0;
   std::shared_ptr<const Stream> stream;  ///< Null if it is new.
+  Time hold = never;                     ///< As in `Hold`.
+};
+/// For a trigger that it has adopted: requests that this ledger cannot see may still send to it,
+/// and the oldest began at `from`. `never` lifts the hold.
+struct Hold {
+  TriggerIndex trigger = 0;
+  Time from = never;
+
+  friend bool operator==(const Hold&, const Hold&) = default;
 };
 /// It is no longer; the next cut has its image.
 struct Yield {
@@ -199,7 +208,7 @@ using Event =
                  event::Committed, event::GaveUp, event::Persisted, event::Decided,
                  event::ActorRestarted, event::Resume, event::Stored, event::Control,
                  event::PutInto, event::Flush, event::Adopt, event::Yield, event::Deliver,
-                 event::Warm, event::InspectRequest, event::InspectApp, event::Import>;
+                 event::Warm, event::InspectRequest, event::InspectApp, event::Import, event::Hold>;
 
 /// What the ledger asks of the scheduler.
 namespace order {
@@ -249,6 +258,9 @@ struct Cut {
   std::vector<TriggerIndex> yielded;
   std::vector<ParcelId> forwarded;  ///< The new parcels for triggers that it does not have.
   std::vector<std::shared_ptr<PutResult>> puts;  ///< They are taken once it is stored.
+  /// What its requests mean to the triggers that it does not have. Others have no hold.
+  std::vector<event::Hold> holds{};
+  std::uint64_t resumes = 0;  ///< How many `event::Resume` it has heard.
 };
 /// The ledger threw while it worked on this request, or cannot have objects of it.
 struct Culprit {

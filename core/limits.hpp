@@ -23,6 +23,10 @@ inline constexpr std::uint64_t metadata_size = 8 * gib;
 inline constexpr std::size_t executors = 1024;
 inline constexpr std::size_t active_requests = 1'000'000;
 inline constexpr std::size_t keyed_puts = 100'000;  ///< Into one request.
+/// Of one app's cross-request triggers, at once. Past it, objects wait in front of the triggers.
+inline constexpr std::size_t active_firings = 100'000;
+/// Of one app, in front of its cross-request triggers. Past it, callers are refused or held up.
+inline constexpr std::size_t waiting_objects = 1'000'000;
 
 inline constexpr std::size_t name_size = kib;  ///< Of an app, a function and a bucket.
 /// Of one app. Its plan takes two bits for each pair of a function and a bucket.
@@ -74,8 +78,6 @@ inline constexpr Duration backoff = std::chrono::seconds{30};  ///< Where doubli
 inline constexpr Duration lost_attempt_time = std::chrono::seconds{1};
 /// In a cluster: a node that is cut off has noticed that, and killed its attempts, within this.
 inline constexpr Duration time_to_stop = std::chrono::seconds{4};
-/// How long an object waits for those of older requests, before an event-time trigger.
-inline constexpr Duration reorder_time = std::chrono::seconds{1};
 /// How long a request that goes on working asks for no other checkpoint after a large one.
 inline constexpr Duration rest_per_checkpoint_object = std::chrono::microseconds{100};
 /// How long a bucket actor may hold a request's objects without consuming one of them.

@@ -39,6 +39,7 @@ struct TriggerType {
   bool hears_sources = false;  ///< Only in `request` scope.
   bool hears_expect = false;
   bool in_request_order = false;  ///< For `app`: objects wait for those of older requests.
+  bool drops_late = false;        ///< For `app`: `divert` drops.
 };
 
 /// Gives triggers their behaviour.
@@ -86,6 +87,10 @@ struct TriggerPlan {
   /// Unique in the app: "bucket:function", with ":2" and so on for further ones.
   std::string name;
   std::string signature;  ///< Equal for triggers of the same kind and settings.
+  /// It is across requests, and its function has `max_concurrency = 1`.
+  bool fires_in_order = false;
+
+  [[nodiscard]] bool keeps_order() const { return type.in_request_order || fires_in_order; }
 };
 
 /// Immutable, so any thread may read it.

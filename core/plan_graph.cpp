@@ -2,6 +2,7 @@
 
 #include "core/graph.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace sakia::impl {
@@ -29,6 +30,22 @@ Graph flow_of(const Plan& plan, Reach paths) {
   return graph;
 }
 
+/// A batch that leads to an event-time trigger must keep the order of requests too.
+void trace_order(Plan& plan) {
+  std::vector<BucketIndex> ordered;
+  for (const TriggerPlan& trigger : plan.triggers) {
+    if (trigger.type.in_request_order) ordered.push_back(trigger.bucket);
+  }
+  for (TriggerPlan& trigger : plan.triggers) {
+    if (trigger.type.scope != TriggerType::Scope::app) continue;
+    const FunctionPlan& function = plan.functions[trigger.run];
+    trigger.fires_in_order = function.spec.max_concurrency == 1U;
+    if (std::ranges::any_of(ordered, [&](BucketIndex to) { return function.reaches_across[to]; })) {
+      trigger.type.in_request_order = true;
+    }
+  }
+}
+
 }  // namespace
 
 void trace_paths(Plan& plan) {
@@ -46,6 +63,7 @@ void trace_paths(Plan& plan) {
       function.rank = --rank;
     }
   }
+  trace_order(plan);
 }
 
 }  // namespace sakia::impl

@@ -59,7 +59,7 @@ TriggerType by_batch_size(const Settings& settings) {
 
 TriggerType by_time(const Settings& settings) {
   if (!settings.flag("event_time", false)) {
-    for (const char* key : {"lateness", "late", "idle", "max_ahead"}) {
+    for (const char* key : {"lateness", "late", "drop_late", "idle", "max_ahead"}) {
       if (settings.has(key)) settings.refuse(key, "needs event_time = true");
     }
     return {.scope = Scope::app, .make = maker<ByTime>(ByTime{settings})};
@@ -67,7 +67,7 @@ TriggerType by_time(const Settings& settings) {
   TriggerType type{.scope = Scope::app,
                    .make = maker<ByEventTime>(ByEventTime{settings}),
                    .in_request_order = true};
-  if (settings.has("late")) type.late_bucket = settings.text("late");
+  read_late_settings(settings, type);
   return type;
 }
 
@@ -88,11 +88,19 @@ std::vector<Kind> kinds() {
       {"by_batch_size", by_batch_size, {"size", "linger"}},
       {"by_time",
        by_time,
-       {"window", "slide", "event_time", "lateness", "late", "idle", "max_ahead"}},
+       {"window", "slide", "event_time", "lateness", "late", "drop_late", "idle", "max_ahead"}},
   };
 }
 
 }  // namespace
+
+void read_late_settings(const Settings& settings, TriggerType& type) {
+  if (settings.has("late")) type.late_bucket = settings.text("late");
+  type.drops_late = settings.flag("drop_late", false);
+  if (type.drops_late && type.late_bucket) {
+    settings.refuse("drop_late", "cannot go with a \"late\" bucket");
+  }
+}
 
 TriggerType built_in_type(const TriggerSpec& spec) {
   std::vector<std::string> names{"custom"};

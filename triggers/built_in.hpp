@@ -10,4 +10,7 @@ TriggerType built_in_type(const TriggerSpec& spec);
 
 TriggerType rerun_type(const RerunSpec& spec);
 
+/// `late` and `drop_late`, which every cross-request trigger that diverts objects has.
+void read_late_settings(const Settings& settings, TriggerType& type);
+
 }  // namespace sakia::impl

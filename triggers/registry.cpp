@@ -30,7 +30,7 @@ TriggerType custom_type(const detail::Extension& extension, const Settings& sett
   } else {
     type.scope = TriggerType::Scope::app;
     type.in_request_order = extension.scope == TriggerScope::across_requests_in_order;
-    if (audited.has("late")) type.late_bucket = audited.text("late");
+    read_late_settings(audited, type);
   }
   make_custom(extension, audited);
   return type;

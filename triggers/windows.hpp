@@ -23,6 +23,11 @@ class Windows {
   /// How many windows one object may be in.
   static constexpr std::int64_t most_overlap = 1000;
 
+  static constexpr std::size_t all = SIZE_MAX;
+
+  /// Their length and slide, in nanoseconds.
+  using Shape = std::pair<Duration::rep, Duration::rep>;
+
   struct State {
     /// Objects with their turn of arrival, by the start of their pane: a stretch of time that no
     /// window begins or ends within.
@@ -59,16 +64,18 @@ class Windows {
     return floor(from - length_, slide_) + slide_ + length_;
   }
 
-  /// Fires the windows that end by `time`, and closes them and those before them.
-  void fire_until(Time time, TriggerContext& ctx) {
-    for (auto end = next_end(); end && *end <= time; end = next_end()) fire(*end, ctx);
+  /// Fires the windows that end by `time`, and closes them and those before them. Returns false if
+  /// it has stopped after the `most`.
+  bool fire_until(Time time, TriggerContext& ctx, std::size_t most = all) {
+    for (auto end = next_end(); end && *end <= time; end = next_end()) {
+      if (most-- == 0) return false;
+      fire(*end, ctx);
+    }
+    return true;
   }
 
-  /// The same, and closes the empty ones up to `time` too.
-  void close_until(Time time, TriggerContext& ctx) {
-    fire_until(time, ctx);
-    state_.closed = std::max(time, state_.closed.value_or(time));
-  }
+  /// After `fire_until` that time: closes the empty ones up to it too.
+  void close(Time time) { state_.closed = std::max(time, state_.closed.value_or(time)); }
 
   void reopen() { state_.closed.reset(); }
 
@@ -77,6 +84,7 @@ class Windows {
     return end ? "the end of the window at " + milliseconds(*end) + " ms" : "";
   }
 
+  [[nodiscard]] Shape shape() const { return {length_.count(), slide_.count()}; }
   [[nodiscard]] const State& state() const { return state_; }
   [[nodiscard]] State& state() { return state_; }
 

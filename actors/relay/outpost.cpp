@@ -10,7 +10,7 @@ Outpost::Outpost(Post& to, AppHandle loaded)
     : post{to}, app{std::move(loaded)}, catalog{post, app.store} {
   for (const TriggerPlan& trigger : app.plan->triggers) {
     has_bucket_actors = has_bucket_actors || trigger.type.scope == TriggerType::Scope::actor;
-    has_one_home = has_one_home || has_bucket_actors || trigger.type.in_request_order;
+    has_one_home = has_one_home || has_bucket_actors || trigger.keeps_order();
   }
 }
 

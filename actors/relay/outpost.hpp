@@ -41,7 +41,7 @@ struct Outpost {
   const AppHandle app;
   bool has_bucket_actors = false;
   /// Its requests must all be in the coordinator's ledger, which a bucket actor or the order of
-  /// requests spans.
+  /// requests or firings spans.
   bool has_one_home = false;
   VersionId id{};  ///< Once it is installed, or opened.
 

@@ -15,14 +15,17 @@ using testing::ElementsAre;
 /// of its inputs.
 class Cuts : public testing::Test {
  protected:
+  /// The trigger is held until `end_resuming`, if it has been stored.
   void start() {
     running.clear();
     ledger.emplace(plan, store, ++origins_, Host::server);
     ledger->advance(now);
     const auto from = stream ? std::make_shared<const Stream>(*stream) : nullptr;
-    apply(event::Adopt{0, from});
+    apply(event::Adopt{0, from, from ? InputQueue::hold_all : never});
     for (const auto& [id, parcel] : std::map{parcels}) apply(event::Deliver{0, id, parcel});
   }
+
+  void end_resuming() { apply(event::Hold{0, never}); }
 
   void apply(Event event) {
     ledger->apply(std::move(event));
@@ -64,14 +67,14 @@ class Cuts : public testing::Test {
     commit("fan", std::move(bills));
   }
 
-  std::shared_ptr<const Plan> plan =
-      plan_of({{.name = "parse", .sends = {"stamps", "bills", "notes"}},
-               {.name = "window"},
-               {.name = "pay", .sends = {"notes", "bills"}, .side_effects = true}},
-              {{"stamps", "by_time", "window", {{"window", 10s}, {"event_time", true}}},
-               {"raw", "immediate", "parse"},
-               {"bills", "immediate", "pay"}},
-              1500, {{"raw"}});
+  std::shared_ptr<const Plan> plan = plan_of(
+      {{.name = "parse", .sends = {"stamps", "bills", "notes"}},
+       {.name = "window"},
+       {.name = "pay", .sends = {"notes", "bills"}, .side_effects = true}},
+      {{"stamps", "by_time", "window", {{"window", 10s}, {"event_time", true}, {"idle", 1s}}},
+       {"raw", "immediate", "parse"},
+       {"bills", "immediate", "pay"}},
+      1500, {{"raw"}});
   std::shared_ptr<AppStore> store = small_store();
   std::optional<Ledger> ledger;
   Time now{1000h};
@@ -149,10 +152,11 @@ TEST_F(Cuts, AnObjectStillWaitsForAnOlderRequestAfterARestart) {
   put("b");
   stamp("b", 25s);
   start();
-  pass(100ms);
+  pass(1h);
   apply(event::Resume{older});
+  end_resuming();
+  pass(1h);
   stamp("a", 1s);
-  pass(900ms);
   EXPECT_THAT(windows, ElementsAre("a"));
   EXPECT_TRUE(parcels.empty());
 }
@@ -164,11 +168,11 @@ TEST_F(Cuts, AWindowThatEndedWhileTheServerWasAwayWaitsForResumedRequests) {
   const CheckpointPtr unfinished = put("b");
   now += 1h;
   start();
-  pass(100ms);
+  pass(1h);
   apply(event::Resume{unfinished});
+  end_resuming();
   stamp("b", 2s);
-  pass(900ms);
-  pass(10s);
+  pass(8s);
   EXPECT_THAT(windows, ElementsAre("ab"));
 }
 
@@ -181,8 +185,27 @@ TEST_F(Cuts, ObjectsThatWaitMoveToTheNextVersionInOrder) {
   stamp("a", 1s);
   EXPECT_EQ(parcels.size(), 2U);
   start();
-  pass(1s);
+  end_resuming();
   EXPECT_THAT(windows, ElementsAre("a"));
+}
+
+TEST_F(Cuts, AWindowKeepsItsWatermarkWhenOtherSettingsOfItsTriggerChange) {
+  start();
+  put("a");
+  stamp("a", 1s);
+  put("b");
+  stamp("b", 25s);
+  apply(event::Yield{0});
+  AppSpec spec = plan->spec;
+  spec.triggers[0].settings.values["max_ahead"] = 2h;
+  plan = std::make_shared<const Plan>(make_plan(std::move(spec), TriggerRegistry{}));
+  start();
+  end_resuming();
+  put("c");
+  stamp("c", 2s);
+  apply(event::Drain{});
+  EXPECT_THAT(windows, ElementsAre("a", "b"));
+  EXPECT_THAT(ends, testing::Contains(testing::HasSubstr("a late object")));
 }
 
 TEST_F(Cuts, AWideRequestIsNotWrittenForEachInvocation) {

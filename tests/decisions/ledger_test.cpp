@@ -305,10 +305,156 @@ TEST_F(EventTimeTest, AWindowHasItsObjectsInTheOrderOfTheirRequests) {
   EXPECT_LT(inputs[0]->ref().id, inputs[1]->ref().id);
 }
 
-TEST_F(EventTimeTest, ButASlowRequestHoldsTheOthersBackOnlySoLong) {
-  pass(limits::reorder_time);
+TEST_F(EventTimeTest, HoweverSlowThatRequestIs) {
+  pass(1h);
   commit("put(older)", {{"events", "a", Time{1s}}});
-  EXPECT_THAT(running(), ElementsAre("late(a)"));
+  EXPECT_THAT(running(), ElementsAre("count(a)"));
+}
+
+/// `put` can send events itself, or through `parse`. `other` cannot.
+class StreamTest : public LedgerTest {
+ protected:
+  void load_with(Settings more = {}, std::size_t most_firings = limits::active_firings) {
+    Settings settings{{"window", 1s}, {"event_time", true}};
+    settings.values.merge(more.values);
+    plan = plan_of({{.name = "put", .sends = {"events", "parts", "others", "batch"}},
+                    {.name = "parse", .sends = {"events"}},
+                    {.name = "other"},
+                    {.name = "count", .max_concurrency = 1}},
+                   {{"events", "by_time", "count", settings},
+                    {"parts", "immediate", "parse"},
+                    {"others", "immediate", "other"},
+                    {"batch", "by_batch_size", "parse", {{"size", 1}}}});
+    ledger.emplace(plan, store, 2, Host::embedded, nullptr, most_firings);
+    ledger->advance(now);
+  }
+
+  void send(const std::string& key, Duration time) {
+    begin(key);
+    commit("put(" + key + ")", {{"events", key, Time{time}}});
+  }
+};
+
+TEST_F(StreamTest, LateObjectsFailARequestThatSaysWhy) {
+  load_with();
+  send("a", 2001ms);
+  begin("b");
+  commit("put(b)", {{"events", "b", Time{1999ms}}, {"events", "c", Time{5ms}}});
+  EXPECT_THAT(ends, ElementsAre("ok", "ok",
+                                AllOf(HasSubstr("2 late objects"), HasSubstr(R"(key "b")"),
+                                      HasSubstr("1999 ms"), HasSubstr("watermark of 2001 ms"))));
+}
+
+TEST_F(StreamTest, UnlessTheyAreToBeDropped) {
+  load_with({{"drop_late", true}});
+  send("a", 2001ms);
+  send("b", 1999ms);
+  EXPECT_THAT(ends, ElementsAre("ok", "ok"));
+}
+
+TEST_F(StreamTest, ALateBucketThatNoTriggerWatchesDropsNothing) {
+  load_with({{"late", "nowhere"}});
+  send("a", 2001ms);
+  send("b", 1999ms);
+  EXPECT_THAT(ends, ElementsAre("ok", "ok", HasSubstr(R"(late bucket "nowhere" a trigger)")));
+}
+
+TEST_F(StreamTest, WorkThatCannotSendHoldsNothingBack) {
+  load_with();
+  begin("busy");
+  commit("put(busy)", {{"others", "x"}});
+  begin("delayed");
+  commit("put(delayed)", {{"parts", "y", {}, 1h}});
+  send("a", 0s);
+  send("b", 1s);
+  EXPECT_THAT(running(), ElementsAre("other(x)", "count(a)"));
+}
+
+TEST_F(StreamTest, ARequestThatWakesDoesNotOvertakeThoseThatBeganMeanwhile) {
+  load_with();
+  begin("delayed");
+  commit("put(delayed)", {{"events", "b", Time{5s}, 1s}});
+  begin("slow");
+  pass(2s);
+  commit("put(slow)", {{"events", "a", Time{1s}}});
+  EXPECT_THAT(running(), ElementsAre("count(a)"));
+}
+
+TEST_F(StreamTest, InvocationsOfOneRequestMayOvertakeEachOther) {
+  load_with();
+  begin();
+  commit("put()", {{"parts", "1"}, {"parts", "2"}, {"parts", "3"}});
+  commit("parse(3)", {{"events", "d", Time{9s}}});
+  commit("parse(1)", {{"events", "a", Time{1s}}, {"events", "c", Time{5s}}});
+  commit("parse(2)", {{"events", "b", Time{1s}}});
+  commit("count(a,b)");
+  EXPECT_THAT(running(), ElementsAre("count(c)"));
+  EXPECT_THAT(ends, ElementsAre("ok", "ok"));
+}
+
+TEST_F(StreamTest, ABatchOnTheWayToAWindowKeepsTheOrderToo) {
+  load_with();
+  begin("older");
+  begin("newer");
+  commit("put(newer)", {{"batch", "b"}});
+  commit("put(older)", {{"batch", "a"}});
+  commit("parse(b)", {{"events", "b", Time{5s}}});
+  commit("parse(a)", {{"events", "a", Time{1s}}});
+  EXPECT_THAT(running(), ElementsAre("count(a)"));
+}
+
+TEST_F(StreamTest, IdleCountsNeitherABacklogNorAPauseNorAFrozenNode) {
+  load_with({{"idle", 2s}});
+  send("a", 0s);
+  pass(1s);
+  begin("slow");
+  pass(1h);
+  commit("put(slow)");
+  apply(event::Control{std::make_shared<const Controls>(Controls{.is_paused = true})});
+  pass(1h);
+  apply(event::Control{std::make_shared<const Controls>()});
+  pass(999ms);
+  EXPECT_THAT(running(), IsEmpty());
+  pass(1ms);
+  commit("count(a)");
+
+  send("b", 1s);
+  pass(1h);  // With no turn in between.
+  EXPECT_THAT(running(), IsEmpty());
+  pass(2s);
+  EXPECT_THAT(running(), ElementsAre("count(b)"));
+}
+
+TEST_F(StreamTest, WindowsReachAFunctionThatRunsAloneInOrder) {
+  load_with();
+  for (int i = 0; i < 5; ++i) send(std::to_string(i), i * 1s);
+  EXPECT_THAT(running(), ElementsAre("count(0)"));
+  give_up("count(0)");
+  EXPECT_THAT(running(), ElementsAre("count(1)"));
+  apply(event::Cancel{{2, 3}});
+  apply(event::Cancel{{2, 2}});
+  EXPECT_THAT(running(), ElementsAre("count(3)"));
+}
+
+TEST_F(StreamTest, ObjectsWaitWhileTheMostFiringsAreActive) {
+  load_with({}, 2);
+  begin();
+  commit("put()", {{"batch", "a"}, {"batch", "b"}, {"batch", "c"}, {"batch", "d"}});
+  EXPECT_THAT(running(), ElementsAre("parse(a)", "parse(b)"));
+  commit("parse(b)");
+  EXPECT_THAT(running(), ElementsAre("parse(a)", "parse(c)"));
+  apply(event::Drain{});
+  for (const char* name : {"parse(a)", "parse(c)", "parse(d)"}) commit(name);
+  EXPECT_EQ(ends.back(), "drained");
+}
+
+TEST_F(StreamTest, ASendThatIsDelayedPastTheDeadlineIsRefusedWithItsWholeCommit) {
+  load_with();
+  begin("a", 1min);
+  commit("put(a)", {{"others", "x"}, {"parts", "y", {}, 2min}});
+  EXPECT_THAT(ends,
+              ElementsAre(AllOf(HasSubstr(R"("put")"), HasSubstr("past the request's deadline"))));
+  EXPECT_THAT(running(), IsEmpty());
 }
 
 }  // namespace

@@ -28,17 +28,14 @@ std::shared_ptr<const Plan> shop(std::int64_t batch_size) {
                     {.name = "charge", .sends = {"gate"}, .side_effects = true},
                     {.name = "ship"},
                     {.name = "count"},
-                    {.name = "window"}};
+                    {.name = "window", .max_concurrency = 1}};
   spec.triggers = {
       {"parts", "immediate", "work"},
       {"sums", "dynamic_group", "total"},
       {"bills", "immediate", "charge"},
       {"gate", "by_set", "ship", {{"keys", std::vector<std::string>{"paid", "approved"}}}},
       {"events", "by_batch_size", "count", {{"size", batch_size}}},
-      {"stamps",
-       "by_time",
-       "window",
-       {{"window", 50ms}, {"event_time", true}, {"late", "events"}}}};
+      {"stamps", "by_time", "window", {{"window", 50ms}, {"event_time", true}}}};
   spec.buckets = {{"gate", true}};
   return std::make_shared<const Plan>(make_plan(std::move(spec), TriggerRegistry{}));
 }
@@ -64,6 +61,7 @@ class Disk final : public Recorder {
       EXPECT_EQ(running.erase(end.outcome.request), 1U);
       std::string& result = results[end.outcome.request] = end.outcome.error;
       for (const ObjectPtr& reply : end.outcome.replies) result += reply->payload().bytes();
+      if (end.outcome.request.origin != 0 && result.starts_with('s')) windows += result;
     }
     for (auto& change : changes.streams) {
       Stream& stream = streams.triggers[change.trigger];
@@ -79,6 +77,7 @@ class Disk final : public Recorder {
   std::map<std::uint64_t, std::shared_ptr<const Plan>> versions;
   std::map<RequestId, std::pair<std::uint64_t, CheckpointPtr>> running;
   std::map<RequestId, std::string> results;
+  std::string windows;  ///< Their results, as they were stored.
   Streams streams;
 };
 
@@ -140,6 +139,7 @@ class Simulation {
         disk, [this](KeeperCall call) { keeper_->apply(std::move(call), now_); },
         [this] { return now_; }, 0);
     keep::Install install{{}, std::make_shared<Streams>(disk.streams)};
+    install.stored->resuming = disk.running.size();
     for (const auto& [number, plan] : disk.versions) install.versions.push_back(load(number));
     keeper_->apply(std::move(install), now_);
     for (const auto& [id, request] : disk.running)
@@ -177,8 +177,8 @@ class Simulation {
 
   void submit() {
     const RequestId id{0, ++request_count_};
-    auto first = std::make_shared<const Checkpoint>(
-        Checkpoint{.request = id, .calls = {{"take", {object(to_string(id))}}}});
+    auto first = std::make_shared<const Checkpoint>(Checkpoint{
+        .request = id, .calls = {{"take", {object(to_string(id))}}}, .begun_at = now_ += 1us});
     disk.record({.deployment = current(), .checkpoints = {first}},
                 [this, id] { accepted.push_back(id); });
     tell(current(), event::Resume{first});
@@ -246,7 +246,9 @@ class Simulation {
     } else if (name == "work") {
       send("sums", object(key));
       send("events", object("e" + key));
-      send("stamps", store->make_object({.key = "s" + key, .event_time = now_}, {}));
+      // In the order of the requests and of their parts, so that none may be late.
+      const Time time{invocation.request->id.serial * 90ms + (key.back() - 'a') * 30ms};
+      send("stamps", store->make_object({.key = "s" + key, .event_time = time}, {}));
     } else if (name == "total") {
       send("bills", object("", keys + std::to_string(random_())), 20ms);
     } else if (name == "charge") {
@@ -295,6 +297,11 @@ void expect_all_once(const Simulation& simulation) {
     counted.insert(std::istream_iterator<std::string>{words}, {});
   }
   EXPECT_EQ(counted, expected);
+
+  std::string in_order;
+  for (const RequestId id : simulation.accepted)
+    in_order += fmt::format("s{0}a s{0}b s{0}c ", to_string(id));
+  EXPECT_EQ(simulation.disk.windows, in_order);
 }
 
 TEST(Recovery, EveryAcceptedRequestAndEventCountsOnce) {

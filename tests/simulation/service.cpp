@@ -31,6 +31,7 @@ void Machine::take_over(Revision epoch) {
   const bool has_collections = !disk.versions.begin()->second->spec.collections.empty();
   if (has_collections) deposit_ = read_collections();
   keep::Install install{{}, std::make_shared<Streams>(disk.streams)};
+  install.stored->resuming = disk.running.size();
   for (const auto& [number, plan] : disk.versions) {
     install.versions.push_back({(deployed_[number] = load(plan)).id, number, {}, deposit_});
   }

@@ -207,7 +207,7 @@ TEST(SavedState, OfAnotherVersionOrCutShortIsRefused) {
         resolve("by_time", {{"window", 1s}}),
         resolve("by_time", {{"window", 1s}, {"event_time", true}})}) {
     const std::string saved = type.make()->save();
-    EXPECT_THROW(type.make()->restore('\2' + saved.substr(1)), Error);
+    EXPECT_THROW(type.make()->restore('\3' + saved.substr(1)), Error);
     EXPECT_THROW(type.make()->restore(saved.substr(0, saved.size() - 1)), Error);
   }
 }
@@ -229,10 +229,40 @@ class EventTime : public ::testing::Test {
   static constexpr Duration today = std::chrono::years{55} / 10s * 10s;
   static constexpr Duration absurd = today + std::chrono::years{80} / 10s * 10s;
 
-  TriggerRunner runner{"by_time", {{"event_time", true}, {"window", 10s}}};
+  TriggerRunner runner{"by_time", {{"event_time", true}, {"window", 10s}, {"idle", 1s}}};
 };
 
-TEST_F(EventTime, TheLastWindowFiresWithNoFurtherInput) {
+TEST(EventTimeDefaults, OnlyEventsAndADrainMoveTheWatermark) {
+  TriggerRunner runner{"by_time", {{"event_time", true}, {"window", 10s}}};
+  runner.send({.key = "a", .event_time = Time{7s}});
+  runner.advance(24h);
+  runner.send({.key = "b", .event_time = Time{8s}});
+  EXPECT_TRUE(runner.actions().firings.empty());
+  runner.close();
+  EXPECT_EQ(runner.actions().firings.at(0).keys(), (Keys{"a", "b"}));
+}
+
+TEST(EventTimeDefaults, ABurstOfWindowsFiresInStepsAndInOrder) {
+  for (const bool drains : {false, true}) {
+    TriggerRunner runner{"by_time", {{"event_time", true}, {"window", 1s}, {"lateness", 1h}}};
+    runner.advance(24h);
+    for (int i = 0; i < 2500; ++i) runner.send({.event_time = Time{i * 1s}});
+    drains ? runner.close() : void(runner.send({.event_time = Time{1h + 2500s}}));
+    EXPECT_EQ(runner.actions().firings.size(), 1000U);
+    runner.save_and_restore();
+    runner.advance(0s);
+    ASSERT_EQ(runner.actions().firings.size(), 2500U);
+    EXPECT_EQ(runner.actions().firings.back().params.front().second, "2499000");
+  }
+}
+
+TEST(EventTimeDefaults, LateObjectsCannotBeBothDroppedAndSentOn) {
+  EXPECT_THROW(resolve("by_time",
+                       {{"event_time", true}, {"window", 1s}, {"late", "x"}, {"drop_late", true}}),
+               UsageError);
+}
+
+TEST_F(EventTime, WithIdleTheLastWindowFiresWithNoFurtherInput) {
   send("a", 7s);
   runner.advance(2999ms);
   EXPECT_TRUE(fired().empty());
