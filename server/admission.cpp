@@ -55,6 +55,12 @@ std::optional<Refusal> overload(const Books& books, const ServedApp& app, bool i
     return full("the inputs of the app's active requests take " +
                 format_size(books.options.app_input_bytes));
   }
+  std::uint64_t waiting = 0;
+  for (const VersionPtr& version : app.versions) waiting += version->waiting_objects;
+  if (waiting >= limits::waiting_objects) {
+    return full(std::to_string(limits::waiting_objects) +
+                " objects wait for the app's cross-request triggers");
+  }
   if (books.active_requests >= limits::active_requests) {
     return full("the server has " + std::to_string(limits::active_requests) + " active requests");
   }
@@ -71,9 +77,9 @@ std::optional<Refusal> upload_refusal(const Books& books, std::string_view app) 
   return app_has_moved(app);
 }
 
-void open(Intake::State& state, const Books& books, const ServedVersion& version,
+void open(Intake::State& state, const Books& books, std::shared_ptr<AppStore> store,
           std::optional<std::uint64_t> size) {
-  state.store = version.handle.store;
+  state.store = std::move(store);
   state.body_size = size;
   state.most_objects = limits::call_objects;
   const StoreBudget& budget = state.store->budget();
@@ -82,6 +88,18 @@ void open(Intake::State& state, const Books& books, const ServedVersion& version
   state.most_bytes_of_others = books.options.app_input_bytes;
   state.share.grow_to(state.share.bytes() + checked_size(state.options.params));
   start_digest(state);
+}
+
+std::unique_ptr<Intake::State> open_put(const Books& books, RequestId id, CallOptions options,
+                                        std::shared_ptr<AppStore> store,
+                                        std::optional<std::uint64_t> size) {
+  auto state = std::make_unique<Intake::State>();
+  state->request = id;
+  state->options = std::move(options);
+  // An app's limits never refuse it, since the requests that fill them may wait for just this.
+  state->share = Share{books.request_puts};
+  open(*state, books, std::move(store), size);
+  return state;
 }
 
 }  // namespace
@@ -119,7 +137,7 @@ Answer<Intake> Service::admit(std::string_view name, CallOptions options,
     if (options.entry == plan.spec.entry) options.entry.clear();
     if (!options.bucket) static_cast<void>(plan.entry_named(options.entry));
     state->options = std::move(options);
-    open(*state, books, *state->version, size);
+    open(*state, books, state->version->handle.store, size);
     return Intake{std::move(state)};
   });
 }
@@ -134,33 +152,37 @@ void Service::admit_put(RequestId id, std::string_view bucket, std::string idemp
     is_durable = request->head.summary.is_durable;
   }
   if (version && !version->app->depot->is_sure()) return reply(app_has_moved(version->app->name()));
+  CallOptions options{.bucket = std::string{bucket}, .idempotency_key = std::move(idempotency_key)};
   if (!version) {
-    return describe(id, {}, [&books, id, reply = std::move(reply)](Answer<RequestDetails> answer) {
-      if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
-      const RequestSummary& summary = std::get<0>(answer).summary;
-      const bool has_ended = summary.state != RequestState::running;
-      if (auto refusal = if_not_loaded(books, summary.app); refusal && !has_ended) {
-        return reply(std::move(*refusal));
-      }
-      reply(Refusal{has_ended ? Kind::conflict : Kind::unavailable,
-                    "the request " + to_string(id) +
-                        (has_ended ? " has ended" : " waits for its app to be loaded")});
-    });
+    return describe(
+        id, {},
+        [&books, id, options, size, reply = std::move(reply)](Answer<RequestDetails> answer) {
+          if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
+          const RequestSummary& summary = std::get<0>(answer).summary;
+          const bool has_ended = summary.state != RequestState::running;
+          if (has_ended && !options.idempotency_key.empty()) {
+            // It may be a repeat, which only its body can show.
+            return reply(answer_of<Intake>(
+                [&] { return Intake{open_put(books, id, options, books.scratch, size)}; }));
+          }
+          if (auto refusal = if_not_loaded(books, summary.app); refusal && !has_ended) {
+            return reply(std::move(*refusal));
+          }
+          reply(Refusal{has_ended ? Kind::conflict : Kind::unavailable,
+                        "the request " + to_string(id) +
+                            (has_ended ? " has ended" : " waits for its app to be loaded")});
+        });
   }
   reply(answer_of<Intake>([&] {
-    auto state = std::make_unique<Intake::State>();
-    state->request = id;
-    state->options = {.bucket = std::string{bucket}, .idempotency_key = std::move(idempotency_key)};
-    state->bucket = bucket_named(*version->handle.plan, bucket);
-    if (!version->handle.plan->buckets[state->bucket].is_external) {
+    const BucketIndex index = bucket_named(*version->handle.plan, bucket);
+    if (!version->handle.plan->buckets[index].is_external) {
       refuse({Kind::invalid, "the bucket " + quote(bucket) +
                                  " is not external; give it \"external = true\" in the manifest"});
     }
     const auto refusal = journal_refusal(version->app->depot->journal);
     if (refusal && is_durable) refuse(*refusal);
-    // An app's limits never refuse it, since the requests that fill them may wait for just this.
-    state->share = Share{books.request_puts};
-    open(*state, books, *version, size);
+    auto state = open_put(books, id, std::move(options), version->handle.store, size);
+    state->bucket = index;
     return Intake{std::move(state)};
   }));
 }

@@ -83,6 +83,11 @@ AppDetails details_of(const ServedApp& app) {
     details.buckets.push_back({bucket.name, bucket.is_external});
   }
   details.triggers = triggers_of(app);
+  for (const Watermark& watermark : details.summary.watermarks) {
+    const auto found =
+        std::ranges::find(details.triggers, watermark.trigger, &TriggerSummary::name);
+    if (found != details.triggers.end()) found->watermark = watermark;
+  }
   return details;
 }
 

@@ -78,7 +78,25 @@ AppSummary ServedApp::summary() const {
     summary.last_rollback = {last->version.hash, last->at, last->reason};
   }
   summary.collections = collections_of(*this);
+  summary.watermarks = live_watermarks();
   return summary;
+}
+
+std::vector<Watermark> ServedApp::live_watermarks() const {
+  std::vector<Watermark> live;
+  if (watermarks.empty()) return live;
+  std::set<std::string_view> names;
+  for (const VersionPtr& version : versions) {
+    if (version == previous && version->active_requests == 0) continue;
+    for (const TriggerPlan& trigger : version->handle.plan->triggers) {
+      const auto found = watermarks.find(trigger.name);
+      if (trigger.type.in_request_order && found != watermarks.end() &&
+          names.insert(trigger.name).second) {
+        live.push_back(found->second);
+      }
+    }
+  }
+  return live;
 }
 
 void ServedApp::end_roles() {
@@ -102,6 +120,7 @@ Books::Books(ServiceOptions given, Ownership* ownership)
   for (const fs::path& plugin : options.plugins) triggers.load_plugin(plugin);
   NodeOptions own = options.node;
   own.recorder = &tracker;
+  own.most_firings = options.app_requests;
   own.on_span = [this](const Span& span) { tracker.on_span(span); };
   own.on_start = std::bind_front(&Tracker::on_start, &tracker);
   node.emplace(std::move(own));
@@ -132,8 +151,8 @@ ServedAppPtr Books::find_app(std::string_view name) const {
 LivePtr Books::find_request(RequestId id) const {
   const auto found = requests.find(id);
   if (found == requests.end()) return nullptr;
-  const auto& ended_at = found->second->head.summary.ended_at;
-  return ended_at && later(*ended_at, options.retention) <= node->now() ? nullptr : found->second;
+  const auto expiry = found->second->head.summary.expiry(options.retention);
+  return expiry && *expiry <= node->now() ? nullptr : found->second;
 }
 
 std::optional<RequestSummary> Books::summary_of(const RequestHead& head) const {
@@ -141,9 +160,8 @@ std::optional<RequestSummary> Books::summary_of(const RequestHead& head) const {
   if (app == apps_by_number.end()) return std::nullopt;
   RequestSummary summary = head.summary;
   summary.app = app->second->name();
-  if (!summary.ended_at) return summary;
-  summary.expires_at = later(*summary.ended_at, options.retention);
-  if (summary.expires_at <= node->now()) return std::nullopt;
+  summary.expires_at = summary.expiry(options.retention);
+  if (summary.expires_at && *summary.expires_at <= node->now()) return std::nullopt;
   return summary;
 }
 
@@ -203,6 +221,12 @@ std::optional<Refusal> if_not_loaded(Books& books, const std::string& app) {
   const auto found = books.apps.find(app);
   if (found == books.apps.end() || found->second->current) return std::nullopt;
   return not_loaded(*found->second);
+}
+
+Refusal key_mismatch(std::string_view key) {
+  return {Kind::mismatch,
+          "the idempotency key " + quote(key) +
+              " came before with another body, target, delay or parameters; use a new key"};
 }
 
 Refusal server_is_stopping() { return {Kind::unavailable, "the server is stopping"}; }

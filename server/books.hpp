@@ -24,7 +24,7 @@ namespace sakia::impl {
 
 struct ServedApp;
 
-/// A loaded version. Only `active_requests` and `tallies` change once it is in the books.
+/// A loaded version. Only its counts and `tallies` change once it is in the books.
 struct ServedVersion {
   StoredVersion stored;
   AppHandle handle;
@@ -32,6 +32,7 @@ struct ServedVersion {
   std::vector<Metrics::Function*> functions;  ///< By the plan's; they lie in `app`.
   bool has_side_effects = false;
   std::uint64_t active_requests = 0;
+  std::uint64_t waiting_objects = 0;      ///< In front of its cross-request triggers.
   std::vector<ObjectPtr> unstored_files;  ///< In a cluster, until its app's record names it.
   std::string service;                    ///< Its ID.
   std::shared_ptr<const RouteMap> routes;
@@ -65,10 +66,11 @@ struct LiveRequest {
   Share share;
   Reply<RequestResult> caller;  ///< Of one that is not durable.
   std::map<std::uint64_t, Waiter> waiters;
-  std::map<std::string, std::string> puts;  ///< As `PutDigests`.
-  std::size_t place = 0;                    ///< In `ServedApp::passing`.
-  bool is_ending = false;                   ///< Its end is being stored.
-  std::vector<LateAttempt> late_attempts;   ///< Since then.
+  /// As `PutDigests`. Those that it has taken stay after its end, unless it is stored.
+  std::map<std::string, std::string> puts;
+  std::size_t place = 0;                   ///< In `ServedApp::passing`.
+  bool is_ending = false;                  ///< Its end is being stored.
+  std::vector<LateAttempt> late_attempts;  ///< Since then.
 
   // Afterwards.
   bool is_stored = false;
@@ -81,6 +83,7 @@ using LivePtr = std::shared_ptr<LiveRequest>;
 /// A keyed call that waits to hear which request its key has.
 struct KeyedCaller {
   std::string digest;
+  Duration delay{};
   bool is_async = false;
   Reply<RequestResult> reply;
 };
@@ -90,6 +93,8 @@ struct ServedApp : std::enable_shared_from_this<ServedApp> {
 
   [[nodiscard]] const std::string& name() const { return slot->name; }
   [[nodiscard]] AppSummary summary() const;
+  /// Of the event-time triggers that its versions have.
+  [[nodiscard]] std::vector<Watermark> live_watermarks() const;
   /// Lets go of its versions.
   void end_roles();
 
@@ -123,6 +128,9 @@ struct ServedApp : std::enable_shared_from_this<ServedApp> {
   std::uint64_t recent_size = 0;
   /// Keys that are being looked up or stored. The first caller is the one whose call may start.
   std::unordered_map<std::string, std::vector<KeyedCaller>> open_keys;
+
+  std::uint64_t late_size = 0;  ///< Of its requests that are kept for their late objects.
+  std::map<std::string, Watermark> watermarks;  ///< By trigger. Some may have gone.
 
   std::uint64_t overloads = 0;
   std::uint64_t rollbacks = 0;
@@ -198,7 +206,7 @@ struct Books {
   std::unordered_map<RequestId, LivePtr, RequestIdHash> requests;
   std::uint64_t active_requests = 0;
   std::uint64_t waiter_count = 0;
-  std::set<RequestId> retrying;
+  std::set<RequestId> retrying;                           ///< Or being deleted.
   std::map<std::string, std::shared_ptr<Burden>> visits;  ///< Of booths, by app.
   const std::shared_ptr<OpenVisits> open_at_booths = std::make_shared<OpenVisits>();
   /// The deploys of a name take turns. The first is under way.
@@ -216,6 +224,7 @@ Refusal no_such_app(std::string_view name);
 Refusal not_loaded(const ServedApp& app);
 /// If that app could not be loaded. It takes the mutex.
 std::optional<Refusal> if_not_loaded(Books& books, const std::string& app);
+Refusal key_mismatch(std::string_view key);
 Refusal server_is_stopping();
 Refusal app_has_moved(std::string_view name);
 /// Why the journal cannot take a new request now, if it cannot.

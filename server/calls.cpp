@@ -1,4 +1,4 @@
-// How requests start: calls, puts and retries.
+// How requests start: calls, puts into an app, and retries.
 #include "core/text.hpp"
 #include "server/books.hpp"
 #include "server/intake_state.hpp"
@@ -14,13 +14,8 @@ struct Start {
   VersionPtr version;  ///< A copy of `ServedApp::current`.
   LivePtr request;
   CheckpointPtr checkpoint;
+  std::uint64_t kept_size = 0;  ///< Of a retry: what it took of its app's quota for late objects.
 };
-
-Refusal key_mismatch(std::string_view key) {
-  return {Kind::mismatch,
-          "the idempotency key " + quote(key) +
-              " came before with another body, target or parameters; use a new key"};
-}
 
 Start start_of(Books& books, Intake::State& call) {
   CallOptions& options = call.options;
@@ -55,6 +50,7 @@ bool launch(Books& books, Start& start) {
   // The app may have come back since, with versions of the same numbers.
   if (start.version->app->depot->is_closed) return false;
   if (!books.tracker.enter(start.request, start.version->stored.number)) return false;
+  start.version->app->late_size -= start.kept_size;
   // Others know a retry's ID, and their cancel must not overtake it.
   if (start.request->head.summary.retries == 0) lock.unlock();
   books.node->resume(start.version->handle, std::move(start.checkpoint));
@@ -92,7 +88,7 @@ void settle_key(Service& service, Books& books, ServedApp& app, const std::strin
   for (KeyedCaller& caller : callers) {
     if (stored == nullptr) {
       caller.reply(unless_moved(*app.depot, std::get<Refusal>(owner)));
-    } else if (caller.digest != stored->digest) {
+    } else if (!stored->matches(caller.digest, caller.delay)) {
       caller.reply(key_mismatch(key));
     } else if (caller.is_async) {
       caller.reply(RequestResult{stored->request});
@@ -121,17 +117,17 @@ std::optional<StoredKey> owner_of(Books& books, JournalReader& reader, const Req
 }
 
 void call_with_key(Service& service, Books& books, Start start, KeyedCaller caller) {
-  const std::string digest = caller.digest;
+  const StoredKey key{start.request->head.summary.id, caller.digest, caller.delay};
   {
     const std::lock_guard lock{books.mutex};
     auto& callers = start.version->app->open_keys[start.request->head.idempotency_key];
     callers.push_back(std::move(caller));
     if (callers.size() > 1) return;
   }
-  books.readers.post([&service, &books, start = std::move(start), digest]() mutable {
+  books.readers.post([&service, &books, start = std::move(start), key]() mutable {
     const auto settle =
-        [&service, &books, app = start.version->app, key = start.request->head.idempotency_key](
-            const Answer<StoredKey>& owner) { settle_key(service, books, *app, key, owner); };
+        [&service, &books, app = start.version->app, name = start.request->head.idempotency_key](
+            const Answer<StoredKey>& owner) { settle_key(service, books, *app, name, owner); };
     try {
       if (const auto owner =
               owner_of(books, start.version->app->depot->reader, start.request->head)) {
@@ -142,9 +138,9 @@ void call_with_key(Service& service, Books& books, Start start, KeyedCaller call
       return settle(current_refusal());
     }
     RequestWrite write = Tracker::write_of(*start.request, start.checkpoint);
-    write.digest = digest;
-    accept(books, std::move(start), std::move(write), [settle, digest](Answer<RequestId> stored) {
-      if (const auto* id = std::get_if<RequestId>(&stored)) return settle(StoredKey{*id, digest});
+    write.key = key;
+    accept(books, std::move(start), std::move(write), [settle, key](Answer<RequestId> stored) {
+      if (std::holds_alternative<RequestId>(stored)) return settle(key);
       settle(std::get<Refusal>(stored));
     });
   });
@@ -178,7 +174,9 @@ std::pair<Start, RequestWrite> start_of_retry(Books& books, JournalReader& reade
   auto checkpoint = std::make_shared<Checkpoint>(*stored->body.checkpoint);
   checkpoint->timeout = timeout;
   checkpoint->begun_at = books.node->now();
-  checkpoint->deadline = later(checkpoint->begun_at, timeout);
+  Time from = checkpoint->begun_at;
+  for (const Checkpoint::Send& delayed : checkpoint->sends) from = std::max(from, delayed.due);
+  checkpoint->deadline = later(from, timeout);
   const RequestSummary& old = stored->head.summary;
   LivePtr request = Tracker::make(*version, old.kind, old.entry, *checkpoint, old.created_at);
   request->head.idempotency_key = stored->head.idempotency_key;
@@ -191,18 +189,9 @@ std::pair<Start, RequestWrite> start_of_retry(Books& books, JournalReader& reade
   request->blobs->doubt();  // They may expire before the write.
   RequestWrite write = Tracker::write_of(*request, checkpoint);
   write.before = old.state;
-  return {{std::move(version), std::move(request), std::move(checkpoint)}, std::move(write)};
-}
-
-Answer<Done> answer_of_put(RequestId id, PutResult result) {
-  if (result == PutResult::taken) return Done{};
-  const std::string request = "the request " + to_string(id);
-  if (result == PutResult::ended) return Refusal{Kind::conflict, request + " has ended"};
-  if (result == PutResult::try_again) {
-    return Refusal{Kind::unavailable, request + " is being resumed; try again"};
-  }
-  return Refusal{Kind::conflict, request + " has taken " + std::to_string(limits::keyed_puts) +
-                                     " puts with idempotency keys, which is the limit"};
+  write.was_kept = old.kept_size > 0;
+  return {{std::move(version), std::move(request), std::move(checkpoint), old.kept_size},
+          std::move(write)};
 }
 
 }  // namespace
@@ -226,8 +215,9 @@ std::optional<RequestId> Service::call(Intake call, Reply<RequestResult> reply) 
     const ServedApp& app = *start.version->app;
     start.request->caller(unless_moved(*app.depot, no_such_app(app.name())));
   } else if (state.digest) {
-    call_with_key(*this, books, std::move(start),
-                  {state.digest->finish(), state.options.is_async, std::move(reply)});
+    call_with_key(
+        *this, books, std::move(start),
+        {state.digest->finish(), state.options.delay, state.options.is_async, std::move(reply)});
   } else {
     RequestWrite write = Tracker::write_of(*start.request, start.checkpoint);
     accept(books, std::move(start), std::move(write),
@@ -237,40 +227,6 @@ std::optional<RequestId> Service::call(Intake call, Reply<RequestResult> reply) 
            });
   }
   return std::nullopt;
-}
-
-void Service::put(Intake put, Reply<Done> reply) {
-  Books& books = *books_;
-  Intake::State& state = *put.state_;
-  const RequestId id = state.request;
-  const std::string& key = state.options.idempotency_key;
-  std::unique_lock lock{books.mutex};
-  const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
-  if (!depot) return;
-  const LivePtr request = books.find_request(id);
-  const VersionPtr version = request ? request->version : nullptr;
-  // After a retry on another version, the bucket may be another too.
-  const bool is_running = version && version->handle.store == state.store;
-  bool is_mismatch = false;
-  if (is_running && state.digest && request->puts.size() < limits::keyed_puts) {
-    const std::string digest = state.digest->finish();
-    is_mismatch = request->puts.try_emplace(key, digest).first->second != digest;
-  }
-  lock.unlock();
-  if (!is_running) return reply(answer_of_put(id, PutResult::ended));
-  if (is_mismatch) return reply(key_mismatch(key));
-  const auto shares =
-      std::make_shared<std::pair<Share, Share>>(std::move(state.share), Share{version->app->puts});
-  books.node->put(
-      version->handle, {id, state.bucket, std::move(state.objects), key},
-      [id, depot, has_key = !key.empty(), reply = std::move(reply), shares](PutResult result) {
-        if (result == PutResult::taken || !depot->is_closed)
-          return reply(answer_of_put(id, result));
-        if (has_key) return reply(app_has_moved(depot->app));
-        reply(Refusal{Kind::unavailable,
-                      "the app has moved to another node meanwhile, and the "
-                      "objects may or may not have been stored"});
-      });
 }
 
 void Service::retry(RequestId id, std::optional<Duration> timeout, Reply<Done> reply) {

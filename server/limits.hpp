@@ -24,6 +24,10 @@ inline constexpr std::size_t recent_requests = 1000;
 inline constexpr std::uint64_t recent_size = 8 * mib;
 inline constexpr std::uint64_t recent_result_size = 64 * kib;  ///< A larger one is not among them.
 
+/// What a kept request, and each of its late objects, count for in `late_quota` beyond their bytes.
+inline constexpr std::uint64_t late_request_overhead = 4 * kib;
+inline constexpr std::uint64_t late_object_overhead = 32;
+
 /// Of the store for uploads and for results that are read back. More spills.
 inline constexpr std::uint64_t scratch_size = 32 * mib;
 

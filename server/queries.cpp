@@ -3,6 +3,7 @@
 #include "core/units.hpp"
 #include "server/books.hpp"
 #include "server/journal/keys.hpp"
+#include "server/late_requests.hpp"
 #include "server/limits.hpp"
 
 #include <algorithm>
@@ -18,10 +19,17 @@ RequestResult result_of(const RequestSummary& summary, std::vector<ObjectPtr> re
   return {summary.id, summary.state, summary.is_timed_out, summary.error, std::move(replies)};
 }
 
-RequestDetails details_of(RequestSummary summary, Params params, Timeline timeline) {
+/// It needs the books' mutex.
+RequestDetails details_of(const Books& books, RequestSummary summary, Params params,
+                          Timeline timeline) {
+  const ServedAppPtr app = books.find_app(summary.app);
   std::ranges::stable_sort(timeline.attempts, {}, &AttemptRecord::started_at);
-  return {
-      std::move(summary), std::move(params), {}, std::move(timeline.attempts), timeline.omitted};
+  return {std::move(summary),
+          std::move(params),
+          {},
+          std::move(timeline.attempts),
+          timeline.omitted,
+          app ? app->live_watermarks() : std::vector<Watermark>{}};
 }
 
 Refusal result_gone(RequestId id) {
@@ -213,7 +221,8 @@ void Service::describe(RequestId id, Duration wait, Reply<RequestDetails> reply)
                  [this, id, reply](auto*) { describe(id, {}, reply); })) {
       return;
     }
-    RequestDetails details = details_of(std::move(*summary), request->params, request->timeline);
+    RequestDetails details =
+        details_of(books, std::move(*summary), request->params, request->timeline);
     const VersionPtr version = request->version;
     lock.unlock();
     if (!version) return reply(std::move(details));
@@ -232,7 +241,8 @@ void Service::describe(RequestId id, Duration wait, Reply<RequestDetails> reply)
     RequestSummary summary = visible(books, stored->head);
     const auto again = [this, id, reply](Duration rest) { describe(id, rest, reply); };
     if (summary.state == RequestState::running && ask_later(books, wait, again)) return {};
-    return details_of(std::move(summary), std::move(stored->body.params),
+    const std::lock_guard lock{books.mutex};
+    return details_of(books, std::move(summary), std::move(stored->body.params),
                       std::move(stored->body.timeline));
   });
 }
@@ -277,6 +287,7 @@ void Service::cancel(RequestId id, Reply<RequestSummary> reply) {
     describe(id, {}, [this, id, reply](Answer<RequestDetails> answer) {
       if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
       RequestSummary& summary = std::get<RequestDetails>(answer).summary;
+      if (summary.kept_size > 0) return delete_late(*books_, id, reply);
       if (summary.state != RequestState::running) return reply(std::move(summary));
       if (auto refusal = if_not_loaded(*books_, summary.app)) return reply(std::move(*refusal));
       reply(Refusal{

@@ -4,6 +4,7 @@
 #include <sakia/status.hpp>
 #include "actors/peers.hpp"
 #include "buckets/activity.hpp"
+#include "buckets/checkpoint.hpp"
 #include "buckets/object.hpp"
 #include "core/clock.hpp"
 #include "core/ids.hpp"
@@ -55,6 +56,7 @@ struct AppSummary {
   std::optional<Time> watched_until;
   std::optional<Rollback> last_rollback;
   std::vector<CollectionSummary> collections;
+  std::vector<Watermark> watermarks;
 };
 
 struct TriggerSummary {
@@ -68,6 +70,7 @@ struct TriggerSummary {
   std::uint64_t held = 0;
   std::uint64_t paused_firings = 0;
   std::string waits_for;
+  std::optional<Watermark> watermark;  ///< Of an event-time trigger.
 };
 
 /// Since the server started.
@@ -132,6 +135,13 @@ struct RequestSummary {
   std::uint32_t retries = 0;
   bool is_retryable = false;
   std::optional<std::uint64_t> result_size;  ///< Once it has succeeded.
+  std::uint64_t late_objects = 0;            ///< That it has failed for.
+  std::uint64_t kept_size = 0;               ///< Above 0 while it is kept for those.
+
+  /// None while it runs or is kept.
+  [[nodiscard]] std::optional<Time> expiry(Duration retention) const {
+    return ended_at && kept_size == 0 ? std::optional{later(*ended_at, retention)} : std::nullopt;
+  }
 };
 
 struct AttemptRecord {
@@ -152,6 +162,7 @@ struct RequestDetails {
   RequestActivity activity;             ///< Empty unless it runs.
   std::vector<AttemptRecord> attempts;  ///< Those that have ended, by their start.
   std::uint64_t attempts_omitted = 0;
+  std::vector<Watermark> watermarks;  ///< Of its app.
 };
 
 /// How a request stands, for its caller.
@@ -217,6 +228,8 @@ struct Metrics {
     std::vector<Function> functions;
     std::uint64_t rollbacks = 0;  ///< For its errors.
     Starts starts;
+    std::vector<Watermark> watermarks;
+    std::uint64_t late_size = 0;  ///< Of the requests that are kept for late objects.
   };
   struct Journal {
     void operator+=(const Journal& other) {

@@ -76,6 +76,8 @@ Metrics Service::metrics() const {
         {name, app->active_requests, app->overloads, app->counts, app->request_time});
     metrics.apps.back().rollbacks = app->rollbacks;
     metrics.apps.back().starts = app->starts;
+    metrics.apps.back().watermarks = app->live_watermarks();
+    metrics.apps.back().late_size = app->late_size;
     for (const auto& entry : app->functions) metrics.apps.back().functions.push_back(entry.second);
   }
   return metrics;

@@ -34,6 +34,8 @@ struct ServiceOptions {
   std::uint64_t app_requests = 100'000;  ///< Active in one app.
   /// A call is refused while the inputs of the app's other active requests take this much.
   std::uint64_t app_input_bytes = limits::gib;
+  /// Of each app's late objects that outlast the retention.
+  std::uint64_t late_quota = limits::gib;
 };
 
 /// A call or a put, without its objects.

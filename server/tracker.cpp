@@ -4,6 +4,7 @@
 #include "core/text.hpp"
 #include "executor/executor_kind.hpp"
 #include "server/books.hpp"
+#include "server/late_requests.hpp"
 #include "server/limits.hpp"
 #include "server/traffic.hpp"
 
@@ -70,6 +71,19 @@ class Waiting {
   std::vector<Reply<RequestResult>> callers_;
 };
 
+/// Forgets the keys of the puts that came too late, so that their repeats are refused too.
+void keep_taken_puts(LiveRequest& request, const Ended& ended) {
+  if (request.puts.empty()) return;
+  std::set<std::string_view> taken{ended.put_keys.begin(), ended.put_keys.end()};
+  if (ended.last) taken.insert(ended.last->put_keys.begin(), ended.last->put_keys.end());
+  std::erase_if(request.puts, [&](const auto& put) { return !taken.contains(put.first); });
+}
+
+void note_progress(ServedVersion& version, const Changes& changes) {
+  version.waiting_objects = changes.waiting_objects.value_or(version.waiting_objects);
+  for (const Watermark& one : changes.watermarks) version.app->watermarks[one.trigger] = one;
+}
+
 bool has_lasting_effects(const Changes& changes) {
   return !(changes.persisted.empty() && changes.streams.empty() && changes.new_parcels.empty() &&
            changes.delivered_parcels.empty() && changes.edits.empty());
@@ -109,6 +123,8 @@ RequestWrite Tracker::write_of(LiveRequest& request, CheckpointPtr checkpoint) {
 }
 
 RequestWrite Tracker::write_of(Ending& ending) {
+  keep_if_late(books_, *ending.request, ending.ended);
+  keep_taken_puts(*ending.request, ending.ended);
   RequestWrite write = write_of(*ending.request, ending.ended.last);
   note_end(write.head.summary, ending.ended.outcome, ending.at, ending.ended.last != nullptr);
   write.body.replies = ending.ended.outcome.replies;
@@ -267,9 +283,10 @@ void Tracker::record(Changes changes, std::function<void()> stored) {
     if (books_.cluster == nullptr) stored();
     return;
   }
-  const ServedVersion& version = *found->second;
+  ServedVersion& version = *found->second;
   const DepotPtr depot = version.app->depot;
   if (depot->is_closed) return;
+  note_progress(version, changes);
 
   // Only the last word on each request is written.
   std::map<RequestId, CheckpointPtr> running;
@@ -321,7 +338,6 @@ void Tracker::tell(Ending ending, bool is_stored, bool is_retryable) {
   LiveRequest& request = *ending.request;
   RequestSummary& summary = request.head.summary;
   Outcome& outcome = ending.ended.outcome;
-  ending.ended.last.reset();
 
   std::unique_lock lock{books_.mutex};
   if (request.version->app->depot->is_closed) return;
@@ -329,7 +345,7 @@ void Tracker::tell(Ending ending, bool is_stored, bool is_retryable) {
   request.is_stored = is_stored;
   request.is_ending = false;
   request.share = {};
-  request.puts.clear();
+  is_stored ? request.puts.clear() : keep_taken_puts(request, ending.ended);
   request.blobs.reset();
   keep_recent(ending);
   const VersionPtr version = std::move(request.version);
@@ -343,13 +359,14 @@ void Tracker::tell(Ending ending, bool is_stored, bool is_retryable) {
   --app.active_requests;
   --books_.active_requests;
   ++count_of(app.counts, summary.state);
-  judge_end(books_, *version, summary, outcome);
+  if (summary.late_objects == 0) judge_end(books_, *version, summary, outcome);
   app.request_time.add(ending.at - summary.created_at);
   auto late = std::exchange(request.late_attempts, {});
   const auto waiters = std::exchange(request.waiters, {});
   const auto caller = std::exchange(request.caller, {});
   lock.unlock();
 
+  ending.ended.last.reset();
   if (is_stored && !late.empty()) {
     app.depot->journal.add({.app = app.slot, .late_attempts = std::move(late), .may_fail = true});
   }
@@ -375,6 +392,9 @@ void Tracker::keep_recent(const Ending& ending) {
                       request.timeline.attempts.capacity() * sizeof(AttemptRecord);
   for (const auto& param : request.params) {
     request.footprint += sizeof param + param.first.size() + param.second.size();
+  }
+  for (const auto& [key, digest] : request.puts) {
+    request.footprint += sizeof(decltype(request.puts)::value_type) + key.size() + digest.size();
   }
   while (!app.recent.empty() && (app.recent.size() >= limits::recent_requests ||
                                  app.recent_size + request.footprint > limits::recent_size)) {

@@ -214,6 +214,7 @@ void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const Ve
   }
   for (const StoredVersion& old : dropped) remove_files(books, old.number);
   app->slot->streams = std::move(unfinished.streams.slots);
+  unfinished.streams.streams.resuming = unfinished.requests.size();
 
   // The node hears of all this before a call can reach it, or an old version can retire.
   std::vector<VersionPtr> held;
@@ -274,6 +275,7 @@ std::vector<ServedAppPtr> list_apps(Books& books, const DepotPtr& depot,
       last = std::max(last, undone->version.number);
     }
     const auto& app = apps.emplace_back(std::make_shared<ServedApp>(depot, std::move(record)));
+    app->late_size = depot->reader.late_size(app->slot->number);
     const std::lock_guard lock{books.mutex};
     books.apps[app->name()] = app;
     books.apps_by_number[app->slot->number] = app;

@@ -12,9 +12,9 @@
 namespace sakia::impl::remote {
 namespace {
 
-std::string table_of_apps(const Json& apps) {
+std::string table_of_apps(const std::vector<Json>& apps) {
   Table table{{"APP", "VERSION", "STATE", "REQUESTS", "DEPLOYED", "ERROR"}};
-  for (const Json& app : apps.items()) {
+  for (const Json& app : apps) {
     std::string state = app["error"] ? "broken" : app["paused"].flag() ? "paused" : "active";
     if (app["candidate"]) state += ", " + number(app["candidate"]["percent"]) + "% on a candidate";
     const Json reason = app["rolled_back"]["reason"];
@@ -96,6 +96,21 @@ std::string traffic_of(const Json& app) {
   return one_line(text + (app["paused"].flag() ? "; it is paused" : "")) + "\n";
 }
 
+std::string table_of_triggers(const Json& triggers) {
+  Table table{{"TRIGGER", "KIND", "STATE", "HELD", "PAUSED FIRINGS", "WAITING"}};
+  for (const Json& trigger : triggers.items()) {
+    std::string waiting = trigger["waits_for"].text();
+    if (trigger["late_objects"]) {
+      waiting += std::string{waiting.empty() ? "" : "; "} + "watermark " +
+                 (trigger["watermark"] ? trigger["watermark"].text() : "none") + ", " +
+                 counted(trigger["late_objects"].count(), "late object");
+    }
+    table.add({trigger["name"].text(), trigger["kind"].text(), trigger["state"].text(),
+               number(trigger["held"]), number(trigger["paused_firings"]), waiting});
+  }
+  return table.text();
+}
+
 /// The app, or the trigger, that a command names.
 struct Subject {
   explicit Subject(const Given& given)
@@ -159,9 +174,10 @@ void status(Invoked& command) {
                                 counted(invocations["failed_attempts"].count(), "failed attempt")});
   std::string text = table.text();
   if (is_of_cluster(status)) text += "\n" + table_of_nodes(status["nodes"]);
-  if (!status["apps"].items().empty()) text += "\n" + table_of_apps(status["apps"]);
+  if (!status["apps"].items().empty()) text += "\n" + table_of_apps(status["apps"].items());
   for (const std::string& part :
-       {table_of_tree(status), table_of_collections(status["apps"].items())}) {
+       {table_of_tree(status), table_of_collections(status["apps"].items()),
+        table_of_watermarks(status["apps"].items(), "name")}) {
     if (!part.empty()) text += "\n" + part;
   }
   command.print(status, text);
@@ -169,18 +185,19 @@ void status(Invoked& command) {
 
 void list_apps(Invoked& command) {
   const Json answer = command.get({"apps"});
-  command.print(answer, table_of_apps(answer["apps"]));
+  command.print(answer, table_of_apps(answer["apps"].items()));
 }
 
 void list_triggers(Invoked& command) {
   const Json answer = command.get({"apps", command.given.required("NAME"), "triggers"});
-  Table table{{"TRIGGER", "KIND", "STATE", "HELD", "PAUSED FIRINGS", "WAITING"}};
-  for (const Json& trigger : answer["triggers"].items()) {
-    table.add({trigger["name"].text(), trigger["kind"].text(), trigger["state"].text(),
-               number(trigger["held"]), number(trigger["paused_firings"]),
-               trigger["waits_for"].text()});
-  }
-  command.print(answer, table.text());
+  command.print(answer, table_of_triggers(answer["triggers"]));
+}
+
+void describe_app(Invoked& command, const std::string& name) {
+  const Json app = command.get({"apps", name});
+  const Json triggers = app["triggers"];
+  command.print(app, table_of_apps(std::vector{app}) +
+                         (triggers.items().empty() ? "" : "\n" + table_of_triggers(triggers)));
 }
 
 void pause_or_resume(Invoked& command) {

@@ -42,6 +42,7 @@ void roll_back(Invoked& command);
 void status(Invoked& command);
 void list_apps(Invoked& command);
 void list_triggers(Invoked& command);
+void describe_app(Invoked& command, const std::string& name);
 void pause_or_resume(Invoked& command);
 void remove(Invoked& command);
 

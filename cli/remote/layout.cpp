@@ -53,4 +53,17 @@ std::string from_now(const Json& time) {
   return ahead > 0s ? "in " + roughly(ahead) : roughly(-ahead) + " ago";
 }
 
+std::string table_of_watermarks(const std::vector<Json>& owners, const char* app_key) {
+  Table table{{"APP", "TRIGGER", "WATERMARK", "LATE OBJECTS"}};
+  bool has_rows = false;
+  for (const Json& owner : owners) {
+    for (const Json& one : owner["watermarks"].items()) {
+      table.add({owner[app_key].text(), one["trigger"].text(),
+                 one["watermark"] ? one["watermark"].text() : "none", number(one["late_objects"])});
+      has_rows = true;
+    }
+  }
+  return has_rows ? table.text() : "";
+}
+
 }  // namespace sakia::impl::remote

@@ -7,6 +7,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace sakia::impl::remote {
 
@@ -24,5 +25,8 @@ std::string joined(const Json& texts);
 std::string roughly(Duration duration);
 /// Such as "3m 5s ago" and "in 2s"; empty if there is no time.
 std::string from_now(const Json& time);
+
+/// The event-time triggers of those apps, or of those requests' apps. Empty if there are none.
+std::string table_of_watermarks(const std::vector<Json>& owners, const char* app_key);
 
 }  // namespace sakia::impl::remote

@@ -64,6 +64,10 @@ std::string facts(const Json& request) {
   if (!request["ended_at"] && request["deadline"])
     table.add({"deadline", from_now(request["deadline"])});
   if (request["expires_at"]) table.add({"expires", from_now(request["expires_at"])});
+  if (request["ended_at"] && !request["expires_at"]) {
+    table.add({"kept", "until it is retried or cancelled, for its " +
+                           counted(request["late_objects"].count(), "late object")});
+  }
   if (request["retries"].count() > 0) table.add({"retries", number(request["retries"])});
   if (request["result_size"]) table.add({"result", format_size(request["result_size"].count())});
   for (const auto& [name, value] : request["params"].members()) {
@@ -189,6 +193,9 @@ std::string description_of(const Json& request) {
   std::string text = headline(request) + facts(request);
   if (!error.empty()) text += "\nCause\n" + indented(error, "  ");
   text += unfinished(request) + waits(request) + attempts(request);
+  if (const std::string table = table_of_watermarks(std::vector{request}, "app"); !table.empty()) {
+    text += "\n" + table;
+  }
   if (request["retryable"].flag()) {
     text += "\nTo go on with it: sakia retry " + one_line(request["id"].text()) + "\n";
   }

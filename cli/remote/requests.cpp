@@ -7,6 +7,8 @@
 #include "core/text.hpp"
 #include "library/trace_writer.hpp"
 
+#include <algorithm>
+
 namespace sakia::impl::remote {
 namespace {
 
@@ -53,7 +55,14 @@ void list_requests(Invoked& command) {
 }
 
 void describe(Invoked& command) {
-  const Json request = command.get({"requests", command.given.required("ID")});
+  const std::string name = command.given.required("ID");
+  if (!parse_request_id(name)) {
+    const auto apps = command.get({"apps"})["apps"].items();
+    if (std::ranges::any_of(apps, [&](const Json& app) { return app["name"].text() == name; })) {
+      return describe_app(command, name);
+    }
+  }
+  const Json request = command.get({"requests", name});
   command.print(request, description_of(request));
 }
 

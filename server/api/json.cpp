@@ -80,6 +80,12 @@ Json collection_json(const CollectionSummary& collection) {
           {"term", collection.term}};
 }
 
+Json watermark_json(const Watermark& one) {
+  return {{"trigger", one.trigger},
+          {"watermark", time_of(one.time)},
+          {"late_objects", one.late_objects}};
+}
+
 Json app_json(const AppSummary& app) {
   Json candidate = role_json(app.candidate);
   if (app.candidate) candidate["percent"] = app.percent;
@@ -95,6 +101,7 @@ Json app_json(const AppSummary& app) {
           {"entry", app.entry},
           {"active_requests", app.active_requests},
           {"collections", list_of(app.collections, collection_json)},
+          {"watermarks", list_of(app.watermarks, watermark_json)},
           {"error", unless_empty(app.error)}};
 }
 
@@ -130,6 +137,8 @@ Json trigger_json(const TriggerSummary& trigger) {
           {"state", name_in(trigger_state_names, trigger.state)},
           {"held", trigger.held},
           {"paused_firings", trigger.paused_firings},
+          {"watermark", trigger.watermark ? time_of(trigger.watermark->time) : Json{}},
+          {"late_objects", trigger.watermark ? Json(trigger.watermark->late_objects) : Json{}},
           {"waits_for", unless_empty(trigger.waits_for)}};
 }
 
@@ -149,6 +158,7 @@ Json request_json(const RequestSummary& request) {
           {"expires_at", time_of(request.expires_at)},
           {"retries", request.retries},
           {"retryable", request.is_retryable},
+          {"late_objects", request.late_objects},
           {"result_size", or_null(request.result_size)}};
 }
 
@@ -317,6 +327,7 @@ HttpResponse to_response(const RequestDetails& request) {
       list_of(request.activity.invocations, [id](auto& one) { return invocation_json(id, one); });
   json["waits"] = list_of(request.activity.waits, wait_json);
   json["attempts"] = list_of(request.attempts, [id](auto& one) { return attempt_json(id, one); });
+  json["watermarks"] = list_of(request.watermarks, watermark_json);
   json["attempts_omitted"] = request.attempts_omitted;
   return ok(json);
 }

@@ -107,6 +107,26 @@ void add_services(Page& page, const std::vector<Metrics::App>& apps) {
   for (const Metrics::App& app : apps) page.add(app.rollbacks, {{"app", app.name}});
 }
 
+void add_streams(Page& page, const std::vector<Metrics::App>& apps) {
+  page.gauge("sakia_trigger_watermark_seconds", "An event-time trigger's, since the Unix epoch.");
+  for (const Metrics::App& app : apps) {
+    for (const Watermark& one : app.watermarks) {
+      if (!one.time) continue;
+      page.add(in_seconds(one.time->time_since_epoch()),
+               {{"app", app.name}, {"trigger", one.trigger}});
+    }
+  }
+  page.counter("sakia_trigger_late_objects_total",
+               "Objects that came after their windows had closed.");
+  for (const Metrics::App& app : apps) {
+    for (const Watermark& one : app.watermarks) {
+      page.add(one.late_objects, {{"app", app.name}, {"trigger", one.trigger}});
+    }
+  }
+  page.gauge("sakia_late_kept_bytes", "What kept late objects take of their app's late_quota.");
+  for (const Metrics::App& app : apps) page.add(app.late_size, {{"app", app.name}});
+}
+
 void add_node(Page& page, const Status& node) {
   page.gauge("sakia_invocations_queued", "Invocations that wait to run.")
       .add(node.invocations_queued);
@@ -177,6 +197,7 @@ std::string format_metrics(const Readings& readings) {
   add_requests(page, readings.metrics.apps);
   add_attempts(page, readings.metrics.apps);
   add_services(page, readings.metrics.apps);
+  add_streams(page, readings.metrics.apps);
   add_node(page, readings.status.node);
   add_journal(page, readings.metrics.journal);
   if (readings.status.cluster) add_cluster(page, *readings.status.cluster);

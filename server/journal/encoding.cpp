@@ -19,12 +19,12 @@ auto fields(StoredRollout& v) {
 }
 auto fields(StoredApp& v) { return std::tie(v.number, v.name, v.versions, v.controls, v.rollout); }
 auto fields(StoredFiles& v) { return std::tie(v.files); }
-auto fields(StoredKey& v) { return std::tie(v.request, v.digest); }
+auto fields(StoredKey& v) { return std::tie(v.request, v.digest, v.delay); }
 auto fields(RequestHead& v) {
   RequestSummary& s = v.summary;
   return std::tie(s.id, v.app, v.deployment, s.version, v.idempotency_key, s.kind, s.entry, s.state,
                   s.is_timed_out, s.error, s.is_durable, s.created_at, s.ended_at, s.deadline,
-                  s.retries, s.is_retryable, s.result_size);
+                  s.retries, s.is_retryable, s.result_size, s.late_objects, s.kept_size);
 }
 auto fields(AttemptRecord& v) {
   return std::tie(v.function, v.serial, v.hop, v.attempt, v.executor, v.started_at, v.ended_at,

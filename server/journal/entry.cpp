@@ -40,15 +40,21 @@ void write_request(Batch& batch, const RequestWrite& write) {
   batch.put(
       records, key,
       write.blobs->write(batch, key, to_bytes(write.head), pack(write.body), Blobs::Mode::replace));
-  if (!write.digest.empty()) {
+  if (write.key) {
     batch.put(records, keys::idempotency(write.head.app, write.head.idempotency_key),
-              to_bytes(StoredKey{summary.id, write.digest}));
+              to_bytes(*write.key));
+  }
+  if (write.was_kept) batch.erase(records, keys::kept(write.head.app, summary.id));
+  if (summary.kept_size > 0) {
+    batch.put(records, keys::kept(write.head.app, summary.id), keys::with({}, summary.kept_size));
   }
   if (write.before == summary.state) return;
   const std::string position = keys::position(summary);
   if (write.before) batch.erase(records, keys::shelf(write.head.app, *write.before) + position);
+  // The retention counts from this time.
+  const auto ended_at = summary.kept_size > 0 ? never : summary.ended_at;
   batch.put(records, keys::shelf(write.head.app, summary.state) + position,
-            summary.ended_at ? keys::with({}, keys::from_time(*summary.ended_at)) : "");
+            ended_at ? keys::with({}, keys::from_time(*ended_at)) : "");
 }
 
 void write_stream(Batch& batch, AppSlot& app, const StreamRow& row) {
@@ -86,6 +92,7 @@ void delete_app(Batch& batch, const AppSlot& app) {
   erase_collections(batch, app.name);
   erase_under(batch, keys::streams(app.number));
   erase_under(batch, keys::parcels(app.number));
+  erase_under(batch, keys::kept(app.number));
   if (app.has_files) erase_under(batch, keys::files);
 }
 

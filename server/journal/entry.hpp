@@ -34,7 +34,8 @@ struct RequestWrite {
   RequestBody body;
   std::shared_ptr<Blobs> blobs;        ///< The same for all of a request's writes; the journal's.
   std::optional<RequestState> before;  ///< The state of the record that it replaces.
-  std::string digest;                  ///< If set, the idempotency key is stored too.
+  std::optional<StoredKey> key;        ///< If set, the idempotency key is stored too.
+  bool was_kept = false;               ///< The record that it replaces was, for its late objects.
 };
 
 struct LateAttempt {

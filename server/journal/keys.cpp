@@ -59,6 +59,12 @@ std::string idempotency(AppNumber app, std::string_view key) {
   return joined("k", app).append(key);
 }
 
+std::string kept(AppNumber app) { return joined("l", app); }
+
+std::string kept(AppNumber app, RequestId request) {
+  return joined(kept(app), request.origin, request.serial);
+}
+
 std::string streams(AppNumber app) { return joined("s", app); }
 
 std::string stream(AppNumber app, std::string_view trigger) {

@@ -32,6 +32,9 @@ std::string request(RequestId id);
 /// For one that ended after the request's record was written.
 std::string late_attempt(RequestId id, std::uint64_t number);
 std::string idempotency(AppNumber app, std::string_view key);
+/// The requests that are kept for their late objects. Each value is a size.
+std::string kept(AppNumber app);
+std::string kept(AppNumber app, RequestId request);
 std::string streams(AppNumber app);
 /// Its rows follow with a number each.
 std::string stream(AppNumber app, std::string_view trigger);

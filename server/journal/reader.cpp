@@ -114,6 +114,15 @@ std::vector<RequestId> JournalReader::running(AppNumber app) {
   return requests;
 }
 
+std::uint64_t JournalReader::late_size(AppNumber app) {
+  std::uint64_t size = 0;
+  connect()->scan(records, keys::under(keys::kept(app)), rising, [&](auto, std::string_view value) {
+    size += keys::last_number(value);
+    return true;
+  });
+  return size;
+}
+
 StoredStreams JournalReader::streams(AppNumber app, const StoreOf& store_of) {
   const Connection disk = connect();
   StoredStreams found;

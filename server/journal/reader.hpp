@@ -46,6 +46,8 @@ class JournalReader {
   std::optional<StoredRequest> request(RequestId request, const StoreOf& store_of);
   /// Oldest first.
   std::vector<RequestId> running(AppNumber app);
+  /// Of the requests that are kept for their late objects.
+  std::uint64_t late_size(AppNumber app);
   StoredStreams streams(AppNumber app, const StoreOf& store_of);
 
   /// The newest `limit` requests of these shelves, with their starts. `before` is a position, or

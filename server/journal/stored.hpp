@@ -75,7 +75,12 @@ struct RequestBody {
 
 struct StoredKey {
   RequestId request;
-  std::string digest;  ///< Of the call.
+  std::string digest;             ///< Of the call.
+  std::optional<Duration> delay;  ///< Of a put. Early records lack it, and match any.
+
+  [[nodiscard]] bool matches(const std::string& other_digest, Duration other_delay) const {
+    return digest == other_digest && delay.value_or(other_delay) == other_delay;
+  }
 };
 
 /// A new image of a cross-request trigger, or what it has heard since.
