@@ -64,6 +64,7 @@ struct LiveRequest {
   // While it runs.
   VersionPtr version;
   Share share;
+  Evidence evidence;
   Reply<RequestResult> caller;  ///< Of one that is not durable.
   std::map<std::uint64_t, Waiter> waiters;
   /// As `PutDigests`. Those that it has taken stay after its end, unless it is stored.

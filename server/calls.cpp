@@ -41,6 +41,7 @@ Start start_of(Books& books, Intake::State& call) {
   request->head.summary.is_durable = is_durable;
   request->head.idempotency_key = std::move(options.idempotency_key);
   request->share = std::move(call.share);
+  request->evidence = std::move(options.evidence);
   return {std::move(call.version), std::move(request), std::move(first)};
 }
 

@@ -11,6 +11,7 @@ std::uint64_t lendable_version(Books& books, const std::weak_ptr<ServedApp>& ser
   const std::lock_guard lock{books.mutex};
   const ServedAppPtr app = served.lock();
   const bool is_steady = app && app->current && !app->candidate && !app->is_deleted &&
+                         !(app->watch && app->watch->needs_all_visits()) &&
                          !app->stored.controls.is_paused && !app->depot->is_leaving &&
                          !app->depot->is_closed && books.phase == Books::Phase::serving;
   return is_steady ? app->current->stored.number : 0;
@@ -26,9 +27,14 @@ void count_distant_ends(Books& books, std::uint64_t deployment, FunctionIndex en
   version.app->counts.failed += failed;
   const std::string& name = version.handle.plan->functions.at(entry).spec.name;
   const Time now = books.node->now();
+  const bool may_be_visits = !version.handle.plan->spec.routes.empty();
+  if (may_be_visits && version.app->watch && &version == newest_version(*version.app).get()) {
+    version.app->watch->count_distant_failures(failed);
+  }
+  const Evidence evidence{may_be_visits ? Evidence::Kind::none : Evidence::Kind::direct};
   // The failures are spread evenly, since their order is not known.
   for (std::uint64_t all = succeeded + failed, i = 0; i < all; ++i) {
-    judge_end(books, version, name, now, (i + 1) * failed / all > i * failed / all);
+    judge_end(books, version, name, now, (i + 1) * failed / all > i * failed / all, evidence);
   }
 }
 
@@ -44,7 +50,8 @@ void start_distant_call(Service& service, const std::string& app, const DistantC
                                            .is_async = true,
                                            .idempotency_key = call.idempotency_key,
                                            .params = call.params,
-                                           .is_sequel = true},
+                                           .is_sequel = true,
+                                           .evidence = {Evidence::Kind::none}},
                                           call.input.size());
     if (auto* inputs = std::get_if<Intake>(&intake)) inputs->add({}, call.input);
     return intake;

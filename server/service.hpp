@@ -6,6 +6,7 @@
 #include "core/limits.hpp"
 #include "core/route_map.hpp"
 #include "server/answer.hpp"
+#include "server/error_watch.hpp"
 #include "server/intake.hpp"
 #include "server/records.hpp"
 
@@ -50,6 +51,7 @@ struct CallOptions {
   std::shared_ptr<ServedVersion> version;  ///< A `Frontage`'s. Null: any that takes traffic.
   Repeats repeats = Repeats::freely;
   bool is_sequel = false;  ///< A later step of a visit, which a drain or a hand-over waits for.
+  Evidence evidence{};
 };
 
 /// The version of an app that answers a request at the edge.
@@ -58,12 +60,21 @@ struct Frontage {
   std::shared_ptr<ServedVersion> version;
   std::shared_ptr<const RouteMap> routes;
   std::shared_ptr<const void> place;  ///< Among the `OpenVisits`.
+  bool is_watched = false;            ///< A rise in its errors would roll it back.
 
   /// The visit calls no more functions.
   void let_go() {
     version.reset();
     place.reset();
   }
+};
+
+/// How a visit to a watched version is compared with the version before.
+struct VisitCheck {
+  Evidence evidence;  ///< Of the route's function.
+  // The rest is set if that is `replayable`.
+  std::weak_ptr<ServedVersion> old_version;
+  std::shared_ptr<const RouteMap::Route> old_route;
 };
 
 /// How a new version takes traffic.
@@ -147,6 +158,10 @@ class Service {
   [[nodiscard]] std::optional<std::string> app_at(const std::string& host, std::string_view method,
                                                   const PathSegments& path) const;
   [[nodiscard]] Answer<Frontage> frontage(std::string_view name);
+  /// For a frontage that `is_watched`. During a trial, it may change that to the version before.
+  [[nodiscard]] VisitCheck check_visit(Frontage& frontage, const std::string& host,
+                                       std::string_view method, const PathSegments& path,
+                                       bool apps_may_write_files);
   /// Call it before the body is read. `size` is the body's, if that is known.
   [[nodiscard]] Answer<Intake> admit(std::string_view name, CallOptions options,
                                      std::optional<std::uint64_t> size);

@@ -359,7 +359,7 @@ void Tracker::tell(Ending ending, bool is_stored, bool is_retryable) {
   --app.active_requests;
   --books_.active_requests;
   ++count_of(app.counts, summary.state);
-  if (summary.late_objects == 0) judge_end(books_, *version, summary, outcome);
+  if (summary.late_objects == 0) judge_end(books_, *version, request, outcome);
   app.request_time.add(ending.at - summary.created_at);
   auto late = std::exchange(request.late_attempts, {});
   const auto waiters = std::exchange(request.waiters, {});

@@ -68,30 +68,46 @@ Answer<Frontage> Service::frontage(std::string_view name) {
   if (app->depot->is_leaving || !app->depot->is_sure()) return app_has_moved(name);
   if (!app->current) return not_loaded(*app);
   const VersionPtr& version = pick_version(*app);
-  return Frontage{version, version->routes, app->visits->open(books_->node->now())};
+  return Frontage{version, version->routes, app->visits->open(books_->node->now()),
+                  app->watch && version == newest_version(*app)};
 }
 
-void judge_end(Books& books, ServedVersion& version, const RequestSummary& request,
+const VersionPtr& newest_version(const ServedApp& app) {
+  return app.candidate ? app.candidate : app.current;
+}
+
+const VersionPtr& version_before(const ServedApp& app) {
+  return app.candidate ? app.current : app.previous;
+}
+
+void judge_end(Books& books, ServedVersion& version, const LiveRequest& request,
                const Outcome& outcome) {
-  if (request.state == RequestState::cancelled) return;
-  judge_end(books, version, request.entry, request.ended_at.value_or(Time{}),
-            request.state == RequestState::failed ||
-                has_answered_5xx(*version.handle.plan, request.entry, outcome));
+  const RequestSummary& summary = request.head.summary;
+  if (summary.state == RequestState::cancelled) return;
+  // A replay that outlasts the version which failed says nothing of the next one.
+  if (const VersionPtr& newest = newest_version(*version.app);
+      request.evidence.kind == Evidence::Kind::replay &&
+      (!newest || summary.created_at < newest->stored.deployed_at)) {
+    return;
+  }
+  judge_end(books, version, summary.entry, summary.ended_at.value_or(Time{}),
+            summary.state == RequestState::failed ||
+                has_answered_5xx(*version.handle.plan, summary.entry, outcome),
+            request.evidence);
 }
 
 void judge_end(Books& books, ServedVersion& version, const std::string& entry, Time at,
-               bool has_failed) {
-  tally_of(version.tallies, entry).count(has_failed);
+               bool has_failed, const Evidence& evidence) {
+  if (evidence.kind != Evidence::Kind::replay) tally_of(version.tallies, entry).count(has_failed);
 
   ServedApp& app = *version.app;
   if (!app.watch) return;
-  const bool is_current = &version == app.current.get();
-  if (app.candidate && is_current) return app.watch->count_old(entry, has_failed);
-  if (!is_current && &version != app.candidate.get()) return;
-  if (is_current && at > app.stored.rollout.watched_until) return app.watch.reset();
-  if (auto reason = app.watch->count_new(entry, has_failed)) {
+  const bool is_new = &version == newest_version(app).get();
+  if (!is_new && &version != version_before(app).get()) return;
+  if (!app.candidate && at > app.stored.rollout.watched_until) return app.watch.reset();
+  if (auto reason = app.watch->count(is_new, entry, evidence, has_failed)) {
     app.watch.reset();
-    roll_back_soon(books, version.app, version.stored.number, std::move(*reason));
+    roll_back_soon(books, version.app, newest_version(app)->stored.number, std::move(*reason));
   }
 }
 

@@ -63,8 +63,13 @@ void Edge::serve(const Arrival& arrival, const std::string& app, const Responder
   auto* frontage = std::get_if<Frontage>(&found);
   if (frontage == nullptr) return responder.send(plain_error(public_status(std::get<1>(found))));
 
-  const RouteMap& routes = *frontage->routes;
   const std::string_view method = arrival.request.method;
+  VisitCheck check;
+  if (frontage->is_watched) {
+    check = service_.check_visit(*frontage, arrival.host, method, arrival.path.segments,
+                                 settings_.apps_may_write_files);
+  }
+  const RouteMap& routes = *frontage->routes;
   if (!routes.serves(arrival.host)) return responder.send(plain_error(404));
   const RouteMap::Route* route = routes.find(arrival.host, method, arrival.path.segments);
   if (routes.is_ambiguous(arrival.host, method, arrival.path, route)) {
@@ -84,7 +89,7 @@ void Edge::serve(const Arrival& arrival, const std::string& app, const Responder
   const auto visit =
       std::make_shared<Visit>(*this, ++visit_count_, app, std::move(*frontage), route, responder);
   visits_.emplace(visit->number(), visit);
-  visit->begin(arrival);
+  visit->begin(arrival, std::move(check));
 }
 
 Reply<RequestResult> Edge::reply_for(const Visit& visit, Step step) {

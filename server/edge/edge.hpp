@@ -49,6 +49,8 @@ class Edge final : public HttpHandler {
   HttpClient client_;
   Origins origins_;
   Workers decoders_{"decoders", 1};
+  /// Each replay that runs holds a copy of its app's.
+  std::unordered_map<std::string, std::shared_ptr<const void>> replays_by_app_;
   std::unordered_map<std::uint64_t, std::shared_ptr<Visit>> visits_;
   std::uint64_t visit_count_ = 0;
   std::unordered_map<std::string, std::uint32_t> open_by_app_;

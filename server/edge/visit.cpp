@@ -10,6 +10,7 @@ namespace {
 
 /// A body of up to this size is kept for another try at the origin.
 constexpr std::size_t kept_body_size = 64 * limits::kib;
+constexpr long most_replays = 128;  ///< Of one app at once.
 
 template <class T>
 T value_of(Answer<T> answer) {
@@ -38,7 +39,7 @@ class Visit::Reader final : public BodyReader {
     if (!visit) return;
     visit->guarded([&] {
       intake_.end();
-      if (visit->frontage_.routes->origin()) {
+      if (visit->frontage_.routes->origin() || visit->check_.old_route) {
         visit->body_ = intake_.last();
       }
       visit->call(std::move(intake_));
@@ -74,11 +75,13 @@ void Visit::guarded(Step step) {
   }
 }
 
-void Visit::begin(const Arrival& arrival) {
+void Visit::begin(const Arrival& arrival, VisitCheck check) {
   const HttpRequest& request = arrival.request;
   const Forwarding forwarding{request, arrival.visitor, edge_.settings_.trusted_proxies};
   site_ = arrival.site(forwarding);
   head_ = arrival.packed(forwarding);
+  check_ = std::move(check);
+  if (check_.old_route) old_params_ = check_.old_route->parameters_in(arrival.path.segments);
   is_head_request_ = request.method == "HEAD";
   is_repeatable_ = is_idempotent(request.method);
   if (route_ == nullptr) {
@@ -123,7 +126,8 @@ Intake Visit::admit(const std::string& entry, std::optional<std::uint64_t> size)
                             .timeout = edge_.settings_.timeout,
                             .version = frontage_.version,
                             .repeats = is_repeatable_ ? Repeats::sparingly : Repeats::not_at_all,
-                            .is_sequel = has_run_},
+                            .is_sequel = has_run_,
+                            .evidence = evidence()},
                            size));
 }
 
@@ -145,24 +149,66 @@ void Visit::on_result(Answer<RequestResult> answer) {
     RequestResult result = value_of(std::move(answer));
     if (result.state == RequestState::cancelled) return fail(503, {});
     if (result.state != RequestState::succeeded) {
+      replay();
       return fail(result.is_timed_out ? 504 : 500, {});
     }
     verdict_.emplace(std::move(result.replies));
+    if (!origin_ && verdict_->response && verdict_->response->status >= 500) replay();
     started_ = 0;
     go_on();
   });
 }
 
+Evidence Visit::evidence() const {
+  if (!held_ || !check_.old_route) return check_.evidence;
+  const RouteSpec& old = check_.old_route->spec;
+  const bool has_twin = old.on_response && old.response_body == route_->spec.response_body;
+  return has_twin ? check_.evidence : Evidence{Evidence::Kind::unmatched};
+}
+
+void Visit::replay() {
+  if (evidence().kind != Evidence::Kind::replayable) return;
+  std::shared_ptr<const void>& permit = edge_.replays_by_app_[app_];
+  if (!permit) permit = std::make_shared<bool>();
+  auto version = check_.old_version.lock();
+  if (!version || permit.use_count() > most_replays) return;
+  const auto function_in = [this](const RouteSpec& one) {
+    return held_ ? one.on_response.value() : one.run;
+  };
+  std::string_view body = body_ ? body_->payload().bytes() : "";
+  if (held_) body = held_->body;
+  // A replay that is refused proves nothing, and the visitor's answer does not depend on it.
+  static_cast<void>(answer_of<Done>([&] {
+    Intake inputs = value_of(
+        edge_.service_.admit(app_,
+                             {.entry = function_in(check_.old_route->spec),
+                              .params = old_params_,
+                              .timeout = edge_.settings_.timeout,
+                              .version = std::move(version),
+                              .repeats = Repeats::not_at_all,
+                              .evidence = {Evidence::Kind::replay, function_in(route_->spec)}},
+                             body.size()));
+    inputs.add({}, body);
+    add_heads(inputs);
+    edge_.service_.call(std::move(inputs), [permit](auto) {});
+    return Done{};
+  }));
+}
+
 void Visit::go_on() {
   if (started_ < verdict_->starts.size()) {
     Verdict::Start& start = verdict_->starts[started_++];
+    Evidence evidence = check_.evidence;
+    if (evidence.kind == Evidence::Kind::replayable) evidence.kind = Evidence::Kind::suspicion;
+    if (evidence.kind == Evidence::Kind::unmatched) evidence.kind = Evidence::Kind::none;
     Intake input = value_of(edge_.service_.admit(app_,
                                                  {.entry = start.entry,
                                                   .is_async = true,
                                                   .idempotency_key = start.idempotency_key,
                                                   .params = std::move(start.params),
                                                   .version = frontage_.version,
-                                                  .is_sequel = true},
+                                                  .is_sequel = true,
+                                                  .evidence = std::move(evidence)},
                                                  start.input.size()));
     input.add({}, start.input);
     edge_.service_.call(std::move(input), edge_.reply_for(*this, &Visit::on_started));

@@ -14,7 +14,8 @@ class Visit : public std::enable_shared_from_this<Visit> {
   Visit(Edge& edge, std::uint64_t number, std::string app, Frontage frontage,
         const RouteMap::Route* route, Responder responder);
 
-  void begin(const Arrival& arrival);
+  /// `check` is empty unless its version is watched.
+  void begin(const Arrival& arrival, VisitCheck check);
 
   [[nodiscard]] std::uint64_t number() const { return number_; }
   [[nodiscard]] const std::string& app() const { return app_; }
@@ -31,6 +32,10 @@ class Visit : public std::enable_shared_from_this<Visit> {
   void add_heads(Intake& inputs) const;
   void call(Intake inputs);
   void on_result(Answer<RequestResult> answer);
+  /// For the function that runs next, or has just ended.
+  [[nodiscard]] Evidence evidence() const;
+  /// Lets the version before try the inputs on which that function has failed, if that is harmless.
+  void replay();
   /// Starts the next of the verdict's requests, or else carries out the rest of it.
   void go_on();
   void on_started(Answer<RequestResult> answer);
@@ -57,9 +62,11 @@ class Visit : public std::enable_shared_from_this<Visit> {
   std::string site_;
   std::string head_;  ///< Packed.
   Params params_;
+  VisitCheck check_;
+  Params old_params_;  ///< By `check_.old_route`.
   bool is_head_request_ = false;
   bool is_repeatable_ = false;
-  ObjectPtr body_;                  ///< If the origin may need it.
+  ObjectPtr body_;                  ///< If the origin or a replay may need it.
   std::optional<RequestId> last_;   ///< The request of its last function.
   bool is_running_ = false;         ///< That request.
   bool has_run_ = false;            ///< Something that a repeat would do again.

@@ -170,6 +170,83 @@ class Rollouts(TestCase):
         self.assertNotIn(b"old", self.shares() + self.shares())
 
 
+class Visitors(TestCase):
+    """The function `serve` fails on a body or a query that is not JSON, in every version."""
+
+    CODE = """
+        const check = async (request) =>
+          JSON.parse(new URL(request.url).search.slice(1) || (await request.text()) || "0");
+        export async function serve(request, ctx) {
+          if (request.url.endsWith("/page")) return;
+          if (request.method === "PATCH") ctx.start("later", await request.text());
+          else await check(request);
+          if (request.method === "PUT") return new Response("", { status: 501 });
+          STATEMENT;
+          return new Response("LABEL");
+        }
+        export async function finish(response) { await response.json(); }
+        export function later(ctx) { JSON.parse(ctx.input().text()); }
+        """
+
+    def setUp(self):
+        super().setUp()
+        self.origin = self.enterContext(origin())
+        self.origin.scripts["/page"] = b"HTTP/1.1 404 None\r\n\r\nno JSON"
+        self.server = self.enterContext(edge_server(*allow(self.origin)))
+
+    def deploy(self, label, statement="", top=""):
+        code = self.CODE.replace("LABEL", label).replace("STATEMENT", statement)
+        top += f'\norigin = "{self.origin.url}"\nfunctions.later = {{ attempts = 1 }}'
+        files = route_app("site", "a.js", code, "/*", top=top)
+        files["sakia.toml"] += 'on_response = "finish"\nresponse_body = true\n'
+        self.server.deploy("site", files)
+
+    def replace(self, statement="", top=""):
+        self.deploy("old", top=top)
+        for _ in range(30):
+            visit(self.server, "/").expect(200)
+        self.deploy("new", statement, top)
+
+    def answers(self, path="/", method="GET", body=None):
+        answers = [visit(self.server, path, method, body) for _ in range(30)]
+        wait_until(lambda: not self.server.get("/v1/apps/site")["active_requests"], "all end")
+        return {one.body if one.status == 200 else one.status for one in answers}
+
+    def is_rolled_back(self):
+        return bool(self.server.get("/v1/apps/site")["rolled_back"])
+
+    def test_inputs_that_fail_in_both_versions_roll_nothing_back(self):
+        self.replace()
+        self.assertEqual(self.answers("/?x"), {500})
+        self.assertEqual(self.answers("/", "POST", b"x"), {500})
+        self.assertEqual(self.answers("/", "PUT"), {501})
+        self.assertEqual(self.answers("/page"), {500})
+        self.assertEqual(self.origin.asked["/page"], 30)
+        self.assertEqual(self.answers("/", "POST") | self.answers(), {b"new"})
+        self.assertIn(b"new", self.answers("/", "PATCH", b"x"))
+        self.assertEqual(self.answers(), {b"new"})
+        self.assertFalse(self.is_rolled_back())
+
+    def test_a_version_that_fails_on_good_input_is_rolled_back(self):
+        self.replace("if (request.method === 'POST') throw new Error('broken')")
+        self.assertIn(500, self.answers("/", "POST", b"1"))
+        wait_until(self.is_rolled_back, "it is rolled back", 30)
+
+    def test_a_request_that_may_have_an_effect_runs_once_and_is_judged_by_a_trial(self):
+        effects = "functions.serve = { side_effects = true }"
+        self.replace(top=effects)
+        before = metric(self.server, "requests_total", state="failed")
+        for _ in range(3):
+            self.assertEqual(self.answers("/", "POST", b"x"), {500})
+        self.assertEqual(metric(self.server, "requests_total", state="failed"), before + 90)
+        self.assertEqual(self.answers(), {b"new"})
+        self.assertFalse(self.is_rolled_back())
+
+        self.deploy("broken", "throw new Error('broken')", effects)
+        wait_until(lambda: self.answers("/", "POST") and self.is_rolled_back(), "it goes", 60)
+        self.assertEqual(self.answers("/", "POST"), {b"new"})
+
+
 class Nodes(TestCase):
     def setUp(self):
         super().setUp()

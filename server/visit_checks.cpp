@@ -1,0 +1,61 @@
+// How a visitor's request to a watched version is compared with the version before.
+#include "server/books.hpp"
+#include "server/traffic.hpp"
+
+#include <algorithm>
+#include <random>
+
+namespace sakia::impl {
+namespace {
+
+/// Whether a route's functions may be given a request that another version has already had.
+/// `is_sealed` says that they can change nothing except through their commits.
+bool may_replay(const AppSpec& app, const RouteSpec& route, bool is_read, bool is_sealed) {
+  const auto is_harmless = [&](const std::string& name) {
+    const FunctionSpec& function = *std::ranges::find(app.functions, name, &FunctionSpec::name);
+    const bool only_replies = function.sends.empty() && function.writes.empty();
+    return !function.side_effects && !function.on_failure &&
+           (is_read || (is_sealed && only_replies));
+  };
+  return route.idempotent.value_or(true) && is_harmless(route.run) &&
+         (!route.on_response || is_harmless(*route.on_response));
+}
+
+/// Visitors must not be able to foresee it.
+bool toss_coin() {
+  thread_local std::random_device source;
+  return source() % 2 == 0;
+}
+
+}  // namespace
+
+VisitCheck Service::check_visit(Frontage& frontage, const std::string& host,
+                                std::string_view method, const PathSegments& path,
+                                bool apps_may_write_files) {
+  using enum Evidence::Kind;
+  const RouteMap::Route* route = frontage.routes->find(host, method, path);
+  if (route == nullptr) return {};
+  const std::lock_guard lock{books_->mutex};
+  const ServedApp& app = *frontage.version->app;
+  const VersionPtr& old = version_before(app);
+  if (!app.watch || !old || !old->routes->serves(host)) return {{none}};
+  const RouteMap::Route* old_route = old->routes->find(host, method, path);
+  if (old_route == nullptr) return {{old->routes->origin() ? unmatched : none}};
+
+  const bool is_read = method == "GET" || method == "HEAD" || method == "OPTIONS";
+  const std::string entry = route->spec.run;
+  if (app.watch->is_on_trial(entry, is_read)) {
+    if (toss_coin()) frontage = {old, old->routes, std::move(frontage.place)};
+    return {{trial, entry, is_read}};
+  }
+  const AppSpec& spec = old->handle.plan->spec;
+  const bool is_sealed =
+      books_->options.node.sandbox && !apps_may_write_files && !spec.service.network;
+  if (!route->spec.idempotent.value_or(true) ||
+      !may_replay(spec, old_route->spec, is_read, is_sealed)) {
+    return {{suspicion, entry, is_read}};
+  }
+  return {{replayable, entry, is_read}, old, {old->routes, old_route}};
+}
+
+}  // namespace sakia::impl
