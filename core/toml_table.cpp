@@ -67,8 +67,13 @@ toml::table parse_toml(const std::string& text, const std::string& file) {
     const std::string reason{error.description()};
     const bool other_encoding =
         text.find('\0') != std::string::npos || reason.find("utf-8") != std::string::npos;
-    throw UsageError{file + ":" + std::to_string(error.source().begin.line) + ": not valid TOML: " +
-                     reason + (other_encoding ? "; save the file as UTF-8" : "")};
+    const bool has_cr_ends =
+        text.find('\n') == std::string::npos && text.find('\r') != std::string::npos;
+    const char* advice = other_encoding ? "; save the file as UTF-8"
+                         : has_cr_ends  ? "; its lines end in CR alone, so save it with LF or CRLF"
+                                        : "";
+    throw UsageError{file + ":" + std::to_string(error.source().begin.line) +
+                     ": not valid TOML: " + reason + advice};
   }
 }
 

@@ -219,7 +219,12 @@ class ServerTest(TestCase):
             (b'{"key": "new", "value": 1}', "text in quotes"),
             (b'{"key": "new", "valu": "a"}', 'did you mean "value"'),
             (b'{"key": "new", "value_base64": "a"}', "not base64"),
-            ('{"key": "new", "value": "a"}'.encode("utf-16"), "UTF-8"),
+            ('{"key": "new", "value": "a"}'.encode("utf-16-le"), "UTF-8"),
+            (
+                b'{"key": "new", "value": "a"}\r{"key": "new", "key": "b"}',
+                'line 2: it has "key" twice',
+            ),
+            (b'{"key": "new", "value": [%s1]}' % (b"1," * 100_000), "text in quotes"),
         ]:
             self.assert_fails(self.sakia("import", "register", "notes", "-", stdin=text), 2, cause)
         self.assertEqual(exported("notes", "--prefix", "new"), [])

@@ -145,6 +145,8 @@ class Manifest(TestCase):
         for encoding in ("utf-16", "utf-16-le", "latin-1"):
             self.write("sakia.toml", (SOUND + "# größe\n").encode(encoding))
             self.assert_fails(sakia("check", self.folder), 2, "save the file as UTF-8")
+        self.write("sakia.toml", SOUND.replace("\n", "\r").encode())
+        self.assert_fails(sakia("check", self.folder), 2, "CR alone")
 
     def test_an_empty_or_absent_manifest(self):
         self.assert_fails(sakia("check", self.folder / "absent"), 2, "absent/sakia.toml", "new")

@@ -1,6 +1,7 @@
 #include "buckets/collections/lines/row_lines.hpp"
 
 #include <sakia/error.hpp>
+#include <sakia/lines.hpp>
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
@@ -113,11 +114,11 @@ std::vector<Row> parse_lines(std::string_view text) {
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   std::vector<Row> rows;
   simdjson::dom::parser parser;
-  for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = take_until(text, '\n');
-    if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+  LineReader lines{text};
+  for (std::size_t number = 1; const auto line = lines.next(); ++number) {
+    if (line->find_first_not_of(" \t") == std::string_view::npos) continue;
     try {
-      rows.push_back(parse_line(line, parser));
+      rows.push_back(parse_line(*line, parser));
     } catch (const UsageError& error) {
       throw UsageError{"line " + std::to_string(number) + ": " + error.what()};
     }
