@@ -3,6 +3,7 @@
 
 #include <sakia/client.hpp>
 
+#include <atomic>
 #include <filesystem>
 #include <string>
 
@@ -15,7 +16,13 @@ struct OptionNames {
   const char* ca_file = "ClientOptions::ca_file";
 };
 
-/// Immutable.
+/// What may be sent to a server now.
+struct Credentials {
+  std::string token;  ///< Empty if there is none.
+  std::string host;   ///< Unless it is empty, the one address that the token may go to.
+};
+
+/// Thread-safe.
 class Endpoint {
  public:
   /// Fills what `options` lack from the environment. Throws `UsageError`.
@@ -28,18 +35,26 @@ class Endpoint {
   [[nodiscard]] const std::filesystem::path& ca_file() const { return ca_file_; }
   [[nodiscard]] const OptionNames& names() const { return names_; }
 
-  /// Empty if there is none. A file is read each time, since the server may make it at any time.
-  [[nodiscard]] std::string token() const;
+  /// The data folder is read each time, since its server may start or stop at any time.
+  [[nodiscard]] Credentials credentials() const;
+  /// Whether the data folder's server has been at this address, and is there no more.
+  [[nodiscard]] bool has_lost_server() const { return was_recorded_ && recorded_host().empty(); }
   /// What to say of an answer of 401.
   [[nodiscard]] std::string refusal() const;
 
  private:
+  /// The address in numbers at which the data folder's server takes calls to this URL, or "".
+  [[nodiscard]] std::string recorded_host() const;
+
   OptionNames names_;
   std::string url_;
+  std::string host_;
+  std::string port_;
+  mutable std::atomic<bool> was_recorded_{false};
   bool is_loopback_ = false;
   std::string token_source_;
   std::string token_;
-  std::filesystem::path token_file_;  ///< Empty unless its token may be sent.
+  std::filesystem::path token_file_;  ///< Empty if a token is given, or off loopback.
   std::filesystem::path ca_file_;
 };
 

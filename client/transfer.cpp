@@ -52,7 +52,13 @@ void Transfer::prepare(const Endpoint& endpoint, const Exchange& exchange) {
   set(CURLOPT_WRITEFUNCTION, &on_write);
   set(CURLOPT_WRITEDATA, this);
 
-  token_ = endpoint.token();
+  const Credentials credentials = endpoint.credentials();
+  token_ = credentials.token;
+  if (!credentials.host.empty()) {
+    connect_to_.reset(curl_slist_append(nullptr, ("::" + credentials.host + ":").c_str()));
+    if (!connect_to_) throw std::bad_alloc{};
+    set(CURLOPT_CONNECT_TO, connect_to_.get());
+  }
   if (!token_.empty()) add_header("Authorization: Bearer " + token_);
   for (const std::string& line : exchange.headers) add_header(line);
   if (exchange.method != "GET" && exchange.method != "DELETE") set_body();
@@ -98,8 +104,11 @@ std::variant<Response, Setback> Transfer::conclude(CURLcode code) {
   const Response response{status(), Json::parse(body_)};
   const bool has_body = !std::exchange(body_, {}).empty();
   if (response.status == 401) {
+    if (token_.empty() && endpoint_->has_lost_server()) {
+      return Setback{Setback::Kind::busy, endpoint_->refusal()};  // It may be restarting.
+    }
     // A server opens its port before it makes its token.
-    if (endpoint_->token() == token_) throw UsageError{endpoint_->refusal()};
+    if (endpoint_->credentials().token == token_) throw UsageError{endpoint_->refusal()};
     return Setback{Setback::Kind::busy, "the token of " + endpoint_->url() + " has changed"};
   }
   const bool succeeded = response.status / 100 == 2;

@@ -44,6 +44,7 @@ class Transfer {
 
   std::array<char, CURL_ERROR_SIZE> cause_{};
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> connect_to_{nullptr, curl_slist_free_all};
   std::unique_ptr<CURL, void (*)(CURL*)> handle_;
 
   const Endpoint* endpoint_ = nullptr;

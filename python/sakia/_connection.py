@@ -129,12 +129,12 @@ class Connection:
     def _try(self, exchange: Exchange) -> Any:
         link = self._take_link()
         try:
-            credentials = self._endpoint.headers()
+            credentials = self._endpoint.headers(link)
             response = self._ask(link, exchange, credentials)
             self._has_answered = True
             # A server opens its port before it makes its token.
-            if response.status == 401 and self._endpoint.headers() != credentials:
-                raise Setback(f"the token of {self._endpoint.url} has changed")
+            if response.status == 401 and self._endpoint.may_admit_later(credentials):
+                raise Setback(str(self._endpoint.refusal()))
             if not 200 <= response.status < 300:
                 raise self._error_of(response, exchange)
             answer = exchange.read(response)

@@ -11,9 +11,12 @@ import urllib.request
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from sakia._address_record import recorded_addresses
 from sakia._errors import UsageError
 
 DEFAULT_SERVER = "http://127.0.0.1:7254"
+
+LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 
 PathLike = str | os.PathLike[str]
 
@@ -46,6 +49,15 @@ def default_data_folder() -> Path:
     return (Path(base) if base.startswith("/") else Path.home() / ".local/share") / "sakia"
 
 
+def default_server(named_folder: PathLike | None) -> str:
+    """Whoever names a data folder, and no server or token, means the server of that folder."""
+    for scheme, recorded, port in recorded_addresses(Path(named_folder)) if named_folder else ():
+        host = LOOPBACK_FOR.get(recorded, recorded)
+        if is_loopback(host.strip("[]")):
+            return f"{scheme}://{host}:{port}"
+    return DEFAULT_SERVER
+
+
 def checked_token(token: str, source: str) -> str:
     token = token.removeprefix("\ufeff").strip()
     if not re.fullmatch("[ -~]*", token):
@@ -70,16 +82,18 @@ class Endpoint:
         data_dir: PathLike | None,
         ca_file: PathLike | None,
     ) -> None:
-        url = parse_server(server or os.environ.get("SAKIA_SERVER") or DEFAULT_SERVER)
-        self.url = url.geturl().rstrip("/")
-        self._host = url.hostname or ""
-        self._port = url.port or (443 if url.scheme == "https" else 80)
-        self._is_loopback = is_loopback(self._host)
-
         self._token_source = "the argument `token`" if token else "SAKIA_TOKEN"
         token = token or os.environ.get("SAKIA_TOKEN")
         self._token = checked_token(token or "", self._token_source)
         self._token_file = Path(data_dir or default_data_folder()).absolute() / "token"
+        self._was_recorded = False
+
+        server = server or os.environ.get("SAKIA_SERVER")
+        url = parse_server(server or default_server(None if self._token else data_dir))
+        self.url = url.geturl().rstrip("/")
+        self._host = url.hostname or ""
+        self._port = url.port or (443 if url.scheme == "https" else 80)
+        self._is_loopback = is_loopback(self._host)
 
         ca_file = ca_file or os.environ.get("SAKIA_CA_FILE") or None
         self._tls = tls_context(ca_file) if url.scheme == "https" else None
@@ -103,7 +117,14 @@ class Endpoint:
         if self._proxy and self._tls:
             link.set_tunnel(self._host, self._port, self._proxy_headers())
         try:
-            link.connect()
+            if recorded := self._recorded_host():
+                # Another program may listen at the other address of localhost.
+                link.sock = socket.create_connection((recorded, port), timeout)
+                link.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                if self._tls:
+                    link.sock = self._tls.wrap_socket(link.sock, server_hostname=host)
+            else:
+                link.connect()
             link.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             if self._is_loopback and not is_loopback(link.sock.getpeername()[0]):
                 raise UsageError(f"{self._host} is not a loopback address here; write 127.0.0.1")
@@ -112,11 +133,20 @@ class Endpoint:
             raise
         return link
 
-    def headers(self) -> dict[str, str]:
+    def headers(self, link: http.client.HTTPConnection) -> dict[str, str]:
         headers = self._proxy_headers() if self._is_relayed else {}
-        if token := self._token or self._token_in_file():
+        recorded = self._recorded_host()
+        is_own = recorded and link.sock.getpeername()[0] == recorded
+        if token := self._token_in_file() if is_own else self._token:
             headers["Authorization"] = f"Bearer {token}"
         return headers
+
+    def may_admit_later(self, sent: dict[str, str]) -> bool:
+        """After an answer of 401: whether the data folder's server is starting or restarting."""
+        if not self._recorded_host():
+            return self._was_recorded
+        token = self._token_in_file()
+        return bool(token) and sent.get("Authorization") != f"Bearer {token}"
 
     def refusal(self) -> UsageError:
         """For an answer of 401."""
@@ -127,17 +157,31 @@ class Endpoint:
             fault = "needs a token, and a data folder's goes only to a server on loopback"
         else:
             advice += ", or give its data folder as `data_dir`"
-            found = self._token_in_file()
-            fault = (
-                "refused the token in " if found else "needs a token, and none can be read from "
-            )
-            fault += str(self._token_file)
+            file = self._token_file
+            if not self._token_in_file():
+                fault = f"needs a token, and none can be read from {file}"
+            elif self._recorded_host():
+                fault = f"refused the token in {file}"
+            else:
+                fault = f"needs a token, and {file} goes only to that folder's own running server"
         return UsageError(f"the server at {self.url} {fault}; {advice}")
+
+    def _recorded_host(self) -> str:
+        """The address in numbers at which the data folder's server takes calls to this URL now."""
+        if self._token or not self._is_loopback:
+            return ""
+        for server in recorded_addresses(self._token_file.parent):
+            host = LOOPBACK_FOR.get(server.host, server.host).strip("[]")
+            if server.host == "0.0.0.0" and self._host.startswith("127."):
+                host = self._host
+            named = ("127.0.0.1", "::1") if self._host == "localhost" else (self._host,)
+            if server.port == str(self._port) and host in named:
+                self._was_recorded = True
+                return host
+        return ""
 
     def _token_in_file(self) -> str:
         """Read each time, since the server may make it after the client has started."""
-        if not self._is_loopback:
-            return ""
         try:
             text = self._token_file.read_text("utf-8", "replace")
         except OSError:

@@ -1,10 +1,12 @@
 // lib/sakia/sakia-server, which `sakia serve` becomes.
+#include "core/address_record.hpp"
 #include "core/log.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "sandbox/namespace_sandbox.hpp"
 #include "server/api/api.hpp"
+#include "server/api/backup_route.hpp"
 #include "server/cluster/cluster_node.hpp"
 #include "server/program/cluster_front.hpp"
 #include "server/program/config.hpp"
@@ -99,6 +101,12 @@ struct Entrance {
                             "crosses the network in the clear; set [tls] in a --config file");
   }
 
+  /// Tells this machine's clients that the folder's token may be sent here. The record must end
+  /// before the port closes, since any program can then take the port.
+  [[nodiscard]] Fd record_in(const Service& service) const {
+    return record_address(service.data_folder(), tls ? "https" : "http", listener.socket.get());
+  }
+
   std::optional<TlsContext> tls;
   Listener listener;
   std::string url;
@@ -131,9 +139,12 @@ void serve_alone(ServerConfig config, ServerLog& server_log) {
   Reporter reporter{server_log};
   Service service{config.service};
   if (!token) token = token_in(service);
+  Fd address_record = entrance.record_in(service);
+  BackupSender backups{service.data_folder()};
   std::optional<Api> api;
   LoopServer http{service.node().loop()};
-  api.emplace(Backend{service, reporter, std::move(files), [&http] { return http.statistics(); }},
+  api.emplace(Backend{service, reporter, std::move(files), [&http] { return http.statistics(); },
+                      lone_node_facts, &backups},
               std::move(*token));
   http.start(std::move(entrance.listener.socket), std::move(entrance.tls), config.limits, *api);
   EdgeFront edge{service, config.edge};
@@ -146,6 +157,7 @@ void serve_alone(ServerConfig config, ServerLog& server_log) {
   const Duration deadline = begin_drain(config);
   service.drain_until(deadline);
   edge.stop(patience_until(deadline));
+  address_record = {};
   http.stop(patience_until(deadline));
 }
 
@@ -176,11 +188,13 @@ void serve_in_cluster(ServerConfig config, const ClusterSettings& cluster, Serve
   Reporter reporter{server_log};
   EdgePorts edge_ports{config};
   edge_ports.announce();
+  Fd address_record;
   for (bool is_first = true; !is_asked_to_stop; is_first = false) {
     Listener calls = security.listen(cluster.calls);
     ClusterNode node{cluster, config.service, security, calls.address,
                      [] { ::sem_post(&has_news); }};
     if (!token) token = token_in(node.service());
+    if (is_first) address_record = entrance.record_in(node.service());
     Fd users =
         checked_fd(::fcntl(entrance.listener.socket.get(), F_DUPFD_CLOEXEC, 0), "cannot listen");
     ClusterFront front{node.service(),
@@ -201,6 +215,7 @@ void serve_in_cluster(ServerConfig config, const ClusterSettings& cluster, Serve
     edge_ports.close();
     const Duration deadline = begin_drain(config);
     node.drain(deadline);
+    address_record = {};
     front.stop(patience_until(deadline));
   }
 }

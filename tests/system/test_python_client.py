@@ -296,6 +296,7 @@ class Client(ClientCase):
         near = self.enterContext(sakia.Client(f"localhost:{self.server.port}/"))
         self.assertRaisesRegex(sakia.UsageError, "needs a token.*sakia/token", near.status)
         self.write("sakia/token", "stale")
+        self.record_server("sakia", self.server.port)
         self.assertRaisesRegex(sakia.UsageError, "refused the token in", near.status)
         self.write("sakia/token", f"\ufeff{self.server.token}\r\n".encode())
         self.assertIn("store", near.status())

@@ -247,6 +247,7 @@ class Commands(ClientCase):
     def test_a_data_folders_token_goes_only_straight_to_loopback(self):
         proxy, calls = self.proxy()
         self.write("sakia/token", f"\ufeff{self.server.token}\r\n".encode())
+        self.record_server("sakia", self.server.port)
         env = {"http_proxy": proxy, "XDG_DATA_HOME": self.folder}
         for server in (self.server.url, f"localhost:{self.server.port}/"):
             self.assertEqual(sakia("status", "--server", server, env=env).returncode, 0)
@@ -262,6 +263,7 @@ class Commands(ClientCase):
         status = ("status", "--server", self.server.url, "--data-dir", self.folder)
         self.assert_fails(sakia(*status), 2, "needs a token", self.folder / "token")
         self.write("token", "stale-secret")
+        self.record_server(".", self.server.port)
         for done in (sakia(*status), sakia(*status, env={"SAKIA_TOKEN": "stale-secret"})):
             self.assert_fails(done, 2, "refused the token")
             self.assertNotIn(b"stale-secret", done.stderr)
