@@ -98,6 +98,9 @@ std::vector<CommandSyntax> remote_commands() {
       {"pause", "Start no more functions of an app", {name, trigger, json}},
       {"resume", "Undo a pause", {name, trigger, json}},
       {"delete", "Delete an app and cancel its requests", {name, trigger, json}},
+      {"backup",
+       "Write one moment of a running server to a file",
+       {{"FILE", "", "The file to write"}}},
   };
   for (CommandSyntax& command : commands) {
     command.options.insert(
@@ -108,6 +111,10 @@ std::vector<CommandSyntax> remote_commands() {
          {"--ca-file", "FILE",
           "Certificates to trust (default: $SAKIA_CA_FILE, or the system's)"}});
   }
+  commands.push_back({"restore",
+                      "Make a data folder from a backup",
+                      {{"FILE", "", "What \"sakia backup\" wrote"},
+                       {"--data-dir", "DIR", "A new or empty folder"}}});
   return commands;
 }
 

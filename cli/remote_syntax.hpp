@@ -23,7 +23,7 @@ std::vector<CommandSyntax> remote_commands();
 inline constexpr OptionSyntax entry_option{"--entry", "FUNCTION",
                                            "Start there, not at the app's entry"};
 inline constexpr OptionSyntax input_option{
-    "--input", "FILE", "An input keyed by its name, - for standard input; repeatable"};
+    "--input", "PATH", "A file, a folder of files, or - for standard input; repeatable"};
 inline constexpr OptionSyntax text_option{"--text", "TEXT", "An input; repeatable"};
 inline constexpr OptionSyntax param_option{"--param", "NAME=VALUE",
                                            "A parameter for ctx.param; repeatable"};

@@ -55,6 +55,11 @@ void import_rows(Invoked& command);
 /// Of all those apps. Empty if they have none.
 std::string table_of_collections(const std::vector<Json>& apps);
 
+// backup.cpp
+void backup(Invoked& command);
+/// It needs no server.
+void restore(const Given& given);
+
 // logs.cpp
 void logs(Invoked& command);
 

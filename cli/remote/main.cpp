@@ -36,6 +36,7 @@ namespace {
 
 ExitStatus run_main(const Words& arguments) {
   const std::map<std::string_view, void (*)(Invoked&)> commands{{"apps", list_apps},
+                                                                {"backup", backup},
                                                                 {"call", call},
                                                                 {"cancel", cancel_request},
                                                                 {"collections", list_collections},
@@ -58,6 +59,10 @@ ExitStatus run_main(const Words& arguments) {
                                                                 {"status", status},
                                                                 {"trace", trace},
                                                                 {"triggers", list_triggers}};
+  if (!arguments.empty() && arguments.front() == "restore") {
+    restore({arguments.front(), {arguments.begin() + 1, arguments.end()}});
+    return ExitStatus::success;
+  }
   if (arguments.empty() || !commands.contains(arguments.front())) {
     throw UsageError{"this program is a part of the command sakia; run that"};
   }

@@ -35,6 +35,7 @@ constexpr auto table = std::to_array<ApiRoute>({
     {"POST", "/v1/requests/{id}/buckets/{bucket}", put_into_request, "key group event_time"},
     {"GET", "/v1/logs", logs, "app request after limit wait"},
     {"GET", "/v1/status", status},
+    {"GET", "/v1/backup", backup},
     {"GET", "/v1/openapi.json", openapi},
     {"GET", "/metrics", metrics},
     {"GET", "/healthz", health},

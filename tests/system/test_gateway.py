@@ -51,6 +51,8 @@ def call_the_calls_port(cluster, node, tls, headers):
 class EveryRoute(test_openapi.OpenApi):
     """The API's own tests, through a gateway that owns nothing. This cluster has no TLS."""
 
+    has_backups = False
+
     @classmethod
     def make_server(cls):
         roles = ["gateway", "coordinator worker"]

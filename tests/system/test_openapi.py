@@ -10,6 +10,8 @@ APP = "/v1/apps/mirror"
 
 
 class OpenApi(TestCase):
+    has_backups = True
+
     @classmethod
     def make_server(cls):
         return cls.enterClassContext(Server())
@@ -129,12 +131,13 @@ class OpenApi(TestCase):
         self.check(204, "DELETE", APP + "/triggers/events:echo")
         self.check(204, "DELETE", APP)
         self.check(404, "GET", APP)
+        self.check(200 if self.has_backups else 409, "GET", "/v1/backup")
 
         successes = {
             (route, int(status))
             for route, operation in self.operations.items()
             for status in operation["responses"]
-            if status.startswith("2")
+            if status.startswith("2") and (self.has_backups or route != ("GET", "/v1/backup"))
         }
         self.assertEqual(successes - self.answered, set())
 
