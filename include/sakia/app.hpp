@@ -7,6 +7,7 @@
 #include <sakia/trigger.hpp>
 #include <sakia/value.hpp>
 
+#include <concepts>
 #include <filesystem>
 #include <initializer_list>
 #include <memory>
@@ -50,6 +51,11 @@ class Input {
   /// Bytes that stay valid until `App::call` returns, which saves a copy.
   static Input view(std::string_view bytes, InputOptions options = {}) {
     return from(bytes, std::move(options));
+  }
+  /// A temporary would not stay valid, so the input takes it over.
+  template <std::same_as<std::string> Text>
+  static Input view(Text&& bytes, InputOptions options = {}) {
+    return {std::forward<Text>(bytes), std::move(options)};
   }
 
   /// A file, or each file in and below a folder that is not hidden. Unless `options` has a key,

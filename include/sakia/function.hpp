@@ -3,6 +3,7 @@
 
 #include <sakia/abi.h>
 #include <sakia/bucket.hpp>
+#include <sakia/detail/option_text.hpp>
 #include <sakia/error.hpp>
 #include <sakia/object.hpp>
 #include <sakia/time.hpp>
@@ -75,15 +76,15 @@ class Delay {
 };
 
 struct SendOptions {
-  std::string_view key{};
-  std::string_view group{};
+  detail::OptionText key{};
+  detail::OptionText group{};
   EventTime event_time{};
   bool persist = false;  ///< Keeps the object for `Context::load`. Not for replies.
   Delay delay{};         ///< From the commit until it arrives; at most ten years. Not for replies.
 };
 
 struct ExpectOptions {
-  std::optional<std::string_view> group{};  ///< Only objects of this group match.
+  std::optional<detail::OptionText> group{};  ///< Only objects of this group match.
 };
 
 /// Writable bytes in the store, with unspecified contents at first. Sending them makes them an
@@ -351,7 +352,7 @@ class Context {
 
   void expect(std::string_view bucket, std::size_t count, const sakia_bytes* keys,
               const ExpectOptions& options) {
-    const sakia_bytes group = detail::to_abi(options.group.value_or(""));
+    const sakia_bytes group = detail::to_abi(options.group ? std::string_view{*options.group} : "");
     call(&sakia_calls::expect, detail::to_abi(bucket), count, keys,
          options.group ? &group : nullptr);
   }
@@ -427,5 +428,6 @@ extern "C" SAKIA_API __attribute__((used)) inline const sakia_module* sakia_get_
 /// Defines the function `name`; its body follows, with `ctx` as its `sakia::Context&`.
 #define SAKIA_FUNCTION(name, ctx) SAKIA_DETAIL_ENTRY(sakia_function_##name, #name, ctx)
 
-/// Defines code that runs once, before executors are forked. At most one in a source file.
+/// Defines code that runs before any function, mostly once for all executors. At most one in a
+/// source file.
 #define SAKIA_INIT() SAKIA_DETAIL_ENTRY(sakia_initialiser, nullptr, sakia_no_context)

@@ -177,7 +177,8 @@ inline void respond(Context& ctx, const Response& response, Context::Payload bod
 /// Sends the request on to the app's origin: as it came, rewritten, or with another body too.
 inline void pass_on(Context& ctx) { ctx.reply({}, {.key = detail::next_key}); }
 inline void pass_on(Context& ctx, const Request& request) {
-  const std::string target = request.path + (request.query.empty() ? "" : "?") + request.query;
+  const std::string target =
+      request.origin + request.path + (request.query.empty() ? "" : "?") + request.query;
   ctx.reply(detail::pack({request.method, target}, request.headers), {.key = detail::next_key});
 }
 inline void pass_on(Context& ctx, const Request& request, Context::Payload body) {
@@ -186,7 +187,7 @@ inline void pass_on(Context& ctx, const Request& request, Context::Payload body)
 }
 
 struct StartOptions {
-  std::string_view idempotency_key{};
+  sakia::detail::OptionText idempotency_key{};
   std::vector<std::pair<std::string, std::string>> params{};
 };
 

@@ -12,6 +12,7 @@
 #pragma pop_macro("MSGPACK_NO_BOOST")
 #include <msgpack/adaptor/cpp11/chrono.hpp>
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -19,15 +20,45 @@
 #include <type_traits>
 #include <typeinfo>
 
+namespace sakia::detail {
+
+struct ByteSink {
+  std::string bytes;
+  void write(const char* data, std::size_t size) { bytes.append(data, size); }
+};
+
+/// msgpack writes a whole number as an integer, which would take the sign from -0.0. For this sink
+/// it does not.
+struct ValueSink : ByteSink {
+  bool write_if_negative_zero(double number) {
+    if (number != 0 || !std::signbit(number)) return false;
+    bytes.append("\xcb\x80").append(sizeof number - 1, '\0');
+    return true;
+  }
+};
+
+using ValuePacker = msgpack::packer<ValueSink>;
+
+}  // namespace sakia::detail
+
+template <>
+inline sakia::detail::ValuePacker& sakia::detail::ValuePacker::pack_double(double d) {
+  if (!m_stream.write_if_negative_zero(d)) packer<sakia::detail::ByteSink>{m_stream}.pack_double(d);
+  return *this;
+}
+
+template <>
+inline sakia::detail::ValuePacker& sakia::detail::ValuePacker::pack_float(float d) {
+  if (!m_stream.write_if_negative_zero(d)) packer<sakia::detail::ByteSink>{m_stream}.pack_float(d);
+  return *this;
+}
+
 namespace sakia {
 
 /// `value` as msgpack.
 template <class T>
 std::string encode(const T& value) {
-  struct Sink {
-    std::string bytes;
-    void write(const char* data, std::size_t size) { bytes.append(data, size); }
-  } sink;
+  detail::ValueSink sink;
   msgpack::pack(sink, value);
   return std::move(sink.bytes);
 }
