@@ -1,6 +1,8 @@
 #include "cli/early_exit.hpp"
 
+#include <sakia/error.hpp>
 #include "cli/console.hpp"
+#include "core/threads.hpp"
 
 #include <semaphore.h>
 
@@ -32,7 +34,11 @@ void finish_work() {
     if (last_work) last_work();
   }};
   const auto done = task.get_future();
-  std::thread{std::move(task)}.detach();
+  try {
+    start_thread(std::move(task)).detach();
+  } catch (const Error&) {
+    return;  // Ending matters more than the last work.
+  }
   done.wait_for(std::chrono::seconds{5});
 }
 
@@ -56,7 +62,7 @@ void exit_early(ExitStatus status) {
 
 void exit_early_on_signals() {
   ::sem_init(&signal_came, 0, 0);
-  std::thread{await_signal}.detach();
+  start_thread(await_signal).detach();
   for (const int number : ending_signals) {
     struct sigaction action {};
     ::sigaction(number, nullptr, &action);

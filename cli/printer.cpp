@@ -2,6 +2,7 @@
 
 #include "cli/console.hpp"
 #include "core/limits.hpp"
+#include "core/threads.hpp"
 
 #include <unistd.h>
 
@@ -24,7 +25,7 @@ bool is_small(const Result& result) {
 }  // namespace
 
 Printer::Printer(Options options)
-    : options_{std::move(options)}, thread_{&Printer::keep_printing, this} {}
+    : options_{std::move(options)}, thread_{start_thread([this] { keep_printing(); })} {}
 
 void Printer::admit(Ticket ticket) {
   std::unique_lock lock{mutex_};

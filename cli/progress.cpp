@@ -9,6 +9,7 @@
 #include <condition_variable>
 #include <cstdlib>
 #include <mutex>
+#include <system_error>
 
 namespace sakia::impl {
 namespace {
@@ -40,7 +41,11 @@ void keep_drawing(const std::stop_token& stop, const std::function<std::string()
 }  // namespace
 
 Progress::Progress(std::function<std::string()> describe) {
-  if (can_redraw()) thread_ = std::jthread{keep_drawing, std::move(describe)};
+  try {
+    if (can_redraw()) thread_ = std::jthread{keep_drawing, std::move(describe)};
+  } catch (const std::system_error&) {
+    // With no thread to spare, the work goes on unseen, or says itself what it lacks.
+  }
 }
 
 }  // namespace sakia::impl

@@ -3,6 +3,7 @@
 #include <sakia/error.hpp>
 #include "core/file.hpp"
 #include "core/text.hpp"
+#include "core/threads.hpp"
 
 #include <spdlog/details/log_msg.h>
 #include <spdlog/pattern_formatter.h>
@@ -59,9 +60,9 @@ std::thread thread_without_signals(Body body) {
   sigset_t former;
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &former);
-  std::thread thread{std::move(body)};
-  ::pthread_sigmask(SIG_SETMASK, &former, nullptr);
-  return thread;
+  const auto restore = [](sigset_t* mask) { ::pthread_sigmask(SIG_SETMASK, mask, nullptr); };
+  const std::unique_ptr<sigset_t, decltype(restore)> until_started{&former};
+  return start_thread(std::move(body));
 }
 
 }  // namespace

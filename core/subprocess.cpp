@@ -2,6 +2,7 @@
 
 #include "core/fd.hpp"
 #include "core/limits.hpp"
+#include "core/threads.hpp"
 #include "core/units.hpp"
 
 #include <fcntl.h>
@@ -98,8 +99,7 @@ pid_t spawn(const std::vector<std::string>& arguments, const std::vector<std::st
                                   pointers_to(arguments).data(), pointers_to(environment).data());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&files);
-  errno = error;
-  if (error != 0) throw_errno("cannot start " + arguments[0]);
+  if (error != 0) throw_start_failure(arguments[0], error);
   return child;
 }
 

@@ -1,12 +1,20 @@
 #include "server/workers.hpp"
 
+#include "core/threads.hpp"
+
 #include <pthread.h>
 
 namespace sakia::impl {
 
 Workers::Workers(const char* name, int threads) {
-  for (int i = 0; i < threads; ++i) {
-    ::pthread_setname_np(threads_.emplace_back([this] { run(); }).native_handle(), name);
+  try {
+    for (int i = 0; i < threads; ++i) {
+      threads_.push_back(start_thread([this] { run(); }));
+      ::pthread_setname_np(threads_.back().native_handle(), name);
+    }
+  } catch (...) {
+    stop();
+    throw;
   }
 }
 

@@ -4,6 +4,7 @@
 #include "cluster/data/lane.hpp"
 #include "cluster/data/transfers.hpp"
 #include "cluster/peer/poller.hpp"
+#include "core/threads.hpp"
 
 #include <pthread.h>
 
@@ -22,7 +23,7 @@ class DataFetcher::Impl {
  public:
   explicit Impl(DataPortOptions options) : options_{std::move(options)} {
     check_node_name(options_.self.name);
-    thread_ = std::thread{[this] { run(); }};
+    thread_ = start_thread([this] { run(); });
   }
 
   ~Impl() {

@@ -5,6 +5,7 @@
 #include "cluster/peer/peer_socket.hpp"
 #include "cluster/peer/poller.hpp"
 #include "core/log.hpp"
+#include "core/threads.hpp"
 
 #include <pthread.h>
 
@@ -55,7 +56,7 @@ class DataServer::Impl {
         listener_{options_.security.listen(address)},
         listener_tag_{poller_.watch(listener_.socket.get())} {
     check_node_name(options_.self.name);
-    thread_ = std::thread{[this] { run(); }};
+    thread_ = start_thread([this] { run(); });
   }
 
   ~Impl() {

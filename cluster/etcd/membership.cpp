@@ -4,6 +4,7 @@
 #include "core/clock.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "core/threads.hpp"
 
 #include <pthread.h>
 
@@ -164,11 +165,18 @@ Membership::Membership(MembershipSettings settings, Member self, std::function<v
       client_{std::move(settings.etcd)} {
   join(settings.time_to_live);
   view_ = std::make_shared<ClusterView>(snapshot(client_, root_));
-  renewer_ = std::thread{[this] { keep_renewing(); }};
-  watcher_ = std::thread{[this] { keep_watching(); }};
+  renewer_ = start_thread([this] { keep_renewing(); });
+  try {
+    watcher_ = start_thread([this] { keep_watching(); });
+  } catch (const Error&) {
+    stop_threads();
+    throw;
+  }
 }
 
-Membership::~Membership() {
+Membership::~Membership() { stop_threads(); }
+
+void Membership::stop_threads() {
   {
     const std::lock_guard lock{mutex_};
     is_stopping_ = true;
@@ -176,7 +184,7 @@ Membership::~Membership() {
   stopping_.notify_all();
   client_.stop();
   renewer_.join();
-  watcher_.join();
+  if (watcher_.joinable()) watcher_.join();
 }
 
 ClusterView Membership::look(const MembershipSettings& settings) {

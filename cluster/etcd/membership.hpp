@@ -94,6 +94,7 @@ class Membership {
 
  private:
   void join(std::chrono::seconds time_to_live);
+  void stop_threads();
   void keep_renewing();
   void keep_watching();
   void publish(ClusterView view);

@@ -1,5 +1,6 @@
 #include "server/api/reporter.hpp"
 
+#include "core/threads.hpp"
 #include "server/api/json.hpp"
 
 #include <pthread.h>
@@ -18,7 +19,7 @@ constexpr Duration line_interval = 20ms;
 
 }  // namespace
 
-Reporter::Reporter(ServerLog& log) : log_{log}, thread_{[this] { run(); }} {
+Reporter::Reporter(ServerLog& log) : log_{log}, thread_{start_thread([this] { run(); })} {
   log_.listen([this] {
     const std::lock_guard lock{mutex_};
     has_line_ = true;

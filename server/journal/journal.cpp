@@ -2,6 +2,7 @@
 
 #include "core/limits.hpp"
 #include "core/log.hpp"
+#include "core/threads.hpp"
 
 #include <pthread.h>
 
@@ -23,7 +24,9 @@ constexpr std::string_view probe_key = "z";
 }  // namespace
 
 Journal::Journal(std::unique_ptr<DurableStore> disk, Duration retention)
-    : disk_{std::move(disk)}, retention_{retention}, sweeper_{*disk_}, thread_{[this] { run(); }} {}
+    : disk_{std::move(disk)}, retention_{retention}, sweeper_{*disk_}, thread_{start_thread([this] {
+        run();
+      })} {}
 
 void Journal::add(JournalEntry entry) {
   const std::uint64_t weight = entry.weight();
