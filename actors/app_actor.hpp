@@ -97,7 +97,9 @@ class AppActorImpl final : public LoopActor<AppActor> {
     if (is_unloading_) return;
     try {
       if (!processes_) {
-        processes_ = std::make_shared<AppProcesses>(links_.app->launch, links_.app->setup);
+        Setup setup = links_.app->setup;
+        if (is_unforkable_) setup.forks_executors = false;
+        processes_ = std::make_shared<AppProcesses>(links_.app->launch, setup);
         loop().watch(processes_->socket(), this);
         loading_since_ = loop().now();
         expect_answer_within(limits::initialiser_time);
@@ -143,6 +145,10 @@ class AppActorImpl final : public LoopActor<AppActor> {
           links_.node->note_start(links_.app->id, StartPhase::boot, loop().now() - *since);
         }
         return;
+      case Packet::Kind::unforkable:  // The initialiser has done what it did not do the first time.
+        if (!std::exchange(is_unforkable_, true))
+          log_slower_starts(links_.app->setup, packet->text);
+        return lose_processes("the code is initialised again");
       case Packet::Kind::over_limit:
         excess_ = packet->text;
         return;
@@ -208,6 +214,7 @@ class AppActorImpl final : public LoopActor<AppActor> {
   /// Those that are on their way out, each with what is readable once they are gone.
   std::list<std::pair<Fd, std::shared_ptr<AppProcesses>>> ending_;
   bool is_unloading_ = false;
+  bool is_unforkable_ = false;
   std::optional<Time> loading_since_;
   std::string excess_;  ///< Why the sandbox has killed the process whose end is yet to be heard.
   std::optional<decltype(NodeContext::snapshots)::iterator> snapshot_;

@@ -6,6 +6,7 @@
 #include "actors/output_pump.hpp"
 #include "actors/protocol.hpp"
 #include "core/units.hpp"
+#include "executor/executor_kind.hpp"
 #include "executor/processes.hpp"
 
 #include <poll.h>
@@ -42,7 +43,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
         [this](Command& command) { std::visit([this](auto& which) { obey(which); }, command); },
         [this](msg::Forked& forked) {
           process_ = std::move(*forked.process);
-          if (!link_->is_ready()) alarm = loop().now() + limits::process_answer_time;
+          if (!link_->is_ready()) alarm = loop().now() + start_time();
         },
         [this](msg::Found& found) {
           if (found.object || !found.error.empty() || !found.or_else) return answer(found);
@@ -57,6 +58,12 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
           quit();
         },
     };
+  }
+
+  /// One that is no fork loads and initialises the code first.
+  Duration start_time() const {
+    const bool is_fork = links_.app->setup.forks_executors && !runs_javascript(id_);
+    return is_fork ? limits::process_answer_time : limits::initialiser_time;
   }
 
   void obey(command::Assign& assign) { link_->assign(std::move(assign.assignments)); }

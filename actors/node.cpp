@@ -7,6 +7,7 @@
 #include "core/answer.hpp"
 #include "core/machine.hpp"
 #include "core/paths.hpp"
+#include "core/threads.hpp"
 #include "core/units.hpp"
 
 #include <unistd.h>
@@ -21,6 +22,9 @@ namespace {
 
 constexpr std::uint64_t smallest_store = 64 * limits::kib;
 constexpr std::uint64_t largest_quota = 8192 * limits::gib;
+/// CAF aborts if it cannot start a thread. The loop has one, CAF's pool and clock three, and the
+/// archive one. The allocator may take some meanwhile, and an app needs three processes anyway.
+constexpr std::size_t threads_to_start = 8;
 
 NodeOptions with_defaults(NodeOptions options) {
   constexpr std::size_t least_executors = 4;
@@ -163,7 +167,10 @@ class Node::Impl final : public PeerListener {
 
 Node::Node(NodeOptions options) {
   const SignalsBlocked blocked;
-  impl_ = std::make_unique<Impl>(with_defaults(std::move(options)));
+  options = with_defaults(std::move(options));
+  require_room_for_threads(threads_to_start);
+  impl_ = std::make_unique<Impl>(std::move(options));
+  run_on(loop(), [] {});  // The coordinator has then started the archive's thread.
 }
 
 Node::~Node() = default;
@@ -180,10 +187,9 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
                                limits::kib, limits::mib);
   Launch launch = options.sandbox ? options.sandbox->launch(*plan, setup) : plain_launch(*plan);
   const Duration begun = uptime();
-  auto processes = std::make_shared<AppProcesses>(launch, setup);
+  auto processes = start_app_processes(launch, setup);
   AppHandle app{AppId{++impl_->app_count}, std::move(plan),
                 std::make_shared<AppStore>(impl_->context.budget)};
-  processes->wait_until_loaded();
   app.boot_time = uptime() - begun;
   if (!app.plan->spec.collections.empty()) app.access = std::make_shared<VaultAccess>();
   if (app.access && options.recorder == nullptr) impl_->open_collections(app);

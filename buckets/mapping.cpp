@@ -10,6 +10,7 @@
 
 #include <cerrno>
 #include <string>
+#include <system_error>
 
 namespace sakia::impl {
 namespace {
@@ -24,15 +25,33 @@ struct Mappable {
   }
 };
 
-std::unique_ptr<ipc::mapped_region> map(int fd, std::uint64_t size, Mapping::Access access) {
+constexpr std::size_t guard_size = 64 << 10;  ///< Whole pages, of any size in use.
+
+[[noreturn]] void throw_unmappable(std::uint64_t size, int error) {
+  throw Error{
+      "cannot map " + format_size(size) + ": " + std::generic_category().message(error) +
+      (error == ENOMEM ? " (raise `ulimit -v`, or lower --store-size and --spill-quota)" : "")};
+}
+
+/// The addresses of a guard, and `size` more after it.
+char* reserve_with_guard(std::uint64_t size) {
+  constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  void* start = ::mmap(nullptr, guard_size + size, PROT_NONE, flags, -1, 0);
+  if (start == MAP_FAILED) throw_unmappable(size, errno);
+  return static_cast<char*>(start);
+}
+
+/// With a `guard`, it is writable and takes the reserved addresses after that.
+std::unique_ptr<ipc::mapped_region> map(int fd, std::uint64_t size, char* guard) {
   try {
-    const auto mode = access == Mapping::Access::write ? ipc::read_write : ipc::read_only;
-    return std::make_unique<ipc::mapped_region>(Mappable{fd}, mode, 0, size);
+    if (guard == nullptr) {
+      return std::make_unique<ipc::mapped_region>(Mappable{fd}, ipc::read_only, 0, size);
+    }
+    return std::make_unique<ipc::mapped_region>(Mappable{fd}, ipc::read_write, 0, size,
+                                                guard + guard_size, MAP_FIXED);
   } catch (const ipc::interprocess_exception& error) {
-    const bool lacks_room = error.get_native_error() == ENOMEM;
-    throw Error{
-        "cannot map " + format_size(size) + ": " + error.what() +
-        (lacks_room ? " (raise `ulimit -v`, or lower --store-size and --spill-quota)" : "")};
+    if (guard != nullptr) ::munmap(guard + guard_size, size);
+    throw_unmappable(size, error.get_native_error());
   }
 }
 
@@ -49,7 +68,8 @@ Fd make_shared_memory(const char* name, std::uint64_t size) {
 }
 
 Mapping::Mapping(int fd, std::uint64_t size, Access access)
-    : region_{map(fd, size, access)},
+    : guard_{access == Access::write ? reserve_with_guard(size) : nullptr},
+      region_{map(fd, size, guard_.get())},
       data_{static_cast<char*>(region_->get_address())},
       size_{size} {
   ::madvise(data_, size_, MADV_DONTDUMP);
@@ -60,9 +80,28 @@ Mapping::Mapping(Mapping&&) noexcept = default;
 Mapping& Mapping::operator=(Mapping&&) noexcept = default;
 Mapping::~Mapping() = default;
 
-void Mapping::forget(std::uint64_t offset, std::uint64_t size) const {
+void Mapping::UnmapGuard::operator()(char* guard) const { ::munmap(guard, guard_size); }
+
+void Mapping::advise(std::uint64_t offset, std::uint64_t size, int advice) const {
   const std::uint64_t into_page = offset % page_size;
-  ::madvise(data_ + offset - into_page, size + into_page, MADV_DONTNEED);
+  ::madvise(data_ + offset - into_page, size + into_page, advice);
+}
+
+void Mapping::forget(std::uint64_t offset, std::uint64_t size) const {
+  advise(offset, size, MADV_DONTNEED);
+}
+
+void Mapping::set_inherited(std::uint64_t offset, std::uint64_t size, bool is_inherited) const {
+  advise(offset, size, is_inherited ? MADV_DOFORK : MADV_DONTFORK);
+}
+
+void Mapping::protect(std::uint64_t offset, std::uint64_t size, Access access) const {
+  const std::uint64_t into_page = offset % page_size;
+  const int protection = access == Access::write ? PROT_READ | PROT_WRITE : PROT_READ;
+  if (::mprotect(data_ + offset - into_page, size + into_page, protection) == 0) return;
+  throw Error{
+      "the process has too many mappings (keep fewer large buffers open at once, or raise "
+      "vm.max_map_count)"};
 }
 
 void Mapping::blank() const {

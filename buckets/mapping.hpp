@@ -2,6 +2,8 @@
 
 #include "core/fd.hpp"
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <memory>
 
@@ -11,7 +13,7 @@ class mapped_region;
 
 namespace sakia::impl {
 
-inline constexpr std::uint64_t page_size = 4096;
+inline const std::uint64_t page_size = ::getpagesize();
 
 constexpr std::uint64_t round_up(std::uint64_t n, std::uint64_t unit) {
   return (n + unit - 1) / unit * unit;
@@ -21,7 +23,8 @@ constexpr std::uint64_t round_up(std::uint64_t n, std::uint64_t unit) {
 Fd make_shared_memory(const char* name, std::uint64_t size);
 
 /// Owns a shared mapping of the start of a file. Core dumps leave it out, and a forked child does
-/// not inherit a writable one.
+/// not inherit a writable one. A writable one follows addresses that cannot be touched, so code
+/// that runs off the end of the memory before it crashes.
 class Mapping {
  public:
   enum class Access { read, write };
@@ -37,10 +40,21 @@ class Mapping {
 
   /// Takes the pages that a range touches out of this process. The file keeps their contents.
   void forget(std::uint64_t offset, std::uint64_t size) const;
+  /// Changes the pages that a range touches, in one that was made writable. Throws `Error`.
+  void protect(std::uint64_t offset, std::uint64_t size, Access access) const;
+  /// Sets whether forked children get the pages that a range touches.
+  void set_inherited(std::uint64_t offset, std::uint64_t size, bool is_inherited) const;
   /// Puts private zeros in the file's place, at the same addresses. Throws `Error`.
   void blank() const;
 
  private:
+  struct UnmapGuard {
+    void operator()(char* guard) const;
+  };
+
+  void advise(std::uint64_t offset, std::uint64_t size, int advice) const;
+
+  std::unique_ptr<char, UnmapGuard> guard_;
   std::unique_ptr<boost::interprocess::mapped_region> region_;
   char* data_;
   std::uint64_t size_;

@@ -3,7 +3,9 @@
 #include <sakia/error.hpp>
 #include "buckets/mapping.hpp"
 #include "core/limits.hpp"
+#include "core/log.hpp"
 #include "core/paths.hpp"
+#include "core/text.hpp"
 #include "core/units.hpp"
 #include "executor/check.hpp"
 #include "executor/launcher.hpp"
@@ -92,14 +94,42 @@ Fd AppProcesses::end() const {
   return launcher;
 }
 
-void AppProcesses::wait_until_loaded() const {
-  pollfd answer{socket(), POLLIN, 0};
-  constexpr int limit = limits::initialiser_time / std::chrono::milliseconds{1};
-  if (TEMP_FAILURE_RETRY(::poll(&answer, 1, limit)) == 0) {
-    throw UsageError{describe_slow_initialiser()};
+std::optional<std::string> AppProcesses::wait_until_loaded() const {
+  std::optional<std::string> obstacle;
+  // The launcher may name one, and then the zygote.
+  for (int packets = 0;; ++packets) {
+    pollfd answer{socket(), POLLIN, 0};
+    constexpr int limit = limits::initialiser_time / std::chrono::milliseconds{1};
+    if (TEMP_FAILURE_RETRY(::poll(&answer, 1, limit)) == 0) {
+      throw UsageError{describe_slow_initialiser()};
+    }
+    const auto packet = receive_packet(socket());
+    if (packet && packet->kind == Packet::Kind::loaded) return obstacle;
+    if (!packet || packet->kind != Packet::Kind::unforkable || packets == 2) {
+      throw UsageError{describe_loss(packet)};
+    }
+    if (!obstacle) obstacle = packet->text;
   }
-  const auto packet = receive_packet(socket());
-  if (!packet || packet->kind != Packet::Kind::loaded) throw UsageError{describe_loss(packet)};
+}
+
+std::shared_ptr<AppProcesses> start_app_processes(const Launch& launch, Setup& setup) {
+  auto processes = std::make_shared<AppProcesses>(launch, setup);
+  const auto obstacle = processes->wait_until_loaded();
+  if (!obstacle) return processes;
+  log_slower_starts(setup, *obstacle);
+  processes.reset();  // First, so that its ports and locks are free.
+  setup.forks_executors = false;
+  processes = std::make_shared<AppProcesses>(launch, setup);
+  processes->wait_until_loaded();
+  return processes;
+}
+
+void log_slower_starts(const Setup& setup, const std::string& obstacle) {
+  log(LogLevel::warn,
+      "the executors of " + quote(setup.app) + " start more slowly: its initialiser or an import " +
+          printable(obstacle) +
+          ", so each executor initialises the code itself instead of being a fork",
+      {.app = setup.app});
 }
 
 std::string describe_loss(const std::optional<Packet>& last) {

@@ -9,6 +9,7 @@
 
 #include <sys/types.h>
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -26,7 +27,8 @@ class AppProcesses {
   ~AppProcesses();
 
   /// Blocks until the code has initialised. Throws `UsageError` with the reason if it does not.
-  void wait_until_loaded() const;
+  /// Returns what stands in the way of forking executors, if anything does.
+  std::optional<std::string> wait_until_loaded() const;  // NOLINT(modernize-use-nodiscard)
 
   /// Has all of them killed, without waiting. The result is readable once they are gone.
   [[nodiscard]] Fd end() const;
@@ -39,6 +41,13 @@ class AppProcesses {
   Fd socket_;
   pid_t launcher_ = -1;
 };
+
+/// Starts an app's processes, and waits as `wait_until_loaded` does. If its executors cannot be
+/// forks, it logs why, notes that in `setup`, and starts the processes anew.
+std::shared_ptr<AppProcesses> start_app_processes(const Launch& launch, Setup& setup);
+
+/// Logs why an app's executors are not forked. `obstacle` is the text of `unforkable`.
+void log_slower_starts(const Setup& setup, const std::string& obstacle);
 
 /// With no sandbox.
 Launch plain_launch(const Plan& plan);

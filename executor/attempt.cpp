@@ -30,7 +30,7 @@ std::string_view checked_key(std::string_view key) {
 }  // namespace
 
 Attempt::Attempt(const Setup& setup, NodeLink& node, SegmentCache& segments)
-    : setup_{setup}, node_{node}, segments_{segments}, buffers_{node, segments, setup.slab_size} {}
+    : setup_{setup}, node_{node}, segments_{segments}, buffers_{node, segments, setup} {}
 
 bool Attempt::receive() {
   inbox_->clear();
@@ -62,8 +62,6 @@ void Attempt::reset() {
   collections_.reset();
   call_count_ = 0;
   invocation_id_.clear();
-  cells_used_ = 0;
-  free_cells_.clear();
   start_record(wire::Record::commit);
 }
 
@@ -148,23 +146,23 @@ sakia_object Attempt::adopt(const wire::ObjectView& object) {
 
 sakia_object Attempt::create(std::size_t size) {
   if (size > inline_size) {
-    const std::uint32_t index = buffers_.create(size, *inbox_);
-    return {.bytes = {buffers_.find_open(index)->data(), size},
-            .handle = pack({Owner::buffer, index})};
+    const std::uint32_t index = setup_.functions[function()].in_javascript
+                                    ? buffers_.reserve(size, *inbox_)
+                                    : buffers_.create(size, *inbox_);
+    return {.bytes = {buffers_.data(index), size}, .handle = pack({Owner::buffer, index})};
   }
-  if (free_cells_.empty()) {
-    if (cells_used_ == cells_.size()) cells_.emplace_back();
-    free_cells_.push_back(cells_used_++);
+  const auto slot = buffers_.staging().take(size);
+  if (!slot) {
+    throw Error{"its open buffers of up to " + format_size(StagingArea::largest_buffer) +
+                " pass the limit of " + format_size(limits::record_size) + " (send some first)"};
   }
-  const std::uint32_t index = free_cells_.back();
-  free_cells_.pop_back();
-  return {.bytes = {cells_[index].bytes.data(), size}, .handle = pack({Owner::cell, index})};
+  return {.bytes = {buffers_.staging().data(*slot), size}, .handle = pack({Owner::cell, *slot})};
 }
 
 void Attempt::discard(std::uint64_t handle) {
   const auto [owner, index] = unpack(handle);
-  if (owner == Owner::cell) free_cells_.push_back(index);
-  if (owner == Owner::buffer && buffers_.find_open(index) != nullptr) buffers_.discard(index);
+  if (owner == Owner::cell) buffers_.staging().give_back(index);
+  if (owner == Owner::buffer) buffers_.discard(index);
 }
 
 BucketIndex Attempt::declared(std::string_view bucket) const {
@@ -218,9 +216,8 @@ void Attempt::locate(std::string_view bytes, Handle handle, wire::ObjectHead& he
     head.offset = bytes.data() - segments_.find(last_segment_, *inbox_).read_only.data();
     return;
   }
-  if (handle.owner != Owner::buffer || buffers_.find_open(handle.index) == nullptr) {
-    handle.index = buffers_.create(bytes.size(), *inbox_);
-    std::memcpy(buffers_.find_open(handle.index)->data(), bytes.data(), bytes.size());
+  if (handle.owner != Owner::buffer || !buffers_.can_send(handle.index)) {
+    handle.index = buffers_.copy(bytes, *inbox_);
   }
   const Buffers::Entry& buffer = *buffers_.find_open(handle.index);
   last_segment_ = buffer.segment->id;

@@ -11,7 +11,6 @@
 #include "executor/wire.hpp"
 
 #include <array>
-#include <deque>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -34,11 +33,15 @@ class Attempt {
   bool commit(Duration started, Duration ended);
   void fail(Duration started, Duration ended, std::string_view cause, bool fatal);
   /// Makes this the executor's last attempt.
-  void retire() { retires_ = true; }
+  void retire() {
+    retires_ = true;
+    buffers_.stay_writable();
+  }
 
   [[nodiscard]] FunctionIndex function() const { return invoke_.function; }
   [[nodiscard]] std::uint32_t number() const { return invoke_.attempt; }
   [[nodiscard]] const std::vector<sakia_object>& inputs() const { return inputs_; }
+  Buffers& buffers() { return buffers_; }
   std::optional<SegmentCache::Place> open_file(const char* bytes) {
     return segments_.open_file(bytes, *inbox_);
   }
@@ -58,9 +61,10 @@ class Attempt {
   std::string_view request_id();
   std::string_view invocation_id();
   [[nodiscard]] std::string_view function_name() const { return setup_.functions[function()].name; }
-  [[nodiscard]] bool cancelled() const { return node_.channel().cancelled == invoke_.ticket; }
+  [[nodiscard]] bool cancelled() const { return node_.is_cancelled(invoke_.ticket); }
 
  private:
+  /// A cell is a buffer that is small enough to travel in the record. Its index is its slot.
   enum class Owner : std::uint64_t { nobody, input, buffer, cell };
 
   struct Handle {
@@ -108,14 +112,6 @@ class Attempt {
   std::string request_id_;
   std::string invocation_id_;
   bool retires_ = false;
-
-  /// Buffers that are small enough to travel in the record.
-  struct alignas(block_alignment) Cell {
-    std::array<char, inline_size> bytes;
-  };
-  std::deque<Cell> cells_;
-  std::uint32_t cells_used_ = 0;
-  std::vector<std::uint32_t> free_cells_;
 };
 
 }  // namespace sakia::impl

@@ -1,24 +1,109 @@
 #include "executor/buffers.hpp"
 
+#include "executor/poison.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
 namespace sakia::impl {
 
-std::uint32_t Buffers::create(std::uint64_t size, Scratch& inbox) {
+wire::Granted Buffers::ask_for(std::uint64_t size, Scratch& inbox) {
+  node_.tell(wire::Record::lease, [&](std::string& out) { wire::put(out, size); });
+  return node_.await_answer(inbox).value().get<wire::Granted>();
+}
+
+std::uint32_t Buffers::reserve(std::uint64_t size, Scratch& inbox) {
   const bool has_own_lease = size > slab_size_ / 2;
   wire::Granted own;
   wire::Granted& source = has_own_lease ? own : slab_;
-  if (size > source.extent.size) {
-    node_.tell(wire::Record::lease, [&](std::string& out) { wire::put(out, size); });
-    const auto granted = node_.await_answer(inbox).value().get<wire::Granted>();
-    if (has_own_lease)
-      own = granted;
-    else
-      replace_slab(granted);
-  }
+  if (has_own_lease)
+    own = ask_for(size, inbox);
+  else if (size > slab_.extent.size)
+    replace_slab(ask_for(size, inbox));
   const Extent extent{source.extent.offset, round_up(size, block_alignment)};
-  entries_.push_back({&segments_.find(source.segment, inbox), extent, source.lease, has_own_lease});
+  entries_.push_back(
+      {&segments_.find(source.segment, inbox), extent, source.lease, has_own_lease, extent.offset});
   source.extent = {extent.end(), source.extent.size - extent.size};
   if (!has_own_lease) ++slab_use_.buffers;
   return static_cast<std::uint32_t>(entries_.size() - 1);
+}
+
+std::uint32_t Buffers::create(std::uint64_t size, Scratch& inbox) {
+  const auto slot = size <= StagingArea::largest_buffer ? staging_.take(size) : std::nullopt;
+  if (!slot) return create_with_window(size, inbox);
+  const std::uint32_t index = reserve(size, inbox);
+  entries_[index].slot = slot;
+  return index;
+}
+
+std::uint32_t Buffers::create_with_window(std::uint64_t size, Scratch& inbox) {
+  // A page on either side, and up to one more to reach a page's start. No store has half of 2^64.
+  const bool is_absurd = size > std::numeric_limits<std::uint64_t>::max() / 2;
+  const std::uint64_t padded = is_absurd ? size : round_up(size, page_size) + 3 * page_size;
+  const std::uint32_t index = reserve(std::max(padded, slab_size_ / 2 + 1), inbox);
+  Entry& buffer = entries_[index];
+  const std::uint64_t start = round_up(buffer.extent.offset, page_size) + page_size;
+  buffer.extent = {start, buffer.extent.end() - start};
+  end_filling();  // These pages may have been the slab's.
+  buffer.window_size = round_up(size, page_size);
+  buffer.segment->writable->protect(start, buffer.window_size, Mapping::Access::write);
+  poison(buffer.in_store() - page_size, page_size);
+  poison(buffer.in_store() + size, buffer.window_size - size + page_size);
+  return index;
+}
+
+std::uint32_t Buffers::copy(std::string_view bytes, Scratch& inbox) {
+  const std::uint32_t index = reserve(bytes.size(), inbox);
+  fill(entries_[index], bytes);
+  return index;
+}
+
+void Buffers::fill(const Entry& buffer, std::string_view bytes) {
+  const Mapping& mapping = *buffer.segment->writable;
+  const Extent part{buffer.extent.offset, bytes.size()};
+  if (&mapping != filled_mapping_ || part.offset < filled_.offset || part.end() > filled_.end()) {
+    end_filling();
+    const Extent rest_of_slab{slab_use_.from, slab_.extent.end() - slab_use_.from};
+    filled_ = buffer.lease == slab_.lease ? rest_of_slab : part;
+    mapping.protect(filled_.offset, filled_.size, Mapping::Access::write);
+    filled_mapping_ = &mapping;
+  }
+  std::memcpy(buffer.in_store(), bytes.data(), bytes.size());
+  if (buffer.lease != slab_.lease) end_filling();
+}
+
+void Buffers::end_filling() {
+  if (filled_mapping_ == nullptr) return;
+  std::exchange(filled_mapping_, nullptr)
+      ->protect(filled_.offset, filled_.size, Mapping::Access::read);
+}
+
+void Buffers::close(Entry& buffer) {
+  if (buffer.slot) staging_.give_back(*std::exchange(buffer.slot, std::nullopt));
+  if (buffer.window_size == 0) return;
+  const std::uint64_t size = std::exchange(buffer.window_size, 0);
+  buffer.segment->writable->protect(buffer.extent.offset, size, Mapping::Access::read);
+  unpoison(buffer.in_store() - page_size, page_size);
+  unpoison(buffer.in_store() + size - page_size, 2 * page_size);
+}
+
+void Buffers::before_fork() {
+  bool shares = staging_.is_in_use();
+  for (Entry& buffer : entries_) {
+    if (buffer.window_size == 0) continue;
+    buffer.segment->writable->set_inherited(buffer.extent.offset, buffer.window_size, true);
+    shares = buffer.is_shared = true;
+  }
+  if (shares) sharers_.before_fork();
+}
+
+void Buffers::after_fork() {
+  sharers_.after_fork();
+  for (const Entry& buffer : entries_) {
+    if (buffer.window_size == 0) continue;
+    buffer.segment->writable->set_inherited(buffer.extent.offset, buffer.window_size, false);
+  }
 }
 
 void Buffers::replace_slab(const wire::Granted& slab) {
@@ -46,8 +131,19 @@ const Buffers::Entry* Buffers::find_open(std::uint32_t index) const {
   return &entries_[index];
 }
 
+char* Buffers::data(std::uint32_t index) const {
+  const Entry& buffer = entries_[index];
+  return buffer.slot ? staging_.data(*buffer.slot) : buffer.in_store();
+}
+
+bool Buffers::can_send(std::uint32_t index) {
+  return find_open(index) != nullptr && !(entries_[index].is_shared && are_shared());
+}
+
 void Buffers::send(std::uint32_t index, std::uint64_t size) {
   Entry& buffer = entries_[index];
+  if (buffer.slot) fill(buffer, {data(index), size});
+  close(buffer);
   if (buffer.has_own_lease && buffer.segment->kind == SegmentKind::spill) {
     buffer.segment->writable->forget(buffer.extent.offset, buffer.extent.size);
   }
@@ -56,7 +152,9 @@ void Buffers::send(std::uint32_t index, std::uint64_t size) {
 }
 
 void Buffers::discard(std::uint32_t index) {
+  if (!can_send(index)) return;  // While a child can write to it, nobody else may get its room.
   Entry& buffer = entries_[index];
+  close(buffer);
   shrink(buffer, 0);
   buffer.state = Entry::State::discarded;
   if (buffer.lease == slab_.lease) {
@@ -75,7 +173,7 @@ void Buffers::shrink(Entry& buffer, std::uint64_t size) {
   const std::uint64_t spare = buffer.extent.size - size;
   if (spare == 0) return;
   if (buffer.has_own_lease) {
-    release({buffer.lease, buffer.extent.offset + size});
+    release({buffer.lease, size == 0 ? buffer.reserved_from : buffer.extent.offset + size});
   } else if (buffer.lease == slab_.lease && buffer.extent.end() == slab_.extent.offset) {
     slab_.extent = {slab_.extent.offset - spare, slab_.extent.size + spare};
   } else if (size == 0) {
@@ -85,6 +183,10 @@ void Buffers::shrink(Entry& buffer, std::uint64_t size) {
 }
 
 void Buffers::finish(wire::Ending& ending, Scratch* commit) {
+  if (!stays_writable_) {
+    for (Entry& buffer : entries_) close(buffer);
+    staging_.clear();
+  }
   if (commit != nullptr) {
     for (const Entry& buffer : entries_) {
       const std::uint64_t size = buffer.state == Entry::State::sent ? buffer.extent.size : 0;

@@ -1,17 +1,27 @@
 #pragma once
 
+#include "executor/buffer_sharers.hpp"
 #include "executor/node_link.hpp"
 #include "executor/segment_cache.hpp"
+#include "executor/setup.hpp"
+#include "executor/staging_area.hpp"
 #include "executor/wire.hpp"
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <string_view>
 #include <vector>
 
 namespace sakia::impl {
 
-/// The buffers of the running attempt. Small ones are cut from a slab that the executor keeps
-/// between attempts, so they cost no question to the node; a large one has a lease of its own.
+/// The buffers of the running attempt. The room for small ones is cut from a slab that the executor
+/// keeps between attempts, so they cost no question to the node; a large one has a lease of its
+/// own.
+///
+/// A function that runs off the end of a buffer must not reach another object. So it fills a
+/// smaller buffer in the staging area, and a larger one through a window: whole pages of the store,
+/// between two that are read-only, which are writable only while the buffer is open.
 class Buffers {
  public:
   struct Entry {
@@ -19,21 +29,48 @@ class Buffers {
     Extent extent;
     wire::LeaseId lease;
     bool has_own_lease;
+    std::uint64_t reserved_from;  ///< Before `extent`, if it has a window.
     enum class State { open, sent, discarded } state = State::open;
+    std::optional<StagingArea::Slot> slot{};
+    std::uint64_t window_size = 0;  ///< While it has one.
+    bool is_shared = false;         ///< A forked child has its window.
 
-    [[nodiscard]] char* data() const { return segment->writable->data() + extent.offset; }
+    [[nodiscard]] char* in_store() const { return segment->writable->data() + extent.offset; }
   };
 
-  Buffers(NodeLink& node, SegmentCache& segments, std::uint64_t slab_size)
-      : node_{node}, segments_{segments}, slab_size_{slab_size} {}
+  Buffers(NodeLink& node, SegmentCache& segments, const Setup& setup)
+      : node_{node},
+        segments_{segments},
+        slab_size_{setup.slab_size},
+        staging_{setup.scratch_folder} {}
 
   /// Returns its index. `inbox` takes the node's answers. Throws `Error` if the store is full.
   std::uint32_t create(std::uint64_t size, Scratch& inbox);
+  /// As `create`, but `data` is read-only: the caller writes through a mapping of its own.
+  std::uint32_t reserve(std::uint64_t size, Scratch& inbox);
+  /// As `create`, with those bytes in it and no way to write more.
+  std::uint32_t copy(std::string_view bytes, Scratch& inbox);
+
   /// Null unless there is such a buffer, and it is neither sent nor discarded.
   [[nodiscard]] const Entry* find_open(std::uint32_t index) const;
-  /// The first `size` bytes of an open buffer become part of the commit.
+  /// Where the function writes an open buffer.
+  [[nodiscard]] char* data(std::uint32_t index) const;
+  /// False also if a child process could still change it.
+  [[nodiscard]] bool can_send(std::uint32_t index);
+  /// The first `size` bytes of such a buffer become part of the commit.
   void send(std::uint32_t index, std::uint64_t size);
   void discard(std::uint32_t index);
+
+  /// Also for buffers that are so small that they never enter the store.
+  StagingArea& staging() { return staging_; }
+
+  /// Around a fork by the function, in the parent. The child gets the open buffers.
+  void before_fork();
+  void after_fork();
+  /// Whether such a child is still alive.
+  [[nodiscard]] bool are_shared() { return sharers_.any_alive(); }
+  /// For an executor that retires: `finish` leaves writable what threads may still write.
+  void stay_writable() { stays_writable_ = true; }
 
   /// Ends the attempt's buffers. Those that were sent are listed in `commit`, unless that is null.
   void finish(wire::Ending& ending, Scratch* commit);
@@ -44,6 +81,13 @@ class Buffers {
     std::uint64_t from = 0;
     std::size_t buffers = 0;  ///< Open or sent.
   };
+
+  wire::Granted ask_for(std::uint64_t size, Scratch& inbox);
+  std::uint32_t create_with_window(std::uint64_t size, Scratch& inbox);
+  /// Takes a buffer's slot or window from the function.
+  void close(Entry& buffer);
+  void fill(const Entry& buffer, std::string_view bytes);
+  void end_filling();
 
   void replace_slab(const wire::Granted& slab);
   /// Hands back a slab that has been replaced, once it holds no buffer.
@@ -59,6 +103,13 @@ class Buffers {
   SlabUse slab_use_;
   std::map<wire::LeaseId, SlabUse> old_slabs_;
   std::vector<Entry> entries_;
+
+  StagingArea staging_;
+  BufferSharers sharers_;
+  /// What `fill` has made writable, which is mostly the slab. No function is given these addresses.
+  const Mapping* filled_mapping_ = nullptr;
+  Extent filled_;
+  bool stays_writable_ = false;
 };
 
 }  // namespace sakia::impl

@@ -3,6 +3,7 @@
 #include <sakia/error.hpp>
 #include "core/text.hpp"
 #include "executor/processes.hpp"
+#include "executor/watched_calls.hpp"
 
 #include <dlfcn.h>
 
@@ -70,6 +71,15 @@ const sakia_entry* find_function(const FunctionSetup& function,
 
 }  // namespace
 
+template <class Step>
+void Code::run_watched(Step step) {
+  // An interpreter draws some for itself, and so looks after its scripts' own.
+  watched_calls.drew_random_bytes = false;
+  step();
+  drew_random_bytes_ = drew_random_bytes_ || watched_calls.drew_random_bytes;
+  if (is_forked_child()) end_forked_child({});
+}
+
 Code::Code(const Setup& setup, const sakia_module* own_functions, Interpreter* interpreter)
     : interpreter_{interpreter} {
   std::map<std::string, const sakia_module*> libraries;
@@ -79,7 +89,10 @@ Code::Code(const Setup& setup, const sakia_module* own_functions, Interpreter* i
     for (const std::string& path : function.libraries) {
       if (is_javascript(path)) continue;
       if (!libraries.contains(path)) {
-        libraries[path] = is_python(path) ? interpreter->load(path) : load_library(path);
+        if (is_python(path))
+          libraries[path] = interpreter->load(path);
+        else
+          run_watched([&] { libraries[path] = load_library(path); });
       }
       modules.push_back(libraries[path]);
     }
@@ -92,7 +105,7 @@ Code::Code(const Setup& setup, const sakia_module* own_functions, Interpreter* i
 
 pid_t Code::fork() const { return interpreter_ != nullptr ? interpreter_->fork() : fork_bound(); }
 
-void Code::initialise() const {
+std::optional<std::string> Code::initialise(bool will_fork) {
   std::string cause;
   sakia_calls calls{.size = sizeof(sakia_calls)};
   calls.explain = [](sakia_host* host, sakia_bytes text) {
@@ -101,11 +114,17 @@ void Code::initialise() const {
   const sakia_attempt attempt{.calls = &calls, .host = reinterpret_cast<sakia_host*>(&cause)};
   for (const sakia_module* module : modules_) {
     for (const sakia_entry* entry : entries_of(module)) {
-      if (entry->name == nullptr && entry->run(&attempt) != SAKIA_OK) {
+      if (entry->name != nullptr) continue;
+      run_watched([&] {
+        if (entry->run(&attempt) == SAKIA_OK) return;
+        if (is_forked_child()) end_forked_child("in SAKIA_INIT: " + cause);
         throw Error{"SAKIA_INIT failed: " + cause};
-      }
+      });
     }
   }
+  auto obstacle = interpreter_ != nullptr ? interpreter_->finish_loading(will_fork) : std::nullopt;
+  if (!obstacle && drew_random_bytes_) return "takes random numbers from the system";
+  return obstacle;
 }
 
 }  // namespace sakia::impl

@@ -4,6 +4,8 @@
 #include "executor/interpreter.hpp"
 #include "executor/setup.hpp"
 
+#include <optional>
+#include <string>
 #include <vector>
 
 namespace sakia::impl {
@@ -15,12 +17,20 @@ class Code {
   /// for an app with no scripts.
   Code(const Setup& setup, const sakia_module* own_functions, Interpreter* interpreter);
 
-  /// Runs each `SAKIA_INIT` of the modules in use. Throws `Error` if one fails.
-  void initialise() const;
+  /// Runs each `SAKIA_INIT` of the modules in use. Throws `Error` if one fails. Returns what
+  /// `ForkCheck::find_obstacle` would, for what only the loading of the code shows.
+  std::optional<std::string> initialise(bool will_fork);
 
   [[nodiscard]] sakia_status run(FunctionIndex function, const sakia_attempt& attempt) const {
     const sakia_entry& entry = *functions_[function];
     return entry.run != nullptr ? entry.run(&attempt) : interpreter_->run(entry, attempt);
+  }
+
+  /// Calls `wait`, which must not throw, and lets the code's other threads run meanwhile.
+  template <class Wait>
+  void while_idle(Wait wait) const {
+    if (interpreter_ == nullptr) return wait();
+    interpreter_->while_idle(std::ref(wait));
   }
 
   /// As `fork_bound`.
@@ -31,9 +41,14 @@ class Code {
   }
 
  private:
+  /// Runs a step of the app's C++ outside any attempt.
+  template <class Step>
+  void run_watched(Step step);
+
   Interpreter* interpreter_;
   std::vector<const sakia_module*> modules_;
   std::vector<const sakia_entry*> functions_;
+  bool drew_random_bytes_ = false;
 };
 
 }  // namespace sakia::impl

@@ -2,12 +2,15 @@
 
 #include <sakia/object.hpp>
 #include "core/clock.hpp"
+#include "executor/processes.hpp"
 #include "executor/text_calls.hpp"
 
+#include <pthread.h>
 #include <stdio_ext.h>
 #include <unistd.h>
 
 #include <cstdio>
+#include <memory>
 
 namespace sakia::impl {
 
@@ -58,12 +61,14 @@ bool Executor::receive() {
 std::optional<sakia_attempt> Executor::begin() {
   refusal_.reset();
   cause_.clear();
+  has_restored_ |= process_.restore();  // A thread may have changed it meanwhile.
   if (guarded(host(), [](Attempt& attempt) { attempt.prepare(); }) != SAKIA_OK) return {};
   const auto& inputs = attempt_.inputs();
   return sakia_attempt{&calls, host(), inputs.data(), inputs.size(), attempt_.number()};
 }
 
 bool Executor::end(sakia_status status) {
+  has_restored_ |= process_.restore();
   if (::__fpending(stdout) > 0) std::fflush(stdout);
   node_.settle_output();
   const Duration now = uptime();
@@ -77,6 +82,7 @@ bool Executor::end(sakia_status status) {
   if (status != SAKIA_OK) {
     // The function's own account may say more, such as where it was.
     if (refusal_ && cause_.find(*refusal_) == std::string::npos) cause_ = *refusal_;
+    const std::lock_guard lock{mutex_};
     attempt_.fail(started, now, cause_, refusal_ || status == SAKIA_FATAL);
   }
   return continues;
@@ -88,6 +94,33 @@ void Executor::retire(sakia_status status) {
   end(status);
   node_.carry_on();
   for (;;) ::pause();
+}
+
+void Executor::allow_forks() {
+  static Executor* self = nullptr;
+  self = this;
+  const auto prepare = [] {
+    if (is_forked_child()) return;  // Its own children inherit all that it has.
+    self->mutex_.lock();
+    self->attempt_.buffers().before_fork();
+  };
+  const auto in_parent = [] {
+    if (is_forked_child()) return;
+    self->attempt_.buffers().after_fork();
+    self->mutex_.unlock();
+  };
+  const auto in_child = [] {
+    std::construct_at(&self->mutex_);
+    self->refusal_ =
+        "a forked child cannot make this call; it can read inputs and fill buffers that exist, and "
+        "must leave the rest to the function";
+  };
+  ::pthread_atfork(prepare, in_parent, in_child);
+}
+
+void Executor::end_child(sakia_status status) const {
+  if (status == SAKIA_OK) end_forked_child({});
+  end_forked_child(cause_.empty() ? "it gave no cause" : cause_);
 }
 
 sakia_status Executor::send(sakia_host* host, sakia_bytes bucket, const sakia_object* object,
@@ -165,14 +198,34 @@ const sakia_calls Executor::calls{
         },
 };
 
+namespace {
+
+/// Returns false if the node has taken the work back.
+bool take_work(Executor& executor, const Code& code) {
+  bool has_work = false;
+  code.while_idle([&] {
+    try {
+      executor.await_work();
+      has_work = executor.receive();
+    } catch (const std::exception& error) {
+      abandon_executor(error);
+    }
+  });
+  return has_work;
+}
+
+}  // namespace
+
 void run_executor(const Setup& setup, const Code& code, ChannelFds fds) {
   try {
-    for (Executor executor{setup, std::move(fds)};;) {
-      executor.await_work();
-      for (bool goes_on = executor.receive(); goes_on;) {
+    Executor executor{setup, std::move(fds)};
+    executor.allow_forks();
+    for (;;) {
+      for (bool goes_on = take_work(executor, code); goes_on;) {
         const auto attempt = executor.begin();
         const sakia_status status = attempt ? code.run(executor.function(), *attempt) : SAKIA_FATAL;
-        if (code.has_kept_views()) executor.retire(status);
+        if (is_forked_child()) executor.end_child(status);
+        if (code.has_kept_views() || executor.shares_buffers()) executor.retire(status);
         goes_on = executor.end(status);
       }
     }

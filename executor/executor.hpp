@@ -3,12 +3,14 @@
 #include "executor/attempt.hpp"
 #include "executor/code.hpp"
 #include "executor/node_link.hpp"
+#include "executor/process_state.hpp"
 #include "executor/segment_cache.hpp"
 #include "executor/setup.hpp"
 
 #include <mutex>
 #include <optional>
 #include <string>
+#include <utility>
 
 namespace sakia::impl {
 
@@ -35,6 +37,19 @@ class Executor {
   /// As `end`, for a process that must never be shown other objects.
   [[noreturn]] void retire(sakia_status status);
 
+  /// From now on a child that a function forks gets the open buffers, and cannot make calls.
+  void allow_forks();
+  /// Whether such a child can still write to a buffer. If so, the executor must retire.
+  [[nodiscard]] bool shares_buffers() {
+    const std::lock_guard lock{mutex_};
+    return attempt_.buffers().are_shared();
+  }
+  /// Ends such a child, whose function has ended with that status.
+  [[noreturn]] void end_child(sakia_status status) const;
+
+  /// Whether the working folder may have been restored since the last call.
+  bool take_restored() { return std::exchange(has_restored_, false); }
+
   [[nodiscard]] FunctionIndex function() const { return attempt_.function(); }
   /// The file behind bytes that the attempt was given, for a mapping of its own. Throws `Error`.
   std::optional<SegmentCache::Place> open_file(const char* bytes) {
@@ -57,6 +72,8 @@ class Executor {
                               sakia_object* found);
   std::string_view text(sakia_text which);
 
+  ProcessState process_;
+  bool has_restored_ = false;
   NodeLink node_;
   SegmentCache segments_;
   Attempt attempt_;
@@ -66,7 +83,7 @@ class Executor {
   std::string cause_;                   ///< Why the function says that it failed.
 };
 
-/// The `main` of an executor that a zygote has forked. It runs until it is killed.
+/// The `main` of an executor of C++ and Python. It runs until it is killed.
 [[noreturn]] void run_executor(const Setup& setup, const Code& code, ChannelFds fds);
 
 /// Ends an executor that cannot go on.

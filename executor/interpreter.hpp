@@ -4,6 +4,8 @@
 
 #include <sys/types.h>
 
+#include <functional>
+#include <optional>
 #include <string>
 
 namespace sakia::impl {
@@ -17,6 +19,11 @@ class Interpreter {
   /// Throws `Error`.
   virtual const sakia_module* load(const std::string& path) = 0;
   virtual sakia_status run(const sakia_entry& function, const sakia_attempt& attempt) = 0;
+  /// Once, after all imports. As `ForkCheck::find_obstacle`, for what only the interpreter sees.
+  /// Throws `Error`.
+  virtual std::optional<std::string> finish_loading(bool will_fork) = 0;
+  /// Lets the scripts' other threads run during `wait`, which must not throw.
+  virtual void while_idle(const std::function<void()>& wait) = 0;
   /// As `fork_bound`.
   virtual pid_t fork() = 0;
   /// Whether a function that has returned can still reach bytes that it was shown.

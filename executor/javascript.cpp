@@ -3,15 +3,13 @@
 #include <sakia/error.hpp>
 #include "core/clock.hpp"
 #include "core/text.hpp"
-#include "executor/launcher.hpp"
 #include "executor/processes.hpp"
+#include "executor/zygote.hpp"
 
-#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 #include <system_error>
 
 namespace sakia::impl {
@@ -28,10 +26,10 @@ std::string node_program(const Setup& setup) {
 
 }  // namespace
 
-NodeSpare::NodeSpare(const Setup& setup, Fd setup_file)
-    : setup_{setup}, setup_file_{std::move(setup_file)} {
+NodeSpare::NodeSpare(const Setup& setup, ExecChildren& children)
+    : setup_{setup}, children_{children} {
   spare_ = start();
-  const auto answer = receive_packet(sockets_.at(*spare_).get());
+  const auto answer = children_.await_answer(*spare_);
   if (answer && answer->kind == Packet::Kind::loaded) return;
   if (answer) throw Error{answer->text};
   int status = 0;
@@ -43,17 +41,12 @@ NodeSpare::NodeSpare(const Setup& setup, Fd setup_file)
 pid_t NodeSpare::employ(const Packet& spawn) {
   due_ = uptime() + spare_delay;
   // One that has just died is left to the zygote's reaping.
-  if (const auto spare = std::exchange(spare_, {}); spare && hand_over(*spare, spawn))
+  if (const auto spare = std::exchange(spare_, {}); spare && children_.hand_over(*spare, spawn))
     return *spare;
   const pid_t process = start();
   // If this one is gone too, its end says why.
-  static_cast<void>(hand_over(process, spawn));
+  children_.hand_over(process, spawn);
   return process;
-}
-
-bool NodeSpare::hand_over(pid_t process, const Packet& spawn) const {
-  return send_packet(sockets_.at(process).get(), {Packet::Kind::spawn, spawn.executor},
-                     {spawn.fds[0].get(), spawn.fds[1].get(), spawn.fds[2].get()});
 }
 
 int NodeSpare::tend() {
@@ -69,43 +62,15 @@ int NodeSpare::tend() {
   return -1;
 }
 
-std::string NodeSpare::forget(pid_t child, int status) {
-  if (spare_ == child) spare_.reset();
-  if (const auto socket = sockets_.extract(child)) {
-    ::fcntl(socket.mapped().get(), F_SETFL, O_NONBLOCK);
-    const auto first = receive_packet(socket.mapped().get());
-    if (first && first->kind == Packet::Kind::refused) return first->text;
-  }
-  return describe_end(status);
-}
-
 pid_t NodeSpare::start() {
-  auto [ours, theirs] = make_socket_pair();
-  const pid_t child = fork_bound();
-  if (child < 0) throw_errno("cannot start Node.js");
-  if (child == 0) execute(theirs.get());
-  sockets_[child] = std::move(ours);
-  return child;
-}
-
-void NodeSpare::execute(int socket) const {
-  ::setsid();
-  sigset_t none;
-  ::sigemptyset(&none);
-  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
-  // By way of copies, since either may have the number that the other needs.
-  const int file = ::fcntl(setup_file_.get(), F_DUPFD_CLOEXEC, launcher_setup_fd + 1);
-  ::dup2(::fcntl(socket, F_DUPFD_CLOEXEC, launcher_setup_fd + 1), launcher_socket_fd);
-  ::dup2(file, launcher_setup_fd);
-
-  const std::string program = node_program(setup_);
-  ::execlp(program.c_str(), program.c_str(), setup_.node_script.c_str(), nullptr);
-  const std::string reason = std::generic_category().message(errno);
-  send_packet(launcher_socket_fd,
-              {.kind = Packet::Kind::refused,
-               .text = setup_.node_origin + "cannot start Node.js (" + quote(program) + "): " +
-                       reason + "; install version 18 or later, or set \"node\" to its path"});
-  ::_exit(1);
+  return children_.start([this] {
+    enter_folder(setup_);
+    const std::string program = node_program(setup_);
+    ::execlp(program.c_str(), program.c_str(), setup_.node_script.c_str(), nullptr);
+    const std::string reason = std::generic_category().message(errno);
+    throw Error{setup_.node_origin + "cannot start Node.js (" + quote(program) + "): " + reason +
+                "; install version 18 or later, or set \"node\" to its path"};
+  });
 }
 
 }  // namespace sakia::impl

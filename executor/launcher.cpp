@@ -1,6 +1,7 @@
 #include "executor/launcher.hpp"
 
 #include "buckets/mapping.hpp"
+#include "core/threads.hpp"
 #include "executor/packet.hpp"
 #include "executor/processes.hpp"
 #include "executor/python.hpp"
@@ -19,14 +20,23 @@
 namespace sakia::impl {
 namespace {
 
+[[noreturn]] void load_code(const Setup& setup, const sakia_module* own_functions) {
+  if (!setup.python.empty()) become_python(setup, own_functions);
+  run_code(setup, own_functions);
+}
+
 /// Returns how the zygote ended.
-std::string supervise(const sakia_module* own_functions) {
+std::string supervise(const sakia_module* own_functions,
+                      const std::optional<std::string>& obstacle) {
   const Setup setup = read_setup();
+  if (obstacle && setup.forks_executors) {
+    send_packet(launcher_socket_fd, {Packet::Kind::unforkable, {}, *obstacle});
+  }
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t zygote = fork_bound();
-  if (zygote < 0) throw_errno("cannot fork");
-  if (zygote == 0 && !setup.python.empty()) become_python(setup, own_functions);
-  if (zygote == 0) run_zygote(launcher_socket_fd, setup, own_functions);
+  if (zygote < 0) throw_start_failure("a process");
+  if (zygote == 0 && setup.forks_executors) load_code(setup, own_functions);
+  if (zygote == 0) run_empty_zygote(setup);
 
   // Whoever ends the node by name must leave this process time to clean up.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
@@ -51,10 +61,14 @@ Setup read_setup() {
   return decode_setup({mapping.data(), size});
 }
 
-void run_launcher(const sakia_module* own_functions) {
+void run_unforked_executor(const sakia_module* own_functions) {
+  load_code(read_setup(), own_functions);
+}
+
+void run_launcher(const sakia_module* own_functions, const std::optional<std::string>& obstacle) {
   Packet last{Packet::Kind::zygote_ended};
   try {
-    last.text = supervise(own_functions);
+    last.text = supervise(own_functions, obstacle);
   } catch (const std::exception& error) {
     last.text = std::string{"could not start: "} + error.what();
   }

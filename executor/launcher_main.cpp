@@ -4,9 +4,9 @@
 #include <string_view>
 
 int main(int argc, char** argv) {
-  if (argc == 2 && std::string_view{argv[1]} == sakia::impl::launcher_argument) {
-    sakia::impl::run_launcher(nullptr);
-  }
+  const std::string_view role = argc == 2 ? argv[1] : "";
+  if (role == sakia::impl::launcher_argument) sakia::impl::run_launcher(nullptr);
+  if (role == sakia::impl::executor_argument) sakia::impl::run_unforked_executor(nullptr);
   std::fputs("This program is started by Sakia itself. Run `sakia` instead.\n", stderr);
   return 2;
 }

@@ -12,6 +12,7 @@ namespace sakia::impl {
 NodeLink::NodeLink(ChannelFds fds)
     : memory_{fds.memory.get(), sizeof(Channel), Mapping::Access::write},
       channel_{*reinterpret_cast<Channel*>(memory_.data())},
+      inherited_{fds.memory.get(), sizeof(Channel), Mapping::Access::read},
       doorbell_{std::move(fds.doorbell)},
       socket_{std::move(fds.socket)} {}
 
@@ -120,7 +121,7 @@ std::size_t NodeLink::receive_size(RingReader& ring) {
 }
 
 void NodeLink::skip(RingReader& ring, std::size_t size) {
-  std::array<char, page_size> skipped;
+  std::array<char, 4 * limits::kib> skipped;
   while (size > 0) {
     const std::size_t part = std::min(size, skipped.size());
     read(ring, {skipped.data(), part});

@@ -27,6 +27,10 @@ class NodeLink {
   explicit NodeLink(ChannelFds fds);
 
   [[nodiscard]] Channel& channel() const { return channel_; }
+  /// A forked child may ask too.
+  [[nodiscard]] bool is_cancelled(Ticket ticket) const {
+    return reinterpret_cast<const Channel*>(inherited_.data())->cancelled == ticket;
+  }
 
   /// Returns false if none came for a second.
   bool await_work_briefly();
@@ -85,6 +89,7 @@ class NodeLink {
 
   Mapping memory_;
   Channel& channel_;
+  Mapping inherited_;  ///< The same memory, which forked children can read.
   Fd doorbell_;
   Fd socket_;
   RingReader work_{channel_.work};

@@ -25,6 +25,9 @@ struct Packet {
     output,        ///< An executor's first, if its output is logged: with a pipe's two ends.
     wake,          ///< To an executor that polls: there is work.
     over_limit,    ///< From the sandbox, before it kills a process; `text` completes "it ...".
+    /// Before `loaded`: forks would differ from fresh processes. `text` completes "the
+    /// initialiser".
+    unforkable,
   };
 
   Kind kind{};

@@ -1,5 +1,6 @@
 #include "executor/processes.hpp"
 
+#include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -16,6 +17,8 @@
 
 namespace sakia::impl {
 namespace {
+
+bool is_fork_by_app = false;
 
 std::uint64_t ticks_of_tree(const std::string& pid) {
   const std::filesystem::path folder = "/proc/" + pid;
@@ -60,10 +63,23 @@ pid_t fork_bound() {
   const pid_t parent = ::getpid();
   const pid_t child = ::fork();
   if (child == 0) {
+    is_fork_by_app = false;
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != parent) ::_exit(1);
   }
   return child;
+}
+
+void watch_forks() {
+  ::pthread_atfork(nullptr, nullptr, [] { is_fork_by_app = true; });
+}
+
+bool is_forked_child() { return is_fork_by_app; }
+
+void end_forked_child(const std::string& failure) {
+  if (!failure.empty()) std::fprintf(stderr, "a forked child failed: %s\n", failure.c_str());
+  std::fflush(nullptr);
+  ::_exit(failure.empty() ? 0 : 1);
 }
 
 std::vector<pid_t> children() {

@@ -22,6 +22,13 @@ Duration cpu_time_of(const Fd& process);
 /// Forks a child that dies with this process. Returns 0 in the child, and -1 on failure.
 pid_t fork_bound();
 
+/// From now on `is_forked_child` is true in each fork that `fork_bound` has not made.
+void watch_forks();
+/// Whether this is a process that the app's code has forked. It must never act as its parent.
+bool is_forked_child();
+/// Ends such a process when it leaves the app's code. It prints a `failure`, unless that is empty.
+[[noreturn]] void end_forked_child(const std::string& failure);
+
 /// The children of this process's main thread, orphans that it adopted included.
 std::vector<pid_t> children();
 

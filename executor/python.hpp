@@ -5,7 +5,7 @@
 
 namespace sakia::impl {
 
-/// Turns a new zygote into the app's Python interpreter, which comes back to `run_zygote` through
+/// Turns a new process into the app's Python interpreter, which comes back to `run_code` through
 /// the module in `python/host`. `own_functions` are as for `run_launcher`.
 [[noreturn]] void become_python(const Setup& setup, const sakia_module* own_functions);
 

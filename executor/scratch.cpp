@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 namespace sakia::impl {
-namespace {
 
 Fd make_scratch_file(const std::string& folder) {
   if (folder.empty()) return make_shared_memory("sakia-scratch", limits::record_size);
@@ -17,8 +16,6 @@ Fd make_scratch_file(const std::string& folder) {
   if (::ftruncate(file.get(), limits::record_size) != 0) throw_errno(failure);
   return file;
 }
-
-}  // namespace
 
 Scratch::Scratch(const std::string& folder)
     : memory_{make_scratch_file(folder)},

@@ -10,12 +10,16 @@
 
 namespace sakia::impl {
 
+/// Shared memory of `limits::record_size`. With a `folder`, it is a file with no name there. Throws
+/// `Error`.
+Fd make_scratch_file(const std::string& folder);
+
 /// An executor's room for messages, up to `limits::record_size`. It is mapped twice, so that
 /// functions see the small inputs that travel in a message through read-only pages, like all
 /// others.
 class Scratch {
  public:
-  /// With a `folder`, it is a file with no name there. Throws `Error`.
+  /// `folder` is as for `make_scratch_file`. Throws `Error`.
   explicit Scratch(const std::string& folder);
 
   [[nodiscard]] std::size_t size() const { return size_; }

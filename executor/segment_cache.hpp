@@ -17,7 +17,7 @@ class SegmentCache {
     SegmentId id;
     SegmentKind kind;
     Mapping read_only;
-    std::optional<Mapping> writable;
+    std::optional<Mapping> writable;  ///< Only in the pages that `Buffers` has opened.
   };
 
   struct Place {

@@ -57,6 +57,9 @@ struct Setup {
   std::string node_origin;
   std::string node_script;  ///< What Node.js starts with.
   bool only_check = false;  ///< Load the code, but run no `SAKIA_INIT`.
+  /// Executors are forks of a zygote that has initialised the code. Otherwise each is a new process
+  /// that does so itself.
+  bool forks_executors = true;
   /// What its processes print becomes entries of the log. Otherwise it goes to standard error.
   bool logs_output = false;
   /// Where executors keep their messages, if they may not have anonymous shared memory.

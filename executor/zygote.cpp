@@ -1,9 +1,12 @@
 #include "executor/zygote.hpp"
 
 #include "core/text.hpp"
+#include "core/threads.hpp"
 #include "executor/code.hpp"
+#include "executor/exec_children.hpp"
 #include "executor/executor.hpp"
 #include "executor/executor_kind.hpp"
+#include "executor/fork_check.hpp"
 #include "executor/javascript.hpp"
 #include "executor/launcher.hpp"
 #include "executor/output_watch.hpp"
@@ -17,7 +20,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdio>
@@ -27,16 +29,27 @@
 namespace sakia::impl {
 namespace {
 
+/// Becomes the executor that `spawn` names.
+[[noreturn]] void become_executor(const Setup& setup, const Code& code, Packet& spawn) {
+  ::close(launcher_socket_fd);
+  ::close(launcher_setup_fd);
+  ::prctl(PR_SET_NAME, "sakia-executor");
+  auto& fds = spawn.fds;
+  run_executor(setup, code, {std::move(fds[0]), std::move(fds[1]), std::move(fds[2])});
+}
+
 class Zygote {
  public:
-  Zygote(int socket, const Setup& setup, const Code& code, const sigset_t& child_signal,
-         Fd setup_file)
-      : socket_{socket},
-        setup_{setup},
-        code_{code},
-        child_signal_{child_signal},
-        deaths_{checked_fd(::signalfd(-1, &child_signal, SFD_CLOEXEC), "cannot watch children")} {
-    if (!setup.node.empty()) spare_.emplace(setup, std::move(setup_file));
+  /// With no `code`, each executor is a new process.
+  Zygote(const Setup& setup, const Code* code) : setup_{setup}, code_{code} {
+    sigset_t child_signal;
+    ::sigemptyset(&child_signal);
+    ::sigaddset(&child_signal, SIGCHLD);
+    ::pthread_sigmask(SIG_BLOCK, &child_signal, &initial_mask_);
+    const struct sigaction by_default {};  // If it were ignored, children would end unnoticed.
+    ::sigaction(SIGCHLD, &by_default, &initial_action_);
+    deaths_ = checked_fd(::signalfd(-1, &child_signal, SFD_CLOEXEC), "cannot watch children");
+    if (!setup.node.empty()) spare_.emplace(setup, *exec_children_);
   }
 
   /// Returns when the node has gone.
@@ -56,10 +69,9 @@ class Zygote {
   void spawn(Packet& request) {
     try {
       if (request.fds.size() != 3) throw Error{"too many open files"};
-      const pid_t pid =
-          runs_javascript(request.executor) ? spare_.value().employ(request) : code_.fork();
-      if (pid < 0) throw_errno("cannot fork");
-      if (pid == 0) become_executor(request.fds);
+      const pid_t pid = runs_javascript(request.executor) ? spare_.value().employ(request)
+                        : code_ != nullptr                ? fork_executor(request)
+                                                          : start_executor(request);
       executors_[pid] = request.executor;
       send_packet(socket_, {Packet::Kind::spawned, request.executor}, {open_process(pid).get()});
     } catch (const Error& error) {
@@ -67,14 +79,26 @@ class Zygote {
     }
   }
 
-  [[noreturn]] void become_executor(std::vector<Fd>& fds) {
-    ::close(socket_);
+  pid_t fork_executor(Packet& request) {
+    const pid_t pid = code_->fork();
+    if (pid < 0) throw_start_failure("a process");
+    if (pid > 0) return pid;
     deaths_ = Fd{};
     spare_.reset();
+    exec_children_.reset();
     ::setsid();
-    ::prctl(PR_SET_NAME, "sakia-executor");
-    ::pthread_sigmask(SIG_UNBLOCK, &child_signal_, nullptr);
-    run_executor(setup_, code_, {std::move(fds[0]), std::move(fds[1]), std::move(fds[2])});
+    ::sigaction(SIGCHLD, &initial_action_, nullptr);
+    ::pthread_sigmask(SIG_SETMASK, &initial_mask_, nullptr);
+    become_executor(setup_, *code_, request);
+  }
+
+  pid_t start_executor(const Packet& request) {
+    const pid_t pid = exec_children_->start([] {
+      ::execl("/proc/self/exe", program_invocation_name, executor_argument, nullptr);
+      throw_errno("cannot start an executor");
+    });
+    exec_children_->hand_over(pid, request);  // If it is gone, its end says why.
+    return pid;
   }
 
   void reap() {
@@ -82,10 +106,10 @@ class Zygote {
     if (::read(deaths_.get(), &signal, sizeof signal) < 0) return;
     int status = 0;
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-      std::erase(from_initialiser_, pid);
       if (!is_own(pid)) continue;
       const auto executor = executors_.extract(pid);
-      const std::string cause = spare_ ? spare_->forget(pid, status) : describe_end(status);
+      const std::string cause = exec_children_->forget(pid, status);
+      if (spare_) spare_->forget(pid);
       kill_children([this](pid_t child) { return is_stray(child); });
       if (executor) send_packet(socket_, {Packet::Kind::ended, executor.mapped(), cause});
     }
@@ -97,19 +121,43 @@ class Zygote {
 
   /// Each executor leads a session, which tells whose an adopted orphan is.
   [[nodiscard]] bool is_stray(pid_t child) const {
-    return !is_own(child) && !is_own(::getsid(child)) &&
-           std::count(from_initialiser_.begin(), from_initialiser_.end(), child) == 0;
+    return !is_own(child) && !is_own(::getsid(child));
   }
 
-  int socket_;
+  const int socket_ = launcher_socket_fd;
   const Setup& setup_;
-  const Code& code_;
-  sigset_t child_signal_;
+  const Code* code_;
+  /// What the initialiser has left for SIGCHLD, which its forks get back.
+  sigset_t initial_mask_{};
+  struct sigaction initial_action_ {};
   Fd deaths_;
-  std::vector<pid_t> from_initialiser_ = children();
   std::map<pid_t, ExecutorId> executors_;
+  std::optional<ExecChildren> exec_children_{std::in_place};
   std::optional<NodeSpare> spare_;  ///< If the app has JavaScript.
 };
+
+void serve_as_zygote(const Setup& setup, const Code* code) {
+  Zygote zygote{setup, code};
+  send_packet(launcher_socket_fd, {Packet::Kind::loaded});
+  zygote.serve();
+}
+
+void prepare_as_zygote() {
+  ::prctl(PR_SET_NAME, "sakia-zygote");
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+/// Runs the rest of a process that has the descriptors of a launcher.
+template <class Body>
+[[noreturn]] void run_or_refuse(Body body) {
+  try {
+    for (const int fd : {launcher_socket_fd, launcher_setup_fd}) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
+    body();
+  } catch (const std::exception& error) {
+    send_packet(launcher_socket_fd, {.kind = Packet::Kind::refused, .text = error.what()});
+  }
+  ::_exit(0);
+}
 
 }  // namespace
 
@@ -119,37 +167,39 @@ void enter_folder(const Setup& setup) {
   }
 }
 
-void run_zygote(int socket, const Setup& setup, const sakia_module* own_functions,
-                Interpreter* interpreter) {
-  try {
-    Fd setup_file{launcher_setup_fd};
-    ::fcntl(setup_file.get(), F_SETFD, FD_CLOEXEC);
-    ::fcntl(socket, F_SETFD, FD_CLOEXEC);
-    ::prctl(PR_SET_NAME, "sakia-zygote");
-    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+void run_code(const Setup& setup, const sakia_module* own_functions, Interpreter* interpreter) {
+  run_or_refuse([&] {
+    if (setup.forks_executors) prepare_as_zygote();
     if (setup.logs_output) {
       unbuffer_standard_streams();
     } else {
       std::setvbuf(stdout, nullptr, _IOLBF, 0);
     }
-    // Before any user code runs, so that threads which it starts leave the signal to us.
-    sigset_t child_signal;
-    ::sigemptyset(&child_signal);
-    ::sigaddset(&child_signal, SIGCHLD);
-    ::pthread_sigmask(SIG_BLOCK, &child_signal, nullptr);
     enter_folder(setup);
+    watch_forks();
 
-    const Code code{setup, own_functions, interpreter};
-    if (!setup.only_check) code.initialise();
-    std::fflush(nullptr);
-    std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, children would end unnoticed.
-    Zygote zygote{socket, setup, code, child_signal, std::move(setup_file)};
-    send_packet(socket, {Packet::Kind::loaded});
-    zygote.serve();
-  } catch (const std::exception& error) {
-    send_packet(socket, {.kind = Packet::Kind::refused, .text = error.what()});
-  }
-  ::_exit(0);
+    const ForkCheck check;
+    Code code{setup, own_functions, interpreter};
+    if (setup.only_check) return serve_as_zygote(setup, &code);
+    auto obstacle = code.initialise(setup.forks_executors);
+    std::fflush(stdout);
+    if (!setup.forks_executors) {
+      send_packet(launcher_socket_fd, {Packet::Kind::loaded});
+      auto spawn = receive_packet(launcher_socket_fd);
+      if (spawn && spawn->fds.size() == 3) become_executor(setup, code, *spawn);
+      throw Error{"too many open files"};
+    }
+    if (auto found = check.find_obstacle()) obstacle = std::move(found);
+    if (obstacle) send_packet(launcher_socket_fd, {Packet::Kind::unforkable, {}, *obstacle});
+    serve_as_zygote(setup, &code);
+  });
+}
+
+void run_empty_zygote(const Setup& setup) {
+  run_or_refuse([&] {
+    prepare_as_zygote();
+    serve_as_zygote(setup, nullptr);
+  });
 }
 
 }  // namespace sakia::impl

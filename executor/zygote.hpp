@@ -6,10 +6,14 @@
 
 namespace sakia::impl {
 
-/// Loads and initialises the app's code, then forks executors as `socket` asks and reports their
-/// ends, each after killing what the executor had started.
-[[noreturn]] void run_zygote(int socket, const Setup& setup, const sakia_module* own_functions,
-                             Interpreter* interpreter = nullptr);
+/// Loads and initialises the app's code. If the setup forks executors, the process is then their
+/// zygote: it starts them as its socket asks and reports their ends, each after killing what the
+/// executor had started. Otherwise it is one of `ExecChildren`, and becomes an executor itself.
+[[noreturn]] void run_code(const Setup& setup, const sakia_module* own_functions,
+                           Interpreter* interpreter = nullptr);
+
+/// The zygote of an app whose executors are not forked. It loads no code.
+[[noreturn]] void run_empty_zygote(const Setup& setup);
 
 /// Makes the app's folder the working directory. Throws `Error`.
 void enter_folder(const Setup& setup);

@@ -1,5 +1,7 @@
 #include "executor/zygote_output.hpp"
 
+#include "core/threads.hpp"
+
 #include <poll.h>
 #include <sys/eventfd.h>
 
@@ -11,7 +13,7 @@ namespace sakia::impl {
 ZygoteOutput::ZygoteOutput(std::string app)
     : app_{std::move(app)},
       stop_{checked_fd(::eventfd(0, EFD_CLOEXEC), "cannot make an eventfd")},
-      thread_{[this] { run(); }} {}
+      thread_{start_thread([this] { run(); })} {}
 
 ZygoteOutput::~ZygoteOutput() {
   ::eventfd_write(stop_.get(), 1);

@@ -7,6 +7,7 @@ import { Attempt } from "./objects.js";
 import { RouteContext, isFromRoute, serveRequest, serveResponse, warmUp } from "./routes.js";
 import { loadFunctions } from "./sources.js";
 import { ordinal } from "./text.js";
+import { cancelTimers, finishLoading, withTimers } from "./timers.js";
 
 const [OK, FAILED, FATAL] = [0, 2, 3];
 const OWN_FOLDER = new URL(".", import.meta.url).href;
@@ -36,6 +37,7 @@ function describe(error) {
 function failLatest(error) {
   if (!latest) native.refuse(`cannot load the code: ${describe(error)}`);
   latest.close();
+  cancelTimers();
   if (native.settle(error instanceof Fatal ? FATAL : FAILED, describe(error))) return;
   console.error(`sakia: an error outside any attempt: ${describe(error)}`);
 }
@@ -68,13 +70,16 @@ async function call(index, attempt, number, inputCount) {
  * @param {number} index
  * @param {number} number
  * @param {number} inputCount
+ * @param {number} wasRestored Not 0 if the executor has gone back to its working folder.
  */
-function run(index, number, inputCount) {
+function run(index, number, inputCount, wasRestored) {
+  if (wasRestored) process.chdir("."); // Or `process.cwd` would give the folder that it remembers.
   const attempt = (latest = new Attempt());
-  call(index, attempt, number, inputCount).then(
+  withTimers(attempt, () => call(index, attempt, number, inputCount)).then(
     () => {
       if (!attempt.isOpen) return;
       attempt.close();
+      cancelTimers();
       native.settle(OK, "");
     },
     (error) => attempt.isOpen && failLatest(error),
@@ -90,4 +95,5 @@ process.on("beforeExit", () =>
 
 const handlers = await loadFunctions(setups, describe);
 if (setups.some((setup) => setup?.servesRoutes)) await warmUp();
+finishLoading();
 native.serve(run);

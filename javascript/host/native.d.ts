@@ -21,7 +21,7 @@ export interface Native {
   /** Such as `; did you mean "b"?`. */
   suggest(name: string, known: string[]): string;
   /** From now on `run` is called for each attempt, which lasts until `settle`. */
-  serve(run: (index: number, attempt: number, inputs: number) => void): void;
+  serve(run: (index: number, attempt: number, inputs: number, wasRestored: number) => void): void;
   /** With a status of abi.h. Gives 0 if no attempt is open, or it has failed already. */
   settle(status: number, cause: string): number;
 

@@ -4,6 +4,7 @@
 #include "core/clock.hpp"
 #include "executor/launcher.hpp"
 #include "executor/packet.hpp"
+#include "executor/watched_calls.hpp"
 #include "javascript/native/calls.hpp"
 #include "javascript/native/values.hpp"
 
@@ -51,6 +52,7 @@ Driver::Driver(napi_env env, const Setup& setup, napi_value run) : env_{env}, se
   check(napi_get_uv_event_loop(env, &loop_));
   uv_idle_init(loop_, next_turn_.get());
   watch<&Driver::become_executor>(zygote_, launcher_socket_fd);
+  watch_calls();
   ::prctl(PR_SET_NAME, "sakia-spare");
   send_packet(launcher_socket_fd, {Packet::Kind::loaded});
 }
@@ -98,13 +100,14 @@ void Driver::begin() {
   napi_handle_scope scope = nullptr;
   napi_value global = nullptr;
   napi_value run = nullptr;
-  std::array<napi_value, 3> arguments{};
+  std::array<napi_value, 4> arguments{};
   check(napi_open_handle_scope(env_, &scope));
   check(napi_get_global(env_, &global));
   check(napi_get_reference_value(env_, run_, &run));
   check(napi_create_double(env_, executor_->function(), arguments.data()));
   check(napi_create_double(env_, attempt->number, &arguments[1]));
   check(napi_create_double(env_, static_cast<double>(attempt->input_count), &arguments[2]));
+  check(napi_create_double(env_, executor_->take_restored() ? 1 : 0, &arguments[3]));
   check(
       napi_make_callback(env_, nullptr, global, run, arguments.size(), arguments.data(), nullptr));
   check(napi_close_handle_scope(env_, scope));

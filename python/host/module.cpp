@@ -2,6 +2,7 @@
 #include "python/host/calls.hpp"
 
 #include <sakia/error.hpp>
+#include "executor/executor.hpp"
 #include "executor/interpreter.hpp"
 #include "executor/launcher.hpp"
 #include "executor/processes.hpp"
@@ -30,16 +31,23 @@ std::string take_exception() {
   return {PyBytes_AsString(bytes.get()), static_cast<std::size_t>(PyBytes_Size(bytes.get()))};
 }
 
-/// Its thread keeps the interpreter's lock, except while Python code runs. So threads that a
-/// function leaves behind rest between attempts.
+/// Ends a child that Python code has forked, now that it has left that code, as if that were the
+/// end of its program.
+[[noreturn]] void exit_as_program() {
+  const bool has_raised = PyErr_Occurred() != nullptr;
+  if (has_raised) PyErr_Print();  // At `SystemExit` it exits.
+  Py_Exit(has_raised ? 1 : 0);
+}
+
+/// Its thread keeps the interpreter's lock, except while Python code runs and while it is idle.
 class Python final : public Interpreter {
  public:
-  /// The arguments are the functions of the same names in sakia_host.py, and `sakia.Fatal`.
-  Python(PyObject* load, PyObject* run, PyObject* warn, PyObject* fatal)
-      : load_{load}, run_{run}, warn_{warn}, fatal_{fatal} {}
+  /// The arguments are the module sakia_host, its `run`, and `sakia.Fatal`.
+  Python(PyObject* host, PyObject* run, PyObject* fatal) : host_{host}, run_{run}, fatal_{fatal} {}
 
   const sakia_module* load(const std::string& path) override {
-    const Reference found{PyObject_CallFunction(load_, "y", path.c_str())};
+    const Reference found{PyObject_CallMethod(host_, "load", "y", path.c_str())};
+    if (is_forked_child()) exit_as_program();
     if (!found) throw Error{take_exception()};
     sakia_module& module = modules_.emplace_back(sakia_module{SAKIA_ABI_VERSION});
     PyObject* name = nullptr;
@@ -59,6 +67,7 @@ class Python final : public Interpreter {
     const Reference calls = open_attempt(attempt);
     const Reference returned{
         calls ? PyObject_CallFunctionObjArgs(run_, function.body, calls.get(), nullptr) : nullptr};
+    if (is_forked_child()) exit_as_program();
     close_attempt();
     sakia_status status = SAKIA_OK;
     if (!returned) {
@@ -68,20 +77,39 @@ class Python final : public Interpreter {
     }
     if (has_kept_views()) PyGC_Collect();
     if (has_kept_views()) {
-      Py_DecRef(PyObject_CallFunctionObjArgs(warn_, function.text, nullptr));
+      Py_DecRef(PyObject_CallMethod(host_, "warn", "O", function.text));
       PyErr_Clear();
     }
     return status;
   }
 
+  std::optional<std::string> finish_loading(bool will_fork) override {
+    const Reference obstacle{PyObject_CallMethod(host_, "finish_loading", "i", will_fork ? 1 : 0)};
+    const char* text = obstacle ? PyBytes_AsString(obstacle.get()) : nullptr;
+    if (text == nullptr) throw Error{take_exception()};
+    if (*text == '\0') return std::nullopt;
+    return text;
+  }
+
+  void while_idle(const std::function<void()>& wait) override {
+    PyThreadState* thread = PyEval_SaveThread();
+    wait();
+    PyEval_RestoreThread(thread);
+  }
+
   pid_t fork() override {
+    Py_DecRef(PyObject_CallMethod(host_, "share_warning", nullptr));
+    PyErr_Clear();
     PyOS_BeforeFork();
     const pid_t child = fork_bound();
     const int error = errno;
-    if (child == 0)
+    if (child == 0) {
       PyOS_AfterFork_Child();
-    else
+      const Reference done{PyObject_CallMethod(host_, "start_fork", nullptr)};
+      if (!done) abandon_executor(Error{take_exception()});
+    } else {
       PyOS_AfterFork_Parent();
+    }
     errno = error;
     return child;
   }
@@ -95,9 +123,8 @@ class Python final : public Interpreter {
     PyObject* body;
   };
 
-  PyObject* load_;
+  PyObject* host_;
   PyObject* run_;
-  PyObject* warn_;
   PyObject* fatal_;
   std::deque<sakia_module> modules_;
   std::deque<Function> functions_;
@@ -105,30 +132,34 @@ class Python final : public Interpreter {
 
 /// Returns only with an exception.
 PyObject* serve(PyObject* /*module*/, PyObject* arguments) {
-  PyObject* load = nullptr;
+  PyObject* host = nullptr;
   PyObject* run = nullptr;
-  PyObject* warn = nullptr;
   PyObject* fatal = nullptr;
   unsigned long own_functions = 0;
-  if (!PyArg_ParseTuple(arguments, "OOOOk", &load, &run, &warn, &fatal, &own_functions) ||
+  if (!PyArg_ParseTuple(arguments, "OOOk", &host, &run, &fatal, &own_functions) ||
       !prepare_calls(fatal)) {
     return nullptr;
   }
   try {
-    Python python{load, run, warn, fatal};
-    run_zygote(launcher_socket_fd, read_setup(),
-               reinterpret_cast<const sakia_module*>(own_functions), &python);
+    Python python{host, run, fatal};
+    run_code(read_setup(), reinterpret_cast<const sakia_module*>(own_functions), &python);
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_OSError, error.what());
   }
   return nullptr;
 }
 
+PyObject* is_child(PyObject* /*module*/, PyObject* /*no arguments*/) {
+  return PyBool_FromLong(is_forked_child() ? 1 : 0);
+}
+
 }  // namespace
 }  // namespace sakia::impl::python
 
 PyMODINIT_FUNC PyInit_sakia_native() {
-  static PyMethodDef methods[] = {{"serve", sakia::impl::python::serve, METH_VARARGS}, {}};
+  static PyMethodDef methods[] = {{"serve", sakia::impl::python::serve, METH_VARARGS},
+                                  {"is_forked_child", sakia::impl::python::is_child, METH_NOARGS},
+                                  {}};
   static PyModuleDef module{PyModuleDef_HEAD_INIT, "sakia_native", nullptr, -1, methods};
   return PyModule_Create(&module);
 }

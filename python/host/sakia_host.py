@@ -7,6 +7,7 @@ import importlib.util
 import io
 import mmap
 import os
+import stat
 import sys
 import traceback
 from collections.abc import Callable
@@ -17,6 +18,7 @@ import sakia
 import sakia_native
 from sakia._context import MARK
 from sakia._native import Attempt
+from sakia_random import RandomWatch
 
 Body = Callable[[sakia.Context], object]
 
@@ -24,7 +26,9 @@ FOLDER = Path.cwd()
 # Frames of these files are left out of tracebacks.
 PLUMBING = (f"{Path(__file__).parent}/", "<frozen importlib.", importlib.__file__)
 
-has_warned = mmap.mmap(-1, 1)  # All executors share it.
+has_warned: mmap.mmap | bytearray = bytearray(1)
+random_watch = RandomWatch()
+open_files: list[io.IOBase] = []  # Those that imports have opened for writing.
 modules: dict[Path, ModuleType] = {}
 
 
@@ -76,6 +80,23 @@ def is_function(module: ModuleType, name: str, value: object) -> bool:
     return False
 
 
+def find_written_files() -> list[io.IOBase]:
+    found: list[io.IOBase] = []
+    for each in gc.get_objects():
+        if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with contextlib.suppress(OSError, ValueError):
+                if each.writable() and stat.S_ISREG(os.fstat(each.fileno()).st_mode):
+                    found.append(each)
+    return found
+
+
+def flush_files() -> None:
+    """An executor is killed and closes nothing, so what stayed in a buffer would be lost."""
+    for file in open_files:
+        with contextlib.suppress(ValueError):  # It has been closed.
+            file.flush()
+
+
 def flush() -> None:
     try:
         sys.stdout.flush()
@@ -90,16 +111,39 @@ def load(path: bytes) -> dict[str, Body]:
         if file not in modules:
             modules[file] = import_file(file)
     except BaseException as error:
+        if sakia_native.is_forked_child():
+            raise
         raise sakia.Error(
             f"cannot import {file} with {sys.executable}: {describe(error)}"
         ) from None
     finally:
         flush()
-    # Collections in executors then neither visit these objects nor copy their pages.
-    gc.freeze()
     module = modules[file]
     members = list(vars(module).items())
     return {name: value for name, value in members if is_function(module, name, value)}
+
+
+def finish_loading(will_fork: int) -> bytes:
+    """Why executors cannot be forks of this process, or nothing."""
+    random_watch.stop()
+    obstacle = random_watch.find_obstacle() if will_fork else ""
+    if not will_fork:
+        open_files.extend(find_written_files())
+    # Collections in executors then neither visit these objects nor copy their pages.
+    gc.freeze()
+    return obstacle.encode(errors="backslashreplace")
+
+
+def start_fork() -> None:
+    """Makes a fork of the zygote like a process that has done the imports itself."""
+    random_watch.renew_generators()
+
+
+def share_warning() -> None:
+    """Has one warning do for all forks. Sooner, it would pass for memory that an import shares."""
+    global has_warned
+    if isinstance(has_warned, bytearray):
+        has_warned = mmap.mmap(-1, 1)
 
 
 def run(body: Body, attempt: Attempt) -> None:
@@ -110,13 +154,17 @@ def run(body: Body, attempt: Attempt) -> None:
             import asyncio
 
             result = asyncio.run(result)
-        if result is None:
+        if open_files:
+            flush_files()
+        if result is None or sakia_native.is_forked_child():
             return
         raise sakia.Fatal(
             f"it returned a value of the type {type(result).__name__}; a function returns "
             "nothing, and answers with ctx.reply or ctx.send"
         )
     except BaseException as error:
+        if sakia_native.is_forked_child():
+            raise
         kind = sakia.Fatal if isinstance(error, sakia.Fatal) else sakia.Error
         cause = describe(error)
     finally:
@@ -143,4 +191,5 @@ def serve(own_functions: int) -> None:
     faulthandler.enable()
     del sys.argv[1:]
     sys.path.insert(0, str(FOLDER))
-    sakia_native.serve(load, run, warn, sakia.Fatal, own_functions)
+    random_watch.start()
+    sakia_native.serve(sys.modules[__name__], run, sakia.Fatal, own_functions)

@@ -34,6 +34,8 @@ def main():  # type: () -> None
     version = sys.version_info[:2]
     if version < (3, 11):
         refuse("is too old, at version " + ".".join(map(str, version)))
+    if "t" in sys.abiflags:
+        refuse("is a free-threaded build, and Sakia needs one with the global interpreter lock")
     if sys.argv[2] == "locate":
         locate()
         return

@@ -1,7 +1,6 @@
 #include "sandbox/warden/filter.hpp"
 
 #include <sakia/error.hpp>
-#include "core/limits.hpp"
 #include "core/text.hpp"
 
 #include <linux/netlink.h>
@@ -9,6 +8,7 @@
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <initializer_list>
@@ -87,7 +87,7 @@ void filter_system_calls() {
   for (const scmp_datum_t flag : {MAP_SHARED, MAP_ANONYMOUS}) {
     allow(SCMP_SYS(mmap), {{3, SCMP_CMP_MASKED_EQ, flag, 0}});
   }
-  allow(SCMP_SYS(mmap), {{1, SCMP_CMP_LE, 4 * limits::kib}});
+  allow(SCMP_SYS(mmap), {{1, SCMP_CMP_LE, static_cast<scmp_datum_t>(::getpagesize())}});
   check_filter(::seccomp_load(filter.get()));
 }
 
