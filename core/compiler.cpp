@@ -104,7 +104,8 @@ class Builder {
       }
     };
     std::vector<std::future<void>> workers(std::min(usable_cores(), missing.size()));
-    for (auto& worker : workers) worker = std::async(std::launch::async, work);
+    // With no policy, work for which no thread can start is done on this one.
+    for (auto& worker : workers) worker = std::async(work);
     for (auto& worker : workers) worker.get();
     cache_.trim(limits::compile_cache_size);
     return products;

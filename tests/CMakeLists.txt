@@ -11,7 +11,8 @@ set(test_seconds
   simulation=30 test_python=35 test_sort=35 test_install=30 test_plugins=30 core=17 test_throttle=15
   test_remote_cli=14 test_cli=13 test_adstream=11 test_compile=11 test_wordcount=11 actors=9
   test_contract=8 wire=7 library=5 test_workflow_types=5 test_manifest=4 test_logs=3
-  test_rollouts=25 test_services=13 test_edge=12 test_place=8 placement=3
+  test_rollouts=25 test_forks=8 test_process_limit=3
+  test_services=13 test_edge=12 test_place=8 placement=3
   test_delay=2 triggers=2 decisions=1 mapreduce=1 test_cleanup=1)
 
 function(sakia_set_cost name)

@@ -19,7 +19,7 @@ from sakia._values import EventTime, Key, encode, key_bytes, nanoseconds
 OBJECTS = "application/vnd.sakia.objects"
 PART = 256 * 1024
 IN_MEMORY = 8 * 1024 * 1024  # More than this goes to a temporary file.
-PAGE = 4096
+PAGE = os.sysconf("SC_PAGE_SIZE")
 
 Source = str | bytes | bytearray | memoryview | Array | Object | os.PathLike[str] | IO[bytes]
 
