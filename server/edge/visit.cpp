@@ -177,8 +177,7 @@ void Visit::replay() {
   };
   std::string_view body = body_ ? body_->payload().bytes() : "";
   if (held_) body = held_->body;
-  // A replay that is refused proves nothing, and the visitor's answer does not depend on it.
-  static_cast<void>(answer_of<Done>([&] {
+  try {
     Intake inputs = value_of(
         edge_.service_.admit(app_,
                              {.entry = function_in(check_.old_route->spec),
@@ -191,8 +190,9 @@ void Visit::replay() {
     inputs.add({}, body);
     add_heads(inputs);
     edge_.service_.call(std::move(inputs), [permit](auto) {});
-    return Done{};
-  }));
+  } catch (const Refused&) {
+    // It then proves nothing, and the visitor's answer does not depend on it.
+  }
 }
 
 void Visit::go_on() {
