@@ -30,6 +30,8 @@ std::string digest_of_file(const fs::path& path) {
 }
 
 std::string digest_of_folder(const fs::path& path, std::span<const Fingerprint> files) {
+  // A header that `__has_include` asks for is listed as a folder, since it need not be there.
+  if (std::error_code absent; fs::is_regular_file(path.parent_path(), absent)) return "a file";
   std::unordered_set<std::string_view> wanted;
   for (const Fingerprint& file : files) {
     wanted.insert(std::string_view{file.path}.substr(file.path.rfind('/') + 1));

@@ -104,6 +104,21 @@ Words include_folders(const Words& arguments) {
   return folders;
 }
 
+/// The names in a source's `__has_include("name")` and `__has_include(<name>)`.
+Words probed_headers(std::string_view source) {
+  constexpr std::string_view probe = "__has_include";
+  Words names;
+  for (auto at = source.find(probe); at != std::string_view::npos; at = source.find(probe)) {
+    source.remove_prefix(at + probe.size());
+    const std::size_t start = source.find_first_not_of(" \t(");
+    if (start == std::string_view::npos || (source[start] != '"' && source[start] != '<')) continue;
+    source.remove_prefix(start + 1);
+    const std::string_view name = source.substr(0, source.find_first_of("\">\n"));
+    if (!name.empty() && name.find('\0') == std::string_view::npos) names.emplace_back(name);
+  }
+  return names;
+}
+
 }  // namespace
 
 fs::path BuildStep::product_in(const fs::path& scratch) const {
@@ -136,7 +151,14 @@ Words BuildStep::paths_read(const fs::path& scratch, const fs::path& folder) con
   std::set<std::string> folders;
   for (const fs::path given : include_folders(arguments)) folders.insert(given / "");
   for (const fs::path path : all) {
-    if (path.is_relative()) folders.insert("." / path.parent_path() / "");
+    if (!path.is_relative()) continue;
+    folders.insert("." / path.parent_path() / "");
+    if (std::error_code absent; !fs::is_regular_file(folder / path, absent)) continue;
+    Words places = include_folders(arguments);
+    append(places, {"." / path.parent_path(), "/usr/local/include", "/usr/include"});
+    for (const std::string& name : probed_headers(read_file(folder / path))) {
+      for (const fs::path place : places) folders.insert(place / name / "");
+    }
   }
   all.insert(all.end(), folders.begin(), folders.end());
   return all;

@@ -23,7 +23,8 @@ struct BuildStep {
   [[nodiscard]] std::filesystem::path product_in(const std::filesystem::path& scratch) const;
   /// All its arguments, for a run that writes into `scratch`.
   [[nodiscard]] std::vector<std::string> command(const std::filesystem::path& scratch) const;
-  /// After such a run: the files that it read, and the folders where the app keeps headers.
+  /// After such a run: the files that it read; then, each with a slash at its end, the folders
+  /// where the app keeps headers, and the places of those that it asks for with `__has_include`.
   [[nodiscard]] std::vector<std::string> paths_read(const std::filesystem::path& scratch,
                                                     const std::filesystem::path& folder) const;
 };

@@ -144,6 +144,14 @@ class Compile(TestCase):
             self.word(word, file)
             self.assert_says(str(word), "say.cpp")
 
+    def test_a_header_that_is_only_asked_for_counts(self):
+        probe = '#if __has_include ("local/on.h")\n#define WORD "on"\n'
+        self.add("word.h", probe + '#else\n#define WORD "off"\n#endif')
+        self.assert_says("off", "say.cpp")
+        self.add("local/on.h", "")
+        self.assert_says("on", "say.cpp")
+        self.assert_says("on")
+
     def test_flags_and_the_compiler_count(self):
         self.add(
             "word.h", '#ifdef __OPTIMIZE__\n#define WORD FLAG\n#else\n#define WORD "0"\n#endif'
