@@ -70,6 +70,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   /// Lets an exception from `step` pass, once the coordinator knows whose request caused it.
   template <class Step>
   void blaming(Step step) {
+    const PluginCaller caller{links_.app->plan->spec.name, [this] { return ledger_->busy_with(); }};
     try {
       step();
     } catch (...) {

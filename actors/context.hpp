@@ -3,6 +3,7 @@
 
 #include "actors/loop.hpp"
 #include "actors/node.hpp"
+#include "buckets/app_quota.hpp"
 #include "buckets/collections/vault.hpp"
 #include "buckets/store.hpp"
 #include "executor/sandbox.hpp"
@@ -46,12 +47,13 @@ struct NodeContext {
   const NodeOptions options;  ///< With no defaults left to fill in.
   const StoreBudget budget{options.store_size, options.spill_quota, options.data_folder,
                            options.cluster ? options.cluster->overflow_size : 0};
-  const CollectionBudget collection_budget{options.store_size};
+  const std::shared_ptr<AppQuotas> app_quotas = std::make_shared<AppQuotas>(options.app_percent);
+  const CollectionBudget collection_budget{options.store_size, options.app_percent};
   Counters counters;
   /// For each app that has a zygote and no executor, the oldest first: what ends that zygote. For
   /// the loop's thread.
   std::list<std::function<void()>> snapshots;
-  Loop loop{options.fake_time};
+  Loop loop{options.fake_time, options.clock};
 
   // In a cluster.
   Relay* relay = nullptr;  ///< The coordinator's, for the loop's thread.

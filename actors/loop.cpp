@@ -19,6 +19,8 @@ using namespace std::chrono_literals;
 constexpr Duration nap_time = 1ms;
 /// How often a loop that never sleeps asks the kernel about its descriptors.
 constexpr Duration descriptor_interval = 250us;
+/// While an alarm is set. The kernel's timeouts stand still while the machine is suspended.
+constexpr Duration longest_sleep = 5s;
 /// After so many, the rings and the alarms get their turn.
 constexpr int jobs_per_turn = 32;
 
@@ -26,8 +28,9 @@ thread_local const Loop* current_loop = nullptr;
 
 }  // namespace
 
-Loop::Loop(std::optional<Time> fake_time)
-    : cores_{usable_cores()},
+Loop::Loop(std::optional<Time> fake_time, Clock clock)
+    : clock_{clock},
+      cores_{usable_cores()},
       fake_time_{fake_time},
       epoll_{checked_fd(::epoll_create1(EPOLL_CLOEXEC), "cannot make an epoll instance")},
       wake_{checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")} {
@@ -199,8 +202,9 @@ void Loop::idle() {
   is_asleep_ = true;
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (!has_news()) {
-    wait_for_descriptors(until == never ? std::nullopt
-                                        : std::optional{std::max(until - time, 0ns)});
+    wait_for_descriptors(until == never
+                             ? std::nullopt
+                             : std::optional{std::clamp(until - time, 0ns, longest_sleep)});
   }
   is_asleep_.store(false, std::memory_order_relaxed);
   for (Member* member : polled_) {

@@ -77,7 +77,7 @@ class Loop {
   };
 
   /// With `fake_time`, `app_time` starts there, and only `skip` moves it.
-  explicit Loop(std::optional<Time> fake_time);
+  explicit Loop(std::optional<Time> fake_time, Clock clock = {});
   ~Loop() { stop(); }
   /// Ends the thread once no member or job is left.
   void stop();

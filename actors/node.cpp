@@ -3,6 +3,7 @@
 #include "actors/context.hpp"
 #include "actors/coordinator_actor.hpp"
 #include "actors/run_on.hpp"
+#include "actors/watched_pool.hpp"
 #include "buckets/collections/stored_rows.hpp"
 #include "core/answer.hpp"
 #include "core/machine.hpp"
@@ -55,6 +56,11 @@ struct CafConfig : caf::actor_system_config {
     set("scheduler.policy", caf::atom("sharing"));
     set("scheduler.max-threads", 2);
     set("logger.verbosity", caf::atom("quiet"));
+    if (!CrashLog::is_open()) return;
+    set("scheduler.max-throughput", 1);
+    module_factories.emplace_back([](caf::actor_system& system) {
+      return caf::scheduler::coordinator<WatchedSharing>::make(system, {});
+    });
   }
 };
 
@@ -188,8 +194,9 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
   Launch launch = options.sandbox ? options.sandbox->launch(*plan, setup) : plain_launch(*plan);
   const Duration begun = uptime();
   auto processes = start_app_processes(launch, setup);
-  AppHandle app{AppId{++impl_->app_count}, std::move(plan),
-                std::make_shared<AppStore>(impl_->context.budget)};
+  auto store = std::make_shared<AppStore>(
+      impl_->context.budget.for_app(impl_->context.app_quotas, plan->spec.name));
+  AppHandle app{AppId{++impl_->app_count}, std::move(plan), std::move(store)};
   app.boot_time = uptime() - begun;
   if (!app.plan->spec.collections.empty()) app.access = std::make_shared<VaultAccess>();
   if (app.access && options.recorder == nullptr) impl_->open_collections(app);
@@ -335,7 +342,7 @@ Status Node::status() const {
           .used_bytes = used,
           .leased_bytes = taken - std::min(taken, used + spilled),
           .spilled_bytes = spilled,
-          .objects = budget.census->objects,
+          .objects = impl_->context.app_quotas->objects(),
           .active_requests = counters.active_requests,
           .invocations_done = counters.invocations_done,
           .invocations_queued = counters.invocations_queued,

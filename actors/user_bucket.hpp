@@ -3,7 +3,9 @@
 
 #include <sakia/bucket_actor.hpp>
 #include "actors/protocol.hpp"
+#include "actors/watched_pool.hpp"
 #include "buckets/object_view.hpp"
+#include "core/text.hpp"
 
 #include <caf/send.hpp>
 
@@ -19,8 +21,9 @@ class UserBucket {
   UserBucket(caf::actor_system& system, const TriggerPlan& plan, TriggerIndex trigger,
              const BucketsActor& buckets)
       : sink_{std::make_shared<Sink>(trigger, buckets.address())},
-        actor_{std::any_cast<const detail::SpawnBucketActor&>(plan.type.actor)(
-            system, BucketPort{sink_})} {}
+        actor_{spawn(system, plan, BucketPort{sink_})} {}
+  UserBucket(const UserBucket&) = delete;
+  ~UserBucket() { ActorHoldings::of_process().remove(actor_.id()); }
 
   [[nodiscard]] const BucketActor& actor() const { return actor_; }
   /// The object that the actor was handling when it threw.
@@ -30,11 +33,21 @@ class UserBucket {
     std::string request = to_string(handoff.request);
     if (!handoff.object) return caf::anon_send(actor_, RequestClosed{std::move(request)});
     const sakia_object raw = view_of(*handoff.object);
-    caf::anon_send(actor_, HeldObject{raw, std::move(request),
-                                      std::make_shared<const Handoff>(std::move(handoff))});
+    auto owner = std::make_shared<const Handoff>(std::move(handoff));
+    if (CrashLog::is_open()) ActorHoldings::of_process().give(actor_.id(), owner->request, owner);
+    caf::anon_send(actor_, HeldObject{raw, std::move(request), std::move(owner)});
   }
 
  private:
+  static BucketActor spawn(caf::actor_system& system, const TriggerPlan& plan, BucketPort port) {
+    const std::string code = "the bucket actor of the trigger " + quote(plan.name);
+    const PluginCall call{{site_of(plan.signature, site_of(plan.name)), code, "as it started"}};
+    BucketActor actor =
+        std::any_cast<const detail::SpawnBucketActor&>(plan.type.actor)(system, std::move(port));
+    ActorHoldings::of_process().add(actor.id(), code);
+    return actor;
+  }
+
   class Sink final : public detail::BucketSink {
    public:
     Sink(TriggerIndex trigger, caf::actor_addr buckets)

@@ -1,5 +1,6 @@
 #include "buckets/segment.hpp"
 
+#include "buckets/app_quota.hpp"
 #include "core/limits.hpp"
 
 #include <fcntl.h>
@@ -17,27 +18,32 @@ SegmentId next_segment_id() {
 
 }  // namespace
 
-Segment::Segment(SegmentKind kind, Fd file, std::uint64_t size, std::shared_ptr<Quota> quota)
+Segment::Segment(SegmentKind kind, Fd file, std::uint64_t size, std::shared_ptr<Quota> quota,
+                 std::shared_ptr<const AppQuota> app)
     : id_{next_segment_id()},
       kind_{kind},
       file_{std::move(file)},
       mapping_{file_.get(), size,
                kind == SegmentKind::input ? Mapping::Access::read : Mapping::Access::write},
       quota_{std::move(quota)},
+      app_{std::move(app)},
       allocator_{size} {}
 
 std::optional<std::uint64_t> Segment::allocate(std::uint64_t size,
                                                std::optional<std::uint64_t> at) {
+  const bool is_shared_out = app_ && kind_ != SegmentKind::collections;
   std::uint64_t taken = quota_->taken.load();
   do {
-    if (size > quota_->limit - taken) return std::nullopt;
+    if (is_shared_out ? !app_->fits(size, taken) : size > quota_->limit - taken)
+      return std::nullopt;
   } while (!quota_->taken.compare_exchange_weak(taken, taken + size));
+  if (app_) app_->taken() += size;
 
   std::unique_lock lock{mutex_};
   const auto offset = at ? allocator_.allocate_at(*at, size) : allocator_.allocate(size);
   lock.unlock();
   if (!offset) {
-    quota_->taken -= size;
+    give_back(size);
   } else if (kind_ == SegmentKind::spill) {
     if (::fallocate(fd(), 0, static_cast<off_t>(*offset), static_cast<off_t>(size)) != 0) {
       const int cause = errno;
@@ -49,11 +55,16 @@ std::optional<std::uint64_t> Segment::allocate(std::uint64_t size,
   return offset;
 }
 
+void Segment::give_back(std::uint64_t size) {
+  if (app_) app_->taken() -= size;
+  quota_->taken -= size;
+}
+
 void Segment::release(Extent extent) {
   if (extent.size == 0) return;
   const std::lock_guard lock{mutex_};
   const Extent gap = allocator_.release(extent);
-  quota_->taken -= extent.size;
+  give_back(extent.size);
   if (kind_ != SegmentKind::spill) return;
   // A hole costs the file system about the same at any size, so the disk gets back whole stretches,
   // each when its last extent goes.

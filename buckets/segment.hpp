@@ -39,10 +39,15 @@ struct Quota {
   std::atomic<std::uint64_t> in_blocks{0};  ///< By blocks alone.
 };
 
+struct AppQuota;
+
 /// A file that executors map, and the books on its free space. Thread-safe.
 class Segment {
  public:
-  Segment(SegmentKind kind, Fd file, std::uint64_t size, std::shared_ptr<Quota> quota);
+  /// What it holds counts for `app` too, if there is one. That limits it in place of `quota`,
+  /// except for collections, whose writers check it.
+  Segment(SegmentKind kind, Fd file, std::uint64_t size, std::shared_ptr<Quota> quota,
+          std::shared_ptr<const AppQuota> app = nullptr);
 
   /// Never 0, and never used twice in a process.
   [[nodiscard]] SegmentId id() const { return id_; }
@@ -64,11 +69,14 @@ class Segment {
   std::shared_ptr<const InputStamp> stamp;
 
  private:
+  void give_back(std::uint64_t size);
+
   const SegmentId id_;
   const SegmentKind kind_;
   const Fd file_;
   const Mapping mapping_;
   const std::shared_ptr<Quota> quota_;
+  const std::shared_ptr<const AppQuota> app_;
   std::mutex mutex_;
   ExtentAllocator allocator_;
 };

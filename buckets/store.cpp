@@ -1,6 +1,7 @@
 #include "buckets/store.hpp"
 
 #include <sakia/error.hpp>
+#include "buckets/app_quota.hpp"
 #include "core/file.hpp"
 #include "core/input_stamp.hpp"
 #include "core/limits.hpp"
@@ -34,13 +35,22 @@ std::optional<Lease> lease_in(const std::shared_ptr<Segment>& segment, std::uint
   }
 }
 
-std::shared_ptr<Segment> make_memory_segment(const std::shared_ptr<Quota>& quota) {
-  return std::make_shared<Segment>(
-      SegmentKind::memory, make_shared_memory("sakia-store", quota->limit), quota->limit, quota);
+std::shared_ptr<Segment> make_memory_segment(const std::shared_ptr<Quota>& quota,
+                                             std::shared_ptr<const AppQuota> app = nullptr) {
+  return std::make_shared<Segment>(SegmentKind::memory,
+                                   make_shared_memory("sakia-store", quota->limit), quota->limit,
+                                   quota, std::move(app));
 }
 
-std::string free_part(const Quota& quota) {
-  return format_size(quota.limit - quota.taken) + " of " + format_size(quota.limit);
+std::uint64_t room_under(const Quota& quota, const AppQuota* app) {
+  return app != nullptr ? app->room() : quota.limit - quota.taken;
+}
+
+std::string free_part(const Quota& quota, const AppQuota* app = nullptr) {
+  const std::uint64_t most = app != nullptr ? app->allowance() : quota.limit;
+  return format_size(room_under(quota, app)) + " of " +
+         (most < quota.limit ? "this app's share, " + format_size(most) + " of " : "") +
+         format_size(quota.limit) + (most < quota.limit ? "," : "");
 }
 
 }  // namespace
@@ -53,9 +63,23 @@ StoreBudget::StoreBudget(std::uint64_t store_size, std::uint64_t spill_quota,
       census{std::make_shared<ObjectCensus>()},
       spill_folder{std::move(spill_folder)} {}
 
+StoreBudget StoreBudget::for_app(const std::shared_ptr<AppQuotas>& apps,
+                                 const std::string& app) const {
+  const std::shared_ptr<AppUsage> usage = apps->usage_of(app);
+  const auto part_of = [&](AppUsage::Kind kind, std::uint64_t limit) {
+    return std::make_shared<const AppQuota>(AppQuota{apps, usage, kind, limit});
+  };
+  StoreBudget own = *this;
+  own.census = usage;
+  own.app_memory = part_of(&AppUsage::memory, memory->limit);
+  own.app_spill = part_of(&AppUsage::spill, spill->limit);
+  own.app_metadata = part_of(&AppUsage::metadata_bytes, limits::metadata_size);
+  return own;
+}
+
 AppStore::AppStore(StoreBudget budget)
     : budget_{std::move(budget)},
-      memory_{make_memory_segment(budget_.memory)},
+      memory_{make_memory_segment(budget_.memory, budget_.app_memory)},
       overflow_{budget_.overflow->limit > 0 ? make_memory_segment(budget_.overflow) : nullptr},
       mapped_files_{std::make_shared<Quota>(std::numeric_limits<std::uint64_t>::max())} {}
 
@@ -65,7 +89,7 @@ Lease AppStore::lease(std::uint64_t size, std::uint64_t preferred) {
   if (budget_.spill->limit > 0) {
     try {
       if (auto lease = lease_in(spill_segment(), size, preferred)) return std::move(*lease);
-      spilling = free_part(*budget_.spill) +
+      spilling = free_part(*budget_.spill, budget_.app_spill.get()) +
                  " of the spill quota is left (raise --store-size or --spill-quota)";
     } catch (const Error& error) {
       spilling = "spilling to " + quote(budget_.spill_folder.string()) +
@@ -78,11 +102,20 @@ Lease AppStore::lease(std::uint64_t size, std::uint64_t preferred) {
     if (auto lease = lease_in(overflow_, size, 0)) return std::move(*lease);
     spilling += "; " + free_part(*budget_.overflow) + " is free for objects that overflow to Redis";
   }
-  throw Error{"store full: asked for " + format_size(size) + "; " + free_part(*budget_.memory) +
-              " is free and " + spilling};
+  throw Error{"store full: asked for " + format_size(size) + "; " +
+              free_part(*budget_.memory, budget_.app_memory.get()) + " is free and " + spilling};
+}
+
+bool AppStore::has_room(std::uint64_t size) const {
+  const auto fits = [size](const Quota& quota, const AppQuota* app) {
+    return app != nullptr ? app->fits(size, quota.taken) : size <= room_under(quota, app);
+  };
+  return fits(*budget_.memory, budget_.app_memory.get()) ||
+         fits(*budget_.spill, budget_.app_spill.get()) || fits(*budget_.overflow, nullptr);
 }
 
 void AppStore::trim() {
+  checked_metadata_ = 0;
   memory_->trim();
   if (overflow_) overflow_->trim();
 }
@@ -96,7 +129,7 @@ std::shared_ptr<Segment> AppStore::spill_segment() {
                        "cannot make a file there");
   // The file is sparse, so spare length is free, and keeps gaps from using up the quota.
   spill_ = std::make_shared<Segment>(SegmentKind::spill, std::move(file), 2 * budget_.spill->limit,
-                                     budget_.spill);
+                                     budget_.spill, budget_.app_spill);
   return spill_;
 }
 
@@ -165,16 +198,25 @@ ObjectPtr AppStore::take_over(const ObjectPtr& object) {
   }
 }
 
+void AppStore::check_metadata(std::uint64_t taken) {
+  constexpr std::uint64_t between_checks = 4 * limits::mib;
+  const std::uint64_t most =
+      budget_.app_metadata ? budget_.app_metadata->allowance() : limits::metadata_size;
+  if (taken > most) {
+    throw Error{"too many objects: " + std::to_string(budget_.census->objects) +
+                " are alive, and their keys and records pass the limit of " + format_size(most) +
+                " (send fewer, larger objects)"};
+  }
+  checked_metadata_ = std::min(most, taken + between_checks);
+}
+
 std::shared_ptr<StoredObject> AppStore::make_object(ObjectRef ref, Payload payload) {
   if (const auto size = std::max(ref.key.size(), ref.group.size()); size > limits::key_size) {
     throw UsageError{"a key or group of " + std::to_string(size) + " bytes passes the limit of " +
                      format_size(limits::key_size)};
   }
-  if (budget_.census->metadata_bytes.load(std::memory_order_relaxed) > limits::metadata_size) {
-    throw Error{"too many objects: " + std::to_string(budget_.census->objects) +
-                " are alive, and their keys and records pass the limit of " +
-                format_size(limits::metadata_size) + " (send fewer, larger objects)"};
-  }
+  const std::uint64_t taken = budget_.census->metadata_bytes.load(std::memory_order_relaxed);
+  if (taken > checked_metadata_.load(std::memory_order_relaxed)) check_metadata(taken);
   return make_recycled<StoredObject>(std::move(ref), std::move(payload), budget_.census);
 }
 

@@ -10,10 +10,16 @@
 
 namespace sakia::impl {
 
+class AppQuotas;
+
 /// What a node's apps share of the store. Copies share it too.
 struct StoreBudget {
   StoreBudget(std::uint64_t store_size, std::uint64_t spill_quota,
               std::filesystem::path spill_folder, std::uint64_t overflow_size = 0);
+
+  /// The same, with that app's part of it as a further limit, and with a census of its own.
+  [[nodiscard]] StoreBudget for_app(const std::shared_ptr<AppQuotas>& apps,
+                                    const std::string& app) const;
 
   std::shared_ptr<Quota> memory;
   std::shared_ptr<Quota> spill;
@@ -21,6 +27,8 @@ struct StoreBudget {
   std::shared_ptr<Quota> overflow;
   std::shared_ptr<ObjectCensus> census;
   std::filesystem::path spill_folder;  ///< Made when it is first needed.
+  /// These are null unless it is `for_app`.
+  std::shared_ptr<const AppQuota> app_memory, app_spill, app_metadata;
 };
 
 /// One app's part of the store. Thread-safe. Its calls throw `Error` when the store is full.
@@ -30,6 +38,8 @@ class AppStore {
 
   /// At least `size` bytes and `preferred` if that is easy: in memory, or else in the spill file.
   Lease lease(std::uint64_t size, std::uint64_t preferred = 0);
+  /// Whether the quotas leave room for such a lease now.
+  [[nodiscard]] bool has_room(std::uint64_t size) const;
   /// The first `size` bytes of a lease that this process has written.
   static Payload seal(Lease lease, std::uint64_t size);
 
@@ -55,12 +65,14 @@ class AppStore {
 
  private:
   std::shared_ptr<Segment> spill_segment();
+  void check_metadata(std::uint64_t taken);
   std::optional<Payload> map_file(int fd, const InputStamp& stamp);
 
   const StoreBudget budget_;
   const std::shared_ptr<Segment> memory_;
-  const std::shared_ptr<Segment> overflow_;    ///< Null outside a cluster.
-  const std::shared_ptr<Quota> mapped_files_;  ///< Has one more owner for each mapped file.
+  const std::shared_ptr<Segment> overflow_;         ///< Null outside a cluster.
+  const std::shared_ptr<Quota> mapped_files_;       ///< Has one more owner for each mapped file.
+  std::atomic<std::uint64_t> checked_metadata_{0};  ///< So much is known to be allowed.
   std::mutex spill_mutex_;
   std::shared_ptr<Segment> spill_;
 };

@@ -84,9 +84,9 @@ void open(Intake::State& state, const Books& books, std::shared_ptr<AppStore> st
   state.most_objects = limits::call_objects;
   const StoreBudget& budget = state.store->budget();
   state.most_bytes = budget.memory->limit + budget.spill->limit;
-  state.charge(size.value_or(0));
+  state.check_size(size.value_or(0));
   state.most_bytes_of_others = books.options.app_input_bytes;
-  state.share.grow_to(state.share.bytes() + checked_size(state.options.params));
+  state.overhead = checked_size(state.options.params);
   start_digest(state);
 }
 

@@ -59,6 +59,9 @@ AppDetails details_of(const ServedApp& app) {
         details.versions.emplace_back(AppDetails::Version{version.hash, version.deployed_at});
     const auto loaded =
         std::ranges::find(app.versions, version.number, [](auto& v) { return v->stored.number; });
+    if (const auto unloaded = app.unloaded.find(version.hash); unloaded != app.unloaded.end()) {
+      listed.active_requests = unloaded->second.requests;
+    }
     if (loaded == app.versions.end()) continue;
     listed.active_requests = (*loaded)->active_requests;
     listed.service = (*loaded)->service;
@@ -191,6 +194,11 @@ void flush_app(Books& books, const ServedAppPtr& app, Time deadline, Reply<Done>
   const bool has_no_others = app->versions.size() == kept.size();
   std::optional<Refusal> refusal;
   if (!app->current) refusal = not_loaded(*app);
+  for (const auto& [hash, version] : app->unloaded) {
+    refusal = {Kind::conflict, "the app " + quote(app->name()) +
+                                   " cannot drain while its version " + hash +
+                                   " cannot be loaded: " + version.error};
+  }
   if (app->is_deleted) refusal = no_such_app(app->name());
   if (books.phase >= Books::Phase::drained) refusal = server_is_stopping();
   if (!app->depot->is_sure()) refusal = app_has_moved(app->name());

@@ -1,11 +1,13 @@
 #include "server/books.hpp"
 
 #include "core/folder_lock.hpp"
+#include "core/log.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "server/collections.hpp"
 #include "server/limits.hpp"
+#include "server/resumed_clock.hpp"
 
 #include <algorithm>
 
@@ -38,6 +40,12 @@ ServiceOptions checked(ServiceOptions options, bool is_alone) {
   fs::permissions(folder / "objects.sqlite", fs::perms::others_all, fs::perm_options::remove,
                   of_another_user);
   return options;
+}
+
+/// None while it runs or is kept.
+std::optional<Time> expiry_of(const Books& books, const RequestSummary& request) {
+  if (!request.ended_at || request.kept_size > 0) return std::nullopt;
+  return books.clock.expiry(*request.ended_at, books.options.retention);
 }
 
 std::shared_ptr<AppStore> make_scratch(const fs::path& folder) {
@@ -78,6 +86,9 @@ AppSummary ServedApp::summary() const {
     summary.last_rollback = {last->version.hash, last->at, last->reason};
   }
   summary.collections = collections_of(*this);
+  for (const auto& [hash, version] : unloaded) {
+    summary.unloaded.push_back({hash, version.requests, version.error});
+  }
   summary.watermarks = live_watermarks();
   return summary;
 }
@@ -107,18 +118,31 @@ void ServedApp::end_roles() {
 Books::Books(ServiceOptions given, Ownership* ownership)
     : cluster{ownership},
       options{checked(std::move(given), cluster == nullptr)},
-      started_at{std::chrono::system_clock::now()},
       folder_lock{lock_data_folder(options.node.data_folder)},
-      scratch{make_scratch(options.node.data_folder)} {
+      scratch{make_scratch(options.node.data_folder)},
+      clock{cluster != nullptr ? ServerClock{options.node.clock}
+                               : resume_clock(options.node.data_folder, *scratch)} {
+  set_server_clock(clock.clock());
   if (cluster != nullptr) {
     code.emplace(options.node.data_folder, triggers, options.node.sandbox.get(), *scratch,
                  *cluster);
   } else {
     const auto open = [this] { return open_sqlite_store(options.node.data_folder); };
-    depots[{}] = only_depot = std::make_shared<Depot>("", open, open(), options.retention);
+    depots[{}] = only_depot = std::make_shared<Depot>("", open, open(), options.retention, clock);
   }
-  for (const fs::path& plugin : options.plugins) triggers.load_plugin(plugin);
+  if (!options.plugins.empty()) {
+    crashes.emplace(options.node.data_folder / "plugin-calls", options.plugins);
+  }
+  for (const fs::path& plugin : options.plugins) {
+    try {
+      triggers.load_plugin(plugin);
+    } catch (const PluginCrashed& error) {
+      plugin_trouble = error.what();
+      log(LogLevel::error, "going on without a plug-in: " + plugin_trouble);
+    }
+  }
   NodeOptions own = options.node;
+  own.clock = clock.clock();
   own.recorder = &tracker;
   own.most_firings = options.app_requests;
   own.on_span = [this](const Span& span) { tracker.on_span(span); };
@@ -151,7 +175,7 @@ ServedAppPtr Books::find_app(std::string_view name) const {
 LivePtr Books::find_request(RequestId id) const {
   const auto found = requests.find(id);
   if (found == requests.end()) return nullptr;
-  const auto expiry = found->second->head.summary.expiry(options.retention);
+  const auto expiry = expiry_of(*this, found->second->head.summary);
   return expiry && *expiry <= node->now() ? nullptr : found->second;
 }
 
@@ -160,7 +184,7 @@ std::optional<RequestSummary> Books::summary_of(const RequestHead& head) const {
   if (app == apps_by_number.end()) return std::nullopt;
   RequestSummary summary = head.summary;
   summary.app = app->second->name();
-  summary.expires_at = summary.expiry(options.retention);
+  summary.expires_at = expiry_of(*this, summary);
   if (summary.expires_at && *summary.expires_at <= node->now()) return std::nullopt;
   return summary;
 }

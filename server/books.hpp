@@ -2,6 +2,7 @@
 #pragma once
 
 #include "buckets/store.hpp"
+#include "core/crash_log.hpp"
 #include "core/fd.hpp"
 #include "core/route_map.hpp"
 #include "server/code_cache.hpp"
@@ -89,6 +90,14 @@ struct KeyedCaller {
   Reply<RequestResult> reply;
 };
 
+/// An older version that cannot be loaded. It stays in its app's record while it has work.
+struct UnloadedVersion {
+  StoredVersion stored;
+  std::string error;
+  std::uint64_t requests = 0;
+  bool may_hold_objects = false;  ///< A cross-request trigger that no loaded version has does.
+};
+
 struct ServedApp : std::enable_shared_from_this<ServedApp> {
   ServedApp(DepotPtr its_depot, StoredApp record);
 
@@ -114,7 +123,8 @@ struct ServedApp : std::enable_shared_from_this<ServedApp> {
   VersionPtr candidate;  ///< It takes a share of the traffic.
   VersionPtr previous;   ///< It takes none, and stays loaded for a rollback.
   std::string error;
-  bool is_deleted = false;  ///< Or it has gone to another node.
+  std::map<std::string, UnloadedVersion> unloaded;  ///< By hash.
+  bool is_deleted = false;                          ///< Or it has gone to another node.
 
   std::shared_ptr<Deposit> deposit;    ///< From its first version with collections on.
   const Ownership* cluster = nullptr;  ///< Set with that.
@@ -179,13 +189,16 @@ struct Books {
   Ownership* const cluster;    ///< Null on a server alone.
   Service* service = nullptr;  ///< Whose they are.
   const ServiceOptions options;
-  const Time started_at;
   std::atomic<Phase> phase{Phase::serving};
 
   const Fd folder_lock;
+  std::optional<CrashLog> crashes;  ///< If there are plug-ins.
   TriggerRegistry triggers;
+  std::string plugin_trouble;  ///< Why plug-ins were left out, if any were.
   /// For uploads, and results that are read back. The node's store does not count it.
   const std::shared_ptr<AppStore> scratch;
+  const ServerClock clock;
+  const Time started_at = clock.now();
   const std::shared_ptr<Burden> uploads = std::make_shared<Burden>();
   const std::shared_ptr<Burden> request_puts = std::make_shared<Burden>();
   std::optional<CodeCache> code;  ///< In a cluster.

@@ -204,6 +204,10 @@ std::optional<RequestId> Service::call(Intake call, Reply<RequestResult> reply) 
     return std::nullopt;
   }
   Intake::State& state = *call.state_;
+  if (auto refusal = state.charge()) {
+    reply(std::move(*refusal));
+    return std::nullopt;
+  }
   if (state.version->booth) return call_visit(books, state, std::move(reply));
   if (const Depot& depot = *state.version->app->depot; !depot.is_sure()) {
     reply(app_has_moved(depot.app));

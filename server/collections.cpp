@@ -1,10 +1,14 @@
 #include "server/collections.hpp"
 
+#include "actors/run_on.hpp"
 #include "buckets/collections/deposit.hpp"
 #include "buckets/collections/lines/row_lines.hpp"
+#include "buckets/collections/vault.hpp"
 #include "core/plan_collections.hpp"
 #include "core/text.hpp"
+#include "server/intake_state.hpp"
 #include "server/lending.hpp"
+#include "server/limits.hpp"
 
 #include <algorithm>
 
@@ -45,11 +49,22 @@ void read_collection(Books& books, std::string_view app, std::string_view collec
   });
 }
 
+std::vector<Row> rows_in(std::string_view lines) {
+  if (static_cast<std::size_t>(std::ranges::count(lines, '\n')) > limits::import_lines) {
+    refuse({Refusal::Kind::too_large, "an import may have at most " +
+                                          std::to_string(limits::import_lines) +
+                                          " lines; split the file"});
+  }
+  return parse_lines(lines);
+}
+
 Answer<Done> answer_of_import(PutResult result) {
   if (result == PutResult::taken) return Done{};
   if (result == PutResult::full) {
-    return Refusal{Refusal::Kind::too_large,
-                   "collections take all the memory that they may (raise --store-size)"};
+    return Refusal{
+        Refusal::Kind::too_large,
+        "with these rows, collections take all the memory that they may, so none was written "
+        "(raise --store-size)"};
   }
   return Refusal{Refusal::Kind::unavailable,
                  "the app has started again meanwhile, and the rows may or may not be stored"};
@@ -65,6 +80,7 @@ void open_collections(Books& books, const ServedAppPtr& app, const ServedVersion
     deposit->lock = lock_collections(books.options.node.data_folder, app->name());
   } else {
     deposit->is_sure = [depot = app->depot] { return depot->is_sure(); };
+    deposit->name_of = std::bind_front(&Ownership::name_of, books.cluster);
     deposit->has_history = !app->stored.versions.empty();
     deposit->birth = static_cast<std::uint64_t>(app->slot->number);
     lend_calls(books, app, *deposit);
@@ -115,15 +131,47 @@ void Service::get_value(std::string_view app, std::string_view collection, std::
                   });
 }
 
-void Service::import_rows(std::string_view app, std::string_view collection, std::string lines,
-                          Reply<Done> reply) {
+void Service::export_rows(std::string_view app, std::string_view collection, std::string prefix,
+                          Reply<std::shared_ptr<RowSnapshot>> reply) {
   Books& books = *books_;
   books.readers.post([&books, app = std::string{app}, collection = std::string{collection},
-                      lines = std::move(lines), reply = std::move(reply)] {
+                      prefix = std::move(prefix), reply = std::move(reply)] {
+    reply(answer_of<std::shared_ptr<RowSnapshot>>([&] {
+      const VersionPtr version = find_collection(books, app, collection).version;
+      std::shared_ptr<RowSnapshot> snapshot;
+      run_on(books.node->loop(), [&] {
+        const auto& vault = version->handle.access->vault;
+        const Replica* own = vault ? vault->find(collection) : nullptr;
+        if (own != nullptr) snapshot = std::make_shared<RowSnapshot>(RowSnapshot{own->stable});
+      });
+      if (!snapshot) refuse({Refusal::Kind::unavailable, "the app is starting; try again"});
+      snapshot->rows = snapshot->table.sorted(prefix);
+      return snapshot;
+    }));
+  });
+}
+
+Answer<Intake> Service::admit_import(std::string_view app, std::string_view collection) {
+  return answer_of<Intake>([&] {
+    auto state = std::make_unique<Intake::State>();
+    state->app = app;
+    find_collection(*books_, state->app, std::string{collection});
+    state->store = books_->scratch;
+    state->most_objects = 1;
+    state->most_bytes = limits::import_body_size;
+    return Intake{std::move(state)};
+  });
+}
+
+void Service::import_rows(std::string_view collection, Intake lines, Reply<Done> reply) {
+  Books& books = *books_;
+  const std::shared_ptr<Intake::State> body = std::move(lines.state_);
+  books.readers.post([&books, collection = std::string{collection}, body,
+                      reply = std::move(reply)] {
     try {
-      const auto [version, index] = find_collection(books, app, collection);
+      const auto [version, index] = find_collection(books, body->app, collection);
       if (const auto refusal = journal_refusal(version->app->depot->journal)) refuse(*refusal);
-      std::vector<Row> rows = parse_lines(lines);
+      std::vector<Row> rows = rows_in(std::exchange(body->objects, {}).at(0)->payload().bytes());
       if (rows.empty()) return reply(Done{});
       // The version does not retire while it is held.
       books.node->import(version->handle, index, std::move(rows),

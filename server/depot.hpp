@@ -13,11 +13,11 @@ namespace sakia::impl {
 /// one for all its apps. A node of a cluster has one for each app that it has claimed. Thread-safe.
 struct Depot {
   Depot(std::string claimed, JournalReader::Open open_reader, std::unique_ptr<DurableStore> writer,
-        Duration retention)
+        Duration retention, const ServerClock& clock)
       : app{std::move(claimed)},
         sure_until{app.empty() ? Duration::max() : Duration::min()},
         reader{std::move(open_reader)},
-        journal{std::move(writer), retention} {}
+        journal{std::move(writer), retention, clock, app.empty()} {}
 
   /// Whether no other node can have served the app yet, so that what is in memory is true.
   [[nodiscard]] bool is_sure() const {

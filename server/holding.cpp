@@ -28,7 +28,7 @@ Holding::Holding(Service& service, const std::string& app, std::uint64_t epoch,
     : books_{*service.books_},
       depot_{std::make_shared<Depot>(
           app, [&cluster = *books_.cluster, app] { return cluster.open_reader(app); },
-          std::move(writer), books_.options.retention)} {
+          std::move(writer), books_.options.retention, books_.clock)} {
   depot_->last_deployment = epoch << bits_for_deploys;
   if (const std::lock_guard lock{books_.mutex};
       !books_.depots.emplace(tag_of(app), depot_).second) {

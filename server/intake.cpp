@@ -11,8 +11,10 @@ namespace {
 
 using Kind = Refusal::Kind;
 
-/// The first room for an object of unknown size.
+/// The first room for an object.
 constexpr std::uint64_t first_capacity = 64 * limits::kib;
+/// A size that is only announced takes at most so many times the room of what has arrived.
+constexpr std::uint64_t announced_growth = 16;
 /// Spilled pages leave this process's memory in steps of this size.
 constexpr std::uint64_t spill_step = 8 * limits::mib;
 
@@ -27,16 +29,20 @@ std::uint64_t largest_in(const AppStore& store) {
 
 }  // namespace
 
-void Intake::State::charge(std::uint64_t bytes) {
+void Intake::State::check_size(std::uint64_t bytes) const {
   if (bytes > most_bytes - taken) {
     throw Refused{Kind::too_large, "the body passes the limit of " + format_size(most_bytes)};
   }
-  if (taken + bytes <= share.bytes()) return;
-  if (share.bytes_of_others() >= most_bytes_of_others) {
-    throw Refused{Kind::overloaded, "overloaded: the inputs of the app's active requests take " +
-                                        format_size(most_bytes_of_others) + ", which is the limit"};
+}
+
+std::optional<Refusal> Intake::State::charge() {
+  if (taken > 0 && share.bytes_of_others() >= most_bytes_of_others) {
+    return Refusal{Kind::overloaded, "overloaded: the inputs of the app's active requests take " +
+                                         format_size(most_bytes_of_others) +
+                                         ", which is the limit"};
   }
-  share.grow_to(taken + bytes);
+  share.grow_to(taken + overhead);
+  return std::nullopt;
 }
 
 void Intake::State::reserve(std::uint64_t least, std::uint64_t preferred) {
@@ -81,19 +87,30 @@ void Intake::begin(ObjectRef labels, std::optional<std::uint64_t> size) {
   state.size = size;
   state.filled = 0;
   if (!size) return;
-  state.charge(*size);
-  if (*size > inline_size) state.reserve(*size, *size);
+  state.check_size(*size);
+  if (*size <= inline_size) return;
+  // One that cannot fit is refused now, and not once most of it has come.
+  const std::uint64_t first =
+      state.store->has_room(*size) ? std::min(*size, first_capacity) : *size;
+  state.reserve(first, first);
 }
 
 std::span<char> Intake::room() {
   State& state = *state_;
   const auto capacity = [&] {
-    return state.size.value_or(state.lease ? state.lease->extent().size : inline_size);
+    const std::uint64_t reserved = state.lease ? state.lease->extent().size : inline_size;
+    return std::min(reserved, state.size.value_or(reserved));
   };
-  if (!state.size && state.filled == capacity()) {
-    const std::uint64_t rest = state.body_size.value_or(0) - state.taken;
-    const bool is_bounded = state.lease && state.body_size > state.taken + state.filled;
-    state.reserve(state.filled + 1, is_bounded ? rest : std::max(first_capacity, 2 * state.filled));
+  if (state.filled == capacity() && state.filled != state.size) {
+    const std::uint64_t most = announced_growth * state.filled;
+    const std::uint64_t rest = std::min(state.body_size.value_or(0) - state.taken, most);
+    if (state.size) {
+      state.reserve(std::min(*state.size, most), std::min(*state.size, most));
+    } else if (state.lease && state.body_size > state.taken + state.filled) {
+      state.reserve(state.filled + 1, rest);
+    } else {
+      state.reserve(state.filled + 1, std::max(first_capacity, 2 * state.filled));
+    }
   }
   char* start = state.lease ? state.lease->data() : state.few_bytes.data();
   return {start + state.filled, capacity() - state.filled};
@@ -108,7 +125,7 @@ void Intake::wrote(std::size_t size) {
   if (state.filled - step_start >= spill_step) {
     forget(*state.lease, step_start, state.filled - step_start);
   }
-  if (!state.size) state.charge(state.filled);
+  if (!state.size) state.check_size(state.filled);
 }
 
 void Intake::append(std::string_view bytes) {
@@ -132,8 +149,7 @@ std::string_view Intake::end() {
   state.taken += state.filled;
   // Labels take memory too. The first object's pass as part of the request.
   if (!state.objects.empty()) {
-    state.share.grow_to(state.share.bytes() + sizeof(StoredObject) + state.labels.key.size() +
-                        state.labels.group.size());
+    state.overhead += sizeof(StoredObject) + state.labels.key.size() + state.labels.group.size();
   }
   try {
     state.objects.push_back(state.store->make_object(std::move(state.labels), std::move(payload)));

@@ -13,14 +13,17 @@ namespace sakia::impl {
 struct ServedVersion;
 
 struct Intake::State {
-  /// Counts `bytes` more against the limits, before they are written. Throws `Refused`.
-  void charge(std::uint64_t bytes);
+  /// Throws `Refused` if `bytes` more would make the body too large.
+  void check_size(std::uint64_t bytes) const;
+  /// Once the body is whole: counts it among the app's inputs, unless those are at their limit.
+  /// Until then it counts for nothing, so that a slow sender keeps no other call out.
+  [[nodiscard]] std::optional<Refusal> charge();
   /// Gives the current object room of `preferred` bytes, or as near to that as there is, and moves
   /// what has been written if it must. Throws `Refused` if there is none for `least`.
   void reserve(std::uint64_t least, std::uint64_t preferred);
 
   // What it is for.
-  std::string app;                         ///< Of an upload.
+  std::string app;                         ///< Of an upload or an import.
   std::shared_ptr<ServedVersion> version;  ///< Keeps the version of a call from retiring.
   CallOptions options;
   RequestId request;  ///< Of a put into a running one.
@@ -35,7 +38,8 @@ struct Intake::State {
   std::optional<Sha256> digest;  ///< If it has an idempotency key.
 
   std::vector<ObjectPtr> objects;
-  std::uint64_t taken = 0;  ///< By their payloads.
+  std::uint64_t taken = 0;     ///< By their payloads.
+  std::uint64_t overhead = 0;  ///< By their labels, and the parameters.
 
   // The current object.
   ObjectRef labels;

@@ -10,8 +10,15 @@ inline constexpr std::uint64_t app_size = gib;
 inline constexpr std::size_t path_size = kib;  ///< Of a file within an app.
 inline constexpr std::size_t uploads = 16;     ///< At once, from admission to the answer.
 
+/// The longest pause between two tries to load a version whose requests wait.
+inline constexpr Duration reload_pause = std::chrono::minutes{1};
+
 /// How long a version that has taken all traffic is watched, unless its deploy says otherwise.
 inline constexpr Duration watch_time = std::chrono::minutes{10};
+
+/// Of one import, which is held in memory several times over until it is stored.
+inline constexpr std::uint64_t import_body_size = gib;
+inline constexpr std::size_t import_lines = 8'000'000;
 
 inline constexpr std::size_t call_objects = 1'000'000;
 inline constexpr std::size_t idempotency_key_size = kib;

@@ -72,6 +72,7 @@ void answer_after_end(Books& books, const DepotPtr& depot, const KeyedPut& put, 
 void Service::put(Intake put, Reply<Done> reply) {
   Books& books = *books_;
   Intake::State& state = *put.state_;
+  if (auto refusal = state.charge()) return reply(std::move(*refusal));
   const RequestId id = state.request;
   const KeyedPut keyed{id, state.options.idempotency_key,
                        state.digest ? state.digest->finish() : ""};

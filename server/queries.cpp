@@ -5,6 +5,7 @@
 #include "server/journal/keys.hpp"
 #include "server/late_requests.hpp"
 #include "server/limits.hpp"
+#include "server/stored_requests.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -177,7 +178,7 @@ class Listing {
 
   Books& books_;
   const RequestFilter& filter_;
-  const Time cutoff_ = books_.node->now() - books_.options.retention;
+  const Time cutoff_ = books_.clock.cutoff(books_.node->now(), books_.options.retention);
   std::optional<Position> before_;
   std::map<Position, std::variant<RequestHead, JournalReader*>> found_;
 };
@@ -242,8 +243,12 @@ void Service::describe(RequestId id, Duration wait, Reply<RequestDetails> reply)
     const auto again = [this, id, reply](Duration rest) { describe(id, rest, reply); };
     if (summary.state == RequestState::running && ask_later(books, wait, again)) return {};
     const std::lock_guard lock{books.mutex};
-    return details_of(books, std::move(summary), std::move(stored->body.params),
-                      std::move(stored->body.timeline));
+    RequestDetails details = details_of(books, std::move(summary), std::move(stored->body.params),
+                                        std::move(stored->body.timeline));
+    if (std::string why = why_waiting(books, stored->head); !why.empty()) {
+      details.activity.waits.push_back({.text = std::move(why)});
+    }
+    return details;
   });
 }
 
@@ -297,13 +302,26 @@ void Service::cancel(RequestId id, Reply<RequestSummary> reply) {
     });
   };
   std::unique_lock lock{books.mutex};
-  if (!depot_or_refuse(books, lock, id, reply)) return;
-  if (const LivePtr request = books.find_request(id); request && request->is_running()) {
+  const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
+  if (!depot) return;
+  const LivePtr request = books.find_request(id);
+  if (request && request->is_running()) {
     books.node->cancel(request->version->handle, id);
     if (wait_for(books, lock, request, Duration::max(), reply, tell)) return;
   }
+  const bool may_wait = !request && std::ranges::any_of(books.apps, [](const auto& entry) {
+    return !entry.second->error.empty() || !entry.second->unloaded.empty();
+  });
   lock.unlock();
-  tell(nullptr);
+  if (!may_wait || books.phase >= Books::Phase::stopping) return tell(nullptr);
+  books.admin.post([&books, depot, id, tell, reply] {
+    try {
+      cancel_if_waiting(books, *depot, id);
+    } catch (const std::exception&) {
+      return reply(unless_moved(*depot, current_refusal()));
+    }
+    tell(nullptr);
+  });
 }
 
 }  // namespace sakia::impl

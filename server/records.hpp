@@ -42,6 +42,13 @@ struct AppSummary {
     std::string reason;  ///< Empty if a user asked for it.
   };
 
+  /// An older version that cannot be loaded, and whose requests wait.
+  struct Unloaded {
+    std::string version;
+    std::uint64_t requests = 0;
+    std::string error;
+  };
+
   std::string name;
   std::string version;
   std::string service;
@@ -56,6 +63,7 @@ struct AppSummary {
   std::optional<Time> watched_until;
   std::optional<Rollback> last_rollback;
   std::vector<CollectionSummary> collections;
+  std::vector<Unloaded> unloaded;
   std::vector<Watermark> watermarks;
 };
 
@@ -137,11 +145,6 @@ struct RequestSummary {
   std::optional<std::uint64_t> result_size;  ///< Once it has succeeded.
   std::uint64_t late_objects = 0;            ///< That it has failed for.
   std::uint64_t kept_size = 0;               ///< Above 0 while it is kept for those.
-
-  /// None while it runs or is kept.
-  [[nodiscard]] std::optional<Time> expiry(Duration retention) const {
-    return ended_at && kept_size == 0 ? std::optional{later(*ended_at, retention)} : std::nullopt;
-  }
 };
 
 struct AttemptRecord {

@@ -94,12 +94,6 @@ void give_traffic(StoredApp& record, std::uint64_t number, const RolloutOptions&
   put_in_order(record, number);
 }
 
-void drop_unlisted(StoredApp& record) {
-  for (std::uint64_t* role : {&record.rollout.previous, &record.rollout.candidate}) {
-    if (find_stored(record, *role) == record.versions.end()) *role = 0;
-  }
-}
-
 void apply_controls(Books& books, const ServedApp& app) {
   Controls controls = app.stored.controls;
   for (const VersionPtr& version : app.versions) {

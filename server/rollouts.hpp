@@ -10,8 +10,6 @@ namespace sakia::impl {
 /// Makes it the candidate, or with 100 percent the current version. It needs `Books::mutex`.
 void give_traffic(StoredApp& record, std::uint64_t number, const RolloutOptions& options,
                   const ServedApp& app, Time now);
-/// Takes away the roles of versions that it no longer lists.
-void drop_unlisted(StoredApp& record);
 
 /// Tells the node of the stored record's controls. It needs `Books::mutex`.
 void apply_controls(Books& books, const ServedApp& app);

@@ -21,6 +21,7 @@
 namespace sakia::impl {
 
 struct Books;
+struct RowSnapshot;
 struct ServedVersion;
 class CodeCache;
 class Ownership;
@@ -35,6 +36,7 @@ struct ServiceOptions {
   std::uint64_t app_requests = 100'000;  ///< Active in one app.
   /// A call is refused while the inputs of the app's other active requests take this much.
   std::uint64_t app_input_bytes = limits::gib;
+  bool has_cluster_time = false;  ///< `node.clock` is known to be its cluster's.
   /// Of each app's late objects that outlast the retention.
   std::uint64_t late_quota = limits::gib;
 };
@@ -148,9 +150,13 @@ class Service {
                  Reply<std::string> reply);
   void get_value(std::string_view app, std::string_view collection, std::string key,
                  Reply<std::string> reply);
+  /// All the rows under `prefix`, as they are stored at one moment.
+  void export_rows(std::string_view app, std::string_view collection, std::string prefix,
+                   Reply<std::shared_ptr<RowSnapshot>> reply);
+  /// Its one object is the lines.
+  [[nodiscard]] Answer<Intake> admit_import(std::string_view app, std::string_view collection);
   /// Writes all of them or none, and answers once they are stored.
-  void import_rows(std::string_view app, std::string_view collection, std::string lines,
-                   Reply<Done> reply);
+  void import_rows(std::string_view collection, Intake lines, Reply<Done> reply);
 
   // Requests.
 

@@ -7,6 +7,7 @@
 #include "server/limits.hpp"
 #include "server/rollouts.hpp"
 #include "server/service_id.hpp"
+#include "server/stored_requests.hpp"
 #include "server/traffic.hpp"
 #include "server/version_folder.hpp"
 
@@ -63,7 +64,10 @@ VersionPtr load(Books& books, const std::string& name, const StoredVersion& stor
     throw;
   } catch (const std::exception&) {
     const Refusal refusal = current_refusal();
-    refuse({refusal.kind, folder.for_author(refusal.detail)});
+    const bool lacks_plugin = !books.plugin_trouble.empty() &&
+                              refusal.detail.find("unknown custom type") != std::string::npos;
+    refuse({refusal.kind, folder.for_author(refusal.detail) +
+                              (lacks_plugin ? " (" + books.plugin_trouble + ")" : "")});
   }
 }
 
@@ -135,86 +139,229 @@ VersionPtr enter(Books& books, const ServedAppPtr& app, const VersionPtr& versio
           }};
 }
 
-struct Unfinished {
-  StoredStreams streams;
-  std::vector<std::pair<LivePtr, CheckpointPtr>> requests;
-};
+using UnloadedVersions = std::map<std::string, UnloadedVersion>;
+using Resumable = std::vector<std::pair<LivePtr, CheckpointPtr>>;
 
-/// What belonged to a version that is not among `versions` goes to the last of them.
-const ServedVersion& version_for(const std::vector<VersionPtr>& versions, std::uint64_t number) {
-  const auto found = std::ranges::find(versions, number, [](auto& v) { return v->stored.number; });
-  return found == versions.end() ? *versions.back() : **found;
+/// The one with that number, or else one with the same files, or else null.
+const ServedVersion* version_for(const std::vector<VersionPtr>& versions, std::uint64_t number,
+                                 std::string_view hash = {}) {
+  const ServedVersion* same_files = nullptr;
+  for (const VersionPtr& version : versions) {
+    if (version->stored.number == number) return version.get();
+    if (version->stored.hash == hash) same_files = version.get();
+  }
+  return same_files;
 }
 
-Unfinished read_unfinished(const ServedApp& app, const std::vector<VersionPtr>& versions) {
-  const auto store_of = [&](std::uint64_t number) -> AppStore& {
-    return *version_for(versions, number).handle.store;
-  };
+/// Reads the app's running requests, each for the version that `choose` gives for its head. It
+/// leaves out those for which that is null.
+template <class Choose>
+Resumable read_running(const ServedApp& app, Choose choose) {
   JournalReader& reader = app.depot->reader;
-  Unfinished found{reader.streams(app.slot->number, store_of)};
+  Resumable found;
   for (const RequestId id : reader.running(app.slot->number)) {
-    auto stored = reader.request(id, store_of);
+    const auto head = reader.head(id);
+    const ServedVersion* version = head ? choose(*head) : nullptr;
+    if (version == nullptr) continue;
+    auto stored = reader.request(id, [&](auto) -> AppStore& { return *version->handle.store; });
     if (!stored || !stored->body.checkpoint) throw MissingPiece{};
-    const ServedVersion& version = version_for(versions, stored->head.deployment);
     auto request = std::make_shared<LiveRequest>();
     request->head = std::move(stored->head);
-    request->head.deployment = version.stored.number;
-    request->head.summary.version = version.stored.hash;
+    request->head.deployment = version->stored.number;
+    request->head.summary.version = version->stored.hash;
     request->params = std::move(stored->body.params);
     request->timeline = std::move(stored->body.timeline);
     request->puts = {stored->body.puts.begin(), stored->body.puts.end()};
     request->share = Share{app.burden};
     request->share.grow_to(stored->blobs.size());
     request->blobs = std::make_shared<Blobs>(std::move(stored->blobs));
-    found.requests.emplace_back(std::move(request), std::move(stored->body.checkpoint));
+    found.emplace_back(std::move(request), std::move(stored->body.checkpoint));
   }
   return found;
 }
 
-/// Puts those of `record` before its last in front of the last of `versions`. It leaves those that
-/// cannot be loaded out of `record`.
-void load_older(Books& books, StoredApp& record, std::vector<VersionPtr>& versions) {
-  for (auto old = record.versions.begin(); old + 1 != record.versions.end();) {
+/// It needs the books' mutex.
+void resume_requests(Books& books, Resumable requests) {
+  // Attempts of these requests may still run for the app's last coordinator.
+  const Time side_effects_from = books.cluster ? books.node->now() + limits::time_to_stop : Time{};
+  for (auto& [request, checkpoint] : requests) {
+    if (!books.tracker.enter(request, request->head.deployment)) break;
+    books.node->resume(request->version->handle, std::move(checkpoint), side_effects_from);
+  }
+}
+
+/// Puts those of `record` before its last in front of the last of `versions`. Returns those that
+/// cannot be loaded.
+UnloadedVersions load_older(Books& books, const StoredApp& record,
+                            std::vector<VersionPtr>& versions) {
+  UnloadedVersions unloaded;
+  for (const StoredVersion& old : std::span{record.versions}.first(record.versions.size() - 1)) {
     try {
-      versions.insert(versions.end() - 1, load(books, record.name, *old));
-      ++old;
+      versions.insert(versions.end() - 1, load(books, record.name, old));
     } catch (const Outage&) {
       throw;
     } catch (const Error& error) {
-      log(LogLevel::warn,
-          "the version " + old->hash +
-              " cannot be loaded, so its requests go on with the current one: " + error.what(),
-          {record.name});
-      old = record.versions.erase(old);
+      unloaded[old.hash] = {old, error.what()};
     }
   }
+  return unloaded;
+}
+
+/// Whether objects wait for a cross-request trigger that none of `versions` has.
+bool has_unowned_objects(const Streams& streams, const std::vector<VersionPtr>& versions) {
+  std::set<std::string> triggers;
+  for (const auto& [name, stream] : streams.triggers) {
+    if (!stream.image.held.empty() || !stream.log.empty()) triggers.insert(name);
+  }
+  for (const auto& [id, parcel] : streams.parcels) triggers.insert(parcel.trigger);
+  for (const VersionPtr& version : versions) {
+    for (const TriggerPlan& trigger : version->handle.plan->triggers) triggers.erase(trigger.name);
+  }
+  return !triggers.empty();
+}
+
+bool is_needless(const UnloadedVersions::value_type& entry) {
+  return entry.second.requests == 0 && !entry.second.may_hold_objects;
+}
+
+/// Leaves in `record` only the versions that are loaded or have work, and gives roles only to the
+/// former.
+void prune(StoredApp& record, const std::vector<VersionPtr>& loaded,
+           const UnloadedVersions& unloaded) {
+  std::erase_if(record.versions, [&](const StoredVersion& one) {
+    const auto waiting = unloaded.find(one.hash);
+    return version_for(loaded, one.number) == nullptr &&
+           (waiting == unloaded.end() || waiting->second.stored.number != one.number);
+  });
+  for (std::uint64_t* role : {&record.rollout.previous, &record.rollout.candidate}) {
+    if (version_for(loaded, *role) == nullptr) *role = 0;
+  }
+}
+
+/// Tries to load a version again, and resumes its requests. If a loaded version has the same files,
+/// they go on with that.
+void load_again(Books& books, const ServedAppPtr& app, const StoredVersion& stored) {
+  const auto with_same_files = [&] {
+    return app->current && app->current->stored.hash == stored.hash ? app->current : nullptr;
+  };
+  std::unique_lock admin{books.admin_mutex};
+  VersionPtr fresh;
+  if (!with_same_files()) {
+    admin.unlock();
+    fresh = load(books, app->name(), stored);
+    admin.lock();
+  }
+  const VersionPtr version = fresh ? fresh : with_same_files();
+  Resumable requests;
+  try {
+    if (app->is_deleted || app->depot->is_closed || !app->unloaded.contains(stored.hash)) {
+      throw Error{"it is no longer needed"};
+    }
+    if (fresh) open_collections(books, app, *fresh);
+    requests = read_running(*app, [&](const RequestHead& head) {
+      const std::lock_guard lock{books.mutex};
+      const bool is_here = books.versions_by_number.contains(head.deployment) ||
+                           books.requests.contains(head.summary.id);
+      return head.summary.version == stored.hash && !is_here ? version.get() : nullptr;
+    });
+  } catch (const std::exception&) {
+    if (fresh) unload(books, *fresh);
+    throw;
+  }
+  {
+    std::vector<VersionPtr> held;
+    const std::lock_guard lock{books.mutex};
+    if (fresh) {
+      app->unloaded.erase(stored.hash);
+      held.push_back(enter(books, app, fresh));
+      adopt_record(books, app, app->stored, held);
+    } else {
+      app->unloaded.at(stored.hash) = {stored};
+    }
+    resume_requests(books, std::move(requests));
+  }
+  log(LogLevel::info, "the requests of the version " + stored.hash + " go on", {app->name()});
+  drop_needless_versions(books, *app);
+}
+
+void try_unloaded(Books& books, const ServedAppPtr& app) {
+  std::unique_lock lock{books.mutex};
+  const UnloadedVersions unloaded = app->unloaded;
+  lock.unlock();
+  for (const auto& [hash, version] : unloaded) {
+    if (books.phase != Books::Phase::serving) return;
+    try {
+      load_again(books, app, version.stored);
+    } catch (const std::exception& error) {
+      const std::lock_guard admin{books.admin_mutex};
+      const std::lock_guard held{books.mutex};
+      if (app->unloaded.contains(hash)) app->unloaded.at(hash).error = error.what();
+    }
+  }
+}
+
+/// Does that after `pause`, and then ever more rarely, until no version is left.
+void keep_trying_unloaded(Books& books, const std::weak_ptr<ServedApp>& served, Duration pause) {
+  const auto try_now = [&books, served, pause] {
+    const ServedAppPtr app = served.lock();
+    if (const std::lock_guard lock{books.mutex};
+        !app || app->is_deleted || app->unloaded.empty() || books.phase != Books::Phase::serving) {
+      return;
+    }
+    try_unloaded(books, app);
+    keep_trying_unloaded(books, served, std::min(2 * pause, limits::reload_pause));
+  };
+  books.timers.post([&books, try_now] { books.builders.post(try_now); }, pause);
 }
 
 /// Starts an app that has no version in the node, with all that it has on disk. `current` is the
 /// last version of `record`.
 void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const VersionPtr& current) {
   std::vector<VersionPtr> versions{current};
-  Unfinished unfinished;
-  std::vector<StoredVersion> dropped = app->stored.versions;
+  UnloadedVersions unloaded;
+  StoredStreams streams;
+  Resumable requests;
   try {
-    load_older(books, record, versions);
-    drop_unlisted(record);
-    std::erase_if(dropped, [&](auto& old) {
-      return version_for(versions, old.number).stored.number == old.number;
-    });
+    unloaded = load_older(books, record, versions);
     for (const VersionPtr& version : versions) open_collections(books, app, *version);
-    unfinished = read_unfinished(*app, versions);
-    if (!dropped.empty() || record.versions.size() != app->stored.versions.size() ||
-        current->stored.number != app->stored.versions.back().number) {
+    fail_crashed_requests(books, *app);
+    streams = app->depot->reader.streams(app->slot->number, [&](auto number) -> AppStore& {
+      const ServedVersion* owner = version_for(versions, number);
+      return *(owner != nullptr ? owner : current.get())->handle.store;
+    });
+    requests = read_running(*app, [&](const RequestHead& head) -> const ServedVersion* {
+      if (const auto* own = version_for(versions, head.deployment, head.summary.version))
+        return own;
+      const auto waiting = unloaded.find(head.summary.version);
+      if (waiting == unloaded.end()) return current.get();
+      ++waiting->second.requests;
+      return nullptr;
+    });
+    const bool has_unowned = has_unowned_objects(streams.streams, versions);
+    for (auto& [hash, version] : unloaded) version.may_hold_objects = has_unowned;
+    std::erase_if(unloaded, is_needless);
+    prune(record, versions, unloaded);
+    if (!std::ranges::equal(record.versions, app->stored.versions, {}, &StoredVersion::number,
+                            &StoredVersion::number)) {
       store_record(*app, record, std::exchange(current->unstored_files, {}));
     }
   } catch (const std::exception&) {
     for (const VersionPtr& version : versions) unload(books, *version);
     throw;
   }
-  for (const StoredVersion& old : dropped) remove_files(books, old.number);
-  app->slot->streams = std::move(unfinished.streams.slots);
-  unfinished.streams.streams.resuming = unfinished.requests.size();
+  for (const StoredVersion& old : app->stored.versions) {
+    if (std::ranges::count(record.versions, old.number, &StoredVersion::number) > 0) continue;
+    remove_files(books, old.number);
+  }
+  for (const auto& [hash, version] : unloaded) {
+    log(LogLevel::error,
+        "the version " + hash + " cannot be loaded, so its " +
+            counted(version.requests, "request") +
+            " must wait; cancel and retry moves one to the current version: " + version.error,
+        {app->name()});
+  }
+  app->slot->streams = std::move(streams.slots);
+  streams.streams.resuming = requests.size();
 
   // The node hears of all this before a call can reach it, or an old version can retire.
   std::vector<VersionPtr> held;
@@ -223,13 +370,10 @@ void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const Ve
   books.apps[app->name()] = app;
   books.apps_by_number[app->slot->number] = app;
   app->error.clear();
-  adopt_record(books, app, std::move(record), held, std::move(unfinished.streams.streams));
-  // Attempts of these requests may still run for the app's last coordinator.
-  const Time side_effects_from = books.cluster ? books.node->now() + limits::time_to_stop : Time{};
-  for (auto& [request, checkpoint] : unfinished.requests) {
-    if (!books.tracker.enter(request, request->head.deployment)) break;
-    books.node->resume(request->version->handle, std::move(checkpoint), side_effects_from);
-  }
+  app->unloaded = std::move(unloaded);
+  adopt_record(books, app, std::move(record), held, std::move(streams.streams));
+  resume_requests(books, std::move(requests));
+  if (!app->unloaded.empty()) keep_trying_unloaded(books, app, std::chrono::seconds{1});
 }
 
 void switch_version(Books& books, const ServedAppPtr& app, StoredApp record,
@@ -424,6 +568,9 @@ AppSummary deploy_files(Books& books, const std::string& name, std::vector<Objec
     version->unstored_files = std::move(files);
     warm_up(books, name, *version);
     AppSummary summary = put_in_service(books, depot, name, version, options);
+    if (!summary.unloaded.empty()) {
+      books.builders.post([&books, app = version->app] { try_unloaded(books, app); });
+    }
     await_publication(books, name, *version);
     return summary;
   } catch (const std::exception&) {
@@ -439,6 +586,23 @@ void set_controls(Books& books, ServedApp& app, Controls controls) {
   const std::lock_guard lock{books.mutex};
   app.stored = std::move(record);
   apply_controls(books, app);
+}
+
+void drop_needless_versions(Books& books, ServedApp& app) {
+  StoredApp record = app.stored;
+  std::vector<std::uint64_t> dropped;
+  for (const auto& entry : app.unloaded) {
+    if (is_needless(entry)) dropped.push_back(entry.second.stored.number);
+  }
+  if (dropped.empty()) return;
+  std::erase_if(record.versions,
+                [&](const auto& one) { return std::ranges::count(dropped, one.number) > 0; });
+  store_record(app, record);
+  for (const std::uint64_t number : dropped) remove_files(books, number);
+  const std::lock_guard lock{books.mutex};
+  app.stored = std::move(record);
+  std::erase_if(app.unloaded, is_needless);
+  if (books.cluster != nullptr) books.cluster->on_change();
 }
 
 void remove_app(Books& books, ServedApp& app) {

@@ -14,12 +14,14 @@ void take_over_app(Books& books, const DepotPtr& depot);
 AppSummary deploy_files(Books& books, const std::string& name, std::vector<ObjectPtr> files,
                         RolloutOptions options);
 
-/// These four need `Books::admin_mutex`. `new_files` are those of the record's newest version.
+/// These need `Books::admin_mutex`. `new_files` are those of the record's newest version.
 void store_record(const ServedApp& app, const StoredApp& record,
                   std::vector<ObjectPtr> new_files = {});
 /// For an app that could not be loaded: tries again with the last version of `record`.
 void start_stored(Books& books, const ServedAppPtr& app, StoredApp record);
 void set_controls(Books& books, ServedApp& app, Controls controls);
+/// Lets go of the versions that cannot be loaded and have no work left.
+void drop_needless_versions(Books& books, ServedApp& app);
 void remove_app(Books& books, ServedApp& app);
 
 /// These two need `Books::mutex` as well, and do not block.

@@ -2,7 +2,9 @@
 
 #include <sakia/error.hpp>
 #include "core/compiler.hpp"
+#include "core/crash_log.hpp"
 #include "core/text.hpp"
+#include "triggers/watched.hpp"
 
 #include <dlfcn.h>
 
@@ -33,8 +35,11 @@ Extensions read_plugin(const std::filesystem::path& path) {
   const bool compiled = path.extension() == ".so";
   if (!compiled && path.extension() != ".cpp") throw refusal("give a .cpp or a .so file");
 
+  const std::filesystem::path code = compiled ? file : library_of(file);
+  const std::string name = "the plug-in " + quote(path.native());
+  const PluginCall call{{site_of(file.native()), name, "as it loaded"}};
   // Never closed: triggers, and exceptions that they threw, may outlive any owner.
-  void* library = dlopen((compiled ? file : library_of(file)).c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = dlopen(code.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) throw refusal(dlerror());
   const auto stamp = reinterpret_cast<const char* (*)()>(dlsym(library, "sakia_plugin_stamp"));
   const auto extend =
@@ -53,7 +58,7 @@ Extensions read_plugin(const std::filesystem::path& path) {
   } catch (...) {
     throw refusal("it threw something that is no std::exception");
   }
-  return extensions;
+  return CrashLog::is_open() ? watched(extensions) : extensions;
 }
 
 }  // namespace sakia::impl

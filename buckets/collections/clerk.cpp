@@ -81,15 +81,30 @@ void Clerk::run(order::Run run) {
 }
 
 bool Clerk::lacks_room(CollectionIndex index, const Row& row) {
-  if (!vault().arena().budget.is_spent()) return false;
+  if (vault().arena().has_room()) return false;
   if (row.value) return true;
   const Replica* known = vault().find(name_of(index));
   return known != nullptr && !known->is_strong && known->stable.stamp_of(row.key) == Stamp{};
 }
 
+bool Clerk::is_too_large(const event::Import& rows) {
+  // As one invocation may, an import passes the limit by a little.
+  constexpr std::uint64_t excess = 4 * limits::mib;
+  const Replica* known = vault().find(name_of(rows.collection));
+  std::uint64_t added = 0;
+  std::uint64_t freed = excess;
+  for (const Row& row : *rows.rows) {
+    const auto old = known == nullptr ? std::nullopt : known->stable.find(row.key);
+    if (old) freed += block_alignment + row.key.size() + old->size();
+    if (row.value) added += block_alignment + row.size();
+  }
+  return added > freed && !vault().arena().has_room(added - freed);
+}
+
 void Clerk::import(event::Import rows) {
-  if (std::ranges::any_of(*rows.rows,
-                          [&](auto& row) { return lacks_room(rows.collection, row); })) {
+  if (is_too_large(rows) || std::ranges::any_of(*rows.rows, [&](auto& row) {
+        return lacks_room(rows.collection, row);
+      })) {
     *rows.answer = PutResult::full;
   } else if (plan_.spec.collections[rows.collection].is_strong) {
     lanes_[rows.collection].imports.push_back(std::move(rows));
@@ -203,7 +218,7 @@ Clerk::Verdict Clerk::commit(const event::Committed& committed) {
 
 std::string Clerk::describe_full() const {
   return "cannot write: collections take all the " +
-         format_size(access_->vault->arena().budget.limit) +
+         format_size(access_->vault->arena().allowance()) +
          " that they may on this node (erase keys, or raise --store-size)";
 }
 

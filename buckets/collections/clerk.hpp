@@ -93,8 +93,9 @@ class Clerk {
   [[nodiscard]] const std::string& name_of(CollectionIndex index) const;
   [[nodiscard]] Replica::Lead* lead_of(const Lane& lane) const;
   [[nodiscard]] bool wants_lead(const Lane& lane) const;
-  /// Whether collections are full, and it would add to them. An eventual one keeps erased keys.
+  /// Whether collections are full, and it would add to them. An eventual one may keep erased keys.
   bool lacks_room(CollectionIndex index, const Row& row);
+  bool is_too_large(const event::Import& rows);
   void step(CollectionIndex index, Lane& lane);
   void start_writers(Lane& lane);
   void write(CollectionIndex index, Row row, Stamp seen);

@@ -53,6 +53,10 @@ struct Deposit {
 
   /// Whether no other node can have become the app's coordinator yet.
   std::function<bool()> is_sure = [] { return true; };
+  /// A node's name, which outlasts its restarts. Empty if it is not known.
+  std::function<std::string(NodeId)> name_of = [](NodeId node) {
+    return std::to_string(static_cast<std::uint64_t>(node));
+  };
   /// An earlier steward may have granted leases that still hold.
   bool has_history = false;
   /// Tells the app from earlier ones of its name, which have lower numbers.

@@ -47,7 +47,9 @@ struct Yield {
 };
 struct Renew {
   Time asked_at;  ///< By the vault's clock.
-  auto fields() { return std::tie(asked_at); }
+  /// Of the last `Grant` that it has heard. All that the node had answered by then is sent.
+  Time granted_at{};
+  auto fields() { return std::tie(asked_at, granted_at); }
 };
 /// Eventual writes that so far only this node has stored.
 struct Deliver {
@@ -89,7 +91,8 @@ struct Grant {
   std::optional<Time> asked_at;  ///< None if the steward is not sure that it still is one.
   /// The collections that the vault is to keep, used or not, and whether each is strong.
   std::vector<std::pair<std::string, bool>> kept;
-  auto fields() { return std::tie(asked_at, kept); }
+  Time granted_at{};  ///< By the steward's clock.
+  auto fields() { return std::tie(asked_at, kept, granted_at); }
 };
 /// Copy the replica, as it is now, for that node's ticket.
 struct Supply {
@@ -99,6 +102,11 @@ struct Supply {
 struct Delivered {
   std::uint64_t number = 0;
   auto fields() { return std::tie(number); }
+};
+/// These erased rows of an eventual collection are no longer needed.
+struct Forget {
+  std::vector<Row> rows;
+  auto fields() { return std::tie(rows); }
 };
 
 // Between vaults.
@@ -117,9 +125,9 @@ struct More {
 struct Note {
   using ForSteward = std::variant<note::Join, note::Synced, note::Leave, note::Prepared,
                                   note::Claim, note::Yield, note::Renew, note::Deliver>;
-  using ForVault =
-      std::variant<note::Rows, note::Live, note::Prepare, note::Settle, note::Lead, note::Recall,
-                   note::Grant, note::Supply, note::Delivered, note::Chunk, note::More>;
+  using ForVault = std::variant<note::Rows, note::Live, note::Prepare, note::Settle, note::Lead,
+                                note::Recall, note::Grant, note::Supply, note::Delivered,
+                                note::Chunk, note::More, note::Forget>;
 
   std::string collection;    ///< Empty if it is about none.
   std::uint64_t ticket = 0;  ///< Names one replica from its `Join` on. 0 is the steward's own.

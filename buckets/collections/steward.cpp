@@ -18,6 +18,7 @@ Steward::Steward(std::shared_ptr<Deposit> deposit, std::uint64_t origin, std::fu
   for (auto& [name, table] : std::exchange(deposit_->tables, {})) {
     vault_->replica(name, false)->stable = std::move(table);
   }
+  read_writers();
 }
 
 void Steward::declare(const AppSpec& app) {
@@ -26,6 +27,10 @@ void Steward::declare(const AppSpec& app) {
     Replica& own = *vault_->replica(spec.name, spec.is_strong);
     if (spec.is_strong && !collection.is_strong) own.stable.purge();  // It may have been eventual.
     collection.is_strong = spec.is_strong;
+    if (!std::exchange(collection.is_declared, true) && !spec.is_strong) {
+      for (Row& row : own.stable.erased()) collection.erased.emplace_back(now_(), std::move(row));
+      reclaim(spec.name, collection);
+    }
     publish(spec.name, collection);
   }
 }
@@ -116,6 +121,9 @@ std::vector<Edits> Steward::release(ProposalId id) {
   }
   std::vector<Edits> lasting = proposal.edits;
   std::erase_if(lasting, [](const Edits& edits) { return edits.rows.empty(); });
+  for (Edits& edits : lasting) {
+    if (!edits.is_strong()) add_forgotten(edits);
+  }
   return lasting;
 }
 
@@ -148,7 +156,9 @@ void Steward::settle(const Edits& edits, bool is_stored) {
     if (found != collection.storing.end() && found->second.stamp == row.stamp) {
       collection.storing.erase(found);
     }
+    if (is_stored && !row.value) collection.erased.emplace_back(now_(), row);
   }
+  reclaim(edits.collection, collection);
   publish(edits.collection, collection);
 }
 

@@ -56,6 +56,7 @@ class Steward {
   void assign(const std::string& name, std::set<NodeId> holders, NodeId leader);
   /// No leader is meant any more, and no collection is to be anywhere but those in `kept`.
   void unassign(const std::vector<CollectionSpec>& kept);
+  /// Whether that node may run calls on its replica.
   [[nodiscard]] bool is_live_at(const std::string& name, NodeId node) const;
 
   /// Writes that other nodes have delivered. They are ready. Its owner empties this.
@@ -85,6 +86,15 @@ class Steward {
     ProposalId proposal{};  ///< Of a strong one, from `propose` to `settle`.
     /// Of an eventual one: the rows from `release` to `settle`.
     std::map<std::string, Row> storing;
+    /// Its erased rows, with the times at which they were stored.
+    std::deque<std::pair<Time, Row>> erased;
+    std::set<std::string> forgotten;  ///< Keys whose erased rows are only in the store still.
+    bool is_declared = false;
+  };
+  /// A node that may answer eventual writes before the steward has them.
+  struct LocalWriter {
+    Time heard_at;
+    Time delivered_until;  ///< It has sent all that it had answered by then.
   };
   struct Proposal {
     std::vector<Edits> edits;
@@ -111,6 +121,17 @@ class Steward {
   void renew(NodeId node, const note::Renew& asked);
   void take(NodeId from, note::Deliver& delivered);
 
+  void read_writers();
+  [[nodiscard]] bool is_listed(NodeId node) const;
+  void list_writer(const std::string& node, bool is_listed);
+  void hear_writer(NodeId node, const note::Renew& asked, bool may_write);
+  /// Rows that were erased before then are no longer needed.
+  Time reclaimable_until();
+  /// Takes those out of all replicas.
+  void reclaim(const std::string& name, Collection& collection);
+  /// Has the store lose them too, along with a write.
+  void add_forgotten(Edits& edits);
+
   void tell(const Subject& about, Note::ForVault body);
   void send(NodeId to, Note note);
   void prepare(const Edits& edits, Proposal& proposal);
@@ -130,6 +151,7 @@ class Steward {
   std::map<std::string, Collection> collections_;
   std::map<ProposalId, Proposal> proposals_;
   std::map<NodeId, Time> leases_;
+  std::map<std::string, LocalWriter> writers_;  ///< By their names.
   /// Those that were cut off, and may read until then.
   std::map<NodeId, Time> strays_;
   /// Until then an earlier steward's leases may hold. `never` until it has been sure.

@@ -48,6 +48,7 @@ void Steward::on(const Subject& about, const note::Synced& /*synced*/) {
     }
   }
   tell(about, note::Live{});
+  reclaim(about.name, collection);
   publish(about.name, collection);
 }
 
@@ -109,7 +110,8 @@ void Steward::review(const std::string& name, Collection& collection) {
 }
 
 void Steward::renew(NodeId node, const note::Renew& asked) {
-  note::Grant grant;
+  note::Grant grant{.granted_at = now_()};
+  bool may_write = false;
   // Its clock is read later, so the lease ends no sooner here than there.
   if (deposit_->is_sure()) {
     grant.asked_at = asked.asked_at;
@@ -117,7 +119,11 @@ void Steward::renew(NodeId node, const note::Renew& asked) {
   }
   for (const auto& [name, collection] : collections_) {
     if (collection.kept_at.contains(node)) grant.kept.emplace_back(name, collection.is_strong);
+    // Only a tree's collections have a meant leader, and any replica there may be given calls.
+    may_write |= !collection.is_strong && collection.meant_leader &&
+                 (collection.kept_at.contains(node) || collection.followers.contains(node));
   }
+  hear_writer(node, asked, may_write);
   send(node, {{}, 0, std::move(grant)});
   vault_->advance();
 }
@@ -145,9 +151,10 @@ void Steward::unassign(const std::vector<CollectionSpec>& kept) {
 }
 
 bool Steward::is_live_at(const std::string& name, NodeId node) const {
-  const auto& followers = collections_.at(name).followers;
-  const auto found = followers.find(own_if_self(node));
-  return found != followers.end() && found->second.is_live;
+  const Collection& collection = collections_.at(name);
+  const auto found = collection.followers.find(own_if_self(node));
+  if (found == collection.followers.end() || !found->second.is_live) return false;
+  return collection.is_strong || found->first == NodeId{} || is_listed(node);
 }
 
 }  // namespace sakia::impl

@@ -53,7 +53,7 @@ void write_rows(DurableStore::Batch& batch, std::string_view app, std::span<cons
   for (const Edits& each : edits) {
     const std::string prefix = prefix_of(app, each.collection);
     for (const Row& row : each.rows) {
-      if (each.is_strong() && !row.value) {
+      if (!row.value && (each.is_strong() || row.stamp == Stamp{})) {
         batch.erase(row_space, prefix + row.key);
       } else {
         batch.put(row_space, prefix + row.key,
@@ -89,22 +89,29 @@ std::string no_such_key(std::string_view collection, std::string_view key) {
   return "the collection " + quote(collection) + " has no key " + quote(key);
 }
 
-std::vector<Row> read_page(DurableStore& store, std::string_view app, std::string_view collection,
-                           const RowQuery& query) {
-  constexpr std::size_t page_size = 4 * limits::mib;
+void scan_rows(DurableStore& store, std::string_view app, std::string_view collection,
+               const RowQuery& query, const std::function<bool(Row)>& visit) {
   const std::string prefix = prefix_of(app, collection);
   DurableStore::Range range = all_under(prefix);
   range.from += query.after ? std::max(query.prefix, *query.after + '\0') : query.prefix;
-  std::vector<Row> page;
-  std::size_t size = 0;
   store.scan(row_space, range, DurableStore::Order::rising,
              [&](std::string_view key, std::string_view value) {
                key.remove_prefix(prefix.size());
                if (!key.starts_with(query.prefix)) return false;
                Row row = to_row(key, value);
-               if (row.value) size += page.emplace_back(std::move(row)).size();
-               return page.size() < query.limit && size < page_size;
+               return !row.value || visit(std::move(row));
              });
+}
+
+std::vector<Row> read_page(DurableStore& store, std::string_view app, std::string_view collection,
+                           const RowQuery& query) {
+  constexpr std::size_t page_size = 4 * limits::mib;
+  std::vector<Row> page;
+  std::size_t size = 0;
+  scan_rows(store, app, collection, query, [&](Row row) {
+    size += page.emplace_back(std::move(row)).size();
+    return page.size() < query.limit && size < page_size;
+  });
   return page;
 }
 

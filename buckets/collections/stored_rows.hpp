@@ -13,7 +13,8 @@
 
 namespace sakia::impl {
 
-/// An erased row of an eventual collection stays, since an older write may still come.
+/// An erased row of an eventual collection stays, since an older write may still come. One with no
+/// stamp removes it for good.
 void write_rows(DurableStore::Batch& batch, std::string_view app, std::span<const Edits> edits);
 void erase_collections(DurableStore::Batch& batch, std::string_view app);
 
@@ -34,7 +35,12 @@ struct RowQuery {
   std::size_t limit = 1000;
 };
 
-/// In the order of their keys, with no erased ones. A page of large rows ends before its limit, so
+/// In the order of their keys, with no erased ones, until `visit` returns false. It ignores the
+/// query's limit. In SQLite, the rows are those of one moment.
+void scan_rows(DurableStore& store, std::string_view app, std::string_view collection,
+               const RowQuery& query, const std::function<bool(Row)>& visit);
+
+/// The first of those. A page of large rows ends before its limit, so
 /// only an empty one is the last.
 std::vector<Row> read_page(DurableStore& store, std::string_view app, std::string_view collection,
                            const RowQuery& query);

@@ -1,6 +1,7 @@
 #include "buckets/collections/table.hpp"
 
 #include <sakia/error.hpp>
+#include "buckets/app_quota.hpp"
 #include "core/limits.hpp"
 #include "core/units.hpp"
 
@@ -20,15 +21,23 @@ Lease room_in(const Arena& arena, std::uint64_t size) {
 
 }  // namespace
 
-CollectionBudget::CollectionBudget(std::uint64_t most)
-    : limit{most}, quota{std::make_shared<Quota>(most + 64 * limits::gib)} {}
+CollectionBudget::CollectionBudget(std::uint64_t most, std::uint32_t app_percent)
+    : limit{most},
+      quota{std::make_shared<Quota>(most + 64 * limits::gib)},
+      apps{std::make_shared<AppQuotas>(app_percent)} {}
 
 Arena::Arena(CollectionBudget shared, std::uint64_t hash_seed)
     : budget{std::move(shared)},
       seed{hash_seed},
+      own{std::make_shared<const AppQuota>(
+          AppQuota{budget.apps, budget.apps->usage_of({}), &AppUsage::memory, budget.limit})},
       segment{std::make_shared<Segment>(
           SegmentKind::collections, make_shared_memory("sakia-collections", budget.quota->limit),
-          budget.quota->limit, budget.quota)} {}
+          budget.quota->limit, budget.quota, own)} {}
+
+bool Arena::has_room(std::uint64_t size) const { return own->fits(size, budget.quota->taken); }
+
+std::uint64_t Arena::allowance() const { return own->allowance(); }
 
 struct RowTable::Node {
   using Children = std::array<NodePtr, layout::fan_out>;
@@ -175,16 +184,38 @@ void RowTable::merge(const Row& row) {
 }
 
 void RowTable::purge() {
-  std::vector<Row> erased;
+  for (const Row& row : erased()) apply(row);
+}
+
+template <class Visit>
+void RowTable::for_each_leaf(Visit visit) const {
   for (std::vector<const Node*> ahead{root_.get()}; !ahead.empty();) {
     const Node* node = ahead.back();
     ahead.pop_back();
     if (node == nullptr) continue;
-    if (node->is_erased) erased.push_back({node->key});
-    if (!node->children) continue;
+    if (!node->children) {
+      visit(*node);
+      continue;
+    }
     for (const NodePtr& child : *node->children) ahead.push_back(child.get());
   }
-  for (const Row& row : erased) apply(row);
+}
+
+std::vector<Row> RowTable::erased() const {
+  std::vector<Row> rows;
+  for_each_leaf([&](const Node& leaf) {
+    if (leaf.is_erased) rows.push_back({leaf.key, nullptr, leaf.stamp});
+  });
+  return rows;
+}
+
+std::vector<RowTable::View> RowTable::sorted(std::string_view prefix) const {
+  std::vector<View> rows;
+  for_each_leaf([&](const Node& leaf) {
+    if (!leaf.is_erased && leaf.key.starts_with(prefix)) rows.push_back({leaf.key, leaf.value()});
+  });
+  std::ranges::sort(rows, {}, &View::key);
+  return rows;
 }
 
 }  // namespace sakia::impl

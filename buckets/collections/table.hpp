@@ -11,15 +11,16 @@
 
 namespace sakia::impl {
 
-/// The memory of all collections on a node. Copies share it. Functions may put no more past
-/// `limit`, while what other nodes have committed is taken far beyond it.
-struct CollectionBudget {
-  explicit CollectionBudget(std::uint64_t most);
+class AppQuotas;
 
-  [[nodiscard]] bool is_spent() const { return quota->taken >= limit; }
+/// The memory of all collections on a node. Copies share it. Functions may put no more past their
+/// app's part of `limit`, while what other nodes have committed is taken far beyond it.
+struct CollectionBudget {
+  explicit CollectionBudget(std::uint64_t most, std::uint32_t app_percent = 100);
 
   std::uint64_t limit;
   std::shared_ptr<Quota> quota;
+  std::shared_ptr<AppQuotas> apps;
 };
 
 /// The shared memory of one app's tables. Thread-safe.
@@ -27,8 +28,14 @@ struct Arena {
   /// `hash_seed` should be random, so that nobody can choose keys that collide.
   Arena(CollectionBudget shared, std::uint64_t hash_seed);
 
+  /// Whether the app may take `size` more.
+  [[nodiscard]] bool has_room(std::uint64_t size = 1) const;
+  /// The most that it may take now.
+  [[nodiscard]] std::uint64_t allowance() const;
+
   const CollectionBudget budget;
   const std::uint64_t seed;
+  const std::shared_ptr<const AppQuota> own;
   const std::shared_ptr<Segment> segment;
 };
 
@@ -50,11 +57,20 @@ class RowTable {
     std::vector<std::shared_ptr<const Node>> ahead_;
   };
 
+  /// A row that is not erased. It is valid while the table is unchanged.
+  struct View {
+    std::string_view key;
+    std::string_view value;
+  };
+
   explicit RowTable(std::shared_ptr<Arena> arena) : arena_{std::move(arena)} {}
 
   /// The default, unless it has that key, erased or not.
   [[nodiscard]] Stamp stamp_of(std::string_view key) const;
   [[nodiscard]] std::optional<std::string_view> find(std::string_view key) const;
+  /// The rows whose keys start with `prefix`, in the order of their keys.
+  [[nodiscard]] std::vector<View> sorted(std::string_view prefix) const;
+  [[nodiscard]] std::vector<Row> erased() const;
 
   /// An erased row stays, with its stamp.
   void set(const Row& row);
@@ -76,6 +92,8 @@ class RowTable {
  private:
   using NodePtr = std::shared_ptr<Node>;
 
+  template <class Visit>
+  void for_each_leaf(Visit visit) const;
   [[nodiscard]] const Node* leaf_of(std::string_view key) const;
   [[nodiscard]] NodePtr make_leaf(const Row& row) const;
   [[nodiscard]] NodePtr make_branch(const Node* like) const;
@@ -88,6 +106,12 @@ class RowTable {
   std::uint64_t count_ = 0;
   std::uint64_t bytes_ = 0;
   Stamp newest_;
+};
+
+/// Rows of one moment, in the order of their keys.
+struct RowSnapshot {
+  RowTable table;
+  std::vector<RowTable::View> rows;
 };
 
 /// What an attempt reads: a table for each of `FunctionPlan::collections`, all in one arena.

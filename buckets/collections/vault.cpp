@@ -131,6 +131,13 @@ void Vault::on(const Subject& about, const note::Rows& stored) {
   for (const Row& row : stored.rows) about.replica.is_strong ? table.set(row) : table.merge(row);
 }
 
+void Vault::on(const Subject& about, const note::Forget& forget) {
+  RowTable& table = about.replica.stable;
+  for (const Row& row : forget.rows) {
+    if (table.stamp_of(row.key) == row.stamp) table.apply(row);
+  }
+}
+
 void Vault::on(const Subject& about, const note::Live& /*live*/) {
   Replica& replica = about.replica;
   replica.is_live = true;
@@ -163,6 +170,7 @@ void Vault::on(const Subject& about, const note::Recall& /*recall*/) {
 
 void Vault::on(const note::Grant& grant) {
   const bool had_lease = has_lease();
+  granted_at_ = grant.granted_at;
   if (grant.asked_at) lease_until_ = *grant.asked_at + trusted_lease;
   for (const auto& [name, each] : replicas_) each->is_kept = false;
   for (const auto& [name, is_strong] : grant.kept) replica(name, is_strong)->is_kept = true;
@@ -176,7 +184,7 @@ void Vault::advance() {
   });
   if (setting_.is_sure || now < next_timer()) return;
   renew_at_ = now + renewal_pause;
-  tell_steward(note::Renew{now});
+  tell_steward(note::Renew{now, granted_at_});
   std::erase_if(replicas_, [&](const auto& entry) {
     const auto& [name, held] = entry;
     const bool is_wanted = held->is_kept || held.use_count() > 1;

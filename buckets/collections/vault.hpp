@@ -93,6 +93,7 @@ class Vault {
   using Supplies = std::map<std::pair<NodeId, std::uint64_t>, Supply>;
 
   static void on(const Subject& about, const note::Rows& stored);
+  static void on(const Subject& about, const note::Forget& forget);
   static void on(const Subject& about, const note::Live& live);
   void on(const Subject& about, const note::Prepare& prepare);
   static void on(const Subject& about, const note::Settle& settle);
@@ -116,6 +117,7 @@ class Vault {
   std::vector<std::weak_ptr<Bell>> bells_;
   Time lease_until_;
   Time renew_at_;
+  Time granted_at_;
 };
 
 class Steward;

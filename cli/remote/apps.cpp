@@ -18,10 +18,13 @@ std::string table_of_apps(const std::vector<Json>& apps) {
     std::string state = app["error"] ? "broken" : app["paused"].flag() ? "paused" : "active";
     if (app["candidate"]) state += ", " + number(app["candidate"]["percent"]) + "% on a candidate";
     const Json reason = app["rolled_back"]["reason"];
-    table.add(
-        {app["name"].text(), app["version"].text(), state, number(app["active_requests"]),
-         from_now(app["deployed_at"]),
-         gist(reason && !app["error"] ? "rolled back: " + reason.text() : app["error"].text())});
+    std::string trouble = reason ? "rolled back: " + reason.text() : "";
+    for (const Json& old : app["unloaded_versions"].items()) {
+      state += ", " + counted(old["waiting_requests"].count(), "request") + " waiting";
+      trouble = "an older version cannot be loaded: " + old["error"].text();
+    }
+    table.add({app["name"].text(), app["version"].text(), state, number(app["active_requests"]),
+               from_now(app["deployed_at"]), gist(app["error"] ? app["error"].text() : trouble)});
   }
   return table.text();
 }

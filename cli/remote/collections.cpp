@@ -10,19 +10,6 @@
 namespace sakia::impl::remote {
 namespace {
 
-/// Prints what `text_of` makes of each page.
-template <class TextOf>
-void print_rows(Invoked& command, TextOf text_of) {
-  const auto source = open_rows(command);
-  const std::string collection = command.given.required("COLLECTION");
-  for (RowQuery query{command.given.text("--prefix")};;) {
-    const std::vector<Row> rows = source->page(collection, query);
-    if (rows.empty()) return;
-    console().print(text_of(rows));
-    query.after = rows.back().key;
-  }
-}
-
 std::vector<Row> read_import(const Given& given) {
   const auto [name, text] = read_input(given.required("FILE"), limits::import_file_size);
   try {
@@ -55,15 +42,23 @@ void list_collections(Invoked& command) {
 }
 
 void list_keys(Invoked& command) {
-  print_rows(command, [](const std::vector<Row>& rows) {
+  const auto source = open_rows(command);
+  const std::string collection = command.given.required("COLLECTION");
+  for (RowQuery query{command.given.text("--prefix")};;) {
+    const std::vector<Row> rows = source->page(collection, query);
+    if (rows.empty()) return;
     std::string text;
     for (const Row& row : rows)
       text += printable(row.key) + "\t" + std::to_string(row.value->size()) + "\n";
-    return text;
-  });
+    console().print(text);
+    query.after = rows.back().key;
+  }
 }
 
-void export_rows(Invoked& command) { print_rows(command, to_lines); }
+void export_rows(Invoked& command) {
+  open_rows(command)->snapshot(command.given.required("COLLECTION"), command.given.text("--prefix"),
+                               [](std::string_view lines) { console().print(lines); });
+}
 
 void get_value(Invoked& command) {
   const Words key = command.given.all("KEY");
@@ -72,25 +67,11 @@ void get_value(Invoked& command) {
 }
 
 void import_rows(Invoked& command) {
-  constexpr std::size_t batch_size = 4 * limits::mib;
   const auto source = open_rows(command);
   const std::string collection = command.given.required("COLLECTION");
   const std::vector<Row> rows = read_import(command.given);
-  std::size_t done = 0;
-  do {
-    std::size_t end = done;
-    for (std::size_t size = 0; end < rows.size() && size < batch_size;)
-      size += sizeof(Row) + rows[end++].size();
-    try {
-      source->write(collection, std::span{rows}.subspan(done, end - done));
-    } catch (const Error& error) {
-      if (done == 0) throw;
-      throw Error{error.what() + ("; the first " + counted(done, "row")) +
-                  " are in, and importing again does no harm"};
-    }
-    done = end;
-  } while (done < rows.size());
-  console().print("imported " + counted(done, "row") + "\n");
+  source->write(collection, rows);
+  console().print("imported " + counted(rows.size(), "row") + "\n");
 }
 
 }  // namespace sakia::impl::remote

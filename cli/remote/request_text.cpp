@@ -92,6 +92,7 @@ std::string unfinished(const Json& request) {
 
 std::string waiter(const Json& wait) {
   const std::string trigger = wait["trigger"].text();
+  if (trigger.empty() && wait["bucket"].text().empty()) return "request";
   return trigger.empty() ? "bucket " + wait["bucket"].text() : "trigger " + trigger;
 }
 

@@ -1,13 +1,17 @@
 #include "cli/remote/row_source.hpp"
 
 #include "buckets/collections/lines/row_lines.hpp"
+#include "client/spool.hpp"
+#include "core/file.hpp"
 #include "core/ids.hpp"
+#include "core/limits.hpp"
 #include "core/manifest.hpp"
 #include "core/paths.hpp"
 #include "core/plan_collections.hpp"
 #include "core/text.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 namespace sakia::impl::remote {
 namespace {
@@ -21,9 +25,28 @@ class ServerRows final : public RowSource {
 
   std::vector<Row> page(const std::string& collection, const RowQuery& query) override {
     Target target{"apps", app_, "collections", collection};
-    target.with("prefix", query.prefix);
+    target.with("prefix", query.prefix).with("limit", std::to_string(query.limit));
     if (query.after) target.with_any("after", *query.after);
     return parse_lines(body_of(target));
+  }
+
+  void snapshot(const std::string& collection, const std::string& prefix,
+                const std::function<void(std::string_view)>& take) override {
+    // It is fetched whole first, so that a slow reader does not hold the server up, and a second
+    // try does not follow a part of the first.
+    struct Spooled final : BodySink {
+      void restart() override { spool = {}; }
+      void take(std::string_view bytes) override { spool.append(bytes); }
+      Spool spool;
+    } sink;
+    Target target{"apps", app_, "collections", collection};
+    connection_.ask({.method = "GET", .target = target.with("prefix", prefix), .sink = &sink});
+    if (sink.spool.size() == 0) return;
+    ::lseek(sink.spool.fd(), 0, SEEK_SET);
+    std::vector<char> piece(limits::mib);
+    while (const std::size_t size = read_some(sink.spool.fd(), piece, "the export")) {
+      take({piece.data(), size});
+    }
   }
 
   std::string value(const std::string& collection, const std::string& key) override {
@@ -76,6 +99,17 @@ class FolderRows final : public RowSource {
 
   std::vector<Row> page(const std::string& collection, const RowQuery& query) override {
     return read_page(*store_, app_.name, spec_of(collection).name, query);
+  }
+
+  void snapshot(const std::string& collection, const std::string& prefix,
+                const std::function<void(std::string_view)>& take) override {
+    std::string lines;
+    scan_rows(*store_, app_.name, spec_of(collection).name, {prefix}, [&](const Row& row) {
+      lines += to_lines({&row, 1});
+      if (lines.size() >= limits::mib) take(std::exchange(lines, {}));
+      return true;
+    });
+    take(lines);
   }
 
   std::string value(const std::string& collection, const std::string& key) override {

@@ -3,6 +3,7 @@
 #include "core/text.hpp"
 #include "net/request_parser.hpp"
 #include "server/api/timestamp.hpp"
+#include "server/journal/server_clock.hpp"
 
 #include <unistd.h>
 #include <nlohmann/json.hpp>
@@ -30,6 +31,8 @@ Json unless_empty(const std::string& text) { return text.empty() ? Json{} : Json
 Json time_of(std::optional<Time> time) {
   return time && *time != never ? Json(format_timestamp(*time)) : Json{};
 }
+
+Json server_time_of(std::optional<Time> time) { return time_of(as_system_time(time)); }
 
 template <class T>
 Json or_null(const std::optional<T>& value) {
@@ -60,13 +63,13 @@ Json role_json(const std::optional<AppSummary::Version>& version) {
   if (!version) return nullptr;
   return {{"version", version->version},
           {"service", unless_empty(version->service)},
-          {"deployed_at", time_of(version->deployed_at)}};
+          {"deployed_at", server_time_of(version->deployed_at)}};
 }
 
 Json rollback_json(const std::optional<AppSummary::Rollback>& last) {
   if (!last) return nullptr;
   return {{"version", last->version},
-          {"at", time_of(last->at)},
+          {"at", server_time_of(last->at)},
           {"reason", unless_empty(last->reason)}};
 }
 
@@ -86,6 +89,12 @@ Json watermark_json(const Watermark& one) {
           {"late_objects", one.late_objects}};
 }
 
+Json unloaded_json(const AppSummary::Unloaded& version) {
+  return {{"version", version.version},
+          {"waiting_requests", version.requests},
+          {"error", version.error}};
+}
+
 Json app_json(const AppSummary& app) {
   Json candidate = role_json(app.candidate);
   if (app.candidate) candidate["percent"] = app.percent;
@@ -94,20 +103,21 @@ Json app_json(const AppSummary& app) {
           {"service", unless_empty(app.service)},
           {"candidate", std::move(candidate)},
           {"previous", role_json(app.previous)},
-          {"watched_until", time_of(app.watched_until)},
+          {"watched_until", server_time_of(app.watched_until)},
           {"rolled_back", rollback_json(app.last_rollback)},
-          {"deployed_at", time_of(app.deployed_at)},
+          {"deployed_at", server_time_of(app.deployed_at)},
           {"paused", app.is_paused},
           {"entry", app.entry},
           {"active_requests", app.active_requests},
           {"collections", list_of(app.collections, collection_json)},
           {"watermarks", list_of(app.watermarks, watermark_json)},
+          {"unloaded_versions", list_of(app.unloaded, unloaded_json)},
           {"error", unless_empty(app.error)}};
 }
 
 Json version_json(const AppDetails::Version& version) {
   return {{"version", version.version},
-          {"deployed_at", time_of(version.deployed_at)},
+          {"deployed_at", server_time_of(version.deployed_at)},
           {"service", unless_empty(version.service)},
           {"current", version.is_current},
           {"percent", version.percent},
@@ -152,10 +162,10 @@ Json request_json(const RequestSummary& request) {
           {"timed_out", request.is_timed_out},
           {"error", unless_empty(request.error)},
           {"durable", request.is_durable},
-          {"created_at", time_of(request.created_at)},
-          {"ended_at", time_of(request.ended_at)},
-          {"deadline", time_of(request.deadline)},
-          {"expires_at", time_of(request.expires_at)},
+          {"created_at", server_time_of(request.created_at)},
+          {"ended_at", server_time_of(request.ended_at)},
+          {"deadline", server_time_of(request.deadline)},
+          {"expires_at", server_time_of(request.expires_at)},
           {"retries", request.retries},
           {"retryable", request.is_retryable},
           {"late_objects", request.late_objects},
@@ -167,7 +177,7 @@ Json invocation_json(RequestId request, const RequestActivity::Invocation& invoc
           {"function", invocation.function},
           {"state", name_in(invocation_state_names, invocation.state)},
           {"attempts", invocation.attempts},
-          {"time", time_of(invocation.time)}};
+          {"time", server_time_of(invocation.time)}};
 }
 
 Json wait_json(const RequestActivity::Wait& wait) {
@@ -176,7 +186,7 @@ Json wait_json(const RequestActivity::Wait& wait) {
           {"text", wait.text},
           {"held", wait.held},
           {"external", wait.is_external},
-          {"until", time_of(wait.until)}};
+          {"until", server_time_of(wait.until)}};
 }
 
 Json attempt_json(RequestId request, const AttemptRecord& attempt) {
@@ -185,8 +195,8 @@ Json attempt_json(RequestId request, const AttemptRecord& attempt) {
           {"attempt", attempt.attempt},
           {"executor", attempt.executor},
           {"node", unless_empty(attempt.node)},
-          {"started_at", time_of(attempt.started_at)},
-          {"ended_at", time_of(attempt.ended_at)},
+          {"started_at", server_time_of(attempt.started_at)},
+          {"ended_at", server_time_of(attempt.ended_at)},
           {"error", unless_empty(attempt.error)}};
 }
 
@@ -340,7 +350,7 @@ HttpResponse to_response(const LogPage& page) {
 HttpResponse to_response(const NodeReport& report) {
   Json json = figures_json(report.status.node);
   json["version"] = SAKIA_VERSION;
-  json["started_at"] = time_of(report.status.started_at);
+  json["started_at"] = server_time_of(report.status.started_at);
   json["apps"] = list_of(report.status.apps, app_json);
   json["nodes"] = Json::array({own_node_json(report)});
   return ok(json);

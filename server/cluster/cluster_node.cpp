@@ -5,7 +5,9 @@
 #include "core/log.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
+#include "core/units.hpp"
 #include "server/cluster/claimant.hpp"
+#include "server/cluster/cluster_clock.hpp"
 #include "server/cluster/code_supply.hpp"
 #include "server/cluster/disk_backlog.hpp"
 #include "server/cluster/node_directory.hpp"
@@ -62,6 +64,9 @@ class ClusterNode::Impl {
        Address calls, std::function<void()> on_end)
       : etcd_{settings.etcd, settings.name},
         on_end_{std::move(on_end)},
+        clock{options.node.clock},
+        has_cluster_time_{options.has_cluster_time},
+        cluster_clock_{etcd_, settings.node, clock},
         stores_{settings.redis, settings.name},
         placer_{std::make_shared<TreePlacer>(settings)},
         backlog_{std::make_shared<DiskBacklog>(
@@ -122,10 +127,13 @@ class ClusterNode::Impl {
     ::pthread_setname_np(::pthread_self(), "cluster");
     try {
       if (!join()) return;
-      Claimant claimant{service, *membership_, directory, stores_};
-      if (!follow(claimant)) return;
-      directory.set_ailment("the node has lost its lease, and is joining again");
-      log(LogLevel::warn, "the node has lost its lease in etcd, and with it its apps");
+      if (membership_) {
+        cluster_clock_.start();
+        Claimant claimant{service, *membership_, directory, stores_};
+        if (!follow(claimant)) return;
+        directory.set_ailment("the node has lost its lease, and is joining again");
+        log(LogLevel::warn, "the node has lost its lease in etcd, and with it its apps");
+      }
     } catch (const std::exception&) {
       failure_ = std::current_exception();
     }
@@ -156,7 +164,17 @@ class ClusterNode::Impl {
     return std::nullopt;
   }
 
-  /// Returns false if it is time to stop.
+  /// Returns whether the cluster's time differs from the node's, and so is the next incarnation's.
+  bool takes_cluster_time() {
+    const auto other = has_cluster_time_ ? std::nullopt : cluster_clock_.correction();
+    if (!other) return false;
+    log(LogLevel::info, "a system clock has been set, so the node moves its own time by " +
+                            format_duration(other->at({}) - clock.at({})) + " to the cluster's");
+    clock = *other;
+    return true;
+  }
+
+  /// Returns false if it is time to stop. With no `membership_` then, the node must start over.
   bool join() {
     std::string last_trouble;
     const auto note = [&](const Error& error) {
@@ -167,6 +185,7 @@ class ClusterNode::Impl {
     // After a restart of etcd, the lease of this node's last run may outlast one try.
     for (bool has_met_name = false; pause(last_trouble.empty() ? 0s : join_retry_delay);) {
       try {
+        if (takes_cluster_time()) return true;
         check_redis();
         if (directory.self().is_coordinator && !prepare()) return false;
         membership_.emplace(etcd_, directory.self(), [this] { wake(); });
@@ -284,6 +303,13 @@ class ClusterNode::Impl {
   const MembershipSettings etcd_;
   const std::function<void()> on_end_;
 
+ public:
+  Clock clock;  ///< For the next incarnation, once this one has ended.
+
+ private:
+  const bool has_cluster_time_;
+  ClusterClock cluster_clock_;
+
   std::mutex mutex_;
   std::condition_variable changed_;
   bool has_news_ = false;
@@ -323,6 +349,8 @@ Service& ClusterNode::service() { return impl_->service; }
 const Directory& ClusterNode::directory() const { return impl_->directory; }
 
 bool ClusterNode::has_ended() const { return impl_->has_ended(); }
+
+Clock ClusterNode::clock() const { return impl_->clock; }
 
 void ClusterNode::drain(Duration deadline) { impl_->drain(deadline); }
 

@@ -27,6 +27,8 @@ class ClusterNode {
 
   /// Whether `on_end` has been called. Throws what has kept it from joining.
   [[nodiscard]] bool has_ended() const;
+  /// Once it has ended: the cluster's, which the next incarnation must be given.
+  [[nodiscard]] Clock clock() const;
 
   /// Hands its apps over, finishes the work of other nodes, and leaves. What has not ended by
   /// `deadline`, which is a value of `uptime`, is cut off.

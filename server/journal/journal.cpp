@@ -3,6 +3,7 @@
 #include "core/limits.hpp"
 #include "core/log.hpp"
 #include "core/threads.hpp"
+#include "server/journal/keys.hpp"
 
 #include <pthread.h>
 
@@ -23,10 +24,14 @@ constexpr std::string_view probe_key = "z";
 
 }  // namespace
 
-Journal::Journal(std::unique_ptr<DurableStore> disk, Duration retention)
-    : disk_{std::move(disk)}, retention_{retention}, sweeper_{*disk_}, thread_{start_thread([this] {
-        run();
-      })} {}
+Journal::Journal(std::unique_ptr<DurableStore> disk, Duration retention, ServerClock clock,
+                 bool keeps_clock)
+    : disk_{std::move(disk)},
+      retention_{retention},
+      clock_{clock},
+      keeps_clock_{keeps_clock},
+      sweeper_{*disk_},
+      thread_{start_thread([this] { run(); })} {}
 
 void Journal::add(JournalEntry entry) {
   const std::uint64_t weight = entry.weight();
@@ -86,6 +91,7 @@ void Journal::run() {
     lock.unlock();
 
     if (is_last || steady_clock::now() >= next_retry_) retry();
+    if (keeps_clock_ && !is_failing_) store_clock();
     take(std::move(group));
     if (!is_last && steady_clock::now() >= next_sweep_) sweep();
   }
@@ -194,9 +200,22 @@ void Journal::retry() {
   if (held_.empty()) retry_delay_ = {};
 }
 
+void Journal::store_clock() {
+  try {
+    ClockAnchor anchor = clock_.anchor(ClockReading::now());
+    if (stored_anchor_ && !stored_anchor_->is_outdated_by(anchor)) return;
+    disk_->write([&](auto& batch) {
+      batch.put(DurableStore::Space::records, keys::clock, anchor.encode());
+    });
+    stored_anchor_ = std::move(anchor);
+  } catch (const Error& error) {
+    log(LogLevel::debug, std::string{"cannot store the server's time: "} + error.what());
+  }
+}
+
 void Journal::sweep() {
   try {
-    if (sweeper_.step(std::chrono::system_clock::now() - retention_)) return;
+    if (sweeper_.step(clock_.cutoff(clock_.now(), retention_))) return;
   } catch (const std::exception& error) {
     if (!is_failing_) log(LogLevel::warn, std::string{"cannot expire requests: "} + error.what());
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/journal/entry.hpp"
+#include "server/journal/server_clock.hpp"
 #include "server/journal/sweeper.hpp"
 
 #include <atomic>
@@ -22,8 +23,10 @@ namespace sakia::impl {
 /// even a small write fails.
 class Journal {
  public:
-  /// Ended requests are erased after `retention`.
-  Journal(std::unique_ptr<DurableStore> disk, Duration retention);
+  /// Ended requests are erased after `retention`, by `clock`. If it `keeps_clock`, it stores that
+  /// clock's anchor too.
+  Journal(std::unique_ptr<DurableStore> disk, Duration retention, ServerClock clock = ServerClock{},
+          bool keeps_clock = false);
   ~Journal() { stop(); }
 
   /// Does not block.
@@ -54,9 +57,12 @@ class Journal {
   void probe();
   void retry();
   void sweep();
+  void store_clock();
 
   const std::unique_ptr<DurableStore> disk_;
   const Duration retention_;
+  const ServerClock clock_;
+  const bool keeps_clock_;
   std::atomic<bool> is_failing_{false};
   std::atomic<std::uint64_t> backlog_{0};
 
@@ -71,6 +77,7 @@ class Journal {
 
   // The thread's own.
   Sweeper sweeper_;
+  std::optional<ClockAnchor> stored_anchor_;
   Instant next_sweep_;
   std::vector<JournalEntry> held_;
   std::set<RequestId> held_requests_;

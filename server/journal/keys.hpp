@@ -13,6 +13,7 @@ namespace sakia::impl::keys {
 inline constexpr std::string_view apps = "a";
 inline constexpr std::string_view deleted_apps = "d";
 inline constexpr std::string_view index = "i";
+inline constexpr std::string_view clock = "t";
 /// A version's row follows with its number.
 inline constexpr std::string_view files = "v";
 

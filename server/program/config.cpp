@@ -84,6 +84,7 @@ void read_limits(const TomlTable& table, ServerConfig& config) {
   source.read("client_timeout", http.client_timeout, parse_timeout);
   source.read("idle_timeout", http.idle_timeout, parse_timeout);
   source.read("app_requests", config.service.app_requests, count_up_to(limits::active_requests));
+  source.read("app_store_percent", config.service.node.app_percent, count_up_to(100));
   source.read("app_input_size", config.service.app_input_bytes, size_within(1, 8192 * limits::gib));
   source.read("late_quota", config.service.late_quota, size_within(0, 8192 * limits::gib));
   source.finish();

@@ -208,6 +208,8 @@ void serve_in_cluster(ServerConfig config, const ClusterSettings& cluster, Serve
 
     await_news();
     if (node.has_ended()) {
+      config.service.node.clock = node.clock();
+      config.service.has_cluster_time = true;
       front.stop(patience_after_loss);
       continue;
     }

@@ -254,7 +254,6 @@ class Apps(TestCase):
             ("POST", "apps/app/call"),
             ("POST", "apps/app/drain"),
             ("POST", f"requests/{request}/buckets/any"),
-            ("DELETE", f"requests/{request}"),
         ]:
             answer = server.request(method, f"/v1/{path}").expect(503)
             self.assertIn(b"the model is missing", answer.body)
