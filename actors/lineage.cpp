@@ -145,7 +145,13 @@ void Lineage::apply(AppId from, const news::Cut& cut) {
     const Parcel& parcel = streams_.parcels.at(id);
     const auto owner = owners_.find(parcel.trigger);
     if (owner == owners_.end() || owner->second.is_yielding) continue;  // The next one gets it.
-    out.emplace_back(owner->second.app, event::Deliver{owner->second.trigger, id, parcel});
+    Owner& to = owner->second;
+    // They are in no order, so a trigger that keeps one waits until it has them all.
+    if (find(to.app)->triggers.at(parcel.trigger).keeps_order &&
+        std::exchange(to.hold, InputQueue::hold_all) != InputQueue::hold_all) {
+      out.emplace_back(to.app, event::Hold{to.trigger, to.hold});
+    }
+    out.emplace_back(to.app, event::Deliver{to.trigger, id, parcel});
   }
   // A version with a trigger that keeps an order has no branches, so this is its own ledger's cut.
   Version& version = *find(from);

@@ -250,6 +250,7 @@ TEST_F(Cuts, ARequestThatHasLoadedAnObjectEndsAfterThatIsStored) {
 TEST_F(Cuts, FiringsDoNotShareALimitWhileADrainWaitsForRequests) {
   start();
   put("slow");
+  commit("slow", {{send("bills", "unpaid")}});
   apply(event::Flush{1h, std::make_shared<bool>()});
   for (int i = 0; i <= 2000; ++i) {
     put("e");

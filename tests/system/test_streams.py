@@ -113,7 +113,7 @@ class Served(TestCase):
         self.assertIn('sakia_late_kept_bytes{app="windows"} 0', self.metrics())
 
     def test_past_the_quota_they_only_last_for_the_retention_until_some_are_deleted(self):
-        self.serve(config='late_quota = "6KiB"')
+        self.serve(config='limits.late_quota = "6KiB"')
         self.send("9000 1")
         first = self.late_request()
         self.server.kill()
@@ -190,7 +190,7 @@ class Served(TestCase):
         self.assertEqual(self.windows(), ["1000", "5000", "7000"])
 
     def test_firings_stay_within_the_limit_on_an_apps_requests(self):
-        self.serve(config="app_requests = 20")
+        self.serve(config="limits.app_requests = 20")
         self.server.request("PATCH", "/v1/apps/windows/triggers/events:count", {"paused": True})
         times = [str(2000 * i) for i in range(45)]
         self.send(" ".join(times))
