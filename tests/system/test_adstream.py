@@ -146,8 +146,9 @@ class AdStreamTest(TestCase):
             [row(0, views=2), row(decades, views=1)],
         )
 
-    def test_the_last_window_fires_while_the_stream_is_open(self):
-        process = self.start("run", APP, "--stream", bufsize=0)
+    def test_with_idle_the_last_window_fires_while_the_stream_is_open(self):
+        app = self.changed('late = "late"', 'late = "late"\nidle = "1s"')
+        process = self.start("run", app, "--stream", bufsize=0)
         process.stdin.write(event(9_900))
         self.assertTrue(select.select([process.stdout], [], [], PATIENCE)[0])
         self.assertEqual(json.loads(process.stdout.readline()), row(0, views=1))
