@@ -6,6 +6,7 @@ import { decode, encode } from "./msgpack.js";
 import { Attempt } from "./objects.js";
 import { RouteContext, isFromRoute, serveRequest, serveResponse, warmUp } from "./routes.js";
 import { loadFunctions } from "./sources.js";
+import { placeOfSyntaxError } from "./syntax.js";
 import { ordinal } from "./text.js";
 import { cancelTimers, finishLoading, withTimers } from "./timers.js";
 
@@ -30,7 +31,7 @@ function describe(error) {
       (line) => /^\s+at /.test(line) && !line.includes(OWN_FOLDER) && !/[( ]node:/.test(line),
     );
   const cause = error.cause instanceof Error ? [`caused by ${error.cause}`] : [];
-  return [gist, ...frames, ...cause].join("\n");
+  return [gist, ...frames, ...cause].join("\n") + placeOfSyntaxError(error);
 }
 
 /** @param {unknown} error */

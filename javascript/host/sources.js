@@ -3,7 +3,6 @@ import * as modules from "node:module";
 import { pathToFileURL } from "node:url";
 import { native } from "./addon.js";
 import { wrapFetch } from "./fetch.js";
-import { placeOfSyntaxError } from "./syntax.js";
 
 /** @typedef {import("./native.js").FunctionSetup} FunctionSetup */
 
@@ -52,7 +51,7 @@ export async function loadFunctions(setups, describe) {
     try {
       exported.set(source, await import(pathToFileURL(source).href));
     } catch (error) {
-      native.refuse(`cannot import ${source}: ${describe(error)}${placeOfSyntaxError(error)}`);
+      native.refuse(`cannot import ${source}: ${describe(error)}`);
     }
   }
   return setups.map(

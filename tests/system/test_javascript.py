@@ -177,6 +177,11 @@ class JavaScript(TestCase):
             done = self.run_one(f"export function f(ctx) {{ {body}; }}")
             self.assert_fails(done, 1, '"f" failed: ', words)
 
+    def test_a_syntax_error_in_a_module_that_a_function_imports_has_its_place(self):
+        self.write("late.mjs", "export const a = 1;\na.;")
+        done = self.run_one("export async function f() { await import('./late.mjs'); }")
+        self.assert_fails(done, 1, "SyntaxError", "late.mjs:2")
+
     def test_code_that_cannot_load_is_refused_with_its_place(self):
         self.write("a b.mjs", "export const a = 1;\na.;")
         self.write("old.cjs", "let a;\n\nlet 5;")

@@ -274,6 +274,28 @@ class Nodes(TestCase):
         _, edge = self.start_tree()
         check_later_steps(self, edge, lambda: edge, is_drawn=True)
 
+    def test_failures_at_another_node_are_checked_by_the_coordinator(self):
+        _, edge = self.start_tree()
+        for failing in (["both"], ["both", "new"]):
+            files = version("")
+            files["sakia.toml"] += DRAWN
+            check = f"assert http.Request(ctx).query not in {failing}"
+            files["a.py"] += LATER_STEPS.replace("import os", f"import os; {check}")
+            files["a.py"] += f"    ctx.reply('{failing[-1]}')\n"
+            edge.deploy("site", files)
+            here = (edge.name + failing[-1]).encode()
+            wait_until(lambda at=here: visit(edge, "/where").body == at, "it serves", SETTLING)
+
+        def rollback_after(query):
+            for _ in range(30):
+                visit(edge, f"/where?{query}")
+            return edge.get("/v1/apps/site")["rolled_back"]
+
+        self.assertFalse(rollback_after("both"))
+        wait_until(lambda: visit(edge, "/where").body != here, "it is called back", SETTLING)
+        self.assertFalse(rollback_after("both"))
+        wait_until(lambda: rollback_after("new"), "it is rolled back", SETTLING)
+
     def test_routes_are_served_through_deploys_and_the_replacing_of_nodes(self):
         roles = ["gateway", "coordinator worker"]
         cluster = self.enterContext(Cluster(roles, *self.options, env=SANDBOXED, namespaces=False))
