@@ -9,6 +9,7 @@ from support import APPS, PATIENCE, TestCase
 TYPES = ("own", "shared", "actor")
 MANIFEST = 'name = "app"\nsource = "app.py"\nentry = "echo"\nfunctions.echo = {}\n'
 TRIGGERS = "".join(
+    f"[buckets.{name}]\n"
     f'[[triggers]]\nbucket = "{name}"\nkind = "custom"\ntype = "{name}"\nrun = "echo"\n'
     for name in TYPES
 )

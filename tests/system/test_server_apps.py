@@ -82,7 +82,7 @@ def versions_on_disk(server):
 
 def record_count(server):
     with closing(sqlite3.connect(server.data / "objects.sqlite")) as database:
-        tables = ("records", "pieces", "objects")
+        tables = ("records WHERE key != x'74'", "pieces", "objects")  # All but the clock's.
         return sum(database.execute(f"SELECT count(*) FROM {t}").fetchone()[0] for t in tables)
 
 
