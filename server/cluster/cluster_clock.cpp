@@ -22,6 +22,7 @@ ClusterClock::ClusterClock(const MembershipSettings& settings, std::string node,
     : root_{settings.prefix + '/'}, node_{std::move(node)}, own_{own}, client_{settings.etcd} {}
 
 ClusterClock::~ClusterClock() {
+  is_stopping_ = true;
   client_.stop();
   thread_.stop();
 }
@@ -45,6 +46,7 @@ void ClusterClock::start() {
 }
 
 void ClusterClock::look() {
+  if (is_stopping_) return;
   try {
     store_if_due();
   } catch (const Error& error) {

@@ -4,6 +4,8 @@
 #include "server/journal/server_clock.hpp"
 #include "server/workers.hpp"
 
+#include <atomic>
+
 namespace sakia::impl {
 
 /// Keeps a cluster's nodes on one time, whenever they start. One live node stores a `ClockAnchor`
@@ -26,6 +28,7 @@ class ClusterClock {
   const std::string node_;
   const ServerClock own_;
   etcd::Client client_;
+  std::atomic<bool> is_stopping_{false};
   Workers thread_{"clock", 1};
 };
 

@@ -92,3 +92,4 @@ class ClockSteps(TestCase):
         self.assertIn("moves its own time", second.log())
         first.kill()
         self.assert_unharmed(second, requests, 3)
+        self.assertEqual(second.drain(), 0)
