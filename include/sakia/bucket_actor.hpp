@@ -72,7 +72,8 @@ Extensions& add_bucket_actor(Extensions& extensions, std::string name) {
   detail::add_actor_type(extensions, std::move(name), [](const Settings& settings) -> std::any {
     return detail::SpawnBucketActor{[options = typename Actor::Options{settings}](
                                         caf::actor_system& system, const BucketPort& port) {
-      return BucketActor{system.spawn<detail::Supervised<Actor>>(port, options)};
+      // Lazily, so that each of its turns has a message that a crash can be charged to.
+      return BucketActor{system.spawn<detail::Supervised<Actor>, caf::lazy_init>(port, options)};
     }};
   });
   return extensions;
