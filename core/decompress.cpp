@@ -29,7 +29,9 @@ constexpr std::uint64_t largest_gathered_archive = limits::gib;
 template <class Call>
 Call* library_call(const char* name) {
   static void* const library = ::dlopen("libarchive.so.13", RTLD_NOW | RTLD_LOCAL);
-  void* const call = library == nullptr ? nullptr : ::dlsym(library, name);
+  // In the loader's own order. Node.js exports another zlib, which the system's would call into.
+  void* call = ::dlsym(RTLD_DEFAULT, name);
+  if (call == nullptr && library != nullptr) call = ::dlsym(library, name);
   if (call != nullptr) return reinterpret_cast<Call*>(call);
   throw Error{"compressed files need libarchive.so.13; install Debian's package libarchive13"};
 }
