@@ -5,17 +5,42 @@
 #include "core/text_decoder.hpp"
 #include "executor/attempt.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <optional>
+#include <utility>
 #include <vector>
 
 namespace sakia::impl {
 namespace {
 
-sakia_object copy_to_buffer(Attempt& attempt, std::string_view bytes, std::size_t size) {
-  const sakia_object buffer = attempt.create(size);
-  std::ranges::copy(bytes, const_cast<char*>(buffer.bytes.data));
-  return buffer;
-}
+/// A buffer that the executor itself fills. One in the store is written through its file, since a
+/// JavaScript executor has no writable mapping of it.
+struct FilledBuffer {
+  FilledBuffer() = default;
+  /// It starts with `bytes`.
+  FilledBuffer(Attempt& attempt, std::string_view bytes, std::size_t size)
+      : object{attempt.create(size)}, place{attempt.open_file(object.bytes.data)} {
+    write(0, bytes);
+  }
+
+  void write(std::size_t at, std::string_view bytes) const {
+    if (!place) return void(std::ranges::copy(bytes, const_cast<char*>(object.bytes.data) + at));
+    while (!bytes.empty()) {
+      const ssize_t size = ::pwrite(place->file.get(), bytes.data(), bytes.size(),
+                                    static_cast<off_t>(place->offset + at));
+      if (size < 0 && errno == EINTR) continue;
+      if (size < 0) throw_errno("cannot write decoded text to the store");
+      at += size;
+      bytes.remove_prefix(size);
+    }
+  }
+
+  sakia_object object{};
+  std::optional<SegmentCache::Place> place;
+};
 
 /// Gathers texts in buffers that are never sent. So they spill to disk if they are large, and go
 /// back when the attempt ends.
@@ -32,7 +57,7 @@ class GatheredTexts final : public TextSink {
     if (path.empty()) return;
     const std::string_view archive = detail::from_abi(file_.key);
     const std::string key = archive.empty() ? path : std::string{archive} + "/" + path;
-    text.key = copy_to_buffer(attempt_, key, key.size()).bytes;
+    text.key = FilledBuffer{attempt_, key, key.size()}.object.bytes;
   }
 
   void add(std::string_view part) override {
@@ -41,13 +66,13 @@ class GatheredTexts final : public TextSink {
       text = detail::to_abi(part);
       return;
     }
-    if (const std::size_t size = text.size + part.size(); size > buffer_.bytes.size) {
-      const sakia_object larger = copy_to_buffer(attempt_, detail::from_abi(text),
-                                                 std::max(size, text.size + text.size / 2));
-      attempt_.discard(std::exchange(buffer_, larger).handle);
-      text.data = buffer_.bytes.data;
+    if (const std::size_t size = text.size + part.size(); size > buffer_.object.bytes.size) {
+      FilledBuffer larger{attempt_, detail::from_abi(text),
+                          std::max(size, text.size + text.size / 2)};
+      attempt_.discard(std::exchange(buffer_, std::move(larger)).object.handle);
+      text.data = buffer_.object.bytes.data;
     }
-    std::ranges::copy(part, const_cast<char*>(text.data) + text.size);
+    buffer_.write(text.size, part);
     text.size += part.size();
   }
 
@@ -56,8 +81,8 @@ class GatheredTexts final : public TextSink {
  private:
   Attempt& attempt_;
   const sakia_object& file_;
-  const bool is_plain_;    ///< Then its one text is a part of the file itself.
-  sakia_object buffer_{};  ///< Of the last text.
+  const bool is_plain_;  ///< Then its one text is a part of the file itself.
+  FilledBuffer buffer_;  ///< Of the last text.
 };
 
 std::vector<sakia_object> texts_in(Attempt& attempt, const sakia_object& file, bool passes_binary) {
@@ -79,7 +104,7 @@ std::vector<sakia_object> texts_in(Attempt& attempt, const sakia_object& file, b
 sakia_object read_text(Attempt& attempt, const sakia_object& file, bool passes_binary) {
   const std::vector<sakia_object> texts = texts_in(attempt, file, passes_binary);
   const std::size_t size = texts.size() * sizeof(sakia_object);
-  return copy_to_buffer(attempt, {reinterpret_cast<const char*>(texts.data()), size}, size);
+  return FilledBuffer{attempt, {reinterpret_cast<const char*>(texts.data()), size}, size}.object;
 }
 
 }  // namespace sakia::impl

@@ -118,6 +118,10 @@ class OnAServer(TestCase):
                 answer = self.server.call("reader", saved, key="k", entry=entry).expect(200)
                 self.assertEqual(answer.body.decode(), "<k/é/a>one<k/b.gz>two<k/c>")
 
+        many = {f"{'x' * 300}{n}": b"y" * 300 for n in range(9)}
+        answer = self.server.call("reader", zipped(many), entry="script").expect(200)
+        self.assertEqual(answer.body.decode(), "".join(f"<{name}>{'y' * 300}" for name in many))
+
     def test_what_cannot_be_read_is_refused_with_the_cause(self):
         stored, nested = gzip.compress(PLAIN, 0), PLAIN[:10]
         for _ in range(9):

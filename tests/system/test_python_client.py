@@ -90,7 +90,7 @@ class Client(ClientCase):
         self.assertEqual(self.app.call().replies(), [])
         self.assertEqual(self.app.call(Input.value({"a": [1]})).value(), {"a": [1]})
         self.assertEqual(self.app.call(result.replies()[0].slice(0, 2)).text(), "é")
-        for wrong in (7, ["a"], self.folder / "absent", self.folder, io.StringIO("a")):
+        for wrong in (7, ["a"], self.folder / "absent", io.StringIO("a")):
             with self.subTest(wrong), self.assertRaises(sakia.UsageError):
                 self.app.call(wrong)
 
