@@ -185,7 +185,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     app.requests.try_emplace(fired.request, fired.request, handler, node_.counters);
   }
 
-  static void hear(App& app, news::Drained drained) {
+  static void hear(App& app, const news::Drained& drained) {
     for (std::size_t i = 0; i < drained.count; ++i) {
       app.drains.front()->set_value();
       app.drains.pop_front();

@@ -233,8 +233,8 @@ void Keeper::hear(AppId from, std::vector<News> news, Time now, HomeId home) {
       const auto kept = version->requests.find(culprit->request);
       if (kept == version->requests.end()) continue;
       ++(culprit->has_lost_objects ? kept->second.losses : kept->second.crashes);
-    } else {
-      has_drained = has_drained || std::holds_alternative<news::Drained>(item);
+    } else if (const auto* drained = std::get_if<news::Drained>(&item)) {
+      has_drained = has_drained || drained->count > 0;
     }
   }
   if (!ended.empty()) recorder_.on_ended(std::move(ended));

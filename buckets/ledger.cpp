@@ -395,8 +395,10 @@ bool Ledger::drain_step() {
   if (inputs_.awaits_objects()) return false;
   if (shared_.held_count() == 0) {
     if (scope_.is_server && (is_storing_ || has_unsaved())) return false;
-    for (const auto& [deadline, answer] : flushes) *answer = true;
-    if (drain_->callers > 0) scope_.out.news.emplace_back(news::Drained{drain_->callers});
+    news::Drained drained{drain_->callers};
+    for (auto& [deadline, answer] : flushes)
+      *drained.answers.emplace_back(std::move(answer)) = true;
+    scope_.out.news.emplace_back(std::move(drained));
     drain_.reset();
     return false;
   }

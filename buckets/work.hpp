@@ -249,6 +249,8 @@ struct Fired {
 /// Answers every `event::Drain` so far.
 struct Drained {
   std::size_t count = 0;
+  /// Those of `event::Flush`, which must not be read before the last requests' ends are heard.
+  std::vector<std::shared_ptr<bool>> answers{};
 };
 
 /// On a server: all that has lasting effect since the last cut, and the checkpoints that go with

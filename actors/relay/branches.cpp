@@ -306,8 +306,7 @@ void Branches::hear_own(News news) {
     cut = *made;
     heard = message::Cut{std::move(cut->changes)};
   } else if (own_->fetching > 0 && std::holds_alternative<news::Drained>(news)) {
-    own_->has_drained = true;
-    return;
+    return own_->drains.push_back(std::move(news));
   } else {
     return tell_keeper(std::move(news));
   }
@@ -319,9 +318,8 @@ void Branches::hear_own(News news) {
         if (own.expired()) return;
         if (cut) cut->changes = std::move(std::get<message::Cut>(local).changes);
         tell_keeper(cut ? News{cut} : News{std::move(std::get<Ended>(local))});
-        if (--own_->fetching == 0 && std::exchange(own_->has_drained, false)) {
-          tell_keeper(news::Drained{1});
-        }
+        if (--own_->fetching > 0) return;
+        for (News& drained : std::exchange(own_->drains, {})) tell_keeper(std::move(drained));
       },
       [this, own](Outpost::Loss loss) {
         if (!own.expired() && !outpost_.loss) outpost_.loss = std::move(loss);

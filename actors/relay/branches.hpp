@@ -60,7 +60,7 @@ class Branches {
   };
   struct Own {
     std::size_t fetching = 0;
-    bool has_drained = false;  ///< Meanwhile.
+    std::vector<News> drains;  ///< Meanwhile.
   };
 
   using Heard = decltype(message::News::news);
