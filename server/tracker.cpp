@@ -294,6 +294,8 @@ void Tracker::record(Changes changes, std::function<void()> stored) {
     const LivePtr request = make(version, RequestKind::firing, trigger, *first, books_.node->now());
     request->head.summary.is_durable = true;
     request->share = Share{version.app->burden};
+    // Its objects may be any visitor's, and the old version cannot be tried on them.
+    if (!version.handle.plan->spec.routes.empty()) request->evidence.kind = Evidence::Kind::none;
     if (enter(request, changes.deployment)) running[first->request] = first;
   }
   for (const CheckpointPtr& checkpoint : std::exchange(changes.checkpoints, {})) {

@@ -227,6 +227,25 @@ class Visitors(TestCase):
         self.assertEqual(self.answers(), {b"new"})
         self.assertFalse(self.is_rolled_back())
 
+    def test_nor_do_inputs_that_fail_in_a_batch(self):
+        top = """
+            functions = { serve.sends = ["bodies"], later = { attempts = 1 } }
+            triggers = [{ bucket = "bodies", kind = "by_batch_size", size = 1, run = "later" }]
+            """
+        code = """
+            export async function serve(request, ctx) {
+              ctx.send("bodies", await request.text());
+              return new Response("LABEL");
+            }
+            export function later(ctx) { JSON.parse(ctx.input().text()); }
+            """
+        for label, body in (("old", b"1"), ("new", b"no JSON")):
+            files = route_app("site", "a.js", code.replace("LABEL", label), "/*", top=top)
+            self.server.deploy("site", files)
+            self.assertEqual(self.answers("/", "POST", body), {label.encode()})
+        self.assertEqual(self.server.get("/v1/apps/site")["requests"]["failed"], 30)
+        self.assertFalse(self.is_rolled_back())
+
     def test_a_version_that_fails_on_good_input_is_rolled_back(self):
         self.replace("if (request.method === 'POST') throw new Error('broken')")
         self.assertIn(500, self.answers("/", "POST", b"1"))
