@@ -21,6 +21,20 @@ def importer() -> tuple[str, str]:
     return frame.f_globals.get("__name__", ""), f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
+def is_running(module: str) -> bool:
+    """Whether a function of that module is among the callers, up to the nearest top level."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "<module>":
+        if frame.f_globals.get("__name__") == module:
+            return True
+        frame = frame.f_back
+    return False
+
+
+def is_in_package(place: str) -> bool:
+    return "/site-packages/" in place or "/dist-packages/" in place
+
+
 def has_state_of_its_seed(bits: Generator) -> bool:
     """Whether one of NumPy's bit generators has been neither drawn from nor set."""
     equal = sys.modules["numpy"].array_equal
@@ -81,11 +95,16 @@ class RandomWatch:
                 is_global = random and generator is random._inst
                 which = "the module random" if is_global else f"the generator of {place}"
                 return f"draws from {which} without a seed"
+        # These do no harm, unless their generators are found below. `RandomState(seed)` draws a
+        # seed and drops it, and packages make examples for their documentation.
+        harmless = self._numpy_s_own | {
+            number
+            for number, bits in self._drawers.items()
+            if not bits._seed_seq or is_in_package(self._draws[number])
+        }
         if "numpy.random" in sys.modules and (obstacle := self._find_numpy_s_generators()):
             return obstacle
-        renewed = {bits._seed_seq.entropy for bits in self._bit_generators} | self._numpy_s_own
-        # `RandomState(seed)` draws a seed of its own first, and drops it.
-        renewed |= {number for number, bits in self._drawers.items() if not bits._seed_seq}
+        renewed = {bits._seed_seq.entropy for bits in self._bit_generators} | harmless
         places = (place for number, place in self._draws.items() if number not in renewed)
         return next((f"takes random numbers from the system at {place}" for place in places), "")
 
@@ -110,8 +129,10 @@ class RandomWatch:
             vars(random)["_urandom"] = urandom
 
     def _note_unseeded(self, generator: Generator) -> None:
-        state = _random.Random.getstate(generator)
-        self._unseeded[id(generator)] = generator, state, importer()[1]
+        place = importer()[1]
+        if is_in_package(place) and is_running("tempfile"):
+            return  # It makes a new generator in each process by itself.
+        self._unseeded[id(generator)] = generator, _random.Random.getstate(generator), place
 
     def _note_draw(self, number: int) -> None:
         module, place = importer()
@@ -135,6 +156,8 @@ class RandomWatch:
         global_bits = numpy_random.mtrand._rand._bit_generator
         objects = [global_bits, global_bits._seed_seq]
         if self._draws.keys() != self._numpy_s_own or self._has_spawned(global_bits._seed_seq):
+            self._drawers.clear()
+            gc.collect()
             objects = gc.get_objects()
 
         def is_unseeded(sequence: object) -> bool:

@@ -175,6 +175,17 @@ child = np.random.Generator(np.random.Philox(sequence.spawn(1)[0]))
             self.assertNotEqual(first, second)
         self.assertNotEqual(*self.look_twice(self.IMPORTS, "np.random.rand()"))
 
+    def test_a_package_s_passing_draws_keep_forks(self):
+        package = """
+            import tempfile
+            import numpy as np
+            example, folder = np.random.default_rng().random(), tempfile.gettempdir()
+            rng = np.random.default_rng()
+        """
+        self.write("app/site-packages/science.py", package)
+        top_level = "sys.path.append(os.path.abspath('site-packages')); import science"
+        self.assertNotEqual(*self.look_twice(top_level, "science.rng.random()"))
+
     def test_seeded_ones_stay_as_seeded(self):
         top_level = """
 random.seed(1); np.random.seed(2); random.random(); np.random.rand()
