@@ -72,8 +72,8 @@ const Segment* CommitReader::leased_segment(SegmentId id) const {
 }
 
 void CommitReader::end_leases(const wire::Ending& ending) {
-  buffers_.clear();
   if (ending.retires != 0) return;  // Its children may write until they are killed with it.
+  buffers_.clear();
   std::erase_if(leases_, [&](const auto& entry) { return entry.first != ending.kept_lease; });
   if (ending.kept_lease == 0) return;
   Lease& slab = lease(ending.kept_lease);

@@ -25,7 +25,7 @@ struct Mappable {
   }
 };
 
-constexpr std::size_t guard_size = 64 << 10;  ///< Whole pages, of any size in use.
+constexpr std::size_t guard_size = 16 << 20;  ///< Whole pages, of any size in use.
 
 [[noreturn]] void throw_unmappable(std::uint64_t size, int error) {
   throw Error{

@@ -1,12 +1,19 @@
 #include "executor/buffers.hpp"
 
+#include "core/limits.hpp"
 #include "executor/poison.hpp"
 
-#include <algorithm>
+#include <sys/mman.h>
+
 #include <cstring>
 #include <limits>
 
 namespace sakia::impl {
+namespace {
+
+constexpr std::size_t most_chosen_windows = 4096;
+
+}  // namespace
 
 wire::Granted Buffers::ask_for(std::uint64_t size, Scratch& inbox) {
   node_.tell(wire::Record::lease, [&](std::string& out) { wire::put(out, size); });
@@ -30,7 +37,12 @@ std::uint32_t Buffers::reserve(std::uint64_t size, Scratch& inbox) {
 }
 
 std::uint32_t Buffers::create(std::uint64_t size, Scratch& inbox) {
-  const auto slot = size <= StagingArea::largest_buffer ? staging_.take(size) : std::nullopt;
+  // A copy is cheaper than a window only while the staged bytes stay in the processor's cache. Each
+  // window takes two of the process's mappings.
+  const bool suits_window = size >= 32 * limits::kib && staging_.used() > limits::mib &&
+                            entries_.size() < most_chosen_windows;
+  const bool is_staged = size <= StagingArea::largest_buffer && !suits_window;
+  const auto slot = is_staged ? staging_.take(size) : std::nullopt;
   if (!slot) return create_with_window(size, inbox);
   const std::uint32_t index = reserve(size, inbox);
   entries_[index].slot = slot;
@@ -41,13 +53,12 @@ std::uint32_t Buffers::create_with_window(std::uint64_t size, Scratch& inbox) {
   // A page on either side, and up to one more to reach a page's start. No store has half of 2^64.
   const bool is_absurd = size > std::numeric_limits<std::uint64_t>::max() / 2;
   const std::uint64_t padded = is_absurd ? size : round_up(size, page_size) + 3 * page_size;
-  const std::uint32_t index = reserve(std::max(padded, slab_size_ / 2 + 1), inbox);
+  const std::uint32_t index = reserve(padded, inbox);
   Entry& buffer = entries_[index];
   const std::uint64_t start = round_up(buffer.extent.offset, page_size) + page_size;
   buffer.extent = {start, buffer.extent.end() - start};
-  end_filling();  // These pages may have been the slab's.
   buffer.window_size = round_up(size, page_size);
-  buffer.segment->writable->protect(start, buffer.window_size, Mapping::Access::write);
+  buffer.segment->read_only.protect(start, buffer.window_size, Mapping::Access::write);
   poison(buffer.in_store() - page_size, page_size);
   poison(buffer.in_store() + size, buffer.window_size - size + page_size);
   return index;
@@ -60,30 +71,22 @@ std::uint32_t Buffers::copy(std::string_view bytes, Scratch& inbox) {
 }
 
 void Buffers::fill(const Entry& buffer, std::string_view bytes) {
+  constexpr std::size_t worth_a_call = 16 << 10;
   const Mapping& mapping = *buffer.segment->writable;
-  const Extent part{buffer.extent.offset, bytes.size()};
-  if (&mapping != filled_mapping_ || part.offset < filled_.offset || part.end() > filled_.end()) {
-    end_filling();
-    const Extent rest_of_slab{slab_use_.from, slab_.extent.end() - slab_use_.from};
-    filled_ = buffer.lease == slab_.lease ? rest_of_slab : part;
-    mapping.protect(filled_.offset, filled_.size, Mapping::Access::write);
-    filled_mapping_ = &mapping;
+  if (bytes.size() >= worth_a_call && buffer.segment->kind == SegmentKind::memory) {
+    // One call costs less than a fault on each page. In shared memory they are writable too.
+    const std::uint64_t lead = buffer.extent.offset % page_size;
+    ::madvise(mapping.data() + buffer.extent.offset - lead, lead + bytes.size(),
+              MADV_POPULATE_READ);
   }
-  std::memcpy(buffer.in_store(), bytes.data(), bytes.size());
-  if (buffer.lease != slab_.lease) end_filling();
-}
-
-void Buffers::end_filling() {
-  if (filled_mapping_ == nullptr) return;
-  std::exchange(filled_mapping_, nullptr)
-      ->protect(filled_.offset, filled_.size, Mapping::Access::read);
+  std::memcpy(mapping.data() + buffer.extent.offset, bytes.data(), bytes.size());
 }
 
 void Buffers::close(Entry& buffer) {
   if (buffer.slot) staging_.give_back(*std::exchange(buffer.slot, std::nullopt));
   if (buffer.window_size == 0) return;
   const std::uint64_t size = std::exchange(buffer.window_size, 0);
-  buffer.segment->writable->protect(buffer.extent.offset, size, Mapping::Access::read);
+  buffer.segment->read_only.protect(buffer.extent.offset, size, Mapping::Access::read);
   unpoison(buffer.in_store() - page_size, page_size);
   unpoison(buffer.in_store() + size - page_size, 2 * page_size);
 }
@@ -91,19 +94,9 @@ void Buffers::close(Entry& buffer) {
 void Buffers::before_fork() {
   bool shares = staging_.is_in_use();
   for (Entry& buffer : entries_) {
-    if (buffer.window_size == 0) continue;
-    buffer.segment->writable->set_inherited(buffer.extent.offset, buffer.window_size, true);
-    shares = buffer.is_shared = true;
+    if (buffer.window_size > 0) shares = buffer.is_shared = true;
   }
   if (shares) sharers_.before_fork();
-}
-
-void Buffers::after_fork() {
-  sharers_.after_fork();
-  for (const Entry& buffer : entries_) {
-    if (buffer.window_size == 0) continue;
-    buffer.segment->writable->set_inherited(buffer.extent.offset, buffer.window_size, false);
-  }
 }
 
 void Buffers::replace_slab(const wire::Granted& slab) {
@@ -145,6 +138,7 @@ void Buffers::send(std::uint32_t index, std::uint64_t size) {
   if (buffer.slot) fill(buffer, {data(index), size});
   close(buffer);
   if (buffer.has_own_lease && buffer.segment->kind == SegmentKind::spill) {
+    buffer.segment->read_only.forget(buffer.extent.offset, buffer.extent.size);
     buffer.segment->writable->forget(buffer.extent.offset, buffer.extent.size);
   }
   shrink(buffer, round_up(size, block_alignment));
@@ -189,7 +183,10 @@ void Buffers::finish(wire::Ending& ending, Scratch* commit) {
   }
   if (commit != nullptr) {
     for (const Entry& buffer : entries_) {
-      const std::uint64_t size = buffer.state == Entry::State::sent ? buffer.extent.size : 0;
+      // The node frees what is not listed at once, and a child may still write to it.
+      const bool is_listed = buffer.state == Entry::State::sent ||
+                             (buffer.state == Entry::State::open && buffer.is_shared);
+      const std::uint64_t size = is_listed ? buffer.extent.size : 0;
       wire::put(*commit, wire::BufferEntry{buffer.extent.offset, size, buffer.lease});
     }
     ending.buffer_count = static_cast<std::uint32_t>(entries_.size());

@@ -35,7 +35,7 @@ class Buffers {
     std::uint64_t window_size = 0;  ///< While it has one.
     bool is_shared = false;         ///< A forked child has its window.
 
-    [[nodiscard]] char* in_store() const { return segment->writable->data() + extent.offset; }
+    [[nodiscard]] char* in_store() const { return segment->read_only.data() + extent.offset; }
   };
 
   Buffers(NodeLink& node, SegmentCache& segments, const Setup& setup)
@@ -66,7 +66,7 @@ class Buffers {
 
   /// Around a fork by the function, in the parent. The child gets the open buffers.
   void before_fork();
-  void after_fork();
+  void after_fork() { sharers_.after_fork(); }
   /// Whether such a child is still alive.
   [[nodiscard]] bool are_shared() { return sharers_.any_alive(); }
   /// For an executor that retires: `finish` leaves writable what threads may still write.
@@ -84,10 +84,9 @@ class Buffers {
 
   wire::Granted ask_for(std::uint64_t size, Scratch& inbox);
   std::uint32_t create_with_window(std::uint64_t size, Scratch& inbox);
+  static void fill(const Entry& buffer, std::string_view bytes);
   /// Takes a buffer's slot or window from the function.
   void close(Entry& buffer);
-  void fill(const Entry& buffer, std::string_view bytes);
-  void end_filling();
 
   void replace_slab(const wire::Granted& slab);
   /// Hands back a slab that has been replaced, once it holds no buffer.
@@ -106,9 +105,6 @@ class Buffers {
 
   StagingArea staging_;
   BufferSharers sharers_;
-  /// What `fill` has made writable, which is mostly the slab. No function is given these addresses.
-  const Mapping* filled_mapping_ = nullptr;
-  Extent filled_;
   bool stays_writable_ = false;
 };
 

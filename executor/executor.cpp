@@ -42,7 +42,9 @@ Executor::Executor(const Setup& setup, ChannelFds fds)
 }
 
 void Executor::await_work() {
-  if (!node_.await_work_briefly()) segments_.unmap_inputs();
+  if (node_.await_work_briefly()) return;
+  segments_.unmap_inputs();
+  attempt_.buffers().staging().trim();
 }
 
 bool Executor::has_work() {
@@ -102,6 +104,7 @@ void Executor::allow_forks() {
   const auto prepare = [] {
     if (is_forked_child()) return;  // Its own children inherit all that it has.
     self->mutex_.lock();
+    self->has_forked_ = true;
     self->attempt_.buffers().before_fork();
   };
   const auto in_parent = [] {

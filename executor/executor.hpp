@@ -7,6 +7,7 @@
 #include "executor/segment_cache.hpp"
 #include "executor/setup.hpp"
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -41,6 +42,7 @@ class Executor {
   void allow_forks();
   /// Whether such a child can still write to a buffer. If so, the executor must retire.
   [[nodiscard]] bool shares_buffers() {
+    if (!has_forked_) return false;
     const std::lock_guard lock{mutex_};
     return attempt_.buffers().are_shared();
   }
@@ -74,6 +76,7 @@ class Executor {
 
   ProcessState process_;
   bool has_restored_ = false;
+  std::atomic<bool> has_forked_{false};
   NodeLink node_;
   SegmentCache segments_;
   Attempt attempt_;

@@ -14,7 +14,6 @@ const SegmentCache::Entry& SegmentCache::find(SegmentId id, Scratch& inbox) {
     Entry entry{id, info.kind, {file.get(), info.size, Mapping::Access::read}, {}};
     if (info.kind == SegmentKind::memory || info.kind == SegmentKind::spill) {
       entry.writable.emplace(file.get(), info.size, Mapping::Access::write);
-      entry.writable->protect(0, info.size, Mapping::Access::read);
     }
     entries_.push_front(std::move(entry));
   }

@@ -16,8 +16,8 @@ class SegmentCache {
   struct Entry {
     SegmentId id;
     SegmentKind kind;
-    Mapping read_only;
-    std::optional<Mapping> writable;  ///< Only in the pages that `Buffers` has opened.
+    Mapping read_only;                ///< But for the windows that `Buffers` has opened.
+    std::optional<Mapping> writable;  ///< No function is given its addresses.
   };
 
   struct Place {

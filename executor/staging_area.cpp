@@ -10,8 +10,8 @@ namespace sakia::impl {
 namespace {
 
 constexpr std::uint64_t staging_step = 256 * limits::kib;  ///< Whole pages, of any size in use.
-/// Between attempts, since fresh pages are slow.
-constexpr std::uint64_t staging_kept = 8 * limits::mib;
+/// Until the executor is idle, since fresh pages are slow.
+constexpr std::uint64_t staging_kept = 64 * limits::mib;
 /// After each buffer, so that a sanitizer sees the first byte outside.
 constexpr std::uint64_t staging_margin = 64;
 
@@ -61,10 +61,16 @@ void StagingArea::reset() {
     free_[std::countr_zero(freed_orders_)].clear();
   }
   used_ = taken_ = 0;
-  if (writable_ <= staging_kept) return;
-  mapping_->protect(staging_kept, writable_ - staging_kept, Mapping::Access::read);
-  punch_hole(memory_.get(), staging_kept, writable_ - staging_kept);
-  writable_ = staging_kept;
+  shrink_to(staging_kept);
+}
+
+void StagingArea::trim() { shrink_to(staging_step); }
+
+void StagingArea::shrink_to(std::uint64_t size) {
+  if (writable_ <= size) return;
+  mapping_->protect(size, writable_ - size, Mapping::Access::read);
+  punch_hole(memory_.get(), size, writable_ - size);
+  writable_ = size;
 }
 
 }  // namespace sakia::impl

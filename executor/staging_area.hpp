@@ -31,10 +31,14 @@ class StagingArea {
   void clear() {
     if (used_ > 0) reset();
   }
+  /// Between attempts: gives memory back to the system.
+  void trim();
 
   [[nodiscard]] char* data(Slot slot) const {
     return mapping_->data() + (slot >> order_bits << least_order);
   }
+  /// By the running attempt, at its most.
+  [[nodiscard]] std::uint64_t used() const { return used_; }
   [[nodiscard]] bool is_in_use() const { return taken_ > 0; }
 
  private:
@@ -45,6 +49,7 @@ class StagingArea {
   static unsigned order_of(Slot slot) { return slot % (1U << order_bits); }
   void grow();
   void reset();
+  void shrink_to(std::uint64_t size);
 
   const std::string& folder_;
   Fd memory_;

@@ -15,7 +15,8 @@ set_target_properties(sakia_python PROPERTIES
   PREFIX "" OUTPUT_NAME sakia_native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY "${folder}")
 
 file(MAKE_DIRECTORY "${folder}")
-foreach(source sakia host/sakia_host.py host/sakia_random.py host/sakia_start.py)
+foreach(source sakia host/sakia_host.py host/sakia_numpy.py host/sakia_random.py
+               host/sakia_start.py)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${source}" "${folder}/${name}" SYMBOLIC)
 endforeach()

@@ -78,6 +78,7 @@ class Cpp(ExecutorCase):
 
         SAKIA_FUNCTION(first, ctx) {
           const std::string_view how = *ctx.param("child");
+          sakia::Buffer staged = ctx.create(524'288);  // The next is a window from 32 KiB on.
           sakia::Buffer out = ctx.create(std::stoul(std::string{ctx.input().text()}));
           std::byte* const bytes = out.bytes().data();
           int go[2], done[2];
@@ -125,7 +126,7 @@ class Cpp(ExecutorCase):
     def test_a_child_fills_a_buffer_and_cannot_change_it_once_it_is_sent(self):
         self.make("cpp", self.CODE, self.GRAPH)
         for how, status in {"returns": 0, "exits": 7, "throws": 1, "lingers": 0}.items():
-            for size in SIZES:
+            for size in (*SIZES, 100_000):
                 with self.subTest(how, size=size):
                     done = self.run_app("--text", size, "--param", f"child={how}")
                     self.assert_prints(done, f"{status} whole".encode())

@@ -39,6 +39,7 @@ class Overruns(ExecutorCase):
         SAKIA_FUNCTION(second, ctx) {
           if (ctx.attempt() > 1) return;
           ctx.reply(std::string(1000, '.'));
+          const sakia::Buffer staged = ctx.create(ctx.param("crowded") ? 524'288 : 0);
           sakia::Buffer buffer = ctx.create(number(ctx, "size"));
           std::vector<std::byte> own(number(ctx, "size"));
           volatile std::byte* at = ctx.param("heap") ? own.data() : buffer.bytes().data();
@@ -78,7 +79,7 @@ class Overruns(ExecutorCase):
         functions.shuffle.sends = ["marked"]
         functions.inspect = {}
     """
-    SIZES = (100, 5000, 524_288, 600_001, 4_194_304)
+    SIZES = (100, 5000, 100_000, 524_288, 600_001, 4_194_304)
 
     def run_with(self, *params, options=()):
         words = [word for param in params for word in ("--param", param)]
@@ -87,7 +88,7 @@ class Overruns(ExecutorCase):
     def test_they_crash_before_they_reach_a_committed_object(self):
         self.make("cpp", self.CODE, self.GRAPH)
         for size in self.SIZES:
-            for how in (["step=1"], ["step=-1"], ["step=1", "heap=1"]):
+            for how in (["step=1"], ["step=-1"], ["step=1", "heap=1"], ["step=9000", "crowded=1"]):
                 with self.subTest(size=size, how=how):
                     done = self.run_with(f"size={size}", *how, options=("--store-size", "64MiB"))
                     self.assertIn(b"crashed with SIG", done.stderr)
