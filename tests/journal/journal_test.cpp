@@ -480,7 +480,8 @@ TEST_F(JournalTest, SweepsWhatHasExpiredAndWhatDeletedAppsLeft) {
     } else {
       kept.emplace(head.summary.created_at, head.summary.id);
     }
-    entry.requests.push_back({head, {}, std::make_shared<Blobs>(), {}, "digest"});
+    entry.requests.push_back(
+        {head, {}, std::make_shared<Blobs>(), {}, StoredKey{head.summary.id, "digest"}});
   }
   // A key that has expired, and that a new request has taken since.
   entry.requests[1].head.idempotency_key = entry.requests[3].head.idempotency_key = "taken";

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import itertools
+import json
 import threading
 import time
 import unittest
@@ -266,6 +267,27 @@ class EventualTest(TreeCase):
                 return found == [{"node": name, "notes": wanted} for name in "abc"]
 
         wait_until(are_identical, "each node has all writes in its own replica", SETTLING)
+
+    def test_an_erased_key_is_kept_until_a_node_that_was_cut_off_has_delivered(self):
+        a, b = self.start_tree(edges=1)
+        self.cluster.need_namespaces()
+        a.deploy("register", REGISTER)
+        self.await_served_at(b, "notes", keys="k")
+        self.cluster.partition(b)
+        self.cluster.await_members(a)
+        for key in ("erased", "kept"):
+            done = insist(lambda k=key: call(b, "note", key=k, value="old"))
+            self.assertEqual(done.json()["node"], "b")
+        call(a, "note", key="erased").expect(200)
+        a.kill()
+        a.start()
+        insist(lambda: call(a, "note", key="other", value="v")).expect(200)
+        self.cluster.heal()
+        wait_until(lambda: call(a, "notes", keys="kept").json()["notes"], "it has come", SETTLING)
+        exported = b.sakia("export", "register", "notes").stdout
+        self.assertEqual(
+            [json.loads(row)["key"] for row in exported.splitlines()], ["kept", "other"]
+        )
 
     def test_writes_reach_a_version_that_serves_no_calls_at_the_edge(self):
         a, b = self.start_tree(edges=1)
