@@ -23,9 +23,11 @@ namespace {
 
 constexpr std::uint64_t smallest_store = 64 * limits::kib;
 constexpr std::uint64_t largest_quota = 8192 * limits::gib;
-/// CAF aborts if it cannot start a thread. The loop has one, CAF's pool and clock three, and the
-/// archive one. The allocator may take some meanwhile, and an app needs three processes anyway.
-constexpr std::size_t threads_to_start = 8;
+/// CAF aborts or hangs if it cannot start a thread. It has four, and the loop and the archive one
+/// each.
+constexpr std::size_t node_threads = 6;
+/// A server's allocator starts up to three more meanwhile, and an app needs three processes anyway.
+constexpr std::size_t server_threads = node_threads + 6;
 
 NodeOptions with_defaults(NodeOptions options) {
   constexpr std::size_t least_executors = 4;
@@ -174,7 +176,7 @@ class Node::Impl final : public PeerListener {
 Node::Node(NodeOptions options) {
   const SignalsBlocked blocked;
   options = with_defaults(std::move(options));
-  require_room_for_threads(threads_to_start);
+  require_room_for_threads(options.recorder != nullptr ? server_threads : node_threads);
   impl_ = std::make_unique<Impl>(std::move(options));
   run_on(loop(), [] {});  // The coordinator has then started the archive's thread.
 }
