@@ -70,7 +70,7 @@ class Restarts : public NodeTest, public ::testing::WithParamInterface<bool>, pr
  private:
   void on_ended(std::vector<Ended> ended) override {
     const std::lock_guard lock{mutex_};
-    for (const auto& [outcome, last] : ended) {
+    for (const auto& [outcome, last, put_keys] : ended) {
       const auto text = outcome.replies.empty() ? std::string_view{outcome.error}
                                                 : outcome.replies[0]->payload().bytes();
       EXPECT_TRUE(results_.emplace(outcome.request.serial, text).second);
