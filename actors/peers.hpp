@@ -23,7 +23,7 @@ class DurableStore;
 class Placer;
 
 /// Of the messages between nodes. Peers must have the same.
-inline constexpr std::uint16_t cluster_protocol = 1;
+inline constexpr std::uint16_t cluster_protocol = 2;
 
 struct ClusterOptions {
   NodeId self{};

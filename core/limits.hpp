@@ -35,8 +35,6 @@ inline constexpr std::size_t buckets = 50'000;
 inline constexpr std::size_t collections = 1000;
 inline constexpr std::size_t value_size = 16 * mib;   ///< In a collection.
 inline constexpr std::size_t writes_size = 64 * mib;  ///< Of one attempt's keys and values.
-/// Of the text of one import over HTTP. JSON may take six bytes for each of a value.
-inline constexpr std::size_t import_size = 128 * mib;
 inline constexpr std::size_t import_file_size = 8 * gib;
 /// Of eventual writes that only one node has. Past it, they wait for their coordinator.
 inline constexpr std::uint64_t backlog_size = 256 * mib;
