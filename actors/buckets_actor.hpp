@@ -38,6 +38,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
     return {
         [this](msg::Events& batch) {
           blaming([&] {
+            ledger_->set_clock_lag(clock_lag());
             ledger_->advance(loop().app_time());
             for (Event& event : batch.events) {
               if (std::holds_alternative<event::Persisted>(event)) --unwritten_;
@@ -65,6 +66,12 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
           }
         },
     };
+  }
+
+  /// In whole seconds, so that it is zero until the system clock is set.
+  Duration clock_lag() {
+    const Duration lag = std::chrono::system_clock::now() - loop().now();
+    return std::chrono::floor<std::chrono::seconds>(std::max(lag, Duration{}));
   }
 
   /// Lets an exception from `step` pass, once the coordinator knows whose request caused it.

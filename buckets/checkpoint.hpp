@@ -90,8 +90,9 @@ struct StreamEvent {
 
   Kind kind = Kind::object;
   Time at;
-  ObjectPtr object;    ///< With its ID.
-  Duration stalled{};  ///< For `EventTimeTrigger::discount`, before the event.
+  ObjectPtr object;      ///< With its ID.
+  Duration stalled{};    ///< For `EventTimeTrigger::discount`, before the event.
+  Duration clock_lag{};  ///< For `EventTimeTrigger::set_clock_lag`.
 };
 
 /// A cross-request trigger: an image, and what it has heard since.

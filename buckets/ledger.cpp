@@ -1,6 +1,7 @@
 #include "buckets/ledger.hpp"
 
 #include "buckets/late_objects.hpp"
+#include "core/text.hpp"
 #include "core/units.hpp"
 
 #include <algorithm>
@@ -129,8 +130,8 @@ Ledger::Entry* Ledger::find(RequestId request) {
 void Ledger::on(event::Begin& begin) {
   Entry& entry = open({begin.request, std::move(begin.params)}, nullptr);
   if (begin.timeout) {
-    entry.timeout = *begin.timeout;
-    entry.request.deadline = later(scope_.now, entry.timeout);
+    entry.request.timeout = *begin.timeout;
+    entry.request.deadline = later(scope_.now, entry.request.timeout);
   }
   entry.request.begin(begin.entry, std::move(begin.inputs));
   settle(entry);
@@ -289,7 +290,7 @@ void Ledger::settle(Entry& entry) {
 
 void Ledger::time_out(Entry& entry) {
   end(entry, Outcome::State::timed_out,
-      "the request passed its deadline of " + format_duration(entry.timeout) + "; " +
+      "the request passed its deadline of " + format_duration(entry.request.timeout) + "; " +
           entry.request.describe_activity());
 }
 
@@ -373,7 +374,13 @@ bool Ledger::take_shared_outbox() {
     std::string error = describe_late(*scope_.plan, trigger, late, scope_.is_server);
     fail_firing(std::move(error), std::move(late));
   }
-  for (auto& [error, late] : out.errors) fail_firing(std::move(error), std::move(late));
+  for (auto& [trigger, refused] : out.refused) {
+    auto& [error, late] = refused;
+    const std::size_t others = late.objects.size() - 1;
+    if (others > 0) error += " (and it refused " + counted(others, "more object") + ")";
+    fail_firing(std::move(error), std::move(late));
+  }
+  for (std::string& error : out.errors) fail_firing(std::move(error), {});
   return true;
 }
 

@@ -27,6 +27,8 @@ class Ledger {
 
   /// Rings the timers that are due. Call it before the events of that time.
   void advance(Time now);
+  /// How far the system clock has been set ahead of that time.
+  void set_clock_lag(Duration lag) { scope_.clock_lag = lag; }
   void apply(Event event);
   /// After any number of those: makes a `news::Cut`, if one is due.
   void cut();
@@ -55,7 +57,6 @@ class Ledger {
     Request request;
     TriggerInputs::Sender sender;
     bool is_firing = false;
-    Duration timeout{};
     Time alarm = never;  ///< Its place in `alarms_`.
 
     // On a server.

@@ -23,7 +23,7 @@ Duration rest_after(const Checkpoint& checkpoint) {
 void Ledger::on(event::Resume& resume) {
   const Checkpoint& from = *resume.checkpoint;
   Entry& entry = open({from.request, from.params, 0, from.repeats}, nullptr);
-  entry.timeout = from.timeout;
+  entry.request.timeout = from.timeout;
   entry.request.deadline = from.deadline;
   entry.last = std::move(resume.checkpoint);
   if (from.deadline == never) count_as_firing(entry);
@@ -171,7 +171,7 @@ void Ledger::end_on_server(Entry& entry, Outcome outcome) {
 CheckpointPtr Ledger::take_checkpoint(Entry& entry) {
   std::optional<Checkpoint> made = entry.request.take_checkpoint();
   if (!made) return nullptr;
-  made->timeout = entry.timeout;
+  made->timeout = entry.request.timeout;
   made->deadline = entry.request.deadline;
   made->begun_at = entry.sender.position;
   return std::make_shared<const Checkpoint>(std::move(*made));

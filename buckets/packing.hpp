@@ -34,7 +34,9 @@ inline auto fields(Checkpoint& v) {
                   v.replies, v.awaited, v.put_keys, v.last_serial, v.invocation_count,
                   v.tolerated_error, v.begun_at, v.repeats, v.late);
 }
-inline auto fields(StreamEvent& v) { return std::tie(v.kind, v.at, v.object, v.stalled); }
+inline auto fields(StreamEvent& v) {
+  return std::tie(v.kind, v.at, v.object, v.stalled, v.clock_lag);
+}
 inline auto fields(Parcel& v) { return std::tie(v.trigger, v.object, v.request_begun_at, v.rank); }
 inline auto fields(Expectation& v) { return std::tie(v.count, v.keys, v.group); }
 template <class First, class Second>

@@ -136,7 +136,8 @@ std::string Request::refuse_delays(const Commit& commit) const {
       continue;
     return " failed: it delays an object for the bucket " +
            quote(plan().buckets[sent->bucket].name) + " by " + format_duration(sent->delay) +
-           ", which is past the request's deadline; give the request a longer timeout";
+           ", which is past the request's deadline of " + format_duration(timeout) +
+           "; give the request a longer timeout";
   }
   return {};
 }

@@ -25,6 +25,7 @@ class Request {
   Request(RequestScope& scope, RequestInfo info, std::shared_ptr<std::uint64_t> shared_count);
 
   Time deadline = never;
+  Duration timeout{};  ///< For messages.
 
   /// Its first invocation, from outside.
   void begin(FunctionIndex entry, std::vector<ObjectPtr> inputs);

@@ -69,6 +69,7 @@ struct RequestScope {
   std::vector<BucketIndex> awaited;
 
   Time now;
+  Duration clock_lag{};  ///< How far the system clock is ahead of that, since it was set.
   std::uint64_t last_object = 0;
   TriggerEffects effects;
   std::vector<std::unique_ptr<TriggerHost>> stateless;  ///< By trigger; null for the others.

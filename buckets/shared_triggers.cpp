@@ -44,6 +44,7 @@ std::string SharedTriggers::play(Hosted& hosted, const StreamEvent& event) {
   TriggerHost& host = hosted.host;
   try {
     if (event.stalled > Duration{}) discount(hosted, event.stalled, event.at);
+    if (hosted.event_time != nullptr) hosted.event_time->set_clock_lag(event.clock_lag);
     if (event.kind == Kind::object) host.give(event.object, event.at);
     if (event.kind == Kind::timer) host.ring(event.at);
     if (event.kind == Kind::close) host.close(event.at);
@@ -67,35 +68,38 @@ std::string SharedTriggers::tell(Hosted& hosted, StreamEvent event) {
 
 void SharedTriggers::divert(const Hosted& hosted, ObjectPtr object) {
   const TriggerIndex trigger = hosted.host.index();
-  const TriggerPlan& planned = scope_.plan->triggers[trigger];
-  if (planned.type.drops_late) return;
+  if (scope_.plan->triggers[trigger].type.drops_late) return;
   if (late_bucket_of(*scope_.plan, trigger)) {
     return out.diverted.push_back({trigger, std::move(object)});
   }
-  const auto [late, is_first] = out.late.try_emplace(trigger);
-  if (is_first) {
+  keep(hosted, out.late[trigger], std::move(object));
+}
+
+void SharedTriggers::keep(const Hosted& hosted, Checkpoint::Late& late, ObjectPtr object) const {
+  if (late.objects.empty()) {
     const auto watermark = hosted.event_time ? hosted.event_time->watermark() : std::nullopt;
-    late->second = {planned.name, {}, describe_lateness(object->ref(), watermark)};
+    late.trigger = scope_.plan->triggers[hosted.host.index()].name;
+    late.first = describe_lateness(object->ref(), watermark);
   }
-  late->second.objects.push_back(std::move(object));
+  late.objects.push_back(std::move(object));
 }
 
 void SharedTriggers::tell_or_report(Hosted& hosted, StreamEvent event) {
   std::string error = tell(hosted, std::move(event));
-  if (!error.empty()) out.errors.emplace_back(std::move(error), std::nullopt);
+  if (!error.empty()) out.errors.push_back(std::move(error));
 }
 
 std::string SharedTriggers::give(const Crossing& crossing) {
-  return tell(hosted_.at(crossing.trigger), {Kind::object, scope_.now, crossing.object});
+  return tell(hosted_.at(crossing.trigger),
+              {Kind::object, scope_.now, crossing.object, {}, scope_.clock_lag});
 }
 
 void SharedTriggers::give_or_keep(const Crossing& crossing) {
-  const std::string error = give(crossing);
+  std::string error = give(crossing);
   if (error.empty()) return;
-  const TriggerPlan& trigger = scope_.plan->triggers[crossing.trigger];
-  out.errors.emplace_back(
-      error, Checkpoint::Late{
-                 trigger.name, {crossing.object}, describe_lateness(crossing.object->ref(), {})});
+  auto& [first_error, objects] = out.refused[crossing.trigger];
+  if (first_error.empty()) first_error = std::move(error);
+  keep(hosted_.at(crossing.trigger), objects, crossing.object);
 }
 
 void SharedTriggers::ring_timers() {
@@ -170,9 +174,8 @@ void SharedTriggers::abandon_all(const std::string& when) {
 }
 
 void SharedTriggers::abandon(TriggerIndex trigger, const std::string& when) {
-  out.errors.emplace_back(describe_trigger(*scope_.plan, trigger) + " " +
-                              hosted_.at(trigger).host.describe_wait() + " " + when,
-                          std::nullopt);
+  out.errors.push_back(describe_trigger(*scope_.plan, trigger) + " " +
+                       hosted_.at(trigger).host.describe_wait() + " " + when);
   start(trigger);
 }
 

@@ -20,11 +20,12 @@ class SharedTriggers {
     std::vector<TriggerEffects::Firing> firings;
     std::vector<std::pair<TriggerIndex, ObjectPtr>> diverted;  ///< For its late bucket.
     std::map<TriggerIndex, Checkpoint::Late> late;  ///< Diverted, with no bucket to go to.
-    /// Failures that belong to no request, each with the object that caused it, if one has.
-    std::vector<std::pair<std::string, std::optional<Checkpoint::Late>>> errors;
+    /// Objects that a trigger has thrown on, with the first error.
+    std::map<TriggerIndex, std::pair<std::string, Checkpoint::Late>> refused;
+    std::vector<std::string> errors;  ///< Failures that belong to no request.
 
     [[nodiscard]] bool empty() const {
-      return request_count() == 0 && late.empty() && errors.empty();
+      return request_count() == 0 && late.empty() && refused.empty() && errors.empty();
     }
     /// The requests that are to run for it.
     [[nodiscard]] std::size_t request_count() const { return firings.size() + diverted.size(); }
@@ -90,6 +91,7 @@ class SharedTriggers {
   std::string play(Hosted& hosted, const StreamEvent& event);
   static void discount(Hosted& hosted, Duration stalled, Time now);
   void divert(const Hosted& hosted, ObjectPtr object);
+  void keep(const Hosted& hosted, Checkpoint::Late& late, ObjectPtr object) const;
   void hear_again(Hosted& hosted, const Stream& stream);
   /// Returns false if the trigger must hear the stream's objects again.
   bool restore(Hosted& hosted, const Stream& stream);

@@ -4,10 +4,16 @@
 
 namespace sakia::impl {
 
-TriggerInputs::TriggerInputs(const Plan& plan) : plan_{plan} {
+TriggerInputs::TriggerInputs(const Plan& plan) : plan_{plan}, loops_(plan.functions.size()) {
   for (TriggerIndex i = 0; i < plan.triggers.size(); ++i) {
-    if (plan.triggers[i].type.scope == TriggerType::Scope::app) queues_.try_emplace(i);
-    if (plan.triggers[i].keeps_order()) ordered_.push_back(i);
+    const TriggerPlan& trigger = plan.triggers[i];
+    if (trigger.keeps_order()) ordered_.push_back(i);
+    if (trigger.type.scope == TriggerType::Scope::app) {
+      queues_.try_emplace(i);
+    } else if (i < plan.spec.triggers.size() &&
+               plan.functions[trigger.run].reaches[trigger.bucket]) {
+      loops_[trigger.run] = true;
+    }
   }
 }
 
@@ -37,14 +43,16 @@ void TriggerInputs::note_firing(Sender& sender, std::size_t index, bool runs_fir
 void TriggerInputs::on_finishing(Sender& sender, FunctionIndex function) {
   for (std::size_t i = 0; i < ordered_.size(); ++i) {
     if (!plan_.functions[function].reaches[plan_.triggers[ordered_[i]].bucket]) continue;
-    sender.holds[i].is_parallel = sender.holds[i].senders > 1;
+    Hold& hold = sender.holds[i];
+    // A loop may never end, so it lets the objects go whenever it has run alone.
+    hold.is_parallel = hold.senders > 1 || (hold.is_parallel && !loops_[function]);
     move_hold(sender, i);
   }
 }
 
 void TriggerInputs::hold_own_objects(Sender& sender) {
   for (std::size_t i = 0; i < ordered_.size(); ++i) {
-    sender.holds[i].is_parallel = true;
+    sender.holds[i].is_parallel = sender.holds[i].senders > 0;
     move_hold(sender, i);
   }
 }
@@ -61,8 +69,10 @@ void TriggerInputs::update(Sender& sender, const Request& request, Time now) {
     const TriggerPlan& trigger = plan_.triggers[ordered_[i]];
     if (trigger.fires_in_order) note_firing(sender, i, request.has_unfinished(trigger.run));
     if (!trigger.type.in_request_order) continue;
-    sender.holds[i].senders = request.count_senders(trigger.bucket);
-    can_send = can_send || sender.holds[i].senders > 0;
+    Hold& hold = sender.holds[i];
+    hold.senders = request.count_senders(trigger.bucket);
+    hold.is_parallel = hold.is_parallel && hold.senders > 0;
+    can_send = can_send || hold.senders > 0;
   }
   if (can_send) on_sending(sender, now);
   sender.is_resting = !can_send;

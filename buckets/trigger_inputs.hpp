@@ -22,7 +22,7 @@ class TriggerInputs {
   struct Hold {
     Time at = never;            ///< In the trigger's queue.
     std::uint64_t senders = 0;  ///< Its unfinished work that can reach the bucket.
-    bool is_parallel = false;   ///< Others ran beside the last of those to finish.
+    bool is_parallel = false;   ///< Some have run side by side, so its own objects wait too.
     bool runs_firing = false;   ///< It has an invocation of a function that fires in order.
     Time rank = Time::min();    ///< The highest event time so far of the commit at hand.
   };
@@ -41,7 +41,7 @@ class TriggerInputs {
   Sender add(Time now);
   /// Before it hears that an invocation has finished.
   void on_finishing(Sender& sender, FunctionIndex function);
-  /// Until it has only one invocation that can send, and that finishes.
+  /// As if its invocations had run side by side.
   void hold_own_objects(Sender& sender);
   /// Before its new objects are placed.
   void on_sending(Sender& sender, Time now);
@@ -77,6 +77,7 @@ class TriggerInputs {
 
   const Plan& plan_;
   std::vector<TriggerIndex> ordered_;
+  std::vector<bool> loops_;  ///< By function: whether it can lead to itself within a request.
   std::map<TriggerIndex, InputQueue> queues_;
   std::map<TriggerIndex, std::size_t> firing_requests_;  ///< Those with `runs_firing`.
   std::size_t size_ = 0;

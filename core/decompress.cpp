@@ -143,6 +143,12 @@ class ArchiveReader {
 
   void take_members(const TakeFile& take) {
     while (archive_entry* entry = next_entry()) {
+      // Its bytes stand only under the file's first name, which has passed.
+      if (SAKIA_LOADED(archive_entry_hardlink)(entry) != nullptr) {
+        throw DamagedFile{
+            quote(path_of(entry)) +
+            " in it is a hard link; unpack it, or pack it with tar --hard-dereference"};
+      }
       if (SAKIA_LOADED(archive_entry_filetype)(entry) == AE_IFREG) {
         take(path_of(entry), [&] { return next(); });
       }

@@ -17,6 +17,10 @@ class EventTimeTrigger : public Trigger {
   /// paused, had a backlog or was not running. It may be `Duration::max()`.
   virtual void discount(Duration stalled, TriggerContext& ctx) = 0;
 
+  /// Before an object: the system clock, by which events are stamped, has been set so far ahead of
+  /// `TriggerContext::now`.
+  virtual void set_clock_lag(Duration lag) = 0;
+
   /// More windows are due than it fires at once. Its timer is set, for the next of them.
   [[nodiscard]] virtual bool is_catching_up() const = 0;
 

@@ -182,7 +182,8 @@ void run_code(const Setup& setup, const sakia_module* own_functions, Interpreter
     Code code{setup, own_functions, interpreter};
     if (setup.only_check) return serve_as_zygote(setup, &code);
     auto obstacle = code.initialise(setup.forks_executors);
-    std::fflush(stdout);
+    // A zygote with an open file is discarded, and must leave that file as it was.
+    std::fflush(setup.forks_executors ? stdout : nullptr);
     if (!setup.forks_executors) {
       send_packet(launcher_socket_fd, {Packet::Kind::loaded});
       auto spawn = receive_packet(launcher_socket_fd);

@@ -51,7 +51,7 @@ RequestSummary store_deletion(Books& books, Depot& depot, RequestId id) {
 }  // namespace
 
 void keep_if_late(const Books& books, LiveRequest& request, Ended& ended) {
-  if (ended.outcome.state != Outcome::State::failed || !ended.last || !ended.last->late) return;
+  if (!ended.last || !ended.last->late || ended.outcome.state == Outcome::State::cancelled) return;
   RequestSummary& summary = request.head.summary;
   ServedApp& app = *request.version->app;
   summary.late_objects = ended.last->late->objects.size();

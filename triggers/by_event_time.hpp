@@ -36,7 +36,7 @@ class ByEventTime final : public EventTimeTrigger {
     }
     if (!object.event_time) return ctx.divert(object.id);
     const Time time = *object.event_time;
-    const bool believed = believe(time, ctx.now());
+    const bool believed = believe(time, ctx.now() + clock_lag_);
     if (!windows_.add(object.id, time)) return ctx.divert(object.id);
     if (believed) {
       highest_ = std::max(time, highest_.value_or(time));
@@ -77,6 +77,8 @@ class ByEventTime final : public EventTimeTrigger {
     last_arrival_ += std::min(stalled, ctx.now() - last_arrival_);
     arm_anew(ctx);
   }
+
+  void set_clock_lag(Duration lag) override { clock_lag_ = lag; }
 
   [[nodiscard]] bool is_catching_up() const override { return due_.has_value(); }
 
@@ -159,6 +161,7 @@ class ByEventTime final : public EventTimeTrigger {
   std::optional<Duration> idle_;
   Duration max_ahead_;
   bool has_late_bucket_;
+  Duration clock_lag_{};
 
   std::optional<Time> highest_;  ///< Of the believed events.
   Time last_arrival_;            ///< Of a believed event that was not late.

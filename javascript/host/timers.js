@@ -7,6 +7,8 @@ import timers from "node:timers";
 /** @typedef {{ timer: any, origin: { stack?: string } }} Noted */
 
 const FIRST_SWEEP = 1024;
+/** Enough to see the top level of a module that a function imports, below its helpers. */
+const FRAMES = 16;
 
 /** @type {import("./objects.js").Attempt | undefined} */
 let running;
@@ -40,7 +42,7 @@ function startTimer(start, self, parameters) {
 function note(timer) {
   const origin = {};
   const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = 1;
+  Error.stackTraceLimit = FRAMES;
   Error.captureStackTrace(origin, startTimer);
   Error.stackTraceLimit = stackTraceLimit;
   if (noted.push({ timer, origin }) < sweepAt) return;
@@ -68,11 +70,20 @@ export function withTimers(attempt, body) {
   return owners ? owners.run(attempt, body) : body();
 }
 
+/** Whether a package, Node.js or a top level has set the timer. @param {string} stack */
+function isLasting(stack) {
+  const caller = stack.split("\n", 2)[1] ?? "";
+  return (
+    /\/node_modules\/|[( ]node:/.test(caller) ||
+    /at (ModuleJob\w*\.run|Module\._compile)/.test(stack)
+  );
+}
+
 /** At an attempt's end. */
 export function cancelTimers() {
   for (const { timer, origin } of noted) {
     if (timer._destroyed || !timer.hasRef()) continue;
-    if (!/\/node_modules\/|[( ]node:/.test(String(origin.stack))) clearTimeout(timer);
+    if (!isLasting(String(origin.stack))) clearTimeout(timer);
   }
   noted.length = 0;
 }

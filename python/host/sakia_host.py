@@ -129,6 +129,7 @@ def finish_loading(will_fork: int) -> bytes:
     obstacle = random_watch.find_obstacle() if will_fork else ""
     if not will_fork:
         open_files.extend(find_written_files())
+        flush_files()
     # Collections in executors then neither visit these objects nor copy their pages.
     gc.freeze()
     return obstacle.encode(errors="backslashreplace")
@@ -167,6 +168,8 @@ def run(body: Body, attempt: Attempt) -> None:
             raise
         kind = sakia.Fatal if isinstance(error, sakia.Fatal) else sakia.Error
         cause = describe(error)
+        with contextlib.suppress(OSError):
+            flush_files()
     finally:
         flush()
     raise kind(cause)

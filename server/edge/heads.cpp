@@ -153,11 +153,12 @@ bool narrows_body(std::string_view name, std::string_view method) {
          is_one_of(name, {"If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since"});
 }
 
+bool has_underscore(const HttpRequest::Field& field) {
+  return field.name.find('_') != std::string_view::npos;
+}
+
 /// An origin that reads "_" as "-", as CGI does, would let X_User stand in for X-User.
 void erase_shadowing(Fields& fields) {
-  const auto has_underscore = [](const HttpRequest::Field& field) {
-    return field.name.find('_') != std::string_view::npos;
-  };
   if (std::ranges::none_of(fields, has_underscore)) return;
   std::set<std::string> names;
   for (const HttpRequest::Field& field : fields) {
@@ -166,6 +167,17 @@ void erase_shadowing(Fields& fields) {
   std::erase_if(fields, [&](const HttpRequest::Field& field) {
     return has_underscore(field) && names.contains(as_cgi_reads(field.name));
   });
+}
+
+/// Without the headers that could stand in for one that a function removes. None if all may stay.
+std::optional<Fields> without_disguises(const Fields& visitors) {
+  if (std::ranges::none_of(visitors, has_underscore)) return std::nullopt;
+  Fields fields = visitors;
+  erase_shadowing(fields);
+  std::erase_if(fields, [](const HttpRequest::Field& field) {
+    return has_underscore(field) && as_cgi_reads(field.name).starts_with("x-");
+  });
+  return fields;
 }
 
 void read_response(std::string_view packed, Verdict& verdict) {
@@ -246,12 +258,14 @@ std::string Arrival::packed(const Forwarding& forwarding) const {
     add_field(fields, value);
   };
   add("host", authority);
-  for_end_to_end(request.fields, [&](std::string_view name, std::string_view value) {
-    if (!is_one_of(name, {"Host", "Expect", "Sakia-Visit", "Sakia-Incarnation"}) &&
-        forwarding.passes(name)) {
-      add(name, value);
-    }
-  });
+  const std::optional<Fields> undisguised = without_disguises(request.fields);
+  for_end_to_end(undisguised ? *undisguised : request.fields,
+                 [&](std::string_view name, std::string_view value) {
+                   if (!is_one_of(name, {"Host", "Expect", "Sakia-Visit", "Sakia-Incarnation"}) &&
+                       forwarding.passes(name)) {
+                     add(name, value);
+                   }
+                 });
   add("x-forwarded-for", forwarding.senders);
   add("x-forwarded-host", forwarding.host.value_or(authority));
   add("x-forwarded-proto", forwarding.has_tls ? "https" : "http");

@@ -317,12 +317,16 @@ class StreamTest : public LedgerTest {
   void load_with(Settings more = {}, std::size_t most_firings = limits::active_firings) {
     Settings settings{{"window", 1s}, {"event_time", true}};
     settings.values.merge(more.values);
-    plan = plan_of({{.name = "put", .sends = {"events", "parts", "others", "batch"}},
-                    {.name = "parse", .sends = {"events"}},
+    plan = plan_of({{.name = "put", .sends = {"events", "parts", "others", "batch", "loop"}},
+                    {.name = "parse", .sends = {"events", "parsed"}},
+                    {.name = "again", .sends = {"loop", "parts"}},
+                    {.name = "look_up", .sends = {"events"}},
                     {.name = "other"},
                     {.name = "count", .max_concurrency = 1}},
                    {{"events", "by_time", "count", settings},
                     {"parts", "immediate", "parse"},
+                    {"parsed", "immediate", "look_up"},
+                    {"loop", "immediate", "again"},
                     {"others", "immediate", "other"},
                     {"batch", "by_batch_size", "parse", {{"size", 1}}}});
     ledger.emplace(plan, store, 2, Host::embedded, nullptr, most_firings);
@@ -390,6 +394,45 @@ TEST_F(StreamTest, InvocationsOfOneRequestMayOvertakeEachOther) {
   commit("count(a,b)");
   EXPECT_THAT(running(), ElementsAre("count(c)"));
   EXPECT_THAT(ends, ElementsAre("ok", "ok"));
+}
+
+TEST_F(StreamTest, AlsoOverSeveralStages) {
+  load_with();
+  begin();
+  commit("put()", {{"parts", "1"}, {"parts", "2"}});
+  commit("parse(2)", {{"parsed", "2"}});
+  commit("look_up(2)", {{"events", "b", Time{9s}}});
+  commit("parse(1)", {{"parsed", "1"}});
+  commit("look_up(1)", {{"events", "a", Time{1s}}});
+  EXPECT_THAT(running(), ElementsAre("count(a)"));
+}
+
+TEST_F(StreamTest, ALoopDoesNotHoldItsOwnObjectsUntilItEnds) {
+  load_with();
+  begin();
+  commit("put()", {{"loop", "1"}});
+  commit("again(1)", {{"loop", "2"}, {"parts", "1"}});
+  commit("parse(1)", {{"events", "a", Time{1s}}, {"events", "b", Time{9s}}});
+  commit("again(2)", {{"loop", "3"}});
+  EXPECT_THAT(running(), ElementsAre("again(3)", "count(a)"));
+}
+
+TEST_F(StreamTest, ObjectsThatHaveWaitedAndAreRefusedFailOneRequest) {
+  load_with();
+  begin("slow");
+  begin();
+  commit("put()", {{"events", "a"}, {"events", "b"}, {"events", "c"}});
+  commit("put(slow)");
+  EXPECT_THAT(ends,
+              ElementsAre("ok", "ok", AllOf(HasSubstr("no event time"), HasSubstr("2 more"))));
+}
+
+TEST_F(StreamTest, WindowsGoOnFiringAfterTheSystemClockIsSetAhead) {
+  load_with();
+  send("a", now.time_since_epoch());
+  ledger->set_clock_lag(48h);
+  send("b", now.time_since_epoch() + 48h);
+  EXPECT_THAT(running(), ElementsAre("count(a)"));
 }
 
 TEST_F(StreamTest, ABatchOnTheWayToAWindowKeepsTheOrderToo) {

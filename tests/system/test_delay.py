@@ -70,6 +70,7 @@ class Delay(PythonCase):
         self.make(code, THEN.replace('"immediate"', '"redundant", k = 3, n = 3'))
         self.assert_prints(self.run_app(), b"abc")
 
-    def test_a_deadline_ends_the_wait(self):
+    def test_a_delay_past_the_deadline_is_refused(self):
         self.make(PYTHON, THEN)
-        self.assert_fails(self.run_app("--text", "3600", "--timeout", "200ms"), 1, "200ms")
+        done = self.run_app("--text", "3600", "--timeout", "50m")
+        self.assert_fails(done, 1, "by 1h", "deadline of 50m")

@@ -128,7 +128,7 @@ class Routes(TestCase):
             self.assertEqual(claims_in(self.visit(f"{at}/other", headers=CLAIMS)), facts)
 
     def test_what_a_function_does_to_headers_reaches_the_origin(self):
-        sent = {"X-Admin": "1", "X-User": "root", "X_User": "root", "api_key": "k"}
+        sent = {"X-Admin": "1", "X_Admin": "1", "X-User": "root", "X_User": "root", "api_key": "k"}
         for at in LANGUAGES:
             seen = self.visit(f"{at}/demote?a='", "POST", b"body", sent).json()
             self.assertEqual((seen["path"], seen["body"]), (f"{at}/demote?a='", "body"))

@@ -121,6 +121,19 @@ class Leftovers(PythonCase):
         self.stream(*range(5), executors=2)
         self.assertEqual((self.app / "log").read_text(), "1\n" * 5)
 
+    def test_nor_is_what_the_import_or_a_failing_function_writes(self):
+        code = """
+            log = open("log", "a")
+            print("loaded", file=log)
+            @sakia.function
+            def first(ctx):
+                print("failing", file=log)
+                raise sakia.Fatal("no")
+        """
+        self.make("py", code)
+        self.assert_fails(self.run_app("--executors", 1), 1, "no")
+        self.assertIn("loaded\nfailing\n", (self.app / "log").read_text())
+
     def test_an_import_that_fails_only_in_executors_says_why(self):
         code = """
             file = open("once", "x")

@@ -75,12 +75,16 @@ def zipped(files):
     return packed.getvalue()
 
 
-def tarred(files):
+def tarred(files, link_to=None):
     with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
         for name, content in files.items():
             entry = tarfile.TarInfo(name)
             entry.size = len(content)
             archive.addfile(entry, io.BytesIO(content))
+        if link_to:
+            entry = tarfile.TarInfo("link")
+            entry.type, entry.linkname = tarfile.LNKTYPE, link_to
+            archive.addfile(entry)
     return packed.getvalue()
 
 
@@ -134,6 +138,7 @@ class OnAServer(TestCase):
             (lzma.compress(PLAIN[:999])[:-20], "xz data is damaged"),
             (zipped({"a": PLAIN})[:-30], "zip data is damaged"),
             (tarred({"a": PLAIN})[:9000], "tar data is damaged"),
+            (tarred({"a": PLAIN}, link_to="a"), '"link" in it is a hard link'),
             (zipped({"a.png": random.Random(1).randbytes(9000)}), '"a.png" in "k" as text'),
             (zipped({"[Content_Types].xml": "<Types/>"}), "office document"),
             (TEXT.encode("utf-16-le"), "no byte-order mark"),

@@ -231,16 +231,18 @@ class ProcessState(ExecutorCase):
 
     def test_javascript_keeps_the_timers_that_are_not_a_call_s_own(self):
         self.write("app/node_modules/pool/index.js", "exports.keep = (f) => { setInterval(f, 1); }")
+        self.write("app/lazy.mjs", "setInterval(() => globalThis.ticks.lazy++, 1);")
         code = """
             import { keep } from "pool";
             const sleep = (time) => new Promise((wake) => setTimeout(wake, time));
-            const ticks = { top: 0, package: 0, unref: 0, own: 0 };
+            const ticks = (globalThis.ticks = { top: 0, package: 0, unref: 0, own: 0, lazy: 0 });
             (async () => {
               for (;; ticks.top++) await sleep(1);
             })();
 
             export async function first(ctx) {
               keep(() => ticks.package++);
+              await import("./lazy.mjs");
               setInterval(() => ticks.unref++, 1).unref();
               setInterval(() => ticks.own++, 1);
               await sleep(20);
@@ -253,4 +255,4 @@ class ProcessState(ExecutorCase):
             }
         """
         self.make("js", code, CHAIN)
-        self.assert_prints(self.run_app("--executors", 1), b"top,package,unref")
+        self.assert_prints(self.run_app("--executors", 1), b"top,package,unref,lazy")

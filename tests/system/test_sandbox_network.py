@@ -143,6 +143,7 @@ class Reach(TestCase):
 
         [first] = uplinks()
         os.kill(first, signal.SIGKILL)
+        wait_until(lambda: not name_of(first), "it has ended", 30)
         wait_until(lambda: server.call("far").status == 200 and uplinks(), "it is back", 30)
         self.knock(server, "far", ["10.77.0.2"])
         self.assertTrue(self.reached(self.outside))

@@ -11,10 +11,10 @@ from server_support import Server
 from support import TestCase, wait_until
 
 CODE = """
-import json, os, time, uuid
+import json, os, time
 import sakia
 
-SNAPSHOT = uuid.uuid4().hex
+SNAPSHOT = time.monotonic_ns()
 
 @sakia.function
 def f(ctx):
