@@ -87,6 +87,7 @@ void Ledger::apply(Event event) {
 }
 
 void Ledger::advance(Time now) {
+  note_backlog();
   scope_.now = now;
   if (next_timer() > now) return;
   // Gathered first, as a trigger may ask for a time that has passed.
@@ -332,9 +333,10 @@ void Ledger::set_alarm(Entry& entry, Time time) {
 void Ledger::settle_shared() {
   while (take_shared_outbox() || drain_step()) {
   }
-  shared_.note_backlog(inputs_, is_paused_, is_full());
   busy_with_.reset();
 }
+
+void Ledger::note_backlog() { shared_.note_backlog(inputs_, is_paused_, is_full()); }
 
 bool Ledger::is_full() const {
   return firing_count_ + shared_.out.request_count() >= most_firings_;

@@ -34,6 +34,7 @@ class Ledger {
   void cut();
 
   LedgerOutbox& out() { return scope_.out; }
+  /// As of the last `cut`.
   [[nodiscard]] Time next_timer() const;
   [[nodiscard]] bool has_requests() const { return !requests_.empty(); }
   [[nodiscard]] std::size_t request_count() const { return requests_.size(); }
@@ -128,6 +129,8 @@ class Ledger {
   void settle_shared();
   bool take_shared_outbox();
   [[nodiscard]] bool is_full() const;
+  /// Once in a turn is enough, since its time stands still.
+  void note_backlog();
   void give_waiting();
   /// Outside a server: tells of a request's end, unless its caller is to be held up.
   void report(Outcome outcome, bool is_firing);

@@ -219,6 +219,7 @@ void Ledger::add_to_cut(Entry& entry) {
 }
 
 void Ledger::cut() {
+  note_backlog();
   if (scope_.clerk) {
     scope_.clerk->step();
     if (!scope_.is_server) persist_edits();

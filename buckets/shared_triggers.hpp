@@ -41,7 +41,7 @@ class SharedTriggers {
   void give_or_keep(const Crossing& crossing);
   void ring_timers();
   [[nodiscard]] Time next_timer() const;
-  /// After anything has happened: says what their timers must wait for. While the app `is_full`
+  /// Before time moves on: says what their timers must wait for. While the app `is_full`
   /// of firings, all timers do.
   void note_backlog(const TriggerInputs& inputs, bool is_paused, bool is_full);
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bitset>
 #include <cstdint>
 #include <vector>
 
@@ -28,7 +29,13 @@ class LoadedObject {
   /// resolved already.
   [[nodiscard]] bool redirect(std::span<const Redirection> redirections) const {
     bool is_done = true;
+    // Libraries have thousands of words to look at, and this passes over nearly all of them.
+    std::bitset<4093> may_match;
+    for (const Redirection& each : redirections) {
+      may_match[address_of(*each.original) % may_match.size()] = true;
+    }
     const auto replace = [&](Address& word, Address relative_to) {
+      if (!may_match[(word + relative_to) % may_match.size()]) return;
       for (const Redirection& each : redirections) {
         if (*each.original == nullptr || word + relative_to != address_of(*each.original)) continue;
         is_done = overwrite(word, address_of(each.replacement) - relative_to) && is_done;
