@@ -104,11 +104,11 @@ CrashFile* map_crash_file(const std::filesystem::path& path) {
   const Fd file =
       checked_fd(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600), failure.c_str());
   if (errno = ::posix_fallocate(file.get(), 0, sizeof(CrashFile)); errno != 0) {
-    throw_errno(failure.c_str());
+    throw_errno(failure);
   }
   void* bytes =
       ::mmap(nullptr, sizeof(CrashFile), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-  if (bytes == MAP_FAILED) throw_errno(failure.c_str());
+  if (bytes == MAP_FAILED) throw_errno(failure);
   return static_cast<CrashFile*>(bytes);
 }
 

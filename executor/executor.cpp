@@ -228,6 +228,8 @@ void run_executor(const Setup& setup, const Code& code, ChannelFds fds) {
         const auto attempt = executor.begin();
         const sakia_status status = attempt ? code.run(executor.function(), *attempt) : SAKIA_FATAL;
         if (is_forked_child()) executor.end_child(status);
+        // Only then can the initialiser have left a file open, which a kill would not flush.
+        if (!setup.forks_executors) std::fflush(nullptr);
         if (code.has_kept_views() || executor.shares_buffers()) executor.retire(status);
         goes_on = executor.end(status);
       }

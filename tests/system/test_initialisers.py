@@ -121,6 +121,16 @@ class Leftovers(PythonCase):
         self.stream(*range(5), executors=2)
         self.assertEqual((self.app / "log").read_text(), "1\n" * 5)
 
+    def test_nor_is_what_goes_to_a_file_of_an_initialiser_in_cpp(self):
+        code = """
+            static std::FILE* file;
+            SAKIA_INIT() { file = std::fopen("log", "a"); }
+            SAKIA_FUNCTION(first, ctx) { std::fputs("1\\n", file); }
+        """
+        self.make("cpp", code)
+        self.stream(*range(5), executors=2)
+        self.assertEqual((self.app / "log").read_text(), "1\n" * 5)
+
     def test_nor_is_what_the_import_or_a_failing_function_writes(self):
         code = """
             log = open("log", "a")
