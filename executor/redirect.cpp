@@ -15,6 +15,9 @@ namespace {
 
 using Address = ElfW(Addr);
 
+/// A relocation may name a variable that is smaller than a word, though within the same page.
+[[gnu::no_sanitize_address]] Address read_word(const Address& word) { return word; }
+
 /// A program or a shared library, as the dynamic linker has mapped it.
 class LoadedObject {
  public:
@@ -35,9 +38,10 @@ class LoadedObject {
       may_match[address_of(*each.original) % may_match.size()] = true;
     }
     const auto replace = [&](Address& word, Address relative_to) {
-      if (!may_match[(word + relative_to) % may_match.size()]) return;
+      if (!may_match[(read_word(word) + relative_to) % may_match.size()]) return;
       for (const Redirection& each : redirections) {
-        if (*each.original == nullptr || word + relative_to != address_of(*each.original)) continue;
+        if (*each.original == nullptr) continue;
+        if (read_word(word) + relative_to != address_of(*each.original)) continue;
         is_done = overwrite(word, address_of(each.replacement) - relative_to) && is_done;
       }
     };
