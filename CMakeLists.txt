@@ -7,7 +7,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
 endif()
 
-list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/tools/cmake")
 include(Targets)
 
 find_package(Threads REQUIRED)
@@ -18,8 +18,7 @@ find_package(SQLite3 REQUIRED)
 # For the command and the server. A program that embeds the library keeps its own allocator.
 find_library(JEMALLOC_LIBRARY jemalloc REQUIRED)
 
-foreach(folder core triggers buckets executor python javascript sandbox actors net cluster server
-               placement library client cli)
+foreach(folder core triggers placement net buckets executor actors server sdk cli)
   add_subdirectory(${folder})
 endforeach()
 

@@ -27,7 +27,7 @@ develop_packages=("${build_packages[@]}" python3-msgpack python3-numpy libgtest-
   librapidcheck-dev python3-jsonschema python3-pip python3-setuptools python3-venv python3-wheel
   curl openssl iproute2 libfaketime)
 lint_packages=(clang-format-14 clang-tidy-14 clang-tools-14 mypy shellcheck)
-product_targets=(cli/all client/all library/all executor/all server/all cluster/up/all)
+product_targets=(cli/all sdk/all executor/all server/all)
 
 # Lets checkouts in different folders share compiled objects.
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
@@ -205,7 +205,7 @@ build_package() {
   # From a copy, since setuptools writes beside the sources.
   rm -rf build/wheel
   mkdir build/wheel
-  cp -r python/pyproject.toml python/sakia LICENSE build/wheel
+  cp -r sdk/python/pyproject.toml sdk/python/sakia LICENSE build/wheel
   /usr/bin/python3 -m pip wheel --quiet --no-index --no-deps --no-build-isolation \
     --wheel-dir build/dist build/wheel
   say "built" build/dist/*

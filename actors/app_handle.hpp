@@ -14,7 +14,7 @@ struct VaultAccess;
 struct AppHandle {
   AppId id{};
   std::shared_ptr<const Plan> plan;
-  std::shared_ptr<AppStore> store;        ///< Makes its inputs; see buckets/store.hpp.
+  std::shared_ptr<AppStore> store;        ///< Makes its inputs; see buckets/store/store.hpp.
   Duration boot_time{};                   ///< Of loading and initialising its code.
   std::shared_ptr<VaultAccess> access{};  ///< Null if it has no collections.
 };

@@ -1,13 +1,13 @@
 // What a node's actors share. Little of it changes.
 #pragma once
 
-#include "actors/loop.hpp"
 #include "actors/node.hpp"
-#include "buckets/app_quota.hpp"
-#include "buckets/collections/vault.hpp"
-#include "buckets/store.hpp"
+#include "buckets/collections/replica_store.hpp"
+#include "buckets/store/app_quota.hpp"
+#include "buckets/store/store.hpp"
 #include "executor/sandbox.hpp"
 #include "executor/setup.hpp"
+#include "net/loop.hpp"
 
 #include <atomic>
 #include <cstdint>

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <sakia/bucket_actor.hpp>
-#include "actors/loop.hpp"
 #include "actors/protocol.hpp"
 #include "core/log.hpp"
+#include "net/loop.hpp"
 
 #include <caf/actor_system.hpp>
 #include <caf/execution_unit.hpp>

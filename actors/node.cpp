@@ -1,15 +1,15 @@
 #include "actors/node.hpp"
 
+#include "actors/buckets/watched_pool.hpp"
 #include "actors/context.hpp"
-#include "actors/coordinator_actor.hpp"
-#include "actors/run_on.hpp"
-#include "actors/watched_pool.hpp"
+#include "actors/coordinator/coordinator_actor.hpp"
 #include "buckets/collections/stored_rows.hpp"
 #include "core/answer.hpp"
 #include "core/machine.hpp"
 #include "core/paths.hpp"
 #include "core/threads.hpp"
 #include "core/units.hpp"
+#include "net/run_on.hpp"
 
 #include <unistd.h>
 #include <caf/actor_system_config.hpp>

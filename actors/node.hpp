@@ -4,8 +4,8 @@
 #include <sakia/abi.h>
 #include <sakia/status.hpp>
 #include "actors/app_handle.hpp"
-#include "actors/peers.hpp"
-#include "actors/recorder.hpp"
+#include "actors/coordinator/recorder.hpp"
+#include "actors/remote/peers.hpp"
 #include "buckets/activity.hpp"
 #include "buckets/controls.hpp"
 #include "buckets/outcome.hpp"

@@ -1,11 +1,11 @@
 // The journal on Redis beside the same on SQLite, both synced, and an object past Redis's limits.
 #include "bench/support.hpp"
-#include "cluster/local/local_server.hpp"
-#include "cluster/redis/connection.hpp"
-#include "cluster/redis/redis_store.hpp"
+#include "buckets/journal/journal.hpp"
+#include "buckets/journal/redis/connection.hpp"
+#include "buckets/journal/redis/redis_store.hpp"
+#include "cli/cluster/local/local_server.hpp"
 #include "core/clock.hpp"
 #include "core/limits.hpp"
-#include "server/journal/journal.hpp"
 
 #include <semaphore>
 

@@ -2,10 +2,10 @@
 // with blocking sockets. They take turns, so that each ratio is of neighbouring moments.
 // `wire --raw SIZE [CORE CORE]` only prints the microseconds in which plain TCP asks for and gets
 // those bytes, with each end on the given core.
-#include "actors/run_on.hpp"
-#include "cluster/peer/certificates.hpp"
+#include "net/peer/certificates.hpp"
+#include "net/run_on.hpp"
 #include "support.hpp"
-#include "tests/wire/nodes.hpp"
+#include "tests/actors/remote/nodes.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

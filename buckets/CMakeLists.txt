@@ -1,7 +1,9 @@
 # The launcher and the client library need no SQLite.
-sakia_folder(buckets ALONE extent_allocator.cpp mapping.cpp object.cpp segment.cpp
+sakia_folder(buckets WITH store collections workflow journal/sqlite
+             ALONE store/extent_allocator.cpp store/mapping.cpp store/object.cpp store/segment.cpp
+                   collections/layout.cpp
              USES sakia_core Boost::headers SQLite::SQLite3)
-file(GLOB collections CONFIGURE_DEPENDS collections/*.cpp)
-target_sources(sakia_buckets PRIVATE ${collections})
-set_source_files_properties(collections/layout.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 add_subdirectory(collections/lines)
+add_subdirectory(journal)
+add_subdirectory(transfer)

@@ -4,9 +4,9 @@
 #pragma once
 
 #include <sakia/trigger.hpp>
-#include "buckets/collections/row.hpp"
-#include "buckets/object.hpp"
 #include "buckets/outcome.hpp"
+#include "buckets/row.hpp"
+#include "buckets/store/object.hpp"
 #include "core/clock.hpp"
 #include "core/ids.hpp"
 

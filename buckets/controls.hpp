@@ -1,7 +1,7 @@
 // What outsiders do to a running app.
 #pragma once
 
-#include "buckets/object.hpp"
+#include "buckets/store/object.hpp"
 #include "core/ids.hpp"
 #include "core/plan.hpp"
 

@@ -5,8 +5,8 @@
 #include "buckets/activity.hpp"
 #include "buckets/checkpoint.hpp"
 #include "buckets/controls.hpp"
-#include "buckets/object.hpp"
 #include "buckets/outcome.hpp"
+#include "buckets/store/object.hpp"
 #include "core/ids.hpp"
 #include "core/plan.hpp"
 

@@ -17,5 +17,6 @@ target_link_libraries(sakia_cli PRIVATE
 # Its own copies of the library's code must not take the place of those in libsakia.so.
 target_link_options(sakia_cli PRIVATE LINKER:--exclude-libs=ALL)
 
+add_subdirectory(cluster)
 add_subdirectory(place)
 add_subdirectory(remote)

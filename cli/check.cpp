@@ -2,11 +2,12 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/progress.hpp"
-#include "core/compiler.hpp"
 #include "core/log.hpp"
 #include "core/manifest.hpp"
 #include "core/plan.hpp"
 #include "core/text.hpp"
+#include "executor/build/compiler.hpp"
+#include "triggers/plugin.hpp"
 #include "triggers/registry.hpp"
 
 namespace sakia::impl {
@@ -15,7 +16,7 @@ ExitStatus execute(const CheckCommand& command) {
   const Progress progress{[] { return "compiling"; }};
   AppSpec spec = read_manifest(command.app);
   TriggerRegistry triggers;
-  for (const auto& plugin : command.plugins) triggers.load_plugin(plugin);
+  for (const auto& plugin : command.plugins) triggers.add(read_plugin(plugin, compile_plugin));
   // A wrong graph is reported before the compiler's seconds are spent.
   for (const auto& warning : make_plan(spec, triggers).warnings) log(LogLevel::warn, warning);
   compile_sources(spec);

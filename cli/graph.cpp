@@ -2,6 +2,8 @@
 #include "cli/console.hpp"
 #include "cli/drawing.hpp"
 #include "core/manifest.hpp"
+#include "executor/build/compiler.hpp"
+#include "triggers/plugin.hpp"
 #include "triggers/registry.hpp"
 
 namespace sakia::impl {
@@ -27,7 +29,7 @@ Plan plan_of(const GraphCommand& command) {
   AppSpec spec = read_manifest(command.app);
   if (command.plugins.empty()) return make_plan(std::move(spec), TrustingRegistry{});
   TriggerRegistry triggers;
-  for (const auto& plugin : command.plugins) triggers.load_plugin(plugin);
+  for (const auto& plugin : command.plugins) triggers.add(read_plugin(plugin, compile_plugin));
   return make_plan(std::move(spec), triggers);
 }
 

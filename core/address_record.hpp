@@ -1,5 +1,5 @@
 // Where a data folder's running server listens. Clients send the folder's token nowhere else.
-// python/sakia/_address_record.py reads it too, and docs/storage.md has its format.
+// sdk/python/sakia/_address_record.py reads it too, and docs/storage.md has its format.
 #pragma once
 
 #include "core/fd.hpp"

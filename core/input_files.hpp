@@ -1,5 +1,5 @@
-// Which files a call's paths stand for, and their keys. python/sakia/_input_files.py has the same
-// rules.
+// Which files a call's paths stand for, and their keys. sdk/python/sakia/_input_files.py has the
+// same rules.
 #pragma once
 
 #include <filesystem>

@@ -16,7 +16,7 @@ struct FileChanged : Error {
 };
 
 /// A user's file as it was at one moment, to tell afterwards whether it has been written to.
-/// python/sakia/_upload.py has the same rule. Immutable.
+/// sdk/python/sakia/_upload.py has the same rule. Immutable.
 class InputStamp {
  public:
   /// `name` is for messages. Throws `UsageError`.

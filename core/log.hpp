@@ -20,7 +20,7 @@ struct LogContext {
   std::string_view function;
 };
 
-/// Any thread may call it. While a `ServerLog` lives (see core/server_log.hpp), the entry goes
+/// Any thread may call it. While a `ServerLog` lives, the entry goes
 /// there. Otherwise the message is printed at once for a person, as it is and without its context.
 void log(LogLevel level, std::string_view message, const LogContext& context = {});
 

@@ -1,7 +1,7 @@
 #include "executor/app_processes.hpp"
 
 #include <sakia/error.hpp>
-#include "buckets/mapping.hpp"
+#include "buckets/store/mapping.hpp"
 #include "core/limits.hpp"
 #include "core/log.hpp"
 #include "core/paths.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <sakia/abi.h>
-#include "buckets/object.hpp"
+#include "buckets/store/object.hpp"
 #include "executor/buffers.hpp"
 #include "executor/collection_calls.hpp"
 #include "executor/node_link.hpp"

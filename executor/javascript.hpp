@@ -1,4 +1,4 @@
-// The zygote's side of JavaScript. javascript/native/module.cpp is the other.
+// The zygote's side of JavaScript. executor/javascript/native/module.cpp is the other.
 #pragma once
 
 #include "executor/exec_children.hpp"

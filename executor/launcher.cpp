@@ -1,6 +1,6 @@
 #include "executor/launcher.hpp"
 
-#include "buckets/mapping.hpp"
+#include "buckets/store/mapping.hpp"
 #include "core/threads.hpp"
 #include "executor/packet.hpp"
 #include "executor/processes.hpp"

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "buckets/mapping.hpp"
+#include "buckets/store/mapping.hpp"
 #include "core/fd.hpp"
+#include "core/spinner.hpp"
 #include "executor/channel.hpp"
 #include "executor/output_watch.hpp"
 #include "executor/scratch.hpp"
-#include "executor/spinner.hpp"
 #include "executor/wire.hpp"
 
 #include <memory>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "buckets/mapping.hpp"
+#include "buckets/store/mapping.hpp"
 #include "core/fd.hpp"
 
 #include <cstddef>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "buckets/mapping.hpp"
-#include "buckets/segment.hpp"
+#include "buckets/store/mapping.hpp"
+#include "buckets/store/segment.hpp"
 #include "core/ids.hpp"
 #include "executor/node_link.hpp"
 

@@ -1,8 +1,8 @@
 #include "executor/setup.hpp"
 
 #include <sakia/value.hpp>
-#include "core/javascript.hpp"
 #include "core/paths.hpp"
+#include "executor/build/javascript_sources.hpp"
 
 #include <algorithm>
 #include <tuple>

@@ -4,7 +4,7 @@
 
 #include <sakia/abi.h>
 #include <sakia/time.hpp>
-#include "buckets/segment.hpp"
+#include "buckets/store/segment.hpp"
 #include "core/ids.hpp"
 #include "executor/channel.hpp"
 

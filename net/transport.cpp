@@ -1,7 +1,7 @@
 #include "net/transport.hpp"
 
 #include "core/text.hpp"
-#include "net/http_message.hpp"
+#include "net/http/http_message.hpp"
 #include "net/openssl.hpp"
 
 #include <openssl/err.h>

@@ -2,10 +2,10 @@
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "server/books.hpp"
+#include "server/edge_requests.hpp"
 #include "server/intake_state.hpp"
 #include "server/limits.hpp"
 #include "server/traffic.hpp"
-#include "server/visits.hpp"
 
 #include <algorithm>
 

@@ -1,11 +1,11 @@
 #include "server/backup.hpp"
 
-#include "buckets/sqlite.hpp"
+#include "buckets/journal/reader.hpp"
+#include "buckets/journal/sqlite/sqlite.hpp"
 #include "core/backup_format.hpp"
 #include "core/file.hpp"
 #include "core/limits.hpp"
-#include "net/object_stream.hpp"
-#include "server/journal/reader.hpp"
+#include "net/http/object_stream.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -5,9 +5,11 @@
 #include "core/paths.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "executor/build/compiler.hpp"
 #include "server/collections.hpp"
 #include "server/limits.hpp"
 #include "server/resumed_clock.hpp"
+#include "triggers/plugin.hpp"
 
 #include <algorithm>
 
@@ -135,7 +137,7 @@ Books::Books(ServiceOptions given, Ownership* ownership)
   }
   for (const fs::path& plugin : options.plugins) {
     try {
-      triggers.load_plugin(plugin);
+      triggers.add(read_plugin(plugin, compile_plugin));
     } catch (const PluginCrashed& error) {
       plugin_trouble = error.what();
       log(LogLevel::error, "going on without a plug-in: " + plugin_trouble);

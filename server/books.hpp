@@ -1,16 +1,16 @@
 // What the service knows. Its calls are spread over files by subject, and all work on this.
 #pragma once
 
-#include "buckets/store.hpp"
+#include "buckets/store/store.hpp"
 #include "core/crash_log.hpp"
 #include "core/fd.hpp"
 #include "core/route_map.hpp"
+#include "server/app_storage.hpp"
 #include "server/code_cache.hpp"
-#include "server/depot.hpp"
-#include "server/open_visits.hpp"
+#include "server/open_edge_requests.hpp"
 #include "server/ownership.hpp"
+#include "server/permit.hpp"
 #include "server/service.hpp"
-#include "server/share.hpp"
 #include "server/tracker.hpp"
 #include "server/workers.hpp"
 #include "triggers/registry.hpp"
@@ -226,7 +226,7 @@ struct Books {
   /// The deploys of a name take turns. The first is under way.
   std::map<std::string, std::deque<Workers::Job>> deploys;
   std::map<AppTag, DepotPtr> depots;
-  Metrics::Journal closed_journals;
+  JournalMetrics closed_journals;
   ClaimTable claims;  ///< Of the versions that take traffic.
 
   DepotPtr only_depot;  ///< Of a server alone. It is constant, and among `depots`.

@@ -1,8 +1,8 @@
 // How requests start: calls, puts into an app, and retries.
 #include "core/text.hpp"
 #include "server/books.hpp"
+#include "server/edge_requests.hpp"
 #include "server/intake_state.hpp"
-#include "server/visits.hpp"
 
 namespace sakia::impl {
 namespace {

@@ -1,8 +1,8 @@
 #include "server/code_cache.hpp"
 
+#include "buckets/journal/reader.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
-#include "server/journal/reader.hpp"
 
 #include <algorithm>
 #include <cctype>

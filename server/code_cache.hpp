@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/peers.hpp"
-#include "buckets/store.hpp"
+#include "actors/remote/peers.hpp"
+#include "buckets/store/store.hpp"
 #include "server/ownership.hpp"
 #include "server/version_folder.hpp"
 

@@ -1,6 +1,8 @@
 // Decides whether a new version fails more often than the one before it. No clock or thread.
 #pragma once
 
+#include "core/tally.hpp"
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -10,21 +12,6 @@
 #include <utility>
 
 namespace sakia::impl {
-
-struct Tally {
-  /// Counts are halved when the calls reach this, so that the latest weigh most.
-  static constexpr std::uint64_t memory = 1000;
-
-  /// Returns whether it has halved.
-  bool count(bool has_failed);
-  void halve();
-  /// Wilson's bounds on the rate of failure: 0 and 1 while there are no calls.
-  [[nodiscard]] double least_rate() const;
-  [[nodiscard]] double most_rate() const;
-
-  std::uint64_t calls = 0;
-  std::uint64_t failures = 0;
-};
 
 /// How a version's latest requests ended, by their entries.
 using Tallies = std::map<std::string, Tally, std::less<>>;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "buckets/object.hpp"
+#include "buckets/store/object.hpp"
 
 #include <cstdint>
 #include <memory>

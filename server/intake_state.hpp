@@ -1,9 +1,9 @@
 #pragma once
 
-#include "buckets/store.hpp"
+#include "buckets/store/store.hpp"
+#include "server/permit.hpp"
 #include "server/service.hpp"
 #include "server/sha256.hpp"
-#include "server/share.hpp"
 
 #include <array>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "server/lending.hpp"
 
-#include "buckets/collections/deposit.hpp"
+#include "buckets/collections/collection_catalog.hpp"
 #include "server/traffic.hpp"
 
 namespace sakia::impl {

@@ -1,8 +1,8 @@
 // Questions about requests. Memory answers if it can, and else the disk.
+#include "buckets/journal/keys.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "server/books.hpp"
-#include "server/journal/keys.hpp"
 #include "server/late_requests.hpp"
 #include "server/limits.hpp"
 #include "server/stored_requests.hpp"

@@ -2,15 +2,16 @@
 #pragma once
 
 #include <sakia/status.hpp>
-#include "actors/peers.hpp"
+#include "actors/remote/peers.hpp"
 #include "buckets/activity.hpp"
 #include "buckets/checkpoint.hpp"
-#include "buckets/object.hpp"
+#include "buckets/journal/journal_metrics.hpp"
+#include "buckets/journal/request_records.hpp"
+#include "buckets/store/object.hpp"
 #include "core/clock.hpp"
+#include "core/histogram.hpp"
 #include "core/ids.hpp"
 
-#include <algorithm>
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -122,43 +123,6 @@ struct AppDetails {
   std::uint64_t executors = 0;
 };
 
-// The values of these two are stored.
-enum class RequestKind : std::uint8_t { call, put, firing };
-enum class RequestState : std::uint8_t { running, succeeded, failed, cancelled };
-
-struct RequestSummary {
-  RequestId id;
-  std::string app;
-  std::string version;
-  RequestKind kind = RequestKind::call;
-  std::string entry;  ///< The function, bucket or trigger.
-  RequestState state = RequestState::running;
-  bool is_timed_out = false;  ///< Its state is then `failed`.
-  std::string error;
-  bool is_durable = false;
-  Time created_at;
-  std::optional<Time> ended_at;
-  std::optional<Time> deadline;
-  std::optional<Time> expires_at;
-  std::uint32_t retries = 0;
-  bool is_retryable = false;
-  std::optional<std::uint64_t> result_size;  ///< Once it has succeeded.
-  std::uint64_t late_objects = 0;            ///< That it has failed for.
-  std::uint64_t kept_size = 0;               ///< Above 0 while it is kept for those.
-};
-
-struct AttemptRecord {
-  std::string function;
-  std::uint64_t serial = 0;
-  std::uint64_t hop = 0;
-  std::uint32_t attempt = 1;
-  std::uint32_t executor = 0;
-  Time started_at;
-  Time ended_at;
-  std::string error;  ///< Empty if it returned.
-  std::string node;   ///< Where it ran. Empty outside a cluster, or if that is no longer known.
-};
-
 struct RequestDetails {
   RequestSummary summary;
   Params params;
@@ -189,26 +153,6 @@ struct ServerStatus {
   std::optional<ClusterCounts> cluster;  ///< On a node of a cluster.
 };
 
-struct Histogram {
-  /// In seconds. A bucket counts what is above the bound before its own; the last has no bound.
-  static constexpr std::array bounds{0.00001, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005,
-                                     0.01,    0.025,  0.05,    0.1,    0.25,  0.5,    1.0,
-                                     2.5,     10.0,   60.0,    600.0,  3600.0};
-
-  void add(Duration duration) {
-    const double seconds = std::chrono::duration<double>{duration}.count();
-    ++buckets[std::ranges::lower_bound(bounds, seconds) - bounds.begin()];
-    sum += duration;
-  }
-  void add(const Histogram& other) {
-    for (std::size_t i = 0; i < buckets.size(); ++i) buckets[i] += other.buckets[i];
-    sum += other.sum;
-  }
-
-  std::array<std::uint64_t, bounds.size() + 1> buckets{};
-  Duration sum{};
-};
-
 /// Since the server started, or the app was first deployed.
 struct Metrics {
   struct Function {
@@ -234,20 +178,8 @@ struct Metrics {
     std::vector<Watermark> watermarks;
     std::uint64_t late_size = 0;  ///< Of the requests that are kept for late objects.
   };
-  struct Journal {
-    void operator+=(const Journal& other) {
-      backlog_bytes += other.backlog_bytes;
-      failed_commits += other.failed_commits;
-      commit_time.add(other.commit_time);
-    }
-
-    std::uint64_t backlog_bytes = 0;
-    std::uint64_t failed_commits = 0;
-    Histogram commit_time;
-  };
-
   std::vector<App> apps;
-  Journal journal;
+  JournalMetrics journal;
 };
 
 /// The `RequestFilter::before` that goes on after this request: its start in nanoseconds, a dot and

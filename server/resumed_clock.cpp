@@ -1,9 +1,9 @@
 #include "server/resumed_clock.hpp"
 
+#include "buckets/journal/keys.hpp"
+#include "buckets/journal/reader.hpp"
 #include "core/log.hpp"
 #include "core/units.hpp"
-#include "server/journal/keys.hpp"
-#include "server/journal/reader.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "buckets/store.hpp"
-#include "server/journal/server_clock.hpp"
+#include "buckets/journal/server_clock.hpp"
+#include "buckets/store/store.hpp"
 
 #include <filesystem>
 

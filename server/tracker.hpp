@@ -1,8 +1,8 @@
 #pragma once
 
 #include "actors/node.hpp"
+#include "buckets/journal/entry.hpp"
 #include "server/answer.hpp"
-#include "server/journal/entry.hpp"
 
 #include <functional>
 #include <memory>

@@ -1,7 +1,7 @@
 #include "server/traffic.hpp"
 
+#include "server/edge_requests.hpp"
 #include "server/rollouts.hpp"
-#include "server/visits.hpp"
 
 #include <algorithm>
 

@@ -2,10 +2,10 @@
 
 #include <sakia/error.hpp>
 #include "core/backup_format.hpp"
-#include "core/compiler.hpp"
 #include "core/fd.hpp"
 #include "core/manifest.hpp"
 #include "core/text.hpp"
+#include "executor/build/compiler.hpp"
 #include "executor/sandbox.hpp"
 #include "server/limits.hpp"
 #include "server/sha256.hpp"

@@ -1,7 +1,7 @@
 // An uploaded version's files.
 #pragma once
 
-#include "buckets/object.hpp"
+#include "buckets/store/object.hpp"
 #include "core/plan.hpp"
 
 #include <cstdint>

@@ -40,4 +40,14 @@ function(sakia_test name)
   endif()
 endfunction()
 
+# Lets a test start the servers that `./dev.sh test` unpacks.
+function(sakia_give_servers name)
+  foreach(package etcd-server redis-server)
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION
+      "PATH=path_list_append:${PROJECT_SOURCE_DIR}/build/tools/${package}/usr/bin")
+  endforeach()
+endfunction()
+
+# The folders mirror those of the product.
 sakia_add_subfolders("${CMAKE_CURRENT_SOURCE_DIR}")
+sakia_add_subfolders("${CMAKE_CURRENT_SOURCE_DIR}/*")

@@ -36,13 +36,13 @@ def check_javascript() -> bool:
     verdicts = [
         succeeds(tools / "eslint", "--max-warnings=0", *find(".js")),
         succeeds(tools / "prettier", "--log-level=warn", "--check", *find(".js")),
-        *(succeeds(tools / "tsc", "--checkJs", "-p", folder) for folder in (".", "javascript")),
+        *(succeeds(tools / "tsc", "--checkJs", "-p", folder) for folder in (".", "executor/javascript")),
     ]
     return all(verdicts)
 
 
 def check_shell() -> bool:
-    return succeeds("shellcheck", ".ci/run", *find(".sh"), *(ROOT / "cmake/debian").iterdir())
+    return succeeds("shellcheck", ".ci/run", *find(".sh"), *(ROOT / "tools/cmake/debian").iterdir())
 
 
 CHECKS: dict[str, Callable[[], bool]] = {

@@ -1,7 +1,6 @@
 #include "triggers/plugin.hpp"
 
 #include <sakia/error.hpp>
-#include "core/compiler.hpp"
 #include "core/crash_log.hpp"
 #include "core/text.hpp"
 #include "triggers/watched.hpp"
@@ -13,19 +12,8 @@
 #include <string_view>
 
 namespace sakia::impl {
-namespace {
 
-std::filesystem::path library_of(const std::filesystem::path& source) {
-  AppSpec spec{.name = source.stem(), .folder = source.parent_path(), .sources = {source}};
-  spec.compiler_flags = {"-Wl,-z,undefs"};  // It finds Sakia and CAF in the program that loads it.
-  spec.functions.push_back({.name = "plug-in"});
-  compile_sources(spec);
-  return spec.functions.front().libraries.at(0);
-}
-
-}  // namespace
-
-Extensions read_plugin(const std::filesystem::path& path) {
+Extensions read_plugin(const std::filesystem::path& path, const PluginCompiler& compile) {
   const auto refusal = [&](const std::string& reason) {
     return UsageError{"cannot load the plug-in " + quote(path.native()) + ": " + reason};
   };
@@ -35,7 +23,7 @@ Extensions read_plugin(const std::filesystem::path& path) {
   const bool compiled = path.extension() == ".so";
   if (!compiled && path.extension() != ".cpp") throw refusal("give a .cpp or a .so file");
 
-  const std::filesystem::path code = compiled ? file : library_of(file);
+  const std::filesystem::path code = compiled ? file : compile(file);
   const std::string name = "the plug-in " + quote(path.native());
   const PluginCall call{{site_of(file.native()), name, "as it loaded"}};
   // Never closed: triggers, and exceptions that they threw, may outlive any owner.

@@ -3,11 +3,15 @@
 #include <sakia/extensions.hpp>
 
 #include <filesystem>
+#include <functional>
 
 namespace sakia::impl {
 
-/// The types in a `.so`, or in a `.cpp`, which is compiled and cached. The code stays loaded until
+/// Gives the shared library for a plug-in's source.
+using PluginCompiler = std::function<std::filesystem::path(const std::filesystem::path&)>;
+
+/// The types in a `.so`, or in a `.cpp`, which goes to `compile`. The code stays loaded until
 /// the process ends. Throws `UsageError`.
-Extensions read_plugin(const std::filesystem::path& path);
+Extensions read_plugin(const std::filesystem::path& path, const PluginCompiler& compile);
 
 }  // namespace sakia::impl

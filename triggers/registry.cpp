@@ -3,7 +3,6 @@
 #include <sakia/testing/trigger.hpp>
 #include "core/text.hpp"
 #include "triggers/built_in.hpp"
-#include "triggers/plugin.hpp"
 #include "triggers/settings_audit.hpp"
 
 #include <utility>
@@ -46,8 +45,6 @@ void TriggerRegistry::add(const Extensions& extensions) {
     }
   }
 }
-
-void TriggerRegistry::load_plugin(const std::filesystem::path& path) { add(read_plugin(path)); }
 
 TriggerType TriggerRegistry::resolve(const TriggerSpec& spec) const {
   return spec.kind == "custom" ? resolve_custom(spec) : built_in_type(spec);

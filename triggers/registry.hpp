@@ -18,10 +18,6 @@ class TriggerRegistry : public TriggerResolver {
   /// Throws `UsageError` if a name is taken.
   void add(const Extensions& extensions);
 
-  /// Adds the types of a plug-in: a `.so`, or a `.cpp`, which is compiled and cached. It stays
-  /// loaded until the process ends. Throws `UsageError`.
-  void load_plugin(const std::filesystem::path& path);
-
   [[nodiscard]] TriggerType resolve(const TriggerSpec& spec) const override;
   [[nodiscard]] TriggerType resolve(const RerunSpec& spec) const override;
 

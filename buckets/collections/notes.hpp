@@ -1,7 +1,7 @@
 // What an app's vaults and its steward tell each other. Between two nodes, notes keep their order.
 #pragma once
 
-#include "buckets/collections/row.hpp"
+#include "buckets/row.hpp"
 #include "core/clock.hpp"
 #include "core/ids.hpp"
 

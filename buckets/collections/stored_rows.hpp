@@ -1,8 +1,8 @@
 // The rows of collections in the durable store. These calls block, and throw `Error`.
 #pragma once
 
-#include "buckets/collections/row.hpp"
 #include "buckets/durable_store.hpp"
+#include "buckets/row.hpp"
 #include "core/fd.hpp"
 
 #include <filesystem>

@@ -1,7 +1,7 @@
 #include "buckets/collections/table.hpp"
 
 #include <sakia/error.hpp>
-#include "buckets/app_quota.hpp"
+#include "buckets/store/app_quota.hpp"
 #include "core/limits.hpp"
 #include "core/units.hpp"
 

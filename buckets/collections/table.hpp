@@ -1,8 +1,8 @@
 #pragma once
 
 #include "buckets/collections/layout.hpp"
-#include "buckets/collections/row.hpp"
-#include "buckets/segment.hpp"
+#include "buckets/row.hpp"
+#include "buckets/store/segment.hpp"
 
 #include <memory>
 #include <optional>

@@ -1,10 +1,10 @@
 #include "cli/progress.hpp"
 #include "cli/remote/commands.hpp"
 #include "cli/remote/layout.hpp"
-#include "client/routes.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "sdk/client/routes.hpp"
 
 #include <algorithm>
 #include <map>

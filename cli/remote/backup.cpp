@@ -1,13 +1,13 @@
 #include "cli/console.hpp"
 #include "cli/early_exit.hpp"
 #include "cli/remote/commands.hpp"
-#include "client/backup_file.hpp"
 #include "core/backup_format.hpp"
 #include "core/fd.hpp"
 #include "core/file.hpp"
 #include "core/ids.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "sdk/client/backup_file.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -3,12 +3,12 @@
 #include "cli/progress.hpp"
 #include "cli/remote/commands.hpp"
 #include "cli/remote/request_text.hpp"
-#include "client/routes.hpp"
-#include "client/upload.hpp"
 #include "core/clock.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "sdk/client/routes.hpp"
+#include "sdk/client/upload.hpp"
 
 #include <algorithm>
 #include <future>

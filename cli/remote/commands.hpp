@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/given.hpp"
-#include "client/connection.hpp"
+#include "sdk/client/connection.hpp"
 
 #include <string>
 

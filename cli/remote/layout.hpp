@@ -3,7 +3,7 @@
 
 #include <sakia/time.hpp>
 #include "cli/table.hpp"
-#include "client/json.hpp"
+#include "sdk/client/json.hpp"
 
 #include <string>
 #include <string_view>

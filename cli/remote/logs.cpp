@@ -1,8 +1,8 @@
 #include "cli/console.hpp"
 #include "cli/early_exit.hpp"
 #include "cli/remote/commands.hpp"
-#include "client/routes.hpp"
 #include "core/text.hpp"
+#include "sdk/client/routes.hpp"
 
 #include <poll.h>
 #include <unistd.h>

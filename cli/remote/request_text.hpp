@@ -1,7 +1,7 @@
 // What a person is told of a request, from the server's description of it.
 #pragma once
 
-#include "client/json.hpp"
+#include "sdk/client/json.hpp"
 
 #include <string>
 

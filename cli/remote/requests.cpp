@@ -2,10 +2,10 @@
 #include "cli/remote/commands.hpp"
 #include "cli/remote/layout.hpp"
 #include "cli/remote/request_text.hpp"
-#include "client/routes.hpp"
 #include "core/ids.hpp"
 #include "core/text.hpp"
-#include "library/trace_writer.hpp"
+#include "sdk/client/routes.hpp"
+#include "sdk/runtime/trace_writer.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,6 @@
 #include "cli/remote/row_source.hpp"
 
 #include "buckets/collections/lines/row_lines.hpp"
-#include "client/spool.hpp"
 #include "core/file.hpp"
 #include "core/ids.hpp"
 #include "core/limits.hpp"
@@ -9,6 +8,7 @@
 #include "core/paths.hpp"
 #include "core/plan_collections.hpp"
 #include "core/text.hpp"
+#include "sdk/client/spool.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>

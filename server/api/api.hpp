@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/responder.hpp"
+#include "net/http/responder.hpp"
 #include "server/api/routes.hpp"
 #include "server/api/token.hpp"
 

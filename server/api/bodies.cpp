@@ -1,10 +1,10 @@
 #include "server/api/bodies.hpp"
 
-#include "buckets/segment.hpp"
+#include "buckets/store/segment.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
-#include "net/multipart.hpp"
-#include "net/syntax_check.hpp"
+#include "net/http/multipart.hpp"
+#include "net/http/syntax_check.hpp"
 #include "server/api/json.hpp"
 #include "server/api/timestamp.hpp"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/limits.hpp"
-#include "net/http_message.hpp"
-#include "net/object_stream.hpp"
+#include "net/http/http_message.hpp"
+#include "net/http/object_stream.hpp"
 #include "server/api/query.hpp"
 #include "server/intake.hpp"
 #include "server/records.hpp"

@@ -1,9 +1,9 @@
 #include "server/api/json.hpp"
 
+#include "buckets/journal/server_clock.hpp"
 #include "core/text.hpp"
-#include "net/request_parser.hpp"
+#include "net/http/request_parser.hpp"
 #include "server/api/timestamp.hpp"
-#include "server/journal/server_clock.hpp"
 
 #include <unistd.h>
 #include <nlohmann/json.hpp>

@@ -1,10 +1,10 @@
 // The API's JSON, as openapi.json describes it.
 #pragma once
 
-#include "core/log_ring.hpp"
-#include "net/http_message.hpp"
+#include "net/http/http_message.hpp"
 #include "server/answer.hpp"
 #include "server/api/node_report.hpp"
+#include "server/log/log_ring.hpp"
 #include "server/records.hpp"
 
 #include <string_view>

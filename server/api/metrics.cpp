@@ -141,7 +141,7 @@ void add_node(Page& page, const Status& node) {
   page.gauge("sakia_store_objects", "Live objects.").add(node.objects);
 }
 
-void add_journal(Page& page, const Metrics::Journal& journal) {
+void add_journal(Page& page, const JournalMetrics& journal) {
   page.gauge("sakia_journal_backlog_bytes", "What waits to be stored.").add(journal.backlog_bytes);
   page.counter("sakia_journal_failures_total", "Commits that failed.").add(journal.failed_commits);
   page.histogram("sakia_journal_commit_duration_seconds", "How long commits to disk took.")

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/http_server.hpp"
+#include "net/http/http_server.hpp"
 #include "server/api/node_report.hpp"
 #include "server/records.hpp"
 

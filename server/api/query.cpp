@@ -2,7 +2,7 @@
 
 #include "core/text.hpp"
 #include "core/units.hpp"
-#include "net/http_message.hpp"
+#include "net/http/http_message.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/server_log.hpp"
-#include "net/responder.hpp"
+#include "net/http/responder.hpp"
+#include "server/log/server_log.hpp"
 
 #include <condition_variable>
 #include <functional>

@@ -1,7 +1,7 @@
 // What each route does. api.cpp has their table.
 #pragma once
 
-#include "net/http_server.hpp"
+#include "net/http/http_server.hpp"
 #include "server/api/json.hpp"
 #include "server/api/query.hpp"
 #include "server/api/reporter.hpp"

@@ -5,7 +5,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "core/token_text.hpp"
-#include "net/http_message.hpp"
+#include "net/http/http_message.hpp"
 
 #include <openssl/crypto.h>
 

@@ -1,7 +1,7 @@
 #include "server/cluster/app_stores.hpp"
 
+#include "buckets/journal/keys.hpp"
 #include "core/clock.hpp"
-#include "server/journal/keys.hpp"
 
 #include <algorithm>
 #include <thread>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/redis/redis_store.hpp"
+#include "buckets/journal/redis/redis_store.hpp"
 #include "server/ownership.hpp"
 
 #include <atomic>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cluster/etcd/membership.hpp"
-#include "server/journal/server_clock.hpp"
+#include "buckets/journal/server_clock.hpp"
+#include "net/etcd/membership.hpp"
 #include "server/workers.hpp"
 
 #include <atomic>

@@ -1,16 +1,16 @@
 #include "server/cluster/cluster_node.hpp"
 
-#include "cluster/etcd/membership.hpp"
-#include "cluster/mesh/mesh.hpp"
+#include "actors/remote/mesh/mesh.hpp"
 #include "core/log.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
-#include "server/cluster/claimant.hpp"
+#include "net/etcd/membership.hpp"
 #include "server/cluster/cluster_clock.hpp"
 #include "server/cluster/code_supply.hpp"
 #include "server/cluster/disk_backlog.hpp"
 #include "server/cluster/node_directory.hpp"
+#include "server/cluster/ownership_controller.hpp"
 #include "server/cluster/tree_placer.hpp"
 
 #include <pthread.h>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cluster/peer/security.hpp"
-#include "cluster/settings/directory.hpp"
-#include "cluster/settings/settings.hpp"
+#include "actors/remote/mesh/directory.hpp"
+#include "actors/remote/mesh/settings.hpp"
+#include "net/peer/security.hpp"
 #include "server/service.hpp"
 
 #include <functional>

@@ -1,8 +1,8 @@
 #include "server/cluster/code_supply.hpp"
 
-#include "cluster/etcd/rendezvous.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "net/etcd/rendezvous.hpp"
 #include "server/code_cache.hpp"
 
 #include <utility>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cluster/etcd/view.hpp"
-#include "cluster/mesh/mesh.hpp"
+#include "actors/remote/mesh/mesh.hpp"
+#include "net/etcd/view.hpp"
 #include "server/service.hpp"
 #include "server/workers.hpp"
 

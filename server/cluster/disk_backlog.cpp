@@ -1,7 +1,7 @@
 #include "server/cluster/disk_backlog.hpp"
 
+#include "buckets/journal/keys.hpp"
 #include "buckets/packing.hpp"
-#include "server/journal/keys.hpp"
 
 namespace sakia::impl {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/backlog.hpp"
+#include "actors/remote/write_backlog.hpp"
 #include "buckets/durable_store.hpp"
 #include "server/workers.hpp"
 

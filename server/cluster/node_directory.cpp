@@ -1,8 +1,8 @@
 #include "server/cluster/node_directory.hpp"
 
-#include "cluster/etcd/rendezvous.hpp"
 #include "core/clock.hpp"
 #include "core/text.hpp"
+#include "net/etcd/rendezvous.hpp"
 #include "server/answer.hpp"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/settings/directory.hpp"
+#include "actors/remote/mesh/directory.hpp"
 #include "server/cluster/app_stores.hpp"
 #include "server/ownership.hpp"
 

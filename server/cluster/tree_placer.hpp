@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/placer.hpp"
-#include "cluster/etcd/view.hpp"
-#include "cluster/settings/settings.hpp"
+#include "actors/remote/mesh/settings.hpp"
+#include "actors/remote/placer.hpp"
+#include "net/etcd/view.hpp"
 #include "placement/live/planner.hpp"
 #include "server/cluster/node_tree.hpp"
 #include "server/workers.hpp"

@@ -1,7 +1,7 @@
 #include "server/edge/edge.hpp"
 
 #include "core/log.hpp"
-#include "server/edge/visit.hpp"
+#include "server/edge/edge_request.hpp"
 
 namespace sakia::impl {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/responder.hpp"
+#include "net/http/responder.hpp"
 #include "server/edge/heads.hpp"
 #include "server/edge/origins.hpp"
 #include "server/service.hpp"

@@ -1,7 +1,7 @@
 // What functions and origins are told of who the visitor is. No clock, thread or socket.
 #pragma once
 
-#include "net/http_message.hpp"
+#include "net/http/http_message.hpp"
 #include "net/ip_address.hpp"
 
 #include <optional>

@@ -4,7 +4,7 @@
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
-#include "net/request_parser.hpp"
+#include "net/http/request_parser.hpp"
 
 #include <algorithm>
 #include <charconv>

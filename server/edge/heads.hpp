@@ -2,9 +2,9 @@
 // clock, thread or socket.
 #pragma once
 
-#include "buckets/object.hpp"
+#include "buckets/store/object.hpp"
 #include "core/route_pattern.hpp"
-#include "net/proxied_message.hpp"
+#include "net/http/proxied_message.hpp"
 #include "server/edge/forwarding.hpp"
 
 #include <optional>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/proxy_call.hpp"
+#include "net/http/proxy_call.hpp"
 #include "server/edge/origins.hpp"
 
 namespace sakia::impl {

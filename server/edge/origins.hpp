@@ -1,9 +1,9 @@
 #pragma once
 
-#include "actors/inbox.hpp"
 #include "core/retry_budget.hpp"
 #include "core/route_pattern.hpp"
-#include "net/http_client.hpp"
+#include "net/http/http_client.hpp"
+#include "net/inbox.hpp"
 #include "server/edge/settings.hpp"
 #include "server/workers.hpp"
 

@@ -1,6 +1,6 @@
 #include "server/edge/responses.hpp"
 
-#include "net/content_coding.hpp"
+#include "net/http/content_coding.hpp"
 #include "server/api/bodies.hpp"
 
 namespace sakia::impl {

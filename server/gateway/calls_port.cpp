@@ -1,7 +1,7 @@
 #include "server/gateway/calls_port.hpp"
 
 #include "core/text.hpp"
-#include "server/gateway/errand.hpp"
+#include "server/gateway/gateway_call.hpp"
 
 #include <algorithm>
 #include <limits>

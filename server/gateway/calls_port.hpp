@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/settings/directory.hpp"
+#include "actors/remote/mesh/directory.hpp"
 #include "server/api/api.hpp"
 #include "server/edge/edge.hpp"
 

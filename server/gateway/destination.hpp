@@ -1,7 +1,7 @@
 #pragma once
 
 #include "server/api/api.hpp"
-#include "server/gateway/hold.hpp"
+#include "server/gateway/retry_backoff.hpp"
 
 #include <optional>
 #include <string>

@@ -1,8 +1,8 @@
 #include "server/gateway/gateway.hpp"
 
 #include "core/text.hpp"
-#include "server/gateway/passage.hpp"
-#include "server/gateway/survey.hpp"
+#include "server/gateway/forwarded_call.hpp"
+#include "server/gateway/scatter_gather.hpp"
 
 #include <algorithm>
 

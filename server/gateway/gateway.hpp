@@ -1,11 +1,11 @@
 #pragma once
 
-#include "net/proxied_message.hpp"
+#include "net/http/proxied_message.hpp"
 #include "server/api/api.hpp"
 #include "server/edge/edge.hpp"
+#include "server/gateway/cluster_queries.hpp"
 #include "server/gateway/destination.hpp"
-#include "server/gateway/errand.hpp"
-#include "server/gateway/inquiries.hpp"
+#include "server/gateway/gateway_call.hpp"
 
 #include <functional>
 #include <memory>

@@ -14,7 +14,7 @@ add_executable(sakia-server ${sources} $<TARGET_OBJECTS:sakia_triggers>)
 target_link_libraries(sakia-server PRIVATE
   ${JEMALLOC_LIBRARY} sakia_cluster_node sakia_gateway sakia_config sakia_sandbox)
 target_link_options(sakia-server PRIVATE LINKER:--as-needed
-                    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/library/exports.map")
+                    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/sdk/runtime/exports.map")
 set_target_properties(sakia-server PROPERTIES
   ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/sakia")
 add_dependencies(sakia-server sakia-launcher sakia-sandbox sakia_python)

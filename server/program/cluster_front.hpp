@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cluster/peer/security.hpp"
-#include "cluster/settings/directory.hpp"
-#include "net/http_limits.hpp"
+#include "actors/remote/mesh/directory.hpp"
+#include "net/http/http_limits.hpp"
+#include "net/peer/security.hpp"
 #include "net/transport.hpp"
 #include "server/api/reporter.hpp"
 #include "server/api/static_files.hpp"

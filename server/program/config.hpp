@@ -1,11 +1,11 @@
 #pragma once
 
-#include "cluster/settings/settings.hpp"
-#include "core/server_log.hpp"
-#include "net/http_limits.hpp"
+#include "actors/remote/mesh/settings.hpp"
+#include "executor/sandbox/settings.hpp"
+#include "net/http/http_limits.hpp"
 #include "net/listener.hpp"
-#include "sandbox/settings.hpp"
 #include "server/edge/settings.hpp"
+#include "server/log/server_log.hpp"
 #include "server/service.hpp"
 
 #include <filesystem>

@@ -1,8 +1,8 @@
 #include "server/program/config_cluster.hpp"
 
-#include "cluster/peer/certificates.hpp"
-#include "cluster/peer/peer.hpp"
 #include "core/file.hpp"
+#include "net/peer/certificates.hpp"
+#include "net/peer/peer.hpp"
 #include "server/program/config_source.hpp"
 
 #include <unistd.h>

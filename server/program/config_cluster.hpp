@@ -1,7 +1,7 @@
 // The [cluster] table of a server's configuration.
 #pragma once
 
-#include "cluster/settings/settings.hpp"
+#include "actors/remote/mesh/settings.hpp"
 #include "core/toml_table.hpp"
 
 namespace sakia::impl {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/loop.hpp"
-#include "actors/run_on.hpp"
-#include "net/http_server.hpp"
+#include "net/http/http_server.hpp"
+#include "net/loop.hpp"
+#include "net/run_on.hpp"
 
 #include <atomic>
 #include <functional>

@@ -4,7 +4,7 @@
 #include "core/paths.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
-#include "sandbox/namespace_sandbox.hpp"
+#include "executor/sandbox/namespace_sandbox.hpp"
 #include "server/api/api.hpp"
 #include "server/api/backup_route.hpp"
 #include "server/cluster/cluster_node.hpp"

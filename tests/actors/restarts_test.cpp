@@ -1,6 +1,6 @@
 // A server's node, whose own actors fail while requests run.
 #include "actors/node.hpp"
-#include "buckets/store.hpp"
+#include "buckets/store/store.hpp"
 #include "tests/actors/support.hpp"
 #include "triggers/registry.hpp"
 

@@ -1,12 +1,12 @@
 // What Sakia keeps on disk: persisted objects, and compiled code.
 #include <sakia/error.hpp>
 #include "buckets/durable_store.hpp"
-#include "buckets/sqlite.hpp"
-#include "core/build_cache.hpp"
+#include "buckets/journal/sqlite/sqlite.hpp"
 #include "core/file.hpp"
 #include "core/ids.hpp"
 #include "core/limits.hpp"
 #include "core/subprocess.hpp"
+#include "executor/build/build_cache.hpp"
 
 #include <gmock/gmock.h>
 #include <sqlite3.h>

@@ -1,7 +1,7 @@
 #include "tests/fuzz/parsers.hpp"
 
-#include "actors/executor_link.hpp"
-#include "cluster/data/frames.hpp"
+#include "actors/executor/executor_link.hpp"
+#include "buckets/transfer/frames.hpp"
 #include "core/route_tree.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"

@@ -1,5 +1,5 @@
 #include <sakia/error.hpp>
-#include "net/http_message.hpp"
+#include "net/http/http_message.hpp"
 #include "net/ip_address.hpp"
 
 #include <gtest/gtest.h>

@@ -1,8 +1,8 @@
 // Each parser must give the same for a body however that is split.
-#include "net/multipart.hpp"
-#include "net/object_stream.hpp"
-#include "net/request_parser.hpp"
-#include "net/syntax_check.hpp"
+#include "net/http/multipart.hpp"
+#include "net/http/object_stream.hpp"
+#include "net/http/request_parser.hpp"
+#include "net/http/syntax_check.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
 // A proxy between two sockets on which the tests write the bytes themselves.
-#include "cluster/peer/certificates.hpp"
 #include "core/clock.hpp"
-#include "net/http_server.hpp"
-#include "net/proxy_call.hpp"
+#include "net/http/http_server.hpp"
+#include "net/http/proxy_call.hpp"
+#include "net/peer/certificates.hpp"
 
 #include <arpa/inet.h>
 #include <gmock/gmock.h>

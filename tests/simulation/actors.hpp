@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/relay/relay.hpp"
+#include "actors/remote/cluster_router.hpp"
 #include "tests/simulation/world.hpp"
 
 #include <deque>

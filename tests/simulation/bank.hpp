@@ -7,7 +7,7 @@
 #pragma once
 
 #include "actors/attempts.hpp"
-#include "buckets/store.hpp"
+#include "buckets/store/store.hpp"
 #include "tests/simulation/agenda.hpp"
 #include "triggers/registry.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/relay/codec.hpp"
+#include "actors/remote/codec.hpp"
 #include "tests/simulation/bank.hpp"
 #include "tests/simulation/shop.hpp"
 

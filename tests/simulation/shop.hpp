@@ -7,7 +7,7 @@
 // as a stray mark.
 #pragma once
 
-#include "buckets/store.hpp"
+#include "buckets/store/store.hpp"
 #include "buckets/work.hpp"
 #include "tests/simulation/agenda.hpp"
 #include "triggers/registry.hpp"

@@ -1,8 +1,8 @@
 // What a server gives its node for collections.
 #pragma once
 
-#include "actors/backlog.hpp"
-#include "actors/placer.hpp"
+#include "actors/remote/placer.hpp"
+#include "actors/remote/write_backlog.hpp"
 #include "tests/simulation/agenda.hpp"
 
 namespace sakia::impl::sim {

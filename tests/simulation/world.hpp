@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/etcd/view.hpp"
+#include "net/etcd/view.hpp"
 #include "tests/simulation/disk.hpp"
 #include "tests/simulation/stand_ins.hpp"
 

@@ -19,7 +19,7 @@ from server_support import TOKEN
 from support import APPS, PATIENCE, ROOT, TestCase, wait_until
 from test_http import heap_megabytes
 
-sys.path.insert(0, str(ROOT / "python"))
+sys.path.insert(0, str(ROOT / "sdk/python"))
 import sakia
 
 MIRROR = APPS / "mirror"

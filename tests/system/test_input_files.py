@@ -14,7 +14,7 @@ from edge_support import SANDBOXED
 from server_support import Server
 from support import APPS, PATIENCE, ROOT, TestCase, sakia, wait_until
 
-sys.path.insert(0, str(ROOT / "python"))
+sys.path.insert(0, str(ROOT / "sdk/python"))
 import sakia as library
 from sakia._upload import Upload
 

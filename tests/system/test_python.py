@@ -550,7 +550,7 @@ class Loading(PythonCase):
         self.assert_refused("too old", "sakia.toml:4", "3.9", "3.11 or newer")
 
     def test_the_package_has_the_release_s_version(self):
-        project = tomllib.loads((ROOT / "python/pyproject.toml").read_text())["project"]
+        project = tomllib.loads((ROOT / "sdk/python/pyproject.toml").read_text())["project"]
         self.assertIn(project["version"].encode(), sakia("--version").stdout.split())
 
 

@@ -16,12 +16,12 @@ from server_support import Server
 from support import APPS, PATIENCE, ROOT, wait_until
 from support import sakia as command
 
-sys.path.insert(0, str(ROOT / "python"))
+sys.path.insert(0, str(ROOT / "sdk/python"))
 import sakia
 from sakia import Input
 
 DEBIAN = "/usr/bin/python3"  # It has setuptools and wheel.
-ENV = {"PYTHONPATH": str(ROOT / "python"), "PYTHONDONTWRITEBYTECODE": "1"}
+ENV = {"PYTHONPATH": str(ROOT / "sdk/python"), "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 class Client(ClientCase):
@@ -37,7 +37,7 @@ class Client(ClientCase):
         return done.stdout
 
     def test_the_wheel_counts_words_outside_the_checkout(self):
-        source = shutil.copytree(ROOT / "python", self.folder / "source")
+        source = shutil.copytree(ROOT / "sdk/python", self.folder / "source")
         pip, offline = (DEBIAN, "-m", "pip"), ("--quiet", "--no-index", "--no-deps")
         self.succeed(*pip, "wheel", *offline, "--no-build-isolation", source, env={})
         shutil.rmtree(source)

@@ -9,7 +9,7 @@ import client_support  # noqa: F401 (it clears the variables that name a server)
 from server_support import Server
 from support import ROOT, TestCase, sakia
 
-sys.path.insert(0, str(ROOT / "python"))
+sys.path.insert(0, str(ROOT / "sdk/python"))
 import sakia as library
 
 

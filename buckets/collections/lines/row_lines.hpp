@@ -2,7 +2,7 @@
 // go under "key_base64" or "value_base64", and a null value erases.
 #pragma once
 
-#include "buckets/collections/row.hpp"
+#include "buckets/row.hpp"
 
 #include <span>
 #include <string>

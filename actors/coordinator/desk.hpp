@@ -1,0 +1,48 @@
+#pragma once
+
+#include "actors/app_handle.hpp"
+#include "actors/coordinator/checkpoint_coordinator.hpp"
+
+namespace sakia::impl {
+
+/// How a server's coordinator reaches its `Keeper`, whose calls these are: directly, or in a
+/// cluster through the `Relay`.
+class Desk {
+ public:
+  Desk() = default;
+  Desk(const Desk&) = delete;
+  virtual ~Desk() = default;
+
+  virtual void load(const AppHandle& app) = 0;
+  virtual void apply(KeeperCall call) = 0;
+  virtual void hear(AppId from, std::vector<News> news) = 0;
+  virtual void lose(AppId app, const std::string& cause) = 0;
+  /// The keeper has unloaded it.
+  virtual void remove(AppId /*app*/) {}
+
+  /// A turn follows each of the calls above, and comes at `next_timer`. In it, events are taken.
+  virtual void begin_turn() = 0;
+  virtual std::vector<Event> take_events(AppId app) = 0;
+  [[nodiscard]] virtual Time next_timer() const = 0;
+};
+
+class LoneDesk final : public Desk {
+ public:
+  LoneDesk(Keeper& keeper, std::function<Time()> now) : keeper_{keeper}, now_{std::move(now)} {}
+
+  void load(const AppHandle& app) override { keeper_.load(app.id, app.plan, app.access); }
+  void apply(KeeperCall call) override { keeper_.apply(std::move(call), now_()); }
+  void hear(AppId from, std::vector<News> news) override {
+    keeper_.hear(from, std::move(news), now_());
+  }
+  void lose(AppId app, const std::string& cause) override { keeper_.lose(app, cause, now_()); }
+  void begin_turn() override { keeper_.advance(now_()); }
+  std::vector<Event> take_events(AppId app) override { return keeper_.take_events(app, now_()); }
+  [[nodiscard]] Time next_timer() const override { return keeper_.next_timer(); }
+
+ private:
+  Keeper& keeper_;
+  std::function<Time()> now_;
+};
+
+}  // namespace sakia::impl

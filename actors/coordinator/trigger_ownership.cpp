@@ -1,0 +1,194 @@
+#include "actors/coordinator/trigger_ownership.hpp"
+
+#include "buckets/workflow/input_queue.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+
+void Lineage::add(AppId app, std::uint64_t deployment, const Plan& plan) {
+  if (const auto known = std::ranges::find(versions_, app, &Version::app);
+      known != versions_.end()) {
+    std::rotate(known, known + 1, versions_.end());
+    return;
+  }
+  Version& version = versions_.emplace_back(Version{app, deployment});
+  for (TriggerIndex i = 0; i < plan.triggers.size(); ++i) {
+    const TriggerPlan& trigger = plan.triggers[i];
+    if (trigger.type.scope != TriggerType::Scope::app) continue;
+    version.triggers[trigger.name] = {i, trigger.signature, trigger.keeps_order()};
+  }
+}
+
+void Lineage::remove(AppId app) {
+  disown(app);
+  std::erase_if(versions_, [&](const Version& one) { return one.app == app; });
+}
+
+void Lineage::disown(AppId app) {
+  std::erase_if(owners_, [&](const auto& entry) { return entry.second.app == app; });
+  Version* version = find(app);
+  if (version == nullptr) return;
+  version->resume_count = 0;
+  version->unreported.clear();
+  for (auto& [name, trigger] : version->triggers) trigger.hold = never;
+}
+
+Lineage::Version* Lineage::find(AppId app) {
+  const auto found = std::ranges::find(versions_, app, &Version::app);
+  return found == versions_.end() ? nullptr : &*found;
+}
+
+void Lineage::end_resuming() {
+  if (streams_.resuming > 0 && --streams_.resuming == 0) update_holds();
+}
+
+void Lineage::on_resume(AppId app, const Checkpoint& checkpoint, Time now) {
+  Version& version = *find(app);
+  ++version.resume_count;
+  const auto is_elsewhere = [&](const auto& entry) {
+    if (!entry.second.keeps_order) return false;
+    const Owner& owner = owners_.at(entry.first);
+    return owner.app != app || owner.is_yielding;
+  };
+  if (std::ranges::none_of(version.triggers, is_elsewhere)) return;
+  Time position = checkpoint.begun_at == Time{} ? now : checkpoint.begun_at;
+  // It may be a firing, or have sent objects that wait for the rest of it.
+  if (checkpoint.last_serial > 0) position = InputQueue::hold_all;
+  auto& unreported = version.unreported;
+  while (!unreported.empty() && unreported.back().second >= position) unreported.pop_back();
+  unreported.emplace_back(version.resume_count, position);
+  update_holds();
+}
+
+Time Lineage::hold_of(const std::string& trigger) const {
+  Time hold = never;
+  for (const Version& version : versions_) {
+    const auto found = version.triggers.find(trigger);
+    if (found == version.triggers.end() || !found->second.keeps_order) continue;
+    if (streams_.resuming > 0) return InputQueue::hold_all;
+    hold = std::min(hold, found->second.hold);
+    if (!version.unreported.empty()) hold = std::min(hold, version.unreported.front().second);
+  }
+  return hold;
+}
+
+void Lineage::update_holds() {
+  for (auto& [name, owner] : owners_) {
+    const Time hold = hold_of(name);
+    if (owner.is_yielding || std::exchange(owner.hold, hold) == hold) continue;
+    out.emplace_back(owner.app, event::Hold{owner.trigger, hold});
+  }
+}
+
+const Lineage::Version& Lineage::newest_with(const std::string& trigger) const {
+  return *std::find_if(versions_.rbegin(), versions_.rend(),
+                       [&](const Version& one) { return one.triggers.contains(trigger); });
+}
+
+void Lineage::assign() {
+  for (const Version& version : versions_) {
+    for (const auto& [name, trigger] : version.triggers) {
+      if (&newest_with(name) == &version) assign(name, version);
+    }
+  }
+  update_holds();
+}
+
+void Lineage::assign(const std::string& trigger, const Version& newest) {
+  if (!owners_.contains(trigger)) {
+    // Only the trigger that heard a log can play it again, and so make an image for another.
+    const Version* first = &newest;
+    const auto stream = streams_.triggers.find(trigger);
+    if (stream != streams_.triggers.end() && !stream->second.log.empty() &&
+        stream->second.image.signature != newest.triggers.at(trigger).signature) {
+      const auto author =
+          std::ranges::find(versions_, stream->second.deployment, &Version::deployment);
+      if (author != versions_.end()) first = &*author;
+    }
+    adopt(trigger, *first);
+  }
+  Owner& owner = owners_.at(trigger);
+  if (owner.app == newest.app || std::exchange(owner.is_yielding, true)) return;
+  out.emplace_back(owner.app, event::Yield{owner.trigger});
+}
+
+void Lineage::adopt(const std::string& trigger, const Version& version) {
+  const TriggerIndex index = version.triggers.at(trigger).index;
+  const Time hold = hold_of(trigger);
+  owners_[trigger] = {version.app, index, false, hold};
+  // The parcels below are in no order, so the trigger waits until it has them all.
+  const bool keeps_order = version.triggers.at(trigger).keeps_order;
+  event::Adopt adopt{index, nullptr, keeps_order ? InputQueue::hold_all : hold};
+  if (const auto stream = streams_.triggers.find(trigger); stream != streams_.triggers.end()) {
+    adopt.stream = std::make_shared<const Stream>(stream->second);
+  }
+  out.emplace_back(version.app, std::move(adopt));
+  for (const auto& [id, parcel] : streams_.parcels) {
+    if (parcel.trigger != trigger) continue;
+    out.emplace_back(version.app, event::Deliver{index, id, parcel});
+  }
+  if (keeps_order) out.emplace_back(version.app, event::Hold{index, hold});
+}
+
+void Lineage::apply(AppId from, const news::Cut& cut) {
+  const Changes& changes = cut.changes;
+  for (const Changes::StreamChange& change : changes.streams) {
+    Stream& stream = streams_.triggers[change.trigger];
+    if (change.image) stream = {changes.deployment, *change.image};
+    stream.log.insert(stream.log.end(), change.events.begin(), change.events.end());
+  }
+  streams_.parcels.insert(changes.new_parcels.begin(), changes.new_parcels.end());
+  for (const ParcelId& id : changes.delivered_parcels) streams_.parcels.erase(id);
+
+  for (const ParcelId& id : cut.forwarded) {
+    const Parcel& parcel = streams_.parcels.at(id);
+    const auto owner = owners_.find(parcel.trigger);
+    if (owner == owners_.end() || owner->second.is_yielding) continue;  // The next one gets it.
+    Owner& to = owner->second;
+    // They are in no order, so a trigger that keeps one waits until it has them all.
+    if (find(to.app)->triggers.at(parcel.trigger).keeps_order &&
+        std::exchange(to.hold, InputQueue::hold_all) != InputQueue::hold_all) {
+      out.emplace_back(to.app, event::Hold{to.trigger, to.hold});
+    }
+    out.emplace_back(to.app, event::Deliver{to.trigger, id, parcel});
+  }
+  // A version with a trigger that keeps an order has no branches, so this is its own ledger's cut.
+  Version& version = *find(from);
+  while (!version.unreported.empty() && version.unreported.front().first <= cut.resumes) {
+    version.unreported.pop_front();
+  }
+  for (auto& [name, trigger] : version.triggers) {
+    const auto hold = std::ranges::find(cut.holds, trigger.index, &event::Hold::trigger);
+    trigger.hold = hold == cut.holds.end() ? never : hold->from;
+  }
+  if (cut.yielded.empty()) return update_holds();
+  std::erase_if(owners_, [&](const auto& entry) {
+    return entry.second.app == from && std::ranges::count(cut.yielded, entry.second.trigger) > 0;
+  });
+  assign();
+}
+
+bool Lineage::has_objects(const std::string& trigger) const {
+  const auto stream = streams_.triggers.find(trigger);
+  if (stream != streams_.triggers.end() &&
+      !(stream->second.image.held.empty() && stream->second.log.empty())) {
+    return true;
+  }
+  return std::any_of(streams_.parcels.begin(), streams_.parcels.end(),
+                     [&](const auto& entry) { return entry.second.trigger == trigger; });
+}
+
+bool Lineage::has_objects(AppId app) const {
+  return std::ranges::any_of(owners_, [&](const auto& entry) {
+    return newest_with(entry.first).app == app && has_objects(entry.first);
+  });
+}
+
+bool Lineage::awaits_trigger(AppId app) const {
+  return std::ranges::any_of(owners_, [&](const auto& entry) {
+    return newest_with(entry.first).app == app && entry.second.app != app;
+  });
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,179 @@
+#include "actors/executor/commit_reader.hpp"
+
+#include "core/limits.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+void require(bool condition, const char* otherwise) {
+  if (!condition) throw ProtocolError{otherwise};
+}
+
+ObjectRef make_ref(const wire::ObjectView& object) {
+  require(std::max(object.key.size(), object.group.size()) <= limits::key_size,
+          "a key is too long");
+  ObjectRef ref{.key = std::string{object.key}, .group = std::string{object.group}};
+  if (object.head.event_time != SAKIA_NO_EVENT_TIME) {
+    ref.event_time = Time{Duration{object.head.event_time}};
+  }
+  return ref;
+}
+
+std::shared_ptr<const Expectation> read_expectation(wire::Reader& rest) {
+  const auto head = rest.get<wire::Expect>();
+  auto expectation = std::make_shared<Expectation>(Expectation{.count = head.count});
+  if (head.has_group != 0) expectation->group = rest.text();
+  for (std::uint64_t i = 0; head.has_keys != 0 && i < head.count; ++i) {
+    expectation->keys.emplace_back(rest.text());
+  }
+  return expectation;
+}
+
+void read_dealing(wire::Call call, wire::Reader& rest, Dealings& dealings) {
+  std::string key{rest.text()};
+  require(key.size() <= limits::key_size, "a key is too long");
+  if (call.verb == wire::Verb::read) return dealings.reads.push_back({std::move(key)});
+  Row row{std::move(key)};
+  if (call.verb == wire::Verb::put) row.value = std::make_shared<const std::string>(rest.text());
+  require(!row.value || row.value->size() <= limits::value_size, "a value is too large");
+  dealings.writes.push_back({call.bucket, std::move(row)});
+}
+
+}  // namespace
+
+wire::Granted CommitReader::grant(std::uint64_t size) {
+  Lease made = store_.lease(size, size > setup_.slab_size / 2 ? 0 : setup_.slab_size);
+  last_lease_ = std::max<wire::LeaseId>(last_lease_ + 1, 1);
+  const wire::Granted granted{last_lease_, made.segment()->id(), made.extent()};
+  leases_.insert_or_assign(last_lease_, std::move(made));
+  return granted;
+}
+
+Lease& CommitReader::lease(std::uint64_t id) {
+  const auto found = leases_.find(id);
+  require(found != leases_.end(), "a record names a lease that it does not have");
+  return found->second;
+}
+
+void CommitReader::release(const wire::Release& release) {
+  Lease& shrinking = lease(release.lease);
+  require(shrinking.covers({release.from, 0}), "a release lies outside its lease");
+  shrinking.release_from(release.from);
+  if (shrinking.extent().size == 0) leases_.erase(release.lease);
+}
+
+const Segment* CommitReader::leased_segment(SegmentId id) const {
+  for (const auto& [lease_id, held] : leases_) {
+    if (held.segment()->id() == id) return held.segment().get();
+  }
+  return nullptr;
+}
+
+void CommitReader::end_leases(const wire::Ending& ending) {
+  if (ending.retires != 0) return;  // Its children may write until they are killed with it.
+  buffers_.clear();
+  std::erase_if(leases_, [&](const auto& entry) { return entry.first != ending.kept_lease; });
+  if (ending.kept_lease == 0) return;
+  Lease& slab = lease(ending.kept_lease);
+  require(slab.covers({ending.kept_from, 0}), "what it keeps lies outside its lease");
+  slab.release_before(ending.kept_from);
+}
+
+void CommitReader::take_buffers(const wire::Ending& ending, wire::Reader& rest) {
+  wire::Reader table{rest.tail(std::uint64_t{ending.buffer_count} * sizeof(wire::BufferEntry))};
+  while (table.left() > 0) {
+    const auto entry = table.get<wire::BufferEntry>();
+    Payload& buffer = buffers_.emplace_back();
+    if (entry.size == 0) continue;
+    Lease& source = lease(entry.lease);
+    require(source.covers({entry.offset, entry.size}), "a buffer lies outside its lease");
+    buffer = {source.commit({entry.offset, entry.size}), entry.offset, entry.size};
+  }
+}
+
+wire::Call CommitReader::read_call(const Scope& scope, wire::Reader& rest) const {
+  const auto call = rest.get<wire::Call>();
+  require(call.verb <= wire::Verb::put, "a call is of no known kind");
+  if (call.verb >= wire::Verb::read) {
+    const auto& uses = setup_.functions[scope.function].collections;
+    const auto use = std::ranges::find(uses, call.bucket, &CollectionUse::index);
+    require(use != uses.end() && (call.verb == wire::Verb::read ? use->is_strong : use->is_written),
+            "a call names a collection that is not declared");
+    return call;
+  }
+  require(call.verb == wire::Verb::reply || setup_.may_send(scope.function, call.bucket),
+          "a call names a bucket that is not declared");
+  return call;
+}
+
+Payload CommitReader::read_payload(const Scope& scope, const wire::ObjectView& object) {
+  const wire::ObjectHead& head = object.head;
+  if (head.place == wire::Place::here) {
+    require(head.size <= inline_size, "a payload is too large for a record");
+    return Payload{object.bytes};
+  }
+  const Payload* owner = nullptr;
+  if (head.place == wire::Place::buffer && head.owner < buffers_.size()) {
+    owner = &buffers_[head.owner];
+  } else if (head.place == wire::Place::input && head.owner < scope.inputs.size()) {
+    owner = &scope.inputs[head.owner]->payload();
+  } else if (head.place == wire::Place::input &&
+             head.owner - scope.inputs.size() < scope.looked_up.size()) {
+    owner = &scope.looked_up[head.owner - scope.inputs.size()]->payload();
+  }
+  require(owner != nullptr && owner->block(), "a payload has no owner");
+  const Locator whole = owner->locator();
+  require(head.offset >= whole.offset && head.size <= whole.size &&
+              head.offset - whole.offset <= whole.size - head.size,
+          "a payload lies outside its owner");
+  return {owner->block(), head.offset, head.size};
+}
+
+Commit CommitReader::read(const Scope& scope, const wire::Ending& ending, wire::Reader rest) {
+  take_buffers(ending, rest);
+  Commit commit;
+  while (rest.left() > 0) {
+    wire::Call call = read_call(scope, rest);
+    Duration delay{};
+    if (call.verb == wire::Verb::delay) {
+      delay = rest.get<Duration>();
+      call = read_call(scope, rest);
+      require(delay > Duration{} && delay <= limits::duration && call.verb <= wire::Verb::persist,
+              "a delay is out of range, or of no send");
+    }
+    if (call.verb >= wire::Verb::read) {
+      if (!commit.dealings) commit.dealings = std::make_shared<Dealings>();
+      read_dealing(call, rest, *commit.dealings);
+      continue;
+    }
+    if (call.verb == wire::Verb::expect) {
+      commit.calls.emplace_back(Commit::Expect{call.bucket, read_expectation(rest)});
+      continue;
+    }
+    const wire::ObjectView view = rest.object();
+    auto object = store_.make_object(make_ref(view), read_payload(scope, view));
+    if (call.verb == wire::Verb::reply) {
+      commit.calls.emplace_back(Commit::Reply{std::move(object)});
+    } else {
+      commit.calls.emplace_back(
+          Commit::Send{call.bucket, std::move(object), call.verb == wire::Verb::persist, delay});
+    }
+  }
+  return commit;
+}
+
+ObjectPtr CommitReader::read_hop(const Scope& scope, const wire::Ending& ending,
+                                 wire::Reader rest) {
+  take_buffers(ending, rest);
+  const wire::Call call = read_call(scope, rest);
+  const wire::ObjectView view = rest.object();
+  require(call.verb == wire::Verb::send && rest.left() == 0 &&
+              setup_.continuation(scope.function, call.bucket, view.key) == ending.continued_with,
+          "it continued where it may not");
+  // There is one of these for each executor at most, so it is not worth counting.
+  return std::make_shared<const StoredObject>(make_ref(view), read_payload(scope, view), nullptr);
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "buckets/store/store.hpp"
+#include "buckets/work.hpp"
+#include "executor/setup.hpp"
+#include "executor/wire.hpp"
+
+#include <map>
+#include <span>
+#include <vector>
+
+namespace sakia::impl {
+
+/// Holds an executor's leases and turns its records into commits. User code can write anything
+/// into a record, so nothing in one is trusted: a wrong one throws `ProtocolError`.
+class CommitReader {
+ public:
+  /// What an attempt's record may refer to.
+  struct Scope {
+    FunctionIndex function = 0;
+    std::span<const ObjectPtr> inputs;
+    std::span<const ObjectPtr> looked_up;
+  };
+
+  CommitReader(AppStore& store, const Setup& setup) : store_{store}, setup_{setup} {}
+
+  /// Throws `Error` if the store is full.
+  wire::Granted grant(std::uint64_t size);
+  void release(const wire::Release& release);
+  /// The segment of any lease that it holds, or null.
+  [[nodiscard]] const Segment* leased_segment(SegmentId id) const;
+
+  /// `rest` is what follows `ending`. Throws `Error` past the limit on live objects.
+  Commit read(const Scope& scope, const wire::Ending& ending, wire::Reader rest);
+  /// For a commit that was continued in place: the next function's input.
+  ObjectPtr read_hop(const Scope& scope, const wire::Ending& ending, wire::Reader rest);
+  /// After any of an attempt's endings.
+  void end_leases(const wire::Ending& ending);
+
+ private:
+  void take_buffers(const wire::Ending& ending, wire::Reader& rest);
+  [[nodiscard]] wire::Call read_call(const Scope& scope, wire::Reader& rest) const;
+  Payload read_payload(const Scope& scope, const wire::ObjectView& object);
+  Lease& lease(std::uint64_t id);
+
+  AppStore& store_;
+  const Setup& setup_;
+  std::map<std::uint64_t, Lease> leases_;
+  wire::LeaseId last_lease_ = 0;
+  std::vector<Payload> buffers_;  ///< Of the record that is being read.
+};
+
+}  // namespace sakia::impl

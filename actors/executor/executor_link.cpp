@@ -1,0 +1,437 @@
+#include "actors/executor/executor_link.hpp"
+
+#include "buckets/store/mapped_input.hpp"
+#include "core/clock.hpp"
+#include "core/limits.hpp"
+#include "core/units.hpp"
+#include "executor/packet.hpp"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+/// Past this, a buffer gives its memory back once it is empty.
+constexpr std::size_t kept_capacity = limits::mib;
+
+void put_object(std::string& out, const StoredObject& object) {
+  const ObjectRef& ref = object.ref();
+  wire::ObjectView view{.head = {.size = ref.size}, .key = ref.key, .group = ref.group};
+  if (ref.event_time) view.head.event_time = ref.event_time->time_since_epoch().count();
+  if (object.payload().block()) {
+    const Locator locator = object.payload().locator();
+    view.head.place = wire::Place::segment;
+    view.head.owner = static_cast<std::uint32_t>(locator.segment);
+    view.head.offset = locator.offset;
+  } else {
+    view.bytes = object.payload().bytes();
+  }
+  wire::put_object(out, view);
+}
+
+void put_invoke(std::string& out, const Assignment& assignment) {
+  const Invocation& invocation = *assignment.invocation;
+  wire::put(out, wire::Invoke{assignment.ticket, invocation.request->id, invocation.serial,
+                              invocation.hop, invocation.function, assignment.attempt,
+                              invocation.hop_budget});
+  std::string params;
+  for (const auto& [name, value] : invocation.request->params) {
+    wire::put_text(params, name);
+    wire::put_text(params, value);
+  }
+  wire::put_text(out, params);
+  if (const Views* views = assignment.views.get()) {
+    const Arena& arena = views->tables.front().arena();
+    wire::put(out, wire::Views{arena.seed, arena.segment->id(), views->notes_reads ? 1U : 0U});
+    for (const RowTable& table : views->tables) wire::put(out, table.root());
+  }
+  const std::size_t start = out.size();
+  for (const ObjectPtr& input : invocation.inputs) {
+    // The executor refuses the message already, and more could overflow its `FrameSize`.
+    if (out.size() - start > limits::record_size) break;
+    put_object(out, *input);
+  }
+}
+
+const Segment* find_segment(std::span<const ObjectPtr> objects, SegmentId id) {
+  for (const ObjectPtr& object : objects) {
+    const auto& block = object->payload().block();
+    if (block && block->segment()->id() == id) return block->segment().get();
+  }
+  return nullptr;
+}
+
+/// Names a user's file that the attempt may have read, if that has changed meanwhile.
+std::optional<std::string> changed_input(const CommitReader::Scope& scope) {
+  try {
+    for (const ObjectPtr& object : scope.inputs) check_unchanged(object->payload());
+    for (const ObjectPtr& object : scope.looked_up) check_unchanged(object->payload());
+    return std::nullopt;
+  } catch (const FileChanged& change) {
+    return change.what();
+  }
+}
+
+/// Throws `Error` if `newest` is among the last descriptors that the process may have. Those are
+/// kept for the work that is running.
+void leave_spare_descriptors(const Fd& newest) {
+  constexpr rlim_t most_spare = 64;
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  const rlim_t spare = std::min(files.rlim_cur / 8, most_spare);
+  if (static_cast<rlim_t>(newest.get()) + spare < files.rlim_cur) return;
+  throw Error{"too many open files (raise `ulimit -n`)"};
+}
+
+}  // namespace
+
+template <class Fill>
+void ExecutorLink::Outgoing::add(Fill fill) {
+  const std::size_t start = bytes.size();
+  bytes.append(sizeof(wire::FrameSize), '\0');
+  fill(bytes);
+  const auto size = static_cast<wire::FrameSize>(bytes.size() - start - sizeof(wire::FrameSize));
+  std::memcpy(&bytes[start], &size, sizeof size);
+}
+
+bool ExecutorLink::Outgoing::flush() {
+  if (bytes.empty()) return false;
+  const std::size_t written = ring.write(std::string_view{bytes}.substr(sent));
+  sent += written;
+  if (sent == bytes.size()) {
+    sent = 0;
+    bytes.clear();
+    if (bytes.capacity() > kept_capacity) bytes.shrink_to_fit();
+  }
+  return written > 0;
+}
+
+ExecutorLink::ExecutorLink(AppStore& store, const Setup& setup, Observer observer)
+    : memory_file_{make_shared_memory("sakia-channel", sizeof(Channel))},
+      memory_{memory_file_.get(), sizeof(Channel), Mapping::Access::write},
+      channel_{*reinterpret_cast<Channel*>(memory_.data())},
+      doorbell_{checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")},
+      sockets_{make_socket_pair()},
+      setup_{setup},
+      commits_{store, setup},
+      observer_{std::move(observer)} {
+  if (!setup.logs_output) return;
+  output_ = std::make_unique<OutputReader>();
+  if (!send_packet(sockets_.first.get(), {Packet::Kind::output},
+                   {output_->fd(), output_->take_write_end().get()})) {
+    throw_errno("cannot hand the log to an executor");
+  }
+}
+
+ChannelFds ExecutorLink::take_executor_fds() {
+  Fd doorbell =
+      checked_fd(::fcntl(doorbell_.get(), F_DUPFD_CLOEXEC, 0), "cannot copy a descriptor");
+  leave_spare_descriptors(doorbell);
+  return {std::move(memory_file_), std::move(doorbell), std::move(sockets_.second)};
+}
+
+void ExecutorLink::assign(std::vector<Assignment> assignments) {
+  for (Assignment& assignment : assignments) {
+    work_.add([&](std::string& out) { put_invoke(out, assignment); });
+    last_ticket_ = assignment.ticket;
+    running_.push_back(std::move(assignment));
+  }
+  if (observer_) last_ended_ = uptime();
+  try {
+    owes_wake_ |= work_.flush();
+  } catch (const ProtocolError&) {
+    owes_wake_ = true;  // `poll` meets it again.
+  }
+}
+
+void ExecutorLink::recall() {
+  const Ticket last_begun = channel_.claimed.exchange(last_ticket_);
+  std::size_t count = 0;
+  for (; !running_.empty() && running_.back().ticket > last_begun; ++count) running_.pop_back();
+  if (count > 0) reports.emplace_back(report::Recalled{count});
+}
+
+void ExecutorLink::cancel(Ticket ticket) {
+  recall();
+  if (!running_.empty() && running_.back().ticket == ticket) channel_.cancelled = ticket;
+}
+
+void ExecutorLink::doom(command::Kill kill) {
+  kill_ = std::move(kill);
+  recall();
+}
+
+bool ExecutorLink::has_news() {
+  if (owes_wake_ || records_.has_data()) return true;
+  try {
+    return (!work_.bytes.empty() && work_.ring.has_room()) ||
+           (!answers_.bytes.empty() && answers_.ring.has_room());
+  } catch (const ProtocolError&) {
+    return true;  // `poll` meets it again.
+  }
+}
+
+template <class Step>
+void ExecutorLink::poll_with(Step step) {
+  if (fault_) return;
+  const bool owed_wake = std::exchange(owes_wake_, false);
+  try {
+    step();
+    const bool wrote_work = work_.flush() || owed_wake;
+    if (answers_.flush() || wrote_work) wake_from(channel_, ExecutorState::waits_to_read);
+    if (wrote_work && must_wake_from(channel_, ExecutorState::polls)) {
+      send_packet(sockets_.first.get(), {Packet::Kind::wake});
+    }
+  } catch (const ProtocolError& error) {
+    fault_ = std::string{"it damaged its executor's memory: "} + error.what();
+  } catch (const FileChanged& change) {
+    fault_ = change.what();
+  }
+  report_hops();
+}
+
+void ExecutorLink::poll() {
+  poll_with([this] { read_records(); });
+}
+
+void ExecutorLink::read_records() {
+  const std::size_t known = unread_.size();
+  unread_.resize(known + records_.available());
+  if (records_.read(std::span{unread_}.subspan(known)) == 0) return;
+  wake_from(channel_, ExecutorState::waits_to_write);
+
+  wire::Reader frames{unread_};
+  while (frames.left() >= sizeof(wire::FrameSize)) {
+    wire::Reader ahead = frames;
+    const auto size = ahead.get<wire::FrameSize>();
+    if (size > limits::record_size) throw ProtocolError{"a record is too large"};
+    if (size > ahead.left()) break;
+    on_record(wire::Reader{ahead.bytes(size)});
+    frames = ahead;
+  }
+  unread_.erase(0, unread_.size() - frames.left());
+  if (unread_.empty() && unread_.capacity() > kept_capacity) unread_.shrink_to_fit();
+}
+
+void ExecutorLink::on_record(wire::Reader record) {
+  const auto kind = record.get<wire::Record>();
+  if (kind == wire::Record::ready && !is_ready_) {
+    is_ready_ = true;
+    reports.emplace_back(report::Ready{});
+    return;
+  }
+  if (running_.empty() || awaits_answer_ || awaits_logging_)
+    throw ProtocolError{"a record came out of turn"};
+  switch (kind) {
+    case wire::Record::commit:
+      return on_commit(record);
+    case wire::Record::failure:
+      return on_failure(record);
+    case wire::Record::release:
+      return commits_.release(record.get<wire::Release>());
+    case wire::Record::lease:
+      return on_lease(record.get<std::uint64_t>());
+    case wire::Record::segment:
+      return on_segment(record.get<SegmentId>());
+    case wire::Record::printed:
+      return on_printed();
+    case wire::Record::get:
+      question = Get{running_.front().invocation->request->id, record.get<BucketIndex>(),
+                     std::string{record.text()}};
+      break;
+    case wire::Record::load:
+      question = Load{std::string{record.text()}, std::string{record.text()}};
+      break;
+    default:
+      throw ProtocolError{"a record is of no known kind"};
+  }
+  awaits_answer_ = true;
+}
+
+const Invocation& ExecutorLink::current() const {
+  return hopped_ ? *hopped_ : *running_.front().invocation;
+}
+
+CommitReader::Scope ExecutorLink::scope() const {
+  return {current().function, current().inputs, looked_up_};
+}
+
+void ExecutorLink::on_commit(wire::Reader record) {
+  const auto ending = record.get<wire::Ending>();
+  if (ending.continued_with != wire::none) return on_hop(ending, record);
+  Commit commit;
+  try {
+    commit = commits_.read(scope(), ending, record);
+    if (const auto change = changed_input(scope())) throw FileChanged{*change};
+  } catch (const ProtocolError&) {
+    throw;
+  } catch (const Error& error) {
+    end_attempt(ending, error.what());
+    return end_assignment(ending, report::Failed{error.what(), true});
+  }
+  end_attempt(ending, {});
+  end_assignment(ending, report::Returned{std::move(commit), took_});
+}
+
+void ExecutorLink::on_hop(const wire::Ending& ending, wire::Reader rest) {
+  // The executor has gone on with what it read, so it is stopped.
+  if (const auto change = changed_input(scope())) throw FileChanged{*change};
+  ObjectPtr input = commits_.read_hop(scope(), ending, rest);
+  end_attempt(ending, {});
+  if (!hopped_) {
+    const Invocation& first = current();
+    hopped_ = Invocation{first.request, first.serial, first.hop, 0, first.hop_budget, {nullptr}};
+  }
+  ++hopped_->hop;
+  hopped_->function = ending.continued_with;
+  hopped_->inputs.front() = std::move(input);
+  running_.front().attempt = 1;
+  has_hopped_lately_ = true;
+}
+
+void ExecutorLink::on_failure(wire::Reader record) {
+  const auto ending = record.get<wire::Ending>();
+  const auto change = changed_input(scope());
+  const std::string_view cause = change ? *change : record.text().substr(0, limits::cause_size);
+  end_attempt(ending, cause.empty() ? "failed" : cause);
+  end_assignment(ending, report::Failed{std::string{cause}, change || ending.fatal != 0});
+}
+
+void ExecutorLink::end_attempt(const wire::Ending& ending, std::string_view error) {
+  if (ending.started < Duration{} || ending.ended < ending.started ||
+      ending.ended > Duration::max() / 4) {
+    throw ProtocolError{"a record's times are out of range"};
+  }
+  commits_.end_leases(ending);
+  looked_up_.clear();
+  took_ = std::min(took_ + (ending.ended - ending.started), Duration{std::chrono::hours{1}});
+  last_ended_ = ending.ended;
+  ++ended_attempts_;
+  if (observer_)
+    observer_(current(), running_.front().attempt, ending.started, ending.ended, error);
+}
+
+void ExecutorLink::end_assignment(const wire::Ending& ending, Report report) {
+  report_hops();
+  if (ending.retires != 0) reports.emplace_back(report::Retiring{});
+  reports.push_back(std::move(report));
+  running_.pop_front();
+  took_ = {};
+}
+
+void ExecutorLink::report_hops() {
+  if (!hopped_) return;
+  InvocationPtr& invocation = running_.front().invocation;
+  const std::uint64_t hops = hopped_->hop - invocation->hop;
+  invocation = std::make_shared<const Invocation>(*std::exchange(hopped_, std::nullopt));
+  reports.emplace_back(report::Continued{invocation, hops});
+}
+
+void ExecutorLink::on_lease(std::uint64_t size) {
+  try {
+    const wire::Granted granted = commits_.grant(size);
+    answers_.add([&](std::string& out) {
+      wire::put(out, wire::Answer::given);
+      wire::put(out, granted);
+    });
+  } catch (const Error& error) {
+    refuse(error.what());
+  }
+}
+
+void ExecutorLink::on_segment(SegmentId id) {
+  const Segment* segment = commits_.leased_segment(id);
+  if (segment == nullptr) segment = find_segment(looked_up_, id);
+  if (segment == nullptr) segment = find_segment(current().inputs, id);
+  if (const auto& views = running_.front().views; views && segment == nullptr) {
+    const Segment& tables = *views->tables.front().arena().segment;
+    if (tables.id() == id) segment = &tables;
+  }
+  if (segment == nullptr) throw ProtocolError{"it asked for a segment that it has no use for"};
+  if (!send_packet(sockets_.first.get(), {Packet::Kind::segment}, {segment->fd()})) {
+    return refuse("cannot hand the store to its executor");
+  }
+  answers_.add([&](std::string& out) {
+    wire::put(out, wire::Answer::given);
+    wire::put(out, wire::SegmentInfo{segment->mapping().size(), segment->kind()});
+  });
+}
+
+void ExecutorLink::on_printed() {
+  if (!output_) throw ProtocolError{"a record came out of turn"};
+  awaits_logging_ = true;
+  output_->mark();
+  log_output();
+}
+
+void ExecutorLink::relay_output() {
+  output_->read();
+  poll();
+  log_output();
+  poll_with([] {});
+}
+
+void ExecutorLink::log_output() {
+  output_->log_lines(log_context());
+  if (!awaits_logging_ || !output_->log_to_mark(log_context())) return;
+  awaits_logging_ = false;
+  answers_.add([](std::string&) {});
+}
+
+LogContext ExecutorLink::log_context() const {
+  if (running_.empty()) return {.app = setup_.app};
+  return {setup_.app, current().request->id, setup_.functions[current().function].name};
+}
+
+void ExecutorLink::refuse(std::string_view reason) {
+  answers_.add([&](std::string& out) {
+    wire::put(out, wire::Answer::refused);
+    wire::put_text(out, reason);
+  });
+}
+
+void ExecutorLink::answer(ObjectPtr found, std::string_view error) {
+  awaits_answer_ = false;
+  poll_with([&] {
+    if (!error.empty()) return refuse(error);
+    answers_.add([&](std::string& out) {
+      wire::put(out, found ? wire::Answer::given : wire::Answer::absent);
+      if (found) put_object(out, *found);
+    });
+    if (found) looked_up_.push_back(std::move(found));
+  });
+}
+
+bool ExecutorLink::before_sleep(bool lacks_core) {
+  channel_.node_lacks_core.store(lacks_core ? 1 : 0, std::memory_order_relaxed);
+  const bool naps = std::exchange(has_hopped_lately_, false) || running_.size() > 1;
+  channel_.node_state.store(naps ? NodeState::napping : NodeState::asleep);
+  return naps;
+}
+
+std::string_view ExecutorLink::fate(std::string_view cause) const {
+  if (fault_ || !kill_) return cause;
+  if (running_.front().ticket == kill_->ticket && current().hop <= kill_->last_hop) {
+    return kill_->cause;
+  }
+  return "was stopped with its executor, and does not count";
+}
+
+void ExecutorLink::finish(const std::string& cause) {
+  poll();
+  recall();
+  if (output_) output_->log_rest(log_context());
+  // Reading a file that has become shorter ends in SIGBUS.
+  const auto change = running_.empty() ? std::nullopt : changed_input(scope());
+  const std::string why = fault_.value_or(change.value_or(cause));
+  if (observer_ && !running_.empty()) {
+    observer_(current(), running_.front().attempt, last_ended_, uptime(), fate(why));
+  }
+  reports.emplace_back(report::Gone{why});
+}
+
+}  // namespace sakia::impl

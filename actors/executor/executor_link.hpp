@@ -1,0 +1,164 @@
+#pragma once
+
+#include "actors/attempts.hpp"
+#include "actors/executor/commit_reader.hpp"
+#include "buckets/store/mapping.hpp"
+#include "buckets/store/store.hpp"
+#include "executor/node_link.hpp"
+#include "executor/output_reader.hpp"
+#include "executor/setup.hpp"
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace sakia::impl {
+
+/// The node's end of one executor's channel. It never blocks. It keeps alive all that the executor
+/// may still read or write, so destroy it only once the process is gone.
+class ExecutorLink {
+ public:
+  /// A look-up that the executor waits for.
+  struct Get {
+    RequestId request;
+    BucketIndex bucket = 0;
+    std::string key;
+  };
+  struct Load {
+    std::string bucket;
+    std::string key;
+  };
+  using Question = std::variant<Get, Load>;
+
+  /// Hears of each attempt's end, with uptimes. `error` is empty if it returned.
+  using Observer = std::function<void(const Invocation&, std::uint32_t attempt, Duration started,
+                                      Duration ended, std::string_view error)>;
+
+  /// `observer` may be empty. Throws `Error`.
+  ExecutorLink(AppStore& store, const Setup& setup, Observer observer);
+
+  /// The descriptors for the executor. The link keeps what it needs of them. Throws `Error`.
+  ChannelFds take_executor_fds();
+  [[nodiscard]] int doorbell() const { return doorbell_.get(); }
+
+  /// An executor that sleeps is woken by the next `poll`. It may then take the node's core, so the
+  /// others should have their work by then.
+  void assign(std::vector<Assignment> assignments);
+  /// Takes back what the executor has not begun.
+  void recall();
+  void cancel(Ticket ticket);
+  void preempt(Ticket ticket) { channel_.preempted = ticket; }
+  /// Recalls, and notes why the executor is about to be killed.
+  void doom(command::Kill kill);
+
+  /// Whose `question` it is.
+  [[nodiscard]] InvocationKey asker() const { return running_.front().invocation->key(); }
+
+  /// Grows whenever an attempt is handed out or ends.
+  [[nodiscard]] std::uint64_t progress() const { return last_ticket_ + ended_attempts_; }
+  [[nodiscard]] bool is_ready() const { return is_ready_; }
+  /// Whether the executor is starting or has work, and so may write.
+  [[nodiscard]] bool is_busy() const {
+    return !fault_ && (!is_ready_ || owes_wake_ || !running_.empty() || !work_.bytes.empty());
+  }
+  [[nodiscard]] bool has_news();
+  /// Reads its records, and writes what had no room.
+  void poll();
+  /// Answers the last question: with an object, null for none, or an error.
+  void answer(ObjectPtr found, std::string_view error);
+
+  /// Null unless what the executor prints is logged.
+  [[nodiscard]] const OutputReader* output() const { return output_.get(); }
+  /// Polls, and logs what it has printed as far as the pace allows.
+  void relay_output();
+
+  /// Asks for the doorbell. Returns true if the node must look again within a millisecond.
+  bool before_sleep(bool lacks_core);
+  void after_sleep() { channel_.node_state.store(NodeState::awake, std::memory_order_relaxed); }
+
+  /// Set once the executor has broken the channel's rules. Nothing more is read, and it must die.
+  [[nodiscard]] const std::optional<std::string>& fault() const { return fault_; }
+  /// Once the process is gone: honours the commits that it left, and reports the end.
+  void finish(const std::string& cause);
+
+  // Its owner empties these.
+  std::vector<Report> reports;
+  std::optional<Question> question;
+
+ private:
+  /// What waits for room in a ring.
+  struct Outgoing {
+    template <std::size_t Size>
+    explicit Outgoing(Ring<Size>& to) : ring{to} {}
+
+    /// Adds a frame, whose body `fill` appends to a string.
+    template <class Fill>
+    void add(Fill fill);
+    bool flush();
+
+    RingWriter ring;
+    std::string bytes;
+    std::size_t sent = 0;
+  };
+
+  /// Does `step`, writes what waits, and notes any fault.
+  template <class Step>
+  void poll_with(Step step);
+  void read_records();
+  void on_record(wire::Reader record);
+  void on_commit(wire::Reader record);
+  void on_hop(const wire::Ending& ending, wire::Reader rest);
+  void on_failure(wire::Reader record);
+  void on_lease(std::uint64_t size);
+  void on_segment(SegmentId id);
+  void on_printed();
+  void log_output();
+  [[nodiscard]] LogContext log_context() const;
+  void refuse(std::string_view reason);
+  [[nodiscard]] const Invocation& current() const;
+  [[nodiscard]] CommitReader::Scope scope() const;
+  void end_attempt(const wire::Ending& ending, std::string_view error);
+  void end_assignment(const wire::Ending& ending, Report report);
+  /// Reports the hops that have been read since the last report.
+  void report_hops();
+  /// What became of the running attempt, given how the process ended.
+  [[nodiscard]] std::string_view fate(std::string_view cause) const;
+
+  Fd memory_file_;
+  Mapping memory_;
+  Channel& channel_;
+  Fd doorbell_;
+  std::pair<Fd, Fd> sockets_;  ///< Ours, and the executor's until it is taken.
+  Outgoing work_{channel_.work};
+  Outgoing answers_{channel_.answers};
+  RingReader records_{channel_.records};
+  std::string unread_;  ///< A private copy, which the executor cannot change while it is checked.
+
+  const Setup& setup_;
+  /// An executor that has printed waits at the attempt's end until that is logged. So bytes that
+  /// are read before its records are those of the attempt that is running after them.
+  std::unique_ptr<OutputReader> output_;
+  bool awaits_logging_ = false;
+
+  CommitReader commits_;
+  Observer observer_;
+  std::deque<Assignment> running_;  ///< The first has begun, or will.
+  Ticket last_ticket_ = 0;
+  std::vector<ObjectPtr> looked_up_;  ///< By the first.
+  std::optional<Invocation> hopped_;  ///< The first, after hops that are not yet reported.
+  Duration took_{};                   ///< By the first's hops so far.
+  Duration last_ended_{};
+  std::uint64_t ended_attempts_ = 0;
+  bool owes_wake_ = false;
+  bool is_ready_ = false;
+  bool awaits_answer_ = false;
+  bool has_hopped_lately_ = false;
+  std::optional<std::string> fault_;
+  std::optional<command::Kill> kill_;
+};
+
+}  // namespace sakia::impl

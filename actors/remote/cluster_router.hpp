@@ -1,0 +1,66 @@
+#pragma once
+
+#include "actors/coordinator/desk.hpp"
+#include "actors/remote/cluster_version.hpp"
+
+#include <map>
+#include <unordered_map>
+
+namespace sakia::impl {
+
+/// A node's decisions in a cluster: it stands between the coordinator's actor and the `Keeper`, and
+/// has a `Site` for each loaded version. It has no clock, thread or socket.
+class Relay final : public Desk, public PeerListener {
+ public:
+  Relay(RelayOptions options, Keeper& keeper);
+  ~Relay() override;
+
+  void connect(Peers& peers) { post_.peers = &peers; }
+  void disconnect();
+  void take_no_work();
+
+  void on_up(NodeId peer, bool is_worker) override;
+  void on_message(NodeId peer, std::string_view message) override;
+  void on_down(NodeId peer, const std::string& reason) override;
+
+  void load(const AppHandle& app) override;
+  void apply(KeeperCall call) override;
+  void hear(AppId from, std::vector<News> news) override;
+  void lose(AppId app, const std::string& cause) override;
+  void remove(AppId app) override;
+  std::vector<Event> take_events(AppId app) override;
+
+  /// Null if the version has gone, or is about to.
+  Site* site(AppId app);
+
+  /// A turn follows each `RelayOptions::wake` too. Between these two, its owner empties what
+  /// follows.
+  void begin_turn() override;
+  /// Returns true if a site needs a dispatch.
+  bool end_turn();
+  [[nodiscard]] Time next_timer() const override;
+  [[nodiscard]] ClusterCounts counts() const;
+
+  /// The versions whose actors must start again, each with the cause. Call `lose` for them.
+  std::vector<std::pair<AppId, std::string>> losses;
+  /// For `apply`, after the `load` of that version.
+  std::vector<keep::Retire> retires;
+
+ private:
+  Site& site_for(const AppHandle& app);
+  void on_stray(NodeId from, const Frame& frame);
+  void open(NodeId from, VersionId version, const message::Open& asked);
+  void close(AppId app);
+  void reply(NodeId to, VersionId version, const Message& message);
+
+  Post post_;
+  Keeper& keeper_;
+  Vaults vaults_{post_, keeper_};
+  std::map<AppId, Site> sites_;
+  std::unordered_map<VersionId, AppId> known_;
+  /// Versions that are being loaded: for whom, and the number of that load.
+  std::map<VersionId, std::pair<NodeId, std::uint64_t>> opening_;
+  const std::shared_ptr<int> life_ = std::make_shared<int>();
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,421 @@
+#include "actors/remote/forwarder.hpp"
+
+#include "core/text.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+/// An invocation goes to its inputs at once, if that saves moving so many bytes.
+constexpr std::uint64_t worth_following = limits::mib;
+/// How soon what has found no worker is tried again, unless news comes first.
+constexpr Duration placing_pause = std::chrono::milliseconds{10};
+/// How long a worker that could not fetch something gets no work.
+constexpr Duration shunning_time = std::chrono::seconds{1};
+/// An invocation fails once its objects have not fitted in a worker's store so many times.
+constexpr std::uint32_t most_misfits = 5;
+
+constexpr const char* cut_off_text =
+    "it was cut off on another node, and its route is not idempotent";
+
+/// Throws `Error` if this node has too many objects.
+Commit to_commit(std::vector<message::Call> calls, AppStore& store) {
+  Commit commit;
+  commit.calls.reserve(calls.size());
+  for (message::Call& call : calls) {
+    if (call.expectation) {
+      commit.calls.emplace_back(Commit::Expect{*call.bucket, std::move(call.expectation)});
+      continue;
+    }
+    auto object = store.make_object(call.object->ref(), call.object->payload());
+    call.object.reset();
+    if (call.bucket) {
+      commit.calls.emplace_back(
+          Commit::Send{*call.bucket, std::move(object), call.persist, call.delay});
+    } else {
+      commit.calls.emplace_back(Commit::Reply{std::move(object)});
+    }
+  }
+  return commit;
+}
+
+}  // namespace
+
+Forwarder::~Forwarder() {
+  for (const auto& [key, away] : away_) {
+    if (!away.worker) continue;
+    outpost_.send(*away.worker, message::Stop{away.errand});
+    outpost_.roster.count(*away.worker, -1);
+  }
+}
+
+void Forwarder::apply(Order order, Time now) {
+  now_ = now;
+  std::visit([this](auto& which) { on(which); }, order);
+}
+
+void Forwarder::pass(Order order) { dispatcher_.apply(std::move(order), now_); }
+
+void Forwarder::tell_ledger(Event event) {
+  outpost_.events.push_back(std::move(event));
+  outpost_.needs_dispatch = true;
+}
+
+void Forwarder::give_up(const InvocationPtr& invocation, const std::string& cause) {
+  const std::string& name = outpost_.app.plan->functions[invocation->function].spec.name;
+  tell_ledger(event::GaveUp{invocation, "function " + quote(name) + " failed: " + cause});
+}
+
+void Forwarder::take(Event& event) {
+  if (const auto* failed = std::get_if<event::GaveUp>(&event)) {
+    pulled_.erase(failed->invocation->key());
+  }
+  auto* committed = std::get_if<event::Committed>(&event);
+  if (committed != nullptr) pulled_.erase(committed->key);
+  if (committed == nullptr || !outpost_.must_overflow(committed->commit)) {
+    return outpost_.events.push_back(std::move(event));
+  }
+  // It is entered so that a cancellation finds it.
+  const InvocationKey key = committed->key;
+  const Away& away = enter(std::make_shared<const Invocation>(
+      Invocation{std::make_shared<RequestInfo>(RequestInfo{key.request}), key.serial, 0,
+                 committed->function}));
+  outpost_.overflow(std::move(committed->commit),
+                    [this, life = std::weak_ptr{life_}, errand = away.errand](Commit commit) {
+                      Away* waiting = life.expired() ? nullptr : find(errand);
+                      if (waiting == nullptr) return;
+                      const InvocationPtr done = leave(*waiting);
+                      tell_ledger(event::Committed{done->key(), done->function, std::move(commit)});
+                    });
+}
+
+void Forwarder::on(order::Run& run) {
+  if (!outpost_.catalog.has_remote_objects() || Catalog::is_local(run.invocation->inputs)) {
+    return pass(std::move(run));
+  }
+  if (run.not_before > now_) return pull_and_run(std::move(run.invocation), {}, run.not_before);
+  needy_.push_back(enter(std::move(run.invocation)).errand);
+}
+
+void Forwarder::on(const order::Rerun& rerun) {
+  const auto found = away_.find(rerun.key);
+  if (found == away_.end()) return pass(rerun);
+  const Away& away = found->second;
+  if (away.worker) outpost_.send(*away.worker, message::Rerun{away.errand});
+}
+
+void Forwarder::on(const order::Cancel& cancel) {
+  auto next = away_.lower_bound({cancel.request});
+  while (next != away_.end() && next->first.request == cancel.request) {
+    Away& away = (next++)->second;
+    if (cancel.function && *cancel.function != away.invocation->function) continue;
+    if (away.worker) outpost_.send(*away.worker, message::Stop{away.errand});
+    leave(away);
+  }
+  // Those that go on only stop counting against the fetches at once.
+  auto pulled = pulled_.lower_bound({cancel.request});
+  while (pulled != pulled_.end() && pulled->request == cancel.request) {
+    pulled = pulled_.erase(pulled);
+  }
+  misfits_.erase(misfits_.lower_bound({cancel.request}),
+                 misfits_.upper_bound({cancel.request, UINT64_MAX}));
+  pass(cancel);
+}
+
+void Forwarder::on(const event::InspectRequest& inspect) {
+  using State = RequestActivity::Invocation::State;
+  pass(inspect);
+  auto& listed = inspect.answer->invocations;
+  for (auto next = away_.lower_bound({inspect.request});
+       next != away_.end() && next->first.request == inspect.request &&
+       listed.size() < RequestActivity::most_listed;
+       ++next) {
+    const Away& away = next->second;
+    const std::string& name = outpost_.app.plan->functions[away.invocation->function].spec.name;
+    listed.push_back({name, away.invocation->serial});
+    if (away.worker) listed.back() = {name, away.invocation->serial, State::running, 1, away.since};
+  }
+}
+
+void Forwarder::on(const event::InspectApp& inspect) {
+  pass(inspect);
+  for (const auto& [key, away] : away_) {
+    if (!away.worker) ++inspect.answer->functions[away.invocation->function].queued;
+  }
+}
+
+Forwarder::Away& Forwarder::enter(InvocationPtr invocation) {
+  const Errand errand{post_.draw()};
+  const InvocationKey key = invocation->key();
+  const auto place = away_.emplace(key, Away{std::move(invocation), errand, now_}).first;
+  errands_.emplace(errand, place);
+  return place->second;
+}
+
+Forwarder::Away* Forwarder::find(Errand errand) {
+  const auto found = errands_.find(errand);
+  return found == errands_.end() ? nullptr : &found->second->second;
+}
+
+Forwarder::Away* Forwarder::find(NodeId from, Errand errand) {
+  now_ = post_.now();
+  Away* away = find(errand);
+  return away != nullptr && away->worker == from ? away : nullptr;
+}
+
+InvocationPtr Forwarder::leave(Away& away) {
+  if (away.worker) {
+    outpost_.roster.count(*away.worker, -1);
+    --forwarded_;
+  }
+  outpost_.needs_dispatch = true;
+  InvocationPtr invocation = std::move(away.invocation);
+  away_.erase(errands_.extract(away.errand).mapped());
+  return invocation;
+}
+
+void Forwarder::forward(InvocationPtr invocation, NodeId worker) {
+  pulled_.erase(invocation->key());
+  Away& away = enter(std::move(invocation));
+  away.worker = worker;
+  ++forwarded_;
+  ++post_.counts.forwarded_invocations;
+  outpost_.roster.count(worker, 1);
+  message::Run run{away.errand, *away.invocation->request, *away.invocation};
+  // A bucket actor reads bytes, so they must all come with commits, which can wait for them.
+  if (outpost_.has_bucket_actors || dispatcher_.forbids_hops()) run.invocation.hop_budget = 0;
+  outpost_.catalog.lend(outpost_.send(worker, std::move(run)), worker);
+}
+
+void Forwarder::pull(InvocationPtr invocation, std::vector<ObjectPtr> objects,
+                     std::function<void(InvocationPtr, std::vector<ObjectPtr>)> then) {
+  const auto done = [this, life = std::weak_ptr{life_},
+                     errand = enter(std::move(invocation)).errand,
+                     then = std::move(then)](Catalog::Fetched fetched) {
+    Away* away = life.expired() ? nullptr : find(errand);
+    if (away == nullptr) return;
+    now_ = post_.now();
+    InvocationPtr waiting = leave(*away);
+    const auto* failure = std::get_if<FetchFailure>(&fetched);
+    if (failure == nullptr) return then(std::move(waiting), std::get<0>(std::move(fetched)));
+    pulled_.erase(waiting->key());
+    if (!failure->is_store_full) return outpost_.lose(*failure, {waiting->request->id});
+    give_up(waiting, failure->text);
+  };
+  outpost_.catalog.fetch(std::move(objects), done);
+}
+
+void Forwarder::pull_and_run(InvocationPtr invocation, std::vector<ObjectPtr> more,
+                             Time not_before) {
+  pulled_.insert(invocation->key());
+  more.insert(more.begin(), invocation->inputs.begin(), invocation->inputs.end());
+  pull(std::move(invocation), std::move(more),
+       [this, not_before](const InvocationPtr& remote, std::vector<ObjectPtr> objects) {
+         Invocation local = *remote;
+         objects.resize(local.inputs.size());
+         local.inputs = std::move(objects);
+         pass(order::Run{std::make_shared<const Invocation>(std::move(local)), not_before});
+       });
+}
+
+bool Forwarder::stays(FunctionIndex function) const {
+  const FunctionPlan& planned = outpost_.app.plan->functions[function];
+  if (planned.collections.empty() || !post_.takes_work || dispatcher_.is_failing()) return false;
+  return planned.writes_strong || post_.has_tree();
+}
+
+std::optional<NodeId> Forwarder::pick(const Invocation& invocation, Time waiting_since,
+                                      Catalog::BytesByNode& bytes) {
+  if (stays(invocation.function)) return std::nullopt;
+  Roster& roster = outpost_.roster;
+  if (const auto choice = roster.roomiest(now_); choice && choice->room > 0) {
+    bytes = outpost_.catalog.whereabouts(invocation.inputs);
+    return roster.nearest(bytes, now_).value_or(choice->worker);
+  }
+  const bool runs_here = post_.options.executors > 0 && !dispatcher_.is_failing();
+  if (runs_here || now_ - waiting_since < placing_pause) return std::nullopt;
+  // Workers that are busy with their own requests might never have room.
+  return roster.pick_unused(now_);
+}
+
+bool Forwarder::place_needy(Away& away, bool is_due) {
+  Catalog::BytesByNode bytes;
+  const auto worker = pick(*away.invocation, away.since, bytes);
+  if (is_due) pressed_until_ = now_ + placing_pause;
+  const std::size_t executors = dispatcher_.size();
+  const std::size_t fetching = pulled_.size();
+  const bool is_free = post_.takes_work && std::max(dispatcher_.load(), fetching) < executors;
+  const std::uint64_t here = bytes[post_.options.cluster.self];
+  if (worker && ((is_due && !is_free) || bytes[*worker] >= here + worth_following)) {
+    forward(leave(away), *worker);
+    return true;
+  }
+  // While all are busy, it takes its turn with those whose inputs are here.
+  if (!is_free && !(is_due && fetching < executors)) return false;
+  pull_and_run(leave(away), {}, {});
+  return true;
+}
+
+Time Forwarder::place(Time now) {
+  now_ = now;
+  unplaced_ = 0;
+  if (dispatcher_.is_paused() || (needy_.empty() && dispatcher_.queued() == 0)) return never;
+  const Duration patience = post_.takes_work ? post_.options.cluster.forward_after : Duration{};
+  Time next = never;
+  for (; !needy_.empty(); needy_.pop_front()) {
+    Away* away = find(needy_.front());
+    if (away == nullptr) continue;
+    const Time due = later(away->since, patience);
+    if (place_needy(*away, due <= now)) continue;
+    next = due;
+    if (due <= now) unplaced_ = needy_.size();
+    break;
+  }
+  while (const Task* task =
+             dispatcher_.longest_waiting([this](auto function) { return stays(function); })) {
+    const Time due = later(task->queued_at, patience);
+    if (due > now) {
+      next = std::min(next, due);
+      break;
+    }
+    Catalog::BytesByNode bytes;
+    const auto worker = pick(*task->invocation, task->queued_at, bytes);
+    pressed_until_ = now + placing_pause;
+    if (!worker) {
+      unplaced_ += dispatcher_.queued();
+      break;
+    }
+    forward(dispatcher_.take_back(task->invocation->key()), *worker);
+  }
+  return unplaced_ > 0 ? now + placing_pause : next;
+}
+
+void Forwarder::on(NodeId from, const message::Started& started) {
+  const Away* away = find(from, started.errand);
+  if (away == nullptr) return;
+  tell_ledger(event::Started{away->invocation->key(), away->invocation->function});
+}
+
+void Forwarder::on(NodeId from, message::Continued& continued) {
+  Away* away = find(from, continued.errand);
+  if (away == nullptr) return;
+  const InvocationPtr last = away->invocation;
+  away->invocation = std::make_shared<const Invocation>(Invocation{last->request,
+                                                                   last->serial,
+                                                                   last->hop + continued.hops,
+                                                                   continued.function,
+                                                                   last->hop_budget,
+                                                                   {std::move(continued.input)}});
+  tell_ledger(event::Continued{last->function, away->invocation, continued.hops});
+}
+
+void Forwarder::on(NodeId from, message::Committed& committed) {
+  Away* away = find(from, committed.errand);
+  if (away == nullptr) return;
+  outpost_.roster.judge(from, Roster::Outcome::success);
+  misfits_.erase(away->invocation->key());
+  const auto dealings =
+      committed.dealings ? std::make_shared<Dealings>(std::move(*committed.dealings)) : nullptr;
+  const auto commit = [this, dealings](const InvocationPtr& done,
+                                       std::vector<message::Call> calls) {
+    try {
+      Commit made = to_commit(std::move(calls), *outpost_.app.store);
+      made.dealings = dealings;
+      tell_ledger(event::Committed{done->key(), done->function, std::move(made)});
+    } catch (const Error& error) {
+      give_up(done, error.what());
+    }
+  };
+  if (!outpost_.has_bucket_actors) return commit(leave(*away), std::move(committed.calls));
+
+  std::vector<ObjectPtr> objects;
+  for (const message::Call& call : committed.calls) {
+    if (call.object) objects.push_back(call.object);
+  }
+  pull(leave(*away), std::move(objects),
+       [commit, calls = std::move(committed.calls)](const InvocationPtr& done,
+                                                    std::vector<ObjectPtr> local) mutable {
+         auto next = local.begin();
+         for (message::Call& call : calls) {
+           if (call.object) call.object = std::move(*next++);
+         }
+         commit(done, std::move(calls));
+       });
+}
+
+void Forwarder::on(NodeId from, message::GaveUp& gave_up) {
+  Away* away = find(from, gave_up.errand);
+  if (away == nullptr) return;
+  misfits_.erase(away->invocation->key());
+  outpost_.roster.judge(from, Roster::Outcome::failure);
+  tell_ledger(event::GaveUp{leave(*away), std::move(gave_up.error)});
+}
+
+Time Forwarder::safe_time(const Invocation& invocation) const {
+  const bool has_effects = outpost_.app.plan->functions[invocation.function].spec.side_effects;
+  return has_effects ? now_ + limits::time_to_stop : Time{};
+}
+
+void Forwarder::on(NodeId from, const message::Declined& declined) {
+  using Why = message::Declined::Why;
+  Away* away = find(from, declined.errand);
+  if (away == nullptr) return;
+  std::vector<ObjectPtr> looked_up = std::move(away->looked_up);
+  order::Run run{leave(*away)};
+  if (declined.why != Why::cannot_fetch) outpost_.roster.hear(from, 0);
+  if (declined.why == Why::cannot_run) outpost_.roster.judge(from, Roster::Outcome::breakdown);
+  if (declined.why == Why::has_stopped || !looked_up.empty()) {
+    if (run.invocation->repeats() == Repeats::not_at_all)
+      return give_up(run.invocation, cut_off_text);
+    run.not_before = safe_time(*run.invocation);
+  }
+  if (declined.why != Why::cannot_fetch) return on(run);
+  outpost_.roster.shun(from, now_ + shunning_time);
+  const Invocation& invocation = *run.invocation;
+  if (!declined.store_is_full.empty() && post_.options.executors == 0 &&
+      ++misfits_[invocation.key()] >= most_misfits) {
+    misfits_.erase(invocation.key());
+    return give_up(run.invocation, declined.store_is_full);
+  }
+  // That tells whether they are lost, and if not, makes this node their source.
+  pull_and_run(std::move(run.invocation), std::move(looked_up), run.not_before);
+}
+
+void Forwarder::on(NodeId from, const message::Ask& ask) {
+  Away* away = find(from, ask.errand);
+  if (away == nullptr || outpost_.ledger == nullptr) return;  // A `Stop` comes.
+  const ObjectPtr found = outpost_.find(away->invocation->request->id, ask.question);
+  const auto offered = outpost_.send(from, message::Found{ask.errand, ask.number, found});
+  if (offered.empty()) return;
+  outpost_.catalog.lend(offered, from);
+  if (away->looked_up.empty() || away->looked_up.back() != found) away->looked_up.push_back(found);
+}
+
+void Forwarder::on_down(NodeId peer) {
+  now_ = post_.now();
+  std::vector<InvocationPtr> cut_off;
+  for (auto next = away_.begin(); next != away_.end();) {
+    Away& away = (next++)->second;
+    if (away.worker == peer) cut_off.push_back(leave(away));
+  }
+  for (const InvocationPtr& invocation : cut_off) {
+    order::Run run{invocation, safe_time(*invocation)};
+    invocation->repeats() == Repeats::not_at_all ? give_up(invocation, cut_off_text) : on(run);
+  }
+}
+
+void Forwarder::look_up(RequestId request, const message::Question& question, LookUpHandler done) {
+  if (outpost_.ledger == nullptr) return;
+  ObjectPtr found = outpost_.find(request, question);
+  if (!found || Catalog::is_local({&found, 1})) return done(std::move(found), {});
+  outpost_.catalog.fetch({std::move(found)}, [this, life = std::weak_ptr{life_}, request,
+                                              done = std::move(done)](Catalog::Fetched fetched) {
+    const auto* failure = std::get_if<FetchFailure>(&fetched);
+    if (failure == nullptr) return done(std::get<0>(fetched).front(), {});
+    if (failure->is_store_full) return done(nullptr, failure->text);
+    if (!life.expired()) outpost_.lose(*failure, {request});
+  });
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "actors/remote/replication_transport.hpp"
+#include "actors/remote/version_context.hpp"
+
+#include <map>
+
+namespace sakia::impl {
+
+class Dispatcher;
+
+/// Takes what a booth has counted. `dispatcher` may be null.
+message::Demand take_demand(Booth& booth, const Dispatcher* dispatcher);
+
+/// A tenant's **visits**: synchronous calls that its own node has taken, and of which the
+/// coordinator hears only what must last. If all of that is in eventual collections, the node
+/// stores it by itself, and so an **orphan**, which has lost its coordinator, can go on with those.
+class Outlet {
+ public:
+  Outlet(Outpost& outpost, Vaults& vaults, NodeId coordinator, message::Open open);
+  Outlet(const Outlet&) = delete;
+  ~Outlet() { withdraw(); }
+
+  void on(const message::Routes& routes);
+  void on(const message::Accepted& accepted);
+  void begin(keep::Visit visit);
+  void begin(keep::Start start);
+  /// Takes what is about visits out of the ledger's news.
+  void sift(std::vector<News>& news);
+  /// Adds to what the ledger is to hear.
+  void add_events(std::vector<Event>& events);
+  /// The ledger is gone.
+  void lose();
+
+  /// Returns false if there is nothing that it could serve.
+  bool become_orphan();
+  [[nodiscard]] bool is_orphan() const { return is_orphan_; }
+  /// An orphan is to take no more calls after that time.
+  void give_up_at(Time time) { give_up_at_ = std::min(give_up_at_, time); }
+  [[nodiscard]] bool is_done() const { return is_orphan_ && !is_posted_ && is_idle(); }
+
+  void advance(Time now, const Dispatcher* dispatcher);
+  [[nodiscard]] Time next_timer() const { return report_at_; }
+
+ private:
+  void post(std::vector<NodeId> targets, std::vector<bool> is_served);
+  void withdraw();
+  [[nodiscard]] bool is_idle() const { return visits_.empty() && booth_.use_count() == 1; }
+  /// Returns false if the coordinator must store it.
+  bool keep_here(news::Cut& cut);
+  void answer(Outcome outcome);
+
+  Outpost& outpost_;
+  Post& post_;
+  Vaults& vaults_;
+  const NodeId coordinator_;
+  const message::Open open_;
+  const std::shared_ptr<Booth> booth_ = std::make_shared<Booth>(outpost_.app);
+
+  std::map<RequestId, std::shared_ptr<Visited>> visits_;
+  std::map<Errand, std::shared_ptr<std::string>> starts_;
+  std::vector<Outcome> storing_;  ///< They are answered once the last cut is stored.
+  std::vector<Event> unsent_;
+  bool is_posted_ = false;
+  std::optional<std::uint64_t> to_return_;  ///< The number of the `Routes` that ended that.
+  bool is_orphan_ = false;
+  Time give_up_at_ = never;
+  Time report_at_ = never;
+  std::shared_ptr<int> life_ = std::make_shared<int>();  ///< Of the ledger.
+};
+
+}  // namespace sakia::impl

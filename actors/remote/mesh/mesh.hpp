@@ -1,0 +1,60 @@
+// Joins a `Node` to the other nodes of its cluster: its `Peers`, on the control port, the data port
+// and Redis.
+#pragma once
+
+#include "actors/node.hpp"
+#include "actors/remote/mesh/settings.hpp"
+#include "actors/remote/peers.hpp"
+#include "net/etcd/view.hpp"
+#include "net/peer/peer.hpp"
+#include "net/peer/security.hpp"
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace sakia::impl {
+
+class MeshPeers;
+
+/// Answers `Peers::load`. It is called on the node's thread, so it must neither block nor throw.
+/// `done` may be called once, from any thread, at once or even after the `Mesh` is gone; the answer
+/// is then dropped.
+using CodeLoader =
+    std::function<void(CodeName, std::function<void(std::variant<LoadedCode, std::string>)> done)>;
+
+/// A node with which this one should have a session.
+struct PeerStatus {
+  std::string name;
+  std::string trouble;  ///< Why it has none. Empty if it has one.
+};
+
+/// Thread-safe. Make and destroy it on another thread than the node's, and while the node lives.
+class Mesh {
+ public:
+  /// Listens on both ports, and calls `Node::connect`. It needs Redis only once objects overflow.
+  /// Throws `Error`.
+  Mesh(Node& node, const ClusterSettings& settings, PeerId self, PeerSecurity security,
+       CodeLoader load);
+  /// Calls `Node::disconnect`.
+  ~Mesh();
+
+  /// For "control" and "data" in `Member::addresses`: with the ports that it got, and
+  /// `ClusterSettings::advertise`.
+  [[nodiscard]] Address control_address() const;
+  [[nodiscard]] Address data_address() const;
+
+  /// Does not block. Coordinators and workers have sessions with each other. A node that is no
+  /// longer in the view loses its session, and fetches from it fail. The last call counts.
+  void see(const ClusterView& view);
+
+  /// By name. Does not block.
+  [[nodiscard]] std::vector<PeerStatus> peers() const;
+
+ private:
+  std::unique_ptr<MeshPeers> peers_;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,80 @@
+// All of a `Mesh` but the `Node`.
+#pragma once
+
+#include "actors/remote/mesh/fetches.hpp"
+#include "actors/remote/mesh/mesh.hpp"
+#include "buckets/transfer/data_server.hpp"
+#include "net/link/link.hpp"
+
+#include <map>
+#include <mutex>
+#include <unordered_map>
+
+namespace sakia::impl {
+
+/// Who uses the peers. Both are called once, on the loop.
+struct PeersUser {
+  std::function<PeerListener&(Peers&)> connect;
+  std::function<void()> disconnect;
+};
+
+/// Its own calls are those of `Mesh`, under the same rules. The user's handlers stay on the loop's
+/// thread, and other threads know only their numbers.
+class MeshPeers final : Peers, LinkHandler {
+ public:
+  MeshPeers(Loop& loop, PeersUser user, const ClusterSettings& settings, PeerId self,
+            PeerSecurity security, CodeLoader load);
+  ~MeshPeers();
+
+  [[nodiscard]] Address control_address() const { return advertised(link_->address()); }
+  [[nodiscard]] Address data_address() const { return advertised(server_.address()); }
+  void see(const ClusterView& view);
+  [[nodiscard]] std::vector<PeerStatus> peers() const;
+
+ private:
+  using Loaded = std::variant<LoadedCode, std::string>;
+
+  void send(NodeId to, std::string message) override;
+  void offer(OfferId id, const std::shared_ptr<const Block>& block) override;
+  void overflow(OfferId id, Payload bytes, std::function<void(std::string)> done) override;
+  void withdraw(OfferId id) override;
+  void fetch(ByteSource source, std::uint64_t offset, std::uint64_t size,
+             std::shared_ptr<AppStore> into, Fetches::Done done) override;
+  void load(CodeName name, std::function<void(Loaded)> done) override;
+
+  void on_up(const PeerId& peer, SessionNumber session) override;
+  void on_message(const PeerId& peer, SessionNumber session, std::string message) override;
+  void on_down(const PeerId& peer, SessionNumber session, const std::string& reason) override;
+  void on_trouble(const PeerId& peer, const std::string& trouble) override;
+
+  [[nodiscard]] Address advertised(const Address& address) const;
+  void follow(const ClusterView& view);
+  void close();
+
+  Loop& loop_;
+  const PeersUser user_;
+  const PeerId self_;
+  const std::string advertise_;
+  const bool wants_sessions_;
+  const CodeLoader load_;
+  const std::shared_ptr<Inbox> inbox_;
+  DataServer server_;
+  DataFetcher fetcher_;
+  Overflow overflow_;
+
+  mutable std::mutex mutex_;
+  std::map<PeerId, std::string> troubles_;  ///< Of all wanted peers. Under `mutex_`.
+
+  // The loop's own.
+  AddressBook book_;
+  std::optional<Link> link_;
+  std::optional<Fetches> fetches_;
+  PeerListener* listener_ = nullptr;
+  std::unordered_map<NodeId, SessionNumber> sessions_;
+  std::unordered_map<OfferId, std::uint64_t> overflowed_;  ///< With the number of the last call.
+  std::unordered_map<std::uint64_t, std::function<void(std::string)>> overflowing_;
+  std::unordered_map<std::uint64_t, std::function<void(Loaded)>> loading_;
+  std::uint64_t last_number_ = 0;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,62 @@
+// Objects that have overflowed to Redis. Each run of a node has one hash:
+//
+//   PREFIX:overflow-v1:INCARNATION   the field `OFFER:N` is the Nth chunk of that object
+//
+// The script that adds chunks also sets the hash's expiry, and the node renews that while it has
+// any object there. So what a dead node leaves goes by itself. Redis may lose the hash sooner, by
+// an outage or under a `volatile-` policy; its objects are then gone, as those of a dead node are.
+#pragma once
+
+#include "buckets/journal/redis/redis_store.hpp"
+#include "buckets/transfer/data_fetcher.hpp"
+#include "core/limits.hpp"
+
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace sakia::impl {
+
+namespace overflow_limits {
+
+inline constexpr std::uint64_t chunk_size = 256 * limits::kib;
+/// Of one command, which may serve many objects.
+inline constexpr std::uint64_t batch_size = 4 * limits::mib;
+inline constexpr std::size_t batch_chunks = 1024;
+/// From the last renewal, of which there are six in that time.
+inline constexpr Duration expiry = std::chrono::minutes{1};
+
+}  // namespace overflow_limits
+
+struct OverflowOptions {
+  RedisSettings redis;
+  std::string prefix;
+  NodeId self{};
+  Duration expiry = overflow_limits::expiry;
+};
+
+/// Talks to Redis on a thread of its own, from the first call on. Writing, reading and erasing take
+/// turns, a command each. When one fails, after Redis's `patience`, so do all of its kind that
+/// wait. Handlers come on that thread, and must neither block nor throw. Thread-safe.
+class Overflow {
+ public:
+  explicit Overflow(OverflowOptions options);
+  /// Waits for the command that is under way, and drops the handlers of what has not ended.
+  ~Overflow();
+
+  /// The error is empty once all is stored. It has let go of `bytes` by then. An ID may be put
+  /// again, but only with the same bytes.
+  void put(OfferId id, Payload bytes, std::function<void(std::string error)> done);
+  /// Fails a `put` that is under way. It is tried for as long as it takes.
+  void erase(OfferId id);
+  /// Of any node's object. Fetches into one store share a transfer or a living copy.
+  void fetch(NodeId owner, OfferId id, std::uint64_t offset, std::uint64_t size,
+             std::shared_ptr<AppStore> into, std::function<void(Fetched)> done);
+
+ private:
+  class Impl;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace sakia::impl

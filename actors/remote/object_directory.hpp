@@ -1,0 +1,131 @@
+#pragma once
+
+#include "actors/remote/peer_outbox.hpp"
+#include "buckets/store/store.hpp"
+
+#include <boost/container/flat_map.hpp>
+#include <boost/container/flat_set.hpp>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <variant>
+
+namespace sakia::impl {
+
+/// Where the bytes of a version's large objects are, as one node knows it.
+///
+/// Whoever names bytes in a message sees to it that they can be fetched. A worker **keeps** what it
+/// has made or fetched for a home, until that says `Forget` or their session ends. The home
+/// **lends** the same, and says `Forget` once it has no object on them.
+class Catalog {
+ public:
+  using Objects = std::span<const ObjectPtr>;
+  using Fetched = std::variant<std::vector<ObjectPtr>, FetchFailure>;
+  using BytesByNode = boost::container::flat_map<NodeId, std::uint64_t>;
+
+  Catalog(Post& post, std::shared_ptr<AppStore> store) : post_{post}, store_{std::move(store)} {}
+  Catalog(const Catalog&) = delete;
+  ~Catalog();
+
+  std::vector<WireObject> describe(Objects objects);
+  /// Their bytes are local if they ride along or a copy is here.
+  std::vector<ObjectPtr> resolve(std::vector<WireObject> described);
+
+  static bool is_local(Objects objects);
+  /// False if all this version's objects are local.
+  [[nodiscard]] bool has_remote_objects() const { return remotes_.use_count() > 1; }
+  /// Gives the same objects with local bytes, in a later turn. If it is destroyed first, never.
+  void fetch(std::vector<ObjectPtr> objects, std::function<void(Fetched)> done);
+  /// Gives the same objects, with those that have overflowed moved to Redis if it takes them.
+  void overflow(std::vector<ObjectPtr> objects, std::function<void(std::vector<ObjectPtr>)> done);
+  [[nodiscard]] bool is_overflowing() const { return overflowing_ > 0; }
+
+  // These three pass over objects that `describe` or `resolve` has given no offer.
+  void keep(Objects objects, NodeId home);
+  /// Only while the store has room to spare.
+  void keep_copies(Objects objects, NodeId home);
+  void lend(Objects objects, NodeId worker);
+  void forget(std::span<const std::uint64_t> blocks, NodeId home);
+  void on_down(NodeId peer);
+
+  /// How many of their bytes each node has, or had a moment ago.
+  [[nodiscard]] BytesByNode whereabouts(Objects objects) const;
+  /// Those for which it keeps something.
+  [[nodiscard]] boost::container::flat_set<NodeId> homes() const;
+  [[nodiscard]] std::size_t kept_count() const { return kept_count_; }
+
+  /// Drops what nothing uses, or with `all`, all loans. Returns what each worker is to forget.
+  std::map<NodeId, message::Forget> sweep(bool all = false);
+  /// Objects may have been let go of, so the next sweep comes soon.
+  void stir();
+  /// Copies what it needs from a worker that drains, as far as there is room. Returns what that may
+  /// forget by now. No invocation of this node may be there.
+  message::Forget evacuate(NodeId worker);
+  [[nodiscard]] Time next_sweep() const { return next_sweep_; }
+
+ private:
+  struct RemoteBlock;
+  using BlockPtr = std::shared_ptr<const Block>;
+
+  /// A local block that has a name, or one that has overflowed from here.
+  struct Piece {
+    std::weak_ptr<const Block> block;
+    const Block* address = nullptr;  ///< No other gets it while `block` points to it.
+    std::optional<OfferId> offer;
+    BlockPtr kept;
+    boost::container::flat_set<NodeId> homes;  ///< That it is kept for.
+  };
+  using Pieces = std::multimap<Stretch, Piece>;
+
+  struct Loan {
+    /// With their addresses, as in `Piece`.
+    boost::container::flat_map<const Block*, std::weak_ptr<const Block>> uses;
+    boost::container::flat_map<NodeId, Stretch> workers;  ///< With what each got last.
+  };
+
+  struct Order;
+
+  Pieces::iterator add(Stretch stretch, const BlockPtr& block);
+  /// None if its block has no name.
+  [[nodiscard]] std::optional<Stretch> stretch_of(const Payload& payload) const;
+  [[nodiscard]] std::optional<Payload> local_copy(Stretch wanted) const;
+  /// The payload itself, or a local copy of it.
+  [[nodiscard]] Payload nearest(const Payload& payload) const;
+  WireObject::Offer offer_of(const BlockPtr& block);
+  BlockPtr make_remote(const WireObject::Offer& offer);
+  ObjectPtr with_bytes(const ObjectRef& ref, Payload payload) const;
+  void transfer(const Payload& remote, Stretch stretch);
+  void on_transferred(Stretch stretch, std::variant<Payload, FetchFailure> result);
+  [[nodiscard]] bool has_room_for(const Payload& copy) const;
+  void release(Piece& piece, NodeId home);
+  [[nodiscard]] bool is_used(const Block* address, const std::weak_ptr<const Block>& block) const;
+  void plan_sweep();
+
+  /// Wraps a handler so that it does nothing once this is gone.
+  template <class Handler>
+  auto while_alive(Handler handler) {
+    return [life = std::weak_ptr{life_}, handler = std::move(handler)](auto... given) mutable {
+      if (!life.expired()) handler(std::move(given)...);
+    };
+  }
+
+  Post& post_;
+  const std::shared_ptr<AppStore> store_;
+  const std::shared_ptr<int> life_ = std::make_shared<int>();
+  const std::shared_ptr<int> remotes_ = std::make_shared<int>();  ///< Each remote block shares it.
+  Pieces pieces_;
+  std::unordered_map<const Block*, Pieces::iterator> by_address_;
+  std::unordered_map<std::uint64_t, Loan> loans_;  ///< By `Stretch::block`.
+  /// Those under way, with who waits for each, and for which of their objects.
+  std::map<Stretch, std::vector<std::pair<std::shared_ptr<Order>, std::size_t>>> transfers_;
+  std::size_t kept_count_ = 0;
+  std::size_t overflowing_ = 0;
+  Time next_sweep_ = never;
+  Time rested_at_;
+  Duration calm_{};
+};
+
+}  // namespace sakia::impl

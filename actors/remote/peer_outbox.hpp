@@ -1,0 +1,77 @@
+#pragma once
+
+#include "actors/coordinator/checkpoint_coordinator.hpp"
+#include "actors/node.hpp"
+#include "actors/remote/circuit_breaker.hpp"
+#include "actors/remote/messages.hpp"
+#include "actors/remote/peers.hpp"
+#include "actors/remote/placer.hpp"
+#include "core/clock.hpp"
+
+#include <functional>
+#include <map>
+#include <vector>
+
+namespace sakia::impl {
+
+struct RelayOptions {
+  ClusterOptions cluster;
+  std::size_t executors = 0;  ///< For each version. 0 unless it is a worker.
+  std::uint64_t seed = 0;     ///< Random: the node's IDs count up from there.
+  std::function<Time()> now;
+  /// Asks for a call of `Relay::advance`, but not from within this one.
+  std::function<void()> wake;
+  std::function<void(const Span&)> on_span;  ///< Of attempts on other nodes.
+  std::function<void(KeeperCall)> post;      ///< As the keeper's.
+  CollectionBudget collection_budget;
+};
+
+/// What the parts of a relay share: the sessions, and what waits to be sent in them.
+class Post {
+ public:
+  struct Session {
+    bool is_worker = false;
+    std::uint64_t last_bundle = 0;  ///< That was heard.
+  };
+
+  explicit Post(RelayOptions given) : options{std::move(given)}, last_number_{options.seed} {}
+
+  [[nodiscard]] Time now() const { return options.now(); }
+  /// For an ID that no other node has.
+  std::uint64_t draw() { return ++last_number_; }
+  /// For one that counts up from there by itself.
+  std::uint64_t draw_range() { return last_number_ + (++range_count_ << 40U); }
+  [[nodiscard]] bool is_up(NodeId peer) const { return sessions.contains(peer); }
+  [[nodiscard]] bool has_tree() const {
+    return options.cluster.placer && options.cluster.placer->has_tree();
+  }
+
+  void wake() {
+    if (!std::exchange(is_woken_, true)) options.wake();
+  }
+  /// It is dropped if there is no session.
+  void send(NodeId to, Frame frame);
+  /// Runs `job` in the next turn.
+  void defer(std::function<void()> job);
+
+  void begin_turn();
+  void end_turn();
+  void end_session(NodeId peer);
+
+  const RelayOptions options;
+  Peers* peers = nullptr;  ///< Null while it is not connected.
+  std::map<NodeId, Session> sessions;
+  bool takes_work = options.executors > 0;
+  std::map<NodeId, Breaker> breakers;  ///< Of whole nodes, for those that have failed lately.
+  ClusterCounts counts;
+
+ private:
+  std::uint64_t last_number_;
+  std::uint64_t range_count_ = 0;
+  std::uint64_t bundle_count_ = 0;
+  bool is_woken_ = false;
+  std::map<NodeId, std::vector<Frame>> unsent_;
+  std::vector<std::function<void()>> jobs_;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "actors/remote/remote_shard_manager.hpp"
+
+#include <deque>
+#include <future>
+#include <map>
+#include <set>
+
+namespace sakia::impl {
+
+class Dispatcher;
+
+/// A coordinator's placement of one version's collections and calls. It gathers demand, has the
+/// `Placer` lay it out, tells the steward where replicas belong, and points calls at a node only
+/// once that has what they use.
+class Director {
+ public:
+  Director(Outpost& outpost, Keeper& keeper, Branches& branches, std::uint64_t deployment);
+  Director(const Director&) = delete;
+  ~Director();
+
+  void on(NodeId from, const message::Demand& demand);
+  void on(NodeId from, const message::Returned& returned);
+  void on(NodeId from, const message::Start& start);
+  void on_down(NodeId peer);
+
+  /// For a request that starts on this node. None if any home will do.
+  std::optional<HomeId> home_for(const Checkpoint& checkpoint);
+
+  /// `leaving` are the workers that take no more work.
+  void advance(Time now, const std::set<NodeId>& leaving, const Dispatcher* dispatcher);
+  [[nodiscard]] Time next_timer() const { return next_step_; }
+
+ private:
+  using Origin = std::pair<NodeId, FunctionIndex>;
+  struct Borrower {
+    std::uint64_t number = 0;
+    std::vector<NodeId> targets;  ///< Empty once it is to stop.
+  };
+  struct Period {
+    Time begun_at;
+    std::map<Origin, std::uint64_t> calls{};
+  };
+
+  /// This node first.
+  [[nodiscard]] std::vector<NodeId> able_nodes(const std::set<NodeId>& leaving) const;
+  void plan(Time now, std::vector<NodeId> nodes);
+  void carry_out(const std::vector<NodeId>& nodes);
+  [[nodiscard]] bool can_run(NodeId node, FunctionIndex entry, const std::vector<NodeId>& nodes);
+  [[nodiscard]] NodeId target_of(Origin origin, const std::vector<NodeId>& nodes);
+  void tell(NodeId node, std::vector<NodeId> targets);
+  void note_borrowers();
+
+  Outpost& outpost_;
+  Post& post_;
+  Keeper& keeper_;
+  Branches& branches_;
+  const std::shared_ptr<Steward> steward_;
+  const std::uint64_t deployment_;
+  const NodeId self_;
+  const std::shared_ptr<Booth> booth_ = std::make_shared<Booth>(outpost_.app);
+
+  Time next_step_;
+  bool is_steady_ = false;      ///< Its version alone takes calls, on a tree.
+  Time next_plan_ = never;      ///< Set while it places.
+  std::deque<Period> periods_;  ///< Each lasts from one plan to the next.
+  std::map<NodeId, std::vector<Duration>> times_;
+  std::future<Layout> planned_;
+  Layout layout_;
+  std::vector<NodeId> leaders_;  ///< By collection: where its writers go now.
+  std::map<NodeId, Borrower> borrowers_;
+  std::uint64_t counted_borrowers_ = 0;  ///< In the deposit.
+  const std::shared_ptr<int> life_ = std::make_shared<int>();
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "actors/remote/peer_outbox.hpp"
+#include "actors/remote/write_backlog.hpp"
+
+#include <map>
+
+namespace sakia::impl {
+
+/// Joins a node's stewards and vaults to other nodes, and delivers its `WriteBacklog`.
+class Vaults {
+ public:
+  Vaults(Post& post, Keeper& keeper);
+
+  /// Fills in how other nodes reach a version's steward on this node.
+  void connect(const std::shared_ptr<Steward>& steward, message::Open& open);
+  /// The vault for a version that another node has opened here.
+  std::shared_ptr<Vault> follow(NodeId coordinator, const message::Open& open);
+
+  void hear(NodeId from, VersionId id, Note note);
+  void on_down(NodeId peer);
+  void advance();
+  [[nodiscard]] Time next_timer() const;
+
+  /// Whether `store` takes more.
+  [[nodiscard]] bool has_room() const;
+  /// Stores writes to eventual collections on this node, calls `done` with the error, if any, and
+  /// sends them on once their coordinator can be reached.
+  void store(const message::Open& app, std::vector<Edits> edits,
+             std::function<void(const std::string&)> done);
+  /// How many of those are on their way to a coordinator.
+  [[nodiscard]] std::size_t delivering() const;
+
+ private:
+  struct Link {
+    std::string app;
+    std::uint64_t birth = 0;
+    NodeId coordinator{};
+    std::weak_ptr<Vault> vault;
+    std::weak_ptr<Steward> steward{};  ///< If it is this node's.
+  };
+  struct Kept {
+    WriteBacklog::Entry entry;
+    std::weak_ptr<Vault> sent_through{};
+  };
+
+  SendNote sender(VersionId id);
+  /// Sends a link's vault what is kept for its app, and has not been sent or has been lost.
+  void deliver(const Link& link, std::map<std::uint64_t, Kept>::iterator from);
+  void forget(std::uint64_t number);
+
+  Post& post_;
+  Keeper& keeper_;
+  std::map<VersionId, Link> links_;
+  std::map<std::uint64_t, Kept> kept_;
+  std::uint64_t last_number_ = 0;
+  std::uint64_t kept_size_ = 0;
+  const std::shared_ptr<int> life_ = std::make_shared<int>();
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,115 @@
+#pragma once
+
+#include "actors/scheduler/snapshot_read_gate.hpp"
+#include "buckets/work.hpp"
+#include "core/ids.hpp"
+#include "core/plan.hpp"
+#include "core/recycled.hpp"
+
+#include <boost/container/small_vector.hpp>
+#include <boost/intrusive/list.hpp>
+#include <boost/intrusive/set.hpp>
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+namespace sakia::impl {
+
+/// An app has executors of two kinds.
+enum PoolIndex : std::uint8_t { native_pool, javascript_pool };
+
+/// An unfinished invocation, as the scheduler knows it.
+struct Task : boost::intrusive::list_base_hook<> {
+  InvocationPtr invocation;
+  std::uint32_t attempts = 0;                               ///< Handed out so far.
+  boost::container::small_vector<ExecutorId, 1> executors;  ///< That have an attempt of it.
+  bool is_rival = false;  ///< It is queued to run beside another attempt.
+  Time queued_at;         ///< For its first attempt.
+  /// While it backs off: whether the retry budget is yet to pay. A route's has paid at once.
+  [[nodiscard]] bool owes_for_retry() const {
+    return attempts > 0 && invocation->repeats() == Repeats::freely;
+  }
+
+  std::unique_ptr<Teller::Slip> slip;  ///< Only if its function has collections.
+
+  /// Its entries in the dispatcher's maps.
+  RecycledMap<InvocationKey, Task>::iterator place;
+  std::optional<std::multimap<Time, Task*>::iterator> backoff;
+};
+
+/// The tasks that wait for an executor, and which of them goes next: rivals of slow attempts, then
+/// functions from downstream up, since they free objects and end requests; first come, first
+/// served within a function. A function that has been passed over for long goes first, unless the
+/// store is tight. Then producers wait for as long as their consumers are queued.
+class ReadyQueue {
+ public:
+  /// `plan` must outlive it.
+  explicit ReadyQueue(const Plan& plan);
+
+  enum class Place { back, front };
+  void push(Task& task, Place place, Time now);
+  /// Does nothing if it is not queued.
+  void remove(Task& task);
+
+  /// The task that may start next, or null. It stays queued.
+  Task* next(Time now, bool store_is_tight);
+  /// `next` passes over the functions of a pool that is closed.
+  void close(PoolIndex pool) { is_closed_.at(pool) = true; }
+  void open_all() { is_closed_ = {}; }
+  [[nodiscard]] PoolIndex pool_of(const Task& task) const {
+    return lanes_[task.invocation->function].pool;
+  }
+  /// Removes the task that `next` gave.
+  void take(Task& task, Time now);
+
+  /// Of this node's own tasks that have had no attempt. It may miss one behind many others.
+  /// It passes over the functions that `stays` is true of.
+  [[nodiscard]] const Task* longest_waiting(const std::function<bool(FunctionIndex)>& stays) const;
+
+  /// Count a function's attempts on executors, for `max_concurrency`.
+  void occupy(FunctionIndex function) { ++lanes_[function].occupied; }
+  void vacate(FunctionIndex function) { --lanes_[function].occupied; }
+
+  [[nodiscard]] std::size_t size() const { return pool_sizes_[0] + pool_sizes_[1]; }
+  [[nodiscard]] std::size_t size_for(PoolIndex pool) const { return pool_sizes_.at(pool); }
+  [[nodiscard]] std::size_t size_of(FunctionIndex function) const {
+    return lanes_[function].tasks.size();
+  }
+
+ private:
+  using List = boost::intrusive::list<Task>;
+
+  Task* next_in_tight_store();
+
+  struct Lane : boost::intrusive::list_base_hook<>, boost::intrusive::set_base_hook<> {
+    List tasks;
+    Time waiting_since;
+    const FunctionPlan* function = nullptr;
+    std::vector<BucketIndex> fed_by;  ///< The buckets whose triggers run it.
+    PoolIndex pool = native_pool;
+    std::uint32_t occupied = 0;
+    std::uint32_t most_occupied = 0;
+
+    [[nodiscard]] bool feeds(const Lane& other) const;
+    /// Downstream first.
+    bool operator<(const Lane& other) const { return function->rank > other.function->rank; }
+  };
+
+  [[nodiscard]] bool is_full(const Lane& lane) const {
+    return lane.occupied >= lane.most_occupied || is_closed_.at(lane.pool);
+  }
+
+  std::vector<Lane> lanes_;  ///< By function.
+  // Those with tasks.
+  boost::intrusive::multiset<Lane> in_use_;
+  boost::intrusive::list<Lane> by_wait_;  ///< Longest first.
+  List rivals_;
+  std::array<std::size_t, 2> pool_sizes_{};
+  std::array<bool, 2> is_closed_{};
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,205 @@
+#include "buckets/collections/replica_store.hpp"
+
+#include "core/limits.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+constexpr Duration renewal_pause = read_lease / 4;
+/// The steward's clock may run up to 2% faster.
+constexpr Duration trusted_lease = read_lease - read_lease / 50;
+/// A replica that is not to be kept goes after so long without use.
+constexpr Duration replica_idle_time = std::chrono::seconds{3};
+/// A copy that has got no chunk for so long starts again, from the steward.
+constexpr Duration chunk_patience = std::chrono::seconds{5};
+/// Small enough not to hold up the notes behind it on a slow link.
+constexpr std::size_t copy_part_size = 512 * limits::kib;
+
+}  // namespace
+
+Vault::~Vault() {
+  for (const auto& [name, replica] : replicas_) tell_steward(name, replica->ticket, note::Leave{});
+}
+
+void Vault::tell_steward(const std::string& name, std::uint64_t ticket,
+                         Note::ForSteward body) const {
+  if (!is_cut_off()) setting_.send(setting_.steward, {name, ticket, std::move(body)});
+}
+
+void Vault::ring() {
+  std::erase_if(bells_, [](const auto& bell) { return bell.expired(); });
+  for (const auto& bell : bells_) (*bell.lock())();
+}
+
+const std::shared_ptr<Replica>& Vault::replica(const std::string& name, bool is_strong) {
+  std::shared_ptr<Replica>& found = replicas_[name];
+  if (!found) {
+    found = std::make_shared<Replica>(RowTable{setting_.arena});
+    found->is_live = setting_.is_sure != nullptr;
+    if (!found->is_live) join(name, *found, false);
+  } else if (found->is_live && !setting_.is_sure) {
+    found->used_at = setting_.now();
+  }
+  found->is_strong = is_strong;
+  return found;
+}
+
+const Replica* Vault::find(const std::string& name) const {
+  const auto found = replicas_.find(name);
+  return found != replicas_.end() && found->second->is_live ? found->second.get() : nullptr;
+}
+
+void Vault::join(const std::string& name, Replica& replica, bool from_steward) {
+  replica.stable = RowTable{setting_.arena};
+  replica.ticket = ++last_id_;
+  replica.used_at = setting_.now();
+  tell_steward(name, replica.ticket, note::Join{from_steward});
+}
+
+bool Vault::has_lease() const {
+  if (is_cut_off()) return false;
+  return setting_.is_sure ? setting_.is_sure() : setting_.now() < lease_until_;
+}
+
+Stamp Vault::stamp(Stamp seen) {
+  const auto now = std::max<Duration::rep>(setting_.now().time_since_epoch().count(), 0);
+  last_stamp_ = std::max({static_cast<std::uint64_t>(now), last_stamp_ + 1, seen.time + 1});
+  return {last_stamp_, setting_.origin};
+}
+
+void Vault::claim(const std::string& name, ClerkId clerk) {
+  tell_steward(name, replicas_.at(name)->ticket, note::Claim{clerk});
+}
+
+void Vault::yield(const std::string& name, ClerkId clerk) {
+  Replica& replica = *replicas_.at(name);
+  if (replica.lead && replica.lead->clerk == clerk) replica.lead.reset();
+  tell_steward(name, replica.ticket, note::Yield{clerk});
+}
+
+void Vault::merge(const Edits& edits) {
+  const auto found = replicas_.find(edits.collection);
+  if (found == replicas_.end()) return;
+  for (const Row& row : edits.rows) found->second->stable.merge(row);
+}
+
+void Vault::hear(NodeId from, const std::string& name, std::uint64_t ticket,
+                 const Note::ForVault& body) {
+  if (is_cut_off()) return;
+  if (const auto* grant = std::get_if<note::Grant>(&body)) return on(*grant);
+  if (const auto* asked = std::get_if<note::Supply>(&body)) {
+    const Replica* source = find(name);
+    if (source == nullptr) return;
+    return supply(
+        name,
+        supplies_.emplace(std::pair{asked->to, ticket}, Supply{RowTable::Cursor{source->stable}})
+            .first);
+  }
+  if (std::holds_alternative<note::More>(body)) return supply(name, supplies_.find({from, ticket}));
+  const auto found = replicas_.find(name);
+  if (found == replicas_.end() || found->second->ticket != ticket) return;
+  std::visit([&, this](const auto& which) { this->on({name, *found->second, from}, which); }, body);
+  ring();
+}
+
+void Vault::supply(const std::string& name, Supplies::iterator next) {
+  if (next == supplies_.end()) return;
+  const auto [to, ticket] = next->first;
+  Supply& copy = next->second;
+  note::Chunk chunk{copy.rest.take(copy_part_size), copy.rest.is_done()};
+  copy.asked_at = setting_.now();
+  if (chunk.is_last) supplies_.erase(next);
+  setting_.send(to, {name, ticket, std::move(chunk)});
+}
+
+void Vault::on(const Subject& about, const note::Chunk& chunk) {
+  Replica& replica = about.replica;
+  for (const Row& row : chunk.rows) {
+    // What a strong replica has from the steward is later than any chunk.
+    if (!replica.is_strong || replica.stable.stamp_of(row.key) == Stamp{})
+      replica.stable.merge(row);
+  }
+  replica.used_at = setting_.now();
+  if (chunk.is_last) return tell_steward(about.name, replica.ticket, note::Synced{});
+  setting_.send(about.from, {about.name, replica.ticket, note::More{}});
+}
+
+void Vault::on(const Subject& about, const note::Rows& stored) {
+  RowTable& table = about.replica.stable;
+  for (const Row& row : stored.rows) about.replica.is_strong ? table.set(row) : table.merge(row);
+}
+
+void Vault::on(const Subject& about, const note::Forget& forget) {
+  RowTable& table = about.replica.stable;
+  for (const Row& row : forget.rows) {
+    if (table.stamp_of(row.key) == row.stamp) table.apply(row);
+  }
+}
+
+void Vault::on(const Subject& about, const note::Live& /*live*/) {
+  Replica& replica = about.replica;
+  replica.is_live = true;
+  if (!replica.is_strong) return;
+  replica.stable.purge();
+  if (replica.prepared) replica.prepared->purge();
+}
+
+void Vault::on(const Subject& about, const note::Prepare& prepare) {
+  RowTable& next = about.replica.prepared.emplace(about.replica.stable);
+  for (const Row& row : prepare.rows) next.apply(row);
+  tell_steward(about.name, about.replica.ticket, note::Prepared{prepare.proposal});
+}
+
+void Vault::on(const Subject& about, const note::Settle& settle) {
+  Replica& replica = about.replica;
+  if (!replica.prepared) return;
+  if (settle.is_stored) replica.stable = std::move(*replica.prepared);
+  replica.prepared.reset();
+  ++replica.settled;
+}
+
+void Vault::on(const Subject& about, const note::Lead& lead) {
+  about.replica.lead = {lead.clerk, lead.term, about.replica.stable};
+}
+
+void Vault::on(const Subject& about, const note::Recall& /*recall*/) {
+  if (about.replica.lead) about.replica.lead->is_recalled = true;
+}
+
+void Vault::on(const note::Grant& grant) {
+  const bool had_lease = has_lease();
+  granted_at_ = grant.granted_at;
+  if (grant.asked_at) lease_until_ = *grant.asked_at + trusted_lease;
+  for (const auto& [name, each] : replicas_) each->is_kept = false;
+  for (const auto& [name, is_strong] : grant.kept) replica(name, is_strong)->is_kept = true;
+  if (!had_lease) ring();
+}
+
+void Vault::advance() {
+  const Time now = setting_.now();
+  std::erase_if(supplies_, [&](const auto& entry) {
+    return entry.second.asked_at + 2 * chunk_patience < now;
+  });
+  if (setting_.is_sure || now < next_timer()) return;
+  renew_at_ = now + renewal_pause;
+  tell_steward(note::Renew{now, granted_at_});
+  std::erase_if(replicas_, [&](const auto& entry) {
+    const auto& [name, held] = entry;
+    const bool is_wanted = held->is_kept || held.use_count() > 1;
+    if (now < held->used_at + (held->is_live ? replica_idle_time : chunk_patience)) return false;
+    if (is_wanted && held->is_live) return false;
+    tell_steward(name, held->ticket, note::Leave{});
+    held->prepared.reset();
+    if (is_wanted) join(name, *held, true);
+    return !is_wanted;
+  });
+}
+
+void Vault::cut_off() {
+  setting_.send = nullptr;
+  supplies_.clear();
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,331 @@
+#include "buckets/collections/transaction_validator.hpp"
+
+#include "core/answer.hpp"
+#include "core/units.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+/// After so many conflicts a writer runs alone, and after the second number on a stored table too,
+/// which is all that another node has.
+constexpr std::uint32_t conflicts_until_alone = 2;
+constexpr std::uint32_t conflicts_until_stored = 3;
+/// So many commits in a row widen the window by one. A conflict halves it.
+constexpr std::size_t streak_per_step = 16;
+
+const Invocation& invocation_of(const order::Run& run) { return *run.invocation; }
+const Invocation& invocation_of(const auto& writer) { return *writer.run.invocation; }
+
+/// Calls `visit` with those of a map by `InvocationKey` that `cancel` names. It may erase them.
+template <class Map, class Visit>
+void for_those_of(Map& map, const order::Cancel& cancel, Visit visit) {
+  for (auto next = map.lower_bound({cancel.request});
+       next != map.end() && next->first.request == cancel.request;) {
+    const Invocation& invocation = invocation_of((next++)->second);
+    if (cancel.function.value_or(invocation.function) == invocation.function) {
+      visit(invocation.key(), invocation.function);
+    }
+  }
+}
+
+}  // namespace
+
+Clerk::Clerk(const Plan& plan, std::shared_ptr<VaultAccess> access, std::vector<Order>& orders)
+    : plan_{plan}, access_{std::move(access)}, orders_{orders} {}
+
+Clerk::~Clerk() {
+  bell_.reset();
+  for (const auto& [index, lane] : lanes_) {
+    if (id_ && lane.has_claimed) access_->vault->yield(name_of(index), *id_);
+  }
+}
+
+Vault& Clerk::vault() {
+  Vault& found = *access_->vault;
+  if (id_) return found;
+  id_ = found.new_clerk();
+  bell_ = std::make_shared<Vault::Bell>([this] {
+    const bool is_due = std::ranges::any_of(lanes_, [&](const auto& entry) {
+      const Replica::Lead* lead = lead_of(entry.second);
+      return lead == nullptr ? entry.second.replica != nullptr
+                             : lead->is_recalled || !entry.second.has_begun;
+    });
+    if (is_due) access_->wake_ledger();
+  });
+  found.listen(bell_);
+  return found;
+}
+
+const std::string& Clerk::name_of(CollectionIndex index) const {
+  return plan_.spec.collections[index].name;
+}
+
+Replica::Lead* Clerk::lead_of(const Lane& lane) const {
+  if (!lane.replica || !lane.replica->lead || lane.replica->lead->clerk != id_) return nullptr;
+  return &*lane.replica->lead;
+}
+
+void Clerk::run(order::Run run) {
+  const InvocationKey key = run.invocation->key();
+  const FunctionPlan& function = plan_.functions[run.invocation->function];
+  if (is_tied(key.request)) return void(held_.emplace(key, std::move(run)));
+  if (!function.strong || !function.writes_strong)
+    return void(orders_.emplace_back(std::move(run)));
+  const bool must_not_repeat =
+      function.spec.side_effects || run.invocation->repeats() == Repeats::not_at_all;
+  const bool needs_stored = function.spec.side_effects || (must_not_repeat && !access_->runs_here);
+  waiting_[key] = {std::move(run), needs_stored ? conflicts_until_stored : 0, must_not_repeat};
+  lanes_[*function.strong].waiting.push_back(key);
+}
+
+bool Clerk::lacks_room(CollectionIndex index, const Row& row) {
+  if (vault().arena().has_room()) return false;
+  if (row.value) return true;
+  const Replica* known = vault().find(name_of(index));
+  return known != nullptr && !known->is_strong && known->stable.stamp_of(row.key) == Stamp{};
+}
+
+bool Clerk::is_too_large(const event::Import& rows) {
+  // As one invocation may, an import passes the limit by a little.
+  constexpr std::uint64_t excess = 4 * limits::mib;
+  const Replica* known = vault().find(name_of(rows.collection));
+  std::uint64_t added = 0;
+  std::uint64_t freed = excess;
+  for (const Row& row : *rows.rows) {
+    const auto old = known == nullptr ? std::nullopt : known->stable.find(row.key);
+    if (old) freed += block_alignment + row.key.size() + old->size();
+    if (row.value) added += block_alignment + row.size();
+  }
+  return added > freed && !vault().arena().has_room(added - freed);
+}
+
+void Clerk::import(event::Import rows) {
+  if (is_too_large(rows) || std::ranges::any_of(*rows.rows, [&](auto& row) {
+        return lacks_room(rows.collection, row);
+      })) {
+    *rows.answer = PutResult::full;
+  } else if (plan_.spec.collections[rows.collection].is_strong) {
+    lanes_[rows.collection].imports.push_back(std::move(rows));
+  } else {
+    apply_import(rows);
+  }
+}
+
+void Clerk::apply_import(event::Import& rows) {
+  const Replica* known = vault().find(name_of(rows.collection));
+  const Stamp seen = known == nullptr ? Stamp{} : known->stable.newest();
+  for (const Row& row : *rows.rows) write(rows.collection, row, seen);
+  imported_.push_back(std::move(rows.answer));
+}
+
+bool Clerk::wants_lead(const Lane& lane) const {
+  return !lane.imports.empty() || (!is_paused_ && !lane.waiting.empty());
+}
+
+void Clerk::step() {
+  for (auto& [index, lane] : lanes_) {
+    if (lane.replica || wants_lead(lane)) step(index, lane);
+  }
+}
+
+void Clerk::step(CollectionIndex index, Lane& lane) {
+  Vault& held = vault();
+  const ClerkId id = id_.value_or(ClerkId{});
+  const Replica::Lead* lead = lead_of(lane);
+  if (lead != nullptr && lead->is_recalled && lane.has_begun) {
+    if (lane.running > 0 || lane.is_touched || lane.is_storing) return;
+    lane.has_claimed = lane.has_begun = false;
+    held.yield(name_of(index), id);
+    if (!wants_lead(lane)) return lane.replica.reset();
+  }
+  if (!lane.replica) lane.replica = held.replica(name_of(index), true);
+  if (lane.replica->is_live && !std::exchange(lane.has_claimed, true))
+    held.claim(name_of(index), id);
+  if (lead = lead_of(lane); lead == nullptr) return;
+
+  // It works a little even if it is recalled at once, or two ledgers could pass the lead for ever.
+  for (; !lane.runs_one_alone && !lane.imports.empty(); lane.imports.pop_front()) {
+    apply_import(lane.imports.front());
+  }
+  if (!is_paused_) start_writers(lane);
+  if (!std::exchange(lane.has_begun, true) && lead->is_recalled) access_->wake_ledger();
+}
+
+void Clerk::start_writers(Lane& lane) {
+  for (; !lane.waiting.empty() && !lane.runs_one_alone; lane.waiting.pop_front()) {
+    const auto found = waiting_.find(lane.waiting.front());
+    if (found == waiting_.end()) continue;
+    const Writer& writer = found->second;
+    if (lane.running >= (writer.is_alone ? 1 : lane.window)) return;
+    if (writer.conflicts >= conflicts_until_stored && (lane.is_touched || lane.is_storing)) return;
+    ++lane.running;
+    lane.runs_one_alone = writer.is_alone;
+    orders_.emplace_back(writer.run);
+    running_.insert(waiting_.extract(found));
+  }
+}
+
+void Clerk::forget_running(Lane& lane, InvocationKey key) {
+  lane.running -= running_.erase(key);
+  if (lane.running == 0) lane.runs_one_alone = false;
+}
+
+bool Clerk::validate(Lane& lane, Writer& writer, const Dealings& dealings) {
+  const RowTable& draft = lead_of(lane)->draft;
+  const auto is_strong = [&](const Dealings::Write& one) {
+    return plan_.spec.collections[one.collection].is_strong;
+  };
+  const auto still_holds = [&](const Dealings::Read& read) {
+    return draft.stamp_of(read.key) == read.stamp;
+  };
+  // One that only read takes its place in the order where its copy was made.
+  if (!writer.has_lost_draft && (std::ranges::none_of(dealings.writes, is_strong) ||
+                                 std::ranges::all_of(dealings.reads, still_holds))) {
+    if (++lane.streak % streak_per_step == 0) ++lane.window;
+    return true;
+  }
+  lane.window = std::max<std::size_t>(1, std::min(lane.window, lane.running) / 2);
+  lane.streak = 0;
+  writer.has_lost_draft = false;
+  writer.is_alone = ++writer.conflicts >= conflicts_until_alone || writer.is_alone;
+  const InvocationKey key = writer.run.invocation->key();
+  waiting_[key] = writer;
+  lane.waiting.push_front(key);
+  return false;
+}
+
+Clerk::Verdict Clerk::commit(const event::Committed& committed) {
+  static const Dealings nothing;
+  const Dealings& dealings = committed.commit.dealings ? *committed.commit.dealings : nothing;
+  const FunctionPlan& function = plan_.functions[committed.function];
+  if (function.strong && function.writes_strong) {
+    Lane& lane = lanes_.at(*function.strong);
+    const bool is_valid = validate(lane, running_.at(committed.key), dealings);
+    forget_running(lane, committed.key);
+    if (!is_valid) return Verdict::conflict;
+  } else if (dealings.writes.empty()) {
+    return Verdict::untouched;
+  }
+  const auto is_too_much = [this](const auto& one) { return lacks_room(one.collection, one.row); };
+  if (std::ranges::any_of(dealings.writes, is_too_much)) return Verdict::full;
+  if (function.strong && function.writes_strong) lanes_.at(*function.strong).is_touched = true;
+  for (const auto& [index, row] : dealings.writes) write(index, row, dealings.seen);
+  tie(committed.key.request);
+  return Verdict::taken;
+}
+
+std::string Clerk::describe_full() const {
+  return "cannot write: collections take all the " +
+         format_size(access_->vault->arena().allowance()) +
+         " that they may on this node (erase keys, or raise --store-size)";
+}
+
+void Clerk::describe(RequestId request, RequestActivity& activity) const {
+  using State = RequestActivity::Invocation::State;
+  for_those_of(waiting_, {request}, [&](InvocationKey key, FunctionIndex function) {
+    // Half the list is left to the scheduler.
+    if (activity.invocations.size() >= RequestActivity::most_listed / 2) return;
+    activity.invocations.push_back({plan_.functions[function].spec.name, key.serial,
+                                    is_paused_ ? State::paused : State::queued});
+  });
+}
+
+void Clerk::describe(AppActivity& activity) const {
+  for (const auto& [key, writer] : waiting_)
+    ++activity.functions[invocation_of(writer).function].queued;
+}
+
+void Clerk::write(CollectionIndex index, Row row, Stamp seen) {
+  Lane& lane = lanes_[index];
+  row.stamp = vault().stamp(seen);
+  if (Replica::Lead* lead = lead_of(lane)) lead->draft.apply(row);
+  lane.is_touched = true;
+  Row& latest = lane.unsaved[row.key];
+  latest = std::move(row);
+}
+
+bool Clerk::give_up(const Invocation& invocation) {
+  const auto strong = plan_.functions[invocation.function].strong;
+  if (!strong || !running_.contains(invocation.key())) return false;
+  Lane& lane = lanes_.at(*strong);
+  forget_running(lane, invocation.key());
+  lane.is_touched = true;
+  tie(invocation.request->id);
+  return true;
+}
+
+void Clerk::cancel(const order::Cancel& cancel) {
+  for_those_of(held_, cancel, [&](InvocationKey key, FunctionIndex) { held_.erase(key); });
+  for_those_of(waiting_, cancel, [&](InvocationKey key, FunctionIndex) { waiting_.erase(key); });
+  for_those_of(running_, cancel, [&](InvocationKey key, FunctionIndex function) {
+    forget_running(lanes_.at(plan_.functions[function].strong.value_or(0)), key);
+  });
+}
+
+std::vector<Edits> Clerk::take_edits(std::vector<std::shared_ptr<PutResult>>& imported) {
+  std::ranges::move(std::exchange(imported_, {}), std::back_inserter(imported));
+  storing_tied_ = std::exchange(tied_, {});
+  is_storing_ = true;
+  std::vector<Edits> all;
+  for (auto& [index, lane] : lanes_) {
+    if (!std::exchange(lane.is_touched, false)) continue;
+    lane.is_storing = true;
+    Edits& edits = all.emplace_back(Edits{name_of(index)});
+    for (auto& [key, row] : std::exchange(lane.unsaved, {})) edits.rows.push_back(std::move(row));
+    const Replica::Lead* lead = lead_of(lane);
+    if (lead == nullptr) continue;
+    edits.term = lead->term;
+    if (!edits.rows.empty()) lane.replica->prepared = lead->draft;
+  }
+  return all;
+}
+
+void Clerk::on_stored() {
+  is_storing_ = false;
+  for (auto& [index, lane] : lanes_) lane.is_storing = false;
+  // One that is tied again has written in a later commit, which what is held may have to read.
+  for (const RequestId request : std::exchange(storing_tied_, {})) {
+    if (tied_.contains(request)) continue;
+    for_those_of(held_, {request}, [&](InvocationKey key, FunctionIndex) {
+      run(std::move(held_.extract(key).mapped()));
+    });
+  }
+}
+
+Persist Clerk::propose() {
+  const auto steward = access_->steward.lock();
+  std::vector<std::shared_ptr<PutResult>> no_imports;
+  proposal_ = steward->propose(take_edits(no_imports)).value_or(ProposalId{});
+  const auto tell = [post = access_->post, weak = access_->steward,
+                     id = proposal_](bool is_stored) {
+    post([weak, id, is_stored] { weak.lock()->settle(id, is_stored); });
+  };
+  return {.edits = steward->release(proposal_), .is_stored = answer_with(false, tell)};
+}
+
+void Clerk::on_written() {
+  access_->steward.lock()->settle(proposal_, true);
+  on_stored();
+}
+
+std::set<RequestId> Clerk::on_unwritten() {
+  access_->steward.lock()->settle(proposal_, false);
+  for (auto& [key, writer] : running_) {
+    const Lane& lane =
+        lanes_.at(plan_.functions[invocation_of(writer).function].strong.value_or(0));
+    writer.has_lost_draft |= lane.is_touched || lane.is_storing;
+  }
+  for (auto& [index, lane] : lanes_) {
+    lane.unsaved.clear();
+    lane.is_touched = lane.is_storing = false;
+    if (Replica::Lead* lead = lead_of(lane)) lead->draft = lane.replica->stable;
+  }
+  is_storing_ = false;
+  held_.clear();
+  storing_tied_.merge(std::exchange(tied_, {}));
+  return std::exchange(storing_tied_, {});
+}
+
+}  // namespace sakia::impl

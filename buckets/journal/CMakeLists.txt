@@ -1,0 +1,3 @@
+sakia_folder(journal ALONE archive.cpp USES sakia_buckets)
+
+add_subdirectory(redis)

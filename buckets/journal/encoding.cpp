@@ -1,0 +1,71 @@
+#include "buckets/journal/encoding.hpp"
+
+#include "buckets/packing.hpp"
+
+namespace sakia::impl {
+
+constexpr std::uint64_t format_version = 1;
+
+auto fields(BlobName& v) { return std::tie(v.number, v.size); }
+auto fields(StoredPayload& v) { return std::tie(v.ref, v.blob, v.offset, v.bytes); }
+auto fields(Document& v) { return std::tie(v.value, v.objects); }
+auto fields(JournalRow& v) { return std::tie(v.head, v.document, v.blob); }
+auto fields(StoredVersion& v) { return std::tie(v.number, v.hash, v.deployed_at); }
+auto fields(Tally& v) { return std::tie(v.calls, v.failures); }
+auto fields(StoredRollback& v) { return std::tie(v.version, v.at, v.reason); }
+auto fields(StoredRollout& v) {
+  return std::tie(v.previous, v.candidate, v.percent, v.watch_time, v.watched_until, v.baseline,
+                  v.last_rollback);
+}
+auto fields(StoredApp& v) { return std::tie(v.number, v.name, v.versions, v.controls, v.rollout); }
+auto fields(StoredFiles& v) { return std::tie(v.files); }
+auto fields(StoredKey& v) { return std::tie(v.request, v.digest, v.delay); }
+auto fields(RequestHead& v) {
+  RequestSummary& s = v.summary;
+  return std::tie(s.id, v.app, v.deployment, s.version, v.idempotency_key, s.kind, s.entry, s.state,
+                  s.is_timed_out, s.error, s.is_durable, s.created_at, s.ended_at, s.deadline,
+                  s.retries, s.is_retryable, s.result_size, s.late_objects, s.kept_size);
+}
+auto fields(AttemptRecord& v) {
+  return std::tie(v.function, v.serial, v.hop, v.attempt, v.executor, v.started_at, v.ended_at,
+                  v.error, v.node);
+}
+auto fields(Timeline& v) { return std::tie(v.attempts, v.omitted); }
+auto fields(RequestBody& v) {
+  return std::tie(v.params, v.timeline, v.checkpoint, v.replies, v.puts);
+}
+auto fields(StreamRow& v) {
+  return std::tie(v.deployment, v.change.trigger, v.change.image, v.change.events);
+}
+
+template <class T>
+Packed pack(const T& value) {
+  return Packer{}.pack(format_version, value);
+}
+
+template <class T>
+T unpack(std::string_view bytes, const std::vector<ObjectPtr>& objects) {
+  T value;
+  const auto found = Unpacker{objects}.unpack(bytes, format_version, value);
+  if (!found) throw Error{"a stored record is damaged; restore the data folder, or delete the app"};
+  if (*found == format_version) return value;
+  throw Error{"a stored record has the format " + std::to_string(*found) +
+              ", which needs a newer Sakia"};
+}
+
+#define SAKIA_STORED(T)           \
+  template Packed pack(const T&); \
+  template T unpack(std::string_view, const std::vector<ObjectPtr>&)
+
+SAKIA_STORED(RequestBody);
+SAKIA_STORED(StreamRow);
+SAKIA_STORED(Parcel);
+SAKIA_STORED(StoredFiles);
+SAKIA_STORED(StoredApp);
+SAKIA_STORED(StoredKey);
+SAKIA_STORED(RequestHead);
+SAKIA_STORED(AttemptRecord);
+SAKIA_STORED(Document);
+SAKIA_STORED(JournalRow);
+
+}  // namespace sakia::impl

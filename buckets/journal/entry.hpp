@@ -1,0 +1,70 @@
+// What the journal is given to store.
+#pragma once
+
+#include "buckets/durable_store.hpp"
+#include "buckets/journal/blobs.hpp"
+#include "buckets/journal/stored.hpp"
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+struct StreamSlot {
+  Blobs blobs;
+  std::uint64_t last_row = 0;
+};
+
+/// An app's place on disk. Once an entry names it, only the journal uses what can change.
+struct AppSlot {
+  const AppNumber number;
+  const std::string name;
+  const bool has_files = false;  ///< Its versions' files are in the store too.
+  bool is_deleted = false;       ///< Later entries store nothing.
+  std::map<std::string, StreamSlot> streams;
+};
+
+/// Replaces a request's record.
+struct RequestWrite {
+  RequestHead head;
+  RequestBody body;
+  std::shared_ptr<Blobs> blobs;        ///< The same for all of a request's writes; the journal's.
+  std::optional<RequestState> before;  ///< The state of the record that it replaces.
+  std::optional<StoredKey> key;        ///< If set, the idempotency key is stored too.
+  bool was_kept = false;               ///< The record that it replaces was, for its late objects.
+};
+
+struct LateAttempt {
+  RequestId request;
+  AttemptRecord attempt;
+};
+
+/// Changes to one app that are stored together, or not at all.
+struct JournalEntry {
+  /// Puts it in a batch. If that fails, call `doubt`.
+  void write(DurableStore::Batch& batch) const;
+  void doubt() const;
+  /// About the memory that it takes, without payloads, which the store counts.
+  [[nodiscard]] std::uint64_t weight() const;
+
+  std::shared_ptr<AppSlot> app;
+  std::vector<RequestWrite> requests;
+  std::unique_ptr<Changes> lasting;  ///< All but its requests.
+  std::vector<LateAttempt> late_attempts;
+  std::unique_ptr<StoredApp> app_record;
+  /// Of the record's newest version. Those of versions that the record lacks are erased.
+  std::vector<ObjectPtr> new_files;
+  bool deletes_app = false;
+
+  /// Nothing depends on it yet, so the journal may give it up. Others are tried until they fit.
+  bool may_fail = false;
+  /// Called on the journal's thread. The error is empty once it is stored.
+  std::function<void(const std::string& error)> done;
+  std::uint64_t number = 0;  ///< The journal counts them as they come.
+};
+
+}  // namespace sakia::impl

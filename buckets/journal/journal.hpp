@@ -1,0 +1,92 @@
+#pragma once
+
+#include "buckets/journal/entry.hpp"
+#include "buckets/journal/journal_metrics.hpp"
+#include "buckets/journal/server_clock.hpp"
+#include "buckets/journal/sweeper.hpp"
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <span>
+#include <thread>
+#include <vector>
+
+namespace sakia::impl {
+
+/// Writes entries on a thread of its own; those that come during one commit share the next.
+/// Thread-safe.
+///
+/// An entry that cannot be written, and may not fail, is held and tried again. Later ones about the
+/// same request, or with lasting effects in the same app, wait behind it. The others go on, unless
+/// even a small write fails.
+class Journal {
+ public:
+  /// Ended requests are erased after `retention`, by `clock`. If it `keeps_clock`, it stores that
+  /// clock's anchor too.
+  Journal(std::unique_ptr<DurableStore> disk, Duration retention, ServerClock clock = ServerClock{},
+          bool keeps_clock = false);
+  ~Journal() { stop(); }
+
+  /// Does not block.
+  void add(JournalEntry entry);
+  /// Blocks until it is stored, and throws `Error` if it cannot be.
+  void store(JournalEntry entry);
+  /// Tries once more to write all that it has, and ends the thread. Of what is left, and what is
+  /// added later, only the entries that may fail are `done`: those later ones within `add`.
+  void stop();
+
+  /// Empty, or why nothing can be written.
+  [[nodiscard]] std::string ailment() const;
+  [[nodiscard]] bool is_failing() const { return is_failing_; }
+  /// The weight of the entries that are not stored yet.
+  [[nodiscard]] std::uint64_t backlog() const { return backlog_; }
+  [[nodiscard]] JournalMetrics metrics() const;
+
+ private:
+  using Instant = std::chrono::steady_clock::time_point;
+
+  void run();
+  void take(std::vector<JournalEntry> group);
+  /// Returns the error, if there is one.
+  std::string commit(std::span<JournalEntry> entries);
+  void finish(JournalEntry& entry, const std::string& error);
+  [[nodiscard]] bool must_wait(const JournalEntry& entry) const;
+  void set_aside(JournalEntry entry);
+  void probe();
+  void retry();
+  void sweep();
+  void store_clock();
+
+  const std::unique_ptr<DurableStore> disk_;
+  const Duration retention_;
+  const ServerClock clock_;
+  const bool keeps_clock_;
+  std::atomic<bool> is_failing_{false};
+  std::atomic<std::uint64_t> backlog_{0};
+
+  mutable std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::vector<JournalEntry> queue_;
+  std::uint64_t count_ = 0;
+  bool is_stopping_ = false;
+  bool has_stopped_ = false;  ///< The thread takes no more.
+  std::string last_error_;    ///< Only the thread writes it.
+  JournalMetrics metrics_;
+
+  // The thread's own.
+  Sweeper sweeper_;
+  std::optional<ClockAnchor> stored_anchor_;
+  Instant next_sweep_;
+  std::vector<JournalEntry> held_;
+  std::set<RequestId> held_requests_;
+  std::set<AppNumber> held_apps_;
+  Instant next_retry_ = Instant::max();
+  Duration retry_delay_{};
+
+  std::thread thread_;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,60 @@
+// The keys of the durable store. Numbers are big-endian, so that keys sort as they do.
+// Those that start with "c" are collections': see buckets/collections/stored_rows.cpp.
+#pragma once
+
+#include "buckets/durable_store.hpp"
+#include "buckets/journal/stored.hpp"
+
+#include <string>
+#include <string_view>
+
+namespace sakia::impl::keys {
+
+inline constexpr std::string_view apps = "a";
+inline constexpr std::string_view deleted_apps = "d";
+inline constexpr std::string_view index = "i";
+inline constexpr std::string_view clock = "t";
+/// A version's row follows with its number.
+inline constexpr std::string_view files = "v";
+
+/// `prefix` and eight bytes.
+std::string with(std::string_view prefix, std::uint64_t number);
+/// The number in the last eight bytes.
+std::uint64_t last_number(std::string_view key);
+/// All keys that start with `prefix`.
+DurableStore::Range under(std::string_view prefix);
+
+std::uint64_t from_time(Time time);
+Time to_time(std::uint64_t number);
+
+std::string app(std::string_view name);
+std::string deleted_app(AppNumber app);
+std::string request(RequestId id);
+/// For one that ended after the request's record was written.
+std::string late_attempt(RequestId id, std::uint64_t number);
+std::string idempotency(AppNumber app, std::string_view key);
+/// The requests that are kept for their late objects. Each value is a size.
+std::string kept(AppNumber app);
+std::string kept(AppNumber app, RequestId request);
+std::string streams(AppNumber app);
+/// Its rows follow with a number each.
+std::string stream(AppNumber app, std::string_view trigger);
+std::string parcels(AppNumber app);
+std::string parcel(AppNumber app, const ParcelId& id);
+ParcelId parcel_of(std::string_view key);
+
+/// Sorts requests by their age, in 24 bytes.
+std::string position(const RequestSummary& request);
+/// The requests of an app in one state follow with their positions.
+std::string shelf(AppNumber app, RequestState state);
+
+struct IndexEntry {
+  explicit IndexEntry(std::string_view key);
+
+  AppNumber app;
+  RequestState state;
+  Time created_at;
+  RequestId request;
+};
+
+}  // namespace sakia::impl::keys

@@ -1,0 +1,175 @@
+#include "buckets/journal/reader.hpp"
+
+#include "buckets/journal/keys.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+using enum DurableStore::Space;
+using enum DurableStore::Order;
+
+using Rows = std::vector<std::pair<std::string, std::string>>;
+
+Rows rows_under(DurableStore& disk, std::string_view prefix) {
+  Rows rows;
+  disk.scan(records, keys::under(prefix), rising, [&](auto key, auto value) {
+    rows.emplace_back(key, value);
+    return true;
+  });
+  return rows;
+}
+
+std::optional<StoredRequest> read_request(DurableStore& disk, RequestId id,
+                                          const JournalReader::StoreOf& store_of) {
+  const std::string key = keys::request(id);
+  const Rows rows = rows_under(disk, key);
+  if (rows.empty() || rows.front().first != key) return std::nullopt;
+  const auto row = unpack<JournalRow>(rows.front().second);
+  StoredRequest request{unpack<RequestHead>(row.head)};
+  RowReader reader{disk, key, store_of ? &store_of(request.head.deployment) : nullptr};
+  request.body = reader.read<RequestBody>(row);
+  request.blobs = std::move(reader).blobs();
+  if (request.body.checkpoint) request.body.params = request.body.checkpoint->params;
+
+  Timeline& timeline = request.body.timeline;
+  for (const auto& [late_key, value] : std::span{rows}.subspan(1)) {
+    auto late = unpack<AttemptRecord>(value);
+    // A retry has taken those before it into the record.
+    const bool is_known = std::ranges::any_of(timeline.attempts, [&](const AttemptRecord& known) {
+      return known.started_at == late.started_at && known.executor == late.executor;
+    });
+    if (!is_known) timeline.add(std::move(late));
+  }
+  return request;
+}
+
+}  // namespace
+
+JournalReader::Connection JournalReader::connect() {
+  std::unique_ptr<DurableStore> disk;
+  if (const std::lock_guard lock{mutex_}; !idle_.empty()) {
+    disk = std::move(idle_.back());
+    idle_.pop_back();
+  }
+  if (!disk) disk = open_();
+  return {disk.release(), [this](DurableStore* used) {
+            const std::lock_guard lock{mutex_};
+            idle_.emplace_back(used);
+          }};
+}
+
+std::vector<StoredApp> JournalReader::apps() {
+  std::vector<StoredApp> apps;
+  for (const auto& [key, value] : rows_under(*connect(), keys::apps)) {
+    apps.push_back(unpack<StoredApp>(value));
+  }
+  return apps;
+}
+
+std::vector<AppNumber> JournalReader::deleted_apps() {
+  std::vector<AppNumber> apps;
+  for (const auto& [key, value] : rows_under(*connect(), keys::deleted_apps)) {
+    apps.push_back(AppNumber{keys::last_number(key)});
+  }
+  return apps;
+}
+
+std::vector<ObjectPtr> JournalReader::files(std::uint64_t version, AppStore& into) {
+  const Connection disk = connect();
+  const std::string key = keys::with(keys::files, version);
+  const auto row = disk->get(records, key);
+  if (!row) return {};
+  return RowReader{*disk, key, &into}.read<StoredFiles>(unpack<JournalRow>(*row)).files;
+}
+
+std::optional<StoredKey> JournalReader::key(AppNumber app, std::string_view idempotency_key) {
+  const auto value = connect()->get(records, keys::idempotency(app, idempotency_key));
+  return value ? std::optional{unpack<StoredKey>(*value)} : std::nullopt;
+}
+
+std::optional<RequestHead> JournalReader::head(RequestId request) {
+  const auto value = connect()->get(records, keys::request(request));
+  return value ? std::optional{unpack<RequestHead>(unpack<JournalRow>(*value).head)} : std::nullopt;
+}
+
+std::optional<StoredRequest> JournalReader::request(RequestId request, const StoreOf& store_of) {
+  constexpr int most_tries = 3;
+  const Connection disk = connect();
+  for (int tries = 1;; ++tries) {
+    try {
+      return read_request(*disk, request, store_of);
+    } catch (const MissingPiece&) {
+      if (tries == most_tries) throw;
+    }
+  }
+}
+
+std::vector<RequestId> JournalReader::running(AppNumber app) {
+  std::vector<RequestId> requests;
+  for (const auto& [key, value] : rows_under(*connect(), keys::shelf(app, RequestState::running))) {
+    requests.push_back(keys::IndexEntry{key}.request);
+  }
+  return requests;
+}
+
+std::uint64_t JournalReader::late_size(AppNumber app) {
+  std::uint64_t size = 0;
+  connect()->scan(records, keys::under(keys::kept(app)), rising, [&](auto, std::string_view value) {
+    size += keys::last_number(value);
+    return true;
+  });
+  return size;
+}
+
+StoredStreams JournalReader::streams(AppNumber app, const StoreOf& store_of) {
+  const Connection disk = connect();
+  StoredStreams found;
+  const Rows rows = rows_under(*disk, keys::streams(app));
+  for (auto next = rows.begin(); next != rows.end();) {
+    const std::string owner = next->first.substr(0, next->first.size() - sizeof(std::uint64_t));
+    const auto first =
+        RowReader{*disk, owner, nullptr}.read<StreamRow>(unpack<JournalRow>(next->second));
+    Stream& stream = found.streams.triggers[first.change.trigger];
+    StreamSlot& slot = found.slots[first.change.trigger];
+    stream.deployment = first.deployment;
+    stream.image.name = first.change.trigger;
+    RowReader reader{*disk, owner, &store_of(first.deployment)};
+    for (; next != rows.end() && next->first.starts_with(owner); ++next) {
+      auto change = reader.read<StreamRow>(unpack<JournalRow>(next->second)).change;
+      if (change.image) stream.image = std::move(*change.image);
+      std::ranges::move(change.events, std::back_inserter(stream.log));
+      slot.last_row = keys::last_number(next->first);
+    }
+    slot.blobs = std::move(reader).blobs();
+  }
+  for (const auto& [key, value] : rows_under(*disk, keys::parcels(app))) {
+    found.streams.parcels[keys::parcel_of(key)] =
+        RowReader{*disk, key, &store_of(0)}.read<Parcel>(unpack<JournalRow>(value));
+  }
+  return found;
+}
+
+std::set<std::pair<Time, RequestId>> JournalReader::newest(std::span<const std::string> shelves,
+                                                           std::string_view before,
+                                                           std::size_t limit, Time cutoff) {
+  const Connection disk = connect();
+  std::set<std::pair<Time, RequestId>> found;
+  for (const std::string& shelf : shelves) {
+    DurableStore::Range range = keys::under(shelf);
+    if (!before.empty()) range.before = shelf + std::string{before};
+    disk->scan(records, range, falling, [&](std::string_view key, std::string_view ended_at) {
+      const keys::IndexEntry entry{key};
+      const std::pair position{entry.created_at, entry.request};
+      if (found.size() == limit && position < *found.begin()) return false;
+      if (!ended_at.empty() && keys::to_time(keys::last_number(ended_at)) < cutoff) return true;
+      found.insert(position);
+      if (found.size() > limit) found.erase(found.begin());
+      return true;
+    });
+  }
+  return found;
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "buckets/workflow/request_scope.hpp"
+#include "core/clock.hpp"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+
+namespace sakia::impl {
+
+/// The objects that wait in front of one cross-request trigger, and the holds that they wait for.
+/// An object's position is the time at which its request began. A hold is a position too, and stops
+/// the objects with later ones.
+class InputQueue {
+ public:
+  /// A hold that stops everything.
+  static constexpr Time hold_all = Time::min();
+
+  /// Either may be `never`, for none.
+  void move_hold(Time from, Time to) {
+    if (from != never) holds_.erase(holds_.find(from));
+    if (to != never) holds_.insert(holds_.end(), to);
+  }
+  [[nodiscard]] Time own_hold() const { return holds_.empty() ? never : *holds_.begin(); }
+  [[nodiscard]] Time hold() const { return std::min(own_hold(), outside_hold); }
+
+  /// Whether an object may go straight to the trigger.
+  [[nodiscard]] bool is_next(Time position) const {
+    return position <= hold() && position < first_position();
+  }
+  /// Objects of one position go by `rank`, and then by their arrival.
+  void push(Time position, Time rank, Crossing crossing) {
+    waiting_.emplace_hint(waiting_.end(), std::pair{position, rank}, std::move(crossing));
+  }
+  /// The first object, unless it is held.
+  std::optional<Crossing> pop() {
+    if (waiting_.empty() || first_position() > hold()) return std::nullopt;
+    return std::move(waiting_.extract(waiting_.begin()).mapped());
+  }
+  void clear() { waiting_.clear(); }
+
+  [[nodiscard]] std::size_t size() const { return waiting_.size(); }
+  /// `never` if it is empty.
+  [[nodiscard]] Time first_position() const {
+    return waiting_.empty() ? never : waiting_.begin()->first.first;
+  }
+
+  /// For requests that this ledger cannot see: those of other versions, and those that are yet to
+  /// be resumed.
+  Time outside_hold = never;
+
+ private:
+  std::multiset<Time> holds_;
+  std::multimap<std::pair<Time, Time>, Crossing> waiting_;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "buckets/checkpoint.hpp"
+#include "buckets/collections/transaction_validator.hpp"
+#include "buckets/controls.hpp"
+#include "buckets/store/store.hpp"
+#include "buckets/work.hpp"
+#include "buckets/workflow/firing_order.hpp"
+#include "buckets/workflow/trigger_host.hpp"
+#include "core/name_index.hpp"
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace sakia::impl {
+
+/// Where a ledger runs. Only a server takes checkpoints, and has outsiders who can put objects.
+enum class Host { embedded, server };
+
+/// An object on its way to a cross-request trigger.
+struct Crossing {
+  TriggerIndex trigger = 0;
+  ObjectPtr object;
+  std::optional<ParcelId> parcel{};  ///< Set on a server if it has to wait.
+};
+
+/// What an app's requests share.
+struct RequestScope {
+  enum class Switch { on, paused, deleted };
+  using Persisted = std::map<std::pair<BucketIndex, std::string>, ObjectPtr>;
+
+  RequestScope(std::shared_ptr<const Plan> app, std::shared_ptr<AppStore> app_store, Host host);
+
+  /// These three give the scheduler its orders.
+  void run(order::Run run) {
+    if (firing_order.admit(run)) start(std::move(run));
+  }
+  void on_finished(FunctionIndex function) {
+    if (auto next = firing_order.finish(function)) start(std::move(*next));
+  }
+  void cancel(const order::Cancel& cancel) {
+    if (clerk) clerk->cancel(cancel);
+    out.orders.emplace_back(cancel);
+    for (order::Run& next : firing_order.cancel(cancel)) start(std::move(next));
+  }
+
+  void set_switches(const Controls& controls);
+  [[nodiscard]] bool is_deleted(TriggerIndex trigger) const {
+    return switches[trigger] == Switch::deleted;
+  }
+  /// A copy of `object` with the next ID, as a trigger's objects must rise in ID. It shares the
+  /// bytes.
+  ObjectPtr renew(const StoredObject& object);
+
+  const std::shared_ptr<const Plan> plan;
+  const std::shared_ptr<AppStore> store;
+  const bool is_server;
+  const NameIndex functions;
+  const NameIndex buckets;
+  const NameIndex triggers;
+  /// By bucket: whether a put into a running request can lead to an object there.
+  std::vector<bool> is_fed_from_outside;
+  /// The external buckets that no function sends to. A request from the entry waits for each.
+  std::vector<BucketIndex> awaited;
+
+  Time now;
+  Duration clock_lag{};  ///< How far the system clock is ahead of that, since it was set.
+  std::uint64_t last_object = 0;
+  TriggerEffects effects;
+  std::vector<std::unique_ptr<TriggerHost>> stateless;  ///< By trigger; null for the others.
+  std::vector<Switch> switches;                         ///< By trigger.
+  std::vector<Crossing> crossings;
+  Persisted persisted;  ///< On a server: what goes with the next checkpoints.
+  LedgerOutbox out;
+  std::unique_ptr<Clerk> clerk;  ///< Null if the app has no collections.
+  /// Outside a server: the `.persist` sends that go with the clerk's next edits.
+  std::vector<Commit::Send> tied_sends;
+  FiringOrder firing_order{*plan};
+
+ private:
+  void start(order::Run run) {
+    clerk ? clerk->run(std::move(run)) : void(out.orders.emplace_back(std::move(run)));
+  }
+};
+
+}  // namespace sakia::impl

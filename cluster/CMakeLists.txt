@@ -1,1 +1,0 @@
-sakia_add_subfolders("${CMAKE_CURRENT_SOURCE_DIR}")

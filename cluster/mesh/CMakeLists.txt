@@ -1,1 +1,0 @@
-sakia_folder(mesh USES sakia_link sakia_data sakia_redis sakia_etcd)

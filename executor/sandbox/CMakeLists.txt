@@ -1,0 +1,2 @@
+sakia_folder(sandbox USES sakia_executor)
+add_subdirectory(supervisor)

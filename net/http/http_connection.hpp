@@ -1,0 +1,117 @@
+#pragma once
+
+#include "net/http/request_parser.hpp"
+#include "net/http/responder.hpp"
+#include "net/http/response_writer.hpp"
+#include "net/listener.hpp"
+#include "net/transport.hpp"
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// What a server's connections share. Times are by `uptime`.
+struct HttpContext {
+  /// The most that one connection reads or writes before the others have their turn.
+  static constexpr std::size_t slice_size = 128 * limits::kib;
+
+  HttpLimits limits;
+  HttpHandler& handler;
+  std::shared_ptr<Mailbox> mailbox;
+  Duration now{};
+  Duration first_deadline = Duration::max();  ///< No connection's is earlier.
+  bool is_stopping = false;
+  std::map<int, std::uint64_t> responses;  ///< By status.
+  std::vector<char> buffer = std::vector<char>(slice_size);
+};
+
+/// Serves one client's requests, one at a time. Only the server's thread may use it.
+class HttpConnection {
+ public:
+  /// With a `refusal`, that is the answer to its first request.
+  HttpConnection(Transport transport, HttpContext& context, std::optional<HttpError> refusal);
+  HttpConnection(const HttpConnection&) = delete;
+  ~HttpConnection() { close(); }
+
+  // Call `advance` after each of these.
+  void on_events(std::uint32_t events) { transport_.on_events(events); }
+  void take(HttpResponse response);
+  void take(std::unique_ptr<BodyReader> reader);
+  void take(Mailbox::Resume /*unused*/) {}
+  void take(const Mailbox::Interim& interim);
+  void on_deadline();
+  /// Refuses what is not answered yet, and closes once all is sent.
+  void stop();
+
+  /// Does a slice of its work. Returns whether it could go on at once.
+  bool advance();
+
+  [[nodiscard]] Duration deadline() const { return deadline_; }
+  [[nodiscard]] bool is_closed() const { return state_ == State::closed; }
+
+ private:
+  enum class State {
+    idle,       ///< Between requests.
+    head,       ///< Also before its first.
+    waiting,    ///< For the handler.
+    body,       ///< Without a reader, it is discarded.
+    writing,    ///< Then `after_writing_`.
+    lingering,  ///< Discards what comes, since closing on unread bytes would lose the response.
+    closed,
+  };
+
+  // These return false if they must wait.
+  bool step();
+  bool receive();
+  bool write();
+  bool write_interims();
+  bool linger();
+
+  /// Returns `must_wait`. While it waits for a reader or a source, the client has no deadline.
+  bool stalls(bool must_wait);
+  void notice_departure();
+  void parse_head(std::string_view& input);
+  void parse_body(std::string_view& input);
+  /// Runs the handler's code, and answers with what that throws.
+  template <class Call>
+  void guarded(Call call);
+  /// Answers, and reads no further request.
+  void refuse(const HttpError& error);
+  void enter(State state);
+  void set_deadline(Duration from_now);
+  void count_progress(std::size_t size);
+  [[nodiscard]] bool is_taken_over(const HttpResponse& response);
+  void end_sending();
+  void abandon();
+  void close();
+
+  Transport transport_;
+  const std::string client_ = peer_host_of(transport_.fd());
+  HttpContext& context_;
+  std::optional<HttpError> refusal_;
+  RequestParser parser_;
+  ResponseWriter writer_;
+  State state_ = State::head;
+  State after_writing_ = State::idle;
+  Duration deadline_ = Duration::max();
+  Duration linger_end_{};
+  std::uint64_t progress_ = 0;  ///< Bytes since the deadline was set.
+  std::size_t moved_ = 0;       ///< Bytes in this call of `advance`.
+
+  std::string interims_;  ///< Not written yet. They go before all that `writer_` has.
+  std::string unparsed_;
+  bool must_parse_ = false;  ///< The parser may get on without more input.
+  bool is_stalled_ = false;  ///< By the reader or the source.
+
+  std::shared_ptr<Exchange> exchange_;
+  std::shared_ptr<Exchange> sent_exchange_;  ///< Whose `sender` it is.
+  std::unique_ptr<BodyReader> reader_;
+  ResponseWriter::Framing framing_;
+  bool expects_continue_ = false;
+  bool has_small_body_ = false;
+};
+
+}  // namespace sakia::impl

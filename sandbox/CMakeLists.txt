@@ -1,2 +1,0 @@
-sakia_folder(sandbox USES sakia_executor)
-add_subdirectory(warden)

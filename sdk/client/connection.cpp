@@ -1,0 +1,72 @@
+#include "sdk/client/connection.hpp"
+
+#include "core/clock.hpp"
+#include "core/ids.hpp"
+#include "core/units.hpp"
+
+#include <thread>
+#include <utility>
+
+namespace sakia::impl::remote {
+namespace {
+
+constexpr std::size_t most_idle = 16;
+
+/// Up to half as long again, so that callers do not come back all at once.
+Duration with_jitter(Duration pause) {
+  return pause + Duration{random_origin() % static_cast<std::uint64_t>(pause.count() / 2 + 1)};
+}
+
+}  // namespace
+
+Response Connection::send(const Exchange& exchange) {
+  for (Patience waiting = patience();;) {
+    auto tried = attempt(exchange, waiting);
+    if (auto* response = std::get_if<Response>(&tried)) return std::move(*response);
+    std::this_thread::sleep_for(std::get<Duration>(tried));
+  }
+}
+
+std::variant<Response, Duration> Connection::attempt(const Exchange& exchange, Patience& patience) {
+  auto tried = perform(exchange);
+  const auto* setback = std::get_if<Setback>(&tried);
+  if (setback != nullptr && setback->kind == Setback::Kind::hang_up && !exchange.is_repeatable) {
+    throw Error{setback->message + "; see whether the call took effect before you repeat it"};
+  }
+  return judge(std::move(tried), patience);
+}
+
+std::variant<Response, Duration> Connection::judge(std::variant<Response, Setback> tried,
+                                                   Patience& patience) {
+  if (auto* response = std::get_if<Response>(&tried)) {
+    has_answered_ = true;
+    return std::move(*response);
+  }
+  const Setback& setback = std::get<Setback>(tried);
+  if (setback.kind == Setback::Kind::hang_up) has_connected_ = true;
+  if (setback.kind == Setback::Kind::busy || setback.received > 0) has_answered_ = true;
+  using enum Patience::Contact;
+  const auto contact = has_answered_ ? answered : has_connected_ ? connected : none;
+  const Duration now = uptime();
+  const Duration pause = patience.after(setback, now, contact);
+  if (patience.is_worth_telling(now)) {
+    tell_(setback.message + "; trying again for up to " + format_duration(patience_));
+  }
+  return with_jitter(pause);
+}
+
+std::variant<Response, Setback> Connection::perform(const Exchange& exchange) {
+  std::unique_ptr<Transfer> transfer;
+  if (const std::lock_guard lock{idle_mutex_}; !idle_.empty()) {
+    transfer = std::move(idle_.back());
+    idle_.pop_back();
+  }
+  if (!transfer) transfer = std::make_unique<Transfer>();
+  transfer->prepare(endpoint_, exchange);
+  auto tried = transfer->conclude(curl_easy_perform(transfer->handle()));
+  const std::lock_guard lock{idle_mutex_};
+  if (idle_.size() < most_idle) idle_.push_back(std::move(transfer));
+  return tried;
+}
+
+}  // namespace sakia::impl::remote

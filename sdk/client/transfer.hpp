@@ -1,0 +1,58 @@
+#pragma once
+
+#include "sdk/client/endpoint.hpp"
+#include "sdk/client/exchange.hpp"
+
+#include <curl/curl.h>
+
+#include <array>
+#include <exception>
+#include <memory>
+#include <string>
+#include <variant>
+
+namespace sakia::impl::remote {
+
+/// A curl handle, which makes one try of an exchange at a time and keeps its connection between
+/// them. Not thread-safe.
+class Transfer {
+ public:
+  Transfer();
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+
+  /// Sets `handle` up. Both arguments must live until `conclude`.
+  void prepare(const Endpoint& endpoint, const Exchange& exchange);
+  [[nodiscard]] CURL* handle() const { return handle_.get(); }
+  /// Once curl has performed it. Throws what the upload or the sink threw, and for failures that
+  /// will not pass.
+  std::variant<Response, Setback> conclude(CURLcode code);
+
+ private:
+  template <class Value>
+  void set(CURLoption option, Value value) {
+    curl_easy_setopt(handle(), option, value);
+  }
+  void add_header(const std::string& line);
+  void set_body();
+  [[nodiscard]] long status() const;
+  [[nodiscard]] Setback setback_of(CURLcode code) const;
+
+  static std::size_t on_read(char* into, std::size_t, std::size_t size, void* self);
+  static std::size_t on_write(char* bytes, std::size_t, std::size_t size, void* self);
+  static int on_seek(void* self, curl_off_t offset, int origin);
+
+  std::array<char, CURL_ERROR_SIZE> cause_{};
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> connect_to_{nullptr, curl_slist_free_all};
+  std::unique_ptr<CURL, void (*)(CURL*)> handle_;
+
+  const Endpoint* endpoint_ = nullptr;
+  const Exchange* exchange_ = nullptr;
+  std::string token_;  ///< That this try has sent.
+  std::string body_;
+  std::uint64_t received_ = 0;
+  std::exception_ptr thrown_;  ///< It cannot pass through curl.
+};
+
+}  // namespace sakia::impl::remote

@@ -1,0 +1,67 @@
+#include "sdk/runtime/embedded_node.hpp"
+
+#include "core/log.hpp"
+#include "core/text.hpp"
+#include "executor/build/compiler.hpp"
+#include "sdk/runtime/call.hpp"
+#include "sdk/runtime/own_program.hpp"
+#include "triggers/plugin.hpp"
+
+#include <string>
+#include <utility>
+
+namespace sakia::impl {
+namespace {
+
+ResultHandler log_failures(const std::string& app) {
+  return [app](const Result& result) {
+    if (result.ok() || result.state() == Result::State::cancelled) return;
+    log(LogLevel::error, "a firing in the app " + quote(app) + " failed: " + result.error());
+  };
+}
+
+}  // namespace
+
+Engine::Engine(const RuntimeOptions& options, std::optional<Time> fake_time) {
+  refuse_if_launcher();
+  triggers_.add(options.extensions);
+  for (const std::filesystem::path& plugin : options.plugins)
+    triggers_.add(read_plugin(plugin, compile_plugin));
+
+  NodeOptions node{.executors = options.executors,
+                   .store_size = options.store_size,
+                   .data_folder = options.data_folder,
+                   .fake_time = fake_time};
+  node.spill_quota = options.spill_quota.value_or(node.spill_quota);
+  if (!options.trace_file.empty()) {
+    trace_.emplace(options.trace_file, std::chrono::system_clock::now());
+    node.on_span = [this](const Span& span) { trace_->write(span); };
+  }
+  node_.emplace(std::move(node));
+}
+
+const AppHandle& Engine::load(AppSpec spec, void (*compile)(AppSpec&), ResultHandler on_firing) {
+  return use([&](Node& node) -> const AppHandle& {
+    auto plan = build_plan(std::move(spec), triggers_, compile);
+    if (!on_firing) on_firing = log_failures(plan->spec.name);
+    AppHandle app = node.load(std::move(plan), [handler = std::move(on_firing)](Outcome outcome) {
+      Call::report(std::move(outcome), handler);
+    });
+    if (trace_) trace_->begin();
+    const std::lock_guard lock{apps_mutex_};
+    return apps_.emplace_back(std::move(app));
+  });
+}
+
+void Engine::cancel(const AppHandle* app, RequestId request) {
+  if (const Gate::Pass pass{gate_}) node_->cancel(*app, request);
+}
+
+void Engine::stop() {
+  gate_.close();
+  node_.reset();
+  apps_.clear();
+  trace_.reset();
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <sakia/runtime.hpp>
+#include "actors/node.hpp"
+#include "core/spec.hpp"
+#include "sdk/runtime/gate.hpp"
+#include "sdk/runtime/trace_writer.hpp"
+#include "triggers/registry.hpp"
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+namespace sakia::impl {
+
+/// A node and all that serves it. Its `Runtime` stops it, and its apps keep the empty shell so that
+/// they can say so. Thread-safe.
+class Engine {
+ public:
+  Engine(const RuntimeOptions& options, std::optional<Time> fake_time);
+
+  /// Checks, compiles and starts an app. The handle is valid within `use`.
+  const AppHandle& load(AppSpec spec, void (*compile)(AppSpec&), ResultHandler on_firing);
+
+  /// Returns `action(node)`. Throws `Error` once it is stopping.
+  template <class Action>
+  decltype(auto) use(Action action) {
+    const Gate::Pass pass{gate_};
+    if (!pass) throw Error{"the sakia::Runtime has been destroyed; keep it while you use its apps"};
+    return action(*node_);
+  }
+
+  /// Does nothing once it is stopping, which cancels everything.
+  void cancel(const AppHandle* app, RequestId request);
+
+  /// Waits for those who use it, and frees everything. Called once.
+  void stop();
+
+ private:
+  Gate gate_;
+  TriggerRegistry triggers_;
+  std::optional<TraceWriter> trace_;
+  std::optional<Node> node_;
+  std::mutex apps_mutex_;
+  std::deque<AppHandle> apps_;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,93 @@
+#include "sdk/runtime/local_app.hpp"
+
+#include "actors/node.hpp"
+#include "buckets/store/store.hpp"
+#include "core/file.hpp"
+#include "core/recycled.hpp"
+#include "sdk/runtime/call.hpp"
+#include "sdk/runtime/each_input.hpp"
+#include "sdk/runtime/embedded_node.hpp"
+
+#include <string>
+#include <utility>
+#include <variant>
+
+namespace sakia {
+namespace impl {
+namespace {
+
+class LocalCall final : public Call {
+ public:
+  LocalCall(std::shared_ptr<const LocalApp> app, ResultHandler handler)
+      : Call{std::move(handler)}, app_{std::move(app)} {}
+
+  /// Runs `submit(on_outcome)`, which returns the request's ID. Unless that throws, it must see to
+  /// it that `on_outcome` is called exactly once.
+  template <class Submit>
+  static Future start(std::shared_ptr<const LocalApp> app, ResultHandler handler, Submit submit) {
+    auto call = make_recycled<LocalCall>(std::move(app), std::move(handler));
+    // It owns itself meanwhile, because `std::function` would allocate for a `shared_ptr`.
+    call->self_ = call;
+    try {
+      call->request_ = submit(
+          [raw = call.get()](Outcome end) { raw->finish(std::move(raw->self_), std::move(end)); });
+    } catch (...) {
+      call->self_.reset();
+      throw;
+    }
+    return future_of(std::move(call));
+  }
+
+  [[nodiscard]] std::string request_id() const override { return to_string(request_); }
+  void cancel() const override { app_->cancel(request_); }
+
+ private:
+  std::shared_ptr<const LocalApp> app_;
+  RequestId request_;
+  std::shared_ptr<const Call> self_;
+};
+
+Payload read(const AppLink::Source& source, AppStore& store) {
+  if (const auto* text = std::get_if<std::string>(&source)) return store.copy(*text);
+  if (const auto* view = std::get_if<std::string_view>(&source)) return store.copy(*view);
+  if (const auto* path = std::get_if<std::filesystem::path>(&source)) return store.read_file(*path);
+  const int fd = std::get<int>(source);
+  return store.read_fd(fd, name_of_descriptor(fd));
+}
+
+}  // namespace
+
+Future LocalApp::call(std::span<const Input> inputs, const CallOptions& options) const {
+  return engine_->use([&](Node& node) {
+    const Plan& plan = *app_->plan;
+    Submission submission{.entry = plan.entry_named(options.entry),
+                          .params = options.params,
+                          .timeout = options.timeout};
+    submission.inputs.reserve(inputs.size());
+    for_each_input(inputs, [&](const Source& source, const InputOptions& labels) {
+      submission.inputs.push_back(app_->store->make_object(
+          {.key = labels.key, .group = labels.group, .event_time = labels.event_time},
+          read(source, *app_->store)));
+    });
+    return LocalCall::start(shared_from_this(), options.on_result, [&](auto on_outcome) {
+      submission.on_outcome = on_outcome;
+      return node.submit(*app_, std::move(submission));
+    });
+  });
+}
+
+void LocalApp::cancel(RequestId request) const { engine_->cancel(app_, request); }
+
+void LocalApp::drain(std::optional<Duration> timeout) const {
+  engine_->use([&](Node& node) { node.drain(*app_, timeout); });
+}
+
+}  // namespace impl
+
+Future App::call(std::span<const Input> inputs, const CallOptions& options) const {
+  return link_->call(inputs, options);
+}
+
+void App::drain(std::optional<Duration> timeout) const { link_->drain(timeout); }
+
+}  // namespace sakia

@@ -1,0 +1,84 @@
+#include <sakia/testing/workflow.hpp>
+
+#include "core/fd.hpp"
+#include "sdk/runtime/embedded_node.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <string>
+#include <utility>
+
+namespace sakia::testing {
+namespace {
+
+/// A new folder, which is removed with all that is in it.
+class ScratchFolder {
+ public:
+  ScratchFolder() : path_{std::filesystem::temp_directory_path() / "sakia-test-XXXXXX"} {
+    if (mkdtemp(path_.data()) == nullptr) impl::throw_errno("cannot make the folder " + path_);
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace
+
+class WorkflowRunner::Impl {
+ public:
+  template <class Definition>
+  Impl(const Definition& definition, RuntimeOptions options, Time start)
+      : runtime{with_data_folder(std::move(options)), start},
+        app{runtime.load(definition, {.on_firing = [this](const Result& result) {
+                           const std::lock_guard lock{mutex};
+                           firings.push_back(result);
+                         }})} {}
+
+  ScratchFolder scratch;
+  std::mutex mutex;  ///< Guards `firings`, which the runtime adds to until it has gone.
+  std::vector<Result> firings;
+  Runtime runtime;
+  App app;
+
+ private:
+  [[nodiscard]] RuntimeOptions with_data_folder(RuntimeOptions options) const {
+    if (options.data_folder.empty()) options.data_folder = scratch.path();
+    return options;
+  }
+};
+
+WorkflowRunner::WorkflowRunner(const Workflow& workflow, RuntimeOptions options, Time start)
+    : impl_{std::make_unique<Impl>(workflow, std::move(options), start)} {}
+
+WorkflowRunner::WorkflowRunner(const std::filesystem::path& folder, RuntimeOptions options,
+                               Time start)
+    : impl_{std::make_unique<Impl>(folder, std::move(options), start)} {}
+
+WorkflowRunner::~WorkflowRunner() = default;
+
+const App& WorkflowRunner::app() const { return impl_->app; }
+
+Status WorkflowRunner::status() const { return impl_->runtime.status(); }
+
+Time WorkflowRunner::advance(Duration duration) {
+  if (duration < Duration::zero()) throw UsageError{"advance() cannot turn the clock back"};
+  return impl_->runtime.engine_->use([&](impl::Node& node) { return node.advance(duration); });
+}
+
+std::vector<Result> WorkflowRunner::take_firings() {
+  advance(Duration::zero());
+  const std::lock_guard lock{impl_->mutex};
+  std::ranges::sort(impl_->firings, {}, &Result::firing);
+  return std::exchange(impl_->firings, {});
+}
+
+}  // namespace sakia::testing

@@ -1,0 +1,49 @@
+// What a gateway's calls to other nodes have in common.
+#pragma once
+
+#include "actors/remote/mesh/directory.hpp"
+#include "net/http/http_client.hpp"
+#include "server/api/node_report.hpp"
+
+#include <optional>
+#include <string>
+
+namespace sakia::impl {
+
+/// Names the incarnation that a call is meant for. Without TLS, it is also the credential.
+inline constexpr std::string_view incarnation_field = "Sakia-Incarnation";
+
+/// Marks a request at the edge: its scheme, its visitor's address and its app, with spaces between.
+inline constexpr std::string_view visit_field = "Sakia-Visit";
+
+/// How to reach the `calls` ports of the nodes.
+struct NodeCaller {
+  /// Throws `Error` if the node has no such port.
+  [[nodiscard]] Upstream upstream_of(const Member& node) const;
+  /// A line for the head of a call to it.
+  [[nodiscard]] static std::string fields_for(const Member& node);
+
+  const Directory& directory;
+  HttpClient& client;
+  std::optional<TlsContext> tls;
+  GatewayCounts counts;
+};
+
+/// Null if that incarnation has left.
+const Member* find_member(const ClusterView& view, const Member& node);
+
+/// A user's call that the gateway looks after. Only the gateway's thread may use it.
+class Errand {
+ public:
+  virtual ~Errand() = default;
+
+  /// Comes every few milliseconds. `changed` is the view, if that is new. Times are by `uptime`.
+  virtual void tick(Duration now, const ClusterView* changed) = 0;
+  [[nodiscard]] virtual bool is_finished() const = 0;
+  /// Whether its caller would lose anything by making it again elsewhere.
+  [[nodiscard]] virtual bool is_worth_waiting_for() const { return false; }
+  /// The node is stopping.
+  virtual void give_up() {}
+};
+
+}  // namespace sakia::impl

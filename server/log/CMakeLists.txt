@@ -1,0 +1,1 @@
+sakia_folder(server_log USES sakia_core)

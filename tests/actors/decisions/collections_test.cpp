@@ -1,0 +1,228 @@
+#include "buckets/collections/replication_coordinator.hpp"
+#include "buckets/collections/table.hpp"
+#include "buckets/workflow/workflow_engine.hpp"
+#include "triggers/registry.hpp"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <random>
+
+namespace sakia::impl {
+namespace {
+
+using Contents = std::map<std::string, std::string>;
+
+std::shared_ptr<const std::string> value_of_text(std::string text) {
+  return std::make_shared<const std::string>(std::move(text));
+}
+
+/// As an executor would find them.
+Contents shared_contents(const RowTable& table, int keys) {
+  Contents found;
+  for (int key = 0; key < keys; ++key) {
+    const auto row = layout::find(table.arena().segment->mapping().data(), table.arena().seed,
+                                  table.root(), std::to_string(key));
+    if (row) found.emplace(row->key, row->value);
+  }
+  return found;
+}
+
+TEST(RowTables, CopiesStayAsTheyWereAndAllMemoryComesBack) {
+  const CollectionBudget budget{limits::gib};
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    const int keys = seed % 2 == 0 ? 5 : 500;
+    std::mt19937_64 dice{seed};
+    RowTable table{std::make_shared<Arena>(budget, seed)};
+    Contents model;
+    std::vector<std::pair<RowTable, Contents>> copies;
+    for (std::uint64_t step = 1; step <= 2000; ++step) {
+      Row row{std::to_string(dice() % keys), nullptr, {step, 1}};
+      if (dice() % 3 != 0) row.value = value_of_text(std::string(dice() % 200, 'a' + step % 26));
+      dice() % 2 == 0 ? table.set(row) : table.apply(row);
+      row.value ? void(model[row.key] = *row.value) : void(model.erase(row.key));
+      if (dice() % 500 == 0) table.purge();
+      if (dice() % 200 == 0) copies.emplace_back(table, model);
+    }
+    copies.emplace_back(table, model);
+    for (const auto& [copy, then] : copies) {
+      ASSERT_EQ(shared_contents(copy, keys), then) << seed;
+      ASSERT_EQ(copy.count(), then.size()) << seed;
+    }
+    copies.clear();
+    for (int key = 0; key < keys; ++key) table.apply({std::to_string(key)});
+    ASSERT_EQ(budget.quota->taken + table.bytes(), 0U) << seed;
+  }
+}
+
+TEST(RowTables, MergingGivesTheSameInAnyOrder) {
+  const auto arena = std::make_shared<Arena>(CollectionBudget{limits::gib}, 1);
+  std::mt19937_64 dice{arena->seed};
+  std::vector<Row> rows;
+  for (std::uint64_t origin = 1; origin <= 300; ++origin) {
+    rows.push_back({std::to_string(dice() % 30),
+                    dice() % 3 == 0 ? nullptr : value_of_text(std::to_string(origin)),
+                    {dice() % 10, origin}});
+  }
+  std::optional<Contents> first;
+  for (int order = 0; order < 20; ++order) {
+    std::shuffle(rows.begin(), rows.end(), dice);
+    RowTable table{arena};
+    for (const Row& row : rows) table.merge(row);
+    RowTable copy{arena};
+    for (RowTable::Cursor rest{table}; !rest.is_done();) {
+      for (const Row& row : rest.take(200)) copy.merge(row);
+    }
+    for (const Row& row : std::span{rows}.first(100)) copy.merge(row);
+    if (!first) first = shared_contents(table, 30);
+    ASSERT_EQ(shared_contents(copy, 30), first);
+  }
+}
+
+/// An embedded ledger whose one function reads and writes the key "k" of a strong collection.
+class Writers : public testing::Test {
+ protected:
+  static std::shared_ptr<const Plan> writing_plan() {
+    AppSpec spec{.name = "app", .entry = "write"};
+    spec.functions = {{.name = "write", .writes = {"strong"}},
+                      {.name = "note", .writes = {"eventual"}}};
+    spec.collections = {{"strong", true}, {"eventual", false}};
+    return std::make_shared<const Plan>(make_plan(std::move(spec), TriggerRegistry{}));
+  }
+
+  Writers() {
+    steward_->declare(plan_->spec);
+    start_ledger();
+  }
+
+  void start_ledger() {
+    const auto post = [this](std::function<void()> job) { jobs_.push_back(std::move(job)); };
+    const VaultAccess access{.vault = steward_->vault(), .steward = steward_, .post = post};
+    ledger_.emplace(plan_, std::make_shared<AppStore>(StoreBudget{limits::mib, 0, {}}), 2,
+                    Host::embedded, std::make_shared<VaultAccess>(access));
+  }
+  /// As the archive would, with a ledger that dies before it hears the outcome.
+  void crash_while_storing(const std::function<void()>& meanwhile, bool is_stored) {
+    std::vector<Persist> persists = std::exchange(ledger_->out().persists, {});
+    start_ledger();
+    meanwhile();
+    *persists.at(0).is_stored = is_stored;
+    persists.clear();
+    for (const auto& job : std::exchange(jobs_, {})) job();
+    ledger_->cut();
+  }
+  void note(std::uint64_t request, Row row) {
+    apply(event::Begin{{1, request}, 1});
+    const Dealings dealings{{}, {{1, std::move(row)}}};
+    apply(event::Committed{{{1, request}, 1}, 1, {{}, std::make_shared<Dealings>(dealings)}});
+  }
+
+  void apply(Event event) {
+    ledger_->apply(std::move(event));
+    ledger_->cut();
+  }
+  void begin(std::uint64_t request) { apply(event::Begin{{1, request}}); }
+  [[nodiscard]] Stamp look() const {
+    return steward_->vault()->find("strong")->lead.value().draft.stamp_of("k");
+  }
+  void commit(std::uint64_t request, Stamp read) {
+    const Dealings dealings{{{"k", read}}, {{0, {"k", value_of_text(std::to_string(request))}}}};
+    apply(event::Committed{{{1, request}, 1}, 0, {{}, std::make_shared<Dealings>(dealings)}});
+  }
+  std::size_t take_runs() { return std::exchange(ledger_->out().orders, {}).size(); }
+  std::vector<std::string> take_errors() {
+    std::vector<std::string> errors;
+    for (News& news : std::exchange(ledger_->out().news, {}))
+      errors.push_back(std::get<Outcome>(news).error);
+    return errors;
+  }
+  [[nodiscard]] std::string stored() const {
+    return std::string{steward_->vault()->find("strong")->stable.find("k").value_or("")};
+  }
+
+ private:
+  const std::shared_ptr<const Plan> plan_ = writing_plan();
+  const std::shared_ptr<Steward> steward_ = std::make_shared<Steward>(
+      std::make_shared<Deposit>(std::make_shared<Arena>(CollectionBudget{limits::mib}, 1)), 1,
+      [] { return Time{}; });
+  std::vector<std::function<void()>> jobs_;
+  std::optional<Ledger> ledger_;
+};
+
+TEST_F(Writers, OneThatReadTheOldValueRunsAgainAndNoneEndsBeforeItIsStored) {
+  begin(1);
+  begin(2);
+  EXPECT_EQ(take_runs(), 2U);
+  const Stamp old = look();
+  commit(1, old);
+  commit(2, old);
+  EXPECT_EQ(take_runs(), 1U);
+  commit(2, look());
+  EXPECT_EQ(take_errors().size(), 0U);
+  EXPECT_EQ(stored(), "");
+  for (const char* value : {"1", "2"}) {
+    apply(event::Persisted{});
+    EXPECT_EQ(take_errors(), std::vector<std::string>{""});
+    EXPECT_EQ(stored(), value);
+  }
+}
+
+TEST_F(Writers, AWriteThatCannotBeStoredTakesAllThatReadItAlong) {
+  for (const std::uint64_t request : {1, 2, 3}) begin(request);
+  commit(1, look());
+  commit(2, look());
+  const Stamp unstored = look();
+  take_runs();
+  apply(event::Persisted{{}, "the disk is full"});
+  EXPECT_EQ(take_errors(), std::vector<std::string>(
+                               2, "cannot store its writes to collections: the disk is full"));
+  commit(3, unstored);
+  EXPECT_EQ(take_runs(), 1U);
+  EXPECT_EQ(look(), Stamp{});
+  commit(3, look());
+  apply(event::Persisted{});
+  EXPECT_EQ(stored(), "3");
+}
+
+TEST_F(Writers, TheNextLedgerWaitsForWhatTheLastWasStoring) {
+  for (const bool is_stored : {true, false}) {
+    begin(is_stored ? 1 : 2);
+    commit(is_stored ? 1 : 2, look());
+    crash_while_storing(
+        [&] {
+          begin(3);
+          EXPECT_EQ(take_runs(), 0U);
+        },
+        is_stored);
+    EXPECT_EQ(take_runs(), 1U);
+    EXPECT_EQ(stored(), "1");
+    apply(event::Cancel{{1, 3}});
+  }
+}
+
+TEST_F(Writers, AFailureToStoreAnotherCollectionRepeatsNoWriter) {
+  begin(1);
+  note(2, {"k", value_of_text("v")});
+  take_runs();
+  apply(event::Persisted{{}, "the disk is full"});
+  commit(1, look());
+  EXPECT_EQ(take_runs(), 0U);
+  apply(event::Persisted{});
+  EXPECT_EQ(stored(), "1");
+}
+
+TEST_F(Writers, FullCollectionsTakeOnlyWhatFreesRoom) {
+  note(1, {"large", value_of_text(std::string(2 * limits::mib, 'x'))});
+  apply(event::Persisted{});
+  EXPECT_EQ(take_errors(), std::vector<std::string>{""});
+  note(2, {"absent"});
+  EXPECT_NE(take_errors().at(0).find("raise --store-size"), std::string::npos);
+  note(3, {"large"});
+  apply(event::Persisted{});
+  note(4, {"absent"});
+  apply(event::Persisted{});
+  EXPECT_EQ(take_errors(), std::vector<std::string>(2, ""));
+}
+
+}  // namespace
+}  // namespace sakia::impl

@@ -1,0 +1,263 @@
+// When a server's ledger makes a cut, and in which order its windows hear objects.
+#include "buckets/workflow/workflow_engine.hpp"
+#include "tests/actors/decisions/plans.hpp"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+namespace sakia::impl {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+
+/// Plays the keeper, a disk that takes no time, and the functions. An invocation goes by the keys
+/// of its inputs.
+class Cuts : public testing::Test {
+ protected:
+  /// The trigger is held until `end_resuming`, if it has been stored.
+  void start() {
+    running.clear();
+    ledger.emplace(plan, store, ++origins_, Host::server);
+    ledger->advance(now);
+    const auto from = stream ? std::make_shared<const Stream>(*stream) : nullptr;
+    apply(event::Adopt{0, from, from ? InputQueue::hold_all : never});
+    for (const auto& [id, parcel] : std::map{parcels}) apply(event::Deliver{0, id, parcel});
+  }
+
+  void end_resuming() { apply(event::Hold{0, never}); }
+
+  void apply(Event event) {
+    ledger->apply(std::move(event));
+    collect();
+  }
+
+  void pass(Duration duration) {
+    ledger->advance(now += duration);
+    collect();
+  }
+
+  /// A put into the bucket "raw".
+  CheckpointPtr put(const std::string& key) {
+    pass(1ms);
+    auto first = std::make_shared<const Checkpoint>(Checkpoint{
+        .request = {0, ++request_count_}, .sends = {{"raw", object(key)}}, .begun_at = now});
+    apply(event::Resume{first});
+    return first;
+  }
+
+  void commit(const std::string& keys, Commit commit = {}) {
+    const InvocationPtr done = running.at(keys);
+    running.erase(keys);
+    apply(event::Committed{done->key(), done->function, std::move(commit)});
+  }
+
+  Commit::Send send(const std::string& bucket, const std::string& key, Duration event_time = {}) {
+    const auto index = std::ranges::find(plan->buckets, bucket, &BucketPlan::name);
+    return {static_cast<BucketIndex>(index - plan->buckets.begin()), object(key, Time{event_time})};
+  }
+
+  /// Commits with an event of that time.
+  void stamp(const std::string& key, Duration time) { commit(key, {{send("stamps", key, time)}}); }
+
+  void fan_out(int width) {
+    put("fan");
+    Commit bills;
+    for (int i = 0; i < width; ++i) bills.calls.emplace_back(send("bills", std::to_string(i)));
+    commit("fan", std::move(bills));
+  }
+
+  std::shared_ptr<const Plan> plan = plan_of(
+      {{.name = "parse", .sends = {"stamps", "bills", "notes"}},
+       {.name = "window"},
+       {.name = "pay", .sends = {"notes", "bills"}, .side_effects = true}},
+      {{"stamps", "by_time", "window", {{"window", 10s}, {"event_time", true}, {"idle", 1s}}},
+       {"raw", "immediate", "parse"},
+       {"bills", "immediate", "pay"}},
+      1500, {{"raw"}});
+  std::shared_ptr<AppStore> store = small_store();
+  std::optional<Ledger> ledger;
+  Time now{1000h};
+  std::map<std::string, InvocationPtr> running;
+  std::vector<std::string> windows;
+  std::optional<Stream> stream;
+  std::map<ParcelId, Parcel> parcels;
+  std::size_t checkpoints = 0;
+  std::size_t persisted = 0;
+  std::vector<std::string> ends;  ///< The error, and how many objects were persisted before.
+
+ private:
+  std::shared_ptr<StoredObject> object(const std::string& key, Time event_time = {}) {
+    return store->make_object({.key = key, .event_time = event_time}, {});
+  }
+
+  void note(const Ended& end) { ends.push_back(end.outcome.error + std::to_string(persisted)); }
+
+  void write(const Changes& changes) {
+    checkpoints += changes.checkpoints.size();
+    persisted += changes.persisted.size();
+    for (const Ended& end : changes.ended) note(end);
+    for (const auto& change : changes.streams) {
+      Stream next = change.image ? Stream{1, *change.image} : stream.value_or(Stream{});
+      next.log.insert(next.log.end(), change.events.begin(), change.events.end());
+      stream = std::move(next);
+    }
+    parcels.insert(changes.new_parcels.begin(), changes.new_parcels.end());
+    for (const ParcelId& id : changes.delivered_parcels) EXPECT_EQ(parcels.erase(id), 1U);
+    ledger->apply(event::Stored{});
+  }
+
+  void launch(const InvocationPtr& invocation) {
+    std::string keys;
+    for (const ObjectPtr& input : invocation->inputs) keys += input->ref().key;
+    if (invocation->function == 1) {
+      windows.push_back(keys);
+    } else {
+      running[keys] = invocation;
+    }
+  }
+
+  void collect() {
+    for (bool has_more = true; has_more;) {
+      ledger->cut();
+      const LedgerOutbox out = std::exchange(ledger->out(), {});
+      has_more = !out.news.empty();
+      for (const Order& order : out.orders) {
+        if (const auto* run = std::get_if<order::Run>(&order)) launch(run->invocation);
+      }
+      for (const News& news : out.news) {
+        if (const auto* end = std::get_if<Ended>(&news)) note(*end);
+        if (const auto* cut = std::get_if<std::shared_ptr<news::Cut>>(&news))
+          write((*cut)->changes);
+      }
+    }
+  }
+
+  std::uint64_t origins_ = 0;
+  std::uint64_t request_count_ = 0;
+};
+
+TEST_F(Cuts, PutsThatOvertakeEachOtherMakeNoEventLate) {
+  start();
+  put("a");
+  put("b");
+  stamp("b", 25s);
+  stamp("a", 1s);
+  EXPECT_THAT(windows, ElementsAre("a"));
+}
+
+TEST_F(Cuts, AnObjectStillWaitsForAnOlderRequestAfterARestart) {
+  start();
+  const CheckpointPtr older = put("a");
+  put("b");
+  stamp("b", 25s);
+  start();
+  pass(1h);
+  apply(event::Resume{older});
+  end_resuming();
+  pass(1h);
+  stamp("a", 1s);
+  EXPECT_THAT(windows, ElementsAre("a"));
+  EXPECT_TRUE(parcels.empty());
+}
+
+TEST_F(Cuts, AWindowThatEndedWhileTheServerWasAwayWaitsForResumedRequests) {
+  start();
+  put("a");
+  stamp("a", 1s);
+  const CheckpointPtr unfinished = put("b");
+  now += 1h;
+  start();
+  pass(1h);
+  apply(event::Resume{unfinished});
+  end_resuming();
+  stamp("b", 2s);
+  pass(8s);
+  EXPECT_THAT(windows, ElementsAre("ab"));
+}
+
+TEST_F(Cuts, ObjectsThatWaitMoveToTheNextVersionInOrder) {
+  start();
+  put("a");
+  put("b");
+  stamp("b", 25s);
+  apply(event::Yield{0});
+  stamp("a", 1s);
+  EXPECT_EQ(parcels.size(), 2U);
+  start();
+  end_resuming();
+  EXPECT_THAT(windows, ElementsAre("a"));
+}
+
+TEST_F(Cuts, AWindowKeepsItsWatermarkWhenOtherSettingsOfItsTriggerChange) {
+  start();
+  put("a");
+  stamp("a", 1s);
+  put("b");
+  stamp("b", 25s);
+  apply(event::Yield{0});
+  AppSpec spec = plan->spec;
+  spec.triggers[0].settings.values["max_ahead"] = 2h;
+  plan = std::make_shared<const Plan>(make_plan(std::move(spec), TriggerRegistry{}));
+  start();
+  end_resuming();
+  put("c");
+  stamp("c", 2s);
+  apply(event::Drain{});
+  EXPECT_THAT(windows, ElementsAre("a", "b"));
+  EXPECT_THAT(ends, testing::Contains(testing::HasSubstr("a late object")));
+}
+
+TEST_F(Cuts, AWideRequestIsNotWrittenForEachInvocation) {
+  start();
+  fan_out(1000);
+  for (int i = 0; i < 1000; ++i) {
+    pass(1ms);
+    Commit::Send note = send("notes", std::to_string(i));
+    note.persist = true;
+    commit(std::to_string(i), {{note}});
+  }
+  EXPECT_THAT(ends, ElementsAre("1000"));
+  EXPECT_GE(checkpoints, 9U);
+  EXPECT_LE(checkpoints, 12U);
+}
+
+TEST_F(Cuts, ARestEndsByTheClockOrWhenNothingElseRuns) {
+  start();
+  fan_out(1000);
+  commit("0", {{send("bills", "early")}});
+  EXPECT_FALSE(running.contains("early"));
+  pass(ledger->next_timer() - now);
+  commit("early");
+  for (int i = 2; i < 1000; ++i) commit(std::to_string(i));
+  commit("1", {{send("bills", "last")}});
+  EXPECT_TRUE(running.contains("last"));
+}
+
+TEST_F(Cuts, ARequestThatHasLoadedAnObjectEndsAfterThatIsStored) {
+  start();
+  fan_out(1000);
+  put("reader");
+  Commit::Send note = send("notes", "n");
+  note.persist = true;
+  commit("0", {{note}});
+  ASSERT_EQ(persisted, 0U);
+  ASSERT_NE(ledger->find_persisted("notes", "n"), nullptr);
+  commit("reader");
+  EXPECT_THAT(ends, ElementsAre("1"));
+}
+
+TEST_F(Cuts, FiringsDoNotShareALimitWhileADrainWaitsForRequests) {
+  start();
+  put("slow");
+  commit("slow", {{send("bills", "unpaid")}});
+  apply(event::Flush{1h, std::make_shared<bool>()});
+  for (int i = 0; i <= 2000; ++i) {
+    put("e");
+    stamp("e", i * 10s);
+  }
+  EXPECT_EQ(windows.size(), 2000U);
+}
+
+}  // namespace
+}  // namespace sakia::impl
