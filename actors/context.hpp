@@ -30,7 +30,7 @@ struct Counters {
   std::atomic<std::uint64_t> lost_executors{0};
 };
 
-class Relay;
+class ClusterRouter;
 
 /// Outlives the actors.
 struct NodeContext {
@@ -56,7 +56,7 @@ struct NodeContext {
   Loop loop{options.fake_time, options.clock};
 
   // In a cluster.
-  Relay* relay = nullptr;  ///< The coordinator's, for the loop's thread.
+  ClusterRouter* router = nullptr;  ///< The coordinator's, for the loop's thread.
   mutable std::mutex counts_mutex;
   ClusterCounts cluster_counts;
 };
@@ -67,7 +67,7 @@ struct AppContext {
   std::shared_ptr<AppStore> store;
   Setup setup;
   Launch launch;
-  std::shared_ptr<VaultAccess> access;  ///< Null if it has no collections.
+  std::shared_ptr<CollectionAccess> access;  ///< Null if it has no collections.
   /// Of its actors, or 0 while it has none. For the loop's thread.
   mutable Incarnation incarnation{};
 };

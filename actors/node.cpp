@@ -109,65 +109,68 @@ class Node::Impl final : public PeerListener {
     throw UsageError{std::string{call} + " waits for the runtime, so a handler must not call it"};
   }
 
-  void keep(KeeperCall call) const { caf::anon_send(coordinator, std::move(call)); }
+  void keep(CoordinatorCall call) const { caf::anon_send(coordinator, std::move(call)); }
   void tell(const AppHandle& app, Event event) const { keep(keep::Tell{app.id, std::move(event)}); }
 
   template <class Call, class... Given>
-  void with_relay(Call call, const Given&... given) {
+  void with_router(Call call, const Given&... given) {
     try {
-      if (context.relay != nullptr) (context.relay->*call)(given...);
+      if (context.router != nullptr) (context.router->*call)(given...);
     } catch (const std::exception& error) {
       log(LogLevel::error, std::string{"news of another node was lost: "} + error.what());
     }
   }
-  void on_up(NodeId peer, bool is_worker) override { with_relay(&Relay::on_up, peer, is_worker); }
+  void on_up(NodeId peer, bool is_worker) override {
+    with_router(&ClusterRouter::on_up, peer, is_worker);
+  }
   void on_message(NodeId peer, std::string_view message) override {
     try {
-      if (context.relay != nullptr) context.relay->on_message(peer, message);
+      if (context.router != nullptr) context.router->on_message(peer, message);
     } catch (const std::exception& error) {
       throw Error{std::string{"a message from it was lost: "} + error.what()};
     }
   }
   void on_down(NodeId peer, const std::string& reason) override {
-    with_relay(&Relay::on_down, peer, reason);
+    with_router(&ClusterRouter::on_down, peer, reason);
   }
 
-  [[nodiscard]] std::shared_ptr<Deposit> new_deposit() const {
-    return std::make_shared<Deposit>(
+  [[nodiscard]] std::shared_ptr<CollectionCatalog> new_catalog() const {
+    return std::make_shared<CollectionCatalog>(
         std::make_shared<Arena>(context.collection_budget, random_origin()));
   }
 
   /// Outside a server. Apps of one name share their collections.
   void open_collections(const AppHandle& app) {
     const AppSpec& spec = app.plan->spec;
-    const std::lock_guard lock{stewards_mutex};
-    std::shared_ptr<Steward>& steward = stewards[spec.name];
-    if (!steward) {
-      const auto deposit = new_deposit();
+    const std::lock_guard lock{replications_mutex};
+    std::shared_ptr<ReplicationCoordinator>& replication = replications[spec.name];
+    if (!replication) {
+      const auto catalog = new_catalog();
       const auto store = open_sqlite_store(context.options.data_folder);
-      deposit->lock = lock_collections(context.options.data_folder, spec.name);
-      deposit->read(*store, spec.name);
-      steward = std::make_shared<Steward>(deposit, random_origin(),
-                                          [this] { return context.loop.now(); });
+      catalog->lock = lock_collections(context.options.data_folder, spec.name);
+      catalog->read(*store, spec.name);
+      replication = std::make_shared<ReplicationCoordinator>(catalog, random_origin(),
+                                                             [this] { return context.loop.now(); });
     }
-    steward->deposit().check(spec);
-    run_on(context.loop, [&] { steward->declare(spec); });
-    app.access->vault = steward->vault();
-    app.access->steward = steward;
+    replication->catalog().check(spec);
+    run_on(context.loop, [&] { replication->declare(spec); });
+    app.access->replica_store = replication->replica_store();
+    app.access->replication = replication;
     app.access->post = [address = coordinator.address()](std::function<void()> job) {
       const auto alive = caf::actor_cast<CoordinatorActor>(address);
-      if (alive) caf::anon_send(alive, KeeperCall{keep::Job{std::move(job)}});
+      if (alive) caf::anon_send(alive, CoordinatorCall{keep::Job{std::move(job)}});
     };
   }
 
   NodeContext context;
-  std::mutex stewards_mutex;
-  std::map<std::string, std::shared_ptr<Steward>> stewards;  ///< They outlive the archive's thread.
+  std::mutex replications_mutex;
+  std::map<std::string, std::shared_ptr<ReplicationCoordinator>>
+      replications;  ///< They outlive the archive's thread.
   std::atomic<bool> is_stopping{false};
   CafConfig config;
   caf::actor_system system{config};
   CoordinatorActor coordinator = system.spawn<CoordinatorActorImpl>(&context);
-  JointBatch<Submitted>::Door door;
+  JointBatch<Submitted>::Producer producer;
   const std::uint64_t origin = random_origin();
   std::atomic<std::uint64_t> request_count{0};
   std::atomic<std::uint32_t> app_count{0};
@@ -200,14 +203,14 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
       impl_->context.budget.for_app(impl_->context.app_quotas, plan->spec.name));
   AppHandle app{AppId{++impl_->app_count}, std::move(plan), std::move(store)};
   app.boot_time = uptime() - begun;
-  if (!app.plan->spec.collections.empty()) app.access = std::make_shared<VaultAccess>();
+  if (!app.plan->spec.collections.empty()) app.access = std::make_shared<CollectionAccess>();
   if (app.access && options.recorder == nullptr) impl_->open_collections(app);
   caf::anon_send(
       impl_->coordinator,
       msg::Load{std::make_shared<const AppContext>(AppContext{
                     app.id, app.plan, app.store, std::move(setup), std::move(launch), app.access}),
                 std::move(processes), std::move(on_firing)});
-  impl_->door.start_anew();  // Its requests must not overtake it.
+  impl_->producer.start_anew();  // Its requests must not overtake it.
   return app;
 }
 
@@ -221,7 +224,7 @@ RequestId Node::submit(const AppHandle& app, Submission submission) {
                 " requests are active, which is the limit (wait for some to end)"};
   }
   const RequestId id{impl_->origin, ++impl_->request_count};
-  impl_->door.add(
+  impl_->producer.add(
       {app.id,
        {id, submission.entry, std::move(submission.inputs), std::move(submission.params),
         submission.timeout},
@@ -287,7 +290,7 @@ void Node::put(const AppHandle& app, Put put, std::function<void(PutResult)> don
                                   answer_with(PutResult::try_again, std::move(done))});
 }
 
-std::shared_ptr<Deposit> Node::new_deposit() const { return impl_->new_deposit(); }
+std::shared_ptr<CollectionCatalog> Node::new_catalog() const { return impl_->new_catalog(); }
 
 void Node::import(const AppHandle& app, CollectionIndex collection, std::vector<Row> rows,
                   std::function<void(PutResult)> done) {
@@ -296,11 +299,14 @@ void Node::import(const AppHandle& app, CollectionIndex collection, std::vector<
                             answer_with(PutResult::try_again, std::move(done))});
 }
 
-void Node::visit(const AppHandle& app, CheckpointPtr first, std::function<void(Visited)> done) {
-  impl_->keep(keep::Visit{app.id, std::move(first), answer_with(Visited{}, std::move(done))});
+void Node::edge_request(const AppHandle& app, CheckpointPtr first,
+                        std::function<void(EdgeOutcome)> done) {
+  impl_->keep(
+      keep::EdgeRequest{app.id, std::move(first), answer_with(EdgeOutcome{}, std::move(done))});
 }
 
-void Node::start(const AppHandle& app, DistantCall call, std::function<void(std::string)> done) {
+void Node::start(const AppHandle& app, RemoteAsyncCall call,
+                 std::function<void(std::string)> done) {
   const std::string unanswered = "the app's coordinator is out of reach";
   impl_->keep(keep::Start{app.id, std::move(call), answer_with(unanswered, std::move(done))});
 }
@@ -319,12 +325,12 @@ void Node::inspect(const AppHandle& app, std::function<void(AppActivity)> done) 
 }
 
 PeerListener& Node::connect(Peers& peers) {
-  if (impl_->context.relay == nullptr) throw Error{"this node is no part of a cluster"};
-  impl_->context.relay->connect(peers);
+  if (impl_->context.router == nullptr) throw Error{"this node is no part of a cluster"};
+  impl_->context.router->connect(peers);
   return *impl_;
 }
 
-void Node::disconnect() { impl_->with_relay(&Relay::disconnect); }
+void Node::disconnect() { impl_->with_router(&ClusterRouter::disconnect); }
 void Node::take_no_work() { caf::anon_send(impl_->coordinator, msg::TakeNoWork{}); }
 
 ClusterCounts Node::cluster_counts() const {

@@ -149,7 +149,7 @@ class Node {
   void resume(const AppHandle& app, CheckpointPtr checkpoint, Time side_effects_from = {});
   void put(const AppHandle& app, Put put, std::function<void(PutResult)> done);
   /// An empty one, for a `Deployment`.
-  [[nodiscard]] std::shared_ptr<Deposit> new_deposit() const;
+  [[nodiscard]] std::shared_ptr<CollectionCatalog> new_catalog() const;
   /// Writes the rows together, as one invocation would.
   void import(const AppHandle& app, CollectionIndex collection, std::vector<Row> rows,
               std::function<void(PutResult)> done);
@@ -167,10 +167,11 @@ class Node {
   PeerListener& connect(Peers& peers);
   /// As if every session had ended. What `peers` still has to answer may be dropped.
   void disconnect();
-  /// Runs a request that its coordinator does not hear of, for the app of a `Signpost`.
-  void visit(const AppHandle& app, CheckpointPtr first, std::function<void(Visited)> done);
+  /// Runs a request that its coordinator does not hear of, for the app of a `RoutingTable`.
+  void edge_request(const AppHandle& app, CheckpointPtr first,
+                    std::function<void(EdgeOutcome)> done);
   /// Has that app's coordinator store a call. `done` gets an error, which is empty if it has.
-  void start(const AppHandle& app, DistantCall call, std::function<void(std::string)> done);
+  void start(const AppHandle& app, RemoteAsyncCall call, std::function<void(std::string)> done);
   /// From now on it gets no requests or invocations of other nodes, and sends its own elsewhere.
   void take_no_work();
   /// Does not block.

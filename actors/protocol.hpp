@@ -29,10 +29,13 @@
 
 namespace sakia::impl {
 
-/// In a cluster: the site of a version, if that start of its actors is still the present one.
-inline Site* site_of(const NodeContext& node, const AppContext& app, Incarnation incarnation) {
-  return node.relay != nullptr && app.incarnation == incarnation ? node.relay->site(app.id)
-                                                                 : nullptr;
+/// In a cluster: the cluster version of a version, if that start of its actors is still the present
+/// one.
+inline ClusterVersion* cluster_version_of(const NodeContext& node, const AppContext& app,
+                                          Incarnation incarnation) {
+  return node.router != nullptr && app.incarnation == incarnation
+             ? node.router->cluster_version(app.id)
+             : nullptr;
 }
 
 /// Calls a handler exactly once: with "cancelled" if it is destroyed unused.
@@ -160,7 +163,7 @@ struct AddApp;
 
 // clang-format off
 using BucketsActor = caf::typed_actor<
-    caf::reacts_to<msg::Events>,                             // Applies them to its ledger.
+    caf::reacts_to<msg::Events>,                             // Applies them to its engine.
     caf::replies_to<ExecutorLink::Get>::with<msg::Found>,    // For `Context::get`.
     caf::replies_to<msg::LoadPersisted>::with<msg::Found>,   // For `Context::load`.
     caf::reacts_to<msg::Tick>>;
@@ -168,7 +171,7 @@ using BucketsActor = caf::typed_actor<
 using ExecutorActor = caf::typed_actor<
     caf::reacts_to<Command>,         // From the scheduler.
     caf::reacts_to<msg::Forked>,     // From its app: the process exists.
-    caf::reacts_to<msg::Found>,      // From the relay.
+    caf::reacts_to<msg::Found>,      // From the router.
     caf::reacts_to<msg::Ended>>;     // From its app.
 
 using AppActor = caf::typed_actor<
@@ -194,7 +197,7 @@ using CoordinatorActor = caf::typed_actor<
     caf::reacts_to<msg::Cancel>,
     caf::reacts_to<msg::Drain>,
     caf::reacts_to<msg::Skip>,
-    caf::reacts_to<KeeperCall>,
+    caf::reacts_to<CoordinatorCall>,
     caf::reacts_to<msg::Crash>,
     caf::reacts_to<msg::TakeNoWork>,
     caf::reacts_to<msg::NewsBatch>,  // From an app's buckets.
@@ -209,7 +212,9 @@ struct AppLinks {
   SchedulerActor scheduler;
   ArchiveActor archive;
 
-  [[nodiscard]] Site* site() const { return site_of(*node, *app, incarnation); }
+  [[nodiscard]] ClusterVersion* cluster_version() const {
+    return cluster_version_of(*node, *app, incarnation);
+  }
 };
 
 struct msg::AddApp {
@@ -223,7 +228,7 @@ struct msg::AddApp {
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::Command)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::ExecutorLink::Get)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::KeeperCall)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::CoordinatorCall)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::AddApp)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Cancel)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Crash)

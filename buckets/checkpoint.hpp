@@ -102,17 +102,17 @@ struct Stream {
   std::vector<StreamEvent> log;
 };
 
-/// Orders parcels by their age.
-struct ParcelId {
+/// Orders outbox entries by their age.
+struct OutboxEntryId {
   Time at;
   std::uint64_t origin = 0;
   std::uint64_t serial = 0;
 
-  friend auto operator<=>(const ParcelId&, const ParcelId&) = default;
+  friend auto operator<=>(const OutboxEntryId&, const OutboxEntryId&) = default;
 };
 
 /// An object that has left its request, and that its cross-request trigger has not heard of yet.
-struct Parcel {
+struct OutboxEntry {
   std::string trigger;
   ObjectPtr object;
   Time request_begun_at;
@@ -122,7 +122,7 @@ struct Parcel {
 /// What an app has outside its requests. It belongs to the app's name, not to a version.
 struct Streams {
   std::map<std::string, Stream> triggers;  ///< By name.
-  std::map<ParcelId, Parcel> parcels;
+  std::map<OutboxEntryId, OutboxEntry> outbox_entries;
   /// How many of the app's stored requests are about to be resumed. Triggers that keep an order
   /// wait for them.
   std::size_t resuming = 0;
@@ -167,8 +167,8 @@ struct Changes {
   std::vector<Ended> ended;
   std::vector<Persisted> persisted;
   std::vector<StreamChange> streams;
-  std::vector<std::pair<ParcelId, Parcel>> new_parcels;
-  std::vector<ParcelId> delivered_parcels;
+  std::vector<std::pair<OutboxEntryId, OutboxEntry>> new_outbox_entries;
+  std::vector<OutboxEntryId> delivered_outbox_entries;
   std::vector<Edits> edits;
 
   // These are not stored.

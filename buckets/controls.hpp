@@ -28,7 +28,7 @@ struct Put {
 };
 
 /// An async call that a route has made on another node than its app's coordinator.
-struct DistantCall {
+struct RemoteAsyncCall {
   std::string entry;
   Params params;
   std::string idempotency_key;

@@ -37,7 +37,9 @@ inline auto fields(Checkpoint& v) {
 inline auto fields(StreamEvent& v) {
   return std::tie(v.kind, v.at, v.object, v.stalled, v.clock_lag);
 }
-inline auto fields(Parcel& v) { return std::tie(v.trigger, v.object, v.request_begun_at, v.rank); }
+inline auto fields(OutboxEntry& v) {
+  return std::tie(v.trigger, v.object, v.request_begun_at, v.rank);
+}
 inline auto fields(Expectation& v) { return std::tie(v.count, v.keys, v.group); }
 template <class First, class Second>
 auto fields(std::pair<First, Second>& v) {

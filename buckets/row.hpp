@@ -44,7 +44,7 @@ struct Edits {
 };
 
 /// What one attempt did to its collections.
-struct Dealings {
+struct ReadWriteSet {
   struct Read {
     std::string key;
     Stamp stamp{};  ///< Of the row that it found.

@@ -1,4 +1,4 @@
-// What passes between the ledger, which knows requests, and the scheduler, which knows attempts.
+// What passes between the engine, which knows requests, and the scheduler, which knows attempts.
 #pragma once
 
 #include <sakia/trigger.hpp>
@@ -23,8 +23,8 @@ namespace sakia::impl {
 struct RequestInfo {
   RequestId id;
   Params params;
-  /// 0, or else the number of the one invocation that this node runs for another's ledger.
-  std::uint64_t guest = 0;
+  /// 0, or else the number of the one invocation that this node runs for another's engine.
+  std::uint64_t remote_task = 0;
   Repeats repeats = Repeats::freely;
 };
 
@@ -32,11 +32,12 @@ struct RequestInfo {
 struct InvocationKey {
   RequestId request;
   std::uint64_t serial = 0;
-  std::uint64_t guest = 0;
+  std::uint64_t remote_task = 0;
 
   friend bool operator==(const InvocationKey&, const InvocationKey&) = default;
   friend auto operator<=>(const InvocationKey& a, const InvocationKey& b) {
-    return std::tie(a.guest, a.request, a.serial) <=> std::tie(b.guest, b.request, b.serial);
+    return std::tie(a.remote_task, a.request, a.serial) <=>
+           std::tie(b.remote_task, b.request, b.serial);
   }
 };
 
@@ -48,7 +49,7 @@ struct Invocation {
   std::uint32_t hop_budget = 0;  ///< How many may follow it in place.
   std::vector<ObjectPtr> inputs;
 
-  [[nodiscard]] InvocationKey key() const { return {request->id, serial, request->guest}; }
+  [[nodiscard]] InvocationKey key() const { return {request->id, serial, request->remote_task}; }
   [[nodiscard]] Repeats repeats() const {
     return serial == 1 && hop == 0 ? request->repeats : Repeats::freely;
   }
@@ -73,7 +74,7 @@ struct Commit {
   };
 
   std::vector<std::variant<Send, Reply, Expect>> calls;
-  std::shared_ptr<Dealings> dealings{};  ///< Only of a function with collections.
+  std::shared_ptr<ReadWriteSet> read_write_set{};  ///< Only of a function with collections.
 };
 
 /// An object that a bucket actor holds.
@@ -82,7 +83,7 @@ struct HeldId {
   ObjectId object{};
 };
 
-/// What the ledger hears.
+/// What the engine hears.
 namespace event {
 
 struct Begin {
@@ -143,7 +144,7 @@ struct Resume {
   CheckpointPtr checkpoint;
   Time side_effects_from{};  ///< Until then, an attempt of its last run may still be alive.
 };
-/// Answers the last `news::Cut`.
+/// Answers the last `news::CommitBatch`.
 struct Stored {};
 struct Control {
   std::shared_ptr<const Controls> controls;
@@ -163,13 +164,13 @@ struct Flush {
   Duration timeout{};
   std::shared_ptr<bool> answer;
 };
-/// The cross-request trigger is this ledger's from now on.
+/// The cross-request trigger is this engine's from now on.
 struct Adopt {
   TriggerIndex trigger = 0;
   std::shared_ptr<const Stream> stream;  ///< Null if it is new.
   Time hold = never;                     ///< As in `Hold`.
 };
-/// For a trigger that it has adopted: requests that this ledger cannot see may still send to it,
+/// For a trigger that it has adopted: requests that this engine cannot see may still send to it,
 /// and the oldest began at `from`. `never` lifts the hold.
 struct Hold {
   TriggerIndex trigger = 0;
@@ -177,15 +178,15 @@ struct Hold {
 
   friend bool operator==(const Hold&, const Hold&) = default;
 };
-/// It is no longer; the next cut has its image.
+/// It is no longer; the next commit batch has its image.
 struct Yield {
   TriggerIndex trigger = 0;
 };
-/// A parcel for a trigger that it has adopted.
+/// An outbox entry for a trigger that it has adopted.
 struct Deliver {
   TriggerIndex trigger = 0;
-  ParcelId id;
-  Parcel parcel;
+  OutboxEntryId id;
+  OutboxEntry outbox_entry;
 };
 /// For the scheduler: have so many executors ready. The answer is empty, or says why they are not.
 struct Warm {
@@ -210,7 +211,7 @@ using Event =
                  event::PutInto, event::Flush, event::Adopt, event::Yield, event::Deliver,
                  event::Warm, event::InspectRequest, event::InspectApp, event::Import, event::Hold>;
 
-/// What the ledger asks of the scheduler.
+/// What the engine asks of the scheduler.
 namespace order {
 
 struct Run {
@@ -225,7 +226,7 @@ struct Rerun {
 struct Cancel {
   RequestId request;
   std::optional<FunctionIndex> function;
-  std::uint64_t guest = 0;
+  std::uint64_t remote_task = 0;
 };
 
 struct Restrict {
@@ -239,10 +240,10 @@ struct Restrict {
 using Order = std::variant<order::Run, order::Rerun, order::Cancel, order::Restrict, event::Warm,
                            event::InspectRequest, event::InspectApp>;
 
-/// What the ledger tells the coordinator, besides outcomes.
+/// What the engine tells the coordinator, besides outcomes.
 namespace news {
 
-/// A trigger has started a request of its own. A server hears of it in a `Cut`.
+/// A trigger has started a request of its own. A server hears of it in a `CommitBatch`.
 struct Fired {
   RequestId request;
 };
@@ -253,18 +254,19 @@ struct Drained {
   std::vector<std::shared_ptr<bool>> answers{};
 };
 
-/// On a server: all that has lasting effect since the last cut, and the checkpoints that go with
-/// it. The next one comes only after `event::Stored`.
-struct Cut {
+/// On a server: all that has lasting effect since the last commit batch, and the checkpoints that
+/// go with it. The next one comes only after `event::Stored`.
+struct CommitBatch {
   Changes changes;
   std::vector<TriggerIndex> yielded;
-  std::vector<ParcelId> forwarded;  ///< The new parcels for triggers that it does not have.
+  std::vector<OutboxEntryId>
+      forwarded;  ///< The new outbox entries for triggers that it does not have.
   std::vector<std::shared_ptr<PutResult>> puts;  ///< They are taken once it is stored.
   /// What its requests mean to the triggers that it does not have. Others have no hold.
   std::vector<event::Hold> holds{};
   std::uint64_t resumes = 0;  ///< How many `event::Resume` it has heard.
 };
-/// The ledger threw while it worked on this request, or cannot have objects of it.
+/// The engine threw while it worked on this request, or cannot have objects of it.
 struct Culprit {
   RequestId request;
   bool has_lost_objects = false;
@@ -273,8 +275,8 @@ struct Culprit {
 }  // namespace news
 
 /// A server hears `Ended` in place of `Outcome`.
-using News = std::variant<Outcome, Ended, news::Fired, news::Drained, std::shared_ptr<news::Cut>,
-                          news::Culprit>;
+using News = std::variant<Outcome, Ended, news::Fired, news::Drained,
+                          std::shared_ptr<news::CommitBatch>, news::Culprit>;
 
 /// The `.persist` sends of one commit; or else, with no request, all that the commits which have
 /// written to collections since the last such must store.
@@ -293,19 +295,19 @@ struct Handoff {
 };
 
 /// For the log.
-struct Remark {
+struct LogNote {
   std::string text;
   std::optional<RequestId> request{};
   std::string_view function{};  ///< The plan's.
 };
 
-/// What the ledger wants done. Its owner empties these.
-struct LedgerOutbox {
+/// What the engine wants done. Its owner empties these.
+struct EngineOutbox {
   std::vector<Order> orders;
   std::vector<News> news;
   std::vector<Persist> persists;
   std::vector<Handoff> handoffs;
-  std::vector<Remark> warnings;
+  std::vector<LogNote> warnings;
 };
 
 }  // namespace sakia::impl

@@ -22,7 +22,8 @@ namespace fs = std::filesystem;
 constexpr const char* remote_group = "On a server";
 constexpr const char* placement_group = "Placement";
 
-/// CLI11 only splits the arguments. `Given` reads their values, so that all messages read alike.
+/// CLI11 only splits the arguments. `Arguments` reads their values, so that all messages read
+/// alike.
 CLI::Option* add_value(CLI::App* command, const char* name, const char* value, const char* help) {
   return command->add_option(name)->description(help)->type_name(value)->allow_extra_args(false);
 }
@@ -142,7 +143,7 @@ void describe(CLI::App& root) {
   }
 }
 
-Given given_to(const CLI::App& command) {
+Arguments given_to(const CLI::App& command) {
   Words pairs;
   std::map<const CLI::Option*, std::size_t> taken;
   for (const CLI::Option* option : command.parse_order()) {
@@ -163,7 +164,7 @@ void refuse_overwritten_input(const fs::path& trace, const Words& inputs) {
   }
 }
 
-RunCommand read_run(const Given& given) {
+RunCommand read_run(const Arguments& given) {
   RunCommand command{
       .app = given.required("APP"),
       .runtime = {.executors = given.count("--executors", limits::executors).value_or(0),
@@ -219,7 +220,7 @@ void refuse_leftovers(const CLI::App& command) {
   refuse_unknown("command", word, names);
 }
 
-HandoverCommand hand_over(const char* program, const Given& given) {
+HandoverCommand hand_over(const char* program, const Arguments& given) {
   HandoverCommand command{program, given.pairs()};
   command.arguments.insert(command.arguments.begin(), given.command());
   return command;
@@ -269,7 +270,7 @@ AnyCommand parse_arguments(const Words& arguments) {
   if (command.get_name() == "cluster") {
     return hand_over("sakia-cluster", given_to(command_of(command)));
   }
-  const Given given = given_to(command);
+  const Arguments given = given_to(command);
   if (command.get_group() == remote_group) return hand_over("sakia-remote", given);
   if (command.get_group() == placement_group) return hand_over("sakia-place", given);
   if (command.get_name() == "serve") return HandoverCommand{"sakia-server", given.pairs()};

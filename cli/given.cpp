@@ -30,7 +30,7 @@ Params read_params(const Words& pairs) {
 
 }  // namespace
 
-Words Given::all(std::string_view name) const {
+Words Arguments::all(std::string_view name) const {
   Words values;
   for (std::size_t i = 0; i + 1 < pairs_.size(); i += 2) {
     if (pairs_[i] == name) values.push_back(pairs_[i + 1]);
@@ -38,26 +38,28 @@ Words Given::all(std::string_view name) const {
   return values;
 }
 
-bool Given::flag(std::string_view name) const { return has(name) && all(name).back() == "true"; }
+bool Arguments::flag(std::string_view name) const {
+  return has(name) && all(name).back() == "true";
+}
 
-std::vector<std::filesystem::path> Given::paths(const std::string& name) const {
+std::vector<std::filesystem::path> Arguments::paths(const std::string& name) const {
   std::vector<std::filesystem::path> paths;
   for (const std::string& value : all(name)) paths.emplace_back(not_empty(name, value));
   return paths;
 }
 
-std::string Given::text(const std::string& name) const {
+std::string Arguments::text(const std::string& name) const {
   const Words values = all(name);
   if (values.size() > 1) throw UsageError{name + " is given more than once"};
   return values.empty() ? "" : not_empty(name, values.front());
 }
 
-std::string Given::required(const std::string& name) const {
+std::string Arguments::required(const std::string& name) const {
   if (has(name)) return text(name);
   throw UsageError{name + " is missing; write: sakia " + command_ + " " + name};
 }
 
-std::optional<std::size_t> Given::count(const std::string& name, std::size_t most) const {
+std::optional<std::size_t> Arguments::count(const std::string& name, std::size_t most) const {
   return parsed(name, [most](std::string_view text) {
     std::size_t count = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
@@ -68,7 +70,7 @@ std::optional<std::size_t> Given::count(const std::string& name, std::size_t mos
   });
 }
 
-std::vector<Input> Given::inputs(const InputOptions& labels) const {
+std::vector<Input> Arguments::inputs(const InputOptions& labels) const {
   const Words files = all("--input");
   if (std::ranges::count(files, "-") > 1) {
     throw UsageError{"--input - is given twice; standard input can be read once"};
@@ -88,7 +90,7 @@ std::vector<Input> Given::inputs(const InputOptions& labels) const {
   return inputs;
 }
 
-CallOptions Given::call_options() const {
+CallOptions Arguments::call_options() const {
   return {.entry = text("--entry"),
           .params = read_params(all("--param")),
           .timeout = parsed("--timeout", above_zero<parse_duration>),

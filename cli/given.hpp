@@ -16,10 +16,10 @@ namespace sakia::impl {
 using Words = std::vector<std::string>;
 
 /// The arguments of one command, once they have been split. Its calls throw `UsageError`.
-class Given {
+class Arguments {
  public:
   /// Each name, such as "--entry" or "APP", then its value, in the order of the command line.
-  Given(std::string command, Words pairs)
+  Arguments(std::string command, Words pairs)
       : command_{std::move(command)}, pairs_{std::move(pairs)} {}
 
   [[nodiscard]] const std::string& command() const { return command_; }

@@ -24,7 +24,7 @@ void ClaimTable::set(const std::string& app, RouteClaims claims) {
   if (!claims.empty()) claims_[app] = std::move(claims);
 }
 
-const std::string* ClaimTable::rival(const std::string& app, const RouteClaim& claim) const {
+const std::string* ClaimTable::hedge(const std::string& app, const RouteClaim& claim) const {
   if (claim.path.empty()) {
     const auto found = hosts_.find(claim.host);
     if (found == hosts_.end()) return nullptr;
@@ -41,7 +41,7 @@ const std::string* ClaimTable::rival(const std::string& app, const RouteClaim& c
 
 std::string ClaimTable::conflict(const std::string& app, const RouteClaims& claims) const {
   for (const RouteClaim& claim : claims) {
-    const std::string* other = rival(app, claim);
+    const std::string* other = hedge(app, claim);
     if (other == nullptr) continue;
     const std::string start = "the app " + quote(*other);
     if (!claim.host.empty()) {

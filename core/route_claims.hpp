@@ -36,7 +36,7 @@ class ClaimTable {
  private:
   [[nodiscard]] const std::string* holder_of(const std::string& host) const;
   /// Null if there is none.
-  [[nodiscard]] const std::string* rival(const std::string& app, const RouteClaim& claim) const;
+  [[nodiscard]] const std::string* hedge(const std::string& app, const RouteClaim& claim) const;
 
   std::map<std::string, RouteClaims> claims_;
   std::unordered_map<std::string, std::set<std::string>> hosts_;  ///< "" is for what is left.

@@ -42,7 +42,8 @@ struct FunctionSpec {
   std::vector<std::filesystem::path> libraries;
   std::vector<std::string> sends;
   Duration timeout = std::chrono::minutes{5};
-  /// An attempt that takes much longer than its warm ones do gets a rival. `timeout` still ends it.
+  /// An attempt that takes much longer than its warm ones do gets a hedged attempt. `timeout` still
+  /// ends it.
   bool has_auto_timeout = false;
   std::uint32_t attempts = 3;
   Duration backoff = std::chrono::milliseconds{10};

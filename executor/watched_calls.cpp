@@ -21,10 +21,10 @@ namespace {
 
 /// Stands in for one function. `Tag` is a type of its own for each, and `Note` hears its arguments.
 template <class Tag, auto Note, class Signature>
-struct StandIn;
+struct Interposer;
 
 template <class Tag, auto Note, class Result, class... Args>
-struct StandIn<Tag, Note, Result(Args...)> {
+struct Interposer<Tag, Note, Result(Args...)> {
   static inline void* original = nullptr;
 
   static Result call(Args... args) {
@@ -35,7 +35,7 @@ struct StandIn<Tag, Note, Result(Args...)> {
 
 template <class Signature, auto Note, int Tag>
 Redirection noting(const char* name) {
-  using Made = StandIn<std::integral_constant<int, Tag>, Note, Signature>;
+  using Made = Interposer<std::integral_constant<int, Tag>, Note, Signature>;
   return {name, reinterpret_cast<void*>(&Made::call), &Made::original};
 }
 

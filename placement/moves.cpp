@@ -31,8 +31,8 @@ bool Moves::drop_within(CollectionIndex collection, NodeIndex node, double bound
     const auto distance = [&](NodeIndex other) {
       return other == node ? endless : instance_.tree.path(node, other).latency_ms;
     };
-    const NodeIndex heir = *std::ranges::min_element(holders, {}, distance);
-    draft_.lead(collection, heir);
+    const NodeIndex standby = *std::ranges::min_element(holders, {}, distance);
+    draft_.lead(collection, standby);
   }
   return draft_.drop(collection, node, bound);
 }

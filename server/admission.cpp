@@ -24,7 +24,7 @@ BucketIndex bucket_named(const Plan& plan, std::string_view name) {
 }
 
 /// Starts the digest by which a repeat is told from another call with the same key.
-void start_digest(Intake::State& state) {
+void start_digest(AdmittedInput::State& state) {
   const CallOptions& options = state.options;
   if (options.idempotency_key.size() > limits::idempotency_key_size) {
     refuse({Kind::invalid,
@@ -48,10 +48,10 @@ std::optional<Refusal> overload(const Books& books, const ServedApp& app, bool i
   const auto full = [&](const std::string& what) {
     return Refusal{Kind::overloaded, "overloaded: " + what + ", which is the limit"};
   };
-  if (app.burden->count >= books.options.app_requests) {
+  if (app.admitted->count >= books.options.app_requests) {
     return full("the app has " + std::to_string(books.options.app_requests) + " active requests");
   }
-  if (app.burden->bytes >= books.options.app_input_bytes) {
+  if (app.admitted->bytes >= books.options.app_input_bytes) {
     return full("the inputs of the app's active requests take " +
                 format_size(books.options.app_input_bytes));
   }
@@ -64,20 +64,20 @@ std::optional<Refusal> overload(const Books& books, const ServedApp& app, bool i
   if (books.active_requests >= limits::active_requests) {
     return full("the server has " + std::to_string(limits::active_requests) + " active requests");
   }
-  return is_durable ? journal_refusal(app.depot->journal) : std::nullopt;
+  return is_durable ? journal_refusal(app.storage->journal) : std::nullopt;
 }
 
 std::optional<Refusal> upload_refusal(const Books& books, std::string_view app) {
-  if (books.cluster == nullptr) return journal_refusal(books.only_depot->journal);
+  if (books.cluster == nullptr) return journal_refusal(books.only_storage->journal);
   const std::lock_guard lock{books.mutex};
-  const DepotPtr depot = books.find_depot(app);
-  if (depot && depot->is_leaving) return app_has_moved(app);
-  if (depot && depot->is_sure()) return journal_refusal(depot->journal);
+  const AppStoragePtr storage = books.find_storage(app);
+  if (storage && storage->is_leaving) return app_has_moved(app);
+  if (storage && storage->is_sure()) return journal_refusal(storage->journal);
   if (books.cluster->would_own(std::string{app})) return std::nullopt;
   return app_has_moved(app);
 }
 
-void open(Intake::State& state, const Books& books, std::shared_ptr<AppStore> store,
+void open(AdmittedInput::State& state, const Books& books, std::shared_ptr<AppStore> store,
           std::optional<std::uint64_t> size) {
   state.store = std::move(store);
   state.body_size = size;
@@ -90,32 +90,32 @@ void open(Intake::State& state, const Books& books, std::shared_ptr<AppStore> st
   start_digest(state);
 }
 
-std::unique_ptr<Intake::State> open_put(const Books& books, RequestId id, CallOptions options,
-                                        std::shared_ptr<AppStore> store,
-                                        std::optional<std::uint64_t> size) {
-  auto state = std::make_unique<Intake::State>();
+std::unique_ptr<AdmittedInput::State> open_put(const Books& books, RequestId id,
+                                               CallOptions options, std::shared_ptr<AppStore> store,
+                                               std::optional<std::uint64_t> size) {
+  auto state = std::make_unique<AdmittedInput::State>();
   state->request = id;
   state->options = std::move(options);
   // An app's limits never refuse it, since the requests that fill them may wait for just this.
-  state->share = Share{books.request_puts};
+  state->share = Permit{books.request_puts};
   open(*state, books, std::move(store), size);
   return state;
 }
 
 }  // namespace
 
-Answer<Intake> Service::admit(std::string_view name, CallOptions options,
-                              std::optional<std::uint64_t> size) {
+Answer<AdmittedInput> Service::admit(std::string_view name, CallOptions options,
+                                     std::optional<std::uint64_t> size) {
   Books& books = *books_;
-  const auto last_phase = options.is_sequel ? Books::Phase::draining : Books::Phase::serving;
+  const auto last_phase = options.is_later_step ? Books::Phase::draining : Books::Phase::serving;
   if (books.phase > last_phase) return server_is_stopping();
   if (options.bucket) options.is_async = true;
-  auto state = std::make_unique<Intake::State>();
+  auto state = std::make_unique<AdmittedInput::State>();
   if (const std::lock_guard lock{books.mutex}; !books.apps.contains(name)) {
-    if (auto refusal = admit_visit(books, name, options, *state)) return std::move(*refusal);
+    if (auto refusal = admit_edge_request(books, name, options, *state)) return std::move(*refusal);
   } else {
     ServedApp& app = *books.apps.find(name)->second;
-    if ((app.depot->is_leaving && !options.is_sequel) || !app.depot->is_sure()) {
+    if ((app.storage->is_leaving && !options.is_later_step) || !app.storage->is_sure()) {
       return app_has_moved(name);
     }
     if (!app.current) return not_loaded(app);
@@ -129,21 +129,21 @@ Answer<Intake> Service::admit(std::string_view name, CallOptions options,
     }
     state->version = std::move(options.version);
     if (!state->version || state->version->app.get() != &app) state->version = pick_version(app);
-    state->share = Share{app.burden};
+    state->share = Permit{app.admitted};
   }
-  return answer_of<Intake>([&] {
+  return answer_of<AdmittedInput>([&] {
     const Plan& plan = *state->version->handle.plan;
     if (options.bucket) bucket_named(plan, *options.bucket);
     if (options.entry == plan.spec.entry) options.entry.clear();
     if (!options.bucket) static_cast<void>(plan.entry_named(options.entry));
     state->options = std::move(options);
     open(*state, books, state->version->handle.store, size);
-    return Intake{std::move(state)};
+    return AdmittedInput{std::move(state)};
   });
 }
 
 void Service::admit_put(RequestId id, std::string_view bucket, std::string idempotency_key,
-                        std::optional<std::uint64_t> size, Reply<Intake> reply) {
+                        std::optional<std::uint64_t> size, Reply<AdmittedInput> reply) {
   Books& books = *books_;
   VersionPtr version;
   bool is_durable = false;
@@ -151,7 +151,8 @@ void Service::admit_put(RequestId id, std::string_view bucket, std::string idemp
     version = request->version;
     is_durable = request->head.summary.is_durable;
   }
-  if (version && !version->app->depot->is_sure()) return reply(app_has_moved(version->app->name()));
+  if (version && !version->app->storage->is_sure())
+    return reply(app_has_moved(version->app->name()));
   CallOptions options{.bucket = std::string{bucket}, .idempotency_key = std::move(idempotency_key)};
   if (!version) {
     return describe(
@@ -162,8 +163,8 @@ void Service::admit_put(RequestId id, std::string_view bucket, std::string idemp
           const bool has_ended = summary.state != RequestState::running;
           if (has_ended && !options.idempotency_key.empty()) {
             // It may be a repeat, which only its body can show.
-            return reply(answer_of<Intake>(
-                [&] { return Intake{open_put(books, id, options, books.scratch, size)}; }));
+            return reply(answer_of<AdmittedInput>(
+                [&] { return AdmittedInput{open_put(books, id, options, books.scratch, size)}; }));
           }
           if (auto refusal = if_not_loaded(books, summary.app); refusal && !has_ended) {
             return reply(std::move(*refusal));
@@ -173,26 +174,26 @@ void Service::admit_put(RequestId id, std::string_view bucket, std::string idemp
                             (has_ended ? " has ended" : " waits for its app to be loaded")});
         });
   }
-  reply(answer_of<Intake>([&] {
+  reply(answer_of<AdmittedInput>([&] {
     const BucketIndex index = bucket_named(*version->handle.plan, bucket);
     if (!version->handle.plan->buckets[index].is_external) {
       refuse({Kind::invalid, "the bucket " + quote(bucket) +
                                  " is not external; give it \"external = true\" in the manifest"});
     }
-    const auto refusal = journal_refusal(version->app->depot->journal);
+    const auto refusal = journal_refusal(version->app->storage->journal);
     if (refusal && is_durable) refuse(*refusal);
     auto state = open_put(books, id, std::move(options), version->handle.store, size);
     state->bucket = index;
-    return Intake{std::move(state)};
+    return AdmittedInput{std::move(state)};
   }));
 }
 
-Answer<Intake> Service::admit_upload(std::string_view app) {
+Answer<AdmittedInput> Service::admit_upload(std::string_view app) {
   Books& books = *books_;
   if (books.phase != Books::Phase::serving) return server_is_stopping();
   if (auto refusal = upload_refusal(books, app)) return std::move(*refusal);
-  auto state = std::make_unique<Intake::State>();
-  state->share = Share{books.uploads};
+  auto state = std::make_unique<AdmittedInput::State>();
+  state->share = Permit{books.uploads};
   if (books.uploads->count > limits::uploads) {
     return Refusal{Kind::overloaded, "overloaded: " + std::to_string(limits::uploads) +
                                          " deploys are under way, which is the limit"};
@@ -201,7 +202,7 @@ Answer<Intake> Service::admit_upload(std::string_view app) {
   state->store = books.scratch;
   state->most_objects = limits::app_files;
   state->most_bytes = limits::app_size;
-  return Intake{std::move(state)};
+  return AdmittedInput{std::move(state)};
 }
 
 }  // namespace sakia::impl

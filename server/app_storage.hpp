@@ -11,9 +11,9 @@ namespace sakia::impl {
 
 /// A durable store with its journal, and the numbers that are given out for it. A server alone has
 /// one for all its apps. A node of a cluster has one for each app that it has claimed. Thread-safe.
-struct Depot {
-  Depot(std::string claimed, JournalReader::Open open_reader, std::unique_ptr<DurableStore> writer,
-        Duration retention, const ServerClock& clock)
+struct AppStorage {
+  AppStorage(std::string claimed, JournalReader::Open open_reader,
+             std::unique_ptr<DurableStore> writer, Duration retention, const ServerClock& clock)
       : app{std::move(claimed)},
         sure_until{app.empty() ? Duration::max() : Duration::min()},
         reader{std::move(open_reader)},
@@ -26,19 +26,19 @@ struct Depot {
 
   RequestId next_id(bool is_durable) {
     return is_durable ? RequestId{durable_origin, ++durable_count}
-                      : RequestId{passing_origin, ++passing_count};
+                      : RequestId{non_durable_origin, ++non_durable_count};
   }
   /// Whether it has given that ID to a request that is not durable.
-  [[nodiscard]] bool was_passing(RequestId id) const {
-    return id.origin == passing_origin && id.serial <= passing_count;
+  [[nodiscard]] bool was_non_durable(RequestId id) const {
+    return id.origin == non_durable_origin && id.serial <= non_durable_count;
   }
 
   const std::string app;  ///< Empty on a server alone.
   /// Durable requests are numbered apart from the others, so that their keys are close together.
   const std::uint64_t durable_origin = app.empty() ? random_origin() : tagged_origin(app);
-  const std::uint64_t passing_origin = app.empty() ? random_origin() : tagged_origin(app);
+  const std::uint64_t non_durable_origin = app.empty() ? random_origin() : tagged_origin(app);
   std::atomic<std::uint64_t> durable_count{0};
-  std::atomic<std::uint64_t> passing_count{0};
+  std::atomic<std::uint64_t> non_durable_count{0};
   std::atomic<std::uint64_t> last_deployment{0};
 
   std::atomic<Duration> sure_until;     ///< By `uptime`.
@@ -50,6 +50,6 @@ struct Depot {
   Journal journal;
 };
 
-using DepotPtr = std::shared_ptr<Depot>;
+using AppStoragePtr = std::shared_ptr<AppStorage>;
 
 }  // namespace sakia::impl

@@ -148,7 +148,7 @@ void administer(Books& books, std::string_view name, Reply<T> reply, Change chan
       try {
         return change(*app);
       } catch (const Error&) {
-        refuse(unless_moved(*app->depot, current_refusal()));
+        refuse(unless_moved(*app->storage, current_refusal()));
       }
     }));
   });
@@ -201,7 +201,7 @@ void flush_app(Books& books, const ServedAppPtr& app, Time deadline, Reply<Done>
   }
   if (app->is_deleted) refusal = no_such_app(app->name());
   if (books.phase >= Books::Phase::drained) refusal = server_is_stopping();
-  if (!app->depot->is_sure()) refusal = app_has_moved(app->name());
+  if (!app->storage->is_sure()) refusal = app_has_moved(app->name());
   if (!refusal && left <= Duration{}) {
     refusal = {Kind::timed_out, "the app " + quote(app->name()) +
                                     " has not drained in time, with " +
@@ -220,18 +220,18 @@ void flush_app(Books& books, const ServedAppPtr& app, Time deadline, Reply<Done>
     if (!has_drained) return again();
     if (!is_last) return flush_app(books, app, deadline, reply, flushed + 1);
     const auto done = [app, reply](const std::string& error) {
-      if (error.empty() && !app->depot->is_closed) return reply(Done{});
-      reply(unless_moved(*app->depot, {Kind::unavailable, error}));
+      if (error.empty() && !app->storage->is_closed) return reply(Done{});
+      reply(unless_moved(*app->storage, {Kind::unavailable, error}));
     };
-    app->depot->journal.add({.app = app->slot, .may_fail = true, .done = done});
+    app->storage->journal.add({.app = app->slot, .may_fail = true, .done = done});
   });
 }
 
 }  // namespace
 
-void Service::deploy(Intake upload, RolloutOptions options, Reply<AppSummary> reply) {
+void Service::deploy(AdmittedInput upload, RolloutOptions options, Reply<AppSummary> reply) {
   Books& books = *books_;
-  const std::shared_ptr<Intake::State> state = std::move(upload.state_);
+  const std::shared_ptr<AdmittedInput::State> state = std::move(upload.state_);
   const std::lock_guard lock{books.mutex};
   auto& turns = books.deploys[state->app];
   turns.emplace_back([&books, state, options, reply = std::move(reply)] {
@@ -266,7 +266,7 @@ std::vector<AppSummary> Service::apps() const {
   const std::lock_guard lock{books_->mutex};
   std::vector<AppSummary> summaries;
   for (const auto& [name, app] : books_->apps) {
-    if (app->depot->is_sure()) summaries.push_back(app->summary());
+    if (app->storage->is_sure()) summaries.push_back(app->summary());
   }
   return summaries;
 }

@@ -57,9 +57,9 @@ std::shared_ptr<AppStore> make_scratch(const fs::path& folder) {
 
 }  // namespace
 
-ServedApp::ServedApp(DepotPtr its_depot, StoredApp record)
-    : depot{std::move(its_depot)},
-      slot{std::make_shared<AppSlot>(AppSlot{record.number, record.name, !depot->app.empty()})},
+ServedApp::ServedApp(AppStoragePtr its_storage, StoredApp record)
+    : storage{std::move(its_storage)},
+      slot{std::make_shared<AppSlot>(AppSlot{record.number, record.name, !storage->app.empty()})},
       stored{std::move(record)} {}
 
 AppSummary ServedApp::summary() const {
@@ -130,7 +130,8 @@ Books::Books(ServiceOptions given, Ownership* ownership)
                  *cluster);
   } else {
     const auto open = [this] { return open_sqlite_store(options.node.data_folder); };
-    depots[{}] = only_depot = std::make_shared<Depot>("", open, open(), options.retention, clock);
+    storages[{}] = only_storage =
+        std::make_shared<AppStorage>("", open, open(), options.retention, clock);
   }
   if (!options.plugins.empty()) {
     crashes.emplace(options.node.data_folder / "plugin-calls", options.plugins);
@@ -160,7 +161,7 @@ Books::~Books() {
     const std::lock_guard lock{mutex};
     phase = Phase::stopped;
   }
-  if (only_depot) only_depot->journal.stop();
+  if (only_storage) only_storage->journal.stop();
   tracker.release_all();
   node.reset();
   for (const auto& [name, app] : apps) {
@@ -196,14 +197,14 @@ std::optional<Refusal> Books::misdirection(std::string_view app) const {
   const auto is_unknown = [this](const std::string& name) {
     return cluster->would_own(name) && !cluster->is_deployed(name);
   };
-  const DepotPtr depot = find_depot(app);
-  if (depot ? depot->is_sure() : is_unknown(std::string{app})) return std::nullopt;
+  const AppStoragePtr storage = find_storage(app);
+  if (storage ? storage->is_sure() : is_unknown(std::string{app})) return std::nullopt;
   return app_has_moved(app);
 }
 
-Answer<DepotPtr> Books::depot_of(RequestId id) const {
-  if (cluster == nullptr) return only_depot;
-  if (const auto found = depots.find(tag_of(id)); found != depots.end()) {
+Answer<AppStoragePtr> Books::storage_of(RequestId id) const {
+  if (cluster == nullptr) return only_storage;
+  if (const auto found = storages.find(tag_of(id)); found != storages.end()) {
     if (found->second->is_sure()) return found->second;
     return app_has_moved(found->second->app);
   }
@@ -211,9 +212,9 @@ Answer<DepotPtr> Books::depot_of(RequestId id) const {
   return app ? app_has_moved(*app) : unknown_request(id);
 }
 
-DepotPtr Books::find_depot(std::string_view app) const {
-  const auto found = depots.find(tag_of(app));
-  return found != depots.end() && found->second->app == app ? found->second : nullptr;
+AppStoragePtr Books::find_storage(std::string_view app) const {
+  const auto found = storages.find(tag_of(app));
+  return found != storages.end() && found->second->app == app ? found->second : nullptr;
 }
 
 Refusal Books::unknown_request(RequestId id) const {
@@ -224,7 +225,7 @@ Refusal Books::unknown_request(RequestId id) const {
 
 std::optional<Refusal> journal_refusal(const Journal& journal) {
   if (journal.is_failing()) {
-    return Refusal{Kind::unavailable, "nothing can be stored now: " + journal.ailment()};
+    return Refusal{Kind::unavailable, "nothing can be stored now: " + journal.unhealthy_reason()};
   }
   if (journal.backlog() < limits::journal_backlog) return std::nullopt;
   return Refusal{Kind::overloaded, "overloaded: " + format_size(limits::journal_backlog) +
@@ -261,9 +262,9 @@ Refusal app_has_moved(std::string_view name) {
   return {Kind::moved, "this node does not coordinate the app " + quote(name) + " now"};
 }
 
-Refusal unless_moved(const Depot& depot, Refusal refusal) {
+Refusal unless_moved(const AppStorage& storage, Refusal refusal) {
   const bool is_in_doubt = refusal.kind == Kind::unavailable || refusal.kind == Kind::not_found;
-  return is_in_doubt && !depot.is_sure() ? app_has_moved(depot.app) : std::move(refusal);
+  return is_in_doubt && !storage.is_sure() ? app_has_moved(storage.app) : std::move(refusal);
 }
 
 Refusal current_refusal() {

@@ -40,7 +40,7 @@ struct ServedVersion {
   Tallies tallies;
   /// Set for a call of an app that another node coordinates. It is then in no books, and has only
   /// `handle` and `routes` besides.
-  std::shared_ptr<Booth> booth{};
+  std::shared_ptr<LocalEndpoint> endpoint{};
 };
 
 using VersionPtr = std::shared_ptr<ServedVersion>;
@@ -64,13 +64,13 @@ struct LiveRequest {
 
   // While it runs.
   VersionPtr version;
-  Share share;
-  Evidence evidence;
+  Permit share;
+  FailureAttribution attribution;
   Reply<RequestResult> caller;  ///< Of one that is not durable.
   std::map<std::uint64_t, Waiter> waiters;
   /// As `PutDigests`. Those that it has taken stay after its end, unless it is stored.
   std::map<std::string, std::string> puts;
-  std::size_t place = 0;                   ///< In `ServedApp::passing`.
+  std::size_t place = 0;                   ///< In `ServedApp::non_durable`.
   bool is_ending = false;                  ///< Its end is being stored.
   std::vector<LateAttempt> late_attempts;  ///< Since then.
 
@@ -99,7 +99,7 @@ struct UnloadedVersion {
 };
 
 struct ServedApp : std::enable_shared_from_this<ServedApp> {
-  ServedApp(DepotPtr its_depot, StoredApp record);
+  ServedApp(AppStoragePtr its_storage, StoredApp record);
 
   [[nodiscard]] const std::string& name() const { return slot->name; }
   [[nodiscard]] AppSummary summary() const;
@@ -108,11 +108,12 @@ struct ServedApp : std::enable_shared_from_this<ServedApp> {
   /// Lets go of its versions.
   void end_roles();
 
-  const DepotPtr depot;
+  const AppStoragePtr storage;
   const std::shared_ptr<AppSlot> slot;
-  const std::shared_ptr<Burden> burden = std::make_shared<Burden>();
-  const std::shared_ptr<Burden> puts = std::make_shared<Burden>();  ///< That wait for the node.
-  const std::shared_ptr<OpenVisits> visits = std::make_shared<OpenVisits>();
+  const std::shared_ptr<AdmissionCounter> admitted = std::make_shared<AdmissionCounter>();
+  const std::shared_ptr<AdmissionCounter> puts =
+      std::make_shared<AdmissionCounter>();  ///< That wait for the node.
+  const std::shared_ptr<OpenEdgeRequests> edge_requests = std::make_shared<OpenEdgeRequests>();
 
   // Changing these takes `Books::admin_mutex` too, so either lets one read them.
   StoredApp stored;
@@ -126,16 +127,16 @@ struct ServedApp : std::enable_shared_from_this<ServedApp> {
   std::map<std::string, UnloadedVersion> unloaded;  ///< By hash.
   bool is_deleted = false;                          ///< Or it has gone to another node.
 
-  std::shared_ptr<Deposit> deposit;    ///< From its first version with collections on.
-  const Ownership* cluster = nullptr;  ///< Set with that.
+  std::shared_ptr<CollectionCatalog> catalog;  ///< From its first version with collections on.
+  const Ownership* cluster = nullptr;          ///< Set with that.
 
   std::uint32_t turn = 0;           ///< Of `pick_version`.
   std::optional<ErrorWatch> watch;  ///< On the candidate, or else on the current version.
   std::uint64_t settling_round = 0;
 
   std::uint64_t active_requests = 0;
-  std::vector<LiveRequest*> passing;  ///< Those that run and are not durable.
-  std::deque<LivePtr> recent;         ///< By their ends.
+  std::vector<LiveRequest*> non_durable;  ///< Those that run and are not durable.
+  std::deque<LivePtr> recent;             ///< By their ends.
   std::uint64_t recent_size = 0;
   /// Keys that are being looked up or stored. The first caller is the one whose call may start.
   std::unordered_map<std::string, std::vector<KeyedCaller>> open_keys;
@@ -177,9 +178,9 @@ struct Books {
   /// If this node cannot answer for that app now, not even that there is none.
   [[nodiscard]] std::optional<Refusal> misdirection(std::string_view app) const;
   /// Where that request would be stored, or why this node cannot answer for it.
-  [[nodiscard]] Answer<DepotPtr> depot_of(RequestId id) const;
+  [[nodiscard]] Answer<AppStoragePtr> storage_of(RequestId id) const;
   /// Null if that app is not claimed here. Only in a cluster.
-  [[nodiscard]] DepotPtr find_depot(std::string_view app) const;
+  [[nodiscard]] AppStoragePtr find_storage(std::string_view app) const;
 
   // These do not.
 
@@ -199,8 +200,8 @@ struct Books {
   const std::shared_ptr<AppStore> scratch;
   const ServerClock clock;
   const Time started_at = clock.now();
-  const std::shared_ptr<Burden> uploads = std::make_shared<Burden>();
-  const std::shared_ptr<Burden> request_puts = std::make_shared<Burden>();
+  const std::shared_ptr<AdmissionCounter> uploads = std::make_shared<AdmissionCounter>();
+  const std::shared_ptr<AdmissionCounter> request_puts = std::make_shared<AdmissionCounter>();
   std::optional<CodeCache> code;  ///< In a cluster.
 
   Workers timers{"timers", 1};
@@ -220,16 +221,17 @@ struct Books {
   std::unordered_map<RequestId, LivePtr, RequestIdHash> requests;
   std::uint64_t active_requests = 0;
   std::uint64_t waiter_count = 0;
-  std::set<RequestId> retrying;                           ///< Or being deleted.
-  std::map<std::string, std::shared_ptr<Burden>> visits;  ///< Of booths, by app.
-  const std::shared_ptr<OpenVisits> open_at_booths = std::make_shared<OpenVisits>();
+  std::set<RequestId> retrying;  ///< Or being deleted.
+  std::map<std::string, std::shared_ptr<AdmissionCounter>>
+      edge_requests;  ///< Of local endpoints, by app.
+  const std::shared_ptr<OpenEdgeRequests> open_at_endpoints = std::make_shared<OpenEdgeRequests>();
   /// The deploys of a name take turns. The first is under way.
   std::map<std::string, std::deque<Workers::Job>> deploys;
-  std::map<AppTag, DepotPtr> depots;
+  std::map<AppTag, AppStoragePtr> storages;
   JournalMetrics closed_journals;
   ClaimTable claims;  ///< Of the versions that take traffic.
 
-  DepotPtr only_depot;  ///< Of a server alone. It is constant, and among `depots`.
+  AppStoragePtr only_storage;  ///< Of a server alone. It is constant, and among `storages`.
   Tracker tracker{*this};
   std::optional<Node> node;
 };
@@ -244,7 +246,7 @@ Refusal app_has_moved(std::string_view name);
 /// Why the journal cannot take a new request now, if it cannot.
 std::optional<Refusal> journal_refusal(const Journal& journal);
 /// For a call that may be repeated: `refusal`, unless its cause may be that the app has moved.
-Refusal unless_moved(const Depot& depot, Refusal refusal);
+Refusal unless_moved(const AppStorage& storage, Refusal refusal);
 
 /// For the exception that is being handled.
 Refusal current_refusal();
@@ -253,12 +255,12 @@ Refusal current_refusal();
   throw Refused{refusal.kind, refusal.detail, refusal.is_lasting};
 }
 
-/// `Books::depot_of`. If that refuses, this unlocks the books' mutex, answers, and returns null.
+/// `Books::storage_of`. If that refuses, this unlocks the books' mutex, answers, and returns null.
 template <class T>
-DepotPtr depot_or_refuse(const Books& books, std::unique_lock<std::mutex>& lock, RequestId id,
-                         const Reply<T>& reply) {
-  Answer<DepotPtr> found = books.depot_of(id);
-  if (auto* depot = std::get_if<DepotPtr>(&found)) return std::move(*depot);
+AppStoragePtr storage_or_refuse(const Books& books, std::unique_lock<std::mutex>& lock,
+                                RequestId id, const Reply<T>& reply) {
+  Answer<AppStoragePtr> found = books.storage_of(id);
+  if (auto* storage = std::get_if<AppStoragePtr>(&found)) return std::move(*storage);
   lock.unlock();
   reply(std::get<Refusal>(std::move(found)));
   return nullptr;

@@ -17,12 +17,12 @@ struct Start {
   std::uint64_t kept_size = 0;  ///< Of a retry: what it took of its app's quota for late objects.
 };
 
-Start start_of(Books& books, Intake::State& call) {
+Start start_of(Books& books, AdmittedInput::State& call) {
   CallOptions& options = call.options;
   const bool is_durable = options.is_async || !options.idempotency_key.empty();
   const Time now = books.node->now();
   auto first = std::make_shared<Checkpoint>();
-  first->request = call.version->app->depot->next_id(is_durable);
+  first->request = call.version->app->storage->next_id(is_durable);
   first->begun_at = now;
   first->repeats = options.repeats;
   first->params = std::move(options.params);
@@ -41,7 +41,7 @@ Start start_of(Books& books, Intake::State& call) {
   request->head.summary.is_durable = is_durable;
   request->head.idempotency_key = std::move(options.idempotency_key);
   request->share = std::move(call.share);
-  request->evidence = std::move(options.evidence);
+  request->attribution = std::move(options.attribution);
   return {std::move(call.version), std::move(request), std::move(first)};
 }
 
@@ -49,7 +49,7 @@ Start start_of(Books& books, Intake::State& call) {
 bool launch(Books& books, Start& start) {
   std::unique_lock lock{books.mutex};
   // The app may have come back since, with versions of the same numbers.
-  if (start.version->app->depot->is_closed) return false;
+  if (start.version->app->storage->is_closed) return false;
   if (!books.tracker.enter(start.request, start.version->stored.number)) return false;
   start.version->app->late_size -= start.kept_size;
   // Others know a retry's ID, and their cancel must not overtake it.
@@ -61,7 +61,7 @@ bool launch(Books& books, Start& start) {
 /// Stores a request, and only then starts it, so that one which is refused has not run.
 template <class Then>
 void accept(Books& books, Start start, RequestWrite write, Then then) {
-  const DepotPtr depot = start.version->app->depot;
+  const AppStoragePtr storage = start.version->app->storage;
   JournalEntry entry{.app = start.version->app->slot, .may_fail = true};
   entry.requests.push_back(std::move(write));
   entry.done = [&books, start = std::move(start),
@@ -73,10 +73,10 @@ void accept(Books& books, Start start, RequestWrite write, Then then) {
     }
     // If the app has moved, its next coordinator starts the request.
     const ServedApp& app = *start.version->app;
-    if (!launch(books, start) && !app.depot->is_closed) return then(no_such_app(app.name()));
+    if (!launch(books, start) && !app.storage->is_closed) return then(no_such_app(app.name()));
     then(id);
   };
-  depot->journal.add(std::move(entry));
+  storage->journal.add(std::move(entry));
 }
 
 /// Answers all who came with a key, now that it is known which request has it.
@@ -88,19 +88,19 @@ void settle_key(Service& service, Books& books, ServedApp& app, const std::strin
   const auto* stored = std::get_if<StoredKey>(&owner);
   for (KeyedCaller& caller : callers) {
     if (stored == nullptr) {
-      caller.reply(unless_moved(*app.depot, std::get<Refusal>(owner)));
+      caller.reply(unless_moved(*app.storage, std::get<Refusal>(owner)));
     } else if (!stored->matches(caller.digest, caller.delay)) {
       caller.reply(key_mismatch(key));
     } else if (caller.is_async) {
       caller.reply(RequestResult{stored->request});
     } else {
-      const auto answer = [depot = app.depot, reply = std::move(caller.reply)](auto end) {
+      const auto answer = [storage = app.storage, reply = std::move(caller.reply)](auto end) {
         const auto* result = std::get_if<RequestResult>(&end);
         if (result == nullptr || result->state != RequestState::running)
           return reply(std::move(end));
         reply(unless_moved(
-            *depot, {Kind::unavailable,
-                     "the server is stopping; repeat the call with its key to get the result"}));
+            *storage, {Kind::unavailable,
+                       "the server is stopping; repeat the call with its key to get the result"}));
       };
       service.result(stored->request, Duration::max(), answer);
     }
@@ -131,7 +131,7 @@ void call_with_key(Service& service, Books& books, Start start, KeyedCaller call
             const Answer<StoredKey>& owner) { settle_key(service, books, *app, name, owner); };
     try {
       if (const auto owner =
-              owner_of(books, start.version->app->depot->reader, start.request->head)) {
+              owner_of(books, start.version->app->storage->reader, start.request->head)) {
         start = {};
         return settle(*owner);
       }
@@ -185,7 +185,7 @@ std::pair<Start, RequestWrite> start_of_retry(Books& books, JournalReader& reade
   request->head.summary.retries = old.retries + 1;
   request->timeline = std::move(stored->body.timeline);
   request->puts = {stored->body.puts.begin(), stored->body.puts.end()};
-  request->share = Share{version->app->burden};
+  request->share = Permit{version->app->admitted};
   request->blobs = std::make_shared<Blobs>(std::move(stored->blobs));
   request->blobs->doubt();  // They may expire before the write.
   RequestWrite write = Tracker::write_of(*request, checkpoint);
@@ -197,20 +197,20 @@ std::pair<Start, RequestWrite> start_of_retry(Books& books, JournalReader& reade
 
 }  // namespace
 
-std::optional<RequestId> Service::call(Intake call, Reply<RequestResult> reply) {
+std::optional<RequestId> Service::call(AdmittedInput call, Reply<RequestResult> reply) {
   Books& books = *books_;
   if (books.phase >= Books::Phase::drained) {
     reply(server_is_stopping());
     return std::nullopt;
   }
-  Intake::State& state = *call.state_;
+  AdmittedInput::State& state = *call.state_;
   if (auto refusal = state.charge()) {
     reply(std::move(*refusal));
     return std::nullopt;
   }
-  if (state.version->booth) return call_visit(books, state, std::move(reply));
-  if (const Depot& depot = *state.version->app->depot; !depot.is_sure()) {
-    reply(app_has_moved(depot.app));
+  if (state.version->endpoint) return call_edge_request(books, state, std::move(reply));
+  if (const AppStorage& storage = *state.version->app->storage; !storage.is_sure()) {
+    reply(app_has_moved(storage.app));
     return std::nullopt;
   }
   Start start = start_of(books, state);
@@ -218,7 +218,7 @@ std::optional<RequestId> Service::call(Intake call, Reply<RequestResult> reply) 
     start.request->caller = std::move(reply);
     if (launch(books, start)) return start.request->head.summary.id;
     const ServedApp& app = *start.version->app;
-    start.request->caller(unless_moved(*app.depot, no_such_app(app.name())));
+    start.request->caller(unless_moved(*app.storage, no_such_app(app.name())));
   } else if (state.digest) {
     call_with_key(
         *this, books, std::move(start),
@@ -238,10 +238,10 @@ void Service::retry(RequestId id, std::optional<Duration> timeout, Reply<Done> r
   Books& books = *books_;
   if (books.phase != Books::Phase::serving) return reply(server_is_stopping());
   std::unique_lock lock{books.mutex};
-  const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
-  if (!depot) return;
+  const AppStoragePtr storage = storage_or_refuse(books, lock, id, reply);
+  if (!storage) return;
   if (auto refusal =
-          depot->is_leaving ? app_has_moved(depot->app) : journal_refusal(depot->journal)) {
+          storage->is_leaving ? app_has_moved(storage->app) : journal_refusal(storage->journal)) {
     lock.unlock();
     return reply(std::move(*refusal));
   }
@@ -258,13 +258,13 @@ void Service::retry(RequestId id, std::optional<Duration> timeout, Reply<Done> r
     if (auto* refusal = std::get_if<Refusal>(&stored)) return reply(std::move(*refusal));
     reply(Done{});
   };
-  books.readers.post([&books, depot, id, timeout, finish] {
+  books.readers.post([&books, storage, id, timeout, finish] {
     try {
-      auto [start, write] =
-          start_of_retry(books, depot->reader, id, timeout.value_or(books.options.default_timeout));
+      auto [start, write] = start_of_retry(books, storage->reader, id,
+                                           timeout.value_or(books.options.default_timeout));
       accept(books, std::move(start), std::move(write), finish);
     } catch (const std::exception&) {
-      finish(unless_moved(*depot, current_refusal()));
+      finish(unless_moved(*storage, current_refusal()));
     }
   });
 }

@@ -44,7 +44,7 @@ void read_collection(Books& books, std::string_view app, std::string_view collec
                       reply = std::move(reply), read] {
     reply(answer_of<std::string>([&] {
       const FoundCollection found = find_collection(books, app, collection);
-      return read(*found.version->app->depot->reader.connect(), app, collection);
+      return read(*found.version->app->storage->reader.connect(), app, collection);
     }));
   });
 }
@@ -74,31 +74,31 @@ Answer<Done> answer_of_import(PutResult result) {
 
 void open_collections(Books& books, const ServedAppPtr& app, const ServedVersion& version) {
   if (!version.handle.access) return;
-  if (app->deposit) return app->deposit->check(version.handle.plan->spec);
-  const auto deposit = books.node->new_deposit();
+  if (app->catalog) return app->catalog->check(version.handle.plan->spec);
+  const auto catalog = books.node->new_catalog();
   if (books.cluster == nullptr) {
-    deposit->lock = lock_collections(books.options.node.data_folder, app->name());
+    catalog->lock = lock_collections(books.options.node.data_folder, app->name());
   } else {
-    deposit->is_sure = [depot = app->depot] { return depot->is_sure(); };
-    deposit->name_of = std::bind_front(&Ownership::name_of, books.cluster);
-    deposit->has_history = !app->stored.versions.empty();
-    deposit->birth = static_cast<std::uint64_t>(app->slot->number);
-    lend_calls(books, app, *deposit);
+    catalog->is_sure = [storage = app->storage] { return storage->is_sure(); };
+    catalog->name_of = std::bind_front(&Ownership::name_of, books.cluster);
+    catalog->has_history = !app->stored.versions.empty();
+    catalog->birth = static_cast<std::uint64_t>(app->slot->number);
+    lend_calls(books, app, *catalog);
   }
-  deposit->read(*app->depot->reader.connect(), app->name());
+  catalog->read(*app->storage->reader.connect(), app->name());
   const std::lock_guard lock{books.mutex};
-  app->deposit = deposit;
+  app->catalog = catalog;
   app->cluster = books.cluster;
 }
 
 void close_collections(ServedApp& app) {
-  if (const auto deposit = std::exchange(app.deposit, {})) deposit->lock = {};
+  if (const auto catalog = std::exchange(app.catalog, {})) catalog->lock = {};
 }
 
 std::vector<CollectionSummary> collections_of(const ServedApp& app) {
   std::vector<CollectionSummary> all;
-  if (!app.deposit || !app.current) return all;
-  auto states = app.deposit->states();
+  if (!app.catalog || !app.current) return all;
+  auto states = app.catalog->states();
   for (const CollectionSpec& spec : app.current->handle.plan->spec.collections) {
     const CollectionState& state = states[spec.name];
     CollectionSummary& made =
@@ -140,8 +140,8 @@ void Service::export_rows(std::string_view app, std::string_view collection, std
       const VersionPtr version = find_collection(books, app, collection).version;
       std::shared_ptr<RowSnapshot> snapshot;
       run_on(books.node->loop(), [&] {
-        const auto& vault = version->handle.access->vault;
-        const Replica* own = vault ? vault->find(collection) : nullptr;
+        const auto& replica_store = version->handle.access->replica_store;
+        const Replica* own = replica_store ? replica_store->find(collection) : nullptr;
         if (own != nullptr) snapshot = std::make_shared<RowSnapshot>(RowSnapshot{own->stable});
       });
       if (!snapshot) refuse({Refusal::Kind::unavailable, "the app is starting; try again"});
@@ -151,26 +151,26 @@ void Service::export_rows(std::string_view app, std::string_view collection, std
   });
 }
 
-Answer<Intake> Service::admit_import(std::string_view app, std::string_view collection) {
-  return answer_of<Intake>([&] {
-    auto state = std::make_unique<Intake::State>();
+Answer<AdmittedInput> Service::admit_import(std::string_view app, std::string_view collection) {
+  return answer_of<AdmittedInput>([&] {
+    auto state = std::make_unique<AdmittedInput::State>();
     state->app = app;
     find_collection(*books_, state->app, std::string{collection});
     state->store = books_->scratch;
     state->most_objects = 1;
     state->most_bytes = limits::import_body_size;
-    return Intake{std::move(state)};
+    return AdmittedInput{std::move(state)};
   });
 }
 
-void Service::import_rows(std::string_view collection, Intake lines, Reply<Done> reply) {
+void Service::import_rows(std::string_view collection, AdmittedInput lines, Reply<Done> reply) {
   Books& books = *books_;
-  const std::shared_ptr<Intake::State> body = std::move(lines.state_);
+  const std::shared_ptr<AdmittedInput::State> body = std::move(lines.state_);
   books.readers.post([&books, collection = std::string{collection}, body,
                       reply = std::move(reply)] {
     try {
       const auto [version, index] = find_collection(books, body->app, collection);
-      if (const auto refusal = journal_refusal(version->app->depot->journal)) refuse(*refusal);
+      if (const auto refusal = journal_refusal(version->app->storage->journal)) refuse(*refusal);
       std::vector<Row> rows = rows_in(std::exchange(body->objects, {}).at(0)->payload().bytes());
       if (rows.empty()) return reply(Done{});
       // The version does not retire while it is held.

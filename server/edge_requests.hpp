@@ -7,13 +7,14 @@
 namespace sakia::impl {
 
 /// Null unless this node has been lent that app.
-VersionPtr booth_version(const Books& books, std::string_view app);
+VersionPtr endpoint_version(const Books& books, std::string_view app);
 
 /// Sets the call's version and share, and returns a refusal or none. It needs the books' mutex.
-std::optional<Refusal> admit_visit(Books& books, std::string_view app, CallOptions& options,
-                                   Intake::State& call);
+std::optional<Refusal> admit_edge_request(Books& books, std::string_view app, CallOptions& options,
+                                          AdmittedInput::State& call);
 
 /// As `Service::call`, for what that has let in.
-std::optional<RequestId> call_visit(Books& books, Intake::State& call, Reply<RequestResult> reply);
+std::optional<RequestId> call_edge_request(Books& books, AdmittedInput::State& call,
+                                           Reply<RequestResult> reply);
 
 }  // namespace sakia::impl

@@ -71,18 +71,20 @@ std::optional<std::string> ErrorWatch::count_new(std::string_view entry, bool ha
 }
 
 std::optional<std::string> ErrorWatch::count(bool is_new, std::string_view entry,
-                                             const Evidence& evidence, bool has_failed) {
-  using enum Evidence::Kind;
-  if (evidence.kind == trial) return count_trial(is_new, evidence, has_failed);
-  if (evidence.kind == replay) return has_failed ? std::nullopt : count_new(evidence.entry, true);
+                                             const FailureAttribution& attribution,
+                                             bool has_failed) {
+  using enum FailureAttribution::Kind;
+  if (attribution.kind == trial) return count_trial(is_new, attribution, has_failed);
+  if (attribution.kind == replay)
+    return has_failed ? std::nullopt : count_new(attribution.entry, true);
   if (!is_new) {
     count_old(entry, has_failed);
     return std::nullopt;
   }
-  if (evidence.kind == suspicion) count_suspicion(evidence, has_failed);
+  if (attribution.kind == suspicion) count_suspicion(attribution, has_failed);
   const Tally& tally = tally_of(new_, entry);
-  const bool counts = !has_failed || evidence.kind == direct ||
-                      (evidence.kind == unmatched && tally.calls == tally.failures);
+  const bool counts = !has_failed || attribution.kind == direct ||
+                      (attribution.kind == unmatched && tally.calls == tally.failures);
   return counts ? count_new(entry, has_failed) : std::nullopt;
 }
 
@@ -91,22 +93,23 @@ bool ErrorWatch::is_on_trial(const std::string& entry, bool is_read) const {
   return found != trials_.end() && found->second.is_open;
 }
 
-void ErrorWatch::count_suspicion(const Evidence& evidence, bool has_failed) {
-  Trial& trial = trials_[{evidence.entry, evidence.is_read}];
+void ErrorWatch::count_suspicion(const FailureAttribution& attribution, bool has_failed) {
+  Trial& trial = trials_[{attribution.entry, attribution.is_read}];
   if (trial.is_open) return;  // It began earlier, and no coin picked its version.
   trial.of_new.count(has_failed);
-  if (has_failed && is_surely_worse(trial.of_new, old_tally(evidence.entry))) {
+  if (has_failed && is_surely_worse(trial.of_new, old_tally(attribution.entry))) {
     trial = {.is_open = true};
   }
 }
 
-std::optional<std::string> ErrorWatch::count_trial(bool is_new, const Evidence& evidence,
+std::optional<std::string> ErrorWatch::count_trial(bool is_new,
+                                                   const FailureAttribution& attribution,
                                                    bool has_failed) {
-  Trial& trial = trials_[{evidence.entry, evidence.is_read}];
+  Trial& trial = trials_[{attribution.entry, attribution.is_read}];
   if (!trial.is_open) return std::nullopt;
   (is_new ? trial.of_new : trial.of_old).count(has_failed);
   if (is_surely_worse(trial.of_new, trial.of_old)) {
-    return rise_in_words(evidence.entry, trial.of_new, trial.of_old);
+    return rise_in_words(attribution.entry, trial.of_new, trial.of_old);
   }
   if (clears_new_version(trial.of_new, trial.of_old)) trial = {};
   return std::nullopt;

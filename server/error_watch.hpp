@@ -20,7 +20,7 @@ Tally& tally_of(Tallies& tallies, std::string_view entry);
 
 /// What a request's end proves about its version. Anybody can send a route input that no version
 /// handles, so a visitor's failure counts only where the old version does better.
-struct Evidence {
+struct FailureAttribution {
   enum class Kind : std::uint8_t {
     direct,      ///< It is a caller's, who has the token.
     none,        ///< The old version could not have served it either.
@@ -33,9 +33,10 @@ struct Evidence {
 
   Kind kind = Kind::direct;
   /// Of the new version: for `replay`, the function that failed, and for `suspicion` and `trial`,
-  /// that of the visit's route.
+  /// that of the edge request's route.
   std::string entry{};
-  bool is_read = false;  ///< The visit's method is safe, as GET is. Reads have trials of their own.
+  bool is_read =
+      false;  ///< The edge request's method is safe, as GET is. Reads have trials of their own.
 };
 
 /// Each entry is compared with itself, so callers who turn to one that always failed change
@@ -57,29 +58,32 @@ class ErrorWatch {
   /// Says why, if the new version should go.
   std::optional<std::string> count_new(std::string_view entry, bool has_failed);
   /// As those two, for any kind of request.
-  std::optional<std::string> count(bool is_new, std::string_view entry, const Evidence& evidence,
-                                   bool has_failed);
+  std::optional<std::string> count(bool is_new, std::string_view entry,
+                                   const FailureAttribution& attribution, bool has_failed);
 
-  /// Whether a coin should pick the version of such visits, so that both get the same inputs.
+  /// Whether a coin should pick the version of such edge requests, so that both get the same
+  /// inputs.
   [[nodiscard]] bool is_on_trial(const std::string& entry, bool is_read) const;
 
   /// Other nodes report only numbers, which prove nothing about visitors' requests.
   void count_distant_failures(std::uint64_t count) { distant_failures_ += count; }
-  /// Whether the coordinator should serve all visits itself, so that it can check their failures.
-  [[nodiscard]] bool needs_all_visits() const { return distant_failures_ >= least_failures; }
+  /// Whether the coordinator should serve all edge requests itself, so that it can check their
+  /// failures.
+  [[nodiscard]] bool needs_all_edge_requests() const { return distant_failures_ >= least_failures; }
 
  private:
   ErrorWatch(Tallies old, bool is_beside) : old_{std::move(old)}, is_beside_{is_beside} {}
 
   struct Trial {
     bool is_open = false;
-    Tally of_new;  ///< Before it opens, of all such visits.
+    Tally of_new;  ///< Before it opens, of all such edge requests.
     Tally of_old;
   };
 
   [[nodiscard]] Tally old_tally(std::string_view entry) const;
-  void count_suspicion(const Evidence& evidence, bool has_failed);
-  std::optional<std::string> count_trial(bool is_new, const Evidence& evidence, bool has_failed);
+  void count_suspicion(const FailureAttribution& attribution, bool has_failed);
+  std::optional<std::string> count_trial(bool is_new, const FailureAttribution& attribution,
+                                         bool has_failed);
 
   Tallies old_;
   Tallies new_;

@@ -29,13 +29,13 @@ std::uint64_t largest_in(const AppStore& store) {
 
 }  // namespace
 
-void Intake::State::check_size(std::uint64_t bytes) const {
+void AdmittedInput::State::check_size(std::uint64_t bytes) const {
   if (bytes > most_bytes - taken) {
     throw Refused{Kind::too_large, "the body passes the limit of " + format_size(most_bytes)};
   }
 }
 
-std::optional<Refusal> Intake::State::charge() {
+std::optional<Refusal> AdmittedInput::State::charge() {
   if (taken > 0 && share.bytes_of_others() >= most_bytes_of_others) {
     return Refusal{Kind::overloaded, "overloaded: the inputs of the app's active requests take " +
                                          format_size(most_bytes_of_others) +
@@ -45,7 +45,7 @@ std::optional<Refusal> Intake::State::charge() {
   return std::nullopt;
 }
 
-void Intake::State::reserve(std::uint64_t least, std::uint64_t preferred) {
+void AdmittedInput::State::reserve(std::uint64_t least, std::uint64_t preferred) {
   std::optional<Lease> larger;
   for (std::uint64_t size = preferred; !larger; size = least + (size - least) / 2) {
     try {
@@ -66,12 +66,12 @@ void Intake::State::reserve(std::uint64_t least, std::uint64_t preferred) {
   lease = std::move(larger);
 }
 
-Intake::Intake(std::unique_ptr<State> state) : state_{std::move(state)} {}
-Intake::Intake(Intake&&) noexcept = default;
-Intake& Intake::operator=(Intake&&) noexcept = default;
-Intake::~Intake() = default;
+AdmittedInput::AdmittedInput(std::unique_ptr<State> state) : state_{std::move(state)} {}
+AdmittedInput::AdmittedInput(AdmittedInput&&) noexcept = default;
+AdmittedInput& AdmittedInput::operator=(AdmittedInput&&) noexcept = default;
+AdmittedInput::~AdmittedInput() = default;
 
-void Intake::begin(ObjectRef labels, std::optional<std::uint64_t> size) {
+void AdmittedInput::begin(ObjectRef labels, std::optional<std::uint64_t> size) {
   State& state = *state_;
   if (state.objects.size() >= state.most_objects) {
     throw Refused{Kind::too_large, "the body has more than " + std::to_string(state.most_objects) +
@@ -95,7 +95,7 @@ void Intake::begin(ObjectRef labels, std::optional<std::uint64_t> size) {
   state.reserve(first, first);
 }
 
-std::span<char> Intake::room() {
+std::span<char> AdmittedInput::room() {
   State& state = *state_;
   const auto capacity = [&] {
     const std::uint64_t reserved = state.lease ? state.lease->extent().size : inline_size;
@@ -116,7 +116,7 @@ std::span<char> Intake::room() {
   return {start + state.filled, capacity() - state.filled};
 }
 
-void Intake::wrote(std::size_t size) {
+void AdmittedInput::wrote(std::size_t size) {
   State& state = *state_;
   const char* start = state.lease ? state.lease->data() : state.few_bytes.data();
   if (state.digest) state.digest->append({start + state.filled, size});
@@ -128,7 +128,7 @@ void Intake::wrote(std::size_t size) {
   if (!state.size) state.check_size(state.filled);
 }
 
-void Intake::append(std::string_view bytes) {
+void AdmittedInput::append(std::string_view bytes) {
   while (!bytes.empty()) {
     const std::span<char> place = room();
     if (place.empty()) throw Refused{Kind::invalid, "an object is longer than it was said to be"};
@@ -138,7 +138,7 @@ void Intake::append(std::string_view bytes) {
   }
 }
 
-std::string_view Intake::end() {
+std::string_view AdmittedInput::end() {
   State& state = *state_;
   if (state.size && state.filled != *state.size) {
     throw Refused{Kind::invalid, "an object is shorter than it was said to be"};
@@ -161,14 +161,14 @@ std::string_view Intake::end() {
   return state.objects.back()->payload().bytes();
 }
 
-ObjectPtr Intake::last() const { return state_->objects.back(); }
+ObjectPtr AdmittedInput::last() const { return state_->objects.back(); }
 
-std::uint64_t Intake::capacity(bool is_one_object) const {
+std::uint64_t AdmittedInput::capacity(bool is_one_object) const {
   const std::uint64_t most = state_->most_bytes;
   return is_one_object ? std::min(most, largest_in(*state_->store)) : most;
 }
 
-std::string_view Intake::add(ObjectRef labels, std::string_view bytes) {
+std::string_view AdmittedInput::add(ObjectRef labels, std::string_view bytes) {
   begin(std::move(labels), bytes.size());
   append(bytes);
   return end();

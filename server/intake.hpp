@@ -13,14 +13,14 @@ namespace sakia::impl {
 /// An admitted call, put or upload, whose objects are being written into the store. It holds its
 /// share of the limits until it is handed back to the service or destroyed, which must be before
 /// the service is. One thread at a time may use it. Its calls throw `Refused`; drop it then.
-class Intake {
+class AdmittedInput {
  public:
   struct State;
 
-  explicit Intake(std::unique_ptr<State> state);
-  Intake(Intake&&) noexcept;
-  Intake& operator=(Intake&&) noexcept;
-  ~Intake();
+  explicit AdmittedInput(std::unique_ptr<State> state);
+  AdmittedInput(AdmittedInput&&) noexcept;
+  AdmittedInput& operator=(AdmittedInput&&) noexcept;
+  ~AdmittedInput();
 
   /// Starts the next object. `labels` has its key, group and event time.
   void begin(ObjectRef labels, std::optional<std::uint64_t> size);
@@ -29,7 +29,7 @@ class Intake {
   /// only when an object of known size is complete.
   std::span<char> room();
   void wrote(std::size_t size);
-  /// Ends the object. Its bytes stay valid as long as the intake.
+  /// Ends the object. Its bytes stay valid as long as the admitted input.
   std::string_view end();
 
   /// The object that has ended last.

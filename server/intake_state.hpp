@@ -12,7 +12,7 @@ namespace sakia::impl {
 
 struct ServedVersion;
 
-struct Intake::State {
+struct AdmittedInput::State {
   /// Throws `Refused` if `bytes` more would make the body too large.
   void check_size(std::uint64_t bytes) const;
   /// Once the body is whole: counts it among the app's inputs, unless those are at their limit.
@@ -30,7 +30,7 @@ struct Intake::State {
   BucketIndex bucket = 0;
 
   std::shared_ptr<AppStore> store;
-  Share share;
+  Permit share;
   std::optional<std::uint64_t> body_size;
   std::size_t most_objects = 0;
   std::uint64_t most_bytes = std::numeric_limits<std::uint64_t>::max();

@@ -16,8 +16,8 @@ std::uint64_t size_on_disk(const Checkpoint::Late& late) {
 }
 
 /// Reads the disk, and waits for the journal. Throws `Refused`.
-RequestSummary store_deletion(Books& books, Depot& depot, RequestId id) {
-  auto stored = depot.reader.request(id, {});
+RequestSummary store_deletion(Books& books, AppStorage& storage, RequestId id) {
+  auto stored = storage.reader.request(id, {});
   std::unique_lock lock{books.mutex};
   const auto found = stored ? books.summary_of(stored->head) : std::nullopt;
   if (!found) refuse(books.unknown_request(id));
@@ -40,7 +40,7 @@ RequestSummary store_deletion(Books& books, Depot& depot, RequestId id) {
   const RequestHead head = write.head;
   JournalEntry entry{.app = app->slot};
   entry.requests.push_back(std::move(write));
-  depot.journal.store(std::move(entry));
+  storage.journal.store(std::move(entry));
 
   lock.lock();
   app->late_size -= found->kept_size;
@@ -67,20 +67,20 @@ void keep_if_late(const Books& books, LiveRequest& request, Ended& ended) {
 
 void delete_late(Books& books, RequestId id, Reply<RequestSummary> reply) {
   std::unique_lock lock{books.mutex};
-  const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
-  if (!depot) return;
+  const AppStoragePtr storage = storage_or_refuse(books, lock, id, reply);
+  if (!storage) return;
   const bool is_alone = books.retrying.insert(id).second;
   lock.unlock();
   if (!is_alone) {
     return reply(Refusal{Refusal::Kind::unavailable,
                          "the request " + to_string(id) + " is being changed; try again"});
   }
-  books.readers.post([&books, depot, id, reply = std::move(reply)] {
-    auto answer = answer_of<RequestSummary>([&] { return store_deletion(books, *depot, id); });
+  books.readers.post([&books, storage, id, reply = std::move(reply)] {
+    auto answer = answer_of<RequestSummary>([&] { return store_deletion(books, *storage, id); });
     std::unique_lock lock{books.mutex};
     books.retrying.erase(id);
     lock.unlock();
-    if (auto* refusal = std::get_if<Refusal>(&answer)) answer = unless_moved(*depot, *refusal);
+    if (auto* refusal = std::get_if<Refusal>(&answer)) answer = unless_moved(*storage, *refusal);
     reply(std::move(answer));
   });
 }

@@ -8,10 +8,11 @@
 
 namespace sakia::impl {
 
-/// The visits at the edge that may yet call a function. Thread-safe; a `shared_ptr` must own it.
-class OpenVisits : public std::enable_shared_from_this<OpenVisits> {
+/// The edge requests at the edge that may yet call a function. Thread-safe; a `shared_ptr` must own
+/// it.
+class OpenEdgeRequests : public std::enable_shared_from_this<OpenEdgeRequests> {
  public:
-  /// The visit is open for as long as the result has an owner.
+  /// The edge request is open for as long as the result has an owner.
   std::shared_ptr<const void> open(Time now) {
     const std::lock_guard lock{mutex_};
     const auto place = starts_.insert(starts_.end(), now);

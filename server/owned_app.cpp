@@ -23,33 +23,33 @@ std::future<void> remove_from(Node& node, const std::string& app) {
 
 }  // namespace
 
-Holding::Holding(Service& service, const std::string& app, std::uint64_t epoch,
-                 std::unique_ptr<DurableStore> writer)
+OwnedApp::OwnedApp(Service& service, const std::string& app, std::uint64_t epoch,
+                   std::unique_ptr<DurableStore> writer)
     : books_{*service.books_},
-      depot_{std::make_shared<Depot>(
+      storage_{std::make_shared<AppStorage>(
           app, [&cluster = *books_.cluster, app] { return cluster.open_reader(app); },
           std::move(writer), books_.options.retention, books_.clock)} {
-  depot_->last_deployment = epoch << bits_for_deploys;
+  storage_->last_deployment = epoch << bits_for_deploys;
   if (const std::lock_guard lock{books_.mutex};
-      !books_.depots.emplace(tag_of(app), depot_).second) {
+      !books_.storages.emplace(tag_of(app), storage_).second) {
     throw Error{"another app here has the tag of " + quote(app) + "; delete one of them"};
   }
   try {
-    take_over_app(books_, depot_);
+    take_over_app(books_, storage_);
   } catch (const std::exception&) {
     leave_books();
     throw;
   }
 }
 
-Holding::~Holding() { leave_books(); }
+OwnedApp::~OwnedApp() { leave_books(); }
 
-Holding::State Holding::state() const {
+OwnedApp::State OwnedApp::state() const {
   const std::lock_guard lock{books_.mutex};
-  const bool is_deploying = books_.deploys.contains(depot_->app);
-  const ServedAppPtr app = books_.find_app(depot_->app);
+  const bool is_deploying = books_.deploys.contains(storage_->app);
+  const ServedAppPtr app = books_.find_app(storage_->app);
   State state{.is_empty = !app && !is_deploying, .calls = is_deploying ? 1U : 0U};
-  state.can_store = !depot_->journal.is_failing();
+  state.can_store = !storage_->journal.is_failing();
   if (!app) return state;
   for (const StoredVersion& stored : app->stored.versions) {
     state.versions[stored.number] = stored.hash;
@@ -64,60 +64,60 @@ Holding::State Holding::state() const {
     return std::ranges::count(version->handle.plan->spec.routes, false, &RouteSpec::idempotent) > 0;
   });
   state.requests = app->active_requests;
-  const std::uint64_t admitted = std::max(app->burden->count.load(), state.requests);
-  state.calls += app->passing.size() + app->puts->count + admitted - state.requests;
-  state.calls += app->visits->count();
+  const std::uint64_t admitted = std::max(app->admitted->count.load(), state.requests);
+  state.calls += app->non_durable.size() + app->puts->count + admitted - state.requests;
+  state.calls += app->edge_requests->count();
   // They stop once it is leaving, and a hand-over must not cut their calls off.
-  if (app->deposit && depot_->is_leaving) state.calls += app->deposit->borrowers;
+  if (app->catalog && storage_->is_leaving) state.calls += app->catalog->borrowers;
   return state;
 }
 
-Duration Holding::longest_call() const {
+Duration OwnedApp::longest_call() const {
   const std::lock_guard lock{books_.mutex};
-  if (books_.deploys.contains(depot_->app)) return Duration::max();
+  if (books_.deploys.contains(storage_->app)) return Duration::max();
   const Time now = books_.node->now();
   Time oldest = now;
-  if (const ServedAppPtr app = books_.find_app(depot_->app)) {
-    oldest = std::min(oldest, app->visits->since());
-    for (const LiveRequest* call : app->passing) {
+  if (const ServedAppPtr app = books_.find_app(storage_->app)) {
+    oldest = std::min(oldest, app->edge_requests->since());
+    for (const LiveRequest* call : app->non_durable) {
       oldest = std::min(oldest, call->head.summary.created_at);
     }
   }
   return now - oldest;
 }
 
-void Holding::vouch(Duration until) { depot_->sure_until = until; }
+void OwnedApp::vouch(Duration until) { storage_->sure_until = until; }
 
-void Holding::confirm(std::function<void(bool)> done) {
-  depot_->journal.add(
-      {.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, depot_->app}),
+void OwnedApp::confirm(std::function<void(bool)> done) {
+  storage_->journal.add(
+      {.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, storage_->app}),
        .may_fail = true,
        .done = [done = std::move(done)](const std::string& error) { done(error.empty()); }});
 }
 
-void Holding::set_leaving(bool is_leaving) { depot_->is_leaving = is_leaving; }
+void OwnedApp::set_leaving(bool is_leaving) { storage_->is_leaving = is_leaving; }
 
-void Holding::close() {
-  if (depot_->is_closed) return;
-  books_.tracker.close(*depot_);
-  unloaded_ = remove_from(*books_.node, depot_->app);
+void OwnedApp::close() {
+  if (storage_->is_closed) return;
+  books_.tracker.close(*storage_);
+  unloaded_ = remove_from(*books_.node, storage_->app);
 }
 
-void Holding::leave_books() {
+void OwnedApp::leave_books() {
   close();
-  depot_->journal.stop();
+  storage_->journal.stop();
   unloaded_.wait_for(limits::unload_time);
 
   const std::lock_guard admin{books_.admin_mutex};
   // A deploy that was under way may have installed a version since.
-  remove_from(*books_.node, depot_->app).wait_for(limits::unload_time);
+  remove_from(*books_.node, storage_->app).wait_for(limits::unload_time);
   const std::lock_guard lock{books_.mutex};
-  if (const ServedAppPtr app = books_.find_app(depot_->app)) {
+  if (const ServedAppPtr app = books_.find_app(storage_->app)) {
     unlist_app(books_, *app);
     forget_versions(books_, *app);
   }
-  books_.closed_journals += depot_->journal.metrics();
-  books_.depots.erase(tag_of(depot_->app));
+  books_.closed_journals += storage_->journal.metrics();
+  books_.storages.erase(tag_of(storage_->app));
 }
 
 }  // namespace sakia::impl

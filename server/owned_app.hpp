@@ -11,12 +11,12 @@
 
 namespace sakia::impl {
 
-struct Depot;
+struct AppStorage;
 
 /// An app in the service of a cluster's node, under one claim. Its calls get `Refusal::Kind::moved`
 /// but for the time that `vouch` gives. It must not outlive the service. One thread at a time may
 /// use it, and only its constructor and destructor block.
-class Holding {
+class OwnedApp {
  public:
   struct State {
     std::map<std::uint64_t, std::string> versions;  ///< Hashes by number.
@@ -33,11 +33,11 @@ class Holding {
 
   /// Loads the app that `writer` has, if any, and resumes its requests. One that cannot be loaded
   /// shows its error. No other holding may have that name. Throws `Outage`, or another `Error`.
-  Holding(Service& service, const std::string& app, std::uint64_t epoch,
-          std::unique_ptr<DurableStore> writer);
-  Holding(const Holding&) = delete;
+  OwnedApp(Service& service, const std::string& app, std::uint64_t epoch,
+           std::unique_ptr<DurableStore> writer);
+  OwnedApp(const OwnedApp&) = delete;
   /// Closes it, and tries once more to store what had been given to the journal.
-  ~Holding();
+  ~OwnedApp();
 
   [[nodiscard]] State state() const;
   /// Of the oldest running request that is not durable, or zero. A deploy counts as a long one.
@@ -56,7 +56,7 @@ class Holding {
   void leave_books();
 
   Books& books_;
-  std::shared_ptr<Depot> depot_;
+  std::shared_ptr<AppStorage> storage_;
   std::future<void> unloaded_;
 };
 

@@ -22,7 +22,7 @@ class Outage : public Error {
 class Ownership {
  public:
   /// Empty if the node is a member and stays, or else why not.
-  [[nodiscard]] virtual std::string ailment() const = 0;
+  [[nodiscard]] virtual std::string unhealthy_reason() const = 0;
   /// `NodeId{}` is this node. Empty if it is not known.
   [[nodiscard]] virtual std::string name_of(NodeId node) const = 0;
   [[nodiscard]] virtual bool is_deployed(const std::string& app) const = 0;
@@ -35,7 +35,7 @@ class Ownership {
   /// Whether this node has claimed that name, or is the one that would.
   [[nodiscard]] virtual bool would_own(const std::string& app) const = 0;
 
-  /// Asks for a `Holding` of that name, for its first deploy. Throws `Refused` if there will be
+  /// Asks for a `OwnedApp` of that name, for its first deploy. Throws `Refused` if there will be
   /// none.
   virtual void want(const std::string& app) = 0;
   /// An app has been deployed or deleted, or a deploy has failed.

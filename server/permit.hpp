@@ -8,37 +8,39 @@
 namespace sakia::impl {
 
 /// What has been admitted and has not ended. Thread-safe.
-struct Burden {
+struct AdmissionCounter {
   std::atomic<std::uint64_t> count{0};
   std::atomic<std::uint64_t> bytes{0};
 };
 
-/// One request's part of a burden. It returns itself.
-class Share {
+/// One request's part of an admission counter. It returns itself.
+class Permit {
  public:
-  Share() = default;
-  explicit Share(std::shared_ptr<Burden> burden) : burden_{std::move(burden)} { ++burden_->count; }
-  Share(Share&&) noexcept = default;
-  Share& operator=(Share&& other) noexcept {
-    std::swap(burden_, other.burden_);
+  Permit() = default;
+  explicit Permit(std::shared_ptr<AdmissionCounter> admitted) : admitted_{std::move(admitted)} {
+    ++admitted_->count;
+  }
+  Permit(Permit&&) noexcept = default;
+  Permit& operator=(Permit&& other) noexcept {
+    std::swap(admitted_, other.admitted_);
     std::swap(bytes_, other.bytes_);
     return *this;
   }
-  ~Share() {
-    if (!burden_) return;
-    --burden_->count;
-    burden_->bytes -= bytes_;
+  ~Permit() {
+    if (!admitted_) return;
+    --admitted_->count;
+    admitted_->bytes -= bytes_;
   }
 
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
-  [[nodiscard]] std::uint64_t bytes_of_others() const { return burden_->bytes - bytes_; }
+  [[nodiscard]] std::uint64_t bytes_of_others() const { return admitted_->bytes - bytes_; }
 
   void grow_to(std::uint64_t bytes) {
-    if (bytes > bytes_) burden_->bytes += bytes - std::exchange(bytes_, bytes);
+    if (bytes > bytes_) admitted_->bytes += bytes - std::exchange(bytes_, bytes);
   }
 
  private:
-  std::shared_ptr<Burden> burden_;
+  std::shared_ptr<AdmissionCounter> admitted_;
   std::uint64_t bytes_ = 0;
 };
 

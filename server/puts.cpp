@@ -38,8 +38,9 @@ struct KeyedPut {
   }
 };
 
-/// The request's ledger no longer has it, so its record says whether it had taken that put.
-void answer_after_end(Books& books, const DepotPtr& depot, const KeyedPut& put, Reply<Done> reply) {
+/// The request's engine no longer has it, so its record says whether it had taken that put.
+void answer_after_end(Books& books, const AppStoragePtr& storage, const KeyedPut& put,
+                      Reply<Done> reply) {
   books.service->describe(put.request, end_time, [=, &books](Answer<RequestDetails> described) {
     if (auto* refusal = std::get_if<Refusal>(&described)) return reply(std::move(*refusal));
     if (std::get<RequestDetails>(described).summary.state == RequestState::running) {
@@ -55,13 +56,13 @@ void answer_after_end(Books& books, const DepotPtr& depot, const KeyedPut& put, 
     lock.unlock();
     books.readers.post([=, &books] {
       try {
-        const auto stored = depot->reader.request(put.request, {});
+        const auto stored = storage->reader.request(put.request, {});
         if (!stored) refuse(books.unknown_request(put.request));
         const bool is_retried = stored->head.summary.state == RequestState::running;
         reply(is_retried ? answer_of_put(put.request, PutResult::try_again)
                          : put.answer_from(stored->body.puts));
       } catch (const std::exception&) {
-        reply(unless_moved(*depot, current_refusal()));
+        reply(unless_moved(*storage, current_refusal()));
       }
     });
   });
@@ -69,16 +70,16 @@ void answer_after_end(Books& books, const DepotPtr& depot, const KeyedPut& put, 
 
 }  // namespace
 
-void Service::put(Intake put, Reply<Done> reply) {
+void Service::put(AdmittedInput put, Reply<Done> reply) {
   Books& books = *books_;
-  Intake::State& state = *put.state_;
+  AdmittedInput::State& state = *put.state_;
   if (auto refusal = state.charge()) return reply(std::move(*refusal));
   const RequestId id = state.request;
   const KeyedPut keyed{id, state.options.idempotency_key,
                        state.digest ? state.digest->finish() : ""};
   std::unique_lock lock{books.mutex};
-  const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
-  if (!depot) return;
+  const AppStoragePtr storage = storage_or_refuse(books, lock, id, reply);
+  if (!storage) return;
   const LivePtr request = books.find_request(id);
   const VersionPtr version = request ? request->version : nullptr;
   // After a retry on another version, the bucket may be another too.
@@ -95,17 +96,17 @@ void Service::put(Intake put, Reply<Done> reply) {
   lock.unlock();
   if (refusal) return reply(std::move(*refusal));
 
-  const auto shares = std::make_shared<std::pair<Share, Share>>(
-      std::move(state.share), is_running ? Share{version->app->puts} : Share{});
-  const auto answer = [&books, depot, keyed, reply = std::move(reply), shares](PutResult result) {
-    if (result != PutResult::taken && depot->is_closed) {
-      if (!keyed.key.empty()) return reply(app_has_moved(depot->app));
+  const auto shares = std::make_shared<std::pair<Permit, Permit>>(
+      std::move(state.share), is_running ? Permit{version->app->puts} : Permit{});
+  const auto answer = [&books, storage, keyed, reply = std::move(reply), shares](PutResult result) {
+    if (result != PutResult::taken && storage->is_closed) {
+      if (!keyed.key.empty()) return reply(app_has_moved(storage->app));
       return reply(Refusal{Kind::unavailable,
                            "the app has moved to another node meanwhile, and the "
                            "objects may or may not have been stored"});
     }
     if (result == PutResult::ended && !keyed.key.empty()) {
-      return answer_after_end(books, depot, keyed, reply);
+      return answer_after_end(books, storage, keyed, reply);
     }
     reply(answer_of_put(keyed.request, result));
   };

@@ -56,14 +56,14 @@ bool ask_later(Books& books, Duration wait, std::function<void(Duration)> again)
 }
 
 /// Runs `read` on a thread that may block. It answers with what that returns, unless it is none.
-/// `depot` is the one that it reads, or null.
+/// `storage` is the one that it reads, or null.
 template <class T, class Read>
-void from_disk(Books& books, const DepotPtr& depot, Reply<T> reply, Read read) {
+void from_disk(Books& books, const AppStoragePtr& storage, Reply<T> reply, Read read) {
   if (books.phase >= Books::Phase::stopping) return reply(server_is_stopping());
-  books.readers.post([depot, reply = std::move(reply), read = std::move(read)] {
+  books.readers.post([storage, reply = std::move(reply), read = std::move(read)] {
     auto answer = answer_of<std::optional<T>>([&] { return read(reply); });
     if (auto* refusal = std::get_if<Refusal>(&answer)) {
-      return reply(depot ? unless_moved(*depot, std::move(*refusal)) : std::move(*refusal));
+      return reply(storage ? unless_moved(*storage, std::move(*refusal)) : std::move(*refusal));
     }
     if (auto& value = std::get<0>(answer)) reply(std::move(*value));
   });
@@ -104,16 +104,16 @@ class Listing {
   }
 
   RequestPage page() {
-    std::map<DepotPtr, std::vector<std::string>> shelves;
+    std::map<AppStoragePtr, std::vector<std::string>> shelves;
     for (const ServedAppPtr& app : chosen_apps()) {
       add_unstored(*app);
       // One that ends meanwhile moves to a shelf that is read later.
       using enum RequestState;
       for (const RequestState state : {running, succeeded, failed, cancelled}) {
-        if (passes(state)) shelves[app->depot].push_back(keys::shelf(app->slot->number, state));
+        if (passes(state)) shelves[app->storage].push_back(keys::shelf(app->slot->number, state));
       }
     }
-    for (const auto& [depot, its_shelves] : shelves) add_stored(depot->reader, its_shelves);
+    for (const auto& [storage, its_shelves] : shelves) add_stored(storage->reader, its_shelves);
 
     RequestPage page;
     if (found_.size() > filter_.limit) {
@@ -143,7 +143,7 @@ class Listing {
     }
     std::vector<ServedAppPtr> apps;
     for (const auto& [name, app] : books_.apps) {
-      if (filter_.app.value_or(name) == name && app->depot->is_sure()) apps.push_back(app);
+      if (filter_.app.value_or(name) == name && app->storage->is_sure()) apps.push_back(app);
     }
     return apps;
   }
@@ -164,7 +164,8 @@ class Listing {
       if (summary.ended_at.value_or(never) < cutoff_) return;
       add({summary.created_at, summary.id}, request.head);
     };
-    std::for_each(app.passing.rbegin(), app.passing.rend(), [&](auto* one) { add_one(*one); });
+    std::for_each(app.non_durable.rbegin(), app.non_durable.rend(),
+                  [&](auto* one) { add_one(*one); });
     std::for_each(app.recent.rbegin(), app.recent.rend(), [&](auto& one) { add_one(*one); });
   }
 
@@ -213,8 +214,8 @@ void Service::list(RequestFilter filter, Reply<RequestPage> reply) {
 void Service::describe(RequestId id, Duration wait, Reply<RequestDetails> reply) {
   Books& books = *books_;
   std::unique_lock lock{books.mutex};
-  const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
-  if (!depot) return;
+  const AppStoragePtr storage = storage_or_refuse(books, lock, id, reply);
+  if (!storage) return;
   const LivePtr request = books.find_request(id);
   if (auto summary = request ? books.summary_of(request->head) : std::nullopt) {
     if (request->is_running() && wait > Duration{} &&
@@ -236,8 +237,8 @@ void Service::describe(RequestId id, Duration wait, Reply<RequestDetails> reply)
   }
   lock.unlock();
   using Found = std::optional<RequestDetails>;
-  from_disk(books, depot, std::move(reply), [=, this, &books](const auto& reply) -> Found {
-    auto stored = depot->reader.request(id, {});
+  from_disk(books, storage, std::move(reply), [=, this, &books](const auto& reply) -> Found {
+    auto stored = storage->reader.request(id, {});
     if (!stored) refuse(books.unknown_request(id));
     RequestSummary summary = visible(books, stored->head);
     const auto again = [this, id, reply](Duration rest) { describe(id, rest, reply); };
@@ -255,8 +256,8 @@ void Service::describe(RequestId id, Duration wait, Reply<RequestDetails> reply)
 void Service::result(RequestId id, Duration wait, Reply<RequestResult> reply) {
   Books& books = *books_;
   std::unique_lock lock{books.mutex};
-  const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
-  if (!depot) return;
+  const AppStoragePtr storage = storage_or_refuse(books, lock, id, reply);
+  if (!storage) return;
   const LivePtr request = books.find_request(id);
   if (request && (request->is_running() || request->result || !request->is_stored)) {
     const auto wake = [id, reply](const RequestResult* end) {
@@ -272,14 +273,14 @@ void Service::result(RequestId id, Duration wait, Reply<RequestResult> reply) {
   }
   lock.unlock();
   using Found = std::optional<RequestResult>;
-  from_disk(books, depot, std::move(reply), [=, this, &books](const auto& reply) -> Found {
-    const auto head = depot->reader.head(id);
-    if (!head) refuse(depot->was_passing(id) ? result_gone(id) : books.unknown_request(id));
+  from_disk(books, storage, std::move(reply), [=, this, &books](const auto& reply) -> Found {
+    const auto head = storage->reader.head(id);
+    if (!head) refuse(storage->was_non_durable(id) ? result_gone(id) : books.unknown_request(id));
     const RequestSummary summary = visible(books, *head);
     const auto again = [this, id, reply](Duration rest) { result(id, rest, reply); };
     if (summary.state == RequestState::running && ask_later(books, wait, again)) return {};
     if (summary.state != RequestState::succeeded) return result_of(summary);
-    auto stored = depot->reader.request(id, [&](auto) -> AppStore& { return *books.scratch; });
+    auto stored = storage->reader.request(id, [&](auto) -> AppStore& { return *books.scratch; });
     if (!stored) refuse(books.unknown_request(id));
     return result_of(summary, std::move(stored->body.replies));
   });
@@ -302,8 +303,8 @@ void Service::cancel(RequestId id, Reply<RequestSummary> reply) {
     });
   };
   std::unique_lock lock{books.mutex};
-  const DepotPtr depot = depot_or_refuse(books, lock, id, reply);
-  if (!depot) return;
+  const AppStoragePtr storage = storage_or_refuse(books, lock, id, reply);
+  if (!storage) return;
   const LivePtr request = books.find_request(id);
   if (request && request->is_running()) {
     books.node->cancel(request->version->handle, id);
@@ -314,11 +315,11 @@ void Service::cancel(RequestId id, Reply<RequestSummary> reply) {
   });
   lock.unlock();
   if (!may_wait || books.phase >= Books::Phase::stopping) return tell(nullptr);
-  books.admin.post([&books, depot, id, tell, reply] {
+  books.admin.post([&books, storage, id, tell, reply] {
     try {
-      cancel_if_waiting(books, *depot, id);
+      cancel_if_waiting(books, *storage, id);
     } catch (const std::exception&) {
-      return reply(unless_moved(*depot, current_refusal()));
+      return reply(unless_moved(*storage, current_refusal()));
     }
     tell(nullptr);
   });

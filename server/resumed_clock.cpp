@@ -15,9 +15,10 @@ bool has_open_work(JournalReader& reader, AppStore& scratch) {
     if (!reader.running(app.number).empty()) return true;
     const Streams streams =
         reader.streams(app.number, [&](auto) -> AppStore& { return scratch; }).streams;
-    return !streams.parcels.empty() || std::ranges::any_of(streams.triggers, [](const auto& entry) {
-      return !entry.second.image.held.empty() || !entry.second.log.empty();
-    });
+    return !streams.outbox_entries.empty() ||
+           std::ranges::any_of(streams.triggers, [](const auto& entry) {
+             return !entry.second.image.held.empty() || !entry.second.log.empty();
+           });
   });
 }
 

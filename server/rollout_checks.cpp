@@ -29,14 +29,14 @@ bool toss_coin() {
 
 }  // namespace
 
-VisitCheck Service::check_visit(Frontage& frontage, const std::string& host,
-                                std::string_view method, const PathSegments& path,
-                                bool apps_may_write_files) {
-  using enum Evidence::Kind;
-  const RouteMap::Route* route = frontage.routes->find(host, method, path);
+RolloutCheck Service::check_rollout(RouteBinding& binding, const std::string& host,
+                                    std::string_view method, const PathSegments& path,
+                                    bool apps_may_write_files) {
+  using enum FailureAttribution::Kind;
+  const RouteMap::Route* route = binding.routes->find(host, method, path);
   if (route == nullptr) return {};
   const std::lock_guard lock{books_->mutex};
-  const ServedApp& app = *frontage.version->app;
+  const ServedApp& app = *binding.version->app;
   const VersionPtr& old = version_before(app);
   if (!app.watch || !old || !old->routes->serves(host)) return {{none}};
   const RouteMap::Route* old_route = old->routes->find(host, method, path);
@@ -45,7 +45,7 @@ VisitCheck Service::check_visit(Frontage& frontage, const std::string& host,
   const bool is_read = method == "GET" || method == "HEAD" || method == "OPTIONS";
   const std::string entry = route->spec.run;
   if (app.watch->is_on_trial(entry, is_read)) {
-    if (toss_coin()) frontage = {old, old->routes, std::move(frontage.place)};
+    if (toss_coin()) binding = {old, old->routes, std::move(binding.place)};
     return {{trial, entry, is_read}};
   }
   const AppSpec& spec = old->handle.plan->spec;

@@ -59,7 +59,7 @@ bool has_shared_triggers(const ServedVersion& version) {
 void settle(Books& books, const ServedAppPtr& app, std::uint64_t round) {
   std::unique_lock lock{books.mutex};
   if (books.phase >= Books::Phase::stopping || round != app->settling_round) return;
-  if (!app->previous || app->depot->is_closed) return;
+  if (!app->previous || app->storage->is_closed) return;
   const auto again = [&books, app, round] {
     books.timers.post([&books, app, round] { settle(books, app, round); }, 20ms);
   };
@@ -122,7 +122,7 @@ void adopt_record(Books& books, const ServedAppPtr& app, StoredApp record,
   std::vector<Deployment> deployments;
   for (const StoredVersion& stored : app->stored.versions) {
     if (const VersionPtr version = holder_of(stored.number)) {
-      deployments.push_back({version->handle.id, stored.number, stored.hash, app->deposit});
+      deployments.push_back({version->handle.id, stored.number, stored.hash, app->catalog});
     }
   }
   books.node->install(std::move(deployments), std::move(streams));
@@ -180,7 +180,7 @@ void roll_back(Books& books, const ServedAppPtr& app, std::string reason) {
 void roll_back_soon(Books& books, ServedAppPtr app, std::uint64_t number, std::string reason) {
   books.admin.post([&books, app = std::move(app), number, reason = std::move(reason)] {
     const std::lock_guard admin{books.admin_mutex};
-    if (books.phase >= Books::Phase::stopping || app->is_deleted || app->depot->is_closed) return;
+    if (books.phase >= Books::Phase::stopping || app->is_deleted || app->storage->is_closed) return;
     if ((app->candidate ? app->candidate : app->current)->stored.number != number) return;
     try {
       roll_back(books, app, reason);

@@ -21,13 +21,13 @@ bool is_at_rest(Books& books) {
   if (status.invocations_queued + status.invocations_running > 0) return false;
   if (books.uploads->count + books.request_puts->count > 0) return false;
   const std::lock_guard lock{books.mutex};
-  for (const auto& [tag, depot] : books.depots) {
-    if (depot->journal.backlog() > 0) return false;
+  for (const auto& [tag, storage] : books.storages) {
+    if (storage->journal.backlog() > 0) return false;
   }
   return books.retrying.empty() && std::ranges::all_of(books.apps, [](const auto& entry) {
            const ServedApp& app = *entry.second;
-           return app.passing.empty() && app.visits->count() == 0 &&
-                  app.burden->count == app.active_requests;
+           return app.non_durable.empty() && app.edge_requests->count() == 0 &&
+                  app.admitted->count == app.active_requests;
          });
 }
 
@@ -44,8 +44,8 @@ Service::~Service() = default;
 
 Node& Service::node() { return *books_->node; }
 
-std::shared_ptr<const Signpost> Service::signpost(std::string_view app) const {
-  return books_->options.node.cluster->signposts->find(app);
+std::shared_ptr<const RoutingTable> Service::routing_table(std::string_view app) const {
+  return books_->options.node.cluster->routing_tables->find(app);
 }
 
 CodeCache& Service::code() { return *books_->code; }
@@ -54,9 +54,10 @@ const std::filesystem::path& Service::data_folder() const {
   return books_->options.node.data_folder;
 }
 
-std::string Service::ailment() const {
+std::string Service::unhealthy_reason() const {
   if (books_->phase != Books::Phase::serving) return server_is_stopping().detail;
-  return books_->cluster ? books_->cluster->ailment() : books_->only_depot->journal.ailment();
+  return books_->cluster ? books_->cluster->unhealthy_reason()
+                         : books_->only_storage->journal.unhealthy_reason();
 }
 
 ServerStatus Service::status() const {
@@ -70,7 +71,7 @@ ServerStatus Service::status() const {
 Metrics Service::metrics() const {
   const std::lock_guard lock{books_->mutex};
   Metrics metrics{.journal = books_->closed_journals};
-  for (const auto& [tag, depot] : books_->depots) metrics.journal += depot->journal.metrics();
+  for (const auto& [tag, storage] : books_->storages) metrics.journal += storage->journal.metrics();
   for (const auto& [name, app] : books_->apps) {
     metrics.apps.push_back(
         {name, app->active_requests, app->overloads, app->counts, app->request_time});
@@ -83,7 +84,7 @@ Metrics Service::metrics() const {
   return metrics;
 }
 
-bool Service::has_guest_visits() const { return books_->open_at_booths->count() > 0; }
+bool Service::has_foreign_edge_requests() const { return books_->open_at_endpoints->count() > 0; }
 
 void Service::drain_until(Duration deadline) {
   Books& books = *books_;

@@ -50,30 +50,31 @@ struct CallOptions {
   Params params;
   std::optional<Duration> timeout;
   Duration delay{};                        ///< Of a put.
-  std::shared_ptr<ServedVersion> version;  ///< A `Frontage`'s. Null: any that takes traffic.
+  std::shared_ptr<ServedVersion> version;  ///< A `RouteBinding`'s. Null: any that takes traffic.
   Repeats repeats = Repeats::freely;
-  bool is_sequel = false;  ///< A later step of a visit, which a drain or a hand-over waits for.
-  Evidence evidence{};
+  bool is_later_step =
+      false;  ///< A later step of an edge request, which a drain or a hand-over waits for.
+  FailureAttribution attribution{};
 };
 
 /// The version of an app that answers a request at the edge.
-struct Frontage {
+struct RouteBinding {
   /// Keeps it loaded. It must go before the service does.
   std::shared_ptr<ServedVersion> version;
   std::shared_ptr<const RouteMap> routes;
-  std::shared_ptr<const void> place;  ///< Among the `OpenVisits`.
+  std::shared_ptr<const void> place;  ///< Among the `OpenEdgeRequests`.
   bool is_watched = false;            ///< A rise in its errors would roll it back.
 
-  /// The visit calls no more functions.
+  /// The edge request calls no more functions.
   void let_go() {
     version.reset();
     place.reset();
   }
 };
 
-/// How a visit to a watched version is compared with the version before.
-struct VisitCheck {
-  Evidence evidence;  ///< Of the route's function.
+/// How an edge request to a watched version is compared with the version before.
+struct RolloutCheck {
+  FailureAttribution attribution;  ///< Of the route's function.
   // The rest is set if that is `replayable`.
   std::weak_ptr<ServedVersion> old_version;
   std::shared_ptr<const RouteMap::Route> old_route;
@@ -101,7 +102,7 @@ class Service {
   /// environment, so read that first. Throws `Error` if another server has the folder or it cannot
   /// be used, and `UsageError` for wrong options.
   ///
-  /// With a `cluster`, which must outlive it, it has only the apps that a `Holding` gives it.
+  /// With a `cluster`, which must outlive it, it has only the apps that a `OwnedApp` gives it.
   explicit Service(ServiceOptions options, Ownership* cluster = nullptr);
   /// Stores what is pending, refuses who still waits, and stops the node. Durable requests go on at
   /// the next start.
@@ -111,26 +112,26 @@ class Service {
   /// Only in a cluster.
   [[nodiscard]] CodeCache& code();
   /// As is this. Null if the app's calls simply go to its coordinator.
-  [[nodiscard]] std::shared_ptr<const Signpost> signpost(std::string_view app) const;
+  [[nodiscard]] std::shared_ptr<const RoutingTable> routing_table(std::string_view app) const;
   /// Absolute.
   [[nodiscard]] const std::filesystem::path& data_folder() const;
 
   /// Empty if it is ready, or else why not: it is stopping, cannot write, or has not joined.
-  [[nodiscard]] std::string ailment() const;
+  [[nodiscard]] std::string unhealthy_reason() const;
   [[nodiscard]] ServerStatus status() const;
   [[nodiscard]] Metrics metrics() const;
   /// Refuses new work from now on. Blocks until no request would be lost by stopping and nothing
   /// runs or is queued, or until that value of `uptime`, which it logs.
   void drain_until(Duration deadline);
-  /// Whether a visit that it serves for another coordinator may yet call a function.
-  [[nodiscard]] bool has_guest_visits() const;
+  /// Whether an edge request that it serves for another coordinator may yet call a function.
+  [[nodiscard]] bool has_foreign_edge_requests() const;
 
   // Apps.
 
   /// Its objects are the app's files, keyed by path.
-  [[nodiscard]] Answer<Intake> admit_upload(std::string_view app);
+  [[nodiscard]] Answer<AdmittedInput> admit_upload(std::string_view app);
   /// Answers once the version takes traffic.
-  void deploy(Intake upload, RolloutOptions options, Reply<AppSummary> reply);
+  void deploy(AdmittedInput upload, RolloutOptions options, Reply<AppSummary> reply);
   void promote(std::string_view name, RolloutOptions options, Reply<AppSummary> reply);
   void roll_back(std::string_view name, Reply<AppSummary> reply);
   [[nodiscard]] std::vector<AppSummary> apps() const;
@@ -154,33 +155,34 @@ class Service {
   void export_rows(std::string_view app, std::string_view collection, std::string prefix,
                    Reply<std::shared_ptr<RowSnapshot>> reply);
   /// Its one object is the lines.
-  [[nodiscard]] Answer<Intake> admit_import(std::string_view app, std::string_view collection);
+  [[nodiscard]] Answer<AdmittedInput> admit_import(std::string_view app,
+                                                   std::string_view collection);
   /// Writes all of them or none, and answers once they are stored.
-  void import_rows(std::string_view collection, Intake lines, Reply<Done> reply);
+  void import_rows(std::string_view collection, AdmittedInput lines, Reply<Done> reply);
 
   // Requests.
 
   /// The app that claims that request at the edge, among those that are loaded here.
   [[nodiscard]] std::optional<std::string> app_at(const std::string& host, std::string_view method,
                                                   const PathSegments& path) const;
-  [[nodiscard]] Answer<Frontage> frontage(std::string_view name);
-  /// For a frontage that `is_watched`. During a trial, it may change that to the version before.
-  [[nodiscard]] VisitCheck check_visit(Frontage& frontage, const std::string& host,
-                                       std::string_view method, const PathSegments& path,
-                                       bool apps_may_write_files);
+  [[nodiscard]] Answer<RouteBinding> binding(std::string_view name);
+  /// For a binding that `is_watched`. During a trial, it may change that to the version before.
+  [[nodiscard]] RolloutCheck check_rollout(RouteBinding& binding, const std::string& host,
+                                           std::string_view method, const PathSegments& path,
+                                           bool apps_may_write_files);
   /// Call it before the body is read. `size` is the body's, if that is known.
-  [[nodiscard]] Answer<Intake> admit(std::string_view name, CallOptions options,
-                                     std::optional<std::uint64_t> size);
+  [[nodiscard]] Answer<AdmittedInput> admit(std::string_view name, CallOptions options,
+                                            std::optional<std::uint64_t> size);
   /// Starts what `admit` let in. A synchronous call is answered at its end. An async one is
   /// answered once it is stored, with its ID alone. Returns the ID of a request that is not
   /// durable, which may be cancelled if its caller goes away.
-  std::optional<RequestId> call(Intake call, Reply<RequestResult> reply);
+  std::optional<RequestId> call(AdmittedInput call, Reply<RequestResult> reply);
 
   /// For objects to an external bucket of a running request.
   void admit_put(RequestId id, std::string_view bucket, std::string idempotency_key,
-                 std::optional<std::uint64_t> size, Reply<Intake> reply);
+                 std::optional<std::uint64_t> size, Reply<AdmittedInput> reply);
   /// Answers once they are stored.
-  void put(Intake put, Reply<Done> reply);
+  void put(AdmittedInput put, Reply<Done> reply);
 
   void list(RequestFilter filter, Reply<RequestPage> reply);
   /// These two answer when the request has ended, or else after `wait`, which may be zero.
@@ -192,7 +194,7 @@ class Service {
   void retry(RequestId id, std::optional<Duration> timeout, Reply<Done> reply);
 
  private:
-  friend class Holding;
+  friend class OwnedApp;
 
   std::unique_ptr<Books> books_;
 };

@@ -20,7 +20,7 @@ std::string why_waiting(const Books& books, const RequestHead& head) {
 
 bool end_stored_request(Books& books, ServedApp& app, RequestId id, RequestState state,
                         std::string error) {
-  auto stored = app.depot->reader.request(id, [&](auto) -> AppStore& { return *books.scratch; });
+  auto stored = app.storage->reader.request(id, [&](auto) -> AppStore& { return *books.scratch; });
   if (!stored || stored->head.summary.state != RequestState::running) return false;
   RequestSummary& summary = stored->head.summary;
   summary.state = state;
@@ -33,15 +33,15 @@ bool end_stored_request(Books& books, ServedApp& app, RequestId id, RequestState
                             .body = std::move(stored->body),
                             .blobs = std::make_shared<Blobs>(std::move(stored->blobs)),
                             .before = RequestState::running});
-  app.depot->journal.store(std::move(entry));
+  app.storage->journal.store(std::move(entry));
   const std::lock_guard lock{books.mutex};
   ++(state == RequestState::failed ? app.counts.failed : app.counts.cancelled);
   return true;
 }
 
-void cancel_if_waiting(Books& books, Depot& depot, RequestId id) {
+void cancel_if_waiting(Books& books, AppStorage& storage, RequestId id) {
   const std::lock_guard admin{books.admin_mutex};
-  const auto head = depot.reader.head(id);
+  const auto head = storage.reader.head(id);
   ServedAppPtr app;
   if (const std::lock_guard lock{books.mutex}; head && !why_waiting(books, *head).empty()) {
     app = books.apps_by_number.at(head->app);
@@ -55,7 +55,7 @@ void cancel_if_waiting(Books& books, Depot& depot, RequestId id) {
 
 void fail_crashed_requests(Books& books, ServedApp& app) {
   if (!books.crashes) return;
-  for (const RequestId id : app.depot->reader.running(app.slot->number)) {
+  for (const RequestId id : app.storage->reader.running(app.slot->number)) {
     const auto cause = books.crashes->cause_for(id);
     if (!cause) continue;
     end_stored_request(books, app, id, RequestState::failed, *cause);

@@ -14,7 +14,7 @@ bool end_stored_request(Books& books, ServedApp& app, RequestId id, RequestState
                         std::string error);
 
 /// Cancels the request, if it waits for its code. It blocks, and takes `Books::admin_mutex`.
-void cancel_if_waiting(Books& books, Depot& depot, RequestId id);
+void cancel_if_waiting(Books& books, AppStorage& storage, RequestId id);
 
 /// Fails the requests on which a plug-in has crashed the server. Call it before they are resumed.
 void fail_crashed_requests(Books& books, ServedApp& app);

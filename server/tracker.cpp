@@ -85,8 +85,9 @@ void note_progress(ServedVersion& version, const Changes& changes) {
 }
 
 bool has_lasting_effects(const Changes& changes) {
-  return !(changes.persisted.empty() && changes.streams.empty() && changes.new_parcels.empty() &&
-           changes.delivered_parcels.empty() && changes.edits.empty());
+  return !(changes.persisted.empty() && changes.streams.empty() &&
+           changes.new_outbox_entries.empty() && changes.delivered_outbox_entries.empty() &&
+           changes.edits.empty());
 }
 
 }  // namespace
@@ -135,12 +136,12 @@ bool Tracker::enter(const LivePtr& request, std::uint64_t deployment) {
   // Unlike `ServedApp::current`, this pointer does not keep the version from retiring.
   const auto version = books_.versions_by_number.find(deployment);
   if (version == books_.versions_by_number.end() || version->second->app->is_deleted) return false;
-  if (version->second->app->depot->is_closed) return false;
+  if (version->second->app->storage->is_closed) return false;
   request->version = version->second;
   ServedApp& app = *request->version->app;
   if (!request->head.summary.is_durable) {
-    request->place = app.passing.size();
-    app.passing.push_back(request.get());
+    request->place = app.non_durable.size();
+    app.non_durable.push_back(request.get());
   }
   ++request->version->active_requests;
   ++app.active_requests;
@@ -177,24 +178,24 @@ void Tracker::release_all() {
   waiting.answer(server_is_stopping());
 }
 
-void Tracker::close(Depot& depot) {
+void Tracker::close(AppStorage& storage) {
   Waiting waiting;
   {
     const std::lock_guard lock{books_.mutex};
-    depot.is_closed = true;
-    if (const ServedAppPtr app = books_.find_app(depot.app)) {
-      app->passing.clear();
+    storage.is_closed = true;
+    if (const ServedAppPtr app = books_.find_app(storage.app)) {
+      app->non_durable.clear();
       app->recent.clear();
       app->active_requests = 0;
     }
-    std::erase_if(books_.requests, [&, tag = tag_of(depot.app)](const auto& entry) {
+    std::erase_if(books_.requests, [&, tag = tag_of(storage.app)](const auto& entry) {
       if (tag_of(entry.first) != tag) return false;
       if (entry.second->is_running()) --books_.active_requests;
       waiting.take_from(*entry.second);
       return true;
     });
   }
-  waiting.answer({Refusal::Kind::unavailable, "the app " + quote(depot.app) +
+  waiting.answer({Refusal::Kind::unavailable, "the app " + quote(storage.app) +
                                                   " has left its node before the call ended; " +
                                                   "only async and keyed calls go on elsewhere"});
 }
@@ -232,7 +233,7 @@ void Tracker::on_span(const Span& span) {
   // A row that came after its record had expired would stay for ever.
   if (later(*request.head.summary.ended_at, books_.options.retention) < span.end + 1min) return;
   const ServedApp& app = *version->second->app;
-  app.depot->journal.add(
+  app.storage->journal.add(
       {.app = app.slot, .late_attempts = {{span.request, std::move(attempt)}}, .may_fail = true});
 }
 
@@ -258,8 +259,9 @@ void Tracker::conclude(Ending ending) {
   const bool has_succeeded = ending.ended.outcome.state == Outcome::State::succeeded;
   if (!is_durable && (has_succeeded || request.is_of_route))
     return tell(std::move(ending), false, false);
-  const DepotPtr depot = request.version->app->depot;
-  if (!is_durable && journal_refusal(depot->journal)) return tell(std::move(ending), false, false);
+  const AppStoragePtr storage = request.version->app->storage;
+  if (!is_durable && journal_refusal(storage->journal))
+    return tell(std::move(ending), false, false);
   JournalEntry entry{.app = request.version->app->slot, .may_fail = !is_durable};
   {
     const std::lock_guard lock{books_.mutex};
@@ -270,7 +272,7 @@ void Tracker::conclude(Ending ending) {
   entry.done = [this, ending = std::move(ending), has_last](const std::string& error) mutable {
     tell(std::move(ending), error.empty(), error.empty() && has_last);
   };
-  depot->journal.add(std::move(entry));
+  storage->journal.add(std::move(entry));
 }
 
 void Tracker::record(Changes changes, std::function<void()> stored) {
@@ -279,13 +281,13 @@ void Tracker::record(Changes changes, std::function<void()> stored) {
   const auto found = books_.versions_by_number.find(changes.deployment);
   if (found == books_.versions_by_number.end()) {
     lock.unlock();
-    // In a cluster its app has moved, and what waits for the cut must not go on.
+    // In a cluster its app has moved, and what waits for the commit batch must not go on.
     if (books_.cluster == nullptr) stored();
     return;
   }
   ServedVersion& version = *found->second;
-  const DepotPtr depot = version.app->depot;
-  if (depot->is_closed) return;
+  const AppStoragePtr storage = version.app->storage;
+  if (storage->is_closed) return;
   note_progress(version, changes);
 
   // Only the last word on each request is written.
@@ -293,9 +295,10 @@ void Tracker::record(Changes changes, std::function<void()> stored) {
   for (auto& [trigger, first] : std::exchange(changes.fired, {})) {
     const LivePtr request = make(version, RequestKind::firing, trigger, *first, books_.node->now());
     request->head.summary.is_durable = true;
-    request->share = Share{version.app->burden};
+    request->share = Permit{version.app->admitted};
     // Its objects may be any visitor's, and the old version cannot be tried on them.
-    if (!version.handle.plan->spec.routes.empty()) request->evidence.kind = Evidence::Kind::none;
+    if (!version.handle.plan->spec.routes.empty())
+      request->attribution.kind = FailureAttribution::Kind::none;
     if (enter(request, changes.deployment)) running[first->request] = first;
   }
   for (const CheckpointPtr& checkpoint : std::exchange(changes.checkpoints, {})) {
@@ -332,7 +335,7 @@ void Tracker::record(Changes changes, std::function<void()> stored) {
       }
     }
   };
-  if (entry.lasting || !entry.requests.empty()) return depot->journal.add(std::move(entry));
+  if (entry.lasting || !entry.requests.empty()) return storage->journal.add(std::move(entry));
   entry.done({});
 }
 
@@ -342,7 +345,7 @@ void Tracker::tell(Ending ending, bool is_stored, bool is_retryable) {
   Outcome& outcome = ending.ended.outcome;
 
   std::unique_lock lock{books_.mutex};
-  if (request.version->app->depot->is_closed) return;
+  if (request.version->app->storage->is_closed) return;
   note_end(summary, outcome, ending.at, is_retryable);
   request.is_stored = is_stored;
   request.is_ending = false;
@@ -353,9 +356,9 @@ void Tracker::tell(Ending ending, bool is_stored, bool is_retryable) {
   const VersionPtr version = std::move(request.version);
   ServedApp& app = *version->app;
   if (!summary.is_durable) {
-    app.passing.back()->place = request.place;
-    app.passing[request.place] = app.passing.back();
-    app.passing.pop_back();
+    app.non_durable.back()->place = request.place;
+    app.non_durable[request.place] = app.non_durable.back();
+    app.non_durable.pop_back();
   }
   --version->active_requests;
   --app.active_requests;
@@ -370,7 +373,7 @@ void Tracker::tell(Ending ending, bool is_stored, bool is_retryable) {
 
   ending.ended.last.reset();
   if (is_stored && !late.empty()) {
-    app.depot->journal.add({.app = app.slot, .late_attempts = std::move(late), .may_fail = true});
+    app.storage->journal.add({.app = app.slot, .late_attempts = std::move(late), .may_fail = true});
   }
   if (summary.state == RequestState::failed) {
     log(LogLevel::warn, "the request failed: " + summary.error, {app.name(), summary.id});

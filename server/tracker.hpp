@@ -12,7 +12,7 @@
 namespace sakia::impl {
 
 struct Books;
-struct Depot;
+struct AppStorage;
 struct LiveRequest;
 struct ServedVersion;
 
@@ -38,8 +38,8 @@ class Tracker final : public Recorder {
              std::function<void(const RequestResult*)> wake);
   /// Answers all who wait.
   void release_all();
-  /// Closes a claimed app's depot, forgets its requests, and answers those who wait for them.
-  void close(Depot& depot);
+  /// Closes a claimed app's storage, forgets its requests, and answers those who wait for them.
+  void close(AppStorage& storage);
 
   void on_span(const Span& span);
   void on_start(AppId version, StartPhase start, Duration took);

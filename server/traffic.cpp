@@ -57,19 +57,20 @@ std::optional<std::string> Service::app_at(const std::string& host, std::string_
   return name == nullptr ? std::nullopt : std::optional{*name};
 }
 
-Answer<Frontage> Service::frontage(std::string_view name) {
+Answer<RouteBinding> Service::binding(std::string_view name) {
   const std::lock_guard lock{books_->mutex};
   const ServedAppPtr app = books_->find_app(name);
   if (!app) {
-    if (const VersionPtr version = booth_version(*books_, name))
-      return Frontage{version, version->routes, books_->open_at_booths->open(books_->node->now())};
+    if (const VersionPtr version = endpoint_version(*books_, name))
+      return RouteBinding{version, version->routes,
+                          books_->open_at_endpoints->open(books_->node->now())};
     return books_->misdirection(name).value_or(no_such_app(name));
   }
-  if (app->depot->is_leaving || !app->depot->is_sure()) return app_has_moved(name);
+  if (app->storage->is_leaving || !app->storage->is_sure()) return app_has_moved(name);
   if (!app->current) return not_loaded(*app);
   const VersionPtr& version = pick_version(*app);
-  return Frontage{version, version->routes, app->visits->open(books_->node->now()),
-                  app->watch && version == newest_version(*app)};
+  return RouteBinding{version, version->routes, app->edge_requests->open(books_->node->now()),
+                      app->watch && version == newest_version(*app)};
 }
 
 const VersionPtr& newest_version(const ServedApp& app) {
@@ -86,26 +87,27 @@ void judge_end(Books& books, ServedVersion& version, const LiveRequest& request,
   if (summary.state == RequestState::cancelled) return;
   // A replay that outlasts the version which failed says nothing of the next one.
   if (const VersionPtr& newest = newest_version(*version.app);
-      request.evidence.kind == Evidence::Kind::replay &&
+      request.attribution.kind == FailureAttribution::Kind::replay &&
       (!newest || summary.created_at < newest->stored.deployed_at)) {
     return;
   }
   judge_end(books, version, summary.entry, summary.ended_at.value_or(Time{}),
             summary.state == RequestState::failed ||
                 has_answered_5xx(*version.handle.plan, summary.entry, outcome),
-            request.evidence);
+            request.attribution);
 }
 
 void judge_end(Books& books, ServedVersion& version, const std::string& entry, Time at,
-               bool has_failed, const Evidence& evidence) {
-  if (evidence.kind != Evidence::Kind::replay) tally_of(version.tallies, entry).count(has_failed);
+               bool has_failed, const FailureAttribution& attribution) {
+  if (attribution.kind != FailureAttribution::Kind::replay)
+    tally_of(version.tallies, entry).count(has_failed);
 
   ServedApp& app = *version.app;
   if (!app.watch) return;
   const bool is_new = &version == newest_version(app).get();
   if (!is_new && &version != version_before(app).get()) return;
   if (!app.candidate && at > app.stored.rollout.watched_until) return app.watch.reset();
-  if (auto reason = app.watch->count(is_new, entry, evidence, has_failed)) {
+  if (auto reason = app.watch->count(is_new, entry, attribution, has_failed)) {
     app.watch.reset();
     roll_back_soon(books, version.app, newest_version(app)->stored.number, std::move(*reason));
   }

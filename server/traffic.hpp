@@ -24,7 +24,7 @@ const VersionPtr& version_before(const ServedApp& app);
 void judge_end(Books& books, ServedVersion& version, const LiveRequest& request,
                const Outcome& outcome);
 void judge_end(Books& books, ServedVersion& version, const std::string& entry, Time at,
-               bool has_failed, const Evidence& evidence);
+               bool has_failed, const FailureAttribution& attribution);
 /// Whether a route's own function has answered 5xx. What `on_response` answers is mostly the
 /// origin's doing.
 bool has_answered_5xx(const Plan& plan, const std::string& entry, const Outcome& outcome);

@@ -98,7 +98,7 @@ void warm_up(Books& books, const std::string& name, const ServedVersion& version
 void on_retired(Books& books, const VersionPtr& version) {
   const std::lock_guard admin{books.admin_mutex};
   ServedApp& app = *version->app;
-  if (app.is_deleted || app.depot->is_closed) return;
+  if (app.is_deleted || app.storage->is_closed) return;
   StoredApp record = app.stored;
   std::erase_if(record.versions, [&](auto& one) { return one.number == version->stored.number; });
   try {
@@ -157,7 +157,7 @@ const ServedVersion* version_for(const std::vector<VersionPtr>& versions, std::u
 /// leaves out those for which that is null.
 template <class Choose>
 Resumable read_running(const ServedApp& app, Choose choose) {
-  JournalReader& reader = app.depot->reader;
+  JournalReader& reader = app.storage->reader;
   Resumable found;
   for (const RequestId id : reader.running(app.slot->number)) {
     const auto head = reader.head(id);
@@ -172,7 +172,7 @@ Resumable read_running(const ServedApp& app, Choose choose) {
     request->params = std::move(stored->body.params);
     request->timeline = std::move(stored->body.timeline);
     request->puts = {stored->body.puts.begin(), stored->body.puts.end()};
-    request->share = Share{app.burden};
+    request->share = Permit{app.admitted};
     request->share.grow_to(stored->blobs.size());
     request->blobs = std::make_shared<Blobs>(std::move(stored->blobs));
     found.emplace_back(std::move(request), std::move(stored->body.checkpoint));
@@ -213,7 +213,8 @@ bool has_unowned_objects(const Streams& streams, const std::vector<VersionPtr>& 
   for (const auto& [name, stream] : streams.triggers) {
     if (!stream.image.held.empty() || !stream.log.empty()) triggers.insert(name);
   }
-  for (const auto& [id, parcel] : streams.parcels) triggers.insert(parcel.trigger);
+  for (const auto& [id, outbox_entry] : streams.outbox_entries)
+    triggers.insert(outbox_entry.trigger);
   for (const VersionPtr& version : versions) {
     for (const TriggerPlan& trigger : version->handle.plan->triggers) triggers.erase(trigger.name);
   }
@@ -254,7 +255,7 @@ void load_again(Books& books, const ServedAppPtr& app, const StoredVersion& stor
   const VersionPtr version = fresh ? fresh : with_same_files();
   Resumable requests;
   try {
-    if (app->is_deleted || app->depot->is_closed || !app->unloaded.contains(stored.hash)) {
+    if (app->is_deleted || app->storage->is_closed || !app->unloaded.contains(stored.hash)) {
       throw Error{"it is no longer needed"};
     }
     if (fresh) open_collections(books, app, *fresh);
@@ -325,7 +326,7 @@ void start_app(Books& books, const ServedAppPtr& app, StoredApp record, const Ve
     unloaded = load_older(books, record, versions);
     for (const VersionPtr& version : versions) open_collections(books, app, *version);
     fail_crashed_requests(books, *app);
-    streams = app->depot->reader.streams(app->slot->number, [&](auto number) -> AppStore& {
+    streams = app->storage->reader.streams(app->slot->number, [&](auto number) -> AppStore& {
       const ServedVersion* owner = version_for(versions, number);
       return *(owner != nullptr ? owner : current.get())->handle.store;
     });
@@ -395,7 +396,7 @@ void recover_app(Books& books, const ServedAppPtr& app) {
   } catch (const Outage&) {
     throw;
   } catch (const std::exception& error) {
-    if (books.cluster && app->depot->journal.is_failing()) throw Outage{error.what()};
+    if (books.cluster && app->storage->journal.is_failing()) throw Outage{error.what()};
     log(LogLevel::error,
         "the app " + quote(app->name()) +
             " cannot be loaded, and its requests wait for a deploy or a restart: " + error.what(),
@@ -405,36 +406,36 @@ void recover_app(Books& books, const ServedAppPtr& app) {
   }
 }
 
-/// Enters the depot's apps, unloaded, and gives the numbers of their versions to `numbers`.
-std::vector<ServedAppPtr> list_apps(Books& books, const DepotPtr& depot,
+/// Enters the storage's apps, unloaded, and gives the numbers of their versions to `numbers`.
+std::vector<ServedAppPtr> list_apps(Books& books, const AppStoragePtr& storage,
                                     std::set<std::uint64_t>& numbers) {
   std::vector<ServedAppPtr> apps;
-  std::uint64_t last = depot->last_deployment;
-  for (const AppNumber app : depot->reader.deleted_apps()) {
+  std::uint64_t last = storage->last_deployment;
+  for (const AppNumber app : storage->reader.deleted_apps()) {
     last = std::max(last, static_cast<std::uint64_t>(app));
   }
-  for (StoredApp& record : depot->reader.apps()) {
+  for (StoredApp& record : storage->reader.apps()) {
     for (const StoredVersion& version : record.versions) numbers.insert(version.number);
     if (const auto& undone = record.rollout.last_rollback) {
       last = std::max(last, undone->version.number);
     }
-    const auto& app = apps.emplace_back(std::make_shared<ServedApp>(depot, std::move(record)));
-    app->late_size = depot->reader.late_size(app->slot->number);
+    const auto& app = apps.emplace_back(std::make_shared<ServedApp>(storage, std::move(record)));
+    app->late_size = storage->reader.late_size(app->slot->number);
     const std::lock_guard lock{books.mutex};
     books.apps[app->name()] = app;
     books.apps_by_number[app->slot->number] = app;
   }
-  depot->last_deployment = numbers.empty() ? last : std::max(last, *numbers.rbegin());
+  storage->last_deployment = numbers.empty() ? last : std::max(last, *numbers.rbegin());
   return apps;
 }
 
 /// Waits until this node serves that name, which it claims if nobody has.
-DepotPtr await_claim(Books& books, const std::string& name) {
+AppStoragePtr await_claim(Books& books, const std::string& name) {
   for (const Duration deadline = uptime() + limits::claim_time;;) {
     std::unique_lock lock{books.mutex};
-    DepotPtr depot = books.find_depot(name);
+    AppStoragePtr storage = books.find_storage(name);
     lock.unlock();
-    if (depot && depot->is_sure()) return depot;
+    if (storage && storage->is_sure()) return storage;
     if (books.phase >= Books::Phase::drained) refuse(server_is_stopping());
     if (uptime() >= deadline) {
       refuse({Refusal::Kind::unavailable, "this node has not got the app " + quote(name) + " in " +
@@ -473,7 +474,7 @@ std::optional<AppSummary> deploy_again(Books& books, const std::string& name,
   if (!app || !app->current) return std::nullopt;
   const bool is_candidate = app->candidate && app->candidate->stored.hash == hash;
   if (!is_candidate && app->current->stored.hash != hash) return std::nullopt;
-  if (!app->depot->is_sure()) refuse(app_has_moved(name));
+  if (!app->storage->is_sure()) refuse(app_has_moved(name));
   if (is_candidate) {
     promote(books, app, options);
     return summary_of(books, *app);
@@ -486,11 +487,11 @@ std::optional<AppSummary> deploy_again(Books& books, const std::string& name,
   return summary_of(books, *app);
 }
 
-AppSummary put_in_service(Books& books, const DepotPtr& depot, const std::string& name,
+AppSummary put_in_service(Books& books, const AppStoragePtr& storage, const std::string& name,
                           const VersionPtr& version, RolloutOptions options) {
   const std::lock_guard admin{books.admin_mutex};
   try {
-    if (depot->is_closed) refuse(app_has_moved(name));
+    if (storage->is_closed) refuse(app_has_moved(name));
     check_claims(books, name, *version);
   } catch (const std::exception&) {
     unload(books, *version);
@@ -498,7 +499,7 @@ AppSummary put_in_service(Books& books, const DepotPtr& depot, const std::string
   }
   ServedAppPtr app = app_named(books, name);
   if (!app)
-    app = std::make_shared<ServedApp>(depot, StoredApp{AppNumber{version->stored.number}, name});
+    app = std::make_shared<ServedApp>(storage, StoredApp{AppNumber{version->stored.number}, name});
   version->stored.deployed_at = books.node->now();
   StoredApp record = app->stored;
   record.versions.push_back(version->stored);
@@ -519,7 +520,7 @@ AppSummary put_in_service(Books& books, const DepotPtr& depot, const std::string
 
 void recover_apps(Books& books) {
   std::set<std::uint64_t> numbers;
-  const std::vector<ServedAppPtr> apps = list_apps(books, books.only_depot, numbers);
+  const std::vector<ServedAppPtr> apps = list_apps(books, books.only_storage, numbers);
   VersionFolder::keep_only(books.options.node.data_folder, numbers);
 
   const std::lock_guard admin{books.admin_mutex};
@@ -533,16 +534,16 @@ void recover_apps(Books& books) {
   left->wait();
 }
 
-void take_over_app(Books& books, const DepotPtr& depot) {
+void take_over_app(Books& books, const AppStoragePtr& storage) {
   // Nobody else changes the app before its holding vouches for it.
   std::set<std::uint64_t> numbers;
-  for (const ServedAppPtr& app : list_apps(books, depot, numbers)) recover_app(books, app);
+  for (const ServedAppPtr& app : list_apps(books, storage, numbers)) recover_app(books, app);
 }
 
 void store_record(const ServedApp& app, const StoredApp& record, std::vector<ObjectPtr> new_files) {
-  app.depot->journal.store({.app = app.slot,
-                            .app_record = std::make_unique<StoredApp>(record),
-                            .new_files = std::move(new_files)});
+  app.storage->journal.store({.app = app.slot,
+                              .app_record = std::make_unique<StoredApp>(record),
+                              .new_files = std::move(new_files)});
 }
 
 void start_stored(Books& books, const ServedAppPtr& app, StoredApp record) {
@@ -554,9 +555,9 @@ AppSummary deploy_files(Books& books, const std::string& name, std::vector<Objec
                         RolloutOptions options) {
   options.watch = options.watch.value_or(limits::watch_time);
   const std::string hash = check_upload(files);
-  const DepotPtr depot = books.cluster ? await_claim(books, name) : books.only_depot;
+  const AppStoragePtr storage = books.cluster ? await_claim(books, name) : books.only_storage;
   if (auto same = deploy_again(books, name, hash, options)) return std::move(*same);
-  const StoredVersion stored{++depot->last_deployment, hash};
+  const StoredVersion stored{++storage->last_deployment, hash};
   try {
     std::shared_ptr<void> cached;
     if (books.code) {
@@ -567,7 +568,7 @@ AppSummary deploy_files(Books& books, const std::string& name, std::vector<Objec
     const VersionPtr version = load(books, name, stored);
     version->unstored_files = std::move(files);
     warm_up(books, name, *version);
-    AppSummary summary = put_in_service(books, depot, name, version, options);
+    AppSummary summary = put_in_service(books, storage, name, version, options);
     if (!summary.unloaded.empty()) {
       books.builders.post([&books, app = version->app] { try_unloaded(books, app); });
     }
@@ -575,7 +576,7 @@ AppSummary deploy_files(Books& books, const std::string& name, std::vector<Objec
     return summary;
   } catch (const std::exception&) {
     remove_files(books, stored.number);
-    refuse(unless_moved(*depot, current_refusal()));
+    refuse(unless_moved(*storage, current_refusal()));
   }
 }
 
@@ -606,7 +607,7 @@ void drop_needless_versions(Books& books, ServedApp& app) {
 }
 
 void remove_app(Books& books, ServedApp& app) {
-  app.depot->journal.store({.app = app.slot, .deletes_app = true});
+  app.storage->journal.store({.app = app.slot, .deletes_app = true});
   {
     const std::lock_guard lock{books.mutex};
     unlist_app(books, app);

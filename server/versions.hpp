@@ -8,7 +8,7 @@ namespace sakia::impl {
 /// Loads the apps of the data folder, and resumes their requests.
 void recover_apps(Books& books);
 /// The same for the app of a claim. After `Outage` it may be in the books, and is not loaded.
-void take_over_app(Books& books, const DepotPtr& depot);
+void take_over_app(Books& books, const AppStoragePtr& storage);
 
 /// Makes `files` a version of an app, and gives it traffic. Deploys of one name must take turns.
 AppSummary deploy_files(Books& books, const std::string& name, std::vector<ObjectPtr> files,

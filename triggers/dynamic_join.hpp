@@ -31,7 +31,7 @@ class DynamicJoin final : public Trigger {
   DynamicJoin& operator=(const DynamicJoin&) = delete;
 
   void on_object(const ObjectRef& object, TriggerContext& ctx) override {
-    const auto [join, need] = claimant(object);
+    const auto [join, need] = ownership_controller(object);
     if (join == joins_.end()) return unclaimed_.add(object);
     Join& state = join->second;
     state.claimed.push_back({object.key, object.id});
@@ -135,7 +135,7 @@ class DynamicJoin final : public Trigger {
   }
 
   /// The oldest join that needs `object`, and the place of that need.
-  std::pair<Joins::iterator, QueuePlace> claimant(const ObjectRef& object) {
+  std::pair<Joins::iterator, QueuePlace> ownership_controller(const ObjectRef& object) {
     std::pair oldest{joins_.end(), QueuePlace{}};
     for (const Match match : all_matches) {
       const auto& needs = needs_[match.index()];

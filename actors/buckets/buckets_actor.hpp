@@ -11,8 +11,8 @@
 
 namespace sakia::impl {
 
-/// An app's buckets: carries out what its `Ledger` decides, and supervises users' bucket actors.
-/// One actor has them all, so that a commit to several takes effect at once.
+/// An app's buckets: carries out what its `WorkflowEngine` decides, and supervises users' bucket
+/// actors. One actor has them all, so that a commit to several takes effect at once.
 class BucketsActorImpl final : public LoopActor<BucketsActor> {
  public:
   BucketsActorImpl(caf::actor_config& config, AppLinks links, CoordinatorActor coordinator)
@@ -29,40 +29,41 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   behavior_type make_behavior() override {
     const std::uint64_t origin =
         links_.node->options.cluster ? tagged_origin(links_.app->plan->spec.name) : random_origin();
-    ledger_.emplace(links_.app->plan, links_.app->store, origin,
+    engine_.emplace(links_.app->plan, links_.app->store, origin,
                     links_.node->options.recorder == nullptr ? Host::embedded : Host::server,
                     links_.app->access, links_.node->options.most_firings);
-    if (const auto& access = links_.app->access) access->wake_ledger = ticker();
-    if (Site* site = links_.site()) site->attach(&*ledger_);
+    if (const auto& access = links_.app->access) access->wake_engine = ticker();
+    if (ClusterVersion* cluster_version = links_.cluster_version())
+      cluster_version->attach(&*engine_);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     return {
         [this](msg::Events& batch) {
           blaming([&] {
-            ledger_->set_clock_lag(clock_lag());
-            ledger_->advance(loop().app_time());
+            engine_->set_clock_lag(clock_lag());
+            engine_->advance(loop().app_time());
             for (Event& event : batch.events) {
               if (std::holds_alternative<event::Persisted>(event)) --unwritten_;
-              ledger_->apply(std::move(event));
+              engine_->apply(std::move(event));
             }
           });
-          trim_at_ = ledger_->has_requests() ? never : loop().now() + trim_delay;
+          trim_at_ = engine_->has_requests() ? never : loop().now() + trim_delay;
         },
         [this](const ExecutorLink::Get& get) {
-          return msg::Found{ledger_->find(get.request, get.bucket, get.key)};
+          return msg::Found{engine_->find(get.request, get.bucket, get.key)};
         },
         [this](msg::LoadPersisted& load) -> caf::result<msg::Found> {
-          if (auto found = ledger_->find_persisted(load.name.bucket, load.name.key)) {
+          if (auto found = engine_->find_persisted(load.name.bucket, load.name.key)) {
             return msg::Found{std::move(found)};
           }
           return delegate(links_.archive, std::move(load));
         },
         [this](msg::Tick) {
-          blaming([this] { ledger_->advance(loop().app_time()); });
+          blaming([this] { engine_->advance(loop().app_time()); });
           if (trim_at_ > loop().now()) return;
           trim_at_ = never;
           links_.app->store->trim();
-          if (const auto& access = links_.app->access; access && access->vault) {
-            access->vault->arena().segment->trim();
+          if (const auto& access = links_.app->access; access && access->replica_store) {
+            access->replica_store->arena().segment->trim();
           }
         },
     };
@@ -77,11 +78,11 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   /// Lets an exception from `step` pass, once the coordinator knows whose request caused it.
   template <class Step>
   void blaming(Step step) {
-    const PluginCaller caller{links_.app->plan->spec.name, [this] { return ledger_->busy_with(); }};
+    const PluginCaller caller{links_.app->plan->spec.name, [this] { return engine_->busy_with(); }};
     try {
       step();
     } catch (...) {
-      if (const auto culprit = ledger_->busy_with()) tell_coordinator({news::Culprit{*culprit}});
+      if (const auto culprit = engine_->busy_with()) tell_coordinator({news::Culprit{*culprit}});
       throw;
     }
   }
@@ -93,14 +94,14 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   void on_alarm() override { tick(); }
   bool has_work() const override { return unwritten_ > 0; }
   Duration until_timer() const override {
-    const Time next = ledger_->next_timer();
+    const Time next = engine_->next_timer();
     return next == never ? Duration::max() : next - loop().app_time();
   }
 
   void flush() override {
     start_user_buckets();
-    ledger_->cut();
-    LedgerOutbox& out = ledger_->out();
+    engine_->commit_batch();
+    EngineOutbox& out = engine_->out();
     // Before the orders, so that a function which follows finds them with `load`.
     if (!out.persists.empty()) {
       unwritten_ += out.persists.size();
@@ -119,12 +120,12 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
     }
     out.warnings.clear();
     if (!out.news.empty()) tell_coordinator(std::exchange(out.news, {}));
-    alarm = std::min(loop().alarm_for(ledger_->next_timer()), trim_at_);
+    alarm = std::min(loop().alarm_for(engine_->next_timer()), trim_at_);
   }
 
   /// Each is started for its first object, so one that fails at once is not started over and over.
   void start_user_buckets() {
-    const std::vector<Handoff>& handoffs = ledger_->out().handoffs;
+    const std::vector<Handoff>& handoffs = engine_->out().handoffs;
     for (std::size_t i = 0; i < handoffs.size();) {
       const Handoff& handoff = handoffs[i++];
       const TriggerIndex trigger = handoff.trigger;
@@ -135,7 +136,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
         monitor(started.first->second.actor());
       } catch (...) {
         const caf::error reason = detail::as_exit_reason(std::current_exception());
-        ledger_->apply(event::ActorRestarted{trigger, describe_exit(system(), reason), {}});
+        engine_->apply(event::ActorRestarted{trigger, describe_exit(system(), reason), {}});
         i = 0;  // That has changed the list.
       }
     }
@@ -146,31 +147,32 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
       return down.source == entry.second.actor();
     });
     if (found == user_buckets_.end()) return;
-    ledger_->advance(loop().app_time());
-    ledger_->apply(event::ActorRestarted{found->first, describe_exit(system(), down.reason),
+    engine_->advance(loop().app_time());
+    engine_->apply(event::ActorRestarted{found->first, describe_exit(system(), down.reason),
                                          found->second.culprit()});
     user_buckets_.erase(found);
   }
 
   void stop() override {
-    if (ledger_ && links_.node->options.recorder == nullptr && ledger_->held_objects() > 0) {
+    if (engine_ && links_.node->options.recorder == nullptr && engine_->held_objects() > 0) {
       log(LogLevel::warn,
-          "the app stops with " + counted(ledger_->held_objects(), "object") +
+          "the app stops with " + counted(engine_->held_objects(), "object") +
               " in open batches and windows; App::drain fires those first",
           {links_.app->plan->spec.name});
     }
     for (const auto& [trigger, user] : user_buckets_)
       send_exit(user.actor(), caf::exit_reason::kill);
     user_buckets_.clear();
-    if (Site* site = links_.site()) site->attach(static_cast<Ledger*>(nullptr));
-    ledger_.reset();
+    if (ClusterVersion* cluster_version = links_.cluster_version())
+      cluster_version->attach(static_cast<WorkflowEngine*>(nullptr));
+    engine_.reset();
     links_ = {};
     coordinator_ = nullptr;
   }
 
   AppLinks links_;
   CoordinatorActor coordinator_;
-  std::optional<Ledger> ledger_;
+  std::optional<WorkflowEngine> engine_;
   std::map<TriggerIndex, UserBucket> user_buckets_;
   std::size_t unwritten_ = 0;
   Time trim_at_ = never;

@@ -23,7 +23,7 @@ class UserBucket {
       : sink_{std::make_shared<Sink>(trigger, buckets.address())},
         actor_{spawn(system, plan, BucketPort{sink_})} {}
   UserBucket(const UserBucket&) = delete;
-  ~UserBucket() { ActorHoldings::of_process().remove(actor_.id()); }
+  ~UserBucket() { HeldRequests::of_process().remove(actor_.id()); }
 
   [[nodiscard]] const BucketActor& actor() const { return actor_; }
   /// The object that the actor was handling when it threw.
@@ -34,7 +34,7 @@ class UserBucket {
     if (!handoff.object) return caf::anon_send(actor_, RequestClosed{std::move(request)});
     const sakia_object raw = view_of(*handoff.object);
     auto owner = std::make_shared<const Handoff>(std::move(handoff));
-    if (CrashLog::is_open()) ActorHoldings::of_process().give(actor_.id(), owner->request, owner);
+    if (CrashLog::is_open()) HeldRequests::of_process().give(actor_.id(), owner->request, owner);
     caf::anon_send(actor_, HeldObject{raw, std::move(request), std::move(owner)});
   }
 
@@ -44,7 +44,7 @@ class UserBucket {
     const PluginCall call{{site_of(plan.signature, site_of(plan.name)), code, "as it started"}};
     BucketActor actor =
         std::any_cast<const detail::SpawnBucketActor&>(plan.type.actor)(system, std::move(port));
-    ActorHoldings::of_process().add(actor.id(), code);
+    HeldRequests::of_process().add(actor.id(), code);
     return actor;
   }
 

@@ -20,15 +20,15 @@ namespace sakia::impl {
 
 /// The objects that each bucket actor holds. A crash on a message of its own, such as a timer's, is
 /// charged to those. Thread-safe.
-class ActorHoldings {
+class HeldRequests {
  public:
   struct Suspects {
     std::string code = "an actor of a plug-in";
     std::vector<RequestId> requests;  ///< Oldest first.
   };
 
-  static ActorHoldings& of_process() {
-    static ActorHoldings all;
+  static HeldRequests& of_process() {
+    static HeldRequests all;
     return all;
   }
 
@@ -95,7 +95,7 @@ class WatchedSharing : public caf::policy::work_sharing {
     auto* actor = dynamic_cast<caf::scheduled_actor*>(job);
     if (actor == nullptr) return;
     const std::optional<RequestId> request = request_in(actor->peek_at_next_mailbox_element());
-    auto suspects = ActorHoldings::of_process().suspects_of(actor->id(), !request);
+    auto suspects = HeldRequests::of_process().suspects_of(actor->id(), !request);
     if (request) suspects.requests = {*request};
     using enum PluginCall::Remedy;
     call().emplace(

@@ -16,14 +16,14 @@ constexpr Duration time_between_restarts = std::chrono::milliseconds{100};
 
 }  // namespace
 
-Keeper::Version* Keeper::find(AppId app) {
+CheckpointCoordinator::Version* CheckpointCoordinator::find(AppId app) {
   const auto found = versions_.find(app);
   if (found == versions_.end()) return nullptr;
   if (!std::exchange(found->second.is_stirred, true)) stirred_.push_back(app);
   return &found->second;
 }
 
-const std::vector<AppId>& Keeper::stirred() {
+const std::vector<AppId>& CheckpointCoordinator::stirred() {
   std::erase_if(stirred_, [this](AppId app) {
     Version& version = versions_.at(app);
     version.is_stirred = !version.requests.empty() || !version.unsent.empty() ||
@@ -33,70 +33,70 @@ const std::vector<AppId>& Keeper::stirred() {
   return stirred_;
 }
 
-void Keeper::load(AppId app, std::shared_ptr<const Plan> plan,
-                  std::shared_ptr<VaultAccess> access) {
+void CheckpointCoordinator::load(AppId app, std::shared_ptr<const Plan> plan,
+                                 std::shared_ptr<CollectionAccess> access) {
   Version& version = versions_[app];
   version.access = std::move(access);
   version.has_side_effects = plan->has_side_effects();
   version.plan = std::move(plan);
 }
 
-void Keeper::apply(KeeperCall call, Time now) {
+void CheckpointCoordinator::apply(CoordinatorCall call, Time now) {
   now_ = now;
   std::visit([this](auto& which) { this->on(which); }, call);
 }
 
-void Keeper::on(keep::Install& install) {
-  Lineage* lineage = nullptr;
-  for (const auto& [app, deployment, hash, deposit] : install.versions) {
+void CheckpointCoordinator::on(keep::Install& install) {
+  TriggerOwnership* ownership = nullptr;
+  for (const auto& [app, deployment, hash, catalog] : install.versions) {
     Version* version = find(app);
     if (version == nullptr) continue;
     const std::string& name = version->plan->spec.name;
-    lineage = &lineages_.try_emplace(name, std::move(*install.stored)).first->second;
-    lineage->add(app, deployment, *version->plan);
-    version->lineage = lineage;
+    ownership = &ownerships_.try_emplace(name, std::move(*install.stored)).first->second;
+    ownership->add(app, deployment, *version->plan);
+    version->ownership = ownership;
     version->deployment = deployment;
-    if (version->access && !version->steward) open_collections(*version, deposit);
+    if (version->access && !version->replication) open_collections(*version, catalog);
   }
-  if (lineage == nullptr) return;
-  lineage->assign();
-  pass_on_from(*lineage);
+  if (ownership == nullptr) return;
+  ownership->assign();
+  pass_on_from(*ownership);
   // A trigger that one of them has been waiting for may now pass it by.
   for (auto& [app, version] : versions_) {
-    if (version.lineage == lineage && version.is_retiring)
+    if (version.ownership == ownership && version.is_retiring)
       find(app)->unsent.emplace_back(event::Drain{});
   }
 }
 
-void Keeper::on(keep::Retire& retire) {
+void CheckpointCoordinator::on(keep::Retire& retire) {
   Version* version = find(retire.app);
   if (version == nullptr) return;
   version->when_unloaded.push_back(std::move(retire.done));
-  if (version->lineage == nullptr) return unload(retire.app);
+  if (version->ownership == nullptr) return unload(retire.app);
   version->is_retiring = true;
   version->unsent.emplace_back(event::Drain{});
 }
 
-void Keeper::on(keep::Remove& remove) {
+void CheckpointCoordinator::on(keep::Remove& remove) {
   std::vector<AppId> apps;
   std::vector<Ended> ended;
   for (auto& [app, version] : versions_) {
     // One that is not installed yet belongs to a deploy that will come after this.
-    if (version.lineage == nullptr || version.plan->spec.name != remove.name) continue;
+    if (version.ownership == nullptr || version.plan->spec.name != remove.name) continue;
     apps.push_back(app);
-    version.lineage = nullptr;
+    version.ownership = nullptr;
     version.when_unloaded.push_back(remove.done);
     for (const auto& [id, kept] : version.requests) {
       ended.push_back({{id, Outcome::State::cancelled, "the app was deleted"}});
     }
   }
-  lineages_.erase(remove.name);
+  ownerships_.erase(remove.name);
   for (const AppId app : apps) unload(app);
-  stewards_.erase(remove.name);
+  replications_.erase(remove.name);
   if (!ended.empty()) recorder_.on_ended(std::move(ended));
 }
 
-void Keeper::on(keep::Tell& tell) {
+void CheckpointCoordinator::on(keep::Tell& tell) {
   Version* version = find(tell.app);
   if (auto* resume = std::get_if<event::Resume>(&tell.event)) {
     const RequestId id = resume->checkpoint->request;
@@ -107,7 +107,7 @@ void Keeper::on(keep::Tell& tell) {
     if (const auto last = cut_off_.find(id); last != cut_off_.end()) {
       resume->side_effects_from = std::max(resume->side_effects_from, last->second);
     }
-    keep(*version, resume->checkpoint, choose_home(tell.app, *resume->checkpoint))
+    keep(*version, resume->checkpoint, choose_owner(tell.app, *resume->checkpoint))
         .side_effects_from = resume->side_effects_from;
   }
   if (version == nullptr) {
@@ -122,88 +122,90 @@ void Keeper::on(keep::Tell& tell) {
   }
   if (std::holds_alternative<event::Control>(tell.event) ||
       std::holds_alternative<event::InspectApp>(tell.event)) {
-    for (const auto& [home, branch] : version->branches) {
-      this->tell(tell.app, *version, home, tell.event);
+    for (const auto& [owner, shard] : version->remote_shards) {
+      this->tell(tell.app, *version, owner, tell.event);
     }
   }
-  const HomeId home = home_for(*version, tell.event);
+  const OwnerId owner = owner_for(*version, tell.event);
   const bool is_resume = std::holds_alternative<event::Resume>(tell.event);
-  this->tell(tell.app, *version, home, std::move(tell.event));
+  this->tell(tell.app, *version, owner, std::move(tell.event));
   if (is_resume) end_resuming(*version);
 }
 
-HomeId Keeper::choose_home(AppId app, const Checkpoint& checkpoint) {
-  return choose_ ? choose_(app, checkpoint) : HomeId::own;
+OwnerId CheckpointCoordinator::choose_owner(AppId app, const Checkpoint& checkpoint) {
+  return choose_ ? choose_(app, checkpoint) : OwnerId::own;
 }
 
-HomeId Keeper::home_for(const Version& version, const Event& event) {
-  if (version.away == 0) return HomeId::own;
+OwnerId CheckpointCoordinator::owner_for(const Version& version, const Event& event) {
+  if (version.away == 0) return OwnerId::own;
   RequestId id;
   if (const auto* e = std::get_if<event::Resume>(&event)) id = e->checkpoint->request;
   if (const auto* e = std::get_if<event::Cancel>(&event)) id = e->request;
   if (const auto* e = std::get_if<event::PutInto>(&event)) id = e->put->request;
   if (const auto* e = std::get_if<event::InspectRequest>(&event)) id = e->request;
   const auto kept = version.requests.find(id);
-  return kept == version.requests.end() ? HomeId::own : kept->second.home;
+  return kept == version.requests.end() ? OwnerId::own : kept->second.owner;
 }
 
-void Keeper::end_resuming(Version& version) {
-  if (version.lineage == nullptr) return;
-  version.lineage->end_resuming();
-  pass_on_from(*version.lineage);
+void CheckpointCoordinator::end_resuming(Version& version) {
+  if (version.ownership == nullptr) return;
+  version.ownership->end_resuming();
+  pass_on_from(*version.ownership);
 }
 
-void Keeper::tell(AppId app, Version& version, HomeId home, Event event) {
-  if (home == HomeId::own) {
+void CheckpointCoordinator::tell(AppId app, Version& version, OwnerId owner, Event event) {
+  if (owner == OwnerId::own) {
     const auto* resume = std::get_if<event::Resume>(&event);
-    if (resume != nullptr && version.lineage != nullptr) {
-      version.lineage->on_resume(app, *resume->checkpoint, now_);
+    if (resume != nullptr && version.ownership != nullptr) {
+      version.ownership->on_resume(app, *resume->checkpoint, now_);
     }
     version.unsent.push_back(std::move(event));
   } else {
-    for_branches.push_back({app, home, std::move(event)});
+    for_remote_shards.push_back({app, owner, std::move(event)});
   }
 }
 
-void Keeper::open(AppId app, HomeId home) {
+void CheckpointCoordinator::open(AppId app, OwnerId owner) {
   Version* version = find(app);
   if (version == nullptr) return;
-  version->branches[home];
-  tell(app, *version, home, event::Control{version->controls});
+  version->remote_shards[owner];
+  tell(app, *version, owner, event::Control{version->controls});
 }
 
-void Keeper::on(keep::Stored& stored) {
-  if (const auto steward = stored.steward.lock()) steward->settle(stored.proposal, true);
+void CheckpointCoordinator::on(keep::Stored& stored) {
+  if (const auto replication = stored.replication.lock())
+    replication->settle(stored.proposal, true);
   Version* version = find(stored.app);
   if (version == nullptr) return;
-  const bool is_own = stored.home == HomeId::own;
-  Home& home = is_own ? version->own : version->branches.at(stored.home);
-  home.is_storing = false;
-  for (const auto& put : std::exchange(home.storing_puts, {})) *put = PutResult::taken;
+  const bool is_own = stored.owner == OwnerId::own;
+  Shard& owner = is_own ? version->own : version->remote_shards.at(stored.owner);
+  owner.is_storing = false;
+  for (const auto& put : std::exchange(owner.storing_puts, {})) *put = PutResult::taken;
   if (!is_own) --version->away;
-  if (home.loss) return lose(stored.app, std::string{*home.loss}, now_, stored.home);
+  if (owner.loss) return lose(stored.app, std::string{*owner.loss}, now_, stored.owner);
   if (!is_own || version->restart_at == never) {
-    tell(stored.app, *version, stored.home, event::Stored{});
+    tell(stored.app, *version, stored.owner, event::Stored{});
   }
 }
 
-Keeper::Kept& Keeper::keep(Version& version, CheckpointPtr checkpoint, HomeId home) {
+CheckpointCoordinator::Kept& CheckpointCoordinator::keep(Version& version, CheckpointPtr checkpoint,
+                                                         OwnerId owner) {
   Kept& kept = version.requests[checkpoint->request];
   if (kept.number == 0) kept.number = ++request_count_;
   kept.checkpoint = std::move(checkpoint);
-  move(version, kept, home);
+  move(version, kept, owner);
   return kept;
 }
 
-void Keeper::move(Version& version, Kept& kept, HomeId home) {
-  if (kept.home != HomeId::own) --version.away;
-  if (home != HomeId::own) ++version.away;
-  kept.home = home;
+void CheckpointCoordinator::move(Version& version, Kept& kept, OwnerId owner) {
+  if (kept.owner != OwnerId::own) --version.away;
+  if (owner != OwnerId::own) ++version.away;
+  kept.owner = owner;
 }
 
-void Keeper::forget(Version& version, const Ended& ended) {
+void CheckpointCoordinator::forget(Version& version, const Ended& ended) {
   const RequestId id = ended.outcome.request;
-  if (const auto kept = version.requests.extract(id)) move(version, kept.mapped(), HomeId::own);
+  if (const auto kept = version.requests.extract(id)) move(version, kept.mapped(), OwnerId::own);
   while (!cut_off_by_time_.empty() && cut_off_by_time_.front().first <= now_) {
     const auto [time, old] = cut_off_by_time_.front();
     if (cut_off_[old] <= time) cut_off_.erase(old);
@@ -215,7 +217,7 @@ void Keeper::forget(Version& version, const Ended& ended) {
   cut_off_by_time_.emplace_back(cut_off_[id] = now_ + wait, id);
 }
 
-void Keeper::hear(AppId from, std::vector<News> news, Time now, HomeId home) {
+void CheckpointCoordinator::hear(AppId from, std::vector<News> news, Time now, OwnerId owner) {
   now_ = now;
   Version* version = find(from);
   if (version == nullptr) return;
@@ -226,9 +228,10 @@ void Keeper::hear(AppId from, std::vector<News> news, Time now, HomeId home) {
     if (auto* end = std::get_if<Ended>(&item)) {
       forget(*version, *end);
       ended.push_back(std::move(*end));
-    } else if (auto* cut = std::get_if<std::shared_ptr<news::Cut>>(&item)) {
-      (*cut)->changes.edits.empty() ? on_cut(from, *version, home, **cut)
-                                    : propose(from, *version, home, std::move(*cut));
+    } else if (auto* commit_batch = std::get_if<std::shared_ptr<news::CommitBatch>>(&item)) {
+      (*commit_batch)->changes.edits.empty()
+          ? on_commit_batch(from, *version, owner, **commit_batch)
+          : propose(from, *version, owner, std::move(*commit_batch));
     } else if (const auto* culprit = std::get_if<news::Culprit>(&item)) {
       const auto kept = version->requests.find(culprit->request);
       if (kept == version->requests.end()) continue;
@@ -241,38 +244,40 @@ void Keeper::hear(AppId from, std::vector<News> news, Time now, HomeId home) {
   if (has_drained) on_drained(from, *version);
 }
 
-void Keeper::on_cut(AppId app, Version& version, HomeId home, news::Cut& cut, ProposalId proposal) {
-  Changes& changes = cut.changes;
+void CheckpointCoordinator::on_commit_batch(AppId app, Version& version, OwnerId owner,
+                                            news::CommitBatch& commit_batch, ProposalId proposal) {
+  Changes& changes = commit_batch.changes;
   changes.app = version.plan->spec.name;
   changes.deployment = version.deployment;
-  for (const Changes::Fired& fired : changes.fired) keep(version, fired.checkpoint, home);
-  for (const CheckpointPtr& checkpoint : changes.checkpoints) keep(version, checkpoint, home);
+  for (const Changes::Fired& fired : changes.fired) keep(version, fired.checkpoint, owner);
+  for (const CheckpointPtr& checkpoint : changes.checkpoints) keep(version, checkpoint, owner);
   for (const Ended& ended : changes.ended) forget(version, ended);
-  if (version.lineage != nullptr) {
-    version.lineage->apply(app, cut);
-    pass_on_from(*version.lineage);
+  if (version.ownership != nullptr) {
+    version.ownership->apply(app, commit_batch);
+    pass_on_from(*version.ownership);
   }
-  (home == HomeId::own ? version.own : version.branches.at(home)) = {true, std::move(cut.puts)};
-  if (home != HomeId::own) ++version.away;
-  keep::Stored stored{app, home};
-  if (proposal != ProposalId{}) stored = {app, home, version.steward, proposal};
+  (owner == OwnerId::own ? version.own : version.remote_shards.at(owner)) = {
+      true, std::move(commit_batch.puts)};
+  if (owner != OwnerId::own) ++version.away;
+  keep::Stored stored{app, owner};
+  if (proposal != ProposalId{}) stored = {app, owner, version.replication, proposal};
   recorder_.record(std::move(changes), [post = post_, stored] { post(stored); });
 }
 
-void Keeper::on_drained(AppId app, Version& version) {
+void CheckpointCoordinator::on_drained(AppId app, Version& version) {
   // Another drain comes with the trigger.
-  if (!version.is_retiring || version.lineage->awaits_trigger(app)) return;
+  if (!version.is_retiring || version.ownership->awaits_trigger(app)) return;
   if (version.is_lent) return;  // And one once it is not.
   if (version.requests.empty() && !version.own.is_storing && version.away == 0 &&
-      !version.lineage->has_objects(app)) {
+      !version.ownership->has_objects(app)) {
     return unload(app);
   }
   version.unsent.emplace_back(event::Drain{});  // Work was on its way to it.
 }
 
-void Keeper::pass_on_from(Lineage& lineage) {
+void CheckpointCoordinator::pass_on_from(TriggerOwnership& ownership) {
   std::vector<AppId> retiring;
-  for (auto& [app, event] : std::exchange(lineage.out, {})) {
+  for (auto& [app, event] : std::exchange(ownership.out, {})) {
     Version& version = *find(app);
     if (version.is_retiring && std::holds_alternative<event::Adopt>(event)) retiring.push_back(app);
     version.unsent.push_back(std::move(event));
@@ -280,52 +285,53 @@ void Keeper::pass_on_from(Lineage& lineage) {
   for (const AppId app : retiring) versions_.at(app).unsent.emplace_back(event::Drain{});
 }
 
-void Keeper::unload(AppId app) {
+void CheckpointCoordinator::unload(AppId app) {
   Version version = std::move(versions_.extract(app).mapped());
   std::erase(stirred_, app);
-  withdraw(app, version, HomeId::own);
-  for (const auto& [home, branch] : version.branches) withdraw(app, version, home);
+  withdraw(app, version, OwnerId::own);
+  for (const auto& [owner, shard] : version.remote_shards) withdraw(app, version, owner);
   unloads.emplace_back(app, std::move(version.when_unloaded));
-  if (version.lineage == nullptr) return;
-  version.lineage->remove(app);
-  version.lineage->assign();
-  pass_on_from(*version.lineage);
-  if (version.lineage->is_empty()) lineages_.erase(version.plan->spec.name);
+  if (version.ownership == nullptr) return;
+  version.ownership->remove(app);
+  version.ownership->assign();
+  pass_on_from(*version.ownership);
+  if (version.ownership->is_empty()) ownerships_.erase(version.plan->spec.name);
 }
 
-void Keeper::lose(AppId app, const std::string& cause, Time now, HomeId home) {
+void CheckpointCoordinator::lose(AppId app, const std::string& cause, Time now, OwnerId owner) {
   now_ = now;
   Version* found = find(app);
   if (found == nullptr) return;
   Version& version = *found;
-  withdraw(app, version, home);
-  if (home != HomeId::own) {
-    Home& branch = version.branches.at(home);
-    branch.loss = cause;
-    if (branch.is_storing) return;
-    version.branches.erase(home);
-    return resume_all(app, version, home, cause);
+  withdraw(app, version, owner);
+  if (owner != OwnerId::own) {
+    Shard& shard = version.remote_shards.at(owner);
+    shard.loss = cause;
+    if (shard.is_storing) return;
+    version.remote_shards.erase(owner);
+    return resume_all(app, version, owner, cause);
   }
   version.restart_at = std::max(now, version.last_loss + time_between_restarts);
   version.last_loss = now;
   version.unsent.clear();
   version.unsent.emplace_back(event::Control{version.controls});
-  if (version.lineage != nullptr) {
-    version.lineage->begin_resuming();
-    version.lineage->disown(app);
-    version.lineage->assign();
-    pass_on_from(*version.lineage);
+  if (version.ownership != nullptr) {
+    version.ownership->begin_resuming();
+    version.ownership->disown(app);
+    version.ownership->assign();
+    pass_on_from(*version.ownership);
   }
-  resume_all(app, version, home, cause);
+  resume_all(app, version, owner, cause);
   end_resuming(version);
   if (version.is_retiring) version.unsent.emplace_back(event::Drain{});
 }
 
-void Keeper::resume_all(AppId app, Version& version, HomeId lost, const std::string& cause) {
+void CheckpointCoordinator::resume_all(AppId app, Version& version, OwnerId lost,
+                                       const std::string& cause) {
   const Time stopped_at = choose_ ? now_ + limits::time_to_stop : Time{};
   std::vector<Kept> oldest_first;
   for (const auto& [id, kept] : version.requests) {
-    if (kept.home == lost) oldest_first.push_back(kept);
+    if (kept.owner == lost) oldest_first.push_back(kept);
   }
   if (!oldest_first.empty()) ++resumptions_;
   std::ranges::sort(oldest_first, {}, &Kept::number);
@@ -338,18 +344,18 @@ void Keeper::resume_all(AppId app, Version& version, HomeId lost, const std::str
                kept.checkpoint->repeats == Repeats::not_at_all) {
       ended.push_back({{id, Outcome::State::failed, cause}, kept.checkpoint});
     } else {
-      // Its own ledger hears nothing until its last cut is stored.
-      const HomeId home = lost == HomeId::own ? lost : choose_home(app, *kept.checkpoint);
-      Time& from = keep(version, kept.checkpoint, home).side_effects_from;
+      // Its own engine hears nothing until its last commit batch is stored.
+      const OwnerId owner = lost == OwnerId::own ? lost : choose_owner(app, *kept.checkpoint);
+      Time& from = keep(version, kept.checkpoint, owner).side_effects_from;
       from = std::max(from, stopped_at);
-      tell(app, version, home, event::Resume{kept.checkpoint, from});
+      tell(app, version, owner, event::Resume{kept.checkpoint, from});
     }
   }
   for (const Ended& end : ended) forget(version, end);
   if (!ended.empty()) recorder_.on_ended(std::move(ended));
 }
 
-void Keeper::hold_drains(Version& version, Time now) {
+void CheckpointCoordinator::hold_drains(Version& version, Time now) {
   auto& held = version.held;
   held.erase(held.begin(), held.upper_bound(now));
   if (version.away == 0) {
@@ -367,7 +373,7 @@ void Keeper::hold_drains(Version& version, Time now) {
   });
 }
 
-std::vector<Event> Keeper::take_events(AppId app, Time now) {
+std::vector<Event> CheckpointCoordinator::take_events(AppId app, Time now) {
   Version& version = versions_.at(app);
   if (version.away > 0 || !version.held.empty()) hold_drains(version, now);
   if (version.restart_at != never) {
@@ -378,10 +384,10 @@ std::vector<Event> Keeper::take_events(AppId app, Time now) {
   return std::exchange(version.unsent, {});
 }
 
-Time Keeper::next_timer() const {
+Time CheckpointCoordinator::next_timer() const {
   Time next = never;
   for (const auto& [from, each] : proposed_) {
-    next = std::min(next, versions_.at(from.first).steward->next_timer());
+    next = std::min(next, versions_.at(from.first).replication->next_timer());
   }
   for (const AppId app : stirred_) {
     const Version& version = versions_.at(app);
@@ -391,7 +397,7 @@ Time Keeper::next_timer() const {
   return next;
 }
 
-std::size_t Keeper::active_requests() const {
+std::size_t CheckpointCoordinator::active_requests() const {
   std::size_t count = 0;
   for (const AppId app : stirred_) count += versions_.at(app).requests.size();
   return count;

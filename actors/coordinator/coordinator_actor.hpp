@@ -16,7 +16,8 @@
 namespace sakia::impl {
 
 /// The root of the node's actors. When an app's actors or the scheduler fail, it starts them again.
-/// On a server, its `Keeper` has their requests go on; elsewhere they fail with the cause.
+/// On a server, its `CheckpointCoordinator` has their requests go on; elsewhere they fail with the
+/// cause.
 class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
  public:
   CoordinatorActorImpl(caf::actor_config& config, NodeContext* node)
@@ -68,31 +69,32 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
         [this](const msg::Skip& skip) {
           loop().skip(skip.duration, [done = skip.done](Time time) { done->set_value(time); });
         },
-        [this](KeeperCall& call) {
+        [this](CoordinatorCall& call) {
           desk_ ? desk_->apply(std::move(call)) : std::get<keep::Job>(call).run();
         },
         [this](msg::Crash crash) { on_crash(crash); },
-        [this](msg::TakeNoWork) { node_.relay->take_no_work(); },
+        [this](msg::TakeNoWork) { node_.router->take_no_work(); },
         [this](msg::NewsBatch& batch) { on_batch(batch); },
         [](msg::Tick) {},
     };
   }
 
   void open_desk() {
-    const auto post = [self = address()](KeeperCall call) {
+    const auto post = [self = address()](CoordinatorCall call) {
       caf::anon_send(caf::actor_cast<CoordinatorActor>(self), std::move(call));
     };
     const auto now = [this] { return loop().now(); };
-    keeper_.emplace(*node_.options.recorder, post, now, random_origin());
+    checkpoint_coordinator_.emplace(*node_.options.recorder, post, now, random_origin());
     if (const auto& cluster = node_.options.cluster) {
-      auto relay = std::make_unique<Relay>(
-          RelayOptions{*cluster, node_.executors(), random_origin(), now, [this] { tick(); },
-                       node_.options.on_span, post, node_.collection_budget},
-          *keeper_);
-      node_.relay = relay.get();
-      desk_ = std::move(relay);
+      auto router = std::make_unique<ClusterRouter>(
+          ClusterRouterOptions{*cluster, node_.executors(), random_origin(), now,
+                               [this] { tick(); }, node_.options.on_span, post,
+                               node_.collection_budget},
+          *checkpoint_coordinator_);
+      node_.router = router.get();
+      desk_ = std::move(router);
     } else {
-      desk_ = std::make_unique<LoneDesk>(*keeper_, now);
+      desk_ = std::make_unique<LoneDesk>(*checkpoint_coordinator_, now);
     }
   }
 
@@ -113,7 +115,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   }
 
   void unload() {
-    for (auto& [id, done] : std::exchange(keeper_->unloads, {})) {
+    for (auto& [id, done] : std::exchange(checkpoint_coordinator_->unloads, {})) {
       const App app = std::move(apps_.extract(id).mapped());
       desk_->remove(id);
       if (!app.supervisor) continue;
@@ -143,28 +145,30 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     }
     desk_->begin_turn();
     unload();
-    if (node_.relay != nullptr) {
-      take_turn_in_cluster(*node_.relay);
+    if (node_.router != nullptr) {
+      take_turn_in_cluster(*node_.router);
     } else {
-      for (const AppId id : keeper_->stirred()) tell_buckets(apps_.at(id), desk_->take_events(id));
+      for (const AppId id : checkpoint_coordinator_->stirred())
+        tell_buckets(apps_.at(id), desk_->take_events(id));
     }
     alarm = desk_->next_timer();
-    node_.counters.active_requests.store(keeper_->active_requests(), std::memory_order_relaxed);
+    node_.counters.active_requests.store(checkpoint_coordinator_->active_requests(),
+                                         std::memory_order_relaxed);
   }
 
-  void take_turn_in_cluster(Relay& relay) {
-    for (const auto& [id, cause] : std::exchange(relay.losses, {})) {
+  void take_turn_in_cluster(ClusterRouter& router) {
+    for (const auto& [id, cause] : std::exchange(router.losses, {})) {
       const auto found = apps_.find(id);
       if (found != apps_.end()) lose(found->second, cause);
     }
     // As a message, since the version's `Load` may still be in the mailbox.
-    for (keep::Retire& retire : std::exchange(relay.retires, {})) {
-      send(CoordinatorActor{this}, KeeperCall{std::move(retire)});
+    for (keep::Retire& retire : std::exchange(router.retires, {})) {
+      send(CoordinatorActor{this}, CoordinatorCall{std::move(retire)});
     }
-    for (auto& [id, app] : apps_) tell_buckets(app, relay.take_events(id));
-    if (relay.end_turn()) send(scheduler_, msg::Tick{});
+    for (auto& [id, app] : apps_) tell_buckets(app, router.take_events(id));
+    if (router.end_turn()) send(scheduler_, msg::Tick{});
     const std::lock_guard lock{node_.counts_mutex};
-    node_.cluster_counts = relay.counts();
+    node_.cluster_counts = router.counts();
   }
 
   /// The rest is a server's.
@@ -230,9 +234,9 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
       hear(app, news::Drained{app.drains.size()});
     }
     apps_.clear();
-    node_.relay = nullptr;
+    node_.router = nullptr;
     desk_.reset();
-    keeper_.reset();
+    checkpoint_coordinator_.reset();
     unloading_.clear();
     send_exit(std::exchange(scheduler_, nullptr), caf::exit_reason::kill);
     send_exit(std::exchange(archive_, nullptr), caf::exit_reason::user_shutdown);
@@ -243,7 +247,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   ArchiveActor archive_;
   std::map<AppId, App> apps_;
   std::uint64_t incarnation_count_ = 0;
-  std::optional<Keeper> keeper_;  ///< On a server, as is its desk.
+  std::optional<CheckpointCoordinator> checkpoint_coordinator_;  ///< On a server, as is its desk.
   std::unique_ptr<Desk> desk_;
   /// What waits for the end of an app's actor.
   std::map<caf::actor_addr, std::vector<std::shared_ptr<void>>> unloading_;

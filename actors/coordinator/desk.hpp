@@ -5,8 +5,8 @@
 
 namespace sakia::impl {
 
-/// How a server's coordinator reaches its `Keeper`, whose calls these are: directly, or in a
-/// cluster through the `Relay`.
+/// How a server's coordinator reaches its `CheckpointCoordinator`, whose calls these are: directly,
+/// or in a cluster through the `ClusterRouter`.
 class Desk {
  public:
   Desk() = default;
@@ -14,10 +14,10 @@ class Desk {
   virtual ~Desk() = default;
 
   virtual void load(const AppHandle& app) = 0;
-  virtual void apply(KeeperCall call) = 0;
+  virtual void apply(CoordinatorCall call) = 0;
   virtual void hear(AppId from, std::vector<News> news) = 0;
   virtual void lose(AppId app, const std::string& cause) = 0;
-  /// The keeper has unloaded it.
+  /// The checkpoint coordinator has unloaded it.
   virtual void remove(AppId /*app*/) {}
 
   /// A turn follows each of the calls above, and comes at `next_timer`. In it, events are taken.
@@ -28,20 +28,29 @@ class Desk {
 
 class LoneDesk final : public Desk {
  public:
-  LoneDesk(Keeper& keeper, std::function<Time()> now) : keeper_{keeper}, now_{std::move(now)} {}
+  LoneDesk(CheckpointCoordinator& checkpoint_coordinator, std::function<Time()> now)
+      : checkpoint_coordinator_{checkpoint_coordinator}, now_{std::move(now)} {}
 
-  void load(const AppHandle& app) override { keeper_.load(app.id, app.plan, app.access); }
-  void apply(KeeperCall call) override { keeper_.apply(std::move(call), now_()); }
-  void hear(AppId from, std::vector<News> news) override {
-    keeper_.hear(from, std::move(news), now_());
+  void load(const AppHandle& app) override {
+    checkpoint_coordinator_.load(app.id, app.plan, app.access);
   }
-  void lose(AppId app, const std::string& cause) override { keeper_.lose(app, cause, now_()); }
-  void begin_turn() override { keeper_.advance(now_()); }
-  std::vector<Event> take_events(AppId app) override { return keeper_.take_events(app, now_()); }
-  [[nodiscard]] Time next_timer() const override { return keeper_.next_timer(); }
+  void apply(CoordinatorCall call) override {
+    checkpoint_coordinator_.apply(std::move(call), now_());
+  }
+  void hear(AppId from, std::vector<News> news) override {
+    checkpoint_coordinator_.hear(from, std::move(news), now_());
+  }
+  void lose(AppId app, const std::string& cause) override {
+    checkpoint_coordinator_.lose(app, cause, now_());
+  }
+  void begin_turn() override { checkpoint_coordinator_.advance(now_()); }
+  std::vector<Event> take_events(AppId app) override {
+    return checkpoint_coordinator_.take_events(app, now_());
+  }
+  [[nodiscard]] Time next_timer() const override { return checkpoint_coordinator_.next_timer(); }
 
  private:
-  Keeper& keeper_;
+  CheckpointCoordinator& checkpoint_coordinator_;
   std::function<Time()> now_;
 };
 

@@ -13,7 +13,7 @@ template <class Item>
 class JointBatch {
  public:
   /// Where items are handed in.
-  class Door {
+  class Producer {
    public:
     /// Calls `send` with a new batch, unless the last is still to be taken.
     template <class Send>

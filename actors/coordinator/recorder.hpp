@@ -6,7 +6,7 @@
 
 namespace sakia::impl {
 
-struct Deposit;
+struct CollectionCatalog;
 
 /// A version of an app on a server. Later ones have higher numbers.
 struct Deployment {
@@ -14,7 +14,7 @@ struct Deployment {
   std::uint64_t number = 0;
   std::string hash{};  ///< In a cluster, other nodes ask for its code by these two.
   /// The app's, if this version has collections. It is the same for all that are loaded together.
-  std::shared_ptr<Deposit> deposit{};
+  std::shared_ptr<CollectionCatalog> catalog{};
 };
 
 /// A server's ear on its node. Calls come on the node's thread, in order, and must neither block
@@ -25,7 +25,7 @@ class Recorder {
   virtual void on_ended(std::vector<Ended> ended) = 0;
 
   /// Stores `changes` after all earlier ones, and then calls `stored`, from any thread, while the
-  /// node lives. A ledger has one such call open at a time. The requests in `ended` must not be
+  /// node lives. An engine has one such call open at a time. The requests in `ended` must not be
   /// answered before that, and those in `fired` start after it.
   virtual void record(Changes changes, std::function<void()> stored) = 0;
 

@@ -6,7 +6,7 @@
 
 namespace sakia::impl {
 
-void Lineage::add(AppId app, std::uint64_t deployment, const Plan& plan) {
+void TriggerOwnership::add(AppId app, std::uint64_t deployment, const Plan& plan) {
   if (const auto known = std::ranges::find(versions_, app, &Version::app);
       known != versions_.end()) {
     std::rotate(known, known + 1, versions_.end());
@@ -20,12 +20,12 @@ void Lineage::add(AppId app, std::uint64_t deployment, const Plan& plan) {
   }
 }
 
-void Lineage::remove(AppId app) {
+void TriggerOwnership::remove(AppId app) {
   disown(app);
   std::erase_if(versions_, [&](const Version& one) { return one.app == app; });
 }
 
-void Lineage::disown(AppId app) {
+void TriggerOwnership::disown(AppId app) {
   std::erase_if(owners_, [&](const auto& entry) { return entry.second.app == app; });
   Version* version = find(app);
   if (version == nullptr) return;
@@ -34,16 +34,16 @@ void Lineage::disown(AppId app) {
   for (auto& [name, trigger] : version->triggers) trigger.hold = never;
 }
 
-Lineage::Version* Lineage::find(AppId app) {
+TriggerOwnership::Version* TriggerOwnership::find(AppId app) {
   const auto found = std::ranges::find(versions_, app, &Version::app);
   return found == versions_.end() ? nullptr : &*found;
 }
 
-void Lineage::end_resuming() {
+void TriggerOwnership::end_resuming() {
   if (streams_.resuming > 0 && --streams_.resuming == 0) update_holds();
 }
 
-void Lineage::on_resume(AppId app, const Checkpoint& checkpoint, Time now) {
+void TriggerOwnership::on_resume(AppId app, const Checkpoint& checkpoint, Time now) {
   Version& version = *find(app);
   ++version.resume_count;
   const auto is_elsewhere = [&](const auto& entry) {
@@ -61,7 +61,7 @@ void Lineage::on_resume(AppId app, const Checkpoint& checkpoint, Time now) {
   update_holds();
 }
 
-Time Lineage::hold_of(const std::string& trigger) const {
+Time TriggerOwnership::hold_of(const std::string& trigger) const {
   Time hold = never;
   for (const Version& version : versions_) {
     const auto found = version.triggers.find(trigger);
@@ -73,7 +73,7 @@ Time Lineage::hold_of(const std::string& trigger) const {
   return hold;
 }
 
-void Lineage::update_holds() {
+void TriggerOwnership::update_holds() {
   for (auto& [name, owner] : owners_) {
     const Time hold = hold_of(name);
     if (owner.is_yielding || std::exchange(owner.hold, hold) == hold) continue;
@@ -81,12 +81,12 @@ void Lineage::update_holds() {
   }
 }
 
-const Lineage::Version& Lineage::newest_with(const std::string& trigger) const {
+const TriggerOwnership::Version& TriggerOwnership::newest_with(const std::string& trigger) const {
   return *std::find_if(versions_.rbegin(), versions_.rend(),
                        [&](const Version& one) { return one.triggers.contains(trigger); });
 }
 
-void Lineage::assign() {
+void TriggerOwnership::assign() {
   for (const Version& version : versions_) {
     for (const auto& [name, trigger] : version.triggers) {
       if (&newest_with(name) == &version) assign(name, version);
@@ -95,7 +95,7 @@ void Lineage::assign() {
   update_holds();
 }
 
-void Lineage::assign(const std::string& trigger, const Version& newest) {
+void TriggerOwnership::assign(const std::string& trigger, const Version& newest) {
   if (!owners_.contains(trigger)) {
     // Only the trigger that heard a log can play it again, and so make an image for another.
     const Version* first = &newest;
@@ -113,79 +113,83 @@ void Lineage::assign(const std::string& trigger, const Version& newest) {
   out.emplace_back(owner.app, event::Yield{owner.trigger});
 }
 
-void Lineage::adopt(const std::string& trigger, const Version& version) {
+void TriggerOwnership::adopt(const std::string& trigger, const Version& version) {
   const TriggerIndex index = version.triggers.at(trigger).index;
   const Time hold = hold_of(trigger);
   owners_[trigger] = {version.app, index, false, hold};
-  // The parcels below are in no order, so the trigger waits until it has them all.
+  // The outbox entries below are in no order, so the trigger waits until it has them all.
   const bool keeps_order = version.triggers.at(trigger).keeps_order;
   event::Adopt adopt{index, nullptr, keeps_order ? InputQueue::hold_all : hold};
   if (const auto stream = streams_.triggers.find(trigger); stream != streams_.triggers.end()) {
     adopt.stream = std::make_shared<const Stream>(stream->second);
   }
   out.emplace_back(version.app, std::move(adopt));
-  for (const auto& [id, parcel] : streams_.parcels) {
-    if (parcel.trigger != trigger) continue;
-    out.emplace_back(version.app, event::Deliver{index, id, parcel});
+  for (const auto& [id, outbox_entry] : streams_.outbox_entries) {
+    if (outbox_entry.trigger != trigger) continue;
+    out.emplace_back(version.app, event::Deliver{index, id, outbox_entry});
   }
   if (keeps_order) out.emplace_back(version.app, event::Hold{index, hold});
 }
 
-void Lineage::apply(AppId from, const news::Cut& cut) {
-  const Changes& changes = cut.changes;
+void TriggerOwnership::apply(AppId from, const news::CommitBatch& commit_batch) {
+  const Changes& changes = commit_batch.changes;
   for (const Changes::StreamChange& change : changes.streams) {
     Stream& stream = streams_.triggers[change.trigger];
     if (change.image) stream = {changes.deployment, *change.image};
     stream.log.insert(stream.log.end(), change.events.begin(), change.events.end());
   }
-  streams_.parcels.insert(changes.new_parcels.begin(), changes.new_parcels.end());
-  for (const ParcelId& id : changes.delivered_parcels) streams_.parcels.erase(id);
+  streams_.outbox_entries.insert(changes.new_outbox_entries.begin(),
+                                 changes.new_outbox_entries.end());
+  for (const OutboxEntryId& id : changes.delivered_outbox_entries)
+    streams_.outbox_entries.erase(id);
 
-  for (const ParcelId& id : cut.forwarded) {
-    const Parcel& parcel = streams_.parcels.at(id);
-    const auto owner = owners_.find(parcel.trigger);
+  for (const OutboxEntryId& id : commit_batch.forwarded) {
+    const OutboxEntry& outbox_entry = streams_.outbox_entries.at(id);
+    const auto owner = owners_.find(outbox_entry.trigger);
     if (owner == owners_.end() || owner->second.is_yielding) continue;  // The next one gets it.
     Owner& to = owner->second;
     // They are in no order, so a trigger that keeps one waits until it has them all.
-    if (find(to.app)->triggers.at(parcel.trigger).keeps_order &&
+    if (find(to.app)->triggers.at(outbox_entry.trigger).keeps_order &&
         std::exchange(to.hold, InputQueue::hold_all) != InputQueue::hold_all) {
       out.emplace_back(to.app, event::Hold{to.trigger, to.hold});
     }
-    out.emplace_back(to.app, event::Deliver{to.trigger, id, parcel});
+    out.emplace_back(to.app, event::Deliver{to.trigger, id, outbox_entry});
   }
-  // A version with a trigger that keeps an order has no branches, so this is its own ledger's cut.
+  // A version with a trigger that keeps an order has no remote shards, so this is its own engine's
+  // commit batch.
   Version& version = *find(from);
-  while (!version.unreported.empty() && version.unreported.front().first <= cut.resumes) {
+  while (!version.unreported.empty() && version.unreported.front().first <= commit_batch.resumes) {
     version.unreported.pop_front();
   }
   for (auto& [name, trigger] : version.triggers) {
-    const auto hold = std::ranges::find(cut.holds, trigger.index, &event::Hold::trigger);
-    trigger.hold = hold == cut.holds.end() ? never : hold->from;
+    const auto hold = std::ranges::find(commit_batch.holds, trigger.index, &event::Hold::trigger);
+    trigger.hold = hold == commit_batch.holds.end() ? never : hold->from;
   }
-  if (cut.yielded.empty()) return update_holds();
+  if (commit_batch.yielded.empty()) return update_holds();
   std::erase_if(owners_, [&](const auto& entry) {
-    return entry.second.app == from && std::ranges::count(cut.yielded, entry.second.trigger) > 0;
+    return entry.second.app == from &&
+           std::ranges::count(commit_batch.yielded, entry.second.trigger) > 0;
   });
   assign();
 }
 
-bool Lineage::has_objects(const std::string& trigger) const {
+bool TriggerOwnership::has_objects(const std::string& trigger) const {
   const auto stream = streams_.triggers.find(trigger);
   if (stream != streams_.triggers.end() &&
       !(stream->second.image.held.empty() && stream->second.log.empty())) {
     return true;
   }
-  return std::any_of(streams_.parcels.begin(), streams_.parcels.end(),
+  return std::any_of(streams_.outbox_entries.begin(), streams_.outbox_entries.end(),
                      [&](const auto& entry) { return entry.second.trigger == trigger; });
 }
 
-bool Lineage::has_objects(AppId app) const {
+bool TriggerOwnership::has_objects(AppId app) const {
   return std::ranges::any_of(owners_, [&](const auto& entry) {
     return newest_with(entry.first).app == app && has_objects(entry.first);
   });
 }
 
-bool Lineage::awaits_trigger(AppId app) const {
+bool TriggerOwnership::awaits_trigger(AppId app) const {
   return std::ranges::any_of(owners_, [&](const auto& entry) {
     return newest_with(entry.first).app == app && entry.second.app != app;
   });

@@ -14,29 +14,29 @@
 
 namespace sakia::impl {
 
-/// The loaded versions of one app, and its cross-request triggers as of their last cuts. Each
-/// trigger has at most one owner at a time, and moves to the newest version that has it: the one
-/// that was added last.
-class Lineage {
+/// The loaded versions of one app, and its cross-request triggers as of their last commit batches.
+/// Each trigger has at most one owner at a time, and moves to the newest version that has it: the
+/// one that was added last.
+class TriggerOwnership {
  public:
-  explicit Lineage(Streams stored) : streams_{std::move(stored)} {}
+  explicit TriggerOwnership(Streams stored) : streams_{std::move(stored)} {}
 
   /// Call `assign` after any number of these. A version may be added again.
   void add(AppId app, std::uint64_t deployment, const Plan& plan);
   void remove(AppId app);
-  /// Its ledger has lost all that it knew.
+  /// Its engine has lost all that it knew.
   void disown(AppId app);
   /// Gives each trigger that has no owner one, and asks owners that are outdated to yield.
   void assign();
 
-  void apply(AppId from, const news::Cut& cut);
+  void apply(AppId from, const news::CommitBatch& commit_batch);
 
   // A trigger that keeps an order waits for the requests that its owner cannot see.
 
   /// It waits for all, until `end_resuming` has been called once more.
   void begin_resuming() { ++streams_.resuming; }
   void end_resuming();
-  /// Before the version's own ledger is told to resume a request.
+  /// Before the version's own engine is told to resume a request.
   void on_resume(AppId app, const Checkpoint& checkpoint, Time now);
 
   [[nodiscard]] bool is_empty() const { return versions_.empty(); }
@@ -45,7 +45,7 @@ class Lineage {
   /// Whether it is the newest with a trigger that has objects.
   [[nodiscard]] bool has_objects(AppId app) const;
 
-  /// For the versions' ledgers, in order. Its owner empties this.
+  /// For the versions' engines, in order. Its owner empties this.
   std::vector<std::pair<AppId, Event>> out;
 
  private:
@@ -54,14 +54,14 @@ class Lineage {
       TriggerIndex index = 0;
       std::string signature;
       bool keeps_order = false;
-      Time hold = never;  ///< As of its last cut.
+      Time hold = never;  ///< As of its last commit batch.
     };
 
     AppId app{};
     std::uint64_t deployment = 0;
     std::map<std::string, Trigger> triggers;  ///< The cross-request ones.
     std::uint64_t resume_count = 0;
-    /// The numbers and positions of the requests that no cut has covered yet. Both rise.
+    /// The numbers and positions of the requests that no commit batch has covered yet. Both rise.
     std::deque<std::pair<std::uint64_t, Time>> unreported;
   };
   struct Owner {

@@ -31,14 +31,14 @@ std::shared_ptr<const Expectation> read_expectation(wire::Reader& rest) {
   return expectation;
 }
 
-void read_dealing(wire::Call call, wire::Reader& rest, Dealings& dealings) {
+void read_collection_use(wire::Call call, wire::Reader& rest, ReadWriteSet& read_write_set) {
   std::string key{rest.text()};
   require(key.size() <= limits::key_size, "a key is too long");
-  if (call.verb == wire::Verb::read) return dealings.reads.push_back({std::move(key)});
+  if (call.verb == wire::Verb::read) return read_write_set.reads.push_back({std::move(key)});
   Row row{std::move(key)};
   if (call.verb == wire::Verb::put) row.value = std::make_shared<const std::string>(rest.text());
   require(!row.value || row.value->size() <= limits::value_size, "a value is too large");
-  dealings.writes.push_back({call.bucket, std::move(row)});
+  read_write_set.writes.push_back({call.bucket, std::move(row)});
 }
 
 }  // namespace
@@ -144,8 +144,8 @@ Commit CommitReader::read(const Scope& scope, const wire::Ending& ending, wire::
               "a delay is out of range, or of no send");
     }
     if (call.verb >= wire::Verb::read) {
-      if (!commit.dealings) commit.dealings = std::make_shared<Dealings>();
-      read_dealing(call, rest, *commit.dealings);
+      if (!commit.read_write_set) commit.read_write_set = std::make_shared<ReadWriteSet>();
+      read_collection_use(call, rest, *commit.read_write_set);
       continue;
     }
     if (call.verb == wire::Verb::expect) {

@@ -132,7 +132,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     }
     auto question = std::exchange(link_->question, std::nullopt);
     if (!question) return;
-    if (links_.node->options.cluster) return ask_relay(std::move(*question));
+    if (links_.node->options.cluster) return ask_router(std::move(*question));
     if (auto* get = std::get_if<ExecutorLink::Get>(&*question)) {
       return ask(buckets_, std::move(*get));
     }
@@ -152,9 +152,9 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
               });
   }
 
-  void ask_relay(ExecutorLink::Question question) {
-    Site* site = links_.site();
-    if (site == nullptr) return;
+  void ask_router(ExecutorLink::Question question) {
+    ClusterVersion* cluster_version = links_.cluster_version();
+    if (cluster_version == nullptr) return;
     std::optional<ExecutorLink::Load> load;
     message::Question asked;
     if (auto* get = std::get_if<ExecutorLink::Get>(&question)) {
@@ -163,11 +163,11 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
       load = std::get<ExecutorLink::Load>(std::move(question));
       asked = {load->bucket, load->key};
     }
-    site->look_up(link_->asker(), std::move(asked),
-                  [self = address(), load](ObjectPtr found, std::string error) {
-                    caf::anon_send(caf::actor_cast<ExecutorActor>(self),
-                                   msg::Found{std::move(found), std::move(error), load});
-                  });
+    cluster_version->look_up(link_->asker(), std::move(asked),
+                             [self = address(), load](ObjectPtr found, std::string error) {
+                               caf::anon_send(caf::actor_cast<ExecutorActor>(self),
+                                              msg::Found{std::move(found), std::move(error), load});
+                             });
   }
 
   /// Its leases may be reused only once it cannot write. Almost always it has ended already; and
@@ -212,9 +212,9 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
                       invocation.function,
                       invocation.serial,
                       invocation.hop};
-      Site* site = links_.site();
-      if (site != nullptr && site->tenant() != nullptr) {
-        return site->tenant()->add(span, invocation.request->guest != 0);
+      ClusterVersion* cluster_version = links_.cluster_version();
+      if (cluster_version != nullptr && cluster_version->remote_shard() != nullptr) {
+        return cluster_version->remote_shard()->add(span, invocation.request->remote_task != 0);
       }
       links_.node->options.on_span(span);
     };

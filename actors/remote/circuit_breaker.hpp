@@ -8,7 +8,7 @@ namespace sakia::impl {
 
 /// A circuit breaker. After some failures in a row it opens, and then lets one probe through at the
 /// end of each pause. A probe is never waited for, so one that hangs or is cancelled holds nothing.
-class Breaker {
+class CircuitBreaker {
  public:
   static constexpr int most_failures = 5;
   static constexpr Duration first_pause = std::chrono::seconds{1};

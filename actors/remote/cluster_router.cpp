@@ -10,147 +10,156 @@ constexpr Duration orphan_patience = std::chrono::seconds{10};
 
 }  // namespace
 
-Relay::Relay(RelayOptions options, Keeper& keeper) : post_{std::move(options)}, keeper_{keeper} {
-  keeper_.place_with([this](AppId app, const Checkpoint& checkpoint) {
-    Site* found = site(app);
-    return found == nullptr ? HomeId::own : found->place(checkpoint);
+ClusterRouter::ClusterRouter(ClusterRouterOptions options,
+                             CheckpointCoordinator& checkpoint_coordinator)
+    : outbox_{std::move(options)}, checkpoint_coordinator_{checkpoint_coordinator} {
+  checkpoint_coordinator_.place_with([this](AppId app, const Checkpoint& checkpoint) {
+    ClusterVersion* found = cluster_version(app);
+    return found == nullptr ? OwnerId::own : found->place(checkpoint);
   });
 }
 
-Relay::~Relay() {
-  post_.peers = nullptr;
-  post_.sessions.clear();
+ClusterRouter::~ClusterRouter() {
+  outbox_.peers = nullptr;
+  outbox_.sessions.clear();
 }
 
-void Relay::disconnect() {
-  post_.takes_work = false;
-  while (!post_.sessions.empty()) on_down(post_.sessions.begin()->first, "this node is leaving");
-  post_.peers = nullptr;
+void ClusterRouter::disconnect() {
+  outbox_.takes_work = false;
+  while (!outbox_.sessions.empty())
+    on_down(outbox_.sessions.begin()->first, "this node is leaving");
+  outbox_.peers = nullptr;
 }
 
-void Relay::take_no_work() {
-  post_.takes_work = false;
-  post_.wake();
+void ClusterRouter::take_no_work() {
+  outbox_.takes_work = false;
+  outbox_.wake();
 }
 
-Site* Relay::site(AppId app) {
-  const auto found = sites_.find(app);
-  return found == sites_.end() ? nullptr : &found->second;
+ClusterVersion* ClusterRouter::cluster_version(AppId app) {
+  const auto found = cluster_versions_.find(app);
+  return found == cluster_versions_.end() ? nullptr : &found->second;
 }
 
-Site& Relay::site_for(const AppHandle& app) {
-  return sites_.try_emplace(app.id, post_, app).first->second;
+ClusterVersion& ClusterRouter::cluster_version_for(const AppHandle& app) {
+  return cluster_versions_.try_emplace(app.id, outbox_, app).first->second;
 }
 
-void Relay::load(const AppHandle& app) {
-  keeper_.load(app.id, app.plan, app.access);
-  site_for(app);
+void ClusterRouter::load(const AppHandle& app) {
+  checkpoint_coordinator_.load(app.id, app.plan, app.access);
+  cluster_version_for(app);
 }
 
-void Relay::apply(KeeperCall call) {
+void ClusterRouter::apply(CoordinatorCall call) {
   const auto begin = [this](auto& asked) {
-    Site* found = site(asked.app);
-    if (found != nullptr && found->outlet() != nullptr) found->outlet()->begin(std::move(asked));
+    ClusterVersion* found = cluster_version(asked.app);
+    if (found != nullptr && found->local_calls() != nullptr)
+      found->local_calls()->begin(std::move(asked));
   };
-  if (auto* visit = std::get_if<keep::Visit>(&call)) return begin(*visit);
+  if (auto* edge_request = std::get_if<keep::EdgeRequest>(&call)) return begin(*edge_request);
   if (auto* start = std::get_if<keep::Start>(&call)) return begin(*start);
   const auto* install = std::get_if<keep::Install>(&call);
   const auto installed = install == nullptr ? std::vector<Deployment>{} : install->versions;
-  keeper_.apply(std::move(call), post_.now());
-  for (const auto& [app, number, hash, deposit] : installed) {
-    Site* found = site(app);
-    if (found == nullptr || found->branches() != nullptr) continue;
-    const VersionId id{post_.draw()};
+  checkpoint_coordinator_.apply(std::move(call), outbox_.now());
+  for (const auto& [app, number, hash, catalog] : installed) {
+    ClusterVersion* found = cluster_version(app);
+    if (found == nullptr || found->shard_manager() != nullptr) continue;
+    const VersionId id{outbox_.draw()};
     known_[id] = app;
-    found->coordinate(id, keeper_, vaults_, {found->name(), number, hash});
+    found->coordinate(id, checkpoint_coordinator_, replication_transport_,
+                      {found->name(), number, hash});
   }
 }
 
-void Relay::hear(AppId from, std::vector<News> news) {
-  Site* found = site(from);
+void ClusterRouter::hear(AppId from, std::vector<News> news) {
+  ClusterVersion* found = cluster_version(from);
   if (found == nullptr) return;
-  if (Outlet* outlet = found->outlet()) outlet->sift(news);
-  if (Tenant* tenant = found->tenant()) return tenant->hear(std::move(news));
-  if (Branches* branches = found->branches()) return branches->hear(std::move(news));
+  if (LocalCallHandler* local_calls = found->local_calls()) local_calls->sift(news);
+  if (RemoteShard* remote_shard = found->remote_shard()) return remote_shard->hear(std::move(news));
+  if (RemoteShardManager* shard_manager = found->shard_manager())
+    return shard_manager->hear(std::move(news));
 }
 
-void Relay::lose(AppId app, const std::string& cause) {
-  Site* found = site(app);
+void ClusterRouter::lose(AppId app, const std::string& cause) {
+  ClusterVersion* found = cluster_version(app);
   if (found == nullptr) return;
   found->lose(cause);
-  if (found->tenant() == nullptr) keeper_.lose(app, cause, post_.now());
+  if (found->remote_shard() == nullptr) checkpoint_coordinator_.lose(app, cause, outbox_.now());
 }
 
-std::vector<Event> Relay::take_events(AppId app) {
-  Site* found = site(app);
+std::vector<Event> ClusterRouter::take_events(AppId app) {
+  ClusterVersion* found = cluster_version(app);
   if (found == nullptr) return {};
-  return found->tenant() != nullptr ? found->take_events() : keeper_.take_events(app, post_.now());
+  return found->remote_shard() != nullptr ? found->take_events()
+                                          : checkpoint_coordinator_.take_events(app, outbox_.now());
 }
 
-void Relay::remove(AppId app) {
-  if (const auto gone = sites_.extract(app)) known_.erase(gone.mapped().id());
+void ClusterRouter::remove(AppId app) {
+  if (const auto gone = cluster_versions_.extract(app)) known_.erase(gone.mapped().id());
 }
 
-void Relay::close(AppId app) {
-  retires.push_back({app, sites_.at(app).tenant()->take_files()});
+void ClusterRouter::close(AppId app) {
+  retires.push_back({app, cluster_versions_.at(app).remote_shard()->take_files()});
   remove(app);
 }
 
-void Relay::on_up(NodeId peer, bool is_worker) {
-  post_.sessions[peer] = {is_worker};
-  post_.wake();
-  for (auto& [app, each] : sites_) {
-    if (!post_.takes_work) each.find_workers();
-    Outlet* outlet = each.outlet();
-    if (outlet != nullptr && outlet->is_orphan()) outlet->give_up_at(post_.now() + orphan_patience);
+void ClusterRouter::on_up(NodeId peer, bool is_worker) {
+  outbox_.sessions[peer] = {is_worker};
+  outbox_.wake();
+  for (auto& [app, each] : cluster_versions_) {
+    if (!outbox_.takes_work) each.find_workers();
+    LocalCallHandler* local_calls = each.local_calls();
+    if (local_calls != nullptr && local_calls->is_orphan())
+      local_calls->give_up_at(outbox_.now() + orphan_patience);
   }
 }
 
-void Relay::on_down(NodeId peer, const std::string& reason) {
-  post_.end_session(peer);
-  post_.breakers.erase(peer);
+void ClusterRouter::on_down(NodeId peer, const std::string& reason) {
+  outbox_.end_session(peer);
+  outbox_.breakers.erase(peer);
   std::erase_if(opening_, [&](const auto& entry) { return entry.second.first == peer; });
-  vaults_.on_down(peer);
-  for (auto next = sites_.begin(); next != sites_.end();) {
+  replication_transport_.on_down(peer);
+  for (auto next = cluster_versions_.begin(); next != cluster_versions_.end();) {
     auto& [app, each] = *next++;
     each.on_down(peer, reason);
-    if (each.tenant() == nullptr || each.tenant()->coordinator() != peer) continue;
+    if (each.remote_shard() == nullptr || each.remote_shard()->coordinator() != peer) continue;
     known_.erase(each.id());
     if (!each.become_orphan()) close(AppId{app});
   }
 }
 
-void Relay::on_message(NodeId peer, std::string_view message) {
+void ClusterRouter::on_message(NodeId peer, std::string_view message) {
   Bundle bundle = unpack_bundle(message);
-  std::uint64_t& last = post_.sessions.at(peer).last_bundle;
+  std::uint64_t& last = outbox_.sessions.at(peer).last_bundle;
   if (bundle.number <= last) return;
   last = bundle.number;
-  post_.wake();
+  outbox_.wake();
   for (Frame& frame : bundle.frames) {
     const auto known = known_.find(frame.version);
     if (known == known_.end()) {
       on_stray(peer, frame);
-    } else if (const AppId app = known->second; sites_.at(app).on_frame(peer, std::move(frame))) {
+    } else if (const AppId app = known->second;
+               cluster_versions_.at(app).on_frame(peer, std::move(frame))) {
       close(app);
     }
   }
 }
 
-void Relay::reply(NodeId to, VersionId version, const Message& message) {
-  post_.send(to, {version, pack_message(message).bytes});
+void ClusterRouter::reply(NodeId to, VersionId version, const Message& message) {
+  outbox_.send(to, {version, pack_message(message).bytes});
 }
 
-void Relay::on_stray(NodeId from, const Frame& frame) {
+void ClusterRouter::on_stray(NodeId from, const Frame& frame) {
   Message message = unpack_message(frame.message, {});
   if (auto* note = std::get_if<Note>(&message)) {
-    vaults_.hear(from, frame.version, std::move(*note));
+    replication_transport_.hear(from, frame.version, std::move(*note));
   } else if (const auto* asked = std::get_if<message::Open>(&message)) {
     open(from, frame.version, *asked);
   } else if (std::holds_alternative<message::Close>(message)) {
     opening_.erase(frame.version);
   } else if (const auto* run = std::get_if<message::Run>(&message)) {
-    reply(from, frame.version, message::Declined{run->errand});
-    reply(from, frame.version, message::Room{no_room});
+    reply(from, frame.version, message::Declined{run->task_id});
+    reply(from, frame.version, message::FreeSlots{no_free_slots});
   } else if (is_kept_by_sender(message)) {
     message::Forget forget;
     for (const WireObject& object : frame.objects) {
@@ -160,14 +169,14 @@ void Relay::on_stray(NodeId from, const Frame& frame) {
   }
 }
 
-void Relay::open(NodeId from, VersionId version, const message::Open& asked) {
-  if (!post_.takes_work) return reply(from, version, message::CannotLoad{});
-  const std::pair load{from, post_.draw()};
+void ClusterRouter::open(NodeId from, VersionId version, const message::Open& asked) {
+  if (!outbox_.takes_work) return reply(from, version, message::CannotLoad{});
+  const std::pair load{from, outbox_.draw()};
   opening_[version] = load;
-  post_.peers->load(asked.code, [this, life = std::weak_ptr{life_}, version, asked,
-                                 load](std::variant<LoadedCode, std::string> result) {
+  outbox_.peers->load(asked.code, [this, life = std::weak_ptr{life_}, version, asked,
+                                   load](std::variant<LoadedCode, std::string> result) {
     if (life.expired()) return;
-    post_.wake();
+    outbox_.wake();
     const auto found = opening_.find(version);
     const bool is_wanted = found != opening_.end() && found->second == load;
     if (is_wanted) opening_.erase(found);
@@ -176,20 +185,21 @@ void Relay::open(NodeId from, VersionId version, const message::Open& asked) {
       if (is_wanted) reply(load.first, version, message::CannotLoad{std::get<1>(result)});
     } else if (is_wanted) {
       known_[version] = loaded->handle.id;
-      site_for(loaded->handle).rent(version, load.first, vaults_, asked, std::move(loaded->files));
+      cluster_version_for(loaded->handle)
+          .rent(version, load.first, replication_transport_, asked, std::move(loaded->files));
     } else {
       retires.push_back({loaded->handle.id, std::move(loaded->files)});
     }
   });
 }
 
-void Relay::begin_turn() {
-  post_.begin_turn();
-  vaults_.advance();
-  keeper_.advance(post_.now());
-  for (auto next = sites_.begin(); next != sites_.end();) {
+void ClusterRouter::begin_turn() {
+  outbox_.begin_turn();
+  replication_transport_.advance();
+  checkpoint_coordinator_.advance(outbox_.now());
+  for (auto next = cluster_versions_.begin(); next != cluster_versions_.end();) {
     auto& [app, each] = *next++;
-    if (each.outlet() != nullptr && each.outlet()->is_done()) {
+    if (each.local_calls() != nullptr && each.local_calls()->is_done()) {
       close(AppId{app});
       continue;
     }
@@ -200,31 +210,32 @@ void Relay::begin_turn() {
   }
 }
 
-bool Relay::end_turn() {
-  for (auto& [app, home, event] : std::exchange(keeper_.for_branches, {})) {
-    if (Site* found = site(app)) found->branches()->tell(home, std::move(event));
+bool ClusterRouter::end_turn() {
+  for (auto& [app, owner, event] : std::exchange(checkpoint_coordinator_.for_remote_shards, {})) {
+    if (ClusterVersion* found = cluster_version(app))
+      found->shard_manager()->tell(owner, std::move(event));
   }
-  const Time now = post_.now();
+  const Time now = outbox_.now();
   bool needs_dispatch = false;
-  for (auto& [app, each] : sites_) {
+  for (auto& [app, each] : cluster_versions_) {
     each.advance(now);
     needs_dispatch = needs_dispatch || each.needs_dispatch();
   }
-  post_.end_turn();
+  outbox_.end_turn();
   return needs_dispatch;
 }
 
-Time Relay::next_timer() const {
-  Time next = std::min(keeper_.next_timer(), vaults_.next_timer());
-  for (const auto& [app, each] : sites_) next = std::min(next, each.next_timer());
+Time ClusterRouter::next_timer() const {
+  Time next = std::min(checkpoint_coordinator_.next_timer(), replication_transport_.next_timer());
+  for (const auto& [app, each] : cluster_versions_) next = std::min(next, each.next_timer());
   return next;
 }
 
-ClusterCounts Relay::counts() const {
-  ClusterCounts all = post_.counts;
-  all.backlog = vaults_.delivering();
-  all.resumptions = keeper_.resumptions();
-  for (const auto& [app, each] : sites_) each.add_to(all);
+ClusterCounts ClusterRouter::counts() const {
+  ClusterCounts all = outbox_.counts;
+  all.backlog = replication_transport_.delivering();
+  all.resumptions = checkpoint_coordinator_.resumptions();
+  for (const auto& [app, each] : cluster_versions_) each.add_to(all);
   return all;
 }
 

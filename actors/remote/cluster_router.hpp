@@ -8,14 +8,15 @@
 
 namespace sakia::impl {
 
-/// A node's decisions in a cluster: it stands between the coordinator's actor and the `Keeper`, and
-/// has a `Site` for each loaded version. It has no clock, thread or socket.
-class Relay final : public Desk, public PeerListener {
+/// A node's decisions in a cluster: it stands between the coordinator's actor and the
+/// `CheckpointCoordinator`, and has a `ClusterVersion` for each loaded version. It has no clock,
+/// thread or socket.
+class ClusterRouter final : public Desk, public PeerListener {
  public:
-  Relay(RelayOptions options, Keeper& keeper);
-  ~Relay() override;
+  ClusterRouter(ClusterRouterOptions options, CheckpointCoordinator& checkpoint_coordinator);
+  ~ClusterRouter() override;
 
-  void connect(Peers& peers) { post_.peers = &peers; }
+  void connect(Peers& peers) { outbox_.peers = &peers; }
   void disconnect();
   void take_no_work();
 
@@ -24,19 +25,19 @@ class Relay final : public Desk, public PeerListener {
   void on_down(NodeId peer, const std::string& reason) override;
 
   void load(const AppHandle& app) override;
-  void apply(KeeperCall call) override;
+  void apply(CoordinatorCall call) override;
   void hear(AppId from, std::vector<News> news) override;
   void lose(AppId app, const std::string& cause) override;
   void remove(AppId app) override;
   std::vector<Event> take_events(AppId app) override;
 
   /// Null if the version has gone, or is about to.
-  Site* site(AppId app);
+  ClusterVersion* cluster_version(AppId app);
 
-  /// A turn follows each `RelayOptions::wake` too. Between these two, its owner empties what
-  /// follows.
+  /// A turn follows each `ClusterRouterOptions::wake` too. Between these two, its owner empties
+  /// what follows.
   void begin_turn() override;
-  /// Returns true if a site needs a dispatch.
+  /// Returns true if a cluster version needs a dispatch.
   bool end_turn();
   [[nodiscard]] Time next_timer() const override;
   [[nodiscard]] ClusterCounts counts() const;
@@ -47,16 +48,16 @@ class Relay final : public Desk, public PeerListener {
   std::vector<keep::Retire> retires;
 
  private:
-  Site& site_for(const AppHandle& app);
+  ClusterVersion& cluster_version_for(const AppHandle& app);
   void on_stray(NodeId from, const Frame& frame);
   void open(NodeId from, VersionId version, const message::Open& asked);
   void close(AppId app);
   void reply(NodeId to, VersionId version, const Message& message);
 
-  Post post_;
-  Keeper& keeper_;
-  Vaults vaults_{post_, keeper_};
-  std::map<AppId, Site> sites_;
+  PeerOutbox outbox_;
+  CheckpointCoordinator& checkpoint_coordinator_;
+  ReplicationTransport replication_transport_{outbox_, checkpoint_coordinator_};
+  std::map<AppId, ClusterVersion> cluster_versions_;
   std::unordered_map<VersionId, AppId> known_;
   /// Versions that are being loaded: for whom, and the number of that load.
   std::map<VersionId, std::pair<NodeId, std::uint64_t>> opening_;

@@ -6,7 +6,7 @@ namespace sakia::impl {
 
 auto fields(Outcome& v) { return std::tie(v.request, v.state, v.error, v.replies); }
 auto fields(Ended& v) { return std::tie(v.outcome, v.last, v.put_keys); }
-auto fields(ParcelId& v) { return std::tie(v.at, v.origin, v.serial); }
+auto fields(OutboxEntryId& v) { return std::tie(v.at, v.origin, v.serial); }
 auto fields(Changes::Fired& v) { return std::tie(v.trigger, v.checkpoint); }
 auto fields(Changes::Persisted& v) { return std::tie(v.bucket, v.object); }
 auto fields(Changes::StreamChange& v) { return std::tie(v.trigger, v.image, v.events); }

@@ -45,8 +45,8 @@ Commit to_commit(std::vector<message::Call> calls, AppStore& store) {
 Forwarder::~Forwarder() {
   for (const auto& [key, away] : away_) {
     if (!away.worker) continue;
-    outpost_.send(*away.worker, message::Stop{away.errand});
-    outpost_.roster.count(*away.worker, -1);
+    context_.send(*away.worker, message::Stop{away.task_id});
+    context_.load_table.count(*away.worker, -1);
   }
 }
 
@@ -57,14 +57,14 @@ void Forwarder::apply(Order order, Time now) {
 
 void Forwarder::pass(Order order) { dispatcher_.apply(std::move(order), now_); }
 
-void Forwarder::tell_ledger(Event event) {
-  outpost_.events.push_back(std::move(event));
-  outpost_.needs_dispatch = true;
+void Forwarder::tell_engine(Event event) {
+  context_.events.push_back(std::move(event));
+  context_.needs_dispatch = true;
 }
 
 void Forwarder::give_up(const InvocationPtr& invocation, const std::string& cause) {
-  const std::string& name = outpost_.app.plan->functions[invocation->function].spec.name;
-  tell_ledger(event::GaveUp{invocation, "function " + quote(name) + " failed: " + cause});
+  const std::string& name = context_.app.plan->functions[invocation->function].spec.name;
+  tell_engine(event::GaveUp{invocation, "function " + quote(name) + " failed: " + cause});
 }
 
 void Forwarder::take(Event& event) {
@@ -73,36 +73,37 @@ void Forwarder::take(Event& event) {
   }
   auto* committed = std::get_if<event::Committed>(&event);
   if (committed != nullptr) pulled_.erase(committed->key);
-  if (committed == nullptr || !outpost_.must_overflow(committed->commit)) {
-    return outpost_.events.push_back(std::move(event));
+  if (committed == nullptr || !context_.must_overflow(committed->commit)) {
+    return context_.events.push_back(std::move(event));
   }
   // It is entered so that a cancellation finds it.
   const InvocationKey key = committed->key;
   const Away& away = enter(std::make_shared<const Invocation>(
       Invocation{std::make_shared<RequestInfo>(RequestInfo{key.request}), key.serial, 0,
                  committed->function}));
-  outpost_.overflow(std::move(committed->commit),
-                    [this, life = std::weak_ptr{life_}, errand = away.errand](Commit commit) {
-                      Away* waiting = life.expired() ? nullptr : find(errand);
+  context_.overflow(std::move(committed->commit),
+                    [this, life = std::weak_ptr{life_}, task_id = away.task_id](Commit commit) {
+                      Away* waiting = life.expired() ? nullptr : find(task_id);
                       if (waiting == nullptr) return;
                       const InvocationPtr done = leave(*waiting);
-                      tell_ledger(event::Committed{done->key(), done->function, std::move(commit)});
+                      tell_engine(event::Committed{done->key(), done->function, std::move(commit)});
                     });
 }
 
 void Forwarder::on(order::Run& run) {
-  if (!outpost_.catalog.has_remote_objects() || Catalog::is_local(run.invocation->inputs)) {
+  if (!context_.object_directory.has_remote_objects() ||
+      ObjectDirectory::is_local(run.invocation->inputs)) {
     return pass(std::move(run));
   }
   if (run.not_before > now_) return pull_and_run(std::move(run.invocation), {}, run.not_before);
-  needy_.push_back(enter(std::move(run.invocation)).errand);
+  needy_.push_back(enter(std::move(run.invocation)).task_id);
 }
 
 void Forwarder::on(const order::Rerun& rerun) {
   const auto found = away_.find(rerun.key);
   if (found == away_.end()) return pass(rerun);
   const Away& away = found->second;
-  if (away.worker) outpost_.send(*away.worker, message::Rerun{away.errand});
+  if (away.worker) context_.send(*away.worker, message::Rerun{away.task_id});
 }
 
 void Forwarder::on(const order::Cancel& cancel) {
@@ -110,7 +111,7 @@ void Forwarder::on(const order::Cancel& cancel) {
   while (next != away_.end() && next->first.request == cancel.request) {
     Away& away = (next++)->second;
     if (cancel.function && *cancel.function != away.invocation->function) continue;
-    if (away.worker) outpost_.send(*away.worker, message::Stop{away.errand});
+    if (away.worker) context_.send(*away.worker, message::Stop{away.task_id});
     leave(away);
   }
   // Those that go on only stop counting against the fetches at once.
@@ -132,7 +133,7 @@ void Forwarder::on(const event::InspectRequest& inspect) {
        listed.size() < RequestActivity::most_listed;
        ++next) {
     const Away& away = next->second;
-    const std::string& name = outpost_.app.plan->functions[away.invocation->function].spec.name;
+    const std::string& name = context_.app.plan->functions[away.invocation->function].spec.name;
     listed.push_back({name, away.invocation->serial});
     if (away.worker) listed.back() = {name, away.invocation->serial, State::running, 1, away.since};
   }
@@ -146,32 +147,32 @@ void Forwarder::on(const event::InspectApp& inspect) {
 }
 
 Forwarder::Away& Forwarder::enter(InvocationPtr invocation) {
-  const Errand errand{post_.draw()};
+  const RemoteTaskId task_id{outbox_.draw()};
   const InvocationKey key = invocation->key();
-  const auto place = away_.emplace(key, Away{std::move(invocation), errand, now_}).first;
-  errands_.emplace(errand, place);
+  const auto place = away_.emplace(key, Away{std::move(invocation), task_id, now_}).first;
+  task_ids_.emplace(task_id, place);
   return place->second;
 }
 
-Forwarder::Away* Forwarder::find(Errand errand) {
-  const auto found = errands_.find(errand);
-  return found == errands_.end() ? nullptr : &found->second->second;
+Forwarder::Away* Forwarder::find(RemoteTaskId task_id) {
+  const auto found = task_ids_.find(task_id);
+  return found == task_ids_.end() ? nullptr : &found->second->second;
 }
 
-Forwarder::Away* Forwarder::find(NodeId from, Errand errand) {
-  now_ = post_.now();
-  Away* away = find(errand);
+Forwarder::Away* Forwarder::find(NodeId from, RemoteTaskId task_id) {
+  now_ = outbox_.now();
+  Away* away = find(task_id);
   return away != nullptr && away->worker == from ? away : nullptr;
 }
 
 InvocationPtr Forwarder::leave(Away& away) {
   if (away.worker) {
-    outpost_.roster.count(*away.worker, -1);
+    context_.load_table.count(*away.worker, -1);
     --forwarded_;
   }
-  outpost_.needs_dispatch = true;
+  context_.needs_dispatch = true;
   InvocationPtr invocation = std::move(away.invocation);
-  away_.erase(errands_.extract(away.errand).mapped());
+  away_.erase(task_ids_.extract(away.task_id).mapped());
   return invocation;
 }
 
@@ -180,30 +181,30 @@ void Forwarder::forward(InvocationPtr invocation, NodeId worker) {
   Away& away = enter(std::move(invocation));
   away.worker = worker;
   ++forwarded_;
-  ++post_.counts.forwarded_invocations;
-  outpost_.roster.count(worker, 1);
-  message::Run run{away.errand, *away.invocation->request, *away.invocation};
+  ++outbox_.counts.forwarded_invocations;
+  context_.load_table.count(worker, 1);
+  message::Run run{away.task_id, *away.invocation->request, *away.invocation};
   // A bucket actor reads bytes, so they must all come with commits, which can wait for them.
-  if (outpost_.has_bucket_actors || dispatcher_.forbids_hops()) run.invocation.hop_budget = 0;
-  outpost_.catalog.lend(outpost_.send(worker, std::move(run)), worker);
+  if (context_.has_bucket_actors || dispatcher_.forbids_hops()) run.invocation.hop_budget = 0;
+  context_.object_directory.lend(context_.send(worker, std::move(run)), worker);
 }
 
 void Forwarder::pull(InvocationPtr invocation, std::vector<ObjectPtr> objects,
                      std::function<void(InvocationPtr, std::vector<ObjectPtr>)> then) {
   const auto done = [this, life = std::weak_ptr{life_},
-                     errand = enter(std::move(invocation)).errand,
-                     then = std::move(then)](Catalog::Fetched fetched) {
-    Away* away = life.expired() ? nullptr : find(errand);
+                     task_id = enter(std::move(invocation)).task_id,
+                     then = std::move(then)](ObjectDirectory::Fetched fetched) {
+    Away* away = life.expired() ? nullptr : find(task_id);
     if (away == nullptr) return;
-    now_ = post_.now();
+    now_ = outbox_.now();
     InvocationPtr waiting = leave(*away);
     const auto* failure = std::get_if<FetchFailure>(&fetched);
     if (failure == nullptr) return then(std::move(waiting), std::get<0>(std::move(fetched)));
     pulled_.erase(waiting->key());
-    if (!failure->is_store_full) return outpost_.lose(*failure, {waiting->request->id});
+    if (!failure->is_store_full) return context_.lose(*failure, {waiting->request->id});
     give_up(waiting, failure->text);
   };
-  outpost_.catalog.fetch(std::move(objects), done);
+  context_.object_directory.fetch(std::move(objects), done);
 }
 
 void Forwarder::pull_and_run(InvocationPtr invocation, std::vector<ObjectPtr> more,
@@ -220,33 +221,33 @@ void Forwarder::pull_and_run(InvocationPtr invocation, std::vector<ObjectPtr> mo
 }
 
 bool Forwarder::stays(FunctionIndex function) const {
-  const FunctionPlan& planned = outpost_.app.plan->functions[function];
-  if (planned.collections.empty() || !post_.takes_work || dispatcher_.is_failing()) return false;
-  return planned.writes_strong || post_.has_tree();
+  const FunctionPlan& planned = context_.app.plan->functions[function];
+  if (planned.collections.empty() || !outbox_.takes_work || dispatcher_.is_failing()) return false;
+  return planned.writes_strong || outbox_.has_tree();
 }
 
 std::optional<NodeId> Forwarder::pick(const Invocation& invocation, Time waiting_since,
-                                      Catalog::BytesByNode& bytes) {
+                                      ObjectDirectory::BytesByNode& bytes) {
   if (stays(invocation.function)) return std::nullopt;
-  Roster& roster = outpost_.roster;
-  if (const auto choice = roster.roomiest(now_); choice && choice->room > 0) {
-    bytes = outpost_.catalog.whereabouts(invocation.inputs);
-    return roster.nearest(bytes, now_).value_or(choice->worker);
+  WorkerLoadTable& load_table = context_.load_table;
+  if (const auto choice = load_table.roomiest(now_); choice && choice->free_slots > 0) {
+    bytes = context_.object_directory.whereabouts(invocation.inputs);
+    return load_table.nearest(bytes, now_).value_or(choice->worker);
   }
-  const bool runs_here = post_.options.executors > 0 && !dispatcher_.is_failing();
+  const bool runs_here = outbox_.options.executors > 0 && !dispatcher_.is_failing();
   if (runs_here || now_ - waiting_since < placing_pause) return std::nullopt;
-  // Workers that are busy with their own requests might never have room.
-  return roster.pick_unused(now_);
+  // Workers that are busy with their own requests might never have free slots.
+  return load_table.pick_unused(now_);
 }
 
 bool Forwarder::place_needy(Away& away, bool is_due) {
-  Catalog::BytesByNode bytes;
+  ObjectDirectory::BytesByNode bytes;
   const auto worker = pick(*away.invocation, away.since, bytes);
   if (is_due) pressed_until_ = now_ + placing_pause;
   const std::size_t executors = dispatcher_.size();
   const std::size_t fetching = pulled_.size();
-  const bool is_free = post_.takes_work && std::max(dispatcher_.load(), fetching) < executors;
-  const std::uint64_t here = bytes[post_.options.cluster.self];
+  const bool is_free = outbox_.takes_work && std::max(dispatcher_.load(), fetching) < executors;
+  const std::uint64_t here = bytes[outbox_.options.cluster.self];
   if (worker && ((is_due && !is_free) || bytes[*worker] >= here + worth_following)) {
     forward(leave(away), *worker);
     return true;
@@ -261,7 +262,7 @@ Time Forwarder::place(Time now) {
   now_ = now;
   unplaced_ = 0;
   if (dispatcher_.is_paused() || (needy_.empty() && dispatcher_.queued() == 0)) return never;
-  const Duration patience = post_.takes_work ? post_.options.cluster.forward_after : Duration{};
+  const Duration patience = outbox_.takes_work ? outbox_.options.cluster.forward_after : Duration{};
   Time next = never;
   for (; !needy_.empty(); needy_.pop_front()) {
     Away* away = find(needy_.front());
@@ -279,7 +280,7 @@ Time Forwarder::place(Time now) {
       next = std::min(next, due);
       break;
     }
-    Catalog::BytesByNode bytes;
+    ObjectDirectory::BytesByNode bytes;
     const auto worker = pick(*task->invocation, task->queued_at, bytes);
     pressed_until_ = now + placing_pause;
     if (!worker) {
@@ -292,13 +293,13 @@ Time Forwarder::place(Time now) {
 }
 
 void Forwarder::on(NodeId from, const message::Started& started) {
-  const Away* away = find(from, started.errand);
+  const Away* away = find(from, started.task_id);
   if (away == nullptr) return;
-  tell_ledger(event::Started{away->invocation->key(), away->invocation->function});
+  tell_engine(event::Started{away->invocation->key(), away->invocation->function});
 }
 
 void Forwarder::on(NodeId from, message::Continued& continued) {
-  Away* away = find(from, continued.errand);
+  Away* away = find(from, continued.task_id);
   if (away == nullptr) return;
   const InvocationPtr last = away->invocation;
   away->invocation = std::make_shared<const Invocation>(Invocation{last->request,
@@ -307,27 +308,29 @@ void Forwarder::on(NodeId from, message::Continued& continued) {
                                                                    continued.function,
                                                                    last->hop_budget,
                                                                    {std::move(continued.input)}});
-  tell_ledger(event::Continued{last->function, away->invocation, continued.hops});
+  tell_engine(event::Continued{last->function, away->invocation, continued.hops});
 }
 
 void Forwarder::on(NodeId from, message::Committed& committed) {
-  Away* away = find(from, committed.errand);
+  Away* away = find(from, committed.task_id);
   if (away == nullptr) return;
-  outpost_.roster.judge(from, Roster::Outcome::success);
+  context_.load_table.judge(from, WorkerLoadTable::Outcome::success);
   misfits_.erase(away->invocation->key());
-  const auto dealings =
-      committed.dealings ? std::make_shared<Dealings>(std::move(*committed.dealings)) : nullptr;
-  const auto commit = [this, dealings](const InvocationPtr& done,
-                                       std::vector<message::Call> calls) {
+  const auto read_write_set =
+      committed.read_write_set
+          ? std::make_shared<ReadWriteSet>(std::move(*committed.read_write_set))
+          : nullptr;
+  const auto commit = [this, read_write_set](const InvocationPtr& done,
+                                             std::vector<message::Call> calls) {
     try {
-      Commit made = to_commit(std::move(calls), *outpost_.app.store);
-      made.dealings = dealings;
-      tell_ledger(event::Committed{done->key(), done->function, std::move(made)});
+      Commit made = to_commit(std::move(calls), *context_.app.store);
+      made.read_write_set = read_write_set;
+      tell_engine(event::Committed{done->key(), done->function, std::move(made)});
     } catch (const Error& error) {
       give_up(done, error.what());
     }
   };
-  if (!outpost_.has_bucket_actors) return commit(leave(*away), std::move(committed.calls));
+  if (!context_.has_bucket_actors) return commit(leave(*away), std::move(committed.calls));
 
   std::vector<ObjectPtr> objects;
   for (const message::Call& call : committed.calls) {
@@ -345,35 +348,36 @@ void Forwarder::on(NodeId from, message::Committed& committed) {
 }
 
 void Forwarder::on(NodeId from, message::GaveUp& gave_up) {
-  Away* away = find(from, gave_up.errand);
+  Away* away = find(from, gave_up.task_id);
   if (away == nullptr) return;
   misfits_.erase(away->invocation->key());
-  outpost_.roster.judge(from, Roster::Outcome::failure);
-  tell_ledger(event::GaveUp{leave(*away), std::move(gave_up.error)});
+  context_.load_table.judge(from, WorkerLoadTable::Outcome::failure);
+  tell_engine(event::GaveUp{leave(*away), std::move(gave_up.error)});
 }
 
 Time Forwarder::safe_time(const Invocation& invocation) const {
-  const bool has_effects = outpost_.app.plan->functions[invocation.function].spec.side_effects;
+  const bool has_effects = context_.app.plan->functions[invocation.function].spec.side_effects;
   return has_effects ? now_ + limits::time_to_stop : Time{};
 }
 
 void Forwarder::on(NodeId from, const message::Declined& declined) {
   using Why = message::Declined::Why;
-  Away* away = find(from, declined.errand);
+  Away* away = find(from, declined.task_id);
   if (away == nullptr) return;
   std::vector<ObjectPtr> looked_up = std::move(away->looked_up);
   order::Run run{leave(*away)};
-  if (declined.why != Why::cannot_fetch) outpost_.roster.hear(from, 0);
-  if (declined.why == Why::cannot_run) outpost_.roster.judge(from, Roster::Outcome::breakdown);
+  if (declined.why != Why::cannot_fetch) context_.load_table.hear(from, 0);
+  if (declined.why == Why::cannot_run)
+    context_.load_table.judge(from, WorkerLoadTable::Outcome::breakdown);
   if (declined.why == Why::has_stopped || !looked_up.empty()) {
     if (run.invocation->repeats() == Repeats::not_at_all)
       return give_up(run.invocation, cut_off_text);
     run.not_before = safe_time(*run.invocation);
   }
   if (declined.why != Why::cannot_fetch) return on(run);
-  outpost_.roster.shun(from, now_ + shunning_time);
+  context_.load_table.shun(from, now_ + shunning_time);
   const Invocation& invocation = *run.invocation;
-  if (!declined.store_is_full.empty() && post_.options.executors == 0 &&
+  if (!declined.store_is_full.empty() && outbox_.options.executors == 0 &&
       ++misfits_[invocation.key()] >= most_misfits) {
     misfits_.erase(invocation.key());
     return give_up(run.invocation, declined.store_is_full);
@@ -383,17 +387,17 @@ void Forwarder::on(NodeId from, const message::Declined& declined) {
 }
 
 void Forwarder::on(NodeId from, const message::Ask& ask) {
-  Away* away = find(from, ask.errand);
-  if (away == nullptr || outpost_.ledger == nullptr) return;  // A `Stop` comes.
-  const ObjectPtr found = outpost_.find(away->invocation->request->id, ask.question);
-  const auto offered = outpost_.send(from, message::Found{ask.errand, ask.number, found});
+  Away* away = find(from, ask.task_id);
+  if (away == nullptr || context_.engine == nullptr) return;  // A `Stop` comes.
+  const ObjectPtr found = context_.find(away->invocation->request->id, ask.question);
+  const auto offered = context_.send(from, message::Found{ask.task_id, ask.number, found});
   if (offered.empty()) return;
-  outpost_.catalog.lend(offered, from);
+  context_.object_directory.lend(offered, from);
   if (away->looked_up.empty() || away->looked_up.back() != found) away->looked_up.push_back(found);
 }
 
 void Forwarder::on_down(NodeId peer) {
-  now_ = post_.now();
+  now_ = outbox_.now();
   std::vector<InvocationPtr> cut_off;
   for (auto next = away_.begin(); next != away_.end();) {
     Away& away = (next++)->second;
@@ -406,16 +410,18 @@ void Forwarder::on_down(NodeId peer) {
 }
 
 void Forwarder::look_up(RequestId request, const message::Question& question, LookUpHandler done) {
-  if (outpost_.ledger == nullptr) return;
-  ObjectPtr found = outpost_.find(request, question);
-  if (!found || Catalog::is_local({&found, 1})) return done(std::move(found), {});
-  outpost_.catalog.fetch({std::move(found)}, [this, life = std::weak_ptr{life_}, request,
-                                              done = std::move(done)](Catalog::Fetched fetched) {
-    const auto* failure = std::get_if<FetchFailure>(&fetched);
-    if (failure == nullptr) return done(std::get<0>(fetched).front(), {});
-    if (failure->is_store_full) return done(nullptr, failure->text);
-    if (!life.expired()) outpost_.lose(*failure, {request});
-  });
+  if (context_.engine == nullptr) return;
+  ObjectPtr found = context_.find(request, question);
+  if (!found || ObjectDirectory::is_local({&found, 1})) return done(std::move(found), {});
+  context_.object_directory.fetch({std::move(found)},
+                                  [this, life = std::weak_ptr{life_}, request,
+                                   done = std::move(done)](ObjectDirectory::Fetched fetched) {
+                                    const auto* failure = std::get_if<FetchFailure>(&fetched);
+                                    if (failure == nullptr)
+                                      return done(std::get<0>(fetched).front(), {});
+                                    if (failure->is_store_full) return done(nullptr, failure->text);
+                                    if (!life.expired()) context_.lose(*failure, {request});
+                                  });
 }
 
 }  // namespace sakia::impl

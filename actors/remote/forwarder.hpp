@@ -10,19 +10,19 @@
 
 namespace sakia::impl {
 
-/// A home's side of scheduling across nodes. It stands between the ledger and the dispatcher, and
-/// has the invocations whose inputs are elsewhere, and those that run elsewhere. Each is in one
-/// place at a time, and only the word of its present errand counts.
+/// An owner shard's side of scheduling across nodes. It stands between the engine and the
+/// dispatcher, and has the invocations whose inputs are elsewhere, and those that run elsewhere.
+/// Each is in one place at a time, and only the word of its present task ID counts.
 class Forwarder {
  public:
-  Forwarder(Outpost& outpost, Dispatcher& dispatcher)
-      : outpost_{outpost}, post_{outpost.post}, dispatcher_{dispatcher} {}
+  Forwarder(VersionContext& context, Dispatcher& dispatcher)
+      : context_{context}, outbox_{context.outbox}, dispatcher_{dispatcher} {}
   Forwarder(const Forwarder&) = delete;
   /// Stops what runs elsewhere.
   ~Forwarder();
 
   void apply(Order order, Time now);
-  /// Passes an event of the dispatcher on to the ledger.
+  /// Passes an event of the dispatcher on to the engine.
   void take(Event& event);
   /// After the dispatcher has handed out work: places what is left. Returns when to call it again.
   Time place(Time now);
@@ -48,7 +48,7 @@ class Forwarder {
  private:
   struct Away {
     InvocationPtr invocation;
-    Errand errand{};
+    RemoteTaskId task_id{};
     Time since;
     std::optional<NodeId> worker{};  ///< None while it waits, or its objects are fetched.
     std::vector<ObjectPtr> looked_up{};
@@ -63,12 +63,12 @@ class Forwarder {
   void on(const order::Restrict& restriction) { pass(restriction); }
   void on(event::Warm& warm) { pass(std::move(warm)); }
   void pass(Order order);
-  void tell_ledger(Event event);
+  void tell_engine(Event event);
   void give_up(const InvocationPtr& invocation, const std::string& cause);
 
   Away& enter(InvocationPtr invocation);
-  Away* find(Errand errand);
-  Away* find(NodeId from, Errand errand);
+  Away* find(RemoteTaskId task_id);
+  Away* find(NodeId from, RemoteTaskId task_id);
   /// Returns its invocation.
   InvocationPtr leave(Away& away);
   void forward(InvocationPtr invocation, NodeId worker);
@@ -80,22 +80,22 @@ class Forwarder {
   [[nodiscard]] Time safe_time(const Invocation& invocation) const;
   /// Whether it is better off waiting here, where its collections are.
   [[nodiscard]] bool stays(FunctionIndex function) const;
-  /// Among workers with room: the one with the most of the inputs, or else with the most room. It
-  /// fills `bytes` if there is one.
+  /// Among workers with free slots: the one with the most of the inputs, or else with the most free
+  /// slots. It fills `bytes` if there is one.
   std::optional<NodeId> pick(const Invocation& invocation, Time waiting_since,
-                             Catalog::BytesByNode& bytes);
+                             ObjectDirectory::BytesByNode& bytes);
   /// Returns false if the first that needs objects must wait.
   bool place_needy(Away& away, bool is_due);
 
-  Outpost& outpost_;
-  Post& post_;
+  VersionContext& context_;
+  PeerOutbox& outbox_;
   Dispatcher& dispatcher_;
   const std::shared_ptr<int> life_ = std::make_shared<int>();
   Time now_;
   Aways away_;
-  std::unordered_map<Errand, Aways::iterator> errands_;
+  std::unordered_map<RemoteTaskId, Aways::iterator> task_ids_;
   std::size_t forwarded_ = 0;
-  std::deque<Errand> needy_;        ///< Those that wait with inputs elsewhere; some have left.
+  std::deque<RemoteTaskId> needy_;  ///< Those that wait with inputs elsewhere; some have left.
   std::set<InvocationKey> pulled_;  ///< From the fetch of their inputs to their end here.
   /// How often each has not fitted in a worker's store, if it cannot run here.
   std::map<InvocationKey, std::uint32_t> misfits_;

@@ -9,27 +9,28 @@ namespace sakia::impl {
 
 class Dispatcher;
 
-/// Takes what a booth has counted. `dispatcher` may be null.
-message::Demand take_demand(Booth& booth, const Dispatcher* dispatcher);
+/// Takes what a local endpoint has counted. `dispatcher` may be null.
+message::Demand take_demand(LocalEndpoint& endpoint, const Dispatcher* dispatcher);
 
-/// A tenant's **visits**: synchronous calls that its own node has taken, and of which the
-/// coordinator hears only what must last. If all of that is in eventual collections, the node
+/// A remote shard's **edge requests**: synchronous calls that its own node has taken, and of which
+/// the coordinator hears only what must last. If all of that is in eventual collections, the node
 /// stores it by itself, and so an **orphan**, which has lost its coordinator, can go on with those.
-class Outlet {
+class LocalCallHandler {
  public:
-  Outlet(Outpost& outpost, Vaults& vaults, NodeId coordinator, message::Open open);
-  Outlet(const Outlet&) = delete;
-  ~Outlet() { withdraw(); }
+  LocalCallHandler(VersionContext& context, ReplicationTransport& replication_transport,
+                   NodeId coordinator, message::Open open);
+  LocalCallHandler(const LocalCallHandler&) = delete;
+  ~LocalCallHandler() { withdraw(); }
 
   void on(const message::Routes& routes);
   void on(const message::Accepted& accepted);
-  void begin(keep::Visit visit);
+  void begin(keep::EdgeRequest edge_request);
   void begin(keep::Start start);
-  /// Takes what is about visits out of the ledger's news.
+  /// Takes what is about edge requests out of the engine's news.
   void sift(std::vector<News>& news);
-  /// Adds to what the ledger is to hear.
+  /// Adds to what the engine is to hear.
   void add_events(std::vector<Event>& events);
-  /// The ledger is gone.
+  /// The engine is gone.
   void lose();
 
   /// Returns false if there is nothing that it could serve.
@@ -45,28 +46,30 @@ class Outlet {
  private:
   void post(std::vector<NodeId> targets, std::vector<bool> is_served);
   void withdraw();
-  [[nodiscard]] bool is_idle() const { return visits_.empty() && booth_.use_count() == 1; }
+  [[nodiscard]] bool is_idle() const {
+    return edge_requests_.empty() && endpoint_.use_count() == 1;
+  }
   /// Returns false if the coordinator must store it.
-  bool keep_here(news::Cut& cut);
+  bool keep_here(news::CommitBatch& commit_batch);
   void answer(Outcome outcome);
 
-  Outpost& outpost_;
-  Post& post_;
-  Vaults& vaults_;
+  VersionContext& context_;
+  PeerOutbox& outbox_;
+  ReplicationTransport& replication_transport_;
   const NodeId coordinator_;
   const message::Open open_;
-  const std::shared_ptr<Booth> booth_ = std::make_shared<Booth>(outpost_.app);
+  const std::shared_ptr<LocalEndpoint> endpoint_ = std::make_shared<LocalEndpoint>(context_.app);
 
-  std::map<RequestId, std::shared_ptr<Visited>> visits_;
-  std::map<Errand, std::shared_ptr<std::string>> starts_;
-  std::vector<Outcome> storing_;  ///< They are answered once the last cut is stored.
+  std::map<RequestId, std::shared_ptr<EdgeOutcome>> edge_requests_;
+  std::map<RemoteTaskId, std::shared_ptr<std::string>> starts_;
+  std::vector<Outcome> storing_;  ///< They are answered once the last commit batch is stored.
   std::vector<Event> unsent_;
   bool is_posted_ = false;
   std::optional<std::uint64_t> to_return_;  ///< The number of the `Routes` that ended that.
   bool is_orphan_ = false;
   Time give_up_at_ = never;
   Time report_at_ = never;
-  std::shared_ptr<int> life_ = std::make_shared<int>();  ///< Of the ledger.
+  std::shared_ptr<int> life_ = std::make_shared<int>();  ///< Of the engine.
 };
 
 }  // namespace sakia::impl

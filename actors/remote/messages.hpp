@@ -1,6 +1,6 @@
 // What nodes tell each other. Each message but a `Note` is about one version of an app, and between
-// two of its three parts: the coordinator, a home with a ledger, and a worker with executors. A
-// change that an older node would misread needs a new `cluster_protocol`.
+// two of its three parts: the coordinator, an owner shard with an engine, and a worker with
+// executors. A change that an older node would misread needs a new `cluster_protocol`.
 #pragma once
 
 #include "actors/remote/peers.hpp"
@@ -18,23 +18,23 @@ namespace sakia::impl {
 /// A version, for as long as one coordinator has it loaded. Unique in the cluster.
 enum class VersionId : std::uint64_t {};
 /// One forwarded invocation, or one question. Its node never uses it again.
-enum class Errand : std::uint64_t {};
+enum class RemoteTaskId : std::uint64_t {};
 
 namespace message {
 
-// From the coordinator to a home.
+// From the coordinator to an owner shard.
 
 struct Open {
   CodeName code;
   /// If it has collections: what stands for a version in the notes about them.
-  VersionId steward{};
-  std::uint64_t birth = 0;  ///< As in `Deposit`.
-  auto fields() { return std::tie(code.app, code.deployment, code.hash, steward, birth); }
+  VersionId replication{};
+  std::uint64_t birth = 0;  ///< As in `CollectionCatalog`.
+  auto fields() { return std::tie(code.app, code.deployment, code.hash, replication, birth); }
 };
 struct Close {
   static auto fields() { return std::tie(); }
 };
-/// Forget that ledger: a cut or an end of it could not be fetched.
+/// Forget that engine: a commit batch or an end of it could not be fetched.
 struct Restart {
   std::uint64_t epoch = 0;
   std::string cause;
@@ -58,18 +58,18 @@ struct Control {
   auto fields() { return std::tie(controls); }
 };
 struct PutInto {
-  Errand errand{};
+  RemoteTaskId task_id{};
   Put put;
   auto fields() {
-    return std::tie(errand, put.request, put.bucket, put.objects, put.idempotency_key);
+    return std::tie(task_id, put.request, put.bucket, put.objects, put.idempotency_key);
   }
 };
 struct Inspect {
-  Errand errand{};
+  RemoteTaskId task_id{};
   std::optional<RequestId> request;  ///< None for the app.
-  auto fields() { return std::tie(errand, request); }
+  auto fields() { return std::tie(task_id, request); }
 };
-/// For the ledger of that epoch, and no later one.
+/// For the engine of that epoch, and no later one.
 struct Tell {
   std::uint64_t epoch = 0;
   std::variant<Resume, Cancel, Stored, Control, PutInto, Inspect> event;
@@ -77,15 +77,15 @@ struct Tell {
 };
 /// The objects of that `News` are no longer needed. None comes if they all rode along.
 struct Fetched {
-  Errand errand{};
-  auto fields() { return std::tie(errand); }
+  RemoteTaskId task_id{};
+  auto fields() { return std::tie(task_id); }
 };
-/// Answers `Want`: workers that have the version loaded, each with its room.
+/// Answers `Want`: workers that have the version loaded, each with its free slots.
 struct Shortlist {
   std::vector<std::pair<NodeId, std::int64_t>> workers;
   auto fields() { return std::tie(workers); }
 };
-/// As `Signpost::targets`. With none, it is to start no more calls by itself.
+/// As `RoutingTable::targets`. With none, it is to start no more calls by itself.
 struct Routes {
   std::uint64_t number = 0;
   std::vector<NodeId> targets;
@@ -93,18 +93,18 @@ struct Routes {
 };
 /// Answers `Start`.
 struct Accepted {
-  Errand errand{};
+  RemoteTaskId task_id{};
   std::string error;
-  auto fields() { return std::tie(errand, error); }
+  auto fields() { return std::tie(task_id, error); }
 };
 
-// From a home to the coordinator.
+// From an owner shard to the coordinator.
 
 struct Start {
-  Errand errand{};
-  DistantCall call;
+  RemoteTaskId task_id{};
+  RemoteAsyncCall call;
   auto fields() {
-    return std::tie(errand, call.entry, call.params, call.idempotency_key, call.input);
+    return std::tie(task_id, call.entry, call.params, call.idempotency_key, call.input);
   }
 };
 /// Answers `Routes` with no targets, once its own calls have ended.
@@ -126,7 +126,7 @@ struct Demand {
   auto fields() { return std::tie(calls, times); }
 };
 
-/// It has a new, empty ledger. If it had one before, that is lost.
+/// It has a new, empty engine. If it had one before, that is lost.
 struct Ready {
   std::uint64_t epoch = 0;
   std::string cause;
@@ -136,14 +136,14 @@ struct CannotLoad {
   std::string cause;  ///< Empty if it only takes no work.
   auto fields() { return std::tie(cause); }
 };
-struct Cut {
+struct CommitBatch {
   Changes changes;
-  std::vector<ParcelId> forwarded;
-  std::vector<Errand> puts;  ///< They are taken once it is stored, and get no `Answer`.
+  std::vector<OutboxEntryId> forwarded;
+  std::vector<RemoteTaskId> puts;  ///< They are taken once it is stored, and get no `Answer`.
   auto fields() {
-    return std::tie(changes.checkpoints, changes.ended, changes.persisted, changes.new_parcels,
-                    forwarded, changes.fired, changes.streams, changes.delivered_parcels, puts,
-                    changes.edits);
+    return std::tie(changes.checkpoints, changes.ended, changes.persisted,
+                    changes.new_outbox_entries, forwarded, changes.fired, changes.streams,
+                    changes.delivered_outbox_entries, puts, changes.edits);
   }
 };
 struct Culprit {
@@ -151,17 +151,17 @@ struct Culprit {
   auto fields() { return std::tie(news.request, news.has_lost_objects); }
 };
 struct News {
-  Errand errand{};
-  std::variant<Ended, Cut, Culprit> news;
-  auto fields() { return std::tie(errand, news); }
+  RemoteTaskId task_id{};
+  std::variant<Ended, CommitBatch, Culprit> news;
+  auto fields() { return std::tie(task_id, news); }
 };
 /// To `PutInto` or `Inspect`.
 struct Answer {
-  Errand errand{};
+  RemoteTaskId task_id{};
   std::variant<PutResult, RequestActivity, AppActivity> value;
-  auto fields() { return std::tie(errand, value); }
+  auto fields() { return std::tie(task_id, value); }
 };
-/// So many invocations wait, and it knows no worker with room.
+/// So many invocations wait, and it knows no worker with free slots.
 struct Want {
   std::uint64_t count = 0;
   auto fields() { return std::tie(count); }
@@ -185,31 +185,31 @@ struct Spans {
   auto fields() { return std::tie(spans); }
 };
 
-// From a home to a worker.
+// From an owner shard to a worker.
 
 /// The worker makes all its attempts.
 struct Run {
-  Errand errand{};
+  RemoteTaskId task_id{};
   RequestInfo request;
   Invocation invocation;  ///< Without its request.
   auto fields() {
-    return std::tie(errand, request.id, request.params, invocation.serial, invocation.hop,
+    return std::tie(task_id, request.id, request.params, invocation.serial, invocation.hop,
                     invocation.function, invocation.hop_budget, invocation.inputs, request.repeats);
   }
 };
 struct Rerun {
-  Errand errand{};
-  auto fields() { return std::tie(errand); }
+  RemoteTaskId task_id{};
+  auto fields() { return std::tie(task_id); }
 };
 struct Stop {
-  Errand errand{};
-  auto fields() { return std::tie(errand); }
+  RemoteTaskId task_id{};
+  auto fields() { return std::tie(task_id); }
 };
 struct Found {
-  Errand errand{};
-  Errand question{};
+  RemoteTaskId task_id{};
+  RemoteTaskId question{};
   ObjectPtr object;
-  auto fields() { return std::tie(errand, question, object); }
+  auto fields() { return std::tie(task_id, question, object); }
 };
 /// It needs these blocks no more.
 struct Forget {
@@ -217,18 +217,18 @@ struct Forget {
   auto fields() { return std::tie(blocks); }
 };
 
-// From a worker to a home.
+// From a worker to an owner shard.
 
 struct Started {
-  Errand errand{};
-  auto fields() { return std::tie(errand); }
+  RemoteTaskId task_id{};
+  auto fields() { return std::tie(task_id); }
 };
 struct Continued {
-  Errand errand{};
+  RemoteTaskId task_id{};
   FunctionIndex function = 0;
   std::uint64_t hops = 0;
   ObjectPtr input;
-  auto fields() { return std::tie(errand, function, hops, input); }
+  auto fields() { return std::tie(task_id, function, hops, input); }
 };
 /// One of `Commit::calls`: an expectation, or else a send, or with no bucket a reply.
 struct Call {
@@ -240,15 +240,15 @@ struct Call {
   auto fields() { return std::tie(bucket, object, persist, delay, expectation); }
 };
 struct Committed {
-  Errand errand{};
+  RemoteTaskId task_id{};
   std::vector<Call> calls;
-  std::optional<Dealings> dealings{};
-  auto fields() { return std::tie(errand, calls, dealings); }
+  std::optional<ReadWriteSet> read_write_set{};
+  auto fields() { return std::tie(task_id, calls, read_write_set); }
 };
 struct GaveUp {
-  Errand errand{};
+  RemoteTaskId task_id{};
   std::string error;
-  auto fields() { return std::tie(errand, error); }
+  auto fields() { return std::tie(task_id, error); }
 };
 /// Nothing of it counts, and it must run elsewhere.
 struct Declined {
@@ -259,10 +259,10 @@ struct Declined {
     cannot_run,    ///< It has not begun, since no executor starts there.
   };
 
-  Errand errand{};
+  RemoteTaskId task_id{};
   Why why = Why::is_busy;
   std::string store_is_full{};  ///< The error, if that is why it cannot fetch.
-  auto fields() { return std::tie(errand, why, store_is_full); }
+  auto fields() { return std::tie(task_id, why, store_is_full); }
 };
 /// `Context::get` names its bucket by index, and `Context::load` by name.
 struct Question {
@@ -271,15 +271,15 @@ struct Question {
   auto fields() { return std::tie(bucket, key); }
 };
 struct Ask {
-  Errand errand{};
-  Errand number{};
+  RemoteTaskId task_id{};
+  RemoteTaskId number{};
   Question question;
-  auto fields() { return std::tie(errand, number, question); }
+  auto fields() { return std::tie(task_id, number, question); }
 };
 /// Its executors less its invocations, not counting those of the hearer. Also to the coordinator.
-struct Room {
-  std::int64_t room = 0;
-  auto fields() { return std::tie(room); }
+struct FreeSlots {
+  std::int64_t free_slots = 0;
+  auto fields() { return std::tie(free_slots); }
 };
 
 }  // namespace message
@@ -290,8 +290,8 @@ using Message =
                  message::Answer, message::Want, message::Spans, message::Run, message::Rerun,
                  message::Stop, message::Found, message::Forget, message::Started,
                  message::Continued, message::Committed, message::GaveUp, message::Declined,
-                 message::Ask, message::Room, message::Routes, message::Returned, message::Demand,
-                 Note, message::Start, message::Accepted>;
+                 message::Ask, message::FreeSlots, message::Routes, message::Returned,
+                 message::Demand, Note, message::Start, message::Accepted>;
 
 /// Whether its sender keeps its objects until it hears `Forget`.
 inline bool is_kept_by_sender(const Message& m) {
@@ -300,19 +300,19 @@ inline bool is_kept_by_sender(const Message& m) {
 }
 
 /// Bytes of the block in which they were first made, wherever copies of them are.
-struct Stretch {
+struct BlockRange {
   std::uint64_t block = 0;  ///< Unique in the cluster.
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
 
-  friend auto operator<=>(const Stretch&, const Stretch&) = default;
+  friend auto operator<=>(const BlockRange&, const BlockRange&) = default;
   auto fields() { return std::tie(block, offset, size); }
 };
 
 /// An object in a message: its bytes ride along, or are part of an offer.
 struct WireObject {
   struct Offer {
-    Stretch stretch;
+    BlockRange stretch;
     ByteSource source;
     auto fields() { return std::tie(stretch, source.has_overflowed, source.owner, source.offer); }
   };

@@ -18,7 +18,7 @@ constexpr Duration longest_calm = std::chrono::seconds{1};
 
 bool is_remote(const Payload& payload) { return payload.block() && payload.block()->is_remote(); }
 
-bool covers(Stretch outer, Stretch inner) {
+bool covers(BlockRange outer, BlockRange inner) {
   return outer.block == inner.block && outer.offset <= inner.offset &&
          inner.offset + inner.size <= outer.offset + outer.size;
 }
@@ -30,7 +30,7 @@ std::uint64_t start_of(const Payload& payload) {
 
 }  // namespace
 
-struct Catalog::RemoteBlock : Block {
+struct ObjectDirectory::RemoteBlock : Block {
   RemoteBlock(const WireObject::Offer& from, std::shared_ptr<int> count)
       : Block{Extent{0, from.stretch.size}}, offer{from}, count{std::move(count)} {}
 
@@ -45,25 +45,25 @@ struct Catalog::RemoteBlock : Block {
 };
 
 /// One call of `fetch`.
-struct Catalog::Order {
+struct ObjectDirectory::Order {
   std::vector<ObjectPtr> objects;
   std::function<void(Fetched)> done;  ///< Empty once it has failed.
   std::size_t missing = 0;
 };
 
-Catalog::~Catalog() {
+ObjectDirectory::~ObjectDirectory() {
   for (const auto& [stretch, piece] : pieces_) {
-    if (piece.offer && post_.peers != nullptr) post_.peers->withdraw(*piece.offer);
+    if (piece.offer && outbox_.peers != nullptr) outbox_.peers->withdraw(*piece.offer);
   }
 }
 
-Catalog::Pieces::iterator Catalog::add(Stretch stretch, const BlockPtr& block) {
+ObjectDirectory::Pieces::iterator ObjectDirectory::add(BlockRange stretch, const BlockPtr& block) {
   plan_sweep();
   return by_address_[block.get()] = pieces_.emplace(stretch, Piece{block, block.get()});
 }
 
-std::optional<Stretch> Catalog::stretch_of(const Payload& payload) const {
-  Stretch whole;
+std::optional<BlockRange> ObjectDirectory::stretch_of(const Payload& payload) const {
+  BlockRange whole;
   if (is_remote(payload)) {
     whole = RemoteBlock::of(payload.block()).offer.stretch;
   } else if (const auto found = by_address_.find(payload.block().get());
@@ -72,10 +72,10 @@ std::optional<Stretch> Catalog::stretch_of(const Payload& payload) const {
   } else {
     return std::nullopt;
   }
-  return Stretch{whole.block, whole.offset + start_of(payload), payload.size()};
+  return BlockRange{whole.block, whole.offset + start_of(payload), payload.size()};
 }
 
-std::optional<Payload> Catalog::local_copy(Stretch wanted) const {
+std::optional<Payload> ObjectDirectory::local_copy(BlockRange wanted) const {
   // The copies of a block are mostly the whole of it, or parts that do not overlap.
   for (const std::uint64_t from : {wanted.offset, std::uint64_t{0}}) {
     auto piece = pieces_.upper_bound({wanted.block, from, UINT64_MAX});
@@ -89,22 +89,22 @@ std::optional<Payload> Catalog::local_copy(Stretch wanted) const {
   return std::nullopt;
 }
 
-Payload Catalog::nearest(const Payload& payload) const {
+Payload ObjectDirectory::nearest(const Payload& payload) const {
   if (!is_remote(payload)) return payload;
   return local_copy(*stretch_of(payload)).value_or(payload);
 }
 
-WireObject::Offer Catalog::offer_of(const BlockPtr& block) {
+WireObject::Offer ObjectDirectory::offer_of(const BlockPtr& block) {
   if (block->is_remote()) return RemoteBlock::of(block).offer;
   const auto known = by_address_.find(block.get());
   auto& [stretch, piece] =
       *(known != by_address_.end() ? known->second
-                                   : add({post_.draw(), 0, block->extent().size}, block));
-  if (!piece.offer) post_.peers->offer(piece.offer.emplace(OfferId{post_.draw()}), block);
-  return {stretch, {false, post_.options.cluster.self, *piece.offer}};
+                                   : add({outbox_.draw(), 0, block->extent().size}, block));
+  if (!piece.offer) outbox_.peers->offer(piece.offer.emplace(OfferId{outbox_.draw()}), block);
+  return {stretch, {false, outbox_.options.cluster.self, *piece.offer}};
 }
 
-std::vector<WireObject> Catalog::describe(Objects objects) {
+std::vector<WireObject> ObjectDirectory::describe(Objects objects) {
   std::vector<WireObject> described;
   described.reserve(objects.size());
   std::uint64_t riding = 0;
@@ -112,7 +112,7 @@ std::vector<WireObject> Catalog::describe(Objects objects) {
     WireObject& wire = described.emplace_back(WireObject{object->ref()});
     const Payload payload = nearest(object->payload());
     const std::uint64_t size = payload.size();
-    const bool fits = size <= post_.options.cluster.ride_size && riding < riding_per_message;
+    const bool fits = size <= outbox_.options.cluster.ride_size && riding < riding_per_message;
     if (!payload.block() || (!is_remote(payload) && (fits || size <= inline_size))) {
       wire.bytes = payload.bytes();
       riding += size;
@@ -127,22 +127,22 @@ std::vector<WireObject> Catalog::describe(Objects objects) {
   return described;
 }
 
-Catalog::BlockPtr Catalog::make_remote(const WireObject::Offer& offer) {
+ObjectDirectory::BlockPtr ObjectDirectory::make_remote(const WireObject::Offer& offer) {
   return std::make_shared<const RemoteBlock>(offer, remotes_);
 }
 
-ObjectPtr Catalog::with_bytes(const ObjectRef& ref, Payload payload) const {
+ObjectPtr ObjectDirectory::with_bytes(const ObjectRef& ref, Payload payload) const {
   return std::make_shared<StoredObject>(ref, std::move(payload), store_->budget().census);
 }
 
-std::vector<ObjectPtr> Catalog::resolve(std::vector<WireObject> described) {
+std::vector<ObjectPtr> ObjectDirectory::resolve(std::vector<WireObject> described) {
   std::vector<ObjectPtr> objects;
   objects.reserve(described.size());
-  std::map<Stretch, BlockPtr> remotes;
+  std::map<BlockRange, BlockPtr> remotes;
   for (WireObject& wire : described) {
     std::optional<Payload> payload;
     if (wire.offer) {
-      const Stretch whole = wire.offer->stretch;
+      const BlockRange whole = wire.offer->stretch;
       payload = local_copy({whole.block, whole.offset + wire.offset, wire.ref.size});
       if (!payload) {
         BlockPtr& block = remotes[whole];
@@ -161,16 +161,16 @@ std::vector<ObjectPtr> Catalog::resolve(std::vector<WireObject> described) {
   return objects;
 }
 
-bool Catalog::is_local(Objects objects) {
+bool ObjectDirectory::is_local(Objects objects) {
   return std::ranges::none_of(objects, [](auto& object) { return is_remote(object->payload()); });
 }
 
-void Catalog::fetch(std::vector<ObjectPtr> objects, std::function<void(Fetched)> done) {
+void ObjectDirectory::fetch(std::vector<ObjectPtr> objects, std::function<void(Fetched)> done) {
   const auto order = std::make_shared<Order>(Order{std::move(objects), std::move(done)});
   for (std::size_t i = 0; i < order->objects.size(); ++i) {
     ObjectPtr& object = order->objects[i];
     if (!is_remote(object->payload())) continue;
-    const Stretch stretch = *stretch_of(object->payload());
+    const BlockRange stretch = *stretch_of(object->payload());
     if (auto copy = local_copy(stretch)) {
       object = with_bytes(object->ref(), std::move(*copy));
       continue;
@@ -181,23 +181,24 @@ void Catalog::fetch(std::vector<ObjectPtr> objects, std::function<void(Fetched)>
     if (waiting.size() == 1) transfer(object->payload(), stretch);
   }
   if (order->missing > 0) return;
-  post_.defer(while_alive([order] { order->done(std::move(order->objects)); }));
+  outbox_.defer(while_alive([order] { order->done(std::move(order->objects)); }));
 }
 
-void Catalog::transfer(const Payload& remote, Stretch stretch) {
+void ObjectDirectory::transfer(const Payload& remote, BlockRange stretch) {
   auto done = while_alive([this, stretch](std::variant<Payload, FetchFailure> result) {
     on_transferred(stretch, std::move(result));
   });
-  if (post_.peers == nullptr) {
-    return post_.defer([done]() mutable { done(FetchFailure{false, "the node has left"}); });
+  if (outbox_.peers == nullptr) {
+    return outbox_.defer([done]() mutable { done(FetchFailure{false, "the node has left"}); });
   }
-  post_.peers->fetch(RemoteBlock::of(remote.block()).offer.source, remote.offset(), remote.size(),
-                     store_, std::move(done));
+  outbox_.peers->fetch(RemoteBlock::of(remote.block()).offer.source, remote.offset(), remote.size(),
+                       store_, std::move(done));
 }
 
-void Catalog::on_transferred(Stretch stretch, std::variant<Payload, FetchFailure> result) {
+void ObjectDirectory::on_transferred(BlockRange stretch,
+                                     std::variant<Payload, FetchFailure> result) {
   const Payload* copy = std::get_if<Payload>(&result);
-  if (copy != nullptr) post_.counts.fetched_bytes += stretch.size;
+  if (copy != nullptr) outbox_.counts.fetched_bytes += stretch.size;
   if (copy != nullptr && copy->block() && !by_address_.contains(copy->block().get())) {
     // It may be part of a larger copy, and a block is named from its start.
     const std::uint64_t before = start_of(*copy);
@@ -211,23 +212,23 @@ void Catalog::on_transferred(Stretch stretch, std::variant<Payload, FetchFailure
       continue;
     }
     ObjectPtr& object = order->objects[index];
-    if (has_room_for(*copy)) {
+    if (has_free_slots_for(*copy)) {
       RemoteBlock::of(object->payload().block()).copies.insert(copy->block());
     }
     object = with_bytes(object->ref(), *copy);
     if (--order->missing == 0) order->done(std::move(order->objects));
   }
-  post_.wake();
+  outbox_.wake();
 }
 
-bool Catalog::has_room_for(const Payload& copy) const {
+bool ObjectDirectory::has_free_slots_for(const Payload& copy) const {
   const Quota& memory = *store_->budget().memory;
   return copy.block() && &copy.block()->segment()->quota() == &memory &&
          memory.taken <= memory.limit / 2;
 }
 
-void Catalog::overflow(std::vector<ObjectPtr> objects,
-                       std::function<void(std::vector<ObjectPtr>)> done) {
+void ObjectDirectory::overflow(std::vector<ObjectPtr> objects,
+                               std::function<void(std::vector<ObjectPtr>)> done) {
   // By their offsets, which are in one segment.
   std::map<std::uint64_t, std::vector<std::size_t>> blocks;
   for (std::size_t i = 0; i < objects.size(); ++i) {
@@ -239,15 +240,15 @@ void Catalog::overflow(std::vector<ObjectPtr> objects,
   for (auto& [offset, indices] : blocks) {
     const BlockPtr block = order->objects[indices.front()]->payload().block();
     const Extent extent = block->extent();
-    const OfferId id{post_.draw()};
-    const WireObject::Offer offer{{post_.draw(), 0, extent.size},
-                                  {true, post_.options.cluster.self, id}};
+    const OfferId id{outbox_.draw()};
+    const WireObject::Offer offer{{outbox_.draw(), 0, extent.size},
+                                  {true, outbox_.options.cluster.self, id}};
     const BlockPtr remote = make_remote(offer);
     add(offer.stretch, remote)->second.offer = id;
     auto moved = [this, order, remote, done = shared_done,
                   indices = std::move(indices)](auto error) {
       if (error.empty()) {
-        post_.counts.overflowed_bytes += remote->extent().size;
+        outbox_.counts.overflowed_bytes += remote->extent().size;
         for (const std::size_t i : indices) {
           ObjectPtr& object = order->objects[i];
           const Payload& old = object->payload();
@@ -260,29 +261,29 @@ void Catalog::overflow(std::vector<ObjectPtr> objects,
       if (--order->missing == 0) (*done)(std::move(order->objects));
     };
     ++overflowing_;
-    post_.peers->overflow(id, {block, extent.offset, extent.size}, while_alive(std::move(moved)));
+    outbox_.peers->overflow(id, {block, extent.offset, extent.size}, while_alive(std::move(moved)));
   }
 }
 
-void Catalog::keep(Objects objects, NodeId home) {
-  if (!post_.is_up(home)) return;
+void ObjectDirectory::keep(Objects objects, NodeId owner) {
+  if (!outbox_.is_up(owner)) return;
   for (const ObjectPtr& object : objects) {
     const BlockPtr& block = object->payload().block();
     const auto found = by_address_.find(block.get());
     if (found == by_address_.end()) continue;
     Piece& piece = found->second->second;
     if (!std::exchange(piece.kept, block)) ++kept_count_;
-    piece.homes.insert(home);
+    piece.owners.insert(owner);
   }
 }
 
-void Catalog::keep_copies(Objects objects, NodeId home) {
+void ObjectDirectory::keep_copies(Objects objects, NodeId owner) {
   for (const ObjectPtr& object : objects) {
-    if (has_room_for(object->payload())) keep({&object, 1}, home);
+    if (has_free_slots_for(object->payload())) keep({&object, 1}, owner);
   }
 }
 
-void Catalog::lend(Objects objects, NodeId worker) {
+void ObjectDirectory::lend(Objects objects, NodeId worker) {
   for (const ObjectPtr& object : objects) {
     const auto stretch = stretch_of(object->payload());
     if (!stretch) continue;
@@ -293,32 +294,32 @@ void Catalog::lend(Objects objects, NodeId worker) {
   }
 }
 
-void Catalog::release(Piece& piece, NodeId home) {
-  if (piece.homes.erase(home) == 0 || !piece.homes.empty()) return;
+void ObjectDirectory::release(Piece& piece, NodeId owner) {
+  if (piece.owners.erase(owner) == 0 || !piece.owners.empty()) return;
   piece.kept.reset();
   --kept_count_;
 }
 
-void Catalog::forget(std::span<const std::uint64_t> blocks, NodeId home) {
+void ObjectDirectory::forget(std::span<const std::uint64_t> blocks, NodeId owner) {
   for (const std::uint64_t block : blocks) {
     for (auto piece = pieces_.lower_bound({block});
          piece != pieces_.end() && piece->first.block == block; ++piece) {
-      release(piece->second, home);
+      release(piece->second, owner);
     }
   }
 }
 
-void Catalog::on_down(NodeId peer) {
+void ObjectDirectory::on_down(NodeId peer) {
   for (auto& [stretch, piece] : pieces_) release(piece, peer);
   for (auto& [block, loan] : loans_) loan.workers.erase(peer);
 }
 
-Catalog::BytesByNode Catalog::whereabouts(Objects objects) const {
+ObjectDirectory::BytesByNode ObjectDirectory::whereabouts(Objects objects) const {
   BytesByNode bytes;
   for (const ObjectPtr& object : objects) {
     const Payload& payload = object->payload();
     if (!payload.block()) continue;
-    if (!is_remote(nearest(payload))) bytes[post_.options.cluster.self] += payload.size();
+    if (!is_remote(nearest(payload))) bytes[outbox_.options.cluster.self] += payload.size();
     const auto stretch = stretch_of(payload);
     if (!stretch) continue;
     NodeId maker{};
@@ -335,13 +336,13 @@ Catalog::BytesByNode Catalog::whereabouts(Objects objects) const {
   return bytes;
 }
 
-boost::container::flat_set<NodeId> Catalog::homes() const {
+boost::container::flat_set<NodeId> ObjectDirectory::owners() const {
   boost::container::flat_set<NodeId> all;
-  for (const auto& [stretch, piece] : pieces_) all.insert(piece.homes.begin(), piece.homes.end());
+  for (const auto& [stretch, piece] : pieces_) all.insert(piece.owners.begin(), piece.owners.end());
   return all;
 }
 
-message::Forget Catalog::evacuate(NodeId worker) {
+message::Forget ObjectDirectory::evacuate(NodeId worker) {
   const Quota& memory = *store_->budget().memory;
   std::uint64_t taken = memory.taken;
   for (const auto& [stretch, waiting] : transfers_) taken += stretch.size;
@@ -349,7 +350,7 @@ message::Forget Catalog::evacuate(NodeId worker) {
     const BlockPtr block = use.second.lock();
     if (!block || !block->is_remote()) return false;
     const RemoteBlock& remote = RemoteBlock::of(block);
-    const Stretch whole = remote.offer.stretch;
+    const BlockRange whole = remote.offer.stretch;
     if (remote.offer.source.owner != worker) return false;
     if (const auto copy = local_copy(whole)) {
       remote.copies.insert(copy->block());
@@ -371,26 +372,26 @@ message::Forget Catalog::evacuate(NodeId worker) {
   return forget;
 }
 
-bool Catalog::is_used(const Block* address, const std::weak_ptr<const Block>& block) const {
+bool ObjectDirectory::is_used(const Block* address, const std::weak_ptr<const Block>& block) const {
   // Being kept is no use, or two nodes could keep a block for each other for ever.
   const auto found = by_address_.find(address);
   return block.use_count() > (found != by_address_.end() && found->second->second.kept ? 1 : 0);
 }
 
-void Catalog::plan_sweep() {
+void ObjectDirectory::plan_sweep() {
   if (next_sweep_ != never) return stir();
-  next_sweep_ = post_.now() + sweep_rest;
-  post_.wake();
+  next_sweep_ = outbox_.now() + sweep_rest;
+  outbox_.wake();
 }
 
-void Catalog::stir() {
+void ObjectDirectory::stir() {
   if (std::exchange(calm_, {}) == Duration{} || next_sweep_ <= rested_at_) return;
   if (next_sweep_ == never) return;
-  next_sweep_ = std::max(rested_at_, post_.now() + sweep_rest);
-  post_.wake();
+  next_sweep_ = std::max(rested_at_, outbox_.now() + sweep_rest);
+  outbox_.wake();
 }
 
-std::map<NodeId, message::Forget> Catalog::sweep(bool all) {
+std::map<NodeId, message::Forget> ObjectDirectory::sweep(bool all) {
   std::map<NodeId, message::Forget> forgotten;
   std::int64_t looked_at = std::ssize(pieces_);
   for (auto loan = loans_.begin(); loan != loans_.end();) {
@@ -410,11 +411,11 @@ std::map<NodeId, message::Forget> Catalog::sweep(bool all) {
   std::erase_if(pieces_, [&](const auto& entry) {
     const Piece& piece = entry.second;
     if (!piece.block.expired()) return false;
-    if (piece.offer && post_.peers != nullptr) post_.peers->withdraw(*piece.offer);
+    if (piece.offer && outbox_.peers != nullptr) outbox_.peers->withdraw(*piece.offer);
     by_address_.erase(piece.address);
     return true;
   });
-  rested_at_ = post_.now() + sweep_rest + looked_at * sweep_rest_per_block;
+  rested_at_ = outbox_.now() + sweep_rest + looked_at * sweep_rest_per_block;
   next_sweep_ = pieces_.empty() && loans_.empty() ? never : rested_at_ + calm_;
   calm_ = std::min(2 * calm_ + sweep_rest, longest_calm);
   return forgotten;

@@ -18,17 +18,19 @@ namespace sakia::impl {
 /// Where the bytes of a version's large objects are, as one node knows it.
 ///
 /// Whoever names bytes in a message sees to it that they can be fetched. A worker **keeps** what it
-/// has made or fetched for a home, until that says `Forget` or their session ends. The home
+/// has made or fetched for an owner shard, until that says `Forget` or their session ends. The
+/// owner shard
 /// **lends** the same, and says `Forget` once it has no object on them.
-class Catalog {
+class ObjectDirectory {
  public:
   using Objects = std::span<const ObjectPtr>;
   using Fetched = std::variant<std::vector<ObjectPtr>, FetchFailure>;
   using BytesByNode = boost::container::flat_map<NodeId, std::uint64_t>;
 
-  Catalog(Post& post, std::shared_ptr<AppStore> store) : post_{post}, store_{std::move(store)} {}
-  Catalog(const Catalog&) = delete;
-  ~Catalog();
+  ObjectDirectory(PeerOutbox& outbox, std::shared_ptr<AppStore> store)
+      : outbox_{outbox}, store_{std::move(store)} {}
+  ObjectDirectory(const ObjectDirectory&) = delete;
+  ~ObjectDirectory();
 
   std::vector<WireObject> describe(Objects objects);
   /// Their bytes are local if they ride along or a copy is here.
@@ -44,25 +46,25 @@ class Catalog {
   [[nodiscard]] bool is_overflowing() const { return overflowing_ > 0; }
 
   // These three pass over objects that `describe` or `resolve` has given no offer.
-  void keep(Objects objects, NodeId home);
+  void keep(Objects objects, NodeId owner);
   /// Only while the store has room to spare.
-  void keep_copies(Objects objects, NodeId home);
+  void keep_copies(Objects objects, NodeId owner);
   void lend(Objects objects, NodeId worker);
-  void forget(std::span<const std::uint64_t> blocks, NodeId home);
+  void forget(std::span<const std::uint64_t> blocks, NodeId owner);
   void on_down(NodeId peer);
 
   /// How many of their bytes each node has, or had a moment ago.
   [[nodiscard]] BytesByNode whereabouts(Objects objects) const;
   /// Those for which it keeps something.
-  [[nodiscard]] boost::container::flat_set<NodeId> homes() const;
+  [[nodiscard]] boost::container::flat_set<NodeId> owners() const;
   [[nodiscard]] std::size_t kept_count() const { return kept_count_; }
 
   /// Drops what nothing uses, or with `all`, all loans. Returns what each worker is to forget.
   std::map<NodeId, message::Forget> sweep(bool all = false);
   /// Objects may have been let go of, so the next sweep comes soon.
   void stir();
-  /// Copies what it needs from a worker that drains, as far as there is room. Returns what that may
-  /// forget by now. No invocation of this node may be there.
+  /// Copies what it needs from a worker that drains, as far as there is room. Returns what
+  /// that may forget by now. No invocation of this node may be there.
   message::Forget evacuate(NodeId worker);
   [[nodiscard]] Time next_sweep() const { return next_sweep_; }
 
@@ -76,31 +78,31 @@ class Catalog {
     const Block* address = nullptr;  ///< No other gets it while `block` points to it.
     std::optional<OfferId> offer;
     BlockPtr kept;
-    boost::container::flat_set<NodeId> homes;  ///< That it is kept for.
+    boost::container::flat_set<NodeId> owners;  ///< That it is kept for.
   };
-  using Pieces = std::multimap<Stretch, Piece>;
+  using Pieces = std::multimap<BlockRange, Piece>;
 
   struct Loan {
     /// With their addresses, as in `Piece`.
     boost::container::flat_map<const Block*, std::weak_ptr<const Block>> uses;
-    boost::container::flat_map<NodeId, Stretch> workers;  ///< With what each got last.
+    boost::container::flat_map<NodeId, BlockRange> workers;  ///< With what each got last.
   };
 
   struct Order;
 
-  Pieces::iterator add(Stretch stretch, const BlockPtr& block);
+  Pieces::iterator add(BlockRange stretch, const BlockPtr& block);
   /// None if its block has no name.
-  [[nodiscard]] std::optional<Stretch> stretch_of(const Payload& payload) const;
-  [[nodiscard]] std::optional<Payload> local_copy(Stretch wanted) const;
+  [[nodiscard]] std::optional<BlockRange> stretch_of(const Payload& payload) const;
+  [[nodiscard]] std::optional<Payload> local_copy(BlockRange wanted) const;
   /// The payload itself, or a local copy of it.
   [[nodiscard]] Payload nearest(const Payload& payload) const;
   WireObject::Offer offer_of(const BlockPtr& block);
   BlockPtr make_remote(const WireObject::Offer& offer);
   ObjectPtr with_bytes(const ObjectRef& ref, Payload payload) const;
-  void transfer(const Payload& remote, Stretch stretch);
-  void on_transferred(Stretch stretch, std::variant<Payload, FetchFailure> result);
-  [[nodiscard]] bool has_room_for(const Payload& copy) const;
-  void release(Piece& piece, NodeId home);
+  void transfer(const Payload& remote, BlockRange stretch);
+  void on_transferred(BlockRange stretch, std::variant<Payload, FetchFailure> result);
+  [[nodiscard]] bool has_free_slots_for(const Payload& copy) const;
+  void release(Piece& piece, NodeId owner);
   [[nodiscard]] bool is_used(const Block* address, const std::weak_ptr<const Block>& block) const;
   void plan_sweep();
 
@@ -112,15 +114,15 @@ class Catalog {
     };
   }
 
-  Post& post_;
+  PeerOutbox& outbox_;
   const std::shared_ptr<AppStore> store_;
   const std::shared_ptr<int> life_ = std::make_shared<int>();
   const std::shared_ptr<int> remotes_ = std::make_shared<int>();  ///< Each remote block shares it.
   Pieces pieces_;
   std::unordered_map<const Block*, Pieces::iterator> by_address_;
-  std::unordered_map<std::uint64_t, Loan> loans_;  ///< By `Stretch::block`.
+  std::unordered_map<std::uint64_t, Loan> loans_;  ///< By `BlockRange::block`.
   /// Those under way, with who waits for each, and for which of their objects.
-  std::map<Stretch, std::vector<std::pair<std::shared_ptr<Order>, std::size_t>>> transfers_;
+  std::map<BlockRange, std::vector<std::pair<std::shared_ptr<Order>, std::size_t>>> transfers_;
   std::size_t kept_count_ = 0;
   std::size_t overflowing_ = 0;
   Time next_sweep_ = never;

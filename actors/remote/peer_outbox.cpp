@@ -4,23 +4,23 @@
 
 namespace sakia::impl {
 
-void Post::send(NodeId to, Frame frame) {
+void PeerOutbox::send(NodeId to, Frame frame) {
   if (!is_up(to)) return;
   unsent_[to].push_back(std::move(frame));
   wake();
 }
 
-void Post::defer(std::function<void()> job) {
+void PeerOutbox::defer(std::function<void()> job) {
   jobs_.push_back(std::move(job));
   wake();
 }
 
-void Post::begin_turn() {
+void PeerOutbox::begin_turn() {
   is_woken_ = true;
   for (const auto& job : std::exchange(jobs_, {})) job();
 }
 
-void Post::end_turn() {
+void PeerOutbox::end_turn() {
   for (auto& [to, frames] : std::exchange(unsent_, {})) {
     peers->send(to, pack_bundle({++bundle_count_, std::move(frames)}));
   }
@@ -28,7 +28,7 @@ void Post::end_turn() {
   if (!jobs_.empty()) wake();
 }
 
-void Post::end_session(NodeId peer) {
+void PeerOutbox::end_session(NodeId peer) {
   sessions.erase(peer);
   unsent_.erase(peer);
   wake();

@@ -14,27 +14,28 @@
 
 namespace sakia::impl {
 
-struct RelayOptions {
+struct ClusterRouterOptions {
   ClusterOptions cluster;
   std::size_t executors = 0;  ///< For each version. 0 unless it is a worker.
   std::uint64_t seed = 0;     ///< Random: the node's IDs count up from there.
   std::function<Time()> now;
-  /// Asks for a call of `Relay::advance`, but not from within this one.
+  /// Asks for a call of `ClusterRouter::advance`, but not from within this one.
   std::function<void()> wake;
-  std::function<void(const Span&)> on_span;  ///< Of attempts on other nodes.
-  std::function<void(KeeperCall)> post;      ///< As the keeper's.
+  std::function<void(const Span&)> on_span;   ///< Of attempts on other nodes.
+  std::function<void(CoordinatorCall)> post;  ///< As the checkpoint coordinator's.
   CollectionBudget collection_budget;
 };
 
-/// What the parts of a relay share: the sessions, and what waits to be sent in them.
-class Post {
+/// What the parts of a router share: the sessions, and what waits to be sent in them.
+class PeerOutbox {
  public:
   struct Session {
     bool is_worker = false;
     std::uint64_t last_bundle = 0;  ///< That was heard.
   };
 
-  explicit Post(RelayOptions given) : options{std::move(given)}, last_number_{options.seed} {}
+  explicit PeerOutbox(ClusterRouterOptions given)
+      : options{std::move(given)}, last_number_{options.seed} {}
 
   [[nodiscard]] Time now() const { return options.now(); }
   /// For an ID that no other node has.
@@ -58,11 +59,12 @@ class Post {
   void end_turn();
   void end_session(NodeId peer);
 
-  const RelayOptions options;
+  const ClusterRouterOptions options;
   Peers* peers = nullptr;  ///< Null while it is not connected.
   std::map<NodeId, Session> sessions;
   bool takes_work = options.executors > 0;
-  std::map<NodeId, Breaker> breakers;  ///< Of whole nodes, for those that have failed lately.
+  std::map<NodeId, CircuitBreaker>
+      breakers;  ///< Of whole nodes, for those that have failed lately.
   ClusterCounts counts;
 
  private:

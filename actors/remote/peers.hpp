@@ -40,7 +40,7 @@ struct ClusterOptions {
   // For collections. Without the first two, the cluster is flat.
   std::shared_ptr<Placer> placer{};
   std::shared_ptr<WriteBacklog> backlog{};
-  std::shared_ptr<Signposts> signposts = std::make_shared<Signposts>();
+  std::shared_ptr<RoutingTables> routing_tables = std::make_shared<RoutingTables>();
 };
 
 struct ClusterCounts {
@@ -54,7 +54,7 @@ struct ClusterCounts {
   std::uint64_t forwarded_invocations = 0;
   std::uint64_t fetched_bytes = 0;
   std::uint64_t overflowed_bytes = 0;
-  std::uint64_t resumptions = 0;  ///< Of ledgers, after a node or an object was lost.
+  std::uint64_t resumptions = 0;  ///< Of engines, after a node or an object was lost.
   std::uint64_t opened_breakers = 0;
 };
 

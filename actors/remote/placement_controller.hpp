@@ -12,21 +12,22 @@ namespace sakia::impl {
 class Dispatcher;
 
 /// A coordinator's placement of one version's collections and calls. It gathers demand, has the
-/// `Placer` lay it out, tells the steward where replicas belong, and points calls at a node only
-/// once that has what they use.
-class Director {
+/// `Placer` lay it out, tells the replication coordinator where replicas belong, and points calls
+/// at a node only once that has what they use.
+class PlacementController {
  public:
-  Director(Outpost& outpost, Keeper& keeper, Branches& branches, std::uint64_t deployment);
-  Director(const Director&) = delete;
-  ~Director();
+  PlacementController(VersionContext& context, CheckpointCoordinator& checkpoint_coordinator,
+                      RemoteShardManager& shard_manager, std::uint64_t deployment);
+  PlacementController(const PlacementController&) = delete;
+  ~PlacementController();
 
   void on(NodeId from, const message::Demand& demand);
   void on(NodeId from, const message::Returned& returned);
   void on(NodeId from, const message::Start& start);
   void on_down(NodeId peer);
 
-  /// For a request that starts on this node. None if any home will do.
-  std::optional<HomeId> home_for(const Checkpoint& checkpoint);
+  /// For a request that starts on this node. None if any owner shard will do.
+  std::optional<OwnerId> owner_for(const Checkpoint& checkpoint);
 
   /// `leaving` are the workers that take no more work.
   void advance(Time now, const std::set<NodeId>& leaving, const Dispatcher* dispatcher);
@@ -52,14 +53,14 @@ class Director {
   void tell(NodeId node, std::vector<NodeId> targets);
   void note_borrowers();
 
-  Outpost& outpost_;
-  Post& post_;
-  Keeper& keeper_;
-  Branches& branches_;
-  const std::shared_ptr<Steward> steward_;
+  VersionContext& context_;
+  PeerOutbox& outbox_;
+  CheckpointCoordinator& checkpoint_coordinator_;
+  RemoteShardManager& shard_manager_;
+  const std::shared_ptr<ReplicationCoordinator> replication_;
   const std::uint64_t deployment_;
   const NodeId self_;
-  const std::shared_ptr<Booth> booth_ = std::make_shared<Booth>(outpost_.app);
+  const std::shared_ptr<LocalEndpoint> endpoint_ = std::make_shared<LocalEndpoint>(context_.app);
 
   Time next_step_;
   bool is_steady_ = false;      ///< Its version alone takes calls, on a tree.
@@ -70,7 +71,7 @@ class Director {
   Layout layout_;
   std::vector<NodeId> leaders_;  ///< By collection: where its writers go now.
   std::map<NodeId, Borrower> borrowers_;
-  std::uint64_t counted_borrowers_ = 0;  ///< In the deposit.
+  std::uint64_t counted_borrowers_ = 0;  ///< In the catalog.
   const std::shared_ptr<int> life_ = std::make_shared<int>();
 };
 

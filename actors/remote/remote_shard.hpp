@@ -6,50 +6,51 @@
 
 namespace sakia::impl {
 
-/// A worker's side of a version that another node coordinates. It stands where the `Keeper` would:
-/// its ledger hears the coordinator's events, and the coordinator gets its news.
-class Tenant {
+/// A worker's side of a version that another node coordinates. It stands where the
+/// `CheckpointCoordinator` would: its engine hears the coordinator's events, and the coordinator
+/// gets its news.
+class RemoteShard {
  public:
   /// `files` is only held.
-  Tenant(Outpost& outpost, NodeId coordinator, std::shared_ptr<void> files);
-  Tenant(const Tenant&) = delete;
+  RemoteShard(VersionContext& context, NodeId coordinator, std::shared_ptr<void> files);
+  RemoteShard(const RemoteShard&) = delete;
 
   [[nodiscard]] NodeId coordinator() const { return coordinator_; }
   std::shared_ptr<void> take_files() { return std::move(files_); }
 
   void on(message::Tell& told);
   void on(const message::Restart& restart);
-  void on(const message::Fetched& fetched) { pinned_.erase(fetched.errand); }
+  void on(const message::Fetched& fetched) { pinned_.erase(fetched.task_id); }
   void on(const message::Shortlist& list);
 
-  /// From its ledger.
+  /// From its engine.
   void hear(std::vector<News> news);
-  /// The ledger is gone, and the coordinator is to hear of a new epoch.
+  /// The engine is gone, and the coordinator is to hear of a new epoch.
   void lose(const std::string& cause);
   std::vector<Event> take_events() { return std::exchange(unsent_, {}); }
   /// Whether the coordinator has been told of the present epoch.
   [[nodiscard]] bool is_announced() const { return ready_at_ == never; }
-  void add(const Span& span, bool is_guest);
+  void add(const Span& span, bool is_remote_task);
 
   /// So many invocations have found no worker.
   void want(std::size_t count);
-  /// Its room, as the coordinator counts it, may have changed.
-  void note_room(std::int64_t room);
+  /// Its free slots, as the coordinator counts it, may have changed.
+  void note_free_slots(std::int64_t free_slots);
   /// At the end of each turn. It may make the coordinator an addressee.
-  void report(Time now, std::int64_t room);
+  void report(Time now, std::int64_t free_slots);
   [[nodiscard]] Time next_timer() const { return std::min(ready_at_, report_at_); }
   [[nodiscard]] std::size_t pinned_count() const { return pinned_.size(); }
 
  private:
   /// Is sent to the coordinator once its last owner lets go.
   template <class T>
-  std::shared_ptr<T> answer(Errand errand, T initial);
+  std::shared_ptr<T> answer(RemoteTaskId task_id, T initial);
   void tell(decltype(message::News::news) news);
   void send_spans();
   void plan_report(Duration delay);
 
-  Outpost& outpost_;
-  Post& post_;
+  VersionContext& context_;
+  PeerOutbox& outbox_;
   const NodeId coordinator_;
   std::shared_ptr<void> files_;
 
@@ -57,12 +58,13 @@ class Tenant {
   Time ready_at_;  ///< When to tell of it; `never` once that is done.
   Time last_loss_;
   std::string cause_;
-  std::map<const void*, Errand> unanswered_;
+  std::map<const void*, RemoteTaskId> unanswered_;
   std::vector<Event> unsent_;
-  std::map<Errand, std::vector<ObjectPtr>> pinned_;  ///< Until the coordinator has fetched them.
+  std::map<RemoteTaskId, std::vector<ObjectPtr>>
+      pinned_;  ///< Until the coordinator has fetched them.
 
   std::vector<message::Span> spans_;
-  std::int64_t told_room_ = 0;
+  std::int64_t told_free_slots_ = 0;
   Time report_at_ = never;
   Time next_want_;
   Duration want_pause_{};

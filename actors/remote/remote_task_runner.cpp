@@ -5,8 +5,8 @@ namespace {
 
 using Why = message::Declined::Why;
 
-/// A guest that has no executor after so long goes back to its home.
-constexpr Duration guest_patience = std::chrono::milliseconds{50};
+/// A remote task that has no executor after so long goes back to its owner shard.
+constexpr Duration remote_task_patience = std::chrono::milliseconds{50};
 /// For a look-up of an attempt that has lost, which would otherwise wait until it is killed.
 constexpr const char* stopped_text = "the invocation no longer matters";
 
@@ -26,178 +26,185 @@ std::vector<message::Call> to_calls(Commit commit) {
   return calls;
 }
 
-/// 0 for an event of this node's ledger.
-Errand errand_of(const Event& event) {
-  if (const auto* e = std::get_if<event::Committed>(&event)) return Errand{e->key.guest};
-  if (const auto* e = std::get_if<event::Continued>(&event)) return Errand{e->to->request->guest};
-  if (const auto* e = std::get_if<event::Started>(&event)) return Errand{e->key.guest};
-  if (const auto* e = std::get_if<event::GaveUp>(&event)) return Errand{e->invocation->key().guest};
+/// 0 for an event of this node's engine.
+RemoteTaskId task_id_of(const Event& event) {
+  if (const auto* e = std::get_if<event::Committed>(&event))
+    return RemoteTaskId{e->key.remote_task};
+  if (const auto* e = std::get_if<event::Continued>(&event))
+    return RemoteTaskId{e->to->request->remote_task};
+  if (const auto* e = std::get_if<event::Started>(&event)) return RemoteTaskId{e->key.remote_task};
+  if (const auto* e = std::get_if<event::GaveUp>(&event))
+    return RemoteTaskId{e->invocation->key().remote_task};
   return {};
 }
 
 }  // namespace
 
-Guests::~Guests() {
-  for (const auto& [errand, guest] : guests_) {
-    outpost_.send(guest.home, message::Declined{errand, Why::has_stopped});
+RemoteTaskRunner::~RemoteTaskRunner() {
+  for (const auto& [task_id, remote_task] : task_runner_) {
+    context_.send(remote_task.owner, message::Declined{task_id, Why::has_stopped});
   }
 }
 
-Guests::Guest* Guests::find(Errand errand) {
-  const auto found = guests_.find(errand);
-  return found == guests_.end() ? nullptr : &found->second;
+RemoteTaskRunner::RemoteTask* RemoteTaskRunner::find(RemoteTaskId task_id) {
+  const auto found = task_runner_.find(task_id);
+  return found == task_runner_.end() ? nullptr : &found->second;
 }
 
-std::size_t Guests::count_of(NodeId home) const {
-  const auto found = counts_.find(home);
+std::size_t RemoteTaskRunner::count_of(NodeId owner) const {
+  const auto found = counts_.find(owner);
   return found == counts_.end() ? 0 : found->second;
 }
 
-void Guests::on(NodeId from, message::Run& run) {
-  const Errand errand = run.errand;
-  run.request.guest = static_cast<std::uint64_t>(errand);
+void RemoteTaskRunner::on(NodeId from, message::Run& run) {
+  const RemoteTaskId task_id = run.task_id;
+  run.request.remote_task = static_cast<std::uint64_t>(task_id);
   Invocation& invocation = run.invocation;
   invocation.request = std::make_shared<const RequestInfo>(std::move(run.request));
-  Guest& guest = guests_[errand] = {from, invocation.key()};
+  RemoteTask& remote_task = task_runner_[task_id] = {from, invocation.key()};
   ++counts_[from];
-  if (Catalog::is_local(invocation.inputs)) return start(errand, std::move(invocation));
-  guest.is_fetching = true;
+  if (ObjectDirectory::is_local(invocation.inputs)) return start(task_id, std::move(invocation));
+  remote_task.is_fetching = true;
   ++fetching_;
   std::vector<ObjectPtr> inputs = std::exchange(invocation.inputs, {});
-  fetch(errand, std::move(inputs),
-        [this, errand, &guest, invocation](std::vector<ObjectPtr> local) mutable {
-          guest.is_fetching = false;
+  fetch(task_id, std::move(inputs),
+        [this, task_id, &remote_task, invocation](std::vector<ObjectPtr> local) mutable {
+          remote_task.is_fetching = false;
           --fetching_;
           invocation.inputs = std::move(local);
-          start(errand, std::move(invocation));
+          start(task_id, std::move(invocation));
         });
 }
 
-void Guests::start(Errand errand, Invocation invocation) {
-  const Time now = outpost_.post.now();
+void RemoteTaskRunner::start(RemoteTaskId task_id, Invocation invocation) {
+  const Time now = context_.outbox.now();
   dispatcher_.apply(order::Run{std::make_shared<const Invocation>(std::move(invocation))}, now);
-  patience_.emplace_back(now + guest_patience, errand);
-  outpost_.needs_dispatch = true;
+  patience_.emplace_back(now + remote_task_patience, task_id);
+  context_.needs_dispatch = true;
 }
 
-void Guests::fetch(Errand errand, std::vector<ObjectPtr> objects,
-                   std::function<void(std::vector<ObjectPtr>)> then) {
-  outpost_.catalog.fetch(std::move(objects), [this, life = std::weak_ptr{life_}, errand,
-                                              then = std::move(then)](Catalog::Fetched fetched) {
-    const Guest* guest = life.expired() ? nullptr : find(errand);
-    if (guest == nullptr) return;
-    auto* local = std::get_if<0>(&fetched);
-    if (local == nullptr) {
-      const auto& failure = std::get<FetchFailure>(fetched);
-      return decline({errand, Why::cannot_fetch, failure.is_store_full ? failure.text : ""});
-    }
-    outpost_.catalog.keep_copies(*local, guest->home);
-    then(std::move(*local));
-  });
+void RemoteTaskRunner::fetch(RemoteTaskId task_id, std::vector<ObjectPtr> objects,
+                             std::function<void(std::vector<ObjectPtr>)> then) {
+  context_.object_directory.fetch(
+      std::move(objects), [this, life = std::weak_ptr{life_}, task_id,
+                           then = std::move(then)](ObjectDirectory::Fetched fetched) {
+        const RemoteTask* remote_task = life.expired() ? nullptr : find(task_id);
+        if (remote_task == nullptr) return;
+        auto* local = std::get_if<0>(&fetched);
+        if (local == nullptr) {
+          const auto& failure = std::get<FetchFailure>(fetched);
+          return decline({task_id, Why::cannot_fetch, failure.is_store_full ? failure.text : ""});
+        }
+        context_.object_directory.keep_copies(*local, remote_task->owner);
+        then(std::move(*local));
+      });
 }
 
-void Guests::on(NodeId /*from*/, const message::Rerun& rerun) {
-  const Guest* guest = find(rerun.errand);
-  if (guest == nullptr) return;
-  dispatcher_.apply(order::Rerun{guest->key}, outpost_.post.now());
-  outpost_.needs_dispatch = true;
+void RemoteTaskRunner::on(NodeId /*from*/, const message::Rerun& rerun) {
+  const RemoteTask* remote_task = find(rerun.task_id);
+  if (remote_task == nullptr) return;
+  dispatcher_.apply(order::Rerun{remote_task->key}, context_.outbox.now());
+  context_.needs_dispatch = true;
 }
 
-void Guests::on(NodeId from, const message::Stop& stop) {
-  if (find(stop.errand) != nullptr) erase(stop.errand);
-  outpost_.addressees.push_back(from);
+void RemoteTaskRunner::on(NodeId from, const message::Stop& stop) {
+  if (find(stop.task_id) != nullptr) erase(stop.task_id);
+  context_.addressees.push_back(from);
 }
 
-void Guests::on_down(NodeId peer) {
-  for (auto next = guests_.begin(); next != guests_.end();) {
-    const auto& [errand, guest] = *next++;
-    if (guest.home == peer) erase(errand);
+void RemoteTaskRunner::on_down(NodeId peer) {
+  for (auto next = task_runner_.begin(); next != task_runner_.end();) {
+    const auto& [task_id, remote_task] = *next++;
+    if (remote_task.owner == peer) erase(task_id);
   }
 }
 
-void Guests::look_up(Errand errand, message::Question question, LookUpHandler done) {
-  Guest* guest = find(errand);
-  if (guest == nullptr) return done(nullptr, stopped_text);
-  const Errand number{outpost_.post.draw()};
-  guest->questions[number] = std::move(done);
-  outpost_.send(guest->home, message::Ask{errand, number, std::move(question)});
+void RemoteTaskRunner::look_up(RemoteTaskId task_id, message::Question question,
+                               LookUpHandler done) {
+  RemoteTask* remote_task = find(task_id);
+  if (remote_task == nullptr) return done(nullptr, stopped_text);
+  const RemoteTaskId number{context_.outbox.draw()};
+  remote_task->questions[number] = std::move(done);
+  context_.send(remote_task->owner, message::Ask{task_id, number, std::move(question)});
 }
 
-void Guests::on(NodeId /*from*/, message::Found& found) {
-  Guest* guest = find(found.errand);
-  if (guest == nullptr) return;
-  const auto answer = [guest, number = found.question](std::vector<ObjectPtr> local) {
-    guest->questions.extract(number).mapped()(std::move(local.front()), {});
+void RemoteTaskRunner::on(NodeId /*from*/, message::Found& found) {
+  RemoteTask* remote_task = find(found.task_id);
+  if (remote_task == nullptr) return;
+  const auto answer = [remote_task, number = found.question](std::vector<ObjectPtr> local) {
+    remote_task->questions.extract(number).mapped()(std::move(local.front()), {});
   };
-  if (!found.object || Catalog::is_local({&found.object, 1})) return answer({found.object});
-  fetch(found.errand, {found.object}, answer);
+  if (!found.object || ObjectDirectory::is_local({&found.object, 1})) return answer({found.object});
+  fetch(found.task_id, {found.object}, answer);
 }
 
-void Guests::tell_home(const Guest& guest, const Message& message) {
-  outpost_.catalog.keep(outpost_.send(guest.home, message), guest.home);
+void RemoteTaskRunner::tell_owner(const RemoteTask& remote_task, const Message& message) {
+  context_.object_directory.keep(context_.send(remote_task.owner, message), remote_task.owner);
 }
 
-void Guests::commit(Errand errand, Commit done) {
-  std::optional<Dealings> dealings;
-  if (done.dealings) dealings = std::move(*done.dealings);
-  tell_home(*find(errand),
-            message::Committed{errand, to_calls(std::move(done)), std::move(dealings)});
-  erase(errand);
+void RemoteTaskRunner::commit(RemoteTaskId task_id, Commit done) {
+  std::optional<ReadWriteSet> read_write_set;
+  if (done.read_write_set) read_write_set = std::move(*done.read_write_set);
+  tell_owner(*find(task_id),
+             message::Committed{task_id, to_calls(std::move(done)), std::move(read_write_set)});
+  erase(task_id);
 }
 
-bool Guests::take(Event& event) {
-  const Errand errand = errand_of(event);
-  if (errand == Errand{}) return false;
-  const Guest* guest = find(errand);
-  if (guest == nullptr) return true;
+bool RemoteTaskRunner::take(Event& event) {
+  const RemoteTaskId task_id = task_id_of(event);
+  if (task_id == RemoteTaskId{}) return false;
+  const RemoteTask* remote_task = find(task_id);
+  if (remote_task == nullptr) return true;
   if (auto* committed = std::get_if<event::Committed>(&event)) {
-    if (!outpost_.must_overflow(committed->commit)) {
-      commit(errand, std::move(committed->commit));
+    if (!context_.must_overflow(committed->commit)) {
+      commit(task_id, std::move(committed->commit));
       return true;
     }
-    outpost_.overflow(std::move(committed->commit),
-                      [this, life = std::weak_ptr{life_}, errand](Commit moved) {
-                        if (!life.expired() && find(errand) != nullptr) {
-                          commit(errand, std::move(moved));
+    context_.overflow(std::move(committed->commit),
+                      [this, life = std::weak_ptr{life_}, task_id](Commit moved) {
+                        if (!life.expired() && find(task_id) != nullptr) {
+                          commit(task_id, std::move(moved));
                         }
                       });
   } else if (auto* gave_up = std::get_if<event::GaveUp>(&event)) {
-    tell_home(*guest, message::GaveUp{errand, std::move(gave_up->error)});
-    erase(errand);
+    tell_owner(*remote_task, message::GaveUp{task_id, std::move(gave_up->error)});
+    erase(task_id);
   } else if (const auto* hopped = std::get_if<event::Continued>(&event)) {
     const Invocation& to = *hopped->to;
-    tell_home(*guest, message::Continued{errand, to.function, hopped->hops, to.inputs.front()});
+    tell_owner(*remote_task,
+               message::Continued{task_id, to.function, hopped->hops, to.inputs.front()});
   } else {
-    tell_home(*guest, message::Started{errand});
+    tell_owner(*remote_task, message::Started{task_id});
   }
   return true;
 }
 
-Time Guests::decline_waiting(Time now) {
+Time RemoteTaskRunner::decline_waiting(Time now) {
   for (; !patience_.empty(); patience_.pop_front()) {
-    const auto [until, errand] = patience_.front();
-    const Guest* guest = find(errand);
-    if (guest == nullptr) continue;
+    const auto [until, task_id] = patience_.front();
+    const RemoteTask* remote_task = find(task_id);
+    if (remote_task == nullptr) continue;
     if (until > now) return until;
-    if (dispatcher_.take_back(guest->key)) {
-      decline({errand, dispatcher_.is_failing() ? Why::cannot_run : Why::is_busy});
+    if (dispatcher_.take_back(remote_task->key)) {
+      decline({task_id, dispatcher_.is_failing() ? Why::cannot_run : Why::is_busy});
     }
   }
   return never;
 }
 
-void Guests::decline(const message::Declined& declined) {
-  outpost_.send(find(declined.errand)->home, declined);
-  erase(declined.errand);
+void RemoteTaskRunner::decline(const message::Declined& declined) {
+  context_.send(find(declined.task_id)->owner, declined);
+  erase(declined.task_id);
 }
 
-void Guests::erase(Errand errand) {
-  const Guest guest = std::move(guests_.extract(errand).mapped());
-  if (guest.is_fetching) --fetching_;
-  if (--counts_[guest.home] == 0) counts_.erase(guest.home);
-  dispatcher_.apply(order::Cancel{guest.key.request, {}, guest.key.guest}, outpost_.post.now());
-  outpost_.needs_dispatch = true;
-  for (const auto& [number, done] : guest.questions) done(nullptr, stopped_text);
+void RemoteTaskRunner::erase(RemoteTaskId task_id) {
+  const RemoteTask remote_task = std::move(task_runner_.extract(task_id).mapped());
+  if (remote_task.is_fetching) --fetching_;
+  if (--counts_[remote_task.owner] == 0) counts_.erase(remote_task.owner);
+  dispatcher_.apply(order::Cancel{remote_task.key.request, {}, remote_task.key.remote_task},
+                    context_.outbox.now());
+  context_.needs_dispatch = true;
+  for (const auto& [number, done] : remote_task.questions) done(nullptr, stopped_text);
 }
 
 }  // namespace sakia::impl

@@ -8,14 +8,15 @@
 
 namespace sakia::impl {
 
-/// A worker's side of scheduling across nodes: the invocations that it runs for other homes. Its
-/// dispatcher has each under its errand, as `RequestInfo::guest`.
-class Guests {
+/// A worker's side of scheduling across nodes: the invocations that it runs for other owner shards.
+/// Its dispatcher has each under its task ID, as `RequestInfo::remote_task`.
+class RemoteTaskRunner {
  public:
-  Guests(Outpost& outpost, Dispatcher& dispatcher) : outpost_{outpost}, dispatcher_{dispatcher} {}
-  Guests(const Guests&) = delete;
+  RemoteTaskRunner(VersionContext& context, Dispatcher& dispatcher)
+      : context_{context}, dispatcher_{dispatcher} {}
+  RemoteTaskRunner(const RemoteTaskRunner&) = delete;
   /// Declines them all.
-  ~Guests();
+  ~RemoteTaskRunner();
 
   void on(NodeId from, message::Run& run);
   void on(NodeId from, const message::Rerun& rerun);
@@ -23,43 +24,45 @@ class Guests {
   void on(NodeId from, message::Found& found);
   void on_down(NodeId peer);
 
-  /// Sends a guest's event to its home. Returns false for an event of this node's ledger.
+  /// Sends a remote task's event to its owner shard. Returns false for an event of this node's
+  /// engine.
   bool take(Event& event);
   /// Declines those that have found no executor. Returns when to call it again.
   Time decline_waiting(Time now);
-  /// If the guest is stopped first, `done` gets an error.
-  void look_up(Errand errand, message::Question question, LookUpHandler done);
+  /// If the remote task is stopped first, `done` gets an error.
+  void look_up(RemoteTaskId task_id, message::Question question, LookUpHandler done);
 
-  [[nodiscard]] std::size_t size() const { return guests_.size(); }
+  [[nodiscard]] std::size_t size() const { return task_runner_.size(); }
   /// Those that the dispatcher does not have yet.
   [[nodiscard]] std::size_t fetching() const { return fetching_; }
-  [[nodiscard]] std::size_t count_of(NodeId home) const;
+  [[nodiscard]] std::size_t count_of(NodeId owner) const;
 
  private:
-  struct Guest {
-    NodeId home{};
+  struct RemoteTask {
+    NodeId owner{};
     InvocationKey key;
     bool is_fetching = false;
-    std::map<Errand, LookUpHandler> questions{};
+    std::map<RemoteTaskId, LookUpHandler> questions{};
   };
 
-  Guest* find(Errand errand);
-  void start(Errand errand, Invocation invocation);
-  /// Calls `then` with local copies, unless the guest has gone or is declined for want of them.
-  void fetch(Errand errand, std::vector<ObjectPtr> objects,
+  RemoteTask* find(RemoteTaskId task_id);
+  void start(RemoteTaskId task_id, Invocation invocation);
+  /// Calls `then` with local copies, unless the remote task has gone or is declined for want of
+  /// them.
+  void fetch(RemoteTaskId task_id, std::vector<ObjectPtr> objects,
              std::function<void(std::vector<ObjectPtr>)> then);
-  void commit(Errand errand, Commit done);
-  void tell_home(const Guest& guest, const Message& message);
+  void commit(RemoteTaskId task_id, Commit done);
+  void tell_owner(const RemoteTask& remote_task, const Message& message);
   void decline(const message::Declined& declined);
-  void erase(Errand errand);
+  void erase(RemoteTaskId task_id);
 
-  Outpost& outpost_;
+  VersionContext& context_;
   Dispatcher& dispatcher_;
   const std::shared_ptr<int> life_ = std::make_shared<int>();
-  std::map<Errand, Guest> guests_;
+  std::map<RemoteTaskId, RemoteTask> task_runner_;
   std::map<NodeId, std::size_t> counts_;
   std::size_t fetching_ = 0;
-  std::deque<std::pair<Time, Errand>> patience_;  ///< When each must have begun.
+  std::deque<std::pair<Time, RemoteTaskId>> patience_;  ///< When each must have begun.
 };
 
 }  // namespace sakia::impl

@@ -15,97 +15,105 @@ std::uint64_t size_of(const WriteBacklog::Entry& entry) {
   return size;
 }
 
-bool is_linked(const std::weak_ptr<Vault>& vault) {
-  const auto found = vault.lock();
+bool is_linked(const std::weak_ptr<ReplicaStore>& replica_store) {
+  const auto found = replica_store.lock();
   return found && !found->is_cut_off();
 }
 
 }  // namespace
 
-Vaults::Vaults(Post& post, Keeper& keeper) : post_{post}, keeper_{keeper} {
-  if (!post_.options.cluster.backlog) return;
-  for (WriteBacklog::Entry& entry : post_.options.cluster.backlog->take_left()) {
+ReplicationTransport::ReplicationTransport(PeerOutbox& outbox,
+                                           CheckpointCoordinator& checkpoint_coordinator)
+    : outbox_{outbox}, checkpoint_coordinator_{checkpoint_coordinator} {
+  if (!outbox_.options.cluster.backlog) return;
+  for (WriteBacklog::Entry& entry : outbox_.options.cluster.backlog->take_left()) {
     last_number_ = entry.number;
     kept_size_ += size_of(entry);
     kept_[last_number_] = {std::move(entry)};
   }
 }
 
-SendNote Vaults::sender(VersionId id) {
+SendNote ReplicationTransport::sender(VersionId id) {
   return [this, life = std::weak_ptr{life_}, id](NodeId to, Note note) {
     if (life.expired()) return;
-    if (to != post_.options.cluster.self) return post_.send(to, {id, pack_message(note).bytes});
-    post_.defer([this, to, id, note = std::move(note)] { hear(to, id, note); });
+    if (to != outbox_.options.cluster.self) return outbox_.send(to, {id, pack_message(note).bytes});
+    outbox_.defer([this, to, id, note = std::move(note)] { hear(to, id, note); });
   };
 }
 
-void Vaults::connect(const std::shared_ptr<Steward>& steward, message::Open& open) {
-  open.birth = steward->deposit().birth;
+void ReplicationTransport::connect(const std::shared_ptr<ReplicationCoordinator>& replication,
+                                   message::Open& open) {
+  open.birth = replication->catalog().birth;
   for (const auto& [id, link] : links_) {
-    if (link.steward.lock() == steward) return void(open.steward = id);
+    if (link.replication.lock() == replication) return void(open.replication = id);
   }
-  open.steward = VersionId{post_.draw()};
-  const ClusterOptions& cluster = post_.options.cluster;
-  steward->connect(
-      {cluster.self, sender(open.steward), [placer = cluster.placer](NodeId from, NodeId to) {
+  open.replication = VersionId{outbox_.draw()};
+  const ClusterOptions& cluster = outbox_.options.cluster;
+  replication->connect(
+      {cluster.self, sender(open.replication), [placer = cluster.placer](NodeId from, NodeId to) {
          return placer ? placer->distance(from, to) : Duration::max();
        }});
-  deliver(
-      links_[open.steward] = {open.code.app, open.birth, cluster.self, steward->vault(), steward},
-      kept_.begin());
+  deliver(links_[open.replication] = {open.code.app, open.birth, cluster.self,
+                                      replication->replica_store(), replication},
+          kept_.begin());
 }
 
-std::shared_ptr<Vault> Vaults::follow(NodeId coordinator, const message::Open& open) {
-  Link& link = links_[open.steward];
-  if (is_linked(link.vault)) return link.vault.lock();
-  auto vault = std::make_shared<Vault>(
-      Vault::Setting{std::make_shared<Arena>(post_.options.collection_budget, post_.draw()),
-                     post_.draw_range(), post_.options.now, coordinator, sender(open.steward)});
-  deliver(link = {open.code.app, open.birth, coordinator, vault}, kept_.begin());
-  return vault;
+std::shared_ptr<ReplicaStore> ReplicationTransport::follow(NodeId coordinator,
+                                                           const message::Open& open) {
+  Link& link = links_[open.replication];
+  if (is_linked(link.replica_store)) return link.replica_store.lock();
+  auto replica_store = std::make_shared<ReplicaStore>(ReplicaStore::Setting{
+      std::make_shared<Arena>(outbox_.options.collection_budget, outbox_.draw()),
+      outbox_.draw_range(), outbox_.options.now, coordinator, sender(open.replication)});
+  deliver(link = {open.code.app, open.birth, coordinator, replica_store}, kept_.begin());
+  return replica_store;
 }
 
-void Vaults::hear(NodeId from, VersionId id, Note note) {
+void ReplicationTransport::hear(NodeId from, VersionId id, Note note) {
   const auto found = links_.find(id);
   if (found == links_.end()) return;
   const Link& link = found->second;
-  const auto* body = std::get_if<Note::ForVault>(&note.body);
+  const auto* body = std::get_if<Note::ForReplicaStore>(&note.body);
   if (const auto* delivered = std::get_if<note::Delivered>(body)) return forget(delivered->number);
-  if (const auto steward = link.steward.lock()) {
-    steward->hear(from, std::move(note));
-    keeper_.take_deliveries(link.app);
-  } else if (const auto vault = link.vault.lock(); vault && body != nullptr) {
-    vault->hear(from, note.collection, note.ticket, *body);
+  if (const auto replication = link.replication.lock()) {
+    replication->hear(from, std::move(note));
+    checkpoint_coordinator_.take_deliveries(link.app);
+  } else if (const auto replica_store = link.replica_store.lock();
+             replica_store && body != nullptr) {
+    replica_store->hear(from, note.collection, note.ticket, *body);
   }
 }
 
-void Vaults::on_down(NodeId peer) {
+void ReplicationTransport::on_down(NodeId peer) {
   for (const auto& [id, link] : links_) {
-    if (const auto steward = link.steward.lock()) steward->on_down(peer);
-    if (const auto vault = link.vault.lock(); vault && link.coordinator == peer) vault->cut_off();
+    if (const auto replication = link.replication.lock()) replication->on_down(peer);
+    if (const auto replica_store = link.replica_store.lock();
+        replica_store && link.coordinator == peer)
+      replica_store->cut_off();
   }
 }
 
-void Vaults::advance() {
-  std::erase_if(links_, [](const auto& entry) { return !is_linked(entry.second.vault); });
-  for (const auto& [id, link] : links_) link.vault.lock()->advance();
+void ReplicationTransport::advance() {
+  std::erase_if(links_, [](const auto& entry) { return !is_linked(entry.second.replica_store); });
+  for (const auto& [id, link] : links_) link.replica_store.lock()->advance();
 }
 
-Time Vaults::next_timer() const {
+Time ReplicationTransport::next_timer() const {
   Time next = never;
   for (const auto& [id, link] : links_) {
-    const auto vault = link.vault.lock();
-    if (vault && link.steward.expired()) next = std::min(next, vault->next_timer());
+    const auto replica_store = link.replica_store.lock();
+    if (replica_store && link.replication.expired())
+      next = std::min(next, replica_store->next_timer());
   }
   return next;
 }
 
-bool Vaults::has_room() const {
-  return post_.options.cluster.backlog && kept_size_ < limits::backlog_size;
+bool ReplicationTransport::has_free_slots() const {
+  return outbox_.options.cluster.backlog && kept_size_ < limits::backlog_size;
 }
 
-void Vaults::store(const message::Open& app, std::vector<Edits> edits,
-                   std::function<void(const std::string&)> done) {
+void ReplicationTransport::store(const message::Open& app, std::vector<Edits> edits,
+                                 std::function<void(const std::string&)> done) {
   const WriteBacklog::Entry entry{++last_number_, app.code.app, app.birth, std::move(edits)};
   const auto then = [this, life = std::weak_ptr{life_}, entry,
                      done = std::move(done)](const std::string& error) {
@@ -116,13 +124,14 @@ void Vaults::store(const message::Open& app, std::vector<Edits> edits,
     kept_[entry.number] = {entry};
     for (const auto& [id, link] : links_) deliver(link, kept_.find(entry.number));
   };
-  post_.options.cluster.backlog->store(entry, [post = post_.options.post, then](std::string error) {
-    post(keep::Job{[then, error = std::move(error)] { then(error); }});
-  });
+  outbox_.options.cluster.backlog->store(
+      entry, [post = outbox_.options.post, then](std::string error) {
+        post(keep::Job{[then, error = std::move(error)] { then(error); }});
+      });
 }
 
-void Vaults::deliver(const Link& link, std::map<std::uint64_t, Kept>::iterator from) {
-  if (!is_linked(link.vault)) return;
+void ReplicationTransport::deliver(const Link& link, std::map<std::uint64_t, Kept>::iterator from) {
+  if (!is_linked(link.replica_store)) return;
   const auto id =
       std::ranges::find(links_, &link, [](auto& entry) { return &entry.second; })->first;
   while (from != kept_.end()) {
@@ -133,19 +142,19 @@ void Vaults::deliver(const Link& link, std::map<std::uint64_t, Kept>::iterator f
       continue;
     }
     // Another may have it too, but that may be a coordinator that has been replaced.
-    sent_through = link.vault;
+    sent_through = link.replica_store;
     sender(id)(link.coordinator, {{}, 0, note::Deliver{entry.number, entry.edits}});
   }
 }
 
-void Vaults::forget(std::uint64_t number) {
+void ReplicationTransport::forget(std::uint64_t number) {
   const auto gone = kept_.extract(number);
   if (!gone) return;
   kept_size_ -= size_of(gone.mapped().entry);
-  post_.options.cluster.backlog->erase(number);
+  outbox_.options.cluster.backlog->erase(number);
 }
 
-std::size_t Vaults::delivering() const {
+std::size_t ReplicationTransport::delivering() const {
   return kept_.empty() || !is_linked(kept_.rbegin()->second.sent_through) ? 0 : kept_.size();
 }
 

@@ -7,15 +7,16 @@
 
 namespace sakia::impl {
 
-/// Joins a node's stewards and vaults to other nodes, and delivers its `WriteBacklog`.
-class Vaults {
+/// Joins a node's replication coordinators and replica stores to other nodes, and delivers its
+/// `WriteBacklog`.
+class ReplicationTransport {
  public:
-  Vaults(Post& post, Keeper& keeper);
+  ReplicationTransport(PeerOutbox& outbox, CheckpointCoordinator& checkpoint_coordinator);
 
-  /// Fills in how other nodes reach a version's steward on this node.
-  void connect(const std::shared_ptr<Steward>& steward, message::Open& open);
-  /// The vault for a version that another node has opened here.
-  std::shared_ptr<Vault> follow(NodeId coordinator, const message::Open& open);
+  /// Fills in how other nodes reach a version's replication coordinator on this node.
+  void connect(const std::shared_ptr<ReplicationCoordinator>& replication, message::Open& open);
+  /// The replica store for a version that another node has opened here.
+  std::shared_ptr<ReplicaStore> follow(NodeId coordinator, const message::Open& open);
 
   void hear(NodeId from, VersionId id, Note note);
   void on_down(NodeId peer);
@@ -23,7 +24,7 @@ class Vaults {
   [[nodiscard]] Time next_timer() const;
 
   /// Whether `store` takes more.
-  [[nodiscard]] bool has_room() const;
+  [[nodiscard]] bool has_free_slots() const;
   /// Stores writes to eventual collections on this node, calls `done` with the error, if any, and
   /// sends them on once their coordinator can be reached.
   void store(const message::Open& app, std::vector<Edits> edits,
@@ -36,21 +37,21 @@ class Vaults {
     std::string app;
     std::uint64_t birth = 0;
     NodeId coordinator{};
-    std::weak_ptr<Vault> vault;
-    std::weak_ptr<Steward> steward{};  ///< If it is this node's.
+    std::weak_ptr<ReplicaStore> replica_store;
+    std::weak_ptr<ReplicationCoordinator> replication{};  ///< If it is this node's.
   };
   struct Kept {
     WriteBacklog::Entry entry;
-    std::weak_ptr<Vault> sent_through{};
+    std::weak_ptr<ReplicaStore> sent_through{};
   };
 
   SendNote sender(VersionId id);
-  /// Sends a link's vault what is kept for its app, and has not been sent or has been lost.
+  /// Sends a link's replica store what is kept for its app, and has not been sent or has been lost.
   void deliver(const Link& link, std::map<std::uint64_t, Kept>::iterator from);
   void forget(std::uint64_t number);
 
-  Post& post_;
-  Keeper& keeper_;
+  PeerOutbox& outbox_;
+  CheckpointCoordinator& checkpoint_coordinator_;
   std::map<VersionId, Link> links_;
   std::map<std::uint64_t, Kept> kept_;
   std::uint64_t last_number_ = 0;

@@ -6,74 +6,76 @@
 
 namespace sakia::impl {
 
-Outpost::Outpost(Post& to, AppHandle loaded)
-    : post{to}, app{std::move(loaded)}, catalog{post, app.store} {
+VersionContext::VersionContext(PeerOutbox& to, AppHandle loaded)
+    : outbox{to}, app{std::move(loaded)}, object_directory{outbox, app.store} {
   for (const TriggerPlan& trigger : app.plan->triggers) {
     has_bucket_actors = has_bucket_actors || trigger.type.scope == TriggerType::Scope::actor;
-    has_one_home = has_one_home || has_bucket_actors || trigger.keeps_order();
+    has_one_owner = has_one_owner || has_bucket_actors || trigger.keeps_order();
   }
 }
 
-std::vector<ObjectPtr> Outpost::send(NodeId to, const Message& message) {
-  if (!post.is_up(to)) return {};
+std::vector<ObjectPtr> VersionContext::send(NodeId to, const Message& message) {
+  if (!outbox.is_up(to)) return {};
   Packed packed = pack_message(message);
-  Frame frame{id, std::move(packed.bytes), catalog.describe(packed.objects)};
+  Frame frame{id, std::move(packed.bytes), object_directory.describe(packed.objects)};
   std::vector<ObjectPtr> offered;
   for (std::size_t i = 0; i < packed.objects.size(); ++i) {
     if (frame.objects[i].offer) offered.push_back(std::move(packed.objects[i]));
   }
-  post.send(to, std::move(frame));
+  outbox.send(to, std::move(frame));
   if (addressees.empty() || addressees.back() != to) addressees.push_back(to);
   return offered;
 }
 
-const Footprint& Outpost::footprint(FunctionIndex entry) {
+const Footprint& VersionContext::footprint(FunctionIndex entry) {
   const auto [found, is_new] = footprints_.try_emplace(entry);
   if (is_new) found->second = footprint_of(*app.plan, entry);
   return found->second;
 }
 
-ObjectPtr Outpost::find(RequestId request, const message::Question& question) const {
+ObjectPtr VersionContext::find(RequestId request, const message::Question& question) const {
   if (const auto* bucket = std::get_if<BucketIndex>(&question.bucket)) {
-    return ledger->find(request, *bucket, question.key);
+    return engine->find(request, *bucket, question.key);
   }
-  return ledger->find_persisted(std::get<std::string>(question.bucket), question.key);
+  return engine->find_persisted(std::get<std::string>(question.bucket), question.key);
 }
 
-bool Outpost::must_overflow(const Commit& commit) const {
+bool VersionContext::must_overflow(const Commit& commit) const {
   if (app.store->budget().overflow->in_blocks == 0) return false;
-  if (has_bucket_actors || post.peers == nullptr) return false;
+  if (has_bucket_actors || outbox.peers == nullptr) return false;
   return std::ranges::any_of(commit.calls, [&](const auto& call) {
     const auto* sent = std::get_if<Commit::Send>(&call);
     return sent != nullptr && app.store->has_overflowed(sent->object->payload());
   });
 }
 
-void Outpost::overflow(Commit commit, std::function<void(Commit)> done) {
+void VersionContext::overflow(Commit commit, std::function<void(Commit)> done) {
   std::vector<ObjectPtr> objects;
   for (auto& call : commit.calls) {
     if (auto* sent = std::get_if<Commit::Send>(&call)) objects.push_back(std::move(sent->object));
   }
-  catalog.overflow(std::move(objects), [this, commit = std::move(commit), done = std::move(done)](
-                                           std::vector<ObjectPtr> moved) mutable {
-    auto next = moved.begin();
-    for (auto& call : commit.calls) {
-      auto* sent = std::get_if<Commit::Send>(&call);
-      if (sent != nullptr) sent->object = std::const_pointer_cast<StoredObject>(*next++);
-    }
-    needs_dispatch = true;
-    post.wake();
-    done(std::move(commit));
-  });
+  object_directory.overflow(std::move(objects),
+                            [this, commit = std::move(commit),
+                             done = std::move(done)](std::vector<ObjectPtr> moved) mutable {
+                              auto next = moved.begin();
+                              for (auto& call : commit.calls) {
+                                auto* sent = std::get_if<Commit::Send>(&call);
+                                if (sent != nullptr)
+                                  sent->object = std::const_pointer_cast<StoredObject>(*next++);
+                              }
+                              needs_dispatch = true;
+                              outbox.wake();
+                              done(std::move(commit));
+                            });
 }
 
-void Outpost::lose(const FetchFailure& failure, const std::vector<RequestId>& requests) {
+void VersionContext::lose(const FetchFailure& failure, const std::vector<RequestId>& requests) {
   if (!loss) loss = loss_of(failure, requests);
-  post.wake();
+  outbox.wake();
 }
 
-Outpost::Loss loss_of(const FetchFailure& failure, const std::vector<RequestId>& requests) {
-  Outpost::Loss loss{"an object cannot be fetched from another node: " + failure.text};
+VersionContext::Loss loss_of(const FetchFailure& failure, const std::vector<RequestId>& requests) {
+  VersionContext::Loss loss{"an object cannot be fetched from another node: " + failure.text};
   for (const RequestId request : requests) {
     loss.culprits.emplace_back(news::Culprit{request, !failure.is_store_full});
   }

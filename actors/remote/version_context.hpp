@@ -12,9 +12,9 @@
 
 namespace sakia::impl {
 
-/// What the relay's parts share of one version on this node.
-struct Outpost {
-  Outpost(Post& to, AppHandle loaded);
+/// What the router's parts share of one version on this node.
+struct VersionContext {
+  VersionContext(PeerOutbox& to, AppHandle loaded);
 
   /// Returns those of its objects that do not ride along.
   std::vector<ObjectPtr> send(NodeId to, const Message& message);
@@ -24,9 +24,9 @@ struct Outpost {
   /// Gives the same commit in a later turn, with those moved to Redis.
   void overflow(Commit commit, std::function<void(Commit)> done);
 
-  /// What the ledger, which must be there, has for a function's look-up. Null for nothing.
+  /// What the engine, which must be there, has for a function's look-up. Null for nothing.
   [[nodiscard]] ObjectPtr find(RequestId request, const message::Question& question) const;
-  /// The ledger needs objects that cannot be had, and must start again from its last cut.
+  /// The engine needs objects that cannot be had, and must start again from its last commit batch.
   void lose(const FetchFailure& failure, const std::vector<RequestId>& requests);
 
   /// Of a request that starts with that function.
@@ -37,19 +37,19 @@ struct Outpost {
     std::vector<News> culprits{};
   };
 
-  Post& post;
+  PeerOutbox& outbox;
   const AppHandle app;
   bool has_bucket_actors = false;
-  /// Its requests must all be in the coordinator's ledger, which a bucket actor or the order of
+  /// Its requests must all be in the coordinator's engine, which a bucket actor or the order of
   /// requests or firings spans.
-  bool has_one_home = false;
+  bool has_one_owner = false;
   VersionId id{};  ///< Once it is installed, or opened.
 
-  Catalog catalog;
-  Roster roster{post};
+  ObjectDirectory object_directory;
+  WorkerLoadTable load_table{outbox};
   std::vector<NodeId> addressees;  ///< In this turn.
-  Ledger* ledger = nullptr;
-  std::vector<Event> events;  ///< For the ledger, after the next dispatch.
+  WorkflowEngine* engine = nullptr;
+  std::vector<Event> events;  ///< For the engine, after the next dispatch.
   std::optional<Loss> loss;
   bool needs_dispatch = false;
 
@@ -58,7 +58,7 @@ struct Outpost {
 };
 
 /// What a failure to fetch their objects means for those requests.
-Outpost::Loss loss_of(const FetchFailure& failure, const std::vector<RequestId>& requests);
+VersionContext::Loss loss_of(const FetchFailure& failure, const std::vector<RequestId>& requests);
 
 /// What a look-up has found, or else an error.
 using LookUpHandler = std::function<void(ObjectPtr found, std::string error)>;

@@ -4,80 +4,85 @@
 
 namespace sakia::impl {
 
-std::int64_t Roster::room(NodeId node, const Worker& worker, Time now) const {
-  const auto found = post_.breakers.find(node);
-  const Breaker& whole = found == post_.breakers.end() ? worker.breaker : found->second;
+std::int64_t WorkerLoadTable::free_slots(NodeId node, const Worker& worker, Time now) const {
+  const auto found = outbox_.breakers.find(node);
+  const CircuitBreaker& whole = found == outbox_.breakers.end() ? worker.breaker : found->second;
   if (now < worker.shunned_until || !worker.breaker.admits(now) || !whole.admits(now))
-    return no_room;
+    return no_free_slots;
   const std::int64_t left = worker.heard - worker.forwarded;
   return worker.breaker.is_open() || whole.is_open() ? std::min<std::int64_t>(left, 1) : left;
 }
 
-void Roster::use(NodeId node, Worker& worker) {
-  const auto whole = post_.breakers.find(node);
-  if (whole != post_.breakers.end()) whole->second.on_use(post_.now());
-  if (worker.breaker.is_open()) worker.breaker.on_use(post_.now());
+void WorkerLoadTable::use(NodeId node, Worker& worker) {
+  const auto whole = outbox_.breakers.find(node);
+  if (whole != outbox_.breakers.end()) whole->second.on_use(outbox_.now());
+  if (worker.breaker.is_open()) worker.breaker.on_use(outbox_.now());
 }
 
-void Roster::judge(NodeId worker, Outcome outcome) {
+void WorkerLoadTable::judge(NodeId worker, Outcome outcome) {
   const auto found = workers_.find(worker);
   if (found == workers_.end()) return;
   if (outcome == Outcome::success) {
     found->second.breaker.on_success();
-    post_.breakers.erase(worker);
+    outbox_.breakers.erase(worker);
     return;
   }
-  Breaker& breaker = found->second.breaker;
+  CircuitBreaker& breaker = found->second.breaker;
   if (outcome == Outcome::placed_success) {
     if (!breaker.is_open()) breaker.on_success();
     return;
   }
-  const int weight = outcome == Outcome::breakdown ? Breaker::most_failures : 1;
-  if (breaker.on_failure(post_.now(), weight)) ++post_.counts.opened_breakers;
-  if (outcome == Outcome::breakdown && post_.breakers[worker].on_failure(post_.now())) {
-    ++post_.counts.opened_breakers;
+  const int weight = outcome == Outcome::breakdown ? CircuitBreaker::most_failures : 1;
+  if (breaker.on_failure(outbox_.now(), weight)) ++outbox_.counts.opened_breakers;
+  if (outcome == Outcome::breakdown && outbox_.breakers[worker].on_failure(outbox_.now())) {
+    ++outbox_.counts.opened_breakers;
   }
 }
 
-void Roster::hear(NodeId worker, std::int64_t room) { workers_[worker].heard = room; }
+void WorkerLoadTable::hear(NodeId worker, std::int64_t free_slots) {
+  workers_[worker].heard = free_slots;
+}
 
-void Roster::hear_of(NodeId worker, std::int64_t room) {
+void WorkerLoadTable::hear_of(NodeId worker, std::int64_t free_slots) {
   Worker& known = workers_[worker];
   // Its own word comes with the end of each invocation, and is newer.
-  if (known.forwarded == 0) known.heard = room;
+  if (known.forwarded == 0) known.heard = free_slots;
 }
 
-bool Roster::is_done(NodeId worker) const {
+bool WorkerLoadTable::is_done(NodeId worker) const {
   const auto found = workers_.find(worker);
-  return found != workers_.end() && found->second.heard <= no_room && found->second.forwarded == 0;
+  return found != workers_.end() && found->second.heard <= no_free_slots &&
+         found->second.forwarded == 0;
 }
 
-void Roster::count(NodeId worker, std::int64_t change) {
+void WorkerLoadTable::count(NodeId worker, std::int64_t change) {
   const auto found = workers_.find(worker);
   if (found == workers_.end()) return;
   found->second.forwarded += change;
   if (change > 0) use(worker, found->second);
 }
 
-void Roster::count_request(NodeId worker) { --workers_.at(worker).heard; }
+void WorkerLoadTable::count_request(NodeId worker) { --workers_.at(worker).heard; }
 
-bool Roster::is_sound(NodeId worker) const {
-  const auto whole = post_.breakers.find(worker);
+bool WorkerLoadTable::is_sound(NodeId worker) const {
+  const auto whole = outbox_.breakers.find(worker);
   return !workers_.at(worker).breaker.is_open() &&
-         (whole == post_.breakers.end() || !whole->second.is_open());
+         (whole == outbox_.breakers.end() || !whole->second.is_open());
 }
 
-void Roster::shun(NodeId worker, Time until) {
+void WorkerLoadTable::shun(NodeId worker, Time until) {
   const auto found = workers_.find(worker);
   if (found != workers_.end()) found->second.shunned_until = until;
 }
 
-std::optional<NodeId> Roster::nearest(const Catalog::BytesByNode& inputs, Time now) const {
+std::optional<NodeId> WorkerLoadTable::nearest(const ObjectDirectory::BytesByNode& inputs,
+                                               Time now) const {
   std::optional<NodeId> best;
   std::uint64_t most = 0;
   for (const auto& [node, bytes] : inputs) {
     const auto found = workers_.find(node);
-    if (bytes <= most || found == workers_.end() || room(node, found->second, now) <= 0) continue;
+    if (bytes <= most || found == workers_.end() || free_slots(node, found->second, now) <= 0)
+      continue;
     best = node;
     most = bytes;
   }
@@ -85,7 +90,7 @@ std::optional<NodeId> Roster::nearest(const Catalog::BytesByNode& inputs, Time n
 }
 
 template <class Visit>
-void Roster::sample(Visit visit) {
+void WorkerLoadTable::sample(Visit visit) {
   constexpr std::size_t most = 16;
   auto worker = workers_.size() > most ? workers_.upper_bound(last_seen_) : workers_.begin();
   for (std::size_t i = 0; i < std::min(most, workers_.size()); ++i, ++worker) {
@@ -95,32 +100,33 @@ void Roster::sample(Visit visit) {
   }
 }
 
-std::optional<NodeId> Roster::pick_unused(Time now) {
+std::optional<NodeId> WorkerLoadTable::pick_unused(Time now) {
   std::optional<NodeId> sound;
   std::optional<NodeId> any;
   bool has_sound = false;
   sample([&](NodeId node, const Worker& worker) {
-    const bool is_admitted = room(node, worker, now) > no_room;
+    const bool is_admitted = free_slots(node, worker, now) > no_free_slots;
     has_sound |= is_admitted;
-    if (worker.forwarded > 0 || worker.heard <= no_room || now < worker.shunned_until) return;
+    if (worker.forwarded > 0 || worker.heard <= no_free_slots || now < worker.shunned_until) return;
     (is_admitted ? sound : any) = node;
   });
   return has_sound ? sound : any;
 }
 
-std::optional<Roster::Choice> Roster::roomiest(Time now) {
+std::optional<WorkerLoadTable::Choice> WorkerLoadTable::roomiest(Time now) {
   std::optional<Choice> best;
   sample([&](NodeId node, const Worker& worker) {
-    const std::int64_t left = room(node, worker, now);
-    if (left > (best ? best->room : no_room)) best = {node, left};
+    const std::int64_t left = free_slots(node, worker, now);
+    if (left > (best ? best->free_slots : no_free_slots)) best = {node, left};
   });
   return best;
 }
 
-std::vector<Roster::Choice> Roster::with_room(Time now) {
+std::vector<WorkerLoadTable::Choice> WorkerLoadTable::with_free_slots(Time now) {
   std::vector<Choice> found;
   sample([&](NodeId node, const Worker& worker) {
-    if (const std::int64_t left = room(node, worker, now); left > 0) found.push_back({node, left});
+    if (const std::int64_t left = free_slots(node, worker, now); left > 0)
+      found.push_back({node, left});
   });
   return found;
 }

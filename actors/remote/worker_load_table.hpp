@@ -11,12 +11,12 @@
 namespace sakia::impl {
 
 /// The other workers that have a version loaded, as one node knows them, and which of them gets
-/// the next piece of work. A worker's **room** is its executors less its invocations.
-class Roster {
+/// the next piece of work. A worker's **free slots** is its executors less its invocations.
+class WorkerLoadTable {
  public:
   struct Choice {
     NodeId worker{};
-    std::int64_t room = 0;
+    std::int64_t free_slots = 0;
   };
 
   enum class Outcome {
@@ -26,12 +26,12 @@ class Roster {
     breakdown,       ///< The worker could not even run it, which opens the version's at once.
   };
 
-  explicit Roster(Post& post) : post_{post} {}
+  explicit WorkerLoadTable(PeerOutbox& outbox) : outbox_{outbox} {}
 
-  /// `room` does not count the invocations that this node has forwarded there.
-  void hear(NodeId worker, std::int64_t room);
+  /// `free_slots` does not count the invocations that this node has forwarded there.
+  void hear(NodeId worker, std::int64_t free_slots);
   /// From the coordinator, and so with those counted.
-  void hear_of(NodeId worker, std::int64_t room);
+  void hear_of(NodeId worker, std::int64_t free_slots);
   void remove(NodeId worker) { workers_.erase(worker); }
   /// Whether it takes no work, and has none of this node.
   [[nodiscard]] bool is_done(NodeId worker) const;
@@ -45,40 +45,41 @@ class Roster {
   /// It gets nothing until then.
   void shun(NodeId worker, Time until);
 
-  /// Among those with room and some of the inputs, the one with the most.
-  [[nodiscard]] std::optional<NodeId> nearest(const Catalog::BytesByNode& inputs, Time now) const;
-  /// One that has nothing of this node, whether it has room or not. Breakers count only if that
-  /// leaves one, since it is asked when this node cannot do the work itself.
+  /// Among those with free slots and some of the inputs, the one with the most.
+  [[nodiscard]] std::optional<NodeId> nearest(const ObjectDirectory::BytesByNode& inputs,
+                                              Time now) const;
+  /// One that has nothing of this node, whether it has free slots or not. Breakers count only if
+  /// that leaves one, since it is asked when this node cannot do the work itself.
   std::optional<NodeId> pick_unused(Time now);
-  /// Of a few workers, which are others each time. Its room may be none.
+  /// Of a few workers, which are others each time. Its free slots may be none.
   std::optional<Choice> roomiest(Time now);
   /// Whether its breakers are closed. Only invocations are probes, since they can be handed back.
   [[nodiscard]] bool is_sound(NodeId worker) const;
-  /// Those with room, of a few.
-  std::vector<Choice> with_room(Time now);
+  /// Those with free slots, of a few.
+  std::vector<Choice> with_free_slots(Time now);
 
  private:
   struct Worker {
     std::int64_t heard = 0;
     std::int64_t forwarded = 0;
     Time shunned_until;
-    Breaker breaker;
+    CircuitBreaker breaker;
   };
 
-  /// With an open breaker it has none, or room for a probe.
-  [[nodiscard]] std::int64_t room(NodeId node, const Worker& worker, Time now) const;
+  /// With an open breaker it has none, or free slots for a probe.
+  [[nodiscard]] std::int64_t free_slots(NodeId node, const Worker& worker, Time now) const;
   void use(NodeId node, Worker& worker);
 
   /// Calls `visit` with the next few workers in turn, so that many cost no more than a few do.
   template <class Visit>
   void sample(Visit visit);
 
-  Post& post_;
+  PeerOutbox& outbox_;
   std::map<NodeId, Worker> workers_;
   NodeId last_seen_{};
 };
 
-/// The room of a node that takes no work.
-inline constexpr std::int64_t no_room = -(std::int64_t{1} << 40);
+/// The free slots of a node that takes no work.
+inline constexpr std::int64_t no_free_slots = -(std::int64_t{1} << 40);
 
 }  // namespace sakia::impl

@@ -16,7 +16,7 @@ class WriteBacklog {
   struct Entry {
     std::uint64_t number = 0;  ///< Higher than those of the others that are kept.
     std::string app;
-    std::uint64_t birth = 0;  ///< As in `Deposit`.
+    std::uint64_t birth = 0;  ///< As in `CollectionCatalog`.
     std::vector<Edits> edits;
     auto fields() { return std::tie(number, app, birth, edits); }
   };

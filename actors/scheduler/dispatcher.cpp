@@ -39,16 +39,16 @@ void Dispatcher::on(order::Run& run) {
   task.place = place;
   task.invocation = std::move(run.invocation);
   task.queued_at = std::max(now_, run.not_before);
-  if (!teller_ || admit(task)) enqueue(task);
+  if (!read_gate_ || admit(task)) enqueue(task);
 }
 
 void Dispatcher::enqueue(Task& task) {
   if (task.queued_at > now_) {
     task.backoff = backoffs_.emplace(task.queued_at, &task);
   } else {
-    // A guest has had its wait on another node.
-    const bool is_guest = task.place->first.guest != 0;
-    queue_.push(task, is_guest ? ReadyQueue::Place::front : ReadyQueue::Place::back, now_);
+    // A remote task has had its wait on another node.
+    const bool is_remote_task = task.place->first.remote_task != 0;
+    queue_.push(task, is_remote_task ? ReadyQueue::Place::front : ReadyQueue::Place::back, now_);
   }
 }
 
@@ -63,13 +63,13 @@ InvocationPtr Dispatcher::take_back(InvocationKey key) {
 void Dispatcher::on(const order::Rerun& rerun) {
   const auto found = tasks_.find(rerun.key);
   if (found == tasks_.end()) return;
-  add_rival(found->second);
+  add_hedge(found->second);
 }
 
 void Dispatcher::on(const order::Cancel& cancel) {
-  auto task = tasks_.lower_bound({cancel.request, 0, cancel.guest});
+  auto task = tasks_.lower_bound({cancel.request, 0, cancel.remote_task});
   while (task != tasks_.end() && task->first.request == cancel.request &&
-         task->first.guest == cancel.guest) {
+         task->first.remote_task == cancel.remote_task) {
     Task& candidate = (task++)->second;
     if (!cancel.function || *cancel.function == candidate.invocation->function) erase(candidate);
   }
@@ -173,7 +173,7 @@ void Dispatcher::on(ExecutorId id, Executor& executor, const report::Gone& gone)
 }
 
 void Dispatcher::start_next(ExecutorId id, Executor& executor) {
-  executor.kill_at = executor.rival_at = never;
+  executor.kill_at = executor.hedge_at = never;
   executor.awaits_warm = false;
   executor.runs_bystander = executor.is_dying;
   if (executor.is_dying) return;
@@ -189,7 +189,7 @@ void Dispatcher::start_next(ExecutorId id, Executor& executor) {
   const FunctionIndex function = task->invocation->function;
   executor.kill_at = later(now_, plan_->functions[function].spec.timeout);
   if (plan_->functions[function].spec.has_auto_timeout) {
-    executor.rival_at = now_ + latencies_[function].patience();
+    executor.hedge_at = now_ + latencies_[function].patience();
   }
   if (plan_->functions[function].watchers.empty()) return;
   out.events.emplace_back(event::Started{task->place->first, function});
@@ -197,7 +197,7 @@ void Dispatcher::start_next(ExecutorId id, Executor& executor) {
 
 void Dispatcher::kill(ExecutorId id, Executor& executor, command::Kill why) {
   executor.is_dying = true;
-  executor.kill_at = executor.recall_at = executor.rival_at = never;
+  executor.kill_at = executor.recall_at = executor.hedge_at = never;
   out.commands.emplace_back(id, std::move(why));
 }
 
@@ -229,8 +229,8 @@ void Dispatcher::fail(Task& task, const std::string& cause, bool fatal) {
   const FunctionSpec& spec = spec_of(task);
   const std::string who = "function " + quote(spec.name);
   if (fatal) return give_up(task, who + " failed: " + cause);
-  const bool has_rival = !task.executors.empty() || task.is_linked();
-  if (!has_rival && task.attempts >= spec.attempts) {
+  const bool has_hedge = !task.executors.empty() || task.is_linked();
+  if (!has_hedge && task.attempts >= spec.attempts) {
     return give_up(task, who + " failed after " + std::to_string(task.attempts) +
                              (task.attempts == 1 ? " attempt: " : " attempts: ") + cause);
   }
@@ -238,12 +238,12 @@ void Dispatcher::fail(Task& task, const std::string& cause, bool fatal) {
   if (repeats == Repeats::not_at_all) {
     return give_up(task, who + " failed, and its route is not idempotent: " + cause);
   }
-  if (repeats == Repeats::sparingly && !has_rival && budget_ && !budget_->take(now_)) {
+  if (repeats == Repeats::sparingly && !has_hedge && budget_ && !budget_->take(now_)) {
     return give_up(task, who + " failed, and too many others have for a retry: " + cause);
   }
   out.retries.push_back(
       {"an attempt of " + who + " failed: " + cause, task.invocation->request->id, spec.name});
-  if (has_rival) return;
+  if (has_hedge) return;
 
   constexpr double most_jitter = 1.25;
   const Duration longest = std::max(spec.backoff, limits::backoff);
@@ -261,7 +261,7 @@ void Dispatcher::give_up(Task& task, std::string error) {
 
 void Dispatcher::erase(Task& task) {
   queue_.remove(task);
-  if (task.slip) parked_.erase(task.place->first);
+  if (task.read_ticket) parked_.erase(task.place->first);
   if (task.backoff) backoffs_.erase(*task.backoff);
   for (const ExecutorId id : task.executors) {
     Executor& executor = executors_.at(id);
@@ -316,17 +316,17 @@ void Dispatcher::dispatch(Time now, bool store_is_tight) {
   work_waits_ = false;
   queue_.open_all();
   while (Task* task = is_paused_ || is_held_ ? nullptr : queue_.next(now_, store_is_tight)) {
-    // A rival must start even if the attempts that it is to overtake fill the pool.
-    const std::size_t places = size_ * (task->is_rival ? 2 : 1);
+    // A hedged attempt must start even if the attempts that it is to overtake fill the pool.
+    const std::size_t places = size_ * (task->is_hedge ? 2 : 1);
     const PoolIndex pool = queue_.pool_of(*task);
-    if (const auto executor = busy < places ? pools_.at(pool).take(task->is_rival) : std::nullopt) {
+    if (const auto executor = busy < places ? pools_.at(pool).take(task->is_hedge) : std::nullopt) {
       hand_out(*executor, *task, cores_ > busy ? cores_ - busy : 1, store_is_tight);
       ++busy;
       continue;
     }
     work_waits_ = true;
     if (busy >= places) break;
-    const std::size_t wanted = task->is_rival ? 1 : std::min(places - busy, queue_.size_for(pool));
+    const std::size_t wanted = task->is_hedge ? 1 : std::min(places - busy, queue_.size_for(pool));
     demands.at(pool) = {wanted, task->queued_at};
     queue_.close(pool);
   }
@@ -340,7 +340,7 @@ void Dispatcher::dispatch(Time now, bool store_is_tight) {
 bool Dispatcher::may_batch(const Task& task) const {
   const FunctionSpec& spec = spec_of(task);
   // A writer in a batch would not see what those before it write.
-  return !task.is_rival && !spec.side_effects && !spec.max_concurrency && spec.writes.empty();
+  return !task.is_hedge && !spec.side_effects && !spec.max_concurrency && spec.writes.empty();
 }
 
 void Dispatcher::hand_out(ExecutorId id, Task& first, std::size_t free_cores, bool store_is_tight) {
@@ -362,7 +362,8 @@ void Dispatcher::hand_out(ExecutorId id, Task& first, std::size_t free_cores, bo
     queue_.take(*task, now_);
     queue_.occupy(function);
     task->executors.push_back(id);
-    auto views = task->slip ? teller_->views(*task->invocation, *task->slip) : nullptr;
+    auto views =
+        task->read_ticket ? read_gate_->views(*task->invocation, *task->read_ticket) : nullptr;
     executor.attempts.push_back({++executor.last_ticket, function, true, task, views});
     assign.assignments.push_back(
         {executor.last_ticket, task->invocation, ++task->attempts, std::move(views)});
@@ -379,7 +380,7 @@ void Dispatcher::hand_out(ExecutorId id, Task& first, std::size_t free_cores, bo
 Time Dispatcher::next_timer() const {
   Time next = std::min({next_retry(), unpark_at_, pools_[0].next_timer(), pools_[1].next_timer()});
   for (const auto& [id, executor] : executors_) {
-    next = std::min({next, executor.kill_at, executor.recall_at, executor.rival_at});
+    next = std::min({next, executor.kill_at, executor.recall_at, executor.hedge_at});
   }
   return next;
 }

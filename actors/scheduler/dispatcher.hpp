@@ -30,7 +30,7 @@ class Dispatcher {
     std::vector<Event> events;
     std::vector<std::pair<ExecutorId, Command>> commands;
     std::vector<ExecutorId> spawns;
-    std::vector<Remark> retries;
+    std::vector<LogNote> retries;
     std::uint64_t invocations_done = 0;
     std::uint64_t failed_attempts = 0;
     std::uint64_t lost_executors = 0;
@@ -44,7 +44,7 @@ class Dispatcher {
   /// Short invocations are shared out among so many executors, where one batch would hold them.
   void use_cores(std::size_t cores) { cores_ = std::min(cores, size_); }
   /// For an app with collections, before any order.
-  void use(std::shared_ptr<VaultAccess> access);
+  void use(std::shared_ptr<CollectionAccess> access);
 
   void apply(Order order, Time now);
   void apply(ExecutorId executor, Report report, Time now);
@@ -101,9 +101,10 @@ class Dispatcher {
     Time running_since;
     Time kill_at = never;    ///< The first attempt's timeout, or its grace if it has lost.
     Time recall_at = never;  ///< For the others.
-    Time rival_at = never;   ///< When the first attempt is late, by `timeout = "auto"`.
+    Time hedge_at = never;   ///< When the first attempt is late, by `timeout = "auto"`.
     std::uint64_t ended_count = 0;
-    bool awaits_warm = false;   ///< Its first attempt is late, and a rival is still to start.
+    bool awaits_warm =
+        false;  ///< Its first attempt is late, and a hedged attempt is still to start.
     bool is_dismissed = false;  ///< It is dying because it is not needed.
     bool is_preempted = false;
     bool is_dying = false;
@@ -139,9 +140,9 @@ class Dispatcher {
   /// Takes the running attempt, which has ended, from its executor.
   Attempt pop_ended(ExecutorId id, Executor& executor);
   /// Queues another attempt beside the running one, if it may have one.
-  void add_rival(Task& task);
+  void add_hedge(Task& task);
   void overtake_late();
-  /// `promised` idle executors are to go to other rivals.
+  /// `promised` idle executors are to go to other hedged attempts.
   bool should_await_warm(ExecutorId id, const Executor& late, std::size_t promised);
   void ring_timers();
   /// For its first attempt.
@@ -187,7 +188,7 @@ class Dispatcher {
   bool is_held_ = false;
   bool forbids_hops_ = false;
   std::minstd_rand jitter_;
-  std::unique_ptr<Teller> teller_;  ///< Null if the app has no collections.
+  std::unique_ptr<SnapshotReadGate> read_gate_;  ///< Null if the app has no collections.
   std::set<InvocationKey> parked_;
   Time unpark_at_ = never;
 };

@@ -29,8 +29,8 @@ void Dispatcher::on(const event::InspectRequest& inspect) const {
   // Those that have begun come first, since they say more than a long queue.
   for (const bool has_begun : {true, false}) {
     for (auto task = tasks_.lower_bound({inspect.request, 0});
-         task != tasks_.end() && task->first.request == inspect.request && task->first.guest == 0 &&
-         listed.size() < RequestActivity::most_listed;
+         task != tasks_.end() && task->first.request == inspect.request &&
+         task->first.remote_task == 0 && listed.size() < RequestActivity::most_listed;
          ++task) {
       if ((task->second.attempts > 0) == has_begun) listed.push_back(describe(task->second));
     }

@@ -9,9 +9,9 @@ constexpr Duration parked_pause = std::chrono::milliseconds{50};
 
 }  // namespace
 
-void Dispatcher::use(std::shared_ptr<VaultAccess> access) {
-  VaultAccess& shared = *access;
-  teller_ = std::make_unique<Teller>(*plan_, std::move(access), [this, &shared] {
+void Dispatcher::use(std::shared_ptr<CollectionAccess> access) {
+  CollectionAccess& shared = *access;
+  read_gate_ = std::make_unique<SnapshotReadGate>(*plan_, std::move(access), [this, &shared] {
     if (parked_.empty() || std::exchange(unpark_at_, Time{}) == Time{}) return;
     shared.wake_dispatcher();
   });
@@ -19,8 +19,8 @@ void Dispatcher::use(std::shared_ptr<VaultAccess> access) {
 
 bool Dispatcher::admit(Task& task) {
   if (plan_->functions[task.invocation->function].collections.empty()) return true;
-  if (!task.slip) task.slip = std::make_unique<Teller::Slip>();
-  if (teller_->admit(*task.invocation, *task.slip)) return true;
+  if (!task.read_ticket) task.read_ticket = std::make_unique<SnapshotReadGate::ReadTicket>();
+  if (read_gate_->admit(*task.invocation, *task.read_ticket)) return true;
   parked_.insert(task.place->first);
   unpark_at_ = std::min(unpark_at_, now_ + parked_pause);
   return false;
@@ -37,7 +37,7 @@ void Dispatcher::unpark() {
 Task* Dispatcher::judge(ExecutorId id, const Attempt& attempt, Commit* commit) {
   Task* task = detach(id, attempt);
   if (task == nullptr || !attempt.views) return task;
-  if (teller_->judge(*task->invocation, *task->slip, *attempt.views, commit)) return task;
+  if (read_gate_->judge(*task->invocation, *task->read_ticket, *attempt.views, commit)) return task;
   --task->attempts;
   parked_.insert(task->place->first);
   unpark_at_ = Time{};

@@ -57,8 +57,8 @@ void Dispatcher::on_failed_start(ExecutorId id, const std::string& cause) {
   if (!pool_of(id).is_hopeless(now_)) return;
   for (auto next = tasks_.begin(); next != tasks_.end();) {
     Task& task = (next++)->second;
-    // A guest goes back to its home, which has other workers.
-    if (task.place->first.guest != 0 && task.attempts == 0) continue;
+    // A remote task goes back to its home, which has other workers.
+    if (task.place->first.remote_task != 0 && task.attempts == 0) continue;
     if (&pools_.at(queue_.pool_of(task)) != &pool_of(id)) continue;
     give_up(task, "function " + quote(spec_of(task).name) +
                       " cannot run, because no executor starts: " + cause);

@@ -97,10 +97,10 @@ void ExecutorPool::put(ExecutorId executor, Time now) {
   next_shrink_ = std::min(next_shrink_, later(now, rules_.idle_time));
 }
 
-std::optional<ExecutorId> ExecutorPool::take(bool is_for_rival) {
+std::optional<ExecutorId> ExecutorPool::take(bool is_for_hedge) {
   // A worn one leaves the next call to its successor, and works on while that one warms.
   const auto found = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Idle& idle) {
-    return is_for_rival || !rules_.keeps_reserve || !is_relieved(idle.executor) ||
+    return is_for_hedge || !rules_.keeps_reserve || !is_relieved(idle.executor) ||
            std::ranges::count(idle_, *successors_.at(idle.executor), &Idle::executor) == 0;
   });
   if (found == idle_.rend()) return std::nullopt;

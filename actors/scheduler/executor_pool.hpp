@@ -12,8 +12,8 @@
 namespace sakia::impl {
 
 /// How many executors of one kind an app has, and which idle one works next. `size` of them work at
-/// once. Further ones stand in for those that run a lost attempt or a rival, so neither delays a
-/// request.
+/// once. Further ones stand in for those that run a lost attempt or a hedged attempt, so neither
+/// delays a request.
 class ExecutorPool {
  public:
   struct Rules {
@@ -44,7 +44,7 @@ class ExecutorPool {
   /// It is idle, for the first time or again.
   void put(ExecutorId executor, Time now);
   /// The idle executor that worked last, whose caches are warm and which may still be spinning.
-  std::optional<ExecutorId> take(bool is_for_rival = false);
+  std::optional<ExecutorId> take(bool is_for_hedge = false);
   /// It works on until a successor is ready, and then goes.
   void wear_out(ExecutorId executor) { successors_[executor]; }
   /// It is gone. Returns true if it never became ready.

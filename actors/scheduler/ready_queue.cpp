@@ -35,8 +35,8 @@ bool ReadyQueue::Lane::feeds(const Lane& other) const {
 
 void ReadyQueue::push(Task& task, Place place, Time now) {
   ++pool_sizes_.at(pool_of(task));
-  task.is_rival = !task.executors.empty();
-  if (task.is_rival) return rivals_.push_back(task);
+  task.is_hedge = !task.executors.empty();
+  if (task.is_hedge) return hedges_.push_back(task);
   Lane& lane = lanes_[task.invocation->function];
   if (lane.tasks.empty()) {
     lane.waiting_since = now;
@@ -50,15 +50,15 @@ void ReadyQueue::remove(Task& task) {
   if (!task.is_linked()) return;
   --pool_sizes_.at(pool_of(task));
   Lane& lane = lanes_[task.invocation->function];
-  (task.is_rival ? rivals_ : lane.tasks).erase(List::s_iterator_to(task));
-  if (task.is_rival || !lane.tasks.empty()) return;
+  (task.is_hedge ? hedges_ : lane.tasks).erase(List::s_iterator_to(task));
+  if (task.is_hedge || !lane.tasks.empty()) return;
   in_use_.erase(in_use_.iterator_to(lane));
   by_wait_.erase(by_wait_.iterator_to(lane));
 }
 
 Task* ReadyQueue::next(Time now, bool store_is_tight) {
-  for (Task& rival : rivals_) {
-    if (!is_full(lanes_[rival.invocation->function])) return &rival;
+  for (Task& hedge : hedges_) {
+    if (!is_full(lanes_[hedge.invocation->function])) return &hedge;
   }
   if (store_is_tight) return next_in_tight_store();
   const auto full = [this](const Lane& lane) { return is_full(lane); };
@@ -89,7 +89,7 @@ const Task* ReadyQueue::longest_waiting(const std::function<bool(FunctionIndex)>
     if (stays(static_cast<FunctionIndex>(&lane - lanes_.data()))) continue;
     std::size_t passed = 0;
     for (const Task& task : lane.tasks) {
-      if (task.attempts > 0 || task.place->first.guest != 0) {
+      if (task.attempts > 0 || task.place->first.remote_task != 0) {
         if (++passed < most_passed) continue;
       } else if (oldest == nullptr || task.queued_at < oldest->queued_at) {
         oldest = &task;

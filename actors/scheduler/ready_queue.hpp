@@ -27,24 +27,25 @@ struct Task : boost::intrusive::list_base_hook<> {
   InvocationPtr invocation;
   std::uint32_t attempts = 0;                               ///< Handed out so far.
   boost::container::small_vector<ExecutorId, 1> executors;  ///< That have an attempt of it.
-  bool is_rival = false;  ///< It is queued to run beside another attempt.
+  bool is_hedge = false;  ///< It is queued to run beside another attempt.
   Time queued_at;         ///< For its first attempt.
   /// While it backs off: whether the retry budget is yet to pay. A route's has paid at once.
   [[nodiscard]] bool owes_for_retry() const {
     return attempts > 0 && invocation->repeats() == Repeats::freely;
   }
 
-  std::unique_ptr<Teller::Slip> slip;  ///< Only if its function has collections.
+  std::unique_ptr<SnapshotReadGate::ReadTicket>
+      read_ticket;  ///< Only if its function has collections.
 
   /// Its entries in the dispatcher's maps.
   RecycledMap<InvocationKey, Task>::iterator place;
   std::optional<std::multimap<Time, Task*>::iterator> backoff;
 };
 
-/// The tasks that wait for an executor, and which of them goes next: rivals of slow attempts, then
-/// functions from downstream up, since they free objects and end requests; first come, first
-/// served within a function. A function that has been passed over for long goes first, unless the
-/// store is tight. Then producers wait for as long as their consumers are queued.
+/// The tasks that wait for an executor, and which of them goes next: hedged attempts of slow
+/// attempts, then functions from downstream up, since they free objects and end requests; first
+/// come, first served within a function. A function that has been passed over for long goes first,
+/// unless the store is tight. Then producers wait for as long as their consumers are queued.
 class ReadyQueue {
  public:
   /// `plan` must outlive it.
@@ -107,7 +108,7 @@ class ReadyQueue {
   // Those with tasks.
   boost::intrusive::multiset<Lane> in_use_;
   boost::intrusive::list<Lane> by_wait_;  ///< Longest first.
-  List rivals_;
+  List hedges_;
   std::array<std::size_t, 2> pool_sizes_{};
   std::array<bool, 2> is_closed_{};
 };

@@ -25,14 +25,17 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
                      node.options.recorder != nullptr} {
       dispatcher.use_cores(node.loop.cores());
       if (const auto& access = links.app->access) dispatcher.use(access);
-      if (Site* found = site()) found->attach(&dispatcher);
+      if (ClusterVersion* found = cluster_version()) found->attach(&dispatcher);
     }
     App(const App&) = delete;
     ~App() {
-      if (Site* found = site()) found->attach(static_cast<Dispatcher*>(nullptr));
+      if (ClusterVersion* found = cluster_version())
+        found->attach(static_cast<Dispatcher*>(nullptr));
     }
 
-    [[nodiscard]] Site* site() const { return site_of(node, *links.app, links.incarnation); }
+    [[nodiscard]] ClusterVersion* cluster_version() const {
+      return cluster_version_of(node, *links.app, links.incarnation);
+    }
 
     const NodeContext& node;
     msg::AddApp links;
@@ -68,8 +71,8 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           const Time now = loop().now();
           if (!node_.options.cluster) {
             for (Order& order : batch.orders) app->dispatcher.apply(std::move(order), now);
-          } else if (Site* site = app->site()) {
-            for (Order& order : batch.orders) site->apply(std::move(order), now);
+          } else if (ClusterVersion* cluster_version = app->cluster_version()) {
+            for (Order& order : batch.orders) cluster_version->apply(std::move(order), now);
           }
         },
         [this](msg::Reports& batch) {
@@ -121,13 +124,14 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     Time first_timer = never;
     for (App* awake : awake_) {
       App& app = *awake;
-      Site* site = app.site();
-      if (node_.options.cluster && site == nullptr) continue;  // Its actors are about to stop.
+      ClusterVersion* cluster_version = app.cluster_version();
+      if (node_.options.cluster && cluster_version == nullptr)
+        continue;  // Its actors are about to stop.
       if (std::exchange(app.has_heard, false) || app.next_timer <= now ||
-          (site != nullptr && site->needs_dispatch())) {
+          (cluster_version != nullptr && cluster_version->needs_dispatch())) {
         Time next = never;
-        if (site != nullptr) {
-          next = site->dispatch(now, store_is_tight);
+        if (cluster_version != nullptr) {
+          next = cluster_version->dispatch(now, store_is_tight);
         } else {
           app.dispatcher.dispatch(now, store_is_tight);
         }
@@ -138,8 +142,9 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
       first_timer = std::min(first_timer, app.next_timer);
       queued += app.dispatcher.queued();
       running += app.running;
-      // A site has news of its own.
-      app.is_awake = site != nullptr || app.next_timer != never || app.dispatcher.load() > 0;
+      // A cluster version has news of its own.
+      app.is_awake =
+          cluster_version != nullptr || app.next_timer != never || app.dispatcher.load() > 0;
     }
     std::erase_if(awake_, [](App* app) { return !app->is_awake; });
     alarm = first_timer;

@@ -16,10 +16,10 @@ namespace sakia::impl {
 /// prepared. So a reader looks once, under the lease. If nothing is prepared then, the stable table
 /// is right from there on. Otherwise it is right for the keys in which the two agree, and for all
 /// once the prepared one is settled.
-class Teller {
+class SnapshotReadGate {
  public:
   /// What it knows of one invocation.
-  struct Slip {
+  struct ReadTicket {
     std::vector<std::shared_ptr<Replica>> replicas;  ///< As in `FunctionPlan::collections`.
     Replica* strong = nullptr;
     bool has_looked = false;
@@ -29,23 +29,25 @@ class Teller {
   };
 
   /// `plan` must outlive it. `on_change` is called when more may be admitted.
-  Teller(const Plan& plan, std::shared_ptr<VaultAccess> access, Vault::Bell on_change);
+  SnapshotReadGate(const Plan& plan, std::shared_ptr<CollectionAccess> access,
+                   ReplicaStore::Bell on_change);
 
   /// Whether it may start. If not, ask again after a change, or in a while.
-  bool admit(const Invocation& invocation, Slip& slip);
+  bool admit(const Invocation& invocation, ReadTicket& read_ticket);
   [[nodiscard]] std::shared_ptr<const Views> views(const Invocation& invocation,
-                                                   const Slip& slip) const;
+                                                   const ReadTicket& read_ticket) const;
   /// As an attempt ends, with null if it failed. Completes the commit. Returns false if the attempt
   /// may have read what is stale, and the invocation must be admitted again.
-  bool judge(const Invocation& invocation, Slip& slip, const Views& views, Commit* commit) const;
+  bool judge(const Invocation& invocation, ReadTicket& read_ticket, const Views& views,
+             Commit* commit) const;
 
  private:
-  /// Whether it writes a strong collection that this node's ledger leads.
+  /// Whether it writes a strong collection that this node's engine leads.
   [[nodiscard]] bool runs_on_draft(const Invocation& invocation) const;
 
   const Plan& plan_;
-  const std::shared_ptr<VaultAccess> access_;
-  const std::shared_ptr<Vault::Bell> bell_;
+  const std::shared_ptr<CollectionAccess> access_;
+  const std::shared_ptr<ReplicaStore::Bell> bell_;
   bool is_listening_ = false;
 };
 

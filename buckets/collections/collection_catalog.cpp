@@ -6,13 +6,13 @@
 
 namespace sakia::impl {
 
-void Deposit::read(DurableStore& store, const std::string& app) {
+void CollectionCatalog::read(DurableStore& store, const std::string& app) {
   read_rows(store, app, [this](const std::string& collection, const Row& row) {
     tables.try_emplace(collection, arena).first->second.set(row);
   });
 }
 
-void Deposit::check(const AppSpec& app) const {
+void CollectionCatalog::check(const AppSpec& app) const {
   const std::lock_guard lock{mutex_};
   for (const CollectionSpec& spec : app.collections) {
     const auto found = states_.find(spec.name);

@@ -19,16 +19,17 @@ struct CollectionState {
   bool is_strong = false;
   std::uint64_t keys = 0;
   std::uint64_t bytes = 0;
-  std::vector<NodeId> holders;  ///< Besides the steward's node.
-  /// Of a strong one: the node that has the lead or had it last. `NodeId{}` is the steward's.
+  std::vector<NodeId> holders;  ///< Besides the replication coordinator's node.
+  /// Of a strong one: the node that has the lead or had it last. `NodeId{}` is the replication
+  /// coordinator's.
   NodeId leader{};
   Term term{};
 };
 
-/// An app's collections, as whoever stores them hands them to a `Steward`, and what the two share
-/// from then on.
-struct Deposit {
-  explicit Deposit(std::shared_ptr<Arena> memory) : arena{std::move(memory)} {}
+/// An app's collections, as whoever stores them hands them to a `ReplicationCoordinator`, and what
+/// the two share from then on.
+struct CollectionCatalog {
+  explicit CollectionCatalog(std::shared_ptr<Arena> memory) : arena{std::move(memory)} {}
 
   /// Fills `tables`. It blocks, and throws `Error`.
   void read(DurableStore& store, const std::string& app);
@@ -46,7 +47,7 @@ struct Deposit {
   }
 
   const std::shared_ptr<Arena> arena;
-  std::map<std::string, RowTable> tables;  ///< The steward takes them.
+  std::map<std::string, RowTable> tables;  ///< The replication coordinator takes them.
   Fd lock;                                 ///< From `lock_collections`.
 
   // In a cluster.
@@ -57,7 +58,7 @@ struct Deposit {
   std::function<std::string(NodeId)> name_of = [](NodeId node) {
     return std::to_string(static_cast<std::uint64_t>(node));
   };
-  /// An earlier steward may have granted leases that still hold.
+  /// An earlier replication coordinator may have granted leases that still hold.
   bool has_history = false;
   /// Tells the app from earlier ones of its name, which have lower numbers.
   std::uint64_t birth = 0;
@@ -68,7 +69,7 @@ struct Deposit {
       on_ends = [](auto...) {};
   /// Stores a call that one of those has made. `done` is called from any thread, with an error that
   /// is empty if it has.
-  std::function<void(const DistantCall&, std::function<void(std::string)> done)> start;
+  std::function<void(const RemoteAsyncCall&, std::function<void(std::string)> done)> start;
   std::atomic<std::uint64_t> borrowers{0};  ///< How many nodes serve some.
 
  private:

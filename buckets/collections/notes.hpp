@@ -1,4 +1,5 @@
-// What an app's vaults and its steward tell each other. Between two nodes, notes keep their order.
+// What an app's replica stores and its replication coordinator tell each other. Between two nodes,
+// notes keep their order.
 #pragma once
 
 #include "buckets/row.hpp"
@@ -10,20 +11,21 @@
 
 namespace sakia::impl {
 
-/// A ledger that writes. Unique in its vault.
-enum class ClerkId : std::uint64_t {};
+/// An engine that writes. Unique in its replica store.
+enum class ValidatorId : std::uint64_t {};
 
-/// For so long after it has asked, a vault may read its strong replicas without asking again.
+/// For so long after it has asked, a replica store may read its strong replicas without asking
+/// again.
 inline constexpr Duration read_lease = std::chrono::seconds{1};
 
 namespace note {
 
-// From a vault to the steward.
+// From a replica store to the replication coordinator.
 
 /// It wants a replica. `Rows` follow at once, and a `Chunk` from whoever is told to supply it.
 struct Join {
-  bool from_steward = false;  ///< Another vault has failed to.
-  auto fields() { return std::tie(from_steward); }
+  bool from_replication = false;  ///< Another replica store has failed to.
+  auto fields() { return std::tie(from_replication); }
 };
 /// It has the last chunk.
 struct Synced {
@@ -37,16 +39,16 @@ struct Prepared {
   auto fields() { return std::tie(proposal); }
 };
 struct Claim {
-  ClerkId clerk{};
-  auto fields() { return std::tie(clerk); }
+  ValidatorId validator{};
+  auto fields() { return std::tie(validator); }
 };
 /// It neither leads nor claims any more.
 struct Yield {
-  ClerkId clerk{};
-  auto fields() { return std::tie(clerk); }
+  ValidatorId validator{};
+  auto fields() { return std::tie(validator); }
 };
 struct Renew {
-  Time asked_at;  ///< By the vault's clock.
+  Time asked_at;  ///< By the replica store's clock.
   /// Of the last `Grant` that it has heard. All that the node had answered by then is sent.
   Time granted_at{};
   auto fields() { return std::tie(asked_at, granted_at); }
@@ -58,7 +60,7 @@ struct Deliver {
   auto fields() { return std::tie(number, edits); }
 };
 
-// From the steward to a vault.
+// From the replication coordinator to a replica store.
 
 /// They are stored. A strong replica gets them only until it is `Live`.
 struct Rows {
@@ -79,19 +81,20 @@ struct Settle {
   auto fields() { return std::tie(is_stored); }
 };
 struct Lead {
-  ClerkId clerk{};
+  ValidatorId validator{};
   Term term{};
-  auto fields() { return std::tie(clerk, term); }
+  auto fields() { return std::tie(validator, term); }
 };
 struct Recall {
   static auto fields() { return std::tie(); }
 };
 /// Answers `Renew`.
 struct Grant {
-  std::optional<Time> asked_at;  ///< None if the steward is not sure that it still is one.
-  /// The collections that the vault is to keep, used or not, and whether each is strong.
+  std::optional<Time>
+      asked_at;  ///< None if the replication coordinator is not sure that it still is one.
+  /// The collections that the replica store is to keep, used or not, and whether each is strong.
   std::vector<std::pair<std::string, bool>> kept;
-  Time granted_at{};  ///< By the steward's clock.
+  Time granted_at{};  ///< By the replication coordinator's clock.
   auto fields() { return std::tie(asked_at, kept, granted_at); }
 };
 /// Copy the replica, as it is now, for that node's ticket.
@@ -109,7 +112,7 @@ struct Forget {
   auto fields() { return std::tie(rows); }
 };
 
-// Between vaults.
+// Between replica stores.
 
 struct Chunk {
   std::vector<Row> rows;
@@ -123,15 +126,17 @@ struct More {
 }  // namespace note
 
 struct Note {
-  using ForSteward = std::variant<note::Join, note::Synced, note::Leave, note::Prepared,
-                                  note::Claim, note::Yield, note::Renew, note::Deliver>;
-  using ForVault = std::variant<note::Rows, note::Live, note::Prepare, note::Settle, note::Lead,
-                                note::Recall, note::Grant, note::Supply, note::Delivered,
-                                note::Chunk, note::More, note::Forget>;
+  using ForReplicationCoordinator =
+      std::variant<note::Join, note::Synced, note::Leave, note::Prepared, note::Claim, note::Yield,
+                   note::Renew, note::Deliver>;
+  using ForReplicaStore = std::variant<note::Rows, note::Live, note::Prepare, note::Settle,
+                                       note::Lead, note::Recall, note::Grant, note::Supply,
+                                       note::Delivered, note::Chunk, note::More, note::Forget>;
 
-  std::string collection;    ///< Empty if it is about none.
-  std::uint64_t ticket = 0;  ///< Names one replica from its `Join` on. 0 is the steward's own.
-  std::variant<ForSteward, ForVault> body;
+  std::string collection;  ///< Empty if it is about none.
+  std::uint64_t ticket =
+      0;  ///< Names one replica from its `Join` on. 0 is the replication coordinator's own.
+  std::variant<ForReplicationCoordinator, ForReplicaStore> body;
 
   auto fields() { return std::tie(collection, ticket, body); }
 };

@@ -8,32 +8,33 @@ namespace sakia::impl {
 namespace {
 
 constexpr Duration renewal_pause = read_lease / 4;
-/// The steward's clock may run up to 2% faster.
+/// The replication coordinator's clock may run up to 2% faster.
 constexpr Duration trusted_lease = read_lease - read_lease / 50;
 /// A replica that is not to be kept goes after so long without use.
 constexpr Duration replica_idle_time = std::chrono::seconds{3};
-/// A copy that has got no chunk for so long starts again, from the steward.
+/// A copy that has got no chunk for so long starts again, from the replication coordinator.
 constexpr Duration chunk_patience = std::chrono::seconds{5};
 /// Small enough not to hold up the notes behind it on a slow link.
 constexpr std::size_t copy_part_size = 512 * limits::kib;
 
 }  // namespace
 
-Vault::~Vault() {
-  for (const auto& [name, replica] : replicas_) tell_steward(name, replica->ticket, note::Leave{});
+ReplicaStore::~ReplicaStore() {
+  for (const auto& [name, replica] : replicas_)
+    tell_replication(name, replica->ticket, note::Leave{});
 }
 
-void Vault::tell_steward(const std::string& name, std::uint64_t ticket,
-                         Note::ForSteward body) const {
-  if (!is_cut_off()) setting_.send(setting_.steward, {name, ticket, std::move(body)});
+void ReplicaStore::tell_replication(const std::string& name, std::uint64_t ticket,
+                                    Note::ForReplicationCoordinator body) const {
+  if (!is_cut_off()) setting_.send(setting_.replication, {name, ticket, std::move(body)});
 }
 
-void Vault::ring() {
+void ReplicaStore::ring() {
   std::erase_if(bells_, [](const auto& bell) { return bell.expired(); });
   for (const auto& bell : bells_) (*bell.lock())();
 }
 
-const std::shared_ptr<Replica>& Vault::replica(const std::string& name, bool is_strong) {
+const std::shared_ptr<Replica>& ReplicaStore::replica(const std::string& name, bool is_strong) {
   std::shared_ptr<Replica>& found = replicas_[name];
   if (!found) {
     found = std::make_shared<Replica>(RowTable{setting_.arena});
@@ -46,47 +47,47 @@ const std::shared_ptr<Replica>& Vault::replica(const std::string& name, bool is_
   return found;
 }
 
-const Replica* Vault::find(const std::string& name) const {
+const Replica* ReplicaStore::find(const std::string& name) const {
   const auto found = replicas_.find(name);
   return found != replicas_.end() && found->second->is_live ? found->second.get() : nullptr;
 }
 
-void Vault::join(const std::string& name, Replica& replica, bool from_steward) {
+void ReplicaStore::join(const std::string& name, Replica& replica, bool from_replication) {
   replica.stable = RowTable{setting_.arena};
   replica.ticket = ++last_id_;
   replica.used_at = setting_.now();
-  tell_steward(name, replica.ticket, note::Join{from_steward});
+  tell_replication(name, replica.ticket, note::Join{from_replication});
 }
 
-bool Vault::has_lease() const {
+bool ReplicaStore::has_lease() const {
   if (is_cut_off()) return false;
   return setting_.is_sure ? setting_.is_sure() : setting_.now() < lease_until_;
 }
 
-Stamp Vault::stamp(Stamp seen) {
+Stamp ReplicaStore::stamp(Stamp seen) {
   const auto now = std::max<Duration::rep>(setting_.now().time_since_epoch().count(), 0);
   last_stamp_ = std::max({static_cast<std::uint64_t>(now), last_stamp_ + 1, seen.time + 1});
   return {last_stamp_, setting_.origin};
 }
 
-void Vault::claim(const std::string& name, ClerkId clerk) {
-  tell_steward(name, replicas_.at(name)->ticket, note::Claim{clerk});
+void ReplicaStore::claim(const std::string& name, ValidatorId validator) {
+  tell_replication(name, replicas_.at(name)->ticket, note::Claim{validator});
 }
 
-void Vault::yield(const std::string& name, ClerkId clerk) {
+void ReplicaStore::yield(const std::string& name, ValidatorId validator) {
   Replica& replica = *replicas_.at(name);
-  if (replica.lead && replica.lead->clerk == clerk) replica.lead.reset();
-  tell_steward(name, replica.ticket, note::Yield{clerk});
+  if (replica.lead && replica.lead->validator == validator) replica.lead.reset();
+  tell_replication(name, replica.ticket, note::Yield{validator});
 }
 
-void Vault::merge(const Edits& edits) {
+void ReplicaStore::merge(const Edits& edits) {
   const auto found = replicas_.find(edits.collection);
   if (found == replicas_.end()) return;
   for (const Row& row : edits.rows) found->second->stable.merge(row);
 }
 
-void Vault::hear(NodeId from, const std::string& name, std::uint64_t ticket,
-                 const Note::ForVault& body) {
+void ReplicaStore::hear(NodeId from, const std::string& name, std::uint64_t ticket,
+                        const Note::ForReplicaStore& body) {
   if (is_cut_off()) return;
   if (const auto* grant = std::get_if<note::Grant>(&body)) return on(*grant);
   if (const auto* asked = std::get_if<note::Supply>(&body)) {
@@ -104,7 +105,7 @@ void Vault::hear(NodeId from, const std::string& name, std::uint64_t ticket,
   ring();
 }
 
-void Vault::supply(const std::string& name, Supplies::iterator next) {
+void ReplicaStore::supply(const std::string& name, Supplies::iterator next) {
   if (next == supplies_.end()) return;
   const auto [to, ticket] = next->first;
   Supply& copy = next->second;
@@ -114,31 +115,31 @@ void Vault::supply(const std::string& name, Supplies::iterator next) {
   setting_.send(to, {name, ticket, std::move(chunk)});
 }
 
-void Vault::on(const Subject& about, const note::Chunk& chunk) {
+void ReplicaStore::on(const Subject& about, const note::Chunk& chunk) {
   Replica& replica = about.replica;
   for (const Row& row : chunk.rows) {
-    // What a strong replica has from the steward is later than any chunk.
+    // What a strong replica has from the replication coordinator is later than any chunk.
     if (!replica.is_strong || replica.stable.stamp_of(row.key) == Stamp{})
       replica.stable.merge(row);
   }
   replica.used_at = setting_.now();
-  if (chunk.is_last) return tell_steward(about.name, replica.ticket, note::Synced{});
+  if (chunk.is_last) return tell_replication(about.name, replica.ticket, note::Synced{});
   setting_.send(about.from, {about.name, replica.ticket, note::More{}});
 }
 
-void Vault::on(const Subject& about, const note::Rows& stored) {
+void ReplicaStore::on(const Subject& about, const note::Rows& stored) {
   RowTable& table = about.replica.stable;
   for (const Row& row : stored.rows) about.replica.is_strong ? table.set(row) : table.merge(row);
 }
 
-void Vault::on(const Subject& about, const note::Forget& forget) {
+void ReplicaStore::on(const Subject& about, const note::Forget& forget) {
   RowTable& table = about.replica.stable;
   for (const Row& row : forget.rows) {
     if (table.stamp_of(row.key) == row.stamp) table.apply(row);
   }
 }
 
-void Vault::on(const Subject& about, const note::Live& /*live*/) {
+void ReplicaStore::on(const Subject& about, const note::Live& /*live*/) {
   Replica& replica = about.replica;
   replica.is_live = true;
   if (!replica.is_strong) return;
@@ -146,13 +147,13 @@ void Vault::on(const Subject& about, const note::Live& /*live*/) {
   if (replica.prepared) replica.prepared->purge();
 }
 
-void Vault::on(const Subject& about, const note::Prepare& prepare) {
+void ReplicaStore::on(const Subject& about, const note::Prepare& prepare) {
   RowTable& next = about.replica.prepared.emplace(about.replica.stable);
   for (const Row& row : prepare.rows) next.apply(row);
-  tell_steward(about.name, about.replica.ticket, note::Prepared{prepare.proposal});
+  tell_replication(about.name, about.replica.ticket, note::Prepared{prepare.proposal});
 }
 
-void Vault::on(const Subject& about, const note::Settle& settle) {
+void ReplicaStore::on(const Subject& about, const note::Settle& settle) {
   Replica& replica = about.replica;
   if (!replica.prepared) return;
   if (settle.is_stored) replica.stable = std::move(*replica.prepared);
@@ -160,15 +161,15 @@ void Vault::on(const Subject& about, const note::Settle& settle) {
   ++replica.settled;
 }
 
-void Vault::on(const Subject& about, const note::Lead& lead) {
-  about.replica.lead = {lead.clerk, lead.term, about.replica.stable};
+void ReplicaStore::on(const Subject& about, const note::Lead& lead) {
+  about.replica.lead = {lead.validator, lead.term, about.replica.stable};
 }
 
-void Vault::on(const Subject& about, const note::Recall& /*recall*/) {
+void ReplicaStore::on(const Subject& about, const note::Recall& /*recall*/) {
   if (about.replica.lead) about.replica.lead->is_recalled = true;
 }
 
-void Vault::on(const note::Grant& grant) {
+void ReplicaStore::on(const note::Grant& grant) {
   const bool had_lease = has_lease();
   granted_at_ = grant.granted_at;
   if (grant.asked_at) lease_until_ = *grant.asked_at + trusted_lease;
@@ -177,27 +178,27 @@ void Vault::on(const note::Grant& grant) {
   if (!had_lease) ring();
 }
 
-void Vault::advance() {
+void ReplicaStore::advance() {
   const Time now = setting_.now();
   std::erase_if(supplies_, [&](const auto& entry) {
     return entry.second.asked_at + 2 * chunk_patience < now;
   });
   if (setting_.is_sure || now < next_timer()) return;
   renew_at_ = now + renewal_pause;
-  tell_steward(note::Renew{now, granted_at_});
+  tell_replication(note::Renew{now, granted_at_});
   std::erase_if(replicas_, [&](const auto& entry) {
     const auto& [name, held] = entry;
     const bool is_wanted = held->is_kept || held.use_count() > 1;
     if (now < held->used_at + (held->is_live ? replica_idle_time : chunk_patience)) return false;
     if (is_wanted && held->is_live) return false;
-    tell_steward(name, held->ticket, note::Leave{});
+    tell_replication(name, held->ticket, note::Leave{});
     held->prepared.reset();
     if (is_wanted) join(name, *held, true);
     return !is_wanted;
   });
 }
 
-void Vault::cut_off() {
+void ReplicaStore::cut_off() {
   setting_.send = nullptr;
   supplies_.clear();
 }

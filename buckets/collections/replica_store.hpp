@@ -10,10 +10,10 @@
 
 namespace sakia::impl {
 
-/// One collection on one node. It stays for as long as anybody but its vault holds it.
+/// One collection on one node. It stays for as long as anybody but its replica store holds it.
 struct Replica {
   struct Lead {
-    ClerkId clerk{};
+    ValidatorId validator{};
     Term term{};
     RowTable draft;  ///< With all that the leader has committed, stored or not.
     bool is_recalled = false;
@@ -34,25 +34,27 @@ struct Replica {
   Time used_at;  ///< While it is copied: when the last chunk came.
 };
 
-/// An app's replicas on one node, under one steward. It copies those that are asked for, keeps them
-/// up to date, and lets go of those that are not used. It has no thread, and reads no clock itself.
-class Vault {
+/// An app's replicas on one node, under one replication coordinator. It copies those that are asked
+/// for, keeps them up to date, and lets go of those that are not used. It has no thread, and reads
+/// no clock itself.
+class ReplicaStore {
  public:
   struct Setting {
     std::shared_ptr<Arena> arena;
     std::uint64_t origin = 0;  ///< Random.
     std::function<Time()> now;
-    NodeId steward{};
+    NodeId replication{};
     SendNote send;
-    /// Only for the steward's own, which has all collections and needs no lease.
+    /// Only for the replication coordinator's own, which has all collections and needs no lease.
     std::function<bool()> is_sure{};
   };
-  /// Rung after a replica has changed. It must not call the vault.
+  /// Rung after a replica has changed. It must not call the replica store.
   using Bell = std::function<void()>;
 
-  explicit Vault(Setting setting) : setting_{std::move(setting)}, last_id_{setting_.origin} {}
-  Vault(const Vault&) = delete;
-  ~Vault();
+  explicit ReplicaStore(Setting setting)
+      : setting_{std::move(setting)}, last_id_{setting_.origin} {}
+  ReplicaStore(const ReplicaStore&) = delete;
+  ~ReplicaStore();
 
   /// It may not be live yet.
   const std::shared_ptr<Replica>& replica(const std::string& name, bool is_strong);
@@ -65,14 +67,17 @@ class Vault {
 
   /// Later than `seen`, and than all that it has given.
   Stamp stamp(Stamp seen);
-  ClerkId new_clerk() { return ClerkId{++last_id_}; }
-  void claim(const std::string& name, ClerkId clerk);
-  void yield(const std::string& name, ClerkId clerk);
+  ValidatorId new_validator() { return ValidatorId{++last_id_}; }
+  void claim(const std::string& name, ValidatorId validator);
+  void yield(const std::string& name, ValidatorId validator);
   /// Eventual writes that this node has stored by itself.
   void merge(const Edits& edits);
-  void tell_steward(Note::ForSteward body) const { tell_steward({}, 0, std::move(body)); }
+  void tell_replication(Note::ForReplicationCoordinator body) const {
+    tell_replication({}, 0, std::move(body));
+  }
 
-  void hear(NodeId from, const std::string& name, std::uint64_t ticket, const Note::ForVault& body);
+  void hear(NodeId from, const std::string& name, std::uint64_t ticket,
+            const Note::ForReplicaStore& body);
   void advance();
   [[nodiscard]] Time next_timer() const { return is_cut_off() ? never : renew_at_; }
   /// For good. Its eventual replicas can still be read and written.
@@ -100,13 +105,14 @@ class Vault {
   static void on(const Subject& about, const note::Lead& lead);
   static void on(const Subject& about, const note::Recall& recall);
   void on(const Subject& about, const note::Chunk& chunk);
-  /// The others are not about a replica of this vault.
+  /// The others are not about a replica of this replica store.
   static void on(const Subject& /*about*/, const auto& /*other*/) {}
   void on(const note::Grant& grant);
 
-  void join(const std::string& name, Replica& replica, bool from_steward);
+  void join(const std::string& name, Replica& replica, bool from_replication);
   void supply(const std::string& name, Supplies::iterator next);
-  void tell_steward(const std::string& name, std::uint64_t ticket, Note::ForSteward body) const;
+  void tell_replication(const std::string& name, std::uint64_t ticket,
+                        Note::ForReplicationCoordinator body) const;
   void ring();
 
   Setting setting_;
@@ -120,18 +126,18 @@ class Vault {
   Time granted_at_;
 };
 
-class Steward;
+class ReplicationCoordinator;
 
 /// How a version of an app reaches its collections. For the node's thread.
-struct VaultAccess {
-  std::shared_ptr<Vault> vault;  ///< Set before the version has any work.
-  bool runs_here = true;         ///< Otherwise its functions run on other nodes.
-  /// These ask for a later turn of its ledger, and of its dispatcher.
-  std::function<void()> wake_ledger = [] {};
+struct CollectionAccess {
+  std::shared_ptr<ReplicaStore> replica_store;  ///< Set before the version has any work.
+  bool runs_here = true;                        ///< Otherwise its functions run on other nodes.
+  /// These ask for a later turn of its engine, and of its dispatcher.
+  std::function<void()> wake_engine = [] {};
   std::function<void()> wake_dispatcher = [] {};
 
-  // Outside a server, where no keeper takes writes to the steward.
-  std::weak_ptr<Steward> steward{};
+  // Outside a server, where no checkpoint coordinator takes writes to the replication coordinator.
+  std::weak_ptr<ReplicationCoordinator> replication{};
   /// From any thread: has the node's thread run a job, unless that has stopped.
   std::function<void(std::function<void()>)> post{};
 };

@@ -1,30 +1,31 @@
-// A steward's way with writes.
+// A replication coordinator's way with writes.
 #include "buckets/collections/replication_coordinator.hpp"
 
 #include <algorithm>
 
 namespace sakia::impl {
 
-Steward::Steward(std::shared_ptr<Deposit> deposit, std::uint64_t origin, std::function<Time()> now)
-    : deposit_{std::move(deposit)},
+ReplicationCoordinator::ReplicationCoordinator(std::shared_ptr<CollectionCatalog> catalog,
+                                               std::uint64_t origin, std::function<Time()> now)
+    : catalog_{std::move(catalog)},
       now_{std::move(now)},
-      vault_{std::make_shared<Vault>(Vault::Setting{deposit_->arena, origin, now_, NodeId{},
-                                                    [this](NodeId to, Note note) {
-                                                      to == NodeId{} ? hear(to, std::move(note))
-                                                                     : send(to, std::move(note));
-                                                    },
-                                                    deposit_->is_sure})},
-      inherited_until_{deposit_->has_history ? never : Time{}} {
-  for (auto& [name, table] : std::exchange(deposit_->tables, {})) {
-    vault_->replica(name, false)->stable = std::move(table);
+      replica_store_{std::make_shared<ReplicaStore>(ReplicaStore::Setting{
+          catalog_->arena, origin, now_, NodeId{},
+          [this](NodeId to, Note note) {
+            to == NodeId{} ? hear(to, std::move(note)) : send(to, std::move(note));
+          },
+          catalog_->is_sure})},
+      inherited_until_{catalog_->has_history ? never : Time{}} {
+  for (auto& [name, table] : std::exchange(catalog_->tables, {})) {
+    replica_store_->replica(name, false)->stable = std::move(table);
   }
   read_writers();
 }
 
-void Steward::declare(const AppSpec& app) {
+void ReplicationCoordinator::declare(const AppSpec& app) {
   for (const CollectionSpec& spec : app.collections) {
     Collection& collection = collections_[spec.name];
-    Replica& own = *vault_->replica(spec.name, spec.is_strong);
+    Replica& own = *replica_store_->replica(spec.name, spec.is_strong);
     if (spec.is_strong && !collection.is_strong) own.stable.purge();  // It may have been eventual.
     collection.is_strong = spec.is_strong;
     if (!std::exchange(collection.is_declared, true) && !spec.is_strong) {
@@ -35,28 +36,29 @@ void Steward::declare(const AppSpec& app) {
   }
 }
 
-void Steward::publish(const std::string& name, const Collection& collection) {
-  const RowTable& table = vault_->find(name)->stable;
+void ReplicationCoordinator::publish(const std::string& name, const Collection& collection) {
+  const RowTable& table = replica_store_->find(name)->stable;
   CollectionState state{collection.is_strong,   table.count(),  table.bytes(), {},
                         collection.last_leader, collection.term};
   for (const auto& [node, follower] : collection.followers) {
     if (node != NodeId{} && follower.is_live) state.holders.push_back(node);
   }
-  deposit_->publish(name, std::move(state));
+  catalog_->publish(name, std::move(state));
 }
 
-void Steward::send(NodeId to, Note note) {
+void ReplicationCoordinator::send(NodeId to, Note note) {
   if (to != NodeId{}) return links_.send(to, std::move(note));
-  vault_->hear(to, note.collection, note.ticket, std::get<Note::ForVault>(note.body));
+  replica_store_->hear(to, note.collection, note.ticket,
+                       std::get<Note::ForReplicaStore>(note.body));
 }
 
-void Steward::tell(const Subject& about, Note::ForVault body) {
+void ReplicationCoordinator::tell(const Subject& about, Note::ForReplicaStore body) {
   const auto found = about.collection.followers.find(about.node);
   if (found == about.collection.followers.end()) return;
   send(about.node, {about.name, found->second.ticket, std::move(body)});
 }
 
-std::optional<ProposalId> Steward::propose(std::vector<Edits> edits) {
+std::optional<ProposalId> ReplicationCoordinator::propose(std::vector<Edits> edits) {
   for (const Edits& each : edits) {
     const Collection& collection = collections_.at(each.collection);
     if (each.is_strong() && (!collection.leader || collection.term != each.term)) return {};
@@ -72,7 +74,7 @@ std::optional<ProposalId> Steward::propose(std::vector<Edits> edits) {
   return id;
 }
 
-void Steward::prepare(const Edits& edits, Proposal& proposal) {
+void ReplicationCoordinator::prepare(const Edits& edits, Proposal& proposal) {
   Collection& collection = collections_.at(edits.collection);
   const Time now = now_();
   std::erase_if(strays_, [&](const auto& stray) { return stray.second <= now; });
@@ -88,29 +90,29 @@ void Steward::prepare(const Edits& edits, Proposal& proposal) {
   }
 }
 
-bool Steward::is_ready(ProposalId id) {
+bool ReplicationCoordinator::is_ready(ProposalId id) {
   Proposal& proposal = proposals_.at(id);
   if (!proposal.is_strong) return true;
-  if (!deposit_->is_sure()) return false;
+  if (!catalog_->is_sure()) return false;
   const Time now = now_();
   if (inherited_until_ == never) inherited_until_ = now + read_lease;
   std::erase_if(proposal.awaited, [&](const auto& entry) { return entry.second <= now; });
   return proposal.awaited.empty() && inherited_until_ <= now;
 }
 
-Time Steward::next_timer() const {
+Time ReplicationCoordinator::next_timer() const {
   constexpr Duration pause = std::chrono::milliseconds{10};
   const bool is_waiting =
       std::ranges::any_of(proposals_, [](const auto& entry) { return !entry.second.is_released; });
   return is_waiting ? now_() + pause : never;
 }
 
-std::vector<Edits> Steward::release(ProposalId id) {
+std::vector<Edits> ReplicationCoordinator::release(ProposalId id) {
   Proposal& proposal = proposals_.at(id);
   proposal.is_released = true;
   for (Edits& edits : proposal.edits) {
     if (edits.is_strong()) continue;
-    const RowTable& stored = vault_->find(edits.collection)->stable;
+    const RowTable& stored = replica_store_->find(edits.collection)->stable;
     std::erase_if(edits.rows,
                   [&](const Row& row) { return row.stamp <= stored.stamp_of(row.key); });
     // A row that loses to one on its way must not count as stored before that is.
@@ -127,7 +129,7 @@ std::vector<Edits> Steward::release(ProposalId id) {
   return lasting;
 }
 
-void Steward::settle(ProposalId id, bool is_stored) {
+void ReplicationCoordinator::settle(ProposalId id, bool is_stored) {
   const auto found = proposals_.extract(id);
   if (!found) return;
   const Proposal& proposal = found.mapped();
@@ -136,7 +138,7 @@ void Steward::settle(ProposalId id, bool is_stored) {
   send(proposal.delivery->first, {{}, 0, note::Delivered{proposal.delivery->second}});
 }
 
-void Steward::settle(const Edits& edits, bool is_stored) {
+void ReplicationCoordinator::settle(const Edits& edits, bool is_stored) {
   Collection& collection = collections_.at(edits.collection);
   for (const auto& [node, follower] : collection.followers) {
     if (edits.rows.empty()) break;
@@ -162,10 +164,11 @@ void Steward::settle(const Edits& edits, bool is_stored) {
   publish(edits.collection, collection);
 }
 
-void Steward::take(NodeId from, note::Deliver& delivered) {
+void ReplicationCoordinator::take(NodeId from, note::Deliver& delivered) {
   for (const Edits& edits : delivered.edits) {
     // A deploy may have dropped it since.
-    if (collections_.try_emplace(edits.collection).second) vault_->replica(edits.collection, false);
+    if (collections_.try_emplace(edits.collection).second)
+      replica_store_->replica(edits.collection, false);
   }
   // Or even have brought it back as a strong one, which takes no writes but its leader's.
   std::erase_if(delivered.edits,

@@ -15,7 +15,7 @@ enum class ProposalId : std::uint64_t {};
 /// Stands between an app's collections and their durable store, on the app's coordinator. It has a
 /// replica of each, names the leaders of the strong ones, grants read leases, and passes all that
 /// is stored on to the other replicas. It has no thread, and reads no clock itself.
-class Steward {
+class ReplicationCoordinator {
  public:
   /// The rest of a cluster.
   struct Links {
@@ -25,16 +25,19 @@ class Steward {
     std::function<Duration(NodeId, NodeId)> distance;
   };
 
-  Steward(std::shared_ptr<Deposit> deposit, std::uint64_t origin, std::function<Time()> now);
-  Steward(const Steward&) = delete;
-  ~Steward() { vault_->cut_off(); }
+  ReplicationCoordinator(std::shared_ptr<CollectionCatalog> catalog, std::uint64_t origin,
+                         std::function<Time()> now);
+  ReplicationCoordinator(const ReplicationCoordinator&) = delete;
+  ~ReplicationCoordinator() { replica_store_->cut_off(); }
 
   /// For each version, before it has any work.
   void declare(const AppSpec& app);
-  [[nodiscard]] const std::shared_ptr<Vault>& vault() const { return vault_; }
-  [[nodiscard]] Deposit& deposit() const { return *deposit_; }
+  [[nodiscard]] const std::shared_ptr<ReplicaStore>& replica_store() const {
+    return replica_store_;
+  }
+  [[nodiscard]] CollectionCatalog& catalog() const { return *catalog_; }
 
-  // A cut's writes take these steps.
+  // A commit batch's writes take these steps.
 
   /// None if their leader is no longer that, and they must not be stored.
   std::optional<ProposalId> propose(std::vector<Edits> edits);
@@ -65,7 +68,7 @@ class Steward {
  private:
   struct Writer {
     NodeId node{};
-    ClerkId clerk{};
+    ValidatorId validator{};
     friend bool operator==(const Writer&, const Writer&) = default;
   };
   struct Follower {
@@ -91,7 +94,7 @@ class Steward {
     std::set<std::string> forgotten;  ///< Keys whose erased rows are only in the store still.
     bool is_declared = false;
   };
-  /// A node that may answer eventual writes before the steward has them.
+  /// A node that may answer eventual writes before the replication coordinator has them.
   struct LocalWriter {
     Time heard_at;
     Time delivered_until;  ///< It has sent all that it had answered by then.
@@ -132,7 +135,7 @@ class Steward {
   /// Has the store lose them too, along with a write.
   void add_forgotten(Edits& edits);
 
-  void tell(const Subject& about, Note::ForVault body);
+  void tell(const Subject& about, Note::ForReplicaStore body);
   void send(NodeId to, Note note);
   void prepare(const Edits& edits, Proposal& proposal);
   void settle(const Edits& edits, bool is_stored);
@@ -144,9 +147,9 @@ class Steward {
     return node == links_.self ? NodeId{} : node;
   }
 
-  const std::shared_ptr<Deposit> deposit_;
+  const std::shared_ptr<CollectionCatalog> catalog_;
   const std::function<Time()> now_;
-  const std::shared_ptr<Vault> vault_;
+  const std::shared_ptr<ReplicaStore> replica_store_;
   Links links_;
   std::map<std::string, Collection> collections_;
   std::map<ProposalId, Proposal> proposals_;
@@ -154,7 +157,8 @@ class Steward {
   std::map<std::string, LocalWriter> writers_;  ///< By their names.
   /// Those that were cut off, and may read until then.
   std::map<NodeId, Time> strays_;
-  /// Until then an earlier steward's leases may hold. `never` until it has been sure.
+  /// Until then an earlier replication coordinator's leases may hold. `never` until it has been
+  /// sure.
   Time inherited_until_;
   std::uint64_t last_number_ = 0;  ///< Of proposals and terms.
 };

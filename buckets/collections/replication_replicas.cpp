@@ -1,14 +1,15 @@
-// A steward's way with replicas, leases and leaders.
+// A replication coordinator's way with replicas, leases and leaders.
 #include "buckets/collections/replication_coordinator.hpp"
 
 #include <algorithm>
 
 namespace sakia::impl {
 
-void Steward::hear(NodeId from, Note note) {
-  auto* body = std::get_if<Note::ForSteward>(&note.body);
+void ReplicationCoordinator::hear(NodeId from, Note note) {
+  auto* body = std::get_if<Note::ForReplicationCoordinator>(&note.body);
   if (body == nullptr) {
-    return vault_->hear(from, note.collection, note.ticket, std::get<Note::ForVault>(note.body));
+    return replica_store_->hear(from, note.collection, note.ticket,
+                                std::get<Note::ForReplicaStore>(note.body));
   }
   if (const auto* asked = std::get_if<note::Renew>(body)) return renew(from, *asked);
   if (auto* delivered = std::get_if<note::Deliver>(body)) return take(from, *delivered);
@@ -25,20 +26,20 @@ void Steward::hear(NodeId from, Note note) {
   std::visit([&, this](const auto& which) { this->on(about, which); }, *body);
 }
 
-void Steward::on(const Subject& about, const note::Join& join) {
+void ReplicationCoordinator::on(const Subject& about, const note::Join& join) {
   const auto distance = [&](NodeId node) {
     return links_.distance(about.node, node == NodeId{} ? links_.self : node);
   };
   NodeId nearest{};
   for (const auto& [node, follower] : about.collection.followers) {
-    if (!join.from_steward && follower.is_live && distance(node) < distance(nearest))
+    if (!join.from_replication && follower.is_live && distance(node) < distance(nearest))
       nearest = node;
   }
   send(nearest,
        {about.name, about.collection.followers.at(about.node).ticket, note::Supply{about.node}});
 }
 
-void Steward::on(const Subject& about, const note::Synced& /*synced*/) {
+void ReplicationCoordinator::on(const Subject& about, const note::Synced& /*synced*/) {
   Collection& collection = about.collection;
   collection.followers.at(about.node).is_live = true;
   if (collection.proposal != ProposalId{}) {
@@ -52,34 +53,34 @@ void Steward::on(const Subject& about, const note::Synced& /*synced*/) {
   publish(about.name, collection);
 }
 
-void Steward::on(const Subject& about, const note::Leave& /*leave*/) {
+void ReplicationCoordinator::on(const Subject& about, const note::Leave& /*leave*/) {
   on(about, note::Prepared{static_cast<std::uint64_t>(about.collection.proposal)});
   remove(about);
 }
 
-void Steward::on(const Subject& about, const note::Prepared& prepared) {
+void ReplicationCoordinator::on(const Subject& about, const note::Prepared& prepared) {
   const auto found = proposals_.find(ProposalId{prepared.proposal});
   if (found != proposals_.end()) found->second.awaited.erase({about.node, about.name});
 }
 
-void Steward::on(const Subject& about, const note::Claim& claim) {
-  about.collection.claims.push_back({about.node, claim.clerk});
+void ReplicationCoordinator::on(const Subject& about, const note::Claim& claim) {
+  about.collection.claims.push_back({about.node, claim.validator});
   review(about.name, about.collection);
 }
 
-void Steward::on(const Subject& about, const note::Yield& yield) {
+void ReplicationCoordinator::on(const Subject& about, const note::Yield& yield) {
   Collection& collection = about.collection;
-  const Writer writer{about.node, yield.clerk};
+  const Writer writer{about.node, yield.validator};
   std::erase(collection.claims, writer);
   if (collection.leader == writer) {
     collection.leader.reset();
-    // It may have prepared a cut that never came.
+    // It may have prepared a commit batch that never came.
     if (collection.proposal == ProposalId{}) tell(about, note::Settle{false});
   }
   review(about.name, collection);
 }
 
-void Steward::remove(const Subject& about) {
+void ReplicationCoordinator::remove(const Subject& about) {
   Collection& collection = about.collection;
   if (collection.followers.erase(about.node) == 0) return;
   std::erase_if(collection.claims, [&](const Writer& one) { return one.node == about.node; });
@@ -87,7 +88,7 @@ void Steward::remove(const Subject& about) {
   review(about.name, collection);
 }
 
-void Steward::review(const std::string& name, Collection& collection) {
+void ReplicationCoordinator::review(const std::string& name, Collection& collection) {
   if (!collection.leader && collection.proposal == ProposalId{}) {
     if (!collection.followers.contains(collection.last_leader)) collection.last_leader = {};
     if (!collection.claims.empty()) {
@@ -96,7 +97,7 @@ void Steward::review(const std::string& name, Collection& collection) {
       collection.last_leader = next.node;
       collection.term = Term{++last_number_};
       collection.is_recalled = false;
-      tell({name, collection, next.node}, note::Lead{next.clerk, collection.term});
+      tell({name, collection, next.node}, note::Lead{next.validator, collection.term});
     }
   }
   if (const auto leader = collection.leader) {
@@ -109,11 +110,11 @@ void Steward::review(const std::string& name, Collection& collection) {
   publish(name, collection);
 }
 
-void Steward::renew(NodeId node, const note::Renew& asked) {
+void ReplicationCoordinator::renew(NodeId node, const note::Renew& asked) {
   note::Grant grant{.granted_at = now_()};
   bool may_write = false;
   // Its clock is read later, so the lease ends no sooner here than there.
-  if (deposit_->is_sure()) {
+  if (catalog_->is_sure()) {
     grant.asked_at = asked.asked_at;
     leases_[node] = now_() + read_lease;
   }
@@ -125,10 +126,10 @@ void Steward::renew(NodeId node, const note::Renew& asked) {
   }
   hear_writer(node, asked, may_write);
   send(node, {{}, 0, std::move(grant)});
-  vault_->advance();
+  replica_store_->advance();
 }
 
-void Steward::on_down(NodeId node) {
+void ReplicationCoordinator::on_down(NodeId node) {
   const bool may_read = std::ranges::any_of(collections_, [&](const auto& entry) {
     return entry.second.is_strong && entry.second.followers.contains(node);
   });
@@ -136,21 +137,22 @@ void Steward::on_down(NodeId node) {
   for (auto& [name, collection] : collections_) remove({name, collection, node});
 }
 
-void Steward::assign(const std::string& name, std::set<NodeId> holders, NodeId leader) {
+void ReplicationCoordinator::assign(const std::string& name, std::set<NodeId> holders,
+                                    NodeId leader) {
   Collection& collection = collections_.at(name);
   collection.kept_at = std::move(holders);
   collection.meant_leader = own_if_self(leader);
   review(name, collection);
 }
 
-void Steward::unassign(const std::vector<CollectionSpec>& kept) {
+void ReplicationCoordinator::unassign(const std::vector<CollectionSpec>& kept) {
   for (auto& [name, collection] : collections_) {
     collection.meant_leader.reset();
     if (std::ranges::count(kept, name, &CollectionSpec::name) == 0) collection.kept_at.clear();
   }
 }
 
-bool Steward::is_live_at(const std::string& name, NodeId node) const {
+bool ReplicationCoordinator::is_live_at(const std::string& name, NodeId node) const {
   const Collection& collection = collections_.at(name);
   const auto found = collection.followers.find(own_if_self(node));
   if (found == collection.followers.end() || !found->second.is_live) return false;

@@ -32,42 +32,44 @@ void for_those_of(Map& map, const order::Cancel& cancel, Visit visit) {
 
 }  // namespace
 
-Clerk::Clerk(const Plan& plan, std::shared_ptr<VaultAccess> access, std::vector<Order>& orders)
+TransactionValidator::TransactionValidator(const Plan& plan,
+                                           std::shared_ptr<CollectionAccess> access,
+                                           std::vector<Order>& orders)
     : plan_{plan}, access_{std::move(access)}, orders_{orders} {}
 
-Clerk::~Clerk() {
+TransactionValidator::~TransactionValidator() {
   bell_.reset();
   for (const auto& [index, lane] : lanes_) {
-    if (id_ && lane.has_claimed) access_->vault->yield(name_of(index), *id_);
+    if (id_ && lane.has_claimed) access_->replica_store->yield(name_of(index), *id_);
   }
 }
 
-Vault& Clerk::vault() {
-  Vault& found = *access_->vault;
+ReplicaStore& TransactionValidator::replica_store() {
+  ReplicaStore& found = *access_->replica_store;
   if (id_) return found;
-  id_ = found.new_clerk();
-  bell_ = std::make_shared<Vault::Bell>([this] {
+  id_ = found.new_validator();
+  bell_ = std::make_shared<ReplicaStore::Bell>([this] {
     const bool is_due = std::ranges::any_of(lanes_, [&](const auto& entry) {
       const Replica::Lead* lead = lead_of(entry.second);
       return lead == nullptr ? entry.second.replica != nullptr
                              : lead->is_recalled || !entry.second.has_begun;
     });
-    if (is_due) access_->wake_ledger();
+    if (is_due) access_->wake_engine();
   });
   found.listen(bell_);
   return found;
 }
 
-const std::string& Clerk::name_of(CollectionIndex index) const {
+const std::string& TransactionValidator::name_of(CollectionIndex index) const {
   return plan_.spec.collections[index].name;
 }
 
-Replica::Lead* Clerk::lead_of(const Lane& lane) const {
-  if (!lane.replica || !lane.replica->lead || lane.replica->lead->clerk != id_) return nullptr;
+Replica::Lead* TransactionValidator::lead_of(const Lane& lane) const {
+  if (!lane.replica || !lane.replica->lead || lane.replica->lead->validator != id_) return nullptr;
   return &*lane.replica->lead;
 }
 
-void Clerk::run(order::Run run) {
+void TransactionValidator::run(order::Run run) {
   const InvocationKey key = run.invocation->key();
   const FunctionPlan& function = plan_.functions[run.invocation->function];
   if (is_tied(key.request)) return void(held_.emplace(key, std::move(run)));
@@ -80,17 +82,17 @@ void Clerk::run(order::Run run) {
   lanes_[*function.strong].waiting.push_back(key);
 }
 
-bool Clerk::lacks_room(CollectionIndex index, const Row& row) {
-  if (vault().arena().has_room()) return false;
+bool TransactionValidator::lacks_room(CollectionIndex index, const Row& row) {
+  if (replica_store().arena().has_room()) return false;
   if (row.value) return true;
-  const Replica* known = vault().find(name_of(index));
+  const Replica* known = replica_store().find(name_of(index));
   return known != nullptr && !known->is_strong && known->stable.stamp_of(row.key) == Stamp{};
 }
 
-bool Clerk::is_too_large(const event::Import& rows) {
+bool TransactionValidator::is_too_large(const event::Import& rows) {
   // As one invocation may, an import passes the limit by a little.
   constexpr std::uint64_t excess = 4 * limits::mib;
-  const Replica* known = vault().find(name_of(rows.collection));
+  const Replica* known = replica_store().find(name_of(rows.collection));
   std::uint64_t added = 0;
   std::uint64_t freed = excess;
   for (const Row& row : *rows.rows) {
@@ -98,10 +100,10 @@ bool Clerk::is_too_large(const event::Import& rows) {
     if (old) freed += block_alignment + row.key.size() + old->size();
     if (row.value) added += block_alignment + row.size();
   }
-  return added > freed && !vault().arena().has_room(added - freed);
+  return added > freed && !replica_store().arena().has_room(added - freed);
 }
 
-void Clerk::import(event::Import rows) {
+void TransactionValidator::import(event::Import rows) {
   if (is_too_large(rows) || std::ranges::any_of(*rows.rows, [&](auto& row) {
         return lacks_room(rows.collection, row);
       })) {
@@ -113,26 +115,26 @@ void Clerk::import(event::Import rows) {
   }
 }
 
-void Clerk::apply_import(event::Import& rows) {
-  const Replica* known = vault().find(name_of(rows.collection));
+void TransactionValidator::apply_import(event::Import& rows) {
+  const Replica* known = replica_store().find(name_of(rows.collection));
   const Stamp seen = known == nullptr ? Stamp{} : known->stable.newest();
   for (const Row& row : *rows.rows) write(rows.collection, row, seen);
   imported_.push_back(std::move(rows.answer));
 }
 
-bool Clerk::wants_lead(const Lane& lane) const {
+bool TransactionValidator::wants_lead(const Lane& lane) const {
   return !lane.imports.empty() || (!is_paused_ && !lane.waiting.empty());
 }
 
-void Clerk::step() {
+void TransactionValidator::step() {
   for (auto& [index, lane] : lanes_) {
     if (lane.replica || wants_lead(lane)) step(index, lane);
   }
 }
 
-void Clerk::step(CollectionIndex index, Lane& lane) {
-  Vault& held = vault();
-  const ClerkId id = id_.value_or(ClerkId{});
+void TransactionValidator::step(CollectionIndex index, Lane& lane) {
+  ReplicaStore& held = replica_store();
+  const ValidatorId id = id_.value_or(ValidatorId{});
   const Replica::Lead* lead = lead_of(lane);
   if (lead != nullptr && lead->is_recalled && lane.has_begun) {
     if (lane.running > 0 || lane.is_touched || lane.is_storing) return;
@@ -145,15 +147,15 @@ void Clerk::step(CollectionIndex index, Lane& lane) {
     held.claim(name_of(index), id);
   if (lead = lead_of(lane); lead == nullptr) return;
 
-  // It works a little even if it is recalled at once, or two ledgers could pass the lead for ever.
+  // It works a little even if it is recalled at once, or two engines could pass the lead for ever.
   for (; !lane.runs_one_alone && !lane.imports.empty(); lane.imports.pop_front()) {
     apply_import(lane.imports.front());
   }
   if (!is_paused_) start_writers(lane);
-  if (!std::exchange(lane.has_begun, true) && lead->is_recalled) access_->wake_ledger();
+  if (!std::exchange(lane.has_begun, true) && lead->is_recalled) access_->wake_engine();
 }
 
-void Clerk::start_writers(Lane& lane) {
+void TransactionValidator::start_writers(Lane& lane) {
   for (; !lane.waiting.empty() && !lane.runs_one_alone; lane.waiting.pop_front()) {
     const auto found = waiting_.find(lane.waiting.front());
     if (found == waiting_.end()) continue;
@@ -167,22 +169,23 @@ void Clerk::start_writers(Lane& lane) {
   }
 }
 
-void Clerk::forget_running(Lane& lane, InvocationKey key) {
+void TransactionValidator::forget_running(Lane& lane, InvocationKey key) {
   lane.running -= running_.erase(key);
   if (lane.running == 0) lane.runs_one_alone = false;
 }
 
-bool Clerk::validate(Lane& lane, Writer& writer, const Dealings& dealings) {
+bool TransactionValidator::validate(Lane& lane, Writer& writer,
+                                    const ReadWriteSet& read_write_set) {
   const RowTable& draft = lead_of(lane)->draft;
-  const auto is_strong = [&](const Dealings::Write& one) {
+  const auto is_strong = [&](const ReadWriteSet::Write& one) {
     return plan_.spec.collections[one.collection].is_strong;
   };
-  const auto still_holds = [&](const Dealings::Read& read) {
+  const auto still_holds = [&](const ReadWriteSet::Read& read) {
     return draft.stamp_of(read.key) == read.stamp;
   };
   // One that only read takes its place in the order where its copy was made.
-  if (!writer.has_lost_draft && (std::ranges::none_of(dealings.writes, is_strong) ||
-                                 std::ranges::all_of(dealings.reads, still_holds))) {
+  if (!writer.has_lost_draft && (std::ranges::none_of(read_write_set.writes, is_strong) ||
+                                 std::ranges::all_of(read_write_set.reads, still_holds))) {
     if (++lane.streak % streak_per_step == 0) ++lane.window;
     return true;
   }
@@ -196,33 +199,34 @@ bool Clerk::validate(Lane& lane, Writer& writer, const Dealings& dealings) {
   return false;
 }
 
-Clerk::Verdict Clerk::commit(const event::Committed& committed) {
-  static const Dealings nothing;
-  const Dealings& dealings = committed.commit.dealings ? *committed.commit.dealings : nothing;
+TransactionValidator::Verdict TransactionValidator::commit(const event::Committed& committed) {
+  static const ReadWriteSet nothing;
+  const ReadWriteSet& read_write_set =
+      committed.commit.read_write_set ? *committed.commit.read_write_set : nothing;
   const FunctionPlan& function = plan_.functions[committed.function];
   if (function.strong && function.writes_strong) {
     Lane& lane = lanes_.at(*function.strong);
-    const bool is_valid = validate(lane, running_.at(committed.key), dealings);
+    const bool is_valid = validate(lane, running_.at(committed.key), read_write_set);
     forget_running(lane, committed.key);
     if (!is_valid) return Verdict::conflict;
-  } else if (dealings.writes.empty()) {
+  } else if (read_write_set.writes.empty()) {
     return Verdict::untouched;
   }
   const auto is_too_much = [this](const auto& one) { return lacks_room(one.collection, one.row); };
-  if (std::ranges::any_of(dealings.writes, is_too_much)) return Verdict::full;
+  if (std::ranges::any_of(read_write_set.writes, is_too_much)) return Verdict::full;
   if (function.strong && function.writes_strong) lanes_.at(*function.strong).is_touched = true;
-  for (const auto& [index, row] : dealings.writes) write(index, row, dealings.seen);
+  for (const auto& [index, row] : read_write_set.writes) write(index, row, read_write_set.seen);
   tie(committed.key.request);
   return Verdict::taken;
 }
 
-std::string Clerk::describe_full() const {
+std::string TransactionValidator::describe_full() const {
   return "cannot write: collections take all the " +
-         format_size(access_->vault->arena().allowance()) +
+         format_size(access_->replica_store->arena().allowance()) +
          " that they may on this node (erase keys, or raise --store-size)";
 }
 
-void Clerk::describe(RequestId request, RequestActivity& activity) const {
+void TransactionValidator::describe(RequestId request, RequestActivity& activity) const {
   using State = RequestActivity::Invocation::State;
   for_those_of(waiting_, {request}, [&](InvocationKey key, FunctionIndex function) {
     // Half the list is left to the scheduler.
@@ -232,21 +236,21 @@ void Clerk::describe(RequestId request, RequestActivity& activity) const {
   });
 }
 
-void Clerk::describe(AppActivity& activity) const {
+void TransactionValidator::describe(AppActivity& activity) const {
   for (const auto& [key, writer] : waiting_)
     ++activity.functions[invocation_of(writer).function].queued;
 }
 
-void Clerk::write(CollectionIndex index, Row row, Stamp seen) {
+void TransactionValidator::write(CollectionIndex index, Row row, Stamp seen) {
   Lane& lane = lanes_[index];
-  row.stamp = vault().stamp(seen);
+  row.stamp = replica_store().stamp(seen);
   if (Replica::Lead* lead = lead_of(lane)) lead->draft.apply(row);
   lane.is_touched = true;
   Row& latest = lane.unsaved[row.key];
   latest = std::move(row);
 }
 
-bool Clerk::give_up(const Invocation& invocation) {
+bool TransactionValidator::give_up(const Invocation& invocation) {
   const auto strong = plan_.functions[invocation.function].strong;
   if (!strong || !running_.contains(invocation.key())) return false;
   Lane& lane = lanes_.at(*strong);
@@ -256,7 +260,7 @@ bool Clerk::give_up(const Invocation& invocation) {
   return true;
 }
 
-void Clerk::cancel(const order::Cancel& cancel) {
+void TransactionValidator::cancel(const order::Cancel& cancel) {
   for_those_of(held_, cancel, [&](InvocationKey key, FunctionIndex) { held_.erase(key); });
   for_those_of(waiting_, cancel, [&](InvocationKey key, FunctionIndex) { waiting_.erase(key); });
   for_those_of(running_, cancel, [&](InvocationKey key, FunctionIndex function) {
@@ -264,7 +268,8 @@ void Clerk::cancel(const order::Cancel& cancel) {
   });
 }
 
-std::vector<Edits> Clerk::take_edits(std::vector<std::shared_ptr<PutResult>>& imported) {
+std::vector<Edits> TransactionValidator::take_edits(
+    std::vector<std::shared_ptr<PutResult>>& imported) {
   std::ranges::move(std::exchange(imported_, {}), std::back_inserter(imported));
   storing_tied_ = std::exchange(tied_, {});
   is_storing_ = true;
@@ -282,7 +287,7 @@ std::vector<Edits> Clerk::take_edits(std::vector<std::shared_ptr<PutResult>>& im
   return all;
 }
 
-void Clerk::on_stored() {
+void TransactionValidator::on_stored() {
   is_storing_ = false;
   for (auto& [index, lane] : lanes_) lane.is_storing = false;
   // One that is tied again has written in a later commit, which what is held may have to read.
@@ -294,24 +299,24 @@ void Clerk::on_stored() {
   }
 }
 
-Persist Clerk::propose() {
-  const auto steward = access_->steward.lock();
+Persist TransactionValidator::propose() {
+  const auto replication = access_->replication.lock();
   std::vector<std::shared_ptr<PutResult>> no_imports;
-  proposal_ = steward->propose(take_edits(no_imports)).value_or(ProposalId{});
-  const auto tell = [post = access_->post, weak = access_->steward,
+  proposal_ = replication->propose(take_edits(no_imports)).value_or(ProposalId{});
+  const auto tell = [post = access_->post, weak = access_->replication,
                      id = proposal_](bool is_stored) {
     post([weak, id, is_stored] { weak.lock()->settle(id, is_stored); });
   };
-  return {.edits = steward->release(proposal_), .is_stored = answer_with(false, tell)};
+  return {.edits = replication->release(proposal_), .is_stored = answer_with(false, tell)};
 }
 
-void Clerk::on_written() {
-  access_->steward.lock()->settle(proposal_, true);
+void TransactionValidator::on_written() {
+  access_->replication.lock()->settle(proposal_, true);
   on_stored();
 }
 
-std::set<RequestId> Clerk::on_unwritten() {
-  access_->steward.lock()->settle(proposal_, false);
+std::set<RequestId> TransactionValidator::on_unwritten() {
+  access_->replication.lock()->settle(proposal_, false);
   for (auto& [key, writer] : running_) {
     const Lane& lane =
         lanes_.at(plan_.functions[invocation_of(writer).function].strong.value_or(0));

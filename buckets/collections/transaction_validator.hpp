@@ -10,10 +10,10 @@
 
 namespace sakia::impl {
 
-/// A ledger's way with collections. Writers of a strong collection run side by side on copies of
+/// An engine's way with collections. Writers of a strong collection run side by side on copies of
 /// its leader's draft. One whose reads are out of date as it commits runs again, and after two such
 /// conflicts alone. A request that has written starts nothing more until that is stored.
-class Clerk {
+class TransactionValidator {
  public:
   enum class Verdict {
     untouched,  ///< It has done nothing that must be stored.
@@ -23,9 +23,10 @@ class Clerk {
   };
 
   /// It adds to `orders`. Both must outlive it.
-  Clerk(const Plan& plan, std::shared_ptr<VaultAccess> access, std::vector<Order>& orders);
-  Clerk(const Clerk&) = delete;
-  ~Clerk();
+  TransactionValidator(const Plan& plan, std::shared_ptr<CollectionAccess> access,
+                       std::vector<Order>& orders);
+  TransactionValidator(const TransactionValidator&) = delete;
+  ~TransactionValidator();
 
   /// Passes it on, now or once it may start.
   void run(order::Run run);
@@ -36,7 +37,7 @@ class Clerk {
   void import(event::Import rows);
   /// Meanwhile it starts no writer, since that would hold imports up and not run.
   void pause(bool is_paused) { is_paused_ = is_paused; }
-  /// After any number of those, and when `VaultAccess::wake_ledger` has asked for it.
+  /// After any number of those, and when `CollectionAccess::wake_engine` has asked for it.
   void step();
 
   /// Holds the request's invocations until the next edits are stored.
@@ -57,7 +58,7 @@ class Clerk {
 
   // Outside a server, in place of those two.
 
-  /// The steward hears how it has ended even if this clerk has gone by then.
+  /// The replication coordinator hears how it has ended even if this validator has gone by then.
   Persist propose();
   void on_written();
   /// Forgets all that is not stored, and returns the requests that were tied to it.
@@ -89,7 +90,7 @@ class Clerk {
     std::size_t streak = 0;                  ///< Of commits, since the window last changed.
   };
 
-  Vault& vault();
+  ReplicaStore& replica_store();
   [[nodiscard]] const std::string& name_of(CollectionIndex index) const;
   [[nodiscard]] Replica::Lead* lead_of(const Lane& lane) const;
   [[nodiscard]] bool wants_lead(const Lane& lane) const;
@@ -101,14 +102,14 @@ class Clerk {
   void write(CollectionIndex index, Row row, Stamp seen);
   void apply_import(event::Import& rows);
   /// Returns false if it is to run again.
-  bool validate(Lane& lane, Writer& writer, const Dealings& dealings);
+  bool validate(Lane& lane, Writer& writer, const ReadWriteSet& read_write_set);
   void forget_running(Lane& lane, InvocationKey key);
 
   const Plan& plan_;
-  const std::shared_ptr<VaultAccess> access_;
+  const std::shared_ptr<CollectionAccess> access_;
   std::vector<Order>& orders_;
-  std::optional<ClerkId> id_;  ///< Once it has used the vault.
-  std::shared_ptr<Vault::Bell> bell_;
+  std::optional<ValidatorId> id_;  ///< Once it has used the replica store.
+  std::shared_ptr<ReplicaStore::Bell> bell_;
 
   std::map<CollectionIndex, Lane> lanes_;
   std::map<InvocationKey, Writer> waiting_;

@@ -1,5 +1,5 @@
-// Rows, and the payloads beside them. A request, a stream and a parcel each own a family of blobs,
-// whose keys start with the owner's.
+// Rows, and the payloads beside them. A request, a stream and an outbox entry each own a family of
+// blobs, whose keys start with the owner's.
 #pragma once
 
 #include "buckets/durable_store.hpp"

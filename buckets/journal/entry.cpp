@@ -75,13 +75,14 @@ void write_lasting(Batch& batch, AppSlot& app, const Changes& changes) {
   write_rows(batch, app.name, changes.edits);
   for (const auto& change : changes.streams) write_stream(batch, app, {changes.deployment, change});
 
-  std::set<ParcelId> delivered{changes.delivered_parcels.begin(), changes.delivered_parcels.end()};
-  for (const auto& [id, parcel] : changes.new_parcels) {
+  std::set<OutboxEntryId> delivered{changes.delivered_outbox_entries.begin(),
+                                    changes.delivered_outbox_entries.end()};
+  for (const auto& [id, outbox_entry] : changes.new_outbox_entries) {
     if (delivered.erase(id) > 0) continue;
-    const std::string key = keys::parcel(app.number, id);
-    batch.put(records, key, Blobs{}.write(batch, key, {}, pack(parcel), Blobs::Mode::add));
+    const std::string key = keys::outbox_entry(app.number, id);
+    batch.put(records, key, Blobs{}.write(batch, key, {}, pack(outbox_entry), Blobs::Mode::add));
   }
-  for (const ParcelId& id : delivered) erase_under(batch, keys::parcel(app.number, id));
+  for (const OutboxEntryId& id : delivered) erase_under(batch, keys::outbox_entry(app.number, id));
 }
 
 /// Its requests go later, in small steps.
@@ -91,7 +92,7 @@ void delete_app(Batch& batch, const AppSlot& app) {
   batch.erase_objects(app.name);
   erase_collections(batch, app.name);
   erase_under(batch, keys::streams(app.number));
-  erase_under(batch, keys::parcels(app.number));
+  erase_under(batch, keys::outbox_entries(app.number));
   erase_under(batch, keys::kept(app.number));
   if (app.has_files) erase_under(batch, keys::files);
 }

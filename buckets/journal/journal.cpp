@@ -67,7 +67,7 @@ void Journal::stop() {
   thread_.join();
 }
 
-std::string Journal::ailment() const {
+std::string Journal::unhealthy_reason() const {
   const std::lock_guard lock{mutex_};
   return is_failing_ ? last_error_ : "";
 }

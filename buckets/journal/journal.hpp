@@ -39,7 +39,7 @@ class Journal {
   void stop();
 
   /// Empty, or why nothing can be written.
-  [[nodiscard]] std::string ailment() const;
+  [[nodiscard]] std::string unhealthy_reason() const;
   [[nodiscard]] bool is_failing() const { return is_failing_; }
   /// The weight of the entries that are not stored yet.
   [[nodiscard]] std::uint64_t backlog() const { return backlog_; }

@@ -71,13 +71,13 @@ std::string stream(AppNumber app, std::string_view trigger) {
   return joined(streams(app), trigger.size()).append(trigger);
 }
 
-std::string parcels(AppNumber app) { return joined("p", app); }
+std::string outbox_entries(AppNumber app) { return joined("p", app); }
 
-std::string parcel(AppNumber app, const ParcelId& id) {
-  return joined(parcels(app), from_time(id.at), id.origin, id.serial);
+std::string outbox_entry(AppNumber app, const OutboxEntryId& id) {
+  return joined(outbox_entries(app), from_time(id.at), id.origin, id.serial);
 }
 
-ParcelId parcel_of(std::string_view key) {
+OutboxEntryId outbox_entry_of(std::string_view key) {
   return {to_time(number_at(key, 1 + number_size)), number_at(key, 1 + 2 * number_size),
           last_number(key)};
 }

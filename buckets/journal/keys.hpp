@@ -39,9 +39,9 @@ std::string kept(AppNumber app, RequestId request);
 std::string streams(AppNumber app);
 /// Its rows follow with a number each.
 std::string stream(AppNumber app, std::string_view trigger);
-std::string parcels(AppNumber app);
-std::string parcel(AppNumber app, const ParcelId& id);
-ParcelId parcel_of(std::string_view key);
+std::string outbox_entries(AppNumber app);
+std::string outbox_entry(AppNumber app, const OutboxEntryId& id);
+OutboxEntryId outbox_entry_of(std::string_view key);
 
 /// Sorts requests by their age, in 24 bytes.
 std::string position(const RequestSummary& request);

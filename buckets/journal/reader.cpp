@@ -144,9 +144,9 @@ StoredStreams JournalReader::streams(AppNumber app, const StoreOf& store_of) {
     }
     slot.blobs = std::move(reader).blobs();
   }
-  for (const auto& [key, value] : rows_under(*disk, keys::parcels(app))) {
-    found.streams.parcels[keys::parcel_of(key)] =
-        RowReader{*disk, key, &store_of(0)}.read<Parcel>(unpack<JournalRow>(value));
+  for (const auto& [key, value] : rows_under(*disk, keys::outbox_entries(app))) {
+    found.streams.outbox_entries[keys::outbox_entry_of(key)] =
+        RowReader{*disk, key, &store_of(0)}.read<OutboxEntry>(unpack<JournalRow>(value));
   }
   return found;
 }

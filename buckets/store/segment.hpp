@@ -90,8 +90,8 @@ class Block {
   Block& operator=(const Block&) = delete;
   ~Block();
 
-  /// Its bytes are on another node, and it has no segment. Only a ledger, a scheduler and the relay
-  /// meet such a block.
+  /// Its bytes are on another node, and it has no segment. Only an engine, a scheduler and the
+  /// relay meet such a block.
   [[nodiscard]] bool is_remote() const { return !segment_; }
   [[nodiscard]] const std::shared_ptr<Segment>& segment() const { return segment_; }
   [[nodiscard]] Extent extent() const { return extent_; }

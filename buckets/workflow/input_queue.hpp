@@ -32,11 +32,12 @@ class InputQueue {
     return position <= hold() && position < first_position();
   }
   /// Objects of one position go by `rank`, and then by their arrival.
-  void push(Time position, Time rank, Crossing crossing) {
-    waiting_.emplace_hint(waiting_.end(), std::pair{position, rank}, std::move(crossing));
+  void push(Time position, Time rank, CrossRequestObject cross_request_object) {
+    waiting_.emplace_hint(waiting_.end(), std::pair{position, rank},
+                          std::move(cross_request_object));
   }
   /// The first object, unless it is held.
-  std::optional<Crossing> pop() {
+  std::optional<CrossRequestObject> pop() {
     if (waiting_.empty() || first_position() > hold()) return std::nullopt;
     return std::move(waiting_.extract(waiting_.begin()).mapped());
   }
@@ -48,13 +49,13 @@ class InputQueue {
     return waiting_.empty() ? never : waiting_.begin()->first.first;
   }
 
-  /// For requests that this ledger cannot see: those of other versions, and those that are yet to
+  /// For requests that this engine cannot see: those of other versions, and those that are yet to
   /// be resumed.
   Time outside_hold = never;
 
  private:
   std::multiset<Time> holds_;
-  std::multimap<std::pair<Time, Time>, Crossing> waiting_;
+  std::multimap<std::pair<Time, Time>, CrossRequestObject> waiting_;
 };
 
 }  // namespace sakia::impl

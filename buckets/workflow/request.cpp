@@ -149,14 +149,14 @@ void Request::on(event::Committed& committed) {
     error_ = "function " + quote(plan().functions[committed.function].spec.name) + refusal;
     return;
   }
-  using Verdict = Clerk::Verdict;
-  const Verdict verdict = scope_.clerk && unfinished_.contains(committed.function)
-                              ? scope_.clerk->commit(committed)
+  using Verdict = TransactionValidator::Verdict;
+  const Verdict verdict = scope_.validator && unfinished_.contains(committed.function)
+                              ? scope_.validator->commit(committed)
                               : Verdict::untouched;
   if (verdict == Verdict::full) {
     // It stays among the calls, for a retry.
     error_ = "function " + quote(plan().functions[committed.function].spec.name) + " " +
-             scope_.clerk->describe_full();
+             scope_.validator->describe_full();
     return;
   }
   if (verdict == Verdict::conflict || !finish(committed.function)) return;
@@ -207,7 +207,7 @@ void Request::tell_finished(InvocationKey key, FunctionIndex function) {
 void Request::on(const event::GaveUp& gave_up) {
   const Invocation& invocation = *gave_up.invocation;
   if (!finish(invocation.function)) return;
-  if (scope_.clerk && scope_.clerk->give_up(invocation)) note_effect();
+  if (scope_.validator && scope_.validator->give_up(invocation)) note_effect();
   const FunctionPlan& function = plan().functions[invocation.function];
 
   if (!function.on_failure && !is_tolerated(invocation)) {
@@ -267,7 +267,7 @@ void Request::deliver(BucketIndex bucket, const ObjectPtr& object) {
 void Request::give(TriggerIndex trigger, const ObjectPtr& object) {
   const Scope scope = plan().triggers[trigger].type.scope;
   if (scope == Scope::app) {
-    scope_.crossings.push_back({trigger, object});
+    scope_.cross_request_objects.push_back({trigger, object});
     return note_effect();
   }
   if (scope == Scope::actor) scope_.out.handoffs.push_back({trigger, info_->id, object});

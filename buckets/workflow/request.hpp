@@ -80,11 +80,11 @@ class Request {
   /// No function of it starts before its first checkpoint is stored.
   void start_when_stored() { starts_when_stored_ = needs_checkpoint_ = true; }
   /// It has done what must not be done again.
-  void note_effect() { is_tied_to_cut_ = has_unsaved_effect_ = needs_checkpoint_ = true; }
+  void note_effect() { is_tied_to_commit_batch_ = has_unsaved_effect_ = needs_checkpoint_ = true; }
   [[nodiscard]] bool needs_checkpoint() const { return needs_checkpoint_; }
   [[nodiscard]] bool has_unsaved_effect() const { return has_unsaved_effect_; }
-  /// The next cut has an effect of it, and so must have its checkpoint.
-  [[nodiscard]] bool is_tied_to_cut() const { return is_tied_to_cut_; }
+  /// The next commit batch has an effect of it, and so must have its checkpoint.
+  [[nodiscard]] bool is_tied_to_commit_batch() const { return is_tied_to_commit_batch_; }
   /// The scheduler has an invocation of it.
   [[nodiscard]] bool is_working() const { return released_ > 0; }
   /// Without its deadline. None if it has failed in the middle of a commit, or fails now.
@@ -173,7 +173,7 @@ class Request {
   bool starts_when_stored_ = false;
   bool needs_checkpoint_ = false;
   bool has_unsaved_effect_ = false;
-  bool is_tied_to_cut_ = false;
+  bool is_tied_to_commit_batch_ = false;
   bool has_unsaved_work_ = false;
   bool is_torn_ = false;  ///< It failed in the middle of a commit.
 };

@@ -50,7 +50,7 @@ std::optional<Checkpoint> Request::take_checkpoint() {
     made.kept.push_back({plan().buckets[place.first].name, object});
   }
   for (const BucketIndex bucket : awaited_) made.awaited.push_back(plan().buckets[bucket].name);
-  needs_checkpoint_ = has_unsaved_effect_ = is_tied_to_cut_ = has_unsaved_work_ = false;
+  needs_checkpoint_ = has_unsaved_effect_ = is_tied_to_commit_batch_ = has_unsaved_work_ = false;
   return made;
 }
 

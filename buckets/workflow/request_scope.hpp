@@ -19,14 +19,14 @@
 
 namespace sakia::impl {
 
-/// Where a ledger runs. Only a server takes checkpoints, and has outsiders who can put objects.
+/// Where an engine runs. Only a server takes checkpoints, and has outsiders who can put objects.
 enum class Host { embedded, server };
 
 /// An object on its way to a cross-request trigger.
-struct Crossing {
+struct CrossRequestObject {
   TriggerIndex trigger = 0;
   ObjectPtr object;
-  std::optional<ParcelId> parcel{};  ///< Set on a server if it has to wait.
+  std::optional<OutboxEntryId> outbox_entry{};  ///< Set on a server if it has to wait.
 };
 
 /// What an app's requests share.
@@ -44,7 +44,7 @@ struct RequestScope {
     if (auto next = firing_order.finish(function)) start(std::move(*next));
   }
   void cancel(const order::Cancel& cancel) {
-    if (clerk) clerk->cancel(cancel);
+    if (validator) validator->cancel(cancel);
     out.orders.emplace_back(cancel);
     for (order::Run& next : firing_order.cancel(cancel)) start(std::move(next));
   }
@@ -74,17 +74,17 @@ struct RequestScope {
   TriggerEffects effects;
   std::vector<std::unique_ptr<TriggerHost>> stateless;  ///< By trigger; null for the others.
   std::vector<Switch> switches;                         ///< By trigger.
-  std::vector<Crossing> crossings;
+  std::vector<CrossRequestObject> cross_request_objects;
   Persisted persisted;  ///< On a server: what goes with the next checkpoints.
-  LedgerOutbox out;
-  std::unique_ptr<Clerk> clerk;  ///< Null if the app has no collections.
-  /// Outside a server: the `.persist` sends that go with the clerk's next edits.
+  EngineOutbox out;
+  std::unique_ptr<TransactionValidator> validator;  ///< Null if the app has no collections.
+  /// Outside a server: the `.persist` sends that go with the validator's next edits.
   std::vector<Commit::Send> tied_sends;
   FiringOrder firing_order{*plan};
 
  private:
   void start(order::Run run) {
-    clerk ? clerk->run(std::move(run)) : void(out.orders.emplace_back(std::move(run)));
+    validator ? validator->run(std::move(run)) : void(out.orders.emplace_back(std::move(run)));
   }
 };
 

@@ -89,17 +89,17 @@ void SharedTriggers::tell_or_report(Hosted& hosted, StreamEvent event) {
   if (!error.empty()) out.errors.push_back(std::move(error));
 }
 
-std::string SharedTriggers::give(const Crossing& crossing) {
-  return tell(hosted_.at(crossing.trigger),
-              {Kind::object, scope_.now, crossing.object, {}, scope_.clock_lag});
+std::string SharedTriggers::give(const CrossRequestObject& cross_request_object) {
+  return tell(hosted_.at(cross_request_object.trigger),
+              {Kind::object, scope_.now, cross_request_object.object, {}, scope_.clock_lag});
 }
 
-void SharedTriggers::give_or_keep(const Crossing& crossing) {
-  std::string error = give(crossing);
+void SharedTriggers::give_or_keep(const CrossRequestObject& cross_request_object) {
+  std::string error = give(cross_request_object);
   if (error.empty()) return;
-  auto& [first_error, objects] = out.refused[crossing.trigger];
+  auto& [first_error, objects] = out.refused[cross_request_object.trigger];
   if (first_error.empty()) first_error = std::move(error);
-  keep(hosted_.at(crossing.trigger), objects, crossing.object);
+  keep(hosted_.at(cross_request_object.trigger), objects, cross_request_object.object);
 }
 
 void SharedTriggers::ring_timers() {

@@ -35,10 +35,10 @@ class SharedTriggers {
 
   [[nodiscard]] bool has(TriggerIndex trigger) const { return hosted_.contains(trigger); }
   /// Returns the error if the trigger refuses the object.
-  std::string give(const Crossing& crossing);
+  std::string give(const CrossRequestObject& cross_request_object);
   /// The same for an object whose request may have ended. If it is refused, it is kept as a late
   /// one is.
-  void give_or_keep(const Crossing& crossing);
+  void give_or_keep(const CrossRequestObject& cross_request_object);
   void ring_timers();
   [[nodiscard]] Time next_timer() const;
   /// Before time moves on: says what their timers must wait for. While the app `is_full`

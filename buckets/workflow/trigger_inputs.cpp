@@ -87,11 +87,12 @@ void TriggerInputs::remove(Sender& sender) {
   }
 }
 
-Time TriggerInputs::rank_of(Sender& sender, const Crossing& crossing) {
-  if (!plan_.triggers[crossing.trigger].type.in_request_order) return {};
-  const auto index = std::ranges::lower_bound(ordered_, crossing.trigger) - ordered_.begin();
+Time TriggerInputs::rank_of(Sender& sender, const CrossRequestObject& cross_request_object) {
+  if (!plan_.triggers[cross_request_object.trigger].type.in_request_order) return {};
+  const auto index =
+      std::ranges::lower_bound(ordered_, cross_request_object.trigger) - ordered_.begin();
   Time& rank = sender.holds[static_cast<std::size_t>(index)].rank;
-  return rank = std::max(rank, crossing.object->ref().event_time.value_or(rank));
+  return rank = std::max(rank, cross_request_object.object->ref().event_time.value_or(rank));
 }
 
 Time TriggerInputs::place_of(TriggerIndex trigger, Time position) const {
@@ -102,19 +103,19 @@ bool TriggerInputs::is_next(TriggerIndex trigger, Time position) const {
   return queues_.at(trigger).is_next(place_of(trigger, position));
 }
 
-void TriggerInputs::push(Crossing crossing, Time position, Time rank) {
-  const TriggerIndex trigger = crossing.trigger;
+void TriggerInputs::push(CrossRequestObject cross_request_object, Time position, Time rank) {
+  const TriggerIndex trigger = cross_request_object.trigger;
   queues_.at(trigger).push(place_of(trigger, position), place_of(trigger, rank),
-                           std::move(crossing));
+                           std::move(cross_request_object));
   ++size_;
 }
 
-std::optional<Crossing> TriggerInputs::pop() {
+std::optional<CrossRequestObject> TriggerInputs::pop() {
   if (size_ == 0) return std::nullopt;
   for (auto& [trigger, queue] : queues_) {
-    if (auto crossing = queue.pop()) {
+    if (auto cross_request_object = queue.pop()) {
       --size_;
-      return crossing;
+      return cross_request_object;
     }
   }
   return std::nullopt;

@@ -50,11 +50,11 @@ class TriggerInputs {
   void remove(Sender& sender);
 
   /// Merges the commits of one request by event time, and keeps the order within each.
-  Time rank_of(Sender& sender, const Crossing& crossing);
+  Time rank_of(Sender& sender, const CrossRequestObject& cross_request_object);
   [[nodiscard]] bool is_next(TriggerIndex trigger, Time position) const;
-  void push(Crossing crossing, Time position, Time rank);
+  void push(CrossRequestObject cross_request_object, Time position, Time rank);
   /// The next object of any trigger that need wait no longer.
-  std::optional<Crossing> pop();
+  std::optional<CrossRequestObject> pop();
   void clear(TriggerIndex trigger);
   void hold_outside(TriggerIndex trigger, Time hold) { queues_.at(trigger).outside_hold = hold; }
 

@@ -25,19 +25,20 @@ std::optional<FunctionIndex> finished_by(const auto& /*other*/) { return std::nu
 
 }  // namespace
 
-Ledger::Ledger(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store,
-               std::uint64_t origin, Host host, std::shared_ptr<VaultAccess> access,
-               std::size_t most_firings)
+WorkflowEngine::WorkflowEngine(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store,
+                               std::uint64_t origin, Host host,
+                               std::shared_ptr<CollectionAccess> access, std::size_t most_firings)
     : scope_{std::move(plan), std::move(store), host},
       last_firing_{origin, 0},
       most_firings_{most_firings} {
   if (access) {
-    scope_.clerk = std::make_unique<Clerk>(*scope_.plan, std::move(access), scope_.out.orders);
+    scope_.validator =
+        std::make_unique<TransactionValidator>(*scope_.plan, std::move(access), scope_.out.orders);
   }
 }
 
 template <class RequestEvent>
-void Ledger::on(RequestEvent& event) {
+void WorkflowEngine::on(RequestEvent& event) {
   Entry* entry = find(request_of(event));
   if (entry == nullptr) return;
   if (const auto function = finished_by(event)) inputs_.on_finishing(entry->sender, *function);
@@ -45,31 +46,32 @@ void Ledger::on(RequestEvent& event) {
   settle(*entry);
 }
 
-void Ledger::on(event::Persisted& persisted) {
+void WorkflowEngine::on(event::Persisted& persisted) {
   persisted.request == RequestId{} ? on_edits_persisted(persisted.error)
                                    : on<event::Persisted>(persisted);
 }
 
-void Ledger::persist_edits() {
-  Clerk& clerk = *scope_.clerk;
-  if (clerk.is_storing() || !clerk.has_unsaved()) return;
-  scope_.out.persists.emplace_back(clerk.propose()).sends = std::exchange(scope_.tied_sends, {});
+void WorkflowEngine::persist_edits() {
+  TransactionValidator& validator = *scope_.validator;
+  if (validator.is_storing() || !validator.has_unsaved()) return;
+  scope_.out.persists.emplace_back(validator.propose()).sends =
+      std::exchange(scope_.tied_sends, {});
 }
 
-void Ledger::on_edits_persisted(const std::string& error) {
-  Clerk& clerk = *scope_.clerk;
+void WorkflowEngine::on_edits_persisted(const std::string& error) {
+  TransactionValidator& validator = *scope_.validator;
   std::set<RequestId> failed;
   if (error.empty()) {
-    clerk.on_written();
+    validator.on_written();
   } else {
-    failed = clerk.on_unwritten();
+    failed = validator.on_unwritten();
     scope_.tied_sends.clear();
   }
   const std::string cause = "cannot store its writes to collections: " + error;
   for (Outcome& outcome : std::exchange(tied_outcomes_, {})) {
     if (failed.contains(outcome.request))
       outcome = {outcome.request, Outcome::State::failed, cause};
-    if (clerk.is_tied(outcome.request)) {
+    if (validator.is_tied(outcome.request)) {
       tied_outcomes_.push_back(std::move(outcome));
     } else {
       scope_.out.news.emplace_back(std::move(outcome));
@@ -80,13 +82,13 @@ void Ledger::on_edits_persisted(const std::string& error) {
   }
 }
 
-void Ledger::apply(Event event) {
+void WorkflowEngine::apply(Event event) {
   std::visit([this](auto& which) { on(which); }, event);
   busy_with_.reset();
   settle_shared();
 }
 
-void Ledger::advance(Time now) {
+void WorkflowEngine::advance(Time now) {
   note_backlog();
   scope_.now = now;
   if (next_timer() > now) return;
@@ -109,26 +111,27 @@ void Ledger::advance(Time now) {
   settle_shared();
 }
 
-Time Ledger::next_timer() const {
-  const Time next =
-      std::min({alarms_.empty() ? never : alarms_.begin()->first, shared_.next_timer(), cut_at_});
+Time WorkflowEngine::next_timer() const {
+  const Time next = std::min(
+      {alarms_.empty() ? never : alarms_.begin()->first, shared_.next_timer(), commit_batch_at_});
   if (!drain_) return next;
   return std::min(
       {next, drain_->deadline, drain_->flushes.empty() ? never : drain_->flushes.begin()->first});
 }
 
-ObjectPtr Ledger::find(RequestId request, BucketIndex bucket, const std::string& key) const {
+ObjectPtr WorkflowEngine::find(RequestId request, BucketIndex bucket,
+                               const std::string& key) const {
   const auto found = requests_.find(request);
   return found == requests_.end() ? nullptr : found->second.request.find(bucket, key);
 }
 
-Ledger::Entry* Ledger::find(RequestId request) {
+WorkflowEngine::Entry* WorkflowEngine::find(RequestId request) {
   busy_with_ = request;
   const auto found = requests_.find(request);
   return found == requests_.end() ? nullptr : &found->second;
 }
 
-void Ledger::on(event::Begin& begin) {
+void WorkflowEngine::on(event::Begin& begin) {
   Entry& entry = open({begin.request, std::move(begin.params)}, nullptr);
   if (begin.timeout) {
     entry.request.timeout = *begin.timeout;
@@ -138,19 +141,19 @@ void Ledger::on(event::Begin& begin) {
   settle(entry);
 }
 
-void Ledger::on(event::Cancel& cancel) {
+void WorkflowEngine::on(event::Cancel& cancel) {
   Entry* entry = find(cancel.request);
   if (entry != nullptr) end(*entry, Outcome::State::cancelled, cancelled_text);
 }
 
-void Ledger::on(event::Drain& drain) {
+void WorkflowEngine::on(event::Drain& drain) {
   if (!drain_) drain_ = Drain{};
   ++drain_->callers;
   if (!drain.timeout) return;
   drain_->deadline = std::min(drain_->deadline, later(scope_.now, *drain.timeout));
 }
 
-void Ledger::on(event::Decided& decided) {
+void WorkflowEngine::on(event::Decided& decided) {
   std::vector<ObjectPtr> inputs;
   std::set<RequestId> owners;
   for (const HeldId& held : decided.objects) {
@@ -172,7 +175,7 @@ void Ledger::on(event::Decided& decided) {
   for (const RequestId owner : owners) settle(requests_.at(owner));
 }
 
-void Ledger::on(event::ActorRestarted& restarted) {
+void WorkflowEngine::on(event::ActorRestarted& restarted) {
   const TriggerIndex actor = restarted.trigger;
   const std::string error =
       describe_trigger(*scope_.plan, actor) + " failed: its bucket actor " + restarted.cause;
@@ -210,7 +213,8 @@ void Ledger::on(event::ActorRestarted& restarted) {
   handoffs.insert(handoffs.end(), closings.begin(), closings.end());
 }
 
-Ledger::Entry& Ledger::open(RequestInfo info, std::shared_ptr<std::uint64_t> shared_count) {
+WorkflowEngine::Entry& WorkflowEngine::open(RequestInfo info,
+                                            std::shared_ptr<std::uint64_t> shared_count) {
   const RequestId id = info.id;
   Entry& entry =
       requests_.try_emplace(id, scope_, std::move(info), std::move(shared_count)).first->second;
@@ -219,7 +223,7 @@ Ledger::Entry& Ledger::open(RequestInfo info, std::shared_ptr<std::uint64_t> sha
   return entry;
 }
 
-Ledger::Entry& Ledger::open_firing(Params params) {
+WorkflowEngine::Entry& WorkflowEngine::open_firing(Params params) {
   ++last_firing_.serial;
   // A server takes new requests while it waits to drain, and their firings are no runaway cycle.
   const bool is_draining = drain_ && (drain_->has_closed || !scope_.is_server);
@@ -232,18 +236,19 @@ Ledger::Entry& Ledger::open_firing(Params params) {
   } else {
     scope_.out.news.emplace_back(news::Fired{last_firing_});
     // Its inputs may come from commits that are not stored yet.
-    Clerk* clerk = scope_.clerk.get();
-    if (clerk != nullptr && (clerk->has_unsaved() || clerk->is_storing())) clerk->tie(last_firing_);
+    TransactionValidator* validator = scope_.validator.get();
+    if (validator != nullptr && (validator->has_unsaved() || validator->is_storing()))
+      validator->tie(last_firing_);
   }
   return entry;
 }
 
-void Ledger::count_as_firing(Entry& entry) {
+void WorkflowEngine::count_as_firing(Entry& entry) {
   entry.is_firing = true;
   ++firing_count_;
 }
 
-void Ledger::fail_firing(std::string error, std::optional<Checkpoint::Late> late) {
+void WorkflowEngine::fail_firing(std::string error, std::optional<Checkpoint::Late> late) {
   Entry& entry = open_firing({});
   if (late && scope_.is_server) {
     entry.fired_by = late->trigger + ":late";
@@ -253,7 +258,7 @@ void Ledger::fail_firing(std::string error, std::optional<Checkpoint::Late> late
   end(entry, Outcome::State::failed, std::move(error));
 }
 
-void Ledger::fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params) {
+void WorkflowEngine::fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params) {
   const TriggerPlan& planned = scope_.plan->triggers[trigger];
   Entry& entry = open_firing(std::move(params));
   if (scope_.is_server) entry.fired_by = planned.name;
@@ -261,22 +266,26 @@ void Ledger::fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params pa
   settle(entry);
 }
 
-void Ledger::pass_crossing(Entry& entry, Crossing crossing) {
-  const Time rank = inputs_.rank_of(entry.sender, crossing);
-  if (!shared_.has(crossing.trigger))
-    return next_cut_.forwarded.push_back(make_parcel(entry, crossing, rank));
-  if (is_full() || !inputs_.is_next(crossing.trigger, entry.sender.position)) {
-    if (scope_.is_server) crossing.parcel = make_parcel(entry, crossing, rank);
-    inputs_.push(std::move(crossing), entry.sender.position, rank);
-  } else if (std::string error = shared_.give(crossing); !error.empty()) {
+void WorkflowEngine::pass_cross_request_object(Entry& entry,
+                                               CrossRequestObject cross_request_object) {
+  const Time rank = inputs_.rank_of(entry.sender, cross_request_object);
+  if (!shared_.has(cross_request_object.trigger))
+    return next_commit_batch_.forwarded.push_back(
+        make_outbox_entry(entry, cross_request_object, rank));
+  if (is_full() || !inputs_.is_next(cross_request_object.trigger, entry.sender.position)) {
+    if (scope_.is_server)
+      cross_request_object.outbox_entry = make_outbox_entry(entry, cross_request_object, rank);
+    inputs_.push(std::move(cross_request_object), entry.sender.position, rank);
+  } else if (std::string error = shared_.give(cross_request_object); !error.empty()) {
     entry.request.fail(std::move(error));
   }
 }
 
-void Ledger::settle(Entry& entry) {
-  if (!scope_.crossings.empty()) inputs_.on_sending(entry.sender, scope_.now);
-  for (Crossing& crossing : scope_.crossings) pass_crossing(entry, std::move(crossing));
-  scope_.crossings.clear();
+void WorkflowEngine::settle(Entry& entry) {
+  if (!scope_.cross_request_objects.empty()) inputs_.on_sending(entry.sender, scope_.now);
+  for (CrossRequestObject& cross_request_object : scope_.cross_request_objects)
+    pass_cross_request_object(entry, std::move(cross_request_object));
+  scope_.cross_request_objects.clear();
   if (!entry.request.settle()) {
     inputs_.update(entry.sender, entry.request, scope_.now);
     if (scope_.is_server && entry.request.needs_checkpoint() &&
@@ -289,13 +298,13 @@ void Ledger::settle(Entry& entry) {
   end(entry, error.empty() ? Outcome::State::succeeded : Outcome::State::failed, error);
 }
 
-void Ledger::time_out(Entry& entry) {
+void WorkflowEngine::time_out(Entry& entry) {
   end(entry, Outcome::State::timed_out,
       "the request passed its deadline of " + format_duration(entry.request.timeout) + "; " +
           entry.request.describe_activity());
 }
 
-void Ledger::end(Entry& entry, Outcome::State state, std::string error) {
+void WorkflowEngine::end(Entry& entry, Outcome::State state, std::string error) {
   const RequestId id = entry.id;
   Outcome outcome{.request = id, .state = state, .error = std::move(error)};
   if (state == Outcome::State::succeeded) outcome.replies = entry.request.take_replies();
@@ -303,7 +312,7 @@ void Ledger::end(Entry& entry, Outcome::State state, std::string error) {
   if (entry.request.has_unfinished()) scope_.cancel({id, {}});
   if (scope_.is_server) {
     end_on_server(entry, std::move(outcome));
-  } else if (scope_.clerk && scope_.clerk->is_tied(id)) {
+  } else if (scope_.validator && scope_.validator->is_tied(id)) {
     tied_outcomes_.push_back(std::move(outcome));
   } else {
     report(std::move(outcome), entry.is_firing);
@@ -314,7 +323,7 @@ void Ledger::end(Entry& entry, Outcome::State state, std::string error) {
   requests_.erase(id);
 }
 
-void Ledger::report(Outcome outcome, bool is_firing) {
+void WorkflowEngine::report(Outcome outcome, bool is_firing) {
   const bool has_room = inputs_.size() < limits::waiting_objects;
   if (has_room || is_firing || outcome.state != Outcome::State::succeeded) {
     scope_.out.news.emplace_back(std::move(outcome));
@@ -323,32 +332,33 @@ void Ledger::report(Outcome outcome, bool is_firing) {
   }
 }
 
-void Ledger::set_alarm(Entry& entry, Time time) {
+void WorkflowEngine::set_alarm(Entry& entry, Time time) {
   if (entry.alarm == time) return;
   if (entry.alarm != never) alarms_.erase({entry.alarm, entry.id});
   if (time != never) alarms_.emplace(time, entry.id);
   entry.alarm = time;
 }
 
-void Ledger::settle_shared() {
+void WorkflowEngine::settle_shared() {
   while (take_shared_outbox() || drain_step()) {
   }
   busy_with_.reset();
 }
 
-void Ledger::note_backlog() { shared_.note_backlog(inputs_, is_paused_, is_full()); }
+void WorkflowEngine::note_backlog() { shared_.note_backlog(inputs_, is_paused_, is_full()); }
 
-bool Ledger::is_full() const {
+bool WorkflowEngine::is_full() const {
   return firing_count_ + shared_.out.request_count() >= most_firings_;
 }
 
-void Ledger::give_waiting() {
-  while (auto crossing = is_full() ? std::nullopt : inputs_.pop()) {
-    crossing->object = scope_.renew(*crossing->object);
-    shared_.give_or_keep(*crossing);
-    if (!crossing->parcel) continue;
-    if (new_parcels_.erase(*crossing->parcel) == 0) {
-      next_cut_.changes.delivered_parcels.push_back(*crossing->parcel);
+void WorkflowEngine::give_waiting() {
+  while (auto cross_request_object = is_full() ? std::nullopt : inputs_.pop()) {
+    cross_request_object->object = scope_.renew(*cross_request_object->object);
+    shared_.give_or_keep(*cross_request_object);
+    if (!cross_request_object->outbox_entry) continue;
+    if (new_outbox_entries_.erase(*cross_request_object->outbox_entry) == 0) {
+      next_commit_batch_.changes.delivered_outbox_entries.push_back(
+          *cross_request_object->outbox_entry);
     }
     shared_.close_deleted();
   }
@@ -356,7 +366,7 @@ void Ledger::give_waiting() {
   for (Outcome& outcome : std::exchange(held_outcomes_, {})) report(std::move(outcome), false);
 }
 
-bool Ledger::take_shared_outbox() {
+bool WorkflowEngine::take_shared_outbox() {
   give_waiting();
   if (shared_.out.empty()) return false;
 
@@ -386,7 +396,7 @@ bool Ledger::take_shared_outbox() {
   return true;
 }
 
-bool Ledger::drain_step() {
+bool WorkflowEngine::drain_step() {
   if (!drain_) return false;
   auto& flushes = drain_->flushes;
   flushes.erase(flushes.begin(), flushes.upper_bound(scope_.now));

@@ -17,24 +17,25 @@ namespace sakia::impl {
 
 /// An app's buckets: all its requests, and the triggers across them. It decides what fires and
 /// when a request has ended. Events and a time go in, and `out()` fills; it has no clock or thread.
-class Ledger {
+class WorkflowEngine {
  public:
   /// `origin` goes into the IDs of the requests that its triggers start. An app with collections
   /// needs `access`. While `most_firings` are active, objects wait in front of the triggers.
-  Ledger(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store, std::uint64_t origin,
-         Host host = Host::embedded, std::shared_ptr<VaultAccess> access = {},
-         std::size_t most_firings = limits::active_firings);
+  WorkflowEngine(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store,
+                 std::uint64_t origin, Host host = Host::embedded,
+                 std::shared_ptr<CollectionAccess> access = {},
+                 std::size_t most_firings = limits::active_firings);
 
   /// Rings the timers that are due. Call it before the events of that time.
   void advance(Time now);
   /// How far the system clock has been set ahead of that time.
   void set_clock_lag(Duration lag) { scope_.clock_lag = lag; }
   void apply(Event event);
-  /// After any number of those: makes a `news::Cut`, if one is due.
-  void cut();
+  /// After any number of those: makes a `news::CommitBatch`, if one is due.
+  void commit_batch();
 
-  LedgerOutbox& out() { return scope_.out; }
-  /// As of the last `cut`.
+  EngineOutbox& out() { return scope_.out; }
+  /// As of the last `commit_batch`.
   [[nodiscard]] Time next_timer() const;
   [[nodiscard]] bool has_requests() const { return !requests_.empty(); }
   [[nodiscard]] std::size_t request_count() const { return requests_.size(); }
@@ -64,7 +65,7 @@ class Ledger {
     CheckpointPtr last;
     Time rests_until;  ///< While it works, it asks for no checkpoint before this.
     std::string fired_by;
-    bool is_new = false;      ///< A firing that no cut has had.
+    bool is_new = false;      ///< A firing that no commit batch has had.
     bool is_listed = false;   ///< In `unsaved_`.
     bool is_storing = false;  ///< In `storing_`.
   };
@@ -97,7 +98,7 @@ class Ledger {
   void on(event::Stored& stored);
   void on(event::Control& control);
   void on(event::PutInto& into);
-  void on(event::Import& rows) { scope_.clerk->import(std::move(rows)); }
+  void on(event::Import& rows) { scope_.validator->import(std::move(rows)); }
   void on(event::Persisted& persisted);
   void on(event::Flush& flush);
   void on(event::Adopt& adopt);
@@ -120,7 +121,7 @@ class Ledger {
   void fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params);
   /// After a request has heard an event. It may end, and `entry` with it.
   void settle(Entry& entry);
-  void pass_crossing(Entry& entry, Crossing crossing);
+  void pass_cross_request_object(Entry& entry, CrossRequestObject cross_request_object);
   void time_out(Entry& entry);
   void end(Entry& entry, Outcome::State state, std::string error);
   void end_on_server(Entry& entry, Outcome outcome);
@@ -135,11 +136,12 @@ class Ledger {
   /// Outside a server: tells of a request's end, unless its caller is to be held up.
   void report(Outcome outcome, bool is_firing);
   bool drain_step();
-  /// Outside a server: has the clerk's edits stored, and hears how that went.
+  /// Outside a server: has the validator's edits stored, and hears how that went.
   void persist_edits();
   void on_edits_persisted(const std::string& error);
 
-  ParcelId make_parcel(const Entry& from, const Crossing& crossing, Time rank);
+  OutboxEntryId make_outbox_entry(const Entry& from, const CrossRequestObject& cross_request_object,
+                                  Time rank);
   /// What its requests mean to the triggers that keep an order, and that it does not have.
   [[nodiscard]] std::vector<event::Hold> holds_for_others() const;
   /// Null if the request has failed in the middle of a commit, or fails now.
@@ -147,8 +149,8 @@ class Ledger {
   [[nodiscard]] bool has_unsaved() const;
   [[nodiscard]] bool is_resting(const Entry& entry) const;
   /// `never` if it is due now.
-  [[nodiscard]] Time put_off_cut_until() const;
-  void add_to_cut(Entry& entry);
+  [[nodiscard]] Time put_off_commit_batch_until() const;
+  void add_to_commit_batch(Entry& entry);
 
   RequestScope scope_;
   SharedTriggers shared_{scope_};
@@ -167,17 +169,19 @@ class Ledger {
   // On a server.
   bool is_paused_ = false;
   std::uint64_t resume_count_ = 0;
-  bool owes_cut_ = false;                ///< The keeper holds a trigger until it gets one.
-  std::vector<event::Hold> told_holds_;  ///< In the last cut.
-  news::Cut next_cut_;
+  bool owes_commit_batch_ =
+      false;  ///< The checkpoint coordinator holds a trigger until it gets one.
+  std::vector<event::Hold> told_holds_;  ///< In the last commit batch.
+  news::CommitBatch next_commit_batch_;
   std::vector<RequestId> unsaved_;  ///< They need a checkpoint, unless they have ended.
-  std::map<ParcelId, Parcel> new_parcels_;
-  std::uint64_t last_parcel_ = 0;
-  bool is_storing_ = false;  ///< The last cut; it has the next two.
+  std::map<OutboxEntryId, OutboxEntry> new_outbox_entries_;
+  std::uint64_t last_outbox_entry_ = 0;
+  bool is_storing_ = false;  ///< The last commit batch; it has the next two.
   std::vector<RequestId> storing_;
   RequestScope::Persisted storing_persisted_;
-  Time cut_at_ = never;  ///< Set while one is put off.
-  /// A function has loaded an object of the next cut, or of the last, so ends must follow that one.
+  Time commit_batch_at_ = never;  ///< Set while one is put off.
+  /// A function has loaded an object of the next commit batch, or of the last, so ends must follow
+  /// that one.
   bool has_shown_next_ = false;
   bool has_shown_storing_ = false;
 };

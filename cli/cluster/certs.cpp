@@ -18,7 +18,7 @@ CertifiedNode parse_certified(std::string_view text) {
 
 }  // namespace
 
-ExitStatus make_cluster_certificates(const Given& given) {
+ExitStatus make_cluster_certificates(const Arguments& given) {
   const std::filesystem::path folder = given.required("DIR");
   std::vector<CertifiedNode> nodes;
   for (const std::string& word : given.all("NAME")) nodes.push_back(parse_certified(word));

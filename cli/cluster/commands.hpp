@@ -6,8 +6,8 @@
 
 namespace sakia::impl {
 
-ExitStatus make_cluster_certificates(const Given& given);
+ExitStatus make_cluster_certificates(const Arguments& given);
 /// Returns once it has been asked to stop, and has.
-ExitStatus run_local_cluster(const Given& given);
+ExitStatus run_local_cluster(const Arguments& given);
 
 }  // namespace sakia::impl

@@ -8,7 +8,7 @@ namespace {
 
 ExitStatus run_main(const Words& arguments) {
   if (arguments.size() % 2 == 1) {
-    const Given given{"cluster " + arguments.front(), {arguments.begin() + 1, arguments.end()}};
+    const Arguments given{"cluster " + arguments.front(), {arguments.begin() + 1, arguments.end()}};
     if (arguments.front() == "certs") return make_cluster_certificates(given);
     if (arguments.front() == "up") return run_local_cluster(given);
   }

@@ -40,7 +40,7 @@ void watch_signals() {
   }
 }
 
-SharedConfig read_options(const Given& given, std::size_t nodes) {
+SharedConfig read_options(const Arguments& given, std::size_t nodes) {
   Words options;
   for (auto pair = given.pairs().begin(); pair != given.pairs().end(); pair += 2) {
     if (*pair != "--nodes") options.insert(options.end(), pair, pair + 2);
@@ -161,7 +161,7 @@ class LocalCluster {
 
 }  // namespace
 
-ExitStatus run_local_cluster(const Given& given) {
+ExitStatus run_local_cluster(const Arguments& given) {
   const std::size_t nodes = given.count("--nodes", most_local_nodes).value_or(3);
   SharedConfig shared = read_options(given, nodes);
   LocalServer::check_installed();

@@ -10,14 +10,14 @@
 namespace sakia::impl::placement {
 
 // These throw `UsageError`.
-Instance read_instance(const Given& given);
-ExactLimits read_limits(const Given& given, Duration time);
-std::uint64_t read_seed(const Given& given);
+Instance read_instance(const Arguments& given);
+ExactLimits read_limits(const Arguments& given, Duration time);
+std::uint64_t read_seed(const Arguments& given);
 
 /// `exact`, from the plan of `greedy`, whose time counts toward the limit.
 ExactPlan solve(const Instance& instance, ExactLimits limits);
 
-void place(const Given& given);
-void simulate(const Given& given);
+void place(const Arguments& given);
+void simulate(const Arguments& given);
 
 }  // namespace sakia::impl::placement

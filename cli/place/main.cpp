@@ -8,7 +8,7 @@
 
 namespace sakia::impl::placement {
 
-Instance read_instance(const Given& given) {
+Instance read_instance(const Arguments& given) {
   const auto [name, text] = read_input(given.required("FILE"), limits::instance_size);
   try {
     return parse_instance(text);
@@ -17,12 +17,12 @@ Instance read_instance(const Given& given) {
   }
 }
 
-ExactLimits read_limits(const Given& given, Duration time) {
+ExactLimits read_limits(const Arguments& given, Duration time) {
   return {given.parsed("--time-limit", parse_timeout).value_or(time),
           given.parsed("--memory-limit", above_zero<parse_size>).value_or(ExactLimits{}.memory)};
 }
 
-std::uint64_t read_seed(const Given& given) {
+std::uint64_t read_seed(const Arguments& given) {
   const auto parse = [](std::string_view text) { return parse_count(text, 0, UINT32_MAX); };
   return given.parsed("--seed", parse).value_or(1);
 }
@@ -40,7 +40,7 @@ int main(int argc, char** argv) {
   using namespace sakia::impl;
   return run_program([&] {
     if (argc < 2) throw sakia::UsageError{"this program is a part of the command sakia; run that"};
-    const Given given{argv[1], {argv + 2, argv + argc}};
+    const Arguments given{argv[1], {argv + 2, argv + argc}};
     (given.command() == "place" ? placement::place : placement::simulate)(given);
     return ExitStatus::success;
   });

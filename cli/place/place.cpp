@@ -48,7 +48,7 @@ nlohmann::json plan_json(const Instance& instance, const Plan& plan, const Score
 
 }  // namespace
 
-void place(const Given& given) {
+void place(const Arguments& given) {
   const Policy policy = given.parsed("--policy", parse_policy).value_or(Policy::greedy);
   const ExactLimits limits = read_limits(given, ExactLimits{}.time);
   const std::uint64_t seed = read_seed(given);

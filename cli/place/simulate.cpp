@@ -17,7 +17,7 @@ using Seconds = std::chrono::duration<double>;
 /// What a step of `greedy` takes; `bench/placement.py` compares it with the clock.
 constexpr double seconds_per_step = 3e-9;
 
-Scenario read_scenario(const Given& given) {
+Scenario read_scenario(const Arguments& given) {
   Scenario scenario{.seed = read_seed(given),
                     .is_mobile = given.flag("--mobile"),
                     .charges_writes = given.flag("--charge-writes")};
@@ -35,7 +35,7 @@ Scenario read_scenario(const Given& given) {
 }
 
 Outcome run(const Instance& instance, const Scenario& scenario, Policy policy,
-            const ExactLimits& limits, const Given& given) {
+            const ExactLimits& limits, const Arguments& given) {
   if (policy == Policy::local)
     return simulate_local(instance, scenario, !given.flag("--plain-routing"));
   if (policy == Policy::cloud_only) return simulate_baseline(instance, scenario, cloud_only);
@@ -92,7 +92,7 @@ nlohmann::json summary(Policy policy, const Outcome& outcome, double duration_s)
 
 }  // namespace
 
-void simulate(const Given& given) {
+void simulate(const Arguments& given) {
   Words names = given.all("--policy");
   if (names.empty()) names.assign(policy_names.begin(), policy_names.end());
   std::vector<Policy> policies;

@@ -88,7 +88,9 @@ bool is_of_cluster(const Json& status) {
                              [](const Json& node) { return static_cast<bool>(node["cluster"]); });
 }
 
-Rollout rollout_in(const Given& given) { return {given.text("--percent"), given.text("--watch")}; }
+Rollout rollout_in(const Arguments& given) {
+  return {given.text("--percent"), given.text("--watch")};
+}
 
 /// The newest version that takes traffic, as a line.
 std::string traffic_of(const Json& app) {
@@ -116,7 +118,7 @@ std::string table_of_triggers(const Json& triggers) {
 
 /// The app, or the trigger, that a command names.
 struct Subject {
-  explicit Subject(const Given& given)
+  explicit Subject(const Arguments& given)
       : app{given.required("NAME")}, trigger{given.text("--trigger")} {}
 
   [[nodiscard]] Target target() const {
@@ -132,7 +134,7 @@ struct Subject {
 
 }  // namespace
 
-void deploy_app(Invoked& command) {
+void deploy_app(CommandContext& command) {
   const Rollout rollout = rollout_in(command.given);
   const Json app = [&] {
     const Progress progress{[] { return "sending, compiling and loading"; }};
@@ -141,7 +143,7 @@ void deploy_app(Invoked& command) {
   command.print(app, "deployed " + traffic_of(app));
 }
 
-void promote(Invoked& command) {
+void promote(CommandContext& command) {
   const Target target =
       rollout_in(command.given).on({"apps", command.given.required("NAME"), "promote"});
   const Json app =
@@ -149,7 +151,7 @@ void promote(Invoked& command) {
   command.print(app, "promoted " + traffic_of(app));
 }
 
-void roll_back(Invoked& command) {
+void roll_back(CommandContext& command) {
   const Json app =
       command.connection.ask({.method = "POST",
                               .target = {"apps", command.given.required("NAME"), "rollback"},
@@ -158,7 +160,7 @@ void roll_back(Invoked& command) {
   command.print(app, "rolled back to " + traffic_of(app));
 }
 
-void status(Invoked& command) {
+void status(CommandContext& command) {
   const Json status = command.get({"status"});
   const Json store = status["store"];
   const Json invocations = status["invocations"];
@@ -186,24 +188,24 @@ void status(Invoked& command) {
   command.print(status, text);
 }
 
-void list_apps(Invoked& command) {
+void list_apps(CommandContext& command) {
   const Json answer = command.get({"apps"});
   command.print(answer, table_of_apps(answer["apps"].items()));
 }
 
-void list_triggers(Invoked& command) {
+void list_triggers(CommandContext& command) {
   const Json answer = command.get({"apps", command.given.required("NAME"), "triggers"});
   command.print(answer, table_of_triggers(answer["triggers"]));
 }
 
-void describe_app(Invoked& command, const std::string& name) {
+void describe_app(CommandContext& command, const std::string& name) {
   const Json app = command.get({"apps", name});
   const Json triggers = app["triggers"];
   command.print(app, table_of_apps(std::vector{app}) +
                          (triggers.items().empty() ? "" : "\n" + table_of_triggers(triggers)));
 }
 
-void pause_or_resume(Invoked& command) {
+void pause_or_resume(CommandContext& command) {
   const Subject subject{command.given};
   const bool pauses = command.given.command() == "pause";
   const Json answer =
@@ -213,7 +215,7 @@ void pause_or_resume(Invoked& command) {
   command.print(answer, (pauses ? "paused " : "resumed ") + subject.name() + "\n");
 }
 
-void remove(Invoked& command) {
+void remove(CommandContext& command) {
   const Subject subject{command.given};
   command.connection.ask({.method = "DELETE", .target = subject.target(), .is_repeatable = false});
   command.print(

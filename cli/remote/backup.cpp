@@ -72,7 +72,7 @@ void refuse_other_file(const fs::path& file) {
 
 }  // namespace
 
-void backup(Invoked& command) {
+void backup(CommandContext& command) {
   const fs::path file = command.given.required("FILE");
   refuse_other_file(file);
   BackupDraft draft{file};
@@ -85,7 +85,7 @@ void backup(Invoked& command) {
                   "\n");
 }
 
-void restore(const Given& given) {
+void restore(const Arguments& given) {
   const std::string file = given.required("FILE");
   if (!given.has("--data-dir")) {
     throw UsageError{"say where it goes; write: sakia restore FILE --data-dir DIR"};

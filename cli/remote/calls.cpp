@@ -35,7 +35,7 @@ class Output final : public BodySink {
   std::uint64_t printed_ = 0;
 };
 
-void print_result(Invoked& command, const std::string& id, std::optional<Duration> limit) {
+void print_result(CommandContext& command, const std::string& id, std::optional<Duration> limit) {
   Connection aside = command.impatient();
   const Progress progress{[&] {
     try {
@@ -55,7 +55,7 @@ void print_result(Invoked& command, const std::string& id, std::optional<Duratio
   throw Error{"request " + id + " is still running; \"sakia describe " + id + "\" says why"};
 }
 
-void call_and_wait(Invoked& command, const std::string& app, Upload& upload,
+void call_and_wait(CommandContext& command, const std::string& app, Upload& upload,
                    const CallOptions& options) {
   std::promise<std::string> accepted;
   exit_early_on_signals();
@@ -83,8 +83,8 @@ void call_and_wait(Invoked& command, const std::string& app, Upload& upload,
 
 }  // namespace
 
-void call(Invoked& command) {
-  const Given& given = command.given;
+void call(CommandContext& command) {
+  const Arguments& given = command.given;
   const std::string app = given.required("NAME");
   const CallOptions options = given.call_options();
   if (given.flag("--json") && !given.flag("--async")) {
@@ -97,13 +97,13 @@ void call(Invoked& command) {
   command.print(answer, one_line(answer["id"].text()) + "\n");
 }
 
-void result(Invoked& command) {
+void result(CommandContext& command) {
   print_result(command, command.given.required("ID"),
                command.given.parsed("--wait", parse_duration));
 }
 
-void put(Invoked& command) {
-  const Given& given = command.given;
+void put(CommandContext& command) {
+  const Arguments& given = command.given;
   const std::string bucket = given.required("BUCKET");
   const std::string app = given.text("--app");
   const std::string request = given.text("--request");

@@ -10,7 +10,7 @@
 namespace sakia::impl::remote {
 namespace {
 
-std::vector<Row> read_import(const Given& given) {
+std::vector<Row> read_import(const Arguments& given) {
   const auto [name, text] = read_input(given.required("FILE"), limits::import_file_size);
   try {
     return parse_lines(text);
@@ -35,13 +35,13 @@ std::string table_of_collections(const std::vector<Json>& apps) {
   return has_any ? table.text() : "";
 }
 
-void list_collections(Invoked& command) {
+void list_collections(CommandContext& command) {
   const Json app = open_rows(command)->describe();
   const std::string table = table_of_collections({app});
   command.print(app["collections"], table.empty() ? "the app has no collections\n" : table);
 }
 
-void list_keys(Invoked& command) {
+void list_keys(CommandContext& command) {
   const auto source = open_rows(command);
   const std::string collection = command.given.required("COLLECTION");
   for (RowQuery query{command.given.text("--prefix")};;) {
@@ -55,18 +55,18 @@ void list_keys(Invoked& command) {
   }
 }
 
-void export_rows(Invoked& command) {
+void export_rows(CommandContext& command) {
   open_rows(command)->snapshot(command.given.required("COLLECTION"), command.given.text("--prefix"),
                                [](std::string_view lines) { console().print(lines); });
 }
 
-void get_value(Invoked& command) {
+void get_value(CommandContext& command) {
   const Words key = command.given.all("KEY");
   if (key.empty()) throw UsageError{"KEY is missing"};
   console().print(open_rows(command)->value(command.given.required("COLLECTION"), key.front()));
 }
 
-void import_rows(Invoked& command) {
+void import_rows(CommandContext& command) {
   const auto source = open_rows(command);
   const std::string collection = command.given.required("COLLECTION");
   const std::vector<Row> rows = read_import(command.given);

@@ -9,8 +9,8 @@
 namespace sakia::impl::remote {
 
 /// What a command works with. Each of the functions below is one command, and throws if it fails.
-struct Invoked {
-  explicit Invoked(Given arguments);
+struct CommandContext {
+  explicit CommandContext(Arguments arguments);
 
   Json get(Target target) { return connection.ask({.method = "GET", .target = std::move(target)}); }
   /// Prints `answer` if `--json` was given, and else `text`.
@@ -19,48 +19,48 @@ struct Invoked {
   /// seconds.
   [[nodiscard]] Connection impatient() const;
 
-  const Given given;
+  const Arguments given;
   Connection connection;
 };
 
 // calls.cpp
-void call(Invoked& command);
-void result(Invoked& command);
-void put(Invoked& command);
+void call(CommandContext& command);
+void result(CommandContext& command);
+void put(CommandContext& command);
 
 // requests.cpp
-void list_requests(Invoked& command);
-void describe(Invoked& command);
-void trace(Invoked& command);
-void cancel_request(Invoked& command);
-void retry(Invoked& command);
+void list_requests(CommandContext& command);
+void describe(CommandContext& command);
+void trace(CommandContext& command);
+void cancel_request(CommandContext& command);
+void retry(CommandContext& command);
 
 // apps.cpp
-void deploy_app(Invoked& command);
-void promote(Invoked& command);
-void roll_back(Invoked& command);
-void status(Invoked& command);
-void list_apps(Invoked& command);
-void list_triggers(Invoked& command);
-void describe_app(Invoked& command, const std::string& name);
-void pause_or_resume(Invoked& command);
-void remove(Invoked& command);
+void deploy_app(CommandContext& command);
+void promote(CommandContext& command);
+void roll_back(CommandContext& command);
+void status(CommandContext& command);
+void list_apps(CommandContext& command);
+void list_triggers(CommandContext& command);
+void describe_app(CommandContext& command, const std::string& name);
+void pause_or_resume(CommandContext& command);
+void remove(CommandContext& command);
 
 // collections.cpp
-void list_collections(Invoked& command);
-void list_keys(Invoked& command);
-void get_value(Invoked& command);
-void export_rows(Invoked& command);
-void import_rows(Invoked& command);
+void list_collections(CommandContext& command);
+void list_keys(CommandContext& command);
+void get_value(CommandContext& command);
+void export_rows(CommandContext& command);
+void import_rows(CommandContext& command);
 /// Of all those apps. Empty if they have none.
 std::string table_of_collections(const std::vector<Json>& apps);
 
 // backup.cpp
-void backup(Invoked& command);
+void backup(CommandContext& command);
 /// It needs no server.
-void restore(const Given& given);
+void restore(const Arguments& given);
 
 // logs.cpp
-void logs(Invoked& command);
+void logs(CommandContext& command);
 
 }  // namespace sakia::impl::remote

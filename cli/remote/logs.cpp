@@ -49,12 +49,12 @@ std::string next_of(const Json& page) {
   return text.empty() ? std::to_string(page["next"].count()) : text;
 }
 
-[[noreturn]] void follow(Invoked& command, const Target& filter, std::string started,
+[[noreturn]] void follow(CommandContext& command, const Target& filter, std::string started,
                          const Json& first_page) {
   const bool is_cluster = !first_page["next"].text().empty();
   std::string after = next_of(first_page);
   exit_when_output_is_closed();
-  for (Patience patience = command.connection.patience();;) {
+  for (ReconnectPolicy patience = command.connection.patience();;) {
     Target target = filter;
     target.with("after", after).with("limit", std::to_string(longest_page));
     const auto tried = command.connection.attempt(
@@ -75,8 +75,8 @@ std::string next_of(const Json& page) {
 
 }  // namespace
 
-void logs(Invoked& command) {
-  const Given& given = command.given;
+void logs(CommandContext& command) {
+  const Arguments& given = command.given;
   Target filter{"logs"};
   filter.with("app", given.text("--app")).with("request", given.text("--request"));
   const auto limit = given.count("--limit", longest_page);

@@ -11,7 +11,7 @@ namespace sakia::impl::remote {
 
 namespace {
 
-Connection connect(const Given& given, Duration patience) {
+Connection connect(const Arguments& given, Duration patience) {
   return {{.server = given.text("--server"),
            .token = given.text("--token"),
            .data_folder = given.text("--data-dir"),
@@ -23,42 +23,43 @@ Connection connect(const Given& given, Duration patience) {
 
 }  // namespace
 
-Invoked::Invoked(Given arguments)
+CommandContext::CommandContext(Arguments arguments)
     : given{std::move(arguments)}, connection{connect(given, ClientOptions{}.patience)} {}
 
-Connection Invoked::impatient() const { return connect(given, Duration::zero()); }
+Connection CommandContext::impatient() const { return connect(given, Duration::zero()); }
 
-void Invoked::print(const Json& answer, const std::string& text) const {
+void CommandContext::print(const Json& answer, const std::string& text) const {
   console().print(given.flag("--json") ? answer.dump(2) + "\n" : text);
 }
 
 namespace {
 
 ExitStatus run_main(const Words& arguments) {
-  const std::map<std::string_view, void (*)(Invoked&)> commands{{"apps", list_apps},
-                                                                {"backup", backup},
-                                                                {"call", call},
-                                                                {"cancel", cancel_request},
-                                                                {"collections", list_collections},
-                                                                {"delete", remove},
-                                                                {"deploy", deploy_app},
-                                                                {"describe", describe},
-                                                                {"export", export_rows},
-                                                                {"get", get_value},
-                                                                {"import", import_rows},
-                                                                {"keys", list_keys},
-                                                                {"logs", logs},
-                                                                {"pause", pause_or_resume},
-                                                                {"promote", promote},
-                                                                {"put", put},
-                                                                {"requests", list_requests},
-                                                                {"result", result},
-                                                                {"resume", pause_or_resume},
-                                                                {"retry", retry},
-                                                                {"rollback", roll_back},
-                                                                {"status", status},
-                                                                {"trace", trace},
-                                                                {"triggers", list_triggers}};
+  const std::map<std::string_view, void (*)(CommandContext&)> commands{
+      {"apps", list_apps},
+      {"backup", backup},
+      {"call", call},
+      {"cancel", cancel_request},
+      {"collections", list_collections},
+      {"delete", remove},
+      {"deploy", deploy_app},
+      {"describe", describe},
+      {"export", export_rows},
+      {"get", get_value},
+      {"import", import_rows},
+      {"keys", list_keys},
+      {"logs", logs},
+      {"pause", pause_or_resume},
+      {"promote", promote},
+      {"put", put},
+      {"requests", list_requests},
+      {"result", result},
+      {"resume", pause_or_resume},
+      {"retry", retry},
+      {"rollback", roll_back},
+      {"status", status},
+      {"trace", trace},
+      {"triggers", list_triggers}};
   if (!arguments.empty() && arguments.front() == "restore") {
     restore({arguments.front(), {arguments.begin() + 1, arguments.end()}});
     return ExitStatus::success;
@@ -66,7 +67,7 @@ ExitStatus run_main(const Words& arguments) {
   if (arguments.empty() || !commands.contains(arguments.front())) {
     throw UsageError{"this program is a part of the command sakia; run that"};
   }
-  Invoked command{{arguments.front(), {arguments.begin() + 1, arguments.end()}}};
+  CommandContext command{{arguments.front(), {arguments.begin() + 1, arguments.end()}}};
   commands.at(arguments.front())(command);
   return ExitStatus::success;
 }

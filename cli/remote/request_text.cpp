@@ -17,18 +17,18 @@ Time now() { return std::chrono::system_clock::now(); }
 Time start_of(const Json& request) { return request["created_at"].time().value_or(Time{}); }
 
 /// Unfinished invocations of one function that are in the same state.
-struct Crowd {
+struct InvocationGroup {
   std::uint64_t size = 0;
   std::uint64_t attempts = 0;  ///< The most that one has begun.
   Json time;                   ///< The earliest.
 };
 
-using Crowds = std::map<std::pair<std::string, std::string>, Crowd>;
+using Crowds = std::map<std::pair<std::string, std::string>, InvocationGroup>;
 
 Crowds crowds_in(const Json& request) {
   Crowds crowds;
   for (const Json& one : request["invocations"].items()) {
-    Crowd& crowd = crowds[{one["function"].text(), one["state"].text()}];
+    InvocationGroup& crowd = crowds[{one["function"].text(), one["state"].text()}];
     ++crowd.size;
     crowd.attempts = std::max(crowd.attempts, one["attempts"].count());
     if (!crowd.time || (one["time"] && one["time"].time() < crowd.time.time())) {
@@ -38,7 +38,7 @@ Crowds crowds_in(const Json& request) {
   return crowds;
 }
 
-std::string doing(const std::string& state, const Crowd& crowd) {
+std::string doing(const std::string& state, const InvocationGroup& crowd) {
   const std::string attempt = "attempt " + std::to_string(crowd.attempts);
   if (state == "running") {
     return "running " + attempt + (crowd.time ? ", begun " + from_now(crowd.time) : "");

@@ -34,8 +34,8 @@ void write_trace(const std::filesystem::path& file, const Json& request) {
 
 }  // namespace
 
-void list_requests(Invoked& command) {
-  const Given& given = command.given;
+void list_requests(CommandContext& command) {
+  const Arguments& given = command.given;
   const auto limit = given.count("--limit", longest_list);
   const Json page = command.get(Target{"requests"}
                                     .with("app", given.text("--app"))
@@ -54,7 +54,7 @@ void list_requests(Invoked& command) {
   }
 }
 
-void describe(Invoked& command) {
+void describe(CommandContext& command) {
   const std::string name = command.given.required("ID");
   if (!parse_request_id(name)) {
     const auto apps = command.get({"apps"})["apps"].items();
@@ -66,14 +66,14 @@ void describe(Invoked& command) {
   command.print(request, description_of(request));
 }
 
-void trace(Invoked& command) {
+void trace(CommandContext& command) {
   const std::string file = command.given.text("--output");
   const Json request = command.get({"requests", command.given.required("ID")});
   if (!file.empty()) write_trace(file, request);
   command.print(request, timeline_of(request));
 }
 
-void cancel_request(Invoked& command) {
+void cancel_request(CommandContext& command) {
   const std::string id = command.given.required("ID");
   const Json request = cancel(command.connection, id);
   const std::string state = state_of(request);
@@ -81,7 +81,7 @@ void cancel_request(Invoked& command) {
                 one_line(id + (state == "cancelled" ? " is " : " had already ") + state) + "\n");
 }
 
-void retry(Invoked& command) {
+void retry(CommandContext& command) {
   const std::string id = command.given.required("ID");
   const Json answer = command.connection.ask({.method = "POST",
                                               .target = Target{"requests", id, "retry"}.with(

@@ -141,8 +141,8 @@ class FolderRows final : public RowSource {
 
 }  // namespace
 
-std::unique_ptr<RowSource> open_rows(Invoked& command) {
-  const Given& given = command.given;
+std::unique_ptr<RowSource> open_rows(CommandContext& command) {
+  const Arguments& given = command.given;
   const std::string name = given.required("NAME");
   if (!given.flag("--local")) return std::make_unique<ServerRows>(command.connection, name);
   if (given.has("--server")) throw UsageError{"--local and --server cannot be used together"};

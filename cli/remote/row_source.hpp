@@ -25,6 +25,6 @@ class RowSource {
 };
 
 /// The one that the command names.
-std::unique_ptr<RowSource> open_rows(Invoked& command);
+std::unique_ptr<RowSource> open_rows(CommandContext& command);
 
 }  // namespace sakia::impl::remote

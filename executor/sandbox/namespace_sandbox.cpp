@@ -39,7 +39,7 @@ constexpr std::array network_paths{"/etc/hosts", "/etc/nsswitch.conf", "/etc/ser
 /// What an installation of Python or Node.js has under its prefix, which may be a home folder.
 constexpr std::array runtime_parts{"bin", "lib", "lib64", "pyvenv.cfg", "ssl"};
 
-fs::path warden_program() { return install_prefix() / "lib/sakia/sakia-sandbox"; }
+fs::path supervisor_program() { return install_prefix() / "lib/sakia/sakia-sandbox"; }
 
 std::vector<std::string> variables_for(const Cell& cell) {
   constexpr std::size_t piece_size = 64 * limits::kib;  // The kernel takes no long variable.
@@ -130,7 +130,7 @@ Cell NamespaceSandbox::empty_cell(const std::vector<fs::path>& more) const {
 }
 
 CommandResult NamespaceSandbox::run_in(const Cell& cell, Subprocess command) {
-  command.arguments = {warden_program()};
+  command.arguments = {supervisor_program()};
   command.variables = variables_for(cell);
   return run_command(command);
 }
@@ -186,7 +186,7 @@ Launch NamespaceSandbox::launch(const Plan& plan, Setup& setup) const {
   cell.memory = app.service.memory.value();
   cell.processes = app.service.processes.value();
   cell.is_app = true;
-  return {{warden_program()}, variables_for(cell)};
+  return {{supervisor_program()}, variables_for(cell)};
 }
 
 void NamespaceSandbox::place_runtime(const AppSpec& app, const std::string& key, std::string& name,

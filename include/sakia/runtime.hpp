@@ -20,7 +20,7 @@ namespace sakia {
 class Workflow;
 
 namespace impl {
-class Engine;
+class EmbeddedNode;
 }
 namespace testing {
 class WorkflowRunner;
@@ -69,7 +69,7 @@ class SAKIA_API Runtime {
 
   Runtime(const RuntimeOptions& options, std::optional<Time> fake_time);
 
-  std::shared_ptr<impl::Engine> engine_;
+  std::shared_ptr<impl::EmbeddedNode> node_;
 };
 
 }  // namespace sakia

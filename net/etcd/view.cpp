@@ -48,7 +48,7 @@ std::vector<std::string_view> ClusterView::candidates() const {
   return names;
 }
 
-std::string_view ClusterView::heir_of(const std::string& app) const {
+std::string_view ClusterView::standby_of(const std::string& app) const {
   std::vector<std::string_view> others = candidates();
   if (const auto owner = owners.find(app); owner != owners.end()) {
     std::erase(others, owner->second.node);

@@ -77,7 +77,7 @@ struct ClusterView {
   /// The nodes that take apps: coordinators that are not draining. Valid as long as the view.
   [[nodiscard]] std::vector<std::string_view> candidates() const;
   /// The first of those for that app, apart from its owner. Empty if there is none.
-  [[nodiscard]] std::string_view heir_of(const std::string& app) const;
+  [[nodiscard]] std::string_view standby_of(const std::string& app) const;
 
   friend bool operator==(const ClusterView&, const ClusterView&) = default;
 

@@ -128,7 +128,7 @@ void HttpConnection::parse_body(std::string_view& input) {
     const std::string_view piece = parser_.read_body(input);
     if (piece.empty()) break;
     if (!reader_) continue;
-    if (exchange_->overseer) exchange_->overseer->on_body(piece);
+    if (exchange_->interceptor) exchange_->interceptor->on_body(piece);
     guarded([&] { reader_->feed(piece); });
   }
   if (state_ != State::body || !parser_.is_done()) return;
@@ -186,8 +186,8 @@ void HttpConnection::take(const Mailbox::Interim& interim) {
 }
 
 bool HttpConnection::is_taken_over(const HttpResponse& response) {
-  const auto overseer = std::move(exchange_->overseer);
-  if (!overseer || !overseer->takes_over(response, Responder{exchange_})) return false;
+  const auto interceptor = std::move(exchange_->interceptor);
+  if (!interceptor || !interceptor->takes_over(response, Responder{exchange_})) return false;
   reader_.reset();
   enter(State::waiting);
   return true;
@@ -307,7 +307,7 @@ void HttpConnection::abandon() {
   const auto exchange = std::exchange(exchange_, nullptr);
   if (!exchange) return;
   exchange->connection.store(nullptr, std::memory_order_relaxed);
-  exchange->overseer.reset();
+  exchange->interceptor.reset();
   if (const auto action = std::exchange(exchange->on_abandon, nullptr)) action();
 }
 

@@ -17,9 +17,9 @@ class Mailbox;
 class Responder;
 
 /// Looks on while another handles a request, and may take it over. Called on the server's thread.
-class Overseer {
+class ResponseInterceptor {
  public:
-  virtual ~Overseer() = default;
+  virtual ~ResponseInterceptor() = default;
 
   /// Each piece that the body's reader is given.
   virtual void on_body(std::string_view piece) = 0;
@@ -34,7 +34,7 @@ struct Exchange {
   // Only the server's thread uses these.
   HttpConnection* sender = nullptr;  ///< While a response with a source is on its way.
   std::function<void()> on_abandon;
-  std::unique_ptr<Overseer> overseer;
+  std::unique_ptr<ResponseInterceptor> interceptor;
 };
 
 /// Thread-safe.
@@ -111,8 +111,8 @@ class Responder {
   /// Only on the server's thread, where `action` runs if the client goes away unanswered.
   void on_abandon(std::function<void()> action) const { exchange_->on_abandon = std::move(action); }
   /// Only on the server's thread.
-  void oversee(std::unique_ptr<Overseer> overseer) const {
-    exchange_->overseer = std::move(overseer);
+  void oversee(std::unique_ptr<ResponseInterceptor> interceptor) const {
+    exchange_->interceptor = std::move(interceptor);
   }
 
  private:

@@ -18,8 +18,8 @@ LocalTree::LocalTree(const Instance& instance) : catalog_{std::make_unique<Catal
 }
 
 void LocalTree::deliver(NodeIndex from, Letters& out) {
-  for (std::deque<std::pair<NodeIndex, Letter>> mail;;) {
-    for (Letter& letter : out) mail.emplace_back(from, std::move(letter));
+  for (std::deque<std::pair<NodeIndex, Envelope>> mail;;) {
+    for (Envelope& letter : out) mail.emplace_back(from, std::move(letter));
     out.clear();
     if (mail.empty()) return;
     auto [sender, letter] = std::move(mail.front());

@@ -18,9 +18,9 @@ constexpr double worth_a_move = 0.95;
 constexpr int most_idle_steps = 3;
 
 /// Replicas that fit their nodes.
-class Shelves {
+class FittingReplicas {
  public:
-  explicit Shelves(const Instance& instance)
+  explicit FittingReplicas(const Instance& instance)
       : instance_{instance},
         made_{instance, Placement::in_cloud(instance)},
         used_mb_(instance.tree.size()) {}
@@ -48,7 +48,7 @@ class Shelves {
 /// the node keeps that if it has room, for the busiest calls first, or else the calls go elsewhere.
 Placement made_live(const Instance& instance, const Placement& wanted,
                     const std::vector<NodeIndex>& runs_on) {
-  Shelves shelves{instance};
+  FittingReplicas shelves{instance};
   for (CollectionIndex index = 0; index < instance.collections.size(); ++index) {
     if (!instance.collections[index].is_strong) continue;
     std::set<CollectionIndex> needs{index};

@@ -69,11 +69,11 @@ struct Lead {
 
 using Message = std::variant<Summary, Report, Offer, Want, Data, Claim, Lead>;
 
-struct Letter {
+struct Envelope {
   NodeIndex to;
   Message message;
 };
 
-using Letters = std::vector<Letter>;
+using Letters = std::vector<Envelope>;
 
 }  // namespace sakia::impl::placement

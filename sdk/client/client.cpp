@@ -80,7 +80,7 @@ class RemoteCall final : public Call, public std::enable_shared_from_this<Remote
 
   void poll(Duration deadline) const {
     ResultPoll poll{id_, hold_until(deadline)};
-    Patience patience = exchange_patience(session_->connection.patience());
+    ReconnectPolicy patience = exchange_patience(session_->connection.patience());
     const auto tried = session_->connection.attempt(poll.exchange(), patience);
     if (const auto* response = std::get_if<Response>(&tried)) {
       if (auto outcome = poll.outcome(*response)) end(std::move(*outcome));
@@ -90,7 +90,7 @@ class RemoteCall final : public Call, public std::enable_shared_from_this<Remote
     }
   }
 
-  Patience exchange_patience(Patience next) const {
+  ReconnectPolicy exchange_patience(ReconnectPolicy next) const {
     const std::lock_guard lock{patience_mutex_};
     return std::exchange(patience_, next);
   }
@@ -100,7 +100,8 @@ class RemoteCall final : public Call, public std::enable_shared_from_this<Remote
   const bool is_watched_;
   mutable std::once_flag ended_;
   mutable std::mutex patience_mutex_;
-  mutable Patience patience_;  ///< It lasts through short waits, so that a loop of them ends too.
+  mutable ReconnectPolicy
+      patience_;  ///< It lasts through short waits, so that a loop of them ends too.
 };
 
 class RemoteApp final : public AppLink {

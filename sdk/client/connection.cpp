@@ -20,42 +20,44 @@ Duration with_jitter(Duration pause) {
 }  // namespace
 
 Response Connection::send(const Exchange& exchange) {
-  for (Patience waiting = patience();;) {
+  for (ReconnectPolicy waiting = patience();;) {
     auto tried = attempt(exchange, waiting);
     if (auto* response = std::get_if<Response>(&tried)) return std::move(*response);
     std::this_thread::sleep_for(std::get<Duration>(tried));
   }
 }
 
-std::variant<Response, Duration> Connection::attempt(const Exchange& exchange, Patience& patience) {
+std::variant<Response, Duration> Connection::attempt(const Exchange& exchange,
+                                                     ReconnectPolicy& patience) {
   auto tried = perform(exchange);
-  const auto* setback = std::get_if<Setback>(&tried);
-  if (setback != nullptr && setback->kind == Setback::Kind::hang_up && !exchange.is_repeatable) {
-    throw Error{setback->message + "; see whether the call took effect before you repeat it"};
+  const auto* failure = std::get_if<TransientFailure>(&tried);
+  if (failure != nullptr && failure->kind == TransientFailure::Kind::hang_up &&
+      !exchange.is_repeatable) {
+    throw Error{failure->message + "; see whether the call took effect before you repeat it"};
   }
   return judge(std::move(tried), patience);
 }
 
-std::variant<Response, Duration> Connection::judge(std::variant<Response, Setback> tried,
-                                                   Patience& patience) {
+std::variant<Response, Duration> Connection::judge(std::variant<Response, TransientFailure> tried,
+                                                   ReconnectPolicy& patience) {
   if (auto* response = std::get_if<Response>(&tried)) {
     has_answered_ = true;
     return std::move(*response);
   }
-  const Setback& setback = std::get<Setback>(tried);
-  if (setback.kind == Setback::Kind::hang_up) has_connected_ = true;
-  if (setback.kind == Setback::Kind::busy || setback.received > 0) has_answered_ = true;
-  using enum Patience::Contact;
+  const TransientFailure& failure = std::get<TransientFailure>(tried);
+  if (failure.kind == TransientFailure::Kind::hang_up) has_connected_ = true;
+  if (failure.kind == TransientFailure::Kind::busy || failure.received > 0) has_answered_ = true;
+  using enum ReconnectPolicy::Contact;
   const auto contact = has_answered_ ? answered : has_connected_ ? connected : none;
   const Duration now = uptime();
-  const Duration pause = patience.after(setback, now, contact);
+  const Duration pause = patience.after(failure, now, contact);
   if (patience.is_worth_telling(now)) {
-    tell_(setback.message + "; trying again for up to " + format_duration(patience_));
+    tell_(failure.message + "; trying again for up to " + format_duration(patience_));
   }
   return with_jitter(pause);
 }
 
-std::variant<Response, Setback> Connection::perform(const Exchange& exchange) {
+std::variant<Response, TransientFailure> Connection::perform(const Exchange& exchange) {
   std::unique_ptr<Transfer> transfer;
   if (const std::lock_guard lock{idle_mutex_}; !idle_.empty()) {
     transfer = std::move(idle_.back());

@@ -3,7 +3,7 @@
 
 #include "sdk/client/endpoint.hpp"
 #include "sdk/client/exchange.hpp"
-#include "sdk/client/patience.hpp"
+#include "sdk/client/reconnect_policy.hpp"
 #include "sdk/client/transfer.hpp"
 
 #include <atomic>
@@ -19,13 +19,13 @@ namespace sakia::impl::remote {
 class Connection {
  public:
   /// Hears why a call is taking long, on the thread that makes it.
-  using Teller = void (*)(std::string_view message);
+  using WaitListener = void (*)(std::string_view message);
 
-  Connection(const ClientOptions& options, OptionNames names, Teller tell)
+  Connection(const ClientOptions& options, OptionNames names, WaitListener tell)
       : endpoint_{options, names}, patience_{options.patience}, tell_{tell} {}
 
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
-  [[nodiscard]] Patience patience() const { return Patience{patience_}; }
+  [[nodiscard]] ReconnectPolicy patience() const { return ReconnectPolicy{patience_}; }
 
   /// Tries until the server answers. Throws `Error` once patience is at an end.
   Response send(const Exchange& exchange);
@@ -33,16 +33,17 @@ class Connection {
   Json ask(const Exchange& exchange) { return send(exchange).checked(); }
 
   /// One try: gives the response, or the pause before the next try.
-  std::variant<Response, Duration> attempt(const Exchange& exchange, Patience& patience);
+  std::variant<Response, Duration> attempt(const Exchange& exchange, ReconnectPolicy& patience);
   /// The same for a try that was made elsewhere.
-  std::variant<Response, Duration> judge(std::variant<Response, Setback> tried, Patience& patience);
+  std::variant<Response, Duration> judge(std::variant<Response, TransientFailure> tried,
+                                         ReconnectPolicy& patience);
 
  private:
-  std::variant<Response, Setback> perform(const Exchange& exchange);
+  std::variant<Response, TransientFailure> perform(const Exchange& exchange);
 
   const Endpoint endpoint_;
   const Duration patience_;
-  const Teller tell_;
+  const WaitListener tell_;
   std::atomic<bool> has_connected_{false};
   std::atomic<bool> has_answered_{false};
   std::mutex idle_mutex_;

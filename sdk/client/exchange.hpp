@@ -70,7 +70,7 @@ struct Response {
 };
 
 /// A try that failed in a way that may pass.
-struct Setback {
+struct TransientFailure {
   enum class Kind {
     absent,       ///< Nothing listens at the address.
     unreachable,  ///< Nothing was sent, for another cause.

@@ -97,7 +97,7 @@ long Transfer::status() const {
   return status;
 }
 
-std::variant<Response, Setback> Transfer::conclude(CURLcode code) {
+std::variant<Response, TransientFailure> Transfer::conclude(CURLcode code) {
   if (thrown_) std::rethrow_exception(thrown_);
   if (code != CURLE_OK) return setback_of(code);
 
@@ -105,28 +105,31 @@ std::variant<Response, Setback> Transfer::conclude(CURLcode code) {
   const bool has_body = !std::exchange(body_, {}).empty();
   if (response.status == 401) {
     if (token_.empty() && endpoint_->has_lost_server()) {
-      return Setback{Setback::Kind::busy, endpoint_->refusal()};  // It may be restarting.
+      return TransientFailure{TransientFailure::Kind::busy,
+                              endpoint_->refusal()};  // It may be restarting.
     }
     // A server opens its port before it makes its token.
     if (endpoint_->credentials().token == token_) throw UsageError{endpoint_->refusal()};
-    return Setback{Setback::Kind::busy, "the token of " + endpoint_->url() + " has changed"};
+    return TransientFailure{TransientFailure::Kind::busy,
+                            "the token of " + endpoint_->url() + " has changed"};
   }
   const bool succeeded = response.status / 100 == 2;
   if (succeeded ? has_body && !response.json : !response.json["detail"]) {
     const std::string message = endpoint_->url() + " answered " + std::to_string(response.status) +
                                 ", and not as a Sakia server does";
     if (response.status != 502 && response.status != 503) throw Error{message};
-    return Setback{Setback::Kind::busy, message};  // A gateway, while the server restarts.
+    return TransientFailure{TransientFailure::Kind::busy,
+                            message};  // A gateway, while the server restarts.
   }
   curl_off_t pause = 0;
   curl_easy_getinfo(handle(), CURLINFO_RETRY_AFTER, &pause);
   if (succeeded || pause <= 0) return response;
   if (response.json["in_doubt"].flag() && !exchange_->is_repeatable) return response;
-  return Setback{Setback::Kind::busy, response.json["detail"].text(),
-                 std::chrono::seconds{std::min<curl_off_t>(pause, limits::duration / 1s)}};
+  return TransientFailure{TransientFailure::Kind::busy, response.json["detail"].text(),
+                          std::chrono::seconds{std::min<curl_off_t>(pause, limits::duration / 1s)}};
 }
 
-Setback Transfer::setback_of(CURLcode code) const {
+TransientFailure Transfer::setback_of(CURLcode code) const {
   const std::string cause = cause_[0] != '\0' ? cause_.data() : curl_easy_strerror(code);
   const std::string unreachable = "cannot reach the server at " + endpoint_->url() + ": ";
   if (code == CURLE_PEER_FAILED_VERIFICATION) {
@@ -144,14 +147,15 @@ Setback Transfer::setback_of(CURLcode code) const {
   long sent = 0;
   curl_easy_getinfo(handle(), CURLINFO_REQUEST_SIZE, &sent);
   if (sent > 0) {
-    return {Setback::Kind::hang_up, "lost the server at " + endpoint_->url() + ": " + cause, 0s,
-            received_};
+    return {TransientFailure::Kind::hang_up,
+            "lost the server at " + endpoint_->url() + ": " + cause, 0s, received_};
   }
   long number = 0;
   curl_easy_getinfo(handle(), CURLINFO_OS_ERRNO, &number);
   const bool is_known = code == CURLE_COULDNT_CONNECT && number != 0;
   return {
-      is_known && number == ECONNREFUSED ? Setback::Kind::absent : Setback::Kind::unreachable,
+      is_known && number == ECONNREFUSED ? TransientFailure::Kind::absent
+                                         : TransientFailure::Kind::unreachable,
       unreachable + (is_known ? std::generic_category().message(static_cast<int>(number)) : cause)};
 }
 

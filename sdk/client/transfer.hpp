@@ -26,7 +26,7 @@ class Transfer {
   [[nodiscard]] CURL* handle() const { return handle_.get(); }
   /// Once curl has performed it. Throws what the upload or the sink threw, and for failures that
   /// will not pass.
-  std::variant<Response, Setback> conclude(CURLcode code);
+  std::variant<Response, TransientFailure> conclude(CURLcode code);
 
  private:
   template <class Value>
@@ -36,7 +36,7 @@ class Transfer {
   void add_header(const std::string& line);
   void set_body();
   [[nodiscard]] long status() const;
-  [[nodiscard]] Setback setback_of(CURLcode code) const;
+  [[nodiscard]] TransientFailure setback_of(CURLcode code) const;
 
   static std::size_t on_read(char* into, std::size_t, std::size_t size, void* self);
   static std::size_t on_write(char* bytes, std::size_t, std::size_t size, void* self);

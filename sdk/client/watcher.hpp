@@ -57,7 +57,7 @@ class Watcher {
 
   // Only for `thread_`.
   std::map<CURL*, std::unique_ptr<Poll>> polls_;
-  Patience patience_;
+  ReconnectPolicy patience_;
   Duration paused_until_{};
 
   std::mutex mutex_;  ///< Guards what follows.

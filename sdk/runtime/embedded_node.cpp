@@ -22,7 +22,7 @@ ResultHandler log_failures(const std::string& app) {
 
 }  // namespace
 
-Engine::Engine(const RuntimeOptions& options, std::optional<Time> fake_time) {
+EmbeddedNode::EmbeddedNode(const RuntimeOptions& options, std::optional<Time> fake_time) {
   refuse_if_launcher();
   triggers_.add(options.extensions);
   for (const std::filesystem::path& plugin : options.plugins)
@@ -40,7 +40,8 @@ Engine::Engine(const RuntimeOptions& options, std::optional<Time> fake_time) {
   node_.emplace(std::move(node));
 }
 
-const AppHandle& Engine::load(AppSpec spec, void (*compile)(AppSpec&), ResultHandler on_firing) {
+const AppHandle& EmbeddedNode::load(AppSpec spec, void (*compile)(AppSpec&),
+                                    ResultHandler on_firing) {
   return use([&](Node& node) -> const AppHandle& {
     auto plan = build_plan(std::move(spec), triggers_, compile);
     if (!on_firing) on_firing = log_failures(plan->spec.name);
@@ -53,11 +54,11 @@ const AppHandle& Engine::load(AppSpec spec, void (*compile)(AppSpec&), ResultHan
   });
 }
 
-void Engine::cancel(const AppHandle* app, RequestId request) {
+void EmbeddedNode::cancel(const AppHandle* app, RequestId request) {
   if (const Gate::Pass pass{gate_}) node_->cancel(*app, request);
 }
 
-void Engine::stop() {
+void EmbeddedNode::stop() {
   gate_.close();
   node_.reset();
   apps_.clear();

@@ -16,9 +16,9 @@ namespace sakia::impl {
 
 /// A node and all that serves it. Its `Runtime` stops it, and its apps keep the empty shell so that
 /// they can say so. Thread-safe.
-class Engine {
+class EmbeddedNode {
  public:
-  Engine(const RuntimeOptions& options, std::optional<Time> fake_time);
+  EmbeddedNode(const RuntimeOptions& options, std::optional<Time> fake_time);
 
   /// Checks, compiles and starts an app. The handle is valid within `use`.
   const AppHandle& load(AppSpec spec, void (*compile)(AppSpec&), ResultHandler on_firing);

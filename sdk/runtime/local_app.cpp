@@ -58,7 +58,7 @@ Payload read(const AppLink::Source& source, AppStore& store) {
 }  // namespace
 
 Future LocalApp::call(std::span<const Input> inputs, const CallOptions& options) const {
-  return engine_->use([&](Node& node) {
+  return embedded_->use([&](Node& node) {
     const Plan& plan = *app_->plan;
     Submission submission{.entry = plan.entry_named(options.entry),
                           .params = options.params,
@@ -76,10 +76,10 @@ Future LocalApp::call(std::span<const Input> inputs, const CallOptions& options)
   });
 }
 
-void LocalApp::cancel(RequestId request) const { engine_->cancel(app_, request); }
+void LocalApp::cancel(RequestId request) const { embedded_->cancel(app_, request); }
 
 void LocalApp::drain(std::optional<Duration> timeout) const {
-  engine_->use([&](Node& node) { node.drain(*app_, timeout); });
+  embedded_->use([&](Node& node) { node.drain(*app_, timeout); });
 }
 
 }  // namespace impl

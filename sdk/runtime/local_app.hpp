@@ -9,14 +9,14 @@
 
 namespace sakia::impl {
 
-class Engine;
+class EmbeddedNode;
 struct AppHandle;
 
 /// An app of an embedded runtime.
 class LocalApp final : public AppLink, public std::enable_shared_from_this<LocalApp> {
  public:
-  LocalApp(std::shared_ptr<Engine> engine, const AppHandle& app)
-      : engine_{std::move(engine)}, app_{&app} {}
+  LocalApp(std::shared_ptr<EmbeddedNode> embedded, const AppHandle& app)
+      : embedded_{std::move(embedded)}, app_{&app} {}
 
   [[nodiscard]] Future call(std::span<const Input> inputs,
                             const CallOptions& options) const override;
@@ -24,8 +24,8 @@ class LocalApp final : public AppLink, public std::enable_shared_from_this<Local
   void cancel(RequestId request) const;
 
  private:
-  std::shared_ptr<Engine> engine_;
-  const AppHandle* app_;  ///< The engine's, so valid only within its `use`.
+  std::shared_ptr<EmbeddedNode> embedded_;
+  const AppHandle* app_;  ///< Its own, so valid only within its `use`.
 };
 
 }  // namespace sakia::impl

@@ -11,24 +11,24 @@ namespace sakia {
 Runtime::Runtime(const RuntimeOptions& options) : Runtime{options, std::nullopt} {}
 
 Runtime::Runtime(const RuntimeOptions& options, std::optional<Time> fake_time)
-    : engine_{std::make_shared<impl::Engine>(options, fake_time)} {}
+    : node_{std::make_shared<impl::EmbeddedNode>(options, fake_time)} {}
 
-Runtime::~Runtime() { engine_->stop(); }
+Runtime::~Runtime() { node_->stop(); }
 
 App Runtime::load(const std::filesystem::path& folder, const LoadOptions& options) {
   const auto& app =
-      engine_->load(impl::read_manifest(folder), impl::compile_sources, options.on_firing);
-  return App{std::make_shared<impl::LocalApp>(engine_, app)};
+      node_->load(impl::read_manifest(folder), impl::compile_sources, options.on_firing);
+  return App{std::make_shared<impl::LocalApp>(node_, app)};
 }
 
 App Runtime::load(const Workflow& workflow, const LoadOptions& options) {
-  const auto& app = engine_->load(impl::WorkflowReader::read(workflow), impl::compile_given_sources,
-                                  options.on_firing);
-  return App{std::make_shared<impl::LocalApp>(engine_, app)};
+  const auto& app = node_->load(impl::WorkflowReader::read(workflow), impl::compile_given_sources,
+                                options.on_firing);
+  return App{std::make_shared<impl::LocalApp>(node_, app)};
 }
 
 Status Runtime::status() const {
-  return engine_->use([](impl::Node& node) { return node.status(); });
+  return node_->use([](impl::Node& node) { return node.status(); });
 }
 
 }  // namespace sakia

@@ -71,7 +71,7 @@ Status WorkflowRunner::status() const { return impl_->runtime.status(); }
 
 Time WorkflowRunner::advance(Duration duration) {
   if (duration < Duration::zero()) throw UsageError{"advance() cannot turn the clock back"};
-  return impl_->runtime.engine_->use([&](impl::Node& node) { return node.advance(duration); });
+  return impl_->runtime.node_->use([&](impl::Node& node) { return node.advance(duration); });
 }
 
 std::vector<Result> WorkflowRunner::take_firings() {

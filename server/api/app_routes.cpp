@@ -25,13 +25,13 @@ void deploy(const Routed& call) {
     throw UsageError{"send the app's files as multipart/form-data or as " +
                      std::string{objects_media_type} + ", each under its path"};
   }
-  Answer<Intake> admitted = service.admit_upload(call.names[0]);
+  Answer<AdmittedInput> admitted = service.admit_upload(call.names[0]);
   if (const auto* refusal = std::get_if<Refusal>(&admitted)) {
     return call.responder.send(problem(*refusal));
   }
   call.responder.read_body(
-      read_objects(std::move(format), std::get<Intake>(std::move(admitted)),
-                   [&service, options, reply = call.json_reply<AppSummary>()](Intake files) {
+      read_objects(std::move(format), std::get<AdmittedInput>(std::move(admitted)),
+                   [&service, options, reply = call.json_reply<AppSummary>()](AdmittedInput files) {
                      service.deploy(std::move(files), options, reply);
                    }));
 }

@@ -27,8 +27,11 @@ Kind kind_of(std::string_view type) {
 
 class ObjectsReader final : public BodyReader, private ObjectSink {
  public:
-  ObjectsReader(BodyFormat format, Intake intake, std::function<void(Intake)> done)
-      : format_{std::move(format)}, intake_{std::move(intake)}, done_{std::move(done)} {
+  ObjectsReader(BodyFormat format, AdmittedInput admitted_input,
+                std::function<void(AdmittedInput)> done)
+      : format_{std::move(format)},
+        admitted_input_{std::move(admitted_input)},
+        done_{std::move(done)} {
     if (format_.kind == Kind::multipart)
       multipart_.emplace(format_.content_type, sink(), format_.numbers_files);
     if (format_.kind == Kind::objects) stream_.emplace(sink());
@@ -54,23 +57,23 @@ class ObjectsReader final : public BodyReader, private ObjectSink {
       if (!has_begun_) begin_object(std::move(format_.head));
       end_object();
     }
-    done_(std::move(intake_));
+    done_(std::move(admitted_input_));
   }
 
  private:
   ObjectSink& sink() { return *this; }
 
   void begin_object(ObjectHead head) override {
-    intake_.begin(
+    admitted_input_.begin(
         {.key = std::move(head.key), .group = std::move(head.group), .event_time = head.event_time},
         head.size);
   }
-  void append(std::string_view bytes) override { intake_.append(bytes); }
-  void end_object() override { intake_.end(); }
+  void append(std::string_view bytes) override { admitted_input_.append(bytes); }
+  void end_object() override { admitted_input_.end(); }
 
   BodyFormat format_;
-  Intake intake_;
-  std::function<void(Intake)> done_;
+  AdmittedInput admitted_input_;
+  std::function<void(AdmittedInput)> done_;
   std::optional<MultipartParser> multipart_;
   std::optional<ObjectStreamParser> stream_;
   std::unique_ptr<SyntaxCheck> check_;
@@ -204,12 +207,12 @@ BodyFormat::BodyFormat(const HttpRequest& request, const Query& query) {
   }
 }
 
-std::unique_ptr<BodyReader> read_objects(BodyFormat format, Intake intake,
-                                         std::function<void(Intake)> done) {
+std::unique_ptr<BodyReader> read_objects(BodyFormat format, AdmittedInput admitted_input,
+                                         std::function<void(AdmittedInput)> done) {
   const bool is_chunked = !format.head.size;
-  const std::uint64_t capacity = intake.capacity(format.is_one_object());
-  auto reader =
-      std::make_unique<ObjectsReader>(std::move(format), std::move(intake), std::move(done));
+  const std::uint64_t capacity = admitted_input.capacity(format.is_one_object());
+  auto reader = std::make_unique<ObjectsReader>(std::move(format), std::move(admitted_input),
+                                                std::move(done));
   if (!is_chunked) return reader;
   return std::make_unique<ChunkedReader>(std::move(reader), capacity);
 }

@@ -29,10 +29,10 @@ struct BodyFormat {
   bool numbers_files = true;  ///< Of `multipart`, so that no two files share a key.
 };
 
-/// Writes a body's objects into `intake` as they come, and then hands that to `done`. Throws
-/// `UsageError` for a format that it cannot read.
-std::unique_ptr<BodyReader> read_objects(BodyFormat format, Intake intake,
-                                         std::function<void(Intake)> done);
+/// Writes a body's objects into `admitted_input` as they come, and then hands that to `done`.
+/// Throws `UsageError` for a format that it cannot read.
+std::unique_ptr<BodyReader> read_objects(BodyFormat format, AdmittedInput admitted_input,
+                                         std::function<void(AdmittedInput)> done);
 
 /// Gathers a body of up to `most` bytes.
 std::unique_ptr<BodyReader> read_whole_body(std::size_t most,

@@ -68,14 +68,14 @@ void import_rows(const Routed& call) {
   Service& service = call.backend.service;
   BodyFormat format{call.request, call.query};
   format.kind = BodyFormat::Kind::plain;
-  Answer<Intake> admitted = service.admit_import(call.names[0], call.names[1]);
+  Answer<AdmittedInput> admitted = service.admit_import(call.names[0], call.names[1]);
   if (const auto* refusal = std::get_if<Refusal>(&admitted)) {
     return call.responder.send(problem(*refusal));
   }
-  call.responder.read_body(
-      read_objects(std::move(format), std::get<Intake>(std::move(admitted)),
-                   [&service, collection = call.names[1], reply = no_content_reply(call.responder)](
-                       Intake body) { service.import_rows(collection, std::move(body), reply); }));
+  call.responder.read_body(read_objects(
+      std::move(format), std::get<AdmittedInput>(std::move(admitted)),
+      [&service, collection = call.names[1], reply = no_content_reply(call.responder)](
+          AdmittedInput body) { service.import_rows(collection, std::move(body), reply); }));
 }
 
 }  // namespace sakia::impl::routes

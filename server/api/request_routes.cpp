@@ -47,14 +47,14 @@ void start(const Routed& call, CallOptions options) {
     return is_async ? accepted(result.id) : result_response(std::move(result), form);
   };
 
-  Answer<Intake> admitted =
+  Answer<AdmittedInput> admitted =
       service.admit(call.names[0], std::move(options), call.request.body_size);
   if (const auto* refusal = std::get_if<Refusal>(&admitted)) {
     return call.responder.send(problem(*refusal));
   }
   call.responder.read_body(read_objects(
-      std::move(format), std::get<Intake>(std::move(admitted)),
-      [&service, responder = call.responder, respond](Intake inputs) {
+      std::move(format), std::get<AdmittedInput>(std::move(admitted)),
+      [&service, responder = call.responder, respond](AdmittedInput inputs) {
         const auto id =
             service.call(std::move(inputs), reply_to<RequestResult>(responder, respond));
         if (id) responder.on_abandon([&service, id] { service.cancel(*id, [](auto) {}); });
@@ -74,7 +74,8 @@ struct Wait {
     (service.*ask)(request, std::min(left, wait_part), [*this, left](Answer<T> answer) {
       const T* value = std::get_if<T>(&answer);
       if (!responder.is_awaited()) return;
-      if (value != nullptr && is_running(*value) && left > wait_part && service.ailment().empty()) {
+      if (value != nullptr && is_running(*value) && left > wait_part &&
+          service.unhealthy_reason().empty()) {
         return begin();
       }
       reply(std::move(answer));
@@ -113,15 +114,16 @@ void put_into_request(const Routed& call) {
   service.admit_put(
       request_in(call), call.names[1], idempotency_key(call.request), call.request.body_size,
       [&service, responder = call.responder,
-       format = BodyFormat{call.request, call.query}](Answer<Intake> admitted) {
+       format = BodyFormat{call.request, call.query}](Answer<AdmittedInput> admitted) {
         if (const auto* refusal = std::get_if<Refusal>(&admitted)) {
           return responder.send(problem(*refusal));
         }
-        const auto put = [&service, responder](Intake objects) {
+        const auto put = [&service, responder](AdmittedInput objects) {
           service.put(std::move(objects), no_content_reply(responder));
         };
         try {
-          responder.read_body(read_objects(format, std::get<Intake>(std::move(admitted)), put));
+          responder.read_body(
+              read_objects(format, std::get<AdmittedInput>(std::move(admitted)), put));
         } catch (const std::exception& error) {
           responder.send(problem(error));
         }

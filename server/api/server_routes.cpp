@@ -21,9 +21,9 @@ LogQuery log_query_in(const Query& query) {
 namespace sakia::impl::routes {
 
 void health(const Routed& call) {
-  const std::string ailment = call.backend.service.ailment();
-  call.responder.send(ailment.empty() ? typed_response(200, "text/plain", "ok\n")
-                                      : problem(503, ailment));
+  const std::string unhealthy_reason = call.backend.service.unhealthy_reason();
+  call.responder.send(unhealthy_reason.empty() ? typed_response(200, "text/plain", "ok\n")
+                                               : problem(503, unhealthy_reason));
 }
 
 void status(const Routed& call) {

@@ -104,14 +104,14 @@ class ClusterNode::Impl {
 
   void drain(Duration deadline) {
     if (!has_joined_) return;
-    directory.set_ailment("the node is draining");
+    directory.set_unhealthy_reason("the node is draining");
     urgent_at_ = uptime() + (deadline - uptime()) / 2;
     const bool is_known = announce_drain();
     service.node().take_no_work();
-    const auto has_heir = [&] { return is_known && !directory.view()->candidates().empty(); };
-    await(deadline, [&] { return holds_nothing_ || !has_heir(); });
+    const auto has_standby = [&] { return is_known && !directory.view()->candidates().empty(); };
+    await(deadline, [&] { return holds_nothing_ || !has_standby(); });
     if (!holds_nothing_) service.drain_until(deadline);
-    if (!await(deadline, [this] { return has_no_guests(); })) {
+    if (!await(deadline, [this] { return has_no_remote_tasks(); })) {
       log(LogLevel::warn, "other nodes' work is still here at the end of the drain time");
     }
     stop();
@@ -129,9 +129,9 @@ class ClusterNode::Impl {
       if (!join()) return;
       if (membership_) {
         cluster_clock_.start();
-        Claimant claimant{service, *membership_, directory, stores_};
-        if (!follow(claimant)) return;
-        directory.set_ailment("the node has lost its lease, and is joining again");
+        OwnershipController ownership_controller{service, *membership_, directory, stores_};
+        if (!follow(ownership_controller)) return;
+        directory.set_unhealthy_reason("the node has lost its lease, and is joining again");
         log(LogLevel::warn, "the node has lost its lease in etcd, and with it its apps");
       }
     } catch (const std::exception&) {
@@ -180,7 +180,7 @@ class ClusterNode::Impl {
     const auto note = [&](const Error& error) {
       const std::string trouble = std::string{"the node cannot join yet: "} + error.what();
       if (std::exchange(last_trouble, trouble) != trouble) log(LogLevel::warn, trouble);
-      directory.set_ailment(trouble);
+      directory.set_unhealthy_reason(trouble);
     };
     // After a restart of etcd, the lease of this node's last run may outlast one try.
     for (bool has_met_name = false; pause(last_trouble.empty() ? 0s : join_retry_delay);) {
@@ -217,7 +217,7 @@ class ClusterNode::Impl {
   }
 
   /// Returns true when the lease is lost, and false if it is time to stop.
-  bool follow(Claimant& claimant) {
+  bool follow(OwnershipController& ownership_controller) {
     std::shared_ptr<const ClusterView> last;
     Duration next_code_check{};
     for (Duration rest{}; pause(rest);) {
@@ -235,10 +235,11 @@ class ClusterNode::Impl {
       }
       const Duration urgent_at = urgent_at_;
       const bool is_draining = urgent_at != Duration::max();
-      rest = claimant.step(*view, lease, is_draining ? std::optional{urgent_at} : std::nullopt);
-      holds_nothing_ = is_draining && claimant.is_idle();
+      rest = ownership_controller.step(*view, lease,
+                                       is_draining ? std::optional{urgent_at} : std::nullopt);
+      holds_nothing_ = is_draining && ownership_controller.is_idle();
       if (has_joined_) continue;
-      directory.set_ailment({});
+      directory.set_unhealthy_reason({});
       has_joined_ = true;
       log(LogLevel::info,
           "joined the cluster " + quote(etcd_.prefix) + " as " + quote(directory.self().name));
@@ -261,11 +262,11 @@ class ClusterNode::Impl {
     }
   }
 
-  [[nodiscard]] bool has_no_guests() {
+  [[nodiscard]] bool has_no_remote_tasks() {
     const ClusterCounts counts = service.node().cluster_counts();
     const std::uint64_t left =
         counts.guest_requests + counts.guest_invocations + counts.kept_objects + counts.backlog;
-    return left == 0 && !service.has_guest_visits();
+    return left == 0 && !service.has_foreign_edge_requests();
   }
 
   /// Returns false at the deadline. What is on its way shows in no count, so it looks several

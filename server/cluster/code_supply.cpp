@@ -29,10 +29,10 @@ void CodeSupply::see(const ClusterView& view) {
   std::set<std::uint64_t> tried;
   const std::lock_guard lock{mutex_};
   for (const auto& [app, versions] : view.apps) {
-    const bool is_heir = view.heir_of(app) == node_;
+    const bool is_standby = view.standby_of(app) == node_;
     for (const auto& [number, hash] : versions) {
       const CodeName& name = deployed.emplace_back(CodeName{app, number, hash});
-      if (!is_heir) continue;
+      if (!is_standby) continue;
       tried.insert(number);
       if (tried_.contains(number)) continue;
       ++unprepared_;

@@ -54,9 +54,9 @@ void NodeDirectory::see(std::shared_ptr<const ClusterView> view, Duration lease_
   }
 }
 
-void NodeDirectory::set_ailment(std::string ailment) {
+void NodeDirectory::set_unhealthy_reason(std::string unhealthy_reason) {
   const std::lock_guard lock{mutex_};
-  ailment_ = std::move(ailment);
+  unhealthy_reason_ = std::move(unhealthy_reason);
 }
 
 std::set<std::string> NodeDirectory::wanted() {
@@ -110,9 +110,9 @@ std::optional<Member> NodeDirectory::coordinator_of(const std::string& app) cons
   return member == nullptr ? std::nullopt : std::optional{*member};
 }
 
-std::string NodeDirectory::ailment() const {
+std::string NodeDirectory::unhealthy_reason() const {
   const std::lock_guard lock{mutex_};
-  return ailment_;
+  return unhealthy_reason_;
 }
 
 std::string NodeDirectory::name_of(NodeId node) const {

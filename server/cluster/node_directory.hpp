@@ -24,7 +24,7 @@ class NodeDirectory final : public Directory, public Ownership {
   void set_self(Member self);
   /// `lease_end` is a value of `uptime`.
   void see(std::shared_ptr<const ClusterView> view, Duration lease_end);
-  void set_ailment(std::string ailment);
+  void set_unhealthy_reason(std::string unhealthy_reason);
 
   /// The names that deploys wait for.
   [[nodiscard]] std::set<std::string> wanted();
@@ -40,7 +40,7 @@ class NodeDirectory final : public Directory, public Ownership {
                                                   const PathSegments& path) const override;
   [[nodiscard]] std::optional<Member> coordinator_of(const std::string& app) const override;
 
-  [[nodiscard]] std::string ailment() const override;
+  [[nodiscard]] std::string unhealthy_reason() const override;
   [[nodiscard]] std::string name_of(NodeId node) const override;
   [[nodiscard]] bool is_deployed(const std::string& app) const override;
   [[nodiscard]] std::string conflict(const std::string& app,
@@ -64,7 +64,7 @@ class NodeDirectory final : public Directory, public Ownership {
   Member self_;
   std::shared_ptr<const ClusterView> view_ = std::make_shared<ClusterView>();
   Duration lease_end_ = Duration::min();
-  std::string ailment_ = "the node has not joined its cluster yet";
+  std::string unhealthy_reason_ = "the node has not joined its cluster yet";
   std::unordered_map<AppTag, std::string> tags_;
   std::unordered_map<NodeId, std::string> names_;  ///< Also of some that have left.
   ClaimTable claims_;

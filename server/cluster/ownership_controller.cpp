@@ -20,13 +20,13 @@ constexpr Duration claim_retry_delay = 250ms;
 constexpr Duration view_delay = 1s;
 /// A lease with less time left has missed a renewal.
 constexpr Duration short_lease = 1s;
-/// How long an app with `side_effects` runs on once its heir may have taken over. With
+/// How long an app with `side_effects` runs on once its standby may have taken over. With
 /// `confirmed_time` and the time to end its executors, it is within `limits::time_to_stop`.
 constexpr Duration unsure_time = 1s;
 
 }  // namespace
 
-struct Claimant::Claim {
+struct OwnershipController::Claim {
   enum class Stage {
     held,
     closed,    ///< It is yet to be released.
@@ -41,7 +41,7 @@ struct Claimant::Claim {
 
   Stage stage = Stage::released;
   Revision epoch = 0;
-  std::unique_ptr<Holding> holding;
+  std::unique_ptr<OwnedApp> holding;
   Duration waits_until{};  ///< Before it is served, or before the next try.
   bool is_empty = false;
   std::optional<HandOver> hand_over;
@@ -54,28 +54,28 @@ struct Claimant::Claim {
   std::atomic<bool> is_publishing{false};
 };
 
-Claimant::Claimant(Service& service, Membership& membership, NodeDirectory& directory,
-                   AppStores& stores)
+OwnershipController::OwnershipController(Service& service, Membership& membership,
+                                         NodeDirectory& directory, AppStores& stores)
     : service_{service}, membership_{membership}, directory_{directory}, stores_{stores} {}
 
-Claimant::~Claimant() {
+OwnershipController::~OwnershipController() {
   is_stopping_ = true;
   for (const auto& [app, claim] : claims_) {
     if (!claim->is_busy && claim->holding) claim->holding->close();
   }
   takers_.stop();
-  clerks_.stop();
+  validators_.stop();
   for (const auto& [app, claim] : claims_) claim->holding.reset();
 }
 
-bool Claimant::is_idle() const {
+bool OwnershipController::is_idle() const {
   return std::ranges::all_of(claims_, [](const auto& entry) {
     return !entry.second->is_busy && entry.second->stage == Claim::Stage::released;
   });
 }
 
-Duration Claimant::step(const ClusterView& view, const LeaseTerm& lease,
-                        std::optional<Duration> urgent_at) {
+Duration OwnershipController::step(const ClusterView& view, const LeaseTerm& lease,
+                                   std::optional<Duration> urgent_at) {
   const Duration now = uptime();
   // A view that still shows a released claim would have it taken again.
   std::erase_if(claims_, [&](const auto& entry) {
@@ -99,7 +99,7 @@ Duration Claimant::step(const ClusterView& view, const LeaseTerm& lease,
   }
   const OwnershipMoves moves = plan_ownership(view, self_, apps, held);
   for (const std::string& app : moves.claim) {
-    if (!urgent_at && !claims_.contains(app)) run(takers_, add(app), &Claimant::take);
+    if (!urgent_at && !claims_.contains(app)) run(takers_, add(app), &OwnershipController::take);
   }
   for (const auto& [app, epoch] : moves.hand_over) {
     if (claims_.contains(app)) continue;
@@ -115,16 +115,17 @@ Duration Claimant::step(const ClusterView& view, const LeaseTerm& lease,
       if (moves.hand_over.contains(claim->app)) pause = std::min(pause, hand_over_step);
       tend(claim, view, lease, moves, urgent_at && now >= *urgent_at);
     } else if (now >= claim->waits_until) {
-      run(clerks_, claim, &Claimant::release);
+      run(validators_, claim, &OwnershipController::release);
     }
   }
   return pause;
 }
 
-void Claimant::tend(const ClaimPtr& claim, const ClusterView& view, const LeaseTerm& lease,
-                    const OwnershipMoves& moves, bool is_urgent) {
-  Holding& holding = *claim->holding;
-  const Holding::State state = holding.state();
+void OwnershipController::tend(const ClaimPtr& claim, const ClusterView& view,
+                               const LeaseTerm& lease, const OwnershipMoves& moves,
+                               bool is_urgent) {
+  OwnedApp& holding = *claim->holding;
+  const OwnedApp::State state = holding.state();
   const std::string loss = moves.lost.contains(claim->app)
                                ? "etcd no longer has its claim"
                                : keep_sure(claim, lease, state.has_side_effects);
@@ -138,7 +139,7 @@ void Claimant::tend(const ClaimPtr& claim, const ClusterView& view, const LeaseT
   }
   publish(claim, view, state.versions, {state.claims, state.repeats_by_method, state.is_broken});
 
-  // Without Redis, the heir could not run even the calls that need none.
+  // Without Redis, the standby could not run even the calls that need none.
   if (!moves.hand_over.contains(claim->app) || !(state.can_store || is_urgent)) {
     claim->hand_over.reset();
     return holding.set_leaving(false);
@@ -152,8 +153,8 @@ void Claimant::tend(const ClaimPtr& claim, const ClusterView& view, const LeaseT
   give_up(claim);
 }
 
-std::string Claimant::keep_sure(const ClaimPtr& claim, const LeaseTerm& lease,
-                                bool has_side_effects) {
+std::string OwnershipController::keep_sure(const ClaimPtr& claim, const LeaseTerm& lease,
+                                           bool has_side_effects) {
   if (claim->has_lost_store) return "it cannot write any more";
   const Duration now = uptime();
   const Duration sure_until = std::max(lease.valid_until(), claim->confirmed_until.load());
@@ -163,7 +164,7 @@ std::string Claimant::keep_sure(const ClaimPtr& claim, const LeaseTerm& lease,
   if (now >= claim->waits_until) claim->holding->vouch(sure_until);
   if (lease.valid_until() < now + short_lease && !claim->is_confirming.exchange(true)) {
     claim->holding->confirm([&claim = *claim, now](bool is_writer) {
-      // The heir's clock may run up to 1% faster.
+      // The standby's clock may run up to 1% faster.
       if (is_writer) claim.confirmed_until = now + confirmed_time - confirmed_time / 100;
       claim.is_confirming = false;
     });
@@ -171,8 +172,8 @@ std::string Claimant::keep_sure(const ClaimPtr& claim, const LeaseTerm& lease,
   return {};
 }
 
-void Claimant::publish(const ClaimPtr& claim, const ClusterView& view, const AppVersions& versions,
-                       const AppFacts& facts) {
+void OwnershipController::publish(const ClaimPtr& claim, const ClusterView& view,
+                                  const AppVersions& versions, const AppFacts& facts) {
   const auto listed = view.apps.find(claim->app);
   if (listed != view.apps.end() && listed->second == versions && view.facts.at(claim->app) == facts)
     return;
@@ -181,7 +182,7 @@ void Claimant::publish(const ClaimPtr& claim, const ClusterView& view, const App
   if (claim->is_publishing.exchange(true)) return;
   claim->published = {versions, facts};
   claim->published_at = uptime();
-  clerks_.post([this, claim, epoch = claim->epoch, versions, facts] {
+  validators_.post([this, claim, epoch = claim->epoch, versions, facts] {
     try {
       if (!is_stopping_) membership_.list_app(claim->app, epoch, versions, facts);
     } catch (const std::exception& error) {
@@ -191,17 +192,18 @@ void Claimant::publish(const ClaimPtr& claim, const ClusterView& view, const App
   });
 }
 
-void Claimant::give_up(const ClaimPtr& claim) {
+void OwnershipController::give_up(const ClaimPtr& claim) {
   if (claim->holding) claim->holding->close();
   claim->stage = Claim::Stage::closed;
-  run(clerks_, claim, &Claimant::release);
+  run(validators_, claim, &OwnershipController::release);
 }
 
-Claimant::ClaimPtr Claimant::add(const std::string& app) {
+OwnershipController::ClaimPtr OwnershipController::add(const std::string& app) {
   return claims_[app] = std::make_shared<Claim>(app);
 }
 
-void Claimant::run(Workers& workers, const ClaimPtr& claim, void (Claimant::*job)(Claim&)) {
+void OwnershipController::run(Workers& workers, const ClaimPtr& claim,
+                              void (OwnershipController::*job)(Claim&)) {
   claim->is_busy = true;
   workers.post([this, claim, job] {
     try {
@@ -215,7 +217,7 @@ void Claimant::run(Workers& workers, const ClaimPtr& claim, void (Claimant::*job
   });
 }
 
-void Claimant::take(Claim& claim) {
+void OwnershipController::take(Claim& claim) {
   const bool is_new = !directory_.is_deployed(claim.app);
   const AppOwner owner = membership_.claim(claim.app);
   if (!owner.is(self_)) {
@@ -230,12 +232,12 @@ void Claimant::take(Claim& claim) {
   const Duration opened_at = uptime();
   // It is listed before anything is stored, so that whatever is stored gets an owner.
   if (is_new) membership_.list_app(claim.app, owner.epoch, {});
-  claim.holding = std::make_unique<Holding>(service_, claim.app, owner.epoch, std::move(writer));
+  claim.holding = std::make_unique<OwnedApp>(service_, claim.app, owner.epoch, std::move(writer));
   claim.epoch = owner.epoch;
   claim.stage = Claim::Stage::held;
   if (is_stopping_) return claim.holding->close();
 
-  const Holding::State state = claim.holding->state();
+  const OwnedApp::State state = claim.holding->state();
   if (!state.versions.empty()) {
     claim.waits_until = opened_at + confirmed_time;
     log(LogLevel::info, "took the app over, with " + std::to_string(state.requests) + " requests",
@@ -247,7 +249,7 @@ void Claimant::take(Claim& claim) {
   complaints_.erase(claim.app);
 }
 
-void Claimant::release(Claim& claim) {
+void OwnershipController::release(Claim& claim) {
   claim.holding.reset();
   if (claim.is_empty && stores_.erase_remains(claim.app, claim.epoch)) {
     membership_.unlist_app(claim.app, claim.epoch);
@@ -260,7 +262,7 @@ void Claimant::release(Claim& claim) {
   complaints_.erase(claim.app);
 }
 
-void Claimant::complain(const Claim& claim, const std::string& trouble) {
+void OwnershipController::complain(const Claim& claim, const std::string& trouble) {
   const bool is_releasing = claim.stage == Claim::Stage::closed;
   const std::string text = (is_releasing ? "cannot release the app " : "cannot take the app ") +
                            quote(claim.app) + ": " + trouble;

@@ -19,16 +19,17 @@ namespace sakia::impl {
 /// `NodeDirectory::on_change`.
 ///
 /// An app is served while its node's lease is certain. When it is not, as while etcd is away, each
-/// write that Redis takes shows that no heir had opened the store when it was sent. That counts for
-/// `confirmed_time`, and an heir waits so long before it answers.
-class Claimant {
+/// write that Redis takes shows that no standby had opened the store when it was sent. That counts
+/// for `confirmed_time`, and a standby waits so long before it answers.
+class OwnershipController {
  public:
   static constexpr Duration confirmed_time = std::chrono::milliseconds{500};
 
   /// All must outlive it.
-  Claimant(Service& service, Membership& membership, NodeDirectory& directory, AppStores& stores);
+  OwnershipController(Service& service, Membership& membership, NodeDirectory& directory,
+                      AppStores& stores);
   /// Closes its apps, and waits for what is under way. It releases no claim.
-  ~Claimant();
+  ~OwnershipController();
 
   /// Does not block. Returns how soon it should be called again, if nothing changes. `urgent_at` is
   /// set while the node drains: the `uptime` from which its apps take no call, however long that
@@ -43,7 +44,7 @@ class Claimant {
   using ClaimPtr = std::shared_ptr<Claim>;
 
   ClaimPtr add(const std::string& app);
-  void run(Workers& workers, const ClaimPtr& claim, void (Claimant::*job)(Claim&));
+  void run(Workers& workers, const ClaimPtr& claim, void (OwnershipController::*job)(Claim&));
   void take(Claim& claim);
   void release(Claim& claim);
   void complain(const Claim& claim, const std::string& trouble);
@@ -68,7 +69,7 @@ class Claimant {
   std::map<std::string, std::string> complaints_;  ///< The last about each app, until it passes.
 
   Workers takers_{"takers", 8};
-  Workers clerks_{"clerks", 4};
+  Workers validators_{"clerks", 4};
 };
 
 }  // namespace sakia::impl

@@ -59,17 +59,17 @@ void Edge::on_request(const HttpRequest& request, const Responder& responder) {
 
 void Edge::serve(const Arrival& arrival, const std::string& app, const Responder& responder) {
   if (is_stopping_) return responder.send(plain_error(503));
-  Answer<Frontage> found = service_.frontage(app);
-  auto* frontage = std::get_if<Frontage>(&found);
-  if (frontage == nullptr) return responder.send(plain_error(public_status(std::get<1>(found))));
+  Answer<RouteBinding> found = service_.binding(app);
+  auto* binding = std::get_if<RouteBinding>(&found);
+  if (binding == nullptr) return responder.send(plain_error(public_status(std::get<1>(found))));
 
   const std::string_view method = arrival.request.method;
-  VisitCheck check;
-  if (frontage->is_watched) {
-    check = service_.check_visit(*frontage, arrival.host, method, arrival.path.segments,
-                                 settings_.apps_may_write_files);
+  RolloutCheck check;
+  if (binding->is_watched) {
+    check = service_.check_rollout(*binding, arrival.host, method, arrival.path.segments,
+                                   settings_.apps_may_write_files);
   }
-  const RouteMap& routes = *frontage->routes;
+  const RouteMap& routes = *binding->routes;
   if (!routes.serves(arrival.host)) return responder.send(plain_error(404));
   const RouteMap::Route* route = routes.find(arrival.host, method, arrival.path.segments);
   if (routes.is_ambiguous(arrival.host, method, arrival.path, route)) {
@@ -86,24 +86,26 @@ void Edge::serve(const Arrival& arrival, const std::string& app, const Responder
     return responder.send(plain_error(503));
   }
   ++open;
-  const auto visit =
-      std::make_shared<Visit>(*this, ++visit_count_, app, std::move(*frontage), route, responder);
-  visits_.emplace(visit->number(), visit);
-  visit->begin(arrival, std::move(check));
+  const auto edge_request = std::make_shared<EdgeRequest>(*this, ++edge_request_count_, app,
+                                                          std::move(*binding), route, responder);
+  edge_requests_.emplace(edge_request->number(), edge_request);
+  edge_request->begin(arrival, std::move(check));
 }
 
-Reply<RequestResult> Edge::reply_for(const Visit& visit, Step step) {
-  return [this, inbox = inbox_, number = visit.number(), step](Answer<RequestResult> answer) {
-    inbox->post([this, number, step, answer = std::move(answer)]() mutable {
-      const auto found = visits_.find(number);
-      if (found != visits_.end()) ((*std::shared_ptr{found->second}).*step)(std::move(answer));
-    });
-  };
+Reply<RequestResult> Edge::reply_for(const EdgeRequest& edge_request, Step step) {
+  return
+      [this, inbox = inbox_, number = edge_request.number(), step](Answer<RequestResult> answer) {
+        inbox->post([this, number, step, answer = std::move(answer)]() mutable {
+          const auto found = edge_requests_.find(number);
+          if (found != edge_requests_.end())
+            ((*std::shared_ptr{found->second}).*step)(std::move(answer));
+        });
+      };
 }
 
-void Edge::end(const Visit& visit) {
-  const auto ended = visits_.extract(visit.number());
-  if (ended) --open_by_app_.at(visit.app());
+void Edge::end(const EdgeRequest& edge_request) {
+  const auto ended = edge_requests_.extract(edge_request.number());
+  if (ended) --open_by_app_.at(edge_request.app());
   if (has_stopped()) wake_();
 }
 

@@ -10,7 +10,7 @@
 
 namespace sakia::impl {
 
-class Visit;
+class EdgeRequest;
 
 /// Serves apps' routes and origins to the public. See docs/edge.md. It is driven as an `HttpServer`
 /// is, on its servers' thread, and must outlive them.
@@ -31,16 +31,16 @@ class Edge final : public HttpHandler {
   void work() { client_.work(); }
   [[nodiscard]] Duration deadline() const { return client_.deadline(); }
   void stop() { is_stopping_ = true; }
-  [[nodiscard]] bool has_stopped() const { return is_stopping_ && visits_.empty(); }
+  [[nodiscard]] bool has_stopped() const { return is_stopping_ && edge_requests_.empty(); }
 
  private:
-  friend class Visit;
+  friend class EdgeRequest;
 
-  using Step = void (Visit::*)(Answer<RequestResult>);
-  /// Calls `step`, on this thread and later, unless the visit is over by then. Any thread may call
-  /// the result.
-  Reply<RequestResult> reply_for(const Visit& visit, Step step);
-  void end(const Visit& visit);
+  using Step = void (EdgeRequest::*)(Answer<RequestResult>);
+  /// Calls `step`, on this thread and later, unless the edge request is over by then. Any thread
+  /// may call the result.
+  Reply<RequestResult> reply_for(const EdgeRequest& edge_request, Step step);
+  void end(const EdgeRequest& edge_request);
 
   Service& service_;
   const EdgeSettings settings_;
@@ -51,8 +51,8 @@ class Edge final : public HttpHandler {
   Workers decoders_{"decoders", 1};
   /// Each replay that runs holds a copy of its app's.
   std::unordered_map<std::string, std::shared_ptr<const void>> replays_by_app_;
-  std::unordered_map<std::uint64_t, std::shared_ptr<Visit>> visits_;
-  std::uint64_t visit_count_ = 0;
+  std::unordered_map<std::uint64_t, std::shared_ptr<EdgeRequest>> edge_requests_;
+  std::uint64_t edge_request_count_ = 0;
   std::unordered_map<std::string, std::uint32_t> open_by_app_;
   bool is_stopping_ = false;
 };

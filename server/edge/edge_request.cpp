@@ -22,47 +22,48 @@ T value_of(Answer<T> answer) {
 
 }  // namespace
 
-class Visit::Reader final : public BodyReader {
+class EdgeRequest::Reader final : public BodyReader {
  public:
-  Reader(std::weak_ptr<Visit> visit, Intake intake)
-      : visit_{std::move(visit)}, intake_{std::move(intake)} {}
+  Reader(std::weak_ptr<EdgeRequest> edge_request, AdmittedInput admitted_input)
+      : edge_request_{std::move(edge_request)}, admitted_input_{std::move(admitted_input)} {}
 
   void feed(std::string_view bytes) override {
-    const auto visit = visit_.lock();
-    if (!visit) return;
-    if ((size_ += bytes.size()) > visit->edge_.settings_.body_size) return visit->fail(413, {});
-    visit->guarded([&] { intake_.append(bytes); });
+    const auto edge_request = edge_request_.lock();
+    if (!edge_request) return;
+    if ((size_ += bytes.size()) > edge_request->edge_.settings_.body_size)
+      return edge_request->fail(413, {});
+    edge_request->guarded([&] { admitted_input_.append(bytes); });
   }
 
   void finish() override {
-    const auto visit = visit_.lock();
-    if (!visit) return;
-    visit->guarded([&] {
-      intake_.end();
-      if (visit->frontage_.routes->origin() || visit->check_.old_route) {
-        visit->body_ = intake_.last();
+    const auto edge_request = edge_request_.lock();
+    if (!edge_request) return;
+    edge_request->guarded([&] {
+      admitted_input_.end();
+      if (edge_request->binding_.routes->origin() || edge_request->check_.old_route) {
+        edge_request->body_ = admitted_input_.last();
       }
-      visit->call(std::move(intake_));
+      edge_request->call(std::move(admitted_input_));
     });
   }
 
  private:
-  std::weak_ptr<Visit> visit_;
-  Intake intake_;
+  std::weak_ptr<EdgeRequest> edge_request_;
+  AdmittedInput admitted_input_;
   std::uint64_t size_ = 0;
 };
 
-Visit::Visit(Edge& edge, std::uint64_t number, std::string app, Frontage frontage,
-             const RouteMap::Route* route, Responder responder)
+EdgeRequest::EdgeRequest(Edge& edge, std::uint64_t number, std::string app, RouteBinding binding,
+                         const RouteMap::Route* route, Responder responder)
     : edge_{edge},
       number_{number},
       app_{std::move(app)},
-      frontage_{std::move(frontage)},
+      binding_{std::move(binding)},
       route_{route},
       responder_{std::move(responder)} {}
 
 template <class Step>
-void Visit::guarded(Step step) {
+void EdgeRequest::guarded(Step step) {
   try {
     step();
   } catch (const Refused& refused) {
@@ -75,7 +76,7 @@ void Visit::guarded(Step step) {
   }
 }
 
-void Visit::begin(const Arrival& arrival, VisitCheck check) {
+void EdgeRequest::begin(const Arrival& arrival, RolloutCheck check) {
   const HttpRequest& request = arrival.request;
   const Forwarding forwarding{request, arrival.visitor, edge_.settings_.trusted_proxies};
   site_ = arrival.site(forwarding);
@@ -86,7 +87,7 @@ void Visit::begin(const Arrival& arrival, VisitCheck check) {
   is_repeatable_ = is_idempotent(request.method);
   if (route_ == nullptr) {
     return guarded([&] {
-      ProxiedRequest passed = origin_request(head_, site_, *frontage_.routes->origin(), false);
+      ProxiedRequest passed = origin_request(head_, site_, *binding_.routes->origin(), false);
       passed.body_size = request.body_size;
       passed.asks_first = passed.expects_continue = request.expects_continue;
       passed.most_kept = kept_body_size;
@@ -98,7 +99,7 @@ void Visit::begin(const Arrival& arrival, VisitCheck check) {
   if (request.body_size > edge_.settings_.body_size) return fail(413, {});
   watch_visitor();
   guarded([&] {
-    Intake inputs = admit(route_->spec.run, request.body_size);
+    AdmittedInput inputs = admit(route_->spec.run, request.body_size);
     inputs.begin({}, request.body_size);
     if (request.body_size != 0) {
       return responder_.read_body(std::make_unique<Reader>(weak_from_this(), std::move(inputs)));
@@ -108,7 +109,7 @@ void Visit::begin(const Arrival& arrival, VisitCheck check) {
   });
 }
 
-void Visit::watch_visitor() {
+void EdgeRequest::watch_visitor() {
   responder_.on_abandon([weak = weak_from_this()] {
     const auto self = weak.lock();
     if (!self) return;
@@ -118,32 +119,32 @@ void Visit::watch_visitor() {
   });
 }
 
-Intake Visit::admit(const std::string& entry, std::optional<std::uint64_t> size) {
+AdmittedInput EdgeRequest::admit(const std::string& entry, std::optional<std::uint64_t> size) {
   return value_of(
       edge_.service_.admit(app_,
                            {.entry = entry,
                             .params = params_,
                             .timeout = edge_.settings_.timeout,
-                            .version = frontage_.version,
+                            .version = binding_.version,
                             .repeats = is_repeatable_ ? Repeats::sparingly : Repeats::not_at_all,
-                            .is_sequel = has_run_,
-                            .evidence = evidence()},
+                            .is_later_step = has_run_,
+                            .attribution = attribution()},
                            size));
 }
 
-void Visit::add_heads(Intake& inputs) const {
+void EdgeRequest::add_heads(AdmittedInput& inputs) const {
   inputs.add({.key = std::string{http::detail::request_key}}, head_);
   if (held_) inputs.add({.key = std::string{http::detail::response_key}}, pack_response(*held_));
 }
 
-void Visit::call(Intake inputs) {
+void EdgeRequest::call(AdmittedInput inputs) {
   add_heads(inputs);
-  last_ = edge_.service_.call(std::move(inputs), edge_.reply_for(*this, &Visit::on_result));
+  last_ = edge_.service_.call(std::move(inputs), edge_.reply_for(*this, &EdgeRequest::on_result));
   is_running_ = last_.has_value();
   has_run_ |= is_running_;
 }
 
-void Visit::on_result(Answer<RequestResult> answer) {
+void EdgeRequest::on_result(Answer<RequestResult> answer) {
   is_running_ = false;
   guarded([&] {
     RequestResult result = value_of(std::move(answer));
@@ -159,15 +160,15 @@ void Visit::on_result(Answer<RequestResult> answer) {
   });
 }
 
-Evidence Visit::evidence() const {
-  if (!held_ || !check_.old_route) return check_.evidence;
+FailureAttribution EdgeRequest::attribution() const {
+  if (!held_ || !check_.old_route) return check_.attribution;
   const RouteSpec& old = check_.old_route->spec;
   const bool has_twin = old.on_response && old.response_body == route_->spec.response_body;
-  return has_twin ? check_.evidence : Evidence{Evidence::Kind::unmatched};
+  return has_twin ? check_.attribution : FailureAttribution{FailureAttribution::Kind::unmatched};
 }
 
-void Visit::replay() {
-  if (evidence().kind != Evidence::Kind::replayable) return;
+void EdgeRequest::replay() {
+  if (attribution().kind != FailureAttribution::Kind::replayable) return;
   std::shared_ptr<const void>& permit = edge_.replays_by_app_[app_];
   if (!permit) permit = std::make_shared<bool>();
   auto version = check_.old_version.lock();
@@ -178,15 +179,15 @@ void Visit::replay() {
   std::string_view body = body_ ? body_->payload().bytes() : "";
   if (held_) body = held_->body;
   try {
-    Intake inputs = value_of(
-        edge_.service_.admit(app_,
-                             {.entry = function_in(check_.old_route->spec),
-                              .params = old_params_,
-                              .timeout = edge_.settings_.timeout,
-                              .version = std::move(version),
-                              .repeats = Repeats::not_at_all,
-                              .evidence = {Evidence::Kind::replay, function_in(route_->spec)}},
-                             body.size()));
+    AdmittedInput inputs = value_of(edge_.service_.admit(
+        app_,
+        {.entry = function_in(check_.old_route->spec),
+         .params = old_params_,
+         .timeout = edge_.settings_.timeout,
+         .version = std::move(version),
+         .repeats = Repeats::not_at_all,
+         .attribution = {FailureAttribution::Kind::replay, function_in(route_->spec)}},
+        body.size()));
     inputs.add({}, body);
     add_heads(inputs);
     edge_.service_.call(std::move(inputs), [permit](auto) {});
@@ -195,23 +196,25 @@ void Visit::replay() {
   }
 }
 
-void Visit::go_on() {
+void EdgeRequest::go_on() {
   if (started_ < verdict_->starts.size()) {
     Verdict::Start& start = verdict_->starts[started_++];
-    Evidence evidence = check_.evidence;
-    if (evidence.kind == Evidence::Kind::replayable) evidence.kind = Evidence::Kind::suspicion;
-    if (evidence.kind == Evidence::Kind::unmatched) evidence.kind = Evidence::Kind::none;
-    Intake input = value_of(edge_.service_.admit(app_,
-                                                 {.entry = start.entry,
-                                                  .is_async = true,
-                                                  .idempotency_key = start.idempotency_key,
-                                                  .params = std::move(start.params),
-                                                  .version = frontage_.version,
-                                                  .is_sequel = true,
-                                                  .evidence = std::move(evidence)},
-                                                 start.input.size()));
+    FailureAttribution attribution = check_.attribution;
+    if (attribution.kind == FailureAttribution::Kind::replayable)
+      attribution.kind = FailureAttribution::Kind::suspicion;
+    if (attribution.kind == FailureAttribution::Kind::unmatched)
+      attribution.kind = FailureAttribution::Kind::none;
+    AdmittedInput input = value_of(edge_.service_.admit(app_,
+                                                        {.entry = start.entry,
+                                                         .is_async = true,
+                                                         .idempotency_key = start.idempotency_key,
+                                                         .params = std::move(start.params),
+                                                         .version = binding_.version,
+                                                         .is_later_step = true,
+                                                         .attribution = std::move(attribution)},
+                                                        start.input.size()));
     input.add({}, start.input);
-    edge_.service_.call(std::move(input), edge_.reply_for(*this, &Visit::on_started));
+    edge_.service_.call(std::move(input), edge_.reply_for(*this, &EdgeRequest::on_started));
     return;
   }
   Verdict verdict = *std::exchange(verdict_, {});
@@ -220,16 +223,16 @@ void Visit::go_on() {
   send(visitor_response(std::move(verdict), std::exchange(held_, {}), is_head_request_));
 }
 
-void Visit::on_started(Answer<RequestResult> answer) {
+void EdgeRequest::on_started(Answer<RequestResult> answer) {
   guarded([&] {
     value_of(std::move(answer));
     go_on();
   });
 }
 
-void Visit::pass_on(Verdict verdict) {
+void EdgeRequest::pass_on(Verdict verdict) {
   if (origin_) throw Error{"on_response cannot pass a request on"};
-  const auto& origin = frontage_.routes->origin();
+  const auto& origin = binding_.routes->origin();
   if (!origin) return send(plain_error(404));
   ProxiedRequest request = origin_request(verdict.next->empty() ? head_ : *verdict.next, site_,
                                           *origin, route_->spec.response_body);
@@ -247,9 +250,9 @@ void Visit::pass_on(Verdict verdict) {
   ask_origin(std::move(request));
 }
 
-void Visit::ask_origin(ProxiedRequest request) {
+void EdgeRequest::ask_origin(ProxiedRequest request) {
   const bool has_no_body = request.method == "HEAD";
-  OriginCall::Terms terms{*frontage_.routes->origin(), site_,
+  OriginCall::Terms terms{*binding_.routes->origin(), site_,
                           is_repeatable_ && is_idempotent(request.method)};
   if (route_ != nullptr && route_->spec.idempotent) terms.is_repeatable = is_repeatable_;
   if (route_ != nullptr && route_->spec.response_body) {
@@ -258,7 +261,7 @@ void Visit::ask_origin(ProxiedRequest request) {
   // Their headers would get past on_response.
   terms.passes_interims = route_ == nullptr || !route_->spec.on_response;
   // A long response must not keep an old version loaded.
-  if (route_ == nullptr || !route_->spec.on_response) frontage_.let_go();
+  if (route_ == nullptr || !route_->spec.on_response) binding_.let_go();
   has_run_ = true;
   const auto on_response = [weak = weak_from_this(), has_no_body](HttpResponse response) {
     const auto self = weak.lock();
@@ -273,14 +276,14 @@ void Visit::ask_origin(ProxiedRequest request) {
   const auto on_failure = [weak = weak_from_this()](int status, const std::string& cause) {
     if (const auto self = weak.lock()) self->fail(status, cause);
   };
-  const auto on_over = [tell = edge_.reply_for(*this, &Visit::on_origin_over)] { tell({}); };
+  const auto on_over = [tell = edge_.reply_for(*this, &EdgeRequest::on_origin_over)] { tell({}); };
   origin_ =
       std::make_shared<OriginCall>(edge_.origins_, std::move(terms), std::move(request), responder_,
                                    OriginCall::Handlers{on_response, on_failure, on_over});
   origin_->begin();
 }
 
-void Visit::on_origin_response(HttpResponse response) {
+void EdgeRequest::on_origin_response(HttpResponse response) {
   if (route_ == nullptr || !route_->spec.on_response) return send(std::move(response));
   watch_visitor();
   if (!route_->spec.response_body) return show_response(std::move(response));
@@ -292,10 +295,10 @@ void Visit::on_origin_response(HttpResponse response) {
   show_response(std::move(response));
 }
 
-void Visit::decode(HttpResponse response) {
+void EdgeRequest::decode(HttpResponse response) {
   decoding_ = std::make_shared<HttpResponse>(std::move(response));
   edge_.decoders_.post([weak = std::weak_ptr{decoding_}, most = edge_.settings_.body_size,
-                        reply = edge_.reply_for(*this, &Visit::on_decoded)] {
+                        reply = edge_.reply_for(*this, &EdgeRequest::on_decoded)] {
     try {
       if (const auto awaited = weak.lock()) make_whole(*awaited, most);
       reply(RequestResult{});
@@ -306,29 +309,29 @@ void Visit::decode(HttpResponse response) {
   });
 }
 
-void Visit::on_decoded(Answer<RequestResult> answer) {
+void EdgeRequest::on_decoded(Answer<RequestResult> answer) {
   guarded([&] {
     value_of(std::move(answer));
     show_response(std::move(*std::exchange(decoding_, {})));
   });
 }
 
-void Visit::show_response(HttpResponse response) {
+void EdgeRequest::show_response(HttpResponse response) {
   held_ = std::move(response);
-  Intake inputs = admit(*route_->spec.on_response, held_->body.size());
+  AdmittedInput inputs = admit(*route_->spec.on_response, held_->body.size());
   inputs.add({}, held_->body);
   call(std::move(inputs));
 }
 
-void Visit::send(HttpResponse response) {
+void EdgeRequest::send(HttpResponse response) {
   is_answered_ = true;
   held_.reset();
-  frontage_.let_go();
+  binding_.let_go();
   responder_.send(std::move(response));
   end_if_over();
 }
 
-void Visit::fail(int status, const std::string& cause) {
+void EdgeRequest::fail(int status, const std::string& cause) {
   if (!cause.empty()) log(LogLevel::warn, cause, {app_, last_});
   HttpResponse response = plain_error(status);
   if (last_) response.add_field("Sakia-Request-Id", to_string(*last_));
@@ -336,7 +339,7 @@ void Visit::fail(int status, const std::string& cause) {
   send(std::move(response));
 }
 
-void Visit::end_if_over() {
+void EdgeRequest::end_if_over() {
   if (is_running_ || verdict_ || (origin_ && origin_->is_trying())) return;
   if (is_answered_ || !responder_.is_awaited()) edge_.end(*this);
 }

@@ -8,14 +8,14 @@ namespace sakia::impl {
 /// One request at the edge, from its head to the end of its response. It may go through a route's
 /// function, the origin, and the route's `on_response`. Each function is a request of its own, so
 /// no executor waits for an origin. Only the edge's thread may use it.
-class Visit : public std::enable_shared_from_this<Visit> {
+class EdgeRequest : public std::enable_shared_from_this<EdgeRequest> {
  public:
   /// With no `route`, it goes straight to the origin.
-  Visit(Edge& edge, std::uint64_t number, std::string app, Frontage frontage,
-        const RouteMap::Route* route, Responder responder);
+  EdgeRequest(Edge& edge, std::uint64_t number, std::string app, RouteBinding binding,
+              const RouteMap::Route* route, Responder responder);
 
   /// `check` is empty unless its version is watched.
-  void begin(const Arrival& arrival, VisitCheck check);
+  void begin(const Arrival& arrival, RolloutCheck check);
 
   [[nodiscard]] std::uint64_t number() const { return number_; }
   [[nodiscard]] const std::string& app() const { return app_; }
@@ -23,17 +23,17 @@ class Visit : public std::enable_shared_from_this<Visit> {
  private:
   class Reader;
 
-  /// Ends the visit with an error if `step` throws.
+  /// Ends the edge request with an error if `step` throws.
   template <class Step>
   void guarded(Step step);
   void watch_visitor();
   /// These three throw `Refused`.
-  Intake admit(const std::string& entry, std::optional<std::uint64_t> size);
-  void add_heads(Intake& inputs) const;
-  void call(Intake inputs);
+  AdmittedInput admit(const std::string& entry, std::optional<std::uint64_t> size);
+  void add_heads(AdmittedInput& inputs) const;
+  void call(AdmittedInput inputs);
   void on_result(Answer<RequestResult> answer);
   /// For the function that runs next, or has just ended.
-  [[nodiscard]] Evidence evidence() const;
+  [[nodiscard]] FailureAttribution attribution() const;
   /// Lets the version before try the inputs on which that function has failed, if that is harmless.
   void replay();
   /// Starts the next of the verdict's requests, or else carries out the rest of it.
@@ -55,14 +55,14 @@ class Visit : public std::enable_shared_from_this<Visit> {
   Edge& edge_;
   const std::uint64_t number_;
   const std::string app_;
-  Frontage frontage_;
+  RouteBinding binding_;
   const RouteMap::Route* const route_;
   const Responder responder_;
 
   std::string site_;
   std::string head_;  ///< Packed.
   Params params_;
-  VisitCheck check_;
+  RolloutCheck check_;
   Params old_params_;  ///< By `check_.old_route`.
   bool is_head_request_ = false;
   bool is_repeatable_ = false;

@@ -61,7 +61,8 @@ void CallsPort::check_caller(const HttpRequest& request) const {
 
 void CallsPort::on_request(const HttpRequest& request, const Responder& responder) {
   check_caller(request);
-  if (const auto visit = request.field(visit_field)) return serve_visit(*visit, request, responder);
+  if (const auto edge_request = request.field(edge_request_field))
+    return serve_edge_request(*edge_request, request, responder);
   const FoundRoute found = find_route(request);
   if (found.path == "/node/requests") {
     list_requests({found.query, "app state limit before"}, responder);
@@ -72,12 +73,12 @@ void CallsPort::on_request(const HttpRequest& request, const Responder& responde
   }
 }
 
-void CallsPort::serve_visit(std::string_view visit, const HttpRequest& request,
-                            const Responder& responder) const {
-  const bool has_tls = take_until(visit, ' ') == "https";
-  const std::string_view address = take_until(visit, ' ');
+void CallsPort::serve_edge_request(std::string_view edge_request, const HttpRequest& request,
+                                   const Responder& responder) const {
+  const bool has_tls = take_until(edge_request, ' ') == "https";
+  const std::string_view address = take_until(edge_request, ' ');
   try {
-    edge_.serve({request, {address, has_tls}}, percent_decoded(visit), responder);
+    edge_.serve({request, {address, has_tls}}, percent_decoded(edge_request), responder);
   } catch (const std::exception& error) {
     responder.send(edge_.explain(error));
   }

@@ -24,8 +24,8 @@ class CallsPort final : public HttpHandler {
 
  private:
   void check_caller(const HttpRequest& request) const;
-  void serve_visit(std::string_view visit, const HttpRequest& request,
-                   const Responder& responder) const;
+  void serve_edge_request(std::string_view edge_request, const HttpRequest& request,
+                          const Responder& responder) const;
   void list_requests(const Query& query, const Responder& responder) const;
   void read_log(const Query& query, const Responder& responder) const;
 

@@ -20,7 +20,7 @@ using FromNode = Findings::FromNode;
 
 /// For what a node answers from memory.
 constexpr Duration quick_answer_time = 1s;
-constexpr Inquiry::Pace pace_of_lists{Hold::limit, 100ms, Hold::limit};
+constexpr ClusterQuery::Pace pace_of_lists{RetryBackoff::limit, 100ms, RetryBackoff::limit};
 
 HttpResponse json_response(const Json& json) {
   return typed_response(200, "application/json", json.dump() + "\n");
@@ -60,16 +60,16 @@ bool owns_any(const Member& node, const ClusterView& view) {
 std::optional<HttpResponse> refuse_part(const Findings& findings, const std::string& app) {
   if (!findings.is_last) return std::nullopt;
   std::string detail = "the list would lack the app " + quote(app) + ", which no node has served " +
-                       "for " + format_duration(Hold::limit);
+                       "for " + format_duration(RetryBackoff::limit);
   for (const FromNode& answer : findings.answers) {
     if (answer.status != 200) detail += "; " + quote(answer.node.name) + ": " + trouble_of(answer);
   }
   return problem(503, detail);
 }
 
-class StatusInquiry final : public Inquiry {
+class StatusQuery final : public ClusterQuery {
  public:
-  explicit StatusInquiry(NodeReport own) : own_{std::move(own)} {}
+  explicit StatusQuery(NodeReport own) : own_{std::move(own)} {}
 
   [[nodiscard]] Pace pace() const override { return {quick_answer_time, {}, {}}; }
 
@@ -125,7 +125,7 @@ class StatusInquiry final : public Inquiry {
   NodeReport own_;
 };
 
-class AppsInquiry final : public Inquiry {
+class AppsQuery final : public ClusterQuery {
  public:
   [[nodiscard]] Pace pace() const override { return pace_of_lists; }
 
@@ -149,9 +149,9 @@ class AppsInquiry final : public Inquiry {
   }
 };
 
-class RequestsInquiry final : public Inquiry {
+class RequestsQuery final : public ClusterQuery {
  public:
-  explicit RequestsInquiry(RequestFilter filter) : filter_{std::move(filter)} {}
+  explicit RequestsQuery(RequestFilter filter) : filter_{std::move(filter)} {}
 
   [[nodiscard]] Pace pace() const override { return pace_of_lists; }
 
@@ -233,9 +233,9 @@ class RequestsInquiry final : public Inquiry {
   RequestFilter filter_;
 };
 
-class LogsInquiry final : public Inquiry {
+class LogsQuery final : public ClusterQuery {
  public:
-  LogsInquiry(LogQuery query, std::optional<LogCursor> after, Duration wait)
+  LogsQuery(LogQuery query, std::optional<LogCursor> after, Duration wait)
       : query_{std::move(query)},
         wants_last_lines_{!after},
         cursor_{std::move(after).value_or(LogCursor{})},
@@ -327,19 +327,19 @@ class LogsInquiry final : public Inquiry {
 
 }  // namespace
 
-std::unique_ptr<Inquiry> inquire_status(NodeReport own) {
-  return std::make_unique<StatusInquiry>(std::move(own));
+std::unique_ptr<ClusterQuery> query_status(NodeReport own) {
+  return std::make_unique<StatusQuery>(std::move(own));
 }
 
-std::unique_ptr<Inquiry> inquire_apps() { return std::make_unique<AppsInquiry>(); }
+std::unique_ptr<ClusterQuery> query_apps() { return std::make_unique<AppsQuery>(); }
 
-std::unique_ptr<Inquiry> inquire_requests(RequestFilter filter) {
-  return std::make_unique<RequestsInquiry>(std::move(filter));
+std::unique_ptr<ClusterQuery> query_requests(RequestFilter filter) {
+  return std::make_unique<RequestsQuery>(std::move(filter));
 }
 
-std::unique_ptr<Inquiry> inquire_logs(LogQuery query, std::optional<LogCursor> after,
-                                      Duration wait) {
-  return std::make_unique<LogsInquiry>(std::move(query), std::move(after), wait);
+std::unique_ptr<ClusterQuery> query_logs(LogQuery query, std::optional<LogCursor> after,
+                                         Duration wait) {
+  return std::make_unique<LogsQuery>(std::move(query), std::move(after), wait);
 }
 
 std::vector<std::string> roles_of(const Member& node) {

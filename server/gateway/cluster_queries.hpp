@@ -29,7 +29,7 @@ struct Findings {
 };
 
 /// One thread at a time may use it.
-class Inquiry {
+class ClusterQuery {
  public:
   struct Pace {
     Duration answer_time;  ///< For a node.
@@ -37,7 +37,7 @@ class Inquiry {
     Duration patience;     ///< A round that ends after this is the last.
   };
 
-  virtual ~Inquiry() = default;
+  virtual ~ClusterQuery() = default;
 
   [[nodiscard]] virtual Pace pace() const = 0;
   /// What to GET from that node's `calls` port, if anything.
@@ -48,13 +48,13 @@ class Inquiry {
 };
 
 /// The nodes' figures and their sums. A node that does not answer is marked.
-std::unique_ptr<Inquiry> inquire_status(NodeReport own);
+std::unique_ptr<ClusterQuery> query_status(NodeReport own);
 /// These two wait until every app's coordinator has answered, since a part would look like all.
-std::unique_ptr<Inquiry> inquire_apps();
-std::unique_ptr<Inquiry> inquire_requests(RequestFilter filter);
+std::unique_ptr<ClusterQuery> query_apps();
+std::unique_ptr<ClusterQuery> query_requests(RequestFilter filter);
 /// `after` stands for that of the query.
-std::unique_ptr<Inquiry> inquire_logs(LogQuery query, std::optional<LogCursor> after,
-                                      Duration wait);
+std::unique_ptr<ClusterQuery> query_logs(LogQuery query, std::optional<LogCursor> after,
+                                         Duration wait);
 
 /// As `nodes` in a status has them.
 std::vector<std::string> roles_of(const Member& node);

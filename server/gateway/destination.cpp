@@ -24,7 +24,7 @@ Repeat repeat_of(const ApiRoute& route, const HttpRequest& request) {
 }  // namespace
 
 HttpResponse Destination::explain(HttpResponse problem) const {
-  return visit.empty() ? std::move(problem) : plain_error(problem.status);
+  return edge_request.empty() ? std::move(problem) : plain_error(problem.status);
 }
 
 std::optional<Destination> destination_of(const FoundRoute& found, const HttpRequest& request) {

@@ -16,8 +16,8 @@ struct Destination {
   std::optional<RequestId> request;  ///< If its path names one.
   std::optional<std::string> app;    ///< Unknown at first for a request.
   Repeat repeat = Repeat::may_do_harm;
-  std::string visit{};  ///< For a request at the edge: the value of `visit_field`.
-  NodeId shortcut{};    ///< The node that is tried first, since the call's collections are there.
+  std::string edge_request{};  ///< For a request at the edge: the value of `edge_request_field`.
+  NodeId shortcut{};  ///< The node that is tried first, since the call's collections are there.
 };
 
 /// None for a route that is about no one app. Throws as the route would for a wrong name.

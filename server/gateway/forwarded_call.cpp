@@ -13,32 +13,32 @@ constexpr Duration news_time = std::chrono::milliseconds{500};
 
 }  // namespace
 
-Passage::Passage(NodeCaller& nodes, Destination destination, ProxiedRequest request,
-                 Responder responder)
+ForwardedCall::ForwardedCall(NodeCaller& nodes, Destination destination, ProxiedRequest request,
+                             Responder responder)
     : ProxyCall{nodes.client, std::move(request), std::move(responder)},
       nodes_{nodes},
       destination_{std::move(destination)} {
   ++nodes_.counts.passed;
 }
 
-void Passage::tick(Duration now, const ClusterView* changed) {
+void ForwardedCall::tick(Duration now, const ClusterView* changed) {
   if (changed != nullptr && is_trying() && find_member(*changed, coordinator_) == nullptr) {
     break_off("it has left the cluster");
   }
   if (next_try_ && (changed != nullptr || now >= *next_try_) && !has_answered()) on_ready();
 }
 
-bool Passage::is_worth_waiting_for() const {
+bool ForwardedCall::is_worth_waiting_for() const {
   return !is_over() && (has_answered() || destination_.repeat != Repeat::is_harmless);
 }
 
-void Passage::give_up() {
+void ForwardedCall::give_up() {
   if (has_answered()) return;
   break_off("this node is stopping");
   answer(destination_.explain(problem(503, "the server is stopping")));
 }
 
-void Passage::on_ready() {
+void ForwardedCall::on_ready() {
   next_try_.reset();
   tried_at_ = uptime();
   if (!destination_.app) {
@@ -57,8 +57,8 @@ void Passage::on_ready() {
   coordinator_ = std::move(*coordinator);
   try {
     std::string fields = NodeCaller::fields_for(coordinator_);
-    if (!destination_.visit.empty()) {
-      fields.append(visit_field).append(": ").append(destination_.visit) += "\r\n";
+    if (!destination_.edge_request.empty()) {
+      fields.append(edge_request_field).append(": ").append(destination_.edge_request) += "\r\n";
     }
     try_at(nodes_.upstream_of(coordinator_), fields);
   } catch (const Error& error) {
@@ -66,7 +66,7 @@ void Passage::on_ready() {
   }
 }
 
-void Passage::await_app_of_request(bool is_in_touch) {
+void ForwardedCall::await_app_of_request(bool is_in_touch) {
   if (tried_at_ - begun_at_ < news_time) {
     next_try_ = tried_at_;
   } else if (!is_in_touch) {
@@ -78,7 +78,7 @@ void Passage::await_app_of_request(bool is_in_touch) {
   }
 }
 
-bool Passage::passes(const ResponseHead& head) {
+bool ForwardedCall::passes(const ResponseHead& head) {
   if (head.status == static_cast<int>(Refusal::Kind::moved)) return false;
   if (head.status != 503 || destination_.repeat != Repeat::is_harmless) return true;
   const auto view = nodes_.directory.view();
@@ -86,12 +86,12 @@ bool Passage::passes(const ResponseHead& head) {
   return !is_body_at_hand() || (coordinator != nullptr && !coordinator->is_draining);
 }
 
-void Passage::on_turned_down(int status) {
+void ForwardedCall::on_turned_down(int status) {
   hold("the node " + quote(coordinator_.name) +
        (status == 503 ? " is stopping" : " does not serve it now"));
 }
 
-void Passage::on_setback(const CallFailure& failure) {
+void ForwardedCall::on_setback(const CallFailure& failure) {
   const std::string trouble =
       "the call to the node " + quote(coordinator_.name) + " failed: " + failure.text;
   if (!is_in_doubt(destination_.repeat, failure.sent)) return hold(trouble);
@@ -100,7 +100,7 @@ void Passage::on_setback(const CallFailure& failure) {
                         (takes_key ? " (a call with an Idempotency-Key is tried again)" : "")));
 }
 
-void Passage::hold(const std::string& trouble) {
+void ForwardedCall::hold(const std::string& trouble) {
   const auto refuse = [&](const std::string& remark) {
     fail(problem(
         503, "the app " + quote(*destination_.app) + " cannot be reached: " + trouble + remark));
@@ -108,10 +108,10 @@ void Passage::hold(const std::string& trouble) {
   if (!is_body_at_hand()) return refuse("; send the call again, since its body was not kept");
   if (!hold_.has_begun()) ++nodes_.counts.held;
   next_try_ = hold_.next_try(tried_at_, uptime());
-  if (!next_try_) refuse(" (tried for " + format_duration(Hold::limit) + ")");
+  if (!next_try_) refuse(" (tried for " + format_duration(RetryBackoff::limit) + ")");
 }
 
-void Passage::fail(HttpResponse response) {
+void ForwardedCall::fail(HttpResponse response) {
   ++nodes_.counts.failed;
   answer(destination_.explain(std::move(response)));
 }

@@ -8,9 +8,10 @@
 namespace sakia::impl {
 
 /// A call on its way to its app's coordinator. It is held while the app changes hands.
-class Passage final : public ProxyCall, public Errand {
+class ForwardedCall final : public ProxyCall, public GatewayCall {
  public:
-  Passage(NodeCaller& nodes, Destination destination, ProxiedRequest request, Responder responder);
+  ForwardedCall(NodeCaller& nodes, Destination destination, ProxiedRequest request,
+                Responder responder);
 
   void tick(Duration now, const ClusterView* changed) override;
   [[nodiscard]] bool is_finished() const override { return is_over(); }
@@ -31,7 +32,7 @@ class Passage final : public ProxyCall, public Errand {
   NodeCaller& nodes_;
   Destination destination_;
   Member coordinator_;  ///< Of the last try.
-  Hold hold_;
+  RetryBackoff hold_;
   const Duration begun_at_ = uptime();
   Duration tried_at_{};
   std::optional<Duration> next_try_;

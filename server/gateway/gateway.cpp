@@ -17,14 +17,15 @@ constexpr std::size_t kept_when_served = 64 * limits::kib;
 
 ProxiedRequest for_coordinator(const Destination& destination, const HttpRequest& request,
                                std::size_t most_kept) {
-  if (!destination.visit.empty()) return {request, most_kept, {incarnation_field, visit_field}};
-  return {request, most_kept, {"Authorization", incarnation_field, visit_field}};
+  if (!destination.edge_request.empty())
+    return {request, most_kept, {incarnation_field, edge_request_field}};
+  return {request, most_kept, {"Authorization", incarnation_field, edge_request_field}};
 }
 
 }  // namespace
 
 /// Passes a call on after all, if its app turns out not to be served here.
-class Gateway::Fallback final : public Overseer {
+class Gateway::Fallback final : public ResponseInterceptor {
  public:
   Fallback(Gateway& gateway, Destination destination, const HttpRequest& request)
       : gateway_{gateway},
@@ -71,24 +72,25 @@ void Gateway::on_request(const HttpRequest& request, const Responder& responder)
   if (auto destination = destination_of(found, request)) {
     if (destination->request) destination->app = nodes_.directory.app_of(*destination->request);
     const bool is_call = found.route->handle == routes::call_app;
-    if (const auto sign = is_call ? api_.backend().service.signpost(*destination->app) : nullptr) {
+    if (const auto sign =
+            is_call ? api_.backend().service.routing_table(*destination->app) : nullptr) {
       const Query query{found.query, found.route->query_keys};
       const NodeId target = steer(*sign, sign->entry_named(query.text("entry").value_or("")));
       if (!query.flag("async") && !request.field("Idempotency-Key")) destination->shortcut = target;
     }
     if (!lead(std::move(*destination), request, responder)) return;
-  } else if (auto inquiry = inquiry_for(found)) {
+  } else if (auto cluster_query = cluster_query_for(found)) {
     // Until it has joined, it would show an empty cluster.
     if (nodes_.directory.view()->members.empty()) {
-      throw HttpError{503, api_.backend().service.ailment()};
+      throw HttpError{503, api_.backend().service.unhealthy_reason()};
     }
-    return add(
-        std::make_shared<Survey>(nodes_, api_.backend().reporter, std::move(inquiry), responder));
+    return add(std::make_shared<ScatterGather>(nodes_, api_.backend().reporter,
+                                               std::move(cluster_query), responder));
   }
   api_.serve(found, request, responder);
 }
 
-void Gateway::on_visit(const HttpRequest& request, const Responder& responder) {
+void Gateway::on_edge_request(const HttpRequest& request, const Responder& responder) {
   if (is_stopping_) return responder.send(plain_error(503));
   const Arrival arrival{request, {request.client, request.has_tls}};
   const Directory& directory = nodes_.directory;
@@ -101,11 +103,11 @@ void Gateway::on_visit(const HttpRequest& request, const Responder& responder) {
                            facts->second.repeats_by_method;
   Destination destination{.app = app,
                           .repeat = is_harmless ? Repeat::is_harmless : Repeat::may_do_harm};
-  destination.visit = (request.has_tls ? "https " : "http ") + std::string{request.client} + " " +
-                      percent_encoded(*app);
-  if (const auto sign = api_.backend().service.signpost(*app)) {
+  destination.edge_request = (request.has_tls ? "https " : "http ") + std::string{request.client} +
+                             " " + percent_encoded(*app);
+  if (const auto sign = api_.backend().service.routing_table(*app)) {
     const auto* route =
-        sign->booth->routes->find(arrival.host, request.method, arrival.path.segments);
+        sign->endpoint->routes->find(arrival.host, request.method, arrival.path.segments);
     // What only goes to the origin needs no data.
     destination.shortcut = route == nullptr ? NodeId{self_.incarnation}
                                             : steer(*sign, sign->entry_named(route->spec.run));
@@ -113,9 +115,9 @@ void Gateway::on_visit(const HttpRequest& request, const Responder& responder) {
   if (lead(std::move(destination), request, responder)) edge_.serve(arrival, *app, responder);
 }
 
-NodeId Gateway::steer(const Signpost& sign, std::optional<FunctionIndex> entry) {
+NodeId Gateway::steer(const RoutingTable& sign, std::optional<FunctionIndex> entry) {
   if (!entry) return {};
-  ++sign.booth->tallies[*entry].arrived;
+  ++sign.endpoint->tallies[*entry].arrived;
   return sign.targets[*entry];
 }
 
@@ -141,15 +143,15 @@ void Gateway::serve_without_role(const FoundRoute& found, const HttpRequest& req
                            "call a node that has that role"};
 }
 
-std::unique_ptr<Inquiry> Gateway::inquiry_for(const FoundRoute& found) const {
+std::unique_ptr<ClusterQuery> Gateway::cluster_query_for(const FoundRoute& found) const {
   const auto handle = found.route->handle;
   const Query query{found.query, found.route->query_keys};
-  if (handle == routes::status) return inquire_status({api_.backend().service.status(), facts()});
-  if (handle == routes::list_apps) return inquire_apps();
-  if (handle == routes::list_requests) return inquire_requests(request_filter_in(query));
+  if (handle == routes::status) return query_status({api_.backend().service.status(), facts()});
+  if (handle == routes::list_apps) return query_apps();
+  if (handle == routes::list_requests) return query_requests(request_filter_in(query));
   if (handle != routes::logs) return nullptr;
-  return inquire_logs(log_query_in(query), query.parsed("after", LogCursor::parse),
-                      query.duration("wait"));
+  return query_logs(log_query_in(query), query.parsed("after", LogCursor::parse),
+                    query.duration("wait"));
 }
 
 bool Gateway::owns(const std::optional<std::string>& app) const {
@@ -160,14 +162,14 @@ bool Gateway::owns(const std::optional<std::string>& app) const {
 }
 
 void Gateway::pass_on(Destination destination, ProxiedRequest request, const Responder& responder) {
-  const auto passage =
-      std::make_shared<Passage>(nodes_, std::move(destination), std::move(request), responder);
-  add(passage);
-  passage->begin();
+  const auto forwarded_call = std::make_shared<ForwardedCall>(nodes_, std::move(destination),
+                                                              std::move(request), responder);
+  add(forwarded_call);
+  forwarded_call->begin();
 }
 
-void Gateway::add(std::shared_ptr<Errand> errand) {
-  errands_.push_back(std::move(errand));
+void Gateway::add(std::shared_ptr<GatewayCall> gateway_call) {
+  gateway_calls_.push_back(std::move(gateway_call));
   if (next_tick_ != Duration::max()) return;
   next_tick_ = uptime() + tick_time;
   wake_();
@@ -195,17 +197,19 @@ void Gateway::tick() {
   const Duration now = uptime();
   if (now < next_tick_) return;
   const auto former = std::exchange(view_, nodes_.directory.view());
-  std::erase_if(errands_, [](const auto& errand) { return errand->is_finished(); });
-  for (const auto& errand : errands_) errand->tick(now, view_ != former ? view_.get() : nullptr);
-  next_tick_ = errands_.empty() ? Duration::max() : now + tick_time;
+  std::erase_if(gateway_calls_,
+                [](const auto& gateway_call) { return gateway_call->is_finished(); });
+  for (const auto& gateway_call : gateway_calls_)
+    gateway_call->tick(now, view_ != former ? view_.get() : nullptr);
+  next_tick_ = gateway_calls_.empty() ? Duration::max() : now + tick_time;
 }
 
 bool Gateway::has_stopped() const {
-  return is_stopping_ && std::ranges::none_of(errands_, &Errand::is_worth_waiting_for);
+  return is_stopping_ && std::ranges::none_of(gateway_calls_, &GatewayCall::is_worth_waiting_for);
 }
 
 void Gateway::give_up() {
-  for (const auto& errand : errands_) errand->give_up();
+  for (const auto& gateway_call : gateway_calls_) gateway_call->give_up();
 }
 
 }  // namespace sakia::impl

@@ -46,7 +46,7 @@ class Gateway final : public HttpHandler {
   struct Visitors final : HttpHandler {
     explicit Visitors(Gateway& owner) : gateway{owner} {}
     void on_request(const HttpRequest& request, const Responder& responder) override {
-      gateway.on_visit(request, responder);
+      gateway.on_edge_request(request, responder);
     }
     HttpResponse explain(const std::exception& error) override {
       return gateway.edge_.explain(error);
@@ -54,18 +54,18 @@ class Gateway final : public HttpHandler {
     Gateway& gateway;
   };
 
-  void on_visit(const HttpRequest& request, const Responder& responder);
+  void on_edge_request(const HttpRequest& request, const Responder& responder);
   /// Counts a call of that function, and says where it is best served if it is synchronous.
-  static NodeId steer(const Signpost& sign, std::optional<FunctionIndex> entry);
+  static NodeId steer(const RoutingTable& sign, std::optional<FunctionIndex> entry);
   /// Returns true if this node is to answer. Otherwise it has passed the call on.
   bool lead(Destination destination, const HttpRequest& request, const Responder& responder);
 
   void serve_without_role(const FoundRoute& found, const HttpRequest& request,
                           const Responder& responder) const;
-  [[nodiscard]] std::unique_ptr<Inquiry> inquiry_for(const FoundRoute& found) const;
+  [[nodiscard]] std::unique_ptr<ClusterQuery> cluster_query_for(const FoundRoute& found) const;
   [[nodiscard]] bool owns(const std::optional<std::string>& app) const;
   void pass_on(Destination destination, ProxiedRequest request, const Responder& responder);
-  void add(std::shared_ptr<Errand> errand);
+  void add(std::shared_ptr<GatewayCall> gateway_call);
   void tick();
 
   const Api& api_;
@@ -75,7 +75,7 @@ class Gateway final : public HttpHandler {
   const std::function<void()> wake_;
   HttpClient client_;
   NodeCaller nodes_;
-  std::vector<std::shared_ptr<Errand>> errands_;
+  std::vector<std::shared_ptr<GatewayCall>> gateway_calls_;
   std::shared_ptr<const ClusterView> view_;  ///< As of the last tick.
   Duration next_tick_ = Duration::max();
   bool is_stopping_ = false;

@@ -14,7 +14,7 @@ namespace sakia::impl {
 inline constexpr std::string_view incarnation_field = "Sakia-Incarnation";
 
 /// Marks a request at the edge: its scheme, its visitor's address and its app, with spaces between.
-inline constexpr std::string_view visit_field = "Sakia-Visit";
+inline constexpr std::string_view edge_request_field = "Sakia-Visit";
 
 /// How to reach the `calls` ports of the nodes.
 struct NodeCaller {
@@ -33,9 +33,9 @@ struct NodeCaller {
 const Member* find_member(const ClusterView& view, const Member& node);
 
 /// A user's call that the gateway looks after. Only the gateway's thread may use it.
-class Errand {
+class GatewayCall {
  public:
-  virtual ~Errand() = default;
+  virtual ~GatewayCall() = default;
 
   /// Comes every few milliseconds. `changed` is the view, if that is new. Times are by `uptime`.
   virtual void tick(Duration now, const ClusterView* changed) = 0;

@@ -23,7 +23,7 @@ inline bool is_in_doubt(Repeat repeat, CallFailure::Sent sent) {
 }
 
 /// Paces the tries of one call.
-class Hold {
+class RetryBackoff {
  public:
   /// Longer than it takes to miss a node and take its apps over.
   static constexpr Duration limit = std::chrono::seconds{10};

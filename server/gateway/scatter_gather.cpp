@@ -7,16 +7,16 @@
 
 namespace sakia::impl {
 
-struct Survey::Shared {
-  std::unique_ptr<Inquiry> inquiry;
+struct ScatterGather::Shared {
+  std::unique_ptr<ClusterQuery> cluster_query;
   std::atomic<bool> wants_round{false};
 };
 
-class Survey::Question final : private CallListener {
+class ScatterGather::Question final : private CallListener {
  public:
-  Question(Survey& survey, const Member& node, const std::string& target)
-      : answer{node}, survey_{survey} {
-    NodeCaller& nodes = survey.nodes_;
+  Question(ScatterGather& scatter_gather, const Member& node, const std::string& target)
+      : answer{node}, scatter_gather_{scatter_gather} {
+    NodeCaller& nodes = scatter_gather.nodes_;
     try {
       const std::string fields = NodeCaller::fields_for(node);
       call_ = nodes.client.start(nodes.upstream_of(node),
@@ -49,33 +49,33 @@ class Survey::Question final : private CallListener {
 
   void on_end() override {
     call_.reset();
-    survey_.conclude_if_answered();
+    scatter_gather_.conclude_if_answered();
   }
 
   void on_failure(const CallFailure& failure) override {
     give_up(failure.text);
-    survey_.conclude_if_answered();
+    scatter_gather_.conclude_if_answered();
   }
 
-  Survey& survey_;
+  ScatterGather& scatter_gather_;
   CallPtr call_;
 };
 
-Survey::Survey(NodeCaller& nodes, Reporter& reporter, std::unique_ptr<Inquiry> inquiry,
-               Responder responder)
+ScatterGather::ScatterGather(NodeCaller& nodes, Reporter& reporter,
+                             std::unique_ptr<ClusterQuery> cluster_query, Responder responder)
     : nodes_{nodes},
       reporter_{reporter},
-      pace_{inquiry->pace()},
+      pace_{cluster_query->pace()},
       shared_{std::make_shared<Shared>()},
       responder_{std::move(responder)},
       begun_at_{uptime()} {
-  shared_->inquiry = std::move(inquiry);
+  shared_->cluster_query = std::move(cluster_query);
   ask();
 }
 
-Survey::~Survey() = default;
+ScatterGather::~ScatterGather() = default;
 
-void Survey::tick(Duration now, const ClusterView* changed) {
+void ScatterGather::tick(Duration now, const ClusterView* changed) {
   if (!is_asking_) {
     if (now - concluded_at_ >= pace_.pause && shared_->wants_round.exchange(false)) ask();
     return;
@@ -90,19 +90,19 @@ void Survey::tick(Duration now, const ClusterView* changed) {
   conclude_if_answered();
 }
 
-void Survey::ask() {
+void ScatterGather::ask() {
   questions_.clear();
   is_asking_ = true;
   asked_at_ = uptime();
   const auto view = nodes_.directory.view();
   for (const auto& [name, node] : view->members) {
-    const auto target = shared_->inquiry->question_for(node, *view);
+    const auto target = shared_->cluster_query->question_for(node, *view);
     if (target) questions_.emplace_back(*this, node, *target);
   }
   conclude_if_answered();
 }
 
-void Survey::conclude_if_answered() {
+void ScatterGather::conclude_if_answered() {
   if (std::ranges::any_of(questions_, &Question::is_open)) return;
   is_asking_ = false;
   concluded_at_ = uptime();
@@ -110,7 +110,7 @@ void Survey::conclude_if_answered() {
                     .is_last = concluded_at_ - begun_at_ >= pace_.patience};
   for (Question& question : questions_) findings.answers.push_back(std::move(question.answer));
   reporter_.answer(responder_, [shared = shared_, findings = std::move(findings)] {
-    auto response = shared->inquiry->conclude(findings);
+    auto response = shared->cluster_query->conclude(findings);
     shared->wants_round = !response;
     return response;
   });

@@ -10,12 +10,12 @@
 
 namespace sakia::impl {
 
-/// Puts an inquiry's questions to the nodes, all at once, and has the reporter conclude it.
-class Survey final : public Errand {
+/// Puts a query's questions to the nodes, all at once, and has the reporter conclude it.
+class ScatterGather final : public GatewayCall {
  public:
-  Survey(NodeCaller& nodes, Reporter& reporter, std::unique_ptr<Inquiry> inquiry,
-         Responder responder);
-  ~Survey() override;
+  ScatterGather(NodeCaller& nodes, Reporter& reporter, std::unique_ptr<ClusterQuery> cluster_query,
+                Responder responder);
+  ~ScatterGather() override;
 
   void tick(Duration now, const ClusterView* changed) override;
   [[nodiscard]] bool is_finished() const override { return !responder_.is_awaited(); }
@@ -29,7 +29,7 @@ class Survey final : public Errand {
 
   NodeCaller& nodes_;
   Reporter& reporter_;
-  const Inquiry::Pace pace_;
+  const ClusterQuery::Pace pace_;
   const std::shared_ptr<Shared> shared_;  ///< With the reporter's thread.
   const Responder responder_;
   const Duration begun_at_;

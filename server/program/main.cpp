@@ -91,8 +91,8 @@ std::shared_ptr<const Sandbox> sandbox_for(const ServerConfig& config) {
 }
 
 /// Where users call. Those who come before it is served wait in the kernel's queue.
-struct Entrance {
-  explicit Entrance(const ServerConfig& config) {
+struct ApiPort {
+  explicit ApiPort(const ServerConfig& config) {
     if (config.tls) tls.emplace(config.tls->certificate, config.tls->key);
     listener = Listener::open(config.listen);
     url = (tls ? "https://" : "http://") + to_string(listener.address);
@@ -133,7 +133,7 @@ void serve_alone(ServerConfig config, ServerLog& server_log) {
   std::optional<Token> token = Token::from_environment();
   make_room_for_connections(config, 1);
   StaticFiles files{install_prefix() / "lib/sakia"};
-  Entrance entrance{config};
+  ApiPort entrance{config};
 
   EdgePorts edge_ports{config};
   Reporter reporter{server_log};
@@ -183,7 +183,7 @@ void serve_in_cluster(ServerConfig config, const ClusterSettings& cluster, Serve
   const PeerSecurity security = security_of(cluster);
   make_room_for_connections(config, ClusterFront::descriptors_per_connection);
   const StaticFiles files{install_prefix() / "lib/sakia"};
-  Entrance entrance{config};
+  ApiPort entrance{config};
 
   Reporter reporter{server_log};
   EdgePorts edge_ports{config};

@@ -36,7 +36,7 @@ TEST(Live, DataFitsAndCallsRunWhereAllOfTheirsIs) {
 }
 
 /// Two edges, each with room for one of two collections, which are equally in demand.
-Instance rivals() {
+Instance hedges() {
   const Path link{20, 100};
   return {{{{"x", 1, true}, {"y", 1, false}}, {{"read x", 1, 0}, {"read y", 1, {}, {1}}}},
           Tree{{{"cloud"}, {"a", root, 1, 1.5, link}, {"b", root, 1, 1.5, link}}},
@@ -45,7 +45,7 @@ Instance rivals() {
 
 TEST(Live, NoiseMovesNothingAndClientsThatMoveAreFollowed) {
   for (const Policy policy : {Policy::local, Policy::greedy}) {
-    Instance instance = rivals();
+    Instance instance = hedges();
     std::mt19937 dice{instance.tree.size()};
     LivePlanner planner{policy, 16, nullptr};
     const auto first = planner.plan(instance).replicas;
@@ -64,7 +64,7 @@ TEST(Live, NoiseMovesNothingAndClientsThatMoveAreFollowed) {
 }
 
 TEST(Live, ALeaderLeavesTheRootOnlyIfItsWritersLoseNothing) {
-  Instance instance = rivals();
+  Instance instance = hedges();
   instance.functions[1] = {"write x", 1, 0, {}, true};
   instance.demand = {{1, 1, 50}};
   LivePlanner planner{Policy::greedy, 16, nullptr};

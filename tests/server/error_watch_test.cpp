@@ -7,7 +7,7 @@
 namespace sakia::impl {
 namespace {
 
-using Proof = Evidence::Kind;
+using Proof = FailureAttribution::Kind;
 
 /// Sends visits that must not run twice, as the server would. Each fails in a version if its input
 /// is bad, or with that version's own chance.

@@ -5,18 +5,18 @@
 namespace sakia::impl {
 namespace {
 
-TEST(OpenVisits, KnowsTheOldestThatIsStillOpen) {
+TEST(OpenEdgeRequests, KnowsTheOldestThatIsStillOpen) {
   const auto at = [](int second) { return Time{std::chrono::seconds{second}}; };
-  const auto visits = std::make_shared<OpenVisits>();
-  auto first = visits->open(at(1));
-  visits->open(at(2));
-  auto last = visits->open(at(3));
-  EXPECT_EQ(visits->count(), 2U);
-  EXPECT_EQ(visits->since(), at(1));
+  const auto edge_requests = std::make_shared<OpenEdgeRequests>();
+  auto first = edge_requests->open(at(1));
+  edge_requests->open(at(2));
+  auto last = edge_requests->open(at(3));
+  EXPECT_EQ(edge_requests->count(), 2U);
+  EXPECT_EQ(edge_requests->since(), at(1));
   first.reset();
-  EXPECT_EQ(visits->since(), at(3));
+  EXPECT_EQ(edge_requests->since(), at(3));
   last.reset();
-  EXPECT_EQ(visits->since(), never);
+  EXPECT_EQ(edge_requests->since(), never);
 }
 
 }  // namespace

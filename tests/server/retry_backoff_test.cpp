@@ -7,8 +7,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-TEST(Hold, TriesEverMoreRarelyAndLastAtItsLimit) {
-  Hold hold;
+TEST(RetryBackoff, TriesEverMoreRarelyAndLastAtItsLimit) {
+  RetryBackoff hold;
   Duration now = 1h;
   Duration longest{};
   int tries = 0;
@@ -21,15 +21,15 @@ TEST(Hold, TriesEverMoreRarelyAndLastAtItsLimit) {
   EXPECT_LT(tries, 50);
 }
 
-TEST(Hold, SlowTriesUseItUpButOneThatWasLongServedStartsItAnew) {
-  Hold hold;
+TEST(RetryBackoff, SlowTriesUseItUpButOneThatWasLongServedStartsItAnew) {
+  RetryBackoff hold;
   EXPECT_TRUE(hold.next_try(0s, 1s));
   EXPECT_TRUE(hold.next_try(2s, 8s));
-  EXPECT_FALSE(Hold{hold}.next_try(9s, 12s));
+  EXPECT_FALSE(RetryBackoff{hold}.next_try(9s, 12s));
   EXPECT_EQ(hold.next_try(9s, 1h), 1h + 10ms);
 }
 
-TEST(Hold, OnlyWhatMayHaveBegunAndCannotBeRepeatedIsInDoubt) {
+TEST(RetryBackoff, OnlyWhatMayHaveBegunAndCannotBeRepeatedIsInDoubt) {
   using enum CallFailure::Sent;
   EXPECT_FALSE(is_in_doubt(Repeat::is_harmless, all));
   EXPECT_FALSE(is_in_doubt(Repeat::starts_another, part));

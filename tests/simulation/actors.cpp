@@ -9,18 +9,18 @@ Actors::Actors(Machine& machine, AppHandle app)
       world_{machine.world},
       agenda_{world_.agenda},
       app_{std::move(app)},
-      ledger_{app_.plan, app_.store, agenda_.draw() | 1, Host::server, app_.access},
+      engine_{app_.plan, app_.store, agenda_.draw() | 1, Host::server, app_.access},
       dispatcher_{app_.plan, machine.self.is_worker ? world_.setting.executors : 0,
                   agenda_.draw()} {
   if (app_.access) dispatcher_.use(app_.access);
-  machine.relay.site(app_.id)->attach(&ledger_);
-  machine.relay.site(app_.id)->attach(&dispatcher_);
+  machine.router.cluster_version(app_.id)->attach(&engine_);
+  machine.router.cluster_version(app_.id)->attach(&dispatcher_);
 }
 
 void Actors::listen() {
   if (!app_.access) return;
-  app_.access->wake_ledger = [life = weak_from_this()] {
-    if (const auto self = life.lock()) self->tell_ledger({});
+  app_.access->wake_engine = [life = weak_from_this()] {
+    if (const auto self = life.lock()) self->tell_engine({});
   };
   app_.access->wake_dispatcher = [life = weak_from_this()] {
     if (const auto self = life.lock()) self->wake_scheduler();
@@ -29,48 +29,50 @@ void Actors::listen() {
 
 std::function<void()> Actors::guard(std::function<void()> job) {
   return [this, life = weak_from_this(), job = std::move(job)] {
-    if (!life.expired() && machine_.relay.site(app_.id) != nullptr) job();
+    if (!life.expired() && machine_.router.cluster_version(app_.id) != nullptr) job();
   };
 }
 
-void Actors::tell_ledger(std::vector<Event> events) {
+void Actors::tell_engine(std::vector<Event> events) {
   machine_.mail(guard([this, events = std::move(events)]() mutable {
-    ledger_.advance(machine_.now());
+    engine_.advance(machine_.now());
     for (Event& event : std::exchange(events, {})) {
       if (const auto* resume = std::get_if<event::Resume>(&event)) {
         agenda_.check(resumed_.insert(resume->checkpoint->request).second,
                       "a ledger is given a request twice");
       } else if (std::holds_alternative<event::Stored>(event)) {
-        agenda_.check(std::exchange(has_cut_, false), "a ledger hears of another's cut");
+        agenda_.check(std::exchange(has_commit_batch_, false), "a ledger hears of another's cut");
       }
       if (!agenda_.broken.empty()) return;
-      ledger_.apply(std::move(event));
+      engine_.apply(std::move(event));
     }
-    flush_ledger();
+    flush_engine();
   }));
 }
 
-void Actors::flush_ledger() {
-  ledger_.cut();
-  LedgerOutbox out = std::exchange(ledger_.out(), {});
+void Actors::flush_engine() {
+  engine_.commit_batch();
+  EngineOutbox out = std::exchange(engine_.out(), {});
   for (const News& news : out.news) {
-    has_cut_ = has_cut_ || std::holds_alternative<std::shared_ptr<news::Cut>>(news);
+    has_commit_batch_ =
+        has_commit_batch_ || std::holds_alternative<std::shared_ptr<news::CommitBatch>>(news);
   }
   if (!out.orders.empty()) {
     machine_.mail(guard([this, orders = std::move(out.orders)] {
-      for (const Order& order : orders) machine_.relay.site(app_.id)->apply(order, machine_.now());
+      for (const Order& order : orders)
+        machine_.router.cluster_version(app_.id)->apply(order, machine_.now());
       flush_scheduler();
     }));
   }
   if (!out.news.empty()) {
     machine_.mail(guard([this, news = std::move(out.news)] {
-      machine_.relay.hear(app_.id, news);
+      machine_.router.hear(app_.id, news);
       machine_.wake();
     }));
   }
-  machine_.set_alarm(ledger_alarm_, ledger_.next_timer(), guard([this] {
-                       ledger_alarm_ = never;
-                       tell_ledger({});
+  machine_.set_alarm(engine_alarm_, engine_.next_timer(), guard([this] {
+                       engine_alarm_ = never;
+                       tell_engine({});
                      }));
 }
 
@@ -79,12 +81,12 @@ void Actors::wake_scheduler() {
 }
 
 void Actors::flush_scheduler() {
-  const Time next = machine_.relay.site(app_.id)->dispatch(machine_.now(), false);
+  const Time next = machine_.router.cluster_version(app_.id)->dispatch(machine_.now(), false);
   Dispatcher::Outbox out = std::exchange(dispatcher_.out, {});
   for (auto& [id, command] : out.commands) {
     machine_.mail(guard([this, id = id, command = std::move(command)] { obey(id, command); }));
   }
-  if (!out.events.empty()) tell_ledger(std::move(out.events));
+  if (!out.events.empty()) tell_engine(std::move(out.events));
   for (const ExecutorId id : out.spawns) {
     machine_.at(agenda_.now + 1ms, guard([this, id] {
                   executors_[id];
@@ -147,14 +149,15 @@ void Actors::begin(ExecutorId id) {
                 }));
   };
   if (name != "work") return then_finish(nullptr, {});
-  executor.asks_home = invocation.request->guest != 0;
-  machine_.relay.site(app_.id)->look_up(invocation.key(), {world_.shop.bucket("tables"), "table"},
-                                        [this, life = weak_from_this(), id, then_finish](
-                                            const ObjectPtr& table, const std::string& error) {
-                                          if (life.expired() || !executors_.contains(id)) return;
-                                          executors_.at(id).asks_home = false;
-                                          then_finish(table, error);
-                                        });
+  executor.asks_home = invocation.request->remote_task != 0;
+  machine_.router.cluster_version(app_.id)->look_up(
+      invocation.key(), {world_.shop.bucket("tables"), "table"},
+      [this, life = weak_from_this(), id, then_finish](const ObjectPtr& table,
+                                                       const std::string& error) {
+        if (life.expired() || !executors_.contains(id)) return;
+        executors_.at(id).asks_home = false;
+        then_finish(table, error);
+      });
 }
 
 void Actors::finish(ExecutorId id, const ObjectPtr& table) {
@@ -164,8 +167,8 @@ void Actors::finish(ExecutorId id, const ObjectPtr& table) {
   Executor& executor = executors_.at(id);
   Assignment& assignment = executor.work.front();
   const Invocation& done = *assignment.invocation;
-  if (Tenant* tenant = machine_.relay.site(app_.id)->tenant()) {
-    tenant->add({.request = done.request->id}, done.request->guest != 0);
+  if (RemoteShard* remote_shard = machine_.router.cluster_version(app_.id)->remote_shard()) {
+    remote_shard->add({.request = done.request->id}, done.request->remote_task != 0);
   }
   if (app_.access) {
     return end(id, report::Returned{world_.bank.run(*app_.plan, assignment, *app_.store), 1ms});

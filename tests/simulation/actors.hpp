@@ -7,7 +7,7 @@
 
 namespace sakia::impl::sim {
 
-/// One start of a version's actors: the real ledger and dispatcher, with mailboxes and simulated
+/// One start of a version's actors: the real engine and dispatcher, with mailboxes and simulated
 /// executors. Nothing more happens once it is destroyed.
 class Actors : public std::enable_shared_from_this<Actors> {
  public:
@@ -16,7 +16,7 @@ class Actors : public std::enable_shared_from_this<Actors> {
 
   /// To its collections, once it has an owner.
   void listen();
-  void tell_ledger(std::vector<Event> events);
+  void tell_engine(std::vector<Event> events);
   void wake_scheduler();
 
  private:
@@ -29,7 +29,7 @@ class Actors : public std::enable_shared_from_this<Actors> {
 
   /// Wraps a job so that it does nothing once these actors have gone, or are about to.
   std::function<void()> guard(std::function<void()> job);
-  void flush_ledger();
+  void flush_engine();
   void flush_scheduler();
   void report(ExecutorId id, Report report);
   void obey(ExecutorId id, Command command);
@@ -42,12 +42,12 @@ class Actors : public std::enable_shared_from_this<Actors> {
   World& world_;
   Agenda& agenda_;
   AppHandle app_;
-  Ledger ledger_;
+  WorkflowEngine engine_;
   Dispatcher dispatcher_;
   std::map<ExecutorId, Executor> executors_;
   std::set<RequestId> resumed_;
-  bool has_cut_ = false;
-  Time ledger_alarm_ = never;
+  bool has_commit_batch_ = false;
+  Time engine_alarm_ = never;
   Time scheduler_alarm_ = never;
 };
 

@@ -40,8 +40,8 @@ class Bank {
     const auto text = [](std::string bytes) {
       return std::make_shared<const std::string>(std::move(bytes));
     };
-    Commit commit{.dealings = std::make_shared<Dealings>()};
-    auto& writes = commit.dealings->writes;
+    Commit commit{.read_write_set = std::make_shared<ReadWriteSet>()};
+    auto& writes = commit.read_write_set->writes;
     if (name == "note") {
       writes.push_back({1, {id, text(id)}});
       writes.push_back(
@@ -49,11 +49,12 @@ class Bank {
       return commit;
     }
     const std::string list{assignment.views->tables.at(0).find("all").value_or("")};
-    if (assignment.views->notes_reads) commit.dealings->reads.push_back({"all"});
+    if (assignment.views->notes_reads) commit.read_write_set->reads.push_back({"all"});
     if (name == "add") {
       writes.push_back({0, {"all", text(list + id)}});
       commit.calls.emplace_back(Commit::Send{0, store.make_object({}, {})});
-      if (assignment.invocation->request->guest != 0) ++agenda_.seen["writers on other nodes"];
+      if (assignment.invocation->request->remote_task != 0)
+        ++agenda_.seen["writers on other nodes"];
     } else {
       commit.calls.emplace_back(Commit::Reply{store.make_object({}, store.copy(list + "."))});
       if (assignment.views->notes_reads) ++agenda_.seen["reads beside a prepared write"];

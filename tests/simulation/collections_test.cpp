@@ -1,11 +1,13 @@
-// The simulated cluster with collections: the real steward, vaults, clerk, teller, director and
-// outlets too, under a placement that never stands still.
+// The simulated cluster with collections: the real replication coordinator, replica stores,
+// validator, read gate, placement controller and local call handlers too, under a placement that
+// never stands still.
 #include "tests/simulation/faults.hpp"
 
 namespace sakia::impl::sim {
 namespace {
 
-/// Durable calls are repeated until they are answered. Others go where a signpost points, once.
+/// Durable calls are repeated until they are answered. Others go where a routing table points,
+/// once.
 class Customers {
  public:
   explicit Customers(World& world) : world_{world} {
@@ -25,12 +27,12 @@ class Customers {
         gateway.ask(id, entry, std::bind_front(&Customers::hear, this));
       });
     }
-    const auto sign = gateway.signposts->find("shop");
+    const auto sign = gateway.routing_tables->find("shop");
     Machine* target =
         sign ? world_.find(sign->targets[sign->entry_named(entry).value_or(0)]) : nullptr;
     if (target == nullptr) return;
     target->mail([this, target, id, entry] {
-      target->visit(id, entry, [this, target](const Visited& visited) {
+      target->edge_request(id, entry, [this, target](const EdgeOutcome& visited) {
         ++world_.agenda.seen[visited.outcome ? "visits" : "lost visits"];
         if (!visited.outcome) return;
         if (target->is_cut_off) ++world_.agenda.seen["visits on a node that is cut off"];
@@ -80,8 +82,9 @@ class Customers {
 };
 
 /// Calls and faults for ten seconds, and then calm until all is done.
-Result simulate_bank(std::uint64_t seed, int steward_haste = 1) {
-  World world{seed, {.skew = 5s, .has_tree = seed % 4 != 0, .steward_haste = steward_haste}};
+Result simulate_bank(std::uint64_t seed, int replication_haste = 1) {
+  World world{seed,
+              {.skew = 5s, .has_tree = seed % 4 != 0, .replication_haste = replication_haste}};
   Agenda& agenda = world.agenda;
   Customers customers{world};
   world.disk.versions[1] = bank_plan();
@@ -129,7 +132,7 @@ TEST_F(Simulation, ASeedWithCollectionsReplaysExactly) {
   EXPECT_EQ(simulate_bank(1).digest, simulate_bank(1).digest);
 }
 
-TEST_F(Simulation, CatchesAStewardThatDoesNotWaitForLeases) {
+TEST_F(Simulation, CatchesAReplicationCoordinatorThatDoesNotWaitForLeases) {
   if (is_slow) GTEST_SKIP();
   std::uint64_t seed = 1;
   while (seed <= 300 && simulate_bank(seed, 1000).broken.empty()) ++seed;

@@ -21,8 +21,8 @@ T copy_of(const T& message, AppStore* store) {
 }
 
 inline Changes copy_of(const Changes& changes, AppStore* store) {
-  const auto news = copy_of(message::News{{}, message::Cut{changes}}, store);
-  Changes copy = std::get<message::Cut>(news.news).changes;
+  const auto news = copy_of(message::News{{}, message::CommitBatch{changes}}, store);
+  Changes copy = std::get<message::CommitBatch>(news.news).changes;
   copy.deployment = changes.deployment;
   return copy;
 }
@@ -58,9 +58,10 @@ struct Disk {
       if (change.image) stream = {changes.deployment, *change.image};
       stream.log.insert(stream.log.end(), change.events.begin(), change.events.end());
     }
-    streams.parcels.insert(changes.new_parcels.begin(), changes.new_parcels.end());
-    for (const ParcelId& id : changes.delivered_parcels) {
-      agenda.check(streams.parcels.erase(id) == 1, "a parcel was delivered twice");
+    streams.outbox_entries.insert(changes.new_outbox_entries.begin(),
+                                  changes.new_outbox_entries.end());
+    for (const OutboxEntryId& id : changes.delivered_outbox_entries) {
+      agenda.check(streams.outbox_entries.erase(id) == 1, "a parcel was delivered twice");
     }
   }
 

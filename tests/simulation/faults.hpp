@@ -45,13 +45,13 @@ inline void cause_fault(World& world, const Faults& more) {
       {"pairs cut apart",
        [&] {
          const std::pair<NodeId, NodeId> pair = std::minmax(id, other);
-         world.cuts.insert(pair);
-         agenda.after(time, [&world, pair] { world.cuts.erase(pair); });
+         world.commit_batches.insert(pair);
+         agenda.after(time, [&world, pair] { world.commit_batches.erase(pair); });
        }},
       {"drains",
        [&] {
          world.set_draining(id);
-         machine.mail([&machine] { machine.relay.take_no_work(); });
+         machine.mail([&machine] { machine.router.take_no_work(); });
          agenda.after(agenda.up_to(3s), replace);
        }},
       {"outages of etcd", [&] { world.etcd_away_until = agenda.now + time; }},

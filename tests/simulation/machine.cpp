@@ -8,29 +8,30 @@ Machine::Machine(World& around, Member member)
       self{std::move(member)},
       id{self.incarnation},
       budget{world.setting.store_size, 0, {}, world.setting.overflow_size},
-      keeper_{*this, [this](KeeperCall call) { keep(std::move(call)); },
-              [this, born = now()] { return born + (now() - born) * world.setting.steward_haste; },
-              ~self.incarnation},
-      relay{{.cluster = {.self = id,
-                         .is_worker = self.is_worker,
-                         .ride_size = Shop::ride_size,
-                         .placer = world.setting.has_tree
-                                       ? std::make_shared<RandomPlacer>(world.agenda)
-                                       : nullptr,
-                         .backlog = std::make_shared<SimulatedBacklog>(
-                             world.backlogs[self.name],
-                             [this](std::function<void()> job) {
-                               at(world.agenda.now + world.latency(), std::move(job));
-                             }),
-                         .signposts = signposts},
-             .executors = self.is_worker ? world.setting.executors : 0,
-             .seed = world.agenda.draw(),
-             .now = [this] { return now(); },
-             .wake = [this] { wake(); },
-             .post = [this](KeeperCall call) { keep(std::move(call)); },
-             .collection_budget = collection_budget},
-            keeper_} {
-  relay.connect(*this);
+      checkpoint_coordinator_{
+          *this, [this](CoordinatorCall call) { keep(std::move(call)); },
+          [this, born = now()] { return born + (now() - born) * world.setting.replication_haste; },
+          ~self.incarnation},
+      router{{.cluster = {.self = id,
+                          .is_worker = self.is_worker,
+                          .ride_size = Shop::ride_size,
+                          .placer = world.setting.has_tree
+                                        ? std::make_shared<RandomPlacer>(world.agenda)
+                                        : nullptr,
+                          .backlog = std::make_shared<SimulatedBacklog>(
+                              world.backlogs[self.name],
+                              [this](std::function<void()> job) {
+                                at(world.agenda.now + world.latency(), std::move(job));
+                              }),
+                          .routing_tables = routing_tables},
+              .executors = self.is_worker ? world.setting.executors : 0,
+              .seed = world.agenda.draw(),
+              .now = [this] { return now(); },
+              .wake = [this] { wake(); },
+              .post = [this](CoordinatorCall call) { keep(std::move(call)); },
+              .collection_budget = collection_budget},
+             checkpoint_coordinator_} {
+  router.connect(*this);
 }
 
 void Machine::at(Time time, std::function<void()> job) {
@@ -72,36 +73,36 @@ bool Machine::has_frozen_for(Duration duration) const {
   return is_frozen() && world.agenda.now - frozen_since_ >= duration;
 }
 
-void Machine::keep(KeeperCall call) {
+void Machine::keep(CoordinatorCall call) {
   mail([this, call = std::move(call)] {
-    relay.apply(call);
+    router.apply(call);
     turn();
   });
 }
 
 void Machine::turn() {
-  relay.begin_turn();
-  for (const auto& [app, done] : std::exchange(keeper_.unloads, {})) {
-    relay.remove(app);
+  router.begin_turn();
+  for (const auto& [app, done] : std::exchange(checkpoint_coordinator_.unloads, {})) {
+    router.remove(app);
     versions_.erase(app);
   }
-  for (const auto& [app, cause] : std::exchange(relay.losses, {})) lose(app, cause);
-  for (keep::Retire& retire : std::exchange(relay.retires, {})) keep(std::move(retire));
+  for (const auto& [app, cause] : std::exchange(router.losses, {})) lose(app, cause);
+  for (keep::Retire& retire : std::exchange(router.retires, {})) keep(std::move(retire));
   for (auto& [app, version] : versions_) {
-    std::vector<Event> events = relay.take_events(app);
+    std::vector<Event> events = router.take_events(app);
     if (events.empty()) continue;
     if (!version.actors) {
       version.actors = std::make_shared<Actors>(*this, version.app);
       version.actors->listen();
     }
-    version.actors->tell_ledger(std::move(events));
+    version.actors->tell_engine(std::move(events));
   }
-  if (relay.end_turn()) {
+  if (router.end_turn()) {
     for (auto& [app, version] : versions_) {
       if (version.actors) version.actors->wake_scheduler();
     }
   }
-  set_alarm(alarm_, relay.next_timer(), [this] {
+  set_alarm(alarm_, router.next_timer(), [this] {
     if (alarm_ > now()) return;
     alarm_ = never;
     turn();
@@ -112,7 +113,7 @@ void Machine::lose(AppId app, const std::string& cause) {
   const auto found = versions_.find(app);
   if (found == versions_.end()) return;
   ++world.agenda.seen[cause.starts_with("an object") ? "lost objects" : "restarts"];
-  relay.lose(app, cause);
+  router.lose(app, cause);
   found->second.actors.reset();
 }
 
@@ -125,8 +126,8 @@ void Machine::crash_actors() {
 
 AppHandle Machine::load(std::shared_ptr<const Plan> plan) {
   AppHandle app{AppId{++app_count_}, std::move(plan), std::make_shared<AppStore>(budget)};
-  if (!app.plan->spec.collections.empty()) app.access = std::make_shared<VaultAccess>();
-  relay.load(app);
+  if (!app.plan->spec.collections.empty()) app.access = std::make_shared<CollectionAccess>();
+  router.load(app);
   versions_[app.id] = {app, std::make_shared<Actors>(*this, app)};
   versions_[app.id].actors->listen();
   return app;
@@ -197,11 +198,11 @@ void Machine::fetch(ByteSource source, std::uint64_t offset, std::uint64_t size,
 
 std::string Machine::differences() const {
   for (const auto& [app, version] : versions_) {
-    const auto& vault = version.app.access->vault;
+    const auto& replica_store = version.app.access->replica_store;
     for (const auto& [name, rows] : world.disk.rows) {
-      const Replica* replica = vault ? vault->find(name) : nullptr;
+      const Replica* replica = replica_store ? replica_store->find(name) : nullptr;
       if (replica == nullptr) continue;
-      if (vault->is_cut_off()) return "an orphan stays";
+      if (replica_store->is_cut_off()) return "an orphan stays";
       std::size_t count = 0;
       for (const auto& [key, row] : rows) {
         count += row.value ? 1 : 0;
@@ -216,7 +217,7 @@ std::string Machine::differences() const {
 }
 
 std::string Machine::leftovers() const {
-  const ClusterCounts counts = relay.counts();
+  const ClusterCounts counts = router.counts();
   const auto first = world.overflowed.lower_bound({id, {}});
   std::string text;
   for (const auto& [what, count] : std::map<std::string, std::uint64_t>{
@@ -226,7 +227,7 @@ std::string Machine::leftovers() const {
            {"overflowed", first != world.overflowed.end() && first->first.first == id},
            {"kept", counts.kept_objects},
            {"guests", counts.guest_invocations + counts.guest_requests},
-           {"requests", keeper_.active_requests()},
+           {"requests", checkpoint_coordinator_.active_requests()},
            {"old versions", std::max<std::size_t>(versions_.size(), 1) - 1}}) {
     if (count > 0) text += " " + std::to_string(count) + " " + what;
   }

@@ -4,7 +4,8 @@
 
 namespace sakia::impl::sim {
 
-/// One run of a node: the real keeper and relay, with what a server and a mesh do around them.
+/// One run of a node: the real checkpoint coordinator and router, with what a server and a mesh do
+/// around them.
 class Machine final : public std::enable_shared_from_this<Machine>,
                       private Peers,
                       private Recorder {
@@ -38,8 +39,9 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   [[nodiscard]] bool has_app() const { return epoch_ != 0; }
   /// A call that is not durable, and so is answered without the disk unless it has written.
   void ask(RequestId request, const std::string& entry, std::function<void(const Outcome&)> done);
-  /// As a gateway's call that a signpost has led here.
-  void visit(RequestId request, const std::string& entry, std::function<void(Visited)> done);
+  /// As a gateway's call that a routing table has led here.
+  void edge_request(RequestId request, const std::string& entry,
+                    std::function<void(EdgeOutcome)> done);
 
   /// Between its replicas and the disk, in words.
   [[nodiscard]] std::string differences() const;
@@ -51,7 +53,7 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   const NodeId id;
   const StoreBudget budget;
   const CollectionBudget collection_budget{limits::gib};
-  const std::shared_ptr<Signposts> signposts = std::make_shared<Signposts>();
+  const std::shared_ptr<RoutingTables> routing_tables = std::make_shared<RoutingTables>();
   bool has_joined = false;
   bool is_cut_off = false;  ///< From its peers and etcd, but not from Redis.
   LeaseTerm lease;
@@ -87,11 +89,11 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   void write(std::function<void()> change, std::function<void()> stored);
 
   void turn();
-  void keep(KeeperCall call);
+  void keep(CoordinatorCall call);
   void lose(AppId app, const std::string& cause);
   AppHandle load(std::shared_ptr<const Plan> plan);
   void take_over(Revision epoch);
-  std::shared_ptr<Deposit> read_collections();
+  std::shared_ptr<CollectionCatalog> read_collections();
   void retire(std::uint64_t deployment);
   void drop();
 
@@ -105,7 +107,7 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   Revision seen_revision_ = 0;
   Revision epoch_ = 0;
   bool is_deploying_ = false;
-  std::shared_ptr<Deposit> deposit_;
+  std::shared_ptr<CollectionCatalog> catalog_;
   std::map<std::uint64_t, AppHandle> deployed_;
   std::map<RequestId, std::uint64_t> requests_;  ///< With their deployments.
   std::map<RequestId, std::function<void(const Outcome&)>> passing_;
@@ -113,10 +115,10 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   std::multimap<OfferId, Copy> copies_;
   std::uint32_t app_count_ = 0;
   std::map<AppId, Version> versions_;
-  Keeper keeper_;
+  CheckpointCoordinator checkpoint_coordinator_;
 
  public:
-  Relay relay;
+  ClusterRouter router;
 };
 
 }  // namespace sakia::impl::sim

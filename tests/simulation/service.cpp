@@ -29,11 +29,11 @@ void Machine::take_over(Revision epoch) {
   Disk& disk = world.disk;
   epoch_ = disk.epoch = epoch;
   const bool has_collections = !disk.versions.begin()->second->spec.collections.empty();
-  if (has_collections) deposit_ = read_collections();
+  if (has_collections) catalog_ = read_collections();
   keep::Install install{{}, std::make_shared<Streams>(disk.streams)};
   install.stored->resuming = disk.running.size();
   for (const auto& [number, plan] : disk.versions) {
-    install.versions.push_back({(deployed_[number] = load(plan)).id, number, {}, deposit_});
+    install.versions.push_back({(deployed_[number] = load(plan)).id, number, {}, catalog_});
   }
   keep(std::move(install));
   for (const auto& [request, running] : disk.running) {
@@ -47,36 +47,36 @@ void Machine::take_over(Revision epoch) {
   }
 }
 
-std::shared_ptr<Deposit> Machine::read_collections() {
-  auto deposit =
-      std::make_shared<Deposit>(std::make_shared<Arena>(collection_budget, world.agenda.draw()));
+std::shared_ptr<CollectionCatalog> Machine::read_collections() {
+  auto catalog = std::make_shared<CollectionCatalog>(
+      std::make_shared<Arena>(collection_budget, world.agenda.draw()));
   for (const auto& [name, rows] : world.disk.rows) {
-    RowTable& table = deposit->tables.try_emplace(name, deposit->arena).first->second;
+    RowTable& table = catalog->tables.try_emplace(name, catalog->arena).first->second;
     for (const auto& [key, row] : rows) table.set(row);
   }
-  deposit->has_history = true;
-  deposit->is_sure = [this, epoch = epoch_] {
+  catalog->has_history = true;
+  catalog->is_sure = [this, epoch = epoch_] {
     return epoch_ == epoch && world.agenda.now.time_since_epoch() < lease.valid_until();
   };
-  deposit->lendable = [this, epoch = epoch_] {
+  catalog->lendable = [this, epoch = epoch_] {
     return epoch_ == epoch && !deployed_.empty() ? deployed_.rbegin()->first : 0;
   };
-  return deposit;
+  return catalog;
 }
 
-void Machine::visit(RequestId request, const std::string& entry,
-                    std::function<void(Visited)> done) {
-  const auto sign = signposts->find("shop");
+void Machine::edge_request(RequestId request, const std::string& entry,
+                           std::function<void(EdgeOutcome)> done) {
+  const auto sign = routing_tables->find("shop");
   if (!sign || !sign->is_served[sign->entry_named(entry).value_or(0)]) return;
-  const auto answer = [life = weak_from_this(), booth = sign->booth,
-                       done = std::move(done)](Visited* visited) {
-    const std::unique_ptr<Visited> owner{visited};
+  const auto answer = [life = weak_from_this(), endpoint = sign->endpoint,
+                       done = std::move(done)](EdgeOutcome* visited) {
+    const std::unique_ptr<EdgeOutcome> owner{visited};
     if (!life.expired()) done(std::move(*visited));
   };
-  keep(keep::Visit{
-      sign->booth->app.id,
+  keep(keep::EdgeRequest{
+      sign->endpoint->app.id,
       std::make_shared<const Checkpoint>(Checkpoint{.request = request, .calls = {{entry}}}),
-      {new Visited, answer}});
+      {new EdgeOutcome, answer}});
 }
 
 void Machine::drop() {
@@ -84,7 +84,7 @@ void Machine::drop() {
   deployed_.clear();
   requests_.clear();
   is_deploying_ = false;
-  relay.apply(keep::Remove{"shop"});
+  router.apply(keep::Remove{"shop"});
   turn();
 }
 
@@ -194,7 +194,7 @@ void Machine::deploy(std::shared_ptr<const Plan> plan) {
         [this, old, plan] {
           is_deploying_ = false;
           const AppId app = (deployed_[old + 1] = load(plan)).id;
-          keep(keep::Install{{{app, old + 1, {}, deposit_}}, std::make_shared<Streams>()});
+          keep(keep::Install{{{app, old + 1, {}, catalog_}}, std::make_shared<Streams>()});
           retire(old);
         });
 }

@@ -1,6 +1,6 @@
-// A cluster in one thread: the real keeper, relay, ledger, triggers, dispatcher and rules of
-// ownership, among simulated executors, network, etcd and Redis. SAKIA_SEED=N runs one seed, and
-// SAKIA_SEEDS=N the first N.
+// A cluster in one thread: the real checkpoint coordinator, router, engine, triggers, dispatcher
+// and rules of ownership, among simulated executors, network, etcd and Redis. SAKIA_SEED=N runs one
+// seed, and SAKIA_SEEDS=N the first N.
 #include "tests/simulation/faults.hpp"
 
 #include <fmt/format.h>
@@ -46,7 +46,7 @@ class Run {
   [[nodiscard]] std::string unfinished() const {
     if (!unanswered_.empty()) return "a call is never answered";
     if (!world.disk.running.empty()) return "a request never ends";
-    if (!world.disk.streams.parcels.empty()) return "a parcel is never delivered";
+    if (!world.disk.streams.outbox_entries.empty()) return "a parcel is never delivered";
     for (const auto& [id, machine] : world.machines) {
       if (const std::string left = machine->leftovers(); !left.empty()) return "a leak:" + left;
     }
@@ -62,8 +62,8 @@ class Run {
                  "a request was cancelled unasked");
     if (agenda.broken.empty()) world.shop.audit(world.disk.results, world.disk.cancelled);
     for (const auto& [id, machine] : world.machines) {
-      agenda.seen["placed requests"] += machine->relay.counts().placed_requests;
-      agenda.seen["forwarded invocations"] += machine->relay.counts().forwarded_invocations;
+      agenda.seen["placed requests"] += machine->router.counts().placed_requests;
+      agenda.seen["forwarded invocations"] += machine->router.counts().forwarded_invocations;
     }
   }
 
@@ -215,11 +215,11 @@ TEST_F(Simulation, SideEffectsWaitForALostHomeByAnyClock) {
     run.call();
     for (int i = 0; i < 10'000 && !run.world.shop.has_charged(); ++i) run.agenda.run_for(1ms);
     for (const auto& [id, machine] : run.world.machines) {
-      if (machine->relay.counts().guest_requests > 0) run.world.break_session(coordinator.id, id);
+      if (machine->router.counts().guest_requests > 0) run.world.break_session(coordinator.id, id);
     }
     run.agenda.run_for(10s);
     ASSERT_EQ(run.agenda.broken, "") << seed;
-    ASSERT_EQ(coordinator.relay.counts().resumptions, 1U) << seed;
+    ASSERT_EQ(coordinator.router.counts().resumptions, 1U) << seed;
     ASSERT_TRUE(run.world.disk.results.contains({0, 1})) << seed;
   }
 }
@@ -235,12 +235,12 @@ void expect_it_passed_on(bool is_paused) {
   run.agenda.run_for(3s);
   for (int i = 0; i < 2; ++i) {
     const auto home = std::ranges::find_if(run.world.machines, [](const auto& entry) {
-      return entry.second->relay.counts().guest_requests == 1;
+      return entry.second->router.counts().guest_requests == 1;
     });
     ASSERT_NE(home, run.world.machines.end()) << i;
-    home->second->relay.take_no_work();
+    home->second->router.take_no_work();
     run.agenda.run_for(3s);
-    EXPECT_EQ(home->second->relay.counts().guest_requests, 0U) << i;
+    EXPECT_EQ(home->second->router.counts().guest_requests, 0U) << i;
   }
   EXPECT_EQ(run.agenda.broken, "");
 }

@@ -32,7 +32,7 @@ bool World::can_reach(NodeId a, NodeId b) const {
     const auto found = machines.find(id);
     return found != machines.end() && !found->second->is_frozen() && !found->second->is_cut_off;
   };
-  return is_there(a) && is_there(b) && !cuts.contains(std::minmax(a, b));
+  return is_there(a) && is_there(b) && !commit_batches.contains(std::minmax(a, b));
 }
 
 Duration World::latency() {
@@ -56,7 +56,7 @@ void World::send(NodeId from, NodeId to, std::string message) {
     if (i == 1) ++agenda.seen["repeated messages"];
     target->at(time, [this, target, from, message, &session, number = session.number] {
       if (session.number != number) return void(++agenda.seen["lost messages"]);
-      target->relay.on_message(from, message);
+      target->router.on_message(from, message);
     });
   }
 }
@@ -69,7 +69,7 @@ void World::break_session(NodeId a, NodeId b) {
     const Time time = agenda.now + 1ms + agenda.up_to(agenda.one_in(2) ? 2s : 1ms);
     session.free_at = std::max(session.free_at, time);
     Machine* machine = find(self);
-    machine->at(time, [machine, peer = peer] { machine->relay.on_down(peer, "it is silent"); });
+    machine->at(time, [machine, peer = peer] { machine->router.on_down(peer, "it is silent"); });
   }
 }
 
@@ -80,14 +80,14 @@ void World::tend(Machine& a, Machine& b) {
     return listed != view.members.end() && listed->second.incarnation == machine.self.incarnation;
   };
   const bool is_silent = a.has_frozen_for(2s) || b.has_frozen_for(2s);
-  if (is_silent || a.is_cut_off || b.is_cut_off || cuts.contains({a.id, b.id})) {
+  if (is_silent || a.is_cut_off || b.is_cut_off || commit_batches.contains({a.id, b.id})) {
     return break_session(a.id, b.id);
   }
   if (session.number != 0 || session.free_at >= agenda.now || !can_reach(a.id, b.id)) return;
   if (!is_wanted(a) || !is_wanted(b)) return;
   session.number = ++session_count_;
-  a.relay.on_up(b.id, b.self.is_worker);
-  b.relay.on_up(a.id, a.self.is_worker);
+  a.router.on_up(b.id, b.self.is_worker);
+  b.router.on_up(a.id, a.self.is_worker);
 }
 
 void World::tend() {

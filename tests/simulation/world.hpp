@@ -17,7 +17,7 @@ struct Setting {
   bool has_fence = true;          ///< The disk refuses a writer with an old epoch.
   Duration skew{};                ///< At most, between the machines' clocks.
   bool has_tree = false;
-  int steward_haste = 1;  ///< How many times too fast its clock runs, which ends leases early.
+  int replication_haste = 1;  ///< How many times too fast its clock runs, which ends leases early.
 };
 
 /// What lies between the machines: the network, etcd and Redis.
@@ -57,7 +57,8 @@ class World {
   std::map<std::string, SimulatedBacklog::Entries> backlogs;  ///< By node.
   std::map<std::pair<NodeId, OfferId>, std::string> overflowed;
   std::map<NodeId, std::shared_ptr<Machine>> machines;
-  std::set<std::pair<NodeId, NodeId>> cuts;  ///< Pairs that cannot reach each other, lesser first.
+  std::set<std::pair<NodeId, NodeId>>
+      commit_batches;  ///< Pairs that cannot reach each other, lesser first.
   ClusterView view{.revision = 1};
   Time etcd_away_until;
   std::uint64_t messages = 0;

@@ -1,5 +1,5 @@
 // lib/sakia/sakia-sandbox. It starts a cell's program as the first process of new namespaces, and
-// stays outside them as its warden.
+// stays outside them as its supervisor.
 #include "core/fd.hpp"
 #include "core/file.hpp"
 #include "core/subprocess.hpp"
@@ -67,9 +67,9 @@ void set_limit(int resource, rlim_t most) {
   if (::setrlimit(resource, &limit) != 0) throw_errno("cannot set a limit");
 }
 
-/// `warden` has a packet once the users are mapped, and closes if the warden dies.
-[[noreturn]] void become_inmate(const Cell& cell, const Fd& warden, bool is_root) {
-  if (!receive_packet(warden.get())) ::_exit(1);
+/// `supervisor` has a packet once the users are mapped, and closes if the supervisor dies.
+[[noreturn]] void become_inmate(const Cell& cell, const Fd& supervisor, bool is_root) {
+  if (!receive_packet(supervisor.get())) ::_exit(1);
   ::setsid();
   if (!cell.shares_network) raise_loopback();
   if (!cell.uplink.empty()) raise_uplink();
@@ -82,7 +82,7 @@ void set_limit(int resource, rlim_t most) {
     throw_errno("cannot change the user");
   }
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // A change of user would clear it.
-  if (!send_packet(warden.get(), {Packet::Kind::loaded})) ::_exit(1);
+  if (!send_packet(supervisor.get(), {Packet::Kind::loaded})) ::_exit(1);
 
   constexpr rlim_t most_files = 16384;
   set_limit(RLIMIT_NPROC, cell.processes);

@@ -25,7 +25,7 @@ class Uplink {
  private:
   pid_t pid_ = 0;
   Fd process_;
-  Fd lifeline_;  ///< It exits when this closes, so also when the warden is killed.
+  Fd lifeline_;  ///< It exits when this closes, so also when the supervisor is killed.
 };
 
 // These run inside the namespace, and throw `Error`.

@@ -79,7 +79,7 @@ TEST(RowTables, MergingGivesTheSameInAnyOrder) {
   }
 }
 
-/// An embedded ledger whose one function reads and writes the key "k" of a strong collection.
+/// An embedded engine whose one function reads and writes the key "k" of a strong collection.
 class Writers : public testing::Test {
  protected:
   static std::shared_ptr<const Plan> writing_plan() {
@@ -91,62 +91,69 @@ class Writers : public testing::Test {
   }
 
   Writers() {
-    steward_->declare(plan_->spec);
-    start_ledger();
+    replication_->declare(plan_->spec);
+    start_engine();
   }
 
-  void start_ledger() {
+  void start_engine() {
     const auto post = [this](std::function<void()> job) { jobs_.push_back(std::move(job)); };
-    const VaultAccess access{.vault = steward_->vault(), .steward = steward_, .post = post};
-    ledger_.emplace(plan_, std::make_shared<AppStore>(StoreBudget{limits::mib, 0, {}}), 2,
-                    Host::embedded, std::make_shared<VaultAccess>(access));
+    const CollectionAccess access{
+        .replica_store = replication_->replica_store(), .replication = replication_, .post = post};
+    engine_.emplace(plan_, std::make_shared<AppStore>(StoreBudget{limits::mib, 0, {}}), 2,
+                    Host::embedded, std::make_shared<CollectionAccess>(access));
   }
-  /// As the archive would, with a ledger that dies before it hears the outcome.
+  /// As the archive would, with an engine that dies before it hears the outcome.
   void crash_while_storing(const std::function<void()>& meanwhile, bool is_stored) {
-    std::vector<Persist> persists = std::exchange(ledger_->out().persists, {});
-    start_ledger();
+    std::vector<Persist> persists = std::exchange(engine_->out().persists, {});
+    start_engine();
     meanwhile();
     *persists.at(0).is_stored = is_stored;
     persists.clear();
     for (const auto& job : std::exchange(jobs_, {})) job();
-    ledger_->cut();
+    engine_->commit_batch();
   }
   void note(std::uint64_t request, Row row) {
     apply(event::Begin{{1, request}, 1});
-    const Dealings dealings{{}, {{1, std::move(row)}}};
-    apply(event::Committed{{{1, request}, 1}, 1, {{}, std::make_shared<Dealings>(dealings)}});
+    const ReadWriteSet read_write_set{{}, {{1, std::move(row)}}};
+    apply(event::Committed{
+        {{1, request}, 1}, 1, {{}, std::make_shared<ReadWriteSet>(read_write_set)}});
   }
 
   void apply(Event event) {
-    ledger_->apply(std::move(event));
-    ledger_->cut();
+    engine_->apply(std::move(event));
+    engine_->commit_batch();
   }
   void begin(std::uint64_t request) { apply(event::Begin{{1, request}}); }
   [[nodiscard]] Stamp look() const {
-    return steward_->vault()->find("strong")->lead.value().draft.stamp_of("k");
+    return replication_->replica_store()->find("strong")->lead.value().draft.stamp_of("k");
   }
   void commit(std::uint64_t request, Stamp read) {
-    const Dealings dealings{{{"k", read}}, {{0, {"k", value_of_text(std::to_string(request))}}}};
-    apply(event::Committed{{{1, request}, 1}, 0, {{}, std::make_shared<Dealings>(dealings)}});
+    const ReadWriteSet read_write_set{{{"k", read}},
+                                      {{0, {"k", value_of_text(std::to_string(request))}}}};
+    apply(event::Committed{
+        {{1, request}, 1}, 0, {{}, std::make_shared<ReadWriteSet>(read_write_set)}});
   }
-  std::size_t take_runs() { return std::exchange(ledger_->out().orders, {}).size(); }
+  std::size_t take_runs() { return std::exchange(engine_->out().orders, {}).size(); }
   std::vector<std::string> take_errors() {
     std::vector<std::string> errors;
-    for (News& news : std::exchange(ledger_->out().news, {}))
+    for (News& news : std::exchange(engine_->out().news, {}))
       errors.push_back(std::get<Outcome>(news).error);
     return errors;
   }
   [[nodiscard]] std::string stored() const {
-    return std::string{steward_->vault()->find("strong")->stable.find("k").value_or("")};
+    return std::string{
+        replication_->replica_store()->find("strong")->stable.find("k").value_or("")};
   }
 
  private:
   const std::shared_ptr<const Plan> plan_ = writing_plan();
-  const std::shared_ptr<Steward> steward_ = std::make_shared<Steward>(
-      std::make_shared<Deposit>(std::make_shared<Arena>(CollectionBudget{limits::mib}, 1)), 1,
-      [] { return Time{}; });
+  const std::shared_ptr<ReplicationCoordinator> replication_ =
+      std::make_shared<ReplicationCoordinator>(
+          std::make_shared<CollectionCatalog>(
+              std::make_shared<Arena>(CollectionBudget{limits::mib}, 1)),
+          1, [] { return Time{}; });
   std::vector<std::function<void()>> jobs_;
-  std::optional<Ledger> ledger_;
+  std::optional<WorkflowEngine> engine_;
 };
 
 TEST_F(Writers, OneThatReadTheOldValueRunsAgainAndNoneEndsBeforeItIsStored) {
@@ -184,7 +191,7 @@ TEST_F(Writers, AWriteThatCannotBeStoredTakesAllThatReadItAlong) {
   EXPECT_EQ(stored(), "3");
 }
 
-TEST_F(Writers, TheNextLedgerWaitsForWhatTheLastWasStoring) {
+TEST_F(Writers, TheNextWorkflowEngineWaitsForWhatTheLastWasStoring) {
   for (const bool is_stored : {true, false}) {
     begin(is_stored ? 1 : 2);
     commit(is_stored ? 1 : 2, look());

@@ -1,4 +1,4 @@
-// When a server's ledger makes a cut, and in which order its windows hear objects.
+// When a server's engine makes a commit batch, and in which order its windows hear objects.
 #include "buckets/workflow/workflow_engine.hpp"
 #include "tests/actors/decisions/plans.hpp"
 
@@ -11,29 +11,30 @@ namespace {
 using namespace std::chrono_literals;
 using testing::ElementsAre;
 
-/// Plays the keeper, a disk that takes no time, and the functions. An invocation goes by the keys
-/// of its inputs.
-class Cuts : public testing::Test {
+/// Plays the checkpoint coordinator, a disk that takes no time, and the functions. An invocation
+/// goes by the keys of its inputs.
+class CommitBatches : public testing::Test {
  protected:
   /// The trigger is held until `end_resuming`, if it has been stored.
   void start() {
     running.clear();
-    ledger.emplace(plan, store, ++origins_, Host::server);
-    ledger->advance(now);
+    engine.emplace(plan, store, ++origins_, Host::server);
+    engine->advance(now);
     const auto from = stream ? std::make_shared<const Stream>(*stream) : nullptr;
     apply(event::Adopt{0, from, from ? InputQueue::hold_all : never});
-    for (const auto& [id, parcel] : std::map{parcels}) apply(event::Deliver{0, id, parcel});
+    for (const auto& [id, outbox_entry] : std::map{outbox_entries})
+      apply(event::Deliver{0, id, outbox_entry});
   }
 
   void end_resuming() { apply(event::Hold{0, never}); }
 
   void apply(Event event) {
-    ledger->apply(std::move(event));
+    engine->apply(std::move(event));
     collect();
   }
 
   void pass(Duration duration) {
-    ledger->advance(now += duration);
+    engine->advance(now += duration);
     collect();
   }
 
@@ -76,12 +77,12 @@ class Cuts : public testing::Test {
        {"bills", "immediate", "pay"}},
       1500, {{"raw"}});
   std::shared_ptr<AppStore> store = small_store();
-  std::optional<Ledger> ledger;
+  std::optional<WorkflowEngine> engine;
   Time now{1000h};
   std::map<std::string, InvocationPtr> running;
   std::vector<std::string> windows;
   std::optional<Stream> stream;
-  std::map<ParcelId, Parcel> parcels;
+  std::map<OutboxEntryId, OutboxEntry> outbox_entries;
   std::size_t checkpoints = 0;
   std::size_t persisted = 0;
   std::vector<std::string> ends;  ///< The error, and how many objects were persisted before.
@@ -102,9 +103,10 @@ class Cuts : public testing::Test {
       next.log.insert(next.log.end(), change.events.begin(), change.events.end());
       stream = std::move(next);
     }
-    parcels.insert(changes.new_parcels.begin(), changes.new_parcels.end());
-    for (const ParcelId& id : changes.delivered_parcels) EXPECT_EQ(parcels.erase(id), 1U);
-    ledger->apply(event::Stored{});
+    outbox_entries.insert(changes.new_outbox_entries.begin(), changes.new_outbox_entries.end());
+    for (const OutboxEntryId& id : changes.delivered_outbox_entries)
+      EXPECT_EQ(outbox_entries.erase(id), 1U);
+    engine->apply(event::Stored{});
   }
 
   void launch(const InvocationPtr& invocation) {
@@ -119,16 +121,16 @@ class Cuts : public testing::Test {
 
   void collect() {
     for (bool has_more = true; has_more;) {
-      ledger->cut();
-      const LedgerOutbox out = std::exchange(ledger->out(), {});
+      engine->commit_batch();
+      const EngineOutbox out = std::exchange(engine->out(), {});
       has_more = !out.news.empty();
       for (const Order& order : out.orders) {
         if (const auto* run = std::get_if<order::Run>(&order)) launch(run->invocation);
       }
       for (const News& news : out.news) {
         if (const auto* end = std::get_if<Ended>(&news)) note(*end);
-        if (const auto* cut = std::get_if<std::shared_ptr<news::Cut>>(&news))
-          write((*cut)->changes);
+        if (const auto* commit_batch = std::get_if<std::shared_ptr<news::CommitBatch>>(&news))
+          write((*commit_batch)->changes);
       }
     }
   }
@@ -137,7 +139,7 @@ class Cuts : public testing::Test {
   std::uint64_t request_count_ = 0;
 };
 
-TEST_F(Cuts, PutsThatOvertakeEachOtherMakeNoEventLate) {
+TEST_F(CommitBatches, PutsThatOvertakeEachOtherMakeNoEventLate) {
   start();
   put("a");
   put("b");
@@ -146,7 +148,7 @@ TEST_F(Cuts, PutsThatOvertakeEachOtherMakeNoEventLate) {
   EXPECT_THAT(windows, ElementsAre("a"));
 }
 
-TEST_F(Cuts, AnObjectStillWaitsForAnOlderRequestAfterARestart) {
+TEST_F(CommitBatches, AnObjectStillWaitsForAnOlderRequestAfterARestart) {
   start();
   const CheckpointPtr older = put("a");
   put("b");
@@ -158,10 +160,10 @@ TEST_F(Cuts, AnObjectStillWaitsForAnOlderRequestAfterARestart) {
   pass(1h);
   stamp("a", 1s);
   EXPECT_THAT(windows, ElementsAre("a"));
-  EXPECT_TRUE(parcels.empty());
+  EXPECT_TRUE(outbox_entries.empty());
 }
 
-TEST_F(Cuts, AWindowThatEndedWhileTheServerWasAwayWaitsForResumedRequests) {
+TEST_F(CommitBatches, AWindowThatEndedWhileTheServerWasAwayWaitsForResumedRequests) {
   start();
   put("a");
   stamp("a", 1s);
@@ -176,20 +178,20 @@ TEST_F(Cuts, AWindowThatEndedWhileTheServerWasAwayWaitsForResumedRequests) {
   EXPECT_THAT(windows, ElementsAre("ab"));
 }
 
-TEST_F(Cuts, ObjectsThatWaitMoveToTheNextVersionInOrder) {
+TEST_F(CommitBatches, ObjectsThatWaitMoveToTheNextVersionInOrder) {
   start();
   put("a");
   put("b");
   stamp("b", 25s);
   apply(event::Yield{0});
   stamp("a", 1s);
-  EXPECT_EQ(parcels.size(), 2U);
+  EXPECT_EQ(outbox_entries.size(), 2U);
   start();
   end_resuming();
   EXPECT_THAT(windows, ElementsAre("a"));
 }
 
-TEST_F(Cuts, AWindowKeepsItsWatermarkWhenOtherSettingsOfItsTriggerChange) {
+TEST_F(CommitBatches, AWindowKeepsItsWatermarkWhenOtherSettingsOfItsTriggerChange) {
   start();
   put("a");
   stamp("a", 1s);
@@ -208,7 +210,7 @@ TEST_F(Cuts, AWindowKeepsItsWatermarkWhenOtherSettingsOfItsTriggerChange) {
   EXPECT_THAT(ends, testing::Contains(testing::HasSubstr("a late object")));
 }
 
-TEST_F(Cuts, AWideRequestIsNotWrittenForEachInvocation) {
+TEST_F(CommitBatches, AWideRequestIsNotWrittenForEachInvocation) {
   start();
   fan_out(1000);
   for (int i = 0; i < 1000; ++i) {
@@ -222,19 +224,19 @@ TEST_F(Cuts, AWideRequestIsNotWrittenForEachInvocation) {
   EXPECT_LE(checkpoints, 12U);
 }
 
-TEST_F(Cuts, ARestEndsByTheClockOrWhenNothingElseRuns) {
+TEST_F(CommitBatches, ARestEndsByTheClockOrWhenNothingElseRuns) {
   start();
   fan_out(1000);
   commit("0", {{send("bills", "early")}});
   EXPECT_FALSE(running.contains("early"));
-  pass(ledger->next_timer() - now);
+  pass(engine->next_timer() - now);
   commit("early");
   for (int i = 2; i < 1000; ++i) commit(std::to_string(i));
   commit("1", {{send("bills", "last")}});
   EXPECT_TRUE(running.contains("last"));
 }
 
-TEST_F(Cuts, ARequestThatHasLoadedAnObjectEndsAfterThatIsStored) {
+TEST_F(CommitBatches, ARequestThatHasLoadedAnObjectEndsAfterThatIsStored) {
   start();
   fan_out(1000);
   put("reader");
@@ -242,12 +244,12 @@ TEST_F(Cuts, ARequestThatHasLoadedAnObjectEndsAfterThatIsStored) {
   note.persist = true;
   commit("0", {{note}});
   ASSERT_EQ(persisted, 0U);
-  ASSERT_NE(ledger->find_persisted("notes", "n"), nullptr);
+  ASSERT_NE(engine->find_persisted("notes", "n"), nullptr);
   commit("reader");
   EXPECT_THAT(ends, ElementsAre("1"));
 }
 
-TEST_F(Cuts, FiringsDoNotShareALimitWhileADrainWaitsForRequests) {
+TEST_F(CommitBatches, FiringsDoNotShareALimitWhileADrainWaitsForRequests) {
   start();
   put("slow");
   commit("slow", {{send("bills", "unpaid")}});

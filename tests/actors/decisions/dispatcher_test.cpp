@@ -144,7 +144,7 @@ TEST(Dispatcher, AKillForOneHopDoesNotChargeTheNext) {
   EXPECT_EQ(bench.running(bench.busy().at(0)).invocation->hop, 1);
 }
 
-TEST(Dispatcher, ARivalStartsEvenInAFullPoolAndTheLoserHasASecond) {
+TEST(Dispatcher, AHedgeStartsEvenInAFullPoolAndTheLoserHasASecond) {
   Bench bench{plan_of({{.name = "f"}}), 1};
   const InvocationKey key = bench.run(0);
   bench.settle();

@@ -1,4 +1,5 @@
-// A server's keeper and ledgers, driven through deploys, crashes of actors and losses of power.
+// A server's checkpoint coordinator and engines, driven through deploys, crashes of actors and
+// losses of power.
 #include "actors/coordinator/checkpoint_coordinator.hpp"
 #include "buckets/workflow/workflow_engine.hpp"
 #include "tests/actors/decisions/plans.hpp"
@@ -68,8 +69,10 @@ class Disk final : public Recorder {
       if (change.image) stream = {changes.deployment, *change.image};
       stream.log.insert(stream.log.end(), change.events.begin(), change.events.end());
     }
-    streams.parcels.insert(changes.new_parcels.begin(), changes.new_parcels.end());
-    for (const ParcelId& id : changes.delivered_parcels) EXPECT_EQ(streams.parcels.erase(id), 1U);
+    streams.outbox_entries.insert(changes.new_outbox_entries.begin(),
+                                  changes.new_outbox_entries.end());
+    for (const OutboxEntryId& id : changes.delivered_outbox_entries)
+      EXPECT_EQ(streams.outbox_entries.erase(id), 1U);
     stored();
   }
 
@@ -104,7 +107,7 @@ class Simulation {
   void flush() { tell(current(), event::Flush{1s, std::make_shared<bool>()}); }
 
   [[nodiscard]] bool is_idle() const {
-    return disk.running.empty() && disk.pending.empty() && disk.streams.parcels.empty() &&
+    return disk.running.empty() && disk.pending.empty() && disk.streams.outbox_entries.empty() &&
            versions_.size() == 1 && store->budget().census->objects == 0;
   }
 
@@ -117,7 +120,7 @@ class Simulation {
 
  private:
   struct Version {
-    std::optional<Ledger> ledger;
+    std::optional<WorkflowEngine> engine;
     std::vector<InvocationPtr> unfinished;
     std::vector<std::vector<News>> unheard;
   };
@@ -128,20 +131,21 @@ class Simulation {
   }
   static AppId id_of(std::uint64_t version) { return AppId{static_cast<std::uint32_t>(version)}; }
   void tell(std::uint64_t to, Event event) {
-    keeper_->apply(keep::Tell{id_of(to), std::move(event)}, now_);
+    checkpoint_coordinator_->apply(keep::Tell{id_of(to), std::move(event)}, now_);
   }
 
   void start() {
     ++starts;
     disk.pending.clear();
     versions_.clear();
-    keeper_.emplace(
-        disk, [this](KeeperCall call) { keeper_->apply(std::move(call), now_); },
+    checkpoint_coordinator_.emplace(
+        disk,
+        [this](CoordinatorCall call) { checkpoint_coordinator_->apply(std::move(call), now_); },
         [this] { return now_; }, 0);
     keep::Install install{{}, std::make_shared<Streams>(disk.streams)};
     install.stored->resuming = disk.running.size();
     for (const auto& [number, plan] : disk.versions) install.versions.push_back(load(number));
-    keeper_->apply(std::move(install), now_);
+    checkpoint_coordinator_->apply(std::move(install), now_);
     for (const auto& [id, request] : disk.running)
       tell(request.first, event::Resume{request.second});
     for (const auto& [number, plan] : disk.versions) {
@@ -150,29 +154,32 @@ class Simulation {
   }
 
   Deployment load(std::uint64_t number) {
-    keeper_->load(id_of(number), disk.versions.at(number));
-    start_ledger(number);
+    checkpoint_coordinator_->load(id_of(number), disk.versions.at(number));
+    start_engine(number);
     return {id_of(number), number};
   }
 
-  void start_ledger(std::uint64_t number) {
+  void start_engine(std::uint64_t number) {
     versions_.erase(number);
-    versions_[number].ledger.emplace(disk.versions.at(number), store, ++origins_, Host::server);
+    versions_[number].engine.emplace(disk.versions.at(number), store, ++origins_, Host::server);
   }
 
-  void retire(std::uint64_t number) { keeper_->apply(keep::Retire{id_of(number)}, now_); }
+  void retire(std::uint64_t number) {
+    checkpoint_coordinator_->apply(keep::Retire{id_of(number)}, now_);
+  }
 
   void deploy() {
     const std::uint64_t old = current();
     disk.versions[old + 1] = shop(random_() % 2 == 0 ? 7 : 4);
-    keeper_->apply(keep::Install{{load(old + 1)}, std::make_shared<Streams>()}, now_);
+    checkpoint_coordinator_->apply(keep::Install{{load(old + 1)}, std::make_shared<Streams>()},
+                                   now_);
     retire(old);
   }
 
   void crash_actors(std::uint64_t number) {
     ++crashes;
-    start_ledger(number);
-    keeper_->lose(id_of(number), "it crashed", now_);
+    start_engine(number);
+    checkpoint_coordinator_->lose(id_of(number), "it crashed", now_);
   }
 
   void submit() {
@@ -197,12 +204,12 @@ class Simulation {
   /// One turn of the buckets' actor, and perhaps one of the coordinator.
   void exchange(std::uint64_t number) {
     Version& version = versions_.at(number);
-    version.ledger->advance(now_);
-    for (Event& event : keeper_->take_events(id_of(number), now_)) {
-      version.ledger->apply(std::move(event));
+    version.engine->advance(now_);
+    for (Event& event : checkpoint_coordinator_->take_events(id_of(number), now_)) {
+      version.engine->apply(std::move(event));
     }
-    version.ledger->cut();
-    LedgerOutbox out = std::exchange(version.ledger->out(), {});
+    version.engine->commit_batch();
+    EngineOutbox out = std::exchange(version.engine->out(), {});
     for (const Order& order : out.orders) {
       if (const auto* run = std::get_if<order::Run>(&order)) {
         version.unfinished.push_back(run->invocation);
@@ -211,9 +218,9 @@ class Simulation {
     version.unheard.push_back(std::move(out.news));
     if (random_() % 4 == 0) return;
     for (auto& news : std::exchange(version.unheard, {})) {
-      keeper_->hear(id_of(number), std::move(news), now_);
+      checkpoint_coordinator_->hear(id_of(number), std::move(news), now_);
     }
-    for (const auto& [app, done] : std::exchange(keeper_->unloads, {})) {
+    for (const auto& [app, done] : std::exchange(checkpoint_coordinator_->unloads, {})) {
       const auto gone = static_cast<std::uint64_t>(app);
       versions_.erase(gone);
       disk.record({}, [this, gone] { disk.versions.erase(gone); });
@@ -226,8 +233,8 @@ class Simulation {
     std::swap(version.unfinished[random_() % version.unfinished.size()], version.unfinished.back());
     const InvocationPtr invocation = version.unfinished.back();
     version.unfinished.pop_back();
-    version.ledger->advance(now_);
-    version.ledger->apply(
+    version.engine->advance(now_);
+    version.engine->apply(
         event::Committed{invocation->key(), invocation->function, run(*invocation)});
   }
 
@@ -272,7 +279,7 @@ class Simulation {
   std::shared_ptr<const Plan> names_ = shop(1);
   std::minstd_rand random_;
   Time now_{1000h};
-  std::optional<Keeper> keeper_;
+  std::optional<CheckpointCoordinator> checkpoint_coordinator_;
   std::map<std::uint64_t, Version> versions_;
   std::uint64_t origins_ = 0;
   std::uint64_t request_count_ = 0;

@@ -83,7 +83,7 @@ TEST(Service, AnAutomaticTimeoutFollowsWhatIsUsual) {
   EXPECT_THAT(bench.busy(), SizeIs(2));
 }
 
-TEST(Service, ARivalWaitsALittleForAWarmExecutor) {
+TEST(Service, AHedgeWaitsALittleForAWarmExecutor) {
   for (const bool does_warm_one_end : {true, false}) {
     Bench bench = service_of({{.name = "f", .has_auto_timeout = true}});
     for (int i = 0; i < 20; ++i) run_to_end(bench, 100ms);
@@ -108,7 +108,7 @@ TEST(Service, ARivalWaitsALittleForAWarmExecutor) {
   }
 }
 
-TEST(Service, AWornExecutorStaysForRivalsUntilItsSuccessorIsWarm) {
+TEST(Service, AWornExecutorStaysForHedgesUntilItsSuccessorIsWarm) {
   Bench bench = service_of({{.name = "f", .has_auto_timeout = true}}, {.retire_after = 2});
   run_to_end(bench);
   const ExecutorId worn = bench.executors.begin()->first;
@@ -180,7 +180,7 @@ TEST(Service, RetriesThatSucceedAreNotHeldBack) {
 }
 
 TEST(BreakerTest, OpensAfterFailuresInARowAndOutlivesProbesThatNeverEnd) {
-  Breaker breaker;
+  CircuitBreaker breaker;
   Time now{1h};
   for (int i = 0; i < 20; ++i) i % 5 == 0 ? breaker.on_success() : void(breaker.on_failure(now));
   EXPECT_TRUE(breaker.admits(now));

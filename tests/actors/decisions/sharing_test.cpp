@@ -55,7 +55,7 @@ TEST_F(SharedStore, TheSameHoldsForTheRecordsOfObjects) {
   EXPECT_NO_THROW(modest->make_object({}, {}));
 }
 
-/// A steward of one eventual collection, with a store, and the node 7 as a replica.
+/// A replication coordinator of one eventual collection, with a store, and the node 7 as a replica.
 class ErasedRows : public testing::Test {
  protected:
   static constexpr NodeId edge{7};
@@ -63,41 +63,44 @@ class ErasedRows : public testing::Test {
   ErasedRows() { restart(); }
 
   void restart() {
-    const auto deposit =
-        std::make_shared<Deposit>(std::make_shared<Arena>(CollectionBudget{limits::mib}, 1));
+    const auto catalog = std::make_shared<CollectionCatalog>(
+        std::make_shared<Arena>(CollectionBudget{limits::mib}, 1));
     for (const auto& [name, row] : disk) {
-      deposit->tables.try_emplace(name.first, deposit->arena).first->second.set(row);
+      catalog->tables.try_emplace(name.first, catalog->arena).first->second.set(row);
     }
-    steward.emplace(deposit, 1, [this] { return now; });
-    steward->connect({NodeId{1}, [](NodeId, const Note&) {}, [](auto...) { return Duration{}; }});
+    replication.emplace(catalog, 1, [this] { return now; });
+    replication->connect(
+        {NodeId{1}, [](NodeId, const Note&) {}, [](auto...) { return Duration{}; }});
     AppSpec spec{.name = "app"};
     spec.collections = {{"notes", false}};
-    steward->declare(spec);
+    replication->declare(spec);
   }
   void store(ProposalId id) {
-    for (const Edits& edits : steward->release(id)) {
+    for (const Edits& edits : replication->release(id)) {
       for (const Row& row : edits.rows) {
         disk[{edits.collection, row.key}] = row;
         if (row.stamp == Stamp{}) disk.erase({edits.collection, row.key});
       }
     }
-    steward->settle(id, true);
+    replication->settle(id, true);
   }
   static Edits edit(const std::string& key, bool is_put, std::uint64_t time) {
     return {"notes", {{key, is_put ? std::make_shared<std::string>("v") : nullptr, {time, 1}}}};
   }
   void write(const std::string& key, bool is_put, std::uint64_t time) {
-    store(steward->propose({edit(key, is_put, time)}).value());
+    store(replication->propose({edit(key, is_put, time)}).value());
   }
-  void hear(Note::ForSteward body) {
-    steward->hear(edge, {"notes", 1, std::move(body)});
-    for (const ProposalId id : std::exchange(steward->deliveries, {})) store(id);
+  void hear(Note::ForReplicationCoordinator body) {
+    replication->hear(edge, {"notes", 1, std::move(body)});
+    for (const ProposalId id : std::exchange(replication->deliveries, {})) store(id);
   }
-  [[nodiscard]] const RowTable& table() const { return steward->vault()->find("notes")->stable; }
+  [[nodiscard]] const RowTable& table() const {
+    return replication->replica_store()->find("notes")->stable;
+  }
 
   Time now{std::chrono::days{1000}};
   std::map<std::pair<std::string, std::string>, Row> disk;
-  std::optional<Steward> steward;
+  std::optional<ReplicationCoordinator> replication;
 };
 
 TEST_F(ErasedRows, TakeNoRoomWhereNoOlderWriteCanCome) {
@@ -123,14 +126,14 @@ TEST_F(ErasedRows, StayWhileAReplicaIsCopied) {
 }
 
 TEST_F(ErasedRows, StayUntilANodeThatWasAwayHasSentItsWrites) {
-  steward->assign("notes", {edge}, NodeId{1});
+  replication->assign("notes", {edge}, NodeId{1});
   hear(note::Join{});
   hear(note::Synced{});
-  EXPECT_FALSE(steward->is_live_at("notes", edge)) << "the store must know of it first";
+  EXPECT_FALSE(replication->is_live_at("notes", edge)) << "the store must know of it first";
   hear(note::Renew{});
-  EXPECT_TRUE(steward->is_live_at("notes", edge));
+  EXPECT_TRUE(replication->is_live_at("notes", edge));
 
-  steward->on_down(edge);
+  replication->on_down(edge);
   write("k", false, 5);
   now += std::chrono::hours{1};
   restart();

@@ -15,7 +15,7 @@ using testing::IsEmpty;
 using Keys = std::vector<std::string>;
 
 /// Plays the scheduler and the functions. Invocations read as "function(key,key)".
-class LedgerTest : public testing::Test {
+class WorkflowEngineTest : public testing::Test {
  protected:
   struct Sent {
     std::string bucket;
@@ -27,17 +27,17 @@ class LedgerTest : public testing::Test {
   void load(std::vector<FunctionSpec> functions, std::vector<TriggerSpec> triggers,
             std::uint64_t max_invocations = 1000) {
     plan = plan_of(std::move(functions), std::move(triggers), max_invocations);
-    ledger.emplace(plan, store, 2);
-    ledger->advance(now);
+    engine.emplace(plan, store, 2);
+    engine->advance(now);
   }
 
   void apply(Event event) {
-    ledger->apply(std::move(event));
+    engine->apply(std::move(event));
     collect();
   }
 
   void pass(Duration duration) {
-    ledger->advance(now += duration);
+    engine->advance(now += duration);
     collect();
   }
 
@@ -73,7 +73,7 @@ class LedgerTest : public testing::Test {
 
   std::shared_ptr<const Plan> plan;
   std::shared_ptr<AppStore> store = small_store();
-  std::optional<Ledger> ledger;
+  std::optional<WorkflowEngine> engine;
   Time now{1000h};
   std::uint64_t request_count = 0;
   std::vector<InvocationPtr> unfinished;
@@ -96,7 +96,7 @@ class LedgerTest : public testing::Test {
   }
 
   void collect() {
-    LedgerOutbox out = std::exchange(ledger->out(), {});
+    EngineOutbox out = std::exchange(engine->out(), {});
     for (const Order& order : out.orders) {
       if (const auto* run = std::get_if<order::Run>(&order)) unfinished.push_back(run->invocation);
       const auto* cancel = std::get_if<order::Cancel>(&order);
@@ -113,7 +113,7 @@ class LedgerTest : public testing::Test {
   }
 };
 
-TEST_F(LedgerTest, AGroupWaitsOnlyForWhatCanReachIt) {
+TEST_F(WorkflowEngineTest, AGroupWaitsOnlyForWhatCanReachIt) {
   load({{.name = "split", .sends = {"parts", "aside"}},
         {.name = "map", .sends = {"pairs"}},
         {.name = "idle"},
@@ -134,7 +134,7 @@ TEST_F(LedgerTest, AGroupWaitsOnlyForWhatCanReachIt) {
   EXPECT_EQ(store->budget().census->objects, 0);
 }
 
-TEST_F(LedgerTest, OfGroupsThatBlockEachOtherTheOldestClosesAndNotOneBehindThem) {
+TEST_F(WorkflowEngineTest, OfGroupsThatBlockEachOtherTheOldestClosesAndNotOneBehindThem) {
   load({{.name = "start", .sends = {"a", "b", "last"}},
         {.name = "fa", .sends = {"b", "last"}},
         {.name = "fb", .sends = {"a"}},
@@ -150,7 +150,7 @@ TEST_F(LedgerTest, OfGroupsThatBlockEachOtherTheOldestClosesAndNotOneBehindThem)
   EXPECT_THAT(running(), ElementsAre("end(0,4)"));
 }
 
-TEST_F(LedgerTest, TheGroupsOfOneBucketCloseTogetherInACycle) {
+TEST_F(WorkflowEngineTest, TheGroupsOfOneBucketCloseTogetherInACycle) {
   load(
       {{.name = "start", .sends = {"a", "b"}},
        {.name = "fa", .sends = {"b"}},
@@ -162,7 +162,7 @@ TEST_F(LedgerTest, TheGroupsOfOneBucketCloseTogetherInACycle) {
   EXPECT_THAT(running(), ElementsAre("fa(1)", "show(1)"));
 }
 
-TEST_F(LedgerTest, AGroupBehindASetThatCannotFillDoesNotFire) {
+TEST_F(WorkflowEngineTest, AGroupBehindASetThatCannotFillDoesNotFire) {
   load({{.name = "start", .sends = {"set", "all"}},
         {.name = "pair", .sends = {"all"}},
         {.name = "end"}},
@@ -173,7 +173,7 @@ TEST_F(LedgerTest, AGroupBehindASetThatCannotFillDoesNotFire) {
   EXPECT_THAT(ends, ElementsAre(AllOf(HasSubstr("\"set\""), HasSubstr("\"y\""))));
 }
 
-TEST_F(LedgerTest, AQuorumCancelsOnlyTheProducersThatSendNowhereElse) {
+TEST_F(WorkflowEngineTest, AQuorumCancelsOnlyTheProducersThatSendNowhereElse) {
   load({{.name = "ask", .sends = {"plain", "audited"}},
         {.name = "vote", .sends = {"votes"}},
         {.name = "audit", .sends = {"votes", "log"}},
@@ -191,7 +191,7 @@ TEST_F(LedgerTest, AQuorumCancelsOnlyTheProducersThatSendNowhereElse) {
   EXPECT_THAT(ends, ElementsAre("ok"));
 }
 
-TEST_F(LedgerTest, OnFailureGetsTheInputsAndThenTheError) {
+TEST_F(WorkflowEngineTest, OnFailureGetsTheInputsAndThenTheError) {
   load({{.name = "pay", .on_failure = "unpaid"}, {.name = "refund"}},
        {{"unpaid", "immediate", "refund"}});
   begin("order");
@@ -200,7 +200,7 @@ TEST_F(LedgerTest, OnFailureGetsTheInputsAndThenTheError) {
   EXPECT_EQ(unfinished.back()->inputs.front()->payload().bytes(), "it broke");
 }
 
-TEST_F(LedgerTest, AFailureThatIsHandledDoesNotFailAnEmptyQuorum) {
+TEST_F(WorkflowEngineTest, AFailureThatIsHandledDoesNotFailAnEmptyQuorum) {
   load({{.name = "vote", .sends = {"votes"}, .on_failure = "lost"}, {.name = "count"}},
        {{"votes", "redundant", "count", {{"k", 1}, {"n", 1}}}});
   begin();
@@ -208,7 +208,7 @@ TEST_F(LedgerTest, AFailureThatIsHandledDoesNotFailAnEmptyQuorum) {
   EXPECT_THAT(ends, ElementsAre("ok"));
 }
 
-TEST_F(LedgerTest, ADeadlineNamesWhatWasRunningAndCancelsIt) {
+TEST_F(WorkflowEngineTest, ADeadlineNamesWhatWasRunningAndCancelsIt) {
   load({{.name = "slow"}}, {});
   begin("", 2s);
   pass(1999ms);
@@ -218,7 +218,7 @@ TEST_F(LedgerTest, ADeadlineNamesWhatWasRunningAndCancelsIt) {
   EXPECT_THAT(running(), IsEmpty());
 }
 
-TEST_F(LedgerTest, HopsInPlaceCountTowardsMaxInvocations) {
+TEST_F(WorkflowEngineTest, HopsInPlaceCountTowardsMaxInvocations) {
   load({{.name = "spin", .sends = {"again"}}}, {{"again", "immediate", "spin"}}, 10);
   begin();
   EXPECT_EQ(unfinished.front()->hop_budget, 9);
@@ -228,7 +228,7 @@ TEST_F(LedgerTest, HopsInPlaceCountTowardsMaxInvocations) {
   EXPECT_THAT(ends, ElementsAre(HasSubstr("max_invocations")));
 }
 
-TEST_F(LedgerTest, AGroupWaitsForADelayedObject) {
+TEST_F(WorkflowEngineTest, AGroupWaitsForADelayedObject) {
   load({{.name = "split", .sends = {"pairs", "later"}},
         {.name = "map", .sends = {"pairs"}},
         {.name = "reduce"}},
@@ -244,7 +244,7 @@ TEST_F(LedgerTest, AGroupWaitsForADelayedObject) {
   EXPECT_THAT(running(), ElementsAre("reduce(a,b,c,d)"));
 }
 
-TEST_F(LedgerTest, NothingDelayedFiresAfterACancel) {
+TEST_F(WorkflowEngineTest, NothingDelayedFiresAfterACancel) {
   load({{.name = "start", .sends = {"later"}}, {.name = "end"}}, {{"later", "immediate", "end"}});
   const RequestId request = begin();
   commit("start()", {{"later", "x", {}, 1s}});
@@ -255,7 +255,7 @@ TEST_F(LedgerTest, NothingDelayedFiresAfterACancel) {
   EXPECT_EQ(store->budget().census->objects, 0U);
 }
 
-TEST_F(LedgerTest, ADrainFiresUpstreamFirst) {
+TEST_F(WorkflowEngineTest, ADrainFiresUpstreamFirst) {
   load({{.name = "put", .sends = {"first", "second"}},
         {.name = "up", .sends = {"second"}},
         {.name = "down"}},
@@ -269,7 +269,7 @@ TEST_F(LedgerTest, ADrainFiresUpstreamFirst) {
   EXPECT_THAT(ends, ElementsAre("ok", "ok", "ok", "drained"));
 }
 
-TEST_F(LedgerTest, ADrainOfACycleEndsUnderOneLimit) {
+TEST_F(WorkflowEngineTest, ADrainOfACycleEndsUnderOneLimit) {
   load({{.name = "again", .sends = {"batch"}}},
        {{"batch", "by_batch_size", "again", {{"size", 2}}}}, 3);
   begin();
@@ -279,7 +279,7 @@ TEST_F(LedgerTest, ADrainOfACycleEndsUnderOneLimit) {
   EXPECT_THAT(ends, ElementsAre("ok", "ok", "ok", "ok", HasSubstr("max_invocations"), "drained"));
 }
 
-class EventTimeTest : public LedgerTest {
+class EventTimeTest : public WorkflowEngineTest {
  protected:
   void SetUp() override {
     load({{.name = "put", .sends = {"events"}}, {.name = "count"}, {.name = "late"}},
@@ -312,7 +312,7 @@ TEST_F(EventTimeTest, HoweverSlowThatRequestIs) {
 }
 
 /// `put` can send events itself, or through `parse`. `other` cannot.
-class StreamTest : public LedgerTest {
+class StreamTest : public WorkflowEngineTest {
  protected:
   void load_with(Settings more = {}, std::size_t most_firings = limits::active_firings) {
     Settings settings{{"window", 1s}, {"event_time", true}};
@@ -329,8 +329,8 @@ class StreamTest : public LedgerTest {
                     {"loop", "immediate", "again"},
                     {"others", "immediate", "other"},
                     {"batch", "by_batch_size", "parse", {{"size", 1}}}});
-    ledger.emplace(plan, store, 2, Host::embedded, nullptr, most_firings);
-    ledger->advance(now);
+    engine.emplace(plan, store, 2, Host::embedded, nullptr, most_firings);
+    engine->advance(now);
   }
 
   void send(const std::string& key, Duration time) {
@@ -430,7 +430,7 @@ TEST_F(StreamTest, ObjectsThatHaveWaitedAndAreRefusedFailOneRequest) {
 TEST_F(StreamTest, WindowsGoOnFiringAfterTheSystemClockIsSetAhead) {
   load_with();
   send("a", now.time_since_epoch());
-  ledger->set_clock_lag(48h);
+  engine->set_clock_lag(48h);
   send("b", now.time_since_epoch() + 48h);
   EXPECT_THAT(running(), ElementsAre("count(a)"));
 }

@@ -83,7 +83,7 @@ class Dump {
   void put(const Streams& v) {
     shows_sharing = false;  // Each row has its own objects.
     for (const auto& [name, one] : v.triggers) (*this)(name, one.deployment, one.image, one.log);
-    for (const auto& [id, one] : v.parcels) {
+    for (const auto& [id, one] : v.outbox_entries) {
       (*this)(id.at, id.origin, id.serial, one.trigger, one.object, one.request_begun_at);
     }
   }
@@ -352,15 +352,17 @@ class Model {
       streams.triggers[name].log.push_back(event);
       made.streams.push_back({name, {}, {event}});
     }
-    const ParcelId id{make.time(), make.number(), ++parcel_count_};
-    made.new_parcels.emplace_back(id, streams.parcels[id] = {name, make.object(), make.time()});
-    while (!streams.parcels.empty() && make.flag()) {
-      made.delivered_parcels.push_back(streams.parcels.extract(streams.parcels.begin()).key());
+    const OutboxEntryId id{make.time(), make.number(), ++outbox_entry_count_};
+    made.new_outbox_entries.emplace_back(
+        id, streams.outbox_entries[id] = {name, make.object(), make.time()});
+    while (!streams.outbox_entries.empty() && make.flag()) {
+      made.delivered_outbox_entries.push_back(
+          streams.outbox_entries.extract(streams.outbox_entries.begin()).key());
     }
     return made;
   }
 
-  std::uint64_t parcel_count_ = 0;
+  std::uint64_t outbox_entry_count_ = 0;
 };
 
 TEST_F(JournalTest, MatchesAModelThroughFailedWritesAndRestarts) {
@@ -399,8 +401,8 @@ TEST_F(JournalTest, MatchesAModelThroughFailedWritesAndRestarts) {
   for (const auto& [name, stream] : model.streams.triggers) {
     last.lasting->streams.push_back({name, TriggerImage{}});
   }
-  for (const auto& [id, parcel] : model.streams.parcels)
-    last.lasting->delivered_parcels.push_back(id);
+  for (const auto& [id, outbox_entry] : model.streams.outbox_entries)
+    last.lasting->delivered_outbox_entries.push_back(id);
   ASSERT_EQ(add(std::move(last)).get(), "");
   EXPECT_THAT(sizes_in(pieces), testing::IsEmpty());
   EXPECT_EQ(sizes_in(records).size(), 2 * model.requests.size() + model.streams.triggers.size());

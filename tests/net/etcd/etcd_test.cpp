@@ -231,7 +231,7 @@ TEST_F(EtcdTest, NodesSeeEachOtherAndHandAppsOver) {
   const AppVersions versions{{UINT64_MAX, "hash"}};
   a.list_app(app, owner.epoch, versions);
   ASSERT_TRUE(eventually([&] { return b.view()->apps.contains(app); }));
-  EXPECT_EQ(b.view()->heir_of(app), second.name);
+  EXPECT_EQ(b.view()->standby_of(app), second.name);
 
   a.release(app, owner.epoch);
   const AppOwner next = b.claim(app);
@@ -242,7 +242,7 @@ TEST_F(EtcdTest, NodesSeeEachOtherAndHandAppsOver) {
   a.list_app(app, owner.epoch, {});
   a.unlist_app(app, owner.epoch);
   EXPECT_EQ(Membership::look(settings).apps.at(app), versions);
-  EXPECT_EQ(Membership::look(settings).heir_of(app), "");
+  EXPECT_EQ(Membership::look(settings).standby_of(app), "");
   b.unlist_app(app, next.epoch);
   EXPECT_THAT(Membership::look(settings).apps, testing::IsEmpty());
 
@@ -285,12 +285,12 @@ TEST_F(EtcdTest, AFrozenNodeIsGoneWithinThreeSecondsAndHearsOfIt) {
   const Revision epoch = live.view()->owners.at("app").epoch;
   freeze(child);
   const Duration start = uptime();
-  auto heir = std::async(std::launch::async, [&] {
+  auto standby = std::async(std::launch::async, [&] {
     return std::make_unique<Membership>(usual, Member{"frozen", 2});
   });
   ASSERT_TRUE(eventually([&] { return live.view()->owners.empty(); }));
   EXPECT_LT(uptime() - start, 3s);
-  EXPECT_GT(heir.get()->claim("app").epoch, epoch);
+  EXPECT_GT(standby.get()->claim("app").epoch, epoch);
 
   thaw(child);
   int status = -1;

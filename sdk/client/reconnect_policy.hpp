@@ -10,34 +10,34 @@
 
 namespace sakia::impl::remote {
 
-/// Decides whether a call is tried again, and when. One serves one run of setbacks.
-class Patience {
+/// Decides whether a call is tried again, and when. One serves one run of failures.
+class ReconnectPolicy {
  public:
   /// What has been seen of the server so far.
   enum class Contact { none, connected, answered };
 
-  explicit Patience(Duration limit) : limit_{limit} {}
+  explicit ReconnectPolicy(Duration limit) : limit_{limit} {}
 
   /// The pause before the next try. Throws `Error` to give up. `now` counts from any start.
-  Duration after(const Setback& setback, Duration now, Contact contact) {
-    if (!since_ || setback.received > furthest_) since_ = now;
-    furthest_ = std::max(furthest_, setback.received);
+  Duration after(const TransientFailure& failure, Duration now, Contact contact) {
+    if (!since_ || failure.received > furthest_) since_ = now;
+    furthest_ = std::max(furthest_, failure.received);
     const Duration waited = now - *since_;
     const bool may_be_starting =
-        setback.kind == Setback::Kind::absent && waited < std::min(quiet_time, limit_);
+        failure.kind == TransientFailure::Kind::absent && waited < std::min(quiet_time, limit_);
     if (contact == Contact::none && !may_be_starting) {
-      throw Error{setback.message +
+      throw Error{failure.message +
                   "; start one with \"sakia serve\", or name another in SAKIA_SERVER"};
     }
-    hang_ups_ = setback.kind == Setback::Kind::hang_up ? hang_ups_ + 1 : 0;
+    hang_ups_ = failure.kind == TransientFailure::Kind::hang_up ? hang_ups_ + 1 : 0;
     if (hang_ups_ >= most_hang_ups && contact != Contact::answered) {
-      throw Error{setback.message + "; if it uses TLS, write https://"};
+      throw Error{failure.message + "; if it uses TLS, write https://"};
     }
     if (waited >= limit_) {
-      throw Error{setback.message + " (tried for " + format_duration(limit_) + ")"};
+      throw Error{failure.message + " (tried for " + format_duration(limit_) + ")"};
     }
     pause_ = std::min(2 * pause_, longest_pause);
-    return std::min(std::max(pause_, setback.pause), limit_ - waited);
+    return std::min(std::max(pause_, failure.pause), limit_ - waited);
   }
 
   /// True once, when the run has lasted long enough to tell the user of it.
