@@ -172,7 +172,7 @@ run_soak() {
   install_packages "${develop_packages[@]}"
   unpack_stores
   build_product
-  /usr/bin/python3 -B tests/system/soak.py "$@"
+  PYTHONPATH=tests/support /usr/bin/python3 -B tests/server/cluster/soak.py "$@"
 }
 
 # What it finds goes to tests/fuzz/inputs, where the test `fuzz` runs it from then on.

@@ -38,7 +38,7 @@ def launchers() -> Any:
     """The module with which tests start clusters. Its folder has another `support`."""
     os.environ.setdefault("SAKIA_SANDBOX", "on")  # Tests turn it off.
     own = sys.modules.pop("support")
-    sys.path.insert(0, str(ROOT / "tests/system"))
+    sys.path.insert(0, str(ROOT / "tests/support"))
     module = importlib.import_module("cluster_support")
     sys.path.pop(0)
     sys.modules["support"] = own

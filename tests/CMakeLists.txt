@@ -8,7 +8,7 @@ add_custom_target(unit_tests)
 set(test_seconds
   test_cluster_collections=70 test_collections=25
   test_cluster_faults=45 test_gateway=38 test_cluster_changes=35 test_cluster_settings=2
-  simulation=30 test_python=35 test_sort=35 test_install=30 test_plugins=30 core=17 test_throttle=15
+  simulation=30 test_python=35 test_sort=35 test_install=30 test_plugins=30 journal=20 core=2 build_cache=1 test_throttle=15
   test_remote_cli=14 test_cli=13 test_adstream=11 test_compile=11 test_wordcount=11 actors=9
   test_contract=8 wire=7 library=5 test_workflow_types=5 test_manifest=4 test_logs=3
   test_rollouts=25 test_forks=8 test_process_limit=3
@@ -51,3 +51,22 @@ endfunction()
 # The folders mirror those of the product.
 sakia_add_subfolders("${CMAKE_CURRENT_SOURCE_DIR}")
 sakia_add_subfolders("${CMAKE_CURRENT_SOURCE_DIR}/*")
+
+# Each Python file is a test of its own, so that they run side by side. They share one compile cache.
+# They import packages of the system's, which the interpreter on PATH may lack.
+find_program(SAKIA_TEST_PYTHON python3 REQUIRED HINTS /usr/bin)
+set(python_test_variables
+  "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support"
+  "SAKIA_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sakia"
+  "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-home/cache"
+  "XDG_DATA_HOME=${PROJECT_BINARY_DIR}/test-home/data")
+file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS test_*.py)
+foreach(file ${python_tests})
+  cmake_path(GET file STEM name)
+  cmake_path(GET file PARENT_PATH folder)
+  add_test(NAME ${name} COMMAND "${SAKIA_TEST_PYTHON}" -B -m unittest ${name}
+           WORKING_DIRECTORY "${folder}")
+  set_tests_properties(${name} PROPERTIES
+    LABELS system TIMEOUT 900 ENVIRONMENT "${python_test_variables}")
+  sakia_set_cost(${name})
+endforeach()

@@ -1,1 +1,1 @@
-sakia_test(core LABEL unit USES sakia_journal sakia_build SQLite::SQLite3)
+sakia_test(core LABEL unit USES sakia_core)

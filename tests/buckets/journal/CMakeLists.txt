@@ -1,1 +1,1 @@
-sakia_test(journal LABEL unit USES sakia_journal)
+sakia_test(journal LABEL unit USES sakia_journal SQLite::SQLite3)

@@ -11,7 +11,7 @@ namespace {
 
 using sakia::Input;
 
-constexpr const char* workshop = SAKIA_SOURCE_DIR "/tests/system/apps/workshop";
+constexpr const char* workshop = SAKIA_SOURCE_DIR "/tests/support/apps/workshop";
 
 std::ptrdiff_t entries_in(const char* folder) {
   return std::distance(std::filesystem::directory_iterator{folder}, {});

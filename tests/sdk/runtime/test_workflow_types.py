@@ -3,9 +3,10 @@
 import re
 import subprocess
 import unittest
-from pathlib import Path
 
-INCLUDE = Path(__file__).resolve().parents[2] / "include"
+from support import ROOT
+
+INCLUDE = ROOT / "include"
 
 PRELUDE = """#include <sakia/workflow.hpp>
 using sakia::Context;

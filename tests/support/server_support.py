@@ -204,3 +204,8 @@ class Server:
     def result(self, request: str) -> Answer:
         """Waits for the request's end."""
         return self.request("GET", f"/v1/requests/{request}/result?wait={PATIENCE - 10}s")
+
+
+def heap_megabytes(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) / 1024

@@ -12,12 +12,11 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import test_openapi
+import openapi_case
 from browser import ENTER, Browser
 from cluster_support import SETTLING, Cluster
-from server_support import TOKEN
+from server_support import TOKEN, heap_megabytes
 from support import APPS, PATIENCE, ROOT, TestCase, wait_until
-from test_http import heap_megabytes
 
 sys.path.insert(0, str(ROOT / "sdk/python"))
 import sakia
@@ -48,7 +47,7 @@ def call_the_calls_port(cluster, node, tls, headers):
         return connection.getresponse().status
 
 
-class EveryRoute(test_openapi.OpenApi):
+class EveryRoute(openapi_case.OpenApi):
     """The API's own tests, through a gateway that owns nothing. This cluster has no TLS."""
 
     has_backups = False

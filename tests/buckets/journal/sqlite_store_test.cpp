@@ -1,12 +1,10 @@
-// What Sakia keeps on disk: persisted objects, and compiled code.
+// Persisted objects and records in SQLite.
 #include <sakia/error.hpp>
 #include "buckets/durable_store.hpp"
 #include "buckets/journal/sqlite/sqlite.hpp"
 #include "core/file.hpp"
-#include "core/ids.hpp"
 #include "core/limits.hpp"
-#include "core/subprocess.hpp"
-#include "executor/build/build_cache.hpp"
+#include "tests/support/in_folder.hpp"
 
 #include <gmock/gmock.h>
 #include <sqlite3.h>
@@ -25,14 +23,6 @@ namespace fs = std::filesystem;
 using namespace std::literals;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-class InFolder : public testing::Test {
- protected:
-  InFolder() { fs::create_directory(folder); }
-  ~InFolder() override { fs::remove_all(folder); }
-
-  const fs::path folder = testing::TempDir() + "sakia test?" + std::to_string(random_origin());
-};
 
 class SqliteStore : public InFolder {
  protected:
@@ -125,7 +115,7 @@ TEST_F(SqliteStore, KeepsMoreThanSqliteCanInLittleMemory) {
 #endif
 
 TEST_F(SqliteStore, ReadsVersion1) {
-  execute(read_file(SAKIA_SOURCE_DIR "/tests/core/objects-version-1.sql"));
+  execute(read_file(SAKIA_SOURCE_DIR "/tests/buckets/journal/objects-version-1.sql"));
   const auto store = open_sqlite_store(folder);
   ASSERT_EQ(get(*store, "\0\xff"sv), "hello world");
   EXPECT_EQ(details->group, "group");
@@ -249,90 +239,6 @@ TEST_F(SqliteStore, AKilledWriterLeavesWholeBatches) {
     const auto store = open_sqlite_store(folder);
     EXPECT_TRUE(get(*store, "a").value() == get(*store, "b"));
   }
-}
-
-class Cache : public InFolder {
- protected:
-  /// Keeps a product that was made from the file "input" as it is now.
-  fs::path keep(const std::string& key, const std::string& product) {
-    const BuildCache::Claim claim = cache.claim(key);
-    replace_file(claim.scratch() / "code.so", product);
-    const std::vector<Fingerprint> inputs{{"input"}};
-    return claim.keep(claim.scratch() / "code.so", Inspector{folder}.refresh(inputs));
-  }
-
-  std::optional<fs::path> find(const std::string& key) {
-    Inspector inspector{folder};
-    return cache.find(key, inspector);
-  }
-
-  static void age(const fs::path& path, Duration by) {
-    fs::last_write_time(path, fs::file_time_type::clock::now() - by);
-  }
-
-  BuildCache cache{folder / "cache"};
-};
-
-TEST_F(Cache, KeepsTheLastEightStatesOfTheInputs) {
-  for (int state = 0; state < 10; ++state) {
-    replace_file(folder / "input", std::to_string(state));
-    EXPECT_EQ(find("key"), std::nullopt);
-    age(keep("key", "of " + std::to_string(state)) += ".inputs", (10 - state) * 1min);
-  }
-  for (int state = 0; state < 10; ++state) {
-    replace_file(folder / "input", std::to_string(state));
-    const auto found = find("key");
-    EXPECT_EQ(found ? read_file(*found) : "", state < 2 ? "" : "of " + std::to_string(state));
-  }
-}
-
-TEST_F(Cache, ADamagedProductOrRecordCountsAsAbsent) {
-  replace_file(folder / "input", "x");
-  for (const char* suffix : {"", ".inputs"}) {
-    const fs::path product = keep("key", "whole");
-    ASSERT_EQ(find("key"), product);
-    const fs::path damaged = product.string() + suffix;
-    fs::resize_file(damaged, fs::file_size(damaged) / 2);
-    EXPECT_EQ(find("key"), std::nullopt);
-  }
-}
-
-TEST_F(Cache, TrimsWhatWasUnusedForLongest) {
-  replace_file(folder / "input", "x");
-  const auto entry_aged = [&](const char* key, Duration by) {
-    fs::path entry = keep(key, std::string(limits::mib, 'x')).parent_path();
-    age(entry, by);
-    return entry;
-  };
-  const std::array entries{entry_aged("oldest", 4h), entry_aged("claimed", 5h),
-                           entry_aged("older", 2h), entry_aged("found", 6h)};
-  const auto left = [&] {
-    std::string keys;
-    for (const fs::path& entry : entries) keys += fs::exists(entry) ? entry.filename() += " " : "";
-    return keys;
-  };
-  const BuildCache::Claim claim = cache.claim("claimed");
-  age(entries[1], 5h);
-  ASSERT_TRUE(find("found"));
-  cache.trim(5 * limits::mib / 2);
-  EXPECT_EQ(left(), "claimed older found ");
-  cache.trim(0);
-  EXPECT_EQ(left(), "claimed found ");
-}
-
-using Subprocess = InFolder;
-
-TEST_F(Subprocess, EndsAtItsTimeLimit) {
-  EXPECT_EQ(run_command({{"/bin/sleep", "600"}, folder, folder, 50ms}).failure,
-            "did not end within 50ms");
-}
-
-TEST_F(Subprocess, CutsEndlessOutput) {
-  const auto result =
-      run_command({{"/usr/bin/head", "-c", "5000000", "/dev/zero"}, folder, folder, 1min});
-  EXPECT_EQ(result.failure, "");
-  EXPECT_LT(result.output.size(), limits::mib + 8 * limits::kib);
-  EXPECT_TRUE(result.output.ends_with("[the rest is left out]\n"));
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
-"""Holds the server against its own /v1/openapi.json."""
+"""Holds a server against its own /v1/openapi.json. A subclass says which server."""
 
 import re
 
 import jsonschema
-from server_support import OBJECTS, Server, pack_objects
+from server_support import OBJECTS, pack_objects
 from support import APPS, ROOT, TestCase, wait_until
 
 APP = "/v1/apps/mirror"
@@ -14,7 +14,7 @@ class OpenApi(TestCase):
 
     @classmethod
     def make_server(cls):
-        return cls.enterClassContext(Server())
+        raise NotImplementedError
 
     @classmethod
     def setUpClass(cls):

@@ -4,17 +4,15 @@ import hashlib
 import http.client
 import json
 import random
-import re
 import select
 import socket
 import ssl
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import msgpack
-from server_support import OBJECTS, TOKEN, Answer, Server, pack_objects
+from server_support import OBJECTS, TOKEN, Answer, Server, heap_megabytes, pack_objects
 from support import APPS, PATIENCE, TestCase, wait_until
 
 CALL = "/v1/apps/mirror/call"
@@ -27,11 +25,6 @@ def head(method, target, *fields):
 
 def post(target, body, *fields):
     return head("POST", target, f"Content-Length: {len(body)}", *fields) + body
-
-
-def heap_megabytes(server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) / 1024
 
 
 class Peer:

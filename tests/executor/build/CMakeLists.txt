@@ -1,0 +1,1 @@
+sakia_test(build_cache LABEL unit USES sakia_build)
