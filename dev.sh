@@ -9,7 +9,8 @@ usage: ./dev.sh COMMAND
   demo             count the words of /usr/share/common-licenses with MapReduce
   build            build build/bin/sakia, optimised and usable in place
   test [ARG...]    run all tests, then the unit tests under sanitizers; ARGs go to ctest
-  lint [CHECK...]  run the linters, or those named: format, python, javascript, shell, includes, docs, tidy
+  lint [CHECK...]  run the linters, or those named: format, python, javascript, shell, includes, boost,
+                   docs, tidy
   bench [NAME...]  run the benchmarks in bench/, or those named; --peers compares with Ray and Dask
   soak [MINUTES]   run all apps on three nodes under random faults (default: 20)
   fuzz [SECONDS]   fuzz each of our parsers for so long (default: 60)
@@ -60,16 +61,20 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
 }
 
+unpack_package() {
+  local folder=$PWD/build/tools/$1
+  say "unpacking $1 into $folder"
+  mkdir -p "$folder"
+  (cd "$folder" && apt-get download -qq "$1" && dpkg-deb -x ./*.deb . && rm ./*.deb) ||
+    fail "cannot fetch $1; as root, run apt-get update, and try again"
+}
+
 # unpack_program PROGRAM PACKAGE puts on PATH a program whose package would start a service if it
 # were installed.
 unpack_program() {
   local folder=$PWD/build/tools/$2
   PATH=$PATH:/usr/sbin:$folder/usr/bin:$folder/usr/sbin
-  has "$1" && return
-  say "unpacking $2 into $folder"
-  mkdir -p "$folder"
-  (cd "$folder" && apt-get download -qq "$2" && dpkg-deb -x ./*.deb . && rm ./*.deb) ||
-    fail "cannot fetch $2; as root, run apt-get update, and try again"
+  has "$1" || unpack_package "$2"
 }
 
 unpack_stores() {
@@ -155,6 +160,8 @@ run_lint() {
   install_packages "${develop_packages[@]}" "${lint_packages[@]}"
   find_ruff
   install_javascript_linters
+  # Installing it would remove the Boost that the build uses.
+  [[ -d build/tools/libboost1.81-dev/usr ]] || unpack_package libboost1.81-dev
   configure sanitize
   python3 tools/lint.py "$@"
 }

@@ -11,8 +11,5 @@ target_link_libraries(sakia_loop PUBLIC sakia_core)
 sakia_folder(net WITH http EXCEPT ${loop} USES sakia_loop)
 target_link_libraries(sakia_net PRIVATE Boost::headers OpenSSL::SSL ZLIB::ZLIB
                       "${SAKIA_BROTLI}" "${SAKIA_ZSTD}")
-# They set macros for Boost.
-set_source_files_properties(http/request_parser.cpp http/response_parser.cpp
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 sakia_add_subfolders("${CMAKE_CURRENT_SOURCE_DIR}")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import doc_examples
 import includes
+import newer_boost
 import tidy
 from sources import ROOT, find
 
@@ -36,7 +37,10 @@ def check_javascript() -> bool:
     verdicts = [
         succeeds(tools / "eslint", "--max-warnings=0", *find(".js")),
         succeeds(tools / "prettier", "--log-level=warn", "--check", *find(".js")),
-        *(succeeds(tools / "tsc", "--checkJs", "-p", folder) for folder in (".", "executor/javascript")),
+        *(
+            succeeds(tools / "tsc", "--checkJs", "-p", folder)
+            for folder in (".", "executor/javascript")
+        ),
     ]
     return all(verdicts)
 
@@ -51,6 +55,7 @@ CHECKS: dict[str, Callable[[], bool]] = {
     "javascript": check_javascript,
     "shell": check_shell,
     "includes": includes.check,
+    "boost": newer_boost.check,
     "docs": doc_examples.check,
     "tidy": tidy.check,
 }

@@ -2,15 +2,11 @@
 
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "net/http/beast_parser.hpp"
 
-// Beast 1.74 asserts, wrongly, that an empty chunked body does not arrive a byte at a time.
-#define BOOST_DISABLE_ASSERTS
-#define BOOST_BEAST_USE_STD_STRING_VIEW
-#include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
 
 #include <functional>
-#include <limits>
 #include <optional>
 #include <utility>
 
@@ -18,33 +14,24 @@ namespace sakia::impl {
 namespace {
 
 namespace http = boost::beast::http;
-using boost::beast::error_code;
 
 /// For the method, the version and their spaces.
 constexpr std::size_t rest_of_request_line = 64;
 
-/// One request. It copies nothing.
-class Message final : public http::basic_parser<true> {
+/// Fills `request` with views into `head`.
+class RequestMessage final : public BeastParser<true> {
  public:
-  Message(HttpRequest& request, std::string_view head, std::uint64_t most_body)
-      : request_{request}, head_{head} {
-    header_limit(std::numeric_limits<std::uint32_t>::max());
-    body_limit(most_body);
-  }
-
-  std::string_view take_piece() { return std::exchange(piece_, {}); }
+  RequestMessage(HttpRequest& request, std::string_view head, std::uint64_t most_body)
+      : BeastParser{most_body}, request_{request}, head_{head} {}
 
  private:
-  using Text = std::string_view;
-
-  void on_request_impl(http::verb, Text method, Text target, int version, error_code&) override {
-    request_.method = method;
-    request_.target = target;
+  void on_request_impl(http::verb, Text method, Text target, int version, ErrorCode&) override {
+    request_.method = view(method);
+    request_.target = view(target);
     request_.is_version_1_0 = version == 10;
   }
 
-  void on_field_impl(http::field, Text name, Text value, error_code& error) override {
-    if (is_header_done()) return;  // A trailer.
+  void on_head_field(std::string_view name, std::string_view value, ErrorCode& error) override {
     // Beast joins a folded value in a buffer of its own.
     const std::less<> before;
     if (!value.empty() &&
@@ -54,20 +41,8 @@ class Message final : public http::basic_parser<true> {
     request_.fields.push_back({name, value});
   }
 
-  std::size_t on_body_impl(Text body, error_code&) override { return (piece_ = body).size(); }
-  std::size_t on_chunk_body_impl(std::uint64_t, Text body, error_code& error) override {
-    return on_body_impl(body, error);
-  }
-
-  void on_response_impl(int, Text, int, error_code&) override {}
-  void on_header_impl(error_code&) override {}
-  void on_body_init_impl(const boost::optional<std::uint64_t>&, error_code&) override {}
-  void on_chunk_header_impl(std::uint64_t, Text, error_code&) override {}
-  void on_finish_impl(error_code&) override {}
-
   HttpRequest& request_;
   std::string_view head_;
-  std::string_view piece_;
 };
 
 [[noreturn]] void refuse_size(int status, const char* what, std::uint64_t limit, const char* key) {
@@ -143,9 +118,7 @@ class RequestParser::Impl {
 
   /// False if it needs more input.
   bool put(std::string_view& input) {
-    error_code error;
-    input.remove_prefix(
-        message_->put(boost::asio::const_buffer{input.data(), input.size()}, error));
+    const auto error = message_->parse(input);
     if (!error) return true;
     if (error == http::error::need_more) return false;
     if (error == http::error::body_limit) {
@@ -175,7 +148,7 @@ class RequestParser::Impl {
   std::size_t scanned_ = 0;    ///< Of the head so far.
   std::size_t line_size_ = 0;  ///< Of its first line, once that is complete.
   HttpRequest request_;
-  std::optional<Message> message_;
+  std::optional<RequestMessage> message_;
 };
 
 RequestParser::RequestParser(const HttpLimits& limits) : impl_{std::make_unique<Impl>(limits)} {}
@@ -192,7 +165,8 @@ bool RequestParser::is_done() const { return impl_->is_done(); }
 
 std::string_view reason_phrase(int status) {
   if (status == 103) return "Early Hints";
-  return http::obsolete_reason(static_cast<http::status>(status));
+  const auto phrase = http::obsolete_reason(static_cast<http::status>(status));
+  return {phrase.data(), phrase.size()};
 }
 
 }  // namespace sakia::impl
