@@ -36,7 +36,6 @@ median = statistics.median
 
 def launchers() -> Any:
     """The module with which tests start clusters. Its folder has another `support`."""
-    os.environ.setdefault("SAKIA_SANDBOX", "on")  # Tests turn it off.
     own = sys.modules.pop("support")
     sys.path.insert(0, str(ROOT / "tests/support"))
     module = importlib.import_module("cluster_support")
@@ -155,7 +154,9 @@ def pair(
     ) as cluster:
         for allowed in [[core] for core in cores] or [CORES, CORES]:
             os.sched_setaffinity(0, allowed)
-            cluster.add()
+            node = cluster.new_node()
+            node.env["TEST_NODE"] = node.name
+            node.start()
         os.sched_setaffinity(0, CORES)
         yield Pair(cluster)
 

@@ -18,10 +18,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from cluster import LAUNCHERS
 from experiments.slow_network import open_tunnel, switch
 from support import ROOT, SAKIA, report
-
-from cluster import LAUNCHERS
 
 # Each node's parent, and the milliseconds to it.
 LINKS = {"b": ("a", 20), "c": ("a", 20), "d": ("b", 5), "e": ("b", 5), "f": ("c", 5), "g": ("c", 5)}

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cluster_support import SETTLING, descendants_of
 from edge_support import EDGE, allow, origin, route_app, visit
-from server_support import Server
+from server_support import Server, sandbox_table
 from support import APPS, PATIENCE, SAKIA, TestCase, sakia, wait_until
 
 
@@ -117,7 +117,8 @@ class UpTest(TestCase):
         self.assert_prints(self.client("result", order), b"piano yes")
 
     def test_a_stop_lets_running_calls_end(self):
-        process = self.up("--nodes", 3)
+        config = self.write("all.toml", sandbox_table(self.folder))
+        process = self.up("--nodes", 3, "--config", config)
         names = [f"app-{number}" for number in range(4)]
         for name in names:
             self.first.deploy(name, APPS / "workshop")

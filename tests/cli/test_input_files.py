@@ -10,7 +10,6 @@ import sys
 import tarfile
 import zipfile
 
-from edge_support import SANDBOXED
 from server_support import Server
 from support import APPS, PATIENCE, ROOT, TestCase, sakia, wait_until
 
@@ -95,7 +94,7 @@ def flipped(content, at):
 class OnAServer(TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.server = cls.enterClassContext(Server(env=SANDBOXED))
+        cls.server = cls.enterClassContext(Server())
         cls.server.deploy("reader", READER)
         cls.client = cls.enterClassContext(library.Client(cls.server.url, token=cls.server.token))
 

@@ -290,7 +290,7 @@ class Commands(ClientCase):
         self.assert_fails(sakia("apps", "--ca-file", LICENSE, env=env), 2, "certificates")
 
     def test_waits_ride_out_a_restart(self):
-        server = self.enterContext(Server(token=None))
+        server = self.enterContext(Server(shared=self.folder, token=None))
         place = ("--server", server.url, "--data-dir", server.data)
         server.deploy("workshop", WORKSHOP)
         large = server.submit("workshop", b"24", entry="fill")

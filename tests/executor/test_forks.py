@@ -1,6 +1,5 @@
 """Children that a function forks."""
 
-from edge_support import SANDBOXED
 from executor_support import ExecutorCase
 from server_support import Server
 
@@ -60,7 +59,7 @@ class Python(ExecutorCase):
                 ctx.reply(out)
         """
         self.make("py", code, 'functions.first = { attempts = 1, timeout = "60s" }')
-        with Server(env=SANDBOXED) as server:
+        with Server() as server:
             server.deploy("app", self.app)
             for size in SIZES:
                 with self.subTest(size):

@@ -3,7 +3,6 @@
 import subprocess
 import textwrap
 
-from edge_support import SANDBOXED
 from executor_support import SLOWER, ExecutorCase
 from server_support import Server
 from support import ROOT, SAKIA, wait_until
@@ -176,7 +175,7 @@ class Leftovers(PythonCase):
         """
         script = "export function second(ctx) { ctx.reply(ctx.input().text() + '!'); }"
         files = {"sakia.toml": manifest, "app.py": python, "app.js": script, "word.txt": "hi"}
-        with Server(env=SANDBOXED) as server:
+        with Server() as server:
             server.deploy("both", files)
             self.assertEqual(server.call("both").expect(200).body, b"hi!")
             self.assertEqual(server.log().count(SLOWER.decode()), 1)

@@ -5,7 +5,6 @@ import random
 from datetime import UTC, datetime
 
 import msgpack
-from edge_support import SANDBOXED
 from server_support import Server
 from support import TestCase, sakia
 
@@ -223,7 +222,7 @@ class JavaScript(TestCase):
               ctx.reply(shout(ctx.input().slice(0, 2).text()) + mark);
             }""",
         )
-        server = self.enterContext(Server(env=SANDBOXED))
+        server = self.enterContext(Server())
         self.assertEqual(sakia("deploy", self.folder, env=server.client_env).returncode, 0)
         answer = server.call("one", b"hi" * 50_000)
         self.assertEqual(answer.body, b"HI!")

@@ -5,7 +5,6 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from edge_support import SANDBOXED
 from server_support import Server
 from support import TestCase, sakia, wait_until
 
@@ -37,7 +36,7 @@ CODE = """
 class Backup(TestCase):
     def setUp(self):
         super().setUp()
-        self.server = self.enterContext(Server(env=SANDBOXED))
+        self.server = self.enterContext(Server())
         self.file = self.folder / "backup"
         self.write("app/sakia.toml", MANIFEST)
         self.write("app/app.py", CODE)
@@ -77,7 +76,7 @@ class Backup(TestCase):
         self.assertEqual(self.file.stat().st_mode & 0o777, 0o600)
         self.assertFalse((self.server.data / "backup-draft").exists())
 
-        restored = Server(env=SANDBOXED)
+        restored = Server()
         self.assertEqual(sakia("restore", self.file, "--data-dir", restored.data).returncode, 0)
         with restored:
             self.assertRegex(restored.call("bank", entry="tool").body, rb"^version \d+\n")

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from server_support import Server
-from support import APPS, ROOT, TestCase, sakia, wait_until
+from support import APPS, ROOT, TestCase, processes_in_session, sakia, wait_until
 
 ORDERS = ROOT / "examples/orders"
 WAITS = APPS / "waits"
@@ -84,8 +84,10 @@ class Load(threading.Thread):
 class Kills(unittest.TestCase):
     def test_twenty_kills_under_load_lose_and_repeat_nothing(self):
         bank = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        server = self.enterContext(Server(env={"ORDERS_BANK": bank}))
-        server.deploy("orders", ORDERS)
+        server = self.enterContext(Server(shared=bank))
+        orders = {file.name: file.read_text() for file in ORDERS.iterdir()}
+        orders["sakia.toml"] += f'[env]\nORDERS_BANK = "{bank}"\n'
+        server.deploy("orders", orders)
         server.deploy("waits", WAITS)
 
         def call(app, text, key=None, **query):
@@ -135,7 +137,7 @@ class Kills(unittest.TestCase):
 class Waits(TestCase):
     def setUp(self):
         super().setUp()
-        self.server = self.enterContext(Server(env={"ORDERS_BANK": self.folder}))
+        self.server = self.enterContext(Server())
         self.server.deploy("waits", WAITS)
 
     def restart(self):
@@ -222,17 +224,15 @@ class Waits(TestCase):
         self.assertEqual(self.server.result(request).body, b"a!")
 
     def test_calls_are_answered_while_another_app_is_slow_to_unload(self):
-        source = """
-            import os, sakia
-            LAUNCHER = os.getppid()
-            @sakia.function
-            def launcher(ctx):
-                ctx.reply(str(LAUNCHER))
-        """
-        manifest = 'name = "slow"\nsource = "a.py"\nentry = "launcher"\n[functions.launcher]\n'
-        self.server.deploy("slow", {"sakia.toml": manifest, "a.py": source})
-        launcher = int(self.server.call("slow").expect(200).body)
-        os.kill(launcher, signal.SIGSTOP)
+        def supervisors():
+            found = processes_in_session(self.server.process.pid)
+            return {pid for pid, name in found if name == "sakia-sandbox"}
+
+        others = supervisors()
+        self.server.deploy("slow", APPS / "mirror")
+        self.server.call("slow").expect(200)
+        (supervisor,) = supervisors() - others
+        os.kill(supervisor, signal.SIGSTOP)
         with ThreadPoolExecutor() as pool:
             try:
                 deletion = pool.submit(self.server.request, "DELETE", "/v1/apps/slow")
@@ -241,6 +241,6 @@ class Waits(TestCase):
                     self.server.call("waits", b"a", entry="emit").expect(200)
                 self.assertFalse(deletion.done())
             finally:
-                os.kill(launcher, signal.SIGCONT)
+                os.kill(supervisor, signal.SIGCONT)
             deletion.result().expect(204)
-        self.assertFalse(Path(f"/proc/{launcher}").exists())
+        self.assertFalse(Path(f"/proc/{supervisor}").exists())

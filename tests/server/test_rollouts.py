@@ -5,10 +5,9 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from cluster_support import SETTLING, Cluster
+from cluster_support import NODE_NAME, SETTLING, Cluster
 from edge_support import (
     EDGE,
-    SANDBOXED,
     Crowd,
     allow,
     edge_server,
@@ -20,7 +19,7 @@ from edge_support import (
 from support import PATIENCE, TestCase, sakia, wait_until
 
 PYTHON = "import sakia\nfrom sakia import http\n@sakia.function\ndef serve(ctx):\n    {}\n"
-LATER_STEPS = """
+LATER_STEPS = f"""
 @sakia.function
 def finish(ctx):
     http.start(ctx, "later", "")
@@ -30,8 +29,7 @@ def later(ctx):
     pass
 @sakia.function
 def where(ctx):
-    import os
-    http.respond(ctx, http.Response(), os.environ["TEST_NODE"])
+    http.respond(ctx, http.Response(), {NODE_NAME})
 """
 # A collection draws its readers' routes to the visitors' node.
 DRAWN = """
@@ -274,7 +272,7 @@ class Nodes(TestCase):
 
     def test_a_hand_over_lets_a_visit_take_its_later_steps(self):
         roles = ["gateway", "coordinator worker", "coordinator worker"]
-        cluster = self.enterContext(Cluster(roles, *self.options, env=SANDBOXED, namespaces=False))
+        cluster = self.enterContext(Cluster(roles, *self.options, namespaces=False))
         check_later_steps(self, cluster.nodes[0], lambda: cluster.owner_of("site"))
 
     def start_tree(self):
@@ -299,7 +297,7 @@ class Nodes(TestCase):
             files = version("")
             files["sakia.toml"] += DRAWN
             check = f"assert http.Request(ctx).query not in {failing}"
-            files["a.py"] += LATER_STEPS.replace("import os", f"import os; {check}")
+            files["a.py"] += LATER_STEPS.replace("def where(ctx):", f"def where(ctx):\n    {check}")
             files["a.py"] += f"    ctx.reply('{failing[-1]}')\n"
             edge.deploy("site", files)
             here = (edge.name + failing[-1]).encode()
@@ -317,7 +315,7 @@ class Nodes(TestCase):
 
     def test_routes_are_served_through_deploys_and_the_replacing_of_nodes(self):
         roles = ["gateway", "coordinator worker"]
-        cluster = self.enterContext(Cluster(roles, *self.options, env=SANDBOXED, namespaces=False))
+        cluster = self.enterContext(Cluster(roles, *self.options, namespaces=False))
         gateway, old = cluster.nodes
         top = f'origin = "{self.origin.url}"'
         gateway.deploy("site", version(1, top))
@@ -347,7 +345,7 @@ class Nodes(TestCase):
         cluster = self.enterContext(Cluster(1, *EDGE, namespaces=False))
         [old] = cluster.nodes
         for name in "pqrstu":  # Some would move.
-            code = "import os\nassert os.environ['TEST_NODE'] == 'a'\n" + PYTHON.format("pass")
+            code = f"assert {NODE_NAME} == 'a'\n" + PYTHON.format("pass")
             old.deploy(name, route_app(name, "a.py", code, f"/{name}"))
         new = cluster.new_node()
         new.launch()
@@ -360,16 +358,19 @@ class Nodes(TestCase):
         sick = self.write("sick", "")
         code = f"""
             import os, time, sakia
-            if os.environ["TEST_NODE"] == "b":
+            node = {NODE_NAME}
+            if node == "b":
                 os.register_at_fork(after_in_child=lambda: os.path.exists("{sick}") and os._exit(1))
 
             @sakia.function
             def serve(ctx):
                 time.sleep(0.02)
-                ctx.reply(os.environ["TEST_NODE"])
+                ctx.reply(node)
             """
         roles = ["gateway coordinator worker", "worker"]
-        cluster = self.enterContext(Cluster(roles, *EDGE, "--executors", 1, namespaces=False))
+        cluster = self.enterContext(
+            Cluster(roles, *EDGE, "--executors", 1, shared=self.folder, namespaces=False)
+        )
         home = cluster.nodes[0]
         home.deploy("site", route_app("site", "a.py", code, "/"))
         with Crowd(home, "/") as crowd:

@@ -39,9 +39,6 @@ MANIFEST = """
 CODE = """
     import os, pathlib, sakia
 
-    if os.path.exists(os.environ.get("BROKEN_WHILE", "")):
-        raise RuntimeError("the model is missing")
-
     @sakia.function
     def greet(ctx):
         ctx.reply(pathlib.Path("data/word.txt").read_text() + ctx.input().text())
@@ -89,8 +86,7 @@ def record_count(server):
 class Apps(TestCase):
     def setUp(self):
         super().setUp()
-        self.broken = self.folder / "broken"
-        self.server = self.enterContext(Server("--executors", 2, env={"BROKEN_WHILE": self.broken}))
+        self.server = self.enterContext(Server("--executors", 2, shared=self.folder))
 
     def restart(self):
         self.server.kill()
@@ -159,7 +155,8 @@ class Apps(TestCase):
         self.assertEqual(server.deploy("app", files("one"))["version"], first["version"])
         self.assertEqual(server.call("app").body, b"one")
 
-    def test_functions_change_only_a_copy_and_get_no_token(self):
+    def test_without_a_sandbox_functions_change_only_a_copy_and_get_no_token(self):
+        self.server = self.enterContext(Server(env={"SAKIA_SANDBOX": "off"}))
         self.server.deploy("app", files("one"))
         self.assertEqual(self.server.call("app", entry="scribble").body, b"no token")
         self.assertEqual(self.server.call("app").body, b"scribbled")
@@ -244,10 +241,15 @@ class Apps(TestCase):
         self.assertEqual(server.get("/v1/status")["requests"]["active"], 0)
 
     def test_an_app_that_cannot_load_keeps_its_requests(self):
-        server = self.server
-        server.deploy("app", files("one"))
+        server, broken = self.server, self.folder / "broken"
+        check = f"""
+    if os.path.exists("{broken}"):
+        raise RuntimeError("the model is missing")
+"""
+        fragile = {"app.py": CODE + check}
+        server.deploy("app", files("one") | fragile)
         request = server.submit("app", entry="hold")
-        self.broken.touch()
+        broken.touch()
         self.restart()
         self.assertIn("the model is missing", server.get("/v1/apps/app")["error"])
         for method, path in [
@@ -262,9 +264,9 @@ class Apps(TestCase):
         self.assert_fails(done, 1, "the model is missing")
         self.assertNotIn(b"trying again", done.stderr)
         self.assertEqual(server.get(f"/v1/requests/{request}", wait="10ms")["state"], "running")
-        server.upload("app", files("one")).expect(400)
-        self.broken.unlink()
-        self.assertIsNone(server.deploy("app", files("two"))["error"])
+        server.upload("app", files("one") | fragile).expect(400)
+        broken.unlink()
+        self.assertIsNone(server.deploy("app", files("two") | fragile)["error"])
         self.assertEqual(release(server, request), b"one!")
 
     def test_a_second_server_is_kept_out(self):

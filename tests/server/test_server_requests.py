@@ -80,9 +80,10 @@ def key(text):
 class Requests(TestCase):
     def serve(self, *options, config=""):
         self.gate = self.folder / "gate"
-        server = Server("--executors", 2, *options, config=config, env={"GATE": self.gate})
+        server = Server("--executors", 2, *options, config=config, shared=self.folder)
+        self.app = APP | {"sakia.toml": f'env.GATE = "{self.gate}"' + APP["sakia.toml"]}
         self.server = self.enterContext(server)
-        server.deploy("app", APP)
+        server.deploy("app", self.app)
         return server
 
     def restart(self):
@@ -110,7 +111,7 @@ class Requests(TestCase):
 
     def test_a_key_has_one_request(self):
         server = self.serve()
-        server.deploy("other", APP)
+        server.deploy("other", self.app)
 
         def call(body=b"body", app="app", **query):
             return server.call(app, body, key("k"), **{"entry": "unique"} | query)
@@ -243,7 +244,7 @@ class Requests(TestCase):
 
     def test_an_overloaded_app_does_not_starve_another(self):
         server = self.serve(config='[limits]\napp_requests = 3\napp_input_size = "1MB"')
-        server.deploy("other", APP)
+        server.deploy("other", self.app)
         for bodies in ([b""] * 3, [b"x" * 2_000_000]):
             requests = [server.submit("app", body, entry="hold") for body in bodies]
             for query in ({}, ASYNC):
@@ -263,7 +264,7 @@ class Requests(TestCase):
         self.gate.touch()
         server.request("GET", "/healthz").expect(503)
         server.call("app", headers=key("k")).expect(503)
-        server.upload("other", APP).expect(503)
+        server.upload("other", self.app).expect(503)
         self.assertEqual(server.call("app", b"plain").body, b"plain")
         self.assertEqual(self.describe(request, wait="600ms")["state"], "running")
 

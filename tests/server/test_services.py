@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cluster_support import descendants_of
-from edge_support import SANDBOXED, metric
+from edge_support import metric
 from server_support import Server
 from support import TestCase, wait_until
 
@@ -35,7 +35,7 @@ def app(name, top="", function="", file="a.py", code=CODE):
 
 class Services(TestCase):
     def serve(self, config=""):
-        self.server = self.enterContext(Server(config=config, env=SANDBOXED))
+        self.server = self.enterContext(Server(config=config))
 
     def call(self, name, seconds=0):
         return self.server.call(name, str(seconds)).expect(200).json()

@@ -68,8 +68,8 @@ backoff = "300ms"
 
 
 class Served(TestCase):
-    def serve(self, more="", config=""):
-        self.server = self.enterContext(Server(config=config))
+    def serve(self, more="", **options):
+        self.server = self.enterContext(Server(**options))
         self.server.deploy("windows", windows_app(more))
 
     def send(self, text):
@@ -176,7 +176,7 @@ class Served(TestCase):
         self.assertEqual(self.windows(), ["1990 1991 1992 1993 1994"])
 
     def test_events_wait_for_a_request_of_the_last_version_through_a_restart(self):
-        self.serve()
+        self.serve(shared=self.folder)
         gate = self.folder / "gate"
         slow = self.server.submit("windows", b"1000", **{"param.gate": gate})
         self.server.deploy("windows", windows_app(code="# Another version."))

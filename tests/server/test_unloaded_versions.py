@@ -30,12 +30,13 @@ CODE = """
 class UnloadedVersions(TestCase):
     def setUp(self):
         super().setUp()
-        self.server = self.enterContext(Server(env={"BROKEN": self.folder}))
+        self.server = self.enterContext(Server(shared=self.folder))
         self.old = self.deploy("old")["version"]
         self.requests = [self.server.submit("app") for _ in range(2)]
 
     def deploy(self, word):
-        files = {"sakia.toml": MANIFEST, "app.py": CODE.replace("WORD", word)}
+        manifest = f'{MANIFEST}env.BROKEN = "{self.folder}"'
+        files = {"sakia.toml": manifest, "app.py": CODE.replace("WORD", word)}
         return self.server.deploy("app", files)
 
     def break_and_restart(self):

@@ -49,7 +49,7 @@ class ClientCase(TestCase):
 
     @classmethod
     def setUpClass(cls):
-        cls.server = cls.enterClassContext(Server("--executors", 4))
+        cls.server = cls.enterClassContext(Server("--executors", 4, shared=cls.share_folders()))
         cls.server.deploy("workshop", WORKSHOP)
 
     def untidy_app(self, lines='source = "app.py"'):

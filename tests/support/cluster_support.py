@@ -7,6 +7,8 @@
 
 A node takes calls on its own machine's loopback, so a test reaches it through a partition too. To
 run a client there, use `node.sakia(...)` or `with node.machine.entered():`.
+
+Sandboxes are on. A function gets its node's name from the expression `NODE_NAME`.
 """
 
 import base64
@@ -27,7 +29,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from cluster_network import Machine, Network, find_program
-from server_support import Server
+from server_support import Server, sandbox_table
 from support import (
     PATIENCE,
     SAKIA,
@@ -40,6 +42,7 @@ from support import (
 
 PASSWORD = "password for tests"
 SETTLING = 30  # Seconds, for what takes a few.
+NODE_NAME = 'next(__import__("pathlib").Path("/tmp").glob("sakia-node-*/*")).name'
 
 
 def to_toml(value: object) -> str:
@@ -249,10 +252,14 @@ class Node(Process, Server):
     """`settings` is its [cluster] table, and may be changed before each `start`."""
 
     def __init__(self, cluster: "Cluster", name: str, *options: object) -> None:
-        Server.__init__(self, *cluster.options, *options, env={"TEST_NODE": name, **cluster.env})
+        Server.__init__(self, *cluster.options, *options, env=cluster.env)
         self.name = name
         self.machine = cluster.network.add_machine()
-        self.config = cluster.config
+        # Its functions learn its name from this file. Their sandbox shows no other node's.
+        self._name_folder = tempfile.TemporaryDirectory(prefix="sakia-node-", dir="/tmp")
+        name_file = Path(self._name_folder.name, name)
+        name_file.touch()
+        self.config = textwrap.dedent(cluster.config) + sandbox_table(cluster.shared, name_file)
         self.settings: dict[str, Any] = {"node": name, "host": self.machine.ip}
         for store in (cluster.etcd, cluster.redis):
             self.settings[store.name] = {"address": store.address}
@@ -265,6 +272,10 @@ class Node(Process, Server):
         elif self.machine.namespace is not None:
             self.settings["insecure"] = True
 
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self._name_folder.cleanup()
+
     def __repr__(self) -> str:
         return self.name
 
@@ -272,7 +283,7 @@ class Node(Process, Server):
         """Starts it without waiting, as for one that should refuse to start."""
         table = (f"{k} = {to_toml(v)}\n" for k, v in self.settings.items() if v is not None)
         config = self.folder / "server.toml"
-        config.write_text(f"{textwrap.dedent(self.config)}\n[cluster]\n{''.join(table)}")
+        config.write_text(f"{self.config}\n[cluster]\n{''.join(table)}")
         place = ("--listen", f"127.0.0.1:{self.port}", "--data-dir", self.data, "--config", config)
         with (self.folder / "log").open("wb") as log:
             self.process = self.machine.spawn(
@@ -317,7 +328,8 @@ class Cluster:
     `nodes` is their number, or the roles of each, such as `["gateway coordinator", "worker"]`. They
     are named a, b, c and so on. All get `options` for `sakia serve`, the text `config` at the top
     of their file, and `settings` in its [cluster] table, where None removes a key. With `secure`,
-    all connections have mutual TLS, and etcd and Redis have users with passwords.
+    all connections have mutual TLS, and etcd and Redis have users with passwords. Functions
+    on all nodes can write to the folder `shared`.
     """
 
     def __init__(
@@ -326,11 +338,13 @@ class Cluster:
         *options: object,
         settings: Mapping[str, object] = {},
         config: str = "",
+        shared: Path | None = None,
         env: Mapping[str, object] = {},
         secure: bool = True,
         namespaces: bool = True,
     ) -> None:
         self.options, self.settings, self.config, self.env = options, settings, config, env
+        self.shared = shared
         self.is_secure = secure
         self.nodes: list[Node] = []  # Also those that have ended.
         self._first_roles = [""] * nodes if isinstance(nodes, int) else nodes

@@ -83,7 +83,7 @@ class CoordinatorCase(ClusterCase):
         self.pool = ThreadPoolExecutor()
         self.addCleanup(self.pool.shutdown, wait=False)
         roles = ["gateway", *[COORDINATOR] * coordinators]
-        self.cluster = self.enterContext(Cluster(roles, env={"GATES": self.folder}, **options))
+        self.cluster = self.enterContext(Cluster(roles, shared=self.folder, **options))
         self.gateway = self.cluster.nodes[0]
         self.gateway.deploy("owned", FILES)
         return self.cluster.owner_of("owned")
@@ -101,13 +101,13 @@ class CoordinatorCase(ClusterCase):
 
     def hold(self, gate, entry="hold"):
         """A durable request that runs until the gate is opened."""
-        request = self.gateway.submit("owned", gate.encode(), entry=entry)
+        request = self.gateway.submit("owned", bytes(self.folder / gate), entry=entry)
         self.await_starts(gate)
         return request
 
     def call_and_hold(self, gate, headers=None):
         call = self.pool.submit(
-            self.gateway.call, "owned", gate.encode(), headers or {}, entry="hold"
+            self.gateway.call, "owned", bytes(self.folder / gate), headers or {}, entry="hold"
         )
         self.await_starts(gate)
         return call

@@ -1,4 +1,4 @@
-"""A sandboxed server with an edge, an origin behind it, and visitors in front."""
+"""A server with an edge, an origin behind it, and visitors in front."""
 
 import contextlib
 import http.client
@@ -12,12 +12,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from server_support import Answer, Server
 from support import PATIENCE, wait_until
 
-SANDBOXED = {"SAKIA_SANDBOX": "on"}
 EDGE = ("--edge-listen", "127.0.0.1:0")
 
 
-def edge_server(*options, env=(), **more):
-    return Server(*EDGE, *options, env=SANDBOXED | dict(env), **more)
+def edge_server(*options, **more):
+    return Server(*EDGE, *options, **more)
 
 
 def allow(*origins):

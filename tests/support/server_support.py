@@ -16,7 +16,7 @@ from typing import Any, Self
 from urllib.parse import quote, urlencode
 
 import msgpack
-from support import PATIENCE, command, environment, wait_until
+from support import PATIENCE, command, environment, open_to_functions, wait_until
 
 OBJECTS = "application/vnd.sakia.objects"
 TOKEN = "token-for-tests"
@@ -28,6 +28,13 @@ def pack_objects(objects: Iterable[tuple[str | bytes, bytes]]) -> bytes:
         msgpack.packb([os.fsencode(key), b"", None, len(payload)]) + payload
         for key, payload in objects
     )
+
+
+def sandbox_table(shared: Path | None, read_only: Path | None = None) -> str:
+    """The [sandbox] of a configuration file, in which functions write to the folder `shared`."""
+    paths = {"writable": shared and open_to_functions(shared), "read_only": read_only}
+    lines = [f"{key} = {json.dumps(str(path))}\n" for key, path in paths.items() if path]
+    return "\n[sandbox]\n" + "".join(lines) if lines else ""
 
 
 @dataclass
@@ -50,12 +57,15 @@ class Server:
 
     `options` go to `sakia serve`, and `config` is the text of a configuration file. After `stop`
     or `kill`, `start` brings it back on the same port and data folder. Any thread may call it.
+
+    Its sandbox is on. A test that steers functions through files names their folder in `shared`.
     """
 
     def __init__(
         self,
         *options: object,
         config: str = "",
+        shared: Path | None = None,
         env: Mapping[str, object] = {},
         token: str | None = TOKEN,
         tls: ssl.SSLContext | None = None,
@@ -64,8 +74,8 @@ class Server:
         self.folder = Path(self._temporary.name)
         self.data = self.folder / "data"
         self.options = options
-        if config:
-            (self.folder / "server.toml").write_text(textwrap.dedent(config))
+        if config := textwrap.dedent(config) + sandbox_table(shared):
+            (self.folder / "server.toml").write_text(config)
             self.options += ("--config", self.folder / "server.toml")
         self.env = {"SAKIA_LOG": "info", **env} | ({} if token is None else {"SAKIA_TOKEN": token})
         self.token = token

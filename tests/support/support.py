@@ -22,8 +22,6 @@ PATIENCE = 180  # Seconds. A first compile on a busy machine must fit.
 
 os.environ.setdefault("XDG_CACHE_HOME", str(SAKIA.parents[1] / "test-home/cache"))
 os.environ.setdefault("XDG_DATA_HOME", str(SAKIA.parents[1] / "test-home/data"))
-# Most tests watch and steer functions through files and process IDs, which a sandbox would hide.
-os.environ.setdefault("SAKIA_SANDBOX", "off")
 
 Finished = subprocess.CompletedProcess[bytes]
 
@@ -42,6 +40,12 @@ def command(arguments: tuple[object, ...]) -> list[str]:
 
 def environment(more: Mapping[str, object]) -> dict[str, str]:
     return os.environ | {name: str(value) for name, value in more.items()}
+
+
+def open_to_functions(folder: Path) -> Path:
+    """Lets sandboxed functions write there. Under a server that is root, they are another user."""
+    folder.chmod(0o777)
+    return folder
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = PATIENCE) -> None:
@@ -67,8 +71,20 @@ def processes_in_session(session: int) -> Iterator[tuple[int, str]]:
 class TestCase(unittest.TestCase):
     """Gives each test an empty `self.folder`."""
 
+    _shared_parent: Path | None = None
+
+    @classmethod
+    def share_folders(cls) -> Path:
+        """For `shared` of a server that the whole class uses: each `self.folder` will lie in it."""
+        parent = tempfile.TemporaryDirectory(prefix="sakia-tests-")
+        cls._shared_parent = Path(cls.enterClassContext(parent))
+        return cls._shared_parent
+
     def setUp(self) -> None:
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="sakia-test-")))
+        folder = tempfile.TemporaryDirectory(prefix="sakia-test-", dir=self._shared_parent)
+        self.folder = Path(self.enterContext(folder))
+        if self._shared_parent:
+            open_to_functions(self.folder)
 
     def write(self, name: str, content: str | bytes) -> Path:
         """Writes a file under `self.folder`. Text is dedented."""

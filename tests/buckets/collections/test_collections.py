@@ -144,7 +144,7 @@ class EmbeddedTest(TestCase):
 class ServerTest(TestCase):
     def setUp(self):
         super().setUp()
-        self.server = self.enterContext(Server(env={"SAKIA_SANDBOX": "on"}))
+        self.server = self.enterContext(Server())
 
     def sakia(self, *arguments, **options):
         return sakia(*arguments, env=self.server.client_env, **options)

@@ -5,7 +5,7 @@ import subprocess
 import textwrap
 from pathlib import Path
 
-from edge_support import SANDBOXED, Crowd, edge_server, origin, route_app
+from edge_support import Crowd, edge_server, origin, route_app
 from server_support import Server
 from support import APPS, SAKIA, TestCase, environment, sakia, wait_until
 
@@ -169,7 +169,7 @@ class Settings(TestCase):
         (shared := self.folder / "shared").mkdir()
         shared.chmod(0o777)
         config = f'[sandbox]\nread_only = "{shown}"\nwritable = "{shared}"\n'
-        server = Server(config=config, env=SANDBOXED, token=None)
+        server = Server(config=config, token=None)
         server.data = shown / "data"
         self.enterContext(server).deploy("inmate", INMATE)
         self.assertEqual(evaluate(server, f"result = open('{shown}/file').read()"), "text")
@@ -179,7 +179,7 @@ class Settings(TestCase):
         self.assertEqual((shared / "new").read_text(), "made")
 
     def test_no_process_outlives_a_killed_server(self):
-        server = self.enterContext(Server(env=SANDBOXED))
+        server = self.enterContext(Server())
         server.deploy("inmate", INMATE)
         space = evaluate(
             server,
@@ -206,4 +206,5 @@ class Settings(TestCase):
         )
         self.assert_fails(done, 2, "allows no sandbox", "SAKIA_SANDBOX=off")
         self.assert_fails(sakia(*serve[1:], env={"SAKIA_SANDBOX": "no"}), 2, "write on or off")
-        self.assertIn("SAKIA_SANDBOX is off", self.enterContext(Server()).log())
+        unconfined = self.enterContext(Server(env={"SAKIA_SANDBOX": "off"}))
+        self.assertIn("SAKIA_SANDBOX is off", unconfined.log())

@@ -15,7 +15,6 @@ from unittest import mock
 
 from cluster_network import Network, why_no_namespaces
 from cluster_support import descendants_of
-from edge_support import SANDBOXED
 from server_support import Server
 from support import SAKIA, TestCase, command, wait_until
 from test_sandbox import evaluate, inmate
@@ -93,7 +92,7 @@ class Reach(TestCase):
         tun.chmod(tun_mode)
         wrapper = ["unshare", "--mount", "sh", "-c", OWN_FILES + ' && exec "$@"', "sh"]
         wrapper += [settings, tun, *prefix]
-        server = Server(config='[sandbox]\nnetwork = ["*"]\nloopback = ["near"]\n', env=SANDBOXED)
+        server = Server(config='[sandbox]\nnetwork = ["*"]\nloopback = ["near"]\n')
         server.env["XDG_CACHE_HOME"] = server.folder / "cache"
         if prefix:
             if subprocess.run([*prefix, "test", "-x", SAKIA]).returncode:

@@ -25,9 +25,7 @@ class Workshop : public InFolder {
 
   sakia::App deploy() {
     unsetenv("SAKIA_TOKEN");
-    setenv("SAKIA_SANDBOX", "off", 1);  // The tests steer functions through files.
-    options_ = {.server = server_.emplace(folder_ / "data").address(),
-                .data_folder = folder_ / "data"};
+    options_ = {.server = server_.emplace(folder_).address(), .data_folder = folder_ / "data"};
     return client_.emplace(options_).deploy(workshop);
   }
 

@@ -15,10 +15,15 @@
 #include <utility>
 #include <vector>
 
-/// A real `sakia serve` on a free loopback port, which it keeps through restarts.
+/// A real `sakia serve` on a free loopback port, which it keeps through restarts. Its data folder
+/// is `folder`/data. Its sandboxed functions can write to `folder`, so tests steer them with files.
 class Server {
  public:
-  explicit Server(std::filesystem::path data) : data_{std::move(data)} { start(); }
+  explicit Server(std::filesystem::path folder) : folder_{std::move(folder)} {
+    std::filesystem::permissions(folder_, std::filesystem::perms::all);
+    std::ofstream{folder_ / "server.toml"} << "sandbox.writable = " << folder_;
+    start();
+  }
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server() { kill(); }
@@ -26,9 +31,10 @@ class Server {
   [[nodiscard]] const std::string& address() const { return address_; }
 
   void start() {
-    const std::string log = data_.string() + ".log";
-    std::vector<std::string> words{SAKIA_COMMAND, "serve",      "--listen",
-                                   address_,      "--data-dir", data_};
+    const std::string log = folder_ / "server.log";
+    std::vector<std::string> words{
+        SAKIA_COMMAND, "serve",          "--listen", address_,
+        "--data-dir",  folder_ / "data", "--config", folder_ / "server.toml"};
     std::vector<char*> arguments(words.size() + 1);
     for (std::size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
     posix_spawn_file_actions_t actions{};
@@ -63,7 +69,7 @@ class Server {
     return false;
   }
 
-  std::filesystem::path data_;
+  std::filesystem::path folder_;
   std::string address_ = "127.0.0.1:0";
   pid_t pid_ = 0;
 };

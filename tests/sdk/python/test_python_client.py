@@ -331,7 +331,7 @@ class Client(ClientCase):
         )
 
     def test_calls_ride_out_restarts_and_count_once(self):
-        server = self.enterContext(Server(token=None))
+        server = self.enterContext(Server(shared=self.folder, token=None))
         client = self.enterContext(sakia.Client(server.url, data_dir=server.data))
         hasty = self.enterContext(sakia.Client(server.url, data_dir=server.data, patience=0.1))
         app, done, results = client.deploy(WORKSHOP), threading.Event(), []

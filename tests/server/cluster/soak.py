@@ -190,7 +190,7 @@ def main():
     minutes = float(sys.argv[1]) if len(sys.argv) > 1 else 20
     seed = int(sys.argv[2]) if len(sys.argv) > 2 else random.randrange(10**6)
     print(f"{minutes:g} minutes, seed {seed}", flush=True)
-    with Cluster(3, config='retention = "3m"', env={"SAKIA_SANDBOX": "on"}) as cluster:
+    with Cluster(3, config='retention = "3m"') as cluster:
         cluster.need_namespaces()
         try:
             Soak(cluster, seed).run(minutes)

@@ -6,14 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cluster_case import ClusterCase, busy_cluster, insist, nodes_that_ran
 from cluster_support import PASSWORD, SETTLING
-from support import APPS, PATIENCE, sakia, wait_until
+from support import APPS, PATIENCE, open_to_functions, sakia, wait_until
 
 
 class AccessCase(ClusterCase):
     def spread_over(self, gateway, count):
         """Gives the nodes that ran a request which needs so many."""
         (meet := self.folder / "meet").mkdir()
-        params = {"param.meet": meet, "param.nodes": count, "param.to": "immediate"}
+        params = {
+            "param.meet": open_to_functions(meet),
+            "param.nodes": count,
+            "param.to": "immediate",
+        }
         answer = gateway.call("spread", **params, timeout=f"{SETTLING}s").expect(200)
         return nodes_that_ran(gateway, answer.headers["Sakia-Request-Id"], "work")
 
@@ -21,7 +25,7 @@ class AccessCase(ClusterCase):
 class SecureTest(AccessCase):
     @classmethod
     def setUpClass(cls):
-        cls.cluster = cls.enterClassContext(busy_cluster(2))
+        cls.cluster = cls.enterClassContext(busy_cluster(2, shared=cls.share_folders()))
         cls.first = cls.cluster.nodes[0]
         cls.first.deploy("spread", APPS / "spread")
 
@@ -82,7 +86,7 @@ class SecureTest(AccessCase):
 class PlainTest(AccessCase):
     def setUp(self):
         super().setUp()
-        self.cluster = self.enterContext(busy_cluster(2, secure=False))
+        self.cluster = self.enterContext(busy_cluster(2, shared=self.folder, secure=False))
         self.first = self.cluster.nodes[0]
 
     def test_an_insecure_cluster_with_an_advertised_address(self):

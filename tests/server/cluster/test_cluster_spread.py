@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cluster_case import ClusterCase, busy_cluster, figures_of, insist, nodes_that_ran
 from cluster_support import SETTLING
-from support import APPS, ROOT, sakia, wait_until
+from support import APPS, ROOT, open_to_functions, sakia, wait_until
 
 SPREAD = APPS / "spread"
 PLUGINS = ("--plugin", SPREAD / "plugin.cpp", "--plugin", ROOT / "examples/throttle/plugin.cpp")
@@ -26,7 +26,7 @@ class SpreadCase(ClusterCase):
     workers = "abc"
 
     def query(self, **params):
-        self.meet = Path(tempfile.mkdtemp(dir=self.folder))
+        self.meet = open_to_functions(Path(tempfile.mkdtemp(dir=self.folder)))
         params = {"meet": self.meet, "nodes": len(self.workers)} | params
         return {"timeout": f"{SETTLING}s"} | {f"param.{k}": v for k, v in params.items()}
 
@@ -51,7 +51,7 @@ class ThreeNodesTest(SpreadCase):
     def setUpClass(cls):
         compiled = sakia("check", SPREAD, *PLUGINS)
         assert compiled.returncode == 0, compiled.stderr
-        cls.cluster = cls.enterClassContext(busy_cluster(3, *PLUGINS))
+        cls.cluster = cls.enterClassContext(busy_cluster(3, *PLUGINS, shared=cls.share_folders()))
         cls.cluster.nodes[0].deploy("spread", SPREAD)
         owner = cls.cluster.owner_of("spread")
         cls.gateway = next(node for node in cls.cluster.nodes if node is not owner)
@@ -184,7 +184,7 @@ class SingleRolesTest(SpreadCase):
     def setUp(self):
         super().setUp()
         roles = ["gateway", "coordinator", "worker", "worker"]
-        self.cluster = self.enterContext(busy_cluster(roles))
+        self.cluster = self.enterContext(busy_cluster(roles, shared=self.folder))
         self.gateway = self.cluster.nodes[0]
         self.gateway.deploy("spread", SPREAD)
 

@@ -84,7 +84,9 @@ class Coordinators(CoordinatorCase):
         former = self.start_cluster(2)
         harmless = {"sakia.toml": FILES["sakia.toml"].replace("side_effects = true", "")}
         self.gateway.deploy("owned", FILES | harmless)
-        running = self.pool.submit(former.call, "owned", b"running", entry="hold")
+        running = self.pool.submit(
+            former.call, "owned", bytes(self.folder / "running"), entry="hold"
+        )
         self.await_starts("running")
         wait_until(lambda: len(former.get("/v1/apps/owned")["versions"]) == 1, "one is left")
         self.cluster.partition(former)
@@ -96,7 +98,7 @@ class Coordinators(CoordinatorCase):
 
     def test_a_first_deploy_holds_up_no_list(self):
         self.start_cluster(1)
-        wait = 'while not Path(os.environ["GATES"], "loaded").exists(): time.sleep(0.01)\n'
+        wait = f'while not Path("{self.folder}/loaded").exists(): time.sleep(0.01)\n'
         slow = FILES | {"owned.py": FILES["owned.py"] + wait}
         deploy = self.pool.submit(self.gateway.deploy, "slow", slow)
         wait_until(lambda: "slow" in self.cluster.etcd.entries("sakia/apps/"), "it is claimed")

@@ -1,7 +1,6 @@
-"""Work whose effects show if it is lost or done twice. GATES names a folder of the test's."""
+"""Work whose effects show if it is lost or done twice."""
 
 import fcntl
-import os
 import time
 from pathlib import Path
 
@@ -37,8 +36,8 @@ def version(ctx):
 
 
 def wait_at_gate(ctx):
-    """Notes its start in NAME.starts, and returns once the file NAME is there."""
-    gate = Path(os.environ["GATES"], ctx.input().text())
+    """Its input is a PATH. Notes its start in PATH.starts, and returns once PATH is there."""
+    gate = Path(ctx.input().text())
     with gate.with_suffix(".starts").open("a") as starts:
         starts.write(f"{ctx.invocation_id()}\n")
     while not gate.exists():
@@ -60,7 +59,7 @@ def recall(ctx):
 @sakia.function
 def charge(ctx):
     """As `hold`, but it fails if it finds another attempt of itself alive."""
-    with Path(os.environ["GATES"], "lock").open("w") as lock:
+    with Path(ctx.input().text()).with_name("lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

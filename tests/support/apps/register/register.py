@@ -1,11 +1,14 @@
 """A list in a strong collection, and notes in an eventual one. Replies name their node."""
 
 import json
-import os
 import time
+from pathlib import Path
 
 import sakia
 from sakia import http
+
+# A node of a test's cluster shows its sandboxes one such file, which has the node's name.
+NODE = next((file.name for file in Path("/tmp").glob("sakia-node-*/*")), "")
 
 
 def listed(ctx):
@@ -14,7 +17,7 @@ def listed(ctx):
 
 
 def answer(ctx, **members):
-    ctx.reply(json.dumps({"node": os.environ.get("TEST_NODE"), **members}))
+    ctx.reply(json.dumps({"node": NODE, **members}))
 
 
 @sakia.function
@@ -65,4 +68,4 @@ def page(ctx):
     if tag := ctx.input().text():
         http.start(ctx, "append", "", params={"tag": tag})
     found = ctx.collection("notes").get(ctx.param("key"))
-    http.respond(ctx, http.Response(200), f"{os.environ['TEST_NODE']} {found and found.text()}")
+    http.respond(ctx, http.Response(200), f"{NODE} {found and found.text()}")

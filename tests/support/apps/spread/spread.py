@@ -12,7 +12,8 @@ from pathlib import Path
 import sakia
 
 PARTS = 6
-NODE = os.environ.get("TEST_NODE", "")
+# A node of a test's cluster shows its sandboxes one such file, which has the node's name.
+NODE = next((file.name for file in Path("/tmp").glob("sakia-node-*/*")), "")
 
 
 def number(ctx, name, default=0):
