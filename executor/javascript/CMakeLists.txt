@@ -1,8 +1,12 @@
 set(folder "${PROJECT_BINARY_DIR}/lib/sakia/javascript")
 
-# Node.js resolves the addon's undefined symbols, so the build needs nothing of it.
+# Node.js resolves the addon's undefined symbols, so the build needs only its headers. Node-API 8 and
+# libuv 1 are stable ABIs, so one build serves every Node.js.
+find_path(NODE_API_INCLUDE_DIR node_api.h PATH_SUFFIXES node REQUIRED)
 add_library(sakia_javascript MODULE
             native/calls.cpp native/driver.cpp native/module.cpp native/values.cpp)
+target_include_directories(sakia_javascript SYSTEM PRIVATE "${NODE_API_INCLUDE_DIR}")
+target_compile_definitions(sakia_javascript PRIVATE NAPI_VERSION=8)
 target_link_libraries(sakia_javascript PRIVATE sakia_executor)
 # CPack warns of a shared object with no soname.
 target_link_options(sakia_javascript PRIVATE LINKER:--as-needed

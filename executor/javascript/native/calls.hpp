@@ -3,7 +3,8 @@
 
 #include <sakia/abi.h>
 #include "executor/executor.hpp"
-#include "executor/javascript/native/node_api.hpp"
+
+#include <node_api.h>
 
 #include <string_view>
 

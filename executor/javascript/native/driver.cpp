@@ -23,25 +23,21 @@ constexpr Duration turn_length = std::chrono::milliseconds{1};
 
 }  // namespace
 
-Driver::Handle::Handle(uv_handle_type type, Driver& driver)
-    : words_(uv_handle_size(type) / sizeof(void*) + 1) {
-  words_.front() = &driver;
-}
-
-template <void (Driver::*Step)()>
-void Driver::on_event(uv_handle_s* handle) noexcept {
+template <void (Driver::*Step)(), class Handle>
+void Driver::on_event(Handle* handle) noexcept {
   try {
-    (*reinterpret_cast<Driver**>(handle)->*Step)();
+    (static_cast<Driver*>(handle->data)->*Step)();
   } catch (const std::exception& error) {
     abandon_executor(error);
   }
 }
 
 template <void (Driver::*Step)()>
-void Driver::watch(Handle& poll, int socket) {
-  const auto on_readable = [](uv_handle_s* handle, int, int) { on_event<Step>(handle); };
-  if (uv_poll_init(loop_, poll.get(), socket) != 0 ||
-      uv_poll_start(poll.get(), UV_READABLE, on_readable) != 0) {
+void Driver::watch(uv_poll_t& poll, int socket) {
+  poll.data = this;
+  const auto on_readable = [](uv_poll_t* handle, int, int) { on_event<Step>(handle); };
+  if (uv_poll_init(loop_, &poll, socket) != 0 ||
+      uv_poll_start(&poll, UV_READABLE, on_readable) != 0) {
     throw Error{"cannot watch a socket"};
   }
   ::fcntl(socket, F_SETFL, 0);  // libuv has made it non-blocking.
@@ -50,7 +46,8 @@ void Driver::watch(Handle& poll, int socket) {
 Driver::Driver(napi_env env, const Setup& setup, napi_value run) : env_{env}, setup_{setup} {
   check(napi_create_reference(env, run, 1, &run_));
   check(napi_get_uv_event_loop(env, &loop_));
-  uv_idle_init(loop_, next_turn_.get());
+  next_turn_.data = this;
+  uv_idle_init(loop_, &next_turn_);
   watch<&Driver::become_executor>(zygote_, launcher_socket_fd);
   watch_calls();
   ::prctl(PR_SET_NAME, "sakia-spare");
@@ -61,7 +58,7 @@ void Driver::become_executor() {
   auto spawn = receive_packet(launcher_socket_fd);
   if (!spawn) ::_exit(0);
   if (spawn->fds.size() != 3) throw Error{"too many open files"};
-  uv_poll_stop(zygote_.get());
+  uv_poll_stop(&zygote_);
   ::prctl(PR_SET_NAME, "sakia-executor");
   auto& fds = spawn->fds;
   executor_.emplace(setup_, ChannelFds{std::move(fds[0]), std::move(fds[1]), std::move(fds[2])});
@@ -79,14 +76,14 @@ void Driver::drive() {
   for (const Duration turn_end = uptime() + turn_length; phase_ != Phase::running;) {
     if (phase_ == Phase::settled) {
       close_attempt();
-      uv_ref(node_.get());
+      uv_ref(reinterpret_cast<uv_handle_t*>(&node_));
       phase_ = executor_->end(status_) ? Phase::received : Phase::idle;
     }
     if (phase_ == Phase::idle && !executor_->has_work()) break;
     if (uptime() > turn_end) return drive_in_next_turn();
     if (phase_ == Phase::received || executor_->receive()) begin();
   }
-  uv_idle_stop(next_turn_.get());
+  uv_idle_stop(&next_turn_);
 }
 
 void Driver::begin() {
@@ -95,7 +92,7 @@ void Driver::begin() {
   status_ = attempt ? SAKIA_OK : SAKIA_FATAL;
   if (!attempt) return;
   open_attempt(*executor_, *attempt);
-  uv_unref(node_.get());
+  uv_unref(reinterpret_cast<uv_handle_t*>(&node_));
 
   napi_handle_scope scope = nullptr;
   napi_value global = nullptr;
@@ -123,6 +120,6 @@ bool Driver::settle(sakia_status status, std::string_view cause) {
   return true;
 }
 
-void Driver::drive_in_next_turn() { uv_idle_start(next_turn_.get(), on_event<&Driver::drive>); }
+void Driver::drive_in_next_turn() { uv_idle_start(&next_turn_, on_event<&Driver::drive>); }
 
 }  // namespace sakia::impl::javascript

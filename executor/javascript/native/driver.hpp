@@ -1,11 +1,12 @@
 #pragma once
 
 #include "executor/executor.hpp"
-#include "executor/javascript/native/node_api.hpp"
 
-#include <cstddef>
+#include <node_api.h>
+#include <uv.h>
+
 #include <optional>
-#include <vector>
+#include <string_view>
 
 namespace sakia::impl::javascript {
 
@@ -23,20 +24,10 @@ class Driver {
   bool settle(sakia_status status, std::string_view cause);
 
  private:
-  /// The room for a handle of libuv.
-  class Handle {
-   public:
-    Handle(uv_handle_type type, Driver& driver);
-    [[nodiscard]] uv_handle_s* get() { return reinterpret_cast<uv_handle_s*>(words_.data()); }
-
-   private:
-    std::vector<void*> words_;
-  };
-
+  template <void (Driver::*Step)(), class Handle>
+  static void on_event(Handle* handle) noexcept;
   template <void (Driver::*Step)()>
-  static void on_event(uv_handle_s* handle) noexcept;
-  template <void (Driver::*Step)()>
-  void watch(Handle& poll, int socket);
+  void watch(uv_poll_t& poll, int socket);
 
   void become_executor();
   void wake();
@@ -47,11 +38,11 @@ class Driver {
   napi_env env_;
   const Setup& setup_;
   napi_ref run_ = nullptr;
-  uv_loop_s* loop_ = nullptr;
-  Handle zygote_{UV_POLL, *this};
+  uv_loop_t* loop_ = nullptr;
+  uv_poll_t zygote_{};
   /// Keeps the loop alive only between attempts, so that it runs dry if one can never settle.
-  Handle node_{UV_POLL, *this};
-  Handle next_turn_{UV_IDLE, *this};
+  uv_poll_t node_{};
+  uv_idle_t next_turn_{};
   std::optional<Executor> executor_;
 
   enum class Phase { idle, received, running, settled } phase_ = Phase::idle;

@@ -1,9 +1,10 @@
 // Arguments and results of the addon's functions. Everything here throws `Error`.
 #pragma once
 
-#include "executor/javascript/native/node_api.hpp"
+#include <node_api.h>
 
 #include <array>
+#include <cstdint>
 #include <forward_list>
 #include <string>
 #include <string_view>
