@@ -50,6 +50,7 @@ std::uint64_t Json::count() const {
 bool Json::flag() const { return value_ && value_->is_boolean() && value_->get<bool>(); }
 
 std::optional<Time> Json::time() const {
+  // The server writes only this form. Abseil's nine libraries would slow every command's start.
   using namespace std::chrono;
   int y = 0;
   unsigned mo = 0;

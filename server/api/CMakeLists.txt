@@ -1,10 +1,11 @@
+find_package(absl REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 # Its CMake package would need civetweb and libcurl, for parts that are not used.
 find_library(PROMETHEUS_LIBRARY prometheus-cpp-core REQUIRED)
 
 sakia_folder(api USES sakia_server sakia_server_log sakia_net)
-target_link_libraries(sakia_api PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto
+target_link_libraries(sakia_api PRIVATE absl::time nlohmann_json::nlohmann_json OpenSSL::Crypto
                                         ${PROMETHEUS_LIBRARY})
 set_source_files_properties(json.cpp metrics.cpp PROPERTIES
   COMPILE_DEFINITIONS SAKIA_VERSION="${PROJECT_VERSION}"

@@ -277,8 +277,22 @@ class Protocol(Transfers, HttpCase):
             "param.=1": "unknown query key",
             "event_time=2031-02-30T00:00:00Z": "is not a time",
             "event_time=2031-02-03T00:00:00": "is not a time",
+            "event_time=2031-02-03T00:00:00Z%00": "is not a time",
+            "event_time=2262-01-01T00:00:00Z": "is not a time",
+            "event_time=infinite-future": "is not a time",
         }.items():
             self.assert_problem(self.server.request("POST", f"{CALL}?{query}"), 400, words)
+
+    def test_an_event_time_may_have_any_form_of_rfc_3339(self):
+        for text, nanoseconds in {
+            "1970-01-01t00:00:01.5z": 1_500_000_000,
+            "1970-01-01%2001:00:00+01:00": 0,
+            "1969-12-31T23:00:00.0000000019-01:00": 1,
+            "1969-12-31T23:59:60Z": 0,
+        }.items():
+            accept = {"Accept": OBJECTS}
+            answer = self.server.request("POST", f"{CALL}?event_time={text}", headers=accept)
+            self.assertEqual(msgpack.unpackb(answer.expect(200).body)[2], nanoseconds, text)
 
     def test_each_part_from_curl_is_an_input(self):
         file = self.write("notes.txt", b"one\r\n--two\r\n")
