@@ -1,5 +1,9 @@
-// Checks of a body as it streams by. A library's parser would hold all of a long string, and could
-// not be stopped between two pieces.
+// Checks of a body's syntax as it arrives in pieces, in bounded memory.
+//
+// They are written by hand, since no library of Debian 12 can do that. simdjson needs the whole
+// body. nlohmann and RapidJSON pull their input, so they cannot pause between two pieces. YAJL and
+// msgpack-cxx can pause, but hold all of a string, which may be the whole body. Boost.JSON's
+// `basic_parser` holds none, but needs Boost 1.75, and Debian 12 builds msgpack-cxx against 1.74.
 #pragma once
 
 #include <memory>
