@@ -56,8 +56,10 @@ toml::table common_settings(const SharedConfig& shared) {
     root.insert_or_assign("plugins", texts_of(config.service.plugins));
   root.erase("tls");
   if (toml::table* sandbox = root["sandbox"].as_table()) {
-    sandbox->insert_or_assign("read_only", texts_of(config.sandbox.read_only));
-    sandbox->insert_or_assign("writable", texts_of(config.sandbox.writable));
+    for (const auto& [key, paths] : {std::pair{"read_only", config.sandbox.read_only},
+                                     {"writable", config.sandbox.writable}}) {
+      if (!paths.empty()) sandbox->insert_or_assign(key, texts_of(paths));
+    }
   }
   if (toml::table* edge = root["edge"].as_table()) {
     for (const char* key : {"listen", "tls_listen", "certificates"}) edge->erase(key);
