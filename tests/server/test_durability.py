@@ -13,8 +13,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from cluster_support import descendants_of
 from server_support import Server
-from support import APPS, ROOT, TestCase, processes_in_session, sakia, wait_until
+from support import APPS, ROOT, TestCase, sakia, wait_until
 
 ORDERS = ROOT / "examples/orders"
 WAITS = APPS / "waits"
@@ -225,8 +226,8 @@ class Waits(TestCase):
 
     def test_calls_are_answered_while_another_app_is_slow_to_unload(self):
         def supervisors():
-            found = processes_in_session(self.server.process.pid)
-            return {pid for pid, name in found if name == "sakia-sandbox"}
+            family = descendants_of(self.server.process.pid)
+            return {p for p in family if Path(f"/proc/{p}/comm").read_text() == "sakia-sandbox\n"}
 
         others = supervisors()
         self.server.deploy("slow", APPS / "mirror")
