@@ -17,15 +17,6 @@ void replace_file(const std::filesystem::path& path, std::string_view bytes);
 /// messages. Throws `UsageError`, since it is for inputs.
 std::size_t read_some(int fd, std::span<char> into, std::string_view name);
 
-struct InputText {
-  std::string name;  ///< For messages.
-  std::string text;
-};
-
-/// All the text in a file, or for "-" in standard input, as `decode_text` gives it. Throws
-/// `UsageError`, also past `most` bytes.
-InputText read_input(const std::string& path, std::uint64_t most);
-
 /// For the messages of those that read it.
 std::string name_of_descriptor(int fd);
 

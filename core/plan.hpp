@@ -42,23 +42,13 @@ struct TriggerType {
   bool drops_late = false;        ///< For `app`: `divert` drops.
 };
 
-/// Gives triggers their behaviour.
-class TriggerResolver {
- public:
-  /// Throws `UsageError`, with the spec's origin, for an unknown kind or wrong settings.
-  [[nodiscard]] virtual TriggerType resolve(const TriggerSpec& spec) const = 0;
-  /// The trigger that carries out a `rerun`. It hears of its source alone, and of no objects.
-  [[nodiscard]] virtual TriggerType resolve(const RerunSpec& spec) const = 0;
-
- protected:
-  ~TriggerResolver() = default;
-};
+class TriggerResolver;
 
 struct FunctionPlan {
   FunctionSpec spec;
   std::vector<BucketIndex> sends;  ///< Sorted and unique, `on_failure` included.
   std::optional<BucketIndex> on_failure;
-  std::vector<TriggerIndex> watchers;  ///< Triggers that hear of its invocations as sources.
+  std::vector<TriggerIndex> watchers;  ///< Triggers that are told when it starts and ends.
   /// By bucket: whether an invocation can lead to a send there within its request.
   std::vector<bool> reaches;
   /// The same, also through cross-request triggers and their late buckets.
@@ -109,10 +99,10 @@ struct Plan {
   [[nodiscard]] bool has_side_effects() const;
 };
 
-/// The size of a request's. Throws `UsageError` past the limit.
-std::uint64_t checked_size(const Params& params);
+/// A message for a function that the app lacks, with the nearest valid name.
+std::string unknown_function(const AppSpec& spec, std::string_view name);
 
-/// Checks `spec`. Throws `UsageError` with file, line and the nearest valid name.
-Plan make_plan(AppSpec spec, const TriggerResolver& resolver);
+/// The total size of a request's parameters. Throws `UsageError` past the limit.
+std::uint64_t checked_size(const Params& params);
 
 }  // namespace sakia::impl

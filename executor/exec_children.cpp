@@ -1,7 +1,7 @@
 #include "executor/exec_children.hpp"
 
 #include "core/threads.hpp"
-#include "executor/launcher.hpp"
+#include "executor/process_start.hpp"
 #include "executor/processes.hpp"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "executor/fork_check.hpp"
 
-#include "executor/launcher.hpp"
+#include "executor/process_start.hpp"
 #include "executor/process_state.hpp"
 #include "executor/processes.hpp"
 #include "executor/watched_calls.hpp"

@@ -3,8 +3,8 @@
 #include <sakia/error.hpp>
 #include "core/clock.hpp"
 #include "core/text.hpp"
+#include "executor/process_start.hpp"
 #include "executor/processes.hpp"
-#include "executor/zygote.hpp"
 
 #include <sys/wait.h>
 #include <unistd.h>

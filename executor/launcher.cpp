@@ -1,6 +1,5 @@
 #include "executor/launcher.hpp"
 
-#include "buckets/store/mapping.hpp"
 #include "core/threads.hpp"
 #include "executor/packet.hpp"
 #include "executor/processes.hpp"
@@ -54,12 +53,6 @@ std::string supervise(const sakia_module* own_functions,
 }
 
 }  // namespace
-
-Setup read_setup() {
-  const auto size = static_cast<std::uint64_t>(::lseek(launcher_setup_fd, 0, SEEK_END));
-  const Mapping mapping{launcher_setup_fd, size, Mapping::Access::read};
-  return decode_setup({mapping.data(), size});
-}
 
 void run_unforked_executor(const sakia_module* own_functions) {
   load_code(read_setup(), own_functions);

@@ -4,9 +4,8 @@
 #include "core/limits.hpp"
 #include "core/subprocess.hpp"
 #include "core/text.hpp"
-#include "executor/launcher.hpp"
 #include "executor/packet.hpp"
-#include "executor/zygote.hpp"
+#include "executor/process_start.hpp"
 
 #include <dlfcn.h>
 #include <fcntl.h>

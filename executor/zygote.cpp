@@ -8,9 +8,9 @@
 #include "executor/executor_kind.hpp"
 #include "executor/fork_check.hpp"
 #include "executor/javascript.hpp"
-#include "executor/launcher.hpp"
 #include "executor/output_watch.hpp"
 #include "executor/packet.hpp"
+#include "executor/process_start.hpp"
 #include "executor/processes.hpp"
 
 #include <fcntl.h>
@@ -160,12 +160,6 @@ template <class Body>
 }
 
 }  // namespace
-
-void enter_folder(const Setup& setup) {
-  if (!setup.folder.empty() && ::chdir(setup.folder.c_str()) != 0) {
-    throw_errno("cannot enter " + quote(setup.folder));
-  }
-}
 
 void run_code(const Setup& setup, const sakia_module* own_functions, Interpreter* interpreter) {
   run_or_refuse([&] {

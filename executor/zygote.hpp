@@ -15,7 +15,4 @@ namespace sakia::impl {
 /// The zygote of an app whose executors are not forked. It loads no code.
 [[noreturn]] void run_empty_zygote(const Setup& setup);
 
-/// Makes the app's folder the working directory. Throws `Error`.
-void enter_folder(const Setup& setup);
-
 }  // namespace sakia::impl

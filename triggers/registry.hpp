@@ -1,7 +1,7 @@
 #pragma once
 
 #include <sakia/extensions.hpp>
-#include "core/plan.hpp"
+#include "core/planner.hpp"
 
 #include <filesystem>
 #include <map>

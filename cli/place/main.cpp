@@ -1,7 +1,7 @@
 // `sakia` starts this program with a command's name, and then each option's name and value.
 #include "cli/place/commands.hpp"
 #include "cli/program.hpp"
-#include "core/file.hpp"
+#include "core/input_text.hpp"
 #include "core/units.hpp"
 #include "placement/greedy.hpp"
 #include "placement/instance_json.hpp"

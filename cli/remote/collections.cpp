@@ -2,7 +2,7 @@
 #include "cli/console.hpp"
 #include "cli/remote/layout.hpp"
 #include "cli/remote/row_source.hpp"
-#include "core/file.hpp"
+#include "core/input_text.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"

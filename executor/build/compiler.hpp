@@ -1,7 +1,7 @@
 // Turns an app's sources into shared libraries. See docs/manifest.md.
 #pragma once
 
-#include "core/plan.hpp"
+#include "core/planner.hpp"
 #include "core/spec.hpp"
 #include "core/subprocess.hpp"
 

@@ -5,7 +5,7 @@
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "executor/build/toolchain.hpp"
-#include "executor/launcher.hpp"
+#include "executor/process_start.hpp"
 
 #include <boost/algorithm/hex.hpp>
 

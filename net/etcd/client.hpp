@@ -1,8 +1,7 @@
 // A client for etcd 3.4 and later, through the JSON gateway on its client port.
 #pragma once
 
-#include <sakia/error.hpp>
-#include "net/access/access.hpp"
+#include "net/etcd/settings.hpp"
 #include "net/etcd/view.hpp"
 
 #include <cstdint>
@@ -12,23 +11,7 @@
 #include <string>
 #include <vector>
 
-namespace sakia::impl {
-
-struct EtcdSettings {
-  std::vector<std::string> endpoints;  ///< Each `HOST:PORT`, of one etcd cluster.
-  /// The gateway takes no user's name from a certificate: where etcd has users, it refuses one that
-  /// has a common name.
-  Access access;
-  Duration answer_time = std::chrono::seconds{1};  ///< Then the next endpoint is tried.
-};
-
-/// No endpoint has answered. A change may have been made all the same, or may still be.
-class EtcdUnavailable : public Error {
- public:
-  using Error::Error;
-};
-
-namespace etcd {
+namespace sakia::impl::etcd {
 
 class Gateway;
 
@@ -94,5 +77,4 @@ class Client {
   std::unique_ptr<Gateway> gateway_;
 };
 
-}  // namespace etcd
-}  // namespace sakia::impl
+}  // namespace sakia::impl::etcd

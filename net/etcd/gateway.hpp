@@ -1,13 +1,15 @@
 // Requests to etcd's JSON gateway.
 #pragma once
 
-#include "net/etcd/client.hpp"
+#include "net/etcd/settings.hpp"
 
 #include <nlohmann/json.hpp>
 
 #include <atomic>
 #include <functional>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 

@@ -1,5 +1,5 @@
-#include "core/plan.hpp"
 #include "core/limits.hpp"
+#include "core/planner.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "buckets/journal/redis/connection.hpp"
-#include "buckets/journal/redis/redis_store.hpp"
+#include "buckets/journal/redis/settings.hpp"
 
 #include <optional>
 #include <string>

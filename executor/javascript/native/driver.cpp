@@ -4,8 +4,8 @@
 #include "core/clock.hpp"
 #include "executor/javascript/native/calls.hpp"
 #include "executor/javascript/native/values.hpp"
-#include "executor/launcher.hpp"
 #include "executor/packet.hpp"
+#include "executor/process_start.hpp"
 #include "executor/watched_calls.hpp"
 
 #include <fcntl.h>

@@ -4,8 +4,8 @@
 #include "executor/javascript/native/calls.hpp"
 #include "executor/javascript/native/driver.hpp"
 #include "executor/javascript/native/values.hpp"
-#include "executor/launcher.hpp"
 #include "executor/packet.hpp"
+#include "executor/process_start.hpp"
 
 #include <unistd.h>
 
