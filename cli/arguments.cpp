@@ -220,8 +220,8 @@ void refuse_leftovers(const CLI::App& command) {
   refuse_unknown("command", word, names);
 }
 
-HandoverCommand hand_over(const char* program, const Arguments& given) {
-  HandoverCommand command{program, given.pairs()};
+ExecCommand exec_of(const char* program, const Arguments& given) {
+  ExecCommand command{program, given.pairs()};
   command.arguments.insert(command.arguments.begin(), given.command());
   return command;
 }
@@ -268,12 +268,12 @@ AnyCommand parse_arguments(const Words& arguments) {
   }
   const CLI::App& command = command_of(root);
   if (command.get_name() == "cluster") {
-    return hand_over("sakia-cluster", given_to(command_of(command)));
+    return exec_of("sakia-cluster", given_to(command_of(command)));
   }
   const Arguments given = given_to(command);
-  if (command.get_group() == remote_group) return hand_over("sakia-remote", given);
-  if (command.get_group() == placement_group) return hand_over("sakia-place", given);
-  if (command.get_name() == "serve") return HandoverCommand{"sakia-server", given.pairs()};
+  if (command.get_group() == remote_group) return exec_of("sakia-remote", given);
+  if (command.get_group() == placement_group) return exec_of("sakia-place", given);
+  if (command.get_name() == "serve") return ExecCommand{"sakia-server", given.pairs()};
   if (command.get_name() == "run") return read_run(given);
   if (command.get_name() == "new") return NewCommand{given.required("DIR")};
   if (command.get_name() == "check") {

@@ -40,7 +40,7 @@ struct NewCommand {
 
 /// The server, the commands that talk to one, and `cluster` are programs of their own in lib/sakia,
 /// so that the other commands do not load their libraries.
-struct HandoverCommand {
+struct ExecCommand {
   std::string program;
   std::vector<std::string> arguments;
 };
@@ -51,7 +51,7 @@ struct PrintCommand {
 };
 
 using AnyCommand =
-    std::variant<RunCommand, CheckCommand, GraphCommand, NewCommand, HandoverCommand, PrintCommand>;
+    std::variant<RunCommand, CheckCommand, GraphCommand, NewCommand, ExecCommand, PrintCommand>;
 
 /// `arguments` are without the program's name. Throws `UsageError`.
 AnyCommand parse_arguments(const std::vector<std::string>& arguments);
@@ -62,6 +62,6 @@ ExitStatus execute(const CheckCommand& command);
 ExitStatus execute(const GraphCommand& command);
 ExitStatus execute(const NewCommand& command);
 /// Makes this process that program.
-ExitStatus execute(HandoverCommand command);
+ExitStatus execute(ExecCommand command);
 
 }  // namespace sakia::impl

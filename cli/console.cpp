@@ -66,7 +66,7 @@ void Console::show_progress(std::string_view line) {
   shows_progress_ = !line.empty();
 }
 
-void Console::fall_silent() {
+void Console::mute() {
   const std::lock_guard lock{mutex_};
   draw("");
   silent_ = true;

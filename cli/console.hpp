@@ -26,7 +26,7 @@ class Console {
   void show_progress(std::string_view line);
 
   /// Writes nothing more to standard error.
-  void fall_silent();
+  void mute();
 
  private:
   void draw(std::string_view text);

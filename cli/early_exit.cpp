@@ -30,7 +30,7 @@ void finish_work() {
   exit_mutex.lock();
   // On a thread, since it may block too. What the work cancels is no news to the user.
   std::packaged_task<void()> task{[] {
-    console().fall_silent();
+    console().mute();
     if (last_work) last_work();
   }};
   const auto done = task.get_future();

@@ -27,7 +27,7 @@ class Printer {
   struct Options {
     bool hold_firings = false;     ///< Until a request's result has been printed.
     std::uint64_t most_bytes = 0;  ///< Of inputs whose results are not yet printed.
-    /// Hears that standard output cannot be written, and must not return.
+    /// Called when standard output cannot be written. It must not return.
     std::function<void(const Error&)> on_broken_output;
   };
 

@@ -38,7 +38,7 @@ NodeSpare::NodeSpare(const Setup& setup, ExecChildren& children)
               describe_end(status) + " before it had loaded the code"};
 }
 
-pid_t NodeSpare::employ(const Packet& spawn) {
+pid_t NodeSpare::start_executor(const Packet& spawn) {
   due_ = uptime() + spare_delay;
   // One that has just died is left to the zygote's reaping.
   if (const auto spare = std::exchange(spare_, {}); spare && children_.hand_over(*spare, spawn))
@@ -49,7 +49,7 @@ pid_t NodeSpare::employ(const Packet& spawn) {
   return process;
 }
 
-int NodeSpare::tend() {
+int NodeSpare::replenish() {
   if (!due_) return -1;
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(*due_ - uptime());
   if (left.count() > 0) return static_cast<int>(left.count());
@@ -57,7 +57,7 @@ int NodeSpare::tend() {
   try {
     spare_ = start();
   } catch (const Error&) {
-    // The next `employ` tries again, and has somebody to tell.
+    // The next `start_executor` tries again, and has somebody to tell.
   }
   return -1;
 }

@@ -20,10 +20,10 @@ class NodeSpare {
 
   /// Makes the spare that executor, or else a new process, and does not wait for it. Throws
   /// `Error`.
-  pid_t employ(const Packet& spawn);
+  pid_t start_executor(const Packet& spawn);
   /// Starts the next spare if it is due. Returns the milliseconds until it is, or -1.
-  int tend();
-  /// Hears of a child's end. A spare that ends is replaced only after the next `employ`.
+  int replenish();
+  /// Call it when a child ends. A spare that ends is replaced only after the next `start_executor`.
   void forget(pid_t child) {
     if (spare_ == child) spare_.reset();
   }

@@ -19,7 +19,7 @@ constinit WatchedCalls watched_calls;
 
 namespace {
 
-/// Stands in for one function. `Tag` is a type of its own for each, and `Note` hears its arguments.
+/// Stands in for one function. `Tag` is a type of its own for each, and `Note` gets its arguments.
 template <class Tag, auto Note, class Signature>
 struct Interposer;
 

@@ -56,7 +56,7 @@ class Zygote {
   void serve() {
     for (;;) {
       std::array<pollfd, 2> events{{{socket_, POLLIN, 0}, {deaths_.get(), POLLIN, 0}}};
-      ::poll(events.data(), events.size(), spare_ ? spare_->tend() : -1);
+      ::poll(events.data(), events.size(), spare_ ? spare_->replenish() : -1);
       if (events[1].revents != 0) reap();
       if (events[0].revents == 0) continue;
       auto request = receive_packet(socket_);
@@ -69,7 +69,7 @@ class Zygote {
   void spawn(Packet& request) {
     try {
       if (request.fds.size() != 3) throw Error{"too many open files"};
-      const pid_t pid = runs_javascript(request.executor) ? spare_.value().employ(request)
+      const pid_t pid = runs_javascript(request.executor) ? spare_.value().start_executor(request)
                         : code_ != nullptr                ? fork_executor(request)
                                                           : start_executor(request);
       executors_[pid] = request.executor;

@@ -143,7 +143,7 @@ std::string Journal::commit(std::span<JournalEntry> entries) {
 
 void Journal::finish(JournalEntry& entry, const std::string& error) {
   const std::uint64_t weight = entry.weight();
-  // Whoever hears of it must find its objects gone from the store.
+  // Whoever is told of it must find its objects gone from the store.
   const auto done = std::exchange(entry, {}).done;
   if (done) done(error);
   backlog_ -= weight;

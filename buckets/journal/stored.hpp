@@ -83,7 +83,7 @@ struct StoredKey {
   }
 };
 
-/// A new image of a cross-request trigger, or what it has heard since.
+/// A new image of a cross-request trigger, or its events since the last image.
 struct StreamRow {
   std::uint64_t deployment = 0;
   Changes::StreamChange change;

@@ -59,7 +59,7 @@ void call_and_wait(CommandContext& command, const std::string& app, Upload& uplo
                    const CallOptions& options) {
   std::promise<std::string> accepted;
   exit_early_on_signals();
-  // A call that is on its way may yet be accepted, so this waits to hear of it.
+  // A call that is on its way may yet be accepted, so this waits for its answer.
   const LastWork cancel_it{[&, id = accepted.get_future().share()] {
     Connection aside = command.impatient();
     if (!id.get().empty()) cancel(aside, id.get());

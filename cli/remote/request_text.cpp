@@ -23,28 +23,28 @@ struct InvocationGroup {
   Json time;                   ///< The earliest.
 };
 
-using Crowds = std::map<std::pair<std::string, std::string>, InvocationGroup>;
+using InvocationGroups = std::map<std::pair<std::string, std::string>, InvocationGroup>;
 
-Crowds crowds_in(const Json& request) {
-  Crowds crowds;
+InvocationGroups groups_in(const Json& request) {
+  InvocationGroups groups;
   for (const Json& one : request["invocations"].items()) {
-    InvocationGroup& crowd = crowds[{one["function"].text(), one["state"].text()}];
-    ++crowd.size;
-    crowd.attempts = std::max(crowd.attempts, one["attempts"].count());
-    if (!crowd.time || (one["time"] && one["time"].time() < crowd.time.time())) {
-      crowd.time = one["time"];
+    InvocationGroup& group = groups[{one["function"].text(), one["state"].text()}];
+    ++group.size;
+    group.attempts = std::max(group.attempts, one["attempts"].count());
+    if (!group.time || (one["time"] && one["time"].time() < group.time.time())) {
+      group.time = one["time"];
     }
   }
-  return crowds;
+  return groups;
 }
 
-std::string doing(const std::string& state, const InvocationGroup& crowd) {
-  const std::string attempt = "attempt " + std::to_string(crowd.attempts);
+std::string doing(const std::string& state, const InvocationGroup& group) {
+  const std::string attempt = "attempt " + std::to_string(group.attempts);
   if (state == "running") {
-    return "running " + attempt + (crowd.time ? ", begun " + from_now(crowd.time) : "");
+    return "running " + attempt + (group.time ? ", begun " + from_now(group.time) : "");
   }
   if (state == "backing_off") {
-    return "backing off after " + attempt + "; the next is due " + from_now(crowd.time);
+    return "backing off after " + attempt + "; the next is due " + from_now(group.time);
   }
   if (state == "storing") return "waiting until its inputs are on disk";
   if (state == "paused") return "paused with its app or trigger; \"sakia resume\" lets it start";
@@ -81,10 +81,10 @@ std::string unfinished(const Json& request) {
   if (all == 0) return "";
   Table table;
   std::uint64_t listed = 0;
-  for (const auto& [key, crowd] : crowds_in(request)) {
-    const std::string size = crowd.size == 1 ? "" : " x" + std::to_string(crowd.size);
-    table.add({key.first + size, doing(key.second, crowd)});
-    listed += crowd.size;
+  for (const auto& [key, group] : groups_in(request)) {
+    const std::string size = group.size == 1 ? "" : " x" + std::to_string(group.size);
+    table.add({key.first + size, doing(key.second, group)});
+    listed += group.size;
   }
   return "\nUnfinished: " + counted(all, "invocation") + "\n" + table.text("  ") +
          (listed < all ? "  and " + std::to_string(all - listed) + " more\n" : "");
@@ -206,8 +206,8 @@ std::string description_of(const Json& request) {
 std::string progress_of(const Json& request) {
   std::string text = request["id"].text();
   const char* separator = ": ";
-  for (const auto& [key, crowd] : crowds_in(request)) {
-    text += std::exchange(separator, ", ") + std::to_string(crowd.size) + " " + key.first + " " +
+  for (const auto& [key, group] : groups_in(request)) {
+    text += std::exchange(separator, ", ") + std::to_string(group.size) + " " + key.first + " " +
             (key.second == "backing_off" ? "backing off" : key.second);
   }
   for (const Json& wait : request["waits"].items()) {

@@ -141,7 +141,7 @@ Words BuildStep::paths_read(const fs::path& scratch, const fs::path& folder) con
     if (!line.ends_with(':')) continue;
     line.pop_back();
     const std::string path = stamp_of(folder / line) ? line : unquoted(line);
-    // A linker also lists its own passing files, and the objects, which their paths identify.
+    // A linker also lists its own temporary files, and the objects, which their paths identify.
     const bool in_cache = path.starts_with((scratch.parent_path().parent_path() / "").native());
     if (!in_cache) paths.insert(path);
   }

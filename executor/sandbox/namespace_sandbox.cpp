@@ -17,7 +17,7 @@ namespace sakia::impl {
 namespace {
 
 namespace fs = std::filesystem;
-using View = Cell::View;
+using View = SandboxSpec::View;
 
 // Programs and libraries, and of /etc only what they need to load and to tell the time.
 constexpr std::array system_paths{"/usr",
@@ -41,12 +41,12 @@ constexpr std::array runtime_parts{"bin", "lib", "lib64", "pyvenv.cfg", "ssl"};
 
 fs::path supervisor_program() { return install_prefix() / "lib/sakia/sakia-sandbox"; }
 
-std::vector<std::string> variables_for(const Cell& cell) {
+std::vector<std::string> variables_for(const SandboxSpec& spec) {
   constexpr std::size_t piece_size = 64 * limits::kib;  // The kernel takes no long variable.
-  const std::string text = boost::algorithm::hex(encode(cell));
+  const std::string text = boost::algorithm::hex(encode(spec));
   std::vector<std::string> variables;
   for (std::size_t at = 0; at < text.size(); at += piece_size) {
-    variables.push_back(cell_variable + std::to_string(variables.size()) + "=" +
+    variables.push_back(spec_variable + std::to_string(variables.size()) + "=" +
                         text.substr(at, piece_size));
   }
   return variables;
@@ -95,9 +95,9 @@ void settle_limit(const AppSpec& app, const std::string& key, std::optional<T>& 
 }  // namespace
 
 NamespaceSandbox::NamespaceSandbox(SandboxSettings settings) : settings_{std::move(settings)} {
-  Cell cell = empty_cell();
-  cell.arguments = {"/bin/true"};
-  const CommandResult tried = run_in(cell, {{}, "/", "/tmp", limits::process_answer_time});
+  SandboxSpec spec = base_spec();
+  spec.arguments = {"/bin/true"};
+  const CommandResult tried = run_in(spec, {{}, "/", "/tmp", limits::process_answer_time});
   if (tried.failure.empty()) return;
   const std::string cause = tried.output.substr(0, tried.output.find('\n'));
   throw UsageError{"this machine allows no sandbox: " + (cause.empty() ? tried.failure : cause) +
@@ -118,40 +118,40 @@ void NamespaceSandbox::settle(AppSpec& app) const {
                [](std::uint32_t count) { return std::to_string(count); });
 }
 
-Cell NamespaceSandbox::empty_cell(const std::vector<fs::path>& more) const {
-  Cell cell{.memory = settings_.memory, .processes = settings_.processes};
-  for (const char* path : system_paths) cell.views.push_back({path});
+SandboxSpec NamespaceSandbox::base_spec(const std::vector<fs::path>& more) const {
+  SandboxSpec spec{.memory = settings_.memory, .processes = settings_.processes};
+  for (const char* path : system_paths) spec.views.push_back({path});
   for (const auto& paths : {own_paths(), more, settings_.read_only}) {
-    for (const fs::path& path : paths) cell.views.push_back({path});
+    for (const fs::path& path : paths) spec.views.push_back({path});
   }
-  for (const fs::path& path : settings_.writable) cell.views.push_back({path, View::write});
-  for (const fs::path& path : settings_.secrets) cell.views.push_back({path, View::hidden});
-  return cell;
+  for (const fs::path& path : settings_.writable) spec.views.push_back({path, View::write});
+  for (const fs::path& path : settings_.secrets) spec.views.push_back({path, View::hidden});
+  return spec;
 }
 
-CommandResult NamespaceSandbox::run_in(const Cell& cell, Subprocess command) {
+CommandResult NamespaceSandbox::run_in(const SandboxSpec& spec, Subprocess command) {
   command.arguments = {supervisor_program()};
-  command.variables = variables_for(cell);
+  command.variables = variables_for(spec);
   return run_command(command);
 }
 
 CommandResult NamespaceSandbox::run(const AppSpec& app, const Subprocess& command) const {
-  Cell cell = empty_cell();
-  cell.arguments = command.arguments;
-  cell.folder = command.folder;
-  cell.views.push_back({app.folder});
-  for (const fs::path& input : command.inputs) cell.views.push_back({input});
-  cell.views.push_back({command.scratch, View::write});
+  SandboxSpec spec = base_spec();
+  spec.arguments = command.arguments;
+  spec.folder = command.folder;
+  spec.views.push_back({app.folder});
+  for (const fs::path& input : command.inputs) spec.views.push_back({input});
+  spec.views.push_back({command.scratch, View::write});
   // Its user may be another inside. Those outside cannot reach the folder.
   fs::permissions(command.scratch, fs::perms::all);
   const auto pass = [&](const char* name) {
     const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): only read
-    if (value != nullptr) cell.environment.push_back(std::string{name} + "=" + value);
+    if (value != nullptr) spec.environment.push_back(std::string{name} + "=" + value);
   };
   pass("PATH");
   std::ranges::for_each(compiler_variables, pass);
 
-  CommandResult result = run_in(cell, command);
+  CommandResult result = run_in(spec, command);
   // The server reads what it has left, and must not be led to other files.
   for (const auto& entry : fs::directory_iterator{command.scratch}) {
     if (fs::is_regular_file(entry.symlink_status())) continue;
@@ -170,23 +170,23 @@ Launch NamespaceSandbox::launch(const Plan& plan, Setup& setup) const {
   place_runtime(app, "node", setup.node, folders);
   setup.scratch_folder = "/dev/shm";
 
-  Cell cell = empty_cell(folders);
-  cell.arguments = {install_prefix() / "lib/sakia/sakia-launcher", launcher_argument};
-  for (const auto& [name, value] : app.env) cell.environment.push_back(name + "=" + value);
-  cell.views.push_back({app.folder});
+  SandboxSpec spec = base_spec(folders);
+  spec.arguments = {install_prefix() / "lib/sakia/sakia-launcher", launcher_argument};
+  for (const auto& [name, value] : app.env) spec.environment.push_back(name + "=" + value);
+  spec.views.push_back({app.folder});
   std::set<fs::path> libraries;
   for (const FunctionSpec& function : app.functions) {
     libraries.insert(function.libraries.begin(), function.libraries.end());
   }
   for (const fs::path& library : libraries) {
-    if (!is_within(library, app.folder)) cell.views.push_back({library});
+    if (!is_within(library, app.folder)) spec.views.push_back({library});
   }
-  cell.shares_network = shares_network;
-  if (app.service.network && !shares_network) cell.uplink = uplink_program(app);
-  cell.memory = app.service.memory.value();
-  cell.processes = app.service.processes.value();
-  cell.is_app = true;
-  return {{supervisor_program()}, variables_for(cell)};
+  spec.shares_network = shares_network;
+  if (app.service.network && !shares_network) spec.uplink = uplink_program(app);
+  spec.memory = app.service.memory.value();
+  spec.processes = app.service.processes.value();
+  spec.is_app = true;
+  return {{supervisor_program()}, variables_for(spec)};
 }
 
 void NamespaceSandbox::place_runtime(const AppSpec& app, const std::string& key, std::string& name,

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "executor/sandbox.hpp"
-#include "executor/sandbox/cell.hpp"
 #include "executor/sandbox/settings.hpp"
+#include "executor/sandbox/spec.hpp"
 
 #include <filesystem>
 #include <map>
@@ -28,8 +28,8 @@ class NamespaceSandbox final : public Sandbox {
   };
 
   /// With the system's folders, Sakia's own, and `more`.
-  [[nodiscard]] Cell empty_cell(const std::vector<std::filesystem::path>& more = {}) const;
-  [[nodiscard]] static CommandResult run_in(const Cell& cell, Subprocess command);
+  [[nodiscard]] SandboxSpec base_spec(const std::vector<std::filesystem::path>& more = {}) const;
+  [[nodiscard]] static CommandResult run_in(const SandboxSpec& spec, Subprocess command);
   /// Makes the manifest's `key`, which is `name`, work inside. It adds what that needs to
   /// `folders`.
   void place_runtime(const AppSpec& app, const std::string& key, std::string& name,

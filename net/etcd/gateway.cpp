@@ -17,9 +17,9 @@ constexpr std::size_t longest_message = 256 * limits::mib;
 constexpr int poll_milliseconds = 50;
 
 /// One request on its way.
-class Post {
+class PendingRequest {
  public:
-  Post(CurlHandle curl, CURLM* pool, const std::string& body, const std::string& token)
+  PendingRequest(CurlHandle curl, CURLM* pool, const std::string& body, const std::string& token)
       : curl_{std::move(curl)}, pool_{pool} {
     // A member that is cut off from its leader then fails, where it would stay silent.
     for (const char* header : {"Grpc-Metadata-hasleader: true", "Expect:"}) add_header(header);
@@ -28,12 +28,12 @@ class Post {
     curl_easy_setopt(curl_.get(), CURLOPT_COPYPOSTFIELDS, body.c_str());
     curl_easy_setopt(curl_.get(), CURLOPT_ERRORBUFFER, reason_.data());
     curl_easy_setopt(curl_.get(), CURLOPT_WRITEDATA, &input_);
-    curl_easy_setopt(curl_.get(), CURLOPT_WRITEFUNCTION, &Post::gather);
+    curl_easy_setopt(curl_.get(), CURLOPT_WRITEFUNCTION, &PendingRequest::gather);
     curl_multi_add_handle(pool_, curl_.get());
   }
-  Post(const Post&) = delete;
-  Post& operator=(const Post&) = delete;
-  ~Post() { curl_multi_remove_handle(pool_, curl_.get()); }
+  PendingRequest(const PendingRequest&) = delete;
+  PendingRequest& operator=(const PendingRequest&) = delete;
+  ~PendingRequest() { curl_multi_remove_handle(pool_, curl_.get()); }
 
   /// Does what needs no waiting, and gives the messages that have come whole.
   std::vector<std::string> advance() {
@@ -171,9 +171,10 @@ void Gateway::exchange(const Request& request, const std::string& token) {
   const Duration start = uptime();
   const bool is_stream = request.stream_time > Duration{};
   const Pool pool = borrow_pool();
-  Post post{make_curl_handle(endpoint(request.turn), "/v3/" + request.path, settings_.access,
-                             settings_.answer_time),
-            pool.get(), request.body.dump(-1, ' ', false, Json::error_handler_t::replace), token};
+  PendingRequest post{make_curl_handle(endpoint(request.turn), "/v3/" + request.path,
+                                       settings_.access, settings_.answer_time),
+                      pool.get(), request.body.dump(-1, ' ', false, Json::error_handler_t::replace),
+                      token};
   for (bool has_answer = false;; post.wait()) {
     if (is_stopped_) throw EtcdUnavailable{"the client has stopped"};
     for (const std::string& message : post.advance()) {

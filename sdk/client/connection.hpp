@@ -18,7 +18,7 @@ namespace sakia::impl::remote {
 /// All that leads to one server. Thread-safe.
 class Connection {
  public:
-  /// Hears why a call is taking long, on the thread that makes it.
+  /// Is told why a call is taking long, on the thread that makes it.
   using WaitListener = void (*)(std::string_view message);
 
   Connection(const ClientOptions& options, OptionNames names, WaitListener tell)

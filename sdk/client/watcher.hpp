@@ -22,7 +22,7 @@ namespace sakia::impl::remote {
 class Watcher {
  public:
   /// Called once, on the watcher's thread. It must not throw. If the request's end cannot be
-  /// learned, it hears of a failure that says so.
+  /// learned, it gets a failure that says so.
   using Handler = std::function<void(Outcome)>;
 
   /// `connection` must outlive it.

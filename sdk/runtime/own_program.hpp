@@ -1,4 +1,4 @@
-// The program that embeds the runtime, as a home of functions.
+// The program that embeds the runtime, as a source of functions.
 #pragma once
 
 #include <sakia/abi.h>

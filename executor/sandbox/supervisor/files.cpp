@@ -16,10 +16,10 @@ namespace sakia::impl {
 namespace {
 
 namespace fs = std::filesystem;
-using View = Cell::View;
+using View = SandboxSpec::View;
 
-/// One step of furnishing the new root, taken from the old one while that is still there.
-struct Fixture {
+/// One step of building the new root, taken from the old one while that is still there.
+struct MountStep {
   fs::path path;
   Fd tree{};        ///< Mounts that are attached nowhere yet.
   fs::path link{};  ///< Without those, a link's target. With neither, it is to be hidden.
@@ -35,18 +35,18 @@ void restrict(int at, const char* path, unsigned flags, std::uint64_t attributes
   need(::mount_setattr(at, path, flags, &wanted, sizeof wanted), "restrict a mount");
 }
 
-void take(fs::path path, std::uint64_t attributes, std::vector<Fixture>& fixtures) {
+void take(fs::path path, std::uint64_t attributes, std::vector<MountStep>& steps) {
   std::error_code absent;
   if (!fs::exists(path, absent)) return;
   path = path.lexically_normal();
   if (fs::is_symlink(path)) {
-    fixtures.push_back({.path = path, .link = fs::canonical(path)});
-    path = fixtures.back().link;
+    steps.push_back({.path = path, .link = fs::canonical(path)});
+    path = steps.back().link;
   }
   Fd tree{::open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)};
   if (!tree) throw_errno("cannot show " + path.string());
   restrict(tree.get(), "", AT_EMPTY_PATH | AT_RECURSIVE, attributes);
-  fixtures.push_back({path, std::move(tree), {}, fs::is_directory(path)});
+  steps.push_back({path, std::move(tree), {}, fs::is_directory(path)});
 }
 
 void mount_memory(const fs::path& path, const std::string& options) {
@@ -73,15 +73,15 @@ bool hide(const fs::path& path) {
   return false;
 }
 
-void attach(const Fixture& fixture) {
-  const fs::path& path = fixture.path;
+void attach(const MountStep& step) {
+  const fs::path& path = step.path;
   if (!fs::exists(fs::symlink_status(path))) {
-    fs::create_directories(fixture.is_folder ? path : path.parent_path());
-    if (!fixture.tree) fs::create_symlink(fixture.link, path);
-    if (fixture.tree && !fixture.is_folder) make_file(path);
+    fs::create_directories(step.is_folder ? path : path.parent_path());
+    if (!step.tree) fs::create_symlink(step.link, path);
+    if (step.tree && !step.is_folder) make_file(path);
   }
-  if (!fixture.tree) return;
-  need(::move_mount(fixture.tree.get(), "", AT_FDCWD, path.c_str(), MOVE_MOUNT_F_EMPTY_PATH),
+  if (!step.tree) return;
+  need(::move_mount(step.tree.get(), "", AT_FDCWD, path.c_str(), MOVE_MOUNT_F_EMPTY_PATH),
        "show " + path.string());
 }
 
@@ -98,13 +98,13 @@ void change_root() {
   fs::current_path("/");
 }
 
-void add_usual_files(const Cell& cell) {
+void add_usual_files(const SandboxSpec& spec) {
   const std::string id = std::to_string(inner_user);
   make_file("/etc/passwd", "sakia:x:" + id + ":" + id + "::/tmp:/bin/false\n");
   make_file("/etc/group", "sakia:x:" + id + ":\n");
-  if (!cell.shares_network && cell.uplink.empty()) make_file("/etc/hosts", "127.0.0.1 localhost\n");
+  if (!spec.shares_network && spec.uplink.empty()) make_file("/etc/hosts", "127.0.0.1 localhost\n");
   for (const char* folder : {"/tmp", "/dev/shm"}) {
-    mount_memory(folder, "mode=1777,nr_inodes=100000,size=" + std::to_string(cell.memory / 2));
+    mount_memory(folder, "mode=1777,nr_inodes=100000,size=" + std::to_string(spec.memory / 2));
   }
   // It reads the same, and cannot be mapped as memory that nothing would count.
   fs::create_symlink("full", "/dev/zero");
@@ -117,34 +117,34 @@ void add_usual_files(const Cell& cell) {
 
 }  // namespace
 
-void build_root(const Cell& cell) {
+void build_root(const SandboxSpec& spec) {
   need(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
-  std::vector<Fixture> fixtures;
+  std::vector<MountStep> steps;
   for (const char* device : {"/dev/null", "/dev/full", "/dev/random", "/dev/urandom"}) {
-    take(device, MOUNT_ATTR_RDONLY, fixtures);
+    take(device, MOUNT_ATTR_RDONLY, steps);
   }
-  for (const auto& [path, kind] : cell.views) {
+  for (const auto& [path, kind] : spec.views) {
     if (kind == View::hidden) {
-      fixtures.push_back({path});
+      steps.push_back({path});
     } else {
-      take(path, MOUNT_ATTR_NODEV | (kind == View::read ? MOUNT_ATTR_RDONLY : 0), fixtures);
+      take(path, MOUNT_ATTR_NODEV | (kind == View::read ? MOUNT_ATTR_RDONLY : 0), steps);
     }
   }
 
   const fs::path resolv_conf = "/etc/resolv.conf";
-  const bool has_resolver = !cell.uplink.empty() && fs::exists(resolv_conf);
+  const bool has_resolver = !spec.uplink.empty() && fs::exists(resolv_conf);
   const std::string resolver = has_resolver ? resolv_conf_inside(read_file(resolv_conf)) : "";
 
   ::umask(022);
   change_root();
   if (has_resolver) make_file(resolv_conf, resolver);
-  add_usual_files(cell);
+  add_usual_files(spec);
   std::vector<fs::path> covers{"/"};
-  for (const Fixture& fixture : fixtures) {
-    if (fixture.tree || !fixture.link.empty()) {
-      attach(fixture);
-    } else if (hide(fixture.path)) {
-      covers.push_back(fixture.path);
+  for (const MountStep& step : steps) {
+    if (step.tree || !step.link.empty()) {
+      attach(step);
+    } else if (hide(step.path)) {
+      covers.push_back(step.path);
     }
   }
   for (const fs::path& cover : covers) restrict(AT_FDCWD, cover.c_str(), 0, MOUNT_ATTR_RDONLY);

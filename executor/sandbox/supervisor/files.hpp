@@ -1,6 +1,6 @@
 #pragma once
 
-#include "executor/sandbox/cell.hpp"
+#include "executor/sandbox/spec.hpp"
 
 #include <sys/types.h>
 
@@ -9,8 +9,8 @@ namespace sakia::impl {
 /// The user and the group inside.
 inline constexpr uid_t inner_user = 1000;
 
-/// Gives a new mount namespace a root that has only the cell's views, its own /proc, a few devices,
+/// Gives a new mount namespace a root that has only the spec's views, its own /proc, a few devices,
 /// and an empty /tmp and /dev/shm. Throws `Error`.
-void build_root(const Cell& cell);
+void build_root(const SandboxSpec& spec);
 
 }  // namespace sakia::impl

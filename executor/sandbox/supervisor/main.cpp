@@ -1,4 +1,4 @@
-// lib/sakia/sakia-sandbox. It starts a cell's program as the first process of new namespaces, and
+// lib/sakia/sakia-sandbox. It starts a spec's program as the first process of new namespaces, and
 // stays outside them as its supervisor.
 #include "core/fd.hpp"
 #include "core/file.hpp"
@@ -68,14 +68,14 @@ void set_limit(int resource, rlim_t most) {
 }
 
 /// `supervisor` has a packet once the users are mapped, and closes if the supervisor dies.
-[[noreturn]] void become_inmate(const Cell& cell, const Fd& supervisor, bool is_root) {
+[[noreturn]] void become_init(const SandboxSpec& spec, const Fd& supervisor, bool is_root) {
   if (!receive_packet(supervisor.get())) ::_exit(1);
   ::setsid();
-  if (!cell.shares_network) raise_loopback();
-  if (!cell.uplink.empty()) raise_uplink();
+  if (!spec.shares_network) raise_loopback();
+  if (!spec.uplink.empty()) raise_uplink();
   constexpr std::string_view host = "sakia";
   if (::sethostname(host.data(), host.size()) != 0) throw_errno("cannot name the host");
-  build_root(cell);
+  build_root(spec);
   if ((is_root && ::setgroups(0, nullptr) != 0) ||
       ::setresgid(inner_user, inner_user, inner_user) != 0 ||
       ::setresuid(inner_user, inner_user, inner_user) != 0) {
@@ -85,62 +85,63 @@ void set_limit(int resource, rlim_t most) {
   if (!send_packet(supervisor.get(), {Packet::Kind::loaded})) ::_exit(1);
 
   constexpr rlim_t most_files = 16384;
-  set_limit(RLIMIT_NPROC, cell.processes);
+  set_limit(RLIMIT_NPROC, spec.processes);
   set_limit(RLIMIT_NOFILE, most_files);
   set_limit(RLIMIT_CORE, 0);
-  if (::chdir(cell.folder.c_str()) != 0) throw_errno("cannot enter " + cell.folder);
+  if (::chdir(spec.folder.c_str()) != 0) throw_errno("cannot enter " + spec.folder);
   filter_system_calls();
   // That ends its capabilities, since it is not root here.
-  ::execve(cell.arguments.at(0).c_str(), pointers_to(cell.arguments).data(),
-           pointers_to(cell.environment).data());
-  throw_errno("cannot start " + cell.arguments[0]);
+  ::execve(spec.arguments.at(0).c_str(), pointers_to(spec.arguments).data(),
+           pointers_to(spec.environment).data());
+  throw_errno("cannot start " + spec.arguments[0]);
 }
 
-void tell(const Cell& cell, Packet::Kind kind, const std::string& text) {
-  if (cell.is_app) {
+void tell(const SandboxSpec& spec, Packet::Kind kind, const std::string& text) {
+  if (spec.is_app) {
     send_packet(launcher_socket_fd, {.kind = kind, .text = text});
   } else {
     std::fprintf(stderr, "%s%s\n", kind == Packet::Kind::over_limit ? "it " : "", text.c_str());
   }
 }
 
-/// Returns when the inmate, its uplink or the node has gone.
-void guard(const Cell& cell, pid_t child, const Fd& process, const std::optional<Uplink>& uplink) {
-  MemoryWatch memory{"/proc/" + std::to_string(child) + "/root", cell.memory};
+/// Returns when the first process inside, its uplink or the node has gone.
+void supervise_init(const SandboxSpec& spec, pid_t child, const Fd& process,
+                    const std::optional<Uplink>& uplink) {
+  MemoryWatch memory{"/proc/" + std::to_string(child) + "/root", spec.memory};
   std::array<pollfd, 3> ends{{{process.get(), POLLIN, 0},
                               {uplink ? uplink->process().get() : -1, POLLIN, 0},
-                              {cell.is_app ? launcher_socket_fd : -1, POLLRDHUP, 0}}};
+                              {spec.is_app ? launcher_socket_fd : -1, POLLRDHUP, 0}}};
   const auto milliseconds = [&] {
     return static_cast<int>(memory.pause() / std::chrono::milliseconds{1});
   };
   while (::poll(ends.data(), ends.size(), milliseconds()) <= 0) {
     if (!memory.look()) continue;
     tell(
-        cell, Packet::Kind::over_limit,
-        "passed the limit of " + format_size(cell.memory) + " of memory (the app's limits.memory)");
+        spec, Packet::Kind::over_limit,
+        "passed the limit of " + format_size(spec.memory) + " of memory (the app's limits.memory)");
     memory.kill_largest();
   }
 }
 
-int confine(const Cell& cell) {
+int confine(const SandboxSpec& spec) {
   const bool is_root = is_machine_root();
   auto [ours, theirs] = make_socket_pair();
   const long namespaces = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS |
-                          CLONE_NEWCGROUP | (cell.shares_network ? 0 : CLONE_NEWNET);
+                          CLONE_NEWCGROUP | (spec.shares_network ? 0 : CLONE_NEWNET);
   const auto child = static_cast<pid_t>(::syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0));
   if (child < 0) throw_errno("cannot make namespaces");
   (child == 0 ? ours : theirs) = Fd{};
-  if (child == 0) become_inmate(cell, theirs, is_root);
+  if (child == 0) become_init(spec, theirs, is_root);
 
   // Whoever ends the node by name must leave its executors time to drain.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
   const Fd process = open_process(child);
   map_user(child, is_root);
   std::optional<Uplink> uplink;
-  if (!cell.uplink.empty()) uplink.emplace(cell.uplink, child, is_root);
+  if (!spec.uplink.empty()) uplink.emplace(spec.uplink, child, is_root);
   send_packet(ours.get(), {Packet::Kind::spawn});
   if (receive_packet(ours.get())) {
-    guard(cell, child, process, uplink);
+    supervise_init(spec, child, process, uplink);
     kill_process(process);  // The kernel then ends all the others, before it reports this one.
   }
   int status = 0;
@@ -148,11 +149,11 @@ int confine(const Cell& cell) {
   return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-std::string cell_text() {
+std::string spec_text() {
   std::string text;
   for (int number = 0;; ++number) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread
-    const char* piece = std::getenv((cell_variable + std::to_string(number)).c_str());
+    const char* piece = std::getenv((spec_variable + std::to_string(number)).c_str());
     if (piece == nullptr) return text;
     text += piece;
   }
@@ -163,17 +164,17 @@ std::string cell_text() {
 
 int main() {
   using namespace sakia::impl;
-  const std::string text = cell_text();
+  const std::string text = spec_text();
   if (text.empty()) {
     std::fputs("This program is started by Sakia itself. Run `sakia` instead.\n", stderr);
     return 2;
   }
-  Cell cell;
+  SandboxSpec spec;
   try {
-    cell = sakia::decode<Cell>(boost::algorithm::unhex(text));
-    return confine(cell);
+    spec = sakia::decode<SandboxSpec>(boost::algorithm::unhex(text));
+    return confine(spec);
   } catch (const std::exception& error) {
-    tell(cell, Packet::Kind::refused, error.what());
+    tell(spec, Packet::Kind::refused, error.what());
     return 1;
   }
 }

@@ -113,7 +113,7 @@ std::string complaint_in(const Fd& output) {
 
 }  // namespace
 
-Uplink::Uplink(const std::string& program, pid_t inmate, bool is_root) {
+Uplink::Uplink(const std::string& program, pid_t init, bool is_root) {
   auto [its_lifeline, lifeline] = open_pipe();
   auto [ready, its_ready] = open_pipe();
   const Fd output =
@@ -123,7 +123,7 @@ Uplink::Uplink(const std::string& program, pid_t inmate, bool is_root) {
                                    uplink_network,  "--mtu=" + std::to_string(uplink_mtu),
                                    "--exit-fd=3",   "--ready-fd=4"};
   if (is_root) command.emplace_back("--enable-sandbox");  // It drops root's privileges.
-  command.insert(command.end(), {std::to_string(inmate), std::string{uplink_name}});
+  command.insert(command.end(), {std::to_string(init), std::string{uplink_name}});
 
   posix_spawn_file_actions_t files;
   ::posix_spawn_file_actions_init(&files);

@@ -14,8 +14,8 @@ namespace sakia::impl {
 /// from the machine. It makes none to the machine's loopback, except to the resolver there.
 class Uplink {
  public:
-  /// For the namespaces of the process `inmate`. Returns once the interface exists. Throws `Error`.
-  Uplink(const std::string& program, pid_t inmate, bool is_root);
+  /// For the namespaces of the process `init`. Returns once the interface exists. Throws `Error`.
+  Uplink(const std::string& program, pid_t init, bool is_root);
   Uplink(const Uplink&) = delete;
   ~Uplink();
 

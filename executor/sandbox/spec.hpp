@@ -9,12 +9,12 @@
 
 namespace sakia::impl {
 
-/// A `Cell` comes as msgpack in hexadecimal, in pieces, in variables of this name with a number
-/// from 0. Arguments would show to every user of the machine, and an app's own variables must not
-/// steer the program that confines it.
-inline constexpr const char* cell_variable = "SAKIA_CELL_";
+/// A `SandboxSpec` comes as msgpack in hexadecimal, in pieces, in variables of this name with a
+/// number from 0. Arguments would show to every user of the machine, and an app's own variables
+/// must not steer the program that confines it.
+inline constexpr const char* spec_variable = "SAKIA_SANDBOX_SPEC_";
 
-struct Cell {
+struct SandboxSpec {
   /// A path of the machine, at the same place inside. One that does not exist is left out.
   struct View {
     enum Kind : std::uint8_t {
@@ -36,7 +36,7 @@ struct Cell {
   std::string uplink;  ///< Otherwise the path of slirp4netns, if it may reach other machines.
   std::uint64_t memory = 0;
   std::uint32_t processes = 0;
-  /// Its program is a launcher, whose socket hears of trouble, and ends it all when it closes.
+  /// Its program is a launcher, whose socket gets the errors. If that closes, the sandbox ends.
   bool is_app = false;
   MSGPACK_DEFINE(arguments, environment, folder, views, shares_network, uplink, memory, processes,
                  is_app)

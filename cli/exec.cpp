@@ -6,7 +6,7 @@
 
 namespace sakia::impl {
 
-ExitStatus execute(HandoverCommand command) {
+ExitStatus execute(ExecCommand command) {
   std::string program = install_prefix() / "lib/sakia" / command.program;
   std::vector<char*> arguments{program.data()};
   for (std::string& word : command.arguments) arguments.push_back(word.data());
