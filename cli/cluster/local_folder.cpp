@@ -42,7 +42,7 @@ void add_first_ports(toml::table& root, const ServerConfig& config) {
 }
 
 /// The user's file, with the options in it, and its paths made absolute.
-toml::table common_settings(const SharedConfig& shared) {
+toml::table common_settings(const SharedConfig& shared, const fs::path& data_folder) {
   const ServerConfig& config = shared.config;
   const NodeOptions& node = config.service.node;
   toml::table root = toml::parse(shared.text);
@@ -56,8 +56,12 @@ toml::table common_settings(const SharedConfig& shared) {
     root.insert_or_assign("plugins", texts_of(config.service.plugins));
   root.erase("tls");
   if (toml::table* sandbox = root["sandbox"].as_table()) {
+    // A node would hide only its own part of the data folder, and not the token or the keys.
+    std::vector<fs::path> hidden = config.sandbox.secrets;
+    hidden.push_back(data_folder);
     for (const auto& [key, paths] : {std::pair{"read_only", config.sandbox.read_only},
-                                     {"writable", config.sandbox.writable}}) {
+                                     {"writable", config.sandbox.writable},
+                                     {"hidden", hidden}}) {
       if (!paths.empty()) sandbox->insert_or_assign(key, texts_of(paths));
     }
   }
@@ -97,7 +101,7 @@ fs::path LocalFolder::set_up_node(const LocalPlace& place, const SharedConfig& s
   fs::remove(path_ / place.node / "token");
   fs::create_symlink("../../token", path_ / place.node / "token");
 
-  toml::table root = common_settings(shared);
+  toml::table root = common_settings(shared, path_.parent_path());
   root.insert_or_assign("listen", to_string(place.listen));
   root.insert_or_assign("data_dir", place.node);
   if (place.is_first) add_first_ports(root, shared.config);

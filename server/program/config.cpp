@@ -149,15 +149,16 @@ void read_sandbox(const TomlTable& table, const fs::path& folder, SandboxSetting
   source.read("memory", sandbox.memory, size_within(16 * limits::mib, 8192 * limits::gib));
   source.read("cpu_time", sandbox.cpu_time, parse_timeout);
   source.read("processes", sandbox.processes, count_up_to(1'000'000));
-  source.finish({"network", "loopback", "read_only", "writable"});
+  source.finish({"network", "loopback", "read_only", "writable", "hidden"});
   for (auto [key, names] :
        {std::pair{"network", &sandbox.network}, {"loopback", &sandbox.loopback}}) {
     std::vector<std::string> apps;
     table.read(key, apps);
     *names = {apps.begin(), apps.end()};
   }
-  for (auto [key, paths] :
-       {std::pair{"read_only", &sandbox.read_only}, {"writable", &sandbox.writable}}) {
+  for (auto [key, paths] : {std::pair{"read_only", &sandbox.read_only},
+                            {"writable", &sandbox.writable},
+                            {"hidden", &sandbox.secrets}}) {
     for (const fs::path& path : table.paths(key, folder)) {
       std::error_code error;
       const fs::path real = fs::canonical(path, error);

@@ -135,6 +135,20 @@ class UpTest(TestCase):
         self.assertEqual([call.result().expect(200).body for call in calls], [b"released"] * 4)
         self.assertEqual(process.wait(PATIENCE), 0)
 
+    def test_apps_see_a_shown_folder_but_not_the_data_folder_in_it(self):
+        self.folder.chmod(0o755)
+        shown, private = self.write("shown", "text"), self.write("private", "secret")
+        config = self.write("all.toml", 'sandbox = { read_only = ".", hidden = "private" }')
+        self.up("--nodes", 1, "--config", config)
+        self.first.deploy("inmate", APPS / "inmate")
+        for code, result in {
+            f"open('{shown}').read()": b"'text'",
+            f"os.path.isfile('{private}')": b"False",
+            f"os.listdir('{self.data}')": b"['cluster']",
+            f"os.listdir('{self.data}/cluster')": b"['node-1']",
+        }.items():
+            self.assertEqual(self.first.call("inmate", f"result = {code}").body, result, code)
+
     def test_settings_reach_every_node(self):
         config = self.write(
             "all.toml",
