@@ -48,35 +48,35 @@ std::pair<Fd, Fd> make_socket_pair() {
 
 bool send_packet(int socket, const Packet& packet, std::initializer_list<int> fds) {
   Head head{packet.kind, packet.executor};
-  SocketMessage message{head, packet.text};
+  SocketMessage call{head, packet.text};
   const std::size_t size = fds.size() * sizeof(int);
   if (size > 0) {
-    cmsghdr* rights = CMSG_FIRSTHDR(&message.message);
+    cmsghdr* rights = CMSG_FIRSTHDR(&call.message);
     *rights = {CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS};
     std::memcpy(CMSG_DATA(rights), fds.begin(), size);
   }
-  message.message.msg_controllen = size > 0 ? CMSG_SPACE(size) : 0;
+  call.message.msg_controllen = size > 0 ? CMSG_SPACE(size) : 0;
   // The node sends these, and must never wait for a process that has run user code.
   const bool from_node = packet.kind == Packet::Kind::spawn ||
                          packet.kind == Packet::Kind::segment ||
                          packet.kind == Packet::Kind::output || packet.kind == Packet::Kind::wake;
   const int flags = MSG_NOSIGNAL | (from_node ? MSG_DONTWAIT : 0);
-  return TEMP_FAILURE_RETRY(::sendmsg(socket, &message.message, flags)) >= 0;
+  return TEMP_FAILURE_RETRY(::sendmsg(socket, &call.message, flags)) >= 0;
 }
 
 std::optional<Packet> receive_packet(int socket) {
   Head head{};
   Packet packet{.text = std::string(limits::cause_size, '\0')};
-  SocketMessage message{head, packet.text};
+  SocketMessage call{head, packet.text};
   ssize_t size = -1;
   do {  // A reset comes before the packets that the other end sent ahead of closing.
-    size = ::recvmsg(socket, &message.message, MSG_CMSG_CLOEXEC);
+    size = ::recvmsg(socket, &call.message, MSG_CMSG_CLOEXEC);
   } while (size < 0 && (errno == EINTR || errno == ECONNRESET));
   if (size < static_cast<ssize_t>(sizeof head)) return std::nullopt;
   packet.kind = head.kind;
   packet.executor = head.executor;
   packet.text.resize(size - sizeof head);
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.message)) {
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&call.message)) {
     for (std::size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
       int fd = -1;
       std::memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);

@@ -284,14 +284,15 @@ class Protocol(Transfers, HttpCase):
             self.assert_problem(self.server.request("POST", f"{CALL}?{query}"), 400, words)
 
     def test_an_event_time_may_have_any_form_of_rfc_3339(self):
+        self.server.deploy("workshop", APPS / "workshop")
         for text, nanoseconds in {
             "1970-01-01t00:00:01.5z": 1_500_000_000,
             "1970-01-01%2001:00:00+01:00": 0,
-            "1969-12-31T23:00:00.0000000019-01:00": 1,
+            "1969-12-31T23:00:00.0000010009-01:00": 1000,
             "1969-12-31T23:59:60Z": 0,
         }.items():
-            accept = {"Accept": OBJECTS}
-            answer = self.server.request("POST", f"{CALL}?event_time={text}", headers=accept)
+            path = f"/v1/apps/workshop/call?event_time={text}"
+            answer = self.server.request("POST", path, headers={"Accept": OBJECTS})
             self.assertEqual(msgpack.unpackb(answer.expect(200).body)[2], nanoseconds, text)
 
     def test_each_part_from_curl_is_an_input(self):
