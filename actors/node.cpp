@@ -123,9 +123,9 @@ class Node::Impl final : public PeerListener {
   void on_up(NodeId peer, bool is_worker) override {
     with_router(&ClusterRouter::on_up, peer, is_worker);
   }
-  void on_message(NodeId peer, std::string_view message) override {
+  void on_message(NodeId peer, PeerMessage message) override {
     try {
-      if (context.router != nullptr) context.router->on_message(peer, message);
+      if (context.router != nullptr) context.router->on_message(peer, std::move(message));
     } catch (const std::exception& error) {
       throw Error{std::string{"a message from it was lost: "} + error.what()};
     }

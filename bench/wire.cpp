@@ -61,7 +61,7 @@ double raw_seconds(const Fd& socket, char* into, std::size_t size) {
 }
 
 /// Sends each message when the one before has come back.
-class Pinger final : LinkHandler {
+class Pinger final : PeerHandler {
  public:
   Pinger(const PeerSecurity& security, const Address& echo) {
     run_on(loop_, [&] {
@@ -69,10 +69,13 @@ class Pinger final : LinkHandler {
                     static_cast<LinkHandler&>(*this));
       link_->want(std::array{Peer{far_id, echo}});
     });
-    session_ = up_.get_future().get();
+    up_.get_future().get();
   }
   ~Pinger() {
-    run_on(loop_, [this] { link_.reset(); });
+    run_on(loop_, [this] {
+      echo_ = nullptr;
+      link_.reset();
+    });
   }
 
   double median_seconds(std::size_t size, std::size_t count) {
@@ -81,24 +84,27 @@ class Pinger final : LinkHandler {
       done = done_.emplace().get_future();
       times_.clear();
       count_ = count;
-      ping(std::string(size, 'x'));
+      ping(message_with(std::string(size, 'x')));
     });
     done.get();
     return bench::percentile(times_, 0.5);
   }
 
  private:
-  void ping(std::string message) {
+  void ping(PeerMessage message) {
     sent_ = uptime();
-    if (!link_->send(session_, std::move(message))) std::abort();
+    send_message(echo_, std::move(message));
   }
-  void on_up(const PeerId&, SessionNumber session) override { up_.set_value(session); }
-  void on_message(const PeerId&, SessionNumber, std::string message) override {
+  void on_up(const PeerId&, PeerActor remote) override {
+    echo_ = std::move(remote);
+    up_.set_value();
+  }
+  void on_message(const PeerId&, PeerMessage message) override {
     times_.push_back(std::chrono::duration<double>{uptime() - sent_}.count());
     if (times_.size() == count_) return done_->set_value();
     ping(std::move(message));
   }
-  void on_down(const PeerId&, SessionNumber, const std::string& reason) override {
+  void on_down(const PeerId&, const std::string& reason) override {
     std::fprintf(stderr, "the link went down: %s\n", reason.c_str());
     std::abort();
   }
@@ -106,8 +112,8 @@ class Pinger final : LinkHandler {
 
   Loop loop_{std::nullopt};
   std::optional<Link> link_;
-  std::promise<SessionNumber> up_;
-  SessionNumber session_{};
+  std::promise<void> up_;
+  PeerActor echo_;
   std::optional<std::promise<void>> done_;
   std::vector<double> times_;
   std::size_t count_ = 0;

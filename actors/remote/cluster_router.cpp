@@ -1,7 +1,5 @@
 #include "actors/remote/cluster_router.hpp"
 
-#include "actors/remote/codec.hpp"
-
 namespace sakia::impl {
 namespace {
 
@@ -128,44 +126,38 @@ void ClusterRouter::on_down(NodeId peer, const std::string& reason) {
   }
 }
 
-void ClusterRouter::on_message(NodeId peer, std::string_view message) {
-  Bundle bundle = unpack_bundle(message);
-  std::uint64_t& last = outbox_.sessions.at(peer).last_bundle;
-  if (bundle.number <= last) return;
-  last = bundle.number;
+void ClusterRouter::on_message(NodeId peer, PeerMessage message) {
+  std::uint64_t& last = outbox_.sessions.at(peer).last_received;
+  if (message.envelope.number <= last) return;
+  last = message.envelope.number;
   outbox_.wake();
-  for (Frame& frame : bundle.frames) {
-    const auto known = known_.find(frame.version);
-    if (known == known_.end()) {
-      on_stray(peer, frame);
-    } else if (const AppId app = known->second;
-               cluster_versions_.at(app).on_frame(peer, std::move(frame))) {
-      close(app);
-    }
-  }
+  const auto known = known_.find(message.envelope.version);
+  if (known == known_.end()) return on_stray(peer, message);
+  const AppId app = known->second;
+  if (cluster_versions_.at(app).on_message(peer, message)) close(app);
 }
 
-void ClusterRouter::reply(NodeId to, VersionId version, const Message& message) {
-  outbox_.send(to, {version, pack_message(message).bytes});
+void ClusterRouter::reply(NodeId to, VersionId version, Message message) {
+  outbox_.send(to, {std::move(message), {version}});
 }
 
-void ClusterRouter::on_stray(NodeId from, const Frame& frame) {
-  Message message = unpack_message(frame.message, {});
+void ClusterRouter::on_stray(NodeId from, PeerMessage& stray) {
+  auto& [message, envelope] = stray;
   if (auto* note = std::get_if<Note>(&message)) {
-    replication_transport_.hear(from, frame.version, std::move(*note));
+    replication_transport_.hear(from, envelope.version, std::move(*note));
   } else if (const auto* asked = std::get_if<message::Open>(&message)) {
-    open(from, frame.version, *asked);
+    open(from, envelope.version, *asked);
   } else if (std::holds_alternative<message::Close>(message)) {
-    opening_.erase(frame.version);
+    opening_.erase(envelope.version);
   } else if (const auto* run = std::get_if<message::Run>(&message)) {
-    reply(from, frame.version, message::Declined{run->task_id});
-    reply(from, frame.version, message::FreeSlots{no_free_slots});
+    reply(from, envelope.version, message::Declined{run->task_id});
+    reply(from, envelope.version, message::FreeSlots{no_free_slots});
   } else if (is_kept_by_sender(message)) {
     message::Forget forget;
-    for (const WireObject& object : frame.objects) {
-      if (object.offer) forget.blocks.push_back(object.offer->stretch.block);
+    for (const WireObject& object : envelope.objects) {
+      if (object.locator) forget.blocks.push_back(object.locator->range.block);
     }
-    if (!forget.blocks.empty()) reply(from, frame.version, std::move(forget));
+    if (!forget.blocks.empty()) reply(from, envelope.version, std::move(forget));
   }
 }
 
@@ -186,7 +178,8 @@ void ClusterRouter::open(NodeId from, VersionId version, const message::Open& as
     } else if (is_wanted) {
       known_[version] = loaded->handle.id;
       cluster_version_for(loaded->handle)
-          .rent(version, load.first, replication_transport_, asked, std::move(loaded->files));
+          .open_remote_shard(version, load.first, replication_transport_, asked,
+                             std::move(loaded->files));
     } else {
       retires.push_back({loaded->handle.id, std::move(loaded->files)});
     }

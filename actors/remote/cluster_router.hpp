@@ -21,7 +21,7 @@ class ClusterRouter final : public Desk, public PeerListener {
   void take_no_work();
 
   void on_up(NodeId peer, bool is_worker) override;
-  void on_message(NodeId peer, std::string_view message) override;
+  void on_message(NodeId peer, PeerMessage message) override;
   void on_down(NodeId peer, const std::string& reason) override;
 
   void load(const AppHandle& app) override;
@@ -49,10 +49,11 @@ class ClusterRouter final : public Desk, public PeerListener {
 
  private:
   ClusterVersion& cluster_version_for(const AppHandle& app);
-  void on_stray(NodeId from, const Frame& frame);
+  /// For a message that belongs to no loaded version.
+  void on_stray(NodeId from, PeerMessage& stray);
   void open(NodeId from, VersionId version, const message::Open& asked);
   void close(AppId app);
-  void reply(NodeId to, VersionId version, const Message& message);
+  void reply(NodeId to, VersionId version, Message message);
 
   PeerOutbox outbox_;
   CheckpointCoordinator& checkpoint_coordinator_;

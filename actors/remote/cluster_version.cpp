@@ -1,6 +1,6 @@
 #include "actors/remote/cluster_version.hpp"
 
-#include "actors/remote/codec.hpp"
+#include "actors/remote/message_objects.hpp"
 
 #include <algorithm>
 
@@ -40,9 +40,9 @@ void ClusterVersion::find_workers() {
   if (shard_manager_) shard_manager_->keep_some();
 }
 
-void ClusterVersion::rent(VersionId id, NodeId coordinator,
-                          ReplicationTransport& replication_transport, message::Open open,
-                          std::shared_ptr<void> files) {
+void ClusterVersion::open_remote_shard(VersionId id, NodeId coordinator,
+                                       ReplicationTransport& replication_transport,
+                                       message::Open open, std::shared_ptr<void> files) {
   context_.id = id;
   remote_shard_.emplace(context_, coordinator, std::move(files));
   if (!context_.app.access) return;
@@ -104,7 +104,7 @@ Time ClusterVersion::dispatch(Time now, bool store_is_tight) {
   const Time next = std::min(task_runner_->decline_waiting(now), forwarder_->place(now));
   dispatcher_->out.events.swap(context_.events);
   context_.needs_dispatch = false;
-  context_.object_directory.stir();
+  context_.object_directory.sweep_soon();
   placed_here_ = 0;
 
   const std::size_t unplaced = forwarder_->unplaced();
@@ -157,7 +157,7 @@ void ClusterVersion::on(NodeId from, Heard& message) {
                                  message::Spans>) {
     if (shard_manager_) shard_manager_->on(from, message);
   } else if constexpr (std::is_same_v<Heard, message::News>) {
-    if (shard_manager_) shard_manager_->on(from, message, has_offers_);
+    if (shard_manager_) shard_manager_->on(from, message, has_locators_);
   } else if constexpr (is_one_of<Heard, message::Rerun, message::Stop, message::Found>) {
     if (task_runner_) task_runner_->on(from, message);
   } else if constexpr (is_one_of<Heard, message::Want, message::FreeSlots>) {
@@ -190,13 +190,16 @@ void ClusterVersion::on(NodeId from, const message::FreeSlots& free_slots) {
   if (forwarder_ && forwarder_->unplaced() > 0) context_.needs_dispatch = true;
 }
 
-bool ClusterVersion::on_frame(NodeId from, Frame frame) {
-  has_offers_ = std::ranges::any_of(frame.objects, [](auto& o) { return o.offer.has_value(); });
+bool ClusterVersion::on_message(NodeId from, PeerMessage& received) {
+  auto& [message, envelope] = received;
+  has_locators_ =
+      std::ranges::any_of(envelope.objects, [](auto& o) { return o.locator.has_value(); });
   const std::vector<ObjectPtr> objects =
-      context_.object_directory.resolve(std::move(frame.objects));
-  context_.object_directory.stir();
-  Message message = unpack_message(frame.message, objects);
-  if (has_offers_ && is_kept_by_sender(message)) context_.object_directory.lend(objects, from);
+      context_.object_directory.resolve(std::move(envelope.objects));
+  context_.object_directory.sweep_soon();
+  attach_objects(message, objects, envelope.positions);
+  if (has_locators_ && is_kept_by_sender(message))
+    context_.object_directory.note_kept(objects, from);
   std::visit([&](auto& which) { on(from, which); }, message);
   return std::holds_alternative<message::Close>(message);
 }

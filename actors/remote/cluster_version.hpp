@@ -23,8 +23,9 @@ class ClusterVersion {
   /// One of these two makes it known to other nodes.
   void coordinate(VersionId id, CheckpointCoordinator& checkpoint_coordinator,
                   ReplicationTransport& replication_transport, CodeName code);
-  void rent(VersionId id, NodeId coordinator, ReplicationTransport& replication_transport,
-            message::Open open, std::shared_ptr<void> files);
+  void open_remote_shard(VersionId id, NodeId coordinator,
+                         ReplicationTransport& replication_transport, message::Open open,
+                         std::shared_ptr<void> files);
   [[nodiscard]] VersionId id() const { return context_.id; }
   [[nodiscard]] const std::string& name() const { return context_.app.plan->spec.name; }
   RemoteShardManager* shard_manager() { return shard_manager_ ? &*shard_manager_ : nullptr; }
@@ -45,7 +46,7 @@ class ClusterVersion {
   // For the router.
 
   /// Returns true if the coordinator has closed it.
-  bool on_frame(NodeId from, Frame frame);
+  bool on_message(NodeId from, PeerMessage& received);
   void on_down(NodeId peer, const std::string& reason);
   /// The actors are gone, or are about to be.
   void lose(const std::string& cause);
@@ -88,7 +89,7 @@ class ClusterVersion {
   std::set<NodeId> leaving_;  ///< Workers that have said that they take no work.
   bool has_said_leaving_ = false;
   std::int64_t placed_here_ = 0;  ///< Requests that the dispatcher has not seen yet.
-  bool has_offers_ = false;       ///< The frame that is being heard.
+  bool has_locators_ = false;     ///< The message that is being handled has a locator.
   Time rest_at_ = never;          ///< Of a remote shard, if it has no work until then.
 };
 

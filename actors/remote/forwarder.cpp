@@ -186,7 +186,7 @@ void Forwarder::forward(InvocationPtr invocation, NodeId worker) {
   message::Run run{away.task_id, *away.invocation->request, *away.invocation};
   // A bucket actor reads bytes, so they must all come with commits, which can wait for them.
   if (context_.has_bucket_actors || dispatcher_.forbids_hops()) run.invocation.hop_budget = 0;
-  context_.object_directory.lend(context_.send(worker, std::move(run)), worker);
+  context_.object_directory.note_kept(context_.send(worker, std::move(run)), worker);
 }
 
 void Forwarder::pull(InvocationPtr invocation, std::vector<ObjectPtr> objects,
@@ -392,7 +392,7 @@ void Forwarder::on(NodeId from, const message::Ask& ask) {
   const ObjectPtr found = context_.find(away->invocation->request->id, ask.question);
   const auto offered = context_.send(from, message::Found{ask.task_id, ask.number, found});
   if (offered.empty()) return;
-  context_.object_directory.lend(offered, from);
+  context_.object_directory.note_kept(offered, from);
   if (away->looked_up.empty() || away->looked_up.back() != found) away->looked_up.push_back(found);
 }
 

@@ -1,6 +1,9 @@
-// What nodes tell each other. Each message but a `Note` is about one version of an app, and between
-// two of its three parts: the coordinator, an owner shard with an engine, and a worker with
-// executors. A change that an older node would misread needs a new `cluster_protocol`.
+// The protocol between nodes. Each of these is a CAF message for the other node's `PeerActor`
+// (mesh/peer_actor.hpp), and its `fields` are what CAF serialises.
+//
+// Every message but a `Note` is about one version of an app, and passes between two of three roles:
+// the coordinator, the shard that owns a request, and a worker that runs its invocations. A change
+// that an older node would misread needs a new `cluster_protocol`.
 #pragma once
 
 #include "actors/remote/peers.hpp"
@@ -24,58 +27,63 @@ namespace message {
 
 // From the coordinator to an owner shard.
 
+/// Load this version. The answer is `Ready` or `CannotLoad`.
 struct Open {
   CodeName code;
-  /// If it has collections: what stands for a version in the notes about them.
-  VersionId replication{};
+  VersionId replication{};  ///< If the app has collections: the `Envelope::version` of its notes.
   std::uint64_t birth = 0;  ///< As in `CollectionCatalog`.
-  auto fields() { return std::tie(code.app, code.deployment, code.hash, replication, birth); }
+  auto fields() { return std::tie(code, replication, birth); }
 };
+/// Unload the version.
 struct Close {
   static auto fields() { return std::tie(); }
 };
-/// Forget that engine: a commit batch or an end of it could not be fetched.
+/// Drop the engine of that epoch, because the objects of its `News` could not be fetched.
 struct Restart {
   std::uint64_t epoch = 0;
   std::string cause;
   auto fields() { return std::tie(epoch, cause); }
 };
 
+/// In a `Tell`: run a request from its checkpoint.
 struct Resume {
   CheckpointPtr checkpoint;
   Duration side_effects_wait{};  ///< Not a time, since clocks differ.
   auto fields() { return std::tie(checkpoint, side_effects_wait); }
 };
+/// In a `Tell`: cancel a request.
 struct Cancel {
   RequestId request;
   auto fields() { return std::tie(request); }
 };
+/// In a `Tell`: the last `CommitBatch` is stored.
 struct Stored {
   static auto fields() { return std::tie(); }
 };
+/// In a `Tell`: what is paused or deleted.
 struct Control {
   std::shared_ptr<const Controls> controls;
   auto fields() { return std::tie(controls); }
 };
+/// In a `Tell`: objects for an external bucket of a running request.
 struct PutInto {
   RemoteTaskId task_id{};
   Put put;
-  auto fields() {
-    return std::tie(task_id, put.request, put.bucket, put.objects, put.idempotency_key);
-  }
+  auto fields() { return std::tie(task_id, put); }
 };
+/// In a `Tell`: report what a request or the app is doing.
 struct Inspect {
   RemoteTaskId task_id{};
   std::optional<RequestId> request;  ///< None for the app.
   auto fields() { return std::tie(task_id, request); }
 };
-/// For the engine of that epoch, and no later one.
+/// An event for the engine of that epoch. A later engine ignores it.
 struct Tell {
   std::uint64_t epoch = 0;
   std::variant<Resume, Cancel, Stored, Control, PutInto, Inspect> event;
   auto fields() { return std::tie(epoch, event); }
 };
-/// The objects of that `News` are no longer needed. None comes if they all rode along.
+/// The objects of that `News` may be freed. Not sent if they were all inline.
 struct Fetched {
   RemoteTaskId task_id{};
   auto fields() { return std::tie(task_id); }
@@ -85,13 +93,13 @@ struct Shortlist {
   std::vector<std::pair<NodeId, std::int64_t>> workers;
   auto fields() { return std::tie(workers); }
 };
-/// As `RoutingTable::targets`. With none, it is to start no more calls by itself.
+/// New `RoutingTable::targets`. With none, the shard must start no more calls by itself.
 struct Routes {
   std::uint64_t number = 0;
   std::vector<NodeId> targets;
   auto fields() { return std::tie(number, targets); }
 };
-/// Answers `Start`.
+/// Answers `Start`. The error is empty if the call is stored.
 struct Accepted {
   RemoteTaskId task_id{};
   std::string error;
@@ -100,19 +108,18 @@ struct Accepted {
 
 // From an owner shard to the coordinator.
 
+/// Store and start an async call that a route has made.
 struct Start {
   RemoteTaskId task_id{};
   RemoteAsyncCall call;
-  auto fields() {
-    return std::tie(task_id, call.entry, call.params, call.idempotency_key, call.input);
-  }
+  auto fields() { return std::tie(task_id, call); }
 };
-/// Answers `Routes` with no targets, once its own calls have ended.
+/// Answers `Routes` with no targets, once the shard's own calls have ended.
 struct Returned {
   std::uint64_t number = 0;
   auto fields() { return std::tie(number); }
 };
-/// Since the last.
+/// The shard's calls since its last `Demand`, for placement.
 struct Demand {
   struct Function {
     FunctionIndex function = 0;
@@ -125,47 +132,48 @@ struct Demand {
   std::vector<Duration> times;  ///< By function. Empty if no call has ended.
   auto fields() { return std::tie(calls, times); }
 };
-
-/// It has a new, empty engine. If it had one before, that is lost.
+/// The shard has a new, empty engine. Any earlier one is lost, for that cause.
 struct Ready {
   std::uint64_t epoch = 0;
   std::string cause;
   auto fields() { return std::tie(epoch, cause); }
 };
+/// Refuses `Open`.
 struct CannotLoad {
-  std::string cause;  ///< Empty if it only takes no work.
+  std::string cause;  ///< Empty if the node just takes no work.
   auto fields() { return std::tie(cause); }
 };
+
+/// In `News`: changes to store. `Stored` answers it.
 struct CommitBatch {
   Changes changes;
   std::vector<OutboxEntryId> forwarded;
-  std::vector<RemoteTaskId> puts;  ///< They are taken once it is stored, and get no `Answer`.
-  auto fields() {
-    return std::tie(changes.checkpoints, changes.ended, changes.persisted,
-                    changes.new_outbox_entries, forwarded, changes.fired, changes.streams,
-                    changes.delivered_outbox_entries, puts, changes.edits);
-  }
+  std::vector<RemoteTaskId> puts;  ///< These are taken once it is stored, and get no `Answer`.
+  auto fields() { return std::tie(changes, forwarded, puts); }
 };
+/// In `News`: the request that made the engine fail.
 struct Culprit {
   news::Culprit news;
   auto fields() { return std::tie(news.request, news.has_lost_objects); }
 };
+/// Output of the engine. The shard keeps its objects until `Fetched`.
 struct News {
   RemoteTaskId task_id{};
   std::variant<Ended, CommitBatch, Culprit> news;
   auto fields() { return std::tie(task_id, news); }
 };
-/// To `PutInto` or `Inspect`.
+/// Answers `PutInto` or `Inspect`.
 struct Answer {
   RemoteTaskId task_id{};
   std::variant<PutResult, RequestActivity, AppActivity> value;
   auto fields() { return std::tie(task_id, value); }
 };
-/// So many invocations wait, and it knows no worker with free slots.
+/// This many invocations wait, and the shard knows no worker with a free slot.
 struct Want {
   std::uint64_t count = 0;
   auto fields() { return std::tie(count); }
 };
+/// In `Spans`: one attempt.
 struct Span {
   RequestId request;
   FunctionIndex function = 0;
@@ -180,6 +188,7 @@ struct Span {
     return std::tie(request, function, serial, hop, attempt, executor, start, end, error);
   }
 };
+/// Attempts that have ended on this node, for timelines and metrics.
 struct Spans {
   std::vector<Span> spans;
   auto fields() { return std::tie(spans); }
@@ -187,31 +196,31 @@ struct Spans {
 
 // From an owner shard to a worker.
 
-/// The worker makes all its attempts.
+/// Run an invocation, with all its attempts.
 struct Run {
   RemoteTaskId task_id{};
   RequestInfo request;
-  Invocation invocation;  ///< Without its request.
-  auto fields() {
-    return std::tie(task_id, request.id, request.params, invocation.serial, invocation.hop,
-                    invocation.function, invocation.hop_budget, invocation.inputs, request.repeats);
-  }
+  Invocation invocation;  ///< Its own `request` is not sent.
+  auto fields() { return std::tie(task_id, request, invocation); }
 };
+/// Start another attempt beside the running one.
 struct Rerun {
   RemoteTaskId task_id{};
   auto fields() { return std::tie(task_id); }
 };
+/// The invocation's result is not needed.
 struct Stop {
   RemoteTaskId task_id{};
   auto fields() { return std::tie(task_id); }
 };
+/// Answers `Ask`. The object is null if there is none.
 struct Found {
   RemoteTaskId task_id{};
   RemoteTaskId question{};
   ObjectPtr object;
   auto fields() { return std::tie(task_id, question, object); }
 };
-/// It needs these blocks no more.
+/// The sender has no more use for these blocks, which the receiver has kept for it.
 struct Forget {
   std::vector<std::uint64_t> blocks;
   auto fields() { return std::tie(blocks); }
@@ -219,10 +228,12 @@ struct Forget {
 
 // From a worker to an owner shard.
 
+/// An attempt has started. Only sent for functions that a trigger watches.
 struct Started {
   RemoteTaskId task_id{};
   auto fields() { return std::tie(task_id); }
 };
+/// The invocation has committed, and its executor has chained on to this function.
 struct Continued {
   RemoteTaskId task_id{};
   FunctionIndex function = 0;
@@ -230,7 +241,7 @@ struct Continued {
   ObjectPtr input;
   auto fields() { return std::tie(task_id, function, hops, input); }
 };
-/// One of `Commit::calls`: an expectation, or else a send, or with no bucket a reply.
+/// In `Committed`: an expectation if it has one, else a send if it has a bucket, else a reply.
 struct Call {
   std::optional<BucketIndex> bucket;
   ObjectPtr object;
@@ -239,44 +250,47 @@ struct Call {
   std::shared_ptr<const Expectation> expectation;
   auto fields() { return std::tie(bucket, object, persist, delay, expectation); }
 };
+/// The invocation has succeeded, and this is all that it did.
 struct Committed {
   RemoteTaskId task_id{};
   std::vector<Call> calls;
   std::optional<ReadWriteSet> read_write_set{};
   auto fields() { return std::tie(task_id, calls, read_write_set); }
 };
+/// The invocation's last attempt has failed.
 struct GaveUp {
   RemoteTaskId task_id{};
   std::string error;
   auto fields() { return std::tie(task_id, error); }
 };
-/// Nothing of it counts, and it must run elsewhere.
+/// The invocation must run elsewhere. Nothing that it did here counts.
 struct Declined {
   enum class Why {
     is_busy,       ///< It has not begun.
-    has_stopped,   ///< It may have.
+    has_stopped,   ///< It may have begun.
     cannot_fetch,  ///< An input, or an object that it has looked up.
-    cannot_run,    ///< It has not begun, since no executor starts there.
+    cannot_run,    ///< It has not begun, since no executor starts here.
   };
 
   RemoteTaskId task_id{};
   Why why = Why::is_busy;
-  std::string store_is_full{};  ///< The error, if that is why it cannot fetch.
+  std::string store_is_full{};  ///< The error, if a full store is why it cannot fetch.
   auto fields() { return std::tie(task_id, why, store_is_full); }
 };
-/// `Context::get` names its bucket by index, and `Context::load` by name.
+/// In `Ask`: `Context::get` names its bucket by index, and `Context::load` by name.
 struct Question {
   std::variant<BucketIndex, std::string> bucket;
   std::string key;
   auto fields() { return std::tie(bucket, key); }
 };
+/// The running function looks up an object.
 struct Ask {
   RemoteTaskId task_id{};
   RemoteTaskId number{};
   Question question;
   auto fields() { return std::tie(task_id, number, question); }
 };
-/// Its executors less its invocations, not counting those of the hearer. Also to the coordinator.
+/// The worker's executors minus its invocations for other nodes. Also sent to the coordinator.
 struct FreeSlots {
   std::int64_t free_slots = 0;
   auto fields() { return std::tie(free_slots); }
@@ -284,22 +298,23 @@ struct FreeSlots {
 
 }  // namespace message
 
+/// The most frequent come first, since CAF tries its handlers in this order.
 using Message =
-    std::variant<message::Open, message::Close, message::Restart, message::Tell, message::Fetched,
-                 message::Shortlist, message::Ready, message::CannotLoad, message::News,
-                 message::Answer, message::Want, message::Spans, message::Run, message::Rerun,
-                 message::Stop, message::Found, message::Forget, message::Started,
-                 message::Continued, message::Committed, message::GaveUp, message::Declined,
-                 message::Ask, message::FreeSlots, message::Routes, message::Returned,
-                 message::Demand, Note, message::Start, message::Accepted>;
+    std::variant<message::FreeSlots, message::Run, message::Committed, message::Tell, message::News,
+                 Note, message::Spans, message::Continued, message::Started, message::Fetched,
+                 message::Forget, message::Ask, message::Found, message::Want, message::Shortlist,
+                 message::Declined, message::GaveUp, message::Rerun, message::Stop, message::Start,
+                 message::Accepted, message::Demand, message::Routes, message::Returned,
+                 message::Answer, message::Open, message::Ready, message::CannotLoad,
+                 message::Restart, message::Close>;
 
-/// Whether its sender keeps its objects until it hears `Forget`.
+/// Whether the sender keeps the message's objects until it gets `Forget`.
 inline bool is_kept_by_sender(const Message& m) {
   return std::holds_alternative<message::Committed>(m) ||
          std::holds_alternative<message::Continued>(m) || std::holds_alternative<message::Tell>(m);
 }
 
-/// Bytes of the block in which they were first made, wherever copies of them are.
+/// Names bytes by the block in which they were first made. Their copies have the same name.
 struct BlockRange {
   std::uint64_t block = 0;  ///< Unique in the cluster.
   std::uint64_t offset = 0;
@@ -309,34 +324,36 @@ struct BlockRange {
   auto fields() { return std::tie(block, offset, size); }
 };
 
-/// An object in a message: its bytes ride along, or are part of an offer.
-struct WireObject {
-  struct Offer {
-    BlockRange stretch;
-    ByteSource source;
-    auto fields() { return std::tie(stretch, source.has_overflowed, source.owner, source.offer); }
-  };
+/// Where any node can fetch a range of bytes.
+struct RemoteLocator {
+  BlockRange range;
+  ByteSource source;
+  auto fields() { return std::tie(range, source); }
+};
 
+/// An object as it travels: a small one with its bytes inline, a large one with a locator.
+struct WireObject {
   ObjectRef ref;
   std::string bytes;
-  std::optional<Offer> offer;
-  std::uint64_t offset = 0;  ///< In the offer.
-  auto fields() { return std::tie(ref, bytes, offer, offset); }
+  std::optional<RemoteLocator> locator;
+  std::uint64_t offset = 0;  ///< Within the locator's range.
+  auto fields() { return std::tie(ref, bytes, locator, offset); }
 };
 
-/// A packed message.
-struct Frame {
+/// Goes with every message.
+struct Envelope {
   VersionId version{};
-  std::string message;
-  std::vector<WireObject> objects;
-  auto fields() { return std::tie(version, message, objects); }
+  std::vector<WireObject> objects{};
+  std::vector<std::uint32_t> positions{};  ///< As in `DetachedObjects`.
+  std::uint64_t number = 0;                ///< Higher than the sender's last, so a repeat shows.
+  auto fields() { return std::tie(version, objects, positions, number); }
 };
 
-/// What one send carries.
-struct Bundle {
-  std::uint64_t number = 0;  ///< Higher than the sender's last, so that a repeat shows.
-  std::vector<Frame> frames;
-  auto fields() { return std::tie(number, frames); }
+/// A message between two nodes. It holds no object of either: every `ObjectPtr` in the body is
+/// null, and the envelope describes what belongs there.
+struct PeerMessage {
+  Message body;
+  Envelope envelope;
 };
 
 }  // namespace sakia::impl

@@ -9,12 +9,12 @@ namespace sakia::impl {
 namespace {
 
 /// Past this, the further objects of a message are fetched, however small.
-constexpr std::uint64_t riding_per_message = 512 * limits::kib;
-/// A sweep rests for the first, and for the second with each block that it has looked at.
-constexpr Duration sweep_rest = std::chrono::milliseconds{5};
-constexpr Duration sweep_rest_per_block = std::chrono::microseconds{5};
-/// While nothing happens, it rests ever longer, by up to this.
-constexpr Duration longest_calm = std::chrono::seconds{1};
+constexpr std::uint64_t inline_per_message = 512 * limits::kib;
+/// The pause after a sweep is the first, plus the second for each block that it has looked at.
+constexpr Duration sweep_pause = std::chrono::milliseconds{5};
+constexpr Duration sweep_pause_per_block = std::chrono::microseconds{5};
+/// While nothing happens, the pause grows by up to this.
+constexpr Duration longest_backoff = std::chrono::seconds{1};
 
 bool is_remote(const Payload& payload) { return payload.block() && payload.block()->is_remote(); }
 
@@ -31,41 +31,41 @@ std::uint64_t start_of(const Payload& payload) {
 }  // namespace
 
 struct ObjectDirectory::RemoteBlock : Block {
-  RemoteBlock(const WireObject::Offer& from, std::shared_ptr<int> count)
-      : Block{Extent{0, from.stretch.size}}, offer{from}, count{std::move(count)} {}
+  RemoteBlock(const RemoteLocator& from, std::shared_ptr<int> count)
+      : Block{Extent{0, from.range.size}}, locator{from}, count{std::move(count)} {}
 
   static const RemoteBlock& of(const BlockPtr& block) {
     return static_cast<const RemoteBlock&>(*block);
   }
 
-  WireObject::Offer offer;
+  RemoteLocator locator;
   std::shared_ptr<int> count;
   /// Of its parts, so that each is fetched once, and is there for those that it is offered to.
   mutable std::set<BlockPtr> copies;
 };
 
-/// One call of `fetch`.
-struct ObjectDirectory::Order {
+/// One call of `fetch` or `overflow`.
+struct ObjectDirectory::Batch {
   std::vector<ObjectPtr> objects;
   std::function<void(Fetched)> done;  ///< Empty once it has failed.
   std::size_t missing = 0;
 };
 
 ObjectDirectory::~ObjectDirectory() {
-  for (const auto& [stretch, piece] : pieces_) {
+  for (const auto& [range, piece] : pieces_) {
     if (piece.offer && outbox_.peers != nullptr) outbox_.peers->withdraw(*piece.offer);
   }
 }
 
-ObjectDirectory::Pieces::iterator ObjectDirectory::add(BlockRange stretch, const BlockPtr& block) {
+ObjectDirectory::Pieces::iterator ObjectDirectory::add(BlockRange range, const BlockPtr& block) {
   plan_sweep();
-  return by_address_[block.get()] = pieces_.emplace(stretch, Piece{block, block.get()});
+  return by_address_[block.get()] = pieces_.emplace(range, Piece{block, block.get()});
 }
 
-std::optional<BlockRange> ObjectDirectory::stretch_of(const Payload& payload) const {
+std::optional<BlockRange> ObjectDirectory::range_of(const Payload& payload) const {
   BlockRange whole;
   if (is_remote(payload)) {
-    whole = RemoteBlock::of(payload.block()).offer.stretch;
+    whole = RemoteBlock::of(payload.block()).locator.range;
   } else if (const auto found = by_address_.find(payload.block().get());
              found != by_address_.end()) {
     whole = found->second->first;
@@ -91,33 +91,34 @@ std::optional<Payload> ObjectDirectory::local_copy(BlockRange wanted) const {
 
 Payload ObjectDirectory::nearest(const Payload& payload) const {
   if (!is_remote(payload)) return payload;
-  return local_copy(*stretch_of(payload)).value_or(payload);
+  return local_copy(*range_of(payload)).value_or(payload);
 }
 
-WireObject::Offer ObjectDirectory::offer_of(const BlockPtr& block) {
-  if (block->is_remote()) return RemoteBlock::of(block).offer;
+RemoteLocator ObjectDirectory::locator_of(const BlockPtr& block) {
+  if (block->is_remote()) return RemoteBlock::of(block).locator;
   const auto known = by_address_.find(block.get());
-  auto& [stretch, piece] =
+  auto& [range, piece] =
       *(known != by_address_.end() ? known->second
                                    : add({outbox_.draw(), 0, block->extent().size}, block));
   if (!piece.offer) outbox_.peers->offer(piece.offer.emplace(OfferId{outbox_.draw()}), block);
-  return {stretch, {false, outbox_.options.cluster.self, *piece.offer}};
+  return {range, {false, outbox_.options.cluster.self, *piece.offer}};
 }
 
 std::vector<WireObject> ObjectDirectory::describe(Objects objects) {
   std::vector<WireObject> described;
   described.reserve(objects.size());
-  std::uint64_t riding = 0;
+  std::uint64_t inline_bytes = 0;
   for (const ObjectPtr& object : objects) {
     WireObject& wire = described.emplace_back(WireObject{object->ref()});
     const Payload payload = nearest(object->payload());
     const std::uint64_t size = payload.size();
-    const bool fits = size <= outbox_.options.cluster.ride_size && riding < riding_per_message;
+    const bool fits =
+        size <= outbox_.options.cluster.ride_size && inline_bytes < inline_per_message;
     if (!payload.block() || (!is_remote(payload) && (fits || size <= inline_size))) {
       wire.bytes = payload.bytes();
-      riding += size;
+      inline_bytes += size;
     } else {
-      wire.offer = offer_of(payload.block());
+      wire.locator = locator_of(payload.block());
       wire.offset = start_of(payload);
       if (is_remote(object->payload()) && !is_remote(payload)) {
         RemoteBlock::of(object->payload().block()).copies.insert(payload.block());
@@ -127,8 +128,8 @@ std::vector<WireObject> ObjectDirectory::describe(Objects objects) {
   return described;
 }
 
-ObjectDirectory::BlockPtr ObjectDirectory::make_remote(const WireObject::Offer& offer) {
-  return std::make_shared<const RemoteBlock>(offer, remotes_);
+ObjectDirectory::BlockPtr ObjectDirectory::make_remote(const RemoteLocator& locator) {
+  return std::make_shared<const RemoteBlock>(locator, remotes_);
 }
 
 ObjectPtr ObjectDirectory::with_bytes(const ObjectRef& ref, Payload payload) const {
@@ -141,12 +142,12 @@ std::vector<ObjectPtr> ObjectDirectory::resolve(std::vector<WireObject> describe
   std::map<BlockRange, BlockPtr> remotes;
   for (WireObject& wire : described) {
     std::optional<Payload> payload;
-    if (wire.offer) {
-      const BlockRange whole = wire.offer->stretch;
+    if (wire.locator) {
+      const BlockRange whole = wire.locator->range;
       payload = local_copy({whole.block, whole.offset + wire.offset, wire.ref.size});
       if (!payload) {
         BlockPtr& block = remotes[whole];
-        if (!block) block = make_remote(*wire.offer);
+        if (!block) block = make_remote(*wire.locator);
         payload.emplace(block, wire.offset, wire.ref.size);
       }
     } else {
@@ -166,62 +167,61 @@ bool ObjectDirectory::is_local(Objects objects) {
 }
 
 void ObjectDirectory::fetch(std::vector<ObjectPtr> objects, std::function<void(Fetched)> done) {
-  const auto order = std::make_shared<Order>(Order{std::move(objects), std::move(done)});
-  for (std::size_t i = 0; i < order->objects.size(); ++i) {
-    ObjectPtr& object = order->objects[i];
+  const auto batch = std::make_shared<Batch>(Batch{std::move(objects), std::move(done)});
+  for (std::size_t i = 0; i < batch->objects.size(); ++i) {
+    ObjectPtr& object = batch->objects[i];
     if (!is_remote(object->payload())) continue;
-    const BlockRange stretch = *stretch_of(object->payload());
-    if (auto copy = local_copy(stretch)) {
+    const BlockRange range = *range_of(object->payload());
+    if (auto copy = local_copy(range)) {
       object = with_bytes(object->ref(), std::move(*copy));
       continue;
     }
-    ++order->missing;
-    auto& waiting = transfers_[stretch];
-    waiting.emplace_back(order, i);
-    if (waiting.size() == 1) transfer(object->payload(), stretch);
+    ++batch->missing;
+    auto& waiting = transfers_[range];
+    waiting.emplace_back(batch, i);
+    if (waiting.size() == 1) transfer(object->payload(), range);
   }
-  if (order->missing > 0) return;
-  outbox_.defer(while_alive([order] { order->done(std::move(order->objects)); }));
+  if (batch->missing > 0) return;
+  outbox_.defer(while_alive([batch] { batch->done(std::move(batch->objects)); }));
 }
 
-void ObjectDirectory::transfer(const Payload& remote, BlockRange stretch) {
-  auto done = while_alive([this, stretch](std::variant<Payload, FetchFailure> result) {
-    on_transferred(stretch, std::move(result));
+void ObjectDirectory::transfer(const Payload& remote, BlockRange range) {
+  auto done = while_alive([this, range](std::variant<Payload, FetchFailure> result) {
+    on_transferred(range, std::move(result));
   });
   if (outbox_.peers == nullptr) {
     return outbox_.defer([done]() mutable { done(FetchFailure{false, "the node has left"}); });
   }
-  outbox_.peers->fetch(RemoteBlock::of(remote.block()).offer.source, remote.offset(), remote.size(),
-                       store_, std::move(done));
+  outbox_.peers->fetch(RemoteBlock::of(remote.block()).locator.source, remote.offset(),
+                       remote.size(), store_, std::move(done));
 }
 
-void ObjectDirectory::on_transferred(BlockRange stretch,
-                                     std::variant<Payload, FetchFailure> result) {
+void ObjectDirectory::on_transferred(BlockRange range, std::variant<Payload, FetchFailure> result) {
   const Payload* copy = std::get_if<Payload>(&result);
-  if (copy != nullptr) outbox_.counts.fetched_bytes += stretch.size;
+  if (copy != nullptr) outbox_.counts.fetched_bytes += range.size;
   if (copy != nullptr && copy->block() && !by_address_.contains(copy->block().get())) {
     // It may be part of a larger copy, and a block is named from its start.
     const std::uint64_t before = start_of(*copy);
-    add({stretch.block, stretch.offset - before, before + stretch.size}, copy->block());
+    add({range.block, range.offset - before, before + range.size}, copy->block());
   }
-  const auto waiting = transfers_.extract(stretch);
-  for (const auto& [order, index] : waiting.mapped()) {
-    if (!order->done) continue;
+  const auto waiting = transfers_.extract(range);
+  for (const auto& [batch, index] : waiting.mapped()) {
+    if (!batch->done) continue;
     if (copy == nullptr) {
-      std::exchange(order->done, {})(std::get<FetchFailure>(result));
+      std::exchange(batch->done, {})(std::get<FetchFailure>(result));
       continue;
     }
-    ObjectPtr& object = order->objects[index];
-    if (has_free_slots_for(*copy)) {
+    ObjectPtr& object = batch->objects[index];
+    if (has_room_for(*copy)) {
       RemoteBlock::of(object->payload().block()).copies.insert(copy->block());
     }
     object = with_bytes(object->ref(), *copy);
-    if (--order->missing == 0) order->done(std::move(order->objects));
+    if (--batch->missing == 0) batch->done(std::move(batch->objects));
   }
   outbox_.wake();
 }
 
-bool ObjectDirectory::has_free_slots_for(const Payload& copy) const {
+bool ObjectDirectory::has_room_for(const Payload& copy) const {
   const Quota& memory = *store_->budget().memory;
   return copy.block() && &copy.block()->segment()->quota() == &memory &&
          memory.taken <= memory.limit / 2;
@@ -235,22 +235,22 @@ void ObjectDirectory::overflow(std::vector<ObjectPtr> objects,
     const Payload& payload = objects[i]->payload();
     if (store_->has_overflowed(payload)) blocks[payload.block()->extent().offset].push_back(i);
   }
-  const auto order = std::make_shared<Order>(Order{std::move(objects), {}, blocks.size()});
+  const auto batch = std::make_shared<Batch>(Batch{std::move(objects), {}, blocks.size()});
   const auto shared_done = std::make_shared<decltype(done)>(std::move(done));
   for (auto& [offset, indices] : blocks) {
-    const BlockPtr block = order->objects[indices.front()]->payload().block();
+    const BlockPtr block = batch->objects[indices.front()]->payload().block();
     const Extent extent = block->extent();
     const OfferId id{outbox_.draw()};
-    const WireObject::Offer offer{{outbox_.draw(), 0, extent.size},
-                                  {true, outbox_.options.cluster.self, id}};
-    const BlockPtr remote = make_remote(offer);
-    add(offer.stretch, remote)->second.offer = id;
-    auto moved = [this, order, remote, done = shared_done,
+    const RemoteLocator locator{{outbox_.draw(), 0, extent.size},
+                                {true, outbox_.options.cluster.self, id}};
+    const BlockPtr remote = make_remote(locator);
+    add(locator.range, remote)->second.offer = id;
+    auto moved = [this, batch, remote, done = shared_done,
                   indices = std::move(indices)](auto error) {
       if (error.empty()) {
         outbox_.counts.overflowed_bytes += remote->extent().size;
         for (const std::size_t i : indices) {
-          ObjectPtr& object = order->objects[i];
+          ObjectPtr& object = batch->objects[i];
           const Payload& old = object->payload();
           object = with_bytes(object->ref(), {remote, start_of(old), old.size()});
         }
@@ -258,7 +258,7 @@ void ObjectDirectory::overflow(std::vector<ObjectPtr> objects,
         log(LogLevel::warn, "an object cannot overflow to Redis, and stays in memory: " + error);
       }
       --overflowing_;
-      if (--order->missing == 0) (*done)(std::move(order->objects));
+      if (--batch->missing == 0) (*done)(std::move(batch->objects));
     };
     ++overflowing_;
     outbox_.peers->overflow(id, {block, extent.offset, extent.size}, while_alive(std::move(moved)));
@@ -279,17 +279,17 @@ void ObjectDirectory::keep(Objects objects, NodeId owner) {
 
 void ObjectDirectory::keep_copies(Objects objects, NodeId owner) {
   for (const ObjectPtr& object : objects) {
-    if (has_free_slots_for(object->payload())) keep({&object, 1}, owner);
+    if (has_room_for(object->payload())) keep({&object, 1}, owner);
   }
 }
 
-void ObjectDirectory::lend(Objects objects, NodeId worker) {
+void ObjectDirectory::note_kept(Objects objects, NodeId worker) {
   for (const ObjectPtr& object : objects) {
-    const auto stretch = stretch_of(object->payload());
-    if (!stretch) continue;
-    Loan& loan = loans_[stretch->block];
-    loan.uses.emplace(object->payload().block().get(), object->payload().block());
-    loan.workers[worker] = *stretch;
+    const auto range = range_of(object->payload());
+    if (!range) continue;
+    KeptElsewhere& kept = kept_elsewhere_[range->block];
+    kept.uses.emplace(object->payload().block().get(), object->payload().block());
+    kept.workers[worker] = *range;
     plan_sweep();
   }
 }
@@ -310,8 +310,8 @@ void ObjectDirectory::forget(std::span<const std::uint64_t> blocks, NodeId owner
 }
 
 void ObjectDirectory::on_down(NodeId peer) {
-  for (auto& [stretch, piece] : pieces_) release(piece, peer);
-  for (auto& [block, loan] : loans_) loan.workers.erase(peer);
+  for (auto& [range, piece] : pieces_) release(piece, peer);
+  for (auto& [block, kept] : kept_elsewhere_) kept.workers.erase(peer);
 }
 
 ObjectDirectory::BytesByNode ObjectDirectory::whereabouts(Objects objects) const {
@@ -320,17 +320,17 @@ ObjectDirectory::BytesByNode ObjectDirectory::whereabouts(Objects objects) const
     const Payload& payload = object->payload();
     if (!payload.block()) continue;
     if (!is_remote(nearest(payload))) bytes[outbox_.options.cluster.self] += payload.size();
-    const auto stretch = stretch_of(payload);
-    if (!stretch) continue;
+    const auto range = range_of(payload);
+    if (!range) continue;
     NodeId maker{};
     if (is_remote(payload)) {
-      const ByteSource& source = RemoteBlock::of(payload.block()).offer.source;
+      const ByteSource& source = RemoteBlock::of(payload.block()).locator.source;
       if (!source.has_overflowed) bytes[maker = source.owner] += payload.size();
     }
-    const auto loan = loans_.find(stretch->block);
-    if (loan == loans_.end()) continue;
-    for (const auto& [worker, got] : loan->second.workers) {
-      if (worker != maker && covers(got, *stretch)) bytes[worker] += payload.size();
+    const auto kept = kept_elsewhere_.find(range->block);
+    if (kept == kept_elsewhere_.end()) continue;
+    for (const auto& [worker, got] : kept->second.workers) {
+      if (worker != maker && covers(got, *range)) bytes[worker] += payload.size();
     }
   }
   return bytes;
@@ -338,20 +338,20 @@ ObjectDirectory::BytesByNode ObjectDirectory::whereabouts(Objects objects) const
 
 boost::container::flat_set<NodeId> ObjectDirectory::owners() const {
   boost::container::flat_set<NodeId> all;
-  for (const auto& [stretch, piece] : pieces_) all.insert(piece.owners.begin(), piece.owners.end());
+  for (const auto& [range, piece] : pieces_) all.insert(piece.owners.begin(), piece.owners.end());
   return all;
 }
 
 message::Forget ObjectDirectory::evacuate(NodeId worker) {
   const Quota& memory = *store_->budget().memory;
   std::uint64_t taken = memory.taken;
-  for (const auto& [stretch, waiting] : transfers_) taken += stretch.size;
+  for (const auto& [range, waiting] : transfers_) taken += range.size;
   const auto needs_worker = [&](const auto& use) {
     const BlockPtr block = use.second.lock();
     if (!block || !block->is_remote()) return false;
     const RemoteBlock& remote = RemoteBlock::of(block);
-    const BlockRange whole = remote.offer.stretch;
-    if (remote.offer.source.owner != worker) return false;
+    const BlockRange whole = remote.locator.range;
+    if (remote.locator.source.owner != worker) return false;
     if (const auto copy = local_copy(whole)) {
       remote.copies.insert(copy->block());
       return false;
@@ -363,10 +363,10 @@ message::Forget ObjectDirectory::evacuate(NodeId worker) {
     return true;
   };
   message::Forget forget;
-  for (auto& [block, loan] : loans_) {
-    if (!loan.workers.contains(worker)) continue;
-    if (std::count_if(loan.uses.begin(), loan.uses.end(), needs_worker) > 0) continue;
-    loan.workers.erase(worker);
+  for (auto& [block, kept] : kept_elsewhere_) {
+    if (!kept.workers.contains(worker)) continue;
+    if (std::count_if(kept.uses.begin(), kept.uses.end(), needs_worker) > 0) continue;
+    kept.workers.erase(worker);
     forget.blocks.push_back(block);
   }
   return forget;
@@ -379,34 +379,34 @@ bool ObjectDirectory::is_used(const Block* address, const std::weak_ptr<const Bl
 }
 
 void ObjectDirectory::plan_sweep() {
-  if (next_sweep_ != never) return stir();
-  next_sweep_ = outbox_.now() + sweep_rest;
+  if (next_sweep_ != never) return sweep_soon();
+  next_sweep_ = outbox_.now() + sweep_pause;
   outbox_.wake();
 }
 
-void ObjectDirectory::stir() {
-  if (std::exchange(calm_, {}) == Duration{} || next_sweep_ <= rested_at_) return;
+void ObjectDirectory::sweep_soon() {
+  if (std::exchange(backoff_, {}) == Duration{} || next_sweep_ <= earliest_sweep_) return;
   if (next_sweep_ == never) return;
-  next_sweep_ = std::max(rested_at_, outbox_.now() + sweep_rest);
+  next_sweep_ = std::max(earliest_sweep_, outbox_.now() + sweep_pause);
   outbox_.wake();
 }
 
 std::map<NodeId, message::Forget> ObjectDirectory::sweep(bool all) {
   std::map<NodeId, message::Forget> forgotten;
   std::int64_t looked_at = std::ssize(pieces_);
-  for (auto loan = loans_.begin(); loan != loans_.end();) {
-    auto& uses = loan->second.uses;
+  for (auto kept = kept_elsewhere_.begin(); kept != kept_elsewhere_.end();) {
+    auto& uses = kept->second.uses;
     looked_at += std::ssize(uses);
     const auto is_over = [&](const auto& use) { return all || !is_used(use.first, use.second); };
     uses.erase(std::remove_if(uses.begin(), uses.end(), is_over), uses.end());
     if (!uses.empty()) {
-      ++loan;
+      ++kept;
       continue;
     }
-    for (const auto& [worker, got] : loan->second.workers) {
-      forgotten[worker].blocks.push_back(loan->first);
+    for (const auto& [worker, got] : kept->second.workers) {
+      forgotten[worker].blocks.push_back(kept->first);
     }
-    loan = loans_.erase(loan);
+    kept = kept_elsewhere_.erase(kept);
   }
   std::erase_if(pieces_, [&](const auto& entry) {
     const Piece& piece = entry.second;
@@ -415,9 +415,9 @@ std::map<NodeId, message::Forget> ObjectDirectory::sweep(bool all) {
     by_address_.erase(piece.address);
     return true;
   });
-  rested_at_ = outbox_.now() + sweep_rest + looked_at * sweep_rest_per_block;
-  next_sweep_ = pieces_.empty() && loans_.empty() ? never : rested_at_ + calm_;
-  calm_ = std::min(2 * calm_ + sweep_rest, longest_calm);
+  earliest_sweep_ = outbox_.now() + sweep_pause + looked_at * sweep_pause_per_block;
+  next_sweep_ = pieces_.empty() && kept_elsewhere_.empty() ? never : earliest_sweep_ + backoff_;
+  backoff_ = std::min(2 * backoff_ + sweep_pause, longest_backoff);
   return forgotten;
 }
 

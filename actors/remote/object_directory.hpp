@@ -17,10 +17,10 @@ namespace sakia::impl {
 
 /// Where the bytes of a version's large objects are, as one node knows it.
 ///
-/// Whoever names bytes in a message sees to it that they can be fetched. A worker **keeps** what it
-/// has made or fetched for an owner shard, until that says `Forget` or their session ends. The
-/// owner shard
-/// **lends** the same, and says `Forget` once it has no object on them.
+/// A node that sends a locator makes sure that its bytes can be fetched. A worker **keeps** what it
+/// has made or fetched for an owner shard, until that shard sends `Forget` or their session ends.
+/// The owner shard notes which workers keep what, and sends `Forget` once it has no object on those
+/// bytes.
 class ObjectDirectory {
  public:
   using Objects = std::span<const ObjectPtr>;
@@ -33,7 +33,7 @@ class ObjectDirectory {
   ~ObjectDirectory();
 
   std::vector<WireObject> describe(Objects objects);
-  /// Their bytes are local if they ride along or a copy is here.
+  /// Their bytes are local if they came inline or a copy is here.
   std::vector<ObjectPtr> resolve(std::vector<WireObject> described);
 
   static bool is_local(Objects objects);
@@ -45,11 +45,11 @@ class ObjectDirectory {
   void overflow(std::vector<ObjectPtr> objects, std::function<void(std::vector<ObjectPtr>)> done);
   [[nodiscard]] bool is_overflowing() const { return overflowing_ > 0; }
 
-  // These three pass over objects that `describe` or `resolve` has given no offer.
+  // These three pass over objects that `describe` or `resolve` has given no locator.
   void keep(Objects objects, NodeId owner);
   /// Only while the store has room to spare.
   void keep_copies(Objects objects, NodeId owner);
-  void lend(Objects objects, NodeId worker);
+  void note_kept(Objects objects, NodeId worker);
   void forget(std::span<const std::uint64_t> blocks, NodeId owner);
   void on_down(NodeId peer);
 
@@ -59,10 +59,11 @@ class ObjectDirectory {
   [[nodiscard]] boost::container::flat_set<NodeId> owners() const;
   [[nodiscard]] std::size_t kept_count() const { return kept_count_; }
 
-  /// Drops what nothing uses, or with `all`, all loans. Returns what each worker is to forget.
+  /// Drops what nothing uses, or with `all`, all that workers keep. Returns what each worker is to
+  /// forget.
   std::map<NodeId, message::Forget> sweep(bool all = false);
   /// Objects may have been let go of, so the next sweep comes soon.
-  void stir();
+  void sweep_soon();
   /// Copies what it needs from a worker that drains, as far as there is room. Returns what
   /// that may forget by now. No invocation of this node may be there.
   message::Forget evacuate(NodeId worker);
@@ -82,26 +83,27 @@ class ObjectDirectory {
   };
   using Pieces = std::multimap<BlockRange, Piece>;
 
-  struct Loan {
+  /// A block that workers keep for this node.
+  struct KeptElsewhere {
     /// With their addresses, as in `Piece`.
     boost::container::flat_map<const Block*, std::weak_ptr<const Block>> uses;
     boost::container::flat_map<NodeId, BlockRange> workers;  ///< With what each got last.
   };
 
-  struct Order;
+  struct Batch;
 
-  Pieces::iterator add(BlockRange stretch, const BlockPtr& block);
+  Pieces::iterator add(BlockRange range, const BlockPtr& block);
   /// None if its block has no name.
-  [[nodiscard]] std::optional<BlockRange> stretch_of(const Payload& payload) const;
+  [[nodiscard]] std::optional<BlockRange> range_of(const Payload& payload) const;
   [[nodiscard]] std::optional<Payload> local_copy(BlockRange wanted) const;
   /// The payload itself, or a local copy of it.
   [[nodiscard]] Payload nearest(const Payload& payload) const;
-  WireObject::Offer offer_of(const BlockPtr& block);
-  BlockPtr make_remote(const WireObject::Offer& offer);
+  RemoteLocator locator_of(const BlockPtr& block);
+  BlockPtr make_remote(const RemoteLocator& locator);
   ObjectPtr with_bytes(const ObjectRef& ref, Payload payload) const;
-  void transfer(const Payload& remote, BlockRange stretch);
-  void on_transferred(BlockRange stretch, std::variant<Payload, FetchFailure> result);
-  [[nodiscard]] bool has_free_slots_for(const Payload& copy) const;
+  void transfer(const Payload& remote, BlockRange range);
+  void on_transferred(BlockRange range, std::variant<Payload, FetchFailure> result);
+  [[nodiscard]] bool has_room_for(const Payload& copy) const;
   void release(Piece& piece, NodeId owner);
   [[nodiscard]] bool is_used(const Block* address, const std::weak_ptr<const Block>& block) const;
   void plan_sweep();
@@ -120,14 +122,14 @@ class ObjectDirectory {
   const std::shared_ptr<int> remotes_ = std::make_shared<int>();  ///< Each remote block shares it.
   Pieces pieces_;
   std::unordered_map<const Block*, Pieces::iterator> by_address_;
-  std::unordered_map<std::uint64_t, Loan> loans_;  ///< By `BlockRange::block`.
+  std::unordered_map<std::uint64_t, KeptElsewhere> kept_elsewhere_;  ///< By `BlockRange::block`.
   /// Those under way, with who waits for each, and for which of their objects.
-  std::map<BlockRange, std::vector<std::pair<std::shared_ptr<Order>, std::size_t>>> transfers_;
+  std::map<BlockRange, std::vector<std::pair<std::shared_ptr<Batch>, std::size_t>>> transfers_;
   std::size_t kept_count_ = 0;
   std::size_t overflowing_ = 0;
   Time next_sweep_ = never;
-  Time rested_at_;
-  Duration calm_{};
+  Time earliest_sweep_;
+  Duration backoff_{};
 };
 
 }  // namespace sakia::impl

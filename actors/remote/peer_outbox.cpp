@@ -1,12 +1,11 @@
 #include "actors/remote/peer_outbox.hpp"
 
-#include "actors/remote/codec.hpp"
-
 namespace sakia::impl {
 
-void PeerOutbox::send(NodeId to, Frame frame) {
+void PeerOutbox::send(NodeId to, PeerMessage message) {
   if (!is_up(to)) return;
-  unsent_[to].push_back(std::move(frame));
+  message.envelope.number = ++sent_count_;
+  unsent_[to].push_back(std::move(message));
   wake();
 }
 
@@ -21,9 +20,7 @@ void PeerOutbox::begin_turn() {
 }
 
 void PeerOutbox::end_turn() {
-  for (auto& [to, frames] : std::exchange(unsent_, {})) {
-    peers->send(to, pack_bundle({++bundle_count_, std::move(frames)}));
-  }
+  for (auto& [to, messages] : std::exchange(unsent_, {})) peers->send(to, std::move(messages));
   is_woken_ = false;
   if (!jobs_.empty()) wake();
 }

@@ -31,16 +31,16 @@ class PeerOutbox {
  public:
   struct Session {
     bool is_worker = false;
-    std::uint64_t last_bundle = 0;  ///< That was heard.
+    std::uint64_t last_received = 0;  ///< An `Envelope::number`.
   };
 
   explicit PeerOutbox(ClusterRouterOptions given)
       : options{std::move(given)}, last_number_{options.seed} {}
 
   [[nodiscard]] Time now() const { return options.now(); }
-  /// For an ID that no other node has.
+  /// A number for an ID that no other node has.
   std::uint64_t draw() { return ++last_number_; }
-  /// For one that counts up from there by itself.
+  /// The start of a range of such numbers, for a caller that counts by itself.
   std::uint64_t draw_range() { return last_number_ + (++range_count_ << 40U); }
   [[nodiscard]] bool is_up(NodeId peer) const { return sessions.contains(peer); }
   [[nodiscard]] bool has_tree() const {
@@ -50,8 +50,8 @@ class PeerOutbox {
   void wake() {
     if (!std::exchange(is_woken_, true)) options.wake();
   }
-  /// It is dropped if there is no session.
-  void send(NodeId to, Frame frame);
+  /// The message leaves at the end of the turn. It is dropped if there is no session.
+  void send(NodeId to, PeerMessage message);
   /// Runs `job` in the next turn.
   void defer(std::function<void()> job);
 
@@ -63,16 +63,15 @@ class PeerOutbox {
   Peers* peers = nullptr;  ///< Null while it is not connected.
   std::map<NodeId, Session> sessions;
   bool takes_work = options.executors > 0;
-  std::map<NodeId, CircuitBreaker>
-      breakers;  ///< Of whole nodes, for those that have failed lately.
+  std::map<NodeId, CircuitBreaker> breakers;  ///< For nodes that have failed lately.
   ClusterCounts counts;
 
  private:
   std::uint64_t last_number_;
   std::uint64_t range_count_ = 0;
-  std::uint64_t bundle_count_ = 0;
+  std::uint64_t sent_count_ = 0;
   bool is_woken_ = false;
-  std::map<NodeId, std::vector<Frame>> unsent_;
+  std::map<NodeId, std::vector<PeerMessage>> unsent_;
   std::vector<std::function<void()>> jobs_;
 };
 

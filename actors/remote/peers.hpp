@@ -13,24 +13,25 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <variant>
+#include <vector>
 
 namespace sakia::impl {
 
 class WriteBacklog;
 class DurableStore;
 class Placer;
+struct PeerMessage;
 
-/// Of the messages between nodes. Peers must have the same.
-inline constexpr std::uint16_t cluster_protocol = 2;
+/// The version of messages.hpp. A node refuses peers that have another.
+inline constexpr std::uint16_t cluster_protocol = 3;
 
 struct ClusterOptions {
   NodeId self{};
   bool is_worker = true;  ///< Otherwise it has no executors.
   /// How long an invocation waits for an executor here, before it may go to another node.
   Duration forward_after = std::chrono::milliseconds{1};
-  /// Objects of up to this size ride in messages.
+  /// Objects of up to this size travel inline in messages.
   std::uint64_t ride_size = 32 * limits::kib;
   /// Of `StoreBudget::overflow`.
   std::uint64_t overflow_size = limits::gib;
@@ -86,9 +87,8 @@ struct LoadedCode {
 
 class Peers {
  public:
-  /// Of any size. What the other side hears in a session is the start of what was sent in it, in
-  /// order. With no session, it is dropped.
-  virtual void send(NodeId to, std::string message) = 0;
+  /// They arrive in order, unless the session ends first. With no session, they are dropped.
+  virtual void send(NodeId to, std::vector<PeerMessage> messages) = 0;
 
   /// Lets any node fetch all of a local block, for as long as that lives. It does not keep it
   /// alive.
@@ -116,8 +116,8 @@ class Peers {
 class PeerListener {
  public:
   virtual void on_up(NodeId peer, bool is_worker) = 0;
-  /// Throws `Error` if some of it was not heard, and that session must then end.
-  virtual void on_message(NodeId peer, std::string_view message) = 0;
+  /// Throws `Error` if it cannot handle the message, and that session must then end.
+  virtual void on_message(NodeId peer, PeerMessage message) = 0;
   virtual void on_down(NodeId peer, const std::string& reason) = 0;
 
  protected:

@@ -1,6 +1,5 @@
 #include "actors/remote/remote_shard.hpp"
 
-#include "actors/remote/codec.hpp"
 #include "core/answer.hpp"
 
 #include <algorithm>
@@ -8,7 +7,7 @@
 namespace sakia::impl {
 namespace {
 
-/// How long the coordinator may wait to hear that there is free slots again, or no longer, or of a
+/// How long the coordinator may wait to hear that there are free slots again, or no longer, or of a
 /// remote task's attempt, whose request may be about to end. Other changes and attempts can wait
 /// for the second.
 constexpr Duration soon = std::chrono::milliseconds{5};

@@ -1,6 +1,6 @@
 #include "actors/remote/remote_shard_manager.hpp"
 
-#include "actors/remote/codec.hpp"
+#include "actors/remote/message_objects.hpp"
 #include "core/log.hpp"
 
 #include <algorithm>
@@ -38,8 +38,8 @@ void add_activity(AppActivity& sum, const AppActivity& part) {
 /// Those of its requests that have objects elsewhere.
 std::vector<RequestId> needy_requests(const message::CommitBatch& commit_batch) {
   std::vector<RequestId> requests;
-  const auto check = [&](RequestId request, const Message& part) {
-    if (!ObjectDirectory::is_local(pack_message(part).objects)) requests.push_back(request);
+  const auto check = [&](RequestId request, Message part) {
+    if (!ObjectDirectory::is_local(detach_objects(part).objects)) requests.push_back(request);
   };
   for (const CheckpointPtr& checkpoint : commit_batch.changes.checkpoints) {
     check(checkpoint->request, message::Tell{0, message::Resume{checkpoint}});
@@ -229,13 +229,16 @@ void RemoteShardManager::on(NodeId from, const message::Spans& spans) const {
 void RemoteShardManager::localise(Heard news, std::function<void(Heard)> then,
                                   std::function<void(VersionContext::Loss)> fail) {
   if (!context_.object_directory.has_remote_objects()) return then(std::move(news));
-  Packed packed = pack_message(message::News{{}, news});
-  if (ObjectDirectory::is_local(packed.objects)) return then(std::move(news));
-  auto done = [bytes = std::move(packed.bytes), news = std::move(news), then = std::move(then),
-               fail = std::move(fail)](ObjectDirectory::Fetched fetched) {
+  Message detached = message::News{{}, news};
+  DetachedObjects taken = detach_objects(detached);
+  if (ObjectDirectory::is_local(taken.objects)) return then(std::move(news));
+  auto done = [positions = std::move(taken.positions), news = std::move(news),
+               then = std::move(then), fail = std::move(fail)](ObjectDirectory::Fetched fetched) {
     const auto* failure = std::get_if<FetchFailure>(&fetched);
     if (failure == nullptr) {
-      return then(std::get<message::News>(unpack_message(bytes, std::get<0>(fetched))).news);
+      Message local = message::News{{}, news};
+      attach_objects(local, std::get<0>(fetched), positions);
+      return then(std::get<message::News>(std::move(local)).news);
     }
     const auto* ended = std::get_if<Ended>(&news);
     if (ended == nullptr) {
@@ -245,12 +248,12 @@ void RemoteShardManager::localise(Heard news, std::function<void(Heard)> then,
     if (!failure->is_store_full) return fail(loss_of(*failure, {request}));
     then(Ended{{request, Outcome::State::failed, "its result does not fit: " + failure->text}});
   };
-  context_.object_directory.fetch(std::move(packed.objects), std::move(done));
+  context_.object_directory.fetch(std::move(taken.objects), std::move(done));
 }
 
-void RemoteShardManager::on(NodeId from, message::News& news, bool has_offers) {
-  const auto release = [this, from, task_id = news.task_id, has_offers] {
-    if (has_offers) context_.send(from, message::Fetched{task_id});
+void RemoteShardManager::on(NodeId from, message::News& news, bool has_locators) {
+  const auto release = [this, from, task_id = news.task_id, has_locators] {
+    if (has_locators) context_.send(from, message::Fetched{task_id});
   };
   const auto found = workers_.find(from);
   if (found == workers_.end() || !found->second.owner) return release();
@@ -299,7 +302,7 @@ void RemoteShardManager::hear(Worker& worker, Heard news) {
 }
 
 void RemoteShardManager::hear(std::vector<News> news) {
-  context_.object_directory.stir();
+  context_.object_directory.sweep_soon();
   if (own_->fetching == 0 && !context_.object_directory.has_remote_objects()) {
     return checkpoint_coordinator_.hear(context_.app.id, std::move(news), outbox_.now());
   }

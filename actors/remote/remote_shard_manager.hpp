@@ -20,8 +20,8 @@ class RemoteShardManager {
 
   void on(NodeId from, const message::Ready& ready);
   void on(NodeId from, const message::CannotLoad& refusal);
-  /// With `has_offers`, the owner shard waits for `Fetched`.
-  void on(NodeId from, message::News& news, bool has_offers);
+  /// With `has_locators`, the owner shard waits for `Fetched`.
+  void on(NodeId from, message::News& news, bool has_locators);
   void on(NodeId from, message::Answer& answer);
   void on(NodeId from, const message::Spans& spans) const;
   /// `own_free_slots` is this node's, for that owner shard.

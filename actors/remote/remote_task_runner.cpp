@@ -138,8 +138,9 @@ void RemoteTaskRunner::on(NodeId /*from*/, message::Found& found) {
   fetch(found.task_id, {found.object}, answer);
 }
 
-void RemoteTaskRunner::tell_owner(const RemoteTask& remote_task, const Message& message) {
-  context_.object_directory.keep(context_.send(remote_task.owner, message), remote_task.owner);
+void RemoteTaskRunner::tell_owner(const RemoteTask& remote_task, Message message) {
+  context_.object_directory.keep(context_.send(remote_task.owner, std::move(message)),
+                                 remote_task.owner);
 }
 
 void RemoteTaskRunner::commit(RemoteTaskId task_id, Commit done) {

@@ -52,7 +52,7 @@ class RemoteTaskRunner {
   void fetch(RemoteTaskId task_id, std::vector<ObjectPtr> objects,
              std::function<void(std::vector<ObjectPtr>)> then);
   void commit(RemoteTaskId task_id, Commit done);
-  void tell_owner(const RemoteTask& remote_task, const Message& message);
+  void tell_owner(const RemoteTask& remote_task, Message message);
   void decline(const message::Declined& declined);
   void erase(RemoteTaskId task_id);
 

@@ -1,7 +1,5 @@
 #include "actors/remote/replication_transport.hpp"
 
-#include "actors/remote/codec.hpp"
-
 #include <algorithm>
 
 namespace sakia::impl {
@@ -36,7 +34,7 @@ ReplicationTransport::ReplicationTransport(PeerOutbox& outbox,
 SendNote ReplicationTransport::sender(VersionId id) {
   return [this, life = std::weak_ptr{life_}, id](NodeId to, Note note) {
     if (life.expired()) return;
-    if (to != outbox_.options.cluster.self) return outbox_.send(to, {id, pack_message(note).bytes});
+    if (to != outbox_.options.cluster.self) return outbox_.send(to, {std::move(note), {id}});
     outbox_.defer([this, to, id, note = std::move(note)] { hear(to, id, note); });
   };
 }
@@ -108,7 +106,7 @@ Time ReplicationTransport::next_timer() const {
   return next;
 }
 
-bool ReplicationTransport::has_free_slots() const {
+bool ReplicationTransport::has_room() const {
   return outbox_.options.cluster.backlog && kept_size_ < limits::backlog_size;
 }
 

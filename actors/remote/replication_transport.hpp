@@ -24,7 +24,7 @@ class ReplicationTransport {
   [[nodiscard]] Time next_timer() const;
 
   /// Whether `store` takes more.
-  [[nodiscard]] bool has_free_slots() const;
+  [[nodiscard]] bool has_room() const;
   /// Stores writes to eventual collections on this node, calls `done` with the error, if any, and
   /// sends them on once their coordinator can be reached.
   void store(const message::Open& app, std::vector<Edits> edits,

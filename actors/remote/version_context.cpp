@@ -1,6 +1,6 @@
 #include "actors/remote/version_context.hpp"
 
-#include "actors/remote/codec.hpp"
+#include "actors/remote/message_objects.hpp"
 
 #include <algorithm>
 
@@ -14,15 +14,15 @@ VersionContext::VersionContext(PeerOutbox& to, AppHandle loaded)
   }
 }
 
-std::vector<ObjectPtr> VersionContext::send(NodeId to, const Message& message) {
+std::vector<ObjectPtr> VersionContext::send(NodeId to, Message message) {
   if (!outbox.is_up(to)) return {};
-  Packed packed = pack_message(message);
-  Frame frame{id, std::move(packed.bytes), object_directory.describe(packed.objects)};
+  auto [objects, positions] = detach_objects(message);
+  Envelope envelope{id, object_directory.describe(objects), std::move(positions)};
   std::vector<ObjectPtr> offered;
-  for (std::size_t i = 0; i < packed.objects.size(); ++i) {
-    if (frame.objects[i].offer) offered.push_back(std::move(packed.objects[i]));
+  for (std::size_t i = 0; i < objects.size(); ++i) {
+    if (envelope.objects[i].locator) offered.push_back(std::move(objects[i]));
   }
-  outbox.send(to, std::move(frame));
+  outbox.send(to, {std::move(message), std::move(envelope)});
   if (addressees.empty() || addressees.back() != to) addressees.push_back(to);
   return offered;
 }

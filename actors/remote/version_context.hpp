@@ -16,8 +16,8 @@ namespace sakia::impl {
 struct VersionContext {
   VersionContext(PeerOutbox& to, AppHandle loaded);
 
-  /// Returns those of its objects that do not ride along.
-  std::vector<ObjectPtr> send(NodeId to, const Message& message);
+  /// Returns those of its objects that travel as locators.
+  std::vector<ObjectPtr> send(NodeId to, Message message);
 
   /// Whether it sends objects that take room of `StoreBudget::overflow`.
   [[nodiscard]] bool must_overflow(const Commit& commit) const;

@@ -4,13 +4,12 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
-#include "net/link/parts.hpp"
-#include "net/link/remote_actors.hpp"
 #include "net/peer/peer_socket.hpp"
 #include "net/peer/poller.hpp"
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <vector>
 
 namespace sakia::impl {
@@ -28,11 +27,9 @@ struct LinkConnection {
   PeerSocket socket;
   Poller::Tag tag = 0;
   bool is_caller = false;
-  PeerId peer;                               ///< A caller's is known once it has greeted.
-  std::optional<Conversation> conversation;  ///< From then on.
-  std::optional<SessionNumber> session;      ///< Once that is open.
-  Backlog backlog;
-  MessageAssembly assembly;
+  PeerId peer;                         ///< A caller's is known once it has greeted.
+  std::optional<BaspConnection> basp;  ///< From then on.
+  bool is_session = false;             ///< The two actors know each other.
   Duration deadline = uptime() + link_limits::silence;
   bool is_due = false;
   std::optional<std::string> end;  ///< Why its next turn must close it.
@@ -57,7 +54,9 @@ class Link::Impl final : Loop::Member {
         backlog_limit_{options.backlog},
         own_{PortKind::control, options.version, std::move(options.self)},
         listener_{security_.listen(options.address)},
-        listener_tag_{poller_.watch(listener_.socket.get())} {
+        listener_tag_{poller_.watch(listener_.socket.get())},
+        actors_{[&](caf::actor_system_config& config) { handler.add_types(config); },
+                [this] { alarm = Time{}; }} {
     check_node_name(own_.id.name);
     loop_.watch(poller_.fd(), this);
     loop_.add(*this);
@@ -65,6 +64,7 @@ class Link::Impl final : Loop::Member {
   }
 
   ~Impl() {
+    connections_.clear();
     loop_.unwatch(poller_.fd());
     loop_.remove(*this);
   }
@@ -87,24 +87,10 @@ class Link::Impl final : Loop::Member {
     wanted_ = std::move(wanted);
     for (auto& [tag, connection] : connections_) {
       if (connection.peer.name.empty() || find_wanted(connection.peer) != nullptr) continue;
-      connection.end = "it is no longer wanted";
-      make_due(connection);
+      end(connection, "it is no longer wanted");
     }
     next_check_ = {};
     alarm = Time{};
-  }
-
-  bool send(SessionNumber session, std::string message) {
-    const auto found = sessions_.find(session);
-    if (found == sessions_.end() || found->second->end) return false;
-    LinkConnection& connection = *found->second;
-    make_due(connection);
-    if (connection.backlog.size() > backlog_limit_) {
-      connection.end = "more than " + format_size(backlog_limit_) + " of messages waited for it";
-      return false;
-    }
-    connection.backlog.push(std::move(message));
-    return true;
   }
 
  private:
@@ -138,6 +124,12 @@ class Link::Impl final : Loop::Member {
   void make_due(LinkConnection& connection) {
     if (!std::exchange(connection.is_due, true)) due_.push_back(connection.tag);
     alarm = Time{};
+  }
+
+  /// The first reason counts.
+  void end(LinkConnection& connection, const std::string& reason) {
+    if (!connection.end) connection.end = reason;
+    make_due(connection);
   }
 
   WantedPeer* find_wanted(const PeerId& id) {
@@ -217,23 +209,22 @@ class Link::Impl final : Loop::Member {
     }
     const bool beats = time >= next_beat_;
     if (beats) next_beat_ = time + link_limits::heartbeat;
-    if (!sessions_.empty()) check_by(next_beat_);
     for (auto& [tag, connection] : connections_) {
       if (connection.end) continue;
       if (time >= connection.deadline) {
-        connection.end = (connection.session ? "it was silent for " : "it did not answer in ") +
-                         format_duration(link_limits::silence);
-        make_due(connection);
+        end(connection, (connection.is_session ? "it was silent for " : "it did not answer in ") +
+                            format_duration(link_limits::silence));
         continue;
       }
       check_by(connection.deadline);
-      if (!beats || !connection.session || !connection.conversation->unsent().empty()) continue;
-      connection.conversation->say({});
-      make_due(connection);
+      if (!connection.is_session) continue;
+      check_by(next_beat_);
+      if (beats && connection.basp->unsent().empty()) connection.basp->send_heartbeat();
     }
   }
 
   void take_turns() {
+    actors_.run();
     turns_.clear();
     turns_.swap(due_);
     for (const Poller::Tag tag : turns_) {
@@ -247,7 +238,7 @@ class Link::Impl final : Loop::Member {
         connection.end = mismatch.what();
         warn_of(connection);
       } catch (const Error& error) {
-        connection.end = error.what();
+        end(connection, error.what());
       }
       connection.is_due = false;
       if (connection.end) {
@@ -267,7 +258,7 @@ class Link::Impl final : Loop::Member {
 
   /// Returns whether it could go on at once.
   bool take_turn(LinkConnection& connection) {
-    if (!connection.conversation) {
+    if (!connection.basp) {
       const std::optional<PeerId>& greeter = connection.socket.greet();
       if (!greeter) return false;
       admit(connection, *greeter);
@@ -286,34 +277,45 @@ class Link::Impl final : Loop::Member {
     }
     if (find_wanted(greeter) == nullptr) throw Error{"it is another incarnation of that node"};
     connection.peer = greeter;
-    connection.conversation.emplace(actors_, connection.is_caller);
+    const auto end_session = [this, &connection](const std::string& why) { end(connection, why); };
+    connection.basp.emplace(actors_, connection.is_caller,
+                            handler_.spawn(actors_.get(), greeter, end_session),
+                            [this, &connection](std::uint64_t waiting, std::uint64_t size) {
+                              on_output(connection, waiting, size);
+                            });
+  }
+
+  void on_output(LinkConnection& connection, std::uint64_t waiting, std::uint64_t size) {
+    make_due(connection);
+    if (waiting > backlog_limit_) {
+      end(connection, "more than " + format_size(backlog_limit_) + " of messages waited for it");
+    } else if (size > BaspConnection::largest_message) {
+      end(connection, "a message for it had 4 GiB or more");
+    }
   }
 
   bool read(LinkConnection& connection) {
     for (std::size_t total = 0; total < link_turn_size;) {
-      const std::size_t size = connection.socket.read(buffer_);
-      if (size == 0) return false;
-      total += size;
-      connection.conversation->receive({buffer_.data(), size});
-      if (!connection.session && connection.conversation->is_open()) open(connection);
-      if (connection.session) connection.deadline = uptime() + link_limits::silence;
-      deliver(connection);
-      if (connection.end) return false;
+      std::string_view bytes{buffer_.data(), connection.socket.read(buffer_)};
+      if (bytes.empty()) return false;
+      total += bytes.size();
+      while (!bytes.empty()) {
+        bytes = connection.basp->receive(bytes);
+        if (!connection.is_session && connection.basp->has_remote()) open(connection);
+        if (connection.end) return false;
+      }
+      if (connection.is_session) connection.deadline = uptime() + link_limits::silence;
     }
     return true;
   }
 
   static bool write(LinkConnection& connection) {
     for (std::size_t total = 0; total < link_turn_size;) {
-      Conversation& conversation = *connection.conversation;
-      while (!connection.backlog.empty() && conversation.unsent().size() < link_turn_size) {
-        conversation.say(connection.backlog.pop());
-      }
-      const std::string_view unsent = conversation.unsent();
+      const std::string_view unsent = connection.basp->unsent().substr(0, 2 * link_turn_size);
       if (!connection.socket.flush() || unsent.empty()) return false;
       const std::size_t size = connection.socket.write(unsent);
       if (size == 0) return false;
-      conversation.mark_sent(size);
+      connection.basp->mark_sent(size);
       total += size;
     }
     return true;
@@ -321,10 +323,10 @@ class Link::Impl final : Loop::Member {
 
   void open(LinkConnection& connection) {
     // A caller has shown by now that it is still there, so a session from before is dead.
-    for (auto& [session, other] : sessions_) {
-      if (other->peer.name != connection.peer.name) continue;
-      if (!other->end) other->end = "it connected again";
-      close(*other);
+    for (auto& [tag, other] : connections_) {
+      if (!other.is_session || other.peer.name != connection.peer.name) continue;
+      end(other, "it connected again");
+      close(other);
       break;
     }
     if (connection.end) return;  // The handler no longer wants it.
@@ -333,34 +335,21 @@ class Link::Impl final : Loop::Member {
     wanted.pause = link_limits::first_pause;
     wanted.trouble.clear();
     if (!connection.is_caller) --handshakes_;
-    connection.session = SessionNumber{++last_session_};
-    sessions_.emplace(*connection.session, &connection);
+    connection.is_session = true;
     check_by(next_beat_);
-    handler_.on_up(connection.peer, *connection.session);
-  }
-
-  void deliver(LinkConnection& connection) {
-    std::deque<MessagePart>& heard = connection.conversation->heard();
-    for (; !heard.empty() && !connection.end; heard.pop_front()) {
-      if (!connection.session) throw Error{"it broke the protocol"};
-      if (auto message = connection.assembly.add(std::move(heard.front()))) {
-        handler_.on_message(connection.peer, *connection.session, std::move(*message));
-      }
-    }
+    connection.basp->introduce();
   }
 
   void close(LinkConnection& connection) {
     const auto closed = connections_.extract(connection.tag);
     const std::string& reason = *connection.end;
-    if (connection.session) {
-      sessions_.erase(*connection.session);
-    } else if (!connection.is_caller) {
+    if (!connection.is_session && !connection.is_caller) {
       --handshakes_;
       log(LogLevel::debug, "the control port dropped a caller: " + reason);
     }
     WantedPeer* wanted = find_wanted(connection.peer);
     if (wanted != nullptr && wanted->connection == &connection) call_later(*wanted, reason);
-    if (connection.session) handler_.on_down(connection.peer, *connection.session, reason);
+    if (connection.is_session) connection.basp->disconnect(reason);
   }
 
   Loop& loop_;
@@ -371,12 +360,10 @@ class Link::Impl final : Loop::Member {
   const Listener listener_;
   Poller poller_;
   const Poller::Tag listener_tag_;
-  RemoteActors actors_;
+  InlineActorSystem actors_;
 
   std::map<std::string, WantedPeer> wanted_;
   std::map<Poller::Tag, LinkConnection> connections_;
-  std::map<SessionNumber, LinkConnection*> sessions_;
-  std::uint64_t last_session_ = 0;
   std::size_t handshakes_ = 0;  ///< Callers with no session.
   bool has_callers_waiting_ = false;
 
@@ -396,9 +383,5 @@ Link::~Link() = default;
 const Address& Link::address() const { return impl_->address(); }
 
 void Link::want(std::span<const Peer> peers) { impl_->want(peers); }
-
-bool Link::send(SessionNumber session, std::string message) {
-  return impl_->send(session, std::move(message));
-}
 
 }  // namespace sakia::impl

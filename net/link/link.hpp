@@ -1,20 +1,21 @@
-// The control port: messages between nodes, sent and heard on the loop's thread.
+// The control port: connects this node's remote actors to those of other nodes.
 //
 // Two nodes that want each other have one connection, which the one with the lesser name makes.
-// After the greetings (net/peer/peer.hpp), it carries BASP between two CAF actors, which
-// send each other parts of messages (net/link/parts.hpp).
+// After TLS and the greetings (net/peer/peer.hpp), it carries CAF's protocol, BASP.
 //
-// A connection is a session. What one side hears in a session is the start of what the other sent
-// in it, in order. The rest is lost when the session ends, and nothing is sent again. The two sides
-// may see its end at different times, and number it differently.
+// A connection is a session, with one actor on each side. Messages arrive in order. When a session
+// ends, those in flight are lost, nothing is sent again, and its handles stay dead. The two sides
+// may notice the end at different times.
 #pragma once
 
 #include "core/limits.hpp"
+#include "net/link/basp_connection.hpp"
 #include "net/loop.hpp"
 #include "net/peer/peer.hpp"
 #include "net/peer/security.hpp"
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -36,18 +37,20 @@ inline constexpr std::size_t handshakes = 256;
 
 }  // namespace link_limits
 
-/// Grows with each session of a `Link`.
-enum class SessionNumber : std::uint64_t {};
-
-/// Its calls come from the loop, never from within a call to the `Link`. They may call the `Link`,
-/// but must not destroy it. Only `on_message` may throw: an `Error`, which ends the session. For
-/// each name, ups and downs alternate.
+/// Supplies a link's actors. They run on the loop, never within a call to the `Link`, and may call
+/// the `Link` but not destroy it.
 class LinkHandler {
  public:
-  virtual void on_up(const PeerId& peer, SessionNumber session) = 0;
-  virtual void on_message(const PeerId& peer, SessionNumber session, std::string message) = 0;
-  virtual void on_down(const PeerId& peer, SessionNumber session, const std::string& reason) = 0;
-  /// There is a new reason why a wanted peer has no session. This one must not call the `Link`.
+  using EndSession = std::function<void(const std::string& reason)>;
+
+  /// Registers the types of the actors' messages.
+  virtual void add_types(caf::actor_system_config& config) = 0;
+  /// Spawns this node's actor for a new connection. If that becomes a session, the actor gets
+  /// `(connect_atom, strong_actor_ptr)` with the peer's actor. If it monitors that one, it gets a
+  /// `down_msg` when the session ends, and before the next session with that name begins.
+  virtual caf::strong_actor_ptr spawn(caf::actor_system& system, const PeerId& peer,
+                                      EndSession end_session) = 0;
+  /// There is a new reason why a wanted peer has no session. It must not call the `Link`.
   virtual void on_trouble(const PeerId& peer, const std::string& trouble) = 0;
 
  protected:
@@ -64,12 +67,13 @@ struct LinkOptions {
 };
 
 /// Make and destroy it in a job of the loop, and use it on that thread. It has no thread of its
-/// own. Only making it can block.
+/// own. Only making it can block. What is sent to a peer's actor in one turn of the loop leaves in
+/// one write, as far as the connection takes it.
 class Link {
  public:
   /// Listens. Throws `Error`.
   Link(Loop& loop, LinkOptions options, LinkHandler& handler);
-  /// Closes its connections, and tells the handler nothing.
+  /// Closes its connections, and kills their actors.
   ~Link();
 
   /// With the port that it got.
@@ -79,10 +83,6 @@ class Link {
   /// incarnations too. This node's own name is skipped. Throws `UsageError`, and then changes
   /// nothing.
   void want(std::span<const Peer> peers);
-
-  /// It leaves in this turn of the loop, together with others for that peer, as far as the
-  /// connection takes them. False if it is dropped, because the session has ended or now does.
-  bool send(SessionNumber session, std::string message);
 
  private:
   class Impl;

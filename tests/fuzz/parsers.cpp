@@ -1,6 +1,8 @@
 #include "tests/fuzz/parsers.hpp"
 
 #include "actors/executor/executor_link.hpp"
+#include "actors/remote/mesh/inspect.hpp"
+#include "actors/remote/message_objects.hpp"
 #include "buckets/transfer/frames.hpp"
 #include "core/route_tree.hpp"
 #include "core/text.hpp"
@@ -8,6 +10,8 @@
 #include "triggers/registry.hpp"
 
 #include <strings.h>
+#include <caf/binary_deserializer.hpp>
+#include <caf/binary_serializer.hpp>
 
 #include <stdexcept>
 
@@ -91,6 +95,36 @@ void frames(std::string_view input) {
          "a reply has bytes that were not asked for");
 }
 
+std::vector<char> serialized(PeerMessage& message) {
+  std::vector<char> bytes;
+  caf::binary_serializer out{nullptr, bytes};
+  expect(!out(message.body, message.envelope), "a message that was read cannot be written");
+  return bytes;
+}
+
+/// What a peer sends to the control port: an index in `Message`, that message, and its envelope.
+void messages(std::string_view input) {
+  PeerMessage message;
+  if (caf::binary_deserializer{nullptr, input.data(), input.size()}(message.body, message.envelope))
+    return;
+  const std::vector<char> bytes = serialized(message);
+  expect(bytes.size() <= input.size(), "a message has more than was sent");
+  PeerMessage again;
+  expect(!caf::binary_deserializer{nullptr, bytes}(again.body, again.envelope) &&
+             serialized(again) == bytes,
+         "a message changes");
+  std::vector<ObjectPtr> objects;
+  for (const WireObject& wire : message.envelope.objects) {
+    objects.push_back(std::make_shared<StoredObject>(wire.ref, Payload{wire.bytes}, nullptr));
+  }
+  unless_refused<Error>([&] {
+    attach_objects(message.body, objects, message.envelope.positions);
+    expect(detach_objects(message.body).positions.size() == message.envelope.positions.size(),
+           "a message takes positions that do not fit it");
+    return true;
+  });
+}
+
 void units(std::string_view input) {
   if (const auto time = unless_refused<UsageError>([&] { return parse_duration(input); })) {
     expect(*time >= Duration{} && *time <= limits::duration, "a duration is out of range");
@@ -138,8 +172,11 @@ void routes(std::string_view input) {
 }  // namespace
 
 const std::map<std::string, void (*)(std::string_view)>& parsers() {
-  static const std::map<std::string, void (*)(std::string_view)> all{
-      {"records", records}, {"frames", frames}, {"units", units}, {"routes", routes}};
+  static const std::map<std::string, void (*)(std::string_view)> all{{"records", records},
+                                                                     {"frames", frames},
+                                                                     {"messages", messages},
+                                                                     {"units", units},
+                                                                     {"routes", routes}};
   return all;
 }
 

@@ -1,30 +1,24 @@
 #pragma once
 
-#include "actors/remote/codec.hpp"
+#include "actors/remote/message_objects.hpp"
 #include "tests/simulation/bank.hpp"
 #include "tests/simulation/shop.hpp"
 
 namespace sakia::impl::sim {
 
-/// The same message, with copies of its objects: in `store`, or else in no node.
-template <class T>
-T copy_of(const T& message, AppStore* store) {
-  Packed packed = pack_message(message);
-  for (ObjectPtr& object : packed.objects) {
+/// The same changes, with copies of their objects: in `store`, or else in no node.
+inline Changes copy_of(const Changes& changes, AppStore* store) {
+  Message copy = message::News{{}, message::CommitBatch{changes}};
+  auto [objects, positions] = detach_objects(copy);
+  for (ObjectPtr& object : objects) {
     Shop::text_of(*object);
     const std::string_view bytes = object->payload().bytes();
     object = store != nullptr
                  ? store->make_object(object->ref(), store->copy(bytes))
                  : std::make_shared<StoredObject>(object->ref(), Payload{bytes}, nullptr);
   }
-  return std::get<T>(unpack_message(packed.bytes, packed.objects));
-}
-
-inline Changes copy_of(const Changes& changes, AppStore* store) {
-  const auto news = copy_of(message::News{{}, message::CommitBatch{changes}}, store);
-  Changes copy = std::get<message::CommitBatch>(news.news).changes;
-  copy.deployment = changes.deployment;
-  return copy;
+  attach_objects(copy, objects, positions);
+  return std::get<message::CommitBatch>(std::get<message::News>(copy).news).changes;
 }
 
 /// What Redis has of the app.

@@ -73,7 +73,9 @@ class Machine final : public std::enable_shared_from_this<Machine>,
     std::uint64_t size = 0;
   };
 
-  void send(NodeId to, std::string message) override { world.send(id, to, std::move(message)); }
+  void send(NodeId to, std::vector<PeerMessage> batch) override {
+    world.send(id, to, std::move(batch));
+  }
   void offer(OfferId offer, const std::shared_ptr<const Block>& block) override;
   void overflow(OfferId offer, Payload bytes, std::function<void(std::string)> done) override;
   void withdraw(OfferId offer) override;

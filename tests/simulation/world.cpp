@@ -39,25 +39,33 @@ Duration World::latency() {
   return 30us + agenda.up_to(setting.is_rough && agenda.one_in(100) ? 300ms : 50us);
 }
 
-void World::send(NodeId from, NodeId to, std::string message) {
-  agenda.note(message);
+void World::send(NodeId from, NodeId to, std::vector<PeerMessage> batch) {
   ++messages;
   ++messages_at[from];
   ++messages_at[to];
   Session& session = sessions_.at(std::minmax(from, to));
   Machine* target = find(to);
   if (session.number == 0 || target == nullptr) return void(++agenda.seen["lost messages"]);
-  const int copies = setting.is_rough && agenda.one_in(50) ? 2 : 1;
-  for (int i = 0; i < copies; ++i) {
-    Time& arrival = session.last_arrival[from < to ? 0 : 1];
-    const Time time = std::max(arrival, agenda.now + latency());
-    // A repeat may come after later messages.
-    if (i == 0) arrival = time;
-    if (i == 1) ++agenda.seen["repeated messages"];
-    target->at(time, [this, target, from, message, &session, number = session.number] {
+  const auto deliver_at = [&](Time time, PeerMessage message) {
+    target->at(time, [this, target, from, message = std::move(message), &session,
+                      number = session.number]() mutable {
       if (session.number != number) return void(++agenda.seen["lost messages"]);
-      target->router.on_message(from, message);
+      target->router.on_message(from, std::move(message));
     });
+  };
+  Time& arrival = session.last_arrival[from < to ? 0 : 1];
+  for (PeerMessage& message : batch) {
+    agenda.note(std::to_string(message.body.index()) + " " +
+                std::to_string(message.envelope.number));
+    // One write mostly arrives in one piece.
+    if (&message == &batch.front() || (setting.is_rough && agenda.one_in(10))) {
+      arrival = std::max(arrival, agenda.now + latency());
+    }
+    if (setting.is_rough && agenda.one_in(50)) {
+      ++agenda.seen["repeated messages"];
+      deliver_at(arrival + latency(), message);  // So it may come after later messages.
+    }
+    deliver_at(arrival, std::move(message));
   }
 }
 

@@ -36,7 +36,7 @@ class World {
   [[nodiscard]] bool can_reach(NodeId a, NodeId b) const;
 
   // The control port.
-  void send(NodeId from, NodeId to, std::string message);
+  void send(NodeId from, NodeId to, std::vector<PeerMessage> batch);
   /// Loses what is in flight. Each side notices within 2 s.
   void break_session(NodeId a, NodeId b);
   /// Starts and ends sessions and leases, as the machines' states demand.
@@ -61,7 +61,7 @@ class World {
       commit_batches;  ///< Pairs that cannot reach each other, lesser first.
   ClusterView view{.revision = 1};
   Time etcd_away_until;
-  std::uint64_t messages = 0;
+  std::uint64_t messages = 0;                   ///< Those of one turn to one peer count once.
   std::map<NodeId, std::uint64_t> messages_at;  ///< Sent or heard.
 
  private:

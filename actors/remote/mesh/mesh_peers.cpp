@@ -42,7 +42,7 @@ void MeshPeers::close() {
   std::exchange(overflowing_, {});
   std::exchange(loading_, {});
   fetches_.reset();
-  sessions_.clear();
+  remote_actors_.clear();
   link_.reset();
 }
 
@@ -82,9 +82,10 @@ std::vector<PeerStatus> MeshPeers::peers() const {
   return all;
 }
 
-void MeshPeers::send(NodeId to, std::string message) {
-  const auto found = sessions_.find(to);
-  if (found != sessions_.end()) link_->send(found->second, std::move(message));
+void MeshPeers::send(NodeId to, std::vector<PeerMessage> messages) {
+  const auto found = remote_actors_.find(to);
+  if (found == remote_actors_.end()) return;
+  for (PeerMessage& message : messages) send_message(found->second, std::move(message));
 }
 
 void MeshPeers::offer(OfferId id, const std::shared_ptr<const Block>& block) {
@@ -126,20 +127,20 @@ void MeshPeers::load(CodeName name, std::function<void(Loaded)> done) {
   });
 }
 
-void MeshPeers::on_up(const PeerId& peer, SessionNumber session) {
+void MeshPeers::on_up(const PeerId& peer, PeerActor remote) {
   const NodeId node{peer.incarnation};
-  sessions_[node] = session;
+  remote_actors_[node] = std::move(remote);
   on_trouble(peer, "");
   listener_->on_up(node, book_.find(node)->is_worker);
 }
 
-void MeshPeers::on_message(const PeerId& peer, SessionNumber /*session*/, std::string message) {
-  listener_->on_message(NodeId{peer.incarnation}, message);
+void MeshPeers::on_message(const PeerId& peer, PeerMessage message) {
+  listener_->on_message(NodeId{peer.incarnation}, std::move(message));
 }
 
-void MeshPeers::on_down(const PeerId& peer, SessionNumber /*session*/, const std::string& reason) {
+void MeshPeers::on_down(const PeerId& peer, const std::string& reason) {
   const NodeId node{peer.incarnation};
-  sessions_.erase(node);
+  remote_actors_.erase(node);
   on_trouble(peer, reason);
   listener_->on_down(node, book_.has_left(node) ? "it has left the cluster" : reason);
 }

@@ -3,8 +3,8 @@
 
 #include "actors/remote/mesh/fetches.hpp"
 #include "actors/remote/mesh/mesh.hpp"
+#include "actors/remote/mesh/peer_actor.hpp"
 #include "buckets/transfer/data_server.hpp"
-#include "net/link/link.hpp"
 
 #include <map>
 #include <mutex>
@@ -20,7 +20,7 @@ struct PeersUser {
 
 /// Its own calls are those of `Mesh`, under the same rules. The user's handlers stay on the loop's
 /// thread, and other threads know only their numbers.
-class MeshPeers final : Peers, LinkHandler {
+class MeshPeers final : Peers, PeerHandler {
  public:
   MeshPeers(Loop& loop, PeersUser user, const ClusterSettings& settings, PeerId self,
             PeerSecurity security, CodeLoader load);
@@ -34,7 +34,7 @@ class MeshPeers final : Peers, LinkHandler {
  private:
   using Loaded = std::variant<LoadedCode, std::string>;
 
-  void send(NodeId to, std::string message) override;
+  void send(NodeId to, std::vector<PeerMessage> messages) override;
   void offer(OfferId id, const std::shared_ptr<const Block>& block) override;
   void overflow(OfferId id, Payload bytes, std::function<void(std::string)> done) override;
   void withdraw(OfferId id) override;
@@ -42,9 +42,9 @@ class MeshPeers final : Peers, LinkHandler {
              std::shared_ptr<AppStore> into, Fetches::Done done) override;
   void load(CodeName name, std::function<void(Loaded)> done) override;
 
-  void on_up(const PeerId& peer, SessionNumber session) override;
-  void on_message(const PeerId& peer, SessionNumber session, std::string message) override;
-  void on_down(const PeerId& peer, SessionNumber session, const std::string& reason) override;
+  void on_up(const PeerId& peer, PeerActor remote) override;
+  void on_message(const PeerId& peer, PeerMessage message) override;
+  void on_down(const PeerId& peer, const std::string& reason) override;
   void on_trouble(const PeerId& peer, const std::string& trouble) override;
 
   [[nodiscard]] Address advertised(const Address& address) const;
@@ -70,7 +70,7 @@ class MeshPeers final : Peers, LinkHandler {
   std::optional<Link> link_;
   std::optional<Fetches> fetches_;
   PeerListener* listener_ = nullptr;
-  std::unordered_map<NodeId, SessionNumber> sessions_;
+  std::unordered_map<NodeId, PeerActor> remote_actors_;
   std::unordered_map<OfferId, std::uint64_t> overflowed_;  ///< With the number of the last call.
   std::unordered_map<std::uint64_t, std::function<void(std::string)>> overflowing_;
   std::unordered_map<std::uint64_t, std::function<void(Loaded)>> loading_;

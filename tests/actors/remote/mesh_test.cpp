@@ -92,7 +92,14 @@ class MeshedNode final : PeerListener {
     events_.push_back(std::to_string(static_cast<std::uint64_t>(peer)) + " " + what);
   }
   void on_up(NodeId peer, bool is_worker) override { record(peer, is_worker ? "works" : "is up"); }
-  void on_message(NodeId peer, std::string_view text) override { record(peer, std::string{text}); }
+  void on_message(NodeId peer, PeerMessage message) override {
+    if (const auto* declined = std::get_if<message::Declined>(&message.body)) {
+      return record(peer, "declines " + std::to_string(static_cast<int>(declined->task_id)));
+    }
+    const auto* slots = std::get_if<message::FreeSlots>(&message.body);
+    record(peer,
+           slots != nullptr && slots->free_slots < 0 ? "has no free slots" : text_in(message));
+  }
   void on_down(NodeId peer, const std::string& reason) override { record(peer, "down: " + reason); }
 
   Loop loop_{std::nullopt};
@@ -133,9 +140,9 @@ TEST(Mesh, JoinsCoordinatorsAndWorkersAndFollowsTheView) {
 
   const std::string long_text = patterned(20 * mib);
   a.with_peers([&](Peers& peers) {
-    for (const NodeId to : {a.id, gateway.id, NodeId{4}}) peers.send(to, "dropped");
+    for (const NodeId to : {a.id, gateway.id, NodeId{4}}) peers.send(to, {message_with("dropped")});
     for (const std::string& text : {std::string{"first"}, long_text, std::string{}}) {
-      peers.send(b.id, text);
+      peers.send(b.id, {message_with(text)});
     }
   });
   EXPECT_TRUE(b.events(4) ==
@@ -150,7 +157,7 @@ TEST(Mesh, JoinsCoordinatorsAndWorkersAndFollowsTheView) {
   EXPECT_NE(troubles_of(a), "b=;");
 }
 
-TEST(Mesh, ANodeEndsTheSessionOfAMessageThatItCannotRead) {
+TEST(Mesh, ANodeDeclinesAnInvocationOfAVersionThatItLacks) {
   struct Deaf final : Recorder {
     void on_ended(std::vector<Ended> /*ended*/) override {}
     void record(Changes /*changes*/, std::function<void()> /*stored*/) override {}
@@ -164,8 +171,10 @@ TEST(Mesh, ANodeEndsTheSessionOfAMessageThatItCannotRead) {
   mesh.see({.members = {{"a", a.member}, {"b", b}}});
   a.see({a.member, b});
   ASSERT_THAT(a.events(1), ElementsAre("2 works"));
-  a.with_peers([](Peers& peers) { peers.send(NodeId{2}, "damaged"); });
-  EXPECT_THAT(a.events(2), testing::Contains(testing::StartsWith("2 down: ")));
+  a.with_peers([](Peers& peers) {
+    peers.send(NodeId{2}, {{message::Run{RemoteTaskId{7}}, {.number = 1}}});
+  });
+  EXPECT_THAT(a.events(3), ElementsAre("2 works", "2 declines 7", "2 has no free slots"));
 }
 
 TEST(Mesh, AdvertisesAndRefusesWhatIsUnsafe) {

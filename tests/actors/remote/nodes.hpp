@@ -2,10 +2,10 @@
 #pragma once
 
 #include <sakia/error.hpp>
+#include "actors/remote/mesh/peer_actor.hpp"
 #include "buckets/store/store.hpp"
 #include "buckets/transfer/data_fetcher.hpp"
 #include "net/inbox.hpp"
-#include "net/link/link.hpp"
 #include "net/loop.hpp"
 #include "net/run_on.hpp"
 
@@ -89,8 +89,14 @@ class OtherProcess {
   pid_t pid_ = 0;
 };
 
+/// For tests in which any message will do.
+inline PeerMessage message_with(std::string text) { return {message::GaveUp{{}, std::move(text)}}; }
+inline std::string& text_in(PeerMessage& sent) {
+  return std::get<message::GaveUp>(sent.body).error;
+}
+
 /// Answers each message with itself.
-class Echo final : LinkHandler {
+class Echo final : PeerHandler {
  public:
   static void serve(LinkOptions options, const PeerId& caller, const OtherProcess::Serve& serve) {
     Loop loop{std::nullopt};
@@ -103,14 +109,15 @@ class Echo final : LinkHandler {
   }
 
  private:
-  void on_up(const PeerId&, SessionNumber) override {}
-  void on_down(const PeerId&, SessionNumber, const std::string&) override {}
+  void on_up(const PeerId&, PeerActor remote) override { caller_ = std::move(remote); }
+  void on_down(const PeerId&, const std::string&) override {}
   void on_trouble(const PeerId&, const std::string&) override {}
-  void on_message(const PeerId&, SessionNumber session, std::string message) override {
-    link_->send(session, std::move(message));
+  void on_message(const PeerId&, PeerMessage message) override {
+    send_message(caller_, std::move(message));
   }
 
   std::optional<Link> link_;
+  PeerActor caller_;
 };
 
 /// A socket that blocks.

@@ -1,6 +1,13 @@
 // The cluster's ports, between real processes on loopback.
-#include "net/link/remote_actors.hpp"
+#include "actors/remote/message_objects.hpp"
+#include "tests/actors/remote/generated_messages.hpp"
 #include "tests/actors/remote/support.hpp"
+
+#include <malloc.h>
+#include <caf/actor_system.hpp>
+#include <caf/event_based_actor.hpp>
+#include <caf/io/basp/header.hpp>
+#include <caf/send.hpp>
 
 #include <map>
 #include <random>
@@ -132,49 +139,56 @@ TEST(DataFrames, RoundTripAndCheckEveryLength) {
   EXPECT_THROW(parse_reply(encode(ReplyHeader{ReplyStatus{3}, 0}), read), Error);
 }
 
-TEST(Backlog, CutsMessagesThatAnAssemblyJoins) {
-  constexpr std::size_t most = MessagePart::largest;
-  Backlog backlog;
-  std::vector<std::string> sent, heard;
-  for (const std::size_t size : {0UL, 1UL, most, most + 1, 0UL, 2 * most, 3 * most - 1}) {
-    backlog.push(sent.emplace_back(patterned(size)));
-  }
-  EXPECT_GT(backlog.size(), 7 * most);
-  MessageAssembly assembly;
-  int parts = 0;
-  for (; !backlog.empty(); ++parts) {
-    MessagePart part = backlog.pop();
-    EXPECT_LE(part.bytes.size(), most);
-    if (auto message = assembly.add(std::move(part))) heard.push_back(*message);
-    EXPECT_EQ(assembly.add({}), std::nullopt);
-  }
-  EXPECT_TRUE(heard == sent);
-  EXPECT_EQ(parts, 11);
-  EXPECT_EQ(backlog.size(), 0);
-}
+/// One side of a connection in memory, whose actor collects texts.
+struct BaspSide {
+  explicit BaspSide(bool is_caller)
+      : local{actors.get().spawn<caf::hidden>([this](caf::event_based_actor*) -> caf::behavior {
+          return {[this](caf::connect_atom, const caf::strong_actor_ptr& found) {
+                    remote = caf::actor_cast<caf::actor>(found);
+                  },
+                  [this](const std::string& text) { texts.push_back(text); }};
+        })},
+        basp{actors, is_caller, caf::actor_cast<caf::strong_actor_ptr>(local), {}} {}
 
-TEST(Conversation, TakesAnySplitAndRefusesTooLargeAMessageFromItsHeader) {
-  RemoteActors near, far;
-  Conversation caller{near, true};
-  Conversation called{far, false};
-  const auto pass = [](Conversation& from, Conversation& to) {
-    for (; !from.unsent().empty(); from.mark_sent(1)) to.receive(from.unsent().substr(0, 1));
-  };
+  void pass_bytewise(BaspSide& to) {
+    actors.run();
+    for (; !basp.unsent().empty(); basp.mark_sent(1)) {
+      ASSERT_EQ(to.basp.receive(basp.unsent().substr(0, 1)), "");
+    }
+  }
+
+  InlineActorSystem actors{[](caf::actor_system_config&) {}, {}};
+  std::vector<std::string> texts;
+  caf::actor remote;
+  caf::actor local;
+  BaspConnection basp;
+};
+
+TEST(BaspConnection, TakesAnySplitAndGivesNoMemoryForWhatAHeaderClaims) {
+  BaspSide caller{true}, called{false}, unopened{false};
   for (int round = 0; round < 3; ++round) {
-    pass(caller, called);
-    pass(called, caller);
+    caller.pass_bytewise(called);
+    called.pass_bytewise(caller);
   }
-  ASSERT_TRUE(caller.is_open() && called.is_open());
-  caller.say({true, std::string{"a\0b", 3}});
-  caller.say({});
-  pass(caller, called);
-  ASSERT_EQ(called.heard().size(), 2);
-  EXPECT_TRUE(called.heard()[0].is_last);
-  EXPECT_EQ(called.heard()[0].bytes, (std::string{"a\0b", 3}));
-  EXPECT_FALSE(called.heard()[1].is_last);
+  ASSERT_TRUE(caller.basp.has_remote() && called.basp.has_remote());
+  caller.basp.introduce();
+  const std::vector<std::string> sent{{"a\0b", 3}, patterned(70 * kib), ""};
+  for (const std::string& text : sent) {
+    caf::anon_send(caller.remote, text);
+    caller.basp.send_heartbeat();
+  }
+  caller.pass_bytewise(called);
+  EXPECT_TRUE(called.texts == sent);
 
-  caller.say({true, std::string(2 * MessagePart::largest, 'x')});
-  EXPECT_THAT(error_of([&] { called.receive(caller.unsent().substr(0, 100)); }),
+  caf::anon_send(caller.remote, std::string{});
+  caller.actors.run();
+  std::string header{caller.basp.unsent().substr(0, caf::io::basp::header_size)};
+  header.replace(4, 4, 4, '\xff');  // Its length.
+  const std::size_t mapped = ::mallinfo2().hblkhd;
+  EXPECT_EQ(called.basp.receive(header), "");
+  EXPECT_EQ(called.basp.receive("the first of 4 GiB"), "");
+  EXPECT_LT(::mallinfo2().hblkhd, mapped + mib);
+  EXPECT_THAT(error_of([&] { static_cast<void>(unopened.basp.receive(header)); }),
               HasSubstr("too large"));
 }
 
@@ -468,12 +482,12 @@ OtherProcess start_echo(LinkOptions options = {node_b}) {
 }
 
 /// A node in this process, which records what it hears.
-class LinkedNode final : LinkHandler {
+class LinkedNode final : PeerHandler {
  public:
   struct Record {
     std::vector<std::string> events;
     std::vector<std::string> messages;
-    SessionNumber session{};
+    std::vector<PeerMessage> others;  ///< Than those of `message_with`.
     std::string trouble;
   };
 
@@ -481,17 +495,23 @@ class LinkedNode final : LinkHandler {
     run_on(loop_, [&] { link_.emplace(loop_, options, static_cast<LinkHandler&>(*this)); });
   }
   ~LinkedNode() {
-    run_on(loop_, [this] { link_.reset(); });
+    run_on(loop_, [this] {
+      sessions_.clear();
+      link_.reset();
+    });
   }
 
   [[nodiscard]] const Address& address() const { return link_->address(); }
   void want(const std::vector<Peer>& peers) {
     run_on(loop_, [&] { link_->want(peers); });
   }
-  bool send(const std::string& message, std::optional<SessionNumber> session = {}) {
-    bool sent = false;
-    run_on(loop_, [&] { sent = link_->send(session.value_or(record_.session), message); });
-    return sent;
+  /// With the remote actor of that session, counted from 0, or else of the last.
+  void with_remote(const std::function<void(const PeerActor&)>& action,
+                   std::optional<std::size_t> session = {}) {
+    run_on(loop_, [&] { action(sessions_.at(session.value_or(sessions_.size() - 1))); });
+  }
+  void send(const std::string& text, std::optional<std::size_t> session = {}) {
+    with_remote([&](const PeerActor& to) { send_message(to, message_with(text)); }, session);
   }
   Record record() {
     Record copy;
@@ -509,9 +529,10 @@ class LinkedNode final : LinkHandler {
     return sees([=](const Record& record) { return record.events.size() >= count; });
   }
   bool echoes(const std::string& message) {
-    return send(message) && sees([&](const Record& record) {
-             return !record.messages.empty() && record.messages.back() == message;
-           });
+    send(message);
+    return sees([&](const Record& record) {
+      return !record.messages.empty() && record.messages.back() == message;
+    });
   }
   void expect_trouble(const std::string& words) {
     std::string trouble;
@@ -523,22 +544,24 @@ class LinkedNode final : LinkHandler {
   }
 
  private:
-  void on_up(const PeerId& peer, SessionNumber session) override {
-    EXPECT_GT(session, record_.session);
-    record_.session = session;
+  void on_up(const PeerId& peer, PeerActor remote) override {
+    sessions_.push_back(std::move(remote));
     record_.events.push_back("up " + peer.name + std::to_string(peer.incarnation));
   }
-  void on_message(const PeerId&, SessionNumber, std::string message) override {
+  void on_message(const PeerId&, PeerMessage message) override {
     EXPECT_TRUE(loop_.is_current());
-    record_.messages.push_back(std::move(message));
+    if (message.envelope.number != 0) return record_.others.push_back(std::move(message));
+    if (text_in(message) == "unwelcome") throw Error{"its message is unwelcome"};
+    record_.messages.push_back(std::move(text_in(message)));
   }
-  void on_down(const PeerId&, SessionNumber, const std::string& reason) override {
+  void on_down(const PeerId&, const std::string& reason) override {
     record_.events.push_back("down: " + reason);
   }
   void on_trouble(const PeerId&, const std::string& trouble) override { record_.trouble = trouble; }
 
   Loop loop_{std::nullopt};
   std::optional<Link> link_;
+  std::vector<PeerActor> sessions_;
   Record record_;
 };
 
@@ -553,17 +576,98 @@ TEST_P(Ports, MessagesOfAnySizeComeInOrder) {
   for (int i = 0; i < 500; ++i) {
     sent.push_back(large_bytes().substr(i, random() % (i % 50 == 0 ? 200 * kib : 100)));
   }
-  for (const std::string& message : sent) ASSERT_TRUE(node.send(message));
+  for (const std::string& message : sent) node.send(message);
   ASSERT_TRUE(node.sees([&](const auto& record) { return record.messages.size() == sent.size(); }));
 
   echo.freeze();
   for (const std::size_t size : {large, 1UL, 5 * mib}) {
-    ASSERT_TRUE(node.send(sent.emplace_back(large_bytes().substr(0, size))));
+    node.send(sent.emplace_back(large_bytes().substr(0, size)));
   }
   echo.thaw();
   EXPECT_TRUE(node.sees([&](const auto& record) { return record.messages.size() == sent.size(); }));
   EXPECT_TRUE(node.record().messages == sent);
   EXPECT_THAT(node.record().events, ElementsAre("up b1"));
+}
+
+TEST(PeerActor, EveryMessageFieldAndEnumValueComesBackThroughCaf) {
+  const OtherProcess echo = start_echo();
+  LinkedNode node;
+  node.want({{node_b, echo.address}});
+  ASSERT_TRUE(node.sees_events(1));
+
+  MessageGenerator generator{7};
+  std::vector<PeerMessage> sent(3000);
+  for (PeerMessage& message : sent) {
+    generator.fill(message.body);
+    generator.fill(message.envelope);
+    message.envelope.number |= 1;
+  }
+  EXPECT_THAT(generator.gaps(), ElementsAre());
+  node.with_remote([&](const PeerActor& to) {
+    for (const PeerMessage& message : sent) send_message(to, message);
+  });
+  ASSERT_TRUE(node.sees([&](const auto& record) { return record.others.size() == sent.size(); }));
+  std::vector<PeerMessage> received = node.record().others;
+  for (std::size_t i = 0; i < sent.size(); ++i) {
+    ASSERT_EQ(Packer{}.pack(0, received[i].body).bytes, Packer{}.pack(0, sent[i].body).bytes) << i;
+    ASSERT_EQ(Packer{}.pack(0, received[i].envelope).bytes,
+              Packer{}.pack(0, sent[i].envelope).bytes)
+        << i;
+  }
+}
+
+TEST(PeerActor, ObjectsLeaveEveryMessageAndReturnToTheirPlaces) {
+  MessageGenerator generator{8};
+  for (int i = 0; i < 3; ++i) {
+    generator.objects.push_back(std::make_shared<StoredObject>(ObjectRef{}, Payload{}, nullptr));
+  }
+  int with_objects = 0;
+  for (int i = 0; i < 2000; ++i) {
+    Message original;
+    generator.fill(original);
+    const Packed before = Packer{}.pack(0, original);
+    Message copy = original;
+    const auto [objects, positions] = detach_objects(copy);
+    ASSERT_EQ(objects, before.objects);
+    ASSERT_THAT(Packer{}.pack(0, copy).objects, ElementsAre());
+    ASSERT_EQ(Packer{}.pack(0, original).objects, before.objects) << "a shared part has changed";
+    attach_objects(copy, objects, positions);
+    const Packed after = Packer{}.pack(0, copy);
+    ASSERT_TRUE(after.bytes == before.bytes && after.objects == before.objects);
+    if (objects.empty()) continue;
+    ++with_objects;
+    EXPECT_THROW(attach_objects(copy, {}, positions), Error);
+    EXPECT_THROW(attach_objects(copy, objects, std::span{positions}.subspan(1)), Error);
+  }
+  EXPECT_GT(with_objects, 100);
+}
+
+TEST(PeerActor, AMessageThatIsLostEndsItsSession) {
+  LinkedNode called{{node_b}}, caller;
+  called.want({{node_a, caller.address()}});
+  caller.want({{node_b, called.address()}});
+  const auto object = std::make_shared<StoredObject>(ObjectRef{}, Payload{}, nullptr);
+  const std::vector<std::function<void(const PeerActor&)>> faults{
+      [](const PeerActor& to) { send_message(to, message_with("unwelcome")); },
+      // It is not in the actor's interface.
+      [](const PeerActor& to) { caf::anon_send(caf::actor_cast<caf::actor>(to), 1); },
+      // The serialiser stops at the object, so the frame is cut short.
+      [&](const PeerActor& to) {
+        send_message(to, {message::Found{{}, {}, object}});
+      }};
+  std::size_t events = 1;
+  for (const auto& fault : faults) {
+    ASSERT_TRUE(caller.sees_events(events));
+    caller.with_remote([&](const PeerActor& to) {
+      fault(to);
+      send_message(to, message_with("after the fault"));
+    });
+    ASSERT_TRUE(called.sees_events(events += 2));
+  }
+  EXPECT_THAT(called.record().events, ElementsAre("up a1", "down: its message is unwelcome",
+                                                  "up a1", "down: it broke the protocol", "up a1",
+                                                  "down: it broke the protocol", "up a1"));
+  EXPECT_THAT(called.record().messages, ElementsAre());
 }
 
 TEST(Link, EndsASessionWhoseBacklogPassesTheLimit) {
@@ -573,8 +677,9 @@ TEST(Link, EndsASessionWhoseBacklogPassesTheLimit) {
   ASSERT_TRUE(node.sees_events(1));
   EXPECT_TRUE(node.echoes(large_bytes().substr(0, 2 * mib)));
   echo.freeze();
-  EXPECT_TRUE(node.send(large_bytes()));
-  EXPECT_FALSE(node.send("one more"));
+  node.send(large_bytes());
+  node.send("one more");
+  ASSERT_TRUE(node.sees_events(2));
   echo.thaw();
   ASSERT_TRUE(node.sees_events(3));
   EXPECT_TRUE(node.echoes("again"));
@@ -593,25 +698,24 @@ TEST(Link, NoticesFrozenAndCutOffPeersButNotQuietOnesAndConnectsAgain) {
   to_frozen.want({{node_b, frozen.address}});
   to_cut_off.want({{node_b, proxy.address()}});
   for (LinkedNode* node : {&to_quiet, &to_frozen, &to_cut_off}) ASSERT_TRUE(node->sees_events(1));
-  const SessionNumber first = to_frozen.record().session;
 
   frozen.freeze();
   proxy.is_cut = true;
-  for (LinkedNode* node : {&to_frozen, &to_cut_off}) EXPECT_TRUE(node->send("lost"));
+  for (LinkedNode* node : {&to_frozen, &to_cut_off}) node->send("lost");
   for (LinkedNode* node : {&to_frozen, &to_cut_off}) {
     ASSERT_TRUE(node->sees_events(2));
-    EXPECT_FALSE(node->send("refused"));
+    node->send("dropped");
   }
   std::this_thread::sleep_for(300ms);  // For a call that gets no answer.
   frozen.thaw();
   proxy.is_cut = false;
   for (LinkedNode* node : {&to_frozen, &to_cut_off}) {
     ASSERT_TRUE(node->sees_events(3));
+    node->send("for the old session", 0);
     EXPECT_TRUE(node->echoes("again"));
     EXPECT_THAT(node->record().events, ElementsAre("up b1", "down: it was silent for 2s", "up b1"));
     EXPECT_THAT(node->record().messages, ElementsAre("again"));
   }
-  EXPECT_FALSE(to_frozen.send("for the old session", first));
   EXPECT_THAT(to_quiet.record().events, ElementsAre("up b1"));
 }
 
@@ -701,8 +805,8 @@ TEST(Link, FormsAMeshWithNoThreadOfItsOwn) {
   for (LinkedNode& node : nodes) ASSERT_TRUE(node.sees_events(3));
   EXPECT_LE(threads(), before + 4);
   for (std::size_t from = 0; from < nodes.size(); ++from) {
-    for (const std::uint64_t session : {1, 2, 3}) {
-      EXPECT_TRUE(nodes[from].send(peers[from].id.name, SessionNumber{session}));
+    for (const std::uint64_t session : {0, 1, 2}) {
+      nodes[from].send(peers[from].id.name, session);
     }
   }
   ASSERT_TRUE(nodes[1].sees([](const auto& record) { return record.messages.size() == 3; }));
