@@ -3,7 +3,6 @@
 #include "actors/buckets/watched_pool.hpp"
 #include "actors/context.hpp"
 #include "actors/coordinator/coordinator_actor.hpp"
-#include "buckets/collections/stored_rows.hpp"
 #include "core/answer.hpp"
 #include "core/machine.hpp"
 #include "core/paths.hpp"
@@ -97,7 +96,6 @@ class Node::Impl final : public PeerListener {
       log(LogLevel::error, "a handler destroyed its own runtime, which would wait for it for ever");
       std::abort();
     }
-    is_stopping = true;
     caf::anon_send_exit(coordinator, caf::exit_reason::user_shutdown);
     context.loop.stop();
     // Actors that users' bucket actors have spawned may never end by themselves.
@@ -109,8 +107,12 @@ class Node::Impl final : public PeerListener {
     throw UsageError{std::string{call} + " waits for the runtime, so a handler must not call it"};
   }
 
-  void keep(CoordinatorCall call) const { caf::anon_send(coordinator, std::move(call)); }
-  void tell(const AppHandle& app, Event event) const { keep(keep::Tell{app.id, std::move(event)}); }
+  /// Calls that come faster than the coordinator takes them share one message.
+  void keep(CoordinatorCall call) {
+    calls.add(std::move(call),
+              [this](auto batch) { caf::anon_send(coordinator, msg::Calls{std::move(batch)}); });
+  }
+  void tell(const AppHandle& app, Event event) { keep(keep::Tell{app.id, std::move(event)}); }
 
   template <class Call, class... Given>
   void with_router(Call call, const Given&... given) {
@@ -139,40 +141,11 @@ class Node::Impl final : public PeerListener {
         std::make_shared<Arena>(context.collection_budget, random_origin()));
   }
 
-  /// Outside a server. Apps of one name share their collections.
-  void open_collections(const AppHandle& app) {
-    const AppSpec& spec = app.plan->spec;
-    const std::lock_guard lock{replications_mutex};
-    std::shared_ptr<ReplicationCoordinator>& replication = replications[spec.name];
-    if (!replication) {
-      const auto catalog = new_catalog();
-      const auto store = open_sqlite_store(context.options.data_folder);
-      catalog->lock = lock_collections(context.options.data_folder, spec.name);
-      catalog->read(*store, spec.name);
-      replication = std::make_shared<ReplicationCoordinator>(catalog, random_origin(),
-                                                             [this] { return context.loop.now(); });
-    }
-    replication->catalog().check(spec);
-    run_on(context.loop, [&] { replication->declare(spec); });
-    app.access->replica_store = replication->replica_store();
-    app.access->replication = replication;
-    app.access->post = [address = coordinator.address()](std::function<void()> job) {
-      const auto alive = caf::actor_cast<CoordinatorActor>(address);
-      if (alive) caf::anon_send(alive, CoordinatorCall{keep::Job{std::move(job)}});
-    };
-  }
-
   NodeContext context;
-  std::mutex replications_mutex;
-  std::map<std::string, std::shared_ptr<ReplicationCoordinator>>
-      replications;  ///< They outlive the archive's thread.
-  std::atomic<bool> is_stopping{false};
   CafConfig config;
   caf::actor_system system{config};
   CoordinatorActor coordinator = system.spawn<CoordinatorActorImpl>(&context);
-  JointBatch<Submitted>::Producer producer;
-  const std::uint64_t origin = random_origin();
-  std::atomic<std::uint64_t> request_count{0};
+  JointBatch<CoordinatorCall>::Producer calls;
   std::atomic<std::uint32_t> app_count{0};
 };
 
@@ -204,47 +177,34 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
   AppHandle app{AppId{++impl_->app_count}, std::move(plan), std::move(store)};
   app.boot_time = uptime() - begun;
   if (!app.plan->spec.collections.empty()) app.access = std::make_shared<CollectionAccess>();
-  if (app.access && options.recorder == nullptr) impl_->open_collections(app);
   caf::anon_send(
       impl_->coordinator,
       msg::Load{std::make_shared<const AppContext>(AppContext{
                     app.id, app.plan, app.store, std::move(setup), std::move(launch), app.access}),
                 std::move(processes), std::move(on_firing)});
-  impl_->producer.start_anew();  // Its requests must not overtake it.
+  impl_->calls.start_anew();  // Its requests must not overtake it.
   return app;
 }
 
-RequestId Node::submit(const AppHandle& app, Submission submission) {
-  if (impl_->is_stopping) throw Error{"the runtime is stopping"};
-  checked_size(submission.params);
-  Counters& counters = impl_->context.counters;
-  if (++counters.active_requests > limits::active_requests) {
-    --counters.active_requests;
+void Node::start_request(const AppHandle& app, RequestStart start) {
+  std::atomic<std::uint64_t>& active = impl_->context.counters.active_requests;
+  if (start.on_end && ++active > limits::active_requests) {
+    --active;
     throw Error{"overloaded: " + std::to_string(limits::active_requests) +
                 " requests are active, which is the limit (wait for some to end)"};
   }
-  const RequestId id{impl_->origin, ++impl_->request_count};
-  impl_->producer.add(
-      {app.id,
-       {id, submission.entry, std::move(submission.inputs), std::move(submission.params),
-        submission.timeout},
-       {id, std::move(submission.on_outcome), counters}},
-      [&](auto batch) { caf::anon_send(impl_->coordinator, msg::Submit{std::move(batch)}); });
-  return id;
+  impl_->keep(keep::StartRequest{app.id, std::move(start)});
 }
 
 void Node::cancel(const AppHandle& app, RequestId request) {
-  if (impl_->is_stopping) return;
-  if (impl_->context.options.recorder != nullptr) return impl_->tell(app, event::Cancel{request});
-  caf::anon_send(impl_->coordinator, msg::Cancel{app.id, request});
+  impl_->tell(app, event::Cancel{request});
 }
 
 void Node::drain(const AppHandle& app, std::optional<Duration> timeout) {
   impl_->forbid_own_thread("draining");
   auto done = std::make_shared<std::promise<void>>();
-  auto drained = done->get_future();
-  caf::anon_send(impl_->coordinator, msg::Drain{app.id, timeout, std::move(done)});
-  drained.wait();
+  impl_->keep(keep::Drain{app.id, timeout, answer_with([done] { done->set_value(); })});
+  done->get_future().wait();
 }
 
 Time Node::advance(Duration duration) {
@@ -257,10 +217,20 @@ Time Node::advance(Duration duration) {
   return time.get();
 }
 
+const std::filesystem::path& Node::data_folder() const {
+  return impl_->context.options.data_folder;
+}
+
+void Node::fail(const std::string& cause) {
+  const auto thrown = std::make_exception_ptr(Error{cause});
+  caf::anon_send(impl_->coordinator, caf::exit_msg{{}, detail::as_exit_reason(thrown)});
+}
+
 Time Node::now() const { return impl_->context.loop.clock().now(); }
 
-void Node::install(std::vector<Deployment> versions, Streams stored) {
-  impl_->keep(keep::Install{std::move(versions), std::make_shared<Streams>(std::move(stored))});
+void Node::install(std::vector<Deployment> versions, Streams stored, std::function<void()> done) {
+  impl_->keep(keep::Install{std::move(versions), std::make_shared<Streams>(std::move(stored)),
+                            done ? answer_with(std::move(done)) : nullptr});
 }
 
 void Node::retire(const AppHandle& app, std::function<void()> done) {
@@ -282,7 +252,7 @@ void Node::warm(const AppHandle& app, std::size_t executors,
 }
 
 void Node::resume(const AppHandle& app, CheckpointPtr checkpoint, Time side_effects_from) {
-  impl_->tell(app, event::Resume{std::move(checkpoint), side_effects_from});
+  start_request(app, {std::move(checkpoint), {}, side_effects_from});
 }
 
 void Node::put(const AppHandle& app, Put put, std::function<void(PutResult)> done) {
@@ -337,8 +307,6 @@ ClusterCounts Node::cluster_counts() const {
   const std::lock_guard lock{impl_->context.counts_mutex};
   return impl_->context.cluster_counts;
 }
-
-void Node::crash(bool scheduler) { caf::anon_send(impl_->coordinator, msg::Crash{scheduler}); }
 
 Status Node::status() const {
   const StoreBudget& budget = impl_->context.budget;

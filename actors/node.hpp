@@ -4,6 +4,7 @@
 #include <sakia/abi.h>
 #include <sakia/status.hpp>
 #include "actors/app_handle.hpp"
+#include "actors/coordinator/calls.hpp"
 #include "actors/coordinator/recorder.hpp"
 #include "actors/remote/peers.hpp"
 #include "buckets/activity.hpp"
@@ -76,17 +77,6 @@ struct NodeOptions {
   std::size_t most_firings = limits::active_firings;          ///< Of each version, at once.
 };
 
-/// Called on the node's thread, so it must neither block nor throw. It may `submit` and `cancel`.
-using OutcomeHandler = std::function<void(Outcome)>;
-
-struct Submission {
-  FunctionIndex entry = 0;
-  std::vector<ObjectPtr> inputs;
-  Params params;
-  std::optional<Duration> timeout;
-  OutcomeHandler on_outcome;  ///< Called exactly once, at the latest as the node is destroyed.
-};
-
 class Loop;
 
 /// A one-machine runtime. Any thread may call it; calls that block throw on the node's own thread.
@@ -102,9 +92,9 @@ class Node {
   /// initialiser fails.
   AppHandle load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing);
 
-  /// Starts a request. Throws `UsageError` past a limit on its size, and `Error` past
+  /// The one way to start a request. With a handler, it throws `Error` past
   /// `limits::active_requests`.
-  RequestId submit(const AppHandle& app, Submission submission);
+  void start_request(const AppHandle& app, RequestStart start);
 
   /// Does nothing if the request has ended.
   void cancel(const AppHandle& app, RequestId request);
@@ -117,8 +107,13 @@ class Node {
   /// timer to timer, waiting again after each. Returns the new time.
   Time advance(Duration duration);
 
+  /// For a part of the node that is no actor, and has failed: the root then ends the process.
+  void fail(const std::string& cause);
+
   /// Does not block.
   [[nodiscard]] Status status() const;
+  /// Absolute.
+  [[nodiscard]] const std::filesystem::path& data_folder() const;
   /// The clock of deadlines and spans.
   [[nodiscard]] Time now() const;
   /// The node's thread. What is added to it must be removed before the node is destroyed.
@@ -131,7 +126,7 @@ class Node {
   /// Makes loaded versions of one name take requests. Each cross-request trigger moves, with what
   /// it holds, to the last version that has it, so one may be given again to put it last. `stored`
   /// counts only if the name had no version.
-  void install(std::vector<Deployment> versions, Streams stored);
+  void install(std::vector<Deployment> versions, Streams stored, std::function<void()> done = {});
   /// Unloads a version once it has no request and its cross-request triggers have fired. It must be
   /// given no more requests. One that was never installed goes at once.
   void retire(const AppHandle& app, std::function<void()> done);
@@ -176,9 +171,6 @@ class Node {
   void take_no_work();
   /// Does not block.
   [[nodiscard]] ClusterCounts cluster_counts() const;
-
-  /// For tests: the scheduler, or else every app's buckets, stop as if they had thrown.
-  void crash(bool scheduler);
 
  private:
   class Impl;

@@ -38,44 +38,6 @@ inline ClusterVersion* cluster_version_of(const NodeContext& node, const AppCont
              : nullptr;
 }
 
-/// Calls a handler exactly once: with "cancelled" if it is destroyed unused.
-class Caller {
- public:
-  Caller(RequestId request, OutcomeHandler handler, Counters& counters)
-      : request_{request}, handler_{std::move(handler)}, counters_{counters} {}
-  Caller(Caller&& other) noexcept
-      : request_{other.request_},
-        handler_{std::move(other.handler_)},
-        counters_{other.counters_},
-        answered_{std::exchange(other.answered_, true)} {}
-  ~Caller() {
-    if (answered_) return;
-    answer({request_, Outcome::State::cancelled, "the runtime stopped before the request ended"});
-  }
-
-  void answer(Outcome outcome) {
-    if (std::exchange(answered_, true)) return;
-    --counters_.active_requests;
-    try {
-      if (handler_) handler_(std::move(outcome));
-    } catch (const std::exception& error) {
-      log(LogLevel::error, std::string{"a request's handler threw: "} + error.what());
-    }
-  }
-
- private:
-  RequestId request_;
-  OutcomeHandler handler_;
-  Counters& counters_;
-  bool answered_ = false;
-};
-
-struct Submitted {
-  AppId app{};
-  event::Begin begin;
-  Caller caller;
-};
-
 namespace msg {
 
 /// From the loop: an alarm has come, or a descriptor is readable.
@@ -86,25 +48,12 @@ struct Load {
   std::shared_ptr<AppProcesses> processes;  ///< With the code loaded.
   OutcomeHandler on_firing;
 };
-struct Submit {
-  std::shared_ptr<JointBatch<Submitted>> batch;
-};
-struct Cancel {
-  AppId app{};
-  RequestId request;
-};
-struct Drain {
-  AppId app{};
-  std::optional<Duration> timeout;
-  std::shared_ptr<std::promise<void>> done;
+struct Calls {
+  std::shared_ptr<JointBatch<CoordinatorCall>> batch;
 };
 struct Skip {
   Duration duration{};
   std::shared_ptr<std::promise<Time>> done;
-};
-/// For tests: the scheduler, or else every app's buckets, stop as if they had thrown.
-struct Crash {
-  bool of_scheduler = false;
 };
 struct TakeNoWork {};
 struct NewsBatch {
@@ -192,14 +141,11 @@ using ArchiveActor = caf::typed_actor<
     caf::reacts_to<msg::Tick>>;                              // From itself: write what came.
 
 using CoordinatorActor = caf::typed_actor<
-    caf::reacts_to<msg::Load>,       // These eight are the calls of `Node`.
-    caf::reacts_to<msg::Submit>,
-    caf::reacts_to<msg::Cancel>,
-    caf::reacts_to<msg::Drain>,
+    caf::reacts_to<msg::Load>,       // These four are the calls of `Node`.
+    caf::reacts_to<msg::Calls>,
     caf::reacts_to<msg::Skip>,
-    caf::reacts_to<CoordinatorCall>,
-    caf::reacts_to<msg::Crash>,
     caf::reacts_to<msg::TakeNoWork>,
+    caf::reacts_to<CoordinatorCall>, // From a thread that has finished a write.
     caf::reacts_to<msg::NewsBatch>,  // From an app's buckets.
     caf::reacts_to<msg::Tick>>;
 // clang-format on
@@ -230,9 +176,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::Command)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::ExecutorLink::Get)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::CoordinatorCall)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::AddApp)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Cancel)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Crash)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Drain)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Calls)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Ended)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Events)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Fork)
@@ -246,7 +190,6 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Persists)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Reports)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Skip)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Spawn)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Submit)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::TakeNoWork)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Tick)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Unload)

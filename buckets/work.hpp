@@ -86,12 +86,10 @@ struct HeldId {
 /// What the engine hears.
 namespace event {
 
-struct Begin {
-  RequestId request;
-  FunctionIndex entry = 0;
-  std::vector<ObjectPtr> inputs;
-  Params params;
-  std::optional<Duration> timeout;
+/// Starts a request, or goes on with one.
+struct Resume {
+  CheckpointPtr checkpoint;
+  Time side_effects_from{};  ///< Until then, an attempt of its last run may still be alive.
 };
 struct Cancel {
   RequestId request;
@@ -140,10 +138,6 @@ struct ActorRestarted {
 
 // The rest come only on a server. Whoever asked reads an `answer` once its last owner has let go.
 
-struct Resume {
-  CheckpointPtr checkpoint;
-  Time side_effects_from{};  ///< Until then, an attempt of its last run may still be alive.
-};
 /// Answers the last `news::CommitBatch`.
 struct Stored {};
 struct Control {
@@ -205,11 +199,11 @@ struct InspectApp {
 }  // namespace event
 
 using Event =
-    std::variant<event::Begin, event::Cancel, event::Drain, event::Started, event::Continued,
-                 event::Committed, event::GaveUp, event::Persisted, event::Decided,
-                 event::ActorRestarted, event::Resume, event::Stored, event::Control,
-                 event::PutInto, event::Flush, event::Adopt, event::Yield, event::Deliver,
-                 event::Warm, event::InspectRequest, event::InspectApp, event::Import, event::Hold>;
+    std::variant<event::Cancel, event::Drain, event::Started, event::Continued, event::Committed,
+                 event::GaveUp, event::Persisted, event::Decided, event::ActorRestarted,
+                 event::Resume, event::Stored, event::Control, event::PutInto, event::Flush,
+                 event::Adopt, event::Yield, event::Deliver, event::Warm, event::InspectRequest,
+                 event::InspectApp, event::Import, event::Hold>;
 
 /// What the engine asks of the scheduler.
 namespace order {
@@ -274,9 +268,8 @@ struct Culprit {
 
 }  // namespace news
 
-/// A server hears `Ended` in place of `Outcome`.
-using News = std::variant<Outcome, Ended, news::Fired, news::Drained,
-                          std::shared_ptr<news::CommitBatch>, news::Culprit>;
+using News = std::variant<Ended, news::Fired, news::Drained, std::shared_ptr<news::CommitBatch>,
+                          news::Culprit>;
 
 /// The `.persist` sends of one commit; or else, with no request, all that the commits which have
 /// written to collections since the last such must store.

@@ -64,6 +64,13 @@ void log(LogLevel level, std::string_view message, const LogContext& context) {
   log.console.log(to_spdlog(level), spdlog::string_view_t{message.data(), message.size()});
 }
 
+void log_and_exit(std::string_view message) {
+  log(LogLevel::error, message);
+  const std::scoped_lock lock{the_log().mutex};
+  if (the_log().taker != nullptr) the_log().taker->close();
+  std::_Exit(EXIT_FAILURE);
+}
+
 void divert_log(LogTaker* taker, LogLevel least) {
   Log& log = the_log();
   const std::scoped_lock lock{log.mutex};

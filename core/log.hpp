@@ -24,11 +24,17 @@ struct LogContext {
 /// there. Otherwise the message is printed at once for a person, as it is and without its context.
 void log(LogLevel level, std::string_view message, const LogContext& context = {});
 
+/// For a fault that the process cannot survive: logs it as an error, waits briefly until the log is
+/// written, and exits with status 1. No destructor runs.
+[[noreturn]] void log_and_exit(std::string_view message);
+
 /// Takes the process's entries in place of the console.
 class LogTaker {
  public:
   /// Called by one thread at a time. It must not log.
   virtual void take(LogLevel level, std::string_view message, const LogContext& context) = 0;
+  /// The process is about to exit.
+  virtual void close() {}
 
  protected:
   ~LogTaker() = default;

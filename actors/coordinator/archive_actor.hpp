@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sakia/bucket_actor.hpp>
 #include "actors/protocol.hpp"
 #include "buckets/journal/archive.hpp"
 
@@ -23,6 +24,9 @@ class ArchiveActorImpl final : public ArchiveActor::base {
  private:
   behavior_type make_behavior() override {
     set_error_handler([](caf::scheduled_actor*, caf::error&) {});
+    set_exception_handler([](caf::scheduled_actor*, std::exception_ptr& thrown) {
+      return detail::as_exit_reason(thrown);
+    });
     return {
         [this](msg::Persists& batch) {
           if (unwritten_.empty()) send(ArchiveActor{this}, msg::Tick{});
@@ -72,7 +76,9 @@ class ArchiveActorImpl final : public ArchiveActor::base {
   }
 
   /// What was committed is written, even if its request has failed since.
-  void on_exit() override { write(); }
+  void on_exit() override {
+    if (fail_state_ == caf::exit_reason::user_shutdown) write();
+  }
 
   Archive archive_;
   /// In the order of arrival, since apps of one name write to the same keys.

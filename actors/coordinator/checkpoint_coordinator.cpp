@@ -7,43 +7,56 @@
 namespace sakia::impl {
 namespace {
 
-/// After causing so many, a request fails.
-constexpr int most_crashes = 3;
-/// And after losing objects so many times.
-constexpr int most_losses = 10;
 /// Keeps actors that fail at once from taking the whole thread.
 constexpr Duration time_between_restarts = std::chrono::milliseconds{100};
 
+/// The default ID if the event is about no one request.
+RequestId subject_of(const Event& event) {
+  if (const auto* e = std::get_if<event::Cancel>(&event)) return e->request;
+  if (const auto* e = std::get_if<event::PutInto>(&event)) return e->put->request;
+  if (const auto* e = std::get_if<event::InspectRequest>(&event)) return e->request;
+  return {};
+}
+
+bool has_cross_request_triggers(const Plan& plan) {
+  return std::ranges::any_of(plan.triggers, [](const TriggerPlan& trigger) {
+    return trigger.type.scope == TriggerType::Scope::app;
+  });
+}
+
 }  // namespace
+
+void CheckpointCoordinator::apply(CoordinatorCall call, Time now) {
+  now_ = now;
+  std::visit([this](auto& which) { this->on(which); }, call);
+}
+
+// Versions.
 
 CheckpointCoordinator::Version* CheckpointCoordinator::find(AppId app) {
   const auto found = versions_.find(app);
   if (found == versions_.end()) return nullptr;
-  if (!std::exchange(found->second.is_stirred, true)) stirred_.push_back(app);
+  if (!std::exchange(found->second.is_active, true)) active_.push_back(app);
   return &found->second;
 }
 
-const std::vector<AppId>& CheckpointCoordinator::stirred() {
-  std::erase_if(stirred_, [this](AppId app) {
+const std::vector<AppId>& CheckpointCoordinator::active_versions() {
+  std::erase_if(active_, [this](AppId app) {
     Version& version = versions_.at(app);
-    version.is_stirred = !version.requests.empty() || !version.unsent.empty() ||
-                         !version.held.empty() || version.restart_at != never;
-    return !version.is_stirred;
+    version.is_active = version.requests.size() > 0 || !version.unsent.empty() ||
+                        !version.held.empty() || version.restart_at != never;
+    return !version.is_active;
   });
-  return stirred_;
+  return active_;
 }
 
 void CheckpointCoordinator::load(AppId app, std::shared_ptr<const Plan> plan,
                                  std::shared_ptr<CollectionAccess> access) {
   Version& version = versions_[app];
+  version.id = app;
   version.access = std::move(access);
   version.has_side_effects = plan->has_side_effects();
   version.plan = std::move(plan);
-}
-
-void CheckpointCoordinator::apply(CoordinatorCall call, Time now) {
-  now_ = now;
-  std::visit([this](auto& which) { this->on(which); }, call);
 }
 
 void CheckpointCoordinator::on(keep::Install& install) {
@@ -51,21 +64,36 @@ void CheckpointCoordinator::on(keep::Install& install) {
   for (const auto& [app, deployment, hash, catalog] : install.versions) {
     Version* version = find(app);
     if (version == nullptr) continue;
+    if (version->access && !version->replication) open_collections(*version, catalog);
+    // Triggers move between versions by their checkpoints. Otherwise each engine has its own.
+    if (recorder_ == nullptr) continue;
     const std::string& name = version->plan->spec.name;
     ownership = &ownerships_.try_emplace(name, std::move(*install.stored)).first->second;
     ownership->add(app, deployment, *version->plan);
     version->ownership = ownership;
     version->deployment = deployment;
-    if (version->access && !version->replication) open_collections(*version, catalog);
   }
   if (ownership == nullptr) return;
   ownership->assign();
   pass_on_from(*ownership);
   // A trigger that one of them has been waiting for may now pass it by.
   for (auto& [app, version] : versions_) {
-    if (version.ownership == ownership && version.is_retiring)
+    if (version.ownership == ownership && version.is_retiring) {
       find(app)->unsent.emplace_back(event::Drain{});
+    }
   }
+}
+
+void CheckpointCoordinator::open_collections(Version& version,
+                                             const std::shared_ptr<CollectionCatalog>& catalog) {
+  version.replication = writes_.open(version.plan->spec, catalog);
+  version.access->replica_store = version.replication->replica_store();
+  if (recorder_ != nullptr) return;
+  version.access->replication = version.replication;
+  // It keeps the replication coordinator alive, since the engine may outlive this class.
+  version.access->post = [post = post_, alive = version.replication](std::function<void()> job) {
+    post(keep::Job{std::move(job)});
+  };
 }
 
 void CheckpointCoordinator::on(keep::Retire& retire) {
@@ -86,65 +114,78 @@ void CheckpointCoordinator::on(keep::Remove& remove) {
     apps.push_back(app);
     version.ownership = nullptr;
     version.when_unloaded.push_back(remove.done);
-    for (const auto& [id, kept] : version.requests) {
-      ended.push_back({{id, Outcome::State::cancelled, "the app was deleted"}});
+    for (const RequestId id : version.requests.list()) {
+      end(version, {{id, Outcome::State::cancelled, "the app was deleted"}}, ended);
     }
   }
   ownerships_.erase(remove.name);
   for (const AppId app : apps) unload(app);
-  replications_.erase(remove.name);
-  if (!ended.empty()) recorder_.on_ended(std::move(ended));
+  writes_.close(remove.name);
+  record_ends(std::move(ended));
 }
 
-void CheckpointCoordinator::on(keep::Tell& tell) {
-  Version* version = find(tell.app);
-  if (auto* resume = std::get_if<event::Resume>(&tell.event)) {
-    const RequestId id = resume->checkpoint->request;
-    if (version == nullptr) {
-      return recorder_.on_ended({{{id, Outcome::State::cancelled, "its version of the app is gone"},
-                                  resume->checkpoint}});
-    }
-    if (const auto last = cut_off_.find(id); last != cut_off_.end()) {
-      resume->side_effects_from = std::max(resume->side_effects_from, last->second);
-    }
-    keep(*version, resume->checkpoint, choose_owner(tell.app, *resume->checkpoint))
-        .side_effects_from = resume->side_effects_from;
-  }
+void CheckpointCoordinator::unload(AppId app) {
+  Version version = std::move(versions_.extract(app).mapped());
+  std::erase(active_, app);
+  writes_.withdraw(app, OwnerId::own);
+  for (const auto& [owner, shard] : version.remote_shards) writes_.withdraw(app, owner);
+  unloads.emplace_back(app, std::move(version.when_unloaded));
+  if (version.ownership == nullptr) return;
+  version.ownership->remove(app);
+  version.ownership->assign();
+  pass_on_from(*version.ownership);
+  if (version.ownership->is_empty()) ownerships_.erase(version.plan->spec.name);
+}
+
+void CheckpointCoordinator::open(AppId app, OwnerId owner) {
+  Version* version = find(app);
+  if (version == nullptr) return;
+  version->remote_shards[owner];
+  tell(*version, owner, event::Control{version->controls});
+}
+
+std::shared_ptr<ReplicationCoordinator> CheckpointCoordinator::replication_of(AppId app) const {
+  const auto found = versions_.find(app);
+  return found == versions_.end() ? nullptr : found->second.replication;
+}
+
+void CheckpointCoordinator::set_lent(AppId app, bool is_lent) {
+  Version* version = find(app);
+  if (version == nullptr || std::exchange(version->is_lent, is_lent) == is_lent) return;
+  if (!is_lent && version->is_retiring) version->unsent.emplace_back(event::Drain{});
+}
+
+// Requests.
+
+void CheckpointCoordinator::on(keep::StartRequest& call) {
+  auto& [checkpoint, on_end, side_effects_from] = call.start;
+  const RequestId id = checkpoint->request;
+  Version* version = find(call.app);
   if (version == nullptr) {
-    if (auto* into = std::get_if<event::PutInto>(&tell.event)) *into->answer = PutResult::ended;
-    return;
+    Outcome gone{id, Outcome::State::cancelled, "its version of the app is gone"};
+    if (!on_end) return record_ends({{std::move(gone), checkpoint}});
+    return answers.push_back({call.app, std::move(on_end), std::move(gone)});
   }
-  if (const auto* control = std::get_if<event::Control>(&tell.event)) {
-    version->controls = control->controls;
-  } else if (const auto* cancel = std::get_if<event::Cancel>(&tell.event)) {
-    const auto kept = version->requests.find(cancel->request);
-    if (kept != version->requests.end()) kept->second.is_cancelled = true;
-  }
-  if (std::holds_alternative<event::Control>(tell.event) ||
-      std::holds_alternative<event::InspectApp>(tell.event)) {
-    for (const auto& [owner, shard] : version->remote_shards) {
-      this->tell(tell.app, *version, owner, tell.event);
-    }
-  }
-  const OwnerId owner = owner_for(*version, tell.event);
-  const bool is_resume = std::holds_alternative<event::Resume>(tell.event);
-  this->tell(tell.app, *version, owner, std::move(tell.event));
-  if (is_resume) end_resuming(*version);
+  const OwnerId owner = choose_owner(*version, *checkpoint);
+  const Time from = std::max(side_effects_from, lingering_.stopped_at(id));
+  start(*version, std::move(checkpoint), owner, from).on_end = std::move(on_end);
+  end_resuming(*version);
 }
 
-OwnerId CheckpointCoordinator::choose_owner(AppId app, const Checkpoint& checkpoint) {
-  return choose_ ? choose_(app, checkpoint) : OwnerId::own;
+RequestTable::Entry& CheckpointCoordinator::start(Version& version, CheckpointPtr checkpoint,
+                                                  OwnerId owner, Time side_effects_from) {
+  RequestTable::Entry& entry = version.requests.place(checkpoint->request, owner);
+  if (recorder_ != nullptr) entry.checkpoint = checkpoint;
+  entry.side_effects_from = side_effects_from;
+  if (owner == OwnerId::own && version.ownership != nullptr) {
+    version.ownership->on_resume(version.id, *checkpoint, now_);
+  }
+  tell(version, owner, event::Resume{std::move(checkpoint), side_effects_from});
+  return entry;
 }
 
-OwnerId CheckpointCoordinator::owner_for(const Version& version, const Event& event) {
-  if (version.away == 0) return OwnerId::own;
-  RequestId id;
-  if (const auto* e = std::get_if<event::Resume>(&event)) id = e->checkpoint->request;
-  if (const auto* e = std::get_if<event::Cancel>(&event)) id = e->request;
-  if (const auto* e = std::get_if<event::PutInto>(&event)) id = e->put->request;
-  if (const auto* e = std::get_if<event::InspectRequest>(&event)) id = e->request;
-  const auto kept = version.requests.find(id);
-  return kept == version.requests.end() ? OwnerId::own : kept->second.owner;
+OwnerId CheckpointCoordinator::choose_owner(const Version& version, const Checkpoint& checkpoint) {
+  return choose_ ? choose_(version.id, checkpoint) : OwnerId::own;
 }
 
 void CheckpointCoordinator::end_resuming(Version& version) {
@@ -153,68 +194,32 @@ void CheckpointCoordinator::end_resuming(Version& version) {
   pass_on_from(*version.ownership);
 }
 
-void CheckpointCoordinator::tell(AppId app, Version& version, OwnerId owner, Event event) {
-  if (owner == OwnerId::own) {
-    const auto* resume = std::get_if<event::Resume>(&event);
-    if (resume != nullptr && version.ownership != nullptr) {
-      version.ownership->on_resume(app, *resume->checkpoint, now_);
-    }
-    version.unsent.push_back(std::move(event));
-  } else {
-    for_remote_shards.push_back({app, owner, std::move(event)});
+void CheckpointCoordinator::on(keep::Tell& tell) {
+  if (auto* resume = std::get_if<event::Resume>(&tell.event)) {
+    keep::StartRequest call{tell.app, {resume->checkpoint, {}, resume->side_effects_from}};
+    return on(call);
   }
-}
-
-void CheckpointCoordinator::open(AppId app, OwnerId owner) {
-  Version* version = find(app);
-  if (version == nullptr) return;
-  version->remote_shards[owner];
-  tell(app, *version, owner, event::Control{version->controls});
-}
-
-void CheckpointCoordinator::on(keep::Stored& stored) {
-  if (const auto replication = stored.replication.lock())
-    replication->settle(stored.proposal, true);
-  Version* version = find(stored.app);
-  if (version == nullptr) return;
-  const bool is_own = stored.owner == OwnerId::own;
-  Shard& owner = is_own ? version->own : version->remote_shards.at(stored.owner);
-  owner.is_storing = false;
-  for (const auto& put : std::exchange(owner.storing_puts, {})) *put = PutResult::taken;
-  if (!is_own) --version->away;
-  if (owner.loss) return lose(stored.app, std::string{*owner.loss}, now_, stored.owner);
-  if (!is_own || version->restart_at == never) {
-    tell(stored.app, *version, stored.owner, event::Stored{});
+  Version* version = find(tell.app);
+  if (version == nullptr) {
+    if (auto* into = std::get_if<event::PutInto>(&tell.event)) *into->answer = PutResult::ended;
+    return;
   }
-}
-
-CheckpointCoordinator::Kept& CheckpointCoordinator::keep(Version& version, CheckpointPtr checkpoint,
-                                                         OwnerId owner) {
-  Kept& kept = version.requests[checkpoint->request];
-  if (kept.number == 0) kept.number = ++request_count_;
-  kept.checkpoint = std::move(checkpoint);
-  move(version, kept, owner);
-  return kept;
-}
-
-void CheckpointCoordinator::move(Version& version, Kept& kept, OwnerId owner) {
-  if (kept.owner != OwnerId::own) --version.away;
-  if (owner != OwnerId::own) ++version.away;
-  kept.owner = owner;
-}
-
-void CheckpointCoordinator::forget(Version& version, const Ended& ended) {
-  const RequestId id = ended.outcome.request;
-  if (const auto kept = version.requests.extract(id)) move(version, kept.mapped(), OwnerId::own);
-  while (!cut_off_by_time_.empty() && cut_off_by_time_.front().first <= now_) {
-    const auto [time, old] = cut_off_by_time_.front();
-    if (cut_off_[old] <= time) cut_off_.erase(old);
-    cut_off_by_time_.pop_front();
+  const RequestId request = subject_of(tell.event);
+  const auto* control = std::get_if<event::Control>(&tell.event);
+  if (control != nullptr) version->controls = control->controls;
+  if (std::holds_alternative<event::Cancel>(tell.event)) {
+    if (RequestTable::Entry* entry = version->requests.find(request)) entry->is_cancelled = true;
   }
-  if (!version.has_side_effects || !ended.last) return;
-  // A lost attempt is killed after that time; the other half is for the kill to work.
-  const Duration wait = choose_ ? limits::time_to_stop : 2 * limits::lost_attempt_time;
-  cut_off_by_time_.emplace_back(cut_off_[id] = now_ + wait, id);
+  if (control != nullptr || std::holds_alternative<event::InspectApp>(tell.event)) {
+    for (const auto& [owner, shard] : version->remote_shards)
+      this->tell(*version, owner, tell.event);
+  }
+  this->tell(*version, version->requests.owner_of(request), std::move(tell.event));
+}
+
+void CheckpointCoordinator::tell(Version& version, OwnerId owner, Event event) {
+  if (owner == OwnerId::own) return version.unsent.push_back(std::move(event));
+  for_remote_shards.push_back({version.id, owner, std::move(event)});
 }
 
 void CheckpointCoordinator::hear(AppId from, std::vector<News> news, Time now, OwnerId owner) {
@@ -222,57 +227,133 @@ void CheckpointCoordinator::hear(AppId from, std::vector<News> news, Time now, O
   Version* version = find(from);
   if (version == nullptr) return;
   std::vector<Ended> ended;
-  ended.reserve(news.size());
-  bool has_drained = false;
+  if (recorder_ != nullptr) ended.reserve(news.size());
+  std::size_t drains = 0;
   for (News& item : news) {
-    if (auto* end = std::get_if<Ended>(&item)) {
-      forget(*version, *end);
-      ended.push_back(std::move(*end));
-    } else if (auto* commit_batch = std::get_if<std::shared_ptr<news::CommitBatch>>(&item)) {
-      (*commit_batch)->changes.edits.empty()
-          ? on_commit_batch(from, *version, owner, **commit_batch)
-          : propose(from, *version, owner, std::move(*commit_batch));
+    if (auto* one = std::get_if<Ended>(&item)) {
+      end(*version, std::move(*one), ended);
+    } else if (auto* batch = std::get_if<std::shared_ptr<news::CommitBatch>>(&item)) {
+      if ((*batch)->changes.edits.empty()) {
+        store(*version, owner, **batch);
+      } else {
+        writes_.propose({from, owner, std::move(*batch), version->replication});
+        advance(now);
+      }
+    } else if (const auto* fired = std::get_if<news::Fired>(&item)) {
+      add_firing(*version, fired->request);
     } else if (const auto* culprit = std::get_if<news::Culprit>(&item)) {
-      const auto kept = version->requests.find(culprit->request);
-      if (kept == version->requests.end()) continue;
-      ++(culprit->has_lost_objects ? kept->second.losses : kept->second.crashes);
-    } else if (const auto* drained = std::get_if<news::Drained>(&item)) {
-      has_drained = has_drained || drained->count > 0;
+      RequestTable::Entry* entry = version->requests.find(culprit->request);
+      if (entry != nullptr) ++(culprit->has_lost_objects ? entry->losses : entry->crashes);
+    } else {
+      drains += std::get<news::Drained>(item).count;
     }
   }
-  if (!ended.empty()) recorder_.on_ended(std::move(ended));
-  if (has_drained) on_drained(from, *version);
+  record_ends(std::move(ended));
+  if (drains > 0) on_drained(*version, drains);
 }
 
-void CheckpointCoordinator::on_commit_batch(AppId app, Version& version, OwnerId owner,
-                                            news::CommitBatch& commit_batch, ProposalId proposal) {
-  Changes& changes = commit_batch.changes;
+void CheckpointCoordinator::add_firing(Version& version, RequestId id) {
+  version.requests.place(id, OwnerId::own).firing = version.firing_count++;
+  ++new_firings;
+}
+
+void CheckpointCoordinator::end(Version& version, Ended ended, std::vector<Ended>& for_recorder) {
+  RequestTable::Entry entry = forget(version, ended);
+  if (!entry.on_end && !entry.firing) return for_recorder.push_back(std::move(ended));
+  ended.outcome.firing = entry.firing;
+  answers.push_back({version.id, std::move(entry.on_end), std::move(ended.outcome)});
+}
+
+RequestTable::Entry CheckpointCoordinator::forget(Version& version, const Ended& ended) {
+  if (version.has_side_effects && ended.last) {
+    // A lost attempt is killed after that time; the other half is for the kill to work.
+    lingering_.add(ended.outcome.request, now_,
+                   choose_ ? limits::time_to_stop : 2 * limits::lost_attempt_time);
+  }
+  return version.requests.take(ended.outcome.request);
+}
+
+void CheckpointCoordinator::record_ends(std::vector<Ended> ended) {
+  if (recorder_ != nullptr && !ended.empty()) recorder_->on_ended(std::move(ended));
+}
+
+void CheckpointCoordinator::stop() {
+  for (auto& [app, version] : versions_) {
+    std::vector<Ended> stored;  // These go on at the next start.
+    for (const RequestId id : version.requests.list()) {
+      end(version,
+          {{id, Outcome::State::cancelled, "the runtime stopped before the request ended"}},
+          stored);
+    }
+    release_drains(version, version.drains.size());
+  }
+}
+
+std::size_t CheckpointCoordinator::active_requests() const {
+  std::size_t count = 0;
+  for (const AppId app : active_) count += versions_.at(app).requests.size();
+  return count;
+}
+
+// Commit batches.
+
+void CheckpointCoordinator::advance(Time now) {
+  now_ = now;
+  while (const auto ready = writes_.take_ready()) {
+    store(*find(ready->app), ready->owner, *ready->batch, ready->proposal);
+  }
+}
+
+void CheckpointCoordinator::store(Version& version, OwnerId owner, news::CommitBatch& batch,
+                                  ProposalId proposal) {
+  Changes& changes = batch.changes;
   changes.app = version.plan->spec.name;
   changes.deployment = version.deployment;
-  for (const Changes::Fired& fired : changes.fired) keep(version, fired.checkpoint, owner);
-  for (const CheckpointPtr& checkpoint : changes.checkpoints) keep(version, checkpoint, owner);
+  const auto keep = [&](const CheckpointPtr& checkpoint) {
+    version.requests.place(checkpoint->request, owner).checkpoint = checkpoint;
+  };
+  for (const Changes::Fired& fired : changes.fired) keep(fired.checkpoint);
+  for (const CheckpointPtr& checkpoint : changes.checkpoints) keep(checkpoint);
   for (const Ended& ended : changes.ended) forget(version, ended);
   if (version.ownership != nullptr) {
-    version.ownership->apply(app, commit_batch);
+    version.ownership->apply(version.id, batch);
     pass_on_from(*version.ownership);
   }
-  (owner == OwnerId::own ? version.own : version.remote_shards.at(owner)) = {
-      true, std::move(commit_batch.puts)};
-  if (owner != OwnerId::own) ++version.away;
-  keep::Stored stored{app, owner};
-  if (proposal != ProposalId{}) stored = {app, owner, version.replication, proposal};
-  recorder_.record(std::move(changes), [post = post_, stored] { post(stored); });
+  Shard& shard = owner == OwnerId::own ? version.own : version.remote_shards.at(owner);
+  shard = {true, std::move(batch.puts)};
+  keep::Stored stored{version.id, owner};
+  if (proposal != ProposalId{}) stored = {version.id, owner, version.replication, proposal};
+  recorder_->record(std::move(changes), [post = post_, stored] { post(stored); });
 }
 
-void CheckpointCoordinator::on_drained(AppId app, Version& version) {
-  // Another drain comes with the trigger.
-  if (!version.is_retiring || version.ownership->awaits_trigger(app)) return;
-  if (version.is_lent) return;  // And one once it is not.
-  if (version.requests.empty() && !version.own.is_storing && version.away == 0 &&
-      !version.ownership->has_objects(app)) {
-    return unload(app);
+void CheckpointCoordinator::on(keep::Stored& stored) {
+  if (const auto replication = stored.replication.lock()) {
+    replication->settle(stored.proposal, true);
   }
-  version.unsent.emplace_back(event::Drain{});  // Work was on its way to it.
+  Version* version = find(stored.app);
+  if (version == nullptr) return;
+  const bool is_own = stored.owner == OwnerId::own;
+  Shard& shard = is_own ? version->own : version->remote_shards.at(stored.owner);
+  shard.is_storing = false;
+  for (const auto& put : std::exchange(shard.storing_puts, {})) *put = PutResult::taken;
+  if (shard.loss) return lose(stored.app, std::string{*shard.loss}, now_, stored.owner);
+  if (!is_own || version->restart_at == never) tell(*version, stored.owner, event::Stored{});
+}
+
+void CheckpointCoordinator::take_deliveries(const std::string& name) {
+  const auto replication = writes_.find(name);
+  if (!replication || replication->deliveries.empty()) return;
+  // Any version will do, and the last is the least likely to go meanwhile.
+  std::uint64_t deployment = 0;
+  for (const auto& [app, version] : versions_) {
+    if (version.ownership != &ownerships_.at(name)) continue;
+    deployment = std::max(deployment, version.deployment);
+  }
+  for (const ProposalId proposal : std::exchange(replication->deliveries, {})) {
+    recorder_->record(
+        {.app = name, .deployment = deployment, .edits = replication->release(proposal)},
+        [post = post_, stored = keep::Stored{{}, {}, replication, proposal}] { post(stored); });
+  }
 }
 
 void CheckpointCoordinator::pass_on_from(TriggerOwnership& ownership) {
@@ -285,35 +366,30 @@ void CheckpointCoordinator::pass_on_from(TriggerOwnership& ownership) {
   for (const AppId app : retiring) versions_.at(app).unsent.emplace_back(event::Drain{});
 }
 
-void CheckpointCoordinator::unload(AppId app) {
-  Version version = std::move(versions_.extract(app).mapped());
-  std::erase(stirred_, app);
-  withdraw(app, version, OwnerId::own);
-  for (const auto& [owner, shard] : version.remote_shards) withdraw(app, version, owner);
-  unloads.emplace_back(app, std::move(version.when_unloaded));
-  if (version.ownership == nullptr) return;
-  version.ownership->remove(app);
-  version.ownership->assign();
-  pass_on_from(*version.ownership);
-  if (version.ownership->is_empty()) ownerships_.erase(version.plan->spec.name);
-}
+// Lost engines.
 
 void CheckpointCoordinator::lose(AppId app, const std::string& cause, Time now, OwnerId owner) {
   now_ = now;
   Version* found = find(app);
   if (found == nullptr) return;
   Version& version = *found;
-  withdraw(app, version, owner);
+  writes_.withdraw(app, owner);
   if (owner != OwnerId::own) {
     Shard& shard = version.remote_shards.at(owner);
     shard.loss = cause;
     if (shard.is_storing) return;
     version.remote_shards.erase(owner);
-    return resume_all(app, version, owner, cause);
+    return recover_requests(version, owner, cause);
+  }
+  version.unsent.clear();
+  if (recorder_ == nullptr) {
+    // One failed firing stands for the open batches and windows.
+    if (has_cross_request_triggers(*version.plan)) add_firing(version, {++seed_, 0});
+    recover_requests(version, owner, cause);
+    return release_drains(version, version.drains.size());
   }
   version.restart_at = std::max(now, version.last_loss + time_between_restarts);
   version.last_loss = now;
-  version.unsent.clear();
   version.unsent.emplace_back(event::Control{version.controls});
   if (version.ownership != nullptr) {
     version.ownership->begin_resuming();
@@ -321,44 +397,69 @@ void CheckpointCoordinator::lose(AppId app, const std::string& cause, Time now, 
     version.ownership->assign();
     pass_on_from(*version.ownership);
   }
-  resume_all(app, version, owner, cause);
+  recover_requests(version, owner, cause);
   end_resuming(version);
   if (version.is_retiring) version.unsent.emplace_back(event::Drain{});
 }
 
-void CheckpointCoordinator::resume_all(AppId app, Version& version, OwnerId lost,
-                                       const std::string& cause) {
+void CheckpointCoordinator::recover_requests(Version& version, OwnerId lost,
+                                             const std::string& cause) {
   const Time stopped_at = choose_ ? now_ + limits::time_to_stop : Time{};
-  std::vector<Kept> oldest_first;
-  for (const auto& [id, kept] : version.requests) {
-    if (kept.owner == lost) oldest_first.push_back(kept);
-  }
-  if (!oldest_first.empty()) ++resumptions_;
-  std::ranges::sort(oldest_first, {}, &Kept::number);
+  const std::vector<RequestId> ids = version.requests.list(lost);
+  if (!ids.empty()) ++resumptions_;
   std::vector<Ended> ended;
-  for (const Kept& kept : oldest_first) {
-    const RequestId id = kept.checkpoint->request;
-    if (kept.is_cancelled) {
-      ended.push_back({{id, Outcome::State::cancelled, cancelled_text}, kept.checkpoint});
-    } else if (kept.crashes >= most_crashes || kept.losses >= most_losses ||
-               kept.checkpoint->repeats == Repeats::not_at_all) {
-      ended.push_back({{id, Outcome::State::failed, cause}, kept.checkpoint});
-    } else {
-      // Its own engine hears nothing until its last commit batch is stored.
-      const OwnerId owner = lost == OwnerId::own ? lost : choose_owner(app, *kept.checkpoint);
-      Time& from = keep(version, kept.checkpoint, owner).side_effects_from;
-      from = std::max(from, stopped_at);
-      tell(app, version, owner, event::Resume{kept.checkpoint, from});
+  for (const RequestId id : ids) {
+    const RequestTable::Entry& entry = *version.requests.find(id);
+    if (auto outcome = entry.end_after_loss(id, cause)) {
+      end(version, {std::move(*outcome), entry.checkpoint}, ended);
+      continue;
     }
+    // Its own engine hears nothing until its last commit batch is stored.
+    const OwnerId owner = lost == OwnerId::own ? lost : choose_owner(version, *entry.checkpoint);
+    start(version, entry.checkpoint, owner, std::max(entry.side_effects_from, stopped_at));
   }
-  for (const Ended& end : ended) forget(version, end);
-  if (!ended.empty()) recorder_.on_ended(std::move(ended));
+  record_ends(std::move(ended));
 }
 
-void CheckpointCoordinator::hold_drains(Version& version, Time now) {
+// Drains.
+
+void CheckpointCoordinator::on(keep::Drain& drain) {
+  Version* version = find(drain.app);
+  if (version == nullptr) return;
+  version->drains.push_back(std::move(drain.done));
+  version->unsent.emplace_back(event::Drain{drain.timeout});
+}
+
+void CheckpointCoordinator::release_drains(Version& version, std::size_t count) {
+  for (; count > 0 && !version.drains.empty(); --count) {
+    drained.push_back(std::move(version.drains.front()));
+    version.drains.pop_front();
+  }
+}
+
+void CheckpointCoordinator::on_drained(Version& version, std::size_t count) {
+  release_drains(version, count);
+  // Another drain comes with the trigger, or when the version is no longer lent.
+  if (!version.is_retiring || version.ownership->awaits_trigger(version.id)) return;
+  if (version.is_lent) return;
+  if (version.requests.size() == 0 && !version.own.is_storing && !has_remote_work(version) &&
+      !version.ownership->has_objects(version.id)) {
+    return unload(version.id);
+  }
+  version.unsent.emplace_back(event::Drain{});  // Work was on its way to it.
+}
+
+bool CheckpointCoordinator::has_remote_work(const Version& version) const {
+  return version.requests.remote_count() > 0 || writes_.has_waiting(version.id) ||
+         std::ranges::any_of(version.remote_shards,
+                             [](const auto& entry) { return entry.second.is_storing; });
+}
+
+void CheckpointCoordinator::hold_drains(Version& version, Time now) const {
   auto& held = version.held;
   held.erase(held.begin(), held.upper_bound(now));
-  if (version.away == 0) {
+  if (!has_remote_work(version)) {
+    if (held.empty()) return;
     for (auto& [deadline, event] : std::exchange(held, {})) {
       if (auto* flush = std::get_if<event::Flush>(&event)) flush->timeout = deadline - now;
       version.unsent.push_back(std::move(event));
@@ -375,7 +476,8 @@ void CheckpointCoordinator::hold_drains(Version& version, Time now) {
 
 std::vector<Event> CheckpointCoordinator::take_events(AppId app, Time now) {
   Version& version = versions_.at(app);
-  if (version.away > 0 || !version.held.empty()) hold_drains(version, now);
+  if (version.unsent.empty() && version.held.empty()) return {};
+  hold_drains(version, now);
   if (version.restart_at != never) {
     // What it resumes from must be on disk first, or `Context::load` might not find it.
     if (version.own.is_storing || version.restart_at > now) return {};
@@ -385,22 +487,13 @@ std::vector<Event> CheckpointCoordinator::take_events(AppId app, Time now) {
 }
 
 Time CheckpointCoordinator::next_timer() const {
-  Time next = never;
-  for (const auto& [from, each] : proposed_) {
-    next = std::min(next, versions_.at(from.first).replication->next_timer());
-  }
-  for (const AppId app : stirred_) {
+  Time next = writes_.next_timer();
+  for (const AppId app : active_) {
     const Version& version = versions_.at(app);
     if (!version.own.is_storing) next = std::min(next, version.restart_at);
     if (!version.held.empty()) next = std::min(next, version.held.begin()->first);
   }
   return next;
-}
-
-std::size_t CheckpointCoordinator::active_requests() const {
-  std::size_t count = 0;
-  for (const AppId app : stirred_) count += versions_.at(app).requests.size();
-  return count;
 }
 
 }  // namespace sakia::impl

@@ -74,7 +74,7 @@ void WorkflowEngine::on_edits_persisted(const std::string& error) {
     if (validator.is_tied(outcome.request)) {
       tied_outcomes_.push_back(std::move(outcome));
     } else {
-      scope_.out.news.emplace_back(std::move(outcome));
+      scope_.out.news.emplace_back(Ended{std::move(outcome)});
     }
   }
   for (const RequestId id : failed) {
@@ -129,16 +129,6 @@ WorkflowEngine::Entry* WorkflowEngine::find(RequestId request) {
   busy_with_ = request;
   const auto found = requests_.find(request);
   return found == requests_.end() ? nullptr : &found->second;
-}
-
-void WorkflowEngine::on(event::Begin& begin) {
-  Entry& entry = open({begin.request, std::move(begin.params)}, nullptr);
-  if (begin.timeout) {
-    entry.request.timeout = *begin.timeout;
-    entry.request.deadline = later(scope_.now, entry.request.timeout);
-  }
-  entry.request.begin(begin.entry, std::move(begin.inputs));
-  settle(entry);
 }
 
 void WorkflowEngine::on(event::Cancel& cancel) {
@@ -326,7 +316,7 @@ void WorkflowEngine::end(Entry& entry, Outcome::State state, std::string error) 
 void WorkflowEngine::report(Outcome outcome, bool is_firing) {
   const bool has_room = inputs_.size() < limits::waiting_objects;
   if (has_room || is_firing || outcome.state != Outcome::State::succeeded) {
-    scope_.out.news.emplace_back(std::move(outcome));
+    scope_.out.news.emplace_back(Ended{std::move(outcome)});
   } else {
     held_outcomes_.push_back(std::move(outcome));
   }

@@ -89,7 +89,6 @@ class WorkflowEngine {
     }
   };
 
-  void on(event::Begin& begin);
   void on(event::Cancel& cancel);
   void on(event::Drain& drain);
   void on(event::Decided& decided);

@@ -24,6 +24,12 @@ void WorkflowEngine::on(event::Resume& resume) {
   const Checkpoint& from = *resume.checkpoint;
   Entry& entry = open({from.request, from.params, 0, from.repeats}, nullptr);
   entry.request.timeout = from.timeout;
+  if (!scope_.is_server) {
+    // Only a stored request needs a deadline that outlasts the engine, whose clock may be fake.
+    entry.request.deadline = later(scope_.now, from.timeout);
+    entry.request.restore(from, resume.side_effects_from);
+    return settle(entry);
+  }
   entry.request.deadline = from.deadline;
   entry.last = std::move(resume.checkpoint);
   if (from.deadline == never) count_as_firing(entry);

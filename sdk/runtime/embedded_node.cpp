@@ -48,6 +48,12 @@ const AppHandle& EmbeddedNode::load(AppSpec spec, void (*compile)(AppSpec&),
     AppHandle app = node.load(std::move(plan), [handler = std::move(on_firing)](Outcome outcome) {
       Call::report(std::move(outcome), handler);
     });
+    try {
+      if (!app.plan->spec.collections.empty()) collections_->open(node, app);
+    } catch (...) {
+      node.retire(app, [] {});
+      throw;
+    }
     if (trace_) trace_->begin();
     const std::lock_guard lock{apps_mutex_};
     return apps_.emplace_back(std::move(app));
@@ -61,6 +67,7 @@ void EmbeddedNode::cancel(const AppHandle* app, RequestId request) {
 void EmbeddedNode::stop() {
   gate_.close();
   node_.reset();
+  collections_.reset();
   apps_.clear();
   trace_.reset();
 }

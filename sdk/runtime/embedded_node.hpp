@@ -3,10 +3,12 @@
 #include <sakia/runtime.hpp>
 #include "actors/node.hpp"
 #include "core/spec.hpp"
+#include "sdk/runtime/embedded_collections.hpp"
 #include "sdk/runtime/gate.hpp"
 #include "sdk/runtime/trace_writer.hpp"
 #include "triggers/registry.hpp"
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -31,6 +33,8 @@ class EmbeddedNode {
     return action(*node_);
   }
 
+  RequestId new_request_id() { return {origin_, ++request_count_}; }
+
   /// Does nothing once it is stopping, which cancels everything.
   void cancel(const AppHandle* app, RequestId request);
 
@@ -41,7 +45,10 @@ class EmbeddedNode {
   Gate gate_;
   TriggerRegistry triggers_;
   std::optional<TraceWriter> trace_;
+  std::optional<EmbeddedCollections> collections_{std::in_place};
   std::optional<Node> node_;
+  const std::uint64_t origin_ = random_origin();
+  std::atomic<std::uint64_t> request_count_{0};
   std::mutex apps_mutex_;
   std::deque<AppHandle> apps_;
 };

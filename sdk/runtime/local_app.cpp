@@ -21,16 +21,17 @@ class LocalCall final : public Call {
   LocalCall(std::shared_ptr<const LocalApp> app, ResultHandler handler)
       : Call{std::move(handler)}, app_{std::move(app)} {}
 
-  /// Runs `submit(on_outcome)`, which returns the request's ID. Unless that throws, it must see to
-  /// it that `on_outcome` is called exactly once.
-  template <class Submit>
-  static Future start(std::shared_ptr<const LocalApp> app, ResultHandler handler, Submit submit) {
+  static Future start(std::shared_ptr<const LocalApp> app, ResultHandler handler, Node& node,
+                      const AppHandle& loaded, CheckpointPtr first) {
     auto call = make_recycled<LocalCall>(std::move(app), std::move(handler));
+    call->request_ = first->request;
     // It owns itself meanwhile, because `std::function` would allocate for a `shared_ptr`.
     call->self_ = call;
+    const auto on_end = [raw = call.get()](Outcome end) {
+      raw->finish(std::move(raw->self_), std::move(end));
+    };
     try {
-      call->request_ = submit(
-          [raw = call.get()](Outcome end) { raw->finish(std::move(raw->self_), std::move(end)); });
+      node.start_request(loaded, {std::move(first), on_end});
     } catch (...) {
       call->self_.reset();
       throw;
@@ -60,19 +61,21 @@ Payload read(const AppLink::Source& source, AppStore& store) {
 Future LocalApp::call(std::span<const Input> inputs, const CallOptions& options) const {
   return embedded_->use([&](Node& node) {
     const Plan& plan = *app_->plan;
-    Submission submission{.entry = plan.entry_named(options.entry),
-                          .params = options.params,
-                          .timeout = options.timeout};
-    submission.inputs.reserve(inputs.size());
+    const FunctionIndex entry = plan.entry_named(options.entry);
+    checked_size(options.params);
+    auto first = make_recycled<Checkpoint>();
+    first->request = embedded_->new_request_id();
+    first->params = options.params;
+    first->timeout = options.timeout.value_or(Duration::max());
+    Checkpoint::Call& call = first->calls.emplace_back();
+    call.function = plan.functions[entry].spec.name;
+    call.inputs.reserve(inputs.size());
     for_each_input(inputs, [&](const Source& source, const InputOptions& labels) {
-      submission.inputs.push_back(app_->store->make_object(
+      call.inputs.push_back(app_->store->make_object(
           {.key = labels.key, .group = labels.group, .event_time = labels.event_time},
           read(source, *app_->store)));
     });
-    return LocalCall::start(shared_from_this(), options.on_result, [&](auto on_outcome) {
-      submission.on_outcome = on_outcome;
-      return node.submit(*app_, std::move(submission));
-    });
+    return LocalCall::start(shared_from_this(), options.on_result, node, *app_, std::move(first));
   });
 }
 

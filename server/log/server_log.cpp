@@ -123,7 +123,7 @@ class ServerLog::Impl final : public LogTaker {
     changed_.notify_all();
   }
 
-  void close() {
+  void close() override {
     std::unique_lock lock{mutex_};
     is_closing_ = true;
     changed_.notify_all();

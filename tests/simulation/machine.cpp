@@ -9,7 +9,7 @@ Machine::Machine(World& around, Member member)
       id{self.incarnation},
       budget{world.setting.store_size, 0, {}, world.setting.overflow_size},
       checkpoint_coordinator_{
-          *this, [this](CoordinatorCall call) { keep(std::move(call)); },
+          this, [this](CoordinatorCall call) { keep(std::move(call)); },
           [this, born = now()] { return born + (now() - born) * world.setting.replication_haste; },
           ~self.incarnation},
       router{{.cluster = {.self = id,

@@ -113,7 +113,7 @@ class Writers : public testing::Test {
     engine_->commit_batch();
   }
   void note(std::uint64_t request, Row row) {
-    apply(event::Begin{{1, request}, 1});
+    begin(request, 1);
     const ReadWriteSet read_write_set{{}, {{1, std::move(row)}}};
     apply(event::Committed{
         {{1, request}, 1}, 1, {{}, std::make_shared<ReadWriteSet>(read_write_set)}});
@@ -123,7 +123,12 @@ class Writers : public testing::Test {
     engine_->apply(std::move(event));
     engine_->commit_batch();
   }
-  void begin(std::uint64_t request) { apply(event::Begin{{1, request}}); }
+  void begin(std::uint64_t request, FunctionIndex entry = 0) {
+    apply(event::Resume{std::make_shared<const Checkpoint>(
+        Checkpoint{.request = {1, request},
+                   .timeout = Duration::max(),
+                   .calls = {{plan_->functions[entry].spec.name}}})});
+  }
   [[nodiscard]] Stamp look() const {
     return replication_->replica_store()->find("strong")->lead.value().draft.stamp_of("k");
   }
@@ -137,7 +142,7 @@ class Writers : public testing::Test {
   std::vector<std::string> take_errors() {
     std::vector<std::string> errors;
     for (News& news : std::exchange(engine_->out().news, {}))
-      errors.push_back(std::get<Outcome>(news).error);
+      errors.push_back(std::get<Ended>(news).outcome.error);
     return errors;
   }
   [[nodiscard]] std::string stored() const {

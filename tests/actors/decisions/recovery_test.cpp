@@ -139,7 +139,7 @@ class Simulation {
     disk.pending.clear();
     versions_.clear();
     checkpoint_coordinator_.emplace(
-        disk,
+        &disk,
         [this](CoordinatorCall call) { checkpoint_coordinator_->apply(std::move(call), now_); },
         [this] { return now_; }, 0);
     keep::Install install{{}, std::make_shared<Streams>(disk.streams)};

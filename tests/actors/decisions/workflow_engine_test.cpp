@@ -43,7 +43,10 @@ class WorkflowEngineTest : public testing::Test {
 
   RequestId begin(const std::string& key = "", std::optional<Duration> timeout = {}) {
     const RequestId id{1, ++request_count};
-    apply(event::Begin{id, 0, {store->make_object({.key = key}, {})}, {}, timeout});
+    apply(event::Resume{std::make_shared<const Checkpoint>(Checkpoint{
+        .request = id,
+        .timeout = timeout.value_or(Duration::max()),
+        .calls = {{plan->functions[0].spec.name, {store->make_object({.key = key}, {})}}}})});
     return id;
   }
 
@@ -107,8 +110,9 @@ class WorkflowEngineTest : public testing::Test {
     }
     for (const News& news : out.news) {
       if (std::holds_alternative<news::Drained>(news)) ends.emplace_back("drained");
-      const auto* outcome = std::get_if<Outcome>(&news);
-      if (outcome != nullptr) ends.push_back(outcome->error.empty() ? "ok" : outcome->error);
+      if (const auto* ended = std::get_if<Ended>(&news)) {
+        ends.push_back(ended->outcome.error.empty() ? "ok" : ended->outcome.error);
+      }
     }
   }
 };
