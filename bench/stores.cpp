@@ -42,10 +42,9 @@ bool measure_large_object(const LocalServer& server) {
   const double megabytes = static_cast<double>(bytes.size()) / 1e6;
   const DurableStore::Write object{{"app", "bucket", "key"}, {}, bytes};
   const auto store = open_redis_writer({server.address()}, "large", 1);
-  bench::report("Redis: write an object of 1,100 MiB", megabytes / bench::seconds([&] {
-                                                         store->put({&object, 1});
-                                                       }),
-                "MB/s");
+  const auto put = [&](DurableStore::Batch& batch) { batch.put(object); };
+  bench::report("Redis: write an object of 1,100 MiB",
+                megabytes / bench::seconds([&] { store->write(put); }), "MB/s");
   std::string copy(bytes.size(), '\0');
   const auto place = [&](std::uint64_t) { return std::span{copy}; };
   bench::report("Redis: read it",

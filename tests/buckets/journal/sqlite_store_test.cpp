@@ -26,8 +26,14 @@ using testing::ThrowsMessage;
 
 class SqliteStore : public InFolder {
  protected:
+  static void put_all(DurableStore& store, std::initializer_list<DurableStore::Write> objects) {
+    store.write([&](DurableStore::Batch& batch) {
+      for (const DurableStore::Write& object : objects) batch.put(object);
+    });
+  }
+
   static void put(DurableStore& store, std::string_view key, std::string_view bytes) {
-    store.put(std::vector<DurableStore::Write>{{{"app", "bucket", key}, {}, bytes}});
+    put_all(store, {{{"app", "bucket", key}, {}, bytes}});
   }
 
   std::optional<std::string> get(DurableStore& store, std::string_view key) {
@@ -72,13 +78,13 @@ class SqliteStore : public InFolder {
 
 TEST_F(SqliteStore, KeepsTheLatestOfEachNameAcrossRuns) {
   const fs::path nested = folder / "not" / "yet";
-  open_sqlite_store(nested)->put(std::vector<DurableStore::Write>{
-      {{"app", "bucket", "k"}, {"old", Time{1s}}, "first, and longer"},
-      {{"app", "bucket", "k"}, {"g\0h"s, Time{-5ns}}, "second"},
-      {{"app", "bucket", "k\0'; --"sv}, {}, "\0\xff"sv},
-      {{"app", "bucket", {}}, {}, {}},
-      {{"other", "bucket", "k"}, {}, "of another app"},
-      {{"app", "other", "k"}, {}, "of another bucket"}});
+  put_all(*open_sqlite_store(nested),
+          {{{"app", "bucket", "k"}, {"old", Time{1s}}, "first, and longer"},
+           {{"app", "bucket", "k"}, {"g\0h"s, Time{-5ns}}, "second"},
+           {{"app", "bucket", "k\0'; --"sv}, {}, "\0\xff"sv},
+           {{"app", "bucket", {}}, {}, {}},
+           {{"other", "bucket", "k"}, {}, "of another app"},
+           {{"app", "other", "k"}, {}, "of another bucket"}});
   const auto store = open_sqlite_store(nested);
   ASSERT_EQ(get(*store, "k"), "second");
   EXPECT_EQ(details->group, "g\0h"s);
@@ -191,8 +197,8 @@ TEST_F(SqliteStore, AWriteThatDoesNotFitLeavesNothing) {
     const auto store = open_sqlite_store(folder);
     const std::string large(8 * limits::mib, 'x');
     try {
-      store->put(std::vector<DurableStore::Write>{{{"app", "bucket", "small"}, {}, "x"},
-                                                  {{"app", "bucket", "large"}, {}, large}});
+      put_all(*store,
+              {{{"app", "bucket", "small"}, {}, "x"}, {{"app", "bucket", "large"}, {}, large}});
     } catch (const Error&) {
       put(*store, "after the failure", "x");
     }
@@ -227,8 +233,7 @@ TEST_F(SqliteStore, AKilledWriterLeavesWholeBatches) {
       const auto store = open_sqlite_store(folder);
       for (char mark = 0;; mark = static_cast<char>((mark + 1) % 100)) {
         const std::string bytes(2 * limits::mib, mark);
-        store->put(std::vector<DurableStore::Write>{{{"app", "bucket", "a"}, {}, bytes},
-                                                    {{"app", "bucket", "b"}, {}, bytes}});
+        put_all(*store, {{{"app", "bucket", "a"}, {}, bytes}, {{"app", "bucket", "b"}, {}, bytes}});
         fs::create_directory(first_done);
       }
     });

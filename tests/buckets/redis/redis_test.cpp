@@ -346,10 +346,10 @@ TEST_F(RedisTest, ABatchOutlivesARestartInItsMiddle) {
 TEST_F(RedisTest, ABatchWhoseAnswerIsLateIsAppliedOnce) {
   const auto store = hasty_writer(1600ms);
   const int scripts = calls_of("evalsha");
-  freeze(server.pid());
+  freeze(pid_of(server));
   auto writing = std::async(std::launch::async, [&] { put_record(*store, "key", "value"); });
   std::this_thread::sleep_for(1s);
-  thaw(server.pid());
+  thaw(pid_of(server));
   writing.get();
   EXPECT_EQ(calls_of("evalsha"), scripts + 2);
   EXPECT_EQ(calls_of("zadd"), 1);
@@ -361,14 +361,14 @@ TEST_F(RedisTest, ABatchThatCameJustBeforeALaterWriterCounts) {
   redis::Session next{settings, "app"};
   next.run({"tidy"});
   store->get(records, "key");  // Else Redis may still have `next` first among its ready clients.
-  freeze(server.pid());
+  freeze(pid_of(server));
   auto writing = std::async(std::launch::async, [&] { put_record(*store, "key", "value"); });
   std::this_thread::sleep_for(500ms);
   auto opening = std::async(std::launch::async, [&] {
     next.run({"open", "00000000000000000002", "0123456789abcdef"});
   });
   std::this_thread::sleep_for(500ms);
-  thaw(server.pid());
+  thaw(pid_of(server));
   writing.get();
   EXPECT_EQ(store->get(records, "key"), "value");
   EXPECT_THROW(put_record(*store, "key", "late"), Fenced);
@@ -376,9 +376,9 @@ TEST_F(RedisTest, ABatchThatCameJustBeforeALaterWriterCounts) {
 
 TEST_F(RedisTest, AnUnknownOutcomeIsFoundOutLater) {
   const auto store = hasty_writer();
-  freeze(server.pid());
+  freeze(pid_of(server));
   EXPECT_THROW(put_record(*store, "key", "arrives"), OutcomeUnknown);
-  thaw(server.pid());
+  thaw(pid_of(server));
   ASSERT_TRUE(eventually([&] { return reader()->get(records, "key") == "arrives"; }));
   // A caller that took it for a failure must not write the same again.
   EXPECT_THROW(put_record(*store, "again", ""), OutOfStep);
@@ -386,7 +386,7 @@ TEST_F(RedisTest, AnUnknownOutcomeIsFoundOutLater) {
   put_record(*store, "other", "");
   EXPECT_TRUE(store->settle());
 
-  freeze(server.pid());
+  freeze(pid_of(server));
   EXPECT_THROW(put_record(*store, "key", "is lost"), OutcomeUnknown);
   server.restart();
   ask({"CONFIG", "SET", "appendfsync", "no"});

@@ -387,7 +387,7 @@ TEST(EtcdClusterTest, LeaseAndViewOutliveAFrozenLeader) {
       {{closed.address(), members[0]->address(), members[1]->address(), members[2]->address()}}};
   const Membership node{settings, {"node", 1}};
 
-  freeze(members[0]->pid());
+  freeze(pid_of(*members[0]));
   const Duration frozen_at = uptime();
   etcd::Client other{{{members[2]->address()}}};
   ASSERT_TRUE(eventually([&] {
@@ -444,7 +444,7 @@ TEST(LocalServerTest, DiesWithItsParent) {
     try {
       const LocalServer etcd{LocalServer::Kind::etcd, scratch.path / "etcd"};
       const LocalServer redis{LocalServer::Kind::redis, scratch.path / "redis"};
-      const std::array pids{etcd.pid(), redis.pid()};
+      const std::array pids{pid_of(etcd), pid_of(redis)};
       if (::write(ends[1], pids.data(), sizeof pids) > 0) ::raise(SIGKILL);
     } catch (...) {
     }
