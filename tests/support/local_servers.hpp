@@ -2,15 +2,14 @@
 
 #include "cli/cluster/local/local_server.hpp"
 #include "core/clock.hpp"
-#include "core/file.hpp"
 #include "core/ids.hpp"
 #include "core/subprocess.hpp"
+#include "tests/support/pid_of.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 
 #include <csignal>
-#include <fstream>
 #include <functional>
 #include <thread>
 
@@ -47,18 +46,6 @@ inline bool eventually(const std::function<bool()>& is_so) {
     if (is_so()) return true;
   }
   return false;
-}
-
-/// The child of this process whose command line has the server's address.
-inline pid_t pid_of(const LocalServer& server) {
-  for (const auto& thread : std::filesystem::directory_iterator{"/proc/self/task"}) {
-    std::ifstream children{thread.path() / "children"};
-    for (pid_t child = 0; children >> child;) {
-      const std::string command = read_file("/proc/" + std::to_string(child) + "/cmdline");
-      if (command.find(server.address()) != std::string::npos) return child;
-    }
-  }
-  throw Error{"no server runs at " + server.address()};
 }
 
 /// Stops a child of this process, and waits until it stands still.

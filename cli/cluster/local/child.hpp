@@ -21,7 +21,6 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
-  [[nodiscard]] pid_t pid() const { return pid_; }
   /// None while it runs; 128 more than the number of a signal that ended it. It does not block.
   [[nodiscard]] std::optional<int> exit_status() const;
   void signal(int number) const;

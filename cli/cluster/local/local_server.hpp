@@ -5,8 +5,6 @@
 #include "core/fd.hpp"
 #include "net/access/access.hpp"
 
-#include <sys/types.h>
-
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -56,8 +54,6 @@ class LocalServer {
   void restart();
 
   [[nodiscard]] std::string address() const { return port_.address(); }
-  /// 0 after `kill`.
-  [[nodiscard]] pid_t pid() const { return child_ ? child_->pid() : 0; }
   [[nodiscard]] bool is_running() const { return child_ && !child_->exit_status(); }
 
  private:

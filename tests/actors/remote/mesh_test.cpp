@@ -3,6 +3,7 @@
 #include "buckets/journal/redis/connection.hpp"
 #include "cli/cluster/local/local_server.hpp"
 #include "tests/actors/remote/support.hpp"
+#include "tests/support/pid_of.hpp"
 
 namespace sakia::impl::wire {
 namespace {
@@ -331,10 +332,10 @@ TEST_F(Overflowing, ManySmallObjectsShareCommandsAndLeaveNothing) {
     EXPECT_EQ(text_of(node.fetch({true, node.id, OfferId{i}}, 0, text(i).size())), text(i));
   }
 
-  ::kill(redis_.pid(), SIGSTOP);
+  ::kill(pid_of(redis_), SIGSTOP);
   auto needless = node.overflow(OfferId{objects}, patterned(3 * overflow_limits::batch_size));
   for (std::uint64_t i = 0; i <= objects; ++i) node.withdraw(OfferId{i});
-  ::kill(redis_.pid(), SIGCONT);
+  ::kill(pid_of(redis_), SIGCONT);
   EXPECT_EQ(needless.get(), "it is no longer needed");
   EXPECT_TRUE(eventually([&] { return count({"DBSIZE"}) == 0; }));
 }
