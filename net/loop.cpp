@@ -1,15 +1,13 @@
 #include "net/loop.hpp"
 
 #include "core/machine.hpp"
+#include "core/threads.hpp"
+#include "net/reactor.hpp"
 
 #include <pthread.h>
-#include <sched.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 #include <algorithm>
-#include <array>
-#include <span>
+#include <utility>
 
 namespace sakia::impl {
 namespace {
@@ -29,18 +27,24 @@ thread_local const Loop* current_loop = nullptr;
 }  // namespace
 
 Loop::Loop(std::optional<Time> fake_time, Clock clock)
+    : Loop{fake_time, clock, true, "sakia-node"} {}
+
+Loop::Loop(const char* thread_name) : Loop{std::nullopt, {}, false, thread_name} {}
+
+Loop::Loop(std::optional<Time> fake_time, Clock clock, bool may_spin, const char* thread_name)
     : clock_{clock},
       cores_{usable_cores()},
       fake_time_{fake_time},
-      epoll_{checked_fd(::epoll_create1(EPOLL_CLOEXEC), "cannot make an epoll instance")},
-      wake_{checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")} {
-  watch(wake_.get(), nullptr);
-  thread_ = std::thread{[this] { run(); }};
+      reactor_{std::make_unique<Reactor>()},
+      may_spin_{may_spin && cores_ > 1} {
+  thread_ = start_thread([this, thread_name] { run(thread_name); });
 }
+
+Loop::~Loop() { stop(); }
 
 void Loop::stop() {
   if (is_stopping_.exchange(true)) return;
-  ::eventfd_write(wake_.get(), 1);
+  reactor_->wake();
   thread_.join();
 }
 
@@ -53,7 +57,7 @@ void Loop::post(Job& job) {
     posted_.push_back(&job);
     has_posted_ = true;
   }
-  if (is_asleep_ && is_asleep_.exchange(false)) ::eventfd_write(wake_.get(), 1);
+  if (is_asleep_ && is_asleep_.exchange(false)) reactor_->wake();
 }
 
 Time Loop::alarm_for(Time time) const {
@@ -84,20 +88,19 @@ void Loop::close_gaps() {
 }
 
 void Loop::watch(int fd, Member* member) {
-  // An edge-triggered eventfd reports every write, so it need never be read.
-  epoll_event event{member != nullptr ? EPOLLIN : EPOLLIN | EPOLLET, {member}};
-  if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0) throw_errno("cannot watch a file");
+  if (member == nullptr) return reactor_->watch(fd, nullptr);
+  reactor_->watch(fd, [member] { member->on_readable(); });
 }
 
-void Loop::unwatch(int fd) { ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
+void Loop::unwatch(int fd) { reactor_->unwatch(fd); }
 
 void Loop::skip(Duration duration, std::function<void(Time)> done) {
   skips_.push_back({duration, std::move(done)});
 }
 
-void Loop::run() {
+void Loop::run(const char* thread_name) {
   current_loop = this;
-  ::pthread_setname_np(::pthread_self(), "sakia-node");
+  ::pthread_setname_np(::pthread_self(), thread_name);
   while (!is_stopping_ || !members_.empty() || !jobs_.empty() || has_posted_) {
     // Rings before alarms, so that an attempt which has returned is not taken to have timed out.
     bool worked = poll_members();
@@ -108,7 +111,7 @@ void Loop::run() {
     if (!worked && !skip_step())
       idle();
     else if (time >= next_look_at_descriptors_)
-      wait_for_descriptors(0s);
+      poll_descriptors();
   }
 }
 
@@ -188,9 +191,9 @@ void Loop::idle() {
   const std::size_t busy =
       std::count_if(polled_.begin(), polled_.end(), [](auto* m) { return m->is_busy(); });
   const auto has_work = [this] {
-    return has_news() || (spins_on_descriptors_ && wait_for_descriptors(0s));
+    return has_news() || (spins_on_descriptors_ && poll_descriptors());
   };
-  if (cores_ > 1 && busy < cores_ && spinner_.wait(has_work)) return;
+  if (may_spin_ && busy < cores_ && spinner_.wait(has_work)) return;
 
   const Time time = now();
   Time until = never;
@@ -201,28 +204,27 @@ void Loop::idle() {
   }
   is_asleep_ = true;
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (!has_news()) {
-    wait_for_descriptors(until == never
-                             ? std::nullopt
-                             : std::optional{std::clamp(until - time, 0ns, longest_sleep)});
-  }
+  if (!has_news()) sleep(until == never ? Duration::max() : std::max(until, time) - time);
   is_asleep_.store(false, std::memory_order_relaxed);
   for (Member* member : polled_) {
     if (member->is_busy()) member->after_sleep();
   }
 }
 
-bool Loop::wait_for_descriptors(std::optional<Duration> limit) {
-  std::array<epoll_event, 16> events;
-  timespec timeout{};
-  if (limit) timeout = {*limit / 1s, (*limit % 1s).count()};
-  const int count = ::epoll_pwait2(epoll_.get(), events.data(), events.size(),
-                                   limit ? &timeout : nullptr, nullptr);
-  for (const epoll_event& event : std::span{events}.first(std::max(count, 0))) {
-    if (event.data.ptr != nullptr) static_cast<Member*>(event.data.ptr)->on_readable();
-  }
+bool Loop::poll_descriptors() {
+  const bool any = reactor_->poll();
   next_look_at_descriptors_ = now() + descriptor_interval;
-  return count > 0;
+  return any;
+}
+
+void Loop::sleep(Duration limit) {
+  if (limit > 0s) {
+    reactor_->sleep(limit == Duration::max() ? std::nullopt
+                                             : std::optional{std::min(limit, longest_sleep)});
+    next_look_at_descriptors_ = now() + descriptor_interval;
+  }
+  // If a socket has woken it, the others that are ready join the same turn.
+  if (limit == 0s || !jobs_.empty()) poll_descriptors();
 }
 
 }  // namespace sakia::impl

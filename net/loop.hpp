@@ -7,6 +7,7 @@
 #include <atomic>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -14,8 +15,11 @@
 
 namespace sakia::impl {
 
-/// The node's one busy thread. It polls the executors' rings and runs the actors between them, so
-/// a hop wakes no other thread. With nothing to do it spins briefly, and then sleeps.
+class Reactor;
+
+/// An event loop on a thread of its own. A node's loop polls the executors' rings, and runs the
+/// actors and sockets between them, so a hop wakes no other thread. With nothing to do it spins
+/// briefly, and then sleeps in Asio. Loops share nothing.
 class Loop {
  public:
   class Job {
@@ -78,7 +82,9 @@ class Loop {
 
   /// With `fake_time`, `app_time` starts there, and only `skip` moves it.
   explicit Loop(std::optional<Time> fake_time, Clock clock = {});
-  ~Loop() { stop(); }
+  /// For sockets alone. It never spins.
+  explicit Loop(const char* thread_name);
+  ~Loop();
   /// Ends the thread once no member or job is left.
   void stop();
 
@@ -99,12 +105,14 @@ class Loop {
   /// Has it ask a member that has been added whether it `is_busy`, in every turn.
   void poll(Member& member) { polled_.push_back(&member); }
   void remove(Member& member);
-  /// Calls `member.on_readable` while `fd` is. Without a member, each write only wakes the loop.
+  /// Calls `member.on_readable` while `fd` is readable, and makes `fd` non-blocking. Without a
+  /// member, each write only wakes the loop.
   void watch(int fd, Member* member);
   void unwatch(int fd);
   /// Makes it ask the kernel about its descriptors while it spins too, for when requests come
   /// through one. That slows the hops of a lone request a little.
   void spin_on_descriptors() { spins_on_descriptors_ = true; }
+  [[nodiscard]] Reactor& reactor() { return *reactor_; }
 
   /// Moves both times on from timer to timer, whenever no member has work, then calls `done`.
   void skip(Duration duration, std::function<void(Time)> done);
@@ -115,7 +123,9 @@ class Loop {
     std::function<void(Time)> done;
   };
 
-  void run();
+  Loop(std::optional<Time> fake_time, Clock clock, bool may_spin, const char* thread_name);
+
+  void run(const char* thread_name);
   bool run_jobs();
   bool poll_members();
   bool ring_alarms(Time time);
@@ -124,21 +134,22 @@ class Loop {
   void idle();
   [[nodiscard]] bool has_news();
   /// Returns whether any was readable.
-  bool wait_for_descriptors(std::optional<Duration> limit);
+  bool poll_descriptors();
+  void sleep(Duration limit);
 
   const Clock clock_;
   const std::size_t cores_;
   const std::optional<Time> fake_time_;
   Duration skipped_{};
   std::deque<Skip> skips_;
-  const Fd epoll_;
-  const Fd wake_;
+  const std::unique_ptr<Reactor> reactor_;
   // These are null where one was removed during this turn.
   std::vector<Member*> members_;
   std::vector<Member*> polled_;
   std::vector<Alarm*> alarms_;  ///< Those that are set, and some that were.
   bool has_gaps_ = false;
   std::deque<Job*> jobs_;
+  const bool may_spin_;
   Spinner spinner_;
   bool spins_on_descriptors_ = false;
   Time next_look_at_descriptors_;

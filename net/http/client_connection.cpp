@@ -4,6 +4,10 @@
 #include "core/units.hpp"
 #include "net/http/http_message.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
 #include <utility>
 
 namespace sakia::impl {
@@ -19,6 +23,20 @@ bool usually_has_body(std::string_view method) {
 }
 
 }  // namespace
+
+ClientConnection::ClientConnection(Loop& loop, const Upstream& upstream)
+    : stream_{loop, *this, upstream.address, upstream.tls, upstream.server_name} {
+  const auto set = [this](int level, int option, int value) {
+    ::setsockopt(stream_.fd(), level, option, &value, sizeof value);
+  };
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  if (!upstream.unreachable_after) return;
+  constexpr int probe_seconds = 1;
+  set(IPPROTO_TCP, TCP_KEEPIDLE, probe_seconds);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, probe_seconds);
+  set(IPPROTO_TCP, TCP_USER_TIMEOUT,
+      static_cast<int>(*upstream.unreachable_after / std::chrono::milliseconds{1}));
+}
 
 void ClientConnection::start(const Upstream& upstream, const CallHead& head,
                              CallListener& listener) {
@@ -47,7 +65,7 @@ void ClientConnection::start(const Upstream& upstream, const CallHead& head,
     out.append("Content-Length: ").append(std::to_string(body_left_)).append("\r\n");
   }
   out += awaits_continue_ ? "Expect: 100-continue\r\n\r\n" : "\r\n";
-  ask_for_turn();
+  stream_.ask_for_turn();
 }
 
 void ClientConnection::write(std::string_view piece) {
@@ -64,7 +82,7 @@ void ClientConnection::write(std::string_view piece) {
     has_whole_request_ = body_left_ == 0;
   }
   owes_room_ |= is_full();
-  ask_for_turn();
+  stream_.ask_for_turn();
 }
 
 void ClientConnection::end_body() {
@@ -72,7 +90,7 @@ void ClientConnection::end_body() {
   append_chunk(unsent_, {});
   has_whole_request_ = true;
   last_progress_ = uptime();
-  ask_for_turn();
+  stream_.ask_for_turn();
 }
 
 CallFailure::Sent ClientConnection::sent() const {
@@ -82,10 +100,11 @@ CallFailure::Sent ClientConnection::sent() const {
 
 void ClientConnection::release() {
   listener_ = nullptr;
-  ask_for_turn();
+  stream_.ask_for_turn();
 }
 
-bool ClientConnection::advance(std::span<char> buffer, Duration now) {
+void ClientConnection::advance(std::span<char> buffer) {
+  const Duration now = uptime();
   std::size_t total = 0;
   while (state_ != State::closed && total < buffer.size()) {
     // What has come is looked at first, so that nothing is sent to a server that has closed.
@@ -98,7 +117,8 @@ bool ClientConnection::advance(std::span<char> buffer, Duration now) {
     total += moved;
   }
   if (now >= deadline()) on_deadline();
-  return state_ != State::closed && total >= buffer.size();
+  if (state_ == State::closed) return;
+  total >= buffer.size() ? stream_.ask_for_turn() : stream_.ask_for_turn_by(deadline());
 }
 
 void ClientConnection::offer_room() {
@@ -111,7 +131,7 @@ std::size_t ClientConnection::send() {
   if (!can_send_) return 0;
   offer_room();
   if (unsent_.empty() || listener_ == nullptr) return 0;
-  const auto size = transport_.write(std::string_view{unsent_}.substr(written_, window));
+  const auto size = stream_.write(std::string_view{unsent_}.substr(written_, window));
   if (!size) {
     can_send_ = false;
     // A server that refuses a request need not hear it out, so its answer may still come.
@@ -132,7 +152,7 @@ std::size_t ClientConnection::receive(std::span<char> buffer) {
   if (is_paused_) return 0;
   if (was_paused) last_progress_ = uptime();
   try {
-    const auto size = transport_.read(buffer);
+    const auto size = stream_.read(buffer);
     if (!size) on_connection_end();
     if (size.value_or(0) == 0) return 0;
     if (state_ == State::idle) {
@@ -178,7 +198,7 @@ void ClientConnection::take(const ResponseHead& head) {
 }
 
 void ClientConnection::on_connection_end() {
-  const std::string& failure = transport_.failure();
+  const std::string& failure = stream_.failure().text;
   if (state_ == State::body && parser_.needs_end() && failure.empty()) return finish(false);
   fail(failure.empty() ? "it has closed the connection" : failure);
 }
@@ -200,7 +220,7 @@ void ClientConnection::on_deadline() {
     fail("it took no connection within " + format_duration(connect_time_), true);
   } else if (awaits_continue_ && continue_time_) {
     awaits_continue_ = false;
-    ask_for_turn();
+    stream_.ask_for_turn();
   } else {
     fail("it was silent for " + format_duration(*silence_), true);
   }

@@ -2,6 +2,7 @@
 
 #include "core/limits.hpp"
 #include "net/http/http_call.hpp"
+#include "net/tcp_stream.hpp"
 
 #include <span>
 #include <string>
@@ -10,18 +11,16 @@ namespace sakia::impl {
 
 /// Makes calls to one server, one at a time. Only the client's thread may use it. Times are by
 /// `uptime`.
-class ClientConnection : public HttpCall {
+class ClientConnection : public HttpCall, private TcpStream::Owner {
  public:
-  explicit ClientConnection(Transport transport) : transport_{std::move(transport)} {}
+  /// Starts to connect. Throws `Error`.
+  ClientConnection(Loop& loop, const Upstream& upstream);
   ClientConnection(const ClientConnection&) = delete;
 
   /// When it is new or idle.
   void start(const Upstream& upstream, const CallHead& head, CallListener& listener);
-  void on_events(std::uint32_t events) { transport_.on_events(events); }
-  /// Moves about as much as fits in `buffer`. Returns whether it could go on at once.
-  bool advance(std::span<char> buffer, Duration now);
-  /// When to call `advance` at the latest.
-  [[nodiscard]] Duration deadline() const;
+  /// For `take_turn`. Moves about as much as fits in `buffer`.
+  void advance(std::span<char> buffer);
 
   [[nodiscard]] bool is_idle() const { return state_ == State::idle && listener_ == nullptr; }
   [[nodiscard]] bool is_finished() const { return state_ == State::closed && listener_ == nullptr; }
@@ -29,19 +28,17 @@ class ClientConnection : public HttpCall {
   [[nodiscard]] Duration idle_since() const { return last_progress_; }
   void close() {
     state_ = State::closed;
-    ask_for_turn();
+    stream_.ask_for_turn();
   }
 
   void write(std::string_view piece) final;
   void end_body() final;
   [[nodiscard]] bool is_full() const final { return unsent_.size() - written_ >= window; }
   [[nodiscard]] CallFailure::Sent sent() const final;
-  void resume() final { ask_for_turn(); }
+  void resume() final { stream_.ask_for_turn(); }
 
  protected:
   ~ClientConnection() = default;
-  /// For a call of `advance`.
-  virtual void ask_for_turn() = 0;
 
  private:
   enum class State { idle, head, body, closed };
@@ -58,11 +55,12 @@ class ClientConnection : public HttpCall {
   void parse(std::string_view& input);
   void take(const ResponseHead& head);
   void on_connection_end();
+  [[nodiscard]] Duration deadline() const;
   void on_deadline();
   void finish(bool can_go_on);
   void fail(const std::string& text, bool is_late = false);
 
-  Transport transport_;
+  TcpStream stream_;
   ResponseParser parser_;
   State state_ = State::idle;
   CallListener* listener_ = nullptr;  ///< Null once the call is released.

@@ -4,7 +4,7 @@
 #include <sakia/time.hpp>
 #include "net/http/response_parser.hpp"
 #include "net/listener.hpp"
-#include "net/transport.hpp"
+#include "net/tls_context.hpp"
 
 #include <memory>
 #include <optional>

@@ -2,40 +2,42 @@
 
 #include "net/http/http_call.hpp"
 
-#include <functional>
-#include <memory>
+#include <list>
+#include <map>
+#include <string>
+#include <vector>
 
 namespace sakia::impl {
 
-/// An HTTP/1.1 client with no thread of its own, which is driven as an `HttpServer` is. It keeps
-/// connections for later calls, and never repeats a call.
+class Loop;
+
+/// An HTTP/1.1 client on a loop, whose thread alone may use it. It keeps connections for later
+/// calls, and never repeats a call.
 class HttpClient {
  public:
   /// Connections that it keeps for each upstream.
   static constexpr std::size_t most_idle = 256;
 
-  /// `wake` asks for a call of `work`.
-  explicit HttpClient(std::function<void()> wake);
+  explicit HttpClient(Loop& loop);
   ~HttpClient();
 
   /// `listener` must live as long as the call. Throws `Error` if it cannot begin to connect.
   [[nodiscard]] CallPtr start(const Upstream& upstream, const CallHead& head,
                               CallListener& listener);
 
-  /// Call `poll` while this is readable.
-  [[nodiscard]] int fd() const;
-  /// Takes the sockets' news, and does `work`.
-  void poll();
-  void work();
-  /// When to call `work` at the latest, by `uptime`. `poll` and `work` may change it.
-  [[nodiscard]] Duration deadline() const;
-
-  /// Open ones, idle or not.
-  [[nodiscard]] std::size_t connections() const;
-
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  struct Connection;
+
+  Connection* take_idle(const std::string& key, Duration most_idle_time);
+  void run(Connection& connection);
+  bool join_pool(Connection& connection);
+  void leave_pool(Connection& connection);
+
+  Loop& loop_;
+  std::list<Connection> connections_;
+  /// Idle connections, by upstream. No pool is empty, and its last was used last.
+  std::map<std::string, std::vector<Connection*>> pools_;
+  std::vector<char> buffer_;  ///< For all reads.
 };
 
 }  // namespace sakia::impl

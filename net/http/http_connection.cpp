@@ -1,5 +1,6 @@
 #include "net/http/http_connection.hpp"
 
+#include "core/clock.hpp"
 #include "core/units.hpp"
 
 #include <algorithm>
@@ -21,13 +22,23 @@ constexpr Duration linger_time_when_stopping = 200ms;
 
 }  // namespace
 
-HttpConnection::HttpConnection(Transport transport, HttpContext& context,
-                               std::optional<HttpError> refusal)
-    : transport_{std::move(transport)},
+HttpConnection::HttpConnection(Fd socket, HttpContext& context, std::optional<HttpError> refusal)
+    : stream_{context.loop, *this, std::move(socket), context.tls},
       context_{context},
       refusal_{std::move(refusal)},
       parser_{context.limits} {
   set_deadline(refusal_ ? linger_silence : context_.limits.client_timeout);
+}
+
+void HttpConnection::take_turn() {
+  context_.now = uptime();
+  bool has_more = advance();
+  if (deadline_ <= context_.now) {
+    on_deadline();
+    has_more = true;
+  }
+  if (state_ == State::closed) return on_closed();
+  has_more ? stream_.ask_for_turn() : stream_.ask_for_turn_by(deadline_);
 }
 
 bool HttpConnection::advance() {
@@ -76,17 +87,21 @@ bool HttpConnection::stalls(bool must_wait) {
 }
 
 void HttpConnection::notice_departure() {
-  if (transport_.peer_has_closed() && deadline_ == Duration::max()) {
-    set_deadline(transport_.is_broken() ? 0ms : half_closed_time);
-  }
+  if (deadline_ != Duration::max()) return;
+  const TcpStream::PeerState peer = stream_.peer_state();
+  if (peer == TcpStream::PeerState::open) return;
+  set_deadline(peer == TcpStream::PeerState::gone ? 0ms : half_closed_time);
 }
 
 bool HttpConnection::receive() {
   std::string_view input = unparsed_;
   if (!std::exchange(must_parse_, false)) {
     const std::span<char> buffer{context_.buffer};
-    const auto size =
-        transport_.read(state_ == State::body ? buffer : buffer.first(head_read_size));
+    const auto size = stream_.read(state_ == State::body ? buffer : buffer.first(head_read_size));
+    if (!size && stream_.failure().kind == TcpStream::Failure::Kind::plain_http) {
+      stream_.drop_tls();
+      throw HttpError{400, "this port takes TLS; use https://"};
+    }
     if (!size) close();
     if (size.value_or(0) == 0) return false;
     count_progress(*size);
@@ -113,7 +128,7 @@ void HttpConnection::parse_head(std::string_view& input) {
   framing_ = {request->method == "HEAD", request->keeps_alive, request->is_version_1_0};
   if (refusal_) return refuse(*refusal_);
   request->client = client_;
-  request->has_tls = transport_.has_tls();
+  request->has_tls = stream_.has_tls();
   expects_continue_ = request->expects_continue;
   has_small_body_ = request->body_size && *request->body_size <= small_body_size;
   exchange_ = std::make_shared<Exchange>();
@@ -201,7 +216,7 @@ void HttpConnection::refuse(const HttpError& error) {
 }
 
 bool HttpConnection::write_interims() {
-  const auto size = transport_.write(interims_);
+  const auto size = stream_.write(interims_);
   if (!size) close();
   if (size.value_or(0) == 0) return false;
   interims_.erase(0, *size);
@@ -215,14 +230,16 @@ bool HttpConnection::write() {
   const BodySource::Flow flow = bytes.empty() ? writer_.flow() : BodySource::Flow::ready;
   if (stalls(flow == BodySource::Flow::waiting)) return false;
   if (flow == BodySource::Flow::broken) {
-    transport_.abort();
+    stream_.abort();
     close();
   } else if (!bytes.empty()) {
-    const auto size = transport_.write(bytes.substr(0, HttpContext::slice_size));
+    const auto size = stream_.write(bytes.substr(0, HttpContext::slice_size));
     if (!size) close();
     if (size.value_or(0) == 0) return false;
     writer_.wrote(*size);
     count_progress(*size);
+  } else if (stream_.has_unsent()) {
+    return false;
   } else {
     end_sending();
     enter(context_.is_stopping ? State::lingering : after_writing_);
@@ -231,7 +248,7 @@ bool HttpConnection::write() {
 }
 
 bool HttpConnection::linger() {
-  const auto size = transport_.read(context_.buffer);
+  const auto size = stream_.read(context_.buffer);
   if (!size) close();
   if (size.value_or(0) == 0) return false;
   moved_ += *size;
@@ -248,9 +265,7 @@ void HttpConnection::on_deadline() {
     refuse({408, "less than " + format_size(HttpLimits::least_progress) + " of the body came in " +
                      time()});
   } else if (state_ == State::writing) {
-    // The kernel tells of room only once there is much of it.
-    if (write() && deadline_ > context_.now) return;
-    transport_.abort();
+    stream_.abort();
     close();
   } else {
     close();
@@ -275,7 +290,7 @@ void HttpConnection::enter(State state) {
   if (state == State::waiting) {
     deadline_ = Duration::max();
   } else if (state == State::lingering) {
-    transport_.end_writing();
+    stream_.end_writing();
     const Duration time = context_.is_stopping ? linger_time_when_stopping : linger_time;
     linger_end_ = context_.now + time;
     set_deadline(std::min(linger_silence, time));
@@ -287,7 +302,6 @@ void HttpConnection::enter(State state) {
 
 void HttpConnection::set_deadline(Duration from_now) {
   deadline_ = context_.now + from_now;
-  context_.first_deadline = std::min(context_.first_deadline, deadline_);
   progress_ = 0;
 }
 

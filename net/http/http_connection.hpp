@@ -3,8 +3,7 @@
 #include "net/http/request_parser.hpp"
 #include "net/http/responder.hpp"
 #include "net/http/response_writer.hpp"
-#include "net/listener.hpp"
-#include "net/transport.hpp"
+#include "net/tcp_stream.hpp"
 
 #include <map>
 #include <memory>
@@ -18,39 +17,38 @@ struct HttpContext {
   /// The most that one connection reads or writes before the others have their turn.
   static constexpr std::size_t slice_size = 128 * limits::kib;
 
+  Loop& loop;
+  std::optional<TlsContext> tls;
   HttpLimits limits;
   HttpHandler& handler;
   std::shared_ptr<Mailbox> mailbox;
   Duration now{};
-  Duration first_deadline = Duration::max();  ///< No connection's is earlier.
   bool is_stopping = false;
   std::map<int, std::uint64_t> responses;  ///< By status.
   std::vector<char> buffer = std::vector<char>(slice_size);
 };
 
 /// Serves one client's requests, one at a time. Only the server's thread may use it.
-class HttpConnection {
+class HttpConnection : private TcpStream::Owner {
  public:
   /// With a `refusal`, that is the answer to its first request.
-  HttpConnection(Transport transport, HttpContext& context, std::optional<HttpError> refusal);
+  HttpConnection(Fd socket, HttpContext& context, std::optional<HttpError> refusal);
   HttpConnection(const HttpConnection&) = delete;
-  ~HttpConnection() { close(); }
 
-  // Call `advance` after each of these.
-  void on_events(std::uint32_t events) { transport_.on_events(events); }
+  // Call `ask_for_turn` after each of these.
   void take(HttpResponse response);
   void take(std::unique_ptr<BodyReader> reader);
   void take(Mailbox::Resume /*unused*/) {}
   void take(const Mailbox::Interim& interim);
-  void on_deadline();
   /// Refuses what is not answered yet, and closes once all is sent.
   void stop();
 
-  /// Does a slice of its work. Returns whether it could go on at once.
-  bool advance();
+  void ask_for_turn() { stream_.ask_for_turn(); }
 
-  [[nodiscard]] Duration deadline() const { return deadline_; }
-  [[nodiscard]] bool is_closed() const { return state_ == State::closed; }
+ protected:
+  ~HttpConnection() { close(); }
+  /// The last call of its last turn. It may destroy the connection.
+  virtual void on_closed() = 0;
 
  private:
   enum class State {
@@ -63,7 +61,11 @@ class HttpConnection {
     closed,
   };
 
+  void take_turn() final;
+  void on_deadline();
+
   // These return false if they must wait.
+  bool advance();
   bool step();
   bool receive();
   bool write();
@@ -88,8 +90,8 @@ class HttpConnection {
   void abandon();
   void close();
 
-  Transport transport_;
-  const std::string client_ = peer_host_of(transport_.fd());
+  TcpStream stream_;
+  const std::string client_ = peer_host_of(stream_.fd());
   HttpContext& context_;
   std::optional<HttpError> refusal_;
   RequestParser parser_;
@@ -99,7 +101,7 @@ class HttpConnection {
   Duration deadline_ = Duration::max();
   Duration linger_end_{};
   std::uint64_t progress_ = 0;  ///< Bytes since the deadline was set.
-  std::size_t moved_ = 0;       ///< Bytes in this call of `advance`.
+  std::size_t moved_ = 0;       ///< Bytes in this turn.
 
   std::string interims_;  ///< Not written yet. They go before all that `writer_` has.
   std::string unparsed_;

@@ -48,8 +48,8 @@ PeerSocket::PeerSocket(const PeerSecurity& security, Greeting own, Fd accepted)
 
 PeerSocket::PeerSocket(const PeerSecurity& security, Greeting own, Fd socket, bool is_caller)
     : socket_{std::move(socket)}, own_{std::move(own)}, unsent_greeting_{encode(own_)} {
-  if (security.tls() == nullptr) return;
-  tls_.reset(::SSL_new(security.tls()));
+  if (!security.tls()) return;
+  tls_.reset(::SSL_new(security.tls()->native()));
   BIO* plumbing = tls_ ? ::BIO_new(tls_plumbing()) : nullptr;
   if (plumbing == nullptr) throw Error{"cannot start TLS: " + take_openssl_error()};
   ::BIO_set_data(plumbing, this);

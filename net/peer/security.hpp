@@ -1,13 +1,12 @@
 #pragma once
 
 #include "net/listener.hpp"
+#include "net/tls_context.hpp"
 
 #include <sys/socket.h>
 
 #include <filesystem>
-#include <memory>
-
-struct ssl_ctx_st;
+#include <optional>
 
 namespace sakia::impl {
 
@@ -34,11 +33,10 @@ class PeerSecurity {
   /// Checks that first. Throws `Error`.
   [[nodiscard]] Listener listen(const Address& address) const;
 
-  /// Null without TLS.
-  [[nodiscard]] ssl_ctx_st* tls() const { return tls_.get(); }
+  [[nodiscard]] const std::optional<TlsContext>& tls() const { return tls_; }
 
  private:
-  std::shared_ptr<ssl_ctx_st> tls_;
+  std::optional<TlsContext> tls_;
   bool is_insecure_ = false;
 };
 

@@ -28,12 +28,11 @@ int public_status(const Refusal& refusal) {
   return refusal.kind == invalid || refusal.kind == conflict ? 502 : static_cast<int>(refusal.kind);
 }
 
-Edge::Edge(Service& service, EdgeSettings settings, std::function<void()> wake)
+Edge::Edge(Loop& loop, Service& service, EdgeSettings settings)
     : service_{service},
       settings_{std::move(settings)},
-      inbox_{std::make_shared<Inbox>(service.node().loop())},
-      wake_{std::move(wake)},
-      client_{wake_},
+      inbox_{std::make_shared<Inbox>(loop)},
+      client_{loop},
       origins_{settings_, client_, inbox_} {}
 
 Edge::~Edge() { inbox_->close(); }
@@ -106,7 +105,6 @@ Reply<RequestResult> Edge::reply_for(const EdgeRequest& edge_request, Step step)
 void Edge::end(const EdgeRequest& edge_request) {
   const auto ended = edge_requests_.extract(edge_request.number());
   if (ended) --open_by_app_.at(edge_request.app());
-  if (has_stopped()) wake_();
 }
 
 }  // namespace sakia::impl

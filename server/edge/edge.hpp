@@ -12,12 +12,12 @@ namespace sakia::impl {
 
 class EdgeRequest;
 
-/// Serves apps' routes and origins to the public. See docs/edge.md. It is driven as an `HttpServer`
-/// is, on its servers' thread, and must outlive them.
+/// Serves apps' routes and origins to the public. See docs/edge.md. It lives on its servers' loop,
+/// and must outlive them.
 class Edge final : public HttpHandler {
  public:
   /// `service` must outlive it. Throws `UsageError` for wrong settings.
-  Edge(Service& service, EdgeSettings settings, std::function<void()> wake);
+  Edge(Loop& loop, Service& service, EdgeSettings settings);
   Edge(const Edge&) = delete;
   ~Edge();
 
@@ -26,10 +26,6 @@ class Edge final : public HttpHandler {
   /// For a request whose app is known. It is answered 421 if that is not served here now.
   void serve(const Arrival& arrival, const std::string& app, const Responder& responder);
 
-  [[nodiscard]] int fd() const { return client_.fd(); }
-  void poll() { client_.poll(); }
-  void work() { client_.work(); }
-  [[nodiscard]] Duration deadline() const { return client_.deadline(); }
   void stop() { is_stopping_ = true; }
   [[nodiscard]] bool has_stopped() const { return is_stopping_ && edge_requests_.empty(); }
 
@@ -45,7 +41,6 @@ class Edge final : public HttpHandler {
   Service& service_;
   const EdgeSettings settings_;
   const std::shared_ptr<Inbox> inbox_;
-  const std::function<void()> wake_;
   HttpClient client_;
   Origins origins_;
   Workers decoders_{"decoders", 1};

@@ -53,14 +53,16 @@ class Gateway::Fallback final : public ResponseInterceptor {
   ProxiedRequest request_;
 };
 
-Gateway::Gateway(const Api& api, Edge& edge, const Directory& directory,
-                 std::optional<TlsContext> tls, std::function<void()> wake)
-    : api_{api},
+Gateway::Gateway(Loop& loop, const Api& api, Edge& edge, const Directory& directory,
+                 std::optional<TlsContext> tls)
+    : loop_{loop},
+      api_{api},
       edge_{edge},
       self_{directory.self()},
-      wake_{std::move(wake)},
-      client_{wake_},
-      nodes_{directory, client_, std::move(tls)} {}
+      client_{loop},
+      nodes_{directory, client_, std::move(tls)} {
+  loop_.add(ticker_);
+}
 
 void Gateway::on_request(const HttpRequest& request, const Responder& responder) {
   const FoundRoute found = find_route(request);
@@ -169,10 +171,8 @@ void Gateway::pass_on(Destination destination, ProxiedRequest request, const Res
 }
 
 void Gateway::add(std::shared_ptr<GatewayCall> gateway_call) {
+  if (gateway_calls_.empty()) ticker_.alarm = loop_.now() + tick_time;
   gateway_calls_.push_back(std::move(gateway_call));
-  if (next_tick_ != Duration::max()) return;
-  next_tick_ = uptime() + tick_time;
-  wake_();
 }
 
 NodeFacts Gateway::facts() const {
@@ -181,27 +181,14 @@ NodeFacts Gateway::facts() const {
           self.is_gateway ? std::optional{nodes_.counts} : std::nullopt, self.position};
 }
 
-void Gateway::poll() {
-  client_.poll();
-  tick();
-}
-
-void Gateway::work() {
-  client_.work();
-  tick();
-}
-
-Duration Gateway::deadline() const { return std::min(client_.deadline(), next_tick_); }
-
 void Gateway::tick() {
   const Duration now = uptime();
-  if (now < next_tick_) return;
   const auto former = std::exchange(view_, nodes_.directory.view());
   std::erase_if(gateway_calls_,
                 [](const auto& gateway_call) { return gateway_call->is_finished(); });
   for (const auto& gateway_call : gateway_calls_)
     gateway_call->tick(now, view_ != former ? view_.get() : nullptr);
-  next_tick_ = gateway_calls_.empty() ? Duration::max() : now + tick_time;
+  if (!gateway_calls_.empty()) ticker_.alarm = loop_.now() + tick_time;
 }
 
 bool Gateway::has_stopped() const {

@@ -1,26 +1,28 @@
 #pragma once
 
 #include "net/http/proxied_message.hpp"
+#include "net/loop.hpp"
 #include "server/api/api.hpp"
 #include "server/edge/edge.hpp"
 #include "server/gateway/cluster_queries.hpp"
 #include "server/gateway/destination.hpp"
 #include "server/gateway/gateway_call.hpp"
 
-#include <functional>
 #include <memory>
 #include <vector>
 
 namespace sakia::impl {
 
 /// Takes users' calls on a node of a cluster, and leads each to where it is answered: this node's
-/// `Api`, another's, or all of them. See docs/http.md. It is driven as an `HttpServer` is, on its
-/// server's thread, and must outlive that.
+/// `Api`, another's, or all of them. See docs/http.md. It lives on its servers' loop, and must
+/// outlive them.
 class Gateway final : public HttpHandler {
  public:
   /// `tls` is for the `calls` ports.
-  Gateway(const Api& api, Edge& edge, const Directory& directory, std::optional<TlsContext> tls,
-          std::function<void()> wake);
+  Gateway(Loop& loop, const Api& api, Edge& edge, const Directory& directory,
+          std::optional<TlsContext> tls);
+  Gateway(const Gateway&) = delete;
+  ~Gateway() { loop_.remove(ticker_); }
 
   void on_request(const HttpRequest& request, const Responder& responder) override;
   HttpResponse explain(const std::exception& error) override { return problem(error); }
@@ -28,11 +30,6 @@ class Gateway final : public HttpHandler {
   /// For the ports of the edge.
   [[nodiscard]] HttpHandler& visitors() { return visitors_; }
   [[nodiscard]] NodeFacts facts() const;
-
-  [[nodiscard]] int fd() const { return client_.fd(); }
-  void poll();
-  void work();
-  [[nodiscard]] Duration deadline() const;
 
   /// Refuses further calls.
   void stop() { is_stopping_ = true; }
@@ -43,6 +40,11 @@ class Gateway final : public HttpHandler {
 
  private:
   class Fallback;
+  struct Ticker final : Loop::Member {
+    explicit Ticker(Gateway& owner) : gateway{owner} {}
+    void on_alarm() override { gateway.tick(); }
+    Gateway& gateway;
+  };
   struct Visitors final : HttpHandler {
     explicit Visitors(Gateway& owner) : gateway{owner} {}
     void on_request(const HttpRequest& request, const Responder& responder) override {
@@ -68,16 +70,16 @@ class Gateway final : public HttpHandler {
   void add(std::shared_ptr<GatewayCall> gateway_call);
   void tick();
 
+  Loop& loop_;
+  Ticker ticker_{*this};
   const Api& api_;
   Edge& edge_;
   Visitors visitors_{*this};
   const Member self_;
-  const std::function<void()> wake_;
   HttpClient client_;
   NodeCaller nodes_;
   std::vector<std::shared_ptr<GatewayCall>> gateway_calls_;
   std::shared_ptr<const ClusterView> view_;  ///< As of the last tick.
-  Duration next_tick_ = Duration::max();
   bool is_stopping_ = false;
 };
 

@@ -13,11 +13,6 @@
 namespace sakia::impl {
 namespace {
 
-std::optional<TlsContext> tls_of(const PeerSecurity& security) {
-  if (security.tls() == nullptr) return std::nullopt;
-  return TlsContext{*security.tls()};
-}
-
 /// So that the calls of a gateway which is out of reach end after 10 s. Connections inherit it.
 void probe_silent_gateways(const Fd& listener) {
   for (const auto& [option, value] :
@@ -36,11 +31,11 @@ class ClusterFront::Impl {
               [this] { return gateway_.get().facts(); }},
              std::move(token)},
         edge_{service, ports.edge},
-        calls_port_{api_, edge_.edge(), directory, ports.security.tls() != nullptr},
+        calls_port_{api_, edge_.edge(), directory, ports.security.tls().has_value()},
         gateway_{service.node().loop()},
         calls_{service.node().loop()},
         users_{service.node().loop()} {
-    const std::optional<TlsContext> tls = tls_of(ports.security);
+    const std::optional<TlsContext>& tls = ports.security.tls();
     probe_silent_gateways(ports.calls);
     gateway_.start(api_, edge_.edge(), directory, tls);
     calls_.start(std::move(ports.calls), tls, CallsPort::limits_for(ports.limits), calls_port_);

@@ -3,7 +3,7 @@
 #include "actors/remote/mesh/directory.hpp"
 #include "net/http/http_limits.hpp"
 #include "net/peer/security.hpp"
-#include "net/transport.hpp"
+#include "net/tls_context.hpp"
 #include "server/api/reporter.hpp"
 #include "server/api/static_files.hpp"
 #include "server/api/token.hpp"

@@ -3,6 +3,7 @@
 #include "net/http/http_server.hpp"
 #include "net/http/proxy_call.hpp"
 #include "net/peer/certificates.hpp"
+#include "net/run_on.hpp"
 
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
@@ -85,25 +86,26 @@ class Proxying : public testing::Test, private HttpHandler {
     std::signal(SIGPIPE, SIG_IGN);
     Listener front = Listener::open({"127.0.0.1", 0});
     port_ = front.address.port;
-    server_.emplace(std::move(front.socket), std::nullopt, HttpLimits{},
-                    static_cast<HttpHandler&>(*this), [] {});
+    run_on(loop, [&] {
+      client_.emplace(loop);
+      server_.emplace(loop, std::move(front.socket), std::nullopt, HttpLimits{},
+                      static_cast<HttpHandler&>(*this));
+    });
   }
 
-  ~Proxying() override { server_.reset(); }
-
-  void turn() {
-    server_->poll();
-    server_->work();
-    client.poll();
-    if (!tls_origin) return;
-    tls_origin->poll();
-    tls_origin->work();
+  ~Proxying() override {
+    run_on(loop, [this] {
+      server_.reset();
+      calls_.clear();
+      client_.reset();
+      tls_origin.reset();
+    });
   }
 
   void until(const std::function<bool()>& condition) {
     for (const Duration deadline = uptime() + 60s; !condition(); std::this_thread::yield()) {
       if (uptime() > deadline) throw Error{"waited in vain"};
-      turn();
+      run_on(loop, [] {});
     }
   }
 
@@ -164,7 +166,7 @@ class Proxying : public testing::Test, private HttpHandler {
   Listener listener = Listener::open({"127.0.0.1", 0});
   Upstream upstream{
       .address = listener.address, .connect_time = 60s, .continue_time = std::nullopt};
-  HttpClient client{[] {}};
+  Loop loop{"test"};
   std::vector<Sent> setbacks;
   GreetingHandler greeting;
   std::optional<HttpServer> tls_origin;
@@ -172,13 +174,14 @@ class Proxying : public testing::Test, private HttpHandler {
  private:
   void on_request(const HttpRequest& request, const Responder& responder) override {
     calls_.push_back(
-        std::make_shared<TestProxyCall>(client, request, responder, upstream, setbacks));
+        std::make_shared<TestProxyCall>(*client_, request, responder, upstream, setbacks));
     calls_.back()->begin();
   }
   HttpResponse explain(const std::exception& error) override {
     return {.status = 400, .body = error.what()};
   }
 
+  std::optional<HttpClient> client_;
   std::vector<std::shared_ptr<ProxyCall>> calls_;
   std::optional<HttpServer> server_;
   std::uint16_t port_ = 0;
@@ -253,9 +256,8 @@ TEST_F(Proxying, AnswersWithNoBodyKeepBothConnections) {
     server.offer("HTTP/1.1 " + status + " None\r\n\r\n");
     EXPECT_THAT(read(caller), AllOf(StartsWith("HTTP/1.1 " + status), Not(HasSubstr("chunked"))));
   }
-  EXPECT_EQ(client.connections(), 1);
-  server = {};
-  until([&] { return client.connections() == 0; });
+  ::shutdown(server.fd.get(), SHUT_WR);
+  EXPECT_EQ(read_to_end(server), "");
   caller.offer(plain_get);
   server = accept();
   EXPECT_THAT(read(server), StartsWith("GET / "));
@@ -282,9 +284,18 @@ TEST_F(Proxying, ACallerWhoGoesAwayClosesTheCall) {
     if (server.offer(answer) > 0) read(caller, "part");
     caller = {};
     EXPECT_EQ(read_to_end(server), "");
-    EXPECT_EQ(client.connections(), 0);
   }
   EXPECT_THAT(setbacks, ElementsAre());
+}
+
+TEST_F(Proxying, ACallerWhoGoesAwayBehindUnreadBytesIsNoticed) {
+  RawSocket caller = call(plain_get);
+  RawSocket server = accept();
+  read(server);
+  caller.offer(plain_get);
+  std::this_thread::sleep_for(20ms);
+  caller = {};
+  EXPECT_EQ(read_to_end(server), "");
 }
 
 TEST_F(Proxying, AResponseThatBreaksOffNeverLooksWhole) {
@@ -378,8 +389,10 @@ TEST_F(Proxying, AnUpstreamMustHaveATrustedCertificateForItsName) {
   make_certificates(folder / "ours", sites);
   make_certificates(folder / "theirs", sites);
   const NodeTlsFiles files = tls_files_of(folder / "ours", "site");
-  tls_origin.emplace(std::move(listener.socket), TlsContext{files.certificate, files.key},
-                     HttpLimits{}, greeting, [] {});
+  run_on(loop, [&] {
+    tls_origin.emplace(loop, std::move(listener.socket), TlsContext{files.certificate, files.key},
+                       HttpLimits{}, greeting);
+  });
   for (const auto& [authority, name, words] : {std::array{"theirs", "site.test", "is refused"},
                                                {"ours", "site.test", "hello"},
                                                {"ours", "127.0.0.1", "hello"},
