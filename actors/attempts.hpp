@@ -5,6 +5,7 @@
 #include "buckets/work.hpp"
 #include "executor/channel.hpp"
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <string>
@@ -28,37 +29,33 @@ struct Assign {
 };
 /// Take back what it has not begun.
 struct Recall {};
-/// Recall, and tell that attempt that it no longer matters if it is running.
+/// Recall, and if that attempt is running, tell it that its result is not needed.
 struct Cancel {
   Ticket ticket = 0;
 };
-/// That ticket must not continue in place.
+/// That attempt must not chain to another function inline.
 struct Preempt {
   Ticket ticket = 0;
 };
-/// `cause` is for the span of that ticket's attempt, unless it has gone on past `last_hop`.
-struct Kill {
-  std::string cause;
-  Ticket ticket = 0;
-  std::uint64_t last_hop = std::numeric_limits<std::uint64_t>::max();
-};
+/// Recall, kill the process, and exit.
+struct Stop {};
 
 }  // namespace command
 
 using Command = std::variant<command::Assign, command::Recall, command::Cancel, command::Preempt,
-                             command::Kill>;
+                             command::Stop>;
 
 /// In the order that things happened. Each is about the executor's oldest assignment.
 namespace report {
 
 struct Ready {};
-/// It committed, and `hops` hops later `invocation` is running in its place.
+/// It committed, and `hops` inline hops later `invocation` is running.
 struct Continued {
   InvocationPtr invocation;
   std::uint64_t hops = 0;
 };
-/// The `Returned` or `Failed` that follows is its last: it begins nothing more.
-struct Retiring {};
+/// Its process is about to be killed, so it must get no more work. Attempts may still end.
+struct Stopping {};
 struct Returned {
   Commit commit;
   Duration took{};  ///< With the hops that led to it.
@@ -71,14 +68,25 @@ struct Failed {
 struct Recalled {
   std::size_t count = 0;
 };
-/// The last report: the process is known to be gone, or never started.
-struct Gone {
-  std::string cause;
-};
 
 }  // namespace report
 
-using Report = std::variant<report::Ready, report::Continued, report::Retiring, report::Returned,
-                            report::Failed, report::Recalled, report::Gone>;
+using Report = std::variant<report::Ready, report::Continued, report::Stopping, report::Returned,
+                            report::Failed, report::Recalled>;
+
+/// The exit reason of an executor's actor. Its process is gone, or never started.
+struct ExecutorExit {
+  /// An unfinished attempt's part in the exit.
+  enum class Role : std::uint8_t { not_begun, bystander, culprit };
+
+  [[nodiscard]] Role role_of(Ticket ticket) const {
+    if (ticket > last_begun) return Role::not_begun;
+    return std::ranges::count(bystanders, ticket) > 0 ? Role::bystander : Role::culprit;
+  }
+
+  std::string cause;  ///< Such as "crashed with SIGSEGV" or "timed out after 1s".
+  Ticket last_begun = std::numeric_limits<Ticket>::max();
+  std::vector<Ticket> bystanders{};  ///< Attempts that had begun, but did not cause it.
+};
 
 }  // namespace sakia::impl

@@ -11,8 +11,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
-#include <list>
 #include <memory>
 #include <mutex>
 
@@ -50,9 +48,6 @@ struct NodeContext {
   const std::shared_ptr<AppQuotas> app_quotas = std::make_shared<AppQuotas>(options.app_percent);
   const CollectionBudget collection_budget{options.store_size, options.app_percent};
   Counters counters;
-  /// For each app that has a zygote and no executor, the oldest first: what ends that zygote. For
-  /// the loop's thread.
-  std::list<std::function<void()>> snapshots;
   Loop loop{options.fake_time, options.clock};
 
   // In a cluster.

@@ -2,10 +2,10 @@
 // and objects by reference. These messages never leave the process.
 //
 // Who supervises whom:
-//   coordinator ─┬─ scheduler
+//   coordinator ─┬─ scheduler ── executors
 //                ├─ archive
-//                └─ app ─┬─ buckets ── users' bucket actors
-//                        └─ executors
+//                ├─ each app's buckets ── users' bucket actors
+//                └─ each app's zygote
 #pragma once
 
 #include "actors/attempts.hpp"
@@ -75,10 +75,17 @@ struct Reports {
   std::vector<Report> reports;
 };
 
-struct Unload {};
-struct Spawn {
-  ExecutorId executor{};
+/// The result of starting a launcher: its processes, or an error.
+struct Launched {
+  std::shared_ptr<AppProcesses> processes;
+  std::string error;
 };
+/// A server's app has a zygote and no executor, or has stopped being so.
+struct ZygoteIdle {
+  Incarnation from{};
+  bool is_idle = false;
+};
+struct Sleep {};
 /// The executor's descriptors, for the zygote.
 struct Fork {
   ExecutorId executor{};
@@ -118,21 +125,23 @@ using BucketsActor = caf::typed_actor<
     caf::reacts_to<msg::Tick>>;
 
 using ExecutorActor = caf::typed_actor<
-    caf::reacts_to<Command>,         // From the scheduler.
-    caf::reacts_to<msg::Forked>,     // From its app: the process exists.
+    caf::reacts_to<Command>,         // From the scheduler, and `Stop` from the zygote's actor too.
+    caf::reacts_to<msg::Forked>,     // From the zygote's actor: the process exists.
+    caf::reacts_to<msg::Ended>,      // From the zygote's actor.
     caf::reacts_to<msg::Found>,      // From the router.
-    caf::reacts_to<msg::Ended>>;     // From its app.
+    caf::reacts_to<msg::Tick>>;
 
-using AppActor = caf::typed_actor<
-    caf::reacts_to<msg::Spawn>,      // From the scheduler: start an executor's actor.
-    caf::reacts_to<msg::Fork>,       // From that actor: start its process.
-    caf::reacts_to<msg::Unload>,     // From the coordinator: stop once the processes are gone.
+using ZygoteActor = caf::typed_actor<
+    caf::reacts_to<msg::Fork>,       // From an executor's actor: start its process.
+    caf::reacts_to<msg::Launched>,   // From the thread that it started for that.
+    caf::reacts_to<msg::Sleep>,      // From the scheduler: end the zygote, if it is still idle.
     caf::reacts_to<msg::Tick>>;
 
 using SchedulerActor = caf::typed_actor<
-    caf::reacts_to<msg::AddApp>,     // From the coordinator. It lasts as long as the app's actor.
+    caf::reacts_to<msg::AddApp>,     // From the coordinator. It lasts as long as the app's buckets.
     caf::reacts_to<msg::Orders>,     // From an app's buckets.
-    caf::reacts_to<msg::Reports>,    // From an executor's actor.
+    caf::reacts_to<msg::Reports>,    // From an executor's actor. Its `down_msg` follows the last.
+    caf::reacts_to<msg::ZygoteIdle>, // From a zygote's actor.
     caf::reacts_to<msg::Tick>>;
 
 using ArchiveActor = caf::typed_actor<
@@ -164,15 +173,15 @@ struct AppLinks {
 };
 
 struct msg::AddApp {
-  AppPtr app;
-  Incarnation incarnation{};
-  AppActor supervisor;
+  AppLinks links;
+  ZygoteActor zygote;
   BucketsActor buckets;
 };
 
 }  // namespace sakia::impl
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::Command)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::ExecutorExit)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::ExecutorLink::Get)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::CoordinatorCall)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::AddApp)
@@ -182,6 +191,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Events)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Fork)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Forked)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Found)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Launched)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Load)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::LoadPersisted)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::NewsBatch)
@@ -189,7 +199,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Orders)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Persists)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Reports)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Skip)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Spawn)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Sleep)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::TakeNoWork)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Tick)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Unload)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::ZygoteIdle)

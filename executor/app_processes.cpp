@@ -79,19 +79,23 @@ AppProcesses::AppProcesses(const Launch& launch, const Setup& setup) {
   auto [ours, theirs] = make_socket_pair();
   socket_ = std::move(ours);
   const Fd output = setup.logs_output ? output_.emplace(setup.app).take_write_end() : Fd{};
-  launcher_ =
+  pid_ =
       spawn_launcher(launch, move_aside(theirs), move_aside(as_file(encode_setup(setup))), output);
+  try {
+    launcher_ = open_process(pid_);
+  } catch (const Error&) {
+    reap();
+    throw;
+  }
 }
 
-AppProcesses::~AppProcesses() {
-  ::shutdown(socket_.get(), SHUT_RDWR);
-  TEMP_FAILURE_RETRY(::waitpid(launcher_, nullptr, 0));
-}
+AppProcesses::~AppProcesses() { reap(); }
 
-Fd AppProcesses::end() const {
-  Fd launcher = open_process(launcher_);
-  ::shutdown(socket_.get(), SHUT_RDWR);
-  return launcher;
+void AppProcesses::end() const { ::shutdown(socket_.get(), SHUT_RDWR); }
+
+void AppProcesses::reap() const {
+  end();
+  TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
 }
 
 std::optional<std::string> AppProcesses::wait_until_loaded() const {

@@ -15,31 +15,36 @@
 
 namespace sakia::impl {
 
-/// The node's hold on an app's launcher, and through it on the zygote and the executors. It is
+/// Owns an app's launcher, and through it the zygote and the executors. The launcher is
 /// started by `exec`, so that no process with threads ever forks.
 class AppProcesses {
  public:
-  /// Starts the launcher, without waiting for the code to load. Throws `Error`.
+  /// Blocks until the launcher runs, but does not wait for the code to load. Throws `Error`.
   AppProcesses(const Launch& launch, const Setup& setup);
   AppProcesses(const AppProcesses&) = delete;
   AppProcesses& operator=(const AppProcesses&) = delete;
-  /// Returns once all of them are gone.
+  /// Blocks until all the processes are gone. To avoid that, call `end` and wait for `launcher`.
   ~AppProcesses();
 
   /// Blocks until the code has initialised. Throws `UsageError` with the reason if it does not.
   /// Returns what stands in the way of forking executors, if anything does.
   std::optional<std::string> wait_until_loaded() const;  // NOLINT(modernize-use-nodiscard)
 
-  /// Has all of them killed, without waiting. The result is readable once they are gone.
-  [[nodiscard]] Fd end() const;
+  /// Has the launcher kill all the processes and exit. It does not wait.
+  void end() const;
+  /// The launcher's pidfd. It is readable once the processes are gone.
+  [[nodiscard]] const Fd& launcher() const { return launcher_; }
 
   /// Carries `Packet`s to and from the zygote.
   [[nodiscard]] int socket() const { return socket_.get(); }
 
  private:
+  void reap() const;
+
   std::optional<ZygoteOutput> output_;
   Fd socket_;
-  pid_t launcher_ = -1;
+  pid_t pid_ = -1;
+  Fd launcher_;
 };
 
 /// Starts an app's processes, and waits as `wait_until_loaded` does. If its executors cannot be

@@ -1,5 +1,6 @@
 #include "executor/processes.hpp"
 
+#include <poll.h>
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -56,6 +57,11 @@ Fd open_process(pid_t pid) {
 
 void kill_process(const Fd& process) {
   ::syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0);
+}
+
+bool is_readable(int fd) {
+  pollfd asked{fd, POLLIN, 0};
+  return ::poll(&asked, 1, 0) > 0;
 }
 
 pid_t fork_bound() {

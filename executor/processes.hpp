@@ -15,6 +15,8 @@ namespace sakia::impl {
 /// A descriptor that names the process for good, and is readable once it has ended.
 Fd open_process(pid_t pid);
 void kill_process(const Fd& process);
+/// Whether a read would not block. For a pidfd, whether the process has ended.
+bool is_readable(int fd);
 
 /// What that process, its threads and its descendants have used of the cores. Zero if it is gone.
 Duration cpu_time_of(const Fd& process);

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 
 #include <array>
+#include <chrono>
 #include <utility>
 
 namespace sakia::impl {
@@ -26,7 +27,10 @@ void ZygoteOutput::run() {
   while (events[0].revents == 0 && !reader_.is_closed()) {
     const bool has_read = reader_.read();
     reader_.log_lines(context);
-    std::this_thread::sleep_for(reader_.rests_until() - uptime());
+    // The pause ends early at a stop, since the node's loop may be waiting in the destructor.
+    const auto pause =
+        std::chrono::ceil<std::chrono::milliseconds>(reader_.rests_until() - uptime());
+    if (pause.count() > 0) ::poll(events.data(), 1, static_cast<int>(pause.count()));
     ::poll(events.data(), events.size(), has_read ? 0 : -1);
   }
   reader_.log_rest(context);

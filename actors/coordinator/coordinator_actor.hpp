@@ -3,7 +3,7 @@
 #include "actors/buckets/buckets_actor.hpp"
 #include "actors/coordinator/archive_actor.hpp"
 #include "actors/coordinator/desk.hpp"
-#include "actors/executor/app_actor.hpp"
+#include "actors/executor/zygote_actor.hpp"
 #include "actors/loop_actor.hpp"
 #include "actors/protocol.hpp"
 #include "actors/scheduler/scheduler_actor.hpp"
@@ -33,8 +33,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   struct App {
     AppPtr context;
     OutcomeHandler on_firing;
-    AppActor supervisor;  ///< Null from a failure until the app is next needed.
-    BucketsActor buckets;
+    BucketsActor buckets;  ///< Null from a failure until the app is next needed.
+    ZygoteActor zygote;    ///< After a failure, the one that is stopping or has stopped.
   };
 
   behavior_type make_behavior() override {
@@ -121,7 +121,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
 
   void tell_buckets(App& app, std::vector<Event> events) {
     if (events.empty()) return;
-    if (!app.supervisor) start(app, nullptr);
+    if (!app.buckets) start(app, nullptr);
     send(app.buckets, msg::Events{std::move(events)});
   }
 
@@ -158,19 +158,25 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   void start(App& app, std::shared_ptr<AppProcesses> processes) {
     const Incarnation incarnation = app.context->incarnation = Incarnation{++incarnation_count_};
     const AppLinks links{&node_, app.context, incarnation, scheduler_, archive_};
-    app.buckets = spawn<BucketsActorImpl>(links, CoordinatorActor{this});
-    app.supervisor = spawn<AppActorImpl, caf::monitored>(links, app.buckets, std::move(processes));
-    send(scheduler_, msg::AddApp{app.context, incarnation, app.supervisor, app.buckets});
+    app.buckets = spawn<BucketsActorImpl, caf::monitored>(links, CoordinatorActor{this});
+    app.zygote = spawn<ZygoteActorImpl, caf::monitored>(links, std::move(processes), app.zygote);
+    send(scheduler_, msg::AddApp{links, app.zygote, app.buckets});
+  }
+
+  /// The zygote's actor exits once the app's processes are gone.
+  void stop_actors(App& app) {
+    send_exit(std::exchange(app.buckets, nullptr), caf::exit_reason::kill);
+    send_exit(app.zygote, caf::exit_reason::user_shutdown);
   }
 
   void unload() {
     if (coordinator_->unloads.empty()) return;
     for (auto& [id, done] : std::exchange(coordinator_->unloads, {})) {
-      const App app = std::move(apps_.extract(id).mapped());
+      App app = std::move(apps_.extract(id).mapped());
       desk_->remove(id);
-      if (!app.supervisor) continue;
-      send(app.supervisor, msg::Unload{});
-      unloading_[app.supervisor.address()] = std::move(done);
+      if (!app.buckets) monitor(app.zygote);  // Its first `down_msg` may have come already.
+      stop_actors(app);
+      unloading_[app.zygote.address()] = std::move(done);
     }
   }
 
@@ -187,21 +193,25 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
       return lose_all("the archive " + reason);
     }
     for (auto& [id, app] : apps_) {
-      if (app.supervisor && down.source == app.supervisor) lose(app, "the app's buckets " + reason);
+      if (!app.buckets) continue;
+      if (down.source == app.buckets) {
+        lose(app, "the app's buckets " + reason);
+      } else if (down.source == app.zygote) {
+        lose(app, "the app's zygote actor " + reason);
+      }
     }
   }
 
   void lose_all(const std::string& cause) {
     for (auto& [id, app] : apps_) {
-      if (app.supervisor) lose(app, cause);
+      if (app.buckets) lose(app, cause);
     }
   }
 
   void lose(App& app, const std::string& cause) {
     const std::string& name = app.context->plan->spec.name;
     log(LogLevel::error, cause + "; the app " + quote(name) + " starts again", {name});
-    send_exit(std::exchange(app.supervisor, nullptr), caf::exit_reason::kill);
-    app.buckets = nullptr;
+    stop_actors(app);
     app.context->incarnation = {};
     desk_->lose(app.context->id, cause);
   }
@@ -213,7 +223,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     }
     coordinator_->stop();
     answer_callers();
-    for (auto& [id, app] : apps_) send_exit(app.supervisor, caf::exit_reason::kill);
+    for (auto& [id, app] : apps_) stop_actors(app);
     apps_.clear();
     node_.router = nullptr;
     desk_.reset();
@@ -230,7 +240,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   std::uint64_t incarnation_count_ = 0;
   std::optional<CheckpointCoordinator> coordinator_;
   std::unique_ptr<Desk> desk_;
-  /// What waits for the end of an app's actor.
+  /// What waits for the end of an app's processes.
   std::map<caf::actor_addr, std::vector<std::shared_ptr<void>>> unloading_;
 };
 

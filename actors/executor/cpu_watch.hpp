@@ -10,14 +10,14 @@
 
 namespace sakia::impl {
 
-/// Finds the attempt that uses more of the cores than it may. It looks now and then, and asks the
-/// kernel only about one that it has seen before, so short attempts cost nothing.
+/// Finds an attempt that uses more CPU time than its limit. It samples, and asks the kernel only
+/// about an attempt that the previous sample saw too, so short attempts cost nothing.
 class CpuWatch {
  public:
   explicit CpuWatch(Duration limit) : limit_{limit} {}
 
   [[nodiscard]] Duration limit() const { return limit_; }
-  /// Between two looks. An attempt may run for three of these beyond its limit.
+  /// Between two samples. An attempt may run for three of these beyond its limit.
   [[nodiscard]] Duration interval(bool is_busy) const {
     using namespace std::chrono_literals;
     return std::clamp<Duration>(limit_ / 10, is_busy ? 10ms : 1s, 10s);

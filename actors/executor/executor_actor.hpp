@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/executor/attempt_deadlines.hpp"
 #include "actors/executor/cpu_watch.hpp"
 #include "actors/executor/executor_link.hpp"
 #include "actors/executor/output_pump.hpp"
@@ -9,27 +10,41 @@
 #include "executor/executor_kind.hpp"
 #include "executor/processes.hpp"
 
-#include <poll.h>
-
+#include <algorithm>
 #include <memory>
 #include <optional>
 
 namespace sakia::impl {
 
-/// Supervises one executor process: carries the scheduler's commands to it and its reports back.
+/// Owns one executor process: carries the scheduler's commands to it and its reports back, and
+/// kills it when an attempt passes its deadline. The actor exits with an `ExecutorExit` once the
+/// process is gone, and not before, since it holds the leases that the process may write to.
+/// So stop it with any exit reason but `kill`.
 class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
  public:
-  ExecutorActorImpl(caf::actor_config& config, AppLinks links, ExecutorId id, AppActor supervisor,
+  ExecutorActorImpl(caf::actor_config& config, AppLinks links, ExecutorId id, ZygoteActor zygote,
                     BucketsActor buckets)
       : LoopActor{config, links.node->loop},
         links_{std::move(links)},
         id_{id},
-        supervisor_{std::move(supervisor)},
-        buckets_{std::move(buckets)} {}
+        zygote_{std::move(zygote)},
+        buckets_{std::move(buckets)},
+        deadlines_{*links_.app->plan} {}
 
   const char* name() const override { return "executor"; }
 
+  /// Reads the reason in this actor's `down_msg`.
+  static ExecutorExit exit_of(caf::actor_system& system, const caf::error& reason) {
+    if (reason && reason.context().match_elements<ExecutorExit>()) {
+      return reason.context().get_as<ExecutorExit>(0);
+    }
+    return {"its executor's actor " + describe_exit(system, reason)};
+  }
+
  private:
+  /// A killed process that is stuck in the kernel for longer will never run its own code again.
+  static constexpr Duration death_time = std::chrono::seconds{1};
+
   behavior_type make_behavior() override {
     link_.emplace(*links_.app->store, links_.app->setup, make_observer());
     loop().poll(*this);
@@ -38,41 +53,65 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     if (link_->output() != nullptr) {
       pump_.emplace(loop(), *link_->output(), [this] { relay_output(); });
     }
-    send(supervisor_, msg::Fork{id_, std::make_shared<ChannelFds>(link_->take_executor_fds())});
+    send(zygote_, msg::Fork{id_, std::make_shared<ChannelFds>(link_->take_executor_fds())});
+    monitor(zygote_);
+    self_ = ExecutorActor{this};
+    set_down_handler([this](const caf::down_msg&) { on_ended("the zygote is gone"); });
+    set_exit_handler([this](const caf::exit_msg&) {
+      // A trace should show the function that never ended.
+      if (!kill_cause_) kill_cause_ = "it was still running at the end";
+      or_fail([this] { obey(command::Stop{}); });
+    });
     return {
-        [this](Command& command) { std::visit([this](auto& which) { obey(which); }, command); },
+        [this](Command& command) {
+          or_fail([&] { std::visit([this](auto& which) { obey(which); }, command); });
+        },
         [this](msg::Forked& forked) {
           process_ = std::move(*forked.process);
-          if (!link_->is_ready()) alarm = loop().now() + start_time();
+          give_up_at_ = loop().now() + start_time();
         },
         [this](msg::Found& found) {
           if (found.object || !found.error.empty() || !found.or_else) return answer(found);
           ask(links_.archive, msg::LoadPersisted{links_.app, std::move(*found.or_else)});
         },
-        [this](const msg::Ended& ended) {
-          end_process();
-          has_ended_ = true;
-          link_->finish(excess_.value_or(ended.cause));
-          link_->question.reset();
-          flush();
-          quit();
-        },
+        [this](const msg::Ended& ended) { on_ended(ended.cause); },
+        [this](msg::Tick) { on_tick(); },
     };
   }
 
-  /// One that is no fork loads and initialises the code first.
+  /// An executor that is no fork loads and initialises the code first.
   Duration start_time() const {
     const bool is_fork = links_.app->setup.forks_executors && !runs_javascript(id_);
     return is_fork ? limits::process_answer_time : limits::initialiser_time;
   }
 
-  void obey(command::Assign& assign) { link_->assign(std::move(assign.assignments)); }
+  /// If `step` throws, the executor is killed and its attempt fails with the exception.
+  template <class Step>
+  void or_fail(Step step) {
+    try {
+      step();
+    } catch (...) {
+      const caf::error reason = detail::as_exit_reason(std::current_exception());
+      link_->set_fault("its executor's actor " + describe_exit(system(), reason));
+      kill_if_due();
+    }
+  }
+
+  void obey(command::Assign& assign) {
+    if (deadlines_.is_stopping()) return;  // The exit will show that these have not begun.
+    deadlines_.assign(assign.assignments, loop().now());
+    link_->assign(std::move(assign.assignments));
+  }
   void obey(command::Recall /*recall*/) { link_->recall(); }
-  void obey(command::Cancel cancel) { link_->cancel(cancel.ticket); }
+  void obey(command::Cancel cancel) {
+    deadlines_.cancel(cancel.ticket, loop().now());
+    link_->cancel(cancel.ticket);
+  }
   void obey(command::Preempt preempt) { link_->preempt(preempt.ticket); }
-  void obey(command::Kill& kill) {
-    must_die_ = true;
-    link_->doom(std::move(kill));
+  void obey(command::Stop /*stop*/) {
+    link_->poll();
+    link_->stop();
+    send_reports();
   }
 
   bool is_busy() const override { return link_ && link_->is_busy(); }
@@ -80,67 +119,118 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   bool before_sleep(bool lacks_core) override { return link_->before_sleep(lacks_core); }
   void after_sleep() override { link_->after_sleep(); }
   void on_news() override {
-    guarded([this] {
-      link_->poll();
-      flush();
-    });
+    or_fail([this] { link_->poll(); });
+    flush();
   }
+  void on_alarm() override { tick(); }
+  void on_readable() override { tick(); }
 
   void relay_output() {
-    guarded([this] {
-      link_->relay_output();
-      flush();
-    });
+    or_fail([this] { link_->relay_output(); });
+    flush();
   }
 
-  void on_alarm() override {
-    // It has not become ready, or a frozen zygote has not reported its end.
-    if (is_killed_ || !link_->is_ready()) return send(ExecutorActor{this}, msg::Ended{"froze"});
-    if (!cpu_watch_) return;
-    watches_busy_.reset();
-    guarded([this] {
-      if (cpu_watch_->is_exceeded(link_->progress(), [this] { return cpu_time_of(process_); })) {
-        excess_ = "used more than " + format_duration(cpu_watch_->limit()) +
-                  " of CPU time, which is the limit (the app's limits.cpu_time)";
-        must_die_ = true;
-      }
-      flush();
-    });
-  }
-
-  void note_readiness() {
-    if (!link_->is_ready() || !process_ || is_killed_) return;
-    if (const auto since = std::exchange(starting_since_, {})) {
-      links_.node->note_start(links_.app->id, StartPhase::ready, loop().now() - *since);
+  void on_tick() {
+    const Time now = loop().now();
+    if (end_cause_) {
+      if (give_up_at_ <= now || is_readable(process_.get())) exit();
+      return;
     }
-    // Also while it is idle, since threads may outlive their attempt.
-    if (!cpu_watch_ || watches_busy_ == true || watches_busy_ == link_->is_busy()) return;
-    watches_busy_ = link_->is_busy();
-    alarm = loop().now() + cpu_watch_->interval(*watches_busy_);
+    // It has not become ready, or a frozen zygote has not reported its end.
+    if (give_up_at_ <= now) return on_ended("froze");
+    or_fail([&] {
+      // The ring first, so that an attempt which has returned is not taken to have timed out.
+      link_->poll();
+      send_reports();
+      if (deadlines_.expire(now)) link_->stop();
+      if (sample_cpu_at_ <= now) sample_cpu();
+    });
+  }
+
+  void sample_cpu() {
+    sample_cpu_at_ = never;
+    if (!cpu_watch_->is_exceeded(link_->progress(), [this] { return cpu_time_of(process_); })) {
+      return;
+    }
+    kill_cause_ = "used more than " + format_duration(cpu_watch_->limit()) +
+                  " of CPU time, which is the limit (the app's limits.cpu_time)";
+  }
+
+  /// The zygote has reported the process's end, or cannot. Almost always it is gone already.
+  void on_ended(const std::string& cause) {
+    if (end_cause_) return;
+    end_cause_ = kill_cause_.value_or(cause);
+    if (!process_ || is_readable(process_.get())) return exit();
+    kill_process(process_);
+    is_killed_ = true;
+    give_up_at_ = loop().now() + death_time;
+    or_fail([this] { loop().watch(process_.get(), this); });
+  }
+
+  void exit() {
+    std::optional<std::string> cause;
+    or_fail([&] { cause = link_->finish(*end_cause_); });
+    send_reports();
+    ExecutorExit reason = deadlines_.exit_reason(cause ? *cause : *link_->fault());
+    or_fail([&] {
+      link_->observe_unfinished(deadlines_.runs_bystander()
+                                    ? "was stopped with its executor, and does not count"
+                                    : reason.cause);
+    });
+    quit(caf::make_error(caf::sec::runtime_error, std::move(reason)));
   }
 
   void flush() override {
-    if (pump_) pump_->adjust();
-    note_readiness();
-    if ((must_die_ || link_->fault()) && process_ && !std::exchange(is_killed_, true)) {
-      kill_process(process_);
-      alarm = loop().now() + limits::process_answer_time;
+    or_fail([this] {
+      send_reports();
+      kill_if_due();
+      watch_ready_process();
+      if (pump_) pump_->adjust();
+      if (auto question = std::exchange(link_->question, {})) look_up(std::move(*question));
+    });
+    alarm =
+        is_killed_ ? give_up_at_ : std::min({give_up_at_, sample_cpu_at_, deadlines_.next_timer()});
+  }
+
+  void send_reports() {
+    if (link_->reports.empty()) return;
+    const Time now = loop().now();
+    for (Report& report : link_->reports) deadlines_.apply(report, now);
+    send(links_.scheduler,
+         msg::Reports{links_.incarnation, id_, std::exchange(link_->reports, {})});
+  }
+
+  void kill_if_due() {
+    const bool is_due = deadlines_.is_stopping() || kill_cause_ || link_->fault();
+    if (!is_due || !process_ || std::exchange(is_killed_, true)) return;
+    kill_process(process_);
+    give_up_at_ = loop().now() + limits::process_answer_time;
+  }
+
+  void watch_ready_process() {
+    if (!link_->is_ready() || !process_ || is_killed_) return;
+    if (const auto since = std::exchange(starting_since_, {})) {
+      give_up_at_ = never;
+      links_.node->note_start(links_.app->id, StartPhase::ready, loop().now() - *since);
     }
-    if (!link_->reports.empty()) {
-      send(links_.scheduler,
-           msg::Reports{links_.incarnation, id_, std::exchange(link_->reports, {})});
-    }
-    auto question = std::exchange(link_->question, std::nullopt);
-    if (!question) return;
-    if (links_.node->options.cluster) return ask_router(std::move(*question));
-    if (auto* get = std::get_if<ExecutorLink::Get>(&*question)) {
+    // Also while it is idle, since threads may outlive their attempt.
+    if (!cpu_watch_ || (sample_cpu_at_ != never && (samples_often_ || !link_->is_busy()))) return;
+    samples_often_ = link_->is_busy();
+    sample_cpu_at_ = loop().now() + cpu_watch_->interval(samples_often_);
+  }
+
+  void look_up(ExecutorLink::Question question) {
+    if (links_.node->options.cluster) return ask_router(std::move(question));
+    if (auto* get = std::get_if<ExecutorLink::Get>(&question)) {
       return ask(buckets_, std::move(*get));
     }
     ask(buckets_,
-        msg::LoadPersisted{links_.app, std::get<ExecutorLink::Load>(std::move(*question))});
+        msg::LoadPersisted{links_.app, std::get<ExecutorLink::Load>(std::move(question))});
   }
 
-  void answer(msg::Found& found) { link_->answer(std::move(found.object), found.error); }
+  void answer(msg::Found& found) {
+    or_fail([&] { link_->answer(std::move(found.object), found.error); });
+  }
 
   /// It needs no deadline of its own: the attempt that waits for it has one.
   template <class Actor, class Question>
@@ -148,7 +238,8 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     request(actor, caf::infinite, std::move(question))
         .then([this](msg::Found& found) { answer(found); },
               [this](const caf::error& error) {
-                link_->answer(nullptr, "the look-up failed: " + system().render(error));
+                msg::Found failure{nullptr, "the look-up failed: " + system().render(error)};
+                answer(failure);
               });
   }
 
@@ -170,28 +261,15 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
                              });
   }
 
-  /// Its leases may be reused only once it cannot write. Almost always it has ended already; and
-  /// if it is stuck in the kernel for longer than this, it will never run its own code again.
-  void end_process() {
-    if (!process_) return;
-    kill_process(process_);
-    constexpr int patience_ms = 1000;
-    pollfd end{process_.get(), POLLIN, 0};
-    ::poll(&end, 1, patience_ms);
-    process_ = Fd{};
-  }
-
   void stop() override {
-    end_process();
-    if (link_) {
-      loop().unwatch(link_->doorbell());
-      // A trace should show the function that never ended.
-      if (!has_ended_) guarded([this] { link_->finish("it was still running at the end"); });
-    }
+    if (process_) loop().unwatch(process_.get());
+    process_ = Fd{};
+    if (link_) loop().unwatch(link_->doorbell());
     pump_.reset();
     link_.reset();
     links_ = {};
-    supervisor_ = nullptr;
+    zygote_ = nullptr;
+    self_ = nullptr;
     buckets_ = nullptr;
   }
 
@@ -222,18 +300,21 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
 
   AppLinks links_;
   ExecutorId id_;
-  AppActor supervisor_;
+  ZygoteActor zygote_;
   BucketsActor buckets_;
+  ExecutorActor self_;  ///< Or CAF would destroy an actor that has outlived its supervisor.
+  AttemptDeadlines deadlines_;
   std::optional<ExecutorLink> link_;
   std::optional<OutputPump> pump_;
   Fd process_;
   std::optional<Time> starting_since_ = loop().now();
+  Time give_up_at_ = never;  ///< While it waits for the process to become ready, or to end.
   std::optional<CpuWatch> cpu_watch_;
-  std::optional<bool> watches_busy_;   ///< While the next look is set: whether as for a busy one.
-  std::optional<std::string> excess_;  ///< The limit that it has been killed for.
-  bool must_die_ = false;
+  Time sample_cpu_at_ = never;
+  bool samples_often_ = false;             ///< The executor was busy when that time was set.
+  std::optional<std::string> kill_cause_;  ///< A limit, or the end of the app.
+  std::optional<std::string> end_cause_;   ///< Set once it only waits for the pidfd.
   bool is_killed_ = false;
-  bool has_ended_ = false;
 };
 
 }  // namespace sakia::impl

@@ -160,8 +160,8 @@ void ExecutorLink::cancel(Ticket ticket) {
   if (!running_.empty() && running_.back().ticket == ticket) channel_.cancelled = ticket;
 }
 
-void ExecutorLink::doom(command::Kill kill) {
-  kill_ = std::move(kill);
+void ExecutorLink::stop() {
+  reports.emplace_back(report::Stopping{});
   recall();
 }
 
@@ -317,10 +317,11 @@ void ExecutorLink::end_attempt(const wire::Ending& ending, std::string_view erro
 
 void ExecutorLink::end_assignment(const wire::Ending& ending, Report report) {
   report_hops();
-  if (ending.retires != 0) reports.emplace_back(report::Retiring{});
+  if (ending.retires != 0) reports.emplace_back(report::Stopping{});
   reports.push_back(std::move(report));
   running_.pop_front();
   took_ = {};
+  if (ending.retires != 0) recall();
 }
 
 void ExecutorLink::report_hops() {
@@ -413,25 +414,18 @@ bool ExecutorLink::before_sleep(bool lacks_core) {
   return naps;
 }
 
-std::string_view ExecutorLink::fate(std::string_view cause) const {
-  if (fault_ || !kill_) return cause;
-  if (running_.front().ticket == kill_->ticket && current().hop <= kill_->last_hop) {
-    return kill_->cause;
-  }
-  return "was stopped with its executor, and does not count";
-}
-
-void ExecutorLink::finish(const std::string& cause) {
+std::string ExecutorLink::finish(const std::string& cause) {
   poll();
   recall();
   if (output_) output_->log_rest(log_context());
   // Reading a file that has become shorter ends in SIGBUS.
   const auto change = running_.empty() ? std::nullopt : changed_input(scope());
-  const std::string why = fault_.value_or(change.value_or(cause));
-  if (observer_ && !running_.empty()) {
-    observer_(current(), running_.front().attempt, last_ended_, uptime(), fate(why));
-  }
-  reports.emplace_back(report::Gone{why});
+  return fault_.value_or(change.value_or(cause));
+}
+
+void ExecutorLink::observe_unfinished(std::string_view error) {
+  if (!observer_ || running_.empty()) return;
+  observer_(current(), running_.front().attempt, last_ended_, uptime(), error);
 }
 
 }  // namespace sakia::impl

@@ -52,8 +52,8 @@ class ExecutorLink {
   void recall();
   void cancel(Ticket ticket);
   void preempt(Ticket ticket) { channel_.preempted = ticket; }
-  /// Recalls, and notes why the executor is about to be killed.
-  void doom(command::Kill kill);
+  /// Reports that the executor is about to be killed, and recalls.
+  void stop();
 
   /// Whose `question` it is.
   [[nodiscard]] InvocationKey asker() const { return running_.front().invocation->key(); }
@@ -82,8 +82,15 @@ class ExecutorLink {
 
   /// Set once the executor has broken the channel's rules. Nothing more is read, and it must die.
   [[nodiscard]] const std::optional<std::string>& fault() const { return fault_; }
-  /// Once the process is gone: honours the commits that it left, and reports the end.
-  void finish(const std::string& cause);
+  /// Gives the channel up, as if the executor had broken its rules.
+  void set_fault(std::string cause) {
+    if (!fault_) fault_ = std::move(cause);
+  }
+  /// Once the process is gone: reads the commits that it left. Returns `cause`, or a better
+  /// explanation of its end.
+  std::string finish(const std::string& cause);
+  /// After `finish`: tells the observer of the attempt that was running, if one was.
+  void observe_unfinished(std::string_view error);
 
   // Its owner empties these.
   std::vector<Report> reports;
@@ -125,8 +132,6 @@ class ExecutorLink {
   void end_assignment(const wire::Ending& ending, Report report);
   /// Reports the hops that have been read since the last report.
   void report_hops();
-  /// What became of the running attempt, given how the process ended.
-  [[nodiscard]] std::string_view fate(std::string_view cause) const;
 
   Fd memory_file_;
   Mapping memory_;
@@ -158,7 +163,6 @@ class ExecutorLink {
   bool awaits_answer_ = false;
   bool has_hopped_lately_ = false;
   std::optional<std::string> fault_;
-  std::optional<command::Kill> kill_;
 };
 
 }  // namespace sakia::impl

@@ -8,13 +8,13 @@
 
 namespace sakia::impl {
 
-/// Has the loop attend to what one executor prints: when its pipe is readable, and after each rest
-/// that the pace asks for. It belongs to the loop's thread, and `output` must outlive it.
+/// Has the loop relay what one executor prints: when its pipe is readable, and after each pause
+/// that the rate limit asks for. It belongs to the loop's thread, and `output` must outlive it.
 class OutputPump final : private Loop::Member {
  public:
-  /// `router` reads and logs; `adjust` must follow it.
-  OutputPump(Loop& loop, const OutputReader& output, std::function<void()> router)
-      : loop_{loop}, output_{output}, router_{std::move(router)} {
+  /// `relay` must read and log, and then call `adjust`.
+  OutputPump(Loop& loop, const OutputReader& output, std::function<void()> relay)
+      : loop_{loop}, output_{output}, relay_{std::move(relay)} {
     adjust();
     loop_.add(*this);
   }
@@ -34,8 +34,8 @@ class OutputPump final : private Loop::Member {
   }
 
  private:
-  void on_readable() override { router_(); }
-  void on_alarm() override { router_(); }
+  void on_readable() override { relay_(); }
+  void on_alarm() override { relay_(); }
 
   void watch(bool wanted) {
     if (wanted == is_watching_) return;
@@ -49,7 +49,7 @@ class OutputPump final : private Loop::Member {
 
   Loop& loop_;
   const OutputReader& output_;
-  std::function<void()> router_;
+  std::function<void()> relay_;
   bool is_watching_ = false;
 };
 

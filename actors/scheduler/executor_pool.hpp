@@ -12,8 +12,8 @@
 namespace sakia::impl {
 
 /// How many executors of one kind an app has, and which idle one works next. `size` of them work at
-/// once. Further ones stand in for those that run a lost attempt or a hedged attempt, so neither
-/// delays a request.
+/// once. Extra ones replace those that run a cancelled or hedged attempt, so that neither delays a
+/// request.
 class ExecutorPool {
  public:
   struct Rules {

@@ -2,6 +2,8 @@
 
 #include "executor/build/javascript_sources.hpp"
 
+#include <boost/container/small_vector.hpp>
+
 #include <algorithm>
 #include <limits>
 

@@ -1,51 +1,23 @@
 #pragma once
 
-#include "actors/scheduler/snapshot_read_gate.hpp"
-#include "buckets/work.hpp"
+#include "actors/scheduler/task.hpp"
 #include "core/ids.hpp"
 #include "core/plan.hpp"
-#include "core/recycled.hpp"
 
-#include <boost/container/small_vector.hpp>
 #include <boost/intrusive/list.hpp>
 #include <boost/intrusive/set.hpp>
 
 #include <array>
 #include <cstdint>
 #include <functional>
-#include <map>
-#include <optional>
 #include <vector>
 
 namespace sakia::impl {
 
-/// An app has executors of two kinds.
-enum PoolIndex : std::uint8_t { native_pool, javascript_pool };
-
-/// An unfinished invocation, as the scheduler knows it.
-struct Task : boost::intrusive::list_base_hook<> {
-  InvocationPtr invocation;
-  std::uint32_t attempts = 0;                               ///< Handed out so far.
-  boost::container::small_vector<ExecutorId, 1> executors;  ///< That have an attempt of it.
-  bool is_hedge = false;  ///< It is queued to run beside another attempt.
-  Time queued_at;         ///< For its first attempt.
-  /// While it backs off: whether the retry budget is yet to pay. A route's has paid at once.
-  [[nodiscard]] bool owes_for_retry() const {
-    return attempts > 0 && invocation->repeats() == Repeats::freely;
-  }
-
-  std::unique_ptr<SnapshotReadGate::ReadTicket>
-      read_ticket;  ///< Only if its function has collections.
-
-  /// Its entries in the dispatcher's maps.
-  RecycledMap<InvocationKey, Task>::iterator place;
-  std::optional<std::multimap<Time, Task*>::iterator> backoff;
-};
-
-/// The tasks that wait for an executor, and which of them goes next: hedged attempts of slow
-/// attempts, then functions from downstream up, since they free objects and end requests; first
-/// come, first served within a function. A function that has been passed over for long goes first,
-/// unless the store is tight. Then producers wait for as long as their consumers are queued.
+/// The tasks that wait for an executor, and which goes next. Hedged attempts go first. Then come
+/// functions from downstream up, since those free objects and end requests; within a function it
+/// is first come, first served. A function that has been passed over for long goes ahead, unless
+/// the store is tight. In a tight store, producers wait as long as their consumers are queued.
 class ReadyQueue {
  public:
   /// `plan` must outlive it.

@@ -1,14 +1,18 @@
 #pragma once
 
+#include "actors/executor/executor_actor.hpp"
 #include "actors/loop_actor.hpp"
 #include "actors/protocol.hpp"
 #include "actors/scheduler/dispatcher.hpp"
 
+#include <deque>
 #include <map>
 
 namespace sakia::impl {
 
-/// The node's scheduler: carries out what each app's `Dispatcher` decides.
+/// Carries out what each app's `Dispatcher` decides, and supervises the executors' actors. A
+/// function that crashes or times out runs again because its executor's actor exits, and this actor
+/// hears the `down_msg`.
 class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
  public:
   SchedulerActorImpl(caf::actor_config& config, NodeContext* node)
@@ -18,9 +22,10 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
 
  private:
   struct App {
-    App(const NodeContext& context, msg::AddApp added)
-        : node{context},
-          links{std::move(added)},
+    App(const NodeContext& node, msg::AddApp added)
+        : links{std::move(added.links)},
+          zygote{std::move(added.zygote)},
+          buckets{std::move(added.buckets)},
           dispatcher{links.app->plan, node.executors(), random_origin(),
                      node.options.recorder != nullptr} {
       dispatcher.use_cores(node.loop.cores());
@@ -33,12 +38,11 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
         found->attach(static_cast<Dispatcher*>(nullptr));
     }
 
-    [[nodiscard]] ClusterVersion* cluster_version() const {
-      return cluster_version_of(node, *links.app, links.incarnation);
-    }
+    [[nodiscard]] ClusterVersion* cluster_version() const { return links.cluster_version(); }
 
-    const NodeContext& node;
-    msg::AddApp links;
+    AppLinks links;
+    ZygoteActor zygote;
+    BucketsActor buckets;
     Dispatcher dispatcher;
     std::map<ExecutorId, ExecutorActor> executors;
     bool has_heard = true;  ///< Since it last dispatched.
@@ -48,15 +52,13 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
   };
 
   behavior_type make_behavior() override {
-    set_down_handler([this](const caf::down_msg& down) {
-      std::erase_if(awake_, [&](App* app) { return down.source == app->links.supervisor; });
-      std::erase_if(apps_, [&](auto& app) { return down.source == app.second.links.supervisor; });
-    });
+    set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     return {
         [this](msg::AddApp& added) {
-          monitor(added.supervisor);
-          const Incarnation incarnation = added.incarnation;
-          if (const auto& access = added.app->access) {
+          const Incarnation incarnation = added.links.incarnation;
+          monitor(added.buckets);
+          monitored_[added.buckets.id()] = {incarnation, std::nullopt};
+          if (const auto& access = added.links.app->access) {
             access->wake_dispatcher = [self = address(), incarnation] {
               const auto alive = caf::actor_cast<SchedulerActor>(self);
               if (alive) caf::anon_send(alive, msg::Orders{incarnation, {}});
@@ -76,8 +78,14 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           }
         },
         [this](msg::Reports& batch) {
-          if (App* app = hear(batch.from)) on_reports(*app, batch);
+          App* app = hear(batch.from);
+          if (app == nullptr) return;
+          const Time now = loop().now();
+          for (Report& report : batch.reports) {
+            app->dispatcher.apply(batch.executor, std::move(report), now);
+          }
         },
+        [this](msg::ZygoteIdle news) { on_zygote_idle(news); },
         [](msg::Tick) {},
     };
   }
@@ -90,16 +98,39 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     return &found->second;
   }
 
-  void on_reports(App& app, msg::Reports& batch) {
-    const Time now = loop().now();
-    for (Report& report : batch.reports) {
-      if (std::holds_alternative<report::Ready>(report)) {
-        app.executors[batch.executor] = caf::actor_cast<ExecutorActor>(current_sender());
-      } else if (std::holds_alternative<report::Gone>(report)) {
-        app.executors.erase(batch.executor);
-      }
-      app.dispatcher.apply(batch.executor, std::move(report), now);
+  void start_executor(App& app, ExecutorId id) {
+    const ExecutorActor& executor = app.executors[id] =
+        spawn<ExecutorActorImpl, caf::monitored>(app.links, id, app.zygote, app.buckets);
+    monitored_[executor.id()] = {app.links.incarnation, id};
+  }
+
+  void on_down(const caf::down_msg& down) {
+    const auto [incarnation, executor] = monitored_.extract(down.source.id()).mapped();
+    App* app = hear(incarnation);
+    if (app == nullptr) return;
+    if (!executor) return remove(*app);
+    app->executors.erase(*executor);
+    app->dispatcher.on_exit(*executor, ExecutorActorImpl::exit_of(system(), down.reason),
+                            loop().now());
+  }
+
+  void remove(App& app) {
+    for (const auto& [id, executor] : app.executors) {
+      send_exit(executor, caf::exit_reason::user_shutdown);
     }
+    std::erase(awake_, &app);
+    std::erase(idle_zygotes_, &app);
+    apps_.erase(Incarnation{app.links.incarnation});
+  }
+
+  void on_zygote_idle(msg::ZygoteIdle news) {
+    const auto found = apps_.find(news.from);
+    if (found == apps_.end()) return;
+    std::erase(idle_zygotes_, &found->second);
+    if (news.is_idle) idle_zygotes_.push_back(&found->second);
+    if (idle_zygotes_.size() <= node_.options.snapshots) return;
+    send(idle_zygotes_.front()->zygote, msg::Sleep{});
+    idle_zygotes_.pop_front();
   }
 
   void on_alarm() override { tick(); }
@@ -165,8 +196,8 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
       if (executor != app.executors.end()) send(executor->second, std::move(command));
     }
     out.commands.clear();
-    if (!out.events.empty()) send(app.links.buckets, msg::Events{std::exchange(out.events, {})});
-    for (const ExecutorId id : out.spawns) send(app.links.supervisor, msg::Spawn{id});
+    if (!out.events.empty()) send(app.buckets, msg::Events{std::exchange(out.events, {})});
+    for (const ExecutorId id : out.spawns) start_executor(app, id);
     out.spawns.clear();
     for (const auto& [text, request, function] : out.retries) {
       log(LogLevel::info, text, {app.links.app->plan->spec.name, request, function});
@@ -175,13 +206,20 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
   }
 
   void stop() override {
-    awake_.clear();
-    apps_.clear();
+    while (!apps_.empty()) remove(apps_.begin()->second);
   }
+
+  /// An executor's actor, or else an app's buckets, with whose end the app is removed.
+  struct Monitored {
+    Incarnation app{};
+    std::optional<ExecutorId> executor;
+  };
 
   NodeContext& node_;
   std::map<Incarnation, App> apps_;
   std::vector<App*> awake_;  ///< Those with news, work or timers. The others cost a turn nothing.
+  std::deque<App*> idle_zygotes_;  ///< Apps with a zygote and no executor, the longest idle first.
+  std::map<caf::actor_id, Monitored> monitored_;
 };
 
 }  // namespace sakia::impl

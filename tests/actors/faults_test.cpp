@@ -253,14 +253,15 @@ TEST_F(Faults, WithTooFewDescriptorsForAllExecutorsTheOthersDoTheWork) {
   EXPECT_GT(runtime->status().lost_executors, 0);
 }
 
+struct Touchy final : sakia::Trigger {
+  void on_object(const sakia::ObjectRef& object, sakia::TriggerContext& ctx) override {
+    if (object.key == "crash") throw 1;
+    if (object.key == "fail") throw std::runtime_error{"no such key"};
+    ctx.fire(object.id);
+  }
+};
+
 TEST_F(Faults, WhenTheBucketsCrashTheirRequestsFailAndTheAppStartsAgain) {
-  struct Touchy final : sakia::Trigger {
-    void on_object(const sakia::ObjectRef& object, sakia::TriggerContext& ctx) override {
-      if (object.key == "crash") throw 1;
-      if (object.key == "fail") throw std::runtime_error{"no such key"};
-      ctx.fire(object.id);
-    }
-  };
   options.extensions.add_trigger<Touchy>("touchy");
   flow.function("put", [](Context& ctx) { ctx.send("b", "", {.key = ctx.input().text()}); })
       .sends("b");
@@ -270,6 +271,28 @@ TEST_F(Faults, WhenTheBucketsCrashTheirRequestsFailAndTheAppStartsAgain) {
               AllOf(HasSubstr("touchy"), HasSubstr("no such key")));
   EXPECT_THAT(app.call("crash").wait().error(), HasSubstr("the app's buckets"));
   EXPECT_EQ(app.call("").get().text(), "fine");
+}
+
+TEST_F(Faults, AnAppWhoseProcessesAreSlowToEndHoldsUpOnlyItself) {
+  options.extensions.add_trigger<Touchy>("touchy");
+  flow.function("put", [](Context& ctx) { ctx.send("b", "", {.key = ctx.input().text()}); })
+      .sends("b");
+  flow.function("end", [](Context& ctx) { ctx.reply("fine"); }).on("b", sakia::custom("touchy"));
+  const sakia::App app = start();
+  const pid_t frozen = launcher();
+  sakia::Workflow other_flow{"other", {.folder = folder}};
+  other_flow.function("echo", [](Context& ctx) { ctx.reply(ctx.input()); });
+  const sakia::App other = runtime->load(other_flow);
+
+  ::kill(frozen, SIGSTOP);
+  EXPECT_THAT(app.call("crash").wait().error(), HasSubstr("the app's buckets"));
+  const sakia::Future next = app.call("");
+  EXPECT_EQ(other.call("hi").get().text(), "hi");
+  EXPECT_TRUE(is_alive(frozen));
+  EXPECT_EQ(children_of(::getpid()).size(), 2) << "the app has started beside its old processes";
+  ::kill(frozen, SIGCONT);
+  EXPECT_EQ(next.get().text(), "fine");
+  EXPECT_FALSE(is_alive(frozen));
 }
 
 /// Fires objects in pairs. It throws at "poison" always, and at "once" the first time.

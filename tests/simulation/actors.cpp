@@ -89,7 +89,7 @@ void Actors::flush_scheduler() {
   if (!out.events.empty()) tell_engine(std::move(out.events));
   for (const ExecutorId id : out.spawns) {
     machine_.at(agenda_.now + 1ms, guard([this, id] {
-                  executors_[id];
+                  executors_.emplace(id, Executor{AttemptDeadlines{*app_.plan}});
                   report(id, report::Ready{});
                 }));
   }
@@ -99,7 +99,21 @@ void Actors::flush_scheduler() {
                      }));
 }
 
+void Actors::watch_deadline(ExecutorId id) {
+  Executor& executor = executors_.at(id);
+  machine_.set_alarm(executor.alarm, executor.deadlines.next_timer(), guard([this, id] {
+                       const auto found = executors_.find(id);
+                       if (found == executors_.end()) return;
+                       found->second.alarm = never;
+                       if (!found->second.deadlines.expire(machine_.now()))
+                         return watch_deadline(id);
+                       obey(id, command::Stop{});
+                     }));
+}
+
 void Actors::report(ExecutorId id, Report report) {
+  executors_.at(id).deadlines.apply(report, machine_.now());
+  watch_deadline(id);
   machine_.mail(guard([this, id, report = std::move(report)] {
     dispatcher_.apply(id, report, machine_.now());
     flush_scheduler();
@@ -112,27 +126,40 @@ void Actors::obey(ExecutorId id, Command command) {
   Executor& executor = found->second;
   if (auto* assign = std::get_if<command::Assign>(&command)) {
     executor.work.assign(assign->assignments.begin(), assign->assignments.end());
+    executor.deadlines.assign(assign->assignments, machine_.now());
+    watch_deadline(id);
     return begin(id);
   }
   if (const auto* preempt = std::get_if<command::Preempt>(&command)) {
     executor.preempted = preempt->ticket;
     return;
   }
-  if (executor.work.size() > 1) {
-    report(id, report::Recalled{executor.work.size() - 1});
-    executor.work.resize(1);
-  }
+  recall(id);
   if (const auto* cancel = std::get_if<command::Cancel>(&command)) {
     executor.preempted = cancel->ticket;
-  } else if (std::holds_alternative<command::Kill>(command)) {
-    agenda_.check(!executor.asks_home, "a stopped guest's look-up is never answered");
+    executor.deadlines.cancel(cancel->ticket, machine_.now());
+    watch_deadline(id);
+  } else if (std::holds_alternative<command::Stop>(command)) {
+    agenda_.check(!executor.asks_owner, "a cancelled remote task's look-up is never answered");
+    report(id, report::Stopping{});
     die(id);
   }
 }
 
+void Actors::recall(ExecutorId id) {
+  std::deque<Assignment>& work = executors_.at(id).work;
+  if (work.size() <= 1) return;
+  report(id, report::Recalled{work.size() - 1});
+  work.resize(1);
+}
+
 void Actors::die(ExecutorId id) {
-  executors_.erase(id);
-  report(id, report::Gone{"it crashed"});
+  recall(id);
+  const ExecutorExit exit = executors_.extract(id).mapped().deadlines.exit_reason("it crashed");
+  machine_.mail(guard([this, id, exit] {
+    dispatcher_.on_exit(id, exit, machine_.now());
+    flush_scheduler();
+  }));
 }
 
 void Actors::begin(ExecutorId id) {
@@ -149,13 +176,13 @@ void Actors::begin(ExecutorId id) {
                 }));
   };
   if (name != "work") return then_finish(nullptr, {});
-  executor.asks_home = invocation.request->remote_task != 0;
+  executor.asks_owner = invocation.request->remote_task != 0;
   machine_.router.cluster_version(app_.id)->look_up(
       invocation.key(), {world_.shop.bucket("tables"), "table"},
       [this, life = weak_from_this(), id, then_finish](const ObjectPtr& table,
                                                        const std::string& error) {
         if (life.expired() || !executors_.contains(id)) return;
-        executors_.at(id).asks_home = false;
+        executors_.at(id).asks_owner = false;
         then_finish(table, error);
       });
 }

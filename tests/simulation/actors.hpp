@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/executor/attempt_deadlines.hpp"
 #include "actors/remote/cluster_router.hpp"
 #include "tests/simulation/world.hpp"
 
@@ -7,8 +8,8 @@
 
 namespace sakia::impl::sim {
 
-/// One start of a version's actors: the real engine and dispatcher, with mailboxes and simulated
-/// executors. Nothing more happens once it is destroyed.
+/// One start of a version's actors: the real engine, dispatcher and deadlines, with mailboxes and
+/// simulated executor processes. Nothing more happens once it is destroyed.
 class Actors : public std::enable_shared_from_this<Actors> {
  public:
   Actors(Machine& machine, AppHandle app);
@@ -21,10 +22,12 @@ class Actors : public std::enable_shared_from_this<Actors> {
 
  private:
   struct Executor {
-    std::deque<Assignment> work;  ///< The first has begun.
+    AttemptDeadlines deadlines;
+    Time alarm = never;
+    std::deque<Assignment> work{};  ///< The first has begun.
     Ticket preempted = 0;
-    bool asks_home = false;
-    std::shared_ptr<void> charge;
+    bool asks_owner = false;
+    std::shared_ptr<void> charge{};
   };
 
   /// Wraps a job so that it does nothing once these actors have gone, or are about to.
@@ -33,6 +36,8 @@ class Actors : public std::enable_shared_from_this<Actors> {
   void flush_scheduler();
   void report(ExecutorId id, Report report);
   void obey(ExecutorId id, Command command);
+  void watch_deadline(ExecutorId id);
+  void recall(ExecutorId id);
   void begin(ExecutorId id);
   void finish(ExecutorId id, const ObjectPtr& table);
   void end(ExecutorId id, Report last);

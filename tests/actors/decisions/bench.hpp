@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/executor/attempt_deadlines.hpp"
 #include "actors/scheduler/dispatcher.hpp"
 
 #include <gtest/gtest.h>
@@ -10,16 +11,18 @@
 
 namespace sakia::impl {
 
-/// Plays the executors of a dispatcher. Each begins its first assignment at once.
+/// Plays the executors of a dispatcher, with their real deadlines. Each begins its first assignment
+/// at once.
 class Bench {
  public:
   struct Executor {
-    std::deque<Assignment> work;
+    AttemptDeadlines deadlines;
+    std::deque<Assignment> work{};
     bool is_killed = false;
   };
 
   Bench(std::shared_ptr<const Plan> plan, std::size_t size, bool is_service = false)
-      : dispatcher{std::move(plan), size, 1, is_service} {
+      : dispatcher{plan, size, 1, is_service}, plan_{std::move(plan)} {
     settle();
   }
 
@@ -33,21 +36,31 @@ class Bench {
     return invocation->key();
   }
 
-  /// The executor's running attempt ends that way.
-  void end(ExecutorId id, Report report) {
-    if (std::holds_alternative<report::Gone>(report)) {
-      recall(id);
-      executors.erase(id);
-    } else {
-      executors.at(id).work.pop_front();
-    }
+  void report(ExecutorId id, Report report) {
+    Executor& executor = executors.at(id);
+    executor.deadlines.apply(report, now);
+    executor.is_killed = executor.deadlines.is_stopping();
     dispatcher.apply(id, std::move(report), now);
+  }
+
+  /// The executor's running attempt ends that way.
+  void end(ExecutorId id, Report last) {
+    executors.at(id).work.pop_front();
+    report(id, std::move(last));
+    settle();
+  }
+
+  /// The executor's process ends, and its actor exits.
+  void exit(ExecutorId id, std::string cause) {
+    recall(id);
+    dispatcher.on_exit(id, executors.at(id).deadlines.exit_reason(std::move(cause)), now);
+    executors.erase(id);
     settle();
   }
 
   void start(ExecutorId id) {
-    executors[id];
-    dispatcher.apply(id, report::Ready{}, now);
+    executors.emplace(id, Executor{AttemptDeadlines{*plan_}});
+    report(id, report::Ready{});
   }
 
   void pass(Duration duration) {
@@ -57,6 +70,9 @@ class Bench {
 
   void settle() {
     for (bool again = true; std::exchange(again, false);) {
+      for (auto& [id, executor] : executors) {
+        if (executor.deadlines.expire(now)) obey(id, command::Stop{});
+      }
       dispatcher.dispatch(now, store_is_tight);
       Dispatcher::Outbox out = std::exchange(dispatcher.out, {});
       std::move(out.events.begin(), out.events.end(), std::back_inserter(events));
@@ -98,25 +114,30 @@ class Bench {
   std::vector<Event> events;
 
  private:
-  void obey(ExecutorId id, Command& command) {
+  void obey(ExecutorId id, const Command& command) {
     if (!executors.contains(id)) return;
     Executor& executor = executors.at(id);
-    if (auto* assign = std::get_if<command::Assign>(&command)) {
+    if (const auto* assign = std::get_if<command::Assign>(&command)) {
       EXPECT_TRUE(executor.work.empty() && !executor.is_killed) << "work for a busy executor";
       executor.work.assign(assign->assignments.begin(), assign->assignments.end());
-    } else if (!std::holds_alternative<command::Preempt>(command)) {
-      executor.is_killed |= std::holds_alternative<command::Kill>(command);
-      recall(id);
+      return executor.deadlines.assign(assign->assignments, now);
     }
+    if (std::holds_alternative<command::Preempt>(command)) return;
+    if (std::holds_alternative<command::Stop>(command)) report(id, report::Stopping{});
+    if (const auto* cancel = std::get_if<command::Cancel>(&command)) {
+      executor.deadlines.cancel(cancel->ticket, now);
+    }
+    recall(id);
   }
 
   void recall(ExecutorId id) {
     auto& work = executors.at(id).work;
     if (work.size() <= 1) return;
-    dispatcher.apply(id, report::Recalled{work.size() - 1}, now);
+    report(id, report::Recalled{work.size() - 1});
     work.resize(1);
   }
 
+  std::shared_ptr<const Plan> plan_;
   std::uint64_t serial_ = 0;
 };
 

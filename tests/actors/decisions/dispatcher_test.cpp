@@ -63,10 +63,10 @@ TEST(Dispatcher, BackoffDoublesWithJitterUntilTheAttemptsAreUsedUp) {
 TEST(Dispatcher, ACrashChargesOnlyTheRunningInvocationOfABatch) {
   Bench bench{plan_of({{.name = "f", .attempts = 1}}), 1};
   const ExecutorId first = start_batch(bench, 5);
-  ASSERT_THAT(bench.executors[first].work, SizeIs(5));
-  bench.end(first, report::Gone{"crashed"});
+  ASSERT_THAT(bench.executors.at(first).work, SizeIs(5));
+  bench.exit(first, "crashed");
   EXPECT_THAT(bench.heard<event::GaveUp>(), SizeIs(1));
-  const auto& rest = bench.executors[bench.busy().at(0)].work;
+  const auto& rest = bench.executors.at(bench.busy().at(0)).work;
   ASSERT_THAT(rest, SizeIs(4));
   for (const Assignment& assignment : rest) EXPECT_EQ(assignment.attempt, 1);
 }
@@ -74,11 +74,11 @@ TEST(Dispatcher, ACrashChargesOnlyTheRunningInvocationOfABatch) {
 TEST(Dispatcher, AnExecutorThatRetiresCommitsAndChargesNobody) {
   Bench bench{plan_of({{.name = "f", .attempts = 1}}), 1};
   const ExecutorId first = start_batch(bench, 3);
-  bench.dispatcher.apply(first, report::Retiring{}, bench.now);
+  bench.report(first, report::Stopping{});
   bench.end(first, report::Returned{});
   EXPECT_THAT(bench.heard<event::Committed>(), SizeIs(1));
-  ASSERT_TRUE(bench.executors[first].is_killed);
-  bench.end(first, report::Gone{"was killed"});
+  ASSERT_TRUE(bench.executors.at(first).is_killed);
+  bench.exit(first, "was killed");
   EXPECT_THAT(bench.heard<event::GaveUp>(), IsEmpty());
   while (!bench.busy().empty()) {
     EXPECT_EQ(bench.running(bench.busy().front()).attempt, 1);
@@ -93,7 +93,7 @@ TEST(Dispatcher, ShortInvocationsAreSharedAmongCoresOnceThatIsWorthAWaking) {
     bench.dispatcher.use_cores(2);
     const ExecutorId first = start_batch(bench, count);
     EXPECT_THAT(bench.busy(), SizeIs(shares));
-    EXPECT_THAT(bench.executors[first].work, SizeIs(count / shares));
+    EXPECT_THAT(bench.executors.at(first).work, SizeIs(count / shares));
   }
 }
 
@@ -113,8 +113,8 @@ TEST(Dispatcher, ARetryAfterATimeoutWaitsUntilTheExecutorIsGone) {
     bench.pass(1h);
     const auto busy = bench.busy();
     ASSERT_THAT(busy, SizeIs(1));
-    EXPECT_TRUE(bench.executors[busy[0]].is_killed);
-    bench.end(busy[0], report::Gone{"was killed"});
+    EXPECT_TRUE(bench.executors.at(busy[0]).is_killed);
+    bench.exit(busy[0], "was killed");
   }
   EXPECT_THAT(bench.heard<event::GaveUp>().at(0).error, HasSubstr("timed out after 1s"));
 }
@@ -125,8 +125,8 @@ TEST(Dispatcher, AnAttemptThatTimesOutBeforeItBeginsIsCharged) {
   bench.settle();
   bench.pass(1us);
   const ExecutorId id = bench.busy().front();
-  bench.dispatcher.apply(id, report::Recalled{1}, bench.now);
-  bench.end(id, report::Gone{"was killed"});
+  bench.report(id, report::Recalled{1});
+  bench.exit(id, "was killed");
   EXPECT_THAT(bench.heard<event::GaveUp>().at(0).error, HasSubstr("timed out"));
 }
 
@@ -138,10 +138,40 @@ TEST(Dispatcher, AKillForOneHopDoesNotChargeTheNext) {
   const ExecutorId id = bench.busy().front();
   Invocation next = *bench.running(id).invocation;
   next.hop = 1;
-  bench.dispatcher.apply(id, report::Continued{std::make_shared<Invocation>(next), 1}, bench.now);
-  bench.end(id, report::Gone{"was killed"});
+  bench.report(id, report::Continued{std::make_shared<Invocation>(next), 1});
+  bench.exit(id, "was killed");
   EXPECT_THAT(bench.heard<event::GaveUp>(), IsEmpty());
   EXPECT_EQ(bench.running(bench.busy().at(0)).invocation->hop, 1);
+}
+
+TEST(Dispatcher, AnAttemptThatBeginsAfterTheKillIsChargedOnlyIfItMayNotRepeat) {
+  for (const Repeats repeats : {Repeats::freely, Repeats::not_at_all}) {
+    Bench bench{plan_of({{.name = "f", .attempts = 1}}), 1};
+    bench.end(start_batch(bench, 1), report::Returned{.took = 1us});
+    bench.run(0, 2);
+    bench.run(0, 3, repeats);
+    bench.settle();
+    const ExecutorId id = bench.busy().front();
+    ASSERT_THAT(bench.executors.at(id).work, SizeIs(2));
+    bench.report(id, report::Stopping{});
+    bench.end(id, report::Returned{});
+    bench.exit(id, "was killed");
+    EXPECT_THAT(bench.heard<event::GaveUp>(), SizeIs(repeats == Repeats::freely ? 0 : 1));
+    EXPECT_THAT(bench.busy(), SizeIs(repeats == Repeats::freely ? 1 : 0));
+  }
+}
+
+TEST(Dispatcher, WorkThatNeverReachedACrashedExecutorIsNotCharged) {
+  Bench bench{plan_of({{.name = "f", .attempts = 1}}), 1};
+  const ExecutorId id = bench.executors.begin()->first;
+  const ExecutorExit exit = bench.executors.at(id).deadlines.exit_reason("crashed");
+  bench.executors.erase(id);
+  bench.run(0, 1, Repeats::not_at_all);
+  bench.settle();
+  ASSERT_EQ(bench.dispatcher.running(), 1);
+  bench.dispatcher.on_exit(id, exit, bench.now);
+  bench.settle();
+  EXPECT_EQ(bench.running(bench.busy().at(0)).attempt, 1);
 }
 
 TEST(Dispatcher, AHedgeStartsEvenInAFullPoolAndTheLoserHasASecond) {
@@ -154,9 +184,9 @@ TEST(Dispatcher, AHedgeStartsEvenInAFullPoolAndTheLoserHasASecond) {
   ASSERT_THAT(busy, SizeIs(2));
   bench.end(busy[1], report::Returned{});
   bench.pass(999ms);
-  EXPECT_FALSE(bench.executors[busy[0]].is_killed);
+  EXPECT_FALSE(bench.executors.at(busy[0]).is_killed);
   bench.pass(1ms);
-  EXPECT_TRUE(bench.executors[busy[0]].is_killed);
+  EXPECT_TRUE(bench.executors.at(busy[0]).is_killed);
   bench.end(busy[0], report::Returned{});
   EXPECT_THAT(bench.heard<event::Committed>(), SizeIs(1));
 }
@@ -204,7 +234,7 @@ TEST(Dispatcher, WorkFailsWithTheCauseWhenNoExecutorStarts) {
   for (int round = 0; round < 20 && dispatcher.out.events.empty(); ++round) {
     dispatcher.dispatch(now += 2s, false);
     for (const ExecutorId id : std::exchange(dispatcher.out.spawns, {})) {
-      dispatcher.apply(id, report::Gone{"cannot fork"}, now);
+      dispatcher.on_exit(id, {"cannot fork"}, now);
     }
   }
   EXPECT_THAT(std::get<event::GaveUp>(dispatcher.out.events.at(0)).error, HasSubstr("cannot fork"));
@@ -221,7 +251,7 @@ TEST(Dispatcher, WorkFailsTooWhenFailingStartsOverlap) {
   for (int round = 0; round < 20 && dispatcher.out.events.empty(); ++round) {
     dispatcher.dispatch(now += 15s, false);
     ASSERT_THAT(starting, SizeIs(2));
-    dispatcher.apply(starting.front(), report::Gone{"froze"}, now);
+    dispatcher.on_exit(starting.front(), {"froze"}, now);
     starting.erase(starting.begin());
   }
   EXPECT_THAT(std::get<event::GaveUp>(dispatcher.out.events.at(0)).error, HasSubstr("froze"));
@@ -278,13 +308,13 @@ TEST(Dispatcher, ThroughRandomFaultsEachInvocationEndsExactlyOnce) {
       } else if (die < 55 || busy.empty()) {
         bench.now += 1ms * (random() % 40);
       } else if (const ExecutorId id = busy[random() % busy.size()]; die < 65) {
-        bench.end(id, report::Gone{"crashed"});
+        bench.exit(id, "crashed");
       } else {
         bench.end(id, die < 75 ? Report{report::Failed{"threw"}} : report::Returned{.took = 1us});
       }
       bench.settle();
       for (const auto& [id, executor] : std::map{bench.executors}) {
-        if (executor.is_killed && executor.work.empty()) bench.end(id, report::Gone{"killed"});
+        if (executor.is_killed && executor.work.empty()) bench.exit(id, "killed");
       }
       expect_limits_hold(bench);
     }

@@ -126,13 +126,14 @@ TEST(Service, AWornExecutorStaysForHedgesUntilItsSuccessorIsWarm) {
 }
 
 TEST(Service, ARouteThatIsNotIdempotentRunsOnce) {
-  for (const Report& end : {Report{report::Failed{"no"}}, Report{report::Gone{"no"}}}) {
+  for (const bool crashes : {false, true}) {
     Bench bench = service_of({{.name = "f", .has_auto_timeout = true}});
     bench.run(0, 1, Repeats::not_at_all);
     bench.settle();
     bench.pass(1min);
     ASSERT_THAT(bench.busy(), SizeIs(1));
-    bench.end(bench.busy().front(), end);
+    const ExecutorId id = bench.busy().front();
+    crashes ? bench.exit(id, "no") : bench.end(id, report::Failed{"no"});
     EXPECT_THAT(bench.heard<event::GaveUp>().at(0).error, HasSubstr("not idempotent: no"));
   }
 }

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "actors/attempts.hpp"
+#include "core/clock.hpp"
+#include "core/plan.hpp"
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// The deadlines of one executor's attempts, and which attempt is to blame when its process ends.
+/// The executor's actor shows it each command and report. It has no clock.
+class AttemptDeadlines {
+ public:
+  /// `plan` must outlive it.
+  explicit AttemptDeadlines(const Plan& plan) : plan_{plan} {}
+
+  void assign(const std::vector<Assignment>& assignments, Time now);
+  /// A cancelled attempt has `limits::lost_attempt_time` to return.
+  void cancel(Ticket ticket, Time now);
+  /// Before the report goes to the scheduler. It may change a `Recalled`.
+  void apply(Report& report, Time now);
+
+  [[nodiscard]] Time next_timer() const { return is_stopping_ ? never : deadline_; }
+  /// Returns true, once, if an attempt is overdue. The executor must then be stopped.
+  bool expire(Time now);
+  /// Whether `Stopping` has been reported.
+  [[nodiscard]] bool is_stopping() const { return is_stopping_; }
+
+  /// The actor's exit reason, after the last report. `cause` says how the process ended.
+  [[nodiscard]] ExecutorExit exit_reason(std::string cause) const;
+  /// Whether the running attempt began only after the decision to stop the executor.
+  [[nodiscard]] bool runs_bystander() const { return runs_bystander_; }
+
+ private:
+  struct Pending {
+    Ticket ticket = 0;
+    FunctionIndex function = 0;
+    bool is_cancelled = false;
+  };
+
+  [[nodiscard]] std::size_t count() const { return attempts_.size() - running_; }
+  /// Starts the clock of the attempt that is running, or of its next hop.
+  void start_clock(Time now);
+
+  const Plan& plan_;
+  std::vector<Pending> attempts_;  ///< The last batch.
+  std::size_t running_ = 0;        ///< Those before it have ended.
+  Time deadline_ = never;
+  std::optional<std::string> overdue_;  ///< Set if the executor stops because of `deadline_`.
+  bool is_stopping_ = false;
+  bool runs_bystander_ = false;
+};
+
+}  // namespace sakia::impl

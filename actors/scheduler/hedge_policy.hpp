@@ -1,0 +1,26 @@
+#pragma once
+
+#include "actors/scheduler/task.hpp"
+#include "actors/scheduler/warm_latency.hpp"
+
+#include <map>
+#include <vector>
+
+namespace sakia::impl {
+
+/// For functions with `timeout = "auto"`: finds the attempts that are so late that a second one
+/// should start beside them.
+class HedgePolicy {
+ public:
+  /// When an attempt that starts now will be late.
+  Time late_at(FunctionIndex function, Time now) { return now + latencies_[function].patience(); }
+  void on_success(FunctionIndex function, Duration took) { latencies_[function].add(took); }
+
+  /// The tasks to hedge now. It moves or clears their executors' `hedge_at`.
+  std::vector<Task*> take_late(ExecutorMap& executors, Time now);
+
+ private:
+  std::map<FunctionIndex, WarmLatency> latencies_;
+};
+
+}  // namespace sakia::impl

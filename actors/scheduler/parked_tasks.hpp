@@ -1,0 +1,40 @@
+#pragma once
+
+#include "actors/scheduler/snapshot_read_gate.hpp"
+#include "actors/scheduler/task.hpp"
+#include "core/plan.hpp"
+
+#include <memory>
+#include <set>
+#include <vector>
+
+namespace sakia::impl {
+
+/// The tasks that wait until the `SnapshotReadGate` lets them read their collections.
+class ParkedTasks {
+ public:
+  /// `plan` must outlive it.
+  ParkedTasks(const Plan& plan, const std::shared_ptr<CollectionAccess>& access);
+  ParkedTasks(const ParkedTasks&) = delete;
+
+  /// Whether the task may start. If not, it is parked.
+  bool admit(Task& task, Time now);
+  /// The snapshots for an admitted task's next attempt. Null if its function has no collections.
+  [[nodiscard]] std::shared_ptr<const Views> views(const Task& task) const;
+  /// Whether an attempt counts, which has ended with `commit`, or failed if that is null. If it may
+  /// have read stale rows it does not, and its task is parked.
+  bool accept(Task& task, const Views& views, Commit* commit);
+  void remove(const Task& task) { parked_.erase(task.key()); }
+
+  /// Removes the tasks that may start by now.
+  std::vector<Task*> take_admitted(TaskMap& tasks, Time now);
+  [[nodiscard]] Time next_timer() const { return check_at_; }
+
+ private:
+  const Plan& plan_;
+  SnapshotReadGate read_gate_;
+  std::set<InvocationKey> parked_;
+  Time check_at_ = never;
+};
+
+}  // namespace sakia::impl
