@@ -223,7 +223,8 @@ const std::filesystem::path& Node::data_folder() const {
 
 void Node::fail(const std::string& cause) {
   const auto thrown = std::make_exception_ptr(Error{cause});
-  caf::anon_send(impl_->coordinator, caf::exit_msg{{}, detail::as_exit_reason(thrown)});
+  caf::anon_send(caf::actor_cast<caf::actor>(impl_->coordinator),
+                 caf::exit_msg{{}, detail::as_exit_reason(thrown)});
 }
 
 Time Node::now() const { return impl_->context.loop.clock().now(); }
