@@ -64,8 +64,9 @@ bool Reactor::poll() {
 void Reactor::sleep(std::optional<Duration> limit) {
   if (limit) wake_within(*limit);
   do {
+    was_timer_replaced_ = false;
     context_.run_one();
-  } while (std::exchange(was_timer_replaced_, false));
+  } while (was_timer_replaced_);  // Then that was no event.
   call_readable();
 }
 
