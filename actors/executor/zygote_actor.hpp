@@ -69,6 +69,8 @@ class ZygoteActorImpl final : public LoopActor<ZygoteActor> {
 
   void on_readable() override { tick(); }
   void on_alarm() override { tick(); }
+  /// Or a fake clock could skip past the launcher's deadline while it cleans up.
+  bool has_work() const override { return ending_.has_value(); }
 
   /// On a server, a zygote with no executor is kept for a while. The scheduler limits their number.
   void flush() override {
