@@ -14,7 +14,7 @@ namespace sakia::impl {
 
 class AddressBook {
  public:
-  /// So many of those that have left are told apart from those that are not known yet.
+  /// How many nodes that have left it remembers, to tell them from nodes that it has not seen yet.
   static constexpr std::size_t remembered = 1024;
 
   struct Entry {
@@ -22,7 +22,7 @@ class AddressBook {
     bool is_worker = false;
     Address control{};
     Address data{};
-    std::string flaw{};  ///< Why its registration is of no use, if so.
+    std::string flaw{};  ///< What is wrong with its registration. Empty if nothing is.
   };
 
   /// Returns the nodes that have left.

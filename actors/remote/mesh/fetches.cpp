@@ -21,7 +21,7 @@ Fetches::~Fetches() { loop_.remove(*this); }
 
 void Fetches::add(ByteSource source, std::uint64_t offset, std::uint64_t size,
                   std::shared_ptr<AppStore> into, Done done) {
-  if (wishes_.size() >= fetch_limits::fetches) {
+  if (pending_.size() >= fetch_limits::fetches) {
     return inbox_.post([done = std::move(done)] {
       done(FetchFailure{true, "too many fetches: " + std::to_string(fetch_limits::fetches) +
                                   " objects are on their way to this node (send fewer, larger "
@@ -29,21 +29,22 @@ void Fetches::add(ByteSource source, std::uint64_t offset, std::uint64_t size,
     });
   }
   const Number number = ++last_number_;
-  Wish wish{source, offset, size, std::move(into), std::move(done)};
-  start(number, wishes_.emplace(number, std::move(wish)).first->second);
+  PendingFetch fetch{source, offset, size, std::move(into), std::move(done)};
+  start(number, pending_.emplace(number, std::move(fetch)).first->second);
 }
 
-void Fetches::start(Number number, Wish& wish) {
-  // It may be called after this object is gone, but its action is then dropped.
+void Fetches::start(Number number, PendingFetch& fetch) {
+  // If this object is gone by then, the closed inbox drops the action.
   const auto answer = [this, &inbox = inbox_, number](Fetched fetched) {
     inbox.post([this, number, fetched = std::move(fetched)]() mutable {
       on_fetched(number, std::move(fetched));
     });
   };
-  const ByteSource& source = wish.source;
+  const ByteSource& source = fetch.source;
   if (source.has_overflowed) {
-    wish.origin = "Redis";
-    return overflow_.fetch(source.owner, source.offer, wish.offset, wish.size, wish.into, answer);
+    fetch.origin = "Redis";
+    return overflow_.fetch(source.owner, source.offer, fetch.offset, fetch.size, fetch.into,
+                           answer);
   }
   const AddressBook::Entry* owner = book_.find(source.owner);
   if (owner == nullptr) {
@@ -53,15 +54,16 @@ void Fetches::start(Number number, Wish& wish) {
   }
   if (!owner->flaw.empty()) return answer(FetchError{FetchError::Kind::gone, owner->flaw});
   const Peer peer{owner->id, owner->data};
-  wish.origin = describe(peer);
-  wish.under_way = fetcher_.fetch({peer, source.offer, wish.offset, wish.size}, wish.into, answer);
+  fetch.origin = describe(peer);
+  fetch.under_way =
+      fetcher_.fetch({peer, source.offer, fetch.offset, fetch.size}, fetch.into, answer);
 }
 
 void Fetches::on_left(NodeId node) {
   std::vector<Number> doomed;
-  for (const auto& [number, wish] : wishes_) {
-    if (wish.source.has_overflowed || wish.source.owner != node) continue;
-    if (wish.under_way) fetcher_.cancel(*wish.under_way);
+  for (const auto& [number, fetch] : pending_) {
+    if (fetch.source.has_overflowed || fetch.source.owner != node) continue;
+    if (fetch.under_way) fetcher_.cancel(*fetch.under_way);
     doomed.push_back(number);
   }
   std::sort(doomed.begin(), doomed.end());
@@ -70,36 +72,36 @@ void Fetches::on_left(NodeId node) {
 
 void Fetches::on_fetched(Number number, Fetched fetched) {
   using Kind = FetchError::Kind;
-  const auto found = wishes_.find(number);
-  if (found == wishes_.end()) return;
-  Wish& wish = found->second;
-  wish.under_way.reset();
+  const auto found = pending_.find(number);
+  if (found == pending_.end()) return;
+  PendingFetch& fetch = found->second;
+  fetch.under_way.reset();
   const auto* error = std::get_if<FetchError>(&fetched);
   if (error == nullptr) {
-    return wishes_.extract(found).mapped().done(std::get<Payload>(std::move(fetched)));
+    return pending_.extract(found).mapped().done(std::get<Payload>(std::move(fetched)));
   }
 
   const Time now = loop_.now();
-  wish.last_retry = std::min(wish.last_retry, now + fetch_limits::retry_time);
-  // Redis has had its patience already.
+  fetch.last_retry = std::min(fetch.last_retry, now + fetch_limits::retry_time);
+  // `Overflow` has already waited for Redis as long as it may.
   if ((error->kind == Kind::unreachable || error->kind == Kind::damaged) &&
-      !wish.source.has_overflowed && now < wish.last_retry) {
-    retries_.emplace(std::min(now + wish.pause, wish.last_retry), number);
-    wish.pause *= 2;
+      !fetch.source.has_overflowed && now < fetch.last_retry) {
+    retries_.emplace(std::min(now + fetch.pause, fetch.last_retry), number);
+    fetch.pause *= 2;
     alarm = retries_.begin()->first;
     return;
   }
   FetchFailure failure{
       error->kind == Kind::store_full,
-      "cannot fetch " + format_size(wish.size) + " from " + wish.origin + ": " + error->reason};
-  wishes_.extract(found).mapped().done(std::move(failure));
+      "cannot fetch " + format_size(fetch.size) + " from " + fetch.origin + ": " + error->reason};
+  pending_.extract(found).mapped().done(std::move(failure));
 }
 
 void Fetches::on_alarm() {
   const Time now = loop_.now();
   while (!retries_.empty() && retries_.begin()->first <= now) {
-    const auto found = wishes_.find(retries_.extract(retries_.begin()).mapped());
-    if (found != wishes_.end()) start(found->first, found->second);
+    const auto found = pending_.find(retries_.extract(retries_.begin()).mapped());
+    if (found != pending_.end()) start(found->first, found->second);
   }
   alarm = retries_.empty() ? never : retries_.begin()->first;
 }

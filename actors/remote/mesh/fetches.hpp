@@ -16,7 +16,7 @@ namespace sakia::impl {
 
 namespace fetch_limits {
 
-/// That have not ended, on one node.
+/// Under way on one node.
 inline constexpr std::size_t fetches = 1'000'000;
 /// After a broken connection or a wrong checksum, or if its owner is not in the view yet, a fetch
 /// is tried again for so long, with pauses that double.
@@ -25,7 +25,7 @@ inline constexpr Duration first_pause = std::chrono::milliseconds{5};
 
 }  // namespace fetch_limits
 
-/// Make and destroy it in a job of the loop, and use it on that thread. Close the inbox before.
+/// Make and destroy it in a job of the loop, and use it on that thread. Close the inbox first.
 class Fetches final : Loop::Member {
  public:
   using Done = std::function<void(std::variant<Payload, FetchFailure>)>;
@@ -38,13 +38,13 @@ class Fetches final : Loop::Member {
   /// As `Peers::fetch`.
   void add(ByteSource source, std::uint64_t offset, std::uint64_t size,
            std::shared_ptr<AppStore> into, Done done);
-  /// Fails those that wait for that node, which has left the view.
+  /// Fails the fetches from a node that has left the view.
   void on_left(NodeId node);
 
  private:
   using Number = std::uint64_t;
 
-  struct Wish {
+  struct PendingFetch {
     ByteSource source;
     std::uint64_t offset;
     std::uint64_t size;
@@ -56,7 +56,7 @@ class Fetches final : Loop::Member {
     Duration pause = fetch_limits::first_pause;
   };
 
-  void start(Number number, Wish& wish);
+  void start(Number number, PendingFetch& fetch);
   void on_fetched(Number number, Fetched fetched);
   void on_alarm() override;
 
@@ -65,7 +65,7 @@ class Fetches final : Loop::Member {
   const AddressBook& book_;
   DataFetcher& fetcher_;
   Overflow& overflow_;
-  std::unordered_map<Number, Wish> wishes_;
+  std::unordered_map<Number, PendingFetch> pending_;
   std::multimap<Time, Number> retries_;
   Number last_number_ = 0;
 };

@@ -2,8 +2,8 @@
 // for the standard types that CAF 0.17 lacks. They are in CAF's namespace so that it finds them for
 // types such as `std::optional<std::string>`.
 //
-// CAF grows a list as it reads each item. Every item takes at least a byte, so a false length
-// claims no memory.
+// A list grows as its items are read, and each takes at least a byte, so a false length claims no
+// memory.
 #pragma once
 
 #include "actors/remote/message_fields.hpp"
@@ -16,7 +16,7 @@
 
 namespace caf {
 
-/// Leaves out CAF's printer, which would take a third of the time to compile.
+/// Leaves out CAF's printer, which nothing uses and which would slow the build.
 template <class Inspector>
 concept SerializesBytes = std::same_as<typename Inspector::result_type, error>;
 
@@ -43,6 +43,18 @@ error inspect(Inspector& f, std::shared_ptr<const T>& value) {
     if constexpr (Inspector::writes_state) value = std::make_shared<T>();
     return f(const_cast<T&>(*value));
   }
+}
+
+/// CAF's own reader of lists leaves such items uninitialised, and GCC warns of that.
+template <SerializesBytes Inspector, class T>
+requires std::is_enum_v<T> || std::is_same_v<T, sakia::Duration> error
+inspect(Inspector& f, std::vector<T>& list) {
+  std::size_t size = list.size();
+  if (error failure = f.begin_sequence(size)) return failure;
+  for (std::size_t i = 0; i < size; ++i) {
+    if (error failure = f(Inspector::writes_state ? list.emplace_back() : list[i])) return failure;
+  }
+  return f.end_sequence();
 }
 
 template <SerializesBytes Inspector, class... T>

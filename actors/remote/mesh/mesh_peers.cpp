@@ -84,8 +84,7 @@ std::vector<PeerStatus> MeshPeers::peers() const {
 
 void MeshPeers::send(NodeId to, std::vector<PeerMessage> messages) {
   const auto found = remote_actors_.find(to);
-  if (found == remote_actors_.end()) return;
-  for (PeerMessage& message : messages) send_message(found->second, std::move(message));
+  if (found != remote_actors_.end()) send_messages(found->second, std::move(messages));
 }
 
 void MeshPeers::offer(OfferId id, const std::shared_ptr<const Block>& block) {

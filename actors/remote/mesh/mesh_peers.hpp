@@ -1,4 +1,4 @@
-// All of a `Mesh` but the `Node`.
+// Implements `Mesh`, for any user in place of a `Node`.
 #pragma once
 
 #include "actors/remote/mesh/fetches.hpp"
@@ -12,14 +12,14 @@
 
 namespace sakia::impl {
 
-/// Who uses the peers. Both are called once, on the loop.
+/// Attaches and detaches whoever uses the peers. Each is called once, on the loop.
 struct PeersUser {
   std::function<PeerListener&(Peers&)> connect;
   std::function<void()> disconnect;
 };
 
-/// Its own calls are those of `Mesh`, under the same rules. The user's handlers stay on the loop's
-/// thread, and other threads know only their numbers.
+/// Its public calls follow the rules of `Mesh`. The user's handlers stay on the loop's thread, and
+/// other threads refer to them by number.
 class MeshPeers final : Peers, PeerHandler {
  public:
   MeshPeers(Loop& loop, PeersUser user, const ClusterSettings& settings, PeerId self,
@@ -65,7 +65,7 @@ class MeshPeers final : Peers, PeerHandler {
   mutable std::mutex mutex_;
   std::map<PeerId, std::string> troubles_;  ///< Of all wanted peers. Under `mutex_`.
 
-  // The loop's own.
+  // Only for the loop's thread.
   AddressBook book_;
   std::optional<Link> link_;
   std::optional<Fetches> fetches_;

@@ -23,7 +23,7 @@ inline constexpr std::uint64_t chunk_size = 256 * limits::kib;
 /// Of one command, which may serve many objects.
 inline constexpr std::uint64_t batch_size = 4 * limits::mib;
 inline constexpr std::size_t batch_chunks = 1024;
-/// From the last renewal, of which there are six in that time.
+/// Counts from the last renewal. A node renews six times in that time.
 inline constexpr Duration expiry = std::chrono::minutes{1};
 
 }  // namespace overflow_limits
@@ -47,9 +47,9 @@ class Overflow {
   /// The error is empty once all is stored. It has let go of `bytes` by then. An ID may be put
   /// again, but only with the same bytes.
   void put(OfferId id, Payload bytes, std::function<void(std::string error)> done);
-  /// Fails a `put` that is under way. It is tried for as long as it takes.
+  /// Also fails a `put` that is under way. Erasing is tried again until it succeeds.
   void erase(OfferId id);
-  /// Of any node's object. Fetches into one store share a transfer or a living copy.
+  /// Reads part of an object of any node. Fetches into one store share a transfer or a living copy.
   void fetch(NodeId owner, OfferId id, std::uint64_t offset, std::uint64_t size,
              std::shared_ptr<AppStore> into, std::function<void(Fetched)> done);
 

@@ -9,45 +9,46 @@
 #include <caf/type_id.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
+#include <span>
+
 CAF_BEGIN_TYPE_ID_BLOCK(sakia, caf::first_custom_type_id)
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::Envelope))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::Note))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Open))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Close))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Restart))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Tell))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Fetched))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Shortlist))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Routes))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Accepted))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Start))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Returned))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Demand))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Ready))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::CannotLoad))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::News))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Answer))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Want))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Spans))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Run))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Rerun))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Stop))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Found))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Forget))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Started))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Continued))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Committed))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::GaveUp))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Declined))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::Ask))
-CAF_ADD_TYPE_ID(sakia, (sakia::impl::message::FreeSlots))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::Note>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Open>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Close>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Restart>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Tell>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Fetched>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Shortlist>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Routes>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Accepted>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Start>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Returned>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Demand>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Ready>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::CannotLoad>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::News>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Answer>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Want>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Spans>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Run>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Rerun>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Stop>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Found>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Forget>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Started>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Continued>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Committed>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::GaveUp>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Declined>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Ask>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::FreeSlots>))
 CAF_END_TYPE_ID_BLOCK(sakia)
 
 namespace sakia::impl {
 namespace {
 
 static_assert(caf::id_block::sakia::end - caf::id_block::sakia::begin ==
-                  1 + std::variant_size_v<Message>,
+                  std::variant_size_v<Message>,
               "every message needs a type ID");
 
 class PeerActorImpl final : public PeerActor::base {
@@ -79,24 +80,27 @@ class PeerActorImpl final : public PeerActor::base {
 
   template <class Body>
   auto handler_of() {
-    return [this](Body& body, Envelope& envelope) {
-      on_message({std::move(body), std::move(envelope)});
+    return [this](MessageBatch<Body>& batch) {
+      try {
+        if (!is_up_) throw Error{broken_protocol_text};
+        deliver(batch.messages);
+        deliver(batch.free_slots);
+      } catch (const Error& error) {
+        end_session_(error.what());
+      }
     };
+  }
+
+  void deliver(auto& messages) {
+    for (auto& [body, envelope] : messages) {
+      handler_.on_message(peer_, {std::move(body), std::move(envelope)});
+    }
   }
 
   void on_up(const caf::strong_actor_ptr& remote) {
     if (std::exchange(is_up_, true)) return end_session_(broken_protocol_text);
     monitor(remote);
     handler_.on_up(peer_, caf::actor_cast<PeerActor>(remote));
-  }
-
-  void on_message(PeerMessage&& message) {
-    if (!is_up_) return end_session_(broken_protocol_text);
-    try {
-      handler_.on_message(peer_, std::move(message));
-    } catch (const Error& error) {
-      end_session_(error.what());
-    }
   }
 
   void on_down(const caf::down_msg& down) {
@@ -115,13 +119,25 @@ class PeerActorImpl final : public PeerActor::base {
   bool is_up_ = false;
 };
 
+/// Moves the first messages, as long as they have that type.
+template <class Body>
+void take_leading(std::span<PeerMessage>& from, std::vector<std::pair<Body, Envelope>>& to) {
+  for (; !from.empty() && std::holds_alternative<Body>(from[0].body); from = from.subspan(1)) {
+    to.emplace_back(std::get<Body>(std::move(from[0].body)), std::move(from[0].envelope));
+  }
+}
+
 }  // namespace
 
-void send_message(const PeerActor& to, PeerMessage message) {
-  const auto send = [&](auto& body) {
-    caf::anon_send(to, std::move(body), std::move(message.envelope));
+void send_messages(const PeerActor& to, std::vector<PeerMessage> messages) {
+  std::span<PeerMessage> rest{messages};
+  const auto send_batch = [&]<class Body>(const Body& /*first*/) {
+    MessageBatch<Body> batch;
+    take_leading(rest, batch.messages);
+    take_leading(rest, batch.free_slots);
+    caf::anon_send(to, std::move(batch));
   };
-  std::visit(send, message.body);
+  while (!rest.empty()) std::visit(send_batch, rest.front().body);
 }
 
 void PeerHandler::add_types(caf::actor_system_config& config) {

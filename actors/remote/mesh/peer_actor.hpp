@@ -9,10 +9,21 @@
 
 namespace sakia::impl {
 
+/// Messages of one type that follow each other in a turn. Each CAF message costs about 4 µs of
+/// CPU between two nodes, twice as much as a typical body.
+template <class Body>
+struct MessageBatch {
+  std::vector<std::pair<Body, Envelope>> messages;
+  /// The `FreeSlots` after them. Those end nearly every turn, so a hop would otherwise take two CAF
+  /// messages.
+  std::vector<std::pair<message::FreeSlots, Envelope>> free_slots;
+  auto fields() { return std::tie(messages, free_slots); }
+};
+
 template <class... Body>
 using ReceivesMessages =
-    caf::typed_actor<caf::reacts_to<caf::connect_atom, caf::strong_actor_ptr>,  // From the `Link`.
-                     caf::reacts_to<Body, Envelope>...>;
+    caf::typed_actor<caf::reacts_to<MessageBatch<Body>>...,
+                     caf::reacts_to<caf::connect_atom, caf::strong_actor_ptr>>;  // From the `Link`.
 
 /// actors/remote/messages.hpp says what each message means.
 using PeerActor = ReceivesMessages<
@@ -30,8 +41,8 @@ using PeerActor = ReceivesMessages<
     // Between the replicas of collections.
     Note>;
 
-/// Call it on the loop's thread. The message is dropped if the actor's session has ended.
-void send_message(const PeerActor& to, PeerMessage message);
+/// Call it on the loop's thread. The messages are dropped if the actor's session has ended.
+void send_messages(const PeerActor& to, std::vector<PeerMessage> messages);
 
 /// Gives a `Link` a `PeerActor` for each session, and hears what those receive. For each node's
 /// name, ups and downs alternate, and messages come only between them.

@@ -95,6 +95,12 @@ inline std::string& text_in(PeerMessage& sent) {
   return std::get<message::GaveUp>(sent.body).error;
 }
 
+inline void send_message(const PeerActor& to, PeerMessage message) {
+  std::vector<PeerMessage> one;
+  one.push_back(std::move(message));
+  send_messages(to, std::move(one));
+}
+
 /// Answers each message with itself.
 class Echo final : PeerHandler {
  public:

@@ -603,9 +603,7 @@ TEST(PeerActor, EveryMessageFieldAndEnumValueComesBackThroughCaf) {
     message.envelope.number |= 1;
   }
   EXPECT_THAT(generator.gaps(), ElementsAre());
-  node.with_remote([&](const PeerActor& to) {
-    for (const PeerMessage& message : sent) send_message(to, message);
-  });
+  node.with_remote([&](const PeerActor& to) { send_messages(to, sent); });
   ASSERT_TRUE(node.sees([&](const auto& record) { return record.others.size() == sent.size(); }));
   std::vector<PeerMessage> received = node.record().others;
   for (std::size_t i = 0; i < sent.size(); ++i) {
