@@ -1,7 +1,7 @@
-// What a node's actors share. Little of it changes.
+// What a node's actors know of their surroundings: settings that never change, and counters.
 #pragma once
 
-#include "actors/node.hpp"
+#include "actors/node_options.hpp"
 #include "buckets/collections/replica_store.hpp"
 #include "buckets/store/app_quota.hpp"
 #include "buckets/store/store.hpp"
@@ -51,7 +51,7 @@ struct NodeContext {
   Loop loop{options.fake_time, options.clock};
 
   // In a cluster.
-  ClusterRouter* router = nullptr;  ///< The coordinator's, for the loop's thread.
+  ClusterRouter* router = nullptr;  ///< Only for `Node`, which passes on what peers say.
   mutable std::mutex counts_mutex;
   ClusterCounts cluster_counts;
 };
@@ -63,8 +63,7 @@ struct AppContext {
   Setup setup;
   Launch launch;
   std::shared_ptr<CollectionAccess> access;  ///< Null if it has no collections.
-  /// Of its actors, or 0 while it has none. For the loop's thread.
-  mutable Incarnation incarnation{};
+  bool is_for_peer = false;                  ///< Another node coordinates it, and gets its spans.
 };
 
 using AppPtr = std::shared_ptr<const AppContext>;

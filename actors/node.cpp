@@ -162,6 +162,14 @@ Node::~Node() = default;
 Loop& Node::loop() { return impl_->context.loop; }
 
 AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing) {
+  return load(std::move(plan), std::move(on_firing), false);
+}
+
+AppHandle Node::load_for_peer(std::shared_ptr<const Plan> plan) {
+  return load(std::move(plan), {}, true);
+}
+
+AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing, bool is_for_peer) {
   impl_->forbid_own_thread("loading an app");
   const NodeOptions& options = impl_->context.options;
   Setup setup = make_setup(*plan);
@@ -177,11 +185,10 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
   AppHandle app{AppId{++impl_->app_count}, std::move(plan), std::move(store)};
   app.boot_time = uptime() - begun;
   if (!app.plan->spec.collections.empty()) app.access = std::make_shared<CollectionAccess>();
-  caf::anon_send(
-      impl_->coordinator,
-      msg::Load{std::make_shared<const AppContext>(AppContext{
-                    app.id, app.plan, app.store, std::move(setup), std::move(launch), app.access}),
-                std::move(processes), std::move(on_firing)});
+  caf::anon_send(impl_->coordinator, msg::Load{std::make_shared<const AppContext>(AppContext{
+                                                   app.id, app.plan, app.store, std::move(setup),
+                                                   std::move(launch), app.access, is_for_peer}),
+                                               std::move(processes), std::move(on_firing)});
   impl_->calls.start_anew();  // Its requests must not overtake it.
   return app;
 }

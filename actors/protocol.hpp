@@ -9,11 +9,12 @@
 #pragma once
 
 #include "actors/attempts.hpp"
+#include "actors/cluster_scheduling.hpp"
 #include "actors/context.hpp"
-#include "actors/coordinator/checkpoint_coordinator.hpp"
+#include "actors/coordinator/calls.hpp"
 #include "actors/coordinator/joint_batch.hpp"
 #include "actors/executor/executor_link.hpp"
-#include "actors/remote/cluster_router.hpp"
+#include "actors/remote/messages.hpp"
 #include "buckets/work.hpp"
 #include "core/log.hpp"
 #include "executor/app_processes.hpp"
@@ -28,15 +29,6 @@
 #include <vector>
 
 namespace sakia::impl {
-
-/// In a cluster: the cluster version of a version, if that start of its actors is still the present
-/// one.
-inline ClusterVersion* cluster_version_of(const NodeContext& node, const AppContext& app,
-                                          Incarnation incarnation) {
-  return node.router != nullptr && app.incarnation == incarnation
-             ? node.router->cluster_version(app.id)
-             : nullptr;
-}
 
 namespace msg {
 
@@ -113,6 +105,35 @@ struct Found {
   std::optional<ExecutorLink::Load> or_else{};  ///< For the archive, if there is no object.
 };
 
+// Between the router, which the coordinator has, and the other actors.
+struct RouterCommands {
+  Incarnation to{};
+  std::vector<RouterCommand> commands;
+};
+struct Scheduled {
+  Incarnation from{};
+  AppId app{};
+  SchedulerReport report;
+};
+/// A function looks up an object, which may be on another node.
+struct LookUp {
+  Incarnation from{};
+  AppId app{};
+  InvocationKey asker;
+  ExecutorLink::Question question;
+};
+/// Only the engine is asked, and not the archive.
+struct Find {
+  RequestId request;
+  message::Question question;
+};
+/// Attempts of a version that another node coordinates.
+struct Spans {
+  AppId app{};
+  std::vector<message::Span> spans;
+  bool has_remote_task = false;
+};
+
 struct AddApp;
 
 }  // namespace msg
@@ -122,13 +143,14 @@ using BucketsActor = caf::typed_actor<
     caf::reacts_to<msg::Events>,                             // Applies them to its engine.
     caf::replies_to<ExecutorLink::Get>::with<msg::Found>,    // For `Context::get`.
     caf::replies_to<msg::LoadPersisted>::with<msg::Found>,   // For `Context::load`.
+    caf::replies_to<msg::Find>::with<msg::Found>,            // From the coordinator, in a cluster.
     caf::reacts_to<msg::Tick>>;
 
 using ExecutorActor = caf::typed_actor<
     caf::reacts_to<Command>,         // From the scheduler, and `Stop` from the zygote's actor too.
     caf::reacts_to<msg::Forked>,     // From the zygote's actor: the process exists.
     caf::reacts_to<msg::Ended>,      // From the zygote's actor.
-    caf::reacts_to<msg::Found>,      // From the router.
+    caf::reacts_to<msg::Found>,      // From the coordinator: answers `LookUp`.
     caf::reacts_to<msg::Tick>>;
 
 using ZygoteActor = caf::typed_actor<
@@ -142,6 +164,7 @@ using SchedulerActor = caf::typed_actor<
     caf::reacts_to<msg::Orders>,     // From an app's buckets.
     caf::reacts_to<msg::Reports>,    // From an executor's actor. Its `down_msg` follows the last.
     caf::reacts_to<msg::ZygoteIdle>, // From a zygote's actor.
+    caf::reacts_to<msg::RouterCommands>,  // From the coordinator, in a cluster.
     caf::reacts_to<msg::Tick>>;
 
 using ArchiveActor = caf::typed_actor<
@@ -156,6 +179,9 @@ using CoordinatorActor = caf::typed_actor<
     caf::reacts_to<msg::TakeNoWork>,
     caf::reacts_to<CoordinatorCall>, // From a thread that has finished a write.
     caf::reacts_to<msg::NewsBatch>,  // From an app's buckets.
+    caf::reacts_to<msg::Scheduled>,  // From the scheduler, in a cluster.
+    caf::reacts_to<msg::LookUp>,     // These two are from an executor's actor, in a cluster.
+    caf::reacts_to<msg::Spans>,
     caf::reacts_to<msg::Tick>>;
 // clang-format on
 
@@ -164,12 +190,9 @@ struct AppLinks {
   NodeContext* node = nullptr;
   AppPtr app;
   Incarnation incarnation{};
+  CoordinatorActor coordinator;
   SchedulerActor scheduler;
   ArchiveActor archive;
-
-  [[nodiscard]] ClusterVersion* cluster_version() const {
-    return cluster_version_of(*node, *app, incarnation);
-  }
 };
 
 struct msg::AddApp {
@@ -181,25 +204,30 @@ struct msg::AddApp {
 }  // namespace sakia::impl
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::Command)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::CoordinatorCall)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::ExecutorExit)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::ExecutorLink::Get)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::CoordinatorCall)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::AddApp)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Calls)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Ended)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Events)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Find)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Fork)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Forked)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Found)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Launched)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Load)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::LoadPersisted)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::LookUp)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::NewsBatch)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Orders)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Persists)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Reports)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::RouterCommands)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Scheduled)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Skip)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Sleep)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Spans)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::TakeNoWork)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Tick)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::ZygoteIdle)

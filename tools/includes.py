@@ -1,53 +1,57 @@
-"""Checks that each folder includes only what lies below it."""
+"""Checks that each folder includes only those before it, and that no includes form a circle."""
 
 import re
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from sources import ROOT, find
 
-# What each folder's C++ may include, besides its own files and the public headers. A folder here
-# is no part of its parent.
-USES = {
-    "include": "",
-    "apps": "",
-    "examples": "",
-    "core": "",
-    "triggers": "core",
-    "buckets": "core",
-    "net": "core",
-    "placement": "core",
-    "executor": "core buckets",
-    "python": "executor",
-    "javascript": "core buckets executor",
-    "sandbox": "core executor",
-    "actors": "core buckets executor",
-    "library": "core triggers buckets executor actors",
-    "client": "core buckets net library",
-    "cluster": "core buckets net placement actors",
-    "server": "core triggers buckets net placement executor sandbox actors cluster",
-    "cli": "core triggers buckets placement executor library client",
-    "cluster/up": "core net cluster server cli",
-}
-UNBOUND = ("tests", "bench")
+# A folder's C++ may include its own files, the public headers, and the folders before it.
+LAYERS = (
+    "core",
+    "triggers",
+    "placement",
+    "net",
+    "buckets",
+    "executor",
+    "actors",
+    "server",
+    "sdk",
+    "cli",
+)
+PUBLIC = ("include", "apps", "examples")  # These include no folder of the product.
 
 
-def folder_of(path: Path) -> str:
-    return next((str(each) for each in path.parents if str(each) in USES), path.parts[0])
+def includes() -> Iterator[tuple[Path, Path]]:
+    """Each file outside tests and benchmarks, with each of the product that it includes."""
+    for file in find(".cpp", ".hpp", ".h"):
+        path = file.relative_to(ROOT)
+        if path.parts[0] in LAYERS + PUBLIC:
+            for name in re.findall(r'^\s*#\s*include "(.+/.+)"', file.read_text(), re.MULTILINE):
+                yield path, Path(name)
+
+
+def layer_faults() -> Iterator[str]:
+    for path, included in includes():
+        folder, used = path.parts[0], included.parts[0]
+        if folder in PUBLIC or used not in LAYERS[: LAYERS.index(folder) + 1]:
+            yield f"{path}: {folder}/ may not include {included}; see tools/includes.py"
+
+
+def circle_faults() -> Iterator[str]:
+    """A header and its source count as one module."""
+    modules: TopologicalSorter[Path] = TopologicalSorter()
+    for path, included in includes():
+        if (module := path.with_suffix("")) != (used := included.with_suffix("")):
+            modules.add(module, used)
+    try:
+        modules.prepare()
+    except CycleError as error:
+        yield "a circle of includes: " + " -> ".join(map(str, reversed(error.args[1])))
 
 
 def check() -> bool:
-    faults = []
-    below: set[str] = set()
-    for folder, used in USES.items():
-        if upward := set(used.split()) - below:
-            faults.append(f"tools/includes.py: {folder} must come after {min(upward)}")
-        below.add(folder)
-    for file in find(".cpp", ".hpp", ".h"):
-        path = file.relative_to(ROOT)
-        if (folder := folder_of(path)) in UNBOUND:
-            continue
-        for name in re.findall(r'^\s*#\s*include "(.+/.+)"', file.read_text(), re.MULTILINE):
-            if folder_of(Path(name)) not in (folder, *USES.get(folder, "").split()):
-                faults.append(f"{path}: {folder}/ may not include {name}; see tools/includes.py")
+    faults = [*layer_faults(), *circle_faults()]
     print(*faults, sep="\n", end="\n" if faults else "")
     return not faults

@@ -15,10 +15,8 @@ namespace sakia::impl {
 /// actors. One actor has them all, so that a commit to several takes effect at once.
 class BucketsActorImpl final : public LoopActor<BucketsActor> {
  public:
-  BucketsActorImpl(caf::actor_config& config, AppLinks links, CoordinatorActor coordinator)
-      : LoopActor{config, links.node->loop},
-        links_{std::move(links)},
-        coordinator_{std::move(coordinator)} {}
+  BucketsActorImpl(caf::actor_config& config, AppLinks links)
+      : LoopActor{config, links.node->loop}, links_{std::move(links)} {}
 
   const char* name() const override { return "buckets"; }
 
@@ -33,8 +31,6 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
                     links_.node->options.recorder == nullptr ? Host::embedded : Host::server,
                     links_.app->access, links_.node->options.most_firings);
     if (const auto& access = links_.app->access) access->wake_engine = ticker();
-    if (ClusterVersion* cluster_version = links_.cluster_version())
-      cluster_version->attach(&*engine_);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     return {
         [this](msg::Events& batch) {
@@ -56,6 +52,12 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
             return msg::Found{std::move(found)};
           }
           return delegate(links_.archive, std::move(load));
+        },
+        [this](const msg::Find& find) {
+          const auto& [bucket, key] = find.question;
+          const auto* index = std::get_if<BucketIndex>(&bucket);
+          return msg::Found{index != nullptr ? engine_->find(find.request, *index, key)
+                                             : engine_->find_persisted(std::get<1>(bucket), key)};
         },
         [this](msg::Tick) {
           blaming([this] { engine_->advance(loop().app_time()); });
@@ -88,7 +90,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   }
 
   void tell_coordinator(std::vector<News> news) {
-    send(coordinator_, msg::NewsBatch{links_.incarnation, links_.app->id, std::move(news)});
+    send(links_.coordinator, msg::NewsBatch{links_.incarnation, links_.app->id, std::move(news)});
   }
 
   void on_alarm() override { tick(); }
@@ -163,15 +165,11 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
     for (const auto& [trigger, user] : user_buckets_)
       send_exit(user.actor(), caf::exit_reason::kill);
     user_buckets_.clear();
-    if (ClusterVersion* cluster_version = links_.cluster_version())
-      cluster_version->attach(static_cast<WorkflowEngine*>(nullptr));
     engine_.reset();
     links_ = {};
-    coordinator_ = nullptr;
   }
 
   AppLinks links_;
-  CoordinatorActor coordinator_;
   std::optional<WorkflowEngine> engine_;
   std::map<TriggerIndex, UserBucket> user_buckets_;
   std::size_t unwritten_ = 0;

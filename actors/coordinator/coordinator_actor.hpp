@@ -2,10 +2,11 @@
 
 #include "actors/buckets/buckets_actor.hpp"
 #include "actors/coordinator/archive_actor.hpp"
-#include "actors/coordinator/desk.hpp"
+#include "actors/coordinator/checkpoint_coordinator.hpp"
 #include "actors/executor/zygote_actor.hpp"
 #include "actors/loop_actor.hpp"
 #include "actors/protocol.hpp"
+#include "actors/remote/cluster_router.hpp"
 #include "actors/scheduler/scheduler_actor.hpp"
 #include "core/latch.hpp"
 #include "core/text.hpp"
@@ -33,90 +34,91 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   struct App {
     AppPtr context;
     OutcomeHandler on_firing;
-    BucketsActor buckets;  ///< Null from a failure until the app is next needed.
-    ZygoteActor zygote;    ///< After a failure, the one that is stopping or has stopped.
+    Incarnation incarnation{};  ///< Of its actors, or 0 while it has none.
+    BucketsActor buckets;       ///< Null from a failure until the app is next needed.
+    ZygoteActor zygote;         ///< After a failure, the one that is stopping or has stopped.
   };
 
   behavior_type make_behavior() override {
     start_scheduler();
     start_archive();
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
-    open_desk();
+    start_decisions();
     return {
         [this](msg::Load& load) {
           App& app = apps_[load.app->id];
           app.context = load.app;
           app.on_firing = std::move(load.on_firing);
-          desk_->load({load.app->id, load.app->plan, load.app->store, {}, load.app->access});
+          const AppContext& loaded = *load.app;
+          router_ ? router_->load({loaded.id, loaded.plan, loaded.store, {}, loaded.access})
+                  : coordinator_->load(loaded.id, loaded.plan, loaded.access);
           start(app, std::move(load.processes));
         },
         [this](msg::Calls& calls) {
-          for (CoordinatorCall& call : calls.batch->take()) desk_->apply(std::move(call));
+          for (CoordinatorCall& call : calls.batch->take()) apply(std::move(call));
         },
-        [this](CoordinatorCall& call) { desk_->apply(std::move(call)); },
+        [this](CoordinatorCall& call) { apply(std::move(call)); },
         [this](const msg::Skip& skip) {
           loop().skip(skip.duration, [done = skip.done](Time time) { done->set_value(time); });
         },
-        [this](msg::TakeNoWork) { node_.router->take_no_work(); },
+        [this](msg::TakeNoWork) { router_->take_no_work(); },
         [this](msg::NewsBatch& batch) {
-          const auto found = apps_.find(batch.app);
-          if (found == apps_.end() || batch.from != found->second.context->incarnation) return;
-          desk_->hear(batch.app, std::move(batch.news));
+          if (!is_current(batch.app, batch.from)) return;
+          router_ ? router_->hear(batch.app, std::move(batch.news))
+                  : coordinator_->hear(batch.app, std::move(batch.news), loop().now());
           answer_callers();
+        },
+        [this](msg::Scheduled& scheduled) {
+          ClusterVersion* version = cluster_version(scheduled.app, scheduled.from);
+          if (version != nullptr) version->hear(std::move(scheduled.report));
+        },
+        [this](msg::LookUp& asked) { look_up(asked); },
+        [this](msg::Spans& batch) {
+          ClusterVersion* version = router_->cluster_version(batch.app);
+          if (version == nullptr || version->remote_shard() == nullptr) return;
+          version->remote_shard()->add(std::move(batch.spans), batch.has_remote_task);
         },
         [](msg::Tick) {},
     };
   }
 
-  void open_desk() {
+  void start_decisions() {
     const auto post = [self = address()](CoordinatorCall call) {
       const auto alive = caf::actor_cast<CoordinatorActor>(self);
       if (alive) caf::anon_send(alive, std::move(call));
     };
     const auto now = [this] { return loop().now(); };
     coordinator_.emplace(node_.options.recorder, post, now, random_origin());
-    if (const auto& cluster = node_.options.cluster) {
-      auto router = std::make_unique<ClusterRouter>(
-          ClusterRouterOptions{*cluster, node_.executors(), random_origin(), now,
-                               [this] { tick(); }, node_.options.on_span, post,
-                               node_.collection_budget},
-          *coordinator_);
-      node_.router = router.get();
-      desk_ = std::move(router);
-    } else {
-      desk_ = std::make_unique<LoneDesk>(*coordinator_, now);
-    }
+    if (!node_.options.cluster) return;
+    node_.router =
+        &router_.emplace(ClusterRouterOptions{*node_.options.cluster, node_.executors(),
+                                              random_origin(), now, [this] { tick(); },
+                                              node_.options.on_span, post, node_.collection_budget},
+                         *coordinator_);
+  }
+
+  void apply(CoordinatorCall call) {
+    router_ ? router_->apply(std::move(call)) : coordinator_->apply(std::move(call), loop().now());
+  }
+
+  /// Whether a message is from the actors that the app has now.
+  [[nodiscard]] bool is_current(AppId app, Incarnation from) const {
+    const auto found = apps_.find(app);
+    return found != apps_.end() && found->second.incarnation == from;
   }
 
   void on_alarm() override { tick(); }
 
   void flush() override {
-    desk_->begin_turn();
+    if (router_) return take_turn_in_cluster();
+    const Time now = loop().now();
+    coordinator_->advance(now);
     answer_callers();
     unload();
-    if (node_.router != nullptr) {
-      take_turn_in_cluster(*node_.router);
-    } else {
-      for (const AppId id : coordinator_->active_versions()) {
-        tell_buckets(apps_.at(id), desk_->take_events(id));
-      }
+    for (const AppId id : coordinator_->active_versions()) {
+      tell_buckets(apps_.at(id), coordinator_->take_events(id, now));
     }
-    alarm = desk_->next_timer();
-  }
-
-  void take_turn_in_cluster(ClusterRouter& router) {
-    for (const auto& [id, cause] : std::exchange(router.losses, {})) {
-      const auto found = apps_.find(id);
-      if (found != apps_.end()) lose(found->second, cause);
-    }
-    // As a message, since the version's `Load` may still be in the mailbox.
-    for (keep::Retire& retire : std::exchange(router.retires, {})) {
-      send(CoordinatorActor{this}, CoordinatorCall{std::move(retire)});
-    }
-    for (auto& [id, app] : apps_) tell_buckets(app, router.take_events(id));
-    if (router.end_turn()) send(scheduler_, msg::Tick{});
-    const std::lock_guard lock{node_.counts_mutex};
-    node_.cluster_counts = router.counts();
+    alarm = coordinator_->next_timer();
   }
 
   void tell_buckets(App& app, std::vector<Event> events) {
@@ -148,6 +150,66 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     }
   }
 
+  // In a cluster.
+
+  void take_turn_in_cluster() {
+    router_->begin_turn();
+    answer_callers();
+    unload();
+    for (const auto& [id, cause] : std::exchange(router_->losses, {})) {
+      const auto found = apps_.find(id);
+      if (found != apps_.end()) lose(found->second, cause);
+    }
+    // As a message, since the version's `Load` may still be in the mailbox.
+    for (keep::Retire& retire : std::exchange(router_->retires, {})) {
+      send(CoordinatorActor{this}, CoordinatorCall{std::move(retire)});
+    }
+    for (auto& [id, app] : apps_) tell_buckets(app, router_->take_events(id));
+    router_->end_turn();
+    for (auto& [id, app] : apps_) {
+      if (ClusterVersion* version = router_->cluster_version(id)) tell_actors(app, *version);
+    }
+    alarm = router_->next_timer();
+    const std::lock_guard lock{node_.counts_mutex};
+    node_.cluster_counts = router_->counts();
+  }
+
+  void tell_actors(App& app, ClusterVersion& version) {
+    if (auto commands = version.take_commands(); !commands.empty()) {
+      send(scheduler_, msg::RouterCommands{app.incarnation, std::move(commands)});
+    }
+    for (EngineQuery& query : version.take_queries()) {
+      // The attempt that waits has a deadline, and a failure of the buckets ends it too.
+      request(app.buckets, caf::infinite, msg::Find{query.request, std::move(query.question)})
+          .then(
+              [done = std::move(query.done)](msg::Found& found) { done(std::move(found.object)); },
+              [](const caf::error&) {});
+    }
+  }
+
+  ClusterVersion* cluster_version(AppId app, Incarnation from) {
+    return is_current(app, from) ? router_->cluster_version(app) : nullptr;
+  }
+
+  void look_up(msg::LookUp& asked) {
+    ClusterVersion* version = cluster_version(asked.app, asked.from);
+    if (version == nullptr) return;
+    std::optional<ExecutorLink::Load> load;
+    message::Question question;
+    if (auto* get = std::get_if<ExecutorLink::Get>(&asked.question)) {
+      question = {get->bucket, std::move(get->key)};
+    } else {
+      load = std::get<ExecutorLink::Load>(std::move(asked.question));
+      question = {load->bucket, load->key};
+    }
+    version->look_up(
+        asked.asker, std::move(question),
+        [executor = caf::actor_cast<ExecutorActor>(current_sender()), load](ObjectPtr found,
+                                                                            std::string error) {
+          caf::anon_send(executor, msg::Found{std::move(found), std::move(error), load});
+        });
+  }
+
   // Supervision.
 
   void start_scheduler() { scheduler_ = spawn<SchedulerActorImpl, caf::monitored>(&node_); }
@@ -156,11 +218,14 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   }
 
   void start(App& app, std::shared_ptr<AppProcesses> processes) {
-    const Incarnation incarnation = app.context->incarnation = Incarnation{++incarnation_count_};
-    const AppLinks links{&node_, app.context, incarnation, scheduler_, archive_};
-    app.buckets = spawn<BucketsActorImpl, caf::monitored>(links, CoordinatorActor{this});
+    const Incarnation incarnation = app.incarnation = Incarnation{++incarnation_count_};
+    const AppLinks links{&node_,     app.context, incarnation, CoordinatorActor{this},
+                         scheduler_, archive_};
+    app.buckets = spawn<BucketsActorImpl, caf::monitored>(links);
     app.zygote = spawn<ZygoteActorImpl, caf::monitored>(links, std::move(processes), app.zygote);
     send(scheduler_, msg::AddApp{links, app.zygote, app.buckets});
+    ClusterVersion* version = router_ ? router_->cluster_version(app.context->id) : nullptr;
+    if (version != nullptr) version->on_start();
   }
 
   /// The zygote's actor exits once the app's processes are gone.
@@ -173,7 +238,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     if (coordinator_->unloads.empty()) return;
     for (auto& [id, done] : std::exchange(coordinator_->unloads, {})) {
       App app = std::move(apps_.extract(id).mapped());
-      desk_->remove(id);
+      if (router_) router_->remove(id);
       if (!app.buckets) monitor(app.zygote);  // Its first `down_msg` may have come already.
       stop_actors(app);
       unloading_[app.zygote.address()] = std::move(done);
@@ -212,8 +277,9 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     const std::string& name = app.context->plan->spec.name;
     log(LogLevel::error, cause + "; the app " + quote(name) + " starts again", {name});
     stop_actors(app);
-    app.context->incarnation = {};
-    desk_->lose(app.context->id, cause);
+    app.incarnation = {};
+    router_ ? router_->lose(app.context->id, cause)
+            : coordinator_->lose(app.context->id, cause, loop().now());
   }
 
   void stop() override {
@@ -226,7 +292,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     for (auto& [id, app] : apps_) stop_actors(app);
     apps_.clear();
     node_.router = nullptr;
-    desk_.reset();
+    router_.reset();
     coordinator_.reset();
     unloading_.clear();
     send_exit(std::exchange(scheduler_, nullptr), caf::exit_reason::kill);
@@ -239,7 +305,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   std::map<AppId, App> apps_;
   std::uint64_t incarnation_count_ = 0;
   std::optional<CheckpointCoordinator> coordinator_;
-  std::unique_ptr<Desk> desk_;
+  std::optional<ClusterRouter> router_;  ///< In a cluster, it stands in front of that.
   /// What waits for the end of an app's processes.
   std::map<caf::actor_addr, std::vector<std::shared_ptr<void>>> unloading_;
 };

@@ -177,6 +177,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
                                     ? "was stopped with its executor, and does not count"
                                     : reason.cause);
     });
+    send_spans();
     quit(caf::make_error(caf::sec::runtime_error, std::move(reason)));
   }
 
@@ -193,6 +194,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   }
 
   void send_reports() {
+    send_spans();  // They must be there before their request's end.
     if (link_->reports.empty()) return;
     const Time now = loop().now();
     for (Report& report : link_->reports) deadlines_.apply(report, now);
@@ -220,7 +222,10 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   }
 
   void look_up(ExecutorLink::Question question) {
-    if (links_.node->options.cluster) return ask_router(std::move(question));
+    if (links_.node->options.cluster) {
+      return send(links_.coordinator, msg::LookUp{links_.incarnation, links_.app->id,
+                                                  link_->asker(), std::move(question)});
+    }
     if (auto* get = std::get_if<ExecutorLink::Get>(&question)) {
       return ask(buckets_, std::move(*get));
     }
@@ -243,24 +248,6 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
               });
   }
 
-  void ask_router(ExecutorLink::Question question) {
-    ClusterVersion* cluster_version = links_.cluster_version();
-    if (cluster_version == nullptr) return;
-    std::optional<ExecutorLink::Load> load;
-    message::Question asked;
-    if (auto* get = std::get_if<ExecutorLink::Get>(&question)) {
-      asked = {get->bucket, std::move(get->key)};
-    } else {
-      load = std::get<ExecutorLink::Load>(std::move(question));
-      asked = {load->bucket, load->key};
-    }
-    cluster_version->look_up(link_->asker(), std::move(asked),
-                             [self = address(), load](ObjectPtr found, std::string error) {
-                               caf::anon_send(caf::actor_cast<ExecutorActor>(self),
-                                              msg::Found{std::move(found), std::move(error), load});
-                             });
-  }
-
   void stop() override {
     if (process_) loop().unwatch(process_.get());
     process_ = Fd{};
@@ -271,6 +258,21 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     zygote_ = nullptr;
     self_ = nullptr;
     buckets_ = nullptr;
+  }
+
+  void keep_span(const Span& span, bool is_remote_task) {
+    // Inline chaining is faster than a network, and a timeline has no room for so many hops.
+    constexpr std::uint64_t most_reported_hops = 1000;
+    if (span.hop >= most_reported_hops && span.error.empty()) return;
+    spans_.spans.push_back({span.request, span.function_index, span.serial, span.hop, span.attempt,
+                            span.executor, span.start, span.end, std::string{span.error}});
+    spans_.has_remote_task |= is_remote_task;
+  }
+
+  void send_spans() {
+    if (spans_.spans.empty()) return;
+    spans_.app = links_.app->id;
+    send(links_.coordinator, std::exchange(spans_, {}));
   }
 
   ExecutorLink::Observer make_observer() {
@@ -290,11 +292,8 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
                       invocation.function,
                       invocation.serial,
                       invocation.hop};
-      ClusterVersion* cluster_version = links_.cluster_version();
-      if (cluster_version != nullptr && cluster_version->remote_shard() != nullptr) {
-        return cluster_version->remote_shard()->add(span, invocation.request->remote_task != 0);
-      }
-      links_.node->options.on_span(span);
+      if (!links_.app->is_for_peer) return links_.node->options.on_span(span);
+      keep_span(span, invocation.request->remote_task != 0);
     };
   }
 
@@ -306,6 +305,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   AttemptDeadlines deadlines_;
   std::optional<ExecutorLink> link_;
   std::optional<OutputPump> pump_;
+  msg::Spans spans_;  ///< For a version that another node coordinates.
   Fd process_;
   std::optional<Time> starting_since_ = loop().now();
   Time give_up_at_ = never;  ///< While it waits for the process to become ready, or to end.

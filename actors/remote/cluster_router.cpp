@@ -72,6 +72,7 @@ void ClusterRouter::apply(CoordinatorCall call) {
 void ClusterRouter::hear(AppId from, std::vector<News> news) {
   ClusterVersion* found = cluster_version(from);
   if (found == nullptr) return;
+  if (found->remote_shard() != nullptr) found->count_ends(news);
   if (LocalCallHandler* local_calls = found->local_calls()) local_calls->sift(news);
   if (RemoteShard* remote_shard = found->remote_shard()) return remote_shard->hear(std::move(news));
   if (RemoteShardManager* shard_manager = found->shard_manager())
@@ -203,19 +204,14 @@ void ClusterRouter::begin_turn() {
   }
 }
 
-bool ClusterRouter::end_turn() {
+void ClusterRouter::end_turn() {
   for (auto& [app, owner, event] : std::exchange(checkpoint_coordinator_.for_remote_shards, {})) {
     if (ClusterVersion* found = cluster_version(app))
       found->shard_manager()->tell(owner, std::move(event));
   }
   const Time now = outbox_.now();
-  bool needs_dispatch = false;
-  for (auto& [app, each] : cluster_versions_) {
-    each.advance(now);
-    needs_dispatch = needs_dispatch || each.needs_dispatch();
-  }
+  for (auto& [app, each] : cluster_versions_) each.advance(now);
   outbox_.end_turn();
-  return needs_dispatch;
 }
 
 Time ClusterRouter::next_timer() const {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "actors/coordinator/desk.hpp"
+#include "actors/app_handle.hpp"
+#include "actors/coordinator/checkpoint_coordinator.hpp"
 #include "actors/remote/cluster_version.hpp"
 
 #include <map>
@@ -11,10 +12,11 @@ namespace sakia::impl {
 /// A node's decisions in a cluster: it stands between the coordinator's actor and the
 /// `CheckpointCoordinator`, and has a `ClusterVersion` for each loaded version. It has no clock,
 /// thread or socket.
-class ClusterRouter final : public Desk, public PeerListener {
+class ClusterRouter final : public PeerListener {
  public:
   ClusterRouter(ClusterRouterOptions options, CheckpointCoordinator& checkpoint_coordinator);
-  ~ClusterRouter() override;
+  ClusterRouter(const ClusterRouter&) = delete;
+  virtual ~ClusterRouter();
 
   void connect(Peers& peers) { outbox_.peers = &peers; }
   void disconnect();
@@ -24,22 +26,23 @@ class ClusterRouter final : public Desk, public PeerListener {
   void on_message(NodeId peer, PeerMessage message) override;
   void on_down(NodeId peer, const std::string& reason) override;
 
-  void load(const AppHandle& app) override;
-  void apply(CoordinatorCall call) override;
-  void hear(AppId from, std::vector<News> news) override;
-  void lose(AppId app, const std::string& cause) override;
-  void remove(AppId app) override;
-  std::vector<Event> take_events(AppId app) override;
+  // These stand for the calls of the `CheckpointCoordinator`.
+  void load(const AppHandle& app);
+  void apply(CoordinatorCall call);
+  void hear(AppId from, std::vector<News> news);
+  void lose(AppId app, const std::string& cause);
+  void remove(AppId app);
+  std::vector<Event> take_events(AppId app);
 
   /// Null if the version has gone, or is about to.
   ClusterVersion* cluster_version(AppId app);
 
   /// A turn follows each `ClusterRouterOptions::wake` too. Between these two, its owner empties
   /// what follows.
-  void begin_turn() override;
-  /// Returns true if a cluster version needs a dispatch.
-  bool end_turn();
-  [[nodiscard]] Time next_timer() const override;
+  void begin_turn();
+  /// After this, each version may have commands and queries.
+  void end_turn();
+  [[nodiscard]] Time next_timer() const;
   [[nodiscard]] ClusterCounts counts() const;
 
   /// The versions whose actors must start again, each with the cause. Call `lose` for them.

@@ -17,7 +17,7 @@ constexpr bool is_one_of = (std::is_same_v<T, Kinds> || ...);
 }  // namespace
 
 ClusterVersion::~ClusterVersion() {
-  attach(static_cast<Dispatcher*>(nullptr));
+  forget_actors();
   for (auto& [worker, forget] : context_.object_directory.sweep(true)) {
     context_.send(worker, std::move(forget));
   }
@@ -55,6 +55,8 @@ std::vector<Event> ClusterVersion::take_events() {
   // The coordinator would take a commit batch for one of the last engine.
   if (local_calls_ && remote_shard_->is_announced() && !context_.loss)
     local_calls_->add_events(events);
+  request_count_ += std::ranges::count_if(
+      events, [](const Event& event) { return std::holds_alternative<event::Resume>(event); });
   return events;
 }
 
@@ -66,69 +68,84 @@ bool ClusterVersion::become_orphan() {
   return true;
 }
 
-void ClusterVersion::attach(Dispatcher* dispatcher) {
+void ClusterVersion::count_ends(const std::vector<News>& news) {
+  for (const News& item : news) {
+    if (std::holds_alternative<Ended>(item)) --request_count_;
+    if (const auto* batch = std::get_if<std::shared_ptr<news::CommitBatch>>(&item)) {
+      request_count_ -= (*batch)->changes.ended.size();
+    }
+  }
+}
+
+void ClusterVersion::on_start() {
+  forwarder_.emplace(context_);
+  task_runner_.emplace(context_);
+}
+
+void ClusterVersion::forget_actors() {
   forwarder_.reset();
   task_runner_.reset();
-  context_.events.clear();
-  context_.needs_dispatch = false;
-  dispatcher_ = dispatcher;
-  if (dispatcher == nullptr) return;
-  forwarder_.emplace(context_, *dispatcher);
-  task_runner_.emplace(context_, *dispatcher);
+  context_.scheduler = {};
+  context_.queries.clear();
+  request_count_ = 0;
+  place_at_ = never;
 }
 
 void ClusterVersion::lose(const std::string& cause) {
-  attach(static_cast<Dispatcher*>(nullptr));
-  context_.engine = nullptr;
+  forget_actors();
   context_.loss.reset();
   if (shard_manager_) shard_manager_->on_own_loss();
   if (remote_shard_) remote_shard_->lose(cause);
   if (local_calls_) local_calls_->lose();
 }
 
-void ClusterVersion::pass_on_events() {
-  for (Event& event : dispatcher_->out.events) {
-    if (!task_runner_->take(event)) forwarder_->take(event);
+void ClusterVersion::hear(SchedulerReport report) {
+  if (!forwarder_) return;
+  context_.scheduler.hear(std::move(report.status));
+  for (Referral& referral : report.referrals) {
+    auto* event = std::get_if<Event>(&referral);
+    const auto* dequeued = std::get_if<to_router::Dequeued>(&referral);
+    if (event != nullptr && invocation_of(*event).remote_task != 0) {
+      task_runner_->on(*event);
+    } else if (dequeued != nullptr && dequeued->invocation->key().remote_task != 0) {
+      task_runner_->on(*dequeued);
+    } else {
+      forwarder_->apply(std::move(referral));
+    }
   }
-  dispatcher_->out.events.clear();
+  placed_here_ = 0;
+  context_.needs_placing = true;
 }
 
-Time ClusterVersion::dispatch(Time now, bool store_is_tight) {
-  pass_on_events();
-  // Functions must not fill the room for what overflows faster than Redis empties it.
-  const Quota& overflow = *context_.app.store->budget().overflow;
-  dispatcher_->hold(context_.object_directory.is_overflowing() &&
-                    overflow.taken > overflow.limit / 2);
-  dispatcher_->dispatch(now, store_is_tight);
-  pass_on_events();
-  const Time next = std::min(task_runner_->decline_waiting(now), forwarder_->place(now));
-  dispatcher_->out.events.swap(context_.events);
-  context_.needs_dispatch = false;
+void ClusterVersion::place_work(Time now) {
+  const PeerOutbox& outbox = context_.outbox;
+  context_.scheduler.set_policy(
+      {outbox.takes_work ? outbox.options.cluster.forward_after : Duration{}, outbox.takes_work,
+       outbox.has_tree(), context_.object_directory.is_overflowing()});
+  if (!context_.needs_placing && place_at_ > now) return;
+  place_at_ = std::min(task_runner_->dequeue_waiting(now), forwarder_->place(now));
+  context_.needs_placing = false;
   context_.object_directory.sweep_soon();
-  placed_here_ = 0;
 
   const std::size_t unplaced = forwarder_->unplaced();
   if (shard_manager_ && unplaced > 0) shard_manager_->grow(unplaced);
-  if (remote_shard_) {
-    if (unplaced > 0) remote_shard_->want(unplaced);
-    remote_shard_->note_free_slots(free_slots(remote_shard_->coordinator()));
-    if (rest_at_ == never) context_.outbox.wake();
-    rest_at_ = now + idle_time;
-  }
-  return next;
+  if (!remote_shard_) return;
+  if (unplaced > 0) remote_shard_->want(unplaced);
+  rest_at_ = now + idle_time;
 }
 
 void ClusterVersion::look_up(InvocationKey asker, message::Question question, LookUpHandler done) {
-  if (dispatcher_ == nullptr) return;
+  if (!forwarder_) return;
   if (asker.remote_task == 0) return forwarder_->look_up(asker.request, question, std::move(done));
   task_runner_->look_up(RemoteTaskId{asker.remote_task}, std::move(question), std::move(done));
 }
 
 std::int64_t ClusterVersion::free_slots(NodeId hearer) const {
   const PeerOutbox& outbox = context_.outbox;
-  if (!outbox.takes_work || dispatcher_ == nullptr) return no_free_slots;
-  const std::size_t load = dispatcher_->load() + task_runner_->fetching() + forwarder_->waiting();
-  return static_cast<std::int64_t>(dispatcher_->size() + task_runner_->count_of(hearer)) -
+  if (!outbox.takes_work || !forwarder_) return no_free_slots;
+  const std::size_t load =
+      context_.scheduler.load() + task_runner_->fetching() + forwarder_->waiting();
+  return static_cast<std::int64_t>(outbox.options.executors + task_runner_->count_of(hearer)) -
          static_cast<std::int64_t>(load);
 }
 
@@ -187,7 +204,7 @@ void ClusterVersion::on(NodeId from, const message::Want& want) {
 void ClusterVersion::on(NodeId from, const message::FreeSlots& free_slots) {
   context_.load_table.hear(from, free_slots.free_slots);
   if (free_slots.free_slots == no_free_slots) leaving_.insert(from);
-  if (forwarder_ && forwarder_->unplaced() > 0) context_.needs_dispatch = true;
+  if (forwarder_ && forwarder_->unplaced() > 0) context_.needs_placing = true;
 }
 
 bool ClusterVersion::on_message(NodeId from, PeerMessage& received) {
@@ -216,11 +233,14 @@ void ClusterVersion::on_down(NodeId peer, const std::string& reason) {
 
 void ClusterVersion::rest() {
   rest_at_ = never;
-  if (dispatcher_ == nullptr) return;
-  if (dispatcher_->running() + forwarder_->forwarded() + task_runner_->size() > 0) return;
-  if (!dispatcher_->is_paused() && dispatcher_->load() + forwarder_->waiting() > 0) return;
+  if (!forwarder_) return;
+  if (context_.scheduler.status().running + forwarder_->forwarded() + task_runner_->size() > 0)
+    return;
+  if (!context_.scheduler.status().is_paused &&
+      context_.scheduler.load() + forwarder_->waiting() > 0)
+    return;
   context_.app.store->trim();
-  if (context_.engine == nullptr || !context_.engine->has_requests()) return;
+  if (request_count_ == 0) return;
   if (context_.outbox.takes_work || context_.loss) return;
   context_.loss = {"the node drains"};
   context_.outbox.defer([] {});  // Losses are taken at the start of a turn.
@@ -237,9 +257,10 @@ void ClusterVersion::sweep() {
 }
 
 void ClusterVersion::advance(Time now) {
+  if (forwarder_) place_work(now);
   if (rest_at_ <= now) rest();
-  if (placement_controller_) placement_controller_->advance(now, leaving_, dispatcher_);
-  if (local_calls_) local_calls_->advance(now, dispatcher_);
+  if (placement_controller_) placement_controller_->advance(now, leaving_);
+  if (local_calls_) local_calls_->advance(now);
   if (const auto& access = context_.app.access) access->runs_here = context_.outbox.takes_work;
   if (remote_shard_ && !context_.outbox.takes_work) rest_at_ = std::min(rest_at_, now + idle_time);
   if (context_.object_directory.next_sweep() <= now) sweep();
@@ -262,7 +283,7 @@ void ClusterVersion::advance(Time now) {
 }
 
 Time ClusterVersion::next_timer() const {
-  return std::min({rest_at_, context_.object_directory.next_sweep(),
+  return std::min({rest_at_, place_at_, context_.object_directory.next_sweep(),
                    remote_shard_ ? remote_shard_->next_timer() : never,
                    placement_controller_ ? placement_controller_->next_timer() : never,
                    local_calls_ ? local_calls_->next_timer() : never});
@@ -272,9 +293,7 @@ void ClusterVersion::add_to(ClusterCounts& counts) const {
   counts.kept_objects +=
       context_.object_directory.kept_count() + (remote_shard_ ? remote_shard_->pinned_count() : 0);
   if (task_runner_) counts.guest_invocations += task_runner_->size();
-  if (remote_shard_ && context_.engine != nullptr) {
-    counts.guest_requests += context_.engine->request_count();
-  }
+  counts.guest_requests += request_count_;
 }
 
 }  // namespace sakia::impl

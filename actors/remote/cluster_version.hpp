@@ -12,8 +12,8 @@
 
 namespace sakia::impl {
 
-/// One loaded version on one node of a cluster. It joins the version's engine and dispatcher to
-/// the router's parts, and leads each message to the part that it is for.
+/// One loaded version on one node of a cluster. It has the router's parts for that version, and
+/// leads each message to the part that it is for.
 class ClusterVersion {
  public:
   ClusterVersion(PeerOutbox& outbox, AppHandle app) : context_{outbox, std::move(app)} {}
@@ -32,14 +32,16 @@ class ClusterVersion {
   RemoteShard* remote_shard() { return remote_shard_ ? &*remote_shard_ : nullptr; }
   LocalCallHandler* local_calls() { return local_calls_ ? &*local_calls_ : nullptr; }
 
-  // For the version's actors. Each takes its part away, with null, before that is destroyed.
+  // For the version's actors.
 
-  void attach(Dispatcher* dispatcher);
-  void attach(WorkflowEngine* engine) { context_.engine = engine; }
-  /// These two stand for the dispatcher's. The second returns when to call it again.
-  void apply(Order order, Time now) { forwarder_->apply(std::move(order), now); }
-  Time dispatch(Time now, bool store_is_tight);
-  [[nodiscard]] bool needs_dispatch() const { return context_.needs_dispatch; }
+  /// They have started, or started again.
+  void on_start();
+  void hear(SchedulerReport report);
+  /// Counts the requests that end in a remote shard's engine.
+  void count_ends(const std::vector<News>& news);
+  /// These two give what a turn has gathered for its scheduler, and for its engine.
+  std::vector<RouterCommand> take_commands() { return context_.scheduler.take_commands(); }
+  std::vector<EngineQuery> take_queries() { return std::exchange(context_.queries, {}); }
   /// For an invocation that runs here. If the actors must stop, `done` may never be called.
   void look_up(InvocationKey asker, message::Question question, LookUpHandler done);
 
@@ -71,14 +73,15 @@ class ClusterVersion {
   template <class Heard>
   void on(NodeId from, Heard& message);
 
-  void pass_on_events();
+  void forget_actors();
+  void place_work(Time now);
   /// Its executors less its invocations, not counting those of `hearer`.
   [[nodiscard]] std::int64_t free_slots(NodeId hearer = {}) const;
   void rest();
   void sweep();
 
   VersionContext context_;
-  Dispatcher* dispatcher_ = nullptr;  ///< With it come the next two.
+  // While its actors run.
   std::optional<Forwarder> forwarder_;
   std::optional<RemoteTaskRunner> task_runner_;
   std::optional<RemoteShardManager> shard_manager_;
@@ -88,9 +91,11 @@ class ClusterVersion {
   std::optional<LocalCallHandler> local_calls_;
   std::set<NodeId> leaving_;  ///< Workers that have said that they take no work.
   bool has_said_leaving_ = false;
-  std::int64_t placed_here_ = 0;  ///< Requests that the dispatcher has not seen yet.
-  bool has_locators_ = false;     ///< The message that is being handled has a locator.
-  Time rest_at_ = never;          ///< Of a remote shard, if it has no work until then.
+  std::int64_t placed_here_ = 0;   ///< Requests that the dispatcher has not seen yet.
+  bool has_locators_ = false;      ///< The message that is being handled has a locator.
+  std::size_t request_count_ = 0;  ///< In a remote shard's engine.
+  Time place_at_ = never;
+  Time rest_at_ = never;  ///< Of a remote shard, if it has no work until then.
 };
 
 }  // namespace sakia::impl

@@ -50,16 +50,9 @@ Forwarder::~Forwarder() {
   }
 }
 
-void Forwarder::apply(Order order, Time now) {
-  now_ = now;
-  std::visit([this](auto& which) { on(which); }, order);
-}
-
-void Forwarder::pass(Order order) { dispatcher_.apply(std::move(order), now_); }
-
-void Forwarder::tell_engine(Event event) {
-  context_.events.push_back(std::move(event));
-  context_.needs_dispatch = true;
+void Forwarder::apply(Referral referral) {
+  now_ = outbox_.now();
+  std::visit([this](auto& which) { on(which); }, referral);
 }
 
 void Forwarder::give_up(const InvocationPtr& invocation, const std::string& cause) {
@@ -67,17 +60,12 @@ void Forwarder::give_up(const InvocationPtr& invocation, const std::string& caus
   tell_engine(event::GaveUp{invocation, "function " + quote(name) + " failed: " + cause});
 }
 
-void Forwarder::take(Event& event) {
-  if (const auto* failed = std::get_if<event::GaveUp>(&event)) {
-    pulled_.erase(failed->invocation->key());
-  }
-  auto* committed = std::get_if<event::Committed>(&event);
-  if (committed != nullptr) pulled_.erase(committed->key);
-  if (committed == nullptr || !context_.must_overflow(committed->commit)) {
-    return context_.events.push_back(std::move(event));
-  }
-  // It is entered so that a cancellation finds it.
+void Forwarder::on(Event& event) {
+  auto* committed = &std::get<event::Committed>(event);
   const InvocationKey key = committed->key;
+  pulled_.erase(key);
+  if (!context_.must_overflow(committed->commit)) return tell_engine(std::move(event));
+  // It is entered so that a cancellation finds it.
   const Away& away = enter(std::make_shared<const Invocation>(
       Invocation{std::make_shared<RequestInfo>(RequestInfo{key.request}), key.serial, 0,
                  committed->function}));
@@ -91,42 +79,37 @@ void Forwarder::take(Event& event) {
 }
 
 void Forwarder::on(order::Run& run) {
-  if (!context_.object_directory.has_remote_objects() ||
-      ObjectDirectory::is_local(run.invocation->inputs)) {
-    return pass(std::move(run));
-  }
+  if (is_local(run.invocation->inputs)) return run_here(std::move(run));
   if (run.not_before > now_) return pull_and_run(std::move(run.invocation), {}, run.not_before);
   needy_.push_back(enter(std::move(run.invocation)).task_id);
 }
 
 void Forwarder::on(const order::Rerun& rerun) {
   const auto found = away_.find(rerun.key);
-  if (found == away_.end()) return pass(rerun);
+  if (found == away_.end()) return;
   const Away& away = found->second;
   if (away.worker) context_.send(*away.worker, message::Rerun{away.task_id});
 }
 
-void Forwarder::on(const order::Cancel& cancel) {
-  auto next = away_.lower_bound({cancel.request});
-  while (next != away_.end() && next->first.request == cancel.request) {
-    Away& away = (next++)->second;
-    if (cancel.function && *cancel.function != away.invocation->function) continue;
-    if (away.worker) context_.send(*away.worker, message::Stop{away.task_id});
-    leave(away);
-  }
-  // Those that go on only stop counting against the fetches at once.
-  auto pulled = pulled_.lower_bound({cancel.request});
-  while (pulled != pulled_.end() && pulled->request == cancel.request) {
-    pulled = pulled_.erase(pulled);
-  }
-  misfits_.erase(misfits_.lower_bound({cancel.request}),
-                 misfits_.upper_bound({cancel.request, UINT64_MAX}));
-  pass(cancel);
+void Forwarder::on(to_router::Dequeued& dequeued) {
+  ObjectDirectory::BytesByNode bytes;
+  const auto worker = pick(*dequeued.invocation, dequeued.queued_at, bytes);
+  if (!worker) return run_here({std::move(dequeued.invocation)});
+  forward(std::move(dequeued.invocation), *worker);
+}
+
+void Forwarder::on(const to_router::Released& released) {
+  pulled_.erase(released.key);
+  misfits_.erase(released.key);
+  const auto found = away_.find(released.key);
+  if (found == away_.end()) return;
+  Away& away = found->second;
+  if (away.worker) context_.send(*away.worker, message::Stop{away.task_id});
+  leave(away);
 }
 
 void Forwarder::on(const event::InspectRequest& inspect) {
   using State = RequestActivity::Invocation::State;
-  pass(inspect);
   auto& listed = inspect.answer->invocations;
   for (auto next = away_.lower_bound({inspect.request});
        next != away_.end() && next->first.request == inspect.request &&
@@ -140,7 +123,6 @@ void Forwarder::on(const event::InspectRequest& inspect) {
 }
 
 void Forwarder::on(const event::InspectApp& inspect) {
-  pass(inspect);
   for (const auto& [key, away] : away_) {
     if (!away.worker) ++inspect.answer->functions[away.invocation->function].queued;
   }
@@ -170,7 +152,7 @@ InvocationPtr Forwarder::leave(Away& away) {
     context_.load_table.count(*away.worker, -1);
     --forwarded_;
   }
-  context_.needs_dispatch = true;
+  context_.needs_placing = true;
   InvocationPtr invocation = std::move(away.invocation);
   away_.erase(task_ids_.extract(away.task_id).mapped());
   return invocation;
@@ -185,7 +167,7 @@ void Forwarder::forward(InvocationPtr invocation, NodeId worker) {
   context_.load_table.count(worker, 1);
   message::Run run{away.task_id, *away.invocation->request, *away.invocation};
   // A bucket actor reads bytes, so they must all come with commits, which can wait for them.
-  if (context_.has_bucket_actors || dispatcher_.forbids_hops()) run.invocation.hop_budget = 0;
+  if (context_.has_bucket_actors || scheduler_.status().forbids_hops) run.invocation.hop_budget = 0;
   context_.object_directory.note_kept(context_.send(worker, std::move(run)), worker);
 }
 
@@ -216,37 +198,38 @@ void Forwarder::pull_and_run(InvocationPtr invocation, std::vector<ObjectPtr> mo
          Invocation local = *remote;
          objects.resize(local.inputs.size());
          local.inputs = std::move(objects);
-         pass(order::Run{std::make_shared<const Invocation>(std::move(local)), not_before});
+         run_here({std::make_shared<const Invocation>(std::move(local)), not_before});
        });
 }
 
-bool Forwarder::stays(FunctionIndex function) const {
-  const FunctionPlan& planned = context_.app.plan->functions[function];
-  if (planned.collections.empty() || !outbox_.takes_work || dispatcher_.is_failing()) return false;
-  return planned.writes_strong || outbox_.has_tree();
+std::optional<WorkerLoadTable::Choice> Forwarder::find_worker(Time waiting_since) {
+  WorkerLoadTable& load_table = context_.load_table;
+  if (auto choice = load_table.roomiest(now_); choice && choice->free_slots > 0) return choice;
+  const bool runs_here = outbox_.options.executors > 0 && !scheduler_.status().is_failing;
+  if (runs_here || now_ - waiting_since < placing_pause) return std::nullopt;
+  // Workers that are busy with their own requests might never have free slots.
+  const auto unused = load_table.pick_unused(now_);
+  return unused ? std::optional{WorkerLoadTable::Choice{*unused, 0}} : std::nullopt;
 }
 
 std::optional<NodeId> Forwarder::pick(const Invocation& invocation, Time waiting_since,
                                       ObjectDirectory::BytesByNode& bytes) {
-  if (stays(invocation.function)) return std::nullopt;
-  WorkerLoadTable& load_table = context_.load_table;
-  if (const auto choice = load_table.roomiest(now_); choice && choice->free_slots > 0) {
-    bytes = context_.object_directory.whereabouts(invocation.inputs);
-    return load_table.nearest(bytes, now_).value_or(choice->worker);
-  }
-  const bool runs_here = outbox_.options.executors > 0 && !dispatcher_.is_failing();
-  if (runs_here || now_ - waiting_since < placing_pause) return std::nullopt;
-  // Workers that are busy with their own requests might never have free slots.
-  return load_table.pick_unused(now_);
+  const FunctionPlan& function = context_.app.plan->functions[invocation.function];
+  if (scheduler_.policy().keeps(function, scheduler_.status().is_failing)) return std::nullopt;
+  const auto choice = find_worker(waiting_since);
+  if (!choice) return std::nullopt;
+  if (choice->free_slots == 0) return choice->worker;
+  bytes = context_.object_directory.whereabouts(invocation.inputs);
+  return context_.load_table.nearest(bytes, now_).value_or(choice->worker);
 }
 
 bool Forwarder::place_needy(Away& away, bool is_due) {
   ObjectDirectory::BytesByNode bytes;
   const auto worker = pick(*away.invocation, away.since, bytes);
   if (is_due) pressed_until_ = now_ + placing_pause;
-  const std::size_t executors = dispatcher_.size();
+  const std::size_t executors = outbox_.options.executors;
   const std::size_t fetching = pulled_.size();
-  const bool is_free = outbox_.takes_work && std::max(dispatcher_.load(), fetching) < executors;
+  const bool is_free = outbox_.takes_work && std::max(scheduler_.load(), fetching) < executors;
   const std::uint64_t here = bytes[outbox_.options.cluster.self];
   if (worker && ((is_due && !is_free) || bytes[*worker] >= here + worth_following)) {
     forward(leave(away), *worker);
@@ -261,8 +244,8 @@ bool Forwarder::place_needy(Away& away, bool is_due) {
 Time Forwarder::place(Time now) {
   now_ = now;
   unplaced_ = 0;
-  if (dispatcher_.is_paused() || (needy_.empty() && dispatcher_.queued() == 0)) return never;
-  const Duration patience = outbox_.takes_work ? outbox_.options.cluster.forward_after : Duration{};
+  if (scheduler_.status().is_paused) return never;
+  const Duration patience = scheduler_.policy().forward_after;
   Time next = never;
   for (; !needy_.empty(); needy_.pop_front()) {
     Away* away = find(needy_.front());
@@ -273,23 +256,21 @@ Time Forwarder::place(Time now) {
     if (due <= now) unplaced_ = needy_.size();
     break;
   }
-  while (const Task* task =
-             dispatcher_.longest_waiting([this](auto function) { return stays(function); })) {
-    const Time due = later(task->queued_at, patience);
-    if (due > now) {
-      next = std::min(next, due);
-      break;
-    }
-    ObjectDirectory::BytesByNode bytes;
-    const auto worker = pick(*task->invocation, task->queued_at, bytes);
-    pressed_until_ = now + placing_pause;
-    if (!worker) {
-      unplaced_ += dispatcher_.queued();
-      break;
-    }
-    forward(dispatcher_.take_back(task->invocation->key()), *worker);
-  }
+  place_overdue();
   return unplaced_ > 0 ? now + placing_pause : next;
+}
+
+void Forwarder::place_overdue() {
+  const SchedulerStatus& status = scheduler_.status();
+  if (!status.overdue_since) return;
+  pressed_until_ = now_ + placing_pause;
+  if (!scheduler_.has_seen(last_dequeue_)) return;
+  if (const auto choice = find_worker(*status.overdue_since)) {
+    const auto count = static_cast<std::size_t>(std::max<std::int64_t>(choice->free_slots, 1));
+    last_dequeue_ = scheduler_.send(to_scheduler::DequeueOverdue{count});
+  } else {
+    unplaced_ += status.queued;
+  }
 }
 
 void Forwarder::on(NodeId from, const message::Started& started) {
@@ -387,13 +368,19 @@ void Forwarder::on(NodeId from, const message::Declined& declined) {
 }
 
 void Forwarder::on(NodeId from, const message::Ask& ask) {
-  Away* away = find(from, ask.task_id);
-  if (away == nullptr || context_.engine == nullptr) return;  // A `Stop` comes.
-  const ObjectPtr found = context_.find(away->invocation->request->id, ask.question);
-  const auto offered = context_.send(from, message::Found{ask.task_id, ask.number, found});
-  if (offered.empty()) return;
-  context_.object_directory.note_kept(offered, from);
-  if (away->looked_up.empty() || away->looked_up.back() != found) away->looked_up.push_back(found);
+  const Away* asker = find(from, ask.task_id);
+  if (asker == nullptr) return;  // It will hear a `Stop`.
+  const auto answer = [this, life = std::weak_ptr{life_}, from, task_id = ask.task_id,
+                       number = ask.number](const ObjectPtr& found) {
+    Away* away = life.expired() ? nullptr : find(from, task_id);
+    if (away == nullptr) return;
+    const auto offered = context_.send(from, message::Found{task_id, number, found});
+    if (offered.empty()) return;
+    context_.object_directory.note_kept(offered, from);
+    if (away->looked_up.empty() || away->looked_up.back() != found)
+      away->looked_up.push_back(found);
+  };
+  context_.queries.push_back({asker->invocation->request->id, ask.question, answer});
 }
 
 void Forwarder::on_down(NodeId peer) {
@@ -410,18 +397,18 @@ void Forwarder::on_down(NodeId peer) {
 }
 
 void Forwarder::look_up(RequestId request, const message::Question& question, LookUpHandler done) {
-  if (context_.engine == nullptr) return;
-  ObjectPtr found = context_.find(request, question);
-  if (!found || ObjectDirectory::is_local({&found, 1})) return done(std::move(found), {});
-  context_.object_directory.fetch({std::move(found)},
-                                  [this, life = std::weak_ptr{life_}, request,
-                                   done = std::move(done)](ObjectDirectory::Fetched fetched) {
-                                    const auto* failure = std::get_if<FetchFailure>(&fetched);
-                                    if (failure == nullptr)
-                                      return done(std::get<0>(fetched).front(), {});
-                                    if (failure->is_store_full) return done(nullptr, failure->text);
-                                    if (!life.expired()) context_.lose(*failure, {request});
-                                  });
+  const std::weak_ptr life{life_};
+  const auto on_fetched = [this, life, request, done](ObjectDirectory::Fetched fetched) {
+    const auto* failure = std::get_if<FetchFailure>(&fetched);
+    if (failure == nullptr) return done(std::get<0>(fetched).front(), {});
+    if (failure->is_store_full) return done(nullptr, failure->text);
+    if (!life.expired()) context_.lose(*failure, {request});
+  };
+  const auto on_found = [this, life, on_fetched, done = std::move(done)](ObjectPtr found) {
+    if (!found || is_local({&found, 1})) return done(std::move(found), {});
+    if (!life.expired()) context_.object_directory.fetch({std::move(found)}, on_fetched);
+  };
+  context_.queries.push_back({request, question, on_found});
 }
 
 }  // namespace sakia::impl

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "actors/remote/version_context.hpp"
-#include "actors/scheduler/dispatcher.hpp"
 
 #include <deque>
 #include <map>
@@ -10,21 +9,19 @@
 
 namespace sakia::impl {
 
-/// An owner shard's side of scheduling across nodes. It stands between the engine and the
-/// dispatcher, and has the invocations whose inputs are elsewhere, and those that run elsewhere.
-/// Each is in one place at a time, and only the word of its present task ID counts.
+/// An owner shard's side of scheduling across nodes. It has the invocations that the scheduler has
+/// referred to it: it fetches their inputs, or sends them to a worker. Each is in one place at a
+/// time, and only messages with its present task ID count.
 class Forwarder {
  public:
-  Forwarder(VersionContext& context, Dispatcher& dispatcher)
-      : context_{context}, outbox_{context.outbox}, dispatcher_{dispatcher} {}
+  explicit Forwarder(VersionContext& context)
+      : context_{context}, outbox_{context.outbox}, scheduler_{context.scheduler} {}
   Forwarder(const Forwarder&) = delete;
   /// Stops what runs elsewhere.
   ~Forwarder();
 
-  void apply(Order order, Time now);
-  /// Passes an event of the dispatcher on to the engine.
-  void take(Event& event);
-  /// After the dispatcher has handed out work: places what is left. Returns when to call it again.
+  void apply(Referral referral);
+  /// Places what waits, as far as it can. Returns when to call it again.
   Time place(Time now);
   /// How many invocations have waited too long and found no worker, as of then.
   [[nodiscard]] std::size_t unplaced() const { return unplaced_; }
@@ -57,13 +54,14 @@ class Forwarder {
 
   void on(order::Run& run);
   void on(const order::Rerun& rerun);
-  void on(const order::Cancel& cancel);
+  void on(to_router::Dequeued& dequeued);
+  void on(const to_router::Released& released);
+  void on(Event& event);
   void on(const event::InspectRequest& inspect);
   void on(const event::InspectApp& inspect);
-  void on(const order::Restrict& restriction) { pass(restriction); }
-  void on(event::Warm& warm) { pass(std::move(warm)); }
-  void pass(Order order);
-  void tell_engine(Event event);
+
+  void run_here(order::Run run) { scheduler_.send(Order{std::move(run)}); }
+  void tell_engine(Event event) { scheduler_.send(std::move(event)); }
   void give_up(const InvocationPtr& invocation, const std::string& cause);
 
   Away& enter(InvocationPtr invocation);
@@ -78,8 +76,10 @@ class Forwarder {
   void pull_and_run(InvocationPtr invocation, std::vector<ObjectPtr> more, Time not_before);
   /// When one that was cut off on another node may start again.
   [[nodiscard]] Time safe_time(const Invocation& invocation) const;
-  /// Whether it is better off waiting here, where its collections are.
-  [[nodiscard]] bool stays(FunctionIndex function) const;
+  /// A worker for an invocation that has waited since then, and how many it can take.
+  std::optional<WorkerLoadTable::Choice> find_worker(Time waiting_since);
+  /// Asks the scheduler for the invocations that have waited too long, if a worker can take them.
+  void place_overdue();
   /// Among workers with free slots: the one with the most of the inputs, or else with the most free
   /// slots. It fills `bytes` if there is one.
   std::optional<NodeId> pick(const Invocation& invocation, Time waiting_since,
@@ -89,7 +89,7 @@ class Forwarder {
 
   VersionContext& context_;
   PeerOutbox& outbox_;
-  Dispatcher& dispatcher_;
+  SchedulerLink& scheduler_;
   const std::shared_ptr<int> life_ = std::make_shared<int>();
   Time now_;
   Aways away_;
@@ -101,6 +101,7 @@ class Forwarder {
   std::map<InvocationKey, std::uint32_t> misfits_;
   std::size_t unplaced_ = 0;
   Time pressed_until_;
+  std::uint64_t last_dequeue_ = 0;  ///< The number of that command.
 };
 
 }  // namespace sakia::impl

@@ -1,7 +1,5 @@
 #include "actors/remote/local_call_handler.hpp"
 
-#include "actors/scheduler/dispatcher.hpp"
-
 #include <algorithm>
 
 namespace sakia::impl {
@@ -13,15 +11,15 @@ constexpr Duration closing_pause = std::chrono::milliseconds{10};
 
 }  // namespace
 
-message::Demand take_demand(LocalEndpoint& endpoint, const Dispatcher* dispatcher) {
+message::Demand take_demand(LocalEndpoint& endpoint, const SchedulerStatus& scheduler) {
   message::Demand demand;
   for (FunctionIndex index = 0; index < endpoint.tallies.size(); ++index) {
     LocalEndpoint::Tally& tally = endpoint.tallies[index];
     const message::Demand::Function one{index, tally.arrived.exchange(0),
                                         tally.succeeded.exchange(0), tally.failed.exchange(0)};
     if (one.arrived + one.succeeded + one.failed > 0) demand.calls.push_back(one);
-    if (dispatcher != nullptr) demand.times.push_back(dispatcher->cost_of(index));
   }
+  demand.times = scheduler.costs;
   return demand;
 }
 
@@ -116,8 +114,7 @@ void LocalCallHandler::add_events(std::vector<Event>& events) {
 
 void LocalCallHandler::answer(Outcome outcome) {
   auto visited = std::move(edge_requests_.extract(outcome.request).mapped());
-  if (ObjectDirectory::is_local(outcome.replies))
-    return void(visited->outcome = std::move(outcome));
+  if (is_local(outcome.replies)) return void(visited->outcome = std::move(outcome));
   std::vector<ObjectPtr> replies = std::exchange(outcome.replies, {});
   context_.object_directory.fetch(std::move(replies),
                                   [visited, outcome](ObjectDirectory::Fetched fetched) mutable {
@@ -183,7 +180,7 @@ void LocalCallHandler::lose() {
   edge_requests_.clear();
 }
 
-void LocalCallHandler::advance(Time now, const Dispatcher* dispatcher) {
+void LocalCallHandler::advance(Time now) {
   if (is_posted_ && !outbox_.takes_work) withdraw();
   if (now < report_at_) return;
   if (is_orphan_) {
@@ -192,7 +189,7 @@ void LocalCallHandler::advance(Time now, const Dispatcher* dispatcher) {
     report_at_ = now + demand_pause;
     return;
   }
-  message::Demand demand = take_demand(*endpoint_, dispatcher);
+  message::Demand demand = take_demand(*endpoint_, context_.scheduler.status());
   if (!demand.calls.empty()) context_.send(coordinator_, std::move(demand));
   if (to_return_ && is_idle()) {
     context_.send(coordinator_, message::Returned{*to_return_});

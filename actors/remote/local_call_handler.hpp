@@ -7,10 +7,8 @@
 
 namespace sakia::impl {
 
-class Dispatcher;
-
 /// Takes what a local endpoint has counted. `dispatcher` may be null.
-message::Demand take_demand(LocalEndpoint& endpoint, const Dispatcher* dispatcher);
+message::Demand take_demand(LocalEndpoint& endpoint, const SchedulerStatus& scheduler);
 
 /// A remote shard's **edge requests**: synchronous calls that its own node has taken, and of which
 /// the coordinator hears only what must last. If all of that is in eventual collections, the node
@@ -40,7 +38,7 @@ class LocalCallHandler {
   void give_up_at(Time time) { give_up_at_ = std::min(give_up_at_, time); }
   [[nodiscard]] bool is_done() const { return is_orphan_ && !is_posted_ && is_idle(); }
 
-  void advance(Time now, const Dispatcher* dispatcher);
+  void advance(Time now);
   [[nodiscard]] Time next_timer() const { return report_at_; }
 
  private:

@@ -162,10 +162,6 @@ std::vector<ObjectPtr> ObjectDirectory::resolve(std::vector<WireObject> describe
   return objects;
 }
 
-bool ObjectDirectory::is_local(Objects objects) {
-  return std::ranges::none_of(objects, [](auto& object) { return is_remote(object->payload()); });
-}
-
 void ObjectDirectory::fetch(std::vector<ObjectPtr> objects, std::function<void(Fetched)> done) {
   const auto batch = std::make_shared<Batch>(Batch{std::move(objects), std::move(done)});
   for (std::size_t i = 0; i < batch->objects.size(); ++i) {

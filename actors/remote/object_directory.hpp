@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/cluster_scheduling.hpp"
 #include "actors/remote/peer_outbox.hpp"
 #include "buckets/store/store.hpp"
 
@@ -36,7 +37,6 @@ class ObjectDirectory {
   /// Their bytes are local if they came inline or a copy is here.
   std::vector<ObjectPtr> resolve(std::vector<WireObject> described);
 
-  static bool is_local(Objects objects);
   /// False if all this version's objects are local.
   [[nodiscard]] bool has_remote_objects() const { return remotes_.use_count() > 1; }
   /// Gives the same objects with local bytes, in a later turn. If it is destroyed first, never.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/coordinator/checkpoint_coordinator.hpp"
-#include "actors/node.hpp"
+#include "actors/node_options.hpp"
 #include "actors/remote/circuit_breaker.hpp"
 #include "actors/remote/messages.hpp"
 #include "actors/remote/peers.hpp"

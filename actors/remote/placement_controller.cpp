@@ -95,8 +95,7 @@ std::vector<NodeId> PlacementController::able_nodes(const std::set<NodeId>& leav
   return nodes;
 }
 
-void PlacementController::advance(Time now, const std::set<NodeId>& leaving,
-                                  const Dispatcher* dispatcher) {
+void PlacementController::advance(Time now, const std::set<NodeId>& leaving) {
   if (now < next_step_) return;
   const bool has_tree = outbox_.has_tree();
   next_step_ = now + (has_tree ? step_pause : flat_pause);
@@ -124,7 +123,7 @@ void PlacementController::advance(Time now, const std::set<NodeId>& leaving,
     outbox_.options.cluster.routing_tables->set(
         {endpoint_, std::vector<NodeId>(count), std::vector<bool>(count)});
   }
-  on(self_, take_demand(*endpoint_, dispatcher));
+  on(self_, take_demand(*endpoint_, context_.scheduler.status()));
   const std::vector<NodeId> nodes = able_nodes(leaving);
   if (now >= next_plan_ && !planned_.valid()) plan(now, nodes);
   if (planned_.valid() && planned_.wait_for(Duration{}) == std::future_status::ready) {

@@ -9,8 +9,6 @@
 
 namespace sakia::impl {
 
-class Dispatcher;
-
 /// A coordinator's placement of one version's collections and calls. It gathers demand, has the
 /// `Placer` lay it out, tells the replication coordinator where replicas belong, and points calls
 /// at a node only once that has what they use.
@@ -30,7 +28,7 @@ class PlacementController {
   std::optional<OwnerId> owner_for(const Checkpoint& checkpoint);
 
   /// `leaving` are the workers that take no more work.
-  void advance(Time now, const std::set<NodeId>& leaving, const Dispatcher* dispatcher);
+  void advance(Time now, const std::set<NodeId>& leaving);
   [[nodiscard]] Time next_timer() const { return next_step_; }
 
  private:

@@ -1,7 +1,5 @@
 #include "actors/remote/remote_shard.hpp"
 
-#include "core/answer.hpp"
-
 #include <algorithm>
 
 namespace sakia::impl {
@@ -17,8 +15,6 @@ constexpr Duration restart_pause = std::chrono::milliseconds{100};
 /// Between two `Want`s. It doubles while they bring nothing.
 constexpr Duration first_want_pause = std::chrono::milliseconds{2};
 constexpr Duration last_want_pause = std::chrono::milliseconds{250};
-/// Hops in place are faster than a network, and a timeline has no room for so many.
-constexpr std::uint64_t most_reported_hops = 1000;
 
 }  // namespace
 
@@ -33,11 +29,17 @@ RemoteShard::RemoteShard(VersionContext& context, NodeId coordinator, std::share
 
 template <class T>
 std::shared_ptr<T> RemoteShard::answer(RemoteTaskId task_id, T initial) {
-  auto made = answer_with(std::move(initial), [this, life = std::weak_ptr{life_}](T&& value) {
+  // Another actor may be the last to let go of it, so the answer goes by way of this one's mailbox.
+  const auto on_release = [this, life = std::weak_ptr{life_}, post = outbox_.options.post](T* raw) {
+    const std::shared_ptr<T> value{raw};
     if (life.expired()) return;
-    const auto open = unanswered_.extract(&value);
-    if (open) context_.send(coordinator_, message::Answer{open.mapped(), std::move(value)});
-  });
+    post(keep::Job{[this, life, value] {
+      if (life.expired()) return;
+      const auto open = unanswered_.extract(value.get());
+      if (open) context_.send(coordinator_, message::Answer{open.mapped(), std::move(*value)});
+    }});
+  };
+  std::shared_ptr<T> made{new T{std::move(initial)}, on_release};
   unanswered_[made.get()] = task_id;
   return made;
 }
@@ -76,7 +78,7 @@ void RemoteShard::on(const message::Shortlist& list) {
   for (const auto& [worker, free_slots] : list.workers) {
     if (!outbox_.is_up(worker)) continue;
     context_.load_table.hear_of(worker, free_slots);
-    context_.needs_dispatch = true;
+    context_.needs_placing = true;
     if (free_slots <= 0) continue;
     want_pause_ = {};
     next_want_ = std::min(next_want_, outbox_.now() + first_want_pause);
@@ -126,11 +128,9 @@ void RemoteShard::lose(const std::string& cause) {
   outbox_.wake();
 }
 
-void RemoteShard::add(const Span& span, bool is_remote_task) {
-  if (span.hop >= most_reported_hops && span.error.empty()) return;
-  spans_.push_back({span.request, span.function_index, span.serial, span.hop, span.attempt,
-                    span.executor, span.start, span.end, std::string{span.error}});
-  plan_report(is_remote_task ? soon : by_and_by);
+void RemoteShard::add(std::vector<message::Span> spans, bool has_remote_task) {
+  std::ranges::move(spans, std::back_inserter(spans_));
+  plan_report(has_remote_task ? soon : by_and_by);
 }
 
 void RemoteShard::send_spans() {

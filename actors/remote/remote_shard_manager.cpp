@@ -39,7 +39,7 @@ void add_activity(AppActivity& sum, const AppActivity& part) {
 std::vector<RequestId> needy_requests(const message::CommitBatch& commit_batch) {
   std::vector<RequestId> requests;
   const auto check = [&](RequestId request, Message part) {
-    if (!ObjectDirectory::is_local(detach_objects(part).objects)) requests.push_back(request);
+    if (!is_local(detach_objects(part).objects)) requests.push_back(request);
   };
   for (const CheckpointPtr& checkpoint : commit_batch.changes.checkpoints) {
     check(checkpoint->request, message::Tell{0, message::Resume{checkpoint}});
@@ -231,7 +231,7 @@ void RemoteShardManager::localise(Heard news, std::function<void(Heard)> then,
   if (!context_.object_directory.has_remote_objects()) return then(std::move(news));
   Message detached = message::News{{}, news};
   DetachedObjects taken = detach_objects(detached);
-  if (ObjectDirectory::is_local(taken.objects)) return then(std::move(news));
+  if (is_local(taken.objects)) return then(std::move(news));
   auto done = [positions = std::move(taken.positions), news = std::move(news),
                then = std::move(then), fail = std::move(fail)](ObjectDirectory::Fetched fetched) {
     const auto* failure = std::get_if<FetchFailure>(&fetched);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "actors/remote/version_context.hpp"
-#include "actors/scheduler/dispatcher.hpp"
 
 #include <deque>
 #include <map>
@@ -12,8 +11,7 @@ namespace sakia::impl {
 /// Its dispatcher has each under its task ID, as `RequestInfo::remote_task`.
 class RemoteTaskRunner {
  public:
-  RemoteTaskRunner(VersionContext& context, Dispatcher& dispatcher)
-      : context_{context}, dispatcher_{dispatcher} {}
+  explicit RemoteTaskRunner(VersionContext& context) : context_{context} {}
   RemoteTaskRunner(const RemoteTaskRunner&) = delete;
   /// Declines them all.
   ~RemoteTaskRunner();
@@ -24,15 +22,16 @@ class RemoteTaskRunner {
   void on(NodeId from, message::Found& found);
   void on_down(NodeId peer);
 
-  /// Sends a remote task's event to its owner shard. Returns false for an event of this node's
-  /// engine.
-  bool take(Event& event);
-  /// Declines those that have found no executor. Returns when to call it again.
-  Time decline_waiting(Time now);
+  /// Sends a task's event to its owner shard.
+  void on(Event& event);
+  /// Declines a task that has found no executor.
+  void on(const to_router::Dequeued& dequeued);
+  /// Asks the scheduler for the tasks that have waited too long. Returns when to call it again.
+  Time dequeue_waiting(Time now);
   /// If the remote task is stopped first, `done` gets an error.
   void look_up(RemoteTaskId task_id, message::Question question, LookUpHandler done);
 
-  [[nodiscard]] std::size_t size() const { return task_runner_.size(); }
+  [[nodiscard]] std::size_t size() const { return tasks_.size(); }
   /// Those that the dispatcher does not have yet.
   [[nodiscard]] std::size_t fetching() const { return fetching_; }
   [[nodiscard]] std::size_t count_of(NodeId owner) const;
@@ -42,6 +41,7 @@ class RemoteTaskRunner {
     NodeId owner{};
     InvocationKey key;
     bool is_fetching = false;
+    bool is_scheduled = false;
     std::map<RemoteTaskId, LookUpHandler> questions{};
   };
 
@@ -52,14 +52,14 @@ class RemoteTaskRunner {
   void fetch(RemoteTaskId task_id, std::vector<ObjectPtr> objects,
              std::function<void(std::vector<ObjectPtr>)> then);
   void commit(RemoteTaskId task_id, Commit done);
-  void tell_owner(const RemoteTask& remote_task, Message message);
+  void tell_owner(const RemoteTask& task, Message message);
   void decline(const message::Declined& declined);
+  /// Forgets a task, and cancels it if the scheduler has it.
   void erase(RemoteTaskId task_id);
 
   VersionContext& context_;
-  Dispatcher& dispatcher_;
   const std::shared_ptr<int> life_ = std::make_shared<int>();
-  std::map<RemoteTaskId, RemoteTask> task_runner_;
+  std::map<RemoteTaskId, RemoteTask> tasks_;
   std::map<NodeId, std::size_t> counts_;
   std::size_t fetching_ = 0;
   std::deque<std::pair<Time, RemoteTaskId>> patience_;  ///< When each must have begun.

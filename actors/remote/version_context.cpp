@@ -33,13 +33,6 @@ const Footprint& VersionContext::footprint(FunctionIndex entry) {
   return found->second;
 }
 
-ObjectPtr VersionContext::find(RequestId request, const message::Question& question) const {
-  if (const auto* bucket = std::get_if<BucketIndex>(&question.bucket)) {
-    return engine->find(request, *bucket, question.key);
-  }
-  return engine->find_persisted(std::get<std::string>(question.bucket), question.key);
-}
-
 bool VersionContext::must_overflow(const Commit& commit) const {
   if (app.store->budget().overflow->in_blocks == 0) return false;
   if (has_bucket_actors || outbox.peers == nullptr) return false;
@@ -63,7 +56,7 @@ void VersionContext::overflow(Commit commit, std::function<void(Commit)> done) {
                                 if (sent != nullptr)
                                   sent->object = std::const_pointer_cast<StoredObject>(*next++);
                               }
-                              needs_dispatch = true;
+                              scheduler.wake();
                               outbox.wake();
                               done(std::move(commit));
                             });

@@ -3,14 +3,22 @@
 #include "actors/app_handle.hpp"
 #include "actors/remote/object_directory.hpp"
 #include "actors/remote/peer_outbox.hpp"
+#include "actors/remote/scheduler_link.hpp"
 #include "actors/remote/worker_load_table.hpp"
-#include "buckets/workflow/workflow_engine.hpp"
 #include "core/plan_collections.hpp"
 
 #include <optional>
 #include <string>
 
 namespace sakia::impl {
+
+/// A function's look-up, for the version's engine on this node.
+struct EngineQuery {
+  RequestId request;
+  message::Question question;
+  /// Gets null if there is no such object. It is never called if the engine is lost.
+  std::function<void(ObjectPtr)> done;
+};
 
 /// What the router's parts share of one version on this node.
 struct VersionContext {
@@ -24,8 +32,6 @@ struct VersionContext {
   /// Gives the same commit in a later turn, with those moved to Redis.
   void overflow(Commit commit, std::function<void(Commit)> done);
 
-  /// What the engine, which must be there, has for a function's look-up. Null for nothing.
-  [[nodiscard]] ObjectPtr find(RequestId request, const message::Question& question) const;
   /// The engine needs objects that cannot be had, and must start again from its last commit batch.
   void lose(const FetchFailure& failure, const std::vector<RequestId>& requests);
 
@@ -48,10 +54,10 @@ struct VersionContext {
   ObjectDirectory object_directory;
   WorkerLoadTable load_table{outbox};
   std::vector<NodeId> addressees;  ///< In this turn.
-  WorkflowEngine* engine = nullptr;
-  std::vector<Event> events;  ///< For the engine, after the next dispatch.
+  SchedulerLink scheduler;
+  std::vector<EngineQuery> queries;  ///< For the router's owner to ask.
   std::optional<Loss> loss;
-  bool needs_dispatch = false;
+  bool needs_placing = false;  ///< The `Forwarder` should look again at what waits.
 
  private:
   std::map<FunctionIndex, Footprint> footprints_;

@@ -4,6 +4,7 @@
 #include "actors/loop_actor.hpp"
 #include "actors/protocol.hpp"
 #include "actors/scheduler/dispatcher.hpp"
+#include "actors/scheduler/router_link.hpp"
 
 #include <deque>
 #include <map>
@@ -30,20 +31,15 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
                      node.options.recorder != nullptr} {
       dispatcher.use_cores(node.loop.cores());
       if (const auto& access = links.app->access) dispatcher.use(access);
-      if (ClusterVersion* found = cluster_version()) found->attach(&dispatcher);
+      if (node.options.cluster) router.emplace(dispatcher, links.app->plan, links.app->store);
     }
     App(const App&) = delete;
-    ~App() {
-      if (ClusterVersion* found = cluster_version())
-        found->attach(static_cast<Dispatcher*>(nullptr));
-    }
-
-    [[nodiscard]] ClusterVersion* cluster_version() const { return links.cluster_version(); }
 
     AppLinks links;
     ZygoteActor zygote;
     BucketsActor buckets;
     Dispatcher dispatcher;
+    std::optional<RouterLink> router;  ///< In a cluster.
     std::map<ExecutorId, ExecutorActor> executors;
     bool has_heard = true;  ///< Since it last dispatched.
     Time next_timer = never;
@@ -71,11 +67,16 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           App* app = hear(batch.from);
           if (app == nullptr) return;
           const Time now = loop().now();
-          if (!node_.options.cluster) {
-            for (Order& order : batch.orders) app->dispatcher.apply(std::move(order), now);
-          } else if (ClusterVersion* cluster_version = app->cluster_version()) {
-            for (Order& order : batch.orders) cluster_version->apply(std::move(order), now);
+          for (Order& order : batch.orders) {
+            app->router ? app->router->apply(std::move(order), now)
+                        : app->dispatcher.apply(std::move(order), now);
           }
+        },
+        [this](msg::RouterCommands& batch) {
+          App* app = hear(batch.to);
+          if (app == nullptr) return;
+          const Time now = loop().now();
+          for (RouterCommand& command : batch.commands) app->router->apply(std::move(command), now);
         },
         [this](msg::Reports& batch) {
           App* app = hear(batch.from);
@@ -155,32 +156,30 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     Time first_timer = never;
     for (App* awake : awake_) {
       App& app = *awake;
-      ClusterVersion* cluster_version = app.cluster_version();
-      if (node_.options.cluster && cluster_version == nullptr)
-        continue;  // Its actors are about to stop.
-      if (std::exchange(app.has_heard, false) || app.next_timer <= now ||
-          (cluster_version != nullptr && cluster_version->needs_dispatch())) {
-        Time next = never;
-        if (cluster_version != nullptr) {
-          next = cluster_version->dispatch(now, store_is_tight);
-        } else {
-          app.dispatcher.dispatch(now, store_is_tight);
-        }
-        carry_out(app);
-        app.next_timer = std::min(next, app.dispatcher.next_timer());
-        app.running = app.dispatcher.running();
+      if (std::exchange(app.has_heard, false) || app.next_timer <= now) {
+        dispatch(app, now, store_is_tight);
       }
       first_timer = std::min(first_timer, app.next_timer);
       queued += app.dispatcher.queued();
       running += app.running;
-      // A cluster version has news of its own.
-      app.is_awake =
-          cluster_version != nullptr || app.next_timer != never || app.dispatcher.load() > 0;
+      app.is_awake = app.next_timer != never || app.dispatcher.load() > 0;
     }
     std::erase_if(awake_, [](App* app) { return !app->is_awake; });
     alarm = first_timer;
     node_.counters.invocations_queued.store(queued, std::memory_order_relaxed);
     node_.counters.invocations_running.store(running, std::memory_order_relaxed);
+  }
+
+  void dispatch(App& app, Time now, bool store_is_tight) {
+    app.router ? app.router->dispatch(now, store_is_tight)
+               : app.dispatcher.dispatch(now, store_is_tight);
+    carry_out(app);
+    if (auto report = app.router ? app.router->take_report(now) : std::nullopt) {
+      send(app.links.coordinator,
+           msg::Scheduled{app.links.incarnation, app.links.app->id, std::move(*report)});
+    }
+    app.next_timer = app.router ? app.router->next_timer() : app.dispatcher.next_timer();
+    app.running = app.dispatcher.running();
   }
 
   void carry_out(App& app) {

@@ -13,8 +13,7 @@ Actors::Actors(Machine& machine, AppHandle app)
       dispatcher_{app_.plan, machine.self.is_worker ? world_.setting.executors : 0,
                   agenda_.draw()} {
   if (app_.access) dispatcher_.use(app_.access);
-  machine.router.cluster_version(app_.id)->attach(&engine_);
-  machine.router.cluster_version(app_.id)->attach(&dispatcher_);
+  if (ClusterVersion* version = machine.router.cluster_version(app_.id)) version->on_start();
 }
 
 void Actors::listen() {
@@ -59,8 +58,7 @@ void Actors::flush_engine() {
   }
   if (!out.orders.empty()) {
     machine_.mail(guard([this, orders = std::move(out.orders)] {
-      for (const Order& order : orders)
-        machine_.router.cluster_version(app_.id)->apply(order, machine_.now());
+      for (const Order& order : orders) router_link_.apply(order, machine_.now());
       flush_scheduler();
     }));
   }
@@ -76,12 +74,37 @@ void Actors::flush_engine() {
                      }));
 }
 
+void Actors::hear(ClusterVersion& version) {
+  if (auto commands = version.take_commands(); !commands.empty()) {
+    machine_.mail(guard([this, commands = std::move(commands)] {
+      for (const RouterCommand& command : commands) router_link_.apply(command, machine_.now());
+      flush_scheduler();
+    }));
+  }
+  for (EngineQuery& query : version.take_queries()) {
+    machine_.mail(guard([this, query = std::move(query)] {
+      const auto& [bucket, key] = query.question;
+      const ObjectPtr found = engine_.find(query.request, std::get<BucketIndex>(bucket), key);
+      machine_.mail(guard([this, done = query.done, found] {
+        done(found);
+        machine_.wake();
+      }));
+    }));
+  }
+}
+
 void Actors::wake_scheduler() {
   machine_.mail(guard([this] { flush_scheduler(); }));
 }
 
 void Actors::flush_scheduler() {
-  const Time next = machine_.router.cluster_version(app_.id)->dispatch(machine_.now(), false);
+  router_link_.dispatch(machine_.now(), false);
+  if (auto report = router_link_.take_report(machine_.now())) {
+    machine_.mail(guard([this, report = std::move(*report)] {
+      machine_.router.cluster_version(app_.id)->hear(report);
+      machine_.wake();
+    }));
+  }
   Dispatcher::Outbox out = std::exchange(dispatcher_.out, {});
   for (auto& [id, command] : out.commands) {
     machine_.mail(guard([this, id = id, command = std::move(command)] { obey(id, command); }));
@@ -93,7 +116,7 @@ void Actors::flush_scheduler() {
                   report(id, report::Ready{});
                 }));
   }
-  machine_.set_alarm(scheduler_alarm_, std::min(next, dispatcher_.next_timer()), guard([this] {
+  machine_.set_alarm(scheduler_alarm_, router_link_.next_timer(), guard([this] {
                        scheduler_alarm_ = never;
                        flush_scheduler();
                      }));
@@ -185,6 +208,7 @@ void Actors::begin(ExecutorId id) {
         executors_.at(id).asks_owner = false;
         then_finish(table, error);
       });
+  machine_.wake();
 }
 
 void Actors::finish(ExecutorId id, const ObjectPtr& table) {
@@ -195,7 +219,7 @@ void Actors::finish(ExecutorId id, const ObjectPtr& table) {
   Assignment& assignment = executor.work.front();
   const Invocation& done = *assignment.invocation;
   if (RemoteShard* remote_shard = machine_.router.cluster_version(app_.id)->remote_shard()) {
-    remote_shard->add({.request = done.request->id}, done.request->remote_task != 0);
+    remote_shard->add({{.request = done.request->id}}, done.request->remote_task != 0);
   }
   if (app_.access) {
     return end(id, report::Returned{world_.bank.run(*app_.plan, assignment, *app_.store), 1ms});

@@ -2,6 +2,8 @@
 
 #include "actors/executor/attempt_deadlines.hpp"
 #include "actors/remote/cluster_router.hpp"
+#include "actors/scheduler/router_link.hpp"
+#include "buckets/workflow/workflow_engine.hpp"
 #include "tests/simulation/world.hpp"
 
 #include <deque>
@@ -19,6 +21,8 @@ class Actors : public std::enable_shared_from_this<Actors> {
   void listen();
   void tell_engine(std::vector<Event> events);
   void wake_scheduler();
+  /// What the router has gathered for the scheduler and the engine.
+  void hear(ClusterVersion& version);
 
  private:
   struct Executor {
@@ -49,6 +53,7 @@ class Actors : public std::enable_shared_from_this<Actors> {
   AppHandle app_;
   WorkflowEngine engine_;
   Dispatcher dispatcher_;
+  RouterLink router_link_{dispatcher_, app_.plan, app_.store};
   std::map<ExecutorId, Executor> executors_;
   std::set<RequestId> resumed_;
   bool has_commit_batch_ = false;

@@ -97,10 +97,10 @@ void Machine::turn() {
     }
     version.actors->tell_engine(std::move(events));
   }
-  if (router.end_turn()) {
-    for (auto& [app, version] : versions_) {
-      if (version.actors) version.actors->wake_scheduler();
-    }
+  router.end_turn();
+  for (auto& [app, version] : versions_) {
+    ClusterVersion* in_cluster = router.cluster_version(app);
+    if (version.actors && in_cluster != nullptr) version.actors->hear(*in_cluster);
   }
   set_alarm(alarm_, router.next_timer(), [this] {
     if (alarm_ > now()) return;
