@@ -228,6 +228,7 @@ class TcpStream::Impl final : private Loop::Job, public std::enable_shared_from_
   }
 
   Moved send(std::string_view first, std::string_view second) {
+    if (awaits_room_ && favours_speed) return 0;
     const std::array<asio::const_buffer, 2> parts{
         {{first.data(), first.size()}, {second.data(), second.size()}}};
     error_code error;
@@ -311,7 +312,7 @@ TcpStream::TcpStream(Loop& loop, Owner& owner, const Address& to,
 
 TcpStream::~TcpStream() { impl_->close(); }
 
-void TcpStream::favour_speed_over_memory() {
+void TcpStream::favour_speed() {
   impl_->favours_speed = true;
   if (impl_->tls) SSL_clear_mode(impl_->tls.get(), SSL_MODE_RELEASE_BUFFERS);
 }

@@ -60,8 +60,9 @@ class TcpStream {
   ~TcpStream();
 
   /// For the few connections that are always busy. In TLS it then encrypts many records at once,
-  /// and keeps its buffers while it is idle.
-  void favour_speed_over_memory();
+  /// and keeps its buffers while it is idle. It writes to a full socket again only once the kernel
+  /// reports room.
+  void favour_speed();
 
   void ask_for_turn();
   /// For a turn when `uptime` reaches `deadline`, or earlier. Ask again at the end of each turn.

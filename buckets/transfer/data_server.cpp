@@ -3,41 +3,24 @@
 #include <sakia/error.hpp>
 #include "buckets/store/segment.hpp"
 #include "core/log.hpp"
-#include "core/threads.hpp"
+#include "net/acceptor.hpp"
+#include "net/loop.hpp"
 #include "net/peer/peer_socket.hpp"
-#include "net/peer/poller.hpp"
-
-#include <pthread.h>
+#include "net/run_on.hpp"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <map>
+#include <list>
 #include <mutex>
-#include <set>
-#include <thread>
+#include <optional>
 #include <unordered_map>
+#include <utility>
 
 namespace sakia::impl {
 namespace {
 
-constexpr Duration pause_before_accepting_again = std::chrono::milliseconds{100};
 constexpr std::size_t least_offers_to_sweep = 1024;
-
-/// A fetching node's connection. It has one reply under way at most, and reads no more meanwhile.
-struct Fetching {
-  Fetching(const PeerSecurity& security, Greeting own, Fd accepted)
-      : socket{security, std::move(own), std::move(accepted)} {}
-
-  PeerSocket socket;
-  Duration deadline{};
-  std::array<char, 64 * ReadFrame::encoded_size> buffer;
-  std::string reads;  ///< Received, and not yet answered.
-  std::string header;
-  Payload payload;
-  std::string_view body;  ///< Of `payload`.
-  std::size_t body_sent = 0;
-};
 
 /// Keeps bytes that live on disk out of this process's memory.
 void forget_if_on_disk(const Payload& payload, std::string_view part) {
@@ -52,17 +35,21 @@ void forget_if_on_disk(const Payload& payload, std::string_view part) {
 class DataServer::Impl {
  public:
   Impl(DataPortOptions options, const Address& address)
-      : options_{std::move(options)},
-        listener_{options_.security.listen(address)},
-        listener_tag_{poller_.watch(listener_.socket.get())} {
+      : options_{std::move(options)}, listener_{options_.security.listen(address)} {
     check_node_name(options_.self.name);
-    thread_ = start_thread([this] { run(); });
+    run_on(loop_, [this] {
+      acceptor_.emplace(
+          loop_, std::move(listener_.socket), "the data port: ",
+          Acceptor::Calls{[this] { return connections_.size() < data_limits::connections; },
+                          [this](Fd socket) { add(std::move(socket)); }});
+    });
   }
 
   ~Impl() {
-    is_stopping_ = true;
-    poller_.wake();
-    thread_.join();
+    run_on(loop_, [this] {
+      acceptor_.reset();
+      connections_.clear();
+    });
   }
 
   [[nodiscard]] const Address& address() const { return listener_.address; }
@@ -83,82 +70,59 @@ class DataServer::Impl {
   }
 
  private:
-  void run() {
-    ::pthread_setname_np(::pthread_self(), "sakia-offers");
-    while (!is_stopping_) {
-      // From before the look at the sockets, or a stall of this node would count against its peers.
-      const Duration time = uptime();
-      for (const epoll_event& event : poller_.wait(due_.empty() ? next_check_ : Duration{})) {
-        if (event.data.u64 == listener_tag_) accept();
-        const auto found = connections_.find(event.data.u64);
-        if (found == connections_.end()) continue;
-        found->second->socket.on_events(event.events);
-        due_.insert(found->first);
-      }
-      for (auto tag = due_.begin(); tag != due_.end();) {
-        tag = take_turn(*tag) ? std::next(tag) : due_.erase(tag);
-      }
-      if (time >= next_check_) check(time);
-    }
+  /// A fetching node's. It has one reply under way at most, and reads no more meanwhile.
+  struct Connection final : TcpStream::Owner {
+    Connection(Impl& server, Fd accepted)
+        : server{server},
+          socket{server.loop_, *this, server.options_.security,
+                 Greeting{PortKind::data, data_port_version, server.options_.self},
+                 std::move(accepted)} {}
+
+    void take_turn() override { server.take_turn(*this); }
+
+    Impl& server;
+    std::list<Connection>::iterator place;
+    PeerSocket socket;
+    Duration deadline = uptime() + server.options_.patience;
+    bool is_idle = false;
+    std::array<char, 64 * ReadFrame::encoded_size> buffer;
+    std::string reads;  ///< Received, and not yet answered.
+    std::string header;
+    Payload payload;
+    std::string_view body;  ///< Of `payload`.
+    std::size_t body_sent = 0;
+  };
+
+  void add(Fd socket) {
+    Connection& connection = connections_.emplace_front(*this, std::move(socket));
+    connection.place = connections_.begin();
   }
 
-  void accept() {
+  void take_turn(Connection& connection) {
+    // From before the look at the socket, or a stall of this node would count against its peer.
+    const Duration time = uptime();
     try {
-      while (connections_.size() < data_limits::connections) {
-        Fd socket = accept_peer(listener_);
-        has_callers_waiting_ = static_cast<bool>(socket);
-        if (!socket) return;
-        auto connection = std::make_unique<Fetching>(
-            options_.security, Greeting{PortKind::data, data_port_version, options_.self},
-            std::move(socket));
-        allow(*connection, options_.patience);
-        const Poller::Tag tag = poller_.watch(connection->socket.fd());
-        connections_.emplace(tag, std::move(connection));
-      }
-    } catch (const Error& error) {
-      log(LogLevel::info, std::string{"the data port: "} + error.what());
-    }
-    has_callers_waiting_ = true;
-    next_check_ = std::min(next_check_, uptime() + pause_before_accepting_again);
-  }
-
-  void allow(Fetching& connection, Duration time) {
-    connection.deadline = uptime() + time;
-    next_check_ = std::min(next_check_, connection.deadline);
-  }
-
-  void check(Duration time) {
-    next_check_ = Duration::max();
-    std::erase_if(connections_, [&](const auto& entry) {
-      if (time < entry.second->deadline) {
-        next_check_ = std::min(next_check_, entry.second->deadline);
-        return false;
-      }
-      due_.erase(entry.first);
-      return true;
-    });
-    if (has_callers_waiting_) accept();
-  }
-
-  /// Returns whether it could go on at once.
-  bool take_turn(Poller::Tag tag) {
-    Fetching& connection = *connections_.at(tag);
-    try {
-      if (!connection.socket.greet() || !finish_reply(connection)) return false;
-      if (!start_reply(connection)) {
-        allow(connection, 2 * data_limits::idle_time);
-        return false;
-      }
-      allow(connection, options_.patience);
-      return finish_reply(connection);
+      if (advance(connection)) return connection.socket.ask_for_turn();
+      if (time < connection.deadline) return connection.socket.ask_for_turn_by(connection.deadline);
     } catch (const Error& error) {
       log(LogLevel::debug, std::string{"the data port dropped a connection: "} + error.what());
-      connections_.erase(tag);
-      return false;
     }
+    connections_.erase(connection.place);
   }
 
-  bool start_reply(Fetching& connection) {
+  /// Sends one reply at most. Returns whether it could go on at once.
+  bool advance(Connection& connection) {
+    if (!connection.socket.greet() || !finish_reply(connection)) return false;
+    const bool was_idle = std::exchange(connection.is_idle, !start_reply(connection));
+    if (connection.is_idle) {
+      if (!was_idle) connection.deadline = uptime() + 2 * data_limits::idle_time;
+      return false;
+    }
+    connection.deadline = uptime() + options_.patience;
+    return finish_reply(connection);
+  }
+
+  bool start_reply(Connection& connection) {
     while (connection.reads.size() < ReadFrame::encoded_size) {
       const std::size_t size = connection.socket.read(connection.buffer);
       if (size == 0) return false;
@@ -187,7 +151,7 @@ class DataServer::Impl {
     return ReplyStatus::bytes;
   }
 
-  bool finish_reply(Fetching& connection) {
+  bool finish_reply(Connection& connection) {
     while (!connection.header.empty() || connection.body_sent < connection.body.size()) {
       const std::size_t size =
           connection.socket.write(connection.header, connection.body.substr(connection.body_sent));
@@ -195,33 +159,27 @@ class DataServer::Impl {
       const std::size_t of_header = std::min(size, connection.header.size());
       connection.header.erase(0, of_header);
       connection.body_sent += size - of_header;
-      allow(connection, options_.patience);
+      connection.deadline = uptime() + options_.patience;
     }
     forget_if_on_disk(connection.payload, connection.body);
     connection.body = {};
     connection.body_sent = 0;
     connection.payload = {};
-    return connection.socket.flush();
+    return !connection.socket.has_unsent();
   }
 
   const DataPortOptions options_;
-  const Listener listener_;
-  Poller poller_;
-  const Poller::Tag listener_tag_;
+  Listener listener_;
+  Loop loop_{"sakia-offers"};
 
   std::mutex mutex_;
   std::unordered_map<OfferId, std::weak_ptr<const Block>> offers_;  ///< Under `mutex_`.
   std::size_t next_sweep_ = 0;  ///< At that size of `offers_`. Under `mutex_`.
   std::atomic<std::uint64_t> bytes_sent_{0};
-  std::atomic<bool> is_stopping_{false};
 
-  // The thread's own.
-  std::map<Poller::Tag, std::unique_ptr<Fetching>> connections_;
-  std::set<Poller::Tag> due_;
-  bool has_callers_waiting_ = false;
-  Duration next_check_ = Duration::max();
-
-  std::thread thread_;
+  // Only the loop's thread uses these.
+  std::optional<Acceptor> acceptor_;
+  std::list<Connection> connections_;
 };
 
 DataServer::DataServer(DataPortOptions options, const Address& address)

@@ -6,6 +6,7 @@
 #include "core/units.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace sakia::impl {
 namespace {
@@ -16,27 +17,41 @@ std::uint64_t cost_in_flight(const ReadFrame& read) {
 
 }  // namespace
 
-Lane::Lane(const DataPortOptions& options, const Peer& node, Transfers& transfers)
-    : socket_{options.security, {PortKind::data, data_port_version, options.self}, node.address},
+Lane::Lane(Loop& loop, const DataPortOptions& options, const Peer& node, Transfers& transfers,
+           std::function<void()> on_closed)
+    : socket_{loop,
+              *this,
+              options.security,
+              {PortKind::data, data_port_version, options.self},
+              node.address},
       node_{node.id},
       patience_{options.patience},
       transfers_{transfers},
+      on_closed_{std::move(on_closed)},
       last_progress_{uptime()} {}
 
 void Lane::add(std::shared_ptr<Transfer> transfer) {
   if (turns_.empty() && asked_.empty()) last_progress_ = uptime();
   turns_.push_back(std::move(transfer));
+  socket_.ask_for_turn();
 }
 
 Duration Lane::deadline() const {
   return last_progress_ + (turns_.empty() && asked_.empty() ? data_limits::idle_time : patience_);
 }
 
-void Lane::give_up() {
-  fail(FetchError::Kind::unreachable, "it sent nothing for " + format_duration(patience_));
+void Lane::take_turn() {
+  // From before the look at the socket, or a stall of this node would count against its peer.
+  const Duration time = uptime();
+  Next next = advance();
+  if (next != Next::close && time >= deadline()) {
+    next = fail(FetchError::Kind::unreachable, "it sent nothing for " + format_duration(patience_));
+  }
+  if (next == Next::close) return std::exchange(on_closed_, nullptr)();
+  next == Next::go_on ? socket_.ask_for_turn() : socket_.ask_for_turn_by(deadline());
 }
 
-Lane::Next Lane::take_turn() {
+Lane::Next Lane::advance() {
   auto kind = FetchError::Kind::unreachable;
   try {
     const std::optional<PeerId>& greeter = socket_.greet();
@@ -79,7 +94,7 @@ void Lane::ask() {
     if (transfer->asked < source.size) turns_.push_back(transfer);
     asked_.push_back({std::move(transfer), read});
   }
-  while (socket_.flush() && !unsent_.empty()) {
+  while (!unsent_.empty()) {
     const std::size_t size = socket_.write(unsent_);
     if (size == 0) break;
     unsent_.erase(0, size);

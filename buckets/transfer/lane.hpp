@@ -5,6 +5,7 @@
 
 #include <array>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,28 +13,28 @@
 namespace sakia::impl {
 
 /// One connection of the fetcher, on which transfers take turns, one read each. For one thread.
-class Lane {
+class Lane final : private TcpStream::Owner {
  public:
-  /// Starts to connect. Throws `Error`.
-  Lane(const DataPortOptions& options, const Peer& node, Transfers& transfers);
+  /// Starts to connect. `on_closed` is called once its transfers have failed, or it has been idle
+  /// for long, and must destroy it. Throws `Error`.
+  Lane(Loop& loop, const DataPortOptions& options, const Peer& node, Transfers& transfers,
+       std::function<void()> on_closed);
 
-  [[nodiscard]] PeerSocket& socket() { return socket_; }
   void add(std::shared_ptr<Transfer> transfer);
 
-  enum class Next { go_on, wait, close };
-  /// Receives one reply at most, and asks for more. With `close`, its transfers have failed.
-  Next take_turn();
-
-  /// By `uptime`. When it has come, call `give_up` and close it.
-  [[nodiscard]] Duration deadline() const;
-  void give_up();
-
  private:
+  enum class Next { go_on, wait, close };
+
   struct Asked {
     std::shared_ptr<Transfer> transfer;
     ReadFrame read;
   };
 
+  void take_turn() override;
+  /// Receives one reply at most, and asks for more.
+  Next advance();
+  /// By `uptime`.
+  [[nodiscard]] Duration deadline() const;
   void ask();
   bool receive_header();
   bool receive_body();
@@ -44,6 +45,7 @@ class Lane {
   const PeerId node_;
   const Duration patience_;
   Transfers& transfers_;
+  std::function<void()> on_closed_;
   Duration last_progress_;
 
   std::deque<std::shared_ptr<Transfer>> turns_;  ///< With more to ask for.

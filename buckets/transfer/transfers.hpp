@@ -1,4 +1,4 @@
-// The fetcher's books: who waits for which bytes, and which copies exist. They know no socket.
+// The fetcher's record of who waits for which bytes, and which copies exist. It knows no socket.
 #pragma once
 
 #include "buckets/transfer/data_fetcher.hpp"

@@ -4,10 +4,11 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "net/acceptor.hpp"
 #include "net/peer/peer_socket.hpp"
-#include "net/peer/poller.hpp"
 
 #include <algorithm>
+#include <list>
 #include <map>
 #include <optional>
 #include <vector>
@@ -20,32 +21,34 @@ constexpr std::size_t link_turn_size = 64 * limits::kib;
 /// A mismatch comes back with every attempt to connect.
 constexpr Duration link_warning_pause = std::chrono::minutes{1};
 
-struct LinkConnection {
-  LinkConnection(const PeerSecurity& security, Greeting own, auto&& to)
-      : socket{security, std::move(own), std::forward<decltype(to)>(to)} {}
-
-  PeerSocket socket;
-  Poller::Tag tag = 0;
-  bool is_caller = false;
-  PeerId peer;                         ///< A caller's is known once it has greeted.
-  std::optional<BaspConnection> basp;  ///< From then on.
-  bool is_session = false;             ///< The two actors know each other.
-  Duration deadline = uptime() + link_limits::silence;
-  bool is_due = false;
-  std::optional<std::string> end;  ///< Why its next turn must close it.
-};
-
-struct WantedPeer {
-  Peer peer;
-  LinkConnection* connection = nullptr;  ///< The one with a session, or this node's call.
-  Duration next_call{};
-  Duration pause = link_limits::first_pause;
-  std::string trouble{};
-};
-
 }  // namespace
 
 class Link::Impl final : Loop::Member {
+  struct Connection final : TcpStream::Owner {
+    Connection(Impl& link, auto&& to)
+        : link{link},
+          socket{link.loop_, *this, link.security_, link.own_, std::forward<decltype(to)>(to)} {}
+
+    void take_turn() override { link.take_turn(*this); }
+
+    Impl& link;
+    PeerSocket socket;
+    bool is_caller = false;
+    PeerId peer;                         ///< A caller's is known once it has greeted.
+    std::optional<BaspConnection> basp;  ///< From then on.
+    bool is_session = false;             ///< The two actors know each other.
+    Duration deadline = uptime() + link_limits::silence;
+    std::optional<std::string> end;  ///< Why its next turn must close it.
+  };
+
+  struct WantedPeer {
+    Peer peer;
+    Connection* connection = nullptr;  ///< The one with a session, or this node's call.
+    Duration next_call{};
+    Duration pause = link_limits::first_pause;
+    std::string trouble{};
+  };
+
  public:
   Impl(Loop& loop, LinkOptions options, LinkHandler& handler)
       : loop_{loop},
@@ -54,18 +57,19 @@ class Link::Impl final : Loop::Member {
         backlog_limit_{options.backlog},
         own_{PortKind::control, options.version, std::move(options.self)},
         listener_{security_.listen(options.address)},
-        listener_tag_{poller_.watch(listener_.socket.get())},
         actors_{[&](caf::actor_system_config& config) { handler.add_types(config); },
-                [this] { alarm = Time{}; }} {
+                [this] { on_mail(); }},
+        acceptor_{loop,
+                  std::move(listener_.socket),
+                  "the control port: ",
+                  {[this] { return handshakes_ < link_limits::handshakes; },
+                   [this](Fd socket) { accept(std::move(socket)); }}} {
     check_node_name(own_.id.name);
-    loop_.watch(poller_.fd(), this);
     loop_.add(*this);
-    loop_.spin_on_descriptors();
   }
 
   ~Impl() {
     connections_.clear();
-    loop_.unwatch(poller_.fd());
     loop_.remove(*this);
   }
 
@@ -85,51 +89,48 @@ class Link::Impl final : Loop::Member {
       }
     }
     wanted_ = std::move(wanted);
-    for (auto& [tag, connection] : connections_) {
+    for (Connection& connection : connections_) {
       if (connection.peer.name.empty() || find_wanted(connection.peer) != nullptr) continue;
       end(connection, "it is no longer wanted");
     }
-    next_check_ = {};
-    alarm = Time{};
+    check_by({});
   }
 
  private:
-  void on_readable() override {
-    poll();
-    take_turns();
-    set_alarm();
+  void on_mail() {
+    has_mail_ = true;
+    alarm = Time{};
+  }
+
+  /// Before any write, so that all messages for a peer leave in one.
+  void run_actors() {
+    actors_.run();
+    has_mail_ = false;
   }
 
   void on_alarm() override {
-    // Deadlines go by a time before the look at the sockets, or a stall of this node would count
-    // against its peers.
-    const Duration time = uptime();
-    const bool checks = time >= next_check_;
-    if (checks) poll();
-    take_turns();
-    if (checks) check(time);
+    run_actors();
+    if (const Duration time = uptime(); time >= next_check_) check(time);
     set_alarm();
   }
 
   void set_alarm() {
-    if (!due_.empty()) {
+    if (has_mail_) {
       alarm = Time{};
     } else {
       alarm = next_check_ == Duration::max() ? never : loop_.now() + (next_check_ - uptime());
     }
   }
 
-  void check_by(Duration time) { next_check_ = std::min(next_check_, time); }
-
-  void make_due(LinkConnection& connection) {
-    if (!std::exchange(connection.is_due, true)) due_.push_back(connection.tag);
-    alarm = Time{};
+  void check_by(Duration time) {
+    next_check_ = std::min(next_check_, time);
+    set_alarm();
   }
 
   /// The first reason counts.
-  void end(LinkConnection& connection, const std::string& reason) {
+  static void end(Connection& connection, const std::string& reason) {
     if (!connection.end) connection.end = reason;
-    make_due(connection);
+    connection.socket.ask_for_turn();
   }
 
   WantedPeer* find_wanted(const PeerId& id) {
@@ -137,45 +138,14 @@ class Link::Impl final : Loop::Member {
     return found != wanted_.end() && found->second.peer.id == id ? &found->second : nullptr;
   }
 
-  void poll() {
-    for (const epoll_event& event : poller_.wait({})) {
-      if (event.data.u64 == listener_tag_) accept();
-      const auto found = connections_.find(event.data.u64);
-      if (found == connections_.end()) continue;
-      found->second.socket.on_events(event.events);
-      make_due(found->second);
-    }
-  }
-
-  void accept() {
-    try {
-      while (handshakes_ < link_limits::handshakes) {
-        Fd socket = accept_peer(listener_);
-        has_callers_waiting_ = static_cast<bool>(socket);
-        if (!socket) return;
-        add_connection(std::move(socket));
-        ++handshakes_;
-      }
-    } catch (const Error& error) {
-      log(LogLevel::info, std::string{"the control port: "} + error.what());
-    }
-    has_callers_waiting_ = true;
-    check_by(uptime() + link_limits::first_pause);
-  }
-
-  LinkConnection& add_connection(auto&& to) {
-    // Its tag comes only once it has a socket.
-    const auto made = connections_.try_emplace(0, security_, own_, std::forward<decltype(to)>(to));
-    auto node = connections_.extract(made.first);
-    node.key() = node.mapped().tag = poller_.watch(node.mapped().socket.fd());
-    LinkConnection& connection = connections_.insert(std::move(node)).position->second;
-    check_by(connection.deadline);
-    return connection;
+  void accept(Fd socket) {
+    connections_.emplace_back(*this, std::move(socket));
+    ++handshakes_;
   }
 
   void call(WantedPeer& wanted) {
     try {
-      wanted.connection = &add_connection(wanted.peer.address);
+      wanted.connection = &connections_.emplace_back(*this, wanted.peer.address);
       wanted.connection->is_caller = true;
       wanted.connection->peer = wanted.peer.id;
     } catch (const Error& error) {
@@ -195,10 +165,9 @@ class Link::Impl final : Loop::Member {
     check_by(wanted.next_call);
   }
 
-  /// Does what time asks for: calls, heartbeats and ends.
+  /// Does what time asks for: calls and heartbeats.
   void check(Duration time) {
     next_check_ = Duration::max();
-    if (has_callers_waiting_) accept();
     for (auto& [name, wanted] : wanted_) {
       if (wanted.connection != nullptr || name < own_.id.name) continue;
       if (time >= wanted.next_call) {
@@ -209,47 +178,34 @@ class Link::Impl final : Loop::Member {
     }
     const bool beats = time >= next_beat_;
     if (beats) next_beat_ = time + link_limits::heartbeat;
-    for (auto& [tag, connection] : connections_) {
-      if (connection.end) continue;
-      if (time >= connection.deadline) {
-        end(connection, (connection.is_session ? "it was silent for " : "it did not answer in ") +
-                            format_duration(link_limits::silence));
-        continue;
-      }
-      check_by(connection.deadline);
-      if (!connection.is_session) continue;
+    for (Connection& connection : connections_) {
+      if (connection.end || !connection.is_session) continue;
       check_by(next_beat_);
       if (beats && connection.basp->unsent().empty()) connection.basp->send_heartbeat();
     }
   }
 
-  void take_turns() {
-    actors_.run();
-    turns_.clear();
-    turns_.swap(due_);
-    for (const Poller::Tag tag : turns_) {
-      const auto found = connections_.find(tag);
-      if (found == connections_.end()) continue;
-      LinkConnection& connection = found->second;
-      bool has_more = false;
-      try {
-        has_more = !connection.end && take_turn(connection);
-      } catch (const PeerMismatch& mismatch) {
-        connection.end = mismatch.what();
-        warn_of(connection);
-      } catch (const Error& error) {
-        end(connection, error.what());
-      }
-      connection.is_due = false;
-      if (connection.end) {
-        close(connection);
-      } else if (has_more) {
-        make_due(connection);
-      }
+  void take_turn(Connection& connection) {
+    // From before the look at the socket, or a stall of this node would count against its peer.
+    const Duration time = uptime();
+    run_actors();
+    try {
+      if (!connection.end && exchange(connection)) connection.socket.ask_for_turn();
+    } catch (const PeerMismatch& mismatch) {
+      connection.end = mismatch.what();
+      warn_of(connection);
+    } catch (const Error& error) {
+      end(connection, error.what());
     }
+    if (time >= connection.deadline) {
+      end(connection, (connection.is_session ? "it was silent for " : "it did not answer in ") +
+                          format_duration(link_limits::silence));
+    }
+    if (connection.end) return close(connection);
+    connection.socket.ask_for_turn_by(connection.deadline);
   }
 
-  void warn_of(const LinkConnection& refused) {
+  void warn_of(const Connection& refused) {
     if (uptime() < next_warning_) return;
     next_warning_ = uptime() + link_warning_pause;
     const std::string who = refused.is_caller ? "node " + quote(refused.peer.name) : "a caller";
@@ -257,7 +213,7 @@ class Link::Impl final : Loop::Member {
   }
 
   /// Returns whether it could go on at once.
-  bool take_turn(LinkConnection& connection) {
+  bool exchange(Connection& connection) {
     if (!connection.basp) {
       const std::optional<PeerId>& greeter = connection.socket.greet();
       if (!greeter) return false;
@@ -267,7 +223,7 @@ class Link::Impl final : Loop::Member {
     return !connection.end && (write(connection) || can_read);
   }
 
-  void admit(LinkConnection& connection, const PeerId& greeter) {
+  void admit(Connection& connection, const PeerId& greeter) {
     if (connection.is_caller && greeter.name != connection.peer.name) {
       throw Error{"node " + quote(greeter.name) + " is at that address"};
     }
@@ -277,7 +233,7 @@ class Link::Impl final : Loop::Member {
     }
     if (find_wanted(greeter) == nullptr) throw Error{"it is another incarnation of that node"};
     connection.peer = greeter;
-    const auto end_session = [this, &connection](const std::string& why) { end(connection, why); };
+    const auto end_session = [&connection](const std::string& why) { end(connection, why); };
     connection.basp.emplace(actors_, connection.is_caller,
                             handler_.spawn(actors_.get(), greeter, end_session),
                             [this, &connection](std::uint64_t waiting, std::uint64_t size) {
@@ -285,8 +241,8 @@ class Link::Impl final : Loop::Member {
                             });
   }
 
-  void on_output(LinkConnection& connection, std::uint64_t waiting, std::uint64_t size) {
-    make_due(connection);
+  void on_output(Connection& connection, std::uint64_t waiting, std::uint64_t size) {
+    connection.socket.ask_for_turn();
     if (waiting > backlog_limit_) {
       end(connection, "more than " + format_size(backlog_limit_) + " of messages waited for it");
     } else if (size > BaspConnection::largest_message) {
@@ -294,7 +250,7 @@ class Link::Impl final : Loop::Member {
     }
   }
 
-  bool read(LinkConnection& connection) {
+  bool read(Connection& connection) {
     for (std::size_t total = 0; total < link_turn_size;) {
       std::string_view bytes{buffer_.data(), connection.socket.read(buffer_)};
       if (bytes.empty()) return false;
@@ -309,10 +265,10 @@ class Link::Impl final : Loop::Member {
     return true;
   }
 
-  static bool write(LinkConnection& connection) {
+  static bool write(Connection& connection) {
     for (std::size_t total = 0; total < link_turn_size;) {
       const std::string_view unsent = connection.basp->unsent().substr(0, 2 * link_turn_size);
-      if (!connection.socket.flush() || unsent.empty()) return false;
+      if (unsent.empty()) return false;
       const std::size_t size = connection.socket.write(unsent);
       if (size == 0) return false;
       connection.basp->mark_sent(size);
@@ -321,9 +277,9 @@ class Link::Impl final : Loop::Member {
     return true;
   }
 
-  void open(LinkConnection& connection) {
+  void open(Connection& connection) {
     // A caller has shown by now that it is still there, so a session from before is dead.
-    for (auto& [tag, other] : connections_) {
+    for (Connection& other : connections_) {
       if (!other.is_session || other.peer.name != connection.peer.name) continue;
       end(other, "it connected again");
       close(other);
@@ -340,8 +296,10 @@ class Link::Impl final : Loop::Member {
     connection.basp->introduce();
   }
 
-  void close(LinkConnection& connection) {
-    const auto closed = connections_.extract(connection.tag);
+  void close(Connection& connection) {
+    std::list<Connection> closed;
+    closed.splice(closed.end(), connections_,
+                  std::ranges::find(connections_, &connection, [](auto& one) { return &one; }));
     const std::string& reason = *connection.end;
     if (!connection.is_session && !connection.is_caller) {
       --handshakes_;
@@ -357,18 +315,15 @@ class Link::Impl final : Loop::Member {
   const PeerSecurity security_;
   const std::uint64_t backlog_limit_;
   const Greeting own_;
-  const Listener listener_;
-  Poller poller_;
-  const Poller::Tag listener_tag_;
+  Listener listener_;
+  bool has_mail_ = false;
   InlineActorSystem actors_;
+  Acceptor acceptor_;
 
   std::map<std::string, WantedPeer> wanted_;
-  std::map<Poller::Tag, LinkConnection> connections_;
+  std::list<Connection> connections_;
   std::size_t handshakes_ = 0;  ///< Callers with no session.
-  bool has_callers_waiting_ = false;
 
-  std::vector<Poller::Tag> due_;           ///< Connections that have something to do.
-  std::vector<Poller::Tag> turns_;         ///< Those that are doing it.
   Duration next_check_ = Duration::max();  ///< By `uptime`, as all times here.
   Duration next_beat_{};
   Duration next_warning_{};
