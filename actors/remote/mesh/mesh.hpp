@@ -3,33 +3,18 @@
 #pragma once
 
 #include "actors/node.hpp"
+#include "actors/remote/mesh/mesh_types.hpp"
 #include "actors/remote/mesh/settings.hpp"
-#include "actors/remote/peers.hpp"
 #include "net/etcd/view.hpp"
 #include "net/peer/peer.hpp"
 #include "net/peer/security.hpp"
 
-#include <functional>
 #include <memory>
-#include <string>
-#include <variant>
 #include <vector>
 
 namespace sakia::impl {
 
 class MeshPeers;
-
-/// Answers `Peers::load`. It is called on the node's thread, so it must neither block nor throw.
-/// `done` may be called once, from any thread, at once or even after the `Mesh` is gone; the answer
-/// is then dropped.
-using CodeLoader =
-    std::function<void(CodeName, std::function<void(std::variant<LoadedCode, std::string>)> done)>;
-
-/// A node with which this one should have a session.
-struct PeerStatus {
-  std::string name;
-  std::string trouble;  ///< Why it has none. Empty if it has one.
-};
 
 /// Thread-safe. Make and destroy it on another thread than the node's, and while the node lives.
 class Mesh {

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "actors/remote/mesh/fetches.hpp"
-#include "actors/remote/mesh/mesh.hpp"
+#include "actors/remote/mesh/mesh_types.hpp"
 #include "actors/remote/mesh/peer_actor.hpp"
+#include "actors/remote/mesh/settings.hpp"
 #include "buckets/transfer/data_server.hpp"
 
 #include <map>

@@ -1,4 +1,5 @@
 // The mesh, between loops of this process, with real sockets and a real Redis.
+#include "actors/remote/mesh/mesh.hpp"
 #include "actors/remote/mesh/mesh_peers.hpp"
 #include "buckets/journal/redis/connection.hpp"
 #include "cli/cluster/local/local_server.hpp"
