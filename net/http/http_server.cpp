@@ -77,24 +77,24 @@ class HttpServer::Impl {
   /// Hands what responders have sent to its connections.
   void deliver() {
     context_.now = uptime();
-    context_.mailbox->collect(letters_);
-    for (Mailbox::Letter& letter : letters_) {
-      HttpConnection* client = letter.exchange->connection;
-      if (client == nullptr && std::holds_alternative<Mailbox::Resume>(letter.content)) {
-        client = letter.exchange->sender;
+    context_.mailbox->collect(messages_);
+    for (Mailbox::Message& message : messages_) {
+      HttpConnection* client = message.exchange->connection;
+      if (client == nullptr && std::holds_alternative<Mailbox::Resume>(message.content)) {
+        client = message.exchange->sender;
       }
       if (client == nullptr) continue;
-      std::visit([client](auto& content) { client->take(std::move(content)); }, letter.content);
+      std::visit([client](auto& content) { client->take(std::move(content)); }, message.content);
       client->ask_for_turn();
     }
-    letters_.clear();
+    messages_.clear();
   }
 
   const std::shared_ptr<Inbox> inbox_;
   HttpContext context_;
   std::list<Client> clients_;
   std::size_t refused_count_ = 0;
-  std::vector<Mailbox::Letter> letters_;
+  std::vector<Mailbox::Message> messages_;
   std::optional<Acceptor> acceptor_;
 };
 

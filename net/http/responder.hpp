@@ -16,7 +16,8 @@ class HttpConnection;
 class Mailbox;
 class Responder;
 
-/// Looks on while another handles a request, and may take it over. Called on the server's thread.
+/// Sees a request's body and response, and may take the request over. Called on the server's
+/// thread.
 class ResponseInterceptor {
  public:
   virtual ~ResponseInterceptor() = default;
@@ -37,7 +38,7 @@ struct Exchange {
   std::unique_ptr<ResponseInterceptor> interceptor;
 };
 
-/// Thread-safe.
+/// What responders have sent and the server has not yet taken. Thread-safe.
 class Mailbox {
  public:
   struct Resume {};
@@ -46,39 +47,39 @@ class Mailbox {
     int status = 0;
     std::string fields;  ///< Whole lines.
   };
-  struct Letter {
+  struct Message {
     std::shared_ptr<Exchange> exchange;
     std::variant<HttpResponse, std::unique_ptr<BodyReader>, Resume, Interim> content;
   };
 
-  /// `wake` is called, under a lock, when a letter comes to an empty box.
+  /// `wake` is called, under a lock, when a message comes to an empty box.
   explicit Mailbox(std::function<void()> wake) : wake_{std::move(wake)} {}
 
-  void post(Letter letter) {
+  void post(Message message) {
     const std::lock_guard lock{mutex_};
     if (!wake_) return;
-    letters_.push_back(std::move(letter));
-    if (letters_.size() == 1) wake_();
+    messages_.push_back(std::move(message));
+    if (messages_.size() == 1) wake_();
   }
 
-  /// Swaps its letters with those of `empty`.
-  void collect(std::vector<Letter>& empty) {
+  /// Swaps its messages with those of `empty`.
+  void collect(std::vector<Message>& empty) {
     const std::lock_guard lock{mutex_};
-    letters_.swap(empty);
+    messages_.swap(empty);
   }
 
-  /// Drops all letters, now and later.
+  /// Drops all messages, now and later.
   void close() {
-    std::vector<Letter> dropped;
+    std::vector<Message> dropped;
     const std::lock_guard lock{mutex_};
-    letters_.swap(dropped);
+    messages_.swap(dropped);
     wake_ = nullptr;
   }
 
  private:
   std::mutex mutex_;
   std::function<void()> wake_;
-  std::vector<Letter> letters_;
+  std::vector<Message> messages_;
 };
 
 /// Answers one request. Any thread may use it or a copy, also after the client or the server has
@@ -111,7 +112,7 @@ class Responder {
   /// Only on the server's thread, where `action` runs if the client goes away unanswered.
   void on_abandon(std::function<void()> action) const { exchange_->on_abandon = std::move(action); }
   /// Only on the server's thread.
-  void oversee(std::unique_ptr<ResponseInterceptor> interceptor) const {
+  void intercept(std::unique_ptr<ResponseInterceptor> interceptor) const {
     exchange_->interceptor = std::move(interceptor);
   }
 

@@ -9,6 +9,9 @@
 namespace sakia::impl {
 
 /// Turns a response into bytes. Small pieces are gathered, and large ones are not copied.
+///
+/// Not Beast's serializer: measured, that takes 10,500 instructions for a small response against
+/// 2,500 here, which is 0.8 µs of a call that takes 12 µs in all.
 class ResponseWriter {
  public:
   struct Framing {

@@ -127,7 +127,7 @@ bool Gateway::lead(Destination destination, const HttpRequest& request,
                    const Responder& responder) {
   if (destination.shortcut == NodeId{self_.incarnation} || owns(destination.app)) {
     destination.shortcut = {};
-    responder.oversee(std::make_unique<Fallback>(*this, std::move(destination), request));
+    responder.intercept(std::make_unique<Fallback>(*this, std::move(destination), request));
     return true;
   }
   ProxiedRequest passed = for_coordinator(destination, request, kept_when_passed);
