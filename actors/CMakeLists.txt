@@ -7,3 +7,4 @@ sakia_folder(actors WITH buckets coordinator executor remote scheduler
 add_dependencies(sakia_actors sakia-launcher)
 
 add_subdirectory(remote/mesh)
+add_subdirectory(service)

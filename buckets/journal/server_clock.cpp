@@ -4,16 +4,11 @@
 #include "core/file.hpp"
 
 #include <algorithm>
-#include <atomic>
 
 namespace sakia::impl {
 namespace {
 
 constexpr std::uint64_t anchor_format = 1;
-
-std::atomic<Time> server_boot{never};
-/// It changes only with a step, so that a time is shown the same each time.
-std::atomic<Duration> shown_lag{Duration{}};
 
 bool is_within_tolerance(Duration difference) {
   return std::chrono::abs(difference) < ServerClock::tolerance;
@@ -78,15 +73,10 @@ Time ServerClock::cutoff(Time now, Duration retention) const {
   return plain <= skipped_to_ ? plain - skipped_ : plain;
 }
 
-void set_server_clock(Clock clock) { server_boot = clock.at({}); }
-
-std::optional<Time> as_system_time(std::optional<Time> time) {
-  if (!time || *time == never || server_boot.load() == never) return time;
-  const Duration lag = Clock{}.at({}) - server_boot.load();
-  if (!is_within_tolerance(lag - shown_lag.load())) {
-    shown_lag = is_within_tolerance(lag) ? Duration{} : lag;
-  }
-  return *time + shown_lag.load();
+Duration ShownLag::of(const Clock& server) {
+  const Duration lag = Clock{}.at({}) - server.at({});
+  if (!is_within_tolerance(lag - shown_)) shown_ = is_within_tolerance(lag) ? Duration{} : lag;
+  return shown_;
 }
 
 }  // namespace sakia::impl

@@ -3,7 +3,6 @@
 
 #include "core/clock.hpp"
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -72,9 +71,14 @@ class ServerClock {
   Duration skipped_{};
 };
 
-/// Names the clock that `as_system_time` converts from. A process has one server.
-void set_server_clock(Clock clock);
-/// A time of the server, as the system clock would give it now. For what users are shown.
-std::optional<Time> as_system_time(std::optional<Time> time);
+/// How far the system clock is ahead of a server's, for the times that users are shown. It changes
+/// only with a step of the system clock, so that a time is shown the same each time.
+class ShownLag {
+ public:
+  Duration of(const Clock& server);
+
+ private:
+  Duration shown_{};
+};
 
 }  // namespace sakia::impl

@@ -4,7 +4,7 @@ find_package(OpenSSL REQUIRED)
 # Its CMake package would need civetweb and libcurl, for parts that are not used.
 find_library(PROMETHEUS_LIBRARY prometheus-cpp-core REQUIRED)
 
-sakia_folder(api USES sakia_server sakia_server_log sakia_net)
+sakia_folder(api USES sakia_service sakia_server_log sakia_net)
 target_link_libraries(sakia_api PRIVATE absl::time nlohmann_json::nlohmann_json OpenSSL::Crypto
                                         ${PROMETHEUS_LIBRARY})
 set_source_files_properties(json.cpp metrics.cpp PROPERTIES

@@ -1,8 +1,8 @@
 #include "server/api/backup_route.hpp"
 
 #include "core/file.hpp"
+#include "server/api/backup.hpp"
 #include "server/api/routes.hpp"
-#include "server/backup.hpp"
 
 #include <utility>
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "net/async/thread_pool.hpp"
 #include "net/http/responder.hpp"
-#include "server/workers.hpp"
 
 #include <filesystem>
 #include <memory>
@@ -21,7 +21,7 @@ class BackupSender {
   const std::filesystem::path data_folder_;
   /// Lives while a backup is made or sent. Each takes room on the disk, so there is one at most.
   std::weak_ptr<const void> permit_;
-  Workers thread_{"backup", 1};
+  ThreadPool thread_{1};
 };
 
 }  // namespace sakia::impl

@@ -1,12 +1,12 @@
 // Objects in the bodies of requests and responses.
 #pragma once
 
+#include "actors/apps/records.hpp"
+#include "actors/requests/admitted_input.hpp"
 #include "core/limits.hpp"
 #include "net/http/http_message.hpp"
 #include "net/http/object_stream.hpp"
 #include "server/api/query.hpp"
-#include "server/intake.hpp"
-#include "server/records.hpp"
 
 #include <functional>
 #include <memory>

@@ -1,6 +1,5 @@
 #include "server/api/json.hpp"
 
-#include "buckets/journal/server_clock.hpp"
 #include "core/text.hpp"
 #include "net/http/request_parser.hpp"
 #include "server/api/timestamp.hpp"
@@ -32,17 +31,19 @@ Json time_of(std::optional<Time> time) {
   return time && *time != never ? Json(format_timestamp(*time)) : Json{};
 }
 
-Json server_time_of(std::optional<Time> time) { return time_of(as_system_time(time)); }
+Json server_time_of(std::optional<Time> time, Duration lag) {
+  return time && *time != never ? time_of(*time + lag) : Json{};
+}
 
 template <class T>
 Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json{};
 }
 
-template <class Items, class Describe>
-Json list_of(const Items& items, Describe describe) {
+template <class Items, class Describe, class... More>
+Json list_of(const Items& items, Describe describe, More... more) {
   Json list = Json::array();
-  for (const auto& item : items) list.push_back(describe(item));
+  for (const auto& item : items) list.push_back(describe(item, more...));
   return list;
 }
 
@@ -59,17 +60,17 @@ HttpResponse problem_with(int status, std::string_view detail, Json json) {
   return typed_response(status, "application/problem+json", text_of(json));
 }
 
-Json role_json(const std::optional<AppSummary::Version>& version) {
+Json role_json(const std::optional<AppSummary::Version>& version, Duration lag) {
   if (!version) return nullptr;
   return {{"version", version->version},
           {"service", unless_empty(version->service)},
-          {"deployed_at", server_time_of(version->deployed_at)}};
+          {"deployed_at", server_time_of(version->deployed_at, lag)}};
 }
 
-Json rollback_json(const std::optional<AppSummary::Rollback>& last) {
+Json rollback_json(const std::optional<AppSummary::Rollback>& last, Duration lag) {
   if (!last) return nullptr;
   return {{"version", last->version},
-          {"at", server_time_of(last->at)},
+          {"at", server_time_of(last->at, lag)},
           {"reason", unless_empty(last->reason)}};
 }
 
@@ -95,17 +96,17 @@ Json unloaded_json(const AppSummary::Unloaded& version) {
           {"error", version.error}};
 }
 
-Json app_json(const AppSummary& app) {
-  Json candidate = role_json(app.candidate);
+Json app_json(const AppSummary& app, Duration lag) {
+  Json candidate = role_json(app.candidate, lag);
   if (app.candidate) candidate["percent"] = app.percent;
   return {{"name", app.name},
           {"version", app.version},
           {"service", unless_empty(app.service)},
           {"candidate", std::move(candidate)},
-          {"previous", role_json(app.previous)},
-          {"watched_until", server_time_of(app.watched_until)},
-          {"rolled_back", rollback_json(app.last_rollback)},
-          {"deployed_at", server_time_of(app.deployed_at)},
+          {"previous", role_json(app.previous, lag)},
+          {"watched_until", server_time_of(app.watched_until, lag)},
+          {"rolled_back", rollback_json(app.last_rollback, lag)},
+          {"deployed_at", server_time_of(app.deployed_at, lag)},
           {"paused", app.is_paused},
           {"entry", app.entry},
           {"active_requests", app.active_requests},
@@ -115,9 +116,9 @@ Json app_json(const AppSummary& app) {
           {"error", unless_empty(app.error)}};
 }
 
-Json version_json(const AppDetails::Version& version) {
+Json version_json(const AppDetails::Version& version, Duration lag) {
   return {{"version", version.version},
-          {"deployed_at", server_time_of(version.deployed_at)},
+          {"deployed_at", server_time_of(version.deployed_at, lag)},
           {"service", unless_empty(version.service)},
           {"current", version.is_current},
           {"percent", version.percent},
@@ -152,7 +153,7 @@ Json trigger_json(const TriggerSummary& trigger) {
           {"waits_for", unless_empty(trigger.waits_for)}};
 }
 
-Json request_json(const RequestSummary& request) {
+Json request_json(const RequestSummary& request, Duration lag) {
   return {{"id", to_string(request.id)},
           {"app", request.app},
           {"version", request.version},
@@ -162,41 +163,42 @@ Json request_json(const RequestSummary& request) {
           {"timed_out", request.is_timed_out},
           {"error", unless_empty(request.error)},
           {"durable", request.is_durable},
-          {"created_at", server_time_of(request.created_at)},
-          {"ended_at", server_time_of(request.ended_at)},
-          {"deadline", server_time_of(request.deadline)},
-          {"expires_at", server_time_of(request.expires_at)},
+          {"created_at", server_time_of(request.created_at, lag)},
+          {"ended_at", server_time_of(request.ended_at, lag)},
+          {"deadline", server_time_of(request.deadline, lag)},
+          {"expires_at", server_time_of(request.expires_at, lag)},
           {"retries", request.retries},
           {"retryable", request.is_retryable},
           {"late_objects", request.late_objects},
           {"result_size", or_null(request.result_size)}};
 }
 
-Json invocation_json(RequestId request, const RequestActivity::Invocation& invocation) {
+Json invocation_json(RequestId request, const RequestActivity::Invocation& invocation,
+                     Duration lag) {
   return {{"id", invocation_id(request, invocation.serial, 0)},
           {"function", invocation.function},
           {"state", name_in(invocation_state_names, invocation.state)},
           {"attempts", invocation.attempts},
-          {"time", server_time_of(invocation.time)}};
+          {"time", server_time_of(invocation.time, lag)}};
 }
 
-Json wait_json(const RequestActivity::Wait& wait) {
+Json wait_json(const RequestActivity::Wait& wait, Duration lag) {
   return {{"bucket", wait.bucket},
           {"trigger", unless_empty(wait.trigger)},
           {"text", wait.text},
           {"held", wait.held},
           {"external", wait.is_external},
-          {"until", server_time_of(wait.until)}};
+          {"until", server_time_of(wait.until, lag)}};
 }
 
-Json attempt_json(RequestId request, const AttemptRecord& attempt) {
+Json attempt_json(RequestId request, const AttemptRecord& attempt, Duration lag) {
   return {{"function", attempt.function},
           {"invocation", invocation_id(request, attempt.serial, attempt.hop)},
           {"attempt", attempt.attempt},
           {"executor", attempt.executor},
           {"node", unless_empty(attempt.node)},
-          {"started_at", server_time_of(attempt.started_at)},
-          {"ended_at", server_time_of(attempt.ended_at)},
+          {"started_at", server_time_of(attempt.started_at, lag)},
+          {"ended_at", server_time_of(attempt.ended_at, lag)},
           {"error", unless_empty(attempt.error)}};
 }
 
@@ -295,15 +297,15 @@ HttpResponse accepted(RequestId request) {
   return response;
 }
 
-HttpResponse to_response(const AppSummary& app) { return ok(app_json(app)); }
+HttpResponse to_response(const AppSummary& app, Duration lag) { return ok(app_json(app, lag)); }
 
-HttpResponse to_response(const std::vector<AppSummary>& apps) {
-  return ok({{"apps", list_of(apps, app_json)}});
+HttpResponse to_response(const std::vector<AppSummary>& apps, Duration lag) {
+  return ok({{"apps", list_of(apps, app_json, lag)}});
 }
 
-HttpResponse to_response(const AppDetails& app) {
-  Json json = app_json(app.summary);
-  json["versions"] = list_of(app.versions, version_json);
+HttpResponse to_response(const AppDetails& app, Duration lag) {
+  Json json = app_json(app.summary, lag);
+  json["versions"] = list_of(app.versions, version_json, lag);
   json["functions"] = list_of(app.functions, function_json);
   json["buckets"] = list_of(app.buckets, bucket_json);
   json["triggers"] = list_of(app.triggers, trigger_json);
@@ -320,23 +322,26 @@ HttpResponse to_response(const std::vector<TriggerSummary>& triggers) {
   return ok({{"triggers", list_of(triggers, trigger_json)}});
 }
 
-HttpResponse to_response(const RequestSummary& request) { return ok(request_json(request)); }
-
-HttpResponse to_response(const RequestPage& page) {
-  return ok(
-      {{"requests", list_of(page.requests, request_json)}, {"next", unless_empty(page.next)}});
+HttpResponse to_response(const RequestSummary& request, Duration lag) {
+  return ok(request_json(request, lag));
 }
 
-HttpResponse to_response(const RequestDetails& request) {
+HttpResponse to_response(const RequestPage& page, Duration lag) {
+  return ok(
+      {{"requests", list_of(page.requests, request_json, lag)}, {"next", unless_empty(page.next)}});
+}
+
+HttpResponse to_response(const RequestDetails& request, Duration lag) {
   const RequestId id = request.summary.id;
-  Json json = request_json(request.summary);
+  Json json = request_json(request.summary, lag);
   Json& params = json["params"] = Json::object();
   for (const auto& [name, value] : request.params) params[name] = value;
   json["unfinished"] = request.activity.unfinished;
-  json["invocations"] =
-      list_of(request.activity.invocations, [id](auto& one) { return invocation_json(id, one); });
-  json["waits"] = list_of(request.activity.waits, wait_json);
-  json["attempts"] = list_of(request.attempts, [id](auto& one) { return attempt_json(id, one); });
+  json["invocations"] = list_of(request.activity.invocations,
+                                [=](auto& one) { return invocation_json(id, one, lag); });
+  json["waits"] = list_of(request.activity.waits, wait_json, lag);
+  json["attempts"] =
+      list_of(request.attempts, [=](auto& one) { return attempt_json(id, one, lag); });
   json["watermarks"] = list_of(request.watermarks, watermark_json);
   json["attempts_omitted"] = request.attempts_omitted;
   return ok(json);
@@ -348,10 +353,11 @@ HttpResponse to_response(const LogPage& page) {
 }
 
 HttpResponse to_response(const NodeReport& report) {
+  const Duration lag = report.status.clock_lag;
   Json json = figures_json(report.status.node);
   json["version"] = SAKIA_VERSION;
-  json["started_at"] = server_time_of(report.status.started_at);
-  json["apps"] = list_of(report.status.apps, app_json);
+  json["started_at"] = server_time_of(report.status.started_at, lag);
+  json["apps"] = list_of(report.status.apps, app_json, lag);
   json["nodes"] = Json::array({own_node_json(report)});
   return ok(json);
 }

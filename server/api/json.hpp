@@ -1,11 +1,11 @@
 // The API's JSON, as openapi.json describes it.
 #pragma once
 
+#include "actors/apps/records.hpp"
+#include "actors/apps/refusal.hpp"
 #include "net/http/http_message.hpp"
-#include "server/answer.hpp"
 #include "server/api/node_report.hpp"
 #include "server/log/log_ring.hpp"
-#include "server/records.hpp"
 
 #include <string_view>
 #include <vector>
@@ -25,14 +25,15 @@ HttpResponse problem(const RequestResult& result);
 /// 202, for a request that is stored.
 HttpResponse accepted(RequestId request);
 
-HttpResponse to_response(const AppSummary& app);
-HttpResponse to_response(const std::vector<AppSummary>& apps);
-HttpResponse to_response(const AppDetails& app);
+// `lag` is `Service::clock_lag`.
+HttpResponse to_response(const AppSummary& app, Duration lag);
+HttpResponse to_response(const std::vector<AppSummary>& apps, Duration lag);
+HttpResponse to_response(const AppDetails& app, Duration lag);
 HttpResponse to_response(const TriggerSummary& trigger);
 HttpResponse to_response(const std::vector<TriggerSummary>& triggers);
-HttpResponse to_response(const RequestSummary& request);
-HttpResponse to_response(const RequestPage& page);
-HttpResponse to_response(const RequestDetails& request);
+HttpResponse to_response(const RequestSummary& request, Duration lag);
+HttpResponse to_response(const RequestPage& page, Duration lag);
+HttpResponse to_response(const RequestDetails& request, Duration lag);
 HttpResponse to_response(const LogPage& page);
 HttpResponse to_response(const NodeReport& report);
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "actors/apps/records.hpp"
 #include "net/http/http_server.hpp"
 #include "server/api/node_report.hpp"
-#include "server/records.hpp"
 
 #include <cstdint>
 #include <string>

@@ -1,8 +1,8 @@
 // What a node says of itself.
 #pragma once
 
+#include "actors/apps/records.hpp"
 #include "core/position.hpp"
-#include "server/records.hpp"
 
 #include <cstdint>
 #include <optional>

@@ -144,8 +144,8 @@ void get_result(const Routed& call) {
     auto* result = std::get_if<RequestResult>(&answer);
     if (result == nullptr) return responder.send(problem(std::get<Refusal>(answer)));
     if (!is_running(*result)) return responder.send(result_response(std::move(*result), format));
-    service.describe(result->id, {}, reply_to<RequestDetails>(responder, [](auto request) {
-                       HttpResponse response = to_response(request.summary);
+    service.describe(result->id, {}, reply_to<RequestDetails>(responder, [&service](auto request) {
+                       HttpResponse response = to_response(request.summary, service.clock_lag());
                        response.status = 202;
                        return response;
                      }));

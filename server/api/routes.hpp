@@ -1,12 +1,12 @@
 // What each route does. api.cpp has their table.
 #pragma once
 
+#include "actors/service/service.hpp"
 #include "net/http/http_server.hpp"
 #include "server/api/json.hpp"
 #include "server/api/query.hpp"
 #include "server/api/reporter.hpp"
 #include "server/api/static_files.hpp"
-#include "server/service.hpp"
 
 #include <array>
 #include <string>
@@ -36,12 +36,19 @@ struct Routed {
   /// Answers with the value's JSON, which is written on the reporter's thread.
   template <class T>
   [[nodiscard]] Reply<T> json_reply() const {
-    return [&reporter = backend.reporter, responder = responder](Answer<T> answer) {
+    return [&service = backend.service, &reporter = backend.reporter,
+            responder = responder](Answer<T> answer) {
       if (const auto* refusal = std::get_if<Refusal>(&answer)) {
         return responder.send(problem(*refusal));
       }
       reporter.answer(responder,
-                      [value = std::get<T>(std::move(answer))] { return to_response(value); });
+                      [value = std::get<T>(std::move(answer)), lag = service.clock_lag()] {
+                        if constexpr (requires { to_response(value); }) {
+                          return to_response(value);
+                        } else {
+                          return to_response(value, lag);
+                        }
+                      });
     };
   }
 };

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "actors/apps/ownership.hpp"
 #include "buckets/journal/redis/redis_store.hpp"
-#include "server/ownership.hpp"
 
 #include <atomic>
 #include <functional>

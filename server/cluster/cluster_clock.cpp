@@ -52,7 +52,7 @@ void ClusterClock::look() {
   } catch (const Error& error) {
     log(LogLevel::debug, std::string{"cannot store the cluster's time: "} + error.what());
   }
-  thread_.post([this] { look(); }, clock_look_pause);
+  thread_.post_after(clock_look_pause, [this] { look(); });
 }
 
 void ClusterClock::store_if_due() {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "buckets/journal/server_clock.hpp"
+#include "net/async/thread_pool.hpp"
 #include "net/etcd/membership.hpp"
-#include "server/workers.hpp"
 
 #include <atomic>
 
@@ -29,7 +29,7 @@ class ClusterClock {
   const ServerClock own_;
   etcd::Client client_;
   std::atomic<bool> is_stopping_{false};
-  Workers thread_{"clock", 1};
+  ThreadPool thread_{1};
 };
 
 }  // namespace sakia::impl

@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "net/etcd/membership.hpp"
+#include "net/run_on.hpp"
 #include "server/cluster/cluster_clock.hpp"
 #include "server/cluster/code_supply.hpp"
 #include "server/cluster/disk_backlog.hpp"
@@ -129,8 +130,8 @@ class ClusterNode::Impl {
       if (!join()) return;
       if (membership_) {
         cluster_clock_.start();
-        OwnershipController ownership_controller{service, *membership_, directory, stores_};
-        if (!follow(ownership_controller)) return;
+        OwnershipController ownership{service, *membership_, directory, stores_};
+        if (!follow(ownership)) return;
         directory.set_unhealthy_reason("the node has lost its lease, and is joining again");
         log(LogLevel::warn, "the node has lost its lease in etcd, and with it its apps");
       }
@@ -217,7 +218,7 @@ class ClusterNode::Impl {
   }
 
   /// Returns true when the lease is lost, and false if it is time to stop.
-  bool follow(OwnershipController& ownership_controller) {
+  bool follow(OwnershipController& ownership) {
     std::shared_ptr<const ClusterView> last;
     Duration next_code_check{};
     for (Duration rest{}; pause(rest);) {
@@ -235,9 +236,10 @@ class ClusterNode::Impl {
       }
       const Duration urgent_at = urgent_at_;
       const bool is_draining = urgent_at != Duration::max();
-      rest = ownership_controller.step(*view, lease,
-                                       is_draining ? std::optional{urgent_at} : std::nullopt);
-      holds_nothing_ = is_draining && ownership_controller.is_idle();
+      const auto progress =
+          ownership.step(*view, lease, is_draining ? std::optional{urgent_at} : std::nullopt);
+      rest = progress.pause;
+      holds_nothing_ = is_draining && progress.is_idle;
       if (has_joined_) continue;
       directory.set_unhealthy_reason({});
       has_joined_ = true;
@@ -266,7 +268,9 @@ class ClusterNode::Impl {
     const ClusterCounts counts = service.node().cluster_counts();
     const std::uint64_t left =
         counts.guest_requests + counts.guest_invocations + counts.kept_objects + counts.backlog;
-    return left == 0 && !service.has_foreign_edge_requests();
+    bool has_edge_requests = false;
+    run_on(service.node().loop(), [&] { has_edge_requests = service.has_foreign_edge_requests(); });
+    return left == 0 && !has_edge_requests;
   }
 
   /// Returns false at the deadline. What is on its way shows in no count, so it looks several

@@ -2,8 +2,8 @@
 
 #include "actors/remote/mesh/directory.hpp"
 #include "actors/remote/mesh/settings.hpp"
+#include "actors/service/service.hpp"
 #include "net/peer/security.hpp"
-#include "server/service.hpp"
 
 #include <functional>
 #include <memory>

@@ -1,9 +1,9 @@
 #include "server/cluster/code_supply.hpp"
 
+#include "actors/apps/code_cache.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "net/etcd/rendezvous.hpp"
-#include "server/code_cache.hpp"
 
 #include <utility>
 
@@ -18,7 +18,7 @@ std::variant<LoadedCode, std::string> CodeSupply::load_now(const CodeName& name)
   if (is_stopping_) return "the node is stopping";
   try {
     // The plan keeps its files.
-    return LoadedCode{service_.node().load(service_.code().plan_of(name), {})};
+    return LoadedCode{service_.node().load_for_peer(service_.code().plan_of(name))};
   } catch (const std::exception& error) {
     return service_.code().folder_of(name).for_author(error.what());
   }

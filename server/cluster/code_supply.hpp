@@ -1,9 +1,9 @@
 #pragma once
 
 #include "actors/remote/mesh/mesh.hpp"
+#include "actors/service/service.hpp"
+#include "net/async/thread_pool.hpp"
 #include "net/etcd/view.hpp"
-#include "server/service.hpp"
-#include "server/workers.hpp"
 
 #include <atomic>
 #include <mutex>
@@ -46,8 +46,8 @@ class CodeSupply {
   std::vector<CodeName> deployed_;
   std::set<std::uint64_t> tried_;  ///< By their deployments.
 
-  Workers loaders_{"loaders", 4};
-  Workers preparer_{"preparer", 1};
+  ThreadPool loaders_{4};
+  ThreadPool preparer_{1};
 };
 
 }  // namespace sakia::impl

@@ -43,7 +43,7 @@ void DiskBacklog::store(Entry entry, std::function<void(std::string)> done) {
 void DiskBacklog::erase(std::uint64_t number) {
   const std::lock_guard lock{mutex_};
   pending_.erasures.push_back(number);
-  if (pending_.erasures.size() == 1) thread_.post([this] { write(); }, erasure_delay);
+  if (pending_.erasures.size() == 1) thread_.post_after(erasure_delay, [this] { write(); });
 }
 
 void DiskBacklog::write() {

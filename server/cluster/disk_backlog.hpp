@@ -2,7 +2,7 @@
 
 #include "actors/remote/write_backlog.hpp"
 #include "buckets/durable_store.hpp"
-#include "server/workers.hpp"
+#include "net/async/thread_pool.hpp"
 
 #include <filesystem>
 #include <mutex>
@@ -35,7 +35,7 @@ class DiskBacklog final : public WriteBacklog {
   std::unique_ptr<DurableStore> disk_;
   std::mutex mutex_;
   Pending pending_;
-  Workers thread_{"backlog", 1};
+  ThreadPool thread_{1};
 };
 
 }  // namespace sakia::impl

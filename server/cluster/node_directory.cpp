@@ -1,9 +1,9 @@
 #include "server/cluster/node_directory.hpp"
 
+#include "actors/apps/refusal.hpp"
 #include "core/clock.hpp"
 #include "core/text.hpp"
 #include "net/etcd/rendezvous.hpp"
-#include "server/answer.hpp"
 
 #include <algorithm>
 #include <utility>

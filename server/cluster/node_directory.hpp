@@ -1,8 +1,8 @@
 #pragma once
 
+#include "actors/apps/ownership.hpp"
 #include "actors/remote/mesh/directory.hpp"
 #include "server/cluster/app_stores.hpp"
-#include "server/ownership.hpp"
 
 #include <functional>
 #include <map>

@@ -1,29 +1,29 @@
 #pragma once
 
+#include "actors/service/service.hpp"
+#include "net/async/strand.hpp"
 #include "net/etcd/membership.hpp"
 #include "server/cluster/app_stores.hpp"
 #include "server/cluster/node_directory.hpp"
-#include "server/service.hpp"
-#include "server/workers.hpp"
+#include "server/cluster/ownership_policy.hpp"
 
 #include <atomic>
-#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace sakia::impl {
 
-/// Carries out `plan_ownership`: claims apps, has the service take them over, and gives them up.
-/// One thread uses it. What blocks runs on threads of its own, which then call
-/// `NodeDirectory::on_change`.
-///
-/// An app is served while its node's lease is certain. When it is not, as while etcd is away, each
-/// write that Redis takes shows that no standby had opened the store when it was sent. That counts
-/// for `confirmed_time`, and a standby waits so long before it answers.
-class OwnershipController {
+/// Carries out what the `OwnershipPolicy` decides. The cluster's thread makes its calls, and waits
+/// while they run on the loop, where all its state lives. Calls to etcd and Redis run on pools;
+/// when one has ended, `NodeDirectory::on_change` asks for the next step.
+class OwnershipController final : OwnershipPolicy::Apps {
  public:
-  static constexpr Duration confirmed_time = std::chrono::milliseconds{500};
+  struct Progress {
+    Duration pause{};      ///< Until the next step, if nothing changes.
+    bool is_idle = false;  ///< It runs no app, and no claim is being made or released.
+  };
 
   /// All must outlive it.
   OwnershipController(Service& service, Membership& membership, NodeDirectory& directory,
@@ -31,45 +31,44 @@ class OwnershipController {
   /// Closes its apps, and waits for what is under way. It releases no claim.
   ~OwnershipController();
 
-  /// Does not block. Returns how soon it should be called again, if nothing changes. `urgent_at` is
-  /// set while the node drains: the `uptime` from which its apps take no call, however long that
-  /// lasts.
-  Duration step(const ClusterView& view, const LeaseTerm& lease, std::optional<Duration> urgent_at);
-
-  /// Whether it runs no app, and no claim is being made or released.
-  [[nodiscard]] bool is_idle() const;
+  /// `urgent_at` is as in `OwnershipPolicy::Situation`.
+  Progress step(const ClusterView& view, const LeaseTerm& lease, std::optional<Duration> urgent_at);
 
  private:
-  struct Claim;
-  using ClaimPtr = std::shared_ptr<Claim>;
+  [[nodiscard]] OwnedAppState state(const std::string& app) const override;
+  [[nodiscard]] Duration longest_call(const std::string& app) const override;
 
-  ClaimPtr add(const std::string& app);
-  void run(Workers& workers, const ClaimPtr& claim, void (OwnershipController::*job)(Claim&));
-  void take(Claim& claim);
-  void release(Claim& claim);
-  void complain(const Claim& claim, const std::string& trouble);
+  void carry_out(const std::string& app, OwnershipPolicy::Take take);
+  void carry_out(const std::string& app, OwnershipPolicy::Vouch vouch);
+  void carry_out(const std::string& app, OwnershipPolicy::Confirm confirm);
+  void carry_out(const std::string& app, OwnershipPolicy::Publish publish);
+  void carry_out(const std::string& app, OwnershipPolicy::SetLeaving set);
+  void carry_out(const std::string& app, const OwnershipPolicy::Close& close);
+  void carry_out(const std::string& app, OwnershipPolicy::Release release);
 
-  /// Returns why the app can no longer be run here, or else nothing.
-  std::string keep_sure(const ClaimPtr& claim, const LeaseTerm& lease, bool has_side_effects);
-  void publish(const ClaimPtr& claim, const ClusterView& view, const AppVersions& versions,
-               const AppFacts& facts);
-  void give_up(const ClaimPtr& claim);
-  void tend(const ClaimPtr& claim, const ClusterView& view, const LeaseTerm& lease,
-            const OwnershipMoves& moves, bool is_urgent);
+  /// Runs a `Take` or a `Release`, and reports its failure. `verb` is "take" or "release".
+  Async<> attempt(std::string app, const char* verb, Async<> coroutine);
+  Async<> take(std::string app);
+  Async<> release(std::string app, OwnershipPolicy::Release order);
+  Async<> publish(std::string app, OwnershipPolicy::Publish order);
+  /// Runs `work` on the pool, unless the controller is stopping by then, which throws.
+  Async<> call_out(ThreadPool& pool, Strand::Job work);
+  Async<> stop();
 
   Service& service_;
+  Strand& strand_ = service_.strand();
   Membership& membership_;
   NodeDirectory& directory_;
   AppStores& stores_;
   const Member self_ = directory_.self();
-  std::map<std::string, ClaimPtr> claims_;
-  std::atomic<bool> is_stopping_{false};
-
-  std::mutex mutex_;
+  OwnershipPolicy policy_{self_, *this};
+  std::map<std::string, std::unique_ptr<OwnedApp>> apps_;
   std::map<std::string, std::string> complaints_;  ///< The last about each app, until it passes.
+  std::size_t open_coroutines_ = 0;
+  std::atomic<bool> is_stopping_{false};  ///< The pools read it too.
 
-  Workers takers_{"takers", 8};
-  Workers validators_{"clerks", 4};
+  ThreadPool takers_{8};
+  ThreadPool releasers_{4};  ///< They also publish.
 };
 
 }  // namespace sakia::impl

@@ -2,10 +2,10 @@
 
 #include "actors/remote/mesh/settings.hpp"
 #include "actors/remote/placer.hpp"
+#include "net/async/thread_pool.hpp"
 #include "net/etcd/view.hpp"
 #include "placement/live/planner.hpp"
 #include "server/cluster/node_tree.hpp"
-#include "server/workers.hpp"
 
 #include <atomic>
 #include <filesystem>
@@ -53,7 +53,7 @@ class TreePlacer final : public Placer {
   std::shared_ptr<const Map> map_ = std::make_shared<Map>();
 
   std::map<std::string, App> apps_;  ///< The thread's.
-  Workers thread_{"placer", 1};
+  ThreadPool thread_{1};
 };
 
 }  // namespace sakia::impl

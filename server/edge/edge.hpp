@@ -1,9 +1,10 @@
 #pragma once
 
+#include "actors/service/service.hpp"
+#include "net/async/thread_pool.hpp"
 #include "net/http/responder.hpp"
 #include "server/edge/heads.hpp"
 #include "server/edge/origins.hpp"
-#include "server/service.hpp"
 
 #include <memory>
 #include <unordered_map>
@@ -43,7 +44,7 @@ class Edge final : public HttpHandler {
   const std::shared_ptr<Inbox> inbox_;
   HttpClient client_;
   Origins origins_;
-  Workers decoders_{"decoders", 1};
+  ThreadPool decoders_{1};
   /// Each replay that runs holds a copy of its app's.
   std::unordered_map<std::string, std::shared_ptr<const void>> replays_by_app_;
   std::unordered_map<std::uint64_t, std::shared_ptr<EdgeRequest>> edge_requests_;

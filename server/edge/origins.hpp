@@ -2,10 +2,10 @@
 
 #include "core/retry_budget.hpp"
 #include "core/route_pattern.hpp"
+#include "net/async/thread_pool.hpp"
 #include "net/http/http_client.hpp"
 #include "net/inbox.hpp"
 #include "server/edge/settings.hpp"
-#include "server/workers.hpp"
 
 #include <map>
 #include <memory>
@@ -46,7 +46,7 @@ class Origins {
   const std::shared_ptr<Inbox> inbox_;
   std::optional<TlsContext> trust_;  ///< The system's takes long to load, so it waits for a use.
   std::map<std::string, Entry> entries_;
-  Workers lookers_{"lookers", 2};
+  ThreadPool lookers_{2};
 };
 
 }  // namespace sakia::impl

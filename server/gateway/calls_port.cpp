@@ -94,10 +94,11 @@ void CallsPort::list_requests(const Query& query, const Responder& responder) co
         }
         std::set<std::string> apps = served_apps(service);
         std::erase_if(apps, [&](const std::string& app) { return !before.contains(app); });
-        reporter.answer(responder, [apps = std::move(apps), page = std::get<0>(std::move(answer))] {
+        reporter.answer(responder, [apps = std::move(apps), page = std::get<0>(std::move(answer)),
+                                    lag = service.clock_lag()] {
           return page_with(R"("apps":)" + json_strings(apps, std::identity{}) + R"(,"cursors":)" +
                                json_strings(page.requests, cursor_of),
-                           to_response(page));
+                           to_response(page, lag));
         });
       });
 }

@@ -1,12 +1,12 @@
 // Answers that are put together from those of many nodes. No clock, thread or socket.
 #pragma once
 
+#include "actors/service/service.hpp"
 #include "net/etcd/view.hpp"
 #include "net/http/http_message.hpp"
 #include "server/api/node_report.hpp"
 #include "server/gateway/log_cursor.hpp"
 #include "server/log/log_ring.hpp"
-#include "server/service.hpp"
 
 #include <memory>
 #include <optional>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/remote/mesh/directory.hpp"
+#include "actors/service/service.hpp"
 #include "net/http/http_limits.hpp"
 #include "net/peer/security.hpp"
 #include "net/tls_context.hpp"
@@ -8,7 +9,6 @@
 #include "server/api/static_files.hpp"
 #include "server/api/token.hpp"
 #include "server/program/edge_front.hpp"
-#include "server/service.hpp"
 
 #include <memory>
 #include <optional>

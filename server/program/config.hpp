@@ -1,12 +1,12 @@
 #pragma once
 
 #include "actors/remote/mesh/settings.hpp"
+#include "actors/service/service.hpp"
 #include "executor/sandbox/settings.hpp"
 #include "net/http/http_limits.hpp"
 #include "net/listener.hpp"
 #include "server/edge/settings.hpp"
 #include "server/log/server_log.hpp"
-#include "server/service.hpp"
 
 #include <filesystem>
 #include <optional>

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "actors/apps/refusal.hpp"
+#include "buckets/journal/journal.hpp"
+#include "buckets/journal/reader.hpp"
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace sakia::impl {
+
+/// A durable store with its journal, and the numbers that are given out for it. A server alone has
+/// one for all its apps. A node of a cluster has one for each app that it has claimed. Any thread
+/// may use `reader` and `journal`; the rest belongs to the loop.
+struct AppStorage {
+  AppStorage(std::string claimed, JournalReader::Open open_reader,
+             std::unique_ptr<DurableStore> writer, Duration retention, const ServerClock& clock);
+
+  /// Whether no other node can have served the app yet, so that what is in memory is true.
+  [[nodiscard]] bool is_sure() const {
+    return app.empty() || (!is_closed && uptime() < sure_until);
+  }
+  /// For a call that may be repeated: `refusal`, unless its cause may be that the app has moved.
+  [[nodiscard]] Refusal unless_moved(Refusal refusal) const;
+  /// Why the journal cannot take a new request now, if it cannot.
+  [[nodiscard]] std::optional<Refusal> write_refusal() const;
+
+  RequestId next_id(bool is_durable) {
+    return is_durable ? RequestId{durable_origin, ++durable_count}
+                      : RequestId{non_durable_origin, ++non_durable_count};
+  }
+  /// Whether it has given that ID to a request that is not durable.
+  [[nodiscard]] bool was_non_durable(RequestId id) const {
+    return id.origin == non_durable_origin && id.serial <= non_durable_count;
+  }
+
+  const std::string app;  ///< Empty on a server alone.
+  /// Durable requests are numbered apart from the others, so that their keys are close together.
+  const std::uint64_t durable_origin = app.empty() ? random_origin() : tagged_origin(app);
+  const std::uint64_t non_durable_origin = app.empty() ? random_origin() : tagged_origin(app);
+  std::uint64_t durable_count = 0;
+  std::uint64_t non_durable_count = 0;
+  std::uint64_t last_deployment = 0;
+
+  Duration sure_until = Duration::min();  ///< By `uptime`.
+  bool is_leaving = false;                ///< It takes no new request or version.
+  bool is_closed = false;                 ///< For good: its requests have left the table.
+
+  JournalReader reader;
+  Journal journal;
+};
+
+using AppStoragePtr = std::shared_ptr<AppStorage>;
+
+}  // namespace sakia::impl

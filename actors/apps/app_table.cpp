@@ -1,0 +1,163 @@
+#include "actors/apps/app_table.hpp"
+
+#include "buckets/collections/collection_catalog.hpp"
+#include "core/text.hpp"
+#include "core/units.hpp"
+
+namespace sakia::impl {
+namespace {
+
+template <class Map, class Key>
+typename Map::mapped_type value_or_null(const Map& map, const Key& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? nullptr : found->second;
+}
+
+}  // namespace
+
+AppTable::AppTable(const ServiceContext& context) : context_{context} {
+  if (context.cluster != nullptr) return;
+  const ServiceOptions& options = context.options;
+  const auto open = [&options] { return open_sqlite_store(options.node.data_folder); };
+  storages_[{}] = std::make_shared<AppStorage>("", open, open(), options.retention, context.clock);
+}
+
+AppTable::~AppTable() {
+  // An app and its versions own each other.
+  for (const auto& [name, app] : apps_) remove_versions(*app);
+}
+
+ServedAppPtr AppTable::find(std::string_view name) const { return value_or_null(apps_, name); }
+
+ServedAppPtr AppTable::find(AppNumber number) const {
+  return value_or_null(apps_by_number_, number);
+}
+
+ServedAppPtr AppTable::get(std::string_view name) const {
+  if (const auto refusal = misdirection(name)) refuse(*refusal);
+  ServedAppPtr app = find(name);
+  if (!app) refuse(no_such_app(name));
+  return app;
+}
+
+std::optional<Refusal> AppTable::misdirection(std::string_view app) const {
+  const Ownership* cluster = context_.cluster;
+  const auto is_unknown = [cluster](const std::string& name) {
+    return cluster->would_own(name) && !cluster->is_deployed(name);
+  };
+  const AppStoragePtr storage = find_storage(app);
+  if (storage ? storage->is_sure() : is_unknown(std::string{app})) return std::nullopt;
+  return app_has_moved(app);
+}
+
+std::optional<Refusal> AppTable::if_not_loaded(std::string_view app) const {
+  const ServedAppPtr found = find(app);
+  return found && !found->current ? std::optional{found->not_loaded()} : std::nullopt;
+}
+
+void AppTable::add(const ServedAppPtr& app) {
+  apps_[app->name()] = app;
+  apps_by_number_[app->slot->number] = app;
+}
+
+void AppTable::remove(ServedApp& app) {
+  app.is_deleted = true;
+  publish_claims(app);
+  apps_.erase(app.name());
+  apps_by_number_.erase(app.slot->number);
+}
+
+VersionPtr AppTable::find_version(std::uint64_t number) const {
+  return value_or_null(versions_by_number_, number);
+}
+
+ServedVersion* AppTable::find_version(AppId id) const {
+  const auto found = versions_by_id_.find(id);
+  return found == versions_by_id_.end() ? nullptr : found->second.get();
+}
+
+void AppTable::add_version(const ServedAppPtr& app, const VersionPtr& version) {
+  version->app = app;
+  for (const FunctionSpec& function : version->handle.plan->spec.functions) {
+    const auto known = app->functions.try_emplace(function.name, Metrics::Function{function.name});
+    version->functions.push_back(&known.first->second);
+    app->rollout.add_entry(version->stored.number, function.name);
+  }
+  app->starts.boot.add(version->handle.boot_time);
+  app->versions.push_back(version);
+  versions_by_number_[version->stored.number] = version;
+  versions_by_id_[version->handle.id] = version;
+}
+
+void AppTable::remove_version(const VersionPtr& version) {
+  std::erase(version->app->versions, version);
+  versions_by_number_.erase(version->stored.number);
+  versions_by_id_.erase(version->handle.id);
+}
+
+void AppTable::remove_versions(ServedApp& app) {
+  for (const VersionPtr& version : std::exchange(app.versions, {})) remove_version(version);
+  app.current = app.candidate = app.previous = nullptr;
+  app.rollout.unload();
+  if (const auto catalog = std::exchange(app.catalog, {})) catalog->lock = {};
+}
+
+AppStoragePtr AppTable::find_storage(std::string_view app) const {
+  if (context_.cluster == nullptr) return storages_.begin()->second;
+  const AppStoragePtr found = value_or_null(storages_, tag_of(app));
+  return found && found->app == app ? found : nullptr;
+}
+
+Answer<AppStoragePtr> AppTable::storage_of(RequestId id) const {
+  if (context_.cluster == nullptr) return storages_.begin()->second;
+  if (AppStoragePtr found = value_or_null(storages_, tag_of(id))) {
+    if (found->is_sure()) return found;
+    return app_has_moved(found->app);
+  }
+  const auto app = context_.cluster->app_of(id);
+  return app ? app_has_moved(*app) : unknown_request(id);
+}
+
+Refusal AppTable::unknown_request(RequestId id) const {
+  return {Refusal::Kind::not_found,
+          "there is no request " + to_string(id) + "; durable ones are kept for " +
+              format_duration(context_.options.retention) + " after their end, and others briefly"};
+}
+
+void AppTable::add_storage(const AppStoragePtr& storage) {
+  if (storages_.emplace(tag_of(storage->app), storage).second) return;
+  throw Error{"another app here has the tag of " + quote(storage->app) + "; delete one of them"};
+}
+
+void AppTable::remove_storage(const AppStorage& storage) {
+  closed_journals_ += storage.journal.metrics();
+  storages_.erase(tag_of(storage.app));
+}
+
+JournalMetrics AppTable::journal_metrics() const {
+  JournalMetrics all = closed_journals_;
+  for (const auto& [tag, storage] : storages_) all += storage->journal.metrics();
+  return all;
+}
+
+std::optional<std::string> AppTable::app_at(const std::string& host, std::string_view method,
+                                            const PathSegments& path) const {
+  const std::string* name = claims_.find(host, method, path);
+  return name == nullptr ? std::nullopt : std::optional{*name};
+}
+
+void AppTable::check_claims(const std::string& app, const ServedVersion& version) const {
+  const RouteClaims& claims = version.routes->claims();
+  std::string conflict = claims_.conflict(app, claims);
+  if (conflict.empty() && context_.cluster != nullptr) {
+    conflict = context_.cluster->conflict(app, claims);
+  }
+  if (!conflict.empty()) refuse({Refusal::Kind::conflict, conflict});
+}
+
+void AppTable::publish_claims(const ServedApp& app) {
+  claims_.set(app.name(), app.is_deleted ? RouteClaims{} : app.claims());
+  if (context_.cluster != nullptr) context_.cluster->on_change();
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,84 @@
+// What the service's callers give it.
+#pragma once
+
+#include "actors/apps/error_watch.hpp"
+#include "actors/node.hpp"
+#include "buckets/journal/request_records.hpp"
+#include "core/limits.hpp"
+#include "core/route_map.hpp"
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+struct ServedVersion;
+
+struct ServiceOptions {
+  NodeOptions node;  ///< The service sets `recorder`, `on_span` and `on_start`.
+  std::vector<std::filesystem::path> plugins;
+  /// How long ended requests, their results and their idempotency keys are kept.
+  Duration retention = std::chrono::hours{24};
+  Duration default_timeout = std::chrono::hours{1};
+  Duration drain_time = std::chrono::seconds{30};
+  std::uint64_t app_requests = 100'000;  ///< Active in one app.
+  /// A call is refused while the inputs of the app's other active requests take this much.
+  std::uint64_t app_input_bytes = limits::gib;
+  bool has_cluster_time = false;  ///< `node.clock` is known to be its cluster's.
+  /// Of each app's late objects that outlast the retention.
+  std::uint64_t late_quota = limits::gib;
+};
+
+/// A call or a put, without its objects.
+struct CallOptions {
+  [[nodiscard]] bool is_durable() const { return is_async || !idempotency_key.empty(); }
+
+  std::string entry;                  ///< Empty: the app's.
+  std::optional<std::string> bucket;  ///< Makes it a put, which is always async.
+  bool is_async = false;
+  std::string idempotency_key;  ///< Empty for none.
+  Params params;
+  std::optional<Duration> timeout;
+  Duration delay{};                        ///< Of a put.
+  std::shared_ptr<ServedVersion> version;  ///< A `RouteBinding`'s. Null: any that takes traffic.
+  Repeats repeats = Repeats::freely;
+  /// A later step of an edge request. A drain or a hand-over lets it in, and waits for it.
+  bool is_later_step = false;
+  FailureAttribution attribution{};
+};
+
+/// The version of an app that answers a request at the edge.
+struct RouteBinding {
+  /// Keeps the version loaded. It must go before the service does.
+  std::shared_ptr<ServedVersion> version;
+  std::shared_ptr<const RouteMap> routes;
+  std::shared_ptr<const void> place;  ///< Among the `OpenEdgeRequests`.
+  bool is_watched = false;            ///< A rise in its errors would roll it back.
+
+  /// The edge request calls no more functions.
+  void let_go() {
+    version.reset();
+    place.reset();
+  }
+};
+
+/// How an edge request to a watched version is compared with the version before.
+struct RolloutCheck {
+  FailureAttribution attribution;  ///< Of the route's function.
+  // The rest is set if that is `replayable`.
+  std::weak_ptr<ServedVersion> old_version;
+  std::shared_ptr<const RouteMap::Route> old_route;
+};
+
+struct RequestFilter {
+  std::optional<std::string> app;
+  std::optional<RequestState> state;
+  std::size_t limit = 50;  ///< From 1 to 1,000.
+  std::string before;      ///< Empty, or a page's `next`.
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,54 @@
+#include "actors/apps/served_app.hpp"
+
+#include "core/text.hpp"
+
+#include <set>
+
+namespace sakia::impl {
+
+ServedApp::ServedApp(AppStoragePtr its_storage, StoredApp record)
+    : storage{std::move(its_storage)},
+      slot{std::make_shared<AppSlot>(AppSlot{record.number, record.name, !storage->app.empty()})},
+      rollout{std::move(record)} {}
+
+Refusal ServedApp::not_loaded() const {
+  return {
+      Refusal::Kind::unavailable,
+      "the app " + quote(name()) + " could not be loaded; deploy it again or delete it: " + error,
+      true};
+}
+
+const VersionPtr& ServedApp::pin_of(std::uint64_t version) const {
+  static const VersionPtr none;
+  for (const VersionPtr* pin : {&current, &candidate, &previous}) {
+    if (*pin && (*pin)->stored.number == version) return *pin;
+  }
+  return none;
+}
+
+RouteClaims ServedApp::claims() const {
+  RouteClaims claims;
+  for (const VersionPtr& version : {current, candidate}) {
+    if (version) claims.insert(version->routes->claims().begin(), version->routes->claims().end());
+  }
+  return claims;
+}
+
+std::vector<Watermark> ServedApp::live_watermarks() const {
+  std::vector<Watermark> live;
+  if (watermarks.empty()) return live;
+  std::set<std::string_view> names;
+  for (const VersionPtr& version : versions) {
+    if (is_idle(*version)) continue;
+    for (const TriggerPlan& trigger : version->handle.plan->triggers) {
+      const auto found = watermarks.find(trigger.name);
+      if (trigger.type.in_request_order && found != watermarks.end() &&
+          names.insert(trigger.name).second) {
+        live.push_back(found->second);
+      }
+    }
+  }
+  return live;
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,110 @@
+#pragma once
+
+#include "actors/app_handle.hpp"
+#include "actors/apps/app_storage.hpp"
+#include "actors/apps/open_edge_requests.hpp"
+#include "actors/apps/permit.hpp"
+#include "actors/apps/records.hpp"
+#include "actors/apps/rollout.hpp"
+#include "core/route_map.hpp"
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+struct CollectionCatalog;
+struct LocalEndpoint;
+struct ServedApp;
+
+/// A loaded version. Only its counts change once it is in the `AppTable`.
+struct ServedVersion {
+  StoredVersion stored;
+  AppHandle handle;
+  std::shared_ptr<ServedApp> app;
+  std::vector<Metrics::Function*> functions;  ///< In the plan's order; they lie in `app`.
+  bool has_side_effects = false;
+  std::uint64_t active_requests = 0;
+  std::uint64_t waiting_objects = 0;  ///< In front of its cross-request triggers.
+  std::string service;                ///< Its ID.
+  std::shared_ptr<const RouteMap> routes;
+  /// Set for a call of an app that another node coordinates. The version is then in no table, and
+  /// has only `handle` and `routes` besides.
+  std::shared_ptr<LocalEndpoint> endpoint{};
+};
+
+using VersionPtr = std::shared_ptr<ServedVersion>;
+
+/// An older version that cannot be loaded. It stays in its app's record while it has work.
+struct UnloadedVersion {
+  [[nodiscard]] bool has_work() const { return requests > 0 || may_hold_objects; }
+
+  StoredVersion stored;
+  std::string error;
+  std::uint64_t requests = 0;
+  bool may_hold_objects = false;  ///< A cross-request trigger that no loaded version has does.
+};
+
+using UnloadedVersions = std::map<std::string, UnloadedVersion>;  ///< By hash.
+
+/// A deployed app: its versions, and its figures.
+struct ServedApp {
+  ServedApp(AppStoragePtr its_storage, StoredApp record);
+
+  [[nodiscard]] const std::string& name() const { return slot->name; }
+  [[nodiscard]] const StoredApp& record() const { return rollout.record(); }
+  /// Whether it has been deleted, or has gone to another node.
+  [[nodiscard]] bool is_gone() const { return is_deleted || storage->is_closed; }
+  /// For an app with no `current` version.
+  [[nodiscard]] Refusal not_loaded() const;
+
+  /// The pin of the version that has that number and a role, or else null.
+  [[nodiscard]] const VersionPtr& pin_of(std::uint64_t version) const;
+  /// The pin of a new request's version.
+  const VersionPtr& pick_version() { return pin_of(rollout.pick()); }
+  /// Whether the version is only kept for a rollback.
+  [[nodiscard]] bool is_idle(const ServedVersion& version) const {
+    return &version == previous.get() && version.active_requests == 0;
+  }
+  /// What the versions that take traffic claim at the edge.
+  [[nodiscard]] RouteClaims claims() const;
+  /// Of the event-time triggers that its versions have.
+  [[nodiscard]] std::vector<Watermark> live_watermarks() const;
+
+  const AppStoragePtr storage;
+  const std::shared_ptr<AppSlot> slot;
+  const std::shared_ptr<AdmissionCounter> admitted = std::make_shared<AdmissionCounter>();
+  /// Puts that wait for the node.
+  const std::shared_ptr<AdmissionCounter> puts = std::make_shared<AdmissionCounter>();
+  const std::shared_ptr<OpenEdgeRequests> edge_requests = std::make_shared<OpenEdgeRequests>();
+
+  // Only the coroutine that has `AppUpdater`'s turn changes this group, or the record in `rollout`.
+  Rollout rollout;
+  std::vector<VersionPtr> versions;  ///< Those that are loaded, oldest first.
+  /// The rollout's three roles. Each is null or a **pin**: a version retires when the last copy of
+  /// its pin goes. `current` is null if the app could not be loaded.
+  VersionPtr current;
+  VersionPtr candidate;
+  VersionPtr previous;
+  std::string error;  ///< Why it could not be loaded.
+  UnloadedVersions unloaded;
+  bool is_deleted = false;
+  std::shared_ptr<CollectionCatalog> catalog;  ///< From its first version with collections on.
+  std::uint64_t flush_round = 0;               ///< See `AppUpdater::flush_previous`.
+
+  std::uint64_t active_requests = 0;
+  std::uint64_t late_size = 0;  ///< Of its requests that are kept for their late objects.
+  std::map<std::string, Watermark> watermarks;  ///< By trigger. Some may have gone.
+  std::uint64_t overloads = 0;
+  std::uint64_t rollbacks = 0;
+  RequestCounts counts;
+  Histogram request_time;
+  Metrics::Starts starts;
+  std::map<std::string, Metrics::Function> functions;
+};
+
+using ServedAppPtr = std::shared_ptr<ServedApp>;
+
+}  // namespace sakia::impl

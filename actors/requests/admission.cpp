@@ -1,0 +1,94 @@
+#include "actors/requests/admission.hpp"
+
+#include "core/text.hpp"
+#include "core/units.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+
+Answer<AdmittedInput> Admission::admit(std::string_view name, CallOptions options,
+                                       std::optional<std::uint64_t> size) {
+  const auto last_phase = options.is_later_step ? ServicePhase::draining : ServicePhase::serving;
+  if (context_.phase > last_phase) return server_is_stopping();
+  if (options.bucket) options.is_async = true;
+  AdmittedInput::Terms call{.options = std::move(options),
+                            .body_size = size,
+                            .most_bytes_of_others = context_.options.app_input_bytes};
+  const ServedAppPtr app = apps_.find(name);
+  if (auto refusal = app ? admit_to(*app, call) : endpoints_.admit(name, call)) {
+    return std::move(*refusal);
+  }
+  return answer_of<AdmittedInput>([&] {
+    const Plan& plan = *call.version->handle.plan;
+    CallOptions& asked = call.options;
+    if (asked.bucket) bucket_named(plan, *asked.bucket);
+    if (asked.entry == plan.spec.entry) asked.entry.clear();
+    if (!asked.bucket) static_cast<void>(plan.entry_named(asked.entry));
+    call.store = call.version->handle.store;
+    return AdmittedInput{std::move(call)};
+  });
+}
+
+std::optional<Refusal> Admission::admit_to(ServedApp& app, AdmittedInput::Terms& call) const {
+  CallOptions& options = call.options;
+  if ((app.storage->is_leaving && !options.is_later_step) || !app.storage->is_sure()) {
+    return app_has_moved(app.name());
+  }
+  if (!app.current) return app.not_loaded();
+  if (app.record().controls.is_paused && !options.is_async) {
+    return Refusal{Refusal::Kind::unavailable, "the app " + quote(app.name()) +
+                                                   " is paused; resume it, or make the call async"};
+  }
+  if (auto refusal = overload(app, options.is_durable())) {
+    if (refusal->kind == Refusal::Kind::overloaded) ++app.overloads;
+    return refusal;
+  }
+  call.version = std::move(options.version);
+  if (!call.version || call.version->app.get() != &app) call.version = app.pick_version();
+  call.permit = Permit{app.admitted};
+  return std::nullopt;
+}
+
+std::optional<Refusal> Admission::overload(const ServedApp& app, bool is_durable) const {
+  const ServiceOptions& options = context_.options;
+  if (app.admitted->count >= options.app_requests) {
+    return at_limit("the app has " + std::to_string(options.app_requests) + " active requests");
+  }
+  if (app.admitted->bytes >= options.app_input_bytes) {
+    return at_limit("the inputs of the app's active requests take " +
+                    format_size(options.app_input_bytes));
+  }
+  std::uint64_t waiting = 0;
+  for (const VersionPtr& version : app.versions) waiting += version->waiting_objects;
+  if (waiting >= limits::waiting_objects) {
+    return at_limit(std::to_string(limits::waiting_objects) +
+                    " objects wait for the app's cross-request triggers");
+  }
+  if (requests_.active() >= limits::active_requests) {
+    return at_limit("the server has " + std::to_string(limits::active_requests) +
+                    " active requests");
+  }
+  return is_durable ? app.storage->write_refusal() : std::nullopt;
+}
+
+Answer<RouteBinding> Admission::bind(std::string_view name) {
+  const ServedAppPtr app = apps_.find(name);
+  if (!app) return endpoints_.bind(name);
+  if (app->storage->is_leaving || !app->storage->is_sure()) return app_has_moved(name);
+  if (!app->current) return app->not_loaded();
+  const VersionPtr& version = app->pick_version();
+  return RouteBinding{version, version->routes, app->edge_requests->open(context_.now()),
+                      app->rollout.watch() && version->stored.number == app->rollout.newest()};
+}
+
+BucketIndex bucket_named(const Plan& plan, std::string_view name) {
+  const auto found = std::ranges::find(plan.buckets, name, &BucketPlan::name);
+  if (found != plan.buckets.end()) return static_cast<BucketIndex>(found - plan.buckets.begin());
+  std::vector<std::string> names;
+  for (const BucketPlan& bucket : plan.buckets) names.push_back(bucket.name);
+  refuse({Refusal::Kind::not_found, "the app " + quote(plan.spec.name) + " has no bucket " +
+                                        quote(name) + suggest(name, names)});
+}
+
+}  // namespace sakia::impl

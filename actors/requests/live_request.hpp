@@ -1,0 +1,62 @@
+#pragma once
+
+#include "actors/apps/served_app.hpp"
+#include "net/async/strand.hpp"
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// A request that runs, or has ended lately.
+struct LiveRequest {
+  /// Gets null if the wait is over first.
+  using Wake = std::function<void(const RequestResult* end)>;
+  struct Waiter {
+    Wake wake;
+    std::optional<Strand::Timer> timer;
+  };
+
+  /// A new request of `version`, which is not in the table yet.
+  static std::shared_ptr<LiveRequest> make(const ServedVersion& version, RequestKind kind,
+                                           std::string entry, const Checkpoint& first, Time now);
+
+  [[nodiscard]] RequestId id() const { return head.summary.id; }
+  [[nodiscard]] bool is_running() const { return head.summary.state == RequestState::running; }
+  [[nodiscard]] bool is_durable() const { return head.summary.is_durable; }
+  /// Its record as it stands, for the journal.
+  RequestWrite next_write(CheckpointPtr checkpoint);
+  /// At its end: copies the replies out of the store if they are small, and sets `footprint`.
+  void keep_result(const std::vector<ObjectPtr>& replies);
+
+  RequestHead head;
+  Params params;
+  Timeline timeline;
+  bool is_of_route = false;      ///< Its inputs are a visitor's, so it is never stored.
+  std::shared_ptr<Blobs> blobs;  ///< Null until a record of it is written.
+
+  // While it runs.
+  VersionPtr version;  ///< Not a pin: the node itself keeps a version that has requests.
+  Permit permit;
+  FailureAttribution attribution;
+  Reply<RequestResult> caller;  ///< Of one that is not durable.
+  std::map<std::uint64_t, Waiter> waiters;
+  /// As `PutDigests`. Those that it has taken stay after its end, unless it is stored.
+  std::map<std::string, std::string> puts;
+  std::size_t place = 0;                   ///< Among its app's requests that are not durable.
+  bool is_ending = false;                  ///< Its end is being stored.
+  std::vector<LateAttempt> late_attempts;  ///< Those that have ended since then.
+
+  // Afterwards.
+  bool is_stored = false;
+  std::optional<std::vector<ObjectPtr>> result;
+  std::uint64_t footprint = 0;  ///< About the memory that it takes.
+};
+
+using LivePtr = std::shared_ptr<LiveRequest>;
+
+}  // namespace sakia::impl

@@ -1,0 +1,135 @@
+#include "actors/requests/request_queries.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+RequestResult result_of(const RequestSummary& summary, std::vector<ObjectPtr> replies = {}) {
+  return {summary.id, summary.state, summary.is_timed_out, summary.error, std::move(replies)};
+}
+
+Refusal result_gone(RequestId id) {
+  return {Refusal::Kind::gone, "the result of the request " + to_string(id) +
+                                   " is not kept; only async and keyed calls are durable"};
+}
+
+}  // namespace
+
+void RequestQueries::describe(RequestId id, Duration wait, Reply<RequestDetails> reply) {
+  const AppStoragePtr storage = apps_.storage_or_refuse(id, reply);
+  if (!storage) return;
+  const LivePtr request = requests_.find(id);
+  auto summary = request ? requests_.summary_of(request->head) : std::nullopt;
+  const auto again = [this, id, reply](Duration rest) { describe(id, rest, reply); };
+  if (!summary) {
+    const auto on_read = [this, wait, again, reply](Answer<RequestDetails> read) {
+      const auto* details = std::get_if<RequestDetails>(&read);
+      const bool runs = details != nullptr && details->summary.state == RequestState::running;
+      if (!runs || !ask_later(wait, again)) reply(std::move(read));
+    };
+    return context_.answer(read_details(storage, id), on_read, storage);
+  }
+  if (request->is_running() && wait > Duration{}) {
+    const auto wake = [again](const RequestResult*) { again({}); };
+    if (requests_.watch(request, wait, wake, reply)) return;
+  }
+  RequestDetails details = details_of(std::move(*summary), request->params, request->timeline);
+  if (!request->version) return reply(std::move(details));
+  context_.node.inspect(
+      request->version->handle, id,
+      [details = std::move(details), reply = std::move(reply)](RequestActivity activity) mutable {
+        details.activity = std::move(activity);
+        reply(std::move(details));
+      });
+}
+
+void RequestQueries::result(RequestId id, Duration wait, Reply<RequestResult> reply) {
+  const AppStoragePtr storage = apps_.storage_or_refuse(id, reply);
+  if (!storage) return;
+  const LivePtr request = requests_.find(id);
+  if (request && request->is_running()) {
+    const auto wake = [id, reply](const RequestResult* end) {
+      reply(end != nullptr ? *end : RequestResult{id});
+    };
+    if (wait <= Duration{} || !requests_.watch(request, wait, wake, reply)) wake(nullptr);
+    return;
+  }
+  if (request && request->result) return reply(result_of(request->head.summary, *request->result));
+  if (request && !request->is_stored) return reply(result_gone(id));
+  const auto on_read = [this, id, wait, reply = std::move(reply)](Answer<RequestResult> read) {
+    const auto* found = std::get_if<RequestResult>(&read);
+    const bool runs = found != nullptr && found->state == RequestState::running;
+    const auto again = [this, id, reply](Duration rest) { result(id, rest, reply); };
+    if (!runs || !ask_later(wait, again)) reply(std::move(read));
+  };
+  context_.answer(read_result(storage, id), on_read, storage);
+}
+
+std::string RequestQueries::why_waiting(const RequestHead& head) const {
+  const ServedAppPtr app = apps_.find(head.app);
+  if (!app || head.summary.state != RequestState::running) return {};
+  if (!app->error.empty()) return "waits for its app, which cannot be loaded: " + app->error;
+  const auto version = app->unloaded.find(head.summary.version);
+  if (version == app->unloaded.end()) return {};
+  return "waits for its version " + version->first +
+         ", which cannot be loaded (to run it on the current one, cancel and retry it): " +
+         version->second.error;
+}
+
+Async<RequestDetails> RequestQueries::read_details(AppStoragePtr storage, RequestId id) {
+  std::optional<StoredRequest> stored;
+  co_await context_.strand.run(context_.readers, [&] { stored = storage->reader.request(id, {}); });
+  if (!stored) refuse(apps_.unknown_request(id));
+  RequestDetails details = details_of(visible(stored->head), std::move(stored->body.params),
+                                      std::move(stored->body.timeline));
+  if (std::string why = why_waiting(stored->head); !why.empty()) {
+    details.activity.waits.emplace_back().text = std::move(why);
+  }
+  co_return details;
+}
+
+Async<RequestResult> RequestQueries::read_result(AppStoragePtr storage, RequestId id) {
+  AppStore& scratch = *context_.scratch;
+  std::optional<RequestHead> head;
+  std::optional<StoredRequest> whole;
+  co_await context_.strand.run(context_.readers, [&] {
+    head = storage->reader.head(id);
+    if (!head || head->summary.state != RequestState::succeeded) return;
+    whole = storage->reader.request(id, [&](auto) -> AppStore& { return scratch; });
+  });
+  if (!head && storage->was_non_durable(id)) refuse(result_gone(id));
+  if (!head) refuse(apps_.unknown_request(id));
+  const RequestSummary summary = visible(*head);
+  if (summary.state != RequestState::succeeded) co_return result_of(summary);
+  if (!whole) refuse(apps_.unknown_request(id));
+  co_return result_of(summary, std::move(whole->body.replies));
+}
+
+RequestSummary RequestQueries::visible(const RequestHead& head) const {
+  auto summary = requests_.summary_of(head);
+  if (!summary) refuse(apps_.unknown_request(head.summary.id));
+  return std::move(*summary);
+}
+
+RequestDetails RequestQueries::details_of(RequestSummary summary, Params params,
+                                          Timeline timeline) const {
+  const ServedAppPtr app = apps_.find(summary.app);
+  std::ranges::stable_sort(timeline.attempts, {}, &AttemptRecord::started_at);
+  return {std::move(summary),
+          std::move(params),
+          {},
+          std::move(timeline.attempts),
+          timeline.omitted,
+          app ? app->live_watermarks() : std::vector<Watermark>{}};
+}
+
+bool RequestQueries::ask_later(Duration wait, std::function<void(Duration)> again) const {
+  if (wait <= Duration{} || context_.phase >= ServicePhase::drained) return false;
+  const Duration pause = std::min<Duration>(wait, std::chrono::milliseconds{100});
+  const Duration rest = wait == Duration::max() ? wait : wait - pause;
+  context_.strand.after(pause, [again = std::move(again), rest] { again(rest); });
+  return true;
+}
+
+}  // namespace sakia::impl

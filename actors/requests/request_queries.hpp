@@ -1,0 +1,39 @@
+#pragma once
+
+#include "actors/requests/live_request_table.hpp"
+
+#include <functional>
+#include <string>
+
+namespace sakia::impl {
+
+/// Answers questions about one request: from memory if it can, and else from the store.
+class RequestQueries {
+ public:
+  RequestQueries(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests)
+      : context_{context}, apps_{apps}, requests_{requests} {}
+
+  /// These two answer when the request has ended, or else after `wait`, which may be zero.
+  void describe(RequestId id, Duration wait, Reply<RequestDetails> reply);
+  void result(RequestId id, Duration wait, Reply<RequestResult> reply);
+
+  /// Why a request that runs by the store is not in the node. Empty if it is only about to start.
+  [[nodiscard]] std::string why_waiting(const RequestHead& head) const;
+
+ private:
+  Async<RequestDetails> read_details(AppStoragePtr storage, RequestId id);
+  Async<RequestResult> read_result(AppStoragePtr storage, RequestId id);
+  /// Throws `Refused` if it has expired, or its app has gone.
+  [[nodiscard]] RequestSummary visible(const RequestHead& head) const;
+  [[nodiscard]] RequestDetails details_of(RequestSummary summary, Params params,
+                                          Timeline timeline) const;
+  /// For a request that runs by the store and not by memory: has `again` called a little later with
+  /// what is left of `wait`. Returns false if nothing is left.
+  bool ask_later(Duration wait, std::function<void(Duration)> again) const;
+
+  const ServiceContext& context_;
+  const AppTable& apps_;
+  LiveRequestTable& requests_;
+};
+
+}  // namespace sakia::impl

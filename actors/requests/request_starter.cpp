@@ -1,0 +1,235 @@
+#include "actors/requests/request_starter.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+/// An async call is answered with its request's ID alone.
+Reply<RequestId> answer_with_id(Reply<RequestResult> reply) {
+  return [reply = std::move(reply)](Answer<RequestId> stored) {
+    if (const auto* id = std::get_if<RequestId>(&stored)) return reply(RequestResult{*id});
+    reply(std::get<Refusal>(std::move(stored)));
+  };
+}
+
+}  // namespace
+
+std::optional<RequestId> RequestStarter::call(AdmittedInput input, Reply<RequestResult> reply) {
+  const CallOptions& options = input.terms().options;
+  const ServedApp& app = *input.terms().version->app;
+  auto refusal = context_.phase >= ServicePhase::drained ? server_is_stopping() : input.charge();
+  if (!refusal && !app.storage->is_sure()) refusal = app_has_moved(app.name());
+  if (refusal) {
+    reply(std::move(*refusal));
+    return std::nullopt;
+  }
+  Start start = start_of(input);
+  if (!start.request->is_durable()) {
+    start.request->caller = std::move(reply);
+    if (launch(start)) return start.request->id();
+    start.request->caller(app.storage->unless_moved(no_such_app(app.name())));
+  } else if (start.request->head.idempotency_key.empty()) {
+    RequestWrite write = start.request->next_write(start.checkpoint);
+    store_and_launch(std::move(start), std::move(write), answer_with_id(std::move(reply)));
+  } else {
+    auto on_id = options.is_async ? answer_with_id(std::move(reply))
+                                  : await_result(app.storage, std::move(reply));
+    call_with_key(std::move(start), {input.take_digest(), options.delay, std::move(on_id)});
+  }
+  return std::nullopt;
+}
+
+RequestStarter::Start RequestStarter::start_of(AdmittedInput& input) const {
+  AdmittedInput::Terms& call = input.terms();
+  CallOptions& options = call.options;
+  const Time now = context_.now();
+  auto first = std::make_shared<Checkpoint>();
+  first->request = call.version->app->storage->next_id(options.is_durable());
+  first->begun_at = now;
+  first->repeats = options.repeats;
+  first->params = std::move(options.params);
+  first->timeout = options.timeout.value_or(context_.options.default_timeout);
+  first->deadline = later(later(now, options.delay), first->timeout);
+  std::string entry = options.bucket.value_or(
+      options.entry.empty() ? call.version->handle.plan->spec.entry : options.entry);
+  if (options.bucket) {
+    const Time due = options.delay > Duration{} ? later(now, options.delay) : Time{};
+    for (ObjectPtr& object : input.take_objects()) {
+      first->sends.push_back({entry, std::move(object), due});
+    }
+  } else {
+    first->calls.push_back({entry, input.take_objects()});
+  }
+  const RequestKind kind = options.bucket ? RequestKind::put : RequestKind::call;
+  LivePtr request = LiveRequest::make(*call.version, kind, std::move(entry), *first, now);
+  request->head.summary.is_durable = options.is_durable();
+  request->head.idempotency_key = std::move(options.idempotency_key);
+  request->permit = std::move(call.permit);
+  request->attribution = std::move(options.attribution);
+  return {std::move(call.version), std::move(request), std::move(first)};
+}
+
+bool RequestStarter::launch(Start& start) {
+  // The app may have come back since, with versions of the same numbers.
+  if (start.version->app->storage->is_closed || !requests_.add(start.request)) return false;
+  start.version->app->late_size -= start.kept_size;
+  context_.node.start_request(start.version->handle, {std::move(start.checkpoint)});
+  return true;
+}
+
+void RequestStarter::store_and_launch(Start start, RequestWrite write, Reply<RequestId> reply) {
+  const ServedApp& app = *start.version->app;
+  JournalEntry entry{.app = app.slot, .may_fail = true};
+  entry.requests.push_back(std::move(write));
+  entry.done =
+      context_.strand.on_loop([this, &app, start = std::move(start),
+                               reply = std::move(reply)](const std::string& error) mutable {
+        if (!error.empty()) {
+          start = {};
+          return reply(Refusal{Refusal::Kind::unavailable, "cannot store the request: " + error});
+        }
+        // If the app has moved, its next coordinator starts the request.
+        if (!launch(start) && !app.storage->is_closed) return reply(no_such_app(app.name()));
+        reply(start.request->id());
+      });
+  app.storage->journal.add(std::move(entry));
+}
+
+void RequestStarter::call_with_key(Start start, IdempotencyKeys::Call call) {
+  const ServedAppPtr app = start.version->app;
+  const std::string key = start.request->head.idempotency_key;
+  const StoredKey own{start.request->id(), call.digest, call.delay};
+  if (!keys_[app.get()].arrive(key, std::move(call))) return;
+
+  auto on_found = [this, app, key, own,
+                   start = std::move(start)](Answer<std::optional<StoredKey>> found) mutable {
+    Start held = std::move(start);
+    if (const auto* refusal = std::get_if<Refusal>(&found)) return settle_key(*app, key, *refusal);
+    if (const auto& owner = std::get<0>(found)) {
+      held = {};
+      return settle_key(*app, key, *owner);
+    }
+    RequestWrite write = held.request->next_write(held.checkpoint);
+    write.key = own;
+    store_and_launch(std::move(held), std::move(write), [this, app, key, own](auto stored) {
+      const auto* refusal = std::get_if<Refusal>(&stored);
+      refusal != nullptr ? settle_key(*app, key, *refusal) : settle_key(*app, key, own);
+    });
+  };
+  context_.answer(look_up_key(app, key), std::move(on_found));
+}
+
+Async<std::optional<StoredKey>> RequestStarter::look_up_key(ServedAppPtr app, std::string key) {
+  JournalReader& reader = app->storage->reader;
+  std::optional<StoredKey> stored;
+  std::optional<RequestHead> head;
+  co_await context_.strand.run(context_.readers, [&] {
+    stored = reader.key(app->slot->number, key);
+    if (stored) head = reader.head(stored->request);
+  });
+  // A retry may have revived it since that was read.
+  const bool is_kept = head && (requests_.summary_of(*head) || requests_.find(stored->request) ||
+                                requests_.rewrites().contains(stored->request));
+  if (!is_kept) stored.reset();
+  co_return stored;
+}
+
+void RequestStarter::settle_key(const ServedApp& app, const std::string& key,
+                                Answer<StoredKey> owner) {
+  if (auto* refusal = std::get_if<Refusal>(&owner)) *refusal = app.storage->unless_moved(*refusal);
+  IdempotencyKeys& keys = keys_.at(&app);
+  auto verdicts = keys.settle(key, owner);
+  if (keys.is_empty()) keys_.erase(&app);
+  for (auto& [reply, request] : verdicts) reply(std::move(request));
+}
+
+Reply<RequestId> RequestStarter::await_result(AppStoragePtr storage, Reply<RequestResult> reply) {
+  return [this, storage = std::move(storage), reply = std::move(reply)](Answer<RequestId> id) {
+    if (auto* refusal = std::get_if<Refusal>(&id)) return reply(std::move(*refusal));
+    queries_.result(std::get<RequestId>(id), Duration::max(), [storage, reply](auto end) {
+      const auto* result = std::get_if<RequestResult>(&end);
+      if (result == nullptr || result->state != RequestState::running) return reply(std::move(end));
+      reply(storage->unless_moved(
+          {Refusal::Kind::unavailable,
+           "the server is stopping; repeat the call with its key to get the result"}));
+    });
+  };
+}
+
+void RequestStarter::retry(RequestId id, std::optional<Duration> timeout, Reply<Done> reply) {
+  if (context_.phase != ServicePhase::serving) return reply(server_is_stopping());
+  const AppStoragePtr storage = apps_.storage_or_refuse(id, reply);
+  if (!storage) return;
+  if (auto refusal = storage->is_leaving ? app_has_moved(storage->app) : storage->write_refusal()) {
+    return reply(std::move(*refusal));
+  }
+  const LivePtr known = requests_.find(id);
+  if ((known && known->is_running()) || !requests_.begin_rewrite(id)) {
+    return reply(Refusal{Refusal::Kind::conflict, "the request " + to_string(id) + " is running"});
+  }
+  const auto finish = [this, id, reply = std::move(reply)](Answer<RequestId> stored) {
+    requests_.end_rewrite(id);
+    if (auto* refusal = std::get_if<Refusal>(&stored)) return reply(std::move(*refusal));
+    reply(Done{});
+  };
+  const auto on_read = [this, finish](Answer<std::pair<Start, RequestWrite>> read) {
+    if (auto* refusal = std::get_if<Refusal>(&read)) return finish(std::move(*refusal));
+    auto& [start, write] = std::get<0>(read);
+    store_and_launch(std::move(start), std::move(write), finish);
+  };
+  context_.answer(start_of_retry(storage, id, timeout.value_or(context_.options.default_timeout)),
+                  on_read, storage);
+}
+
+VersionPtr RequestStarter::version_for_retry(RequestId id,
+                                             const std::optional<RequestHead>& stored) const {
+  const LivePtr recent = requests_.find(id);
+  const RequestHead* head = recent ? &recent->head : (stored ? &*stored : nullptr);
+  const auto summary = head != nullptr ? requests_.summary_of(*head) : std::nullopt;
+  if (!summary) refuse(apps_.unknown_request(id));
+  const ServedAppPtr app = apps_.find(head->app);
+  if (!app->current) refuse(app->not_loaded());
+  if (summary->is_retryable) return app->current;
+  const bool has_succeeded = summary->state == RequestState::succeeded;
+  refuse({Refusal::Kind::conflict,
+          "the request " + to_string(id) +
+              (has_succeeded ? " has succeeded" : " has nothing kept to go on from") +
+              ", so it cannot be retried"});
+}
+
+Async<std::pair<RequestStarter::Start, RequestWrite>> RequestStarter::start_of_retry(
+    AppStoragePtr storage, RequestId id, Duration timeout) {
+  std::optional<RequestHead> head;
+  co_await context_.strand.run(context_.readers, [&] { head = storage->reader.head(id); });
+  VersionPtr version = version_for_retry(id, head);
+  std::optional<StoredRequest> stored;
+  co_await context_.strand.run(context_.readers, [&] {
+    stored = storage->reader.request(id, [&](auto) -> AppStore& { return *version->handle.store; });
+  });
+  if (!stored) refuse(apps_.unknown_request(id));
+
+  auto checkpoint = std::make_shared<Checkpoint>(*stored->body.checkpoint);
+  checkpoint->timeout = timeout;
+  checkpoint->begun_at = context_.now();
+  Time from = checkpoint->begun_at;
+  for (const Checkpoint::Send& delayed : checkpoint->sends) from = std::max(from, delayed.due);
+  checkpoint->deadline = later(from, timeout);
+  const RequestSummary& old = stored->head.summary;
+  LivePtr request = LiveRequest::make(*version, old.kind, old.entry, *checkpoint, old.created_at);
+  request->head.idempotency_key = stored->head.idempotency_key;
+  request->head.summary.is_durable = true;
+  request->head.summary.retries = old.retries + 1;
+  request->timeline = std::move(stored->body.timeline);
+  request->puts.insert(stored->body.puts.begin(), stored->body.puts.end());
+  request->permit = Permit{version->app->admitted};
+  request->blobs = std::make_shared<Blobs>(std::move(stored->blobs));
+  request->blobs->doubt();  // They may expire before the write.
+  RequestWrite write = request->next_write(checkpoint);
+  write.before = old.state;
+  write.was_kept = old.kept_size > 0;
+  Start start{std::move(version), std::move(request), std::move(checkpoint), old.kept_size};
+  co_return std::make_pair(std::move(start), std::move(write));
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "actors/requests/admitted_input.hpp"
+#include "actors/requests/idempotency_keys.hpp"
+#include "actors/requests/request_queries.hpp"
+
+#include <optional>
+#include <unordered_map>
+
+namespace sakia::impl {
+
+/// Starts the requests of this node's apps: calls, puts into an app, and retries.
+class RequestStarter {
+ public:
+  RequestStarter(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests,
+                 RequestQueries& queries)
+      : context_{context}, apps_{apps}, requests_{requests}, queries_{queries} {}
+
+  /// As `Service::call`.
+  std::optional<RequestId> call(AdmittedInput input, Reply<RequestResult> reply);
+  void retry(RequestId id, std::optional<Duration> timeout, Reply<Done> reply);
+
+ private:
+  /// A request that has not been given to the node yet.
+  struct Start {
+    VersionPtr version;  ///< A pin.
+    LivePtr request;
+    CheckpointPtr checkpoint;
+    std::uint64_t kept_size = 0;  ///< Of a retry: what it took of its app's quota for late objects.
+  };
+
+  [[nodiscard]] Start start_of(AdmittedInput& input) const;
+  /// Returns false if its app has been deleted, or has moved.
+  bool launch(Start& start);
+  /// Stores a request, and only then launches it, so that one which is refused has not run.
+  void store_and_launch(Start start, RequestWrite write, Reply<RequestId> reply);
+
+  void call_with_key(Start start, IdempotencyKeys::Call call);
+  /// The key's record, unless its request has expired.
+  Async<std::optional<StoredKey>> look_up_key(ServedAppPtr app, std::string key);
+  void settle_key(const ServedApp& app, const std::string& key, Answer<StoredKey> owner);
+  /// Has a keyed call that is not async wait for the result of its key's request.
+  Reply<RequestId> await_result(AppStoragePtr storage, Reply<RequestResult> reply);
+
+  /// Reads an ended request back, for its app's current version.
+  Async<std::pair<Start, RequestWrite>> start_of_retry(AppStoragePtr storage, RequestId id,
+                                                       Duration timeout);
+  /// Throws `Refused` if the request cannot be retried.
+  [[nodiscard]] VersionPtr version_for_retry(RequestId id,
+                                             const std::optional<RequestHead>& stored) const;
+
+  const ServiceContext& context_;
+  const AppTable& apps_;
+  LiveRequestTable& requests_;
+  RequestQueries& queries_;
+  std::unordered_map<const ServedApp*, IdempotencyKeys> keys_;  ///< Of apps with an open key.
+};
+
+}  // namespace sakia::impl

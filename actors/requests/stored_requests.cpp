@@ -1,0 +1,65 @@
+#include "actors/requests/stored_requests.hpp"
+
+namespace sakia::impl {
+
+StoredRequests::Resumable StoredRequests::read_running(const ServedApp& app, const Choose& choose) {
+  JournalReader& reader = app.storage->reader;
+  Resumable found;
+  for (const RequestId id : reader.running(app.slot->number)) {
+    const auto head = reader.head(id);
+    const ServedVersion* version = head ? choose(*head) : nullptr;
+    if (version == nullptr) continue;
+    auto stored = reader.request(id, [&](auto) -> AppStore& { return *version->handle.store; });
+    if (!stored || !stored->body.checkpoint) throw MissingPiece{};
+    auto request = std::make_shared<LiveRequest>();
+    request->head = std::move(stored->head);
+    request->head.deployment = version->stored.number;
+    request->head.summary.version = version->stored.hash;
+    request->params = std::move(stored->body.params);
+    request->timeline = std::move(stored->body.timeline);
+    request->puts = {stored->body.puts.begin(), stored->body.puts.end()};
+    request->permit = Permit{app.admitted};
+    request->permit.grow_to(stored->blobs.size());
+    request->blobs = std::make_shared<Blobs>(std::move(stored->blobs));
+    found.emplace_back(std::move(request), std::move(stored->body.checkpoint));
+  }
+  return found;
+}
+
+void StoredRequests::resume(Resumable requests) {
+  // Attempts of these requests may still run for the app's last coordinator.
+  const Time side_effects_from =
+      context_.cluster != nullptr ? context_.now() + limits::time_to_stop : Time{};
+  for (auto& [request, checkpoint] : requests) {
+    if (!requests_.add(request)) break;
+    context_.node.start_request(request->version->handle,
+                                {std::move(checkpoint), {}, side_effects_from});
+  }
+}
+
+Async<bool> StoredRequests::end(ServedApp& app, RequestId id, RequestState state, std::string error,
+                                ThreadPool& pool) {
+  AppStore& scratch = *context_.scratch;
+  std::optional<StoredRequest> stored;
+  co_await context_.strand.run(pool, [&] {
+    stored = app.storage->reader.request(id, [&](auto) -> AppStore& { return scratch; });
+  });
+  if (!stored || stored->head.summary.state != RequestState::running) co_return false;
+  RequestSummary& summary = stored->head.summary;
+  summary.state = state;
+  summary.error = std::move(error);
+  summary.ended_at = context_.now();
+  summary.is_retryable = stored->body.checkpoint != nullptr;
+  if (stored->body.checkpoint) stored->body.params.clear();
+  JournalEntry entry{.app = app.slot};
+  RequestWrite& write = entry.requests.emplace_back();
+  write.head = std::move(stored->head);
+  write.body = std::move(stored->body);
+  write.blobs = std::make_shared<Blobs>(std::move(stored->blobs));
+  write.before = RequestState::running;
+  co_await context_.store(*app.storage, std::move(entry));
+  ++(state == RequestState::failed ? app.counts.failed : app.counts.cancelled);
+  co_return true;
+}
+
+}  // namespace sakia::impl

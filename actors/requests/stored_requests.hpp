@@ -1,0 +1,38 @@
+#pragma once
+
+#include "actors/requests/live_request_table.hpp"
+
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace sakia::impl {
+
+/// Resumes or ends the requests that run by the store and are not in the node: after a restart, a
+/// take-over, or while their code cannot be loaded.
+class StoredRequests {
+ public:
+  using Resumable = std::vector<std::pair<LivePtr, CheckpointPtr>>;
+  /// The version that a request goes on with, or null to leave the request out.
+  using Choose = std::function<const ServedVersion*(const RequestHead&)>;
+
+  StoredRequests(const ServiceContext& context, LiveRequestTable& requests)
+      : context_{context}, requests_{requests} {}
+
+  /// Reads the app's running requests. It blocks, and uses nothing of the app that can change.
+  static Resumable read_running(const ServedApp& app, const Choose& choose);
+  /// Their versions must be installed.
+  void resume(Resumable requests);
+
+  /// Stores a request's end, from which it can be retried. Returns false if it had ended. Nothing
+  /// may resume the request meanwhile.
+  Async<bool> end(ServedApp& app, RequestId id, RequestState state, std::string error,
+                  ThreadPool& pool);
+
+ private:
+  const ServiceContext& context_;
+  LiveRequestTable& requests_;
+};
+
+}  // namespace sakia::impl

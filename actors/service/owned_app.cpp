@@ -1,0 +1,114 @@
+#include "actors/service/owned_app.hpp"
+
+#include "buckets/collections/collection_catalog.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+
+Async<> OwnedApp::take_over(std::string app, std::uint64_t epoch,
+                            std::unique_ptr<DurableStore> writer, ThreadPool& pool) {
+  // Versions are numbered on from their claim's epoch, so no two in a cluster have the same number.
+  constexpr int bits_for_deploys = 24;
+  storage_ = std::make_shared<AppStorage>(
+      app, std::bind_front(&Ownership::open_reader, context_.cluster, app), std::move(writer),
+      context_.options.retention, context_.clock);
+  storage_->last_deployment = epoch << bits_for_deploys;
+  bool is_listed = false;
+  std::exception_ptr failure;
+  try {
+    apps_.add_storage(storage_);
+    is_listed = true;
+    co_await starter_.take_over(storage_, pool);
+    co_return;
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  if (is_listed) {
+    co_await leave(pool);
+  } else {
+    co_await context_.strand.run(pool, [&] { storage_->journal.stop(); });
+  }
+  std::rethrow_exception(failure);
+}
+
+OwnedAppState OwnedApp::state() const {
+  const bool is_deploying = deployer_.is_deploying(storage_->app);
+  const ServedAppPtr app = apps_.find(storage_->app);
+  OwnedAppState state{.is_empty = !app && !is_deploying, .calls = is_deploying ? 1U : 0U};
+  state.can_store = !storage_->journal.is_failing();
+  if (!app) return state;
+  for (const StoredVersion& stored : app->record().versions) {
+    state.versions[stored.number] = stored.hash;
+  }
+  state.has_side_effects = std::ranges::any_of(app->versions, [&](const VersionPtr& version) {
+    return version->has_side_effects && !app->is_idle(*version);
+  });
+  state.is_broken = !app->current;
+  state.claims = app->claims();
+  state.repeats_by_method = std::ranges::none_of(app->versions, [](const VersionPtr& version) {
+    return std::ranges::count(version->handle.plan->spec.routes, false, &RouteSpec::idempotent) > 0;
+  });
+  state.requests = app->active_requests;
+  const std::uint64_t admitted = std::max(app->admitted->count.load(), state.requests);
+  state.calls += requests_.of(*app).non_durable.size() + app->puts->count +
+                 app->edge_requests->count() + admitted - state.requests;
+  // Other nodes stop serving its calls once it is leaving, and a hand-over must not cut those off.
+  if (app->catalog && storage_->is_leaving) state.calls += app->catalog->borrowers;
+  return state;
+}
+
+Duration OwnedApp::longest_call() const {
+  if (deployer_.is_deploying(storage_->app)) return Duration::max();
+  const Time now = context_.now();
+  Time oldest = now;
+  if (const ServedAppPtr app = apps_.find(storage_->app)) {
+    oldest = std::min(oldest, app->edge_requests->since());
+    for (const LiveRequest* call : requests_.of(*app).non_durable) {
+      oldest = std::min(oldest, call->head.summary.created_at);
+    }
+  }
+  return now - oldest;
+}
+
+void OwnedApp::confirm(std::function<void(bool)> done) {
+  storage_->journal.add(
+      {.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, storage_->app}),
+       .may_fail = true,
+       .done = context_.strand.on_loop(
+           [done = std::move(done)](const std::string& error) { done(error.empty()); })});
+}
+
+void OwnedApp::close() {
+  if (storage_->is_closed) return;
+  requests_.close(*storage_);
+  is_unloaded_ = unload();
+}
+
+Async<> OwnedApp::leave(ThreadPool& pool) {
+  close();
+  co_await context_.strand.run(pool, [&] { storage_->journal.stop(); });
+  co_await await_unloaded(is_unloaded_);
+
+  const TurnQueue::Turn held = co_await updater_.turn();
+  co_await await_unloaded(unload());  // A deploy that was under way may have installed a version.
+  if (const ServedAppPtr app = apps_.find(storage_->app)) {
+    apps_.remove(*app);
+    apps_.remove_versions(*app);
+  }
+  apps_.remove_storage(*storage_);
+}
+
+std::shared_ptr<bool> OwnedApp::unload() {
+  auto is_unloaded = std::make_shared<bool>(false);
+  context_.node.remove(storage_->app, [is_unloaded] { *is_unloaded = true; });
+  return is_unloaded;
+}
+
+Async<> OwnedApp::await_unloaded(std::shared_ptr<bool> is_unloaded) {
+  constexpr Duration poll_time = std::chrono::milliseconds{1};
+  const Duration deadline = uptime() + limits::unload_time;
+  while (!*is_unloaded && uptime() < deadline) co_await context_.strand.sleep(poll_time);
+}
+
+}  // namespace sakia::impl

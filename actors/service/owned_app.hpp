@@ -1,0 +1,62 @@
+#pragma once
+
+#include "actors/apps/app_table.hpp"
+#include "actors/apps/owned_app_state.hpp"
+#include "actors/deploys/deployer.hpp"
+
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace sakia::impl {
+
+/// An app in the service of a cluster's node, under one claim. Its calls get `Refusal::Kind::moved`
+/// but for the time that `vouch` gives. It belongs to the loop.
+class OwnedApp {
+ public:
+  OwnedApp(const ServiceContext& context, AppTable& apps, LiveRequestTable& requests,
+           AppUpdater& updater, AppStarter& starter, const Deployer& deployer)
+      : context_{context},
+        apps_{apps},
+        requests_{requests},
+        updater_{updater},
+        starter_{starter},
+        deployer_{deployer} {}
+
+  /// Loads the app that `writer` has, if any, and resumes its requests. One that cannot be loaded
+  /// shows its error. Throws `Outage` or another `Error`; otherwise `leave` must follow.
+  Async<> take_over(std::string app, std::uint64_t epoch, std::unique_ptr<DurableStore> writer,
+                    ThreadPool& pool);
+
+  [[nodiscard]] OwnedAppState state() const;
+  /// Of the oldest running request that is not durable, or zero. A deploy counts as a long one.
+  [[nodiscard]] Duration longest_call() const;
+
+  /// No other node serves the app before that value of `uptime`.
+  void vouch(Duration until) { storage_->sure_until = until; }
+  /// Asks the store whether this is still its writer. `done` is called once, in a later job.
+  void confirm(std::function<void(bool)> done);
+  /// While it is leaving, it refuses new requests and versions.
+  void set_leaving(bool is_leaving) { storage_->is_leaving = is_leaving; }
+  /// For good: ends its executors and answers all who wait. Its requests stay as they are stored.
+  void close();
+  /// Closes it, tries once more to store what the journal has, and takes it out of the service.
+  Async<> leave(ThreadPool& pool);
+
+ private:
+  /// Has the node unload the app. The result becomes true once it has.
+  std::shared_ptr<bool> unload();
+  /// Gives up after `limits::unload_time`.
+  Async<> await_unloaded(std::shared_ptr<bool> is_unloaded);
+
+  const ServiceContext& context_;
+  AppTable& apps_;
+  LiveRequestTable& requests_;
+  AppUpdater& updater_;
+  AppStarter& starter_;
+  const Deployer& deployer_;
+  AppStoragePtr storage_;
+  std::shared_ptr<bool> is_unloaded_;
+};
+
+}  // namespace sakia::impl

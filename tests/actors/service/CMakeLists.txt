@@ -1,0 +1,1 @@
+sakia_test(service LABEL unit USES sakia_service)
