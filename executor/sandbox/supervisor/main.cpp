@@ -3,6 +3,7 @@
 #include "core/fd.hpp"
 #include "core/file.hpp"
 #include "core/subprocess.hpp"
+#include "core/threads.hpp"
 #include "core/units.hpp"
 #include "executor/packet.hpp"
 #include "executor/process_start.hpp"
@@ -26,6 +27,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <optional>
@@ -129,6 +131,7 @@ int confine(const SandboxSpec& spec) {
   const long namespaces = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS |
                           CLONE_NEWCGROUP | (spec.shares_network ? 0 : CLONE_NEWNET);
   const auto child = static_cast<pid_t>(::syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0));
+  if (child < 0 && errno == EAGAIN) throw_start_failure("a process");
   if (child < 0) throw_errno("cannot make namespaces");
   (child == 0 ? ours : theirs) = Fd{};
   if (child == 0) become_init(spec, theirs, is_root);
