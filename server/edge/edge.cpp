@@ -22,20 +22,10 @@ bool ends_here(const HttpRequest& request) {
 
 }  // namespace
 
-int public_status(const Refusal& refusal) {
-  using enum Refusal::Kind;
-  if (refusal.kind == overloaded) return 503;
-  return refusal.kind == invalid || refusal.kind == conflict ? 502 : static_cast<int>(refusal.kind);
-}
-
 Edge::Edge(Loop& loop, Service& service, EdgeSettings settings)
-    : service_{service},
-      settings_{std::move(settings)},
-      inbox_{std::make_shared<Inbox>(loop)},
-      client_{loop},
-      origins_{settings_, client_, inbox_} {}
+    : context_{loop, service, std::move(settings)} {}
 
-Edge::~Edge() { inbox_->close(); }
+Edge::~Edge() { context_.inbox->close(); }
 
 HttpResponse Edge::explain(const std::exception& error) {
   if (const auto* refused = dynamic_cast<const Refused*>(&error)) {
@@ -52,21 +42,21 @@ HttpResponse Edge::explain(const std::exception& error) {
 
 void Edge::on_request(const HttpRequest& request, const Responder& responder) {
   const Arrival arrival{request, {request.client, request.has_tls}};
-  const auto app = service_.app_at(arrival.host, request.method, arrival.path.segments);
+  const auto app = context_.service.app_at(arrival.host, request.method, arrival.path.segments);
   app ? serve(arrival, *app, responder) : responder.send(plain_error(404));
 }
 
 void Edge::serve(const Arrival& arrival, const std::string& app, const Responder& responder) {
   if (is_stopping_) return responder.send(plain_error(503));
-  Answer<RouteBinding> found = service_.binding(app);
+  Answer<RouteBinding> found = context_.service.binding(app);
   auto* binding = std::get_if<RouteBinding>(&found);
   if (binding == nullptr) return responder.send(plain_error(public_status(std::get<1>(found))));
 
   const std::string_view method = arrival.request.method;
   RolloutCheck check;
   if (binding->is_watched) {
-    check = service_.check_rollout(*binding, arrival.host, method, arrival.path.segments,
-                                   settings_.apps_may_write_files);
+    check = context_.service.check_rollout(*binding, arrival.host, method, arrival.path.segments,
+                                           context_.settings.apps_may_write_files);
   }
   const RouteMap& routes = *binding->routes;
   if (!routes.serves(arrival.host)) return responder.send(plain_error(404));
@@ -81,30 +71,20 @@ void Edge::serve(const Arrival& arrival, const std::string& app, const Responder
   if (route == nullptr && ends_here(arrival.request)) return responder.send({.status = 204});
 
   std::uint32_t& open = open_by_app_[app];
-  if (open >= std::min(routes.most_connections().value_or(UINT32_MAX), settings_.app_connections)) {
+  if (open >=
+      std::min(routes.most_connections().value_or(UINT32_MAX), context_.settings.app_connections)) {
     return responder.send(plain_error(503));
   }
   ++open;
-  const auto edge_request = std::make_shared<EdgeRequest>(*this, ++edge_request_count_, app,
-                                                          std::move(*binding), route, responder);
-  edge_requests_.emplace(edge_request->number(), edge_request);
-  edge_request->begin(arrival, std::move(check));
+  const auto request = std::make_shared<EdgeRequest>(context_, app, std::move(*binding), route,
+                                                     responder, [this](auto& over) { end(over); });
+  requests_.emplace(request.get(), request);
+  request->begin(arrival, std::move(check));
 }
 
-Reply<RequestResult> Edge::reply_for(const EdgeRequest& edge_request, Step step) {
-  return
-      [this, inbox = inbox_, number = edge_request.number(), step](Answer<RequestResult> answer) {
-        inbox->post([this, number, step, answer = std::move(answer)]() mutable {
-          const auto found = edge_requests_.find(number);
-          if (found != edge_requests_.end())
-            ((*std::shared_ptr{found->second}).*step)(std::move(answer));
-        });
-      };
-}
-
-void Edge::end(const EdgeRequest& edge_request) {
-  const auto ended = edge_requests_.extract(edge_request.number());
-  if (ended) --open_by_app_.at(edge_request.app());
+void Edge::end(const EdgeRequest& request) {
+  --open_by_app_.at(request.app());
+  requests_.erase(&request);
 }
 
 }  // namespace sakia::impl

@@ -1,10 +1,8 @@
 #pragma once
 
-#include "actors/service/service.hpp"
-#include "net/async/thread_pool.hpp"
 #include "net/http/responder.hpp"
+#include "server/edge/edge_context.hpp"
 #include "server/edge/heads.hpp"
-#include "server/edge/origins.hpp"
 
 #include <memory>
 #include <unordered_map>
@@ -28,32 +26,15 @@ class Edge final : public HttpHandler {
   void serve(const Arrival& arrival, const std::string& app, const Responder& responder);
 
   void stop() { is_stopping_ = true; }
-  [[nodiscard]] bool has_stopped() const { return is_stopping_ && edge_requests_.empty(); }
+  [[nodiscard]] bool has_stopped() const { return is_stopping_ && requests_.empty(); }
 
  private:
-  friend class EdgeRequest;
+  void end(const EdgeRequest& request);
 
-  using Step = void (EdgeRequest::*)(Answer<RequestResult>);
-  /// Calls `step`, on this thread and later, unless the edge request is over by then. Any thread
-  /// may call the result.
-  Reply<RequestResult> reply_for(const EdgeRequest& edge_request, Step step);
-  void end(const EdgeRequest& edge_request);
-
-  Service& service_;
-  const EdgeSettings settings_;
-  const std::shared_ptr<Inbox> inbox_;
-  HttpClient client_;
-  Origins origins_;
-  ThreadPool decoders_{1};
-  /// Each replay that runs holds a copy of its app's.
-  std::unordered_map<std::string, std::shared_ptr<const void>> replays_by_app_;
-  std::unordered_map<std::uint64_t, std::shared_ptr<EdgeRequest>> edge_requests_;
-  std::uint64_t edge_request_count_ = 0;
+  EdgeContext context_;
+  std::unordered_map<const EdgeRequest*, std::shared_ptr<EdgeRequest>> requests_;
   std::unordered_map<std::string, std::uint32_t> open_by_app_;
   bool is_stopping_ = false;
 };
-
-/// What the public are told of a refusal.
-int public_status(const Refusal& refusal);
 
 }  // namespace sakia::impl

@@ -30,7 +30,7 @@ class EdgeRequest::Reader final : public BodyReader {
   void feed(std::string_view bytes) override {
     const auto edge_request = edge_request_.lock();
     if (!edge_request) return;
-    if ((size_ += bytes.size()) > edge_request->edge_.settings_.body_size)
+    if ((size_ += bytes.size()) > edge_request->edge_.settings.body_size)
       return edge_request->fail(413, {});
     edge_request->guarded([&] { admitted_input_.append(bytes); });
   }
@@ -53,17 +53,18 @@ class EdgeRequest::Reader final : public BodyReader {
   std::uint64_t size_ = 0;
 };
 
-EdgeRequest::EdgeRequest(Edge& edge, std::uint64_t number, std::string app, RouteBinding binding,
-                         const RouteMap::Route* route, Responder responder)
+EdgeRequest::EdgeRequest(EdgeContext& edge, std::string app, RouteBinding binding,
+                         const RouteMap::Route* route, Responder responder,
+                         std::function<void(const EdgeRequest&)> on_end)
     : edge_{edge},
-      number_{number},
+      on_end_{std::move(on_end)},
       app_{std::move(app)},
       binding_{std::move(binding)},
       route_{route},
       responder_{std::move(responder)} {}
 
-template <class Step>
-void EdgeRequest::guarded(Step step) {
+template <class Action>
+void EdgeRequest::guarded(Action step) {
   try {
     step();
   } catch (const Refused& refused) {
@@ -78,7 +79,7 @@ void EdgeRequest::guarded(Step step) {
 
 void EdgeRequest::begin(const Arrival& arrival, RolloutCheck check) {
   const HttpRequest& request = arrival.request;
-  const Forwarding forwarding{request, arrival.visitor, edge_.settings_.trusted_proxies};
+  const Forwarding forwarding{request, arrival.visitor, edge_.settings.trusted_proxies};
   site_ = arrival.site(forwarding);
   head_ = arrival.packed(forwarding);
   check_ = std::move(check);
@@ -96,7 +97,7 @@ void EdgeRequest::begin(const Arrival& arrival, RolloutCheck check) {
   }
   is_repeatable_ = route_->spec.idempotent.value_or(is_repeatable_);
   params_ = route_->parameters_in(arrival.path.segments);
-  if (request.body_size > edge_.settings_.body_size) return fail(413, {});
+  if (request.body_size > edge_.settings.body_size) return fail(413, {});
   watch_visitor();
   guarded([&] {
     AdmittedInput inputs = admit(route_->spec.run, request.body_size);
@@ -113,23 +114,23 @@ void EdgeRequest::watch_visitor() {
   responder_.on_abandon([weak = weak_from_this()] {
     const auto self = weak.lock();
     if (!self) return;
-    if (self->is_running_) self->edge_.service_.cancel(*self->last_, [](auto) {});
+    if (self->is_running_) self->edge_.service.cancel(*self->last_, [](auto) {});
     // What its function has committed to start is started all the same.
-    if (!self->is_running_ && !self->verdict_) self->edge_.end(*self);
+    if (!self->is_running_ && !self->verdict_) self->end();
   });
 }
 
 AdmittedInput EdgeRequest::admit(const std::string& entry, std::optional<std::uint64_t> size) {
   return value_of(
-      edge_.service_.admit(app_,
-                           {.entry = entry,
-                            .params = params_,
-                            .timeout = edge_.settings_.timeout,
-                            .version = binding_.version,
-                            .repeats = is_repeatable_ ? Repeats::sparingly : Repeats::not_at_all,
-                            .is_later_step = has_run_,
-                            .attribution = attribution()},
-                           size));
+      edge_.service.admit(app_,
+                          {.entry = entry,
+                           .params = params_,
+                           .timeout = edge_.settings.timeout,
+                           .version = binding_.version,
+                           .repeats = is_repeatable_ ? Repeats::sparingly : Repeats::not_at_all,
+                           .is_later_step = has_run_,
+                           .attribution = attribution()},
+                          size));
 }
 
 void EdgeRequest::add_heads(AdmittedInput& inputs) const {
@@ -139,7 +140,7 @@ void EdgeRequest::add_heads(AdmittedInput& inputs) const {
 
 void EdgeRequest::call(AdmittedInput inputs) {
   add_heads(inputs);
-  last_ = edge_.service_.call(std::move(inputs), edge_.reply_for(*this, &EdgeRequest::on_result));
+  last_ = edge_.service.call(std::move(inputs), reply_to(&EdgeRequest::on_result));
   is_running_ = last_.has_value();
   has_run_ |= is_running_;
 }
@@ -169,7 +170,7 @@ FailureAttribution EdgeRequest::attribution() const {
 
 void EdgeRequest::replay() {
   if (attribution().kind != FailureAttribution::Kind::replayable) return;
-  std::shared_ptr<const void>& permit = edge_.replays_by_app_[app_];
+  std::shared_ptr<const void>& permit = edge_.replays_by_app[app_];
   if (!permit) permit = std::make_shared<bool>();
   auto version = check_.old_version.lock();
   if (!version || permit.use_count() > most_replays) return;
@@ -179,18 +180,18 @@ void EdgeRequest::replay() {
   std::string_view body = body_ ? body_->payload().bytes() : "";
   if (held_) body = held_->body;
   try {
-    AdmittedInput inputs = value_of(edge_.service_.admit(
+    AdmittedInput inputs = value_of(edge_.service.admit(
         app_,
         {.entry = function_in(check_.old_route->spec),
          .params = old_params_,
-         .timeout = edge_.settings_.timeout,
+         .timeout = edge_.settings.timeout,
          .version = std::move(version),
          .repeats = Repeats::not_at_all,
          .attribution = {FailureAttribution::Kind::replay, function_in(route_->spec)}},
         body.size()));
     inputs.add({}, body);
     add_heads(inputs);
-    edge_.service_.call(std::move(inputs), [permit](auto) {});
+    edge_.service.call(std::move(inputs), [permit](auto) {});
   } catch (const Refused&) {
     // It then proves nothing, and the visitor's answer does not depend on it.
   }
@@ -204,21 +205,21 @@ void EdgeRequest::go_on() {
       attribution.kind = FailureAttribution::Kind::suspicion;
     if (attribution.kind == FailureAttribution::Kind::unmatched)
       attribution.kind = FailureAttribution::Kind::none;
-    AdmittedInput input = value_of(edge_.service_.admit(app_,
-                                                        {.entry = start.entry,
-                                                         .is_async = true,
-                                                         .idempotency_key = start.idempotency_key,
-                                                         .params = std::move(start.params),
-                                                         .version = binding_.version,
-                                                         .is_later_step = true,
-                                                         .attribution = std::move(attribution)},
-                                                        start.input.size()));
+    AdmittedInput input = value_of(edge_.service.admit(app_,
+                                                       {.entry = start.entry,
+                                                        .is_async = true,
+                                                        .idempotency_key = start.idempotency_key,
+                                                        .params = std::move(start.params),
+                                                        .version = binding_.version,
+                                                        .is_later_step = true,
+                                                        .attribution = std::move(attribution)},
+                                                       start.input.size()));
     input.add({}, start.input);
-    edge_.service_.call(std::move(input), edge_.reply_for(*this, &EdgeRequest::on_started));
+    edge_.service.call(std::move(input), reply_to(&EdgeRequest::on_started));
     return;
   }
   Verdict verdict = *std::exchange(verdict_, {});
-  if (!responder_.is_awaited()) return edge_.end(*this);
+  if (!responder_.is_awaited()) return end();
   if (verdict.next) return pass_on(std::move(verdict));
   send(visitor_response(std::move(verdict), std::exchange(held_, {}), is_head_request_));
 }
@@ -240,7 +241,7 @@ void EdgeRequest::pass_on(Verdict verdict) {
   if (!verdict.replaces_body) verdict.body.assign(body_ ? 1 : 0, body_);
   body_.reset();
   for (const ObjectPtr& part : verdict.body) {
-    if (request.body.size() + part->payload().size() > edge_.settings_.body_size) {
+    if (request.body.size() + part->payload().size() > edge_.settings.body_size) {
       throw Error{"the body that it passes on is larger than the server's edge.body_size"};
     }
     request.body += part->payload().bytes();
@@ -256,7 +257,7 @@ void EdgeRequest::ask_origin(ProxiedRequest request) {
                           is_repeatable_ && is_idempotent(request.method)};
   if (route_ != nullptr && route_->spec.idempotent) terms.is_repeatable = is_repeatable_;
   if (route_ != nullptr && route_->spec.response_body) {
-    terms.most_gathered = edge_.settings_.body_size;
+    terms.most_gathered = edge_.settings.body_size;
   }
   // Their headers would get past on_response.
   terms.passes_interims = route_ == nullptr || !route_->spec.on_response;
@@ -276,9 +277,9 @@ void EdgeRequest::ask_origin(ProxiedRequest request) {
   const auto on_failure = [weak = weak_from_this()](int status, const std::string& cause) {
     if (const auto self = weak.lock()) self->fail(status, cause);
   };
-  const auto on_over = [tell = edge_.reply_for(*this, &EdgeRequest::on_origin_over)] { tell({}); };
+  const auto on_over = [tell = reply_to(&EdgeRequest::on_origin_over)] { tell({}); };
   origin_ =
-      std::make_shared<OriginCall>(edge_.origins_, std::move(terms), std::move(request), responder_,
+      std::make_shared<OriginCall>(edge_.origins, std::move(terms), std::move(request), responder_,
                                    OriginCall::Handlers{on_response, on_failure, on_over});
   origin_->begin();
 }
@@ -291,14 +292,14 @@ void EdgeRequest::on_origin_response(HttpResponse response) {
     return fail(502, "the origin sent a part of a body, and the route needs all of it");
   }
   if (is_encoded(response)) return decode(std::move(response));
-  make_whole(response, edge_.settings_.body_size);
+  make_whole(response, edge_.settings.body_size);
   show_response(std::move(response));
 }
 
 void EdgeRequest::decode(HttpResponse response) {
   decoding_ = std::make_shared<HttpResponse>(std::move(response));
-  edge_.decoders_.post([weak = std::weak_ptr{decoding_}, most = edge_.settings_.body_size,
-                        reply = edge_.reply_for(*this, &EdgeRequest::on_decoded)] {
+  edge_.decoders.post([weak = std::weak_ptr{decoding_}, most = edge_.settings.body_size,
+                       reply = reply_to(&EdgeRequest::on_decoded)] {
     try {
       if (const auto awaited = weak.lock()) make_whole(*awaited, most);
       reply(RequestResult{});
@@ -339,9 +340,22 @@ void EdgeRequest::fail(int status, const std::string& cause) {
   send(std::move(response));
 }
 
+Reply<RequestResult> EdgeRequest::reply_to(Step step) {
+  return [inbox = edge_.inbox, weak = weak_from_this(), step](Answer<RequestResult> answer) {
+    inbox->post([weak, step, answer = std::move(answer)]() mutable {
+      const auto self = weak.lock();
+      if (self && self->on_end_) ((*self).*step)(std::move(answer));
+    });
+  };
+}
+
+void EdgeRequest::end() {
+  if (on_end_) std::exchange(on_end_, nullptr)(*this);
+}
+
 void EdgeRequest::end_if_over() {
   if (is_running_ || verdict_ || (origin_ && origin_->is_trying())) return;
-  if (is_answered_ || !responder_.is_awaited()) edge_.end(*this);
+  if (is_answered_ || !responder_.is_awaited()) end();
 }
 
 }  // namespace sakia::impl

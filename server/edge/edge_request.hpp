@@ -1,6 +1,8 @@
 #pragma once
 
-#include "server/edge/edge.hpp"
+#include "net/http/responder.hpp"
+#include "server/edge/edge_context.hpp"
+#include "server/edge/heads.hpp"
 #include "server/edge/origin_call.hpp"
 
 namespace sakia::impl {
@@ -10,22 +12,26 @@ namespace sakia::impl {
 /// no executor waits for an origin. Only the edge's thread may use it.
 class EdgeRequest : public std::enable_shared_from_this<EdgeRequest> {
  public:
-  /// With no `route`, it goes straight to the origin.
-  EdgeRequest(Edge& edge, std::uint64_t number, std::string app, RouteBinding binding,
-              const RouteMap::Route* route, Responder responder);
+  /// With no `route`, it goes straight to the origin. `on_end` is called once, and may destroy it.
+  EdgeRequest(EdgeContext& edge, std::string app, RouteBinding binding,
+              const RouteMap::Route* route, Responder responder,
+              std::function<void(const EdgeRequest&)> on_end);
 
   /// `check` is empty unless its version is watched.
   void begin(const Arrival& arrival, RolloutCheck check);
 
-  [[nodiscard]] std::uint64_t number() const { return number_; }
   [[nodiscard]] const std::string& app() const { return app_; }
 
  private:
   class Reader;
+  using Step = void (EdgeRequest::*)(Answer<RequestResult>);
+
+  /// A reply that any thread may call. It runs `step` on the edge's, unless the request has ended.
+  Reply<RequestResult> reply_to(Step step);
 
   /// Ends the edge request with an error if `step` throws.
-  template <class Step>
-  void guarded(Step step);
+  template <class Action>
+  void guarded(Action step);
   void watch_visitor();
   /// These three throw `Refused`.
   AdmittedInput admit(const std::string& entry, std::optional<std::uint64_t> size);
@@ -51,9 +57,10 @@ class EdgeRequest : public std::enable_shared_from_this<EdgeRequest> {
   /// Logs the cause, if there is one.
   void fail(int status, const std::string& cause);
   void end_if_over();
+  void end();
 
-  Edge& edge_;
-  const std::uint64_t number_;
+  EdgeContext& edge_;
+  std::function<void(const EdgeRequest&)> on_end_;  ///< Empty once it has ended.
   const std::string app_;
   RouteBinding binding_;
   const RouteMap::Route* const route_;
