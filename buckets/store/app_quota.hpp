@@ -1,7 +1,7 @@
 // How a node's apps share what is limited. docs/limits.md has the rule.
 #pragma once
 
-#include "buckets/store/object.hpp"
+#include "buckets/store/object_census.hpp"
 
 #include <algorithm>
 #include <atomic>

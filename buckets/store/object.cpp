@@ -1,8 +1,8 @@
 #include "buckets/store/object.hpp"
 
-#include "buckets/store/mapped_input.hpp"
 #include "buckets/store/segment.hpp"
 #include "core/file.hpp"
+#include "core/input_stamp.hpp"
 #include "core/limits.hpp"
 
 namespace sakia::impl {
@@ -19,7 +19,8 @@ void Payload::write_to(int fd) const {
   const std::string_view all = bytes();
   for (std::uint64_t done = 0; done < all.size(); done += step) {
     const std::string_view part = all.substr(done, step);
-    if (const Segment* file = mapped_input_of(*this)) {
+    if (const Segment* file = block_ ? block_->segment().get() : nullptr;
+        file != nullptr && file->stamp) {
       write_all(fd, file->stamp->read(file->fd(), offset_ + done, part.size()), "the result");
       continue;
     }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <sakia/trigger.hpp>
+#include "buckets/store/object_census.hpp"
 #include "core/ids.hpp"
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -50,12 +50,6 @@ class Payload {
   std::uint64_t offset_ = 0;
   std::uint64_t size_ = 0;
   std::string own_;
-};
-
-/// Counts a node's live objects.
-struct ObjectCensus {
-  std::atomic<std::uint64_t> objects{0};
-  std::atomic<std::uint64_t> metadata_bytes{0};  ///< Of the node's own memory.
 };
 
 class StoredObject {

@@ -3,6 +3,7 @@
 
 #include "buckets/store/store.hpp"
 #include "buckets/transfer/data_server.hpp"
+#include "buckets/transfer/fetch.hpp"
 
 #include <functional>
 #include <memory>
@@ -10,32 +11,6 @@
 #include <variant>
 
 namespace sakia::impl {
-
-/// A range of an offer.
-struct RemoteBytes {
-  Peer node;  ///< With its data port.
-  OfferId offer{};
-  std::uint64_t offset = 0;
-  std::uint64_t size = 0;
-};
-
-struct FetchError {
-  enum class Kind {
-    gone,          ///< It is not on offer, or the node has restarted.
-    out_of_range,  ///< The offer is shorter.
-    store_full,
-    damaged,      ///< On its way. Fetching it again may work.
-    unreachable,  ///< No connection, a refused handshake, or no progress for `patience`.
-    cancelled,
-  };
-
-  Kind kind;
-  std::string reason;  ///< In which "it" is the node.
-};
-
-using Fetched = std::variant<Payload, FetchError>;
-
-enum class FetchId : std::uint64_t {};
 
 /// Receives bytes straight into a store, on a thread of its own. It has up to two connections to a
 /// node: one for what fits a single read, and one on which larger transfers take turns. It tries

@@ -1,7 +1,9 @@
 // The fetcher's record of who waits for which bytes, and which copies exist. It knows no socket.
 #pragma once
 
-#include "buckets/transfer/data_fetcher.hpp"
+#include "buckets/store/store.hpp"
+#include "buckets/transfer/fetch.hpp"
+#include "buckets/transfer/frames.hpp"
 
 #include <map>
 #include <optional>
