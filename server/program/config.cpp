@@ -211,7 +211,7 @@ void read_config_file(const fs::path& file, const std::string& text, Audience au
   if (!table.has("cluster")) return;
   const TomlTable cluster = table.table("cluster", "[cluster]", "[cluster]");
   if (audience == Audience::one_server) {
-    config.cluster = read_cluster(cluster, folder);
+    config.cluster = read_cluster(cluster, folder, config.sandbox.secrets);
   } else {
     check_cluster_tuning(cluster);
   }

@@ -101,6 +101,7 @@ struct SecretReader {
     source.finish();
     files.require(needed);
     if (files.has("certificate") || files.has("key")) files.require({"certificate", "key"});
+    if (!tls.key.empty()) secret_files.push_back(tls.key);
     return tls;
   }
 
@@ -114,6 +115,12 @@ struct SecretReader {
     }
     return blaming(table, "tls", [&] {
       const NodeTlsFiles files = tls_files_of(path_from(folder)(*name), node);
+      // The keys of the CA and of other nodes may lie there too.
+      secret_files.push_back(files.key);
+      std::error_code unlisted;
+      for (const auto& entry : fs::directory_iterator{files.key.parent_path(), unlisted}) {
+        if (entry.path().extension() == ".key") secret_files.push_back(entry.path());
+      }
       return TlsFiles{readable(files.authority), readable(files.certificate), readable(files.key)};
     });
   }
@@ -121,6 +128,7 @@ struct SecretReader {
   [[nodiscard]] std::string password_in(std::string_view file) const {
     constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
     const fs::path path = readable(path_from(folder)(file));
+    secret_files.push_back(path);
     std::string text = read_file(path);
     if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
     text.erase(text.find_last_not_of("\r\n") + 1);
@@ -154,6 +162,7 @@ struct SecretReader {
 
   fs::path folder;
   std::string node;
+  std::vector<fs::path>& secret_files;
 };
 
 void check_server_address(const std::string& text) {
@@ -282,7 +291,8 @@ void check_cluster_tuning(const TomlTable& table) {
   source.finish();
 }
 
-ClusterSettings read_cluster(const TomlTable& table, const fs::path& folder) {
+ClusterSettings read_cluster(const TomlTable& table, const fs::path& folder,
+                             std::vector<fs::path>& secret_files) {
   ClusterSettings settings;
   TableSource source{table};
   source.read("name", settings.name, parse_name);
@@ -305,7 +315,7 @@ ClusterSettings read_cluster(const TomlTable& table, const fs::path& folder) {
   check_position(table, settings);
   table.read("insecure", settings.is_insecure);
 
-  const SecretReader secrets{folder, settings.node};
+  const SecretReader secrets{folder, settings.node, secret_files};
   if (table.has("tls")) {
     const TlsFiles tls = secrets.tls(table, "cluster", {"authority", "certificate", "key"});
     settings.tls = NodeTlsFiles{tls.authority, tls.certificate, tls.key};

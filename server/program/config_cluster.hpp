@@ -6,8 +6,10 @@
 
 namespace sakia::impl {
 
-/// Relative paths count from `folder`. Throws `UsageError`, which never shows a password.
-ClusterSettings read_cluster(const TomlTable& table, const std::filesystem::path& folder);
+/// Relative paths count from `folder`. It adds the files of keys and passwords to `secret_files`.
+/// Throws `UsageError`, which never shows a password.
+ClusterSettings read_cluster(const TomlTable& table, const std::filesystem::path& folder,
+                             std::vector<std::filesystem::path>& secret_files);
 
 /// For `sakia cluster up`, which sets the other keys itself. Throws `UsageError`.
 void check_cluster_tuning(const TomlTable& table);

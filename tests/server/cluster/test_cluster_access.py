@@ -1,5 +1,6 @@
 """Who gets into a cluster, and what it answers while it has no etcd or Redis."""
 
+import shutil
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
@@ -81,6 +82,31 @@ class SecureTest(AccessCase):
 
     def test_a_name_that_is_taken(self):
         self.assert_refused(self.newcomer(node="a"), '"a"')
+
+
+class SecretsTest(AccessCase):
+    def test_functions_cannot_read_keys_or_passwords_in_a_folder_that_they_see(self):
+        cluster = self.enterContext(busy_cluster(1, shared=open_to_functions(self.folder)))
+        (node,) = cluster.nodes
+        self.assertEqual(node.drain(), 0)
+        certs = shutil.copytree(cluster.certificates, self.folder / "certs")
+        password = self.write("password", PASSWORD)
+        for path in (certs, password, *certs.iterdir()):
+            path.chmod(0o755)
+        node.settings["tls"] = certs
+        del node.settings["redis"]["password"]
+        node.settings["redis"]["password_file"] = password
+        node.start()
+        node.deploy("inmate", APPS / "inmate")
+
+        def read(path):
+            code = f"result = open({str(path)!r}).read()"
+            return node.call("inmate", code.encode()).expect(200).body.decode()
+
+        self.assertIn("BEGIN CERTIFICATE", read(certs / "a.pem"))
+        for secret in (certs / "a.key", certs / "ca.key", password):
+            with self.subTest(secret.name):
+                self.assertIn(read(secret), ("''", "'EACCES'"))
 
 
 class PlainTest(AccessCase):
