@@ -117,10 +117,12 @@ class TcpStream::Impl final : private Loop::Job, public std::enable_shared_from_
     timer.async_wait([self = shared_from_this()](const error_code& cancelled) {
       if (cancelled) return;
       self->timer_rings_at_ = Duration::max();
-      self->may_read_ = true;
+      self->look_afresh();
       self->ask_for_turn();
     });
   }
+
+  void look_afresh() { may_read_ = may_have_room_ = true; }
 
   Moved read(std::span<char> into) {
     if (!tls) return receive(into);
@@ -191,7 +193,11 @@ class TcpStream::Impl final : private Loop::Job, public std::enable_shared_from_
     static const BIO_METHOD* const method = [] {
       BIO_METHOD* made = ::BIO_meth_new(::BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "stream");
       ::BIO_meth_set_write(made, [](BIO* bio, const char* data, int size) {
-        static_cast<Impl*>(::BIO_get_data(bio))->encrypted.append(data, size);
+        std::string& unsent = static_cast<Impl*>(::BIO_get_data(bio))->encrypted;
+        BIO_clear_retry_flags(bio);
+        // Only a peer that provokes alerts, and never reads them, gets this far.
+        if (unsent.size() > limits::mib) return -1;
+        unsent.append(data, size);
         return size;
       });
       ::BIO_meth_set_read(made, [](BIO* bio, char* data, int size) {
@@ -212,10 +218,22 @@ class TcpStream::Impl final : private Loop::Job, public std::enable_shared_from_
   void run() override {
     const auto self = std::exchange(while_posted_, nullptr);
     if (owner == nullptr) return;
+    // The thread may have stalled since this turn was asked for.
+    if (timer_rings_at_ != Duration::max() && uptime() >= timer_rings_at_) look_afresh();
     flush();
     owner->take_turn();
+    if (owner != nullptr && has_awaited_room_ && !awaits_room_) register_again();
     if (!favours_speed && encrypted.empty() && encrypted.capacity() > limits::kib)
       encrypted.shrink_to_fit();
+  }
+
+  /// After one wait for room, Asio would report "writable" with each later wait for bytes.
+  void register_again() {
+    has_awaited_room_ = false;
+    error_code error;
+    socket.release(error);
+    socket.assign(asio::ip::tcp::v6(), fd.get(), error);
+    socket.non_blocking(true, error);
   }
 
   Moved receive(std::span<char> into) {
@@ -228,7 +246,7 @@ class TcpStream::Impl final : private Loop::Job, public std::enable_shared_from_
   }
 
   Moved send(std::string_view first, std::string_view second) {
-    if (awaits_room_ && favours_speed) return 0;
+    if (!may_have_room_ && favours_speed) return 0;
     const std::array<asio::const_buffer, 2> parts{
         {{first.data(), first.size()}, {second.data(), second.size()}}};
     error_code error;
@@ -275,9 +293,12 @@ class TcpStream::Impl final : private Loop::Job, public std::enable_shared_from_
   }
 
   void await_room() {
+    may_have_room_ = false;
+    has_awaited_room_ = true;
     if (std::exchange(awaits_room_, true)) return;
     socket.async_wait(TcpSocket::wait_write, [self = shared_from_this()](const error_code&) {
       self->awaits_room_ = false;
+      self->may_have_room_ = true;
       self->ask_for_turn();
     });
   }
@@ -288,7 +309,9 @@ class TcpStream::Impl final : private Loop::Job, public std::enable_shared_from_
   Duration timer_rings_at_ = Duration::max();
   bool may_read_ = true;
   bool awaits_bytes_ = false;
+  bool may_have_room_ = true;
   bool awaits_room_ = false;
+  bool has_awaited_room_ = false;
   bool can_flush_ = true;
   bool has_read_end_ = false;
 };
@@ -318,6 +341,8 @@ void TcpStream::favour_speed() {
 }
 
 void TcpStream::ask_for_turn() { impl_->ask_for_turn(); }
+
+void TcpStream::look_afresh() { impl_->look_afresh(); }
 
 void TcpStream::ask_for_turn_by(Duration deadline) { impl_->ask_for_turn_by(deadline); }
 

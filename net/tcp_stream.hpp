@@ -68,6 +68,8 @@ class TcpStream {
   /// For a turn when `uptime` reaches `deadline`, or earlier. Ask again at the end of each turn.
   /// That turn looks at the socket afresh, so a stall of this process is not blamed on the peer.
   void ask_for_turn_by(Duration deadline);
+  /// The next read or write asks the kernel, though the loop has seen nothing new yet.
+  void look_afresh();
 
   Moved read(std::span<char> into);
   /// Takes bytes from `first` and then from `second`. In TLS it keeps what it has encrypted and the

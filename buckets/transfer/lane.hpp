@@ -1,5 +1,6 @@
 #pragma once
 
+#include "buckets/transfer/data_server.hpp"
 #include "buckets/transfer/transfers.hpp"
 #include "net/peer/peer_socket.hpp"
 

@@ -65,6 +65,7 @@ void ClientConnection::start(const Upstream& upstream, const CallHead& head,
     out.append("Content-Length: ").append(std::to_string(body_left_)).append("\r\n");
   }
   out += awaits_continue_ ? "Expect: 100-continue\r\n\r\n" : "\r\n";
+  stream_.look_afresh();  // The server's close may have come right behind its last response.
   stream_.ask_for_turn();
 }
 
