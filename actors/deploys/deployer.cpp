@@ -45,9 +45,10 @@ void Deployer::deploy(AdmittedInput upload, RolloutOptions options, Reply<AppSum
 }
 
 Async<AppSummary> Deployer::run(AdmittedInput upload, RolloutOptions options) {
-  Deploy deploy{upload.terms().app, options, upload.take_objects()};
+  Deploy deploy{context_.readers, upload.terms().app, options, upload.take_objects()};
   TurnQueue& turns = turns_.try_emplace(deploy.app, context_.strand).first->second;
   const TurnQueue::Turn held = co_await turns.take();
+  const TurnQueue::Turn building = co_await builds_.take();
   if (context_.phase >= ServicePhase::drained) refuse(server_is_stopping());
   co_await context_.strand.run(context_.builders,
                                [&] { deploy.version.hash = check_upload(deploy.files); });
@@ -63,7 +64,7 @@ Async<AppSummary> Deployer::run(AdmittedInput upload, RolloutOptions options) {
   } catch (const std::exception&) {
     refusal = current_refusal();
   }
-  co_await context_.strand.run(context_.admin, [&] { code_.remove(deploy.version.number); });
+  co_await context_.strand.run(context_.readers, [&] { code_.remove(deploy.version.number); });
   refuse(deploy.storage->unless_moved(refusal));
 }
 

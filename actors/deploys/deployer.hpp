@@ -37,6 +37,12 @@ class Deployer {
  private:
   /// One deploy, as it goes on.
   struct Deploy {
+    /// Freeing a large upload takes system calls, so it is not done on the loop.
+    ~Deploy() {
+      pool.post([files = std::move(files)] {});
+    }
+
+    ThreadPool& pool;
     std::string app;
     RolloutOptions options;
     std::vector<ObjectPtr> files;  ///< In a cluster, until they are stored with the app's record.
@@ -67,6 +73,7 @@ class Deployer {
   AppStarter& starter_;
   RolloutController& rollouts_;
   const std::shared_ptr<AdmissionCounter> uploads_ = std::make_shared<AdmissionCounter>();
+  TurnQueue builds_{context_.strand, 4};    ///< Each may compile, and warm executors.
   std::map<std::string, TurnQueue> turns_;  ///< Of the names that are being deployed.
 };
 

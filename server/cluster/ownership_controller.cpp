@@ -85,6 +85,7 @@ Async<> OwnershipController::attempt(std::string app, const char* verb, Async<> 
 }
 
 Async<> OwnershipController::take(std::string app) {
+  const TurnQueue::Turn held = co_await take_turns_.take();
   const auto on_store_lost = [this, app](const std::string& why) {
     log(LogLevel::warn, why, {app});
     strand_.post([this, app] {

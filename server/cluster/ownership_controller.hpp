@@ -2,6 +2,7 @@
 
 #include "actors/service/service.hpp"
 #include "net/async/strand.hpp"
+#include "net/async/turn_queue.hpp"
 #include "net/etcd/membership.hpp"
 #include "server/cluster/app_stores.hpp"
 #include "server/cluster/node_directory.hpp"
@@ -67,7 +68,10 @@ class OwnershipController final : OwnershipPolicy::Apps {
   std::size_t open_coroutines_ = 0;
   std::atomic<bool> is_stopping_{false};  ///< The pools read it too.
 
-  ThreadPool takers_{8};
+  static constexpr std::size_t most_takes = 8;
+  /// So the first apps of a large take-over serve before the last are loaded.
+  TurnQueue take_turns_{strand_, most_takes};
+  ThreadPool takers_{most_takes};
   ThreadPool releasers_{4};  ///< They also publish.
 };
 

@@ -18,8 +18,8 @@ class StrandTest : public testing::Test {
     co_await strand.run(pool, [] { throw Error{"on the pool"}; });
   }
 
-  Async<> work_in_turn(std::string name) {
-    const TurnQueue::Turn held = co_await turns.take();
+  Async<> work_in_turn(std::string name, TurnQueue* queue) {
+    const TurnQueue::Turn held = co_await queue->take();
     steps.push_back(name + " begins");
     co_await strand.run(pool, [&] { EXPECT_FALSE(loop.is_current()); });
     EXPECT_TRUE(loop.is_current());
@@ -52,10 +52,21 @@ TEST_F(StrandTest, WhoWaitsGetsTheException) {
 
 TEST_F(StrandTest, ATurnLastsThroughWaits) {
   run_on(loop, [this] {
-    for (const char* name : {"a", "b"}) strand.spawn(work_in_turn(name));
+    for (const char* name : {"a", "b"}) strand.spawn(work_in_turn(name, &turns));
   });
   strand.finish();
   EXPECT_EQ(steps, (std::vector<std::string>{"a begins", "a ends", "b begins", "b ends"}));
+}
+
+TEST_F(StrandTest, AWideQueueLetsInOneForEachThatEnds) {
+  TurnQueue two{strand, 2};
+  run_on(loop, [&] {
+    for (const char* name : {"a", "b", "c"}) strand.spawn(work_in_turn(name, &two));
+  });
+  strand.finish();
+  ASSERT_EQ(steps.size(), 6U);
+  EXPECT_EQ(steps[1], "b begins");
+  EXPECT_TRUE(steps[2].ends_with("ends"));
 }
 
 }  // namespace
