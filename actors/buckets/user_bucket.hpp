@@ -20,10 +20,13 @@ class UserBucket {
  public:
   UserBucket(caf::actor_system& system, const TriggerPlan& plan, TriggerIndex trigger,
              const BucketsActor& buckets)
-      : sink_{std::make_shared<Sink>(trigger, buckets.address())},
+      : held_{held_requests_of(system)},
+        sink_{std::make_shared<Sink>(trigger, buckets.address())},
         actor_{spawn(system, plan, BucketPort{sink_})} {}
   UserBucket(const UserBucket&) = delete;
-  ~UserBucket() { HeldRequests::of_process().remove(actor_.id()); }
+  ~UserBucket() {
+    if (held_ != nullptr) held_->remove(actor_.id());
+  }
 
   [[nodiscard]] const BucketActor& actor() const { return actor_; }
   /// The object that the actor was handling when it threw.
@@ -34,17 +37,17 @@ class UserBucket {
     if (!handoff.object) return caf::anon_send(actor_, RequestClosed{std::move(request)});
     const sakia_object raw = view_of(*handoff.object);
     auto owner = std::make_shared<const Handoff>(std::move(handoff));
-    if (CrashLog::is_open()) HeldRequests::of_process().give(actor_.id(), owner->request, owner);
+    if (held_ != nullptr) held_->give(actor_.id(), owner->request, owner);
     caf::anon_send(actor_, HeldObject{raw, std::move(request), std::move(owner)});
   }
 
  private:
-  static BucketActor spawn(caf::actor_system& system, const TriggerPlan& plan, BucketPort port) {
+  BucketActor spawn(caf::actor_system& system, const TriggerPlan& plan, BucketPort port) const {
     const std::string code = "the bucket actor of the trigger " + quote(plan.name);
     const PluginCall call{{site_of(plan.signature, site_of(plan.name)), code, "as it started"}};
     BucketActor actor =
         std::any_cast<const detail::SpawnBucketActor&>(plan.type.actor)(system, std::move(port));
-    HeldRequests::of_process().add(actor.id(), code);
+    if (held_ != nullptr) held_->add(actor.id(), code);
     return actor;
   }
 
@@ -81,6 +84,7 @@ class UserBucket {
     mutable std::optional<HeldId> culprit_;
   };
 
+  HeldRequests* const held_;  ///< Null without a crash log.
   std::shared_ptr<const Sink> sink_;
   BucketActor actor_;
 };

@@ -18,19 +18,14 @@
 
 namespace sakia::impl {
 
-/// The objects that each bucket actor holds. A crash on a message of its own, such as a timer's, is
-/// charged to those. Thread-safe.
+/// The requests whose objects each of a node's bucket actors holds. If an actor crashes on a
+/// message of its own, such as a timer's, those are the suspects. Thread-safe.
 class HeldRequests {
  public:
   struct Suspects {
     std::string code = "an actor of a plug-in";
     std::vector<RequestId> requests;  ///< Oldest first.
   };
-
-  static HeldRequests& of_process() {
-    static HeldRequests all;
-    return all;
-  }
 
   void add(caf::actor_id actor, std::string code) {
     const std::lock_guard lock{mutex_};
@@ -90,31 +85,37 @@ class HeldRequests {
 /// actor one message in each turn.
 class WatchedSharing : public caf::policy::work_sharing {
  public:
+  // CAF makes one of the first for the pool, and one of the second for each thread.
+  struct coordinator_data : work_sharing::coordinator_data {
+    using work_sharing::coordinator_data::coordinator_data;
+    HeldRequests held;
+  };
+  struct worker_data {
+    explicit worker_data(caf::scheduler::abstract_coordinator* /*pool*/) {}
+    worker_data(const worker_data& /*first*/) {}
+    std::optional<PluginCall> call;
+  };
+
   template <class Worker>
-  void before_resume(Worker* /*worker*/, caf::resumable* job) {
+  void before_resume(Worker* worker, caf::resumable* job) {
     auto* actor = dynamic_cast<caf::scheduled_actor*>(job);
     if (actor == nullptr) return;
     const std::optional<RequestId> request = request_in(actor->peek_at_next_mailbox_element());
-    auto suspects = HeldRequests::of_process().suspects_of(actor->id(), !request);
+    auto suspects = worker->parent()->data().held.suspects_of(actor->id(), !request);
     if (request) suspects.requests = {*request};
     using enum PluginCall::Remedy;
-    call().emplace(
+    worker->data().call.emplace(
         PluginCall::About{site_of(suspects.code), suspects.code,
                           request ? "on this request" : "while it held an object of this request",
                           request ? fail_request : fail_oldest, suspects.requests});
   }
 
   template <class Worker>
-  void after_resume(Worker* /*worker*/, caf::resumable* /*job*/) {
-    call().reset();
+  void after_resume(Worker* worker, caf::resumable* /*job*/) {
+    worker->data().call.reset();
   }
 
  private:
-  static std::optional<PluginCall>& call() {
-    thread_local std::optional<PluginCall> of_thread;
-    return of_thread;
-  }
-
   static std::optional<RequestId> request_in(caf::mailbox_element* message) {
     if (message == nullptr) return std::nullopt;
     const caf::type_erased_tuple& content = message->content();
@@ -125,5 +126,11 @@ class WatchedSharing : public caf::policy::work_sharing {
     return parse_request_id(content.get_as<RequestClosed>(0).request_id);
   }
 };
+
+/// Null unless that system's pool is watched.
+inline HeldRequests* held_requests_of(caf::actor_system& system) {
+  auto* pool = dynamic_cast<caf::scheduler::coordinator<WatchedSharing>*>(&system.scheduler());
+  return pool == nullptr ? nullptr : &pool->data().held;
+}
 
 }  // namespace sakia::impl
