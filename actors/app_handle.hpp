@@ -8,15 +8,16 @@
 namespace sakia::impl {
 
 class AppStore;
-struct CollectionAccess;
+class CollectionAccess;
 
 /// A loaded app.
 struct AppHandle {
   AppId id{};
   std::shared_ptr<const Plan> plan;
-  std::shared_ptr<AppStore> store;             ///< Makes its inputs; see buckets/store/store.hpp.
-  Duration boot_time{};                        ///< Of loading and initialising its code.
-  std::shared_ptr<CollectionAccess> access{};  ///< Null if it has no collections.
+  std::shared_ptr<AppStore> store;  ///< Makes its inputs; see buckets/store/store.hpp.
+  Duration boot_time{};             ///< Of loading and initialising its code.
+  /// Set only in the coordinator's own handle, if the app has collections.
+  std::shared_ptr<CollectionAccess> access{};
 };
 
 }  // namespace sakia::impl

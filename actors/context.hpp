@@ -2,7 +2,7 @@
 #pragma once
 
 #include "actors/node_options.hpp"
-#include "buckets/collections/replica_store.hpp"
+#include "buckets/collections/table.hpp"
 #include "buckets/store/app_quota.hpp"
 #include "buckets/store/store.hpp"
 #include "executor/sandbox.hpp"
@@ -62,8 +62,7 @@ struct AppContext {
   std::shared_ptr<AppStore> store;
   Setup setup;
   Launch launch;
-  std::shared_ptr<CollectionAccess> access;  ///< Null if it has no collections.
-  bool is_for_peer = false;                  ///< Another node coordinates it, and gets its spans.
+  bool is_for_peer = false;  ///< Another node coordinates it, and gets its spans.
 };
 
 using AppPtr = std::shared_ptr<const AppContext>;

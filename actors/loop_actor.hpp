@@ -78,13 +78,6 @@ class LoopActor : public Handle::base, protected Loop::Member, private Loop::Job
   /// Has an actor whose interface includes `Tick` hear it.
   void tick() { Base::eq_impl(caf::make_message_id(), nullptr, &to_pool_, msg::Tick{}); }
 
-  /// The same, for callers that may outlive it.
-  std::function<void()> ticker() {
-    return [self = this->address()] {
-      if (const auto alive = caf::actor_cast<Handle>(self)) caf::anon_send(alive, msg::Tick{});
-    };
-  }
-
   /// Runs `step` outside any message. If it throws, the actor stops as if a handler had.
   template <class Step>
   void guarded(Step step) {

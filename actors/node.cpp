@@ -184,11 +184,11 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing,
       impl_->context.budget.for_app(impl_->context.app_quotas, plan->spec.name));
   AppHandle app{AppId{++impl_->app_count}, std::move(plan), std::move(store)};
   app.boot_time = uptime() - begun;
-  if (!app.plan->spec.collections.empty()) app.access = std::make_shared<CollectionAccess>();
-  caf::anon_send(impl_->coordinator, msg::Load{std::make_shared<const AppContext>(AppContext{
-                                                   app.id, app.plan, app.store, std::move(setup),
-                                                   std::move(launch), app.access, is_for_peer}),
-                                               std::move(processes), std::move(on_firing)});
+  caf::anon_send(
+      impl_->coordinator,
+      msg::Load{std::make_shared<const AppContext>(AppContext{
+                    app.id, app.plan, app.store, std::move(setup), std::move(launch), is_for_peer}),
+                std::move(processes), std::move(on_firing)});
   impl_->calls.start_anew();  // Its requests must not overtake it.
   return app;
 }
@@ -269,6 +269,12 @@ void Node::put(const AppHandle& app, Put put, std::function<void(PutResult)> don
 }
 
 std::shared_ptr<CollectionCatalog> Node::new_catalog() const { return impl_->new_catalog(); }
+
+void Node::snapshot(const AppHandle& app, std::string collection,
+                    std::function<void(std::optional<RowTable>)> done) {
+  impl_->keep(keep::Snapshot{app.id, std::move(collection),
+                             answer_with(std::optional<RowTable>{}, std::move(done))});
+}
 
 void Node::import(const AppHandle& app, CollectionIndex collection, std::vector<Row> rows,
                   std::function<void(PutResult)> done) {

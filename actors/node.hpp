@@ -98,6 +98,9 @@ class Node {
   void put(const AppHandle& app, Put put, std::function<void(PutResult)> done);
   /// An empty one, for a `Deployment`.
   [[nodiscard]] std::shared_ptr<CollectionCatalog> new_catalog() const;
+  /// All that is stored of a collection. None unless the version is installed.
+  void snapshot(const AppHandle& app, std::string collection,
+                std::function<void(std::optional<RowTable>)> done);
   /// Writes the rows together, as one invocation would.
   void import(const AppHandle& app, CollectionIndex collection, std::vector<Row> rows,
               std::function<void(PutResult)> done);

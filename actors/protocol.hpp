@@ -52,6 +52,16 @@ struct NewsBatch {
   Incarnation from{};
   AppId app{};
   std::vector<News> news;
+  std::vector<ReplicaCall> replica_calls{};
+  std::vector<Persist> collection_writes{};
+};
+/// Outside a server: the archive has stored an engine's writes to collections, or says why not.
+struct Written {
+  Incarnation writer{};
+  AppId app{};
+  std::weak_ptr<ReplicationCoordinator> replication;
+  ProposalId proposal{};
+  std::string error{};
 };
 
 struct Events {
@@ -93,7 +103,7 @@ struct Ended {
 
 struct Persists {
   AppPtr app;
-  std::vector<Persist> persists;
+  std::vector<Persist> persists{};
 };
 struct LoadPersisted {
   AppPtr app;
@@ -178,6 +188,7 @@ using CoordinatorActor = caf::typed_actor<
     caf::reacts_to<msg::Skip>,
     caf::reacts_to<msg::TakeNoWork>,
     caf::reacts_to<CoordinatorCall>, // From a thread that has finished a write.
+    caf::reacts_to<msg::Written>,    // From the archive.
     caf::reacts_to<msg::NewsBatch>,  // From an app's buckets.
     caf::reacts_to<msg::Scheduled>,  // From the scheduler, in a cluster.
     caf::reacts_to<msg::LookUp>,     // These two are from an executor's actor, in a cluster.
@@ -230,4 +241,5 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Sleep)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Spans)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::TakeNoWork)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Tick)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Written)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::ZygoteIdle)

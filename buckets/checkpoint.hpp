@@ -1,6 +1,6 @@
-// The state of requests and triggers, as a server keeps it. It names functions, buckets and
-// triggers and never counts them, so another version of the app can take it up. docs/durability.md
-// has the rules.
+// The state of requests and triggers, as a server stores it. It has the names of functions, buckets
+// and triggers and not their indexes, so another version of the app can take it up.
+// docs/durability.md has the rules.
 #pragma once
 
 #include <sakia/trigger.hpp>

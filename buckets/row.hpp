@@ -1,8 +1,10 @@
 // The rows of collections, as they travel and are stored. docs/collections.md has the rules.
 #pragma once
 
+#include <sakia/time.hpp>
 #include "core/plan.hpp"
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <memory>
@@ -12,13 +14,26 @@
 
 namespace sakia::impl {
 
-/// A reading of a hybrid logical clock. No two writes have the same; the default is before all.
+/// A reading of a `StampClock`. No two writes have the same; the default is before all.
 struct Stamp {
   std::uint64_t time = 0;    ///< Nanoseconds since 1970, or later than the last that was seen.
   std::uint64_t origin = 0;  ///< Of the clock.
 
   friend auto operator<=>(const Stamp&, const Stamp&) = default;
   auto fields() { return std::tie(time, origin); }
+};
+
+/// A hybrid logical clock.
+struct StampClock {
+  /// Later than `seen`, and than every stamp that it has given.
+  Stamp next(Time now, Stamp seen) {
+    const auto time = std::max<Duration::rep>(now.time_since_epoch().count(), 0);
+    last = std::max({static_cast<std::uint64_t>(time), last + 1, seen.time + 1});
+    return {last, origin};
+  }
+
+  std::uint64_t origin = 0;  ///< No other clock has the same.
+  std::uint64_t last = 0;
 };
 
 struct Row {
@@ -30,7 +45,7 @@ struct Row {
   auto fields() { return std::tie(key, value, stamp); }
 };
 
-/// One leader's time as such. 0 is none.
+/// Numbers the leaders of a strong collection. 0 is none.
 enum class Term : std::uint64_t {};
 
 /// What has been written to one collection, with one row for each key.

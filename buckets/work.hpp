@@ -4,6 +4,7 @@
 #include <sakia/trigger.hpp>
 #include "buckets/activity.hpp"
 #include "buckets/checkpoint.hpp"
+#include "buckets/collections/replica_messages.hpp"
 #include "buckets/controls.hpp"
 #include "buckets/outcome.hpp"
 #include "buckets/store/object.hpp"
@@ -28,7 +29,7 @@ struct RequestInfo {
   Repeats repeats = Repeats::freely;
 };
 
-/// Names an invocation, and those that follow it in place.
+/// Names an invocation, and those that an executor chains to it.
 struct InvocationKey {
   RequestId request;
   std::uint64_t serial = 0;
@@ -44,9 +45,9 @@ struct InvocationKey {
 struct Invocation {
   std::shared_ptr<const RequestInfo> request;
   std::uint64_t serial = 0;
-  std::uint64_t hop = 0;  ///< How many ran in place before it.
+  std::uint64_t hop = 0;  ///< How many came before it in its inline chain.
   FunctionIndex function = 0;
-  std::uint32_t hop_budget = 0;  ///< How many may follow it in place.
+  std::uint32_t hop_budget = 0;  ///< How many more may be chained to it.
   std::vector<ObjectPtr> inputs;
 
   [[nodiscard]] InvocationKey key() const { return {request->id, serial, request->remote_task}; }
@@ -102,7 +103,7 @@ struct Started {
   InvocationKey key;
   FunctionIndex function = 0;
 };
-/// An invocation committed and others followed it in place; the last of them is running.
+/// An invocation committed and the executor chained others to it; the last of them is running.
 struct Continued {
   FunctionIndex from = 0;
   InvocationPtr to;
@@ -172,7 +173,7 @@ struct Hold {
 
   friend bool operator==(const Hold&, const Hold&) = default;
 };
-/// It is no longer; the next commit batch has its image.
+/// The engine is to give up the trigger. Its next commit batch has the image.
 struct Yield {
   TriggerIndex trigger = 0;
 };
@@ -203,7 +204,8 @@ using Event =
                  event::GaveUp, event::Persisted, event::Decided, event::ActorRestarted,
                  event::Resume, event::Stored, event::Control, event::PutInto, event::Flush,
                  event::Adopt, event::Yield, event::Deliver, event::Warm, event::InspectRequest,
-                 event::InspectApp, event::Import, event::Hold>;
+                 event::InspectApp, event::Import, event::Hold, event::ReplicasAttached,
+                 event::ReplicaChanged, event::Lead, event::Recall, event::Watch>;
 
 /// What the engine asks of the scheduler.
 namespace order {
@@ -225,16 +227,17 @@ struct Cancel {
 
 struct Restrict {
   bool is_paused = false;
-  bool forbids_hops = false;  ///< In place, since those would pass a paused or deleted trigger.
+  bool forbids_hops = false;  ///< Inline chaining would pass a paused or deleted trigger.
   bool is_standby = false;
 };
 
 }  // namespace order
 
-using Order = std::variant<order::Run, order::Rerun, order::Cancel, order::Restrict, event::Warm,
-                           event::InspectRequest, event::InspectApp>;
+using Order =
+    std::variant<order::Run, order::Rerun, order::Cancel, order::Restrict, event::Warm,
+                 event::InspectRequest, event::InspectApp, event::ReplicaChanged, order::Draft>;
 
-/// What the engine tells the coordinator, besides outcomes.
+/// What the engine tells the coordinator, besides `Ended`.
 namespace news {
 
 /// A trigger has started a request of its own. A server hears of it in a `CommitBatch`.
@@ -253,8 +256,8 @@ struct Drained {
 struct CommitBatch {
   Changes changes;
   std::vector<TriggerIndex> yielded;
-  std::vector<OutboxEntryId>
-      forwarded;  ///< The new outbox entries for triggers that it does not have.
+  /// The new outbox entries for triggers that the engine does not have.
+  std::vector<OutboxEntryId> forwarded;
   std::vector<std::shared_ptr<PutResult>> puts;  ///< They are taken once it is stored.
   /// What its requests mean to the triggers that it does not have. Others have no hold.
   std::vector<event::Hold> holds{};
@@ -271,13 +274,14 @@ struct Culprit {
 using News = std::variant<Ended, news::Fired, news::Drained, std::shared_ptr<news::CommitBatch>,
                           news::Culprit>;
 
-/// The `.persist` sends of one commit; or else, with no request, all that the commits which have
-/// written to collections since the last such must store.
+/// The `.persist` sends of one commit. With no request, it is a batch of writes to collections, and
+/// has the sends of the commits that made those.
 struct Persist {
   RequestId request;
   std::vector<Commit::Send> sends;
   std::vector<Edits> edits{};
-  std::shared_ptr<bool> is_stored{};  ///< With `edits`. It is read once its last owner has let go.
+  /// With `edits`: empty if they are stored. It is read once its last owner has let go.
+  std::shared_ptr<std::string> error{};
 };
 
 /// For a bucket actor: an object, or without one the word that its request has no more to send.
@@ -298,7 +302,10 @@ struct LogNote {
 struct EngineOutbox {
   std::vector<Order> orders;
   std::vector<News> news;
+  std::vector<ReplicaCall> replica_calls;  ///< For the coordinator, ahead of the news.
   std::vector<Persist> persists;
+  std::vector<Persist>
+      collection_writes;  ///< Outside a server: for the coordinator, after the calls.
   std::vector<Handoff> handoffs;
   std::vector<LogNote> warnings;
 };

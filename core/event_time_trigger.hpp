@@ -2,10 +2,18 @@
 
 #include <sakia/trigger.hpp>
 
+#include <chrono>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace sakia::impl {
+
+/// An event time as users see it: whole milliseconds since 1970.
+inline std::string epoch_milliseconds(Time time) {
+  return std::to_string(
+      std::chrono::floor<std::chrono::milliseconds>(time).time_since_epoch().count());
+}
 
 /// What the runtime asks of a built-in trigger with a watermark, beyond the public interface.
 class EventTimeTrigger : public Trigger {

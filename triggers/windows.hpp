@@ -2,6 +2,7 @@
 
 #include <sakia/settings.hpp>
 #include <sakia/trigger.hpp>
+#include "core/event_time_trigger.hpp"
 #include "triggers/state.hpp"
 
 #include <algorithm>
@@ -81,7 +82,7 @@ class Windows {
 
   [[nodiscard]] std::string waiting_for() const {
     const std::optional<Time> end = next_end();
-    return end ? "the end of the window at " + milliseconds(*end) + " ms" : "";
+    return end ? "the end of the window at " + epoch_milliseconds(*end) + " ms" : "";
   }
 
   [[nodiscard]] Shape shape() const { return {length_.count(), slide_.count()}; }
@@ -92,11 +93,6 @@ class Windows {
   static Time floor(Time time, Duration step) {
     const Duration past = time.time_since_epoch() % step;
     return time - (past < Duration::zero() ? past + step : past);
-  }
-
-  static std::string milliseconds(Time time) {
-    return std::to_string(
-        std::chrono::floor<std::chrono::milliseconds>(time).time_since_epoch().count());
   }
 
   void fire(Time end, TriggerContext& ctx) {
@@ -113,8 +109,8 @@ class Windows {
 
     const bool overlaps = slide_ < length_;
     ctx.fire(objects, {.keep = overlaps,
-                       .params = {{"window_start", milliseconds(start)},
-                                  {"window_end", milliseconds(end)}}});
+                       .params = {{"window_start", epoch_milliseconds(start)},
+                                  {"window_end", epoch_milliseconds(end)}}});
     while (!panes.empty() && panes.begin()->first < start + slide_) {
       if (overlaps) {
         for (const auto& [turn, object] : panes.begin()->second) ctx.drop(object);

@@ -29,8 +29,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
         links_.node->options.cluster ? tagged_origin(links_.app->plan->spec.name) : random_origin();
     engine_.emplace(links_.app->plan, links_.app->store, origin,
                     links_.node->options.recorder == nullptr ? Host::embedded : Host::server,
-                    links_.app->access, links_.node->options.most_firings);
-    if (const auto& access = links_.app->access) access->wake_engine = ticker();
+                    links_.node->options.most_firings);
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     return {
         [this](msg::Events& batch) {
@@ -64,9 +63,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
           if (trim_at_ > loop().now()) return;
           trim_at_ = never;
           links_.app->store->trim();
-          if (const auto& access = links_.app->access; access && access->replica_store) {
-            access->replica_store->arena().segment->trim();
-          }
+          if (const Arena* arena = engine_->arena()) arena->segment->trim();
         },
     };
   }
@@ -84,13 +81,16 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
     try {
       step();
     } catch (...) {
-      if (const auto culprit = engine_->busy_with()) tell_coordinator({news::Culprit{*culprit}});
+      if (const auto culprit = engine_->busy_with())
+        tell_coordinator({.news = {news::Culprit{*culprit}}});
       throw;
     }
   }
 
-  void tell_coordinator(std::vector<News> news) {
-    send(links_.coordinator, msg::NewsBatch{links_.incarnation, links_.app->id, std::move(news)});
+  void tell_coordinator(msg::NewsBatch batch) {
+    batch.from = links_.incarnation;
+    batch.app = links_.app->id;
+    send(links_.coordinator, std::move(batch));
   }
 
   void on_alarm() override { tick(); }
@@ -102,7 +102,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
 
   void flush() override {
     start_user_buckets();
-    engine_->commit_batch();
+    engine_->end_turn();
     EngineOutbox& out = engine_->out();
     // Before the orders, so that a function which follows finds them with `load`.
     if (!out.persists.empty()) {
@@ -121,7 +121,12 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
       log(LogLevel::warn, text, {links_.app->plan->spec.name, request, function});
     }
     out.warnings.clear();
-    if (!out.news.empty()) tell_coordinator(std::exchange(out.news, {}));
+    if (!out.news.empty() || !out.replica_calls.empty() || !out.collection_writes.empty()) {
+      unwritten_ += out.collection_writes.size();
+      tell_coordinator({.news = std::exchange(out.news, {}),
+                        .replica_calls = std::exchange(out.replica_calls, {}),
+                        .collection_writes = std::exchange(out.collection_writes, {})});
+    }
     alarm = std::min(loop().alarm_for(engine_->next_timer()), trim_at_);
   }
 

@@ -31,7 +31,8 @@ class ArchiveActorImpl final : public ArchiveActor::base {
         [this](msg::Persists& batch) {
           if (unwritten_.empty()) send(ArchiveActor{this}, msg::Tick{});
           const auto from = caf::actor_cast<BucketsActor>(current_sender());
-          if (unwritten_.empty() || unwritten_.back().first != from)
+          if (unwritten_.empty() || unwritten_.back().first != from ||
+              unwritten_.back().second.app != batch.app)
             unwritten_.push_back({from, {}});
           auto& [app, persists] = unwritten_.back().second;
           app = batch.app;
@@ -57,11 +58,15 @@ class ArchiveActorImpl final : public ArchiveActor::base {
       for (const Persist& persist : batch.persists) {
         // One commit that does not fit must not fail the others.
         const bool again = !shared_error.empty() && batch.persists.size() > 1;
-        written.events.emplace_back(event::Persisted{
-            persist.request, again ? put(*batch.app, {&persist, 1}) : shared_error});
+        std::string error = again ? put(*batch.app, {&persist, 1}) : shared_error;
+        if (persist.error) {
+          *persist.error = std::move(error);
+        } else {
+          written.events.emplace_back(event::Persisted{persist.request, std::move(error)});
+        }
       }
       batch.persists.clear();
-      send(buckets, std::move(written));
+      if (!written.events.empty()) send(buckets, std::move(written));
     }
   }
 

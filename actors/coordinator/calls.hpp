@@ -3,6 +3,7 @@
 
 #include "actors/coordinator/recorder.hpp"
 #include "actors/remote/routing_table.hpp"
+#include "buckets/collections/collection_access.hpp"
 #include "buckets/collections/replication_coordinator.hpp"
 #include "buckets/work.hpp"
 
@@ -59,6 +60,11 @@ struct Drain {
   std::optional<Duration> timeout;
   std::shared_ptr<void> done;
 };
+struct Snapshot {
+  AppId app{};
+  std::string collection;
+  std::shared_ptr<std::optional<RowTable>> answer;
+};
 /// An event for a version's engine.
 struct Tell {
   AppId app{};
@@ -90,8 +96,8 @@ struct Job {
 
 }  // namespace keep
 
-using CoordinatorCall =
-    std::variant<keep::StartRequest, keep::Install, keep::Retire, keep::Remove, keep::Drain,
-                 keep::Tell, keep::Stored, keep::EdgeRequest, keep::Start, keep::Job>;
+using CoordinatorCall = std::variant<keep::StartRequest, keep::Install, keep::Retire, keep::Remove,
+                                     keep::Drain, keep::Snapshot, keep::Tell, keep::Stored,
+                                     keep::EdgeRequest, keep::Start, keep::Job>;
 
 }  // namespace sakia::impl

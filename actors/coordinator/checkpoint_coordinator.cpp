@@ -64,7 +64,10 @@ void CheckpointCoordinator::on(keep::Install& install) {
   for (const auto& [app, deployment, hash, catalog] : install.versions) {
     Version* version = find(app);
     if (version == nullptr) continue;
-    if (version->access && !version->replication) open_collections(*version, catalog);
+    if (version->access && !version->replication) {
+      version->replication = writes_.open(version->plan->spec, catalog);
+      version->access->attach(version->replication->replica_store());
+    }
     // Triggers move between versions by their checkpoints. Otherwise each engine has its own.
     if (recorder_ == nullptr) continue;
     const std::string& name = version->plan->spec.name;
@@ -84,16 +87,11 @@ void CheckpointCoordinator::on(keep::Install& install) {
   }
 }
 
-void CheckpointCoordinator::open_collections(Version& version,
-                                             const std::shared_ptr<CollectionCatalog>& catalog) {
-  version.replication = writes_.open(version.plan->spec, catalog);
-  version.access->replica_store = version.replication->replica_store();
-  if (recorder_ != nullptr) return;
-  version.access->replication = version.replication;
-  // It keeps the replication coordinator alive, since the engine may outlive this class.
-  version.access->post = [post = post_, alive = version.replication](std::function<void()> job) {
-    post(keep::Job{std::move(job)});
-  };
+void CheckpointCoordinator::on(keep::Snapshot& snapshot) const {
+  const auto replication = replication_of(snapshot.app);
+  const Replica* own =
+      replication ? replication->replica_store()->find(snapshot.collection) : nullptr;
+  if (own != nullptr) *snapshot.answer = own->stable;
 }
 
 void CheckpointCoordinator::on(keep::Retire& retire) {

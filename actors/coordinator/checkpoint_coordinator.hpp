@@ -126,6 +126,7 @@ class CheckpointCoordinator {
   void on(keep::Install& install);
   void on(keep::Retire& retire);
   void on(keep::Remove& remove);
+  void on(keep::Snapshot& snapshot) const;
   void on(keep::Drain& drain);
   void on(keep::Tell& tell);
   void on(keep::Stored& stored);
@@ -135,7 +136,6 @@ class CheckpointCoordinator {
 
   /// Null if it is gone. Otherwise it is now among the active versions.
   Version* find(AppId app);
-  void open_collections(Version& version, const std::shared_ptr<CollectionCatalog>& catalog);
   void unload(AppId app);
 
   /// Hands a request to that engine. Every request starts here.

@@ -8,6 +8,7 @@
 #include "actors/protocol.hpp"
 #include "actors/remote/cluster_router.hpp"
 #include "actors/scheduler/scheduler_actor.hpp"
+#include "core/answer.hpp"
 #include "core/latch.hpp"
 #include "core/text.hpp"
 
@@ -34,9 +35,10 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   struct App {
     AppPtr context;
     OutcomeHandler on_firing;
-    Incarnation incarnation{};  ///< Of its actors, or 0 while it has none.
-    BucketsActor buckets;       ///< Null from a failure until the app is next needed.
-    ZygoteActor zygote;         ///< After a failure, the one that is stopping or has stopped.
+    std::shared_ptr<CollectionAccess> access;  ///< Null if it has no collections.
+    Incarnation incarnation{};                 ///< Of its actors, or 0 while it has none.
+    BucketsActor buckets;  ///< Null from a failure until the app is next needed.
+    ZygoteActor zygote;    ///< After a failure, the one that is stopping or has stopped.
   };
 
   behavior_type make_behavior() override {
@@ -50,8 +52,11 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
           app.context = load.app;
           app.on_firing = std::move(load.on_firing);
           const AppContext& loaded = *load.app;
-          router_ ? router_->load({loaded.id, loaded.plan, loaded.store, {}, loaded.access})
-                  : coordinator_->load(loaded.id, loaded.plan, loaded.access);
+          if (!loaded.plan->spec.collections.empty()) {
+            app.access = std::make_shared<CollectionAccess>(loaded.plan);
+          }
+          router_ ? router_->load({loaded.id, loaded.plan, loaded.store, {}, app.access})
+                  : coordinator_->load(loaded.id, loaded.plan, app.access);
           start(app, std::move(load.processes));
         },
         [this](msg::Calls& calls) {
@@ -62,12 +67,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
           loop().skip(skip.duration, [done = skip.done](Time time) { done->set_value(time); });
         },
         [this](msg::TakeNoWork) { router_->take_no_work(); },
-        [this](msg::NewsBatch& batch) {
-          if (!is_current(batch.app, batch.from)) return;
-          router_ ? router_->hear(batch.app, std::move(batch.news))
-                  : coordinator_->hear(batch.app, std::move(batch.news), loop().now());
-          answer_callers();
-        },
+        [this](msg::Written& written) { on_written(written); },
+        [this](msg::NewsBatch& batch) { hear(batch); },
         [this](msg::Scheduled& scheduled) {
           ClusterVersion* version = cluster_version(scheduled.app, scheduled.from);
           if (version != nullptr) version->hear(std::move(scheduled.report));
@@ -125,6 +126,43 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     if (events.empty()) return;
     if (!app.buckets) start(app, nullptr);
     send(app.buckets, msg::Events{std::move(events)});
+  }
+
+  void hear(msg::NewsBatch& batch) {
+    if (!is_current(batch.app, batch.from)) return;
+    for (ReplicaCall& call : batch.replica_calls)
+      apps_.at(batch.app).access->apply(std::move(call));
+    for (Persist& writes : batch.collection_writes) write(apps_.at(batch.app), std::move(writes));
+    router_ ? router_->hear(batch.app, std::move(batch.news))
+            : coordinator_->hear(batch.app, std::move(batch.news), loop().now());
+    answer_callers();
+  }
+
+  /// Outside a server, the archive stores the writes to collections.
+  void write(const App& app, Persist writes) {
+    const auto replication = coordinator_->replication_of(app.context->id);
+    const auto proposal = replication->propose(std::move(writes.edits));
+    if (!proposal) return;
+    writes.edits = replication->release(*proposal);
+    // The proposal must be settled even if the engine or the archive has failed by then.
+    const msg::Written written{app.incarnation, app.context->id, replication, *proposal};
+    const auto answer = [self = address(), written](std::string error) {
+      msg::Written message = written;
+      message.error = std::move(error);
+      const auto alive = caf::actor_cast<CoordinatorActor>(self);
+      if (alive) caf::anon_send(alive, std::move(message));
+    };
+    writes.error = answer_with(std::string{"the archive has stopped"}, answer);
+    msg::Persists batch{app.context};
+    batch.persists.push_back(std::move(writes));
+    caf::anon_send(archive_, std::move(batch));
+  }
+
+  void on_written(msg::Written& written) {
+    if (const auto replication = written.replication.lock())
+      replication->settle(written.proposal, written.error.empty());
+    if (!is_current(written.app, written.writer)) return;
+    tell_buckets(apps_.at(written.app), {event::Persisted{{}, std::move(written.error)}});
   }
 
   void answer_callers() {
@@ -224,12 +262,18 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     app.buckets = spawn<BucketsActorImpl, caf::monitored>(links);
     app.zygote = spawn<ZygoteActorImpl, caf::monitored>(links, std::move(processes), app.zygote);
     send(scheduler_, msg::AddApp{links, app.zygote, app.buckets});
+    if (app.access) {
+      app.access->connect([buckets = app.buckets](Event event) {
+        caf::anon_send(buckets, msg::Events{{std::move(event)}});
+      });
+    }
     ClusterVersion* version = router_ ? router_->cluster_version(app.context->id) : nullptr;
     if (version != nullptr) version->on_start();
   }
 
   /// The zygote's actor exits once the app's processes are gone.
   void stop_actors(App& app) {
+    if (app.access) app.access->disconnect();
     send_exit(std::exchange(app.buckets, nullptr), caf::exit_reason::kill);
     send_exit(app.zygote, caf::exit_reason::user_shutdown);
   }

@@ -39,7 +39,7 @@ Async<> VersionLoader::warm_up(const ServedVersion& version, VersionPtr old) {
 
 Async<> VersionLoader::open_collections(const ServedAppPtr& app, const ServedVersion& version,
                                         ThreadPool& pool) {
-  if (!version.handle.access) co_return;
+  if (version.handle.plan->spec.collections.empty()) co_return;
   if (app->catalog) {
     app->catalog->check(version.handle.plan->spec);
     co_return;

@@ -46,7 +46,7 @@ void ClusterVersion::open_remote_shard(VersionId id, NodeId coordinator,
   context_.id = id;
   remote_shard_.emplace(context_, coordinator, std::move(files));
   if (!context_.app.access) return;
-  context_.app.access->replica_store = replication_transport.follow(coordinator, open);
+  context_.app.access->attach(replication_transport.follow(coordinator, open));
   local_calls_.emplace(context_, replication_transport, coordinator, std::move(open));
 }
 
@@ -261,7 +261,7 @@ void ClusterVersion::advance(Time now) {
   if (rest_at_ <= now) rest();
   if (placement_controller_) placement_controller_->advance(now, leaving_);
   if (local_calls_) local_calls_->advance(now);
-  if (const auto& access = context_.app.access) access->runs_here = context_.outbox.takes_work;
+  if (const auto& access = context_.app.access) access->set_runs_here(context_.outbox.takes_work);
   if (remote_shard_ && !context_.outbox.takes_work) rest_at_ = std::min(rest_at_, now + idle_time);
   if (context_.object_directory.next_sweep() <= now) sweep();
   if (!context_.outbox.takes_work && !std::exchange(has_said_leaving_, true)) {

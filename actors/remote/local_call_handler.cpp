@@ -66,7 +66,7 @@ bool LocalCallHandler::become_orphan() {
     is_served[entry] =
         needs.strong.empty() && !needs.crosses &&
         std::ranges::all_of(needs.collections, [&](CollectionIndex index) {
-          return context_.app.access->replica_store->find(plan.spec.collections[index].name);
+          return context_.app.access->replica_store()->find(plan.spec.collections[index].name);
         });
     if (is_served[entry]) targets[entry] = outbox_.options.cluster.self;
   }
@@ -160,7 +160,7 @@ bool LocalCallHandler::keep_here(news::CommitBatch& commit_batch) {
     return true;
   }
   const auto then = [this, life = std::weak_ptr{life_},
-                     replica_store = context_.app.access->replica_store,
+                     replica_store = context_.app.access->replica_store(),
                      edits = changes.edits](const std::string& error) {
     for (const Edits& each : edits) {
       if (error.empty()) replica_store->merge(each);

@@ -17,10 +17,8 @@ Dispatcher::Dispatcher(std::shared_ptr<const Plan> plan, std::size_t executors, 
       queue_{*plan_},
       autoscaler_{plan_->spec, executors, is_service},
       retries_{*plan_, seed, is_service},
-      batches_{*plan_} {}
-
-void Dispatcher::use(const std::shared_ptr<CollectionAccess>& access) {
-  parked_ = std::make_unique<ParkedTasks>(*plan_, access);
+      batches_{*plan_} {
+  if (!plan_->spec.collections.empty()) parked_ = std::make_unique<ParkedTasks>(*plan_, out.events);
 }
 
 const FunctionSpec& Dispatcher::spec_of(const Task& task) const {

@@ -43,8 +43,6 @@ class Dispatcher {
 
   /// Short invocations are shared out among so many executors, where one batch would hold them.
   void use_cores(std::size_t cores) { batches_.use_cores(std::min(cores, size())); }
-  /// For an app with collections, before any order.
-  void use(const std::shared_ptr<CollectionAccess>& access);
 
   void apply(Order order, Time now);
   void apply(ExecutorId executor, Report report, Time now);
@@ -86,6 +84,8 @@ class Dispatcher {
 
  private:
   void on(order::Run& run);
+  void on(event::ReplicaChanged& changed) { parked_->on(std::move(changed)); }
+  void on(order::Draft& draft) { parked_->on(std::move(draft)); }
   void on(const order::Rerun& rerun);
   void on(const order::Cancel& cancel);
   void on(const order::Restrict& restriction);

@@ -11,17 +11,15 @@ constexpr Duration parked_pause = std::chrono::milliseconds{50};
 
 }  // namespace
 
-ParkedTasks::ParkedTasks(const Plan& plan, const std::shared_ptr<CollectionAccess>& access)
-    : plan_{plan}, read_gate_{plan, access, [this, &shared = *access] {
-                                if (parked_.empty()) return;
-                                if (std::exchange(check_at_, Time{}) == Time{}) return;
-                                shared.wake_dispatcher();
-                              }} {}
+void ParkedTasks::on(event::ReplicaChanged changed) {
+  read_gate_.on(std::move(changed));
+  if (!parked_.empty()) check_at_ = Time{};
+}
 
 bool ParkedTasks::admit(Task& task, Time now) {
   if (plan_.functions[task.function()].collections.empty()) return true;
   if (!task.read_ticket) task.read_ticket = std::make_unique<SnapshotReadGate::ReadTicket>();
-  if (read_gate_.admit(*task.invocation, *task.read_ticket)) return true;
+  if (read_gate_.admit(*task.invocation, *task.read_ticket, now)) return true;
   parked_.insert(task.key());
   check_at_ = std::min(check_at_, now + parked_pause);
   return false;
@@ -40,6 +38,7 @@ bool ParkedTasks::accept(Task& task, const Views& views, Commit* commit) {
 }
 
 std::vector<Task*> ParkedTasks::take_admitted(TaskMap& tasks, Time now) {
+  read_gate_.ring_timers(now);
   std::vector<Task*> admitted;
   if (check_at_ > now) return admitted;
   check_at_ = never;

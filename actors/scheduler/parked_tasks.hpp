@@ -4,6 +4,7 @@
 #include "actors/scheduler/task.hpp"
 #include "core/plan.hpp"
 
+#include <algorithm>
 #include <memory>
 #include <set>
 #include <vector>
@@ -13,9 +14,13 @@ namespace sakia::impl {
 /// The tasks that wait until the `SnapshotReadGate` lets them read their collections.
 class ParkedTasks {
  public:
-  /// `plan` must outlive it.
-  ParkedTasks(const Plan& plan, const std::shared_ptr<CollectionAccess>& access);
+  /// It adds to `events`, which are for the engine. Both must outlive it.
+  ParkedTasks(const Plan& plan, std::vector<Event>& events)
+      : plan_{plan}, read_gate_{plan, events} {}
   ParkedTasks(const ParkedTasks&) = delete;
+
+  void on(event::ReplicaChanged changed);
+  void on(order::Draft draft) { read_gate_.on(std::move(draft)); }
 
   /// Whether the task may start. If not, it is parked.
   bool admit(Task& task, Time now);
@@ -28,7 +33,7 @@ class ParkedTasks {
 
   /// Removes the tasks that may start by now.
   std::vector<Task*> take_admitted(TaskMap& tasks, Time now);
-  [[nodiscard]] Time next_timer() const { return check_at_; }
+  [[nodiscard]] Time next_timer() const { return std::min(check_at_, read_gate_.next_timer()); }
 
  private:
   const Plan& plan_;

@@ -30,7 +30,6 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           dispatcher{links.app->plan, node.executors(), random_origin(),
                      node.options.recorder != nullptr} {
       dispatcher.use_cores(node.loop.cores());
-      if (const auto& access = links.app->access) dispatcher.use(access);
       if (node.options.cluster) router.emplace(dispatcher, links.app->plan, links.app->store);
     }
     App(const App&) = delete;
@@ -54,12 +53,6 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           const Incarnation incarnation = added.links.incarnation;
           monitor(added.buckets);
           monitored_[added.buckets.id()] = {incarnation, std::nullopt};
-          if (const auto& access = added.links.app->access) {
-            access->wake_dispatcher = [self = address(), incarnation] {
-              const auto alive = caf::actor_cast<SchedulerActor>(self);
-              if (alive) caf::anon_send(alive, msg::Orders{incarnation, {}});
-            };
-          }
           apps_.try_emplace(incarnation, node_, std::move(added));
           hear(incarnation);
         },

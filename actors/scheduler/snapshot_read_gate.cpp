@@ -3,80 +3,123 @@
 #include <algorithm>
 
 namespace sakia::impl {
-namespace {
 
-bool is_unsettled(const SnapshotReadGate::ReadTicket& read_ticket) {
-  return read_ticket.prepared && read_ticket.strong->settled == read_ticket.settled;
+SnapshotReadGate::SnapshotReadGate(const Plan& plan, std::vector<Event>& events)
+    : plan_{plan},
+      events_{events},
+      tables_(plan.spec.collections.size()),
+      uses_(plan.functions.size()) {
+  for (auto& use : uses_) use = std::make_shared<char>();
 }
 
-}  // namespace
-
-SnapshotReadGate::SnapshotReadGate(const Plan& plan, std::shared_ptr<CollectionAccess> access,
-                                   ReplicaStore::Bell on_change)
-    : plan_{plan},
-      access_{std::move(access)},
-      bell_{std::make_shared<ReplicaStore::Bell>(std::move(on_change))} {}
+void SnapshotReadGate::on(event::ReplicaChanged changed) {
+  Table& table = tables_[changed.collection];
+  const ReplicaSnapshot* snapshot = changed.snapshot.get();
+  if (snapshot == nullptr) return;
+  // One from a watch that has ended may have missed writes since.
+  const bool is_watched = table.first_watch != 0 && snapshot->watch >= table.first_watch;
+  if (snapshot->is_primary || is_watched) table.snapshot = std::move(changed.snapshot);
+}
 
 bool SnapshotReadGate::runs_on_draft(const Invocation& invocation) const {
   return plan_.functions[invocation.function].writes_strong && invocation.request->remote_task == 0;
 }
 
-bool SnapshotReadGate::admit(const Invocation& invocation, ReadTicket& read_ticket) {
-  ReplicaStore& replica_store = *access_->replica_store;
-  if (!std::exchange(is_listening_, true)) replica_store.listen(bell_);
+bool SnapshotReadGate::is_unsettled(const FunctionPlan& function, const ReadTicket& ticket) const {
+  return ticket.prepared && tables_[*function.strong].snapshot->settled == ticket.settled;
+}
+
+void SnapshotReadGate::begin(const Invocation& invocation, ReadTicket& ticket, Time now) {
   const FunctionPlan& function = plan_.functions[invocation.function];
-  if (read_ticket.replicas.empty()) {
-    for (const CollectionIndex index : function.collections) {
-      const CollectionSpec& spec = plan_.spec.collections[index];
-      read_ticket.replicas.push_back(replica_store.replica(spec.name, spec.is_strong));
-      if (spec.is_strong) read_ticket.strong = read_ticket.replicas.back().get();
-    }
-    read_ticket.must_wait = function.writes_strong || function.spec.side_effects ||
-                            invocation.repeats() == Repeats::not_at_all;
+  ticket.use = uses_[invocation.function];
+  ticket.must_wait = function.writes_strong || function.spec.side_effects ||
+                     invocation.repeats() == Repeats::not_at_all;
+  // A remote task does not come through this node's engine, and so may have overtaken a change.
+  if (invocation.request->remote_task != 0) ticket.watch = ++last_watch_;
+  for (const CollectionIndex index : function.collections) {
+    Table& table = tables_[index];
+    table.used_at = now;
+    if (ticket.watch == 0 && (table.snapshot || table.first_watch != 0)) continue;
+    if (ticket.watch == 0) ++last_watch_;
+    events_.emplace_back(event::Watch{index, last_watch_});
+    if (table.first_watch == 0) table.first_watch = last_watch_;
+    sweep_at_ = std::min(sweep_at_, now + replica_idle_time);
   }
-  if (!std::ranges::all_of(read_ticket.replicas, &Replica::is_live)) return false;
-  if (read_ticket.strong == nullptr || runs_on_draft(invocation)) return true;
-  if (!read_ticket.has_looked) {
-    if (!replica_store.has_lease()) return false;
-    read_ticket.has_looked = true;
-    read_ticket.prepared = read_ticket.strong->prepared;
-    read_ticket.settled = read_ticket.strong->settled;
+}
+
+bool SnapshotReadGate::admit(const Invocation& invocation, ReadTicket& ticket, Time now) {
+  if (!ticket.use) begin(invocation, ticket, now);
+  const FunctionPlan& function = plan_.functions[invocation.function];
+  const auto has_snapshot = [&](CollectionIndex index) {
+    return tables_[index].snapshot && tables_[index].snapshot->watch >= ticket.watch;
+  };
+  if (!std::ranges::all_of(function.collections, has_snapshot)) return false;
+  if (!function.strong || runs_on_draft(invocation)) return true;
+  if (!ticket.has_looked) {
+    const ReplicaSnapshot& strong = *tables_[*function.strong].snapshot;
+    if (!strong.lease.holds(now)) return false;
+    ticket.has_looked = true;
+    ticket.prepared = strong.prepared;
+    ticket.settled = strong.settled;
   }
-  return !read_ticket.must_wait || !is_unsettled(read_ticket);
+  return !ticket.must_wait || !is_unsettled(function, ticket);
 }
 
 std::shared_ptr<const Views> SnapshotReadGate::views(const Invocation& invocation,
-                                                     const ReadTicket& read_ticket) const {
+                                                     const ReadTicket& ticket) const {
+  const FunctionPlan& function = plan_.functions[invocation.function];
   auto made = std::make_shared<Views>();
-  made->tables.reserve(read_ticket.replicas.size());
-  for (const auto& replica : read_ticket.replicas) {
-    const auto& lead = replica->lead;
-    made->tables.push_back(lead && runs_on_draft(invocation) ? lead->draft : replica->stable);
+  made->tables.reserve(function.collections.size());
+  for (const CollectionIndex index : function.collections) {
+    const Table& table = tables_[index];
+    made->tables.push_back(table.draft && runs_on_draft(invocation) ? *table.draft
+                                                                    : table.snapshot->stable);
   }
-  made->notes_reads =
-      plan_.functions[invocation.function].writes_strong || is_unsettled(read_ticket);
+  made->notes_reads = function.writes_strong || is_unsettled(function, ticket);
   return made;
 }
 
-bool SnapshotReadGate::judge(const Invocation& invocation, ReadTicket& read_ticket,
-                             const Views& views, Commit* commit) const {
-  const bool is_writer = plan_.functions[invocation.function].writes_strong;
+bool SnapshotReadGate::judge(const Invocation& invocation, ReadTicket& ticket, const Views& views,
+                             Commit* commit) const {
+  const FunctionPlan& function = plan_.functions[invocation.function];
+  const bool is_writer = function.writes_strong;
   bool is_sound = commit != nullptr || is_writer || !views.notes_reads;
   if (ReadWriteSet* read_write_set = commit == nullptr ? nullptr : commit->read_write_set.get()) {
     for (std::size_t i = 0; i < views.tables.size(); ++i) {
       const RowTable& table = views.tables[i];
       read_write_set->seen = std::max(read_write_set->seen, table.newest());
-      if (read_ticket.replicas[i].get() != read_ticket.strong || !views.notes_reads) continue;
+      if (function.collections[i] != function.strong || !views.notes_reads) continue;
       for (auto& [key, stamp] : read_write_set->reads) {
         stamp = table.stamp_of(key);
-        if (!is_writer && read_ticket.prepared && read_ticket.prepared->stamp_of(key) != stamp)
+        if (!is_writer && ticket.prepared && ticket.prepared->stamp_of(key) != stamp)
           is_sound = false;
       }
     }
     if (!is_writer) read_write_set->reads.clear();
   }
-  read_ticket.must_wait = read_ticket.must_wait || !is_sound;
+  ticket.must_wait = ticket.must_wait || !is_sound;
   return is_sound;
+}
+
+void SnapshotReadGate::ring_timers(Time now) {
+  if (now < sweep_at_) return;
+  for (FunctionIndex function = 0; function < uses_.size(); ++function) {
+    if (uses_[function].use_count() == 1) continue;
+    for (const CollectionIndex index : plan_.functions[function].collections)
+      tables_[index].used_at = now;
+  }
+  sweep_at_ = never;
+  for (CollectionIndex index = 0; index < tables_.size(); ++index) {
+    Table& table = tables_[index];
+    if (table.first_watch == 0 || (table.snapshot && table.snapshot->is_primary)) continue;
+    if (now < table.used_at + replica_idle_time) {
+      sweep_at_ = std::min(sweep_at_, table.used_at + replica_idle_time);
+      continue;
+    }
+    table.snapshot.reset();
+    table.first_watch = 0;
+    events_.emplace_back(event::Watch{index, 0});
+  }
 }
 
 }  // namespace sakia::impl

@@ -1,7 +1,6 @@
 #include "actors/service/collection_rows.hpp"
 
 #include "buckets/collections/lines/row_lines.hpp"
-#include "buckets/collections/replica_store.hpp"
 #include "core/plan_collections.hpp"
 
 #include <algorithm>
@@ -69,10 +68,17 @@ Async<std::shared_ptr<RowSnapshot>> CollectionRows::snapshot(std::string app,
                                                              std::string collection,
                                                              std::string prefix) {
   const VersionPtr version = find(app, collection).version;
-  const auto& replicas = version->handle.access->replica_store;
-  const Replica* own = replicas ? replicas->find(collection) : nullptr;
-  if (own == nullptr) throw Refused{Refusal::Kind::unavailable, "the app is starting; try again"};
-  auto snapshot = std::make_shared<RowSnapshot>(RowSnapshot{own->stable});
+  std::optional<RowTable> table;
+  const auto ask = [&](const Strand::Job& done) {
+    context_.node.snapshot(version->handle, collection,
+                           [&table, done](std::optional<RowTable> found) {
+                             table = std::move(found);
+                             done();
+                           });
+  };
+  co_await context_.strand.until_called(ask);
+  if (!table) throw Refused{Refusal::Kind::unavailable, "the app is starting; try again"};
+  auto snapshot = std::make_shared<RowSnapshot>(RowSnapshot{std::move(*table)});
   co_await context_.strand.run(context_.readers,
                                [&] { snapshot->rows = snapshot->table.sorted(prefix); });
   co_return snapshot;

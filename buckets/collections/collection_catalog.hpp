@@ -19,15 +19,15 @@ struct CollectionState {
   bool is_strong = false;
   std::uint64_t keys = 0;
   std::uint64_t bytes = 0;
-  std::vector<NodeId> holders;  ///< Besides the replication coordinator's node.
-  /// Of a strong one: the node that has the lead or had it last. `NodeId{}` is the replication
-  /// coordinator's.
+  std::vector<NodeId> holders;  ///< The nodes with a replica, besides the coordinator.
+  /// Of a strong collection: the node that leads, or led last. `NodeId{}` is the coordinator.
   NodeId leader{};
   Term term{};
 };
 
-/// An app's collections, as whoever stores them hands them to a `ReplicationCoordinator`, and what
-/// the two share from then on.
+/// What connects an app's `ReplicationCoordinator` to the server or runtime that stores the app:
+/// the stored tables to start from, questions for the server, and the collections' state for
+/// reports.
 struct CollectionCatalog {
   explicit CollectionCatalog(std::shared_ptr<Arena> memory) : arena{std::move(memory)} {}
 
@@ -58,19 +58,19 @@ struct CollectionCatalog {
   std::function<std::string(NodeId)> name_of = [](NodeId node) {
     return std::to_string(static_cast<std::uint64_t>(node));
   };
-  /// An earlier replication coordinator may have granted leases that still hold.
+  /// An earlier coordinator may have granted leases that still hold.
   bool has_history = false;
   /// Tells the app from earlier ones of its name, which have lower numbers.
   std::uint64_t birth = 0;
   /// The deployment whose calls other nodes may serve by themselves. 0 for none.
   std::function<std::uint64_t()> lendable = [] { return std::uint64_t{0}; };
-  /// So many of those calls of a function have ended there: well, and badly.
+  /// Counts those calls of a function: how many have succeeded, and how many have failed.
   std::function<void(std::uint64_t deployment, FunctionIndex, std::uint64_t, std::uint64_t)>
       on_ends = [](auto...) {};
-  /// Stores a call that one of those has made. `done` is called from any thread, with an error that
-  /// is empty if it has.
+  /// Stores an async call that one of those calls has made. `done` is called from any thread, with
+  /// the error, if there is one.
   std::function<void(const RemoteAsyncCall&, std::function<void(std::string)> done)> start;
-  std::atomic<std::uint64_t> borrowers{0};  ///< How many nodes serve some.
+  std::atomic<std::uint64_t> borrowers{0};  ///< How many other nodes serve such calls.
 
  private:
   mutable std::mutex mutex_;

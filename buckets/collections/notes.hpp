@@ -22,12 +22,13 @@ namespace note {
 
 // From a replica store to the replication coordinator.
 
-/// It wants a replica. `Rows` follow at once, and a `Chunk` from whoever is told to supply it.
+/// Asks for a replica. New writes follow as `Rows`, and older rows as `Chunk`s from the nearest
+/// node.
 struct Join {
-  bool from_replication = false;  ///< Another replica store has failed to.
-  auto fields() { return std::tie(from_replication); }
+  bool from_coordinator = false;  ///< A copy from another node has failed.
+  auto fields() { return std::tie(from_coordinator); }
 };
-/// It has the last chunk.
+/// The last chunk has come.
 struct Synced {
   static auto fields() { return std::tie(); }
 };
@@ -42,7 +43,7 @@ struct Claim {
   ValidatorId validator{};
   auto fields() { return std::tie(validator); }
 };
-/// It neither leads nor claims any more.
+/// Gives up a lead or a claim.
 struct Yield {
   ValidatorId validator{};
   auto fields() { return std::tie(validator); }
@@ -62,7 +63,7 @@ struct Deliver {
 
 // From the replication coordinator to a replica store.
 
-/// They are stored. A strong replica gets them only until it is `Live`.
+/// Rows that are stored. A strong replica gets them only until it is `Live`.
 struct Rows {
   std::vector<Row> rows;
   auto fields() { return std::tie(rows); }
@@ -70,7 +71,7 @@ struct Rows {
 struct Live {
   static auto fields() { return std::tie(); }
 };
-/// They may be stored, and read elsewhere, at any moment after `Prepared`. `Settle` follows.
+/// Rows that may be stored, and read elsewhere, at any moment after `Prepared`. `Settle` follows.
 struct Prepare {
   std::uint64_t proposal = 0;
   std::vector<Row> rows;
@@ -90,8 +91,8 @@ struct Recall {
 };
 /// Answers `Renew`.
 struct Grant {
-  std::optional<Time>
-      asked_at;  ///< None if the replication coordinator is not sure that it still is one.
+  /// None if the replication coordinator is not sure that it still is one.
+  std::optional<Time> asked_at;
   /// The collections that the replica store is to keep, used or not, and whether each is strong.
   std::vector<std::pair<std::string, bool>> kept;
   Time granted_at{};  ///< By the replication coordinator's clock.
@@ -134,8 +135,8 @@ struct Note {
                                        note::Delivered, note::Chunk, note::More, note::Forget>;
 
   std::string collection;  ///< Empty if it is about none.
-  std::uint64_t ticket =
-      0;  ///< Names one replica from its `Join` on. 0 is the replication coordinator's own.
+  /// Names one replica from its `Join` on. 0 is the replication coordinator's own.
+  std::uint64_t ticket = 0;
   std::variant<ForReplicationCoordinator, ForReplicaStore> body;
 
   auto fields() { return std::tie(collection, ticket, body); }

@@ -10,8 +10,6 @@ namespace {
 constexpr Duration renewal_pause = read_lease / 4;
 /// The replication coordinator's clock may run up to 2% faster.
 constexpr Duration trusted_lease = read_lease - read_lease / 50;
-/// A replica that is not to be kept goes after so long without use.
-constexpr Duration replica_idle_time = std::chrono::seconds{3};
 /// A copy that has got no chunk for so long starts again, from the replication coordinator.
 constexpr Duration chunk_patience = std::chrono::seconds{5};
 /// Small enough not to hold up the notes behind it on a slow link.
@@ -21,17 +19,16 @@ constexpr std::size_t copy_part_size = 512 * limits::kib;
 
 ReplicaStore::~ReplicaStore() {
   for (const auto& [name, replica] : replicas_)
-    tell_replication(name, replica->ticket, note::Leave{});
+    tell_coordinator(name, replica->ticket, note::Leave{});
 }
 
-void ReplicaStore::tell_replication(const std::string& name, std::uint64_t ticket,
+void ReplicaStore::tell_coordinator(const std::string& name, std::uint64_t ticket,
                                     Note::ForReplicationCoordinator body) const {
-  if (!is_cut_off()) setting_.send(setting_.replication, {name, ticket, std::move(body)});
+  if (!is_cut_off()) setting_.send(setting_.coordinator, {name, ticket, std::move(body)});
 }
 
-void ReplicaStore::ring() {
-  std::erase_if(bells_, [](const auto& bell) { return bell.expired(); });
-  for (const auto& bell : bells_) (*bell.lock())();
+void ReplicaStore::notify(const Replica* changed) const {
+  for (Listener* listener : listeners_) listener->on_change(changed);
 }
 
 const std::shared_ptr<Replica>& ReplicaStore::replica(const std::string& name, bool is_strong) {
@@ -52,38 +49,38 @@ const Replica* ReplicaStore::find(const std::string& name) const {
   return found != replicas_.end() && found->second->is_live ? found->second.get() : nullptr;
 }
 
-void ReplicaStore::join(const std::string& name, Replica& replica, bool from_replication) {
+void ReplicaStore::join(const std::string& name, Replica& replica, bool from_coordinator) {
   replica.stable = RowTable{setting_.arena};
   replica.ticket = ++last_id_;
   replica.used_at = setting_.now();
-  tell_replication(name, replica.ticket, note::Join{from_replication});
+  tell_coordinator(name, replica.ticket, note::Join{from_coordinator});
 }
 
-bool ReplicaStore::has_lease() const {
-  if (is_cut_off()) return false;
-  return setting_.is_sure ? setting_.is_sure() : setting_.now() < lease_until_;
-}
-
-Stamp ReplicaStore::stamp(Stamp seen) {
-  const auto now = std::max<Duration::rep>(setting_.now().time_since_epoch().count(), 0);
-  last_stamp_ = std::max({static_cast<std::uint64_t>(now), last_stamp_ + 1, seen.time + 1});
-  return {last_stamp_, setting_.origin};
+ReadLease ReplicaStore::lease() const {
+  return is_cut_off() ? ReadLease{} : ReadLease{lease_until_, setting_.is_sure};
 }
 
 void ReplicaStore::claim(const std::string& name, ValidatorId validator) {
-  tell_replication(name, replicas_.at(name)->ticket, note::Claim{validator});
+  tell_coordinator(name, replicas_.at(name)->ticket, note::Claim{validator});
 }
 
 void ReplicaStore::yield(const std::string& name, ValidatorId validator) {
   Replica& replica = *replicas_.at(name);
   if (replica.lead && replica.lead->validator == validator) replica.lead.reset();
-  tell_replication(name, replica.ticket, note::Yield{validator});
+  tell_coordinator(name, replica.ticket, note::Yield{validator});
+}
+
+void ReplicaStore::prepare(const std::string& name, RowTable draft) {
+  Replica& replica = *replicas_.at(name);
+  replica.prepared = std::move(draft);
+  notify(&replica);
 }
 
 void ReplicaStore::merge(const Edits& edits) {
   const auto found = replicas_.find(edits.collection);
   if (found == replicas_.end()) return;
   for (const Row& row : edits.rows) found->second->stable.merge(row);
+  notify(found->second.get());
 }
 
 void ReplicaStore::hear(NodeId from, const std::string& name, std::uint64_t ticket,
@@ -102,7 +99,11 @@ void ReplicaStore::hear(NodeId from, const std::string& name, std::uint64_t tick
   const auto found = replicas_.find(name);
   if (found == replicas_.end() || found->second->ticket != ticket) return;
   std::visit([&, this](const auto& which) { this->on({name, *found->second, from}, which); }, body);
-  ring();
+  notify(found->second.get());
+  // Only after the listeners have heard, since the write may be answered once this is sent.
+  if (const auto* prepare = std::get_if<note::Prepare>(&body)) {
+    tell_coordinator(name, ticket, note::Prepared{prepare->proposal});
+  }
 }
 
 void ReplicaStore::supply(const std::string& name, Supplies::iterator next) {
@@ -123,7 +124,7 @@ void ReplicaStore::on(const Subject& about, const note::Chunk& chunk) {
       replica.stable.merge(row);
   }
   replica.used_at = setting_.now();
-  if (chunk.is_last) return tell_replication(about.name, replica.ticket, note::Synced{});
+  if (chunk.is_last) return tell_coordinator(about.name, replica.ticket, note::Synced{});
   setting_.send(about.from, {about.name, replica.ticket, note::More{}});
 }
 
@@ -150,7 +151,6 @@ void ReplicaStore::on(const Subject& about, const note::Live& /*live*/) {
 void ReplicaStore::on(const Subject& about, const note::Prepare& prepare) {
   RowTable& next = about.replica.prepared.emplace(about.replica.stable);
   for (const Row& row : prepare.rows) next.apply(row);
-  tell_replication(about.name, about.replica.ticket, note::Prepared{prepare.proposal});
 }
 
 void ReplicaStore::on(const Subject& about, const note::Settle& settle) {
@@ -162,7 +162,7 @@ void ReplicaStore::on(const Subject& about, const note::Settle& settle) {
 }
 
 void ReplicaStore::on(const Subject& about, const note::Lead& lead) {
-  about.replica.lead = {lead.validator, lead.term, about.replica.stable};
+  about.replica.lead = {lead.validator, lead.term};
 }
 
 void ReplicaStore::on(const Subject& about, const note::Recall& /*recall*/) {
@@ -170,12 +170,11 @@ void ReplicaStore::on(const Subject& about, const note::Recall& /*recall*/) {
 }
 
 void ReplicaStore::on(const note::Grant& grant) {
-  const bool had_lease = has_lease();
   granted_at_ = grant.granted_at;
   if (grant.asked_at) lease_until_ = *grant.asked_at + trusted_lease;
   for (const auto& [name, each] : replicas_) each->is_kept = false;
   for (const auto& [name, is_strong] : grant.kept) replica(name, is_strong)->is_kept = true;
-  if (!had_lease) ring();
+  if (grant.asked_at) notify(nullptr);
 }
 
 void ReplicaStore::advance() {
@@ -185,13 +184,13 @@ void ReplicaStore::advance() {
   });
   if (setting_.is_sure || now < next_timer()) return;
   renew_at_ = now + renewal_pause;
-  tell_replication(note::Renew{now, granted_at_});
+  tell_coordinator({}, 0, note::Renew{now, granted_at_});
   std::erase_if(replicas_, [&](const auto& entry) {
     const auto& [name, held] = entry;
     const bool is_wanted = held->is_kept || held.use_count() > 1;
     if (now < held->used_at + (held->is_live ? replica_idle_time : chunk_patience)) return false;
     if (is_wanted && held->is_live) return false;
-    tell_replication(name, held->ticket, note::Leave{});
+    tell_coordinator(name, held->ticket, note::Leave{});
     held->prepared.reset();
     if (is_wanted) join(name, *held, true);
     return !is_wanted;
@@ -201,6 +200,7 @@ void ReplicaStore::advance() {
 void ReplicaStore::cut_off() {
   setting_.send = nullptr;
   supplies_.clear();
+  notify(nullptr);
 }
 
 }  // namespace sakia::impl

@@ -1,21 +1,22 @@
 #pragma once
 
 #include "buckets/collections/notes.hpp"
+#include "buckets/collections/replica_messages.hpp"
 #include "buckets/collections/table.hpp"
 
 #include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <vector>
 
 namespace sakia::impl {
 
-/// One collection on one node. It stays for as long as anybody but its replica store holds it.
+/// One collection on one node. Its store keeps it for as long as anybody else holds it.
 struct Replica {
   struct Lead {
     ValidatorId validator{};
     Term term{};
-    RowTable draft;  ///< With all that the leader has committed, stored or not.
     bool is_recalled = false;
   };
 
@@ -24,9 +25,9 @@ struct Replica {
   RowTable stable;  ///< All of it is stored. Whole only once it `is_live`.
   bool is_live = false;
   bool is_strong = false;
-  /// What is being stored. Others may be reading it already.
+  /// The table that is being stored. Other nodes may be reading it already.
   std::optional<RowTable> prepared;
-  std::uint64_t settled = 0;  ///< How many of those have been stored, or given up.
+  std::uint64_t settled = 0;  ///< How many prepared tables have been stored, or given up.
   std::optional<Lead> lead;
 
   std::uint64_t ticket = 0;
@@ -34,22 +35,28 @@ struct Replica {
   Time used_at;  ///< While it is copied: when the last chunk came.
 };
 
-/// An app's replicas on one node, under one replication coordinator. It copies those that are asked
-/// for, keeps them up to date, and lets go of those that are not used. It has no thread, and reads
-/// no clock itself.
+/// An app's replicas on one node, under one `ReplicationCoordinator`. It copies the replicas that
+/// are asked for, keeps them up to date, and drops those that are not used. It belongs to the
+/// node's coordinator actor, has no thread, and reads no clock itself.
 class ReplicaStore {
  public:
   struct Setting {
     std::shared_ptr<Arena> arena;
     std::uint64_t origin = 0;  ///< Random.
     std::function<Time()> now;
-    NodeId replication{};
+    NodeId coordinator{};
     SendNote send;
     /// Only for the replication coordinator's own, which has all collections and needs no lease.
     std::function<bool()> is_sure{};
   };
-  /// Rung after a replica has changed. It must not call the replica store.
-  using Bell = std::function<void()>;
+  class Listener {
+   public:
+    /// `changed` is null if the lease has changed.
+    virtual void on_change(const Replica* changed) = 0;
+
+   protected:
+    ~Listener() = default;
+  };
 
   explicit ReplicaStore(Setting setting)
       : setting_{std::move(setting)}, last_id_{setting_.origin} {}
@@ -60,27 +67,27 @@ class ReplicaStore {
   const std::shared_ptr<Replica>& replica(const std::string& name, bool is_strong);
   /// Null unless it has a live one.
   [[nodiscard]] const Replica* find(const std::string& name) const;
-  /// Whether every stored write to a live strong replica is in it now, if only as prepared.
-  [[nodiscard]] bool has_lease() const;
-  [[nodiscard]] const Arena& arena() const { return *setting_.arena; }
-  void listen(const std::shared_ptr<Bell>& bell) { bells_.push_back(bell); }
+  [[nodiscard]] ReadLease lease() const;
+  [[nodiscard]] const std::shared_ptr<Arena>& arena() const { return setting_.arena; }
+  /// Whether it is the replication coordinator's own.
+  [[nodiscard]] bool is_primary() const { return setting_.is_sure != nullptr; }
+  void add_listener(Listener& listener) { listeners_.push_back(&listener); }
+  void remove_listener(Listener& listener) { std::erase(listeners_, &listener); }
 
-  /// Later than `seen`, and than all that it has given.
-  Stamp stamp(Stamp seen);
   ValidatorId new_validator() { return ValidatorId{++last_id_}; }
   void claim(const std::string& name, ValidatorId validator);
   void yield(const std::string& name, ValidatorId validator);
+  /// The leader is about to have that table stored.
+  void prepare(const std::string& name, RowTable draft);
   /// Eventual writes that this node has stored by itself.
   void merge(const Edits& edits);
-  void tell_replication(Note::ForReplicationCoordinator body) const {
-    tell_replication({}, 0, std::move(body));
-  }
 
   void hear(NodeId from, const std::string& name, std::uint64_t ticket,
             const Note::ForReplicaStore& body);
   void advance();
   [[nodiscard]] Time next_timer() const { return is_cut_off() ? never : renew_at_; }
-  /// For good. Its eventual replicas can still be read and written.
+  /// Ends its link to the coordinator for good. Its eventual replicas can still be read and
+  /// written.
   void cut_off();
   [[nodiscard]] bool is_cut_off() const { return !setting_.send; }
 
@@ -100,7 +107,7 @@ class ReplicaStore {
   static void on(const Subject& about, const note::Rows& stored);
   static void on(const Subject& about, const note::Forget& forget);
   static void on(const Subject& about, const note::Live& live);
-  void on(const Subject& about, const note::Prepare& prepare);
+  static void on(const Subject& about, const note::Prepare& prepare);
   static void on(const Subject& about, const note::Settle& settle);
   static void on(const Subject& about, const note::Lead& lead);
   static void on(const Subject& about, const note::Recall& recall);
@@ -109,37 +116,20 @@ class ReplicaStore {
   static void on(const Subject& /*about*/, const auto& /*other*/) {}
   void on(const note::Grant& grant);
 
-  void join(const std::string& name, Replica& replica, bool from_replication);
+  void join(const std::string& name, Replica& replica, bool from_coordinator);
   void supply(const std::string& name, Supplies::iterator next);
-  void tell_replication(const std::string& name, std::uint64_t ticket,
+  void tell_coordinator(const std::string& name, std::uint64_t ticket,
                         Note::ForReplicationCoordinator body) const;
-  void ring();
+  void notify(const Replica* changed) const;
 
   Setting setting_;
   std::uint64_t last_id_;
-  std::uint64_t last_stamp_ = 0;
   std::map<std::string, std::shared_ptr<Replica>> replicas_;
   Supplies supplies_;
-  std::vector<std::weak_ptr<Bell>> bells_;
+  std::vector<Listener*> listeners_;
   Time lease_until_;
   Time renew_at_;
   Time granted_at_;
-};
-
-class ReplicationCoordinator;
-
-/// How a version of an app reaches its collections. For the node's thread.
-struct CollectionAccess {
-  std::shared_ptr<ReplicaStore> replica_store;  ///< Set before the version has any work.
-  bool runs_here = true;                        ///< Otherwise its functions run on other nodes.
-  /// These ask for a later turn of its engine, and of its dispatcher.
-  std::function<void()> wake_engine = [] {};
-  std::function<void()> wake_dispatcher = [] {};
-
-  // Outside a server, where no checkpoint coordinator takes writes to the replication coordinator.
-  std::weak_ptr<ReplicationCoordinator> replication{};
-  /// From any thread: has the node's thread run a job, unless that has stopped.
-  std::function<void(std::function<void()>)> post{};
 };
 
 }  // namespace sakia::impl

@@ -40,7 +40,7 @@ struct Arena {
 };
 
 /// The rows of a collection at one moment. A copy takes no time, and later changes leave it alone.
-/// Executors read it through `layout`; the node finds its way by a private twin of that.
+/// Executors read it through `layout`. The node has a private copy of that trie.
 class RowTable {
   struct Node;
 
@@ -72,13 +72,13 @@ class RowTable {
   [[nodiscard]] std::vector<View> sorted(std::string_view prefix) const;
   [[nodiscard]] std::vector<Row> erased() const;
 
-  /// An erased row stays, with its stamp.
+  /// An erased row stays, as a tombstone with its stamp.
   void set(const Row& row);
-  /// An erased row goes.
+  /// As `set`, but an erased row leaves no tombstone.
   void apply(const Row& row);
   /// Sets it, unless the table has a later one.
   void merge(const Row& row);
-  /// Lets erased rows go.
+  /// Drops all tombstones.
   void purge();
 
   [[nodiscard]] const Arena& arena() const { return *arena_; }

@@ -1,6 +1,5 @@
 #include "buckets/collections/transaction_validator.hpp"
 
-#include "core/answer.hpp"
 #include "core/units.hpp"
 
 #include <algorithm>
@@ -8,9 +7,9 @@
 namespace sakia::impl {
 namespace {
 
-/// After so many conflicts a writer runs alone, and after the second number on a stored table too,
-/// which is all that another node has.
+/// After so many conflicts a writer runs alone.
 constexpr std::uint32_t conflicts_until_alone = 2;
+/// After so many it also waits for the draft to be stored, since another node sees only that.
 constexpr std::uint32_t conflicts_until_stored = 3;
 /// So many commits in a row widen the window by one. A conflict halves it.
 constexpr std::size_t streak_per_step = 16;
@@ -32,41 +31,29 @@ void for_those_of(Map& map, const order::Cancel& cancel, Visit visit) {
 
 }  // namespace
 
-TransactionValidator::TransactionValidator(const Plan& plan,
-                                           std::shared_ptr<CollectionAccess> access,
-                                           std::vector<Order>& orders)
-    : plan_{plan}, access_{std::move(access)}, orders_{orders} {}
-
-TransactionValidator::~TransactionValidator() {
-  bell_.reset();
-  for (const auto& [index, lane] : lanes_) {
-    if (id_ && lane.has_claimed) access_->replica_store->yield(name_of(index), *id_);
-  }
+void TransactionValidator::on(event::ReplicasAttached attached) {
+  arena_ = std::move(attached.arena);
+  stamps_.origin = attached.origin;
+  runs_here_ = attached.runs_here;
 }
 
-ReplicaStore& TransactionValidator::replica_store() {
-  ReplicaStore& found = *access_->replica_store;
-  if (id_) return found;
-  id_ = found.new_validator();
-  bell_ = std::make_shared<ReplicaStore::Bell>([this] {
-    const bool is_due = std::ranges::any_of(lanes_, [&](const auto& entry) {
-      const Replica::Lead* lead = lead_of(entry.second);
-      return lead == nullptr ? entry.second.replica != nullptr
-                             : lead->is_recalled || !entry.second.has_begun;
-    });
-    if (is_due) access_->wake_engine();
-  });
-  found.listen(bell_);
-  return found;
+void TransactionValidator::on(event::ReplicaChanged changed) {
+  lanes_[changed.collection].replica = changed.snapshot;
+  out_.orders.emplace_back(std::move(changed));
 }
 
-const std::string& TransactionValidator::name_of(CollectionIndex index) const {
-  return plan_.spec.collections[index].name;
+void TransactionValidator::on(const event::Lead& lead) {
+  Lane& lane = lanes_[lead.collection];
+  lane.lead = Lead{lead.term, *lead.table, *lead.table};
 }
 
-Replica::Lead* TransactionValidator::lead_of(const Lane& lane) const {
-  if (!lane.replica || !lane.replica->lead || lane.replica->lead->validator != id_) return nullptr;
-  return &*lane.replica->lead;
+void TransactionValidator::on(const event::Recall& recall) {
+  if (auto& lead = lanes_[recall.collection].lead) lead->is_recalled = true;
+}
+
+const RowTable* TransactionValidator::stored_table(CollectionIndex index) {
+  const auto& replica = lanes_[index].replica;
+  return replica ? &replica->stable : nullptr;
 }
 
 void TransactionValidator::run(order::Run run) {
@@ -74,36 +61,37 @@ void TransactionValidator::run(order::Run run) {
   const FunctionPlan& function = plan_.functions[run.invocation->function];
   if (is_tied(key.request)) return void(held_.emplace(key, std::move(run)));
   if (!function.strong || !function.writes_strong)
-    return void(orders_.emplace_back(std::move(run)));
+    return void(out_.orders.emplace_back(std::move(run)));
   const bool must_not_repeat =
       function.spec.side_effects || run.invocation->repeats() == Repeats::not_at_all;
-  const bool needs_stored = function.spec.side_effects || (must_not_repeat && !access_->runs_here);
+  const bool needs_stored = function.spec.side_effects || (must_not_repeat && !runs_here_);
   waiting_[key] = {std::move(run), needs_stored ? conflicts_until_stored : 0, must_not_repeat};
   lanes_[*function.strong].waiting.push_back(key);
 }
 
 bool TransactionValidator::lacks_room(CollectionIndex index, const Row& row) {
-  if (replica_store().arena().has_room()) return false;
+  if (arena_->has_room()) return false;
   if (row.value) return true;
-  const Replica* known = replica_store().find(name_of(index));
-  return known != nullptr && !known->is_strong && known->stable.stamp_of(row.key) == Stamp{};
+  const RowTable* known = stored_table(index);
+  return known != nullptr && !plan_.spec.collections[index].is_strong &&
+         known->stamp_of(row.key) == Stamp{};
 }
 
 bool TransactionValidator::is_too_large(const event::Import& rows) {
   // As one invocation may, an import passes the limit by a little.
   constexpr std::uint64_t excess = 4 * limits::mib;
-  const Replica* known = replica_store().find(name_of(rows.collection));
+  const RowTable* known = stored_table(rows.collection);
   std::uint64_t added = 0;
   std::uint64_t freed = excess;
   for (const Row& row : *rows.rows) {
-    const auto old = known == nullptr ? std::nullopt : known->stable.find(row.key);
+    const auto old = known == nullptr ? std::nullopt : known->find(row.key);
     if (old) freed += block_alignment + row.key.size() + old->size();
     if (row.value) added += block_alignment + row.size();
   }
-  return added > freed && !replica_store().arena().has_room(added - freed);
+  return added > freed && !arena_->has_room(added - freed);
 }
 
-void TransactionValidator::import(event::Import rows) {
+void TransactionValidator::on(event::Import rows) {
   if (is_too_large(rows) || std::ranges::any_of(*rows.rows, [&](auto& row) {
         return lacks_room(rows.collection, row);
       })) {
@@ -116,8 +104,9 @@ void TransactionValidator::import(event::Import rows) {
 }
 
 void TransactionValidator::apply_import(event::Import& rows) {
-  const Replica* known = replica_store().find(name_of(rows.collection));
-  const Stamp seen = known == nullptr ? Stamp{} : known->stable.newest();
+  const auto& lead = lanes_[rows.collection].lead;
+  const RowTable* known = lead ? &lead->draft : stored_table(rows.collection);
+  const Stamp seen = known == nullptr ? Stamp{} : known->newest();
   for (const Row& row : *rows.rows) write(rows.collection, row, seen);
   imported_.push_back(std::move(rows.answer));
 }
@@ -128,31 +117,27 @@ bool TransactionValidator::wants_lead(const Lane& lane) const {
 
 void TransactionValidator::step() {
   for (auto& [index, lane] : lanes_) {
-    if (lane.replica || wants_lead(lane)) step(index, lane);
+    if (lane.lead) work_as_leader(index, lane, *lane.lead);
+    if (lane.lead || !wants_lead(lane) || std::exchange(lane.has_claimed, true)) continue;
+    out_.replica_calls.emplace_back(replica_call::Claim{index});
   }
 }
 
-void TransactionValidator::step(CollectionIndex index, Lane& lane) {
-  ReplicaStore& held = replica_store();
-  const ValidatorId id = id_.value_or(ValidatorId{});
-  const Replica::Lead* lead = lead_of(lane);
-  if (lead != nullptr && lead->is_recalled && lane.has_begun) {
-    if (lane.running > 0 || lane.is_touched || lane.is_storing) return;
-    lane.has_claimed = lane.has_begun = false;
-    held.yield(name_of(index), id);
-    if (!wants_lead(lane)) return lane.replica.reset();
-  }
-  if (!lane.replica) lane.replica = held.replica(name_of(index), true);
-  if (lane.replica->is_live && !std::exchange(lane.has_claimed, true))
-    held.claim(name_of(index), id);
-  if (lead = lead_of(lane); lead == nullptr) return;
-
+void TransactionValidator::work_as_leader(CollectionIndex index, Lane& lane, Lead& lead) {
   // It works a little even if it is recalled at once, or two engines could pass the lead for ever.
-  for (; !lane.runs_one_alone && !lane.imports.empty(); lane.imports.pop_front()) {
+  const bool may_start = !std::exchange(lead.has_begun, true) || !lead.is_recalled;
+  for (; may_start && !lane.runs_one_alone && !lane.imports.empty(); lane.imports.pop_front()) {
     apply_import(lane.imports.front());
   }
-  if (!is_paused_) start_writers(lane);
-  if (!std::exchange(lane.has_begun, true) && lead->is_recalled) access_->wake_engine();
+  if (std::exchange(lead.has_new_draft, false)) {
+    out_.orders.emplace_back(order::Draft{index, std::make_shared<const RowTable>(lead.draft)});
+  }
+  if (may_start && !is_paused_) start_writers(lane);
+  if (!lead.is_recalled || lane.running > 0 || lane.is_touched || lane.is_storing) return;
+  lane.lead.reset();
+  lane.has_claimed = false;
+  out_.orders.emplace_back(order::Draft{index, nullptr});
+  out_.replica_calls.emplace_back(replica_call::Yield{index});
 }
 
 void TransactionValidator::start_writers(Lane& lane) {
@@ -164,7 +149,7 @@ void TransactionValidator::start_writers(Lane& lane) {
     if (writer.conflicts >= conflicts_until_stored && (lane.is_touched || lane.is_storing)) return;
     ++lane.running;
     lane.runs_one_alone = writer.is_alone;
-    orders_.emplace_back(writer.run);
+    out_.orders.emplace_back(writer.run);
     running_.insert(waiting_.extract(found));
   }
 }
@@ -176,7 +161,7 @@ void TransactionValidator::forget_running(Lane& lane, InvocationKey key) {
 
 bool TransactionValidator::validate(Lane& lane, Writer& writer,
                                     const ReadWriteSet& read_write_set) {
-  const RowTable& draft = lead_of(lane)->draft;
+  const RowTable& draft = lane.lead->draft;
   const auto is_strong = [&](const ReadWriteSet::Write& one) {
     return plan_.spec.collections[one.collection].is_strong;
   };
@@ -221,8 +206,7 @@ TransactionValidator::Verdict TransactionValidator::commit(const event::Committe
 }
 
 std::string TransactionValidator::describe_full() const {
-  return "cannot write: collections take all the " +
-         format_size(access_->replica_store->arena().allowance()) +
+  return "cannot write: collections take all the " + format_size(arena_->allowance()) +
          " that they may on this node (erase keys, or raise --store-size)";
 }
 
@@ -243,8 +227,11 @@ void TransactionValidator::describe(AppActivity& activity) const {
 
 void TransactionValidator::write(CollectionIndex index, Row row, Stamp seen) {
   Lane& lane = lanes_[index];
-  row.stamp = replica_store().stamp(seen);
-  if (Replica::Lead* lead = lead_of(lane)) lead->draft.apply(row);
+  row.stamp = stamps_.next(now_, seen);
+  if (lane.lead) {
+    lane.lead->draft.apply(row);
+    lane.lead->has_new_draft = true;
+  }
   lane.is_touched = true;
   Row& latest = lane.unsaved[row.key];
   latest = std::move(row);
@@ -277,19 +264,23 @@ std::vector<Edits> TransactionValidator::take_edits(
   for (auto& [index, lane] : lanes_) {
     if (!std::exchange(lane.is_touched, false)) continue;
     lane.is_storing = true;
-    Edits& edits = all.emplace_back(Edits{name_of(index)});
+    Edits& edits = all.emplace_back(Edits{plan_.spec.collections[index].name});
     for (auto& [key, row] : std::exchange(lane.unsaved, {})) edits.rows.push_back(std::move(row));
-    const Replica::Lead* lead = lead_of(lane);
-    if (lead == nullptr) continue;
-    edits.term = lead->term;
-    if (!edits.rows.empty()) lane.replica->prepared = lead->draft;
+    if (!lane.lead) continue;
+    edits.term = lane.lead->term;
+    if (edits.rows.empty()) continue;
+    lane.lead->storing = lane.lead->draft;
+    out_.replica_calls.emplace_back(replica_call::Prepare{index, lane.lead->draft});
   }
   return all;
 }
 
 void TransactionValidator::on_stored() {
   is_storing_ = false;
-  for (auto& [index, lane] : lanes_) lane.is_storing = false;
+  for (auto& [index, lane] : lanes_) {
+    lane.is_storing = false;
+    if (lane.lead && lane.lead->storing) lane.lead->stored = *std::exchange(lane.lead->storing, {});
+  }
   // One that is tied again has written in a later commit, which what is held may have to read.
   for (const RequestId request : std::exchange(storing_tied_, {})) {
     if (tied_.contains(request)) continue;
@@ -299,24 +290,7 @@ void TransactionValidator::on_stored() {
   }
 }
 
-Persist TransactionValidator::propose() {
-  const auto replication = access_->replication.lock();
-  std::vector<std::shared_ptr<PutResult>> no_imports;
-  proposal_ = replication->propose(take_edits(no_imports)).value_or(ProposalId{});
-  const auto tell = [post = access_->post, weak = access_->replication,
-                     id = proposal_](bool is_stored) {
-    post([weak, id, is_stored] { weak.lock()->settle(id, is_stored); });
-  };
-  return {.edits = replication->release(proposal_), .is_stored = answer_with(false, tell)};
-}
-
-void TransactionValidator::on_written() {
-  access_->replication.lock()->settle(proposal_, true);
-  on_stored();
-}
-
-std::set<RequestId> TransactionValidator::on_unwritten() {
-  access_->replication.lock()->settle(proposal_, false);
+std::set<RequestId> TransactionValidator::on_store_failed() {
   for (auto& [key, writer] : running_) {
     const Lane& lane =
         lanes_.at(plan_.functions[invocation_of(writer).function].strong.value_or(0));
@@ -325,7 +299,10 @@ std::set<RequestId> TransactionValidator::on_unwritten() {
   for (auto& [index, lane] : lanes_) {
     lane.unsaved.clear();
     lane.is_touched = lane.is_storing = false;
-    if (Replica::Lead* lead = lead_of(lane)) lead->draft = lane.replica->stable;
+    if (!lane.lead) continue;
+    lane.lead->draft = lane.lead->stored;
+    lane.lead->storing.reset();
+    lane.lead->has_new_draft = true;
   }
   is_storing_ = false;
   held_.clear();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "buckets/collections/replication_coordinator.hpp"
 #include "buckets/work.hpp"
 #include "core/limits.hpp"
 
@@ -10,9 +9,12 @@
 
 namespace sakia::impl {
 
-/// An engine's way with collections. Writers of a strong collection run side by side on copies of
-/// its leader's draft. One whose reads are out of date as it commits runs again, and after two such
-/// conflicts alone. A request that has written starts nothing more until that is stored.
+/// Checks and gathers the writes of one engine to its app's collections.
+///
+/// To write to a strong collection, the engine claims its lead. Writers then run side by side on
+/// snapshots of the **draft**: the table with every commit so far, stored or not. A writer whose
+/// reads are out of date as it commits runs again, and after two such conflicts it runs alone. A
+/// request that has written is **tied**: it starts nothing more until its writes are stored.
 class TransactionValidator {
  public:
   enum class Verdict {
@@ -22,22 +24,27 @@ class TransactionValidator {
     full,       ///< There is no room for its writes.
   };
 
-  /// It adds to `orders`. Both must outlive it.
-  TransactionValidator(const Plan& plan, std::shared_ptr<CollectionAccess> access,
-                       std::vector<Order>& orders);
-  TransactionValidator(const TransactionValidator&) = delete;
-  ~TransactionValidator();
+  /// It adds to `out`, and stamps writes by the clock `now`. All three must outlive it.
+  TransactionValidator(const Plan& plan, EngineOutbox& out, const Time& now)
+      : plan_{plan}, out_{out}, now_{now} {}
 
-  /// Passes it on, now or once it may start.
+  void on(event::ReplicasAttached attached);
+  /// Passes it on to the scheduler, ahead of every later invocation.
+  void on(event::ReplicaChanged changed);
+  void on(const event::Lead& lead);
+  void on(const event::Recall& recall);
+  void on(event::Watch watch) { out_.replica_calls.emplace_back(watch); }
+  void on(event::Import rows);
+
+  /// Passes it on to the scheduler, now or once it may start.
   void run(order::Run run);
   Verdict commit(const event::Committed& committed);
   /// Returns whether its request is now tied: it may have failed on what is not stored yet.
   bool give_up(const Invocation& invocation);
   void cancel(const order::Cancel& cancel);
-  void import(event::Import rows);
   /// Meanwhile it starts no writer, since that would hold imports up and not run.
   void pause(bool is_paused) { is_paused_ = is_paused; }
-  /// After any number of those, and when `CollectionAccess::wake_engine` has asked for it.
+  /// After any number of those: claims and yields leads, and starts writers.
   void step();
 
   /// Holds the request's invocations until the next edits are stored.
@@ -47,6 +54,8 @@ class TransactionValidator {
   }
   [[nodiscard]] bool has_unsaved() const { return !tied_.empty() || !imported_.empty(); }
   [[nodiscard]] bool is_storing() const { return is_storing_; }
+  /// Null until the first event.
+  [[nodiscard]] const Arena* arena() const { return arena_.get(); }
   [[nodiscard]] std::string describe_full() const;
   /// These add the writers that it has not passed on.
   void describe(RequestId request, RequestActivity& activity) const;
@@ -55,14 +64,8 @@ class TransactionValidator {
   /// What is to be stored next. `imported` gets the answers that are due once it is.
   std::vector<Edits> take_edits(std::vector<std::shared_ptr<PutResult>>& imported);
   void on_stored();
-
-  // Outside a server, in place of those two.
-
-  /// The replication coordinator hears how it has ended even if this validator has gone by then.
-  Persist propose();
-  void on_written();
   /// Forgets all that is not stored, and returns the requests that were tied to it.
-  std::set<RequestId> on_unwritten();
+  std::set<RequestId> on_store_failed();
 
  private:
   struct Writer {
@@ -72,15 +75,25 @@ class TransactionValidator {
     bool has_lost_draft = false;
   };
 
+  struct Lead {
+    Term term{};
+    RowTable stored;
+    RowTable draft;
+    std::optional<RowTable> storing{};  ///< The draft as of the last `take_edits`.
+    bool has_new_draft = true;          ///< The scheduler has an older one.
+    bool has_begun = false;             ///< It has had a chance to work in this term.
+    bool is_recalled = false;
+  };
+
   /// One collection.
   struct Lane {
+    std::shared_ptr<const ReplicaSnapshot> replica;  ///< Null unless the scheduler watches it.
     std::map<std::string, Row> unsaved;
     bool is_touched = false;
 
     // Of a strong one.
-    std::shared_ptr<Replica> replica;  ///< While it leads, or wants to.
+    std::optional<Lead> lead;
     bool has_claimed = false;
-    bool has_begun = false;  ///< It has done some work in this term.
     bool is_storing = false;
     std::deque<InvocationKey> waiting;  ///< Some have been cancelled.
     std::deque<event::Import> imports;
@@ -90,14 +103,13 @@ class TransactionValidator {
     std::size_t streak = 0;                  ///< Of commits, since the window last changed.
   };
 
-  ReplicaStore& replica_store();
-  [[nodiscard]] const std::string& name_of(CollectionIndex index) const;
-  [[nodiscard]] Replica::Lead* lead_of(const Lane& lane) const;
+  /// Null if it is not known.
+  const RowTable* stored_table(CollectionIndex index);
   [[nodiscard]] bool wants_lead(const Lane& lane) const;
   /// Whether collections are full, and it would add to them. An eventual one may keep erased keys.
   bool lacks_room(CollectionIndex index, const Row& row);
   bool is_too_large(const event::Import& rows);
-  void step(CollectionIndex index, Lane& lane);
+  void work_as_leader(CollectionIndex index, Lane& lane, Lead& lead);
   void start_writers(Lane& lane);
   void write(CollectionIndex index, Row row, Stamp seen);
   void apply_import(event::Import& rows);
@@ -106,10 +118,11 @@ class TransactionValidator {
   void forget_running(Lane& lane, InvocationKey key);
 
   const Plan& plan_;
-  const std::shared_ptr<CollectionAccess> access_;
-  std::vector<Order>& orders_;
-  std::optional<ValidatorId> id_;  ///< Once it has used the replica store.
-  std::shared_ptr<ReplicaStore::Bell> bell_;
+  EngineOutbox& out_;
+  const Time& now_;
+  std::shared_ptr<const Arena> arena_;
+  StampClock stamps_;
+  bool runs_here_ = true;
 
   std::map<CollectionIndex, Lane> lanes_;
   std::map<InvocationKey, Writer> waiting_;
@@ -118,7 +131,6 @@ class TransactionValidator {
   std::set<RequestId> tied_;
   std::set<RequestId> storing_tied_;
   std::vector<std::shared_ptr<PutResult>> imported_;
-  ProposalId proposal_{};
   bool is_storing_ = false;
   bool is_paused_ = false;
 };

@@ -31,9 +31,6 @@ void Archive::put(const Plan& plan, std::span<const Persist> persists) {
       for (const Persist& persist : persists) write_rows(batch, plan.spec.name, persist.edits);
     });
   }
-  for (const Persist& persist : persists) {
-    if (persist.is_stored) *persist.is_stored = true;
-  }
 }
 
 ObjectPtr Archive::load(const Plan& plan, AppStore& store, std::string_view bucket,

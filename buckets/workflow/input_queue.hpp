@@ -1,6 +1,6 @@
 #pragma once
 
-#include "buckets/workflow/request_scope.hpp"
+#include "buckets/workflow/cross_request_object.hpp"
 #include "core/clock.hpp"
 
 #include <algorithm>
@@ -32,9 +32,8 @@ class InputQueue {
     return position <= hold() && position < first_position();
   }
   /// Objects of one position go by `rank`, and then by their arrival.
-  void push(Time position, Time rank, CrossRequestObject cross_request_object) {
-    waiting_.emplace_hint(waiting_.end(), std::pair{position, rank},
-                          std::move(cross_request_object));
+  void push(Time position, Time rank, CrossRequestObject object) {
+    waiting_.emplace_hint(waiting_.end(), std::pair{position, rank}, std::move(object));
   }
   /// The first object, unless it is held.
   std::optional<CrossRequestObject> pop() {

@@ -1,19 +1,10 @@
 #include "buckets/workflow/late_objects.hpp"
 
 #include "buckets/workflow/trigger_host.hpp"
+#include "core/event_time_trigger.hpp"
 #include "core/text.hpp"
 
-#include <chrono>
-
 namespace sakia::impl {
-namespace {
-
-std::string in_milliseconds(Time time) {
-  const auto since_epoch = std::chrono::floor<std::chrono::milliseconds>(time).time_since_epoch();
-  return std::to_string(since_epoch.count()) + " ms";
-}
-
-}  // namespace
 
 std::optional<BucketIndex> late_bucket_of(const Plan& plan, TriggerIndex trigger) {
   const auto bucket = plan.triggers[trigger].late_bucket;
@@ -23,8 +14,8 @@ std::optional<BucketIndex> late_bucket_of(const Plan& plan, TriggerIndex trigger
 std::string describe_lateness(const ObjectRef& object, std::optional<Time> watermark) {
   const std::string key = object.key.empty() ? "" : "the key " + quote(object.key) + " and ";
   if (!object.event_time) return key + "no event time";
-  return key + "the event time " + in_milliseconds(*object.event_time) +
-         (watermark ? ", behind the watermark of " + in_milliseconds(*watermark) : "");
+  return key + "the event time " + epoch_milliseconds(*object.event_time) + " ms" +
+         (watermark ? ", behind the watermark of " + epoch_milliseconds(*watermark) + " ms" : "");
 }
 
 std::string describe_late(const Plan& plan, TriggerIndex trigger, const Checkpoint::Late& late,

@@ -1,9 +1,9 @@
 #include "buckets/workflow/request_scope.hpp"
 
+#include "core/text.hpp"
+
 namespace sakia::impl {
 namespace {
-
-using Scope = TriggerType::Scope;
 
 void trace_external_buckets(RequestScope& scope) {
   const Plan& plan = *scope.plan;
@@ -16,7 +16,7 @@ void trace_external_buckets(RequestScope& scope) {
     bool is_watched = false;
     for (const TriggerIndex index : plan.buckets[bucket].triggers) {
       const TriggerPlan& trigger = plan.triggers[index];
-      if (trigger.type.scope == Scope::app) continue;
+      if (trigger.type.scope == TriggerType::Scope::app) continue;
       is_watched = true;
       const std::vector<bool>& reaches = plan.functions[trigger.run].reaches;
       for (BucketIndex other = 0; other < reaches.size(); ++other) {
@@ -29,6 +29,12 @@ void trace_external_buckets(RequestScope& scope) {
 }
 
 }  // namespace
+
+std::uint32_t require_name(const NameIndex& index, const char* kind, const std::string& name) {
+  if (const auto found = index.find(name)) return *found;
+  throw Error{std::string{"this version of the app has no "} + kind + " " + quote(name) +
+              ", which the request needs"};
+}
 
 RequestScope::RequestScope(std::shared_ptr<const Plan> app, std::shared_ptr<AppStore> app_store,
                            Host host)
@@ -43,10 +49,12 @@ RequestScope::RequestScope(std::shared_ptr<const Plan> app, std::shared_ptr<AppS
       switches(plan->triggers.size(), Switch::on) {
   for (TriggerIndex i = 0; i < stateless.size(); ++i) {
     const TriggerType& type = plan->triggers[i].type;
-    if (type.scope != Scope::stateless) continue;
+    if (type.scope != TriggerType::Scope::stateless) continue;
     stateless[i] = std::make_unique<TriggerHost>(i, type.make(), effects);
   }
   trace_external_buckets(*this);
+  if (!plan->spec.collections.empty())
+    validator = std::make_unique<TransactionValidator>(*plan, out, now);
 }
 
 void RequestScope::set_switches(const Controls& controls) {

@@ -5,6 +5,7 @@
 #include "buckets/controls.hpp"
 #include "buckets/store/store.hpp"
 #include "buckets/work.hpp"
+#include "buckets/workflow/cross_request_object.hpp"
 #include "buckets/workflow/firing_order.hpp"
 #include "buckets/workflow/trigger_host.hpp"
 #include "core/name_index.hpp"
@@ -22,14 +23,10 @@ namespace sakia::impl {
 /// Where an engine runs. Only a server takes checkpoints, and has outsiders who can put objects.
 enum class Host { embedded, server };
 
-/// An object on its way to a cross-request trigger.
-struct CrossRequestObject {
-  TriggerIndex trigger = 0;
-  ObjectPtr object;
-  std::optional<OutboxEntryId> outbox_entry{};  ///< Set on a server if it has to wait.
-};
+/// For a name in a checkpoint. Throws `Error` if this version of the app lacks it.
+std::uint32_t require_name(const NameIndex& index, const char* kind, const std::string& name);
 
-/// What an app's requests share.
+/// What the requests of one engine share.
 struct RequestScope {
   enum class Switch { on, paused, deleted };
   using Persisted = std::map<std::pair<BucketIndex, std::string>, ObjectPtr>;
@@ -72,9 +69,9 @@ struct RequestScope {
   Duration clock_lag{};  ///< How far the system clock is ahead of that, since it was set.
   std::uint64_t last_object = 0;
   TriggerEffects effects;
-  std::vector<std::unique_ptr<TriggerHost>> stateless;  ///< By trigger; null for the others.
-  std::vector<Switch> switches;                         ///< By trigger.
-  std::vector<CrossRequestObject> cross_request_objects;
+  std::vector<std::unique_ptr<TriggerHost>> stateless;    ///< By trigger; null for the others.
+  std::vector<Switch> switches;                           ///< By trigger.
+  std::vector<CrossRequestObject> cross_request_objects;  ///< Just sent. The engine empties it.
   Persisted persisted;  ///< On a server: what goes with the next checkpoints.
   EngineOutbox out;
   std::unique_ptr<TransactionValidator> validator;  ///< Null if the app has no collections.

@@ -40,9 +40,9 @@ class TriggerHost final : private TriggerContext {
   /// On a new instance. Returns false, and changes nothing, unless the trigger can go on exactly
   /// where the image was taken; it must then be given the image's objects again.
   bool restore(const TriggerPlan& plan, const TriggerImage& image);
-  /// For one that could not be restored, and goes on in that image's place.
+  /// For a trigger that could not be restored from that image, and starts anew.
   void take_counts(const TriggerImage& image) { diverted_count_ = image.diverted_count; }
-  /// Null unless it is one.
+  /// Null unless the trigger has a watermark.
   [[nodiscard]] EventTimeTrigger* event_time() const {
     return dynamic_cast<EventTimeTrigger*>(trigger_.get());
   }

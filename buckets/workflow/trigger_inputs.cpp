@@ -87,12 +87,11 @@ void TriggerInputs::remove(Sender& sender) {
   }
 }
 
-Time TriggerInputs::rank_of(Sender& sender, const CrossRequestObject& cross_request_object) {
-  if (!plan_.triggers[cross_request_object.trigger].type.in_request_order) return {};
-  const auto index =
-      std::ranges::lower_bound(ordered_, cross_request_object.trigger) - ordered_.begin();
+Time TriggerInputs::rank_of(Sender& sender, const CrossRequestObject& sent) {
+  if (!plan_.triggers[sent.trigger].type.in_request_order) return {};
+  const auto index = std::ranges::lower_bound(ordered_, sent.trigger) - ordered_.begin();
   Time& rank = sender.holds[static_cast<std::size_t>(index)].rank;
-  return rank = std::max(rank, cross_request_object.object->ref().event_time.value_or(rank));
+  return rank = std::max(rank, sent.object->ref().event_time.value_or(rank));
 }
 
 Time TriggerInputs::place_of(TriggerIndex trigger, Time position) const {
@@ -103,19 +102,18 @@ bool TriggerInputs::is_next(TriggerIndex trigger, Time position) const {
   return queues_.at(trigger).is_next(place_of(trigger, position));
 }
 
-void TriggerInputs::push(CrossRequestObject cross_request_object, Time position, Time rank) {
-  const TriggerIndex trigger = cross_request_object.trigger;
-  queues_.at(trigger).push(place_of(trigger, position), place_of(trigger, rank),
-                           std::move(cross_request_object));
+void TriggerInputs::push(CrossRequestObject sent, Time position, Time rank) {
+  const TriggerIndex trigger = sent.trigger;
+  queues_.at(trigger).push(place_of(trigger, position), place_of(trigger, rank), std::move(sent));
   ++size_;
 }
 
 std::optional<CrossRequestObject> TriggerInputs::pop() {
   if (size_ == 0) return std::nullopt;
   for (auto& [trigger, queue] : queues_) {
-    if (auto cross_request_object = queue.pop()) {
+    if (auto sent = queue.pop()) {
       --size_;
-      return cross_request_object;
+      return sent;
     }
   }
   return std::nullopt;

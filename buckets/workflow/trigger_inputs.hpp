@@ -29,8 +29,8 @@ class TriggerInputs {
   /// One request's place in the order.
   struct Sender {
     Time position;
-    bool is_resting =
-        false;  ///< It has no work that can send. It takes a new position once it has.
+    /// It has no work that can send, and takes a new position once it has.
+    bool is_resting = false;
     boost::container::small_vector<Hold, 1> holds{};  ///< By `ordered_`.
   };
 
@@ -39,20 +39,20 @@ class TriggerInputs {
 
   /// For a request that begins now.
   Sender add(Time now);
-  /// Before it hears that an invocation has finished.
+  /// Before the request hears that an invocation has finished.
   void on_finishing(Sender& sender, FunctionIndex function);
-  /// As if its invocations had run side by side.
+  /// Has the request's own objects wait too, as if its invocations had run side by side.
   void hold_own_objects(Sender& sender);
-  /// Before its new objects are placed.
+  /// Before the request's new objects are placed.
   void on_sending(Sender& sender, Time now);
-  /// After it has heard anything.
+  /// After the request has heard any event.
   void update(Sender& sender, const Request& request, Time now);
   void remove(Sender& sender);
 
   /// Merges the commits of one request by event time, and keeps the order within each.
-  Time rank_of(Sender& sender, const CrossRequestObject& cross_request_object);
+  Time rank_of(Sender& sender, const CrossRequestObject& sent);
   [[nodiscard]] bool is_next(TriggerIndex trigger, Time position) const;
-  void push(CrossRequestObject cross_request_object, Time position, Time rank);
+  void push(CrossRequestObject sent, Time position, Time rank);
   /// The next object of any trigger that need wait no longer.
   std::optional<CrossRequestObject> pop();
   void clear(TriggerIndex trigger);

@@ -5,13 +5,10 @@
 #include "core/units.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace sakia::impl {
 namespace {
-
-/// A bucket actor's failures, after which an object's request, or all that it holds, fail.
-constexpr int most_crashes_per_object = 3;
-constexpr int most_crashes_in_a_row = 10;
 
 RequestId request_of(const event::Started& e) { return e.key.request; }
 RequestId request_of(const event::Continued& e) { return e.to->request->id; }
@@ -23,62 +20,32 @@ std::optional<FunctionIndex> finished_by(const event::Committed& e) { return e.f
 std::optional<FunctionIndex> finished_by(const event::GaveUp& e) { return e.invocation->function; }
 std::optional<FunctionIndex> finished_by(const auto& /*other*/) { return std::nullopt; }
 
+template <class Kind>
+concept RequestEvent = requires(const Kind& event) {
+  request_of(event);
+};
+
+/// What a server lists as the entry of a request for a trigger's late objects.
+std::string late_entry(const std::string& trigger) { return trigger + ":late"; }
+
 }  // namespace
 
 WorkflowEngine::WorkflowEngine(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store,
-                               std::uint64_t origin, Host host,
-                               std::shared_ptr<CollectionAccess> access, std::size_t most_firings)
+                               std::uint64_t origin, Host host, std::size_t most_firings)
     : scope_{std::move(plan), std::move(store), host},
       last_firing_{origin, 0},
-      most_firings_{most_firings} {
-  if (access) {
-    scope_.validator =
-        std::make_unique<TransactionValidator>(*scope_.plan, std::move(access), scope_.out.orders);
-  }
-}
+      backpressure_{most_firings, shared_, inputs_, scope_.out.news} {}
 
-template <class RequestEvent>
-void WorkflowEngine::on(RequestEvent& event) {
-  Entry* entry = find(request_of(event));
-  if (entry == nullptr) return;
-  if (const auto function = finished_by(event)) inputs_.on_finishing(entry->sender, *function);
-  entry->request.on(event);
-  settle(*entry);
-}
-
-void WorkflowEngine::on(event::Persisted& persisted) {
-  persisted.request == RequestId{} ? on_edits_persisted(persisted.error)
-                                   : on<event::Persisted>(persisted);
-}
-
-void WorkflowEngine::persist_edits() {
-  TransactionValidator& validator = *scope_.validator;
-  if (validator.is_storing() || !validator.has_unsaved()) return;
-  scope_.out.persists.emplace_back(validator.propose()).sends =
-      std::exchange(scope_.tied_sends, {});
-}
-
-void WorkflowEngine::on_edits_persisted(const std::string& error) {
-  TransactionValidator& validator = *scope_.validator;
-  std::set<RequestId> failed;
-  if (error.empty()) {
-    validator.on_written();
+template <class Other>
+void WorkflowEngine::on(Other& event) {
+  if constexpr (RequestEvent<Other>) {
+    ActiveRequest* active = select(request_of(event));
+    if (active == nullptr) return;
+    if (const auto function = finished_by(event)) inputs_.on_finishing(active->sender, *function);
+    active->request.on(event);
+    settle(*active);
   } else {
-    failed = validator.on_unwritten();
-    scope_.tied_sends.clear();
-  }
-  const std::string cause = "cannot store its writes to collections: " + error;
-  for (Outcome& outcome : std::exchange(tied_outcomes_, {})) {
-    if (failed.contains(outcome.request))
-      outcome = {outcome.request, Outcome::State::failed, cause};
-    if (validator.is_tied(outcome.request)) {
-      tied_outcomes_.push_back(std::move(outcome));
-    } else {
-      scope_.out.news.emplace_back(Ended{std::move(outcome)});
-    }
-  }
-  for (const RequestId id : failed) {
-    if (Entry* entry = find(id)) end(*entry, Outcome::State::failed, cause);
+    scope_.validator->on(std::move(event));
   }
 }
 
@@ -93,240 +60,319 @@ void WorkflowEngine::advance(Time now) {
   scope_.now = now;
   if (next_timer() > now) return;
   // Gathered first, as a trigger may ask for a time that has passed.
-  std::vector<RequestId> due;
-  for (auto alarm = alarms_.begin(); alarm != alarms_.end() && alarm->first <= now; ++alarm) {
-    due.push_back(alarm->second);
-  }
-  for (const RequestId id : due) {
-    Entry& entry = *find(id);
-    if (entry.request.deadline <= now) {
-      time_out(entry);
+  for (const RequestId id : requests_.due(now)) {
+    ActiveRequest& active = *select(id);
+    if (active.request.deadline <= now) {
+      time_out(active);
       continue;
     }
-    entry.request.ring_timers();
-    settle(entry);
+    active.request.ring_timers();
+    settle(active);
   }
   busy_with_.reset();
   shared_.ring_timers();
   settle_shared();
 }
 
+void WorkflowEngine::end_turn() {
+  note_backlog();
+  if (scope_.validator) {
+    scope_.validator->step();
+    if (!scope_.is_server) embedded_writer_.flush();
+  }
+  if (!scope_.is_server || !batches_.is_due()) return;
+  for (const RequestId id : batches_.take_unsaved()) {
+    ActiveRequest* active = select(id);
+    if (active == nullptr || batches_.add_checkpoint(*active)) continue;
+    end(*active, Outcome::State::failed, active->request.error());
+  }
+  batches_.send();
+  busy_with_.reset();
+}
+
 Time WorkflowEngine::next_timer() const {
-  const Time next = std::min(
-      {alarms_.empty() ? never : alarms_.begin()->first, shared_.next_timer(), commit_batch_at_});
-  if (!drain_) return next;
-  return std::min(
-      {next, drain_->deadline, drain_->flushes.empty() ? never : drain_->flushes.begin()->first});
+  return std::min({requests_.next_alarm(), shared_.next_timer(), batches_.next_timer(),
+                   drain_ ? drain_->next_timer() : never});
 }
 
 ObjectPtr WorkflowEngine::find(RequestId request, BucketIndex bucket,
                                const std::string& key) const {
-  const auto found = requests_.find(request);
-  return found == requests_.end() ? nullptr : found->second.request.find(bucket, key);
+  const ActiveRequest* active = requests_.find(request);
+  return active == nullptr ? nullptr : active->request.find(bucket, key);
 }
 
-WorkflowEngine::Entry* WorkflowEngine::find(RequestId request) {
-  busy_with_ = request;
-  const auto found = requests_.find(request);
-  return found == requests_.end() ? nullptr : &found->second;
+ObjectPtr WorkflowEngine::find_persisted(std::string_view bucket, const std::string& key) {
+  const auto index = scope_.buckets.find(bucket);
+  return index ? batches_.find_persisted(*index, key) : nullptr;
+}
+
+void WorkflowEngine::on(event::Resume& resume) {
+  const Checkpoint& from = *resume.checkpoint;
+  ActiveRequest& active = open({from.request, from.params, 0, from.repeats}, nullptr);
+  active.request.timeout = from.timeout;
+  if (!scope_.is_server) {
+    // Only a stored request needs a deadline that outlasts the engine, whose clock may be fake.
+    active.request.deadline = later(scope_.now, from.timeout);
+    active.request.restore(from, resume.side_effects_from);
+    return settle(active);
+  }
+  active.request.deadline = from.deadline;
+  active.last_checkpoint = resume.checkpoint;
+  if (from.deadline == never) count_as_firing(active);
+  Time& position = active.sender.position;
+  if (from.begun_at != Time{}) position = from.begun_at;
+  // A request that waited for a delay takes its place as of when that was over.
+  if (from.calls.empty() && !from.sends.empty()) {
+    position = std::max(position, std::min(scope_.now, from.sends.front().due));
+  }
+  batches_.on_resume();
+  active.request.restore(from, resume.side_effects_from);
+  settle(active);
+  ActiveRequest* left = select(from.request);
+  if (left == nullptr) return;
+  if (left->request.deadline <= scope_.now) return time_out(*left);
+  // Objects that it had sent may wait for those of the invocations that it runs again.
+  if (from.last_serial > 0) inputs_.hold_own_objects(left->sender);
 }
 
 void WorkflowEngine::on(event::Cancel& cancel) {
-  Entry* entry = find(cancel.request);
-  if (entry != nullptr) end(*entry, Outcome::State::cancelled, cancelled_text);
+  ActiveRequest* active = select(cancel.request);
+  if (active != nullptr) end(*active, Outcome::State::cancelled, cancelled_text);
 }
 
 void WorkflowEngine::on(event::Drain& drain) {
-  if (!drain_) drain_ = Drain{};
-  ++drain_->callers;
-  if (!drain.timeout) return;
-  drain_->deadline = std::min(drain_->deadline, later(scope_.now, *drain.timeout));
+  (drain_ ? *drain_ : drain_.emplace()).add(drain, scope_.now);
+}
+
+void WorkflowEngine::on(event::Flush& flush) {
+  (drain_ ? *drain_ : drain_.emplace()).add(flush, scope_.now);
 }
 
 void WorkflowEngine::on(event::Decided& decided) {
   std::vector<ObjectPtr> inputs;
   std::set<RequestId> owners;
   for (const HeldId& held : decided.objects) {
-    crashes_[decided.trigger].forget(held.object);
-    Entry* entry = find(held.request);
-    if (entry == nullptr) continue;  // Its request has failed or been cancelled.
-    ObjectPtr object = entry->request.take_from(decided.trigger, held.object);
+    actor_recovery_.on_consumed(decided.trigger, held.object);
+    ActiveRequest* active = select(held.request);
+    if (active == nullptr) continue;  // Its request has failed or been cancelled.
+    ObjectPtr object = active->request.take_from(decided.trigger, held.object);
     if (!object) continue;
     inputs.push_back(std::move(object));
     owners.insert(held.request);
   }
   const FunctionIndex function = scope_.plan->triggers[decided.trigger].run;
   if (decided.fire && owners.size() == 1) {
-    requests_.at(*owners.begin()).request.invoke(function, std::move(inputs), decided.trigger);
+    requests_.find(*owners.begin())->request.invoke(function, std::move(inputs), decided.trigger);
   } else if (decided.fire && owners.size() > 1) {
-    for (const RequestId owner : owners) requests_.at(owner).request.note_effect();
+    for (const RequestId owner : owners) requests_.find(owner)->request.note_effect();
     fire(decided.trigger, std::move(inputs), {});
   }
-  for (const RequestId owner : owners) settle(requests_.at(owner));
+  for (const RequestId owner : owners) settle(*requests_.find(owner));
 }
 
 void WorkflowEngine::on(event::ActorRestarted& restarted) {
-  const TriggerIndex actor = restarted.trigger;
-  const std::string error =
-      describe_trigger(*scope_.plan, actor) + " failed: its bucket actor " + restarted.cause;
+  const std::string error = describe_trigger(*scope_.plan, restarted.trigger) +
+                            " failed: its bucket actor " + restarted.cause;
   scope_.out.warnings.push_back({error + "; it starts again"});
-  Crashes& crashes = crashes_[actor];
-  if (const auto culprit = restarted.culprit) {
-    if (++crashes.by_culprit[culprit->object] == most_crashes_per_object) {
-      crashes.forget(culprit->object);
-      if (Entry* entry = find(culprit->request)) end(*entry, Outcome::State::failed, error);
-    }
-  } else {
-    ++crashes.in_a_row;
+  if (const auto culprit = actor_recovery_.count(restarted)) fail(*culprit, error);
+  for (const RequestId id :
+       actor_recovery_.hand_over_again(restarted.trigger, requests_, scope_.out.handoffs)) {
+    fail(id, error);
   }
+}
 
-  std::erase_if(scope_.out.handoffs, [&](const Handoff& h) { return h.trigger == actor; });
-  std::vector<Handoff> objects;
-  std::vector<Handoff> closings;
-  std::vector<Entry*> holders;
-  for (auto& [id, entry] : requests_) {
-    const TriggerHost* host = entry.request.actor_proxy(actor);
-    if (host == nullptr || host->held_count() == 0) continue;
-    holders.push_back(&entry);
-    for (ObjectPtr& object : host->held()) objects.push_back({actor, id, std::move(object)});
-    if (host->is_closed()) closings.push_back({actor, id, nullptr});
+void WorkflowEngine::on(event::Persisted& persisted) {
+  if (persisted.request != RequestId{}) return on<event::Persisted>(persisted);
+  const std::string failure =
+      persisted.error.empty() ? "" : "cannot store its writes to collections: " + persisted.error;
+  for (const RequestId id : embedded_writer_.on_written(failure)) fail(id, failure);
+}
+
+void WorkflowEngine::on(event::Stored& /*stored*/) {
+  for (const RequestId id : batches_.on_stored()) {
+    ActiveRequest* active = select(id);
+    if (active == nullptr) continue;
+    active->is_storing = false;
+    active->request.on_stored();
   }
-  if (crashes.in_a_row >= most_crashes_in_a_row) {
-    crashes = {};
-    for (Entry* entry : holders) end(*entry, Outcome::State::failed, error);
+}
+
+void WorkflowEngine::on(event::Control& control) {
+  const Controls& controls = *control.controls;
+  scope_.set_switches(controls);
+  is_paused_ = controls.is_paused;
+  if (scope_.validator) scope_.validator->pause(controls.is_paused);
+  const bool all_on = std::ranges::all_of(
+      scope_.switches, [](auto state) { return state == RequestScope::Switch::on; });
+  scope_.out.orders.emplace_back(order::Restrict{controls.is_paused, !all_on, controls.is_standby});
+
+  std::vector<ActiveRequest*> oldest_first;
+  for (auto& [id, active] : requests_) oldest_first.push_back(&active);
+  std::ranges::sort(oldest_first, {},
+                    [](const ActiveRequest* one) { return one->sender.position; });
+  for (ActiveRequest* active : oldest_first) {
+    active->request.on_switches();
+    settle(*active);
+  }
+  shared_.close_deleted();
+}
+
+void WorkflowEngine::on(event::PutInto& into) {
+  ActiveRequest* active = select(into.put->request);
+  if (active == nullptr) {
+    *into.answer = PutResult::ended;
     return;
   }
-  std::sort(objects.begin(), objects.end(),
-            [](const auto& a, const auto& b) { return a.object->ref().id < b.object->ref().id; });
-  auto& handoffs = scope_.out.handoffs;
-  handoffs.insert(handoffs.end(), objects.begin(), objects.end());
-  handoffs.insert(handoffs.end(), closings.begin(), closings.end());
+  if (active->request.put(*into.put)) {
+    batches_.add_put(std::move(into.answer));
+  } else {
+    *into.answer = PutResult::full;
+  }
+  settle(*active);
 }
 
-WorkflowEngine::Entry& WorkflowEngine::open(RequestInfo info,
-                                            std::shared_ptr<std::uint64_t> shared_count) {
-  const RequestId id = info.id;
-  Entry& entry =
-      requests_.try_emplace(id, scope_, std::move(info), std::move(shared_count)).first->second;
-  entry.sender = inputs_.add(scope_.now);
-  busy_with_ = id;
-  return entry;
+void WorkflowEngine::on(event::Adopt& adopt) {
+  shared_.adopt(adopt.trigger, adopt.stream.get());
+  inputs_.hold_outside(adopt.trigger, adopt.hold);
+  shared_.close_deleted();
 }
 
-WorkflowEngine::Entry& WorkflowEngine::open_firing(Params params) {
+void WorkflowEngine::on(event::Yield& yield) {
+  inputs_.clear(yield.trigger);  // They are outbox entries, which its next owner gets.
+  batches_.yield(yield.trigger);
+}
+
+void WorkflowEngine::on(event::Deliver& deliver) {
+  const OutboxEntry& entry = deliver.outbox_entry;
+  inputs_.push({deliver.trigger, scope_.store->take_over(entry.object), deliver.id},
+               entry.request_begun_at, entry.rank);
+}
+
+void WorkflowEngine::on(event::InspectRequest& inspect) {
+  const ActiveRequest* active = select(inspect.request);
+  if (active == nullptr) return;
+  active->request.describe(*inspect.answer);
+  scope_.firing_order.describe(*scope_.plan, inspect.request, *inspect.answer);
+  if (scope_.validator) scope_.validator->describe(inspect.request, *inspect.answer);
+  scope_.out.orders.emplace_back(std::move(inspect));
+}
+
+void WorkflowEngine::on(event::InspectApp& inspect) {
+  for (const auto& [id, active] : requests_) active.request.describe(*inspect.answer);
+  shared_.describe(*inspect.answer);
+  scope_.firing_order.describe(*inspect.answer);
+  if (scope_.validator) scope_.validator->describe(*inspect.answer);
+  scope_.out.orders.emplace_back(std::move(inspect));
+}
+
+ActiveRequest* WorkflowEngine::select(RequestId request) {
+  busy_with_ = request;
+  return requests_.find(request);
+}
+
+ActiveRequest& WorkflowEngine::open(RequestInfo info, std::shared_ptr<std::uint64_t> shared_count) {
+  ActiveRequest& active = requests_.add(scope_, std::move(info), std::move(shared_count));
+  active.sender = inputs_.add(scope_.now);
+  busy_with_ = active.id;
+  return active;
+}
+
+void WorkflowEngine::settle(ActiveRequest& active) {
+  if (!scope_.cross_request_objects.empty()) inputs_.on_sending(active.sender, scope_.now);
+  for (CrossRequestObject& sent : scope_.cross_request_objects)
+    pass_to_shared(active, std::move(sent));
+  scope_.cross_request_objects.clear();
+  Request& request = active.request;
+  if (request.settle()) {
+    const bool has_failed = !request.error().empty();
+    return end(active, has_failed ? Outcome::State::failed : Outcome::State::succeeded,
+               request.error());
+  }
+  inputs_.update(active.sender, request, scope_.now);
+  if (scope_.is_server) batches_.note_changes(active);
+  requests_.set_alarm(active, std::min(request.deadline, request.next_timer()));
+}
+
+void WorkflowEngine::time_out(ActiveRequest& active) {
+  end(active, Outcome::State::timed_out,
+      "the request passed its deadline of " + format_duration(active.request.timeout) + "; " +
+          active.request.describe_activity());
+}
+
+void WorkflowEngine::fail(RequestId request, const std::string& error) {
+  if (ActiveRequest* active = select(request)) end(*active, Outcome::State::failed, error);
+}
+
+void WorkflowEngine::end(ActiveRequest& active, Outcome::State state, std::string error) {
+  Outcome outcome{.request = active.id, .state = state, .error = std::move(error)};
+  if (state == Outcome::State::succeeded) outcome.replies = active.request.take_replies();
+  active.request.abandon_work();
+  if (scope_.is_server) {
+    batches_.add_end(active, std::move(outcome));
+  } else if (scope_.validator && scope_.validator->is_tied(active.id)) {
+    embedded_writer_.hold(std::move(outcome));
+  } else {
+    backpressure_.report(std::move(outcome), active.is_firing);
+  }
+  inputs_.remove(active.sender);
+  if (active.is_firing) backpressure_.remove_firing();
+  requests_.remove(active);
+}
+
+ActiveRequest& WorkflowEngine::open_firing(Params params) {
   ++last_firing_.serial;
   // A server takes new requests while it waits to drain, and their firings are no runaway cycle.
-  const bool is_draining = drain_ && (drain_->has_closed || !scope_.is_server);
-  Entry& entry =
+  const bool is_draining = drain_ && (drain_->has_closed_trigger || !scope_.is_server);
+  ActiveRequest& active =
       open({last_firing_, std::move(params)}, is_draining ? drain_->invocation_count : nullptr);
-  count_as_firing(entry);
+  count_as_firing(active);
   if (scope_.is_server) {
-    entry.is_new = true;
-    entry.request.start_when_stored();
+    active.is_new = true;
+    active.request.start_when_stored();
   } else {
     scope_.out.news.emplace_back(news::Fired{last_firing_});
     // Its inputs may come from commits that are not stored yet.
     TransactionValidator* validator = scope_.validator.get();
-    if (validator != nullptr && (validator->has_unsaved() || validator->is_storing()))
+    if (validator != nullptr && (validator->has_unsaved() || validator->is_storing())) {
       validator->tie(last_firing_);
+    }
   }
-  return entry;
+  return active;
 }
 
-void WorkflowEngine::count_as_firing(Entry& entry) {
-  entry.is_firing = true;
-  ++firing_count_;
-}
-
-void WorkflowEngine::fail_firing(std::string error, std::optional<Checkpoint::Late> late) {
-  Entry& entry = open_firing({});
-  if (late && scope_.is_server) {
-    entry.fired_by = late->trigger + ":late";
-    entry.last = std::make_shared<const Checkpoint>(
-        Checkpoint{.request = entry.id, .late = std::move(late)});
-  }
-  end(entry, Outcome::State::failed, std::move(error));
+void WorkflowEngine::count_as_firing(ActiveRequest& active) {
+  active.is_firing = true;
+  backpressure_.add_firing();
 }
 
 void WorkflowEngine::fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params) {
   const TriggerPlan& planned = scope_.plan->triggers[trigger];
-  Entry& entry = open_firing(std::move(params));
-  if (scope_.is_server) entry.fired_by = planned.name;
-  entry.request.invoke(planned.run, std::move(inputs), trigger);
-  settle(entry);
+  ActiveRequest& active = open_firing(std::move(params));
+  if (scope_.is_server) active.fired_by = planned.name;
+  active.request.invoke(planned.run, std::move(inputs), trigger);
+  settle(active);
 }
 
-void WorkflowEngine::pass_cross_request_object(Entry& entry,
-                                               CrossRequestObject cross_request_object) {
-  const Time rank = inputs_.rank_of(entry.sender, cross_request_object);
-  if (!shared_.has(cross_request_object.trigger))
-    return next_commit_batch_.forwarded.push_back(
-        make_outbox_entry(entry, cross_request_object, rank));
-  if (is_full() || !inputs_.is_next(cross_request_object.trigger, entry.sender.position)) {
-    if (scope_.is_server)
-      cross_request_object.outbox_entry = make_outbox_entry(entry, cross_request_object, rank);
-    inputs_.push(std::move(cross_request_object), entry.sender.position, rank);
-  } else if (std::string error = shared_.give(cross_request_object); !error.empty()) {
-    entry.request.fail(std::move(error));
+void WorkflowEngine::fail_firing(std::string error, std::optional<Checkpoint::Late> late) {
+  ActiveRequest& active = open_firing({});
+  if (late && scope_.is_server) {
+    active.fired_by = late_entry(late->trigger);
+    active.last_checkpoint = std::make_shared<const Checkpoint>(
+        Checkpoint{.request = active.id, .late = std::move(late)});
   }
+  end(active, Outcome::State::failed, std::move(error));
 }
 
-void WorkflowEngine::settle(Entry& entry) {
-  if (!scope_.cross_request_objects.empty()) inputs_.on_sending(entry.sender, scope_.now);
-  for (CrossRequestObject& cross_request_object : scope_.cross_request_objects)
-    pass_cross_request_object(entry, std::move(cross_request_object));
-  scope_.cross_request_objects.clear();
-  if (!entry.request.settle()) {
-    inputs_.update(entry.sender, entry.request, scope_.now);
-    if (scope_.is_server && entry.request.needs_checkpoint() &&
-        !std::exchange(entry.is_listed, true)) {
-      unsaved_.push_back(entry.id);
-    }
-    return set_alarm(entry, std::min(entry.request.deadline, entry.request.next_timer()));
+void WorkflowEngine::pass_to_shared(ActiveRequest& from, CrossRequestObject sent) {
+  const Time rank = inputs_.rank_of(from.sender, sent);
+  const Time position = from.sender.position;
+  if (!shared_.has(sent.trigger)) return batches_.forward(sent, position, rank);
+  if (backpressure_.is_full() || !inputs_.is_next(sent.trigger, position)) {
+    if (scope_.is_server) sent.outbox_entry = batches_.add_outbox_entry(sent, position, rank);
+    inputs_.push(std::move(sent), position, rank);
+  } else if (std::string error = shared_.at(sent.trigger).give(sent.object); !error.empty()) {
+    from.request.fail(std::move(error));
   }
-  const std::string& error = entry.request.error();
-  end(entry, error.empty() ? Outcome::State::succeeded : Outcome::State::failed, error);
-}
-
-void WorkflowEngine::time_out(Entry& entry) {
-  end(entry, Outcome::State::timed_out,
-      "the request passed its deadline of " + format_duration(entry.request.timeout) + "; " +
-          entry.request.describe_activity());
-}
-
-void WorkflowEngine::end(Entry& entry, Outcome::State state, std::string error) {
-  const RequestId id = entry.id;
-  Outcome outcome{.request = id, .state = state, .error = std::move(error)};
-  if (state == Outcome::State::succeeded) outcome.replies = entry.request.take_replies();
-  entry.request.close_actors();
-  if (entry.request.has_unfinished()) scope_.cancel({id, {}});
-  if (scope_.is_server) {
-    end_on_server(entry, std::move(outcome));
-  } else if (scope_.validator && scope_.validator->is_tied(id)) {
-    tied_outcomes_.push_back(std::move(outcome));
-  } else {
-    report(std::move(outcome), entry.is_firing);
-  }
-  set_alarm(entry, never);
-  inputs_.remove(entry.sender);
-  if (entry.is_firing) --firing_count_;
-  requests_.erase(id);
-}
-
-void WorkflowEngine::report(Outcome outcome, bool is_firing) {
-  const bool has_room = inputs_.size() < limits::waiting_objects;
-  if (has_room || is_firing || outcome.state != Outcome::State::succeeded) {
-    scope_.out.news.emplace_back(Ended{std::move(outcome)});
-  } else {
-    held_outcomes_.push_back(std::move(outcome));
-  }
-}
-
-void WorkflowEngine::set_alarm(Entry& entry, Time time) {
-  if (entry.alarm == time) return;
-  if (entry.alarm != never) alarms_.erase({entry.alarm, entry.id});
-  if (time != never) alarms_.emplace(time, entry.id);
-  entry.alarm = time;
 }
 
 void WorkflowEngine::settle_shared() {
@@ -335,42 +381,31 @@ void WorkflowEngine::settle_shared() {
   busy_with_.reset();
 }
 
-void WorkflowEngine::note_backlog() { shared_.note_backlog(inputs_, is_paused_, is_full()); }
-
-bool WorkflowEngine::is_full() const {
-  return firing_count_ + shared_.out.request_count() >= most_firings_;
-}
-
 void WorkflowEngine::give_waiting() {
-  while (auto cross_request_object = is_full() ? std::nullopt : inputs_.pop()) {
-    cross_request_object->object = scope_.renew(*cross_request_object->object);
-    shared_.give_or_keep(*cross_request_object);
-    if (!cross_request_object->outbox_entry) continue;
-    if (new_outbox_entries_.erase(*cross_request_object->outbox_entry) == 0) {
-      next_commit_batch_.changes.delivered_outbox_entries.push_back(
-          *cross_request_object->outbox_entry);
-    }
+  while (const auto next = backpressure_.is_full() ? std::nullopt : inputs_.pop()) {
+    shared_.at(next->trigger).give_or_keep(scope_.renew(*next->object));
+    if (!next->outbox_entry) continue;
+    batches_.remove_outbox_entry(*next->outbox_entry);
     shared_.close_deleted();
   }
-  if (held_outcomes_.empty() || inputs_.size() >= limits::waiting_objects) return;
-  for (Outcome& outcome : std::exchange(held_outcomes_, {})) report(std::move(outcome), false);
+  backpressure_.release();
 }
 
 bool WorkflowEngine::take_shared_outbox() {
   give_waiting();
   if (shared_.out.empty()) return false;
 
-  SharedTriggers::Outbox out = std::exchange(shared_.out, {});
+  SharedTrigger::Outbox out = std::exchange(shared_.out, {});
   for (auto& firing : out.firings) {
     fire(firing.trigger, std::move(firing.inputs), std::move(firing.params));
   }
   // A late object is a request of its own, so that any kind of trigger can take it.
   for (const auto& [trigger, object] : out.diverted) {
     const TriggerPlan& planned = scope_.plan->triggers[trigger];
-    Entry& entry = open_firing({});
-    if (scope_.is_server) entry.fired_by = planned.name + ":late";
-    entry.request.pass_on(*planned.late_bucket, object->ref(), object->payload());
-    settle(entry);
+    ActiveRequest& active = open_firing({});
+    if (scope_.is_server) active.fired_by = late_entry(planned.name);
+    active.request.pass_on(*planned.late_bucket, object->ref(), object->payload());
+    settle(active);
   }
   for (auto& [trigger, late] : out.late) {
     std::string error = describe_late(*scope_.plan, trigger, late, scope_.is_server);
@@ -387,32 +422,24 @@ bool WorkflowEngine::take_shared_outbox() {
 }
 
 bool WorkflowEngine::drain_step() {
+  if (drain_ && !drain_->is_awaited(scope_.now)) drain_.reset();
   if (!drain_) return false;
-  auto& flushes = drain_->flushes;
-  flushes.erase(flushes.begin(), flushes.upper_bound(scope_.now));
-  if (flushes.empty() && drain_->callers == 0) {
-    drain_.reset();
-    return false;
-  }
-  if (drain_->deadline <= scope_.now && !requests_.empty()) {
-    Entry& entry = requests_.begin()->second;
-    end(entry, Outcome::State::timed_out,
-        "the drain passed its deadline; " + entry.request.describe_activity());
+  const bool is_overdue = drain_->is_overdue(scope_.now);
+  if (is_overdue && !requests_.empty()) {
+    ActiveRequest& active = requests_.begin()->second;
+    end(active, Outcome::State::timed_out,
+        "the drain passed its deadline; " + active.request.describe_activity());
     return true;
   }
-  if (!requests_.empty() || !tied_outcomes_.empty()) return false;
-  if (inputs_.awaits_objects()) return false;
+  if (!requests_.empty() || embedded_writer_.holds_ends() || inputs_.awaits_objects()) return false;
   if (shared_.held_count() == 0) {
-    if (scope_.is_server && (is_storing_ || has_unsaved())) return false;
-    news::Drained drained{drain_->callers};
-    for (auto& [deadline, answer] : flushes)
-      *drained.answers.emplace_back(std::move(answer)) = true;
-    scope_.out.news.emplace_back(std::move(drained));
+    if (scope_.is_server && !batches_.is_all_stored()) return false;
+    scope_.out.news.emplace_back(drain_->finish());
     drain_.reset();
     return false;
   }
-  drain_->has_closed = true;
-  if (drain_->deadline > scope_.now) return shared_.close_next();
+  drain_->has_closed_trigger = true;
+  if (!is_overdue) return shared_.close_next();
   shared_.abandon_all("at the drain's deadline");
   return true;
 }

@@ -1,29 +1,31 @@
 #pragma once
 
 #include "buckets/work.hpp"
-#include "buckets/workflow/request.hpp"
+#include "buckets/workflow/active_requests.hpp"
+#include "buckets/workflow/backpressure.hpp"
+#include "buckets/workflow/bucket_actor_recovery.hpp"
+#include "buckets/workflow/commit_batch_builder.hpp"
+#include "buckets/workflow/drain.hpp"
+#include "buckets/workflow/embedded_writer.hpp"
 #include "buckets/workflow/shared_triggers.hpp"
 #include "buckets/workflow/trigger_inputs.hpp"
-#include "core/clock.hpp"
 #include "core/limits.hpp"
-#include "core/recycled.hpp"
 
-#include <map>
 #include <memory>
-#include <set>
+#include <optional>
 #include <string>
 
 namespace sakia::impl {
 
-/// An app's buckets: all its requests, and the triggers across them. It decides what fires and
-/// when a request has ended. Events and a time go in, and `out()` fills; it has no clock or thread.
+/// The decisions of an app's buckets: what fires, and when a request has ended. It takes each event
+/// to its request, takes objects from requests to cross-request triggers, and starts a request for
+/// each firing of those. Events and a time go in, and `out()` fills; it has no clock or thread.
 class WorkflowEngine {
  public:
-  /// `origin` goes into the IDs of the requests that its triggers start. An app with collections
-  /// needs `access`. While `most_firings` are active, objects wait in front of the triggers.
+  /// `origin` goes into the IDs of the requests that its triggers start. While `most_firings` of
+  /// those are active, objects wait in front of the triggers.
   WorkflowEngine(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store,
                  std::uint64_t origin, Host host = Host::embedded,
-                 std::shared_ptr<CollectionAccess> access = {},
                  std::size_t most_firings = limits::active_firings);
 
   /// Rings the timers that are due. Call it before the events of that time.
@@ -31,17 +33,20 @@ class WorkflowEngine {
   /// How far the system clock has been set ahead of that time.
   void set_clock_lag(Duration lag) { scope_.clock_lag = lag; }
   void apply(Event event);
-  /// After any number of those: makes a `news::CommitBatch`, if one is due.
-  void commit_batch();
+  /// After any number of those: starts writers of collections, and sends what is due to be stored.
+  void end_turn();
 
   EngineOutbox& out() { return scope_.out; }
-  /// As of the last `commit_batch`.
+  /// As of the last `end_turn`.
   [[nodiscard]] Time next_timer() const;
   [[nodiscard]] bool has_requests() const { return !requests_.empty(); }
   [[nodiscard]] std::size_t request_count() const { return requests_.size(); }
-
   /// In its cross-request triggers, and in front of them.
   [[nodiscard]] std::size_t held_objects() const { return shared_.held_count() + inputs_.size(); }
+  /// The memory of the app's collections, if it has any.
+  [[nodiscard]] const Arena* arena() const {
+    return scope_.validator ? scope_.validator->arena() : nullptr;
+  }
 
   /// For `Context::get`.
   [[nodiscard]] ObjectPtr find(RequestId request, BucketIndex bucket, const std::string& key) const;
@@ -51,55 +56,16 @@ class WorkflowEngine {
   [[nodiscard]] std::optional<RequestId> busy_with() const { return busy_with_; }
 
  private:
-  struct Entry {
-    Entry(RequestScope& scope, RequestInfo info, std::shared_ptr<std::uint64_t> shared_count)
-        : id{info.id}, request{scope, std::move(info), std::move(shared_count)} {}
-
-    RequestId id;
-    Request request;
-    TriggerInputs::Sender sender;
-    bool is_firing = false;
-    Time alarm = never;  ///< Its place in `alarms_`.
-
-    // On a server.
-    CheckpointPtr last;
-    Time rests_until;  ///< While it works, it asks for no checkpoint before this.
-    std::string fired_by;
-    bool is_new = false;      ///< A firing that no commit batch has had.
-    bool is_listed = false;   ///< In `unsaved_`.
-    bool is_storing = false;  ///< In `storing_`.
-  };
-
-  struct Drain {
-    std::size_t callers = 0;
-    Time deadline = never;
-    bool has_closed = false;  ///< A trigger.
-    std::shared_ptr<std::uint64_t> invocation_count = std::make_shared<std::uint64_t>(0);
-    std::multimap<Time, std::shared_ptr<bool>> flushes;  ///< By deadline.
-  };
-
-  /// A bucket actor's failures since it last consumed an object, and those of each object.
-  struct Crashes {
-    int in_a_row = 0;
-    std::map<ObjectId, int> by_culprit;
-
-    void forget(ObjectId consumed) {
-      in_a_row = 0;
-      by_culprit.erase(consumed);
-    }
-  };
-
+  void on(event::Resume& resume);
   void on(event::Cancel& cancel);
   void on(event::Drain& drain);
+  void on(event::Flush& flush);
   void on(event::Decided& decided);
   void on(event::ActorRestarted& restarted);
-  void on(event::Resume& resume);
+  void on(event::Persisted& persisted);
   void on(event::Stored& stored);
   void on(event::Control& control);
   void on(event::PutInto& into);
-  void on(event::Import& rows) { scope_.validator->import(std::move(rows)); }
-  void on(event::Persisted& persisted);
-  void on(event::Flush& flush);
   void on(event::Adopt& adopt);
   void on(event::Hold& hold) { inputs_.hold_outside(hold.trigger, hold.from); }
   void on(event::Yield& yield);
@@ -107,82 +73,46 @@ class WorkflowEngine {
   void on(event::InspectRequest& inspect);
   void on(event::InspectApp& inspect);
   void on(event::Warm& warm) { scope_.out.orders.emplace_back(std::move(warm)); }
-  /// The events of one request.
-  template <class RequestEvent>
-  void on(RequestEvent& event);
+  /// The rest are for one request, or for the validator.
+  template <class Other>
+  void on(Other& event);
 
-  Entry* find(RequestId request);
-  Entry& open(RequestInfo info, std::shared_ptr<std::uint64_t> shared_count);
-  Entry& open_firing(Params params);
-  void count_as_firing(Entry& entry);
-  /// A request that has failed from the start, and keeps those objects for a retry.
-  void fail_firing(std::string error, std::optional<Checkpoint::Late> late);
+  /// Null if it has ended. The request is blamed for an exception from here on.
+  ActiveRequest* select(RequestId request);
+  ActiveRequest& open(RequestInfo info, std::shared_ptr<std::uint64_t> shared_count);
+  /// After a request has heard an event. It may end, and `active` with it.
+  void settle(ActiveRequest& active);
+  void time_out(ActiveRequest& active);
+  void fail(RequestId request, const std::string& error);
+  void end(ActiveRequest& active, Outcome::State state, std::string error);
+
+  ActiveRequest& open_firing(Params params);
+  void count_as_firing(ActiveRequest& active);
   void fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params);
-  /// After a request has heard an event. It may end, and `entry` with it.
-  void settle(Entry& entry);
-  void pass_cross_request_object(Entry& entry, CrossRequestObject cross_request_object);
-  void time_out(Entry& entry);
-  void end(Entry& entry, Outcome::State state, std::string error);
-  void end_on_server(Entry& entry, Outcome outcome);
-  void set_alarm(Entry& entry, Time time);
+  /// Makes a request that has failed from the start, and keeps those objects for a retry.
+  void fail_firing(std::string error, std::optional<Checkpoint::Late> late);
+
+  void pass_to_shared(ActiveRequest& from, CrossRequestObject sent);
   /// Does all that follows for the cross-request triggers.
   void settle_shared();
-  bool take_shared_outbox();
-  [[nodiscard]] bool is_full() const;
-  /// Once in a turn is enough, since its time stands still.
-  void note_backlog();
   void give_waiting();
-  /// Outside a server: tells of a request's end, unless its caller is to be held up.
-  void report(Outcome outcome, bool is_firing);
+  bool take_shared_outbox();
   bool drain_step();
-  /// Outside a server: has the validator's edits stored, and hears how that went.
-  void persist_edits();
-  void on_edits_persisted(const std::string& error);
-
-  OutboxEntryId make_outbox_entry(const Entry& from, const CrossRequestObject& cross_request_object,
-                                  Time rank);
-  /// What its requests mean to the triggers that keep an order, and that it does not have.
-  [[nodiscard]] std::vector<event::Hold> holds_for_others() const;
-  /// Null if the request has failed in the middle of a commit, or fails now.
-  static CheckpointPtr take_checkpoint(Entry& entry);
-  [[nodiscard]] bool has_unsaved() const;
-  [[nodiscard]] bool is_resting(const Entry& entry) const;
-  /// `never` if it is due now.
-  [[nodiscard]] Time put_off_commit_batch_until() const;
-  void add_to_commit_batch(Entry& entry);
+  /// Once in a turn is enough, since its time stands still.
+  void note_backlog() { shared_.note_backlog(inputs_, is_paused_, backpressure_.is_full()); }
 
   RequestScope scope_;
-  SharedTriggers shared_{scope_};
   RequestId last_firing_;
-  std::size_t most_firings_;
-  std::size_t firing_count_ = 0;  ///< Of the active ones.
-  RecycledHashMap<RequestId, Entry, RequestIdHash> requests_;
-  std::set<std::pair<Time, RequestId>> alarms_;
+  SharedTriggers shared_{scope_};
+  ActiveRequests requests_;
   TriggerInputs inputs_{*scope_.plan};
+  Backpressure backpressure_;
+  BucketActorRecovery actor_recovery_;
   std::optional<Drain> drain_;
-  std::map<TriggerIndex, Crashes> crashes_;
+  CommitBatchBuilder batches_{scope_, requests_, shared_, inputs_, last_firing_.origin};
+  EmbeddedWriter embedded_writer_{scope_};
   std::optional<RequestId> busy_with_;
-  std::vector<Outcome> tied_outcomes_;  ///< They wait for edits to be stored.
-  std::vector<Outcome> held_outcomes_;  ///< They wait until fewer objects do.
-
-  // On a server.
   bool is_paused_ = false;
-  std::uint64_t resume_count_ = 0;
-  bool owes_commit_batch_ =
-      false;  ///< The checkpoint coordinator holds a trigger until it gets one.
-  std::vector<event::Hold> told_holds_;  ///< In the last commit batch.
-  news::CommitBatch next_commit_batch_;
-  std::vector<RequestId> unsaved_;  ///< They need a checkpoint, unless they have ended.
-  std::map<OutboxEntryId, OutboxEntry> new_outbox_entries_;
-  std::uint64_t last_outbox_entry_ = 0;
-  bool is_storing_ = false;  ///< The last commit batch; it has the next two.
-  std::vector<RequestId> storing_;
-  RequestScope::Persisted storing_persisted_;
-  Time commit_batch_at_ = never;  ///< Set while one is put off.
-  /// A function has loaded an object of the next commit batch, or of the last, so ends must follow
-  /// that one.
-  bool has_shown_next_ = false;
-  bool has_shown_storing_ = false;
 };
 
 }  // namespace sakia::impl

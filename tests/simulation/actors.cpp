@@ -9,21 +9,18 @@ Actors::Actors(Machine& machine, AppHandle app)
       world_{machine.world},
       agenda_{world_.agenda},
       app_{std::move(app)},
-      engine_{app_.plan, app_.store, agenda_.draw() | 1, Host::server, app_.access},
+      engine_{app_.plan, app_.store, agenda_.draw() | 1, Host::server},
       dispatcher_{app_.plan, machine.self.is_worker ? world_.setting.executors : 0,
                   agenda_.draw()} {
-  if (app_.access) dispatcher_.use(app_.access);
   if (ClusterVersion* version = machine.router.cluster_version(app_.id)) version->on_start();
 }
 
+Actors::~Actors() {
+  if (app_.access) app_.access->disconnect();
+}
+
 void Actors::listen() {
-  if (!app_.access) return;
-  app_.access->wake_engine = [life = weak_from_this()] {
-    if (const auto self = life.lock()) self->tell_engine({});
-  };
-  app_.access->wake_dispatcher = [life = weak_from_this()] {
-    if (const auto self = life.lock()) self->wake_scheduler();
-  };
+  if (app_.access) app_.access->connect([this](Event event) { tell_engine({std::move(event)}); });
 }
 
 std::function<void()> Actors::guard(std::function<void()> job) {
@@ -50,7 +47,7 @@ void Actors::tell_engine(std::vector<Event> events) {
 }
 
 void Actors::flush_engine() {
-  engine_.commit_batch();
+  engine_.end_turn();
   EngineOutbox out = std::exchange(engine_.out(), {});
   for (const News& news : out.news) {
     has_commit_batch_ =
@@ -62,8 +59,9 @@ void Actors::flush_engine() {
       flush_scheduler();
     }));
   }
-  if (!out.news.empty()) {
-    machine_.mail(guard([this, news = std::move(out.news)] {
+  if (!out.news.empty() || !out.replica_calls.empty()) {
+    machine_.mail(guard([this, calls = std::move(out.replica_calls), news = std::move(out.news)] {
+      for (const ReplicaCall& call : calls) app_.access->apply(call);
       machine_.router.hear(app_.id, news);
       machine_.wake();
     }));
@@ -91,10 +89,6 @@ void Actors::hear(ClusterVersion& version) {
       }));
     }));
   }
-}
-
-void Actors::wake_scheduler() {
-  machine_.mail(guard([this] { flush_scheduler(); }));
 }
 
 void Actors::flush_scheduler() {

@@ -16,11 +16,11 @@ class Actors : public std::enable_shared_from_this<Actors> {
  public:
   Actors(Machine& machine, AppHandle app);
   Actors(const Actors&) = delete;
+  ~Actors();
 
   /// To its collections, once it has an owner.
   void listen();
   void tell_engine(std::vector<Event> events);
-  void wake_scheduler();
   /// What the router has gathered for the scheduler and the engine.
   void hear(ClusterVersion& version);
 

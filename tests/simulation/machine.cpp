@@ -126,7 +126,8 @@ void Machine::crash_actors() {
 
 AppHandle Machine::load(std::shared_ptr<const Plan> plan) {
   AppHandle app{AppId{++app_count_}, std::move(plan), std::make_shared<AppStore>(budget)};
-  if (!app.plan->spec.collections.empty()) app.access = std::make_shared<CollectionAccess>();
+  if (!app.plan->spec.collections.empty())
+    app.access = std::make_shared<CollectionAccess>(app.plan);
   router.load(app);
   versions_[app.id] = {app, std::make_shared<Actors>(*this, app)};
   versions_[app.id].actors->listen();
@@ -198,7 +199,7 @@ void Machine::fetch(ByteSource source, std::uint64_t offset, std::uint64_t size,
 
 std::string Machine::differences() const {
   for (const auto& [app, version] : versions_) {
-    const auto& replica_store = version.app.access->replica_store;
+    const auto& replica_store = version.app.access->replica_store();
     for (const auto& [name, rows] : world.disk.rows) {
       const Replica* replica = replica_store ? replica_store->find(name) : nullptr;
       if (replica == nullptr) continue;

@@ -1,3 +1,5 @@
+#include "actors/scheduler/snapshot_read_gate.hpp"
+#include "buckets/collections/collection_access.hpp"
 #include "buckets/collections/replication_coordinator.hpp"
 #include "buckets/collections/table.hpp"
 #include "buckets/workflow/workflow_engine.hpp"
@@ -92,25 +94,43 @@ class Writers : public testing::Test {
 
   Writers() {
     replication_->declare(plan_->spec);
+    access_.attach(replication_->replica_store());
     start_engine();
   }
 
   void start_engine() {
-    const auto post = [this](std::function<void()> job) { jobs_.push_back(std::move(job)); };
-    const CollectionAccess access{
-        .replica_store = replication_->replica_store(), .replication = replication_, .post = post};
-    engine_.emplace(plan_, std::make_shared<AppStore>(StoreBudget{limits::mib, 0, {}}), 2,
-                    Host::embedded, std::make_shared<CollectionAccess>(access));
+    engine_.emplace(plan_, std::make_shared<AppStore>(StoreBudget{limits::mib, 0, {}}), 2);
+    runs_ = 0;
+    access_.connect([this](Event event) { mailbox_.push_back(std::move(event)); });
+    deliver();
   }
-  /// As the archive would, with an engine that dies before it hears the outcome.
+  /// Plays the coordinator and the scheduler, until no message is left.
+  void deliver() {
+    do {
+      for (Event& event : std::exchange(mailbox_, {})) engine_->apply(std::move(event));
+      engine_->end_turn();
+      EngineOutbox& out = engine_->out();
+      for (const Order& order : std::exchange(out.orders, {})) {
+        if (const auto* draft = std::get_if<order::Draft>(&order)) draft_ = draft->table;
+        if (std::holds_alternative<order::Run>(order)) ++runs_;
+      }
+      for (ReplicaCall& call : std::exchange(out.replica_calls, {})) access_.apply(std::move(call));
+      for (Persist& writes : std::exchange(out.collection_writes, {})) {
+        storing_ = replication_->propose(std::move(writes.edits)).value();
+        replication_->release(storing_);
+      }
+    } while (!mailbox_.empty());
+  }
+  void end_storing(const std::string& error = {}) {
+    replication_->settle(storing_, error.empty());
+    apply(event::Persisted{{}, error});
+  }
+  /// The engine dies before it hears the outcome.
   void crash_while_storing(const std::function<void()>& meanwhile, bool is_stored) {
-    std::vector<Persist> persists = std::exchange(engine_->out().persists, {});
     start_engine();
     meanwhile();
-    *persists.at(0).is_stored = is_stored;
-    persists.clear();
-    for (const auto& job : std::exchange(jobs_, {})) job();
-    engine_->commit_batch();
+    replication_->settle(storing_, is_stored);
+    deliver();
   }
   void note(std::uint64_t request, Row row) {
     begin(request, 1);
@@ -120,8 +140,8 @@ class Writers : public testing::Test {
   }
 
   void apply(Event event) {
-    engine_->apply(std::move(event));
-    engine_->commit_batch();
+    mailbox_.push_back(std::move(event));
+    deliver();
   }
   void begin(std::uint64_t request, FunctionIndex entry = 0) {
     apply(event::Resume{std::make_shared<const Checkpoint>(
@@ -129,16 +149,14 @@ class Writers : public testing::Test {
                    .timeout = Duration::max(),
                    .calls = {{plan_->functions[entry].spec.name}}})});
   }
-  [[nodiscard]] Stamp look() const {
-    return replication_->replica_store()->find("strong")->lead.value().draft.stamp_of("k");
-  }
+  [[nodiscard]] Stamp look() const { return draft_->stamp_of("k"); }
   void commit(std::uint64_t request, Stamp read) {
     const ReadWriteSet read_write_set{{{"k", read}},
                                       {{0, {"k", value_of_text(std::to_string(request))}}}};
     apply(event::Committed{
         {{1, request}, 1}, 0, {{}, std::make_shared<ReadWriteSet>(read_write_set)}});
   }
-  std::size_t take_runs() { return std::exchange(engine_->out().orders, {}).size(); }
+  std::size_t take_runs() { return std::exchange(runs_, 0); }
   std::vector<std::string> take_errors() {
     std::vector<std::string> errors;
     for (News& news : std::exchange(engine_->out().news, {}))
@@ -157,7 +175,11 @@ class Writers : public testing::Test {
           std::make_shared<CollectionCatalog>(
               std::make_shared<Arena>(CollectionBudget{limits::mib}, 1)),
           1, [] { return Time{}; });
-  std::vector<std::function<void()>> jobs_;
+  CollectionAccess access_{plan_};
+  std::vector<Event> mailbox_;
+  std::shared_ptr<const RowTable> draft_;
+  std::size_t runs_ = 0;
+  ProposalId storing_{};
   std::optional<WorkflowEngine> engine_;
 };
 
@@ -173,7 +195,7 @@ TEST_F(Writers, OneThatReadTheOldValueRunsAgainAndNoneEndsBeforeItIsStored) {
   EXPECT_EQ(take_errors().size(), 0U);
   EXPECT_EQ(stored(), "");
   for (const char* value : {"1", "2"}) {
-    apply(event::Persisted{});
+    end_storing();
     EXPECT_EQ(take_errors(), std::vector<std::string>{""});
     EXPECT_EQ(stored(), value);
   }
@@ -185,14 +207,14 @@ TEST_F(Writers, AWriteThatCannotBeStoredTakesAllThatReadItAlong) {
   commit(2, look());
   const Stamp unstored = look();
   take_runs();
-  apply(event::Persisted{{}, "the disk is full"});
+  end_storing("the disk is full");
   EXPECT_EQ(take_errors(), std::vector<std::string>(
                                2, "cannot store its writes to collections: the disk is full"));
   commit(3, unstored);
   EXPECT_EQ(take_runs(), 1U);
   EXPECT_EQ(look(), Stamp{});
   commit(3, look());
-  apply(event::Persisted{});
+  end_storing();
   EXPECT_EQ(stored(), "3");
 }
 
@@ -216,24 +238,125 @@ TEST_F(Writers, AFailureToStoreAnotherCollectionRepeatsNoWriter) {
   begin(1);
   note(2, {"k", value_of_text("v")});
   take_runs();
-  apply(event::Persisted{{}, "the disk is full"});
+  end_storing("the disk is full");
   commit(1, look());
   EXPECT_EQ(take_runs(), 0U);
-  apply(event::Persisted{});
+  end_storing();
   EXPECT_EQ(stored(), "1");
 }
 
 TEST_F(Writers, FullCollectionsTakeOnlyWhatFreesRoom) {
   note(1, {"large", value_of_text(std::string(2 * limits::mib, 'x'))});
-  apply(event::Persisted{});
+  end_storing();
   EXPECT_EQ(take_errors(), std::vector<std::string>{""});
   note(2, {"absent"});
   EXPECT_NE(take_errors().at(0).find("raise --store-size"), std::string::npos);
   note(3, {"large"});
-  apply(event::Persisted{});
+  end_storing();
   note(4, {"absent"});
-  apply(event::Persisted{});
+  end_storing();
   EXPECT_EQ(take_errors(), std::vector<std::string>(2, ""));
+}
+
+/// A read gate on a node that follows a strong collection. Its messages wait until `deliver`.
+class Follower : public testing::Test {
+ protected:
+  static std::shared_ptr<const Plan> reading_plan() {
+    AppSpec spec{.name = "app", .entry = "read"};
+    spec.functions = {{.name = "read", .reads = {"strong"}}};
+    spec.collections = {{"strong", true}};
+    return std::make_shared<const Plan>(make_plan(std::move(spec), TriggerRegistry{}));
+  }
+
+  Follower() {
+    access_.attach(store);
+    access_.connect([this](Event event) { in_flight_.push_back(std::move(event)); });
+    EXPECT_FALSE(read()) << "it has no replica yet";
+    deliver();
+    hear(note::Live{});
+    hear(note::Grant{now});
+    write("old");
+    deliver();
+  }
+
+  void hear(const Note::ForReplicaStore& body) { store->hear(NodeId{1}, "strong", ticket_, body); }
+  void write(const std::string& value) {
+    hear(note::Prepare{++writes_, {{"k", value_of_text(value), {writes_, 1}}}});
+    hear(note::Settle{true});
+  }
+  void deliver() {
+    for (Event& event : std::exchange(watches_, {})) access_.apply(std::get<event::Watch>(event));
+    for (Event& event : std::exchange(in_flight_, {})) {
+      if (auto* changed = std::get_if<event::ReplicaChanged>(&event)) gate.on(std::move(*changed));
+    }
+  }
+  /// None if it must wait.
+  std::optional<std::string> read(SnapshotReadGate::ReadTicket& ticket,
+                                  std::uint64_t remote_task = 0) {
+    const Invocation invocation{
+        std::make_shared<RequestInfo>(RequestInfo{{1, 1}, {}, remote_task})};
+    if (!gate.admit(invocation, ticket, now)) return std::nullopt;
+    return std::string{gate.views(invocation, ticket)->tables.at(0).find("k").value_or("")};
+  }
+  std::optional<std::string> read() {
+    SnapshotReadGate::ReadTicket ticket;
+    return read(ticket);
+  }
+  void pass(Duration duration) {
+    now += duration;
+    hear(note::Grant{now});
+    gate.ring_timers(now);
+  }
+
+ private:
+  const std::shared_ptr<const Plan> plan_ = reading_plan();
+  CollectionAccess access_{plan_};
+  std::vector<Event> watches_;
+  std::vector<Event> in_flight_;
+  std::uint64_t ticket_ = 0;
+  std::uint64_t writes_ = 0;
+
+ protected:
+  Time now{std::chrono::hours{1}};
+  const std::shared_ptr<ReplicaStore> store = std::make_shared<ReplicaStore>(ReplicaStore::Setting{
+      std::make_shared<Arena>(CollectionBudget{limits::mib}, 1), 1, [this] { return now; },
+      NodeId{1}, [this](NodeId, const Note& note) { ticket_ = std::max(ticket_, note.ticket); }});
+  SnapshotReadGate gate{*plan_, watches_};
+};
+
+TEST_F(Follower, ReadsWithNoMessageUntilItsLeaseEnds) {
+  EXPECT_EQ(read(), "old");
+  now += read_lease;
+  EXPECT_FALSE(read());
+}
+
+TEST_F(Follower, ARemoteTaskDoesNotOvertakeAWrite) {
+  write("new");
+  SnapshotReadGate::ReadTicket ticket;
+  EXPECT_FALSE(read(ticket, 7));
+  deliver();
+  EXPECT_EQ(read(ticket, 7), "new");
+}
+
+TEST_F(Follower, IgnoresSnapshotsFromAWatchThatHasEnded) {
+  pass(replica_idle_time);  // A snapshot with the new lease is on its way as the watch ends.
+  deliver();
+  write("new");
+  EXPECT_FALSE(read());
+  deliver();
+  EXPECT_EQ(read(), "new");
+}
+
+TEST_F(Follower, KeepsAReplicaOnlyWhileItIsUsed) {
+  auto ticket = std::make_optional<SnapshotReadGate::ReadTicket>();
+  read(*ticket);
+  for (const bool is_used : {true, false}) {
+    pass(2 * replica_idle_time);
+    deliver();
+    store->advance();
+    EXPECT_EQ(store->find("strong") != nullptr, is_used);
+    ticket.reset();
+  }
 }
 
 }  // namespace

@@ -121,7 +121,7 @@ class CommitBatches : public testing::Test {
 
   void collect() {
     for (bool has_more = true; has_more;) {
-      engine->commit_batch();
+      engine->end_turn();
       const EngineOutbox out = std::exchange(engine->out(), {});
       has_more = !out.news.empty();
       for (const Order& order : out.orders) {

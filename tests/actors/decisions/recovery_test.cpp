@@ -208,7 +208,7 @@ class Simulation {
     for (Event& event : checkpoint_coordinator_->take_events(id_of(number), now_)) {
       version.engine->apply(std::move(event));
     }
-    version.engine->commit_batch();
+    version.engine->end_turn();
     EngineOutbox out = std::exchange(version.engine->out(), {});
     for (const Order& order : out.orders) {
       if (const auto* run = std::get_if<order::Run>(&order)) {

@@ -333,7 +333,7 @@ class StreamTest : public WorkflowEngineTest {
                     {"loop", "immediate", "again"},
                     {"others", "immediate", "other"},
                     {"batch", "by_batch_size", "parse", {{"size", 1}}}});
-    engine.emplace(plan, store, 2, Host::embedded, nullptr, most_firings);
+    engine.emplace(plan, store, 2, Host::embedded, most_firings);
     engine->advance(now);
   }
 

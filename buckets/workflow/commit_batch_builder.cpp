@@ -1,0 +1,162 @@
+#include "buckets/workflow/commit_batch_builder.hpp"
+
+#include "core/limits.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+namespace {
+
+/// A checkpoint costs as much as it holds, so a large one is followed by a rest some thirty times
+/// that long. Otherwise a wide request would write its width once for each invocation.
+Duration rest_after(const Checkpoint& checkpoint) {
+  constexpr std::int64_t free_items = 100;
+  std::int64_t items = std::ssize(checkpoint.sends) + std::ssize(checkpoint.kept) +
+                       std::ssize(checkpoint.replies) + std::ssize(checkpoint.put_keys);
+  for (const Checkpoint::Call& call : checkpoint.calls) items += std::ssize(call.inputs);
+  for (const TriggerImage& image : checkpoint.triggers) items += std::ssize(image.held);
+  return items <= free_items ? Duration{} : items * limits::rest_per_checkpoint_object;
+}
+
+}  // namespace
+
+void CommitBatchBuilder::on_resume() {
+  ++resume_count_;
+  const auto is_own = [&](TriggerIndex trigger) { return triggers_.has(trigger); };
+  is_owed_ = is_owed_ || !std::ranges::all_of(inputs_.ordered(), is_own);
+}
+
+void CommitBatchBuilder::add_end(ActiveRequest& active, Outcome outcome) {
+  CheckpointPtr& last = active.last_checkpoint;
+  const bool has_effects = active.request.has_unsaved_effect();
+  const bool succeeded = outcome.state == Outcome::State::succeeded;
+  if (active.is_new) {
+    auto first = last ? last : take_checkpoint(active);
+    if (!first) first = std::make_shared<const Checkpoint>(Checkpoint{.request = active.id});
+    next_.changes.fired.push_back({active.fired_by, first});
+    last = first->calls.empty() && !first->late ? nullptr : first;
+  } else if (has_effects && !succeeded) {
+    last = take_checkpoint(active);
+  }
+  Ended ended{std::move(outcome), succeeded ? nullptr : std::move(last), active.request.put_keys()};
+  if (has_effects || active.is_new || active.is_storing || next_was_read_ || storing_was_read_) {
+    next_.changes.ended.push_back(std::move(ended));
+  } else {
+    scope_.out.news.emplace_back(std::move(ended));
+  }
+}
+
+void CommitBatchBuilder::yield(TriggerIndex trigger) {
+  next_.changes.streams.push_back(triggers_.yield(trigger));
+  next_.yielded.push_back(trigger);
+}
+
+OutboxEntryId CommitBatchBuilder::add_outbox_entry(const CrossRequestObject& sent, Time position,
+                                                   Time rank) {
+  const OutboxEntryId id{scope_.now, origin_, ++last_outbox_entry_};
+  new_outbox_entries_.emplace_hint(
+      new_outbox_entries_.end(), id,
+      OutboxEntry{scope_.plan->triggers[sent.trigger].name, sent.object, position, rank});
+  return id;
+}
+
+ObjectPtr CommitBatchBuilder::find_persisted(BucketIndex bucket, const std::string& key) {
+  for (const RequestScope::Persisted* objects : {&scope_.persisted, &storing_persisted_}) {
+    if (const auto found = objects->find({bucket, key}); found != objects->end()) {
+      (objects == &storing_persisted_ ? storing_was_read_ : next_was_read_) = true;
+      return found->second;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<event::Hold> CommitBatchBuilder::holds_for_others() const {
+  std::vector<event::Hold> holds;
+  for (const TriggerIndex trigger : inputs_.ordered()) {
+    const Time from = triggers_.has(trigger) ? never : inputs_.hold_for_others(trigger);
+    if (from != never) holds.push_back({trigger, from});
+  }
+  return holds;
+}
+
+CheckpointPtr CommitBatchBuilder::take_checkpoint(ActiveRequest& active) {
+  std::optional<Checkpoint> made = active.request.take_checkpoint();
+  if (!made) return nullptr;
+  made->begun_at = active.sender.position;
+  return std::make_shared<const Checkpoint>(std::move(*made));
+}
+
+bool CommitBatchBuilder::has_unsaved() const {
+  const Changes& changes = next_.changes;
+  return !unsaved_.empty() || !changes.ended.empty() || !changes.streams.empty() ||
+         !changes.delivered_outbox_entries.empty() || !next_.puts.empty() ||
+         !new_outbox_entries_.empty() || !scope_.persisted.empty() || triggers_.has_changed() ||
+         is_owed_ || holds_for_others() != sent_holds_ ||
+         (scope_.validator && scope_.validator->has_unsaved());
+}
+
+Time CommitBatchBuilder::put_off_until() const {
+  if (!next_.changes.ended.empty() || !next_.puts.empty() || !next_.yielded.empty()) return never;
+  Time until = never;
+  for (const RequestId id : unsaved_) {
+    const ActiveRequest* active = requests_.find(id);
+    if (active == nullptr || !is_resting(*active)) return never;
+    until = std::min(until, active->rests_until);
+  }
+  return until;
+}
+
+bool CommitBatchBuilder::is_due() {
+  if (is_storing_ || !has_unsaved()) return false;
+  due_at_ = put_off_until();
+  return due_at_ == never;
+}
+
+bool CommitBatchBuilder::add_checkpoint(ActiveRequest& active) {
+  if (!active.is_unsaved) return true;
+  if (is_resting(active) && !active.request.is_tied_to_commit_batch()) {
+    unsaved_.push_back(active.id);
+    return true;
+  }
+  active.is_unsaved = false;
+  CheckpointPtr checkpoint = take_checkpoint(active);
+  if (!checkpoint) return false;
+  active.last_checkpoint = checkpoint;
+  active.rests_until = scope_.now + rest_after(*checkpoint);
+  active.is_storing = true;
+  storing_.push_back(active.id);
+  if (std::exchange(active.is_new, false)) {
+    next_.changes.fired.push_back({std::move(active.fired_by), std::move(checkpoint)});
+  } else {
+    next_.changes.checkpoints.push_back(std::move(checkpoint));
+  }
+  return true;
+}
+
+void CommitBatchBuilder::send() {
+  Changes& changes = next_.changes;
+  storing_was_read_ = std::exchange(next_was_read_, false);
+  storing_persisted_ = std::exchange(scope_.persisted, {});
+  for (const auto& [place, object] : storing_persisted_) {
+    changes.persisted.push_back({scope_.plan->buckets[place.first].name, object});
+  }
+  triggers_.take_changes(changes);
+  changes.waiting_objects = inputs_.size();
+  next_.holds = sent_holds_ = holds_for_others();
+  next_.resumes = resume_count_;
+  is_owed_ = false;
+  if (scope_.validator) changes.edits = scope_.validator->take_edits(next_.puts);
+  for (auto& entry : std::exchange(new_outbox_entries_, {}))
+    changes.new_outbox_entries.emplace_back(entry);
+  is_storing_ = true;
+  scope_.out.news.emplace_back(std::make_shared<news::CommitBatch>(std::exchange(next_, {})));
+}
+
+std::vector<RequestId> CommitBatchBuilder::on_stored() {
+  is_storing_ = storing_was_read_ = false;
+  storing_persisted_.clear();
+  if (scope_.validator) scope_.validator->on_stored();
+  return std::exchange(storing_, {});
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "buckets/workflow/request_scope.hpp"
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// The objects that are yet to reach one request's buckets: those that were sent with a delay, and
+/// the first put into each external bucket that the request waits for.
+class PendingObjects {
+ public:
+  struct Delayed {
+    BucketIndex bucket = 0;
+    ObjectPtr object;
+  };
+
+  explicit PendingObjects(const RequestScope& scope) : scope_{scope} {}
+
+  /// Objects that are due at the same time keep their order.
+  void delay(Time due, Delayed delayed);
+  std::optional<Delayed> take_due();
+  [[nodiscard]] Time next_timer() const {
+    return delayed_.empty() ? never : delayed_.begin()->first;
+  }
+  [[nodiscard]] bool has_delayed() const { return !delayed_.empty(); }
+
+  void await_puts() { awaited_ = scope_.awaited; }
+  void on_put(BucketIndex bucket) { std::erase(awaited_, bucket); }
+  /// Stops waiting for the buckets whose triggers are all deleted.
+  void drop_unwatched();
+  [[nodiscard]] bool awaits_put() const { return !awaited_.empty(); }
+
+  /// Those that either kind of object is yet to reach.
+  [[nodiscard]] std::vector<BucketIndex> buckets() const;
+
+  void save(Checkpoint& checkpoint) const;
+  /// Throws `Error` if the version lacks a bucket.
+  void restore(const Checkpoint& checkpoint);
+
+  /// Empty if none is pending.
+  [[nodiscard]] std::string describe() const;
+  void describe_awaited(RequestActivity& activity) const;
+  void describe_delayed(RequestActivity& activity) const;
+
+ private:
+  [[nodiscard]] const std::string& name_of(BucketIndex bucket) const {
+    return scope_.plan->buckets[bucket].name;
+  }
+
+  const RequestScope& scope_;
+  std::multimap<Time, Delayed> delayed_;
+  std::map<BucketIndex, std::size_t> delayed_counts_;  ///< No count is 0.
+  std::vector<BucketIndex> awaited_;
+};
+
+}  // namespace sakia::impl

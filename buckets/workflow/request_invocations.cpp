@@ -1,0 +1,125 @@
+#include "buckets/workflow/request_invocations.hpp"
+
+#include <algorithm>
+
+namespace sakia::impl {
+
+bool RequestInvocations::spend(std::uint64_t count) {
+  count_ += count;
+  if (shared_count_) count_ = *shared_count_ += count;
+  return count_ <= scope_.plan->spec.max_invocations;
+}
+
+void RequestInvocations::start(FunctionIndex function, std::vector<ObjectPtr> inputs,
+                               std::optional<TriggerIndex> fired_by) {
+  launch({info_, ++last_serial_, 0, function, 0, std::move(inputs)}, fired_by);
+}
+
+void RequestInvocations::launch(Invocation invocation, std::optional<TriggerIndex> fired_by) {
+  // After so many, an inline chain comes back to the scheduler.
+  constexpr std::uint64_t most_hops = 1U << 16;
+  const std::uint64_t most = scope_.plan->spec.max_invocations;
+  invocation.hop_budget =
+      static_cast<std::uint32_t>(std::min(most_hops, most - std::min(most, count_)));
+  ++unfinished_[invocation.function];
+  InvocationPtr shared = make_recycled<Invocation>(std::move(invocation));
+  if (!scope_.is_server) return scope_.run({std::move(shared)});
+  Call& call = calls_.emplace_hint(calls_.end(), shared->serial, Call{shared, fired_by})->second;
+  if (!holds_all_ && !spec_of(*shared).side_effects) return release(call);
+  call.gate = Gate::checkpoint;
+  needs_checkpoint_ = true;
+}
+
+void RequestInvocations::release(Call& call) {
+  if (call.fired_by && scope_.switches[*call.fired_by] == RequestScope::Switch::paused) {
+    call.gate = Gate::paused_trigger;
+    return;
+  }
+  call.gate = Gate::none;
+  ++scheduled_;
+  scope_.run(
+      {call.invocation, spec_of(*call.invocation).side_effects ? side_effects_from_ : Time{}});
+}
+
+void RequestInvocations::release_all(Gate gate) {
+  for (auto& [serial, call] : calls_) {
+    if (call.gate == gate) release(call);
+  }
+}
+
+bool RequestInvocations::finish(FunctionIndex function) {
+  const auto count = unfinished_.find(function);
+  if (count == unfinished_.end()) return false;
+  if (--count->second == 0) unfinished_.erase(count);
+  scope_.on_finished(function);
+  return true;
+}
+
+void RequestInvocations::chain(const InvocationPtr& next, bool is_unfinished) {
+  if (is_unfinished) ++unfinished_[next->function];
+  if (const auto call = calls_.find(next->serial); call != calls_.end()) call->second = {next};
+}
+
+void RequestInvocations::cancel_if(const std::function<bool(FunctionIndex)>& is_needless) {
+  std::erase_if(calls_, [&](const auto& call) {
+    if (!is_needless(call.second.invocation->function)) return false;
+    if (call.second.gate == Gate::none) --scheduled_;
+    return true;
+  });
+  std::erase_if(unfinished_, [&](const auto& count) {
+    if (!is_needless(count.first)) return false;
+    scope_.cancel({info_->id, count.first});
+    return true;
+  });
+}
+
+void RequestInvocations::save(Checkpoint& checkpoint) {
+  checkpoint.last_serial = last_serial_;
+  checkpoint.invocation_count = count_;
+  checkpoint.calls.reserve(calls_.size());
+  for (auto& [serial, call] : calls_) {
+    const Invocation& invocation = *call.invocation;
+    checkpoint.calls.push_back({spec_of(invocation).name, invocation.inputs, serial, invocation.hop,
+                                call.fired_by ? scope_.plan->triggers[*call.fired_by].name : ""});
+    if (call.gate == Gate::checkpoint) call.gate = Gate::disk;
+  }
+  needs_checkpoint_ = false;
+}
+
+void RequestInvocations::restore(const Checkpoint& checkpoint, Time side_effects_from) {
+  side_effects_from_ = side_effects_from;
+  last_serial_ = checkpoint.last_serial;
+  count_ = checkpoint.invocation_count;
+}
+
+void RequestInvocations::restart(FunctionIndex function, const Checkpoint::Call& call) {
+  launch({info_, call.serial, call.hop, function, 0, call.inputs},
+         scope_.triggers.find(call.trigger));
+}
+
+void RequestInvocations::on_stored() {
+  holds_all_ = false;
+  release_all(Gate::disk);
+}
+
+void RequestInvocations::describe(RequestActivity& activity) const {
+  using State = RequestActivity::Invocation::State;
+  activity.unfinished = calls_.size();
+  for (const auto& [serial, call] : calls_) {
+    // Half the list is left to the scheduler.
+    if (activity.invocations.size() == RequestActivity::most_listed / 2) break;
+    if (call.gate == Gate::none) continue;
+    activity.invocations.push_back(
+        {spec_of(*call.invocation).name, serial,
+         call.gate == Gate::paused_trigger ? State::paused : State::storing});
+  }
+}
+
+void RequestInvocations::describe(AppActivity& activity) const {
+  if (std::ranges::count(scope_.switches, RequestScope::Switch::paused) == 0) return;
+  for (const auto& [serial, call] : calls_) {
+    if (call.gate == Gate::paused_trigger) ++activity.triggers[*call.fired_by].paused_firings;
+  }
+}
+
+}  // namespace sakia::impl

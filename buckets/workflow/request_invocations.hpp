@@ -1,0 +1,93 @@
+#pragma once
+
+#include "buckets/workflow/request_scope.hpp"
+#include "core/recycled.hpp"
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace sakia::impl {
+
+/// One request's unfinished invocations. It numbers them, counts them against the app's limit, and
+/// passes them to the scheduler. On a server it keeps them for checkpoints, and holds back those
+/// that must be stored first or whose trigger is paused.
+class RequestInvocations {
+ public:
+  /// How many are unfinished, by function. No count is 0.
+  using Counts = RecycledMap<FunctionIndex, std::uint64_t>;
+
+  /// They count in `shared_count` too, if that is set, under the same limit.
+  RequestInvocations(RequestScope& scope, RequestInfo info,
+                     std::shared_ptr<std::uint64_t> shared_count)
+      : scope_{scope},
+        info_{make_recycled<RequestInfo>(std::move(info))},
+        shared_count_{std::move(shared_count)} {}
+
+  /// Counts so many more. Returns false if that passes the limit.
+  bool spend(std::uint64_t count);
+  void start(FunctionIndex function, std::vector<ObjectPtr> inputs,
+             std::optional<TriggerIndex> fired_by);
+  /// Returns false if the function's invocations have been cancelled.
+  bool finish(FunctionIndex function);
+  /// An invocation that has finished needs no retry, and so leaves the checkpoints.
+  void forget(std::uint64_t serial) { scheduled_ -= calls_.erase(serial); }
+  /// An executor has chained `next` to an invocation, which counts as unfinished unless cancelled.
+  void chain(const InvocationPtr& next, bool is_unfinished);
+  void cancel_if(const std::function<bool(FunctionIndex)>& is_needless);
+
+  [[nodiscard]] const RequestInfo& info() const { return *info_; }
+  [[nodiscard]] const Counts& unfinished() const { return unfinished_; }
+
+  // On a server.
+
+  void hold_until_stored() { holds_all_ = needs_checkpoint_ = true; }
+  /// Whether any waits for the next checkpoint.
+  [[nodiscard]] bool needs_checkpoint() const { return needs_checkpoint_; }
+  /// Whether the scheduler has any.
+  [[nodiscard]] bool is_working() const { return scheduled_ > 0; }
+  void save(Checkpoint& checkpoint);
+  /// Takes the counters. `restart` then takes each call.
+  void restore(const Checkpoint& checkpoint, Time side_effects_from);
+  void restart(FunctionIndex function, const Checkpoint::Call& call);
+  /// The last checkpoint is stored.
+  void on_stored();
+  void release_unpaused() { release_all(Gate::paused_trigger); }
+
+  void describe(RequestActivity& activity) const;
+  void describe(AppActivity& activity) const;
+
+ private:
+  /// What an invocation waits for, before it goes to the scheduler.
+  enum class Gate { none, checkpoint, disk, paused_trigger };
+  struct Call {
+    InvocationPtr invocation;
+    std::optional<TriggerIndex> fired_by;
+    Gate gate = Gate::none;
+  };
+
+  [[nodiscard]] const FunctionSpec& spec_of(const Invocation& invocation) const {
+    return scope_.plan->functions[invocation.function].spec;
+  }
+  void launch(Invocation invocation, std::optional<TriggerIndex> fired_by);
+  void release(Call& call);
+  void release_all(Gate gate);
+
+  RequestScope& scope_;
+  std::shared_ptr<const RequestInfo> info_;
+  std::shared_ptr<std::uint64_t> shared_count_;
+  std::uint64_t count_ = 0;
+  std::uint64_t last_serial_ = 0;
+  Counts unfinished_;
+
+  // On a server.
+  std::map<std::uint64_t, Call> calls_;  ///< By serial.
+  std::size_t scheduled_ = 0;            ///< Those of them with no gate.
+  Time side_effects_from_;
+  bool holds_all_ = false;
+  bool needs_checkpoint_ = false;
+};
+
+}  // namespace sakia::impl
