@@ -1,4 +1,4 @@
-sakia_test(simulation LABEL unit USES sakia_actors sakia_triggers sakia_etcd)
+sakia_test(simulation LABEL unit USES sakia_service sakia_ownership)
 if(NOT CMAKE_UNITY_BUILD_BATCH_SIZE)
   return()
 endif()

@@ -22,9 +22,9 @@ class Customers {
     world_.bank.begin(id, entry);
     if (world_.machines.empty() || agenda.one_in(3)) return submit(id, unanswered_[id] = entry);
     Machine& gateway = any_machine(world_);
-    if (gateway.has_app()) {
+    if (gateway.server.has_app()) {
       return gateway.mail([this, &gateway, id, entry] {
-        gateway.ask(id, entry, std::bind_front(&Customers::hear, this));
+        gateway.server.ask(id, entry, std::bind_front(&Customers::hear, this));
       });
     }
     const auto sign = gateway.routing_tables->find("shop");
@@ -68,9 +68,9 @@ class Customers {
 
   void submit(RequestId id, const std::string& entry) {
     for (const auto& [node, machine] : world_.machines) {
-      if (!machine->has_app()) continue;
+      if (!machine->server.has_app()) continue;
       machine->mail([this, id, entry, &owner = *machine] {
-        owner.submit(
+        owner.server.submit(
             id, [this, id] { unanswered_.erase(id); }, entry);
       });
     }
@@ -96,11 +96,11 @@ Result simulate_bank(std::uint64_t seed, int replication_haste = 1) {
   }
   const auto deploy = [&] {
     for (const auto& [id, machine] : world.machines) {
-      machine->mail([&owner = *machine] { owner.deploy(bank_plan()); });
+      machine->mail([&owner = *machine] { owner.server.deploy(bank_plan()); });
     }
   };
   for (int burst = 0; burst < 40; ++burst) {
-    const Duration start = 300ms + agenda.up_to(10s);
+    const Duration start = 800ms + agenda.up_to(10s);
     for (int i = 0; i < 5; ++i) agenda.after(start + agenda.up_to(30ms), [&] { customers.call(); });
     if (!agenda.one_in(8)) continue;
     agenda.after(start + agenda.up_to(50ms), [&] { cause_fault(world, {{"deploys", deploy}}); });

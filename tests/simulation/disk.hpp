@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/remote/message_objects.hpp"
+#include "buckets/journal/stored.hpp"
 #include "tests/simulation/bank.hpp"
 #include "tests/simulation/shop.hpp"
 
@@ -59,9 +60,25 @@ struct Disk {
     }
   }
 
+  /// The plans of the versions that it drops go too.
+  void store(const StoredApp& changed) {
+    for (const StoredVersion& old : std::exchange(record, changed).versions) {
+      if (std::ranges::count(record.versions, old.number, &StoredVersion::number) > 0) continue;
+      versions.erase(old.number);
+    }
+  }
+
+  /// How many versions stay loaded when all work is done.
+  [[nodiscard]] std::size_t roles() const {
+    return 1 + (record.rollout.candidate != 0 ? 1 : 0) + (record.rollout.previous != 0 ? 1 : 0);
+  }
+
   std::uint64_t epoch = 0;  ///< Of the last writer to open it.
   Time away_until;
   std::map<std::uint64_t, std::shared_ptr<const Plan>> versions;
+  StoredApp record;
+  std::set<std::uint64_t> faulty;  ///< Versions that `Server::deploy` has been told are.
+  std::set<RequestId> keys;        ///< Each request's idempotency key is its ID.
   std::map<RequestId, Running> running;
   std::map<RequestId, std::string> results;
   std::set<RequestId> cancelled;

@@ -51,7 +51,10 @@ inline void cause_fault(World& world, const Faults& more) {
       {"drains",
        [&] {
          world.set_draining(id);
-         machine.mail([&machine] { machine.router.take_no_work(); });
+         machine.mail([&machine] {
+           machine.server.drain(1s);
+           machine.router.take_no_work();
+         });
          agenda.after(agenda.up_to(3s), replace);
        }},
       {"outages of etcd", [&] { world.etcd_away_until = agenda.now + time; }},

@@ -9,7 +9,7 @@ Machine::Machine(World& around, Member member)
       id{self.incarnation},
       budget{world.setting.store_size, 0, {}, world.setting.overflow_size},
       checkpoint_coordinator_{
-          this, [this](CoordinatorCall call) { keep(std::move(call)); },
+          &server, [this](CoordinatorCall call) { keep(std::move(call)); },
           [this, born = now()] { return born + (now() - born) * world.setting.replication_haste; },
           ~self.incarnation},
       router{{.cluster = {.self = id,
@@ -55,6 +55,35 @@ void Machine::set_alarm(Time& alarm, Time time, std::function<void()> job) {
 
 void Machine::wake() {
   mail([this] { turn(); });
+}
+
+void Machine::see(std::shared_ptr<const ClusterView> view) {
+  if (view->revision < seen_revision_) return;
+  seen_revision_ = view->revision;
+  const auto listed = view->members.find(self.name);
+  if (lease.valid_until() != Duration::min() &&
+      lease.standing(world.agenda.now.time_since_epoch()) != LeaseTerm::Standing::held &&
+      (listed == view->members.end() || listed->second.incarnation != self.incarnation)) {
+    world.kill(id);
+    world.start(self);
+    return;
+  }
+  server.see(std::move(view));
+}
+
+void Machine::edge_request(RequestId request, const std::string& entry,
+                           std::function<void(EdgeOutcome)> done) {
+  const auto sign = routing_tables->find("shop");
+  if (!sign || !sign->is_served[sign->entry_named(entry).value_or(0)]) return;
+  const auto answer = [life = weak_from_this(), endpoint = sign->endpoint,
+                       done = std::move(done)](EdgeOutcome* visited) {
+    const std::unique_ptr<EdgeOutcome> owner{visited};
+    if (!life.expired()) done(std::move(*visited));
+  };
+  keep(keep::EdgeRequest{
+      sign->endpoint->app.id,
+      std::make_shared<const Checkpoint>(Checkpoint{.request = request, .calls = {{entry}}}),
+      {new EdgeOutcome, answer}});
 }
 
 void Machine::freeze(Duration duration) {
@@ -229,7 +258,7 @@ std::string Machine::leftovers() const {
            {"kept", counts.kept_objects},
            {"guests", counts.guest_invocations + counts.guest_requests},
            {"requests", checkpoint_coordinator_.active_requests()},
-           {"old versions", std::max<std::size_t>(versions_.size(), 1) - 1}}) {
+           {"old versions", versions_.size() - std::min(versions_.size(), world.disk.roles())}}) {
     if (count > 0) text += " " + std::to_string(count) + " " + what;
   }
   return text;

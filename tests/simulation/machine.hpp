@@ -1,14 +1,13 @@
 #pragma once
 
 #include "tests/simulation/actors.hpp"
+#include "tests/simulation/server.hpp"
 
 namespace sakia::impl::sim {
 
 /// One run of a node: the real checkpoint coordinator and router, with what a server and a mesh do
 /// around them.
-class Machine final : public std::enable_shared_from_this<Machine>,
-                      private Peers,
-                      private Recorder {
+class Machine final : public std::enable_shared_from_this<Machine>, private Peers {
  public:
   Machine(World& around, Member member);
   Machine(const Machine&) = delete;
@@ -24,21 +23,16 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   void set_alarm(Time& alarm, Time time, std::function<void()> job);
   void wake();
 
-  void see(const ClusterView& view);
+  void see(std::shared_ptr<const ClusterView> view);
   void freeze(Duration duration);
   [[nodiscard]] bool is_frozen() const { return frozen_since_ != never; }
   [[nodiscard]] bool has_frozen_for(Duration duration) const;
   void crash_actors();
 
-  // Calls of clients. They do nothing unless it believes that it has the app.
-  void submit(RequestId request, std::function<void()> accepted, const std::string& entry = "take");
-  void tell(RequestId request, Event event);
-  void approve(RequestId request, std::function<void()> taken);
-  void deploy(std::shared_ptr<const Plan> plan);
-  void flush();
-  [[nodiscard]] bool has_app() const { return epoch_ != 0; }
-  /// A call that is not durable, and so is answered without the disk unless it has written.
-  void ask(RequestId request, const std::string& entry, std::function<void(const Outcome&)> done);
+  /// A call of the coordinator, by mail.
+  void keep(CoordinatorCall call);
+  AppHandle load(std::shared_ptr<const Plan> plan);
+
   /// As a gateway's call that a routing table has led here.
   void edge_request(RequestId request, const std::string& entry,
                     std::function<void(EdgeOutcome)> done);
@@ -58,6 +52,7 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   bool is_cut_off = false;  ///< From its peers and etcd, but not from Redis.
   LeaseTerm lease;
   const std::shared_ptr<bool> has_frozen = std::make_shared<bool>(false);
+  Server server{*this};
 
  private:
   struct Version {
@@ -85,34 +80,15 @@ class Machine final : public std::enable_shared_from_this<Machine>,
   void load(CodeName name, std::function<void(std::variant<LoadedCode, std::string>)>) override;
   std::optional<std::string> read(ByteSource source);
 
-  void on_ended(std::vector<Ended> ended) override;
-  void record(Changes changes, std::function<void()> stored) override;
-  /// `change` runs at the disk, in order, unless the disk refuses this epoch.
-  void write(std::function<void()> change, std::function<void()> stored);
-
   void turn();
-  void keep(CoordinatorCall call);
   void lose(AppId app, const std::string& cause);
-  AppHandle load(std::shared_ptr<const Plan> plan);
-  void take_over(Revision epoch);
-  std::shared_ptr<CollectionCatalog> read_collections();
-  void retire(std::uint64_t deployment);
-  void drop();
 
   const Duration skew_ = world.agenda.up_to(world.setting.skew);
   Time frozen_since_ = never;
   std::vector<std::function<void()>> backlog_;
   Time last_mail_;
-  Time last_write_;
-  Time last_answer_;
   Time alarm_ = never;
   Revision seen_revision_ = 0;
-  Revision epoch_ = 0;
-  bool is_deploying_ = false;
-  std::shared_ptr<CollectionCatalog> catalog_;
-  std::map<std::uint64_t, AppHandle> deployed_;
-  std::map<RequestId, std::uint64_t> requests_;  ///< With their deployments.
-  std::map<RequestId, std::function<void(const Outcome&)>> passing_;
   std::map<OfferId, std::weak_ptr<const Block>> offers_;
   std::multimap<OfferId, Copy> copies_;
   std::uint32_t app_count_ = 0;

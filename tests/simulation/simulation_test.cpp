@@ -1,6 +1,6 @@
-// A cluster in one thread: the real checkpoint coordinator, router, engine, triggers, dispatcher
-// and rules of ownership, among simulated executors, network, etcd and Redis. SAKIA_SEED=N runs one
-// seed, and SAKIA_SEEDS=N the first N.
+// A cluster in one thread: the real checkpoint coordinator, router, engine, triggers, dispatcher,
+// ownership policy, rollouts and idempotency keys, among simulated executors, network, etcd and
+// Redis. SAKIA_SEED=N runs one seed, and SAKIA_SEEDS=N the first N.
 #include "tests/simulation/faults.hpp"
 
 #include <fmt/format.h>
@@ -32,14 +32,14 @@ class Run {
 
   void at_owners(const std::function<void(Machine&)>& act) {
     for (const auto& [id, machine] : world.machines) {
-      if (machine->has_app()) machine->mail([act, &to = *machine] { act(to); });
+      if (machine->server.has_app()) machine->mail([act, &to = *machine] { act(to); });
     }
   }
 
   void cancel_one() {
     const RequestId id{0, request_count_};
     asked_to_cancel_.insert(id);
-    at_owners([id](Machine& owner) { owner.tell(id, event::Cancel{id}); });
+    at_owners([id](Machine& owner) { owner.server.tell(id, event::Cancel{id}); });
   }
 
   /// Empty once every request has ended, and no node holds anything.
@@ -70,7 +70,7 @@ class Run {
  private:
   void call(RequestId id) {
     at_owners([this, id](Machine& owner) {
-      owner.submit(id, [this, id] {
+      owner.server.submit(id, [this, id] {
         if (unanswered_.erase(id) == 0) return;
         if (world.shop.is_plain || !approves) return;
         unapproved_.insert(id);
@@ -81,7 +81,8 @@ class Run {
 
   /// One that was said to be taken is never repeated, so losing it would leave a request waiting.
   void approve(RequestId id) {
-    at_owners([this, id](Machine& to) { to.approve(id, [this, id] { unapproved_.erase(id); }); });
+    at_owners(
+        [this, id](Machine& to) { to.server.approve(id, [this, id] { unapproved_.erase(id); }); });
   }
 
   std::uint64_t request_count_ = 0;
@@ -95,17 +96,17 @@ class Run {
   Agenda& agenda = world.agenda;
 };
 
-void cause_fault(Run& run, bool by_event_time) {
+/// A deploy, of all traffic or of a share, a promotion or a rollback.
+void change_traffic(Run& run, bool by_event_time) {
   Agenda& agenda = run.agenda;
-  cause_fault(run.world, {
-                             {"cancellations", [&] { run.cancel_one(); }},
-                             {"deploys",
-                              [&] {
-                                const auto plan =
-                                    shop_plan(agenda.one_in(2) ? 7 : 4, by_event_time);
-                                run.at_owners([plan](Machine& owner) { owner.deploy(plan); });
-                              }},
-                         });
+  const std::uint32_t percent = agenda.one_in(2) ? 100 : 1 + agenda.below(99);
+  const std::size_t kind = agenda.below(4);
+  if (kind == 0) return run.at_owners([=](Machine& owner) { owner.server.promote(percent); });
+  if (kind == 1) return run.at_owners([](Machine& owner) { owner.server.roll_back(); });
+  ++agenda.seen["deploys"];
+  const auto plan = shop_plan(agenda.one_in(2) ? 7 : 4, by_event_time);
+  const bool is_faulty = agenda.one_in(3);
+  run.at_owners([=](Machine& owner) { owner.server.deploy(plan, percent, is_faulty); });
 }
 
 /// Bursts of requests for six seconds, with faults among them, and then calm until all is done.
@@ -125,10 +126,15 @@ Result simulate(std::uint64_t seed, bool has_fence = true) {
                  .is_worker = !has_roles || i >= 2});
   }
   for (int burst = 0; burst < 6; ++burst) {
-    const Duration start = 300ms + agenda.up_to(6s);
+    const Duration start = 800ms + agenda.up_to(6s);
     for (int i = 0; i < 5; ++i) agenda.after(start + agenda.up_to(50ms), [&] { run.call(); });
     for (std::size_t i = agenda.below(3); i > 0; --i) {
-      agenda.after(start + agenda.up_to(200ms), [&] { cause_fault(run, by_event_time); });
+      agenda.after(start + agenda.up_to(200ms), [&] {
+        cause_fault(world, {{"cancellations", [&] { run.cancel_one(); }}});
+      });
+    }
+    for (std::size_t i = seed % 2 == 0 ? agenda.below(3) : 0; i > 0; --i) {
+      agenda.after(start + agenda.up_to(200ms), [&] { change_traffic(run, by_event_time); });
     }
   }
   constexpr int rough_steps = 160;
@@ -140,9 +146,9 @@ Result simulate(std::uint64_t seed, bool has_fence = true) {
     agenda.run_for(100ms);
     if (step < rough_steps || step % 10 != 0) continue;
     const bool has_owner = std::ranges::any_of(
-        world.machines, [](const auto& entry) { return entry.second->has_app(); });
+        world.machines, [](const auto& entry) { return entry.second->server.has_app(); });
     if (has_owner && step > rough_steps + 20 && run.unfinished().empty()) break;
-    run.at_owners([](Machine& owner) { owner.flush(); });
+    run.at_owners([](Machine& owner) { owner.server.flush(); });
   }
   run.audit();
   return {agenda.broken, agenda.digest, agenda.seen};
@@ -151,7 +157,7 @@ Result simulate(std::uint64_t seed, bool has_fence = true) {
 TEST_F(Simulation, EverySeedEndsEachRequestOnceAndLeaksNothing) {
   const auto seen = run_seeds(1000, [](auto seed) { return simulate(seed); });
   if (seen.empty()) return;
-  constexpr std::size_t kinds = 24;
+  constexpr std::size_t kinds = 33;
   EXPECT_EQ(seen.size(), kinds);
   for (const auto& [what, count] : seen) EXPECT_GT(count, 20U) << what;
 }
@@ -186,7 +192,7 @@ Machine& start_four(Run& run, bool by_event_time = false) {
   Machine& coordinator = world.start({.name = "first", .is_worker = false});
   for (const char* name : {"a", "b", "c"}) world.start({.name = name, .is_coordinator = false});
   world.tend();
-  run.agenda.run_for(100ms);
+  run.agenda.run_for(OwnershipPolicy::confirmed_time + 100ms);
   return coordinator;
 }
 
@@ -199,7 +205,7 @@ TEST_F(Simulation, WithoutFaultsNoFetchFailsInAFullStore) {
       run.agenda.run_for(300us);
     }
     run.agenda.run_for(1s);
-    run.at_owners([](Machine& owner) { owner.flush(); });
+    run.at_owners([](Machine& owner) { owner.server.flush(); });
     run.agenda.run_for(3s);
     run.audit();
     ASSERT_EQ(run.agenda.broken, "") << seed;
@@ -231,7 +237,7 @@ void expect_it_passed_on(bool is_paused) {
   Machine& coordinator = start_four(run);
   run.call();
   run.agenda.run_for(1ms);
-  coordinator.tell({0, 1}, event::Control{std::make_shared<Controls>(Controls{is_paused})});
+  coordinator.server.tell({0, 1}, event::Control{std::make_shared<Controls>(Controls{is_paused})});
   run.agenda.run_for(3s);
   for (int i = 0; i < 2; ++i) {
     const auto home = std::ranges::find_if(run.world.machines, [](const auto& entry) {
@@ -275,7 +281,7 @@ double load_at(std::size_t nodes, bool is_plain) {
     world.start({.name = std::to_string(i), .is_coordinator = false});
   }
   world.tend();
-  run.agenda.run_for(10ms);
+  run.agenda.run_for(OwnershipPolicy::confirmed_time + 10ms);
   const Duration gap = 2 * work / (nodes * executors);
   const auto offer_for = [&](Duration time) {
     for (Duration t{}; t < time; t += gap) {
@@ -293,7 +299,7 @@ double load_at(std::size_t nodes, bool is_plain) {
              static_cast<double>(world.messages) / requests, at_coordinator / requests,
              at_coordinator * (1.0s / time));
   for (int i = 0; i < 20 && !run.unfinished().empty(); ++i) {
-    run.at_owners([](Machine& owner) { owner.flush(); });
+    run.at_owners([](Machine& owner) { owner.server.flush(); });
     run.agenda.run_for(1s);
   }
   EXPECT_EQ(run.unfinished() + run.agenda.broken, "");

@@ -138,7 +138,7 @@ void World::publish() {
   const auto shared = std::make_shared<const ClusterView>(view);
   for (const auto& [id, machine] : machines) {
     if (!can_reach(id, id)) continue;
-    machine->at(agenda.now + latency(), [to = machine.get(), shared] { to->see(*shared); });
+    machine->at(agenda.now + latency(), [to = machine.get(), shared] { to->see(shared); });
   }
 }
 
@@ -154,9 +154,18 @@ std::optional<AppOwner> World::claim(const Machine& by) {
   return view.owners["shop"];
 }
 
-void World::release(const Machine& by, Revision epoch) {
-  if (agenda.now < etcd_away_until || by.is_cut_off) return;
+bool World::release(const Machine& by, Revision epoch) {
+  if (agenda.now < etcd_away_until || by.is_cut_off) return false;
   view.revision += std::erase_if(view.owners, [&](auto& o) { return o.second.epoch == epoch; });
+  return true;
+}
+
+void World::list_versions(const Machine& by, Revision epoch, const AppVersions& versions) {
+  if (agenda.now < etcd_away_until || by.is_cut_off) return;
+  const auto owner = view.owners.find("shop");
+  if (owner == view.owners.end() || owner->second.epoch != epoch) return;
+  view.apps["shop"] = versions;
+  ++view.revision;
 }
 
 void World::set_draining(NodeId id) {

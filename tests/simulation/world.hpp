@@ -42,9 +42,10 @@ class World {
   /// Starts and ends sessions and leases, as the machines' states demand.
   void tend();
 
-  // etcd. These two give nothing and do nothing while it is out of reach.
+  // etcd. These three give nothing and do nothing while it is out of reach.
   std::optional<AppOwner> claim(const Machine& by);
-  void release(const Machine& by, Revision epoch);
+  bool release(const Machine& by, Revision epoch);
+  void list_versions(const Machine& by, Revision epoch, const AppVersions& versions);
   void set_draining(NodeId id);
 
   Duration latency();
@@ -59,7 +60,7 @@ class World {
   std::map<NodeId, std::shared_ptr<Machine>> machines;
   std::set<std::pair<NodeId, NodeId>>
       commit_batches;  ///< Pairs that cannot reach each other, lesser first.
-  ClusterView view{.revision = 1};
+  ClusterView view{.revision = 1, .apps = {{"shop", {}}}, .facts = {{"shop", {}}}};
   Time etcd_away_until;
   std::uint64_t messages = 0;                   ///< Those of one turn to one peer count once.
   std::map<NodeId, std::uint64_t> messages_at;  ///< Sent or heard.
