@@ -71,13 +71,6 @@ class DurableStore {
   /// returns. `fill` must not call the store.
   virtual void write(const std::function<void(Batch&)>& fill) = 0;
 
-  /// One batch of objects.
-  void put(std::span<const Write> writes) {
-    write([&](Batch& batch) {
-      for (const Write& object : writes) batch.put(object);
-    });
-  }
-
   /// Reads the latest object of that name, if there is one.
   virtual std::optional<Details> get(const Name& name, const Allocate& allocate) = 0;
 
