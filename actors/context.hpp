@@ -28,8 +28,6 @@ struct Counters {
   std::atomic<std::uint64_t> lost_executors{0};
 };
 
-class ClusterRouter;
-
 /// Outlives the actors.
 struct NodeContext {
   explicit NodeContext(NodeOptions resolved) : options{std::move(resolved)} {}
@@ -50,8 +48,7 @@ struct NodeContext {
   Counters counters;
   Loop loop{options.fake_time, options.clock};
 
-  // In a cluster.
-  ClusterRouter* router = nullptr;  ///< Only for `Node`, which passes on what peers say.
+  // In a cluster: a copy for other threads.
   mutable std::mutex counts_mutex;
   ClusterCounts cluster_counts;
 };

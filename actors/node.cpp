@@ -3,6 +3,7 @@
 #include "actors/buckets/watched_pool.hpp"
 #include "actors/context.hpp"
 #include "actors/coordinator/coordinator_actor.hpp"
+#include "actors/remote/peer_port.hpp"
 #include "core/answer.hpp"
 #include "core/machine.hpp"
 #include "core/paths.hpp"
@@ -83,7 +84,7 @@ class SignalsBlocked {
 
 }  // namespace
 
-class Node::Impl final : public PeerListener {
+class Node::Impl {
  public:
   explicit Impl(NodeOptions options) : context{std::move(options)} {
     // CAF has left this thread a share of its logger, which `~actor_system` on another thread
@@ -108,32 +109,12 @@ class Node::Impl final : public PeerListener {
   }
 
   /// Calls that come faster than the coordinator takes them share one message.
-  void keep(CoordinatorCall call) {
+  void send(CoordinatorCall call) {
     calls.add(std::move(call),
               [this](auto batch) { caf::anon_send(coordinator, msg::Calls{std::move(batch)}); });
   }
-  void tell(const AppHandle& app, Event event) { keep(keep::Tell{app.id, std::move(event)}); }
-
-  template <class Call, class... Given>
-  void with_router(Call call, const Given&... given) {
-    try {
-      if (context.router != nullptr) (context.router->*call)(given...);
-    } catch (const std::exception& error) {
-      log(LogLevel::error, std::string{"news of another node was lost: "} + error.what());
-    }
-  }
-  void on_up(NodeId peer, bool is_worker) override {
-    with_router(&ClusterRouter::on_up, peer, is_worker);
-  }
-  void on_message(NodeId peer, PeerMessage message) override {
-    try {
-      if (context.router != nullptr) context.router->on_message(peer, std::move(message));
-    } catch (const std::exception& error) {
-      throw Error{std::string{"a message from it was lost: "} + error.what()};
-    }
-  }
-  void on_down(NodeId peer, const std::string& reason) override {
-    with_router(&ClusterRouter::on_down, peer, reason);
+  void tell(const AppHandle& app, Event event) {
+    send(to_coordinator::Tell{app.id, std::move(event)});
   }
 
   [[nodiscard]] std::shared_ptr<CollectionCatalog> new_catalog() const {
@@ -146,6 +127,7 @@ class Node::Impl final : public PeerListener {
   caf::actor_system system{config};
   CoordinatorActor coordinator = system.spawn<CoordinatorActorImpl>(&context);
   JointBatch<CoordinatorCall>::Producer calls;
+  std::shared_ptr<PeerPort> port;  ///< In a cluster.
   std::atomic<std::uint32_t> app_count{0};
 };
 
@@ -194,13 +176,15 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing,
 }
 
 void Node::start_request(const AppHandle& app, RequestStart start) {
+  const bool is_embedded =
+      impl_->context.options.recorder == nullptr;  // A server has its own limits.
   std::atomic<std::uint64_t>& active = impl_->context.counters.active_requests;
-  if (start.on_end && ++active > limits::active_requests) {
+  if (start.on_end && ++active > limits::active_requests && is_embedded) {
     --active;
     throw Error{"overloaded: " + std::to_string(limits::active_requests) +
                 " requests are active, which is the limit (wait for some to end)"};
   }
-  impl_->keep(keep::StartRequest{app.id, std::move(start)});
+  impl_->send(to_coordinator::StartRequest{app.id, std::move(start)});
 }
 
 void Node::cancel(const AppHandle& app, RequestId request) {
@@ -210,7 +194,7 @@ void Node::cancel(const AppHandle& app, RequestId request) {
 void Node::drain(const AppHandle& app, std::optional<Duration> timeout) {
   impl_->forbid_own_thread("draining");
   auto done = std::make_shared<std::promise<void>>();
-  impl_->keep(keep::Drain{app.id, timeout, answer_with([done] { done->set_value(); })});
+  impl_->send(to_coordinator::Drain{app.id, timeout, answer_with([done] { done->set_value(); })});
   done->get_future().wait();
 }
 
@@ -237,16 +221,17 @@ void Node::fail(const std::string& cause) {
 Time Node::now() const { return impl_->context.loop.clock().now(); }
 
 void Node::install(std::vector<Deployment> versions, Streams stored, std::function<void()> done) {
-  impl_->keep(keep::Install{std::move(versions), std::make_shared<Streams>(std::move(stored)),
-                            done ? answer_with(std::move(done)) : nullptr});
+  impl_->send(to_coordinator::Install{std::move(versions),
+                                      std::make_shared<Streams>(std::move(stored)),
+                                      done ? answer_with(std::move(done)) : nullptr});
 }
 
 void Node::retire(const AppHandle& app, std::function<void()> done) {
-  impl_->keep(keep::Retire{app.id, answer_with(std::move(done))});
+  impl_->send(to_coordinator::Retire{app.id, answer_with(std::move(done))});
 }
 
 void Node::remove(std::string name, std::function<void()> done) {
-  impl_->keep(keep::Remove{std::move(name), answer_with(std::move(done))});
+  impl_->send(to_coordinator::Remove{std::move(name), answer_with(std::move(done))});
 }
 
 void Node::control(const AppHandle& app, Controls controls) {
@@ -259,10 +244,6 @@ void Node::warm(const AppHandle& app, std::size_t executors,
   impl_->tell(app, event::Warm{executors, answer_with(unanswered, std::move(done))});
 }
 
-void Node::resume(const AppHandle& app, CheckpointPtr checkpoint, Time side_effects_from) {
-  start_request(app, {std::move(checkpoint), {}, side_effects_from});
-}
-
 void Node::put(const AppHandle& app, Put put, std::function<void(PutResult)> done) {
   impl_->tell(app, event::PutInto{std::make_shared<const Put>(std::move(put)),
                                   answer_with(PutResult::try_again, std::move(done))});
@@ -272,8 +253,8 @@ std::shared_ptr<CollectionCatalog> Node::new_catalog() const { return impl_->new
 
 void Node::snapshot(const AppHandle& app, std::string collection,
                     std::function<void(std::optional<RowTable>)> done) {
-  impl_->keep(keep::Snapshot{app.id, std::move(collection),
-                             answer_with(std::optional<RowTable>{}, std::move(done))});
+  impl_->send(to_coordinator::Snapshot{app.id, std::move(collection),
+                                       answer_with(std::optional<RowTable>{}, std::move(done))});
 }
 
 void Node::import(const AppHandle& app, CollectionIndex collection, std::vector<Row> rows,
@@ -283,16 +264,11 @@ void Node::import(const AppHandle& app, CollectionIndex collection, std::vector<
                             answer_with(PutResult::try_again, std::move(done))});
 }
 
-void Node::edge_request(const AppHandle& app, CheckpointPtr first,
-                        std::function<void(EdgeOutcome)> done) {
-  impl_->keep(
-      keep::EdgeRequest{app.id, std::move(first), answer_with(EdgeOutcome{}, std::move(done))});
-}
-
-void Node::start(const AppHandle& app, RemoteAsyncCall call,
-                 std::function<void(std::string)> done) {
+void Node::store_call(const AppHandle& app, RemoteAsyncCall call,
+                      std::function<void(std::string)> done) {
   const std::string unanswered = "the app's coordinator is out of reach";
-  impl_->keep(keep::Start{app.id, std::move(call), answer_with(unanswered, std::move(done))});
+  impl_->send(
+      to_coordinator::StoreCall{app.id, std::move(call), answer_with(unanswered, std::move(done))});
 }
 
 void Node::flush(const AppHandle& app, Duration timeout, std::function<void(bool)> done) {
@@ -309,13 +285,20 @@ void Node::inspect(const AppHandle& app, std::function<void(AppActivity)> done) 
 }
 
 PeerListener& Node::connect(Peers& peers) {
-  if (impl_->context.router == nullptr) throw Error{"this node is no part of a cluster"};
-  impl_->context.router->connect(peers);
-  return *impl_;
+  if (!impl_->context.options.cluster) throw Error{"this node is no part of a cluster"};
+  const auto post = [impl = impl_.get()](PeerEvent event) {
+    impl->send(to_coordinator::FromNetwork{std::make_shared<PeerEvent>(std::move(event))});
+  };
+  impl_->port = std::make_shared<PeerPort>(peers, post);
+  post({PeerEvent::Connected{impl_->port}});
+  return *impl_->port;
 }
 
-void Node::disconnect() { impl_->with_router(&ClusterRouter::disconnect); }
-void Node::take_no_work() { caf::anon_send(impl_->coordinator, msg::TakeNoWork{}); }
+void Node::disconnect() {
+  if (impl_->port) impl_->port->close();
+}
+
+void Node::take_no_work() { impl_->send(to_coordinator::TakeNoWork{}); }
 
 ClusterCounts Node::cluster_counts() const {
   const std::lock_guard lock{impl_->context.counts_mutex};

@@ -45,8 +45,9 @@ class Node {
   /// The same, for a version that another node of the cluster coordinates.
   AppHandle load_for_peer(std::shared_ptr<const Plan> plan);
 
-  /// The one way to start a request. With a handler, it throws `Error` past
-  /// `limits::active_requests`.
+  /// The one way to start a request. With no `recorder`, it throws `Error` past
+  /// `limits::active_requests`. A version of `load_for_peer` takes only requests with a handler
+  /// that its `RoutingTable` lets in, and its coordinator does not hear of them.
   void start_request(const AppHandle& app, RequestStart start);
 
   /// Does nothing if the request has ended.
@@ -72,9 +73,9 @@ class Node {
   /// The node's thread. What is added to it must be removed before the node is destroyed.
   [[nodiscard]] Loop& loop();
 
-  // The calls below need a `recorder`. They do not block, and take effect in the order made. Each
-  // handler is called once, on the node's thread or, at the latest, as the node is destroyed. A
-  // version that has been unloaded has no requests.
+  // The calls below are for a server, but for `install` and `retire`. They do not block, and take
+  // effect in the order made. Each handler is called once, on the node's thread or, at the latest,
+  // as the node is destroyed. A version that has been unloaded has no requests.
 
   /// Makes loaded versions of one name take requests. Each cross-request trigger moves, with what
   /// it holds, to the last version that has it, so one may be given again to put it last. `stored`
@@ -91,10 +92,6 @@ class Node {
   /// `done` gets the cause if one does not start, and otherwise nothing.
   void warm(const AppHandle& app, std::size_t executors, std::function<void(std::string)> done);
 
-  /// Starts a request, or goes on with one. Its objects are in the app's store, and its ID is not
-  /// that of a running request. If it names what the version lacks, it fails and says so. Its
-  /// functions with `side_effects` start no sooner than `side_effects_from`.
-  void resume(const AppHandle& app, CheckpointPtr checkpoint, Time side_effects_from = {});
   void put(const AppHandle& app, Put put, std::function<void(PutResult)> done);
   /// An empty one, for a `Deployment`.
   [[nodiscard]] std::shared_ptr<CollectionCatalog> new_catalog() const;
@@ -118,11 +115,9 @@ class Node {
   PeerListener& connect(Peers& peers);
   /// As if every session had ended. What `peers` still has to answer may be dropped.
   void disconnect();
-  /// Runs a request that its coordinator does not hear of, for the app of a `RoutingTable`.
-  void edge_request(const AppHandle& app, CheckpointPtr first,
-                    std::function<void(EdgeOutcome)> done);
   /// Has that app's coordinator store a call. `done` gets an error, which is empty if it has.
-  void start(const AppHandle& app, RemoteAsyncCall call, std::function<void(std::string)> done);
+  void store_call(const AppHandle& app, RemoteAsyncCall call,
+                  std::function<void(std::string)> done);
   /// From now on it gets no requests or invocations of other nodes, and sends its own elsewhere.
   void take_no_work();
   /// Does not block.

@@ -47,7 +47,6 @@ struct Skip {
   Duration duration{};
   std::shared_ptr<std::promise<Time>> done;
 };
-struct TakeNoWork {};
 struct NewsBatch {
   Incarnation from{};
   AppId app{};
@@ -183,10 +182,9 @@ using ArchiveActor = caf::typed_actor<
     caf::reacts_to<msg::Tick>>;                              // From itself: write what came.
 
 using CoordinatorActor = caf::typed_actor<
-    caf::reacts_to<msg::Load>,       // These four are the calls of `Node`.
+    caf::reacts_to<msg::Load>,       // These three are the calls of `Node`.
     caf::reacts_to<msg::Calls>,
     caf::reacts_to<msg::Skip>,
-    caf::reacts_to<msg::TakeNoWork>,
     caf::reacts_to<CoordinatorCall>, // From a thread that has finished a write.
     caf::reacts_to<msg::Written>,    // From the archive.
     caf::reacts_to<msg::NewsBatch>,  // From an app's buckets.
@@ -239,7 +237,6 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Scheduled)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Skip)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Sleep)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Spans)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::TakeNoWork)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Tick)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Written)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::ZygoteIdle)

@@ -88,7 +88,7 @@ struct HeldId {
 namespace event {
 
 /// Starts a request, or goes on with one.
-struct Resume {
+struct StartRequest {
   CheckpointPtr checkpoint;
   Time side_effects_from{};  ///< Until then, an attempt of its last run may still be alive.
 };
@@ -202,7 +202,7 @@ struct InspectApp {
 using Event =
     std::variant<event::Cancel, event::Drain, event::Started, event::Continued, event::Committed,
                  event::GaveUp, event::Persisted, event::Decided, event::ActorRestarted,
-                 event::Resume, event::Stored, event::Control, event::PutInto, event::Flush,
+                 event::StartRequest, event::Stored, event::Control, event::PutInto, event::Flush,
                  event::Adopt, event::Yield, event::Deliver, event::Warm, event::InspectRequest,
                  event::InspectApp, event::Import, event::Hold, event::ReplicasAttached,
                  event::ReplicaChanged, event::Lead, event::Recall, event::Watch>;
@@ -261,7 +261,7 @@ struct CommitBatch {
   std::vector<std::shared_ptr<PutResult>> puts;  ///< They are taken once it is stored.
   /// What its requests mean to the triggers that it does not have. Others have no hold.
   std::vector<event::Hold> holds{};
-  std::uint64_t resumes = 0;  ///< How many `event::Resume` it has heard.
+  std::uint64_t resumes = 0;  ///< How many `event::StartRequest` it has heard.
 };
 /// The engine threw while it worked on this request, or cannot have objects of it.
 struct Culprit {

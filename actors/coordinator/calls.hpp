@@ -2,7 +2,6 @@
 #pragma once
 
 #include "actors/coordinator/recorder.hpp"
-#include "actors/remote/routing_table.hpp"
 #include "buckets/collections/collection_access.hpp"
 #include "buckets/collections/replication_coordinator.hpp"
 #include "buckets/work.hpp"
@@ -15,6 +14,8 @@
 #include <vector>
 
 namespace sakia::impl {
+
+struct PeerEvent;
 
 /// Names a workflow engine of a version: the coordinator's own or, in a cluster, a remote shard on
 /// another node. The ID of a lost shard is never used again.
@@ -36,7 +37,7 @@ struct RequestStart {
 
 /// What `Node` asks of the coordinator, where each call is explained. A `done` is held until the
 /// call is complete, and its deleter is the answer.
-namespace keep {
+namespace to_coordinator {
 
 struct StartRequest {
   AppId app{};
@@ -65,6 +66,12 @@ struct Snapshot {
   std::string collection;
   std::shared_ptr<std::optional<RowTable>> answer;
 };
+/// A request's end, for its own handler. That of a firing is empty.
+struct Answer {
+  AppId app{};
+  OutcomeHandler handler;
+  Outcome outcome;
+};
 /// An event for a version's engine.
 struct Tell {
   AppId app{};
@@ -78,13 +85,12 @@ struct Stored {
   std::weak_ptr<ReplicationCoordinator> replication{};
   ProposalId proposal{};
 };
-// These two are for the router.
-struct EdgeRequest {
-  AppId app{};
-  CheckpointPtr first;
-  std::shared_ptr<EdgeOutcome> answer;
+// These three are for the router.
+struct TakeNoWork {};
+struct FromNetwork {
+  std::shared_ptr<PeerEvent> event;
 };
-struct Start {
+struct StoreCall {
   AppId app{};
   RemoteAsyncCall call;
   std::shared_ptr<std::string> answer;
@@ -94,10 +100,13 @@ struct Job {
   std::function<void()> run;
 };
 
-}  // namespace keep
+}  // namespace to_coordinator
 
-using CoordinatorCall = std::variant<keep::StartRequest, keep::Install, keep::Retire, keep::Remove,
-                                     keep::Drain, keep::Snapshot, keep::Tell, keep::Stored,
-                                     keep::EdgeRequest, keep::Start, keep::Job>;
+using CoordinatorCall =
+    std::variant<to_coordinator::StartRequest, to_coordinator::Install, to_coordinator::Retire,
+                 to_coordinator::Remove, to_coordinator::Drain, to_coordinator::Answer,
+                 to_coordinator::Snapshot, to_coordinator::Tell, to_coordinator::Stored,
+                 to_coordinator::TakeNoWork, to_coordinator::FromNetwork, to_coordinator::StoreCall,
+                 to_coordinator::Job>;
 
 }  // namespace sakia::impl

@@ -59,7 +59,7 @@ void CheckpointCoordinator::load(AppId app, std::shared_ptr<const Plan> plan,
   version.plan = std::move(plan);
 }
 
-void CheckpointCoordinator::on(keep::Install& install) {
+void CheckpointCoordinator::on(to_coordinator::Install& install) {
   TriggerOwnership* ownership = nullptr;
   for (const auto& [app, deployment, hash, catalog] : install.versions) {
     Version* version = find(app);
@@ -87,14 +87,14 @@ void CheckpointCoordinator::on(keep::Install& install) {
   }
 }
 
-void CheckpointCoordinator::on(keep::Snapshot& snapshot) const {
+void CheckpointCoordinator::on(to_coordinator::Snapshot& snapshot) const {
   const auto replication = replication_of(snapshot.app);
   const Replica* own =
       replication ? replication->replica_store()->find(snapshot.collection) : nullptr;
   if (own != nullptr) *snapshot.answer = own->stable;
 }
 
-void CheckpointCoordinator::on(keep::Retire& retire) {
+void CheckpointCoordinator::on(to_coordinator::Retire& retire) {
   Version* version = find(retire.app);
   if (version == nullptr) return;
   version->when_unloaded.push_back(std::move(retire.done));
@@ -103,7 +103,7 @@ void CheckpointCoordinator::on(keep::Retire& retire) {
   version->unsent.emplace_back(event::Drain{});
 }
 
-void CheckpointCoordinator::on(keep::Remove& remove) {
+void CheckpointCoordinator::on(to_coordinator::Remove& remove) {
   std::vector<AppId> apps;
   std::vector<Ended> ended;
   for (auto& [app, version] : versions_) {
@@ -147,15 +147,17 @@ std::shared_ptr<ReplicationCoordinator> CheckpointCoordinator::replication_of(Ap
   return found == versions_.end() ? nullptr : found->second.replication;
 }
 
-void CheckpointCoordinator::set_lent(AppId app, bool is_lent) {
+void CheckpointCoordinator::set_served_elsewhere(AppId app, bool is_served_elsewhere) {
   Version* version = find(app);
-  if (version == nullptr || std::exchange(version->is_lent, is_lent) == is_lent) return;
-  if (!is_lent && version->is_retiring) version->unsent.emplace_back(event::Drain{});
+  if (version == nullptr ||
+      std::exchange(version->is_served_elsewhere, is_served_elsewhere) == is_served_elsewhere)
+    return;
+  if (!is_served_elsewhere && version->is_retiring) version->unsent.emplace_back(event::Drain{});
 }
 
 // Requests.
 
-void CheckpointCoordinator::on(keep::StartRequest& call) {
+void CheckpointCoordinator::on(to_coordinator::StartRequest& call) {
   auto& [checkpoint, on_end, side_effects_from] = call.start;
   const RequestId id = checkpoint->request;
   Version* version = find(call.app);
@@ -178,7 +180,7 @@ RequestTable::Entry& CheckpointCoordinator::start(Version& version, CheckpointPt
   if (owner == OwnerId::own && version.ownership != nullptr) {
     version.ownership->on_resume(version.id, *checkpoint, now_);
   }
-  tell(version, owner, event::Resume{std::move(checkpoint), side_effects_from});
+  tell(version, owner, event::StartRequest{std::move(checkpoint), side_effects_from});
   return entry;
 }
 
@@ -192,11 +194,7 @@ void CheckpointCoordinator::end_resuming(Version& version) {
   pass_on_from(*version.ownership);
 }
 
-void CheckpointCoordinator::on(keep::Tell& tell) {
-  if (auto* resume = std::get_if<event::Resume>(&tell.event)) {
-    keep::StartRequest call{tell.app, {resume->checkpoint, {}, resume->side_effects_from}};
-    return on(call);
-  }
+void CheckpointCoordinator::on(to_coordinator::Tell& tell) {
   Version* version = find(tell.app);
   if (version == nullptr) {
     if (auto* into = std::get_if<event::PutInto>(&tell.event)) *into->answer = PutResult::ended;
@@ -319,12 +317,12 @@ void CheckpointCoordinator::store(Version& version, OwnerId owner, news::CommitB
   }
   Shard& shard = owner == OwnerId::own ? version.own : version.remote_shards.at(owner);
   shard = {true, std::move(batch.puts)};
-  keep::Stored stored{version.id, owner};
+  to_coordinator::Stored stored{version.id, owner};
   if (proposal != ProposalId{}) stored = {version.id, owner, version.replication, proposal};
   recorder_->record(std::move(changes), [post = post_, stored] { post(stored); });
 }
 
-void CheckpointCoordinator::on(keep::Stored& stored) {
+void CheckpointCoordinator::on(to_coordinator::Stored& stored) {
   if (const auto replication = stored.replication.lock()) {
     replication->settle(stored.proposal, true);
   }
@@ -350,7 +348,9 @@ void CheckpointCoordinator::take_deliveries(const std::string& name) {
   for (const ProposalId proposal : std::exchange(replication->deliveries, {})) {
     recorder_->record(
         {.app = name, .deployment = deployment, .edits = replication->release(proposal)},
-        [post = post_, stored = keep::Stored{{}, {}, replication, proposal}] { post(stored); });
+        [post = post_, stored = to_coordinator::Stored{{}, {}, replication, proposal}] {
+          post(stored);
+        });
   }
 }
 
@@ -421,7 +421,7 @@ void CheckpointCoordinator::recover_requests(Version& version, OwnerId lost,
 
 // Drains.
 
-void CheckpointCoordinator::on(keep::Drain& drain) {
+void CheckpointCoordinator::on(to_coordinator::Drain& drain) {
   Version* version = find(drain.app);
   if (version == nullptr) return;
   version->drains.push_back(std::move(drain.done));
@@ -437,9 +437,9 @@ void CheckpointCoordinator::release_drains(Version& version, std::size_t count) 
 
 void CheckpointCoordinator::on_drained(Version& version, std::size_t count) {
   release_drains(version, count);
-  // Another drain comes with the trigger, or when the version is no longer lent.
+  // Another drain comes with the trigger, or when no other node serves the version.
   if (!version.is_retiring || version.ownership->awaits_trigger(version.id)) return;
-  if (version.is_lent) return;
+  if (version.is_served_elsewhere) return;
   if (version.requests.size() == 0 && !version.own.is_storing && !has_remote_work(version) &&
       !version.ownership->has_objects(version.id)) {
     return unload(version.id);

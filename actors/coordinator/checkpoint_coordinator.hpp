@@ -32,12 +32,6 @@ class CheckpointCoordinator {
     OwnerId owner{};
     Event event;
   };
-  /// A request's end, for its own handler. That of a firing is empty.
-  struct Answer {
-    AppId app{};
-    OutcomeHandler handler;
-    Outcome outcome;
-  };
   /// Names the engine for each request that starts.
   using Choose = std::function<OwnerId(AppId, const Checkpoint&)>;
 
@@ -65,7 +59,7 @@ class CheckpointCoordinator {
   /// Null unless the version is installed, and has collections.
   [[nodiscard]] std::shared_ptr<ReplicationCoordinator> replication_of(AppId app) const;
   /// While other nodes serve calls of a version by themselves, it is not unloaded.
-  void set_lent(AppId app, bool is_lent);
+  void set_served_elsewhere(AppId app, bool is_served_elsewhere);
   /// Stores the writes that other nodes have delivered to that app's replication coordinator.
   void take_deliveries(const std::string& name);
 
@@ -81,7 +75,7 @@ class CheckpointCoordinator {
 
   // Work for its owner, who empties these in this order.
   std::uint64_t new_firings = 0;  ///< Each will have an `Answer`.
-  std::vector<Answer> answers;
+  std::vector<to_coordinator::Answer> answers;
   std::vector<std::shared_ptr<void>> drained;
   /// The versions to unload, each with what to let go of after that.
   std::vector<std::pair<AppId, std::vector<std::shared_ptr<void>>>> unloads;
@@ -111,28 +105,30 @@ class CheckpointCoordinator {
     std::vector<Event> unsent;
     Shard own;
     std::map<OwnerId, Shard> remote_shards;
-    std::deque<std::shared_ptr<void>> drains;  ///< Of `keep::Drain`, oldest first.
+    std::deque<std::shared_ptr<void>> drains;  ///< Of `to_coordinator::Drain`, oldest first.
     /// Drains and flushes wait until there is no remote work, each up to a deadline.
     std::multimap<Time, Event> held;
     Time restart_at = never;  ///< Set from a loss until its engine hears again.
     Time last_loss;
-    bool is_lent = false;
+    bool is_served_elsewhere = false;
     bool is_retiring = false;
     bool is_active = false;
     std::vector<std::shared_ptr<void>> when_unloaded;
   };
 
-  void on(keep::StartRequest& call);
-  void on(keep::Install& install);
-  void on(keep::Retire& retire);
-  void on(keep::Remove& remove);
-  void on(keep::Snapshot& snapshot) const;
-  void on(keep::Drain& drain);
-  void on(keep::Tell& tell);
-  void on(keep::Stored& stored);
-  static void on(keep::EdgeRequest& /*request*/) {}
-  static void on(keep::Start& /*start*/) {}
-  static void on(keep::Job& job) { job.run(); }
+  void on(to_coordinator::StartRequest& call);
+  void on(to_coordinator::Install& install);
+  void on(to_coordinator::Retire& retire);
+  void on(to_coordinator::Remove& remove);
+  void on(to_coordinator::Snapshot& snapshot) const;
+  void on(to_coordinator::Drain& drain);
+  void on(to_coordinator::Answer& answer) { answers.push_back(std::move(answer)); }
+  void on(to_coordinator::Tell& tell);
+  void on(to_coordinator::Stored& stored);
+  static void on(to_coordinator::TakeNoWork& /*call*/) {}
+  static void on(to_coordinator::FromNetwork& /*call*/) {}
+  static void on(to_coordinator::StoreCall& /*call*/) {}
+  static void on(to_coordinator::Job& job) { job.run(); }
 
   /// Null if it is gone. Otherwise it is now among the active versions.
   Version* find(AppId app);

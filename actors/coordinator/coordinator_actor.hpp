@@ -60,13 +60,13 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
           start(app, std::move(load.processes));
         },
         [this](msg::Calls& calls) {
-          for (CoordinatorCall& call : calls.batch->take()) apply(std::move(call));
+          const Time now = loop().now();
+          for (CoordinatorCall& call : calls.batch->take()) apply(std::move(call), now);
         },
-        [this](CoordinatorCall& call) { apply(std::move(call)); },
+        [this](CoordinatorCall& call) { apply(std::move(call), loop().now()); },
         [this](const msg::Skip& skip) {
           loop().skip(skip.duration, [done = skip.done](Time time) { done->set_value(time); });
         },
-        [this](msg::TakeNoWork) { router_->take_no_work(); },
         [this](msg::Written& written) { on_written(written); },
         [this](msg::NewsBatch& batch) { hear(batch); },
         [this](msg::Scheduled& scheduled) {
@@ -91,15 +91,14 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     const auto now = [this] { return loop().now(); };
     coordinator_.emplace(node_.options.recorder, post, now, random_origin());
     if (!node_.options.cluster) return;
-    node_.router =
-        &router_.emplace(ClusterRouterOptions{*node_.options.cluster, node_.executors(),
-                                              random_origin(), now, [this] { tick(); },
-                                              node_.options.on_span, post, node_.collection_budget},
-                         *coordinator_);
+    router_.emplace(ClusterRouterOptions{*node_.options.cluster, node_.executors(), random_origin(),
+                                         now, [this] { tick(); }, node_.options.on_span, post,
+                                         node_.collection_budget},
+                    *coordinator_);
   }
 
-  void apply(CoordinatorCall call) {
-    router_ ? router_->apply(std::move(call)) : coordinator_->apply(std::move(call), loop().now());
+  void apply(CoordinatorCall call, Time now) {
+    router_ ? router_->apply(std::move(call)) : coordinator_->apply(std::move(call), now);
   }
 
   /// Whether a message is from the actors that the app has now.
@@ -199,7 +198,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
       if (found != apps_.end()) lose(found->second, cause);
     }
     // As a message, since the version's `Load` may still be in the mailbox.
-    for (keep::Retire& retire : std::exchange(router_->retires, {})) {
+    for (to_coordinator::Retire& retire : std::exchange(router_->retires, {})) {
       send(CoordinatorActor{this}, CoordinatorCall{std::move(retire)});
     }
     for (auto& [id, app] : apps_) tell_buckets(app, router_->take_events(id));
@@ -335,7 +334,6 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     answer_callers();
     for (auto& [id, app] : apps_) stop_actors(app);
     apps_.clear();
-    node_.router = nullptr;
     router_.reset();
     coordinator_.reset();
     unloading_.clear();

@@ -1,5 +1,7 @@
 #include "actors/remote/cluster_router.hpp"
 
+#include "core/answer.hpp"
+#include "core/log.hpp"
 namespace sakia::impl {
 namespace {
 
@@ -48,15 +50,70 @@ void ClusterRouter::load(const AppHandle& app) {
   cluster_version_for(app);
 }
 
+LocalCallHandler* ClusterRouter::local_calls_of(AppId app) {
+  ClusterVersion* found = cluster_version(app);
+  return found == nullptr ? nullptr : found->local_calls();
+}
+
+void ClusterRouter::start_here(to_coordinator::StartRequest& call) {
+  const Outcome unanswered{.request = call.start.checkpoint->request,
+                           .state = Outcome::State::failed,
+                           .loss = Outcome::Loss::not_begun};
+  // Its last owner may be a fetch that the network drops, so it answers by way of the mailbox.
+  auto outcome =
+      answer_with(unanswered, [life = std::weak_ptr{life_}, post = outbox_.options.post,
+                               app = call.app, on_end = std::move(call.start.on_end)](Outcome end) {
+        life.expired() ? on_end(std::move(end))
+                       : post(to_coordinator::Answer{app, on_end, std::move(end)});
+      });
+  LocalCallHandler* handler = local_calls_of(call.app);
+  if (handler != nullptr) handler->begin(std::move(call.start.checkpoint), std::move(outcome));
+}
+
+void ClusterRouter::apply(PeerEvent& event) {
+  if (auto* received = std::get_if<PeerEvent::Received>(&event.what)) return on_received(*received);
+  try {
+    if (auto* connected = std::get_if<PeerEvent::Connected>(&event.what)) {
+      connect(*(port_ = std::move(connected->peers)));
+    } else if (const auto* up = std::get_if<PeerEvent::Up>(&event.what)) {
+      on_up(up->peer, up->is_worker);
+    } else if (const auto* down = std::get_if<PeerEvent::Down>(&event.what)) {
+      if (outbox_.is_up(down->peer)) on_down(down->peer, down->reason);
+    } else if (const auto* finished = std::get_if<PeerEvent::Finished>(&event.what)) {
+      (*finished)();
+    } else {
+      disconnect();
+    }
+  } catch (const std::exception& error) {
+    log(LogLevel::error, std::string{"news of another node was lost: "} + error.what());
+  }
+}
+
+void ClusterRouter::on_received(PeerEvent::Received& received) {
+  const NodeId peer = received.peer;
+  if (!outbox_.is_up(peer)) return;  // The session is ending, as below.
+  try {
+    on_message(peer, std::move(received.message));
+  } catch (const std::exception& error) {
+    const std::string reason = std::string{"a message from it was lost: "} + error.what();
+    outbox_.peers->end_session(peer, reason);
+    on_down(peer, reason);
+  }
+}
+
 void ClusterRouter::apply(CoordinatorCall call) {
-  const auto begin = [this](auto& asked) {
-    ClusterVersion* found = cluster_version(asked.app);
-    if (found != nullptr && found->local_calls() != nullptr)
-      found->local_calls()->begin(std::move(asked));
-  };
-  if (auto* edge_request = std::get_if<keep::EdgeRequest>(&call)) return begin(*edge_request);
-  if (auto* start = std::get_if<keep::Start>(&call)) return begin(*start);
-  const auto* install = std::get_if<keep::Install>(&call);
+  if (auto* network = std::get_if<to_coordinator::FromNetwork>(&call))
+    return apply(*network->event);
+  if (std::holds_alternative<to_coordinator::TakeNoWork>(call)) return take_no_work();
+  if (auto* start = std::get_if<to_coordinator::StartRequest>(&call);
+      start != nullptr && start->start.on_end) {
+    return start_here(*start);
+  }
+  if (auto* store = std::get_if<to_coordinator::StoreCall>(&call)) {
+    if (LocalCallHandler* handler = local_calls_of(store->app)) handler->begin(std::move(*store));
+    return;
+  }
+  const auto* install = std::get_if<to_coordinator::Install>(&call);
   const auto installed = install == nullptr ? std::vector<Deployment>{} : install->versions;
   checkpoint_coordinator_.apply(std::move(call), outbox_.now());
   for (const auto& [app, number, hash, catalog] : installed) {

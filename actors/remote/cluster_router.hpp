@@ -3,6 +3,7 @@
 #include "actors/app_handle.hpp"
 #include "actors/coordinator/checkpoint_coordinator.hpp"
 #include "actors/remote/cluster_version.hpp"
+#include "actors/remote/peer_port.hpp"
 
 #include <map>
 #include <unordered_map>
@@ -12,19 +13,19 @@ namespace sakia::impl {
 /// A node's decisions in a cluster: it stands between the coordinator's actor and the
 /// `CheckpointCoordinator`, and has a `ClusterVersion` for each loaded version. It has no clock,
 /// thread or socket.
-class ClusterRouter final : public PeerListener {
+class ClusterRouter {
  public:
   ClusterRouter(ClusterRouterOptions options, CheckpointCoordinator& checkpoint_coordinator);
   ClusterRouter(const ClusterRouter&) = delete;
-  virtual ~ClusterRouter();
+  ~ClusterRouter();
 
   void connect(Peers& peers) { outbox_.peers = &peers; }
   void disconnect();
   void take_no_work();
 
-  void on_up(NodeId peer, bool is_worker) override;
-  void on_message(NodeId peer, PeerMessage message) override;
-  void on_down(NodeId peer, const std::string& reason) override;
+  void on_up(NodeId peer, bool is_worker);
+  void on_message(NodeId peer, PeerMessage message);
+  void on_down(NodeId peer, const std::string& reason);
 
   // These stand for the calls of the `CheckpointCoordinator`.
   void load(const AppHandle& app);
@@ -48,9 +49,14 @@ class ClusterRouter final : public PeerListener {
   /// The versions whose actors must start again, each with the cause. Call `lose` for them.
   std::vector<std::pair<AppId, std::string>> losses;
   /// For `apply`, after the `load` of that version.
-  std::vector<keep::Retire> retires;
+  std::vector<to_coordinator::Retire> retires;
 
  private:
+  void apply(PeerEvent& event);
+  void on_received(PeerEvent::Received& received);
+  /// For a request that this node runs by itself, for another node's app.
+  void start_here(to_coordinator::StartRequest& call);
+  LocalCallHandler* local_calls_of(AppId app);
   ClusterVersion& cluster_version_for(const AppHandle& app);
   /// For a message that belongs to no loaded version.
   void on_stray(NodeId from, PeerMessage& stray);
@@ -58,6 +64,7 @@ class ClusterRouter final : public PeerListener {
   void close(AppId app);
   void reply(NodeId to, VersionId version, Message message);
 
+  std::shared_ptr<Peers> port_;  ///< What `outbox_` points to, once the node is connected.
   PeerOutbox outbox_;
   CheckpointCoordinator& checkpoint_coordinator_;
   ReplicationTransport replication_transport_{outbox_, checkpoint_coordinator_};

@@ -55,8 +55,9 @@ std::vector<Event> ClusterVersion::take_events() {
   // The coordinator would take a commit batch for one of the last engine.
   if (local_calls_ && remote_shard_->is_announced() && !context_.loss)
     local_calls_->add_events(events);
-  request_count_ += std::ranges::count_if(
-      events, [](const Event& event) { return std::holds_alternative<event::Resume>(event); });
+  request_count_ += std::ranges::count_if(events, [](const Event& event) {
+    return std::holds_alternative<event::StartRequest>(event);
+  });
   return events;
 }
 
@@ -78,6 +79,7 @@ void ClusterVersion::count_ends(const std::vector<News>& news) {
 }
 
 void ClusterVersion::on_start() {
+  context_.scheduler = {};  // Commands from the time without actors went nowhere.
   forwarder_.emplace(context_);
   task_runner_.emplace(context_);
 }
@@ -145,7 +147,7 @@ std::int64_t ClusterVersion::free_slots(NodeId hearer) const {
   if (!outbox.takes_work || !forwarder_) return no_free_slots;
   const std::size_t load =
       context_.scheduler.load() + task_runner_->fetching() + forwarder_->waiting();
-  return static_cast<std::int64_t>(outbox.options.executors + task_runner_->count_of(hearer)) -
+  return static_cast<std::int64_t>(context_.executors() + task_runner_->count_of(hearer)) -
          static_cast<std::int64_t>(load);
 }
 

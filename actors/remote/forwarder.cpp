@@ -94,8 +94,9 @@ void Forwarder::on(const order::Rerun& rerun) {
 void Forwarder::on(to_router::Dequeued& dequeued) {
   ObjectDirectory::BytesByNode bytes;
   const auto worker = pick(*dequeued.invocation, dequeued.queued_at, bytes);
-  if (!worker) return run_here({std::move(dequeued.invocation)});
-  forward(std::move(dequeued.invocation), *worker);
+  // Among many workers, a second look sees others than the first.
+  if (!worker && !outbox_.is_up(dequeued_for_)) return run_here({std::move(dequeued.invocation)});
+  forward(std::move(dequeued.invocation), worker.value_or(dequeued_for_));
 }
 
 void Forwarder::on(const to_router::Released& released) {
@@ -227,7 +228,7 @@ bool Forwarder::place_needy(Away& away, bool is_due) {
   ObjectDirectory::BytesByNode bytes;
   const auto worker = pick(*away.invocation, away.since, bytes);
   if (is_due) pressed_until_ = now_ + placing_pause;
-  const std::size_t executors = outbox_.options.executors;
+  const std::size_t executors = context_.executors();
   const std::size_t fetching = pulled_.size();
   const bool is_free = outbox_.takes_work && std::max(scheduler_.load(), fetching) < executors;
   const std::uint64_t here = bytes[outbox_.options.cluster.self];
@@ -267,6 +268,7 @@ void Forwarder::place_overdue() {
   if (!scheduler_.has_seen(last_dequeue_)) return;
   if (const auto choice = find_worker(*status.overdue_since)) {
     const auto count = static_cast<std::size_t>(std::max<std::int64_t>(choice->free_slots, 1));
+    dequeued_for_ = choice->worker;
     last_dequeue_ = scheduler_.send(to_scheduler::DequeueOverdue{count});
   } else {
     unplaced_ += status.queued;

@@ -102,6 +102,7 @@ class Forwarder {
   std::size_t unplaced_ = 0;
   Time pressed_until_;
   std::uint64_t last_dequeue_ = 0;  ///< The number of that command.
+  NodeId dequeued_for_{};           ///< The worker that had room for those.
 };
 
 }  // namespace sakia::impl

@@ -75,19 +75,18 @@ bool LocalCallHandler::become_orphan() {
   return is_orphan_;
 }
 
-void LocalCallHandler::begin(keep::EdgeRequest edge_request) {
+void LocalCallHandler::begin(CheckpointPtr first, std::shared_ptr<Outcome> outcome) {
   if (is_orphan_) {
     // It may have been let in before the node was cut off.
     const auto sign = outbox_.options.cluster.routing_tables->find(open_.code.app);
-    const FunctionIndex entry =
-        context_.app.plan->function_named(edge_request.first->calls.at(0).function);
+    const FunctionIndex entry = context_.app.plan->function_named(first->calls.at(0).function);
     if (!sign || sign->endpoint != endpoint_ || !sign->is_served[entry]) return;
   }
-  edge_requests_[edge_request.first->request] = std::move(edge_request.answer);
-  unsent_.emplace_back(event::Resume{std::move(edge_request.first)});
+  edge_requests_[first->request] = std::move(outcome);
+  unsent_.emplace_back(event::StartRequest{std::move(first)});
 }
 
-void LocalCallHandler::begin(keep::Start start) {
+void LocalCallHandler::begin(to_coordinator::StoreCall start) {
   if (is_orphan_) return;
   const RemoteTaskId task_id{outbox_.draw()};
   starts_[task_id] = std::move(start.answer);
@@ -100,8 +99,8 @@ void LocalCallHandler::on(const message::Accepted& accepted) {
 
 void LocalCallHandler::add_events(std::vector<Event>& events) {
   for (Event& event : std::exchange(unsent_, {})) {
-    if (const auto* resume = std::get_if<event::Resume>(&event)) {
-      edge_requests_.at(resume->checkpoint->request)->has_begun = true;
+    if (const auto* resume = std::get_if<event::StartRequest>(&event)) {
+      edge_requests_.at(resume->checkpoint->request)->loss = Outcome::Loss::cut_off;
     }
     events.push_back(std::move(event));
   }
@@ -113,15 +112,15 @@ void LocalCallHandler::add_events(std::vector<Event>& events) {
 }
 
 void LocalCallHandler::answer(Outcome outcome) {
-  auto visited = std::move(edge_requests_.extract(outcome.request).mapped());
-  if (is_local(outcome.replies)) return void(visited->outcome = std::move(outcome));
+  auto answer = std::move(edge_requests_.extract(outcome.request).mapped());
+  if (is_local(outcome.replies)) return void(*answer = std::move(outcome));
   std::vector<ObjectPtr> replies = std::exchange(outcome.replies, {});
   context_.object_directory.fetch(std::move(replies),
-                                  [visited, outcome](ObjectDirectory::Fetched fetched) mutable {
+                                  [answer, outcome](ObjectDirectory::Fetched fetched) mutable {
                                     auto* local = std::get_if<0>(&fetched);
                                     if (local == nullptr) return;
                                     outcome.replies = std::move(*local);
-                                    visited->outcome = std::move(outcome);
+                                    *answer = std::move(outcome);
                                   });
 }
 

@@ -22,8 +22,9 @@ class LocalCallHandler {
 
   void on(const message::Routes& routes);
   void on(const message::Accepted& accepted);
-  void begin(keep::EdgeRequest edge_request);
-  void begin(keep::Start start);
+  /// `outcome` is read once its last owner has let go. Until then it says what has become of it.
+  void begin(CheckpointPtr first, std::shared_ptr<Outcome> outcome);
+  void begin(to_coordinator::StoreCall start);
   /// Takes what is about edge requests out of the engine's news.
   void sift(std::vector<News>& news);
   /// Adds to what the engine is to hear.
@@ -58,7 +59,7 @@ class LocalCallHandler {
   const message::Open open_;
   const std::shared_ptr<LocalEndpoint> endpoint_ = std::make_shared<LocalEndpoint>(context_.app);
 
-  std::map<RequestId, std::shared_ptr<EdgeOutcome>> edge_requests_;
+  std::map<RequestId, std::shared_ptr<Outcome>> edge_requests_;
   std::map<RemoteTaskId, std::shared_ptr<std::string>> starts_;
   std::vector<Outcome> storing_;  ///< They are answered once the last commit batch is stored.
   std::vector<Event> unsent_;

@@ -89,6 +89,8 @@ class Peers {
  public:
   /// They arrive in order, unless the session ends first. With no session, they are dropped.
   virtual void send(NodeId to, std::vector<PeerMessage> messages) = 0;
+  /// For a message that could not be handled, since later ones may rest on it.
+  virtual void end_session(NodeId peer, const std::string& reason) = 0;
 
   /// Lets any node fetch all of a local block, for as long as that lives. It does not keep it
   /// alive.
@@ -116,7 +118,6 @@ class Peers {
 class PeerListener {
  public:
   virtual void on_up(NodeId peer, bool is_worker) = 0;
-  /// Throws `Error` if it cannot handle the message, and that session must then end.
   virtual void on_message(NodeId peer, PeerMessage message) = 0;
   virtual void on_down(NodeId peer, const std::string& reason) = 0;
 

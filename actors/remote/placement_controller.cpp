@@ -54,7 +54,7 @@ void PlacementController::on(NodeId from, const message::Start& start) {
   };
   replication_->catalog().start(
       start.call, [post = outbox_.options.post, answer](std::string error) {
-        post(keep::Job{[answer, error = std::move(error)] { answer(error); }});
+        post(to_coordinator::Job{[answer, error = std::move(error)] { answer(error); }});
       });
 }
 
@@ -67,7 +67,7 @@ void PlacementController::on_down(NodeId peer) {
 void PlacementController::note_borrowers() {
   replication_->catalog().borrowers += borrowers_.size() - counted_borrowers_;
   counted_borrowers_ = borrowers_.size();
-  checkpoint_coordinator_.set_lent(context_.app.id, !borrowers_.empty());
+  checkpoint_coordinator_.set_served_elsewhere(context_.app.id, !borrowers_.empty());
 }
 
 std::optional<OwnerId> PlacementController::owner_for(const Checkpoint& checkpoint) {

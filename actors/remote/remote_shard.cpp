@@ -33,7 +33,7 @@ std::shared_ptr<T> RemoteShard::answer(RemoteTaskId task_id, T initial) {
   const auto on_release = [this, life = std::weak_ptr{life_}, post = outbox_.options.post](T* raw) {
     const std::shared_ptr<T> value{raw};
     if (life.expired()) return;
-    post(keep::Job{[this, life, value] {
+    post(to_coordinator::Job{[this, life, value] {
       if (life.expired()) return;
       const auto open = unanswered_.extract(value.get());
       if (open) context_.send(coordinator_, message::Answer{open.mapped(), std::move(*value)});
@@ -47,8 +47,8 @@ std::shared_ptr<T> RemoteShard::answer(RemoteTaskId task_id, T initial) {
 void RemoteShard::on(message::Tell& told) {
   if (told.epoch != epoch_) return;
   if (auto* resume = std::get_if<message::Resume>(&told.event)) {
-    unsent_.emplace_back(
-        event::Resume{std::move(resume->checkpoint), outbox_.now() + resume->side_effects_wait});
+    unsent_.emplace_back(event::StartRequest{std::move(resume->checkpoint),
+                                             outbox_.now() + resume->side_effects_wait});
     --told_free_slots_;  // As the coordinator has counted it.
   } else if (const auto* cancel = std::get_if<message::Cancel>(&told.event)) {
     unsent_.emplace_back(event::Cancel{cancel->request});
@@ -154,7 +154,7 @@ void RemoteShard::report(Time now, std::int64_t free_slots) {
   if (ready_at_ <= now) {
     ready_at_ = never;
     context_.send(coordinator_, message::Ready{epoch_, cause_});
-    outbox_.defer([] {});  // Visits may have waited for it.
+    outbox_.defer([] {});  // Edge requests may have waited for it.
   }
   auto& addressees = context_.addressees;
   if (std::ranges::find(addressees, coordinator_) == addressees.end()) {

@@ -182,7 +182,7 @@ void RemoteShardManager::tell(OwnerId owner, Event event) {
   Worker* worker = find(owner);
   if (worker == nullptr) return;
   message::Tell told{worker->epoch, message::Stored{}};
-  if (auto* resume = std::get_if<event::Resume>(&event)) {
+  if (auto* resume = std::get_if<event::StartRequest>(&event)) {
     told.event = message::Resume{std::move(resume->checkpoint),
                                  std::max(resume->side_effects_from - outbox_.now(), Duration{})};
   } else if (const auto* cancel = std::get_if<event::Cancel>(&event)) {

@@ -124,7 +124,7 @@ void ReplicationTransport::store(const message::Open& app, std::vector<Edits> ed
   };
   outbox_.options.cluster.backlog->store(
       entry, [post = outbox_.options.post, then](std::string error) {
-        post(keep::Job{[then, error = std::move(error)] { then(error); }});
+        post(to_coordinator::Job{[then, error = std::move(error)] { then(error); }});
       });
 }
 

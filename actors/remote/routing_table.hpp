@@ -49,14 +49,8 @@ struct RoutingTable {
   std::shared_ptr<LocalEndpoint> endpoint;
   /// By function, where a synchronous call with no key goes. `NodeId{}` is the coordinator.
   std::vector<NodeId> targets;
-  /// By function: whether `Node::edge_request` takes it, wherever it should have gone.
+  /// By function: whether this node takes it, wherever it should have gone.
   std::vector<bool> is_served;
-};
-
-/// How a request of `Node::edge_request` has ended.
-struct EdgeOutcome {
-  bool has_begun = false;          ///< Otherwise it may be tried elsewhere.
-  std::optional<Outcome> outcome;  ///< None if it was lost.
 };
 
 /// Thread-safe.
@@ -65,26 +59,26 @@ class RoutingTables {
   /// Null if the app's calls simply go to its coordinator.
   [[nodiscard]] std::shared_ptr<const RoutingTable> find(std::string_view app) const {
     const std::lock_guard lock{mutex_};
-    const auto found = posts_.find(app);
-    return found == posts_.end() ? nullptr : found->second;
+    const auto found = tables_.find(app);
+    return found == tables_.end() ? nullptr : found->second;
   }
 
-  void set(RoutingTable outbox) {
+  void set(RoutingTable table) {
     const std::lock_guard lock{mutex_};
-    auto& place = posts_[outbox.endpoint->app.plan->spec.name];
-    place = std::make_shared<const RoutingTable>(std::move(outbox));
+    auto& place = tables_[table.endpoint->app.plan->spec.name];
+    place = std::make_shared<const RoutingTable>(std::move(table));
   }
 
   /// Does nothing if another version has taken its place.
   void remove(const LocalEndpoint& endpoint) {
     const std::lock_guard lock{mutex_};
-    const auto found = posts_.find(endpoint.app.plan->spec.name);
-    if (found != posts_.end() && found->second->endpoint.get() == &endpoint) posts_.erase(found);
+    const auto found = tables_.find(endpoint.app.plan->spec.name);
+    if (found != tables_.end() && found->second->endpoint.get() == &endpoint) tables_.erase(found);
   }
 
  private:
   mutable std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<const RoutingTable>, std::less<>> posts_;
+  std::map<std::string, std::shared_ptr<const RoutingTable>, std::less<>> tables_;
 };
 
 }  // namespace sakia::impl

@@ -35,6 +35,11 @@ struct VersionContext {
   /// The engine needs objects that cannot be had, and must start again from its last commit batch.
   void lose(const FetchFailure& failure, const std::vector<RequestId>& requests);
 
+  /// How many of the version's attempts this node runs at once.
+  [[nodiscard]] std::size_t executors() const {
+    const std::size_t usual = outbox.options.executors;
+    return usual == 0 ? 0 : app.plan->spec.service.max_executors.value_or(usual);
+  }
   /// Of a request that starts with that function.
   const Footprint& footprint(FunctionIndex entry);
 

@@ -14,17 +14,15 @@ VersionPtr version_in(const std::shared_ptr<LocalEndpoint>& endpoint) {
       ServedVersion{.handle = endpoint->app, .routes = endpoint->routes, .endpoint = endpoint});
 }
 
-Answer<RequestResult> answer_of_edge_request(LocalEndpoint& endpoint, FunctionIndex entry,
-                                             EdgeOutcome end) {
+Answer<RequestResult> answer_for(LocalEndpoint& endpoint, FunctionIndex entry, Outcome outcome) {
   const Plan& plan = *endpoint.app.plan;
-  if (!end.has_begun) return app_has_moved(plan.spec.name);
-  if (!end.outcome) {
+  if (outcome.loss == Outcome::Loss::not_begun) return app_has_moved(plan.spec.name);
+  if (outcome.loss == Outcome::Loss::cut_off) {
     return Refusal{Refusal::Kind::unavailable,
                    "the call of the app " + quote(plan.spec.name) +
                        " was cut off, and may have taken effect; only async and keyed calls go on "
                        "elsewhere"};
   }
-  Outcome& outcome = *end.outcome;
   const bool has_ended_well = outcome.state == Outcome::State::succeeded;
   if (!has_ended_well) {
     log(LogLevel::warn, "the request failed: " + outcome.error, {plan.spec.name, outcome.request});
@@ -87,29 +85,30 @@ std::optional<RequestId> EndpointCalls::call(AdmittedInput input, Reply<RequestR
   const std::string& name = endpoint->app.plan->functions[entry].spec.name;
   if (options.is_async) {
     const std::string body{input.last()->payload().bytes()};
-    context_.node.start(endpoint->app, {name, options.params, options.idempotency_key, body},
-                        [endpoint, reply = std::move(reply)](const std::string& error) {
-                          if (error.empty()) return reply(RequestResult{});
-                          reply(Refusal{Refusal::Kind::unavailable, error});
-                        });
+    context_.node.store_call(endpoint->app, {name, options.params, options.idempotency_key, body},
+                             [endpoint, reply = std::move(reply)](const std::string& error) {
+                               if (error.empty()) return reply(RequestResult{});
+                               reply(Refusal{Refusal::Kind::unavailable, error});
+                             });
     return std::nullopt;
   }
   const RequestId id{endpoint->origin, ++endpoint->request_count};
   const Time now = context_.now();
   const Duration timeout = options.timeout.value_or(context_.options.default_timeout);
-  context_.node.edge_request(
-      endpoint->app,
+  auto first =
       std::make_shared<const Checkpoint>(Checkpoint{.request = id,
                                                     .params = std::move(options.params),
                                                     .timeout = timeout,
                                                     .deadline = later(now, timeout),
                                                     .calls = {{name, input.take_objects()}},
                                                     .begun_at = now,
-                                                    .repeats = options.repeats}),
-      [endpoint, entry, permit = std::make_shared<Permit>(std::move(input.terms().permit)),
-       reply = std::move(reply)](EdgeOutcome end) {
-        reply(answer_of_edge_request(*endpoint, entry, std::move(end)));
-      });
+                                                    .repeats = options.repeats});
+  auto on_end = [endpoint, entry,
+                 permit = std::make_shared<Permit>(std::move(input.terms().permit)),
+                 reply = std::move(reply)](Outcome end) {
+    reply(answer_for(*endpoint, entry, std::move(end)));
+  };
+  context_.node.start_request(endpoint->app, {std::move(first), std::move(on_end)});
   return id;
 }
 

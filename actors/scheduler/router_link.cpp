@@ -153,7 +153,7 @@ std::optional<SchedulerReport> RouterLink::take_report(Time now) {
   const Time due = oldest == nullptr ? never : later(oldest->queued_at, policy_.forward_after);
   const bool is_overdue = due <= now;
   overdue_at_ = is_overdue ? never : due;
-  const bool is_urgent = !unsent_.empty() || owes_answer_ || is_overdue ||
+  const bool is_urgent = !unsent_.empty() || owes_answer_ || (is_overdue && !told_.overdue_since) ||
                          dispatcher_.is_paused() != told_.is_paused ||
                          dispatcher_.forbids_hops() != told_.forbids_hops ||
                          (!referred_.empty() && dispatcher_.load() != told_.load);

@@ -16,7 +16,7 @@ struct Extent {
 };
 
 /// Hands out ranges of `[0, size)`. It takes the smallest gap that fits, which reuses touched
-/// pages before fresh ones, and keeps its books outside the ranges.
+/// pages before fresh ones, and keeps its records outside the ranges.
 class ExtentAllocator {
  public:
   explicit ExtentAllocator(std::uint64_t size);

@@ -41,7 +41,7 @@ struct Quota {
 
 struct AppQuota;
 
-/// A file that executors map, and the books on its free space. Thread-safe.
+/// A file that executors map, and the records of its free space. Thread-safe.
 class Segment {
  public:
   /// What it holds counts for `app` too, if there is one. That limits it in place of `quota`,

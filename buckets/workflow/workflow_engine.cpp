@@ -106,7 +106,7 @@ ObjectPtr WorkflowEngine::find_persisted(std::string_view bucket, const std::str
   return index ? batches_.find_persisted(*index, key) : nullptr;
 }
 
-void WorkflowEngine::on(event::Resume& resume) {
+void WorkflowEngine::on(event::StartRequest& resume) {
   const Checkpoint& from = *resume.checkpoint;
   ActiveRequest& active = open({from.request, from.params, 0, from.repeats}, nullptr);
   active.request.timeout = from.timeout;

@@ -56,7 +56,7 @@ class WorkflowEngine {
   [[nodiscard]] std::optional<RequestId> busy_with() const { return busy_with_; }
 
  private:
-  void on(event::Resume& resume);
+  void on(event::StartRequest& resume);
   void on(event::Cancel& cancel);
   void on(event::Drain& drain);
   void on(event::Flush& flush);

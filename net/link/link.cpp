@@ -75,6 +75,11 @@ class Link::Impl final : Loop::Member {
 
   [[nodiscard]] const Address& address() const { return listener_.address; }
 
+  void end_session(const PeerId& peer, const std::string& reason) {
+    const WantedPeer* wanted = find_wanted(peer);
+    if (wanted != nullptr && wanted->connection != nullptr) end(*wanted->connection, reason);
+  }
+
   void want(std::span<const Peer> peers) {
     std::map<std::string, WantedPeer> wanted;
     for (const Peer& peer : peers) {
@@ -336,6 +341,10 @@ Link::Link(Loop& loop, LinkOptions options, LinkHandler& handler)
 Link::~Link() = default;
 
 const Address& Link::address() const { return impl_->address(); }
+
+void Link::end_session(const PeerId& peer, const std::string& reason) {
+  impl_->end_session(peer, reason);
+}
 
 void Link::want(std::span<const Peer> peers) { impl_->want(peers); }
 

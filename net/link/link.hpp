@@ -83,6 +83,8 @@ class Link {
   /// incarnations too. This node's own name is skipped. Throws `UsageError`, and then changes
   /// nothing.
   void want(std::span<const Peer> peers);
+  /// Ends the session with that peer, if there is one. Another may follow.
+  void end_session(const PeerId& peer, const std::string& reason);
 
  private:
   class Impl;

@@ -87,6 +87,11 @@ void MeshPeers::send(NodeId to, std::vector<PeerMessage> messages) {
   if (found != remote_actors_.end()) send_messages(found->second, std::move(messages));
 }
 
+void MeshPeers::end_session(NodeId peer, const std::string& reason) {
+  const auto* known = book_.find(peer);
+  if (known != nullptr && link_) link_->end_session(known->id, reason);
+}
+
 void MeshPeers::offer(OfferId id, const std::shared_ptr<const Block>& block) {
   server_.offer(id, block);
 }

@@ -36,6 +36,7 @@ class MeshPeers final : Peers, PeerHandler {
   using Loaded = std::variant<LoadedCode, std::string>;
 
   void send(NodeId to, std::vector<PeerMessage> messages) override;
+  void end_session(NodeId peer, const std::string& reason) override;
   void offer(OfferId id, const std::shared_ptr<const Block>& block) override;
   void overflow(OfferId id, Payload bytes, std::function<void(std::string)> done) override;
   void withdraw(OfferId id) override;

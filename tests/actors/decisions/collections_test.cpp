@@ -144,7 +144,7 @@ class Writers : public testing::Test {
     deliver();
   }
   void begin(std::uint64_t request, FunctionIndex entry = 0) {
-    apply(event::Resume{std::make_shared<const Checkpoint>(
+    apply(event::StartRequest{std::make_shared<const Checkpoint>(
         Checkpoint{.request = {1, request},
                    .timeout = Duration::max(),
                    .calls = {{plan_->functions[entry].spec.name}}})});

@@ -43,7 +43,7 @@ class CommitBatches : public testing::Test {
     pass(1ms);
     auto first = std::make_shared<const Checkpoint>(Checkpoint{
         .request = {0, ++request_count_}, .sends = {{"raw", object(key)}}, .begun_at = now});
-    apply(event::Resume{first});
+    apply(event::StartRequest{first});
     return first;
   }
 
@@ -155,7 +155,7 @@ TEST_F(CommitBatches, AnObjectStillWaitsForAnOlderRequestAfterARestart) {
   stamp("b", 25s);
   start();
   pass(1h);
-  apply(event::Resume{older});
+  apply(event::StartRequest{older});
   end_resuming();
   pass(1h);
   stamp("a", 1s);
@@ -171,7 +171,7 @@ TEST_F(CommitBatches, AWindowThatEndedWhileTheServerWasAwayWaitsForResumedReques
   now += 1h;
   start();
   pass(1h);
-  apply(event::Resume{unfinished});
+  apply(event::StartRequest{unfinished});
   end_resuming();
   stamp("b", 2s);
   pass(8s);

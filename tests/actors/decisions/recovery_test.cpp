@@ -131,7 +131,12 @@ class Simulation {
   }
   static AppId id_of(std::uint64_t version) { return AppId{static_cast<std::uint32_t>(version)}; }
   void tell(std::uint64_t to, Event event) {
-    checkpoint_coordinator_->apply(keep::Tell{id_of(to), std::move(event)}, now_);
+    checkpoint_coordinator_->apply(to_coordinator::Tell{id_of(to), std::move(event)}, now_);
+  }
+
+  void start_request(std::uint64_t in, CheckpointPtr from) {
+    checkpoint_coordinator_->apply(to_coordinator::StartRequest{id_of(in), {std::move(from)}},
+                                   now_);
   }
 
   void start() {
@@ -142,12 +147,11 @@ class Simulation {
         &disk,
         [this](CoordinatorCall call) { checkpoint_coordinator_->apply(std::move(call), now_); },
         [this] { return now_; }, 0);
-    keep::Install install{{}, std::make_shared<Streams>(disk.streams)};
+    to_coordinator::Install install{{}, std::make_shared<Streams>(disk.streams)};
     install.stored->resuming = disk.running.size();
     for (const auto& [number, plan] : disk.versions) install.versions.push_back(load(number));
     checkpoint_coordinator_->apply(std::move(install), now_);
-    for (const auto& [id, request] : disk.running)
-      tell(request.first, event::Resume{request.second});
+    for (const auto& [id, request] : disk.running) start_request(request.first, request.second);
     for (const auto& [number, plan] : disk.versions) {
       if (number != current()) retire(number);
     }
@@ -165,14 +169,14 @@ class Simulation {
   }
 
   void retire(std::uint64_t number) {
-    checkpoint_coordinator_->apply(keep::Retire{id_of(number)}, now_);
+    checkpoint_coordinator_->apply(to_coordinator::Retire{id_of(number)}, now_);
   }
 
   void deploy() {
     const std::uint64_t old = current();
     disk.versions[old + 1] = shop(random_() % 2 == 0 ? 7 : 4);
-    checkpoint_coordinator_->apply(keep::Install{{load(old + 1)}, std::make_shared<Streams>()},
-                                   now_);
+    checkpoint_coordinator_->apply(
+        to_coordinator::Install{{load(old + 1)}, std::make_shared<Streams>()}, now_);
     retire(old);
   }
 
@@ -188,7 +192,7 @@ class Simulation {
         .request = id, .calls = {{"take", {object(to_string(id))}}}, .begun_at = now_ += 1us});
     disk.record({.deployment = current(), .checkpoints = {first}},
                 [this, id] { accepted.push_back(id); });
-    tell(current(), event::Resume{first});
+    start_request(current(), first);
   }
 
   /// Over and over, as a webhook that gets no answer would.

@@ -43,7 +43,7 @@ class WorkflowEngineTest : public testing::Test {
 
   RequestId begin(const std::string& key = "", std::optional<Duration> timeout = {}) {
     const RequestId id{1, ++request_count};
-    apply(event::Resume{std::make_shared<const Checkpoint>(Checkpoint{
+    apply(event::StartRequest{std::make_shared<const Checkpoint>(Checkpoint{
         .request = id,
         .timeout = timeout.value_or(Duration::max()),
         .calls = {{plan->functions[0].spec.name, {store->make_object({.key = key}, {})}}}})});

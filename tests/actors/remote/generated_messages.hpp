@@ -32,7 +32,7 @@ inline constexpr int unsent_members = 0;
 template <>
 inline constexpr int unsent_members<Changes> = 4;  // app, deployment, watermarks, waiting_objects
 template <>
-inline constexpr int unsent_members<Outcome> = 1;  // firing
+inline constexpr int unsent_members<Outcome> = 2;  // firing, loss
 template <>
 inline constexpr int unsent_members<RequestInfo> = 1;  // remote_task
 template <>
