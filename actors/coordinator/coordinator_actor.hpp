@@ -140,6 +140,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   /// Outside a server, the archive stores the writes to collections.
   void write(const App& app, Persist writes) {
     const auto replication = coordinator_->replication_of(app.context->id);
+    if (!replication) return;  // The version is being unloaded.
     const auto proposal = replication->propose(std::move(writes.edits));
     if (!proposal) return;
     writes.edits = replication->release(*proposal);

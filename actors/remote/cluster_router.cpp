@@ -2,6 +2,7 @@
 
 #include "core/answer.hpp"
 #include "core/log.hpp"
+
 namespace sakia::impl {
 namespace {
 
@@ -59,21 +60,23 @@ void ClusterRouter::start_here(to_coordinator::StartRequest& call) {
   const Outcome unanswered{.request = call.start.checkpoint->request,
                            .state = Outcome::State::failed,
                            .loss = Outcome::Loss::not_begun};
-  // Its last owner may be a fetch that the network drops, so it answers by way of the mailbox.
-  auto outcome =
-      answer_with(unanswered, [life = std::weak_ptr{life_}, post = outbox_.options.post,
-                               app = call.app, on_end = std::move(call.start.on_end)](Outcome end) {
-        life.expired() ? on_end(std::move(end))
-                       : post(to_coordinator::Answer{app, on_end, std::move(end)});
+  // The last owner of `outcome` may be a fetch that the network drops, so `end` goes by way of the
+  // mailbox. It answers even if that has closed.
+  auto outcome = answer_with(
+      unanswered, [life = std::weak_ptr{life_}, post = outbox_.options.post, app = call.app,
+                   end = answer_with(unanswered, std::move(call.start.on_end))](Outcome result) {
+        *end = std::move(result);
+        if (!life.expired()) post(to_coordinator::Answer{app, [end](const Outcome&) {}, {}});
       });
   LocalCallHandler* handler = local_calls_of(call.app);
   if (handler != nullptr) handler->begin(std::move(call.start.checkpoint), std::move(outcome));
 }
 
 void ClusterRouter::apply(PeerEvent& event) {
-  if (auto* received = std::get_if<PeerEvent::Received>(&event.what)) return on_received(*received);
   try {
-    if (auto* connected = std::get_if<PeerEvent::Connected>(&event.what)) {
+    if (auto* received = std::get_if<PeerEvent::Received>(&event.what)) {
+      on_received(*received);
+    } else if (auto* connected = std::get_if<PeerEvent::Connected>(&event.what)) {
       connect(*(port_ = std::move(connected->peers)));
     } else if (const auto* up = std::get_if<PeerEvent::Up>(&event.what)) {
       on_up(up->peer, up->is_worker);

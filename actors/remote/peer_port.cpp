@@ -18,7 +18,16 @@ void PeerPort::close() {
   post_({PeerEvent::Disconnected{}});
 }
 
+void PeerPort::on_down(NodeId peer, const std::string& reason) {
+  std::erase_if(ended_, [](const auto& entry) { return entry.second.expired(); });
+  auto unhandled = std::make_shared<bool>();
+  ended_[peer] = unhandled;
+  post_({PeerEvent::Down{peer, reason, std::move(unhandled)}});
+}
+
 void PeerPort::send(NodeId to, std::vector<PeerMessage> messages) {
+  const auto ended = ended_.find(to);
+  if (ended != ended_.end() && !ended->second.expired()) return;
   if (network_ != nullptr) network_->send(to, std::move(messages));
 }
 

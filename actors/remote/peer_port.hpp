@@ -4,6 +4,7 @@
 #include "actors/remote/peers.hpp"
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <variant>
@@ -27,6 +28,7 @@ struct PeerEvent {
   struct Down {
     NodeId peer{};
     std::string reason;
+    std::shared_ptr<void> unhandled;  ///< Held until the router has heard of it.
   };
   /// A call of `Peers` has finished. This runs its handler.
   using Finished = std::function<void()>;
@@ -60,9 +62,7 @@ class PeerPort final : public Peers, public PeerListener {
   void on_message(NodeId peer, PeerMessage message) override {
     post_({PeerEvent::Received{peer, std::move(message)}});
   }
-  void on_down(NodeId peer, const std::string& reason) override {
-    post_({PeerEvent::Down{peer, reason}});
-  }
+  void on_down(NodeId peer, const std::string& reason) override;
 
  private:
   template <class Result>
@@ -70,6 +70,9 @@ class PeerPort final : public Peers, public PeerListener {
 
   Peers* network_;
   std::function<void(PeerEvent)> post_;
+  /// Ended sessions that the router still takes for open. What it sends for one of them must not go
+  /// out in the next.
+  std::map<NodeId, std::weak_ptr<void>> ended_;
 };
 
 }  // namespace sakia::impl

@@ -30,7 +30,7 @@ PlacementController::PlacementController(VersionContext& context,
 
 PlacementController::~PlacementController() {
   outbox_.options.cluster.routing_tables->remove(*endpoint_);
-  replication_->catalog().borrowers -= counted_borrowers_;
+  replication_->catalog().delegates -= counted_delegates_;
 }
 
 void PlacementController::on(NodeId from, const message::Demand& demand) {
@@ -43,8 +43,8 @@ void PlacementController::on(NodeId from, const message::Demand& demand) {
 }
 
 void PlacementController::on(NodeId from, const message::Returned& returned) {
-  const auto found = borrowers_.find(from);
-  if (found != borrowers_.end() && found->second.number == returned.number) on_down(from);
+  const auto found = delegates_.find(from);
+  if (found != delegates_.end() && found->second.number == returned.number) on_down(from);
 }
 
 void PlacementController::on(NodeId from, const message::Start& start) {
@@ -59,15 +59,15 @@ void PlacementController::on(NodeId from, const message::Start& start) {
 }
 
 void PlacementController::on_down(NodeId peer) {
-  borrowers_.erase(peer);
+  delegates_.erase(peer);
   times_.erase(peer);
-  note_borrowers();
+  count_delegates();
 }
 
-void PlacementController::note_borrowers() {
-  replication_->catalog().borrowers += borrowers_.size() - counted_borrowers_;
-  counted_borrowers_ = borrowers_.size();
-  checkpoint_coordinator_.set_served_elsewhere(context_.app.id, !borrowers_.empty());
+void PlacementController::count_delegates() {
+  replication_->catalog().delegates += delegates_.size() - counted_delegates_;
+  counted_delegates_ = delegates_.size();
+  checkpoint_coordinator_.set_served_elsewhere(context_.app.id, !delegates_.empty());
 }
 
 std::optional<OwnerId> PlacementController::owner_for(const Checkpoint& checkpoint) {
@@ -104,7 +104,7 @@ void PlacementController::advance(Time now, const std::set<NodeId>& leaving) {
                         std::ranges::none_of(context_.app.plan->buckets, &BucketPlan::is_external);
   // Even one that serves no calls may have writes from when it did, to send over its link.
   if (has_tree) shard_manager_.grow_everywhere();
-  const bool is_steady = has_tree && replication_->catalog().lendable() == deployment_;
+  const bool is_steady = has_tree && replication_->catalog().delegable_version() == deployment_;
   if (is_steady != std::exchange(is_steady_, is_steady)) {
     replication_->unassign(can_lend ? context_.app.plan->spec.collections
                                     : std::vector<CollectionSpec>{});
@@ -113,7 +113,7 @@ void PlacementController::advance(Time now, const std::set<NodeId>& leaving) {
     if (std::exchange(next_plan_, never) == never) return;
     periods_.clear();
     outbox_.options.cluster.routing_tables->remove(*endpoint_);
-    for (const auto& [node, borrower] : borrowers_) tell(node, {});
+    for (const auto& [node, delegate] : delegates_) tell(node, {});
     return;
   }
   if (next_plan_ == never) {
@@ -178,9 +178,9 @@ NodeId PlacementController::target_of(Origin origin, const std::vector<NodeId>& 
     target = leaders_[*written.begin()];
   } else if (const auto route = layout_.routes.find(origin); route != layout_.routes.end()) {
     target = route->second;
-    const auto borrower = borrowers_.find(node);
-    const bool had_one = borrower != borrowers_.end() && !borrower->second.targets.empty();
-    if (!can_run(target, entry, nodes) && had_one) target = borrower->second.targets[entry];
+    const auto delegate = delegates_.find(node);
+    const bool had_one = delegate != delegates_.end() && !delegate->second.targets.empty();
+    if (!can_run(target, entry, nodes) && had_one) target = delegate->second.targets[entry];
   }
   return target != self_ && can_run(target, entry, nodes) ? target : NodeId{};
 }
@@ -208,11 +208,11 @@ void PlacementController::carry_out(const std::vector<NodeId>& nodes) {
 }
 
 void PlacementController::tell(NodeId node, std::vector<NodeId> targets) {
-  Borrower& borrower = borrowers_[node];
-  if (borrower.targets == targets) return;
-  borrower = {outbox_.draw(), std::move(targets)};
-  context_.send(node, message::Routes{borrower.number, borrower.targets});
-  note_borrowers();
+  Delegate& delegate = delegates_[node];
+  if (delegate.targets == targets) return;
+  delegate = {outbox_.draw(), std::move(targets)};
+  context_.send(node, message::Routes{delegate.number, delegate.targets});
+  count_delegates();
 }
 
 }  // namespace sakia::impl

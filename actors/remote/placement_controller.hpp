@@ -33,7 +33,7 @@ class PlacementController {
 
  private:
   using Origin = std::pair<NodeId, FunctionIndex>;
-  struct Borrower {
+  struct Delegate {
     std::uint64_t number = 0;
     std::vector<NodeId> targets;  ///< Empty once it is to stop.
   };
@@ -49,7 +49,7 @@ class PlacementController {
   [[nodiscard]] bool can_run(NodeId node, FunctionIndex entry, const std::vector<NodeId>& nodes);
   [[nodiscard]] NodeId target_of(Origin origin, const std::vector<NodeId>& nodes);
   void tell(NodeId node, std::vector<NodeId> targets);
-  void note_borrowers();
+  void count_delegates();
 
   VersionContext& context_;
   PeerOutbox& outbox_;
@@ -68,8 +68,8 @@ class PlacementController {
   std::future<Layout> planned_;
   Layout layout_;
   std::vector<NodeId> leaders_;  ///< By collection: where its writers go now.
-  std::map<NodeId, Borrower> borrowers_;
-  std::uint64_t counted_borrowers_ = 0;  ///< In the catalog.
+  std::map<NodeId, Delegate> delegates_;
+  std::uint64_t counted_delegates_ = 0;  ///< In the catalog.
   const std::shared_ptr<int> life_ = std::make_shared<int>();
 };
 

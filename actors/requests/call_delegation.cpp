@@ -5,7 +5,8 @@
 namespace sakia::impl {
 
 void CallDelegation::connect(const ServedAppPtr& app, CollectionCatalog& catalog) {
-  catalog.lendable = std::bind_front(&CallDelegation::delegable_version, this, std::weak_ptr{app});
+  catalog.delegable_version =
+      std::bind_front(&CallDelegation::delegable_version, this, std::weak_ptr{app});
   catalog.on_ends = std::bind_front(&RequestRecorder::on_distant_ends, &recorder_);
   catalog.start = std::bind_front(&CallDelegation::start, this, app->name());
 }

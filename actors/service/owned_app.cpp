@@ -54,7 +54,7 @@ OwnedAppState OwnedApp::state() const {
   state.calls += requests_.of(*app).non_durable.size() + app->puts->count +
                  app->edge_requests->count() + admitted - state.requests;
   // Other nodes stop serving its calls once it is leaving, and a hand-over must not cut those off.
-  if (app->catalog && storage_->is_leaving) state.calls += app->catalog->borrowers;
+  if (app->catalog && storage_->is_leaving) state.calls += app->catalog->delegates;
   return state;
 }
 

@@ -63,14 +63,14 @@ struct CollectionCatalog {
   /// Tells the app from earlier ones of its name, which have lower numbers.
   std::uint64_t birth = 0;
   /// The deployment whose calls other nodes may serve by themselves. 0 for none.
-  std::function<std::uint64_t()> lendable = [] { return std::uint64_t{0}; };
+  std::function<std::uint64_t()> delegable_version = [] { return std::uint64_t{0}; };
   /// Counts those calls of a function: how many have succeeded, and how many have failed.
   std::function<void(std::uint64_t deployment, FunctionIndex, std::uint64_t, std::uint64_t)>
       on_ends = [](auto...) {};
   /// Stores an async call that one of those calls has made. `done` is called from any thread, with
   /// the error, if there is one.
   std::function<void(const RemoteAsyncCall&, std::function<void(std::string)> done)> start;
-  std::atomic<std::uint64_t> borrowers{0};  ///< How many other nodes serve such calls.
+  std::atomic<std::uint64_t> delegates{0};  ///< How many other nodes serve such calls.
 
  private:
   mutable std::mutex mutex_;

@@ -4,7 +4,7 @@ if(NOT CMAKE_UNITY_BUILD_BATCH_SIZE)
 endif()
 target_compile_options(simulation_test PRIVATE -O1)
 
-# The same program, but a home obeys what was meant for an earlier epoch. It must find that out.
+# The same program, but a remote shard obeys what was meant for an earlier epoch. It must find that out.
 set(original "${PROJECT_SOURCE_DIR}/actors/remote/remote_shard.cpp")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${original}")
 file(READ "${original}" code)

@@ -33,11 +33,12 @@ void Actors::tell_engine(std::vector<Event> events) {
   machine_.mail(guard([this, events = std::move(events)]() mutable {
     engine_.advance(machine_.now());
     for (Event& event : std::exchange(events, {})) {
-      if (const auto* resume = std::get_if<event::Resume>(&event)) {
+      if (const auto* resume = std::get_if<event::StartRequest>(&event)) {
         agenda_.check(resumed_.insert(resume->checkpoint->request).second,
-                      "a ledger is given a request twice");
+                      "an engine is given a request twice");
       } else if (std::holds_alternative<event::Stored>(event)) {
-        agenda_.check(std::exchange(has_commit_batch_, false), "a ledger hears of another's cut");
+        agenda_.check(std::exchange(has_commit_batch_, false),
+                      "an engine hears of another's commit batch");
       }
       if (!agenda_.broken.empty()) return;
       engine_.apply(std::move(event));

@@ -32,11 +32,12 @@ class Customers {
         sign ? world_.find(sign->targets[sign->entry_named(entry).value_or(0)]) : nullptr;
     if (target == nullptr) return;
     target->mail([this, target, id, entry] {
-      target->edge_request(id, entry, [this, target](const EdgeOutcome& visited) {
-        ++world_.agenda.seen[visited.outcome ? "visits" : "lost visits"];
-        if (!visited.outcome) return;
-        if (target->is_cut_off) ++world_.agenda.seen["visits on a node that is cut off"];
-        hear(*visited.outcome);
+      target->edge_request(id, entry, [this, target](const Outcome& outcome) {
+        const bool is_lost = outcome.loss != Outcome::Loss::none;
+        ++world_.agenda.seen[is_lost ? "lost edge requests" : "edge requests"];
+        if (is_lost) return;
+        if (target->is_cut_off) ++world_.agenda.seen["edge requests on a node that is cut off"];
+        hear(outcome);
       });
     });
   }
@@ -121,9 +122,10 @@ Result simulate_bank(std::uint64_t seed, int replication_haste = 1) {
 TEST_F(Simulation, CollectionsStayLinearisableAndConverge) {
   auto seen = run_seeds(300, [](auto seed) { return simulate_bank(seed); });
   if (seen.empty()) return;
-  for (const char* what : {"visits", "lost visits", "visits on a node that is cut off",
-                           "take-overs", "writers on other nodes", "reads beside a prepared write",
-                           "crashes", "freezes", "pairs cut apart", "drains", "deploys"}) {
+  for (const char* what :
+       {"edge requests", "lost edge requests", "edge requests on a node that is cut off",
+        "take-overs", "writers on other nodes", "reads beside a prepared write", "crashes",
+        "freezes", "pairs cut apart", "drains", "deploys"}) {
     EXPECT_GT(seen[what], 20U) << what;
   }
 }

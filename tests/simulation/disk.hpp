@@ -56,7 +56,7 @@ struct Disk {
     streams.outbox_entries.insert(changes.new_outbox_entries.begin(),
                                   changes.new_outbox_entries.end());
     for (const OutboxEntryId& id : changes.delivered_outbox_entries) {
-      agenda.check(streams.outbox_entries.erase(id) == 1, "a parcel was delivered twice");
+      agenda.check(streams.outbox_entries.erase(id) == 1, "an outbox entry was delivered twice");
     }
   }
 

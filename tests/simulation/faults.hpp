@@ -45,8 +45,8 @@ inline void cause_fault(World& world, const Faults& more) {
       {"pairs cut apart",
        [&] {
          const std::pair<NodeId, NodeId> pair = std::minmax(id, other);
-         world.commit_batches.insert(pair);
-         agenda.after(time, [&world, pair] { world.commit_batches.erase(pair); });
+         world.partitions.insert(pair);
+         agenda.after(time, [&world, pair] { world.partitions.erase(pair); });
        }},
       {"drains",
        [&] {

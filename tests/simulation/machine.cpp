@@ -9,7 +9,7 @@ Machine::Machine(World& around, Member member)
       id{self.incarnation},
       budget{world.setting.store_size, 0, {}, world.setting.overflow_size},
       checkpoint_coordinator_{
-          &server, [this](CoordinatorCall call) { keep(std::move(call)); },
+          &server, [this](CoordinatorCall call) { post(std::move(call)); },
           [this, born = now()] { return born + (now() - born) * world.setting.replication_haste; },
           ~self.incarnation},
       router{{.cluster = {.self = id,
@@ -28,7 +28,7 @@ Machine::Machine(World& around, Member member)
               .seed = world.agenda.draw(),
               .now = [this] { return now(); },
               .wake = [this] { wake(); },
-              .post = [this](CoordinatorCall call) { keep(std::move(call)); },
+              .post = [this](CoordinatorCall call) { post(std::move(call)); },
               .collection_budget = collection_budget},
              checkpoint_coordinator_} {
   router.connect(*this);
@@ -71,19 +71,16 @@ void Machine::see(std::shared_ptr<const ClusterView> view) {
   server.see(std::move(view));
 }
 
-void Machine::edge_request(RequestId request, const std::string& entry,
-                           std::function<void(EdgeOutcome)> done) {
-  const auto sign = routing_tables->find("shop");
-  if (!sign || !sign->is_served[sign->entry_named(entry).value_or(0)]) return;
-  const auto answer = [life = weak_from_this(), endpoint = sign->endpoint,
-                       done = std::move(done)](EdgeOutcome* visited) {
-    const std::unique_ptr<EdgeOutcome> owner{visited};
-    if (!life.expired()) done(std::move(*visited));
+void Machine::edge_request(RequestId request, const std::string& entry, OutcomeHandler done) {
+  const auto table = routing_tables->find("shop");
+  if (!table || !table->is_served[table->entry_named(entry).value_or(0)]) return;
+  const auto on_end = [life = weak_from_this(), endpoint = table->endpoint,
+                       done = std::move(done)](Outcome outcome) {
+    if (!life.expired()) done(std::move(outcome));
   };
-  keep(keep::EdgeRequest{
-      sign->endpoint->app.id,
-      std::make_shared<const Checkpoint>(Checkpoint{.request = request, .calls = {{entry}}}),
-      {new EdgeOutcome, answer}});
+  const Checkpoint first{.request = request, .calls = {{entry}}};
+  post(to_coordinator::StartRequest{table->endpoint->app.id,
+                                    {std::make_shared<const Checkpoint>(first), on_end}});
 }
 
 void Machine::freeze(Duration duration) {
@@ -102,7 +99,7 @@ bool Machine::has_frozen_for(Duration duration) const {
   return is_frozen() && world.agenda.now - frozen_since_ >= duration;
 }
 
-void Machine::keep(CoordinatorCall call) {
+void Machine::post(CoordinatorCall call) {
   mail([this, call = std::move(call)] {
     router.apply(call);
     turn();
@@ -111,12 +108,15 @@ void Machine::keep(CoordinatorCall call) {
 
 void Machine::turn() {
   router.begin_turn();
+  for (auto& [app, handler, outcome] : std::exchange(checkpoint_coordinator_.answers, {})) {
+    if (handler) handler(std::move(outcome));
+  }
   for (const auto& [app, done] : std::exchange(checkpoint_coordinator_.unloads, {})) {
     router.remove(app);
     versions_.erase(app);
   }
   for (const auto& [app, cause] : std::exchange(router.losses, {})) lose(app, cause);
-  for (keep::Retire& retire : std::exchange(router.retires, {})) keep(std::move(retire));
+  for (to_coordinator::Retire& retire : std::exchange(router.retires, {})) post(std::move(retire));
   for (auto& [app, version] : versions_) {
     std::vector<Event> events = router.take_events(app);
     if (events.empty()) continue;
@@ -256,7 +256,7 @@ std::string Machine::leftovers() const {
            {"offers", offers_.size()},
            {"overflowed", first != world.overflowed.end() && first->first.first == id},
            {"kept", counts.kept_objects},
-           {"guests", counts.guest_invocations + counts.guest_requests},
+           {"remote work", counts.guest_invocations + counts.guest_requests},
            {"requests", checkpoint_coordinator_.active_requests()},
            {"old versions", versions_.size() - std::min(versions_.size(), world.disk.roles())}}) {
     if (count > 0) text += " " + std::to_string(count) + " " + what;

@@ -30,12 +30,11 @@ class Machine final : public std::enable_shared_from_this<Machine>, private Peer
   void crash_actors();
 
   /// A call of the coordinator, by mail.
-  void keep(CoordinatorCall call);
+  void post(CoordinatorCall call);
   AppHandle load(std::shared_ptr<const Plan> plan);
 
   /// As a gateway's call that a routing table has led here.
-  void edge_request(RequestId request, const std::string& entry,
-                    std::function<void(EdgeOutcome)> done);
+  void edge_request(RequestId request, const std::string& entry, OutcomeHandler done);
 
   /// Between its replicas and the disk, in words.
   [[nodiscard]] std::string differences() const;
@@ -70,6 +69,9 @@ class Machine final : public std::enable_shared_from_this<Machine>, private Peer
 
   void send(NodeId to, std::vector<PeerMessage> batch) override {
     world.send(id, to, std::move(batch));
+  }
+  void end_session(NodeId peer, const std::string& /*reason*/) override {
+    world.break_session(id, peer);
   }
   void offer(OfferId offer, const std::shared_ptr<const Block>& block) override;
   void overflow(OfferId offer, Payload bytes, std::function<void(std::string)> done) override;

@@ -27,7 +27,7 @@ OwnedAppState Server::state(const std::string& /*app*/) const {
     state.versions[version.number] = version.hash;
   }
   if (!app_->keys.is_empty()) ++state.calls;
-  if (app_->catalog && app_->is_leaving) state.calls += app_->catalog->borrowers;
+  if (app_->catalog && app_->is_leaving) state.calls += app_->catalog->delegates;
   return state;
 }
 
@@ -99,7 +99,7 @@ void Server::carry_out(const OwnershipPolicy::Close& close) {
   world_.agenda.check(!close.is_hand_over || !cuts_calls_off, "a hand-over cuts a call off");
   epoch_ = 0;
   app_.reset();
-  machine_.keep(keep::Remove{"shop"});
+  machine_.post(to_coordinator::Remove{"shop"});
 }
 
 void Server::carry_out(OwnershipPolicy::Release release) {
@@ -142,7 +142,7 @@ std::shared_ptr<CollectionCatalog> Server::read_collections() {
   }
   catalog->has_history = true;
   catalog->is_sure = [this, epoch = epoch_] { return epoch_ == epoch && is_sure(); };
-  catalog->lendable = [this, epoch = epoch_] {
+  catalog->delegable_version = [this, epoch = epoch_] {
     const bool is_steady = epoch_ == epoch && !app_->is_leaving && app_->rollout.candidate() == 0;
     return is_steady ? app_->rollout.current() : 0;
   };
@@ -270,14 +270,15 @@ void Server::install(StoredApp record, const std::vector<std::uint64_t>& added, 
   for (const auto& [number, handle] : app.loaded) {
     const Controls controls{.is_standby =
                                 number != rollout.current() && number != rollout.candidate()};
-    machine_.keep(keep::Tell{handle.id, event::Control{std::make_shared<Controls>(controls)}});
+    machine_.post(
+        to_coordinator::Tell{handle.id, event::Control{std::make_shared<Controls>(controls)}});
   }
-  keep::Install install{{}, std::make_shared<Streams>(std::move(streams))};
+  to_coordinator::Install install{{}, std::make_shared<Streams>(std::move(streams))};
   for (const StoredVersion& version : rollout.record().versions) {
     if (!pins.contains(version.number)) continue;
     install.versions.push_back({app.loaded.at(version.number).id, version.number, {}, app.catalog});
   }
-  machine_.keep(std::move(install));
+  machine_.post(std::move(install));
 }
 
 Server::Pin Server::pin(std::uint64_t version) {
@@ -300,7 +301,7 @@ void Server::retire(std::uint64_t version) {
              app_->loaded.erase(version);
            });
   };
-  machine_.keep(keep::Retire{app_->loaded.at(version).id, {nullptr, forget}});
+  machine_.post(to_coordinator::Retire{app_->loaded.at(version).id, {nullptr, forget}});
 }
 
 Server::Pin Server::pick_version() {
@@ -315,8 +316,8 @@ Server::Pin Server::pick_version() {
 void Server::flush() {
   if (!has_app()) return;
   for (const auto& [version, held] : app_->pins) {
-    machine_.keep(
-        keep::Tell{app_->loaded.at(version).id, event::Flush{1s, std::make_shared<bool>()}});
+    machine_.post(to_coordinator::Tell{app_->loaded.at(version).id,
+                                       event::Flush{1s, std::make_shared<bool>()}});
   }
 }
 
@@ -376,15 +377,15 @@ void Server::ask(RequestId request, const std::string& entry,
 }
 
 void Server::start(std::uint64_t version, CheckpointPtr checkpoint, Time side_effects_from) {
-  machine_.keep(keep::StartRequest{app_->loaded.at(version).id,
-                                   {std::move(checkpoint), {}, side_effects_from}});
+  machine_.post(to_coordinator::StartRequest{app_->loaded.at(version).id,
+                                             {std::move(checkpoint), {}, side_effects_from}});
 }
 
 void Server::tell(RequestId request, Event event) {
   if (!has_app() || !app_->requests.contains(request)) return;
   const auto version = app_->loaded.find(app_->requests.at(request).version);
   if (version != app_->loaded.end())
-    machine_.keep(keep::Tell{version->second.id, std::move(event)});
+    machine_.post(to_coordinator::Tell{version->second.id, std::move(event)});
 }
 
 void Server::approve(RequestId request, std::function<void()> taken) {

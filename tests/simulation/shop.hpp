@@ -18,7 +18,7 @@
 
 namespace sakia::impl::sim {
 
-/// With `by_event_time`, all its requests have one home.
+/// With `by_event_time`, all its requests run on one node.
 inline std::shared_ptr<const Plan> shop_plan(std::int64_t batch_size, bool by_event_time) {
   AppSpec spec{.name = "shop", .entry = "take"};
   spec.functions = {{.name = "take", .sends = {"parts", "tables"}},

@@ -46,7 +46,7 @@ class Run {
   [[nodiscard]] std::string unfinished() const {
     if (!unanswered_.empty()) return "a call is never answered";
     if (!world.disk.running.empty()) return "a request never ends";
-    if (!world.disk.streams.outbox_entries.empty()) return "a parcel is never delivered";
+    if (!world.disk.streams.outbox_entries.empty()) return "an outbox entry is never delivered";
     for (const auto& [id, machine] : world.machines) {
       if (const std::string left = machine->leftovers(); !left.empty()) return "a leak:" + left;
     }
@@ -240,13 +240,13 @@ void expect_it_passed_on(bool is_paused) {
   coordinator.server.tell({0, 1}, event::Control{std::make_shared<Controls>(Controls{is_paused})});
   run.agenda.run_for(3s);
   for (int i = 0; i < 2; ++i) {
-    const auto home = std::ranges::find_if(run.world.machines, [](const auto& entry) {
+    const auto worker = std::ranges::find_if(run.world.machines, [](const auto& entry) {
       return entry.second->router.counts().guest_requests == 1;
     });
-    ASSERT_NE(home, run.world.machines.end()) << i;
-    home->second->router.take_no_work();
+    ASSERT_NE(worker, run.world.machines.end()) << i;
+    worker->second->router.take_no_work();
     run.agenda.run_for(3s);
-    EXPECT_EQ(home->second->router.counts().guest_requests, 0U) << i;
+    EXPECT_EQ(worker->second->router.counts().guest_requests, 0U) << i;
   }
   EXPECT_EQ(run.agenda.broken, "");
 }
@@ -257,10 +257,10 @@ TEST_F(Simulation, DrainingWorkersPassOnARequestOfAPausedApp) { expect_it_passed
 TEST_F(Simulation, AHomeWithTooManyObjectsTakesNoneFromWorkers) {
   sim::Run run{1, {.is_rough = false}};
   run.approves = false;
-  Machine& home = start_four(run, true);
+  Machine& worker = start_four(run, true);
   run.call();
   run.agenda.run_for(20us);
-  home.budget.census->metadata_bytes += limits::metadata_size;
+  worker.budget.census->metadata_bytes += limits::metadata_size;
   run.agenda.run_for(1s);
   EXPECT_TRUE(
       run.agenda.broken.starts_with("a request failed: function \"take\" failed: too many objects"))

@@ -32,7 +32,7 @@ bool World::can_reach(NodeId a, NodeId b) const {
     const auto found = machines.find(id);
     return found != machines.end() && !found->second->is_frozen() && !found->second->is_cut_off;
   };
-  return is_there(a) && is_there(b) && !commit_batches.contains(std::minmax(a, b));
+  return is_there(a) && is_there(b) && !partitions.contains(std::minmax(a, b));
 }
 
 Duration World::latency() {
@@ -88,7 +88,7 @@ void World::tend(Machine& a, Machine& b) {
     return listed != view.members.end() && listed->second.incarnation == machine.self.incarnation;
   };
   const bool is_silent = a.has_frozen_for(2s) || b.has_frozen_for(2s);
-  if (is_silent || a.is_cut_off || b.is_cut_off || commit_batches.contains({a.id, b.id})) {
+  if (is_silent || a.is_cut_off || b.is_cut_off || partitions.contains({a.id, b.id})) {
     return break_session(a.id, b.id);
   }
   if (session.number != 0 || session.free_at >= agenda.now || !can_reach(a.id, b.id)) return;

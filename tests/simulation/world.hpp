@@ -59,7 +59,7 @@ class World {
   std::map<std::pair<NodeId, OfferId>, std::string> overflowed;
   std::map<NodeId, std::shared_ptr<Machine>> machines;
   std::set<std::pair<NodeId, NodeId>>
-      commit_batches;  ///< Pairs that cannot reach each other, lesser first.
+      partitions;  ///< Pairs that cannot reach each other, lesser first.
   ClusterView view{.revision = 1, .apps = {{"shop", {}}}, .facts = {{"shop", {}}}};
   Time etcd_away_until;
   std::uint64_t messages = 0;                   ///< Those of one turn to one peer count once.
