@@ -32,7 +32,7 @@ void note_inner_lines(Origin& origin, const std::string& key, const Table& inner
 
 FunctionSpec read_function(const std::string& name, const Table& table, const fs::path& folder) {
   table.allow({"sends", "source", "timeout", "attempts", "backoff", "max_concurrency", "on_failure",
-               "side_effects", "reads", "writes"});
+               "side_effects", "reads", "writes", "concurrency", "serial", "rate"});
   FunctionSpec function{
       .name = name, .sources = table.paths("source", folder), .origin = table.origin()};
   table.read("sends", function.sends);
@@ -41,6 +41,12 @@ FunctionSpec read_function(const std::string& name, const Table& table, const fs
   table.read("attempts", function.attempts);
   table.read("backoff", function.backoff);
   table.read("max_concurrency", function.max_concurrency);
+  table.read("concurrency", function.concurrency);
+  function.is_serial = table.has("serial");
+  if (function.is_serial && !table.is_text("serial", "group")) {
+    table.refuse("serial", R"(must be "group")");
+  }
+  table.read("rate", function.rate);
   table.read("on_failure", function.on_failure);
   table.read("side_effects", function.side_effects);
   table.read("reads", function.reads);
@@ -103,6 +109,17 @@ RouteSpec read_route(const Table& table) {
   return route;
 }
 
+ScheduleSpec read_schedule(const Table& table) {
+  table.allow({"cron", "every", "zone", "run"});
+  table.require({"run"});
+  ScheduleSpec schedule{.origin = table.origin()};
+  table.read("cron", schedule.cron);
+  table.read("every", schedule.every);
+  table.read("zone", schedule.zone);
+  table.read("run", schedule.run);
+  return schedule;
+}
+
 void read_service(const Table& table, AppSpec& app) {
   ServiceSpec& service = app.service;
   table.read_from_zero("warm", service.warm);
@@ -133,12 +150,15 @@ void add_route_functions(AppSpec& app) {
 }
 
 AppSpec read_app(const Table& table, const fs::path& folder) {
-  table.allow({"name",     "source",     "entry",           "flags",        "libraries",
-               "python",   "node",       "max_invocations", "env",          "functions",
-               "triggers", "buckets",    "routes",          "hosts",        "origin",
-               "warm",     "idle",       "max_executors",   "retire_after", "network",
-               "limits",   "collections"});
-  table.require(table.has("routes") ? Keys{"name"} : Keys{"name", "entry", "functions"});
+  table.allow({"name",     "source",      "entry",           "flags",        "libraries",
+               "python",   "node",        "max_invocations", "env",          "functions",
+               "triggers", "buckets",     "routes",          "hosts",        "origin",
+               "warm",     "idle",        "max_executors",   "retire_after", "network",
+               "limits",   "collections", "secrets",         "calls",        "schedules"});
+  table.require({"name"});
+  if (!table.has("routes")) {
+    table.require(table.has("schedules") ? Keys{"functions"} : Keys{"entry", "functions"});
+  }
   AppSpec app{.folder = folder, .sources = table.paths("source", folder), .origin = table.origin()};
   table.read("name", app.name);
   table.read("entry", app.entry);
@@ -147,6 +167,8 @@ AppSpec read_app(const Table& table, const fs::path& folder) {
   table.read("python", app.python);
   table.read("node", app.node);
   table.read("max_invocations", app.max_invocations);
+  table.read("secrets", app.secrets);
+  table.read("calls", app.calls);
   table.read("hosts", app.hosts);
   table.read("origin", app.origin_url);
   read_service(table, app);
@@ -167,6 +189,11 @@ AppSpec read_app(const Table& table, const fs::path& folder) {
       app.routes.push_back(read_route(route));
     }
     add_route_functions(app);
+  }
+  if (table.has("schedules")) {
+    for (const Table& schedule : table.tables("schedules", "this schedule")) {
+      app.schedules.push_back(read_schedule(schedule));
+    }
   }
   if (table.has("triggers")) {
     for (const Table& trigger : table.tables("triggers", "this trigger")) {

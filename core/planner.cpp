@@ -53,6 +53,9 @@ class Planner {
     for (const FunctionSpec& function : spec.functions) add_function(function);
     if (!spec.entry.empty()) plan_.entry = find_function(spec.entry, spec.origin, "entry");
     for (const TriggerSpec& trigger : spec.triggers) add_trigger(trigger, resolver);
+    for (const ScheduleSpec& schedule : spec.schedules) {
+      static_cast<void>(find_function(schedule.run, schedule.origin, "run"));
+    }
     for (const BucketSpec& bucket : spec.buckets) add_bucket(bucket);
     // Only now are all buckets known, since a later trigger's `late` may name one.
     for (TriggerIndex index = 0; index < spec.triggers.size(); ++index) attach(index);
@@ -160,7 +163,9 @@ class Planner {
       plan_.warnings.push_back(spec.origin.at("rerun") + "\"rerun\" has no effect, because " +
                                quote(source.spec.name) + reason);
     };
-    if (source.spec.side_effects) {
+    if (source.spec.is_serial) {
+      warn(" is serial and never runs beside itself");
+    } else if (source.spec.side_effects) {
       warn(" has side_effects and never runs beside itself");
     } else if (source.spec.attempts == 1) {
       warn(" has only one attempt");

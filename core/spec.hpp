@@ -3,6 +3,7 @@
 
 #include <sakia/settings.hpp>
 #include <sakia/time.hpp>
+#include "core/units.hpp"
 
 #include <chrono>
 #include <cstdint>
@@ -48,11 +49,18 @@ struct FunctionSpec {
   std::uint32_t attempts = 3;
   Duration backoff = std::chrono::milliseconds{10};
   std::optional<std::uint32_t> max_concurrency;
+  /// Attempts at once in one executor. Unset: as suits the function's language and kind.
+  std::optional<std::uint32_t> concurrency;
+  bool is_serial = false;    ///< Invocations whose first inputs share a group run in turn.
+  std::optional<Rate> rate;  ///< At which its attempts may start.
   std::optional<std::string> on_failure;
   bool side_effects = false;
   std::vector<std::string> reads;   ///< Collections.
   std::vector<std::string> writes;  ///< Which it may read too.
   Origin origin;
+
+  /// Whether each attempt must first pass the one place that keeps the app's order and pace.
+  [[nodiscard]] bool is_gated() const { return is_serial || rate.has_value(); }
 };
 
 struct RerunSpec {
@@ -92,6 +100,15 @@ struct RouteSpec {
   Origin origin;
 };
 
+/// It has either `cron` or `every`.
+struct ScheduleSpec {
+  std::optional<std::string> cron;
+  std::optional<Duration> every;
+  std::string zone = "UTC";
+  std::string run;
+  Origin origin;
+};
+
 /// How a server keeps an app's processes.
 struct ServiceSpec {
   std::uint32_t warm = 0;                      ///< Executors that stay ready.
@@ -115,14 +132,17 @@ struct AppSpec {
   std::vector<std::string> link_libraries;
   std::string python = "python3";  ///< A program's name or path, or a virtual environment.
   std::string node = "node";       ///< A program's name or path.
-  std::string entry;               ///< It may be empty if there are routes.
+  std::string entry;               ///< It may be empty if there are routes or schedules.
   std::map<std::string, std::string> env;
+  std::vector<std::string> secrets;  ///< Names of further variables, whose values are kept apart.
+  std::vector<std::string> calls;    ///< Other apps that it may call.
   std::uint64_t max_invocations = 10'000'000;
   std::vector<FunctionSpec> functions;
   std::vector<TriggerSpec> triggers;
   std::vector<BucketSpec> buckets;  ///< Only those with a table of their own.
   std::vector<CollectionSpec> collections;
   std::vector<RouteSpec> routes;
+  std::vector<ScheduleSpec> schedules;
   std::vector<std::string> hosts;         ///< That it serves at the edge. Empty: any.
   std::optional<std::string> origin_url;  ///< The manifest's `origin`.
   ServiceSpec service;

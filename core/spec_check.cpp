@@ -5,12 +5,18 @@
 #include "core/route_map.hpp"
 #include "core/text.hpp"
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <utility>
 
 namespace sakia::impl {
 namespace {
+
+constexpr std::uint32_t most_concurrency = 10'000;
+constexpr std::size_t most_secrets = 100;
+constexpr std::size_t most_schedules = 100;
+constexpr Duration shortest_schedule = std::chrono::milliseconds{10};
 
 /// Checks the values of one table, which `subject` names in messages.
 class Checker {
@@ -53,6 +59,48 @@ void check_function(const FunctionSpec& function) {
   check.delay("backoff", function.backoff);
   check.require(function.attempts > 0, "attempts", "must be at least 1");
   check.require(function.max_concurrency != 0U, "max_concurrency", "must be at least 1");
+  check.require(function.concurrency != 0U, "concurrency", "must be at least 1");
+  check.require(function.concurrency <= most_concurrency, "concurrency",
+                "must be at most " + std::to_string(most_concurrency));
+}
+
+bool is_variable_name(const std::string& name) {
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  const auto is_allowed = [&](char c) {
+    return is_digit(c) || c == '_' || (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z');
+  };
+  return !name.empty() && !is_digit(name.front()) && std::ranges::all_of(name, is_allowed);
+}
+
+void check_secrets(const AppSpec& spec, const Checker& check) {
+  check.require(spec.secrets.size() <= most_secrets, "secrets",
+                "has more than the limit of " + std::to_string(most_secrets));
+  std::set<std::string> seen;
+  for (const std::string& name : spec.secrets) {
+    check.name("secrets", name);
+    // The text is not shown, since it may be a value that was written here by mistake.
+    check.require(is_variable_name(name), "secrets",
+                  R"(must list names of variables, such as "STRIPE_KEY": letters, digits and "_", )"
+                  "with no digit first");
+    check.require(seen.insert(name).second, "secrets", "names " + quote(name) + " twice");
+    check.require(!spec.env.contains(name), "secrets",
+                  "names " + quote(name) + ", which [env] sets too; remove one of them");
+  }
+}
+
+void check_schedule(const ScheduleSpec& schedule) {
+  const Checker check{schedule.origin, "the schedule for " + quote(schedule.run)};
+  check.name("run", schedule.run);
+  check.name("zone", schedule.zone);
+  check.require(schedule.cron || schedule.every, "cron",
+                R"(is missing; write cron = "0 2 * * *" or every = "10s")");
+  check.require(!schedule.cron || !schedule.every, "every",
+                R"(cannot stand beside "cron"; remove one of them)");
+  if (schedule.every) {
+    check.period("every", *schedule.every);
+    check.require(*schedule.every >= shortest_schedule, "every",
+                  "must be at least " + format_duration(shortest_schedule));
+  }
 }
 
 void check_trigger(const TriggerSpec& trigger) {
@@ -84,7 +132,7 @@ void check_values(const AppSpec& spec) {
   check.require(!spec.functions.empty(), "functions", "is empty; an app needs at least one");
   check.require(spec.functions.size() <= limits::functions, "functions",
                 "has more than the limit of " + std::to_string(limits::functions));
-  check.require(!spec.entry.empty() || !spec.routes.empty(), "entry",
+  check.require(!spec.entry.empty() || !spec.routes.empty() || !spec.schedules.empty(), "entry",
                 "must name the function that gets the inputs of a request");
   check.require(spec.max_invocations > 0, "max_invocations", "must be at least 1");
   for (const auto& [name, value] : spec.env) {
@@ -93,6 +141,11 @@ void check_values(const AppSpec& spec) {
     check.require(!name.empty() && plain, "env." + name,
                   "needs a name without \"=\", and no NUL byte in name or value");
   }
+  check_secrets(spec, check);
+  for (const std::string& app : spec.calls) check.name("calls", app);
+  check.require(spec.schedules.size() <= most_schedules, "schedules",
+                "has more than the limit of " + std::to_string(most_schedules));
+  for (const ScheduleSpec& schedule : spec.schedules) check_schedule(schedule);
   for (const FunctionSpec& function : spec.functions) check_function(function);
   for (const TriggerSpec& trigger : spec.triggers) check_trigger(trigger);
   for (const BucketSpec& bucket : spec.buckets) {

@@ -178,6 +178,10 @@ class TomlTable {
     value = parsed(key, R"(must be a duration in quotes, such as "2s")", parse_duration);
   }
 
+  void convert(const std::string& key, Rate& value) const {
+    value = parsed(key, R"(must be a rate in quotes, such as "50/s")", parse_rate);
+  }
+
   template <std::unsigned_integral Count>
   void convert(const std::string& key, Count& value, int least = 1) const {
     const auto number = exactly<std::int64_t>(key, "must be a whole number, without quotes");

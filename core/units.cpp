@@ -125,6 +125,26 @@ std::uint64_t parse_size(std::string_view text) {
   return *bytes;
 }
 
+Rate parse_rate(std::string_view text) {
+  std::string plain{text};
+  std::erase(plain, ' ');
+  const std::size_t slash = plain.find('/');
+  const std::string per = slash == std::string::npos ? "" : plain.substr(slash + 1);
+  const bool has_number = !per.empty() && per.front() >= '0' && per.front() <= '9';
+  const auto period = parse_quantity(has_number ? per : "1" + per, time_units);
+  Rate rate;
+  const char* last = plain.data() + std::min(slash, plain.size());
+  const auto [end, error] = std::from_chars(plain.data(), last, rate.count);
+  if (error != std::errc{} || end != last || rate.count == 0 || !period || *period == 0 ||
+      *period > static_cast<std::uint64_t>(limits::duration.count())) {
+    throw UsageError{quote(text) +
+                     " is not a rate; write a whole number from 1 and a period: 50/s, 100/m, "
+                     "1000/h, 5/d or 3/10s"};
+  }
+  rate.period = Duration{*period};
+  return rate;
+}
+
 std::string format_duration(Duration duration) {
   if (duration == Duration::zero()) return "0s";
   const bool negative = duration < Duration::zero();
@@ -136,6 +156,13 @@ std::string format_duration(Duration duration) {
         return next.worth > giga ? length % next.worth == 0 : length >= next.worth;
       });
   return (negative ? "-" : "") + in_unit(length, *unit) + std::string{unit->name};
+}
+
+std::string format_rate(Rate rate) {
+  const auto nanoseconds = static_cast<std::uint64_t>(rate.period.count());
+  const auto* unit = std::ranges::find(time_units, nanoseconds, &Unit::worth);
+  return std::to_string(rate.count) + "/" +
+         (unit == time_units.end() ? format_duration(rate.period) : std::string{unit->name});
 }
 
 std::string format_size(std::uint64_t bytes) {

@@ -37,7 +37,17 @@ struct WorkflowOptions {
   std::vector<std::filesystem::path> sources{};  ///< For functions that are given no body.
   std::vector<std::string> flags{};              ///< For the compiler of sources.
   std::vector<std::string> libraries{};          ///< That sources are linked with.
-  std::string python = "python3";  ///< The interpreter or virtual environment of `.py` sources.
+  std::string python = "python3";      ///< The interpreter or virtual environment of `.py` sources.
+  std::vector<std::string> secrets{};  ///< Names of variables whose values are kept apart.
+  std::vector<std::string> calls{};    ///< Other apps that its functions may call.
+};
+
+/// When a server runs a function unasked: by `cron`, or else `every`. See docs/schedules.md.
+struct Schedule {
+  std::string cron{};
+  std::optional<Duration> every{};
+  std::string zone = "UTC";
+  std::string run{};
 };
 
 /// Of a collection. See docs/collections.md.
@@ -62,6 +72,9 @@ struct Graph {
     bool side_effects = false;
     std::vector<std::string> reads{};
     std::vector<std::string> writes{};
+    std::optional<std::uint32_t> concurrency{};
+    std::optional<std::string> serial{};
+    std::optional<std::string> rate{};
   };
 
   struct Trigger {
@@ -76,6 +89,7 @@ struct Graph {
   std::vector<Trigger> triggers{};
   std::vector<std::pair<std::string, const std::type_info*>> bucket_types{};
   std::vector<std::pair<std::string, Consistency>> collections{};
+  std::vector<Schedule> schedules{};
 };
 
 template <class F>
@@ -124,6 +138,10 @@ class Workflow {
     Function attempts(std::uint32_t count) { return set(self().attempts, count); }
     Function backoff(Duration first_delay) { return set(self().backoff, first_delay); }
     Function max_concurrency(std::uint32_t count) { return set(self().max_concurrency, count); }
+    Function concurrency(std::uint32_t count) { return set(self().concurrency, count); }
+    Function serial(std::string by = "group") { return set(self().serial, std::move(by)); }
+    /// Such as "50/s".
+    Function rate(std::string limit) { return set(self().rate, std::move(limit)); }
     /// The bucket has no type, since the cause follows the inputs there.
     Function on_failure(std::string bucket) { return set(self().on_failure, std::move(bucket)); }
     Function side_effects(bool has = true) { return set(self().side_effects, has); }
@@ -206,6 +224,9 @@ class Workflow {
   void collection(std::string name, Consistency consistency) {
     graph_.collections.emplace_back(std::move(name), consistency);
   }
+
+  /// Adds a schedule, such as `{.cron = "0 2 * * *", .run = "nightly"}`.
+  void schedule(Schedule when) { graph_.schedules.push_back(std::move(when)); }
 
  private:
   friend class impl::WorkflowReader;

@@ -2,6 +2,7 @@
 
 #include <sakia/workflow.hpp>
 #include "core/text.hpp"
+#include "core/units.hpp"
 #include "executor/build/compiler.hpp"
 #include "sdk/runtime/own_program.hpp"
 
@@ -30,6 +31,19 @@ Paths inside(const std::filesystem::path& folder, Paths paths) {
   return paths;
 }
 
+void read_order_and_rate(const detail::Graph::Function& function, FunctionSpec& spec) {
+  const std::string subject = " of function " + quote(function.name);
+  spec.is_serial = function.serial.has_value();
+  if (spec.is_serial && function.serial != "group") {
+    throw UsageError{quote("serial") + subject + R"( must be "group")"};
+  }
+  try {
+    if (function.rate) spec.rate = parse_rate(*function.rate);
+  } catch (const UsageError& error) {
+    throw UsageError{quote("rate") + subject + " is wrong: " + error.what()};
+  }
+}
+
 FunctionSpec read_function(const detail::Graph::Function& function, const Paths& app_sources,
                            const std::filesystem::path& folder) {
   if (function.has_body && !function.sources.empty()) {
@@ -40,6 +54,7 @@ FunctionSpec read_function(const detail::Graph::Function& function, const Paths&
                     .symbol = function.symbol,
                     .sends = function.sends,
                     .max_concurrency = function.max_concurrency,
+                    .concurrency = function.concurrency,
                     .on_failure = function.on_failure,
                     .side_effects = function.side_effects,
                     .reads = function.reads,
@@ -47,6 +62,7 @@ FunctionSpec read_function(const detail::Graph::Function& function, const Paths&
   spec.timeout = function.timeout.value_or(spec.timeout);
   spec.attempts = function.attempts.value_or(spec.attempts);
   spec.backoff = function.backoff.value_or(spec.backoff);
+  read_order_and_rate(function, spec);
   // The app's sources are given to each function, since those with a body must not get them.
   if (!function.has_body) {
     spec.sources = inside(folder, function.sources.empty() ? app_sources : function.sources);
@@ -71,7 +87,9 @@ AppSpec WorkflowReader::read(const Workflow& workflow) {
                .link_libraries = options.libraries,
                .python = options.python,
                .entry = options.entry.empty() ? graph.functions.front().name : options.entry,
-               .env = options.env};
+               .env = options.env,
+               .secrets = options.secrets,
+               .calls = options.calls};
   if (std::error_code ignored; !std::filesystem::is_directory(spec.folder, ignored)) {
     throw UsageError{"the folder " + quote(spec.folder.string()) + " of the workflow " +
                      quote(graph.name) + " does not exist"};
@@ -88,6 +106,10 @@ AppSpec WorkflowReader::read(const Workflow& workflow) {
   }
   for (const auto& [name, consistency] : graph.collections) {
     spec.collections.push_back({.name = name, .is_strong = consistency == Consistency::strong});
+  }
+  for (const auto& [cron, every, zone, run] : graph.schedules) {
+    spec.schedules.push_back({.every = every, .zone = zone, .run = run});
+    if (!cron.empty()) spec.schedules.back().cron = cron;
   }
   return spec;
 }

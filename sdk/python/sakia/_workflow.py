@@ -93,6 +93,8 @@ class Workflow:
         flags: Sequence[str] = (),
         libraries: Sequence[str] = (),
         max_invocations: int | None = None,
+        secrets: str | Iterable[str] = (),
+        calls: str | Iterable[str] = (),
     ) -> None:
         self.name = name
         self._folder = None if folder is None else Path(folder).resolve()
@@ -105,11 +107,14 @@ class Workflow:
             "flags": listed(flags),
             "libraries": listed(libraries),
             "max_invocations": max_invocations,
+            "secrets": listed(secrets),
+            "calls": listed(calls),
         }
         self._functions: dict[str, dict[str, Any]] = {}
         self._buckets: dict[str, dict[str, Any]] = {}
         self._collections: dict[str, dict[str, Any]] = {}
         self._triggers: list[dict[str, Any]] = []
+        self._schedules: list[dict[str, Any]] = []
 
     def function(
         self,
@@ -121,6 +126,9 @@ class Workflow:
         attempts: int | None = None,
         backoff: Duration | None = None,
         max_concurrency: int | None = None,
+        concurrency: int | None = None,
+        serial: str | None = None,
+        rate: str | None = None,
         on_failure: str | None = None,
         side_effects: bool = False,
         reads: str | Iterable[str] = (),
@@ -139,6 +147,9 @@ class Workflow:
             "attempts": attempts,
             "backoff": None if backoff is None else duration_text(backoff),
             "max_concurrency": max_concurrency,
+            "concurrency": concurrency,
+            "serial": serial,
+            "rate": rate,
             "on_failure": on_failure,
             "side_effects": side_effects or None,
             "reads": listed(reads),
@@ -156,6 +167,18 @@ class Workflow:
     def trigger(self, bucket: str, kind: str, *, run: Body | str, **settings: object) -> None:
         """A duration among the `settings` is text or a `timedelta`."""
         self._triggers.append({"bucket": bucket, "kind": kind, "run": name_of(run), **settings})
+
+    def schedule(
+        self,
+        *,
+        run: Body | str,
+        cron: str | None = None,
+        every: Duration | None = None,
+        zone: str | None = None,
+    ) -> None:
+        """Has the server run a function by `cron`, or else `every` so often."""
+        period = None if every is None else duration_text(every)
+        self._schedules.append({"cron": cron, "every": period, "zone": zone, "run": name_of(run)})
 
     def _paths(self, source: Sources) -> list[Path]:
         paths = [source] if isinstance(source, str | os.PathLike) else source
@@ -183,6 +206,7 @@ class Workflow:
         for kind, tables in named.items():
             for name, table in tables.items():
                 lines += "", f"[{kind}.{toml(name)}]", *pairs(table)
-        for table in self._triggers:
-            lines += "", "[[triggers]]", *pairs(table)
+        for kind, entries in {"triggers": self._triggers, "schedules": self._schedules}.items():
+            for table in entries:
+                lines += "", f"[[{kind}]]", *pairs(table)
         return files | {MANIFEST: "\n".join([*lines, ""]).encode("utf-8", "surrogateescape")}
