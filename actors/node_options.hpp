@@ -16,7 +16,8 @@
 
 namespace sakia::impl {
 
-/// One attempt on a timeline. The views are valid during the call that gives it.
+/// One attempt on a timeline, or a partial result of one. The views are valid during the call that
+/// gives it.
 struct Span {
   std::string_view app;
   std::string_view function;
@@ -31,7 +32,10 @@ struct Span {
   /// These two tell the request's invocations apart.
   std::uint64_t serial = 0;
   std::uint64_t hop = 0;
-  NodeId node{};  ///< Set if it ran on another node of a cluster.
+  NodeId node{};       ///< Set if it ran on another node of a cluster.
+  RequestId parent{};  ///< Set if the request is a child, and runs on this node.
+  /// If set, the attempt has published this at `start`, and goes on.
+  std::optional<std::string_view> published{};
 };
 
 class Sandbox;

@@ -140,7 +140,7 @@ struct Find {
 struct Spans {
   AppId app{};
   std::vector<message::Span> spans;
-  bool has_remote_task = false;
+  bool is_urgent = false;  ///< No news of this node's engine will follow them soon.
 };
 
 struct AddApp;

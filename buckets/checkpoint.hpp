@@ -40,6 +40,27 @@ enum class Repeats : std::uint8_t {
   not_at_all,
 };
 
+/// A function's call of a child request.
+struct ChildCall {
+  /// Otherwise the parent waits only until the child has started.
+  [[nodiscard]] bool is_awaited() const { return !reply_to.empty() || !on_failure.empty(); }
+
+  std::string app;  ///< Empty for the parent's.
+  std::string entry;
+  ObjectPtr input;       ///< Its key and group are also those of the result or the error.
+  std::string reply_to;  ///< These two are buckets of the parent, or empty.
+  std::string on_failure;
+  std::uint64_t number = 0;   ///< Among the parent's children, from 1.
+  std::uint32_t retries = 0;  ///< Of the parent, since it made the call.
+};
+
+/// The request whose function has started this one.
+struct Parent {
+  RequestId request;        ///< The default if there is none.
+  std::uint32_t depth = 0;  ///< How many ancestors this one has.
+  bool waits = false;       ///< For this one's result.
+};
+
 /// All that a request needs to go on. A new request is one with a single `Call` or some `Send`s.
 /// An object may appear several times, and in the request's next checkpoint again.
 struct Checkpoint {
@@ -80,6 +101,9 @@ struct Checkpoint {
   Time begun_at;  ///< Orders requests, also across restarts and versions. The default is now.
   Repeats repeats = Repeats::freely;
   std::optional<Late> late{};  ///< Such a request has nothing else.
+  Parent parent{};
+  std::vector<ChildCall> children{};  ///< Those that it still waits for.
+  std::uint64_t last_child = 0;
 };
 
 using CheckpointPtr = std::shared_ptr<const Checkpoint>;

@@ -27,6 +27,7 @@ struct RequestInfo {
   /// 0, or else the number of the one invocation that this node runs for another's engine.
   std::uint64_t remote_task = 0;
   Repeats repeats = Repeats::freely;
+  Parent parent{};
 };
 
 /// Names an invocation, and those that an executor chains to it.
@@ -76,6 +77,7 @@ struct Commit {
 
   std::vector<std::variant<Send, Reply, Expect>> calls;
   std::shared_ptr<ReadWriteSet> read_write_set{};  ///< Only of a function with collections.
+  std::vector<ChildCall> children{};
 };
 
 /// An object that a bucket actor holds.

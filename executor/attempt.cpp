@@ -27,6 +27,24 @@ std::string_view checked_key(std::string_view key) {
               format_size(limits::key_size)};
 }
 
+/// Throws `Error` unless a function may call that entry of that app, which is empty for its own.
+void check_callee(const Setup& setup, std::string_view app, std::string_view entry) {
+  if (!app.empty()) {
+    if (std::ranges::count(setup.calls, app) == 0) {
+      throw Error{"it called the app " + quote(app) + ", which is not named in its app's `calls`" +
+                  suggest(app, setup.calls)};
+    }
+    if (!entry.empty() && entry.size() <= limits::name_size) return;
+    throw Error{"it called the app " + quote(app) + " with no valid name of a function"};
+  }
+  if (std::ranges::find(setup.functions, entry, &FunctionSetup::name) != setup.functions.end()) {
+    return;
+  }
+  std::vector<std::string> names(setup.functions.size());
+  std::ranges::transform(setup.functions, names.begin(), &FunctionSetup::name);
+  throw Error{"it called the unknown function " + quote(entry) + suggest(entry, names)};
+}
+
 }  // namespace
 
 Attempt::Attempt(const Setup& setup, NodeLink& node, SegmentCache& segments)
@@ -193,7 +211,37 @@ void Attempt::send(std::string_view bucket, const sakia_object& object, bool per
 
 void Attempt::reply(const sakia_object& object) { record({wire::Verb::reply}, object); }
 
+void Attempt::call(const sakia_child& child, const sakia_object& input) {
+  const auto bucket_of = [this](sakia_bytes name) {
+    return name.size == 0 ? wire::none : declared(from_abi(name));
+  };
+  const std::string_view app = from_abi(child.app) == setup_.app ? "" : from_abi(child.app);
+  check_callee(setup_, app, from_abi(child.entry));
+  wire::put(*record_, wire::Call{wire::Verb::call, bucket_of(child.reply_to)});
+  wire::put(*record_, wire::Child{bucket_of(child.on_failure)});
+  wire::put_text(*record_, app);
+  wire::put_text(*record_, from_abi(child.entry));
+  record_object(input);
+}
+
+void Attempt::publish(const sakia_object& object) {
+  if (object.bytes.size > wire::most_published_size) {
+    throw Error{"it published " + std::to_string(object.bytes.size) +
+                " bytes at once, which passes the limit of " +
+                format_size(wire::most_published_size)};
+  }
+  node_.tell(wire::Record::publish,
+             [&](std::string& out) { wire::put_text(out, from_abi(object.bytes)); });
+  node_.carry_on();
+  discard(object.handle);
+}
+
 void Attempt::record(wire::Call call, const sakia_object& object) {
+  wire::put(*record_, call);
+  record_object(object);
+}
+
+void Attempt::record_object(const sakia_object& object) {
   const std::string_view bytes = from_abi(object.bytes);
   wire::ObjectView view{.head = {.event_time = object.event_time, .size = bytes.size()},
                         .key = checked_key(from_abi(object.key)),
@@ -202,7 +250,6 @@ void Attempt::record(wire::Call call, const sakia_object& object) {
     view.bytes = bytes;
   else
     locate(bytes, unpack(object.handle), view.head);
-  wire::put(*record_, call);
   wire::put_object(*record_, view);
   ++call_count_;
   discard(object.handle);  // If it was a buffer, and its bytes have gone into the record.

@@ -51,6 +51,8 @@ class Attempt {
   void discard(std::uint64_t handle);
   void send(std::string_view bucket, const sakia_object& object, bool persist, Duration delay);
   void reply(const sakia_object& object);
+  void call(const sakia_child& child, const sakia_object& input);
+  void publish(const sakia_object& object);
   void expect(std::string_view bucket, std::size_t count, const sakia_bytes* keys,
               const sakia_bytes* group);
   std::optional<sakia_object> get(std::string_view bucket, std::string_view key);
@@ -87,6 +89,8 @@ class Attempt {
   sakia_object adopt(const wire::ObjectView& object);
   std::optional<sakia_object> await_object();
   void record(wire::Call call, const sakia_object& object);
+  /// Ends a call's part of the record.
+  void record_object(const sakia_object& object);
   /// Fills in where the bytes of a payload above `inline_size` are.
   void locate(std::string_view bytes, Handle handle, wire::ObjectHead& head);
 

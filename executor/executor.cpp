@@ -199,6 +199,14 @@ const sakia_calls Executor::calls{
             *list = read_text(attempt, *file, passes_binary != 0);
           });
         },
+    .call =
+        [](sakia_host* host, const sakia_child* child, const sakia_object* input) {
+          return guarded(host, [&](Attempt& attempt) { attempt.call(*child, *input); });
+        },
+    .publish =
+        [](sakia_host* host, const sakia_object* object) {
+          return guarded(host, [&](Attempt& attempt) { attempt.publish(*object); });
+        },
 };
 
 namespace {

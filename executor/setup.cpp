@@ -22,7 +22,7 @@ auto fields(FunctionSetup& f) {
 auto fields(Setup& s) {
   return std::tie(s.app, s.folder, s.python, s.python_origin, s.python_script, s.node,
                   s.node_origin, s.node_script, s.only_check, s.forks_executors, s.logs_output,
-                  s.scratch_folder, s.slab_size, s.functions, s.buckets);
+                  s.scratch_folder, s.slab_size, s.functions, s.buckets, s.calls);
 }
 
 template <class T>
@@ -117,6 +117,7 @@ Setup make_setup(const Plan& plan) {
               .python_script = install_prefix() / "lib/sakia/python/sakia_start.py",
               .node_origin = plan.spec.origin.at("node"),
               .node_script = install_prefix() / "lib/sakia/javascript/start.js"};
+  setup.calls = plan.spec.calls;
   for (const auto& bucket : plan.buckets) setup.buckets.push_back(make_bucket(plan, bucket));
   for (const auto& function : plan.functions) {
     setup.functions.push_back(make_function(plan, function));

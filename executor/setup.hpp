@@ -67,6 +67,7 @@ struct Setup {
   std::uint64_t slab_size = 0;
   std::vector<FunctionSetup> functions;
   std::vector<BucketSetup> buckets;
+  std::vector<std::string> calls;  ///< The other apps that it may call.
 
   [[nodiscard]] bool may_send(FunctionIndex from, BucketIndex bucket) const;
 

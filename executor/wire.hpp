@@ -20,6 +20,7 @@ using FrameSize = std::uint32_t;
 using LeaseId = std::uint32_t;  ///< 0 is none.
 
 inline constexpr std::uint32_t none = std::numeric_limits<std::uint32_t>::max();
+inline constexpr std::size_t most_published_size = std::size_t{1} << 20;
 
 /// Where an object's bytes are, and so what `ObjectHead::owner` is.
 enum class Place : std::uint32_t {
@@ -70,6 +71,7 @@ enum class Record : std::uint32_t {
   load,     ///< Asks with a bucket's name and a key; an object answers.
   segment,  ///< Asks with a `SegmentId`; `SegmentInfo` answers, and the socket has its file.
   printed,  ///< The attempt has ended, and has printed. An empty answer says that it is logged.
+  publish,  ///< Followed by a partial result, as text. It has no answer.
 };
 
 struct Ending {
@@ -89,6 +91,7 @@ enum class Verb : std::uint32_t {
   reply,
   expect,  ///< Followed by `Expect`.
   delay,   ///< Followed by a `Duration`, which is that of the next call, a send.
+  call,    ///< Followed by `Child`. `Call::bucket` takes its result, or is `none`.
   read,    ///< Followed by a key as text, as are the next two. `Call::bucket` is a collection.
   erase,
   put,  ///< Then the value, as text.
@@ -104,6 +107,11 @@ struct Expect {
   std::uint64_t count = 0;
   std::uint32_t has_group = 0;
   std::uint32_t has_keys = 0;
+};
+
+/// Followed by the app and the entry as texts, and the input. The app is empty if it is this one.
+struct Child {
+  std::uint32_t on_failure = none;
 };
 
 /// In the order of their creation. One that was not sent has size 0.

@@ -77,7 +77,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
         [this](msg::Spans& batch) {
           ClusterVersion* version = router_->cluster_version(batch.app);
           if (version == nullptr || version->remote_shard() == nullptr) return;
-          version->remote_shard()->add(std::move(batch.spans), batch.has_remote_task);
+          version->remote_shard()->add(std::move(batch.spans), batch.is_urgent);
         },
         [](msg::Tick) {},
     };

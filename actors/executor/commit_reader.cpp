@@ -103,7 +103,8 @@ wire::Call CommitReader::read_call(const Scope& scope, wire::Reader& rest) const
             "a call names a collection that is not declared");
     return call;
   }
-  require(call.verb == wire::Verb::reply || setup_.may_send(scope.function, call.bucket),
+  require(call.verb == wire::Verb::reply || call.verb == wire::Verb::call ||
+              setup_.may_send(scope.function, call.bucket),
           "a call names a bucket that is not declared");
   return call;
 }
@@ -131,6 +132,26 @@ Payload CommitReader::read_payload(const Scope& scope, const wire::ObjectView& o
   return {owner->block(), head.offset, head.size};
 }
 
+ChildCall CommitReader::read_child(const Scope& scope, std::uint32_t reply_to, wire::Reader& rest) {
+  const auto name_of = [&](std::uint32_t bucket) {
+    if (bucket == wire::none) return std::string{};
+    require(setup_.may_send(scope.function, bucket), "a call names a bucket that is not declared");
+    return setup_.buckets[bucket].name;
+  };
+  ChildCall child;
+  child.reply_to = name_of(reply_to);
+  child.on_failure = name_of(rest.get<wire::Child>().on_failure);
+  child.app = rest.text();
+  child.entry = rest.text();
+  require(child.app.empty() || std::ranges::count(setup_.calls, child.app) > 0,
+          "a call names an app that is not declared");
+  require(!child.entry.empty() && child.entry.size() <= limits::name_size,
+          "a call names no function");
+  const wire::ObjectView view = rest.object();
+  child.input = store_.make_object(make_ref(view), read_payload(scope, view));
+  return child;
+}
+
 Commit CommitReader::read(const Scope& scope, const wire::Ending& ending, wire::Reader rest) {
   take_buffers(ending, rest);
   Commit commit;
@@ -146,6 +167,10 @@ Commit CommitReader::read(const Scope& scope, const wire::Ending& ending, wire::
     if (call.verb >= wire::Verb::read) {
       if (!commit.read_write_set) commit.read_write_set = std::make_shared<ReadWriteSet>();
       read_collection_use(call, rest, *commit.read_write_set);
+      continue;
+    }
+    if (call.verb == wire::Verb::call) {
+      commit.children.push_back(read_child(scope, call.bucket, rest));
       continue;
     }
     if (call.verb == wire::Verb::expect) {

@@ -40,6 +40,7 @@ class CommitReader {
  private:
   void take_buffers(const wire::Ending& ending, wire::Reader& rest);
   [[nodiscard]] wire::Call read_call(const Scope& scope, wire::Reader& rest) const;
+  ChildCall read_child(const Scope& scope, std::uint32_t reply_to, wire::Reader& rest);
   Payload read_payload(const Scope& scope, const wire::ObjectView& object);
   Lease& lease(std::uint64_t id);
 

@@ -46,7 +46,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   static constexpr Duration death_time = std::chrono::seconds{1};
 
   behavior_type make_behavior() override {
-    link_.emplace(*links_.app->store, links_.app->setup, make_observer());
+    link_.emplace(*links_.app->store, links_.app->setup, make_observer(), make_listener());
     loop().poll(*this);
     loop().watch(link_->doorbell(), nullptr);
     if (const auto limit = links_.app->plan->spec.service.cpu_time) cpu_watch_.emplace(*limit);
@@ -263,10 +263,11 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   void keep_span(const Span& span, bool is_remote_task) {
     // Inline chaining is faster than a network, and a timeline has no room for so many hops.
     constexpr std::uint64_t most_reported_hops = 1000;
-    if (span.hop >= most_reported_hops && span.error.empty()) return;
+    if (span.hop >= most_reported_hops && span.error.empty() && !span.published) return;
     spans_.spans.push_back({span.request, span.function_index, span.serial, span.hop, span.attempt,
                             span.executor, span.start, span.end, std::string{span.error}});
-    spans_.has_remote_task |= is_remote_task;
+    if (span.published) spans_.spans.back().published.emplace(*span.published);
+    spans_.is_urgent |= is_remote_task || span.published.has_value();
   }
 
   void send_spans() {
@@ -275,25 +276,38 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     send(links_.coordinator, std::exchange(spans_, {}));
   }
 
+  /// Adds to `span` whose it is, and passes it on.
+  void report_span(const Invocation& invocation, Span span) {
+    const Plan& plan = *links_.app->plan;
+    span.app = plan.spec.name;
+    span.function = plan.functions[invocation.function].spec.name;
+    span.request = invocation.request->id;
+    span.executor = id_;
+    span.version = links_.app->id;
+    span.function_index = invocation.function;
+    span.serial = invocation.serial;
+    span.hop = invocation.hop;
+    span.parent = invocation.request->parent.request;
+    if (!links_.app->is_for_peer) return links_.node->options.on_span(span);
+    keep_span(span, invocation.request->remote_task != 0);
+  }
+
   ExecutorLink::Observer make_observer() {
     if (!links_.node->options.on_span) return nullptr;
     return [this](const Invocation& invocation, std::uint32_t attempt, Duration started,
                   Duration ended, std::string_view error) {
-      const Plan& plan = *links_.app->plan;
-      const Span span{plan.spec.name,
-                      plan.functions[invocation.function].spec.name,
-                      invocation.request->id,
-                      id_,
-                      attempt,
-                      loop().clock().at(started),
-                      loop().clock().at(ended),
-                      error,
-                      links_.app->id,
-                      invocation.function,
-                      invocation.serial,
-                      invocation.hop};
-      if (!links_.app->is_for_peer) return links_.node->options.on_span(span);
-      keep_span(span, invocation.request->remote_task != 0);
+      report_span(invocation, {.attempt = attempt,
+                               .start = loop().clock().at(started),
+                               .end = loop().clock().at(ended),
+                               .error = error});
+    };
+  }
+
+  ExecutorLink::Listener make_listener() {
+    if (!links_.node->options.on_span) return nullptr;
+    return [this](const Invocation& invocation, std::uint32_t attempt, std::string_view bytes) {
+      const Time now = loop().now();
+      report_span(invocation, {.attempt = attempt, .start = now, .end = now, .published = bytes});
     };
   }
 

@@ -110,7 +110,8 @@ bool ExecutorLink::Outgoing::flush() {
   return written > 0;
 }
 
-ExecutorLink::ExecutorLink(AppStore& store, const Setup& setup, Observer observer)
+ExecutorLink::ExecutorLink(AppStore& store, const Setup& setup, Observer observer,
+                           Listener listener)
     : memory_file_{make_shared_memory("sakia-channel", sizeof(Channel))},
       memory_{memory_file_.get(), sizeof(Channel), Mapping::Access::write},
       channel_{*reinterpret_cast<Channel*>(memory_.data())},
@@ -118,7 +119,8 @@ ExecutorLink::ExecutorLink(AppStore& store, const Setup& setup, Observer observe
       sockets_{make_socket_pair()},
       setup_{setup},
       commits_{store, setup},
-      observer_{std::move(observer)} {
+      observer_{std::move(observer)},
+      listener_{std::move(listener)} {
   if (!setup.logs_output) return;
   output_ = std::make_unique<OutputReader>();
   if (!send_packet(sockets_.first.get(), {Packet::Kind::output},
@@ -239,6 +241,8 @@ void ExecutorLink::on_record(wire::Reader record) {
       return on_segment(record.get<SegmentId>());
     case wire::Record::printed:
       return on_printed();
+    case wire::Record::publish:
+      return on_publish(record.text());
     case wire::Record::get:
       question = Get{running_.front().invocation->request->id, record.get<BucketIndex>(),
                      std::string{record.text()}};
@@ -367,6 +371,13 @@ void ExecutorLink::on_printed() {
   awaits_logging_ = true;
   output_->mark();
   log_output();
+}
+
+void ExecutorLink::on_publish(std::string_view bytes) {
+  if (bytes.size() > wire::most_published_size) throw ProtocolError{"it published too much"};
+  const Assignment& assignment = running_.front();
+  if (!listener_ || channel_.cancelled == assignment.ticket) return;
+  listener_(current(), assignment.attempt, bytes);
 }
 
 void ExecutorLink::relay_output() {

@@ -38,8 +38,12 @@ class ExecutorLink {
   using Observer = std::function<void(const Invocation&, std::uint32_t attempt, Duration started,
                                       Duration ended, std::string_view error)>;
 
-  /// `observer` may be empty. Throws `Error`.
-  ExecutorLink(AppStore& store, const Setup& setup, Observer observer);
+  /// Hears of each `Context::publish` of an attempt that still matters.
+  using Listener =
+      std::function<void(const Invocation&, std::uint32_t attempt, std::string_view bytes)>;
+
+  /// `observer` and `listener` may be empty. Throws `Error`.
+  ExecutorLink(AppStore& store, const Setup& setup, Observer observer, Listener listener = {});
 
   /// The descriptors for the executor. The link keeps what it needs of them. Throws `Error`.
   ChannelFds take_executor_fds();
@@ -123,6 +127,7 @@ class ExecutorLink {
   void on_lease(std::uint64_t size);
   void on_segment(SegmentId id);
   void on_printed();
+  void on_publish(std::string_view bytes);
   void log_output();
   [[nodiscard]] LogContext log_context() const;
   void refuse(std::string_view reason);
@@ -151,6 +156,7 @@ class ExecutorLink {
 
   CommitReader commits_;
   Observer observer_;
+  Listener listener_;
   std::deque<Assignment> running_;  ///< The first has begun, or will.
   Ticket last_ticket_ = 0;
   std::vector<ObjectPtr> looked_up_;  ///< By the first.

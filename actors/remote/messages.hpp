@@ -173,7 +173,7 @@ struct Want {
   std::uint64_t count = 0;
   auto fields() { return std::tie(count); }
 };
-/// In `Spans`: one attempt.
+/// In `Spans`: one attempt, or something that it has published.
 struct Span {
   RequestId request;
   FunctionIndex function = 0;
@@ -184,8 +184,10 @@ struct Span {
   Time start;
   Time end;
   std::string error;
+  std::optional<std::string> published{};
   auto fields() {
-    return std::tie(request, function, serial, hop, attempt, executor, start, end, error);
+    return std::tie(request, function, serial, hop, attempt, executor, start, end, error,
+                    published);
   }
 };
 /// Attempts that have ended on this node, for timelines and metrics.

@@ -128,9 +128,9 @@ void RemoteShard::lose(const std::string& cause) {
   outbox_.wake();
 }
 
-void RemoteShard::add(std::vector<message::Span> spans, bool has_remote_task) {
+void RemoteShard::add(std::vector<message::Span> spans, bool is_urgent) {
   std::ranges::move(spans, std::back_inserter(spans_));
-  plan_report(has_remote_task ? soon : by_and_by);
+  plan_report(is_urgent ? soon : by_and_by);
 }
 
 void RemoteShard::send_spans() {

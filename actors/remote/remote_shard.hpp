@@ -30,7 +30,7 @@ class RemoteShard {
   std::vector<Event> take_events() { return std::exchange(unsent_, {}); }
   /// Whether the coordinator has been told of the present epoch.
   [[nodiscard]] bool is_announced() const { return ready_at_ == never; }
-  void add(std::vector<message::Span> spans, bool has_remote_task);
+  void add(std::vector<message::Span> spans, bool is_urgent);
 
   /// So many invocations have found no worker.
   void want(std::size_t count);

@@ -275,6 +275,24 @@ PyObject* send(PyObject* self, PyObject* arguments) {
   });
 }
 
+PyObject* call_child(PyObject* self, PyObject* arguments) {
+  sakia_child child{};
+  PyObject* payload = nullptr;
+  sakia_object input{.event_time = SAKIA_NO_EVENT_TIME};
+  if (!PyArg_ParseTuple(arguments, "O&OO&O&O&O&O&", read_bytes, &child.entry, &payload, read_bytes,
+                        &child.app, read_bytes, &child.reply_to, read_bytes, &input.key, read_bytes,
+                        &input.group, read_bytes, &child.on_failure)) {
+    return nullptr;
+  }
+  return with_payload(self, payload, input,
+                      [&] { return call(&sakia_calls::call, &child, &input); });
+}
+
+PyObject* publish(PyObject* self, PyObject* payload) {
+  sakia_object object{};
+  return with_payload(self, payload, object, [&] { return call(&sakia_calls::publish, &object); });
+}
+
 PyObject* collection_put(PyObject* self, PyObject* arguments) {
   sakia_bytes name{};
   sakia_bytes key{};
@@ -390,6 +408,8 @@ bool prepare_calls(PyObject* fatal) {
       {"input", attempt::input, METH_O},
       {"create", attempt::create, METH_O},
       {"send", attempt::send, METH_VARARGS},
+      {"call", attempt::call_child, METH_VARARGS},
+      {"publish", attempt::publish, METH_O},
       {"expect", attempt::expect, METH_VARARGS},
       {"get", attempt::look_up<&sakia_calls::get>, METH_VARARGS},
       {"load", attempt::look_up<&sakia_calls::load>, METH_VARARGS},

@@ -41,6 +41,14 @@ typedef enum sakia_text {
   SAKIA_LAST_ERROR = 3 /* why a call returned SAKIA_FATAL */
 } sakia_text;
 
+/* A child request. All but `entry` may be empty. */
+typedef struct sakia_child {
+  sakia_bytes entry;
+  sakia_bytes app;
+  sakia_bytes reply_to;
+  sakia_bytes on_failure;
+} sakia_child;
+
 /* The running attempt. After a call has returned SAKIA_FATAL, it can no longer commit. */
 typedef struct sakia_host sakia_host;
 
@@ -74,6 +82,10 @@ typedef struct sakia_calls {
    * With `passes_binary`, a file that holds no text is given as it is, and is not refused. */
   sakia_status (*read_text)(sakia_host*, const sakia_object* file, int passes_binary,
                             sakia_object* list);
+  /* The key and the group of `input` are also those of the child's result. */
+  sakia_status (*call)(sakia_host*, const sakia_child*, const sakia_object* input);
+  /* Only the bytes count, and they leave at once. */
+  sakia_status (*publish)(sakia_host*, const sakia_object*);
 } sakia_calls;
 
 typedef struct sakia_attempt {

@@ -87,6 +87,15 @@ struct ExpectOptions {
   std::optional<detail::OptionText> group{};  ///< Only objects of this group match.
 };
 
+/// How a function starts a child request. With neither bucket, the child is on its own.
+struct ChildOptions {
+  detail::OptionText app{};         ///< One that the app names in `calls`. Default: this app.
+  detail::OptionText reply_to{};    ///< The bucket that gets the child's result, as one object.
+  detail::OptionText key{};         ///< Of the child's input, and of its result or error.
+  detail::OptionText group{};       ///< The same.
+  detail::OptionText on_failure{};  ///< The bucket that gets its error. Default: the parent fails.
+};
+
 /// Writable bytes in the store, with unspecified contents at first. Sending them makes them an
 /// object; a buffer that is not sent is given back. It must not outlive its function's return.
 class Buffer {
@@ -184,8 +193,8 @@ class Context {
     Collection(const Context& context, std::string_view name) : context_{&context}, name_{name} {}
 
     void write(std::string_view key, const sakia_object* value) const {
-      context_->call(&sakia_calls::collection_put, detail::to_abi(name_), detail::to_abi(key),
-                     value);
+      context_->ask(&sakia_calls::collection_put, detail::to_abi(name_), detail::to_abi(key),
+                    value);
     }
 
     const Context* context_;
@@ -218,13 +227,13 @@ class Context {
   /// A parameter of the request.
   [[nodiscard]] std::optional<std::string_view> param(std::string_view name) const {
     sakia_bytes value{};
-    if (!call(&sakia_calls::param, detail::to_abi(name), &value)) return std::nullopt;
+    if (!ask(&sakia_calls::param, detail::to_abi(name), &value)) return std::nullopt;
     return detail::from_abi(value);
   }
 
   [[nodiscard]] Buffer create(std::size_t size) {
     sakia_object raw{};
-    call(&sakia_calls::create, size, &raw);
+    ask(&sakia_calls::create, size, &raw);
     Buffer buffer;
     buffer.calls_ = attempt_.calls;
     buffer.host_ = attempt_.host;
@@ -235,8 +244,8 @@ class Context {
 
   void send(std::string_view bucket, Payload payload, const SendOptions& options = {}) {
     const sakia_object raw = describe(payload, options);
-    call(&sakia_calls::send_later, detail::to_abi(bucket), &raw, static_cast<int>(options.persist),
-         options.delay.nanoseconds_);
+    ask(&sakia_calls::send_later, detail::to_abi(bucket), &raw, static_cast<int>(options.persist),
+        options.delay.nanoseconds_);
   }
 
   template <class T>
@@ -251,12 +260,32 @@ class Context {
       throw Fatal{"a reply cannot have a delay; send it to a bucket whose function replies"};
     }
     const sakia_object raw = describe(payload, options);
-    call(&sakia_calls::reply, &raw);
+    ask(&sakia_calls::reply, &raw);
   }
 
   template <class T>
   void reply_value(const T& value, const SendOptions& options = {}) {
     reply(encode(value), options);
+  }
+
+  /// Starts a child request at the function `entry` when this attempt commits. It does not wait.
+  void call(std::string_view entry, Payload payload, const ChildOptions& options = {}) {
+    const sakia_child child{detail::to_abi(entry), detail::to_abi(options.app),
+                            detail::to_abi(options.reply_to), detail::to_abi(options.on_failure)};
+    const sakia_object raw{detail::to_abi(options.key), detail::to_abi(options.group),
+                           payload.bytes_, SAKIA_NO_EVENT_TIME, payload.handle_};
+    ask(&sakia_calls::call, &child, &raw);
+  }
+
+  template <class T>
+  void call_value(std::string_view entry, const T& value, const ChildOptions& options = {}) {
+    call(entry, encode(value), options);
+  }
+
+  /// Gives those who follow the request a partial result, at once. It is no part of the result.
+  void publish(Payload payload) {
+    const sakia_object raw = describe(payload, {});
+    ask(&sakia_calls::publish, &raw);
   }
 
   /// Tells the bucket's `dynamic_join` to fire once, on `count` objects.
@@ -324,7 +353,7 @@ class Context {
 
   [[nodiscard]] std::vector<Object> read_text(const Object& file, bool passes_binary) const {
     sakia_object list{};
-    call(&sakia_calls::read_text, &file.raw_, static_cast<int>(passes_binary), &list);
+    ask(&sakia_calls::read_text, &file.raw_, static_cast<int>(passes_binary), &list);
     const auto* first = reinterpret_cast<const sakia_object*>(list.bytes.data);
     std::vector<Object> texts(first, first + list.bytes.size / sizeof(sakia_object));
     attempt_.calls->discard(attempt_.host, list.handle);
@@ -333,7 +362,7 @@ class Context {
 
   /// Returns false if a look-up found nothing.
   template <class Call, class... Args>
-  bool call(Call sakia_calls::*which, Args... args) const {
+  bool ask(Call sakia_calls::*which, Args... args) const {
     const sakia_status status = (attempt_.calls->*which)(attempt_.host, args...);
     if (status == SAKIA_FATAL) throw Fatal{std::string{text(SAKIA_LAST_ERROR)}};
     return status == SAKIA_OK;
@@ -346,15 +375,15 @@ class Context {
   [[nodiscard]] std::optional<Object> find(decltype(&sakia_calls::get) which,
                                            std::string_view bucket, std::string_view key) const {
     sakia_object raw{};
-    if (!call(which, detail::to_abi(bucket), detail::to_abi(key), &raw)) return std::nullopt;
+    if (!ask(which, detail::to_abi(bucket), detail::to_abi(key), &raw)) return std::nullopt;
     return Object{raw};
   }
 
   void expect(std::string_view bucket, std::size_t count, const sakia_bytes* keys,
               const ExpectOptions& options) {
     const sakia_bytes group = detail::to_abi(options.group ? std::string_view{*options.group} : "");
-    call(&sakia_calls::expect, detail::to_abi(bucket), count, keys,
-         options.group ? &group : nullptr);
+    ask(&sakia_calls::expect, detail::to_abi(bucket), count, keys,
+        options.group ? &group : nullptr);
   }
 
   template <class T>

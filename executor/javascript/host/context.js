@@ -8,10 +8,12 @@ import { delayNanoseconds, keyBytes, keyText, nanoseconds } from "./text.js";
  * @typedef {SakiaObject | SakiaBuffer | string | ArrayBuffer | ArrayBufferView} Payload
  * @typedef {{ key?: Key, group?: Key, event_time?: Date | number | null }} ReplyOptions
  * @typedef {ReplyOptions & { persist?: boolean, delay?: number }} SendOptions
+ * @typedef {{ app?: string, reply_to?: string, key?: Key, group?: Key, on_failure?: string }} ChildOptions
  */
 
 const REPLY_OPTIONS = ["key", "group", "event_time"];
 const SEND_OPTIONS = [...REPLY_OPTIONS, "persist", "delay"];
+const CHILD_OPTIONS = ["app", "reply_to", "key", "group", "on_failure"];
 
 /**
  * @param {object} options
@@ -199,6 +201,46 @@ export class Context {
    */
   reply_value(value, options = {}) {
     this.reply(encode(value), options);
+  }
+
+  /**
+   * Starts a child request at the function `entry` when this attempt commits. It does not wait.
+   * @param {string} entry
+   * @param {Payload} payload
+   * @param {ChildOptions} options
+   */
+  call(entry, payload, options = {}) {
+    checkOptions(options, CHILD_OPTIONS);
+    handOver(payload, (bytes, offset, size) =>
+      this.#attempt.calls.call(
+        bytes,
+        offset,
+        size,
+        keyBytes(options.key ?? ""),
+        keyBytes(options.group ?? ""),
+        keyBytes(entry),
+        keyBytes(options.app ?? ""),
+        keyBytes(options.reply_to ?? ""),
+        keyBytes(options.on_failure ?? ""),
+      ),
+    );
+  }
+
+  /**
+   * @param {string} entry
+   * @param {unknown} value
+   * @param {ChildOptions} options
+   */
+  call_value(entry, value, options = {}) {
+    this.call(entry, encode(value), options);
+  }
+
+  /**
+   * Gives those who follow the request a partial result, at once. It is no part of the result.
+   * @param {Payload} payload
+   */
+  publish(payload) {
+    handOver(payload, (bytes, offset, size) => this.#attempt.calls.publish(bytes, offset, size));
   }
 
   /**

@@ -51,6 +51,19 @@ export interface Native {
     persist?: number,
     delay?: number,
   ): void;
+  /** The payload of these two is as for `send`. The last three may be empty. */
+  call(
+    payload: number | Bytes,
+    offset: number,
+    size: number,
+    key: Bytes,
+    group: Bytes,
+    entry: Bytes,
+    app: Bytes,
+    replyTo: Bytes,
+    onFailure: Bytes,
+  ): void;
+  publish(payload: number | Bytes, offset: number, size: number): void;
   expect(bucket: Bytes, what: number | Bytes[], group?: Bytes): void;
   get(bucket: Bytes, key: Bytes): number | undefined;
   load(bucket: Bytes, key: Bytes): number | undefined;

@@ -120,6 +120,23 @@ napi_value send_object(Call& call) {
   return nullptr;
 }
 
+napi_value call_child(Call& call) {
+  sakia_object input = payload_of(call);
+  input.key = to_abi(call.bytes(3));
+  input.group = to_abi(call.bytes(4));
+  input.event_time = SAKIA_NO_EVENT_TIME;
+  const sakia_child child{to_abi(call.bytes(5)), to_abi(call.bytes(6)), to_abi(call.bytes(7)),
+                          to_abi(call.bytes(8))};
+  succeed(ask(&sakia_calls::call, &child, &input));
+  return nullptr;
+}
+
+napi_value publish(Call& call) {
+  const sakia_object object = payload_of(call);
+  succeed(ask(&sakia_calls::publish, &object));
+  return nullptr;
+}
+
 napi_value expect(Call& call) {
   const bool is_count = call.type(1) == napi_number;
   std::vector<sakia_bytes> keys;
@@ -179,6 +196,8 @@ void define_calls(napi_env env, napi_value exports) {
       {"detach", detach},
       {"create", create},
       {"send", send_object},
+      {"call", call_child},
+      {"publish", publish},
       {"expect", expect},
       {"get", look_up<&sakia_calls::get>},
       {"load", look_up<&sakia_calls::load>},

@@ -180,6 +180,52 @@ class Context:
         """Replies with `value` as msgpack."""
         self.reply(encode(value), key=key, group=group, event_time=event_time)
 
+    def call(
+        self,
+        entry: str,
+        payload: Payload,
+        *,
+        app: str | None = None,
+        reply_to: str | None = None,
+        key: Key = b"",
+        group: Key = b"",
+        on_failure: str | None = None,
+    ) -> None:
+        """Starts a child request at the function `entry` when this attempt commits. It does not
+        wait: the bucket `reply_to` gets the child's result, or `on_failure` its error, as one
+        object with that key and group. With neither bucket, the child is on its own."""
+        self._attempt.call(
+            key_bytes(entry),
+            bytes_of(payload),
+            key_bytes(app or ""),
+            key_bytes(reply_to or ""),
+            key_bytes(key),
+            key_bytes(group),
+            key_bytes(on_failure or ""),
+        )
+
+    def call_value(
+        self,
+        entry: str,
+        value: object,
+        *,
+        app: str | None = None,
+        reply_to: str | None = None,
+        key: Key = b"",
+        group: Key = b"",
+        on_failure: str | None = None,
+    ) -> None:
+        """Calls with `value` as msgpack."""
+        payload = encode(value)
+        self.call(
+            entry, payload, app=app, reply_to=reply_to, key=key, group=group, on_failure=on_failure
+        )
+
+    def publish(self, payload: Payload) -> None:
+        """Gives those who follow the request a partial result, at once. It is no part of the
+        result."""
+        self._attempt.publish(bytes_of(payload))
+
     def expect(self, bucket: str, what: int | Iterable[Key], *, group: Key | None = None) -> None:
         """Tells the bucket's `dynamic_join` to fire once, on that many objects or on those keys.
         With a `group`, only its objects match."""
