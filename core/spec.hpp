@@ -57,6 +57,7 @@ struct FunctionSpec {
   bool side_effects = false;
   std::vector<std::string> reads;   ///< Collections.
   std::vector<std::string> writes;  ///< Which it may read too.
+  std::string constants;            ///< Bytes that its code reads. Only a `Flow` has any.
   Origin origin;
 
   /// Whether each attempt must first pass the one place that keeps the app's order and pace.
@@ -128,6 +129,8 @@ struct AppSpec {
   std::string name;
   std::filesystem::path folder;  ///< Absolute; the functions' working directory.
   std::vector<std::filesystem::path> sources;
+  /// Its C++ `sources` export a `Workflow`, whose graph is yet to be added.
+  bool lacks_workflow = false;
   std::vector<std::string> compiler_flags;
   std::vector<std::string> link_libraries;
   std::string python = "python3";  ///< A program's name or path, or a virtual environment.

@@ -63,6 +63,9 @@ class Attempt {
   std::string_view request_id();
   std::string_view invocation_id();
   [[nodiscard]] std::string_view function_name() const { return setup_.functions[function()].name; }
+  [[nodiscard]] std::string_view constants() const {
+    return setup_.functions[function()].constants;
+  }
   [[nodiscard]] bool cancelled() const { return node_.is_cancelled(invoke_.ticket); }
 
  private:

@@ -148,6 +148,7 @@ std::string_view Executor::text(sakia_text which) {
   if (which == SAKIA_REQUEST_ID) return attempt_.request_id();
   if (which == SAKIA_INVOCATION_ID) return attempt_.invocation_id();
   if (which == SAKIA_FUNCTION_NAME) return attempt_.function_name();
+  if (which == SAKIA_CONSTANTS) return attempt_.constants();
   return refusal_ ? std::string_view{*refusal_} : "";
 }
 

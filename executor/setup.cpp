@@ -15,7 +15,7 @@ auto fields(Route& r) { return std::tie(r.only_key, r.run); }
 auto fields(BucketSetup& b) { return std::tie(b.name, b.has_triggers, b.hears_expect, b.routes); }
 auto fields(CollectionUse& c) { return std::tie(c.name, c.index, c.is_strong, c.is_written); }
 auto fields(FunctionSetup& f) {
-  return std::tie(f.name, f.symbol, f.origin, f.libraries, f.sends, f.sends_by_name,
+  return std::tie(f.name, f.symbol, f.constants, f.origin, f.libraries, f.sends, f.sends_by_name,
                   f.continues_from, f.continues_into, f.in_javascript, f.serves_routes,
                   f.reads_response_body, f.collections);
 }
@@ -48,6 +48,7 @@ FunctionSetup make_function(const Plan& plan, const FunctionPlan& function) {
       function.watchers.empty() && !spec.has_auto_timeout && function.collections.empty();
   FunctionSetup made{.name = spec.name,
                      .symbol = spec.symbol.empty() ? spec.name : spec.symbol,
+                     .constants = spec.constants,
                      .origin = spec.origin.at("source"),
                      .libraries = {spec.libraries.begin(), spec.libraries.end()},
                      .sends = function.sends,

@@ -22,6 +22,7 @@ struct CollectionUse {
 struct FunctionSetup {
   std::string name;
   std::string symbol;
+  std::string constants;
   std::string origin;  ///< "file:line: ", or "".
   std::vector<std::string> libraries;
   std::vector<BucketIndex> sends;  ///< Sorted.

@@ -38,7 +38,8 @@ typedef enum sakia_text {
   SAKIA_REQUEST_ID = 0,
   SAKIA_INVOCATION_ID = 1,
   SAKIA_FUNCTION_NAME = 2,
-  SAKIA_LAST_ERROR = 3 /* why a call returned SAKIA_FATAL */
+  SAKIA_LAST_ERROR = 3, /* why a call returned SAKIA_FATAL */
+  SAKIA_CONSTANTS = 4   /* the bytes that the function's workflow gave it */
 } sakia_text;
 
 /* A child request. All but `entry` may be empty. */

@@ -27,7 +27,8 @@ namespace sakia {
 namespace detail {
 template <class Job>
 class Stages;
-}
+class StepCall;
+}  // namespace detail
 
 /// When an event happened: a time point, or a duration or milliseconds since the Unix epoch.
 /// Throws `Fatal` outside the years 1824 to 2115.
@@ -350,6 +351,7 @@ class Context {
  private:
   template <class Job>
   friend class detail::Stages;
+  friend class detail::StepCall;
 
   [[nodiscard]] std::vector<Object> read_text(const Object& file, bool passes_binary) const {
     sakia_object list{};

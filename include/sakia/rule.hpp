@@ -15,6 +15,9 @@ namespace sakia {
 namespace impl {
 class WorkflowReader;
 }
+namespace detail {
+class ManifestWriter;
+}
 
 /// When a bucket's objects start a function. It is checked as its workflow is loaded.
 class Rule {
@@ -33,6 +36,7 @@ class Rule {
 
  private:
   friend class impl::WorkflowReader;
+  friend class detail::ManifestWriter;
 
   std::string kind_;
   Settings settings_;

@@ -75,6 +75,7 @@ struct Graph {
     std::optional<std::uint32_t> concurrency{};
     std::optional<std::string> serial{};
     std::optional<std::string> rate{};
+    std::string constants{};  ///< For a step of a `Flow`.
   };
 
   struct Trigger {
@@ -91,6 +92,9 @@ struct Graph {
   std::vector<std::pair<std::string, Consistency>> collections{};
   std::vector<Schedule> schedules{};
 };
+
+class FlowBuilder;
+class ManifestWriter;
 
 template <class F>
 concept NotText = !std::convertible_to<F, std::string_view>;
@@ -230,6 +234,8 @@ class Workflow {
 
  private:
   friend class impl::WorkflowReader;
+  friend class detail::FlowBuilder;
+  friend class detail::ManifestWriter;
 
   template <class In>
   Function<In> add(detail::Graph::Function function) {

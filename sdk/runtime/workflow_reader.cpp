@@ -58,7 +58,8 @@ FunctionSpec read_function(const detail::Graph::Function& function, const Paths&
                     .on_failure = function.on_failure,
                     .side_effects = function.side_effects,
                     .reads = function.reads,
-                    .writes = function.writes};
+                    .writes = function.writes,
+                    .constants = function.constants};
   spec.timeout = function.timeout.value_or(spec.timeout);
   spec.attempts = function.attempts.value_or(spec.attempts);
   spec.backoff = function.backoff.value_or(spec.backoff);
