@@ -108,7 +108,6 @@ class Pinger final : PeerHandler {
     std::fprintf(stderr, "the link went down: %s\n", reason.c_str());
     std::abort();
   }
-  void on_trouble(const PeerId&, const std::string&) override {}
 
   Loop loop_{std::nullopt};
   std::optional<Link> link_;

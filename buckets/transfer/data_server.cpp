@@ -53,7 +53,6 @@ class DataServer::Impl {
   }
 
   [[nodiscard]] const Address& address() const { return listener_.address; }
-  [[nodiscard]] std::uint64_t bytes_sent() const { return bytes_sent_; }
 
   void offer(OfferId id, const std::shared_ptr<const Block>& block) {
     const std::lock_guard lock{mutex_};
@@ -133,7 +132,6 @@ class DataServer::Impl {
     connection.reads.erase(0, ReadFrame::encoded_size);
     const ReplyStatus status = look_up(read, connection.payload);
     connection.body = connection.payload.bytes();
-    bytes_sent_ += connection.body.size();
     connection.header = encode(reply_to(read, status, connection.body));
     return true;
   }
@@ -175,7 +173,6 @@ class DataServer::Impl {
   std::mutex mutex_;
   std::unordered_map<OfferId, std::weak_ptr<const Block>> offers_;  ///< Under `mutex_`.
   std::size_t next_sweep_ = 0;  ///< At that size of `offers_`. Under `mutex_`.
-  std::atomic<std::uint64_t> bytes_sent_{0};
 
   // Only the loop's thread uses these.
   std::optional<Acceptor> acceptor_;
@@ -194,7 +191,5 @@ void DataServer::offer(OfferId id, const std::shared_ptr<const Block>& block) {
 }
 
 void DataServer::withdraw(OfferId id) { impl_->withdraw(id); }
-
-std::uint64_t DataServer::bytes_sent() const { return impl_->bytes_sent(); }
 
 }  // namespace sakia::impl

@@ -34,9 +34,6 @@ class DataServer {
   /// is sent, or its peer has been stuck for `patience`.
   void withdraw(OfferId id);
 
-  /// Of offers, since it started.
-  [[nodiscard]] std::uint64_t bytes_sent() const;
-
  private:
   class Impl;
 

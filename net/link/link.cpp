@@ -161,7 +161,6 @@ class Link::Impl final : Loop::Member {
   void call_later(WantedPeer& wanted, const std::string& trouble) {
     if (trouble != wanted.trouble) {
       log(LogLevel::info, "no link to " + describe(wanted.peer) + ": " + trouble);
-      handler_.on_trouble(wanted.peer.id, trouble);
     }
     wanted.connection = nullptr;
     wanted.trouble = trouble;

@@ -50,8 +50,6 @@ class LinkHandler {
   /// `down_msg` when the session ends, and before the next session with that name begins.
   virtual caf::strong_actor_ptr spawn(caf::actor_system& system, const PeerId& peer,
                                       EndSession end_session) = 0;
-  /// There is a new reason why a wanted peer has no session. It must not call the `Link`.
-  virtual void on_trouble(const PeerId& peer, const std::string& trouble) = 0;
 
  protected:
   ~LinkHandler() = default;

@@ -1,6 +1,8 @@
 #include "actors/remote/mesh/address_book.hpp"
 
 #include <sakia/error.hpp>
+#include "core/log.hpp"
+#include "core/text.hpp"
 #include "net/peer/security.hpp"
 
 #include <algorithm>
@@ -35,7 +37,11 @@ std::vector<NodeId> AddressBook::see(const ClusterView& view) {
   const auto before = std::exchange(entries_, {});
   for (const auto& [name, member] : view.members) {
     if (!member.is_coordinator && !member.is_worker) continue;
-    entries_.emplace(NodeId{member.incarnation}, entry_of_member(member));
+    const NodeId node{member.incarnation};
+    const Entry& entry = entries_[node] = entry_of_member(member);
+    if (!entry.flaw.empty() && !before.contains(node)) {
+      log(LogLevel::warn, "no link to the node " + quote(name) + ": " + entry.flaw);
+    }
   }
   std::vector<NodeId> left;
   for (const auto& [node, entry] : before) {

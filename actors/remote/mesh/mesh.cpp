@@ -20,6 +20,4 @@ Address Mesh::data_address() const { return peers_->data_address(); }
 
 void Mesh::see(const ClusterView& view) { peers_->see(view); }
 
-std::vector<PeerStatus> Mesh::peers() const { return peers_->peers(); }
-
 }  // namespace sakia::impl

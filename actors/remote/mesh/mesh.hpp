@@ -35,9 +35,6 @@ class Mesh {
   /// longer in the view loses its session, and fetches from it fail. The last call counts.
   void see(const ClusterView& view);
 
-  /// By name. Does not block.
-  [[nodiscard]] std::vector<PeerStatus> peers() const;
-
  private:
   std::unique_ptr<MeshPeers> peers_;
 };

@@ -57,29 +57,12 @@ void MeshPeers::see(const ClusterView& view) {
 void MeshPeers::follow(const ClusterView& view) {
   const std::vector<NodeId> left = book_.see(view);
   std::vector<Peer> wanted;
-  {
-    const std::lock_guard lock{mutex_};
-    const auto before = std::exchange(troubles_, {});
-    for (const auto& [node, entry] : book_.entries()) {
-      if (!wants_sessions_ || entry.id.name == self_.name) continue;
-      if (!entry.flaw.empty()) {
-        troubles_[entry.id] = entry.flaw;
-        continue;
-      }
-      wanted.push_back({entry.id, entry.control});
-      const auto known = before.find(entry.id);
-      troubles_[entry.id] = known == before.end() ? "it has not connected yet" : known->second;
-    }
+  for (const auto& [node, entry] : book_.entries()) {
+    const bool is_wanted = wants_sessions_ && entry.id.name != self_.name && entry.flaw.empty();
+    if (is_wanted) wanted.push_back({entry.id, entry.control});
   }
   link_->want(wanted);
   for (const NodeId node : left) fetches_->on_left(node);
-}
-
-std::vector<PeerStatus> MeshPeers::peers() const {
-  const std::lock_guard lock{mutex_};
-  std::vector<PeerStatus> all;
-  for (const auto& [id, trouble] : troubles_) all.push_back({id.name, trouble});
-  return all;
 }
 
 void MeshPeers::send(NodeId to, std::vector<PeerMessage> messages) {
@@ -134,7 +117,6 @@ void MeshPeers::load(CodeName name, std::function<void(Loaded)> done) {
 void MeshPeers::on_up(const PeerId& peer, PeerActor remote) {
   const NodeId node{peer.incarnation};
   remote_actors_[node] = std::move(remote);
-  on_trouble(peer, "");
   listener_->on_up(node, book_.find(node)->is_worker);
 }
 
@@ -145,14 +127,7 @@ void MeshPeers::on_message(const PeerId& peer, PeerMessage message) {
 void MeshPeers::on_down(const PeerId& peer, const std::string& reason) {
   const NodeId node{peer.incarnation};
   remote_actors_.erase(node);
-  on_trouble(peer, reason);
   listener_->on_down(node, book_.has_left(node) ? "it has left the cluster" : reason);
-}
-
-void MeshPeers::on_trouble(const PeerId& peer, const std::string& trouble) {
-  const std::lock_guard lock{mutex_};
-  const auto found = troubles_.find(peer);
-  if (found != troubles_.end()) found->second = trouble;
 }
 
 }  // namespace sakia::impl

@@ -8,7 +8,6 @@
 #include "buckets/transfer/data_server.hpp"
 
 #include <map>
-#include <mutex>
 #include <unordered_map>
 
 namespace sakia::impl {
@@ -30,7 +29,6 @@ class MeshPeers final : Peers, PeerHandler {
   [[nodiscard]] Address control_address() const { return advertised(link_->address()); }
   [[nodiscard]] Address data_address() const { return advertised(server_.address()); }
   void see(const ClusterView& view);
-  [[nodiscard]] std::vector<PeerStatus> peers() const;
 
  private:
   using Loaded = std::variant<LoadedCode, std::string>;
@@ -47,7 +45,6 @@ class MeshPeers final : Peers, PeerHandler {
   void on_up(const PeerId& peer, PeerActor remote) override;
   void on_message(const PeerId& peer, PeerMessage message) override;
   void on_down(const PeerId& peer, const std::string& reason) override;
-  void on_trouble(const PeerId& peer, const std::string& trouble) override;
 
   [[nodiscard]] Address advertised(const Address& address) const;
   void follow(const ClusterView& view);
@@ -63,9 +60,6 @@ class MeshPeers final : Peers, PeerHandler {
   DataServer server_;
   DataFetcher fetcher_;
   Overflow overflow_;
-
-  mutable std::mutex mutex_;
-  std::map<PeerId, std::string> troubles_;  ///< Of all wanted peers. Under `mutex_`.
 
   // Only for the loop's thread.
   AddressBook book_;

@@ -15,10 +15,4 @@ namespace sakia::impl {
 using CodeLoader =
     std::function<void(CodeName, std::function<void(std::variant<LoadedCode, std::string>)> done)>;
 
-/// A node with which this one should have a session.
-struct PeerStatus {
-  std::string name;
-  std::string trouble;  ///< Why it has none. Empty if it has one.
-};
-
 }  // namespace sakia::impl

@@ -4,6 +4,7 @@
 #include "buckets/journal/redis/connection.hpp"
 #include "cli/cluster/local/local_server.hpp"
 #include "tests/actors/remote/support.hpp"
+#include "tests/support/log_capture.hpp"
 #include "tests/support/pid_of.hpp"
 
 namespace sakia::impl::wire {
@@ -118,12 +119,6 @@ std::string text_of(std::future<Got> pending) {
   return (failure->is_store_full ? "full: " : "lost: ") + failure->text;
 }
 
-std::string troubles_of(const MeshedNode& node) {
-  std::string all;
-  for (const PeerStatus& peer : node.mesh->peers()) all += peer.name + "=" + peer.trouble + ";";
-  return all;
-}
-
 constexpr OfferId first_offer{1};
 constexpr OfferId second_offer{2};
 
@@ -131,14 +126,15 @@ TEST(Mesh, JoinsCoordinatorsAndWorkersAndFollowsTheView) {
   MeshedNode a{{"a", 1}, {.is_worker = false}, tls().a};
   MeshedNode b{{"b", 2}, {.is_coordinator = false}, tls().b};
   MeshedNode gateway{{"g", 3}, {.is_coordinator = false, .is_worker = false}, tls().b};
+  const LogCapture logged;
   Member wrong{"w", 4};
   wrong.addresses = {{"control", "a-name:1"}};
   for (MeshedNode* node : {&a, &b, &gateway})
     node->see({a.member, b.member, gateway.member, wrong});
   ASSERT_THAT(a.events(1), ElementsAre("2 works"));
   ASSERT_THAT(b.events(1), ElementsAre("1 is up"));
-  EXPECT_THAT(troubles_of(a), testing::StartsWith("b=;w=its registration is wrong: \"a-name\""));
-  EXPECT_EQ(troubles_of(gateway), "");
+  EXPECT_THAT(logged.text(),
+              testing::HasSubstr("node \"w\": its registration is wrong: \"a-name\""));
 
   const std::string long_text = patterned(20 * mib);
   a.with_peers([&](Peers& peers) {
@@ -156,7 +152,6 @@ TEST(Mesh, JoinsCoordinatorsAndWorkersAndFollowsTheView) {
   new_b.mesh.reset();
   EXPECT_EQ(new_b.events(1).back(), "disconnected");
   EXPECT_THAT(a.events(4).back(), testing::StartsWith("5 down: it closed the connection"));
-  EXPECT_NE(troubles_of(a), "b=;");
 }
 
 TEST(Mesh, ANodeDeclinesAnInvocationOfAVersionThatItLacks) {

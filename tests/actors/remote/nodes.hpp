@@ -117,7 +117,6 @@ class Echo final : PeerHandler {
  private:
   void on_up(const PeerId&, PeerActor remote) override { caller_ = std::move(remote); }
   void on_down(const PeerId&, const std::string&) override {}
-  void on_trouble(const PeerId&, const std::string&) override {}
   void on_message(const PeerId&, PeerMessage message) override {
     send_message(caller_, std::move(message));
   }

@@ -1,7 +1,9 @@
 // The cluster's ports, between real processes on loopback.
 #include "actors/remote/message_objects.hpp"
+#include "executor/processes.hpp"
 #include "tests/actors/remote/generated_messages.hpp"
 #include "tests/actors/remote/support.hpp"
+#include "tests/support/log_capture.hpp"
 
 #include <malloc.h>
 #include <caf/actor_system.hpp>
@@ -395,7 +397,7 @@ TEST(DataPort, WithdrawingEndsFetchesAndOffersKeepNothingAlive) {
   server.withdraw(offered);
   proxy.hold_at = Proxy::none;
   expect_failure(std::move(pending), Kind::gone, "no longer has");
-  EXPECT_LE(server.bytes_sent(), data_limits::in_flight);
+  EXPECT_LT(proxy.passed, large);
 
   server.offer(offered, held.block());
   expect_bytes(node.start(5, 10), 5, 10);
@@ -447,17 +449,21 @@ TEST(DataPort, DropsCallersThatAreStuckOrWrong) {
   EXPECT_TRUE(is_hung_up_on(server.address(), ""));
   EXPECT_TRUE(is_hung_up_on(server.address(), "GET / HTTP/1.1\r\n\r\n"));
   EXPECT_TRUE(is_hung_up_on(server.address(), greeting + encode(ReadFrame{offered, 0, large})));
-  EXPECT_EQ(server.bytes_sent(), 0);
 
   std::string reads = greeting;
   for (int i = 0; i < 500; ++i) reads += encode(ReadFrame{offered, 0, data_limits::read_size});
   const Fd never_reads = connect_to(server.address());
   write_all(never_reads.get(), reads, "the socket");
-  ASSERT_TRUE(eventually([&] { return server.bytes_sent() > 0; }));
+  ASSERT_TRUE(eventually([&] { return is_readable(never_reads.get()); }));
   std::this_thread::sleep_for(50ms);
   held = {};
   EXPECT_TRUE(eventually([&] { return store->budget().memory->taken == 0; }));
-  EXPECT_LT(server.bytes_sent(), 500 * data_limits::read_size);
+  std::string part(mib, '\0');
+  std::uint64_t received = 0;
+  for (ssize_t size = 0; (size = ::recv(never_reads.get(), part.data(), part.size(), 0)) > 0;) {
+    received += size;
+  }
+  EXPECT_LT(received, 500 * data_limits::read_size);
 }
 
 TEST(DataPort, NeedsCertificatesOfOneCaOnBothSides) {
@@ -488,7 +494,6 @@ class LinkedNode final : PeerHandler {
     std::vector<std::string> events;
     std::vector<std::string> messages;
     std::vector<PeerMessage> others;  ///< Than those of `message_with`.
-    std::string trouble;
   };
 
   explicit LinkedNode(LinkOptions options = {node_a}) {
@@ -534,12 +539,12 @@ class LinkedNode final : PeerHandler {
       return !record.messages.empty() && record.messages.back() == message;
     });
   }
-  void expect_trouble(const std::string& words) {
-    std::string trouble;
-    EXPECT_TRUE(sees([&](const Record& record) {
-      trouble = record.trouble;
-      return trouble.find(words) != std::string::npos;
-    })) << trouble;
+  /// Wants that peer, and must fail to reach it for that reason.
+  void expect_trouble(const Peer& peer, const std::string& words) {
+    const LogCapture logged;
+    want({peer});
+    EXPECT_TRUE(eventually([&] { return logged.text().find(words) != std::string::npos; }))
+        << logged.text();
     EXPECT_THAT(record().events, ElementsAre());
   }
 
@@ -557,7 +562,6 @@ class LinkedNode final : PeerHandler {
   void on_down(const PeerId&, const std::string& reason) override {
     record_.events.push_back("down: " + reason);
   }
-  void on_trouble(const PeerId&, const std::string& trouble) override { record_.trouble = trouble; }
 
   Loop loop_{std::nullopt};
   std::optional<Link> link_;
@@ -721,8 +725,7 @@ TEST(Link, FollowsANodeThroughItsDeathAndRestart) {
   OtherProcess first = start_echo();
   const OtherProcess second = start_echo({{"b", 2}});
   LinkedNode node;
-  node.want({{node_b, second.address}});
-  node.expect_trouble("another incarnation");
+  node.expect_trouble({node_b, second.address}, "another incarnation");
   node.want({{node_b, first.address}});
   ASSERT_TRUE(node.sees_events(1));
   node.want({{node_b, first.address}});
@@ -742,8 +745,7 @@ TEST(Link, FollowsANodeThroughItsDeathAndRestart) {
 TEST(Link, TakesOnlyWantedCallersAndTheirNewestConnection) {
   LinkedNode called{{node_b}}, caller;
   called.want({{{"a", 2}, caller.address()}});
-  caller.want({{node_b, called.address()}});
-  caller.expect_trouble("it closed the connection");
+  caller.expect_trouble({node_b, called.address()}, "it closed the connection");
   called.want({{node_a, caller.address()}});
   ASSERT_TRUE(caller.sees_events(1) && called.sees_events(1));
 
@@ -766,8 +768,7 @@ TEST(Link, RefusesOtherVersionsAndCas) {
   const auto refused = [](const OtherProcess& echo, const PeerSecurity& security,
                           const char* words) {
     LinkedNode node{{node_a, any_port, security}};
-    node.want({{node_b, echo.address}});
-    node.expect_trouble(words);
+    node.expect_trouble({node_b, echo.address}, words);
   };
   refused(newer, {}, "it speaks version 2");
   refused(theirs, tls().a, "its certificate is refused");
