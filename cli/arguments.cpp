@@ -106,7 +106,7 @@ void describe_placement(CLI::App& root) {
       {file,
        {"--policy", "POLICY", "Only that one, and not all five; repeatable"},
        {"--duration", "DURATION", "The simulated time (default: 240s)"},
-       {"--window", "DURATION", "Of central policies, and local's epoch (default: 32s)"},
+       {"--window", "DURATION", "How often a policy plans again (default: 32s)"},
        {"--mobile", nullptr, "Clients move every 30s among 2 to 4 nodes of their tier"},
        {"--charge-moves", nullptr, "A central plan waits until its data has moved"},
        {"--charge-writes", nullptr, "A strong write waits for the root and every replica"},

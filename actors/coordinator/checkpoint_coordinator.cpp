@@ -79,7 +79,7 @@ void CheckpointCoordinator::on(to_coordinator::Install& install) {
   if (ownership == nullptr) return;
   ownership->assign();
   pass_on_from(*ownership);
-  // A trigger that one of them has been waiting for may now pass it by.
+  // A retiring version may have waited for a trigger that another version now owns.
   for (auto& [app, version] : versions_) {
     if (version.ownership == ownership && version.is_retiring) {
       find(app)->unsent.emplace_back(event::Drain{});
@@ -262,7 +262,8 @@ void CheckpointCoordinator::end(Version& version, Ended ended, std::vector<Ended
 
 RequestTable::Entry CheckpointCoordinator::forget(Version& version, const Ended& ended) {
   if (version.has_side_effects && ended.last) {
-    // A lost attempt is killed after that time; the other half is for the kill to work.
+    // A retry must wait until the request's attempts are dead: the time until their kill, and as
+    // long again for the kill to work.
     lingering_.add(ended.outcome.request, now_,
                    choose_ ? limits::time_to_stop : 2 * limits::lost_attempt_time);
   }

@@ -191,7 +191,7 @@ std::string_view AdmittedInput::end() {
   Payload payload = state.lease ? AppStore::seal(*std::exchange(state.lease, {}), state.filled)
                                 : Payload{{state.few_bytes.data(), state.filled}};
   state.taken += state.filled;
-  // Labels take memory too. The first object's pass as part of the request.
+  // Keys and groups take memory too. The first object's are counted with the request.
   if (!state.objects.empty()) {
     state.overhead += sizeof(StoredObject) + state.labels.key.size() + state.labels.group.size();
   }

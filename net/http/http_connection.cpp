@@ -260,7 +260,7 @@ void HttpConnection::on_deadline() {
   const auto time = [this] { return format_duration(context_.limits.client_timeout); };
   if (is_stalled_) return close();  // The client has gone.
   if (state_ == State::head && !unparsed_.empty()) {
-    refuse({408, "the request's head took more than " + time()});
+    refuse({408, "the request's headers took more than " + time()});
   } else if (state_ == State::body) {
     refuse({408, "less than " + format_size(HttpLimits::least_progress) + " of the body came in " +
                      time()});

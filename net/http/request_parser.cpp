@@ -66,7 +66,7 @@ class RequestParser::Impl {
     input.remove_prefix(size);
     request_.fields.clear();
     message_.emplace(request_, head, limits_.body_size);
-    if (!put(head) || !head.empty()) throw HttpError{400, "the request's head is malformed"};
+    if (!put(head) || !head.empty()) throw HttpError{400, "the request's headers are malformed"};
     if (request_.target.size() > limits_.target_size) refuse_target();
     request_.body_size =
         message_->chunked() ? std::nullopt : std::optional{message_->content_length().value_or(0)};
@@ -104,7 +104,7 @@ class RequestParser::Impl {
         refuse_size(431, "the headers are", limits_.header_size, "header_size");
       }
       if (!has_line) return 0;
-      if (input[end - 1] != '\r') throw HttpError{400, "a line of the head does not end in CRLF"};
+      if (input[end - 1] != '\r') throw HttpError{400, "a header line does not end in CRLF"};
       if (line_size_ == 0) line_size_ = scanned_;
       if (input[end - 2] != '\n') continue;
       line_size_ = 0;

@@ -79,7 +79,7 @@ const ResponseHead* ResponseParser::read_head(std::string_view& input, bool answ
   std::string_view text = input.substr(0, end + blank_line.size());
   input.remove_prefix(text.size());
   ResponseMessage& response = impl_->response.emplace(answers_head);
-  if (!response.take(text) || !text.empty()) throw Error{"the response's head is malformed"};
+  if (!response.take(text) || !text.empty()) throw Error{"the response's headers are malformed"};
   if (const auto size = response.content_length()) response.head.body_size = *size;
   check_response_head(response.head);
   return &response.head;

@@ -153,7 +153,8 @@ void add_cluster(Page& page, const ClusterCounts& counts) {
       .add(counts.guest_requests);
   page.gauge("sakia_cluster_guest_invocations", "Invocations that are here for other nodes.")
       .add(counts.guest_invocations);
-  page.gauge("sakia_cluster_kept_objects", "Blocks that other nodes may still ask for.")
+  page.gauge("sakia_cluster_kept_objects",
+             "Objects kept here because other nodes may still fetch them.")
       .add(counts.kept_objects);
   page.counter("sakia_cluster_placed_requests_total", "Requests that were placed on other nodes.")
       .add(counts.placed_requests);

@@ -51,12 +51,12 @@ void add_lower_case(std::string& fields, std::string_view name) {
 
 std::string_view need_field(FieldReader& reader) {
   if (const auto field = reader.next()) return *field;
-  throw Error{"a head is cut short"};
+  throw Error{"the headers are cut short"};
 }
 
 FieldReader open_head(std::string_view packed) {
   if (packed.size() <= most_head_size) return FieldReader{packed};
-  throw Error{"a head is larger than the limit of " + format_size(most_head_size)};
+  throw Error{"the headers are larger than the limit of " + format_size(most_head_size)};
 }
 
 Fields checked_headers(FieldReader& reader) {
