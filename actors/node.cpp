@@ -156,6 +156,8 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing,
   const NodeOptions& options = impl_->context.options;
   Setup setup = make_setup(*plan);
   setup.logs_output = options.recorder != nullptr;
+  setup.use(options.secrets ? options.secrets(plan->spec)
+                            : secrets_from_environment(plan->spec.secrets));
   // Executors keep their slabs while idle, so together these stay a small part of the store.
   setup.slab_size = std::clamp(std::bit_floor(options.store_size / 32 / options.executors),
                                limits::kib, limits::mib);
@@ -232,6 +234,11 @@ void Node::retire(const AppHandle& app, std::function<void()> done) {
 
 void Node::remove(std::string name, std::function<void()> done) {
   impl_->send(to_coordinator::Remove{std::move(name), answer_with(std::move(done))});
+}
+
+void Node::renew_secrets(std::string name, std::function<void()> done) {
+  caf::anon_send(impl_->coordinator,
+                 msg::RenewSecrets{std::move(name), answer_with(std::move(done))});
 }
 
 void Node::control(const AppHandle& app, Controls controls) {

@@ -87,6 +87,8 @@ class Node {
   /// Unloads every version of that name at once. Its requests end as cancelled, and what its
   /// cross-request triggers hold is gone.
   void remove(std::string name, std::function<void()> done);
+  /// Gives the versions of that app new processes, if `NodeOptions::secrets` has changed for them.
+  void renew_secrets(std::string name, std::function<void()> done);
   void control(const AppHandle& app, Controls controls);
   /// Has so many executors of each kind ready, and at least the app's `warm`. They run nothing.
   /// `done` gets the cause if one does not start, and otherwise nothing.

@@ -6,6 +6,8 @@
 #include "core/ids.hpp"
 #include "core/limits.hpp"
 #include "core/plan.hpp"
+#include "core/secrets.hpp"
+#include "core/spec.hpp"
 
 #include <chrono>
 #include <filesystem>
@@ -63,6 +65,9 @@ struct NodeOptions {
   std::optional<ClusterOptions> cluster;
 
   // For a server.
+  /// An app's secrets as they are now. It must not block, and may throw `Error`. Without it, they
+  /// are this process's variables.
+  std::function<SecretsPtr(const AppSpec&)> secrets;
   std::shared_ptr<const Sandbox> sandbox;  ///< Null for none.
   /// How long an app with no executor keeps its zygote, and how many such apps do.
   Duration sleep_after = std::chrono::minutes{15};

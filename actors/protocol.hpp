@@ -47,6 +47,10 @@ struct Skip {
   Duration duration{};
   std::shared_ptr<std::promise<Time>> done;
 };
+struct RenewSecrets {
+  std::string app;
+  std::shared_ptr<void> done;
+};
 struct NewsBatch {
   Incarnation from{};
   AppId app{};
@@ -87,6 +91,7 @@ struct ZygoteIdle {
   bool is_idle = false;
 };
 struct Sleep {};
+struct Replaced {};
 /// The executor's descriptors, for the zygote.
 struct Fork {
   ExecutorId executor{};
@@ -144,6 +149,7 @@ struct Spans {
 };
 
 struct AddApp;
+struct NewZygote;
 
 }  // namespace msg
 
@@ -166,10 +172,12 @@ using ZygoteActor = caf::typed_actor<
     caf::reacts_to<msg::Fork>,       // From an executor's actor: start its process.
     caf::reacts_to<msg::Launched>,   // From the thread that it started for that.
     caf::reacts_to<msg::Sleep>,      // From the scheduler: end the zygote, if it is still idle.
+    caf::reacts_to<msg::Replaced>,   // From the scheduler: exit once the executors have.
     caf::reacts_to<msg::Tick>>;
 
 using SchedulerActor = caf::typed_actor<
     caf::reacts_to<msg::AddApp>,     // From the coordinator. It lasts as long as the app's buckets.
+    caf::reacts_to<msg::NewZygote>,  // From the coordinator: replace the app's executors.
     caf::reacts_to<msg::Orders>,     // From an app's buckets.
     caf::reacts_to<msg::Reports>,    // From an executor's actor. Its `down_msg` follows the last.
     caf::reacts_to<msg::ZygoteIdle>, // From a zygote's actor.
@@ -182,9 +190,10 @@ using ArchiveActor = caf::typed_actor<
     caf::reacts_to<msg::Tick>>;                              // From itself: write what came.
 
 using CoordinatorActor = caf::typed_actor<
-    caf::reacts_to<msg::Load>,       // These three are the calls of `Node`.
+    caf::reacts_to<msg::Load>,       // These four are the calls of `Node`.
     caf::reacts_to<msg::Calls>,
     caf::reacts_to<msg::Skip>,
+    caf::reacts_to<msg::RenewSecrets>,
     caf::reacts_to<CoordinatorCall>, // From a thread that has finished a write.
     caf::reacts_to<msg::Written>,    // From the archive.
     caf::reacts_to<msg::NewsBatch>,  // From an app's buckets.
@@ -210,6 +219,11 @@ struct msg::AddApp {
   BucketsActor buckets;
 };
 
+struct msg::NewZygote {
+  AppLinks links;
+  ZygoteActor zygote;
+};
+
 }  // namespace sakia::impl
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::Command)
@@ -229,8 +243,11 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Load)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::LoadPersisted)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::LookUp)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::NewsBatch)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::NewZygote)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Orders)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Persists)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::RenewSecrets)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Replaced)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Reports)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::RouterCommands)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Scheduled)

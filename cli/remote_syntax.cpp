@@ -11,14 +11,14 @@ std::vector<CommandSyntax> remote_commands() {
   constexpr OptionSyntax key{"--idempotency-key", "KEY",
                              "A repeat with this key joins the first call"};
   constexpr OptionSyntax percent{"--percent", "N", "Its share of new requests (default: 100)"};
-  constexpr OptionSyntax watch{"--watch", "DURATION",
-                               "How long more errors roll it back (default: 10m; 0s: never)"};
+  constexpr OptionSyntax watch{
+      "--watch", "DURATION", "Roll back if errors rise within this time (default: 10m; 0s: never)"};
   constexpr OptionSyntax of_app{"--app", "NAME", "Only those of that app"};
   constexpr OptionSyntax trigger{"--trigger", "TRIGGER",
                                  "Only that trigger, as \"sakia triggers\" names it"};
   constexpr OptionSyntax owner{"NAME", "", "The app's name or, with --local, its folder"};
   constexpr OptionSyntax collection{"COLLECTION", "", "The collection's name"};
-  constexpr OptionSyntax prefix{"--prefix", "TEXT", "Only the keys that start so"};
+  constexpr OptionSyntax prefix{"--prefix", "TEXT", "Only the keys with this prefix"};
   constexpr OptionSyntax local{"--local", nullptr,
                                "Use the data folder of \"sakia run\", not a server"};
 
@@ -47,8 +47,8 @@ std::vector<CommandSyntax> remote_commands() {
       {"put",
        "Put objects into a bucket",
        {{"BUCKET", "", "The bucket's name"},
-        {"--app", "NAME", "Of that app, as a new request, whose ID is printed"},
-        {"--request", "ID", "Of that running request; the bucket must be external"},
+        {"--app", "NAME", "Start a request of this app, and print its ID"},
+        {"--request", "ID", "Add to this running request; the bucket must be external"},
         input_option,
         text_option,
         {"--key", "KEY", "The objects' key"},
@@ -63,7 +63,7 @@ std::vector<CommandSyntax> remote_commands() {
        "List requests, newest first",
        {of_app,
         {"--state", "STATE", "Only those that are running, succeeded, failed or cancelled"},
-        {"--limit", "N", "At most so many (default: 50)"},
+        {"--limit", "N", "How many at most (default: 50)"},
         {"--before", "CURSOR", "Go on where a former list ended"},
         json}},
       {"describe",
@@ -77,10 +77,10 @@ std::vector<CommandSyntax> remote_commands() {
        {{"-f,--follow", nullptr, "Go on printing new lines"},
         of_app,
         {"--request", "ID", "Only those of that request"},
-        {"--limit", "N", "So many (default: 100)"},
+        {"--limit", "N", "How many lines (default: 100)"},
         {"--json", nullptr, "Print each line as JSON"}}},
       {"cancel", "End a request, or delete the late objects that it keeps", {id, json}},
-      {"retry", "Let a failed or cancelled request go on", {id, timeout, json}},
+      {"retry", "Resume a failed or cancelled request", {id, timeout, json}},
       {"apps", "List the deployed apps", {json}},
       {"triggers", "List an app's triggers and what they hold", {name, json}},
       {"collections", "List an app's collections and where they are", {owner, local, json}},
@@ -98,8 +98,14 @@ std::vector<CommandSyntax> remote_commands() {
       {"pause", "Start no more functions of an app", {name, trigger, json}},
       {"resume", "Undo a pause", {name, trigger, json}},
       {"delete", "Delete an app and cancel its requests", {name, trigger, json}},
+      {"secret",
+       "Set an app's secret from standard input, delete one, or list their names",
+       {{"ACTION", "", "set, delete or list"},
+        {"APP", "", "The app's name; it need not be deployed yet"},
+        {"NAME", "", "The secret's name, as in the manifest's secrets"},
+        json}},
       {"backup",
-       "Write one moment of a running server to a file",
+       "Write a consistent backup of a running server to a file",
        {{"FILE", "", "The file to write"}}},
   };
   for (CommandSyntax& command : commands) {

@@ -62,6 +62,10 @@ fs::path cache_folder() { return user_folder("XDG_CACHE_HOME", ".cache"); }
 
 fs::path default_data_folder() { return user_folder("XDG_DATA_HOME", ".local/share"); }
 
+fs::path default_secret_key_file() {
+  return user_folder("XDG_CONFIG_HOME", ".config") / "secret.key";
+}
+
 void make_data_folder(const fs::path& folder) {
   std::error_code error;
   if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);

@@ -17,6 +17,9 @@ std::filesystem::path cache_folder();
 /// `$XDG_DATA_HOME/sakia` or `~/.local/share/sakia`. It may not exist yet.
 std::filesystem::path default_data_folder();
 
+/// `secret.key` in `$XDG_CONFIG_HOME/sakia` or `~/.config/sakia`. It may not exist yet.
+std::filesystem::path default_secret_key_file();
+
 /// Unless it exists, makes it for this user alone. Throws `Error`.
 void make_data_folder(const std::filesystem::path& folder);
 

@@ -3,6 +3,7 @@
 #include <sakia/error.hpp>
 #include "core/limits.hpp"
 #include "core/route_map.hpp"
+#include "core/secrets.hpp"
 #include "core/text.hpp"
 
 #include <algorithm>
@@ -62,14 +63,6 @@ void check_function(const FunctionSpec& function) {
   check.require(function.concurrency != 0U, "concurrency", "must be at least 1");
   check.require(function.concurrency <= most_concurrency, "concurrency",
                 "must be at most " + std::to_string(most_concurrency));
-}
-
-bool is_variable_name(const std::string& name) {
-  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
-  const auto is_allowed = [&](char c) {
-    return is_digit(c) || c == '_' || (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z');
-  };
-  return !name.empty() && !is_digit(name.front()) && std::ranges::all_of(name, is_allowed);
 }
 
 void check_secrets(const AppSpec& spec, const Checker& check) {

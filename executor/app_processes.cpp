@@ -75,10 +75,11 @@ Launch plain_launch(const Plan& plan) {
           environment_of(plan.spec)};
 }
 
-AppProcesses::AppProcesses(const Launch& launch, const Setup& setup) {
+AppProcesses::AppProcesses(const Launch& launch, const Setup& setup) : secrets_{setup.secrets} {
   auto [ours, theirs] = make_socket_pair();
   socket_ = std::move(ours);
-  const Fd output = setup.logs_output ? output_.emplace(setup.app).take_write_end() : Fd{};
+  const Fd output =
+      setup.logs_output ? output_.emplace(setup.app, secrets_).take_write_end() : Fd{};
   pid_ =
       spawn_launcher(launch, move_aside(theirs), move_aside(as_file(encode_setup(setup))), output);
   try {
@@ -98,6 +99,12 @@ void AppProcesses::reap() const {
   TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
 }
 
+std::optional<Packet> AppProcesses::receive() const {
+  std::optional<Packet> packet = receive_packet(socket());
+  if (packet) packet->text = redact(secrets_, packet->text);
+  return packet;
+}
+
 std::optional<std::string> AppProcesses::wait_until_loaded() const {
   std::optional<std::string> obstacle;
   // The launcher may name one, and then the zygote.
@@ -107,7 +114,7 @@ std::optional<std::string> AppProcesses::wait_until_loaded() const {
     if (TEMP_FAILURE_RETRY(::poll(&answer, 1, limit)) == 0) {
       throw UsageError{describe_slow_initialiser()};
     }
-    const auto packet = receive_packet(socket());
+    const auto packet = receive();
     if (packet && packet->kind == Packet::Kind::loaded) return obstacle;
     if (!packet || packet->kind != Packet::Kind::unforkable || packets == 2) {
       throw UsageError{describe_loss(packet)};
@@ -149,6 +156,7 @@ std::string describe_slow_initialiser() {
 void check_code(const Plan& plan) {
   Setup setup = make_setup(plan);
   setup.only_check = true;
+  setup.use(secrets_from_environment(plan.spec.secrets));
   AppProcesses{plain_launch(plan), setup}.wait_until_loaded();
 }
 

@@ -37,10 +37,13 @@ class AppProcesses {
 
   /// Carries `Packet`s to and from the zygote.
   [[nodiscard]] int socket() const { return socket_.get(); }
+  /// The next packet on that socket, with no secret in its text. None at its end.
+  [[nodiscard]] std::optional<Packet> receive() const;
 
  private:
   void reap() const;
 
+  SecretsPtr secrets_;
   std::optional<ZygoteOutput> output_;
   Fd socket_;
   pid_t pid_ = -1;

@@ -15,6 +15,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 
 namespace sakia::impl {
 namespace {
@@ -28,6 +29,9 @@ namespace {
 std::string supervise(const sakia_module* own_functions,
                       const std::optional<std::string>& obstacle) {
   const Setup setup = read_setup();
+  for (const auto& [name, value] : setup.secret_variables) {
+    ::setenv(name.c_str(), value.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): one thread
+  }
   if (obstacle && setup.forks_executors) {
     send_packet(launcher_socket_fd, {Packet::Kind::unforkable, {}, *obstacle});
   }

@@ -25,7 +25,7 @@ constexpr std::size_t least_cost =
 
 }  // namespace
 
-OutputReader::OutputReader() {
+OutputReader::OutputReader(SecretsPtr secrets) : secrets_{std::move(secrets)} {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
   read_end_ = Fd{ends[0]};
@@ -63,7 +63,7 @@ void OutputReader::log_lines(const LogContext& context) {
 
 void OutputReader::end_line(const LogContext& context) {
   if (line_.ends_with('\r')) line_.pop_back();
-  if (!line_.empty()) log(LogLevel::info, line_, context);
+  if (!line_.empty()) log(LogLevel::info, redact(secrets_, line_), context);
   line_.clear();
 }
 

@@ -3,6 +3,7 @@
 #include "core/clock.hpp"
 #include "core/fd.hpp"
 #include "core/log.hpp"
+#include "core/secrets.hpp"
 
 #include <cstddef>
 #include <string>
@@ -16,7 +17,7 @@ namespace sakia::impl {
 class OutputReader {
  public:
   /// Throws `Error`.
-  OutputReader();
+  explicit OutputReader(SecretsPtr secrets);
 
   [[nodiscard]] int fd() const { return read_end_.get(); }
   /// For the writers. Call it once.
@@ -41,6 +42,7 @@ class OutputReader {
  private:
   void end_line(const LogContext& context);
 
+  SecretsPtr secrets_;
   Fd read_end_;
   Fd write_end_;
   bool is_closed_ = false;

@@ -22,7 +22,8 @@ auto fields(FunctionSetup& f) {
 auto fields(Setup& s) {
   return std::tie(s.app, s.folder, s.python, s.python_origin, s.python_script, s.node,
                   s.node_origin, s.node_script, s.only_check, s.forks_executors, s.logs_output,
-                  s.scratch_folder, s.slab_size, s.functions, s.buckets, s.calls);
+                  s.scratch_folder, s.secret_variables, s.slab_size, s.functions, s.buckets,
+                  s.calls);
 }
 
 template <class T>

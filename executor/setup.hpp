@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/plan.hpp"
+#include "core/secrets.hpp"
 
 #include <cstdint>
 #include <optional>
@@ -69,6 +70,15 @@ struct Setup {
   std::vector<FunctionSetup> functions;
   std::vector<BucketSetup> buckets;
   std::vector<std::string> calls;  ///< The other apps that it may call.
+
+  /// They travel here, since a sandbox's environment can be read in its command line.
+  Secrets::Values secret_variables;
+  SecretsPtr secrets;  ///< The same, only in the node, which hides them in logs and errors.
+
+  void use(SecretsPtr values) {
+    secrets = std::move(values);
+    secret_variables = secrets ? secrets->values() : Secrets::Values{};
+  }
 
   [[nodiscard]] bool may_send(FunctionIndex from, BucketIndex bucket) const;
 

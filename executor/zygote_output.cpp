@@ -11,8 +11,9 @@
 
 namespace sakia::impl {
 
-ZygoteOutput::ZygoteOutput(std::string app)
+ZygoteOutput::ZygoteOutput(std::string app, SecretsPtr secrets)
     : app_{std::move(app)},
+      reader_{std::move(secrets)},
       stop_{checked_fd(::eventfd(0, EFD_CLOEXEC), "cannot make an eventfd")},
       thread_{start_thread([this] { run(); })} {}
 

@@ -13,7 +13,7 @@ namespace sakia::impl {
 class ZygoteOutput {
  public:
   /// Throws `Error`.
-  explicit ZygoteOutput(std::string app);
+  ZygoteOutput(std::string app, SecretsPtr secrets);
   ZygoteOutput(const ZygoteOutput&) = delete;
   ZygoteOutput& operator=(const ZygoteOutput&) = delete;
   /// Logs what is left in the pipe.

@@ -59,6 +59,7 @@ set(python_test_variables
   "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support"
   "SAKIA_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sakia"
   "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-home/cache"
+  "XDG_CONFIG_HOME=${PROJECT_BINARY_DIR}/test-home/config"
   "XDG_DATA_HOME=${PROJECT_BINARY_DIR}/test-home/data")
 file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS test_*.py)
 foreach(file ${python_tests})

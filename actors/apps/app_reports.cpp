@@ -151,6 +151,9 @@ AppSummary app_summary(const ServiceContext& context, const ServedApp& app) {
   for (const auto& [hash, version] : app.unloaded) {
     summary.unloaded.push_back({hash, version.requests, version.error});
   }
+  if (const VersionPtr& newest = app.candidate ? app.candidate : app.current) {
+    summary.missing_secrets = context.secrets.missing_for(newest->handle.plan->spec);
+  }
   summary.watermarks = app.live_watermarks();
   return summary;
 }

@@ -9,6 +9,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,10 +17,11 @@
 
 namespace sakia::impl {
 
+class SecretKey;
 struct ServedVersion;
 
 struct ServiceOptions {
-  NodeOptions node;  ///< The service sets `recorder`, `on_span` and `on_start`.
+  NodeOptions node;  ///< The service sets `recorder`, `secrets`, `on_span` and `on_start`.
   std::vector<std::filesystem::path> plugins;
   /// How long ended requests, their results and their idempotency keys are kept.
   Duration retention = std::chrono::hours{24};
@@ -31,6 +33,9 @@ struct ServiceOptions {
   bool has_cluster_time = false;  ///< `node.clock` is known to be its cluster's.
   /// Of each app's late objects that outlast the retention.
   std::uint64_t late_quota = limits::gib;
+  std::shared_ptr<const SecretKey> secret_key;  ///< Without one, no secret can be set or read.
+  /// In a cluster: stores an encrypted secret for all nodes, or erases it. It blocks.
+  std::function<void(const std::string& id, const std::optional<std::string>& sealed)> write_secret;
 };
 
 /// A call or a put, without its objects.

@@ -65,6 +65,7 @@ struct AppSummary {
   std::optional<Rollback> last_rollback;
   std::vector<CollectionSummary> collections;
   std::vector<Unloaded> unloaded;
+  std::vector<std::string> missing_secrets;  ///< It asks for them, and they are not set.
   std::vector<Watermark> watermarks;
 };
 

@@ -4,6 +4,7 @@
 #include "actors/apps/options.hpp"
 #include "actors/apps/ownership.hpp"
 #include "actors/apps/refusal.hpp"
+#include "actors/apps/secret_table.hpp"
 #include "buckets/store/store.hpp"
 #include "net/async/strand.hpp"
 
@@ -43,6 +44,7 @@ struct ServiceContext {
   const ServicePhase& phase;
   /// For uploads, and results that are read back. The node's store does not count it.
   const std::shared_ptr<AppStore> scratch;
+  SecretTable& secrets;
   Node& node;
   Strand& strand;
   ThreadPool& readers;   ///< For queries of the durable store.

@@ -58,6 +58,12 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
           router_ ? router_->load({loaded.id, loaded.plan, loaded.store, {}, app.access})
                   : coordinator_->load(loaded.id, loaded.plan, app.access);
           start(app, std::move(load.processes));
+          renew_secrets(app);  // They may have changed while it was loading.
+        },
+        [this](const msg::RenewSecrets& renew) {
+          for (auto& [id, app] : apps_) {
+            if (app.context->plan->spec.name == renew.app) renew_secrets(app);
+          }
         },
         [this](msg::Calls& calls) {
           const Time now = loop().now();
@@ -255,10 +261,31 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     archive_ = spawn<ArchiveActorImpl, caf::detached + caf::monitored>(&node_.options);
   }
 
+  AppLinks links_of(const App& app) {
+    return {&node_, app.context, app.incarnation, CoordinatorActor{this}, scheduler_, archive_};
+  }
+
+  /// Code reads its secrets as it starts, so new values need a new zygote. The former one stays
+  /// until its executors have finished.
+  void renew_secrets(App& app) {
+    const AppSpec& spec = app.context->plan->spec;
+    if (spec.secrets.empty() || !node_.options.secrets) return;
+    AppContext renewed = *app.context;
+    try {
+      renewed.setup.use(node_.options.secrets(spec));
+    } catch (const Error& error) {
+      return log(LogLevel::error, error.what(), {spec.name});
+    }
+    if (renewed.setup.secret_variables == app.context->setup.secret_variables) return;
+    app.context = std::make_shared<const AppContext>(std::move(renewed));
+    if (!app.buckets) return;
+    app.zygote = spawn<ZygoteActorImpl, caf::monitored>(links_of(app), nullptr, ZygoteActor{});
+    send(scheduler_, msg::NewZygote{links_of(app), app.zygote});
+  }
+
   void start(App& app, std::shared_ptr<AppProcesses> processes) {
-    const Incarnation incarnation = app.incarnation = Incarnation{++incarnation_count_};
-    const AppLinks links{&node_,     app.context, incarnation, CoordinatorActor{this},
-                         scheduler_, archive_};
+    app.incarnation = Incarnation{++incarnation_count_};
+    const AppLinks links = links_of(app);
     app.buckets = spawn<BucketsActorImpl, caf::monitored>(links);
     app.zygote = spawn<ZygoteActorImpl, caf::monitored>(links, std::move(processes), app.zygote);
     send(scheduler_, msg::AddApp{links, app.zygote, app.buckets});
@@ -306,7 +333,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
       if (down.source == app.buckets) {
         lose(app, "the app's buckets " + reason);
       } else if (down.source == app.zygote) {
-        lose(app, "the app's zygote actor " + reason);
+        lose(app, "the actor for the app's processes " + reason);
       }
     }
   }

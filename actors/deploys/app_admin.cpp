@@ -57,6 +57,7 @@ Async<Done> AppAdmin::remove_app(const ServedAppPtr& app) {
   log(LogLevel::info, "deleted the app", {app->name()});
   apps_.remove_versions(*app);
   if (context_.cluster != nullptr) context_.cluster->on_change();
+  co_await secrets_.remove_all(app->name());
   co_return Done{};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/deploys/app_updater.hpp"
+#include "actors/deploys/secret_admin.hpp"
 
 #include <optional>
 #include <string>
@@ -12,8 +13,13 @@ namespace sakia::impl {
 class AppAdmin {
  public:
   AppAdmin(const ServiceContext& context, AppTable& apps, LiveRequestTable& requests,
-           VersionLoader& loader, AppUpdater& updater)
-      : context_{context}, apps_{apps}, requests_{requests}, loader_{loader}, updater_{updater} {}
+           VersionLoader& loader, AppUpdater& updater, SecretAdmin& secrets)
+      : context_{context},
+        apps_{apps},
+        requests_{requests},
+        loader_{loader},
+        updater_{updater},
+        secrets_{secrets} {}
 
   void describe(std::string_view name, Reply<AppDetails> reply) const;
   void pause(std::string_view name, bool is_paused, Reply<AppSummary> reply);
@@ -42,6 +48,7 @@ class AppAdmin {
   LiveRequestTable& requests_;
   VersionLoader& loader_;
   AppUpdater& updater_;
+  SecretAdmin& secrets_;
 };
 
 }  // namespace sakia::impl

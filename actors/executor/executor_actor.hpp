@@ -56,7 +56,8 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     send(zygote_, msg::Fork{id_, std::make_shared<ChannelFds>(link_->take_executor_fds())});
     monitor(zygote_);
     self_ = ExecutorActor{this};
-    set_down_handler([this](const caf::down_msg&) { on_ended("the zygote is gone"); });
+    set_down_handler(
+        [this](const caf::down_msg&) { on_ended("ended with the app's other processes"); });
     set_exit_handler([this](const caf::exit_msg&) {
       // A trace should show the function that never ended.
       if (!kill_cause_) kill_cause_ = "it was still running at the end";

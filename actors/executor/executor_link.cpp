@@ -122,7 +122,7 @@ ExecutorLink::ExecutorLink(AppStore& store, const Setup& setup, Observer observe
       observer_{std::move(observer)},
       listener_{std::move(listener)} {
   if (!setup.logs_output) return;
-  output_ = std::make_unique<OutputReader>();
+  output_ = std::make_unique<OutputReader>(setup_.secrets);
   if (!send_packet(sockets_.first.get(), {Packet::Kind::output},
                    {output_->fd(), output_->take_write_end().get()})) {
     throw_errno("cannot hand the log to an executor");
@@ -300,9 +300,10 @@ void ExecutorLink::on_hop(const wire::Ending& ending, wire::Reader rest) {
 void ExecutorLink::on_failure(wire::Reader record) {
   const auto ending = record.get<wire::Ending>();
   const auto change = changed_input(scope());
-  const std::string_view cause = change ? *change : record.text().substr(0, limits::cause_size);
+  const std::string cause =
+      change ? *change : redact(setup_.secrets, record.text().substr(0, limits::cause_size));
   end_attempt(ending, cause.empty() ? "failed" : cause);
-  end_assignment(ending, report::Failed{std::string{cause}, change || ending.fatal != 0});
+  end_assignment(ending, report::Failed{cause, change || ending.fatal != 0});
 }
 
 void ExecutorLink::end_attempt(const wire::Ending& ending, std::string_view error) {

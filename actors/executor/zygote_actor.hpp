@@ -44,6 +44,7 @@ class ZygoteActorImpl final : public LoopActor<ZygoteActor> {
         [this](msg::Fork& fork) { handle([&] { on_fork(std::move(fork)); }); },
         [this](msg::Launched& launched) { handle([&] { on_launched(launched); }); },
         [this](msg::Sleep) { handle([this] { sleep(); }); },
+        [this](msg::Replaced) { handle([this] { is_replaced_ = true; }); },
         [this](msg::Tick) { handle([this] { on_tick(); }); },
     };
   }
@@ -59,6 +60,7 @@ class ZygoteActorImpl final : public LoopActor<ZygoteActor> {
 
   /// Takes the next step, unless it must wait for processes to start or end.
   void advance() {
+    if (is_replaced_ && executors_.empty()) exit_reason_ = caf::exit_reason::user_shutdown;
     if (exit_reason_) end_processes("the app has stopped");
     if (is_launching_ || ending_ || predecessor_) return;
     if (exit_reason_) return quit(*exit_reason_);
@@ -76,7 +78,7 @@ class ZygoteActorImpl final : public LoopActor<ZygoteActor> {
   void flush() override {
     const NodeOptions& options = links_.node->options;
     const bool is_idle = options.recorder != nullptr && processes_ && executors_.empty();
-    if (std::exchange(is_idle_, is_idle) != is_idle) {
+    if (!is_replaced_ && std::exchange(is_idle_, is_idle) != is_idle) {
       sleep_at_ = is_idle ? later(loop().now(), options.sleep_after) : never;
       send(links_.scheduler, msg::ZygoteIdle{links_.incarnation, is_idle});
     }
@@ -137,7 +139,7 @@ class ZygoteActorImpl final : public LoopActor<ZygoteActor> {
     try {
       if (!send_packet(processes_->socket(), {Packet::Kind::spawn, fork.executor},
                        {fds.memory.get(), fds.doorbell.get(), fds.socket.get()})) {
-        throw_errno("cannot reach the zygote");
+        throw_errno("cannot reach the process that starts executors");
       }
     } catch (const Error& error) {
       return tell(fork.executor, msg::Ended{error.what()});
@@ -150,10 +152,11 @@ class ZygoteActorImpl final : public LoopActor<ZygoteActor> {
     if (ending_) return await_end();
     if (sleep_at_ <= loop().now()) sleep();
     while (processes_ && is_readable(processes_->socket())) {
-      on_packet(receive_packet(processes_->socket()));
+      on_packet(processes_->receive());
     }
     if (deadline_ > loop().now()) return;
-    end_processes(loading_since_ ? describe_slow_initialiser() : "the zygote does not answer");
+    end_processes(loading_since_ ? describe_slow_initialiser()
+                                 : "the process that starts executors does not answer");
   }
 
   void on_packet(std::optional<Packet> packet) {
@@ -260,6 +263,7 @@ class ZygoteActorImpl final : public LoopActor<ZygoteActor> {
   std::optional<Time> loading_since_;
   bool is_unforkable_ = false;
   std::string exceeded_limit_;  ///< Why the sandbox killed a process whose end is yet to be heard.
+  bool is_replaced_ = false;
   bool is_idle_ = false;
   Time sleep_at_ = never;
 };

@@ -79,12 +79,19 @@ void Dispatcher::on(const order::Restrict& restriction) {
   forbids_hops_ = restriction.forbids_hops;
   autoscaler_.set_standby(restriction.is_standby, now_);
   if (!is_paused_ && !forbids_hops_) return;
-  for (auto& [id, executor] : executors_) {
-    if (executor.attempts.empty() || executor.is_stopping) continue;
-    executor.is_preempted = true;
-    out.commands.emplace_back(id, command::Recall{});
-    out.commands.emplace_back(id, command::Preempt{executor.attempts.front().ticket});
-  }
+  for (auto& [id, executor] : executors_) interrupt(id, executor);
+}
+
+void Dispatcher::interrupt(ExecutorId id, ExecutorRecord& executor) {
+  if (executor.attempts.empty() || executor.is_stopping) return;
+  executor.is_preempted = true;
+  out.commands.emplace_back(id, command::Recall{});
+  out.commands.emplace_back(id, command::Preempt{executor.attempts.front().ticket});
+}
+
+void Dispatcher::replace(ExecutorId id) {
+  autoscaler_.pool(pool_of(id)).dismiss(id);
+  interrupt(id, executors_[id]);
 }
 
 void Dispatcher::on(event::Warm& warm) { autoscaler_.warm(std::move(warm), now_); }

@@ -49,6 +49,8 @@ class Dispatcher {
   /// An executor's actor has exited. The retry policy says which of its attempts run again, and the
   /// next `dispatch` starts another executor if one is needed.
   void on_exit(ExecutorId id, const ExecutorExit& exit, Time now);
+  /// That executor begins nothing more, and goes once it is idle.
+  void replace(ExecutorId id);
   /// After any number of those, and at `next_timer()`: acts on what is due and hands out work.
   void dispatch(Time now, bool store_is_tight);
 
@@ -109,6 +111,8 @@ class Dispatcher {
   void hand_out(ExecutorId id, Task& first, std::size_t busy, bool store_is_tight);
   /// Notes that the executor's first attempt has started, or that the executor is idle.
   void start_next(ExecutorId id, ExecutorRecord& executor);
+  /// Takes back what it has not begun, and ends its inline chain.
+  void interrupt(ExecutorId id, ExecutorRecord& executor);
 
   /// Takes the running attempt from its executor. It has ended with `commit`, or failed if that is
   /// null. Returns its task, unless the attempt does not count.

@@ -3,6 +3,7 @@
 #include "executor/executor_kind.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace sakia::impl {
 namespace {
@@ -66,9 +67,9 @@ bool ExecutorPool::is_replaced(ExecutorId executor) const {
 std::vector<ExecutorId> ExecutorPool::shrink(Time now) {
   const bool is_due = now >= next_shrink_;
   std::size_t left = idle_.size();
-  if (!is_due && successors_.empty() && left <= 2 * rules_.size) return {};
+  std::vector<ExecutorId> going = std::exchange(leaving_, {});
+  if (!is_due && successors_.empty() && left <= 2 * rules_.size) return going;
   if (is_due) next_shrink_ = never;
-  std::vector<ExecutorId> going;
   std::erase_if(idle_, [&](const Idle& idle) {
     const Time end = later(idle.since, rules_.idle_time);
     const bool is_needless = end <= now && staying() > kept_;
@@ -89,6 +90,7 @@ Time ExecutorPool::next_timer() const {
 }
 
 void ExecutorPool::put(ExecutorId executor, Time now) {
+  if (dismissed_.contains(executor)) return leaving_.push_back(executor);
   const bool is_new = !starting_.empty() && starting_.erase(executor) > 0;
   if (is_new) failing_since_ = next_start_ = never;
   if (is_new && rules_.keeps_reserve) unused_.insert(executor);
@@ -109,9 +111,19 @@ std::optional<ExecutorId> ExecutorPool::take(bool is_for_hedge) {
   return warmest;
 }
 
+void ExecutorPool::dismiss(ExecutorId executor) {
+  dismissed_.insert(executor);
+  starting_.erase(executor);
+  successors_.erase(executor);
+  failing_since_ = next_start_ = never;  // Its successors may fare better.
+  const auto is_it = [&](const Idle& idle) { return idle.executor == executor; };
+  if (std::erase_if(idle_, is_it) > 0) leaving_.push_back(executor);
+}
+
 bool ExecutorPool::remove(ExecutorId executor, Time now) {
   --count_;
   dismissed_.erase(executor);
+  std::erase(leaving_, executor);
   unused_.erase(executor);
   successors_.erase(executor);
   std::erase_if(idle_, [&](const Idle& idle) { return idle.executor == executor; });

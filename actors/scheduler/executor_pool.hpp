@@ -47,6 +47,8 @@ class ExecutorPool {
   std::optional<ExecutorId> take(bool is_for_hedge = false);
   /// It works on until a successor is ready, and then goes.
   void wear_out(ExecutorId executor) { successors_[executor]; }
+  /// It gets no more work and no longer counts. `shrink` names it once it is idle.
+  void dismiss(ExecutorId executor);
   /// It is gone. Returns true if it never became ready.
   bool remove(ExecutorId executor, Time now);
 
@@ -79,7 +81,8 @@ class ExecutorPool {
   std::set<ExecutorId> starting_;
   std::set<ExecutorId> unused_;  ///< Only with `keeps_reserve`.
   std::set<ExecutorId> dismissed_;
-  std::vector<Idle> idle_;                                      ///< The warmest last.
+  std::vector<ExecutorId> leaving_;  ///< Dismissed and idle, until the next `shrink`.
+  std::vector<Idle> idle_;           ///< The warmest last.
   std::map<ExecutorId, std::optional<ExecutorId>> successors_;  ///< Of those that are worn out.
   Time failing_since_ = never;  ///< The first failed start since one succeeded.
   Time next_start_ = never;     ///< Set while it waits after a failed start.

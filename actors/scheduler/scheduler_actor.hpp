@@ -56,6 +56,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           apps_.try_emplace(incarnation, node_, std::move(added));
           hear(incarnation);
         },
+        [this](msg::NewZygote& news) { replace_zygote(std::move(news)); },
         [this](msg::Orders& batch) {
           App* app = hear(batch.from);
           if (app == nullptr) return;
@@ -96,6 +97,15 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     const ExecutorActor& executor = app.executors[id] =
         spawn<ExecutorActorImpl, caf::monitored>(app.links, id, app.zygote, app.buckets);
     monitored_[executor.id()] = {app.links.incarnation, id};
+  }
+
+  void replace_zygote(msg::NewZygote news) {
+    App* app = hear(news.links.incarnation);
+    if (app == nullptr) return;
+    send(std::exchange(app->zygote, std::move(news.zygote)), msg::Replaced{});
+    app->links = std::move(news.links);
+    std::erase(idle_zygotes_, app);
+    for (const auto& [id, executor] : app->executors) app->dispatcher.replace(id);
   }
 
   void on_down(const caf::down_msg& down) {

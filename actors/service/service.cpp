@@ -68,6 +68,7 @@ struct Service::Parts {
     own.most_firings = options.app_requests;
     // The node calls these only once it has a version, and so after all parts are made.
     own.recorder = &recorder;
+    own.secrets = std::bind_front(&SecretTable::values_for, &secrets);
     own.on_span = std::bind_front(&RequestRecorder::on_span, &recorder);
     own.on_start = std::bind_front(&RequestRecorder::on_start, &recorder);
     return own;
@@ -109,6 +110,9 @@ struct Service::Parts {
   const Time started_at = clock.now();
   ShownLag shown_lag;
   ServicePhase phase = ServicePhase::serving;
+  SecretTable secrets{options.secret_key, cluster != nullptr
+                                              ? SealedSecrets{}
+                                              : read_secrets(*open_sqlite_store(folder))};
   VersionCode code{options, *scratch, cluster};
 
   std::optional<Node> node{node_options()};
@@ -117,7 +121,7 @@ struct Service::Parts {
   ThreadPool readers{3};
   ThreadPool builders{4};
   ThreadPool admin{1};
-  const ServiceContext context{options, cluster, clock,   phase,    scratch,
+  const ServiceContext context{options, cluster, clock,   phase,    scratch, secrets,
                                *node,   strand,  readers, builders, admin};
 
   AppTable apps{context};
@@ -138,7 +142,8 @@ struct Service::Parts {
   AppStarter app_starter{context, apps, stored, code, loader, updater, reloader};
   RolloutController rollouts{context, apps, updater, app_starter};
   Deployer deployer{context, apps, code, loader, updater, reloader, app_starter, rollouts};
-  AppAdmin app_admin{context, apps, requests, loader, updater};
+  SecretAdmin secret_admin{context};
+  AppAdmin app_admin{context, apps, requests, loader, updater, secret_admin};
   RequestCanceller canceller{context, apps, requests, queries,
                              std::bind_front(&VersionReloader::cancel_if_waiting, &reloader)};
   CollectionRows rows{context, apps};
@@ -261,6 +266,24 @@ void Service::delete_trigger(std::string_view name, std::string_view trigger, Re
 
 void Service::drain_app(std::string_view name, std::optional<Duration> timeout, Reply<Done> reply) {
   parts_->app_admin.drain(name, timeout, std::move(reply));
+}
+
+void Service::set_secret(SecretName secret, std::string value, Reply<Done> reply) {
+  parts_->secret_admin.set(std::move(secret), std::move(value), std::move(reply));
+}
+
+void Service::delete_secret(SecretName secret, Reply<Done> reply) {
+  parts_->secret_admin.remove(std::move(secret), std::move(reply));
+}
+
+std::vector<SecretName> Service::secrets(const std::optional<std::string>& app) const {
+  return parts_->secrets.names(app);
+}
+
+const SecretKey* Service::secret_key() const { return parts_->options.secret_key.get(); }
+
+void Service::see_secrets(const SealedSecrets& stored) {
+  for (const std::string& app : parts_->secrets.see(stored)) node().renew_secrets(app, [] {});
 }
 
 void Service::list_rows(std::string_view app, std::string_view collection, RowQuery query,

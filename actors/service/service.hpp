@@ -5,6 +5,7 @@
 #include "actors/apps/records.hpp"
 #include "actors/apps/refusal.hpp"
 #include "actors/apps/rollout.hpp"
+#include "actors/apps/secret_table.hpp"
 #include "actors/node.hpp"
 #include "actors/requests/admitted_input.hpp"
 #include "buckets/collections/stored_rows.hpp"
@@ -87,6 +88,18 @@ class Service {
   /// Answers once the app has no request left and its open batches and windows have fired. Without
   /// a timeout, it has `default_timeout`.
   void drain_app(std::string_view name, std::optional<Duration> timeout, Reply<Done> reply);
+
+  // Secrets. An app need not be deployed to have some.
+
+  /// These two answer once this node starts no more attempts with the former value.
+  void set_secret(SecretName secret, std::string value, Reply<Done> reply);
+  void delete_secret(SecretName secret, Reply<Done> reply);
+  /// Of that app, or of all.
+  [[nodiscard]] std::vector<SecretName> secrets(const std::optional<std::string>& app) const;
+  /// Null if it has none.
+  [[nodiscard]] const SecretKey* secret_key() const;
+  /// In a cluster, from any thread: takes all that is stored now.
+  void see_secrets(const SealedSecrets& stored);
 
   // Collections. Rows are read as they are stored, and travel as JSON Lines.
 

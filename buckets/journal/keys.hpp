@@ -1,5 +1,6 @@
 // The keys of the durable store. Numbers are big-endian, so that keys sort as they do.
-// Those that start with "c" are collections': see buckets/collections/stored_rows.cpp.
+// Those that start with "c" are collections': see buckets/collections/stored_rows.cpp. Those with
+// "x" are secrets: see buckets/stored_secrets.hpp.
 #pragma once
 
 #include "buckets/durable_store.hpp"

@@ -54,6 +54,9 @@ toml::table common_settings(const SharedConfig& shared, const fs::path& data_fol
   root.insert_or_assign("log_format", config.log_format == LogFormat::json ? "json" : "plain");
   if (!config.service.plugins.empty())
     root.insert_or_assign("plugins", texts_of(config.service.plugins));
+  if (const fs::path& key = config.secret_key_file; !key.empty()) {
+    root.insert_or_assign("secret_key_file", key.string());
+  }
   root.erase("tls");
   if (toml::table* sandbox = root["sandbox"].as_table()) {
     // A node would hide only its own part of the data folder, and not the token or the keys.

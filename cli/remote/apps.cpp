@@ -1,3 +1,4 @@
+#include "cli/console.hpp"
 #include "cli/progress.hpp"
 #include "cli/remote/commands.hpp"
 #include "cli/remote/layout.hpp"
@@ -19,6 +20,9 @@ std::string table_of_apps(const std::vector<Json>& apps) {
     if (app["candidate"]) state += ", " + number(app["candidate"]["percent"]) + "% on a candidate";
     const Json reason = app["rolled_back"]["reason"];
     std::string trouble = reason ? "rolled back: " + reason.text() : "";
+    if (!app["missing_secrets"].items().empty()) {
+      trouble = "secrets are not set: " + joined(app["missing_secrets"]);
+    }
     for (const Json& old : app["unloaded_versions"].items()) {
       state += ", " + counted(old["waiting_requests"].count(), "request") + " waiting";
       trouble = "an older version cannot be loaded: " + old["error"].text();
@@ -141,6 +145,10 @@ void deploy_app(CommandContext& command) {
     return deploy(command.connection, command.given.required("APP"), rollout);
   }();
   command.print(app, "deployed " + traffic_of(app));
+  for (const Json& name : app["missing_secrets"].items()) {
+    console().report("the secret " + name.text() + " is not set; write: sakia secret set " +
+                     app["name"].text() + " " + name.text());
+  }
 }
 
 void promote(CommandContext& command) {
@@ -211,7 +219,7 @@ void pause_or_resume(CommandContext& command) {
   const Json answer =
       command.connection.ask({.method = "PATCH",
                               .target = subject.target(),
-                              .json = pauses ? R"({"paused":true})" : R"({"paused":false})"});
+                              .body = pauses ? R"({"paused":true})" : R"({"paused":false})"});
   command.print(answer, (pauses ? "paused " : "resumed ") + subject.name() + "\n");
 }
 

@@ -1,3 +1,4 @@
+#include "buckets/stored_secrets.hpp"
 #include "cli/console.hpp"
 #include "cli/early_exit.hpp"
 #include "cli/remote/commands.hpp"
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <set>
 #include <system_error>
 
 namespace sakia::impl::remote {
@@ -83,6 +85,11 @@ void backup(CommandContext& command) {
   draft.keep();
   console().print("wrote " + one_line(file.native()) + ", " + format_size(fs::file_size(file)) +
                   "\n");
+  const Json stored = command.get({"secrets"});
+  if (stored["secrets"].items().empty()) return;
+  console().print("its secrets are encrypted; to restore them, keep a copy of the server's " +
+                  one_line(stored["key_file"].text() + " (key " + stored["key_id"].text() + ")") +
+                  "\n");
 }
 
 void restore(const Arguments& given) {
@@ -93,6 +100,14 @@ void restore(const Arguments& given) {
   const std::string folder = given.text("--data-dir");
   restore_backup(file, folder);
   console().print("restored; to start: sakia serve --data-dir " + one_line(folder) + "\n");
+  std::set<std::string> keys;
+  for (const auto& [id, sealed] : read_secrets(*open_sqlite_store(folder))) {
+    keys.emplace(key_id_of(sealed));
+  }
+  for (const std::string& key : keys) {
+    console().print("its secrets need the former server's secret_key_file (key " + printable(key) +
+                    "); the default is ~/.config/sakia/secret.key\n");
+  }
 }
 
 }  // namespace sakia::impl::remote

@@ -55,6 +55,9 @@ void import_rows(CommandContext& command);
 /// Of all those apps. Empty if they have none.
 std::string table_of_collections(const std::vector<Json>& apps);
 
+// secrets.cpp
+void secret(CommandContext& command);
+
 // backup.cpp
 void backup(CommandContext& command);
 /// It needs no server.

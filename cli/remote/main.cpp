@@ -57,6 +57,7 @@ ExitStatus run_main(const Words& arguments) {
       {"resume", pause_or_resume},
       {"retry", retry},
       {"rollback", roll_back},
+      {"secret", secret},
       {"status", status},
       {"trace", trace},
       {"triggers", list_triggers}};

@@ -56,7 +56,7 @@ class ServerRows final : public RowSource {
   void write(const std::string& collection, std::span<const Row> rows) override {
     connection_.ask({.method = "POST",
                      .target = {"apps", app_, "collections", collection},
-                     .json = to_lines(rows) + "\n",
+                     .body = to_lines(rows) + "\n",
                      .is_repeatable = false});
   }
 

@@ -144,6 +144,11 @@ void Client::erase(const std::string& key, Revision created) {
   change_if(*gateway_, key, Since::created, created, {{"request_delete_range", one_key(key)}});
 }
 
+void Client::set(const std::string& key, const std::optional<std::string>& value) {
+  value ? gateway_->call("kv/put", put_of(key, *value, {})["request_put"])
+        : gateway_->call("kv/deleterange", one_key(key));
+}
+
 void Client::set_if(const std::string& key, const std::optional<std::string>& value,
                     const std::string& guard, Revision created) {
   change_if(*gateway_, guard, Since::created, created,

@@ -53,8 +53,9 @@ class Client {
   std::optional<Entry> replace(const Entry& old, const std::string& value);
   /// Does nothing unless the key is the one that was `created` then.
   void erase(const std::string& key, Revision created);
-  /// Sets `key` under no lease, or erases it if there is no value. Does nothing unless `guard` is
-  /// the key that was `created` then.
+  /// Sets `key` under no lease, or erases it if there is no value.
+  void set(const std::string& key, const std::optional<std::string>& value);
+  /// As `set`, but does nothing unless `guard` is the key that was `created` then.
   void set_if(const std::string& key, const std::optional<std::string>& value,
               const std::string& guard, Revision created);
 

@@ -21,6 +21,7 @@ using etcd::Json;
 constexpr std::string_view nodes_folder = "nodes/";
 constexpr std::string_view owners_folder = "owners/";
 constexpr std::string_view apps_folder = "apps/";
+constexpr std::string_view secrets_folder = "secrets/";
 constexpr Duration etcd_retry_delay = 100ms;
 /// How long after its time to live a lease may still be there.
 constexpr Duration expiry_delay = 1s;
@@ -43,6 +44,7 @@ std::string record_of(const Member& member) {
               {"addresses", member.addresses},
               {"draining", member.is_draining},
               {"pid", member.pid},
+              {"secret_key", member.secret_key},
               {"position", Json::parse(to_json_text(member.position))}}
       .dump();
 }
@@ -66,6 +68,7 @@ std::optional<Member> member_in(const etcd::Entry& entry, const std::string& nam
       record.at("addresses").get_to(member.addresses);
       record.at("draining").get_to(member.is_draining);
       member.pid = record.value("pid", member.pid);
+      member.secret_key = record.value("secret_key", "");
       if (record.contains("position")) member.position = position_in(record["position"]);
       const Json& roles = record.at("roles");
       for (const auto& [role, has] : role_names) {
@@ -131,6 +134,8 @@ std::vector<ClusterView::Change> changes_in(const std::vector<etcd::Entry>& entr
     } else if (path.starts_with(apps_folder)) {
       changes.push_back({entry.changed, name, versions_in(entry)});
       changes.push_back({entry.changed, name, facts_in(entry)});
+    } else if (path.starts_with(secrets_folder)) {
+      changes.push_back({entry.changed, name, entry.value});
     }
   }
   return changes;
@@ -190,6 +195,11 @@ void Membership::stop_threads() {
 ClusterView Membership::look(const MembershipSettings& settings) {
   etcd::Client client{settings.etcd};
   return snapshot(client, settings.prefix + '/');
+}
+
+void Membership::set_secret(const MembershipSettings& settings, const std::string& id,
+                            const std::optional<std::string>& sealed) {
+  etcd::Client{settings.etcd}.set(settings.prefix + '/' + std::string{secrets_folder} + id, sealed);
 }
 
 std::shared_ptr<const ClusterView> Membership::view() const {

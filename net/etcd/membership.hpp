@@ -1,13 +1,17 @@
 // A node's place in the cluster, kept in etcd under one lease:
 //
 //   PREFIX/nodes/NAME   {"format":1, "incarnation", "roles":[...], "addresses":{...}, "draining",
-//                        "pid"}
+//                        "pid", "position", "secret_key"}
 //   PREFIX/owners/APP   {"format":1, "node", "incarnation"}; its create revision is the epoch
 //
 // and the deployed apps, which only their owners change, under no lease:
 //
 //   PREFIX/apps/APP     {"format":1, "versions":[[number, hash], ...], "broken",
 //                        "claims":[[host, path, method], ...], "repeats_by_method"}
+//
+// and apps' secrets, as in buckets/stored_secrets.hpp, which any node changes:
+//
+//   PREFIX/secrets/NAME/APP
 //
 // Unknown fields are ignored. A node in another format is not seen, but its apps count as taken.
 //
@@ -73,6 +77,9 @@ class Membership {
 
   /// The cluster as it is now, for one who has not joined.
   static ClusterView look(const MembershipSettings& settings);
+  /// Changes `ClusterView::secrets`. None erases it.
+  static void set_secret(const MembershipSettings& settings, const std::string& id,
+                         const std::optional<std::string>& sealed);
 
   /// Never null. It goes on after the lease is lost, and stands still while etcd is away.
   [[nodiscard]] std::shared_ptr<const ClusterView> view() const;

@@ -35,6 +35,7 @@ bool ClusterView::apply(const std::vector<Change>& changes) {
     assign_or_erase(owners, change);
     assign_or_erase(apps, change);
     assign_or_erase(facts, change);
+    assign_or_erase(secrets, change);
     revision = change.revision;
   }
   return revision != known;

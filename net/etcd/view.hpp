@@ -28,6 +28,7 @@ struct Member {
   bool is_draining = false;
   std::int64_t pid = 0;  ///< On its own machine.
   TreePosition position{};
+  std::string secret_key{};  ///< The ID of its key for secrets. Empty if it has none.
 
   friend bool operator==(const Member&, const Member&) = default;
 };
@@ -57,12 +58,12 @@ struct AppFacts {
 
 /// The live nodes, the deployed apps and their owners, as they were at one revision.
 struct ClusterView {
-  /// To the node or the app of that name. An empty value is a removal.
+  /// To the node, the app or the secret of that name. An empty value is a removal.
   struct Change {
     Revision revision = 0;
     std::string name;
     std::variant<std::optional<Member>, std::optional<AppOwner>, std::optional<AppVersions>,
-                 std::optional<AppFacts>>
+                 std::optional<AppFacts>, std::optional<std::string>>
         value;
   };
 
@@ -86,7 +87,8 @@ struct ClusterView {
   std::map<std::string, AppOwner> owners;
   /// From before an app's first deploy until after its deletion. The versions follow the store's.
   std::map<std::string, AppVersions> apps;
-  std::map<std::string, AppFacts> facts;  ///< Of the same apps.
+  std::map<std::string, AppFacts> facts;       ///< Of the same apps.
+  std::map<std::string, std::string> secrets;  ///< Encrypted, by their IDs.
 };
 
 /// Epochs by app.

@@ -53,8 +53,9 @@ struct Exchange {
   std::string_view method;
   Target target;
   std::vector<std::string> headers{};
-  Upload* upload = nullptr;  ///< The body, or else `json` is.
-  std::string json{};
+  Upload* upload = nullptr;  ///< If it is set, `body` is not used.
+  std::string body{};        ///< It has no NUL byte.
+  std::string body_type = "application/json";
   BodySink* sink = nullptr;
   Duration hold{};            ///< How long the server may take on purpose.
   bool is_repeatable = true;  ///< Whether it does no harm if it arrives twice.

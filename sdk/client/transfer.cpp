@@ -77,8 +77,8 @@ void Transfer::set_body() {
   set(CURLOPT_POST, 1L);
   Upload* upload = exchange_->upload;
   if (upload == nullptr) {
-    add_header(exchange_->json.empty() ? "Content-Type:" : "Content-Type: application/json");
-    set(CURLOPT_POSTFIELDS, exchange_->json.c_str());
+    add_header(exchange_->body.empty() ? "Content-Type:" : "Content-Type: " + exchange_->body_type);
+    set(CURLOPT_POSTFIELDS, exchange_->body.c_str());
     return;
   }
   upload->rewind();

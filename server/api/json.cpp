@@ -112,6 +112,7 @@ Json app_json(const AppSummary& app, Duration lag) {
           {"active_requests", app.active_requests},
           {"collections", list_of(app.collections, collection_json)},
           {"watermarks", list_of(app.watermarks, watermark_json)},
+          {"missing_secrets", app.missing_secrets},
           {"unloaded_versions", list_of(app.unloaded, unloaded_json)},
           {"error", unless_empty(app.error)}};
 }
@@ -345,6 +346,15 @@ HttpResponse to_response(const RequestDetails& request, Duration lag) {
   json["watermarks"] = list_of(request.watermarks, watermark_json);
   json["attempts_omitted"] = request.attempts_omitted;
   return ok(json);
+}
+
+HttpResponse to_response(const std::vector<SecretName>& secrets, const SecretKey* key) {
+  const auto secret_json = [](const SecretName& secret) {
+    return Json{{"app", secret.app}, {"name", secret.name}};
+  };
+  return ok({{"secrets", list_of(secrets, secret_json)},
+             {"key_id", key != nullptr ? Json(key->id()) : Json{}},
+             {"key_file", key != nullptr ? Json(key->file().string()) : Json{}}});
 }
 
 HttpResponse to_response(const LogPage& page) {

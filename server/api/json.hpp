@@ -3,6 +3,7 @@
 
 #include "actors/apps/records.hpp"
 #include "actors/apps/refusal.hpp"
+#include "actors/apps/secret_table.hpp"
 #include "net/http/http_message.hpp"
 #include "server/api/node_report.hpp"
 #include "server/log/log_ring.hpp"
@@ -34,6 +35,8 @@ HttpResponse to_response(const std::vector<TriggerSummary>& triggers);
 HttpResponse to_response(const RequestSummary& request, Duration lag);
 HttpResponse to_response(const RequestPage& page, Duration lag);
 HttpResponse to_response(const RequestDetails& request, Duration lag);
+/// `key` may be null.
+HttpResponse to_response(const std::vector<SecretName>& secrets, const SecretKey* key);
 HttpResponse to_response(const LogPage& page);
 HttpResponse to_response(const NodeReport& report);
 

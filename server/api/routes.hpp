@@ -88,6 +88,10 @@ void list_rows(const Routed& call);
 void get_value(const Routed& call);
 void import_rows(const Routed& call);
 
+void list_secrets(const Routed& call);
+void set_secret(const Routed& call);
+void delete_secret(const Routed& call);
+
 void call_app(const Routed& call);
 void put_into_app(const Routed& call);
 void put_into_request(const Routed& call);

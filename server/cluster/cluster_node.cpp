@@ -33,14 +33,30 @@ constexpr Duration preparing_time = 1min;
 constexpr Duration time_to_unlist = 1s;
 constexpr Duration time_between_code_checks = 2s;
 
-Member member_for(const ClusterSettings& settings) {
+Member member_for(const ClusterSettings& settings, const SecretKey* key) {
   return {.name = settings.node,
           .incarnation = random_origin() | 1,
           .is_gateway = settings.is_gateway,
           .is_coordinator = settings.is_coordinator,
           .is_worker = settings.is_worker,
           .pid = ::getpid(),
-          .position = settings.position};
+          .position = settings.position,
+          .secret_key = key != nullptr ? key->id() : ""};
+}
+
+/// Refuses a value that one of the nodes which run functions could not decrypt.
+void write_cluster_secret(const MembershipSettings& etcd, const std::string& id,
+                          const std::optional<std::string>& sealed) try {
+  for (const auto& [name, member] : Membership::look(etcd).members) {
+    const bool loads_apps = member.is_coordinator || member.is_worker;
+    if (!sealed || !loads_apps || member.secret_key == key_id_of(*sealed)) continue;
+    throw Refused{Refusal::Kind::conflict,
+                  "the node " + quote(name) + " has another key for secrets than this one; give " +
+                      "all nodes the same secret_key_file, and start them again"};
+  }
+  Membership::set_secret(etcd, id, sealed);
+} catch (const EtcdUnavailable& error) {
+  throw Refused{Refusal::Kind::unavailable, error.what()};
 }
 
 ServiceOptions in_cluster(ServiceOptions options, const ClusterSettings& settings, NodeId self,
@@ -54,6 +70,8 @@ ServiceOptions in_cluster(ServiceOptions options, const ClusterSettings& setting
                           .open_store = std::bind_front(&AppStores::open_patient_reader, &stores),
                           .placer = std::move(placer),
                           .backlog = std::move(backlog)};
+  options.write_secret =
+      std::bind_front(write_cluster_secret, MembershipSettings{settings.etcd, settings.name});
   return options;
 }
 
@@ -72,7 +90,7 @@ class ClusterNode::Impl {
         placer_{std::make_shared<TreePlacer>(settings)},
         backlog_{std::make_shared<DiskBacklog>(
             options.node.data_folder.empty() ? default_data_folder() : options.node.data_folder)},
-        directory{member_for(settings), stores_, [this] { wake(); }},
+        directory{member_for(settings, options.secret_key.get()), stores_, [this] { wake(); }},
         service{in_cluster(std::move(options), settings, NodeId{directory.self().incarnation},
                            stores_, placer_, backlog_),
                 &directory},
@@ -205,6 +223,7 @@ class ClusterNode::Impl {
   /// Compiles and tries the apps that others would hand over, while those still serve them.
   bool prepare() {
     ClusterView view = Membership::look(etcd_);
+    service.see_secrets(view.secrets);
     if (view.candidates().empty()) return true;
     const Member self = directory.self();
     view.members[self.name] = self;
@@ -227,6 +246,7 @@ class ClusterNode::Impl {
       directory.see(view, lease.valid_until());
       if (lease.standing(uptime()) == LeaseTerm::Standing::lost) return true;
       if (view != last) {
+        if (!last || last->secrets != view->secrets) service.see_secrets(view->secrets);
         placer_->see(*view);
         mesh_.see(*view);
       }

@@ -195,6 +195,7 @@ void read_config_file(const fs::path& file, const std::string& text, Audience au
   read_common(source, folder, config);
   source.read("retention", config.service.retention, parse_timeout);
   source.read("default_timeout", config.service.default_timeout, parse_timeout);
+  source.read("secret_key_file", config.secret_key_file, path_from(folder));
   source.read("drain_time", config.service.drain_time, parse_duration);
   source.read("sleep_after", config.service.node.sleep_after, parse_duration);
   source.read("snapshots", config.service.node.snapshots, count_up_to(1'000'000));

@@ -29,6 +29,7 @@ struct ServerConfig {
   std::vector<Tls> edge_certificates;
   EdgeSettings edge;
   SandboxSettings sandbox;
+  std::filesystem::path secret_key_file;  ///< Empty: `default_secret_key_file()`.
   HttpLimits limits;
   LogFormat log_format = LogFormat::plain;
   ServiceOptions service;

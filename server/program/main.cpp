@@ -73,6 +73,26 @@ void make_room_for_connections(ServerConfig& config, rlim_t descriptors_for_each
                           std::to_string(files.rlim_cur) + " files may be open (raise ulimit -n)");
 }
 
+/// Null if the default file cannot be made, since a server needs none until it has secrets.
+std::shared_ptr<const SecretKey> secret_key_for(const ServerConfig& config) {
+  namespace fs = std::filesystem;
+  const bool is_default = config.secret_key_file.empty();
+  try {
+    const fs::path file = is_default ? default_secret_key_file() : config.secret_key_file;
+    const fs::path& given = config.service.node.data_folder;
+    const fs::path data = weakly_canonical(absolute(given.empty() ? default_data_folder() : given));
+    if (*weakly_canonical(file).lexically_relative(data).begin() != "..") {
+      throw UsageError{"the key for secrets, " + file.string() +
+                       ", must lie outside the data folder; set secret_key_file"};
+    }
+    return std::make_shared<const SecretKey>(file);
+  } catch (const std::exception& error) {
+    if (!is_default) throw;
+    log(LogLevel::warn, std::string{"apps can have no secrets: "} + error.what());
+    return nullptr;
+  }
+}
+
 /// Null if it is turned off.
 std::shared_ptr<const Sandbox> sandbox_for(const ServerConfig& config) {
   const char* given = std::getenv("SAKIA_SANDBOX");  // NOLINT(concurrency-mt-unsafe): only read
@@ -86,6 +106,7 @@ std::shared_ptr<const Sandbox> sandbox_for(const ServerConfig& config) {
   const std::filesystem::path& data = config.service.node.data_folder;
   settings.secrets.insert(settings.secrets.end(),
                           {data.empty() ? default_data_folder() : data, cache_folder()});
+  if (const auto& key = config.service.secret_key) settings.secrets.push_back(key->file());
   for (auto& secret : settings.secrets) secret = weakly_canonical(absolute(secret));
   return std::make_shared<NamespaceSandbox>(std::move(settings));
 }
@@ -234,6 +255,7 @@ int run_main(const std::vector<std::string>& options) {
     ServerConfig config = read_config(options);
     logs_json = config.log_format == LogFormat::json;
     server_log.emplace(LogOptions{.format = config.log_format});
+    config.service.secret_key = secret_key_for(config);
     config.service.node.sandbox = sandbox_for(config);
     if (config.cluster) {
       serve_in_cluster(config, *config.cluster, *server_log);

@@ -1,7 +1,8 @@
 """What tests of the `sakia` command share.
 
-SAKIA_BIN names the command; the default is the one in build/bin. Unless XDG_CACHE_HOME and
-XDG_DATA_HOME are set, the tests keep both beside that folder, never in the user's home.
+SAKIA_BIN names the command; the default is the one in build/bin. Unless XDG_CACHE_HOME,
+XDG_CONFIG_HOME and XDG_DATA_HOME are set, the tests keep those beside that folder, never in the
+user's home.
 """
 
 import os
@@ -21,6 +22,7 @@ APPS = Path(__file__).resolve().parent / "apps"
 PATIENCE = 180  # Seconds. A first compile on a busy machine must fit.
 
 os.environ.setdefault("XDG_CACHE_HOME", str(SAKIA.parents[1] / "test-home/cache"))
+os.environ.setdefault("XDG_CONFIG_HOME", str(SAKIA.parents[1] / "test-home/config"))
 os.environ.setdefault("XDG_DATA_HOME", str(SAKIA.parents[1] / "test-home/data"))
 
 Finished = subprocess.CompletedProcess[bytes]

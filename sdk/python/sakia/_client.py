@@ -216,6 +216,15 @@ class App:
         """Deletes the app and cancels its requests, or deletes a trigger until the next deploy."""
         self._connection.send(Exchange("DELETE", self._part(trigger), is_repeatable=False))
 
+    def set_secret(self, name: str, value: str) -> None:
+        """Stores a secret for the app's functions. The app need not be deployed yet."""
+        path, body = path_of("secrets", self.name, name), value.encode()
+        self._connection.send(Exchange("PUT", path, {}, {}, [body], len(body)))
+
+    def delete_secret(self, name: str) -> None:
+        path = path_of("secrets", self.name, name)
+        self._connection.send(Exchange("DELETE", path, is_repeatable=False))
+
     def _set_paused(self, trigger: str | None, paused: bool) -> None:
         body = json.dumps({"paused": paused}).encode()
         headers = {"Content-Type": "application/json"}
