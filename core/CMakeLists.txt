@@ -9,5 +9,5 @@ sakia_folder(core ALONE decompress.cpp fd.cpp file.cpp ids.cpp input_stamp.cpp i
                         machine.cpp paths.cpp subprocess.cpp text.cpp text_decoder.cpp threads.cpp
                         units.cpp
              USES spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
-target_link_libraries(sakia_core PRIVATE tomlplusplus::tomlplusplus ${XXHASH_LIBRARY})
+target_link_libraries(sakia_core PRIVATE Boost::headers tomlplusplus::tomlplusplus ${XXHASH_LIBRARY})
 target_include_directories(sakia_core PRIVATE ${LibArchive_INCLUDE_DIRS} ${ZLIB_INCLUDE_DIRS})

@@ -1,8 +1,10 @@
 #include "core/spec_check.hpp"
 
 #include <sakia/error.hpp>
+#include "core/cron.hpp"
 #include "core/limits.hpp"
 #include "core/route_map.hpp"
+#include "core/schedules.hpp"
 #include "core/secrets.hpp"
 #include "core/text.hpp"
 
@@ -46,6 +48,16 @@ class Checker {
     delay(key, value);
   }
 
+  /// `read` throws `UsageError` if the key's value is wrong.
+  template <class Read>
+  void readable(const std::string& key, Read read) const {
+    try {
+      read();
+    } catch (const UsageError& error) {
+      require(false, key, std::string{"is wrong: "} + error.what());
+    }
+  }
+
  private:
   const Origin& origin_;
   std::string subject_;
@@ -81,7 +93,7 @@ void check_secrets(const AppSpec& spec, const Checker& check) {
   }
 }
 
-void check_schedule(const ScheduleSpec& schedule) {
+void check_schedule(const ScheduleSpec& schedule, std::set<std::string>& keys) {
   const Checker check{schedule.origin, "the schedule for " + quote(schedule.run)};
   check.name("run", schedule.run);
   check.name("zone", schedule.zone);
@@ -93,7 +105,14 @@ void check_schedule(const ScheduleSpec& schedule) {
     check.period("every", *schedule.every);
     check.require(*schedule.every >= shortest_schedule, "every",
                   "must be at least " + format_duration(shortest_schedule));
+  } else {
+    check.require(schedule.cron->size() <= limits::name_size, "cron",
+                  "is longer than " + std::to_string(limits::name_size) + " bytes");
+    check.readable("cron", [&] { static_cast<void>(Cron{*schedule.cron}); });
   }
+  check.readable("zone", [&] { check_zone(schedule.zone); });
+  check.require(keys.insert(schedule_key(schedule)).second, schedule.every ? "every" : "cron",
+                "is there twice; remove one of the two schedules");
 }
 
 void check_trigger(const TriggerSpec& trigger) {
@@ -138,7 +157,8 @@ void check_values(const AppSpec& spec) {
   for (const std::string& app : spec.calls) check.name("calls", app);
   check.require(spec.schedules.size() <= most_schedules, "schedules",
                 "has more than the limit of " + std::to_string(most_schedules));
-  for (const ScheduleSpec& schedule : spec.schedules) check_schedule(schedule);
+  std::set<std::string> schedules;
+  for (const ScheduleSpec& schedule : spec.schedules) check_schedule(schedule, schedules);
   for (const FunctionSpec& function : spec.functions) check_function(function);
   for (const TriggerSpec& trigger : spec.triggers) check_trigger(trigger);
   for (const BucketSpec& bucket : spec.buckets) {

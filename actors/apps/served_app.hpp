@@ -6,10 +6,13 @@
 #include "actors/apps/permit.hpp"
 #include "actors/apps/records.hpp"
 #include "actors/apps/rollout.hpp"
+#include "actors/schedules/tick_tracker.hpp"
 #include "core/route_map.hpp"
+#include "net/async/strand.hpp"
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,6 +36,7 @@ struct ServedVersion {
   /// Set for a call of an app that another node coordinates. The version is then in no table, and
   /// has only `handle` and `routes` besides.
   std::shared_ptr<LocalEndpoint> endpoint{};
+  std::vector<TimetablePtr> schedules{};
 };
 
 using VersionPtr = std::shared_ptr<ServedVersion>;
@@ -93,6 +97,10 @@ struct ServedApp {
   bool is_deleted = false;
   std::shared_ptr<CollectionCatalog> catalog;  ///< From its first version with collections on.
   std::uint64_t flush_round = 0;               ///< See `AppUpdater::flush_previous`.
+
+  // These two are the `ScheduleRunner`'s.
+  TickTracker ticks;
+  std::optional<Strand::Timer> tick_timer;
 
   std::uint64_t active_requests = 0;
   std::uint64_t late_size = 0;  ///< Of its requests that are kept for their late objects.

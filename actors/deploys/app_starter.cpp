@@ -119,6 +119,7 @@ Async<std::vector<ServedAppPtr>> AppStarter::add_stored_apps(const AppStoragePtr
       }
       const auto& app = apps.emplace_back(std::make_shared<ServedApp>(storage, std::move(record)));
       app->late_size = storage->reader.late_size(app->slot->number);
+      app->ticks = TickTracker{storage->reader.schedules(app->slot->number)};
     }
   });
   storage->last_deployment = last;

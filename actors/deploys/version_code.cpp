@@ -1,6 +1,7 @@
 #include "actors/deploys/version_code.hpp"
 
 #include "actors/apps/sha256.hpp"
+#include "actors/schedules/timetable.hpp"
 #include "core/log.hpp"
 #include "executor/build/compiler.hpp"
 #include "triggers/plugin.hpp"
@@ -58,7 +59,12 @@ VersionPtr VersionCode::load(Node& node, const std::string& app, const StoredVer
   try {
     const auto plan =
         cache_ ? cache_->plan_of(code) : folder.build(app, triggers_, options_.node.sandbox.get());
+    std::vector<TimetablePtr> schedules;
+    for (const ScheduleSpec& schedule : plan->spec.schedules) {
+      schedules.push_back(std::make_shared<const Timetable>(schedule));
+    }
     auto version = std::make_shared<ServedVersion>(ServedVersion{stored, node.load(plan, {})});
+    version->schedules = std::move(schedules);
     version->has_side_effects = plan->has_side_effects();
     version->routes = std::make_shared<const RouteMap>(plan->spec);
     version->service = service_id(*plan, stored.hash, options_);

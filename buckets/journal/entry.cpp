@@ -85,6 +85,12 @@ void write_lasting(Batch& batch, AppSlot& app, const Changes& changes) {
   for (const OutboxEntryId& id : delivered) erase_under(batch, keys::outbox_entry(app.number, id));
 }
 
+void write_schedule(Batch& batch, AppNumber app, const SchedulePosition& position) {
+  const std::string key = keys::schedule(app, position.key);
+  if (!position.time) return batch.erase(records, key);
+  batch.put(records, key, keys::with({}, keys::from_time(*position.time)));
+}
+
 /// Its requests go later, in small steps.
 void delete_app(Batch& batch, const AppSlot& app) {
   batch.erase(records, keys::app(app.name));
@@ -94,6 +100,7 @@ void delete_app(Batch& batch, const AppSlot& app) {
   erase_under(batch, keys::streams(app.number));
   erase_under(batch, keys::outbox_entries(app.number));
   erase_under(batch, keys::kept(app.number));
+  erase_under(batch, keys::schedules(app.number));
   if (app.has_files) erase_under(batch, keys::files);
 }
 
@@ -107,6 +114,7 @@ void JournalEntry::write(Batch& batch) const {
     const std::uint64_t number = keys::from_time(attempt.started_at) + attempt.executor;
     batch.put(records, keys::late_attempt(request, number), to_bytes(attempt));
   }
+  if (schedule) write_schedule(batch, app->number, *schedule);
   if (app_record) batch.put(records, keys::app(app->name), to_bytes(*app_record));
   if (app_record && app->has_files) write_files(batch, *app_record, new_files);
   if (deletes_app) {

@@ -28,6 +28,12 @@ struct AppSlot {
   std::map<std::string, StreamSlot> streams;
 };
 
+/// How far a schedule has ticked.
+struct SchedulePosition {
+  std::string key;
+  std::optional<Time> time;  ///< None erases it.
+};
+
 /// Replaces a request's record.
 struct RequestWrite {
   RequestHead head;
@@ -58,6 +64,7 @@ struct JournalEntry {
   std::unique_ptr<StoredApp> app_record;
   /// Of the record's newest version. Those of versions that the record lacks are erased.
   std::vector<ObjectPtr> new_files;
+  std::optional<SchedulePosition> schedule;
   bool deletes_app = false;
 
   /// Nothing depends on it yet, so the journal may give it up. Others are tried until they fit.

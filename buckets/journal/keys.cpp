@@ -65,6 +65,10 @@ std::string kept(AppNumber app, RequestId request) {
   return joined(kept(app), request.origin, request.serial);
 }
 
+std::string schedules(AppNumber app) { return joined("w", app); }
+
+std::string schedule(AppNumber app, std::string_view key) { return schedules(app).append(key); }
+
 std::string streams(AppNumber app) { return joined("s", app); }
 
 std::string stream(AppNumber app, std::string_view trigger) {

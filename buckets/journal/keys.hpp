@@ -37,6 +37,9 @@ std::string idempotency(AppNumber app, std::string_view key);
 /// The requests that are kept for their late objects. Each value is a size.
 std::string kept(AppNumber app);
 std::string kept(AppNumber app, RequestId request);
+/// Each value is the time up to which the schedule has ticked.
+std::string schedules(AppNumber app);
+std::string schedule(AppNumber app, std::string_view key);
 std::string streams(AppNumber app);
 /// Its rows follow with a number each.
 std::string stream(AppNumber app, std::string_view trigger);

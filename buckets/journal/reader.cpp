@@ -123,6 +123,15 @@ std::uint64_t JournalReader::late_size(AppNumber app) {
   return size;
 }
 
+std::map<std::string, Time> JournalReader::schedules(AppNumber app) {
+  const std::string prefix = keys::schedules(app);
+  std::map<std::string, Time> positions;
+  for (const auto& [key, value] : rows_under(*connect(), prefix)) {
+    positions[key.substr(prefix.size())] = keys::to_time(keys::last_number(value));
+  }
+  return positions;
+}
+
 StoredStreams JournalReader::streams(AppNumber app, const StoreOf& store_of) {
   const Connection disk = connect();
   StoredStreams found;

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -48,6 +49,8 @@ class JournalReader {
   std::vector<RequestId> running(AppNumber app);
   /// Of the requests that are kept for their late objects.
   std::uint64_t late_size(AppNumber app);
+  /// How far each of the app's schedules has ticked, by its key.
+  std::map<std::string, Time> schedules(AppNumber app);
   StoredStreams streams(AppNumber app, const StoreOf& store_of);
 
   /// The newest `limit` requests of these shelves, with their starts. `before` is a position, or
