@@ -54,6 +54,9 @@ struct ChildCall {
   std::uint32_t retries = 0;  ///< Of the parent, since it made the call.
 };
 
+/// How many ancestors a request may have.
+inline constexpr std::uint32_t most_child_depth = 256;
+
 /// The request whose function has started this one.
 struct Parent {
   RequestId request;        ///< The default if there is none.

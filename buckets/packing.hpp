@@ -29,10 +29,15 @@ inline auto fields(Checkpoint::Call& v) {
 }
 inline auto fields(Checkpoint::Send& v) { return std::tie(v.bucket, v.object, v.due); }
 inline auto fields(Checkpoint::Late& v) { return std::tie(v.trigger, v.objects, v.first); }
+inline auto fields(ChildCall& v) {
+  return std::tie(v.app, v.entry, v.input, v.reply_to, v.on_failure, v.number, v.retries);
+}
+inline auto fields(Parent& v) { return std::tie(v.request, v.depth, v.waits); }
 inline auto fields(Checkpoint& v) {
   return std::tie(v.request, v.params, v.timeout, v.deadline, v.calls, v.sends, v.kept, v.triggers,
                   v.replies, v.awaited, v.put_keys, v.last_serial, v.invocation_count,
-                  v.tolerated_error, v.begun_at, v.repeats, v.late);
+                  v.tolerated_error, v.begun_at, v.repeats, v.late, v.parent, v.children,
+                  v.last_child);
 }
 inline auto fields(StreamEvent& v) {
   return std::tie(v.kind, v.at, v.object, v.stalled, v.clock_lag);

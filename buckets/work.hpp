@@ -126,6 +126,14 @@ struct Persisted {
   RequestId request;
   std::string error;
 };
+/// A child request has ended. If it is on its own, it has started, or cannot.
+struct ChildResult {
+  RequestId request;  ///< The parent.
+  std::uint64_t number = 0;
+  RequestId child{};    ///< The default if it never started.
+  std::string error{};  ///< Empty unless it has failed.
+  ObjectPtr result{};   ///< Of one that is awaited. Its bytes are in the parent's store.
+};
 /// A bucket actor fires or drops objects.
 struct Decided {
   TriggerIndex trigger = 0;
@@ -207,7 +215,8 @@ using Event =
                  event::StartRequest, event::Stored, event::Control, event::PutInto, event::Flush,
                  event::Adopt, event::Yield, event::Deliver, event::Warm, event::InspectRequest,
                  event::InspectApp, event::Import, event::Hold, event::ReplicasAttached,
-                 event::ReplicaChanged, event::Lead, event::Recall, event::Watch>;
+                 event::ReplicaChanged, event::Lead, event::Recall, event::Watch,
+                 event::ChildResult>;
 
 /// What the engine asks of the scheduler.
 namespace order {
@@ -246,6 +255,12 @@ namespace news {
 struct Fired {
   RequestId request;
 };
+/// Outside a server: start a child request. A server reads those from stored checkpoints.
+struct Call {
+  Parent parent;
+  Duration timeout{};
+  std::shared_ptr<const ChildCall> child;
+};
 /// Answers every `event::Drain` so far.
 struct Drained {
   std::size_t count = 0;
@@ -274,7 +289,7 @@ struct Culprit {
 }  // namespace news
 
 using News = std::variant<Ended, news::Fired, news::Drained, std::shared_ptr<news::CommitBatch>,
-                          news::Culprit>;
+                          news::Culprit, news::Call>;
 
 /// The `.persist` sends of one commit. With no request, it is a batch of writes to collections, and
 /// has the sends of the commits that made those.

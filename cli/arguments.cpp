@@ -126,6 +126,7 @@ void describe(CLI::App& root) {
   CLI::App* run = add_app_command(root, "run", "Run one request and print its result");
   add_options(run, {entry_option, input_option, text_option, param_option});
   run->add_flag("--stream")->description("Make a request of each line of standard input");
+  run->add_flag("--follow")->description("Print what functions publish, as they do");
   add_value(run, "--timeout", "DURATION", "Fail after that long, such as 30s (default: none)");
   add_runtime_options(run);
   add_value(run, "--trace", "FILE", "Write a timeline that Perfetto opens");
@@ -180,6 +181,7 @@ RunCommand read_run(const Arguments& given) {
     throw UsageError{"--stream reads standard input, and cannot be used with --input or --text"};
   }
   const Words files = given.all("--input");
+  command.follows = given.flag("--follow");
   command.reads_standard_input = command.stream || std::ranges::count(files, "-") > 0;
   refuse_overwritten_input(command.runtime.trace_file, files);
   return command;

@@ -19,6 +19,7 @@ struct RunCommand {
   std::vector<Input> inputs;
   bool stream = false;
   bool reads_standard_input = false;
+  bool follows = false;
 };
 
 struct CheckCommand {

@@ -82,6 +82,11 @@ void Console::draw(std::string_view text) {
   }
 }
 
+std::string describe_reset(std::string_view function, std::uint64_t attempt) {
+  return "reset: what attempt " + std::to_string(attempt) + " of " + quote(function) +
+         " has published does not count";
+}
+
 Console& console() {
   static Console instance;
   return instance;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -8,6 +9,9 @@ namespace sakia::impl {
 
 /// `text` with no control characters but line breaks and tabs: others are escaped.
 std::string harmless(std::string_view text);
+
+/// Says that what an attempt has published does not count.
+std::string describe_reset(std::string_view function, std::uint64_t attempt);
 
 /// Shares the terminal between output, messages and one line of progress. Thread-safe.
 class Console {

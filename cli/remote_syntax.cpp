@@ -13,6 +13,8 @@ std::vector<CommandSyntax> remote_commands() {
   constexpr OptionSyntax percent{"--percent", "N", "Its share of new requests (default: 100)"};
   constexpr OptionSyntax watch{
       "--watch", "DURATION", "Roll back if errors rise within this time (default: 10m; 0s: never)"};
+  constexpr OptionSyntax follow{"--follow", nullptr,
+                                "First print what its functions publish, as they do"};
   constexpr OptionSyntax of_app{"--app", "NAME", "Only those of that app"};
   constexpr OptionSyntax trigger{"--trigger", "TRIGGER",
                                  "Only that trigger, as \"sakia triggers\" names it"};
@@ -39,11 +41,12 @@ std::vector<CommandSyntax> remote_commands() {
         param_option,
         timeout,
         key,
+        follow,
         {"--async", nullptr, "Print the request's ID once it is stored, and leave it running"},
         {"--json", nullptr, "With --async, print JSON"}}},
       {"result",
        "Wait for a request and print its result",
-       {id, {"--wait", "DURATION", "Give up after that long; the request goes on"}}},
+       {id, {"--wait", "DURATION", "Give up after that long; the request goes on"}, follow}},
       {"put",
        "Put objects into a bucket",
        {{"BUCKET", "", "The bucket's name"},

@@ -38,6 +38,19 @@ Printer::Options printing_for(const RunCommand& command) {
           }};
 }
 
+void print_partial_result(const PartialResult& partial) {
+  if (partial.is_reset) {
+    console().report(describe_reset(partial.function, static_cast<std::uint64_t>(partial.attempt)));
+    return;
+  }
+  try {
+    console().print(partial.bytes);
+  } catch (const Error& error) {
+    console().report(error.what());
+    exit_early(ExitStatus::failure);
+  }
+}
+
 class Run {
  public:
   explicit Run(RunCommand command)
@@ -64,6 +77,7 @@ class Run {
  private:
   App load() {
     const Progress progress{[] { return "compiling and loading"; }};
+    if (command_.follows) command_.runtime.on_publish = print_partial_result;
     runtime_.emplace(command_.runtime);
     return runtime_->load(
         command_.app, {.on_firing = [this](const Result& ended) { printer_.add_firing(ended); }});

@@ -119,6 +119,15 @@ std::string json_string(std::string_view text) {
   return json + '"';
 }
 
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const std::size_t size = first_character(text).size;
+    if (size == 0) return false;
+    text.remove_prefix(size);
+  }
+  return true;
+}
+
 std::string_view head(std::string_view text, std::size_t size) {
   if (text.size() <= size) return text;
   std::size_t cut = size;

@@ -18,6 +18,8 @@ std::string one_line(std::string_view text);
 /// A JSON string on one line, quotes included. Bytes that are not UTF-8 become U+FFFD.
 std::string json_string(std::string_view text);
 
+bool is_utf8(std::string_view text);
+
 /// At most the first `size` bytes of `text`, without a part of a UTF-8 sequence at the end.
 std::string_view head(std::string_view text, std::size_t size);
 

@@ -131,6 +131,8 @@ struct RequestDetails {
   std::vector<AttemptRecord> attempts;  ///< Those that have ended, by their start.
   std::uint64_t attempts_omitted = 0;
   std::vector<Watermark> watermarks;  ///< Of its app.
+  std::vector<ChildRecord> children{};
+  std::uint64_t child_count = 0;  ///< Listed or not.
 };
 
 /// How a request stands, for its caller.

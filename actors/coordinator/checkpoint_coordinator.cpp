@@ -13,6 +13,7 @@ constexpr Duration time_between_restarts = std::chrono::milliseconds{100};
 /// The default ID if the event is about no one request.
 RequestId subject_of(const Event& event) {
   if (const auto* e = std::get_if<event::Cancel>(&event)) return e->request;
+  if (const auto* e = std::get_if<event::ChildResult>(&event)) return e->request;
   if (const auto* e = std::get_if<event::PutInto>(&event)) return e->put->request;
   if (const auto* e = std::get_if<event::InspectRequest>(&event)) return e->request;
   return {};
@@ -51,10 +52,13 @@ const std::vector<AppId>& CheckpointCoordinator::active_versions() {
 }
 
 void CheckpointCoordinator::load(AppId app, std::shared_ptr<const Plan> plan,
-                                 std::shared_ptr<CollectionAccess> access) {
+                                 std::shared_ptr<CollectionAccess> access,
+                                 std::shared_ptr<AppStore> store) {
+  if (recorder_ == nullptr && store) children_.load(app, plan, store);
   Version& version = versions_[app];
   version.id = app;
   version.access = std::move(access);
+  version.store = std::move(store);
   version.has_side_effects = plan->has_side_effects();
   version.plan = std::move(plan);
 }
@@ -125,6 +129,7 @@ void CheckpointCoordinator::on(to_coordinator::Remove& remove) {
 void CheckpointCoordinator::unload(AppId app) {
   Version version = std::move(versions_.extract(app).mapped());
   std::erase(active_, app);
+  children_.unload(app);
   writes_.withdraw(app, OwnerId::own);
   for (const auto& [owner, shard] : version.remote_shards) writes_.withdraw(app, owner);
   unloads.emplace_back(app, std::move(version.when_unloaded));
@@ -179,6 +184,12 @@ RequestTable::Entry& CheckpointCoordinator::start(Version& version, CheckpointPt
   entry.side_effects_from = side_effects_from;
   if (owner == OwnerId::own && version.ownership != nullptr) {
     version.ownership->on_resume(version.id, *checkpoint, now_);
+  }
+  entry.children.restart();
+  // After a loss, the checkpoint may still be on its way to the disk. Its children follow then.
+  if (!checkpoint->children.empty() &&
+      std::ranges::count(version.own.storing_parents, checkpoint) == 0) {
+    entry.children.tell(*recorder_, *checkpoint, caller_in(version, true));
   }
   tell(version, owner, event::StartRequest{std::move(checkpoint), side_effects_from});
   return entry;
@@ -235,6 +246,9 @@ void CheckpointCoordinator::hear(AppId from, std::vector<News> news, Time now, O
         writes_.propose({from, owner, std::move(*batch), version->replication});
         advance(now);
       }
+    } else if (const auto* call = std::get_if<news::Call>(&item)) {
+      children_.on_call(from, *call);
+      pass_on_children();
     } else if (const auto* fired = std::get_if<news::Fired>(&item)) {
       add_firing(*version, fired->request);
     } else if (const auto* culprit = std::get_if<news::Culprit>(&item)) {
@@ -255,6 +269,11 @@ void CheckpointCoordinator::add_firing(Version& version, RequestId id) {
 
 void CheckpointCoordinator::end(Version& version, Ended ended, std::vector<Ended>& for_recorder) {
   RequestTable::Entry entry = forget(version, ended);
+  if (!children_.empty()) {
+    const bool is_child = children_.on_end(ended.outcome);
+    pass_on_children();
+    if (is_child) return;
+  }
   if (!entry.on_end && !entry.firing) return for_recorder.push_back(std::move(ended));
   ended.outcome.firing = entry.firing;
   answers.push_back({version.id, std::move(entry.on_end), std::move(ended.outcome)});
@@ -267,7 +286,31 @@ RequestTable::Entry CheckpointCoordinator::forget(Version& version, const Ended&
     lingering_.add(ended.outcome.request, now_,
                    choose_ ? limits::time_to_stop : 2 * limits::lost_attempt_time);
   }
-  return version.requests.take(ended.outcome.request);
+  RequestTable::Entry entry = version.requests.take(ended.outcome.request);
+  if (entry.children.has_told() || (ended.last && !ended.last->children.empty())) {
+    entry.children.end(*recorder_, ended.outcome.request, ended.last.get(),
+                       caller_in(version, false));
+  }
+  return entry;
+}
+
+ChildCaller CheckpointCoordinator::caller_in(const Version& version, bool is_resumed) const {
+  const auto answer = [post = post_, app = version.id](event::ChildResult result) {
+    post(to_coordinator::Tell{app, std::move(result)});
+  };
+  return {version.plan->spec.name, version.store, answer, is_resumed};
+}
+
+void CheckpointCoordinator::pass_on_children() {
+  for (auto& [app, event] : children_.out) {
+    Version& version = *find(app);
+    if (auto* child = std::get_if<event::StartRequest>(&event)) {
+      start(version, std::move(child->checkpoint), OwnerId::own, {});
+    } else {
+      version.unsent.push_back(std::move(event));
+    }
+  }
+  children_.out.clear();
 }
 
 void CheckpointCoordinator::record_ends(std::vector<Ended> ended) {
@@ -318,6 +361,9 @@ void CheckpointCoordinator::store(Version& version, OwnerId owner, news::CommitB
   }
   Shard& shard = owner == OwnerId::own ? version.own : version.remote_shards.at(owner);
   shard = {true, std::move(batch.puts)};
+  for (const CheckpointPtr& checkpoint : changes.checkpoints) {
+    if (!checkpoint->children.empty()) shard.storing_parents.push_back(checkpoint);
+  }
   to_coordinator::Stored stored{version.id, owner};
   if (proposal != ProposalId{}) stored = {version.id, owner, version.replication, proposal};
   recorder_->record(std::move(changes), [post = post_, stored] { post(stored); });
@@ -333,6 +379,10 @@ void CheckpointCoordinator::on(to_coordinator::Stored& stored) {
   Shard& shard = is_own ? version->own : version->remote_shards.at(stored.owner);
   shard.is_storing = false;
   for (const auto& put : std::exchange(shard.storing_puts, {})) *put = PutResult::taken;
+  for (const CheckpointPtr& parent : std::exchange(shard.storing_parents, {})) {
+    RequestTable::Entry* entry = version->requests.find(parent->request);
+    if (entry != nullptr) entry->children.tell(*recorder_, *parent, caller_in(*version, false));
+  }
   if (shard.loss) return lose(stored.app, std::string{*shard.loss}, now_, stored.owner);
   if (!is_own || version->restart_at == never) tell(*version, stored.owner, event::Stored{});
 }

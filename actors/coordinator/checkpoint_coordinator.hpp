@@ -2,6 +2,7 @@
 
 #include "actors/coordinator/calls.hpp"
 #include "actors/coordinator/collection_writes.hpp"
+#include "actors/coordinator/embedded_children.hpp"
 #include "actors/coordinator/lingering_attempts.hpp"
 #include "actors/coordinator/recorder.hpp"
 #include "actors/coordinator/request_table.hpp"
@@ -41,8 +42,9 @@ class CheckpointCoordinator {
                         std::function<Time()> clock, std::uint64_t seed)
       : recorder_{recorder}, post_{std::move(post)}, writes_{std::move(clock), seed}, seed_{seed} {}
 
+  /// Without a `store`, the app can neither start child requests nor be called by them.
   void load(AppId app, std::shared_ptr<const Plan> plan,
-            std::shared_ptr<CollectionAccess> access = {});
+            std::shared_ptr<CollectionAccess> access = {}, std::shared_ptr<AppStore> store = {});
   void apply(CoordinatorCall call, Time now);
   void hear(AppId from, std::vector<News> news, Time now, OwnerId owner = OwnerId::own);
   /// The engine is gone, with all that was in no commit batch. It must not be heard again.
@@ -53,6 +55,7 @@ class CheckpointCoordinator {
   void stop();
 
   // For a cluster.
+  [[nodiscard]] Recorder* recorder() const { return recorder_; }
   void place_with(Choose choose) { choose_ = std::move(choose); }
   /// An installed version has a new, empty remote shard.
   void open(AppId app, OwnerId owner);
@@ -86,6 +89,7 @@ class CheckpointCoordinator {
   struct Shard {
     bool is_storing = false;  ///< Its last commit batch.
     std::vector<std::shared_ptr<PutResult>> storing_puts;
+    std::vector<CheckpointPtr> storing_parents;  ///< Their children start once that is stored.
     /// Set if a remote shard was lost while it was storing. Its requests wait for that write.
     std::optional<std::string> loss;
   };
@@ -93,6 +97,7 @@ class CheckpointCoordinator {
     AppId id{};
     std::shared_ptr<const Plan> plan;
     std::shared_ptr<CollectionAccess> access;
+    std::shared_ptr<AppStore> store;
     bool has_side_effects = false;
     // These three are set when it is installed.
     std::shared_ptr<ReplicationCoordinator> replication;
@@ -148,6 +153,10 @@ class CheckpointCoordinator {
   void recover_requests(Version& version, OwnerId lost, const std::string& cause);
   void end_resuming(Version& version);
 
+  [[nodiscard]] ChildCaller caller_in(const Version& version, bool is_resumed) const;
+  /// Outside a server: carries out what `children_` has decided.
+  void pass_on_children();
+
   void store(Version& version, OwnerId owner, news::CommitBatch& batch, ProposalId proposal = {});
   void pass_on_from(TriggerOwnership& ownership);
   /// Whether requests or writes of the version are on their way outside its own engine.
@@ -160,6 +169,7 @@ class CheckpointCoordinator {
   std::function<void(CoordinatorCall)> post_;
   CollectionWrites writes_;
   std::uint64_t seed_;
+  EmbeddedChildren children_{~seed_};
   Choose choose_;
   Time now_;
   std::map<AppId, Version> versions_;

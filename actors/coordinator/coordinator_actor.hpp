@@ -56,7 +56,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
             app.access = std::make_shared<CollectionAccess>(loaded.plan);
           }
           router_ ? router_->load({loaded.id, loaded.plan, loaded.store, {}, app.access})
-                  : coordinator_->load(loaded.id, loaded.plan, app.access);
+                  : coordinator_->load(loaded.id, loaded.plan, app.access, loaded.store);
           start(app, std::move(load.processes));
           renew_secrets(app);  // They may have changed while it was loading.
         },

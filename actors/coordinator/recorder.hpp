@@ -1,11 +1,16 @@
 #pragma once
 
 #include "buckets/checkpoint.hpp"
+#include "buckets/work.hpp"
 
 #include <functional>
+#include <memory>
+#include <optional>
+#include <string>
 
 namespace sakia::impl {
 
+class AppStore;
 struct CollectionCatalog;
 
 /// A version of an app on a server. Later ones have higher numbers.
@@ -15,6 +20,21 @@ struct Deployment {
   std::string hash{};  ///< In a cluster, other nodes ask for its code by these two.
   /// The app's, if this version has collections. It is the same for all that are loaded together.
   std::shared_ptr<CollectionCatalog> catalog{};
+};
+
+/// A child request to start. Its parent and its number name it, so it starts only once.
+struct ChildStart {
+  ChildCall call;  ///< Its `app` is set.
+  Parent parent;
+  std::optional<Duration> timeout{};  ///< None: the server's default.
+};
+
+/// Where a parent runs.
+struct ChildCaller {
+  std::string app;
+  std::shared_ptr<AppStore> store;
+  std::function<void(event::ChildResult)> answer;  ///< It takes effect in a later turn.
+  bool is_resumed = false;  ///< An earlier run of the parent may have started the child.
 };
 
 /// A server's ear on its node. Calls come on the node's thread, in order, and must neither block
@@ -28,6 +48,11 @@ class Recorder {
   /// node lives. An engine has one such call open at a time. The requests in `ended` must not be
   /// answered before that, and those in `fired` start after it.
   virtual void record(Changes changes, std::function<void()> stored) = 0;
+
+  /// A stored checkpoint has that call. It comes again whenever the parent goes on from there.
+  virtual void start_child(ChildStart /*start*/, const ChildCaller& /*caller*/) {}
+  /// A request that has called others has left this node. It comes before its end is told.
+  virtual void abandon_children(RequestId /*parent*/) {}
 
  protected:
   ~Recorder() = default;

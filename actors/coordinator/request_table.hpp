@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/coordinator/calls.hpp"
+#include "actors/coordinator/child_handover.hpp"
 #include "core/recycled.hpp"
 
 #include <cstdint>
@@ -24,6 +25,7 @@ class RequestTable {
     int crashes = 0;  ///< Of engines, that it has caused.
     int losses = 0;   ///< Of its objects.
     bool is_cancelled = false;
+    ChildHandover children;
 
    private:
     friend class RequestTable;

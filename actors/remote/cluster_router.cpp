@@ -14,6 +14,7 @@ constexpr Duration orphan_patience = std::chrono::seconds{10};
 ClusterRouter::ClusterRouter(ClusterRouterOptions options,
                              CheckpointCoordinator& checkpoint_coordinator)
     : outbox_{std::move(options)}, checkpoint_coordinator_{checkpoint_coordinator} {
+  outbox_.recorder = checkpoint_coordinator_.recorder();
   checkpoint_coordinator_.place_with([this](AppId app, const Checkpoint& checkpoint) {
     ClusterVersion* found = cluster_version(app);
     return found == nullptr ? OwnerId::own : found->place(checkpoint);
@@ -47,7 +48,7 @@ ClusterVersion& ClusterRouter::cluster_version_for(const AppHandle& app) {
 }
 
 void ClusterRouter::load(const AppHandle& app) {
-  checkpoint_coordinator_.load(app.id, app.plan, app.access);
+  checkpoint_coordinator_.load(app.id, app.plan, app.access, app.store);
   cluster_version_for(app);
 }
 

@@ -303,11 +303,12 @@ void Forwarder::on(NodeId from, message::Committed& committed) {
       committed.read_write_set
           ? std::make_shared<ReadWriteSet>(std::move(*committed.read_write_set))
           : nullptr;
-  const auto commit = [this, read_write_set](const InvocationPtr& done,
-                                             std::vector<message::Call> calls) {
+  const auto commit = [this, read_write_set, children = std::move(committed.children)](
+                          const InvocationPtr& done, std::vector<message::Call> calls) {
     try {
       Commit made = to_commit(std::move(calls), *context_.app.store);
       made.read_write_set = read_write_set;
+      made.children = children;
       tell_engine(event::Committed{done->key(), done->function, std::move(made)});
     } catch (const Error& error) {
       give_up(done, error.what());

@@ -107,11 +107,55 @@ void LocalCallHandler::add_events(std::vector<Event>& events) {
   const auto is_stored = [](const Event& one) {
     return std::holds_alternative<event::Stored>(one);
   };
-  if (storing_.empty() || std::ranges::none_of(events, is_stored)) return;
-  for (Outcome& outcome : std::exchange(storing_, {})) answer(std::move(outcome));
+  if ((storing_.empty() && storing_parents_.empty()) || std::ranges::none_of(events, is_stored)) {
+    return;
+  }
+  for (const CheckpointPtr& parent : std::exchange(storing_parents_, {})) start_children(parent);
+  for (Ended& ended : std::exchange(storing_, {})) answer(std::move(ended));
 }
 
-void LocalCallHandler::answer(Outcome outcome) {
+ChildCaller LocalCallHandler::caller() {
+  const auto answer = [this, life = std::weak_ptr{life_}](event::ChildResult result) {
+    if (life.expired()) return;
+    unsent_.emplace_back(std::move(result));
+    outbox_.wake();
+  };
+  return {open_.code.app, context_.app.store, answer};
+}
+
+void LocalCallHandler::start_children(const CheckpointPtr& checkpoint) {
+  if (outbox_.recorder == nullptr || !edge_requests_.contains(checkpoint->request)) return;
+  std::vector<ObjectPtr> inputs;
+  for (const ChildCall& call : checkpoint->children) inputs.push_back(call.input);
+  if (is_local(inputs)) {
+    return parents_[checkpoint->request].tell(*outbox_.recorder, *checkpoint, caller());
+  }
+  context_.object_directory.fetch(
+      std::move(inputs),
+      [this, life = std::weak_ptr{life_}, checkpoint](ObjectDirectory::Fetched fetched) {
+        if (life.expired()) return;
+        const auto* local = std::get_if<0>(&fetched);
+        if (local == nullptr) {
+          return context_.lose(std::get<FetchFailure>(fetched), {checkpoint->request});
+        }
+        auto whole = std::make_shared<Checkpoint>(*checkpoint);
+        for (std::size_t i = 0; i < local->size(); ++i) whole->children[i].input = (*local)[i];
+        start_children(whole);
+      });
+}
+
+void LocalCallHandler::abandon_children() {
+  for (auto& [request, handover] : std::exchange(parents_, {})) {
+    handover.end(*outbox_.recorder, request, nullptr, {});
+  }
+}
+
+void LocalCallHandler::answer(Ended ended) {
+  Outcome& outcome = ended.outcome;
+  if (ended.last && !ended.last->children.empty()) start_children(ended.last);
+  if (auto parent = parents_.extract(outcome.request)) {
+    parent.mapped().end(*outbox_.recorder, outcome.request, nullptr, {});
+  }
   auto answer = std::move(edge_requests_.extract(outcome.request).mapped());
   if (is_local(outcome.replies)) return void(*answer = std::move(outcome));
   std::vector<ObjectPtr> replies = std::exchange(outcome.replies, {});
@@ -129,7 +173,7 @@ void LocalCallHandler::sift(std::vector<News>& news) {
   std::erase_if(news, [&](News& item) {
     if (auto* ended = std::get_if<Ended>(&item);
         ended && edge_requests_.contains(ended->outcome.request)) {
-      answer(std::move(ended->outcome));
+      answer(std::move(*ended));
       return true;
     }
     auto* commit_batch = std::get_if<std::shared_ptr<news::CommitBatch>>(&item);
@@ -139,11 +183,14 @@ void LocalCallHandler::sift(std::vector<News>& news) {
 
 bool LocalCallHandler::keep_here(news::CommitBatch& commit_batch) {
   Changes& changes = commit_batch.changes;
-  std::erase_if(changes.checkpoints,
-                [&](auto& one) { return edge_requests_.contains(one->request); });
+  std::erase_if(changes.checkpoints, [&](const CheckpointPtr& one) {
+    if (!edge_requests_.contains(one->request)) return false;
+    if (!one->children.empty()) storing_parents_.push_back(one);
+    return true;
+  });
   std::erase_if(changes.ended, [&](Ended& ended) {
     if (!edge_requests_.contains(ended.outcome.request)) return false;
-    storing_.push_back(std::move(ended.outcome));
+    storing_.push_back(std::move(ended));
     return true;
   });
   if (!changes.checkpoints.empty() || !changes.ended.empty() || !changes.persisted.empty() ||
@@ -176,6 +223,8 @@ void LocalCallHandler::lose() {
   life_ = std::make_shared<int>();
   unsent_.clear();
   storing_.clear();
+  storing_parents_.clear();
+  abandon_children();
   edge_requests_.clear();
 }
 

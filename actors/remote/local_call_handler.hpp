@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/coordinator/child_handover.hpp"
 #include "actors/remote/replication_transport.hpp"
 #include "actors/remote/version_context.hpp"
 
@@ -18,7 +19,10 @@ class LocalCallHandler {
   LocalCallHandler(VersionContext& context, ReplicationTransport& replication_transport,
                    NodeId coordinator, message::Open open);
   LocalCallHandler(const LocalCallHandler&) = delete;
-  ~LocalCallHandler() { withdraw(); }
+  ~LocalCallHandler() {
+    withdraw();
+    abandon_children();
+  }
 
   void on(const message::Routes& routes);
   void on(const message::Accepted& accepted);
@@ -50,7 +54,11 @@ class LocalCallHandler {
   }
   /// Returns false if the coordinator must store it.
   bool keep_here(news::CommitBatch& commit_batch);
-  void answer(Outcome outcome);
+  void answer(Ended ended);
+  /// Has this node start the children in a checkpoint, which the coordinator never sees.
+  void start_children(const CheckpointPtr& checkpoint);
+  ChildCaller caller();
+  void abandon_children();
 
   VersionContext& context_;
   PeerOutbox& outbox_;
@@ -61,7 +69,9 @@ class LocalCallHandler {
 
   std::map<RequestId, std::shared_ptr<Outcome>> edge_requests_;
   std::map<RemoteTaskId, std::shared_ptr<std::string>> starts_;
-  std::vector<Outcome> storing_;  ///< They are answered once the last commit batch is stored.
+  std::vector<Ended> storing_;  ///< They are answered once the last commit batch is stored.
+  std::vector<CheckpointPtr> storing_parents_;  ///< Their children start then.
+  std::map<RequestId, ChildHandover> parents_;
   std::vector<Event> unsent_;
   bool is_posted_ = false;
   std::optional<std::uint64_t> to_return_;  ///< The number of the `Routes` that ended that.

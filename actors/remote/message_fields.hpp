@@ -10,6 +10,11 @@ namespace sakia::impl {
 inline auto fields(CodeName& v) { return std::tie(v.app, v.deployment, v.hash); }
 inline auto fields(ByteSource& v) { return std::tie(v.has_overflowed, v.owner, v.offer); }
 inline auto fields(Put& v) { return std::tie(v.request, v.bucket, v.objects, v.idempotency_key); }
+namespace event {
+inline auto fields(ChildResult& v) {
+  return std::tie(v.request, v.number, v.child, v.error, v.result);
+}
+}  // namespace event
 inline auto fields(RemoteAsyncCall& v) {
   return std::tie(v.entry, v.params, v.idempotency_key, v.input);
 }

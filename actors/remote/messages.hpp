@@ -80,7 +80,7 @@ struct Inspect {
 /// An event for the engine of that epoch. A later engine ignores it.
 struct Tell {
   std::uint64_t epoch = 0;
-  std::variant<Resume, Cancel, Stored, Control, PutInto, Inspect> event;
+  std::variant<Resume, Cancel, Stored, Control, PutInto, Inspect, event::ChildResult> event;
   auto fields() { return std::tie(epoch, event); }
 };
 /// The objects of that `News` may be freed. Not sent if they were all inline.
@@ -257,7 +257,8 @@ struct Committed {
   RemoteTaskId task_id{};
   std::vector<Call> calls;
   std::optional<ReadWriteSet> read_write_set{};
-  auto fields() { return std::tie(task_id, calls, read_write_set); }
+  std::vector<ChildCall> children{};
+  auto fields() { return std::tie(task_id, calls, read_write_set, children); }
 };
 /// The invocation's last attempt has failed.
 struct GaveUp {

@@ -60,7 +60,8 @@ class PeerOutbox {
   void end_session(NodeId peer);
 
   const ClusterRouterOptions options;
-  Peers* peers = nullptr;  ///< Null while it is not connected.
+  Peers* peers = nullptr;        ///< Null while it is not connected.
+  Recorder* recorder = nullptr;  ///< This node's.
   std::map<NodeId, Session> sessions;
   bool takes_work = options.executors > 0;
   std::map<NodeId, CircuitBreaker> breakers;  ///< For nodes that have failed lately.

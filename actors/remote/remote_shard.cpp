@@ -52,6 +52,8 @@ void RemoteShard::on(message::Tell& told) {
     --told_free_slots_;  // As the coordinator has counted it.
   } else if (const auto* cancel = std::get_if<message::Cancel>(&told.event)) {
     unsent_.emplace_back(event::Cancel{cancel->request});
+  } else if (auto* result = std::get_if<event::ChildResult>(&told.event)) {
+    unsent_.emplace_back(std::move(*result));
   } else if (const auto* control = std::get_if<message::Control>(&told.event)) {
     unsent_.emplace_back(event::Control{control->controls});
   } else if (auto* into = std::get_if<message::PutInto>(&told.event)) {

@@ -187,6 +187,8 @@ void RemoteShardManager::tell(OwnerId owner, Event event) {
                                  std::max(resume->side_effects_from - outbox_.now(), Duration{})};
   } else if (const auto* cancel = std::get_if<event::Cancel>(&event)) {
     told.event = message::Cancel{cancel->request};
+  } else if (auto* result = std::get_if<event::ChildResult>(&event)) {
+    told.event = std::move(*result);
   } else if (const auto* control = std::get_if<event::Control>(&event)) {
     told.event = message::Control{control->controls};
   } else if (const auto* into = std::get_if<event::PutInto>(&event)) {

@@ -133,8 +133,9 @@ void RemoteTaskRunner::tell_owner(const RemoteTask& task, Message message) {
 void RemoteTaskRunner::commit(RemoteTaskId task_id, Commit done) {
   std::optional<ReadWriteSet> read_write_set;
   if (done.read_write_set) read_write_set = std::move(*done.read_write_set);
-  tell_owner(*find(task_id),
-             message::Committed{task_id, to_calls(std::move(done)), std::move(read_write_set)});
+  std::vector<ChildCall> children = std::move(done.children);
+  tell_owner(*find(task_id), message::Committed{task_id, to_calls(std::move(done)),
+                                                std::move(read_write_set), std::move(children)});
   erase(task_id);
 }
 

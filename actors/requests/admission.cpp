@@ -72,6 +72,50 @@ std::optional<Refusal> Admission::overload(const ServedApp& app, bool is_durable
   return is_durable ? app.storage->write_refusal() : std::nullopt;
 }
 
+Answer<AdmittedInput> Admission::admit_child(const ChildStart& start) {
+  if (context_.phase > ServicePhase::draining) return server_is_stopping();
+  const std::string& name = start.call.app;
+  const ServedAppPtr app = apps_.find(name);
+  if (!app) return apps_.misdirection(name).value_or(no_such_app(name));
+  if (!app->storage->is_sure()) return app_has_moved(name);
+  if (!app->current) return app->not_loaded();
+  if (auto refusal = child_overload(*app)) return std::move(*refusal);
+
+  AdmittedInput::Terms call{.parent = start.parent};
+  const LiveRequest* parent = start.parent.waits ? requests_.peek(start.parent.request) : nullptr;
+  if (parent != nullptr && parent->head.app == app->slot->number) {
+    call.version = app->pin_of(parent->head.deployment);
+  }
+  if (!call.version) call.version = app->pick_version();
+  call.store = call.version->handle.store;
+  call.permit = Permit{app->admitted};
+  call.options.entry = start.call.entry;
+  call.options.is_async = true;
+  call.options.timeout = start.timeout;
+  // No header can carry this key, so no caller's is the same.
+  call.options.idempotency_key =
+      to_string(start.parent.request) + "\n" + std::to_string(start.call.number);
+  // Its input may be a visitor's. A failure that matters is counted with its parent's.
+  call.options.attribution.kind = FailureAttribution::Kind::none;
+  return answer_of<AdmittedInput>([&] {
+    static_cast<void>(call.version->handle.plan->function_named(start.call.entry));
+    return AdmittedInput{std::move(call)};
+  });
+}
+
+std::optional<Refusal> Admission::child_overload(const ServedApp& app) const {
+  constexpr std::uint64_t room_for_children = 200'000;
+  const std::uint64_t most = context_.options.app_requests + room_for_children;
+  if (app.admitted->count >= most) {
+    return at_limit("the app has " + std::to_string(most) + " active requests with its children");
+  }
+  if (requests_.active() >= limits::active_requests) {
+    return at_limit("the server has " + std::to_string(limits::active_requests) +
+                    " active requests");
+  }
+  return app.storage->write_refusal();
+}
+
 Answer<RouteBinding> Admission::bind(std::string_view name) {
   const ServedAppPtr app = apps_.find(name);
   if (!app) return endpoints_.bind(name);

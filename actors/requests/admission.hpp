@@ -19,12 +19,16 @@ class Admission {
   /// As `Service::admit` and `Service::binding`.
   [[nodiscard]] Answer<AdmittedInput> admit(std::string_view name, CallOptions options,
                                             std::optional<std::uint64_t> size);
+  /// For a child request. It may pass the limits that hold other calls back, since the requests
+  /// that fill those may be waiting for it.
+  [[nodiscard]] Answer<AdmittedInput> admit_child(const ChildStart& start);
   [[nodiscard]] Answer<RouteBinding> bind(std::string_view name);
 
  private:
   /// Sets the call's version and permit, or returns a refusal.
   std::optional<Refusal> admit_to(ServedApp& app, AdmittedInput::Terms& call) const;
   [[nodiscard]] std::optional<Refusal> overload(const ServedApp& app, bool is_durable) const;
+  [[nodiscard]] std::optional<Refusal> child_overload(const ServedApp& app) const;
 
   const ServiceContext& context_;
   const AppTable& apps_;

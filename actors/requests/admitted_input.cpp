@@ -218,6 +218,18 @@ std::string_view AdmittedInput::add(ObjectRef labels, std::string_view bytes) {
   return end();
 }
 
+void AdmittedInput::share(const ObjectPtr& object) {
+  State& state = *state_;
+  try {
+    const ObjectRef& ref = object->ref();
+    state.objects.push_back(state.store->make_object({.key = ref.key, .group = ref.group},
+                                                     state.store->join({&object, 1})->payload()));
+  } catch (const Error& error) {
+    throw Refused{Refusal::Kind::overloaded, error.what()};
+  }
+  state.taken += object->payload().size();
+}
+
 AdmittedInput::Terms& AdmittedInput::terms() { return *state_; }
 
 std::optional<Refusal> AdmittedInput::charge() {

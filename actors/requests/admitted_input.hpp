@@ -29,6 +29,7 @@ class AdmittedInput {
     CallOptions options;
     RequestId request;  ///< Of a put into a running request.
     BucketIndex bucket = 0;
+    Parent parent{};  ///< Of a child request.
 
     std::shared_ptr<AppStore> store;
     Permit permit;
@@ -61,6 +62,8 @@ class AdmittedInput {
 
   /// A whole object at once.
   std::string_view add(ObjectRef labels, std::string_view bytes);
+  /// The same, but bytes that lie in its store already are not copied. They are in no digest.
+  void share(const ObjectPtr& object);
 
   // For the service, once the body is whole.
 

@@ -18,6 +18,7 @@ LivePtr LiveRequest::make(const ServedVersion& version, RequestKind kind, std::s
   summary.entry = std::move(entry);
   summary.created_at = now;
   if (first.deadline != never) summary.deadline = first.deadline;
+  if (first.parent.depth > 0) summary.parent = first.parent.request;
   request->params = first.params;
   request->is_of_route = first.repeats != Repeats::freely;
   return request;
@@ -39,7 +40,8 @@ RequestWrite LiveRequest::next_write(CheckpointPtr checkpoint) {
 
 void LiveRequest::keep_result(const std::vector<ObjectPtr>& replies) {
   footprint = head.summary.error.size() + timeline.error_bytes() +
-              timeline.attempts.capacity() * sizeof(AttemptRecord);
+              timeline.attempts.capacity() * sizeof(AttemptRecord) +
+              timeline.children.capacity() * sizeof(ChildRecord);
   for (const auto& param : params) {
     footprint += sizeof param + param.first.size() + param.second.size();
   }

@@ -38,6 +38,8 @@ struct LiveRequest {
   Timeline timeline;
   bool is_of_route = false;      ///< Its inputs are a visitor's, so it is never stored.
   std::shared_ptr<Blobs> blobs;  ///< Null until a record of it is written.
+  bool is_resumed = false;       ///< It has run before, in this process or another.
+  bool has_published = false;
 
   // While it runs.
   VersionPtr version;  ///< Not a pin: the node itself keeps a version that has requests.

@@ -116,12 +116,15 @@ RequestDetails RequestQueries::details_of(RequestSummary summary, Params params,
                                           Timeline timeline) const {
   const ServedAppPtr app = apps_.find(summary.app);
   std::ranges::stable_sort(timeline.attempts, {}, &AttemptRecord::started_at);
+  std::ranges::sort(timeline.children, {}, &ChildRecord::id);
   return {std::move(summary),
           std::move(params),
           {},
           std::move(timeline.attempts),
           timeline.omitted,
-          app ? app->live_watermarks() : std::vector<Watermark>{}};
+          app ? app->live_watermarks() : std::vector<Watermark>{},
+          std::move(timeline.children),
+          timeline.child_count};
 }
 
 bool RequestQueries::ask_later(Duration wait, std::function<void(Duration)> again) const {

@@ -71,11 +71,14 @@ void RequestRecorder::on_start(AppId version, StartPhase phase, Duration took) {
 void RequestRecorder::on_span(const Span& span) {
   const ServedVersion* version = has_stopped() ? nullptr : apps_.find_version(span.version);
   if (version == nullptr) return;
+  LiveRequest* request = requests_.peek(span.request);
+  if (request != nullptr && (span.published || request->has_published))
+    events_.on_span(*request, span);
+  if (span.published) return;
   Metrics::Function& function = *version->functions[span.function_index];
   ++(span.error.empty() ? function.done : function.failed);
   function.attempt_time.add(span.end - span.start);
 
-  LiveRequest* request = requests_.peek(span.request);
   if (request == nullptr) return;
   ServedApp& app = *version->app;
   const RequestSummary& summary = request->head.summary;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "actors/requests/child_calls.hpp"
 #include "actors/requests/live_request_table.hpp"
+#include "actors/requests/request_events.hpp"
 
 #include <functional>
 #include <optional>
@@ -16,11 +18,20 @@ class RequestRecorder final : public Recorder {
   using RollBack = std::function<void(ServedAppPtr app, std::string reason)>;
 
   RequestRecorder(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests,
-                  RollBack roll_back)
-      : context_{context}, apps_{apps}, requests_{requests}, roll_back_{std::move(roll_back)} {}
+                  ChildCalls& children, RequestEvents& events, RollBack roll_back)
+      : context_{context},
+        apps_{apps},
+        requests_{requests},
+        children_{children},
+        events_{events},
+        roll_back_{std::move(roll_back)} {}
 
   void on_ended(std::vector<Ended> ended) override;
   void record(Changes changes, std::function<void()> stored) override;
+  void start_child(ChildStart start, const ChildCaller& caller) override {
+    children_.start(std::move(start), caller);
+  }
+  void abandon_children(RequestId parent) override { children_.abandon(parent); }
   void on_span(const Span& span);
   void on_start(AppId version, StartPhase phase, Duration took);
   /// So many calls of a function have ended on other nodes, which serve them by themselves.
@@ -52,6 +63,8 @@ class RequestRecorder final : public Recorder {
   const ServiceContext& context_;
   const AppTable& apps_;
   LiveRequestTable& requests_;
+  ChildCalls& children_;
+  RequestEvents& events_;
   const RollBack roll_back_;
 };
 

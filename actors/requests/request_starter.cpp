@@ -35,7 +35,9 @@ std::optional<RequestId> RequestStarter::call(AdmittedInput input, Reply<Request
   } else {
     auto on_id = options.is_async ? answer_with_id(std::move(reply))
                                   : await_result(app.storage, std::move(reply));
-    call_with_key(std::move(start), {input.take_digest(), options.delay, std::move(on_id)});
+    // A child's key says all, and its bytes may come by another way the next time.
+    std::string digest = input.terms().parent.depth > 0 ? "child" : input.take_digest();
+    call_with_key(std::move(start), {std::move(digest), options.delay, std::move(on_id)});
   }
   return std::nullopt;
 }
@@ -48,6 +50,7 @@ RequestStarter::Start RequestStarter::start_of(AdmittedInput& input) const {
   first->request = call.version->app->storage->next_id(options.is_durable());
   first->begun_at = now;
   first->repeats = options.repeats;
+  first->parent = call.parent;
   first->params = std::move(options.params);
   first->timeout = options.timeout.value_or(context_.options.default_timeout);
   first->deadline = later(later(now, options.delay), first->timeout);
@@ -211,6 +214,7 @@ Async<std::pair<RequestStarter::Start, RequestWrite>> RequestStarter::start_of_r
 
   auto checkpoint = std::make_shared<Checkpoint>(*stored->body.checkpoint);
   checkpoint->timeout = timeout;
+  for (ChildCall& child : checkpoint->children) ++child.retries;
   checkpoint->begun_at = context_.now();
   Time from = checkpoint->begun_at;
   for (const Checkpoint::Send& delayed : checkpoint->sends) from = std::max(from, delayed.due);
@@ -220,6 +224,7 @@ Async<std::pair<RequestStarter::Start, RequestWrite>> RequestStarter::start_of_r
   request->head.idempotency_key = stored->head.idempotency_key;
   request->head.summary.is_durable = true;
   request->head.summary.retries = old.retries + 1;
+  request->is_resumed = true;
   request->timeline = std::move(stored->body.timeline);
   request->puts.insert(stored->body.puts.begin(), stored->body.puts.end());
   request->permit = Permit{version->app->admitted};

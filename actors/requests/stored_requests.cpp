@@ -13,6 +13,7 @@ StoredRequests::Resumable StoredRequests::read_running(const ServedApp& app, con
     if (!stored || !stored->body.checkpoint) throw MissingPiece{};
     auto request = std::make_shared<LiveRequest>();
     request->head = std::move(stored->head);
+    request->is_resumed = true;
     request->head.deployment = version->stored.number;
     request->head.summary.version = version->stored.hash;
     request->params = std::move(stored->body.params);
@@ -32,6 +33,7 @@ void StoredRequests::resume(Resumable requests) {
       context_.cluster != nullptr ? context_.now() + limits::time_to_stop : Time{};
   for (auto& [request, checkpoint] : requests) {
     if (!requests_.add(request)) break;
+    children_.on_resumed(*checkpoint);
     context_.node.start_request(request->version->handle,
                                 {std::move(checkpoint), {}, side_effects_from});
   }

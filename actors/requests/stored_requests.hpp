@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/requests/child_calls.hpp"
 #include "actors/requests/live_request_table.hpp"
 
 #include <functional>
@@ -17,8 +18,8 @@ class StoredRequests {
   /// The version that a request goes on with, or null to leave the request out.
   using Choose = std::function<const ServedVersion*(const RequestHead&)>;
 
-  StoredRequests(const ServiceContext& context, LiveRequestTable& requests)
-      : context_{context}, requests_{requests} {}
+  StoredRequests(const ServiceContext& context, LiveRequestTable& requests, ChildCalls& children)
+      : context_{context}, requests_{requests}, children_{children} {}
 
   /// Reads the app's running requests. It blocks, and uses nothing of the app that can change.
   static Resumable read_running(const ServedApp& app, const Choose& choose);
@@ -33,6 +34,7 @@ class StoredRequests {
  private:
   const ServiceContext& context_;
   LiveRequestTable& requests_;
+  ChildCalls& children_;
 };
 
 }  // namespace sakia::impl

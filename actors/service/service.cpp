@@ -3,6 +3,7 @@
 #include "actors/apps/app_reports.hpp"
 #include "actors/apps/rollout_checks.hpp"
 #include "actors/deploys/app_admin.hpp"
+#include "actors/requests/local_child_host.hpp"
 #include "actors/requests/request_canceller.hpp"
 #include "actors/requests/request_listing.hpp"
 #include "actors/requests/request_puts.hpp"
@@ -126,12 +127,14 @@ struct Service::Parts {
 
   AppTable apps{context};
   LiveRequestTable requests{context, apps};
-  RequestRecorder recorder{context, apps, requests,
-                           std::bind_front(&RolloutController::roll_back_soon, &rollouts)};
+  RequestRecorder recorder{
+      context,  apps,   requests,
+      children, events, std::bind_front(&RolloutController::roll_back_soon, &rollouts)};
   RequestQueries queries{context, apps, requests};
   RequestStarter starter{context, apps, requests, queries};
   RequestPuts puts{context, apps, requests, queries};
-  StoredRequests stored{context, requests};
+  RequestEvents events{context, requests, queries};
+  StoredRequests stored{context, requests, children};
   EndpointCalls endpoints{context, apps};
   Admission admission{context, apps, requests, endpoints};
   CallDelegation delegation{context, admission, starter, recorder};
@@ -147,6 +150,8 @@ struct Service::Parts {
   RequestCanceller canceller{context, apps, requests, queries,
                              std::bind_front(&VersionReloader::cancel_if_waiting, &reloader)};
   CollectionRows rows{context, apps};
+  LocalChildHost child_host{context, apps, admission, starter, queries, canceller};
+  ChildCalls children{context, apps, requests, child_host};
 };
 
 Service::Service(ServiceOptions options, Ownership* cluster) {
@@ -208,6 +213,10 @@ std::shared_ptr<const RoutingTable> Service::routing_table(std::string_view app)
 }
 
 bool Service::has_foreign_edge_requests() const { return parts_->endpoints.has_edge_requests(); }
+
+LocalChildHost& Service::child_host() { return parts_->child_host; }
+
+void Service::reach_children_with(ChildHost* remote) { parts_->children.reach_with(remote); }
 
 std::unique_ptr<OwnedApp> Service::new_owned_app() {
   Parts& parts = *parts_;
@@ -364,6 +373,10 @@ void Service::describe(RequestId id, Duration wait, Reply<RequestDetails> reply)
 
 void Service::result(RequestId id, Duration wait, Reply<RequestResult> reply) {
   parts_->queries.result(id, wait, std::move(reply));
+}
+
+void Service::follow(RequestId id, Reply<std::shared_ptr<EventLog>> reply) {
+  parts_->events.follow(id, std::move(reply));
 }
 
 void Service::cancel(RequestId id, Reply<RequestSummary> reply) {

@@ -21,6 +21,9 @@ namespace sakia::impl {
 
 struct RowSnapshot;
 class CodeCache;
+class ChildHost;
+class EventLog;
+class LocalChildHost;
 class Strand;
 class OwnedApp;
 class Ownership;
@@ -67,6 +70,10 @@ class Service {
   [[nodiscard]] std::shared_ptr<const RoutingTable> routing_table(std::string_view app) const;
   /// Whether an edge request that it serves for another coordinator may yet call a function.
   [[nodiscard]] bool has_foreign_edge_requests() const;
+  /// Runs the children of other nodes' requests.
+  [[nodiscard]] LocalChildHost& child_host();
+  /// How its own requests reach the apps of other nodes. Set it to null before that goes.
+  void reach_children_with(ChildHost* remote);
   /// It must not outlive the service.
   [[nodiscard]] std::unique_ptr<OwnedApp> new_owned_app();
 
@@ -144,6 +151,8 @@ class Service {
   /// These two answer when the request has ended, or else after `wait`, which may be zero.
   void describe(RequestId id, Duration wait, Reply<RequestDetails> reply);
   void result(RequestId id, Duration wait, Reply<RequestResult> reply);
+  /// What the request has published, and will. Read it on the loop.
+  void follow(RequestId id, Reply<std::shared_ptr<EventLog>> reply);
   /// Answers once it has ended and that is stored. One that had ended stays as it is.
   void cancel(RequestId id, Reply<RequestSummary> reply);
   /// Answers once that is stored.

@@ -24,13 +24,14 @@ auto fields(RequestHead& v) {
   RequestSummary& s = v.summary;
   return std::tie(s.id, v.app, v.deployment, s.version, v.idempotency_key, s.kind, s.entry, s.state,
                   s.is_timed_out, s.error, s.is_durable, s.created_at, s.ended_at, s.deadline,
-                  s.retries, s.is_retryable, s.result_size, s.late_objects, s.kept_size);
+                  s.retries, s.is_retryable, s.result_size, s.late_objects, s.kept_size, s.parent);
 }
 auto fields(AttemptRecord& v) {
   return std::tie(v.function, v.serial, v.hop, v.attempt, v.executor, v.started_at, v.ended_at,
                   v.error, v.node);
 }
-auto fields(Timeline& v) { return std::tie(v.attempts, v.omitted); }
+auto fields(ChildRecord& v) { return std::tie(v.id, v.app, v.entry); }
+auto fields(Timeline& v) { return std::tie(v.attempts, v.omitted, v.children, v.child_count); }
 auto fields(RequestBody& v) {
   return std::tie(v.params, v.timeline, v.checkpoint, v.replies, v.puts);
 }

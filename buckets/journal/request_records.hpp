@@ -33,6 +33,13 @@ struct RequestSummary {
   std::optional<std::uint64_t> result_size;  ///< Once it has succeeded.
   std::uint64_t late_objects = 0;            ///< That it has failed for.
   std::uint64_t kept_size = 0;               ///< Above 0 while it is kept for those.
+  std::optional<RequestId> parent{};         ///< Of a child request.
+};
+
+struct ChildRecord {
+  RequestId id;
+  std::string app;
+  std::string entry;
 };
 
 struct AttemptRecord {

@@ -21,6 +21,13 @@ bool Timeline::add(AttemptRecord attempt) {
   return true;
 }
 
+void Timeline::add(ChildRecord child, std::uint64_t number) {
+  child_count = std::max(child_count, number);
+  if (number > most_children || std::ranges::count(children, child.id, &ChildRecord::id) > 0)
+    return;
+  children.push_back(std::move(child));
+}
+
 std::size_t Timeline::error_bytes() const {
   std::size_t size = 0;
   for (const AttemptRecord& attempt : attempts) size += attempt.error.size();

@@ -198,6 +198,33 @@ ObjectPtr AppStore::take_over(const ObjectPtr& object) {
   }
 }
 
+bool AppStore::holds(const Payload& payload) {
+  const auto& block = payload.block();
+  if (!block) return payload.size() <= inline_size;
+  if (block->segment() == memory_) return true;
+  const std::lock_guard lock{spill_mutex_};
+  return block->segment() == spill_;
+}
+
+ObjectPtr AppStore::join(std::span<const ObjectPtr> objects) {
+  if (objects.size() == 1 && holds(objects.front()->payload())) return objects.front();
+  std::uint64_t size = 0;
+  for (const ObjectPtr& object : objects) size += object->payload().size();
+  const auto fill = [&](char* into) {
+    for (const ObjectPtr& object : objects) {
+      into = std::ranges::copy(object->payload().bytes(), into).out;
+    }
+  };
+  if (size <= inline_size) {
+    std::string bytes(size, '\0');
+    fill(bytes.data());
+    return make_object({}, Payload{bytes});
+  }
+  Lease room = lease(size);
+  fill(room.data());
+  return make_object({}, seal(std::move(room), size));
+}
+
 void AppStore::check_metadata(std::uint64_t taken) {
   constexpr std::uint64_t between_checks = 4 * limits::mib;
   const std::uint64_t most =

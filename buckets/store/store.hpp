@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string_view>
 
 namespace sakia::impl {
@@ -54,6 +55,9 @@ class AppStore {
 
   /// The same object with its ID, copied if its bytes lie in another store and this one has room.
   ObjectPtr take_over(const ObjectPtr& object);
+  /// An object of this store with the bytes of all those, and with any labels. It copies them,
+  /// unless there is one and it lies here already.
+  ObjectPtr join(std::span<const ObjectPtr> objects);
 
   /// Whether its bytes take room of `StoreBudget::overflow`.
   [[nodiscard]] bool has_overflowed(const Payload& payload) const {
@@ -65,6 +69,7 @@ class AppStore {
 
  private:
   std::shared_ptr<Segment> spill_segment();
+  bool holds(const Payload& payload);
   void check_metadata(std::uint64_t taken);
   std::optional<Payload> map_file(int fd, const InputStamp& stamp);
 

@@ -13,6 +13,7 @@ Duration rest_after(const Checkpoint& checkpoint) {
   constexpr std::int64_t free_items = 100;
   std::int64_t items = std::ssize(checkpoint.sends) + std::ssize(checkpoint.kept) +
                        std::ssize(checkpoint.replies) + std::ssize(checkpoint.put_keys);
+  items += std::ssize(checkpoint.children);
   for (const Checkpoint::Call& call : checkpoint.calls) items += std::ssize(call.inputs);
   for (const TriggerImage& image : checkpoint.triggers) items += std::ssize(image.held);
   return items <= free_items ? Duration{} : items * limits::rest_per_checkpoint_object;

@@ -39,6 +39,14 @@ class EmbeddedWriter {
       failed = validator.on_store_failed();
       scope_.tied_sends.clear();
     }
+    for (news::Call& call : std::exchange(scope_.tied_calls, {})) {
+      if (failed.contains(call.parent.request)) continue;
+      if (validator.is_tied(call.parent.request)) {
+        scope_.tied_calls.push_back(std::move(call));
+      } else {
+        scope_.out.news.emplace_back(std::move(call));
+      }
+    }
     for (Outcome& outcome : std::exchange(held_, {})) {
       const RequestId id = outcome.request;
       if (failed.contains(id)) outcome = {id, Outcome::State::failed, failure};

@@ -7,14 +7,14 @@
 namespace sakia::impl {
 
 void PendingObjects::delay(Time due, Delayed delayed) {
-  ++delayed_counts_[delayed.bucket];
+  add_coming(delayed.bucket);
   delayed_.emplace(due, std::move(delayed));
 }
 
 std::optional<PendingObjects::Delayed> PendingObjects::take_due() {
   if (next_timer() > scope_.now) return std::nullopt;
   Delayed due = std::move(delayed_.extract(delayed_.begin()).mapped());
-  if (--delayed_counts_[due.bucket] == 0) delayed_counts_.erase(due.bucket);
+  remove_coming(due.bucket);
   return due;
 }
 
@@ -30,7 +30,7 @@ void PendingObjects::drop_unwatched() {
 
 std::vector<BucketIndex> PendingObjects::buckets() const {
   std::vector<BucketIndex> buckets = awaited_;
-  for (const auto& [bucket, count] : delayed_counts_) buckets.push_back(bucket);
+  for (const auto& [bucket, count] : coming_) buckets.push_back(bucket);
   return buckets;
 }
 

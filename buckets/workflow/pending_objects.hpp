@@ -9,8 +9,8 @@
 
 namespace sakia::impl {
 
-/// The objects that are yet to reach one request's buckets: those that were sent with a delay, and
-/// the first put into each external bucket that the request waits for.
+/// The objects that are yet to reach one request's buckets: those that were sent with a delay, the
+/// results of its children, and the first put into each external bucket that the request waits for.
 class PendingObjects {
  public:
   struct Delayed {
@@ -28,13 +28,19 @@ class PendingObjects {
   }
   [[nodiscard]] bool has_delayed() const { return !delayed_.empty(); }
 
+  /// One more object may come to that bucket, or no longer.
+  void add_coming(BucketIndex bucket) { ++coming_[bucket]; }
+  void remove_coming(BucketIndex bucket) {
+    if (--coming_[bucket] == 0) coming_.erase(bucket);
+  }
+
   void await_puts() { awaited_ = scope_.awaited; }
   void on_put(BucketIndex bucket) { std::erase(awaited_, bucket); }
   /// Stops waiting for the buckets whose triggers are all deleted.
   void drop_unwatched();
   [[nodiscard]] bool awaits_put() const { return !awaited_.empty(); }
 
-  /// Those that either kind of object is yet to reach.
+  /// Those that any kind of object is yet to reach.
   [[nodiscard]] std::vector<BucketIndex> buckets() const;
 
   void save(Checkpoint& checkpoint) const;
@@ -53,7 +59,7 @@ class PendingObjects {
 
   const RequestScope& scope_;
   std::multimap<Time, Delayed> delayed_;
-  std::map<BucketIndex, std::size_t> delayed_counts_;  ///< No count is 0.
+  std::map<BucketIndex, std::size_t> coming_;  ///< All but the puts. No count is 0.
   std::vector<BucketIndex> awaited_;
 };
 

@@ -16,6 +16,7 @@ void Request::with_trigger(TriggerIndex trigger, Event event) {
   try {
     if (triggers_.tell(trigger, event)) {
       invocations_.cancel_if([this](FunctionIndex one) { return triggers_.is_needless(one); });
+      children_.drop_if([this](BucketIndex one) { return triggers_.is_finished(one); });
     }
   } catch (const std::exception& error) {
     fail(describe_trigger(plan(), trigger) + " failed: " + error.what());
@@ -102,10 +103,53 @@ std::string Request::refuse_delays(const Commit& commit) const {
   return {};
 }
 
+std::string Request::refuse_children(const Commit& commit) const {
+  if (commit.children.empty() || invocations_.info().parent.depth < most_child_depth) return {};
+  return "failed: its call of " + quote(commit.children.front().entry) +
+         " passes the depth limit of " + std::to_string(most_child_depth) +
+         " nested child requests (for a long loop, send to a bucket)";
+}
+
+void Request::start_children(FunctionIndex caller, std::vector<ChildCall> calls) {
+  spend(calls.size(), caller);
+  if (!error_.empty()) return;
+  if (scope_.is_server) note_effect();
+  const Duration child_timeout = deadline == never ? Duration::max() : timeout;
+  try {
+    for (ChildCall& call : calls)
+      children_.add(std::move(call), invocations_.info(), child_timeout);
+  } catch (const Error& error) {
+    fail(error.what());
+  }
+}
+
+void Request::on(const event::ChildResult& result) {
+  const RequestChildren::Child* waiting = children_.find(result.number);
+  if (waiting == nullptr) return;
+  const bool has_failed = !result.error.empty();
+  if (has_failed && !waiting->on_failure) {
+    // The call stays in the checkpoint, for a retry.
+    error_ = describe_child_failure(*waiting->call, result);
+    return;
+  }
+  const RequestChildren::Child child = children_.take(result.number);
+  // The child's record expires, and a restart after that would start it again.
+  has_unsaved_effect_ = needs_checkpoint_ = true;
+  const ObjectRef& input = child.call->input->ref();
+  const ObjectRef labels{.key = input.key, .group = input.group};
+  if (has_failed) {
+    tolerated_error_ = describe_child_failure(*child.call, result);
+    pass_on(*child.on_failure, labels, Payload{result.error});
+  } else if (child.reply_to) {
+    pass_on(*child.reply_to, labels, result.result->payload());
+  }
+}
+
 void Request::on(event::Committed& committed) {
   using Verdict = TransactionValidator::Verdict;
   if (!has_unfinished(committed.function)) return;
   std::string refusal = refuse_delays(committed.commit);
+  if (refusal.empty()) refusal = refuse_children(committed.commit);
   const Verdict verdict = scope_.validator && refusal.empty() ? scope_.validator->commit(committed)
                                                               : Verdict::untouched;
   if (verdict == Verdict::conflict) return;
@@ -118,6 +162,9 @@ void Request::on(event::Committed& committed) {
   finish(committed.function);
   if (verdict == Verdict::taken) note_effect();
   invocations_.forget(committed.key.serial);
+  if (auto& calls = committed.commit.children; !calls.empty()) {
+    start_children(committed.function, std::move(calls));
+  }
   Persist persist{id(), {}};
   for (auto& call : committed.commit.calls) {
     if (auto* sent = std::get_if<Commit::Send>(&call)) {
@@ -280,7 +327,7 @@ bool Request::settle() {
   }
   if (!error_.empty()) return true;
   if (!invocations_.unfinished().empty() || unwritten_persists_ > 0) return false;
-  if (pending_.has_delayed() || (scope_.is_server && pending_.awaits_put()) ||
+  if (pending_.has_delayed() || !children_.empty() || (scope_.is_server && pending_.awaits_put()) ||
       triggers_.can_still_fire()) {
     // A long wait should not start over, with all the work before it, after a restart.
     needs_checkpoint_ = needs_checkpoint_ || has_unsaved_work_;
@@ -323,7 +370,8 @@ std::optional<Checkpoint> Request::take_checkpoint() {
                   .replies = replies_,
                   .put_keys = put_keys(),
                   .tolerated_error = tolerated_error_,
-                  .repeats = invocations_.info().repeats};
+                  .repeats = invocations_.info().repeats,
+                  .parent = invocations_.info().parent};
   try {
     triggers_.save(made);
   } catch (const Error& error) {
@@ -332,6 +380,7 @@ std::optional<Checkpoint> Request::take_checkpoint() {
   }
   invocations_.save(made);
   pending_.save(made);
+  children_.save(made);
   for (const auto& [place, object] : kept_) {
     made.kept.push_back({plan().buckets[place.first].name, object});
   }
@@ -364,6 +413,7 @@ void Request::restore_parts(const Checkpoint& checkpoint) {
     invoke(function, call.inputs, std::nullopt);
   }
   pending_.restore(checkpoint);
+  children_.restore(checkpoint);
   for (const Checkpoint::Send& kept : checkpoint.kept) {
     if (const auto bucket = scope_.buckets.find(kept.bucket)) {
       kept_[{*bucket, kept.object->ref().key}] = kept.object;
@@ -410,7 +460,8 @@ std::string Request::describe_activity() const {
   const auto& unfinished = invocations_.unfinished();
   if (!unfinished.empty())
     return describe_function(unfinished.begin()->first) + " had not finished";
-  std::string wait = pending_.describe();
+  std::string wait = children_.describe();
+  if (wait.empty()) wait = pending_.describe();
   if (wait.empty()) wait = triggers_.describe();
   return wait.empty() ? "its objects were being persisted" : wait;
 }
@@ -418,6 +469,7 @@ std::string Request::describe_activity() const {
 void Request::describe(RequestActivity& activity) const {
   invocations_.describe(activity);
   pending_.describe_awaited(activity);
+  children_.describe(activity);
   triggers_.describe(activity);
   pending_.describe_delayed(activity);
   activity.waits.resize(std::min(activity.waits.size(), RequestActivity::most_listed));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "buckets/workflow/pending_objects.hpp"
+#include "buckets/workflow/request_children.hpp"
 #include "buckets/workflow/request_invocations.hpp"
 #include "buckets/workflow/request_scope.hpp"
 #include "buckets/workflow/request_triggers.hpp"
@@ -37,6 +38,7 @@ class Request {
   void on(event::Committed& committed);
   void on(const event::GaveUp& gave_up);
   void on(const event::Persisted& persisted);
+  void on(const event::ChildResult& result);
   void ring_timers();
   /// Takes an object from a bucket actor. Null if the actor does not hold it.
   ObjectPtr take_from(TriggerIndex actor, ObjectId object);
@@ -86,7 +88,9 @@ class Request {
   [[nodiscard]] bool has_unsaved_effect() const { return has_unsaved_effect_; }
   /// The next commit batch has one of its effects, and so must have its checkpoint.
   [[nodiscard]] bool is_tied_to_commit_batch() const { return is_tied_to_commit_batch_; }
-  [[nodiscard]] bool is_working() const { return invocations_.is_working(); }
+  [[nodiscard]] bool is_working() const {
+    return invocations_.is_working() || children_.is_working();
+  }
   /// None if it has failed in the middle of a commit, or fails now.
   std::optional<Checkpoint> take_checkpoint();
   /// The last checkpoint is stored.
@@ -113,6 +117,9 @@ class Request {
   bool finish(FunctionIndex function);
   /// Why the commit cannot be taken, if it delays an object past the deadline.
   [[nodiscard]] std::string refuse_delays(const Commit& commit) const;
+  /// The same, if it starts a child too deep in the tree.
+  [[nodiscard]] std::string refuse_children(const Commit& commit) const;
+  void start_children(FunctionIndex caller, std::vector<ChildCall> calls);
   void on_send(Commit::Send& sent, Persist& persist);
   void expect(const Commit::Expect& expect);
   /// `object` has the newest ID.
@@ -132,6 +139,7 @@ class Request {
   RequestInvocations invocations_;
   RequestTriggers triggers_{scope_};
   PendingObjects pending_{scope_};
+  RequestChildren children_{scope_, pending_};
   std::map<std::pair<BucketIndex, std::string>, ObjectPtr> kept_;  ///< In buckets with no trigger.
   std::vector<ObjectPtr> replies_;
   std::size_t unwritten_persists_ = 0;

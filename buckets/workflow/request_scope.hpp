@@ -77,6 +77,8 @@ struct RequestScope {
   std::unique_ptr<TransactionValidator> validator;  ///< Null if the app has no collections.
   /// Outside a server: the `.persist` sends that go with the validator's next edits.
   std::vector<Commit::Send> tied_sends;
+  /// Outside a server: the children that start once their parents' writes are stored.
+  std::vector<news::Call> tied_calls;
   FiringOrder firing_order{*plan};
 
  private:

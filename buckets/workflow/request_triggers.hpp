@@ -4,6 +4,7 @@
 #include "buckets/workflow/request_invocations.hpp"
 #include "buckets/workflow/trigger_host.hpp"
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -37,6 +38,10 @@ class RequestTriggers {
   /// The triggers whose timers are due. Those of deleted triggers are dropped.
   std::vector<TriggerIndex> take_due();
 
+  /// Whether all the bucket's triggers have finished.
+  [[nodiscard]] bool is_finished(BucketIndex bucket) const {
+    return std::ranges::count(finished_buckets_, bucket) > 0;
+  }
   /// Whether the function sends only to buckets whose triggers have all finished.
   [[nodiscard]] bool is_needless(FunctionIndex function) const;
   /// The triggers that hold objects, and that nothing more can reach.

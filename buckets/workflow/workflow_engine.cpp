@@ -15,6 +15,7 @@ RequestId request_of(const event::Continued& e) { return e.to->request->id; }
 RequestId request_of(const event::Committed& e) { return e.key.request; }
 RequestId request_of(const event::GaveUp& e) { return e.invocation->request->id; }
 RequestId request_of(const event::Persisted& e) { return e.request; }
+RequestId request_of(const event::ChildResult& e) { return e.request; }
 
 std::optional<FunctionIndex> finished_by(const event::Committed& e) { return e.function; }
 std::optional<FunctionIndex> finished_by(const event::GaveUp& e) { return e.invocation->function; }
@@ -108,7 +109,7 @@ ObjectPtr WorkflowEngine::find_persisted(std::string_view bucket, const std::str
 
 void WorkflowEngine::on(event::StartRequest& resume) {
   const Checkpoint& from = *resume.checkpoint;
-  ActiveRequest& active = open({from.request, from.params, 0, from.repeats}, nullptr);
+  ActiveRequest& active = open({from.request, from.params, 0, from.repeats, from.parent}, nullptr);
   active.request.timeout = from.timeout;
   if (!scope_.is_server) {
     // Only a stored request needs a deadline that outlasts the engine, whose clock may be fake.

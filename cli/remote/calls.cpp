@@ -2,6 +2,7 @@
 #include "cli/early_exit.hpp"
 #include "cli/progress.hpp"
 #include "cli/remote/commands.hpp"
+#include "cli/remote/events.hpp"
 #include "cli/remote/request_text.hpp"
 #include "core/clock.hpp"
 #include "core/limits.hpp"
@@ -36,6 +37,7 @@ class Output final : public BodySink {
 };
 
 void print_result(CommandContext& command, const std::string& id, std::optional<Duration> limit) {
+  if (command.given.flag("--follow")) follow_events(command, id);
   Connection aside = command.impatient();
   const Progress progress{[&] {
     try {
@@ -90,6 +92,10 @@ void call(CommandContext& command) {
   if (given.flag("--json") && !given.flag("--async")) {
     throw UsageError{"--json needs --async, since a result is printed as it is"};
   }
+  if (given.flag("--follow") && given.flag("--async")) {
+    throw UsageError{
+        "--follow waits for the request; with --async, use \"sakia result ID --follow\""};
+  }
   const std::vector<Input> inputs = given.inputs();
   Upload upload{inputs};
   if (!given.flag("--async")) return call_and_wait(command, app, upload, options);
@@ -98,6 +104,9 @@ void call(CommandContext& command) {
 }
 
 void result(CommandContext& command) {
+  if (command.given.flag("--follow") && command.given.has("--wait")) {
+    throw UsageError{"--follow lasts until the request ends, and cannot be used with --wait"};
+  }
   print_result(command, command.given.required("ID"),
                command.given.parsed("--wait", parse_duration));
 }

@@ -59,6 +59,7 @@ std::string facts(const Json& request) {
              : kind == "firing" ? "trigger"
                                 : "entry",
              request["entry"].text()});
+  if (request["parent"]) table.add({"parent", request["parent"].text()});
   table.add({"started",
              request["created_at"].text() + (request["durable"].flag() ? "" : ", not durable")});
   if (!request["ended_at"] && request["deadline"])
@@ -189,11 +190,11 @@ std::string place_of(const Json& attempt) {
 
 Duration age_of(const Json& request) { return between(start_of(request), request["ended_at"]); }
 
-std::string description_of(const Json& request) {
+std::string description_of(const Json& request, const std::vector<TreeMember>& tree) {
   const std::string error = request["error"].text();
   std::string text = headline(request) + facts(request);
   if (!error.empty()) text += "\nCause\n" + indented(error, "  ");
-  text += unfinished(request) + waits(request) + attempts(request);
+  text += unfinished(request) + waits(request) + attempts(request) + text_of_tree(tree);
   if (const std::string table = table_of_watermarks(std::vector{request}, "app"); !table.empty()) {
     text += "\n" + table;
   }
@@ -216,25 +217,41 @@ std::string progress_of(const Json& request) {
   return one_line(text);
 }
 
-std::string timeline_of(const Json& request) {
-  const Time origin = start_of(request);
-  const Duration whole = std::max(age_of(request), Duration{1});
+std::string timeline_of(const std::vector<TreeMember>& tree) {
+  const Json& root = tree.front().request;
+  const Time origin = start_of(root);
+  Duration whole{1};
+  for (const TreeMember& member : tree) {
+    if (member.request["state"])
+      whole = std::max(whole, between(origin, member.request["ended_at"]));
+  }
+  std::string indent;
   Table table{{"START", "TIME", "FUNCTION", "ATTEMPT"}};
   const auto add = [&](const Json& one, const Json& start, const Json& attempt, char mark,
                        const std::string& note) {
     const Duration offset = between(origin, start);
     const Duration length = between(origin + offset, one["ended_at"]);
-    table.add({"+" + roughly(offset), roughly(length), one["function"].text(),
+    table.add({"+" + roughly(offset), roughly(length), indent + one["function"].text(),
                number(attempt) + place_of(one), bar(offset, length, whole, mark), note});
   };
-  for (const Json& one : request["attempts"].items()) {
-    const std::string error = one["error"].text();
-    add(one, one["started_at"], one["attempt"], error.empty() ? '#' : 'x', gist(error));
+  std::uint64_t left_out = 0;
+  for (const auto& [request, depth, unlisted] : tree) {
+    constexpr std::size_t deepest = 16;
+    left_out += unlisted;
+    indent.assign(2 * std::min(depth, deepest), ' ');
+    std::string child = depth == 0 ? "" : "child " + request["id"].text();
+    for (const Json& one : request["attempts"].items()) {
+      const std::string error = one["error"].text();
+      std::string note = std::exchange(child, {});
+      note += (note.empty() || error.empty() ? "" : ": ") + gist(error);
+      add(one, one["started_at"], one["attempt"], error.empty() ? '#' : 'x', note);
+    }
+    for (const Json& one : request["invocations"].items()) {
+      if (one["state"].text() == "running") add(one, one["time"], one["attempts"], '>', "running");
+    }
   }
-  for (const Json& one : request["invocations"].items()) {
-    if (one["state"].text() == "running") add(one, one["time"], one["attempts"], '>', "running");
-  }
-  return headline(request) + table.text() + omitted(request);
+  return headline(root) + table.text() + omitted(root) +
+         (left_out == 0 ? "" : "Not shown: " + counted(left_out, "child request") + ".\n");
 }
 
 }  // namespace sakia::impl::remote

@@ -14,9 +14,8 @@ namespace {
 
 constexpr std::size_t longest_list = 1000;
 
-void write_trace(const std::filesystem::path& file, const Json& request) {
-  TraceWriter writer{file, request["created_at"].time().value_or(Time{})};
-  writer.begin();
+void write_attempts(TraceWriter& writer, const Json& request) {
+  const RequestId parent = parse_request_id(request["parent"].text()).value_or(RequestId{});
   const std::string app = request["app"].text();
   const RequestId id = parse_request_id(request["id"].text()).value_or(RequestId{});
   for (const Json& attempt : request["attempts"].items()) {
@@ -27,8 +26,15 @@ void write_trace(const std::filesystem::path& file, const Json& request) {
                   .attempt = static_cast<std::uint32_t>(attempt["attempt"].count()),
                   .start = attempt["started_at"].time().value_or(Time{}),
                   .end = attempt["ended_at"].time().value_or(Time{}),
-                  .error = attempt["error"].text()});
+                  .error = attempt["error"].text(),
+                  .parent = parent});
   }
+}
+
+void write_trace(const std::filesystem::path& file, const std::vector<TreeMember>& tree) {
+  TraceWriter writer{file, tree.front().request["created_at"].time().value_or(Time{})};
+  writer.begin();
+  for (const TreeMember& member : tree) write_attempts(writer, member.request);
   if (!writer.finish()) throw Error{"the trace " + quote(file.native()) + " is incomplete"};
 }
 
@@ -63,14 +69,16 @@ void describe(CommandContext& command) {
     }
   }
   const Json request = command.get({"requests", name});
-  command.print(request, description_of(request));
+  if (command.given.flag("--json")) return command.print(request, "");
+  command.print(request, description_of(request, fetch_tree(command, request)));
 }
 
 void trace(CommandContext& command) {
   const std::string file = command.given.text("--output");
   const Json request = command.get({"requests", command.given.required("ID")});
-  if (!file.empty()) write_trace(file, request);
-  command.print(request, timeline_of(request));
+  const std::vector<TreeMember> tree = fetch_tree(command, request);
+  if (!file.empty()) write_trace(file, tree);
+  command.print(request, timeline_of(tree));
 }
 
 void cancel_request(CommandContext& command) {

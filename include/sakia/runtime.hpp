@@ -11,8 +11,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 namespace sakia {
@@ -26,6 +28,18 @@ namespace testing {
 class WorkflowRunner;
 }
 
+/// What a function has given to `Context::publish`. Its views are valid during the call that gives
+/// it.
+struct PartialResult {
+  std::string_view request_id;
+  std::string_view function;
+  std::string_view invocation_id;
+  int attempt = 1;
+  /// If set, there are no bytes, and what that attempt has published does not count.
+  bool is_reset = false;
+  std::string_view bytes;
+};
+
 struct RuntimeOptions {
   std::size_t executors = 0;     ///< For each app. 0: the cores, at least 4.
   std::uint64_t store_size = 0;  ///< In bytes. 0: half the machine's memory.
@@ -37,6 +51,8 @@ struct RuntimeOptions {
   std::filesystem::path trace_file{};
   std::vector<std::filesystem::path> plugins{};  ///< Files with custom triggers and bucket actors.
   Extensions extensions{};                       ///< The same, from this program.
+  /// Hears the partial results of all requests. It is called as a `ResultHandler` is.
+  std::function<void(const PartialResult&)> on_publish{};
 };
 
 struct LoadOptions {

@@ -35,8 +35,9 @@ EmbeddedNode::EmbeddedNode(const RuntimeOptions& options, std::optional<Time> fa
   node.spill_quota = options.spill_quota.value_or(node.spill_quota);
   if (!options.trace_file.empty()) {
     trace_.emplace(options.trace_file, std::chrono::system_clock::now());
-    node.on_span = [this](const Span& span) { trace_->write(span); };
   }
+  on_publish_ = options.on_publish;
+  if (trace_ || on_publish_) node.on_span = [this](const Span& span) { on_span(span); };
   node_.emplace(std::move(node));
 }
 
@@ -57,6 +58,22 @@ const AppHandle& EmbeddedNode::load(AppSpec spec, void (*compile)(AppSpec&),
     if (trace_) trace_->begin();
     const std::lock_guard lock{apps_mutex_};
     return apps_.emplace_back(std::move(app));
+  });
+}
+
+void EmbeddedNode::on_span(const Span& span) {
+  if (trace_ && !span.published) trace_->write(span);
+  if (!on_publish_) return;
+  partial_results_.on(span, [&](std::uint32_t attempt, std::optional<std::string_view> bytes) {
+    const std::string request = to_string(span.request);
+    const std::string invocation =
+        request + "-" + std::to_string(span.serial) + "." + std::to_string(span.hop);
+    try {
+      on_publish_({request, span.function, invocation, static_cast<int>(attempt), !bytes,
+                   bytes.value_or("")});
+    } catch (const std::exception& error) {
+      log(LogLevel::error, std::string{"on_publish threw: "} + error.what());
+    }
   });
 }
 

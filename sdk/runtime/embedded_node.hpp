@@ -2,6 +2,7 @@
 
 #include <sakia/runtime.hpp>
 #include "actors/node.hpp"
+#include "actors/partial_results.hpp"
 #include "core/spec.hpp"
 #include "sdk/runtime/embedded_collections.hpp"
 #include "sdk/runtime/gate.hpp"
@@ -42,7 +43,12 @@ class EmbeddedNode {
   void stop();
 
  private:
+  /// On the node's thread.
+  void on_span(const Span& span);
+
   Gate gate_;
+  decltype(RuntimeOptions::on_publish) on_publish_;
+  PartialResults partial_results_;
   TriggerRegistry triggers_;
   std::optional<TraceWriter> trace_;
   std::optional<EmbeddedCollections> collections_{std::in_place};

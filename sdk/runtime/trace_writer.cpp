@@ -87,9 +87,10 @@ void TraceWriter::write(const Span& span) {
   if (span.attempt > 1) name += fmt::format(" (attempt {})", span.attempt);
   if (!span.error.empty()) name += " (failed)";
   add(fmt::format(R"({{"ph":"X","name":{},"pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},)"
-                  R"("args":{{"request":"{}","attempt":{}{}}}}})",
+                  R"("args":{{"request":"{}","attempt":{}{}{}}}}})",
                   json(name), process, track_of(span.executor), start,
                   microseconds(span.end - span.start), to_string(span.request), span.attempt,
+                  span.parent == RequestId{} ? "" : R"(,"parent":)" + json(to_string(span.parent)),
                   span.error.empty() ? "" : R"(,"error":)" + json(span.error)));
   if (!file_) close();
 }

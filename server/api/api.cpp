@@ -34,6 +34,7 @@ constexpr auto table = std::to_array<ApiRoute>({
     {"GET", "/v1/requests/{id}", describe_request, "wait"},
     {"DELETE", "/v1/requests/{id}", cancel},
     {"GET", "/v1/requests/{id}/result", get_result, "wait"},
+    {"GET", "/v1/requests/{id}/events", follow_events},
     {"POST", "/v1/requests/{id}/retry", retry, "timeout"},
     {"POST", "/v1/requests/{id}/buckets/{bucket}", put_into_request, "key group event_time"},
     {"GET", "/v1/logs", logs, "app request after limit wait"},

@@ -160,6 +160,7 @@ Json request_json(const RequestSummary& request, Duration lag) {
           {"version", request.version},
           {"kind", name_in(kind_names, request.kind)},
           {"entry", request.entry},
+          {"parent", request.parent ? Json(to_string(*request.parent)) : Json{}},
           {"state", name_in(state_names, request.state)},
           {"timed_out", request.is_timed_out},
           {"error", unless_empty(request.error)},
@@ -256,6 +257,8 @@ Json own_node_json(const NodeReport& report) {
 
 }  // namespace
 
+const char* name_of_state(RequestState state) { return name_in(state_names, state); }
+
 HttpResponse typed_response(int status, std::string_view type, std::string body) {
   HttpResponse response{.status = status, .body = std::move(body)};
   response.add_field("Content-Type", type);
@@ -345,6 +348,10 @@ HttpResponse to_response(const RequestDetails& request, Duration lag) {
       list_of(request.attempts, [=](auto& one) { return attempt_json(id, one, lag); });
   json["watermarks"] = list_of(request.watermarks, watermark_json);
   json["attempts_omitted"] = request.attempts_omitted;
+  json["children"] = list_of(request.children, [](const ChildRecord& child) {
+    return Json{{"id", to_string(child.id)}, {"app", child.app}, {"entry", child.entry}};
+  });
+  json["children_omitted"] = request.child_count - request.children.size();
   return ok(json);
 }
 

@@ -46,5 +46,6 @@ std::string_view to_string(RequestState state);
 /// Reads `{"paused": true}`.
 bool parse_pause(std::string_view body);
 RequestState parse_state(std::string_view text);
+const char* name_of_state(RequestState state);
 
 }  // namespace sakia::impl

@@ -98,6 +98,7 @@ void put_into_request(const Routed& call);
 void list_requests(const Routed& call);
 void describe_request(const Routed& call);
 void get_result(const Routed& call);
+void follow_events(const Routed& call);
 void cancel(const Routed& call);
 void retry(const Routed& call);
 

@@ -2,6 +2,7 @@
 
 #include "core/text.hpp"
 #include "server/gateway/gateway_call.hpp"
+#include "server/gateway/remote_child_host.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -66,6 +67,8 @@ void CallsPort::on_request(const HttpRequest& request, const Responder& responde
   const FoundRoute found = find_route(request);
   if (found.path == "/node/requests") {
     list_requests({found.query, "app state limit before"}, responder);
+  } else if (found.path == child_start_path) {
+    serve_child_start(api_.backend().service, found.query, request, responder);
   } else if (found.path == "/node/logs") {
     read_log({found.query, "app request limit run after"}, responder);
   } else {

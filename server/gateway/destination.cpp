@@ -32,6 +32,7 @@ std::optional<Destination> destination_of(const FoundRoute& found, const HttpReq
   const bool names_app = route.path.starts_with("/v1/apps/{app}");
   if (!names_app && !route.path.starts_with("/v1/requests/{id}")) return std::nullopt;
   Destination destination{.repeat = repeat_of(route, request)};
+  destination.is_event_stream = route.handle == routes::follow_events;
   std::string name = percent_decoded(found.names[0]);
   if (names_app) {
     destination.app = std::move(name);

@@ -18,6 +18,7 @@ struct Destination {
   Repeat repeat = Repeat::may_do_harm;
   std::string edge_request{};  ///< For a request at the edge: the value of `edge_request_field`.
   NodeId shortcut{};  ///< The node that is tried first, since the call's collections are there.
+  bool is_event_stream = false;  ///< It has no end in sight, and its client can go on elsewhere.
 };
 
 /// None for a route that is about no one app. Throws as the route would for a wrong name.

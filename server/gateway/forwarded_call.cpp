@@ -29,11 +29,15 @@ void ForwardedCall::tick(Duration now, const ClusterView* changed) {
 }
 
 bool ForwardedCall::is_worth_waiting_for() const {
+  if (destination_.is_event_stream) return false;
   return !is_over() && (has_answered() || destination_.repeat != Repeat::is_harmless);
 }
 
 void ForwardedCall::give_up() {
-  if (has_answered()) return;
+  if (has_answered()) {
+    if (destination_.is_event_stream) break_off("this node is stopping");
+    return;
+  }
   break_off("this node is stopping");
   answer(destination_.explain(problem(503, "the server is stopping")));
 }

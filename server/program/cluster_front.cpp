@@ -2,6 +2,7 @@
 
 #include "server/gateway/calls_port.hpp"
 #include "server/gateway/gateway.hpp"
+#include "server/gateway/remote_child_host.hpp"
 #include "server/program/loop_server.hpp"
 
 #include <netinet/in.h>
@@ -33,11 +34,13 @@ class ClusterFront::Impl {
         edge_{service, ports.edge},
         calls_port_{api_, edge_.edge(), directory, ports.security.tls().has_value()},
         gateway_{service.node().loop()},
+        children_{service.node().loop()},
         calls_{service.node().loop()},
         users_{service.node().loop()} {
     const std::optional<TlsContext>& tls = ports.security.tls();
     probe_silent_gateways(ports.calls);
     gateway_.start(api_, edge_.edge(), directory, tls);
+    children_.start(service, directory, tls);
     calls_.start(std::move(ports.calls), tls, CallsPort::limits_for(ports.limits), calls_port_);
     users_.start(std::move(ports.users), std::move(ports.users_tls), ports.limits, gateway_.get());
     edge_.serve(ports.visitors, ports.limits, gateway_.get().visitors());
@@ -53,6 +56,7 @@ class ClusterFront::Impl {
     users_.stop(deadline - uptime());
     calls_.stop(deadline - uptime());
     gateway_.stop({});
+    children_.stop({});
     edge_.stop({});
   }
 
@@ -63,6 +67,7 @@ class ClusterFront::Impl {
   EdgeFront edge_;
   CallsPort calls_port_;
   OnLoop<Gateway> gateway_;
+  OnLoop<RemoteChildHost> children_;
   LoopServer calls_;
   LoopServer users_;
 };

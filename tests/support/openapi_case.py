@@ -211,4 +211,5 @@ class OpenApi(TestCase):
         self.check(400, "POST", request + "/buckets/events", b"no")
         self.check(204, "POST", request + "/buckets/answers?key=answer", b"yes")
         self.assertEqual(self.check(200, "GET", request + "/result?wait=60s"), b"yes")
+        self.assertIn(b"event: end", self.check(200, "GET", request + "/events"))
         self.check(409, "POST", request + "/buckets/answers?key=answer", b"late")

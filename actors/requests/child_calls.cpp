@@ -1,0 +1,236 @@
+#include "actors/requests/child_calls.hpp"
+
+#include "core/log.hpp"
+#include "core/text.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+namespace sakia::impl {
+namespace {
+
+/// So that a wide fan-out leaves the store's readers and the journal to other calls too.
+constexpr std::size_t most_starting_children = 512;
+constexpr Duration first_child_pause = std::chrono::milliseconds{10};
+constexpr Duration last_child_pause = std::chrono::seconds{1};
+/// If the requests that fill an app all wait for children, no room will ever come.
+constexpr Duration child_overload_patience = std::chrono::seconds{10};
+constexpr Duration child_cancel_patience = std::chrono::minutes{10};
+
+bool may_pass(const Refusal& refusal) {
+  using enum Refusal::Kind;
+  return refusal.kind == moved || refusal.kind == overloaded || refusal.kind == unavailable ||
+         refusal.kind == internal || refusal.kind == timed_out;
+}
+
+}  // namespace
+
+template <class T, class Step>
+void ChildCalls::ask(Step step, Reply<T> reply) {
+  step(local_, [this, step, reply = std::move(reply)](Answer<T> answer) {
+    const auto* refusal = std::get_if<Refusal>(&answer);
+    if (refusal != nullptr && refusal->kind == Refusal::Kind::moved && remote_ != nullptr) {
+      return step(*remote_, reply);
+    }
+    reply(std::move(answer));
+  });
+}
+
+void ChildCalls::reach_with(ChildHost* remote) { remote_ = remote; }
+
+void ChildCalls::start(ChildStart start, const ChildCaller& caller) {
+  if (has_stopped()) return;
+  CallPtr& call = calls_[{start.parent.request, start.call.number}];
+  const AppStoragePtr storage = apps_.find_storage(caller.app);
+  if (call && !call->is_abandoned) {
+    call->caller = caller;
+    call->parent_storage = storage;
+    return;
+  }
+  if (call) call->is_over = true;  // Its parent has been retried.
+  call = std::make_shared<Call>(Call{std::move(start), caller, storage});
+  call->may_have_started = caller.is_resumed;
+  queue(call);
+}
+
+void ChildCalls::queue(CallPtr call) {
+  queued_.push_back(std::move(call));
+  start_queued();
+}
+
+void ChildCalls::start_queued() {
+  if (std::exchange(is_dequeuing_, true)) return;
+  while (!queued_.empty() && starting_ < most_starting_children && !has_stopped()) {
+    const CallPtr call = std::move(queued_.front());
+    queued_.pop_front();
+    if (call->is_over) continue;
+    call->may_have_started = true;
+    const auto step = [this, call](ChildHost& host, const Reply<RequestId>& reply) {
+      if (&host != &local_) return host.start(call->start, reply);  // It has its own queue.
+      ++starting_;
+      host.start(call->start, [this, reply](Answer<RequestId> answer) {
+        --starting_;
+        reply(std::move(answer));
+        start_queued();
+      });
+    };
+    ask<RequestId>(step, [this, call](Answer<RequestId> id) { on_started(call, std::move(id)); });
+  }
+  is_dequeuing_ = false;
+}
+
+void ChildCalls::on_started(const CallPtr& call, Answer<RequestId> answer) {
+  if (call->is_over || has_stopped()) return;
+  if (const auto* refusal = std::get_if<Refusal>(&answer)) return on_refused(call, *refusal);
+  ChildStart& start = call->start;
+  call->child = std::get<RequestId>(answer);
+  call->pause = {};
+  start.call.input.reset();
+  if (LiveRequest* parent = requests_.peek(start.parent.request)) {
+    parent->timeline.add({*call->child, start.call.app, start.call.entry}, start.call.number);
+  }
+  if (!start.parent.waits) return this->answer(*call, {});
+  call->is_abandoned ? cancel(call) : await(call);
+}
+
+void ChildCalls::on_refused(const CallPtr& call, const Refusal& refusal) {
+  const Time now = context_.now();
+  if (refusal.kind != Refusal::Kind::overloaded) {
+    call->overloaded_since.reset();
+  } else if (!call->overloaded_since) {
+    call->overloaded_since = now;
+  }
+  const bool is_stuck = now - call->overloaded_since.value_or(now) >= child_overload_patience;
+  if (!may_pass(refusal) || is_stuck || now >= call->give_up_at) {
+    return answer(*call, refusal.detail);
+  }
+  const ChildStart& start = call->start;
+  if (start.call.number == 1 && call->pause < last_child_pause &&
+      2 * call->pause >= last_child_pause) {
+    log(LogLevel::warn,
+        "its call of the app " + quote(start.call.app) + " waits: " + refusal.detail,
+        {call->caller.app, start.parent.request});
+  }
+  repeat(call, [this, call] { queue(call); });
+}
+
+void ChildCalls::await(const CallPtr& call) {
+  if (call->is_abandoned) return;
+  const auto step = [call](ChildHost& host, const Reply<RequestResult>& reply) {
+    host.result(call->start.call.app, *call->child, true, reply);
+  };
+  ask<RequestResult>(step,
+                     [this, call](Answer<RequestResult> end) { on_result(call, std::move(end)); });
+}
+
+void ChildCalls::on_result(const CallPtr& call, Answer<RequestResult> answer) {
+  if (call->is_over || call->is_abandoned || has_stopped()) return;
+  const auto* refusal = std::get_if<Refusal>(&answer);
+  if (refusal != nullptr && !may_pass(*refusal)) return this->answer(*call, refusal->detail);
+  auto* end = std::get_if<RequestResult>(&answer);
+  if (end == nullptr || end->state == RequestState::running) {
+    return repeat(call, [this, call] { await(call); });
+  }
+  if (end->state != RequestState::succeeded) {
+    return this->answer(*call, end->error.empty() ? "it gave no cause" : std::move(end->error));
+  }
+  try {
+    const bool is_needed = !call->start.call.reply_to.empty();
+    this->answer(*call, {}, is_needed ? call->caller.store->join(end->replies) : nullptr);
+  } catch (const Error& error) {
+    this->answer(*call, std::string{"its result does not fit: "} + error.what());
+  }
+}
+
+void ChildCalls::abandon(RequestId parent) {
+  if (has_stopped()) return;  // The parent goes on at the next start.
+  std::vector<CallPtr> open;
+  for (auto call = calls_.lower_bound({parent, 0});
+       call != calls_.end() && call->first.first == parent; ++call) {
+    if (!call->second->is_abandoned) open.push_back(call->second);
+  }
+  for (const CallPtr& call : open) {
+    const bool has_moved = call->parent_storage && call->parent_storage->is_closed;
+    const bool waits = call->start.parent.waits;
+    if (has_moved || (waits && !call->may_have_started)) {
+      forget(*call);
+      continue;
+    }
+    call->is_abandoned = true;
+    call->caller = {call->caller.app};
+    call->give_up_at =
+        later(context_.now(), waits ? child_cancel_patience : context_.options.default_timeout);
+    if (call->child) cancel(call);
+  }
+}
+
+void ChildCalls::cancel(const CallPtr& call) {
+  const auto step = [call](ChildHost& host, const Reply<Done>& reply) {
+    host.cancel(call->start.call.app, *call->child, reply);
+  };
+  ask<Done>(step, [this, call](Answer<Done> answer) {
+    const auto* refusal = std::get_if<Refusal>(&answer);
+    if (refusal == nullptr || !may_pass(*refusal) || context_.now() >= call->give_up_at) {
+      return forget(*call);
+    }
+    repeat(call, [this, call] { cancel(call); });
+  });
+}
+
+void ChildCalls::on_resumed(const Checkpoint& child) {
+  constexpr int most_tries = 30;
+  if (child.parent.waits) check_parent(child.request, child.parent.request, most_tries);
+}
+
+void ChildCalls::check_parent(RequestId child, RequestId parent, int tries_left) {
+  const auto on_answer = [this, child, parent, tries_left](Answer<RequestResult> answer) {
+    if (const auto* refusal = std::get_if<Refusal>(&answer)) {
+      if (may_pass(*refusal) && tries_left > 0) check_parent(child, parent, tries_left - 1);
+      return;
+    }
+    const LiveRequest* request = requests_.peek(child);
+    if (std::get<RequestResult>(answer).state != RequestState::running && request != nullptr &&
+        request->is_running()) {
+      context_.node.cancel(request->version->handle, child);
+    }
+  };
+  if (has_stopped()) return;
+  context_.strand.after(last_child_pause, [this, child, parent, on_answer] {
+    const LiveRequest* request = requests_.peek(child);
+    if (has_stopped() || request == nullptr || !request->is_running()) return;
+    const auto step = [parent](ChildHost& host, const Reply<RequestResult>& reply) {
+      host.result({}, parent, false, reply);
+    };
+    ask<RequestResult>(step, on_answer);
+  });
+}
+
+void ChildCalls::repeat(const CallPtr& call, std::function<void()> step) {
+  if (has_stopped()) return;
+  call->pause = std::clamp(2 * call->pause, first_child_pause, last_child_pause);
+  context_.strand.after(call->pause, [this, call, step = std::move(step)] {
+    if (!call->is_over && !has_stopped()) step();
+  });
+}
+
+void ChildCalls::answer(Call& call, std::string error, ObjectPtr result) {
+  const ChildStart& start = call.start;
+  if (!call.is_abandoned) {
+    call.caller.answer({start.parent.request, start.call.number, call.child.value_or(RequestId{}),
+                        std::move(error), std::move(result)});
+  } else if (!start.parent.waits && !error.empty()) {
+    log(LogLevel::error,
+        "its child request to " + quote(start.call.entry) + " cannot start: " + error,
+        {call.caller.app, start.parent.request});
+  }
+  forget(call);
+}
+
+void ChildCalls::forget(Call& call) {
+  if (std::exchange(call.is_over, true)) return;
+  call.caller = {};
+  call.parent_storage.reset();
+  calls_.erase({call.start.parent.request, call.start.call.number});
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "actors/requests/child_host.hpp"
+#include "actors/requests/live_request_table.hpp"
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace sakia::impl {
+
+/// The parents' side of child requests. It takes each call through its steps: start the child, wait
+/// for its result, and answer the parent, or else cancel the child. A step is repeated for as long
+/// as the child's app is out of reach. It stores nothing: after a restart, the parents'
+/// checkpoints bring the calls back.
+class ChildCalls {
+ public:
+  ChildCalls(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests,
+             ChildHost& local)
+      : context_{context}, apps_{apps}, requests_{requests}, local_{local} {}
+
+  /// For the apps of other nodes. Null while there is no way to them.
+  void reach_with(ChildHost* remote);
+
+  /// As in `Recorder`.
+  void start(ChildStart start, const ChildCaller& caller);
+  void abandon(RequestId parent);
+
+  /// A child goes on from the store. It is cancelled if its parent's node did not live to do that.
+  void on_resumed(const Checkpoint& child);
+
+ private:
+  struct Call {
+    ChildStart start;
+    ChildCaller caller;
+    AppStoragePtr parent_storage{};  ///< Null if another node coordinates the parent's app.
+    std::optional<RequestId> child{};
+    bool may_have_started = false;
+    bool is_abandoned = false;  ///< Its parent has ended.
+    bool is_over = false;
+    Duration pause{};  ///< Before its last repeat.
+    Time give_up_at = never;
+    std::optional<Time> overloaded_since{};
+  };
+  using CallPtr = std::shared_ptr<Call>;
+
+  /// Calls `step(host, reply)` here and, if the app is not here, at its coordinator.
+  template <class T, class Step>
+  void ask(Step step, Reply<T> reply);
+
+  void queue(CallPtr call);
+  void start_queued();
+  void on_started(const CallPtr& call, Answer<RequestId> answer);
+  void on_refused(const CallPtr& call, const Refusal& refusal);
+  void await(const CallPtr& call);
+  void on_result(const CallPtr& call, Answer<RequestResult> answer);
+  void cancel(const CallPtr& call);
+  void check_parent(RequestId child, RequestId parent, int tries_left);
+
+  /// Does `step` after a pause that grows, unless the call is to be given up.
+  void repeat(const CallPtr& call, std::function<void()> step);
+  /// Tells the parent, if that still waits, and forgets the call.
+  void answer(Call& call, std::string error, ObjectPtr result = {});
+  void forget(Call& call);
+  [[nodiscard]] bool has_stopped() const { return context_.phase >= ServicePhase::drained; }
+
+  const ServiceContext& context_;
+  const AppTable& apps_;
+  LiveRequestTable& requests_;
+  ChildHost& local_;
+  ChildHost* remote_ = nullptr;
+  std::map<std::pair<RequestId, std::uint64_t>, CallPtr> calls_;  ///< By parent and number.
+  std::deque<CallPtr> queued_;                                    ///< To be started.
+  std::size_t starting_ = 0;                                      ///< In the apps of this node.
+  bool is_dequeuing_ = false;
+};
+
+}  // namespace sakia::impl

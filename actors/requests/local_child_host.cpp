@@ -1,0 +1,60 @@
+#include "actors/requests/local_child_host.hpp"
+
+#include <utility>
+
+namespace sakia::impl {
+
+void LocalChildHost::start(const ChildStart& start, Reply<RequestId> reply) {
+  Answer<AdmittedInput> admitted = answer_of<AdmittedInput>([&] {
+    Answer<AdmittedInput> opened = admit(start);
+    if (auto* input = std::get_if<AdmittedInput>(&opened)) input->share(start.call.input);
+    return opened;
+  });
+  if (auto* refusal = std::get_if<Refusal>(&admitted)) return reply(std::move(*refusal));
+  this->start(std::get<AdmittedInput>(std::move(admitted)), start.call.retries, std::move(reply));
+}
+
+void LocalChildHost::start(AdmittedInput input, std::uint32_t retries, Reply<RequestId> reply) {
+  const auto on_stored = [this, retries, timeout = input.terms().options.timeout,
+                          reply = std::move(reply)](Answer<RequestResult> answer) {
+    if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
+    const RequestId id = std::get<RequestResult>(answer).id;
+    retries == 0 ? reply(id) : retry_if_due(id, retries, timeout, reply);
+  };
+  starter_.call(std::move(input), on_stored);
+}
+
+void LocalChildHost::retry_if_due(RequestId id, std::uint32_t retries,
+                                  std::optional<Duration> timeout, const Reply<RequestId>& reply) {
+  queries_.describe(id, {}, [this, id, retries, timeout, reply](Answer<RequestDetails> answer) {
+    if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
+    const RequestSummary& child = std::get<RequestDetails>(answer).summary;
+    if (!child.is_retryable || child.retries >= retries) return reply(id);
+    starter_.retry(id, timeout, [id, reply](Answer<Done> retried) {
+      auto* refusal = std::get_if<Refusal>(&retried);
+      // In a conflict, somebody else has retried it.
+      if (refusal == nullptr || refusal->kind == Refusal::Kind::conflict) return reply(id);
+      reply(std::move(*refusal));
+    });
+  });
+}
+
+void LocalChildHost::result(const std::string& app, RequestId id, bool may_wait,
+                            Reply<RequestResult> reply) {
+  if (context_.cluster != nullptr && !app.empty()) {
+    if (auto refusal = apps_.misdirection(app)) return reply(std::move(*refusal));
+  }
+  queries_.result(id, may_wait ? Duration::max() : Duration{}, std::move(reply));
+}
+
+void LocalChildHost::cancel(const std::string& app, RequestId id, Reply<Done> reply) {
+  if (context_.cluster != nullptr) {
+    if (auto refusal = apps_.misdirection(app)) return reply(std::move(*refusal));
+  }
+  canceller_.cancel(id, [reply = std::move(reply)](Answer<RequestSummary> answer) {
+    if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
+    reply(Done{});
+  });
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "actors/requests/admission.hpp"
+#include "actors/requests/child_host.hpp"
+#include "actors/requests/request_canceller.hpp"
+#include "actors/requests/request_starter.hpp"
+
+#include <cstdint>
+#include <string>
+
+namespace sakia::impl {
+
+/// Runs child requests in the apps of this node, each as an async call with an idempotency key.
+class LocalChildHost final : public ChildHost {
+ public:
+  LocalChildHost(const ServiceContext& context, const AppTable& apps, Admission& admission,
+                 RequestStarter& starter, RequestQueries& queries, RequestCanceller& canceller)
+      : context_{context},
+        apps_{apps},
+        admission_{admission},
+        starter_{starter},
+        queries_{queries},
+        canceller_{canceller} {}
+
+  void start(const ChildStart& start, Reply<RequestId> reply) override;
+  void result(const std::string& app, RequestId id, bool may_wait,
+              Reply<RequestResult> reply) override;
+  void cancel(const std::string& app, RequestId id, Reply<Done> reply) override;
+
+  // The two steps of `start`, for an input that comes from another node in between.
+  [[nodiscard]] Answer<AdmittedInput> admit(const ChildStart& start) {
+    return admission_.admit_child(start);
+  }
+  void start(AdmittedInput input, std::uint32_t retries, Reply<RequestId> reply);
+
+  /// For results that come from other nodes.
+  [[nodiscard]] AppStore& scratch() const { return *context_.scratch; }
+
+ private:
+  void retry_if_due(RequestId id, std::uint32_t retries, std::optional<Duration> timeout,
+                    const Reply<RequestId>& reply);
+
+  const ServiceContext& context_;
+  const AppTable& apps_;
+  Admission& admission_;
+  RequestStarter& starter_;
+  RequestQueries& queries_;
+  RequestCanceller& canceller_;
+};
+
+}  // namespace sakia::impl
