@@ -40,6 +40,8 @@ struct TriggerType {
   bool hears_expect = false;
   bool in_request_order = false;  ///< For `app`: objects wait for those of older requests.
   bool drops_late = false;        ///< For `app`: `divert` drops.
+  bool saves_state = false;       ///< For `actor`.
+  bool hears_drain = false;       ///< For `actor`.
 };
 
 class TriggerResolver;
@@ -81,6 +83,8 @@ struct TriggerPlan {
   bool fires_in_order = false;
 
   [[nodiscard]] bool keeps_order() const { return type.in_request_order || fires_in_order; }
+  /// Under which a bucket actor's state is stored, so that no other type is given it.
+  [[nodiscard]] std::string state_name() const { return name + " state of " + kind; }
 };
 
 /// Immutable, so any thread may read it.

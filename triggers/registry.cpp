@@ -21,7 +21,12 @@ std::unique_ptr<Trigger> make_custom(const detail::Extension& extension, const S
 TriggerType custom_type(const detail::Extension& extension, const Settings& settings,
                         const Settings& audited) {
   if (extension.make_actor) {
-    return {.scope = TriggerType::Scope::actor, .actor = extension.make_actor(audited)};
+    const std::any made = extension.make_actor(audited);
+    const auto* actor = std::any_cast<detail::ActorType>(&made);
+    return {.scope = TriggerType::Scope::actor,
+            .actor = actor != nullptr ? actor->spawn : made,
+            .saves_state = actor != nullptr && actor->saves_state,
+            .hears_drain = actor != nullptr && actor->hears_drain};
   }
   TriggerType type{.make = [extension, settings] { return make_custom(extension, settings); }};
   if (extension.scope == TriggerScope::per_request) {

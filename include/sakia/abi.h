@@ -97,6 +97,10 @@ typedef struct sakia_attempt {
   uint32_t number;
 } sakia_attempt;
 
+/* The name of an entry that is no function. It may only call `explain`, with the manifest of the
+ * library's workflow. */
+#define SAKIA_WORKFLOW_ENTRY ":workflow"
+
 /* A function, or with a null name an initialiser, which may only call `explain`. */
 typedef struct sakia_entry {
   const char* name;

@@ -35,6 +35,13 @@ struct Extension {
   std::function<std::any(const Settings&)> make_actor{};
 };
 
+/// What `make_actor` may return, to say more of an actor than how to spawn it.
+struct ActorType {
+  std::any spawn;
+  bool saves_state = false;
+  bool hears_drain = false;
+};
+
 inline const std::vector<Extension>& types_of(const Extensions& extensions);
 
 /// Adds a type of bucket actor. `make` is called once for each use of it in an app, reads all its
