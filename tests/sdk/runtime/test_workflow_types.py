@@ -1,12 +1,8 @@
 """What `sakia::Workflow` must refuse at compile time."""
 
-import re
-import subprocess
 import unittest
 
-from support import ROOT
-
-INCLUDE = ROOT / "include"
+from compile_errors import check_statements
 
 PRELUDE = """#include <sakia/workflow.hpp>
 using sakia::Context;
@@ -45,25 +41,4 @@ CASES = {
 
 class WorkflowTypes(unittest.TestCase):
     def test_mistakes_do_not_compile_and_say_why(self):
-        compiler = subprocess.run(
-            ["g++", "-std=c++20", "-fsyntax-only", f"-I{INCLUDE}", "-xc++", "-"],
-            input=PRELUDE + "\n".join(CASES) + "\n}\n",
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        # An error belongs to the last line of this source that the compiler named.
-        errors, line = {}, None
-        for message in compiler.stderr.splitlines():
-            if place := re.match(r"<stdin>:(\d+):\d+: +(error|required from here)", message):
-                line = int(place[1])
-            if " error: " in message:
-                errors.setdefault(line, []).append(message)
-
-        for line, (statement, reason) in enumerate(CASES.items(), PRELUDE.count("\n") + 1):
-            with self.subTest(statement):
-                found = errors.pop(line, [])
-                self.assertEqual(len(found), 1 if reason else 0, found)
-                if reason:
-                    self.assertIn(reason, found[0])
-        self.assertEqual(errors, {})
+        check_statements(self, PRELUDE, CASES)
