@@ -3,10 +3,10 @@
 #include "cli/console.hpp"
 #include "cli/progress.hpp"
 #include "core/log.hpp"
-#include "core/manifest.hpp"
 #include "core/plan.hpp"
 #include "core/text.hpp"
 #include "executor/build/compiler.hpp"
+#include "executor/build/workflow_import.hpp"
 #include "triggers/plugin.hpp"
 #include "triggers/registry.hpp"
 
@@ -14,7 +14,7 @@ namespace sakia::impl {
 
 ExitStatus execute(const CheckCommand& command) {
   const Progress progress{[] { return "compiling"; }};
-  AppSpec spec = read_manifest(command.app);
+  AppSpec spec = read_whole_app(command.app);
   TriggerRegistry triggers;
   for (const auto& plugin : command.plugins) triggers.add(read_plugin(plugin, compile_plugin));
   // A wrong graph is reported before the compiler's seconds are spent.

@@ -1,8 +1,8 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/drawing.hpp"
-#include "core/manifest.hpp"
 #include "executor/build/compiler.hpp"
+#include "executor/build/workflow_import.hpp"
 #include "triggers/plugin.hpp"
 #include "triggers/registry.hpp"
 
@@ -26,7 +26,7 @@ class TrustingRegistry final : public TriggerRegistry {
 };
 
 Plan plan_of(const GraphCommand& command) {
-  AppSpec spec = read_manifest(command.app);
+  AppSpec spec = read_whole_app(command.app);
   if (command.plugins.empty()) return make_plan(std::move(spec), TrustingRegistry{});
   TriggerRegistry triggers;
   for (const auto& plugin : command.plugins) triggers.add(read_plugin(plugin, compile_plugin));

@@ -7,7 +7,10 @@
 #include "core/toml_table.hpp"
 #include "core/units.hpp"
 
+#include <boost/algorithm/hex.hpp>
+
 #include <algorithm>
+#include <iterator>
 #include <set>
 #include <system_error>
 #include <utility>
@@ -24,15 +27,36 @@ bool contains(const Keys& keys, std::string_view key) {
   return std::ranges::find(keys, key) != keys.end();
 }
 
+template <class T>
+void append_moved(std::vector<T>& list, std::vector<T> more) {
+  std::ranges::move(more, std::back_inserter(list));
+}
+
 /// Lets messages about `key.inner` find their line.
 void note_inner_lines(Origin& origin, const std::string& key, const Table& inner) {
   const std::string prefix = key + ".";
   for (const auto& [name, line] : inner.origin().key_lines) origin.key_lines[prefix + name] = line;
 }
 
+/// Only the description of a workflow has these keys.
+void read_body(const Table& table, FunctionSpec& function) {
+  table.read("symbol", function.symbol);
+  table.read("constants", function.constants);
+  try {
+    function.constants = boost::algorithm::unhex(function.constants);
+  } catch (const boost::algorithm::hex_decode_error&) {
+    table.refuse("constants", "must be hexadecimal");
+  }
+}
+
+/// A description is read as a manifest with no file, since its lines mean nothing to its author.
+bool is_description(const Table& table) { return table.origin().file.empty(); }
+
 FunctionSpec read_function(const std::string& name, const Table& table, const fs::path& folder) {
-  table.allow({"sends", "source", "timeout", "attempts", "backoff", "max_concurrency", "on_failure",
-               "side_effects", "reads", "writes", "concurrency", "serial", "rate"});
+  Keys keys({"sends", "source", "timeout", "attempts", "backoff", "max_concurrency", "on_failure",
+             "side_effects", "reads", "writes", "concurrency", "serial", "rate"});
+  if (is_description(table)) keys.insert(keys.end(), {"symbol", "constants"});
+  table.allow(keys);
   FunctionSpec function{
       .name = name, .sources = table.paths("source", folder), .origin = table.origin()};
   table.read("sends", function.sends);
@@ -51,6 +75,7 @@ FunctionSpec read_function(const std::string& name, const Table& table, const fs
   table.read("side_effects", function.side_effects);
   table.read("reads", function.reads);
   table.read("writes", function.writes);
+  read_body(table, function);
   return function;
 }
 
@@ -154,12 +179,15 @@ AppSpec read_app(const Table& table, const fs::path& folder) {
                "python",   "node",        "max_invocations", "env",          "functions",
                "triggers", "buckets",     "routes",          "hosts",        "origin",
                "warm",     "idle",        "max_executors",   "retire_after", "network",
-               "limits",   "collections", "secrets",         "calls",        "schedules"});
+               "limits",   "collections", "secrets",         "calls",        "schedules",
+               "workflow"});
   table.require({"name"});
-  if (!table.has("routes")) {
+  if (!table.has("routes") && !table.has("workflow")) {
     table.require(table.has("schedules") ? Keys{"functions"} : Keys{"entry", "functions"});
   }
   AppSpec app{.folder = folder, .sources = table.paths("source", folder), .origin = table.origin()};
+  app.lacks_workflow = table.has("workflow");
+  append_moved(app.sources, table.paths("workflow", folder));
   table.read("name", app.name);
   table.read("entry", app.entry);
   table.read("flags", app.compiler_flags);
@@ -188,7 +216,7 @@ AppSpec read_app(const Table& table, const fs::path& folder) {
     for (const Table& route : table.tables("routes", "this route")) {
       app.routes.push_back(read_route(route));
     }
-    add_route_functions(app);
+    if (!app.lacks_workflow) add_route_functions(app);
   }
   if (table.has("schedules")) {
     for (const Table& schedule : table.tables("schedules", "this schedule")) {
@@ -244,6 +272,26 @@ AppSpec read_manifest(const fs::path& app) {
   const fs::path file = is_manifest ? app : app / "sakia.toml";
   const toml::table root = parse_toml(read_text(file), file);
   return read_app(Table{root, file, "the app"}, fs::canonical(fs::absolute(file).parent_path()));
+}
+
+void add_workflow(AppSpec& app, const fs::path& description) {
+  const toml::table root = parse_toml(read_text(description), description.filename());
+  AppSpec workflow = read_app(Table{root, "", "the workflow"}, app.folder);
+  // Only these are taken, since a server has already settled what the app may use.
+  if (app.entry.empty()) app.entry = workflow.entry;
+  if (!app.origin.key_lines.contains("max_invocations")) {
+    app.max_invocations = workflow.max_invocations;
+  }
+  app.env.merge(workflow.env);
+  append_moved(app.secrets, std::move(workflow.secrets));
+  append_moved(app.calls, std::move(workflow.calls));
+  append_moved(workflow.functions, std::move(app.functions));
+  app.functions = std::move(workflow.functions);
+  append_moved(app.triggers, std::move(workflow.triggers));
+  append_moved(app.collections, std::move(workflow.collections));
+  append_moved(app.schedules, std::move(workflow.schedules));
+  add_route_functions(app);
+  app.lacks_workflow = false;
 }
 
 }  // namespace sakia::impl

@@ -11,4 +11,8 @@ namespace sakia::impl {
 /// rest. Throws `UsageError` with file, line and the nearest valid name.
 AppSpec read_manifest(const std::filesystem::path& app);
 
+/// Adds the graph that the app's code has described in that file. Where both have a value, the
+/// manifest's counts. Throws `UsageError`.
+void add_workflow(AppSpec& app, const std::filesystem::path& description);
+
 }  // namespace sakia::impl

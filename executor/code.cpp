@@ -11,7 +11,6 @@
 #include <map>
 
 namespace sakia::impl {
-namespace {
 
 const sakia_module* load_library(const std::string& path) {
   void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -33,6 +32,17 @@ const sakia_module* load_library(const std::string& path) {
   }
   return module;
 }
+
+bool run_outside_attempt(const sakia_entry& entry, std::string& said) {
+  sakia_calls calls{.size = sizeof(sakia_calls)};
+  calls.explain = [](sakia_host* host, sakia_bytes text) {
+    reinterpret_cast<std::string*>(host)->assign(text.data, text.size);
+  };
+  const sakia_attempt attempt{.calls = &calls, .host = reinterpret_cast<sakia_host*>(&said)};
+  return entry.run(&attempt) == SAKIA_OK;
+}
+
+namespace {
 
 /// In the order of their registration.
 std::vector<const sakia_entry*> entries_of(const sakia_module* module) {
@@ -107,16 +117,11 @@ pid_t Code::fork() const { return interpreter_ != nullptr ? interpreter_->fork()
 
 std::optional<std::string> Code::initialise(bool will_fork) {
   std::string cause;
-  sakia_calls calls{.size = sizeof(sakia_calls)};
-  calls.explain = [](sakia_host* host, sakia_bytes text) {
-    reinterpret_cast<std::string*>(host)->assign(text.data, text.size);
-  };
-  const sakia_attempt attempt{.calls = &calls, .host = reinterpret_cast<sakia_host*>(&cause)};
   for (const sakia_module* module : modules_) {
     for (const sakia_entry* entry : entries_of(module)) {
       if (entry->name != nullptr) continue;
       run_watched([&] {
-        if (entry->run(&attempt) == SAKIA_OK) return;
+        if (run_outside_attempt(*entry, cause)) return;
         if (is_forked_child()) end_forked_child("in SAKIA_INIT: " + cause);
         throw Error{"SAKIA_INIT failed: " + cause};
       });

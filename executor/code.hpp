@@ -10,6 +10,12 @@
 
 namespace sakia::impl {
 
+/// Null if the library has no functions. Throws `Error` if it cannot be used.
+const sakia_module* load_library(const std::string& path);
+
+/// Runs an entry that may only call `explain`, which sets `said`. Returns whether it succeeded.
+bool run_outside_attempt(const sakia_entry& entry, std::string& said);
+
 /// An app's code but for its JavaScript, loaded for the life of the process.
 class Code {
  public:

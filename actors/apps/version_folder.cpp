@@ -8,6 +8,7 @@
 #include "core/manifest.hpp"
 #include "core/text.hpp"
 #include "executor/build/compiler.hpp"
+#include "executor/build/workflow_import.hpp"
 #include "executor/sandbox.hpp"
 
 #include <fcntl.h>
@@ -160,16 +161,20 @@ std::shared_ptr<const Plan> VersionFolder::build(const std::string& name,
   AppSpec spec = read_manifest(work);
   spec.name = name;
   check_inside(spec.sources, spec.origin, spec.folder);
-  for (const FunctionSpec& function : spec.functions) {
-    check_inside(function.sources, function.origin, spec.folder);
-  }
   if (sandbox != nullptr) sandbox->settle(spec);
   // A sandbox's user may be another, and gets past this folder only by its own mounts.
   fs::permissions(path_, fs::perms::owner_all);
   open_to_all(work);
+  const auto runner_for = [sandbox](const AppSpec& app) -> CommandRunner {
+    if (sandbox == nullptr) return run_command;
+    return [sandbox, &app](const Subprocess& command) { return sandbox->run(app, command); };
+  };
+  import_workflow(spec, runner_for(spec));
+  for (const FunctionSpec& function : spec.functions) {
+    check_inside(function.sources, function.origin, spec.folder);
+  }
   return build_plan(std::move(spec), resolver, [&](AppSpec& checked) {
-    const auto confined = [&](const Subprocess& command) { return sandbox->run(checked, command); };
-    compile_sources_by(checked, sandbox != nullptr ? CommandRunner{confined} : run_command);
+    compile_sources_by(checked, runner_for(checked));
     copy_compiled_code(checked, path_ / "code");
     open_to_all(path_ / "code");
   });

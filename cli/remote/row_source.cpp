@@ -4,10 +4,10 @@
 #include "core/file.hpp"
 #include "core/ids.hpp"
 #include "core/limits.hpp"
-#include "core/manifest.hpp"
 #include "core/paths.hpp"
 #include "core/plan_collections.hpp"
 #include "core/text.hpp"
+#include "executor/build/workflow_import.hpp"
 #include "sdk/client/spool.hpp"
 
 #include <fmt/format.h>
@@ -147,7 +147,7 @@ std::unique_ptr<RowSource> open_rows(CommandContext& command) {
   if (!given.flag("--local")) return std::make_unique<ServerRows>(command.connection, name);
   if (given.has("--server")) throw UsageError{"--local and --server cannot be used together"};
   const std::filesystem::path folder = given.text("--data-dir");
-  return std::make_unique<FolderRows>(read_manifest(name),
+  return std::make_unique<FolderRows>(read_whole_app(name),
                                       folder.empty() ? default_data_folder() : folder);
 }
 

@@ -1,7 +1,7 @@
 #include <sakia/runtime.hpp>
 
-#include "core/manifest.hpp"
 #include "executor/build/compiler.hpp"
+#include "executor/build/workflow_import.hpp"
 #include "sdk/runtime/embedded_node.hpp"
 #include "sdk/runtime/local_app.hpp"
 #include "sdk/runtime/workflow_reader.hpp"
@@ -17,7 +17,7 @@ Runtime::~Runtime() { node_->stop(); }
 
 App Runtime::load(const std::filesystem::path& folder, const LoadOptions& options) {
   const auto& app =
-      node_->load(impl::read_manifest(folder), impl::compile_sources, options.on_firing);
+      node_->load(impl::read_whole_app(folder), impl::compile_sources, options.on_firing);
   return App{std::make_shared<impl::LocalApp>(node_, app)};
 }
 

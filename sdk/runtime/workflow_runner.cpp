@@ -1,38 +1,14 @@
 #include <sakia/testing/workflow.hpp>
 
-#include "core/fd.hpp"
+#include "core/scratch_folder.hpp"
 #include "sdk/runtime/embedded_node.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <mutex>
 #include <string>
 #include <utility>
 
 namespace sakia::testing {
-namespace {
-
-/// A new folder, which is removed with all that is in it.
-class ScratchFolder {
- public:
-  ScratchFolder() : path_{std::filesystem::temp_directory_path() / "sakia-test-XXXXXX"} {
-    if (mkdtemp(path_.data()) == nullptr) impl::throw_errno("cannot make the folder " + path_);
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
-
-}  // namespace
-
 class WorkflowRunner::Impl {
  public:
   template <class Definition>
@@ -43,7 +19,7 @@ class WorkflowRunner::Impl {
                            firings.push_back(result);
                          }})} {}
 
-  ScratchFolder scratch;
+  impl::ScratchFolder scratch{"sakia-test"};
   std::mutex mutex;  ///< Guards `firings`, which the runtime adds to until it has gone.
   std::vector<Result> firings;
   Runtime runtime;

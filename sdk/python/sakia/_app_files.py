@@ -72,8 +72,9 @@ def files_in(folder: Path) -> Files:
 def sources_of(manifest: Mapping[str, Any]) -> Iterator[str]:
     """Values of a wrong type are left for the server to refuse."""
     functions = manifest.get("functions")
-    for table in [manifest, *(functions.values() if isinstance(functions, dict) else ())]:
-        source = table.get("source") if isinstance(table, dict) else None
+    tables = [manifest, *(functions.values() if isinstance(functions, dict) else ())]
+    sources = [table.get("source") for table in tables if isinstance(table, dict)]
+    for source in [manifest.get("workflow"), *sources]:
         yield from (s for s in (source if isinstance(source, list) else [source]) if type(s) is str)
 
 
