@@ -28,7 +28,7 @@ build_packages=(g++ cmake ninja-build ccache mold libboost-dev libcaf-dev libcli
 [[ -f /usr/include/node/node_api.h ]] || build_packages+=(libnode-dev)
 develop_packages=("${build_packages[@]}" python3-msgpack python3-numpy libgtest-dev libgmock-dev
   librapidcheck-dev python3-jsonschema python3-pip python3-setuptools python3-venv python3-wheel
-  curl openssl iproute2 libfaketime)
+  curl openssl iproute2 libfaketime libtbb-dev)
 lint_packages=(clang-format-14 clang-tidy-14 clang-tools-14 mypy shellcheck)
 product_targets=(cli/all sdk/all executor/all server/all)
 

@@ -17,5 +17,7 @@ foreach(source ${sources})
 endforeach()
 
 target_link_libraries(stores_bench PRIVATE sakia_redis sakia_local sakia_journal)
+find_package(TBB REQUIRED)
+target_link_libraries(pagerank_bench PRIVATE TBB::tbb)
 
 sakia_add_subfolders("${CMAKE_CURRENT_SOURCE_DIR}")
