@@ -1,5 +1,6 @@
 #include "actors/apps/app_reports.hpp"
 
+#include "actors/schedules/timetable.hpp"
 #include "buckets/collections/collection_catalog.hpp"
 
 #include <algorithm>
@@ -66,11 +67,17 @@ AppDetails details_of(const ServiceContext& context, const ServedApp& app) {
                                  .sends = function.sends,
                                  .on_failure = function.on_failure,
                                  .side_effects = function.side_effects,
+                                 .is_serial = function.is_serial,
+                                 .rate = function.rate,
                                  .done = counts.done,
                                  .failed = counts.failed});
   }
   for (const BucketPlan& bucket : plan.buckets) {
     details.buckets.push_back({bucket.name, bucket.is_external});
+  }
+  for (const TimetablePtr& schedule : app.current->schedules) {
+    auto& next = details.schedules.emplace_back(AppDetails::Schedule{schedule->spec()}).next;
+    if (!details.summary.is_paused) next = schedule->next(std::chrono::system_clock::now());
   }
   details.triggers = trigger_summaries(app);
   for (const Watermark& watermark : details.summary.watermarks) {

@@ -105,6 +105,8 @@ struct AppDetails {
     std::vector<std::string> sends;
     std::optional<std::string> on_failure;
     bool side_effects = false;
+    bool is_serial = false;
+    std::optional<Rate> rate;
     std::uint64_t queued = 0;
     std::uint64_t running = 0;
     std::uint64_t done = 0;    ///< Attempts that returned.
@@ -114,12 +116,17 @@ struct AppDetails {
     std::string name;
     bool is_external = false;
   };
+  struct Schedule {
+    ScheduleSpec spec;
+    std::optional<Time> next;  ///< By the system clock. None while the app is paused.
+  };
 
   AppSummary summary;
   std::vector<Version> versions;  ///< With traffic or requests. The current one is last.
   std::vector<Function> functions;
   std::vector<Bucket> buckets;
   std::vector<TriggerSummary> triggers;
+  std::vector<Schedule> schedules;
   RequestCounts requests;
   std::uint64_t executors = 0;
 };

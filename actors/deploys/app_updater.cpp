@@ -38,6 +38,7 @@ void AppUpdater::install(const ServedAppPtr& app, StoredApp record,
   context_.node.install(std::move(deployments), std::move(streams));
   flush_previous(app);
   apps_.publish_claims(*app);
+  on_change_(app->name());
 }
 
 Async<> AppUpdater::set_controls(ServedApp& app, Controls controls) {
@@ -46,6 +47,7 @@ Async<> AppUpdater::set_controls(ServedApp& app, Controls controls) {
   co_await store(app, record);
   app.rollout.amend(std::move(record));
   apply_controls(app);
+  on_change_(app.name());
 }
 
 Async<> AppUpdater::drop_needless_versions(ServedApp& app) {

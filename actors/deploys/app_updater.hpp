@@ -19,8 +19,10 @@ class AppUpdater {
   template <class T>
   using Step = std::function<Async<T>(const ServedAppPtr&)>;
 
-  AppUpdater(const ServiceContext& context, AppTable& apps, VersionLoader& loader)
-      : context_{context}, apps_{apps}, loader_{loader} {}
+  /// `on_change` gets an app's name after each change of its versions or controls.
+  AppUpdater(const ServiceContext& context, AppTable& apps, VersionLoader& loader,
+             std::function<void(const std::string&)> on_change)
+      : context_{context}, apps_{apps}, loader_{loader}, on_change_{std::move(on_change)} {}
 
   Async<TurnQueue::Turn> turn() { return turns_.take(); }
   /// Runs `step` on the app of that name, with the turn, and replies with its result.
@@ -69,6 +71,7 @@ class AppUpdater {
   const ServiceContext& context_;
   AppTable& apps_;
   VersionLoader& loader_;
+  const std::function<void(const std::string&)> on_change_;
   TurnQueue turns_{context_.strand};
 };
 

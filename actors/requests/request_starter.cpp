@@ -42,6 +42,16 @@ std::optional<RequestId> RequestStarter::call(AdmittedInput input, Reply<Request
   return std::nullopt;
 }
 
+void RequestStarter::start_tick(AdmittedInput input, SchedulePosition position,
+                                Reply<RequestId> reply) {
+  if (auto refusal = input.charge()) return reply(std::move(*refusal));
+  Start start = start_of(input);
+  start.request->head.summary.kind = RequestKind::tick;
+  start.schedule = std::move(position);
+  RequestWrite write = start.request->next_write(start.checkpoint);
+  store_and_launch(std::move(start), std::move(write), std::move(reply));
+}
+
 RequestStarter::Start RequestStarter::start_of(AdmittedInput& input) const {
   AdmittedInput::Terms& call = input.terms();
   CallOptions& options = call.options;
@@ -83,7 +93,7 @@ bool RequestStarter::launch(Start& start) {
 
 void RequestStarter::store_and_launch(Start start, RequestWrite write, Reply<RequestId> reply) {
   const ServedApp& app = *start.version->app;
-  JournalEntry entry{.app = app.slot, .may_fail = true};
+  JournalEntry entry{.app = app.slot, .schedule = std::move(start.schedule), .may_fail = true};
   entry.requests.push_back(std::move(write));
   entry.done =
       context_.strand.on_loop([this, &app, start = std::move(start),

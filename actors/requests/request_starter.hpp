@@ -18,6 +18,8 @@ class RequestStarter {
 
   /// As `Service::call`.
   std::optional<RequestId> call(AdmittedInput input, Reply<RequestResult> reply);
+  /// Stores an async call in one write with its schedule's new position, and then answers.
+  void start_tick(AdmittedInput input, SchedulePosition position, Reply<RequestId> reply);
   void retry(RequestId id, std::optional<Duration> timeout, Reply<Done> reply);
 
  private:
@@ -27,6 +29,7 @@ class RequestStarter {
     LivePtr request;
     CheckpointPtr checkpoint;
     std::uint64_t kept_size = 0;  ///< Of a retry: what it took of its app's quota for late objects.
+    std::optional<SchedulePosition> schedule{};  ///< Of a tick.
   };
 
   [[nodiscard]] Start start_of(AdmittedInput& input) const;

@@ -7,6 +7,7 @@
 #include "actors/requests/request_canceller.hpp"
 #include "actors/requests/request_listing.hpp"
 #include "actors/requests/request_puts.hpp"
+#include "actors/schedules/schedule_runner.hpp"
 #include "actors/service/collection_rows.hpp"
 #include "actors/service/owned_app.hpp"
 #include "actors/service/resumed_clock.hpp"
@@ -138,9 +139,11 @@ struct Service::Parts {
   EndpointCalls endpoints{context, apps};
   Admission admission{context, apps, requests, endpoints};
   CallDelegation delegation{context, admission, starter, recorder};
+  ScheduleRunner schedules{context, apps, admission, starter};
 
   VersionLoader loader{context, code, delegation};
-  AppUpdater updater{context, apps, loader};
+  AppUpdater updater{context, apps, loader,
+                     std::bind_front(&ScheduleRunner::on_change, &schedules)};
   VersionReloader reloader{context, apps, requests, queries, stored, loader, updater};
   AppStarter app_starter{context, apps, stored, code, loader, updater, reloader};
   RolloutController rollouts{context, apps, updater, app_starter};

@@ -11,7 +11,7 @@
 namespace sakia::impl {
 
 // The values of these two are stored.
-enum class RequestKind : std::uint8_t { call, put, firing };
+enum class RequestKind : std::uint8_t { call, put, firing, tick };
 enum class RequestState : std::uint8_t { running, succeeded, failed, cancelled };
 
 struct RequestSummary {

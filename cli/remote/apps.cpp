@@ -120,6 +120,19 @@ std::string table_of_triggers(const Json& triggers) {
   return table.text();
 }
 
+/// With an empty line above it, or else empty.
+std::string table_of_schedules(const Json& schedules) {
+  if (!schedules || schedules.items().empty()) return {};
+  Table table{{"SCHEDULE FOR", "TIMES", "NEXT TICK"}};
+  for (const Json& schedule : schedules.items()) {
+    table.add({schedule["run"].text(),
+               schedule["every"] ? "every " + schedule["every"].text()
+                                 : schedule["cron"].text() + " (" + schedule["zone"].text() + ")",
+               schedule["next"] ? schedule["next"].text() : "paused"});
+  }
+  return "\n" + table.text();
+}
+
 /// The app, or the trigger, that a command names.
 struct Subject {
   explicit Subject(const Arguments& given)
@@ -210,7 +223,8 @@ void describe_app(CommandContext& command, const std::string& name) {
   const Json app = command.get({"apps", name});
   const Json triggers = app["triggers"];
   command.print(app, table_of_apps(std::vector{app}) +
-                         (triggers.items().empty() ? "" : "\n" + table_of_triggers(triggers)));
+                         (triggers.items().empty() ? "" : "\n" + table_of_triggers(triggers)) +
+                         table_of_schedules(app["schedules"]));
 }
 
 void pause_or_resume(CommandContext& command) {

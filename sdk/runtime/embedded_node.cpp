@@ -45,6 +45,10 @@ const AppHandle& EmbeddedNode::load(AppSpec spec, void (*compile)(AppSpec&),
                                     ResultHandler on_firing) {
   return use([&](Node& node) -> const AppHandle& {
     auto plan = build_plan(std::move(spec), triggers_, compile);
+    if (!plan->spec.schedules.empty()) {
+      log(LogLevel::warn, "the schedules of the app " + quote(plan->spec.name) +
+                              " do not tick here, since only a server runs schedules");
+    }
     if (!on_firing) on_firing = log_failures(plan->spec.name);
     AppHandle app = node.load(std::move(plan), [handler = std::move(on_firing)](Outcome outcome) {
       Call::report(std::move(outcome), handler);

@@ -1,6 +1,7 @@
 #include "server/api/json.hpp"
 
 #include "core/text.hpp"
+#include "core/units.hpp"
 #include "net/http/request_parser.hpp"
 #include "server/api/timestamp.hpp"
 
@@ -15,7 +16,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::array state_names{"running", "succeeded", "failed", "cancelled"};
-constexpr std::array kind_names{"call", "put", "firing"};
+constexpr std::array kind_names{"call", "put", "firing", "tick"};
 constexpr std::array trigger_state_names{"active", "paused", "deleted"};
 constexpr std::array invocation_state_names{"queued", "running", "backing_off", "storing",
                                             "paused"};
@@ -131,10 +132,21 @@ Json function_json(const AppDetails::Function& function) {
           {"sends", function.sends},
           {"on_failure", or_null(function.on_failure)},
           {"side_effects", function.side_effects},
+          {"serial", function.is_serial ? Json("group") : Json{}},
+          {"rate", function.rate ? Json(format_rate(*function.rate)) : Json{}},
           {"queued", function.queued},
           {"running", function.running},
           {"done", function.done},
           {"failed", function.failed}};
+}
+
+Json schedule_json(const AppDetails::Schedule& schedule) {
+  const ScheduleSpec& spec = schedule.spec;
+  return {{"run", spec.run},
+          {"cron", or_null(spec.cron)},
+          {"every", spec.every ? Json(format_duration(*spec.every)) : Json{}},
+          {"zone", spec.zone},
+          {"next", time_of(schedule.next)}};
 }
 
 Json bucket_json(const AppDetails::Bucket& bucket) {
@@ -313,6 +325,7 @@ HttpResponse to_response(const AppDetails& app, Duration lag) {
   json["functions"] = list_of(app.functions, function_json);
   json["buckets"] = list_of(app.buckets, bucket_json);
   json["triggers"] = list_of(app.triggers, trigger_json);
+  json["schedules"] = list_of(app.schedules, schedule_json);
   json["requests"] = {{"succeeded", app.requests.succeeded},
                       {"failed", app.requests.failed},
                       {"cancelled", app.requests.cancelled}};
