@@ -1,5 +1,6 @@
 #include "actors/node.hpp"
 
+#include "actors/buckets/fake_clock_pool.hpp"
 #include "actors/buckets/watched_pool.hpp"
 #include "actors/context.hpp"
 #include "actors/coordinator/coordinator_actor.hpp"
@@ -54,10 +55,16 @@ NodeOptions with_defaults(NodeOptions options) {
 /// All that Sakia sets of CAF's configuration. The pool only runs users' bucket actors; with work
 /// stealing it would burn half a core at rest.
 struct CafConfig : caf::actor_system_config {
-  CafConfig() {
+  explicit CafConfig(NodeContext& context) {
     set("scheduler.policy", caf::atom("sharing"));
     set("scheduler.max-threads", 2);
     set("logger.verbosity", caf::atom("quiet"));
+    if (context.options.fake_time) {
+      module_factories.emplace_back([&context](caf::actor_system& system) {
+        return new FakeClockPool{system, context.loop};
+      });
+      return;
+    }
     if (!CrashLog::is_open()) return;
     set("scheduler.max-throughput", 1);
     module_factories.emplace_back([](caf::actor_system& system) {
@@ -90,6 +97,7 @@ class Node::Impl {
     // CAF has left this thread a share of its logger, which `~actor_system` on another thread
     // would wait for in vain.
     CAF_SET_LOGGER_SYS(nullptr);
+    if (fake_pool != nullptr) run_on(context.loop, [this] { fake_pool->join_loop(); });
   }
 
   ~Impl() {
@@ -97,6 +105,7 @@ class Node::Impl {
       log(LogLevel::error, "a handler destroyed its own runtime, which would wait for it for ever");
       std::abort();
     }
+    if (fake_pool != nullptr) run_on(context.loop, [this] { fake_pool->leave_loop(); });
     caf::anon_send_exit(coordinator, caf::exit_reason::user_shutdown);
     context.loop.stop();
     // Actors that users' bucket actors have spawned may never end by themselves.
@@ -123,8 +132,9 @@ class Node::Impl {
   }
 
   NodeContext context;
-  CafConfig config;
+  CafConfig config{context};
   caf::actor_system system{config};
+  FakeClockPool* const fake_pool = dynamic_cast<FakeClockPool*>(&system.scheduler());
   CoordinatorActor coordinator = system.spawn<CoordinatorActorImpl>(&context);
   JointBatch<CoordinatorCall>::Producer calls;
   std::shared_ptr<PeerPort> port;  ///< In a cluster.

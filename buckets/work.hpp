@@ -1,6 +1,7 @@
 // What passes between the engine, which knows requests, and the scheduler, which knows attempts.
 #pragma once
 
+#include <sakia/held_object.hpp>
 #include <sakia/trigger.hpp>
 #include "buckets/activity.hpp"
 #include "buckets/checkpoint.hpp"
@@ -86,6 +87,16 @@ struct HeldId {
   ObjectId object{};
 };
 
+/// One call of a `BucketPort`.
+struct ActorDecision {
+  enum class Kind { fire, drop, emit, reject };
+
+  Kind kind = Kind::fire;
+  std::vector<HeldId> objects;
+  std::vector<NewObject> emitted{};
+  std::string cause{};
+};
+
 /// What the engine hears.
 namespace event {
 
@@ -134,11 +145,13 @@ struct ChildResult {
   std::string error{};  ///< Empty unless it has failed.
   ObjectPtr result{};   ///< Of one that is awaited. Its bytes are in the parent's store.
 };
-/// A bucket actor fires or drops objects.
+/// What a bucket actor has done. It takes effect whole.
 struct Decided {
   TriggerIndex trigger = 0;
-  std::vector<HeldId> objects;
-  bool fire = false;
+  std::uint64_t epoch = 0;  ///< In which the actor was started.
+  std::vector<ActorDecision> decisions;
+  std::shared_ptr<std::string> state{};  ///< Null if it is unchanged.
+  bool has_drained = false;
 };
 /// A bucket actor has been started again, and needs what it held.
 struct ActorRestarted {
@@ -278,7 +291,8 @@ struct CommitBatch {
   std::vector<std::shared_ptr<PutResult>> puts;  ///< They are taken once it is stored.
   /// What its requests mean to the triggers that it does not have. Others have no hold.
   std::vector<event::Hold> holds{};
-  std::uint64_t resumes = 0;  ///< How many `event::StartRequest` it has heard.
+  std::vector<TriggerIndex> wanted{};  ///< Bucket actors whose state it waits for.
+  std::uint64_t resumes = 0;           ///< How many `event::StartRequest` it has heard.
 };
 /// The engine threw while it worked on this request, or cannot have objects of it.
 struct Culprit {
@@ -301,11 +315,14 @@ struct Persist {
   std::shared_ptr<std::string> error{};
 };
 
-/// For a bucket actor: an object, or without one the word that its request has no more to send.
+/// For a bucket actor: an object, a signal, or else the word that a request has no more to send.
 struct Handoff {
+  enum class Signal { none, start, drain };
+
   TriggerIndex trigger = 0;
-  RequestId request;
-  ObjectPtr object;
+  RequestId request{};
+  ObjectPtr object{};
+  Signal signal = Signal::none;
 };
 
 /// For the log.

@@ -101,8 +101,9 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   }
 
   void flush() override {
-    start_user_buckets();
-    engine_->end_turn();
+    do {
+      engine_->end_turn();
+    } while (!start_user_buckets());
     EngineOutbox& out = engine_->out();
     // Before the orders, so that a function which follows finds them with `load`.
     if (!out.persists.empty()) {
@@ -130,23 +131,30 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
     alarm = std::min(loop().alarm_for(engine_->next_timer()), trim_at_);
   }
 
-  /// Each is started for its first object, so one that fails at once is not started over and over.
-  void start_user_buckets() {
-    const std::vector<Handoff>& handoffs = engine_->out().handoffs;
-    for (std::size_t i = 0; i < handoffs.size();) {
-      const Handoff& handoff = handoffs[i++];
+  /// Each is started when it is first needed, so one that fails at once is not started over and
+  /// over. Returns false if one has failed, which the engine has then heard.
+  bool start_user_buckets() {
+    const BucketActors& actors = engine_->bucket_actors();
+    std::erase_if(user_buckets_, [&](const auto& entry) {
+      return entry.second.epoch() != actors.epoch_of(entry.first);
+    });
+    for (const Handoff& handoff : engine_->out().handoffs) {
       const TriggerIndex trigger = handoff.trigger;
-      if (!handoff.object || user_buckets_.contains(trigger)) continue;
+      const bool needs_actor = handoff.object || handoff.signal != Handoff::Signal::none;
+      if (!needs_actor || user_buckets_.contains(trigger)) continue;
       try {
-        const auto started = user_buckets_.try_emplace(
-            trigger, system(), links_.app->plan->triggers[trigger], trigger, BucketsActor{this});
+        const auto started =
+            user_buckets_.try_emplace(trigger, system(), links_.app->plan->triggers[trigger],
+                                      UserBucketSink::Start{trigger, actors.epoch_of(trigger),
+                                                            actors.state_of(trigger), address()});
         monitor(started.first->second.actor());
       } catch (...) {
         const caf::error reason = detail::as_exit_reason(std::current_exception());
         engine_->apply(event::ActorRestarted{trigger, describe_exit(system(), reason), {}});
-        i = 0;  // That has changed the list.
+        return false;
       }
     }
+    return true;
   }
 
   void on_down(const caf::down_msg& down) {
@@ -167,8 +175,6 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
               " in open batches and windows; App::drain fires those first",
           {links_.app->plan->spec.name});
     }
-    for (const auto& [trigger, user] : user_buckets_)
-      send_exit(user.actor(), caf::exit_reason::kill);
     user_buckets_.clear();
     engine_.reset();
     links_ = {};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sakia/bucket_actor.hpp>
+#include "actors/buckets/user_bucket_sink.hpp"
 #include "actors/buckets/watched_pool.hpp"
 #include "actors/protocol.hpp"
 #include "buckets/store/object_view.hpp"
@@ -10,29 +11,38 @@
 #include <caf/send.hpp>
 
 #include <memory>
-#include <mutex>
 #include <optional>
 
 namespace sakia::impl {
 
-/// One start of a user's bucket actor, and the `BucketPort` behind it.
+/// One start of a user's bucket actor. Its destructor stops the actor.
 class UserBucket {
  public:
-  UserBucket(caf::actor_system& system, const TriggerPlan& plan, TriggerIndex trigger,
-             const BucketsActor& buckets)
+  UserBucket(caf::actor_system& system, const TriggerPlan& plan, UserBucketSink::Start start)
       : held_{held_requests_of(system)},
-        sink_{std::make_shared<Sink>(trigger, buckets.address())},
-        actor_{spawn(system, plan, BucketPort{sink_})} {}
+        epoch_{start.epoch},
+        sink_{std::make_shared<UserBucketSink>(std::move(start), plan.type.saves_state)},
+        actor_{spawn(system, plan, BucketPort{sink_})} {
+    sink_->connect(actor_.address());
+  }
   UserBucket(const UserBucket&) = delete;
   ~UserBucket() {
+    caf::anon_send_exit(actor_, caf::exit_reason::kill);
     if (held_ != nullptr) held_->remove(actor_.id());
   }
 
+  [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
   [[nodiscard]] const BucketActor& actor() const { return actor_; }
   /// The object that the actor was handling when it threw.
   [[nodiscard]] std::optional<HeldId> culprit() const { return sink_->culprit(); }
 
   void deliver(Handoff handoff) const {
+    if (handoff.signal != Handoff::Signal::none) {
+      const auto untyped = caf::actor_cast<caf::actor>(actor_);
+      const bool is_drain = handoff.signal == Handoff::Signal::drain;
+      if (is_drain) caf::anon_send(untyped, Draining{});
+      return caf::anon_send(untyped, detail::SavePoint{is_drain});
+    }
     std::string request = to_string(handoff.request);
     if (!handoff.object) return caf::anon_send(actor_, RequestClosed{std::move(request)});
     const sakia_object raw = view_of(*handoff.object);
@@ -51,41 +61,9 @@ class UserBucket {
     return actor;
   }
 
-  class Sink final : public detail::BucketSink {
-   public:
-    Sink(TriggerIndex trigger, caf::actor_addr buckets)
-        : trigger_{trigger}, buckets_{std::move(buckets)} {}
-
-    void consume(std::span<const void* const> owners, bool fire) const override {
-      event::Decided decided{.trigger = trigger_, .fire = fire};
-      for (const void* owner : owners) decided.objects.push_back(id_of(owner));
-      caf::anon_send(caf::actor_cast<BucketsActor>(buckets_), msg::Events{{std::move(decided)}});
-    }
-
-    void blame(const void* owner) const override {
-      const std::lock_guard lock{mutex_};
-      if (owner != nullptr) culprit_ = id_of(owner);
-    }
-
-    std::optional<HeldId> culprit() const {
-      const std::lock_guard lock{mutex_};
-      return culprit_;
-    }
-
-   private:
-    static HeldId id_of(const void* owner) {
-      const auto& handoff = *static_cast<const Handoff*>(owner);
-      return {handoff.request, handoff.object->ref().id};
-    }
-
-    TriggerIndex trigger_;
-    caf::actor_addr buckets_;  ///< Weak, since the buckets own the actor.
-    mutable std::mutex mutex_;
-    mutable std::optional<HeldId> culprit_;
-  };
-
   HeldRequests* const held_;  ///< Null without a crash log.
-  std::shared_ptr<const Sink> sink_;
+  std::uint64_t epoch_;
+  std::shared_ptr<UserBucketSink> sink_;
   BucketActor actor_;
 };
 

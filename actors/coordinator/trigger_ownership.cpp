@@ -15,6 +15,7 @@ void TriggerOwnership::add(AppId app, std::uint64_t deployment, const Plan& plan
   Version& version = versions_.emplace_back(Version{app, deployment});
   for (TriggerIndex i = 0; i < plan.triggers.size(); ++i) {
     const TriggerPlan& trigger = plan.triggers[i];
+    if (trigger.type.saves_state) version.triggers[trigger.state_name()] = {i, trigger.signature};
     if (trigger.type.scope != TriggerType::Scope::app) continue;
     version.triggers[trigger.name] = {i, trigger.signature, trigger.keeps_order()};
   }
@@ -27,6 +28,7 @@ void TriggerOwnership::remove(AppId app) {
 
 void TriggerOwnership::disown(AppId app) {
   std::erase_if(owners_, [&](const auto& entry) { return entry.second.app == app; });
+  for (auto& [trigger, apps] : waiting_) std::erase(apps, app);
   Version* version = find(app);
   if (version == nullptr) return;
   version->resume_count = 0;
@@ -95,10 +97,24 @@ void TriggerOwnership::assign() {
   update_holds();
 }
 
+const TriggerOwnership::Version& TriggerOwnership::next_owner(const std::string& trigger,
+                                                              const Version& newest) {
+  const auto apps = waiting_.find(trigger);
+  return apps == waiting_.end() || apps->second.empty() ? newest : *find(apps->second.front());
+}
+
+void TriggerOwnership::note_wanted(const Version& version, TriggerIndex actor) {
+  for (const auto& [name, trigger] : version.triggers) {
+    const auto owner = owners_.find(name);
+    const bool is_on_its_way = owner != owners_.end() && owner->second.app == version.app;
+    if (trigger.index == actor && !is_on_its_way) waiting_[name].push_back(version.app);
+  }
+}
+
 void TriggerOwnership::assign(const std::string& trigger, const Version& newest) {
   if (!owners_.contains(trigger)) {
     // Only the trigger that heard a log can play it again, and so make an image for another.
-    const Version* first = &newest;
+    const Version* first = &next_owner(trigger, newest);
     const auto stream = streams_.triggers.find(trigger);
     if (stream != streams_.triggers.end() && !stream->second.log.empty() &&
         stream->second.image.signature != newest.triggers.at(trigger).signature) {
@@ -109,7 +125,8 @@ void TriggerOwnership::assign(const std::string& trigger, const Version& newest)
     adopt(trigger, *first);
   }
   Owner& owner = owners_.at(trigger);
-  if (owner.app == newest.app || std::exchange(owner.is_yielding, true)) return;
+  if (owner.app == next_owner(trigger, newest).app || std::exchange(owner.is_yielding, true))
+    return;
   out.emplace_back(owner.app, event::Yield{owner.trigger});
 }
 
@@ -117,6 +134,7 @@ void TriggerOwnership::adopt(const std::string& trigger, const Version& version)
   const TriggerIndex index = version.triggers.at(trigger).index;
   const Time hold = hold_of(trigger);
   owners_[trigger] = {version.app, index, false, hold};
+  if (waiting_.contains(trigger)) std::erase(waiting_.at(trigger), version.app);
   // The outbox entries below are in no order, so the trigger waits until it has them all.
   const bool keeps_order = version.triggers.at(trigger).keeps_order;
   event::Adopt adopt{index, nullptr, keeps_order ? InputQueue::hold_all : hold};
@@ -165,11 +183,12 @@ void TriggerOwnership::apply(AppId from, const news::CommitBatch& commit_batch) 
     const auto hold = std::ranges::find(commit_batch.holds, trigger.index, &event::Hold::trigger);
     trigger.hold = hold == commit_batch.holds.end() ? never : hold->from;
   }
-  if (commit_batch.yielded.empty()) return update_holds();
+  if (commit_batch.yielded.empty() && commit_batch.wanted.empty()) return update_holds();
   std::erase_if(owners_, [&](const auto& entry) {
     return entry.second.app == from &&
            std::ranges::count(commit_batch.yielded, entry.second.trigger) > 0;
   });
+  for (const TriggerIndex actor : commit_batch.wanted) note_wanted(version, actor);
   assign();
 }
 

@@ -16,7 +16,8 @@ namespace sakia::impl {
 
 /// The loaded versions of one app, and its cross-request triggers as of their last commit batches.
 /// Each trigger has at most one owner at a time, and moves to the newest version that has it: the
-/// one that was added last.
+/// one that was added last. The state of a bucket actor is owned in the same way, but any version
+/// that has objects for the actor gets a turn with it.
 class TriggerOwnership {
  public:
   explicit TriggerOwnership(Streams stored) : streams_{std::move(stored)} {}
@@ -72,6 +73,9 @@ class TriggerOwnership {
   };
 
   [[nodiscard]] const Version& newest_with(const std::string& trigger) const;
+  /// The version that has waited longest for it, or else `newest`.
+  const Version& next_owner(const std::string& trigger, const Version& newest);
+  void note_wanted(const Version& version, TriggerIndex actor);
   void assign(const std::string& trigger, const Version& newest);
   void adopt(const std::string& trigger, const Version& version);
   [[nodiscard]] bool has_objects(const std::string& trigger) const;
@@ -82,6 +86,7 @@ class TriggerOwnership {
   Streams streams_;
   std::vector<Version> versions_;
   std::map<std::string, Owner> owners_;
+  std::map<std::string, std::deque<AppId>> waiting_;  ///< For the state of a bucket actor.
 };
 
 }  // namespace sakia::impl

@@ -92,7 +92,7 @@ bool CommitBatchBuilder::has_unsaved() const {
   return !unsaved_.empty() || !changes.ended.empty() || !changes.streams.empty() ||
          !changes.delivered_outbox_entries.empty() || !next_.puts.empty() ||
          !new_outbox_entries_.empty() || !scope_.persisted.empty() || triggers_.has_changed() ||
-         is_owed_ || holds_for_others() != sent_holds_ ||
+         actors_.has_changed() || is_owed_ || holds_for_others() != sent_holds_ ||
          (scope_.validator && scope_.validator->has_unsaved());
 }
 
@@ -142,6 +142,7 @@ void CommitBatchBuilder::send() {
     changes.persisted.push_back({scope_.plan->buckets[place.first].name, object});
   }
   triggers_.take_changes(changes);
+  actors_.take_changes(next_);
   changes.waiting_objects = inputs_.size();
   next_.holds = sent_holds_ = holds_for_others();
   next_.resumes = resume_count_;

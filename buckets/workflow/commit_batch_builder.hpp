@@ -1,6 +1,7 @@
 #pragma once
 
 #include "buckets/workflow/active_requests.hpp"
+#include "buckets/workflow/bucket_actors.hpp"
 #include "buckets/workflow/shared_triggers.hpp"
 
 #include <map>
@@ -17,8 +18,13 @@ class CommitBatchBuilder {
  public:
   /// `origin` goes into the IDs of outbox entries. The rest must outlive it.
   CommitBatchBuilder(RequestScope& scope, const ActiveRequests& requests, SharedTriggers& triggers,
-                     const TriggerInputs& inputs, std::uint64_t origin)
-      : scope_{scope}, requests_{requests}, triggers_{triggers}, inputs_{inputs}, origin_{origin} {}
+                     BucketActors& actors, const TriggerInputs& inputs, std::uint64_t origin)
+      : scope_{scope},
+        requests_{requests},
+        triggers_{triggers},
+        actors_{actors},
+        inputs_{inputs},
+        origin_{origin} {}
 
   void on_resume();
   /// Lists the request for a checkpoint, if it needs one.
@@ -77,6 +83,7 @@ class CommitBatchBuilder {
   RequestScope& scope_;
   const ActiveRequests& requests_;
   SharedTriggers& triggers_;
+  BucketActors& actors_;
   const TriggerInputs& inputs_;
   const std::uint64_t origin_;
 

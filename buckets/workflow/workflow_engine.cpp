@@ -76,6 +76,7 @@ void WorkflowEngine::advance(Time now) {
 }
 
 void WorkflowEngine::end_turn() {
+  actors_.end_turn(drain_.has_value());
   note_backlog();
   if (scope_.validator) {
     scope_.validator->step();
@@ -143,32 +144,72 @@ void WorkflowEngine::on(event::Cancel& cancel) {
 
 void WorkflowEngine::on(event::Drain& drain) {
   (drain_ ? *drain_ : drain_.emplace()).add(drain, scope_.now);
+  actors_.begin_drain();
 }
 
 void WorkflowEngine::on(event::Flush& flush) {
   (drain_ ? *drain_ : drain_.emplace()).add(flush, scope_.now);
+  actors_.begin_drain();
 }
 
 void WorkflowEngine::on(event::Decided& decided) {
+  if (!actors_.accept(decided)) return;
+  for (const ActorDecision& decision : decided.decisions) carry_out(decided.trigger, decision);
+}
+
+void WorkflowEngine::carry_out(TriggerIndex actor, const ActorDecision& decision) {
+  using Kind = ActorDecision::Kind;
   std::vector<ObjectPtr> inputs;
   std::set<RequestId> owners;
-  for (const HeldId& held : decided.objects) {
-    actor_recovery_.on_consumed(decided.trigger, held.object);
+  for (const HeldId& held : decision.objects) {
+    actor_recovery_.on_consumed(actor, held.object);
     ActiveRequest* active = select(held.request);
     if (active == nullptr) continue;  // Its request has failed or been cancelled.
-    ObjectPtr object = active->request.take_from(decided.trigger, held.object);
+    // The saved state and the request must agree on whether the object was consumed.
+    if (scope_.plan->triggers[actor].type.saves_state) active->request.note_effect();
+    if (decision.kind == Kind::reject) {
+      return fail(held.request, describe_trigger(*scope_.plan, actor) +
+                                    " rejected the request: " + decision.cause);
+    }
+    ObjectPtr object = active->request.take_from(actor, held.object);
     if (!object) continue;
     inputs.push_back(std::move(object));
     owners.insert(held.request);
   }
-  const FunctionIndex function = scope_.plan->triggers[decided.trigger].run;
-  if (decided.fire && owners.size() == 1) {
-    requests_.find(*owners.begin())->request.invoke(function, std::move(inputs), decided.trigger);
-  } else if (decided.fire && owners.size() > 1) {
-    for (const RequestId owner : owners) requests_.find(owner)->request.note_effect();
-    fire(decided.trigger, std::move(inputs), {});
+  if (owners.empty() && !decision.objects.empty()) return;
+  if (decision.kind == Kind::fire && !owners.empty()) run_for(actor, owners, std::move(inputs));
+  for (const NewObject& made : decision.emitted) emit(actor, owners, made);
+  for (const RequestId owner : owners) {
+    if (ActiveRequest* active = select(owner)) settle(*active);
   }
-  for (const RequestId owner : owners) settle(*requests_.find(owner));
+}
+
+void WorkflowEngine::run_for(TriggerIndex actor, const std::set<RequestId>& owners,
+                             std::vector<ObjectPtr> inputs) {
+  if (owners.size() == 1) {
+    Request& request = requests_.find(*owners.begin())->request;
+    return request.invoke(scope_.plan->triggers[actor].run, std::move(inputs), actor);
+  }
+  for (const RequestId owner : owners) requests_.find(owner)->request.note_effect();
+  fire(actor, std::move(inputs), {});
+}
+
+void WorkflowEngine::emit(TriggerIndex actor, const std::set<RequestId>& owners,
+                          const NewObject& made) {
+  std::shared_ptr<StoredObject> object;
+  try {
+    object = scope_.store->make_object(
+        {.key = made.key, .group = made.group, .event_time = made.event_time},
+        scope_.store->copy(made.bytes));
+  } catch (const Error& error) {
+    const std::string cause =
+        describe_trigger(*scope_.plan, actor) + " cannot emit an object: " + error.what();
+    for (const RequestId owner : owners) requests_.find(owner)->request.fail(cause);
+    if (owners.empty()) fail_firing(cause, {});
+    return;
+  }
+  object->assign(ObjectId{++scope_.last_object});
+  run_for(actor, owners, {std::move(object)});
 }
 
 void WorkflowEngine::on(event::ActorRestarted& restarted) {
@@ -180,6 +221,7 @@ void WorkflowEngine::on(event::ActorRestarted& restarted) {
        actor_recovery_.hand_over_again(restarted.trigger, requests_, scope_.out.handoffs)) {
     fail(id, error);
   }
+  if (!actors_.restart(restarted.trigger)) fail_firing(error + ", in a drain", {});
 }
 
 void WorkflowEngine::on(event::Persisted& persisted) {
@@ -233,12 +275,17 @@ void WorkflowEngine::on(event::PutInto& into) {
 }
 
 void WorkflowEngine::on(event::Adopt& adopt) {
+  if (actors_.has(adopt.trigger)) {
+    actor_recovery_.hand_over_again(adopt.trigger, requests_, scope_.out.handoffs);
+    return actors_.adopt(adopt.trigger, adopt.stream.get());
+  }
   shared_.adopt(adopt.trigger, adopt.stream.get());
   inputs_.hold_outside(adopt.trigger, adopt.hold);
   shared_.close_deleted();
 }
 
 void WorkflowEngine::on(event::Yield& yield) {
+  if (actors_.has(yield.trigger)) return actors_.yield(yield.trigger);
   inputs_.clear(yield.trigger);  // They are outbox entries, which its next owner gets.
   batches_.yield(yield.trigger);
 }
@@ -433,6 +480,7 @@ bool WorkflowEngine::drain_step() {
     return true;
   }
   if (!requests_.empty() || embedded_writer_.holds_ends() || inputs_.awaits_objects()) return false;
+  if (!is_overdue && !actors_.are_drained()) return false;
   if (shared_.held_count() == 0) {
     if (scope_.is_server && !batches_.is_all_stored()) return false;
     scope_.out.news.emplace_back(drain_->finish());

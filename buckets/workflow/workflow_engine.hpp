@@ -4,6 +4,7 @@
 #include "buckets/workflow/active_requests.hpp"
 #include "buckets/workflow/backpressure.hpp"
 #include "buckets/workflow/bucket_actor_recovery.hpp"
+#include "buckets/workflow/bucket_actors.hpp"
 #include "buckets/workflow/commit_batch_builder.hpp"
 #include "buckets/workflow/drain.hpp"
 #include "buckets/workflow/embedded_writer.hpp"
@@ -13,6 +14,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 namespace sakia::impl {
@@ -47,6 +49,8 @@ class WorkflowEngine {
   [[nodiscard]] const Arena* arena() const {
     return scope_.validator ? scope_.validator->arena() : nullptr;
   }
+
+  [[nodiscard]] const BucketActors& bucket_actors() const { return actors_; }
 
   /// For `Context::get`.
   [[nodiscard]] ObjectPtr find(RequestId request, BucketIndex bucket, const std::string& key) const;
@@ -86,6 +90,12 @@ class WorkflowEngine {
   void fail(RequestId request, const std::string& error);
   void end(ActiveRequest& active, Outcome::State state, std::string error);
 
+  void carry_out(TriggerIndex actor, const ActorDecision& decision);
+  /// Runs the actor's function on objects that came from, or stand for those of, these requests.
+  void run_for(TriggerIndex actor, const std::set<RequestId>& owners,
+               std::vector<ObjectPtr> inputs);
+  void emit(TriggerIndex actor, const std::set<RequestId>& owners, const NewObject& made);
+
   ActiveRequest& open_firing(Params params);
   void count_as_firing(ActiveRequest& active);
   void fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params);
@@ -108,8 +118,9 @@ class WorkflowEngine {
   TriggerInputs inputs_{*scope_.plan};
   Backpressure backpressure_;
   BucketActorRecovery actor_recovery_;
+  BucketActors actors_{scope_, requests_};
   std::optional<Drain> drain_;
-  CommitBatchBuilder batches_{scope_, requests_, shared_, inputs_, last_firing_.origin};
+  CommitBatchBuilder batches_{scope_, requests_, shared_, actors_, inputs_, last_firing_.origin};
   EmbeddedWriter embedded_writer_{scope_};
   std::optional<RequestId> busy_with_;
   bool is_paused_ = false;

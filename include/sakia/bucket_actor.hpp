@@ -1,5 +1,4 @@
 // A CAF actor of your own in a bucket's place. See docs/bucket-actors.md.
-// This is the only public header that shows CAF.
 #pragma once
 
 #include <sakia/extensions.hpp>
@@ -12,13 +11,17 @@
 #include <caf/typed_event_based_actor.hpp>
 
 #include <any>
+#include <concepts>
 #include <exception>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::HeldObject)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::RequestClosed)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::Draining)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::detail::SavePoint)
 
 namespace sakia {
 
@@ -41,21 +44,69 @@ inline caf::error as_exit_reason(const std::exception_ptr& thrown) {
   return caf::make_error(caf::sec::runtime_error, std::move(what));
 }
 
-/// Adds to `Actor` what its supervisor needs to know of a failure.
+template <class Actor>
+concept Saves = requires(Actor& actor) {
+  { actor.save() } -> std::convertible_to<std::string>;
+};
+
+template <class Actor>
+concept Restores = requires(Actor& actor, std::string_view saved) {
+  actor.restore(saved);
+};
+
+template <class Actor>
+concept HearsDrain =
+    caf::detail::tl_contains<typename Actor::signatures, caf::reacts_to<Draining>>::value;
+
+/// Adds to `Actor` what its supervisor needs: the cause of a failure, and its state.
 template <class Actor>
 class Supervised final : public Actor {
  public:
   template <class Options>
   Supervised(caf::actor_config& config, const BucketPort& port, const Options& options)
-      : Actor{config, port, options} {
+      : Actor{config, port, options}, port_{port} {
     this->set_exception_handler([port](caf::scheduled_actor* self, std::exception_ptr& thrown) {
       const auto* element = self->current_mailbox_element();
       if (element != nullptr && element->content().match_elements<HeldObject>()) {
-        blame(port, element->content().get_as<HeldObject>(0));
+        port.blame(element->content().get_as<HeldObject>(0));
       }
       return as_exit_reason(thrown);
     });
   }
+
+  void initialize() override {
+    if constexpr (Saves<Actor>) {
+      const std::string saved = port_.sink_->saved_state();
+      if (!saved.empty()) this->restore(std::string_view{saved});
+    }
+    Actor::initialize();
+  }
+
+  caf::invoke_message_result consume(caf::mailbox_element& message) override {
+    if (message.content().match_elements<SavePoint>()) {
+      this->current_mailbox_element(&message);
+      commit_state(message.content().get_as<SavePoint>(0));
+      return caf::invoke_message_result::consumed;
+    }
+    const caf::invoke_message_result result = caf::scheduled_actor::consume(message);
+    if constexpr (Saves<Actor>) {
+      // The save point queues up behind the waiting messages, so a busy actor saves once for all.
+      if (result == caf::invoke_message_result::skipped) return result;
+      this->has_behavior() ? port_.sink_->ask_for_save_point() : commit_state({});
+    }
+    return result;
+  }
+
+ private:
+  void commit_state(SavePoint point) {
+    if constexpr (Saves<Actor>) {
+      port_.sink_->commit(this->save(), point);
+    } else {
+      port_.sink_->commit({}, point);
+    }
+  }
+
+  BucketPort port_;
 };
 
 }  // namespace detail
@@ -66,15 +117,24 @@ class Supervised final : public Actor {
 ///     struct Options { explicit Options(const sakia::Settings&); };
 ///     Actor(caf::actor_config&, sakia::BucketPort, Options);
 ///
+/// and, if its state is to survive a restart, with these public members:
+///
+///     std::string save() const;
+///     void restore(std::string_view saved);
+///
 /// One runs on CAF's pool for each such trigger. If it stops, another starts in its place.
 template <class Actor>
 Extensions& add_bucket_actor(Extensions& extensions, std::string name) {
+  static_assert(detail::Saves<Actor> == detail::Restores<Actor>,
+                "a bucket actor that keeps state needs both of these, as public members: "
+                "std::string save() const, and void restore(std::string_view)");
   detail::add_actor_type(extensions, std::move(name), [](const Settings& settings) -> std::any {
-    return detail::SpawnBucketActor{[options = typename Actor::Options{settings}](
-                                        caf::actor_system& system, const BucketPort& port) {
+    detail::SpawnBucketActor spawn = [options = typename Actor::Options{settings}](
+                                         caf::actor_system& system, const BucketPort& port) {
       // Lazily, so that each of its turns has a message that a crash can be charged to.
       return BucketActor{system.spawn<detail::Supervised<Actor>, caf::lazy_init>(port, options)};
-    }};
+    };
+    return detail::ActorType{std::move(spawn), detail::Saves<Actor>, detail::HearsDrain<Actor>};
   });
   return extensions;
 }

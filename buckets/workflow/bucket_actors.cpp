@@ -1,0 +1,170 @@
+#include "buckets/workflow/bucket_actors.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace sakia::impl {
+namespace {
+
+/// Then only a new object starts it again.
+constexpr int most_idle_restarts = 10;
+
+}  // namespace
+
+BucketActors::BucketActors(RequestScope& scope, ActiveRequests& requests)
+    : scope_{scope}, requests_{requests} {
+  for (TriggerIndex i = 0; i < scope.plan->triggers.size(); ++i) {
+    const TriggerType& type = plan_of(i).type;
+    if (type.scope != TriggerType::Scope::actor) continue;
+    actors_[i].is_here = !scope.is_server || !type.saves_state;
+  }
+}
+
+bool BucketActors::accept(event::Decided& decided) {
+  Actor& actor = actors_.at(decided.trigger);
+  if (decided.epoch != actor.epoch) return false;
+  if (!decided.decisions.empty() || decided.has_drained) actor.restarts = 0;
+  if (decided.has_drained) --actor.unanswered_drains;
+  if (decided.state) {
+    actor.state = std::move(*decided.state);
+    actor.is_unsaved = scope_.is_server;
+  }
+  return true;
+}
+
+bool BucketActors::restart(TriggerIndex trigger) {
+  Actor& actor = actors_.at(trigger);
+  const bool was_draining = std::exchange(actor.unanswered_drains, 0) > 0;
+  if (++actor.restarts >= most_idle_restarts) {
+    actor.needs_drain = false;
+    return !was_draining;
+  }
+  actor.needs_drain = actor.needs_drain || was_draining;
+  if (!actor.state.empty()) start(trigger);  // It may have timers to set again.
+  if (actor.last_requests) drain(trigger);
+  return true;
+}
+
+void BucketActors::start(TriggerIndex trigger) {
+  scope_.out.handoffs.push_back({.trigger = trigger, .signal = Handoff::Signal::start});
+}
+
+void BucketActors::drain(TriggerIndex trigger) {
+  if (!plan_of(trigger).type.hears_drain) return;
+  ++actors_.at(trigger).unanswered_drains;
+  scope_.out.handoffs.push_back({.trigger = trigger, .signal = Handoff::Signal::drain});
+}
+
+void BucketActors::begin_drain() {
+  for (auto& [trigger, actor] : actors_) {
+    if (!actor.is_started || !plan_of(trigger).type.hears_drain) continue;
+    actor.restarts = 0;
+    actor.needs_drain = true;
+  }
+}
+
+bool BucketActors::are_drained() const {
+  return std::ranges::none_of(actors_, [](const auto& entry) {
+    return entry.second.needs_drain || entry.second.unanswered_drains > 0;
+  });
+}
+
+void BucketActors::end_turn(bool is_draining) {
+  if (actors_.empty()) return;
+  std::erase_if(scope_.out.handoffs, [this](const Handoff& one) { return !admit(one); });
+  for (auto& [trigger, actor] : actors_) {
+    if (actor.last_requests) yield_if_idle(trigger, actor);
+  }
+  if (is_draining) drain_next();
+}
+
+bool BucketActors::admit(const Handoff& handoff) {
+  Actor& actor = actors_.at(handoff.trigger);
+  if (handoff.signal != Handoff::Signal::none) return actor.is_here;
+  if (!actor.is_here || (actor.last_requests && !actor.last_requests->contains(handoff.request))) {
+    if (handoff.object && !std::exchange(actor.is_wanted, true)) actor.must_ask = !actor.is_here;
+    return false;
+  }
+  if (!handoff.object) return true;
+  actor.is_started = true;
+  actor.needs_drain = plan_of(handoff.trigger).type.hears_drain;
+  return true;
+}
+
+bool BucketActors::holds_objects(RequestId request, TriggerIndex trigger) const {
+  const ActiveRequest* active = requests_.find(request);
+  const TriggerHost* proxy = active == nullptr ? nullptr : active->request.actor_proxy(trigger);
+  return proxy != nullptr && proxy->held_count() > 0;
+}
+
+void BucketActors::yield_if_idle(TriggerIndex trigger, Actor& actor) {
+  std::erase_if(*actor.last_requests, [&](RequestId id) { return !holds_objects(id, trigger); });
+  if (!actor.last_requests->empty()) return;
+  actor.last_requests.reset();
+  ++actor.epoch;
+  actor.is_here = actor.is_started = actor.needs_drain = false;
+  actor.unanswered_drains = 0;
+  actor.has_yielded = true;
+  actor.must_ask = actor.is_wanted;
+  std::erase_if(scope_.out.handoffs, [&](const Handoff& one) { return one.trigger == trigger; });
+}
+
+void BucketActors::drain_next() {
+  const auto function_of = [&](TriggerIndex trigger) -> const FunctionPlan& {
+    return scope_.plan->functions[plan_of(trigger).run];
+  };
+  std::optional<TriggerIndex> next;
+  for (const auto& [trigger, actor] : actors_) {
+    if (actor.unanswered_drains > 0) return;
+    if (!actor.needs_drain) continue;
+    if (!next || function_of(trigger).rank < function_of(*next).rank) next = trigger;
+  }
+  if (!next) return;
+  const BucketIndex bucket = plan_of(*next).bucket;
+  // In a cycle, the objects that the actor holds count as senders too.
+  const bool is_in_cycle = function_of(*next).reaches[bucket];
+  for (const auto& [id, active] : requests_) {
+    if (is_in_cycle ? active.request.is_working() : active.request.count_senders(bucket) > 0)
+      return;
+  }
+  actors_.at(*next).needs_drain = false;
+  drain(*next);
+}
+
+void BucketActors::adopt(TriggerIndex trigger, const Stream* stream) {
+  Actor& actor = actors_.at(trigger);
+  actor = {
+      .state = stream != nullptr ? stream->image.state : "", .epoch = actor.epoch, .is_here = true};
+  if (actor.state.empty()) return;
+  actor.is_started = true;
+  actor.needs_drain = plan_of(trigger).type.hears_drain;
+  start(trigger);
+}
+
+void BucketActors::yield(TriggerIndex trigger) {
+  auto& last_requests = actors_.at(trigger).last_requests.emplace();
+  for (const auto& [id, active] : requests_) {
+    if (holds_objects(id, trigger)) last_requests.insert(id);
+  }
+  // It may be waiting for further objects, and gets none.
+  if (!last_requests.empty()) drain(trigger);
+}
+
+bool BucketActors::has_changed() const {
+  return std::ranges::any_of(actors_, [](const auto& entry) {
+    return entry.second.is_unsaved || entry.second.has_yielded || entry.second.must_ask;
+  });
+}
+
+void BucketActors::take_changes(news::CommitBatch& batch) {
+  for (auto& [trigger, actor] : actors_) {
+    if (std::exchange(actor.is_unsaved, false)) {
+      const std::string name = plan_of(trigger).state_name();
+      batch.changes.streams.push_back({name, TriggerImage{.name = name, .state = actor.state}});
+    }
+    if (std::exchange(actor.has_yielded, false)) batch.yielded.push_back(trigger);
+    if (std::exchange(actor.must_ask, false)) batch.wanted.push_back(trigger);
+  }
+}
+
+}  // namespace sakia::impl

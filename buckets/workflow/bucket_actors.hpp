@@ -1,0 +1,89 @@
+#pragma once
+
+#include "buckets/workflow/active_requests.hpp"
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// What an engine knows of users' bucket actors: the state that each has saved, whether it may run
+/// here, and when it is to hear of a drain.
+///
+/// On a server, a state belongs to the app's name, so the app's versions take turns with it. An
+/// engine asks for it when it has objects for the actor, which wait meanwhile. It gives the state
+/// up once the actor has consumed the objects of the requests that it had begun on.
+class BucketActors {
+ public:
+  /// Both must outlive it.
+  BucketActors(RequestScope& scope, ActiveRequests& requests);
+
+  [[nodiscard]] bool has(TriggerIndex trigger) const { return actors_.contains(trigger); }
+  /// An actor that was started in another epoch must stop, and its decisions no longer count.
+  [[nodiscard]] std::uint64_t epoch_of(TriggerIndex trigger) const {
+    return actors_.at(trigger).epoch;
+  }
+  [[nodiscard]] const std::string& state_of(TriggerIndex trigger) const {
+    return actors_.at(trigger).state;
+  }
+
+  /// Takes the state. Returns false if the decisions do not count.
+  bool accept(event::Decided& decided);
+  /// After the actor has stopped, and its objects have been handed over again. Returns false if a
+  /// drain has to go on without it.
+  bool restart(TriggerIndex trigger);
+
+  void begin_drain();
+  [[nodiscard]] bool are_drained() const;
+
+  /// Takes the handoffs out that must wait, and adds those that are due.
+  void end_turn(bool is_draining);
+
+  // On a server.
+
+  /// After its objects have been handed over again. `stream` is null if it has saved nothing.
+  void adopt(TriggerIndex trigger, const Stream* stream);
+  void yield(TriggerIndex trigger);
+  [[nodiscard]] bool has_changed() const;
+  void take_changes(news::CommitBatch& batch);
+
+ private:
+  struct Actor {
+    std::string state;
+    std::uint64_t epoch = 0;
+    bool is_here = false;  ///< This engine has its state, or it saves none.
+    bool is_started = false;
+    int restarts = 0;          ///< Since it last decided anything.
+    bool needs_drain = false;  ///< It may have gathered something since it last heard of one.
+    int unanswered_drains = 0;
+    /// Set while it is to yield: the requests whose objects it still gets.
+    std::optional<std::set<RequestId>> last_requests;
+    bool is_wanted = false;
+
+    // For the next commit batch.
+    bool is_unsaved = false;
+    bool has_yielded = false;
+    bool must_ask = false;
+  };
+
+  [[nodiscard]] const TriggerPlan& plan_of(TriggerIndex trigger) const {
+    return scope_.plan->triggers[trigger];
+  }
+  [[nodiscard]] bool holds_objects(RequestId request, TriggerIndex trigger) const;
+  void start(TriggerIndex trigger);
+  void drain(TriggerIndex trigger);
+  /// Whether the handoff goes to its actor now.
+  bool admit(const Handoff& handoff);
+  void yield_if_idle(TriggerIndex trigger, Actor& actor);
+  /// Tells the actor furthest upstream, once no running request can send it more.
+  void drain_next();
+
+  RequestScope& scope_;
+  ActiveRequests& requests_;
+  std::map<TriggerIndex, Actor> actors_;
+};
+
+}  // namespace sakia::impl

@@ -1,0 +1,3 @@
+#include "tally.hpp"
+
+SAKIA_PLUGIN(extensions) { sakia::add_bucket_actor<Tally>(extensions, "tally"); }
