@@ -13,6 +13,7 @@ set(test_seconds
   test_contract=8 wire=7 library=5 test_workflow_types=5 test_manifest=4 test_logs=3
   test_rollouts=25 test_forks=8 test_process_limit=3
   test_services=13 test_edge=12 test_place=8 placement=3
+  test_exported_workflows=30 test_flow_types=6 flow=3 user_actors=3
   test_delay=2 triggers=2 decisions=1 mapreduce=1 test_cleanup=1)
 
 function(sakia_set_cost name)
