@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -23,7 +24,7 @@ struct Assignment {
 
 namespace command {
 
-/// For an idle executor, to run in order.
+/// To run in order, for an executor whose attempts have all ended or been suspended.
 struct Assign {
   std::vector<Assignment> assignments;
 };
@@ -45,10 +46,13 @@ struct Stop {};
 using Command = std::variant<command::Assign, command::Recall, command::Cancel, command::Preempt,
                              command::Stop>;
 
-/// In the order that things happened. Each is about the executor's oldest assignment.
+/// In the order that things happened. Unless it has a ticket, each is about the executor's oldest
+/// assignment that is not suspended.
 namespace report {
 
-struct Ready {};
+struct Ready {
+  std::vector<FunctionIndex> async_functions{};  ///< Of those in Python.
+};
 /// It committed, and `hops` inline hops later `invocation` is running.
 struct Continued {
   InvocationPtr invocation;
@@ -58,35 +62,59 @@ struct Continued {
 struct Stopping {};
 struct Returned {
   Commit commit;
-  Duration took{};  ///< With the hops that led to it.
+  Duration took{};      ///< With the hops that led to it.
+  Ticket ticket = 0;    ///< These two only if it was suspended.
+  Duration cpu_time{};  ///< That its executor has used since another was suspended or ended.
 };
 struct Failed {
   std::string cause;
   bool fatal = false;
+  Ticket ticket = 0;  ///< Only if it was suspended.
 };
 /// The newest `count` assignments will not run.
 struct Recalled {
   std::size_t count = 0;
 };
+/// It goes on in the executor's event loop or on a thread, and the next one may begin.
+struct Suspended {
+  FunctionIndex function = 0;
+  Duration took{};  ///< So far, with the hops that led to it.
+};
+/// The executor has seen that its work was recalled, so its loop is not blocked.
+struct Responsive {};
+/// The executor has told that suspended attempt to stop.
+struct Noticed {
+  Ticket ticket = 0;
+};
+/// It must get no more work, and will stop once some or all of its suspended attempts have ended.
+struct Draining {};
 
 }  // namespace report
 
 using Report = std::variant<report::Ready, report::Continued, report::Stopping, report::Returned,
-                            report::Failed, report::Recalled>;
+                            report::Failed, report::Recalled, report::Suspended, report::Responsive,
+                            report::Noticed, report::Draining>;
 
 /// The exit reason of an executor's actor. Its process is gone, or never started.
 struct ExecutorExit {
   /// An unfinished attempt's part in the exit.
-  enum class Role : std::uint8_t { not_begun, bystander, culprit };
+  enum class Role : std::uint8_t { not_begun, bystander, suspect, culprit };
 
   [[nodiscard]] Role role_of(Ticket ticket) const {
     if (ticket > last_begun) return Role::not_begun;
-    return std::ranges::count(bystanders, ticket) > 0 ? Role::bystander : Role::culprit;
+    if (std::ranges::binary_search(suspects, ticket)) return Role::suspect;
+    return std::ranges::binary_search(bystanders, ticket) ? Role::bystander : Role::culprit;
+  }
+  [[nodiscard]] const std::string& cause_of(Ticket ticket) const {
+    const auto own = own_causes.find(ticket);
+    return own == own_causes.end() ? cause : own->second;
   }
 
   std::string cause;  ///< Such as "crashed with SIGSEGV" or "timed out after 1s".
   Ticket last_begun = std::numeric_limits<Ticket>::max();
-  std::vector<Ticket> bystanders{};  ///< Attempts that had begun, but did not cause it.
+  std::vector<Ticket> bystanders{};  ///< Attempts that had begun, but did not cause it. Sorted.
+  std::vector<Ticket> suspects{};    ///< Any of which may have caused it. Sorted.
+  std::map<Ticket, std::string> own_causes{};  ///< Of suspended attempts that would not stop.
 };
 
 }  // namespace sakia::impl

@@ -1,6 +1,7 @@
 #include "executor/attempt.hpp"
 
 #include <sakia/object.hpp>
+#include "core/clock.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
@@ -47,20 +48,31 @@ void check_callee(const Setup& setup, std::string_view app, std::string_view ent
 
 }  // namespace
 
-Attempt::Attempt(const Setup& setup, NodeLink& node, SegmentCache& segments)
-    : setup_{setup}, node_{node}, segments_{segments}, buffers_{node, segments, setup} {}
+Attempt::Attempt(const Surroundings& surroundings, bool is_mapped)
+    : setup_{surroundings.setup},
+      node_{surroundings.node},
+      segments_{surroundings.segments},
+      admission_{surroundings.admission},
+      last_generation_{surroundings.buffers.generation},
+      buffers_{node_, segments_, surroundings.buffers, setup_} {
+  if (is_mapped) scratches_ = {Scratch{setup_.scratch_folder}, Scratch{setup_.scratch_folder}};
+}
 
-bool Attempt::receive() {
+void Attempt::start(const wire::Invoke& invoke, std::size_t unread_size) {
+  invoke_ = invoke;
+  unread_size_ = unread_size;
+  started_ = uptime();
+  is_cancelled_.store(false, std::memory_order_relaxed);
+  is_suspended_ = false;
   inbox_->clear();
-  unread_size_ = node_.receive_invoke(invoke_);
-  Ticket previous = invoke_.ticket - 1;
-  if (!node_.channel().claimed.compare_exchange_strong(previous, invoke_.ticket)) {
-    node_.skip_work(unread_size_);
-    return false;
-  }
   request_id_.clear();
   reset();
-  return true;
+}
+
+void Attempt::suspend() {
+  node_.tell(wire::Record::suspended,
+             [&](std::string& out) { wire::put(out, uptime() - started_); });
+  is_suspended_ = true;
 }
 
 void Attempt::prepare() {
@@ -74,7 +86,7 @@ void Attempt::prepare() {
 }
 
 void Attempt::reset() {
-  generation_ = (generation_ + 1) & generation_mask;
+  generation_ = ++last_generation_ & generation_mask;
   inputs_.clear();
   sources_.clear();
   collections_.reset();
@@ -89,17 +101,18 @@ void Attempt::start_record(wire::Record kind) {
 }
 
 void Attempt::publish_record(wire::Ending ending) {
+  ending.started = std::exchange(started_, ending.ended);
   ending.retires = retires_;
   const auto size = static_cast<wire::FrameSize>(record_->size() - sizeof(wire::FrameSize));
   std::memcpy(record_->data(), &size, sizeof size);
   std::memcpy(record_->data() + ending_at, &ending, sizeof ending);
   node_.publish({record_->data(), record_->size()});
+  node_.forget_selection();
 }
 
-bool Attempt::commit(Duration started, Duration ended) {
+bool Attempt::commit(wire::Ending ending) {
   const auto next = continuation();
-  wire::Ending ending{
-      .started = started, .ended = ended, .continued_with = next.value_or(wire::none)};
+  ending.continued_with = next.value_or(wire::none);
   if (!next) collections_.record(*record_);
   buffers_.finish(ending, record_);
   publish_record(ending);
@@ -107,8 +120,8 @@ bool Attempt::commit(Duration started, Duration ended) {
   return next.has_value();
 }
 
-void Attempt::fail(Duration started, Duration ended, std::string_view cause, bool fatal) {
-  wire::Ending ending{.started = started, .ended = ended, .fatal = fatal};
+void Attempt::fail(wire::Ending ending, std::string_view cause, bool fatal) {
+  ending.fatal = fatal;
   buffers_.finish(ending, nullptr);
   start_record(wire::Record::failure);
   wire::put_text(*record_, cause.substr(0, limits::cause_size));
@@ -116,12 +129,13 @@ void Attempt::fail(Duration started, Duration ended, std::string_view cause, boo
 }
 
 std::optional<FunctionIndex> Attempt::continuation() const {
-  if (retires_ || call_count_ != 1 || invoke_.hop_budget == 0) return std::nullopt;
+  if (is_suspended_ || call_count_ != 1 || invoke_.hop_budget == 0) return std::nullopt;
   if (cancelled() || node_.channel().preempted == invoke_.ticket) return std::nullopt;
   wire::Reader calls{{record_->data() + calls_at, record_->size() - calls_at}};
   const auto call = calls.get<wire::Call>();
   if (call.verb != wire::Verb::send) return std::nullopt;
-  return setup_.continuation(function(), call.bucket, calls.object().key);
+  const auto next = setup_.continuation(function(), call.bucket, calls.object().key);
+  return next && admission_.admits(*next) ? next : std::nullopt;
 }
 
 void Attempt::continue_with(FunctionIndex next) {
@@ -169,17 +183,17 @@ sakia_object Attempt::create(std::size_t size) {
                                     : buffers_.create(size, *inbox_);
     return {.bytes = {buffers_.data(index), size}, .handle = pack({Owner::buffer, index})};
   }
-  const auto slot = buffers_.staging().take(size);
-  if (!slot) {
+  const auto cell = buffers_.create_cell(size);
+  if (!cell) {
     throw Error{"its open buffers of up to " + format_size(StagingArea::largest_buffer) +
                 " pass the limit of " + format_size(limits::record_size) + " (send some first)"};
   }
-  return {.bytes = {buffers_.staging().data(*slot), size}, .handle = pack({Owner::cell, *slot})};
+  return {.bytes = {buffers_.cell_data(*cell), size}, .handle = pack({Owner::cell, *cell})};
 }
 
 void Attempt::discard(std::uint64_t handle) {
   const auto [owner, index] = unpack(handle);
-  if (owner == Owner::cell) buffers_.staging().give_back(index);
+  if (owner == Owner::cell) buffers_.discard_cell(index);
   if (owner == Owner::buffer) buffers_.discard(index);
 }
 

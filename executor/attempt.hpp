@@ -5,12 +5,14 @@
 #include "executor/buffers.hpp"
 #include "executor/collection_calls.hpp"
 #include "executor/node_link.hpp"
+#include "executor/occupancy.hpp"
 #include "executor/scratch.hpp"
 #include "executor/segment_cache.hpp"
 #include "executor/setup.hpp"
 #include "executor/wire.hpp"
 
 #include <array>
+#include <atomic>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,29 +20,58 @@
 
 namespace sakia::impl {
 
+/// What an executor may begin now.
+struct Admission {
+  [[nodiscard]] bool admits(FunctionIndex function) const {
+    return !is_retired && occupancy.room_for(function, limits[function]) > 0;
+  }
+
+  std::vector<std::uint32_t> limits;  ///< Each function's `concurrency`.
+  Occupancy occupancy;
+  bool is_retired = false;
+};
+
 /// What a running function sees and does. Its calls gather in one record, which reaches the node
-/// when it returns. One instance serves all an executor's attempts, so that a hop allocates
+/// when it returns. One instance serves one attempt after another, so that a hop allocates
 /// nothing. The function's calls throw `Error`, after which the attempt must not commit.
 class Attempt {
  public:
-  Attempt(const Setup& setup, NodeLink& node, SegmentCache& segments);
+  /// What all the attempts of an executor use.
+  struct Surroundings {
+    const Setup& setup;
+    NodeLink& node;
+    SegmentCache& segments;
+    SharedBuffers& buffers;
+    const Admission& admission;
+  };
 
-  /// Begins the node's next invocation. Returns false if the node has taken it back.
-  bool receive();
+  /// `is_mapped` is as for a `Scratch`. Throws `Error`.
+  Attempt(const Surroundings& surroundings, bool is_mapped);
+
+  /// Begins an invocation, whose message has `unread_size` more bytes in the work ring.
+  void start(const wire::Invoke& invoke, std::size_t unread_size);
   /// Reads and maps the inputs. That is part of the attempt, so a failure there is charged to it.
   void prepare();
   /// Publishes the commit. Returns true if this has become the first attempt of the next function.
-  bool commit(Duration started, Duration ended);
-  void fail(Duration started, Duration ended, std::string_view cause, bool fatal);
-  /// Makes this the executor's last attempt.
+  /// `ending` has the times of the end.
+  bool commit(wire::Ending ending);
+  void fail(wire::Ending ending, std::string_view cause, bool fatal);
+  /// Tells the node that it goes on beside the next attempts.
+  void suspend();
+  /// Before anything that may reach the node: makes that count as this attempt's.
+  void select() { node_.select(is_suspended_ ? ticket() : 0); }
+  void cancel() { is_cancelled_ = true; }
+  /// Makes this its last attempt, whose memory the function may go on using.
   void retire() {
     retires_ = true;
     buffers_.stay_writable();
   }
 
+  [[nodiscard]] Ticket ticket() const { return invoke_.ticket; }
   [[nodiscard]] FunctionIndex function() const { return invoke_.function; }
   [[nodiscard]] std::uint32_t number() const { return invoke_.attempt; }
   [[nodiscard]] const std::vector<sakia_object>& inputs() const { return inputs_; }
+  [[nodiscard]] const std::vector<Locator>& sources() const { return sources_; }
   Buffers& buffers() { return buffers_; }
   std::optional<SegmentCache::Place> open_file(const char* bytes) {
     return segments_.open_file(bytes, *inbox_);
@@ -66,10 +97,10 @@ class Attempt {
   [[nodiscard]] std::string_view constants() const {
     return setup_.functions[function()].constants;
   }
-  [[nodiscard]] bool cancelled() const { return node_.is_cancelled(invoke_.ticket); }
+  [[nodiscard]] bool cancelled() const { return is_cancelled_ || node_.is_cancelled(ticket()); }
 
  private:
-  /// A cell is a buffer that is small enough to travel in the record. Its index is its slot.
+  /// A cell is a buffer that is small enough to travel in the record.
   enum class Owner : std::uint64_t { nobody, input, buffer, cell };
 
   struct Handle {
@@ -100,15 +131,18 @@ class Attempt {
   const Setup& setup_;
   NodeLink& node_;
   SegmentCache& segments_;
+  const Admission& admission_;
+  std::uint32_t& last_generation_;
   Buffers buffers_;
   CollectionCalls collections_;
 
   /// A hop in place swaps the two, so that the commit's object is the input where it lies.
-  std::array<Scratch, 2> scratches_{Scratch{setup_.scratch_folder}, Scratch{setup_.scratch_folder}};
+  std::array<Scratch, 2> scratches_;
   Scratch* inbox_ = &scratches_.front();
   Scratch* record_ = &scratches_.back();
 
   wire::Invoke invoke_;
+  Duration started_{};
   std::string params_;
   std::size_t unread_size_ = 0;  ///< Of the parameters and inputs in the work ring.
   std::uint32_t generation_ = 0;
@@ -118,6 +152,8 @@ class Attempt {
   SegmentId last_segment_{};  ///< Of the last call's payload.
   std::string request_id_;
   std::string invocation_id_;
+  std::atomic<bool> is_cancelled_{false};
+  bool is_suspended_ = false;
   bool retires_ = false;
 };
 

@@ -5,19 +5,33 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 namespace sakia::impl {
 namespace {
 
 constexpr std::size_t most_chosen_windows = 4096;
+constexpr std::uint64_t least_own_slab = 16 * limits::kib;
 
 }  // namespace
 
-wire::Granted Buffers::ask_for(std::uint64_t size, Scratch& inbox) {
-  node_.tell(wire::Record::lease, [&](std::string& out) { wire::put(out, size); });
+wire::Granted Buffers::ask_for(wire::Wanted wanted, Scratch& inbox) {
+  node_.tell(wire::Record::lease, [&](std::string& out) { wire::put(out, wanted); });
   return node_.await_answer(inbox).value().get<wire::Granted>();
+}
+
+void Buffers::prepare_slab(std::uint64_t size, Scratch& inbox) {
+  if (slab_.lease == 0 && shared_.slab) {
+    has_executors_slab_ = true;
+    slab_ = *std::exchange(shared_.slab, std::nullopt);
+    slab_use_ = {slab_.extent.offset};
+  }
+  if (size <= slab_.extent.size) return;
+  own_slab_size_ = std::min(std::max({least_own_slab, 2 * own_slab_size_, size}), slab_size_);
+  replace_slab(ask_for({size, has_executors_slab_ ? slab_size_ : own_slab_size_}, inbox));
 }
 
 std::uint32_t Buffers::reserve(std::uint64_t size, Scratch& inbox) {
@@ -25,9 +39,9 @@ std::uint32_t Buffers::reserve(std::uint64_t size, Scratch& inbox) {
   wire::Granted own;
   wire::Granted& source = has_own_lease ? own : slab_;
   if (has_own_lease)
-    own = ask_for(size, inbox);
-  else if (size > slab_.extent.size)
-    replace_slab(ask_for(size, inbox));
+    own = ask_for({size}, inbox);
+  else
+    prepare_slab(size, inbox);
   const Extent extent{source.extent.offset, round_up(size, block_alignment)};
   entries_.push_back(
       {&segments_.find(source.segment, inbox), extent, source.lease, has_own_lease, extent.offset});
@@ -39,10 +53,10 @@ std::uint32_t Buffers::reserve(std::uint64_t size, Scratch& inbox) {
 std::uint32_t Buffers::create(std::uint64_t size, Scratch& inbox) {
   // A copy is cheaper than a window only while the staged bytes stay in the processor's cache. Each
   // window takes two of the process's mappings.
-  const bool suits_window = size >= 32 * limits::kib && staging_.used() > limits::mib &&
+  const bool suits_window = size >= 32 * limits::kib && shared_.staging.used() > limits::mib &&
                             entries_.size() < most_chosen_windows;
   const bool is_staged = size <= StagingArea::largest_buffer && !suits_window;
-  const auto slot = is_staged ? staging_.take(size) : std::nullopt;
+  const auto slot = is_staged ? shared_.staging.take(size) : std::nullopt;
   if (!slot) return create_with_window(size, inbox);
   const std::uint32_t index = reserve(size, inbox);
   entries_[index].slot = slot;
@@ -83,7 +97,7 @@ void Buffers::fill(const Entry& buffer, std::string_view bytes) {
 }
 
 void Buffers::close(Entry& buffer) {
-  if (buffer.slot) staging_.give_back(*std::exchange(buffer.slot, std::nullopt));
+  if (buffer.slot) shared_.staging.give_back(*std::exchange(buffer.slot, std::nullopt));
   if (buffer.window_size == 0) return;
   const std::uint64_t size = std::exchange(buffer.window_size, 0);
   buffer.segment->read_only.protect(buffer.extent.offset, size, Mapping::Access::read);
@@ -91,12 +105,27 @@ void Buffers::close(Entry& buffer) {
   unpoison(buffer.in_store() + size - page_size, 2 * page_size);
 }
 
-void Buffers::before_fork() {
-  bool shares = staging_.is_in_use();
+std::optional<std::uint32_t> Buffers::create_cell(std::uint64_t size) {
+  const auto slot = shared_.staging.take(size);
+  if (!slot) return std::nullopt;
+  cells_.push_back(slot);
+  return static_cast<std::uint32_t>(cells_.size() - 1);
+}
+
+void Buffers::discard_cell(std::uint32_t index) {
+  if (index >= cells_.size() || !cells_[index]) return;
+  shared_.staging.give_back(*std::exchange(cells_[index], std::nullopt));
+  while (!cells_.empty() && !cells_.back()) cells_.pop_back();
+}
+
+bool Buffers::share_open() {
+  bool shares = !cells_.empty();
   for (Entry& buffer : entries_) {
-    if (buffer.window_size > 0) shares = buffer.is_shared = true;
+    if (buffer.window_size > 0) buffer.is_shared = true;
+    shares |= buffer.window_size > 0 || buffer.slot.has_value();
   }
-  if (shares) sharers_.before_fork();
+  has_shared_ |= shares;
+  return shares;
 }
 
 void Buffers::replace_slab(const wire::Granted& slab) {
@@ -126,7 +155,7 @@ const Buffers::Entry* Buffers::find_open(std::uint32_t index) const {
 
 char* Buffers::data(std::uint32_t index) const {
   const Entry& buffer = entries_[index];
-  return buffer.slot ? staging_.data(*buffer.slot) : buffer.in_store();
+  return buffer.slot ? shared_.staging.data(*buffer.slot) : buffer.in_store();
 }
 
 bool Buffers::can_send(std::uint32_t index) {
@@ -179,21 +208,28 @@ void Buffers::shrink(Entry& buffer, std::uint64_t size) {
 void Buffers::finish(wire::Ending& ending, Scratch* commit) {
   if (!stays_writable_) {
     for (Entry& buffer : entries_) close(buffer);
-    staging_.clear();
+    while (!cells_.empty()) discard_cell(static_cast<std::uint32_t>(cells_.size() - 1));
+    if (!shared_.staging.is_in_use()) shared_.staging.clear();
   }
   if (commit != nullptr) {
     for (const Entry& buffer : entries_) {
-      // The node frees what is not listed at once, and a child may still write to it.
-      const bool is_listed = buffer.state == Entry::State::sent ||
-                             (buffer.state == Entry::State::open && buffer.is_shared);
+      // The node frees what is not listed at once, and a child or a view may still write to it.
+      const bool is_listed =
+          buffer.state == Entry::State::sent ||
+          (buffer.state == Entry::State::open && (buffer.is_shared || stays_writable_));
       const std::uint64_t size = is_listed ? buffer.extent.size : 0;
       wire::put(*commit, wire::BufferEntry{buffer.extent.offset, size, buffer.lease});
     }
     ending.buffer_count = static_cast<std::uint32_t>(entries_.size());
   }
-  ending.kept_lease = slab_.lease;
-  ending.kept_from = slab_.extent.offset;
-  slab_use_ = {ending.kept_from};
+  if (std::exchange(has_executors_slab_, false) && !stays_writable_) {
+    ending.kept_lease = slab_.lease;
+    ending.kept_from = slab_.extent.offset;
+    shared_.slab = slab_;
+  }
+  slab_ = {};
+  own_slab_size_ = 0;
+  has_shared_ = false;
   old_slabs_.clear();
   entries_.clear();
 }

@@ -10,14 +10,26 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
 namespace sakia::impl {
 
-/// The buffers of the running attempt. The room for small ones is cut from a slab that the executor
-/// keeps between attempts, so they cost no question to the node; a large one has a lease of its
-/// own.
+/// What the buffers of an executor's attempts have in common.
+struct SharedBuffers {
+  explicit SharedBuffers(const std::string& scratch_folder) : staging{scratch_folder} {}
+
+  StagingArea staging;
+  BufferSharers sharers;
+  /// What is left of the slab that the executor keeps. None while an attempt has it.
+  std::optional<wire::Granted> slab{std::in_place};
+  std::uint32_t generation = 0;  ///< Counts attempts, for their handles.
+};
+
+/// The buffers of one attempt. The room for small ones is cut from a slab that the executor keeps
+/// between attempts, so they cost no question to the node; a large one has a lease of its own.
+/// While another attempt has that slab, this one leases small ones.
 ///
 /// A function that runs off the end of a buffer must not reach another object. So it fills a
 /// smaller buffer in the staging area, and a larger one through a window: whole pages of the store,
@@ -38,11 +50,8 @@ class Buffers {
     [[nodiscard]] char* in_store() const { return segment->read_only.data() + extent.offset; }
   };
 
-  Buffers(NodeLink& node, SegmentCache& segments, const Setup& setup)
-      : node_{node},
-        segments_{segments},
-        slab_size_{setup.slab_size},
-        staging_{setup.scratch_folder} {}
+  Buffers(NodeLink& node, SegmentCache& segments, SharedBuffers& shared, const Setup& setup)
+      : node_{node}, segments_{segments}, shared_{shared}, slab_size_{setup.slab_size} {}
 
   /// Returns its index. `inbox` takes the node's answers. Throws `Error` if the store is full.
   std::uint32_t create(std::uint64_t size, Scratch& inbox);
@@ -61,14 +70,18 @@ class Buffers {
   void send(std::uint32_t index, std::uint64_t size);
   void discard(std::uint32_t index);
 
-  /// Also for buffers that are so small that they never enter the store.
-  StagingArea& staging() { return staging_; }
+  /// A cell is a buffer so small that it never enters the store. Gives its index, or none if the
+  /// staging area is full.
+  std::optional<std::uint32_t> create_cell(std::uint64_t size);
+  [[nodiscard]] char* cell_data(std::uint32_t index) const {
+    return shared_.staging.data(*cells_[index]);
+  }
+  void discard_cell(std::uint32_t index);
 
-  /// Around a fork by the function, in the parent. The child gets the open buffers.
-  void before_fork();
-  void after_fork() { sharers_.after_fork(); }
+  /// Before a fork by any function, whose child gets the open buffers. Returns whether it has any.
+  bool share_open();
   /// Whether such a child is still alive.
-  [[nodiscard]] bool are_shared() { return sharers_.any_alive(); }
+  [[nodiscard]] bool are_shared() { return has_shared_ && shared_.sharers.any_alive(); }
   /// For an executor that retires: `finish` leaves writable what threads may still write.
   void stay_writable() { stays_writable_ = true; }
 
@@ -76,13 +89,15 @@ class Buffers {
   void finish(wire::Ending& ending, Scratch* commit);
 
  private:
-  /// The running attempt's part of a slab.
+  /// The attempt's part of a slab.
   struct SlabUse {
     std::uint64_t from = 0;
     std::size_t buffers = 0;  ///< Open or sent.
   };
 
-  wire::Granted ask_for(std::uint64_t size, Scratch& inbox);
+  wire::Granted ask_for(wire::Wanted wanted, Scratch& inbox);
+  /// Makes `slab_` have so much room.
+  void prepare_slab(std::uint64_t size, Scratch& inbox);
   std::uint32_t create_with_window(std::uint64_t size, Scratch& inbox);
   static void fill(const Entry& buffer, std::string_view bytes);
   /// Takes a buffer's slot or window from the function.
@@ -97,14 +112,16 @@ class Buffers {
 
   NodeLink& node_;
   SegmentCache& segments_;
+  SharedBuffers& shared_;
   std::uint64_t slab_size_;
   wire::Granted slab_;  ///< What is left of it.
+  bool has_executors_slab_ = false;
+  std::uint64_t own_slab_size_ = 0;  ///< Otherwise: of its last one.
   SlabUse slab_use_;
   std::map<wire::LeaseId, SlabUse> old_slabs_;
   std::vector<Entry> entries_;
-
-  StagingArea staging_;
-  BufferSharers sharers_;
+  std::vector<std::optional<StagingArea::Slot>> cells_;
+  bool has_shared_ = false;
   bool stays_writable_ = false;
 };
 

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <ctime>
@@ -27,7 +28,6 @@ enum class ExecutorState : std::uint32_t {
   awake,
   waits_to_read,
   waits_to_write,
-  polls,  ///< It waits for work in an event loop, which a packet wakes.
 };
 
 struct Channel {
@@ -36,11 +36,14 @@ struct Channel {
   /// them, so each ticket has one fate.
   alignas(cache_line) std::atomic<Ticket> claimed;
   alignas(cache_line) std::atomic<ExecutorState> executor_state;  ///< A futex.
+  std::atomic<bool> polls;  ///< It waits for work in an event loop, which a packet wakes.
   alignas(cache_line) std::atomic<NodeState> node_state;
   /// Unless it is awake: it will want the core of the executor that wakes it.
   std::atomic<std::uint32_t> node_lacks_core;
-  std::atomic<Ticket> cancelled;  ///< Its attempt no longer matters.
   std::atomic<Ticket> preempted;  ///< It must not continue in place, because other work waits.
+  /// The latest attempts that should stop, each at its ticket modulo the size. A function that
+  /// computes finds its own here, while the work ring's word of it cannot be read.
+  std::array<std::atomic<Ticket>, 64> cancelled;
 
   Ring<4 * limits::kib> answers;    ///< To the executor.
   Ring<128 * limits::kib> work;     ///< To the executor.
@@ -52,16 +55,19 @@ inline void sleep_on(Channel& channel, ExecutorState state, const timespec* limi
   ::syscall(SYS_futex, &channel.executor_state, FUTEX_WAIT, state, limit, nullptr, 0);
 }
 
-/// Marks the executor as awake if it is in `state`. If so, the caller must wake it.
-inline bool must_wake_from(Channel& channel, ExecutorState state) {
+/// Whether the executor needs a packet to see the work that was just written.
+inline bool must_wake_loop(Channel& channel) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  return channel.executor_state.load(std::memory_order_relaxed) == state &&
-         channel.executor_state.compare_exchange_strong(state, ExecutorState::awake);
+  return channel.polls.load(std::memory_order_relaxed) && channel.polls.exchange(false);
 }
 
 /// Wakes the executor if it sleeps in `state`. Call it after changing what it waits for.
 inline void wake_from(Channel& channel, ExecutorState state) {
-  if (!must_wake_from(channel, state)) return;
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (channel.executor_state.load(std::memory_order_relaxed) != state ||
+      !channel.executor_state.compare_exchange_strong(state, ExecutorState::awake)) {
+    return;
+  }
   ::syscall(SYS_futex, &channel.executor_state, FUTEX_WAKE, 1, nullptr, nullptr, 0);
 }
 

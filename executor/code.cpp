@@ -113,6 +113,14 @@ Code::Code(const Setup& setup, const sakia_module* own_functions, Interpreter* i
   }
 }
 
+std::vector<FunctionIndex> Code::async_functions() const {
+  std::vector<FunctionIndex> found;
+  for (FunctionIndex function = 0; function < functions_.size(); ++function) {
+    if (is_async(function)) found.push_back(function);
+  }
+  return found;
+}
+
 pid_t Code::fork() const { return interpreter_ != nullptr ? interpreter_->fork() : fork_bound(); }
 
 std::optional<std::string> Code::initialise(bool will_fork) {

@@ -4,8 +4,11 @@
 #include "executor/interpreter.hpp"
 #include "executor/setup.hpp"
 
+#include <cstddef>
+#include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace sakia::impl {
@@ -19,6 +22,8 @@ bool run_outside_attempt(const sakia_entry& entry, std::string& said);
 /// An app's code but for its JavaScript, loaded for the life of the process.
 class Code {
  public:
+  using Outcome = Interpreter::Outcome;
+
   /// Throws `Error` if a library cannot be used or a function is missing. `interpreter` is null
   /// for an app with no scripts.
   Code(const Setup& setup, const sakia_module* own_functions, Interpreter* interpreter);
@@ -27,9 +32,24 @@ class Code {
   /// `ForkCheck::find_obstacle` would, for what only the loading of the code shows.
   std::optional<std::string> initialise(bool will_fork);
 
-  [[nodiscard]] sakia_status run(FunctionIndex function, const sakia_attempt& attempt) const {
+  /// Null for an app with no scripts.
+  [[nodiscard]] Interpreter* interpreter() const { return interpreter_; }
+  [[nodiscard]] bool is_async(FunctionIndex function) const {
+    const sakia_entry* entry = functions_[function];
+    return entry != nullptr && entry->run == nullptr && interpreter_->is_async(*entry);
+  }
+  [[nodiscard]] std::vector<FunctionIndex> async_functions() const;
+
+  /// These two are as those of `Interpreter`.
+  [[nodiscard]] Outcome run(FunctionIndex function, const sakia_attempt& attempt,
+                            Ticket ticket) const {
     const sakia_entry& entry = *functions_[function];
-    return entry.run != nullptr ? entry.run(&attempt) : interpreter_->run(entry, attempt);
+    if (entry.run != nullptr) return {entry.run(&attempt)};
+    return interpreter_->run(entry, attempt, ticket);
+  }
+  void start(FunctionIndex function, const sakia_attempt& attempt, std::size_t slot, Ticket ticket,
+             std::function<void(Outcome)> on_end) const {
+    interpreter_->start(*functions_[function], attempt, slot, ticket, std::move(on_end));
   }
 
   /// Calls `wait`, which must not throw, and lets the code's other threads run meanwhile.
@@ -41,10 +61,6 @@ class Code {
 
   /// As `fork_bound`.
   [[nodiscard]] pid_t fork() const;
-  /// If so, this process must never be shown other objects.
-  [[nodiscard]] bool has_kept_views() const {
-    return interpreter_ != nullptr && interpreter_->has_kept_views();
-  }
 
  private:
   /// Runs a step of the app's C++ outside any attempt.

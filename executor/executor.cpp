@@ -1,101 +1,193 @@
 #include "executor/executor.hpp"
 
-#include <sakia/object.hpp>
 #include "core/clock.hpp"
 #include "executor/processes.hpp"
-#include "executor/text_calls.hpp"
 
+#include <poll.h>
 #include <pthread.h>
 #include <stdio_ext.h>
 #include <unistd.h>
 
 #include <cstdio>
+#include <ctime>
 #include <memory>
+#include <set>
 
 namespace sakia::impl {
 
-using detail::from_abi;
-using detail::to_abi;
-
-template <class Call>
-sakia_status Executor::guarded(sakia_host* host, Call call) noexcept {
-  Executor& self = of(host);
-  const std::lock_guard lock{self.mutex_};
-  if (self.refusal_) return SAKIA_FATAL;
-  try {
-    if constexpr (std::is_void_v<decltype(call(self.attempt_))>) {
-      call(self.attempt_);
-      return SAKIA_OK;
-    } else {
-      return call(self.attempt_) ? SAKIA_OK : SAKIA_ABSENT;
-    }
-  } catch (const std::exception& error) {
-    self.refusal_ = error.what();
-    return SAKIA_FATAL;
+Executor::Executor(const Setup& setup, ChannelFds fds,
+                   std::span<const FunctionIndex> async_functions)
+    : node_{std::move(fds)},
+      segments_{node_},
+      buffers_{setup.scratch_folder},
+      surroundings_{setup, node_, segments_, buffers_, admission_} {
+  for (const FunctionSetup& function : setup.functions) {
+    admission_.limits.push_back(concurrency_of(function.concurrency, function.in_javascript));
   }
-}
-
-Executor::Executor(const Setup& setup, ChannelFds fds)
-    : node_{std::move(fds)}, segments_{node_}, attempt_{setup, node_, segments_} {
+  for (const FunctionIndex function : async_functions) {
+    admission_.limits[function] = concurrency_of(setup.functions[function].concurrency, true);
+  }
+  free_hosts_.push_back(&hosts_.emplace_back(0, mutex_, surroundings_));
   if (setup.logs_output) node_.redirect_output();
-  node_.tell(wire::Record::ready, [](std::string&) {});
+  node_.tell(wire::Record::ready, [&](std::string& out) {
+    for (const FunctionIndex function : async_functions) wire::put(out, function);
+  });
 }
 
 void Executor::await_work() {
-  if (node_.await_work_briefly()) return;
-  segments_.unmap_inputs();
-  attempt_.buffers().staging().trim();
+  for (std::unique_lock lock{mutex_};; lock.lock()) {
+    if (suspended_.empty()) {
+      lock.unlock();  // A thread that a function has left behind may fork meanwhile.
+      if (node_.await_work_briefly()) return;
+      const std::lock_guard again{mutex_};
+      tidy();
+      continue;
+    }
+    if (node_.has_work_or_polls(false)) return;
+    lock.unlock();
+    const auto [socket, echo] = wake_fds();
+    std::array<pollfd, 2> wakes{{{socket, POLLIN, 0}, {echo, POLLIN, 0}}};
+    constexpr int second = 1000;
+    if (::poll(wakes.data(), wakes.size(), second) > 0) clear_wakes();
+  }
 }
 
 bool Executor::has_work() {
-  if (node_.has_work_or_polls()) return true;
-  segments_.unmap_inputs();
+  const std::lock_guard lock{mutex_};
+  if (node_.has_work_or_polls(suspended_.empty())) return true;
+  if (suspended_.empty()) tidy();
   return false;
 }
 
-bool Executor::receive() {
-  if (segments_.is_crowded()) segments_.unmap_inputs();
-  if (!attempt_.receive()) return false;
-  started_ = uptime();
-  return true;
+void Executor::clear_wakes() {
+  const std::lock_guard lock{mutex_};
+  node_.clear_wakes();
 }
 
-std::optional<sakia_attempt> Executor::begin() {
-  refusal_.reset();
-  cause_.clear();
-  has_restored_ |= process_.restore();  // A thread may have changed it meanwhile.
-  if (guarded(host(), [](Attempt& attempt) { attempt.prepare(); }) != SAKIA_OK) return {};
-  const auto& inputs = attempt_.inputs();
-  return sakia_attempt{&calls, host(), inputs.data(), inputs.size(), attempt_.number()};
+void Executor::tidy() {
+  if (admission_.is_retired) return;
+  segments_.unmap_inputs({});
+  buffers_.staging.trim();
 }
 
-bool Executor::end(sakia_status status) {
-  has_restored_ |= process_.restore();
+void Executor::unmap_inputs() {
+  if (admission_.is_retired) return;
+  std::set<SegmentId> in_use;
+  for (const auto& [ticket, host] : suspended_) {
+    for (const Locator& source : host->attempt().sources()) in_use.insert(source.segment);
+  }
+  segments_.unmap_inputs(in_use);
+}
+
+Executor::Received Executor::receive() {
+  const std::lock_guard lock{mutex_};
+  if (segments_.is_crowded()) unmap_inputs();
+  wire::Invoke invoke;
+  const std::size_t rest = node_.receive_invoke(invoke);
+  if (invoke.function == wire::none) return cancel(invoke.ticket);
+
+  std::atomic<Ticket>& claimed = node_.channel().claimed;
+  Ticket previous = invoke.ticket - 1;
+  const bool is_admitted = admission_.admits(invoke.function);
+  if (is_admitted && claimed.compare_exchange_strong(previous, invoke.ticket)) {
+    running_ = &take_host();
+    running_->attempt().start(invoke, rest);
+    return {.begun = running_};
+  }
+  node_.skip_work(rest);
+  if (!is_admitted && claimed == previous) {
+    node_.tell(wire::Record::declined, [](std::string&) {});
+  } else if (!suspended_.empty()) {
+    node_.tell(wire::Record::skipped, [](std::string&) {});
+  }
+  return {};
+}
+
+Executor::Received Executor::cancel(Ticket ticket) {
+  const auto found = suspended_.find(ticket);
+  if (found == suspended_.end()) return {};
+  found->second->attempt().cancel();
+  node_.tell(wire::Record::noticed, [&](std::string& out) { wire::put(out, ticket); });
+  node_.carry_on();
+  return {.cancelled = found->second};
+}
+
+AttemptHost& Executor::take_host() {
+  if (free_hosts_.empty()) return hosts_.emplace_back(hosts_.size(), mutex_, surroundings_);
+  AttemptHost& host = *free_hosts_.back();
+  free_hosts_.pop_back();
+  return host;
+}
+
+void Executor::restore_process() {
+  if (suspended_.empty()) has_restored_ |= process_.restore();
+}
+
+const sakia_attempt* Executor::begin(AttemptHost& host) {
+  const std::lock_guard lock{mutex_};
+  restore_process();  // A thread may have changed it meanwhile.
+  return host.begin();
+}
+
+Duration Executor::take_cpu_time() {
+  timespec used{};
+  ::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+  const Duration total = std::chrono::seconds{used.tv_sec} + Duration{used.tv_nsec};
+  return total - std::exchange(cpu_time_, total);
+}
+
+void Executor::suspend(AttemptHost& host) {
+  const std::lock_guard lock{mutex_};
+  // What it has printed so far has no tag.
+  host.attempt().select();
+  if (suspended_.empty()) node_.settle_output();
+  host.attempt().suspend();
+  admission_.occupancy.add(host.function(), limit_of(host.function()));
+  suspended_.emplace(host.ticket(), &host);
+  running_ = nullptr;
+  take_cpu_time();
+}
+
+bool Executor::end(AttemptHost& host, sakia_status status, bool has_kept_views) {
   if (::__fpending(stdout) > 0) std::fflush(stdout);
+  output_.finish(host.ticket());
+  const std::lock_guard lock{mutex_};
+  Attempt& attempt = host.attempt();
+  const bool was_suspended = &host != running_;
+  if (was_suspended) {
+    suspended_.erase(host.ticket());
+    admission_.occupancy.remove(host.function(), limit_of(host.function()));
+  }
+  if (!was_suspended || (running_ == nullptr && std::this_thread::get_id() == main_thread_)) {
+    restore_process();
+  }
+  const bool retires = has_kept_views || attempt.buffers().are_shared();
+  const bool is_last = retires && suspended_.empty() && (!was_suspended || running_ == nullptr);
+  if (retires) {
+    admission_.is_retired = true;
+    attempt.retire();
+  }
+  if (is_last) segments_.blank();  // Threads may use the views until the process is gone.
+
+  attempt.select();
   node_.settle_output();
   const Duration now = uptime();
-  const Duration started = std::exchange(started_, now);
   segments_.shed_file_pages(now);
-
-  bool continues = false;
-  if (status == SAKIA_OK) {
-    status = guarded(host(), [&](Attempt& attempt) { continues = attempt.commit(started, now); });
+  if (host.end(status, {.ended = now, .cpu_time = was_suspended ? take_cpu_time() : Duration{}})) {
+    return true;
   }
-  if (status != SAKIA_OK) {
-    // The function's own account may say more, such as where it was.
-    if (refusal_ && cause_.find(*refusal_) == std::string::npos) cause_ = *refusal_;
-    const std::lock_guard lock{mutex_};
-    attempt_.fail(started, now, cause_, refusal_ || status == SAKIA_FATAL);
+  if (was_suspended || retires) node_.hand_over();
+  if (is_last) {
+    for (;;) ::pause();
   }
-  return continues;
-}
-
-void Executor::retire(sakia_status status) {
-  attempt_.retire();
-  segments_.blank();  // Threads may use the views until the process is gone.
-  end(status);
-  node_.carry_on();
-  for (;;) ::pause();
+  if (!was_suspended) running_ = nullptr;
+  if (retires) return false;
+  free_hosts_.push_back(&host);
+  // Only the first host shows small inputs through read-only pages, so it works whenever it can.
+  if (free_hosts_.size() > 1 && free_hosts_.end()[-2]->slot() == 0) {
+    std::swap(free_hosts_.back(), free_hosts_.end()[-2]);
+  }
+  return false;
 }
 
 void Executor::allow_forks() {
@@ -104,148 +196,20 @@ void Executor::allow_forks() {
   const auto prepare = [] {
     if (is_forked_child()) return;  // Its own children inherit all that it has.
     self->mutex_.lock();
-    self->has_forked_ = true;
-    self->attempt_.buffers().before_fork();
+    bool shares = false;
+    for (AttemptHost& host : self->hosts_) shares |= host.attempt().buffers().share_open();
+    if (shares) self->buffers_.sharers.before_fork();
   };
   const auto in_parent = [] {
     if (is_forked_child()) return;
-    self->attempt_.buffers().after_fork();
+    self->buffers_.sharers.after_fork();
     self->mutex_.unlock();
   };
   const auto in_child = [] {
     std::construct_at(&self->mutex_);
-    self->refusal_ =
-        "a forked child cannot make this call; it can read inputs and fill buffers that exist, and "
-        "must leave the rest to the function";
+    for (AttemptHost& host : self->hosts_) host.refuse_calls();
   };
   ::pthread_atfork(prepare, in_parent, in_child);
-}
-
-void Executor::end_child(sakia_status status) const {
-  if (status == SAKIA_OK) end_forked_child({});
-  end_forked_child(cause_.empty() ? "it gave no cause" : cause_);
-}
-
-sakia_status Executor::send(sakia_host* host, sakia_bytes bucket, const sakia_object* object,
-                            int persist, std::int64_t delay) {
-  return guarded(host, [&](Attempt& attempt) {
-    attempt.send(from_abi(bucket), *object, persist != 0, Duration{delay});
-  });
-}
-
-template <auto Find>
-sakia_status Executor::look_up(sakia_host* host, sakia_bytes bucket, sakia_bytes key,
-                               sakia_object* found) {
-  return guarded(host, [&](Attempt& attempt) {
-    const auto object = (attempt.*Find)(from_abi(bucket), from_abi(key));
-    if (object) *found = *object;
-    return object.has_value();
-  });
-}
-
-std::string_view Executor::text(sakia_text which) {
-  const std::lock_guard lock{mutex_};
-  if (which == SAKIA_REQUEST_ID) return attempt_.request_id();
-  if (which == SAKIA_INVOCATION_ID) return attempt_.invocation_id();
-  if (which == SAKIA_FUNCTION_NAME) return attempt_.function_name();
-  if (which == SAKIA_CONSTANTS) return attempt_.constants();
-  return refusal_ ? std::string_view{*refusal_} : "";
-}
-
-const sakia_calls Executor::calls{
-    .size = sizeof(sakia_calls),
-    .create =
-        [](sakia_host* host, size_t size, sakia_object* buffer) {
-          return guarded(host, [&](Attempt& attempt) { *buffer = attempt.create(size); });
-        },
-    .discard =
-        [](sakia_host* host, uint64_t handle) {
-          guarded(host, [&](Attempt& attempt) { attempt.discard(handle); });
-        },
-    .send = [](sakia_host* host, sakia_bytes bucket, const sakia_object* object,
-               int persist) { return send(host, bucket, object, persist, 0); },
-    .reply =
-        [](sakia_host* host, const sakia_object* object) {
-          return guarded(host, [&](Attempt& attempt) { attempt.reply(*object); });
-        },
-    .expect =
-        [](sakia_host* host, sakia_bytes bucket, size_t count, const sakia_bytes* keys,
-           const sakia_bytes* group) {
-          return guarded(host, [&](Attempt& attempt) {
-            attempt.expect(from_abi(bucket), count, keys, group);
-          });
-        },
-    .get = look_up<&Attempt::get>,
-    .load = look_up<&Attempt::load>,
-    .param =
-        [](sakia_host* host, sakia_bytes name, sakia_bytes* found) {
-          const auto value = of(host).attempt_.param(from_abi(name));
-          if (value) *found = to_abi(*value);
-          return value ? SAKIA_OK : SAKIA_ABSENT;
-        },
-    .text = [](sakia_host* host, sakia_text which) { return to_abi(of(host).text(which)); },
-    .cancelled = [](sakia_host* host) { return static_cast<int>(of(host).attempt_.cancelled()); },
-    .explain = [](sakia_host* host, sakia_bytes cause) { of(host).cause_ = from_abi(cause); },
-    .send_later = send,
-    .collection_get = look_up<&Attempt::read>,
-    .collection_put =
-        [](sakia_host* host, sakia_bytes collection, sakia_bytes key, const sakia_object* value) {
-          return guarded(host, [&](Attempt& attempt) {
-            attempt.write(from_abi(collection), from_abi(key), value);
-          });
-        },
-    .read_text =
-        [](sakia_host* host, const sakia_object* file, int passes_binary, sakia_object* list) {
-          return guarded(host, [&](Attempt& attempt) {
-            *list = read_text(attempt, *file, passes_binary != 0);
-          });
-        },
-    .call =
-        [](sakia_host* host, const sakia_child* child, const sakia_object* input) {
-          return guarded(host, [&](Attempt& attempt) { attempt.call(*child, *input); });
-        },
-    .publish =
-        [](sakia_host* host, const sakia_object* object) {
-          return guarded(host, [&](Attempt& attempt) { attempt.publish(*object); });
-        },
-};
-
-namespace {
-
-/// Returns false if the node has taken the work back.
-bool take_work(Executor& executor, const Code& code) {
-  bool has_work = false;
-  code.while_idle([&] {
-    try {
-      executor.await_work();
-      has_work = executor.receive();
-    } catch (const std::exception& error) {
-      abandon_executor(error);
-    }
-  });
-  return has_work;
-}
-
-}  // namespace
-
-void run_executor(const Setup& setup, const Code& code, ChannelFds fds) {
-  try {
-    Executor executor{setup, std::move(fds)};
-    executor.allow_forks();
-    for (;;) {
-      for (bool goes_on = take_work(executor, code); goes_on;) {
-        const auto attempt = executor.begin();
-        const sakia_status status = attempt ? code.run(executor.function(), *attempt) : SAKIA_FATAL;
-        if (is_forked_child()) executor.end_child(status);
-        // Only then can the initialiser have left a file open, which a kill would not flush.
-        if (!setup.forks_executors) std::fflush(nullptr);
-        if (code.has_kept_views() || executor.shares_buffers()) executor.retire(status);
-        goes_on = executor.end(status);
-      }
-    }
-  } catch (const std::exception& error) {
-    abandon_executor(error);
-  }
 }
 
 void abandon_executor(const std::exception& error) {

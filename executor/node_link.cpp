@@ -3,9 +3,12 @@
 #include "executor/packet.hpp"
 
 #include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace sakia::impl {
 
@@ -14,18 +17,20 @@ NodeLink::NodeLink(ChannelFds fds)
       channel_{*reinterpret_cast<Channel*>(memory_.data())},
       inherited_{fds.memory.get(), sizeof(Channel), Mapping::Access::read},
       doorbell_{std::move(fds.doorbell)},
-      socket_{std::move(fds.socket)} {}
+      socket_{std::move(fds.socket)},
+      echo_{checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")} {}
+
+bool NodeLink::hand_over() {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  node_has_news_ = false;
+  if (channel_.node_state.load(std::memory_order_relaxed) == NodeState::awake) return true;
+  ring_doorbell();
+  return channel_.node_lacks_core.load(std::memory_order_relaxed) == 0;
+}
 
 template <class Ready>
 bool NodeLink::spin(Ready ready) {
-  if (!node_has_news_) return false;
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  node_has_news_ = false;
-  if (channel_.node_state.load(std::memory_order_relaxed) != NodeState::awake) {
-    ring_doorbell();
-    if (channel_.node_lacks_core.load(std::memory_order_relaxed) != 0) return false;
-  }
-  return spinner_.wait(ready);
+  return node_has_news_ && hand_over() && spinner_.wait(ready);
 }
 
 template <class Ready>
@@ -51,24 +56,43 @@ bool NodeLink::await_work_briefly() {
   return true;
 }
 
-bool NodeLink::has_work_or_polls() {
+bool NodeLink::has_work_or_polls(bool may_spin) {
   const auto ready = [this] { return work_.has_data(); };
   if (ready()) {
     if (node_has_news_) carry_on();
-  } else if (!spin(ready)) {
-    channel_.executor_state.store(ExecutorState::polls);
+  } else if (!may_spin || !spin(ready)) {
+    if (node_has_news_) hand_over();
+    channel_.polls.store(true);
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if (!ready()) return false;
   }
-  channel_.executor_state.store(ExecutorState::awake, std::memory_order_relaxed);
+  channel_.polls.store(false, std::memory_order_relaxed);
   return true;
 }
 
+void NodeLink::clear_wakes() {
+  eventfd_t count = 0;
+  if (std::exchange(has_echo_, false)) ::eventfd_read(echo_.get(), &count);
+  char ignored = 0;  // Other packets come only to a call that waits for them.
+  if (::recv(socket_.get(), &ignored, 1, MSG_DONTWAIT) == 0) ::_exit(0);
+}
+
 void NodeLink::publish(std::string_view frame) {
+  if (selected_ != announced_) {
+    std::string select;
+    wire::put(select, wire::FrameSize{sizeof(wire::Record) + sizeof(Ticket)});
+    wire::put(select, wire::Record::select);
+    wire::put(select, announced_ = selected_);
+    write(select);
+  }
+  write(frame);
+}
+
+void NodeLink::write(std::string_view bytes) {
   for (;;) {
-    frame.remove_prefix(records_.write(frame));
+    bytes.remove_prefix(records_.write(bytes));
     node_has_news_ = true;
-    if (frame.empty()) return;
+    if (bytes.empty()) return;
     wait(ExecutorState::waits_to_write, nullptr, [this] { return records_.has_room(); });
   }
 }
@@ -91,7 +115,9 @@ std::optional<wire::Reader> NodeLink::await_answer(Scratch& into) {
 
 Fd NodeLink::receive_file() {
   auto packet = receive_packet(socket_.get());
-  while (packet && packet->kind == Packet::Kind::wake) packet = receive_packet(socket_.get());
+  for (; packet && packet->kind == Packet::Kind::wake; packet = receive_packet(socket_.get())) {
+    has_echo_ = ::eventfd_write(echo_.get(), 1) == 0;
+  }
   if (!packet || packet->fds.empty()) throw Error{"cannot open the store: too many open files"};
   return std::move(packet->fds.front());
 }

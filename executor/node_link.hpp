@@ -8,6 +8,7 @@
 #include "executor/scratch.hpp"
 #include "executor/wire.hpp"
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -29,14 +30,17 @@ class NodeLink {
   [[nodiscard]] Channel& channel() const { return channel_; }
   /// A forked child may ask too.
   [[nodiscard]] bool is_cancelled(Ticket ticket) const {
-    return reinterpret_cast<const Channel*>(inherited_.data())->cancelled == ticket;
+    const auto& cancelled = reinterpret_cast<const Channel*>(inherited_.data())->cancelled;
+    return cancelled[ticket % cancelled.size()] == ticket;
   }
 
   /// Returns false if none came for a second.
   bool await_work_briefly();
-  /// If there is none, a `wake` packet comes on `socket` with the next. Some come in vain.
-  bool has_work_or_polls();
-  [[nodiscard]] int socket() const { return socket_.get(); }
+  /// If there is none, one of `wake_fds` is readable with the next. Some wakes come in vain.
+  bool has_work_or_polls(bool may_spin);
+  [[nodiscard]] std::array<int, 2> wake_fds() const { return {socket_.get(), echo_.get()}; }
+  /// Ends the process if the node has gone.
+  void clear_wakes();
   /// Reads the start of the work ring's next message. Returns the size of its rest, which one of
   /// the next two must take.
   std::size_t receive_invoke(wire::Invoke& invoke);
@@ -46,10 +50,16 @@ class NodeLink {
   }
   void skip_work(std::size_t size) { skip(work_, size); }
 
+  /// What follows is about that suspended attempt, or with 0 about the running one.
+  void select(Ticket ticket) { selected_ = ticket; }
+  /// After an attempt's last record.
+  void forget_selection() { selected_ = announced_ = 0; }
   /// Sends a whole frame.
   void publish(std::string_view frame);
   /// Makes sure that the node sees what was published, though the executor has more to do.
   void carry_on();
+  /// Makes the node see it at once. Returns false if it had to be woken, and wants this core.
+  bool hand_over();
 
   /// Sends a record of that kind, whose rest `fill` appends to a string.
   template <class Fill>
@@ -84,6 +94,7 @@ class NodeLink {
   bool spin(Ready ready);
   template <class Ready>
   bool wait(ExecutorState state, const timespec* limit, Ready ready);
+  void write(std::string_view bytes);
   void ring_doorbell();
   void await_logging();
 
@@ -92,6 +103,10 @@ class NodeLink {
   Mapping inherited_;  ///< The same memory, which forked children can read.
   Fd doorbell_;
   Fd socket_;
+  Fd echo_;  ///< An eventfd, for a `wake` packet that `receive_file` has taken.
+  bool has_echo_ = false;
+  Ticket selected_ = 0;
+  Ticket announced_ = 0;  ///< What the node takes to be selected.
   RingReader work_{channel_.work};
   RingReader answers_{channel_.answers};
   RingWriter records_{channel_.records};

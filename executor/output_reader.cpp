@@ -1,6 +1,7 @@
 #include "executor/output_reader.hpp"
 
 #include "core/limits.hpp"
+#include "executor/attempt_output.hpp"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -8,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <limits>
 
 namespace sakia::impl {
@@ -15,6 +17,9 @@ namespace {
 
 /// Small, since what a dead process has left in it is logged at once.
 constexpr int pipe_size = 16 * limits::kib;
+
+/// A little more than fits, also after a tag, so that the log sees that it must cut.
+constexpr std::size_t most_line_size = limits::log_message_size + 64;
 
 constexpr int periods_per_second = 100;
 constexpr Duration period = Duration{std::chrono::seconds{1}} / periods_per_second;
@@ -25,7 +30,8 @@ constexpr std::size_t least_cost =
 
 }  // namespace
 
-OutputReader::OutputReader(SecretsPtr secrets) : secrets_{std::move(secrets)} {
+OutputReader::OutputReader(SecretsPtr secrets, ContextOf context_of)
+    : secrets_{std::move(secrets)}, context_of_{std::move(context_of)} {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
   read_end_ = Fd{ends[0]};
@@ -52,8 +58,7 @@ void OutputReader::log_lines(const LogContext& context) {
     const std::string_view text = unlogged_.substr(0, unlogged_.find('\n'));
     const bool ends_line = text.size() < unlogged_.size();
     const std::size_t size = text.size() + (ends_line ? 1 : 0);
-    // A little more than fits, so that the log sees that it must cut.
-    line_ += text.substr(0, limits::log_message_size + 2 - line_.size());
+    line_ += text.substr(0, most_line_size - line_.size());
     unlogged_.remove_prefix(size);
     to_mark_ -= std::min(to_mark_, size);
     allowance_ -= static_cast<std::ptrdiff_t>(ends_line ? std::max(size, least_cost) : size);
@@ -63,7 +68,22 @@ void OutputReader::log_lines(const LogContext& context) {
 
 void OutputReader::end_line(const LogContext& context) {
   if (line_.ends_with('\r')) line_.pop_back();
-  if (!line_.empty()) log(LogLevel::info, redact(secrets_, line_), context);
+  const auto add = [this](std::string_view text, const LogContext& whose) {
+    if (!text.empty()) log(LogLevel::info, redact(secrets_, text), whose);
+  };
+  std::string_view rest = line_;
+  // It may follow a line that some other writer has not ended.
+  if (const std::size_t tag = rest.find(line_tag_start); context_of_ && tag != rest.npos) {
+    Ticket ticket = 0;
+    const char* const last = rest.data() + rest.size();
+    const auto [end, error] =
+        std::from_chars(rest.data() + tag + line_tag_start.size(), last, ticket);
+    if (error == std::errc{} && end != last && *end == line_tag_end) {
+      add({end + 1, last}, context_of_(ticket));
+      rest = rest.substr(0, tag);
+    }
+  }
+  add(rest, context);
   line_.clear();
 }
 

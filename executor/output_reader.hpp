@@ -4,8 +4,10 @@
 #include "core/fd.hpp"
 #include "core/log.hpp"
 #include "core/secrets.hpp"
+#include "executor/channel.hpp"
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -16,8 +18,10 @@ namespace sakia::impl {
 /// never blocks, and is not thread-safe.
 class OutputReader {
  public:
-  /// Throws `Error`.
-  explicit OutputReader(SecretsPtr secrets);
+  using ContextOf = std::function<LogContext(Ticket)>;
+
+  /// `context_of` is for lines that `AttemptOutput` has tagged. Throws `Error`.
+  explicit OutputReader(SecretsPtr secrets, ContextOf context_of = {});
 
   [[nodiscard]] int fd() const { return read_end_.get(); }
   /// For the writers. Call it once.
@@ -43,6 +47,7 @@ class OutputReader {
   void end_line(const LogContext& context);
 
   SecretsPtr secrets_;
+  ContextOf context_of_;
   Fd read_end_;
   Fd write_end_;
   bool is_closed_ = false;

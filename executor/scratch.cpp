@@ -7,6 +7,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 namespace sakia::impl {
 
 Fd make_scratch_file(const std::string& folder) {
@@ -18,13 +20,33 @@ Fd make_scratch_file(const std::string& folder) {
 }
 
 Scratch::Scratch(const std::string& folder)
-    : memory_{make_scratch_file(folder)},
-      writable_{memory_.get(), limits::record_size, Mapping::Access::write},
-      read_only_{memory_.get(), limits::record_size, Mapping::Access::read} {}
+    : capacity_{limits::record_size},
+      kept_size_{limits::mib},
+      memory_{make_scratch_file(folder)},
+      writable_{std::in_place, memory_.get(), limits::record_size, Mapping::Access::write},
+      read_only_{std::in_place, memory_.get(), limits::record_size, Mapping::Access::read} {
+  data_ = writable_->data();
+  shown_ = read_only_->data();
+}
 
-void Scratch::throw_full() {
-  throw Error{"the keys, groups and smallest payloads of one attempt pass the limit of " +
-              format_size(limits::record_size) + " (use fewer, larger objects)"};
+void Scratch::grow(std::size_t by) {
+  if (by > limits::record_size - size_) {
+    throw Error{"the keys, groups and smallest payloads of one attempt pass the limit of " +
+                format_size(limits::record_size) + " (use fewer, larger objects)"};
+  }
+  constexpr std::size_t least = 512;
+  const std::size_t capacity = std::clamp(2 * (size_ + by), least, limits::record_size);
+  char* const block = blocks_.emplace_back(std::make_unique_for_overwrite<char[]>(capacity)).get();
+  std::copy_n(data_, size_, block);
+  shown_ = data_ = block;
+  capacity_ = capacity;
+}
+
+void Scratch::shrink() {
+  if (writable_) return punch_hole(memory_.get(), kept_size_, size_);
+  blocks_.clear();
+  shown_ = data_ = nullptr;
+  capacity_ = 0;
 }
 
 }  // namespace sakia::impl

@@ -5,8 +5,11 @@
 
 #include <cstddef>
 #include <cstring>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace sakia::impl {
 
@@ -14,24 +17,27 @@ namespace sakia::impl {
 /// `Error`.
 Fd make_scratch_file(const std::string& folder);
 
-/// An executor's room for messages, up to `limits::record_size`. It is mapped twice, so that
-/// functions see the small inputs that travel in a message through read-only pages, like all
-/// others.
+/// An attempt's room for messages, up to `limits::record_size`. What `from` has given stays valid
+/// until `clear`.
 class Scratch {
  public:
-  /// `folder` is as for `make_scratch_file`. Throws `Error`.
+  /// On the heap, which is cheap enough for thousands of attempts at once.
+  Scratch() = default;
+  /// Mapped twice, so that functions see the small inputs that travel in a message through
+  /// read-only pages, like all others. `folder` is as for `make_scratch_file`. Throws `Error`.
   explicit Scratch(const std::string& folder);
 
   [[nodiscard]] std::size_t size() const { return size_; }
-  [[nodiscard]] char* data() const { return writable_.data(); }
-  /// Through the read-only mapping.
+  /// Until the next `extend`.
+  [[nodiscard]] char* data() const { return data_; }
+  /// Through the read-only mapping, if there is one.
   [[nodiscard]] std::string_view from(std::size_t offset) const {
-    return {read_only_.data() + offset, size_ - offset};
+    return {shown_ + offset, size_ - offset};
   }
 
   /// Adds bytes for the caller to fill in. Throws `Error` past the limit.
   char* extend(std::size_t size) {
-    if (size > writable_.size() - size_) throw_full();
+    if (size > capacity_ - size_) grow(size);
     size_ += size;
     return data() + size_ - size;
   }
@@ -41,19 +47,24 @@ class Scratch {
   }
 
   void clear() {
-    if (size_ > kept_size) punch_hole(memory_.get(), kept_size, size_);
+    if (size_ > kept_size_) shrink();
     size_ = 0;
   }
 
  private:
-  static constexpr std::size_t kept_size = std::size_t{1} << 20;
+  void grow(std::size_t by);
+  void shrink();
 
-  [[noreturn]] static void throw_full();
+  char* data_ = nullptr;
+  const char* shown_ = nullptr;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
+  std::size_t kept_size_ = std::size_t{4} << 10;
 
   Fd memory_;
-  Mapping writable_;
-  Mapping read_only_;
-  std::size_t size_ = 0;
+  std::optional<Mapping> writable_;
+  std::optional<Mapping> read_only_;
+  std::vector<std::unique_ptr<char[]>> blocks_;  ///< Each is a larger copy of the one before it.
 };
 
 }  // namespace sakia::impl

@@ -58,8 +58,11 @@ void SegmentCache::blank() const {
   }
 }
 
-void SegmentCache::unmap_inputs() {
-  entries_.remove_if([](const Entry& entry) { return entry.kind == SegmentKind::input; });
+void SegmentCache::unmap_inputs(const std::set<SegmentId>& in_use) {
+  entries_.remove_if([&](const Entry& entry) {
+    return entry.kind == SegmentKind::input && !in_use.contains(entry.id);
+  });
+  kept_count_ = in_use.size();
 }
 
 }  // namespace sakia::impl

@@ -7,6 +7,7 @@
 
 #include <list>
 #include <optional>
+#include <set>
 
 namespace sakia::impl {
 
@@ -34,11 +35,11 @@ class SegmentCache {
 
   /// Between attempts: keeps pages of files from piling up in this process.
   void shed_file_pages(Duration now);
-  /// Only while no attempt runs. Lets deleted files go.
-  void unmap_inputs();
+  /// Lets deleted files go.
+  void unmap_inputs(const std::set<SegmentId>& in_use);
   /// Cuts this process off from the store for good. Throws `Error`.
   void blank() const;
-  [[nodiscard]] bool is_crowded() const { return entries_.size() > most_entries; }
+  [[nodiscard]] bool is_crowded() const { return entries_.size() > 2 * kept_count_ + most_entries; }
 
  private:
   static constexpr std::size_t most_entries = 64;
@@ -46,7 +47,8 @@ class SegmentCache {
   std::pair<wire::SegmentInfo, Fd> fetch(SegmentId id, Scratch& inbox);
 
   NodeLink& node_;
-  std::list<Entry> entries_;  ///< The last used first.
+  std::list<Entry> entries_;    ///< The last used first.
+  std::size_t kept_count_ = 0;  ///< Of inputs, by the last `unmap_inputs`.
   bool used_files_ = false;
   Duration last_shed_{};
 };

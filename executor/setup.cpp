@@ -16,8 +16,8 @@ auto fields(BucketSetup& b) { return std::tie(b.name, b.has_triggers, b.hears_ex
 auto fields(CollectionUse& c) { return std::tie(c.name, c.index, c.is_strong, c.is_written); }
 auto fields(FunctionSetup& f) {
   return std::tie(f.name, f.symbol, f.constants, f.origin, f.libraries, f.sends, f.sends_by_name,
-                  f.continues_from, f.continues_into, f.in_javascript, f.serves_routes,
-                  f.reads_response_body, f.collections);
+                  f.continues_from, f.continues_into, f.concurrency, f.in_javascript,
+                  f.serves_routes, f.reads_response_body, f.collections);
 }
 auto fields(Setup& s) {
   return std::tie(s.app, s.folder, s.python, s.python_origin, s.python_script, s.node,
@@ -56,6 +56,7 @@ FunctionSetup make_function(const Plan& plan, const FunctionPlan& function) {
                      .sends_by_name = function.sends,
                      .continues_from = may_hop,
                      .continues_into = may_hop && !spec.side_effects && !spec.max_concurrency,
+                     .concurrency = spec.concurrency,
                      .in_javascript = is_in_javascript(spec)};
   for (const RouteSpec& route : plan.spec.routes) {
     const bool hears_response = route.on_response == spec.name;

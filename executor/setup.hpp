@@ -30,6 +30,7 @@ struct FunctionSetup {
   std::vector<BucketIndex> sends_by_name;
   bool continues_from = false;  ///< Its attempts cannot lose, so a next one may follow at once.
   bool continues_into = false;  ///< It may start without the scheduler's leave.
+  std::optional<std::uint32_t> concurrency{};  ///< As in the manifest.
   bool in_javascript = false;
   bool serves_routes = false;        ///< A route names it, as `run` or as `on_response`.
   bool reads_response_body = false;  ///< A route with `response_body` names it as `on_response`.

@@ -12,7 +12,7 @@
 namespace sakia::impl {
 
 /// Where a function fills its smaller buffers, which are copied into the store when they are sent.
-/// It holds nothing but the running attempt's open buffers, and cannot be written past its used
+/// It holds nothing but the attempts' open buffers, and cannot be written past its used
 /// part. Forked children share it, so they can fill a buffer too.
 class StagingArea {
  public:
@@ -37,7 +37,7 @@ class StagingArea {
   [[nodiscard]] char* data(Slot slot) const {
     return mapping_->data() + (slot >> order_bits << least_order);
   }
-  /// By the running attempt, at its most.
+  /// At its most, since the last `clear`.
   [[nodiscard]] std::uint64_t used() const { return used_; }
   [[nodiscard]] bool is_in_use() const { return taken_ > 0; }
 

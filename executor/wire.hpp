@@ -42,7 +42,8 @@ struct ObjectHead {
 };
 
 /// The work ring's only message. Followed by the parameters (one text, itself of names and values
-/// as texts), `Views` if the function has collections, and the inputs.
+/// as texts), `Views` if the function has collections, and the inputs. With `none` as its function
+/// it has none of those, and asks the suspended attempt with that ticket to stop.
 struct Invoke {
   Ticket ticket = 0;
   RequestId request;
@@ -60,29 +61,41 @@ struct Views {
   std::uint32_t notes_reads = 0;
 };
 
-/// Starts each record. A question has one answer, which the executor waits for.
+/// Starts each record. A question has one answer, which the executor waits for. A record is about
+/// the running attempt, unless `select` has named another.
 enum class Record : std::uint32_t {
-  ready,
-  commit,   ///< `Ending`, calls, `BufferEntry`s.
-  failure,  ///< `Ending`, then the cause as text.
-  release,  ///< `Release`.
-  lease,    ///< Asks with a size; `Granted` answers.
-  get,      ///< Asks with a bucket's index and a key; an object answers.
-  load,     ///< Asks with a bucket's name and a key; an object answers.
-  segment,  ///< Asks with a `SegmentId`; `SegmentInfo` answers, and the socket has its file.
-  printed,  ///< The attempt has ended, and has printed. An empty answer says that it is logged.
-  publish,  ///< Followed by a partial result, as text. It has no answer.
+  ready,      ///< Followed by a `FunctionIndex` for each `async` function in Python.
+  commit,     ///< `Ending`, calls, `BufferEntry`s.
+  failure,    ///< `Ending`, then the cause as text.
+  release,    ///< `Release`.
+  lease,      ///< Asks with `Wanted`; `Granted` answers.
+  get,        ///< Asks with a bucket's index and a key; an object answers.
+  load,       ///< Asks with a bucket's name and a key; an object answers.
+  segment,    ///< Asks with a `SegmentId`; `SegmentInfo` answers, and the socket has its file.
+  printed,    ///< The attempt has ended, and has printed. An empty answer says that it is logged.
+  publish,    ///< Followed by a partial result, as text. It has no answer.
+  suspended,  ///< Followed by how long it has run, as a `Duration`. The next attempt may begin.
+  /// Followed by the `Ticket` of a suspended attempt, or by 0 for the running one. It holds until
+  /// the next, or until that attempt's end.
+  select,
+  // The rest are about no attempt.
+  noticed,   ///< Followed by the `Ticket` of a suspended attempt that it has asked to stop.
+  skipped,   ///< It has suspended attempts, and has passed over work that was taken back.
+  declined,  ///< The next work cannot run beside its suspended attempts, and must be taken back.
 };
 
 struct Ending {
   Duration started{};  ///< Uptimes.
   Duration ended{};
-  std::uint64_t kept_from = 0;  ///< All leases end here, but for `kept_lease` from this offset on.
+  Duration cpu_time{};  ///< As in `report::Returned`.
+  /// The attempt's leases end here, but for `kept_lease` from this offset on. Unless that is 0, it
+  /// replaces the slab that the executor keeps between attempts.
+  std::uint64_t kept_from = 0;
   LeaseId kept_lease = 0;
   std::uint32_t buffer_count = 0;
   std::uint32_t continued_with = none;  ///< The function that the executor runs next, in place.
   std::uint16_t fatal = 0;
-  std::uint16_t retires = 0;  ///< The executor begins nothing more, and waits to be killed.
+  std::uint16_t retires = 0;  ///< The executor begins nothing more, and is to be killed.
 };
 
 enum class Verb : std::uint32_t {
@@ -132,6 +145,11 @@ enum class Answer : std::uint32_t {
   given,
   absent,
   refused,  ///< Followed by the reason as text.
+};
+
+struct Wanted {
+  std::uint64_t size = 0;
+  std::uint64_t preferred = 0;  ///< For a slab.
 };
 
 struct Granted {

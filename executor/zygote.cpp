@@ -4,10 +4,10 @@
 #include "core/threads.hpp"
 #include "executor/code.hpp"
 #include "executor/exec_children.hpp"
-#include "executor/executor.hpp"
 #include "executor/executor_kind.hpp"
 #include "executor/fork_check.hpp"
 #include "executor/javascript.hpp"
+#include "executor/native_driver.hpp"
 #include "executor/output_watch.hpp"
 #include "executor/packet.hpp"
 #include "executor/process_start.hpp"
@@ -35,7 +35,7 @@ namespace {
   ::close(launcher_setup_fd);
   ::prctl(PR_SET_NAME, "sakia-executor");
   auto& fds = spawn.fds;
-  run_executor(setup, code, {std::move(fds[0]), std::move(fds[1]), std::move(fds[2])});
+  NativeDriver::run(setup, code, {std::move(fds[0]), std::move(fds[1]), std::move(fds[2])});
 }
 
 class Zygote {

@@ -11,12 +11,15 @@ void AttemptDeadlines::assign(const std::vector<Assignment>& assignments, Time n
   attempts_.clear();
   running_ = 0;
   for (const Assignment& assignment : assignments) {
-    attempts_.push_back({assignment.ticket, assignment.invocation->function});
+    const Invocation& invocation = *assignment.invocation;
+    attempts_.push_back(
+        {assignment.ticket, invocation.function, invocation.repeats() != Repeats::not_at_all});
   }
   start_clock(now);
 }
 
 void AttemptDeadlines::cancel(Ticket ticket, Time now) {
+  suspended_.cancel(ticket, now);
   for (std::size_t i = running_; i < attempts_.size(); ++i) {
     if (attempts_[i].ticket != ticket) continue;
     attempts_[i].is_cancelled = true;
@@ -25,21 +28,58 @@ void AttemptDeadlines::cancel(Ticket ticket, Time now) {
 }
 
 void AttemptDeadlines::apply(Report& report, Time now) {
-  if (std::holds_alternative<report::Returned>(report) ||
-      std::holds_alternative<report::Failed>(report)) {
-    ++running_;
-    start_clock(now);
+  if (const auto* returned = std::get_if<report::Returned>(&report)) {
+    on_ended(returned->ticket, now);
+  } else if (const auto* failed = std::get_if<report::Failed>(&report)) {
+    on_ended(failed->ticket, now);
+  } else if (std::holds_alternative<report::Suspended>(report)) {
+    suspend(now);
   } else if (const auto* continued = std::get_if<report::Continued>(&report)) {
     attempts_[running_].function = continued->invocation->function;
+    attempts_[running_].is_repeatable = true;
     if (!attempts_[running_].is_cancelled) start_clock(now);
   } else if (auto* recalled = std::get_if<report::Recalled>(&report)) {
     // An attempt that timed out before it began is charged too, or it might be tried for ever.
-    if (overdue_ && recalled->count == count()) --recalled->count;
+    if (overdue_ && recalled->count == count() && suspended_.size() == 0) --recalled->count;
     attempts_.resize(attempts_.size() - recalled->count);
     if (count() == 0) deadline_ = never;
   } else if (std::holds_alternative<report::Stopping>(report)) {
-    is_stopping_ = true;
+    if (!std::exchange(is_stopping_, true))
+      was_shared_ = suspended_.size() > (count() > 0 ? 0U : 1U);
+  } else if (const auto* noticed = std::get_if<report::Noticed>(&report)) {
+    suspended_.on_noticed(noticed->ticket);
+  } else if (std::holds_alternative<report::Draining>(report)) {
+    is_draining_ = true;
   }
+}
+
+void AttemptDeadlines::on_ended(Ticket suspended, Time now) {
+  if (suspended != 0) return suspended_.remove(suspended);
+  ++running_;
+  start_clock(now);
+}
+
+void AttemptDeadlines::suspend(Time now) {
+  const Pending& attempt = attempts_[running_];
+  const FunctionSpec& spec = plan_.functions[attempt.function].spec;
+  suspended_.add(attempt.ticket, spec, attempt.is_repeatable,
+                 attempt.is_cancelled ? later(now, spec.timeout) : deadline_);
+  if (attempt.is_cancelled) suspended_.cancel(attempt.ticket, now);
+  was_shared_ |= runs_bystander_;
+  // It is too late for one that is being killed, so its cause stays.
+  auto overdue = std::exchange(overdue_, std::nullopt);
+  on_ended(0, now);
+  overdue_ = std::move(overdue);
+}
+
+bool AttemptDeadlines::must_kill() const {
+  if (suspended_.size() == 0) return is_draining_ && count() == 0;
+  return suspended_.must_kill(count() > 0, count() > 0 && !attempts_[running_].is_repeatable);
+}
+
+Time AttemptDeadlines::next_timer() const {
+  if (is_stopping_) return never;
+  return must_kill() ? Time{} : std::min(deadline_, suspended_.next_timer());
 }
 
 void AttemptDeadlines::start_clock(Time now) {
@@ -56,8 +96,17 @@ void AttemptDeadlines::start_clock(Time now) {
 
 bool AttemptDeadlines::expire(Time now) {
   if (next_timer() > now) return false;
-  deadline_ = never;
+  suspended_.expire(now, timeouts_);
+  kills_suspended_ = must_kill();
+  if (deadline_ > now) return kills_suspended_;
   const Pending& attempt = attempts_[running_];
+  // One that no longer matters may still suspend, and is not worth the others' work.
+  if (attempt.is_cancelled && suspended_.size() > 0 &&
+      !plan_.functions[attempt.function].spec.side_effects) {
+    deadline_ = now + limits::lost_attempt_time;
+    return kills_suspended_;
+  }
+  deadline_ = never;
   overdue_ =
       attempt.is_cancelled
           ? "was stopped, because it no longer mattered"
@@ -66,10 +115,20 @@ bool AttemptDeadlines::expire(Time now) {
 }
 
 ExecutorExit AttemptDeadlines::exit_reason(std::string cause) const {
-  ExecutorExit exit{overdue_.value_or(std::move(cause)), 0};
+  const bool has_running = count() > 0 && !runs_bystander_;
+  const bool is_alone = !was_shared_ && suspended_.size() + (has_running ? 1 : 0) <= 1;
+  ExecutorExit exit{is_alone && overdue_ ? *overdue_ : std::move(cause), 0};
+  if (!is_alone && (overdue_ || kills_suspended_)) {
+    exit.cause = "was stopped with its executor, in which an attempt ran past its time";
+  }
+  const bool is_known = suspended_.blame(exit, is_alone, kills_suspended_ && !overdue_);
   for (std::size_t i = running_; i < attempts_.size(); ++i) {
     exit.last_begun = attempts_[i].ticket;
-    if (i > running_ || runs_bystander_) exit.bystanders.push_back(attempts_[i].ticket);
+    if (i > running_ || runs_bystander_ || is_known) {
+      exit.bystanders.push_back(attempts_[i].ticket);
+    } else if (!is_alone) {
+      exit.suspects.push_back(attempts_[i].ticket);
+    }
   }
   return exit;
 }

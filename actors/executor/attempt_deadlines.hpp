@@ -1,12 +1,14 @@
 #pragma once
 
 #include "actors/attempts.hpp"
+#include "actors/executor/suspended_deadlines.hpp"
 #include "core/clock.hpp"
 #include "core/plan.hpp"
 
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace sakia::impl {
@@ -24,27 +26,36 @@ class AttemptDeadlines {
   /// Before the report goes to the scheduler. It may change a `Recalled`.
   void apply(Report& report, Time now);
 
-  [[nodiscard]] Time next_timer() const { return is_stopping_ ? never : deadline_; }
-  /// Returns true, once, if an attempt is overdue. The executor must then be stopped.
+  [[nodiscard]] Time next_timer() const;
+  /// Returns true if the executor must be stopped.
   bool expire(Time now);
+  /// After `expire`: the suspended attempts to ask to stop.
+  std::vector<SuspendedDeadlines::Timeout> take_timeouts() { return std::exchange(timeouts_, {}); }
+  /// After `expire`: whether `Draining` must be reported.
+  [[nodiscard]] bool must_drain() const { return !is_draining_ && suspended_.is_doomed(); }
+  /// Whether `Draining` has been reported.
+  [[nodiscard]] bool is_draining() const { return is_draining_; }
   /// Whether `Stopping` has been reported.
   [[nodiscard]] bool is_stopping() const { return is_stopping_; }
 
   /// The actor's exit reason, after the last report. `cause` says how the process ended.
   [[nodiscard]] ExecutorExit exit_reason(std::string cause) const;
-  /// Whether the running attempt began only after the decision to stop the executor.
-  [[nodiscard]] bool runs_bystander() const { return runs_bystander_; }
 
  private:
   struct Pending {
     Ticket ticket = 0;
     FunctionIndex function = 0;
+    bool is_repeatable = true;
     bool is_cancelled = false;
   };
 
   [[nodiscard]] std::size_t count() const { return attempts_.size() - running_; }
   /// Starts the clock of the attempt that is running, or of its next hop.
   void start_clock(Time now);
+  void on_ended(Ticket suspended, Time now);
+  void suspend(Time now);
+  /// Whether the suspended attempts ask for a kill now.
+  [[nodiscard]] bool must_kill() const;
 
   const Plan& plan_;
   std::vector<Pending> attempts_;  ///< The last batch.
@@ -52,7 +63,13 @@ class AttemptDeadlines {
   Time deadline_ = never;
   std::optional<std::string> overdue_;  ///< Set if the executor stops because of `deadline_`.
   bool is_stopping_ = false;
-  bool runs_bystander_ = false;
+  bool runs_bystander_ = false;  ///< The running attempt began only after the decision to stop.
+
+  SuspendedDeadlines suspended_;
+  std::vector<SuspendedDeadlines::Timeout> timeouts_;
+  bool is_draining_ = false;
+  bool was_shared_ = false;       ///< It had several attempts at the decision to stop.
+  bool kills_suspended_ = false;  ///< That decision was for a suspended attempt.
 };
 
 }  // namespace sakia::impl

@@ -43,51 +43,61 @@ void read_collection_use(wire::Call call, wire::Reader& rest, ReadWriteSet& read
 
 }  // namespace
 
-wire::Granted CommitReader::grant(std::uint64_t size) {
-  Lease made = store_.lease(size, size > setup_.slab_size / 2 ? 0 : setup_.slab_size);
+wire::Granted CommitReader::grant(Leases& leases, wire::Wanted wanted) {
+  Lease made = store_.lease(wanted.size, std::min(wanted.preferred, setup_.slab_size));
   last_lease_ = std::max<wire::LeaseId>(last_lease_ + 1, 1);
   const wire::Granted granted{last_lease_, made.segment()->id(), made.extent()};
-  leases_.insert_or_assign(last_lease_, std::move(made));
+  leases.insert_or_assign(last_lease_, std::move(made));
   return granted;
 }
 
-Lease& CommitReader::lease(std::uint64_t id) {
-  const auto found = leases_.find(id);
-  require(found != leases_.end(), "a record names a lease that it does not have");
+Lease& CommitReader::lease(Leases& leases, std::uint64_t id) {
+  Leases& holder = slab_.contains(id) ? slab_ : leases;
+  const auto found = holder.find(id);
+  require(found != holder.end(), "a record names a lease that it does not have");
   return found->second;
 }
 
-void CommitReader::release(const wire::Release& release) {
-  Lease& shrinking = lease(release.lease);
+void CommitReader::release(Leases& leases, const wire::Release& release) {
+  Lease& shrinking = lease(leases, release.lease);
   require(shrinking.covers({release.from, 0}), "a release lies outside its lease");
   shrinking.release_from(release.from);
-  if (shrinking.extent().size == 0) leases_.erase(release.lease);
+  if (shrinking.extent().size == 0 && leases.erase(release.lease) == 0) slab_.clear();
 }
 
-const Segment* CommitReader::leased_segment(SegmentId id) const {
-  for (const auto& [lease_id, held] : leases_) {
-    if (held.segment()->id() == id) return held.segment().get();
+const Segment* CommitReader::leased_segment(const Leases& leases, SegmentId id) const {
+  for (const Leases* holder : {&leases, &slab_}) {
+    for (const auto& [lease_id, held] : *holder) {
+      if (held.segment()->id() == id) return held.segment().get();
+    }
   }
   return nullptr;
 }
 
-void CommitReader::end_leases(const wire::Ending& ending) {
-  if (ending.retires != 0) return;  // Its children may write until they are killed with it.
+void CommitReader::end_leases(Leases& leases, const wire::Ending& ending) {
+  if (ending.retires != 0) {
+    retired_.merge(leases);
+    retired_buffers_.insert(retired_buffers_.end(), buffers_.begin(), buffers_.end());
+  } else if (ending.kept_lease != 0) {
+    Lease& slab = lease(leases, ending.kept_lease);
+    require(slab.covers({ending.kept_from, 0}), "what it keeps lies outside its lease");
+    slab.release_before(ending.kept_from);
+    if (auto newer = leases.extract(ending.kept_lease)) {
+      slab_.clear();
+      slab_.insert(std::move(newer));
+    }
+  }
   buffers_.clear();
-  std::erase_if(leases_, [&](const auto& entry) { return entry.first != ending.kept_lease; });
-  if (ending.kept_lease == 0) return;
-  Lease& slab = lease(ending.kept_lease);
-  require(slab.covers({ending.kept_from, 0}), "what it keeps lies outside its lease");
-  slab.release_before(ending.kept_from);
+  leases.clear();
 }
 
-void CommitReader::take_buffers(const wire::Ending& ending, wire::Reader& rest) {
+void CommitReader::take_buffers(Leases& leases, const wire::Ending& ending, wire::Reader& rest) {
   wire::Reader table{rest.tail(std::uint64_t{ending.buffer_count} * sizeof(wire::BufferEntry))};
   while (table.left() > 0) {
     const auto entry = table.get<wire::BufferEntry>();
     Payload& buffer = buffers_.emplace_back();
     if (entry.size == 0) continue;
-    Lease& source = lease(entry.lease);
+    Lease& source = lease(leases, entry.lease);
     require(source.covers({entry.offset, entry.size}), "a buffer lies outside its lease");
     buffer = {source.commit({entry.offset, entry.size}), entry.offset, entry.size};
   }
@@ -153,7 +163,7 @@ ChildCall CommitReader::read_child(const Scope& scope, std::uint32_t reply_to, w
 }
 
 Commit CommitReader::read(const Scope& scope, const wire::Ending& ending, wire::Reader rest) {
-  take_buffers(ending, rest);
+  take_buffers(scope.leases, ending, rest);
   Commit commit;
   while (rest.left() > 0) {
     wire::Call call = read_call(scope, rest);
@@ -191,7 +201,7 @@ Commit CommitReader::read(const Scope& scope, const wire::Ending& ending, wire::
 
 ObjectPtr CommitReader::read_hop(const Scope& scope, const wire::Ending& ending,
                                  wire::Reader rest) {
-  take_buffers(ending, rest);
+  take_buffers(scope.leases, ending, rest);
   const wire::Call call = read_call(scope, rest);
   const wire::ObjectView view = rest.object();
   require(call.verb == wire::Verb::send && rest.left() == 0 &&

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -23,16 +24,18 @@ class CpuWatch {
     return std::clamp<Duration>(limit_ / 10, is_busy ? 10ms : 1s, 10s);
   }
 
-  /// `progress` is `ExecutorLink`'s, and `used` gives the executor's CPU time so far.
+  /// `progress` is `ExecutorLink`'s, and `used` gives the executor's CPU time so far. That cannot
+  /// be told apart by attempt, so each of its `attempts` adds its limit.
   template <class Used>
-  bool is_exceeded(std::uint64_t progress, Used used) {
+  bool is_exceeded(std::uint64_t progress, std::size_t attempts, Used used) {
     if (std::exchange(progress_, progress) != progress) {
       start_.reset();
       return false;
     }
     const Duration now = used();
     if (!start_) start_ = now;
-    return now - *start_ > limit_;
+    return (now - *start_) / static_cast<Duration::rep>(std::max<std::size_t>(attempts, 1)) >
+           limit_;
   }
 
  private:

@@ -102,6 +102,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     if (deadlines_.is_stopping()) return;  // The exit will show that these have not begun.
     deadlines_.assign(assign.assignments, loop().now());
     link_->assign(std::move(assign.assignments));
+    if (deadlines_.is_draining()) link_->recall();
   }
   void obey(command::Recall /*recall*/) { link_->recall(); }
   void obey(command::Cancel cancel) {
@@ -143,14 +144,22 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
       // The ring first, so that an attempt which has returned is not taken to have timed out.
       link_->poll();
       send_reports();
-      if (deadlines_.expire(now)) link_->stop();
+      if (deadlines_.expire(now)) {
+        link_->stop();
+      } else if (deadlines_.must_drain()) {
+        link_->drain();
+      }
+      for (auto& [ticket, cause] : deadlines_.take_timeouts()) {
+        link_->time_out(ticket, std::move(cause));
+      }
       if (sample_cpu_at_ <= now) sample_cpu();
     });
   }
 
   void sample_cpu() {
     sample_cpu_at_ = never;
-    if (!cpu_watch_->is_exceeded(link_->progress(), [this] { return cpu_time_of(process_); })) {
+    if (!cpu_watch_->is_exceeded(link_->progress(), link_->begun_count(),
+                                 [this] { return cpu_time_of(process_); })) {
       return;
     }
     kill_cause_ = "used more than " + format_duration(cpu_watch_->limit()) +
@@ -173,11 +182,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     or_fail([&] { cause = link_->finish(*end_cause_); });
     send_reports();
     ExecutorExit reason = deadlines_.exit_reason(cause ? *cause : *link_->fault());
-    or_fail([&] {
-      link_->observe_unfinished(deadlines_.runs_bystander()
-                                    ? "was stopped with its executor, and does not count"
-                                    : reason.cause);
-    });
+    or_fail([&] { link_->observe_unfinished(reason); });
     send_spans();
     quit(caf::make_error(caf::sec::runtime_error, std::move(reason)));
   }

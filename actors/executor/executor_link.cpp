@@ -122,7 +122,8 @@ ExecutorLink::ExecutorLink(AppStore& store, const Setup& setup, Observer observe
       observer_{std::move(observer)},
       listener_{std::move(listener)} {
   if (!setup.logs_output) return;
-  output_ = std::make_unique<OutputReader>(setup_.secrets);
+  output_ = std::make_unique<OutputReader>(setup_.secrets,
+                                           [this](Ticket ticket) { return log_context(ticket); });
   if (!send_packet(sockets_.first.get(), {Packet::Kind::output},
                    {output_->fd(), output_->take_write_end().get()})) {
     throw_errno("cannot hand the log to an executor");
@@ -143,6 +144,10 @@ void ExecutorLink::assign(std::vector<Assignment> assignments) {
     running_.push_back(std::move(assignment));
   }
   if (observer_) last_ended_ = uptime();
+  write_work();
+}
+
+void ExecutorLink::write_work() {
   try {
     owes_wake_ |= work_.flush();
   } catch (const ProtocolError&) {
@@ -151,6 +156,7 @@ void ExecutorLink::assign(std::vector<Assignment> assignments) {
 }
 
 void ExecutorLink::recall() {
+  report_hops();
   const Ticket last_begun = channel_.claimed.exchange(last_ticket_);
   std::size_t count = 0;
   for (; !running_.empty() && running_.back().ticket > last_begun; ++count) running_.pop_back();
@@ -158,8 +164,33 @@ void ExecutorLink::recall() {
 }
 
 void ExecutorLink::cancel(Ticket ticket) {
+  const bool is_suspended = suspended_.contains(ticket);
+  if (!is_suspended) {
+    recall();
+    if (std::ranges::count(running_, ticket, &Assignment::ticket) == 0) return;
+  }
+  if (!cancelled_.insert(ticket).second) return;
+  channel_.cancelled[ticket % channel_.cancelled.size()] = ticket;
+  if (is_suspended) ask_to_stop(ticket);
+}
+
+void ExecutorLink::time_out(Ticket ticket, std::string cause) {
+  const auto found = suspended_.find(ticket);
+  if (found == suspended_.end()) return;
+  found->second.timeout = std::move(cause);
+  cancel(ticket);
+}
+
+void ExecutorLink::ask_to_stop(Ticket suspended) {
+  work_.add([&](std::string& out) {
+    wire::put(out, wire::Invoke{.ticket = suspended, .request = {}, .function = wire::none});
+  });
+  write_work();
+}
+
+void ExecutorLink::drain() {
+  reports.emplace_back(report::Draining{});
   recall();
-  if (!running_.empty() && running_.back().ticket == ticket) channel_.cancelled = ticket;
 }
 
 void ExecutorLink::stop() {
@@ -185,7 +216,7 @@ void ExecutorLink::poll_with(Step step) {
     step();
     const bool wrote_work = work_.flush() || owed_wake;
     if (answers_.flush() || wrote_work) wake_from(channel_, ExecutorState::waits_to_read);
-    if (wrote_work && must_wake_from(channel_, ExecutorState::polls)) {
+    if (wrote_work && must_wake_loop(channel_)) {
       send_packet(sockets_.first.get(), {Packet::Kind::wake});
     }
   } catch (const ProtocolError& error) {
@@ -221,22 +252,23 @@ void ExecutorLink::read_records() {
 
 void ExecutorLink::on_record(wire::Reader record) {
   const auto kind = record.get<wire::Record>();
-  if (kind == wire::Record::ready && !is_ready_) {
-    is_ready_ = true;
-    reports.emplace_back(report::Ready{});
-    return;
-  }
-  if (running_.empty() || awaits_answer_ || awaits_logging_)
+  if (kind == wire::Record::ready && !is_ready_) return on_ready(record);
+  const bool is_in_turn = !awaits_answer_ && !awaits_logging_;
+  if (is_in_turn && on_notice(kind, record)) return;
+  if (!is_in_turn || (selected_ == nullptr && running_.empty())) {
     throw ProtocolError{"a record came out of turn"};
+  }
   switch (kind) {
+    case wire::Record::suspended:
+      return on_suspended(record.get<Duration>());
     case wire::Record::commit:
       return on_commit(record);
     case wire::Record::failure:
       return on_failure(record);
     case wire::Record::release:
-      return commits_.release(record.get<wire::Release>());
+      return commits_.release(gathered().leases, record.get<wire::Release>());
     case wire::Record::lease:
-      return on_lease(record.get<std::uint64_t>());
+      return on_lease(record.get<wire::Wanted>());
     case wire::Record::segment:
       return on_segment(record.get<SegmentId>());
     case wire::Record::printed:
@@ -244,8 +276,7 @@ void ExecutorLink::on_record(wire::Reader record) {
     case wire::Record::publish:
       return on_publish(record.text());
     case wire::Record::get:
-      question = Get{running_.front().invocation->request->id, record.get<BucketIndex>(),
-                     std::string{record.text()}};
+      question = Get{current().request->id, record.get<BucketIndex>(), std::string{record.text()}};
       break;
     case wire::Record::load:
       question = Load{std::string{record.text()}, std::string{record.text()}};
@@ -256,17 +287,61 @@ void ExecutorLink::on_record(wire::Reader record) {
   awaits_answer_ = true;
 }
 
+void ExecutorLink::on_ready(wire::Reader record) {
+  report::Ready ready;
+  while (record.left() > 0) {
+    if (ready.async_functions.emplace_back(record.get<FunctionIndex>()) >=
+        setup_.functions.size()) {
+      throw ProtocolError{"a record names no function"};
+    }
+  }
+  is_ready_ = true;
+  reports.emplace_back(std::move(ready));
+}
+
+bool ExecutorLink::on_notice(wire::Record kind, wire::Reader& record) {
+  if (kind == wire::Record::select) {
+    const auto ticket = record.get<Ticket>();
+    const auto found = suspended_.find(ticket);
+    selected_ = found == suspended_.end() ? nullptr : &found->second;
+    if (ticket != 0 && selected_ == nullptr) throw ProtocolError{"a record names no attempt"};
+  } else if (kind == wire::Record::noticed) {
+    reports.emplace_back(report::Noticed{record.get<Ticket>()});
+  } else if (kind == wire::Record::skipped || kind == wire::Record::declined) {
+    if (kind == wire::Record::declined) recall();
+    reports.emplace_back(report::Responsive{});
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void ExecutorLink::on_suspended(Duration took) {
+  if (selected_ != nullptr) throw ProtocolError{"an attempt was suspended twice"};
+  report_hops();
+  took = std::clamp<Duration>(took, {}, std::chrono::hours{1});
+  const Ticket ticket = running_.front().ticket;
+  reports.emplace_back(report::Suspended{current().function, first_progress_.took + took});
+  last_ended_ = uptime();
+  suspended_[ticket] = {std::move(running_.front()), std::exchange(first_progress_, {}),
+                        last_ended_ - took};
+  running_.pop_front();
+  if (cancelled_.contains(ticket)) ask_to_stop(ticket);
+}
+
 const Invocation& ExecutorLink::current() const {
+  if (selected_ != nullptr) return *selected_->assignment.invocation;
   return hopped_ ? *hopped_ : *running_.front().invocation;
 }
 
-CommitReader::Scope ExecutorLink::scope() const {
-  return {current().function, current().inputs, looked_up_};
+CommitReader::Scope ExecutorLink::scope() {
+  return {current().function, current().inputs, gathered().looked_up, gathered().leases};
 }
 
 void ExecutorLink::on_commit(wire::Reader record) {
   const auto ending = record.get<wire::Ending>();
   if (ending.continued_with != wire::none) return on_hop(ending, record);
+  report_hops();
   Commit commit;
   try {
     commit = commits_.read(scope(), ending, record);
@@ -274,14 +349,18 @@ void ExecutorLink::on_commit(wire::Reader record) {
   } catch (const ProtocolError&) {
     throw;
   } catch (const Error& error) {
-    end_attempt(ending, error.what());
-    return end_assignment(ending, report::Failed{error.what(), true});
+    return fail(ending, error.what(), true);
   }
+  // It may have returned early, with part of its work, because it was asked to stop.
+  if (selected_ != nullptr && selected_->timeout) return fail(ending, {}, false);
   end_attempt(ending, {});
-  end_assignment(ending, report::Returned{std::move(commit), took_});
+  end_assignment(
+      ending, report::Returned{std::move(commit), gathered().took, selected_ticket(),
+                               std::clamp<Duration>(ending.cpu_time, {}, std::chrono::hours{1})});
 }
 
 void ExecutorLink::on_hop(const wire::Ending& ending, wire::Reader rest) {
+  if (selected_ != nullptr) throw ProtocolError{"it continued where it may not"};
   // The executor has gone on with what it read, so it is stopped.
   if (const auto change = changed_input(scope())) throw FileChanged{*change};
   ObjectPtr input = commits_.read_hop(scope(), ending, rest);
@@ -299,11 +378,19 @@ void ExecutorLink::on_hop(const wire::Ending& ending, wire::Reader rest) {
 
 void ExecutorLink::on_failure(wire::Reader record) {
   const auto ending = record.get<wire::Ending>();
+  report_hops();
   const auto change = changed_input(scope());
   const std::string cause =
       change ? *change : redact(setup_.secrets, record.text().substr(0, limits::cause_size));
-  end_attempt(ending, cause.empty() ? "failed" : cause);
-  end_assignment(ending, report::Failed{cause, change || ending.fatal != 0});
+  fail(ending, cause, change || ending.fatal != 0);
+}
+
+void ExecutorLink::fail(const wire::Ending& ending, std::string_view cause, bool is_fatal) {
+  report::Failed failed{std::string{cause}, is_fatal, selected_ticket()};
+  if (selected_ != nullptr && selected_->timeout)
+    failed = {*selected_->timeout, false, failed.ticket};
+  end_attempt(ending, failed.cause.empty() ? "failed" : std::string_view{failed.cause});
+  end_assignment(ending, std::move(failed));
 }
 
 void ExecutorLink::end_attempt(const wire::Ending& ending, std::string_view error) {
@@ -311,21 +398,31 @@ void ExecutorLink::end_attempt(const wire::Ending& ending, std::string_view erro
       ending.ended > Duration::max() / 4) {
     throw ProtocolError{"a record's times are out of range"};
   }
-  commits_.end_leases(ending);
-  looked_up_.clear();
-  took_ = std::min(took_ + (ending.ended - ending.started), Duration{std::chrono::hours{1}});
-  last_ended_ = ending.ended;
+  Progress& progress = gathered();
+  commits_.end_leases(progress.leases, ending);
+  if (ending.retires != 0) retired_.push_back({assignment(), {progress.looked_up, {}}});
+  progress.looked_up.clear();
+  progress.took =
+      std::min<Duration>(progress.took + (ending.ended - ending.started), std::chrono::hours{1});
+  if (selected_ == nullptr) last_ended_ = ending.ended;
   ++ended_attempts_;
-  if (observer_)
-    observer_(current(), running_.front().attempt, ending.started, ending.ended, error);
+  if (observer_) observer_(current(), assignment().attempt, ending.started, ending.ended, error);
 }
 
 void ExecutorLink::end_assignment(const wire::Ending& ending, Report report) {
-  report_hops();
-  if (ending.retires != 0) reports.emplace_back(report::Stopping{});
+  if (ending.retires != 0) {
+    const bool is_alone = selected_ == nullptr && suspended_.empty();
+    reports.push_back(is_alone ? Report{report::Stopping{}} : Report{report::Draining{}});
+  }
   reports.push_back(std::move(report));
-  running_.pop_front();
-  took_ = {};
+  const Ticket ticket = assignment().ticket;
+  cancelled_.erase(ticket);
+  if (std::exchange(selected_, nullptr) != nullptr) {
+    suspended_.erase(ticket);
+  } else {
+    running_.pop_front();
+    first_progress_.took = {};
+  }
   if (ending.retires != 0) recall();
 }
 
@@ -337,9 +434,9 @@ void ExecutorLink::report_hops() {
   reports.emplace_back(report::Continued{invocation, hops});
 }
 
-void ExecutorLink::on_lease(std::uint64_t size) {
+void ExecutorLink::on_lease(wire::Wanted wanted) {
   try {
-    const wire::Granted granted = commits_.grant(size);
+    const wire::Granted granted = commits_.grant(gathered().leases, wanted);
     answers_.add([&](std::string& out) {
       wire::put(out, wire::Answer::given);
       wire::put(out, granted);
@@ -350,10 +447,10 @@ void ExecutorLink::on_lease(std::uint64_t size) {
 }
 
 void ExecutorLink::on_segment(SegmentId id) {
-  const Segment* segment = commits_.leased_segment(id);
-  if (segment == nullptr) segment = find_segment(looked_up_, id);
+  const Segment* segment = commits_.leased_segment(gathered().leases, id);
+  if (segment == nullptr) segment = find_segment(gathered().looked_up, id);
   if (segment == nullptr) segment = find_segment(current().inputs, id);
-  if (const auto& views = running_.front().views; views && segment == nullptr) {
+  if (const auto& views = assignment().views; views && segment == nullptr) {
     const Segment& tables = *views->tables.front().arena().segment;
     if (tables.id() == id) segment = &tables;
   }
@@ -376,9 +473,8 @@ void ExecutorLink::on_printed() {
 
 void ExecutorLink::on_publish(std::string_view bytes) {
   if (bytes.size() > wire::most_published_size) throw ProtocolError{"it published too much"};
-  const Assignment& assignment = running_.front();
-  if (!listener_ || channel_.cancelled == assignment.ticket) return;
-  listener_(current(), assignment.attempt, bytes);
+  if (!listener_ || cancelled_.contains(assignment().ticket)) return;
+  listener_(current(), assignment().attempt, bytes);
 }
 
 void ExecutorLink::relay_output() {
@@ -396,8 +492,19 @@ void ExecutorLink::log_output() {
 }
 
 LogContext ExecutorLink::log_context() const {
-  if (running_.empty()) return {.app = setup_.app};
-  return {setup_.app, current().request->id, setup_.functions[current().function].name};
+  if (begun_count() != 1) return {.app = setup_.app};
+  return log_context(running_.empty() ? suspended_.begin()->first : running_.front().ticket);
+}
+
+LogContext ExecutorLink::log_context(Ticket ticket) const {
+  const Invocation* invocation = nullptr;
+  if (const auto found = suspended_.find(ticket); found != suspended_.end()) {
+    invocation = found->second.assignment.invocation.get();
+  } else if (!running_.empty() && running_.front().ticket == ticket) {
+    invocation = hopped_ ? &*hopped_ : running_.front().invocation.get();
+  }
+  if (invocation == nullptr) return {.app = setup_.app};
+  return {setup_.app, invocation->request->id, setup_.functions[invocation->function].name};
 }
 
 void ExecutorLink::refuse(std::string_view reason) {
@@ -415,7 +522,7 @@ void ExecutorLink::answer(ObjectPtr found, std::string_view error) {
       wire::put(out, found ? wire::Answer::given : wire::Answer::absent);
       if (found) put_object(out, *found);
     });
-    if (found) looked_up_.push_back(std::move(found));
+    if (found) gathered().looked_up.push_back(std::move(found));
   });
 }
 
@@ -431,13 +538,27 @@ std::string ExecutorLink::finish(const std::string& cause) {
   recall();
   if (output_) output_->log_rest(log_context());
   // Reading a file that has become shorter ends in SIGBUS.
-  const auto change = running_.empty() ? std::nullopt : changed_input(scope());
+  selected_ = nullptr;
+  auto change = running_.empty() ? std::nullopt : changed_input(scope());
+  for (auto& [ticket, attempt] : suspended_) {
+    selected_ = &attempt;
+    if (!change) change = changed_input(scope());
+  }
+  selected_ = nullptr;
   return fault_.value_or(change.value_or(cause));
 }
 
-void ExecutorLink::observe_unfinished(std::string_view error) {
-  if (!observer_ || running_.empty()) return;
-  observer_(current(), running_.front().attempt, last_ended_, uptime(), error);
+void ExecutorLink::observe_unfinished(const ExecutorExit& exit) {
+  if (!observer_) return;
+  const auto observe = [&](const Assignment& begun, Duration started) {
+    const bool counts = exit.role_of(begun.ticket) == ExecutorExit::Role::culprit ||
+                        begun.invocation->repeats() == Repeats::not_at_all;
+    observer_(*begun.invocation, begun.attempt, started, uptime(),
+              counts ? std::string_view{exit.cause_of(begun.ticket)}
+                     : "was stopped with its executor, and does not count");
+  };
+  for (const auto& [ticket, attempt] : suspended_) observe(attempt.assignment, attempt.started);
+  if (!running_.empty()) observe(running_.front(), last_ended_);
 }
 
 }  // namespace sakia::impl

@@ -10,8 +10,10 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -55,19 +57,27 @@ class ExecutorLink {
   /// Takes back what the executor has not begun.
   void recall();
   void cancel(Ticket ticket);
+  /// Cancels a suspended attempt, which then fails with `cause` however it ends.
+  void time_out(Ticket ticket, std::string cause);
   void preempt(Ticket ticket) { channel_.preempted = ticket; }
   /// Reports that the executor is about to be killed, and recalls.
   void stop();
+  /// Reports that it must get no more work, and recalls.
+  void drain();
 
   /// Whose `question` it is.
-  [[nodiscard]] InvocationKey asker() const { return running_.front().invocation->key(); }
+  [[nodiscard]] InvocationKey asker() const { return current().key(); }
 
   /// Grows whenever an attempt is handed out or ends.
   [[nodiscard]] std::uint64_t progress() const { return last_ticket_ + ended_attempts_; }
+  /// How many attempts may be using the executor's CPU time.
+  [[nodiscard]] std::size_t begun_count() const {
+    return suspended_.size() + (running_.empty() ? 0 : 1);
+  }
   [[nodiscard]] bool is_ready() const { return is_ready_; }
   /// Whether the executor is starting or has work, and so may write.
   [[nodiscard]] bool is_busy() const {
-    return !fault_ && (!is_ready_ || owes_wake_ || !running_.empty() || !work_.bytes.empty());
+    return !fault_ && (!is_ready_ || owes_wake_ || begun_count() > 0 || !work_.bytes.empty());
   }
   [[nodiscard]] bool has_news();
   /// Reads its records, and writes what had no room.
@@ -93,8 +103,8 @@ class ExecutorLink {
   /// Once the process is gone: reads the commits that it left. Returns `cause`, or a better
   /// explanation of its end.
   std::string finish(const std::string& cause);
-  /// After `finish`: tells the observer of the attempt that was running, if one was.
-  void observe_unfinished(std::string_view error);
+  /// After `finish`: tells the observer of the attempts that had begun.
+  void observe_unfinished(const ExecutorExit& exit);
 
   // Its owner empties these.
   std::vector<Report> reports;
@@ -116,23 +126,54 @@ class ExecutorLink {
     std::size_t sent = 0;
   };
 
+  /// What an attempt has gathered, from the start of its first hop.
+  struct Progress {
+    std::vector<ObjectPtr> looked_up;
+    CommitReader::Leases leases;
+    Duration took{};  ///< By its hops that have ended.
+  };
+  struct Suspended {
+    Assignment assignment;
+    Progress progress;
+    Duration started{};
+    std::optional<std::string> timeout{};  ///< Its cause.
+  };
+
   /// Does `step`, writes what waits, and notes any fault.
   template <class Step>
   void poll_with(Step step);
   void read_records();
   void on_record(wire::Reader record);
+  void on_ready(wire::Reader record);
+  /// Returns false for a record that is about an attempt.
+  bool on_notice(wire::Record kind, wire::Reader& record);
+  void on_suspended(Duration took);
   void on_commit(wire::Reader record);
   void on_hop(const wire::Ending& ending, wire::Reader rest);
   void on_failure(wire::Reader record);
-  void on_lease(std::uint64_t size);
+  void on_lease(wire::Wanted wanted);
   void on_segment(SegmentId id);
   void on_printed();
   void on_publish(std::string_view bytes);
   void log_output();
+  /// For a line with no tag, and for one with that ticket.
   [[nodiscard]] LogContext log_context() const;
+  [[nodiscard]] LogContext log_context(Ticket ticket) const;
+  void ask_to_stop(Ticket suspended);
+  void write_work();
   void refuse(std::string_view reason);
+  // These four are of the attempt that the records are about.
   [[nodiscard]] const Invocation& current() const;
-  [[nodiscard]] CommitReader::Scope scope() const;
+  Assignment& assignment() {
+    return selected_ != nullptr ? selected_->assignment : running_.front();
+  }
+  Progress& gathered() { return selected_ != nullptr ? selected_->progress : first_progress_; }
+  CommitReader::Scope scope();
+  /// 0 for the running attempt.
+  [[nodiscard]] Ticket selected_ticket() const {
+    return selected_ != nullptr ? selected_->assignment.ticket : 0;
+  }
+  void fail(const wire::Ending& ending, std::string_view cause, bool is_fatal);
   void end_attempt(const wire::Ending& ending, std::string_view error);
   void end_assignment(const wire::Ending& ending, Report report);
   /// Reports the hops that have been read since the last report.
@@ -159,9 +200,12 @@ class ExecutorLink {
   Listener listener_;
   std::deque<Assignment> running_;  ///< The first has begun, or will.
   Ticket last_ticket_ = 0;
-  std::vector<ObjectPtr> looked_up_;  ///< By the first.
+  Progress first_progress_;
   std::optional<Invocation> hopped_;  ///< The first, after hops that are not yet reported.
-  Duration took_{};                   ///< By the first's hops so far.
+  std::map<Ticket, Suspended> suspended_;
+  Suspended* selected_ = nullptr;
+  std::set<Ticket> cancelled_;      ///< Of those that have begun.
+  std::vector<Suspended> retired_;  ///< Their functions may still read what they were given.
   Duration last_ended_{};
   std::uint64_t ended_attempts_ = 0;
   bool owes_wake_ = false;

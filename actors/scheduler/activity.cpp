@@ -9,14 +9,16 @@ RequestActivity::Invocation describe_task(const Task& task, const Plan& plan,
   RequestActivity::Invocation made{plan.functions[task.function()].spec.name,
                                    task.invocation->serial,
                                    is_paused ? State::paused : State::queued, task.attempts};
-  for (const ExecutorId id : task.executors) {
+  for (const auto& [id, ticket] : task.executors) {
     const ExecutorRecord& executor = executors.at(id);
-    if (executor.running() != &task) {
+    const auto suspended = executor.suspended.find(ticket);
+    const bool is_suspended = suspended != executor.suspended.end();
+    if (!is_suspended && executor.running() != &task) {
       --made.attempts;  // It waits in a batch.
       continue;
     }
     made.state = State::running;
-    made.time = executor.running_since;
+    made.time = is_suspended ? suspended->second.since : executor.running_since;
   }
   if (task.backoff) {
     made.state = State::backing_off;
@@ -54,6 +56,9 @@ void add_activity(AppActivity& activity, const ReadyQueue& queue, const RetryPol
       if (attempt.task == nullptr) continue;
       auto& function = activity.functions[attempt.task->function()];
       ++(&attempt == &executor.attempts.front() ? function.running : function.queued);
+    }
+    for (const auto& [ticket, attempt] : executor.suspended) {
+      if (attempt.task != nullptr) ++activity.functions[attempt.function].running;
     }
   }
 }

@@ -40,6 +40,12 @@ void BatchPolicy::on_returned(FunctionIndex function, Duration took) {
   cost = std::max(took, (std::min(cost, batch_time) + took) / 2);
 }
 
+void BatchPolicy::on_suspended(FunctionIndex function, Duration took) {
+  // Beside its own wait, that for a longer batch is small.
+  constexpr int longer_by = 5;
+  on_returned(function, took / longer_by);
+}
+
 void BatchPolicy::on_recall(FunctionIndex function, Duration running_for) {
   if (running_for >= batch_time) costs_[function] = batch_time;
 }

@@ -35,6 +35,8 @@ class BatchPolicy {
   bool add(Batch& batch, const Task& task) const;
 
   void on_returned(FunctionIndex function, Duration took);
+  /// An attempt has begun to wait after so long.
+  void on_suspended(FunctionIndex function, Duration took);
   /// At `recall_time`: that function has been running for so long.
   void on_recall(FunctionIndex function, Duration running_for);
   [[nodiscard]] Duration cost_of(FunctionIndex function) const { return costs_[function]; }

@@ -8,6 +8,8 @@ namespace {
 
 /// How long inline chaining may keep an executor from other work.
 constexpr Duration time_slice = std::chrono::milliseconds{2};
+/// Bounds the cost of one `dispatch` in an app with very many functions.
+constexpr std::size_t most_passed_over = 64;
 
 }  // namespace
 
@@ -17,7 +19,8 @@ Dispatcher::Dispatcher(std::shared_ptr<const Plan> plan, std::size_t executors, 
       queue_{*plan_},
       autoscaler_{plan_->spec, executors, is_service},
       retries_{*plan_, seed, is_service},
-      batches_{*plan_} {
+      batches_{*plan_},
+      sharing_{*plan_} {
   if (!plan_->spec.collections.empty()) parked_ = std::make_unique<ParkedTasks>(*plan_, out.events);
 }
 
@@ -29,7 +32,7 @@ const FunctionSpec& Dispatcher::spec_of(const Task& task) const {
 
 void Dispatcher::apply(Order order, Time now) {
   now_ = now;
-  std::visit([this](auto& which) { on(which); }, order);
+  std::visit([this](auto& which) { this->on(which); }, order);
 }
 
 void Dispatcher::on(order::Run& run) {
@@ -50,7 +53,7 @@ void Dispatcher::enqueue(Task& task) {
 
 InvocationPtr Dispatcher::take_back(InvocationKey key) {
   const auto found = tasks_.find(key);
-  if (found == tasks_.end() || !found->second.is_linked() || found->second.attempts > 0) return {};
+  if (found == tasks_.end() || !found->second.is_linked() || !found->second.is_untried()) return {};
   InvocationPtr invocation = found->second.invocation;
   erase(found->second);
   return invocation;
@@ -111,7 +114,8 @@ void Dispatcher::apply(ExecutorId executor, Report report, Time now) {
   std::visit([&](auto& which) { on(executor, executors_[executor], which); }, report);
 }
 
-void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, const report::Ready& /*ready*/) {
+void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, const report::Ready& ready) {
+  sharing_.on_ready(ready.async_functions);
   start_next(id, executor);
 }
 
@@ -139,8 +143,12 @@ void Dispatcher::on(ExecutorId /*id*/, ExecutorRecord& executor,
 }
 
 void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, report::Returned& returned) {
-  batches_.on_returned(executor.attempts.front().first_function, returned.took);
-  if (Task* task = end_attempt(id, executor, &returned.commit)) {
+  if (returned.ticket == 0) {
+    batches_.on_returned(executor.attempts.front().first_function, returned.took);
+  } else {
+    sharing_.on_returned(executor.suspended.at(returned.ticket).function, returned.cpu_time);
+  }
+  if (Task* task = end_attempt(id, executor, returned.ticket, &returned.commit)) {
     out.events.emplace_back(
         event::Committed{task->key(), task->function(), std::move(returned.commit)});
     ++out.invocations_done;
@@ -148,12 +156,14 @@ void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, report::Returned& r
     retries_.on_success(*task);
     erase(*task);
   }
-  start_next(id, executor);
+  if (returned.ticket == 0 || executor.attempts.empty()) start_next(id, executor);
 }
 
 void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, const report::Failed& failed) {
-  if (Task* task = end_attempt(id, executor, nullptr)) fail(*task, failed.cause, failed.fatal);
-  start_next(id, executor);
+  if (Task* task = end_attempt(id, executor, failed.ticket, nullptr)) {
+    fail(*task, failed.cause, failed.fatal);
+  }
+  if (failed.ticket == 0 || executor.attempts.empty()) start_next(id, executor);
 }
 
 void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, const report::Recalled& recalled) {
@@ -162,30 +172,82 @@ void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, const report::Recal
     executor.attempts.pop_back();
   }
   executor.recall_at = never;
-  if (executor.attempts.empty()) start_next(id, executor);
+  if (!executor.attempts.empty()) return;
+  executor.is_stalled = true;
+  start_next(id, executor);
+}
+
+void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, const report::Suspended& suspended) {
+  AssignedAttempt& attempt = executor.attempts.front();
+  batches_.on_suspended(attempt.first_function, suspended.took);
+  hedges_.on_suspended(id, executor);
+  sharing_.on_suspended(suspended.function);
+  executor.occupancy.add(suspended.function, sharing_.limit_of(suspended.function));
+  executor.computes = sharing_.computes(suspended.function);
+  if (attempt.task != nullptr) ++executor.live_suspended;
+  ++suspended_count_;
+  const Ticket ticket = attempt.ticket;
+  executor.suspended[ticket] = {std::move(attempt), suspended.function, executor.running_since};
+  executor.attempts.pop_front();
+  start_next(id, executor);
+}
+
+void Dispatcher::on(ExecutorId /*id*/, ExecutorRecord& executor,
+                    const report::Responsive& /*responsive*/) {
+  executor.is_stalled = false;
+}
+
+void Dispatcher::on(ExecutorId /*id*/, ExecutorRecord& executor,
+                    const report::Draining& /*draining*/) {
+  executor.is_draining = true;
 }
 
 void Dispatcher::on_exit(ExecutorId id, const ExecutorExit& exit, Time now) {
   now_ = now;
   ExecutorRecord& executor = executors_[id];
   if (!executor.is_dismissed) ++out.lost_executors;
+  std::vector<Task*> suspects;
   // From the back, so that they keep their order at the front of the queue.
-  for (; !executor.attempts.empty(); executor.attempts.pop_back()) {
-    Task* task = detach(id, executor.attempts.back());
+  while (!executor.attempts.empty() || !executor.suspended.empty()) {
+    const bool is_suspended = executor.attempts.empty();
+    const AssignedAttempt attempt = is_suspended
+                                        ? take_attempt(executor, executor.suspended.rbegin()->first)
+                                        : std::move(executor.attempts.back());
+    if (!is_suspended) executor.attempts.pop_back();
+    Task* task = detach(id, attempt);
     if (task == nullptr) continue;
-    if (RetryPolicy::is_charged(*task, exit.role_of(executor.attempts.back().ticket))) {
-      fail(*task, exit.cause, false);
-    } else {
-      requeue(*task);
+    const ExecutorExit::Role role = exit.role_of(attempt.ticket);
+    if (RetryPolicy::is_charged(*task, role)) {
+      fail(*task, exit.cause_of(attempt.ticket), false);
+      continue;
     }
+    requeue(*task);
+    if (role != ExecutorExit::Role::suspect) continue;
+    // One that was running is the likeliest culprit, so it gets a group to itself.
+    is_suspended ? suspects.push_back(task) : sharing_.isolate({&task, 1});
   }
+  sharing_.isolate(suspects);
   executors_.erase(id);
   if (autoscaler_.on_exit(id, exit.cause, now_)) fail_all(pool_of(id), exit.cause);
 }
 
-Task* Dispatcher::end_attempt(ExecutorId id, ExecutorRecord& executor, Commit* commit) {
-  const AssignedAttempt attempt = std::move(executor.attempts.front());
-  executor.attempts.pop_front();
+AssignedAttempt Dispatcher::take_attempt(ExecutorRecord& executor, Ticket suspended) {
+  if (suspended == 0) {
+    AssignedAttempt attempt = std::move(executor.attempts.front());
+    executor.attempts.pop_front();
+    return attempt;
+  }
+  const auto taken = executor.suspended.extract(suspended);
+  SuspendedAttempt& attempt = taken.mapped();
+  executor.occupancy.remove(attempt.function, sharing_.limit_of(attempt.function));
+  if (attempt.task != nullptr) --executor.live_suspended;
+  --suspended_count_;
+  return std::move(attempt);
+}
+
+Task* Dispatcher::end_attempt(ExecutorId id, ExecutorRecord& executor, Ticket suspended,
+                              Commit* commit) {
+  const AssignedAttempt attempt = take_attempt(executor, suspended);
   autoscaler_.on_attempt_ended(id, executor);
   Task* task = detach(id, attempt);
   if (task == nullptr || !attempt.views) return task;
@@ -196,7 +258,7 @@ Task* Dispatcher::detach(ExecutorId id, const AssignedAttempt& attempt) {
   if (attempt.holds_place) queue_.vacate(attempt.first_function);
   if (attempt.task != nullptr) {
     auto& executors = attempt.task->executors;
-    executors.erase(std::find(executors.begin(), executors.end(), id));
+    executors.erase(std::ranges::find(executors, id, &Task::Assigned::executor));
   }
   return attempt.task;
 }
@@ -233,11 +295,15 @@ void Dispatcher::erase(Task& task) {
   queue_.remove(task);
   retries_.remove(task);
   if (task.read_ticket) parked_->remove(task);
-  for (const ExecutorId id : task.executors) {
+  for (const auto& [id, ticket] : task.executors) {
     ExecutorRecord& executor = executors_.at(id);
-    AssignedAttempt& attempt = *std::ranges::find(executor.attempts, &task, &AssignedAttempt::task);
-    attempt.task = nullptr;
-    if (!executor.is_stopping) out.commands.emplace_back(id, command::Cancel{attempt.ticket});
+    if (const auto found = executor.suspended.find(ticket); found != executor.suspended.end()) {
+      found->second.task = nullptr;
+      --executor.live_suspended;
+    } else {
+      std::ranges::find(executor.attempts, ticket, &AssignedAttempt::ticket)->task = nullptr;
+    }
+    if (!executor.is_stopping) out.commands.emplace_back(id, command::Cancel{ticket});
   }
   tasks_.erase(task.place);
 }
@@ -249,25 +315,48 @@ void Dispatcher::dispatch(Time now, bool store_is_tight) {
   run_timers();
   dismiss_spares();
   Autoscaler::Demands demands{};
-  std::size_t busy = queue_.size() > 0 ? running() : 0;
+  const auto is_busy = [](const auto& entry) { return entry.second.is_busy(); };
+  std::size_t busy = queue_.size() > 0 ? std::ranges::count_if(executors_, is_busy) : 0;
+  std::size_t passed_over = 0;
   work_waits_ = false;
+  host_at_ = never;
   queue_.open_all();
   while (Task* task = is_paused_ || is_held_ ? nullptr : queue_.next(now_, store_is_tight)) {
-    // A hedged attempt must start even if the attempts that it is to overtake fill the pool.
-    const std::size_t places = size() * (task->is_hedge ? 2 : 1);
-    const PoolIndex pool = queue_.pool_of(*task);
-    if (const auto id =
-            busy < places ? autoscaler_.pool(pool).take(task->is_hedge) : std::nullopt) {
+    if (const auto id = find_executor(*task, busy, demands)) {
       hand_out(*id, *task, busy++, store_is_tight);
       continue;
     }
     work_waits_ = true;
-    if (busy >= places) break;
-    const std::size_t wanted = task->is_hedge ? 1 : std::min(places - busy, queue_.size_for(pool));
-    demands.at(pool) = {wanted, task->queued_at};
-    queue_.close(pool);
+    if (suspended_count_ > 0 || task->suspect_group != 0) {
+      // Another function may fit where this one does not.
+      if (++passed_over == most_passed_over) break;
+      queue_.close(task->function());
+    } else if (busy < places_for(*task)) {
+      queue_.close(queue_.pool_of(*task));
+    } else {
+      break;
+    }
   }
   autoscaler_.grow(demands, now_, out.spawns);
+}
+
+std::optional<ExecutorId> Dispatcher::find_executor(const Task& task, std::size_t busy,
+                                                    Autoscaler::Demands& demands) {
+  const PoolIndex index = queue_.pool_of(task);
+  ExecutorPool& pool = autoscaler_.pool(index);
+  const std::size_t places = places_for(task);
+  const std::size_t free = places - std::min(busy, places);
+  const SharingPolicy::Choice choice = suspended_count_ > 0 || task.suspect_group != 0
+                                           ? sharing_.choose(task, executors_, pool, index, places)
+                                           : SharingPolicy::Choice{free, free};
+  if (const auto idle = choice.idle_places > 0 ? pool.take(task.is_hedge) : std::nullopt) {
+    return idle;
+  }
+  const std::size_t wanted = std::min(choice.wanted, task.is_hedge ? 1 : queue_.size_for(index));
+  if (wanted > demands.at(index).count) demands.at(index) = {wanted, task.queued_at};
+  if (choice.host_from <= now_) return choice.host;
+  host_at_ = std::min(host_at_, choice.host_from);
+  return std::nullopt;
 }
 
 void Dispatcher::run_timers() {
@@ -298,17 +387,18 @@ void Dispatcher::dismiss_spares() {
 
 void Dispatcher::hand_out(ExecutorId id, Task& first, std::size_t busy, bool store_is_tight) {
   ExecutorRecord& executor = executors_.at(id);
+  executor.suspect_group = first.suspect_group;
   command::Assign assign;
   BatchPolicy::Batch batch = batches_.begin(queue_.size(), busy);
-  for (Task* task = &first;
-       task != nullptr && queue_.pool_of(*task) == pool_of(id) && batches_.add(batch, *task);
+  for (Task* task = &first; task != nullptr && queue_.pool_of(*task) == pool_of(id) &&
+                            sharing_.may_follow(executor, *task) && batches_.add(batch, *task);
        task = queue_.next(now_, store_is_tight)) {
     retries_.on_start(*task);
     queue_.take(*task, now_);
     queue_.occupy(task->function());
-    task->executors.push_back(id);
+    task->executors.push_back({id, ++executor.last_ticket});
     auto views = parked_ ? parked_->views(*task) : nullptr;
-    executor.attempts.push_back({++executor.last_ticket, task->function(), true, task, views});
+    executor.attempts.push_back({executor.last_ticket, task->function(), true, task, views});
     assign.assignments.push_back(
         {executor.last_ticket, task->invocation, ++task->attempts, std::move(views)});
     if (!forbids_hops_) continue;
@@ -317,9 +407,7 @@ void Dispatcher::hand_out(ExecutorId id, Task& first, std::size_t busy, bool sto
     assign.assignments.back().invocation = std::make_shared<const Invocation>(std::move(bound));
   }
   out.commands.emplace_back(id, std::move(assign));
-  if (executor.attempts.size() > 1 && !executor.is_stopping) {
-    executor.recall_at = now_ + BatchPolicy::recall_time;
-  }
+  if (!executor.is_stopping) executor.recall_at = now_ + BatchPolicy::recall_time;
   start_next(id, executor);
 }
 
@@ -327,8 +415,14 @@ void Dispatcher::start_next(ExecutorId id, ExecutorRecord& executor) {
   executor.hedge_at = never;
   executor.awaits_warm = false;
   if (executor.is_stopping) return;
-  if (executor.attempts.size() <= 1) executor.recall_at = never;
-  if (executor.attempts.empty()) return autoscaler_.pool(pool_of(id)).put(id, now_);
+  // Even the first may not begin, if a suspended attempt is computing.
+  const bool is_host = !executor.suspended.empty();
+  if (executor.attempts.size() <= (is_host ? 0U : 1U)) executor.recall_at = never;
+  executor.is_stalled &= is_host;
+  if (executor.attempts.empty()) {
+    if (!is_host && !executor.is_draining) autoscaler_.pool(pool_of(id)).put(id, now_);
+    return;
+  }
   executor.running_since = now_;
   executor.is_preempted = false;
   const Task* task = executor.running();
@@ -341,13 +435,28 @@ void Dispatcher::start_next(ExecutorId id, ExecutorRecord& executor) {
 }
 
 std::size_t Dispatcher::running() const {
-  return std::ranges::count_if(executors_,
-                               [](const auto& entry) { return entry.second.running() != nullptr; });
+  std::size_t count = 0;
+  for (const auto& [id, executor] : executors_) {
+    count += executor.live_suspended + (executor.running() != nullptr ? 1 : 0);
+  }
+  return count;
+}
+
+std::size_t Dispatcher::load() const {
+  std::size_t load = tasks_.size() - retries_.delayed().size();
+  if (suspended_count_ == 0) return load;
+  for (const auto& [id, executor] : executors_) {
+    if (executor.live_suspended == 0) continue;
+    // A hedged task has two attempts.
+    load -= std::min(load, executor.live_suspended);
+    if (executor.running() == nullptr && (executor.is_busy() || executor.computes)) ++load;
+  }
+  return load;
 }
 
 Time Dispatcher::next_timer() const {
-  Time next =
-      std::min({next_retry(), autoscaler_.next_timer(), parked_ ? parked_->next_timer() : never});
+  Time next = std::min({next_retry(), autoscaler_.next_timer(), hedges_.next_timer(), host_at_,
+                        parked_ ? parked_->next_timer() : never});
   for (const auto& [id, executor] : executors_) {
     next = std::min({next, executor.recall_at, executor.hedge_at});
   }

@@ -7,6 +7,7 @@
 #include "actors/scheduler/parked_tasks.hpp"
 #include "actors/scheduler/ready_queue.hpp"
 #include "actors/scheduler/retry_policy.hpp"
+#include "actors/scheduler/sharing_policy.hpp"
 #include "actors/scheduler/task.hpp"
 #include "buckets/work.hpp"
 #include "core/clock.hpp"
@@ -14,6 +15,7 @@
 #include <algorithm>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -42,7 +44,10 @@ class Dispatcher {
              bool is_service = false);
 
   /// Short invocations are shared out among so many executors, where one batch would hold them.
-  void use_cores(std::size_t cores) { batches_.use_cores(std::min(cores, size())); }
+  void use_cores(std::size_t cores) {
+    batches_.use_cores(std::min(cores, size()));
+    sharing_.use_cores(std::min(cores, size()));
+  }
 
   void apply(Order order, Time now);
   void apply(ExecutorId executor, Report report, Time now);
@@ -58,16 +63,18 @@ class Dispatcher {
   [[nodiscard]] Time next_retry() const { return retries_.next_timer(); }
   /// The invocations that wait for an executor. A paused app has none.
   [[nodiscard]] std::size_t queued() const { return is_paused_ ? 0 : queue_.size(); }
+  /// Attempts that still matter, suspended or not.
   [[nodiscard]] std::size_t running() const;
 
   // For a cluster.
 
-  /// How many attempts may run at once.
+  /// How many executors may work at once.
   [[nodiscard]] std::size_t size() const { return autoscaler_.size(); }
   /// Whether executors fail to start.
   [[nodiscard]] bool is_failing() const { return autoscaler_.is_failing(); }
-  /// Its invocations that run, or wait for an executor.
-  [[nodiscard]] std::size_t load() const { return tasks_.size() - retries_.delayed().size(); }
+  /// Its invocations that run, or wait for an executor. Suspended attempts count only where they
+  /// fill an executor or keep it busy, and then as one.
+  [[nodiscard]] std::size_t load() const;
   /// How long a function's attempts have taken lately.
   [[nodiscard]] Duration cost_of(FunctionIndex function) const {
     return batches_.cost_of(function);
@@ -100,6 +107,11 @@ class Dispatcher {
   void on(ExecutorId id, ExecutorRecord& executor, report::Returned& returned);
   void on(ExecutorId id, ExecutorRecord& executor, const report::Failed& failed);
   void on(ExecutorId id, ExecutorRecord& executor, const report::Recalled& recalled);
+  void on(ExecutorId id, ExecutorRecord& executor, const report::Suspended& suspended);
+  static void on(ExecutorId id, ExecutorRecord& executor, const report::Responsive& responsive);
+  static void on(ExecutorId /*id*/, ExecutorRecord& /*executor*/,
+                 const report::Noticed& /*noticed*/) {}
+  static void on(ExecutorId id, ExecutorRecord& executor, const report::Draining& draining);
 
   [[nodiscard]] const FunctionSpec& spec_of(const Task& task) const;
   /// For its first attempt.
@@ -108,15 +120,23 @@ class Dispatcher {
   void add_hedge(Task& task);
   void run_timers();
   void dismiss_spares();
+  /// A hedged attempt must start even if the attempts that it is to overtake fill the pool.
+  [[nodiscard]] std::size_t places_for(const Task& task) const {
+    return size() * (task.is_hedge ? 2 : 1);
+  }
+  /// Gives none if the task must wait, and adds the executors that should start to `demands`.
+  std::optional<ExecutorId> find_executor(const Task& task, std::size_t busy,
+                                          Autoscaler::Demands& demands);
   void hand_out(ExecutorId id, Task& first, std::size_t busy, bool store_is_tight);
   /// Notes that the executor's first attempt has started, or that the executor is idle.
   void start_next(ExecutorId id, ExecutorRecord& executor);
   /// Takes back what it has not begun, and ends its inline chain.
   void interrupt(ExecutorId id, ExecutorRecord& executor);
 
-  /// Takes the running attempt from its executor. It has ended with `commit`, or failed if that is
-  /// null. Returns its task, unless the attempt does not count.
-  Task* end_attempt(ExecutorId id, ExecutorRecord& executor, Commit* commit);
+  /// Takes the running attempt from its executor, or the `suspended` one unless that is 0. It has
+  /// ended with `commit`, or failed if that is null. Returns its task, unless it does not count.
+  Task* end_attempt(ExecutorId id, ExecutorRecord& executor, Ticket suspended, Commit* commit);
+  AssignedAttempt take_attempt(ExecutorRecord& executor, Ticket suspended);
   /// Forgets that an attempt was on an executor. Returns its task, unless it was cancelled.
   Task* detach(ExecutorId id, const AssignedAttempt& attempt);
   /// The task's last attempt does not count, and it runs as soon as it can.
@@ -137,6 +157,9 @@ class Dispatcher {
   RetryPolicy retries_;
   HedgePolicy hedges_;
   BatchPolicy batches_;
+  SharingPolicy sharing_;
+  std::size_t suspended_count_ = 0;
+  Time host_at_ = never;                 ///< When a task stops waiting for an executor of its own.
   std::unique_ptr<ParkedTasks> parked_;  ///< Null if the app has no collections.
   bool work_waits_ = false;              ///< For want of an executor.
   bool is_paused_ = false;

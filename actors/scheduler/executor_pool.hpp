@@ -52,8 +52,13 @@ class ExecutorPool {
   /// It is gone. Returns true if it never became ready.
   bool remove(ExecutorId executor, Time now);
 
+  /// Whether it will go once it is idle.
+  [[nodiscard]] bool is_leaving(ExecutorId executor) const {
+    return dismissed_.contains(executor) || is_relieved(executor);
+  }
+  [[nodiscard]] std::size_t ready() const { return staying() - starting_.size(); }
   /// Whether it has as many ready as it keeps.
-  [[nodiscard]] bool is_warm() const { return staying() - starting_.size() >= kept_; }
+  [[nodiscard]] bool is_warm() const { return ready() >= kept_; }
   /// Whether the last start has failed, and it has no executor that works.
   [[nodiscard]] bool is_failing() const {
     return failing_since_ != never && staying() == starting_.size();

@@ -24,9 +24,22 @@ bool should_await_warm(const ExecutorMap& executors, ExecutorId id, std::size_t 
 
 }  // namespace
 
+void HedgePolicy::on_suspended(ExecutorId id, const ExecutorRecord& executor) {
+  if (executor.hedge_at == never) return;
+  suspended_.emplace(executor.hedge_at, Task::Assigned{id, executor.attempts.front().ticket});
+}
+
 std::vector<Task*> HedgePolicy::take_late(ExecutorMap& executors, Time now) {
   std::vector<Task*> late;
   if (latencies_.empty()) return late;
+  while (next_timer() <= now) {
+    const auto [id, ticket] = suspended_.extract(suspended_.begin()).mapped();
+    const auto executor = executors.find(id);
+    if (executor == executors.end()) continue;
+    const auto attempt = executor->second.suspended.find(ticket);
+    if (attempt == executor->second.suspended.end() || attempt->second.task == nullptr) continue;
+    late.push_back(attempt->second.task);
+  }
   for (auto& [id, executor] : executors) {
     if (executor.hedge_at > now && !executor.awaits_warm) continue;
     Task* task = executor.running();

@@ -91,7 +91,7 @@ const Task* ReadyQueue::longest_waiting(const std::function<bool(FunctionIndex)>
     if (stays(static_cast<FunctionIndex>(&lane - lanes_.data()))) continue;
     std::size_t passed = 0;
     for (const Task& task : lane.tasks) {
-      if (task.attempts > 0 || task.place->first.remote_task != 0) {
+      if (!task.is_untried() || task.place->first.remote_task != 0) {
         if (++passed < most_passed) continue;
       } else if (oldest == nullptr || task.queued_at < oldest->queued_at) {
         oldest = &task;

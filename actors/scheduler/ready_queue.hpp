@@ -30,9 +30,13 @@ class ReadyQueue {
 
   /// The task that may start next, or null. It stays queued.
   Task* next(Time now, bool store_is_tight);
-  /// `next` passes over the functions of a pool that is closed.
+  /// `next` passes over a function that is closed, or whose pool is.
+  void close(FunctionIndex function) { lanes_[function].closed_in = opening_; }
   void close(PoolIndex pool) { is_closed_.at(pool) = true; }
-  void open_all() { is_closed_ = {}; }
+  void open_all() {
+    is_closed_ = {};
+    ++opening_;
+  }
   [[nodiscard]] PoolIndex pool_of(const Task& task) const {
     return lanes_[task.invocation->function].pool;
   }
@@ -66,6 +70,7 @@ class ReadyQueue {
     PoolIndex pool = native_pool;
     std::uint32_t occupied = 0;
     std::uint32_t most_occupied = 0;
+    std::uint64_t closed_in = 0;  ///< An `opening_`.
 
     [[nodiscard]] bool feeds(const Lane& other) const;
     /// Downstream first.
@@ -73,7 +78,8 @@ class ReadyQueue {
   };
 
   [[nodiscard]] bool is_full(const Lane& lane) const {
-    return lane.occupied >= lane.most_occupied || is_closed_.at(lane.pool);
+    return lane.occupied >= lane.most_occupied || is_closed_.at(lane.pool) ||
+           lane.closed_in == opening_;
   }
 
   std::vector<Lane> lanes_;  ///< By function.
@@ -83,6 +89,7 @@ class ReadyQueue {
   List hedges_;
   std::array<std::size_t, 2> pool_sizes_{};
   std::array<bool, 2> is_closed_{};
+  std::uint64_t opening_ = 1;
 };
 
 }  // namespace sakia::impl

@@ -14,7 +14,7 @@ RetryPolicy::RetryPolicy(const Plan& plan, std::uint64_t seed, bool has_budget)
 }
 
 bool RetryPolicy::is_charged(const Task& task, ExecutorExit::Role role) {
-  if (role == ExecutorExit::Role::bystander) {
+  if (role == ExecutorExit::Role::bystander || role == ExecutorExit::Role::suspect) {
     return task.invocation->repeats() == Repeats::not_at_all;
   }
   return role == ExecutorExit::Role::culprit;

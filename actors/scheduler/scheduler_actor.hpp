@@ -165,7 +165,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
       first_timer = std::min(first_timer, app.next_timer);
       queued += app.dispatcher.queued();
       running += app.running;
-      app.is_awake = app.next_timer != never || app.dispatcher.load() > 0;
+      app.is_awake = app.next_timer != never || app.dispatcher.load() + app.running > 0;
     }
     std::erase_if(awake_, [](App* app) { return !app->is_awake; });
     alarm = first_timer;

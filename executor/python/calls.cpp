@@ -7,10 +7,19 @@
 namespace sakia::impl::python {
 namespace {
 
+struct Scope;
+
 /// Starts an attempt's objects, which can outlive it.
 struct Owned {
   PyObject head;
-  std::uint64_t generation;
+  Scope* scope;  ///< A region owns it.
+};
+
+/// The attempt itself.
+struct Scope {
+  Owned owned;
+  const sakia_attempt* attempt;  ///< Null once the function has returned.
+  std::size_t views;
 };
 
 /// The bytes of an object or a buffer.
@@ -38,15 +47,14 @@ struct {
   PyTypeObject* attempt_type = nullptr;
   PyTypeObject* region_type = nullptr;
   PyTypeObject* view_type = nullptr;
-  const sakia_attempt* attempt = nullptr;
-  std::uint64_t generation = 0;
-  std::size_t views = 0;
 } state;
 
 template <class T>
 T& as(PyObject* object) {
   return *reinterpret_cast<T*>(object);
 }
+
+const sakia_attempt* attempt_of(PyObject* self) { return as<Owned>(self).scope->attempt; }
 
 PyObject* none() { return Py_NewRef(Py_None); }
 
@@ -63,7 +71,7 @@ bool check(bool condition, const char* otherwise) {
 }
 
 bool check_current(PyObject* self) {
-  return check(as<Owned>(self).generation == state.generation,
+  return check(attempt_of(self) != nullptr,
                "it used a context, an object or a buffer whose function has returned; to keep an "
                "object's bytes, copy them");
 }
@@ -74,17 +82,18 @@ bool check_region(PyObject* self) {
 }
 
 template <class Call, class... Args>
-auto call(Call sakia_calls::*which, Args... args) {
-  return (state.attempt->calls->*which)(state.attempt->host, args...);
+auto call(PyObject* self, Call sakia_calls::*which, Args... args) {
+  const sakia_attempt& attempt = *attempt_of(self);
+  return (attempt.calls->*which)(attempt.host, args...);
 }
 
 PyObject* to_text(sakia_bytes bytes) {
   return PyUnicode_DecodeUTF8(bytes.data, static_cast<Py_ssize_t>(bytes.size), "surrogateescape");
 }
 
-bool check(sakia_status status) {
+bool succeed(PyObject* self, sakia_status status) {
   if (status != SAKIA_FATAL) return true;
-  const Reference cause{to_text(call(&sakia_calls::text, SAKIA_LAST_ERROR))};
+  const Reference cause{to_text(call(self, &sakia_calls::text, SAKIA_LAST_ERROR))};
   if (cause) PyErr_SetObject(state.fatal, cause.get());
   return false;
 }
@@ -105,25 +114,22 @@ int read_size(PyObject* object, std::size_t* size) {
   return check(number >= 0, "it gave a negative size, offset or count") ? 1 : 0;
 }
 
-PyObject* make_owned(PyTypeObject* type) {
-  PyObject* made = PyType_GenericAlloc(type, 0);
-  if (made != nullptr) as<Owned>(made).generation = state.generation;
-  return made;
-}
-
-PyObject* make_region(Region::Kind kind, sakia_bytes bytes, std::uint64_t handle) {
-  PyObject* made = make_owned(state.region_type);
+/// It belongs to the same attempt as `self`.
+PyObject* make_region(PyObject* self, Region::Kind kind, sakia_bytes bytes, std::uint64_t handle) {
+  PyObject* made = PyType_GenericAlloc(state.region_type, 0);
   if (made == nullptr) return nullptr;
   auto& region = as<Region>(made);
+  region.owned.scope = as<Owned>(self).scope;
+  Py_IncRef(&region.owned.scope->owned.head);
   region.kind = kind;
   region.bytes = {bytes.data != nullptr ? bytes.data : "", bytes.size};
   region.handle = handle;
   return made;
 }
 
-PyObject* describe(const sakia_object& object) {
+PyObject* describe(PyObject* self, const sakia_object& object) {
   const bool has_time = object.event_time != SAKIA_NO_EVENT_TIME;
-  return Py_BuildValue("NNNN", make_region(Region::Kind::object, object.bytes, object.handle),
+  return Py_BuildValue("NNNN", make_region(self, Region::Kind::object, object.bytes, object.handle),
                        to_text(object.key), to_text(object.group),
                        has_time ? PyLong_FromLongLong(object.event_time) : none());
 }
@@ -140,7 +146,7 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
 void destroy(PyObject* self) {
   Region* region = as<View>(self).region;
   --region->views;
-  --state.views;
+  --region->owned.scope->views;
   Py_DecRef(&region->owned.head);
   free_object(self);
 }
@@ -159,7 +165,7 @@ PyObject* view(PyObject* self, PyObject* /*no arguments*/) {
   view.bytes = region.bytes;
   view.is_writable = region.kind == Region::Kind::buffer;
   ++region.views;
-  ++state.views;
+  ++region.owned.scope->views;
   return PyMemoryView_FromObject(made.get());
 }
 
@@ -178,7 +184,7 @@ PyObject* slice(PyObject* self, PyObject* arguments) {
                         "slice(%zu, %zu) reaches past the end of an object of %zu bytes", offset,
                         size, whole.bytes.size);
   }
-  return make_region(Region::Kind::object, {whole.bytes.data + offset, size}, whole.handle);
+  return make_region(self, Region::Kind::object, {whole.bytes.data + offset, size}, whole.handle);
 }
 
 PyObject* shrink(PyObject* self, PyObject* argument) {
@@ -195,10 +201,10 @@ PyObject* shrink(PyObject* self, PyObject* argument) {
 
 void destroy(PyObject* self) {
   const auto& region = as<Region>(self);
-  if (region.kind != Region::Kind::object && region.handle != 0 &&
-      region.owned.generation == state.generation) {
-    call(&sakia_calls::discard, region.handle);
+  if (region.kind != Region::Kind::object && region.handle != 0 && attempt_of(self) != nullptr) {
+    call(self, &sakia_calls::discard, region.handle);
   }
+  Py_DecRef(&region.owned.scope->owned.head);
   free_object(self);
 }
 
@@ -214,26 +220,26 @@ std::uint64_t hand_over(Region& region) {
 namespace attempt {
 
 PyObject* input_count(PyObject* self, PyObject* /*no arguments*/) {
-  return check_current(self) ? PyLong_FromSize_t(state.attempt->input_count) : nullptr;
+  return check_current(self) ? PyLong_FromSize_t(attempt_of(self)->input_count) : nullptr;
 }
 
 PyObject* input(PyObject* self, PyObject* argument) {
   std::size_t index = 0;
   if (read_size(argument, &index) == 0 || !check_current(self) ||
-      !check(index < state.attempt->input_count, "it called input(), but was given no inputs")) {
+      !check(index < attempt_of(self)->input_count, "it called input(), but was given no inputs")) {
     return nullptr;
   }
-  return describe(state.attempt->inputs[index]);
+  return describe(self, attempt_of(self)->inputs[index]);
 }
 
 PyObject* create(PyObject* self, PyObject* argument) {
   std::size_t size = 0;
   sakia_object buffer{};
   if (read_size(argument, &size) == 0 || !check_current(self) ||
-      !check(call(&sakia_calls::create, size, &buffer))) {
+      !succeed(self, call(self, &sakia_calls::create, size, &buffer))) {
     return nullptr;
   }
-  return make_region(Region::Kind::buffer, buffer.bytes, buffer.handle);
+  return make_region(self, Region::Kind::buffer, buffer.bytes, buffer.handle);
 }
 
 /// Fills in the payload's bytes, and gives `use` a turn while they are valid.
@@ -251,7 +257,7 @@ PyObject* with_payload(PyObject* self, PyObject* payload, sakia_object& object, 
     }
     object.bytes = {static_cast<const char*>(buffer.buf), static_cast<std::size_t>(buffer.len)};
   }
-  return check(use()) ? none() : nullptr;
+  return succeed(self, use()) ? none() : nullptr;
 }
 
 PyObject* send(PyObject* self, PyObject* arguments) {
@@ -270,8 +276,8 @@ PyObject* send(PyObject* self, PyObject* arguments) {
   object.event_time = time == Py_None ? SAKIA_NO_EVENT_TIME : PyLong_AsLongLong(time);
   if (PyErr_Occurred() != nullptr) return nullptr;
   return with_payload(self, payload, object, [&] {
-    return bucket == Py_None ? call(&sakia_calls::reply, &object)
-                             : call(&sakia_calls::send_later, name, &object, persist, delay);
+    return bucket == Py_None ? call(self, &sakia_calls::reply, &object)
+                             : call(self, &sakia_calls::send_later, name, &object, persist, delay);
   });
 }
 
@@ -285,12 +291,13 @@ PyObject* call_child(PyObject* self, PyObject* arguments) {
     return nullptr;
   }
   return with_payload(self, payload, input,
-                      [&] { return call(&sakia_calls::call, &child, &input); });
+                      [&] { return call(self, &sakia_calls::call, &child, &input); });
 }
 
 PyObject* publish(PyObject* self, PyObject* payload) {
   sakia_object object{};
-  return with_payload(self, payload, object, [&] { return call(&sakia_calls::publish, &object); });
+  return with_payload(self, payload, object,
+                      [&] { return call(self, &sakia_calls::publish, &object); });
 }
 
 PyObject* collection_put(PyObject* self, PyObject* arguments) {
@@ -302,9 +309,9 @@ PyObject* collection_put(PyObject* self, PyObject* arguments) {
     return nullptr;
   }
   const auto put = [&](const sakia_object* value) {
-    return call(&sakia_calls::collection_put, name, key, value);
+    return call(self, &sakia_calls::collection_put, name, key, value);
   };
-  if (payload == Py_None) return check(put(nullptr)) ? none() : nullptr;
+  if (payload == Py_None) return succeed(self, put(nullptr)) ? none() : nullptr;
   sakia_object object{};
   return with_payload(self, payload, object, [&] { return put(&object); });
 }
@@ -325,9 +332,9 @@ PyObject* expect(PyObject* self, PyObject* arguments) {
   }
   if ((!PyList_Check(what) && read_size(what, &count) == 0) || !check_current(self)) return nullptr;
   const sakia_status status =
-      call(&sakia_calls::expect, bucket, count, keys.empty() ? nullptr : keys.data(),
+      call(self, &sakia_calls::expect, bucket, count, keys.empty() ? nullptr : keys.data(),
            only == Py_None ? nullptr : &group);
-  return check(status) ? none() : nullptr;
+  return succeed(self, status) ? none() : nullptr;
 }
 
 template <auto Find>
@@ -339,29 +346,31 @@ PyObject* look_up(PyObject* self, PyObject* arguments) {
     return nullptr;
   }
   sakia_object found{};
-  const sakia_status status = call(Find, bucket, key, &found);
-  if (!check(status)) return nullptr;
-  return status == SAKIA_OK ? describe(found) : none();
+  const sakia_status status = call(self, Find, bucket, key, &found);
+  if (!succeed(self, status)) return nullptr;
+  return status == SAKIA_OK ? describe(self, found) : none();
 }
 
 PyObject* read_text(PyObject* self, PyObject* arguments) {
   PyObject* region = nullptr;
   sakia_object file{.event_time = SAKIA_NO_EVENT_TIME};
   if (!PyArg_ParseTuple(arguments, "O!O&", state.region_type, &region, read_bytes, &file.key) ||
-      !check_current(self) || !check_region(region)) {
+      !check_current(self) || !check_region(region) ||
+      !check(attempt_of(region) == attempt_of(self),
+             "it called read_text() with an object of another call")) {
     return nullptr;
   }
   file.bytes = as<Region>(region).bytes;
   file.handle = as<Region>(region).handle;
   sakia_object list{};
-  if (!check(call(&sakia_calls::read_text, &file, 0, &list))) return nullptr;
+  if (!succeed(self, call(self, &sakia_calls::read_text, &file, 0, &list))) return nullptr;
   const auto* texts = reinterpret_cast<const sakia_object*>(list.bytes.data);
   Reference found{PyList_New(0)};
   for (std::size_t i = 0; found && i < list.bytes.size / sizeof(sakia_object); ++i) {
-    const Reference text{describe(texts[i])};
+    const Reference text{describe(self, texts[i])};
     if (!text || PyList_Append(found.get(), text.get()) != 0) found.reset();
   }
-  call(&sakia_calls::discard, list.handle);
+  call(self, &sakia_calls::discard, list.handle);
   return found.release();
 }
 
@@ -369,21 +378,21 @@ PyObject* param(PyObject* self, PyObject* argument) {
   sakia_bytes name{};
   sakia_bytes value{};
   if (read_bytes(argument, &name) == 0 || !check_current(self)) return nullptr;
-  return call(&sakia_calls::param, name, &value) == SAKIA_OK ? to_text(value) : none();
+  return call(self, &sakia_calls::param, name, &value) == SAKIA_OK ? to_text(value) : none();
 }
 
 template <sakia_text Which>
 PyObject* text(PyObject* self, PyObject* /*no arguments*/) {
-  return check_current(self) ? to_text(call(&sakia_calls::text, Which)) : nullptr;
+  return check_current(self) ? to_text(call(self, &sakia_calls::text, Which)) : nullptr;
 }
 
 PyObject* number(PyObject* self, PyObject* /*no arguments*/) {
-  return check_current(self) ? PyLong_FromSize_t(state.attempt->number) : nullptr;
+  return check_current(self) ? PyLong_FromSize_t(attempt_of(self)->number) : nullptr;
 }
 
 PyObject* cancelled(PyObject* self, PyObject* /*no arguments*/) {
-  const bool is_over = as<Owned>(self).generation != state.generation;
-  return PyBool_FromLong(is_over || call(&sakia_calls::cancelled) != 0 ? 1 : 0);
+  const bool is_over = attempt_of(self) == nullptr;
+  return PyBool_FromLong(is_over || call(self, &sakia_calls::cancelled) != 0 ? 1 : 0);
 }
 
 }  // namespace attempt
@@ -429,20 +438,21 @@ bool prepare_calls(PyObject* fatal) {
   state.region_type =
       make_type<Region>("sakia.Region", region::destroy, {Py_tp_methods, region_methods});
   state.attempt_type =
-      make_type<Owned>("sakia.Attempt", free_object, {Py_tp_methods, attempt_methods});
+      make_type<Scope>("sakia.Attempt", free_object, {Py_tp_methods, attempt_methods});
   return PyErr_Occurred() == nullptr;
 }
 
 Reference open_attempt(const sakia_attempt& attempt) {
-  state.attempt = &attempt;
-  return Reference{make_owned(state.attempt_type)};
+  Reference made{PyType_GenericAlloc(state.attempt_type, 0)};
+  if (!made) return made;
+  auto& scope = as<Scope>(made.get());
+  scope.owned.scope = &scope;
+  scope.attempt = &attempt;
+  return made;
 }
 
-void close_attempt() {
-  state.attempt = nullptr;
-  ++state.generation;
-}
+void close_attempt(PyObject* opened) { as<Scope>(opened).attempt = nullptr; }
 
-std::size_t live_views() { return state.views; }
+std::size_t live_views(PyObject* opened) { return as<Scope>(opened).views; }
 
 }  // namespace sakia::impl::python

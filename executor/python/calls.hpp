@@ -23,9 +23,9 @@ bool prepare_calls(PyObject* fatal);
 
 /// The Python side of `attempt`. It, and all that comes from it, works until `close_attempt`.
 Reference open_attempt(const sakia_attempt& attempt);
-void close_attempt();
+void close_attempt(PyObject* opened);
 
-/// How many holds on shared memory Python has, as memoryviews, arrays or anything else.
-std::size_t live_views();
+/// How many holds Python has on that attempt's memory, as memoryviews, arrays or anything else.
+std::size_t live_views(PyObject* opened);
 
 }  // namespace sakia::impl::python

@@ -2,23 +2,30 @@
 
 import contextlib
 import faulthandler
+import functools
 import gc
 import importlib.util
+import inspect
 import io
 import mmap
 import os
 import stat
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
 from pathlib import Path
 from types import CoroutineType, ModuleType
+from typing import TYPE_CHECKING, Any
 
 import sakia
 import sakia_native
 from sakia._context import MARK
 from sakia._native import Attempt
 from sakia_random import RandomWatch
+
+if TYPE_CHECKING:
+    from sakia_loop import EventLoop
 
 Body = Callable[[sakia.Context], object]
 
@@ -30,6 +37,10 @@ has_warned: mmap.mmap | bytearray = bytearray(1)
 random_watch = RandomWatch()
 open_files: list[io.IOBase] = []  # Those that imports have opened for writing.
 modules: dict[Path, ModuleType] = {}
+logs_output = False  # module.cpp sets it.
+# The ticket of the attempt that a task or a thread belongs to, if that may run beside others.
+printer: ContextVar[int] = ContextVar("sakia_printer", default=0)
+printers: set[int] = set()  # Those that have not ended.
 
 
 def describe(error: BaseException) -> str:
@@ -123,6 +134,13 @@ def load(path: bytes) -> dict[str, Body]:
     return {name: value for name, value in members if is_function(module, name, value)}
 
 
+def is_async(body: Body) -> bool:
+    if not inspect.iscoroutinefunction(body):
+        return False
+    importlib.import_module("sakia_loop")  # Before the forks, which then share asyncio.
+    return True
+
+
 def finish_loading(will_fork: int) -> bytes:
     """Why executors cannot be forks of this process, or nothing."""
     random_watch.stop()
@@ -147,32 +165,102 @@ def share_warning() -> None:
         has_warned = mmap.mmap(-1, 1)
 
 
-def run(body: Body, attempt: Attempt) -> None:
-    """What it raises has the cause as its text, and no reference to the function's frames."""
-    try:
-        result = body(sakia.Context(attempt))
-        if isinstance(result, CoroutineType):
-            import asyncio
+@functools.cache
+def event_loop() -> "EventLoop":
+    import sakia_loop
 
-            result = asyncio.run(result)
-        if open_files:
-            flush_files()
-        if result is None or sakia_native.is_forked_child():
-            return
+    return sakia_loop.EventLoop()
+
+
+@functools.cache
+def tag_output() -> None:
+    """Has a server log each line under the request of the task or thread that prints it."""
+
+    def write(plain: Callable[[str], int], text: str) -> int:
+        ticket = printer.get()
+        if not ticket or not isinstance(text, str):
+            return plain(text)
+        encoded = text.encode(errors="backslashreplace")
+        sakia_native.print(ticket if ticket in printers else 0, encoded)
+        return len(text)
+
+    # Loggers hold these very objects.
+    for stream in (sys.__stdout__, sys.__stderr__) if logs_output else ():
+        vars(stream)["write"] = functools.partial(write, getattr(stream, "write"))  # noqa: B009
+
+
+def check_result(result: object) -> None:
+    if open_files:
+        flush_files()
+    if result is not None and not sakia_native.is_forked_child():
         raise sakia.Fatal(
             f"it returned a value of the type {type(result).__name__}; a function returns "
             "nothing, and answers with ctx.reply or ctx.send"
         )
+
+
+def as_failure(error: BaseException) -> Exception:
+    """It has the cause as its text, and no reference to the function's frames."""
+    with contextlib.suppress(OSError):
+        flush_files()
+    return (sakia.Fatal if isinstance(error, sakia.Fatal) else sakia.Error)(describe(error))
+
+
+def run(body: Body, attempt: Attempt) -> None:
+    try:
+        result = body(sakia.Context(attempt))
+        if isinstance(result, CoroutineType):  # As from a decorator that is not `async` itself.
+            import asyncio
+
+            result = asyncio.run(result) if printer.get() else event_loop().run_alone(result)
+        return check_result(result)
     except BaseException as error:
         if sakia_native.is_forked_child():
             raise
-        kind = sakia.Fatal if isinstance(error, sakia.Fatal) else sakia.Error
-        cause = describe(error)
-        with contextlib.suppress(OSError):
-            flush_files()
+        failure = as_failure(error)
     finally:
         flush()
-    raise kind(cause)
+    raise failure
+
+
+def run_on_thread(body: Body, attempt: Attempt, ticket: int) -> None:
+    tag_output()
+    printer.set(ticket)
+    printers.add(ticket)
+    try:
+        run(body, attempt)
+    finally:
+        printers.remove(ticket)
+
+
+AsyncBody = Callable[[sakia.Context], Coroutine[Any, Any, object]]
+
+
+async def run_async(body: AsyncBody, attempt: Attempt, slot: int, ticket: int) -> None:
+    printer.set(ticket)
+    printers.add(ticket)
+    failure: BaseException | None = None
+    try:
+        check_result(await body(sakia.Context(attempt)))
+    except BaseException as error:
+        failure = error if sakia_native.is_forked_child() else as_failure(error)
+    flush()
+    printers.remove(ticket)
+    del event_loop().tasks[slot]
+    sakia_native.end(slot, failure)
+
+
+def start(body: AsyncBody, attempt: Attempt, slot: int, ticket: int) -> None:
+    tag_output()
+    event_loop().start(slot, run_async(body, attempt, slot, ticket))
+
+
+def cancel(slot: int) -> None:
+    event_loop().cancel(slot)
+
+
+def await_work() -> None:
+    event_loop().await_work()
 
 
 def warn(name: str) -> None:

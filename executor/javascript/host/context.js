@@ -29,12 +29,13 @@ export function checkOptions(options, known) {
 }
 
 /**
+ * @param {import("./objects.js").Attempt} attempt
  * @param {Payload} payload
  * @param {(bytes: number | string | ArrayBufferView, offset: number, size: number) => void} take
  */
-function handOver(payload, take) {
+function handOver(attempt, payload, take) {
   if (payload instanceof SakiaObject || payload instanceof SakiaBuffer) {
-    payload[SEND](take);
+    payload[SEND](attempt, take);
   } else if (typeof payload === "string" || ArrayBuffer.isView(payload)) {
     take(payload, 0, 0);
   } else if (payload instanceof ArrayBuffer) {
@@ -72,7 +73,7 @@ class Collection {
    * @param {Payload} payload
    */
   put(key, payload) {
-    handOver(payload, (bytes, offset, size) =>
+    handOver(this.#attempt, payload, (bytes, offset, size) =>
       this.#attempt.calls.collectionPut(bytes, offset, size, this.#name, keyBytes(key)),
     );
   }
@@ -131,7 +132,11 @@ export class Context {
     const { calls } = this.#attempt;
     const first = calls.objectCount();
     let length = 0;
-    file[SEND]((index, offset, size) => (length = calls.readText(Number(index), offset, size)));
+    file[SEND](this.#attempt, (index, offset, size) => {
+      if (typeof index !== "number")
+        throw new Fatal("it called read_text() with an object of another call");
+      length = calls.readText(index, offset, size);
+    });
     return Array.from({ length }, (_, at) => new SakiaObject(this.#attempt, first + at));
   }
 
@@ -211,7 +216,7 @@ export class Context {
    */
   call(entry, payload, options = {}) {
     checkOptions(options, CHILD_OPTIONS);
-    handOver(payload, (bytes, offset, size) =>
+    handOver(this.#attempt, payload, (bytes, offset, size) =>
       this.#attempt.calls.call(
         bytes,
         offset,
@@ -240,7 +245,9 @@ export class Context {
    * @param {Payload} payload
    */
   publish(payload) {
-    handOver(payload, (bytes, offset, size) => this.#attempt.calls.publish(bytes, offset, size));
+    handOver(this.#attempt, payload, (bytes, offset, size) =>
+      this.#attempt.calls.publish(bytes, offset, size),
+    );
   }
 
   /**
@@ -259,7 +266,8 @@ export class Context {
       throw new Fatal("expect() takes a count from 0 or a list of keys");
     }
     const group = options.group === undefined ? undefined : keyBytes(options.group);
-    this.#attempt.calls.expect(keyBytes(bucket), isCount ? what : [...what].map(keyBytes), group);
+    const expected = isCount ? what : [...what].map(keyBytes);
+    this.#attempt.calls.expect(keyBytes(bucket), expected, group);
   }
 
   attempt() {
@@ -279,7 +287,12 @@ export class Context {
   }
 
   cancelled() {
-    return this.#attempt.calls.cancelled() !== 0;
+    return !this.#attempt.isOpen || this.#attempt.calls.cancelled() !== 0;
+  }
+
+  /** Aborts when the attempt times out or no longer matters. */
+  get signal() {
+    return this.#attempt.signal;
   }
 
   /** @param {number | undefined} index */
@@ -293,7 +306,7 @@ export class Context {
    * @param {SendOptions} options
    */
   #record(bucket, payload, { key = "", group = "", event_time = null, persist, delay = 0 }) {
-    handOver(payload, (bytes, offset, size) =>
+    handOver(this.#attempt, payload, (bytes, offset, size) =>
       this.#attempt.calls.send(
         bytes,
         offset,

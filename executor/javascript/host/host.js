@@ -4,19 +4,27 @@ import { Fatal, native } from "./addon.js";
 import { Context } from "./context.js";
 import { decode, encode } from "./msgpack.js";
 import { Attempt } from "./objects.js";
+import { tagOutput } from "./output.js";
+import { owner, runAs, trackForGood } from "./owners.js";
 import { RouteContext, isFromRoute, serveRequest, serveResponse, warmUp } from "./routes.js";
 import { loadFunctions } from "./sources.js";
 import { placeOfSyntaxError } from "./syntax.js";
 import { ordinal } from "./text.js";
-import { cancelTimers, finishLoading, withTimers } from "./timers.js";
+import { cancelTimers } from "./timers.js";
 
 const [OK, FAILED, FATAL] = [0, 2, 3];
+/** In milliseconds: how long attempts may wait for nothing but a later attempt. */
+const IDLE_PATIENCE = 1000;
 const OWN_FOLDER = new URL(".", import.meta.url).href;
 
 /** @type {(import("./native.js").FunctionSetup | null)[]} */
 const setups = JSON.parse(native.prepare(Fatal));
-/** @type {Attempt | undefined} */
-let latest;
+/** @type {Attempt[]} The latest in each slot. */
+const slots = [];
+let openCount = 0;
+let isServing = false;
+/** Whether no attempt has begun or been cancelled since the loop last ran dry. */
+let hasRunDry = false;
 
 /**
  * The gist comes first, since a long cause is cut.
@@ -34,13 +42,41 @@ function describe(error) {
   return [gist, ...frames, ...cause].join("\n") + placeOfSyntaxError(error);
 }
 
+/** @param {Attempt} attempt */
+function close(attempt) {
+  attempt.close();
+  cancelTimers(attempt, --openCount === 0);
+}
+
+/**
+ * Returns false if it is too late for that.
+ * @param {Attempt} attempt
+ * @param {unknown} error
+ */
+function fail(attempt, error) {
+  if (slots[attempt.slot] !== attempt) return false;
+  if (attempt.isOpen) close(attempt);
+  return native.settle(attempt.slot, error instanceof Fatal ? FATAL : FAILED, describe(error)) > 0;
+}
+
 /** @param {unknown} error */
-function failLatest(error) {
-  if (!latest) native.refuse(`cannot load the code: ${describe(error)}`);
-  latest.close();
-  cancelTimers();
-  if (native.settle(error instanceof Fatal ? FATAL : FAILED, describe(error))) return;
-  console.error(`sakia: an error outside any attempt: ${describe(error)}`);
+function onUncaught(error) {
+  if (!isServing) native.refuse(`cannot load the code: ${describe(error)}`);
+  const attempt = owner();
+  // Its function may still be waiting.
+  if (attempt && fail(attempt, error)) attempt.abort();
+  else console.error(`sakia: an error outside any attempt: ${describe(error)}`);
+}
+
+/** Nothing is left that could wake the attempts, but for a later one or their signals. */
+function onDry() {
+  const error = new Error("it waits for a promise that nothing can settle");
+  if (!isServing) onUncaught(error);
+  for (const attempt of hasRunDry ? slots : []) {
+    if (attempt?.isOpen && (attempt.controller?.signal.aborted ?? true)) fail(attempt, error);
+  }
+  hasRunDry = true;
+  setTimeout(() => {}, IDLE_PATIENCE);
 }
 
 /**
@@ -68,33 +104,46 @@ async function call(index, attempt, number, inputCount) {
 }
 
 /**
+ * @param {number} slot
  * @param {number} index
  * @param {number} number
  * @param {number} inputCount
  * @param {number} wasRestored Not 0 if the executor has gone back to its working folder.
  */
-function run(index, number, inputCount, wasRestored) {
+function run(slot, index, number, inputCount, wasRestored) {
   if (wasRestored) process.chdir("."); // Or `process.cwd` would give the folder that it remembers.
-  const attempt = (latest = new Attempt());
-  withTimers(attempt, () => call(index, attempt, number, inputCount)).then(
+  const attempt = (slots[slot] = new Attempt(slot));
+  ++openCount;
+  hasRunDry = false;
+  runAs(attempt, () => call(index, attempt, number, inputCount)).then(
     () => {
       if (!attempt.isOpen) return;
-      attempt.close();
-      cancelTimers();
-      native.settle(OK, "");
+      close(attempt);
+      native.settle(slot, OK, "");
     },
-    (error) => attempt.isOpen && failLatest(error),
+    (error) => attempt.isOpen && fail(attempt, error),
   );
 }
 
+/** @param {number} slot */
+function cancel(slot) {
+  const attempt = slots[slot];
+  hasRunDry = false;
+  if (attempt.isOpen) runAs(attempt, () => attempt.abort());
+}
+
+/** @param {number} logsOutput */
+function share(logsOutput) {
+  trackForGood();
+  if (logsOutput) tagOutput();
+}
+
 Object.assign(globalThis, { sakia: Object.freeze({ Fatal, ordinal, encode, decode }) });
-process.on("uncaughtException", failLatest);
-process.on("unhandledRejection", failLatest);
-process.on("beforeExit", () =>
-  failLatest(new Error("it waits for a promise that nothing can settle")),
-);
+process.on("uncaughtException", onUncaught);
+process.on("unhandledRejection", onUncaught);
+process.on("beforeExit", onDry);
 
 const handlers = await loadFunctions(setups, describe);
 if (setups.some((setup) => setup?.servesRoutes)) await warmUp();
-finishLoading();
-native.serve(run);
+isServing = true;
+native.serve(run, cancel, share);

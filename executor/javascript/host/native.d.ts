@@ -1,4 +1,4 @@
-// The addon sakia.node. An object of the running attempt goes by a number: the inputs come first,
+// The addon sakia.node. An object of the selected attempt goes by a number: the inputs come first,
 // and then what was looked up or created. A "binary" string has a character for each byte.
 
 type Bytes = string | ArrayBufferView;
@@ -20,11 +20,23 @@ export interface Native {
   refuse(reason: string): never;
   /** Such as `; did you mean "b"?`. */
   suggest(name: string, known: string[]): string;
-  /** From now on `run` is called for each attempt, which lasts until `settle`. */
-  serve(run: (index: number, attempt: number, inputs: number, wasRestored: number) => void): void;
-  /** With a status of abi.h. Gives 0 if no attempt is open, or it has failed already. */
-  settle(status: number, cause: string): number;
+  /**
+   * From now on `run` is called for each attempt, which is selected then, and has its slot until
+   * after `settle`. `cancel` asks one that waits to stop. `share` is called once, when the first
+   * has to wait, with 1 if a server logs what the process prints.
+   */
+  serve(
+    run: (slot: number, index: number, attempt: number, inputs: number, restored: number) => void,
+    cancel: (slot: number) => void,
+    share: (logsOutput: number) => void,
+  ): void;
+  /** With a status of abi.h. Gives 0 if no attempt is open there, or it has failed already. */
+  settle(slot: number, status: number, cause: string): number;
+  /** With no slot, for an attempt that has ended. */
+  print(text: Bytes, slot?: number): void;
 
+  /** The calls below are those of this attempt. */
+  select(slot: number): void;
   key(object: number): string;
   group(object: number): string;
   size(object: number): number;

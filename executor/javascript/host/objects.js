@@ -6,17 +6,41 @@ import { keyText } from "./text.js";
 /** Fewer bytes are cheaper to copy than to map. */
 const LEAST_MAPPED = 64 * 1024;
 
-/** Keeps what a function has held on to from reaching the objects of a later attempt. */
+/** @type {Attempt | undefined} The one whose calls the addon makes. */
+let selected;
+
+/** Keeps what a function has held on to from reaching the objects of another attempt. */
 export class Attempt {
   isOpen = true;
   /** @type {ArrayBuffer[]} */
   views = [];
+  /** @type {import("./timers.js").NotedTimers | undefined} */
+  timers;
+  /** @type {AbortController | undefined} Made when it is first needed, since that is slow. */
+  controller;
+
+  /** @param {number} slot The addon has just selected it. */
+  constructor(slot) {
+    this.slot = slot;
+    selected = this;
+  }
 
   get calls() {
-    if (this.isOpen) return native;
-    throw new Fatal(
-      "the function has returned, so its ctx and objects are gone; await what uses them",
-    );
+    if (!this.isOpen) {
+      throw new Fatal(
+        "the function has returned, so its ctx and objects are gone; await what uses them",
+      );
+    }
+    if (selected !== this) native.select((selected = this).slot);
+    return native;
+  }
+
+  get signal() {
+    return (this.controller ??= new AbortController()).signal;
+  }
+
+  abort() {
+    (this.controller ??= new AbortController()).abort();
   }
 
   /** @param {ArrayBuffer} view */
@@ -112,9 +136,13 @@ export class SakiaObject {
     return new SakiaObject(this.#attempt, this.#index, this.#offset + offset, size);
   }
 
-  /** @param {Sender} send */
-  [SEND](send) {
-    if (this.#attempt.calls) send(this.#index, this.#offset, this.#size);
+  /**
+   * @param {Attempt} sender Another attempt's numbers mean nothing to it, so it gets a copy.
+   * @param {Sender} send
+   */
+  [SEND](sender, send) {
+    if (sender === this.#attempt) send(this.#index, this.#offset, this.#size);
+    else send(this.bytes(), 0, 0);
   }
 }
 
@@ -137,7 +165,7 @@ export class SakiaBuffer {
       this.#bytes = new Uint8Array(size);
     } else {
       this.#index = attempt.calls.create(size);
-      this.#bytes = attempt.lend(native.mapShared(this.#index, 0, size));
+      this.#bytes = attempt.lend(attempt.calls.mapShared(this.#index, 0, size));
     }
   }
 
@@ -156,13 +184,16 @@ export class SakiaBuffer {
     this.#bytes = this.bytes().subarray(0, size);
   }
 
-  /** @param {Sender} send */
-  [SEND](send) {
+  /**
+   * @param {Attempt} sender
+   * @param {Sender} send
+   */
+  [SEND](sender, send) {
     const bytes = this.bytes();
     this.#bytes = undefined;
-    send(this.#index ?? bytes, 0, bytes.length);
+    send(sender === this.#attempt ? (this.#index ?? bytes) : bytes, 0, bytes.length);
     if (this.#index === undefined) return;
-    native.unmap(this.#index);
+    this.#attempt.calls.unmap(this.#index);
     native.detach(bytes.buffer);
   }
 }

@@ -70,6 +70,32 @@ export class RouteContext extends Context {
   }
 }
 
+/** Passing the signal to the constructor would cost each visit more than the rest of it does. */
+const makeRequestClass = () =>
+  class Request extends globalThis.Request {
+    #ctx;
+
+    /**
+     * @param {string} url
+     * @param {RequestInit} options
+     * @param {RouteContext} [ctx]
+     */
+    constructor(url, options, ctx) {
+      super(url, options);
+      this.#ctx = ctx;
+    }
+
+    // @ts-expect-error: Node.js has a getter too, where its types have a field.
+    get signal() {
+      // The base class asks before the field exists.
+      return #ctx in this && this.#ctx
+        ? this.#ctx.signal
+        : Reflect.get(globalThis.Request.prototype, "signal", this);
+    }
+  };
+/** @type {ReturnType<typeof makeRequestClass>} Made by `warmUp`, since Request is slow to load. */
+let VisitRequest;
+
 /** @param {number} inputCount */
 export function isFromRoute(inputCount) {
   return inputCount >= 2 && native.key(1) === ":request";
@@ -78,10 +104,12 @@ export function isFromRoute(inputCount) {
 /**
  * @param {ReturnType<typeof unpack>} head
  * @param {boolean} withBody
+ * @param {RouteContext} ctx
  */
-function readRequest({ first: [method, url], headers }, withBody) {
+function readRequest({ first: [method, url], headers }, withBody, ctx) {
   const size = withBody && method !== "GET" && method !== "HEAD" ? native.size(0) : 0;
-  return new Request(url, { method, headers, body: size > 0 ? native.copy(0, 0, size) : null });
+  const body = size > 0 ? native.copy(0, 0, size) : null;
+  return new VisitRequest(url, { method, headers, body }, ctx);
 }
 
 /**
@@ -165,7 +193,7 @@ export async function serveRequest(handler, ctx) {
   const head = unpack(1, 2);
   let request;
   try {
-    request = readRequest(head, true);
+    request = readRequest(head, true, ctx);
   } catch (error) {
     if (error instanceof TypeError) return refuseRequest(ctx, head.first[0]);
     throw error;
@@ -201,7 +229,7 @@ export async function serveResponse(handler, ctx, hasBody) {
     body = hasBody ? native.copy(0, 0, native.size(0)) : absentBody();
   }
   const response = new Response(body, { status, headers });
-  const result = (await handler(response, readRequest(unpack(1, 2), false), ctx)) ?? response;
+  const result = (await handler(response, readRequest(unpack(1, 2), false, ctx), ctx)) ?? response;
   if (!(result instanceof Response)) throw wrongResult(result);
   replyHead(ctx, result);
   if (result === response || (result.body && result.body === body)) return;
@@ -211,7 +239,8 @@ export async function serveResponse(handler, ctx, hasBody) {
 
 /** Node.js loads these classes on their first use, which would fall to the first visitor. */
 export async function warmUp() {
-  const request = new Request("http://localhost/", {
+  VisitRequest = makeRequestClass();
+  const request = new VisitRequest("http://localhost/", {
     method: "POST",
     headers: [["a", "b"]],
     body: ".",

@@ -1,8 +1,8 @@
 // Cancels the timers that a function leaves behind, which would otherwise fire in later requests.
 // Those of a module's top level stay, and so do those of packages and those that are `unref`ed.
-import { AsyncLocalStorage } from "node:async_hooks";
 import { syncBuiltinESMExports } from "node:module";
 import timers from "node:timers";
+import { owner } from "./owners.js";
 
 /** @typedef {{ timer: any, origin: { stack?: string } }} Noted */
 
@@ -10,18 +10,21 @@ const FIRST_SWEEP = 1024;
 /** Enough to see the top level of a module that a function imports, below its helpers. */
 const FRAMES = 16;
 
-/** @type {import("./objects.js").Attempt | undefined} */
-let running;
-/** @type {Noted[]} The running attempt's. */
-let noted = [];
-let sweepAt = FIRST_SWEEP;
-/**
- * Tells an attempt's code from what runs beside it. It slows every promise, so it is made only once
- * something does.
- * @type {AsyncLocalStorage<unknown> | undefined}
- */
-let owners;
-const resourcesAtStart = process.getActiveResourcesInfo();
+export class NotedTimers {
+  /** @type {Noted[]} */
+  list = [];
+  #sweepAt = FIRST_SWEEP;
+
+  /** @param {Noted} noted */
+  add(noted) {
+    if (this.list.push(noted) < this.#sweepAt) return;
+    this.list = this.list.filter((each) => !each.timer._destroyed);
+    this.#sweepAt = FIRST_SWEEP + 2 * this.list.length;
+  }
+}
+
+/** Of attempts that ended while others were open. */
+let deferred = new NotedTimers();
 
 /**
  * @param {Function} start
@@ -30,44 +33,15 @@ const resourcesAtStart = process.getActiveResourcesInfo();
  */
 function startTimer(start, self, parameters) {
   const timer = Reflect.apply(start, self, parameters);
-  if (!running?.isOpen) {
-    owners ??= new AsyncLocalStorage();
-  } else if (!owners || owners.getStore() === running) {
-    note(timer);
-  }
-  return timer;
-}
-
-/** @param {unknown} timer */
-function note(timer) {
+  const attempt = owner();
+  if (!attempt?.isOpen) return timer;
   const origin = {};
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = FRAMES;
   Error.captureStackTrace(origin, startTimer);
   Error.stackTraceLimit = stackTraceLimit;
-  if (noted.push({ timer, origin }) < sweepAt) return;
-  noted = noted.filter((each) => !each.timer._destroyed);
-  sweepAt = FIRST_SWEEP + 2 * noted.length;
-}
-
-/** Once the top levels have run. */
-export function finishLoading() {
-  const lasting = (/** @type {string[]} */ kinds) =>
-    kinds.filter((kind) => /Timeout|TCP|UDP|Process|FSEvent|Port/.test(kind)).length;
-  if (lasting(process.getActiveResourcesInfo()) > lasting(resourcesAtStart)) {
-    owners ??= new AsyncLocalStorage();
-  }
-}
-
-/**
- * Runs an attempt's function.
- * @template T
- * @param {import("./objects.js").Attempt} attempt
- * @param {() => T} body
- */
-export function withTimers(attempt, body) {
-  running = attempt;
-  return owners ? owners.run(attempt, body) : body();
+  (attempt.timers ??= new NotedTimers()).add({ timer, origin });
+  return timer;
 }
 
 /** Whether a package, Node.js or a top level has set the timer. @param {string} stack */
@@ -79,13 +53,26 @@ function isLasting(stack) {
   );
 }
 
-/** At an attempt's end. */
-export function cancelTimers() {
-  for (const { timer, origin } of noted) {
-    if (timer._destroyed || !timer.hasRef()) continue;
-    if (!isLasting(String(origin.stack))) clearTimeout(timer);
+/** @param {Noted} noted */
+function cancel({ timer, origin }) {
+  if (!timer._destroyed && timer.hasRef() && !isLasting(String(origin.stack))) clearTimeout(timer);
+}
+
+/**
+ * At an attempt's end. A queue in a module may have run another attempt's step within this one, and
+ * that attempt would wait for ever. So a timer that fires only once stays until no attempt is open.
+ * @param {import("./objects.js").Attempt} attempt
+ * @param {boolean} isLast
+ */
+export function cancelTimers(attempt, isLast) {
+  for (const noted of attempt.timers?.list ?? []) {
+    if (isLast || noted.timer._repeat) cancel(noted);
+    else if (!noted.timer._destroyed) deferred.add(noted);
   }
-  noted.length = 0;
+  attempt.timers = undefined;
+  if (!isLast || deferred.list.length === 0) return;
+  deferred.list.forEach(cancel);
+  deferred = new NotedTimers();
 }
 
 for (const name of /** @type {const} */ (["setTimeout", "setInterval"])) {

@@ -6,6 +6,7 @@
 #include "executor/javascript/native/view.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <memory>
 
@@ -15,17 +16,35 @@ namespace {
 using detail::from_abi;
 using detail::to_abi;
 
-struct {
-  Executor* executor = nullptr;  ///< Null between attempts.
+struct OpenAttempt {
+  AttemptHost* host = nullptr;  ///< Null between attempts.
   sakia_attempt attempt{};
   std::vector<sakia_object> objects;  ///< The inputs, then what was looked up or created.
   std::multimap<std::size_t, std::shared_ptr<View>> views;  ///< By their objects.
-} state;
+};
+
+struct {
+  std::deque<OpenAttempt> slots;
+  std::size_t selected = 0;
+} attempts;
+
+OpenAttempt& current() {
+  if (attempts.selected >= attempts.slots.size() ||
+      attempts.slots[attempts.selected].host == nullptr) {
+    throw Error{"no function is running"};
+  }
+  return attempts.slots[attempts.selected];
+}
+
+napi_value select_attempt(Call& call) {
+  attempts.selected = call.size(0);
+  return nullptr;
+}
 
 template <class Member, class... Args>
 auto ask(Member sakia_calls::*which, Args... args) {
-  if (state.executor == nullptr) throw Error{"no function is running"};
-  return (state.attempt.calls->*which)(state.attempt.host, args...);
+  const sakia_attempt& attempt = current().attempt;
+  return (attempt.calls->*which)(attempt.host, args...);
 }
 
 /// Returns whether it found something.
@@ -34,7 +53,7 @@ bool succeed(sakia_status status) {
   throw Error{std::string{from_abi(ask(&sakia_calls::text, SAKIA_LAST_ERROR))}};
 }
 
-const sakia_object& object_of(const Call& call) { return state.objects.at(call.size(0)); }
+const sakia_object& object_of(const Call& call) { return current().objects.at(call.size(0)); }
 
 /// The first three arguments are an object, an offset and a size.
 std::string_view range_of(const Call& call) {
@@ -42,8 +61,8 @@ std::string_view range_of(const Call& call) {
 }
 
 napi_value add_object(const Call& call, const sakia_object& object) {
-  state.objects.push_back(object);
-  return call.number(static_cast<double>(state.objects.size() - 1));
+  current().objects.push_back(object);
+  return call.number(static_cast<double>(current().objects.size() - 1));
 }
 
 napi_value event_time(Call& call) {
@@ -66,10 +85,10 @@ template <bool IsShared>
 napi_value map(Call& call) {
   using Share = std::shared_ptr<View>;
   const std::string_view bytes = range_of(call);
-  auto place = state.executor->open_file(bytes.data());
+  auto place = current().host->open_file(bytes.data());
   if (!place) return copy(call);  // What the attempt itself has put into a collection.
   const auto view = std::make_shared<View>(std::move(*place), bytes.size(), IsShared);
-  state.views.emplace(call.size(0), view);
+  current().views.emplace(call.size(0), view);
   const auto release = [](napi_env, void*, void* share) { delete static_cast<Share*>(share); };
   napi_value made = nullptr;
   check(napi_create_external_arraybuffer(call.env(), view->data(), bytes.size(), release,
@@ -89,9 +108,9 @@ napi_value create(Call& call) {
 }
 
 napi_value unmap(Call& call) {
-  const auto [first, last] = state.views.equal_range(call.size(0));
+  const auto [first, last] = current().views.equal_range(call.size(0));
   std::for_each(first, last, [](const auto& view) { view.second->blank(); });
-  state.views.erase(first, last);
+  current().views.erase(first, last);
   return nullptr;
 }
 
@@ -162,7 +181,7 @@ napi_value read_text(Call& call) {
   succeed(ask(&sakia_calls::read_text, &file, 0, &list));
   const auto* texts = reinterpret_cast<const sakia_object*>(list.bytes.data);
   const std::size_t count = list.bytes.size / sizeof(sakia_object);
-  state.objects.insert(state.objects.end(), texts, texts + count);
+  current().objects.insert(current().objects.end(), texts, texts + count);
   ask(&sakia_calls::discard, list.handle);
   return call.number(static_cast<double>(count));
 }
@@ -182,6 +201,7 @@ napi_value name(Call& call) {
 
 void define_calls(napi_env env, napi_value exports) {
   const std::initializer_list<std::pair<const char*, Function>> functions{
+      {"select", select_attempt},
       {"key", [](Call& call) { return call.binary(from_abi(object_of(call).key)); }},
       {"group", [](Call& call) { return call.binary(from_abi(object_of(call).group)); }},
       {"size",
@@ -205,7 +225,7 @@ void define_calls(napi_env env, napi_value exports) {
       {"collectionPut", collection_put},
       {"readText", read_text},
       {"objectCount",
-       [](Call& call) { return call.number(static_cast<double>(state.objects.size())); }},
+       [](Call& call) { return call.number(static_cast<double>(current().objects.size())); }},
       {"param", param},
       {"requestId", name<SAKIA_REQUEST_ID>},
       {"invocationId", name<SAKIA_INVOCATION_ID>},
@@ -213,19 +233,26 @@ void define_calls(napi_env env, napi_value exports) {
   for (const auto& [label, function] : functions) define(env, exports, label, function);
 }
 
-void open_attempt(Executor& executor, const sakia_attempt& attempt) {
-  state.executor = &executor;
-  state.attempt = attempt;
-  state.objects.assign(attempt.inputs, attempt.inputs + attempt.input_count);
+void open_attempt(AttemptHost& host, const sakia_attempt& attempt) {
+  attempts.selected = host.slot();
+  if (attempts.slots.size() <= host.slot()) attempts.slots.resize(host.slot() + 1);
+  OpenAttempt& open = attempts.slots[host.slot()];
+  open.host = &host;
+  open.attempt = attempt;
+  open.objects.assign(attempt.inputs, attempt.inputs + attempt.input_count);
 }
 
-void explain(std::string_view cause) { ask(&sakia_calls::explain, to_abi(cause)); }
+void explain(std::size_t slot, std::string_view cause) {
+  const sakia_attempt& attempt = attempts.slots.at(slot).attempt;
+  attempt.calls->explain(attempt.host, to_abi(cause));
+}
 
-void close_attempt() {
-  for (const auto& [object, view] : state.views) view->blank();
-  state.views.clear();
-  state.objects.clear();
-  state.executor = nullptr;
+void close_attempt(std::size_t slot) {
+  OpenAttempt& open = attempts.slots.at(slot);
+  for (const auto& [object, view] : open.views) view->blank();
+  open.views.clear();
+  open.objects.clear();
+  open.host = nullptr;
 }
 
 }  // namespace sakia::impl::javascript

@@ -10,10 +10,10 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
+#include <utility>
 
 namespace sakia::impl::javascript {
 namespace {
@@ -43,8 +43,10 @@ void Driver::watch(uv_poll_t& poll, int socket) {
   ::fcntl(socket, F_SETFL, 0);  // libuv has made it non-blocking.
 }
 
-Driver::Driver(napi_env env, const Setup& setup, napi_value run) : env_{env}, setup_{setup} {
-  check(napi_create_reference(env, run, 1, &run_));
+Driver::Driver(napi_env env, const Setup& setup, const Hooks& hooks) : env_{env}, setup_{setup} {
+  check(napi_create_reference(env, hooks.run, 1, &run_));
+  check(napi_create_reference(env, hooks.cancel, 1, &cancel_));
+  check(napi_create_reference(env, hooks.share, 1, &share_));
   check(napi_get_uv_event_loop(env, &loop_));
   next_turn_.data = this;
   uv_idle_init(loop_, &next_turn_);
@@ -62,62 +64,94 @@ void Driver::become_executor() {
   ::prctl(PR_SET_NAME, "sakia-executor");
   auto& fds = spawn->fds;
   executor_.emplace(setup_, ChannelFds{std::move(fds[0]), std::move(fds[1]), std::move(fds[2])});
-  watch<&Driver::wake>(node_, executor_->socket());
+  const auto [socket, echo] = executor_->wake_fds();
+  watch<&Driver::wake>(node_[0], socket);
+  watch<&Driver::wake>(node_[1], echo);
+  uv_unref(reinterpret_cast<uv_handle_t*>(&node_[1]));
   drive();
 }
 
 void Driver::wake() {
-  char ignored = 0;  // Other packets come only to a call that waits for them.
-  if (::recv(executor_->socket(), &ignored, 1, MSG_DONTWAIT) == 0) ::_exit(0);
+  executor_->clear_wakes();
   drive();
 }
 
 void Driver::drive() {
-  for (const Duration turn_end = uptime() + turn_length; phase_ != Phase::running;) {
-    if (phase_ == Phase::settled) {
-      close_attempt();
-      uv_ref(reinterpret_cast<uv_handle_t*>(&node_));
-      phase_ = executor_->end(status_) ? Phase::received : Phase::idle;
-    }
-    if (phase_ == Phase::idle && !executor_->has_work()) break;
+  for (const Duration turn_end = uptime() + turn_length;;) {
+    end_settled();
+    if (next_ == nullptr && !executor_->has_work()) break;
     if (uptime() > turn_end) return drive_in_next_turn();
-    if (phase_ == Phase::received || executor_->receive()) begin();
+    if (next_ == nullptr) {
+      const auto [begun, cancelled] = executor_->receive();
+      if (cancelled != nullptr) call(cancel_, {cancelled->slot()});
+      next_ = begun;
+    }
+    if (next_ != nullptr && !run(*next_)) next_ = nullptr;
   }
   uv_idle_stop(&next_turn_);
 }
 
-void Driver::begin() {
-  const auto attempt = executor_->begin();
-  phase_ = attempt ? Phase::running : Phase::settled;
-  status_ = attempt ? SAKIA_OK : SAKIA_FATAL;
-  if (!attempt) return;
-  open_attempt(*executor_, *attempt);
-  uv_unref(reinterpret_cast<uv_handle_t*>(&node_));
+bool Driver::run(AttemptHost& host) {
+  const sakia_attempt* attempt = executor_->begin(host);
+  if (attempt == nullptr) return executor_->end(host, SAKIA_FATAL);
+  const std::size_t slot = host.slot();
+  if (slots_.size() <= slot) slots_.resize(slot + 1);
+  slots_[slot] = {&host, std::nullopt};
+  open_attempt(host, *attempt);
+  call(run_, {slot, host.function(), attempt->number, attempt->input_count,
+              executor_->take_restored() ? 1U : 0U});
+  if (slots_[slot].status) return end(slot);
+  slots_[slot].is_suspended = true;
+  executor_->suspend(host);
+  if (suspended_count_++ == 0) uv_unref(reinterpret_cast<uv_handle_t*>(node_.data()));
+  if (!std::exchange(has_shared_, true)) call(share_, {setup_.logs_output ? 1U : 0U});
+  return false;
+}
 
+bool Driver::end(std::size_t slot) {
+  close_attempt(slot);
+  const Slot ended = std::exchange(slots_[slot], {});
+  return executor_->end(*ended.host, *ended.status);
+}
+
+void Driver::end_settled() {
+  for (const std::size_t slot : settled_) {
+    end(slot);
+    if (--suspended_count_ == 0) uv_ref(reinterpret_cast<uv_handle_t*>(node_.data()));
+  }
+  settled_.clear();
+}
+
+void Driver::call(napi_ref function, std::initializer_list<std::size_t> numbers) {
   napi_handle_scope scope = nullptr;
   napi_value global = nullptr;
-  napi_value run = nullptr;
-  std::array<napi_value, 4> arguments{};
+  napi_value callee = nullptr;
+  std::array<napi_value, 5> arguments{};
   check(napi_open_handle_scope(env_, &scope));
   check(napi_get_global(env_, &global));
-  check(napi_get_reference_value(env_, run_, &run));
-  check(napi_create_double(env_, executor_->function(), arguments.data()));
-  check(napi_create_double(env_, attempt->number, &arguments[1]));
-  check(napi_create_double(env_, static_cast<double>(attempt->input_count), &arguments[2]));
-  check(napi_create_double(env_, executor_->take_restored() ? 1 : 0, &arguments[3]));
-  check(
-      napi_make_callback(env_, nullptr, global, run, arguments.size(), arguments.data(), nullptr));
+  check(napi_get_reference_value(env_, function, &callee));
+  std::size_t count = 0;
+  for (const std::size_t number : numbers) {
+    check(napi_create_double(env_, static_cast<double>(number), &arguments.at(count++)));
+  }
+  check(napi_make_callback(env_, nullptr, global, callee, count, arguments.data(), nullptr));
   check(napi_close_handle_scope(env_, scope));
 }
 
-bool Driver::settle(sakia_status status, std::string_view cause) {
-  const bool is_open = phase_ == Phase::running || phase_ == Phase::settled;
-  if (!is_open || status_ != SAKIA_OK) return false;
-  if (status != SAKIA_OK) explain(cause);
-  status_ = status;
-  phase_ = Phase::settled;
-  drive_in_next_turn();
+bool Driver::settle(std::size_t slot, sakia_status status, std::string_view cause) {
+  Slot& attempt = slots_.at(slot);
+  if (attempt.host == nullptr || attempt.status.value_or(SAKIA_OK) != SAKIA_OK) return false;
+  if (status != SAKIA_OK) explain(slot, cause);
+  if (!std::exchange(attempt.status, status) && attempt.is_suspended) {
+    settled_.push_back(slot);
+    drive_in_next_turn();
+  }
   return true;
+}
+
+void Driver::print(std::optional<std::size_t> slot, std::string_view text) {
+  const AttemptHost* host = slot ? slots_.at(*slot).host : nullptr;
+  executor_->output().print(host != nullptr ? host->ticket() : 0, text);
 }
 
 void Driver::drive_in_next_turn() { uv_idle_start(&next_turn_, on_event<&Driver::drive>); }

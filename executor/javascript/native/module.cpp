@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <optional>
 
 namespace sakia::impl::javascript {
 namespace {
@@ -57,13 +58,18 @@ napi_value suggest_name(Call& call) {
 }
 
 napi_value serve(Call& call) {
-  driver = new Driver{call.env(), *setup, call[0]};
+  driver = new Driver{call.env(), *setup, {call[0], call[1], call[2]}};
   return nullptr;
 }
 
 napi_value settle(Call& call) {
-  const auto status = static_cast<sakia_status>(call.integer(0));
-  return call.number(driver->settle(status, call.bytes(1)) ? 1 : 0);
+  const auto status = static_cast<sakia_status>(call.integer(1));
+  return call.number(driver->settle(call.size(0), status, call.bytes(2)) ? 1 : 0);
+}
+
+napi_value print(Call& call) {
+  driver->print(call.has(1) ? std::optional{call.size(1)} : std::nullopt, call.bytes(0));
+  return nullptr;
 }
 
 }  // namespace
@@ -77,6 +83,7 @@ extern "C" __attribute__((visibility("default"))) napi_value napi_register_modul
   define(env, exports, "suggest", suggest_name);
   define(env, exports, "serve", serve);
   define(env, exports, "settle", settle);
+  define(env, exports, "print", print);
   define_calls(env, exports);
   return exports;
 }

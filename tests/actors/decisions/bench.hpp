@@ -19,6 +19,8 @@ class Bench {
     AttemptDeadlines deadlines;
     std::deque<Assignment> work{};
     bool is_killed = false;
+    std::map<Ticket, Assignment> suspended{};
+    std::vector<Ticket> timed_out{};  ///< Those that it has been asked to stop.
   };
 
   Bench(std::shared_ptr<const Plan> plan, std::size_t size, bool is_service = false)
@@ -50,6 +52,20 @@ class Bench {
     settle();
   }
 
+  /// The executor's running attempt has to wait. Returns its ticket.
+  Ticket suspend(ExecutorId id) {
+    Executor& executor = executors.at(id);
+    const Assignment attempt = executor.suspended[running(id).ticket] = running(id);
+    end(id, report::Suspended{attempt.invocation->function, std::chrono::milliseconds{1}});
+    return attempt.ticket;
+  }
+
+  void resume(ExecutorId id, Ticket ticket, Duration cpu_time = {}) {
+    executors.at(id).suspended.erase(ticket);
+    report(id, report::Returned{.ticket = ticket, .cpu_time = cpu_time});
+    settle();
+  }
+
   /// The executor's process ends, and its actor exits.
   void exit(ExecutorId id, std::string cause) {
     recall(id);
@@ -71,7 +87,14 @@ class Bench {
   void settle() {
     for (bool again = true; std::exchange(again, false);) {
       for (auto& [id, executor] : executors) {
-        if (executor.deadlines.expire(now)) obey(id, command::Stop{});
+        if (executor.deadlines.expire(now)) {
+          obey(id, command::Stop{});
+        } else if (executor.deadlines.must_drain()) {
+          report(id, report::Draining{});
+        }
+        for (const auto& timeout : executor.deadlines.take_timeouts()) {
+          executor.timed_out.push_back(timeout.ticket);
+        }
       }
       dispatcher.dispatch(now, store_is_tight);
       Dispatcher::Outbox out = std::exchange(dispatcher.out, {});

@@ -83,9 +83,10 @@ TEST(CommitReader, ADamagedRecordNeverReachesOutsideItsOwnBytesOrLeaks) {
   int refused = 0;
   for (int round = 0; round < 3000; ++round) {
     CommitReader reader{*store, setup};
-    const wire::Granted slab = reader.grant(512);
-    std::memset(reader.leased_segment(slab.segment)->mapping().data() + slab.extent.offset, 'b',
-                slab.extent.size);
+    CommitReader::Leases leases;
+    const wire::Granted slab = reader.grant(leases, {512, setup.slab_size});
+    std::memset(reader.leased_segment(leases, slab.segment)->mapping().data() + slab.extent.offset,
+                'b', slab.extent.size);
     std::string record;
     wire::put(record, wire::Ending{.kept_from = slab.extent.offset + 512,
                                    .kept_lease = slab.lease,
@@ -102,8 +103,8 @@ TEST(CommitReader, ADamagedRecordNeverReachesOutsideItsOwnBytesOrLeaks) {
     try {
       wire::Reader rest{record};
       const auto ending = rest.get<wire::Ending>();
-      const Commit commit = reader.read({0, inputs, {}}, ending, rest);
-      reader.end_leases(ending);
+      const Commit commit = reader.read({0, inputs, {}, leases}, ending, rest);
+      reader.end_leases(leases, ending);
       for (const auto& call : commit.calls) {
         const auto* send = std::get_if<Commit::Send>(&call);
         if (send == nullptr || !send->object->payload().block()) continue;
