@@ -45,12 +45,14 @@ struct Share {
 /// Each line has the numbers of two pages, or is empty, or starts with "#".
 inline std::vector<Link> parse(std::string_view text) {
   constexpr std::uint32_t most_pages = 100'000'000;
+  const auto ends_line = [](char letter) { return letter == '\n' || letter == '\r'; };
   std::vector<Link> links;
   for (std::size_t number = 1; !text.empty(); ++number) {
-    std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    std::string_view line{text.begin(), std::ranges::find_if(text, ends_line)};
+    text.remove_prefix(line.size());
+    if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
     const auto is_at_end = [&line] {
-      line.remove_prefix(std::min(line.find_first_not_of(" \t\r"), line.size()));
+      line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
       return line.empty();
     };
     const auto take = [&](std::uint32_t& page) {
