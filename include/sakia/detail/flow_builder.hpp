@@ -46,7 +46,7 @@ class FlowBuilder {
     for (const Argument& argument : arguments) {
       if (argument.constant.size() <= largest_constant) continue;
       throw UsageError{"a constant of the step \"" + nodes_[node].name +
-                       "\" passes the limit of 1MiB; make it an input, or the result of a step"};
+                       "\" passes the limit of 1 MiB; make it an input, or the result of a step"};
     }
     nodes_[node].wiring.arguments = std::move(arguments);
   }

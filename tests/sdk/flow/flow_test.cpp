@@ -235,7 +235,7 @@ TEST_F(Flows, MistakesThatTypesCannotShowAreRefusedAsItIsBuilt) {
   const auto overflows = [](Value<int> n) { return step<add>(n, 1L << 40); };
   EXPECT_REFUSAL(load(overflows), sakia::UsageError, "out of range");
   const auto bulky = [](Value<void> start) { return step<sum>(start, Numbers(1 << 20)); };
-  EXPECT_REFUSAL(load(bulky), sakia::UsageError, "limit of 1MiB");
+  EXPECT_REFUSAL(load(bulky), sakia::UsageError, "limit of 1 MiB");
 }
 
 }  // namespace
