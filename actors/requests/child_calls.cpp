@@ -54,7 +54,10 @@ void ChildCalls::start(ChildStart start, const ChildCaller& caller) {
 }
 
 void ChildCalls::queue(CallPtr call) {
-  queued_.push_back(std::move(call));
+  // As in the scheduler, a recursion that has grown wide goes depth first, and so stops growing.
+  constexpr std::size_t wide = 2'000;
+  const bool goes_first = call->start.parent.depth > 1 && queued_.size() > wide;
+  queued_.insert(goes_first ? queued_.begin() : queued_.end(), std::move(call));
   start_queued();
 }
 
