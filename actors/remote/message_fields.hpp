@@ -18,7 +18,7 @@ inline auto fields(ChildResult& v) {
 inline auto fields(RemoteAsyncCall& v) {
   return std::tie(v.entry, v.params, v.idempotency_key, v.input);
 }
-inline auto fields(RequestInfo& v) { return std::tie(v.id, v.params, v.repeats); }
+inline auto fields(RequestInfo& v) { return std::tie(v.id, v.params, v.repeats, v.parent); }
 inline auto fields(Invocation& v) {
   return std::tie(v.serial, v.hop, v.function, v.hop_budget, v.inputs);
 }

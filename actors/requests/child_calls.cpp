@@ -40,6 +40,14 @@ void ChildCalls::reach_with(ChildHost* remote) { remote_ = remote; }
 
 void ChildCalls::start(ChildStart start, const ChildCaller& caller) {
   if (has_stopped()) return;
+  const LiveRequest* parent = requests_.peek(start.parent.request);
+  if (parent != nullptr && parent->attribution.kind == FailureAttribution::Kind::replay) {
+    // The visitor has had an answer, and nothing may follow from a second look at its input.
+    return caller.answer({start.parent.request,
+                          start.call.number,
+                          {},
+                          start.parent.waits ? "a replay starts no child requests" : ""});
+  }
   CallPtr& call = calls_[{start.parent.request, start.call.number}];
   const AppStoragePtr storage = apps_.find_storage(caller.app);
   if (call && !call->is_abandoned) {

@@ -160,6 +160,27 @@ std::string attempts(const Json& request) {
          std::to_string(failed) + " failed" + by_node(all) + "\n" + failures + omitted(request);
 }
 
+constexpr std::size_t deepest_indent = 16;
+
+/// A line for each descendant. Empty if there are none.
+std::string text_of_tree(const std::vector<TreeMember>& tree) {
+  const TreeMember& root = tree.front();
+  if (tree.size() == 1 && root.unlisted == 0) return "";
+  Table table;
+  for (const auto& [request, depth, unlisted] : tree) {
+    if (depth == 0) continue;
+    const std::string indent(2 * std::min(depth - 1, deepest_indent), ' ');
+    const bool is_kept = static_cast<bool>(request["state"]);
+    table.add({indent + request["app"].text() + "/" + request["entry"].text(), request["id"].text(),
+               is_kept ? state_of(request) : "no longer kept",
+               is_kept ? roughly(age_of(request)) : "",
+               unlisted > 0 ? "with " + counted(unlisted, "more child request")
+                            : gist(request["error"].text())});
+  }
+  return "\nChild requests\n" + table.text("  ") +
+         (root.unlisted > 0 ? "  and " + std::to_string(root.unlisted) + " more\n" : "");
+}
+
 std::string headline(const Json& request) {
   const bool runs = state_of(request) == "running";
   return one_line("Request " + request["id"].text() +
@@ -236,9 +257,8 @@ std::string timeline_of(const std::vector<TreeMember>& tree) {
   };
   std::uint64_t left_out = 0;
   for (const auto& [request, depth, unlisted] : tree) {
-    constexpr std::size_t deepest = 16;
     left_out += unlisted;
-    indent.assign(2 * std::min(depth, deepest), ' ');
+    indent.assign(2 * std::min(depth, deepest_indent), ' ');
     std::string child = depth == 0 ? "" : "child " + request["id"].text();
     for (const Json& one : request["attempts"].items()) {
       const std::string error = one["error"].text();

@@ -1,17 +1,9 @@
 #include "cli/remote/request_tree.hpp"
 
-#include "cli/remote/layout.hpp"
-#include "cli/remote/request_text.hpp"
-#include "core/text.hpp"
-
-#include <algorithm>
-#include <utility>
-
 namespace sakia::impl::remote {
 namespace {
 
 constexpr std::size_t most_descendants = 200;
-constexpr std::size_t deepest_indent = 16;
 
 Json describe_child(CommandContext& command, const Json& child) {
   const Response response =
@@ -45,24 +37,6 @@ std::vector<TreeMember> fetch_tree(CommandContext& command, const Json& root) {
     stack.insert(stack.end(), children[at].rbegin(), children[at].rend());
   }
   return tree;
-}
-
-std::string text_of_tree(const std::vector<TreeMember>& tree) {
-  const TreeMember& root = tree.front();
-  if (tree.size() == 1 && root.unlisted == 0) return "";
-  Table table;
-  for (const auto& [request, depth, unlisted] : tree) {
-    if (depth == 0) continue;
-    const std::string indent(2 * std::min(depth - 1, deepest_indent), ' ');
-    const bool is_kept = static_cast<bool>(request["state"]);
-    table.add({indent + request["app"].text() + "/" + request["entry"].text(), request["id"].text(),
-               is_kept ? state_of(request) : "no longer kept",
-               is_kept ? roughly(age_of(request)) : "",
-               unlisted > 0 ? "with " + counted(unlisted, "more child request")
-                            : gist(request["error"].text())});
-  }
-  return "\nChild requests\n" + table.text("  ") +
-         (root.unlisted > 0 ? "  and " + std::to_string(root.unlisted) + " more\n" : "");
 }
 
 }  // namespace sakia::impl::remote

@@ -6,7 +6,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <vector>
 
 namespace sakia::impl::remote {
@@ -19,8 +18,5 @@ struct TreeMember {
 
 /// `root` and up to 200 of its descendants, the nearest first. Each is followed by its own.
 std::vector<TreeMember> fetch_tree(CommandContext& command, const Json& root);
-
-/// A line for each descendant. Empty if there are none.
-std::string text_of_tree(const std::vector<TreeMember>& tree);
 
 }  // namespace sakia::impl::remote

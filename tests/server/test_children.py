@@ -4,6 +4,7 @@ import base64
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+from edge_support import edge_server, route_app, visit
 from family_case import FAMILY, FamilyCase, files_of, gist, plan
 from server_support import Server
 from support import sakia, wait_until
@@ -187,6 +188,28 @@ class OnServer(FamilyCase):
         done = self.sakia("call", "family", "--entry", "talk", "--text", text, "--follow")
         self.assert_prints(done, b"a\n\xff\n" * 2 + b"done\n")
         self.assertIn(b"reset", done.stderr)
+
+
+class AtTheEdge(FamilyCase):
+    def test_a_route_starts_a_child_and_its_replay_on_the_old_version_does_not(self):
+        server = self.server = self.enterContext(edge_server())
+
+        def deploy(statement):
+            code = f"import sakia\n@sakia.function\ndef serve(ctx):\n    {statement}\n"
+            code += "@sakia.function\ndef pay(ctx):\n    pass\n"
+            server.deploy("site", route_app("site", "a.py", code, "/", top="functions.pay = {}"))
+
+        def states_of(entry):
+            requests = server.get("/v1/requests", app="site")["requests"]
+            return sorted(one["state"] for one in requests if one["entry"] == entry)
+
+        deploy("ctx.call('pay', ''); ctx.reply('paid')")
+        self.assertEqual(visit(server, "/", "POST", b"").expect(200).body, b"paid")
+        deploy("raise sakia.Fatal('broken')")
+        visit(server, "/").expect(500)
+        expected = ["failed", "succeeded", "succeeded"]
+        wait_until(lambda: states_of("serve") == expected, "the replay has ended")
+        self.assertEqual(states_of("pay"), ["succeeded"])
 
 
 class ThroughRestarts(FamilyCase):

@@ -13,9 +13,10 @@ import sakia
 def fib(ctx):
     n = int(ctx.input().text())
     if n < 2:
-        return ctx.reply(str(n))
-    ctx.call("fib", str(n - 1), reply_to="parts")
-    ctx.call("fib", str(n - 2), reply_to="parts")
+        ctx.reply(str(n))
+    else:
+        ctx.call("fib", str(n - 1), reply_to="parts")
+        ctx.call("fib", str(n - 2), reply_to="parts")
 
 
 @sakia.function
@@ -30,9 +31,9 @@ def count(ctx, name):
 
 
 def await_gate(ctx, gate):
-    with open(f"{gate}.starts", "a") as starts:
+    with Path(f"{gate}.starts").open("a") as starts:
         starts.write(ctx.request_id() + "\n")
-    while not os.path.exists(gate) and not ctx.cancelled():
+    while not Path(gate).exists() and not ctx.cancelled():
         time.sleep(0.01)
 
 
