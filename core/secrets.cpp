@@ -1,5 +1,7 @@
 #include "core/secrets.hpp"
 
+#include "core/text.hpp"
+
 #include <algorithm>
 #include <cstdlib>
 #include <utility>
@@ -9,13 +11,22 @@ namespace {
 
 /// Shorter parts, such as the "postgres" of a URL, would turn up in harmless text.
 constexpr std::size_t secret_piece_size = 12;
+/// Or a value in JSON would hide every brace.
+constexpr std::size_t least_secret_line = 4;
 
 }  // namespace
 
 Secrets::Secrets(Values values) : values_{std::move(values)} {
   for (const auto& [name, text] : values_) {
     const std::string_view value = text;
-    if (value.size() < secret_piece_size) short_values_.push_back(value);
+    for (std::string_view rest = value; !rest.empty();) {
+      std::string_view line = take_until(rest, '\n');
+      if (line.ends_with('\r')) line.remove_suffix(1);
+      const bool is_all = line.size() + 2 >= value.size();
+      if (line.size() < secret_piece_size && (is_all || line.size() >= least_secret_line)) {
+        short_values_.push_back(line);
+      }
+    }
     for (std::size_t at = 0; at + secret_piece_size <= value.size(); ++at) {
       pieces_.push_back(value.substr(at, secret_piece_size));
     }

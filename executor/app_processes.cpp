@@ -44,8 +44,11 @@ std::vector<std::string> environment_of(const AppSpec& app) {
   std::vector<std::string> variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text{*entry};
-    if (!app.env.contains(std::string{text.substr(0, text.find('='))}))
+    const std::string name{text.substr(0, text.find('='))};
+    // The launcher sets the secrets that have a value.
+    if (!app.env.contains(name) && std::ranges::count(app.secrets, name) == 0) {
       variables.emplace_back(text);
+    }
   }
   for (const auto& [name, value] : app.env) variables.emplace_back(name).append("=").append(value);
   return variables;

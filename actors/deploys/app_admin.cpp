@@ -45,6 +45,8 @@ void AppAdmin::remove(std::string_view name, Reply<Done> reply) {
 }
 
 Async<Done> AppAdmin::remove_app(const ServedAppPtr& app) {
+  // First, so that no later app of this name inherits them after a crash.
+  co_await secrets_.remove_all(app->name());
   JournalEntry deletion{.app = app->slot, .deletes_app = true};
   co_await context_.store(*app->storage, std::move(deletion));
   apps_.remove(*app);
@@ -57,7 +59,6 @@ Async<Done> AppAdmin::remove_app(const ServedAppPtr& app) {
   log(LogLevel::info, "deleted the app", {app->name()});
   apps_.remove_versions(*app);
   if (context_.cluster != nullptr) context_.cluster->on_change();
-  co_await secrets_.remove_all(app->name());
   co_return Done{};
 }
 

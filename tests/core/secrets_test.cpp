@@ -15,6 +15,11 @@ TEST(Secrets, AreHiddenWholeAndInLongParts) {
   EXPECT_EQ(secrets.redact("postgres is down"), "postgres is down");
 }
 
+TEST(Secrets, AreHiddenLineByLine) {
+  const Secrets secrets{{{"LOGIN", "admin\r\nhunter2\n}"}, {"PIN", "471\n"}}};
+  EXPECT_EQ(secrets.redact("{admin} hunter2 471"), "{[secret]} [secret] [secret]");
+}
+
 TEST(Secrets, LeaveNoLongPartInAnyText) {
   std::mt19937 random{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): seeded on purpose
   const auto letters = [&](std::size_t size) {
