@@ -32,7 +32,7 @@ struct Released {
 /// An `order::Run` has inputs on other nodes. An `Event` is one of a remote task, or a commit whose
 /// objects have overflowed.
 using Referral = std::variant<order::Run, to_router::Dequeued, to_router::Released, order::Rerun,
-                              event::InspectRequest, event::InspectApp, Event>;
+                              order::MayStart, event::InspectRequest, event::InspectApp, Event>;
 
 /// A copy of the `Dispatcher`'s figures.
 struct SchedulerStatus {
@@ -104,6 +104,7 @@ inline InvocationKey invocation_of(const Event& event) {
   if (const auto* e = std::get_if<event::Committed>(&event)) return e->key;
   if (const auto* e = std::get_if<event::Continued>(&event)) return e->to->key();
   if (const auto* e = std::get_if<event::Started>(&event)) return e->key;
+  if (const auto* e = std::get_if<event::WantsStart>(&event)) return e->key;
   if (const auto* e = std::get_if<event::GaveUp>(&event)) return e->invocation->key();
   return {};
 }

@@ -23,6 +23,8 @@ struct RequestActivity {
       backing_off,
       storing,  ///< It starts once its inputs are on disk.
       paused,   ///< Its trigger or its app is.
+      waiting_for_group,
+      waiting_for_rate,
     };
 
     std::string function;

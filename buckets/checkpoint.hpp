@@ -73,6 +73,7 @@ struct Checkpoint {
     std::uint64_t serial = 0;  ///< 0: the request's first, which has no number yet.
     std::uint64_t hop = 0;
     std::string trigger;  ///< The one that fired it, if any.
+    Time fired_at{};      ///< Its place in line, if its function is `serial`.
   };
   struct Send {
     std::string bucket;

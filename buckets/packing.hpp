@@ -25,7 +25,7 @@ inline auto fields(TriggerImage& v) {
                   v.is_closed, v.diverted_count);
 }
 inline auto fields(Checkpoint::Call& v) {
-  return std::tie(v.function, v.inputs, v.serial, v.hop, v.trigger);
+  return std::tie(v.function, v.inputs, v.serial, v.hop, v.trigger, v.fired_at);
 }
 inline auto fields(Checkpoint::Send& v) { return std::tie(v.bucket, v.object, v.due); }
 inline auto fields(Checkpoint::Late& v) { return std::tie(v.trigger, v.objects, v.first); }

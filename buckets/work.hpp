@@ -111,10 +111,21 @@ struct Cancel {
 struct Drain {
   std::optional<Duration> timeout;
 };
-/// An attempt has started; only for functions with watchers.
+/// An attempt has started; only for functions with watchers or a `rate`.
 struct Started {
   InvocationKey key;
   FunctionIndex function = 0;
+};
+/// An attempt of a function with a `rate` waits for `order::MayStart`. The scheduler of the
+/// request's node answers it, so it does not reach the engine.
+struct WantsStart {
+  InvocationKey key;
+  FunctionIndex function = 0;
+  bool is_retry = false;
+};
+/// Answers `order::JoinGroup`, once all before it have left.
+struct TurnCame {
+  InvocationKey key;
 };
 /// An invocation committed and the executor chained others to it; the last of them is running.
 struct Continued {
@@ -228,8 +239,8 @@ using Event =
                  event::StartRequest, event::Stored, event::Control, event::PutInto, event::Flush,
                  event::Adopt, event::Yield, event::Deliver, event::Warm, event::InspectRequest,
                  event::InspectApp, event::Import, event::Hold, event::ReplicasAttached,
-                 event::ReplicaChanged, event::Lead, event::Recall, event::Watch,
-                 event::ChildResult>;
+                 event::ReplicaChanged, event::Lead, event::Recall, event::Watch, event::WantsStart,
+                 event::TurnCame, event::ChildResult>;
 
 /// What the engine asks of the scheduler.
 namespace order {
@@ -249,6 +260,21 @@ struct Cancel {
   std::uint64_t remote_task = 0;
 };
 
+/// An invocation of a `serial` function takes its place in line. Its `Run` follows in its turn.
+struct JoinGroup {
+  InvocationPtr invocation;
+  Time fired_at;
+  Time not_before;  ///< Until then, its group must start nothing.
+};
+struct LeaveGroup {
+  InvocationKey key;
+  bool may_still_run = false;  ///< It was cancelled in its turn.
+};
+/// Answers `event::WantsStart`.
+struct MayStart {
+  InvocationKey key;
+};
+
 struct Restrict {
   bool is_paused = false;
   bool forbids_hops = false;  ///< Inline chaining would pass a paused or deleted trigger.
@@ -257,9 +283,9 @@ struct Restrict {
 
 }  // namespace order
 
-using Order =
-    std::variant<order::Run, order::Rerun, order::Cancel, order::Restrict, event::Warm,
-                 event::InspectRequest, event::InspectApp, event::ReplicaChanged, order::Draft>;
+using Order = std::variant<order::Run, order::Rerun, order::Cancel, order::Restrict, event::Warm,
+                           event::InspectRequest, event::InspectApp, event::ReplicaChanged,
+                           order::Draft, order::JoinGroup, order::LeaveGroup, order::MayStart>;
 
 /// What the engine tells the coordinator, besides `Ended`.
 namespace news {

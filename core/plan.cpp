@@ -22,7 +22,10 @@ FunctionIndex Plan::function_named(std::string_view name) const {
 }
 
 bool Plan::has_side_effects() const {
-  return std::ranges::any_of(spec.functions, &FunctionSpec::side_effects);
+  // A serial function must not run beside an earlier attempt either.
+  return std::ranges::any_of(spec.functions, [](const FunctionSpec& function) {
+    return function.side_effects || function.is_serial;
+  });
 }
 
 std::uint64_t checked_size(const Params& params) {
@@ -36,9 +39,10 @@ std::uint64_t checked_size(const Params& params) {
 FunctionIndex Plan::entry_named(std::string_view name) const {
   if (!name.empty()) return function_named(name);
   if (entry) return *entry;
-  throw UsageError{"the app " + quote(spec.name) +
-                   " has routes and no \"entry\"; name the function to call, or serve the routes "
-                   "with \"sakia serve --edge-listen HOST:PORT\""};
+  throw UsageError{
+      "the app " + quote(spec.name) + " has no \"entry\"; name the function to call, or " +
+      (spec.routes.empty() ? "deploy it to a server, which runs its schedules"
+                           : "serve the routes with \"sakia serve --edge-listen HOST:PORT\"")};
 }
 
 }  // namespace sakia::impl

@@ -163,8 +163,8 @@ class Planner {
       plan_.warnings.push_back(spec.origin.at("rerun") + "\"rerun\" has no effect, because " +
                                quote(source.spec.name) + reason);
     };
-    if (source.spec.is_serial) {
-      warn(" is serial and never runs beside itself");
+    if (source.spec.is_gated()) {
+      warn(" is serial or has a rate, and never runs beside itself");
     } else if (source.spec.side_effects) {
       warn(" has side_effects and never runs beside itself");
     } else if (source.spec.attempts == 1) {

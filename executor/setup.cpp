@@ -45,8 +45,8 @@ BucketSetup make_bucket(const Plan& plan, const BucketPlan& bucket) {
 
 FunctionSetup make_function(const Plan& plan, const FunctionPlan& function) {
   const FunctionSpec& spec = function.spec;
-  const bool may_hop =
-      function.watchers.empty() && !spec.has_auto_timeout && function.collections.empty();
+  const bool may_hop = function.watchers.empty() && !spec.has_auto_timeout &&
+                       function.collections.empty() && !spec.is_gated();
   FunctionSetup made{.name = spec.name,
                      .symbol = spec.symbol.empty() ? spec.name : spec.symbol,
                      .constants = spec.constants,

@@ -177,7 +177,8 @@ void ClusterVersion::on(NodeId from, Heard& message) {
     if (shard_manager_) shard_manager_->on(from, message);
   } else if constexpr (std::is_same_v<Heard, message::News>) {
     if (shard_manager_) shard_manager_->on(from, message, has_locators_);
-  } else if constexpr (is_one_of<Heard, message::Rerun, message::Stop, message::Found>) {
+  } else if constexpr (is_one_of<Heard, message::Rerun, message::MayStart, message::Stop,
+                                 message::Found>) {
     if (task_runner_) task_runner_->on(from, message);
   } else if constexpr (is_one_of<Heard, message::Want, message::FreeSlots>) {
     on(from, std::as_const(message));

@@ -91,6 +91,13 @@ void Forwarder::on(const order::Rerun& rerun) {
   if (away.worker) context_.send(*away.worker, message::Rerun{away.task_id});
 }
 
+void Forwarder::on(const order::MayStart& permit) {
+  const auto found = away_.find(permit.key);
+  if (found == away_.end()) return;
+  const Away& away = found->second;
+  if (away.worker) context_.send(*away.worker, message::MayStart{away.task_id});
+}
+
 void Forwarder::on(to_router::Dequeued& dequeued) {
   ObjectDirectory::BytesByNode bytes;
   const auto worker = pick(*dequeued.invocation, dequeued.queued_at, bytes);
@@ -275,6 +282,13 @@ void Forwarder::place_overdue() {
   }
 }
 
+void Forwarder::on(NodeId from, const message::WantsStart& wants) {
+  const Away* away = find(from, wants.task_id);
+  if (away == nullptr) return;
+  // Like a retry it goes first, since it takes up a worker's slot meanwhile.
+  tell_engine(event::WantsStart{away->invocation->key(), away->invocation->function, true});
+}
+
 void Forwarder::on(NodeId from, const message::Started& started) {
   const Away* away = find(from, started.task_id);
   if (away == nullptr) return;
@@ -340,8 +354,8 @@ void Forwarder::on(NodeId from, message::GaveUp& gave_up) {
 }
 
 Time Forwarder::safe_time(const Invocation& invocation) const {
-  const bool has_effects = context_.app.plan->functions[invocation.function].spec.side_effects;
-  return has_effects ? now_ + limits::time_to_stop : Time{};
+  const FunctionSpec& spec = context_.app.plan->functions[invocation.function].spec;
+  return spec.side_effects || spec.is_serial ? now_ + limits::time_to_stop : Time{};
 }
 
 void Forwarder::on(NodeId from, const message::Declined& declined) {

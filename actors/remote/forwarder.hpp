@@ -31,6 +31,7 @@ class Forwarder {
   /// Those that wait for this node's executors, and that the dispatcher does not have.
   [[nodiscard]] std::size_t waiting() const { return away_.size() - forwarded_; }
 
+  void on(NodeId from, const message::WantsStart& wants);
   void on(NodeId from, const message::Started& started);
   void on(NodeId from, message::Continued& continued);
   void on(NodeId from, message::Committed& committed);
@@ -54,6 +55,7 @@ class Forwarder {
 
   void on(order::Run& run);
   void on(const order::Rerun& rerun);
+  void on(const order::MayStart& permit);
   void on(to_router::Dequeued& dequeued);
   void on(const to_router::Released& released);
   void on(Event& event);

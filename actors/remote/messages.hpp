@@ -210,6 +210,11 @@ struct Rerun {
   RemoteTaskId task_id{};
   auto fields() { return std::tie(task_id); }
 };
+/// Answers `WantsStart`.
+struct MayStart {
+  RemoteTaskId task_id{};
+  auto fields() { return std::tie(task_id); }
+};
 /// The invocation's result is not needed.
 struct Stop {
   RemoteTaskId task_id{};
@@ -230,7 +235,12 @@ struct Forget {
 
 // From a worker to an owner shard.
 
-/// An attempt has started. Only sent for functions that a trigger watches.
+/// An attempt of a function with a `rate` waits for `MayStart`.
+struct WantsStart {
+  RemoteTaskId task_id{};
+  auto fields() { return std::tie(task_id); }
+};
+/// An attempt has started. Only sent for functions that a trigger watches, or that have a `rate`.
 struct Started {
   RemoteTaskId task_id{};
   auto fields() { return std::tie(task_id); }
@@ -309,7 +319,7 @@ using Message =
                  message::Declined, message::GaveUp, message::Rerun, message::Stop, message::Start,
                  message::Accepted, message::Demand, message::Routes, message::Returned,
                  message::Answer, message::Open, message::Ready, message::CannotLoad,
-                 message::Restart, message::Close>;
+                 message::Restart, message::WantsStart, message::MayStart, message::Close>;
 
 /// Whether the sender keeps the message's objects until it gets `Forget`.
 inline bool is_kept_by_sender(const Message& m) {

@@ -95,6 +95,15 @@ void RemoteTaskRunner::on(NodeId /*from*/, const message::Rerun& rerun) {
   context_.scheduler.send(Order{order::Rerun{task->key}});
 }
 
+void RemoteTaskRunner::on(NodeId /*from*/, const message::MayStart& permit) {
+  const RemoteTask* task = find(permit.task_id);
+  if (task == nullptr) return;
+  context_.scheduler.send(Order{order::MayStart{task->key}});
+  // It holds its function's one permit, so it must not wait here for long.
+  patience_.emplace_back(context_.outbox.now() + remote_task_patience, permit.task_id);
+  context_.needs_placing = true;
+}
+
 void RemoteTaskRunner::on(NodeId from, const message::Stop& stop) {
   if (find(stop.task_id) != nullptr) erase(stop.task_id);
   context_.addressees.push_back(from);
@@ -161,6 +170,8 @@ void RemoteTaskRunner::on(Event& event) {
   } else if (const auto* hopped = std::get_if<event::Continued>(&event)) {
     const Invocation& to = *hopped->to;
     tell_owner(*task, message::Continued{task_id, to.function, hopped->hops, to.inputs.front()});
+  } else if (std::holds_alternative<event::WantsStart>(event)) {
+    tell_owner(*task, message::WantsStart{task_id});
   } else {
     tell_owner(*task, message::Started{task_id});
   }

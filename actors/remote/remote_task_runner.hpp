@@ -18,6 +18,7 @@ class RemoteTaskRunner {
 
   void on(NodeId from, message::Run& run);
   void on(NodeId from, const message::Rerun& rerun);
+  void on(NodeId from, const message::MayStart& permit);
   void on(NodeId from, const message::Stop& stop);
   void on(NodeId from, message::Found& found);
   void on_down(NodeId peer);

@@ -12,6 +12,9 @@ VersionContext::VersionContext(PeerOutbox& to, AppHandle loaded)
     has_bucket_actors = has_bucket_actors || trigger.type.scope == TriggerType::Scope::actor;
     has_one_owner = has_one_owner || has_bucket_actors || trigger.keeps_order();
   }
+  // The order of a group and the permits of a rate are kept by the scheduler of the requests' node.
+  has_one_owner =
+      has_one_owner || std::ranges::any_of(app.plan->spec.functions, &FunctionSpec::is_gated);
 }
 
 std::vector<ObjectPtr> VersionContext::send(NodeId to, Message message) {

@@ -20,7 +20,9 @@ RequestActivity::Invocation describe_task(const Task& task, const Plan& plan,
     made.state = State::running;
     made.time = is_suspended ? suspended->second.since : executor.running_since;
   }
-  if (task.backoff) {
+  if (RetryPolicy::is_held(task)) {
+    if (!is_paused) made.state = State::waiting_for_rate;
+  } else if (task.backoff) {
     made.state = State::backing_off;
     made.time = (*task.backoff)->first;
   }

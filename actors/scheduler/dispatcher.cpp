@@ -48,7 +48,21 @@ void Dispatcher::enqueue(Task& task) {
   if (task.queued_at > now_) return retries_.delay(task, task.queued_at);
   // A remote task has had its wait on another node.
   const bool is_remote_task = task.key().remote_task != 0;
-  queue_.push(task, is_remote_task ? ReadyQueue::Place::front : ReadyQueue::Place::back, now_);
+  make_ready(task, is_remote_task ? ReadyQueue::Place::front : ReadyQueue::Place::back);
+}
+
+void Dispatcher::make_ready(Task& task, ReadyQueue::Place place) {
+  if (!spec_of(task).rate) return queue_.push(task, place, now_);
+  retries_.hold(task);
+  out.events.emplace_back(
+      event::WantsStart{task.key(), task.function(), place == ReadyQueue::Place::front});
+}
+
+void Dispatcher::on(const order::MayStart& permit) {
+  const auto found = tasks_.find(permit.key);
+  if (found == tasks_.end() || !RetryPolicy::is_held(found->second)) return;
+  retries_.remove(found->second);
+  queue_.push(found->second, ReadyQueue::Place::front, now_);
 }
 
 InvocationPtr Dispatcher::take_back(InvocationKey key) {
@@ -265,7 +279,7 @@ Task* Dispatcher::detach(ExecutorId id, const AssignedAttempt& attempt) {
 
 void Dispatcher::requeue(Task& task) {
   --task.attempts;
-  if (!task.is_linked()) queue_.push(task, ReadyQueue::Place::front, now_);
+  if (!task.is_linked()) make_ready(task, ReadyQueue::Place::front);
 }
 
 void Dispatcher::fail(Task& task, const std::string& cause, bool is_fatal) {
@@ -365,7 +379,7 @@ void Dispatcher::run_timers() {
       if (task->executors.empty() && !task->is_linked() && !task->backoff) enqueue(*task);
     }
   }
-  while (Task* task = retries_.take_due(now_)) queue_.push(*task, ReadyQueue::Place::front, now_);
+  while (Task* task = retries_.take_due(now_)) make_ready(*task, ReadyQueue::Place::front);
   for (auto& [id, executor] : executors_) {
     if (executor.recall_at > now_) continue;
     executor.recall_at = never;
@@ -429,7 +443,7 @@ void Dispatcher::start_next(ExecutorId id, ExecutorRecord& executor) {
   if (task == nullptr) return;
   const FunctionPlan& function = plan_->functions[task->function()];
   if (function.spec.has_auto_timeout) executor.hedge_at = hedges_.late_at(task->function(), now_);
-  if (!function.watchers.empty()) {
+  if (!function.watchers.empty() || function.spec.rate) {
     out.events.emplace_back(event::Started{task->key(), task->function()});
   }
 }

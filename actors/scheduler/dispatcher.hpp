@@ -96,6 +96,10 @@ class Dispatcher {
   void on(event::ReplicaChanged& changed) { parked_->on(std::move(changed)); }
   void on(order::Draft& draft) { parked_->on(std::move(draft)); }
   void on(const order::Rerun& rerun);
+  void on(const order::MayStart& permit);
+  // These two are for `SerialGroups`.
+  static void on(const order::JoinGroup& /*join*/) {}
+  static void on(const order::LeaveGroup& /*leave*/) {}
   void on(const order::Cancel& cancel);
   void on(const order::Restrict& restriction);
   void on(event::Warm& warm);
@@ -116,6 +120,8 @@ class Dispatcher {
   [[nodiscard]] const FunctionSpec& spec_of(const Task& task) const;
   /// For its first attempt.
   void enqueue(Task& task);
+  /// For any attempt but a hedged one. If its function has a rate, it first waits for a permit.
+  void make_ready(Task& task, ReadyQueue::Place place);
   /// Queues another attempt beside the running one, if the task may have one.
   void add_hedge(Task& task);
   void run_timers();

@@ -54,7 +54,7 @@ bool RetryPolicy::allow_hedge(const Task& task, Time now) {
   if (task.executors.empty() || task.is_linked())
     return false;  // Another attempt is coming anyway.
   const FunctionSpec& spec = plan_.functions[task.function()].spec;
-  if (spec.side_effects || task.attempts >= spec.attempts) return false;
+  if (spec.side_effects || spec.is_gated() || task.attempts >= spec.attempts) return false;
   return task.invocation->repeats() != Repeats::not_at_all && (!budget_ || budget_->take(now));
 }
 

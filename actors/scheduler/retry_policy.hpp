@@ -38,6 +38,11 @@ class RetryPolicy {
   void on_success(const Task& task);
 
   void delay(Task& task, Time until) { task.backoff = delayed_.emplace(until, &task); }
+  /// Delays it until it is removed.
+  void hold(Task& task) { delay(task, never); }
+  [[nodiscard]] static bool is_held(const Task& task) {
+    return task.backoff && (*task.backoff)->first == never;
+  }
   /// Does nothing if the task is not delayed.
   void remove(Task& task);
   /// Removes a task whose delay is over. Null if there is none.

@@ -4,6 +4,14 @@
 #include <utility>
 
 namespace sakia::impl {
+namespace {
+
+bool ends_invocation(const Event& event) {
+  return std::holds_alternative<event::Committed>(event) ||
+         std::holds_alternative<event::GaveUp>(event);
+}
+
+}  // namespace
 
 void RouterLink::apply(Order order, Time now) {
   if (auto* run = std::get_if<order::Run>(&order)) {
@@ -17,6 +25,8 @@ void RouterLink::apply(Order order, Time now) {
     release(*cancel);
   } else if (const auto* rerun = std::get_if<order::Rerun>(&order)) {
     if (referred_.contains(rerun->key)) unsent_.emplace_back(*rerun);
+  } else if (const auto* permit = std::get_if<order::MayStart>(&order)) {
+    if (referred_.contains(permit->key)) unsent_.emplace_back(*permit);
   } else if (const auto* request = std::get_if<event::InspectRequest>(&order)) {
     unsent_.emplace_back(*request);
   } else if (const auto* app = std::get_if<event::InspectApp>(&order)) {
@@ -78,7 +88,7 @@ void RouterLink::apply(Event event, std::uint64_t reports_seen) {
   if (referred == nullptr) return;
   if (const auto* continued = std::get_if<event::Continued>(&event)) {
     referred->function = continued->to->function;
-  } else if (!std::holds_alternative<event::Started>(event)) {
+  } else if (ends_invocation(event)) {
     referred_.erase(key);
   }
   from_router_.push_back(std::move(event));
@@ -127,7 +137,7 @@ bool RouterLink::divert(Event& event) {
   if (referred == referred_.end()) return false;
   if (const auto* continued = std::get_if<event::Continued>(&event)) {
     referred->second.function = continued->to->function;
-  } else if (!std::holds_alternative<event::Started>(event)) {
+  } else if (ends_invocation(event)) {
     unsent_.emplace_back(to_router::Released{key});
     referred_.erase(referred);
   }

@@ -4,8 +4,12 @@
 #include "actors/loop_actor.hpp"
 #include "actors/protocol.hpp"
 #include "actors/scheduler/dispatcher.hpp"
+#include "actors/scheduler/rate_limiter.hpp"
 #include "actors/scheduler/router_link.hpp"
+#include "actors/scheduler/serial_groups.hpp"
+#include "core/limits.hpp"
 
+#include <algorithm>
 #include <deque>
 #include <map>
 
@@ -38,6 +42,8 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     ZygoteActor zygote;
     BucketsActor buckets;
     Dispatcher dispatcher;
+    const bool is_gated =
+        std::ranges::any_of(links.app->plan->spec.functions, &FunctionSpec::is_gated);
     std::optional<RouterLink> router;  ///< In a cluster.
     std::map<ExecutorId, ExecutorActor> executors;
     bool has_heard = true;  ///< Since it last dispatched.
@@ -62,8 +68,8 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           if (app == nullptr) return;
           const Time now = loop().now();
           for (Order& order : batch.orders) {
-            app->router ? app->router->apply(std::move(order), now)
-                        : app->dispatcher.apply(std::move(order), now);
+            if (app->is_gated) tell_gates(*app, order, now);
+            apply(*app, std::move(order), now);
           }
         },
         [this](msg::RouterCommands& batch) {
@@ -91,6 +97,36 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     found->second.has_heard = true;
     if (!std::exchange(found->second.is_awake, true)) awake_.push_back(&found->second);
     return &found->second;
+  }
+
+  static void apply(App& app, Order order, Time now) {
+    app.router ? app.router->apply(std::move(order), now)
+               : app.dispatcher.apply(std::move(order), now);
+  }
+
+  void tell_gates(const App& app, const Order& order, Time now) {
+    const Incarnation version = app.links.incarnation;
+    if (const auto* join = std::get_if<order::JoinGroup>(&order)) {
+      groups_.join(version, *app.links.app->plan, *join);
+    } else if (const auto* leave = std::get_if<order::LeaveGroup>(&order)) {
+      groups_.leave(version, *leave, now);
+    } else if (const auto* cancel = std::get_if<order::Cancel>(&order)) {
+      rates_.cancel(version, *cancel, now);
+    }
+  }
+
+  /// Hands out the turns and permits that are due.
+  void open_gates(Time now) {
+    for (const auto& [version, key] : groups_.take_turns(now)) {
+      hear(version)->dispatcher.out.events.emplace_back(event::TurnCame{key});
+    }
+    for (const auto& [version, key] : rates_.take_permits(now)) {
+      apply(*hear(version), order::MayStart{key}, now);
+    }
+  }
+
+  [[nodiscard]] Time gates_timer() const {
+    return std::min(groups_.next_timer(), rates_.next_timer());
   }
 
   void start_executor(App& app, ExecutorId id) {
@@ -122,6 +158,8 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     for (const auto& [id, executor] : app.executors) {
       send_exit(executor, caf::exit_reason::user_shutdown);
     }
+    groups_.remove(app.links.incarnation, loop().now());
+    rates_.remove(app.links.incarnation, loop().now());
     std::erase(awake_, &app);
     std::erase(idle_zygotes_, &app);
     apps_.erase(Incarnation{app.links.incarnation});
@@ -144,13 +182,14 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
   }
 
   Duration until_timer() const override {
-    Time next = never;
+    Time next = gates_timer();
     for (const auto& [incarnation, app] : apps_) next = std::min(next, app.dispatcher.next_retry());
     return next - loop().now();
   }
 
   void flush() override {
     const Time now = loop().now();
+    if (gates_timer() <= now) open_gates(now);
     const Quota& memory = *node_.budget.memory;
     const bool store_is_tight =
         memory.taken > memory.limit / 2 || node_.budget.spill->in_blocks > 0;
@@ -168,7 +207,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
       app.is_awake = app.next_timer != never || app.dispatcher.load() + app.running > 0;
     }
     std::erase_if(awake_, [](App* app) { return !app->is_awake; });
-    alarm = first_timer;
+    alarm = std::min(first_timer, gates_timer());
     node_.counters.invocations_queued.store(queued, std::memory_order_relaxed);
     node_.counters.invocations_running.store(running, std::memory_order_relaxed);
   }
@@ -176,6 +215,9 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
   void dispatch(App& app, Time now, bool store_is_tight) {
     app.router ? app.router->dispatch(now, store_is_tight)
                : app.dispatcher.dispatch(now, store_is_tight);
+    if (app.is_gated) {
+      rates_.sift(app.links.incarnation, *app.links.app->plan, app.dispatcher.out.events, now);
+    }
     carry_out(app);
     if (auto report = app.router ? app.router->take_report(now) : std::nullopt) {
       send(app.links.coordinator,
@@ -219,6 +261,10 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
 
   NodeContext& node_;
   std::map<Incarnation, App> apps_;
+  // A cancelled attempt is killed after its time; the other half is for the kill to work.
+  SerialGroups groups_{node_.options.cluster ? limits::time_to_stop
+                                             : 2 * limits::lost_attempt_time};
+  RateLimiter rates_;
   std::vector<App*> awake_;  ///< Those with news, work or timers. The others cost a turn nothing.
   std::deque<App*> idle_zygotes_;  ///< Apps with a zygote and no executor, the longest idle first.
   std::map<caf::actor_id, Monitored> monitored_;

@@ -98,6 +98,7 @@ bool CommitBatchBuilder::has_unsaved() const {
 
 Time CommitBatchBuilder::put_off_until() const {
   if (!next_.changes.ended.empty() || !next_.puts.empty() || !next_.yielded.empty()) return never;
+  if (scope_.group_turns.has_unsaved()) return never;
   Time until = never;
   for (const RequestId id : unsaved_) {
     const ActiveRequest* active = requests_.find(id);
@@ -151,6 +152,7 @@ void CommitBatchBuilder::send() {
   for (auto& entry : std::exchange(new_outbox_entries_, {}))
     changes.new_outbox_entries.emplace_back(entry);
   is_storing_ = true;
+  scope_.group_turns.on_storing();
   scope_.out.news.emplace_back(std::make_shared<news::CommitBatch>(std::exchange(next_, {})));
 }
 
@@ -158,6 +160,7 @@ std::vector<RequestId> CommitBatchBuilder::on_stored() {
   is_storing_ = storing_was_read_ = false;
   storing_persisted_.clear();
   if (scope_.validator) scope_.validator->on_stored();
+  scope_.group_turns.on_stored();
   return std::exchange(storing_, {});
 }
 

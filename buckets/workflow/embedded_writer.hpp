@@ -19,6 +19,7 @@ class EmbeddedWriter {
   void flush() {
     TransactionValidator& validator = *scope_.validator;
     if (validator.is_storing() || !validator.has_unsaved()) return;
+    scope_.group_turns.on_storing();
     std::vector<std::shared_ptr<PutResult>> no_imports;
     scope_.out.collection_writes.push_back(
         {{}, std::exchange(scope_.tied_sends, {}), validator.take_edits(no_imports)});
@@ -38,7 +39,9 @@ class EmbeddedWriter {
     } else {
       failed = validator.on_store_failed();
       scope_.tied_sends.clear();
+      scope_.group_turns.on_storing();  // What was to be stored next is dropped too.
     }
+    scope_.group_turns.on_stored();
     for (news::Call& call : std::exchange(scope_.tied_calls, {})) {
       if (failed.contains(call.parent.request)) continue;
       if (validator.is_tied(call.parent.request)) {

@@ -75,6 +75,13 @@ bool Request::finish(FunctionIndex function) {
   return true;
 }
 
+void Request::leave_group(InvocationKey key, FunctionIndex function, bool has_written) {
+  if (!plan().functions[function].spec.is_serial) return;
+  const bool must_be_stored = scope_.is_server ? has_unsaved_effect_ : has_written;
+  if (must_be_stored) note_effect();
+  scope_.group_turns.finish(key, must_be_stored);
+}
+
 void Request::on(const event::Started& started) {
   if (!has_unfinished(started.function)) return;
   tell_watchers(started.function, started.key.serial, std::mem_fn(&Trigger::on_source_started));
@@ -181,6 +188,7 @@ void Request::on(event::Committed& committed) {
     ++unwritten_persists_;
     scope_.out.persists.push_back(std::move(persist));
   }
+  leave_group(committed.key, committed.function, verdict == Verdict::taken);
   tell_finished(committed.function, committed.key.serial);
 }
 
@@ -214,6 +222,7 @@ void Request::on(const event::GaveUp& gave_up) {
   const Invocation& invocation = *gave_up.invocation;
   if (!finish(invocation.function)) return;
   if (scope_.validator && scope_.validator->give_up(invocation)) note_effect();
+  leave_group(invocation.key(), invocation.function, false);
   const FunctionPlan& function = plan().functions[invocation.function];
   if (!function.on_failure) {
     bool is_tolerated = false;

@@ -115,6 +115,8 @@ class Request {
   void spend(std::uint64_t invocations, FunctionIndex last);
   /// Counts an invocation as finished. Returns false if it has been cancelled.
   bool finish(FunctionIndex function);
+  /// After `finish`: lets the next in a serial function's group start, once that is safe.
+  void leave_group(InvocationKey key, FunctionIndex function, bool has_written);
   /// Why the commit cannot be taken, if it delays an object past the deadline.
   [[nodiscard]] std::string refuse_delays(const Commit& commit) const;
   /// The same, if it starts a child too deep in the tree.

@@ -15,7 +15,8 @@ void RequestInvocations::start(FunctionIndex function, std::vector<ObjectPtr> in
   launch({info_, ++last_serial_, 0, function, 0, std::move(inputs)}, fired_by);
 }
 
-void RequestInvocations::launch(Invocation invocation, std::optional<TriggerIndex> fired_by) {
+void RequestInvocations::launch(Invocation invocation, std::optional<TriggerIndex> fired_by,
+                                Time fired_at) {
   // After so many, an inline chain comes back to the scheduler.
   constexpr std::uint64_t most_hops = 1U << 16;
   const std::uint64_t most = scope_.plan->spec.max_invocations;
@@ -23,8 +24,16 @@ void RequestInvocations::launch(Invocation invocation, std::optional<TriggerInde
       static_cast<std::uint32_t>(std::min(most_hops, most - std::min(most, count_)));
   ++unfinished_[invocation.function];
   InvocationPtr shared = make_recycled<Invocation>(std::move(invocation));
+  if (spec_of(*shared).is_serial) {
+    // Nothing waits for that checkpoint, but without it a restart would lose the order of firing.
+    needs_checkpoint_ = needs_checkpoint_ || fired_at == Time{};
+    fired_at = scope_.group_turns.join(shared, fired_at, side_effects_from_, scope_.now);
+  }
   if (!scope_.is_server) return scope_.run({std::move(shared)});
-  Call& call = calls_.emplace_hint(calls_.end(), shared->serial, Call{shared, fired_by})->second;
+  Call& call =
+      calls_
+          .emplace_hint(calls_.end(), shared->serial, Call{shared, fired_by, Gate::none, fired_at})
+          ->second;
   if (!holds_all_ && !spec_of(*shared).side_effects) return release(call);
   call.gate = Gate::checkpoint;
   needs_checkpoint_ = true;
@@ -80,7 +89,8 @@ void RequestInvocations::save(Checkpoint& checkpoint) {
   for (auto& [serial, call] : calls_) {
     const Invocation& invocation = *call.invocation;
     checkpoint.calls.push_back({spec_of(invocation).name, invocation.inputs, serial, invocation.hop,
-                                call.fired_by ? scope_.plan->triggers[*call.fired_by].name : ""});
+                                call.fired_by ? scope_.plan->triggers[*call.fired_by].name : "",
+                                call.fired_at});
     if (call.gate == Gate::checkpoint) call.gate = Gate::disk;
   }
   needs_checkpoint_ = false;
@@ -94,7 +104,7 @@ void RequestInvocations::restore(const Checkpoint& checkpoint, Time side_effects
 
 void RequestInvocations::restart(FunctionIndex function, const Checkpoint::Call& call) {
   launch({info_, call.serial, call.hop, function, 0, call.inputs},
-         scope_.triggers.find(call.trigger));
+         scope_.triggers.find(call.trigger), call.fired_at);
 }
 
 void RequestInvocations::on_stored() {

@@ -66,12 +66,13 @@ class RequestInvocations {
     InvocationPtr invocation;
     std::optional<TriggerIndex> fired_by;
     Gate gate = Gate::none;
+    Time fired_at{};  ///< As in a checkpoint.
   };
 
   [[nodiscard]] const FunctionSpec& spec_of(const Invocation& invocation) const {
     return scope_.plan->functions[invocation.function].spec;
   }
-  void launch(Invocation invocation, std::optional<TriggerIndex> fired_by);
+  void launch(Invocation invocation, std::optional<TriggerIndex> fired_by, Time fired_at = {});
   void release(Call& call);
   void release_all(Gate gate);
 

@@ -7,6 +7,7 @@
 #include "buckets/work.hpp"
 #include "buckets/workflow/cross_request_object.hpp"
 #include "buckets/workflow/firing_order.hpp"
+#include "buckets/workflow/group_turns.hpp"
 #include "buckets/workflow/trigger_host.hpp"
 #include "core/name_index.hpp"
 
@@ -35,7 +36,7 @@ struct RequestScope {
 
   /// These three give the scheduler its orders.
   void run(order::Run run) {
-    if (firing_order.admit(run)) start(std::move(run));
+    if (group_turns.admit(run) && firing_order.admit(run)) start(std::move(run));
   }
   void on_finished(FunctionIndex function) {
     if (auto next = firing_order.finish(function)) start(std::move(*next));
@@ -43,6 +44,7 @@ struct RequestScope {
   void cancel(const order::Cancel& cancel) {
     if (validator) validator->cancel(cancel);
     out.orders.emplace_back(cancel);
+    group_turns.cancel(cancel);
     for (order::Run& next : firing_order.cancel(cancel)) start(std::move(next));
   }
 
@@ -80,6 +82,7 @@ struct RequestScope {
   /// Outside a server: the children that start once their parents' writes are stored.
   std::vector<news::Call> tied_calls;
   FiringOrder firing_order{*plan};
+  GroupTurns group_turns{*plan, out.orders};
 
  private:
   void start(order::Run run) {

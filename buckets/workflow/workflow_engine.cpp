@@ -51,7 +51,7 @@ void WorkflowEngine::on(Other& event) {
 }
 
 void WorkflowEngine::apply(Event event) {
-  std::visit([this](auto& which) { on(which); }, event);
+  std::visit([this](auto& which) { this->on(which); }, event);
   busy_with_.reset();
   settle_shared();
 }
@@ -135,6 +135,10 @@ void WorkflowEngine::on(event::StartRequest& resume) {
   if (left->request.deadline <= scope_.now) return time_out(*left);
   // Objects that it had sent may wait for those of the invocations that it runs again.
   if (from.last_serial > 0) inputs_.hold_own_objects(left->sender);
+}
+
+void WorkflowEngine::on(event::TurnCame& turn) {
+  if (auto run = scope_.group_turns.on_turn(turn.key)) scope_.run(std::move(*run));
 }
 
 void WorkflowEngine::on(event::Cancel& cancel) {
@@ -301,6 +305,7 @@ void WorkflowEngine::on(event::InspectRequest& inspect) {
   if (active == nullptr) return;
   active->request.describe(*inspect.answer);
   scope_.firing_order.describe(*scope_.plan, inspect.request, *inspect.answer);
+  scope_.group_turns.describe(inspect.request, *inspect.answer);
   if (scope_.validator) scope_.validator->describe(inspect.request, *inspect.answer);
   scope_.out.orders.emplace_back(std::move(inspect));
 }
@@ -309,6 +314,7 @@ void WorkflowEngine::on(event::InspectApp& inspect) {
   for (const auto& [id, active] : requests_) active.request.describe(*inspect.answer);
   shared_.describe(*inspect.answer);
   scope_.firing_order.describe(*inspect.answer);
+  scope_.group_turns.describe(*inspect.answer);
   if (scope_.validator) scope_.validator->describe(*inspect.answer);
   scope_.out.orders.emplace_back(std::move(inspect));
 }

@@ -77,6 +77,8 @@ class WorkflowEngine {
   void on(event::InspectRequest& inspect);
   void on(event::InspectApp& inspect);
   void on(event::Warm& warm) { scope_.out.orders.emplace_back(std::move(warm)); }
+  void on(event::TurnCame& turn);
+  static void on(event::WantsStart& /*for_the_scheduler*/) {}
   /// The rest are for one request, or for the validator.
   template <class Other>
   void on(Other& event);

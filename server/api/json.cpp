@@ -18,8 +18,9 @@ using Json = nlohmann::json;
 constexpr std::array state_names{"running", "succeeded", "failed", "cancelled"};
 constexpr std::array kind_names{"call", "put", "firing", "tick"};
 constexpr std::array trigger_state_names{"active", "paused", "deleted"};
-constexpr std::array invocation_state_names{"queued", "running", "backing_off", "storing",
-                                            "paused"};
+constexpr std::array invocation_state_names{"queued",          "running", "backing_off",
+                                            "storing",         "paused",  "waiting_for_group",
+                                            "waiting_for_rate"};
 
 template <class Names, class Enum>
 const char* name_in(const Names& names, Enum value) {

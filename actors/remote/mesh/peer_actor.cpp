@@ -42,6 +42,8 @@ CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::GaveUp>)
 CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Declined>))
 CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Ask>))
 CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::FreeSlots>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::WantsStart>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::MayStart>))
 CAF_END_TYPE_ID_BLOCK(sakia)
 
 namespace sakia::impl {

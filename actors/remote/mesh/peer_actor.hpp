@@ -34,10 +34,10 @@ using PeerActor = ReceivesMessages<
     message::Start, message::Returned, message::Demand, message::Ready, message::CannotLoad,
     message::News, message::Answer, message::Want, message::Spans,
     // From an owner shard to a worker.
-    message::Run, message::Rerun, message::Stop, message::Found, message::Forget,
+    message::Run, message::Rerun, message::MayStart, message::Stop, message::Found, message::Forget,
     // From a worker to an owner shard.
-    message::Started, message::Continued, message::Committed, message::GaveUp, message::Declined,
-    message::Ask, message::FreeSlots,
+    message::WantsStart, message::Started, message::Continued, message::Committed, message::GaveUp,
+    message::Declined, message::Ask, message::FreeSlots,
     // Between the replicas of collections.
     Note>;
 

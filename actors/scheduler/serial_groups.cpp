@@ -1,0 +1,26 @@
+#include "actors/scheduler/serial_groups.hpp"
+
+#include <string>
+#include <utility>
+
+namespace sakia::impl {
+
+void SerialGroups::join(Incarnation version, const Plan& plan, const order::JoinGroup& join) {
+  const Invocation& invocation = *join.invocation;
+  // Names hold no NUL.
+  std::string lock = plan.spec.name + '\0' + plan.functions[invocation.function].spec.name + '\0';
+  if (!invocation.inputs.empty()) lock += invocation.inputs.front()->ref().group;
+  locks_.ask(
+      {version, invocation.key()}, std::move(lock),
+      {.function = invocation.function, .rank = join.fired_at, .not_before = join.not_before});
+}
+
+void SerialGroups::leave(Incarnation version, const order::LeaveGroup& leave, Time now) {
+  locks_.leave({version, leave.key}, leave.may_still_run ? now + time_to_stop_ : now);
+}
+
+void SerialGroups::remove(Incarnation version, Time now) {
+  for (const NodeInvocation& lost : locks_.of(version)) locks_.leave(lost, now + time_to_stop_);
+}
+
+}  // namespace sakia::impl
