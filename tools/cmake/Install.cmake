@@ -38,7 +38,7 @@ if(PROJECT_IS_TOP_LEVEL)
   # `sakia run` compiles an app's sources, which include msgpack; postinst calls useradd.
   # libarchive is loaded only when a compressed file is met, so no program names it.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS
-      "g++ (>= 4:12), libarchive13, libmsgpack-cxx-dev, passwd, slirp4netns")
+      "g++ (>= 4:12), libarchive13, libmsgpack-cxx-dev, passwd, slirp4netns, tzdata")
   set(scripts "${PROJECT_SOURCE_DIR}/tools/cmake/debian")
   set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${scripts}/postinst;${scripts}/prerm;${scripts}/postrm")
   set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
