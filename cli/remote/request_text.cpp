@@ -38,6 +38,12 @@ InvocationGroups groups_in(const Json& request) {
   return groups;
 }
 
+/// A state's name as words.
+std::string spaced(std::string state) {
+  std::ranges::replace(state, '_', ' ');
+  return state;
+}
+
 std::string doing(const std::string& state, const InvocationGroup& group) {
   const std::string attempt = "attempt " + std::to_string(group.attempts);
   if (state == "running") {
@@ -47,6 +53,8 @@ std::string doing(const std::string& state, const InvocationGroup& group) {
     return "backing off after " + attempt + "; the next is due " + from_now(group.time);
   }
   if (state == "storing") return "waiting until its inputs are on disk";
+  if (state == "waiting_for_group") return "waiting for its group, behind earlier invocations";
+  if (state == "waiting_for_rate") return "waiting for its rate";
   if (state == "paused") return "paused with its app or trigger; \"sakia resume\" lets it start";
   return state == "queued" ? "queued for an executor" : state;
 }
@@ -230,7 +238,7 @@ std::string progress_of(const Json& request) {
   const char* separator = ": ";
   for (const auto& [key, group] : groups_in(request)) {
     text += std::exchange(separator, ", ") + std::to_string(group.size) + " " + key.first + " " +
-            (key.second == "backing_off" ? "backing off" : key.second);
+            spaced(key.second);
   }
   for (const Json& wait : request["waits"].items()) {
     text += std::exchange(separator, ", ") + waiter(wait) + " " + wait["text"].text();
