@@ -19,6 +19,10 @@ RequestId subject_of(const Event& event) {
   return {};
 }
 
+bool has_children(const RequestTable::Entry& entry, const Ended& ended) {
+  return entry.children.has_told() || (ended.last && !ended.last->children.empty());
+}
+
 bool has_cross_request_triggers(const Plan& plan) {
   return std::ranges::any_of(plan.triggers, [](const TriggerPlan& trigger) {
     return trigger.type.scope == TriggerType::Scope::app;
@@ -187,7 +191,8 @@ RequestTable::Entry& CheckpointCoordinator::start(Version& version, CheckpointPt
   }
   entry.children.restart();
   // After a loss, the checkpoint may still be on its way to the disk. Its children follow then.
-  if (!checkpoint->children.empty() &&
+  // A request that is past its deadline ends at once, and its children's records may have expired.
+  if (!checkpoint->children.empty() && checkpoint->deadline > now_ &&
       std::ranges::count(version.own.storing_parents, checkpoint) == 0) {
     entry.children.tell(*recorder_, *checkpoint, caller_in(version, true));
   }
@@ -269,6 +274,10 @@ void CheckpointCoordinator::add_firing(Version& version, RequestId id) {
 
 void CheckpointCoordinator::end(Version& version, Ended ended, std::vector<Ended>& for_recorder) {
   RequestTable::Entry entry = forget(version, ended);
+  if (has_children(entry, ended)) {
+    entry.children.end(*recorder_, ended.outcome.request, ended.last.get(),
+                       caller_in(version, false));
+  }
   if (!children_.empty()) {
     const bool is_child = children_.on_end(ended.outcome);
     pass_on_children();
@@ -286,12 +295,7 @@ RequestTable::Entry CheckpointCoordinator::forget(Version& version, const Ended&
     lingering_.add(ended.outcome.request, now_,
                    choose_ ? limits::time_to_stop : 2 * limits::lost_attempt_time);
   }
-  RequestTable::Entry entry = version.requests.take(ended.outcome.request);
-  if (entry.children.has_told() || (ended.last && !ended.last->children.empty())) {
-    entry.children.end(*recorder_, ended.outcome.request, ended.last.get(),
-                       caller_in(version, false));
-  }
-  return entry;
+  return version.requests.take(ended.outcome.request);
 }
 
 ChildCaller CheckpointCoordinator::caller_in(const Version& version, bool is_resumed) const {
@@ -354,7 +358,16 @@ void CheckpointCoordinator::store(Version& version, OwnerId owner, news::CommitB
   };
   for (const Changes::Fired& fired : changes.fired) keep(fired.checkpoint);
   for (const CheckpointPtr& checkpoint : changes.checkpoints) keep(checkpoint);
-  for (const Ended& ended : changes.ended) forget(version, ended);
+  // Until the batch is stored, a request could still go back, and give its calls other numbers.
+  std::vector<to_coordinator::Job> then;
+  for (const Ended& ended : changes.ended) {
+    const RequestTable::Entry entry = forget(version, ended);
+    if (!has_children(entry, ended)) continue;
+    then.push_back({[recorder = recorder_, children = entry.children, id = ended.outcome.request,
+                     last = ended.last, caller = caller_in(version, false)]() mutable {
+      children.end(*recorder, id, last.get(), caller);
+    }});
+  }
   if (version.ownership != nullptr) {
     version.ownership->apply(version.id, batch);
     pass_on_from(*version.ownership);
@@ -366,7 +379,10 @@ void CheckpointCoordinator::store(Version& version, OwnerId owner, news::CommitB
   }
   to_coordinator::Stored stored{version.id, owner};
   if (proposal != ProposalId{}) stored = {version.id, owner, version.replication, proposal};
-  recorder_->record(std::move(changes), [post = post_, stored] { post(stored); });
+  recorder_->record(std::move(changes), [post = post_, stored, then = std::move(then)] {
+    for (const to_coordinator::Job& job : then) post(job);
+    post(stored);
+  });
 }
 
 void CheckpointCoordinator::on(to_coordinator::Stored& stored) {

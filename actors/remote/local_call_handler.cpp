@@ -9,6 +9,24 @@ constexpr Duration demand_pause = std::chrono::milliseconds{200};
 /// While it waits for its last edge requests to end.
 constexpr Duration closing_pause = std::chrono::milliseconds{10};
 
+/// Ends a request's `handover`, once the inputs of the children that are on their own are here.
+void end_children(ObjectDirectory& objects, Recorder& recorder, ChildHandover handover,
+                  const Ended& ended, const ChildCaller& caller) {
+  Checkpoint last = ended.last ? *ended.last : Checkpoint{.request = ended.outcome.request};
+  std::erase_if(last.children, [](const ChildCall& call) { return call.is_awaited(); });
+  std::vector<ObjectPtr> inputs;
+  for (const ChildCall& call : last.children) inputs.push_back(call.input);
+  if (is_local(inputs)) return handover.end(recorder, last.request, &last, caller);
+  objects.fetch(std::move(inputs),
+                [&recorder, handover, last, caller](ObjectDirectory::Fetched fetched) mutable {
+                  const auto* local = std::get_if<0>(&fetched);
+                  if (local == nullptr) last.children.clear();
+                  for (std::size_t i = 0; i < last.children.size(); ++i)
+                    last.children[i].input = (*local)[i];
+                  handover.end(recorder, last.request, &last, caller);
+                });
+}
+
 }  // namespace
 
 message::Demand take_demand(LocalEndpoint& endpoint, const SchedulerStatus& scheduler) {
@@ -152,9 +170,10 @@ void LocalCallHandler::abandon_children() {
 
 void LocalCallHandler::answer(Ended ended) {
   Outcome& outcome = ended.outcome;
-  if (ended.last && !ended.last->children.empty()) start_children(ended.last);
-  if (auto parent = parents_.extract(outcome.request)) {
-    parent.mapped().end(*outbox_.recorder, outcome.request, nullptr, {});
+  auto parent = parents_.extract(outcome.request);
+  if (parent || (ended.last && !ended.last->children.empty())) {
+    end_children(context_.object_directory, *outbox_.recorder,
+                 parent ? parent.mapped() : ChildHandover{}, ended, caller());
   }
   auto answer = std::move(edge_requests_.extract(outcome.request).mapped());
   if (is_local(outcome.replies)) return void(*answer = std::move(outcome));

@@ -92,9 +92,7 @@ Answer<AdmittedInput> Admission::admit_child(const ChildStart& start) {
   call.options.entry = start.call.entry;
   call.options.is_async = true;
   call.options.timeout = start.timeout;
-  // No header can carry this key, so no caller's is the same.
-  call.options.idempotency_key =
-      to_string(start.parent.request) + "\n" + std::to_string(start.call.number);
+  call.options.idempotency_key = key_of_child(start);
   // Its input may be a visitor's. A failure that matters is counted with its parent's.
   call.options.attribution.kind = FailureAttribution::Kind::none;
   return answer_of<AdmittedInput>([&] {
@@ -124,6 +122,10 @@ Answer<RouteBinding> Admission::bind(std::string_view name) {
   const VersionPtr& version = app->pick_version();
   return RouteBinding{version, version->routes, app->edge_requests->open(context_.now()),
                       app->rollout.watch() && version->stored.number == app->rollout.newest()};
+}
+
+std::string key_of_child(const ChildStart& start) {
+  return to_string(start.parent.request) + "\n" + std::to_string(start.call.number);
 }
 
 BucketIndex bucket_named(const Plan& plan, std::string_view name) {

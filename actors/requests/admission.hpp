@@ -36,6 +36,9 @@ class Admission {
   EndpointCalls& endpoints_;
 };
 
+/// A child's idempotency key. No header can carry it, so no caller's is the same.
+std::string key_of_child(const ChildStart& start);
+
 /// Throws `Refused` if the plan has none of that name.
 BucketIndex bucket_named(const Plan& plan, std::string_view name);
 

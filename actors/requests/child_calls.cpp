@@ -75,6 +75,10 @@ void ChildCalls::start_queued() {
     const CallPtr call = std::move(queued_.front());
     queued_.pop_front();
     if (call->is_over) continue;
+    if (call->is_abandoned && call->start.parent.waits) {
+      find(call, "its parent has ended");
+      continue;
+    }
     call->may_have_started = true;
     const auto step = [this, call](ChildHost& host, const Reply<RequestId>& reply) {
       if (&host != &local_) return host.start(call->start, reply);  // It has its own queue.
@@ -113,7 +117,8 @@ void ChildCalls::on_refused(const CallPtr& call, const Refusal& refusal) {
   }
   const bool is_stuck = now - call->overloaded_since.value_or(now) >= child_overload_patience;
   if (!may_pass(refusal) || is_stuck || now >= call->give_up_at) {
-    return answer(*call, refusal.detail);
+    // An earlier run of the parent, or a try whose answer was lost, may have started it.
+    return find(call, refusal.detail);
   }
   const ChildStart& start = call->start;
   if (start.call.number == 1 && call->pause < last_child_pause &&
@@ -123,6 +128,19 @@ void ChildCalls::on_refused(const CallPtr& call, const Refusal& refusal) {
         {call->caller.app, start.parent.request});
   }
   repeat(call, [this, call] { queue(call); });
+}
+
+void ChildCalls::find(const CallPtr& call, const std::string& otherwise) {
+  const auto step = [call](ChildHost& host, const Reply<RequestId>& reply) {
+    host.find(call->start, reply);
+  };
+  ask<RequestId>(step, [this, call, otherwise](Answer<RequestId> found) {
+    if (call->is_over || has_stopped()) return;
+    const auto* refusal = std::get_if<Refusal>(&found);
+    if (refusal == nullptr) return on_started(call, std::move(found));
+    if (!may_pass(*refusal) || context_.now() >= call->give_up_at) return answer(*call, otherwise);
+    repeat(call, [this, call, otherwise] { find(call, otherwise); });
+  });
 }
 
 void ChildCalls::await(const CallPtr& call) {
@@ -188,25 +206,29 @@ void ChildCalls::cancel(const CallPtr& call) {
   });
 }
 
-void ChildCalls::on_resumed(const Checkpoint& child) {
-  constexpr int most_tries = 30;
-  if (child.parent.waits) check_parent(child.request, child.parent.request, most_tries);
+void ChildCalls::on_awaited(RequestId child, RequestId parent) {
+  // A parent on this node cancels it, unless the node dies. The child is then resumed.
+  if (requests_.peek(parent) == nullptr) check_parent(child, parent, last_child_pause);
 }
 
-void ChildCalls::check_parent(RequestId child, RequestId parent, int tries_left) {
-  const auto on_answer = [this, child, parent, tries_left](Answer<RequestResult> answer) {
-    if (const auto* refusal = std::get_if<Refusal>(&answer)) {
-      if (may_pass(*refusal) && tries_left > 0) check_parent(child, parent, tries_left - 1);
-      return;
+void ChildCalls::on_resumed(const Checkpoint& child) {
+  if (child.parent.waits) check_parent(child.request, child.parent.request, last_child_pause);
+}
+
+void ChildCalls::check_parent(RequestId child, RequestId parent, Duration pause) {
+  const auto on_answer = [this, child, parent, pause](Answer<RequestResult> answer) {
+    const auto* refusal = std::get_if<Refusal>(&answer);
+    if (refusal != nullptr && !may_pass(*refusal)) return;  // The parent was not durable.
+    if (refusal != nullptr || std::get<RequestResult>(answer).state == RequestState::running) {
+      return check_parent(child, parent, std::min<Duration>(2 * pause, std::chrono::minutes{1}));
     }
     const LiveRequest* request = requests_.peek(child);
-    if (std::get<RequestResult>(answer).state != RequestState::running && request != nullptr &&
-        request->is_running()) {
+    if (request != nullptr && request->is_running()) {
       context_.node.cancel(request->version->handle, child);
     }
   };
   if (has_stopped()) return;
-  context_.strand.after(last_child_pause, [this, child, parent, on_answer] {
+  context_.strand.after(pause, [this, child, parent, on_answer] {
     const LiveRequest* request = requests_.peek(child);
     if (has_stopped() || request == nullptr || !request->is_running()) return;
     const auto step = [parent](ChildHost& host, const Reply<RequestResult>& reply) {

@@ -31,7 +31,9 @@ class ChildCalls {
   void start(ChildStart start, const ChildCaller& caller);
   void abandon(RequestId parent);
 
-  /// A child goes on from the store. It is cancelled if its parent's node did not live to do that.
+  /// A child that its parent waits for has started here, or goes on from the store. It is cancelled
+  /// once its parent has ended, even if the parent's node does not live to do that.
+  void on_awaited(RequestId child, RequestId parent);
   void on_resumed(const Checkpoint& child);
 
  private:
@@ -57,10 +59,12 @@ class ChildCalls {
   void start_queued();
   void on_started(const CallPtr& call, Answer<RequestId> answer);
   void on_refused(const CallPtr& call, const Refusal& refusal);
+  /// For a call that must not start a child: goes on with one that it has, or else fails.
+  void find(const CallPtr& call, const std::string& otherwise);
   void await(const CallPtr& call);
   void on_result(const CallPtr& call, Answer<RequestResult> answer);
   void cancel(const CallPtr& call);
-  void check_parent(RequestId child, RequestId parent, int tries_left);
+  void check_parent(RequestId child, RequestId parent, Duration pause);
 
   /// Does `step` after a pause that grows, unless the call is to be given up.
   void repeat(const CallPtr& call, std::function<void()> step);

@@ -12,9 +12,10 @@ namespace sakia::impl {
 /// repeated. A refusal of the kind `moved` means that another host has the app.
 class ChildHost {
  public:
-  /// Answers once the child is stored. One that has failed, and has been retried less often than
-  /// its call, is retried.
+  /// Answers once the child is stored. If its call has been retried, so is a child that has failed.
   virtual void start(const ChildStart& start, Reply<RequestId> reply) = 0;
+  /// The child of that call, or `not_found`. It starts nothing.
+  virtual void find(const ChildStart& start, Reply<RequestId> reply) = 0;
   /// Answers when the request has ended, or with its state `running` after a while. Without
   /// `may_wait`, that is at once. `app` is empty if it is not known.
   virtual void result(const std::string& app, RequestId id, bool may_wait,

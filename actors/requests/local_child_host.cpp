@@ -15,21 +15,36 @@ void LocalChildHost::start(const ChildStart& start, Reply<RequestId> reply) {
 }
 
 void LocalChildHost::start(AdmittedInput input, std::uint32_t retries, Reply<RequestId> reply) {
-  const auto on_stored = [this, retries, timeout = input.terms().options.timeout,
+  const auto on_stored = [this, retries, parent = input.terms().parent,
+                          timeout = input.terms().options.timeout,
                           reply = std::move(reply)](Answer<RequestResult> answer) {
     if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
     const RequestId id = std::get<RequestResult>(answer).id;
-    retries == 0 ? reply(id) : retry_if_due(id, retries, timeout, reply);
+    if (parent.waits) on_started_(id, parent.request);
+    retries == 0 ? reply(id) : retry_if_failed(id, timeout, reply);
   };
   starter_.call(std::move(input), on_stored);
 }
 
-void LocalChildHost::retry_if_due(RequestId id, std::uint32_t retries,
-                                  std::optional<Duration> timeout, const Reply<RequestId>& reply) {
-  queries_.describe(id, {}, [this, id, retries, timeout, reply](Answer<RequestDetails> answer) {
+void LocalChildHost::find(const ChildStart& start, Reply<RequestId> reply) {
+  const std::string& name = start.call.app;
+  const ServedAppPtr app = apps_.find(name);
+  if (!app) return reply(apps_.misdirection(name).value_or(no_such_app(name)));
+  if (!app->storage->is_sure()) return reply(app_has_moved(name));
+  const auto on_found = [reply = std::move(reply)](Answer<std::optional<StoredKey>> found) {
+    if (auto* refusal = std::get_if<Refusal>(&found)) return reply(std::move(*refusal));
+    if (const auto& key = std::get<0>(found)) return reply(key->request);
+    reply(Refusal{Refusal::Kind::not_found, "the child request has not started"});
+  };
+  context_.answer(starter_.look_up_key(app, key_of_child(start)), on_found, app->storage);
+}
+
+void LocalChildHost::retry_if_failed(RequestId id, std::optional<Duration> timeout,
+                                     const Reply<RequestId>& reply) {
+  queries_.describe(id, {}, [this, id, timeout, reply](Answer<RequestDetails> answer) {
     if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
     const RequestSummary& child = std::get<RequestDetails>(answer).summary;
-    if (!child.is_retryable || child.retries >= retries) return reply(id);
+    if (!child.is_retryable) return reply(id);
     starter_.retry(id, timeout, [id, reply](Answer<Done> retried) {
       auto* refusal = std::get_if<Refusal>(&retried);
       // In a conflict, somebody else has retried it.

@@ -6,23 +6,32 @@
 #include "actors/requests/request_starter.hpp"
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
+#include <utility>
 
 namespace sakia::impl {
 
 /// Runs child requests in the apps of this node, each as an async call with an idempotency key.
 class LocalChildHost final : public ChildHost {
  public:
+  /// Hears of each child whose parent waits for it, once it has started.
+  using OnStarted = std::function<void(RequestId child, RequestId parent)>;
+
   LocalChildHost(const ServiceContext& context, const AppTable& apps, Admission& admission,
-                 RequestStarter& starter, RequestQueries& queries, RequestCanceller& canceller)
+                 RequestStarter& starter, RequestQueries& queries, RequestCanceller& canceller,
+                 OnStarted on_started)
       : context_{context},
         apps_{apps},
         admission_{admission},
         starter_{starter},
         queries_{queries},
-        canceller_{canceller} {}
+        canceller_{canceller},
+        on_started_{std::move(on_started)} {}
 
   void start(const ChildStart& start, Reply<RequestId> reply) override;
+  void find(const ChildStart& start, Reply<RequestId> reply) override;
   void result(const std::string& app, RequestId id, bool may_wait,
               Reply<RequestResult> reply) override;
   void cancel(const std::string& app, RequestId id, Reply<Done> reply) override;
@@ -37,8 +46,8 @@ class LocalChildHost final : public ChildHost {
   [[nodiscard]] AppStore& scratch() const { return *context_.scratch; }
 
  private:
-  void retry_if_due(RequestId id, std::uint32_t retries, std::optional<Duration> timeout,
-                    const Reply<RequestId>& reply);
+  void retry_if_failed(RequestId id, std::optional<Duration> timeout,
+                       const Reply<RequestId>& reply);
 
   const ServiceContext& context_;
   const AppTable& apps_;
@@ -46,6 +55,7 @@ class LocalChildHost final : public ChildHost {
   RequestStarter& starter_;
   RequestQueries& queries_;
   RequestCanceller& canceller_;
+  const OnStarted on_started_;
 };
 
 }  // namespace sakia::impl

@@ -21,6 +21,8 @@ class RequestStarter {
   /// Stores an async call in one write with its schedule's new position, and then answers.
   void start_tick(AdmittedInput input, SchedulePosition position, Reply<RequestId> reply);
   void retry(RequestId id, std::optional<Duration> timeout, Reply<Done> reply);
+  /// The key's record, unless its request has expired.
+  Async<std::optional<StoredKey>> look_up_key(ServedAppPtr app, std::string key);
 
  private:
   /// A request that has not been given to the node yet.
@@ -39,8 +41,6 @@ class RequestStarter {
   void store_and_launch(Start start, RequestWrite write, Reply<RequestId> reply);
 
   void call_with_key(Start start, IdempotencyKeys::Call call);
-  /// The key's record, unless its request has expired.
-  Async<std::optional<StoredKey>> look_up_key(ServedAppPtr app, std::string key);
   void settle_key(const ServedApp& app, const std::string& key, Answer<StoredKey> owner);
   /// Has a keyed call that is not async wait for the result of its key's request.
   Reply<RequestId> await_result(AppStoragePtr storage, Reply<RequestResult> reply);

@@ -153,7 +153,13 @@ struct Service::Parts {
   RequestCanceller canceller{context, apps, requests, queries,
                              std::bind_front(&VersionReloader::cancel_if_waiting, &reloader)};
   CollectionRows rows{context, apps};
-  LocalChildHost child_host{context, apps, admission, starter, queries, canceller};
+  LocalChildHost child_host{context,
+                            apps,
+                            admission,
+                            starter,
+                            queries,
+                            canceller,
+                            std::bind_front(&ChildCalls::on_awaited, &children)};
   ChildCalls children{context, apps, requests, child_host};
 };
 

@@ -71,7 +71,7 @@ class EventPrinter final : public BodySink {
     } else if (type == "reset" && facts["function"]) {
       console().report(describe_reset(facts["function"].text(), facts["attempt"].count()));
     } else if (type == "reset") {
-      console().report("reset: the request goes on from its last checkpoint");
+      console().report("reset: the server has lost what was published so far");
     }
   }
 

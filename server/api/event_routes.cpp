@@ -75,7 +75,7 @@ class EventSource final : public BodySource {
         responder_{std::move(responder)},
         request_{request},
         log_{std::move(log)},
-        position_{std::min(after, log_->last_id())} {
+        position_{after} {
     log_->notify(wake_);
   }
   EventSource(const EventSource&) = delete;
@@ -90,6 +90,10 @@ class EventSource final : public BodySource {
   std::string_view next() override {
     piece_.clear();
     if (has_ended_) return piece_;
+    if (position_ > log_->last_id()) {  // Its client has read a log that is gone.
+      append_event(piece_, request_, {.kind = RequestEvent::Kind::reset});
+      position_ = 0;
+    }
     while (piece_.size() < event_piece_size) {
       const auto event = log_->after(position_);
       if (!event) return caught_up();

@@ -12,7 +12,7 @@ namespace sakia::impl {
 ///   GET /node/requests   {"page", "cursors": [one for each request], "apps": [those it covers]}
 ///   GET /node/logs       {"page", "run"}; `after` counts only if `run` is this process's
 ///
-/// And `POST /node/children` starts a child request for a `RemoteChildHost`.
+/// And `/node/children` starts or finds a child request for a `RemoteChildHost`.
 class CallsPort final : public HttpHandler {
  public:
   /// With mutual TLS, whoever has got through is a node.

@@ -165,6 +165,16 @@ void RemoteChildHost::open_queued() {
 }
 
 void RemoteChildHost::start(const ChildStart& start, Reply<RequestId> reply) {
+  ask_for_child(start, start.call.input, std::move(reply));
+}
+
+void RemoteChildHost::find(const ChildStart& start, Reply<RequestId> reply) {
+  ask_for_child(start, nullptr, std::move(reply));
+}
+
+void RemoteChildHost::ask_for_child(const ChildStart& start, ObjectPtr input,
+                                    Reply<RequestId> reply) {
+  const char* method = input ? "POST" : "GET";
   std::string target{child_start_path};
   target += "?app=" + percent_encoded(start.call.app);
   target += "&entry=" + percent_encoded(start.call.entry);
@@ -174,7 +184,7 @@ void RemoteChildHost::start(const ChildStart& start, Reply<RequestId> reply) {
   target += "&number=" + std::to_string(start.call.number);
   target += "&retries=" + std::to_string(start.call.retries);
   if (start.timeout) target += "&timeout=" + std::to_string(start.timeout->count());
-  ask({start.call.app, "POST", std::move(target), start.call.input, false,
+  ask({start.call.app, method, std::move(target), std::move(input), false,
        [reply = std::move(reply)](Answer<RequestResult> answer) {
          if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
          reply(std::get<RequestResult>(answer).id);
@@ -213,6 +223,7 @@ void serve_child_start(Service& service, std::string_view query_text, const Http
       static_cast<std::uint32_t>(query.number("retries", 0, most_retries).value_or(0));
 
   LocalChildHost& host = service.child_host();
+  if (request.method == "GET") return host.find(start, reply_to<RequestId>(responder, accepted));
   Answer<AdmittedInput> admitted = host.admit(start);
   if (const auto* refusal = std::get_if<Refusal>(&admitted)) {
     return responder.send(problem(*refusal));

@@ -27,6 +27,7 @@ class RemoteChildHost final : public ChildHost {
   ~RemoteChildHost();
 
   void start(const ChildStart& start, Reply<RequestId> reply) override;
+  void find(const ChildStart& start, Reply<RequestId> reply) override;
   void result(const std::string& app, RequestId id, bool may_wait,
               Reply<RequestResult> reply) override;
   void cancel(const std::string& app, RequestId id, Reply<Done> reply) override;
@@ -52,6 +53,8 @@ class RemoteChildHost final : public ChildHost {
   class Exchange;
 
   void ask(Question question);
+  /// With no `input`, it only finds the child.
+  void ask_for_child(const ChildStart& start, ObjectPtr input, Reply<RequestId> reply);
   void open_queued();
 
   Service& service_;
@@ -63,7 +66,7 @@ class RemoteChildHost final : public ChildHost {
   bool is_opening_ = false;
 };
 
-/// The other side of `RemoteChildHost::start`. Throws `UsageError` for a wrong call.
+/// The other side of `RemoteChildHost::start` and `find`. Throws `UsageError` for a wrong call.
 void serve_child_start(Service& service, std::string_view query, const HttpRequest& request,
                        const Responder& responder);
 

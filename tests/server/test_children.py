@@ -148,6 +148,9 @@ class OnServer(FamilyCase):
             lambda: all(self.describe(one["id"])["state"] != "running" for one in children),
             "the children have ended",
         )
+        failed = next(one["id"] for one in children if one["app"] == "family")
+        self.server.request("POST", f"/v1/requests/{failed}/retry").expect(202)
+        self.server.result(failed).expect(500)
         self.open()
         self.server.request("POST", f"/v1/requests/{parent}/retry").expect(202)
         self.assertEqual(self.server.result(parent).expect(200).body, b"2")
@@ -166,6 +169,7 @@ class OnServer(FamilyCase):
         self.assertEqual(end, {"event": "end", "data": '{"state":"succeeded"}'})
         self.assertEqual(list(self.follow(request, after=second["id"])), [third, last, end])
         self.assertEqual(self.server.result(request).body, b"done\n")
+        self.assertEqual(gist(next(self.follow(request, after="99"))), ("reset", None, None))
         path = f"/v1/requests/{request}/events"
         self.server.request("GET", path, headers={"Last-Event-ID": "x"}).expect(400)
 

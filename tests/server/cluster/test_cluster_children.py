@@ -32,6 +32,9 @@ class Children(ClusterCase, FamilyCase):
         answer = self.server.result(self.submit(large | {"key": "k"}))
         self.assertEqual(answer.expect(200).body, b"k/=" + b"1" * 10**6 + b";")
 
+        wrong = self.server.result(self.submit({"app": billing, "entry": "chlid"}))
+        self.assertIn(b"chlid", wrong.expect(500).body)
+
         cancelled = self.submit({"app": billing, "gate": self.gate("never"), "reply_to": "parts"})
         (child,) = self.await_starts(1, "never")
         self.server.request("DELETE", f"/v1/requests/{cancelled}").expect(200)
