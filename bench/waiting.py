@@ -1,6 +1,6 @@
 """A JavaScript route that awaits 50 ms, on 500 connections, beside workerd. Both have defaults.
 
-npm fetches workerd, unless WORKERD names the program. All of it runs with loopback alone.
+npm fetches workerd, unless WORKERD names the program. It has no network but one socket.
 """
 
 import contextlib
@@ -9,7 +9,6 @@ import shutil
 import socket
 import statistics
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,6 +47,7 @@ def find_workerd() -> str:
 
 @contextlib.contextmanager
 def workerd() -> Iterator[Target]:
+    program = os.environ.get("WORKERD") or find_workerd()
     with tempfile.TemporaryDirectory() as name, socket.socket() as listener:
         folder = Path(name)
         shutil.copy(ROOT / "bench/apps/waiting/waiting.js", folder)
@@ -55,33 +55,26 @@ def workerd() -> Iterator[Target]:
         listener.bind(("127.0.0.1", 0))
         listener.listen(socket.SOMAXCONN)
         descriptor = listener.fileno()
-        command = [os.environ["WORKERD"], "serve", "config.capnp", f"--socket-fd=http={descriptor}"]
+        command = [*ISOLATED, program, "serve", "config.capnp", f"--socket-fd=http={descriptor}"]
         with subprocess.Popen(command, cwd=folder, pass_fds=[descriptor]) as process:
             try:
                 yield Target(listener.getsockname()[1], process.pid, folder)
             finally:
-                process.terminate()
+                process.kill()
 
 
-def measure() -> None:
+def main() -> None:
     with empty_sakia() as server, workerd() as peer:
         server.deploy("waiting")
         for target in (server.edge(), peer):
             assert target.request("GET", "/x") == (200, b"Hello, /x")
+            target.wrk("/x", CONNECTIONS, 10, is_call=False)  # Until V8 has compiled it.
         ours, its = rounds(CONNECTIONS, (server.edge(), "/x"), (peer, "/x"))
     for name, loads in (("a route that awaits 50 ms, 500 connections", ours), ("  workerd", its)):
         report(name, statistics.median(load.rate for load in loads), "/s")
         report("    p99", statistics.median(load.p99 for load in loads) / 1000, "ms")
     ratio = statistics.median(a.rate / b.rate for a, b in zip(ours, its, strict=True))
     report("  against workerd", ratio, "x", at_least=0.9)
-
-
-def main() -> None:
-    if sys.argv[1:] == ["isolated"]:
-        measure()
-        return
-    env = os.environ | {"WORKERD": os.environ.get("WORKERD") or find_workerd()}
-    subprocess.run([*ISOLATED, sys.executable, "-B", __file__, "isolated"], env=env, check=True)
 
 
 if __name__ == "__main__":

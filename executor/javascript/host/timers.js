@@ -9,6 +9,12 @@ import { owner } from "./owners.js";
 const FIRST_SWEEP = 1024;
 /** Enough to see the top level of a module that a function imports, below its helpers. */
 const FRAMES = 16;
+/**
+ * Noting where a timeout was set takes a sixth of a small route's time. So that stops after this
+ * many, unless one has been left behind. The first that is left behind after that is kept.
+ */
+const TRIAL = 1000;
+let trialLeft = TRIAL;
 
 export class NotedTimers {
   /** @type {Noted[]} */
@@ -36,10 +42,12 @@ function startTimer(start, self, parameters) {
   const attempt = owner();
   if (!attempt?.isOpen) return timer;
   const origin = {};
-  const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = FRAMES;
-  Error.captureStackTrace(origin, startTimer);
-  Error.stackTraceLimit = stackTraceLimit;
+  if (timer._repeat || trialLeft-- > 0) {
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = FRAMES;
+    Error.captureStackTrace(origin, startTimer);
+    Error.stackTraceLimit = stackTraceLimit;
+  }
   (attempt.timers ??= new NotedTimers()).add({ timer, origin });
   return timer;
 }
@@ -55,7 +63,8 @@ function isLasting(stack) {
 
 /** @param {Noted} noted */
 function cancel({ timer, origin }) {
-  if (!timer._destroyed && timer.hasRef() && !isLasting(String(origin.stack))) clearTimeout(timer);
+  if (timer._destroyed || !timer.hasRef() || !origin.stack) return;
+  if (!isLasting(origin.stack)) clearTimeout(timer);
 }
 
 /**
@@ -66,8 +75,10 @@ function cancel({ timer, origin }) {
  */
 export function cancelTimers(attempt, isLast) {
   for (const noted of attempt.timers?.list ?? []) {
+    if (noted.timer._destroyed) continue;
+    if (!noted.timer._repeat) trialLeft = Infinity;
     if (isLast || noted.timer._repeat) cancel(noted);
-    else if (!noted.timer._destroyed) deferred.add(noted);
+    else deferred.add(noted);
   }
   attempt.timers = undefined;
   if (!isLast || deferred.list.length === 0) return;

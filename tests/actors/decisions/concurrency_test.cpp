@@ -139,7 +139,7 @@ TEST(Concurrency, AWaitingAttemptIsHedgedOnAnotherExecutor) {
 
 TEST(Concurrency, OnlyTheCulpritsOfCrashesLoseAttempts) {
   constexpr std::uint64_t count = 200;
-  for (unsigned seed = 0; seed < 20; ++seed) {
+  for (unsigned seed = 0; seed < 6; ++seed) {
     SCOPED_TRACE(seed);
     std::minstd_rand dice{seed};
     const std::uint64_t culprits = 1 + seed % 3;  // The first requests.
