@@ -39,9 +39,8 @@ class UserBucket {
   void deliver(Handoff handoff) const {
     if (handoff.signal != Handoff::Signal::none) {
       const auto untyped = caf::actor_cast<caf::actor>(actor_);
-      const bool is_drain = handoff.signal == Handoff::Signal::drain;
-      if (is_drain) caf::anon_send(untyped, Draining{});
-      return caf::anon_send(untyped, detail::SavePoint{is_drain});
+      if (handoff.signal == Handoff::Signal::drain) return caf::anon_send(untyped, Draining{});
+      return caf::anon_send(untyped, detail::SavePoint{});
     }
     std::string request = to_string(handoff.request);
     if (!handoff.object) return caf::anon_send(actor_, RequestClosed{std::move(request)});

@@ -9,6 +9,13 @@ namespace {
 /// Then only a new object starts it again.
 constexpr int most_idle_restarts = 10;
 
+bool starts_request(const ActorDecision& decision) {
+  const std::vector<HeldId>& objects = decision.objects;
+  if (objects.empty()) return !decision.emitted.empty();
+  const auto is_other = [&](const HeldId& one) { return one.request != objects.front().request; };
+  return std::ranges::any_of(objects, is_other);
+}
+
 }  // namespace
 
 BucketActors::BucketActors(RequestScope& scope, ActiveRequests& requests)
@@ -18,6 +25,49 @@ BucketActors::BucketActors(RequestScope& scope, ActiveRequests& requests)
     if (type.scope != TriggerType::Scope::actor) continue;
     actors_[i].is_here = !scope.is_server || !type.saves_state;
   }
+}
+
+bool BucketActors::defer(event::Decided& decided, bool is_full) {
+  auto& deferred = actors_.at(decided.trigger).deferred;
+  if (deferred.empty() && !(is_full && std::ranges::any_of(decided.decisions, starts_request))) {
+    return false;
+  }
+  deferred.push_back(std::move(decided));
+  return true;
+}
+
+std::optional<event::Decided> BucketActors::take_deferred(std::optional<TriggerIndex> of) {
+  for (auto& [trigger, actor] : actors_) {
+    if (actor.deferred.empty() || of.value_or(trigger) != trigger) continue;
+    event::Decided oldest = std::move(actor.deferred.front());
+    actor.deferred.pop_front();
+    return oldest;
+  }
+  return std::nullopt;
+}
+
+bool BucketActors::needs_roll_back(const event::Decided& decided) const {
+  if (!plan_of(decided.trigger).type.saves_state || decided.epoch != epoch_of(decided.trigger)) {
+    return false;
+  }
+  // What it has counted may have left in an emitted object, so that its state is as before.
+  const auto emits = [](const ActorDecision& decision) { return !decision.emitted.empty(); };
+  if (!decided.state && std::ranges::none_of(decided.decisions, emits)) return false;
+  const auto is_gone = [&](const HeldId& held) {
+    const TriggerHost* proxy = proxy_of(held.request, decided.trigger);
+    return proxy == nullptr || !proxy->holds(held.object);
+  };
+  return std::ranges::any_of(decided.decisions, [&](const ActorDecision& decision) {
+    return decision.kind != ActorDecision::Kind::reject &&
+           std::ranges::any_of(decision.objects, is_gone);
+  });
+}
+
+void BucketActors::roll_back(TriggerIndex trigger) {
+  Actor& actor = actors_.at(trigger);
+  ++actor.epoch;
+  actor.restarts = 0;
+  restart(trigger);
 }
 
 bool BucketActors::accept(event::Decided& decided) {
@@ -41,7 +91,6 @@ bool BucketActors::restart(TriggerIndex trigger) {
   }
   actor.needs_drain = actor.needs_drain || was_draining;
   if (!actor.state.empty()) start(trigger);  // It may have timers to set again.
-  if (actor.last_requests) drain(trigger);
   return true;
 }
 
@@ -50,8 +99,9 @@ void BucketActors::start(TriggerIndex trigger) {
 }
 
 void BucketActors::drain(TriggerIndex trigger) {
-  if (!plan_of(trigger).type.hears_drain) return;
-  ++actors_.at(trigger).unanswered_drains;
+  Actor& actor = actors_.at(trigger);
+  actor.needs_drain = false;
+  ++actor.unanswered_drains;
   scope_.out.handoffs.push_back({.trigger = trigger, .signal = Handoff::Signal::drain});
 }
 
@@ -74,6 +124,8 @@ void BucketActors::end_turn(bool is_draining) {
   std::erase_if(scope_.out.handoffs, [this](const Handoff& one) { return !admit(one); });
   for (auto& [trigger, actor] : actors_) {
     if (actor.last_requests) yield_if_idle(trigger, actor);
+    // It may be waiting for objects of further requests, and gets none.
+    if (actor.last_requests && actor.needs_drain && actor.unanswered_drains == 0) drain(trigger);
   }
   if (is_draining) drain_next();
 }
@@ -91,15 +143,19 @@ bool BucketActors::admit(const Handoff& handoff) {
   return true;
 }
 
-bool BucketActors::holds_objects(RequestId request, TriggerIndex trigger) const {
+const TriggerHost* BucketActors::proxy_of(RequestId request, TriggerIndex trigger) const {
   const ActiveRequest* active = requests_.find(request);
-  const TriggerHost* proxy = active == nullptr ? nullptr : active->request.actor_proxy(trigger);
+  return active == nullptr ? nullptr : active->request.actor_proxy(trigger);
+}
+
+bool BucketActors::holds_objects(RequestId request, TriggerIndex trigger) const {
+  const TriggerHost* proxy = proxy_of(request, trigger);
   return proxy != nullptr && proxy->held_count() > 0;
 }
 
 void BucketActors::yield_if_idle(TriggerIndex trigger, Actor& actor) {
   std::erase_if(*actor.last_requests, [&](RequestId id) { return !holds_objects(id, trigger); });
-  if (!actor.last_requests->empty()) return;
+  if (!actor.last_requests->empty() || !actor.deferred.empty()) return;
   actor.last_requests.reset();
   ++actor.epoch;
   actor.is_here = actor.is_started = actor.needs_drain = false;
@@ -127,7 +183,6 @@ void BucketActors::drain_next() {
     if (is_in_cycle ? active.request.is_working() : active.request.count_senders(bucket) > 0)
       return;
   }
-  actors_.at(*next).needs_drain = false;
   drain(*next);
 }
 
@@ -146,8 +201,7 @@ void BucketActors::yield(TriggerIndex trigger) {
   for (const auto& [id, active] : requests_) {
     if (holds_objects(id, trigger)) last_requests.insert(id);
   }
-  // It may be waiting for further objects, and gets none.
-  if (!last_requests.empty()) drain(trigger);
+  actors_.at(trigger).needs_drain = plan_of(trigger).type.hears_drain;
 }
 
 bool BucketActors::has_changed() const {

@@ -2,6 +2,7 @@
 
 #include "buckets/workflow/active_requests.hpp"
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <set>
@@ -21,6 +22,7 @@ class BucketActors {
   /// Both must outlive it.
   BucketActors(RequestScope& scope, ActiveRequests& requests);
 
+  [[nodiscard]] bool has_any() const { return !actors_.empty(); }
   [[nodiscard]] bool has(TriggerIndex trigger) const { return actors_.contains(trigger); }
   /// An actor that was started in another epoch must stop, and its decisions no longer count.
   [[nodiscard]] std::uint64_t epoch_of(TriggerIndex trigger) const {
@@ -30,6 +32,18 @@ class BucketActors {
     return actors_.at(trigger).state;
   }
 
+  /// While the app `is_full` of firings, decisions that would start more wait, and so do all later
+  /// ones of that actor. The requests whose objects they consume stay active meanwhile, which holds
+  /// up callers. Returns whether it has taken `decided` to wait.
+  bool defer(event::Decided& decided, bool is_full);
+  /// The oldest that waits, of that actor or else of any.
+  std::optional<event::Decided> take_deferred(std::optional<TriggerIndex> of = {});
+
+  /// Whether the new state may count an object that the actor no longer holds, as when its request
+  /// has been cancelled. A retry of that request would have it counted again.
+  [[nodiscard]] bool needs_roll_back(const event::Decided& decided) const;
+  /// After its objects have been handed over again: starts the actor anew, from its last state.
+  void roll_back(TriggerIndex trigger);
   /// Takes the state. Returns false if the decisions do not count.
   bool accept(event::Decided& decided);
   /// After the actor has stopped, and its objects have been handed over again. Returns false if a
@@ -62,6 +76,7 @@ class BucketActors {
     /// Set while it is to yield: the requests whose objects it still gets.
     std::optional<std::set<RequestId>> last_requests;
     bool is_wanted = false;
+    std::deque<event::Decided> deferred{};
 
     // For the next commit batch.
     bool is_unsaved = false;
@@ -72,6 +87,8 @@ class BucketActors {
   [[nodiscard]] const TriggerPlan& plan_of(TriggerIndex trigger) const {
     return scope_.plan->triggers[trigger];
   }
+  /// Null if the request has ended, or has sent the actor nothing.
+  [[nodiscard]] const TriggerHost* proxy_of(RequestId request, TriggerIndex trigger) const;
   [[nodiscard]] bool holds_objects(RequestId request, TriggerIndex trigger) const;
   void start(TriggerIndex trigger);
   void drain(TriggerIndex trigger);

@@ -7,6 +7,7 @@
 #include "core/event_time_trigger.hpp"
 #include "core/plan.hpp"
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -67,6 +68,10 @@ class TriggerHost final : private TriggerContext {
   [[nodiscard]] ObjectId oldest() const { return slots_[first_].id; }
   /// Oldest first.
   [[nodiscard]] std::vector<ObjectPtr> held() const;
+  [[nodiscard]] bool holds(ObjectId object) const {
+    const auto slot = std::ranges::lower_bound(slots_, object, {}, &Slot::id);
+    return slot != slots_.end() && slot->id == object && slot->object;
+  }
   /// Takes an object from it. Null if it does not hold it.
   ObjectPtr take(ObjectId object);
 

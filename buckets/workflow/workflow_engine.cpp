@@ -157,7 +157,25 @@ void WorkflowEngine::on(event::Flush& flush) {
 }
 
 void WorkflowEngine::on(event::Decided& decided) {
+  if (!actors_.defer(decided, backpressure_.is_full())) carry_out(decided);
+}
+
+bool WorkflowEngine::carry_out_deferred() {
+  auto decided = backpressure_.is_full() ? std::nullopt : actors_.take_deferred();
+  if (decided) carry_out(*decided);
+  return decided.has_value();
+}
+
+void WorkflowEngine::carry_out(event::Decided& decided) {
+  if (actors_.needs_roll_back(decided)) {
+    actor_recovery_.hand_over_again(decided.trigger, requests_, scope_.out.handoffs);
+    return actors_.roll_back(decided.trigger);
+  }
   if (!actors_.accept(decided)) return;
+  // Rejections last, so that a request keeps no object for a retry that the state has counted.
+  std::stable_partition(
+      decided.decisions.begin(), decided.decisions.end(),
+      [](const ActorDecision& decision) { return decision.kind != ActorDecision::Kind::reject; });
   for (const ActorDecision& decision : decided.decisions) carry_out(decided.trigger, decision);
 }
 
@@ -217,6 +235,8 @@ void WorkflowEngine::emit(TriggerIndex actor, const std::set<RequestId>& owners,
 }
 
 void WorkflowEngine::on(event::ActorRestarted& restarted) {
+  // The next actor must not be given what this one has consumed.
+  while (auto decided = actors_.take_deferred(restarted.trigger)) carry_out(*decided);
   const std::string error = describe_trigger(*scope_.plan, restarted.trigger) +
                             " failed: its bucket actor " + restarted.cause;
   scope_.out.warnings.push_back({error + "; it starts again"});
@@ -430,7 +450,7 @@ void WorkflowEngine::pass_to_shared(ActiveRequest& from, CrossRequestObject sent
 }
 
 void WorkflowEngine::settle_shared() {
-  while (take_shared_outbox() || drain_step()) {
+  while (take_shared_outbox() || (actors_.has_any() && carry_out_deferred()) || drain_step()) {
   }
   busy_with_.reset();
 }

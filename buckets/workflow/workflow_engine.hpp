@@ -92,6 +92,9 @@ class WorkflowEngine {
   void fail(RequestId request, const std::string& error);
   void end(ActiveRequest& active, Outcome::State state, std::string error);
 
+  void carry_out(event::Decided& decided);
+  /// Returns false if no decision of a bucket actor waits, or there is no room for it.
+  bool carry_out_deferred();
   void carry_out(TriggerIndex actor, const ActorDecision& decision);
   /// Runs the actor's function on objects that came from, or stand for those of, these requests.
   void run_for(TriggerIndex actor, const std::set<RequestId>& owners,

@@ -85,13 +85,16 @@ class Supervised final : public Actor {
   caf::invoke_message_result consume(caf::mailbox_element& message) override {
     if (message.content().match_elements<SavePoint>()) {
       this->current_mailbox_element(&message);
-      commit_state(message.content().get_as<SavePoint>(0));
+      commit_state({});
       return caf::invoke_message_result::consumed;
     }
+    const bool is_drain = message.content().match_elements<Draining>();
     const caf::invoke_message_result result = caf::scheduled_actor::consume(message);
-    if constexpr (Saves<Actor>) {
+    if (result == caf::invoke_message_result::skipped) return result;
+    if (is_drain) {
+      commit_state({.ends_drain = true});
+    } else if constexpr (Saves<Actor>) {
       // The save point queues up behind the waiting messages, so a busy actor saves once for all.
-      if (result == caf::invoke_message_result::skipped) return result;
       this->has_behavior() ? port_.sink_->ask_for_save_point() : commit_state({});
     }
     return result;

@@ -12,10 +12,10 @@
 namespace sakia::impl {
 namespace {
 
-std::shared_ptr<const Plan> plan_with_counter() {
+std::shared_ptr<const Plan> plan_with_counter(bool hears_drain = false) {
   Extensions extensions;
-  detail::add_actor_type(extensions, "counter", [](const Settings&) -> std::any {
-    return detail::ActorType{.saves_state = true};
+  detail::add_actor_type(extensions, "counter", [=](const Settings&) -> std::any {
+    return detail::ActorType{.saves_state = true, .hears_drain = hears_drain};
   });
   TriggerRegistry registry;
   registry.add(extensions);
@@ -182,6 +182,93 @@ TEST(BucketActorState, CountsEachObjectOnceThroughDeploysAndCrashes) {
     }
     RC_ASSERT(app.is_exact());
   }));
+}
+
+TEST(BucketActorDecisions, WaitWhileTheAppIsFullOfFirings) {
+  WorkflowEngine engine{plan_with_counter(), small_store(), 2, Host::embedded, /*most_firings=*/1};
+  const auto emit = [&](const std::string& state) {
+    engine.apply(event::Decided{.decisions = {{ActorDecision::Kind::emit, {}, {NewObject{}}}},
+                                .state = std::make_shared<std::string>(state)});
+  };
+  for (const char* state : {"1", "2", "3", "4"}) emit(state);
+  EXPECT_EQ(engine.request_count(), 1U);
+  EXPECT_EQ(engine.bucket_actors().state_of(0), "1");
+  engine.apply(event::Cancel{{2, 1}});
+  EXPECT_EQ(engine.request_count(), 1U);
+  EXPECT_EQ(engine.bucket_actors().state_of(0), "2");
+  engine.apply(event::ActorRestarted{0, "quit", {}});
+  EXPECT_EQ(engine.request_count(), 3U);
+  EXPECT_EQ(engine.bucket_actors().state_of(0), "4");
+}
+
+/// One engine on a server, which has the actor's state.
+class SavingActor : public testing::Test {
+ protected:
+  using Kind = ActorDecision::Kind;
+
+  SavingActor() { apply(event::Adopt{}); }
+
+  void apply(Event event) {
+    engine.apply(std::move(event));
+    engine.end_turn();
+    for (const Handoff& handoff : std::exchange(engine.out().handoffs, {})) {
+      if (handoff.object) held.push_back({handoff.request, handoff.object->ref().id});
+      if (handoff.signal == Handoff::Signal::drain) ++drains;
+    }
+  }
+
+  /// The request sends an object after each of those delays.
+  void start(std::uint64_t serial, const std::vector<Duration>& delays) {
+    Checkpoint first{.request = {1, serial}, .deadline = Time{std::chrono::hours{1}}};
+    for (const Duration delay : delays) {
+      first.sends.push_back({"b", store->make_object({}, Payload{"x"}), Time{delay}});
+    }
+    apply(event::StartRequest{std::make_shared<const Checkpoint>(first)});
+  }
+
+  void decide(std::vector<ActorDecision> decisions, const char* state, bool has_drained = false) {
+    apply(event::Decided{0, engine.bucket_actors().epoch_of(0), std::move(decisions),
+                         std::make_shared<std::string>(state), has_drained});
+  }
+
+  std::shared_ptr<AppStore> store = small_store();
+  WorkflowEngine engine{plan_with_counter(/*hears_drain=*/true), store, 2, Host::server};
+  std::vector<HeldId> held;
+  int drains = 0;
+};
+
+TEST_F(SavingActor, IsRolledBackIfItConsumesAnObjectOfAnEndedRequest) {
+  for (const std::uint64_t serial : {1, 2, 3}) start(serial, {Duration{}});
+  decide({{Kind::drop, {held[0]}}}, "sum of 1");
+  apply(event::Cancel{held[1].request});
+  decide({{Kind::drop, {held[2]}}, {Kind::emit, {held[1]}, {NewObject{}}}}, "emitted");
+  EXPECT_EQ(engine.bucket_actors().state_of(0), "sum of 1");
+  EXPECT_EQ(engine.bucket_actors().epoch_of(0), 1U);
+  ASSERT_EQ(held.size(), 4U);
+  EXPECT_EQ(held[3].object, held[2].object);
+}
+
+TEST_F(SavingActor, LeavesARejectedRequestNothingThatItHasCounted) {
+  start(1, {Duration{}, Duration{}});
+  decide({{Kind::reject, {held[0]}}, {Kind::drop, {held[1]}}}, "counted");
+  const auto& batch = std::get<std::shared_ptr<news::CommitBatch>>(engine.out().news.back());
+  EXPECT_EQ(batch->changes.streams.at(0).image->state, "counted");
+  const std::vector<ObjectPtr>& kept = batch->changes.ended.at(0).last->triggers.at(0).held;
+  ASSERT_EQ(kept.size(), 1U);
+  EXPECT_EQ(kept[0]->ref().id, held[0].object);
+}
+
+TEST_F(SavingActor, HearsADrainForEachLateObjectWhileItIsToYield) {
+  start(1, {Duration{}, Duration{1}});
+  apply(event::Yield{});
+  EXPECT_EQ(drains, 1);
+  engine.advance(Time{Duration{1}});
+  apply(event::Stored{});
+  ASSERT_EQ(held.size(), 2U);
+  decide({{Kind::drop, {held[0]}}}, "1", /*has_drained=*/true);
+  EXPECT_EQ(drains, 2);
+  decide({{Kind::drop, {held[1]}}}, "2", /*has_drained=*/true);
+  EXPECT_EQ(engine.bucket_actors().epoch_of(0), 1U);
 }
 
 }  // namespace
