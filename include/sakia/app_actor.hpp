@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sakia/app.hpp>
+#include <sakia/error.hpp>
 #include <sakia/result.hpp>
 
 #include <caf/actor_system.hpp>
@@ -176,6 +177,11 @@ class AppActorImpl final
 template <class Out, class In, class... More>
 AppActor<Out, In, More...> spawn_app_actor(caf::actor_system& system, App app,
                                            CallOptions options = {}) {
+  if (!options.idempotency_key.empty()) {
+    throw UsageError{
+        "an idempotency_key would make all the actor's calls join its first; send each key in a "
+        "sakia::AppCall"};
+  }
   return system.spawn<detail::AppActorImpl<Out, In, More...>, caf::detached>(std::move(app),
                                                                              std::move(options));
 }

@@ -188,6 +188,10 @@ std::string_view to_bytes(const T& value, Temporaries& temporaries) {
 /// Views in the result point into `bytes` if they can.
 template <class T>
 T from_bytes(std::string_view bytes, Temporaries& temporaries) {
+  if constexpr (is_span<T>) {
+    static_assert(T::extent == std::dynamic_extent,
+                  "a vector may have any size; take a std::span<const T> with no fixed extent");
+  }
   if constexpr (std::is_same_v<Owning<T>, std::string>) {
     return T{bytes};
   } else if constexpr (Flat<T>) {

@@ -57,6 +57,8 @@ TEST_F(AppActors, AnswersTextValuesAndWholeCalls) {
   EXPECT_THAT(ask<sakia::Result>(echoes, sakia::AppCall{{}, {.entry = "nope"}}), HasSubstr("nope"));
   const auto late = sakia::spawn_app_actor(system_, app_, {.entry = "hang", .timeout = 10ms});
   EXPECT_THAT(ask<std::string>(late, std::string{}), HasSubstr("request_timeout"));
+  EXPECT_REFUSAL(sakia::spawn_app_actor(system_, app_, {.idempotency_key = "k"}), sakia::UsageError,
+                 "idempotency_key");
   runtime_.reset();
   EXPECT_THAT(ask<int>(divides, 1, 1), HasSubstr("runtime_error"));
 }

@@ -27,6 +27,7 @@ CASES = {
     'step<nearest>(points, "one");': "a constant that does not convert",
     "step<twice>(3);": "needs a sakia::Value",
     "step<scribble>(points);": "read-only",
+    'step("f", [](std::span<const Point, 2>) {}, points);': "no fixed extent",
     "step<change>(n);": "read-only",
     'step("f", [local](int m) { return m + local; }, n);': "another process",
     'step("f", twice, n);': "step<f>(...)",
