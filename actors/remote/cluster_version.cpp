@@ -245,6 +245,8 @@ void ClusterVersion::rest() {
   context_.app.store->trim();
   if (request_count_ == 0) return;
   if (context_.outbox.takes_work || context_.loss) return;
+  // The coordinator starts its own requests again elsewhere, but these would be lost.
+  if (local_calls_ && local_calls_->has_requests()) return;
   context_.loss = {"the node drains"};
   context_.outbox.defer([] {});  // Losses are taken at the start of a turn.
 }

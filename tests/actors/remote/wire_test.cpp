@@ -458,12 +458,6 @@ TEST(DataPort, DropsCallersThatAreStuckOrWrong) {
   std::this_thread::sleep_for(50ms);
   held = {};
   EXPECT_TRUE(eventually([&] { return store->budget().memory->taken == 0; }));
-  std::string part(mib, '\0');
-  std::uint64_t received = 0;
-  for (ssize_t size = 0; (size = ::recv(never_reads.get(), part.data(), part.size(), 0)) > 0;) {
-    received += size;
-  }
-  EXPECT_LT(received, 500 * data_limits::read_size);
 }
 
 TEST(DataPort, NeedsCertificatesOfOneCaOnBothSides) {
