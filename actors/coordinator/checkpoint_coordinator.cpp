@@ -272,7 +272,7 @@ void CheckpointCoordinator::add_firing(Version& version, RequestId id) {
   ++new_firings;
 }
 
-void CheckpointCoordinator::end(Version& version, Ended ended, std::vector<Ended>& for_recorder) {
+void CheckpointCoordinator::end(Version& version, Ended&& ended, std::vector<Ended>& for_recorder) {
   RequestTable::Entry entry = forget(version, ended);
   if (has_children(entry, ended)) {
     entry.children.end(*recorder_, ended.outcome.request, ended.last.get(),

@@ -146,7 +146,7 @@ class CheckpointCoordinator {
   void tell(Version& version, OwnerId owner, Event event);
   void add_firing(Version& version, RequestId id);
   /// Forgets a request, and answers its handler or else adds its end to `for_recorder`.
-  void end(Version& version, Ended ended, std::vector<Ended>& for_recorder);
+  void end(Version& version, Ended&& ended, std::vector<Ended>& for_recorder);
   RequestTable::Entry forget(Version& version, const Ended& ended);
   void record_ends(std::vector<Ended> ended);
   /// Starts the requests of a lost engine again, or ends them.

@@ -186,7 +186,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     coordinator_->drained.clear();
   }
 
-  static void answer(const OutcomeHandler& handler, Outcome outcome) {
+  static void answer(const OutcomeHandler& handler, Outcome&& outcome) {
     try {
       if (handler) handler(std::move(outcome));
     } catch (const std::exception& error) {

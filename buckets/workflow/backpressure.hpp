@@ -26,9 +26,9 @@ class Backpressure {
   }
 
   /// Outside a server: tells of a request's end, unless its caller must wait.
-  void report(Outcome outcome, bool is_firing) {
+  void report(Outcome&& outcome, bool is_firing) {
     if (has_room() || is_firing || outcome.state != Outcome::State::succeeded) {
-      news_.emplace_back(Ended{std::move(outcome)});
+      std::get<Ended>(news_.emplace_back()).outcome = std::move(outcome);
     } else {
       held_.push_back(std::move(outcome));
     }

@@ -46,7 +46,7 @@ void Call::refuse_waiting_in_handler() {
       "give that request an on_result instead"};
 }
 
-void Call::finish(std::shared_ptr<const Call> self, Outcome outcome) const {
+void Call::finish(std::shared_ptr<const Call> self, Outcome&& outcome) const {
   outcome_ = std::move(outcome);
   const Result result{std::move(self)};
   if (handler_) run_handler(std::exchange(handler_, nullptr), result);

@@ -42,7 +42,7 @@ class SAKIA_API Call {
 
  protected:
   /// Called once. `self` owns this call.
-  void finish(std::shared_ptr<const Call> self, Outcome outcome) const;
+  void finish(std::shared_ptr<const Call> self, Outcome&& outcome) const;
   /// Says whether `finish` has been called within `limit`.
   [[nodiscard]] virtual bool await(std::optional<Duration> limit) const;
 

@@ -27,7 +27,7 @@ class LocalCall final : public Call {
     call->request_ = first->request;
     // It owns itself meanwhile, because `std::function` would allocate for a `shared_ptr`.
     call->self_ = call;
-    const auto on_end = [raw = call.get()](Outcome end) {
+    const auto on_end = [raw = call.get()](Outcome&& end) {
       raw->finish(std::move(raw->self_), std::move(end));
     };
     try {

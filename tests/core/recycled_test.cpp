@@ -12,7 +12,7 @@ namespace {
 
 using Kilobyte = std::array<std::size_t, 128>;
 
-TEST(Recycler, AThreadKeepsABoundedAmountAndOnlyUntilItEnds) {
+TEST(Recycler, AThreadKeepsOneListUntilItEndsAndLeavesOneForOthers) {
   const auto in_use = [] { return ::mallinfo2().uordblks; };
   const std::size_t before = in_use();
   std::thread{[&] {
@@ -26,8 +26,11 @@ TEST(Recycler, AThreadKeepsABoundedAmountAndOnlyUntilItEnds) {
     }
     late.assign(all.begin(), all.begin() + 500);
     all.clear();
-    EXPECT_LT(in_use(), before + 2'000'000);
+    EXPECT_LT(in_use(), before + 3'000'000);
   }}.join();
+  EXPECT_LT(in_use(), before + 1'200'000);
+
+  std::thread{[] { EXPECT_EQ(make_recycled<Kilobyte>(Kilobyte{7})->front(), 7U); }}.join();
   EXPECT_LT(in_use(), before + 100'000);
 }
 
