@@ -48,7 +48,10 @@ void Dispatcher::enqueue(Task& task) {
   if (task.queued_at > now_) return retries_.delay(task, task.queued_at);
   // A remote task has had its wait on another node.
   const bool is_remote_task = task.key().remote_task != 0;
-  make_ready(task, is_remote_task ? ReadyQueue::Place::front : ReadyQueue::Place::back);
+  // A recursion of child requests that has grown wide goes depth first, and so stops growing.
+  constexpr std::size_t wide = 10'000;
+  const bool is_deep = queue_.size() > wide && task.invocation->request->parent.depth > 1;
+  make_ready(task, is_remote_task || is_deep ? ReadyQueue::Place::front : ReadyQueue::Place::back);
 }
 
 void Dispatcher::make_ready(Task& task, ReadyQueue::Place place) {
