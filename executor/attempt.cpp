@@ -244,6 +244,7 @@ void Attempt::publish(const sakia_object& object) {
                 " bytes at once, which passes the limit of " +
                 format_size(wire::most_published_size)};
   }
+  node_.pace_publishing(object.bytes.size);
   node_.tell(wire::Record::publish,
              [&](std::string& out) { wire::put_text(out, from_abi(object.bytes)); });
   node_.carry_on();

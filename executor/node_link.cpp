@@ -1,5 +1,7 @@
 #include "executor/node_link.hpp"
 
+#include "core/clock.hpp"
+#include "core/limits.hpp"
 #include "executor/packet.hpp"
 
 #include <sys/eventfd.h>
@@ -8,6 +10,7 @@
 
 #include <algorithm>
 #include <array>
+#include <thread>
 #include <utility>
 
 namespace sakia::impl {
@@ -19,6 +22,17 @@ NodeLink::NodeLink(ChannelFds fds)
       doorbell_{std::move(fds.doorbell)},
       socket_{std::move(fds.socket)},
       echo_{checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")} {}
+
+void NodeLink::pace_publishing(std::size_t size) {
+  constexpr Duration second = std::chrono::seconds{1};
+  constexpr std::int64_t bytes_per_second = 16 * limits::mib;
+  constexpr std::int64_t least_size = 128;
+  const Duration now = uptime();
+  published_until_ =
+      std::max(published_until_, now) +
+      second * std::max(static_cast<std::int64_t>(size), least_size) / bytes_per_second;
+  std::this_thread::sleep_for(published_until_ - now - second);
+}
 
 bool NodeLink::hand_over() {
   std::atomic_thread_fence(std::memory_order_seq_cst);

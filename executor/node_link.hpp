@@ -61,6 +61,8 @@ class NodeLink {
   /// Makes the node see it at once. Returns false if it had to be woken, and wants this core.
   bool hand_over();
 
+  /// Waits while the executor publishes faster than a link between nodes is sure to carry.
+  void pace_publishing(std::size_t size);
   /// Sends a record of that kind, whose rest `fill` appends to a string.
   template <class Fill>
   void tell(wire::Record kind, Fill fill) {
@@ -113,6 +115,7 @@ class NodeLink {
   bool node_has_news_ = false;
   Spinner spinner_;
   std::string note_;
+  Duration published_until_{};  ///< The `uptime` at which the pace will have caught up.
   std::unique_ptr<OutputWatch> output_;
 };
 
