@@ -72,6 +72,10 @@ void check_function(const FunctionSpec& function) {
   check.delay("backoff", function.backoff);
   check.require(function.attempts > 0, "attempts", "must be at least 1");
   check.require(function.max_concurrency != 0U, "max_concurrency", "must be at least 1");
+  // Each would put the invocations in an order of its own.
+  check.require(!function.is_serial || function.max_concurrency != 1U, "serial",
+                "cannot stand beside max_concurrency = 1, which runs all groups one at a time; "
+                "remove one of them");
   check.require(function.concurrency != 0U, "concurrency", "must be at least 1");
   check.require(function.concurrency <= most_concurrency, "concurrency",
                 "must be at most " + std::to_string(most_concurrency));

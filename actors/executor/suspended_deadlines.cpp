@@ -9,11 +9,11 @@ namespace sakia::impl {
 
 SuspendedDeadlines::Patience SuspendedDeadlines::Attempt::patience() const {
   if (!is_overdue) return not_overdue;
-  // A retry of its request counts on its being gone by now.
-  if (spec->side_effects && is_cancelled) return spares_none;
+  // A retry of its request, or the next in its group, counts on its being gone by now.
+  if ((spec->side_effects || spec->is_serial) && is_cancelled) return spares_none;
   // On a loop that is blocked, the others will not end either.
   if (has_timed_out) return has_noticed ? spares_unrepeatable : spares_none;
-  return spec->max_concurrency || spec->is_serial ? spares_unrepeatable : spares_all;
+  return spec->max_concurrency ? spares_unrepeatable : spares_all;
 }
 
 std::string SuspendedDeadlines::Attempt::cause() const {

@@ -28,9 +28,10 @@ StoredRequests::Resumable StoredRequests::read_running(const ServedApp& app, con
 }
 
 void StoredRequests::resume(Resumable requests) {
-  // Attempts of these requests may still run for the app's last coordinator.
+  // Attempts of these requests may still run for the app's last coordinator. On one server they
+  // have stopped, but a rate must count one as having started just now.
   const Time side_effects_from =
-      context_.cluster != nullptr ? context_.now() + limits::time_to_stop : Time{};
+      context_.now() + (context_.cluster != nullptr ? limits::time_to_stop : Duration{});
   for (auto& [request, checkpoint] : requests) {
     if (!requests_.add(request)) break;
     children_.on_resumed(*checkpoint);

@@ -17,6 +17,14 @@ void FairLocks::ask(const NodeInvocation& who, std::string lock, const Terms& te
   if (!named->second.holder) plan(named);
 }
 
+void FairLocks::assume_held(std::string lock, Time free_from, Duration spacing) {
+  const auto [named, is_new] = locks_.try_emplace(std::move(lock));
+  if (!is_new) return;
+  named->second.free_from = free_from;
+  named->second.last_spacing = spacing;
+  plan(named);
+}
+
 void FairLocks::leave(const NodeInvocation& who, Time free_from) {
   const auto gone = entries_.extract(who);
   if (!gone) return;

@@ -41,6 +41,8 @@ class FairLocks {
 
   /// One that holds the lock already is granted it again.
   void ask(const NodeInvocation& who, std::string lock, const Terms& terms);
+  /// If nothing is known of the lock, it counts as having been held until `free_from`.
+  void assume_held(std::string lock, Time free_from, Duration spacing);
   /// `who` no longer waits. If it held the lock, that counts as free from `free_from` on.
   void leave(const NodeInvocation& who, Time free_from);
   /// If `who` holds its lock: from when it could have had it.

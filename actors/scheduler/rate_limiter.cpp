@@ -1,6 +1,7 @@
 #include "actors/scheduler/rate_limiter.hpp"
 
 #include <algorithm>
+#include <string>
 
 namespace sakia::impl {
 namespace {
@@ -16,7 +17,17 @@ Duration spacing_of(Rate rate) {
   return (rate.period + slack_of(rate) + Duration{rate.count - 1}) / rate.count;
 }
 
+std::string permit_name(const Plan& plan, const FunctionSpec& function) {
+  return plan.spec.name + '\0' + function.name;
+}
+
 }  // namespace
+
+void RateLimiter::on_run(const Plan& plan, const order::Run& run) {
+  const FunctionSpec& function = plan.functions[run.invocation->function].spec;
+  if (!function.rate || run.not_before == Time{}) return;
+  locks_.assume_held(permit_name(plan, function), run.not_before, spacing_of(*function.rate));
+}
 
 void RateLimiter::sift(Incarnation version, const Plan& plan, std::vector<Event>& events,
                        Time now) {
@@ -40,7 +51,7 @@ void RateLimiter::ask(Incarnation version, const Plan& plan, const event::WantsS
                       Time now) {
   const FunctionSpec& function = plan.functions[wants.function].spec;
   // A retry has had its wait in line.
-  locks_.ask({version, wants.key}, plan.spec.name + '\0' + function.name,
+  locks_.ask({version, wants.key}, permit_name(plan, function),
              {.function = wants.function,
               .rank = wants.is_retry ? Time{} : now,
               .spacing = spacing_of(*function.rate)});

@@ -16,6 +16,8 @@ class RateLimiter {
  public:
   /// Reads a dispatcher's events, with those of its remote tasks, and takes out the `WantsStart`.
   void sift(Incarnation version, const Plan& plan, std::vector<Event>& events, Time now);
+  /// The `not_before` of resumed work says until when its last run may have started an attempt.
+  void on_run(const Plan& plan, const order::Run& run);
   void cancel(Incarnation version, const order::Cancel& cancel, Time now);
   /// The version's dispatcher is gone.
   void remove(Incarnation version, Time now);

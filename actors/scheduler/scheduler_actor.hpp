@@ -57,6 +57,8 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     return {
         [this](msg::AddApp& added) {
           const Incarnation incarnation = added.links.incarnation;
+          const AppContext& context = *added.links.app;
+          groups_.hold(context.plan->spec.name, context.groups_from, loop().now());
           monitor(added.buckets);
           monitored_[added.buckets.id()] = {incarnation, std::nullopt};
           apps_.try_emplace(incarnation, node_, std::move(added));
@@ -110,6 +112,8 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
       groups_.join(version, *app.links.app->plan, *join);
     } else if (const auto* leave = std::get_if<order::LeaveGroup>(&order)) {
       groups_.leave(version, *leave, now);
+    } else if (const auto* run = std::get_if<order::Run>(&order)) {
+      rates_.on_run(*app.links.app->plan, *run);
     } else if (const auto* cancel = std::get_if<order::Cancel>(&order)) {
       rates_.cancel(version, *cancel, now);
     }

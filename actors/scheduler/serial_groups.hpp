@@ -3,6 +3,8 @@
 #include "actors/scheduler/fair_locks.hpp"
 #include "core/plan.hpp"
 
+#include <map>
+#include <string>
 #include <vector>
 
 namespace sakia::impl {
@@ -15,6 +17,8 @@ class SerialGroups {
   /// An attempt that has been cancelled, or lost with its engine, ends within `time_to_stop`.
   explicit SerialGroups(Duration time_to_stop) : time_to_stop_{time_to_stop} {}
 
+  /// No group of that app starts anything until then.
+  void hold(const std::string& app, Time until, Time now);
   void join(Incarnation version, const Plan& plan, const order::JoinGroup& join);
   void leave(Incarnation version, const order::LeaveGroup& leave, Time now);
   /// The version's engine is gone.
@@ -27,6 +31,7 @@ class SerialGroups {
  private:
   Duration time_to_stop_;
   FairLocks locks_;
+  std::map<std::string, Time> holds_;  ///< By app.
 };
 
 }  // namespace sakia::impl

@@ -78,7 +78,9 @@ bool Request::finish(FunctionIndex function) {
 void Request::leave_group(InvocationKey key, FunctionIndex function, bool has_written) {
   if (!plan().functions[function].spec.is_serial) return;
   const bool must_be_stored = scope_.is_server ? has_unsaved_effect_ : has_written;
-  if (must_be_stored) note_effect();
+  // Even one that wrote nothing must not run again once the next one's writes are stored. So its
+  // end goes to the disk no later than they do, though the next need not wait for that.
+  if (scope_.is_server || must_be_stored) note_effect();
   scope_.group_turns.finish(key, must_be_stored);
 }
 

@@ -46,8 +46,8 @@ void RequestInvocations::release(Call& call) {
   }
   call.gate = Gate::none;
   ++scheduled_;
-  scope_.run(
-      {call.invocation, spec_of(*call.invocation).side_effects ? side_effects_from_ : Time{}});
+  const FunctionSpec& spec = spec_of(*call.invocation);
+  scope_.run({call.invocation, spec.side_effects || spec.rate ? side_effects_from_ : Time{}});
 }
 
 void RequestInvocations::release_all(Gate gate) {

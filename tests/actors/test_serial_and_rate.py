@@ -1,10 +1,29 @@
 """`serial` and `rate`, under `sakia run` and on a server."""
 
+import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 from server_support import Server
-from support import sakia, wait_until
+from support import ROOT, sakia, wait_until
 from timing_support import TimingCase
+
+sys.path.insert(0, str(ROOT / "sdk/python"))
+from sakia import Workflow
+
+
+class Defined(TimingCase):
+    def test_a_python_workflow_passes_its_keys_on(self):
+        flow = Workflow("keys", source=self.write("app.py", ""), secrets="KEY", calls=["other"])
+        keys = {"concurrency": 7, "serial": "group", "rate": "5/s"}
+        flow.function("f", **keys)
+        schedules = [{"run": "f", "every": "10s"}, {"run": "f", "cron": "0 2 * * *", "zone": "UTC"}]
+        for schedule in schedules:
+            flow.schedule(**schedule)
+        manifest = tomllib.loads(flow._files()["sakia.toml"].decode())
+        self.assertEqual(manifest["functions"], {"f": keys})
+        self.assertEqual((manifest["secrets"], manifest["calls"]), (["KEY"], ["other"]))
+        self.assertEqual(manifest["schedules"], schedules)
 
 
 class Run(TimingCase):
@@ -104,6 +123,17 @@ class Served(TimingCase):
 
         with ThreadPoolExecutor(8) as pool:
             self.assertEqual(sorted(pool.map(add, range(100))), list(range(1, 101)))
+
+    def test_a_backlog_gains_no_start_from_a_restart(self):
+        self.server.deploy("timing", self.files("2", rate="1/3s"))
+        self.server.submit("timing", b": : :", **{"param.to": "fetch"})
+        wait_until(lambda: self.notes("fetch"), "the first has started")
+        self.server.kill()
+        before = len(self.notes("fetch"))
+        self.server.start()
+        wait_until(lambda: len(self.notes("fetch")) > before, "another has started", 60)
+        last, following = self.notes("fetch")[before - 1 : before + 1]
+        self.assertGreaterEqual(following["at"] - last["at"], 3)
 
     def test_versions_share_a_rate(self):
         self.server.request("PATCH", "/v1/apps/timing", {"paused": True}).expect(200)

@@ -1,3 +1,5 @@
+#include <sakia/error.hpp>
+#include "actors/executor/suspended_deadlines.hpp"
 #include "actors/scheduler/rate_limiter.hpp"
 #include "actors/scheduler/serial_groups.hpp"
 #include "buckets/workflow/group_turns.hpp"
@@ -95,6 +97,32 @@ TEST_F(SerialTest, ResumedFiringsTakeTheirOldOrder) {
   EXPECT_EQ(pass(), Numbers{1});
 }
 
+TEST_F(SerialTest, ATakeoverHoldsAllGroupsOfItsApp) {
+  groups.hold("other", now + 1h, now);
+  groups.hold(plan->spec.name, now + 4s, now);
+  fire(1, "a");
+  fire(2, "b");
+  EXPECT_EQ(pass(3s), Numbers{});
+  EXPECT_EQ(pass(1s), (Numbers{1, 2}));
+  fire(3, "c");
+  EXPECT_EQ(pass(), Numbers{3});
+}
+
+TEST_F(SerialTest, ACancelledAttemptIsKilledWhateverSharesItsExecutor) {
+  SuspendedDeadlines deadlines;
+  deadlines.add(1, plan->functions[0].spec, true, now + 1h);
+  deadlines.cancel(1, now);
+  EXPECT_FALSE(deadlines.must_kill(true, true));
+  std::vector<SuspendedDeadlines::Timeout> timeouts;
+  deadlines.expire(now + limits::lost_attempt_time, timeouts);
+  EXPECT_TRUE(deadlines.must_kill(true, true));
+}
+
+TEST_F(SerialTest, ItIsRefusedBesideOneAtATime) {
+  EXPECT_THROW(plan_of({{.name = "f", .max_concurrency = 1, .is_serial = true}}), UsageError);
+  EXPECT_NO_THROW(plan_of({{.name = "f", .max_concurrency = 2, .is_serial = true}}));
+}
+
 TEST_F(SerialTest, EachGroupRunsItsOldestAndNothingStaysBehind) {
   std::mt19937 random{1};
   std::map<std::string, std::deque<std::uint64_t>> lines;
@@ -167,6 +195,20 @@ TEST(RateLimiter, ShortDelaysDoNotLowerTheRate) {
   for (std::uint64_t serial = 0; serial <= 1000; ++serial) function.ask(serial);
   for (std::uint64_t serial = 0; serial <= 1000; ++serial) ASSERT_EQ(function.start(500us), serial);
   EXPECT_LT(function.starts.back() - function.starts.front(), 1010ms);
+}
+
+TEST(RateLimiter, ResumedWorkWaitsOneSpacingFromItsResumption) {
+  RatedFunction function{{1, 1h}};
+  const order::Run resumed{std::make_shared<const Invocation>(), function.now};
+  function.limiter.on_run(*function.plan, resumed);
+  function.ask(1);
+  function.start();
+  EXPECT_GE(function.now, resumed.not_before + 1h);
+
+  EXPECT_THAT(function.limiter.take_permits(function.now += 2h), testing::IsEmpty());
+  function.limiter.on_run(*function.plan, resumed);
+  function.ask(2);
+  EXPECT_THAT(function.limiter.take_permits(function.now), testing::SizeIs(1));
 }
 
 TEST(RateLimiter, ARetryGoesFirstAndAMovedInvocationKeepsItsPermit) {
