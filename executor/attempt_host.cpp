@@ -145,7 +145,7 @@ const sakia_calls AttemptHost::calls{
     .read_text =
         [](sakia_host* host, const sakia_object* file, int passes_binary, sakia_object* list) {
           return guarded(host, [&](Attempt& attempt) {
-            *list = read_text(attempt, *file, passes_binary != 0);
+            *list = read_text(attempt, of(host).mutex_, *file, passes_binary != 0);
           });
         },
     .call =

@@ -73,8 +73,8 @@ void Executor::tidy() {
 void Executor::unmap_inputs() {
   if (admission_.is_retired) return;
   std::set<SegmentId> in_use;
-  for (const auto& [ticket, host] : suspended_) {
-    for (const Locator& source : host->attempt().sources()) in_use.insert(source.segment);
+  for (const auto& [ticket, each] : suspended_) {
+    for (const Locator& source : each.host->attempt().sources()) in_use.insert(source.segment);
   }
   segments_.unmap_inputs(in_use);
 }
@@ -106,10 +106,10 @@ Executor::Received Executor::receive() {
 Executor::Received Executor::cancel(Ticket ticket) {
   const auto found = suspended_.find(ticket);
   if (found == suspended_.end()) return {};
-  found->second->attempt().cancel();
+  found->second.host->attempt().cancel();
   node_.tell(wire::Record::noticed, [&](std::string& out) { wire::put(out, ticket); });
   node_.carry_on();
-  return {.cancelled = found->second};
+  return {.cancelled = found->second.host};
 }
 
 AttemptHost& Executor::take_host() {
@@ -126,6 +126,7 @@ void Executor::restore_process() {
 const sakia_attempt* Executor::begin(AttemptHost& host) {
   const std::lock_guard lock{mutex_};
   restore_process();  // A thread may have changed it meanwhile.
+  if (!suspended_.empty()) share_cpu_time();
   return host.begin();
 }
 
@@ -136,6 +137,10 @@ Duration Executor::take_cpu_time() {
   return total - std::exchange(cpu_time_, total);
 }
 
+void Executor::share_cpu_time() {
+  cpu_share_ += take_cpu_time() / static_cast<Duration::rep>(suspended_.size());
+}
+
 void Executor::suspend(AttemptHost& host) {
   const std::lock_guard lock{mutex_};
   // What it has printed so far has no tag.
@@ -143,7 +148,7 @@ void Executor::suspend(AttemptHost& host) {
   if (suspended_.empty()) node_.settle_output();
   host.attempt().suspend();
   admission_.occupancy.add(host.function(), limit_of(host.function()));
-  suspended_.emplace(host.ticket(), &host);
+  suspended_.emplace(host.ticket(), Suspended{&host, cpu_share_});
   running_ = nullptr;
   take_cpu_time();
 }
@@ -154,9 +159,13 @@ bool Executor::end(AttemptHost& host, sakia_status status, bool has_kept_views) 
   const std::lock_guard lock{mutex_};
   Attempt& attempt = host.attempt();
   const bool was_suspended = &host != running_;
+  Duration cpu_time{};
   if (was_suspended) {
-    suspended_.erase(host.ticket());
+    share_cpu_time();
+    cpu_time = cpu_share_ - suspended_.extract(host.ticket()).mapped().earlier_share;
     admission_.occupancy.remove(host.function(), limit_of(host.function()));
+  } else if (!suspended_.empty()) {
+    take_cpu_time();  // It was this attempt's own.
   }
   if (!was_suspended || (running_ == nullptr && std::this_thread::get_id() == main_thread_)) {
     restore_process();
@@ -173,9 +182,7 @@ bool Executor::end(AttemptHost& host, sakia_status status, bool has_kept_views) 
   node_.settle_output();
   const Duration now = uptime();
   segments_.shed_file_pages(now);
-  if (host.end(status, {.ended = now, .cpu_time = was_suspended ? take_cpu_time() : Duration{}})) {
-    return true;
-  }
+  if (host.end(status, {.ended = now, .cpu_time = cpu_time})) return true;
   if (was_suspended || retires) node_.hand_over();
   if (is_last) {
     for (;;) ::pause();

@@ -61,6 +61,11 @@ class Executor {
   AttemptOutput& output() { return output_; }
 
  private:
+  struct Suspended {
+    AttemptHost* host = nullptr;
+    Duration earlier_share{};  ///< `cpu_share_` when it was suspended.
+  };
+
   AttemptHost& take_host();
   Received cancel(Ticket ticket);
   /// Lets go of what no attempt needs.
@@ -70,6 +75,8 @@ class Executor {
   void restore_process();
   /// Of the process, since the last call.
   Duration take_cpu_time();
+  /// Takes it, and divides it among the suspended attempts. Any of them may have used it.
+  void share_cpu_time();
 
   ProcessState process_;
   const std::thread::id main_thread_ = std::this_thread::get_id();
@@ -85,8 +92,9 @@ class Executor {
   std::deque<AttemptHost> hosts_;
   std::vector<AttemptHost*> free_hosts_;  ///< The first host is last, if it is among them.
   AttemptHost* running_ = nullptr;        ///< Has begun, and is not suspended.
-  std::map<Ticket, AttemptHost*> suspended_;
+  std::map<Ticket, Suspended> suspended_;
   Duration cpu_time_{};
+  Duration cpu_share_{};  ///< Of an attempt that had been suspended all along.
 };
 
 /// Ends an executor that cannot go on.

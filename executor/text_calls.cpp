@@ -42,11 +42,42 @@ struct FilledBuffer {
   std::optional<SegmentCache::Place> place;
 };
 
+/// Lets other threads' attempts make their calls for as long as it lives.
+class Unlocked {
+ public:
+  Unlocked(Attempt& attempt, std::mutex& mutex) : attempt_{attempt}, mutex_{mutex} {
+    mutex_.unlock();
+  }
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked() {
+    mutex_.lock();
+    attempt_.select();
+  }
+
+  /// An empty buffer.
+  FilledBuffer create(std::size_t size) {
+    const std::lock_guard lock{mutex_};
+    attempt_.select();
+    return {attempt_, {}, size};
+  }
+
+  void discard(const FilledBuffer& buffer) {
+    const std::lock_guard lock{mutex_};
+    attempt_.select();
+    attempt_.discard(buffer.object.handle);
+  }
+
+ private:
+  Attempt& attempt_;
+  std::mutex& mutex_;
+};
+
 /// Gathers texts in buffers that are never sent. So they spill to disk if they are large, and go
 /// back when the attempt ends.
 class GatheredTexts final : public TextSink {
  public:
-  GatheredTexts(Attempt& attempt, const sakia_object& file)
+  GatheredTexts(Unlocked& attempt, const sakia_object& file)
       : attempt_{attempt}, file_{file}, is_plain_{!needs_decoding(detail::from_abi(file.bytes))} {}
 
   void begin(const std::string& path) override {
@@ -57,7 +88,9 @@ class GatheredTexts final : public TextSink {
     if (path.empty()) return;
     const std::string_view archive = detail::from_abi(file_.key);
     const std::string key = archive.empty() ? path : std::string{archive} + "/" + path;
-    text.key = FilledBuffer{attempt_, key, key.size()}.object.bytes;
+    const FilledBuffer copy = attempt_.create(key.size());
+    copy.write(0, key);
+    text.key = copy.object.bytes;
   }
 
   void add(std::string_view part) override {
@@ -67,9 +100,9 @@ class GatheredTexts final : public TextSink {
       return;
     }
     if (const std::size_t size = text.size + part.size(); size > buffer_.object.bytes.size) {
-      FilledBuffer larger{attempt_, detail::from_abi(text),
-                          std::max(size, text.size + text.size / 2)};
-      attempt_.discard(std::exchange(buffer_, std::move(larger)).object.handle);
+      FilledBuffer larger = attempt_.create(std::max(size, text.size + text.size / 2));
+      larger.write(0, detail::from_abi(text));
+      attempt_.discard(std::exchange(buffer_, std::move(larger)));
       text.data = buffer_.object.bytes.data;
     }
     buffer_.write(text.size, part);
@@ -79,16 +112,18 @@ class GatheredTexts final : public TextSink {
   std::vector<sakia_object> texts;
 
  private:
-  Attempt& attempt_;
+  Unlocked& attempt_;
   const sakia_object& file_;
   const bool is_plain_;  ///< Then its one text is a part of the file itself.
   FilledBuffer buffer_;  ///< Of the last text.
 };
 
-std::vector<sakia_object> texts_in(Attempt& attempt, const sakia_object& file, bool passes_binary) {
+std::vector<sakia_object> texts_in(Attempt& attempt, std::mutex& mutex, const sakia_object& file,
+                                   bool passes_binary) {
   const std::string_view bytes = detail::from_abi(file.bytes);
   if (passes_binary && !needs_decoding(bytes)) return {file};
-  GatheredTexts gathered{attempt, file};
+  Unlocked unlocked{attempt, mutex};
+  GatheredTexts gathered{unlocked, file};
   try {
     decode_text({bytes}, file.key.size == 0 ? "an input" : quote(detail::from_abi(file.key)),
                 gathered);
@@ -101,8 +136,9 @@ std::vector<sakia_object> texts_in(Attempt& attempt, const sakia_object& file, b
 
 }  // namespace
 
-sakia_object read_text(Attempt& attempt, const sakia_object& file, bool passes_binary) {
-  const std::vector<sakia_object> texts = texts_in(attempt, file, passes_binary);
+sakia_object read_text(Attempt& attempt, std::mutex& mutex, const sakia_object& file,
+                       bool passes_binary) {
+  const std::vector<sakia_object> texts = texts_in(attempt, mutex, file, passes_binary);
   const std::size_t size = texts.size() * sizeof(sakia_object);
   return FilledBuffer{attempt, {reinterpret_cast<const char*>(texts.data()), size}, size}.object;
 }

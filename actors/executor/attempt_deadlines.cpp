@@ -1,5 +1,6 @@
 #include "actors/executor/attempt_deadlines.hpp"
 
+#include "actors/repeatable.hpp"
 #include "core/limits.hpp"
 #include "core/units.hpp"
 
@@ -12,8 +13,7 @@ void AttemptDeadlines::assign(const std::vector<Assignment>& assignments, Time n
   running_ = 0;
   for (const Assignment& assignment : assignments) {
     const Invocation& invocation = *assignment.invocation;
-    attempts_.push_back(
-        {assignment.ticket, invocation.function, invocation.repeats() != Repeats::not_at_all});
+    attempts_.push_back({assignment.ticket, invocation.function, is_repeatable(invocation, plan_)});
   }
   start_clock(now);
 }
@@ -36,7 +36,7 @@ void AttemptDeadlines::apply(Report& report, Time now) {
     suspend(now);
   } else if (const auto* continued = std::get_if<report::Continued>(&report)) {
     attempts_[running_].function = continued->invocation->function;
-    attempts_[running_].is_repeatable = true;
+    attempts_[running_].is_repeatable = is_repeatable(*continued->invocation, plan_);
     if (!attempts_[running_].is_cancelled) start_clock(now);
   } else if (auto* recalled = std::get_if<report::Recalled>(&report)) {
     // An attempt that timed out before it began is charged too, or it might be tried for ever.
@@ -62,8 +62,7 @@ void AttemptDeadlines::on_ended(Ticket suspended, Time now) {
 void AttemptDeadlines::suspend(Time now) {
   const Pending& attempt = attempts_[running_];
   const FunctionSpec& spec = plan_.functions[attempt.function].spec;
-  suspended_.add(attempt.ticket, spec, attempt.is_repeatable,
-                 attempt.is_cancelled ? later(now, spec.timeout) : deadline_);
+  suspended_.add(attempt.ticket, spec, attempt.is_repeatable, timeout_at_);
   if (attempt.is_cancelled) suspended_.cancel(attempt.ticket, now);
   was_shared_ |= runs_bystander_;
   // It is too late for one that is being killed, so its cause stays.
@@ -90,8 +89,8 @@ void AttemptDeadlines::start_clock(Time now) {
     return;
   }
   const Pending& attempt = attempts_[running_];
-  deadline_ = later(now, attempt.is_cancelled ? limits::lost_attempt_time
-                                              : plan_.functions[attempt.function].spec.timeout);
+  timeout_at_ = later(now, plan_.functions[attempt.function].spec.timeout);
+  deadline_ = attempt.is_cancelled ? later(now, limits::lost_attempt_time) : timeout_at_;
 }
 
 bool AttemptDeadlines::expire(Time now) {
@@ -101,9 +100,9 @@ bool AttemptDeadlines::expire(Time now) {
   if (deadline_ > now) return kills_suspended_;
   const Pending& attempt = attempts_[running_];
   // One that no longer matters may still suspend, and is not worth the others' work.
-  if (attempt.is_cancelled && suspended_.size() > 0 &&
+  if (attempt.is_cancelled && suspended_.size() > 0 && now < timeout_at_ &&
       !plan_.functions[attempt.function].spec.side_effects) {
-    deadline_ = now + limits::lost_attempt_time;
+    deadline_ = std::min(timeout_at_, now + limits::lost_attempt_time);
     return kills_suspended_;
   }
   deadline_ = never;

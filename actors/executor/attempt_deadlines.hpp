@@ -61,6 +61,7 @@ class AttemptDeadlines {
   std::vector<Pending> attempts_;  ///< The last batch.
   std::size_t running_ = 0;        ///< Those before it have ended.
   Time deadline_ = never;
+  Time timeout_at_ = never;             ///< What `deadline_` would be without a cancellation.
   std::optional<std::string> overdue_;  ///< Set if the executor stops because of `deadline_`.
   bool is_stopping_ = false;
   bool runs_bystander_ = false;  ///< The running attempt began only after the decision to stop.

@@ -182,7 +182,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     or_fail([&] { cause = link_->finish(*end_cause_); });
     send_reports();
     ExecutorExit reason = deadlines_.exit_reason(cause ? *cause : *link_->fault());
-    or_fail([&] { link_->observe_unfinished(reason); });
+    or_fail([&] { link_->observe_unfinished(reason, *links_.app->plan); });
     send_spans();
     quit(caf::make_error(caf::sec::runtime_error, std::move(reason)));
   }

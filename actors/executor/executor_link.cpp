@@ -1,5 +1,6 @@
 #include "actors/executor/executor_link.hpp"
 
+#include "actors/repeatable.hpp"
 #include "buckets/store/mapped_input.hpp"
 #include "core/clock.hpp"
 #include "core/limits.hpp"
@@ -548,11 +549,11 @@ std::string ExecutorLink::finish(const std::string& cause) {
   return fault_.value_or(change.value_or(cause));
 }
 
-void ExecutorLink::observe_unfinished(const ExecutorExit& exit) {
+void ExecutorLink::observe_unfinished(const ExecutorExit& exit, const Plan& plan) {
   if (!observer_) return;
   const auto observe = [&](const Assignment& begun, Duration started) {
     const bool counts = exit.role_of(begun.ticket) == ExecutorExit::Role::culprit ||
-                        begun.invocation->repeats() == Repeats::not_at_all;
+                        !is_repeatable(*begun.invocation, plan);
     observer_(*begun.invocation, begun.attempt, started, uptime(),
               counts ? std::string_view{exit.cause_of(begun.ticket)}
                      : "was stopped with its executor, and does not count");

@@ -4,6 +4,7 @@
 #include "actors/executor/commit_reader.hpp"
 #include "buckets/store/mapping.hpp"
 #include "buckets/store/store.hpp"
+#include "core/plan.hpp"
 #include "executor/node_link.hpp"
 #include "executor/output_reader.hpp"
 #include "executor/setup.hpp"
@@ -104,7 +105,7 @@ class ExecutorLink {
   /// explanation of its end.
   std::string finish(const std::string& cause);
   /// After `finish`: tells the observer of the attempts that had begun.
-  void observe_unfinished(const ExecutorExit& exit);
+  void observe_unfinished(const ExecutorExit& exit, const Plan& plan);
 
   // Its owner empties these.
   std::vector<Report> reports;

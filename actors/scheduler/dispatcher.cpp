@@ -3,6 +3,8 @@
 #include "actors/scheduler/activity.hpp"
 #include "core/text.hpp"
 
+#include <span>
+
 namespace sakia::impl {
 namespace {
 
@@ -224,6 +226,10 @@ void Dispatcher::on_exit(ExecutorId id, const ExecutorExit& exit, Time now) {
   ExecutorRecord& executor = executors_[id];
   if (!executor.is_dismissed) ++out.lost_executors;
   std::vector<Task*> suspects;
+  const auto requeue_suspects = [this](std::span<Task* const> tasks) {
+    sharing_.isolate(tasks);
+    for (Task* task : tasks) requeue(*task);
+  };
   // From the back, so that they keep their order at the front of the queue.
   while (!executor.attempts.empty() || !executor.suspended.empty()) {
     const bool is_suspended = executor.attempts.empty();
@@ -234,16 +240,19 @@ void Dispatcher::on_exit(ExecutorId id, const ExecutorExit& exit, Time now) {
     Task* task = detach(id, attempt);
     if (task == nullptr) continue;
     const ExecutorExit::Role role = exit.role_of(attempt.ticket);
-    if (RetryPolicy::is_charged(*task, role)) {
+    if (retries_.is_charged(*task, role)) {
       fail(*task, exit.cause_of(attempt.ticket), false);
       continue;
     }
-    requeue(*task);
-    if (role != ExecutorExit::Role::suspect) continue;
+    if (role != ExecutorExit::Role::suspect) {
+      requeue(*task);
+      continue;
+    }
+    queue_.remove(*task);  // A hedged attempt of it may wait there.
     // One that was running is the likeliest culprit, so it gets a group to itself.
-    is_suspended ? suspects.push_back(task) : sharing_.isolate({&task, 1});
+    is_suspended ? suspects.push_back(task) : requeue_suspects({&task, 1});
   }
-  sharing_.isolate(suspects);
+  requeue_suspects(suspects);
   executors_.erase(id);
   if (autoscaler_.on_exit(id, exit.cause, now_)) fail_all(pool_of(id), exit.cause);
 }
@@ -344,10 +353,12 @@ void Dispatcher::dispatch(Time now, bool store_is_tight) {
       continue;
     }
     work_waits_ = true;
-    if (suspended_count_ > 0 || task->suspect_group != 0) {
+    if (task->suspect_group != 0) {
+      queue_.close(*task);
+    } else if (suspended_count_ > 0) {
       // Another function may fit where this one does not.
       if (++passed_over == most_passed_over) break;
-      queue_.close(task->function());
+      queue_.close(*task);
     } else if (busy < places_for(*task)) {
       queue_.close(queue_.pool_of(*task));
     } else {

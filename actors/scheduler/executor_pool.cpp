@@ -22,9 +22,10 @@ void ExecutorPool::keep(std::size_t count, Time now) {
   kept_ = std::min(count, rules_.size);
 }
 
+std::size_t ExecutorPool::capacity() const { return rules_.size * most_per_place; }
+
 bool ExecutorPool::may_start() const {
-  return starting_.size() < (rules_.is_javascript ? 1 : most_starting) &&
-         count_ < rules_.size * most_per_place;
+  return starting_.size() < (rules_.is_javascript ? 1 : most_starting) && count_ < capacity();
 }
 
 ExecutorId ExecutorPool::start() {

@@ -56,6 +56,8 @@ class ExecutorPool {
   [[nodiscard]] bool is_leaving(ExecutorId executor) const {
     return dismissed_.contains(executor) || is_relieved(executor);
   }
+  /// The most processes that it has at once.
+  [[nodiscard]] std::size_t capacity() const;
   [[nodiscard]] std::size_t ready() const { return staying() - starting_.size(); }
   /// Whether it has as many ready as it keeps.
   [[nodiscard]] bool is_warm() const { return ready() >= kept_; }

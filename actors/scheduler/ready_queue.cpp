@@ -38,6 +38,10 @@ bool ReadyQueue::Lane::feeds(const Lane& other) const {
 void ReadyQueue::push(Task& task, Place place, Time now) {
   ++pool_sizes_.at(pool_of(task));
   task.is_hedge = !task.executors.empty();
+  if (task.suspect_group != 0) {
+    List& group = suspects_[task.suspect_group];
+    return place == Place::back ? group.push_back(task) : group.push_front(task);
+  }
   if (task.is_hedge) return hedges_.push_back(task);
   Lane& lane = lanes_[task.invocation->function];
   if (lane.tasks.empty()) {
@@ -51,6 +55,12 @@ void ReadyQueue::push(Task& task, Place place, Time now) {
 void ReadyQueue::remove(Task& task) {
   if (!task.is_linked()) return;
   --pool_sizes_.at(pool_of(task));
+  if (task.suspect_group != 0) {
+    List& group = suspects_.at(task.suspect_group);
+    group.erase(List::s_iterator_to(task));
+    if (group.empty()) suspects_.erase(task.suspect_group);
+    return;
+  }
   Lane& lane = lanes_[task.invocation->function];
   (task.is_hedge ? hedges_ : lane.tasks).erase(List::s_iterator_to(task));
   if (task.is_hedge || !lane.tasks.empty()) return;
@@ -62,6 +72,10 @@ Task* ReadyQueue::next(Time now, bool store_is_tight) {
   for (Task& hedge : hedges_) {
     if (!is_full(lanes_[hedge.invocation->function])) return &hedge;
   }
+  for (auto group = suspects_.lower_bound(first_open_group_); group != suspects_.end(); ++group) {
+    Task& suspect = group->second.front();
+    if (!is_full(lanes_[suspect.function()])) return &suspect;
+  }
   if (store_is_tight) return next_in_tight_store();
   const auto full = [this](const Lane& lane) { return is_full(lane); };
   const auto first = std::find_if_not(in_use_.begin(), in_use_.end(), full);
@@ -70,6 +84,22 @@ Task* ReadyQueue::next(Time now, bool store_is_tight) {
   const bool is_passed_over =
       now - oldest.waiting_since > patience && oldest.waiting_since < first->waiting_since;
   return &(is_passed_over ? oldest : *first).tasks.front();
+}
+
+void ReadyQueue::close(const Task& task) {
+  if (task.suspect_group != 0) {
+    first_open_group_ = task.suspect_group + 1;
+  } else {
+    lanes_[task.function()].closed_in = opening_;
+  }
+}
+
+std::size_t ReadyQueue::size_of(FunctionIndex function) const {
+  std::size_t size = lanes_[function].tasks.size();
+  for (const auto& [group, tasks] : suspects_) {
+    for (const Task& task : tasks) size += task.function() == function ? 1 : 0;
+  }
+  return size;
 }
 
 Task* ReadyQueue::next_in_tight_store() {

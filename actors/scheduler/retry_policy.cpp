@@ -1,5 +1,6 @@
 #include "actors/scheduler/retry_policy.hpp"
 
+#include "actors/repeatable.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 
@@ -13,9 +14,9 @@ RetryPolicy::RetryPolicy(const Plan& plan, std::uint64_t seed, bool has_budget)
   if (has_budget) budget_.emplace();
 }
 
-bool RetryPolicy::is_charged(const Task& task, ExecutorExit::Role role) {
+bool RetryPolicy::is_charged(const Task& task, ExecutorExit::Role role) const {
   if (role == ExecutorExit::Role::bystander || role == ExecutorExit::Role::suspect) {
-    return task.invocation->repeats() == Repeats::not_at_all;
+    return !is_repeatable(*task.invocation, plan_);
   }
   return role == ExecutorExit::Role::culprit;
 }

@@ -27,7 +27,7 @@ class RetryPolicy {
 
   /// Whether an attempt that was lost with its executor counts as failed. If not, it runs again at
   /// once, under the same number.
-  [[nodiscard]] static bool is_charged(const Task& task, ExecutorExit::Role role);
+  [[nodiscard]] bool is_charged(const Task& task, ExecutorExit::Role role) const;
   /// For a task whose failed attempt has left its executor. If it retries, the task is backing off,
   /// unless it has a hedged attempt.
   Verdict on_failure(Task& task, const std::string& cause, bool is_fatal, Time now);

@@ -12,7 +12,7 @@ namespace {
 constexpr Duration computing_time = std::chrono::milliseconds{2};
 /// An attempt cannot move once it has begun, so it waits this long for a core of its own.
 constexpr Duration spreading_patience = std::chrono::milliseconds{25};
-/// The smallest pool may have this many processes, so the groups of one crash can run at once.
+/// More groups would find a culprit in fewer runs, but each needs a process.
 constexpr std::size_t suspect_groups = 4;
 
 }  // namespace
@@ -56,10 +56,13 @@ SharingPolicy::Choice SharingPolicy::choose(const Task& task, const ExecutorMap&
   Choice choice;
   std::size_t taken = 0;
   std::size_t host_size = 0;
+  std::size_t held_by_suspects = 0;
   for (const auto& [id, executor] : executors) {
     const bool is_open = !executor.is_stopping && !executor.is_draining && !pool.is_leaving(id) &&
                          executor.suspect_group == task.suspect_group && pool_of(id) == index;
     if (executor.is_busy() || (shares_freely && is_open && executor.live_suspended > 0)) ++taken;
+    const bool is_in_use = !executor.attempts.empty() || !executor.suspended.empty();
+    if (executor.suspect_group != 0 && is_in_use && pool_of(id) == index) ++held_by_suspects;
     if (!is_open) continue;
     // A group keeps to one executor, or a few groups would take them all.
     if (is_suspect && !executor.attempts.empty()) return {};
@@ -70,6 +73,8 @@ SharingPolicy::Choice SharingPolicy::choose(const Task& task, const ExecutorMap&
     host_size = size;
   }
   if (choice.host && !spreads_out) return choice;
+  // Suspects may wait for long, so they leave one process to other work.
+  if (is_suspect && held_by_suspects + 1 >= pool.capacity()) return choice;
   choice.idle_places = places - std::min(taken, places);
   if (!choice.host) {
     choice.wanted = is_suspect ? std::min<std::size_t>(choice.idle_places, 1) : choice.idle_places;

@@ -32,7 +32,7 @@ class SharingPolicy {
   /// Only an executor can tell which functions in Python are `async`.
   void on_ready(std::span<const FunctionIndex> async_functions);
   void on_suspended(FunctionIndex function) { functions_[function].has_suspended = true; }
-  /// For a suspended attempt, with the CPU time that led up to its end.
+  /// For a suspended attempt, with its share of its executor's CPU time while it was suspended.
   void on_returned(FunctionIndex function, Duration cpu_time);
 
   [[nodiscard]] std::uint32_t limit_of(FunctionIndex function) const {

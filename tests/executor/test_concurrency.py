@@ -282,6 +282,73 @@ class Workflows(ExecutorCase):
         self.assertIn(b"outside any attempt: Error: left behind", self.done.stderr)
         self.assertEqual(self.marks, {})
 
+    def test_a_left_over_timer_that_sets_itself_again_ends_with_the_last_attempt(self):
+        self.make(
+            "js",
+            """
+            const sleep = (time) => new Promise((done) => setTimeout(done, time));
+            let polls = 0;
+            function poll() { ++polls; setTimeout(poll, 1); }
+            export function first(ctx) {
+              for (const word of ["waits", "leaves"]) ctx.send("work", word);
+            }
+            export async function work(ctx) {
+              if (ctx.input().text() === "leaves") return poll();
+              while (polls < 5) await sleep(5);
+              ctx.send("after", "");
+            }
+            export async function after(ctx) {
+              const before = polls;
+              await sleep(30);
+              ctx.reply(`${before >= 5} ${polls - before}`);
+            }""",
+            """
+            triggers = [
+              { bucket = "work", kind = "immediate", run = "work" },
+              { bucket = "after", kind = "immediate", run = "after" },
+            ]
+            functions = { first = { sends = ["work"] }, work = { sends = ["after"] }, after = {} }
+            """,
+        )
+        self.assertEqual(self.run_app("--text", "go", "--executors", 1).stdout, b"true 0")
+
+    def test_the_first_attempt_to_wait_after_many_that_did_not_owns_its_errors(self):
+        head = """
+            let calls = 0;
+            const miss = () => new Promise(() => setTimeout(() => { throw new Error("its own"); }));
+            """
+        for code in (
+            "export async function work() { if (++calls === 300) await miss(); }",
+            "export const work = () => (++calls === 300 ? miss() : Promise.resolve());",
+        ):
+            with self.subTest(code):
+                (error,) = self.fan_out("js", head + code, range(300))
+                self.assertIn("its own", error)
+
+    def test_threads_decode_their_own_texts_side_by_side(self):
+        self.make(
+            "py",
+            """
+            import gzip, threading
+            barrier = threading.Barrier(4)
+            @sakia.function
+            def first(ctx):
+                for letter in (b"a", b"b", b"c", b"d"):
+                    ctx.send("work", gzip.compress(letter * 2_000_000))
+            @sakia.function
+            def work(ctx):
+                barrier.wait()
+                whole = "".join(text.text() for text in ctx.read_text(ctx.input()))
+                ctx.reply(f"{whole[0]}={whole.count(whole[0])} ")
+            """,
+            """
+            triggers = [{ bucket = "work", kind = "immediate", run = "work" }]
+            functions = { first = { sends = ["work"] }, work = { concurrency = 4 } }
+            """,
+        )
+        words = self.run_app("--executors", 1).stdout.decode().split()
+        self.assertEqual(sorted(words), [f"{letter}=2000000" for letter in "abcd"])
+
     def test_a_kept_view_retires_the_executor_after_its_other_attempts(self):
         code = """
             kept = []

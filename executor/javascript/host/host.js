@@ -5,12 +5,12 @@ import { Context } from "./context.js";
 import { decode, encode } from "./msgpack.js";
 import { Attempt } from "./objects.js";
 import { tagOutput } from "./output.js";
-import { owner, runAs, trackForGood } from "./owners.js";
+import { WatchedFunction, owner, runAs, trackForGood } from "./owners.js";
 import { RouteContext, isFromRoute, serveRequest, serveResponse, warmUp } from "./routes.js";
 import { loadFunctions } from "./sources.js";
 import { placeOfSyntaxError } from "./syntax.js";
 import { ordinal } from "./text.js";
-import { cancelTimers } from "./timers.js";
+import { cancelTimers, countAttempt } from "./timers.js";
 
 const [OK, FAILED, FATAL] = [0, 2, 3];
 /** In milliseconds: how long attempts may wait for nothing but a later attempt. */
@@ -21,7 +21,6 @@ const OWN_FOLDER = new URL(".", import.meta.url).href;
 const setups = JSON.parse(native.prepare(Fatal));
 /** @type {Attempt[]} The latest in each slot. */
 const slots = [];
-let openCount = 0;
 let isServing = false;
 /** Whether no attempt has begun or been cancelled since the loop last ran dry. */
 let hasRunDry = false;
@@ -45,7 +44,7 @@ function describe(error) {
 /** @param {Attempt} attempt */
 function close(attempt) {
   attempt.close();
-  cancelTimers(attempt, --openCount === 0);
+  cancelTimers(attempt);
 }
 
 /**
@@ -87,7 +86,7 @@ function onDry() {
  */
 async function call(index, attempt, number, inputCount) {
   const setup = setups[index];
-  const handler = handlers[index];
+  const handler = functions[index]?.handler;
   if (!setup || !handler) throw new Fatal("the function is not in JavaScript");
   if (setup.servesRoutes && isFromRoute(inputCount)) {
     const ctx = new RouteContext(attempt, setup.name, number, inputCount);
@@ -113,9 +112,10 @@ async function call(index, attempt, number, inputCount) {
 function run(slot, index, number, inputCount, wasRestored) {
   if (wasRestored) process.chdir("."); // Or `process.cwd` would give the folder that it remembers.
   const attempt = (slots[slot] = new Attempt(slot));
-  ++openCount;
+  countAttempt();
   hasRunDry = false;
-  runAs(attempt, () => call(index, attempt, number, inputCount)).then(
+  const mayWait = functions[index]?.mayWait ?? false;
+  runAs(attempt, mayWait, () => call(index, attempt, number, inputCount)).then(
     () => {
       if (!attempt.isOpen) return;
       close(attempt);
@@ -129,7 +129,7 @@ function run(slot, index, number, inputCount, wasRestored) {
 function cancel(slot) {
   const attempt = slots[slot];
   hasRunDry = false;
-  if (attempt.isOpen) runAs(attempt, () => attempt.abort());
+  if (attempt.isOpen) runAs(attempt, true, () => attempt.abort());
 }
 
 /** @param {number} logsOutput */
@@ -144,6 +144,7 @@ process.on("unhandledRejection", onUncaught);
 process.on("beforeExit", onDry);
 
 const handlers = await loadFunctions(setups, describe);
+const functions = handlers.map((handler) => handler && new WatchedFunction(handler));
 if (setups.some((setup) => setup?.servesRoutes)) await warmUp();
 isServing = true;
 native.serve(run, cancel, share);

@@ -2,7 +2,7 @@
 // Those of a module's top level stay, and so do those of packages and those that are `unref`ed.
 import { syncBuiltinESMExports } from "node:module";
 import timers from "node:timers";
-import { owner } from "./owners.js";
+import { isTracking, owner } from "./owners.js";
 
 /** @typedef {{ timer: any, origin: { stack?: string } }} Noted */
 
@@ -29,8 +29,14 @@ export class NotedTimers {
   }
 }
 
-/** Of attempts that ended while others were open. */
+/** Of attempts that have ended. They go once none is open. */
 let deferred = new NotedTimers();
+let openCount = 0;
+/**
+ * Attempts that have left a timer that stays. It runs in their name, and may set further timers.
+ * @type {WeakSet<import("./objects.js").Attempt>}
+ */
+const leftLasting = new WeakSet();
 
 /**
  * @param {Function} start
@@ -40,50 +46,69 @@ let deferred = new NotedTimers();
 function startTimer(start, self, parameters) {
   const timer = Reflect.apply(start, self, parameters);
   const attempt = owner();
-  if (!attempt?.isOpen) return timer;
+  if (!attempt || (!attempt.isOpen && (!isTracking() || leftLasting.has(attempt)))) return timer;
   const origin = {};
-  if (timer._repeat || trialLeft-- > 0) {
+  if (timer._repeat || !attempt.isOpen || trialLeft-- > 0) {
     const { stackTraceLimit } = Error;
     Error.stackTraceLimit = FRAMES;
     Error.captureStackTrace(origin, startTimer);
     Error.stackTraceLimit = stackTraceLimit;
   }
-  (attempt.timers ??= new NotedTimers()).add({ timer, origin });
+  if (attempt.isOpen) {
+    (attempt.timers ??= new NotedTimers()).add({ timer, origin });
+  } else {
+    deferred.add({ timer, origin });
+    if (openCount === 0) queueMicrotask(sweep); // The caller may yet `unref` it.
+  }
   return timer;
 }
 
-/** Whether a package, Node.js or a top level has set the timer. @param {string} stack */
-function isLasting(stack) {
-  const caller = stack.split("\n", 2)[1] ?? "";
-  return (
-    /\/node_modules\/|[( ]node:/.test(caller) ||
-    /at (ModuleJob\w*\.run|Module\._compile)/.test(stack)
-  );
+/** Whether a package or Node.js has set the timer. @param {Noted} noted */
+function isOfPackage({ origin }) {
+  return /\/node_modules\/|[( ]node:/.test(origin.stack?.split("\n", 2)[1] ?? "");
 }
 
 /** @param {Noted} noted */
-function cancel({ timer, origin }) {
-  if (timer._destroyed || !timer.hasRef() || !origin.stack) return;
-  if (!isLasting(origin.stack)) clearTimeout(timer);
+function isLasting(noted) {
+  const { timer, origin } = noted;
+  if (!timer.hasRef() || !origin.stack) return true;
+  return isOfPackage(noted) || /at (ModuleJob\w*\.run|Module\._compile)/.test(origin.stack);
+}
+
+function sweep() {
+  if (openCount > 0 || deferred.list.length === 0) return;
+  for (const noted of deferred.list) {
+    if (!noted.timer._destroyed && !isLasting(noted)) clearTimeout(noted.timer);
+  }
+  deferred = new NotedTimers();
+}
+
+/** At an attempt's start. */
+export function countAttempt() {
+  ++openCount;
 }
 
 /**
  * At an attempt's end. A queue in a module may have run another attempt's step within this one, and
  * that attempt would wait for ever. So a timer that fires only once stays until no attempt is open.
  * @param {import("./objects.js").Attempt} attempt
- * @param {boolean} isLast
  */
-export function cancelTimers(attempt, isLast) {
+export function cancelTimers(attempt) {
   for (const noted of attempt.timers?.list ?? []) {
     if (noted.timer._destroyed) continue;
     if (!noted.timer._repeat) trialLeft = Infinity;
-    if (isLast || noted.timer._repeat) cancel(noted);
-    else deferred.add(noted);
+    if (isLasting(noted)) {
+      const isTimeoutOfPackage = !noted.timer._repeat && isOfPackage(noted);
+      if (noted.origin.stack && !isTimeoutOfPackage) leftLasting.add(attempt);
+    } else if (noted.timer._repeat) {
+      clearTimeout(noted.timer);
+    } else {
+      deferred.add(noted);
+    }
   }
   attempt.timers = undefined;
-  if (!isLast || deferred.list.length === 0) return;
-  deferred.list.forEach(cancel);
-  deferred = new NotedTimers();
+  --openCount;
+  sweep();
 }
 
 for (const name of /** @type {const} */ (["setTimeout", "setInterval"])) {

@@ -130,6 +130,56 @@ TEST(Concurrency, ACancelledAttemptIsNotKilledAtTheCostOfOthers) {
   EXPECT_TRUE(bench.executors.at(id).is_killed);
 }
 
+TEST(Concurrency, ACancelledAttemptBlocksTheLoopOnlyUntilItsTimeout) {
+  Bench bench{plan_of({{.name = "f", .timeout = 10s, .concurrency = 9},
+                       {.name = "waits", .timeout = 1h, .concurrency = 9}}),
+              1};
+  bench.run(1, 1);
+  suspend_all(bench);
+  bench.run(0, 2);
+  bench.settle();
+  const ExecutorId id = bench.busy().at(0);
+  ASSERT_THAT(bench.executors.at(id).suspended, SizeIs(1));
+  bench.dispatcher.apply(order::Cancel{{0, 2}, std::nullopt}, bench.now);
+  bench.settle();
+  bench.pass(9500ms);
+  ASSERT_FALSE(bench.executors.at(id).is_killed);
+  bench.pass(500ms);
+  EXPECT_TRUE(bench.executors.at(id).is_killed);
+}
+
+TEST(Concurrency, ASingleAttemptWithSideEffectsIsSparedAndNeverRepeated) {
+  FunctionSpec once{.name = "once", .timeout = 1h, .attempts = 1, .concurrency = 9};
+  once.side_effects = true;
+  Bench bench{plan_of({{.name = "f", .timeout = 10s, .attempts = 1, .concurrency = 9}, once}), 1};
+  const auto [id, stubborn] = start_waiting(bench, 1);
+  bench.run(1, 2);
+  suspend_all(bench);
+  bench.pass(10s);
+  bench.report(id, report::Noticed{stubborn});
+  bench.pass(2s);
+  ASSERT_FALSE(bench.executors.at(id).is_killed);
+  bench.exit(id, "crashed");
+  EXPECT_THAT(bench.heard<event::GaveUp>(), SizeIs(2));
+  EXPECT_THAT(bench.busy(), IsEmpty());
+}
+
+TEST(Concurrency, SuspectsThatWaitForAnExecutorHoldUpNoOtherWork) {
+  Bench bench{plan_of({{.name = "f", .concurrency = 100}}), 1};
+  const ExecutorId crashed = start_waiting(bench, 1).first;
+  for (int i = 0; i < 7; ++i) start_waiting(bench, 1);
+  bench.exit(crashed, "crashed");
+  suspend_all(bench);
+  ASSERT_THAT(suspended_counts(bench), ElementsAre(2, 2, 2));
+  for (int i = 0; i < 5; ++i) start_waiting(bench, 2);
+  EXPECT_THAT(suspended_counts(bench), ElementsAre(2, 2, 2, 5));
+
+  const auto& [id, executor] = *bench.executors.begin();
+  while (!executor.suspended.empty()) bench.resume(id, executor.suspended.begin()->first);
+  suspend_all(bench);
+  EXPECT_EQ(bench.dispatcher.queued(), 0);
+}
+
 TEST(Concurrency, AWaitingAttemptIsHedgedOnAnotherExecutor) {
   Bench bench{plan_of({{.name = "f", .has_auto_timeout = true, .concurrency = 9}}), 1};
   const ExecutorId id = start_waiting(bench, 1).first;
