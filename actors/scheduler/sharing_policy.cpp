@@ -15,6 +15,14 @@ constexpr Duration spreading_patience = std::chrono::milliseconds{25};
 /// More groups would find a culprit in fewer runs, but each needs a process.
 constexpr std::size_t suspect_groups = 4;
 
+std::size_t held_by_suspects(const ExecutorMap& executors, PoolIndex index) {
+  return std::ranges::count_if(executors, [&](const auto& entry) {
+    const auto& [id, executor] = entry;
+    const bool is_in_use = !executor.attempts.empty() || !executor.suspended.empty();
+    return executor.suspect_group != 0 && is_in_use && pool_of(id) == index;
+  });
+}
+
 }  // namespace
 
 SharingPolicy::SharingPolicy(const Plan& plan) : plan_{plan} {
@@ -56,13 +64,10 @@ SharingPolicy::Choice SharingPolicy::choose(const Task& task, const ExecutorMap&
   Choice choice;
   std::size_t taken = 0;
   std::size_t host_size = 0;
-  std::size_t held_by_suspects = 0;
   for (const auto& [id, executor] : executors) {
     const bool is_open = !executor.is_stopping && !executor.is_draining && !pool.is_leaving(id) &&
                          executor.suspect_group == task.suspect_group && pool_of(id) == index;
     if (executor.is_busy() || (shares_freely && is_open && executor.live_suspended > 0)) ++taken;
-    const bool is_in_use = !executor.attempts.empty() || !executor.suspended.empty();
-    if (executor.suspect_group != 0 && is_in_use && pool_of(id) == index) ++held_by_suspects;
     if (!is_open) continue;
     // A group keeps to one executor, or a few groups would take them all.
     if (is_suspect && !executor.attempts.empty()) return {};
@@ -74,7 +79,7 @@ SharingPolicy::Choice SharingPolicy::choose(const Task& task, const ExecutorMap&
   }
   if (choice.host && !spreads_out) return choice;
   // Suspects may wait for long, so they leave one process to other work.
-  if (is_suspect && held_by_suspects + 1 >= pool.capacity()) return choice;
+  if (is_suspect && held_by_suspects(executors, index) + 1 >= pool.capacity()) return choice;
   choice.idle_places = places - std::min(taken, places);
   if (!choice.host) {
     choice.wanted = is_suspect ? std::min<std::size_t>(choice.idle_places, 1) : choice.idle_places;
