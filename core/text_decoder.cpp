@@ -1,5 +1,6 @@
 #include "core/text_decoder.hpp"
 
+#include "core/byte_order_mark.hpp"
 #include "core/fd.hpp"
 #include "core/file.hpp"
 #include "core/limits.hpp"
@@ -139,13 +140,12 @@ class TextDecoder {
   }
 
   void pass_on(ByteStream text, const std::string& path) {
-    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
     if (looks_binary(text.head)) {
       throw NotText{refusal(path,
                             "it is binary data, or UTF-16 with no byte-order mark; "
                             "give text in UTF-8")};
     }
-    if (text.head.starts_with(byte_order_mark)) text.head.remove_prefix(byte_order_mark.size());
+    text.head = without_byte_order_mark(text.head);
     sink_.begin(path);
     for (auto part = text.next(); !part.empty(); part = text.next()) sink_.add(part);
   }

@@ -1,6 +1,7 @@
 #include "core/token_text.hpp"
 
 #include <sakia/error.hpp>
+#include "core/byte_order_mark.hpp"
 #include "core/fd.hpp"
 #include "core/file.hpp"
 
@@ -30,9 +31,8 @@ bool fits_header(std::string_view text) {
 }
 
 std::string parse_token(std::string_view text, const std::string& source) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   constexpr std::string_view blanks = " \t\r\n";
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  text = without_byte_order_mark(text);
   text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
   text = text.substr(0, text.find_last_not_of(blanks) + 1);
   if (fits_header(text)) return std::string{text};

@@ -1,5 +1,6 @@
 #include "cli/remote/commands.hpp"
 #include "cli/table.hpp"
+#include "core/byte_order_mark.hpp"
 #include "core/file.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
@@ -32,8 +33,7 @@ std::string read_secret_text() {
 
 /// Without what `echo` and editors add.
 std::string read_secret_value() {
-  std::string value = read_secret_text();
-  if (value.starts_with("\xef\xbb\xbf")) value.erase(0, 3);
+  std::string value{without_byte_order_mark(read_secret_text())};
   boost::replace_all(value, "\r\n", "\n");
   boost::trim_if(value, [](char c) { return c == '\n'; });
   if (value.find('\0') == std::string::npos) return value;

@@ -1,5 +1,6 @@
 #include "server/program/config_cluster.hpp"
 
+#include "core/byte_order_mark.hpp"
 #include "core/file.hpp"
 #include "net/peer/certificates.hpp"
 #include "net/peer/peer.hpp"
@@ -126,11 +127,9 @@ struct SecretReader {
   }
 
   [[nodiscard]] std::string password_in(std::string_view file) const {
-    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
     const fs::path path = readable(path_from(folder)(file));
     secret_files.push_back(path);
-    std::string text = read_file(path);
-    if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+    std::string text{without_byte_order_mark(read_file(path))};
     text.erase(text.find_last_not_of("\r\n") + 1);
     if (!text.empty() && text.find_first_of(std::string_view{"\n\0", 2}) == std::string::npos) {
       return text;

@@ -2,6 +2,7 @@
 
 #include <sakia/error.hpp>
 #include <sakia/lines.hpp>
+#include "core/byte_order_mark.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
@@ -110,8 +111,7 @@ std::string to_lines(std::span<const Row> rows) {
 }
 
 std::vector<Row> parse_lines(std::string_view text) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  text = without_byte_order_mark(text);
   std::vector<Row> rows;
   simdjson::dom::parser parser;
   LineReader lines{text};
