@@ -19,10 +19,15 @@ class FlowsAndActors(ClusterCase):
         gateway.deploy("tally", TALLY)
         links = "".join(f"{i % 499} {i * i % 503}\n" for i in range(20_000)).encode()
         right = sakia("run", PAGERANK, "--input", self.write("links", links)).stdout
-        answer = gateway.call("pagerank", links).expect(200)
-        self.assertEqual(answer.body, right)
-        attempts = gateway.get(f"/v1/requests/{answer.headers['Sakia-Request-Id']}")["attempts"]
-        self.assertEqual(len({each["node"] for each in attempts}), 2)
+
+        def ranks_on_both_workers():
+            answer = gateway.call("pagerank", links).expect(200)
+            self.assertEqual(answer.body, right)
+            request = gateway.get(f"/v1/requests/{answer.headers['Sakia-Request-Id']}")
+            return len({each["node"] for each in request["attempts"]}) == 2
+
+        # The second worker loads the app only once it is needed, so a first call may not reach it.
+        wait_until(ranks_on_both_workers, "both workers take part", 4 * SETTLING)
 
         former = cluster.owner_of("tally")
         gateway.call("tally", b"1000").expect(200)
