@@ -15,39 +15,13 @@
 #include <sakia/error.hpp>
 #include "buckets/durable_store.hpp"
 #include "buckets/journal/redis/settings.hpp"
+#include "buckets/journal/write_errors.hpp"
 
 #include <cstdint>
 #include <memory>
 #include <string>
 
 namespace sakia::impl {
-
-/// A later writer has opened the store. The batch has changed nothing, and no later one will.
-class Fenced : public Error {
- public:
-  using Error::Error;
-};
-
-/// The batch is stored or not, and Redis could not be asked which. After any other error from
-/// `write`, it is not stored.
-class OutcomeUnknown : public Error {
- public:
-  using Error::Error;
-};
-
-/// And it never will be known: Redis has lost its data, or 64 writers have come since.
-class WriterForgotten : public OutcomeUnknown {
- public:
-  using OutcomeUnknown::OutcomeUnknown;
-};
-
-/// The store does not hold what this writer was told: Redis has lost answered batches, or has
-/// stored one that ended in `OutcomeUnknown`. Writes change nothing until the store is opened
-/// again.
-class OutOfStep : public Error {
- public:
-  using Error::Error;
-};
 
 /// Readers never see a part of a batch. A scan is read in pages, though, and a batch may come
 /// between two of them. Reading an object starts again, with a new call of `allocate`, if it is
