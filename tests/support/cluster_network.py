@@ -96,17 +96,27 @@ class Machine:
         holder.bind((self.ip, 0))
         return holder.getsockname()[1]
 
-    def spawn(self, arguments: Sequence[object], **options: Any) -> subprocess.Popen[bytes]:
-        """In a session of its own. The kernel kills it when the test ends, however that ends."""
-        theirs, ours = os.pipe()
-        self._held.append(os.fdopen(ours, "wb"))
-        with os.fdopen(theirs, "rb") as lifeline, self.entered():
-            process = subprocess.Popen(
-                list(map(str, arguments)), stdin=lifeline, start_new_session=True, **options
-            )
-            fcntl.fcntl(lifeline, fcntl.F_SETOWN, -process.pid)
-            fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-            fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    def spawn(
+        self,
+        arguments: Sequence[object],
+        last_signals: Sequence[signal.Signals] = (signal.SIGKILL,),
+        **options: Any,
+    ) -> subprocess.Popen[bytes]:
+        """In a session of its own, which gets `last_signals` when the test ends in any way."""
+        pipes = [os.pipe() for _ in last_signals]
+        self._held += (os.fdopen(ours, "wb") for _, ours in pipes)
+        lifelines = [theirs for theirs, _ in pipes]
+        options |= {"stdin": lifelines[0], "pass_fds": lifelines[1:], "start_new_session": True}
+        try:
+            with self.entered():
+                process = subprocess.Popen(list(map(str, arguments)), **options)
+            for lifeline, how in zip(lifelines, last_signals, strict=True):
+                fcntl.fcntl(lifeline, fcntl.F_SETOWN, -process.pid)
+                fcntl.fcntl(lifeline, fcntl.F_SETSIG, how)
+                fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        finally:
+            for lifeline in lifelines:
+                os.close(lifeline)
         return process
 
 

@@ -1,0 +1,1 @@
+sakia_test(local_postgres LABEL system USES sakia_local)
