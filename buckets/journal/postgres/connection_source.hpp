@@ -1,0 +1,40 @@
+#pragma once
+
+#include "buckets/journal/postgres/connection.hpp"
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace sakia::impl::postgres {
+
+/// Lends connections to a server that has the schema.
+class ConnectionSource {
+ public:
+  /// It gives its connection back, and must not outlive its source.
+  using Lease = std::unique_ptr<Connection, std::function<void(Connection*)>>;
+
+  virtual ~ConnectionSource() = default;
+
+  /// Runs `work`, and gives the connection on which it succeeded. After `Interrupted` it may run
+  /// `work` again on another, and in the end throws `PostgresUnavailable`.
+  virtual Lease use(const std::function<void(Connection&)>& work) = 0;
+
+  /// For a query that may be repeated.
+  Rows run(const Query& query) {
+    Rows rows;
+    use([&](Connection& connection) { rows = connection.run(query); });
+    return rows;
+  }
+
+  /// One that shows the database as it is now, on a connection of its own.
+  virtual std::shared_ptr<ConnectionSource> snapshot() = 0;
+
+  /// It rises whenever a connection has broken, after which another server may answer.
+  [[nodiscard]] virtual std::uint64_t generation() const = 0;
+  /// `PostgreSQL at HOST:PORT`.
+  [[nodiscard]] virtual const std::string& name() const = 0;
+};
+
+}  // namespace sakia::impl::postgres
