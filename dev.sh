@@ -12,7 +12,7 @@ usage: ./dev.sh COMMAND
   lint [CHECK...]  run the linters, or those named: format, python, javascript, shell, includes, boost,
                    docs, tidy
   bench [NAME...]  run the benchmarks in bench/, or those named; --peers compares with Ray and Dask
-  soak [MINUTES]   run all apps on three nodes under random faults (default: 20)
+  soak [MINUTES]   run all apps and a bank on three nodes under random faults (default: 20)
   fuzz [SECONDS]   fuzz each of our parsers for so long (default: 60)
   experiments SIZE run the placement experiments, quick or full, into build/experiments
   package          build a .deb and a Python wheel in build/dist
@@ -63,12 +63,20 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
 }
 
-unpack_package() {
-  local folder=$PWD/build/tools/$1
-  say "unpacking $1 into $folder"
-  mkdir -p "$folder"
-  (cd "$folder" && apt-get download -qq "$1" && dpkg-deb -x ./*.deb . && rm ./*.deb) ||
-    fail "cannot fetch $1; as root, run apt-get update, and try again"
+# unpack_packages NAME PACKAGE... unpacks them all into build/tools/NAME, which appears only whole.
+unpack_packages() {
+  local folder=$PWD/build/tools/$1 file
+  say "unpacking ${*:2} into $folder"
+  rm -rf "$folder.new"
+  mkdir -p "$folder.new"
+  (cd "$folder.new" && apt-get download -qq "${@:2}") ||
+    fail "cannot fetch ${*:2}; as root, run apt-get update, and try again"
+  for file in "$folder.new"/*.deb; do
+    dpkg-deb -x "$file" "$folder.new" || fail "cannot unpack $file"
+    rm "$file"
+  done
+  rm -rf "$folder"
+  mv "$folder.new" "$folder"
 }
 
 # unpack_program PROGRAM PACKAGE puts on PATH a program whose package would start a service if it
@@ -76,16 +84,40 @@ unpack_package() {
 unpack_program() {
   local folder=$PWD/build/tools/$2
   PATH=$PATH:/usr/sbin:$folder/usr/bin:$folder/usr/sbin
-  has "$1" || unpack_package "$2"
+  has "$1" || unpack_packages "$2" "$2"
+}
+
+# Installing PostgreSQL would also create a database cluster for the whole system.
+unpack_postgres() {
+  local program
+  for program in postgres {,build/tools/postgresql}/usr/lib/postgresql/*/bin/postgres; do
+    [[ $("$program" --version 2>/dev/null) =~ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 15)) && return
+  done
+  install_packages libgssapi-krb5-2 libicu72 libldap-2.5-0 liblz4-1 libpam0g libpq5 libreadline8 \
+    libssl3 libsystemd0 libxml2 libzstd1 tzdata
+  unpack_packages postgresql postgresql-15 postgresql-client-15
 }
 
 unpack_stores() {
+  unpack_program etcd etcd-server
+  unpack_postgres
+}
+
+unpack_patroni() {
+  install_packages python3-{cdiff,click,dateutil,etcd,pkg-resources,prettytable} \
+    python3-{psutil,psycopg2,urllib3,yaml}
+  unpack_program patroni patroni
+}
+
+# For the tests of `sakia cluster migrate`.
+unpack_redis() {
   # Debian's redis-server is only a link to a program of redis-tools, which starts no service.
   install_packages redis-tools
-  mkdir -p build/tools/redis-server/usr/bin
-  ln -sf /usr/bin/redis-check-rdb build/tools/redis-server/usr/bin
-  unpack_program redis-server redis-server
-  unpack_program etcd etcd-server
+  local folder=$PWD/build/tools/redis-server
+  PATH=$PATH:$folder/usr/bin
+  has redis-server && return
+  mkdir -p "$folder/usr/bin"
+  ln -sf /usr/bin/redis-check-rdb "$folder/usr/bin/redis-server"
 }
 
 configure() { cmake --log-level=WARNING --preset "$@" >/dev/null; }
@@ -100,7 +132,7 @@ build_product() {
 # Only `sakia cluster up` needs the stores, so the build counts without them.
 build_in_place() {
   build_product
-  (unpack_stores) || say "without etcd and redis-server, all but 'sakia cluster up' works"
+  (unpack_stores) || say "without etcd and PostgreSQL, all but 'sakia cluster up' works"
 }
 
 run_demo() {
@@ -126,6 +158,8 @@ run_tests() {
   install_packages "${develop_packages[@]}" chromium chromium-driver
   unpack_program promtool prometheus
   unpack_stores
+  unpack_patroni
+  unpack_redis
   configure release
   cmake --build --preset release --parallel "$(nproc)"
   configure sanitize
@@ -163,7 +197,7 @@ run_lint() {
   find_ruff
   install_javascript_linters
   # Installing it would remove the Boost that the build uses.
-  [[ -d build/tools/libboost1.81-dev/usr ]] || unpack_package libboost1.81-dev
+  [[ -d build/tools/libboost1.81-dev/usr ]] || unpack_packages libboost1.81-dev libboost1.81-dev
   configure sanitize
   python3 tools/lint.py "$@"
 }

@@ -46,6 +46,6 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
       "libcaf-dev, libsimdjson-dev, python3 (>= 3.11), python3-msgpack, libpython3.11, nodejs (>= 18)")
   # The last two are for `sakia cluster up`.
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, python3-numpy, etcd-server, redis-server")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, python3-numpy, etcd-server, postgresql (>= 15)")
   include(CPack)
 endif()
