@@ -73,7 +73,7 @@ void add_serve_options(CLI::App* serve) {
 void describe_cluster(CLI::App& root) {
   CLI::App* cluster = root.add_subcommand("cluster", "Try a cluster, or make its certificates");
   cluster->require_subcommand(0, 1);
-  CLI::App* up = cluster->add_subcommand("up", "Run nodes, an etcd and a Redis on this machine");
+  CLI::App* up = cluster->add_subcommand("up", "Run nodes, etcd and PostgreSQL on this machine");
   add_value(up, "--nodes", "N", "How many (default: 3). --listen is the first one's address");
   add_serve_options(up);
   CLI::App* certs = cluster->add_subcommand("certs", "Make certificates for nodes, and their CA");

@@ -99,7 +99,7 @@ LocalFolder::LocalFolder(const fs::path& data_folder, std::span<const LocalPlace
 }
 
 fs::path LocalFolder::set_up_node(const LocalPlace& place, const SharedConfig& shared,
-                                  const std::string& etcd, const std::string& redis) const {
+                                  const std::string& etcd, const std::string& postgres) const {
   fs::create_directory(path_ / place.node);
   fs::remove(path_ / place.node / "token");
   fs::create_symlink("../../token", path_ / place.node / "token");
@@ -109,14 +109,13 @@ fs::path LocalFolder::set_up_node(const LocalPlace& place, const SharedConfig& s
   root.insert_or_assign("data_dir", place.node);
   if (place.is_first) add_first_ports(root, shared.config);
   toml::table& cluster = table_in(root, "cluster");
-  const auto store = [](const std::string& address, const std::string& user) {
-    return toml::table{
-        {"address", address}, {"user", user}, {"password_file", "password"}, {"tls", "certs"}};
-  };
   cluster.insert("node", place.node);
   cluster.insert("tls", "certs");
-  cluster.insert("etcd", store(etcd, access_.user));
-  cluster.insert("redis", store(redis, "default"));
+  cluster.insert("etcd", toml::table{{"address", etcd},
+                                     {"user", access_.user},
+                                     {"password_file", "password"},
+                                     {"tls", "certs"}});
+  cluster.insert("postgres", postgres);
 
   std::ostringstream text;
   text << "# `sakia cluster up` writes this anew at each start.\n" << root << "\n";

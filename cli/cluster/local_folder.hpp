@@ -1,6 +1,6 @@
 // What `sakia cluster up` keeps in a data folder, beside the token:
 //
-//   cluster/etcd/, cluster/redis/    their data and logs
+//   cluster/etcd/, cluster/postgres/ their data and logs
 //   cluster/password                 of both
 //   cluster/certs/                   made anew at each start
 //   cluster/NODE.toml                made anew at each start
@@ -28,14 +28,14 @@ class LocalFolder {
   LocalFolder(const std::filesystem::path& data_folder, std::span<const LocalPlace> places);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  /// For etcd, Redis and their administrator.
+  /// For etcd, PostgreSQL and their administrator.
   [[nodiscard]] const Access& access() const { return access_; }
 
   /// Writes the node's configuration, and gives its path.
   [[nodiscard]] std::filesystem::path set_up_node(const LocalPlace& place,
                                                   const SharedConfig& shared,
                                                   const std::string& etcd,
-                                                  const std::string& redis) const;
+                                                  const std::string& postgres) const;
 
  private:
   std::filesystem::path path_;

@@ -1,19 +1,13 @@
 #include "cli/cluster/local_stores.hpp"
 
-#include "core/file.hpp"
 #include "core/log.hpp"
-#include "core/text.hpp"
 #include "net/etcd/gateway.hpp"
 
 namespace sakia::impl {
 namespace {
 
-/// Every user can read a command line, so the password goes in a file.
-LocalServer::Options redis_options(const LocalFolder& folder) {
-  const std::filesystem::path file = folder.path() / "redis.conf";
-  replace_file(file, "requirepass " + json_string(folder.access().password) + "\n");
-  return {folder.access().tls, {"--include", file}};
-}
+/// Each of 64 nodes may have 9, and backups and an administrator need some too.
+constexpr const char* most_postgres_connections = "--max_connections=700";
 
 /// It may have been done before, in whole or in part.
 void require_etcd_password(const std::string& address, const Access& root) {
@@ -34,14 +28,16 @@ LocalStores::LocalStores(const LocalFolder& folder)
     : etcd_{LocalServer::Kind::etcd,
             folder.path() / "etcd",
             {folder.access().tls, {"--bcrypt-cost=4"}}},
-      redis_{LocalServer::Kind::redis, folder.path() / "redis", redis_options(folder)} {
+      postgres_{LocalServer::Kind::postgres,
+                folder.path() / "postgres",
+                {folder.access().tls, {most_postgres_connections}, folder.access().password}} {
   require_etcd_password(etcd_.address(), folder.access());
 }
 
 void LocalStores::revive() {
-  for (const auto& [name, server] : {std::pair{"etcd", &etcd_}, std::pair{"Redis", &redis_}}) {
+  for (LocalServer* server : {&etcd_, &postgres_}) {
     if (server->is_running()) continue;
-    log(LogLevel::warn, std::string{name} + " has ended; starting it again");
+    log(LogLevel::warn, server->name() + " has ended; starting it again");
     server->restart();
   }
 }

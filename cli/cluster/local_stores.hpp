@@ -5,21 +5,27 @@
 
 namespace sakia::impl {
 
-/// The etcd and the Redis of `sakia cluster up`. Both ask for a certificate and the password. Calls
-/// throw `Error`.
+/// The etcd and the PostgreSQL of `sakia cluster up`. Both ask for a certificate and the
+/// password. Calls throw `Error`.
 class LocalStores {
  public:
   explicit LocalStores(const LocalFolder& folder);
+  LocalStores(const LocalStores&) = delete;
+  LocalStores& operator=(const LocalStores&) = delete;
+  /// Lets PostgreSQL write its checkpoint.
+  ~LocalStores() { postgres_.stop(); }
 
   [[nodiscard]] std::string etcd_address() const { return etcd_.address(); }
-  [[nodiscard]] std::string redis_address() const { return redis_.address(); }
+  [[nodiscard]] const std::string& postgres_connection() const {
+    return postgres_.connection_string();
+  }
 
   /// Starts again each that has ended.
   void revive();
 
  private:
   LocalServer etcd_;
-  LocalServer redis_;
+  LocalServer postgres_;
 };
 
 }  // namespace sakia::impl

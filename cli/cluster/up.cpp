@@ -86,10 +86,7 @@ class LocalCluster {
     const Duration deadline = uptime() + shared_.config.service.drain_time + node_exit_time;
     bool is_clean = true;
     for (const LocalNode& node : nodes_) {
-      while (!node.process().exit_status() && uptime() < deadline) {
-        std::this_thread::sleep_for(5ms);
-      }
-      const std::optional<int> status = node.process().exit_status();
+      const std::optional<int> status = node.process().await_exit(deadline - uptime());
       // One that has only just started has no handler yet.
       if (status && (*status == 0 || *status == 128 + SIGTERM)) continue;
       log(LogLevel::error,
@@ -118,8 +115,8 @@ class LocalCluster {
   bool start_nodes(std::span<const LocalPlace> places) {
     std::vector<const LocalNode*> starting;
     for (const LocalPlace& place : places) {
-      const auto file =
-          folder_.set_up_node(place, shared_, stores_.etcd_address(), stores_.redis_address());
+      const auto file = folder_.set_up_node(place, shared_, stores_.etcd_address(),
+                                            stores_.postgres_connection());
       starting.push_back(&nodes_.emplace_back(place, file, shared_.config));
     }
     for (const Duration deadline = uptime() + node_start_time; !is_asked_to_stop;) {

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from cluster_support import SETTLING, descendants_of
 from edge_support import EDGE, allow, origin, route_app, visit
+from postgres_programs import postgres_programs
 from server_support import Server, sandbox_table
 from support import APPS, PATIENCE, SAKIA, TestCase, sakia, wait_until
 
@@ -69,12 +70,24 @@ class UpTest(TestCase):
         family = descendants_of(process.pid)
         return next(pid for pid in family if Path(f"/proc/{pid}/comm").read_text() == name + "\n")
 
+    def psql(self, query, changes=""):
+        """With the connection string of a node."""
+        node = tomllib.loads((self.data / "cluster/node-1.toml").read_text())
+        words = ["-XAtw", "-d", f"{node['cluster']['postgres']} {changes}", "-c", query]
+        return subprocess.run(
+            [postgres_programs() / "psql", *words], capture_output=True, env={}, timeout=PATIENCE
+        )
+
     def assert_all_end(self, process, how, status):
         family = descendants_of(process.pid)
+        pid_file = self.data / "cluster/postgres/data/postmaster.pid"
+        segment = pid_file.read_text().splitlines()[6].split()[1]
         self.assertGreaterEqual(len(family), 3)
         process.send_signal(how)
         self.assertEqual(process.wait(PATIENCE), status, self.log())
         wait_until(lambda: not any(map(is_alive, family)), "all its processes have ended", SETTLING)
+        segments = Path("/proc/sysvipc/shm").read_text().splitlines()
+        self.assertNotIn(segment, [line.split()[1] for line in segments])
 
     def test_it_outlives_nodes_and_stores(self):
         process = self.up("--nodes", 3)
@@ -92,9 +105,10 @@ class UpTest(TestCase):
         self.start("serve", "--config", advice[1], env={"SAKIA_TOKEN": ""})
         wait_until(lambda: "node-2" in self.nodes(), "node-2 is back", SETTLING)
 
-        for name, program in (("etcd", "etcd"), ("Redis", "redis-server")):
+        for name, program in (("etcd", "etcd"), ("PostgreSQL", "postgres")):
             os.kill(self.pid_of(process, program), signal.SIGKILL)
             wait_until(lambda name=name: f"{name} has ended" in self.log(), "it has noticed")
+        wait_until(lambda: self.psql("SELECT 1").returncode == 0, "PostgreSQL is back")
         done = self.client("call", "workshop", "--text", "two", "--idempotency-key", "k")
         self.assert_prints(done, b"two")
         self.assert_all_end(process, signal.SIGINT, 0)
@@ -104,11 +118,20 @@ class UpTest(TestCase):
         self.first.deploy("workshop", APPS / "workshop")
         order = self.first.submit("workshop", b"piano", entry="order")
         self.assert_all_end(process, signal.SIGTERM, 0)
+        stopped = (self.data / "cluster/postgres/log").read_text()
+        self.assertIn("received fast shutdown request", stopped)
 
         process = self.up("--nodes", 3)
         ended = self.first.submit("workshop", b"kept")
         self.first.result(ended).expect(200)
         self.assert_all_end(process, signal.SIGKILL, -signal.SIGKILL)
+
+        version = self.data / "cluster/postgres/data/PG_VERSION"
+        made_by = version.read_text()
+        version.write_text("99\n")
+        refused = sakia("cluster", "up", *self.place)
+        self.assert_fails(refused, 1, "PostgreSQL 99 made", "pg_upgrade")
+        version.write_text(made_by)
 
         self.up("--nodes", 1)
         self.assert_prints(self.client("result", ended), b"kept")
@@ -144,6 +167,7 @@ class UpTest(TestCase):
         for code, result in {
             f"open('{shown}').read()": b"'text'",
             f"os.path.isfile('{private}')": b"False",
+            f"os.path.exists('{self.data}/cluster/postgres/pgpass')": b"False",
             f"os.listdir('{self.data}')": b"['cluster']",
             f"os.listdir('{self.data}/cluster')": b"['node-1']",
         }.items():
@@ -189,24 +213,30 @@ class UpTest(TestCase):
         for pid in descendants_of(process.pid):
             self.assertNotIn(password, Path(f"/proc/{pid}/cmdline").read_text())
 
-        def answer(store, question, certified):
-            address = tomllib.loads((folder / "node-1.toml").read_text())["cluster"][store]
-            host, port = address["address"].split(":")
+        def read_etcd(certified):
+            etcd = tomllib.loads((folder / "node-1.toml").read_text())["cluster"]["etcd"]
+            host, port = etcd["address"].split(":")
             context = ssl.create_default_context(cafile=folder / "certs/ca.pem")
             if certified:
                 context.load_cert_chain(folder / "certs/node-1.pem", folder / "certs/node-1.key")
             plain = socket.create_connection((host, port), PATIENCE)
             with plain, context.wrap_socket(plain, server_hostname=host) as secure:
-                secure.sendall(question)
+                secure.sendall(b"POST /v3/kv/range HTTP/1.0\r\nContent-Length: 14\r\n\r\n")
+                secure.sendall(b'{"key":"YQ=="}')
                 return secure.recv(4096)
 
-        read = b'POST /v3/kv/range HTTP/1.0\r\nContent-Length: 14\r\n\r\n{"key":"YQ=="}'
-        for store, question, refusal in (
-            ("redis", b"DBSIZE\r\n", b"NOAUTH"),
-            ("etcd", read, b"403 Forbidden"),
-        ):
-            self.assertIn(refusal, answer(store, question, True))
-            self.assertRaises(OSError, answer, store, question, False)
+        self.assertIn(b"403 Forbidden", read_etcd(True))
+        self.assertRaises(OSError, read_etcd, False)
+
+        settings = "SELECT current_setting('fsync'), current_setting('unix_socket_directories')"
+        self.assert_prints(self.psql(settings), b"on|\n")
+        self.assertGreater(int(self.psql("SHOW max_connections").stdout), 64 * 9)
+        for changes, refusal in {
+            "passfile=none": "no password supplied",
+            "sslcert=none": "requires a valid client certificate",
+            "sslmode=disable": "no encryption",
+        }.items():
+            self.assert_fails(self.psql("SELECT 1", changes), 2, refusal)
 
     def test_what_keeps_it_from_starting(self):
         up = ("cluster", "up", "--data-dir", self.data)
@@ -223,5 +253,5 @@ class UpTest(TestCase):
         done = subprocess.run(
             [program, "up", *self.place], env={"PATH": self.folder}, capture_output=True
         )
-        self.assert_fails(done, 1, "cannot find etcd", "apt-get install etcd-server redis-server")
+        self.assert_fails(done, 1, "cannot find etcd", "apt-get install etcd-server postgresql")
         self.assertFalse(self.data.exists())
