@@ -1,5 +1,6 @@
 """Many attempts in one executor. Functions meet through their modules, so no test needs a clock."""
 
+import itertools
 import textwrap
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -320,10 +321,24 @@ class Workflows(ExecutorCase):
         for code in (
             "export async function work() { if (++calls === 300) await miss(); }",
             "export const work = () => (++calls === 300 ? miss() : Promise.resolve());",
+            "export const work = () => (++calls === 300 ? miss() : undefined);",
         ):
             with self.subTest(code):
                 (error,) = self.fan_out("js", head + code, range(300))
                 self.assertIn("its own", error)
+
+    def test_an_error_that_a_plain_function_leaves_behind_fails_no_later_attempt(self):
+        code = """
+            let calls = 0, open;
+            const gate = new Promise((done) => (open = done));
+            export function work(ctx) {
+              if (++calls === 290) gate.then(() => { throw new Error("left behind"); });
+              if (calls < 300) return;
+              open();
+              ctx.reply("unharmed\\n");
+            }"""
+        self.assertEqual(self.fan_out("js", code, range(300)), ["unharmed"])
+        self.assertIn(b"outside any attempt: Error: left behind", self.done.stderr)
 
     def test_threads_decode_their_own_texts_side_by_side(self):
         self.make(
@@ -383,6 +398,78 @@ class Workflows(ExecutorCase):
                 ctx.reply("done\\n")
             """
         self.assertEqual(self.fan_out("py", code, range(8), executors=2), ["done"] * 8)
+
+    def test_a_function_that_begins_to_compute_in_bursts_spreads_out(self):
+        # All eight attempts of a round have begun before one computes, so no loop is ever found
+        # blocked. Rounds only wait until they share a process, and then compute until they do not.
+        # One more attempt waits throughout, so that there is always a loop to pack them into.
+        python = """
+            import asyncio
+            @sakia.function
+            async def work(ctx):
+                gate, bursts = ctx.input().text().split()
+                with open(gate, "a") as file:
+                    file.write("x")
+                await asyncio.sleep(0.01)
+                while os.path.getsize(gate) < 8:
+                    await asyncio.sleep(0.01)
+                for _ in range(int(bursts)):
+                    end = time.process_time() + 0.003
+                    while time.process_time() < end:
+                        pass
+                    await asyncio.sleep(0.001)
+                ctx.reply(f"{os.getpid()}\\n")
+            @sakia.function
+            def first(ctx):
+                for _ in range(1 if "anchor" in ctx.input().text() else 8):
+                    ctx.send("work", ctx.input())
+            """
+        javascript = """
+            import { appendFileSync, statSync } from "node:fs";
+            import { setTimeout as sleep } from "node:timers/promises";
+            export async function work(ctx) {
+              const [gate, bursts] = ctx.input().text().split(" ");
+              appendFileSync(gate, "x");
+              do await sleep(10);
+              while (statSync(gate).size < 8);
+              for (let left = Number(bursts); left > 0; --left) {
+                for (const start = process.cpuUsage(); process.cpuUsage(start).user < 3000; );
+                await sleep(1);
+              }
+              ctx.reply(`${process.pid}\\n`);
+            }
+            export function first(ctx) {
+              const count = ctx.input().text().includes("anchor") ? 1 : 8;
+              for (let sent = 0; sent < count; ++sent) ctx.send("work", ctx.input());
+            }"""
+        manifest = """
+            triggers = [{ bucket = "work", kind = "immediate", run = "work" }]
+            functions = { first = { sends = ["work"] }, work = {} }
+            """
+        gates = (self.folder / f"gate{number}" for number in itertools.count())
+
+        def call(run, gate, bursts):
+            run.stdin.write(f"{gate} {bursts}\n".encode())
+            run.stdin.flush()
+
+        def await_round(run, bursts, shares):
+            def has_shares():
+                call(run, next(gates), bursts)
+                return max(Counter(run.stdout.readline() for _ in range(8)).values()) in shares
+
+            wait_until(has_shares, f"the busiest process has one of {shares} attempts")
+
+        for language, code in (("py", python), ("js", javascript)):
+            with self.subTest(language):
+                self.make(language, code, manifest)
+                options = ("--stream", "--executors", 2, "--data-dir", self.folder / "data")
+                run = self.start("run", self.app, *options)
+                call(run, anchor := self.folder / f"anchor.{language}", 0)
+                wait_until(anchor.exists, "it waits")
+                await_round(run, 0, [8])
+                await_round(run, 4, [4, 5])
+                anchor.write_text("x" * 8)
+                run.communicate()
 
     def test_each_attempt_sees_its_own_snapshot_and_no_update_is_lost(self):
         self.make(

@@ -5,7 +5,7 @@ import { Context } from "./context.js";
 import { decode, encode } from "./msgpack.js";
 import { Attempt } from "./objects.js";
 import { tagOutput } from "./output.js";
-import { WatchedFunction, owner, runAs, trackForGood } from "./owners.js";
+import { owner, runAs } from "./owners.js";
 import { RouteContext, isFromRoute, serveRequest, serveResponse, warmUp } from "./routes.js";
 import { loadFunctions } from "./sources.js";
 import { placeOfSyntaxError } from "./syntax.js";
@@ -16,6 +16,8 @@ const [OK, FAILED, FATAL] = [0, 2, 3];
 /** In milliseconds: how long attempts may wait for nothing but a later attempt. */
 const IDLE_PATIENCE = 1000;
 const OWN_FOLDER = new URL(".", import.meta.url).href;
+/** Spares a function that returns at once a promise of its own. */
+const RETURNED = Promise.resolve();
 
 /** @type {(import("./native.js").FunctionSetup | null)[]} */
 const setups = JSON.parse(native.prepare(Fatal));
@@ -79,14 +81,15 @@ function onDry() {
 }
 
 /**
+ * Gives what the function returns, which may be a promise.
  * @param {number} index
  * @param {Attempt} attempt
  * @param {number} number
  * @param {number} inputCount
  */
-async function call(index, attempt, number, inputCount) {
+function call(index, attempt, number, inputCount) {
   const setup = setups[index];
-  const handler = functions[index]?.handler;
+  const handler = handlers[index];
   if (!setup || !handler) throw new Fatal("the function is not in JavaScript");
   if (setup.servesRoutes && isFromRoute(inputCount)) {
     const ctx = new RouteContext(attempt, setup.name, number, inputCount);
@@ -94,12 +97,24 @@ async function call(index, attempt, number, inputCount) {
       ? serveRequest(handler, ctx)
       : serveResponse(handler, ctx, setup.readsResponseBody);
   }
-  const result = await handler(new Context(attempt, setup.name, number, inputCount));
-  if (result === undefined) return;
-  throw new Fatal(
+  return handler(new Context(attempt, setup.name, number, inputCount));
+}
+
+/**
+ * @param {Attempt} attempt
+ * @param {unknown} result
+ */
+function finish(attempt, result) {
+  if (!attempt.isOpen) return;
+  if (result === undefined) {
+    close(attempt);
+    native.settle(attempt.slot, OK, "");
+    return;
+  }
+  const cause =
     `it returned a value of the type ${typeof result}; outside a route, a function returns ` +
-      "nothing, and answers with ctx.reply or ctx.send",
-  );
+    "nothing, and answers with ctx.reply or ctx.send";
+  fail(attempt, new Fatal(cause));
 }
 
 /**
@@ -114,13 +129,16 @@ function run(slot, index, number, inputCount, wasRestored) {
   const attempt = (slots[slot] = new Attempt(slot));
   countAttempt();
   hasRunDry = false;
-  const mayWait = functions[index]?.mayWait ?? false;
-  runAs(attempt, mayWait, () => call(index, attempt, number, inputCount)).then(
-    () => {
-      if (!attempt.isOpen) return;
-      close(attempt);
-      native.settle(slot, OK, "");
-    },
+  const outcome = runAs(attempt, () => {
+    try {
+      const result = call(index, attempt, number, inputCount);
+      return result === undefined ? RETURNED : Promise.resolve(result);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  });
+  outcome.then(
+    (result) => finish(attempt, result),
     (error) => attempt.isOpen && fail(attempt, error),
   );
 }
@@ -129,12 +147,11 @@ function run(slot, index, number, inputCount, wasRestored) {
 function cancel(slot) {
   const attempt = slots[slot];
   hasRunDry = false;
-  if (attempt.isOpen) runAs(attempt, true, () => attempt.abort());
+  if (attempt.isOpen) runAs(attempt, () => attempt.abort());
 }
 
 /** @param {number} logsOutput */
 function share(logsOutput) {
-  trackForGood();
   if (logsOutput) tagOutput();
 }
 
@@ -144,7 +161,6 @@ process.on("unhandledRejection", onUncaught);
 process.on("beforeExit", onDry);
 
 const handlers = await loadFunctions(setups, describe);
-const functions = handlers.map((handler) => handler && new WatchedFunction(handler));
 if (setups.some((setup) => setup?.servesRoutes)) await warmUp();
 isServing = true;
 native.serve(run, cancel, share);

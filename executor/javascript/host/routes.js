@@ -157,15 +157,28 @@ function absentBody() {
   );
 }
 
+/** @type {symbol | undefined} Where Node.js keeps what a body was made from, if that is in reach. */
+let stateKey;
+
 /**
+ * Gives a promise if it has to read a stream. That takes many more, so text is taken as it was given.
  * @param {RouteContext} ctx
  * @param {Request | Response} message
  */
-async function replyBody(ctx, message) {
+function replyBody(ctx, message) {
   if (message.bodyUsed)
     throw new Fatal("the body of what it returned has been read; return a clone()");
-  if (!message.body) return;
-  const reader = message.body.getReader();
+  const source = stateKey && Reflect.get(message, stateKey)?.body?.source;
+  if (typeof source === "string") return ctx.reply(source);
+  return message.body ? replyStream(ctx, message.body) : undefined;
+}
+
+/**
+ * @param {RouteContext} ctx
+ * @param {ReadableStream<Uint8Array>} body
+ */
+async function replyStream(ctx, body) {
+  const reader = body.getReader();
   for (let part = await reader.read(); !part.done; part = await reader.read())
     ctx.reply(part.value);
 }
@@ -247,5 +260,8 @@ export async function warmUp() {
   });
   const response = new Response(await request.text(), { headers: request.headers });
   pack([new URL(request.url).pathname], response.headers);
+  stateKey = Object.getOwnPropertySymbols(response).find(
+    (key) => Reflect.get(response, key)?.body?.source === ".",
+  );
   await response.body?.getReader().read();
 }

@@ -2,7 +2,7 @@
 // Those of a module's top level stay, and so do those of packages and those that are `unref`ed.
 import { syncBuiltinESMExports } from "node:module";
 import timers from "node:timers";
-import { isTracking, owner } from "./owners.js";
+import { owner } from "./owners.js";
 
 /** @typedef {{ timer: any, origin: { stack?: string } }} Noted */
 
@@ -46,7 +46,7 @@ const leftLasting = new WeakSet();
 function startTimer(start, self, parameters) {
   const timer = Reflect.apply(start, self, parameters);
   const attempt = owner();
-  if (!attempt || (!attempt.isOpen && (!isTracking() || leftLasting.has(attempt)))) return timer;
+  if (!attempt || (!attempt.isOpen && leftLasting.has(attempt))) return timer;
   const origin = {};
   if (timer._repeat || !attempt.isOpen || trialLeft-- > 0) {
     const { stackTraceLimit } = Error;
