@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -62,14 +63,14 @@ struct Continued {
 struct Stopping {};
 struct Returned {
   Commit commit;
-  Duration took{};      ///< With the hops that led to it.
-  Ticket ticket = 0;    ///< These two only if it was suspended.
+  Duration took{};                 ///< With the hops that led to it.
+  std::optional<Ticket> ticket{};  ///< These two only if it was suspended.
   Duration cpu_time{};  ///< That its executor has used since another was suspended or ended.
 };
 struct Failed {
   std::string cause;
   bool fatal = false;
-  Ticket ticket = 0;  ///< Only if it was suspended.
+  std::optional<Ticket> ticket{};  ///< Only if it was suspended.
 };
 /// The newest `count` assignments will not run.
 struct Recalled {
@@ -83,7 +84,7 @@ struct Suspended {
 /// The executor has seen that its work was recalled, so its loop is not blocked.
 struct Responsive {};
 /// The executor has told that suspended attempt to stop.
-struct Noticed {
+struct CancelSeen {
   Ticket ticket = 0;
 };
 /// It must get no more work, and will stop once some or all of its suspended attempts have ended.
@@ -93,7 +94,7 @@ struct Draining {};
 
 using Report = std::variant<report::Ready, report::Continued, report::Stopping, report::Returned,
                             report::Failed, report::Recalled, report::Suspended, report::Responsive,
-                            report::Noticed, report::Draining>;
+                            report::CancelSeen, report::Draining>;
 
 /// The exit reason of an executor's actor. Its process is gone, or never started.
 struct ExecutorExit {

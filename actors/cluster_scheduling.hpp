@@ -17,7 +17,7 @@ namespace sakia::impl {
 /// What the scheduler tells the router.
 namespace to_router {
 
-/// An invocation that was taken out of the queue before its first attempt.
+/// An invocation that was taken out of the queue: see `Task::may_move`.
 struct Dequeued {
   InvocationPtr invocation;
   Time queued_at;
@@ -76,7 +76,7 @@ struct Policy {
 struct DequeueOverdue {
   std::size_t count = 0;
 };
-/// Dequeue that remote task, unless it has begun.
+/// Dequeue that remote task, if it may move.
 struct Dequeue {
   InvocationKey key;
 };
@@ -105,6 +105,7 @@ inline InvocationKey invocation_of(const Event& event) {
   if (const auto* e = std::get_if<event::Continued>(&event)) return e->to->key();
   if (const auto* e = std::get_if<event::Started>(&event)) return e->key;
   if (const auto* e = std::get_if<event::WantsStart>(&event)) return e->key;
+  if (const auto* e = std::get_if<event::PermitLost>(&event)) return e->key;
   if (const auto* e = std::get_if<event::GaveUp>(&event)) return e->invocation->key();
   return {};
 }

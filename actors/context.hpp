@@ -60,7 +60,6 @@ struct AppContext {
   Setup setup;
   Launch launch;
   bool is_for_peer = false;  ///< Another node coordinates it, and gets its spans.
-  Time groups_from{};        ///< After a takeover, no `serial` function starts until then.
 };
 
 using AppPtr = std::shared_ptr<const AppContext>;

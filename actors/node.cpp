@@ -18,7 +18,6 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
-#include <map>
 #include <mutex>
 
 namespace sakia::impl {
@@ -133,18 +132,6 @@ class Node::Impl {
         std::make_shared<Arena>(context.collection_budget, random_origin()));
   }
 
-  void note_takeover(const std::string& name) {
-    const Time now = context.loop.clock().now();
-    const std::lock_guard lock{takeovers_mutex};
-    std::erase_if(takeovers, [&](const auto& entry) { return entry.second <= now; });
-    takeovers[name] = now + limits::time_to_stop;
-  }
-  [[nodiscard]] Time groups_from(const std::string& name) {
-    const std::lock_guard lock{takeovers_mutex};
-    const auto found = takeovers.find(name);
-    return found == takeovers.end() ? Time{} : found->second;
-  }
-
   NodeContext context;
   CafConfig config{context};
   caf::actor_system system{config};
@@ -153,8 +140,6 @@ class Node::Impl {
   JointBatch<CoordinatorCall>::Producer calls;
   std::shared_ptr<PeerPort> port;  ///< In a cluster.
   std::atomic<std::uint32_t> app_count{0};
-  std::mutex takeovers_mutex;
-  std::map<std::string, Time> takeovers;  ///< By app: when its former coordinator has stopped.
 };
 
 Node::Node(NodeOptions options) {
@@ -194,11 +179,11 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing,
       impl_->context.budget.for_app(impl_->context.app_quotas, plan->spec.name));
   AppHandle app{AppId{++impl_->app_count}, std::move(plan), std::move(store)};
   app.boot_time = uptime() - begun;
-  caf::anon_send(impl_->coordinator,
-                 msg::Load{std::make_shared<const AppContext>(AppContext{
-                               app.id, app.plan, app.store, std::move(setup), std::move(launch),
-                               is_for_peer, impl_->groups_from(app.plan->spec.name)}),
-                           std::move(processes), std::move(on_firing)});
+  caf::anon_send(
+      impl_->coordinator,
+      msg::Load{std::make_shared<const AppContext>(AppContext{
+                    app.id, app.plan, app.store, std::move(setup), std::move(launch), is_for_peer}),
+                std::move(processes), std::move(on_firing)});
   impl_->calls.start_anew();  // Its requests must not overtake it.
   return app;
 }
@@ -330,8 +315,6 @@ PeerListener& Node::connect(Peers& peers) {
 void Node::disconnect() {
   if (impl_->port) impl_->port->close();
 }
-
-void Node::note_takeover(const std::string& name) { impl_->note_takeover(name); }
 
 void Node::take_no_work() { impl_->send(to_coordinator::TakeNoWork{}); }
 

@@ -120,9 +120,6 @@ class Node {
   /// Has that app's coordinator store a call. `done` gets an error, which is empty if it has.
   void store_call(const AppHandle& app, RemoteAsyncCall call,
                   std::function<void(std::string)> done);
-  /// Another node has coordinated that app until now, and may still have attempts of it. Call this
-  /// before its versions are loaded.
-  void note_takeover(const std::string& name);
   /// From now on it gets no requests or invocations of other nodes, and sends its own elsewhere.
   void take_no_work();
   /// Does not block.

@@ -40,6 +40,7 @@ struct Span {
   std::optional<std::string_view> published{};
 };
 
+class GateRecorder;
 class Sandbox;
 
 /// Two parts of a cold start.
@@ -74,6 +75,7 @@ struct NodeOptions {
   std::size_t snapshots = 32;
   std::function<void(AppId, StartPhase, Duration)> on_start;  ///< Called on the node's thread.
   std::size_t most_firings = limits::active_firings;          ///< Of each version, at once.
+  GateRecorder* gates = nullptr;
 };
 
 }  // namespace sakia::impl

@@ -64,6 +64,13 @@ struct Parent {
   bool waits = false;       ///< For this one's result.
 };
 
+/// A call of a child that is on its own. The child must start whatever becomes of its parent.
+struct DetachedCall {
+  ChildCall call;
+  Parent parent;
+  std::string caller{};  ///< The parent's app. It is set as the call is stored.
+};
+
 /// All that a request needs to go on. A new request is one with a single `Call` or some `Send`s.
 /// An object may appear several times, and in the request's next checkpoint again.
 struct Checkpoint {
@@ -111,6 +118,17 @@ struct Checkpoint {
 };
 
 using CheckpointPtr = std::shared_ptr<const Checkpoint>;
+
+/// `checkpoint` may be null.
+inline std::vector<DetachedCall> detached_calls(const Checkpoint* checkpoint) {
+  std::vector<DetachedCall> calls;
+  if (checkpoint == nullptr) return calls;
+  const Parent parent{checkpoint->request, checkpoint->parent.depth + 1, false};
+  for (const ChildCall& call : checkpoint->children) {
+    if (!call.is_awaited()) calls.push_back({call, parent});
+  }
+  return calls;
+}
 
 /// What a cross-request trigger has heard.
 struct StreamEvent {
@@ -169,6 +187,8 @@ struct Ended {
   /// Unless it succeeded: where a retry would start. Null if that would repeat a lasting effect.
   CheckpointPtr last;
   std::vector<std::string> put_keys{};  ///< As in a checkpoint. `last` may have further ones.
+  /// On a server: its children that are on their own, and that it has not seen start.
+  std::vector<DetachedCall> unstarted{};
 };
 
 /// What has changed in one version of an app. It is stored whole or not at all, in this order.

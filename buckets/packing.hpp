@@ -33,6 +33,7 @@ inline auto fields(ChildCall& v) {
   return std::tie(v.app, v.entry, v.input, v.reply_to, v.on_failure, v.number, v.retries);
 }
 inline auto fields(Parent& v) { return std::tie(v.request, v.depth, v.waits); }
+inline auto fields(DetachedCall& v) { return std::tie(v.call, v.parent, v.caller); }
 inline auto fields(Checkpoint& v) {
   return std::tie(v.request, v.params, v.timeout, v.deadline, v.calls, v.sends, v.kept, v.triggers,
                   v.replies, v.awaited, v.put_keys, v.last_serial, v.invocation_count,

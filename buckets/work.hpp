@@ -51,6 +51,9 @@ struct Invocation {
   FunctionIndex function = 0;
   std::uint32_t hop_budget = 0;  ///< How many more may be chained to it.
   std::vector<ObjectPtr> inputs;
+  // These two are set if it has left a node's scheduler between two attempts.
+  std::uint32_t attempts = 0;
+  bool is_suspect = false;  ///< Of having crashed an executor that it shared.
 
   [[nodiscard]] InvocationKey key() const { return {request->id, serial, request->remote_task}; }
   [[nodiscard]] Repeats repeats() const {
@@ -103,7 +106,8 @@ namespace event {
 /// Starts a request, or goes on with one.
 struct StartRequest {
   CheckpointPtr checkpoint;
-  Time side_effects_from{};  ///< Until then, an attempt of its last run may still be alive.
+  /// Until then, an attempt of its last run may still be alive. The default for a new request.
+  Time side_effects_from{};
 };
 struct Cancel {
   RequestId request;
@@ -123,8 +127,13 @@ struct WantsStart {
   FunctionIndex function = 0;
   bool is_retry = false;
 };
+/// An invocation of a function with a `rate` was cut off on another node, which may have used its
+/// permit. It does not reach the engine either.
+struct PermitLost {
+  InvocationKey key;
+};
 /// Answers `order::JoinGroup`, once all before it have left.
-struct TurnCame {
+struct GroupAcquired {
   InvocationKey key;
 };
 /// An invocation committed and the executor chained others to it; the last of them is running.
@@ -240,7 +249,7 @@ using Event =
                  event::Adopt, event::Yield, event::Deliver, event::Warm, event::InspectRequest,
                  event::InspectApp, event::Import, event::Hold, event::ReplicasAttached,
                  event::ReplicaChanged, event::Lead, event::Recall, event::Watch, event::WantsStart,
-                 event::TurnCame, event::ChildResult>;
+                 event::PermitLost, event::GroupAcquired, event::ChildResult>;
 
 /// What the engine asks of the scheduler.
 namespace order {
@@ -269,6 +278,11 @@ struct JoinGroup {
 struct LeaveGroup {
   InvocationKey key;
   bool may_still_run = false;  ///< It was cancelled in its turn.
+  bool is_unsaved = false;     ///< A restart would bring it back, until `GroupEndsStored`.
+};
+/// The oldest `count` of the engine's unsaved `LeaveGroup`s are stored.
+struct GroupEndsStored {
+  std::size_t count = 0;
 };
 /// Answers `event::WantsStart`.
 struct MayStart {
@@ -283,9 +297,10 @@ struct Restrict {
 
 }  // namespace order
 
-using Order = std::variant<order::Run, order::Rerun, order::Cancel, order::Restrict, event::Warm,
-                           event::InspectRequest, event::InspectApp, event::ReplicaChanged,
-                           order::Draft, order::JoinGroup, order::LeaveGroup, order::MayStart>;
+using Order =
+    std::variant<order::Run, order::Rerun, order::Cancel, order::Restrict, event::Warm,
+                 event::InspectRequest, event::InspectApp, event::ReplicaChanged, order::Draft,
+                 order::JoinGroup, order::LeaveGroup, order::GroupEndsStored, order::MayStart>;
 
 /// What the engine tells the coordinator, besides `Ended`.
 namespace news {

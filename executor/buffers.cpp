@@ -18,7 +18,7 @@ constexpr std::uint64_t least_own_slab = 16 * limits::kib;
 
 }  // namespace
 
-wire::Granted Buffers::ask_for(wire::Wanted wanted, Scratch& inbox) {
+wire::Granted Buffers::ask_for(wire::LeaseRequest wanted, Scratch& inbox) {
   node_.tell(wire::Record::lease, [&](std::string& out) { wire::put(out, wanted); });
   return node_.await_answer(inbox).value().get<wire::Granted>();
 }

@@ -95,7 +95,7 @@ class Buffers {
     std::size_t buffers = 0;  ///< Open or sent.
   };
 
-  wire::Granted ask_for(wire::Wanted wanted, Scratch& inbox);
+  wire::Granted ask_for(wire::LeaseRequest wanted, Scratch& inbox);
   /// Makes `slab_` have so much room.
   void prepare_slab(std::uint64_t size, Scratch& inbox);
   std::uint32_t create_with_window(std::uint64_t size, Scratch& inbox);

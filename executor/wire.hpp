@@ -68,7 +68,7 @@ enum class Record : std::uint32_t {
   commit,     ///< `Ending`, calls, `BufferEntry`s.
   failure,    ///< `Ending`, then the cause as text.
   release,    ///< `Release`.
-  lease,      ///< Asks with `Wanted`; `Granted` answers.
+  lease,      ///< Asks with `LeaseRequest`; `Granted` answers.
   get,        ///< Asks with a bucket's index and a key; an object answers.
   load,       ///< Asks with a bucket's name and a key; an object answers.
   segment,    ///< Asks with a `SegmentId`; `SegmentInfo` answers, and the socket has its file.
@@ -147,7 +147,7 @@ enum class Answer : std::uint32_t {
   refused,  ///< Followed by the reason as text.
 };
 
-struct Wanted {
+struct LeaseRequest {
   std::uint64_t size = 0;
   std::uint64_t preferred = 0;  ///< For a slab.
 };

@@ -82,6 +82,8 @@ struct ServedApp {
   const std::shared_ptr<AdmissionCounter> admitted = std::make_shared<AdmissionCounter>();
   /// Puts that wait for the node.
   const std::shared_ptr<AdmissionCounter> puts = std::make_shared<AdmissionCounter>();
+  /// Its requests' calls in the `ChildOutbox`.
+  const std::shared_ptr<AdmissionCounter> unstarted_children = std::make_shared<AdmissionCounter>();
   const std::shared_ptr<OpenEdgeRequests> edge_requests = std::make_shared<OpenEdgeRequests>();
 
   // Only the coroutine that has `AppUpdater`'s turn changes this group, or the record in `rollout`.

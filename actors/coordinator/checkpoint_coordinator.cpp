@@ -19,8 +19,10 @@ RequestId subject_of(const Event& event) {
   return {};
 }
 
-bool has_children(const RequestTable::Entry& entry, const Ended& ended) {
-  return entry.children.has_told() || (ended.last && !ended.last->children.empty());
+/// The end of a request that no engine has.
+Ended ended_at(Outcome outcome, CheckpointPtr last) {
+  std::vector<DetachedCall> unstarted = detached_calls(last.get());
+  return {std::move(outcome), std::move(last), {}, std::move(unstarted)};
 }
 
 bool has_cross_request_triggers(const Plan& plan) {
@@ -58,11 +60,14 @@ const std::vector<AppId>& CheckpointCoordinator::active_versions() {
 void CheckpointCoordinator::load(AppId app, std::shared_ptr<const Plan> plan,
                                  std::shared_ptr<CollectionAccess> access,
                                  std::shared_ptr<AppStore> store) {
-  if (recorder_ == nullptr && store) children_.load(app, plan, store);
+  if (recorder_ != nullptr) {
+    stored_children_.load(app, plan->spec.name, std::move(store));
+  } else if (store) {
+    embedded_children_.load(app, plan, std::move(store));
+  }
   Version& version = versions_[app];
   version.id = app;
   version.access = std::move(access);
-  version.store = std::move(store);
   version.has_side_effects = plan->has_side_effects();
   version.plan = std::move(plan);
 }
@@ -133,7 +138,8 @@ void CheckpointCoordinator::on(to_coordinator::Remove& remove) {
 void CheckpointCoordinator::unload(AppId app) {
   Version version = std::move(versions_.extract(app).mapped());
   std::erase(active_, app);
-  children_.unload(app);
+  embedded_children_.unload(app);
+  stored_children_.unload(app);
   writes_.withdraw(app, OwnerId::own);
   for (const auto& [owner, shard] : version.remote_shards) writes_.withdraw(app, owner);
   unloads.emplace_back(app, std::move(version.when_unloaded));
@@ -172,7 +178,7 @@ void CheckpointCoordinator::on(to_coordinator::StartRequest& call) {
   Version* version = find(call.app);
   if (version == nullptr) {
     Outcome gone{id, Outcome::State::cancelled, "its version of the app is gone"};
-    if (!on_end) return record_ends({{std::move(gone), checkpoint}});
+    if (!on_end) return record_ends({ended_at(std::move(gone), checkpoint)});
     return answers.push_back({call.app, std::move(on_end), std::move(gone)});
   }
   const OwnerId owner = choose_owner(*version, *checkpoint);
@@ -189,13 +195,7 @@ RequestTable::Entry& CheckpointCoordinator::start(Version& version, CheckpointPt
   if (owner == OwnerId::own && version.ownership != nullptr) {
     version.ownership->on_resume(version.id, *checkpoint, now_);
   }
-  entry.children.restart();
-  // After a loss, the checkpoint may still be on its way to the disk. Its children follow then.
-  // A request that is past its deadline ends at once, and its children's records may have expired.
-  if (!checkpoint->children.empty() && checkpoint->deadline > now_ &&
-      std::ranges::count(version.own.storing_parents, checkpoint) == 0) {
-    entry.children.tell(*recorder_, *checkpoint, caller_in(version, true));
-  }
+  stored_children_.on_start(version.id, checkpoint, now_);
   tell(version, owner, event::StartRequest{std::move(checkpoint), side_effects_from});
   return entry;
 }
@@ -252,7 +252,7 @@ void CheckpointCoordinator::hear(AppId from, std::vector<News> news, Time now, O
         advance(now);
       }
     } else if (const auto* call = std::get_if<news::Call>(&item)) {
-      children_.on_call(from, *call);
+      embedded_children_.on_call(from, *call);
       pass_on_children();
     } else if (const auto* fired = std::get_if<news::Fired>(&item)) {
       add_firing(*version, fired->request);
@@ -274,12 +274,9 @@ void CheckpointCoordinator::add_firing(Version& version, RequestId id) {
 
 void CheckpointCoordinator::end(Version& version, Ended&& ended, std::vector<Ended>& for_recorder) {
   RequestTable::Entry entry = forget(version, ended);
-  if (has_children(entry, ended)) {
-    entry.children.end(*recorder_, ended.outcome.request, ended.last.get(),
-                       caller_in(version, false));
-  }
-  if (!children_.empty()) {
-    const bool is_child = children_.on_end(ended.outcome);
+  stored_children_.on_end(ended.outcome.request);
+  if (!embedded_children_.empty()) {
+    const bool is_child = embedded_children_.on_end(ended.outcome);
     pass_on_children();
     if (is_child) return;
   }
@@ -298,15 +295,8 @@ RequestTable::Entry CheckpointCoordinator::forget(Version& version, const Ended&
   return version.requests.take(ended.outcome.request);
 }
 
-ChildCaller CheckpointCoordinator::caller_in(const Version& version, bool is_resumed) const {
-  const auto answer = [post = post_, app = version.id](event::ChildResult result) {
-    post(to_coordinator::Tell{app, std::move(result)});
-  };
-  return {version.plan->spec.name, version.store, answer, is_resumed};
-}
-
 void CheckpointCoordinator::pass_on_children() {
-  for (auto& [app, event] : children_.out) {
+  for (auto& [app, event] : embedded_children_.out) {
     Version& version = *find(app);
     if (auto* child = std::get_if<event::StartRequest>(&event)) {
       start(version, std::move(child->checkpoint), OwnerId::own, {});
@@ -314,7 +304,7 @@ void CheckpointCoordinator::pass_on_children() {
       version.unsent.push_back(std::move(event));
     }
   }
-  children_.out.clear();
+  embedded_children_.out.clear();
 }
 
 void CheckpointCoordinator::record_ends(std::vector<Ended> ended) {
@@ -358,29 +348,18 @@ void CheckpointCoordinator::store(Version& version, OwnerId owner, news::CommitB
   };
   for (const Changes::Fired& fired : changes.fired) keep(fired.checkpoint);
   for (const CheckpointPtr& checkpoint : changes.checkpoints) keep(checkpoint);
-  // Until the batch is stored, a request could still go back, and give its calls other numbers.
-  std::vector<to_coordinator::Job> then;
-  for (const Ended& ended : changes.ended) {
-    const RequestTable::Entry entry = forget(version, ended);
-    if (!has_children(entry, ended)) continue;
-    then.push_back({[recorder = recorder_, children = entry.children, id = ended.outcome.request,
-                     last = ended.last, caller = caller_in(version, false)]() mutable {
-      children.end(*recorder, id, last.get(), caller);
-    }});
-  }
+  for (const Ended& ended : changes.ended) forget(version, ended);
+  const to_coordinator::Job then{stored_children_.on_storing(version.id, owner, changes)};
   if (version.ownership != nullptr) {
     version.ownership->apply(version.id, batch);
     pass_on_from(*version.ownership);
   }
   Shard& shard = owner == OwnerId::own ? version.own : version.remote_shards.at(owner);
   shard = {true, std::move(batch.puts)};
-  for (const CheckpointPtr& checkpoint : changes.checkpoints) {
-    if (!checkpoint->children.empty()) shard.storing_parents.push_back(checkpoint);
-  }
   to_coordinator::Stored stored{version.id, owner};
   if (proposal != ProposalId{}) stored = {version.id, owner, version.replication, proposal};
-  recorder_->record(std::move(changes), [post = post_, stored, then = std::move(then)] {
-    for (const to_coordinator::Job& job : then) post(job);
+  recorder_->record(std::move(changes), [post = post_, stored, then] {
+    if (then.run) post(then);
     post(stored);
   });
 }
@@ -395,10 +374,7 @@ void CheckpointCoordinator::on(to_coordinator::Stored& stored) {
   Shard& shard = is_own ? version->own : version->remote_shards.at(stored.owner);
   shard.is_storing = false;
   for (const auto& put : std::exchange(shard.storing_puts, {})) *put = PutResult::taken;
-  for (const CheckpointPtr& parent : std::exchange(shard.storing_parents, {})) {
-    RequestTable::Entry* entry = version->requests.find(parent->request);
-    if (entry != nullptr) entry->children.tell(*recorder_, *parent, caller_in(*version, false));
-  }
+  stored_children_.on_stored(stored.app, stored.owner);
   if (shard.loss) return lose(stored.app, std::string{*shard.loss}, now_, stored.owner);
   if (!is_own || version->restart_at == never) tell(*version, stored.owner, event::Stored{});
 }
@@ -469,14 +445,14 @@ void CheckpointCoordinator::lose(AppId app, const std::string& cause, Time now, 
 
 void CheckpointCoordinator::recover_requests(Version& version, OwnerId lost,
                                              const std::string& cause) {
-  const Time stopped_at = choose_ ? now_ + limits::time_to_stop : Time{};
+  const Time stopped_at = choose_ ? now_ + limits::time_to_stop : now_;
   const std::vector<RequestId> ids = version.requests.list(lost);
   if (!ids.empty()) ++resumptions_;
   std::vector<Ended> ended;
   for (const RequestId id : ids) {
     const RequestTable::Entry& entry = *version.requests.find(id);
     if (auto outcome = entry.end_after_loss(id, cause)) {
-      end(version, {std::move(*outcome), entry.checkpoint}, ended);
+      end(version, ended_at(std::move(*outcome), entry.checkpoint), ended);
       continue;
     }
     // Its own engine hears nothing until its last commit batch is stored.

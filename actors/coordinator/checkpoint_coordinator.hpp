@@ -6,6 +6,7 @@
 #include "actors/coordinator/lingering_attempts.hpp"
 #include "actors/coordinator/recorder.hpp"
 #include "actors/coordinator/request_table.hpp"
+#include "actors/coordinator/stored_children.hpp"
 #include "actors/coordinator/trigger_ownership.hpp"
 #include "core/clock.hpp"
 
@@ -89,7 +90,6 @@ class CheckpointCoordinator {
   struct Shard {
     bool is_storing = false;  ///< Its last commit batch.
     std::vector<std::shared_ptr<PutResult>> storing_puts;
-    std::vector<CheckpointPtr> storing_parents;  ///< Their children start once that is stored.
     /// Set if a remote shard was lost while it was storing. Its requests wait for that write.
     std::optional<std::string> loss;
   };
@@ -97,7 +97,6 @@ class CheckpointCoordinator {
     AppId id{};
     std::shared_ptr<const Plan> plan;
     std::shared_ptr<CollectionAccess> access;
-    std::shared_ptr<AppStore> store;
     bool has_side_effects = false;
     // These three are set when it is installed.
     std::shared_ptr<ReplicationCoordinator> replication;
@@ -153,8 +152,7 @@ class CheckpointCoordinator {
   void recover_requests(Version& version, OwnerId lost, const std::string& cause);
   void end_resuming(Version& version);
 
-  [[nodiscard]] ChildCaller caller_in(const Version& version, bool is_resumed) const;
-  /// Outside a server: carries out what `children_` has decided.
+  /// Carries out what `embedded_children_` has decided.
   void pass_on_children();
 
   void store(Version& version, OwnerId owner, news::CommitBatch& batch, ProposalId proposal = {});
@@ -169,7 +167,9 @@ class CheckpointCoordinator {
   std::function<void(CoordinatorCall)> post_;
   CollectionWrites writes_;
   std::uint64_t seed_;
-  EmbeddedChildren children_{~seed_};
+  // A node uses the first of these if it has no recorder, and otherwise the second.
+  EmbeddedChildren embedded_children_{~seed_};
+  StoredChildren stored_children_{recorder_, post_};
   Choose choose_;
   Time now_;
   std::map<AppId, Version> versions_;

@@ -46,7 +46,8 @@ class Recorder {
 
   /// Stores `changes` after all earlier ones, and then calls `stored`, from any thread, while the
   /// node lives. An engine has one such call open at a time. The requests in `ended` must not be
-  /// answered before that, and those in `fired` start after it.
+  /// answered before that, and those in `fired` start after it. With either call, it sees to it
+  /// that the `Ended::unstarted` children start.
   virtual void record(Changes changes, std::function<void()> stored) = 0;
 
   /// A stored checkpoint has that call. It comes again whenever the parent goes on from there.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "actors/coordinator/calls.hpp"
-#include "actors/coordinator/child_handover.hpp"
 #include "core/recycled.hpp"
 
 #include <cstdint>
@@ -25,7 +24,6 @@ class RequestTable {
     int crashes = 0;  ///< Of engines, that it has caused.
     int losses = 0;   ///< Of its objects.
     bool is_cancelled = false;
-    ChildHandover children;
 
    private:
     friend class RequestTable;

@@ -101,11 +101,7 @@ Async<> AppStarter::recover_all() {
 Async<> AppStarter::take_over(const AppStoragePtr& storage, ThreadPool& pool) {
   // It needs no turn: nothing else changes the app before its `OwnedApp` vouches for it.
   const std::vector<ServedAppPtr> apps = co_await add_stored_apps(storage, pool);
-  // A first deploy finds nothing stored, and so waits for nobody.
-  for (const ServedAppPtr& app : apps) {
-    context_.node.note_takeover(app->name());
-    co_await recover(app, pool);
-  }
+  for (const ServedAppPtr& app : apps) co_await recover(app, pool);
 }
 
 Async<std::vector<ServedAppPtr>> AppStarter::add_stored_apps(const AppStoragePtr& storage,
@@ -128,6 +124,9 @@ Async<std::vector<ServedAppPtr>> AppStarter::add_stored_apps(const AppStoragePtr
   });
   storage->last_deployment = last;
   for (const ServedAppPtr& app : apps) apps_.add(app);
+  for (const ServedAppPtr& app : apps) co_await gates_.restore(app, pool);
+  co_await outbox_.resume(storage, pool);
+  expiry_.serve(storage);
   co_return apps;
 }
 

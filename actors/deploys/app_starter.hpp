@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/deploys/version_reloader.hpp"
+#include "actors/requests/child_expiry.hpp"
 
 #include <set>
 #include <vector>
@@ -14,14 +15,18 @@ class AppStarter {
  public:
   AppStarter(const ServiceContext& context, AppTable& apps, StoredRequests& stored,
              VersionCode& code, VersionLoader& loader, AppUpdater& updater,
-             VersionReloader& reloader)
+             VersionReloader& reloader, GateRecords& gates, ChildOutbox& outbox,
+             ChildExpiry& expiry)
       : context_{context},
         apps_{apps},
         stored_{stored},
         code_{code},
         loader_{loader},
         updater_{updater},
-        reloader_{reloader} {}
+        reloader_{reloader},
+        gates_{gates},
+        outbox_{outbox},
+        expiry_{expiry} {}
 
   /// On a server alone: starts the apps of the data folder. One that cannot be loaded shows why.
   Async<> recover_all();
@@ -40,7 +45,8 @@ class AppStarter {
  private:
   struct Startup;
 
-  /// Adds the storage's apps to the table, unloaded.
+  /// Adds the storage's apps to the table, unloaded, and takes up what it has beside their
+  /// requests.
   Async<std::vector<ServedAppPtr>> add_stored_apps(const AppStoragePtr& storage, ThreadPool& pool);
   Async<> recover(ServedAppPtr app, ThreadPool& pool);
   /// All that can fail, before anything is installed.
@@ -55,6 +61,9 @@ class AppStarter {
   VersionLoader& loader_;
   AppUpdater& updater_;
   VersionReloader& reloader_;
+  GateRecords& gates_;
+  ChildOutbox& outbox_;
+  ChildExpiry& expiry_;
 };
 
 }  // namespace sakia::impl

@@ -46,15 +46,15 @@ void AttemptDeadlines::apply(Report& report, Time now) {
   } else if (std::holds_alternative<report::Stopping>(report)) {
     if (!std::exchange(is_stopping_, true))
       was_shared_ = suspended_.size() > (count() > 0 ? 0U : 1U);
-  } else if (const auto* noticed = std::get_if<report::Noticed>(&report)) {
-    suspended_.on_noticed(noticed->ticket);
+  } else if (const auto* seen = std::get_if<report::CancelSeen>(&report)) {
+    suspended_.on_noticed(seen->ticket);
   } else if (std::holds_alternative<report::Draining>(report)) {
     is_draining_ = true;
   }
 }
 
-void AttemptDeadlines::on_ended(Ticket suspended, Time now) {
-  if (suspended != 0) return suspended_.remove(suspended);
+void AttemptDeadlines::on_ended(std::optional<Ticket> suspended, Time now) {
+  if (suspended) return suspended_.remove(*suspended);
   ++running_;
   start_clock(now);
 }
@@ -67,7 +67,7 @@ void AttemptDeadlines::suspend(Time now) {
   was_shared_ |= runs_bystander_;
   // It is too late for one that is being killed, so its cause stays.
   auto overdue = std::exchange(overdue_, std::nullopt);
-  on_ended(0, now);
+  on_ended(std::nullopt, now);
   overdue_ = std::move(overdue);
 }
 

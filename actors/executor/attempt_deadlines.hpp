@@ -52,7 +52,7 @@ class AttemptDeadlines {
   [[nodiscard]] std::size_t count() const { return attempts_.size() - running_; }
   /// Starts the clock of the attempt that is running, or of its next hop.
   void start_clock(Time now);
-  void on_ended(Ticket suspended, Time now);
+  void on_ended(std::optional<Ticket> suspended, Time now);
   void suspend(Time now);
   /// Whether the suspended attempts ask for a kill now.
   [[nodiscard]] bool must_kill() const;

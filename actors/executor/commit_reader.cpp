@@ -43,7 +43,7 @@ void read_collection_use(wire::Call call, wire::Reader& rest, ReadWriteSet& read
 
 }  // namespace
 
-wire::Granted CommitReader::grant(Leases& leases, wire::Wanted wanted) {
+wire::Granted CommitReader::grant(Leases& leases, wire::LeaseRequest wanted) {
   Lease made = store_.lease(wanted.size, std::min(wanted.preferred, setup_.slab_size));
   last_lease_ = std::max<wire::LeaseId>(last_lease_ + 1, 1);
   const wire::Granted granted{last_lease_, made.segment()->id(), made.extent()};

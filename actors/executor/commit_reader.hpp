@@ -28,7 +28,7 @@ class CommitReader {
   CommitReader(AppStore& store, const Setup& setup) : store_{store}, setup_{setup} {}
 
   /// Throws `Error` if the store is full.
-  wire::Granted grant(Leases& leases, wire::Wanted wanted);
+  wire::Granted grant(Leases& leases, wire::LeaseRequest wanted);
   void release(Leases& leases, const wire::Release& release);
   /// The segment of any lease that the attempt may use, or null.
   [[nodiscard]] const Segment* leased_segment(const Leases& leases, SegmentId id) const;

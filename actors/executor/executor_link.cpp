@@ -269,7 +269,7 @@ void ExecutorLink::on_record(wire::Reader record) {
     case wire::Record::release:
       return commits_.release(gathered().leases, record.get<wire::Release>());
     case wire::Record::lease:
-      return on_lease(record.get<wire::Wanted>());
+      return on_lease(record.get<wire::LeaseRequest>());
     case wire::Record::segment:
       return on_segment(record.get<SegmentId>());
     case wire::Record::printed:
@@ -307,7 +307,7 @@ bool ExecutorLink::on_notice(wire::Record kind, wire::Reader& record) {
     selected_ = found == suspended_.end() ? nullptr : &found->second;
     if (ticket != 0 && selected_ == nullptr) throw ProtocolError{"a record names no attempt"};
   } else if (kind == wire::Record::noticed) {
-    reports.emplace_back(report::Noticed{record.get<Ticket>()});
+    reports.emplace_back(report::CancelSeen{record.get<Ticket>()});
   } else if (kind == wire::Record::skipped || kind == wire::Record::declined) {
     if (kind == wire::Record::declined) recall();
     reports.emplace_back(report::Responsive{});
@@ -435,7 +435,7 @@ void ExecutorLink::report_hops() {
   reports.emplace_back(report::Continued{invocation, hops});
 }
 
-void ExecutorLink::on_lease(wire::Wanted wanted) {
+void ExecutorLink::on_lease(wire::LeaseRequest wanted) {
   try {
     const wire::Granted granted = commits_.grant(gathered().leases, wanted);
     answers_.add([&](std::string& out) {

@@ -152,7 +152,7 @@ class ExecutorLink {
   void on_commit(wire::Reader record);
   void on_hop(const wire::Ending& ending, wire::Reader rest);
   void on_failure(wire::Reader record);
-  void on_lease(wire::Wanted wanted);
+  void on_lease(wire::LeaseRequest wanted);
   void on_segment(SegmentId id);
   void on_printed();
   void on_publish(std::string_view bytes);
@@ -170,9 +170,9 @@ class ExecutorLink {
   }
   Progress& gathered() { return selected_ != nullptr ? selected_->progress : first_progress_; }
   CommitReader::Scope scope();
-  /// 0 for the running attempt.
-  [[nodiscard]] Ticket selected_ticket() const {
-    return selected_ != nullptr ? selected_->assignment.ticket : 0;
+  /// None for the running attempt.
+  [[nodiscard]] std::optional<Ticket> selected_ticket() const {
+    return selected_ != nullptr ? std::optional{selected_->assignment.ticket} : std::nullopt;
   }
   void fail(const wire::Ending& ending, std::string_view cause, bool is_fatal);
   void end_attempt(const wire::Ending& ending, std::string_view error);

@@ -94,8 +94,10 @@ void Forwarder::on(const order::Rerun& rerun) {
 void Forwarder::on(const order::MayStart& permit) {
   const auto found = away_.find(permit.key);
   if (found == away_.end()) return;
-  const Away& away = found->second;
-  if (away.worker) context_.send(*away.worker, message::MayStart{away.task_id});
+  Away& away = found->second;
+  // A permit that was on its way as the invocation moved is not for this worker.
+  if (std::exchange(away.wants_start, false))
+    context_.send(*away.worker, message::MayStart{away.task_id});
 }
 
 void Forwarder::on(to_router::Dequeued& dequeued) {
@@ -283,8 +285,9 @@ void Forwarder::place_overdue() {
 }
 
 void Forwarder::on(NodeId from, const message::WantsStart& wants) {
-  const Away* away = find(from, wants.task_id);
+  Away* away = find(from, wants.task_id);
   if (away == nullptr) return;
+  away->wants_start = true;
   // Like a retry it goes first, since it takes up a worker's slot meanwhile.
   tell_engine(event::WantsStart{away->invocation->key(), away->invocation->function, true});
 }
@@ -353,8 +356,9 @@ void Forwarder::on(NodeId from, message::GaveUp& gave_up) {
   tell_engine(event::GaveUp{leave(*away), std::move(gave_up.error)});
 }
 
-Time Forwarder::safe_time(const Invocation& invocation) const {
+Time Forwarder::cut_off(const Invocation& invocation) {
   const FunctionSpec& spec = context_.app.plan->functions[invocation.function].spec;
+  if (spec.rate) tell_engine(event::PermitLost{invocation.key()});
   return spec.side_effects || spec.is_serial ? now_ + limits::time_to_stop : Time{};
 }
 
@@ -364,13 +368,20 @@ void Forwarder::on(NodeId from, const message::Declined& declined) {
   if (away == nullptr) return;
   std::vector<ObjectPtr> looked_up = std::move(away->looked_up);
   order::Run run{leave(*away)};
+  if (declined.attempts > 0 || declined.is_suspect) {
+    Invocation tried = *run.invocation;
+    tried.attempts = declined.attempts;
+    tried.is_suspect = declined.is_suspect;
+    run.invocation = std::make_shared<const Invocation>(std::move(tried));
+  }
   if (declined.why != Why::cannot_fetch) context_.load_table.hear(from, 0);
   if (declined.why == Why::cannot_run)
     context_.load_table.judge(from, WorkerLoadTable::Outcome::breakdown);
-  if (declined.why == Why::has_stopped || !looked_up.empty()) {
+  if (declined.why == Why::has_stopped ||
+      (declined.why == Why::cannot_fetch && !looked_up.empty())) {
     if (run.invocation->repeats() == Repeats::not_at_all)
       return give_up(run.invocation, cut_off_text);
-    run.not_before = safe_time(*run.invocation);
+    run.not_before = cut_off(*run.invocation);
   }
   if (declined.why != Why::cannot_fetch) return on(run);
   context_.load_table.shun(from, now_ + shunning_time);
@@ -402,13 +413,13 @@ void Forwarder::on(NodeId from, const message::Ask& ask) {
 
 void Forwarder::on_down(NodeId peer) {
   now_ = outbox_.now();
-  std::vector<InvocationPtr> cut_off;
+  std::vector<InvocationPtr> lost;
   for (auto next = away_.begin(); next != away_.end();) {
     Away& away = (next++)->second;
-    if (away.worker == peer) cut_off.push_back(leave(away));
+    if (away.worker == peer) lost.push_back(leave(away));
   }
-  for (const InvocationPtr& invocation : cut_off) {
-    order::Run run{invocation, safe_time(*invocation)};
+  for (const InvocationPtr& invocation : lost) {
+    order::Run run{invocation, cut_off(*invocation)};
     invocation->repeats() == Repeats::not_at_all ? give_up(invocation, cut_off_text) : on(run);
   }
 }

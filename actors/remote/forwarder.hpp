@@ -50,6 +50,7 @@ class Forwarder {
     Time since;
     std::optional<NodeId> worker{};  ///< None while it waits, or its objects are fetched.
     std::vector<ObjectPtr> looked_up{};
+    bool wants_start = false;  ///< Its worker waits for a permit.
   };
   using Aways = std::map<InvocationKey, Away>;
 
@@ -76,8 +77,9 @@ class Forwarder {
   void pull(InvocationPtr invocation, std::vector<ObjectPtr> objects,
             std::function<void(InvocationPtr, std::vector<ObjectPtr>)> then);
   void pull_and_run(InvocationPtr invocation, std::vector<ObjectPtr> more, Time not_before);
-  /// When one that was cut off on another node may start again.
-  [[nodiscard]] Time safe_time(const Invocation& invocation) const;
+  /// For one that was cut off on another node: gives up its permit, if its function has a rate, and
+  /// returns when it may start again.
+  Time cut_off(const Invocation& invocation);
   /// A worker for an invocation that has waited since then, and how many it can take.
   std::optional<WorkerLoadTable::Choice> find_worker(Time waiting_since);
   /// Asks the scheduler for the invocations that have waited too long, if a worker can take them.

@@ -12,19 +12,17 @@ constexpr Duration closing_pause = std::chrono::milliseconds{10};
 /// Ends a request's `handover`, once the inputs of the children that are on their own are here.
 void end_children(ObjectDirectory& objects, Recorder& recorder, ChildHandover handover,
                   const Ended& ended, const ChildCaller& caller) {
-  Checkpoint last = ended.last ? *ended.last : Checkpoint{.request = ended.outcome.request};
-  std::erase_if(last.children, [](const ChildCall& call) { return call.is_awaited(); });
+  const RequestId request = ended.outcome.request;
   std::vector<ObjectPtr> inputs;
-  for (const ChildCall& call : last.children) inputs.push_back(call.input);
-  if (is_local(inputs)) return handover.end(recorder, last.request, &last, caller);
-  objects.fetch(std::move(inputs),
-                [&recorder, handover, last, caller](ObjectDirectory::Fetched fetched) mutable {
-                  const auto* local = std::get_if<0>(&fetched);
-                  if (local == nullptr) last.children.clear();
-                  for (std::size_t i = 0; i < last.children.size(); ++i)
-                    last.children[i].input = (*local)[i];
-                  handover.end(recorder, last.request, &last, caller);
-                });
+  for (const DetachedCall& one : ended.unstarted) inputs.push_back(one.call.input);
+  if (is_local(inputs)) return handover.end(recorder, request, ended.unstarted, caller);
+  objects.fetch(std::move(inputs), [&recorder, handover, request, calls = ended.unstarted,
+                                    caller](ObjectDirectory::Fetched fetched) mutable {
+    const auto* local = std::get_if<0>(&fetched);
+    if (local == nullptr) calls.clear();
+    for (std::size_t i = 0; i < calls.size(); ++i) calls[i].call.input = (*local)[i];
+    handover.end(recorder, request, calls, caller);
+  });
 }
 
 }  // namespace
@@ -164,14 +162,14 @@ void LocalCallHandler::start_children(const CheckpointPtr& checkpoint) {
 
 void LocalCallHandler::abandon_children() {
   for (auto& [request, handover] : std::exchange(parents_, {})) {
-    handover.end(*outbox_.recorder, request, nullptr, {});
+    handover.end(*outbox_.recorder, request, {}, {});
   }
 }
 
 void LocalCallHandler::answer(Ended ended) {
   Outcome& outcome = ended.outcome;
   auto parent = parents_.extract(outcome.request);
-  if (parent || (ended.last && !ended.last->children.empty())) {
+  if (parent || !ended.unstarted.empty()) {
     end_children(context_.object_directory, *outbox_.recorder,
                  parent ? parent.mapped() : ChildHandover{}, ended, caller());
   }

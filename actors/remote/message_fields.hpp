@@ -20,10 +20,10 @@ inline auto fields(RemoteAsyncCall& v) {
 }
 inline auto fields(RequestInfo& v) { return std::tie(v.id, v.params, v.repeats, v.parent); }
 inline auto fields(Invocation& v) {
-  return std::tie(v.serial, v.hop, v.function, v.hop_budget, v.inputs);
+  return std::tie(v.serial, v.hop, v.function, v.hop_budget, v.inputs, v.attempts, v.is_suspect);
 }
 inline auto fields(Outcome& v) { return std::tie(v.request, v.state, v.error, v.replies); }
-inline auto fields(Ended& v) { return std::tie(v.outcome, v.last, v.put_keys); }
+inline auto fields(Ended& v) { return std::tie(v.outcome, v.last, v.put_keys, v.unstarted); }
 inline auto fields(OutboxEntryId& v) { return std::tie(v.at, v.origin, v.serial); }
 inline auto fields(Changes::Fired& v) { return std::tie(v.trigger, v.checkpoint); }
 inline auto fields(Changes::Persisted& v) { return std::tie(v.bucket, v.object); }

@@ -276,19 +276,21 @@ struct GaveUp {
   std::string error;
   auto fields() { return std::tie(task_id, error); }
 };
-/// The invocation must run elsewhere. Nothing that it did here counts.
+/// The invocation must run elsewhere. Nothing that it did here counts, but for `attempts`.
 struct Declined {
   enum class Why {
-    is_busy,       ///< It has not begun.
+    is_busy,       ///< No attempt of it is running.
     has_stopped,   ///< It may have begun.
     cannot_fetch,  ///< An input, or an object that it has looked up.
-    cannot_run,    ///< It has not begun, since no executor starts here.
+    cannot_run,    ///< The same, since no executor starts here.
   };
 
   RemoteTaskId task_id{};
   Why why = Why::is_busy;
   std::string store_is_full{};  ///< The error, if a full store is why it cannot fetch.
-  auto fields() { return std::tie(task_id, why, store_is_full); }
+  std::uint32_t attempts = 0;   ///< These two are as in `Invocation`, if they are set.
+  bool is_suspect = false;
+  auto fields() { return std::tie(task_id, why, store_is_full, attempts, is_suspect); }
 };
 /// In `Ask`: `Context::get` names its bucket by index, and `Context::load` by name.
 struct Question {

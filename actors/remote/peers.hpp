@@ -24,7 +24,7 @@ class Placer;
 struct PeerMessage;
 
 /// The version of messages.hpp. A node refuses peers that have another.
-inline constexpr std::uint16_t cluster_protocol = 4;
+inline constexpr std::uint16_t cluster_protocol = 5;
 
 struct ClusterOptions {
   NodeId self{};

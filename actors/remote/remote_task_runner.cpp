@@ -182,7 +182,8 @@ void RemoteTaskRunner::on(const to_router::Dequeued& dequeued) {
   RemoteTask* task = find(task_id);
   if (task == nullptr) return;
   task->is_scheduled = false;
-  decline({task_id, context_.scheduler.status().is_failing ? Why::cannot_run : Why::is_busy});
+  const Why why = context_.scheduler.status().is_failing ? Why::cannot_run : Why::is_busy;
+  decline({task_id, why, {}, dequeued.invocation->attempts, dequeued.invocation->is_suspect});
 }
 
 Time RemoteTaskRunner::dequeue_waiting(Time now) {

@@ -59,6 +59,11 @@ std::optional<Refusal> Admission::overload(const ServedApp& app, bool is_durable
     return at_limit("the inputs of the app's active requests take " +
                     format_size(options.app_input_bytes));
   }
+  constexpr std::uint64_t most_unstarted_children = 100'000;
+  if (app.unstarted_children->count >= most_unstarted_children) {
+    return at_limit(std::to_string(most_unstarted_children) +
+                    " child requests of the app's requests wait to start");
+  }
   std::uint64_t waiting = 0;
   for (const VersionPtr& version : app.versions) waiting += version->waiting_objects;
   if (waiting >= limits::waiting_objects) {

@@ -50,7 +50,9 @@ void ChildCalls::start(ChildStart start, const ChildCaller& caller) {
   }
   CallPtr& call = calls_[{start.parent.request, start.call.number}];
   const AppStoragePtr storage = apps_.find_storage(caller.app);
-  if (call && !call->is_abandoned) {
+  if (call && (!call->is_abandoned || !start.parent.waits)) {
+    call->is_abandoned = false;
+    call->start.call.retries = start.call.retries;
     call->caller = caller;
     call->parent_storage = storage;
     return;
@@ -59,6 +61,27 @@ void ChildCalls::start(ChildStart start, const ChildCaller& caller) {
   call = std::make_shared<Call>(Call{std::move(start), caller, storage});
   call->may_have_started = caller.is_resumed;
   queue(call);
+}
+
+void ChildCalls::start_stored(const DetachedCall& stored, std::function<void()> settled) {
+  if (has_stopped()) return;
+  CallPtr& call = calls_[{stored.parent.request, stored.call.number}];
+  if (call) return void(call->settled = std::move(settled));
+  call = std::make_shared<Call>(Call{.start = {stored.call, stored.parent},
+                                     .caller = {stored.caller},
+                                     .is_abandoned = true,
+                                     .settled = std::move(settled)});
+  queue(call);
+}
+
+void ChildCalls::ask_if_done(RequestId parent, std::function<void(bool)> answer) {
+  const auto step = [parent](ChildHost& host, const Reply<RequestId>& reply) {
+    host.find_caller(parent, reply);
+  };
+  ask<RequestId>(step, [answer = std::move(answer)](const Answer<RequestId>& found) {
+    const auto* refusal = std::get_if<Refusal>(&found);
+    answer(refusal != nullptr && refusal->kind == Refusal::Kind::not_found);
+  });
 }
 
 void ChildCalls::queue(CallPtr call) {
@@ -110,7 +133,8 @@ void ChildCalls::on_started(const CallPtr& call, Answer<RequestId> answer) {
 
 void ChildCalls::on_refused(const CallPtr& call, const Refusal& refusal) {
   const Time now = context_.now();
-  if (refusal.kind != Refusal::Kind::overloaded) {
+  // A parent that has ended takes up no room, so its call can wait for as long as it takes.
+  if (refusal.kind != Refusal::Kind::overloaded || call->is_abandoned) {
     call->overloaded_since.reset();
   } else if (!call->overloaded_since) {
     call->overloaded_since = now;
@@ -181,14 +205,14 @@ void ChildCalls::abandon(RequestId parent) {
   for (const CallPtr& call : open) {
     const bool has_moved = call->parent_storage && call->parent_storage->is_closed;
     const bool waits = call->start.parent.waits;
-    if (has_moved || (waits && !call->may_have_started)) {
+    if (waits && (has_moved || !call->may_have_started)) {
       forget(*call);
       continue;
     }
     call->is_abandoned = true;
     call->caller = {call->caller.app};
-    call->give_up_at =
-        later(context_.now(), waits ? child_cancel_patience : context_.options.default_timeout);
+    call->parent_storage.reset();
+    if (waits) call->give_up_at = later(context_.now(), child_cancel_patience);
     if (call->child) cancel(call);
   }
 }
@@ -251,12 +275,18 @@ void ChildCalls::answer(Call& call, std::string error, ObjectPtr result) {
   if (!call.is_abandoned) {
     call.caller.answer({start.parent.request, start.call.number, call.child.value_or(RequestId{}),
                         std::move(error), std::move(result)});
-  } else if (!start.parent.waits && !error.empty()) {
+  } else if (!start.parent.waits && !error.empty() && !is_running(start.parent.request)) {
     log(LogLevel::error,
         "its child request to " + quote(start.call.entry) + " cannot start: " + error,
         {call.caller.app, start.parent.request});
   }
+  if (const auto settled = std::exchange(call.settled, {})) settled();
   forget(call);
+}
+
+bool ChildCalls::is_running(RequestId id) const {
+  const LiveRequest* request = requests_.peek(id);
+  return request != nullptr && request->is_running() && !request->is_ending;
 }
 
 void ChildCalls::forget(Call& call) {

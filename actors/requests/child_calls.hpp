@@ -17,7 +17,7 @@ namespace sakia::impl {
 /// The parents' side of child requests. It takes each call through its steps: start the child, wait
 /// for its result, and answer the parent, or else cancel the child. A step is repeated for as long
 /// as the child's app is out of reach. It stores nothing: after a restart, the parents'
-/// checkpoints bring the calls back.
+/// checkpoints and the `ChildOutbox` bring the calls back.
 class ChildCalls {
  public:
   ChildCalls(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests,
@@ -30,6 +30,11 @@ class ChildCalls {
   /// As in `Recorder`.
   void start(ChildStart start, const ChildCaller& caller);
   void abandon(RequestId parent);
+  /// For a call whose parent may have ended. `settled` is called once its child is stored, or can
+  /// never start.
+  void start_stored(const DetachedCall& stored, std::function<void()> settled);
+  /// Whether that request will never repeat its calls. The answer is false if that is not known.
+  void ask_if_done(RequestId parent, std::function<void(bool)> answer);
 
   /// A child that its parent waits for has started here, or goes on from the store. It is cancelled
   /// once its parent has ended, even if the parent's node does not live to do that.
@@ -45,9 +50,10 @@ class ChildCalls {
     bool may_have_started = false;
     bool is_abandoned = false;  ///< Its parent has ended.
     bool is_over = false;
-    Duration pause{};  ///< Before its last repeat.
-    Time give_up_at = never;
+    Duration pause{};         ///< Before its last repeat.
+    Time give_up_at = never;  ///< On cancelling its child.
     std::optional<Time> overloaded_since{};
+    std::function<void()> settled{};  ///< As in `start_stored`.
   };
   using CallPtr = std::shared_ptr<Call>;
 
@@ -71,6 +77,7 @@ class ChildCalls {
   /// Tells the parent, if that still waits, and forgets the call.
   void answer(Call& call, std::string error, ObjectPtr result = {});
   void forget(Call& call);
+  [[nodiscard]] bool is_running(RequestId id) const;
   [[nodiscard]] bool has_stopped() const { return context_.phase >= ServicePhase::drained; }
 
   const ServiceContext& context_;

@@ -16,6 +16,9 @@ class ChildHost {
   virtual void start(const ChildStart& start, Reply<RequestId> reply) = 0;
   /// The child of that call, or `not_found`. It starts nothing.
   virtual void find(const ChildStart& start, Reply<RequestId> reply) = 0;
+  /// That request's ID if it may still repeat its calls, by going on or by a retry. Otherwise
+  /// `not_found`, and then for good.
+  virtual void find_caller(RequestId parent, Reply<RequestId> reply) = 0;
   /// Answers when the request has ended, or with its state `running` after a while. Without
   /// `may_wait`, that is at once. `app` is empty if it is not known.
   virtual void result(const std::string& app, RequestId id, bool may_wait,

@@ -50,6 +50,7 @@ struct LiveRequest {
   /// As `PutDigests`. Those that it has taken stay after its end, unless it is stored.
   std::map<std::string, std::string> puts;
   std::size_t place = 0;                   ///< Among its app's requests that are not durable.
+  std::uint64_t last_stored_call = 0;      ///< If it is not durable: its last in the `ChildOutbox`.
   bool is_ending = false;                  ///< Its end is being stored.
   std::vector<LateAttempt> late_attempts;  ///< Those that have ended since then.
 

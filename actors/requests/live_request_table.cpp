@@ -65,7 +65,10 @@ std::optional<RequestSummary> LiveRequestTable::summary_of(const RequestHead& he
   RequestSummary summary = head.summary;
   summary.app = app->name();
   summary.expires_at = expiry_of(summary);
-  if (summary.expires_at && *summary.expires_at <= context_.now()) return std::nullopt;
+  if (!summary.expires_at || *summary.expires_at > context_.now()) return summary;
+  // A child is there until the journal has heard that its parent is done with it.
+  if (!summary.parent) return std::nullopt;
+  summary.expires_at.reset();
   return summary;
 }
 

@@ -39,6 +39,26 @@ void LocalChildHost::find(const ChildStart& start, Reply<RequestId> reply) {
   context_.answer(starter_.look_up_key(app, key_of_child(start)), on_found, app->storage);
 }
 
+bool LocalChildHost::is_active(RequestId id) const {
+  const LiveRequest* request = requests_.peek(id);
+  return (request != nullptr && request->is_running()) || requests_.rewrites().contains(id);
+}
+
+void LocalChildHost::find_caller(RequestId parent, Reply<RequestId> reply) {
+  const AppStoragePtr storage = apps_.storage_or_refuse(parent, reply);
+  if (!storage) return;
+  if (is_active(parent)) return reply(parent);
+  context_.answer(read_caller(storage, parent), std::move(reply), storage);
+}
+
+Async<RequestId> LocalChildHost::read_caller(AppStoragePtr storage, RequestId parent) {
+  bool may_repeat = false;
+  co_await context_.strand.run(context_.readers,
+                               [&] { may_repeat = storage->reader.may_repeat_calls(parent); });
+  if (!may_repeat && !is_active(parent)) refuse(apps_.unknown_request(parent));
+  co_return parent;
+}
+
 void LocalChildHost::retry_if_failed(RequestId id, std::optional<Duration> timeout,
                                      const Reply<RequestId>& reply) {
   queries_.describe(id, {}, [this, id, timeout, reply](Answer<RequestDetails> answer) {

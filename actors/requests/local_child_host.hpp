@@ -19,11 +19,12 @@ class LocalChildHost final : public ChildHost {
   /// Hears of each child whose parent waits for it, once it has started.
   using OnStarted = std::function<void(RequestId child, RequestId parent)>;
 
-  LocalChildHost(const ServiceContext& context, const AppTable& apps, Admission& admission,
-                 RequestStarter& starter, RequestQueries& queries, RequestCanceller& canceller,
-                 OnStarted on_started)
+  LocalChildHost(const ServiceContext& context, const AppTable& apps,
+                 const LiveRequestTable& requests, Admission& admission, RequestStarter& starter,
+                 RequestQueries& queries, RequestCanceller& canceller, OnStarted on_started)
       : context_{context},
         apps_{apps},
+        requests_{requests},
         admission_{admission},
         starter_{starter},
         queries_{queries},
@@ -32,6 +33,7 @@ class LocalChildHost final : public ChildHost {
 
   void start(const ChildStart& start, Reply<RequestId> reply) override;
   void find(const ChildStart& start, Reply<RequestId> reply) override;
+  void find_caller(RequestId parent, Reply<RequestId> reply) override;
   void result(const std::string& app, RequestId id, bool may_wait,
               Reply<RequestResult> reply) override;
   void cancel(const std::string& app, RequestId id, Reply<Done> reply) override;
@@ -46,11 +48,15 @@ class LocalChildHost final : public ChildHost {
   [[nodiscard]] AppStore& scratch() const { return *context_.scratch; }
 
  private:
+  /// Whether it runs, or a retry of it is being stored.
+  [[nodiscard]] bool is_active(RequestId id) const;
+  Async<RequestId> read_caller(AppStoragePtr storage, RequestId parent);
   void retry_if_failed(RequestId id, std::optional<Duration> timeout,
                        const Reply<RequestId>& reply);
 
   const ServiceContext& context_;
   const AppTable& apps_;
+  const LiveRequestTable& requests_;
   Admission& admission_;
   RequestStarter& starter_;
   RequestQueries& queries_;

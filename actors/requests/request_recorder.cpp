@@ -50,6 +50,24 @@ bool has_lasting_effects(const Changes& changes) {
            changes.edits.empty());
 }
 
+/// A rollout's replay must have no effect.
+void add_calls(JournalEntry& entry, const LiveRequest& parent, std::vector<DetachedCall> calls) {
+  if (parent.attribution.kind != FailureAttribution::Kind::replay)
+    ChildOutbox::add(entry, std::move(calls));
+}
+
+/// A request that is not durable is lost in a crash. If part of a commit of it may outlast that, so
+/// must the commit's calls. One call alone is stored or lost as a whole.
+void add_calls_of_non_durable(JournalEntry& entry, LiveRequest& parent,
+                              const Checkpoint& checkpoint, bool has_other_effects) {
+  if (!has_other_effects && checkpoint.children.size() < 2) return;
+  std::vector<DetachedCall> calls = detached_calls(&checkpoint);
+  std::erase_if(
+      calls, [&](const DetachedCall& one) { return one.call.number <= parent.last_stored_call; });
+  parent.last_stored_call = checkpoint.last_child;
+  add_calls(entry, parent, std::move(calls));
+}
+
 std::uint64_t size_on_disk(const Checkpoint::Late& late) {
   std::uint64_t size = limits::late_request_overhead;
   for (const ObjectPtr& object : late.objects) {
@@ -135,15 +153,21 @@ void RequestRecorder::record(Changes changes, std::function<void()> stored) {
     running.erase(ended.outcome.request);
     auto ending = begin_end(std::move(ended));
     if (!ending) continue;
+    add_calls(entry, *ending->request, std::exchange(ending->ended.unstarted, {}));
     if (ending->request->is_durable()) entry.requests.push_back(last_write(*ending));
     endings.push_back(std::move(*ending));
   }
+  const bool is_lasting = has_lasting_effects(changes);
   for (auto& [id, checkpoint] : running) {
     LiveRequest* request = requests_.peek(id);
-    if (request == nullptr || !request->is_durable() || !request->is_running()) continue;
-    entry.requests.push_back(request->next_write(std::move(checkpoint)));
+    if (request == nullptr || !request->is_running()) continue;
+    if (request->is_durable()) {
+      entry.requests.push_back(request->next_write(std::move(checkpoint)));
+    } else {
+      add_calls_of_non_durable(entry, *request, *checkpoint, is_lasting);
+    }
   }
-  if (has_lasting_effects(changes)) entry.lasting = std::make_unique<Changes>(std::move(changes));
+  if (is_lasting) entry.lasting = std::make_unique<Changes>(std::move(changes));
 
   auto go_on = [this, endings = std::move(endings),
                 stored = std::move(stored)](const std::string& /*error*/) mutable {
@@ -154,9 +178,9 @@ void RequestRecorder::record(Changes changes, std::function<void()> stored) {
                                    : conclude(std::move(ending));
     }
   };
-  if (!entry.lasting && entry.requests.empty()) return go_on({});
+  if (!entry.lasting && entry.requests.empty() && entry.new_calls.empty()) return go_on({});
   entry.done = context_.strand.on_loop(std::move(go_on));
-  app.storage->journal.add(std::move(entry));
+  outbox_.write(app.storage, std::move(entry));
 }
 
 void RequestRecorder::on_distant_ends(std::uint64_t deployment, FunctionIndex entry,
@@ -230,18 +254,20 @@ void RequestRecorder::conclude(Ending ending) {
   const LiveRequest& request = *ending.request;
   const ServedApp& app = *request.version->app;
   const bool has_succeeded = ending.ended.outcome.state == Outcome::State::succeeded;
+  JournalEntry entry{.app = app.slot, .may_fail = !request.is_durable()};
+  add_calls(entry, request, std::exchange(ending.ended.unstarted, {}));
   if (!request.is_durable() &&
       (has_succeeded || request.is_of_route || app.storage->write_refusal())) {
+    if (!entry.new_calls.empty()) outbox_.write(app.storage, std::move(entry));
     return announce(std::move(ending), false, false);
   }
-  JournalEntry entry{.app = app.slot, .may_fail = !request.is_durable()};
   entry.requests.push_back(last_write(ending));
   const bool has_last = std::exchange(ending.ended.last, {}) != nullptr;
   entry.done = context_.strand.on_loop(
       [this, ending = std::move(ending), has_last](const std::string& error) mutable {
         announce(std::move(ending), error.empty(), error.empty() && has_last);
       });
-  app.storage->journal.add(std::move(entry));
+  outbox_.write(app.storage, std::move(entry));
 }
 
 void RequestRecorder::announce(Ending ending, bool is_stored, bool is_retryable) {

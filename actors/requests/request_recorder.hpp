@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/requests/child_calls.hpp"
+#include "actors/requests/child_outbox.hpp"
 #include "actors/requests/live_request_table.hpp"
 #include "actors/requests/request_events.hpp"
 
@@ -18,11 +18,13 @@ class RequestRecorder final : public Recorder {
   using RollBack = std::function<void(ServedAppPtr app, std::string reason)>;
 
   RequestRecorder(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests,
-                  ChildCalls& children, RequestEvents& events, RollBack roll_back)
+                  ChildCalls& children, ChildOutbox& outbox, RequestEvents& events,
+                  RollBack roll_back)
       : context_{context},
         apps_{apps},
         requests_{requests},
         children_{children},
+        outbox_{outbox},
         events_{events},
         roll_back_{std::move(roll_back)} {}
 
@@ -64,6 +66,7 @@ class RequestRecorder final : public Recorder {
   const AppTable& apps_;
   LiveRequestTable& requests_;
   ChildCalls& children_;
+  ChildOutbox& outbox_;
   RequestEvents& events_;
   const RollBack roll_back_;
 };

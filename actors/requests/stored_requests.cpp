@@ -28,13 +28,10 @@ StoredRequests::Resumable StoredRequests::read_running(const ServedApp& app, con
 }
 
 void StoredRequests::resume(Resumable requests) {
-  // Attempts of these requests may still run for the app's last coordinator. On one server they
-  // have stopped, but a rate must count one as having started just now.
-  const Time side_effects_from =
-      context_.now() + (context_.cluster != nullptr ? limits::time_to_stop : Duration{});
   for (auto& [request, checkpoint] : requests) {
     if (!requests_.add(request)) break;
     children_.on_resumed(*checkpoint);
+    const Time side_effects_from = gates_.former_attempts_until(request->version->app->name());
     context_.node.start_request(request->version->handle,
                                 {std::move(checkpoint), {}, side_effects_from});
   }
@@ -55,12 +52,15 @@ Async<bool> StoredRequests::end(ServedApp& app, RequestId id, RequestState state
   summary.is_retryable = stored->body.checkpoint != nullptr;
   if (stored->body.checkpoint) stored->body.params.clear();
   JournalEntry entry{.app = app.slot};
+  ChildOutbox::add(entry, detached_calls(stored->body.checkpoint.get()));
+  const std::vector<DetachedCall> calls = entry.new_calls;
   RequestWrite& write = entry.requests.emplace_back();
   write.head = std::move(stored->head);
   write.body = std::move(stored->body);
   write.blobs = std::make_shared<Blobs>(std::move(stored->blobs));
   write.before = RequestState::running;
   co_await context_.store(*app.storage, std::move(entry));
+  outbox_.start(app.storage, calls);
   ++(state == RequestState::failed ? app.counts.failed : app.counts.cancelled);
   co_return true;
 }

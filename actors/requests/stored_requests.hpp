@@ -1,6 +1,7 @@
 #pragma once
 
-#include "actors/requests/child_calls.hpp"
+#include "actors/requests/child_outbox.hpp"
+#include "actors/requests/gate_records.hpp"
 #include "actors/requests/live_request_table.hpp"
 
 #include <functional>
@@ -18,8 +19,13 @@ class StoredRequests {
   /// The version that a request goes on with, or null to leave the request out.
   using Choose = std::function<const ServedVersion*(const RequestHead&)>;
 
-  StoredRequests(const ServiceContext& context, LiveRequestTable& requests, ChildCalls& children)
-      : context_{context}, requests_{requests}, children_{children} {}
+  StoredRequests(const ServiceContext& context, LiveRequestTable& requests, ChildCalls& children,
+                 ChildOutbox& outbox, const GateRecords& gates)
+      : context_{context},
+        requests_{requests},
+        children_{children},
+        outbox_{outbox},
+        gates_{gates} {}
 
   /// Reads the app's running requests. It blocks, and uses nothing of the app that can change.
   static Resumable read_running(const ServedApp& app, const Choose& choose);
@@ -35,6 +41,8 @@ class StoredRequests {
   const ServiceContext& context_;
   LiveRequestTable& requests_;
   ChildCalls& children_;
+  ChildOutbox& outbox_;
+  const GateRecords& gates_;
 };
 
 }  // namespace sakia::impl

@@ -11,8 +11,8 @@ RequestActivity::Invocation describe_task(const Task& task, const Plan& plan,
                                    is_paused ? State::paused : State::queued, task.attempts};
   for (const auto& [id, ticket] : task.executors) {
     const ExecutorRecord& executor = executors.at(id);
-    const auto suspended = executor.suspended.find(ticket);
-    const bool is_suspended = suspended != executor.suspended.end();
+    const auto suspended = executor.suspended().find(ticket);
+    const bool is_suspended = suspended != executor.suspended().end();
     if (!is_suspended && executor.running() != &task) {
       --made.attempts;  // It waits in a batch.
       continue;
@@ -59,7 +59,7 @@ void add_activity(AppActivity& activity, const ReadyQueue& queue, const RetryPol
       auto& function = activity.functions[attempt.task->function()];
       ++(&attempt == &executor.attempts.front() ? function.running : function.queued);
     }
-    for (const auto& [ticket, attempt] : executor.suspended) {
+    for (const auto& [ticket, attempt] : executor.suspended()) {
       if (attempt.task != nullptr) ++activity.functions[attempt.function].running;
     }
   }

@@ -1,6 +1,7 @@
 // Describes a dispatcher's tasks, for `sakia describe` and the dashboard.
 #pragma once
 
+#include "actors/scheduler/executor_record.hpp"
 #include "actors/scheduler/ready_queue.hpp"
 #include "actors/scheduler/retry_policy.hpp"
 #include "actors/scheduler/task.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/scheduler/executor_pool.hpp"
+#include "actors/scheduler/executor_record.hpp"
 #include "actors/scheduler/task.hpp"
 #include "buckets/work.hpp"
 #include "core/plan.hpp"

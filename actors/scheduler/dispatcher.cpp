@@ -3,6 +3,7 @@
 #include "actors/scheduler/activity.hpp"
 #include "core/text.hpp"
 
+#include <array>
 #include <span>
 
 namespace sakia::impl {
@@ -12,6 +13,11 @@ namespace {
 constexpr Duration time_slice = std::chrono::milliseconds{2};
 /// Bounds the cost of one `dispatch` in an app with very many functions.
 constexpr std::size_t most_passed_over = 64;
+
+/// Takes the attempt that a report of an end is about.
+AssignedAttempt take_ended(ExecutorRecord& executor, std::optional<Ticket> suspended) {
+  return suspended ? executor.take_suspended(*suspended) : executor.take_running();
+}
 
 }  // namespace
 
@@ -43,6 +49,9 @@ void Dispatcher::on(order::Run& run) {
   task.place = place;
   task.invocation = std::move(run.invocation);
   task.queued_at = std::max(now_, run.not_before);
+  task.has_rate = spec_of(task).rate.has_value();
+  task.attempts = task.invocation->attempts;
+  if (task.invocation->is_suspect) sharing_.isolate(std::array{&task});
   if (!parked_ || parked_->admit(task, now_)) enqueue(task);
 }
 
@@ -57,7 +66,7 @@ void Dispatcher::enqueue(Task& task) {
 }
 
 void Dispatcher::make_ready(Task& task, ReadyQueue::Place place) {
-  if (!spec_of(task).rate) return queue_.push(task, place, now_);
+  if (!task.has_rate) return queue_.push(task, place, now_);
   retries_.hold(task);
   out.events.emplace_back(
       event::WantsStart{task.key(), task.function(), place == ReadyQueue::Place::front});
@@ -72,9 +81,16 @@ void Dispatcher::on(const order::MayStart& permit) {
 
 InvocationPtr Dispatcher::take_back(InvocationKey key) {
   const auto found = tasks_.find(key);
-  if (found == tasks_.end() || !found->second.is_linked() || !found->second.is_untried()) return {};
-  InvocationPtr invocation = found->second.invocation;
-  erase(found->second);
+  if (found == tasks_.end() || !found->second.is_linked() || !found->second.may_move()) return {};
+  Task& task = found->second;
+  InvocationPtr invocation = task.invocation;
+  if (task.attempts > 0 || task.suspect_group != 0) {
+    Invocation tried = *invocation;
+    tried.attempts = task.attempts;
+    tried.is_suspect = task.suspect_group != 0;
+    invocation = std::make_shared<const Invocation>(std::move(tried));
+  }
+  erase(task);
   return invocation;
 }
 
@@ -162,12 +178,13 @@ void Dispatcher::on(ExecutorId /*id*/, ExecutorRecord& executor,
 }
 
 void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, report::Returned& returned) {
-  if (returned.ticket == 0) {
+  if (!returned.ticket) {
     batches_.on_returned(executor.attempts.front().first_function, returned.took);
   } else {
-    sharing_.on_returned(executor.suspended.at(returned.ticket).function, returned.cpu_time);
+    sharing_.on_returned(executor.suspended().at(*returned.ticket).function, returned.cpu_time);
   }
-  if (Task* task = end_attempt(id, executor, returned.ticket, &returned.commit)) {
+  if (Task* task =
+          end_attempt(id, executor, take_ended(executor, returned.ticket), &returned.commit)) {
     out.events.emplace_back(
         event::Committed{task->key(), task->function(), std::move(returned.commit)});
     ++out.invocations_done;
@@ -175,20 +192,19 @@ void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, report::Returned& r
     retries_.on_success(*task);
     erase(*task);
   }
-  if (returned.ticket == 0 || executor.attempts.empty()) start_next(id, executor);
+  if (!returned.ticket || executor.attempts.empty()) start_next(id, executor);
 }
 
 void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, const report::Failed& failed) {
-  if (Task* task = end_attempt(id, executor, failed.ticket, nullptr)) {
+  if (Task* task = end_attempt(id, executor, take_ended(executor, failed.ticket), nullptr)) {
     fail(*task, failed.cause, failed.fatal);
   }
-  if (failed.ticket == 0 || executor.attempts.empty()) start_next(id, executor);
+  if (!failed.ticket || executor.attempts.empty()) start_next(id, executor);
 }
 
 void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, const report::Recalled& recalled) {
   for (std::size_t i = 0; i < recalled.count; ++i) {
-    if (Task* task = detach(id, executor.attempts.back())) requeue(*task);
-    executor.attempts.pop_back();
+    if (Task* task = detach(id, executor.take_newest())) requeue(*task);
   }
   executor.recall_at = never;
   if (!executor.attempts.empty()) return;
@@ -197,17 +213,11 @@ void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, const report::Recal
 }
 
 void Dispatcher::on(ExecutorId id, ExecutorRecord& executor, const report::Suspended& suspended) {
-  AssignedAttempt& attempt = executor.attempts.front();
-  batches_.on_suspended(attempt.first_function, suspended.took);
+  batches_.on_suspended(executor.attempts.front().first_function, suspended.took);
   hedges_.on_suspended(id, executor);
   sharing_.on_suspended(suspended.function);
-  executor.occupancy.add(suspended.function, sharing_.limit_of(suspended.function));
   executor.computes = sharing_.computes(suspended.function);
-  if (attempt.task != nullptr) ++executor.live_suspended;
-  ++suspended_count_;
-  const Ticket ticket = attempt.ticket;
-  executor.suspended[ticket] = {std::move(attempt), suspended.function, executor.running_since};
-  executor.attempts.pop_front();
+  executor.suspend_running(suspended.function, sharing_.limit_of(suspended.function));
   start_next(id, executor);
 }
 
@@ -231,12 +241,9 @@ void Dispatcher::on_exit(ExecutorId id, const ExecutorExit& exit, Time now) {
     for (Task* task : tasks) requeue(*task);
   };
   // From the back, so that they keep their order at the front of the queue.
-  while (!executor.attempts.empty() || !executor.suspended.empty()) {
+  while (!executor.attempts.empty() || !executor.suspended().empty()) {
     const bool is_suspended = executor.attempts.empty();
-    const AssignedAttempt attempt = is_suspended
-                                        ? take_attempt(executor, executor.suspended.rbegin()->first)
-                                        : std::move(executor.attempts.back());
-    if (!is_suspended) executor.attempts.pop_back();
+    const AssignedAttempt attempt = executor.take_newest();
     Task* task = detach(id, attempt);
     if (task == nullptr) continue;
     const ExecutorExit::Role role = exit.role_of(attempt.ticket);
@@ -257,23 +264,8 @@ void Dispatcher::on_exit(ExecutorId id, const ExecutorExit& exit, Time now) {
   if (autoscaler_.on_exit(id, exit.cause, now_)) fail_all(pool_of(id), exit.cause);
 }
 
-AssignedAttempt Dispatcher::take_attempt(ExecutorRecord& executor, Ticket suspended) {
-  if (suspended == 0) {
-    AssignedAttempt attempt = std::move(executor.attempts.front());
-    executor.attempts.pop_front();
-    return attempt;
-  }
-  const auto taken = executor.suspended.extract(suspended);
-  SuspendedAttempt& attempt = taken.mapped();
-  executor.occupancy.remove(attempt.function, sharing_.limit_of(attempt.function));
-  if (attempt.task != nullptr) --executor.live_suspended;
-  --suspended_count_;
-  return std::move(attempt);
-}
-
-Task* Dispatcher::end_attempt(ExecutorId id, ExecutorRecord& executor, Ticket suspended,
-                              Commit* commit) {
-  const AssignedAttempt attempt = take_attempt(executor, suspended);
+Task* Dispatcher::end_attempt(ExecutorId id, ExecutorRecord& executor,
+                              const AssignedAttempt& attempt, Commit* commit) {
   autoscaler_.on_attempt_ended(id, executor);
   Task* task = detach(id, attempt);
   if (task == nullptr || !attempt.views) return task;
@@ -305,7 +297,7 @@ void Dispatcher::fail_all(PoolIndex pool, const std::string& cause) {
   for (auto next = tasks_.begin(); next != tasks_.end();) {
     Task& task = (next++)->second;
     // A remote task goes back to its owner shard, which has other workers.
-    if (task.key().remote_task != 0 && task.attempts == 0) continue;
+    if (task.key().remote_task != 0 && task.attempts == task.invocation->attempts) continue;
     if (queue_.pool_of(task) != pool) continue;
     give_up(task, "function " + quote(spec_of(task).name) +
                       " cannot run, because no executor starts: " + cause);
@@ -323,12 +315,7 @@ void Dispatcher::erase(Task& task) {
   if (task.read_ticket) parked_->remove(task);
   for (const auto& [id, ticket] : task.executors) {
     ExecutorRecord& executor = executors_.at(id);
-    if (const auto found = executor.suspended.find(ticket); found != executor.suspended.end()) {
-      found->second.task = nullptr;
-      --executor.live_suspended;
-    } else {
-      std::ranges::find(executor.attempts, ticket, &AssignedAttempt::ticket)->task = nullptr;
-    }
+    executor.cancel(ticket);
     if (!executor.is_stopping) out.commands.emplace_back(id, command::Cancel{ticket});
   }
   tasks_.erase(task.place);
@@ -342,20 +329,22 @@ void Dispatcher::dispatch(Time now, bool store_is_tight) {
   dismiss_spares();
   Autoscaler::Demands demands{};
   const auto is_busy = [](const auto& entry) { return entry.second.is_busy(); };
+  const auto is_host = [](const auto& entry) { return !entry.second.suspended().empty(); };
   std::size_t busy = queue_.size() > 0 ? std::ranges::count_if(executors_, is_busy) : 0;
+  const bool is_shared = queue_.size() > 0 && std::ranges::any_of(executors_, is_host);
   std::size_t passed_over = 0;
   work_waits_ = false;
   host_at_ = never;
   queue_.open_all();
   while (Task* task = is_paused_ || is_held_ ? nullptr : queue_.next(now_, store_is_tight)) {
-    if (const auto id = find_executor(*task, busy, demands)) {
+    if (const auto id = find_executor(*task, busy, is_shared, demands)) {
       hand_out(*id, *task, busy++, store_is_tight);
       continue;
     }
     work_waits_ = true;
     if (task->suspect_group != 0) {
       queue_.close(*task);
-    } else if (suspended_count_ > 0) {
+    } else if (is_shared) {
       // Another function may fit where this one does not.
       if (++passed_over == most_passed_over) break;
       queue_.close(*task);
@@ -369,12 +358,12 @@ void Dispatcher::dispatch(Time now, bool store_is_tight) {
 }
 
 std::optional<ExecutorId> Dispatcher::find_executor(const Task& task, std::size_t busy,
-                                                    Autoscaler::Demands& demands) {
+                                                    bool is_shared, Autoscaler::Demands& demands) {
   const PoolIndex index = queue_.pool_of(task);
   ExecutorPool& pool = autoscaler_.pool(index);
   const std::size_t places = places_for(task);
   const std::size_t free = places - std::min(busy, places);
-  const SharingPolicy::Choice choice = suspended_count_ > 0 || task.suspect_group != 0
+  const SharingPolicy::Choice choice = is_shared || task.suspect_group != 0
                                            ? sharing_.choose(task, executors_, pool, index, places)
                                            : SharingPolicy::Choice{free, free};
   if (const auto idle = choice.idle_places > 0 ? pool.take(task.is_hedge) : std::nullopt) {
@@ -444,7 +433,7 @@ void Dispatcher::start_next(ExecutorId id, ExecutorRecord& executor) {
   executor.awaits_warm = false;
   if (executor.is_stopping) return;
   // Even the first may not begin, if a suspended attempt is computing.
-  const bool is_host = !executor.suspended.empty();
+  const bool is_host = !executor.suspended().empty();
   if (executor.attempts.size() <= (is_host ? 0U : 1U)) executor.recall_at = never;
   executor.is_stalled &= is_host;
   if (executor.attempts.empty()) {
@@ -465,18 +454,17 @@ void Dispatcher::start_next(ExecutorId id, ExecutorRecord& executor) {
 std::size_t Dispatcher::running() const {
   std::size_t count = 0;
   for (const auto& [id, executor] : executors_) {
-    count += executor.live_suspended + (executor.running() != nullptr ? 1 : 0);
+    count += executor.live_suspended() + (executor.running() != nullptr ? 1 : 0);
   }
   return count;
 }
 
 std::size_t Dispatcher::load() const {
   std::size_t load = tasks_.size() - retries_.delayed().size();
-  if (suspended_count_ == 0) return load;
   for (const auto& [id, executor] : executors_) {
-    if (executor.live_suspended == 0) continue;
+    if (executor.live_suspended() == 0) continue;
     // A hedged task has two attempts.
-    load -= std::min(load, executor.live_suspended);
+    load -= std::min(load, executor.live_suspended());
     if (executor.running() == nullptr && (executor.is_busy() || executor.computes)) ++load;
   }
   return load;

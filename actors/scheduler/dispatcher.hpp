@@ -3,6 +3,7 @@
 #include "actors/attempts.hpp"
 #include "actors/scheduler/autoscaler.hpp"
 #include "actors/scheduler/batch_policy.hpp"
+#include "actors/scheduler/executor_record.hpp"
 #include "actors/scheduler/hedge_policy.hpp"
 #include "actors/scheduler/parked_tasks.hpp"
 #include "actors/scheduler/ready_queue.hpp"
@@ -84,7 +85,7 @@ class Dispatcher {
   [[nodiscard]] const Task* longest_waiting(const std::function<bool(FunctionIndex)>& stays) const {
     return queue_.longest_waiting(stays);
   }
-  /// Gives up an invocation that waits for its first attempt. Null for any other.
+  /// Gives up an invocation that waits for an executor, and `may_move`. Null for any other.
   InvocationPtr take_back(InvocationKey key);
   /// While it is held, it hands out nothing.
   void hold(bool is_held) { is_held_ = is_held; }
@@ -97,9 +98,10 @@ class Dispatcher {
   void on(order::Draft& draft) { parked_->on(std::move(draft)); }
   void on(const order::Rerun& rerun);
   void on(const order::MayStart& permit);
-  // These two are for `SerialGroups`.
+  // These three are for `SerialGroups`.
   static void on(const order::JoinGroup& /*join*/) {}
   static void on(const order::LeaveGroup& /*leave*/) {}
+  static void on(const order::GroupEndsStored& /*stored*/) {}
   void on(const order::Cancel& cancel);
   void on(const order::Restrict& restriction);
   void on(event::Warm& warm);
@@ -114,7 +116,7 @@ class Dispatcher {
   void on(ExecutorId id, ExecutorRecord& executor, const report::Suspended& suspended);
   static void on(ExecutorId id, ExecutorRecord& executor, const report::Responsive& responsive);
   static void on(ExecutorId /*id*/, ExecutorRecord& /*executor*/,
-                 const report::Noticed& /*noticed*/) {}
+                 const report::CancelSeen& /*seen*/) {}
   static void on(ExecutorId id, ExecutorRecord& executor, const report::Draining& draining);
 
   [[nodiscard]] const FunctionSpec& spec_of(const Task& task) const;
@@ -131,7 +133,8 @@ class Dispatcher {
     return size() * (task.is_hedge ? 2 : 1);
   }
   /// Gives none if the task must wait, and adds the executors that should start to `demands`.
-  std::optional<ExecutorId> find_executor(const Task& task, std::size_t busy,
+  /// `is_shared` says whether any executor has a suspended attempt.
+  std::optional<ExecutorId> find_executor(const Task& task, std::size_t busy, bool is_shared,
                                           Autoscaler::Demands& demands);
   void hand_out(ExecutorId id, Task& first, std::size_t busy, bool store_is_tight);
   /// Notes that the executor's first attempt has started, or that the executor is idle.
@@ -139,10 +142,10 @@ class Dispatcher {
   /// Takes back what it has not begun, and ends its inline chain.
   void interrupt(ExecutorId id, ExecutorRecord& executor);
 
-  /// Takes the running attempt from its executor, or the `suspended` one unless that is 0. It has
-  /// ended with `commit`, or failed if that is null. Returns its task, unless it does not count.
-  Task* end_attempt(ExecutorId id, ExecutorRecord& executor, Ticket suspended, Commit* commit);
-  AssignedAttempt take_attempt(ExecutorRecord& executor, Ticket suspended);
+  /// An attempt that was taken from its executor has ended with `commit`, or failed if that is
+  /// null. Returns its task, unless it does not count.
+  Task* end_attempt(ExecutorId id, ExecutorRecord& executor, const AssignedAttempt& attempt,
+                    Commit* commit);
   /// Forgets that an attempt was on an executor. Returns its task, unless it was cancelled.
   Task* detach(ExecutorId id, const AssignedAttempt& attempt);
   /// The task's last attempt does not count, and it runs as soon as it can.
@@ -164,7 +167,6 @@ class Dispatcher {
   HedgePolicy hedges_;
   BatchPolicy batches_;
   SharingPolicy sharing_;
-  std::size_t suspended_count_ = 0;
   Time host_at_ = never;                 ///< When a task stops waiting for an executor of its own.
   std::unique_ptr<ParkedTasks> parked_;  ///< Null if the app has no collections.
   bool work_waits_ = false;              ///< For want of an executor.

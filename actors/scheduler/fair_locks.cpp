@@ -18,11 +18,36 @@ void FairLocks::ask(const NodeInvocation& who, std::string lock, const Terms& te
 }
 
 void FairLocks::assume_held(std::string lock, Time free_from, Duration spacing) {
-  const auto [named, is_new] = locks_.try_emplace(std::move(lock));
-  if (!is_new) return;
-  named->second.free_from = free_from;
-  named->second.last_spacing = spacing;
+  const auto named = locks_.try_emplace(std::move(lock)).first;
+  Lock& held = named->second;
+  if (held.holder) return;
+  held.free_from = std::max(held.free_from, free_from);
+  held.last_spacing = std::max(held.last_spacing, spacing);
   plan(named);
+}
+
+void FairLocks::reserve(const std::string& lock, Incarnation version) {
+  const auto named = locks_.find(lock);
+  ++named->second.reservations[version];
+  if (!named->second.holder) plan(named);
+}
+
+void FairLocks::unreserve(const std::string& lock, Incarnation version) {
+  const auto named = locks_.find(lock);
+  auto& reservations = named->second.reservations;
+  if (--reservations.at(version) == 0) reservations.erase(version);
+  if (!named->second.holder) plan(named);
+}
+
+void FairLocks::delay(const std::string& lock, Time until) {
+  const auto named = locks_.find(lock);
+  named->second.not_before = std::max(named->second.not_before, until);
+  if (!named->second.holder) plan(named);
+}
+
+const std::string* FairLocks::lock_of(const NodeInvocation& who) const {
+  const auto found = entries_.find(who);
+  return found == entries_.end() ? nullptr : &found->second.lock->first;
 }
 
 void FairLocks::leave(const NodeInvocation& who, Time free_from) {
@@ -43,6 +68,9 @@ void FairLocks::leave(const NodeInvocation& who, Time free_from) {
 void FairLocks::plan(Locks::iterator named) {
   auto& [name, lock] = *named;
   timers_.erase({lock.due, name});
+  for (const auto& [version, count] : lock.reservations) {
+    if (lock.waiting.empty() || lock.waiting.begin()->second.version != version) return;
+  }
   const Duration spacing = lock.waiting.empty()
                                ? lock.last_spacing
                                : entries_.at(lock.waiting.begin()->second).terms.spacing;

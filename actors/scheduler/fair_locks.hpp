@@ -41,10 +41,23 @@ class FairLocks {
 
   /// One that holds the lock already is granted it again.
   void ask(const NodeInvocation& who, std::string lock, const Terms& terms);
-  /// If nothing is known of the lock, it counts as having been held until `free_from`.
+  /// Unless the lock has a holder, it counts as having been held until `free_from` at least.
   void assume_held(std::string lock, Time free_from, Duration spacing);
   /// `who` no longer waits. If it held the lock, that counts as free from `free_from` on.
   void leave(const NodeInvocation& who, Time free_from);
+  /// Only invocations of that version get the lock, for as many `unreserve` as there were of these.
+  /// The others keep their places, and so hold up those behind them.
+  void reserve(const std::string& lock, Incarnation version);
+  void unreserve(const std::string& lock, Incarnation version);
+  /// Nobody gets the lock before then. These three need a lock that is held, awaited or reserved.
+  void delay(const std::string& lock, Time until);
+
+  /// Null unless `who` holds or waits. It is valid until the next change.
+  [[nodiscard]] const std::string* lock_of(const NodeInvocation& who) const;
+  /// For one that holds or waits.
+  [[nodiscard]] const Terms& terms_of(const NodeInvocation& who) const {
+    return entries_.at(who).terms;
+  }
   /// If `who` holds its lock: from when it could have had it.
   [[nodiscard]] std::optional<Time> held_since(const NodeInvocation& who) const;
 
@@ -64,6 +77,7 @@ class FairLocks {
   struct Lock {
     std::map<Place, NodeInvocation> waiting;
     std::optional<NodeInvocation> holder;
+    std::map<Incarnation, std::size_t> reservations;
     Time free_from{};
     Time not_before{};
     Duration last_spacing{};

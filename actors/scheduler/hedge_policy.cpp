@@ -36,8 +36,8 @@ std::vector<Task*> HedgePolicy::take_late(ExecutorMap& executors, Time now) {
     const auto [id, ticket] = suspended_.extract(suspended_.begin()).mapped();
     const auto executor = executors.find(id);
     if (executor == executors.end()) continue;
-    const auto attempt = executor->second.suspended.find(ticket);
-    if (attempt == executor->second.suspended.end() || attempt->second.task == nullptr) continue;
+    const auto attempt = executor->second.suspended().find(ticket);
+    if (attempt == executor->second.suspended().end() || attempt->second.task == nullptr) continue;
     late.push_back(attempt->second.task);
   }
   for (auto& [id, executor] : executors) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/scheduler/executor_record.hpp"
 #include "actors/scheduler/task.hpp"
 #include "actors/scheduler/warm_latency.hpp"
 

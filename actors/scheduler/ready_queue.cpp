@@ -121,13 +121,18 @@ const Task* ReadyQueue::longest_waiting(const std::function<bool(FunctionIndex)>
     if (stays(static_cast<FunctionIndex>(&lane - lanes_.data()))) continue;
     std::size_t passed = 0;
     for (const Task& task : lane.tasks) {
-      if (!task.is_untried() || task.place->first.remote_task != 0) {
+      if (!task.may_move() || task.place->first.remote_task != 0) {
         if (++passed < most_passed) continue;
       } else if (oldest == nullptr || task.queued_at < oldest->queued_at) {
         oldest = &task;
       }
       break;
     }
+  }
+  for (const auto& [group, tasks] : suspects_) {
+    const Task& task = tasks.front();
+    if (!task.may_move() || task.place->first.remote_task != 0 || stays(task.function())) continue;
+    if (oldest == nullptr || task.queued_at < oldest->queued_at) oldest = &task;
   }
   return oldest;
 }

@@ -106,9 +106,9 @@ void RouterLink::dequeue_overdue(std::size_t count, Time now) {
   for (; count > 0; --count) {
     const Task* task = longest_waiting();
     if (task == nullptr || later(task->queued_at, policy_.forward_after) > now) return;
-    const to_router::Dequeued dequeued{task->invocation, task->queued_at};
-    const InvocationKey key = dequeued.invocation->key();
-    dispatcher_.take_back(key);
+    const InvocationKey key = task->key();
+    const Time queued_at = task->queued_at;
+    const to_router::Dequeued dequeued{dispatcher_.take_back(key), queued_at};
     refer(key, dequeued.invocation->function, dequeued);
   }
 }
@@ -190,6 +190,13 @@ std::optional<SchedulerReport> RouterLink::take_report(Time now) {
     }
   }
   return report;
+}
+
+bool RouterLink::may_run_elsewhere() const {
+  return std::ranges::any_of(referred_, [this](const auto& entry) {
+    const FunctionSpec& spec = plan_->functions[entry.second.function].spec;
+    return spec.is_gated() || spec.side_effects;
+  });
 }
 
 Time RouterLink::next_timer() const {

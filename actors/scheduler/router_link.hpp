@@ -33,6 +33,9 @@ class RouterLink {
   std::optional<SchedulerReport> take_report(Time now);
   /// When to call those two again.
   [[nodiscard]] Time next_timer() const;
+  /// Whether another node may have an attempt of a function with `serial`, `rate` or
+  /// `side_effects`.
+  [[nodiscard]] bool may_run_elsewhere() const;
 
  private:
   struct Referred {

@@ -57,12 +57,10 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     return {
         [this](msg::AddApp& added) {
           const Incarnation incarnation = added.links.incarnation;
-          const AppContext& context = *added.links.app;
-          groups_.hold(context.plan->spec.name, context.groups_from, loop().now());
           monitor(added.buckets);
           monitored_[added.buckets.id()] = {incarnation, std::nullopt};
           apps_.try_emplace(incarnation, node_, std::move(added));
-          hear(incarnation);
+          restore_gates(*hear(incarnation));
         },
         [this](msg::NewZygote& news) { replace_zygote(std::move(news)); },
         [this](msg::Orders& batch) {
@@ -106,14 +104,50 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
                : app.dispatcher.apply(std::move(order), now);
   }
 
+  [[nodiscard]] bool records_gates(const App& app) const {
+    return app.is_gated && node_.options.gates != nullptr && !app.links.app->is_for_peer;
+  }
+
+  void restore_gates(const App& app) {
+    if (!records_gates(app)) return;
+    const std::shared_ptr<const Plan>& plan = app.links.app->plan;
+    const GateHistory history = node_.options.gates->open(plan->spec.name);
+    groups_.hold(plan->spec.name, history.attempts_until, loop().now());
+    rates_.add(app.links.incarnation, plan, history, loop().now());
+  }
+
+  void remove_gates(const App& app) {
+    const Time now = loop().now();
+    const bool has_remote = records_gates(app) && app.router && app.router->may_run_elsewhere();
+    const Time elsewhere_until = has_remote ? now + limits::time_to_stop : now;
+    const Time cancelled_until = groups_.remove(app.links.incarnation, now);
+    rates_.remove(app.links.incarnation, elsewhere_until);
+    if (!records_gates(app)) return;
+    record_starts();
+    node_.options.gates->close(app.links.app->plan->spec.name,
+                               std::max(elsewhere_until, cancelled_until));
+  }
+
+  void record_starts() {
+    for (const RateLimiter::Record& record : std::exchange(rates_.records, {})) {
+      const auto stored = [self = address(), is_stored = record.is_stored] {
+        if (!is_stored) return;
+        *is_stored = true;
+        if (const auto alive = caf::actor_cast<SchedulerActor>(self))
+          caf::anon_send(alive, msg::Tick{});
+      };
+      node_.options.gates->record_start(record.app, record.function, record.time, stored);
+    }
+  }
+
   void tell_gates(const App& app, const Order& order, Time now) {
     const Incarnation version = app.links.incarnation;
     if (const auto* join = std::get_if<order::JoinGroup>(&order)) {
       groups_.join(version, *app.links.app->plan, *join);
     } else if (const auto* leave = std::get_if<order::LeaveGroup>(&order)) {
       groups_.leave(version, *leave, now);
-    } else if (const auto* run = std::get_if<order::Run>(&order)) {
-      rates_.on_run(*app.links.app->plan, *run);
+    } else if (const auto* stored = std::get_if<order::GroupEndsStored>(&order)) {
+      groups_.on_stored(version, *stored);
     } else if (const auto* cancel = std::get_if<order::Cancel>(&order)) {
       rates_.cancel(version, *cancel, now);
     }
@@ -122,7 +156,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
   /// Hands out the turns and permits that are due.
   void open_gates(Time now) {
     for (const auto& [version, key] : groups_.take_turns(now)) {
-      hear(version)->dispatcher.out.events.emplace_back(event::TurnCame{key});
+      hear(version)->dispatcher.out.events.emplace_back(event::GroupAcquired{key});
     }
     for (const auto& [version, key] : rates_.take_permits(now)) {
       apply(*hear(version), order::MayStart{key}, now);
@@ -162,8 +196,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
     for (const auto& [id, executor] : app.executors) {
       send_exit(executor, caf::exit_reason::user_shutdown);
     }
-    groups_.remove(app.links.incarnation, loop().now());
-    rates_.remove(app.links.incarnation, loop().now());
+    remove_gates(app);
     std::erase(awake_, &app);
     std::erase(idle_zygotes_, &app);
     apps_.erase(Incarnation{app.links.incarnation});
@@ -211,6 +244,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
       app.is_awake = app.next_timer != never || app.dispatcher.load() + app.running > 0;
     }
     std::erase_if(awake_, [](App* app) { return !app->is_awake; });
+    if (!rates_.records.empty()) record_starts();
     alarm = std::min(first_timer, gates_timer());
     node_.counters.invocations_queued.store(queued, std::memory_order_relaxed);
     node_.counters.invocations_running.store(running, std::memory_order_relaxed);

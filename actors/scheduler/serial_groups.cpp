@@ -23,11 +23,38 @@ void SerialGroups::join(Incarnation version, const Plan& plan, const order::Join
 }
 
 void SerialGroups::leave(Incarnation version, const order::LeaveGroup& leave, Time now) {
-  locks_.leave({version, leave.key}, leave.may_still_run ? now + time_to_stop_ : now);
+  const NodeInvocation who{version, leave.key};
+  const std::string* lock = locks_.lock_of(who);
+  if (lock == nullptr) return;
+  Version& own = versions_[version];
+  // Another version's engine could store its next one's writes before this end.
+  if (leave.is_unsaved) locks_.reserve(own.unsaved.emplace_back(*lock), version);
+  if (leave.may_still_run) own.cancelled_until = now + time_to_stop_;
+  locks_.leave(who, leave.may_still_run ? own.cancelled_until : now);
 }
 
-void SerialGroups::remove(Incarnation version, Time now) {
-  for (const NodeInvocation& lost : locks_.of(version)) locks_.leave(lost, now + time_to_stop_);
+void SerialGroups::on_stored(Incarnation version, const order::GroupEndsStored& stored) {
+  std::deque<std::string>& unsaved = versions_[version].unsaved;
+  for (std::size_t i = 0; i < stored.count && !unsaved.empty(); ++i) {
+    locks_.unreserve(unsaved.front(), version);
+    unsaved.pop_front();
+  }
+}
+
+Time SerialGroups::remove(Incarnation version, Time now) {
+  // Its requests may start again, and other versions must not pass them meanwhile.
+  const Time until = now + time_to_stop_;
+  for (const NodeInvocation& lost : locks_.of(version)) {
+    locks_.delay(*locks_.lock_of(lost), until);
+    locks_.leave(lost, until);
+  }
+  const auto gone = versions_.extract(version);
+  if (!gone) return {};
+  for (const std::string& lock : gone.mapped().unsaved) {
+    locks_.delay(lock, until);
+    locks_.unreserve(lock, version);
+  }
+  return gone.mapped().cancelled_until;
 }
 
 }  // namespace sakia::impl

@@ -3,6 +3,7 @@
 #include "actors/scheduler/fair_locks.hpp"
 #include "core/plan.hpp"
 
+#include <deque>
 #include <map>
 #include <string>
 #include <vector>
@@ -21,17 +22,24 @@ class SerialGroups {
   void hold(const std::string& app, Time until, Time now);
   void join(Incarnation version, const Plan& plan, const order::JoinGroup& join);
   void leave(Incarnation version, const order::LeaveGroup& leave, Time now);
-  /// The version's engine is gone.
-  void remove(Incarnation version, Time now);
+  void on_stored(Incarnation version, const order::GroupEndsStored& stored);
+  /// The version's engine is gone. Returns by when the attempts that it has cancelled have ended.
+  Time remove(Incarnation version, Time now);
 
   /// Those whose turn has come.
   std::vector<NodeInvocation> take_turns(Time now) { return locks_.grant(now); }
   [[nodiscard]] Time next_timer() const { return locks_.next_timer(); }
 
  private:
+  struct Version {
+    std::deque<std::string> unsaved;  ///< The locks that it has reserved, oldest first.
+    Time cancelled_until;
+  };
+
   Duration time_to_stop_;
   FairLocks locks_;
   std::map<std::string, Time> holds_;  ///< By app.
+  std::map<Incarnation, Version> versions_;
 };
 
 }  // namespace sakia::impl

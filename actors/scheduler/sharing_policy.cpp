@@ -18,7 +18,7 @@ constexpr std::size_t suspect_groups = 4;
 std::size_t held_by_suspects(const ExecutorMap& executors, PoolIndex index) {
   return std::ranges::count_if(executors, [&](const auto& entry) {
     const auto& [id, executor] = entry;
-    const bool is_in_use = !executor.attempts.empty() || !executor.suspended.empty();
+    const bool is_in_use = !executor.attempts.empty() || !executor.suspended().empty();
     return executor.suspect_group != 0 && is_in_use && pool_of(id) == index;
   });
 }
@@ -49,8 +49,8 @@ bool SharingPolicy::computes(FunctionIndex function) const {
 
 bool SharingPolicy::can_host(ExecutorId id, const ExecutorRecord& executor,
                              const Task& task) const {
-  return !executor.suspended.empty() && executor.attempts.empty() && !executor.is_stalled &&
-         executor.occupancy.room_for(task.function(), limit_of(task.function())) > 0 &&
+  return !executor.suspended().empty() && executor.attempts.empty() && !executor.is_stalled &&
+         executor.occupancy().room_for(task.function(), limit_of(task.function())) > 0 &&
          std::ranges::count(task.executors, id, &Task::Assigned::executor) == 0;
 }
 
@@ -67,12 +67,12 @@ SharingPolicy::Choice SharingPolicy::choose(const Task& task, const ExecutorMap&
   for (const auto& [id, executor] : executors) {
     const bool is_open = !executor.is_stopping && !executor.is_draining && !pool.is_leaving(id) &&
                          executor.suspect_group == task.suspect_group && pool_of(id) == index;
-    if (executor.is_busy() || (shares_freely && is_open && executor.live_suspended > 0)) ++taken;
+    if (executor.is_busy() || (shares_freely && is_open && executor.live_suspended() > 0)) ++taken;
     if (!is_open) continue;
     // A group keeps to one executor, or a few groups would take them all.
     if (is_suspect && !executor.attempts.empty()) return {};
     if (!can_host(id, executor, task)) continue;
-    const std::size_t size = executor.suspended.size();
+    const std::size_t size = executor.suspended().size();
     if (choice.host && (spreads_out ? size >= host_size : size <= host_size)) continue;
     choice.host = id;
     host_size = size;
@@ -94,9 +94,9 @@ bool SharingPolicy::may_follow(const ExecutorRecord& executor, const Task& next)
   if (executor.attempts.empty()) return true;
   if (next.suspect_group != executor.suspect_group) return false;
   const FunctionIndex last = executor.attempts.back().first_function;
-  if (executor.suspended.empty() && !functions_[last].has_suspended) return true;
+  if (executor.suspended().empty() && !functions_[last].has_suspended) return true;
   return next.function() == last && (next.suspect_group != 0 || !spreads(last)) &&
-         executor.attempts.size() < executor.occupancy.room_for(last, limit_of(last));
+         executor.attempts.size() < executor.occupancy().room_for(last, limit_of(last));
 }
 
 void SharingPolicy::isolate(std::span<Task* const> suspects) {

@@ -79,14 +79,17 @@ void OwnedApp::confirm(std::function<void(bool)> done) {
            [done = std::move(done)](const std::string& error) { done(error.empty()); })});
 }
 
-void OwnedApp::close() {
+void OwnedApp::close(bool is_hand_over) {
   if (storage_->is_closed) return;
+  const ServedAppPtr app = apps_.find(storage_->app);
+  hands_gates_over_ = is_hand_over && app && GateRecords::can_hand_over(*app);
   requests_.close(*storage_);
   is_unloaded_ = unload();
 }
 
 Async<> OwnedApp::leave(ThreadPool& pool) {
   close();
+  if (hands_gates_over_) co_await hand_gates_over();
   co_await context_.strand.run(pool, [&] { storage_->journal.stop(); });
   co_await await_unloaded(is_unloaded_);
 
@@ -97,6 +100,12 @@ Async<> OwnedApp::leave(ThreadPool& pool) {
     apps_.remove_versions(*app);
   }
   apps_.remove_storage(*storage_);
+}
+
+Async<> OwnedApp::hand_gates_over() {
+  co_await await_unloaded(is_unloaded_);
+  const ServedAppPtr app = apps_.find(storage_->app);
+  if (app && *is_unloaded_ && gates_.is_closed(app->name())) gates_.hand_over(*app);
 }
 
 std::shared_ptr<bool> OwnedApp::unload() {

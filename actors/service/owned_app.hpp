@@ -15,13 +15,14 @@ namespace sakia::impl {
 class OwnedApp {
  public:
   OwnedApp(const ServiceContext& context, AppTable& apps, LiveRequestTable& requests,
-           AppUpdater& updater, AppStarter& starter, const Deployer& deployer)
+           AppUpdater& updater, AppStarter& starter, const Deployer& deployer, GateRecords& gates)
       : context_{context},
         apps_{apps},
         requests_{requests},
         updater_{updater},
         starter_{starter},
-        deployer_{deployer} {}
+        deployer_{deployer},
+        gates_{gates} {}
 
   /// Loads the app that `writer` has, if any, and resumes its requests. One that cannot be loaded
   /// shows its error. Throws `Outage` or another `Error`; otherwise `leave` must follow.
@@ -39,13 +40,15 @@ class OwnedApp {
   /// While it is leaving, it refuses new requests and versions.
   void set_leaving(bool is_leaving) { storage_->is_leaving = is_leaving; }
   /// For good: ends its executors and answers all who wait. Its requests stay as they are stored.
-  void close();
+  void close(bool is_hand_over = false);
   /// Closes it, tries once more to store what the journal has, and takes it out of the service.
   Async<> leave(ThreadPool& pool);
 
  private:
   /// Has the node unload the app. The result becomes true once it has.
   std::shared_ptr<bool> unload();
+  /// Tells the next coordinator when the app's attempts end, so that it need not assume the worst.
+  Async<> hand_gates_over();
   /// Gives up after `limits::unload_time`.
   Async<> await_unloaded(std::shared_ptr<bool> is_unloaded);
 
@@ -55,8 +58,10 @@ class OwnedApp {
   AppUpdater& updater_;
   AppStarter& starter_;
   const Deployer& deployer_;
+  GateRecords& gates_;
   AppStoragePtr storage_;
   std::shared_ptr<bool> is_unloaded_;
+  bool hands_gates_over_ = false;
 };
 
 }  // namespace sakia::impl

@@ -70,6 +70,7 @@ struct Service::Parts {
     own.most_firings = options.app_requests;
     // The node calls these only once it has a version, and so after all parts are made.
     own.recorder = &recorder;
+    own.gates = &gates;
     own.secrets = std::bind_front(&SecretTable::values_for, &secrets);
     own.on_span = std::bind_front(&RequestRecorder::on_span, &recorder);
     own.on_start = std::bind_front(&RequestRecorder::on_start, &recorder);
@@ -128,14 +129,21 @@ struct Service::Parts {
 
   AppTable apps{context};
   LiveRequestTable requests{context, apps};
-  RequestRecorder recorder{
-      context,  apps,   requests,
-      children, events, std::bind_front(&RolloutController::roll_back_soon, &rollouts)};
+  RequestRecorder recorder{context,
+                           apps,
+                           requests,
+                           children,
+                           outbox,
+                           events,
+                           std::bind_front(&RolloutController::roll_back_soon, &rollouts)};
   RequestQueries queries{context, apps, requests};
   RequestStarter starter{context, apps, requests, queries};
   RequestPuts puts{context, apps, requests, queries};
   RequestEvents events{context, requests, queries};
-  StoredRequests stored{context, requests, children};
+  GateRecords gates{context, apps};
+  ChildOutbox outbox{context, apps, children};
+  ChildExpiry child_expiry{context, children};
+  StoredRequests stored{context, requests, children, outbox, gates};
   EndpointCalls endpoints{context, apps};
   Admission admission{context, apps, requests, endpoints};
   CallDelegation delegation{context, admission, starter, recorder};
@@ -145,7 +153,8 @@ struct Service::Parts {
   AppUpdater updater{context, apps, loader,
                      std::bind_front(&ScheduleRunner::on_change, &schedules)};
   VersionReloader reloader{context, apps, requests, queries, stored, loader, updater};
-  AppStarter app_starter{context, apps, stored, code, loader, updater, reloader};
+  AppStarter app_starter{context, apps,     stored, code,   loader,
+                         updater, reloader, gates,  outbox, child_expiry};
   RolloutController rollouts{context, apps, updater, app_starter};
   Deployer deployer{context, apps, code, loader, updater, reloader, app_starter, rollouts};
   SecretAdmin secret_admin{context};
@@ -153,13 +162,9 @@ struct Service::Parts {
   RequestCanceller canceller{context, apps, requests, queries,
                              std::bind_front(&VersionReloader::cancel_if_waiting, &reloader)};
   CollectionRows rows{context, apps};
-  LocalChildHost child_host{context,
-                            apps,
-                            admission,
-                            starter,
-                            queries,
-                            canceller,
-                            std::bind_front(&ChildCalls::on_awaited, &children)};
+  LocalChildHost child_host{
+      context, apps,    requests,  admission,
+      starter, queries, canceller, std::bind_front(&ChildCalls::on_awaited, &children)};
   ChildCalls children{context, apps, requests, child_host};
 };
 
@@ -230,7 +235,7 @@ void Service::reach_children_with(ChildHost* remote) { parts_->children.reach_wi
 std::unique_ptr<OwnedApp> Service::new_owned_app() {
   Parts& parts = *parts_;
   return std::make_unique<OwnedApp>(parts.context, parts.apps, parts.requests, parts.updater,
-                                    parts.app_starter, parts.deployer);
+                                    parts.app_starter, parts.deployer, parts.gates);
 }
 
 Answer<AdmittedInput> Service::admit_upload(std::string_view app) {

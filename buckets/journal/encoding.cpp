@@ -61,6 +61,7 @@ T unpack(std::string_view bytes, const std::vector<ObjectPtr>& objects) {
 SAKIA_STORED(RequestBody);
 SAKIA_STORED(StreamRow);
 SAKIA_STORED(OutboxEntry);
+SAKIA_STORED(DetachedCall);
 SAKIA_STORED(StoredFiles);
 SAKIA_STORED(StoredApp);
 SAKIA_STORED(StoredKey);

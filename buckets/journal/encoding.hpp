@@ -30,14 +30,14 @@ struct Document {
   std::vector<StoredPayload> objects;
 };
 
-/// The value of a request, a stream's row, an outbox entry or a version's files.
+/// The value of a request, a stream's row, an outbox entry, a call or a version's files.
 struct JournalRow {
   std::string head;      ///< An encoded `RequestHead`, or empty.
   std::string document;  ///< Encoded. Empty if it is in `blob`.
   BlobName blob;
 };
 
-/// For `RequestBody`, `StreamRow`, `OutboxEntry` and `StoredFiles`.
+/// For `RequestBody`, `StreamRow`, `OutboxEntry`, `DetachedCall` and `StoredFiles`.
 template <class T>
 Packed pack(const T& value);
 /// With no `objects`, those of the result are null.

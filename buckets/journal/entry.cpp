@@ -85,10 +85,9 @@ void write_lasting(Batch& batch, AppSlot& app, const Changes& changes) {
   for (const OutboxEntryId& id : delivered) erase_under(batch, keys::outbox_entry(app.number, id));
 }
 
-void write_schedule(Batch& batch, AppNumber app, const SchedulePosition& position) {
-  const std::string key = keys::schedule(app, position.key);
-  if (!position.time) return batch.erase(records, key);
-  batch.put(records, key, keys::with({}, keys::from_time(*position.time)));
+void write_time(Batch& batch, const std::string& key, std::optional<Time> time) {
+  if (!time) return batch.erase(records, key);
+  batch.put(records, key, keys::with({}, keys::from_time(*time)));
 }
 
 /// Its requests go later, in small steps.
@@ -101,6 +100,7 @@ void delete_app(Batch& batch, const AppSlot& app) {
   erase_under(batch, keys::outbox_entries(app.number));
   erase_under(batch, keys::kept(app.number));
   erase_under(batch, keys::schedules(app.number));
+  erase_under(batch, keys::gates(app.number));
   if (app.has_files) erase_under(batch, keys::files);
 }
 
@@ -114,7 +114,13 @@ void JournalEntry::write(Batch& batch) const {
     const std::uint64_t number = keys::from_time(attempt.started_at) + attempt.executor;
     batch.put(records, keys::late_attempt(request, number), to_bytes(attempt));
   }
-  if (schedule) write_schedule(batch, app->number, *schedule);
+  if (schedule) write_time(batch, keys::schedule(app->number, schedule->key), schedule->time);
+  if (gate) write_time(batch, keys::gate(app->number, gate->function), gate->time);
+  for (const DetachedCall& call : new_calls) {
+    const std::string key = keys::detached_call(call);
+    batch.put(records, key, Blobs{}.write(batch, key, {}, pack(call), Blobs::Mode::add));
+  }
+  if (!settled_call.empty()) erase_under(batch, settled_call);
   if (app_record) batch.put(records, keys::app(app->name), to_bytes(*app_record));
   if (app_record && app->has_files) write_files(batch, *app_record, new_files);
   if (deletes_app) {
@@ -132,7 +138,7 @@ void JournalEntry::doubt() const {
 
 std::uint64_t JournalEntry::weight() const {
   constexpr std::uint64_t of_record = 1024;
-  std::uint64_t size = of_record * (requests.size() + late_attempts.size());
+  std::uint64_t size = of_record * (requests.size() + late_attempts.size() + new_calls.size());
   for (const RequestWrite& request : requests) {
     size += request.head.summary.error.size() + request.body.timeline.error_bytes() +
             request.body.timeline.attempts.size() * sizeof(AttemptRecord);

@@ -34,6 +34,13 @@ struct SchedulePosition {
   std::optional<Time> time;  ///< None erases it.
 };
 
+/// When a function with a slow `rate` last started an attempt, or `never` while one is about to.
+/// With no function: by when the attempts of a coordinator that has handed the app over have ended.
+struct GateTime {
+  std::string function;
+  std::optional<Time> time;  ///< None erases it.
+};
+
 /// Replaces a request's record.
 struct RequestWrite {
   RequestHead head;
@@ -65,6 +72,10 @@ struct JournalEntry {
   /// Of the record's newest version. Those of versions that the record lacks are erased.
   std::vector<ObjectPtr> new_files;
   std::optional<SchedulePosition> schedule;
+  std::optional<GateTime> gate;
+  /// These outlast their parents' records, and their app.
+  std::vector<DetachedCall> new_calls;
+  std::string settled_call;  ///< The key of one to erase.
   bool deletes_app = false;
 
   /// Nothing depends on it yet, so the journal may give it up. Others are tried until they fit.

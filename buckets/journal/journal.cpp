@@ -22,6 +22,8 @@ constexpr Duration first_retry_delay = 250ms;
 constexpr std::size_t probe_size = 256 * limits::kib;
 constexpr std::string_view probe_key = "z";
 
+bool is_ordered_in_app(const JournalEntry& entry) { return entry.lasting || entry.gate; }
+
 }  // namespace
 
 Journal::Journal(std::unique_ptr<DurableStore> disk, Duration retention, ServerClock clock,
@@ -57,6 +59,19 @@ void Journal::store(JournalEntry entry) {
   if (const std::string error = answer->get_future().get(); !error.empty()) throw Error{error};
 }
 
+void Journal::ask_parents_with(AskParents ask) {
+  const std::lock_guard lock{mutex_};
+  ask_parents_ = std::move(ask);
+}
+
+void Journal::answer_for_parents(std::set<RequestId> done) {
+  {
+    const std::lock_guard lock{mutex_};
+    done_parents_ = std::move(done);
+  }
+  has_work_.notify_one();
+}
+
 void Journal::stop() {
   if (!thread_.joinable()) return;
   {
@@ -84,10 +99,11 @@ void Journal::run() {
   for (bool is_last = false; !is_last;) {
     std::unique_lock lock{mutex_};
     has_work_.wait_until(lock, std::min(next_sweep_, next_retry_),
-                         [this] { return !queue_.empty() || is_stopping_; });
+                         [this] { return !queue_.empty() || is_stopping_ || done_parents_; });
     std::vector<JournalEntry> group = std::exchange(queue_, {});
     queue_.reserve(group.size());
     is_last = has_stopped_ = is_stopping_;
+    if (done_parents_) next_sweep_ = {};
     lock.unlock();
 
     if (is_last || steady_clock::now() >= next_retry_) retry();
@@ -151,7 +167,8 @@ void Journal::finish(JournalEntry& entry, const std::string& error) {
 
 bool Journal::must_wait(const JournalEntry& entry) const {
   if (entry.deletes_app || entry.app->is_deleted) return false;  // Deleting makes room.
-  if (is_failing_ || (entry.lasting && held_apps_.contains(entry.app->number))) return true;
+  if (is_failing_ || (is_ordered_in_app(entry) && held_apps_.contains(entry.app->number)))
+    return true;
   return std::ranges::any_of(entry.requests, [this](const RequestWrite& write) {
     return held_requests_.contains(write.head.summary.id);
   });
@@ -164,7 +181,7 @@ void Journal::set_aside(JournalEntry entry) {
         {.app = entry.app->name});
   }
   for (const RequestWrite& write : entry.requests) held_requests_.insert(write.head.summary.id);
-  if (entry.lasting) held_apps_.insert(entry.app->number);
+  if (is_ordered_in_app(entry)) held_apps_.insert(entry.app->number);
   held_.push_back(std::move(entry));
   if (next_retry_ == Instant::max()) {
     next_retry_ = steady_clock::now() + std::max(retry_delay_, first_retry_delay);
@@ -213,9 +230,32 @@ void Journal::store_clock() {
   }
 }
 
+bool Journal::ask_parents() {
+  std::set<RequestId> parents = sweeper_.parents();
+  if (parents.empty()) return false;
+  std::unique_lock lock{mutex_};
+  const AskParents ask = ask_parents_;
+  lock.unlock();
+  if (!ask) return false;
+  next_sweep_ = steady_clock::now() + 1min;  // The answer comes first, unless it is lost.
+  ask(std::move(parents));
+  return true;
+}
+
 void Journal::sweep() {
+  // How often in a retention a child is looked at again while its parent needs it.
+  constexpr int looks = 24;
+  std::unique_lock lock{mutex_};
+  const auto done_parents = std::exchange(done_parents_, {});
+  lock.unlock();
   try {
-    if (sweeper_.step(clock_.cutoff(clock_.now(), retention_))) return;
+    const Time cutoff = clock_.cutoff(clock_.now(), retention_);
+    if (done_parents) {
+      sweeper_.settle(*done_parents, later(cutoff, retention_ / looks));
+    } else {
+      sweeper_.step(cutoff);
+    }
+    if (ask_parents() || sweeper_.has_more()) return;
   } catch (const std::exception& error) {
     if (!is_failing_) log(LogLevel::warn, std::string{"cannot expire requests: "} + error.what());
   }

@@ -7,8 +7,10 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <span>
 #include <thread>
@@ -20,10 +22,13 @@ namespace sakia::impl {
 /// Thread-safe.
 ///
 /// An entry that cannot be written, and may not fail, is held and tried again. Later ones about the
-/// same request, or with lasting effects in the same app, wait behind it. The others go on, unless
-/// even a small write fails.
+/// same request, or with lasting effects or gate times in the same app, wait behind it. The others
+/// go on, unless even a small write fails.
 class Journal {
  public:
+  /// Called on the journal's thread, and must not block. `answer_for_parents` is to follow.
+  using AskParents = std::function<void(std::set<RequestId> parents)>;
+
   /// Ended requests are erased after `retention`, by `clock`. If it `keeps_clock`, it stores that
   /// clock's anchor too.
   Journal(std::unique_ptr<DurableStore> disk, Duration retention, ServerClock clock = ServerClock{},
@@ -34,6 +39,10 @@ class Journal {
   void add(JournalEntry entry);
   /// Blocks until it is stored, and throws `Error` if it cannot be.
   void store(JournalEntry entry);
+  /// A child request is erased only once its parent is done with it, and so none is before this.
+  void ask_parents_with(AskParents ask);
+  /// Those of the parents that will never again make the calls that they have made.
+  void answer_for_parents(std::set<RequestId> done);
   /// Tries once more to write all that it has, and ends the thread. Of what is left, and what is
   /// added later, only the entries that may fail are `done`: those later ones within `add`.
   void stop();
@@ -58,6 +67,8 @@ class Journal {
   void probe();
   void retry();
   void sweep();
+  /// Returns false if the sweep need not wait for an answer.
+  bool ask_parents();
   void store_clock();
 
   const std::unique_ptr<DurableStore> disk_;
@@ -75,6 +86,8 @@ class Journal {
   bool has_stopped_ = false;  ///< The thread takes no more.
   std::string last_error_;    ///< Only the thread writes it.
   JournalMetrics metrics_;
+  AskParents ask_parents_;
+  std::optional<std::set<RequestId>> done_parents_;
 
   // The thread's own.
   Sweeper sweeper_;

@@ -69,6 +69,18 @@ std::string schedules(AppNumber app) { return joined("w", app); }
 
 std::string schedule(AppNumber app, std::string_view key) { return schedules(app).append(key); }
 
+std::string gates(AppNumber app) { return joined("g", app); }
+
+std::string gate(AppNumber app, std::string_view function) { return gates(app).append(function); }
+
+std::string detached_calls_of(RequestId parent) {
+  return joined(detached_calls, parent.origin, parent.serial);
+}
+
+std::string detached_call(const DetachedCall& call) {
+  return joined(detached_calls_of(call.parent.request), call.call.number);
+}
+
 std::string streams(AppNumber app) { return joined("s", app); }
 
 std::string stream(AppNumber app, std::string_view trigger) {

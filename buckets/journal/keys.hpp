@@ -14,6 +14,7 @@ namespace sakia::impl::keys {
 inline constexpr std::string_view apps = "a";
 inline constexpr std::string_view deleted_apps = "d";
 inline constexpr std::string_view index = "i";
+inline constexpr std::string_view detached_calls = "o";
 inline constexpr std::string_view clock = "t";
 /// A version's row follows with its number.
 inline constexpr std::string_view files = "v";
@@ -40,6 +41,11 @@ std::string kept(AppNumber app, RequestId request);
 /// Each value is the time up to which the schedule has ticked.
 std::string schedules(AppNumber app);
 std::string schedule(AppNumber app, std::string_view key);
+/// Each value is a time: see `GateTime`.
+std::string gates(AppNumber app);
+std::string gate(AppNumber app, std::string_view function);
+std::string detached_calls_of(RequestId parent);
+std::string detached_call(const DetachedCall& call);
 std::string streams(AppNumber app);
 /// Its rows follow with a number each.
 std::string stream(AppNumber app, std::string_view trigger);

@@ -21,6 +21,14 @@ Rows rows_under(DurableStore& disk, std::string_view prefix) {
   return rows;
 }
 
+std::map<std::string, Time> times_under(DurableStore& disk, const std::string& prefix) {
+  std::map<std::string, Time> times;
+  for (const auto& [key, value] : rows_under(disk, prefix)) {
+    times[key.substr(prefix.size())] = keys::to_time(keys::last_number(value));
+  }
+  return times;
+}
+
 std::optional<StoredRequest> read_request(DurableStore& disk, RequestId id,
                                           const JournalReader::StoreOf& store_of) {
   const std::string key = keys::request(id);
@@ -124,12 +132,34 @@ std::uint64_t JournalReader::late_size(AppNumber app) {
 }
 
 std::map<std::string, Time> JournalReader::schedules(AppNumber app) {
-  const std::string prefix = keys::schedules(app);
-  std::map<std::string, Time> positions;
-  for (const auto& [key, value] : rows_under(*connect(), prefix)) {
-    positions[key.substr(prefix.size())] = keys::to_time(keys::last_number(value));
+  return times_under(*connect(), keys::schedules(app));
+}
+
+std::map<std::string, Time> JournalReader::gates(AppNumber app) {
+  return times_under(*connect(), keys::gates(app));
+}
+
+std::vector<DetachedCall> JournalReader::detached_calls(AppStore& into) {
+  const Connection disk = connect();
+  std::vector<DetachedCall> calls;
+  for (const auto& [key, value] : rows_under(*disk, keys::detached_calls)) {
+    calls.push_back(RowReader{*disk, key, &into}.read<DetachedCall>(unpack<JournalRow>(value)));
   }
-  return positions;
+  return calls;
+}
+
+bool JournalReader::may_repeat_calls(RequestId parent) {
+  // In this order, since its detached calls are written with its end.
+  const auto stored = head(parent);
+  if (stored && (stored->summary.state == RequestState::running || stored->summary.is_retryable)) {
+    return true;
+  }
+  bool has_call = false;
+  connect()->scan(records, keys::under(keys::detached_calls_of(parent)), rising, [&](auto, auto) {
+    has_call = true;
+    return false;
+  });
+  return has_call;
 }
 
 StoredStreams JournalReader::streams(AppNumber app, const StoreOf& store_of) {

@@ -51,6 +51,12 @@ class JournalReader {
   std::uint64_t late_size(AppNumber app);
   /// How far each of the app's schedules has ticked, by its key.
   std::map<std::string, Time> schedules(AppNumber app);
+  /// Each `GateTime` of the app, by its function.
+  std::map<std::string, Time> gates(AppNumber app);
+  /// Those of all apps in the store.
+  std::vector<DetachedCall> detached_calls(AppStore& into);
+  /// Whether the store has something from which that request's child calls may be made again.
+  bool may_repeat_calls(RequestId parent);
   StoredStreams streams(AppNumber app, const StoreOf& store_of);
 
   /// The newest `limit` requests of these shelves, with their starts. `before` is a position, or

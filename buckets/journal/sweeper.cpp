@@ -13,24 +13,10 @@ using enum DurableStore::Order;
 
 constexpr std::size_t step_size = 1000;
 
-/// The request's idempotency key in the store, unless a later request has taken it.
-std::optional<std::string> key_of(DurableStore& disk, RequestId request) {
-  const auto row = disk.get(records, keys::request(request));
-  if (!row) return std::nullopt;
-  try {
-    const auto head = unpack<RequestHead>(unpack<JournalRow>(*row).head);
-    if (head.idempotency_key.empty()) return std::nullopt;
-    std::string key = keys::idempotency(head.app, head.idempotency_key);
-    const auto stored = disk.get(records, key);
-    if (stored && unpack<StoredKey>(*stored).request == request) return key;
-  } catch (const Error&) {  // A damaged record goes too.
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 bool Sweeper::step(Time cutoff) {
+  children_.clear();
   DurableStore::Range rest = keys::under(keys::index);
   if (next_.empty()) {
     deleted_.clear();
@@ -41,7 +27,7 @@ bool Sweeper::step(Time cutoff) {
     rest.from = std::exchange(next_, {});
   }
 
-  std::vector<std::string> expired;
+  std::vector<Due> expired;
   std::size_t seen = 0;
   bool has_more = true;
   while (has_more && seen < step_size) {
@@ -53,7 +39,7 @@ bool Sweeper::step(Time cutoff) {
       const bool ends_shelf =
           !is_deleted && (entry.state == RequestState::running || entry.created_at >= cutoff);
       if (is_deleted || (!ends_shelf && keys::to_time(keys::last_number(ended_at)) < cutoff)) {
-        expired.emplace_back(key);
+        expired.push_back({std::string{key}, std::string{ended_at}});
       }
       has_more = ++seen >= step_size || ends_shelf;
       if (has_more)
@@ -62,7 +48,7 @@ bool Sweeper::step(Time cutoff) {
     });
     rest.from = std::move(next);
   }
-  if (!expired.empty()) erase(expired);
+  expire(std::move(expired));
   if (has_more) {
     next_ = std::move(rest.from);
   } else if (!deleted_.empty()) {
@@ -76,17 +62,67 @@ bool Sweeper::step(Time cutoff) {
   return has_more;
 }
 
-void Sweeper::erase(const std::vector<std::string>& index_keys) {
-  std::vector<std::string> single = index_keys;
-  for (const std::string& key : index_keys) {
-    if (auto found = key_of(disk_, keys::IndexEntry{key}.request)) single.push_back(*found);
+void Sweeper::read(Due& request) {
+  const RequestId id = keys::IndexEntry{request.index_key}.request;
+  const auto row = disk_.get(records, keys::request(id));
+  if (!row) return;
+  RequestHead head;
+  try {
+    head = unpack<RequestHead>(unpack<JournalRow>(*row).head);
+  } catch (const Error&) {
+    return;  // A damaged record goes too.
   }
+  if (!deleted_.contains(head.app)) request.parent = head.summary.parent;
+  if (head.idempotency_key.empty()) return;
+  std::string key = keys::idempotency(head.app, head.idempotency_key);
+  const auto stored = disk_.get(records, key);
+  try {
+    if (!stored || unpack<StoredKey>(*stored).request != id) return;
+  } catch (const Error&) {  // So does a damaged key.
+  }
+  request.idempotency_key = std::move(key);
+}
+
+void Sweeper::erase(DurableStore::Batch& batch, const Due& request) {
+  batch.erase(records, request.index_key);
+  if (!request.idempotency_key.empty()) batch.erase(records, request.idempotency_key);
+  const auto range = keys::under(keys::request(keys::IndexEntry{request.index_key}.request));
+  batch.erase(records, range);
+  batch.erase(pieces, range);
+}
+
+void Sweeper::expire(std::vector<Due> requests) {
+  std::vector<Due> others;
+  for (Due& request : requests) {
+    read(request);
+    (request.parent ? children_ : others).push_back(std::move(request));
+  }
+  if (others.empty()) return;
   disk_.write([&](DurableStore::Batch& batch) {
-    for (const std::string& key : single) batch.erase(records, key);
-    for (const std::string& key : index_keys) {
-      const auto range = keys::under(keys::request(keys::IndexEntry{key}.request));
-      batch.erase(records, range);
-      batch.erase(pieces, range);
+    for (const Due& request : others) erase(batch, request);
+  });
+}
+
+std::set<RequestId> Sweeper::parents() const {
+  std::set<RequestId> parents;
+  for (const Due& child : children_) parents.insert(*child.parent);
+  return parents;
+}
+
+void Sweeper::settle(const std::set<RequestId>& done, Time next_cutoff) {
+  std::vector<Due> children = std::exchange(children_, {});
+  // One may have been retried since the step.
+  std::erase_if(children, [this](const Due& child) {
+    return disk_.get(records, child.index_key) != child.index_value;
+  });
+  if (children.empty()) return;
+  disk_.write([&](DurableStore::Batch& batch) {
+    for (const Due& child : children) {
+      if (done.contains(*child.parent)) {
+        erase(batch, child);
+      } else {
+        batch.put(records, child.index_key, keys::with({}, keys::from_time(next_cutoff)));
+      }
     }
   });
 }

@@ -3,13 +3,19 @@
 #include "buckets/durable_store.hpp"
 #include "buckets/journal/stored.hpp"
 
+#include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 namespace sakia::impl {
 
 /// Erases the requests that have expired and those of deleted apps, with their keys. Nothing else
-/// may write requests during a step.
+/// may write requests during a call.
+///
+/// A child request's key is what keeps it from starting twice, and no time bounds how late its
+/// parent may repeat the call. So a step only notes the children that are due, and `settle` erases
+/// those whose parents are done with them. The parents may be in other stores.
 class Sweeper {
  public:
   explicit Sweeper(DurableStore& disk) : disk_{disk} {}
@@ -17,13 +23,33 @@ class Sweeper {
   /// Goes a little further through the store, and returns false at its end. What ended before
   /// `cutoff` has expired. Throws `Error`, and then starts over.
   bool step(Time cutoff);
+  /// Whether the last step stopped short of the end.
+  [[nodiscard]] bool has_more() const { return !next_.empty(); }
+
+  /// The parents of the children that the last step found due.
+  [[nodiscard]] std::set<RequestId> parents() const;
+  /// Erases those of the children whose parents are `done`. The others are due again once the
+  /// cutoff passes `next_cutoff`. Throws `Error`.
+  void settle(const std::set<RequestId>& done, Time next_cutoff);
 
  private:
-  void erase(const std::vector<std::string>& index_keys);
+  struct Due {
+    std::string index_key;
+    std::string index_value;
+    std::optional<RequestId> parent{};
+    std::string idempotency_key{};  ///< In the store. Empty if a later request has taken it.
+  };
+
+  /// Fills in the last two members.
+  void read(Due& request);
+  static void erase(DurableStore::Batch& batch, const Due& request);
+  /// Erases them, but for the children.
+  void expire(std::vector<Due> requests);
 
   DurableStore& disk_;
   std::string next_;  ///< A key of the index. Empty between passes.
   std::set<AppNumber> deleted_;
+  std::vector<Due> children_;
 };
 
 }  // namespace sakia::impl

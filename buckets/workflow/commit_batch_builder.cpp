@@ -39,7 +39,8 @@ void CommitBatchBuilder::add_end(ActiveRequest& active, Outcome outcome) {
   } else if (has_effects && !succeeded) {
     last = take_checkpoint(active);
   }
-  Ended ended{std::move(outcome), succeeded ? nullptr : std::move(last), active.request.put_keys()};
+  Ended ended{std::move(outcome), succeeded ? nullptr : std::move(last), active.request.put_keys(),
+              active.request.unstarted_children()};
   if (has_effects || active.is_new || active.is_storing || next_was_read_ || storing_was_read_) {
     next_.changes.ended.push_back(std::move(ended));
   } else {
@@ -92,8 +93,8 @@ bool CommitBatchBuilder::has_unsaved() const {
   return !unsaved_.empty() || !changes.ended.empty() || !changes.streams.empty() ||
          !changes.delivered_outbox_entries.empty() || !next_.puts.empty() ||
          !new_outbox_entries_.empty() || !scope_.persisted.empty() || triggers_.has_changed() ||
-         actors_.has_changed() || is_owed_ || holds_for_others() != sent_holds_ ||
-         (scope_.validator && scope_.validator->has_unsaved());
+         actors_.has_changed() || is_owed_ || scope_.group_turns.has_unsaved_ends() ||
+         holds_for_others() != sent_holds_ || (scope_.validator && scope_.validator->has_unsaved());
 }
 
 Time CommitBatchBuilder::put_off_until() const {

@@ -42,7 +42,12 @@ std::optional<order::Run> GroupTurns::on_turn(InvocationKey key) {
 void GroupTurns::finish(InvocationKey key, bool has_unsaved_effect) {
   if (members_.erase(key) == 0) return;
   if (has_unsaved_effect) return unsaved_.push_back(key);
-  orders_.emplace_back(order::LeaveGroup{key});
+  leave_now(key, false);
+}
+
+void GroupTurns::leave_now(InvocationKey key, bool may_still_run) {
+  orders_.emplace_back(order::LeaveGroup{key, may_still_run, is_server_});
+  if (is_server_) ++unsaved_ends_;
 }
 
 void GroupTurns::cancel(const order::Cancel& cancel) {
@@ -51,7 +56,7 @@ void GroupTurns::cancel(const order::Cancel& cancel) {
     const auto entry = next++;
     const Member& member = entry->second;
     if (cancel.function.value_or(member.function) != member.function) continue;
-    orders_.emplace_back(order::LeaveGroup{entry->first, member.has_started});
+    leave_now(entry->first, member.has_started);
     members_.erase(entry);
   }
 }
@@ -59,11 +64,14 @@ void GroupTurns::cancel(const order::Cancel& cancel) {
 void GroupTurns::on_storing() {
   storing_.insert(storing_.end(), unsaved_.begin(), unsaved_.end());
   unsaved_.clear();
+  storing_ends_ += std::exchange(unsaved_ends_, 0);
 }
 
 void GroupTurns::on_stored() {
   for (const InvocationKey key : storing_) orders_.emplace_back(order::LeaveGroup{key});
   storing_.clear();
+  if (storing_ends_ > 0)
+    orders_.emplace_back(order::GroupEndsStored{std::exchange(storing_ends_, 0)});
 }
 
 void GroupTurns::describe(RequestId request, RequestActivity& activity) const {

@@ -12,10 +12,15 @@ namespace sakia::impl {
 /// is held here until the scheduler's `SerialGroups` says that its turn has come. It keeps the turn
 /// through all its attempts and conflicts, and until what it wrote is stored, so that the next one
 /// reads that in any version and on any node.
+///
+/// On a server, one that wrote nothing must not run again after a later one either. The next in
+/// this engine need not wait for that, since the engine stores in order. One in another version
+/// does.
 class GroupTurns {
  public:
   /// It adds to `orders`. Both must outlive it.
-  GroupTurns(const Plan& plan, std::vector<Order>& orders) : plan_{plan}, orders_{orders} {}
+  GroupTurns(const Plan& plan, std::vector<Order>& orders, bool is_server = false)
+      : plan_{plan}, orders_{orders}, is_server_{is_server} {}
 
   /// `fired_at` is from a checkpoint, or else the default. Returns what the next checkpoint is to
   /// have. An attempt from before a restart may run until `not_before`.
@@ -30,6 +35,8 @@ class GroupTurns {
 
   /// Whether a group waits for the next write.
   [[nodiscard]] bool has_unsaved() const { return !unsaved_.empty(); }
+  /// Whether a group may come to wait for it.
+  [[nodiscard]] bool has_unsaved_ends() const { return unsaved_ends_ > 0; }
   /// A write with all effects so far has begun, and has ended.
   void on_storing();
   void on_stored();
@@ -47,12 +54,17 @@ class GroupTurns {
   };
 
   bool admit_member(order::Run& run);
+  /// Gives up the turn, or the place in line, before the next write.
+  void leave_now(InvocationKey key, bool may_still_run);
 
   const Plan& plan_;
   std::vector<Order>& orders_;
+  bool is_server_;
   std::map<InvocationKey, Member> members_;
   std::vector<InvocationKey> unsaved_;  ///< These two have finished, and keep their turn.
   std::vector<InvocationKey> storing_;
+  std::size_t unsaved_ends_ = 0;  ///< These two count those that have left already.
+  std::size_t storing_ends_ = 0;
   Time last_fired_at_;
 };
 

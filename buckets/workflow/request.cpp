@@ -53,11 +53,14 @@ void Request::fail(std::string error) {
   is_torn_ = true;
 }
 
+std::string Request::describe_invocation_limit() const {
+  return "would pass the limit of " + std::to_string(plan().spec.max_invocations) +
+         " invocations (if this is no runaway cycle, raise max_invocations)";
+}
+
 void Request::spend(std::uint64_t invocations, FunctionIndex last) {
   if (invocations_.spend(invocations)) return;
-  fail(describe_function(last) + " would pass the limit of " +
-       std::to_string(plan().spec.max_invocations) +
-       " invocations (if this is no runaway cycle, raise max_invocations)");
+  fail(describe_function(last) + " " + describe_invocation_limit());
 }
 
 void Request::invoke(FunctionIndex function, std::vector<ObjectPtr> inputs,
@@ -79,7 +82,7 @@ void Request::leave_group(InvocationKey key, FunctionIndex function, bool has_wr
   if (!plan().functions[function].spec.is_serial) return;
   const bool must_be_stored = scope_.is_server ? has_unsaved_effect_ : has_written;
   // Even one that wrote nothing must not run again once the next one's writes are stored. So its
-  // end goes to the disk no later than they do, though the next need not wait for that.
+  // end goes into the next commit batch.
   if (scope_.is_server || must_be_stored) note_effect();
   scope_.group_turns.finish(key, must_be_stored);
 }
@@ -113,7 +116,9 @@ std::string Request::refuse_delays(const Commit& commit) const {
 }
 
 std::string Request::refuse_children(const Commit& commit) const {
-  if (commit.children.empty() || invocations_.info().parent.depth < most_child_depth) return {};
+  if (commit.children.empty()) return {};
+  if (!invocations_.can_spend(commit.children.size())) return describe_invocation_limit();
+  if (invocations_.info().parent.depth < most_child_depth) return {};
   return "failed: its call of " + quote(commit.children.front().entry) +
          " passes the depth limit of " + std::to_string(most_child_depth) +
          " nested child requests (for a long loop, send to a bucket)";
@@ -121,7 +126,6 @@ std::string Request::refuse_children(const Commit& commit) const {
 
 void Request::start_children(FunctionIndex caller, std::vector<ChildCall> calls) {
   spend(calls.size(), caller);
-  if (!error_.empty()) return;
   if (scope_.is_server) note_effect();
   const Duration child_timeout = deadline == never ? Duration::max() : timeout;
   try {
@@ -139,6 +143,7 @@ void Request::on(const event::ChildResult& result) {
   if (has_failed && !waiting->on_failure) {
     // The call stays in the checkpoint, for a retry.
     error_ = describe_child_failure(*waiting->call, result);
+    children_.note_failed(result.number);
     return;
   }
   const RequestChildren::Child child = children_.take(result.number);
@@ -401,6 +406,7 @@ std::optional<Checkpoint> Request::take_checkpoint() {
 
 void Request::restore(const Checkpoint& checkpoint, Time side_effects_from) {
   invocations_.restore(checkpoint, side_effects_from);
+  children_.restore_detached(checkpoint);
   replies_ = checkpoint.replies;
   put_keys_.insert(checkpoint.put_keys.begin(), checkpoint.put_keys.end());
   tolerated_error_ = checkpoint.tolerated_error;
@@ -411,6 +417,7 @@ void Request::restore(const Checkpoint& checkpoint, Time side_effects_from) {
   }
   pending_.drop_unwatched();
   deliver_delayed();
+  invocations_.end_restore();
 }
 
 void Request::restore_parts(const Checkpoint& checkpoint) {
@@ -424,7 +431,7 @@ void Request::restore_parts(const Checkpoint& checkpoint) {
     invoke(function, call.inputs, std::nullopt);
   }
   pending_.restore(checkpoint);
-  children_.restore(checkpoint);
+  children_.restore_awaited(checkpoint);
   for (const Checkpoint::Send& kept : checkpoint.kept) {
     if (const auto bucket = scope_.buckets.find(kept.bucket)) {
       kept_[{*bucket, kept.object->ref().key}] = kept.object;

@@ -78,6 +78,9 @@ class Request {
   [[nodiscard]] std::vector<std::string> put_keys() const {
     return {put_keys_.begin(), put_keys_.end()};
   }
+  [[nodiscard]] std::vector<DetachedCall> unstarted_children() const {
+    return children_.unstarted(invocations_.info());
+  }
   /// No function of it starts before its first checkpoint is stored.
   void start_when_stored() { invocations_.hold_until_stored(); }
   /// It has done what must not be done again.
@@ -112,6 +115,7 @@ class Request {
   template <class Event>
   void tell_watchers(FunctionIndex function, std::uint64_t serial, Event event);
 
+  [[nodiscard]] std::string describe_invocation_limit() const;
   void spend(std::uint64_t invocations, FunctionIndex last);
   /// Counts an invocation as finished. Returns false if it has been cancelled.
   bool finish(FunctionIndex function);
@@ -119,7 +123,7 @@ class Request {
   void leave_group(InvocationKey key, FunctionIndex function, bool has_written);
   /// Why the commit cannot be taken, if it delays an object past the deadline.
   [[nodiscard]] std::string refuse_delays(const Commit& commit) const;
-  /// The same, if it starts a child too deep in the tree.
+  /// The same, if it starts too many children, or one too deep in the tree.
   [[nodiscard]] std::string refuse_children(const Commit& commit) const;
   void start_children(FunctionIndex caller, std::vector<ChildCall> calls);
   void on_send(Commit::Send& sent, Persist& persist);

@@ -73,9 +73,26 @@ void RequestChildren::save(Checkpoint& checkpoint) {
   for (const auto& [number, child] : children_) checkpoint.children.push_back(*child.call);
 }
 
-void RequestChildren::restore(const Checkpoint& checkpoint) {
+void RequestChildren::restore_detached(const Checkpoint& checkpoint) {
   last_ = last_saved_ = checkpoint.last_child;
-  for (const ChildCall& call : checkpoint.children) insert(call);
+  for (const ChildCall& call : checkpoint.children) {
+    if (!call.is_awaited()) insert(call);
+  }
+}
+
+void RequestChildren::restore_awaited(const Checkpoint& checkpoint) {
+  for (const ChildCall& call : checkpoint.children) {
+    if (call.is_awaited()) insert(call);
+  }
+}
+
+std::vector<DetachedCall> RequestChildren::unstarted(const RequestInfo& parent) const {
+  std::vector<DetachedCall> calls;
+  for (const auto& [number, child] : children_) {
+    if (child.call->is_awaited() || number == failed_) continue;
+    calls.push_back({*child.call, {parent.id, parent.parent.depth + 1, false}});
+  }
+  return calls;
 }
 
 std::string RequestChildren::describe() const {

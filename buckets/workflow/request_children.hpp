@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace sakia::impl {
 
@@ -31,6 +32,8 @@ class RequestChildren {
   /// Null if it is not waited for.
   [[nodiscard]] const Child* find(std::uint64_t number) const;
   Child take(std::uint64_t number);
+  /// The parent fails for that call, and so only its retry makes the call again.
+  void note_failed(std::uint64_t number) { failed_ = number; }
   /// Stops waiting for the children whose results go to such a bucket.
   void drop_if(const std::function<bool(BucketIndex)>& is_finished);
 
@@ -39,8 +42,12 @@ class RequestChildren {
   [[nodiscard]] bool is_working() const { return !empty() && last_saved_ == last_; }
 
   void save(Checkpoint& checkpoint);
-  /// Throws `Error` if the version lacks a bucket.
-  void restore(const Checkpoint& checkpoint);
+  /// Takes the calls of the children that are on their own, which needs nothing of the version.
+  void restore_detached(const Checkpoint& checkpoint);
+  /// Takes the others. Throws `Error` if the version lacks a bucket.
+  void restore_awaited(const Checkpoint& checkpoint);
+  /// Those that are on their own, and must start although `parent` has ended.
+  [[nodiscard]] std::vector<DetachedCall> unstarted(const RequestInfo& parent) const;
 
   /// Empty if it has none.
   [[nodiscard]] std::string describe() const;
@@ -54,6 +61,7 @@ class RequestChildren {
   RecycledMap<std::uint64_t, Child> children_;  ///< By number.
   std::uint64_t last_ = 0;
   std::uint64_t last_saved_ = 0;
+  std::uint64_t failed_ = 0;
 };
 
 /// Why a request fails for its child.

@@ -12,7 +12,7 @@ bool RequestInvocations::spend(std::uint64_t count) {
 
 void RequestInvocations::start(FunctionIndex function, std::vector<ObjectPtr> inputs,
                                std::optional<TriggerIndex> fired_by) {
-  launch({info_, ++last_serial_, 0, function, 0, std::move(inputs)}, fired_by);
+  launch({info_, ++last_serial_, 0, function, 0, std::move(inputs)}, fired_by, first_fired_at_);
 }
 
 void RequestInvocations::launch(Invocation invocation, std::optional<TriggerIndex> fired_by,
@@ -47,7 +47,7 @@ void RequestInvocations::release(Call& call) {
   call.gate = Gate::none;
   ++scheduled_;
   const FunctionSpec& spec = spec_of(*call.invocation);
-  scope_.run({call.invocation, spec.side_effects || spec.rate ? side_effects_from_ : Time{}});
+  scope_.run({call.invocation, spec.side_effects ? side_effects_from_ : Time{}});
 }
 
 void RequestInvocations::release_all(Gate gate) {
@@ -77,6 +77,8 @@ void RequestInvocations::cancel_if(const std::function<bool(FunctionIndex)>& is_
   });
   std::erase_if(unfinished_, [&](const auto& count) {
     if (!is_needless(count.first)) return false;
+    // Or a restart would bring it back, after later ones of its group.
+    if (scope_.plan->functions[count.first].spec.is_serial) needs_checkpoint_ = true;
     scope_.cancel({info_->id, count.first});
     return true;
   });
@@ -100,6 +102,11 @@ void RequestInvocations::restore(const Checkpoint& checkpoint, Time side_effects
   side_effects_from_ = side_effects_from;
   last_serial_ = checkpoint.last_serial;
   count_ = checkpoint.invocation_count;
+  if (side_effects_from == Time{} || checkpoint.last_serial > 0) return;
+  // Its last run may have fired these, and not stored when. They stay ahead of later requests'.
+  first_fired_at_ = checkpoint.begun_at;
+  if (!checkpoint.sends.empty())
+    first_fired_at_ = std::max(first_fired_at_, checkpoint.sends.front().due);
 }
 
 void RequestInvocations::restart(FunctionIndex function, const Checkpoint::Call& call) {

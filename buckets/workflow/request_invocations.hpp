@@ -28,6 +28,9 @@ class RequestInvocations {
 
   /// Counts so many more. Returns false if that passes the limit.
   bool spend(std::uint64_t count);
+  [[nodiscard]] bool can_spend(std::uint64_t count) const {
+    return (shared_count_ ? *shared_count_ : count_) + count <= scope_.plan->spec.max_invocations;
+  }
   void start(FunctionIndex function, std::vector<ObjectPtr> inputs,
              std::optional<TriggerIndex> fired_by);
   /// Returns false if the function's invocations have been cancelled.
@@ -49,9 +52,10 @@ class RequestInvocations {
   /// Whether the scheduler has any.
   [[nodiscard]] bool is_working() const { return scheduled_ > 0; }
   void save(Checkpoint& checkpoint);
-  /// Takes the counters. `restart` then takes each call.
+  /// Takes the counters. `restart` then takes each call, and `end_restore` follows.
   void restore(const Checkpoint& checkpoint, Time side_effects_from);
   void restart(FunctionIndex function, const Checkpoint::Call& call);
+  void end_restore() { first_fired_at_ = {}; }
   /// The last checkpoint is stored.
   void on_stored();
   void release_unpaused() { release_all(Gate::paused_trigger); }
@@ -87,6 +91,8 @@ class RequestInvocations {
   std::map<std::uint64_t, Call> calls_;  ///< By serial.
   std::size_t scheduled_ = 0;            ///< Those of them with no gate.
   Time side_effects_from_;
+  /// While it resumes from its first checkpoint: the place in line of what that fires.
+  Time first_fired_at_;
   bool holds_all_ = false;
   bool needs_checkpoint_ = false;
 };

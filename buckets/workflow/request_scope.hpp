@@ -82,7 +82,7 @@ struct RequestScope {
   /// Outside a server: the children that start once their parents' writes are stored.
   std::vector<news::Call> tied_calls;
   FiringOrder firing_order{*plan};
-  GroupTurns group_turns{*plan, out.orders};
+  GroupTurns group_turns{*plan, out.orders, is_server};
 
  private:
   void start(order::Run run) {

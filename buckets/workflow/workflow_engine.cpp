@@ -137,7 +137,7 @@ void WorkflowEngine::on(event::StartRequest& resume) {
   if (from.last_serial > 0) inputs_.hold_own_objects(left->sender);
 }
 
-void WorkflowEngine::on(event::TurnCame& turn) {
+void WorkflowEngine::on(event::GroupAcquired& turn) {
   if (auto run = scope_.group_turns.on_turn(turn.key)) scope_.run(std::move(*run));
 }
 

@@ -77,8 +77,9 @@ class WorkflowEngine {
   void on(event::InspectRequest& inspect);
   void on(event::InspectApp& inspect);
   void on(event::Warm& warm) { scope_.out.orders.emplace_back(std::move(warm)); }
-  void on(event::TurnCame& turn);
+  void on(event::GroupAcquired& turn);
   static void on(event::WantsStart& /*for_the_scheduler*/) {}
+  static void on(event::PermitLost& /*for_the_scheduler*/) {}
   /// The rest are for one request, or for the validator.
   template <class Other>
   void on(Other& event);

@@ -60,7 +60,7 @@ void OwnershipController::carry_out(const std::string& app, OwnershipPolicy::Set
 void OwnershipController::carry_out(const std::string& app, const OwnershipPolicy::Close& close) {
   if (!close.loss.empty()) log(LogLevel::warn, "dropping the app: " + close.loss, {app});
   if (close.is_hand_over) log(LogLevel::info, "handing the app over", {app});
-  apps_.at(app)->close();
+  apps_.at(app)->close(close.is_hand_over);
 }
 
 void OwnershipController::carry_out(const std::string& app, OwnershipPolicy::Release release) {

@@ -38,6 +38,13 @@ Answer<RequestResult> read_child_answer(int status, const std::string& body) {
   return result;
 }
 
+Reply<RequestResult> with_id_to(Reply<RequestId> reply) {
+  return [reply = std::move(reply)](Answer<RequestResult> answer) {
+    if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
+    reply(std::get<RequestResult>(answer).id);
+  };
+}
+
 }  // namespace
 
 class RemoteChildHost::Exchange final : private CallListener {
@@ -185,10 +192,13 @@ void RemoteChildHost::ask_for_child(const ChildStart& start, ObjectPtr input,
   target += "&retries=" + std::to_string(start.call.retries);
   if (start.timeout) target += "&timeout=" + std::to_string(start.timeout->count());
   ask({start.call.app, method, std::move(target), std::move(input), false,
-       [reply = std::move(reply)](Answer<RequestResult> answer) {
-         if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
-         reply(std::get<RequestResult>(answer).id);
-       }});
+       with_id_to(std::move(reply))});
+}
+
+void RemoteChildHost::find_caller(RequestId parent, Reply<RequestId> reply) {
+  ask({nodes_.directory.app_of(parent).value_or(""), "GET",
+       std::string{child_start_path} + "?parent=" + to_string(parent), nullptr, false,
+       with_id_to(std::move(reply))});
 }
 
 void RemoteChildHost::result(const std::string& app, RequestId id, bool may_wait,
@@ -223,6 +233,9 @@ void serve_child_start(Service& service, std::string_view query_text, const Http
       static_cast<std::uint32_t>(query.number("retries", 0, most_retries).value_or(0));
 
   LocalChildHost& host = service.child_host();
+  if (request.method == "GET" && !query.text("number")) {
+    return host.find_caller(start.parent.request, reply_to<RequestId>(responder, accepted));
+  }
   if (request.method == "GET") return host.find(start, reply_to<RequestId>(responder, accepted));
   Answer<AdmittedInput> admitted = host.admit(start);
   if (const auto* refusal = std::get_if<Refusal>(&admitted)) {

@@ -28,6 +28,7 @@ class RemoteChildHost final : public ChildHost {
 
   void start(const ChildStart& start, Reply<RequestId> reply) override;
   void find(const ChildStart& start, Reply<RequestId> reply) override;
+  void find_caller(RequestId parent, Reply<RequestId> reply) override;
   void result(const std::string& app, RequestId id, bool may_wait,
               Reply<RequestResult> reply) override;
   void cancel(const std::string& app, RequestId id, Reply<Done> reply) override;
@@ -66,7 +67,8 @@ class RemoteChildHost final : public ChildHost {
   bool is_opening_ = false;
 };
 
-/// The other side of `RemoteChildHost::start` and `find`. Throws `UsageError` for a wrong call.
+/// The other side of `RemoteChildHost::start`, `find` and `find_caller`. Throws `UsageError` for a
+/// wrong call.
 void serve_child_start(Service& service, std::string_view query, const HttpRequest& request,
                        const Responder& responder);
 

@@ -91,7 +91,7 @@ TEST(Concurrency, AnAttemptThatWillNotStopIsKilledOnceThatFailsNoOther) {
   start_waiting(bench, 3);
   bench.pass(5s);
   ASSERT_THAT(bench.executors.at(id).timed_out, ElementsAre(stubborn));
-  bench.report(id, report::Noticed{stubborn});
+  bench.report(id, report::CancelSeen{stubborn});
   bench.pass(2s);
   ASSERT_FALSE(bench.executors.at(id).is_killed);
   EXPECT_NE(start_waiting(bench, 4).first, id);
@@ -156,7 +156,7 @@ TEST(Concurrency, ASingleAttemptWithSideEffectsIsSparedAndNeverRepeated) {
   bench.run(1, 2);
   suspend_all(bench);
   bench.pass(10s);
-  bench.report(id, report::Noticed{stubborn});
+  bench.report(id, report::CancelSeen{stubborn});
   bench.pass(2s);
   ASSERT_FALSE(bench.executors.at(id).is_killed);
   bench.exit(id, "crashed");

@@ -197,20 +197,6 @@ TEST(RateLimiter, ShortDelaysDoNotLowerTheRate) {
   EXPECT_LT(function.starts.back() - function.starts.front(), 1010ms);
 }
 
-TEST(RateLimiter, ResumedWorkWaitsOneSpacingFromItsResumption) {
-  RatedFunction function{{1, 1h}};
-  const order::Run resumed{std::make_shared<const Invocation>(), function.now};
-  function.limiter.on_run(*function.plan, resumed);
-  function.ask(1);
-  function.start();
-  EXPECT_GE(function.now, resumed.not_before + 1h);
-
-  EXPECT_THAT(function.limiter.take_permits(function.now += 2h), testing::IsEmpty());
-  function.limiter.on_run(*function.plan, resumed);
-  function.ask(2);
-  EXPECT_THAT(function.limiter.take_permits(function.now), testing::SizeIs(1));
-}
-
 TEST(RateLimiter, ARetryGoesFirstAndAMovedInvocationKeepsItsPermit) {
   RatedFunction function{{1, 1s}};
   function.ask(1);

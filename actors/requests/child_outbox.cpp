@@ -1,0 +1,59 @@
+#include "actors/requests/child_outbox.hpp"
+
+#include "buckets/journal/keys.hpp"
+
+#include <memory>
+#include <string>
+#include <utility>
+
+namespace sakia::impl {
+
+void ChildOutbox::add(JournalEntry& entry, std::vector<DetachedCall> calls) {
+  for (DetachedCall& one : calls) {
+    one.caller = entry.app->name;
+    if (one.call.app.empty()) one.call.app = one.caller;
+    one.call.retries = 0;  // Only a retry of the parent retries a child that has failed.
+    entry.new_calls.push_back(std::move(one));
+  }
+}
+
+void ChildOutbox::write(const AppStoragePtr& storage, JournalEntry entry) {
+  if (!entry.new_calls.empty()) {
+    // Also after an error, since a call that is not stored is still better made than not.
+    auto start_all =
+        context_.strand.on_loop([this, weak = std::weak_ptr{storage}, calls = entry.new_calls] {
+          if (const AppStoragePtr alive = weak.lock()) start(alive, calls);
+        });
+    entry.done = [start_all = std::move(start_all),
+                  done = std::move(entry.done)](const std::string& error) mutable {
+      start_all();
+      if (done) done(error);
+    };
+  }
+  storage->journal.add(std::move(entry));
+}
+
+void ChildOutbox::start(const AppStoragePtr& storage, const std::vector<DetachedCall>& calls) {
+  for (const DetachedCall& call : calls) {
+    const ServedAppPtr app = apps_.find(call.caller);
+    auto permit = app ? std::make_shared<Permit>(app->unstarted_children) : nullptr;
+    children_.start_stored(call, [weak = std::weak_ptr{storage}, key = keys::detached_call(call),
+                                  permit = std::move(permit)] {
+      const AppStoragePtr alive = weak.lock();
+      if (!alive) return;
+      // If this fails, the next start makes the call again, and finds its child.
+      alive->journal.add({.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, alive->app}),
+                          .settled_call = key,
+                          .may_fail = true});
+    });
+  }
+}
+
+Async<> ChildOutbox::resume(const AppStoragePtr& storage, ThreadPool& pool) {
+  AppStore& scratch = *context_.scratch;
+  std::vector<DetachedCall> calls;
+  co_await context_.strand.run(pool, [&] { calls = storage->reader.detached_calls(scratch); });
+  start(storage, calls);
+}
+
+}  // namespace sakia::impl
