@@ -16,7 +16,7 @@ foreach(source ${sources})
   add_dependencies(benchmarks ${name}_bench)
 endforeach()
 
-target_link_libraries(stores_bench PRIVATE sakia_redis sakia_local sakia_journal)
+target_link_libraries(stores_bench PRIVATE sakia_postgres sakia_local sakia_journal)
 find_package(TBB REQUIRED)
 target_link_libraries(pagerank_bench PRIVATE TBB::tbb)
 

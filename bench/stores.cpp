@@ -1,8 +1,7 @@
-// The journal on Redis beside the same on SQLite, both synced, and an object past Redis's limits.
+// The journal on PostgreSQL beside SQLite, both synced, and an object larger than any one value.
 #include "bench/support.hpp"
 #include "buckets/journal/journal.hpp"
-#include "buckets/journal/redis/connection.hpp"
-#include "buckets/journal/redis/redis_store.hpp"
+#include "buckets/journal/postgres/postgres_database.hpp"
 #include "cli/cluster/local/local_server.hpp"
 #include "core/clock.hpp"
 #include "core/limits.hpp"
@@ -36,48 +35,34 @@ double accepts_a_second(std::unique_ptr<DurableStore> store, std::ptrdiff_t in_f
   return static_cast<double>(id.serial) / seconds;
 }
 
-bool measure_large_object(const LocalServer& server) {
+bool measure_large_object(const PostgresDatabase& database) {
   std::string bytes(1100 * limits::mib, '\0');
   for (std::size_t at = 0; at < bytes.size(); at += 4093) bytes[at] = static_cast<char>(at >> 12);
   const double megabytes = static_cast<double>(bytes.size()) / 1e6;
   const DurableStore::Write object{{"app", "bucket", "key"}, {}, bytes};
-  const auto store = open_redis_writer({server.address()}, "large", 1);
+  const auto store = database.open_writer("large", 1);
   const auto put = [&](DurableStore::Batch& batch) { batch.put(object); };
-  bench::report("Redis: write an object of 1,100 MiB",
+  bench::report("PostgreSQL: write an object of 1,100 MiB",
                 megabytes / bench::seconds([&] { store->write(put); }), "MB/s");
   std::string copy(bytes.size(), '\0');
   const auto place = [&](std::uint64_t) { return std::span{copy}; };
-  bench::report("Redis: read it",
+  bench::report("PostgreSQL: read it",
                 megabytes / bench::seconds([&] { store->get(object.name, place); }), "MB/s");
   store->write([](DurableStore::Batch& batch) { batch.erase_objects("app"); });
   return copy == bytes;
 }
 
-double longest_command_milliseconds(const LocalServer& server) {
-  const auto deadline = uptime() + 1min;
-  const auto slow =
-      redis::Connection{server.address(), {}, deadline}.call({"SLOWLOG", "GET", "-1"}, deadline);
-  long long microseconds = 0;
-  for (const redisReply* entry : std::span{slow->element, slow->elements}) {
-    microseconds = std::max(microseconds, entry->element[2]->integer);
-  }
-  return static_cast<double>(microseconds) / 1000;
-}
-
 bool measure(const std::filesystem::path& folder) {
-  const LocalServer server{
-      LocalServer::Kind::redis, folder / "redis", {.arguments = {"--slowlog-max-len", "100000"}}};
+  const LocalServer server{LocalServer::Kind::postgres, folder / "postgres"};
+  const PostgresDatabase database{{server.connection_string()}, "bench"};
   for (const std::ptrdiff_t in_flight : {1, 64, 1024}) {
     const std::string name = "accepts, " + std::to_string(in_flight) + " in flight";
     const double sqlite = accepts_a_second(open_sqlite_store(folder / name), in_flight);
-    const double redis =
-        accepts_a_second(open_redis_writer({server.address()}, name, 1), in_flight);
+    const double postgres = accepts_a_second(database.open_writer(name, 1), in_flight);
     bench::report("SQLite: " + name, sqlite, "/s");
-    bench::report("Redis: " + name, redis, "/s");
+    bench::report("PostgreSQL: " + name, postgres, "/s");
   }
-  const bool is_intact = measure_large_object(server);
-  bench::report("Redis: the longest command", longest_command_milliseconds(server), "ms");
-  return is_intact;
+  return measure_large_object(database);
 }
 
 }  // namespace

@@ -47,6 +47,9 @@ std::optional<Refusal> AppTable::misdirection(std::string_view app) const {
   };
   const AppStoragePtr storage = find_storage(app);
   if (storage ? storage->is_sure() : is_unknown(std::string{app})) return std::nullopt;
+  if (std::string why = storage ? "" : cluster->stop_reason(std::string{app}); !why.empty()) {
+    return Refusal{Refusal::Kind::unavailable, std::move(why)};
+  }
   return app_has_moved(app);
 }
 

@@ -18,7 +18,7 @@ class Outage : public Error {
   using Error::Error;
 };
 
-/// Thread-safe. No call but `open_reader` blocks, and none calls the service.
+/// Thread-safe. No call blocks, and none calls the service.
 class Ownership {
  public:
   /// Empty if the node is a member and stays, or else why not.
@@ -34,6 +34,8 @@ class Ownership {
   [[nodiscard]] virtual bool shows(const std::string& app, const RouteClaims& claims) const = 0;
   /// Whether this node has claimed that name, or is the one that would.
   [[nodiscard]] virtual bool would_own(const std::string& app) const = 0;
+  /// Empty, or why the app must not run until an operator has acted.
+  [[nodiscard]] virtual std::string stop_reason(const std::string& app) const = 0;
 
   /// Asks for an `OwnedApp` of that name, for its first deploy. Throws `Refused` if there will be
   /// none.
@@ -41,7 +43,7 @@ class Ownership {
   /// An app has been deployed or deleted, or a deploy has failed.
   virtual void on_change() = 0;
 
-  /// This and the store's calls throw `Outage`, or another `Error`.
+  /// The store's calls throw `Outage`, or another `Error`.
   virtual std::unique_ptr<DurableStore> open_reader(const std::string& app) = 0;
 
  protected:

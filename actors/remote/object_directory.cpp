@@ -251,7 +251,8 @@ void ObjectDirectory::overflow(std::vector<ObjectPtr> objects,
           object = with_bytes(object->ref(), {remote, start_of(old), old.size()});
         }
       } else {
-        log(LogLevel::warn, "an object cannot overflow to Redis, and stays in memory: " + error);
+        log(LogLevel::warn,
+            "an object cannot overflow to PostgreSQL, and stays in memory: " + error);
       }
       --overflowing_;
       if (--batch->missing == 0) (*done)(std::move(batch->objects));

@@ -100,7 +100,8 @@ Lease AppStore::lease(std::uint64_t size, std::uint64_t preferred) {
   if (overflow_) {
     // No more than is asked for, so that an executor's next objects stay here if they can.
     if (auto lease = lease_in(overflow_, size, 0)) return std::move(*lease);
-    spilling += "; " + free_part(*budget_.overflow) + " is free for objects that overflow to Redis";
+    spilling +=
+        "; " + free_part(*budget_.overflow) + " is free for objects that overflow to PostgreSQL";
   }
   throw Error{"store full: asked for " + format_size(size) + "; " +
               free_part(*budget_.memory, budget_.app_memory.get()) + " is free and " + spilling};

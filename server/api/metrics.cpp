@@ -162,7 +162,7 @@ void add_cluster(Page& page, const ClusterCounts& counts) {
       .add(counts.forwarded_invocations);
   page.counter("sakia_cluster_fetched_bytes_total", "What was fetched from other nodes.")
       .add(counts.fetched_bytes);
-  page.counter("sakia_cluster_overflowed_bytes_total", "What overflowed to Redis.")
+  page.counter("sakia_cluster_overflowed_bytes_total", "What overflowed to PostgreSQL.")
       .add(counts.overflowed_bytes);
   page.counter("sakia_cluster_resumptions_total", "Restarts after a node or an object was lost.")
       .add(counts.resumptions);

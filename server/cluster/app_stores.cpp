@@ -2,8 +2,10 @@
 
 #include "buckets/journal/keys.hpp"
 #include "core/clock.hpp"
+#include "core/text.hpp"
 
 #include <algorithm>
+#include <set>
 #include <thread>
 #include <utility>
 
@@ -12,12 +14,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A durable call waits no longer for Redis before it is refused.
-constexpr Duration redis_patience = 4s;
+/// A durable call waits no longer for PostgreSQL before it is refused.
+constexpr Duration postgres_patience = 4s;
 constexpr Duration time_between_tries = 100ms;
 
-RedisSettings with_less_patience(RedisSettings settings) {
-  settings.patience = std::min(settings.patience, redis_patience);
+PostgresSettings with_less_patience(PostgresSettings settings) {
+  settings.patience = std::min(settings.patience, postgres_patience);
   return settings;
 }
 
@@ -25,9 +27,10 @@ RedisSettings with_less_patience(RedisSettings settings) {
 
 class AppStores::Store : public DurableStore {
  public:
-  Store(AppStores& all, std::unique_ptr<RedisStore> redis,
-        std::function<void(const std::string&)> on_lost)
-      : all_{all}, redis_{std::move(redis)}, on_lost_{std::move(on_lost)} {}
+  Store(AppStores& all, std::string app, std::unique_ptr<PostgresStore> store,
+        std::function<void(const std::string&)> on_lost = nullptr)
+      : all_{all}, app_{std::move(app)}, store_{std::move(store)}, on_lost_{std::move(on_lost)} {}
+  ~Store() override { set_unsettled(false); }
 
   void write(const std::function<void(Batch&)>& fill) override {
     if (!loss_.empty()) throw Error{loss_};
@@ -37,41 +40,64 @@ class AppStores::Store : public DurableStore {
       lose(error);
     } catch (const OutOfStep& error) {
       lose(error);
-    } catch (const Outage&) {
+    } catch (const Outage& error) {
       if (!is_unsettled_) throw;
-      throw Outage{"Redis does not answer, so the last write may or may not be stored"};
+      throw Outage{std::string{error.what()} + "; the last write may or may not be stored"};
     }
   }
 
   std::optional<Details> get(const Name& name, const Allocate& allocate) override {
     std::optional<Details> found;
-    all_.reach([&] { found = redis_->get(name, allocate); });
+    read([&] { found = store_->get(name, allocate); });
     return found;
   }
 
   std::optional<std::string> get(Space space, std::string_view key) override {
     std::optional<std::string> found;
-    all_.reach([&] { found = redis_->get(space, key); });
+    read([&] { found = store_->get(space, key); });
     return found;
   }
 
   void scan(Space space, const Range& range, Order order, const Visit& visit) override {
-    all_.reach([&] { redis_->scan(space, range, order, visit); });
+    read([&] { store_->scan(space, range, order, visit); });
   }
 
  private:
+  void read(const std::function<void()>& call) {
+    if (!loss_.empty()) throw Error{loss_};
+    try {
+      all_.reach(call);
+    } catch (const LostWrites& error) {
+      lose(error);
+    }
+    const std::lock_guard lock{all_.mutex_};
+    if (!all_.unsettled_.contains(app_)) return;
+    throw Outage{all_.database_.name() + " has not confirmed the app's last write"};
+  }
+
   void settle_and_write(const std::function<void(Batch&)>& fill) {
     try {
-      if (is_unsettled_ && redis_->settle()) {
-        throw OutOfStep{"Redis has stored a write whose answer was lost"};
+      if (is_unsettled_) {
+        const bool is_stored = store_->settle();
+        set_unsettled(false);
+        if (is_stored) throw OutOfStep{"PostgreSQL has stored a write whose answer was lost"};
       }
-      is_unsettled_ = false;
-      redis_->write(fill);
+      store_->write(fill);
     } catch (const WriterForgotten& error) {
       throw OutOfStep{error.what()};
     } catch (const OutcomeUnknown&) {
-      is_unsettled_ = true;
+      set_unsettled(true);
       throw;
+    }
+  }
+
+  void set_unsettled(bool is_unsettled) {
+    if (std::exchange(is_unsettled_, is_unsettled) == is_unsettled) return;
+    const std::lock_guard lock{all_.mutex_};
+    if (is_unsettled) {
+      all_.unsettled_[app_] = this;
+    } else {
+      std::erase_if(all_.unsettled_, [this](const auto& entry) { return entry.second == this; });
     }
   }
 
@@ -81,7 +107,8 @@ class AppStores::Store : public DurableStore {
   }
 
   AppStores& all_;
-  const std::unique_ptr<RedisStore> redis_;
+  const std::string app_;
+  const std::unique_ptr<PostgresStore> store_;
   const std::function<void(const std::string&)> on_lost_;
   bool is_unsettled_ = false;
   std::string loss_;
@@ -89,8 +116,8 @@ class AppStores::Store : public DurableStore {
 
 class AppStores::PatientReader final : public Store {
  public:
-  PatientReader(AppStores& all, std::unique_ptr<RedisStore> redis)
-      : Store{all, std::move(redis), nullptr}, stores_{all} {}
+  PatientReader(AppStores& all, const std::string& app)
+      : Store{all, app, all.database_.open_reader(app)}, stores_{all} {}
 
   using Store::get;
   std::optional<Details> get(const Name& name, const Allocate& allocate) override {
@@ -103,37 +130,55 @@ class AppStores::PatientReader final : public Store {
   AppStores& stores_;
 };
 
-AppStores::AppStores(RedisSettings settings, const std::string& cluster)
-    : settings_{with_less_patience(std::move(settings))}, prefix_{cluster + ":apps:"} {}
+AppStores::AppStores(PostgresSettings settings, const std::string& cluster)
+    : cluster_{cluster}, database_{with_less_patience(std::move(settings)), cluster} {}
 
-void AppStores::check() { open_reader(""); }
-
-bool AppStores::has_app(const std::string& app) {
-  return open_reader(app)->get(DurableStore::Space::records, keys::app(app)).has_value();
+void AppStores::check(const std::vector<std::string>& deployed, bool is_strict) {
+  std::set<std::string> stored;
+  reach([&] {
+    try {
+      refuse_if_unfinished();
+      for (auto& partition : database_.partitions()) stored.insert(std::move(partition.app));
+    } catch (const PostgresUnsafe& error) {
+      if (is_strict) throw Error{error.what()};
+      throw;
+    }
+  });
+  for (const std::string& app : deployed) {
+    if (!stored.contains(app)) throw_missing(app);
+  }
 }
 
 std::unique_ptr<DurableStore> AppStores::open_reader(const std::string& app) {
-  std::unique_ptr<RedisStore> redis;
-  reach([&] { redis = open_redis_reader(settings_, prefix_ + app); });
-  return std::make_unique<Store>(*this, std::move(redis), nullptr);
+  return std::make_unique<Store>(*this, app, database_.open_reader(app));
 }
 
 std::unique_ptr<DurableStore> AppStores::open_patient_reader(const std::string& app) {
-  std::unique_ptr<RedisStore> redis;
-  outwait([&] { reach([&] { redis = open_redis_reader(settings_, prefix_ + app); }); });
-  return std::make_unique<PatientReader>(*this, std::move(redis));
+  return std::make_unique<PatientReader>(*this, app);
 }
 
 std::unique_ptr<DurableStore> AppStores::open_writer(
-    const std::string& app, std::uint64_t epoch, std::function<void(const std::string&)> on_lost) {
-  std::unique_ptr<RedisStore> redis;
-  reach([&] { redis = open_redis_writer(settings_, prefix_ + app, epoch); });
-  return std::make_unique<Store>(*this, std::move(redis), std::move(on_lost));
+    const std::string& app, std::uint64_t epoch, std::function<void(const std::string&)> on_lost,
+    bool is_deployed) {
+  std::unique_ptr<PostgresStore> store;
+  try {
+    reach([&] {
+      refuse_if_unfinished();
+      if (is_deployed && !database_.has_partition(app)) throw_missing(app);
+      store = database_.open_writer(app, epoch);
+    });
+  } catch (const LostWrites& error) {
+    throw AppStopped{error.what()};
+  }
+  const std::lock_guard lock{mutex_};
+  unsettled_.erase(app);
+  return std::make_unique<Store>(*this, app, std::move(store), std::move(on_lost));
 }
 
 bool AppStores::erase_remains(const std::string& app, std::uint64_t epoch) {
   using enum DurableStore::Space;
-  const auto store = open_writer(app, epoch, [](const std::string&) {});
+  const auto store = open_writer(
+      app, epoch, [](const std::string&) {}, false);
   if (store->get(records, keys::app(app))) return false;
   store->write([&](DurableStore::Batch& batch) {
     const DurableStore::Range all{"", "\xff"};
@@ -142,6 +187,21 @@ bool AppStores::erase_remains(const std::string& app, std::uint64_t epoch) {
     batch.erase_objects(app);
   });
   return true;
+}
+
+void AppStores::refuse_if_unfinished() const {
+  const std::string command = database_.unfinished_command();
+  if (command.empty()) return;
+  throw AppStopped{database_.name() + " has only a part of the cluster's data, since `" +
+                   one_line(command) + "` has not finished; run that again"};
+}
+
+void AppStores::throw_missing(const std::string& app) const {
+  throw AppStopped{database_.name() + " does not have the app " + quote(app) +
+                   ", which etcd lists as deployed. If the cluster's data is still in Redis, run " +
+                   "`sakia cluster migrate --config FILE`. Otherwise give all nodes the same " +
+                   "`postgres`, or restore a backup. To give the app up, delete the key " +
+                   quote(cluster_ + "/apps/" + app) + " in etcd"};
 }
 
 void AppStores::outwait(const std::function<void()>& call) {
@@ -167,11 +227,14 @@ void AppStores::reach(const std::function<void()>& call) {
   try {
     call();
     note({});
-  } catch (const RedisUnavailable& error) {
+  } catch (const PostgresUnavailable& error) {
+    note(error.what());
+    throw Outage{error.what()};
+  } catch (const PostgresUnsafe& error) {
     note(error.what());
     throw Outage{error.what()};
   } catch (const OutcomeUnknown& error) {
-    note("Redis at " + settings_.address + " does not answer");
+    note(database_.name() + " does not confirm writes");
     throw Outage{error.what()};
   } catch (const std::exception&) {
     note({});

@@ -1,39 +1,50 @@
 #pragma once
 
 #include "actors/apps/ownership.hpp"
-#include "buckets/journal/redis/redis_store.hpp"
+#include "buckets/journal/postgres/postgres_database.hpp"
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 namespace sakia::impl {
 
-/// Opens the stores of a cluster's apps in Redis, each under `CLUSTER:apps:APP`. It must outlive
-/// them. Its calls and theirs block, and throw `Outage` or another `Error`. Thread-safe.
+/// PostgreSQL does not have all that was stored of an app, which must not run until an operator
+/// has acted.
+class AppStopped : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Opens the stores of a cluster's apps in PostgreSQL. It must outlive them. Its calls and theirs
+/// block, and throw `Outage` or another `Error`. Thread-safe.
 ///
-/// Once one of them has waited for Redis in vain, one at a time tries again and the others fail at
-/// once, so that callers do not queue up behind a dead server.
+/// Once one of them has waited for PostgreSQL in vain, one at a time tries again and the others
+/// fail at once, so that callers do not queue up behind a dead server.
 class AppStores {
  public:
-  AppStores(RedisSettings settings, const std::string& cluster);
+  AppStores(PostgresSettings settings, const std::string& cluster);
 
-  /// Whether Redis lets this node in, and is set up as it must be.
-  void check();
-  bool has_app(const std::string& app);
+  /// Whether PostgreSQL lets this node in, is set up as it must be, and has the `deployed` apps.
+  /// Unsafe settings may pass, as during a failover, so they are an `Outage` unless `is_strict`.
+  void check(const std::vector<std::string>& deployed, bool is_strict);
 
   std::unique_ptr<DurableStore> open_reader(const std::string& app);
-  /// For functions, which an outage should cost no attempt: this and the store's reading of objects
-  /// wait for Redis until `stop_waiting`.
+  /// For functions, which an outage should cost no attempt: the store's reading of objects waits
+  /// for PostgreSQL until `stop_waiting`.
   std::unique_ptr<DurableStore> open_patient_reader(const std::string& app);
   void stop_waiting() { is_stopping_ = true; }
   /// A write that throws has changed nothing, or else no later one will. `on_lost` is called once,
-  /// within a write, when none can succeed any more: the store has a later writer, or does not hold
-  /// what this one was told.
+  /// within a call, when no write can succeed any more: the store has a later writer, or does not
+  /// hold what this one was told. Throws `AppStopped`, also for an app that `is_deployed` by etcd
+  /// and that PostgreSQL has never had.
   std::unique_ptr<DurableStore> open_writer(const std::string& app, std::uint64_t epoch,
-                                            std::function<void(const std::string&)> on_lost);
+                                            std::function<void(const std::string&)> on_lost,
+                                            bool is_deployed);
 
   /// Erases all that is left of an app that is not deployed. Returns false if it is.
   bool erase_remains(const std::string& app, std::uint64_t epoch);
@@ -42,16 +53,21 @@ class AppStores {
   class Store;
   class PatientReader;
 
+  void refuse_if_unfinished() const;
+  [[noreturn]] void throw_missing(const std::string& app) const;
   void reach(const std::function<void()>& call);
   void outwait(const std::function<void()>& call);
 
-  const RedisSettings settings_;
-  const std::string prefix_;
+  const std::string cluster_;
+  const PostgresDatabase database_;
 
   std::atomic<bool> is_stopping_{false};
   std::mutex mutex_;
-  std::string outage_;  ///< Empty while Redis answers.
+  std::string outage_;  ///< Empty while PostgreSQL answers.
   Duration next_try_{};
+  /// The writers whose last batch had an unknown outcome, by their apps. It may be visible and on
+  /// no standby, so until it is settled nothing that is read of that app may be told to a caller.
+  std::map<std::string, const Store*> unsettled_;
 };
 
 }  // namespace sakia::impl

@@ -29,8 +29,6 @@ using namespace std::chrono_literals;
 constexpr Duration join_retry_delay = 200ms;
 /// How long a coordinator compiles the apps that it will get, before it joins all the same.
 constexpr Duration preparing_time = 1min;
-/// A deleted app is off the list by then.
-constexpr Duration time_to_unlist = 1s;
 constexpr Duration time_between_code_checks = 2s;
 
 Member member_for(const ClusterSettings& settings, const SecretKey* key) {
@@ -86,7 +84,7 @@ class ClusterNode::Impl {
         clock{options.node.clock},
         has_cluster_time_{options.has_cluster_time},
         cluster_clock_{etcd_, settings.node, clock},
-        stores_{settings.redis, settings.name},
+        stores_{settings.postgres, settings.name},
         placer_{std::make_shared<TreePlacer>(settings)},
         backlog_{std::make_shared<DiskBacklog>(
             options.node.data_folder.empty() ? default_data_folder() : options.node.data_folder)},
@@ -160,27 +158,16 @@ class ClusterNode::Impl {
     on_end_();
   }
 
-  /// Without Redis a node would be handed apps that it cannot serve. With another Redis than its
-  /// peers have, it would find their apps empty and take them off the list.
-  void check_redis() {
+  /// Without PostgreSQL a node would be handed apps that it cannot serve.
+  void check_stores() {
     if (const Member self = directory.self(); !self.is_coordinator && !self.is_worker) return;
-    const std::optional<std::string> app = app_that_redis_lacks();
-    stores_.check();
-    if (!app) return;
-    std::this_thread::sleep_for(time_to_unlist);
-    if (app != app_that_redis_lacks()) return;
-    throw Error{"this node's Redis does not have the app " + quote(*app) +
-                ", which the cluster serves; give all nodes the same [cluster.redis]"};
-  }
-
-  /// Asks for one of those that are served.
-  std::optional<std::string> app_that_redis_lacks() {
     const ClusterView view = Membership::look(etcd_);
+    std::vector<std::string> deployed;
     for (const auto& [app, versions] : view.apps) {
-      if (versions.empty() || !view.owners.contains(app)) continue;
-      return stores_.has_app(app) ? std::nullopt : std::optional{app};
+      if (!versions.empty()) deployed.push_back(app);
     }
-    return std::nullopt;
+    // A node that has been a member before must not exit over a failover.
+    stores_.check(deployed, !has_cluster_time_);
   }
 
   /// Returns whether the cluster's time differs from the node's, and so is the next incarnation's.
@@ -205,7 +192,7 @@ class ClusterNode::Impl {
     for (bool has_met_name = false; pause(last_trouble.empty() ? 0s : join_retry_delay);) {
       try {
         if (takes_cluster_time()) return true;
-        check_redis();
+        check_stores();
         if (directory.self().is_coordinator && !prepare()) return false;
         membership_.emplace(etcd_, directory.self(), [this] { wake(); });
         return true;

@@ -15,9 +15,9 @@ namespace sakia::impl {
 /// it, which is not the node's.
 class ClusterNode {
  public:
-  /// Joins on a thread of its own, as soon as etcd and Redis answer. `calls` is where this node's
-  /// `calls` port listens. `on_end` is called on that thread if the lease is lost or it cannot
-  /// join; it must not block. Throws as `Service` and `Mesh` do.
+  /// Joins on a thread of its own, as soon as etcd and PostgreSQL answer. `calls` is where this
+  /// node's `calls` port listens. `on_end` is called on that thread if the lease is lost or it
+  /// cannot join; it must not block. Throws as `Service` and `Mesh` do.
   ClusterNode(const ClusterSettings& settings, ServiceOptions options, const PeerSecurity& security,
               const Address& calls, std::function<void()> on_end);
   ~ClusterNode();

@@ -13,6 +13,7 @@ namespace {
 
 /// A deploy that still waits asks again much sooner.
 constexpr Duration wish_time = std::chrono::milliseconds{100};
+constexpr Duration stop_time = std::chrono::seconds{3};
 constexpr std::size_t most_former_names = 1000;
 
 /// Null if there is none.
@@ -72,6 +73,21 @@ void NodeDirectory::disappoint(const std::string& app, std::string reason) {
   if (const auto wish = wishes_.find(app); wish != wishes_.end()) {
     wish->second.trouble = std::move(reason);
   }
+}
+
+void NodeDirectory::set_stop_reason(const std::string& app, std::string reason) {
+  const std::lock_guard lock{mutex_};
+  if (reason.empty()) {
+    stops_.erase(app);
+  } else {
+    stops_[app] = {uptime() + stop_time, std::move(reason)};
+  }
+}
+
+std::string NodeDirectory::stop_reason(const std::string& app) const {
+  const std::lock_guard lock{mutex_};
+  const auto stop = stops_.find(app);
+  return stop != stops_.end() && uptime() < stop->second.until ? stop->second.reason : "";
 }
 
 std::shared_ptr<const ClusterView> NodeDirectory::view() const {

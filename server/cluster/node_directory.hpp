@@ -30,6 +30,8 @@ class NodeDirectory final : public Directory, public Ownership {
   [[nodiscard]] std::set<std::string> wanted();
   /// Tells a deploy that waits for that name why it has not been claimed.
   void disappoint(const std::string& app, std::string reason);
+  /// It counts for a few seconds, so each try to take the app must set it again. Empty ends it.
+  void set_stop_reason(const std::string& app, std::string reason);
 
   [[nodiscard]] std::shared_ptr<const ClusterView> view() const override;
   [[nodiscard]] bool is_in_touch() const override;
@@ -47,6 +49,7 @@ class NodeDirectory final : public Directory, public Ownership {
                                      const RouteClaims& claims) const override;
   [[nodiscard]] bool shows(const std::string& app, const RouteClaims& claims) const override;
   [[nodiscard]] bool would_own(const std::string& app) const override;
+  [[nodiscard]] std::string stop_reason(const std::string& app) const override;
   void want(const std::string& app) override;
   void on_change() override { wake_(); }
   std::unique_ptr<DurableStore> open_reader(const std::string& app) override;
@@ -55,6 +58,11 @@ class NodeDirectory final : public Directory, public Ownership {
   struct Wish {
     Duration until{};
     std::string trouble;
+  };
+
+  struct Stop {
+    Duration until{};
+    std::string reason;
   };
 
   AppStores& stores_;
@@ -69,6 +77,7 @@ class NodeDirectory final : public Directory, public Ownership {
   std::unordered_map<NodeId, std::string> names_;  ///< Also of some that have left.
   ClaimTable claims_;
   std::map<std::string, Wish> wishes_;
+  std::map<std::string, Stop> stops_;
 };
 
 }  // namespace sakia::impl

@@ -60,6 +60,8 @@ void OwnershipController::carry_out(const std::string& app, OwnershipPolicy::Set
 void OwnershipController::carry_out(const std::string& app, const OwnershipPolicy::Close& close) {
   if (!close.loss.empty()) log(LogLevel::warn, "dropping the app: " + close.loss, {app});
   if (close.is_hand_over) log(LogLevel::info, "handing the app over", {app});
+  // Only this node can tell whether a failover since its last write has lost any.
+  if (close.is_hand_over) apps_.at(app)->confirm([](bool) {});
   apps_.at(app)->close(close.is_hand_over);
 }
 
@@ -102,7 +104,7 @@ Async<> OwnershipController::take(std::string app) {
     const AppOwner owner = membership_.claim(app);
     if (!owner.is(self_)) return;
     epoch = owner.epoch;
-    auto opened = stores_.open_writer(app, epoch, on_store_lost);
+    auto opened = open_writer(app, epoch, on_store_lost);
     opened_at = uptime();
     // It is listed before anything is stored, so that whatever is stored gets an owner.
     if (is_new) membership_.list_app(app, epoch, {});
@@ -124,8 +126,21 @@ Async<> OwnershipController::take(std::string app) {
     log(LogLevel::info, "took the app over, with " + std::to_string(state.requests) + " requests",
         {app});
   } else if (state.is_empty && !is_new) {
-    log(LogLevel::warn, "Redis has nothing of the app, so it is no longer deployed", {app});
+    log(LogLevel::warn, "PostgreSQL has nothing of the app, so it is no longer deployed", {app});
   }
+}
+
+std::unique_ptr<DurableStore> OwnershipController::open_writer(
+    const std::string& app, Revision epoch, std::function<void(const std::string&)> on_lost) try {
+  const auto view = directory_.view();
+  const auto listed = view->apps.find(app);
+  const bool is_deployed = listed != view->apps.end() && !listed->second.empty();
+  auto writer = stores_.open_writer(app, epoch, std::move(on_lost), is_deployed);
+  directory_.set_stop_reason(app, {});
+  return writer;
+} catch (const AppStopped& error) {
+  directory_.set_stop_reason(app, error.what());
+  throw;
 }
 
 Async<> OwnershipController::release(std::string app, OwnershipPolicy::Release order) {

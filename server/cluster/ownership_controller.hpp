@@ -9,6 +9,7 @@
 #include "server/cluster/ownership_policy.hpp"
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -17,8 +18,8 @@
 namespace sakia::impl {
 
 /// Carries out what the `OwnershipPolicy` decides. The cluster's thread makes its calls, and waits
-/// while they run on the loop, where all its state lives. Calls to etcd and Redis run on pools;
-/// when one has ended, `NodeDirectory::on_change` asks for the next step.
+/// while they run on the loop, where all its state lives. Calls to etcd and PostgreSQL run on
+/// pools; when one has ended, `NodeDirectory::on_change` asks for the next step.
 class OwnershipController final : OwnershipPolicy::Apps {
  public:
   struct Progress {
@@ -50,6 +51,9 @@ class OwnershipController final : OwnershipPolicy::Apps {
   /// Runs a `Take` or a `Release`, and reports its failure. `verb` is "take" or "release".
   Async<> attempt(std::string app, const char* verb, Async<> coroutine);
   Async<> take(std::string app);
+  /// It blocks. If the app must not run, its callers are told why.
+  std::unique_ptr<DurableStore> open_writer(const std::string& app, Revision epoch,
+                                            std::function<void(const std::string&)> on_lost);
   Async<> release(std::string app, OwnershipPolicy::Release order);
   Async<> publish(std::string app, OwnershipPolicy::Publish order);
   /// Runs `work` on the pool, unless the controller is stopping by then, which throws.

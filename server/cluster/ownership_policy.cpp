@@ -82,7 +82,7 @@ void OwnershipPolicy::keep(const std::string& app, Claim& claim, const Situation
   publish(app, claim, situation, state);
 
   const bool is_urgent = situation.urgent_at && situation.now >= *situation.urgent_at;
-  // Without Redis, the standby could not run even the calls that need none.
+  // Without PostgreSQL, the standby could not run even the calls that need none.
   if (!moves.hand_over.contains(app) || !(state.can_store || is_urgent)) {
     claim.hand_over.reset();
     return actions_.push_back({app, SetLeaving{false}});
@@ -101,7 +101,7 @@ std::string OwnershipPolicy::keep_sure(const std::string& app, Claim& claim,
   const Duration lease_end = situation.lease.valid_until();
   const Duration sure_until = std::max(lease_end, claim.confirmed_until);
   if (has_side_effects && sure_until < now - unsure_time) {
-    return "it has side effects, and neither etcd nor Redis says that it still belongs here";
+    return "it has side effects, and neither etcd nor PostgreSQL says that it still belongs here";
   }
   if (now >= claim.waits_until) actions_.push_back({app, Vouch{sure_until}});
   if (lease_end < now + short_lease && !std::exchange(claim.is_confirming, true)) {

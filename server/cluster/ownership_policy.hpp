@@ -20,8 +20,8 @@ namespace sakia::impl {
 /// values of `uptime`.
 ///
 /// An app is served while its node's lease is certain. When it is not, as while etcd is away, each
-/// write that Redis takes shows that no standby had opened the store when it was sent. That counts
-/// for `confirmed_time`, and a standby waits so long before it answers.
+/// write that PostgreSQL takes shows that no standby had opened the store when it was sent. That
+/// counts for `confirmed_time`, and a standby waits so long before it answers.
 class OwnershipPolicy {
  public:
   static constexpr Duration confirmed_time = std::chrono::milliseconds{500};

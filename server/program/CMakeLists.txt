@@ -3,7 +3,8 @@ find_package(tomlplusplus REQUIRED)
 # `sakia cluster up` reads the same settings.
 file(GLOB config_sources CONFIGURE_DEPENDS config*.cpp)
 add_library(sakia_config STATIC ${config_sources})
-target_link_libraries(sakia_config PUBLIC sakia_peer sakia_server_log tomlplusplus::tomlplusplus)
+target_link_libraries(sakia_config PUBLIC
+  sakia_peer sakia_postgres sakia_server_log tomlplusplus::tomlplusplus)
 target_compile_options(sakia_config PRIVATE -O1)  # It runs once.
 
 # Plug-ins find what they need of Sakia in the program, so it has every object of sakia_triggers and

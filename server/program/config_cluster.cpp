@@ -1,5 +1,6 @@
 #include "server/program/config_cluster.hpp"
 
+#include "buckets/journal/postgres/connection_string.hpp"
 #include "core/byte_order_mark.hpp"
 #include "core/file.hpp"
 #include "net/peer/certificates.hpp"
@@ -199,6 +200,27 @@ ServerEntry read_server(const TomlTable& cluster, const std::string& name,
   return {addresses(table, "address"), std::move(access)};
 }
 
+PostgresSettings read_postgres(const TomlTable& table, const SecretReader& secrets) {
+  if (!table.has("postgres") && table.has("redis")) {
+    table.refuse("redis",
+                 "is no longer where a cluster keeps its data. Stop all nodes, add postgres = "
+                 "\"postgresql://USER@HOST/DATABASE\" beside it, and run `sakia cluster migrate "
+                 "--config FILE` once");
+  }
+  table.require({"postgres"});
+  PostgresSettings settings{.folder = secrets.folder};
+  if (!table.is_table("postgres")) table.read("postgres", settings.connection);
+  if (settings.connection.empty()) {
+    table.refuse("postgres", R"(must be such as "postgresql://USER@HOST/DATABASE")");
+  }
+  const auto files = blaming(table, "postgres",
+                             [&] { return postgres::ConnectionString{settings}.secret_files(); });
+  for (const fs::path& file : files) {
+    if (std::error_code hidden; fs::exists(file, hidden)) secrets.secret_files.push_back(file);
+  }
+  return settings;
+}
+
 bool is_on_this_machine(const std::string& address) {
   return address.starts_with("127.") || address.starts_with("[::1]:") ||
          address.starts_with("localhost:");
@@ -280,7 +302,7 @@ void check_position(const TomlTable& table, ClusterSettings& settings) {
 
 void check_cluster_tuning(const TomlTable& table) {
   for (const char* key : {"name", "node", "roles", "host", "advertise", "control_port", "data_port",
-                          "calls_port", "tls", "insecure", "etcd", "redis"}) {
+                          "calls_port", "tls", "insecure", "etcd", "postgres", "redis"}) {
     if (!table.has(key)) continue;
     table.refuse(key, "is set by `sakia cluster up`; remove it, or use `sakia serve`");
   }
@@ -307,8 +329,8 @@ ClusterSettings read_cluster(const TomlTable& table, const fs::path& folder,
   source.read("storage", settings.position.storage, parse_size);
   source.read("latency", settings.position.latency, parse_duration);
   source.read("bandwidth", settings.position.bandwidth, parse_bandwidth);
-  source.finish({"roles", "tls", "insecure", "etcd", "redis", "speed"});
-  table.require({"etcd", "redis"});
+  source.finish({"roles", "tls", "insecure", "etcd", "postgres", "redis", "speed"});
+  table.require({"etcd"});
   if (!table.has("node")) settings.node = name_of_machine(table);
   if (table.has("roles")) read_roles(table, settings);
   check_position(table, settings);
@@ -321,8 +343,12 @@ ClusterSettings read_cluster(const TomlTable& table, const fs::path& folder,
   }
   const ServerEntry etcd = read_server(table, "etcd", secrets);
   settings.etcd = {etcd.addresses, etcd.access};
-  const ServerEntry redis = read_server(table, "redis", secrets);
-  settings.redis = {redis.addresses.front(), redis.access};
+  settings.postgres = read_postgres(table, secrets);
+  if (table.has("redis")) {
+    const ServerEntry redis = read_server(table, "redis", secrets);
+    settings.redis_address = redis.addresses.front();
+    settings.redis_access = redis.access;
+  }
   check_own_ports(table, settings);
   return settings;
 }

@@ -1,4 +1,4 @@
-"""A real cluster for tests: an etcd, a Redis and `sakia serve` nodes, each on its own machine.
+"""A real cluster for tests: etcd, PostgreSQL and `sakia serve` nodes, each on its own machine.
 
     cluster = self.enterContext(Cluster(3, "--executors", 1, settings={"forward_after": "0s"}))
     a, b, c = cluster.nodes          # Each is a `Server`.
@@ -29,6 +29,7 @@ from typing import Any, Self
 from cluster_network import Machine, Network
 from cluster_process import PASSWORD, Process, Store
 from cluster_process import descendants_of as descendants_of
+from postgres_support import Postgres, connection_string
 from server_support import Server, sandbox_table
 from support import (
     PATIENCE,
@@ -165,14 +166,13 @@ class Node(Process, Server):
         name_file.touch()
         self.config = textwrap.dedent(cluster.config) + sandbox_table(cluster.shared, name_file)
         self.settings: dict[str, Any] = {"node": name, "host": self.machine.ip}
-        for store in (cluster.etcd, cluster.redis):
-            self.settings[store.name] = {"address": store.address}
+        self.settings["etcd"] = {"address": cluster.etcd.address}
+        self.settings["postgres"] = connection_string(cluster.postgres, *cluster.standbys)
         if cluster.is_secure:
             cluster.certify(name, self.machine)
             self.settings["tls"] = cluster.certificates
-            for store in ("etcd", "redis"):
-                self.settings[store] |= {"user": "sakia", "password": PASSWORD}
-                self.settings[store]["tls"] = cluster.certificates
+            self.settings["etcd"] |= {"user": "sakia", "password": PASSWORD}
+            self.settings["etcd"]["tls"] = cluster.certificates
         elif self.machine.namespace is not None:
             self.settings["insecure"] = True
 
@@ -232,8 +232,9 @@ class Cluster:
     `nodes` is their number, or the roles of each, such as `["gateway coordinator", "worker"]`. They
     are named a, b, c and so on. All get `options` for `sakia serve`, the text `config` at the top
     of their file, and `settings` in its [cluster] table, where None removes a key. With `secure`,
-    all connections have mutual TLS, and etcd and Redis have users with passwords. Functions
-    on all nodes can write to the folder `shared`.
+    all connections have mutual TLS, and etcd and PostgreSQL have users with passwords. Functions
+    on all nodes can write to the folder `shared`. PostgreSQL has so many `standbys`, and a commit
+    waits for one of them.
     """
 
     def __init__(
@@ -246,6 +247,7 @@ class Cluster:
         env: Mapping[str, object] = {},
         secure: bool = True,
         namespaces: bool = True,
+        standbys: int = 0,
     ) -> None:
         self.options, self.settings, self.config, self.env = options, settings, config, env
         self.shared = shared
@@ -253,6 +255,7 @@ class Cluster:
         self.nodes: list[Node] = []  # Also those that have ended.
         self._first_roles = [""] * nodes if isinstance(nodes, int) else nodes
         self._wants_namespaces = namespaces
+        self._standby_names = [f"standby{number}" for number in range(1, standbys + 1)]
 
     def __enter__(self) -> Self:
         self._cleanup = contextlib.ExitStack()
@@ -274,10 +277,16 @@ class Cluster:
         self.certificates = self.folder / "certs"
         self.network = Network(self._wants_namespaces)
         self._cleanup.callback(self.network.close)
-        self.etcd, self.redis = Etcd(self), Redis(self)
-        for store in (self.etcd, self.redis):
+        self.etcd, self.postgres = Etcd(self), Postgres(self)
+        for store in (self.etcd, self.postgres):
             self._cleanup.callback(store.kill)
             store.start()
+        self.standbys = [
+            self._cleanup.enter_context(Postgres(self, name, self.postgres))
+            for name in self._standby_names
+        ]
+        if self.standbys:
+            self.postgres.await_quorum(1, *self.standbys)
         if self.is_secure:
             self.etcd.add_users()
         for roles in self._first_roles:
@@ -307,12 +316,12 @@ class Cluster:
         return node
 
     def partition(self, one: Process, *others: Process) -> None:
-        """Drops all packets between `one` and `others`: by default, every node, etcd and Redis.
+        """Drops all packets between `one` and `others`: by default, every node and server.
 
         Without namespaces it skips the test.
         """
         self.need_namespaces()
-        everyone = others or (*self.nodes, self.etcd, self.redis)
+        everyone = others or (*self.nodes, self.etcd, self.postgres, *self.standbys)
         self.network.cut(one.machine, [other.machine for other in everyone if other is not one])
 
     def need_namespaces(self) -> None:

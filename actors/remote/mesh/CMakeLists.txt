@@ -1,1 +1,1 @@
-sakia_folder(mesh USES sakia_actors sakia_link sakia_data sakia_redis sakia_etcd)
+sakia_folder(mesh USES sakia_actors sakia_link sakia_data sakia_postgres sakia_etcd)

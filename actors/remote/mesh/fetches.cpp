@@ -42,7 +42,7 @@ void Fetches::start(Number number, PendingFetch& fetch) {
   };
   const ByteSource& source = fetch.source;
   if (source.has_overflowed) {
-    fetch.origin = "Redis";
+    fetch.origin = "PostgreSQL";
     return overflow_.fetch(source.owner, source.offer, fetch.offset, fetch.size, fetch.into,
                            answer);
   }
@@ -83,7 +83,7 @@ void Fetches::on_fetched(Number number, Fetched fetched) {
 
   const Time now = loop_.now();
   fetch.last_retry = std::min(fetch.last_retry, now + fetch_limits::retry_time);
-  // `Overflow` has already waited for Redis as long as it may.
+  // `Overflow` has already waited for PostgreSQL as long as it may.
   if ((error->kind == Kind::unreachable || error->kind == Kind::damaged) &&
       !fetch.source.has_overflowed && now < fetch.last_retry) {
     retries_.emplace(std::min(now + fetch.pause, fetch.last_retry), number);

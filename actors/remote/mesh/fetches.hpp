@@ -1,4 +1,5 @@
-// A node's fetches, from other nodes and from Redis: which are tried again, and when they fail.
+// A node's fetches, from other nodes and from PostgreSQL: which are tried again, and when they
+// fail.
 #pragma once
 
 #include "actors/remote/mesh/address_book.hpp"

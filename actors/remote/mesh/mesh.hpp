@@ -1,5 +1,5 @@
 // Joins a `Node` to the other nodes of its cluster: its `Peers`, on the control port, the data port
-// and Redis.
+// and PostgreSQL.
 #pragma once
 
 #include "actors/node.hpp"
@@ -19,8 +19,8 @@ class MeshPeers;
 /// Thread-safe. Make and destroy it on another thread than the node's, and while the node lives.
 class Mesh {
  public:
-  /// Listens on both ports, and calls `Node::connect`. It needs Redis only once objects overflow.
-  /// Throws `Error`.
+  /// Listens on both ports, and calls `Node::connect`. It needs PostgreSQL only once objects
+  /// overflow. Throws `Error`.
   Mesh(Node& node, const ClusterSettings& settings, PeerId self, PeerSecurity security,
        CodeLoader load);
   /// Calls `Node::disconnect`.

@@ -15,7 +15,10 @@ MeshPeers::MeshPeers(Loop& loop, PeersUser user, const ClusterSettings& settings
       inbox_{std::make_shared<Inbox>(loop)},
       server_{{self_, security}, settings.data},
       fetcher_{{self_, security}},
-      overflow_{{settings.redis, settings.name, NodeId{self_.incarnation}}} {
+      overflow_{{.postgres = settings.postgres,
+                 .cluster = settings.name,
+                 .self = NodeId{self_.incarnation},
+                 .sweeps = wants_sessions_ && !settings.postgres.connection.empty()}} {
   run_on(loop_, [&] {
     try {
       link_.emplace(loop_, LinkOptions{self_, settings.control, security, cluster_protocol},

@@ -1,6 +1,6 @@
 #include "actors/remote/mesh/overflow.hpp"
 
-#include "buckets/journal/redis/session.hpp"
+#include "buckets/journal/postgres/overflow_table.hpp"
 #include "buckets/transfer/transfers.hpp"
 #include "core/clock.hpp"
 #include "core/log.hpp"
@@ -9,10 +9,11 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <cstring>
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -21,41 +22,32 @@ namespace {
 
 using overflow_limits::chunk_size;
 
-constexpr std::string_view add_chunks_script = R"lua(
-redis.call('HSET', KEYS[1], unpack(ARGV, 2))
-return redis.call('PEXPIRE', KEYS[1], ARGV[1])
-)lua";
-
 constexpr Duration pause_after_failed_upkeep = std::chrono::seconds{1};
+/// A node that stops waits for its sweep.
+constexpr Duration sweep_patience = std::chrono::seconds{2};
+/// What erasing a chunk counts towards a full round trip.
+constexpr std::uint64_t erasing_cost = chunk_size / 16;
 
 /// An empty object has one too.
 std::uint64_t chunks_in(std::uint64_t size) {
   return std::max<std::uint64_t>(1, round_up(size, chunk_size) / chunk_size);
 }
 
-std::string chunk_field(OfferId id, std::uint64_t chunk) {
-  return std::to_string(static_cast<std::uint64_t>(id)) + ':' + std::to_string(chunk);
-}
-
-/// A command on chunks, as it is put together.
-class ChunkCommand {
+/// The chunks of one round trip, as they are put together.
+class ChunkList {
  public:
-  ChunkCommand(std::initializer_list<std::string_view> start) : words_{start} {}
-
   [[nodiscard]] bool is_full() const {
-    return fields_.size() >= overflow_limits::batch_chunks || size_ >= overflow_limits::batch_size;
+    return chunks_.size() >= overflow_limits::batch_chunks || size_ >= overflow_limits::batch_size;
   }
-  /// `size` is what it adds to the command or its reply.
-  void add_field(std::string field, std::uint64_t size) {
-    words_.emplace_back(fields_.emplace_back(std::move(field)));
+  /// `size` is what it adds to the request or its answer.
+  void add(OfferId id, std::uint64_t number, std::uint64_t size, std::string_view bytes = {}) {
+    chunks_.push_back({static_cast<std::uint64_t>(id), number, bytes});
     size_ += size;
   }
-  void add_value(std::string_view value) { words_.push_back(value); }
-  redis::Reply run(redis::Session& session) { return session.call(words_); }
+  [[nodiscard]] std::span<const OverflowTable::Chunk> all() const { return chunks_; }
 
  private:
-  std::vector<std::string_view> words_;
-  std::deque<std::string> fields_;
+  std::vector<OverflowTable::Chunk> chunks_;
   std::uint64_t size_ = 0;
 };
 
@@ -64,11 +56,13 @@ class ChunkCommand {
 class Overflow::Impl {
  public:
   explicit Impl(OverflowOptions options)
-      : prefix_{options.prefix + ":overflow-v1"},
-        own_key_{key_of(static_cast<std::uint64_t>(options.self))},
-        expiry_{std::to_string(options.expiry / std::chrono::milliseconds{1})},
-        renewal_period_{options.expiry / 6},
-        session_{std::move(options.redis), prefix_} {}
+      : options_{std::move(options)},
+        self_{static_cast<std::uint64_t>(options_.self)},
+        renewal_period_{options_.expiry / 6},
+        table_{options_.postgres, options_.cluster} {
+    if (!options_.sweeps) return;
+    post([this] { next_sweep_ = uptime() + options_.expiry; });
+  }
 
   ~Impl() {
     if (!thread_.joinable()) return;
@@ -114,16 +108,13 @@ class Overflow::Impl {
     std::uint64_t size;
   };
 
-  [[nodiscard]] std::string key_of(std::uint64_t incarnation) const {
-    return prefix_ + ':' + std::to_string(incarnation);
-  }
-
   void run() {
     ::pthread_setname_np(::pthread_self(), "sakia-overflow");
     while (true) {
       for (auto& order : await_orders()) std::exchange(order, nullptr)();
       if (is_stopping_) return;
       keep_up();
+      sweep();
       write();
       read();
     }
@@ -134,10 +125,12 @@ class Overflow::Impl {
     const auto has_work = [this] {
       return !orders_.empty() || !writes_.empty() || !reads_.empty();
     };
-    if (held_.empty() && trash_.empty()) {
+    Duration until = next_sweep_;
+    if (!held_.empty()) until = std::min(until, std::max(next_upkeep_, next_renewal_));
+    if (!trash_.empty()) until = std::min(until, next_upkeep_);
+    if (until == Duration::max()) {
       has_orders_.wait(lock, has_work);
     } else {
-      const Duration until = trash_.empty() ? std::max(next_upkeep_, next_renewal_) : next_upkeep_;
       has_orders_.wait_for(lock, until - uptime(), has_work);
     }
     return std::exchange(orders_, {});
@@ -147,7 +140,7 @@ class Overflow::Impl {
     if (uptime() < next_upkeep_) return;
     try {
       if (!held_.empty() && uptime() >= next_renewal_) {
-        ChunkCommand{"PEXPIRE", own_key_, expiry_}.run(session_);
+        table_.put(self_, {}, options_.expiry);
         next_renewal_ = uptime() + renewal_period_;
       }
       if (!trash_.empty()) empty_trash();
@@ -157,23 +150,40 @@ class Overflow::Impl {
     }
   }
 
+  /// On a connection that lasts only as long, since most nodes never need another.
+  void sweep() {
+    if (uptime() < next_sweep_) return;
+    try {
+      if (!sweeping_) {
+        PostgresSettings hasty = options_.postgres;
+        hasty.patience = std::min(hasty.patience, sweep_patience);
+        sweeping_.emplace(std::move(hasty), options_.cluster);
+      }
+      if (sweeping_->sweep()) return;
+    } catch (const Error& error) {
+      log(LogLevel::debug, std::string{"cannot erase expired overflow: "} + error.what());
+    }
+    sweeping_.reset();
+    next_sweep_ = uptime() + options_.expiry;
+  }
+
   void empty_trash() {
-    ChunkCommand command{"HDEL", own_key_};
+    ChunkList chunks;
     auto trash = trash_.begin();
     std::uint64_t left = trash->second;
-    while (trash != trash_.end() && !command.is_full()) {
-      command.add_field(chunk_field(trash->first, --left), 0);
+    while (trash != trash_.end() && !chunks.is_full()) {
+      chunks.add(trash->first, --left, erasing_cost);
       if (left == 0 && ++trash != trash_.end()) left = trash->second;
     }
-    command.run(session_);
+    table_.erase(self_, chunks.all());
     if (trash != trash_.end()) trash->second = left;
     trash_.erase(trash_.begin(), trash);
   }
 
   void write() {
-    ChunkCommand command{"EVAL", add_chunks_script, "1", own_key_, expiry_};
-    std::deque<Write> batch;  // The command has views of their bytes, so they must not move.
-    while (!writes_.empty() && !command.is_full()) {
+    ChunkList chunks;
+    std::deque<Write> batch;  // `chunks` has views of their bytes, so they must not move.
+    while (!writes_.empty() && !chunks.is_full()) {
       batch.push_back(std::move(writes_.front()));
       writes_.pop_front();
       if (!held_.contains(batch.back().id)) {
@@ -181,11 +191,11 @@ class Overflow::Impl {
         batch.pop_back();
         continue;
       }
-      add_chunks(batch.back(), command);
+      add_chunks(batch.back(), chunks);
     }
     if (batch.empty()) return;
     try {
-      command.run(session_);
+      table_.put(self_, chunks.all(), options_.expiry);
     } catch (const Error& error) {
       for (Write& failed : batch) end(failed, error.what());
       for (Write& failed : std::exchange(writes_, {})) end(failed, error.what());
@@ -200,12 +210,11 @@ class Overflow::Impl {
     }
   }
 
-  static void add_chunks(Write& write, ChunkCommand& command) {
+  static void add_chunks(Write& write, ChunkList& chunks) {
     const std::string_view bytes = write.bytes.bytes();
-    for (; write.sent < chunks_in(bytes.size()) && !command.is_full(); ++write.sent) {
+    for (; write.sent < chunks_in(bytes.size()) && !chunks.is_full(); ++write.sent) {
       const std::string_view chunk = bytes.substr(write.sent * chunk_size, chunk_size);
-      command.add_field(chunk_field(write.id, write.sent), chunk.size());
-      command.add_value(chunk);
+      chunks.add(write.id, write.sent, chunk.size(), chunk);
     }
   }
 
@@ -219,19 +228,17 @@ class Overflow::Impl {
   void read() {
     if (reads_.empty()) return;
     const std::uint64_t owner = reads_.front()->source.node.id.incarnation;
-    const std::string key = key_of(owner);
-    ChunkCommand command{"HMGET", key};
+    ChunkList chunks;
     std::vector<Piece> pieces;
-    while (!reads_.empty() && !command.is_full() &&
+    while (!reads_.empty() && !chunks.is_full() &&
            reads_.front()->source.node.id.incarnation == owner) {
       const std::shared_ptr<Transfer> transfer = std::move(reads_.front());
       reads_.pop_front();
-      ask(transfer, command, pieces);
+      ask(transfer, chunks, pieces);
     }
     try {
-      const redis::Reply reply = command.run(session_);
-      if (reply->elements != pieces.size()) session_.fail("it does not answer as Redis does");
-      for (std::size_t i = 0; i < pieces.size(); ++i) take(pieces[i], *reply->element[i]);
+      table_.read(owner, chunks.all(),
+                  [&](std::size_t i, auto chunk) { take(pieces.at(i), chunk); });
     } catch (const Error& error) {
       for (const Piece& piece : pieces) reads_.push_back(piece.transfer);
       for (const auto& transfer : std::exchange(reads_, {})) {
@@ -242,7 +249,7 @@ class Overflow::Impl {
     if (!pieces.back().transfer->has_ended()) reads_.push_back(pieces.back().transfer);
   }
 
-  static void ask(const std::shared_ptr<Transfer>& transfer, ChunkCommand& command,
+  static void ask(const std::shared_ptr<Transfer>& transfer, ChunkList& chunks,
                   std::vector<Piece>& pieces) {
     const RemoteBytes& source = transfer->source;
     do {
@@ -251,30 +258,29 @@ class Overflow::Impl {
       const std::uint64_t size =
           std::min(source.size - transfer->asked, chunk_size - offset % chunk_size);
       // The whole chunk comes, and only its owner knows how large that is.
-      command.add_field(chunk_field(source.offer, offset / chunk_size), chunk_size);
+      chunks.add(source.offer, offset / chunk_size, chunk_size);
       pieces.push_back({transfer, offset, size});
       transfer->asked += size;
-    } while (transfer->asked < source.size && !command.is_full());
+    } while (transfer->asked < source.size && !chunks.is_full());
   }
 
-  void take(const Piece& piece, const redisReply& chunk) {
+  void take(const Piece& piece, std::optional<std::string_view> chunk) {
     Transfer& transfer = *piece.transfer;
     if (transfer.has_ended()) return;
-    if (chunk.type != REDIS_REPLY_STRING) {
+    if (!chunk) {
       return transfers_.fail(transfer, FetchError::Kind::gone, "it does not have those bytes");
     }
     const std::uint64_t start = piece.offset % chunk_size;
-    if (start + piece.size > chunk.len) {
+    if (start + piece.size > chunk->size()) {
       return transfers_.fail(transfer, FetchError::Kind::out_of_range,
                              "the object ends before that range does");
     }
-    if (piece.size > 0) std::memcpy(transfer.place_of(piece.offset), chunk.str + start, piece.size);
+    if (piece.size > 0) chunk->copy(transfer.place_of(piece.offset), piece.size, start);
     if ((transfer.received += piece.size) == transfer.source.size) transfers_.complete(transfer);
   }
 
-  const std::string prefix_;
-  const std::string own_key_;
-  const std::string expiry_;  ///< In milliseconds.
+  const OverflowOptions options_;
+  const std::uint64_t self_;
   const Duration renewal_period_;
 
   std::mutex mutex_;
@@ -282,7 +288,8 @@ class Overflow::Impl {
   std::vector<std::function<void()>> orders_;  ///< Under `mutex_`.
 
   // The thread's own.
-  redis::Session session_;
+  OverflowTable table_;
+  std::optional<OverflowTable> sweeping_;
   std::map<OfferId, std::uint64_t> held_;   ///< With their counts of chunks.
   std::map<OfferId, std::uint64_t> trash_;  ///< With the counts of chunks still to erase.
   std::deque<Write> writes_;
@@ -291,6 +298,7 @@ class Overflow::Impl {
   std::uint64_t last_fetch_ = 0;
   Duration next_renewal_{};
   Duration next_upkeep_{};  ///< Neither renewing nor erasing comes before.
+  Duration next_sweep_ = Duration::max();
   bool is_stopping_ = false;
 
   std::thread thread_;

@@ -1,13 +1,11 @@
-// Objects that have overflowed to Redis. Each run of a node has one hash:
+// Objects that have overflowed to PostgreSQL, in chunks under the run of the node that owns them.
 //
-//   PREFIX:overflow-v1:INCARNATION   the field `OFFER:N` is the Nth chunk of that object
-//
-// The script that adds chunks also sets the hash's expiry, and the node renews that while it has
-// any object there. So what a dead node leaves goes by itself. Redis may lose the hash sooner, by
-// an outage or under a `volatile-` policy; its objects are then gone, as those of a dead node are.
+// Adding chunks also sets the owner's expiry, and the node renews that while it has any object
+// there. The other nodes erase what has expired, so a dead node leaves nothing. After a long outage
+// a live node's may go too; its objects are then gone, as those of a dead node are.
 #pragma once
 
-#include "buckets/journal/redis/redis_store.hpp"
+#include "buckets/journal/postgres/settings.hpp"
 #include "buckets/transfer/data_fetcher.hpp"
 #include "core/limits.hpp"
 
@@ -20,7 +18,7 @@ namespace sakia::impl {
 namespace overflow_limits {
 
 inline constexpr std::uint64_t chunk_size = 256 * limits::kib;
-/// Of one command, which may serve many objects.
+/// Of one round trip, which may serve many objects.
 inline constexpr std::uint64_t batch_size = 4 * limits::mib;
 inline constexpr std::size_t batch_chunks = 1024;
 /// Counts from the last renewal. A node renews six times in that time.
@@ -29,19 +27,20 @@ inline constexpr Duration expiry = std::chrono::minutes{1};
 }  // namespace overflow_limits
 
 struct OverflowOptions {
-  RedisSettings redis;
-  std::string prefix;
+  PostgresSettings postgres;
+  std::string cluster;
   NodeId self{};
   Duration expiry = overflow_limits::expiry;
+  bool sweeps = false;  ///< It erases what has expired of any node, as often as `expiry` passes.
 };
 
-/// Talks to Redis on a thread of its own, from the first call on. Writing, reading and erasing take
-/// turns, a command each. When one fails, after Redis's `patience`, so do all of its kind that
-/// wait. Handlers come on that thread, and must neither block nor throw. Thread-safe.
+/// Talks to PostgreSQL on a thread of its own. Writing, reading and erasing take turns, a round
+/// trip each. When one fails, after the settings' `patience`, so do all of its kind that wait.
+/// Handlers come on that thread, and must neither block nor throw. Thread-safe.
 class Overflow {
  public:
   explicit Overflow(OverflowOptions options);
-  /// Waits for the command that is under way, and drops the handlers of what has not ended.
+  /// Waits for the round trip that is under way, and drops the handlers of what has not ended.
   ~Overflow();
 
   /// The error is empty once all is stored. It has let go of `bytes` by then. An ID may be put

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "actors/remote/peers.hpp"
-#include "buckets/journal/redis/redis_store.hpp"
+#include "buckets/journal/postgres/settings.hpp"
 #include "core/position.hpp"
 #include "net/etcd/client.hpp"
 #include "net/listener.hpp"
@@ -15,7 +15,7 @@
 namespace sakia::impl {
 
 struct ClusterSettings {
-  std::string name = "sakia";  ///< The prefix of its keys in etcd and Redis.
+  std::string name = "sakia";  ///< Sets its data apart in etcd and PostgreSQL.
   std::string node;
 
   bool is_gateway = true;
@@ -33,7 +33,10 @@ struct ClusterSettings {
   bool is_insecure = false;  ///< It may listen beyond loopback without `tls`.
 
   EtcdSettings etcd;
-  RedisSettings redis;
+  PostgresSettings postgres;
+  /// Where an earlier release has left the cluster's data. Only a migration reads it.
+  std::string redis_address;
+  Access redis_access;
 
   Duration forward_after = ClusterOptions{}.forward_after;
   std::uint64_t ride_size = ClusterOptions{}.ride_size;

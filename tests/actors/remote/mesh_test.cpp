@@ -1,7 +1,8 @@
-// The mesh, between loops of this process, with real sockets and a real Redis.
+// The mesh, between loops of this process, with real sockets and a real PostgreSQL.
 #include "actors/remote/mesh/mesh.hpp"
 #include "actors/remote/mesh/mesh_peers.hpp"
-#include "buckets/journal/redis/connection.hpp"
+#include "buckets/journal/postgres/overflow_table.hpp"
+#include "buckets/journal/postgres/pool.hpp"
 #include "cli/cluster/local/local_server.hpp"
 #include "tests/actors/remote/support.hpp"
 #include "tests/support/log_capture.hpp"
@@ -274,14 +275,16 @@ TEST(Mesh, AnswersLoadsOnTheLoopAndDropsLateAnswers) {
 
 class Overflowing : public testing::Test {
  protected:
-  long long count(std::initializer_list<std::string_view> command) {
-    const Duration deadline = uptime() + 20s;
-    return redis::Connection{redis_.address(), {}, deadline}.call(command, deadline)->integer;
+  std::uint64_t number(const char* statement) {
+    postgres::Pool pool{{postgres_.connection_string()}};
+    const postgres::Rows rows = pool.run(postgres::Query{statement});
+    return rows.size() > 0 ? rows.number(0, 0) : 0;
   }
+  std::uint64_t chunks() { return number("SELECT count(*) FROM sakia.overflow"); }
 
   const ScratchFolder folder_;
-  LocalServer redis_{LocalServer::Kind::redis, folder_.path};
-  ClusterSettings settings_{.name = "test", .redis = {redis_.address()}};
+  LocalServer postgres_{LocalServer::Kind::postgres, folder_.path / "postgres"};
+  ClusterSettings settings_{.name = "test", .postgres = {postgres_.connection_string()}};
 };
 
 TEST_F(Overflowing, AnyNodeReadsAnyRangeUntilItIsWithdrawn) {
@@ -292,7 +295,7 @@ TEST_F(Overflowing, AnyNodeReadsAnyRangeUntilItIsWithdrawn) {
   ASSERT_EQ(a.overflow(first_offer, bytes).get(), "");
   ASSERT_EQ(b.overflow(first_offer, "another").get(), "");
   EXPECT_EQ(a.taken(), 0);
-  redis_.restart();
+  postgres_.restart();
 
   const std::vector<std::pair<std::uint64_t, std::uint64_t>> ranges{
       {chunk - 1, 2}, {chunk, chunk}, {bytes.size(), 0}, {5, bytes.size() - 5}, {0, bytes.size()}};
@@ -311,62 +314,75 @@ TEST_F(Overflowing, AnyNodeReadsAnyRangeUntilItIsWithdrawn) {
   EXPECT_THAT(text_of(b.fetch(source, 0, mib)), testing::StartsWith("full: "));
 
   a.withdraw(first_offer);
-  EXPECT_TRUE(eventually([&] { return count({"EXISTS", "test:overflow-v1:1"}) == 0; }));
+  EXPECT_TRUE(eventually([&] { return chunks() == 1; }));
   EXPECT_EQ(text_of(b.fetch(source, 0, 10)),
-            "lost: cannot fetch 10 B from Redis: it does not have those bytes");
+            "lost: cannot fetch 10 B from PostgreSQL: it does not have those bytes");
 }
 
-TEST_F(Overflowing, ManySmallObjectsShareCommandsAndLeaveNothing) {
+TEST_F(Overflowing, ManySmallObjectsShareRoundTripsAndLeaveNothing) {
   MeshedNode node{{"a", 1}, settings_};
   constexpr std::uint64_t objects = 3000;
   const auto text = [](std::uint64_t i) { return std::to_string(i).substr(0, i % 5); };
   std::vector<std::future<std::string>> puts;
   for (std::uint64_t i = 0; i < objects; ++i) puts.push_back(node.overflow(OfferId{i}, text(i)));
   for (auto& put : puts) ASSERT_EQ(put.get(), "");
-  EXPECT_EQ(count({"HLEN", "test:overflow-v1:1"}), objects);
+  EXPECT_EQ(chunks(), objects);
   for (std::uint64_t i = 0; i < objects; i += 97) {
     EXPECT_EQ(text_of(node.fetch({true, node.id, OfferId{i}}, 0, text(i).size())), text(i));
   }
 
-  ::kill(pid_of(redis_), SIGSTOP);
+  postgres::Pool pool{settings_.postgres};
+  auto gate = pool.use([](postgres::Connection& connection) {
+    connection.run(std::array{postgres::Query{"BEGIN"}, postgres::Query{"LOCK sakia.overflow"}});
+  });
   auto needless = node.overflow(OfferId{objects}, patterned(3 * overflow_limits::batch_size));
   for (std::uint64_t i = 0; i <= objects; ++i) node.withdraw(OfferId{i});
-  ::kill(pid_of(redis_), SIGCONT);
+  gate.reset();
   EXPECT_EQ(needless.get(), "it is no longer needed");
-  EXPECT_TRUE(eventually([&] { return count({"DBSIZE"}) == 0; }));
+  EXPECT_TRUE(eventually([&] { return chunks() == 0; }));
 }
 
-TEST_F(Overflowing, FailsWhileRedisIsAwayOrFullAndTidiesUpAfterwards) {
-  settings_.redis.patience = 1s;
+TEST_F(Overflowing, FailsWhilePostgresIsAwayOrRefusesAndTidiesUpAfterwards) {
+  chunks();  // It makes the schema, which may take longer than the node waits.
+  settings_.postgres.patience = 3s;
   MeshedNode node{{"a", 1}, settings_};
   ASSERT_EQ(node.overflow(first_offer, "kept").get(), "");
-  count({"CONFIG", "SET", "maxmemory", "1"});
-  EXPECT_THAT(node.overflow(second_offer, patterned(mib)).get(), HasSubstr("it is full"));
+  number("ALTER TABLE sakia.overflow ADD CONSTRAINT no_room CHECK (length(bytes) < 10)");
+  EXPECT_THAT(node.overflow(second_offer, patterned(mib)).get(), HasSubstr("no_room"));
   EXPECT_EQ(text_of(node.fetch({true, node.id, first_offer}, 0, 4)), "kept");
   EXPECT_EQ(node.taken(), 0);
 
-  redis_.kill();
+  postgres_.kill();
   auto put = node.overflow(second_offer, "lost");
   auto got = node.fetch({true, node.id, first_offer}, 0, 4);
   node.withdraw(first_offer);
-  EXPECT_THAT(put.get(), HasSubstr("in Redis at " + redis_.address()));
-  EXPECT_THAT(text_of(std::move(got)), testing::StartsWith("lost: cannot fetch 4 B from Redis"));
-  redis_.restart();
-  EXPECT_TRUE(eventually([&] { return count({"DBSIZE"}) == 0; }));
+  EXPECT_THAT(put.get(), HasSubstr("PostgreSQL at " + postgres_.address()));
+  EXPECT_THAT(text_of(std::move(got)),
+              testing::StartsWith("lost: cannot fetch 4 B from PostgreSQL"));
+  postgres_.restart();
+  EXPECT_TRUE(eventually([&] { return chunks() == 0; }));
   EXPECT_EQ(node.overflow(second_offer, "again").get(), "");
 }
 
 TEST_F(Overflowing, ObjectsLastAsLongAsTheirNode) {
-  constexpr const char* key = "test:overflow-v1:1";
-  std::optional<Overflow> overflow{OverflowOptions{settings_.redis, "test", NodeId{1}, 2s}};
+  std::optional<Overflow> overflow{OverflowOptions{settings_.postgres, "test", NodeId{1}, 2s}};
   std::promise<std::string> stored;
   overflow->put(first_offer, Payload{"bytes"}, [&](const auto& error) { stored.set_value(error); });
   ASSERT_EQ(stored.get_future().get(), "");
-  const long long first_expiry = count({"PEXPIRETIME", key});
+  const auto expiry = [&] {
+    return number("SELECT (extract(epoch FROM expires) * 1000)::int8 FROM sakia.overflow_owners");
+  };
+  const std::uint64_t first_expiry = expiry();
   ASSERT_GT(first_expiry, 0);
-  EXPECT_TRUE(eventually([&] { return count({"PEXPIRETIME", key}) > first_expiry + 500; }));
+  EXPECT_TRUE(eventually([&] { return expiry() > first_expiry + 500; }));
+
+  OverflowTable table{settings_.postgres, "test"};
+  table.put(3, std::array{OverflowTable::Chunk{1, 0, "of a live node"}}, 1h);
   overflow.reset();
-  EXPECT_TRUE(eventually([&] { return count({"EXISTS", key}) == 0; }));
+  const Overflow other{{settings_.postgres, "test", NodeId{2}, 100ms, true}};
+  EXPECT_TRUE(
+      eventually([&] { return number("SELECT count(*) FROM sakia.overflow_owners") == 1; }));
+  EXPECT_EQ(chunks(), 1);
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
-"""Who gets into a cluster, and what it answers while it has no etcd or Redis."""
+"""Who gets into a cluster, and what it answers while it has no etcd or PostgreSQL."""
 
 import shutil
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 from cluster_case import ClusterCase, busy_cluster, insist, nodes_that_ran
 from cluster_support import PASSWORD, SETTLING
@@ -64,18 +65,18 @@ class SecureTest(AccessCase):
         self.assertEqual(stranger.get("/v1/status")["invocations"]["done"], 0)
 
     def test_wrong_passwords(self):
-        for store, word in (("etcd", "authentication failed"), ("redis", "the password")):
-            with self.subTest(store):
-                node = self.newcomer()
-                node.settings[store]["password"] = "hunter2"
-                self.assert_refused(node, word)
+        node = self.newcomer()
+        node.settings["etcd"]["password"] = "hunter2"
+        self.assert_refused(node, "authentication failed")
+        node = self.newcomer()
+        node.settings["postgres"] = node.settings["postgres"].replace(quote(PASSWORD), "hunter2")
+        self.assert_refused(node, "the password", "PostgreSQL at")
 
     def test_a_password_file_from_windows(self):
         node = self.newcomer(roles="coordinator")
         file = self.write("password", b"\xef\xbb\xbf" + PASSWORD.encode() + b"\r\n")
-        for store in ("etcd", "redis"):
-            del node.settings[store]["password"]
-            node.settings[store]["password_file"] = file
+        del node.settings["etcd"]["password"]
+        node.settings["etcd"]["password_file"] = file
         node.start()
         self.assertIn(node.name, self.cluster.members())
         self.assertEqual(node.drain(), 0)
@@ -94,8 +95,12 @@ class SecretsTest(AccessCase):
         for path in (certs, password, *certs.iterdir()):
             path.chmod(0o755)
         node.settings["tls"] = certs
-        del node.settings["redis"]["password"]
-        node.settings["redis"]["password_file"] = password
+        del node.settings["etcd"]["password"]
+        node.settings["etcd"]["password_file"] = password
+        pgpass = self.write(".pgpass", f"*:*:*:*:{PASSWORD}")
+        pgpass.chmod(0o755)
+        node.env = {**node.env, "HOME": self.folder, "PGPASSWORD": PASSWORD}
+        node.settings["postgres"] = node.settings["postgres"].replace(":" + quote(PASSWORD), "")
         node.start()
         node.deploy("inmate", APPS / "inmate")
 
@@ -104,9 +109,10 @@ class SecretsTest(AccessCase):
             return node.call("inmate", code.encode()).expect(200).body.decode()
 
         self.assertIn("BEGIN CERTIFICATE", read(certs / "a.pem"))
-        for secret in (certs / "a.key", certs / "ca.key", password):
+        for secret in (certs / "a.key", certs / "ca.key", password, pgpass):
             with self.subTest(secret.name):
                 self.assertIn(read(secret), ("''", "'EACCES'"))
+        self.assertNotIn(PASSWORD, read("/proc/self/environ"))
 
 
 class PlainTest(AccessCase):
@@ -147,13 +153,13 @@ class PlainTest(AccessCase):
         self.cluster.heal()
         self.assertEqual(insist(lambda: gateway.call("workshop", b"back")).body, b"back")
 
-    def test_without_redis_only_what_must_be_stored_is_refused(self):
+    def test_without_postgres_only_what_must_be_stored_is_refused(self):
         self.first.deploy("workshop", APPS / "workshop")
-        self.cluster.redis.kill()
+        self.cluster.postgres.kill()
         self.assertEqual(self.first.call("workshop", b"now").expect(200).body, b"now")
         keyed = (b"later", {"Idempotency-Key": "k"})
         self.assertIn("Retry-After", self.first.call("workshop", *keyed).expect(503).headers)
-        self.cluster.redis.start()
+        self.cluster.postgres.start()
         self.assertEqual(insist(lambda: self.first.call("workshop", *keyed)).body, b"later")
 
     def test_without_etcd_running_work_goes_on(self):

@@ -1,4 +1,4 @@
-"""apps/sort and apps/adstream stay exact while etcd, Redis and nodes come and go."""
+"""apps/sort and apps/adstream stay exact while etcd, PostgreSQL and nodes come and go."""
 
 from cluster_case import ClusterCase, Traffic, busy_cluster, nodes_that_ran
 from cluster_support import SETTLING
@@ -27,11 +27,11 @@ class ChangesTest(ClusterCase):
 
         wait_until(has_run, f"{nodes} have run maps", SETTLING)
 
-    def test_etcd_and_redis_restart(self):
+    def test_etcd_and_postgres_restart(self):
         self.start_traffic()
         for store, complaint in (
             (self.cluster.etcd, "lease may have ended"),
-            (self.cluster.redis, "durable work must wait"),
+            (self.cluster.postgres, "durable work must wait"),
         ):
             # At once, and then so late that the nodes have given up waiting.
             for sign in ("", complaint):

@@ -188,7 +188,7 @@ class StrongTest(TreeCase):
         owner = cluster.owner_of("register")
         heir = b if owner is a else a
         for node in (owner, d):
-            cluster.partition(node, heir, c, cluster.etcd, cluster.redis)
+            cluster.partition(node, heir, c, cluster.etcd, cluster.postgres)
         wait_until(lambda: cluster.owner_of("register") is heir, "the heir has it", SETTLING)
         wait_until(lambda: call(c, "read").status == 200, "the heir serves", SETTLING)
         self.assertTrue(clients.append(c).node, clients.failures[-1:])

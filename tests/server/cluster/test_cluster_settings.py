@@ -5,7 +5,7 @@ import subprocess
 
 from support import TestCase, sakia
 
-STORES = 'etcd = "127.0.0.1:1"\nredis = "127.0.0.1:1"\n'
+STORES = 'etcd = "127.0.0.1:1"\npostgres = "postgresql://127.0.0.1:1"\n'
 
 
 class SettingsTest(TestCase):
@@ -20,9 +20,10 @@ class SettingsTest(TestCase):
         for table, *words in (
             (STORES + 'forward_afer = "1ms"', "node.toml:4:", 'did you mean "forward_after"'),
             (STORES + 'roles = ["wroker"]', "node.toml:4:", 'did you mean "worker"'),
-            ('etcd = "127.0.0.1:1"\n[cluster.redis]\nadress = "a:1"', ":4:", 'mean "address"'),
+            ('postgres = "port=1"\n[cluster.etcd]\nadress = "a:1"', ":4:", 'mean "address"'),
             (STORES + '[cluster.tls]\ncert = "x"', ":5:", "[cluster.tls]"),
-            ('etcd = "127.0.0.1:1"', 'needs the key "redis"'),
+            ('etcd = "127.0.0.1:1"', 'needs the key "postgres"'),
+            ('etcd = "127.0.0.1:1"\npostgresql = "port=1"', 'did you mean "postgres"'),
         ):
             with self.subTest(table):
                 self.refuses(table, *words)
@@ -59,16 +60,36 @@ class SettingsTest(TestCase):
 
     def test_no_message_shows_a_password(self):
         self.write("two-lines", "hunter2\nhunter2\n")
-        for redis, word in (
-            ('"redis://:hunter2@127.0.0.1:1"', "not a URL"),
+        for etcd, word in (
+            ('"http://:hunter2@127.0.0.1:1"', "not a URL"),
             ('{address = "127.0.0.1:1", password_file = "two-lines"}', "one line"),
             ('{address = "127.0.0.1:1", pasword = "hunter2"}', 'mean "password"'),
             ('{address = "127.0.0.1:1", password = ["hunter2"]}', "text in quotes"),
         ):
-            with self.subTest(redis):
-                self.assertNotIn(
-                    "hunter2", self.refuses(f'etcd = "[::1]:1"\nredis = {redis}', word)
-                )
+            with self.subTest(etcd):
+                said = self.refuses(f'postgres = "port=1"\netcd = {etcd}', word)
+                self.assertNotIn("hunter2", said)
+
+    def test_wrong_connection_strings(self):
+        for postgres, word in (
+            ('""', "must be such as"),
+            ('{password = "hunter2"}', "must be such as"),
+            ('"127.0.0.1:1"', "postgresql://USER@HOST"),
+            ('"postgresql://me:hunter2@[::1"', "connection string"),
+            ('"postgresql://me:hunter2%@127.0.0.1:1"', "%25"),
+            ('"postgresql://me:a@hunter2@127.0.0.1:1"', "%40"),
+            ('"postgresql://me:hunter2/a@127.0.0.1:1"', "%2F"),
+            ('"postgresql://me:1/hunter2@127.0.0.1:1"', "%2F"),
+            ('"port=1 password=a hunter2"', "connection string"),
+            ('"port=1 password=hunter2 sslmode=strong"', "invalid sslmode"),
+            ('"host=127.0.0.1,::1 port=1,1,1 password=hunter2"', "3 port numbers"),
+        ):
+            with self.subTest(postgres):
+                said = self.refuses(f'etcd = "[::1]:1"\npostgres = {postgres}', ":3:", word)
+                self.assertNotIn("hunter2", said)
+
+    def test_a_file_that_names_only_redis_gets_the_step_to_take(self):
+        self.refuses('etcd = "127.0.0.1:1"\nredis = "127.0.0.1:1"', "sakia cluster migrate")
 
     def test_cluster_up_takes_only_tuning(self):
         up = ("cluster", "up")

@@ -245,7 +245,7 @@ class OverflowTest(SpreadCase):
         self.assertIn("store full", answer.json()["detail"])
         self.assert_all_is_freed(self.cluster)
 
-    def test_objects_overflow_to_redis_and_later_ones_stay_local(self):
+    def test_objects_overflow_to_postgres_and_later_ones_stay_local(self):
         self.cluster = self.enterContext(busy_cluster(3, "--store-size=8MiB", "--spill-quota=0"))
         self.gateway = self.cluster.nodes[0]
         self.gateway.deploy("spread", SPREAD)
@@ -258,5 +258,6 @@ class OverflowTest(SpreadCase):
             return sum(self.counts("overflowed_bytes").values()) - before
 
         self.assertGreaterEqual(overflowed_by(3_000_000), 9_000_000)
-        wait_until(lambda: not self.cluster.redis.ask("KEYS", "*overflow*").strip(), "Redis is rid")
+        left = "SELECT 1 FROM sakia.overflow LIMIT 1"
+        wait_until(lambda: not self.cluster.postgres.sql(left), "they are erased")
         self.assertEqual(overflowed_by(500_000), 0)

@@ -116,9 +116,9 @@ class Coordinators(CoordinatorCase):
         self.gateway.request("DELETE", "/v1/apps/owned").expect(204)
 
         def remains():
-            stored = self.cluster.redis.ask("KEYS", "sakia:apps:*").split()
+            keys = "SELECT key FROM sakia.rows UNION ALL SELECT key FROM sakia.chunks"
             return [
-                *(key for key in stored if not key.endswith((":meta", ":past"))),
+                *self.cluster.postgres.sql(keys).split(),
                 *self.cluster.etcd.entries("sakia/apps/"),
                 *self.cluster.etcd.entries("sakia/owners/"),
                 *(path for node in self.cluster.nodes for path in node.data.glob("fetched-1/*")),
