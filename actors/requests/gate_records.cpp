@@ -1,6 +1,7 @@
 #include "actors/requests/gate_records.hpp"
 
 #include "core/limits.hpp"
+#include "core/log.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -9,7 +10,10 @@ namespace sakia::impl {
 
 GateHistory GateRecords::open(const std::string& app) {
   App& known = known_[app];
-  ++known.open_versions;
+  if (++known.open_versions == 1 && known.history.attempts_until > context_.now()) {
+    log(LogLevel::info, "its groups and rates wait for the attempts of its former coordinator",
+        {app});
+  }
   return known.history;
 }
 

@@ -124,16 +124,14 @@ class Served(TimingCase):
         with ThreadPoolExecutor(8) as pool:
             self.assertEqual(sorted(pool.map(add, range(100))), list(range(1, 101)))
 
-    def test_a_backlog_gains_no_start_from_a_restart(self):
-        self.server.deploy("timing", self.files("2", rate="1/3s"))
-        self.server.submit("timing", b": : :", **{"param.to": "fetch"})
-        wait_until(lambda: self.notes("fetch"), "the first has started")
-        self.server.kill()
-        before = len(self.notes("fetch"))
-        self.server.start()
-        wait_until(lambda: len(self.notes("fetch")) > before, "another has started", 60)
-        last, following = self.notes("fetch")[before - 1 : before + 1]
-        self.assertGreaterEqual(following["at"] - last["at"], 3)
+    def test_a_restart_gains_no_start(self):
+        self.server.deploy("timing", self.files("2", rate="1/h"))
+        self.server.call("timing", b"first", entry="fetch").expect(200)
+        for stop in (self.server.kill, self.server.stop):
+            stop()
+            self.server.start()
+            self.server.call("timing", b"early", entry="fetch", timeout="500ms").expect(504)
+        self.assertEqual([note["text"] for note in self.notes("fetch")], ["first"])
 
     def test_versions_share_a_rate(self):
         self.server.request("PATCH", "/v1/apps/timing", {"paused": True}).expect(200)

@@ -71,6 +71,17 @@ class FamilyCase(TestCase):
     def await_state(self, request, state):
         wait_until(lambda: self.describe(request)["state"] == state, f"{request} is {state}")
 
+    def await_erased(self, request):
+        path = f"/v1/requests/{request}"
+        wait_until(lambda: self.server.request("GET", path).status == 404, f"{request} is erased")
+
+    def await_sweep(self, app):
+        """Until the app's children that have ended by now, and that no parent needs, are erased."""
+        self.open("sweep")
+        body = plan({"gate": self.gate("sweep"), "reply_to": "parts"})
+        self.server.call(app, body, entry="parent").expect(200)
+        self.await_erased(self.starts_at("sweep")[-1])
+
     def talk(self, **what):
         return self.server.submit("family", json.dumps(what).encode(), entry="talk")
 

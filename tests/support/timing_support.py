@@ -18,12 +18,14 @@ triggers = [
   {{ bucket = "step", kind = "immediate", run = "step" }},
   {{ bucket = "add", kind = "immediate", run = "add" }},
   {{ bucket = "fetch", kind = "immediate", run = "fetch" }},
+  {{ bucket = "poll", kind = "immediate", run = "poll" }},
 ]
 [functions]
-spread = {{ sends = ["step", "add", "fetch"] }}
+spread = {{ sends = ["step", "add", "fetch", "poll"] }}
 step = {{ serial = "group", backoff = "100ms" }}
 add = {{ serial = "group", writes = ["totals"] }}
 fetch = {{ rate = "{rate}", backoff = "1ms" }}
+poll = {{ rate = "10/s", backoff = "0s", attempts = 1000 }}
 tick = {{ writes = ["totals"] }}
 """
 
@@ -37,7 +39,7 @@ FOLDER = Path(os.environ["FOLDER"])
 
 def note(ctx, what):
     line = dict(what=what, at=time.time(), text=ctx.input().text(), group=ctx.input().group())
-    line |= dict(version=os.environ["VERSION"])
+    line |= dict(version=os.environ["VERSION"], attempt=ctx.attempt())
     if ctx.param("nodes"):
         line["node"] = {NODE_NAME}
     with (FOLDER / "notes").open("a") as file:
@@ -81,6 +83,12 @@ def fetch(ctx):
         raise OSError("it fails")
     if ctx.input().text() == "crash" and ctx.attempt() == 1:
         os._exit(1)
+
+
+@sakia.function
+def poll(ctx):
+    note(ctx, "poll")
+    (FOLDER / "polled").stat()
 
 
 @sakia.function

@@ -63,6 +63,23 @@ class Children(ClusterCase, FamilyCase):
         self.open("talk")
         self.assertEqual([one["data"] for one in events], ["b", '{"state":"succeeded"}'])
 
+    def test_a_child_is_kept_until_its_parent_on_another_node_is_done(self):
+        cluster = Cluster(2, config='retention = "1s"', shared=self.folder)
+        self.cluster = self.enterContext(cluster)
+        self.server = self.cluster.nodes[0]
+        billing = self.deploy_apart()
+        self.open()
+        self.submit(
+            {"app": billing, "gate": self.gate(), "reply_to": "parts"},
+            {"gate": self.gate("last"), "reply_to": "parts"},
+        )
+        (child,) = self.await_starts()
+        self.await_state(child, "succeeded")
+        self.await_sweep(billing)
+        self.assertEqual(self.describe(child)["state"], "succeeded")
+        self.open("last")
+        self.await_erased(child)
+
     def test_parents_and_children_spread_over_workers(self):
         roles = ["gateway coordinator", "worker", "worker"]
         self.cluster = self.enterContext(busy_cluster(roles, shared=self.folder))

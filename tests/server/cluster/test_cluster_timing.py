@@ -1,6 +1,7 @@
 """`serial`, `rate` and schedules hold for a whole cluster."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 from cluster_case import insist
@@ -9,6 +10,7 @@ from support import wait_until
 from timing_support import TimingCase, ticks_of
 
 ROLES = ["gateway", "coordinator", "coordinator", "worker", "worker"]
+HOLD = "wait for the attempts of its former coordinator"
 
 
 class Timing(TimingCase):
@@ -43,6 +45,46 @@ class Timing(TimingCase):
             self.gateway.result(request).expect(200)
         self.assert_fetches(27, 0.05)
 
+    def test_a_retry_on_a_full_worker_moves_with_its_permit_and_its_count(self):
+        self.gateway.deploy("timing", self.files())
+        polling = self.spread("poll", [":"])
+        wait_until(lambda: len(self.notes("poll")) >= 2, "it is retried")
+        full = self.notes("poll")[-1]["node"]
+        for name in ("held1", "held2"):
+            self.spread("step", [f"{name}:{name}"])
+            self.await_begun(name, name)
+        (other,) = (note["text"] for note in self.notes("begin") if note["node"] != full)
+        (self.folder / "polled").touch()
+        (self.folder / other).touch()
+        self.gateway.result(polling).expect(200)
+        polls = self.notes("poll")
+        self.assertNotEqual(polls[-1]["node"], full)
+        self.assertEqual([note["attempt"] for note in polls], list(range(1, len(polls) + 1)))
+
+    def test_a_hand_over_holds_groups_only_while_an_attempt_may_run(self):
+        self.gateway.deploy("timing", self.files(rate="1/h"))
+        self.gateway.call("timing", b"first", entry="fetch").expect(200)
+        self.gateway.call("timing", b"1", entry="step", group="a").expect(200)
+        first = self.cluster.owner_of("timing")
+        self.assertEqual(first.drain(), 0)
+        self.gateway.call("timing", b"2", entry="step", group="a").expect(200)
+        second = self.cluster.owner_of("timing")
+        self.assertNotIn(HOLD, second.log())
+
+        self.gateway.submit("timing", b"held", entry="step", group="a")
+        self.await_begun("a", "held")
+        first.start()  # The app goes back to it.
+        self.await_begun("a", "held", 2)
+        self.assertIn(HOLD, first.log())
+        (self.folder / "held").touch()
+
+        # What a hand-over has said does not hold for a later crash.
+        first.kill()
+        insist(lambda: self.gateway.call("timing", b"3", entry="step", group="a")).expect(200)
+        self.assertIn(HOLD, second.log())
+        self.gateway.call("timing", b"early", entry="fetch", timeout="500ms").expect(504)
+        self.assertEqual([note["text"] for note in self.notes("fetch")], ["first"])
+
     def test_ticks_and_the_order_of_a_group_outlast_the_coordinator(self):
         schedule = 'schedules = [{ every = "250ms", run = "tick" }]\n'
         self.gateway.deploy("timing", self.files("1", schedule))
@@ -65,3 +107,37 @@ class Timing(TimingCase):
         gaps = [pair for pair in pairwise(ticks_of(self.gateway)) if pair[1] - pair[0] != 0.25]
         self.assertEqual(len(gaps), 1, gaps)
         self.assertTrue(gaps[0][0] < killed_at < gaps[0][1], gaps)
+
+
+class OnATree(TimingCase):
+    def count_through_the_edge(self, root_roles):
+        cluster = self.enterContext(Cluster([root_roles], settings={"epoch": "1s"}))
+        root, edge = cluster.nodes[0], cluster.add(parent="a", latency="5ms")
+        root.deploy("timing", self.files())
+        free = self.files()
+        for words in ('serial = "group", ', 'rate = "10/500ms", ', 'rate = "10/s", '):
+            free["sakia.toml"] = free["sakia.toml"].replace(words, "")
+        free["sakia.toml"] = free["sakia.toml"].replace('"timing"', '"free"')
+        root.deploy("free", free)
+        totals = []
+
+        def add(node):
+            totals.append(int(node.call("timing", entry="add", group="a").expect(200).body))
+
+        def edge_serves_the_free_app():
+            add(edge)
+            answer = insist(lambda: edge.call("free", entry="add")).expect(200)
+            # The coordinator has no record of such a call.
+            path = "/v1/requests/" + answer.headers["Sakia-Request-Id"]
+            return edge.request("GET", path).status == 404
+
+        wait_until(edge_serves_the_free_app, "the edge serves what it may", SETTLING)
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(add, [edge, edge, root] * 15))
+        self.assertEqual(sorted(totals), list(range(1, len(totals) + 1)))
+
+    def test_calls_at_the_edge_and_the_root_lose_no_update(self):
+        self.count_through_the_edge("")
+
+    def test_nor_do_they_if_only_the_edge_runs_functions(self):
+        self.count_through_the_edge("gateway coordinator")
