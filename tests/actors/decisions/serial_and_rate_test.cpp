@@ -3,6 +3,7 @@
 #include "actors/scheduler/rate_limiter.hpp"
 #include "actors/scheduler/serial_groups.hpp"
 #include "buckets/workflow/group_turns.hpp"
+#include "tests/actors/decisions/bench.hpp"
 #include "tests/actors/decisions/plans.hpp"
 
 #include <gmock/gmock.h>
@@ -40,6 +41,8 @@ class SerialTest : public testing::Test {
     for (const Order& order : std::exchange(orders, {})) {
       if (const auto* join = std::get_if<order::JoinGroup>(&order)) {
         groups.join(Incarnation{join->invocation->request->id.serial % 2}, *plan, *join);
+      } else if (const auto* stored = std::get_if<order::GroupEndsStored>(&order)) {
+        groups.on_stored(storing, *stored);
       } else {
         const auto& leave = std::get<order::LeaveGroup>(order);
         groups.leave(Incarnation{leave.key.request.serial % 2}, leave, now);
@@ -58,9 +61,54 @@ class SerialTest : public testing::Test {
   std::shared_ptr<AppStore> store = small_store();
   std::vector<Order> orders;
   std::vector<GroupTurns> versions{{*plan, orders}, {*plan, orders}};
+  Incarnation storing{};  ///< The version whose write has ended.
   SerialGroups groups{2s};
   Time now{1000h};
 };
+
+class ServedSerialTest : public SerialTest {
+ protected:
+  ServedSerialTest() {
+    versions = std::vector<GroupTurns>{{*plan, orders, true}, {*plan, orders, true}};
+  }
+
+  Numbers store_ends_of(std::uint64_t number) {
+    storing = Incarnation{number % 2};
+    turns(number).on_storing();
+    turns(number).on_stored();
+    return pass();
+  }
+};
+
+TEST_F(ServedSerialTest, OnlyAnotherVersionWaitsUntilAnEndWithNoWriteIsStored) {
+  for (const std::uint64_t number : {1, 3, 4, 5}) fire(number, "a");
+  EXPECT_EQ(pass(), Numbers{1});
+  turns(1).finish(key(1), false);
+  EXPECT_EQ(pass(), Numbers{3});
+  turns(3).finish(key(3), false);
+  EXPECT_EQ(pass(1h), Numbers{});
+  EXPECT_EQ(store_ends_of(3), Numbers{4});
+}
+
+TEST_F(ServedSerialTest, ItAlsoWaitsUntilACancelIsStored) {
+  for (const std::uint64_t number : {2, 3, 4}) fire(number, "a");
+  EXPECT_EQ(pass(), Numbers{2});
+  turns(3).cancel({{0, 3}});
+  turns(2).finish(key(2), false);
+  EXPECT_EQ(pass(1h), Numbers{});
+  EXPECT_EQ(store_ends_of(3), Numbers{4});
+}
+
+TEST_F(ServedSerialTest, ALostEngineHasTimeToTakeItsPlacesAgain) {
+  for (const std::uint64_t number : {2, 3, 4}) fire(number, "a");
+  const Time third_fired_at = now - 1us;
+  EXPECT_EQ(pass(), Numbers{2});
+  groups.remove(Incarnation{1}, now);
+  turns(2).finish(key(2), false);
+  EXPECT_EQ(store_ends_of(2), Numbers{});
+  fire(3, "a", third_fired_at);
+  EXPECT_EQ(pass(2s), Numbers{3});
+}
 
 TEST_F(SerialTest, TheNextWaitsUntilWhatTheLastWroteIsStored) {
   fire(1, "a");
@@ -195,6 +243,99 @@ TEST(RateLimiter, ShortDelaysDoNotLowerTheRate) {
   for (std::uint64_t serial = 0; serial <= 1000; ++serial) function.ask(serial);
   for (std::uint64_t serial = 0; serial <= 1000; ++serial) ASSERT_EQ(function.start(500us), serial);
   EXPECT_LT(function.starts.back() - function.starts.front(), 1010ms);
+}
+
+TEST(RateLimiter, AFastRateWaitsOneSpacingFromTheLastAttemptThatMayHaveStarted) {
+  RatedFunction function{{10, 1s}};
+  const Time until = function.now + 4s;
+  function.limiter.add(Incarnation{1}, function.plan, {until}, function.now);
+  function.ask(1);
+  function.start();
+  EXPECT_GE(function.now, until + 100ms);
+  EXPECT_THAT(function.limiter.records, testing::IsEmpty());
+}
+
+TEST(RateLimiter, ASlowRateKeepsItsSpacingWhereverACrashComes) {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    std::mt19937 random{seed};
+    RatedFunction function{{1, 1h}};
+    RateLimiter& limiter = function.limiter;
+    GateHistory disk;
+    bool has_permit = false;
+    const auto restart = [&] {
+      limiter = {};
+      limiter.add(Incarnation{1}, function.plan, disk, function.now);
+      function.ask(1);
+      has_permit = false;
+    };
+    restart();
+    while (function.starts.size() < 20) {
+      const auto dice = random() % 20;
+      if (dice == 0) {
+        restart();
+      } else if (dice < 5) {
+        function.now += 1min * (random() % 40);
+      } else if (dice < 10 && !limiter.records.empty()) {
+        const RateLimiter::Record record = limiter.records.front();
+        limiter.records.erase(limiter.records.begin());
+        disk.last_starts[record.function] = record.time;
+        if (record.is_stored) *record.is_stored = true;
+      } else if (std::exchange(has_permit, false)) {
+        function.tell(event::Started{{{}, 1}, 0});
+        function.starts.push_back(function.now);
+        function.ask(1);
+      } else {
+        has_permit = !limiter.take_permits(function.now).empty();
+      }
+    }
+    for (std::size_t i = 1; i < function.starts.size(); ++i) {
+      ASSERT_GE(function.starts[i] - function.starts[i - 1], 1h) << seed;
+    }
+  }
+}
+
+TEST(RateLimiter, ASlowRateWaitsNoLongerForARestart) {
+  RatedFunction function{{1, 1h}};
+  const Time last = function.now - 50min;
+  function.limiter.add(Incarnation{1}, function.plan, {function.now, {{"f", last}}}, function.now);
+  function.ask(1);
+  EXPECT_GE(function.limiter.next_timer(), last + 1h);
+  EXPECT_LT(function.limiter.next_timer(), last + 1h + 1s);
+}
+
+TEST(RateLimiter, APermitThatIsLostWithAWorkerCountsAsUsedAndHoldsNobodyUp) {
+  RatedFunction function{{2, 1s}};
+  function.ask(1);
+  function.ask(2);
+  ASSERT_THAT(function.limiter.take_permits(function.now), testing::SizeIs(1));
+  const Time lost_at = function.now;
+  function.tell(event::PermitLost{{{}, 1}});
+  EXPECT_EQ(function.start(), 2U);
+  EXPECT_GE(function.now, lost_at + 500ms);
+  EXPECT_LT(function.now, lost_at + 1s);
+}
+
+TEST(RatedRetry, OneThatHasThePermitAndNoExecutorMovesWithItsCount) {
+  const auto plan = plan_of({{.name = "f", .rate = Rate{1, 1s}}, {.name = "long"}});
+  const auto permit = [](Bench& to, InvocationKey key) {
+    to.dispatcher.apply(order::MayStart{key}, to.now);
+    to.settle();
+  };
+  Bench full{plan, 1};
+  const InvocationKey key = full.run(0);
+  permit(full, key);
+  full.end(full.busy().front(), report::Failed{"no"});
+  full.run(1);
+  full.pass(1s);
+  EXPECT_EQ(full.dispatcher.take_back(key), nullptr);  // It has no permit yet.
+  permit(full, key);
+  const InvocationPtr moved = full.dispatcher.take_back(key);
+  ASSERT_NE(moved, nullptr);
+
+  Bench other{plan, 1};
+  other.dispatcher.apply(order::Run{moved}, other.now);
+  permit(other, key);
+  EXPECT_EQ(other.running(other.busy().front()).attempt, 2U);
 }
 
 TEST(RateLimiter, ARetryGoesFirstAndAMovedInvocationKeepsItsPermit) {

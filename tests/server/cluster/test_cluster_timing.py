@@ -75,7 +75,7 @@ class Timing(TimingCase):
         self.await_begun("a", "held")
         first.start()  # The app goes back to it.
         self.await_begun("a", "held", 2)
-        self.assertIn(HOLD, first.log())
+        self.assertIs(self.cluster.owner_of("timing"), first)
         (self.folder / "held").touch()
 
         # What a hand-over has said does not hold for a later crash.
