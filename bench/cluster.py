@@ -1,4 +1,4 @@
-"""Real nodes on loopback, with an etcd and a Redis: what it costs to go from one to another.
+"""Real nodes on loopback, with etcd and PostgreSQL: what it costs to go from one to another.
 
 Its arguments choose among: hops, paths, fans, local, calls, failover.
 """
@@ -34,11 +34,11 @@ CORES = sorted(os.sched_getaffinity(0))
 median = statistics.median
 
 
-def launchers() -> Any:
-    """The module with which tests start clusters. Its folder has another `support`."""
+def launchers(name: str = "cluster_support") -> Any:
+    """A module with which tests start clusters. Its folder has another `support`."""
     own = sys.modules.pop("support")
     sys.path.insert(0, str(ROOT / "tests/support"))
-    module = importlib.import_module("cluster_support")
+    module = importlib.import_module(name)
     sys.path.pop(0)
     sys.modules["support"] = own
     return module
@@ -204,8 +204,9 @@ def hops() -> None:
 
 def paths() -> None:
     """The paper's ablation. An object overflows only if it is larger than the smallest store."""
+    no_room = ["--store-size", "64KiB", "--spill-quota", "0"]
     ways: dict[str, tuple[list[str], str, str | None]] = {
-        "through Redis": (["--store-size", "64KiB", "--spill-quota", "0"], "0", "overflowed_bytes"),
+        "through PostgreSQL": (no_room, "0", "overflowed_bytes"),
         "direct": ([], "0", "fetched_bytes"),
         "riding along": ([], "1MiB", None),
     }
@@ -289,7 +290,7 @@ def failover() -> None:
 
 
 def main() -> None:
-    tempfile.tempdir = str(SAKIA.parents[1])  # /tmp may be memory, and Redis syncs to disk.
+    tempfile.tempdir = str(SAKIA.parents[1])  # /tmp may be memory, and PostgreSQL syncs.
     parts = {part.__name__: part for part in (hops, paths, fans, local, calls, failover)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -72,9 +72,11 @@ def post(port: int, path: str, body: object, **headers: str) -> tuple[http.clien
     return response.headers, text
 
 
-def load(target: Target, path: str, first: int) -> Load:
+def load(target: Target, path: str, first: int, pause_ms: int = 0) -> Load:
+    """For `SECONDS`, with the keys after `first`. A connection pauses before each call."""
     script = target.folder / "steps.lua"
-    script.write_text(SCRIPT + SUMMARY + VERDICT)
+    pacing = f"function delay() return {pause_ms} end\n" if pause_ms else ""
+    script.write_text(SCRIPT + SUMMARY + VERDICT + pacing)
     command: Command = [
         *("wrk", "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "--timeout", "30s", "-s", script),
         *(f"http://127.0.0.1:{target.port}{path}", "--", str(first), TOKEN),
@@ -144,12 +146,13 @@ def restate() -> Load:
 
 
 @contextlib.contextmanager
-def cluster_of_one() -> Iterator[Target]:
+def cluster_of_one(config: str = "") -> Iterator[Target]:
     with tempfile.TemporaryDirectory(dir=SAKIA.parents[1]) as name:
         folder = Path(name)
         log = folder / "log"
         command: Command = [SAKIA, "cluster", "up", "--nodes", "1", "--listen", "127.0.0.1:0"]
-        command = [*command, "--data-dir", folder / "data"]
+        command = [*command, "--data-dir", folder / "data", "--config", folder / "all.toml"]
+        (folder / "all.toml").write_text(config)
         env = os.environ | {"SAKIA_TOKEN": TOKEN, "SAKIA_LOG": "info"}
         ready = re.compile(r"is ready at http://127.0.0.1:(\d+)")
         with log.open("wb") as sink, running(command, env=env, stderr=sink) as pid:

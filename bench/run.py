@@ -36,7 +36,7 @@ def main() -> int:
     parser.add_argument("--peers", action="store_true", help="compare with Ray and Dask")
     given = parser.parse_args()
     names = given.names + (["peers", "requests", "task_graphs"] if given.peers else [])
-    names = names or [name for name in known if name != "peers"]
+    names = names or [name for name in known if name not in ("peers", "retention")]
     if unknown := set(names) - set(known):
         parser.error(f"no benchmark is named {min(unknown)}; there are: {', '.join(known)}")
 

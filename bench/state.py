@@ -51,7 +51,7 @@ def latency_ms(one: str, other: str) -> int:
 
 
 class SlowNetwork(LAUNCHERS.Network):  # type: ignore[misc]
-    """Its first two machines, etcd and Redis, are next to the third, the cloud."""
+    """Its first two machines, etcd and PostgreSQL, are next to the third, the cloud."""
 
     def __init__(self, _: bool) -> None:
         super().__init__(False)
