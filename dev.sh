@@ -107,6 +107,7 @@ unpack_patroni() {
   install_packages python3-{cdiff,click,dateutil,etcd,pkg-resources,prettytable} \
     python3-{psutil,psycopg2,urllib3,yaml}
   unpack_program patroni patroni
+  unpack_program etcdctl etcd-client
 }
 
 # For the tests of `sakia cluster migrate`.

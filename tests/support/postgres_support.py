@@ -12,6 +12,7 @@ a client needs the password and a certificate.
 """
 
 import contextlib
+import functools
 import shutil
 import signal
 import subprocess
@@ -210,8 +211,9 @@ def connection_string(*servers: Postgres, user: str = "sakia", **more: object) -
 
 def fail_over(*standbys: Postgres) -> Postgres:
     """After the primary's end, promotes the standby that has most, with a quorum of one."""
-    streams = "SELECT 1 FROM pg_stat_wal_receiver WHERE status = 'streaming'"
-    wait_until(lambda: not any(s.sql(streams) for s in standbys), "they have all that was sent")
+    is_idle = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'RecoveryRetrieveRetryInterval'"
+    for standby in standbys:
+        wait_until(functools.partial(standby.sql, is_idle), f"{standby} has replayed all it has")
     best = max(standbys, key=Postgres.wal_position)
     others = [standby for standby in standbys if standby is not best]
     if others:

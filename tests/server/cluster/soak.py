@@ -1,8 +1,9 @@
-"""Runs all bundled apps on three nodes under random faults: ./dev.sh soak [MINUTES [SEED]].
+"""Runs all bundled apps and a bank under random faults: ./dev.sh soak [MINUTES [SEED]].
 
 Every call has a key, and is repeated at any node until it is answered. It fails on a wrong result,
 on anything lost or counted twice, and on growing memory or descriptors in the node that is never
-killed. It needs root, for network namespaces.
+killed. After each fault, the bank must answer again in time, and its books must be right. It needs
+root, for network namespaces.
 """
 
 import contextlib
@@ -19,8 +20,10 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
+from bank_clients import Bank
 from cluster_case import CHECK, ad_events, records
-from cluster_support import Cluster, descendants_of
+from cluster_support import descendants_of
+from replicated_cluster import ReplicatedCluster
 from support import ROOT
 
 APPS = ("wordcount", "sort", "adstream", "ensemble", "travel")
@@ -31,8 +34,8 @@ COUNTS = b"".join(b"%s\t%d\n" % pair for pair in sorted(WORDS.items()))
 
 
 class Soak:
-    def __init__(self, cluster, seed):
-        self.cluster, self.dice = cluster, random.Random(seed)
+    def __init__(self, cluster, bank, seed):
+        self.cluster, self.bank, self.dice = cluster, bank, random.Random(seed)
         self.stopping = threading.Event()
         self.done, self.faults = Counter(), Counter()
         self.firings, self.usage = {}, []
@@ -103,13 +106,25 @@ class Soak:
         cluster, dice = self.cluster, self.dice
         node, mortal = dice.choice(cluster.nodes), dice.choice(cluster.nodes[1:])
         other = dice.choice([each for each in cluster.nodes if each is not node])
-        store = dice.choice((cluster.etcd, cluster.redis))
+        standby = dice.choice(cluster.standbys)
 
         def kill_executors():
             for pid in descendants_of(node.process.pid):
                 with contextlib.suppress(OSError):
                     if not descendants_of(pid) and dice.random() < 0.3:
                         os.kill(pid, 9)
+
+        def lose_the_primary():
+            dice.choice((cluster.strand_a_standby, cluster.strand_a_commit, lambda: None))()
+            cluster.lose_the_primary()
+
+        def lose_the_primary_and_a_node():
+            mortal.kill()
+            lose_the_primary()
+
+        def replace_both():
+            cluster.replace_the_lost_disk()
+            mortal.start()
 
         name, cause, mend = dice.choice(
             [
@@ -118,13 +133,19 @@ class Soak:
                 ("freeze", node.freeze, node.thaw),
                 ("cut off", lambda: cluster.partition(node), cluster.heal),
                 ("cut apart", lambda: cluster.partition(node, other), cluster.heal),
-                (f"kill {store.name}", store.kill, store.start),
+                ("kill etcd", cluster.etcd.kill, cluster.etcd.start),
+                ("kill the primary", cluster.postgres.kill, cluster.postgres.start),
+                ("kill a standby", standby.kill, standby.start),
+                ("lose the primary", lose_the_primary, cluster.replace_the_lost_disk),
+                ("lose the primary and a node", lose_the_primary_and_a_node, replace_both),
                 ("kill executors", kill_executors, lambda: None),
             ]
         )
-        cause()
-        time.sleep(dice.uniform(0.5, 6))
-        mend()
+        with self.bank.recovering(name):
+            print(time.strftime("%T"), name, flush=True)
+            cause()
+            time.sleep(dice.uniform(0.5, 6))
+            mend()
         self.faults[name] += 1
         self.stopping.wait(dice.uniform(4, 12))
 
@@ -182,6 +203,8 @@ class Soak:
         for loop in loops:
             loop.result()
         assert all(node.is_running for node in self.cluster.nodes), "a node has died by itself"
+        self.bank.close()
+        print("bank:", self.bank.summary())
         self.check_stream()
         self.check_usage()
 
@@ -190,10 +213,11 @@ def main():
     minutes = float(sys.argv[1]) if len(sys.argv) > 1 else 20
     seed = int(sys.argv[2]) if len(sys.argv) > 2 else random.randrange(10**6)
     print(f"{minutes:g} minutes, seed {seed}", flush=True)
-    with Cluster(3, config='retention = "3m"') as cluster:
+    with ReplicatedCluster(config='retention = "3m"') as cluster:
         cluster.need_namespaces()
         try:
-            Soak(cluster, seed).run(minutes)
+            with Bank(cluster.nodes, clients=3, pause=0.2) as bank:
+                Soak(cluster, bank, seed).run(minutes)
         except BaseException:
             print(*cluster.logs().splitlines()[-60:], sep="\n")
             raise
