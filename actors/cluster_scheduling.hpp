@@ -70,7 +70,7 @@ struct Policy {
   Duration forward_after = Duration::max();
   bool takes_work = true;
   bool has_tree = false;
-  bool is_overflowing = false;  ///< Objects are on their way to Redis.
+  bool is_overflowing = false;  ///< Objects are on their way to PostgreSQL.
 };
 /// Dequeue up to so many overdue invocations, oldest first.
 struct DequeueOverdue {

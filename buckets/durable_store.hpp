@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace sakia::impl {
 
@@ -75,6 +76,12 @@ class DurableStore {
   virtual std::optional<Details> get(const Name& name, const Allocate& allocate) = 0;
 
   virtual std::optional<std::string> get(Space space, std::string_view key) = 0;
+  /// The records of those keys, in their order. A store across a network saves round trips.
+  virtual std::vector<std::optional<std::string>> get_records(std::span<const std::string> keys) {
+    std::vector<std::optional<std::string>> values;
+    for (const std::string& key : keys) values.push_back(get(Space::records, key));
+    return values;
+  }
   virtual void scan(Space space, const Range& range, Order order, const Visit& visit) = 0;
 };
 

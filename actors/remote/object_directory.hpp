@@ -41,7 +41,7 @@ class ObjectDirectory {
   [[nodiscard]] bool has_remote_objects() const { return remotes_.use_count() > 1; }
   /// Gives the same objects with local bytes, in a later turn. If it is destroyed first, never.
   void fetch(std::vector<ObjectPtr> objects, std::function<void(Fetched)> done);
-  /// Gives the same objects, with those that have overflowed moved to Redis if it takes them.
+  /// Gives the same objects, with those that have overflowed moved to PostgreSQL if it takes them.
   void overflow(std::vector<ObjectPtr> objects, std::function<void(std::vector<ObjectPtr>)> done);
   [[nodiscard]] bool is_overflowing() const { return overflowing_ > 0; }
 

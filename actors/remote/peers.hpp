@@ -61,7 +61,7 @@ struct ClusterCounts {
 
 /// Where bytes can be fetched.
 struct ByteSource {
-  /// Stands for Redis, which has what overflowed on `owner`.
+  /// Stands for PostgreSQL, which has what overflowed on `owner`.
   bool has_overflowed = false;
   NodeId owner{};
   OfferId offer{};
@@ -95,7 +95,8 @@ class Peers {
   /// Lets any node fetch all of a local block, for as long as that lives. It does not keep it
   /// alive.
   virtual void offer(OfferId id, const std::shared_ptr<const Block>& block) = 0;
-  /// Copies `bytes` to Redis, under this node and that ID. The error is empty once they are there.
+  /// Copies `bytes` to PostgreSQL, under this node and that ID. The error is empty once they are
+  /// there.
   virtual void overflow(OfferId id, Payload bytes, std::function<void(std::string error)> done) = 0;
   /// Forgets an offer, or erases what has overflowed.
   virtual void withdraw(OfferId id) = 0;

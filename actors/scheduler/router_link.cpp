@@ -145,7 +145,7 @@ bool RouterLink::divert(Event& event) {
 }
 
 void RouterLink::dispatch(Time now, bool store_is_tight) {
-  // Functions must not fill the room for what overflows faster than Redis empties it.
+  // Functions must not fill the room for what overflows faster than PostgreSQL empties it.
   const Quota& overflow = *store_->budget().overflow;
   dispatcher_.hold(policy_.is_overflowing && overflow.taken > overflow.limit / 2);
   dispatcher_.dispatch(now, store_is_tight);

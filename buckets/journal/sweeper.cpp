@@ -62,25 +62,43 @@ bool Sweeper::step(Time cutoff) {
   return has_more;
 }
 
-void Sweeper::read(Due& request) {
-  const RequestId id = keys::IndexEntry{request.index_key}.request;
-  const auto row = disk_.get(records, keys::request(id));
-  if (!row) return;
-  RequestHead head;
-  try {
-    head = unpack<RequestHead>(unpack<JournalRow>(*row).head);
-  } catch (const Error&) {
-    return;  // A damaged record goes too.
+void Sweeper::read(std::vector<Due>& requests) {
+  std::vector<std::string> wanted;
+  for (const Due& request : requests) {
+    wanted.push_back(keys::request(keys::IndexEntry{request.index_key}.request));
   }
-  if (!deleted_.contains(head.app)) request.parent = head.summary.parent;
-  if (head.idempotency_key.empty()) return;
-  std::string key = keys::idempotency(head.app, head.idempotency_key);
-  const auto stored = disk_.get(records, key);
-  try {
-    if (!stored || unpack<StoredKey>(*stored).request != id) return;
-  } catch (const Error&) {  // So does a damaged key.
+  const auto rows = disk_.get_records(wanted);
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    if (!rows[i]) continue;
+    try {
+      const auto head = unpack<RequestHead>(unpack<JournalRow>(*rows[i]).head);
+      if (!deleted_.contains(head.app)) requests[i].parent = head.summary.parent;
+      if (head.idempotency_key.empty()) continue;
+      requests[i].idempotency_key = keys::idempotency(head.app, head.idempotency_key);
+    } catch (const Error&) {  // A damaged record goes too.
+    }
   }
-  request.idempotency_key = std::move(key);
+  drop_taken_keys(requests);
+}
+
+void Sweeper::drop_taken_keys(std::vector<Due>& requests) {
+  std::vector<Due*> keyed;
+  std::vector<std::string> wanted;
+  for (Due& request : requests) {
+    if (request.idempotency_key.empty()) continue;
+    keyed.push_back(&request);
+    wanted.push_back(request.idempotency_key);
+  }
+  const auto stored = disk_.get_records(wanted);
+  for (std::size_t i = 0; i < keyed.size(); ++i) {
+    const RequestId id = keys::IndexEntry{keyed[i]->index_key}.request;
+    try {
+      if (!stored[i] || unpack<StoredKey>(*stored[i]).request != id) {
+        keyed[i]->idempotency_key.clear();
+      }
+    } catch (const Error&) {  // A damaged key goes too.
+    }
+  }
 }
 
 void Sweeper::erase(DurableStore::Batch& batch, const Due& request) {
@@ -92,9 +110,10 @@ void Sweeper::erase(DurableStore::Batch& batch, const Due& request) {
 }
 
 void Sweeper::expire(std::vector<Due> requests) {
+  if (requests.empty()) return;
+  read(requests);
   std::vector<Due> others;
   for (Due& request : requests) {
-    read(request);
     (request.parent ? children_ : others).push_back(std::move(request));
   }
   if (others.empty()) return;
@@ -110,11 +129,16 @@ std::set<RequestId> Sweeper::parents() const {
 }
 
 void Sweeper::settle(const std::set<RequestId>& done, Time next_cutoff) {
-  std::vector<Due> children = std::exchange(children_, {});
+  std::vector<Due> noted = std::exchange(children_, {});
+  if (noted.empty()) return;
   // One may have been retried since the step.
-  std::erase_if(children, [this](const Due& child) {
-    return disk_.get(records, child.index_key) != child.index_value;
-  });
+  std::vector<std::string> index_keys;
+  for (const Due& child : noted) index_keys.push_back(child.index_key);
+  const auto index_values = disk_.get_records(index_keys);
+  std::vector<Due> children;
+  for (std::size_t i = 0; i < noted.size(); ++i) {
+    if (index_values[i] == noted[i].index_value) children.push_back(std::move(noted[i]));
+  }
   if (children.empty()) return;
   disk_.write([&](DurableStore::Batch& batch) {
     for (const Due& child : children) {

@@ -40,8 +40,10 @@ class Sweeper {
     std::string idempotency_key{};  ///< In the store. Empty if a later request has taken it.
   };
 
-  /// Fills in the last two members.
-  void read(Due& request);
+  /// Fills in the last two members of each.
+  void read(std::vector<Due>& requests);
+  /// Empties the idempotency key of each that it no longer belongs to.
+  void drop_taken_keys(std::vector<Due>& requests);
   static void erase(DurableStore::Batch& batch, const Due& request);
   /// Erases them, but for the children.
   void expire(std::vector<Due> requests);

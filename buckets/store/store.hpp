@@ -24,7 +24,8 @@ struct StoreBudget {
 
   std::shared_ptr<Quota> memory;
   std::shared_ptr<Quota> spill;
-  /// In a cluster: memory for objects on their way to or from Redis, while the other two are full.
+  /// In a cluster: memory for objects on their way to or from PostgreSQL, while the other two are
+  /// full.
   std::shared_ptr<Quota> overflow;
   std::shared_ptr<ObjectCensus> census;
   std::filesystem::path spill_folder;  ///< Made when it is first needed.

@@ -58,7 +58,7 @@ inline void cause_fault(World& world, const Faults& more) {
          agenda.after(agenda.up_to(3s), replace);
        }},
       {"outages of etcd", [&] { world.etcd_away_until = agenda.now + time; }},
-      {"outages of Redis", [&] { world.disk.away_until = agenda.now + time / 2; }},
+      {"outages of PostgreSQL", [&] { world.disk.away_until = agenda.now + time / 2; }},
   };
   faults.insert(faults.end(), more.begin(), more.end());
   const auto& [name, cause] = faults[agenda.below(faults.size())];

@@ -181,7 +181,7 @@ void Machine::overflow(OfferId offer, Payload bytes, std::function<void(std::str
   const bool fails = world.setting.is_rough && world.agenda.one_in(20);
   if (!fails) world.overflowed[{id, offer}] = bytes.bytes();
   ++world.agenda.seen["overflows"];
-  at(world.agenda.now + world.latency(), [=] { done(fails ? "Redis is away" : ""); });
+  at(world.agenda.now + world.latency(), [=] { done(fails ? "PostgreSQL is away" : ""); });
 }
 
 void Machine::withdraw(OfferId offer) {

@@ -48,7 +48,7 @@ class Machine final : public std::enable_shared_from_this<Machine>, private Peer
   const CollectionBudget collection_budget{limits::gib};
   const std::shared_ptr<RoutingTables> routing_tables = std::make_shared<RoutingTables>();
   bool has_joined = false;
-  bool is_cut_off = false;  ///< From its peers and etcd, but not from Redis.
+  bool is_cut_off = false;  ///< From its peers and etcd, but not from PostgreSQL.
   LeaseTerm lease;
   const std::shared_ptr<bool> has_frozen = std::make_shared<bool>(false);
   Server server{*this};

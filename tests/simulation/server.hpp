@@ -12,7 +12,7 @@
 namespace sakia::impl::sim {
 
 /// A machine's server. The real `OwnershipPolicy`, `Rollout` and `IdempotencyKeys` decide, and this
-/// carries their work out on the simulated etcd and Redis.
+/// carries their work out on the simulated etcd and PostgreSQL.
 class Server final : public Recorder, private OwnershipPolicy::Apps {
  public:
   explicit Server(Machine& machine);

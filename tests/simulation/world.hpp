@@ -20,7 +20,7 @@ struct Setting {
   int replication_haste = 1;  ///< How many times too fast its clock runs, which ends leases early.
 };
 
-/// What lies between the machines: the network, etcd and Redis.
+/// What lies between the machines: the network, etcd and PostgreSQL.
 class World {
  public:
   World(std::uint64_t seed, Setting chosen) : agenda{seed}, setting{chosen} {}

@@ -21,6 +21,14 @@ constexpr const char* select_row = R"sql(
 SELECT value, rest FROM sakia.rows
 WHERE store = $1::int8 AND key = sakia.head($2::bytea) AND digest = sakia.digest($2))sql";
 
+/// It leaves out long values, so that its answer is bounded.
+constexpr const char* select_records = R"sql(
+SELECT place - 1, hit.* FROM unnest($2::bytea[]) WITH ORDINALITY AS wanted (whole, place), LATERAL (
+  SELECT rest IS NULL AND length(value) <= 4096, CASE WHEN length(value) <= 4096 THEN value END
+  FROM sakia.rows
+  WHERE store = $1::int8 AND key = sakia.head(whole) AND digest = sakia.digest(whole)
+  OFFSET 0) AS hit)sql";
+
 constexpr const char* select_chunks = R"sql(
 SELECT start, bytes FROM sakia.chunks
 WHERE store = $1::int8 AND key = sakia.head($2::bytea) AND digest = sakia.digest($2)
@@ -68,6 +76,23 @@ std::optional<std::string> Reader::get(Space space, std::string_view key) {
     return bytes.data();
   });
   return is_found ? std::optional{std::move(bytes)} : std::nullopt;
+}
+
+std::vector<std::optional<std::string>> Reader::get_records(std::span<const std::string> keys) {
+  std::vector<std::optional<std::string>> values(keys.size());
+  for (std::size_t first = 0; first < keys.size(); first += most_page_rows) {
+    Array wanted{Array::Of::bytea};
+    for (const auto& key : keys.subspan(first, std::min(most_page_rows, keys.size() - first))) {
+      wanted.add(row_key(Space::records, key));
+    }
+    const Rows found = source_->run(Query{select_records, id_, std::move(wanted)});
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      const std::size_t at = first + found.number(i, 0);
+      const bool is_whole = found.number(i, 1) != 0;
+      values.at(at) = is_whole ? std::string{found.bytes(i, 2)} : get(Space::records, keys[at]);
+    }
+  }
+  return values;
 }
 
 void Reader::scan(Space space, const Range& range, Order order, const Visit& visit) {

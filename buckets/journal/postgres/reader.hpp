@@ -19,6 +19,7 @@ class Reader : public PostgresStore {
 
   std::optional<Details> get(const Name& name, const Allocate& allocate) override;
   std::optional<std::string> get(Space space, std::string_view key) override;
+  std::vector<std::optional<std::string>> get_records(std::span<const std::string> keys) override;
   void scan(Space space, const Range& range, Order order, const Visit& visit) override;
   void list_objects(const std::function<void(const Name&)>& visit) override;
 

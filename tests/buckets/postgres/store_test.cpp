@@ -37,6 +37,11 @@ class StoreModel {
     const auto value = values.contains(wanted) ? std::optional{values.at(wanted)} : std::nullopt;
     ASSERT_TRUE(store.get(space, wanted) == value);
 
+    const std::array several{key(), key(), wanted, key()};
+    std::vector<std::optional<std::string>> each;
+    for (const std::string& one : several) each.push_back(store.get(records, one));
+    ASSERT_TRUE(store.get_records(several) == each);
+
     const auto range = below(3) == 0 ? everything : DurableStore::Range{key(), key()};
     Rows rows;
     if (range.from < range.before) {
@@ -84,7 +89,7 @@ class StoreModel {
     const std::string first = key();
     const auto kind = below(40);
     if (kind < 27) {
-      batch.put(space, first, values[first] = bytes(space == pieces));
+      batch.put(space, first, values[first] = bytes(true));
     } else if (kind < 32) {
       batch.erase(space, first);
       values.erase(first);
@@ -165,6 +170,7 @@ TEST_F(PostgresTest, PlansMadeForEmptyTablesReadOnlyTheRowsThatTheyNeed) {
       batch.erase(records, DurableStore::Range{key + "c", key + "d"});
     });
     store->get(records, key + "a");
+    store->get_records(std::array{key + "a", key + "d"});
     for (const auto order : {rising, falling}) rows_of(*store, records, {"1", "9"}, order, 1);
   };
   touch(0);
