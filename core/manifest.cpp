@@ -41,6 +41,7 @@ void note_inner_lines(Origin& origin, const std::string& key, const Table& inner
 /// Only the description of a workflow has these keys.
 void read_body(const Table& table, FunctionSpec& function) {
   table.read("symbol", function.symbol);
+  table.read("scope", function.scope);
   table.read("constants", function.constants);
   try {
     function.constants = boost::algorithm::unhex(function.constants);
@@ -55,7 +56,7 @@ bool is_description(const Table& table) { return table.origin().file.empty(); }
 FunctionSpec read_function(const std::string& name, const Table& table, const fs::path& folder) {
   Keys keys({"sends", "source", "timeout", "attempts", "backoff", "max_concurrency", "on_failure",
              "side_effects", "reads", "writes", "concurrency", "serial", "rate"});
-  if (is_description(table)) keys.insert(keys.end(), {"symbol", "constants"});
+  if (is_description(table)) keys.insert(keys.end(), {"symbol", "scope", "constants"});
   table.allow(keys);
   FunctionSpec function{
       .name = name, .sources = table.paths("source", folder), .origin = table.origin()};

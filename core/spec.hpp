@@ -58,6 +58,9 @@ struct FunctionSpec {
   std::vector<std::string> reads;   ///< Collections.
   std::vector<std::string> writes;  ///< Which it may read too.
   std::string constants;            ///< Bytes that its code reads. Only a `Flow` has any.
+  /// In a workflow that is a step of another: what its name starts with, and what goes before each
+  /// name of a bucket, a collection or a function that its code gives.
+  std::string scope;
   Origin origin;
 
   /// Whether each attempt must first pass the one place that keeps the app's order and pace.

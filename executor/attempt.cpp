@@ -197,7 +197,13 @@ void Attempt::discard(std::uint64_t handle) {
   if (owner == Owner::buffer) buffers_.discard(index);
 }
 
-BucketIndex Attempt::declared(std::string_view bucket) const {
+std::string_view Attempt::full_name(std::string_view name) {
+  const std::string& scope = setup_.functions[function()].scope;
+  return scope.empty() ? name : full_name_.assign(scope).append(name);
+}
+
+BucketIndex Attempt::declared(std::string_view bucket) {
+  bucket = full_name(bucket);
   const auto& sends = setup_.functions[function()].sends_by_name;
   const auto found = std::partition_point(sends.begin(), sends.end(), [&](BucketIndex index) {
     return setup_.buckets[index].name < bucket;
@@ -230,11 +236,13 @@ void Attempt::call(const sakia_child& child, const sakia_object& input) {
     return name.size == 0 ? wire::none : declared(from_abi(name));
   };
   const std::string_view app = from_abi(child.app) == setup_.app ? "" : from_abi(child.app);
-  check_callee(setup_, app, from_abi(child.entry));
+  const std::string entry{child.app.size == 0 ? full_name(from_abi(child.entry))
+                                              : from_abi(child.entry)};
+  check_callee(setup_, app, entry);
   wire::put(*record_, wire::Call{wire::Verb::call, bucket_of(child.reply_to)});
   wire::put(*record_, wire::Child{bucket_of(child.on_failure)});
   wire::put_text(*record_, app);
-  wire::put_text(*record_, from_abi(child.entry));
+  wire::put_text(*record_, entry);
   record_object(input);
 }
 
@@ -306,6 +314,7 @@ void Attempt::expect(std::string_view bucket, std::size_t count, const sakia_byt
 }
 
 std::optional<sakia_object> Attempt::get(std::string_view bucket, std::string_view key) {
+  bucket = full_name(bucket);
   const auto& buckets = setup_.buckets;
   const auto found = std::find_if(buckets.begin(), buckets.end(),
                                   [&](const BucketSetup& b) { return b.name == bucket; });
@@ -329,7 +338,7 @@ std::optional<sakia_object> Attempt::get(std::string_view bucket, std::string_vi
 
 std::optional<sakia_object> Attempt::load(std::string_view bucket, std::string_view key) {
   node_.tell(wire::Record::load, [&](std::string& out) {
-    wire::put_text(out, checked_key(bucket));
+    wire::put_text(out, checked_key(full_name(bucket)));
     wire::put_text(out, checked_key(key));
   });
   return await_object();

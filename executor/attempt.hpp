@@ -93,7 +93,10 @@ class Attempt {
   [[nodiscard]] std::optional<std::string_view> param(std::string_view name) const;
   std::string_view request_id();
   std::string_view invocation_id();
-  [[nodiscard]] std::string_view function_name() const { return setup_.functions[function()].name; }
+  [[nodiscard]] std::string_view function_name() const {
+    const FunctionSetup& own = setup_.functions[function()];
+    return own.local_name(own.name);
+  }
   [[nodiscard]] std::string_view constants() const {
     return setup_.functions[function()].constants;
   }
@@ -119,7 +122,9 @@ class Attempt {
   [[nodiscard]] std::uint64_t pack(Handle handle) const;
   [[nodiscard]] Handle unpack(std::uint64_t handle) const;
 
-  [[nodiscard]] BucketIndex declared(std::string_view bucket) const;
+  /// The app's name for what the function's code calls `name`. Valid until the next call.
+  std::string_view full_name(std::string_view name);
+  BucketIndex declared(std::string_view bucket);
   sakia_object adopt(const wire::ObjectView& object);
   std::optional<sakia_object> await_object();
   void record(wire::Call call, const sakia_object& object);
@@ -152,6 +157,7 @@ class Attempt {
   SegmentId last_segment_{};  ///< Of the last call's payload.
   std::string request_id_;
   std::string invocation_id_;
+  std::string full_name_;
   std::atomic<bool> is_cancelled_{false};
   bool is_suspended_ = false;
   bool retires_ = false;

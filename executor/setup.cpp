@@ -15,9 +15,9 @@ auto fields(Route& r) { return std::tie(r.only_key, r.run); }
 auto fields(BucketSetup& b) { return std::tie(b.name, b.has_triggers, b.hears_expect, b.routes); }
 auto fields(CollectionUse& c) { return std::tie(c.name, c.index, c.is_strong, c.is_written); }
 auto fields(FunctionSetup& f) {
-  return std::tie(f.name, f.symbol, f.constants, f.origin, f.libraries, f.sends, f.sends_by_name,
-                  f.continues_from, f.continues_into, f.concurrency, f.in_javascript,
-                  f.serves_routes, f.reads_response_body, f.collections);
+  return std::tie(f.name, f.symbol, f.constants, f.scope, f.origin, f.libraries, f.sends,
+                  f.sends_by_name, f.continues_from, f.continues_into, f.concurrency,
+                  f.in_javascript, f.serves_routes, f.reads_response_body, f.collections);
 }
 auto fields(Setup& s) {
   return std::tie(s.app, s.folder, s.python, s.python_origin, s.python_script, s.node,
@@ -50,6 +50,7 @@ FunctionSetup make_function(const Plan& plan, const FunctionPlan& function) {
   FunctionSetup made{.name = spec.name,
                      .symbol = spec.symbol.empty() ? spec.name : spec.symbol,
                      .constants = spec.constants,
+                     .scope = spec.scope,
                      .origin = spec.origin.at("source"),
                      .libraries = {spec.libraries.begin(), spec.libraries.end()},
                      .sends = function.sends,
@@ -65,8 +66,8 @@ FunctionSetup make_function(const Plan& plan, const FunctionPlan& function) {
   }
   for (const CollectionIndex index : function.collections) {
     const CollectionSpec& used = plan.spec.collections[index];
-    made.collections.push_back(
-        {used.name, index, used.is_strong, std::ranges::binary_search(function.writes, index)});
+    made.collections.push_back({std::string{made.local_name(used.name)}, index, used.is_strong,
+                                std::ranges::binary_search(function.writes, index)});
   }
   std::sort(
       made.sends_by_name.begin(), made.sends_by_name.end(),

@@ -21,9 +21,15 @@ struct CollectionUse {
 };
 
 struct FunctionSetup {
+  /// What its code calls a function or a collection of its own scope.
+  [[nodiscard]] std::string_view local_name(std::string_view full) const {
+    return full.starts_with(scope) ? full.substr(scope.size()) : full;
+  }
+
   std::string name;
   std::string symbol;
   std::string constants;
+  std::string scope;   ///< As in `FunctionSpec`.
   std::string origin;  ///< "file:line: ", or "".
   std::vector<std::string> libraries;
   std::vector<BucketIndex> sends;  ///< Sorted.

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <sakia/array.hpp>
+#include <sakia/detail/composer.hpp>
 #include <sakia/detail/flow_builder.hpp>
 #include <sakia/detail/flow_types.hpp>
+#include <sakia/detail/workflow_steps.hpp>
 #include <sakia/error.hpp>
 #include <sakia/time.hpp>
 #include <sakia/workflow.hpp>
@@ -131,10 +133,9 @@ auto as_argument(const Given& given) {
   }
 }
 
-template <class Source, bool TakesContext, class... Taken, class... Given>
-SAKIA_DETAIL_LOCAL FlowBuilder::NodeId add_call(const std::shared_ptr<FlowBuilder>& builder,
-                                                std::string_view name,
-                                                Signature<TakesContext, Taken...> /*signature*/,
+template <void (*Body)(Context&), class... Taken, class... Given>
+SAKIA_DETAIL_LOCAL FlowBuilder::NodeId add_body(const std::shared_ptr<FlowBuilder>& builder,
+                                                std::string_view name, Types<Taken...> /*taken*/,
                                                 const Given&... given) {
   std::vector<FlowBuilder::ValueId> inputs;
   std::vector<FlowBuilder::Argument> arguments;
@@ -153,10 +154,41 @@ SAKIA_DETAIL_LOCAL FlowBuilder::NodeId add_call(const std::shared_ptr<FlowBuilde
     if constexpr (OnlyOrders<One>) inputs.push_back(id_in(builder, one));
   };
   (wait_for(given), ...);
-  const auto node =
-      builder->add<run_step<Source, TakesContext, std::decay_t<Taken>...>>(name, inputs);
+  const auto node = builder->add<Body>(name, inputs);
   builder->set_arguments(node, std::move(arguments));
   return node;
+}
+
+template <class Source, bool TakesContext, class... Taken, class... Given>
+SAKIA_DETAIL_LOCAL FlowBuilder::NodeId add_call(const std::shared_ptr<FlowBuilder>& builder,
+                                                std::string_view name,
+                                                Signature<TakesContext, Taken...> /*signature*/,
+                                                const Given&... given) {
+  return add_body<run_step<Source, TakesContext, std::decay_t<Taken>...>>(
+      builder, name, Types<Taken...>{}, given...);
+}
+
+/// What a workflow's caller would give in the place of that argument.
+template <class Given>
+struct Border {
+  using Type = Owning<Given>;
+};
+template <class T>
+struct Border<std::span<const T>> {
+  using Type = std::span<const T>;
+};
+template <IsValue Given>
+struct Border<Given> {
+  using Type = typename Given::AtBorder;
+};
+
+template <class... Passed, class... Given>
+SAKIA_DETAIL_LOCAL FlowBuilder::NodeId add_caller(const std::shared_ptr<FlowBuilder>& builder,
+                                                  std::string_view name,
+                                                  Types<Passed...> /*passed*/,
+                                                  const Given&... given) {
+  return add_body<call_from_flow<typename Border<Passed>::Type...>>(
+      builder, name, Types<typename Border<Passed>::Type...>{}, given...);
 }
 
 template <class Source, class... Given>
@@ -207,6 +239,28 @@ SAKIA_DETAIL_LOCAL auto step(std::string_view name, F /*lambda*/, const Argument
                 "a step runs in another process, where nothing that it captures exists; start the "
                 "lambda with [] and pass the data as an argument of the step");
   if constexpr (stateless) return detail::add_step<detail::StatelessSource<F>>(name, arguments...);
+}
+
+/// Adds a step that runs a whole workflow, as a child request. Each argument is one of its inputs,
+/// and its result is an `Out`. Both are encoded as for the caller of a flow.
+template <class Out, class... Arguments>
+SAKIA_DETAIL_LOCAL Value<Out> step(std::string_view name, const Workflow& workflow,
+                                   const Arguments&... arguments) {
+  static_assert((detail::IsValue<Arguments> || ...),
+                "a step needs a sakia::Value among its arguments, to start it");
+  const auto builder = detail::builder_among(arguments...);
+  const auto caller = detail::add_caller(
+      builder, name, detail::Arguments<std::decay_t<const Arguments>...>{}, arguments...);
+  const auto result = builder->template add_workflow<detail::take_result<Out>>(caller, workflow);
+  constexpr bool is_buffer =
+      detail::is_buffer<typename Value<Out>::Type> && !detail::is_raw_at_border<Out>;
+  return Value<Out>{{builder, builder->add_output(result, is_buffer)}};
+}
+
+/// The same, with the workflow's name.
+template <class Out, class... Arguments>
+SAKIA_DETAIL_LOCAL Value<Out> step(const Workflow& workflow, const Arguments&... arguments) {
+  return step<Out>(detail::Composer::name_of(workflow), workflow, arguments...);
 }
 
 // The bodies below run once, as the flow is built, and so may capture anything, such as the values

@@ -16,8 +16,9 @@ namespace impl {
 class WorkflowReader;
 }
 namespace detail {
+class Composer;
 class ManifestWriter;
-}
+}  // namespace detail
 
 /// When a bucket's objects start a function. It is checked as its workflow is loaded.
 class Rule {
@@ -36,6 +37,7 @@ class Rule {
 
  private:
   friend class impl::WorkflowReader;
+  friend class detail::Composer;
   friend class detail::ManifestWriter;
 
   std::string kind_;

@@ -76,6 +76,7 @@ struct Graph {
     std::optional<std::string> serial{};
     std::optional<std::string> rate{};
     std::string constants{};  ///< For a step of a `Flow`.
+    std::string scope{};      ///< In a workflow that is a step: what all its names start with.
   };
 
   struct Trigger {
@@ -93,6 +94,7 @@ struct Graph {
   std::vector<Schedule> schedules{};
 };
 
+class Composer;
 class FlowBuilder;
 class ManifestWriter;
 
@@ -234,6 +236,7 @@ class Workflow {
 
  private:
   friend class impl::WorkflowReader;
+  friend class detail::Composer;
   friend class detail::FlowBuilder;
   friend class detail::ManifestWriter;
 

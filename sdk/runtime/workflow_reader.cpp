@@ -59,7 +59,8 @@ FunctionSpec read_function(const detail::Graph::Function& function, const Paths&
                     .side_effects = function.side_effects,
                     .reads = function.reads,
                     .writes = function.writes,
-                    .constants = function.constants};
+                    .constants = function.constants,
+                    .scope = function.scope};
   spec.timeout = function.timeout.value_or(spec.timeout);
   spec.attempts = function.attempts.value_or(spec.attempts);
   spec.backoff = function.backoff.value_or(spec.backoff);

@@ -29,7 +29,8 @@ std::string to_json(const FunctionSetup& function) {
     if (is_javascript(path)) sources += (sources.empty() ? "" : ",") + json_string(path);
   }
   const auto flag = [](bool value) { return value ? "true" : "false"; };
-  return "{\"name\":" + json_string(function.name) + ",\"symbol\":" + json_string(function.symbol) +
+  return "{\"name\":" + json_string(function.local_name(function.name)) +
+         ",\"symbol\":" + json_string(function.symbol) +
          ",\"origin\":" + json_string(function.origin) + ",\"sources\":[" + sources +
          "],\"servesRoutes\":" + flag(function.serves_routes) +
          ",\"readsResponseBody\":" + flag(function.reads_response_body) + "}";

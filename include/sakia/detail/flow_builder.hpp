@@ -1,7 +1,9 @@
 // Turns the steps of a `Flow` into the functions and triggers of a `Workflow`. Not part of the API.
 #pragma once
 
+#include <sakia/detail/composer.hpp>
 #include <sakia/detail/flow_steps.hpp>
+#include <sakia/detail/workflow_steps.hpp>
 #include <sakia/error.hpp>
 #include <sakia/rule.hpp>
 #include <sakia/value.hpp>
@@ -9,6 +11,7 @@
 
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -52,6 +55,22 @@ class FlowBuilder {
   }
   [[nodiscard]] Workflow::Function<void> function_of(NodeId node) const {
     return nodes_[node].function;
+  }
+
+  /// Makes `caller`, whose body is `call_from_flow`, run `part`. Returns the function that gets the
+  /// result, whose body is `TakeResult`.
+  template <void (*TakeResult)(Context&)>
+  SAKIA_DETAIL_LOCAL NodeId add_workflow(NodeId caller, const Workflow& part) {
+    const NodeId result = add_part<TakeResult>(caller, ".result", {});
+    const std::string& bucket = nodes_[result].name;
+    nodes_[result].function.on(bucket);
+    Node& node = nodes_[caller];
+    node.function.sends(bucket);
+    std::vector<Argument>& arguments = node.wiring.arguments;
+    parts_.push_back({part, node.name, unique(node.name + ".inputs"), arguments.size() == 1});
+    arguments.push_back({std::nullopt, parts_.back().spreader});
+    arguments.push_back({std::nullopt, bucket});
+    return result;
   }
 
   // In each of these, `body` adds the functions of a new scope, and returns its result.
@@ -127,6 +146,7 @@ class FlowBuilder {
       }
       workflow_.graph_.functions[id].constants = encode(node.wiring);
     }
+    for (const Composer::Part& part : parts_) Composer::add(workflow_, part);
     is_finished_ = true;
     return workflow_;
   }
@@ -252,6 +272,7 @@ class FlowBuilder {
 
   Workflow workflow_;
   std::vector<Node> nodes_;  ///< As the workflow's functions.
+  std::vector<Composer::Part> parts_;
   std::vector<Origin> values_;
   std::vector<Scope> scopes_{Scope{}};
   ScopeId scope_ = 0;

@@ -175,16 +175,17 @@ template <class T>
 inline constexpr bool is_raw_at_border = std::is_same_v<T, std::string> || is_span<T>;
 
 template <class T>
-void take_input(Context& ctx, StepCall& call, std::size_t output, std::size_t& next_input) {
+void take_input(Context& ctx, StepCall& call, std::size_t output, std::string_view pass,
+                std::size_t& next_input) {
   if constexpr (std::is_void_v<T>) {
-    call.send(output, StepCall::first_pass, {});
+    call.send(output, pass, {});
   } else {
     const Object& input = ctx.inputs()[next_input++];
     if constexpr (is_span<T>) static_cast<void>(ArrayView<typename T::value_type>{input});
     if constexpr (is_raw_at_border<T>) {
-      call.send(output, StepCall::first_pass, input);
+      call.send(output, pass, input);
     } else {
-      call.send_value(output, StepCall::first_pass, decode_input<T>(input));
+      call.send_value(output, pass, decode_input<T>(input));
     }
   }
 }
@@ -200,7 +201,7 @@ void start_flow(Context& ctx) {
   StepCall call{ctx, /*is_entry=*/true};
   std::size_t output = 0;
   std::size_t next_input = 0;
-  (take_input<In>(ctx, call, output++, next_input), ...);
+  (take_input<In>(ctx, call, output++, StepCall::first_pass, next_input), ...);
 }
 
 template <class Out>

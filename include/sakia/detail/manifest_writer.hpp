@@ -22,8 +22,9 @@
 
 namespace sakia::detail {
 
-/// Writes the manifest that says the same, with two more keys for each function: its `symbol`, and
-/// its `constants` in hexadecimal. A manifest's reader already checks all that it is given.
+/// Writes the manifest that says the same, with more keys for each function: its `symbol`, its
+/// `scope`, and its `constants` in hexadecimal. A manifest's reader already checks all that it is
+/// given.
 class ManifestWriter {
  public:
   /// The bodies must be in `module`. Throws `UsageError` for what cannot be exported.
@@ -91,6 +92,7 @@ class ManifestWriter {
   void add_function(const Graph::Function& function) {
     text_ += "[functions." + toml(function.name) + "]\n";
     add("symbol", function.symbol);
+    add("scope", function.scope);
     add("constants", hexadecimal(function.constants));
     if (!function.sources.empty()) {
       add("source", std::vector<std::string>{function.sources.begin(), function.sources.end()});

@@ -11,6 +11,7 @@ MANIFEST = 'name = "exported"\nworkflow = "app.cpp"\n'
 
 # It behaves as the file `mode` in its folder says, so that one compile serves all tests.
 CODE = r"""
+#include <sakia/compose.hpp>
 #include <sakia/export.hpp>
 #include <unistd.h>
 #include <fstream>
@@ -37,7 +38,14 @@ sakia::Workflow make() {
   flow.function("show").source(mode == "far" ? "../show.py" : "show.py")
       .on("parts", sakia::dynamic_group());
   flow.collection("state", sakia::Consistency::strong);
-  return flow;
+  if (mode != "twice") return flow;
+  sakia::Workflow outer{"outer"}, script{"script"};
+  script.function("name").source("name.js").sends("set");
+  script.function("show").source("show.py").on("set");
+  sakia::add_step(outer, "first", flow, {.reply_to = "set"});
+  sakia::add_step(outer, "second", flow).on("set");
+  sakia::add_step(outer, "third", script).on("set", sakia::by_name("never"));
+  return outer;
 }
 SAKIA_WORKFLOW(make());
 """
@@ -46,6 +54,7 @@ import sakia
 @sakia.function
 def show(ctx): ctx.reply("".join(each.text() for each in ctx.inputs()))
 """
+NAME = 'export const name = (ctx) => ctx.send("set", ctx.function_name());'
 
 
 def ranks_of(links):
@@ -67,7 +76,8 @@ class Exported(TestCase):
 
     def files(self, mode):
         manifest = MANIFEST + '[env]\nA = "manifest"\n'
-        return {"sakia.toml": manifest, "app.cpp": CODE, "show.py": SHOW, "mode": mode}
+        code = {"app.cpp": CODE, "show.py": SHOW, "name.js": NAME}
+        return {"sakia.toml": manifest, "mode": mode} | code
 
     def local(self, mode):
         for name, text in self.files(mode).items():
@@ -105,6 +115,13 @@ class Exported(TestCase):
         self.assert_prints(sakia("run", self.local(mode)), b'sees;manifest;"\\\n;')
         self.server.deploy("exported", self.files(mode))
         self.assertEqual(self.server.call("exported").body, b'is blind;manifest;"\\\n;')
+
+    def test_a_workflow_is_a_step_twice_on_a_server(self):
+        self.server.deploy("exported", self.files("twice nothing"))
+        self.assertEqual(self.server.call("exported").body, b'is blind;manifest;"\\\n;')
+        self.assertEqual(self.server.call("exported", entry="third").body, b"name")
+        keys = sakia("keys", "exported", "first/state", env=self.server.client_env)
+        self.assertEqual(keys.returncode, 0, keys.stderr)
 
     def test_mistakes_are_refused_with_their_cause(self):
         for mode, cause in {
