@@ -1,7 +1,9 @@
 // An app as an actor of a program's own system.
+#include "tests/sdk/client/server.hpp"
 #include "tests/sdk/runtime/support.hpp"
 
 #include <sakia/app_actor.hpp>
+#include <sakia/client.hpp>
 
 #include <caf/actor_system_config.hpp>
 #include <caf/scoped_actor.hpp>
@@ -79,6 +81,40 @@ TEST_F(AppActors, ACallOutlivesTheLastHandle) {
   auto answer = self_->request(sakia::spawn_app_actor(system_, app_), 60s, std::string{"y"});
   answer.receive([](const std::string& text) { EXPECT_EQ(text, "y"); },
                  [](const caf::error&) { ADD_FAILURE(); });
+}
+
+TEST_F(AppActors, ServeAnAppOnAServerAlike) {
+  Server server{folder_};
+  unsetenv("SAKIA_TOKEN");
+  std::optional<sakia::Client> client{
+      sakia::ClientOptions{.server = server.address(), .data_folder = folder_ / "data"}};
+  const sakia::App app = client->deploy(SAKIA_SOURCE_DIR "/tests/support/apps/workshop");
+  const auto mirror = sakia::spawn_app_actor(system_, app);
+  const std::string gate = folder_ / "gate";
+  const sakia::AppCall blocked{{gate}, {.entry = "block"}};
+  const auto is_active = [&] { return client->status().active_requests > 0; };
+
+  EXPECT_EQ(ask<std::string>(mirror, std::string{"hello"}), "hello");
+  EXPECT_EQ(ask<int>(sakia::spawn_app_actor<int, int>(system_, app), 7), "7");
+  EXPECT_THAT(ask<std::string>(sakia::spawn_app_actor(system_, app, {.entry = "fail"}), gate),
+              AllOf(HasSubstr("runtime_error"), HasSubstr("ValueError")));
+  EXPECT_THAT(ask<sakia::Result>(mirror, sakia::AppCall{{}, {.entry = "nope"}}), HasSubstr("nope"));
+  const auto late = sakia::spawn_app_actor(system_, app, {.entry = "block", .timeout = 10ms});
+  EXPECT_THAT(ask<std::string>(late, gate), HasSubstr("request_timeout"));
+
+  const auto stopped = sakia::spawn_app_actor(system_, app);
+  self_->anon_send(stopped, blocked);
+  ASSERT_TRUE(eventually(is_active));
+  self_->send_exit(stopped, caf::exit_reason::user_shutdown);
+  ASSERT_TRUE(eventually([&] { return !is_active(); }));
+
+  auto orphaned = self_->request(mirror, 60s, blocked);
+  EXPECT_EQ(ask<std::string>(mirror, std::string{"meanwhile"}), "meanwhile");
+  client.reset();
+  orphaned.receive(
+      [](const sakia::Result& result) { EXPECT_THAT(result.error(), HasSubstr("destroyed")); },
+      [](const caf::error&) { ADD_FAILURE(); });
+  EXPECT_THAT(ask<std::string>(mirror, gate), HasSubstr("destroyed"));
 }
 
 }  // namespace
