@@ -38,6 +38,8 @@ struct Span {
   RequestId parent{};  ///< Set if the request is a child, and runs on this node.
   /// If set, the attempt has published this at `start`, and goes on.
   std::optional<std::string_view> published{};
+  /// If not 0, `published` is empty, and stands for so many that were dropped between two nodes.
+  std::uint64_t missed = 0;
 };
 
 class GateRecorder;

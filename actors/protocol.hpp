@@ -117,6 +117,7 @@ struct Found {
   ObjectPtr object;
   std::string error;
   std::optional<ExecutorLink::Load> or_else{};  ///< For the archive, if there is no object.
+  std::uint64_t number = 0;                     ///< That of the `LookUp`.
 };
 
 // Between the router, which the coordinator has, and the other actors.
@@ -135,6 +136,7 @@ struct LookUp {
   AppId app{};
   InvocationKey asker;
   ExecutorLink::Question question;
+  std::uint64_t number = 0;
 };
 /// Only the engine is asked, and not the archive.
 struct Find {
@@ -145,7 +147,6 @@ struct Find {
 struct Spans {
   AppId app{};
   std::vector<message::Span> spans;
-  bool is_urgent = false;  ///< No news of this node's engine will follow them soon.
 };
 
 struct AddApp;

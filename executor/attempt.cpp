@@ -246,17 +246,19 @@ void Attempt::call(const sakia_child& child, const sakia_object& input) {
   record_object(input);
 }
 
-void Attempt::publish(const sakia_object& object) {
+Duration Attempt::publish(const sakia_object& object) {
   if (object.bytes.size > wire::most_published_size) {
     throw Error{"it published " + std::to_string(object.bytes.size) +
                 " bytes at once, which passes the limit of " +
                 format_size(wire::most_published_size)};
   }
-  node_.pace_publishing(object.bytes.size);
   node_.tell(wire::Record::publish,
              [&](std::string& out) { wire::put_text(out, from_abi(object.bytes)); });
   node_.carry_on();
   discard(object.handle);
+  // A wait would hold up the executor's other attempts. The nodes drop what they cannot keep.
+  const bool is_alone = admission_.occupancy.size() == (is_suspended_ ? 1U : 0U);
+  return is_alone ? node_.pace_publishing(object.bytes.size) : Duration{};
 }
 
 void Attempt::record(wire::Call call, const sakia_object& object) {

@@ -83,7 +83,8 @@ class Attempt {
   void send(std::string_view bucket, const sakia_object& object, bool persist, Duration delay);
   void reply(const sakia_object& object);
   void call(const sakia_child& child, const sakia_object& input);
-  void publish(const sakia_object& object);
+  /// Returns how long the function must then wait.
+  Duration publish(const sakia_object& object);
   void expect(std::string_view bucket, std::size_t count, const sakia_bytes* keys,
               const sakia_bytes* group);
   std::optional<sakia_object> get(std::string_view bucket, std::string_view key);

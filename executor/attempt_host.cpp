@@ -4,6 +4,7 @@
 #include "executor/processes.hpp"
 #include "executor/text_calls.hpp"
 
+#include <thread>
 #include <type_traits>
 
 namespace sakia::impl {
@@ -154,7 +155,11 @@ const sakia_calls AttemptHost::calls{
         },
     .publish =
         [](sakia_host* host, const sakia_object* object) {
-          return guarded(host, [&](Attempt& attempt) { attempt.publish(*object); });
+          Duration pause{};
+          const sakia_status status =
+              guarded(host, [&](Attempt& attempt) { pause = attempt.publish(*object); });
+          std::this_thread::sleep_for(pause);  // With no lock, so that other work can begin.
+          return status;
         },
 };
 

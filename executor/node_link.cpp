@@ -10,7 +10,6 @@
 
 #include <algorithm>
 #include <array>
-#include <thread>
 #include <utility>
 
 namespace sakia::impl {
@@ -23,7 +22,7 @@ NodeLink::NodeLink(ChannelFds fds)
       socket_{std::move(fds.socket)},
       echo_{checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")} {}
 
-void NodeLink::pace_publishing(std::size_t size) {
+Duration NodeLink::pace_publishing(std::size_t size) {
   constexpr Duration second = std::chrono::seconds{1};
   constexpr std::int64_t bytes_per_second = 16 * limits::mib;
   constexpr std::int64_t least_size = 128;
@@ -31,7 +30,7 @@ void NodeLink::pace_publishing(std::size_t size) {
   published_until_ =
       std::max(published_until_, now) +
       second * std::max(static_cast<std::int64_t>(size), least_size) / bytes_per_second;
-  std::this_thread::sleep_for(published_until_ - now - second);
+  return std::max(published_until_ - now - second, Duration{});
 }
 
 bool NodeLink::hand_over() {

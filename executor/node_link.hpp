@@ -61,8 +61,8 @@ class NodeLink {
   /// Makes the node see it at once. Returns false if it had to be woken, and wants this core.
   bool hand_over();
 
-  /// Waits while the executor publishes faster than a link between nodes is sure to carry.
-  void pace_publishing(std::size_t size);
+  /// Counts a publication. Returns how long to wait, so that readers and links can keep up.
+  Duration pace_publishing(std::size_t size);
   /// Sends a record of that kind, whose rest `fill` appends to a string.
   template <class Fill>
   void tell(wire::Record kind, Fill fill) {

@@ -21,12 +21,14 @@ class Occupancy {
  public:
   void add(FunctionIndex function, std::uint32_t limit) {
     if (++counts_[function] == limit) ++full_;
+    ++size_;
     is_exclusive_ = limit == 1;
   }
   void remove(FunctionIndex function, std::uint32_t limit) {
     const auto count = counts_.find(function);
     if (count->second-- == limit) --full_;
     if (count->second == 0) counts_.erase(count);
+    --size_;
     is_exclusive_ = false;
   }
 
@@ -37,11 +39,13 @@ class Occupancy {
     const auto count = counts_.find(function);
     return limit - (count == counts_.end() ? 0 : count->second);
   }
+  [[nodiscard]] std::size_t size() const { return size_; }
   /// Whether some function has reached its limit.
   [[nodiscard]] bool is_full() const { return full_ > 0; }
 
  private:
   std::map<FunctionIndex, std::uint32_t> counts_;
+  std::size_t size_ = 0;
   std::size_t full_ = 0;
   bool is_exclusive_ = false;
 };

@@ -82,8 +82,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
         [this](msg::LookUp& asked) { look_up(asked); },
         [this](msg::Spans& batch) {
           ClusterVersion* version = router_->cluster_version(batch.app);
-          if (version == nullptr || version->remote_shard() == nullptr) return;
-          version->remote_shard()->add(std::move(batch.spans), batch.is_urgent);
+          if (version != nullptr) version->report(std::move(batch.spans));
         },
         [](msg::Tick) {},
     };
@@ -248,9 +247,9 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     }
     version->look_up(
         asked.asker, std::move(question),
-        [executor = caf::actor_cast<ExecutorActor>(current_sender()), load](ObjectPtr found,
-                                                                            std::string error) {
-          caf::anon_send(executor, msg::Found{std::move(found), std::move(error), load});
+        [executor = caf::actor_cast<ExecutorActor>(current_sender()), load, number = asked.number](
+            ObjectPtr found, std::string error) {
+          caf::anon_send(executor, msg::Found{std::move(found), std::move(error), load, number});
         });
   }
 

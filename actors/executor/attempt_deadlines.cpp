@@ -22,6 +22,7 @@ void AttemptDeadlines::cancel(Ticket ticket, Time now) {
   suspended_.cancel(ticket, now);
   for (std::size_t i = running_; i < attempts_.size(); ++i) {
     if (attempts_[i].ticket != ticket) continue;
+    if (i == running_) catch_up(now);
     attempts_[i].is_cancelled = true;
     if (i == running_) deadline_ = std::min(deadline_, now + limits::lost_attempt_time);
   }
@@ -59,7 +60,26 @@ void AttemptDeadlines::on_ended(std::optional<Ticket> suspended, Time now) {
   start_clock(now);
 }
 
+void AttemptDeadlines::end_look_up(Time now) {
+  const bool is_own = count() > 0 && attempts_[running_].ticket == suspended_.blocked().asker();
+  const Duration took = suspended_.end_look_up(now);
+  if (is_own) blocked_ += took;
+}
+
+void AttemptDeadlines::catch_up(Time now) {
+  const Pending& attempt = attempts_[running_];
+  const Duration shift = suspended_.blocked().seen_by(attempt.ticket, now) - blocked_;
+  if (shift <= Duration{}) return;
+  blocked_ += shift;
+  not_before_ = now + BlockedTime::least_pause;
+  timeout_at_ = later(timeout_at_, shift);
+  const FunctionSpec& spec = plan_.functions[attempt.function].spec;
+  const bool must_go = attempt.is_cancelled && (spec.side_effects || spec.is_serial);
+  if (!must_go) deadline_ = later(deadline_, shift);
+}
+
 void AttemptDeadlines::suspend(Time now) {
+  catch_up(now);
   const Pending& attempt = attempts_[running_];
   const FunctionSpec& spec = plan_.functions[attempt.function].spec;
   suspended_.add(attempt.ticket, spec, attempt.is_repeatable, timeout_at_);
@@ -78,7 +98,7 @@ bool AttemptDeadlines::must_kill() const {
 
 Time AttemptDeadlines::next_timer() const {
   if (is_stopping_) return never;
-  return must_kill() ? Time{} : std::min(deadline_, suspended_.next_timer());
+  return must_kill() ? Time{} : std::min(std::max(deadline_, not_before_), suspended_.next_timer());
 }
 
 void AttemptDeadlines::start_clock(Time now) {
@@ -89,6 +109,7 @@ void AttemptDeadlines::start_clock(Time now) {
     return;
   }
   const Pending& attempt = attempts_[running_];
+  blocked_ = suspended_.blocked().seen_by(attempt.ticket, now);
   timeout_at_ = later(now, plan_.functions[attempt.function].spec.timeout);
   deadline_ = attempt.is_cancelled ? later(now, limits::lost_attempt_time) : timeout_at_;
 }
@@ -97,6 +118,7 @@ bool AttemptDeadlines::expire(Time now) {
   if (next_timer() > now) return false;
   suspended_.expire(now, timeouts_);
   kills_suspended_ = must_kill();
+  if (deadline_ <= now) catch_up(now);
   if (deadline_ > now) return kills_suspended_;
   const Pending& attempt = attempts_[running_];
   // One that no longer matters may still suspend, and is not worth the others' work.
@@ -105,11 +127,18 @@ bool AttemptDeadlines::expire(Time now) {
     deadline_ = std::min(timeout_at_, now + limits::lost_attempt_time);
     return kills_suspended_;
   }
-  deadline_ = never;
-  overdue_ =
+  std::string cause =
       attempt.is_cancelled
           ? "was stopped, because it no longer mattered"
           : "timed out after " + format_duration(plan_.functions[attempt.function].spec.timeout);
+  // Its look-up can be refused, which spares the others their process.
+  if (suspended_.blocked().asker() == attempt.ticket && suspended_.size() > 0) {
+    timeouts_.push_back({attempt.ticket, std::move(cause)});
+    deadline_ = now + limits::lost_attempt_time;
+    return kills_suspended_;
+  }
+  deadline_ = never;
+  overdue_ = std::move(cause);
   return true;
 }
 

@@ -25,11 +25,14 @@ class AttemptDeadlines {
   void cancel(Ticket ticket, Time now);
   /// Before the report goes to the scheduler. It may change a `Recalled`.
   void apply(Report& report, Time now);
+  /// The executor waits for the answer to that attempt's look-up, and the others' clocks stop.
+  void begin_look_up(Ticket asker, Time now) { suspended_.begin_look_up(asker, now); }
+  void end_look_up(Time now);
 
   [[nodiscard]] Time next_timer() const;
   /// Returns true if the executor must be stopped.
   bool expire(Time now);
-  /// After `expire`: the suspended attempts to ask to stop.
+  /// After `expire`: the attempts to ask to stop.
   std::vector<SuspendedDeadlines::Timeout> take_timeouts() { return std::exchange(timeouts_, {}); }
   /// After `expire`: whether `Draining` must be reported.
   [[nodiscard]] bool must_drain() const { return !is_draining_ && suspended_.is_doomed(); }
@@ -52,6 +55,8 @@ class AttemptDeadlines {
   [[nodiscard]] std::size_t count() const { return attempts_.size() - running_; }
   /// Starts the clock of the attempt that is running, or of its next hop.
   void start_clock(Time now);
+  /// Moves its times on by what other attempts' look-ups have taken.
+  void catch_up(Time now);
   void on_ended(std::optional<Ticket> suspended, Time now);
   void suspend(Time now);
   /// Whether the suspended attempts ask for a kill now.
@@ -61,7 +66,9 @@ class AttemptDeadlines {
   std::vector<Pending> attempts_;  ///< The last batch.
   std::size_t running_ = 0;        ///< Those before it have ended.
   Time deadline_ = never;
-  Time timeout_at_ = never;             ///< What `deadline_` would be without a cancellation.
+  Time timeout_at_ = never;  ///< What `deadline_` would be without a cancellation.
+  Duration blocked_{};       ///< The part of `BlockedTime` that those two have been adjusted to.
+  Time not_before_{};        ///< For the next look at `deadline_`.
   std::optional<std::string> overdue_;  ///< Set if the executor stops because of `deadline_`.
   bool is_stopping_ = false;
   bool runs_bystander_ = false;  ///< The running attempt began only after the decision to stop.

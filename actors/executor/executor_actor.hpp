@@ -72,6 +72,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
           give_up_at_ = loop().now() + start_time();
         },
         [this](msg::Found& found) {
+          if (found.number != look_up_number_) return;
           if (found.object || !found.error.empty() || !found.or_else) return answer(found);
           ask(links_.archive, msg::LoadPersisted{links_.app, std::move(*found.or_else)});
         },
@@ -190,6 +191,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   void flush() override {
     or_fail([this] {
       send_reports();
+      if (link_->must_refuse()) refuse_look_up();
       kill_if_due();
       watch_ready_process();
       if (pump_) pump_->adjust();
@@ -228,9 +230,11 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   }
 
   void look_up(ExecutorLink::Question question) {
+    deadlines_.begin_look_up(link_->asking_ticket(), loop().now());
     if (links_.node->options.cluster) {
-      return send(links_.coordinator, msg::LookUp{links_.incarnation, links_.app->id,
-                                                  link_->asker(), std::move(question)});
+      return send(links_.coordinator,
+                  msg::LookUp{links_.incarnation, links_.app->id, link_->asker(),
+                              std::move(question), look_up_number_});
     }
     if (auto* get = std::get_if<ExecutorLink::Get>(&question)) {
       return ask(buckets_, std::move(*get));
@@ -240,18 +244,29 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   }
 
   void answer(msg::Found& found) {
+    ++look_up_number_;
+    deadlines_.end_look_up(loop().now());
     or_fail([&] { link_->answer(std::move(found.object), found.error); });
+  }
+
+  void refuse_look_up() {
+    link_->question.reset();
+    msg::Found refusal{nullptr, "the attempt was asked to stop"};
+    answer(refusal);
   }
 
   /// It needs no deadline of its own: the attempt that waits for it has one.
   template <class Actor, class Question>
   void ask(const Actor& actor, Question question) {
     request(actor, caf::infinite, std::move(question))
-        .then([this](msg::Found& found) { answer(found); },
-              [this](const caf::error& error) {
-                msg::Found failure{nullptr, "the look-up failed: " + system().render(error)};
-                answer(failure);
-              });
+        .then(
+            [this, number = look_up_number_](msg::Found& found) {
+              if (number == look_up_number_) answer(found);
+            },
+            [this, number = look_up_number_](const caf::error& error) {
+              msg::Found failure{nullptr, "the look-up failed: " + system().render(error)};
+              if (number == look_up_number_) answer(failure);
+            });
   }
 
   void stop() override {
@@ -266,14 +281,13 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     buckets_ = nullptr;
   }
 
-  void keep_span(const Span& span, bool is_remote_task) {
+  void keep_span(const Span& span, RemoteTaskId task_id) {
     // Inline chaining is faster than a network, and a timeline has no room for so many hops.
     constexpr std::uint64_t most_reported_hops = 1000;
     if (span.hop >= most_reported_hops && span.error.empty() && !span.published) return;
     spans_.spans.push_back({span.request, span.function_index, span.serial, span.hop, span.attempt,
-                            span.executor, span.start, span.end, std::string{span.error}});
+                            span.executor, span.start, span.end, std::string{span.error}, task_id});
     if (span.published) spans_.spans.back().published.emplace(*span.published);
-    spans_.is_urgent |= is_remote_task || span.published.has_value();
   }
 
   void send_spans() {
@@ -295,7 +309,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     span.hop = invocation.hop;
     span.parent = invocation.request->parent.request;
     if (!links_.app->is_for_peer) return links_.node->options.on_span(span);
-    keep_span(span, invocation.request->remote_task != 0);
+    keep_span(span, RemoteTaskId{invocation.request->remote_task});
   }
 
   ExecutorLink::Observer make_observer() {
@@ -325,7 +339,8 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
   AttemptDeadlines deadlines_;
   std::optional<ExecutorLink> link_;
   std::optional<OutputPump> pump_;
-  msg::Spans spans_;  ///< For a version that another node coordinates.
+  msg::Spans spans_;                  ///< For a version that another node coordinates.
+  std::uint64_t look_up_number_ = 0;  ///< Of the look-up whose answer is, or will be, awaited.
   Fd process_;
   std::optional<Time> starting_since_ = loop().now();
   Time give_up_at_ = never;  ///< While it waits for the process to become ready, or to end.

@@ -177,8 +177,8 @@ void ExecutorLink::cancel(Ticket ticket) {
 
 void ExecutorLink::time_out(Ticket ticket, std::string cause) {
   const auto found = suspended_.find(ticket);
-  if (found == suspended_.end()) return;
-  found->second.timeout = std::move(cause);
+  if (found == suspended_.end() && ticket != asking_) return;
+  (found != suspended_.end() ? found->second.progress : first_progress_).timeout = std::move(cause);
   cancel(ticket);
 }
 
@@ -254,7 +254,7 @@ void ExecutorLink::read_records() {
 void ExecutorLink::on_record(wire::Reader record) {
   const auto kind = record.get<wire::Record>();
   if (kind == wire::Record::ready && !is_ready_) return on_ready(record);
-  const bool is_in_turn = !awaits_answer_ && !awaits_logging_;
+  const bool is_in_turn = asking_ == 0 && !awaits_logging_;
   if (is_in_turn && on_notice(kind, record)) return;
   if (!is_in_turn || (selected_ == nullptr && running_.empty())) {
     throw ProtocolError{"a record came out of turn"};
@@ -285,7 +285,7 @@ void ExecutorLink::on_record(wire::Reader record) {
     default:
       throw ProtocolError{"a record is of no known kind"};
   }
-  awaits_answer_ = true;
+  asking_ = assignment().ticket;
 }
 
 void ExecutorLink::on_ready(wire::Reader record) {
@@ -353,7 +353,7 @@ void ExecutorLink::on_commit(wire::Reader record) {
     return fail(ending, error.what(), true);
   }
   // It may have returned early, with part of its work, because it was asked to stop.
-  if (selected_ != nullptr && selected_->timeout) return fail(ending, {}, false);
+  if (gathered().timeout) return fail(ending, {}, false);
   end_attempt(ending, {});
   end_assignment(
       ending, report::Returned{std::move(commit), gathered().took, selected_ticket(),
@@ -388,8 +388,7 @@ void ExecutorLink::on_failure(wire::Reader record) {
 
 void ExecutorLink::fail(const wire::Ending& ending, std::string_view cause, bool is_fatal) {
   report::Failed failed{std::string{cause}, is_fatal, selected_ticket()};
-  if (selected_ != nullptr && selected_->timeout)
-    failed = {*selected_->timeout, false, failed.ticket};
+  if (const auto& timeout = gathered().timeout) failed = {*timeout, false, failed.ticket};
   end_attempt(ending, failed.cause.empty() ? "failed" : std::string_view{failed.cause});
   end_assignment(ending, std::move(failed));
 }
@@ -423,6 +422,7 @@ void ExecutorLink::end_assignment(const wire::Ending& ending, Report report) {
   } else {
     running_.pop_front();
     first_progress_.took = {};
+    first_progress_.timeout.reset();
   }
   if (ending.retires != 0) recall();
 }
@@ -516,7 +516,7 @@ void ExecutorLink::refuse(std::string_view reason) {
 }
 
 void ExecutorLink::answer(ObjectPtr found, std::string_view error) {
-  awaits_answer_ = false;
+  asking_ = 0;
   poll_with([&] {
     if (!error.empty()) return refuse(error);
     answers_.add([&](std::string& out) {

@@ -58,7 +58,8 @@ class ExecutorLink {
   /// Takes back what the executor has not begun.
   void recall();
   void cancel(Ticket ticket);
-  /// Cancels a suspended attempt, which then fails with `cause` however it ends.
+  /// Cancels an attempt that is suspended or waits for a look-up. It then fails with `cause`
+  /// however it ends.
   void time_out(Ticket ticket, std::string cause);
   void preempt(Ticket ticket) { channel_.preempted = ticket; }
   /// Reports that the executor is about to be killed, and recalls.
@@ -68,6 +69,12 @@ class ExecutorLink {
 
   /// Whose `question` it is.
   [[nodiscard]] InvocationKey asker() const { return current().key(); }
+  /// 0 unless the executor waits for an `answer`.
+  [[nodiscard]] Ticket asking_ticket() const { return asking_; }
+  /// Whether that attempt has been asked to stop, and its wait holds up a shared executor.
+  [[nodiscard]] bool must_refuse() const {
+    return asking_ != 0 && !suspended_.empty() && cancelled_.contains(asking_);
+  }
 
   /// Grows whenever an attempt is handed out or ends.
   [[nodiscard]] std::uint64_t progress() const { return last_ticket_ + ended_attempts_; }
@@ -131,13 +138,13 @@ class ExecutorLink {
   struct Progress {
     std::vector<ObjectPtr> looked_up;
     CommitReader::Leases leases;
-    Duration took{};  ///< By its hops that have ended.
+    Duration took{};                       ///< By its hops that have ended.
+    std::optional<std::string> timeout{};  ///< Its cause.
   };
   struct Suspended {
     Assignment assignment;
     Progress progress;
     Duration started{};
-    std::optional<std::string> timeout{};  ///< Its cause.
   };
 
   /// Does `step`, writes what waits, and notes any fault.
@@ -201,6 +208,7 @@ class ExecutorLink {
   Listener listener_;
   std::deque<Assignment> running_;  ///< The first has begun, or will.
   Ticket last_ticket_ = 0;
+  Ticket asking_ = 0;
   Progress first_progress_;
   std::optional<Invocation> hopped_;  ///< The first, after hops that are not yet reported.
   std::map<Ticket, Suspended> suspended_;
@@ -211,7 +219,6 @@ class ExecutorLink {
   std::uint64_t ended_attempts_ = 0;
   bool owes_wake_ = false;
   bool is_ready_ = false;
-  bool awaits_answer_ = false;
   bool has_hopped_lately_ = false;
   std::optional<std::string> fault_;
 };

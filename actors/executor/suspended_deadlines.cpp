@@ -9,8 +9,7 @@ namespace sakia::impl {
 
 SuspendedDeadlines::Patience SuspendedDeadlines::Attempt::patience() const {
   if (!is_overdue) return not_overdue;
-  // A retry of its request, or the next in its group, counts on its being gone by now.
-  if ((spec->side_effects || spec->is_serial) && is_cancelled) return spares_none;
+  if (must_go()) return spares_none;
   // On a loop that is blocked, the others will not end either.
   if (has_timed_out) return has_noticed ? spares_unrepeatable : spares_none;
   return spec->max_concurrency ? spares_unrepeatable : spares_all;
@@ -28,6 +27,7 @@ void SuspendedDeadlines::count(Ticket ticket, Attempt& attempt, std::ptrdiff_t c
   if (change < 0) return void(timers_.erase({attempt.timer, ticket}));
   attempt.timer = std::min(attempt.has_timed_out ? never : attempt.timeout_at,
                            attempt.is_overdue ? never : attempt.stop_by);
+  attempt.timer = std::max(attempt.timer, attempt.not_before);
   if (attempt.timer != never) timers_.emplace(attempt.timer, ticket);
 }
 
@@ -42,7 +42,23 @@ void SuspendedDeadlines::update(Ticket ticket, Change change) {
 
 void SuspendedDeadlines::add(Ticket ticket, const FunctionSpec& spec, bool is_repeatable,
                              Time timeout_at) {
-  count(ticket, attempts_[ticket] = {&spec, is_repeatable, timeout_at}, 1);
+  count(ticket, attempts_[ticket] = {&spec, is_repeatable, timeout_at, blocked_.ended()}, 1);
+}
+
+void SuspendedDeadlines::catch_up(Ticket ticket, Attempt& attempt, Time now) const {
+  const Duration shift = blocked_.seen_by(ticket, now) - attempt.blocked;
+  if (shift <= Duration{}) return;
+  attempt.blocked += shift;
+  attempt.not_before = now + BlockedTime::least_pause;
+  if (!attempt.has_timed_out) attempt.timeout_at = later(attempt.timeout_at, shift);
+  if (!attempt.is_overdue && !attempt.must_go()) attempt.stop_by = later(attempt.stop_by, shift);
+}
+
+Duration SuspendedDeadlines::end_look_up(Time now) {
+  const auto asker = attempts_.find(blocked_.asker());
+  const Duration took = blocked_.end(now);
+  if (asker != attempts_.end()) asker->second.blocked += took;
+  return took;
 }
 
 void SuspendedDeadlines::remove(Ticket ticket) {
@@ -52,6 +68,7 @@ void SuspendedDeadlines::remove(Ticket ticket) {
 
 void SuspendedDeadlines::cancel(Ticket ticket, Time now) {
   update(ticket, [&](Attempt& attempt) {
+    catch_up(ticket, attempt, now);
     attempt.is_cancelled = true;
     attempt.stop_by = std::min(attempt.stop_by, now + limits::lost_attempt_time);
   });
@@ -65,9 +82,10 @@ void SuspendedDeadlines::expire(Time now, std::vector<Timeout>& timeouts) {
   while (next_timer() <= now) {
     const Ticket ticket = timers_.begin()->second;
     update(ticket, [&](Attempt& attempt) {
+      catch_up(ticket, attempt, now);
       attempt.is_overdue = attempt.stop_by <= now;
       attempt.has_timed_out = attempt.timeout_at <= now;
-      if (attempt.stop_by != never) return;
+      if (attempt.stop_by != never || !attempt.has_timed_out) return;
       attempt.stop_by = now + limits::lost_attempt_time;
       timeouts.push_back({ticket, attempt.cause()});
     });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/attempts.hpp"
+#include "actors/executor/blocked_time.hpp"
 #include "core/clock.hpp"
 #include "core/plan.hpp"
 
@@ -33,6 +34,11 @@ class SuspendedDeadlines {
   void cancel(Ticket ticket, Time now);
   void on_noticed(Ticket ticket);
 
+  void begin_look_up(Ticket asker, Time now) { blocked_.begin(asker, now); }
+  /// Returns how long it took.
+  Duration end_look_up(Time now);
+  [[nodiscard]] const BlockedTime& blocked() const { return blocked_; }
+
   [[nodiscard]] Time next_timer() const { return timers_.empty() ? never : timers_.begin()->first; }
   /// Acts on what is due, and appends to `timeouts`.
   void expire(Time now, std::vector<Timeout>& timeouts);
@@ -57,13 +63,19 @@ class SuspendedDeadlines {
     const FunctionSpec* spec = nullptr;
     bool is_repeatable = true;
     Time timeout_at{};
+    Duration blocked{};  ///< The part of `BlockedTime` that its times have been adjusted to.
     Time stop_by = never;
+    Time not_before{};  ///< For `timer`.
     Time timer = never;
     bool is_cancelled = false;
     bool has_timed_out = false;
     bool has_noticed = false;  ///< Its executor has passed the request to stop on.
     bool is_overdue = false;
 
+    /// A retry of its request, or the next in its group, counts on its being gone by `stop_by`.
+    [[nodiscard]] bool must_go() const {
+      return (spec->side_effects || spec->is_serial) && is_cancelled;
+    }
     [[nodiscard]] Patience patience() const;
     [[nodiscard]] std::string cause() const;
   };
@@ -72,7 +84,10 @@ class SuspendedDeadlines {
   template <class Change>
   void update(Ticket ticket, Change change);
   void count(Ticket ticket, Attempt& attempt, std::ptrdiff_t change);
+  /// Moves its times on by what other attempts' look-ups have taken.
+  void catch_up(Ticket ticket, Attempt& attempt, Time now) const;
 
+  BlockedTime blocked_;
   std::map<Ticket, Attempt> attempts_;
   std::set<std::pair<Time, Ticket>> timers_;
   std::array<std::ptrdiff_t, not_overdue + 1> overdue_{};  ///< Counts, by `Patience`.

@@ -78,6 +78,14 @@ void ClusterVersion::count_ends(const std::vector<News>& news) {
   }
 }
 
+void ClusterVersion::report(std::vector<message::Span> spans) {
+  if (!remote_shard_) return;
+  for (message::Span& span : spans) {
+    const auto owner = task_runner_ ? task_runner_->owner_of(span.task_id) : std::nullopt;
+    remote_shard_->add(std::move(span), owner);
+  }
+}
+
 void ClusterVersion::on_start() {
   context_.scheduler = {};  // Commands from the time without actors went nowhere.
   forwarder_.emplace(context_);
@@ -172,9 +180,10 @@ void ClusterVersion::on(NodeId from, Heard& message) {
   } else if constexpr (is_one_of<Heard, message::Restart, message::Tell, message::Fetched,
                                  message::Shortlist>) {
     if (remote_shard_) remote_shard_->on(message);
-  } else if constexpr (is_one_of<Heard, message::Ready, message::CannotLoad, message::Answer,
-                                 message::Spans>) {
+  } else if constexpr (is_one_of<Heard, message::Ready, message::CannotLoad, message::Answer>) {
     if (shard_manager_) shard_manager_->on(from, message);
+  } else if constexpr (std::is_same_v<Heard, message::SpansTaken>) {
+    context_.spans[from].on(message);
   } else if constexpr (std::is_same_v<Heard, message::News>) {
     if (shard_manager_) shard_manager_->on(from, message, has_locators_);
   } else if constexpr (is_one_of<Heard, message::Rerun, message::MayStart, message::Stop,
@@ -198,6 +207,12 @@ void ClusterVersion::on(NodeId from, message::Run& run) {
   }
   task_runner_->on(from, run);
   if (free_slots() < 0) context_.addressees.push_back(from);
+}
+
+void ClusterVersion::on(NodeId from, message::Spans& spans) {
+  if (spans.number != 0) context_.send(from, message::SpansTaken{spans.number});
+  if (shard_manager_) shard_manager_->on(from, spans);
+  if (remote_shard_) remote_shard_->on(from, spans);
 }
 
 void ClusterVersion::on(NodeId from, const message::Want& want) {
@@ -230,6 +245,7 @@ void ClusterVersion::on_down(NodeId peer, const std::string& reason) {
   if (shard_manager_) shard_manager_->on_down(peer, reason);
   if (placement_controller_) placement_controller_->on_down(peer);
   context_.load_table.remove(peer);
+  context_.spans.erase(peer);
   leaving_.erase(peer);
   context_.object_directory.on_down(peer);
 }

@@ -39,6 +39,8 @@ class ClusterVersion {
   void hear(SchedulerReport report);
   /// Counts the requests that end in a remote shard's engine.
   void count_ends(const std::vector<News>& news);
+  /// Of attempts on this node, if another coordinates the version.
+  void report(std::vector<message::Span> spans);
   /// These two give what a turn has gathered for its scheduler, and for its engine.
   std::vector<RouterCommand> take_commands() { return context_.scheduler.take_commands(); }
   std::vector<EngineQuery> take_queries() { return std::exchange(context_.queries, {}); }
@@ -68,6 +70,7 @@ class ClusterVersion {
 
  private:
   void on(NodeId from, message::Run& run);
+  void on(NodeId from, message::Spans& spans);
   void on(NodeId from, const message::Want& want);
   void on(NodeId from, const message::FreeSlots& free_slots);
   template <class Heard>

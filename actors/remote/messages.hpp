@@ -184,16 +184,28 @@ struct Span {
   Time start;
   Time end;
   std::string error;
+  RemoteTaskId
+      task_id{};  ///< Set if the request's owner shard is on another node than the attempt.
   std::optional<std::string> published{};
+  std::uint64_t missed = 0;  ///< As in `impl::Span`.
+  NodeId node{};             ///< Where it ran, if the sender only passes it on.
   auto fields() {
-    return std::tie(request, function, serial, hop, attempt, executor, start, end, error,
-                    published);
+    return std::tie(request, function, serial, hop, attempt, executor, start, end, error, task_id,
+                    published, missed, node);
   }
 };
-/// Attempts that have ended on this node, for timelines and metrics.
+/// For timelines, metrics and partial results. A worker sends them to the owner shard, which passes
+/// them on. So they take the same way as the commits and the request's end, and stay ahead of
+/// those.
 struct Spans {
   std::vector<Span> spans;
-  auto fields() { return std::tie(spans); }
+  std::uint64_t number = 0;  ///< If not 0, `SpansTaken` answers.
+  auto fields() { return std::tie(spans, number); }
+};
+/// The `Spans` with that number have arrived, and so have all earlier ones.
+struct SpansTaken {
+  std::uint64_t number = 0;
+  auto fields() { return std::tie(number); }
 };
 
 // From an owner shard to a worker.
@@ -321,7 +333,8 @@ using Message =
                  message::Declined, message::GaveUp, message::Rerun, message::Stop, message::Start,
                  message::Accepted, message::Demand, message::Routes, message::Returned,
                  message::Answer, message::Open, message::Ready, message::CannotLoad,
-                 message::Restart, message::WantsStart, message::MayStart, message::Close>;
+                 message::Restart, message::WantsStart, message::MayStart, message::SpansTaken,
+                 message::Close>;
 
 /// Whether the sender keeps the message's objects until it gets `Forget`.
 inline bool is_kept_by_sender(const Message& m) {

@@ -5,9 +5,8 @@
 namespace sakia::impl {
 namespace {
 
-/// How long the coordinator may wait to hear that there are free slots again, or no longer, or of a
-/// remote task's attempt, whose request may be about to end. Other changes and attempts can wait
-/// for the second.
+/// How long the coordinator may wait to hear that there are free slots again, or no longer, of a
+/// publication, or of a remote task's attempt. Other changes and attempts can wait for the second.
 constexpr Duration soon = std::chrono::milliseconds{5};
 constexpr Duration by_and_by = std::chrono::milliseconds{100};
 /// Keeps actors that fail at once from taking the whole thread.
@@ -15,6 +14,7 @@ constexpr Duration restart_pause = std::chrono::milliseconds{100};
 /// Between two `Want`s. It doubles while they bring nothing.
 constexpr Duration first_want_pause = std::chrono::milliseconds{2};
 constexpr Duration last_want_pause = std::chrono::milliseconds{250};
+constexpr std::size_t most_publishers = 10'000;
 
 }  // namespace
 
@@ -96,7 +96,6 @@ void RemoteShard::want(std::size_t count) {
 }
 
 void RemoteShard::hear(std::vector<News> news) {
-  send_spans();
   for (News& item : news) {
     if (auto* ended = std::get_if<Ended>(&item)) {
       tell(std::move(*ended));
@@ -130,13 +129,33 @@ void RemoteShard::lose(const std::string& cause) {
   outbox_.wake();
 }
 
-void RemoteShard::add(std::vector<message::Span> spans, bool is_urgent) {
-  std::ranges::move(spans, std::back_inserter(spans_));
-  plan_report(is_urgent ? soon : by_and_by);
+void RemoteShard::add(message::Span span, std::optional<NodeId> owner) {
+  if (span.task_id == RemoteTaskId{}) return queue(coordinator_, std::move(span));
+  if (!owner) {
+    if (span.published) return;  // The attempt is being cancelled.
+    const auto former = publishers_.find(span.task_id);
+    owner = former != publishers_.end() ? former->second : coordinator_;
+  } else if (span.published && publishers_.emplace(span.task_id, *owner).second) {
+    oldest_publishers_.push_back(span.task_id);
+    if (oldest_publishers_.size() > most_publishers) {
+      publishers_.erase(oldest_publishers_.front());
+      oldest_publishers_.pop_front();
+    }
+  }
+  queue(*owner, std::move(span));
 }
 
-void RemoteShard::send_spans() {
-  if (!spans_.empty()) context_.send(coordinator_, message::Spans{std::exchange(spans_, {})});
+void RemoteShard::on(NodeId from, message::Spans& spans) {
+  for (message::Span& span : spans.spans) {
+    span.node = from;
+    queue(coordinator_, std::move(span));
+  }
+}
+
+void RemoteShard::queue(NodeId to, message::Span span) {
+  if (!outbox_.is_up(to)) return;
+  plan_report(span.published || span.task_id != RemoteTaskId{} ? soon : by_and_by);
+  context_.spans[to].add(std::move(span));
 }
 
 void RemoteShard::note_free_slots(std::int64_t free_slots) {
@@ -163,7 +182,7 @@ void RemoteShard::report(Time now, std::int64_t free_slots) {
     if (report_at_ > now) return;
     if (free_slots != told_free_slots_) addressees.push_back(coordinator_);
   }
-  send_spans();
+  for (const auto& [node, waiting] : context_.spans) context_.send_spans(node);
   told_free_slots_ = free_slots;
   report_at_ = never;
 }

@@ -2,7 +2,9 @@
 
 #include "actors/remote/version_context.hpp"
 
+#include <deque>
 #include <map>
+#include <optional>
 
 namespace sakia::impl {
 
@@ -30,7 +32,10 @@ class RemoteShard {
   std::vector<Event> take_events() { return std::exchange(unsent_, {}); }
   /// Whether the coordinator has been told of the present epoch.
   [[nodiscard]] bool is_announced() const { return ready_at_ == never; }
-  void add(std::vector<message::Span> spans, bool is_urgent);
+  /// Of an attempt on this node. `owner` is that of its remote task, if that is still here.
+  void add(message::Span span, std::optional<NodeId> owner);
+  /// From a worker that runs invocations for this shard.
+  void on(NodeId from, message::Spans& spans);
 
   /// So many invocations have found no worker.
   void want(std::size_t count);
@@ -46,7 +51,7 @@ class RemoteShard {
   template <class T>
   std::shared_ptr<T> answer(RemoteTaskId task_id, T initial);
   void tell(decltype(message::News::news) news);
-  void send_spans();
+  void queue(NodeId to, message::Span span);
   void plan_report(Duration delay);
 
   VersionContext& context_;
@@ -63,7 +68,10 @@ class RemoteShard {
   std::map<RemoteTaskId, std::vector<ObjectPtr>>
       pinned_;  ///< Until the coordinator has fetched them.
 
-  std::vector<message::Span> spans_;
+  /// The owners of the latest remote tasks that have published. An attempt may outlive its task,
+  /// and its end must not overtake what went before.
+  std::map<RemoteTaskId, NodeId> publishers_;
+  std::deque<RemoteTaskId> oldest_publishers_;
   std::int64_t told_free_slots_ = 0;
   Time report_at_ = never;
   Time next_want_;

@@ -224,7 +224,8 @@ void RemoteShardManager::on(NodeId from, const message::Spans& spans) const {
     outbox_.options.on_span({plan.spec.name, plan.functions.at(span.function).spec.name,
                              span.request, span.executor, span.attempt, span.start, span.end,
                              span.error, context_.app.id, span.function, span.serial, span.hop,
-                             from, RequestId{}, span.published});
+                             span.node != NodeId{} ? span.node : from, RequestId{}, span.published,
+                             span.missed});
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 
 namespace sakia::impl {
 
@@ -36,6 +37,11 @@ class RemoteTaskRunner {
   /// Those that the dispatcher does not have yet.
   [[nodiscard]] std::size_t fetching() const { return fetching_; }
   [[nodiscard]] std::size_t count_of(NodeId owner) const;
+  /// None once the task has gone.
+  [[nodiscard]] std::optional<NodeId> owner_of(RemoteTaskId task_id) const {
+    const auto found = tasks_.find(task_id);
+    return found == tasks_.end() ? std::nullopt : std::optional{found->second.owner};
+  }
 
  private:
   struct RemoteTask {

@@ -17,8 +17,15 @@ VersionContext::VersionContext(PeerOutbox& to, AppHandle loaded)
       has_one_owner || std::ranges::any_of(app.plan->spec.functions, &FunctionSpec::is_gated);
 }
 
+void VersionContext::send_spans(NodeId to) {
+  const auto waiting = spans.find(to);
+  if (waiting == spans.end() || !waiting->second.has_unsent()) return;
+  outbox.send(to, {waiting->second.take(), {id}});
+}
+
 std::vector<ObjectPtr> VersionContext::send(NodeId to, Message message) {
   if (!outbox.is_up(to)) return {};
+  send_spans(to);
   auto [objects, positions] = detach_objects(message);
   Envelope envelope{id, object_directory.describe(objects), std::move(positions)};
   std::vector<ObjectPtr> offered;

@@ -4,9 +4,11 @@
 #include "actors/remote/object_directory.hpp"
 #include "actors/remote/peer_outbox.hpp"
 #include "actors/remote/scheduler_link.hpp"
+#include "actors/remote/span_outbox.hpp"
 #include "actors/remote/worker_load_table.hpp"
 #include "core/plan_collections.hpp"
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -24,8 +26,9 @@ struct EngineQuery {
 struct VersionContext {
   VersionContext(PeerOutbox& to, AppHandle loaded);
 
-  /// Returns those of its objects that travel as locators.
+  /// The spans for that node go first. Returns those of its objects that travel as locators.
   std::vector<ObjectPtr> send(NodeId to, Message message);
+  void send_spans(NodeId to);
 
   /// Whether it sends objects that take room of `StoreBudget::overflow`.
   [[nodiscard]] bool must_overflow(const Commit& commit) const;
@@ -59,6 +62,7 @@ struct VersionContext {
   ObjectDirectory object_directory;
   WorkerLoadTable load_table{outbox};
   std::vector<NodeId> addressees;  ///< In this turn.
+  std::map<NodeId, SpanOutbox> spans;
   SchedulerLink scheduler;
   std::vector<EngineQuery> queries;  ///< For the router's owner to ask.
   std::optional<Loss> loss;

@@ -13,24 +13,26 @@ std::uint64_t footprint_of_event(const RequestEvent& event) {
 }  // namespace
 
 void EventLog::add(RequestEvent event) {
-  event.id = ++last_;
+  event.id = last_ += event.kind == RequestEvent::Kind::gap ? event.missed : 1;
   size_ += footprint_of_event(event);
   events_.push_back(std::move(event));
   wake_readers();
 }
 
 void EventLog::trim(std::uint64_t size) {
-  for (; size_ > size; events_.pop_front()) size_ -= footprint_of_event(events_.front());
+  for (; size_ > size; events_.pop_front()) {
+    size_ -= footprint_of_event(events_.front());
+    last_dropped_ = events_.front().id;
+  }
 }
 
 std::optional<RequestEvent> EventLog::after(std::uint64_t id) const {
   if (id != 0 && id < base_) return RequestEvent{.kind = RequestEvent::Kind::reset, .id = base_};
   id = std::max(id, base_);
   if (id >= last_) return std::nullopt;
-  const std::uint64_t last_dropped = last_ - events_.size();
-  if (id >= last_dropped) return events_[id - last_dropped];
+  if (id >= last_dropped_) return *std::ranges::upper_bound(events_, id, {}, &RequestEvent::id);
   return RequestEvent{
-      .kind = RequestEvent::Kind::gap, .missed = last_dropped - id, .id = last_dropped};
+      .kind = RequestEvent::Kind::gap, .missed = last_dropped_ - id, .id = last_dropped_};
 }
 
 void EventLog::close(RequestState state) {

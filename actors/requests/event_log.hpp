@@ -16,7 +16,7 @@ struct RequestEvent {
   enum class Kind {
     published,
     reset,  ///< Of that attempt or, with no function, of all that came before.
-    gap,    ///< `attempt` is unused, and `missed` events are no longer kept.
+    gap,    ///< `attempt` is unused, and `missed` events were dropped here.
   };
 
   Kind kind = Kind::published;
@@ -33,8 +33,9 @@ struct RequestEvent {
 class EventLog {
  public:
   /// IDs count up from above `base`. A reader with a lower one has followed an earlier run.
-  explicit EventLog(std::uint64_t base) : base_{base}, last_{base} {}
+  explicit EventLog(std::uint64_t base) : base_{base}, last_dropped_{base}, last_{base} {}
 
+  /// A gap takes as many IDs as it has missed events.
   void add(RequestEvent event);
   /// Drops the oldest events until the rest take at most `size`.
   void trim(std::uint64_t size);
@@ -55,6 +56,7 @@ class EventLog {
   void wake_readers();
 
   const std::uint64_t base_;
+  std::uint64_t last_dropped_;
   std::uint64_t last_;
   std::deque<RequestEvent> events_;
   std::uint64_t size_ = 0;

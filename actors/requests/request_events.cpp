@@ -6,12 +6,6 @@
 #include <utility>
 
 namespace sakia::impl {
-namespace {
-
-/// In a cluster, a worker's last publications take another way than their request's end.
-constexpr Duration late_events_time = std::chrono::milliseconds{50};
-
-}  // namespace
 
 RequestEvents::LogPtr RequestEvents::log_of(const LiveRequest& request) {
   const RequestId id = request.id();
@@ -28,9 +22,7 @@ RequestEvents::LogPtr RequestEvents::log_of(const LiveRequest& request) {
   bool is_watched = live && live->is_running();
   if (is_watched) {
     const auto wake = [this, id](const RequestResult* end) {
-      const RequestState state = end != nullptr ? end->state : RequestState::running;
-      if (end == nullptr || context_.cluster == nullptr) return on_end(id, state);
-      context_.strand.after(late_events_time, [this, id, state] { on_end(id, state); });
+      on_end(id, end != nullptr ? end->state : RequestState::running);
     };
     bool is_refused = false;
     const Reply<Done> refuse = [&](const auto&) { is_refused = true; };
@@ -56,16 +48,22 @@ void RequestEvents::on_end(RequestId id, RequestState state) {
 }
 
 void RequestEvents::on_span(LiveRequest& request, const Span& span) {
+  // All that counts comes before the end. The rest is from attempts that are being cancelled.
+  if (span.published && !request.is_running()) return;
   request.has_published = true;
-  attempts_.on(span, [&](std::uint32_t attempt, std::optional<std::string_view> bytes) {
+  const auto add = [&](RequestEvent event) {
     const LogPtr log = log_of(request);
     size_ -= log->size();
-    log->add({bytes ? RequestEvent::Kind::published : RequestEvent::Kind::reset,
-              std::string{span.function}, span.serial, span.hop, attempt,
-              std::string{bytes.value_or("")}});
+    log->add(std::move(event));
     log->trim(most_of_request);
     size_ += log->size();
     make_room();
+  };
+  if (span.missed > 0) return add({.kind = RequestEvent::Kind::gap, .missed = span.missed});
+  attempts_.on(span, [&](std::uint32_t attempt, std::optional<std::string_view> bytes) {
+    add({bytes ? RequestEvent::Kind::published : RequestEvent::Kind::reset,
+         std::string{span.function}, span.serial, span.hop, attempt,
+         std::string{bytes.value_or("")}});
   });
 }
 
@@ -73,7 +71,10 @@ void RequestEvents::make_room() {
   for (; !ended_.empty() && (size_ > most_of_all || ended_.size() > most_ended_requests);
        ended_.pop_front()) {
     const auto oldest = logs_.find(ended_.front());
-    if (oldest != logs_.end() && !oldest->second.is_watched) erase(ended_.front());
+    if (oldest == logs_.end() || oldest->second.is_watched) continue;
+    const LogPtr log = oldest->second.log;
+    erase(ended_.front());
+    log->trim(0);  // A slow reader may keep the log itself for long.
   }
   if (size_ <= most_of_all) return;
   // Only running requests are left. Each keeps an equal part, with room for the next events.

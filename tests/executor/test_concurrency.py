@@ -1,6 +1,8 @@
 """Many attempts in one executor. Functions meet through their modules, so no test needs a clock."""
 
+import contextlib
 import itertools
+import sqlite3
 import textwrap
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -240,6 +242,61 @@ class Workflows(ExecutorCase):
         error, other = self.fan_out("js", code, "x", BESIDE)
         self.assertIn("timed out after 1s", error)
         self.assertEqual((other, self.marks), ("other 1", {"work": 1, "other": 2}))
+
+    def test_a_load_that_waits_for_the_disk_fails_no_other_attempt(self):
+        self.make(
+            "js",
+            """
+            import { writeFileSync } from "node:fs";
+            const sleep = (time) => new Promise((done) => setTimeout(done, time));
+            let loads = 0;
+            export function first(ctx) {
+              const [to, key] = ctx.input().text().split(" ");
+              ctx.send(to, "", { key, persist: to !== "other" });
+            }
+            export async function work(ctx) {
+              if (ctx.input().key() === "later") await sleep(1);
+              ++loads;
+              ctx.load("work", "absent");
+            }
+            export async function other(ctx) {
+              const before = loads;
+              writeFileSync(`${ctx.input().key()}.began`, "");
+              while (loads === before) await sleep(5);
+              ctx.reply("unharmed\\n");
+            }
+            export const note = (ctx) => ctx.reply(ctx.input().text() + "\\n");""",
+            """
+            triggers = [
+              { bucket = "work", kind = "immediate", run = "work" },
+              { bucket = "other", kind = "immediate", run = "other" },
+              { bucket = "failed", kind = "by_name", key = "error", run = "note" },
+            ]
+            [functions]
+            first = { sends = ["work", "other"] }
+            work = { timeout = "4s", attempts = 1, on_failure = "failed" }
+            other = { timeout = "2500ms", attempts = 1, side_effects = true }
+            note = {}
+            """,
+        )
+        data = self.folder / "data"
+        run = self.start("run", self.app, "--stream", "--executors", 1, "--data-dir", data)
+
+        def call(line):
+            run.stdin.write(f"{line}\n".encode())
+            run.stdin.flush()
+
+        self.assertEqual(self.run_app("--text", "work now").returncode, 0)  # It makes the file.
+        with contextlib.closing(sqlite3.connect(data / "objects.sqlite")) as database:
+            for when in ("now", "later"):
+                # The load queues behind the write of its input, which waits for this lock.
+                database.execute("BEGIN IMMEDIATE")
+                call(f"other {when}")
+                wait_until((self.app / f"{when}.began").exists, "the bystander waits")
+                call(f"work {when}")
+                self.assertEqual(run.stdout.readline(), b"unharmed\n")
+                database.rollback()
+                self.assertIn(b"timed out after 4s", run.stdout.readline())
 
     def test_only_the_culprit_of_a_crash_fails(self):
         python = """

@@ -44,6 +44,7 @@ CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::Ask>))
 CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::FreeSlots>))
 CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::WantsStart>))
 CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::MayStart>))
+CAF_ADD_TYPE_ID(sakia, (sakia::impl::MessageBatch<sakia::impl::message::SpansTaken>))
 CAF_END_TYPE_ID_BLOCK(sakia)
 
 namespace sakia::impl {

@@ -29,7 +29,7 @@ using ReceivesMessages =
 using PeerActor = ReceivesMessages<
     // From the coordinator to an owner shard.
     message::Open, message::Close, message::Restart, message::Tell, message::Fetched,
-    message::Shortlist, message::Routes, message::Accepted,
+    message::Shortlist, message::Routes, message::Accepted, message::SpansTaken,
     // From an owner shard to the coordinator.
     message::Start, message::Returned, message::Demand, message::Ready, message::CannotLoad,
     message::News, message::Answer, message::Want, message::Spans,

@@ -118,6 +118,25 @@ TEST(Concurrency, AnAttemptThatTimesOutOnABlockedLoopIsNotBlamed) {
   EXPECT_THAT(suspended_counts(bench), ElementsAre(1, 1));
 }
 
+TEST(Concurrency, ALookUpCountsOnlyAgainstTheAttemptThatAsks) {
+  Bench bench{plan_of({{.name = "f", .timeout = 10s, .concurrency = 9}}), 1};
+  const auto [id, bystander] = start_waiting(bench, 1);
+  bench.pass(9s);
+  const Ticket asker = start_waiting(bench, 2).second;
+  auto& executor = bench.executors.at(id);
+  executor.deadlines.begin_look_up(asker, bench.now);
+  bench.pass(9s);
+  ASSERT_THAT(executor.timed_out, IsEmpty());
+  bench.pass(1s);
+  ASSERT_THAT(executor.timed_out, ElementsAre(asker));
+  executor.deadlines.end_look_up(bench.now);
+  bench.resume(id, asker);
+  bench.pass(900ms);
+  ASSERT_THAT(executor.timed_out, ElementsAre(asker));
+  bench.pass(100ms);
+  EXPECT_THAT(executor.timed_out, ElementsAre(asker, bystander));
+}
+
 TEST(Concurrency, ACancelledAttemptIsNotKilledAtTheCostOfOthers) {
   Bench bench{plan_of({{.name = "f", .concurrency = 9}}), 1};
   const ExecutorId id = start_waiting(bench, 1).first;

@@ -28,6 +28,10 @@ TEST(EventLog, AReaderGetsEachEventOnceInOrderOrHearsThatItMissedIt) {
     };
     for (int step = 0; step < 200; ++step) {
       if (random() % 3 != 0) log.add({.bytes = std::to_string(++added)});
+      if (random() % 9 == 0) {
+        log.add({.kind = RequestEvent::Kind::gap, .missed = 3});
+        added += 3;
+      }
       if (random() % 2 == 0) read();
       const std::uint64_t size = random() % 8000;
       log.trim(size);
