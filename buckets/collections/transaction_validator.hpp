@@ -1,5 +1,6 @@
 #pragma once
 
+#include "buckets/collections/writer_queue.hpp"
 #include "buckets/work.hpp"
 #include "core/limits.hpp"
 
@@ -95,7 +96,7 @@ class TransactionValidator {
     std::optional<Lead> lead;
     bool has_claimed = false;
     bool is_storing = false;
-    std::deque<InvocationKey> waiting;  ///< Some have been cancelled.
+    WriterQueue waiting;  ///< Some have been cancelled.
     std::deque<event::Import> imports;
     std::size_t running = 0;
     bool runs_one_alone = false;
