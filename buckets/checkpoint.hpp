@@ -20,6 +20,19 @@
 
 namespace sakia::impl {
 
+/// What one request's trigger has heard. The same events give the same state, so a few of them are
+/// stored in place of a large state.
+struct TriggerEvent {
+  enum class Kind { object, expect, source_started, source_finished, source_failed, timer, close };
+
+  Kind kind = Kind::object;
+  Time at;
+  ObjectRef object{};
+  std::shared_ptr<const Expectation> expectation{};
+  SourceId source{};
+  std::string function{};  ///< The source's.
+};
+
 /// One instance of a trigger. `state` names objects by their IDs, so those must be kept too.
 struct TriggerImage {
   std::string name;       ///< `TriggerPlan::name`.
@@ -31,6 +44,8 @@ struct TriggerImage {
   bool has_finished = false;
   bool is_closed = false;
   std::uint64_t diverted_count = 0;
+  /// What it has heard since `state` was saved. The other members are as of after these events.
+  std::vector<TriggerEvent> log{};
 };
 
 /// How often a request's first function may run. Only a route's request has the last two.
@@ -73,6 +88,10 @@ struct DetachedCall {
 
 /// All that a request needs to go on. A new request is one with a single `Call` or some `Send`s.
 /// An object may appear several times, and in the request's next checkpoint again.
+///
+/// A large or long request's checkpoints are mostly **deltas**, which `CheckpointLog` makes whole.
+/// A delta's lists have only what is new or has changed, but for `awaited`. It has no `params`, and
+/// a `tolerated_error` only if that is new. A request never starts from one, or ends with one.
 struct Checkpoint {
   struct Call {
     std::string function;
@@ -92,6 +111,19 @@ struct Checkpoint {
     std::string trigger;
     std::vector<ObjectPtr> objects;
     std::string first;  ///< What was wrong with the first, for messages.
+  };
+  /// What has gone since the last checkpoint. It goes before the new is added.
+  struct Delta {
+    struct Trigger {
+      bool keeps_state = false;  ///< Its `log` goes on from the last, and it has no `state`.
+      std::vector<ObjectId> released{};
+    };
+
+    std::uint64_t number = 0;                   ///< From 1, since the last whole checkpoint.
+    std::vector<std::uint64_t> finished_calls;  ///< By serial.
+    std::vector<std::uint64_t> ended_children;  ///< By number.
+    std::uint64_t arrived_sends = 0;            ///< So many of those that were due first.
+    std::vector<Trigger> triggers;              ///< One for each of the checkpoint's.
   };
 
   RequestId request;
@@ -115,6 +147,7 @@ struct Checkpoint {
   Parent parent{};
   std::vector<ChildCall> children{};  ///< Those that it still waits for.
   std::uint64_t last_child = 0;
+  std::shared_ptr<const Delta> delta{};  ///< Null if it is whole.
 };
 
 using CheckpointPtr = std::shared_ptr<const Checkpoint>;
@@ -211,7 +244,7 @@ struct Changes {
   std::string app;
   std::uint64_t deployment = 0;
   std::vector<Fired> fired;
-  std::vector<CheckpointPtr> checkpoints;  ///< Each replaces its request's last.
+  std::vector<CheckpointPtr> checkpoints;  ///< Each replaces or amends its request's last.
   std::vector<Ended> ended;
   std::vector<Persisted> persisted;
   std::vector<StreamChange> streams;

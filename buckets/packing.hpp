@@ -20,15 +20,22 @@ inline auto fields(ObjectRef& v) { return std::tie(v.id, v.key, v.group, v.size,
 inline auto fields(Controls& v) {
   return std::tie(v.is_paused, v.paused_triggers, v.deleted_triggers, v.is_standby);
 }
+inline auto fields(TriggerEvent& v) {
+  return std::tie(v.kind, v.at, v.object, v.expectation, v.source, v.function);
+}
 inline auto fields(TriggerImage& v) {
   return std::tie(v.name, v.signature, v.state, v.held, v.last_object, v.timer, v.has_finished,
-                  v.is_closed, v.diverted_count);
+                  v.is_closed, v.diverted_count, v.log);
 }
 inline auto fields(Checkpoint::Call& v) {
   return std::tie(v.function, v.inputs, v.serial, v.hop, v.trigger, v.fired_at);
 }
 inline auto fields(Checkpoint::Send& v) { return std::tie(v.bucket, v.object, v.due); }
 inline auto fields(Checkpoint::Late& v) { return std::tie(v.trigger, v.objects, v.first); }
+inline auto fields(Checkpoint::Delta::Trigger& v) { return std::tie(v.keeps_state, v.released); }
+inline auto fields(Checkpoint::Delta& v) {
+  return std::tie(v.number, v.finished_calls, v.ended_children, v.arrived_sends, v.triggers);
+}
 inline auto fields(ChildCall& v) {
   return std::tie(v.app, v.entry, v.input, v.reply_to, v.on_failure, v.number, v.retries);
 }
@@ -38,7 +45,7 @@ inline auto fields(Checkpoint& v) {
   return std::tie(v.request, v.params, v.timeout, v.deadline, v.calls, v.sends, v.kept, v.triggers,
                   v.replies, v.awaited, v.put_keys, v.last_serial, v.invocation_count,
                   v.tolerated_error, v.begun_at, v.repeats, v.late, v.parent, v.children,
-                  v.last_child);
+                  v.last_child, v.delta);
 }
 inline auto fields(StreamEvent& v) {
   return std::tie(v.kind, v.at, v.object, v.stalled, v.clock_lag);

@@ -190,7 +190,7 @@ void CheckpointCoordinator::on(to_coordinator::StartRequest& call) {
 RequestTable::Entry& CheckpointCoordinator::start(Version& version, CheckpointPtr checkpoint,
                                                   OwnerId owner, Time side_effects_from) {
   RequestTable::Entry& entry = version.requests.place(checkpoint->request, owner);
-  if (recorder_ != nullptr) entry.checkpoint = checkpoint;
+  if (recorder_ != nullptr) entry.checkpoints.add(checkpoint);
   entry.side_effects_from = side_effects_from;
   if (owner == OwnerId::own && version.ownership != nullptr) {
     version.ownership->on_resume(version.id, *checkpoint, now_);
@@ -344,7 +344,7 @@ void CheckpointCoordinator::store(Version& version, OwnerId owner, news::CommitB
   changes.app = version.plan->spec.name;
   changes.deployment = version.deployment;
   const auto keep = [&](const CheckpointPtr& checkpoint) {
-    version.requests.place(checkpoint->request, owner).checkpoint = checkpoint;
+    version.requests.place(checkpoint->request, owner).checkpoints.add(checkpoint);
   };
   for (const Changes::Fired& fired : changes.fired) keep(fired.checkpoint);
   for (const CheckpointPtr& checkpoint : changes.checkpoints) keep(checkpoint);
@@ -451,13 +451,14 @@ void CheckpointCoordinator::recover_requests(Version& version, OwnerId lost,
   std::vector<Ended> ended;
   for (const RequestId id : ids) {
     const RequestTable::Entry& entry = *version.requests.find(id);
+    CheckpointPtr last = entry.checkpoints.whole();
     if (auto outcome = entry.end_after_loss(id, cause)) {
-      end(version, ended_at(std::move(*outcome), entry.checkpoint), ended);
+      end(version, ended_at(std::move(*outcome), std::move(last)), ended);
       continue;
     }
     // Its own engine hears nothing until its last commit batch is stored.
-    const OwnerId owner = lost == OwnerId::own ? lost : choose_owner(version, *entry.checkpoint);
-    start(version, entry.checkpoint, owner, std::max(entry.side_effects_from, stopped_at));
+    const OwnerId owner = lost == OwnerId::own ? lost : choose_owner(version, *last);
+    start(version, std::move(last), owner, std::max(entry.side_effects_from, stopped_at));
   }
   record_ends(std::move(ended));
 }

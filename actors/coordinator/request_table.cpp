@@ -10,7 +10,8 @@ std::optional<Outcome> RequestTable::Entry::end_after_loss(RequestId id,
   constexpr int most_crashes = 3;
   constexpr int most_losses = 10;
   if (is_cancelled) return Outcome{id, Outcome::State::cancelled, cancelled_text};
-  const bool may_repeat = checkpoint && checkpoint->repeats != Repeats::not_at_all;
+  const Checkpoint* last = checkpoints.newest();
+  const bool may_repeat = last != nullptr && last->repeats != Repeats::not_at_all;
   if (may_repeat && crashes < most_crashes && losses < most_losses) return std::nullopt;
   return Outcome{id, Outcome::State::failed, cause};
 }

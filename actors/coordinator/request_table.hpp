@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/coordinator/calls.hpp"
+#include "buckets/workflow/checkpoint_log.hpp"
 #include "core/recycled.hpp"
 
 #include <cstdint>
@@ -17,7 +18,7 @@ class RequestTable {
     [[nodiscard]] std::optional<Outcome> end_after_loss(RequestId id,
                                                         const std::string& cause) const;
 
-    CheckpointPtr checkpoint;  ///< The last. Null on a node that stores no requests.
+    CheckpointLog checkpoints;  ///< Empty on a node that stores no requests.
     OutcomeHandler on_end;
     std::optional<std::uint64_t> firing;  ///< As in `Outcome`.
     Time side_effects_from;

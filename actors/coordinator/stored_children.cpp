@@ -21,8 +21,10 @@ void StoredChildren::on_start(AppId app, const CheckpointPtr& checkpoint, Time n
   Caller& caller = callers_[checkpoint->request];
   caller.handover.restart();
   // After a loss, the checkpoint may still be on its way to the disk. Its children follow then.
+  // What is being stored may be a delta, which lacks the earlier ones.
+  if (caller.storing) return void(caller.storing = checkpoint);
   // A request that is past its deadline ends at once.
-  if (caller.storing == checkpoint || checkpoint->deadline <= now) return;
+  if (checkpoint->deadline <= now) return;
   caller.handover.tell(*recorder_, *checkpoint, caller_in(app, true));
 }
 

@@ -141,23 +141,30 @@ ChildCaller LocalCallHandler::caller() {
 
 void LocalCallHandler::start_children(const CheckpointPtr& checkpoint) {
   if (outbox_.recorder == nullptr || !edge_requests_.contains(checkpoint->request)) return;
-  std::vector<ObjectPtr> inputs;
-  for (const ChildCall& call : checkpoint->children) inputs.push_back(call.input);
-  if (is_local(inputs)) {
-    return parents_[checkpoint->request].tell(*outbox_.recorder, *checkpoint, caller());
+  std::deque<CheckpointPtr>& waiting = fetching_parents_[checkpoint->request];
+  waiting.push_back(checkpoint);
+  if (waiting.size() == 1) start_fetched_children(checkpoint->request);
+}
+
+void LocalCallHandler::start_fetched_children(RequestId request) {
+  const auto on_fetched = [this, life = std::weak_ptr{life_},
+                           request](ObjectDirectory::Fetched fetched) {
+    if (life.expired() || !fetching_parents_.contains(request)) return;
+    const auto* local = std::get_if<0>(&fetched);
+    if (local == nullptr) return context_.lose(std::get<FetchFailure>(fetched), {request});
+    CheckpointPtr& first = fetching_parents_.at(request).front();
+    auto here = std::make_shared<Checkpoint>(*first);
+    for (std::size_t i = 0; i < local->size(); ++i) here->children[i].input = (*local)[i];
+    first = std::move(here);
+    start_fetched_children(request);
+  };
+  for (auto& waiting = fetching_parents_.at(request); !waiting.empty(); waiting.pop_front()) {
+    std::vector<ObjectPtr> inputs;
+    for (const ChildCall& call : waiting.front()->children) inputs.push_back(call.input);
+    if (!is_local(inputs)) return context_.object_directory.fetch(std::move(inputs), on_fetched);
+    parents_[request].tell(*outbox_.recorder, *waiting.front(), caller());
   }
-  context_.object_directory.fetch(
-      std::move(inputs),
-      [this, life = std::weak_ptr{life_}, checkpoint](ObjectDirectory::Fetched fetched) {
-        if (life.expired()) return;
-        const auto* local = std::get_if<0>(&fetched);
-        if (local == nullptr) {
-          return context_.lose(std::get<FetchFailure>(fetched), {checkpoint->request});
-        }
-        auto whole = std::make_shared<Checkpoint>(*checkpoint);
-        for (std::size_t i = 0; i < local->size(); ++i) whole->children[i].input = (*local)[i];
-        start_children(whole);
-      });
+  fetching_parents_.erase(request);
 }
 
 void LocalCallHandler::abandon_children() {
@@ -168,6 +175,7 @@ void LocalCallHandler::abandon_children() {
 
 void LocalCallHandler::answer(Ended ended) {
   Outcome& outcome = ended.outcome;
+  fetching_parents_.erase(outcome.request);
   auto parent = parents_.extract(outcome.request);
   if (parent || !ended.unstarted.empty()) {
     end_children(context_.object_directory, *outbox_.recorder,
@@ -241,6 +249,7 @@ void LocalCallHandler::lose() {
   unsent_.clear();
   storing_.clear();
   storing_parents_.clear();
+  fetching_parents_.clear();
   abandon_children();
   edge_requests_.clear();
 }

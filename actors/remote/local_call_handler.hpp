@@ -4,6 +4,7 @@
 #include "actors/remote/replication_transport.hpp"
 #include "actors/remote/version_context.hpp"
 
+#include <deque>
 #include <map>
 
 namespace sakia::impl {
@@ -58,6 +59,8 @@ class LocalCallHandler {
   void answer(Ended ended);
   /// Has this node start the children in a checkpoint, which the coordinator never sees.
   void start_children(const CheckpointPtr& checkpoint);
+  /// Goes on with the request's `fetching_parents_`, until one has inputs on another node.
+  void start_fetched_children(RequestId request);
   ChildCaller caller();
   void abandon_children();
 
@@ -72,6 +75,8 @@ class LocalCallHandler {
   std::map<RemoteTaskId, std::shared_ptr<std::string>> starts_;
   std::vector<Ended> storing_;  ///< They are answered once the last commit batch is stored.
   std::vector<CheckpointPtr> storing_parents_;  ///< Their children start then.
+  /// A delta has only the new calls, so it must not overtake one whose inputs are being fetched.
+  std::map<RequestId, std::deque<CheckpointPtr>> fetching_parents_;
   std::map<RequestId, ChildHandover> parents_;
   std::vector<Event> unsent_;
   bool is_posted_ = false;

@@ -25,6 +25,17 @@ LivePtr LiveRequest::make(const ServedVersion& version, RequestKind kind, std::s
 }
 
 RequestWrite LiveRequest::next_write(CheckpointPtr checkpoint) {
+  if (checkpoint && checkpoint->delta) {
+    PutDigests taken;
+    for (const std::string& key : checkpoint->put_keys) {
+      if (const auto put = puts.find(key); put != puts.end()) taken.emplace_back(*put);
+    }
+    return {.head = head,
+            .blobs = blobs,
+            .delta = std::make_shared<const RequestDelta>(
+                RequestDelta{std::move(checkpoint), timeline.take_changes(), std::move(taken)})};
+  }
+  timeline.forget_changes();
   RequestWrite write{.head = head, .body = {.timeline = timeline}};
   if (!checkpoint) write.body.params = params;
   write.body.checkpoint = std::move(checkpoint);

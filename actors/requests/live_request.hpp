@@ -28,7 +28,7 @@ struct LiveRequest {
   [[nodiscard]] RequestId id() const { return head.summary.id; }
   [[nodiscard]] bool is_running() const { return head.summary.state == RequestState::running; }
   [[nodiscard]] bool is_durable() const { return head.summary.is_durable; }
-  /// Its record as it stands, for the journal.
+  /// For the journal: its record as it stands or, with a delta, what is new in it.
   RequestWrite next_write(CheckpointPtr checkpoint);
   /// At its end: copies the replies out of the store if they are small, and sets `footprint`.
   void keep_result(const std::vector<ObjectPtr>& replies);

@@ -27,6 +27,7 @@ void erase_blob(DurableStore::Batch& batch, std::string_view owner, std::uint64_
 
 std::string Blobs::write(DurableStore::Batch& batch, std::string_view owner, std::string head,
                          Packed value, Mode mode) {
+  has_added_rows_ = mode != Mode::replace;
   if (mode == Mode::replace) {
     if (is_in_doubt_) {
       doubt();
@@ -54,6 +55,7 @@ std::string Blobs::write(DurableStore::Batch& batch, std::string_view owner, std
   if (mode == Mode::replace) erase_unnamed(batch, owner);
 
   JournalRow row{std::move(head), to_bytes(document)};
+  row.is_delta = mode == Mode::add_delta;
   if (row.head.size() + row.document.size() > longest_inline_row) {
     row.blob = write_blob(batch, owner, Payload{std::exchange(row.document, {})});
     others_.push_back(row.blob.number);
@@ -143,6 +145,7 @@ void Blobs::erase_unnamed(DurableStore::Batch& batch, std::string_view owner) {
 }
 
 Packed RowReader::read_packed(const JournalRow& row) {
+  blobs_.has_added_rows_ = ++row_count_ > 1;
   std::string large(row.blob.size, '\0');
   if (row.blob.number != 0) {
     read_blob(row.blob, large.data(), nullptr);

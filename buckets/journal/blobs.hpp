@@ -18,8 +18,9 @@ namespace sakia::impl {
 class Blobs {
  public:
   enum class Mode {
-    add,      ///< The owner's earlier rows stay.
-    replace,  ///< Blobs that only they named are erased.
+    add,        ///< The owner's earlier rows stay.
+    add_delta,  ///< The same, with a row that a reader of the first format refuses.
+    replace,    ///< Blobs that only they named are erased.
   };
 
   /// Puts the blobs that `value` lacks in the batch, and returns the row that names them.
@@ -27,6 +28,8 @@ class Blobs {
                     Packed value, Mode mode);
   /// Call it if a batch has failed, or the disk may have changed otherwise.
   void doubt();
+  /// Whether the owner may have rows besides the one that the last `Mode::replace` wrote.
+  [[nodiscard]] bool may_have_added_rows() const { return has_added_rows_ || is_in_doubt_; }
   /// Of the payloads that it knows to be on disk.
   [[nodiscard]] std::uint64_t size() const;
 
@@ -50,6 +53,7 @@ class Blobs {
   std::map<std::weak_ptr<const Block>, Stretches, std::owner_less<>> blocks_;
   std::vector<std::uint64_t> others_;  ///< Blobs that mirror no block.
   std::uint64_t last_number_ = 0;
+  bool has_added_rows_ = false;
   bool is_in_doubt_ = false;  ///< There may be blobs that it does not know.
 };
 
@@ -85,6 +89,7 @@ class RowReader {
   std::string owner_;
   AppStore* into_;
   std::map<std::uint64_t, Payload> loaded_;
+  std::size_t row_count_ = 0;
   Blobs blobs_;
 };
 

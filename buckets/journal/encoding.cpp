@@ -2,9 +2,14 @@
 
 #include "buckets/packing.hpp"
 
+#include <algorithm>
+#include <type_traits>
+
 namespace sakia::impl {
 
 constexpr std::uint64_t format_version = 1;
+/// For what a reader of the first format would take for an older state than the request's.
+constexpr std::uint64_t format_with_deltas = 2;
 
 auto fields(BlobName& v) { return std::tie(v.number, v.size); }
 auto fields(StoredPayload& v) { return std::tie(v.ref, v.blob, v.offset, v.bytes); }
@@ -35,21 +40,50 @@ auto fields(Timeline& v) { return std::tie(v.attempts, v.omitted, v.children, v.
 auto fields(RequestBody& v) {
   return std::tie(v.params, v.timeline, v.checkpoint, v.replies, v.puts);
 }
+auto fields(TimelineChanges& v) {
+  return std::tie(v.attempts, v.omitted, v.children, v.child_count);
+}
+auto fields(RequestDelta& v) { return std::tie(v.checkpoint, v.timeline, v.puts); }
 auto fields(StreamRow& v) {
   return std::tie(v.deployment, v.change.trigger, v.change.image, v.change.events);
 }
 
+namespace {
+
+std::uint64_t format_of(const auto& /*value*/) { return format_version; }
+std::uint64_t format_of(const RequestDelta& /*delta*/) { return format_with_deltas; }
+std::uint64_t format_of(const JournalRow& row) {
+  return row.is_delta ? format_with_deltas : format_version;
+}
+std::uint64_t format_of(const RequestBody& body) {
+  const auto has_log = [](const TriggerImage& image) { return !image.log.empty(); };
+  const bool needs_replay =
+      body.checkpoint && std::ranges::any_of(body.checkpoint->triggers, has_log);
+  return needs_replay ? format_with_deltas : format_version;
+}
+
+template <class T>
+constexpr std::uint64_t newest_format =
+    std::is_same_v<T, RequestBody> || std::is_same_v<T, JournalRow> ? format_with_deltas
+                                                                    : format_version;
+
+}  // namespace
+
 template <class T>
 Packed pack(const T& value) {
-  return Packer{}.pack(format_version, value);
+  return Packer{}.pack(format_of(value), value);
 }
 
 template <class T>
 T unpack(std::string_view bytes, const std::vector<ObjectPtr>& objects) {
   T value;
-  const auto found = Unpacker{objects}.unpack(bytes, format_version, value);
+  const Unpacker unpacker{objects};
+  std::uint64_t format = format_of(value);
+  auto found = unpacker.unpack(bytes, format, value);
+  if (found != format && found == newest_format<T>)
+    found = unpacker.unpack(bytes, format = *found, value);
   if (!found) throw Error{"a stored record is damaged; restore the data folder, or delete the app"};
-  if (*found == format_version) return value;
+  if (*found == format) return value;
   throw Error{"a stored record has the format " + std::to_string(*found) +
               ", which needs a newer Sakia"};
 }
@@ -59,6 +93,7 @@ T unpack(std::string_view bytes, const std::vector<ObjectPtr>& objects) {
   template T unpack(std::string_view, const std::vector<ObjectPtr>&)
 
 SAKIA_STORED(RequestBody);
+SAKIA_STORED(RequestDelta);
 SAKIA_STORED(StreamRow);
 SAKIA_STORED(OutboxEntry);
 SAKIA_STORED(DetachedCall);

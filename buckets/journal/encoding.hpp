@@ -35,9 +35,10 @@ struct JournalRow {
   std::string head;      ///< An encoded `RequestHead`, or empty.
   std::string document;  ///< Encoded. Empty if it is in `blob`.
   BlobName blob;
+  bool is_delta = false;  ///< Only for writing: it picks the row's format.
 };
 
-/// For `RequestBody`, `StreamRow`, `OutboxEntry`, `DetachedCall` and `StoredFiles`.
+/// For `RequestBody`, `RequestDelta`, `StreamRow`, `OutboxEntry`, `DetachedCall` and `StoredFiles`.
 template <class T>
 Packed pack(const T& value);
 /// With no `objects`, those of the result are null.

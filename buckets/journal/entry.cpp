@@ -37,6 +37,16 @@ void write_files(Batch& batch, const StoredApp& app, const std::vector<ObjectPtr
 void write_request(Batch& batch, const RequestWrite& write) {
   const RequestSummary& summary = write.head.summary;
   const std::string key = keys::request(summary.id);
+  if (write.delta) {
+    // The key depends on no earlier write, so a write that is repeated adds no second row.
+    const std::uint64_t number = write.delta->checkpoint->delta->number;
+    return batch.put(
+        records, keys::with(keys::request_deltas(summary.id), number),
+        write.blobs->write(batch, key, {}, pack(*write.delta), Blobs::Mode::add_delta));
+  }
+  if (write.blobs->may_have_added_rows()) {
+    batch.erase(records, keys::under(keys::request_deltas(summary.id)));
+  }
   batch.put(
       records, key,
       write.blobs->write(batch, key, to_bytes(write.head), pack(write.body), Blobs::Mode::replace));

@@ -41,7 +41,7 @@ struct GateTime {
   std::optional<Time> time;  ///< None erases it.
 };
 
-/// Replaces a request's record.
+/// Replaces a request's record, or adds a delta to it.
 struct RequestWrite {
   RequestHead head;
   RequestBody body;
@@ -49,6 +49,7 @@ struct RequestWrite {
   std::optional<RequestState> before;  ///< The state of the record that it replaces.
   std::optional<StoredKey> key;        ///< If set, the idempotency key is stored too.
   bool was_kept = false;               ///< The record that it replaces was, for its late objects.
+  std::shared_ptr<const RequestDelta> delta{};  ///< If set, nothing else is written.
 };
 
 struct LateAttempt {

@@ -53,6 +53,8 @@ std::string deleted_app(AppNumber app) { return joined(deleted_apps, app); }
 
 std::string request(RequestId id) { return joined("r", id.origin, id.serial); }
 
+std::string request_deltas(RequestId id) { return request(id) + '\0'; }
+
 std::string late_attempt(RequestId id, std::uint64_t number) { return joined(request(id), number); }
 
 std::string idempotency(AppNumber app, std::string_view key) {

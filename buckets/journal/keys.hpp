@@ -32,6 +32,8 @@ Time to_time(std::uint64_t number);
 std::string app(std::string_view name);
 std::string deleted_app(AppNumber app);
 std::string request(RequestId id);
+/// The deltas of a running request follow with a number each. They sort before its late attempts.
+std::string request_deltas(RequestId id);
 /// For one that ended after the request's record was written.
 std::string late_attempt(RequestId id, std::uint64_t number);
 std::string idempotency(AppNumber app, std::string_view key);

@@ -1,8 +1,10 @@
 #include "buckets/journal/reader.hpp"
 
 #include "buckets/journal/keys.hpp"
+#include "buckets/workflow/checkpoint_log.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 namespace sakia::impl {
 namespace {
@@ -29,6 +31,24 @@ std::map<std::string, Time> times_under(DurableStore& disk, const std::string& p
   return times;
 }
 
+/// Brings a running request's body up to date.
+void apply_deltas(RequestBody& body, RowReader& reader, std::span<const Rows::value_type> rows,
+                  bool has_objects) {
+  if (rows.empty()) return;
+  if (!body.checkpoint) throw MissingPiece{};
+  CheckpointLog checkpoints;
+  checkpoints.add(body.checkpoint);
+  for (const auto& [key, value] : rows) {
+    auto delta = reader.read<RequestDelta>(unpack<JournalRow>(value));
+    if (!delta.checkpoint) throw MissingPiece{};
+    if (has_objects) checkpoints.add(std::move(delta.checkpoint));
+    body.timeline.apply(std::move(delta.timeline));
+    std::ranges::move(delta.puts, std::back_inserter(body.puts));
+  }
+  body.checkpoint = checkpoints.whole();
+  if (!body.checkpoint) throw MissingPiece{};
+}
+
 std::optional<StoredRequest> read_request(DurableStore& disk, RequestId id,
                                           const JournalReader::StoreOf& store_of) {
   const std::string key = keys::request(id);
@@ -38,11 +58,17 @@ std::optional<StoredRequest> read_request(DurableStore& disk, RequestId id,
   StoredRequest request{unpack<RequestHead>(row.head)};
   RowReader reader{disk, key, store_of ? &store_of(request.head.deployment) : nullptr};
   request.body = reader.read<RequestBody>(row);
+  const std::string deltas = keys::request_deltas(id);
+  const auto late_rows = std::partition_point(
+      rows.begin() + 1, rows.end(), [&](const auto& one) { return one.first.starts_with(deltas); });
+  if (request.head.summary.state == RequestState::running) {
+    apply_deltas(request.body, reader, {rows.begin() + 1, late_rows}, store_of != nullptr);
+  }
   request.blobs = std::move(reader).blobs();
   if (request.body.checkpoint) request.body.params = request.body.checkpoint->params;
 
   Timeline& timeline = request.body.timeline;
-  for (const auto& [late_key, value] : std::span{rows}.subspan(1)) {
+  for (const auto& [late_key, value] : std::span{late_rows, rows.end()}) {
     auto late = unpack<AttemptRecord>(value);
     // A retry has taken those before it into the record.
     const bool is_known = std::ranges::any_of(timeline.attempts, [&](const AttemptRecord& known) {

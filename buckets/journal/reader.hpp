@@ -43,7 +43,7 @@ class JournalReader {
   std::vector<ObjectPtr> files(std::uint64_t version, AppStore& into);
   std::optional<StoredKey> key(AppNumber app, std::string_view idempotency_key);
   std::optional<RequestHead> head(RequestId request);
-  /// With no `store_of`, its objects are null.
+  /// With no `store_of`, its objects are null, and its checkpoint may be an earlier one.
   std::optional<StoredRequest> request(RequestId request, const StoreOf& store_of);
   /// Oldest first.
   std::vector<RequestId> running(AppNumber app);

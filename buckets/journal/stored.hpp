@@ -73,6 +73,13 @@ struct RequestBody {
   PutDigests puts;
 };
 
+/// What a running request adds to its body, in a row of its own.
+struct RequestDelta {
+  CheckpointPtr checkpoint;  ///< A delta.
+  TimelineChanges timeline;
+  PutDigests puts;
+};
+
 struct StoredKey {
   RequestId request;
   std::string digest;             ///< Of the call.

@@ -1,6 +1,7 @@
 #include "buckets/journal/timeline.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 namespace sakia::impl {
 
@@ -10,6 +11,7 @@ bool Timeline::add(AttemptRecord attempt) {
     attempt.error = attempt.error.substr(0, short_error) + "...";
   }
   if (attempts.size() < most_attempts) {
+    unsaved_attempts.set(attempts.size());
     attempts.push_back(std::move(attempt));
     return true;
   }
@@ -17,7 +19,9 @@ bool Timeline::add(AttemptRecord attempt) {
   if (attempt.error.empty()) return false;
   const auto returned = std::find_if(attempts.rbegin(), attempts.rend(),
                                      [](const AttemptRecord& kept) { return kept.error.empty(); });
-  (returned == attempts.rend() ? attempts.back() : *returned) = std::move(attempt);
+  const auto replaced = returned == attempts.rend() ? attempts.rbegin() : returned;
+  *replaced = std::move(attempt);
+  unsaved_attempts.set(static_cast<std::size_t>(attempts.rend() - replaced - 1));
   return true;
 }
 
@@ -26,6 +30,32 @@ void Timeline::add(ChildRecord child, std::uint64_t number) {
   if (number > most_children || std::ranges::count(children, child.id, &ChildRecord::id) > 0)
     return;
   children.push_back(std::move(child));
+}
+
+void Timeline::forget_changes() {
+  unsaved_attempts.reset();
+  saved_children = children.size();
+}
+
+TimelineChanges Timeline::take_changes() {
+  const auto new_children = children.begin() + static_cast<std::ptrdiff_t>(saved_children);
+  TimelineChanges changes{{}, omitted, {new_children, children.end()}, child_count};
+  for (std::size_t place = 0; unsaved_attempts.any(); ++place) {
+    if (unsaved_attempts[place]) changes.attempts.emplace_back(place, attempts[place]);
+    unsaved_attempts.reset(place);
+  }
+  forget_changes();
+  return changes;
+}
+
+void Timeline::apply(TimelineChanges changes) {
+  for (auto& [place, attempt] : changes.attempts) {
+    if (place >= most_attempts) continue;
+    (place < attempts.size() ? attempts[place] : attempts.emplace_back()) = std::move(attempt);
+  }
+  omitted = changes.omitted;
+  std::ranges::move(changes.children, std::back_inserter(children));
+  child_count = changes.child_count;
 }
 
 std::size_t Timeline::error_bytes() const {

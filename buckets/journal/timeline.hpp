@@ -2,11 +2,21 @@
 
 #include "buckets/journal/request_records.hpp"
 
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace sakia::impl {
+
+/// What is new in a `Timeline`.
+struct TimelineChanges {
+  std::vector<std::pair<std::uint64_t, AttemptRecord>> attempts;  ///< By their places.
+  std::uint64_t omitted = 0;
+  std::vector<ChildRecord> children;
+  std::uint64_t child_count = 0;
+};
 
 /// A request's attempts and children, in bounded memory. Attempts that failed push out those that
 /// returned.
@@ -22,10 +32,19 @@ struct Timeline {
   void add(ChildRecord child, std::uint64_t number);
   [[nodiscard]] std::size_t error_bytes() const;
 
+  /// All of it is being stored.
+  void forget_changes();
+  TimelineChanges take_changes();
+  void apply(TimelineChanges changes);
+
   std::vector<AttemptRecord> attempts;
   std::uint64_t omitted = 0;
   std::vector<ChildRecord> children{};
   std::uint64_t child_count = 0;  ///< Listed or not.
+
+  // These are not stored.
+  std::bitset<most_attempts> unsaved_attempts{};
+  std::size_t saved_children = 0;
 };
 
 }  // namespace sakia::impl

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "buckets/workflow/checkpoint_log.hpp"
 #include "buckets/workflow/request.hpp"
 #include "buckets/workflow/trigger_inputs.hpp"
 #include "core/recycled.hpp"
@@ -25,8 +26,7 @@ struct ActiveRequest {
   Time alarm = never;      ///< Set by `ActiveRequests::set_alarm`.
 
   // For the `CommitBatchBuilder`.
-  CheckpointPtr last_checkpoint;
-  Time rests_until;  ///< While it works, it gets no checkpoint before this.
+  CheckpointLog checkpoints;
   std::string fired_by;
   bool is_new = false;      ///< A firing that is in no commit batch yet.
   bool is_unsaved = false;  ///< It is listed for a checkpoint.

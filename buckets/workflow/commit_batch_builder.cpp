@@ -1,25 +1,8 @@
 #include "buckets/workflow/commit_batch_builder.hpp"
 
-#include "core/limits.hpp"
-
 #include <algorithm>
 
 namespace sakia::impl {
-namespace {
-
-/// A checkpoint costs as much as it holds, so a large one is followed by a rest some thirty times
-/// that long. Otherwise a wide request would write its width once for each invocation.
-Duration rest_after(const Checkpoint& checkpoint) {
-  constexpr std::int64_t free_items = 100;
-  std::int64_t items = std::ssize(checkpoint.sends) + std::ssize(checkpoint.kept) +
-                       std::ssize(checkpoint.replies) + std::ssize(checkpoint.put_keys);
-  items += std::ssize(checkpoint.children);
-  for (const Checkpoint::Call& call : checkpoint.calls) items += std::ssize(call.inputs);
-  for (const TriggerImage& image : checkpoint.triggers) items += std::ssize(image.held);
-  return items <= free_items ? Duration{} : items * limits::rest_per_checkpoint_object;
-}
-
-}  // namespace
 
 void CommitBatchBuilder::on_resume() {
   ++resume_count_;
@@ -28,16 +11,18 @@ void CommitBatchBuilder::on_resume() {
 }
 
 void CommitBatchBuilder::add_end(ActiveRequest& active, Outcome outcome) {
-  CheckpointPtr& last = active.last_checkpoint;
   const bool has_effects = active.request.has_unsaved_effect();
   const bool succeeded = outcome.state == Outcome::State::succeeded;
+  CheckpointPtr last;
   if (active.is_new) {
-    auto first = last ? last : take_checkpoint(active);
+    CheckpointPtr first = active.checkpoints.whole();
+    if (!first) first = take_checkpoint(active, Request::Extent::whole);
     if (!first) first = std::make_shared<const Checkpoint>(Checkpoint{.request = active.id});
     next_.changes.fired.push_back({active.fired_by, first});
     last = first->calls.empty() && !first->late ? nullptr : first;
-  } else if (has_effects && !succeeded) {
-    last = take_checkpoint(active);
+  } else if (!succeeded) {
+    last =
+        has_effects ? take_checkpoint(active, Request::Extent::whole) : active.checkpoints.whole();
   }
   Ended ended{std::move(outcome), succeeded ? nullptr : std::move(last), active.request.put_keys(),
               active.request.unstarted_children()};
@@ -81,8 +66,8 @@ std::vector<event::Hold> CommitBatchBuilder::holds_for_others() const {
   return holds;
 }
 
-CheckpointPtr CommitBatchBuilder::take_checkpoint(ActiveRequest& active) {
-  std::optional<Checkpoint> made = active.request.take_checkpoint();
+CheckpointPtr CommitBatchBuilder::take_checkpoint(ActiveRequest& active, Request::Extent extent) {
+  std::optional<Checkpoint> made = active.request.take_checkpoint(extent);
   if (!made) return nullptr;
   made->begun_at = active.sender.position;
   return std::make_shared<const Checkpoint>(std::move(*made));
@@ -97,35 +82,12 @@ bool CommitBatchBuilder::has_unsaved() const {
          holds_for_others() != sent_holds_ || (scope_.validator && scope_.validator->has_unsaved());
 }
 
-Time CommitBatchBuilder::put_off_until() const {
-  if (!next_.changes.ended.empty() || !next_.puts.empty() || !next_.yielded.empty()) return never;
-  if (scope_.group_turns.has_unsaved()) return never;
-  Time until = never;
-  for (const RequestId id : unsaved_) {
-    const ActiveRequest* active = requests_.find(id);
-    if (active == nullptr || !is_resting(*active)) return never;
-    until = std::min(until, active->rests_until);
-  }
-  return until;
-}
-
-bool CommitBatchBuilder::is_due() {
-  if (is_storing_ || !has_unsaved()) return false;
-  due_at_ = put_off_until();
-  return due_at_ == never;
-}
-
 bool CommitBatchBuilder::add_checkpoint(ActiveRequest& active) {
   if (!active.is_unsaved) return true;
-  if (is_resting(active) && !active.request.is_tied_to_commit_batch()) {
-    unsaved_.push_back(active.id);
-    return true;
-  }
   active.is_unsaved = false;
-  CheckpointPtr checkpoint = take_checkpoint(active);
+  CheckpointPtr checkpoint = take_checkpoint(active, Request::Extent::cheapest);
   if (!checkpoint) return false;
-  active.last_checkpoint = checkpoint;
-  active.rests_until = scope_.now + rest_after(*checkpoint);
+  active.checkpoints.add(checkpoint);
   active.is_storing = true;
   storing_.push_back(active.id);
   if (std::exchange(active.is_new, false)) {

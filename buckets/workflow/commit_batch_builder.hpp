@@ -17,14 +17,9 @@ namespace sakia::impl {
 class CommitBatchBuilder {
  public:
   /// `origin` goes into the IDs of outbox entries. The rest must outlive it.
-  CommitBatchBuilder(RequestScope& scope, const ActiveRequests& requests, SharedTriggers& triggers,
-                     BucketActors& actors, const TriggerInputs& inputs, std::uint64_t origin)
-      : scope_{scope},
-        requests_{requests},
-        triggers_{triggers},
-        actors_{actors},
-        inputs_{inputs},
-        origin_{origin} {}
+  CommitBatchBuilder(RequestScope& scope, SharedTriggers& triggers, BucketActors& actors,
+                     const TriggerInputs& inputs, std::uint64_t origin)
+      : scope_{scope}, triggers_{triggers}, actors_{actors}, inputs_{inputs}, origin_{origin} {}
 
   void on_resume();
   /// Lists the request for a checkpoint, if it needs one.
@@ -55,8 +50,7 @@ class CommitBatchBuilder {
 
   // A batch is made in these steps.
 
-  /// Whether to make one now. It may put that off until `next_timer`.
-  bool is_due();
+  [[nodiscard]] bool is_due() const { return !is_storing_ && has_unsaved(); }
   /// The requests that were listed for a checkpoint. Some may have ended.
   std::vector<RequestId> take_unsaved() { return std::exchange(unsaved_, {}); }
   /// Returns false if the request has failed, and must end.
@@ -65,23 +59,16 @@ class CommitBatchBuilder {
   /// Returns the requests whose checkpoints it had.
   std::vector<RequestId> on_stored();
 
-  [[nodiscard]] Time next_timer() const { return due_at_; }
   [[nodiscard]] bool is_all_stored() const { return !is_storing_ && !has_unsaved(); }
 
  private:
   /// Null if the request has failed in the middle of a commit, or fails now.
-  static CheckpointPtr take_checkpoint(ActiveRequest& active);
+  static CheckpointPtr take_checkpoint(ActiveRequest& active, Request::Extent extent);
   /// What the requests mean to the triggers that keep an order, and that another engine has.
   [[nodiscard]] std::vector<event::Hold> holds_for_others() const;
   [[nodiscard]] bool has_unsaved() const;
-  [[nodiscard]] bool is_resting(const ActiveRequest& active) const {
-    return active.rests_until > scope_.now && active.request.is_working();
-  }
-  /// `never` if the batch is due now.
-  [[nodiscard]] Time put_off_until() const;
 
   RequestScope& scope_;
-  const ActiveRequests& requests_;
   SharedTriggers& triggers_;
   BucketActors& actors_;
   const TriggerInputs& inputs_;
@@ -93,7 +80,6 @@ class CommitBatchBuilder {
   std::uint64_t last_outbox_entry_ = 0;
   std::uint64_t resume_count_ = 0;
   bool is_owed_ = false;  ///< The coordinator holds a trigger until it gets a batch.
-  Time due_at_ = never;   ///< Set while the batch is put off.
   /// A function has loaded a `.persist` object of the batch, so every end must follow the batch.
   bool next_was_read_ = false;
 

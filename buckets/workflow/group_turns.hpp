@@ -33,9 +33,7 @@ class GroupTurns {
   void finish(InvocationKey key, bool has_unsaved_effect);
   void cancel(const order::Cancel& cancel);
 
-  /// Whether a group waits for the next write.
-  [[nodiscard]] bool has_unsaved() const { return !unsaved_.empty(); }
-  /// Whether a group may come to wait for it.
+  /// Whether a group may come to wait for the next write.
   [[nodiscard]] bool has_unsaved_ends() const { return unsaved_ends_ > 0; }
   /// A write with all effects so far has begun, and has ended.
   void on_storing();

@@ -8,12 +8,19 @@ namespace sakia::impl {
 
 void PendingObjects::delay(Time due, Delayed delayed) {
   add_coming(delayed.bucket);
-  delayed_.emplace(due, std::move(delayed));
+  const std::pair place{due, ++delay_count_};
+  delayed_.emplace(place, std::move(delayed));
+  if (changes_ != nullptr) changes_->delayed.insert(place);
 }
 
 std::optional<PendingObjects::Delayed> PendingObjects::take_due() {
   if (next_timer() > scope_.now) return std::nullopt;
-  Delayed due = std::move(delayed_.extract(delayed_.begin()).mapped());
+  auto first = delayed_.extract(delayed_.begin());
+  Delayed due = std::move(first.mapped());
+  if (changes_ != nullptr && changes_->delayed.erase(first.key()) == 0) {
+    ++changes_->delta.arrived_sends;
+    changes_->released.push_back(due.object);
+  }
   remove_coming(due.bucket);
   return due;
 }
@@ -35,10 +42,18 @@ std::vector<BucketIndex> PendingObjects::buckets() const {
 }
 
 void PendingObjects::save(Checkpoint& checkpoint) const {
-  for (const auto& [due, delayed] : delayed_) {
-    checkpoint.sends.push_back({name_of(delayed.bucket), delayed.object, due});
+  for (const auto& [place, delayed] : delayed_) {
+    checkpoint.sends.push_back({name_of(delayed.bucket), delayed.object, place.first});
   }
   for (const BucketIndex bucket : awaited_) checkpoint.awaited.push_back(name_of(bucket));
+}
+
+void PendingObjects::save_changes(Checkpoint& delta) const {
+  for (const auto& place : changes_->delayed) {
+    const Delayed& delayed = delayed_.at(place);
+    delta.sends.push_back({name_of(delayed.bucket), delayed.object, place.first});
+  }
+  for (const BucketIndex bucket : awaited_) delta.awaited.push_back(name_of(bucket));
 }
 
 void PendingObjects::restore(const Checkpoint& checkpoint) {
@@ -68,12 +83,12 @@ void PendingObjects::describe_awaited(RequestActivity& activity) const {
 }
 
 void PendingObjects::describe_delayed(RequestActivity& activity) const {
-  for (const auto& [due, delayed] : delayed_) {
+  for (const auto& [place, delayed] : delayed_) {
     if (activity.waits.size() >= RequestActivity::most_listed) break;
     activity.waits.push_back(
         {.bucket = name_of(delayed.bucket),
          .text = "waits for the delayed object " + quote(delayed.object->ref().key),
-         .until = due});
+         .until = place.first});
   }
 }
 

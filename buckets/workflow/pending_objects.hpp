@@ -1,10 +1,12 @@
 #pragma once
 
+#include "buckets/workflow/request_changes.hpp"
 #include "buckets/workflow/request_scope.hpp"
 
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace sakia::impl {
@@ -24,7 +26,7 @@ class PendingObjects {
   void delay(Time due, Delayed delayed);
   std::optional<Delayed> take_due();
   [[nodiscard]] Time next_timer() const {
-    return delayed_.empty() ? never : delayed_.begin()->first;
+    return delayed_.empty() ? never : delayed_.begin()->first.first;
   }
   [[nodiscard]] bool has_delayed() const { return !delayed_.empty(); }
 
@@ -44,6 +46,8 @@ class PendingObjects {
   [[nodiscard]] std::vector<BucketIndex> buckets() const;
 
   void save(Checkpoint& checkpoint) const;
+  void save_changes(Checkpoint& delta) const;
+  void note_changes_in(RequestChanges& changes) { changes_ = &changes; }
   /// Throws `Error` if the version lacks a bucket.
   void restore(const Checkpoint& checkpoint);
 
@@ -58,9 +62,12 @@ class PendingObjects {
   }
 
   const RequestScope& scope_;
-  std::multimap<Time, Delayed> delayed_;
+  /// By the time when each is due, and then in the order of their sends.
+  std::map<std::pair<Time, std::uint64_t>, Delayed> delayed_;
+  std::uint64_t delay_count_ = 0;
   std::map<BucketIndex, std::size_t> coming_;  ///< All but the puts. No count is 0.
   std::vector<BucketIndex> awaited_;
+  RequestChanges* changes_ = nullptr;
 };
 
 }  // namespace sakia::impl

@@ -6,7 +6,6 @@
 #include "core/units.hpp"
 
 #include <algorithm>
-#include <functional>
 
 namespace sakia::impl {
 
@@ -33,14 +32,15 @@ void Request::with_trigger(TriggerIndex trigger, Event event) {
   effects.reruns.clear();
 }
 
-template <class Event>
-void Request::tell_watchers(FunctionIndex function, std::uint64_t serial, Event event) {
+bool Request::tell_watchers(FunctionIndex function, std::uint64_t serial, TriggerEvent::Kind kind) {
   const Source source{SourceId{serial}, plan().functions[function].spec.name};
+  bool is_tolerated = false;
   for (const TriggerIndex watcher : plan().functions[function].watchers) {
     with_trigger(watcher, [&](TriggerHost& host) {
-      host.tell(scope_.now, [&](Trigger& trigger, auto& ctx) { event(trigger, source, ctx); });
+      is_tolerated |= host.tell_of_source(kind, source, scope_.now);
     });
   }
+  return is_tolerated;
 }
 
 std::string Request::describe_function(FunctionIndex function) const {
@@ -89,11 +89,7 @@ void Request::leave_group(InvocationKey key, FunctionIndex function, bool has_wr
 
 void Request::on(const event::Started& started) {
   if (!has_unfinished(started.function)) return;
-  tell_watchers(started.function, started.key.serial, std::mem_fn(&Trigger::on_source_started));
-}
-
-void Request::tell_finished(FunctionIndex function, std::uint64_t serial) {
-  tell_watchers(function, serial, std::mem_fn(&Trigger::on_source_finished));
+  tell_watchers(started.function, started.key.serial, TriggerEvent::Kind::source_started);
 }
 
 void Request::on(const event::Continued& continued) {
@@ -196,7 +192,7 @@ void Request::on(event::Committed& committed) {
     scope_.out.persists.push_back(std::move(persist));
   }
   leave_group(committed.key, committed.function, verdict == Verdict::taken);
-  tell_finished(committed.function, committed.key.serial);
+  tell_watchers(committed.function, committed.key.serial, TriggerEvent::Kind::source_finished);
 }
 
 void Request::on_send(Commit::Send& sent, Persist& persist) {
@@ -219,9 +215,7 @@ void Request::expect(const Commit::Expect& expect) {
     if (!type.hears_expect || type.scope != TriggerType::Scope::request ||
         scope_.is_deleted(trigger))
       continue;
-    with_trigger(trigger, [&](TriggerHost& host) {
-      host.tell(scope_.now, [&](Trigger& t, auto& ctx) { t.on_expect(*expect.expectation, ctx); });
-    });
+    with_trigger(trigger, [&](TriggerHost& host) { host.expect(expect.expectation, scope_.now); });
   }
 }
 
@@ -232,11 +226,8 @@ void Request::on(const event::GaveUp& gave_up) {
   leave_group(invocation.key(), invocation.function, false);
   const FunctionPlan& function = plan().functions[invocation.function];
   if (!function.on_failure) {
-    bool is_tolerated = false;
-    tell_watchers(invocation.function, invocation.serial,
-                  [&](Trigger& trigger, const Source& source, auto& ctx) {
-                    is_tolerated |= trigger.on_source_failed(source, ctx);
-                  });
+    const bool is_tolerated =
+        tell_watchers(invocation.function, invocation.serial, TriggerEvent::Kind::source_failed);
     // The invocation stays in the checkpoint, for a retry.
     if (!is_tolerated && error_.empty()) error_ = gave_up.error;
     if (!is_tolerated) return;
@@ -251,7 +242,7 @@ void Request::on(const event::GaveUp& gave_up) {
     pass_on(*function.on_failure, input->ref(), input->payload());
   }
   pass_on(*function.on_failure, {.key = "error"}, Payload{gave_up.error});
-  tell_finished(invocation.function, invocation.serial);
+  tell_watchers(invocation.function, invocation.serial, TriggerEvent::Kind::source_finished);
 }
 
 void Request::on(const event::Persisted& persisted) {
@@ -265,6 +256,7 @@ bool Request::put(const Put& put) {
     if (put_keys_.contains(put.idempotency_key)) return true;
     if (put_keys_.size() >= limits::keyed_puts) return false;
     put_keys_.insert(put.idempotency_key);
+    if (deltas_) deltas_->changes.put_keys.push_back(put.idempotency_key);
   }
   note_effect();
   if (!put.objects.empty()) pending_.on_put(put.bucket);
@@ -284,10 +276,18 @@ void Request::pass_on(BucketIndex bucket, const ObjectRef& ref, const Payload& p
 
 void Request::deliver(BucketIndex bucket, const ObjectPtr& object) {
   const auto& triggers = plan().buckets[bucket].triggers;
-  if (triggers.empty()) kept_[{bucket, object->ref().key}] = object;
+  if (triggers.empty()) keep(bucket, object);
   for (const TriggerIndex trigger : triggers) {
     if (!scope_.is_deleted(trigger)) give(trigger, object);
   }
+}
+
+void Request::keep(BucketIndex bucket, const ObjectPtr& object) {
+  auto& [place, kept] = *kept_.try_emplace({bucket, object->ref().key}).first;
+  if (deltas_ && deltas_->changes.kept.insert(place).second && kept) {
+    deltas_->changes.released.push_back(kept);
+  }
+  kept = object;
 }
 
 void Request::deliver_delayed() {
@@ -377,31 +377,90 @@ ObjectPtr Request::find(BucketIndex bucket, const std::string& key) const {
   return found == kept_.end() ? nullptr : found->second;
 }
 
-std::optional<Checkpoint> Request::take_checkpoint() {
+std::optional<Checkpoint> Request::take_checkpoint(Extent extent) {
   if (is_torn_) return std::nullopt;
-  Checkpoint made{.request = id(),
-                  .params = invocations_.info().params,
-                  .timeout = timeout,
-                  .deadline = deadline,
-                  .replies = replies_,
-                  .put_keys = put_keys(),
-                  .tolerated_error = tolerated_error_,
-                  .repeats = invocations_.info().repeats,
-                  .parent = invocations_.info().parent};
+  const CheckpointPolicy& policy = scope_.checkpoint_policy;
+  std::optional<Checkpoint> made;
   try {
-    triggers_.save(made);
+    if (deltas_ && extent == Extent::cheapest) made = save_changes();
+    // Only the delta shows what has died, and large objects should go now, not with the next one.
+    if (!made || deltas_->size.is_mostly_dead(policy)) made = save_whole();
   } catch (const Error& error) {
     fail(error.what());
     return std::nullopt;
   }
+  if (!made->delta && extent == Extent::cheapest &&
+      (deltas_ || ++whole_checkpoints_ >= policy.small_count ||
+       metadata_size(*made) > policy.small_size)) {
+    begin_deltas(*made);
+  }
+  needs_checkpoint_ = has_unsaved_effect_ = has_unsaved_work_ = false;
+  return made;
+}
+
+Checkpoint Request::begin_checkpoint() const {
+  return {.request = id(),
+          .timeout = timeout,
+          .deadline = deadline,
+          .repeats = invocations_.info().repeats,
+          .parent = invocations_.info().parent};
+}
+
+Checkpoint Request::save_whole() {
+  Checkpoint made = begin_checkpoint();
+  made.params = invocations_.info().params;
+  made.replies = replies_;
+  made.put_keys = put_keys();
+  made.tolerated_error = tolerated_error_;
+  triggers_.save(made);
   invocations_.save(made);
   pending_.save(made);
   children_.save(made);
   for (const auto& [place, object] : kept_) {
     made.kept.push_back({plan().buckets[place.first].name, object});
   }
-  needs_checkpoint_ = has_unsaved_effect_ = is_tied_to_commit_batch_ = has_unsaved_work_ = false;
   return made;
+}
+
+Checkpoint Request::save_changes() {
+  auto& [changes, size] = *deltas_;
+  Checkpoint made = begin_checkpoint();
+  made.replies.assign(replies_.begin() + static_cast<std::ptrdiff_t>(changes.reply_count),
+                      replies_.end());
+  made.put_keys = std::move(changes.put_keys);
+  if (tolerated_error_ != changes.tolerated_error) made.tolerated_error = tolerated_error_;
+  triggers_.save_changes(made);
+  invocations_.save_changes(made);
+  pending_.save_changes(made);
+  children_.save_changes(made);
+  for (const auto& place : changes.kept) {
+    made.kept.push_back({plan().buckets[place.first].name, kept_.at(place)});
+  }
+  made.delta = std::make_shared<const Checkpoint::Delta>(std::move(changes.delta));
+
+  size.add(made);
+  for (const ObjectPtr& object : changes.released) size.release(*object);
+  size.release_state(changes.released_states);
+  begin_changes(made.delta->number + 1);
+  return made;
+}
+
+void Request::begin_deltas(const Checkpoint& whole) {
+  if (!deltas_) deltas_ = std::make_unique<Deltas>();
+  deltas_->size = {};
+  deltas_->size.add(whole);
+  begin_changes(1);
+  triggers_.note_changes_in(deltas_->changes, whole);
+  invocations_.note_changes_in(deltas_->changes);
+  pending_.note_changes_in(deltas_->changes);
+  children_.note_changes_in(deltas_->changes);
+}
+
+void Request::begin_changes(std::uint64_t next_number) {
+  RequestChanges& changes = deltas_->changes = {};
+  changes.delta.number = next_number;
+  changes.reply_count = replies_.size();
+  changes.tolerated_error = tolerated_error_;
 }
 
 void Request::restore(const Checkpoint& checkpoint, Time side_effects_from) {

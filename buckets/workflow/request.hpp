@@ -1,6 +1,8 @@
 #pragma once
 
+#include "buckets/workflow/checkpoint_size.hpp"
 #include "buckets/workflow/pending_objects.hpp"
+#include "buckets/workflow/request_changes.hpp"
 #include "buckets/workflow/request_children.hpp"
 #include "buckets/workflow/request_invocations.hpp"
 #include "buckets/workflow/request_scope.hpp"
@@ -20,6 +22,9 @@ namespace sakia::impl {
 /// knows when it has succeeded or failed. After `error` is set, it must hear nothing more.
 class Request {
  public:
+  /// Of a checkpoint. The cheapest is a delta, unless the request is small or much of it has died.
+  enum class Extent { whole, cheapest };
+
   /// Its invocations count in `shared_count` too, if that is set, under the same limit.
   Request(RequestScope& scope, RequestInfo info, std::shared_ptr<std::uint64_t> shared_count)
       : scope_{scope}, invocations_{scope, std::move(info), std::move(shared_count)} {}
@@ -84,18 +89,16 @@ class Request {
   /// No function of it starts before its first checkpoint is stored.
   void start_when_stored() { invocations_.hold_until_stored(); }
   /// It has done what must not be done again.
-  void note_effect() { is_tied_to_commit_batch_ = has_unsaved_effect_ = needs_checkpoint_ = true; }
+  void note_effect() { has_unsaved_effect_ = needs_checkpoint_ = true; }
   [[nodiscard]] bool needs_checkpoint() const {
     return needs_checkpoint_ || invocations_.needs_checkpoint();
   }
   [[nodiscard]] bool has_unsaved_effect() const { return has_unsaved_effect_; }
-  /// The next commit batch has one of its effects, and so must have its checkpoint.
-  [[nodiscard]] bool is_tied_to_commit_batch() const { return is_tied_to_commit_batch_; }
   [[nodiscard]] bool is_working() const {
     return invocations_.is_working() || children_.is_working();
   }
   /// None if it has failed in the middle of a commit, or fails now.
-  std::optional<Checkpoint> take_checkpoint();
+  std::optional<Checkpoint> take_checkpoint(Extent extent);
   /// The last checkpoint is stored.
   void on_stored() { invocations_.on_stored(); }
   /// After a change of `RequestScope::switches`.
@@ -105,15 +108,20 @@ class Request {
   void describe(AppActivity& activity) const;
 
  private:
+  /// What it takes to make deltas.
+  struct Deltas {
+    RequestChanges changes;
+    CheckpointSize size;
+  };
+
   [[nodiscard]] const Plan& plan() const { return *scope_.plan; }
   [[nodiscard]] RequestId id() const { return invocations_.info().id; }
   [[nodiscard]] std::string describe_function(FunctionIndex function) const;
   /// Runs `event(host)` and carries out what the trigger did. An exception fails the request.
   template <class Event>
   void with_trigger(TriggerIndex trigger, Event event);
-  /// Calls `event(trigger, source, context)` for each trigger that watches the function.
-  template <class Event>
-  void tell_watchers(FunctionIndex function, std::uint64_t serial, Event event);
+  /// Tells each trigger that watches the function. Returns whether any bears the source's failure.
+  bool tell_watchers(FunctionIndex function, std::uint64_t serial, TriggerEvent::Kind kind);
 
   [[nodiscard]] std::string describe_invocation_limit() const;
   void spend(std::uint64_t invocations, FunctionIndex last);
@@ -132,11 +140,19 @@ class Request {
   void deliver(BucketIndex bucket, const ObjectPtr& object);
   void deliver_delayed();
   void give(TriggerIndex trigger, const ObjectPtr& object);
-  void tell_finished(FunctionIndex function, std::uint64_t serial);
+  void keep(BucketIndex bucket, const ObjectPtr& object);
   /// Returns whether any trigger closed.
   bool close_triggers();
   /// Why it cannot succeed. Empty if nothing waits.
   [[nodiscard]] std::string describe_dead_end() const;
+  [[nodiscard]] Checkpoint begin_checkpoint() const;
+  /// These two throw `Error` if a trigger cannot save its state.
+  Checkpoint save_whole();
+  Checkpoint save_changes();
+  /// Its next checkpoint is to be a delta of that whole one.
+  void begin_deltas(const Checkpoint& whole);
+  /// Empties the notes, after a checkpoint.
+  void begin_changes(std::uint64_t next_number);
   void restore_parts(const Checkpoint& checkpoint);
   void restore(TriggerIndex trigger, const TriggerImage& image);
   void restore(const Checkpoint::Late& late);
@@ -154,9 +170,10 @@ class Request {
 
   // On a server.
   std::set<std::string> put_keys_;
+  std::unique_ptr<Deltas> deltas_;  ///< Null while its checkpoints are small and few.
+  std::uint32_t whole_checkpoints_ = 0;
   bool needs_checkpoint_ = false;
   bool has_unsaved_effect_ = false;
-  bool is_tied_to_commit_batch_ = false;
   bool has_unsaved_work_ = false;
   bool is_torn_ = false;  ///< It failed in the middle of a commit.
 };

@@ -56,6 +56,10 @@ RequestChildren::Child RequestChildren::take(std::uint64_t number) {
   for (const auto& bucket : {child.reply_to, child.on_failure}) {
     if (bucket) pending_.remove_coming(*bucket);
   }
+  if (changes_ != nullptr && number <= last_saved_) {
+    changes_->delta.ended_children.push_back(number);
+    changes_->released.push_back(child.call->input);
+  }
   return child;
 }
 
@@ -71,6 +75,13 @@ void RequestChildren::save(Checkpoint& checkpoint) {
   checkpoint.last_child = last_saved_ = last_;
   checkpoint.children.reserve(children_.size());
   for (const auto& [number, child] : children_) checkpoint.children.push_back(*child.call);
+}
+
+void RequestChildren::save_changes(Checkpoint& delta) {
+  for (auto child = children_.upper_bound(last_saved_); child != children_.end(); ++child) {
+    delta.children.push_back(*child->second.call);
+  }
+  delta.last_child = last_saved_ = last_;
 }
 
 void RequestChildren::restore_detached(const Checkpoint& checkpoint) {

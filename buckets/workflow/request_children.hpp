@@ -1,6 +1,7 @@
 #pragma once
 
 #include "buckets/workflow/pending_objects.hpp"
+#include "buckets/workflow/request_changes.hpp"
 #include "buckets/workflow/request_scope.hpp"
 #include "core/recycled.hpp"
 
@@ -42,6 +43,8 @@ class RequestChildren {
   [[nodiscard]] bool is_working() const { return !empty() && last_saved_ == last_; }
 
   void save(Checkpoint& checkpoint);
+  void save_changes(Checkpoint& delta);
+  void note_changes_in(RequestChanges& changes) { changes_ = &changes; }
   /// Takes the calls of the children that are on their own, which needs nothing of the version.
   void restore_detached(const Checkpoint& checkpoint);
   /// Takes the others. Throws `Error` if the version lacks a bucket.
@@ -61,6 +64,7 @@ class RequestChildren {
   RecycledMap<std::uint64_t, Child> children_;  ///< By number.
   std::uint64_t last_ = 0;
   std::uint64_t last_saved_ = 0;
+  RequestChanges* changes_ = nullptr;
   std::uint64_t failed_ = 0;
 };
 

@@ -1,6 +1,8 @@
 #include "buckets/workflow/request_invocations.hpp"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 namespace sakia::impl {
 
@@ -34,7 +36,10 @@ void RequestInvocations::launch(Invocation invocation, std::optional<TriggerInde
       calls_
           .emplace_hint(calls_.end(), shared->serial, Call{shared, fired_by, Gate::none, fired_at})
           ->second;
-  if (!holds_all_ && !spec_of(*shared).side_effects) return release(call);
+  // The first call gets the same serial and inputs whenever the request starts again. Only
+  // its place in a group is not stored yet.
+  const bool is_final = has_stored_first_ && shared->serial == 1 && !spec_of(*shared).is_serial;
+  if (!holds_all_ && (is_final || !spec_of(*shared).side_effects)) return release(call);
   call.gate = Gate::checkpoint;
   needs_checkpoint_ = true;
 }
@@ -50,10 +55,24 @@ void RequestInvocations::release(Call& call) {
   scope_.run({call.invocation, spec.side_effects ? side_effects_from_ : Time{}});
 }
 
-void RequestInvocations::release_all(Gate gate) {
+void RequestInvocations::release_unpaused() {
   for (auto& [serial, call] : calls_) {
-    if (call.gate == gate) release(call);
+    if (call.gate == Gate::paused_trigger) release(call);
   }
+}
+
+void RequestInvocations::note_gone(Call& call) {
+  if (changes_ == nullptr || !std::exchange(call.is_saved, false)) return;
+  changes_->delta.finished_calls.push_back(call.invocation->serial);
+  std::ranges::copy(call.invocation->inputs, std::back_inserter(changes_->released));
+}
+
+void RequestInvocations::forget(std::uint64_t serial) {
+  const auto call = calls_.find(serial);
+  if (call == calls_.end()) return;
+  note_gone(call->second);
+  calls_.erase(call);
+  --scheduled_;
 }
 
 bool RequestInvocations::finish(FunctionIndex function) {
@@ -66,15 +85,22 @@ bool RequestInvocations::finish(FunctionIndex function) {
 
 void RequestInvocations::chain(const InvocationPtr& next, bool is_unfinished) {
   if (is_unfinished) ++unfinished_[next->function];
-  if (const auto call = calls_.find(next->serial); call != calls_.end()) call->second = {next};
+  const auto found = calls_.find(next->serial);
+  if (found == calls_.end()) return;
+  Call& call = found->second;
+  if (changes_ != nullptr && call.is_saved) changes_->chained_calls.push_back(next->serial);
+  note_gone(call);
+  call = {next};
 }
 
 void RequestInvocations::cancel_if(const std::function<bool(FunctionIndex)>& is_needless) {
-  std::erase_if(calls_, [&](const auto& call) {
-    if (!is_needless(call.second.invocation->function)) return false;
-    if (call.second.gate == Gate::none) --scheduled_;
-    return true;
-  });
+  for (auto next = calls_.begin(); next != calls_.end();) {
+    const auto call = next++;
+    if (!is_needless(call->second.invocation->function)) continue;
+    if (call->second.gate == Gate::none) --scheduled_;
+    note_gone(call->second);
+    calls_.erase(call);
+  }
   std::erase_if(unfinished_, [&](const auto& count) {
     if (!is_needless(count.first)) return false;
     // Or a restart would bring it back, after later ones of its group.
@@ -84,24 +110,42 @@ void RequestInvocations::cancel_if(const std::function<bool(FunctionIndex)>& is_
   });
 }
 
-void RequestInvocations::save(Checkpoint& checkpoint) {
-  checkpoint.last_serial = last_serial_;
+void RequestInvocations::save(Call& call, Checkpoint& checkpoint) const {
+  const Invocation& invocation = *call.invocation;
+  checkpoint.calls.push_back(
+      {spec_of(invocation).name, invocation.inputs, invocation.serial, invocation.hop,
+       call.fired_by ? scope_.plan->triggers[*call.fired_by].name : "", call.fired_at});
+  call.is_saved = true;
+  if (call.gate == Gate::checkpoint) call.gate = Gate::disk;
+}
+
+void RequestInvocations::save_counters(Checkpoint& checkpoint) {
+  checkpoint.last_serial = saved_serial_ = last_serial_;
   checkpoint.invocation_count = count_;
-  checkpoint.calls.reserve(calls_.size());
-  for (auto& [serial, call] : calls_) {
-    const Invocation& invocation = *call.invocation;
-    checkpoint.calls.push_back({spec_of(invocation).name, invocation.inputs, serial, invocation.hop,
-                                call.fired_by ? scope_.plan->triggers[*call.fired_by].name : "",
-                                call.fired_at});
-    if (call.gate == Gate::checkpoint) call.gate = Gate::disk;
-  }
   needs_checkpoint_ = false;
+}
+
+void RequestInvocations::save(Checkpoint& checkpoint) {
+  checkpoint.calls.reserve(calls_.size());
+  for (auto& [serial, call] : calls_) save(call, checkpoint);
+  save_counters(checkpoint);
+}
+
+void RequestInvocations::save_changes(Checkpoint& delta) {
+  for (const std::uint64_t serial : changes_->chained_calls) {
+    if (const auto call = calls_.find(serial); call != calls_.end()) save(call->second, delta);
+  }
+  for (auto call = calls_.upper_bound(saved_serial_); call != calls_.end(); ++call) {
+    save(call->second, delta);
+  }
+  save_counters(delta);
 }
 
 void RequestInvocations::restore(const Checkpoint& checkpoint, Time side_effects_from) {
   side_effects_from_ = side_effects_from;
   last_serial_ = checkpoint.last_serial;
   count_ = checkpoint.invocation_count;
+  has_stored_first_ = checkpoint.last_serial == 0 && !checkpoint.calls.empty();
   if (side_effects_from == Time{} || checkpoint.last_serial > 0) return;
   // Its last run may have fired these, and not stored when. They stay ahead of later requests'.
   first_fired_at_ = checkpoint.begun_at;
@@ -116,7 +160,10 @@ void RequestInvocations::restart(FunctionIndex function, const Checkpoint::Call&
 
 void RequestInvocations::on_stored() {
   holds_all_ = false;
-  release_all(Gate::disk);
+  for (auto call = calls_.upper_bound(std::exchange(stored_serial_, saved_serial_));
+       call != calls_.end() && call->first <= saved_serial_; ++call) {
+    if (call->second.gate == Gate::disk) release(call->second);
+  }
 }
 
 void RequestInvocations::describe(RequestActivity& activity) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "buckets/workflow/request_changes.hpp"
 #include "buckets/workflow/request_scope.hpp"
 #include "core/recycled.hpp"
 
@@ -36,7 +37,7 @@ class RequestInvocations {
   /// Returns false if the function's invocations have been cancelled.
   bool finish(FunctionIndex function);
   /// An invocation that has finished needs no retry, and so leaves the checkpoints.
-  void forget(std::uint64_t serial) { scheduled_ -= calls_.erase(serial); }
+  void forget(std::uint64_t serial);
   /// An executor has chained `next` to an invocation, which counts as unfinished unless cancelled.
   void chain(const InvocationPtr& next, bool is_unfinished);
   void cancel_if(const std::function<bool(FunctionIndex)>& is_needless);
@@ -52,13 +53,15 @@ class RequestInvocations {
   /// Whether the scheduler has any.
   [[nodiscard]] bool is_working() const { return scheduled_ > 0; }
   void save(Checkpoint& checkpoint);
+  void save_changes(Checkpoint& delta);
+  void note_changes_in(RequestChanges& changes) { changes_ = &changes; }
   /// Takes the counters. `restart` then takes each call, and `end_restore` follows.
   void restore(const Checkpoint& checkpoint, Time side_effects_from);
   void restart(FunctionIndex function, const Checkpoint::Call& call);
   void end_restore() { first_fired_at_ = {}; }
   /// The last checkpoint is stored.
   void on_stored();
-  void release_unpaused() { release_all(Gate::paused_trigger); }
+  void release_unpaused();
 
   void describe(RequestActivity& activity) const;
   void describe(AppActivity& activity) const;
@@ -70,7 +73,8 @@ class RequestInvocations {
     InvocationPtr invocation;
     std::optional<TriggerIndex> fired_by;
     Gate gate = Gate::none;
-    Time fired_at{};  ///< As in a checkpoint.
+    Time fired_at{};        ///< As in a checkpoint.
+    bool is_saved = false;  ///< The last checkpoint has it, with this invocation.
   };
 
   [[nodiscard]] const FunctionSpec& spec_of(const Invocation& invocation) const {
@@ -78,7 +82,10 @@ class RequestInvocations {
   }
   void launch(Invocation invocation, std::optional<TriggerIndex> fired_by, Time fired_at = {});
   void release(Call& call);
-  void release_all(Gate gate);
+  void save(Call& call, Checkpoint& checkpoint) const;
+  void save_counters(Checkpoint& checkpoint);
+  /// The call, as it is, will not be in the next checkpoint.
+  void note_gone(Call& call);
 
   RequestScope& scope_;
   std::shared_ptr<const RequestInfo> info_;
@@ -90,7 +97,13 @@ class RequestInvocations {
   // On a server.
   std::map<std::uint64_t, Call> calls_;  ///< By serial.
   std::size_t scheduled_ = 0;            ///< Those of them with no gate.
+  /// The highest serials as of the last checkpoint, and the last that is stored. They keep a
+  /// checkpoint from looking at the calls that it has nothing to do with.
+  std::uint64_t saved_serial_ = 0;
+  std::uint64_t stored_serial_ = 0;
+  RequestChanges* changes_ = nullptr;
   Time side_effects_from_;
+  bool has_stored_first_ = false;  ///< It starts from a checkpoint with its first call.
   /// While it resumes from its first checkpoint: the place in line of what that fires.
   Time first_fired_at_;
   bool holds_all_ = false;

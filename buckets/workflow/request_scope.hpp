@@ -5,6 +5,7 @@
 #include "buckets/controls.hpp"
 #include "buckets/store/store.hpp"
 #include "buckets/work.hpp"
+#include "buckets/workflow/checkpoint_size.hpp"
 #include "buckets/workflow/cross_request_object.hpp"
 #include "buckets/workflow/firing_order.hpp"
 #include "buckets/workflow/group_turns.hpp"
@@ -66,6 +67,7 @@ struct RequestScope {
   std::vector<bool> is_fed_from_outside;
   /// The external buckets that no function sends to. A request from the entry waits for each.
   std::vector<BucketIndex> awaited;
+  CheckpointPolicy checkpoint_policy;
 
   Time now;
   Duration clock_lag{};  ///< How far the system clock is ahead of that, since it was set.

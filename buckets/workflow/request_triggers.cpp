@@ -5,6 +5,8 @@
 #include "core/units.hpp"
 
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
 namespace sakia::impl {
 namespace {
@@ -160,10 +162,37 @@ void RequestTriggers::save(Checkpoint& checkpoint) const {
     try {
       checkpoint.triggers.push_back(host.image(plan().triggers[trigger], scope_.last_object));
     } catch (...) {
-      throw Error{describe_trigger(plan(), trigger) +
-                  " cannot save its state: " + describe_thrown()};
+      fail_to_save(trigger);
     }
   }
+}
+
+void RequestTriggers::save_changes(Checkpoint& delta) {
+  for (const TriggerIndex trigger : std::exchange(changes_->triggers, {})) {
+    TriggerChanges taken;
+    try {
+      std::tie(delta.triggers.emplace_back(), taken) = hosts_.at(trigger).take_changes(
+          plan().triggers[trigger], scope_.last_object, scope_.checkpoint_policy);
+    } catch (...) {
+      fail_to_save(trigger);
+    }
+    changes_->delta.triggers.push_back({taken.keeps_state});
+    if (!taken.keeps_state) changes_->released_states += taken.state_size;
+    for (ObjectPtr& object : taken.released) {
+      changes_->delta.triggers.back().released.push_back(object->ref().id);
+      changes_->released.push_back(std::move(object));
+    }
+  }
+}
+
+void RequestTriggers::note_changes_in(RequestChanges& changes, const Checkpoint& since) {
+  changes_ = &changes;
+  auto image = since.triggers.begin();
+  for (auto& [trigger, host] : hosts_) host.note_changes_since(*image++, scope_.checkpoint_policy);
+}
+
+void RequestTriggers::fail_to_save(TriggerIndex trigger) const {
+  throw Error{describe_trigger(plan(), trigger) + " cannot save its state: " + describe_thrown()};
 }
 
 const TriggerHost* RequestTriggers::find_stuck() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "buckets/workflow/pending_objects.hpp"
+#include "buckets/workflow/request_changes.hpp"
 #include "buckets/workflow/request_invocations.hpp"
 #include "buckets/workflow/trigger_host.hpp"
 
@@ -24,6 +25,7 @@ class RequestTriggers {
   bool tell(TriggerIndex trigger, Event event) {
     TriggerHost& target = host(trigger);
     const bool had_finished = target.has_finished();
+    if (changes_ != nullptr && !scope_.stateless[trigger]) changes_->triggers.insert(trigger);
     event(target);
     target.timer() == never ? void(timers_.erase(trigger))
                             : void(timers_[trigger] = target.timer());
@@ -57,8 +59,11 @@ class RequestTriggers {
   /// Tells the bucket actors that hold the request's objects that no more will come.
   void close_actors(RequestId request);
 
-  /// Throws `Error` if a trigger cannot save its state.
+  /// These two throw `Error` if a trigger cannot save its state.
   void save(Checkpoint& checkpoint) const;
+  void save_changes(Checkpoint& delta);
+  /// After `save` has filled that checkpoint.
+  void note_changes_in(RequestChanges& changes, const Checkpoint& since);
 
   /// The waiting trigger that is most to blame if nothing more can come. Null if none waits.
   [[nodiscard]] const TriggerHost* find_stuck() const;
@@ -71,6 +76,8 @@ class RequestTriggers {
   [[nodiscard]] const Plan& plan() const { return *scope_.plan; }
   TriggerHost& host(TriggerIndex trigger);
   void find_finished_buckets();
+  /// While an exception is handled.
+  [[noreturn]] void fail_to_save(TriggerIndex trigger) const;
   [[nodiscard]] bool is_waiting(const TriggerHost& host) const {
     return !scope_.is_deleted(host.index()) && host.is_waiting();
   }
@@ -80,6 +87,7 @@ class RequestTriggers {
   std::vector<TriggerHost*> closable_;         ///< Those that hear `on_close`.
   std::map<TriggerIndex, Time> timers_;        ///< Of those that have one.
   std::vector<BucketIndex> finished_buckets_;  ///< All their triggers have finished.
+  RequestChanges* changes_ = nullptr;
 };
 
 }  // namespace sakia::impl

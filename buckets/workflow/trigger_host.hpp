@@ -3,6 +3,7 @@
 #include <sakia/trigger.hpp>
 #include "buckets/checkpoint.hpp"
 #include "buckets/store/object.hpp"
+#include "buckets/workflow/trigger_changes.hpp"
 #include "core/clock.hpp"
 #include "core/event_time_trigger.hpp"
 #include "core/plan.hpp"
@@ -10,6 +11,7 @@
 #include <algorithm>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace sakia::impl {
@@ -37,17 +39,26 @@ class TriggerHost final : private TriggerContext {
   void give(ObjectPtr object, Time now);
   void ring(Time now);
   void close(Time now);
+  void expect(const std::shared_ptr<const Expectation>& expectation, Time now);
+  /// Returns whether the trigger bears a source's failure.
+  bool tell_of_source(TriggerEvent::Kind kind, const Source& source, Time now);
   [[nodiscard]] TriggerImage image(const TriggerPlan& plan, std::uint64_t last_object) const;
   /// On a new instance. Returns false, and changes nothing, unless the trigger can go on exactly
   /// where the image was taken; it must then be given the image's objects again.
   bool restore(const TriggerPlan& plan, const TriggerImage& image);
+  /// That image is in a checkpoint, and the next may be a delta.
+  void note_changes_since(const TriggerImage& image, const CheckpointPolicy& policy);
+  /// Its image for a delta, with what that lacks. It notes the changes from here on.
+  std::pair<TriggerImage, TriggerChanges> take_changes(const TriggerPlan& plan,
+                                                       std::uint64_t last_object,
+                                                       const CheckpointPolicy& policy);
   /// For a trigger that could not be restored from that image, and starts anew.
   void take_counts(const TriggerImage& image) { diverted_count_ = image.diverted_count; }
   /// Null unless the trigger has a watermark.
   [[nodiscard]] EventTimeTrigger* event_time() const {
     return dynamic_cast<EventTimeTrigger*>(trigger_.get());
   }
-  /// Calls `event(trigger, context)`.
+  /// Calls `event(trigger, context)`. No delta has what that does to the trigger's state.
   template <class Event>
   auto tell(Time now, Event event) {
     now_ = now;
@@ -92,6 +103,7 @@ class TriggerHost final : private TriggerContext {
   void rerun(SourceId source) override { effects_.reruns.push_back(source); }
   void finish() override { finished_ = true; }
 
+  [[nodiscard]] bool logs_events() const { return changes_ && changes_->keeps_state; }
   std::vector<Slot>::iterator position(ObjectId object);
   /// Throws `Error` if it does not hold it.
   const ObjectPtr& find(ObjectId object);
@@ -107,6 +119,7 @@ class TriggerHost final : private TriggerContext {
   Time timer_ = never;
   bool finished_ = false;
   bool closed_ = false;
+  std::unique_ptr<TriggerChanges> changes_;  ///< Null unless the next checkpoint may be a delta.
 };
 
 /// What the exception that is being handled says.

@@ -32,10 +32,13 @@ std::string late_entry(const std::string& trigger) { return trigger + ":late"; }
 }  // namespace
 
 WorkflowEngine::WorkflowEngine(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store,
-                               std::uint64_t origin, Host host, std::size_t most_firings)
+                               std::uint64_t origin, Host host, std::size_t most_firings,
+                               const CheckpointPolicy& checkpoint_policy)
     : scope_{std::move(plan), std::move(store), host},
       last_firing_{origin, 0},
-      backpressure_{most_firings, shared_, inputs_, scope_.out.news} {}
+      backpressure_{most_firings, shared_, inputs_, scope_.out.news} {
+  scope_.checkpoint_policy = checkpoint_policy;
+}
 
 template <class Other>
 void WorkflowEngine::on(Other& event) {
@@ -93,8 +96,8 @@ void WorkflowEngine::end_turn() {
 }
 
 Time WorkflowEngine::next_timer() const {
-  return std::min({requests_.next_alarm(), shared_.next_timer(), batches_.next_timer(),
-                   drain_ ? drain_->next_timer() : never});
+  return std::min(
+      {requests_.next_alarm(), shared_.next_timer(), drain_ ? drain_->next_timer() : never});
 }
 
 ObjectPtr WorkflowEngine::find(RequestId request, BucketIndex bucket,
@@ -119,7 +122,7 @@ void WorkflowEngine::on(event::StartRequest& resume) {
     return settle(active);
   }
   active.request.deadline = from.deadline;
-  active.last_checkpoint = resume.checkpoint;
+  active.checkpoints.add(resume.checkpoint);
   if (from.deadline == never) count_as_firing(active);
   Time& position = active.sender.position;
   if (from.begun_at != Time{}) position = from.begun_at;
@@ -431,8 +434,8 @@ void WorkflowEngine::fail_firing(std::string error, std::optional<Checkpoint::La
   ActiveRequest& active = open_firing({});
   if (late && scope_.is_server) {
     active.fired_by = late_entry(late->trigger);
-    active.last_checkpoint = std::make_shared<const Checkpoint>(
-        Checkpoint{.request = active.id, .late = std::move(late)});
+    active.checkpoints.add(std::make_shared<const Checkpoint>(
+        Checkpoint{.request = active.id, .late = std::move(late)}));
   }
   end(active, Outcome::State::failed, std::move(error));
 }

@@ -28,7 +28,8 @@ class WorkflowEngine {
   /// those are active, objects wait in front of the triggers.
   WorkflowEngine(std::shared_ptr<const Plan> plan, std::shared_ptr<AppStore> store,
                  std::uint64_t origin, Host host = Host::embedded,
-                 std::size_t most_firings = limits::active_firings);
+                 std::size_t most_firings = limits::active_firings,
+                 const CheckpointPolicy& checkpoint_policy = {});
 
   /// Rings the timers that are due. Call it before the events of that time.
   void advance(Time now);
@@ -126,7 +127,7 @@ class WorkflowEngine {
   BucketActorRecovery actor_recovery_;
   BucketActors actors_{scope_, requests_};
   std::optional<Drain> drain_;
-  CommitBatchBuilder batches_{scope_, requests_, shared_, actors_, inputs_, last_firing_.origin};
+  CommitBatchBuilder batches_{scope_, shared_, actors_, inputs_, last_firing_.origin};
   EmbeddedWriter embedded_writer_{scope_};
   std::optional<RequestId> busy_with_;
   bool is_paused_ = false;

@@ -4,12 +4,17 @@
 
 namespace sakia::impl::sim {
 
+/// Its requests are small, so these make them take deltas and log their triggers' events.
+constexpr CheckpointPolicy small_thresholds{
+    .small_size = 0, .small_count = 0, .small_state = 0, .dead_ratio = 1, .least_dead = 2000};
+
 Actors::Actors(Machine& machine, AppHandle app)
     : machine_{machine},
       world_{machine.world},
       agenda_{world_.agenda},
       app_{std::move(app)},
-      engine_{app_.plan, app_.store, agenda_.draw() | 1, Host::server},
+      engine_{app_.plan,       app_.store, agenda_.draw() | 1, Host::server, limits::active_firings,
+              small_thresholds},
       dispatcher_{app_.plan, machine.self.is_worker ? world_.setting.executors : 0,
                   agenda_.draw()} {
   if (ClusterVersion* version = machine.router.cluster_version(app_.id)) version->on_start();

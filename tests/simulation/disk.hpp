@@ -2,6 +2,7 @@
 
 #include "actors/remote/message_objects.hpp"
 #include "buckets/journal/stored.hpp"
+#include "buckets/workflow/checkpoint_log.hpp"
 #include "tests/simulation/bank.hpp"
 #include "tests/simulation/shop.hpp"
 
@@ -26,14 +27,18 @@ inline Changes copy_of(const Changes& changes, AppStore* store) {
 struct Disk {
   struct Running {
     std::uint64_t deployment = 0;
-    CheckpointPtr checkpoint;
+    CheckpointLog checkpoints;
   };
 
   void write(Changes changes, Agenda& agenda) {
     for (auto& fired : changes.fired) changes.checkpoints.push_back(fired.checkpoint);
     for (auto& checkpoint : changes.checkpoints) {
       agenda.check(!results.contains(checkpoint->request), "a request goes on after its end");
-      running[checkpoint->request] = {changes.deployment, checkpoint};
+      Running& request = running[checkpoint->request];
+      request.deployment = changes.deployment;
+      request.checkpoints.add(checkpoint);
+      agenda.check(request.checkpoints.newest() != nullptr, "a delta is lost or stored twice");
+      if (checkpoint->delta) ++agenda.seen["deltas"];
     }
     for (const Ended& end : changes.ended) {
       const Outcome& outcome = end.outcome;

@@ -126,8 +126,9 @@ void Server::take_over() {
     const auto version = app_->loaded.find(running.deployment);
     world_.agenda.check(version != app_->loaded.end(), "a request has outlived its version");
     if (version == app_->loaded.end()) return;
+    if (running.checkpoints.newest()->delta) ++world_.agenda.seen["take-overs from deltas"];
     const Changes local =
-        copy_of(Changes{.checkpoints = {running.checkpoint}}, version->second.store.get());
+        copy_of(Changes{.checkpoints = {running.checkpoints.whole()}}, version->second.store.get());
     app_->requests[request] = {running.deployment};
     start(running.deployment, local.checkpoints.front(), machine_.now() + limits::time_to_stop);
   }

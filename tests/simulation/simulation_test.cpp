@@ -157,7 +157,7 @@ Result simulate(std::uint64_t seed, bool has_fence = true) {
 TEST_F(Simulation, EverySeedEndsEachRequestOnceAndLeaksNothing) {
   const auto seen = run_seeds(1000, [](auto seed) { return simulate(seed); });
   if (seen.empty()) return;
-  constexpr std::size_t kinds = 33;
+  constexpr std::size_t kinds = 35;
   EXPECT_EQ(seen.size(), kinds);
   for (const auto& [what, count] : seen) EXPECT_GT(count, 20U) << what;
 }

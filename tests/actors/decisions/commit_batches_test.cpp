@@ -83,7 +83,7 @@ class CommitBatches : public testing::Test {
   std::vector<std::string> windows;
   std::optional<Stream> stream;
   std::map<OutboxEntryId, OutboxEntry> outbox_entries;
-  std::size_t checkpoints = 0;
+  bool is_disk_stalled = false;
   std::size_t persisted = 0;
   std::vector<std::string> ends;  ///< The error, and how many objects were persisted before.
 
@@ -95,7 +95,6 @@ class CommitBatches : public testing::Test {
   void note(const Ended& end) { ends.push_back(end.outcome.error + std::to_string(persisted)); }
 
   void write(const Changes& changes) {
-    checkpoints += changes.checkpoints.size();
     persisted += changes.persisted.size();
     for (const Ended& end : changes.ended) note(end);
     for (const auto& change : changes.streams) {
@@ -106,7 +105,7 @@ class CommitBatches : public testing::Test {
     outbox_entries.insert(changes.new_outbox_entries.begin(), changes.new_outbox_entries.end());
     for (const OutboxEntryId& id : changes.delivered_outbox_entries)
       EXPECT_EQ(outbox_entries.erase(id), 1U);
-    engine->apply(event::Stored{});
+    if (!is_disk_stalled) engine->apply(event::Stored{});
   }
 
   void launch(const InvocationPtr& invocation) {
@@ -210,30 +209,11 @@ TEST_F(CommitBatches, AWindowKeepsItsWatermarkWhenOtherSettingsOfItsTriggerChang
   EXPECT_THAT(ends, testing::Contains(testing::HasSubstr("a late object")));
 }
 
-TEST_F(CommitBatches, AWideRequestIsNotWrittenForEachInvocation) {
-  start();
-  fan_out(1000);
-  for (int i = 0; i < 1000; ++i) {
-    pass(1ms);
-    Commit::Send note = send("notes", std::to_string(i));
-    note.persist = true;
-    commit(std::to_string(i), {{note}});
-  }
-  EXPECT_THAT(ends, ElementsAre("1000"));
-  EXPECT_GE(checkpoints, 9U);
-  EXPECT_LE(checkpoints, 12U);
-}
-
-TEST_F(CommitBatches, ARestEndsByTheClockOrWhenNothingElseRuns) {
+TEST_F(CommitBatches, AStepOfAWideRequestWaitsOnlyForItsOwnCheckpoint) {
   start();
   fan_out(1000);
   commit("0", {{send("bills", "early")}});
-  EXPECT_FALSE(running.contains("early"));
-  pass(engine->next_timer() - now);
-  commit("early");
-  for (int i = 2; i < 1000; ++i) commit(std::to_string(i));
-  commit("1", {{send("bills", "last")}});
-  EXPECT_TRUE(running.contains("last"));
+  EXPECT_TRUE(running.contains("early"));
 }
 
 TEST_F(CommitBatches, ARequestThatHasLoadedAnObjectEndsAfterThatIsStored) {
@@ -242,10 +222,15 @@ TEST_F(CommitBatches, ARequestThatHasLoadedAnObjectEndsAfterThatIsStored) {
   put("reader");
   Commit::Send note = send("notes", "n");
   note.persist = true;
+  is_disk_stalled = true;
+  commit("1");
   commit("0", {{note}});
   ASSERT_EQ(persisted, 0U);
   ASSERT_NE(engine->find_persisted("notes", "n"), nullptr);
   commit("reader");
+  EXPECT_THAT(ends, ElementsAre());
+  is_disk_stalled = false;
+  apply(event::Stored{});
   EXPECT_THAT(ends, ElementsAre("1"));
 }
 

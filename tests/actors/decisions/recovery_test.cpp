@@ -56,10 +56,14 @@ class Disk final : public Recorder {
     pending.pop_front();
     for (auto& fired : changes.fired) changes.checkpoints.push_back(fired.checkpoint);
     for (auto& checkpoint : changes.checkpoints) {
-      running[checkpoint->request] = {changes.deployment, checkpoint};
+      auto& [deployment, last] = running[checkpoint->request];
+      deployment = changes.deployment;
+      logs[checkpoint->request].add(checkpoint);
+      last = logs[checkpoint->request].whole();
     }
     for (const Ended& end : changes.ended) {
       EXPECT_EQ(running.erase(end.outcome.request), 1U);
+      logs.erase(end.outcome.request);
       std::string& result = results[end.outcome.request] = end.outcome.error;
       for (const ObjectPtr& reply : end.outcome.replies) result += reply->payload().bytes();
       if (end.outcome.request.origin != 0 && result.starts_with('s')) windows += result;
@@ -79,6 +83,7 @@ class Disk final : public Recorder {
   std::deque<std::pair<Changes, std::function<void()>>> pending;
   std::map<std::uint64_t, std::shared_ptr<const Plan>> versions;
   std::map<RequestId, std::pair<std::uint64_t, CheckpointPtr>> running;
+  std::map<RequestId, CheckpointLog> logs;
   std::map<RequestId, std::string> results;
   std::string windows;  ///< Their results, as they were stored.
   Streams streams;
@@ -165,7 +170,8 @@ class Simulation {
 
   void start_engine(std::uint64_t number) {
     versions_.erase(number);
-    versions_[number].engine.emplace(disk.versions.at(number), store, ++origins_, Host::server);
+    versions_[number].engine.emplace(disk.versions.at(number), store, ++origins_, Host::server,
+                                     limits::active_firings, CheckpointPolicy{0, 0, 0, 1, 2000});
   }
 
   void retire(std::uint64_t number) {

@@ -2,6 +2,7 @@
 #include "buckets/journal/journal.hpp"
 #include "buckets/journal/keys.hpp"
 #include "buckets/journal/reader.hpp"
+#include "buckets/workflow/checkpoint_log.hpp"
 
 #include <gmock/gmock.h>
 
@@ -212,6 +213,7 @@ class Maker {
 struct DiskState {
   std::atomic<std::uint64_t> room{UINT64_MAX};  ///< A batch with more bytes fails.
   std::atomic<std::uint64_t> next_failures{0};
+  std::atomic<std::uint64_t> next_lost_answers{0};  ///< These are stored, and seem to fail.
   std::atomic<std::uint64_t> written{0};
 };
 
@@ -230,6 +232,7 @@ class Disk final : public DurableStore, private DurableStore::Batch {
       if (must_fail || size_ > state_.room) throw Error{"no room"};
       state_.written += size_;
     });
+    if (state_.next_lost_answers > 0 && state_.next_lost_answers-- > 0) throw Error{"no answer"};
   }
   std::optional<Details> get(const Name& name, const Allocate& allocate) override {
     return real_->get(name, allocate);
@@ -406,6 +409,110 @@ TEST_F(JournalTest, MatchesAModelThroughFailedWritesAndRestarts) {
   ASSERT_EQ(add(std::move(last)).get(), "");
   EXPECT_THAT(sizes_in(pieces), testing::IsEmpty());
   EXPECT_EQ(sizes_in(records).size(), 2 * model.requests.size() + model.streams.triggers.size());
+}
+
+/// One running request, whose writes are mostly deltas.
+class LongRequest {
+ public:
+  LongRequest(std::uint64_t seed, AppStore& store) : make{seed, store} {}
+
+  JournalEntry whole() {
+    Checkpoint image{.request = head.summary.id, .replies = make.objects()};
+    image.triggers.push_back({.name = "t", .state = "s"});
+    checkpoints_.add(std::make_shared<const Checkpoint>(std::move(image)));
+    number_ = 0;
+    body_.timeline.forget_changes();
+    return {.requests = {{head, body(), blobs}}};
+  }
+
+  JournalEntry delta() {
+    for (auto left = make.below(8); left > 0; --left) {
+      body_.timeline.add({.serial = make.number(), .error = make.flag() ? "" : make.text()});
+    }
+    Checkpoint made{.request = head.summary.id, .replies = make.objects()};
+    made.triggers.push_back({.name = "t", .log = {{.object = {.key = make.text()}}}});
+    made.delta = std::make_shared<const Checkpoint::Delta>(
+        Checkpoint::Delta{.number = ++number_, .triggers = {{true}}});
+    const auto delta = std::make_shared<const RequestDelta>(
+        RequestDelta{std::make_shared<const Checkpoint>(std::move(made)),
+                     body_.timeline.take_changes(), make.pairs()});
+    checkpoints_.add(delta->checkpoint);
+    body_.puts.insert(body_.puts.end(), delta->puts.begin(), delta->puts.end());
+    return {.requests = {{.head = head, .blobs = blobs, .delta = delta}}};
+  }
+
+  [[nodiscard]] RequestBody body() const {
+    RequestBody made = body_;
+    made.checkpoint = checkpoints_.whole();
+    return made;
+  }
+
+  Maker make;
+  RequestHead head = make.head({7, 1}, RequestState::running);
+  std::shared_ptr<Blobs> blobs = std::make_shared<Blobs>();
+
+ private:
+  RequestBody body_;
+  CheckpointLog checkpoints_;
+  std::uint64_t number_ = 0;
+};
+
+/// Each row has its own objects, so this leaves out which are the same one.
+std::string dump_apart(const RequestBody& body) {
+  std::string text = dump(body.timeline.attempts, body.timeline.omitted, body.puts);
+  for (const ObjectPtr& reply : body.checkpoint->replies) text += dump(reply);
+  for (const TriggerEvent& event : body.checkpoint->triggers.at(0).log) text += event.object.key;
+  return text;
+}
+
+TEST_F(JournalTest, DeltasAddUpThroughFailedWritesLostAnswersAndRestarts) {
+  LongRequest request{1, store};
+  std::uint64_t failures = 0;
+  ASSERT_EQ(add(request.whole()).get(), "");
+  for (int round = 0; round < 8; ++round) {
+    std::vector<std::future<std::string>> answers;
+    (round % 2 == 0 ? disk.next_failures : disk.next_lost_answers) = 1;
+    for (int i = 0; i < 15; ++i) {
+      answers.push_back(add(request.make.below(20) == 0 ? request.whole() : request.delta()));
+    }
+    for (auto& answer : answers) ASSERT_EQ(answer.get(), "");
+    failures += journal->metrics().failed_commits;
+    start();
+
+    StoredRequest found = reader.request({7, 1}, store_of).value();
+    ASSERT_EQ(dump_apart(found.body), dump_apart(request.body())) << round;
+    ASSERT_EQ(dump(reader.request({7, 1}, {})->body.timeline.attempts),
+              dump(request.body().timeline.attempts));
+    if (round % 3 == 0) continue;
+    request.blobs = std::make_shared<Blobs>(std::move(found.blobs));
+    ASSERT_EQ(add(request.whole()).get(), "");
+  }
+  EXPECT_GE(failures, 8U);
+
+  ASSERT_EQ(add(request.delta()).get(), "");
+  ASSERT_EQ(add({.requests = {{request.head, {}, request.blobs}}}).get(), "");
+  EXPECT_THAT(sizes_in(pieces), testing::IsEmpty());
+  EXPECT_EQ(sizes_in(records).size(), 2U) << "its row and its place in the index";
+}
+
+TEST_F(JournalTest, WhatNeedsDeltasIsNotReadWithoutThem) {
+  LongRequest request{1, store};
+  ASSERT_EQ(add(request.whole()).get(), "");
+  EXPECT_TRUE(pack(request.body()).bytes.starts_with("\x92\x01"));
+  for (int i = 0; i < 3; ++i) ASSERT_EQ(add(request.delta()).get(), "");
+  EXPECT_TRUE(pack(request.body()).bytes.starts_with("\x92\x02"));
+
+  // The first release takes each further row of a request for a late attempt, which must fail.
+  const std::string second = keys::with(keys::request_deltas({7, 1}), 2);
+  const std::string row = reader.connect()->get(records, second).value();
+  EXPECT_THAT([&] { unpack<AttemptRecord>(row); }, ThrowsMessage<Error>(HasSubstr("newer Sakia")));
+
+  reader.connect()->write([&](auto& batch) { batch.erase(records, second); });
+  EXPECT_THAT(
+      [&] {
+        reader.request({7, 1}, store_of);
+      },
+      ThrowsMessage<Error>(HasSubstr("damaged")));
 }
 
 TEST_F(JournalTest, WritesABlockOnceForAllItsSlicesAndCheckpoints) {

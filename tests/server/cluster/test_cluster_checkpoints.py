@@ -1,0 +1,36 @@
+"""A long request goes on exactly from the deltas that a worker has sent to its coordinator."""
+
+
+from cluster_case import ClusterCase, figures_of, insist
+from cluster_support import Cluster
+from steps_case import StepsCase
+from support import APPS
+
+
+class Checkpoints(ClusterCase, StepsCase):
+    def test_a_chain_outlives_its_worker_and_its_coordinator(self):
+        roles = ["gateway coordinator"] * 2 + ["worker"] * 2
+        cluster = self.enterContext(Cluster(roles, shared=self.folder))
+        cluster.nodes[0].deploy("steps", APPS / "steps")
+        coordinator = cluster.owner_of("steps")
+        gateway = next(node for node in cluster.nodes[:2] if node is not coordinator)
+        workers = cluster.nodes[2:]
+
+        def hosts():
+            return [each for each in workers if figures_of(each)["cluster"]["guest_requests"]]
+
+        # A request that starts before any worker has the app stays on the coordinator.
+        gateway.result(self.submit(gateway, "gather")).expect(200)
+        self.close(40, 90)
+        request = self.submit(gateway, "chain", 120, held=200)
+        self.await_step(40)
+        (host,) = hosts()
+        host.kill()
+        self.open(40)
+        self.await_step(90)
+        self.assertEqual(figures_of(coordinator)["cluster"]["resumptions"], 1)
+        coordinator.kill()
+        self.open(90)
+        self.assert_each_counted_once(insist(lambda: gateway.result(request)), 120, held=200)
+
+
