@@ -2,7 +2,9 @@ scope: sakia
 name: @NAME@
 
 etcd3:
-  hosts: [10.0.0.1:2379, 10.0.0.2:2379, 10.0.0.3:2379]
+  # Only this machine's member. Patroni takes 30 s to notice that another one has vanished.
+  hosts: @ADDRESS@:2379
+  use_proxies: true
   protocol: https
   cacert: &authority /etc/patroni/certs/ca.pem
   cert: &certificate /etc/patroni/certs/@NAME@.pem

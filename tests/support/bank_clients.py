@@ -19,7 +19,7 @@ from bank_audit import ACCOUNTS, audit, opening_books
 from support import APPS, PATIENCE, wait_until
 
 BOOKS = "/v1/apps/bank/collections/books"
-RECOVERY = 30  # Seconds from a fault until a new call must have succeeded.
+RECOVERY = 30  # Seconds: the longest outage that a fault may cause.
 GIVING_UP = 3  # Seconds that a client waits for an answer.
 
 
@@ -32,7 +32,8 @@ class Bank:
         self.unanswered = set()
         self.repeated = 0  # How many of those were settled.
         self.successes = []  # When each call that got a receipt began and ended.
-        self.recoveries = []  # Each fault, and the seconds until a new call succeeded.
+        self.recoveries = []  # Each fault, and the seconds of its outage.
+        self._clock_start = 0
         self._numbers = itertools.count()
         self._stopping = threading.Event()
 
@@ -94,30 +95,37 @@ class Bank:
         text = self.insist(lambda: self._ask("GET", BOOKS, seconds=RECOVERY))
         return {row["key"]: json.loads(row["value"]) for row in map(json.loads, text.splitlines())}
 
-    def await_transfers(self, count=20, since=None, seconds=PATIENCE):
-        """Until so many that began after now, or `since`, succeed. Gives when the first did."""
-        since = since or time.monotonic()
+    def await_transfers(self, count=20, seconds=PATIENCE):
+        """Until so many succeed that begin from now on."""
+        since, first = time.monotonic(), len(self.successes)
 
-        def ends():
+        def have_succeeded():
             for loop in self._loops:
                 if loop.done():
                     loop.result()
-            recent = itertools.takewhile(lambda call: call[1] > since, reversed(self.successes))
-            return [ended for began, ended in recent if began > since]
+            return sum(began > since for began, _ in self.successes[first:]) >= count
 
-        wait_until(lambda: len(ends()) >= count, f"{count} transfers succeed", seconds)
-        return min(ends())
+        wait_until(have_succeeded, f"{count} transfers succeed", seconds)
 
     @contextlib.contextmanager
     def recovering(self, fault):
-        """The body causes the fault, and may do what an operator would. Its time counts."""
+        """The body causes the fault, and may do what an operator would.
+
+        The outage is the longest time with no success, from the body's start until after its end.
+        """
         self.await_transfers()
-        caused = time.monotonic()
+        self.start_the_clock()
         yield
-        seconds = self.await_transfers(seconds=3 * RECOVERY) - caused
-        self.recoveries.append((fault, round(seconds, 1)))
-        assert seconds <= RECOVERY, f"calls succeeded only {seconds:.0f} s after {fault}"
+        self.await_transfers(seconds=3 * RECOVERY)
+        ends = sorted(ended for _, ended in self.successes.copy() if ended > self._clock_start)
+        outage = max(b - a for a, b in itertools.pairwise([self._clock_start, *ends]))
+        self.recoveries.append((fault, round(outage, 1)))
+        assert outage <= RECOVERY, f"no call succeeded for {outage:.0f} s after: {fault}"
         self.check()
+
+    def start_the_clock(self):
+        """Within `recovering`, the time so far does not count."""
+        self._clock_start = time.monotonic()
 
     def check(self):
         """Audits the books, repeats the unanswered transfers and some others, and audits again."""
@@ -150,5 +158,5 @@ class Bank:
         worst = max((seconds for _, seconds in self.recoveries), default=0)
         return (
             f"{len(self.receipts)} transfers, {self.repeated} of them settled by a repeat; "
-            f"{len(self.recoveries)} faults, with calls succeeding again after at most {worst} s"
+            f"{len(self.recoveries)} faults, with outages of at most {worst} s"
         )

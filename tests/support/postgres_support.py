@@ -187,6 +187,11 @@ class Postgres(Store):
         self.primary = primary
         self.configure(primary_conninfo=connection_string(primary, user="postgres"))
 
+    def detach(self) -> None:
+        """Makes a standby stop following, until `follow`."""
+        self.configure(primary_conninfo="")
+        wait_until(lambda: not self.sql("SELECT 1 FROM pg_stat_wal_receiver"), "it has let go")
+
     def promote(self) -> None:
         assert self.sql(f"SELECT pg_promote(true, {PATIENCE})") == "t"
         self.primary = None

@@ -20,16 +20,16 @@ class ReplicatedCluster(Cluster):
         wait_until(lambda: self.owner_of(app) is not former, f"{former} has lost {app}", SETTLING)
 
     def strand_a_standby(self):
-        """One standby stops, and the other gets commits that it lacks."""
+        """One standby is cut off, and the other gets commits that it lacks."""
         behind, ahead = self.standbys
-        behind.kill()
+        behind.detach()
         end = int(self.postgres.sql("SELECT pg_current_wal_lsn() - '0/0'"))
         wait_until(lambda: ahead.wal_position() > end, "the other standby is ahead")
 
     def strand_a_commit(self):
-        """Both standbys stop, and the primary has a commit that no other disk will ever get."""
+        """Both standbys are cut off, and the primary has a commit that no other disk will get."""
         for standby in self.standbys:
-            standby.kill()
+            standby.detach()
         wait_until(lambda: self.postgres.sql(WAITS_FOR_A_STANDBY), "a commit waits", SETTLING)
 
     def lose_the_primary(self):
@@ -37,9 +37,6 @@ class ReplicatedCluster(Cluster):
         lost, timeline = self.postgres, self.postgres.sql(TIMELINE)
         lost.erase()
         assert not lost.is_running and not lost.data.exists()
-        for standby in self.standbys:
-            if not standby.is_running:
-                standby.start()
         self.postgres = fail_over(*self.standbys)
         assert self.postgres.sql(TIMELINE) > timeline
         self.standbys = [each for each in (lost, *self.standbys) if each is not self.postgres]

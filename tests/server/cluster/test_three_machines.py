@@ -106,10 +106,11 @@ class Host:
             done = subprocess.run(words, env=env, capture_output=True, text=True, timeout=PATIENCE)
         return done.stdout if done.returncode == 0 else None
 
-    def etcdctl(self, *words):
+    def etcdctl(self, *words, addresses=()):
         """Until it succeeds: etcd refuses changes while a member has only just connected."""
         certs, output = self.root / "etc/etcd/certs", []
-        env = {"ENDPOINTS": f"https://{self.address}:2379", "CACERT": certs / "ca.pem"}
+        urls = ",".join(f"https://{address}:2379" for address in addresses or [self.address])
+        env = {"ENDPOINTS": urls, "CACERT": certs / "ca.pem"}
         env |= {"CERT": certs / f"{self.name}.pem", "KEY": certs / f"{self.name}.key"}
         env = {f"ETCDCTL_{name}": value for name, value in env.items()}
 
@@ -191,6 +192,10 @@ class ThreeMachinesTest(TestCase):
             host.node.await_health()
         bank = self.enterContext(Bank([host.node for host in hosts], clients=4, pause=0.05))
 
+        # The worst case: a new leader of etcd starts Patroni's lease anew.
+        member = re.search(rf"(\w+), started, {lost.name},", heir.etcdctl("member", "list"))[1]
+        heir.etcdctl("move-leader", member, addresses=ADDRESSES.values())
+
         with bank.recovering("the primary's machine vanishes with its disk"):
             self.network.cut(lost.machine, [heir.machine, third.machine])
             lost.power_off()
@@ -199,7 +204,6 @@ class ThreeMachinesTest(TestCase):
         self.assertEqual(self.await_roles(heir, "leader", "sync_standby"), [heir, third])
 
         self.network.heal()
-        member = re.search(rf"(\w+), started, {lost.name},", heir.etcdctl("member", "list"))[1]
         heir.etcdctl("member", "remove", member)
         heir.etcdctl("member", "add", lost.name, "--peer-urls", f"https://{lost.address}:2380")
         lost.configure()
