@@ -82,5 +82,3 @@ class Checkpoints(StepsCase):
 
         small = cost(100)
         self.assertLess(cost(1000), 12 * small)
-
-

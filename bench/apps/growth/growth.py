@@ -4,19 +4,19 @@ import sakia
 
 
 @sakia.function
-def chain(ctx):
+def chain(ctx: sakia.Context) -> None:
     ctx.send("steps", ctx.input())
 
 
 @sakia.function
-def hold(ctx):
+def hold(ctx: sakia.Context) -> None:
     for number in range(10 * int(ctx.input().text())):
         ctx.send("parts", "x" * 16, key=str(number))
     ctx.send("steps", ctx.input())
 
 
 @sakia.function
-def step(ctx):
+def step(ctx: sakia.Context) -> None:
     left = int(ctx.input().text()) - 1
     ctx.send("parts", "x" * 16, key=f"step {left}")
     if left > 0:
@@ -24,22 +24,22 @@ def step(ctx):
 
 
 @sakia.function
-def fan(ctx):
+def fan(ctx: sakia.Context) -> None:
     for number in range(int(ctx.input().text())):
         ctx.send("bills", str(number))
 
 
 @sakia.function
-def pay(ctx):
+def pay(ctx: sakia.Context) -> None:
     ctx.collection("paid").put(ctx.input().text(), "x")
     ctx.send("parts", "x")
 
 
 @sakia.function
-def count(ctx):
+def count(ctx: sakia.Context) -> None:
     ctx.reply(str(len(ctx.inputs())))
 
 
 @sakia.function
-def other(ctx):
+def other(ctx: sakia.Context) -> None:
     ctx.collection("paid").put("other", "x")

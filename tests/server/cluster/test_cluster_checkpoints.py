@@ -1,6 +1,5 @@
 """A long request goes on exactly from the deltas that a worker has sent to its coordinator."""
 
-
 from cluster_case import ClusterCase, figures_of, insist
 from cluster_support import Cluster
 from steps_case import StepsCase
@@ -32,5 +31,3 @@ class Checkpoints(ClusterCase, StepsCase):
         coordinator.kill()
         self.open(90)
         self.assert_each_counted_once(insist(lambda: gateway.result(request)), 120, held=200)
-
-
