@@ -71,7 +71,8 @@ void add_serve_options(CLI::App* serve) {
 }
 
 void describe_cluster(CLI::App& root) {
-  CLI::App* cluster = root.add_subcommand("cluster", "Try a cluster, or make its certificates");
+  CLI::App* cluster =
+      root.add_subcommand("cluster", "Try a cluster, make its certificates, or migrate it");
   cluster->require_subcommand(0, 1);
   CLI::App* up = cluster->add_subcommand("up", "Run nodes, etcd and PostgreSQL on this machine");
   add_value(up, "--nodes", "N", "How many (default: 3). --listen is the first one's address");
@@ -83,6 +84,8 @@ void describe_cluster(CLI::App& root) {
       ->expected(1, -1)
       ->allow_extra_args()
       ->take_all();
+  add_value(cluster->add_subcommand("migrate", "Copy a stopped cluster from Redis to PostgreSQL"),
+            "--config", "FILE", "A node's settings, with both redis and postgres");
 }
 
 void describe_placement(CLI::App& root) {
@@ -273,6 +276,9 @@ AnyCommand parse_arguments(const Words& arguments) {
     return exec_of("sakia-cluster", given_to(command_of(command)));
   }
   const Arguments given = given_to(command);
+  if (command.get_name() == "restore" && (given.has("--config") || given.flag("--cluster"))) {
+    return exec_of("sakia-cluster", given);
+  }
   if (command.get_group() == remote_group) return exec_of("sakia-remote", given);
   if (command.get_group() == placement_group) return exec_of("sakia-place", given);
   if (command.get_name() == "serve") return ExecCommand{"sakia-server", given.pairs()};

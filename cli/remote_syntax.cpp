@@ -108,7 +108,7 @@ std::vector<CommandSyntax> remote_commands() {
         {"NAME", "", "The secret's name, as in the manifest's secrets"},
         json}},
       {"backup",
-       "Write a consistent backup of a running server to a file",
+       "Write a consistent backup of a server or a cluster to a file",
        {{"FILE", "", "The file to write"}}},
   };
   for (CommandSyntax& command : commands) {
@@ -120,10 +120,13 @@ std::vector<CommandSyntax> remote_commands() {
          {"--ca-file", "FILE",
           "Certificates to trust (default: $SAKIA_CA_FILE, or the system's)"}});
   }
-  commands.push_back({"restore",
-                      "Make a data folder from a backup",
-                      {{"FILE", "", "What \"sakia backup\" wrote"},
-                       {"--data-dir", "DIR", "A new or empty folder"}}});
+  commands.push_back(
+      {"restore",
+       "Fill a new server or cluster from a backup",
+       {{"FILE", "", "What \"sakia backup\" wrote"},
+        {"--data-dir", "DIR", "A new or empty folder"},
+        {"--cluster", nullptr, "That folder is for \"sakia cluster up\""},
+        {"--config", "FILE", "Or else the settings of a node of an empty cluster"}}});
   return commands;
 }
 

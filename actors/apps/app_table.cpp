@@ -113,11 +113,12 @@ AppStoragePtr AppTable::find_storage(std::string_view app) const {
 
 Answer<AppStoragePtr> AppTable::storage_of(RequestId id) const {
   if (context_.cluster == nullptr) return storages_.begin()->second;
-  if (AppStoragePtr found = value_or_null(storages_, tag_of(id))) {
+  // The ID of a request that a single server began does not have its app's tag.
+  const auto app = context_.cluster->app_of(id);
+  if (AppStoragePtr found = value_or_null(storages_, app ? tag_of(*app) : tag_of(id))) {
     if (found->is_sure()) return found;
     return app_has_moved(found->app);
   }
-  const auto app = context_.cluster->app_of(id);
   return app ? app_has_moved(*app) : unknown_request(id);
 }
 

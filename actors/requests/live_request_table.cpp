@@ -139,8 +139,9 @@ void LiveRequestTable::close(AppStorage& storage) {
   if (const ServedAppPtr app = apps_.find(storage.app)) app->active_requests = 0;
   std::erase_if(by_app_, [&](const auto& entry) { return entry.second.storage == &storage; });
   Stranded stranded;
-  std::erase_if(requests_, [&, tag = tag_of(storage.app)](const auto& entry) {
-    if (tag_of(entry.first) != tag) return false;
+  // Not by the IDs' tags, which requests from a single server's backup lack.
+  std::erase_if(requests_, [&](const auto& entry) {
+    if (by_app_.contains(entry.second->head.app)) return false;
     if (entry.second->is_running()) --active_;
     stranded.take_from(*entry.second);
     return true;

@@ -1,6 +1,7 @@
 #include "actors/service/owned_app.hpp"
 
 #include "buckets/collections/collection_catalog.hpp"
+#include "buckets/journal/copy/cluster_records.hpp"
 
 #include <algorithm>
 
@@ -8,12 +9,10 @@ namespace sakia::impl {
 
 Async<> OwnedApp::take_over(std::string app, std::uint64_t epoch,
                             std::unique_ptr<DurableStore> writer, ThreadPool& pool) {
-  // Versions are numbered on from their claim's epoch, so no two in a cluster have the same number.
-  constexpr int bits_for_deploys = 24;
   storage_ = std::make_shared<AppStorage>(
       app, std::bind_front(&Ownership::open_reader, context_.cluster, app), std::move(writer),
       context_.options.retention, context_.clock);
-  storage_->last_deployment = epoch << bits_for_deploys;
+  storage_->last_deployment = epoch << cluster_records::bits_for_deploys;
   bool is_listed = false;
   std::exception_ptr failure;
   try {

@@ -1,4 +1,4 @@
 sakia_folder(journal ALONE archive.cpp USES sakia_buckets)
 
 add_subdirectory(postgres)
-add_subdirectory(redis)
+add_subdirectory(copy)

@@ -5,6 +5,7 @@
 //   cluster/certs/                   made anew at each start
 //   cluster/NODE.toml                made anew at each start
 //   cluster/NODE/                    the node's data folder
+//   cluster/redis/                   the state that Sakia 0.1 kept, which is migrated once
 #pragma once
 
 #include "core/fd.hpp"

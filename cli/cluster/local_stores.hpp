@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/cluster/cluster_import.hpp"
 #include "cli/cluster/local/local_server.hpp"
 #include "cli/cluster/local_folder.hpp"
 
@@ -18,6 +19,10 @@ class LocalStores {
   [[nodiscard]] std::string etcd_address() const { return etcd_.address(); }
   [[nodiscard]] const std::string& postgres_connection() const {
     return postgres_.connection_string();
+  }
+  /// For a migration or a restore.
+  [[nodiscard]] ClusterStores as_cluster(const LocalFolder& folder) const {
+    return {{{{etcd_address()}, folder.access()}}, {postgres_connection()}, folder.path()};
   }
 
   /// Starts again each that has ended.

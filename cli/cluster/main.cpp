@@ -11,6 +11,8 @@ ExitStatus run_main(const Words& arguments) {
     const Arguments given{"cluster " + arguments.front(), {arguments.begin() + 1, arguments.end()}};
     if (arguments.front() == "certs") return make_cluster_certificates(given);
     if (arguments.front() == "up") return run_local_cluster(given);
+    if (arguments.front() == "migrate") return migrate_cluster(given);
+    if (arguments.front() == "restore") return restore_cluster(given);
   }
   throw UsageError{"this program is a part of the command sakia; run that"};
 }

@@ -1,4 +1,5 @@
 #include "cli/cluster/commands.hpp"
+#include "cli/cluster/local_migration.hpp"
 #include "cli/cluster/local_node.hpp"
 #include "cli/cluster/local_stores.hpp"
 #include "core/clock.hpp"
@@ -63,6 +64,7 @@ class LocalCluster {
 
   /// The first node starts last, so whoever finds it healthy finds all the others too.
   void start() {
+    migrate_local_folder(folder_, stores_.as_cluster(folder_));
     const std::span<const LocalPlace> places{places_};
     if (!start_nodes(places.subspan(1)) || !start_nodes(places.first(1))) return;
     log(LogLevel::info, "a cluster of " + counted(nodes_.size(), "node") + " is ready at " +

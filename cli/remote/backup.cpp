@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #include <fstream>
-#include <set>
 #include <system_error>
 
 namespace sakia::impl::remote {
@@ -95,19 +94,13 @@ void backup(CommandContext& command) {
 void restore(const Arguments& given) {
   const std::string file = given.required("FILE");
   if (!given.has("--data-dir")) {
-    throw UsageError{"say where it goes; write: sakia restore FILE --data-dir DIR"};
+    throw UsageError{
+        "say where it goes: --data-dir DIR for a server, or --config FILE for a cluster"};
   }
   const std::string folder = given.text("--data-dir");
   restore_backup(file, folder);
   console().print("restored; to start: sakia serve --data-dir " + one_line(folder) + "\n");
-  std::set<std::string> keys;
-  for (const auto& [id, sealed] : read_secrets(*open_sqlite_store(folder))) {
-    keys.emplace(key_id_of(sealed));
-  }
-  for (const std::string& key : keys) {
-    console().print("its secrets need the former server's secret_key_file (key " + printable(key) +
-                    "); the default is ~/.config/sakia/secret.key\n");
-  }
+  console().print(describe_secret_keys(read_secrets(*open_sqlite_store(folder))));
 }
 
 }  // namespace sakia::impl::remote

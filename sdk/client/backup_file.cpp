@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 #include <system_error>
 
 namespace sakia::impl::remote {
@@ -32,14 +33,15 @@ void read_backup(const fs::path& path, const std::function<void(std::string_view
     return {part.data(), read_some(file.get(), part, path.native())};
   };
 
-  if (const auto line = read(backup_first_line.size()); line != backup_first_line) {
+  const std::string line{read(server_backup_line.size())};
+  if (line != server_backup_line && line != cluster_backup_line) {
     throw UsageError{name + (line.size() > backup_mark.size() && line.starts_with(backup_mark)
                                  ? " is a backup in a format of another version; use a newer Sakia"
                                  : " is not a file that \"sakia backup\" wrote")};
   }
   BackupChecksum checksum;
-  checksum.add(backup_first_line);
-  for (auto left = fs::file_size(path) - backup_first_line.size(); left > BackupChecksum::size;) {
+  checksum.add(line);
+  for (auto left = fs::file_size(path) - line.size(); left > BackupChecksum::size;) {
     const std::string_view bytes = read(left - BackupChecksum::size);
     if (bytes.empty()) break;
     checksum.add(bytes);
@@ -59,7 +61,7 @@ class BackupUnpacker final : public ObjectSink {
     const bool is_code = head.key.starts_with("versions/") &&
                          head.key.find('\0') == std::string::npos &&
                          std::find(inner.begin(), inner.end(), "..") == inner.end();
-    if (!is_code && head.key != database_name) {
+    if (!is_code && head.key != database_name && head.key != listed_apps_path) {
       throw UsageError{"the backup has " + quote(head.key) + ", which no data folder has"};
     }
     path_ = folder_ / inner;
@@ -88,16 +90,11 @@ void refuse_used_folder(const fs::path& folder) {
 }
 
 /// The database comes last, so the folder never has one without its code.
-void unpack_backup(const fs::path& file, const fs::path& draft, int on_that_disk) {
+void unpack_in_place(const fs::path& file, const fs::path& draft, int on_that_disk) {
   const auto sync = [&] {
     if (::syncfs(on_that_disk) != 0) throw_errno("cannot write " + draft.string());
   };
-  BackupUnpacker unpacker{draft};
-  ObjectStreamParser parser{unpacker};
-  read_backup(file, [&](std::string_view bytes) { parser.feed(bytes); });
-  parser.finish();
-  if (!fs::exists(draft / database_name)) throw UsageError{"the backup has no database"};
-  open_sqlite_store(draft).reset();  // Refuses the format of a newer Sakia.
+  unpack_backup(file, draft);
   sync();
   for (const char* name : {"versions", database_name}) {
     if (fs::exists(draft / name)) fs::rename(draft / name, draft.parent_path() / name);
@@ -112,6 +109,26 @@ void check_backup(const fs::path& file) {
   read_backup(file, [](std::string_view) {});
 }
 
+void unpack_backup(const fs::path& file, const fs::path& folder) {
+  BackupUnpacker unpacker{folder};
+  ObjectStreamParser parser{unpacker};
+  read_backup(file, [&](std::string_view bytes) { parser.feed(bytes); });
+  parser.finish();
+  if (!fs::exists(folder / database_name)) throw UsageError{"the backup has no database"};
+  open_sqlite_store(folder).reset();  // Refuses the format of a newer Sakia.
+}
+
+std::string describe_secret_keys(const SealedSecrets& secrets) {
+  std::set<std::string> keys;
+  for (const auto& [id, sealed] : secrets) keys.emplace(key_id_of(sealed));
+  std::string text;
+  for (const std::string& key : keys) {
+    text += "its secrets need the former server's secret_key_file (key " + printable(key) +
+            "); the default is ~/.config/sakia/secret.key\n";
+  }
+  return text;
+}
+
 void restore_backup(const fs::path& file, const fs::path& data_folder) try {
   refuse_used_folder(data_folder);
   check_backup(file);
@@ -119,7 +136,7 @@ void restore_backup(const fs::path& file, const fs::path& data_folder) try {
   const Fd lock = lock_data_folder(data_folder);
   refuse_used_folder(data_folder);  // A server may have come and gone meanwhile.
   try {
-    unpack_backup(file, data_folder / "restore-draft", lock.get());
+    unpack_in_place(file, data_folder / "restore-draft", lock.get());
   } catch (...) {
     std::error_code ignored;
     for (const char* name : {database_name, "versions", "restore-draft", "server.lock"}) {

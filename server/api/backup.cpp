@@ -66,10 +66,10 @@ void read_in_parts(const fs::path& path, Take take) {
   }
 }
 
-/// Appends the code and the checksum to the copy of the database.
-Backup assemble_backup(const fs::path& draft, const std::set<fs::path>& code_folders) {
+/// Appends the folders and the checksum to the copy of the database.
+Backup assemble_backup(const fs::path& draft, const BackupDraft& contents) {
   const fs::path database = draft / database_name;
-  Backup backup{std::string{backup_first_line} +
+  Backup backup{std::string{contents.first_line} +
                     encode_object_head(database_name, "", std::nullopt, fs::file_size(database)),
                 checked_fd(::open(database.c_str(), O_RDWR | O_APPEND | O_CLOEXEC),
                            "cannot open the copy of the database")};
@@ -80,8 +80,8 @@ Backup assemble_backup(const fs::path& draft, const std::set<fs::path>& code_fol
     checksum.add(bytes);
     write_all(backup.rest.get(), bytes, database.native());
   };
-  for (const fs::path& code : code_folders) {
-    for (const auto& file : fs::recursive_directory_iterator{draft / code}) {
+  for (const fs::path& folder : contents.folders) {
+    for (const auto& file : fs::recursive_directory_iterator{draft / folder}) {
       if (!file.is_regular_file()) continue;
       const bool may_run = (file.status().permissions() & fs::perms::owner_exec) != fs::perms::none;
       append(encode_object_head(file.path().lexically_relative(draft).native(),
@@ -95,23 +95,29 @@ Backup assemble_backup(const fs::path& draft, const std::set<fs::path>& code_fol
   return backup;
 }
 
-Backup make_backup_in(const fs::path& data_folder) {
-  const fs::path draft = data_folder / backup_draft_name;
-  for (int tries = 0; tries < most_backup_tries; ++tries) {
-    fs::remove_all(draft);
-    fs::create_directory(draft);
-    fs::permissions(draft, fs::perms::owner_all);
-    if (const auto code = copy_one_moment(data_folder, draft)) return assemble_backup(draft, *code);
-  }
-  throw Error{"deploys replaced its code 10 times while that was copied; try again"};
+void make_empty_draft(const fs::path& draft) {
+  fs::remove_all(draft);
+  fs::create_directory(draft);
+  fs::permissions(draft, fs::perms::owner_all);
 }
 
 }  // namespace
 
-Backup make_backup(const fs::path& data_folder) {
+BackupDraft draft_server_backup(const fs::path& data_folder, const fs::path& draft) {
+  for (int tries = 0; tries < most_backup_tries; ++tries) {
+    if (auto code = copy_one_moment(data_folder, draft)) return {server_backup_line, *code};
+    make_empty_draft(draft);
+  }
+  throw Error{"deploys replaced its code 10 times while that was copied; try again"};
+}
+
+Backup make_backup(const fs::path& data_folder,
+                   const std::function<BackupDraft(const fs::path& draft)>& fill) {
   std::string cause;
   try {
-    Backup backup = make_backup_in(data_folder);
+    const fs::path draft = data_folder / backup_draft_name;
+    make_empty_draft(draft);
+    Backup backup = assemble_backup(draft, fill(draft));
     remove_backup_draft(data_folder);
     return backup;
   } catch (const fs::filesystem_error& error) {

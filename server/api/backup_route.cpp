@@ -1,7 +1,6 @@
 #include "server/api/backup_route.hpp"
 
 #include "core/file.hpp"
-#include "server/api/backup.hpp"
 #include "server/api/routes.hpp"
 
 #include <utility>
@@ -32,8 +31,8 @@ class BackupSource final : public BodySource {
 
 }  // namespace
 
-BackupSender::BackupSender(std::filesystem::path data_folder)
-    : data_folder_{std::move(data_folder)} {
+BackupSender::BackupSender(std::filesystem::path data_folder, Drafter drafter)
+    : data_folder_{std::move(data_folder)}, drafter_{std::move(drafter)} {
   remove_backup_draft(data_folder_);
 }
 
@@ -44,8 +43,10 @@ void BackupSender::answer(const Responder& responder) {
   thread_.post([this, responder, permit]() mutable {
     try {
       HttpResponse response = typed_response(200, "application/octet-stream");
-      response.source =
-          std::make_unique<BackupSource>(make_backup(data_folder_), std::move(permit));
+      Backup backup = make_backup(data_folder_, [this](const std::filesystem::path& draft) {
+        return drafter_ ? drafter_(draft, is_stopping_) : draft_server_backup(data_folder_, draft);
+      });
+      response.source = std::make_unique<BackupSource>(std::move(backup), std::move(permit));
       responder.send(std::move(response));
     } catch (const std::exception& error) {
       responder.send(problem(error));
@@ -53,11 +54,6 @@ void BackupSender::answer(const Responder& responder) {
   });
 }
 
-void routes::backup(const Routed& call) {
-  if (call.backend.backups == nullptr) {
-    throw HttpError{409, "a cluster keeps its state in Redis and etcd; back those up"};
-  }
-  call.backend.backups->answer(call.responder);
-}
+void routes::backup(const Routed& call) { call.backend.backups->answer(call.responder); }
 
 }  // namespace sakia::impl

@@ -22,7 +22,7 @@ struct Backend {
   StaticFiles files;
   std::function<HttpStatistics()> http_statistics;
   std::function<NodeFacts()> node_facts = lone_node_facts;
-  BackupSender* backups = nullptr;  ///< Null in a cluster.
+  BackupSender* backups = nullptr;  ///< It must be set.
 };
 
 /// A request that has found its route, and has the token if that needs it.

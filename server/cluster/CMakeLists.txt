@@ -6,5 +6,5 @@ target_link_libraries(sakia_ownership PUBLIC sakia_etcd)
 
 sakia_folder(cluster_node EXCEPT ownership_policy.cpp ALONE exact_solver.cpp
              USES sakia_ownership sakia_service sakia_mesh sakia_etcd sakia_postgres
-                  sakia_placement)
+                  sakia_copy sakia_placement)
 target_link_libraries(sakia_cluster_node PRIVATE nlohmann_json::nlohmann_json)

@@ -1,5 +1,6 @@
 #include "server/cluster/app_stores.hpp"
 
+#include "buckets/journal/copy/cluster_records.hpp"
 #include "buckets/journal/keys.hpp"
 #include "core/clock.hpp"
 #include "core/text.hpp"
@@ -149,6 +150,14 @@ void AppStores::check(const std::vector<std::string>& deployed, bool is_strict) 
   }
 }
 
+RestoredRequests AppStores::read_restored() {
+  const auto notes = open_reader(cluster_records::store);
+  const auto base = notes->get(DurableStore::Space::records, cluster_records::epoch_base);
+  if (!base) return {};
+  epoch_base_ = keys::last_number(*base);
+  return RestoredRequests::read(*notes);
+}
+
 std::unique_ptr<DurableStore> AppStores::open_reader(const std::string& app) {
   return std::make_unique<Store>(*this, app, database_.open_reader(app));
 }
@@ -158,14 +167,14 @@ std::unique_ptr<DurableStore> AppStores::open_patient_reader(const std::string& 
 }
 
 std::unique_ptr<DurableStore> AppStores::open_writer(
-    const std::string& app, std::uint64_t epoch, std::function<void(const std::string&)> on_lost,
+    const std::string& app, std::uint64_t claim, std::function<void(const std::string&)> on_lost,
     bool is_deployed) {
   std::unique_ptr<PostgresStore> store;
   try {
     reach([&] {
       refuse_if_unfinished();
       if (is_deployed && !database_.has_partition(app)) throw_missing(app);
-      store = database_.open_writer(app, epoch);
+      store = database_.open_writer(app, epoch_of(claim));
     });
   } catch (const LostWrites& error) {
     throw AppStopped{error.what()};
@@ -175,10 +184,10 @@ std::unique_ptr<DurableStore> AppStores::open_writer(
   return std::make_unique<Store>(*this, app, std::move(store), std::move(on_lost));
 }
 
-bool AppStores::erase_remains(const std::string& app, std::uint64_t epoch) {
+bool AppStores::erase_remains(const std::string& app, std::uint64_t claim) {
   using enum DurableStore::Space;
   const auto store = open_writer(
-      app, epoch, [](const std::string&) {}, false);
+      app, claim, [](const std::string&) {}, false);
   if (store->get(records, keys::app(app))) return false;
   store->write([&](DurableStore::Batch& batch) {
     const DurableStore::Range all{"", "\xff"};

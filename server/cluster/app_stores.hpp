@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/apps/ownership.hpp"
+#include "buckets/journal/copy/restored_requests.hpp"
 #include "buckets/journal/postgres/postgres_database.hpp"
 
 #include <atomic>
@@ -32,6 +33,11 @@ class AppStores {
   /// Whether PostgreSQL lets this node in, is set up as it must be, and has the `deployed` apps.
   /// Unsafe settings may pass, as during a failover, so they are an `Outage` unless `is_strict`.
   void check(const std::vector<std::string>& deployed, bool is_strict);
+  /// Reads what `sakia restore` has noted, if it has filled the cluster. Call it before any writer
+  /// is opened.
+  RestoredRequests read_restored();
+  /// The epoch of the claim that etcd made at that revision.
+  [[nodiscard]] std::uint64_t epoch_of(std::uint64_t claim) const { return epoch_base_ + claim; }
 
   std::unique_ptr<DurableStore> open_reader(const std::string& app);
   /// For functions, which an outage should cost no attempt: the store's reading of objects waits
@@ -42,12 +48,12 @@ class AppStores {
   /// within a call, when no write can succeed any more: the store has a later writer, or does not
   /// hold what this one was told. Throws `AppStopped`, also for an app that `is_deployed` by etcd
   /// and that PostgreSQL has never had.
-  std::unique_ptr<DurableStore> open_writer(const std::string& app, std::uint64_t epoch,
+  std::unique_ptr<DurableStore> open_writer(const std::string& app, std::uint64_t claim,
                                             std::function<void(const std::string&)> on_lost,
                                             bool is_deployed);
 
   /// Erases all that is left of an app that is not deployed. Returns false if it is.
-  bool erase_remains(const std::string& app, std::uint64_t epoch);
+  bool erase_remains(const std::string& app, std::uint64_t claim);
 
  private:
   class Store;
@@ -61,6 +67,7 @@ class AppStores {
   const std::string cluster_;
   const PostgresDatabase database_;
 
+  std::atomic<std::uint64_t> epoch_base_{0};
   std::atomic<bool> is_stopping_{false};
   std::mutex mutex_;
   std::string outage_;  ///< Empty while PostgreSQL answers.

@@ -1,6 +1,7 @@
 #include "server/cluster/cluster_node.hpp"
 
 #include "actors/remote/mesh/mesh.hpp"
+#include "buckets/journal/copy/cluster_records.hpp"
 #include "core/log.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
@@ -160,7 +161,9 @@ class ClusterNode::Impl {
 
   /// Without PostgreSQL a node would be handed apps that it cannot serve.
   void check_stores() {
-    if (const Member self = directory.self(); !self.is_coordinator && !self.is_worker) return;
+    const Member self = directory.self();
+    const std::string sign = etcd_.prefix + '/' + cluster_records::restored_requests_sign;
+    if (!self.is_coordinator && !self.is_worker && !etcd::Client{etcd_.etcd}.get(sign)) return;
     const ClusterView view = Membership::look(etcd_);
     std::vector<std::string> deployed;
     for (const auto& [app, versions] : view.apps) {
@@ -168,6 +171,7 @@ class ClusterNode::Impl {
     }
     // A node that has been a member before must not exit over a failover.
     stores_.check(deployed, !has_cluster_time_);
+    directory.set_restored_requests(stores_.read_restored());
   }
 
   /// Returns whether the cluster's time differs from the node's, and so is the next incarnation's.

@@ -35,6 +35,11 @@ void NodeDirectory::set_self(Member self) {
   self_ = std::move(self);
 }
 
+void NodeDirectory::set_restored_requests(RestoredRequests requests) {
+  const std::lock_guard lock{mutex_};
+  restored_ = std::move(requests);
+}
+
 void NodeDirectory::see(std::shared_ptr<const ClusterView> view, Duration lease_end) {
   const std::lock_guard lock{mutex_};
   lease_end_ = lease_end;
@@ -116,7 +121,8 @@ std::vector<std::string> NodeDirectory::apps() const {
 
 std::optional<std::string> NodeDirectory::app_of(RequestId request) const {
   const std::lock_guard lock{mutex_};
-  const auto found = tags_.find(tag_of(request));
+  const std::string* restored = restored_.app_of(request);
+  const auto found = tags_.find(restored != nullptr ? tag_of(*restored) : tag_of(request));
   return found == tags_.end() ? std::nullopt : std::optional{found->second};
 }
 

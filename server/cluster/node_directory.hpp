@@ -22,6 +22,7 @@ class NodeDirectory final : public Directory, public Ownership {
   NodeDirectory(Member self, AppStores& stores, std::function<void()> wake);
 
   void set_self(Member self);
+  void set_restored_requests(RestoredRequests requests);
   /// `lease_end` is a value of `uptime`.
   void see(std::shared_ptr<const ClusterView> view, Duration lease_end);
   void set_unhealthy_reason(std::string unhealthy_reason);
@@ -74,6 +75,7 @@ class NodeDirectory final : public Directory, public Ownership {
   Duration lease_end_ = Duration::min();
   std::string unhealthy_reason_ = "the node has not joined its cluster yet";
   std::unordered_map<AppTag, std::string> tags_;
+  RestoredRequests restored_;
   std::unordered_map<NodeId, std::string> names_;  ///< Also of some that have left.
   ClaimTable claims_;
   std::map<std::string, Wish> wishes_;

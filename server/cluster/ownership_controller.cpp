@@ -115,7 +115,7 @@ Async<> OwnershipController::take(std::string app) {
     co_return;
   }
   std::unique_ptr<OwnedApp> loading = service_.new_owned_app();
-  co_await loading->take_over(app, epoch, std::move(writer), takers_);
+  co_await loading->take_over(app, stores_.epoch_of(epoch), std::move(writer), takers_);
   OwnedApp& owned = *(apps_[app] = std::move(loading));
   policy_.on_taken(app, epoch, opened_at);
   complaints_.erase(app);

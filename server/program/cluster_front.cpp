@@ -26,10 +26,10 @@ void probe_silent_gateways(const Fd& listener) {
 
 class ClusterFront::Impl {
  public:
-  Impl(Service& service, Reporter& reporter, const Directory& directory, StaticFiles files,
-       Token token, Ports ports)
+  Impl(Service& service, Reporter& reporter, const Directory& directory, BackupSender& backups,
+       StaticFiles files, Token token, Ports ports)
       : api_{{service, reporter, std::move(files), [this] { return users_.statistics(); },
-              [this] { return gateway_.get().facts(); }},
+              [this] { return gateway_.get().facts(); }, &backups},
              std::move(token)},
         edge_{service, ports.edge},
         calls_port_{api_, edge_.edge(), directory, ports.security.tls().has_value()},
@@ -73,9 +73,9 @@ class ClusterFront::Impl {
 };
 
 ClusterFront::ClusterFront(Service& service, Reporter& reporter, const Directory& directory,
-                           StaticFiles files, Token token, Ports ports)
-    : impl_{std::make_unique<Impl>(service, reporter, directory, std::move(files), std::move(token),
-                                   std::move(ports))} {}
+                           BackupSender& backups, StaticFiles files, Token token, Ports ports)
+    : impl_{std::make_unique<Impl>(service, reporter, directory, backups, std::move(files),
+                                   std::move(token), std::move(ports))} {}
 
 ClusterFront::~ClusterFront() { stop({}); }
 

@@ -5,6 +5,7 @@
 #include "net/http/http_limits.hpp"
 #include "net/peer/security.hpp"
 #include "net/tls_context.hpp"
+#include "server/api/backup_route.hpp"
 #include "server/api/reporter.hpp"
 #include "server/api/static_files.hpp"
 #include "server/api/token.hpp"
@@ -32,9 +33,9 @@ class ClusterFront {
     const EdgeSettings& edge;
   };
 
-  /// Starts to serve. The first three must outlive it.
-  ClusterFront(Service& service, Reporter& reporter, const Directory& directory, StaticFiles files,
-               Token token, Ports ports);
+  /// Starts to serve. The first four must outlive it.
+  ClusterFront(Service& service, Reporter& reporter, const Directory& directory,
+               BackupSender& backups, StaticFiles files, Token token, Ports ports);
   ~ClusterFront();
 
   /// Takes no more calls, and lets those that it has passed on end. Returns once every response is

@@ -7,6 +7,7 @@
 #include "executor/sandbox/namespace_sandbox.hpp"
 #include "server/api/api.hpp"
 #include "server/api/backup_route.hpp"
+#include "server/cluster/cluster_backup.hpp"
 #include "server/cluster/cluster_node.hpp"
 #include "server/program/cluster_front.hpp"
 #include "server/program/config.hpp"
@@ -23,6 +24,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdio>
+#include <functional>
 
 namespace sakia::impl {
 namespace {
@@ -218,9 +220,14 @@ void serve_in_cluster(ServerConfig config, const ClusterSettings& cluster, Serve
     if (is_first) address_record = entrance.record_in(node.service());
     Fd users =
         checked_fd(::fcntl(entrance.listener.socket.get(), F_DUPFD_CLOEXEC, 0), "cannot listen");
+    BackupSender backups{
+        node.service().data_folder(),
+        std::bind_front(draft_cluster_backup, MembershipSettings{cluster.etcd, cluster.name},
+                        cluster.postgres)};
     ClusterFront front{node.service(),
                        reporter,
                        node.directory(),
+                       backups,
                        files,
                        *token,
                        {std::move(users), entrance.tls, std::move(calls.socket), security,

@@ -101,7 +101,7 @@ class Backup(TestCase):
             (whole[:20], "damaged"),
             (whole + b"\n", "damaged"),
             (whole[:5000] + bytes([whole[5000] ^ 1]) + whole[5001:], "damaged"),
-            (whole.replace(b"backup 1", b"backup 2", 1), "newer Sakia"),
+            (whole.replace(b"backup 1", b"backup 3", 1), "newer Sakia"),
             (b"", "not a file that"),
         ]:
             done = sakia("restore", self.write("bad", content), "--data-dir", new)

@@ -32,7 +32,6 @@ from cluster_process import descendants_of as descendants_of
 from postgres_support import Postgres, connection_string
 from server_support import Server, sandbox_table
 from support import (
-    PATIENCE,
     Finished,
     command,
     environment,
@@ -116,41 +115,6 @@ class Etcd(Store):
             )
             for entry in self.ask("kv/range", **self._range(folder)).get("kvs", [])
         }
-
-
-class Redis(Store):
-    name, package, program = "redis", "redis-server", "redis-server"
-    ready_sign = "eady to accept connections"
-
-    def start(self, *more: object) -> None:
-        if (self.folder / "appendonlydir").exists():  # As docs/cluster.md says for a crash.
-            unreachable = ("--port", 0, "--tls-port", 0, "--unixsocket", "unused.sock")
-            super().start(*unreachable, "--auto-aof-rewrite-percentage", 0)
-            self.kill()
-        super().start(*more)
-
-    def arguments(self) -> list[object]:
-        words: list[object] = ["--bind", self.machine.ip, "--dir", self.folder, "--save", ""]
-        words += ["--appendonly", "yes", "--appendfsync", "always", "--protected-mode", "no"]
-        if not self.tls:
-            return [*words, "--port", self.port]
-        words += ["--port", 0, "--tls-port", self.port, "--tls-ca-cert-file", self.tls["authority"]]
-        words += ["--tls-cert-file", self.tls["certificate"], "--tls-key-file", self.tls["key"]]
-        # Only the rights that docs/cluster.md asks for.
-        words += ["--user", "sakia", "on", f">{PASSWORD}", "~sakia:*"]
-        words += ["+@read", "+@write", "+@scripting", "+info", "+config|get"]
-        return [*words, "--requirepass", PASSWORD]
-
-    def ask(self, *words: object) -> str:
-        """What redis-cli prints."""
-        arguments = ["redis-cli", "-h", self.machine.ip, "-p", self.port, "-e"]
-        if self.tls:
-            arguments += ["--tls", "--cacert", self.tls["authority"], "--key", self.tls["key"]]
-            arguments += ["--cert", self.tls["certificate"], "--no-auth-warning", "-a", PASSWORD]
-        with self.machine.entered():
-            return subprocess.check_output(
-                list(map(str, (*arguments, *words))), text=True, errors="replace", timeout=PATIENCE
-            )
 
 
 class Node(Process, Server):

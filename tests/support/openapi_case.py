@@ -10,8 +10,6 @@ APP = "/v1/apps/mirror"
 
 
 class OpenApi(TestCase):
-    has_backups = True
-
     @classmethod
     def make_server(cls):
         raise NotImplementedError
@@ -135,13 +133,13 @@ class OpenApi(TestCase):
         self.check(204, "DELETE", APP + "/triggers/events:echo")
         self.check(204, "DELETE", APP)
         self.check(404, "GET", APP)
-        self.check(200 if self.has_backups else 409, "GET", "/v1/backup")
+        self.check(200, "GET", "/v1/backup")
 
         successes = {
             (route, int(status))
             for route, operation in self.operations.items()
             for status in operation["responses"]
-            if status.startswith("2") and (self.has_backups or route != ("GET", "/v1/backup"))
+            if status.startswith("2")
         }
         self.assertEqual(successes - self.answered, set())
 

@@ -15,6 +15,7 @@ ServerProgram redis_program(const std::filesystem::path& folder, const ReservedP
   const std::optional<TlsFiles>& tls = options.tls;
   const std::string number = std::to_string(port.number());
   ServerProgram redis{.name = "Redis", .ready_sign = "eady to accept connections"};
+  redis.start_time = std::chrono::hours{1};  // It first loads all its data.
   redis.add({*program, "--bind", "127.0.0.1", "--dir", folder, "--port", tls ? "0" : number});
   redis.add({"--save", "", "--appendonly", "yes", "--appendfsync", "always"});
   if (!tls) return redis;

@@ -1,2 +1,2 @@
-sakia_test(etcd LABEL system USES sakia_etcd sakia_redis sakia_local)
+sakia_test(etcd LABEL system USES sakia_etcd sakia_local)
 sakia_give_servers(etcd)

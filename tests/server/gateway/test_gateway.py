@@ -50,8 +50,6 @@ def call_the_calls_port(cluster, node, tls, headers):
 class EveryRoute(openapi_case.OpenApi):
     """The API's own tests, through a gateway that owns nothing. This cluster has no TLS."""
 
-    has_backups = False
-
     @classmethod
     def make_server(cls):
         roles = ["gateway", "coordinator worker"]

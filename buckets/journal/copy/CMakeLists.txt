@@ -1,0 +1,1 @@
+sakia_folder(copy USES sakia_journal sakia_postgres)

@@ -1,0 +1,1 @@
+sakia_test(copy LABEL unit USES sakia_copy)
