@@ -59,6 +59,12 @@ class AppStores::Store : public DurableStore {
     return found;
   }
 
+  std::vector<std::optional<std::string>> get_records(std::span<const std::string> keys) override {
+    std::vector<std::optional<std::string>> found;
+    read([&] { found = store_->get_records(keys); });
+    return found;
+  }
+
   void scan(Space space, const Range& range, Order order, const Visit& visit) override {
     read([&] { store_->scan(space, range, order, visit); });
   }
