@@ -56,7 +56,7 @@ class Process:
         """Stops it with all its executors, and returns once it stands still."""
         assert self.process is not None
         self.process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WNOWAIT)  # So it can be repeated.
         self._signal_all(signal.SIGSTOP)
 
     def thaw(self) -> None:
