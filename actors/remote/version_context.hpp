@@ -32,7 +32,7 @@ struct VersionContext {
 
   /// Whether it sends objects that take room of `StoreBudget::overflow`.
   [[nodiscard]] bool must_overflow(const Commit& commit) const;
-  /// Gives the same commit in a later turn, with those moved to Redis.
+  /// Gives the same commit in a later turn, with those moved to PostgreSQL.
   void overflow(Commit commit, std::function<void(Commit)> done);
 
   /// The engine needs objects that cannot be had, and must start again from its last commit batch.

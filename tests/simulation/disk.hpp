@@ -23,7 +23,7 @@ inline Changes copy_of(const Changes& changes, AppStore* store) {
   return std::get<message::CommitBatch>(std::get<message::News>(copy).news).changes;
 }
 
-/// What Redis has of the app.
+/// What PostgreSQL has of the app.
 struct Disk {
   struct Running {
     std::uint64_t deployment = 0;

@@ -1,6 +1,6 @@
 // A cluster in one thread: the real checkpoint coordinator, router, engine, triggers, dispatcher,
 // ownership policy, rollouts and idempotency keys, among simulated executors, network, etcd and
-// Redis. SAKIA_SEED=N runs one seed, and SAKIA_SEEDS=N the first N.
+// PostgreSQL. SAKIA_SEED=N runs one seed, and SAKIA_SEEDS=N the first N.
 #include "tests/simulation/faults.hpp"
 
 #include <fmt/format.h>

@@ -106,7 +106,8 @@ class Standbys(CoordinatorCase):
         before = self.keyed("before")
         self.gateway.result(before).expect(200)
         standby.kill()
-        self.assertIn("may or may not", submit(self.gateway, "doubtful").expect(503).json()["detail"])
+        doubtful = submit(self.gateway, "doubtful").expect(503)
+        self.assertIn("may or may not", doubtful.json()["detail"])
         stored = "SELECT count(*) FROM sakia.rows WHERE key LIKE 'rk%doubtful'"
         self.assertEqual(primary.sql(stored), "1")
         for _ in range(3):
@@ -127,7 +128,7 @@ class Standbys(CoordinatorCase):
         former, standbys = self.cluster.postgres, self.cluster.standbys
         load = Load(self, self.gateway)
         for standby in standbys:
-            standby.configure(primary_conninfo="")
+            standby.detach()
         fail_over(*standbys)
         load.await_progress()
         self.assertEqual(former.sql("SELECT pg_is_in_recovery()"), "f")
