@@ -1,5 +1,6 @@
 #include "actors/coordinator/checkpoint_coordinator.hpp"
 
+#include "buckets/workflow/moving_request.hpp"
 #include "core/limits.hpp"
 
 #include <algorithm>
@@ -61,13 +62,14 @@ void CheckpointCoordinator::load(AppId app, std::shared_ptr<const Plan> plan,
                                  std::shared_ptr<CollectionAccess> access,
                                  std::shared_ptr<AppStore> store) {
   if (recorder_ != nullptr) {
-    stored_children_.load(app, plan->spec.name, std::move(store));
+    stored_children_.load(app, plan->spec.name, store);
   } else if (store) {
-    embedded_children_.load(app, plan, std::move(store));
+    embedded_children_.load(app, plan, store);
   }
   Version& version = versions_[app];
   version.id = app;
   version.access = std::move(access);
+  version.store = std::move(store);
   version.has_side_effects = plan->has_side_effects();
   version.plan = std::move(plan);
 }
@@ -210,6 +212,33 @@ void CheckpointCoordinator::end_resuming(Version& version) {
   pass_on_from(*version.ownership);
 }
 
+void CheckpointCoordinator::move_request(Version& from, const Checkpoint& checkpoint) {
+  const RequestId id = checkpoint.request;
+  RequestTable::Entry left = from.requests.take(id);
+  Version& to = *find(from.ownership->successor_of(from.id, *from.plan, checkpoint));
+  CheckpointPtr moved = take_over(*to.store, checkpoint);
+  // The new engine's batches are stored after this one, so it need not wait.
+  Changes changes{.app = to.plan->spec.name, .deployment = to.deployment};
+  changes.checkpoints.push_back(moved);
+  recorder_->record(std::move(changes), [] {});
+  RequestTable::Entry& entry = start(to, std::move(moved), OwnerId::own, left.side_effects_from);
+  entry.on_end = std::move(left.on_end);
+  entry.is_cancelled = left.is_cancelled;
+  if (left.is_cancelled) tell(to, OwnerId::own, event::Cancel{id});
+  pass_on_from(*to.ownership);
+}
+
+CheckpointCoordinator::Version& CheckpointCoordinator::holder_of(RequestId request,
+                                                                 Version& version) {
+  if (version.ownership == nullptr || version.requests.find(request) != nullptr) return version;
+  for (auto& [app, other] : versions_) {
+    if (other.ownership == version.ownership && other.requests.find(request) != nullptr) {
+      return *find(app);
+    }
+  }
+  return version;
+}
+
 void CheckpointCoordinator::on(to_coordinator::Tell& tell) {
   Version* version = find(tell.app);
   if (version == nullptr) {
@@ -220,6 +249,7 @@ void CheckpointCoordinator::on(to_coordinator::Tell& tell) {
   const auto* control = std::get_if<event::Control>(&tell.event);
   if (control != nullptr) version->controls = control->controls;
   if (std::holds_alternative<event::Cancel>(tell.event)) {
+    version = &holder_of(request, *version);
     if (RequestTable::Entry* entry = version->requests.find(request)) entry->is_cancelled = true;
   }
   if (control != nullptr || std::holds_alternative<event::InspectApp>(tell.event)) {
@@ -243,7 +273,11 @@ void CheckpointCoordinator::hear(AppId from, std::vector<News> news, Time now, O
   std::size_t drains = 0;
   for (News& item : news) {
     if (auto* one = std::get_if<Ended>(&item)) {
-      end(*version, std::move(*one), ended);
+      if (is_moving(*one) && version->ownership != nullptr) {
+        move_request(*version, *one->last);
+      } else {
+        end(*version, std::move(*one), ended);
+      }
     } else if (auto* batch = std::get_if<std::shared_ptr<news::CommitBatch>>(&item)) {
       if ((*batch)->changes.edits.empty()) {
         store(*version, owner, **batch);

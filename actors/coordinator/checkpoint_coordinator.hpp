@@ -97,6 +97,7 @@ class CheckpointCoordinator {
     AppId id{};
     std::shared_ptr<const Plan> plan;
     std::shared_ptr<CollectionAccess> access;
+    std::shared_ptr<AppStore> store;
     bool has_side_effects = false;
     // These three are set when it is installed.
     std::shared_ptr<ReplicationCoordinator> replication;
@@ -151,6 +152,10 @@ class CheckpointCoordinator {
   /// Starts the requests of a lost engine again, or ends them.
   void recover_requests(Version& version, OwnerId lost, const std::string& cause);
   void end_resuming(Version& version);
+  /// Starts a request that has left that version's engine in the newest version.
+  void move_request(Version& from, const Checkpoint& checkpoint);
+  /// The version to which the request has moved from that one, or else that one.
+  Version& holder_of(RequestId request, Version& version);
 
   /// Carries out what `embedded_children_` has decided.
   void pass_on_children();

@@ -41,6 +41,9 @@ class TriggerOwnership {
   void on_resume(AppId app, const Checkpoint& checkpoint, Time now);
 
   [[nodiscard]] bool is_empty() const { return versions_.empty(); }
+  /// The newest version that shares the state of each bucket actor that has objects of the request.
+  /// It may be `app`, which has that `plan`.
+  [[nodiscard]] AppId successor_of(AppId app, const Plan& plan, const Checkpoint& request) const;
   /// Whether a trigger is on its way to that version.
   [[nodiscard]] bool awaits_trigger(AppId app) const;
   /// Whether it is the newest with a trigger that has objects.

@@ -86,8 +86,9 @@ void RequestPuts::put(AdmittedInput input, Reply<Done> reply) {
   if (!storage) return;
   const LivePtr request = requests_.find(id);
   const VersionPtr version = request ? request->version : nullptr;
-  // After a retry on another version, the bucket may be another too.
-  const bool is_running = version && version->handle.store == terms.store && !request->is_ending;
+  const bool goes_on = version && !request->is_ending;
+  // After a retry on another version, or a move there, the bucket may be another too.
+  const bool is_running = goes_on && version->handle.store == terms.store;
   if (is_running && !keyed.key.empty()) {
     auto& puts = request->puts;
     if (puts.size() >= limits::keyed_puts && !puts.contains(keyed.key)) {
@@ -113,7 +114,7 @@ void RequestPuts::put(AdmittedInput input, Reply<Done> reply) {
     }
     reply(refusal_of_put(keyed.request, result));
   };
-  if (!is_running) return answer(PutResult::ended);
+  if (!is_running) return answer(goes_on ? PutResult::try_again : PutResult::ended);
   context_.node.put(version->handle, {id, terms.bucket, input.take_objects(), keyed.key}, answer);
 }
 

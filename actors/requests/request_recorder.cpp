@@ -44,6 +44,15 @@ void note_progress(ServedVersion& version, const Changes& changes) {
   for (const Watermark& one : changes.watermarks) version.app->watermarks[one.trigger] = one;
 }
 
+/// The node has moved a running request to that version.
+void reassign(LiveRequest& request, VersionPtr version) {
+  --request.version->active_requests;
+  ++version->active_requests;
+  request.head.deployment = version->stored.number;
+  request.head.summary.version = version->stored.hash;
+  request.version = std::move(version);
+}
+
 bool has_lasting_effects(const Changes& changes) {
   return !(changes.persisted.empty() && changes.streams.empty() &&
            changes.new_outbox_entries.empty() && changes.delivered_outbox_entries.empty() &&
@@ -161,6 +170,7 @@ void RequestRecorder::record(Changes changes, std::function<void()> stored) {
   for (auto& [id, checkpoint] : running) {
     LiveRequest* request = requests_.peek(id);
     if (request == nullptr || !request->is_running()) continue;
+    if (request->version != version) reassign(*request, version);
     if (request->is_durable()) {
       entry.requests.push_back(request->next_write(std::move(checkpoint)));
     } else {

@@ -74,6 +74,11 @@ bool BucketActors::accept(event::Decided& decided) {
   Actor& actor = actors_.at(decided.trigger);
   if (decided.epoch != actor.epoch) return false;
   if (!decided.decisions.empty() || decided.has_drained) actor.restarts = 0;
+  const auto consumes = [](const ActorDecision& decision) { return !decision.objects.empty(); };
+  if (std::ranges::any_of(decided.decisions, consumes)) {
+    actor.patience = first_patience;
+    if (actor.last_requests) actor.cut_off_at = scope_.now + actor.patience;
+  }
   if (decided.has_drained) --actor.unanswered_drains;
   if (decided.state) {
     actor.state = std::move(*decided.state);
@@ -157,6 +162,7 @@ void BucketActors::yield_if_idle(TriggerIndex trigger, Actor& actor) {
   std::erase_if(*actor.last_requests, [&](RequestId id) { return !holds_objects(id, trigger); });
   if (!actor.last_requests->empty() || !actor.deferred.empty()) return;
   actor.last_requests.reset();
+  actor.cut_off_at = never;
   ++actor.epoch;
   actor.is_here = actor.is_started = actor.needs_drain = false;
   actor.unanswered_drains = 0;
@@ -188,8 +194,11 @@ void BucketActors::drain_next() {
 
 void BucketActors::adopt(TriggerIndex trigger, const Stream* stream) {
   Actor& actor = actors_.at(trigger);
-  actor = {
-      .state = stream != nullptr ? stream->image.state : "", .epoch = actor.epoch, .is_here = true};
+  actor = {.state = stream != nullptr ? stream->image.state : "",
+           .epoch = actor.epoch,
+           .is_here = true,
+           .patience = actor.patience,
+           .last_moved = std::move(actor.last_moved)};
   if (actor.state.empty()) return;
   actor.is_started = true;
   actor.needs_drain = plan_of(trigger).type.hears_drain;
@@ -197,11 +206,68 @@ void BucketActors::adopt(TriggerIndex trigger, const Stream* stream) {
 }
 
 void BucketActors::yield(TriggerIndex trigger) {
-  auto& last_requests = actors_.at(trigger).last_requests.emplace();
+  Actor& actor = actors_.at(trigger);
+  auto& last_requests = actor.last_requests.emplace();
   for (const auto& [id, active] : requests_) {
     if (holds_objects(id, trigger)) last_requests.insert(id);
   }
-  actors_.at(trigger).needs_drain = plan_of(trigger).type.hears_drain;
+  actor.needs_drain = plan_of(trigger).type.hears_drain;
+  actor.cut_off_at = scope_.now + actor.patience;
+}
+
+Time BucketActors::next_timer() const {
+  Time next = never;
+  for (const auto& [trigger, actor] : actors_) next = std::min(next, actor.cut_off_at);
+  return next;
+}
+
+bool BucketActors::can_move(RequestId request) const {
+  // An actor that saves nothing cannot be made to forget an object.
+  const auto is_tied = [&](const auto& entry) {
+    return !plan_of(entry.first).type.saves_state && holds_objects(request, entry.first);
+  };
+  const ActiveRequest& active = *requests_.find(request);
+  const bool is_stored = !active.request.has_unsaved_effect() && !active.is_new &&
+                         !active.is_unsaved && !active.is_storing;
+  return is_stored && !active.request.has_scheduled_invocations() &&
+         std::ranges::none_of(actors_, is_tied);
+}
+
+void BucketActors::cut_off(TriggerIndex trigger, Actor& actor, bool may_move) {
+  const std::set<RequestId> before = std::exchange(actor.last_moved, {});
+  bool has_come_back = false;
+  for (const RequestId id : std::exchange(*actor.last_requests, {})) {
+    if (!holds_objects(id, trigger)) continue;
+    if (may_move && can_move(id)) {
+      actor.last_moved.insert(id);
+      has_come_back = has_come_back || before.contains(id);
+    } else {
+      actor.is_wanted = true;
+    }
+  }
+  if (has_come_back) actor.patience = std::min(2 * actor.patience, last_patience);
+}
+
+BucketActors::CutOff BucketActors::cut_off_turns(bool may_move) {
+  CutOff all;
+  for (auto& [trigger, actor] : actors_) {
+    if (actor.cut_off_at > scope_.now) continue;
+    actor.cut_off_at = scope_.now + actor.patience;
+    if (!actor.deferred.empty()) continue;  // It is the app that holds the actor up.
+    cut_off(trigger, actor, may_move);
+    all.moving.insert(actor.last_moved.begin(), actor.last_moved.end());
+  }
+  for (const RequestId id : all.moving) {
+    for (const auto& [trigger, actor] : actors_) {
+      if (actor.is_here && holds_objects(id, trigger)) all.holders.insert(trigger);
+    }
+  }
+  return all;
+}
+
+bool BucketActors::has_moved(RequestId request) const {
+  return std::ranges::any_of(
+      actors_, [&](const auto& entry) { return entry.second.last_moved.contains(request); });
 }
 
 bool BucketActors::has_changed() const {

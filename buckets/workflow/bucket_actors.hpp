@@ -2,6 +2,7 @@
 
 #include "buckets/workflow/active_requests.hpp"
 
+#include <chrono>
 #include <deque>
 #include <map>
 #include <optional>
@@ -16,9 +17,23 @@ namespace sakia::impl {
 ///
 /// On a server, a state belongs to the app's name, so the app's versions take turns with it. An
 /// engine asks for it when it has objects for the actor, which wait meanwhile. It gives the state
-/// up once the actor has consumed the objects of the requests that it had begun on.
+/// up once the actor has consumed the objects of the requests that it had begun on. If the actor
+/// stops consuming those, it may be waiting for objects that another version has. Then its turn is
+/// **cut off**, and their requests move to the newest version. Those that cannot move yet ask for
+/// another turn.
 class BucketActors {
  public:
+  struct CutOff {
+    std::set<RequestId> moving;
+    /// The actors that have objects of those, and so must start again without them.
+    std::set<TriggerIndex> holders;
+  };
+
+  /// How long an actor that is to yield may consume nothing. In the newest version it doubles while
+  /// the same requests come back, so that an actor's timer can ring between the turns of others.
+  static constexpr Duration first_patience = std::chrono::seconds{1};
+  static constexpr Duration last_patience = std::chrono::seconds{64};
+
   /// Both must outlive it.
   BucketActors(RequestScope& scope, ActiveRequests& requests);
 
@@ -61,6 +76,11 @@ class BucketActors {
   /// After its objects have been handed over again. `stream` is null if it has saved nothing.
   void adopt(TriggerIndex trigger, const Stream* stream);
   void yield(TriggerIndex trigger);
+  [[nodiscard]] Time next_timer() const;
+  /// Before `end_turn`. Unless requests `may_move`, they all stay.
+  CutOff cut_off_turns(bool may_move);
+  /// Whether the request has moved at an actor's last cut-off.
+  [[nodiscard]] bool has_moved(RequestId request) const;
   [[nodiscard]] bool has_changed() const;
   void take_changes(news::CommitBatch& batch);
 
@@ -75,6 +95,9 @@ class BucketActors {
     int unanswered_drains = 0;
     /// Set while it is to yield: the requests whose objects it still gets.
     std::optional<std::set<RequestId>> last_requests;
+    Time cut_off_at = never;  ///< Set along with `last_requests`.
+    Duration patience = first_patience;
+    std::set<RequestId> last_moved{};
     bool is_wanted = false;
     std::deque<event::Decided> deferred{};
 
@@ -90,6 +113,9 @@ class BucketActors {
   /// Null if the request has ended, or has sent the actor nothing.
   [[nodiscard]] const TriggerHost* proxy_of(RequestId request, TriggerIndex trigger) const;
   [[nodiscard]] bool holds_objects(RequestId request, TriggerIndex trigger) const;
+  /// Whether another engine can go on with it, and repeat nothing.
+  [[nodiscard]] bool can_move(RequestId request) const;
+  void cut_off(TriggerIndex trigger, Actor& actor, bool may_move);
   void start(TriggerIndex trigger);
   void drain(TriggerIndex trigger);
   /// Whether the handoff goes to its actor now.

@@ -26,7 +26,7 @@ void CommitBatchBuilder::add_end(ActiveRequest& active, Outcome outcome) {
   }
   Ended ended{std::move(outcome), succeeded ? nullptr : std::move(last), active.request.put_keys(),
               active.request.unstarted_children()};
-  if (has_effects || active.is_new || active.is_storing || next_was_read_ || storing_was_read_) {
+  if (has_effects || active.is_new || active.is_storing || has_unstored_read()) {
     next_.changes.ended.push_back(std::move(ended));
   } else {
     scope_.out.news.emplace_back(std::move(ended));

@@ -60,6 +60,8 @@ class CommitBatchBuilder {
   std::vector<RequestId> on_stored();
 
   [[nodiscard]] bool is_all_stored() const { return !is_storing_ && !has_unsaved(); }
+  /// Whether a function has loaded a `.persist` object that is not on disk yet.
+  [[nodiscard]] bool has_unstored_read() const { return next_was_read_ || storing_was_read_; }
 
  private:
   /// Null if the request has failed in the middle of a commit, or fails now.

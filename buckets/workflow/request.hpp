@@ -97,6 +97,7 @@ class Request {
   [[nodiscard]] bool is_working() const {
     return invocations_.is_working() || children_.is_working();
   }
+  [[nodiscard]] bool has_scheduled_invocations() const { return invocations_.is_working(); }
   /// None if it has failed in the middle of a commit, or fails now.
   std::optional<Checkpoint> take_checkpoint(Extent extent);
   /// The last checkpoint is stored.

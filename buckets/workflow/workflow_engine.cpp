@@ -1,6 +1,7 @@
 #include "buckets/workflow/workflow_engine.hpp"
 
 #include "buckets/workflow/late_objects.hpp"
+#include "buckets/workflow/moving_request.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 
@@ -79,6 +80,7 @@ void WorkflowEngine::advance(Time now) {
 }
 
 void WorkflowEngine::end_turn() {
+  if (actors_.has_any()) cut_off_turns();
   actors_.end_turn(drain_.has_value());
   note_backlog();
   if (scope_.validator) {
@@ -96,8 +98,8 @@ void WorkflowEngine::end_turn() {
 }
 
 Time WorkflowEngine::next_timer() const {
-  return std::min(
-      {requests_.next_alarm(), shared_.next_timer(), drain_ ? drain_->next_timer() : never});
+  return std::min({requests_.next_alarm(), shared_.next_timer(), actors_.next_timer(),
+                   drain_ ? drain_->next_timer() : never});
 }
 
 ObjectPtr WorkflowEngine::find(RequestId request, BucketIndex bucket,
@@ -169,11 +171,13 @@ bool WorkflowEngine::carry_out_deferred() {
   return decided.has_value();
 }
 
+void WorkflowEngine::roll_back(TriggerIndex actor) {
+  actor_recovery_.hand_over_again(actor, requests_, scope_.out.handoffs);
+  actors_.roll_back(actor);
+}
+
 void WorkflowEngine::carry_out(event::Decided& decided) {
-  if (actors_.needs_roll_back(decided)) {
-    actor_recovery_.hand_over_again(decided.trigger, requests_, scope_.out.handoffs);
-    return actors_.roll_back(decided.trigger);
-  }
+  if (actors_.needs_roll_back(decided)) return roll_back(decided.trigger);
   if (!actors_.accept(decided)) return;
   // Rejections last, so that a request keeps no object for a retry that the state has counted.
   std::stable_partition(
@@ -290,7 +294,7 @@ void WorkflowEngine::on(event::Control& control) {
 void WorkflowEngine::on(event::PutInto& into) {
   ActiveRequest* active = select(into.put->request);
   if (active == nullptr) {
-    *into.answer = PutResult::ended;
+    *into.answer = actors_.has_moved(into.put->request) ? PutResult::try_again : PutResult::ended;
     return;
   }
   if (active->request.put(*into.put)) {
@@ -376,6 +380,23 @@ void WorkflowEngine::time_out(ActiveRequest& active) {
           active.request.describe_activity());
 }
 
+void WorkflowEngine::cut_off_turns() {
+  const BucketActors::CutOff cut = actors_.cut_off_turns(!batches_.has_unstored_read());
+  if (cut.moving.empty()) return;
+  for (const RequestId id : cut.moving) move_out(*select(id));
+  for (const TriggerIndex actor : cut.holders) roll_back(actor);
+  settle_shared();
+}
+
+void WorkflowEngine::move_out(ActiveRequest& active) {
+  auto checkpoint = active.request.take_checkpoint(Request::Extent::whole);
+  if (!checkpoint) return end(active, Outcome::State::failed, active.request.error());
+  checkpoint->begun_at = active.sender.position;
+  active.request.abandon_work();
+  scope_.out.news.emplace_back(as_moving(std::move(*checkpoint)));
+  remove(active);
+}
+
 void WorkflowEngine::fail(RequestId request, const std::string& error) {
   if (ActiveRequest* active = select(request)) end(*active, Outcome::State::failed, error);
 }
@@ -391,6 +412,10 @@ void WorkflowEngine::end(ActiveRequest& active, Outcome::State state, std::strin
   } else {
     backpressure_.report(std::move(outcome), active.is_firing);
   }
+  remove(active);
+}
+
+void WorkflowEngine::remove(ActiveRequest& active) {
   inputs_.remove(active.sender);
   if (active.is_firing) backpressure_.remove_firing();
   requests_.remove(active);

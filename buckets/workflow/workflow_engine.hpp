@@ -91,9 +91,15 @@ class WorkflowEngine {
   /// After a request has heard an event. It may end, and `active` with it.
   void settle(ActiveRequest& active);
   void time_out(ActiveRequest& active);
+  void cut_off_turns();
+  /// Gives the request to the coordinator, for the version that has a bucket actor's state next.
+  void move_out(ActiveRequest& active);
+  void remove(ActiveRequest& active);
   void fail(RequestId request, const std::string& error);
   void end(ActiveRequest& active, Outcome::State state, std::string error);
 
+  /// Starts the actor again from its saved state, with the objects that it has not consumed.
+  void roll_back(TriggerIndex actor);
   void carry_out(event::Decided& decided);
   /// Returns false if no decision of a bucket actor waits, or there is no room for it.
   bool carry_out_deferred();

@@ -1,5 +1,6 @@
 // Versions of an app take turns with a bucket actor's state.
 #include "actors/coordinator/trigger_ownership.hpp"
+#include "buckets/workflow/moving_request.hpp"
 #include "buckets/workflow/workflow_engine.hpp"
 #include "tests/actors/decisions/plans.hpp"
 
@@ -12,26 +13,45 @@
 namespace sakia::impl {
 namespace {
 
-std::shared_ptr<const Plan> plan_with_counter(bool hears_drain = false) {
+/// Each type is that of an actor on the bucket "b". All but "forgetful" save their state.
+std::shared_ptr<const Plan> plan_with(const std::vector<std::string>& types,
+                                      bool hears_drain = false) {
   Extensions extensions;
-  detail::add_actor_type(extensions, "counter", [=](const Settings&) -> std::any {
-    return detail::ActorType{.saves_state = true, .hears_drain = hears_drain};
-  });
+  AppSpec spec{.name = "test", .entry = "f", .functions = {{.name = "f", .sends = {"b"}}}};
+  for (const std::string& type : types) {
+    detail::add_actor_type(extensions, type, [=](const Settings&) -> std::any {
+      return detail::ActorType{.saves_state = type != "forgetful", .hears_drain = hears_drain};
+    });
+    spec.functions.push_back({.name = type});
+    spec.triggers.push_back(
+        {.bucket = "b", .kind = "custom", .run = type, .settings = {{"type", type}}});
+  }
   TriggerRegistry registry;
   registry.add(extensions);
-  AppSpec spec{.name = "test", .entry = "f", .functions = {{.name = "f", .sends = {"b"}}}};
-  spec.triggers = {
-      {.bucket = "b", .kind = "custom", .run = "f", .settings = {{"type", "counter"}}}};
   return std::make_shared<const Plan>(make_plan(std::move(spec), registry));
 }
 
-/// An app whose actor counts objects. Each message waits until a step delivers it.
+std::shared_ptr<const Plan> plan_with_counter(bool hears_drain = false) {
+  return plan_with({"counter"}, hears_drain);
+}
+
+std::vector<CheckpointPtr> take_moving(WorkflowEngine& engine) {
+  std::vector<CheckpointPtr> moving;
+  for (const News& news : std::exchange(engine.out().news, {})) {
+    const auto* ended = std::get_if<Ended>(&news);
+    if (ended != nullptr && is_moving(*ended)) moving.push_back(ended->last);
+  }
+  return moving;
+}
+
+/// An app whose actor counts objects, so many at a time. Each message waits until a step delivers
+/// it.
 class CountingApp {
  public:
   static constexpr std::size_t most_versions = 3;
   static constexpr int kinds_of_step = 4;
 
-  CountingApp() { deploy(); }
+  explicit CountingApp(std::size_t at_a_time) : at_a_time_{at_a_time} { deploy(); }
 
   void deploy() {
     if (versions_.size() == most_versions) return;
@@ -47,6 +67,27 @@ class CountingApp {
     Version& version = versions_[index % versions_.size()];
     const auto stored = version.stored[first.request] = std::make_shared<const Checkpoint>(first);
     version.from_coordinator.emplace_back(event::StartRequest{stored});
+  }
+
+  void call_for_missing_partners() {
+    while (calls_ % at_a_time_ != 0) call(0);
+  }
+
+  /// Time passes for one engine, until its actor's turn is cut off.
+  void wait(std::size_t index) {
+    Version& version = versions_[index % versions_.size()];
+    const Time due = version.engine->bucket_actors().next_timer();
+    if (due == never) return;
+    version.engine->advance(due);
+    end_turn(version);
+  }
+
+  void finish() {
+    for (bool has_moved = true; std::exchange(has_moved, false);) {
+      for (std::size_t version = 0; version < most_versions; ++version) {
+        for (int kind = 0; kind < kinds_of_step; ++kind) has_moved |= step(version, kind);
+      }
+    }
   }
 
   /// It goes on from what is stored.
@@ -69,7 +110,7 @@ class CountingApp {
     Version& version = versions_[index];
     if (kind == 0) return deliver(version, version.from_coordinator);
     if (kind == 1) return deliver(version, version.from_actor);
-    if (kind == 2) return count_one(version);
+    if (kind == 2) return count(version);
     if (version.news.empty()) return false;
     hear(index, take(version.news));
     return true;
@@ -113,8 +154,13 @@ class CountingApp {
 
   static bool deliver(Version& version, std::deque<Event>& events) {
     if (events.empty()) return false;
+    version.engine->apply(take(events));
+    end_turn(version);
+    return true;
+  }
+
+  static void end_turn(Version& version) {
     WorkflowEngine& engine = *version.engine;
-    engine.apply(take(events));
     engine.end_turn();
     const std::uint64_t epoch = engine.bucket_actors().epoch_of(0);
     if (version.epoch != epoch) version.mailbox.clear();
@@ -125,20 +171,32 @@ class CountingApp {
       if (handoff.object) version.mailbox.push_back({handoff.request, handoff.object->ref().id});
     }
     std::ranges::move(std::exchange(engine.out().news, {}), std::back_inserter(version.news));
-    return true;
   }
 
-  static bool count_one(Version& version) {
-    if (version.mailbox.empty()) return false;
+  bool count(Version& version) const {
+    if (version.mailbox.size() < at_a_time_) return false;
+    std::vector<HeldId> objects;
+    while (objects.size() < at_a_time_) objects.push_back(take(version.mailbox));
+    version.count += at_a_time_;
     version.from_actor.emplace_back(
         event::Decided{.epoch = *version.epoch,
-                       .decisions = {{ActorDecision::Kind::drop, {take(version.mailbox)}}},
-                       .state = std::make_shared<std::string>(std::to_string(++version.count))});
+                       .decisions = {{ActorDecision::Kind::drop, objects}},
+                       .state = std::make_shared<std::string>(std::to_string(version.count))});
     return true;
   }
 
   void hear(std::size_t index, const News& news) {
     Version& version = versions_[index];
+    if (const auto* moving = std::get_if<Ended>(&news)) {
+      RC_ASSERT(is_moving(*moving));
+      const CheckpointPtr& last = moving->last;
+      version.stored.erase(last->request);
+      const AppId next = ownership_.successor_of(id_of(index), *plan_, *last);
+      Version& to = versions_[static_cast<std::size_t>(next)];
+      to.stored[last->request] = last;
+      to.from_coordinator.emplace_back(event::StartRequest{last});
+      return;
+    }
     const news::CommitBatch& batch = *std::get<std::shared_ptr<news::CommitBatch>>(news);
     for (const CheckpointPtr& one : batch.changes.checkpoints) version.stored[one->request] = one;
     for (const Ended& ended : batch.changes.ended) version.stored.erase(ended.outcome.request);
@@ -148,6 +206,7 @@ class CountingApp {
     version.from_coordinator.emplace_back(event::Stored{});
   }
 
+  std::size_t at_a_time_;
   std::shared_ptr<const Plan> plan_ = plan_with_counter();
   std::shared_ptr<AppStore> store_ = small_store();
   TriggerOwnership ownership_{{}};
@@ -159,7 +218,7 @@ class CountingApp {
 TEST(BucketActorState, CountsEachObjectOnceThroughDeploysAndCrashes) {
   EXPECT_TRUE(rc::check([] {
     const auto below = [](int end) { return *rc::gen::resize(100, rc::gen::inRange(0, end)); };
-    CountingApp app;
+    CountingApp app{static_cast<std::size_t>(1 + below(2))};
     for (int steps = 0; steps < 300; ++steps) {
       const int choice = below(100);
       const auto version = static_cast<std::size_t>(below(CountingApp::most_versions));
@@ -169,19 +228,65 @@ TEST(BucketActorState, CountsEachObjectOnceThroughDeploysAndCrashes) {
         app.crash(version);
       } else if (choice < 14) {
         app.call(version);
+      } else if (choice < 17) {
+        app.wait(version);
       } else {
         app.step(version, choice % CountingApp::kinds_of_step);
       }
     }
-    for (bool has_moved = true; std::exchange(has_moved, false);) {
-      for (std::size_t version = 0; version < CountingApp::most_versions; ++version) {
-        for (int kind = 0; kind < CountingApp::kinds_of_step; ++kind) {
-          has_moved |= app.step(version, kind);
-        }
-      }
+    app.call_for_missing_partners();
+    for (std::size_t turn = 0; turn < 10 * CountingApp::most_versions; ++turn) {
+      app.wait(turn);
+      app.finish();
     }
     RC_ASSERT(app.is_exact());
   }));
+}
+
+/// A request sends one object to all of the engine's actors, and the first one's turn is cut off.
+std::vector<CheckpointPtr> cut_off_first(WorkflowEngine& engine, AppStore& store) {
+  Checkpoint first{.request = {1, 1}, .deadline = Time{std::chrono::hours{1}}};
+  first.sends.push_back({"b", store.make_object({}, Payload{"x"}), {}});
+  for (Event event : std::vector<Event>{
+           event::Adopt{}, event::StartRequest{std::make_shared<const Checkpoint>(first)},
+           event::Stored{}, event::Yield{}}) {
+    engine.apply(std::move(event));
+    engine.end_turn();
+  }
+  engine.advance(Time{BucketActors::first_patience});
+  engine.end_turn();
+  return take_moving(engine);
+}
+
+TEST(MovingRequest, GoesToTheNewestVersionWithAllItsActors) {
+  const auto store = small_store();
+  const auto both = plan_with({"counter", "other"});
+  WorkflowEngine engine{both, store, 2, Host::server};
+  const CheckpointPtr moving = cut_off_first(engine, *store).at(0);
+  TriggerOwnership ownership{{}};
+  ownership.add(AppId{1}, 1, *both);
+  ownership.add(AppId{2}, 2, *both);
+  ownership.add(AppId{3}, 3, *plan_with({"other"}));
+  EXPECT_EQ(ownership.successor_of(AppId{1}, *both, *moving), AppId{2});
+}
+
+TEST(MovingRequest, IsForgottenByOtherActorsAndHasNotEndedForAPut) {
+  const auto store = small_store();
+  WorkflowEngine engine{plan_with({"counter", "other"}), store, 2, Host::server};
+  engine.apply(event::Adopt{1});
+  ASSERT_EQ(cut_off_first(engine, *store).size(), 1U);
+  EXPECT_EQ(engine.bucket_actors().epoch_of(1), 1U);
+  const auto answer = std::make_shared<PutResult>(PutResult::taken);
+  engine.apply(event::PutInto{std::make_shared<const Put>(Put{.request = {1, 1}}), answer});
+  EXPECT_EQ(*answer, PutResult::try_again);
+}
+
+TEST(MovingRequest, StaysWhileAnActorThatSavesNothingHasItsObject) {
+  const auto store = small_store();
+  WorkflowEngine engine{plan_with({"counter", "forgetful"}), store, 2, Host::server};
+  EXPECT_TRUE(cut_off_first(engine, *store).empty());
+  EXPECT_EQ(engine.request_count(), 1U);
+  EXPECT_EQ(engine.bucket_actors().epoch_of(0), 1U);
 }
 
 TEST(BucketActorDecisions, WaitWhileTheAppIsFullOfFirings) {
@@ -235,6 +340,7 @@ class SavingActor : public testing::Test {
   WorkflowEngine engine{plan_with_counter(/*hears_drain=*/true), store, 2, Host::server};
   std::vector<HeldId> held;
   int drains = 0;
+  Time now;
 };
 
 TEST_F(SavingActor, IsRolledBackIfItConsumesAnObjectOfAnEndedRequest) {
@@ -256,6 +362,32 @@ TEST_F(SavingActor, LeavesARejectedRequestNothingThatItHasCounted) {
   const std::vector<ObjectPtr>& kept = batch->changes.ended.at(0).last->triggers.at(0).held;
   ASSERT_EQ(kept.size(), 1U);
   EXPECT_EQ(kept[0]->ref().id, held[0].object);
+}
+
+TEST_F(SavingActor, IsCutOffOnceItConsumesNothingAndWaitsLongerIfItsRequestComesBack) {
+  const auto pass = [this](Duration time) {
+    engine.advance(now += time);
+    apply(event::Stored{});
+  };
+  constexpr Duration half = BucketActors::first_patience / 2;
+  for (const std::uint64_t serial : {1, 2}) start(serial, {Duration{}});
+  apply(event::Yield{});
+  pass(half);
+  decide({{Kind::drop, {held[0]}}}, "1");
+  pass(half);
+  ASSERT_TRUE(take_moving(engine).empty());
+  for (const int halves : {1, 2, 4}) {
+    pass((halves - 1) * half);
+    ASSERT_TRUE(take_moving(engine).empty());
+    pass(half);
+    const std::vector<CheckpointPtr> moving = take_moving(engine);
+    ASSERT_EQ(moving.size(), 1U);
+    EXPECT_EQ(moving[0]->triggers.at(0).held.size(), 1U);
+    EXPECT_EQ(engine.request_count(), 0U);
+    apply(event::StartRequest{moving[0]});
+    apply(event::Adopt{});
+    apply(event::Yield{});
+  }
 }
 
 TEST_F(SavingActor, HearsADrainForEachLateObjectWhileItIsToYield) {
