@@ -40,6 +40,7 @@ struct Span {
   std::optional<std::string_view> published{};
   /// If not 0, `published` is empty, and stands for so many that were dropped between two nodes.
   std::uint64_t missed = 0;
+  std::uint64_t remote_task = 0;  ///< Set if it ran for an owner shard on another node.
 };
 
 class GateRecorder;

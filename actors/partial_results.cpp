@@ -20,8 +20,12 @@ void PartialResults::on(const Span& span, const Emit& emit) {
   oldest_first_.pop_front();
 }
 
+bool PartialResults::is_of_same_run(const Writer& writer, const Span& span) {
+  return writer.node == span.node && writer.remote_task == span.remote_task;
+}
+
 bool PartialResults::is_own(const Writer& writer, const Span& span) {
-  return writer.state != Writer::State::returned && writer.node == span.node &&
+  return writer.state != Writer::State::returned && is_of_same_run(writer, span) &&
          writer.executor == span.executor && writer.attempt == span.attempt;
 }
 
@@ -31,14 +35,17 @@ void PartialResults::on_published(Writers& writers, const Span& span, const Emit
     if (own->state == Writer::State::running) emit(span.attempt, span.published);
     return;
   }
-  // Hedged attempts run on one node. So an attempt elsewhere was lost with its node, and one that
-  // has returned did not commit after all.
-  std::erase_if(writers, [&](const Writer& other) {
-    if (other.node == span.node && other.state != Writer::State::returned) return false;
-    if (other.state != Writer::State::lost) emit(other.attempt, std::nullopt);
-    return true;
-  });
-  writers.push_back({span.node, span.executor, span.attempt});
+  // An attempt of another run was lost with its node or its owner shard, and one that has returned
+  // did not commit after all.
+  using enum Writer::State;
+  for (Writer& other : writers) {
+    if (is_of_same_run(other, span) && other.state != returned) continue;
+    if (other.state != lost) emit(other.attempt, std::nullopt);
+    // A remote task outlives its owner for a moment, and no later one has its number.
+    other.state = other.remote_task != 0 && other.state != returned ? lost : gone;
+  }
+  std::erase_if(writers, [](const Writer& writer) { return writer.state == gone; });
+  writers.push_back({span.node, span.remote_task, span.executor, span.attempt, span.start});
   emit(span.attempt, span.published);
 }
 
@@ -51,12 +58,15 @@ void PartialResults::on_ended(Writers& writers, const Span& span, const Emit& em
   const bool has_returned = span.error.empty();
   for (Writer& writer : writers) {
     const Writer::State before = writer.state;
+    // The end of an earlier run may come late, and says nothing of the one that replaced it.
+    const bool is_beaten =
+        is_of_same_run(writer, span) ? has_returned : writer.first_published_at <= span.start;
     if (is_own(writer, span)) {
       writer.state = has_returned ? returned : gone;
       writer.ended_at = span.end;
     } else if (before == returned && writer.ended_at <= span.start) {
       writer.state = gone;
-    } else if (before == running && (has_returned || writer.node != span.node)) {
+    } else if (before == running && is_beaten) {
       writer.state = lost;
     }
     if (writer.state != before && writer.state != returned) emit(writer.attempt, std::nullopt);

@@ -36,14 +36,18 @@ class PartialResults {
     };
 
     NodeId node{};
+    std::uint64_t remote_task = 0;
     ExecutorId executor{};
     std::uint32_t attempt = 0;
+    Time first_published_at{};
     State state = State::running;
     Time ended_at{};
   };
   using Writers = std::vector<Writer>;
   using Key = std::tuple<RequestId, std::uint64_t, std::uint64_t>;
 
+  /// Whether one order to run the invocation led to both, as with retries and hedged attempts.
+  static bool is_of_same_run(const Writer& writer, const Span& span);
   static bool is_own(const Writer& writer, const Span& span);
   static void on_published(Writers& writers, const Span& span, const Emit& emit);
   static void on_ended(Writers& writers, const Span& span, const Emit& emit);

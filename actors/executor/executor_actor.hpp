@@ -308,6 +308,7 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     span.serial = invocation.serial;
     span.hop = invocation.hop;
     span.parent = invocation.request->parent.request;
+    span.remote_task = invocation.request->remote_task;
     if (!links_.app->is_for_peer) return links_.node->options.on_span(span);
     keep_span(span, RemoteTaskId{invocation.request->remote_task});
   }

@@ -225,7 +225,7 @@ void RemoteShardManager::on(NodeId from, const message::Spans& spans) const {
                              span.request, span.executor, span.attempt, span.start, span.end,
                              span.error, context_.app.id, span.function, span.serial, span.hop,
                              span.node != NodeId{} ? span.node : from, RequestId{}, span.published,
-                             span.missed});
+                             span.missed, static_cast<std::uint64_t>(span.task_id)});
   }
 }
 

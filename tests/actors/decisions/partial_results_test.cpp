@@ -78,5 +78,24 @@ TEST_F(PartialResultsTest, ResetsAnAttemptThatWasLostWithItsNode) {
   EXPECT_THAT(events, ElementsAre("1:a", "reset 1", "1:b"));
 }
 
+TEST_F(PartialResultsTest, ResetsAnAttemptWhoseOwnerShardWasLostIfItRunsOnTheSameExecutorAgain) {
+  tell({.published = "a", .remote_task = 1});
+  tell({.published = "a", .remote_task = 2});
+  tell({.published = "late", .remote_task = 1});
+  tell({.error = "cancelled", .remote_task = 1});
+  tell({.published = "b", .remote_task = 2});
+  tell({.remote_task = 2});
+  EXPECT_THAT(events, ElementsAre("1:a", "reset 1", "1:a", "1:b"));
+}
+
+TEST_F(PartialResultsTest, OnlyALaterRunResetsByItsEnd) {
+  const auto at = [](int time) { return Time{Duration{time}}; };
+  tell({.start = at(5), .published = "a"});
+  tell({.start = at(1), .end = at(6), .error = "cancelled", .node = NodeId{7}});
+  tell({.start = at(7), .published = "b"});
+  tell({.start = at(8), .end = at(9), .remote_task = 3});
+  EXPECT_THAT(events, ElementsAre("1:a", "1:b", "reset 1"));
+}
+
 }  // namespace
 }  // namespace sakia::impl
