@@ -68,9 +68,10 @@ void AttemptDeadlines::end_look_up(Time now) {
 
 void AttemptDeadlines::catch_up(Time now) {
   const Pending& attempt = attempts_[running_];
-  const Duration shift = suspended_.blocked().seen_by(attempt.ticket, now) - blocked_;
-  if (shift <= Duration{}) return;
-  blocked_ += shift;
+  const Duration blocked = suspended_.blocked().seen_by(attempt.ticket, now) - blocked_;
+  if (blocked <= Duration{}) return;
+  blocked_ += blocked;
+  const Duration shift = allowance_.take(blocked);
   not_before_ = now + BlockedTime::least_pause;
   timeout_at_ = later(timeout_at_, shift);
   const FunctionSpec& spec = plan_.functions[attempt.function].spec;
@@ -82,7 +83,7 @@ void AttemptDeadlines::suspend(Time now) {
   catch_up(now);
   const Pending& attempt = attempts_[running_];
   const FunctionSpec& spec = plan_.functions[attempt.function].spec;
-  suspended_.add(attempt.ticket, spec, attempt.is_repeatable, timeout_at_);
+  suspended_.add(attempt.ticket, spec, attempt.is_repeatable, timeout_at_, allowance_);
   if (attempt.is_cancelled) suspended_.cancel(attempt.ticket, now);
   was_shared_ |= runs_bystander_;
   // It is too late for one that is being killed, so its cause stays.
@@ -110,7 +111,9 @@ void AttemptDeadlines::start_clock(Time now) {
   }
   const Pending& attempt = attempts_[running_];
   blocked_ = suspended_.blocked().seen_by(attempt.ticket, now);
-  timeout_at_ = later(now, plan_.functions[attempt.function].spec.timeout);
+  const Duration timeout = plan_.functions[attempt.function].spec.timeout;
+  timeout_at_ = later(now, timeout);
+  allowance_ = BlockedTime::Allowance{timeout};
   deadline_ = attempt.is_cancelled ? later(now, limits::lost_attempt_time) : timeout_at_;
 }
 

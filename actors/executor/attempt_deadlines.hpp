@@ -69,6 +69,7 @@ class AttemptDeadlines {
   Time timeout_at_ = never;  ///< What `deadline_` would be without a cancellation.
   Duration blocked_{};       ///< The part of `BlockedTime` that those two have been adjusted to.
   Time not_before_{};        ///< For the next look at `deadline_`.
+  BlockedTime::Allowance allowance_;
   std::optional<std::string> overdue_;  ///< Set if the executor stops because of `deadline_`.
   bool is_stopping_ = false;
   bool runs_bystander_ = false;  ///< The running attempt began only after the decision to stop.

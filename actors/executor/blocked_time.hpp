@@ -3,17 +3,40 @@
 #include "core/clock.hpp"
 #include "executor/channel.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
 namespace sakia::impl {
 
-/// How long an executor has stood still for the answers to `Context::get` and `Context::load`. That
-/// time counts only against the deadline of the attempt that has asked. It has no clock.
+/// How long an executor has stood still for the answers to `Context::get` and `Context::load`. Up
+/// to a limit, that time counts only against the deadline of the attempt that has asked. It has no
+/// clock.
 class BlockedTime {
  public:
   /// A deadline that has moved on is looked at again no sooner than this.
   static constexpr Duration least_pause = std::chrono::milliseconds{10};
+
+  /// How far an attempt's deadlines may still move, so that steady look-ups cannot keep it for
+  /// ever.
+  class Allowance {
+   public:
+    static constexpr Duration least = std::chrono::seconds{10};
+
+    explicit Allowance(Duration timeout = {}) : left_{std::max(timeout, least)} {}
+
+    /// Returns as much of `wanted` as is left.
+    Duration take(Duration wanted) {
+      const Duration taken = std::min(wanted, left_);
+      left_ -= taken;
+      return taken;
+    }
+    /// For an attempt that is asked to stop, which it cannot do while the executor stands still.
+    void top_up() { left_ = std::max(left_, least); }
+
+   private:
+    Duration left_;
+  };
 
   void begin(Ticket asker, Time now) {
     asker_ = asker;

@@ -41,14 +41,16 @@ void SuspendedDeadlines::update(Ticket ticket, Change change) {
 }
 
 void SuspendedDeadlines::add(Ticket ticket, const FunctionSpec& spec, bool is_repeatable,
-                             Time timeout_at) {
-  count(ticket, attempts_[ticket] = {&spec, is_repeatable, timeout_at, blocked_.ended()}, 1);
+                             Time timeout_at, BlockedTime::Allowance allowance) {
+  count(ticket, attempts_[ticket] = {&spec, is_repeatable, timeout_at, blocked_.ended(), allowance},
+        1);
 }
 
 void SuspendedDeadlines::catch_up(Ticket ticket, Attempt& attempt, Time now) const {
-  const Duration shift = blocked_.seen_by(ticket, now) - attempt.blocked;
-  if (shift <= Duration{}) return;
-  attempt.blocked += shift;
+  const Duration blocked = blocked_.seen_by(ticket, now) - attempt.blocked;
+  if (blocked <= Duration{}) return;
+  attempt.blocked += blocked;
+  const Duration shift = attempt.allowance.take(blocked);
   attempt.not_before = now + BlockedTime::least_pause;
   if (!attempt.has_timed_out) attempt.timeout_at = later(attempt.timeout_at, shift);
   if (!attempt.is_overdue && !attempt.must_go()) attempt.stop_by = later(attempt.stop_by, shift);
@@ -70,6 +72,7 @@ void SuspendedDeadlines::cancel(Ticket ticket, Time now) {
   update(ticket, [&](Attempt& attempt) {
     catch_up(ticket, attempt, now);
     attempt.is_cancelled = true;
+    if (attempt.stop_by == never) attempt.allowance.top_up();
     attempt.stop_by = std::min(attempt.stop_by, now + limits::lost_attempt_time);
   });
 }
@@ -87,6 +90,7 @@ void SuspendedDeadlines::expire(Time now, std::vector<Timeout>& timeouts) {
       attempt.has_timed_out = attempt.timeout_at <= now;
       if (attempt.stop_by != never || !attempt.has_timed_out) return;
       attempt.stop_by = now + limits::lost_attempt_time;
+      attempt.allowance.top_up();
       timeouts.push_back({ticket, attempt.cause()});
     });
   }

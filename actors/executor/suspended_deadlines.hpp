@@ -28,7 +28,8 @@ class SuspendedDeadlines {
   };
 
   /// `spec` must outlive the attempt.
-  void add(Ticket ticket, const FunctionSpec& spec, bool is_repeatable, Time timeout_at);
+  void add(Ticket ticket, const FunctionSpec& spec, bool is_repeatable, Time timeout_at,
+           BlockedTime::Allowance allowance = BlockedTime::Allowance{});
   void remove(Ticket ticket);
   /// These two do nothing for a ticket that it does not have.
   void cancel(Ticket ticket, Time now);
@@ -64,6 +65,7 @@ class SuspendedDeadlines {
     bool is_repeatable = true;
     Time timeout_at{};
     Duration blocked{};  ///< The part of `BlockedTime` that its times have been adjusted to.
+    BlockedTime::Allowance allowance{Duration{}};
     Time stop_by = never;
     Time not_before{};  ///< For `timer`.
     Time timer = never;

@@ -137,6 +137,27 @@ TEST(Concurrency, ALookUpCountsOnlyAgainstTheAttemptThatAsks) {
   EXPECT_THAT(executor.timed_out, ElementsAre(asker, bystander));
 }
 
+TEST(Concurrency, LookUpsAtMostDoubleAnotherAttemptsTimeout) {
+  for (const bool is_suspended : {true, false}) {
+    Bench bench{plan_of({{.name = "waits", .timeout = 1h, .concurrency = 9},
+                         {.name = "f", .timeout = 20s, .concurrency = 9}}),
+                1};
+    const auto [id, asker] = start_waiting(bench, 1);
+    bench.run(1, 2);
+    bench.settle();
+    if (is_suspended) bench.suspend(id);
+    auto& executor = bench.executors.at(id);
+    const auto has_timed_out = [&] { return executor.is_killed || !executor.timed_out.empty(); };
+    for (int second = 0; second < 40; ++second) {
+      ASSERT_FALSE(has_timed_out());
+      executor.deadlines.begin_look_up(asker, bench.now);
+      bench.pass(1s);
+      executor.deadlines.end_look_up(bench.now);
+    }
+    EXPECT_TRUE(has_timed_out());
+  }
+}
+
 TEST(Concurrency, ACancelledAttemptIsNotKilledAtTheCostOfOthers) {
   Bench bench{plan_of({{.name = "f", .concurrency = 9}}), 1};
   const ExecutorId id = start_waiting(bench, 1).first;
