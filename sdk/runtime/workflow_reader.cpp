@@ -65,10 +65,10 @@ FunctionSpec read_function(const detail::Graph::Function& function, const Paths&
   spec.attempts = function.attempts.value_or(spec.attempts);
   spec.backoff = function.backoff.value_or(spec.backoff);
   read_order_and_rate(function, spec);
-  // The app's sources are given to each function, since those with a body must not get them.
-  if (!function.has_body) {
-    spec.sources = inside(folder, function.sources.empty() ? app_sources : function.sources);
-  }
+  // The app's sources are given to each function, since those with a body or of a step must not get
+  // them.
+  const bool inherits = !function.has_body && function.sources.empty() && function.scope.empty();
+  spec.sources = inside(folder, inherits ? app_sources : function.sources);
   if (spec.sources.empty()) spec.libraries = libraries_holding(function.module);
   return spec;
 }

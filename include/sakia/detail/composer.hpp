@@ -54,7 +54,9 @@ class Composer {
     Graph graph = part.workflow.graph_;
     const std::string scope = part.step + '/';
     for (Graph::Function& function : graph.functions) {
-      if (!function.has_body && function.sources.empty()) function.sources = graph.options.sources;
+      if (!function.has_body && function.sources.empty() && function.scope.empty()) {
+        function.sources = graph.options.sources;
+      }
       into.functions.push_back(scoped(scope, std::move(function)));
     }
     for (Graph::Trigger& trigger : graph.triggers) {

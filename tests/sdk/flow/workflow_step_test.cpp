@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+SAKIA_FUNCTION(in_the_program, ctx) { ctx.reply("linked"); }
+
 namespace {
 
 class WorkflowSteps : public InFolder {
@@ -116,6 +118,16 @@ TEST_F(WorkflowSteps, AWorkflowGivesAnyNumberOfInputsWithTheirLabels) {
   EXPECT_EQ(app.call({{"2", {.key = "b", .group = "g"}}, {"1", {.key = "a"}}}).get().text(),
             "a=1bg=2");
   EXPECT_EQ(app.call(std::vector<sakia::Input>{}).get().text(), "");
+}
+
+TEST_F(WorkflowSteps, ItsFunctionsDoNotTakeTheSourcesAroundIt) {
+  sakia::Workflow inner{"inner"};
+  inner.function("in_the_program");
+  sakia::Workflow middle{"middle", {.sources = {"missing.cpp"}}};
+  sakia::add_step(middle, "inner", inner);
+  sakia::Workflow outer{"outer", {.sources = {"absent.cpp"}}};
+  sakia::add_step(outer, "middle", middle);
+  EXPECT_EQ(runtime_.load(outer).call("").get().text(), "linked");
 }
 
 TEST_F(WorkflowSteps, MistakesAreRefused) {
