@@ -1,8 +1,8 @@
 // The bodies of the functions that run a workflow as a step, in an executor. Not part of the API.
 //
 // The workflow runs as a child request, so its sets, joins and groups are its own. A child has one
-// input. So several go as a list, with a key, a group and the bytes for each, to `spread_inputs`,
-// which gives them to the workflow's entry.
+// input, which has no event time. So other inputs go as a list, with a key, a group, an event time
+// and the bytes for each, to `spread_inputs`, which gives them to the workflow's entry.
 #pragma once
 
 #include <sakia/array.hpp>
@@ -12,6 +12,7 @@
 #include <sakia/value.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 namespace sakia::detail {
@@ -32,12 +33,14 @@ inline void spread_inputs(Context& ctx) {
     return ctx.expect(bucket, 1);
   }
   const Elements list = read_list(whole.text());
-  for (std::size_t i = 0; i + 2 < list.size(); i += 3) {
-    const std::string_view bytes = list[i + 2];
+  for (std::size_t i = 0; i + 3 < list.size(); i += 4) {
+    SendOptions labels{.key = list[i], .group = list[i + 1]};
+    if (!list[i + 2].empty()) labels.event_time = Duration{decode<std::int64_t>(list[i + 2])};
+    const std::string_view bytes = list[i + 3];
     const auto offset = static_cast<std::size_t>(bytes.data() - whole.text().data());
-    ctx.send(bucket, whole.slice(offset, bytes.size()), {.key = list[i], .group = list[i + 1]});
+    ctx.send(bucket, whole.slice(offset, bytes.size()), labels);
   }
-  ctx.expect(bucket, list.size() / 3);
+  ctx.expect(bucket, list.size() / 4);
 }
 
 /// A step of a `Workflow`. Its constants are the two entries, and the two buckets of the call.
@@ -49,10 +52,17 @@ inline void call_from_workflow(Context& ctx) {
     options.key = ctx.input().key();
     options.group = ctx.input().group();
   }
-  if (ctx.inputs().size() == 1) return ctx.call(text(0), ctx.input(), options);
+  if (ctx.inputs().size() == 1 && !ctx.input().event_time()) {
+    return ctx.call(text(0), ctx.input(), options);
+  }
+  Temporaries temporaries;
   Elements elements;
   for (const Object& input : ctx.inputs()) {
-    elements.insert(elements.end(), {input.key(), input.group(), input.text()});
+    std::string_view time;
+    if (const auto at = input.event_time()) {
+      time = temporaries.keep(encode(std::int64_t{at->time_since_epoch().count()}));
+    }
+    elements.insert(elements.end(), {input.key(), input.group(), time, input.text()});
   }
   call_with_list(ctx, text(1), elements, options);
 }
@@ -85,7 +95,7 @@ void call_from_flow(Context& ctx) {
   } else {
     Elements elements;
     (elements.insert(elements.end(),
-                     {"", "", input_at_border<In>(call, index++, temporaries).text()}),
+                     {"", "", "", input_at_border<In>(call, index++, temporaries).text()}),
      ...);
     call_with_list(ctx, spreader, elements, options);
   }

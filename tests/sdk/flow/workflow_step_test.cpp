@@ -130,6 +130,22 @@ TEST_F(WorkflowSteps, ItsFunctionsDoNotTakeTheSourcesAroundIt) {
   EXPECT_EQ(runtime_.load(outer).call("").get().text(), "linked");
 }
 
+TEST_F(WorkflowSteps, InputsKeepTheirEventTime) {
+  sakia::Workflow inner{"inner"};
+  inner.function("show", [](Context& ctx) {
+    for (const sakia::Object& input : ctx.inputs()) {
+      const auto time = input.event_time();
+      ctx.reply(time ? std::to_string(time->time_since_epoch().count()) + ";" : "none;");
+    }
+  });
+  sakia::Workflow outer{"outer"};
+  sakia::add_step(outer, "inner", inner);
+  const sakia::App app = runtime_.load(outer);
+  const sakia::Input timed{"1", {.key = "a", .event_time = sakia::Time{1234ns}}};
+  EXPECT_EQ(app.call(timed).get().text(), "1234;");
+  EXPECT_EQ(app.call({timed, {"2", {.key = "b"}}}).get().text(), "1234;none;");
+}
+
 TEST_F(WorkflowSteps, MistakesAreRefused) {
   sakia::Workflow outer{"outer", {.env = {{"MODE", "a"}}}};
   sakia::Workflow inner{"inner", {.env = {{"MODE", "b"}}}};
