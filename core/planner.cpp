@@ -93,11 +93,12 @@ class Planner {
       if (const auto* name = std::get_if<std::string>(&type->second)) trigger.kind = *name;
     }
     if (const auto& late = trigger.type.late_bucket) {
-      if (late->empty() || *late == spec.bucket) {
+      const std::string bucket = plan_.functions[trigger.run].spec.scope + *late;
+      if (late->empty() || bucket == spec.bucket) {
         throw UsageError{spec.origin.at("late") + "\"late\" of the trigger on " +
                          quote(spec.bucket) + " must name another bucket"};
       }
-      trigger.late_bucket = name_bucket(*late);
+      trigger.late_bucket = name_bucket(bucket);
     }
     watched_.insert(spec.bucket);
     plan_.triggers.push_back(std::move(trigger));

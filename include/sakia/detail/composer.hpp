@@ -12,7 +12,6 @@
 #include <optional>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
 namespace sakia::detail {
@@ -89,15 +88,13 @@ class Composer {
     return function;
   }
 
+  /// Only a trigger's type knows whether its setting `late` names a bucket, so the node scopes
+  /// that.
   static Graph::Trigger scoped(const std::string& scope, Graph::Trigger trigger) {
     trigger.bucket.insert(0, scope);
     trigger.run.insert(0, scope);
     Rule& rule = trigger.rule;
     if (rule.rerun_) rule.rerun_->first.insert(0, scope);
-    const auto late = rule.settings_.values.find("late");
-    if (late != rule.settings_.values.end()) {
-      if (auto* bucket = std::get_if<std::string>(&late->second)) bucket->insert(0, scope);
-    }
     return trigger;
   }
 

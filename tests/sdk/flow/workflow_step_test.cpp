@@ -3,7 +3,9 @@
 
 #include <sakia/compose.hpp>
 #include <sakia/flow.hpp>
+#include <sakia/trigger.hpp>
 
+#include <memory>
 #include <numeric>
 #include <span>
 #include <string>
@@ -144,6 +146,32 @@ TEST_F(WorkflowSteps, InputsKeepTheirEventTime) {
   const sakia::Input timed{"1", {.key = "a", .event_time = sakia::Time{1234ns}}};
   EXPECT_EQ(app.call(timed).get().text(), "1234;");
   EXPECT_EQ(app.call({timed, {"2", {.key = "b"}}}).get().text(), "1234;none;");
+}
+
+TEST_F(WorkflowSteps, TheSettingLateStaysAsWrittenAndNamesTheStepsOwnBucket) {
+  struct Idle : sakia::Trigger {
+    void on_object(const sakia::ObjectRef& /*object*/, sakia::TriggerContext& /*ctx*/) override {}
+  };
+  const auto make = [](const sakia::Settings& settings) {
+    if (settings.text("late") != "tardy") throw sakia::UsageError{"its setting has changed"};
+    return std::make_unique<Idle>();
+  };
+  sakia::RuntimeOptions options{.data_folder = folder_ / "other"};
+  options.extensions.add_trigger("own", sakia::TriggerScope::per_request, make);
+  options.extensions.add_trigger("shared", sakia::TriggerScope::across_requests, make);
+  sakia::Runtime runtime{options};
+  const sakia::Settings late{{"late", "tardy"}};
+  for (const sakia::Rule& rule : {sakia::custom("shared", late),
+                                  sakia::by_time(1s, {{"event_time", true}, {"late", "tardy"}})}) {
+    sakia::Workflow inner{"inner"};
+    inner.function<echo>("first").sends("events");
+    inner.function<echo>("own").on("events", sakia::custom("own", late));
+    inner.function<echo>("count").on("events", rule);
+    inner.function<echo>("complain").on("tardy");  // Refused unless something leads there.
+    sakia::Workflow outer{"outer"};
+    sakia::add_step(outer, "inner", inner);
+    EXPECT_NO_THROW(static_cast<void>(runtime.load(outer)));
+  }
 }
 
 TEST_F(WorkflowSteps, MistakesAreRefused) {
