@@ -9,6 +9,7 @@ from family_case import FamilyCase
 from server_support import Server
 
 FLOOD = 1000  # Megabytes. At the pace of a function that runs alone, both would time out.
+PATIENT = '[limits]\nclient_timeout = "10m"\n'  # With a reader that waits for the flood's end.
 FLOODING = {
     "sakia.toml": """
         name = "flooding"
@@ -112,11 +113,11 @@ class Publishing(FamilyCase):
             self.assertLess(peak_megabytes(node) - peak, FLOOD / 3, node)
 
     def test_a_flood_on_a_server_takes_little_memory_and_stops_no_other_attempt(self):
-        self.server = self.enterContext(Server())
+        self.server = self.enterContext(Server(config=PATIENT))
         self.assert_floods_are_harmless([self.server], readers=[True, False])
 
     def test_nor_does_one_on_a_worker(self):
-        cluster = self.enterContext(busy_cluster(["gateway", "coordinator", "worker"]))
+        cluster = self.enterContext(busy_cluster(["gateway", "coordinator", "worker"], config=PATIENT))
         self.server = cluster.nodes[0]
         self.assert_floods_are_harmless(cluster.nodes, readers=[True])
 
