@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(sakia VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Actor framework for serverless workflows")
+project(sakia VERSION 0.2.0 LANGUAGES CXX DESCRIPTION "Actor framework for serverless workflows")
 
 option(SAKIA_DEVELOP "Build the tests, benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
 

@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(wordcount LANGUAGES CXX)
 
 if(NOT TARGET sakia::sakia)
-  find_package(sakia 0.1 REQUIRED)
+  find_package(sakia 0.2 REQUIRED)
 endif()
 
 add_executable(wordcount main.cpp)

@@ -174,7 +174,9 @@ class Pairs(TestCase):
         )
         (self.folder / "go").touch()
         self.assertEqual(server.result(parent).expect(200).body, b"done")
-        self.assertEqual([(one[0], sorted(one[1:])) for one in self.pairs()], [(b"1", [b"c", b"p"])])
+        self.assertEqual(
+            [(one[0], sorted(one[1:])) for one in self.pairs()], [(b"1", [b"c", b"p"])]
+        )
         self.assertEqual(len(self.listed()), 3)
 
     def test_a_request_moves_in_a_cluster_and_can_be_cancelled_there(self):

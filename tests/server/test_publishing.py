@@ -117,7 +117,9 @@ class Publishing(FamilyCase):
         self.assert_floods_are_harmless([self.server], readers=[True, False])
 
     def test_nor_does_one_on_a_worker(self):
-        cluster = self.enterContext(busy_cluster(["gateway", "coordinator", "worker"], config=PATIENT))
+        cluster = self.enterContext(
+            busy_cluster(["gateway", "coordinator", "worker"], config=PATIENT)
+        )
         self.server = cluster.nodes[0]
         self.assert_floods_are_harmless(cluster.nodes, readers=[True])
 
