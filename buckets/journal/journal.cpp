@@ -257,7 +257,11 @@ void Journal::sweep() {
     }
     if (ask_parents() || sweeper_.has_more()) return;
   } catch (const std::exception& error) {
-    if (!is_failing_) log(LogLevel::warn, std::string{"cannot expire requests: "} + error.what());
+    if (!is_failing_) {
+      log(LogLevel::warn, std::string{"cannot expire requests: "} + error.what());
+      // A cluster's store refuses reads until a later write has settled one of unknown outcome.
+      probe();
+    }
   }
   next_sweep_ = steady_clock::now() + std::clamp<Duration>(retention_ / 4, 100ms, 1min);
 }

@@ -19,17 +19,22 @@ void BatchParts::put(const DurableStore::Write& object) {
   put_row(row_key(object.name), encode_details(object.details), object.bytes);
 }
 
-void BatchParts::erase_objects(std::string_view app) { changes().erase(objects_of(app)); }
+void BatchParts::erase_objects(std::string_view app) {
+  ++size_.ranges;
+  changes().erase(objects_of(app));
+}
 
 void BatchParts::put(DurableStore::Space space, std::string_view key, std::string_view value) {
   put_row(row_key(space, key), {}, value);
 }
 
 void BatchParts::erase(DurableStore::Space space, std::string_view key) {
+  size_.bytes += key.size();
   changes().erase(row_key(space, key));
 }
 
 void BatchParts::erase(DurableStore::Space space, const DurableStore::Range& range) {
+  ++size_.ranges;
   changes().erase(row_range(space, range));
 }
 
@@ -40,6 +45,7 @@ std::vector<Query> BatchParts::take_part() {
 }
 
 void BatchParts::put_row(std::string key, std::string front, std::string_view bytes) {
+  size_.bytes += key.size() + front.size() + bytes.size();
   if (bytes.size() <= chunk_size) {
     front += bytes;
     return changes().put(std::move(key), std::move(front), 0);

@@ -2,6 +2,7 @@
 
 #include "buckets/durable_store.hpp"
 #include "buckets/journal/postgres/changes.hpp"
+#include "buckets/journal/postgres/slowness.hpp"
 
 #include <cstdint>
 #include <functional>
@@ -28,6 +29,8 @@ class BatchParts final : public DurableStore::Batch {
 
   /// What has not been sent.
   std::vector<Query> take_part();
+  /// Of all that it has been given.
+  [[nodiscard]] BatchSize size() const { return size_; }
 
  private:
   void put_row(std::string key, std::string front, std::string_view bytes);
@@ -38,6 +41,7 @@ class BatchParts final : public DurableStore::Batch {
   bool& has_chunks_;
   const Send send_;
   Changes changes_;
+  BatchSize size_;
 };
 
 }  // namespace sakia::impl::postgres

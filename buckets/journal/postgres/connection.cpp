@@ -22,6 +22,8 @@ constexpr Duration longest_round_trip = std::chrono::minutes{10};
 constexpr int binary = 1;
 
 constexpr const char* select_standby_names = "SELECT current_setting('synchronous_standby_names')";
+// Any role sees these rows, though not whether they are synchronous.
+constexpr const char* select_standby = "SELECT FROM pg_stat_replication LIMIT 1";
 constexpr const char* select_settings = R"sql(
 SELECT current_setting('fsync'), current_setting('full_page_writes'),
        current_setting('synchronous_standby_names'))sql";
@@ -71,6 +73,16 @@ Connection::Connection(Handle handle, std::string server, bool needs_standby, Du
   if (PQsetnonblocking(handle_.get(), 1) != 0 || PQenterPipelineMode(handle_.get()) == 0) {
     interrupt(error_of(handle_.get()));
   }
+}
+
+Rows Connection::commit(std::span<const Query> queries) {
+  // Whatever standbys are named, no commit waits with `max_wal_senders = 0`, or in the first
+  // moments of the server or of the setting.
+  if (needs_standby_ && !has_seen_standby_) {
+    if (run(Query{select_standby}).size() == 0) interrupt("it has no standby");
+    has_seen_standby_ = true;
+  }
+  return exchange(queries, needs_standby_);
 }
 
 void Connection::check_settings() {

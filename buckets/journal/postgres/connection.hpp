@@ -45,7 +45,7 @@ class Connection {
   Rows run(const Query& query) { return run({&query, 1}); }
   /// As `run`, for queries that end a transaction which has written something. Once it returns,
   /// that and all earlier transactions are on the server's disk and on its synchronous standbys.
-  Rows commit(std::span<const Query> queries) { return exchange(queries, needs_standby_); }
+  Rows commit(std::span<const Query> queries);
   Rows commit(const Query& query) { return commit({&query, 1}); }
 
   /// Throws `PostgresUnsafe` if the server could now lose an acknowledged commit.
@@ -81,6 +81,7 @@ class Connection {
   std::map<const char*, std::string> prepared_;  ///< Their names.
   std::size_t last_name_ = 0;
   bool is_broken_ = false;
+  bool has_seen_standby_ = false;
   bool has_skipped_standby_ = false;
   Handle handle_;
 };

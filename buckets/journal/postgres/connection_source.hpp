@@ -28,6 +28,17 @@ class ConnectionSource {
     return rows;
   }
 
+  /// Makes sure that later reads see all that any node has been told is stored. A former primary
+  /// may run on and answer reads, but it has lost its synchronous standbys, so this commits
+  /// something. A server that names no standbys is taken at its word.
+  void confirm_primary() {
+    // The message is only in the log, so it needs no lock and no vacuum.
+    static constexpr const char* write_to_log = R"sql(
+SELECT pg_logical_emit_message(true, 'sakia', ''::text)
+WHERE current_setting('synchronous_standby_names') <> '')sql";
+    use([](Connection& connection) { connection.commit(Query{write_to_log}); });
+  }
+
   /// One that shows the database as it is now, on a connection of its own.
   virtual std::shared_ptr<ConnectionSource> snapshot() = 0;
 

@@ -8,6 +8,8 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <span>
+#include <utility>
 
 namespace sakia::impl::postgres {
 namespace {
@@ -16,6 +18,7 @@ namespace {
 constexpr Duration time_for_other_hosts = std::chrono::milliseconds{250};
 /// PostgreSQL keeps 63 bytes of an `application_name`, and the label must be among them.
 constexpr std::size_t longest_own_name = 40;
+constexpr std::size_t most_addresses = 16;  ///< Of one host.
 
 /// The making of one connection.
 class Attempt {
@@ -80,31 +83,85 @@ void await_attempts(std::vector<Attempt>& attempts, Duration end) {
   }
 }
 
+/// One host's share of the attempts.
+struct HostAttempts {
+  std::size_t first = 0;
+  std::vector<std::string> addresses{};  ///< One for each attempt.
+  std::string look_up_failure{};
+};
+
+/// libpq would try a name's addresses in turn, with no limit for each. A socket has the address "".
+std::vector<std::string> addresses_of(const ConnectionString::Options& options,
+                                      const LookUpHost& look_up) {
+  const std::string& name = options.at("host");
+  const std::string& given = options.at("hostaddr");
+  if (!given.empty() || name.empty() || name.starts_with('/') || name.starts_with('@')) {
+    return {given};
+  }
+  std::vector<std::string> addresses;
+  for (std::string& address : look_up(name)) {
+    if (addresses.size() < most_addresses && std::ranges::count(addresses, address) == 0) {
+      addresses.push_back(std::move(address));
+    }
+  }
+  return addresses;
+}
+
+[[noreturn]] void throw_failures(const ConnectionString& target,
+                                 std::span<const HostAttempts> hosts,
+                                 std::span<const Attempt> attempts) {
+  std::string failures;
+  bool are_all_refused = true;
+  for (std::size_t i = 0; i < hosts.size(); ++i) {
+    const auto own = attempts.subspan(hosts[i].first, hosts[i].addresses.size());
+    if (i > 0) failures += "; ";
+    if (hosts.size() > 1) failures += target.hosts()[i].name + ": ";
+    failures += hosts[i].look_up_failure;
+    for (std::size_t j = 0; j < own.size(); ++j) {
+      if (j > 0) failures += "; ";
+      if (own.size() > 1) failures += "at " + hosts[i].addresses[j] + ", ";
+      failures += own[j].failure();
+    }
+    // A server need not listen on all of its host's addresses.
+    are_all_refused &= std::ranges::any_of(own, &Attempt::is_refused);
+  }
+  // A standby that is still being set up may refuse a login that the next primary will take.
+  if (are_all_refused) {
+    throw Error{"cannot use " + target.name() +
+                ": check the role, the password and the database: " + failures};
+  }
+  throw Interrupted{failures};
+}
+
 }  // namespace
 
-std::vector<Handle> dial(const ConnectionString& target, const std::string& label, Duration limit) {
+std::vector<Handle> dial(const ConnectionString& target, const std::string& label, Duration limit,
+                         const LookUpHost& look_up) {
+  std::vector<HostAttempts> hosts;
   std::vector<Attempt> attempts;
-  for (const auto& host : target.hosts()) attempts.emplace_back(host.options, label);
+  for (const auto& host : target.hosts()) {
+    HostAttempts& own = hosts.emplace_back();
+    own.first = attempts.size();
+    try {
+      own.addresses = addresses_of(host.options, look_up);
+    } catch (const Error& error) {
+      own.look_up_failure = error.what();
+    }
+    for (const std::string& address : own.addresses) {
+      // `host` stays, for the certificate and the file of passwords.
+      ConnectionString::Options options = host.options;
+      options["hostaddr"] = address;
+      attempts.emplace_back(std::move(options), label);
+    }
+  }
   await_attempts(attempts, uptime() + limit);
 
   std::vector<Handle> open;
   for (Attempt& attempt : attempts) {
     if (attempt.is_open()) open.push_back(attempt.take());
   }
-  if (!open.empty()) return open;
-
-  std::string failures;
-  for (std::size_t i = 0; i < attempts.size(); ++i) {
-    if (i > 0) failures += "; ";
-    if (attempts.size() > 1) failures += target.hosts()[i].name + ": ";
-    failures += attempts[i].failure();
-  }
-  // A standby that is still being set up may refuse a login that the next primary will take.
-  if (std::ranges::all_of(attempts, &Attempt::is_refused)) {
-    throw Error{"cannot use " + target.name() +
-                ": check the role, the password and the database: " + failures};
-  }
-  throw Interrupted{failures};
+  if (open.empty()) throw_failures(target, hosts, attempts);
+  return open;
 }
 
 }  // namespace sakia::impl::postgres

@@ -33,6 +33,28 @@ LEFT JOIN LATERAL (
   WHERE owner = $1::int8 AND object = wanted.object AND chunk = wanted.chunk OFFSET 0) AS hit ON true
 ORDER BY place)sql";
 
+// A session whose node stops in the middle of a round trip is active, so no timeout ends it, and
+// its transaction stops vacuum for all tables. It may have no row that others can see, so it is
+// known by its lock on a table of the schema. The pool's label tells it from a slow `pg_dump`.
+constexpr const char* end_stalled_sessions = R"sql(
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity AS session
+WHERE usename = current_user AND datname = current_database() AND application_name ~ ' [0-9]+$'
+  AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
+  AND query_start < now() - $1::int8 * interval '1 ms'
+  AND EXISTS (SELECT FROM pg_locks JOIN pg_class ON pg_class.oid = relation
+              WHERE pid = session.pid AND relnamespace = to_regnamespace('sakia')))sql";
+
+std::uint64_t in_milliseconds(Duration duration) {
+  return static_cast<std::uint64_t>(duration / std::chrono::milliseconds{1});
+}
+
+bool has_all(const postgres::Rows& chunks) {
+  for (std::size_t i = 0; i < chunks.size(); ++i) {
+    if (chunks.number(i, 0) == 0) return false;
+  }
+  return true;
+}
+
 template <class Field>
 postgres::Array column_of(std::span<const OverflowTable::Chunk> chunks,
                           Field OverflowTable::Chunk::*field,
@@ -54,8 +76,7 @@ OverflowTable::~OverflowTable() = default;
 
 void OverflowTable::put(std::uint64_t owner, std::span<const Chunk> chunks, Duration expiry) {
   std::vector<postgres::Query> queries;
-  queries.emplace_back(renew_owner, id_of(owner),
-                       static_cast<std::uint64_t>(expiry / std::chrono::milliseconds{1}));
+  queries.emplace_back(renew_owner, id_of(owner), in_milliseconds(expiry));
   queries.emplace_back(put_overflow, id_of(owner), column_of(chunks, &Chunk::object),
                        column_of(chunks, &Chunk::number),
                        column_of(chunks, &Chunk::bytes, postgres::Array::Of::bytea));
@@ -68,15 +89,21 @@ void OverflowTable::erase(std::uint64_t owner, std::span<const Chunk> chunks) {
 }
 
 void OverflowTable::read(std::uint64_t owner, std::span<const Chunk> chunks, const Visit& visit) {
-  const postgres::Rows rows =
-      source_->run(postgres::Query{select_overflow, id_of(owner), column_of(chunks, &Chunk::object),
-                                   column_of(chunks, &Chunk::number)});
+  const postgres::Query query{select_overflow, id_of(owner), column_of(chunks, &Chunk::object),
+                              column_of(chunks, &Chunk::number)};
+  postgres::Rows rows = source_->run(query);
+  // Chunks never change, so a former primary can only lack some.
+  if (!has_all(rows)) {
+    source_->confirm_primary();
+    rows = source_->run(query);
+  }
   for (std::size_t i = 0; i < rows.size(); ++i) {
     visit(i, rows.number(i, 0) != 0 ? std::optional{rows.bytes(i, 1)} : std::nullopt);
   }
 }
 
-bool OverflowTable::sweep() {
+bool OverflowTable::sweep(Duration longest_stall) {
+  source_->run(postgres::Query{end_stalled_sessions, in_milliseconds(longest_stall)});
   return source_->run(postgres::Query{"SELECT sakia.sweep_overflow()"}).number(0, 0) != 0;
 }
 

@@ -37,8 +37,9 @@ class OverflowTable {
   void put(std::uint64_t owner, std::span<const Chunk> chunks, Duration expiry);
   void erase(std::uint64_t owner, std::span<const Chunk> chunks);
   void read(std::uint64_t owner, std::span<const Chunk> chunks, const Visit& visit);
-  /// Erases a little of what has expired, and returns whether there may be more.
-  bool sweep();
+  /// Erases a little of what has expired, and returns whether there may be more. It also ends the
+  /// transactions of nodes that have stood still in the middle of a call for `longest_stall`.
+  bool sweep(Duration longest_stall = std::chrono::minutes{1});
 
  private:
   [[nodiscard]] std::uint64_t id_of(std::uint64_t owner) const;

@@ -11,6 +11,7 @@
 #include <libpq-fe.h>
 
 #include <algorithm>
+#include <map>
 #include <thread>
 #include <utility>
 
@@ -47,6 +48,7 @@ SELECT pg_catalog.set_config(name, value, false) FROM (VALUES
   ('max_parallel_workers_per_gather', '0'),
   ('jit', 'off')) AS wanted (name, value))sql";
 
+constexpr const char* select_start = "SELECT pg_postmaster_start_time()";
 constexpr const char* select_timeline = "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)";
 
 constexpr const char* end_sessions = R"sql(
@@ -155,31 +157,40 @@ void Pool::connect(Slot& slot, Duration silence) {
 
 void Pool::choose_primary(Slot& slot, std::vector<Handle> candidates, Duration silence) {
   const bool has_several_hosts = target_.hosts().size() > 1;
-  std::string latest;
+  // A host's addresses usually lead to one server.
+  std::map<std::string, std::unique_ptr<Connection>> servers;
   for (Handle& handle : candidates) {
     if (const int version = PQserverVersion(handle.get()); version < oldest_server_version) {
       throw Error{"cannot use " + name() + ": it has version " + std::to_string(version / 10000) +
                   "; use PostgreSQL 15 or later"};
     }
     auto next = std::make_unique<Connection>(std::move(handle), name(), has_several_hosts, silence);
+    const std::string started_at{next->run(Query{select_start}).bytes(0, 0)};
+    servers.try_emplace(started_at, std::move(next));
+  }
+  std::string latest;
+  std::string chosen;
+  for (auto& [started_at, next] : servers) {
     // Each promotion starts a timeline with a higher number.
-    const std::string timeline{has_several_hosts ? next->run(Query{select_timeline}).bytes(0, 0)
-                                                 : ""};
+    const bool must_compare = has_several_hosts || servers.size() > 1;
+    const std::string timeline{must_compare ? next->run(Query{select_timeline}).bytes(0, 0) : ""};
     if (slot.connection && timeline <= latest) continue;
     slot.connection = std::move(next);
     latest = timeline;
+    chosen = started_at;
   }
   const std::lock_guard lock{mutex_};
-  if (latest < timeline_) {
+  if (has_several_hosts && latest < timeline_) {
     throw Interrupted{
         "only a former primary takes writes; if it is meant to be the primary again, restart "
         "the nodes"};
   }
-  if (!timeline_.empty() && latest > timeline_) {
+  if (!server_.empty() && chosen != server_) {
     slot.generation = ++generation_;
     idle_.clear();
   }
   timeline_ = latest;
+  server_ = chosen;
 }
 
 void Pool::end_abandoned(Connection& connection) {

@@ -14,7 +14,8 @@ namespace sakia::impl::postgres {
 
 /// A bounded number of connections to the primary, made when they are needed. Callers that find
 /// none free wait in turn. Each new connection checks the server's version, settings and schema.
-/// When one breaks, all are replaced, since they may lead to a former primary. Thread-safe.
+/// When one breaks, all are replaced, since they may lead to a former primary. So they are when a
+/// new one leads to another server. Thread-safe.
 class Pool final : public ConnectionSource {
  public:
   /// Throws `UsageError` for a bad connection string.
@@ -56,6 +57,7 @@ class Pool final : public ConnectionSource {
   /// without end, and would use up the server's connections.
   std::vector<std::string> abandoned_;
   std::string timeline_;  ///< The latest that a primary has shown, in 8 hexadecimal digits.
+  std::string server_;    ///< Tells the one that this generation leads to from any other.
 };
 
 }  // namespace sakia::impl::postgres

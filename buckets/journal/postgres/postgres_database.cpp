@@ -39,6 +39,8 @@ std::unique_ptr<PostgresStore> PostgresDatabase::open_reader(const std::string& 
   return std::make_unique<postgres::Reader>(source_, postgres::id_of(cluster_, app, partition));
 }
 
+void PostgresDatabase::confirm_primary() const { source_->confirm_primary(); }
+
 std::vector<PostgresDatabase::Partition> PostgresDatabase::partitions() const {
   const postgres::Rows rows = source_->run(postgres::Query{select_partitions, cluster_});
   std::vector<Partition> all;

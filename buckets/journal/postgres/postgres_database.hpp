@@ -39,6 +39,11 @@ class PostgresDatabase {
   [[nodiscard]] std::unique_ptr<PostgresStore> open_reader(const std::string& app,
                                                            std::uint32_t partition = 0) const;
 
+  /// Makes sure that later reads see all that was acknowledged before, on any node. Without it,
+  /// they may come from a former primary. If the server has synchronous standbys, it costs a
+  /// commit.
+  void confirm_primary() const;
+
   /// In the order of their apps.
   [[nodiscard]] std::vector<Partition> partitions() const;
   [[nodiscard]] bool has_partition(const std::string& app, std::uint32_t partition = 0) const;

@@ -119,7 +119,10 @@ BEGIN
     INSERT INTO sakia.former_writers VALUES (the_id, next_turn, p.writer, p.epoch, p.stored);
     DELETE FROM sakia.former_writers WHERE store = the_id AND turn <= next_turn - 64;
   END IF;
-  UPDATE sakia.partitions SET epoch = my_epoch, writer = me, stored = 0, closed = 0
+  -- A try that its writer gave up on may arrive after that writer's batches.
+  UPDATE sakia.partitions SET epoch = my_epoch, writer = me,
+    stored = CASE WHEN writer = me THEN stored ELSE 0 END,
+    closed = CASE WHEN writer = me THEN closed ELSE 0 END
   WHERE id = the_id;
   has_chunks := EXISTS (SELECT FROM sakia.chunks WHERE store = the_id);
 END $$;

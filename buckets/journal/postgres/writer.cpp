@@ -3,16 +3,14 @@
 #include "buckets/journal/postgres/batch_parts.hpp"
 #include "buckets/journal/postgres/schema.hpp"
 #include "buckets/journal/postgres/settings.hpp"
+#include "core/clock.hpp"
 #include "core/ids.hpp"
 #include "core/text.hpp"
 
-#include <algorithm>
 #include <utility>
 
 namespace sakia::impl::postgres {
 namespace {
-
-constexpr int most_slowness = 8;
 
 constexpr const char* call_open_writer =
     "SELECT * FROM sakia.open_writer($1::int8, $2::text, $3::bytea, $4::int8, $5::int8, $6::int8)";
@@ -55,11 +53,14 @@ void Writer::write(const std::function<void(Batch&)>& fill) {
     if (connection) return go_on(connection, std::move(part), is_last);
     connection = begin(std::move(part), is_last);
   };
-  BatchParts parts{id(), has_chunks_,
-                   [&](std::vector<Query> part) { send(std::move(part), false); }};
+  BatchParts parts{id(), has_chunks_, [&](std::vector<Query> part) {
+                     size_ = parts.size();
+                     send(std::move(part), false);
+                   }};
   is_in_doubt_ = false;
   try {
     fill(parts);
+    size_ = parts.size();
     send(parts.take_part(), true);
   } catch (const LostWrites&) {
     throw;
@@ -71,7 +72,7 @@ void Writer::write(const std::function<void(Batch&)>& fill) {
     unknown_ = serial_;
     throw OutcomeUnknown{cannot_tell(error.what())};
   }
-  slowness_ = 1;
+  slowness_.on_stored(size_);
 }
 
 ConnectionSource::Lease Writer::begin(std::vector<Query> part, bool is_whole) {
@@ -93,7 +94,7 @@ void Writer::try_begin(Connection& connection, std::vector<Query>& part, bool is
                                  stored_,          ++serial_, connection.needs_standby() ? 1U : 0U};
   must_ask_ = true;
   is_in_doubt_ = is_whole;
-  connection.set_silence(connection.silence() * slowness_);
+  connection.set_silence(connection.silence() * slowness_.factor(uptime()));
   try {
     is_whole ? connection.commit(part) : connection.run(part);
   } catch (const Rejected& error) {
@@ -102,6 +103,9 @@ void Writer::try_begin(Connection& connection, std::vector<Query>& part, bool is
     if (!is_whole) connection.run(Query{"ROLLBACK"});
     check_may_write(ask(connection));
     throw Interrupted{error.what()};
+  } catch (const Interrupted&) {
+    slowness_.on_interrupted(size_, uptime());
+    throw;
   }
   generation_ = generation;
   if (!is_whole) return;
@@ -125,11 +129,10 @@ void Writer::go_on(ConnectionSource::Lease& connection, std::vector<Query> part,
     throw;
   } catch (const Interrupted& error) {
     connection.reset();
+    slowness_.on_interrupted(size_, uptime());
     if (is_last) {
       source().use([&](Connection& other) { resolve(ask(other)); });
       if (stored_ == serial_) return;
-    } else {
-      slowness_ = std::min(2 * slowness_, most_slowness);
     }
     throw PostgresUnavailable{"cannot use " + source().name() + ": " + error.what()};
   }
@@ -177,10 +180,7 @@ bool Writer::resolve(const Standing& standing) {
     throw WriterForgotten{cannot_tell(name() + " no longer knows this writer")};
   }
   is_in_doubt_ = false;
-  if (standing.stored != serial_) {
-    slowness_ = std::min(2 * slowness_, most_slowness);
-    return false;
-  }
+  if (standing.stored != serial_) return false;
   stored_ = serial_;
   must_ask_ = false;
   return true;

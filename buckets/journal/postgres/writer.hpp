@@ -8,6 +8,7 @@
 #pragma once
 
 #include "buckets/journal/postgres/reader.hpp"
+#include "buckets/journal/postgres/slowness.hpp"
 
 #include <cstdint>
 #include <string>
@@ -71,8 +72,9 @@ class Writer final : public Reader {
   std::uint64_t found_stored_ = 0;  ///< The last of those that `settle` found.
   bool must_ask_ = false;           ///< The latest did not end in a commit.
   bool is_in_doubt_ = false;        ///< The present call has sent a commit, and got no answer.
-  /// Times the usual silence. It grows, so that a batch which is slow by nature gets through.
-  int slowness_ = 1;
+
+  BatchSize size_;  ///< Of the present batch, so far.
+  Slowness slowness_;
 };
 
 }  // namespace sakia::impl::postgres

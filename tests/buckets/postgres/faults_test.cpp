@@ -1,5 +1,6 @@
 // The store in PostgreSQL, through faults of its writers and of a real server.
 #include "buckets/journal/journal.hpp"
+#include "buckets/journal/keys.hpp"
 #include "buckets/journal/reader.hpp"
 #include "cli/cluster/local/postgres_account.hpp"
 #include "tests/buckets/postgres/support.hpp"
@@ -30,8 +31,7 @@ TEST_F(PostgresTest, ALaterWriterFencesAnEarlierOne) {
 }
 
 TEST_F(PostgresTest, ALaterWriterEndsTheTransactionOfOneThatStandsStill) {
-  sql("CREATE ROLE node LOGIN");
-  sql("GRANT CREATE ON DATABASE postgres TO node");
+  add_plain_role();
   const auto store = database("user=node").open_writer("app", 1);
   const auto fill = [&](Batch& batch) {
     batch.put(records, "key", "old");
@@ -68,11 +68,21 @@ TEST_F(PostgresTest, ACancelledWaitForAStandbyIsNoAcknowledgement) {
 }
 
 TEST_F(PostgresTest, SeveralHostsNeedAStandbyUntilTheCommitEnds) {
-  const std::string two_hosts = "host=127.0.0.1,127.0.0.1";
+  add_plain_role();
+  const std::string two_hosts = "host=127.0.0.1,127.0.0.1 user=node";
   const auto open = [&] { return database(two_hosts).open_writer("app", 1); };
-  std::ignore = writer();
+  std::ignore = database("user=node").open_writer("app", 1);
   EXPECT_THAT(open, fails_with<PostgresUnsafe>("synchronous_standby_names"));
   lose_standby();
+  patience = 2s;
+  EXPECT_TRUE(eventually(
+      [&] { return testing::Value(open, fails_with<PostgresUnavailable>("it has no standby")); }));
+  patience = 1min;
+  // It counts as a standby, and confirms nothing.
+  const std::string as_standby = server.connection_string() + " replication=database";
+  const std::unique_ptr<PGconn, void (*)(PGconn*)> standby{PQconnectdb(as_standby.c_str()),
+                                                           PQfinish};
+  ASSERT_EQ(PQstatus(standby.get()), CONNECTION_OK);
   auto opening = std::async(std::launch::async, open);
   std::ignore = await_waiting_commit();
   configure("synchronous_standby_names", "");
@@ -105,6 +115,24 @@ TEST_F(PostgresTest, AnUnknownOutcomeIsFoundOutLater) {
   persist([&] { is_stored = store->settle(); });
   EXPECT_EQ(rows_of(*reader(), records, everything),
             (Rows{{"key", is_stored ? "may arrive" : "arrives"}}));
+}
+
+TEST_F(PostgresTest, AJournalFollowsAFailedSweepWithAWrite) {
+  auto store = hasty_writer();
+  persist([&] { put_record(*store, keys::deleted_app(AppNumber{1}), ""); });
+  lose_standby();
+  const Journal journal{std::move(store), 1h};
+  EXPECT_TRUE(eventually([&] { return journal.is_failing(); }));
+  configure("synchronous_standby_names", "");
+}
+
+TEST_F(PostgresTest, ALateTryToOpenAWriterKeepsItsBatches) {
+  const auto store = writer();
+  put_record(*store, "first", "");
+  EXPECT_EQ(sql("SELECT standing FROM sakia.partitions, "
+                "sakia.open_writer(id, cluster, app, number, epoch, writer)"),
+            "writer");
+  put_record(*store, "second", "");
 }
 
 TEST_F(PostgresTest, ABatchThatNeverCommitsIsAPlainFailure) {

@@ -101,6 +101,11 @@ class PostgresTest : public testing::Test {
     EXPECT_STREQ(PQerrorMessage(admin.get()), "") << statement;
     return PQntuples(result.get()) > 0 ? PQgetvalue(result.get(), 0, 0) : "";
   }
+  /// `node`, with no more rights than the manual asks for.
+  void add_plain_role() const {
+    sql("CREATE ROLE node LOGIN");
+    sql("GRANT CREATE ON DATABASE postgres TO node");
+  }
   void configure(const std::string& name, const std::string& value) const {
     sql("ALTER SYSTEM SET " + name + " = '" + value + "'");
     sql("SELECT pg_reload_conf()");
