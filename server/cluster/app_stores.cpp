@@ -24,6 +24,14 @@ PostgresSettings with_less_patience(PostgresSettings settings) {
   return settings;
 }
 
+/// With a commit, since a server that has lost its standbys still answers reads.
+void await_answer(const PostgresDatabase& database) {
+  try {
+    database.confirm_primary();
+  } catch (const PostgresUnsafe&) {  // That is an answer. The next call gets it too, and decides.
+  }
+}
+
 }  // namespace
 
 class AppStores::Store : public DurableStore {
@@ -69,11 +77,18 @@ class AppStores::Store : public DurableStore {
     read([&] { store_->scan(space, range, order, visit); });
   }
 
+  /// The next read is to see all that has been acknowledged by then, on any node.
+  void catch_up() { must_catch_up_ = true; }
+
  private:
   void read(const std::function<void()>& call) {
     if (!loss_.empty()) throw Error{loss_};
     try {
-      all_.reach(call);
+      all_.reach([&] {
+        if (must_catch_up_) all_.database_.confirm_primary();
+        must_catch_up_ = false;
+        call();
+      });
     } catch (const LostWrites& error) {
       lose(error);
     }
@@ -118,6 +133,7 @@ class AppStores::Store : public DurableStore {
   const std::unique_ptr<PostgresStore> store_;
   const std::function<void(const std::string&)> on_lost_;
   bool is_unsettled_ = false;
+  bool must_catch_up_ = false;
   std::string loss_;
 };
 
@@ -129,6 +145,7 @@ class AppStores::PatientReader final : public Store {
   using Store::get;
   std::optional<Details> get(const Name& name, const Allocate& allocate) override {
     std::optional<Details> found;
+    catch_up();
     stores_.outwait([&] { found = Store::get(name, allocate); });
     return found;
   }
@@ -157,15 +174,18 @@ void AppStores::check(const std::vector<std::string>& deployed, bool is_strict) 
 }
 
 RestoredRequests AppStores::read_restored() {
-  const auto notes = open_reader(cluster_records::store);
-  const auto base = notes->get(DurableStore::Space::records, cluster_records::epoch_base);
+  const std::string name{cluster_records::store};
+  Store notes{*this, name, database_.open_reader(name)};
+  const auto base = notes.get(DurableStore::Space::records, cluster_records::epoch_base);
   if (!base) return {};
   epoch_base_ = keys::last_number(*base);
-  return RestoredRequests::read(*notes);
+  return RestoredRequests::read(notes);
 }
 
 std::unique_ptr<DurableStore> AppStores::open_reader(const std::string& app) {
-  return std::make_unique<Store>(*this, app, database_.open_reader(app));
+  auto store = std::make_unique<Store>(*this, app, database_.open_reader(app));
+  store->catch_up();
+  return store;
 }
 
 std::unique_ptr<DurableStore> AppStores::open_patient_reader(const std::string& app) {
@@ -178,6 +198,7 @@ std::unique_ptr<DurableStore> AppStores::open_writer(
   std::unique_ptr<PostgresStore> store;
   try {
     reach([&] {
+      database_.confirm_primary();  // A former one may never have had the app.
       refuse_if_unfinished();
       if (is_deployed && !database_.has_partition(app)) throw_missing(app);
       store = database_.open_writer(app, epoch_of(claim));
@@ -235,11 +256,18 @@ void AppStores::reach(const std::function<void()>& call) {
     outage_ = std::move(outage);
     next_try_ = uptime() + time_between_tries;
   };
+  bool is_trial = false;
   if (const std::lock_guard lock{mutex_}; !outage_.empty()) {
     if (uptime() < next_try_) throw Outage{outage_};
     next_try_ = Duration::max();
+    is_trial = true;
   }
   try {
+    // All others fail meanwhile, and the call itself may take minutes.
+    if (is_trial) {
+      await_answer(database_);
+      note({});
+    }
     call();
     note({});
   } catch (const PostgresUnavailable& error) {

@@ -24,8 +24,8 @@ class AppStopped : public Error {
 /// Opens the stores of a cluster's apps in PostgreSQL. It must outlive them. Its calls and theirs
 /// block, and throw `Outage` or another `Error`. Thread-safe.
 ///
-/// Once one of them has waited for PostgreSQL in vain, one at a time tries again and the others
-/// fail at once, so that callers do not queue up behind a dead server.
+/// Once one of them has waited for PostgreSQL in vain, one at a time tries a trivial statement and
+/// the others fail at once, so that callers do not queue up behind a dead server.
 class AppStores {
  public:
   AppStores(PostgresSettings settings, const std::string& cluster);
@@ -39,9 +39,10 @@ class AppStores {
   /// The epoch of the claim that etcd made at that revision.
   [[nodiscard]] std::uint64_t epoch_of(std::uint64_t claim) const { return epoch_base_ + claim; }
 
+  /// It sees all that was acknowledged before its first call, and all that this node writes.
   std::unique_ptr<DurableStore> open_reader(const std::string& app);
   /// For functions, which an outage should cost no attempt: the store's reading of objects waits
-  /// for PostgreSQL until `stop_waiting`.
+  /// for PostgreSQL until `stop_waiting`, and sees all that was acknowledged before.
   std::unique_ptr<DurableStore> open_patient_reader(const std::string& app);
   void stop_waiting() { is_stopping_ = true; }
   /// A write that throws has changed nothing, or else no later one will. `on_lost` is called once,

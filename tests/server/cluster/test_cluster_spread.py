@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cluster_case import ClusterCase, busy_cluster, figures_of, insist, nodes_that_ran
 from cluster_support import SETTLING
+from postgres_support import fail_over
 from support import APPS, ROOT, open_to_functions, sakia, wait_until
 
 SPREAD = APPS / "spread"
@@ -233,6 +234,25 @@ class SingleRolesTest(SpreadCase):
         result = lines_of(self.gateway.result(request).expect(200).body)
         self.assertEqual(result, ([[*ALL_KEYS, "approval"]], 1_800_010))
         self.assertEqual(figures_of(self.cluster.nodes[1])["cluster"]["resumptions"], 0)
+
+
+class FormerPrimaryTest(SpreadCase):
+    def test_a_worker_that_only_reads_does_not_load_from_it(self):
+        cluster = self.enterContext(busy_cluster(3, *PLUGINS, shared=self.folder, standbys=2))
+        self.gateway = cluster.nodes[0]
+        self.gateway.deploy("spread", SPREAD)
+
+        def remember_and_recall(body):
+            insist(lambda: self.gateway.call("spread", body, entry="remember")).expect(200)
+            lines = set(self.call(recall="it").decode().splitlines())
+            self.assertEqual(lines, {f"{node} {zlib.crc32(body)}" for node in "abc"})
+
+        remember_and_recall(b"old")
+        for standby in cluster.standbys:
+            standby.detach()
+        fail_over(*cluster.standbys)
+        remember_and_recall(b"new")
+        self.assertEqual(cluster.postgres.sql("SELECT pg_is_in_recovery()"), "f")
 
 
 class OverflowTest(SpreadCase):
