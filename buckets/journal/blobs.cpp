@@ -23,6 +23,14 @@ void erase_blob(DurableStore::Batch& batch, std::string_view owner, std::uint64_
   batch.erase(pieces, keys::under(keys::with(owner, number)));
 }
 
+/// Stands for an object whose payload has not been read.
+struct UnloadedObject final : StoredObject {
+  explicit UnloadedObject(StoredPayload on_disk)
+      : StoredObject{on_disk.ref, {}, nullptr}, stored{std::move(on_disk)} {}
+
+  StoredPayload stored;
+};
+
 }  // namespace
 
 std::string Blobs::write(DurableStore::Batch& batch, std::string_view owner, std::string head,
@@ -155,10 +163,23 @@ Packed RowReader::read_packed(const JournalRow& row) {
   Packed packed{std::move(document.value)};
   if (into_ == nullptr) return packed;
   for (StoredPayload& stored : document.objects) {
-    Payload payload = payload_of(stored);
-    packed.objects.push_back(into_->make_object(std::move(stored.ref), std::move(payload)));
+    if (stored.blob.number != 0) named_.insert(stored.blob.number);
+    packed.objects.push_back(std::make_shared<const UnloadedObject>(std::move(stored)));
   }
   return packed;
+}
+
+ObjectPtr RowReader::load_object(const StoredObject& unloaded) {
+  const StoredPayload& stored = static_cast<const UnloadedObject&>(unloaded).stored;
+  return into_->make_object(stored.ref, payload_of(stored));
+}
+
+Blobs RowReader::blobs() && {
+  for (const std::uint64_t number : named_) {
+    if (!loaded_.contains(number)) blobs_.others_.push_back(number);
+    blobs_.last_number_ = std::max(blobs_.last_number_, number);
+  }
+  return std::move(blobs_);
 }
 
 Payload RowReader::payload_of(const StoredPayload& stored) {

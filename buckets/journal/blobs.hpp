@@ -8,6 +8,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -73,21 +74,40 @@ class RowReader {
 
   template <class T>
   T read(const JournalRow& row) {
+    return with_payloads<T>(read_packed(row));
+  }
+
+  /// For a row whose objects a later row may drop. They have no bytes, and are only good for
+  /// `load`, which reads the payloads of those that are left.
+  template <class T>
+  T read_unloaded(const JournalRow& row) {
     const Packed packed = read_packed(row);
     return unpack<T>(packed.bytes, packed.objects);
   }
+  template <class T>
+  T load(const T& unloaded) {
+    return with_payloads<T>(pack(unloaded));
+  }
 
   /// For the owner's next write.
-  [[nodiscard]] Blobs blobs() && { return std::move(blobs_); }
+  [[nodiscard]] Blobs blobs() &&;
 
  private:
+  template <class T>
+  T with_payloads(Packed packed) {
+    for (ObjectPtr& object : packed.objects) object = load_object(*object);
+    return unpack<T>(packed.bytes, packed.objects);
+  }
+  /// Its objects are unloaded.
   Packed read_packed(const JournalRow& row);
+  ObjectPtr load_object(const StoredObject& unloaded);
   Payload payload_of(const StoredPayload& stored);
   void read_blob(BlobName name, char* into, const Lease* lease);
 
   DurableStore& disk_;
   std::string owner_;
   AppStore* into_;
+  std::set<std::uint64_t> named_;  ///< The blobs of all payloads in the rows.
   std::map<std::uint64_t, Payload> loaded_;
   std::size_t row_count_ = 0;
   Blobs blobs_;

@@ -31,15 +31,15 @@ std::map<std::string, Time> times_under(DurableStore& disk, const std::string& p
   return times;
 }
 
-/// Brings a running request's body up to date.
-void apply_deltas(RequestBody& body, RowReader& reader, std::span<const Rows::value_type> rows,
-                  bool has_objects) {
-  if (rows.empty()) return;
+/// A running request's body, brought up to date. It reads no payload that the deltas have dropped.
+RequestBody read_with_deltas(RowReader& reader, const JournalRow& row,
+                             std::span<const Rows::value_type> deltas, bool has_objects) {
+  auto body = reader.read_unloaded<RequestBody>(row);
   if (!body.checkpoint) throw MissingPiece{};
   CheckpointLog checkpoints;
   checkpoints.add(body.checkpoint);
-  for (const auto& [key, value] : rows) {
-    auto delta = reader.read<RequestDelta>(unpack<JournalRow>(value));
+  for (const auto& [key, value] : deltas) {
+    auto delta = reader.read_unloaded<RequestDelta>(unpack<JournalRow>(value));
     if (!delta.checkpoint) throw MissingPiece{};
     if (has_objects) checkpoints.add(std::move(delta.checkpoint));
     body.timeline.apply(std::move(delta.timeline));
@@ -47,6 +47,8 @@ void apply_deltas(RequestBody& body, RowReader& reader, std::span<const Rows::va
   }
   body.checkpoint = checkpoints.whole();
   if (!body.checkpoint) throw MissingPiece{};
+  if (has_objects) body = reader.load(body);
+  return body;
 }
 
 std::optional<StoredRequest> read_request(DurableStore& disk, RequestId id,
@@ -57,12 +59,14 @@ std::optional<StoredRequest> read_request(DurableStore& disk, RequestId id,
   const auto row = unpack<JournalRow>(rows.front().second);
   StoredRequest request{unpack<RequestHead>(row.head)};
   RowReader reader{disk, key, store_of ? &store_of(request.head.deployment) : nullptr};
-  request.body = reader.read<RequestBody>(row);
   const std::string deltas = keys::request_deltas(id);
   const auto late_rows = std::partition_point(
       rows.begin() + 1, rows.end(), [&](const auto& one) { return one.first.starts_with(deltas); });
-  if (request.head.summary.state == RequestState::running) {
-    apply_deltas(request.body, reader, {rows.begin() + 1, late_rows}, store_of != nullptr);
+  if (request.head.summary.state == RequestState::running && late_rows != rows.begin() + 1) {
+    request.body =
+        read_with_deltas(reader, row, {rows.begin() + 1, late_rows}, store_of != nullptr);
+  } else {
+    request.body = reader.read<RequestBody>(row);
   }
   request.blobs = std::move(reader).blobs();
   if (request.body.checkpoint) request.body.params = request.body.checkpoint->params;

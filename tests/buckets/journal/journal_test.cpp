@@ -495,6 +495,45 @@ TEST_F(JournalTest, DeltasAddUpThroughFailedWritesLostAnswersAndRestarts) {
   EXPECT_EQ(sizes_in(records).size(), 2U) << "its row and its place in the index";
 }
 
+TEST_F(JournalTest, AResumeReadsNoPayloadThatTheDeltasHaveDropped) {
+  const RequestHead head = Maker{0, store}.head({7, 1}, RequestState::running);
+  const auto blobs = std::make_shared<Blobs>();
+  const auto call = [&](std::uint64_t serial) {
+    const std::string bytes(mib, static_cast<char>('a' + serial));
+    return Checkpoint::Call{"step", {object_of(store.copy(bytes))}, serial};
+  };
+  const auto image = std::make_shared<const Checkpoint>(Checkpoint{.calls = {call(0), call(1)}});
+  ASSERT_EQ(add({.requests = {{head, {.checkpoint = image}, blobs}}}).get(), "");
+  for (std::uint64_t number = 1; number <= 6; ++number) {
+    Checkpoint step{.calls = {call(number + 1)}};
+    if (number == 6) step.calls.front().inputs = image->calls.front().inputs;
+    step.delta = std::make_shared<const Checkpoint::Delta>(Checkpoint::Delta{number, {number}});
+    const auto delta = std::make_shared<const RequestDelta>(
+        RequestDelta{std::make_shared<const Checkpoint>(std::move(step))});
+    ASSERT_EQ(add({.requests = {{.head = head, .blobs = blobs, .delta = delta}}}).get(), "");
+  }
+
+  AppStore tight{{3 * mib / 2, 0, folder}};
+  StoredRequest found = reader
+                            .request(
+                                head.summary.id, [&](auto) -> auto& { return tight; })
+                            .value();
+  ASSERT_EQ(found.body.checkpoint->calls.size(), 2U);
+  for (const Checkpoint::Call& left : found.body.checkpoint->calls) {
+    EXPECT_TRUE(left.inputs.at(0)->payload().bytes() == std::string(mib, 'a'));
+  }
+  EXPECT_EQ(found.blobs.size(), mib);
+
+  // The next whole write erases the dropped ones, and gives none of their numbers to a new one.
+  found.body.replies = call(9).inputs;
+  const auto resumed = std::make_shared<Blobs>(std::move(found.blobs));
+  ASSERT_EQ(add({.requests = {{head, found.body, resumed}}}).get(), "");
+  std::size_t on_disk = 0;
+  for (const auto& [key, size] : sizes_in(pieces)) on_disk += size;
+  EXPECT_EQ(on_disk, 2 * mib);
+  EXPECT_EQ(dump(reader.request(head.summary.id, store_of)->body), dump(found.body));
+}
+
 TEST_F(JournalTest, WhatNeedsDeltasIsNotReadWithoutThem) {
   LongRequest request{1, store};
   ASSERT_EQ(add(request.whole()).get(), "");
