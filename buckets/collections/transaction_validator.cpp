@@ -65,8 +65,10 @@ void TransactionValidator::run(order::Run run) {
   const bool must_not_repeat =
       function.spec.side_effects || run.invocation->repeats() == Repeats::not_at_all;
   const bool needs_stored = function.spec.side_effects || (must_not_repeat && !runs_here_);
-  waiting_[key] = {std::move(run), needs_stored ? conflicts_until_stored : 0, must_not_repeat};
-  lanes_[*function.strong].waiting.push_back(key);
+  Writer writer{std::move(run), needs_stored ? conflicts_until_stored : 0, must_not_repeat};
+  if (waiting_.insert_or_assign(key, std::move(writer)).second) {
+    lanes_[*function.strong].waiting.push_back(key);
+  }
 }
 
 bool TransactionValidator::lacks_room(CollectionIndex index, const Row& row) {
@@ -142,15 +144,14 @@ void TransactionValidator::work_as_leader(CollectionIndex index, Lane& lane, Lea
 
 void TransactionValidator::start_writers(Lane& lane) {
   for (; !lane.waiting.empty() && !lane.runs_one_alone; lane.waiting.pop_front()) {
-    const auto found = waiting_.find(lane.waiting.front());
-    if (found == waiting_.end()) continue;
-    const Writer& writer = found->second;
+    const InvocationKey key = lane.waiting.front();
+    const Writer& writer = waiting_.at(key);
     if (lane.running >= (writer.is_alone ? 1 : lane.window)) return;
     if (writer.conflicts >= conflicts_until_stored && (lane.is_touched || lane.is_storing)) return;
     ++lane.running;
     lane.runs_one_alone = writer.is_alone;
     out_.orders.emplace_back(writer.run);
-    running_.insert(waiting_.extract(found));
+    running_.insert(waiting_.extract(key));
   }
 }
 
@@ -249,7 +250,12 @@ bool TransactionValidator::give_up(const Invocation& invocation) {
 
 void TransactionValidator::cancel(const order::Cancel& cancel) {
   for_those_of(held_, cancel, [&](InvocationKey key, FunctionIndex) { held_.erase(key); });
+  const std::size_t waiting_before = waiting_.size();
   for_those_of(waiting_, cancel, [&](InvocationKey key, FunctionIndex) { waiting_.erase(key); });
+  if (waiting_.size() < waiting_before) {
+    const auto is_gone = [this](InvocationKey key) { return !waiting_.contains(key); };
+    for (auto& [index, lane] : lanes_) lane.waiting.erase_if(cancel.request, is_gone);
+  }
   for_those_of(running_, cancel, [&](InvocationKey key, FunctionIndex function) {
     forget_running(lanes_.at(plan_.functions[function].strong.value_or(0)), key);
   });

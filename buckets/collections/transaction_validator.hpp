@@ -96,7 +96,7 @@ class TransactionValidator {
     std::optional<Lead> lead;
     bool has_claimed = false;
     bool is_storing = false;
-    WriterQueue waiting;  ///< Some have been cancelled.
+    WriterQueue waiting;  ///< Each is in `waiting_`.
     std::deque<event::Import> imports;
     std::size_t running = 0;
     bool runs_one_alone = false;

@@ -3,7 +3,6 @@
 #include "buckets/work.hpp"
 #include "core/recycled.hpp"
 
-#include <deque>
 #include <list>
 
 namespace sakia::impl {
@@ -13,32 +12,52 @@ namespace sakia::impl {
 class WriterQueue {
  public:
   void push_back(InvocationKey key) {
-    const auto [request, is_new] = behind_.try_emplace(key.request);
-    is_new ? line_.push_back({key}) : request->second.push_back(key);
+    const auto [request, is_new] = requests_.try_emplace(key.request);
+    if (is_new) request->second.place = line_.insert(line_.end(), key.request);
+    request->second.writers.push_back(key);
   }
   /// For one that has had its turn, and must run again.
-  void push_front(InvocationKey key) { line_.push_front({key, true}); }
+  void push_front(InvocationKey key) { repeats_.push_front(key); }
   void pop_front() {
-    const Place first = line_.front();
-    line_.pop_front();
-    if (first.is_repeat) return;
-    const auto request = behind_.find(first.key.request);
-    if (request->second.empty()) return void(behind_.erase(request));
-    line_.push_back({request->second.front()});
-    request->second.pop_front();
+    if (!repeats_.empty()) return repeats_.pop_front();
+    const auto request = requests_.find(line_.front());
+    request->second.writers.pop_front();
+    line_.splice(line_.end(), line_, line_.begin());
+    drop_if_empty(request);
+  }
+  /// Takes out those of the request's writers that `is_gone` names. The others keep its turn.
+  template <class IsGone>
+  void erase_if(RequestId id, IsGone is_gone) {
+    repeats_.remove_if([&](InvocationKey key) { return key.request == id && is_gone(key); });
+    const auto request = requests_.find(id);
+    if (request == requests_.end()) return;
+    request->second.writers.remove_if(is_gone);
+    drop_if_empty(request);
   }
 
-  [[nodiscard]] bool empty() const { return line_.empty(); }
-  [[nodiscard]] InvocationKey front() const { return line_.front().key; }
+  [[nodiscard]] bool empty() const { return repeats_.empty() && line_.empty(); }
+  [[nodiscard]] InvocationKey front() const {
+    return repeats_.empty() ? requests_.at(line_.front()).writers.front() : repeats_.front();
+  }
 
  private:
-  struct Place {
-    InvocationKey key;
-    bool is_repeat = false;
+  template <class T>
+  using List = std::list<T, Recycler<T>>;
+  struct Waiting {
+    List<RequestId>::iterator place;
+    List<InvocationKey> writers;
   };
+  using Requests = RecycledMap<RequestId, Waiting>;
 
-  std::deque<Place> line_;  ///< Has each request once, apart from repeats.
-  RecycledMap<RequestId, std::list<InvocationKey>> behind_;  ///< For each request in the line.
+  void drop_if_empty(Requests::iterator request) {
+    if (!request->second.writers.empty()) return;
+    line_.erase(request->second.place);
+    requests_.erase(request);
+  }
+
+  List<InvocationKey> repeats_;  ///< They go before the line.
+  List<RequestId> line_;         ///< Has each of `requests_` once.
+  Requests requests_;
 };
 
 }  // namespace sakia::impl

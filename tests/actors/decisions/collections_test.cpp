@@ -100,7 +100,7 @@ class Writers : public testing::Test {
 
   void start_engine() {
     engine_.emplace(plan_, std::make_shared<AppStore>(StoreBudget{limits::mib, 0, {}}), 2);
-    runs_ = 0;
+    started.clear();
     access_.connect([this](Event event) { mailbox_.push_back(std::move(event)); });
     deliver();
   }
@@ -112,7 +112,9 @@ class Writers : public testing::Test {
       EngineOutbox& out = engine_->out();
       for (const Order& order : std::exchange(out.orders, {})) {
         if (const auto* draft = std::get_if<order::Draft>(&order)) draft_ = draft->table;
-        if (std::holds_alternative<order::Run>(order)) ++runs_;
+        if (const auto* run = std::get_if<order::Run>(&order)) {
+          started.push_back(run->invocation->request->id.serial);
+        }
       }
       for (ReplicaCall& call : std::exchange(out.replica_calls, {})) access_.apply(std::move(call));
       for (Persist& writes : std::exchange(out.collection_writes, {})) {
@@ -156,7 +158,7 @@ class Writers : public testing::Test {
     apply(event::Committed{
         {{1, request}, 1}, 0, {{}, std::make_shared<ReadWriteSet>(read_write_set)}});
   }
-  std::size_t take_runs() { return std::exchange(runs_, 0); }
+  std::size_t take_runs() { return std::exchange(started, {}).size(); }
   std::vector<std::string> take_errors() {
     std::vector<std::string> errors;
     for (News& news : std::exchange(engine_->out().news, {}))
@@ -168,6 +170,8 @@ class Writers : public testing::Test {
         replication_->replica_store()->find("strong")->stable.find("k").value_or("")};
   }
 
+  std::vector<std::uint64_t> started;  ///< The request of each run.
+
  private:
   const std::shared_ptr<const Plan> plan_ = writing_plan();
   const std::shared_ptr<ReplicationCoordinator> replication_ =
@@ -178,7 +182,6 @@ class Writers : public testing::Test {
   CollectionAccess access_{plan_};
   std::vector<Event> mailbox_;
   std::shared_ptr<const RowTable> draft_;
-  std::size_t runs_ = 0;
   ProposalId storing_{};
   std::optional<WorkflowEngine> engine_;
 };
@@ -232,6 +235,20 @@ TEST_F(Writers, TheNextWorkflowEngineWaitsForWhatTheLastWasStoring) {
     EXPECT_EQ(stored(), "1");
     apply(event::Cancel{{1, 3}});
   }
+}
+
+TEST_F(Writers, OneThatIsCancelledAndRetriedJoinsTheEndOfTheLine) {
+  begin(1);
+  commit(1, look());
+  crash_while_storing(
+      [&] {
+        begin(2);
+        begin(3);
+        apply(event::Cancel{{1, 2}});
+        begin(2);
+      },
+      true);
+  EXPECT_EQ(started, (std::vector<std::uint64_t>{3, 2}));
 }
 
 TEST_F(Writers, AFailureToStoreAnotherCollectionRepeatsNoWriter) {
