@@ -29,7 +29,7 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
         links_.node->options.cluster ? tagged_origin(links_.app->plan->spec.name) : random_origin();
     engine_.emplace(links_.app->plan, links_.app->store, origin,
                     links_.node->options.recorder == nullptr ? Host::embedded : Host::server,
-                    links_.node->options.most_firings);
+                    links_.node->options.most_firings, checkpoint_policy());
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     return {
         [this](msg::Events& batch) {
@@ -66,6 +66,11 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
           if (const Arena* arena = engine_->arena()) arena->segment->trim();
         },
     };
+  }
+
+  CheckpointPolicy checkpoint_policy() const {
+    const auto& cluster = links_.node->options.cluster;
+    return {.copied_size = cluster && links_.app->is_for_peer ? cluster->ride_size : 0};
   }
 
   /// In whole seconds, so that it is zero until the system clock is set.

@@ -24,6 +24,11 @@ std::uint64_t size_of_object(const StoredObject& object) {
          (payload.block() ? 0 : payload.size());
 }
 
+/// What the coordinator holds of a payload in a block, besides the block here.
+std::uint64_t copied_size_of(const Payload& payload, const CheckpointPolicy& policy) {
+  return payload.size() <= policy.copied_size ? payload.size() : 0;
+}
+
 template <class Visit>
 void for_each_object(const Checkpoint& checkpoint, Visit visit) {
   for (const Checkpoint::Call& call : checkpoint.calls) std::ranges::for_each(call.inputs, visit);
@@ -63,25 +68,32 @@ std::uint64_t metadata_size(const TriggerEvent& event) {
          event.function.size() + (event.expectation ? size_of_texts(event.expectation->keys) : 0);
 }
 
-void CheckpointSize::add(const Checkpoint& checkpoint) {
+void CheckpointSize::add(const Checkpoint& checkpoint, const CheckpointPolicy& policy) {
   metadata_ += metadata_size(checkpoint);
   if (checkpoint.delta) {
     dead_metadata_ +=
         size_of_repeated(checkpoint) + item_overhead * checkpoint.delta->finished_calls.size();
   }
-  for_each_object(checkpoint, [this](const ObjectPtr& object) {
-    const Block* block = object->payload().block().get();
-    if (block != nullptr && ++uses_[block] == 1) live_payloads_ += block->extent().size;
+  for_each_object(checkpoint, [&](const ObjectPtr& object) {
+    const Payload& payload = object->payload();
+    const Block* block = payload.block().get();
+    if (block == nullptr) return;
+    live_payloads_ += copied_size_of(payload, policy);
+    if (++uses_[block] == 1) live_payloads_ += block->extent().size;
   });
 }
 
-void CheckpointSize::release(const StoredObject& object) {
+void CheckpointSize::release(const StoredObject& object, const CheckpointPolicy& policy) {
   dead_metadata_ += size_of_object(object);
   const auto found = uses_.find(object.payload().block().get());
-  if (found == uses_.end() || --found->second > 0) return;
-  live_payloads_ -= found->first->extent().size;
-  dead_payloads_ += found->first->extent().size;
-  uses_.erase(found);
+  if (found == uses_.end()) return;
+  std::uint64_t died = copied_size_of(object.payload(), policy);
+  if (--found->second == 0) {
+    died += found->first->extent().size;
+    uses_.erase(found);
+  }
+  live_payloads_ -= died;
+  dead_payloads_ += died;
 }
 
 void CheckpointSize::release_state(std::uint64_t size) { dead_metadata_ += size; }

@@ -9,7 +9,7 @@
 
 namespace sakia::impl {
 
-/// When a request's checkpoints are deltas. Only tests have other values.
+/// When a request's checkpoints are deltas. Only tests have other thresholds.
 struct CheckpointPolicy {
   /// They are whole until one is larger than this, or the request has had so many. Those of most
   /// requests are, which then have one row and note no changes.
@@ -21,6 +21,9 @@ struct CheckpointPolicy {
   std::uint64_t dead_ratio = 6;
   /// A whole checkpoint takes the request's timeline along, so it must be worth at least that much.
   std::uint64_t least_dead = 65'536;
+  /// A payload of up to this size is stored anew with each object that has it. That is so on a
+  /// remote shard, whose messages carry such payloads to the coordinator as copies.
+  std::uint64_t copied_size = 0;
 };
 
 /// What a delta takes if it is empty.
@@ -34,9 +37,9 @@ std::uint64_t metadata_size(const TriggerEvent& event);
 class CheckpointSize {
  public:
   /// First the whole one, and then each delta, ahead of what that releases.
-  void add(const Checkpoint& checkpoint);
+  void add(const Checkpoint& checkpoint, const CheckpointPolicy& policy);
   /// One place that had the object no longer does.
-  void release(const StoredObject& object);
+  void release(const StoredObject& object, const CheckpointPolicy& policy);
   /// A trigger's state of that size is replaced.
   void release_state(std::uint64_t size);
 
@@ -49,7 +52,8 @@ class CheckpointSize {
   std::uint64_t dead_metadata_ = 0;
   std::uint64_t live_payloads_ = 0;
   std::uint64_t dead_payloads_ = 0;
-  /// How many live objects are in each block. A payload that is passed on does not die.
+  /// How many live objects are in each block. A payload that is passed on does not die,
+  /// unless it is copied.
   std::unordered_map<const Block*, std::size_t> uses_;
 };
 

@@ -438,8 +438,8 @@ Checkpoint Request::save_changes() {
   }
   made.delta = std::make_shared<const Checkpoint::Delta>(std::move(changes.delta));
 
-  size.add(made);
-  for (const ObjectPtr& object : changes.released) size.release(*object);
+  size.add(made, scope_.checkpoint_policy);
+  for (const ObjectPtr& object : changes.released) size.release(*object, scope_.checkpoint_policy);
   size.release_state(changes.released_states);
   begin_changes(made.delta->number + 1);
   return made;
@@ -448,7 +448,7 @@ Checkpoint Request::save_changes() {
 void Request::begin_deltas(const Checkpoint& whole) {
   if (!deltas_) deltas_ = std::make_unique<Deltas>();
   deltas_->size = {};
-  deltas_->size.add(whole);
+  deltas_->size.add(whole, scope_.checkpoint_policy);
   begin_changes(1);
   triggers_.note_changes_in(deltas_->changes, whole);
   invocations_.note_changes_in(deltas_->changes);

@@ -429,6 +429,27 @@ TEST(CheckpointDeltas, KeepNoLargePayloadThatTheRequestHasLetGo) {
   EXPECT_TRUE(block.expired());
 }
 
+/// How many deltas in a row a chain takes at most, if its steps pass one payload on.
+std::uint64_t most_deltas_of_forwarding(std::uint64_t payload_size, std::uint64_t copied_size) {
+  OneRequest request{{.copied_size = copied_size}};
+  const Payload passed = request.store->copy(std::string(payload_size, 'x'));
+  std::uint64_t most = 0;
+  for (std::uint64_t step = 0, in_a_row = 0; step < 100; ++step) {
+    const std::uint64_t wholes = request.wholes;
+    request.step({{request.send("bills", "step", passed)}});
+    in_a_row = request.wholes == wholes ? in_a_row + 1 : 0;
+    most = std::max(most, in_a_row);
+  }
+  return most;
+}
+
+TEST(CheckpointDeltas, APayloadThatIsCopiedIntoEachDiesWithEach) {
+  constexpr std::uint64_t size = 32 * limits::kib;
+  EXPECT_LE(most_deltas_of_forwarding(size, size), 4U);
+  EXPECT_GT(most_deltas_of_forwarding(size + 1, size), 80U);
+  EXPECT_GT(most_deltas_of_forwarding(size, 0), 80U);
+}
+
 TEST(CheckpointDeltas, ThreeSmallStepsTakeTwoWholeCheckpoints) {
   OneRequest request{{}, "pay"};
   ASSERT_EQ(request.running.size(), 1U) << "the first call is stored already";
