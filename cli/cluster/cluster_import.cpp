@@ -40,6 +40,12 @@ ClusterView view_of_stopped(const MembershipSettings& cluster) {
   }
 }
 
+std::map<std::string, std::uint64_t> epochs_in(const PostgresDatabase& database) {
+  std::map<std::string, std::uint64_t> epochs;
+  for (const auto& partition : database.partitions()) epochs[partition.app] = partition.epoch;
+  return epochs;
+}
+
 void erase_contents(DurableStore& store, const std::string& app) {
   store.write([&](DurableStore::Batch& batch) {
     batch.erase(DurableStore::Space::records, all_keys());
@@ -70,7 +76,7 @@ ClusterImport::ClusterImport(const ClusterStores& stores, std::string command)
     throw Error{"`" + one_line(unfinished) + "` has not finished in " + database_.name() +
                 "; run that again, or name an empty database"};
   }
-  for (const auto& partition : database_.partitions()) epochs_[partition.app] = partition.epoch;
+  epochs_ = epochs_in(database_);
 }
 
 bool ClusterImport::is_empty(const std::string& app) const {
@@ -86,7 +92,19 @@ bool ClusterImport::is_empty(const std::string& app) const {
   return !has_any;
 }
 
+void ClusterImport::refuse_if_changed() const {
+  const ClusterView now = view_of_stopped(membership_);
+  if (now.apps == view_.apps && now.secrets == view_.secrets && epochs_in(database_) == epochs_ &&
+      database_.unfinished_command() == (is_unfinished_ ? command_ : "")) {
+    return;
+  }
+  throw Error{"a node or another command has used the cluster since `" + command_ +
+              "` began, so this one has changed nothing; run it again if it is still needed"};
+}
+
 void ClusterImport::begin() {
+  // The mark keeps nodes from starting, and lets the next run erase everything.
+  refuse_if_changed();
   cluster_writer_ = database_.open_writer(cluster_records::store, 1);
   database_.set_unfinished_command(command_);
   view_of_stopped(membership_);  // One may have started before it could see that.

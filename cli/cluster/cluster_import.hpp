@@ -43,7 +43,7 @@ class ClusterImport {
   [[nodiscard]] bool is_unfinished() const { return is_unfinished_; }
   [[nodiscard]] bool is_empty(const std::string& app) const;
 
-  /// Erases all that the cluster has in PostgreSQL.
+  /// Erases all that the cluster has in PostgreSQL. Throws if that is no longer as it was at first.
   void begin();
   /// Stores what `read` gives, reads it back, and returns its size. No epoch may go down.
   std::uint64_t copy(const std::string& app, std::uint64_t epoch, const Read& read);
@@ -54,6 +54,7 @@ class ClusterImport {
   void finish(const Read& read_records);
 
  private:
+  void refuse_if_changed() const;
   std::uint64_t fill(PostgresStore& store, const std::string& app, const Read& read);
 
   const MembershipSettings membership_;

@@ -18,23 +18,23 @@ std::string migrated_epoch_key(const std::string& app) {
 }
 
 /// A coordinator opens an app's store with a new epoch before it changes anything.
-void refuse_if_used(const ClusterImport& import) {
-  if (import.is_unfinished()) return;
-  const auto notes = import.database().open_reader(cluster_records::store);
-  for (const auto& [app, epoch] : import.epochs()) {
+void refuse_if_used(const ClusterImport& target) {
+  if (target.is_unfinished()) return;
+  const auto notes = target.database().open_reader(cluster_records::store);
+  for (const auto& [app, epoch] : target.epochs()) {
     if (app == cluster_records::store) continue;
     const auto migrated = notes->get(DurableStore::Space::records, migrated_epoch_key(app));
-    if (migrated ? keys::last_number(*migrated) == epoch : import.is_empty(app)) continue;
-    throw Error{"the cluster has already run on " + import.database().name() + ", with the app " +
+    if (migrated ? keys::last_number(*migrated) == epoch : target.is_empty(app)) continue;
+    throw Error{"the cluster has already run on " + target.database().name() + ", with the app " +
                 quote(app) + ", and a migration would overwrite that; to go on from there, " +
                 "start the nodes, and to start over, name an empty database"};
   }
 }
 
 /// With another Redis, the cluster would forget its apps. In another etcd, no live node would show.
-void refuse_other_stores(const ClusterImport& import, const RedisStores& stores,
+void refuse_other_stores(const ClusterImport& target, const RedisStores& stores,
                          const std::string& cluster) {
-  const ClusterView& view = import.view();
+  const ClusterView& view = target.view();
   for (const auto& [app, versions] : view.apps) {
     if (versions.empty() || stores.contains(app)) continue;
     throw Error{"etcd lists the app " + quote(app) + ", and Redis has nothing of it; name the " +
@@ -54,36 +54,35 @@ void refuse_other_stores(const ClusterImport& import, const RedisStores& stores,
 
 void migrate_from_redis(RedisReader& redis, const ClusterStores& stores,
                         const std::function<void(const std::string&)>& report) {
-  ClusterImport import{stores, "sakia cluster migrate"};
-  refuse_if_used(import);
+  ClusterImport target{stores, "sakia cluster migrate"};
+  refuse_if_used(target);
   const RedisStores found = redis.stores();
-  refuse_other_stores(import, found, stores.etcd.prefix);
+  refuse_other_stores(target, found, stores.etcd.prefix);
 
-  import.begin();
-  std::map<std::string, std::uint64_t> epochs = import.epochs();
+  target.begin();
+  std::map<std::string, std::uint64_t> epochs = target.epochs();
   epochs.erase(cluster_records::store);
   std::uint64_t apps = 0;
   for (const auto& entry : found) {
     const std::string& app = entry.first;
     // A deleted app's store is empty, but its epoch still fences its former coordinators.
     epochs[app] = std::max(epochs[app], entry.second.epoch);
-    const std::uint64_t size = import.copy(
-        app, epochs[app], [&](ContentSink& to) { redis.read(app, import.spool(), to); });
+    const std::uint64_t size = target.copy(
+        app, epochs[app], [&](ContentSink& to) { redis.read(app, target.spool(), to); });
     if (size == 0) continue;
-    if (!import.view().apps.contains(app)) import.list_app(app, {});
+    if (!target.view().apps.contains(app)) target.list_app(app, {});
     report("copied and checked the app " + quote(app) + ", " + format_size(size));
     ++apps;
   }
   if (redis.stores() != found) {
     throw Error{"a node has written to Redis meanwhile; stop all nodes, and migrate again"};
   }
-  import.finish([&](ContentSink& to) {
+  target.finish([&](ContentSink& to) {
     for (const auto& [app, epoch] : epochs) {
       to.put(DurableStore::Space::records, migrated_epoch_key(app), keys::with({}, epoch));
-}
-}  // namespace sakia::impl
-);
-report("migrated " + counted(apps, "app") + " from Redis to " + import.database().name());
+    }
+  });
+  report("migrated " + counted(apps, "app") + " from Redis to " + target.database().name());
 }
 
 }  // namespace sakia::impl

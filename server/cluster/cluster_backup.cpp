@@ -36,6 +36,16 @@ void copy_from_etcd(const MembershipSettings& cluster, const fs::path& draft, Co
   replace_file(file, Packer{}.pack(listed_apps_format, apps).bytes);
 }
 
+/// A node that is only a gateway joins whichever database its file names. An app's store is there
+/// before etcd lists a version, and stays, so `earlier` must be older than `database`.
+void refuse_other_database(const ClusterView& earlier, const PostgresDatabase& database) {
+  for (const auto& [app, versions] : earlier.apps) {
+    if (versions.empty() || database.has_partition(app)) continue;
+    throw Error{database.name() + " does not have the app " + quote(app) +
+                ", which etcd lists; name the cluster's own database in this node's file"};
+  }
+}
+
 /// A server has its versions' files in folders. Adds those to `folders`.
 void copy_code(JournalReader& from, const fs::path& draft, std::set<fs::path>& folders) {
   for (const StoredApp& app : from.apps()) {
@@ -66,10 +76,12 @@ BackupDraft draft_cluster_backup(const MembershipSettings& cluster,
   BatchWriter writer{*database, check_not_stopping};
   Spool spool{draft};
 
+  const ClusterView earlier = Membership::look(cluster);
   const PostgresDatabase moment = PostgresDatabase{postgres, cluster.prefix}.snapshot();
   if (const std::string command = moment.unfinished_command(); !command.empty()) {
     throw Error{"`" + one_line(command) + "` has not finished"};
   }
+  refuse_other_database(earlier, moment);
   const auto partitions = moment.partitions();
   copy_from_etcd(cluster, draft, writer);
   for (const PostgresDatabase::Partition& partition : partitions) {

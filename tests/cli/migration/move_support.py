@@ -1,6 +1,7 @@
 """What the tests of `cluster migrate` and of `restore` share."""
 
 import contextlib
+import itertools
 import signal
 import socket
 import socketserver
@@ -13,18 +14,23 @@ from support import PATIENCE, TestCase, wait_until
 
 
 @contextlib.contextmanager
-def gate_to(store, sign):
-    """A way to `store` with an `address`. It is `reached` and blocked once `sign` is sent."""
+def gate_to(store, sign, passes=0):
+    """A way to `store` with an `address`.
+
+    Once `sign` is sent more than `passes` times, it is `reached`, and blocked until it is `opened`.
+    """
+    count = itertools.count(1)
 
     def relay(source, sink):
         last = b""
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
-                if sign in last + data:
+                if sign in last + data and next(count) > passes:
                     gate.reached.set()
-                    return
+                    if not gate.opened.wait(PATIENCE):
+                        return
                 sink.sendall(data)
-                last = data[-len(sign) :]
+                last = data[1 - len(sign) :]
             sink.shutdown(socket.SHUT_WR)
 
     class Passage(socketserver.BaseRequestHandler):
@@ -36,6 +42,7 @@ def gate_to(store, sign):
     class Gate(socketserver.ThreadingTCPServer):
         daemon_threads = True
         reached = threading.Event()
+        opened = threading.Event()
 
     with Gate(("127.0.0.1", 0), Passage) as gate:
         gate.address = f"127.0.0.1:{gate.server_address[1]}"

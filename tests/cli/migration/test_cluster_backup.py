@@ -141,6 +141,39 @@ class ClusterBackup(MoveTest):
         node.start()
         wait_until(lambda: totals_at(node) == [2, 2], "both children have run")
 
+    def test_a_restore_that_another_has_overtaken_changes_nothing(self):
+        with Server() as server:
+            server.deploy("second", counter("second"))
+            file = self.back_up(server, "backup")
+
+        cluster = self.empty_cluster()
+        a, b = cluster.nodes
+        # It has found the cluster empty, and has unpacked the backup.
+        with gate_to(cluster.etcd, b"kv/range", passes=1) as gate:
+            slow = self.start("restore", file, *self.config_of(b, etcd=gate.address))
+            wait_until(gate.reached.is_set, "it is at the gate")
+            self.assert_says(sakia("restore", file, *self.config_of(a)), "1 app")
+            gate.opened.set()
+            self.assertIn(b"has changed nothing", slow.communicate()[1])
+        a.start()
+        self.assertEqual(a.get("/v1/apps/second")["name"], "second")
+
+    def test_a_gateway_with_another_database_makes_no_backup(self):
+        cluster = self.empty_cluster()
+        a, gateway = cluster.nodes
+        a.start()
+        a.deploy("second", counter("second"))
+        wait_until(lambda: numbers_in(cluster), "the app is listed")
+        file = self.back_up(a, "backup")
+        good = file.read_bytes()
+
+        other = self.empty_cluster().nodes[0].settings["postgres"]
+        gateway.settings |= {"roles": ["gateway"], "postgres": other}
+        gateway.start()
+        done = sakia("backup", file, env=gateway.client_env)
+        self.assert_fails(done, 1, 'does not have the app "second"')
+        self.assertEqual(file.read_bytes(), good)
+
     def test_a_servers_state_goes_into_a_cluster_and_on_from_there(self):
         with edge_server("--executors", 2) as server:
             ids = sample_apps.fill(server)
