@@ -218,9 +218,8 @@ void Actors::finish(ExecutorId id, const ObjectPtr& table) {
   Executor& executor = executors_.at(id);
   Assignment& assignment = executor.work.front();
   const Invocation& done = *assignment.invocation;
-  if (RemoteShard* remote_shard = machine_.router.cluster_version(app_.id)->remote_shard()) {
-    remote_shard->add({{.request = done.request->id}}, done.request->remote_task != 0);
-  }
+  machine_.router.cluster_version(app_.id)->report(
+      {{.request = done.request->id, .task_id = RemoteTaskId{done.request->remote_task}}});
   if (app_.access) {
     return end(id, report::Returned{world_.bank.run(*app_.plan, assignment, *app_.store), 1ms});
   }
