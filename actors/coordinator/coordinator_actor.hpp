@@ -207,11 +207,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     for (to_coordinator::Retire& retire : std::exchange(router_->retires, {})) {
       send(CoordinatorActor{this}, CoordinatorCall{std::move(retire)});
     }
-    for (auto& [id, app] : apps_) tell_buckets(app, router_->take_events(id));
-    router_->end_turn();
-    for (auto& [id, app] : apps_) {
-      if (ClusterVersion* version = router_->cluster_version(id)) tell_actors(app, *version);
-    }
+    for (auto& [id, events] : router_->take_events()) tell_buckets(apps_.at(id), std::move(events));
+    for (const auto& [id, version] : router_->end_turn()) tell_actors(apps_.at(id), *version);
     alarm = router_->next_timer();
     const std::lock_guard lock{node_.counts_mutex};
     node_.cluster_counts = router_->counts();

@@ -28,6 +28,7 @@ ClusterRouter::~ClusterRouter() {
 
 void ClusterRouter::disconnect() {
   outbox_.takes_work = false;
+  activate_all();
   while (!outbox_.sessions.empty())
     on_down(outbox_.sessions.begin()->first, "this node is leaving");
   outbox_.peers = nullptr;
@@ -35,15 +36,27 @@ void ClusterRouter::disconnect() {
 
 void ClusterRouter::take_no_work() {
   outbox_.takes_work = false;
+  activate_all();
   outbox_.wake();
 }
 
-ClusterVersion* ClusterRouter::cluster_version(AppId app) {
+ClusterVersion* ClusterRouter::find(AppId app) {
   const auto found = cluster_versions_.find(app);
   return found == cluster_versions_.end() ? nullptr : &found->second;
 }
 
+ClusterVersion* ClusterRouter::cluster_version(AppId app) {
+  ClusterVersion* found = find(app);
+  if (found != nullptr) outbox_.active_versions.insert(app);
+  return found;
+}
+
+void ClusterRouter::activate_all() {
+  for (const auto& [app, each] : cluster_versions_) outbox_.active_versions.insert(app);
+}
+
 ClusterVersion& ClusterRouter::cluster_version_for(const AppHandle& app) {
+  outbox_.active_versions.insert(app.id);
   return cluster_versions_.try_emplace(app.id, outbox_, app).first->second;
 }
 
@@ -147,15 +160,27 @@ void ClusterRouter::lose(AppId app, const std::string& cause) {
   if (found->remote_shard() == nullptr) checkpoint_coordinator_.lose(app, cause, outbox_.now());
 }
 
-std::vector<Event> ClusterRouter::take_events(AppId app) {
-  ClusterVersion* found = cluster_version(app);
-  if (found == nullptr) return {};
-  return found->remote_shard() != nullptr ? found->take_events()
-                                          : checkpoint_coordinator_.take_events(app, outbox_.now());
+std::vector<std::pair<AppId, std::vector<Event>>> ClusterRouter::take_events() {
+  std::vector<std::pair<AppId, std::vector<Event>>> all;
+  const auto add = [&](AppId app, std::vector<Event> events) {
+    if (!events.empty()) all.emplace_back(app, std::move(events));
+  };
+  for (const AppId app : checkpoint_coordinator_.active_versions()) {
+    ClusterVersion* found = find(app);
+    if (found != nullptr && found->remote_shard() == nullptr)
+      add(app, checkpoint_coordinator_.take_events(app, outbox_.now()));
+  }
+  // A version activates only itself, so the set stays as it is.
+  for (const AppId app : outbox_.active_versions) {
+    ClusterVersion* found = find(app);
+    if (found != nullptr && found->remote_shard() != nullptr) add(app, found->take_events());
+  }
+  return all;
 }
 
 void ClusterRouter::remove(AppId app) {
   if (const auto gone = cluster_versions_.extract(app)) known_.erase(gone.mapped().id());
+  timers_.set(app, never);
 }
 
 void ClusterRouter::close(AppId app) {
@@ -165,6 +190,7 @@ void ClusterRouter::close(AppId app) {
 
 void ClusterRouter::on_up(NodeId peer, bool is_worker) {
   outbox_.sessions[peer] = {is_worker};
+  activate_all();
   outbox_.wake();
   for (auto& [app, each] : cluster_versions_) {
     if (!outbox_.takes_work) each.find_workers();
@@ -179,6 +205,7 @@ void ClusterRouter::on_down(NodeId peer, const std::string& reason) {
   outbox_.breakers.erase(peer);
   std::erase_if(opening_, [&](const auto& entry) { return entry.second.first == peer; });
   replication_transport_.on_down(peer);
+  activate_all();
   for (auto next = cluster_versions_.begin(); next != cluster_versions_.end();) {
     auto& [app, each] = *next++;
     each.on_down(peer, reason);
@@ -189,14 +216,16 @@ void ClusterRouter::on_down(NodeId peer, const std::string& reason) {
 }
 
 void ClusterRouter::on_message(NodeId peer, PeerMessage message) {
-  std::uint64_t& last = outbox_.sessions.at(peer).last_received;
-  if (message.envelope.number <= last) return;
-  last = message.envelope.number;
+  PeerOutbox::Session& session = outbox_.sessions.at(peer);
+  if (message.envelope.number <= session.last_received) return;
+  session.last_received = message.envelope.number;
+  if (const auto* slots = std::get_if<message::FreeSlots>(&message.body))
+    session.load = slots->node_load;
   outbox_.wake();
   const auto known = known_.find(message.envelope.version);
   if (known == known_.end()) return on_stray(peer, message);
   const AppId app = known->second;
-  if (cluster_versions_.at(app).on_message(peer, message)) close(app);
+  if (cluster_version(app)->on_message(peer, message)) close(app);
 }
 
 void ClusterRouter::reply(NodeId to, VersionId version, Message message) {
@@ -213,7 +242,7 @@ void ClusterRouter::on_stray(NodeId from, PeerMessage& stray) {
     opening_.erase(envelope.version);
   } else if (const auto* run = std::get_if<message::Run>(&message)) {
     reply(from, envelope.version, message::Declined{run->task_id});
-    reply(from, envelope.version, message::FreeSlots{no_free_slots});
+    reply(from, envelope.version, message::FreeSlots{no_free_slots, outbox_.load.tell(from)});
   } else if (is_kept_by_sender(message)) {
     message::Forget forget;
     for (const WireObject& object : envelope.objects) {
@@ -251,42 +280,66 @@ void ClusterRouter::open(NodeId from, VersionId version, const message::Open& as
 void ClusterRouter::begin_turn() {
   outbox_.begin_turn();
   replication_transport_.advance();
-  checkpoint_coordinator_.advance(outbox_.now());
-  for (auto next = cluster_versions_.begin(); next != cluster_versions_.end();) {
-    auto& [app, each] = *next++;
-    if (each.local_calls() != nullptr && each.local_calls()->is_done()) {
-      close(AppId{app});
-      continue;
+  const Time now = outbox_.now();
+  checkpoint_coordinator_.advance(now);
+  if (has_tree_ != outbox_.has_tree()) {
+    has_tree_ = !has_tree_;
+    activate_all();
+  }
+  for (const AppId app : timers_.take_due(now)) outbox_.active_versions.insert(app);
+  // A copy, since a loss may activate other versions.
+  for (const AppId app : boost::container::flat_set<AppId>{outbox_.active_versions}) {
+    ClusterVersion* version = find(app);
+    if (version == nullptr) continue;
+    if (version->local_calls() != nullptr && version->local_calls()->is_done()) {
+      close(app);
+    } else if (auto loss = version->take_loss()) {
+      hear(app, std::move(loss->culprits));
+      losses.emplace_back(app, std::move(loss->cause));
     }
-    auto loss = each.take_loss();
-    if (!loss) continue;
-    hear(app, std::move(loss->culprits));
-    losses.emplace_back(app, std::move(loss->cause));
   }
 }
 
-void ClusterRouter::end_turn() {
+const std::vector<std::pair<AppId, ClusterVersion*>>& ClusterRouter::end_turn() {
   for (auto& [app, owner, event] : std::exchange(checkpoint_coordinator_.for_remote_shards, {})) {
     if (ClusterVersion* found = cluster_version(app))
       found->shard_manager()->tell(owner, std::move(event));
   }
+  visited_.clear();
+  for (const AppId app : outbox_.active_versions) {
+    if (ClusterVersion* version = find(app)) visited_.emplace_back(app, version);
+  }
+  outbox_.active_versions.clear();
   const Time now = outbox_.now();
-  for (auto& [app, each] : cluster_versions_) each.advance(now);
+  for (const auto& [app, version] : visited_) {
+    version->advance(now);
+    timers_.set(app, version->next_timer());
+    if (version->has_news()) outbox_.active_versions.insert(app);
+  }
+  for (const NodeId node : outbox_.load.advance(now))
+    reply(node, {}, message::FreeSlots{.node_load = outbox_.load.tell(node)});
   outbox_.end_turn();
+  return visited_;
 }
 
 Time ClusterRouter::next_timer() const {
-  Time next = std::min(checkpoint_coordinator_.next_timer(), replication_transport_.next_timer());
-  for (const auto& [app, each] : cluster_versions_) next = std::min(next, each.next_timer());
-  return next;
+  return std::min({checkpoint_coordinator_.next_timer(), replication_transport_.next_timer(),
+                   timers_.next(), outbox_.load.next_timer()});
 }
 
 ClusterCounts ClusterRouter::counts() const {
   ClusterCounts all = outbox_.counts;
   all.backlog = replication_transport_.delivering();
   all.resumptions = checkpoint_coordinator_.resumptions();
-  for (const auto& [app, each] : cluster_versions_) each.add_to(all);
   return all;
+}
+
+bool ClusterRouter::overlooks_a_version() const {
+  return std::ranges::any_of(cluster_versions_, [this](const auto& entry) {
+    const auto& [app, version] = entry;
+    return !outbox_.active_versions.contains(app) &&
+           (version.has_news() || version.next_timer() < timers_.time_of(app));
+  });
 }
 
 }  // namespace sakia::impl

@@ -4,6 +4,7 @@
 #include "actors/coordinator/checkpoint_coordinator.hpp"
 #include "actors/remote/cluster_version.hpp"
 #include "actors/remote/peer_port.hpp"
+#include "actors/remote/timer_queue.hpp"
 
 #include <map>
 #include <unordered_map>
@@ -13,6 +14,9 @@ namespace sakia::impl {
 /// A node's decisions in a cluster: it stands between the coordinator's actor and the
 /// `CheckpointCoordinator`, and has a `ClusterVersion` for each loaded version. It has no clock,
 /// thread or socket.
+///
+/// A turn visits only the **active** versions: those that something has happened to since the last
+/// turn, and those whose timers are due.
 class ClusterRouter {
  public:
   ClusterRouter(ClusterRouterOptions options, CheckpointCoordinator& checkpoint_coordinator);
@@ -33,18 +37,21 @@ class ClusterRouter {
   void hear(AppId from, std::vector<News> news);
   void lose(AppId app, const std::string& cause);
   void remove(AppId app);
-  std::vector<Event> take_events(AppId app);
+  /// What the engines are to hear now.
+  std::vector<std::pair<AppId, std::vector<Event>>> take_events();
 
-  /// Null if the version has gone, or is about to.
+  /// Null if the version has gone, or is about to. Otherwise it is now active.
   ClusterVersion* cluster_version(AppId app);
 
   /// A turn follows each `ClusterRouterOptions::wake` too. Between these two, its owner empties
   /// what follows.
   void begin_turn();
-  /// After this, each version may have commands and queries.
-  void end_turn();
+  /// Gives the versions that may have commands and queries now. It is valid until the next call.
+  const std::vector<std::pair<AppId, ClusterVersion*>>& end_turn();
   [[nodiscard]] Time next_timer() const;
   [[nodiscard]] ClusterCounts counts() const;
+  /// For tests, between turns: whether a version that is not active has work or a new timer.
+  [[nodiscard]] bool overlooks_a_version() const;
 
   /// The versions whose actors must start again, each with the cause. Call `lose` for them.
   std::vector<std::pair<AppId, std::string>> losses;
@@ -56,6 +63,9 @@ class ClusterRouter {
   void on_received(PeerEvent::Received& received);
   /// For a request that this node runs by itself, for another node's app.
   void start_here(to_coordinator::StartRequest& call);
+  /// As `cluster_version`, but it stays as active as it was.
+  ClusterVersion* find(AppId app);
+  void activate_all();
   LocalCallHandler* local_calls_of(AppId app);
   ClusterVersion& cluster_version_for(const AppHandle& app);
   /// For a message that belongs to no loaded version.
@@ -69,6 +79,9 @@ class ClusterRouter {
   CheckpointCoordinator& checkpoint_coordinator_;
   ReplicationTransport replication_transport_{outbox_, checkpoint_coordinator_};
   std::map<AppId, ClusterVersion> cluster_versions_;
+  TimerQueue<AppId> timers_;
+  std::vector<std::pair<AppId, ClusterVersion*>> visited_;  ///< By the last `end_turn`.
+  bool has_tree_ = false;                                   ///< In the last turn.
   std::unordered_map<VersionId, AppId> known_;
   /// Versions that are being loaded: for whom, and the number of that load.
   std::map<VersionId, std::pair<NodeId, std::uint64_t>> opening_;

@@ -21,6 +21,7 @@ ClusterVersion::~ClusterVersion() {
   for (auto& [worker, forget] : context_.object_directory.sweep(true)) {
     context_.send(worker, std::move(forget));
   }
+  publish({});
 }
 
 void ClusterVersion::coordinate(VersionId id, CheckpointCoordinator& checkpoint_coordinator,
@@ -45,6 +46,7 @@ void ClusterVersion::open_remote_shard(VersionId id, NodeId coordinator,
                                        message::Open open, std::shared_ptr<void> files) {
   context_.id = id;
   remote_shard_.emplace(context_, coordinator, std::move(files));
+  context_.outbox.load.subscribe(coordinator);
   if (!context_.app.access) return;
   context_.app.access->attach(replication_transport.follow(coordinator, open));
   local_calls_.emplace(context_, replication_transport, coordinator, std::move(open));
@@ -150,13 +152,39 @@ void ClusterVersion::look_up(InvocationKey asker, message::Question question, Lo
   task_runner_->look_up(RemoteTaskId{asker.remote_task}, std::move(question), std::move(done));
 }
 
-std::int64_t ClusterVersion::free_slots(NodeId hearer) const {
+std::int64_t ClusterVersion::version_slots(NodeId hearer) const {
   const PeerOutbox& outbox = context_.outbox;
   if (!outbox.takes_work || !forwarder_) return no_free_slots;
   const std::size_t load =
       context_.scheduler.load() + task_runner_->fetching() + forwarder_->waiting();
   return static_cast<std::int64_t>(context_.executors() + task_runner_->count_of(hearer)) -
          static_cast<std::int64_t>(load);
+}
+
+std::int64_t ClusterVersion::allowance() const {
+  const std::size_t of_node = context_.outbox.options.executors;
+  const std::size_t spare = of_node - std::min(of_node, context_.executors());
+  return published_.load + static_cast<std::int64_t>(spare);
+}
+
+std::int64_t ClusterVersion::crowding() const {
+  return std::max<std::int64_t>(context_.outbox.load.total() - allowance(), 0);
+}
+
+std::int64_t ClusterVersion::free_slots() const {
+  return std::max(version_slots() - crowding(), no_free_slots);
+}
+
+bool ClusterVersion::should_give_way() {
+  const PeerOutbox& outbox = context_.outbox;
+  if (crowding() == 0) return false;
+  const Time now = outbox.now();
+  if (!outbox.load.has_been_full_for(outbox.options.cluster.forward_after, now)) return false;
+  const auto choice = context_.load_table.roomiest(now);
+  if (choice && choice->free_slots > 0) return true;
+  // With no more than a few, or a full cluster would load every app on every worker.
+  find_workers();
+  return false;
 }
 
 OwnerId ClusterVersion::place(const Checkpoint& checkpoint) {
@@ -166,8 +194,9 @@ OwnerId ClusterVersion::place(const Checkpoint& checkpoint) {
     return *owner;
   const PeerOutbox& outbox = context_.outbox;
   const std::int64_t own_free_slots = free_slots() - placed_here_;
-  const bool stays = outbox.takes_work &&
-                     (!forwarder_ || own_free_slots > 0 || !forwarder_->is_pressed(outbox.now()));
+  const bool stays =
+      outbox.takes_work && (!forwarder_ || own_free_slots > 0 ||
+                            (!forwarder_->is_pressed(outbox.now()) && !should_give_way()));
   const OwnerId owner = stays ? OwnerId::own : shard_manager_->place(own_free_slots);
   if (owner == OwnerId::own) ++placed_here_;
   return owner;
@@ -220,7 +249,7 @@ void ClusterVersion::on(NodeId from, const message::Want& want) {
 }
 
 void ClusterVersion::on(NodeId from, const message::FreeSlots& free_slots) {
-  context_.load_table.hear(from, free_slots.free_slots);
+  context_.load_table.hear(from, free_slots);
   if (free_slots.free_slots == no_free_slots) leaving_.insert(from);
   if (forwarder_ && forwarder_->unplaced() > 0) context_.needs_placing = true;
 }
@@ -289,8 +318,9 @@ void ClusterVersion::advance(Time now) {
     const auto owners = context_.object_directory.owners();
     context_.addressees.insert(context_.addressees.end(), owners.begin(), owners.end());
   }
+  publish(figures());
   if (remote_shard_) {
-    const std::int64_t own = free_slots(remote_shard_->coordinator());
+    const std::int64_t own = version_slots(remote_shard_->coordinator());
     remote_shard_->note_free_slots(own);
     remote_shard_->report(now, own);
   }
@@ -299,7 +329,10 @@ void ClusterVersion::advance(Time now) {
   if (context_.outbox.options.executors == 0) return;
   std::ranges::sort(addressees);
   addressees.erase(std::unique(addressees.begin(), addressees.end()), addressees.end());
-  for (const NodeId node : addressees) context_.send(node, message::FreeSlots{free_slots(node)});
+  for (const NodeId node : addressees) {
+    context_.send(node, message::FreeSlots{version_slots(node), context_.outbox.load.tell(node),
+                                           allowance()});
+  }
   context_.addressees.clear();
 }
 
@@ -310,11 +343,36 @@ Time ClusterVersion::next_timer() const {
                    local_calls_ ? local_calls_->next_timer() : never});
 }
 
-void ClusterVersion::add_to(ClusterCounts& counts) const {
-  counts.kept_objects +=
-      context_.object_directory.kept_count() + (remote_shard_ ? remote_shard_->pinned_count() : 0);
-  if (task_runner_) counts.guest_invocations += task_runner_->size();
-  counts.guest_requests += request_count_;
+bool ClusterVersion::has_news() const {
+  if (context_.loss || !context_.addressees.empty() || figures() != published_) return true;
+  if (forwarder_ &&
+      (context_.needs_placing || context_.scheduler.has_commands() || !context_.queries.empty())) {
+    return true;
+  }
+  if (!remote_shard_) return false;
+  return remote_shard_->has_events() ||
+         (local_calls_ && local_calls_->has_events() && remote_shard_->is_announced());
+}
+
+ClusterVersion::Figures ClusterVersion::figures() const {
+  // However long its queue is, a version takes no more of the node than its executors do.
+  const std::size_t load =
+      std::min({context_.scheduler.runnable() + (task_runner_ ? task_runner_->fetching() : 0),
+                context_.executors(), context_.outbox.options.executors});
+  return {.load = static_cast<std::int64_t>(load),
+          .requests = request_count_,
+          .invocations = task_runner_ ? task_runner_->size() : 0,
+          .kept_objects = context_.object_directory.kept_count() +
+                          (remote_shard_ ? remote_shard_->pinned_count() : 0)};
+}
+
+void ClusterVersion::publish(const Figures& next) {
+  const Figures last = std::exchange(published_, next);
+  context_.outbox.load.add(next.load - last.load);
+  ClusterCounts& counts = context_.outbox.counts;
+  counts.guest_requests += next.requests - last.requests;
+  counts.guest_invocations += next.invocations - last.invocations;
+  counts.kept_objects += next.kept_objects - last.kept_objects;
 }
 
 }  // namespace sakia::impl

@@ -63,12 +63,22 @@ class ClusterVersion {
   bool become_orphan();
   /// For a coordinator that runs nothing itself.
   void find_workers();
-  /// Ends a turn.
+  /// Ends a turn in which it is active.
   void advance(Time now);
   [[nodiscard]] Time next_timer() const;
-  void add_to(ClusterCounts& counts) const;
+  /// Whether a turn would find something to do here, timers aside.
+  [[nodiscard]] bool has_news() const;
 
  private:
+  /// What it adds to the node's `NodeLoad` and `ClusterCounts`.
+  struct Figures {
+    std::int64_t load = 0;
+    std::uint64_t requests = 0;
+    std::uint64_t invocations = 0;
+    std::uint64_t kept_objects = 0;
+    friend bool operator==(const Figures&, const Figures&) = default;
+  };
+
   void on(NodeId from, message::Run& run);
   void on(NodeId from, message::Spans& spans);
   void on(NodeId from, const message::Want& want);
@@ -79,7 +89,16 @@ class ClusterVersion {
   void forget_actors();
   void place_work(Time now);
   /// Its executors less its invocations, not counting those of `hearer`.
-  [[nodiscard]] std::int64_t free_slots(NodeId hearer = {}) const;
+  [[nodiscard]] std::int64_t version_slots(NodeId hearer = {}) const;
+  /// As in `message::FreeSlots`.
+  [[nodiscard]] std::int64_t allowance() const;
+  /// How many of its slots other versions take.
+  [[nodiscard]] std::int64_t crowding() const;
+  [[nodiscard]] std::int64_t free_slots() const;
+  /// Whether a request is better off on another node, since other versions fill this one.
+  bool should_give_way();
+  [[nodiscard]] Figures figures() const;
+  void publish(const Figures& next);
   void rest();
   void sweep();
 
@@ -93,6 +112,7 @@ class ClusterVersion {
   std::optional<PlacementController> placement_controller_;
   std::optional<LocalCallHandler> local_calls_;
   std::set<NodeId> leaving_;  ///< Workers that have said that they take no work.
+  Figures published_;
   bool has_said_leaving_ = false;
   std::int64_t placed_here_ = 0;   ///< Requests that the dispatcher has not seen yet.
   bool has_locators_ = false;      ///< The message that is being handled has a locator.

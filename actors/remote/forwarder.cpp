@@ -11,6 +11,9 @@ namespace {
 constexpr std::uint64_t worth_following = limits::mib;
 /// How soon what has found no worker is tried again, unless news comes first.
 constexpr Duration placing_pause = std::chrono::milliseconds{10};
+/// After so long, an invocation also goes to a worker that other apps keep busy. Otherwise one wide
+/// app would confine all others to their own nodes.
+constexpr Duration crowding_patience = std::chrono::seconds{1};
 /// How long a worker that could not fetch something gets no work.
 constexpr Duration shunning_time = std::chrono::seconds{1};
 /// An invocation fails once its objects have not fitted in a worker's store so many times.
@@ -216,7 +219,8 @@ std::optional<WorkerLoadTable::Choice> Forwarder::find_worker(Time waiting_since
   WorkerLoadTable& load_table = context_.load_table;
   if (auto choice = load_table.roomiest(now_); choice && choice->free_slots > 0) return choice;
   const bool runs_here = outbox_.options.executors > 0 && !scheduler_.status().is_failing;
-  if (runs_here || now_ - waiting_since < placing_pause) return std::nullopt;
+  if (now_ - waiting_since < (runs_here ? crowding_patience : placing_pause)) return std::nullopt;
+  if (const auto crowded = load_table.least_crowded(now_); crowded || runs_here) return crowded;
   // Workers that are busy with their own requests might never have free slots.
   const auto unused = load_table.pick_unused(now_);
   return unused ? std::optional{WorkerLoadTable::Choice{*unused, 0}} : std::nullopt;

@@ -134,6 +134,7 @@ ChildCaller LocalCallHandler::caller() {
   const auto answer = [this, life = std::weak_ptr{life_}](event::ChildResult result) {
     if (life.expired()) return;
     unsent_.emplace_back(std::move(result));
+    context_.activate();
     outbox_.wake();
   };
   return {open_.code.app, context_.app.store, answer};
@@ -237,6 +238,7 @@ bool LocalCallHandler::keep_here(news::CommitBatch& commit_batch) {
       if (error.empty()) replica_store->merge(each);
     }
     if (life.expired()) return;
+    context_.activate();
     if (error.empty()) return void(unsent_.emplace_back(event::Stored{}));
     if (!context_.loss) context_.loss = {"this node cannot store writes: " + error};
   };

@@ -34,6 +34,7 @@ class LocalCallHandler {
   void sift(std::vector<News>& news);
   /// Adds to what the engine is to hear.
   void add_events(std::vector<Event>& events);
+  [[nodiscard]] bool has_events() const { return !unsent_.empty(); }
   [[nodiscard]] bool has_requests() const { return !edge_requests_.empty(); }
   /// The engine is gone.
   void lose();

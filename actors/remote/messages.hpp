@@ -317,10 +317,15 @@ struct Ask {
   Question question;
   auto fields() { return std::tie(task_id, number, question); }
 };
-/// The worker's executors minus its invocations for other nodes. Also sent to the coordinator.
+/// The worker's room for a version. Also sent to the coordinator. With no version in its envelope,
+/// only `node_load` counts.
 struct FreeSlots {
+  /// The version's executors, minus its invocations for other nodes than the receiver.
   std::int64_t free_slots = 0;
-  auto fields() { return std::tie(free_slots); }
+  std::int64_t node_load = 0;  ///< The worker's `NodeLoad`, which holds for all its versions.
+  /// What `node_load` has beyond this is other versions' work, and takes away free slots.
+  std::int64_t allowance = 0;
+  auto fields() { return std::tie(free_slots, node_load, allowance); }
 };
 
 }  // namespace message

@@ -28,8 +28,8 @@ class ObjectDirectory {
   using Fetched = std::variant<std::vector<ObjectPtr>, FetchFailure>;
   using BytesByNode = boost::container::flat_map<NodeId, std::uint64_t>;
 
-  ObjectDirectory(PeerOutbox& outbox, std::shared_ptr<AppStore> store)
-      : outbox_{outbox}, store_{std::move(store)} {}
+  ObjectDirectory(PeerOutbox& outbox, AppId app, std::shared_ptr<AppStore> store)
+      : outbox_{outbox}, app_{app}, store_{std::move(store)} {}
   ObjectDirectory(const ObjectDirectory&) = delete;
   ~ObjectDirectory();
 
@@ -108,15 +108,20 @@ class ObjectDirectory {
   [[nodiscard]] bool is_used(const Block* address, const std::weak_ptr<const Block>& block) const;
   void plan_sweep();
 
-  /// Wraps a handler so that it does nothing once this is gone.
+  /// Wraps a handler so that it does nothing once this is gone, and otherwise activates the
+  /// version.
   template <class Handler>
   auto while_alive(Handler handler) {
-    return [life = std::weak_ptr{life_}, handler = std::move(handler)](auto... given) mutable {
-      if (!life.expired()) handler(std::move(given)...);
-    };
+    return
+        [this, life = std::weak_ptr{life_}, handler = std::move(handler)](auto... given) mutable {
+          if (life.expired()) return;
+          outbox_.active_versions.insert(app_);
+          handler(std::move(given)...);
+        };
   }
 
   PeerOutbox& outbox_;
+  const AppId app_;
   const std::shared_ptr<AppStore> store_;
   const std::shared_ptr<int> life_ = std::make_shared<int>();
   const std::shared_ptr<int> remotes_ = std::make_shared<int>();  ///< Each remote block shares it.

@@ -28,6 +28,7 @@ void PeerOutbox::end_turn() {
 void PeerOutbox::end_session(NodeId peer) {
   sessions.erase(peer);
   unsent_.erase(peer);
+  load.unsubscribe(peer);
   wake();
 }
 

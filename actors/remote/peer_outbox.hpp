@@ -4,9 +4,12 @@
 #include "actors/node_options.hpp"
 #include "actors/remote/circuit_breaker.hpp"
 #include "actors/remote/messages.hpp"
+#include "actors/remote/node_load.hpp"
 #include "actors/remote/peers.hpp"
 #include "actors/remote/placer.hpp"
 #include "core/clock.hpp"
+
+#include <boost/container/flat_set.hpp>
 
 #include <functional>
 #include <map>
@@ -32,6 +35,7 @@ class PeerOutbox {
   struct Session {
     bool is_worker = false;
     std::uint64_t last_received = 0;  ///< An `Envelope::number`.
+    std::int64_t load = 0;            ///< That node's `NodeLoad`, as last heard.
   };
 
   explicit PeerOutbox(ClusterRouterOptions given)
@@ -66,6 +70,10 @@ class PeerOutbox {
   bool takes_work = options.executors > 0;
   std::map<NodeId, CircuitBreaker> breakers;  ///< For nodes that have failed lately.
   ClusterCounts counts;
+  NodeLoad load{options.executors};
+  /// The versions that the next turn visits, beside those whose timers are due. Whatever changes a
+  /// version from outside the router's calls must add it. Some may have gone.
+  boost::container::flat_set<AppId> active_versions;
 
  private:
   std::uint64_t last_number_;

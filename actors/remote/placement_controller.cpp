@@ -9,7 +9,6 @@ namespace sakia::impl {
 namespace {
 
 constexpr Duration step_pause = std::chrono::milliseconds{100};
-constexpr Duration flat_pause = std::chrono::seconds{1};
 /// A new version or coordinator does not wait half an epoch for its first layout.
 constexpr Duration first_plan_delay = std::chrono::seconds{2};
 
@@ -98,7 +97,7 @@ std::vector<NodeId> PlacementController::able_nodes(const std::set<NodeId>& leav
 void PlacementController::advance(Time now, const std::set<NodeId>& leaving) {
   if (now < next_step_) return;
   const bool has_tree = outbox_.has_tree();
-  next_step_ = now + (has_tree ? step_pause : flat_pause);
+  next_step_ = now + step_pause;
   // A put into a running request comes to the coordinator, which must know of that.
   const bool can_lend = !context_.has_one_owner &&
                         std::ranges::none_of(context_.app.plan->buckets, &BucketPlan::is_external);

@@ -29,7 +29,10 @@ class PlacementController {
 
   /// `leaving` are the workers that take no more work.
   void advance(Time now, const std::set<NodeId>& leaving);
-  [[nodiscard]] Time next_timer() const { return next_step_; }
+  /// In a flat cluster it has nothing to do.
+  [[nodiscard]] Time next_timer() const {
+    return is_steady_ || outbox_.has_tree() ? next_step_ : never;
+  }
 
  private:
   using Origin = std::pair<NodeId, FunctionIndex>;

@@ -30,6 +30,7 @@ class RemoteShard {
   /// The engine is gone, and the coordinator is to hear of a new epoch.
   void lose(const std::string& cause);
   std::vector<Event> take_events() { return std::exchange(unsent_, {}); }
+  [[nodiscard]] bool has_events() const { return !unsent_.empty(); }
   /// Whether the coordinator has been told of the present epoch.
   [[nodiscard]] bool is_announced() const { return ready_at_ == never; }
   /// Of an attempt on this node. `owner` is that of its remote task, if that is still here.

@@ -5,6 +5,9 @@
 namespace sakia::impl {
 namespace {
 
+/// While any app has collections, a turn comes this often. The router notices a new tree in it.
+constexpr Duration link_tidying_pause = std::chrono::seconds{1};
+
 std::uint64_t size_of(const WriteBacklog::Entry& entry) {
   std::uint64_t size = sizeof entry;
   for (const Edits& edits : entry.edits) {
@@ -64,12 +67,13 @@ std::shared_ptr<ReplicaStore> ReplicationTransport::follow(NodeId coordinator,
       std::make_shared<Arena>(outbox_.options.collection_budget, outbox_.draw()),
       outbox_.draw_range(), outbox_.options.now, coordinator, sender(open.replication)});
   deliver(link = {open.code.app, open.birth, coordinator, replica_store}, kept_.begin());
+  renewals_.set(open.replication, replica_store->next_timer());
   return replica_store;
 }
 
 void ReplicationTransport::hear(NodeId from, VersionId id, Note note) {
   const auto found = links_.find(id);
-  if (found == links_.end()) return;
+  if (found == links_.end() || !is_linked(found->second.replica_store)) return;
   const Link& link = found->second;
   const auto* body = std::get_if<Note::ForReplicaStore>(&note.body);
   if (const auto* delivered = std::get_if<note::Delivered>(body)) return forget(delivered->number);
@@ -92,18 +96,18 @@ void ReplicationTransport::on_down(NodeId peer) {
 }
 
 void ReplicationTransport::advance() {
+  const Time now = outbox_.now();
+  for (const VersionId id : renewals_.take_due(now)) {
+    const auto found = links_.find(id);
+    if (found == links_.end() || !is_linked(found->second.replica_store)) continue;
+    const auto replica_store = found->second.replica_store.lock();
+    replica_store->advance();
+    renewals_.set(id, replica_store->next_timer());
+  }
+  if (now < next_tidying_) return;
+  next_tidying_ = now + link_tidying_pause;
   std::erase_if(links_, [](const auto& entry) { return !is_linked(entry.second.replica_store); });
   for (const auto& [id, link] : links_) link.replica_store.lock()->advance();
-}
-
-Time ReplicationTransport::next_timer() const {
-  Time next = never;
-  for (const auto& [id, link] : links_) {
-    const auto replica_store = link.replica_store.lock();
-    if (replica_store && link.replication.expired())
-      next = std::min(next, replica_store->next_timer());
-  }
-  return next;
 }
 
 bool ReplicationTransport::has_room() const {
@@ -120,7 +124,9 @@ void ReplicationTransport::store(const message::Open& app, std::vector<Edits> ed
     if (!error.empty()) return;
     kept_size_ += size_of(entry);
     kept_[entry.number] = {entry};
-    for (const auto& [id, link] : links_) deliver(link, kept_.find(entry.number));
+    for (const auto& [id, link] : links_) {
+      if (link.app == entry.app) deliver(link, kept_.find(entry.number));
+    }
   };
   outbox_.options.cluster.backlog->store(
       entry, [post = outbox_.options.post, then](std::string error) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/remote/peer_outbox.hpp"
+#include "actors/remote/timer_queue.hpp"
 #include "actors/remote/write_backlog.hpp"
 
 #include <map>
@@ -21,7 +22,9 @@ class ReplicationTransport {
   void hear(NodeId from, VersionId id, Note note);
   void on_down(NodeId peer);
   void advance();
-  [[nodiscard]] Time next_timer() const;
+  [[nodiscard]] Time next_timer() const {
+    return std::min(renewals_.next(), links_.empty() ? never : next_tidying_);
+  }
 
   /// Whether `store` takes more.
   [[nodiscard]] bool has_room() const;
@@ -52,7 +55,9 @@ class ReplicationTransport {
 
   PeerOutbox& outbox_;
   CheckpointCoordinator& checkpoint_coordinator_;
-  std::map<VersionId, Link> links_;
+  std::map<VersionId, Link> links_;  ///< Some may have ended since the last tidying.
+  TimerQueue<VersionId> renewals_;   ///< Of the leases of those that follow another node.
+  Time next_tidying_;
   std::map<std::uint64_t, Kept> kept_;
   std::uint64_t last_number_ = 0;
   std::uint64_t kept_size_ = 0;

@@ -33,6 +33,7 @@ class SchedulerLink {
   void wake() { send(policy_); }
   std::vector<RouterCommand> take_commands() { return std::exchange(unsent_, {}); }
 
+  [[nodiscard]] bool has_commands() const { return !unsent_.empty(); }
   [[nodiscard]] const SchedulerStatus& status() const { return status_; }
   [[nodiscard]] const to_scheduler::Policy& policy() const { return policy_; }
   [[nodiscard]] bool has_seen(std::uint64_t command) const {
@@ -42,6 +43,12 @@ class SchedulerLink {
   [[nodiscard]] std::size_t load() const {
     const std::int64_t unseen = load_ordered_ - status_.load_ordered;
     return std::max<std::int64_t>(0, static_cast<std::int64_t>(status_.load) + unseen);
+  }
+  /// The same, without those that wait for something else, such as the end of a pause.
+  [[nodiscard]] std::size_t runnable() const {
+    const std::size_t idle =
+        status_.load - std::min(status_.load, status_.running + status_.queued);
+    return load() - std::min(load(), idle);
   }
 
  private:

@@ -7,7 +7,7 @@
 namespace sakia::impl {
 
 VersionContext::VersionContext(PeerOutbox& to, AppHandle loaded)
-    : outbox{to}, app{std::move(loaded)}, object_directory{outbox, app.store} {
+    : outbox{to}, app{std::move(loaded)}, object_directory{outbox, app.id, app.store} {
   for (const TriggerPlan& trigger : app.plan->triggers) {
     has_bucket_actors = has_bucket_actors || trigger.type.scope == TriggerType::Scope::actor;
     has_one_owner = has_one_owner || has_bucket_actors || trigger.keeps_order();
@@ -25,6 +25,7 @@ void VersionContext::send_spans(NodeId to) {
 
 std::vector<ObjectPtr> VersionContext::send(NodeId to, Message message) {
   if (!outbox.is_up(to)) return {};
+  activate();
   send_spans(to);
   auto [objects, positions] = detach_objects(message);
   Envelope envelope{id, object_directory.describe(objects), std::move(positions)};
@@ -74,6 +75,7 @@ void VersionContext::overflow(Commit commit, std::function<void(Commit)> done) {
 
 void VersionContext::lose(const FetchFailure& failure, const std::vector<RequestId>& requests) {
   if (!loss) loss = loss_of(failure, requests);
+  activate();
   outbox.wake();
 }
 

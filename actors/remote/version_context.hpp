@@ -26,6 +26,9 @@ struct EngineQuery {
 struct VersionContext {
   VersionContext(PeerOutbox& to, AppHandle loaded);
 
+  /// Has the next turn visit this version. `send` and `lose` do so too.
+  void activate() { outbox.active_versions.insert(app.id); }
+
   /// The spans for that node go first. Returns those of its objects that travel as locators.
   std::vector<ObjectPtr> send(NodeId to, Message message);
   void send_spans(NodeId to);

@@ -4,7 +4,17 @@
 
 namespace sakia::impl {
 
+std::int64_t WorkerLoadTable::load_of(NodeId node) const {
+  const auto session = outbox_.sessions.find(node);
+  return session == outbox_.sessions.end() ? 0 : session->second.load;
+}
+
 std::int64_t WorkerLoadTable::free_slots(NodeId node, const Worker& worker, Time now) const {
+  return version_slots(node, worker, now) -
+         std::max<std::int64_t>(load_of(node) - worker.allowance, 0);
+}
+
+std::int64_t WorkerLoadTable::version_slots(NodeId node, const Worker& worker, Time now) const {
   const auto found = outbox_.breakers.find(node);
   const CircuitBreaker& whole = found == outbox_.breakers.end() ? worker.breaker : found->second;
   if (now < worker.shunned_until || !worker.breaker.admits(now) || !whole.admits(now))
@@ -43,10 +53,18 @@ void WorkerLoadTable::hear(NodeId worker, std::int64_t free_slots) {
   workers_[worker].heard = free_slots;
 }
 
+void WorkerLoadTable::hear(NodeId worker, const message::FreeSlots& told) {
+  Worker& known = workers_[worker];
+  known.heard = told.free_slots;
+  known.allowance = told.allowance;
+}
+
 void WorkerLoadTable::hear_of(NodeId worker, std::int64_t free_slots) {
   Worker& known = workers_[worker];
   // Its own word comes with the end of each invocation, and is newer.
-  if (known.forwarded == 0) known.heard = free_slots;
+  if (known.forwarded != 0) return;
+  known.heard = free_slots;
+  known.allowance = load_of(worker);
 }
 
 bool WorkerLoadTable::is_done(NodeId worker) const {
@@ -118,6 +136,19 @@ std::optional<WorkerLoadTable::Choice> WorkerLoadTable::roomiest(Time now) {
   sample([&](NodeId node, const Worker& worker) {
     const std::int64_t left = free_slots(node, worker, now);
     if (left > (best ? best->free_slots : no_free_slots)) best = {node, left};
+  });
+  return best;
+}
+
+std::optional<WorkerLoadTable::Choice> WorkerLoadTable::least_crowded(Time now) {
+  std::optional<Choice> best;
+  std::int64_t most = no_free_slots;
+  sample([&](NodeId node, const Worker& worker) {
+    const std::int64_t own = version_slots(node, worker, now);
+    const std::int64_t left = free_slots(node, worker, now);
+    if (own <= 0 || left <= most) return;
+    best = {node, own};
+    most = left;
   });
   return best;
 }

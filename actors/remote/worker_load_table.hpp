@@ -11,7 +11,8 @@
 namespace sakia::impl {
 
 /// The other workers that have a version loaded, as one node knows them, and which of them gets
-/// the next piece of work. A worker's **free slots** is its executors less its invocations.
+/// the next piece of work. A worker's **free slots** is its executors less its invocations, and
+/// less the executors that its other versions keep busy.
 class WorkerLoadTable {
  public:
   struct Choice {
@@ -28,9 +29,11 @@ class WorkerLoadTable {
 
   explicit WorkerLoadTable(PeerOutbox& outbox) : outbox_{outbox} {}
 
-  /// `free_slots` does not count the invocations that this node has forwarded there.
+  /// `free_slots` counts neither other versions, nor the invocations that this node has forwarded
+  /// there.
   void hear(NodeId worker, std::int64_t free_slots);
-  /// From the coordinator, and so with those counted.
+  void hear(NodeId worker, const message::FreeSlots& told);
+  /// From the coordinator, and so with both counted.
   void hear_of(NodeId worker, std::int64_t free_slots);
   void remove(NodeId worker) { workers_.erase(worker); }
   /// Whether it takes no work, and has none of this node.
@@ -53,6 +56,9 @@ class WorkerLoadTable {
   std::optional<NodeId> pick_unused(Time now);
   /// Of a few workers, which are others each time. Its free slots may be none.
   std::optional<Choice> roomiest(Time now);
+  /// As `roomiest`, among those that would have free slots if they ran no other version. It gives
+  /// that number.
+  std::optional<Choice> least_crowded(Time now);
   /// Whether its breakers are closed. Only invocations are probes, since they can be handed back.
   [[nodiscard]] bool is_sound(NodeId worker) const;
   /// Those with free slots, of a few.
@@ -61,12 +67,15 @@ class WorkerLoadTable {
  private:
   struct Worker {
     std::int64_t heard = 0;
+    std::int64_t allowance = 0;  ///< As in `message::FreeSlots`.
     std::int64_t forwarded = 0;
     Time shunned_until;
     CircuitBreaker breaker;
   };
 
-  /// With an open breaker it has none, or free slots for a probe.
+  [[nodiscard]] std::int64_t load_of(NodeId node) const;
+  /// If it ran no other version. With an open breaker it has none, or free slots for a probe.
+  [[nodiscard]] std::int64_t version_slots(NodeId node, const Worker& worker, Time now) const;
   [[nodiscard]] std::int64_t free_slots(NodeId node, const Worker& worker, Time now) const;
   void use(NodeId node, Worker& worker);
 

@@ -117,20 +117,18 @@ void Machine::turn() {
   }
   for (const auto& [app, cause] : std::exchange(router.losses, {})) lose(app, cause);
   for (to_coordinator::Retire& retire : std::exchange(router.retires, {})) post(std::move(retire));
-  for (auto& [app, version] : versions_) {
-    std::vector<Event> events = router.take_events(app);
-    if (events.empty()) continue;
+  for (auto& [app, events] : router.take_events()) {
+    Version& version = versions_.at(app);
     if (!version.actors) {
       version.actors = std::make_shared<Actors>(*this, version.app);
       version.actors->listen();
     }
     version.actors->tell_engine(std::move(events));
   }
-  router.end_turn();
-  for (auto& [app, version] : versions_) {
-    ClusterVersion* in_cluster = router.cluster_version(app);
-    if (version.actors && in_cluster != nullptr) version.actors->hear(*in_cluster);
+  for (const auto& [app, in_cluster] : router.end_turn()) {
+    if (const auto& actors = versions_.at(app).actors) actors->hear(*in_cluster);
   }
+  world.agenda.check(!router.overlooks_a_version(), "a turn overlooks a version with work");
   set_alarm(alarm_, router.next_timer(), [this] {
     if (alarm_ > now()) return;
     alarm_ = never;

@@ -1,0 +1,1 @@
+sakia_test(router LABEL unit USES sakia_actors sakia_triggers)
