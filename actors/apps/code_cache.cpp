@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <set>
 
 namespace sakia::impl {
 namespace {
@@ -55,17 +54,19 @@ VersionFolder CodeCache::folder_of(const CodeName& name) const {
 }
 
 void CodeCache::keep_only(const std::vector<CodeName>& names) {
-  std::set<std::string> kept;
-  for (const CodeName& name : names) kept.insert(folder_name(name));
   const std::lock_guard lock{mutex_};
+  kept_.clear();
+  for (const CodeName& name : names) kept_.insert(folder_name(name));
   std::erase_if(entries_, [&](const auto& entry) {
-    return entry.second.use_count() == 1 && !kept.contains(entry.first);
+    return entry.second.use_count() == 1 && !kept_.contains(entry.first);
   });
+  has_others_ = std::ranges::any_of(
+      entries_, [&](const auto& entry) { return !kept_.contains(entry.first); });
   std::error_code error;
   for (fs::directory_iterator folder{root_, error}; folder != fs::directory_iterator{};
        folder.increment(error)) {
     const std::string name = folder->path().filename();
-    if (kept.contains(name) || entries_.contains(name)) continue;
+    if (kept_.contains(name) || entries_.contains(name)) continue;
     std::error_code ignored;
     fs::remove(folder->path() / complete_mark, ignored);
     VersionFolder{folder->path()}.remove();
@@ -76,6 +77,7 @@ std::shared_ptr<CodeCache::Code> CodeCache::entry_of(const CodeName& name) {
   const std::lock_guard lock{mutex_};
   std::shared_ptr<Code>& code = entries_[folder_name(name)];
   if (!code) code = std::make_shared<Code>();
+  if (!kept_.contains(folder_name(name))) has_others_ = true;
   return code;
 }
 

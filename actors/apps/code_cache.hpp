@@ -5,9 +5,11 @@
 #include "actors/remote/peers.hpp"
 #include "buckets/store/store.hpp"
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,6 +33,8 @@ class CodeCache {
 
   /// Removes all versions but those, and those in use. It does not throw.
   void keep_only(const std::vector<CodeName>& names);
+  /// Whether it has versions beside those of the last `keep_only`.
+  [[nodiscard]] bool has_others() const { return has_others_; }
 
  private:
   struct Code {
@@ -50,6 +54,8 @@ class CodeCache {
 
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Code>> entries_;  ///< By the names of their folders.
+  std::set<std::string> kept_;
+  std::atomic<bool> has_others_{false};
 };
 
 }  // namespace sakia::impl

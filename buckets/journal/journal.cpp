@@ -136,6 +136,7 @@ void Journal::take(std::vector<JournalEntry> group) {
 
 std::string Journal::commit(std::span<JournalEntry> entries) {
   const Instant start = steady_clock::now();
+  sweeper_.on_write();
   try {
     disk_->write([&](DurableStore::Batch& batch) {
       for (const JournalEntry& entry : entries) entry.write(batch);
@@ -252,7 +253,7 @@ void Journal::sweep() {
     const Time cutoff = clock_.cutoff(clock_.now(), retention_);
     if (done_parents) {
       sweeper_.settle(*done_parents, later(cutoff, retention_ / looks));
-    } else {
+    } else if (sweeper_.is_due(cutoff)) {
       sweeper_.step(cutoff);
     }
     if (ask_parents() || sweeper_.has_more()) return;

@@ -3,6 +3,7 @@
 #include "buckets/journal/encoding.hpp"
 #include "buckets/journal/keys.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace sakia::impl {
@@ -13,12 +14,20 @@ using enum DurableStore::Order;
 
 constexpr std::size_t step_size = 1000;
 
+/// Of that request or, if the scan of its shelf ends with it, of the rest of the shelf.
+Time earliest_end(const keys::IndexEntry& entry, std::string_view ended_at, bool ends_shelf) {
+  if (entry.state == RequestState::running) return Time::max();
+  return ends_shelf ? entry.created_at : keys::to_time(keys::last_number(ended_at));
+}
+
 }  // namespace
 
 bool Sweeper::step(Time cutoff) {
   children_.clear();
+  is_at_rest_ = false;
   DurableStore::Range rest = keys::under(keys::index);
   if (next_.empty()) {
+    oldest_ = Time::max();
     deleted_.clear();
     disk_.scan(records, keys::under(keys::deleted_apps), rising, [&](auto key, auto) {
       return deleted_.insert(AppNumber{keys::last_number(key)}).second;
@@ -38,9 +47,9 @@ bool Sweeper::step(Time cutoff) {
       const bool is_deleted = deleted_.contains(entry.app);
       const bool ends_shelf =
           !is_deleted && (entry.state == RequestState::running || entry.created_at >= cutoff);
-      if (is_deleted || (!ends_shelf && keys::to_time(keys::last_number(ended_at)) < cutoff)) {
-        expired.push_back({std::string{key}, std::string{ended_at}});
-      }
+      const Time end = is_deleted ? Time::min() : earliest_end(entry, ended_at, ends_shelf);
+      if (end < cutoff) expired.push_back({std::string{key}, std::string{ended_at}});
+      oldest_ = std::min(oldest_, end);
       has_more = ++seen >= step_size || ends_shelf;
       if (has_more)
         next = keys::under(ends_shelf ? keys::shelf(entry.app, entry.state) : key).before;
@@ -59,6 +68,7 @@ bool Sweeper::step(Time cutoff) {
       }
     });
   }
+  is_at_rest_ = !has_more;
   return has_more;
 }
 

@@ -26,6 +26,11 @@ class Sweeper {
   /// Whether the last step stopped short of the end.
   [[nodiscard]] bool has_more() const { return !next_.empty(); }
 
+  /// False if a step could find nothing, as the last whole pass has shown.
+  [[nodiscard]] bool is_due(Time cutoff) const { return !is_at_rest_ || oldest_ < cutoff; }
+  /// Another writes to the store.
+  void on_write() { oldest_ = Time::min(); }
+
   /// The parents of the children that the last step found due.
   [[nodiscard]] std::set<RequestId> parents() const;
   /// Erases those of the children whose parents are `done`. The others are due again once the
@@ -52,6 +57,8 @@ class Sweeper {
   std::string next_;  ///< A key of the index. Empty between passes.
   std::set<AppNumber> deleted_;
   std::vector<Due> children_;
+  bool is_at_rest_ = false;    ///< The last pass has come to its end.
+  Time oldest_ = Time::min();  ///< Nothing that the pass has left ended before this.
 };
 
 }  // namespace sakia::impl

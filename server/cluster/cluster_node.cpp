@@ -241,7 +241,8 @@ class ClusterNode::Impl {
         placer_->see(*view);
         mesh_.see(*view);
       }
-      if (std::exchange(last, view) != view || uptime() >= next_code_check) {
+      if (std::exchange(last, view) != view ||
+          (uptime() >= next_code_check && supply_.has_work_left())) {
         supply_.see(*view);
         next_code_check = uptime() + time_between_code_checks;
       }

@@ -1,6 +1,5 @@
 #include "server/cluster/code_supply.hpp"
 
-#include "actors/apps/code_cache.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "net/etcd/rendezvous.hpp"
@@ -28,6 +27,7 @@ void CodeSupply::see(const ClusterView& view) {
   std::vector<CodeName> deployed;
   std::set<std::uint64_t> tried;
   const std::lock_guard lock{mutex_};
+  has_failed_ = false;
   for (const auto& [app, versions] : view.apps) {
     const bool is_standby = view.standby_of(app) == node_;
     for (const auto& [number, hash] : versions) {
@@ -85,6 +85,7 @@ void CodeSupply::prepare(const CodeName& name) {
   } catch (const Outage&) {
     const std::lock_guard lock{mutex_};
     tried_.erase(name.deployment);
+    has_failed_ = true;
   } catch (const std::exception& error) {
     log(LogLevel::warn, "cannot prepare the version " + name.hash + " here: " + error.what(),
         {name.app});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/apps/code_cache.hpp"
 #include "actors/remote/mesh/mesh.hpp"
 #include "actors/service/service.hpp"
 #include "net/async/thread_pool.hpp"
@@ -24,8 +25,10 @@ class CodeSupply {
   void load(CodeName name, std::function<void(std::variant<LoadedCode, std::string>)> done);
 
   /// Prepares the apps that would come here if their owners went, and removes the code that no app
-  /// has. It does not block. Call it again now and then, for what could not be done.
+  /// has. It does not block.
   void see(const ClusterView& view);
+  /// Whether `see` is worth calling again with the same view, for what could not be done.
+  [[nodiscard]] bool has_work_left() const { return has_failed_ || service_.code().has_others(); }
   [[nodiscard]] bool is_preparing() const { return unprepared_ > 0; }
   /// Starts each app that another node serves and would hand over to this one, and stops it again.
   /// It blocks. Throws `Outage` if one does not start.
@@ -41,6 +44,7 @@ class CodeSupply {
   std::atomic<bool> is_stopping_{false};
   std::atomic<std::size_t> unprepared_{0};
   std::atomic<bool> is_tidying_{false};
+  std::atomic<bool> has_failed_{false};  ///< To prepare a version, since the last `see`.
 
   std::mutex mutex_;
   std::vector<CodeName> deployed_;

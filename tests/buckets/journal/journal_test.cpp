@@ -615,6 +615,37 @@ TEST_F(JournalTest, AFailedWriteStaysAheadOfALaterOneThatWasAlreadyHeld) {
   EXPECT_EQ(reader.request({0, 2}, store_of)->body.replies.at(0)->payload().size(), 6);
 }
 
+TEST_F(JournalTest, ASweepIsDueOnlyOnceSomethingMayHaveExpired) {
+  Maker make{1, store};
+  JournalEntry entry;
+  const Time start = std::chrono::system_clock::now();
+  std::vector<Time> ends;
+  for (std::uint64_t serial = 0; serial < 40; ++serial) {
+    RequestHead head = make.head({0, serial}, static_cast<RequestState>(serial % 4));
+    head.summary.parent.reset();
+    head.summary.created_at = start + make.below(30) * 1min;
+    if (head.summary.ended_at) {
+      head.summary.ended_at = ends.emplace_back(head.summary.created_at + make.below(30) * 1min);
+    }
+    entry.requests.push_back({head, {}, std::make_shared<Blobs>()});
+  }
+  ASSERT_EQ(add(std::move(entry)).get(), "");
+  journal.reset();
+
+  const auto real = open_sqlite_store(folder);
+  Sweeper sweeper{*real};
+  std::vector<std::string> shelves;
+  for (int i = 1; i < 4; ++i) shelves.push_back(keys::shelf(app->number, RequestState(i)));
+  for (Time cutoff = start - 5min; cutoff < start + 65min; cutoff += 1min) {
+    if (sweeper.is_due(cutoff)) sweeper.step(cutoff);
+    EXPECT_EQ(std::ssize(reader.newest(shelves, {}, 100, {})),
+              std::ranges::count_if(ends, [&](Time end) { return end >= cutoff; }));
+  }
+  EXPECT_FALSE(sweeper.is_due(start + 1000h));
+  sweeper.on_write();
+  EXPECT_TRUE(sweeper.is_due(start));
+}
+
 TEST_F(JournalTest, SweepsWhatHasExpiredAndWhatDeletedAppsLeft) {
   constexpr std::uint64_t count = 2400;  // Several steps.
   Maker make{1, store};
