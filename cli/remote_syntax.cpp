@@ -114,7 +114,7 @@ std::vector<CommandSyntax> remote_commands() {
   for (CommandSyntax& command : commands) {
     command.options.insert(
         command.options.end(),
-        {{"--server", "URL", "Default: $SAKIA_SERVER, or http://127.0.0.1:7254"},
+        {{"--server", "URL", "Or URL,URL,... Default: $SAKIA_SERVER, or http://127.0.0.1:7254"},
          {"--token", "TOKEN", "Default: $SAKIA_TOKEN, or the one in the data folder"},
          {"--data-dir", "DIR", "The server's data folder (default: ~/.local/share/sakia)"},
          {"--ca-file", "FILE",

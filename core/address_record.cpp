@@ -73,7 +73,11 @@ Fd record_address(const fs::path& data_folder, const std::string& scheme, int li
 std::vector<RecordedAddress> recorded_addresses(const fs::path& data_folder) {
   std::vector<RecordedAddress> addresses;
   add_if_running(data_folder, addresses);
-  if (!addresses.empty()) return addresses;
+  return addresses.empty() ? recorded_nodes(data_folder) : addresses;
+}
+
+std::vector<RecordedAddress> recorded_nodes(const fs::path& data_folder) {
+  std::vector<RecordedAddress> addresses;
   std::error_code absent;
   const fs::directory_iterator entries{data_folder / "cluster", absent};
   for (const fs::path& node : std::set<fs::path>{begin(entries), end(entries)}) {

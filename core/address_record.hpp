@@ -22,5 +22,7 @@ struct RecordedAddress {
 
 /// Those of the folder's server, or of the nodes of its `sakia cluster up`, that run now.
 std::vector<RecordedAddress> recorded_addresses(const std::filesystem::path& data_folder);
+/// Only those of the nodes.
+std::vector<RecordedAddress> recorded_nodes(const std::filesystem::path& data_folder);
 
 }  // namespace sakia::impl

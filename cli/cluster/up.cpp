@@ -67,8 +67,12 @@ class LocalCluster {
     migrate_local_folder(folder_, stores_.as_cluster(folder_));
     const std::span<const LocalPlace> places{places_};
     if (!start_nodes(places.subspan(1)) || !start_nodes(places.first(1))) return;
+    std::string gateways = nodes_.back().url();
+    for (const LocalNode& node : nodes_) {
+      if (&node != &nodes_.back()) gateways += "," + node.url();
+    }
     log(LogLevel::info, "a cluster of " + counted(nodes_.size(), "node") + " is ready at " +
-                            nodes_.back().url() + ", with its state in " + folder_.path().string());
+                            gateways + " with its state in " + folder_.path().string());
   }
 
   void supervise() {

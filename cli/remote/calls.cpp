@@ -38,7 +38,7 @@ class Output final : public BodySink {
 
 void print_result(CommandContext& command, const std::string& id, std::optional<Duration> limit) {
   if (command.given.flag("--follow")) follow_events(command, id);
-  Connection aside = command.impatient();
+  Connection aside = command.connection.impatient();
   const Progress progress{[&] {
     try {
       return progress_of(aside.ask({.method = "GET", .target = {"requests", id}}));
@@ -63,7 +63,7 @@ void call_and_wait(CommandContext& command, const std::string& app, Upload& uplo
   exit_early_on_signals();
   // A call that is on its way may yet be accepted, so this waits for its answer.
   const LastWork cancel_it{[&, id = accepted.get_future().share()] {
-    Connection aside = command.impatient();
+    Connection aside = command.connection.impatient();
     if (!id.get().empty()) cancel(aside, id.get());
   }};
   std::string id;

@@ -15,9 +15,6 @@ struct CommandContext {
   Json get(Target target) { return connection.ask({.method = "GET", .target = std::move(target)}); }
   /// Prints `answer` if `--json` was given, and else `text`.
   void print(const Json& answer, const std::string& text) const;
-  /// Another connection, which tries only once: for a line of progress, or a process's last
-  /// seconds.
-  [[nodiscard]] Connection impatient() const;
 
   const Arguments given;
   Connection connection;

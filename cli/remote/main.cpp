@@ -11,12 +11,11 @@ namespace sakia::impl::remote {
 
 namespace {
 
-Connection connect(const Arguments& given, Duration patience) {
+Connection connect(const Arguments& given) {
   return {{.server = given.text("--server"),
            .token = given.text("--token"),
            .data_folder = given.text("--data-dir"),
-           .ca_file = given.text("--ca-file"),
-           .patience = patience},
+           .ca_file = given.text("--ca-file")},
           {"--token", "--data-dir", "--ca-file"},
           [](std::string_view message) { console().report(message); }};
 }
@@ -24,9 +23,7 @@ Connection connect(const Arguments& given, Duration patience) {
 }  // namespace
 
 CommandContext::CommandContext(Arguments arguments)
-    : given{std::move(arguments)}, connection{connect(given, ClientOptions{}.patience)} {}
-
-Connection CommandContext::impatient() const { return connect(given, Duration::zero()); }
+    : given{std::move(arguments)}, connection{connect(given)} {}
 
 void CommandContext::print(const Json& answer, const std::string& text) const {
   console().print(given.flag("--json") ? answer.dump(2) + "\n" : text);

@@ -19,7 +19,9 @@ class Session;
 }
 
 struct ClientOptions {
-  std::string server{};  ///< A URL. Empty: `$SAKIA_SERVER`, or `http://127.0.0.1:7254`.
+  /// A URL, or those of a cluster's gateways with commas between them. Empty: `$SAKIA_SERVER`, or
+  /// the nodes of `sakia cluster up` in `data_folder`, or `http://127.0.0.1:7254`.
+  std::string server{};
   /// Empty: `$SAKIA_TOKEN`, or, for a server on loopback, the file `token` in `data_folder`.
   std::string token{};
   /// The server's. Empty: `$XDG_DATA_HOME/sakia` or `~/.local/share/sakia`.

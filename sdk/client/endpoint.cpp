@@ -13,6 +13,7 @@
 
 #include <cstdlib>
 #include <memory>
+#include <set>
 
 namespace sakia::impl::remote {
 namespace {
@@ -62,27 +63,53 @@ std::string loopback_for(const std::string& host) {
   return host == "0.0.0.0" ? "127.0.0.1" : host == "[::]" ? "[::1]" : host;
 }
 
-/// Whoever names a data folder, and no server or token, means the server of that folder.
-std::string default_server(const std::filesystem::path& named_folder) {
-  if (!named_folder.empty()) {
-    for (const auto& [scheme, host, port] : recorded_addresses(named_folder)) {
-      if (names_loopback(loopback_for(host)))
-        return scheme + "://" + loopback_for(host) + ":" + port;
-    }
+/// One URL for each port that takes calls on loopback.
+std::vector<std::string> loopback_urls(const std::vector<RecordedAddress>& recorded) {
+  std::vector<std::string> urls;
+  std::set<std::string> ports;
+  for (const auto& [scheme, host, port] : recorded) {
+    if (names_loopback(loopback_for(host)) && ports.insert(port).second)
+      urls.push_back(scheme + "://" + loopback_for(host) + ":" + port);
   }
-  return "127.0.0.1:7254";
+  return urls;
+}
+
+/// Whoever gives no server or token means the data folder's cluster or, if they name the folder,
+/// its server.
+std::vector<std::string> default_addresses(const ClientOptions& options, OptionNames names) {
+  std::vector<std::string> urls;
+  const char* source = options.token.empty() ? "SAKIA_TOKEN" : names.token;
+  if (parse_token(given_or_set(options.token, "SAKIA_TOKEN"), source).empty()) {
+    urls = loopback_urls(options.data_folder.empty() ? recorded_nodes(default_data_folder())
+                                                     : recorded_addresses(options.data_folder));
+  }
+  if (urls.empty()) urls.emplace_back("127.0.0.1:7254");
+  return urls;
 }
 
 }  // namespace
 
-Endpoint::Endpoint(const ClientOptions& options, OptionNames names)
+std::vector<std::string> server_addresses(const ClientOptions& options, OptionNames names) {
+  const std::string list = given_or_set(options.server, "SAKIA_SERVER");
+  if (list.empty()) return default_addresses(options, names);
+  // A comma may be part of a password, of which the refusal must show nothing.
+  if (list.find('@') != std::string::npos) return {list};
+  std::vector<std::string> addresses;
+  const std::string ended = list + ",";
+  for (std::string_view rest = ended; !rest.empty();) {
+    std::string_view address = take_until(rest, ',');
+    while (!addresses.empty() && address.starts_with(' ')) address.remove_prefix(1);
+    addresses.emplace_back(address);
+  }
+  return addresses;
+}
+
+Endpoint::Endpoint(const std::string& address, const ClientOptions& options, OptionNames names)
     : names_{names},
       token_source_{options.token.empty() ? "SAKIA_TOKEN" : names.token},
       token_{parse_token(given_or_set(options.token, "SAKIA_TOKEN"), token_source_)},
       ca_file_{given_or_set(options.ca_file, "SAKIA_CA_FILE")} {
-  const std::string server = given_or_set(options.server, "SAKIA_SERVER");
-  const Url url{server.empty() ? default_server(token_.empty() ? options.data_folder : "")
-                               : server};
+  const Url url{address};
   url_ = url.part(CURLUPART_URL);
   url_.erase(url_.find_last_not_of('/') + 1);
   host_ = url.part(CURLUPART_HOST);
@@ -92,7 +119,7 @@ Endpoint::Endpoint(const ClientOptions& options, OptionNames names)
     const auto folder = options.data_folder.empty() ? default_data_folder() : options.data_folder;
     token_file_ = std::filesystem::absolute(folder) / "token";
   }
-  if (url_.starts_with("https:") && !ca_file_.empty()) {
+  if (has_tls() && !ca_file_.empty()) {
     if (::access(ca_file_.c_str(), R_OK) != 0) throw_unreadable(ca_file_.native());
     ca_file_ = std::filesystem::absolute(ca_file_);
   }

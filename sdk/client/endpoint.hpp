@@ -6,6 +6,7 @@
 #include <atomic>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace sakia::impl::remote {
 
@@ -22,14 +23,18 @@ struct Credentials {
   std::string host;   ///< Unless it is empty, the one address that the token may go to.
 };
 
-/// Thread-safe.
+/// Those in `options`, or else in the environment, or else the default. There is at least one.
+std::vector<std::string> server_addresses(const ClientOptions& options, OptionNames names);
+
+/// One address of a server. Thread-safe.
 class Endpoint {
  public:
   /// Fills what `options` lack from the environment. Throws `UsageError`.
-  explicit Endpoint(const ClientOptions& options, OptionNames names);
+  Endpoint(const std::string& address, const ClientOptions& options, OptionNames names);
 
   /// With no slash at its end.
   [[nodiscard]] const std::string& url() const { return url_; }
+  [[nodiscard]] bool has_tls() const { return url_.starts_with("https:"); }
   /// Such a server is never reached through a proxy.
   [[nodiscard]] bool is_loopback() const { return is_loopback_; }
   [[nodiscard]] const std::filesystem::path& ca_file() const { return ca_file_; }

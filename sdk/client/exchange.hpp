@@ -70,13 +70,17 @@ struct Response {
   Json checked() const;  // NOLINT(modernize-use-nodiscard): success may be all that matters
 };
 
-/// A try that failed in a way that may pass.
+/// A try that failed in a way that time or another address may mend.
 struct TransientFailure {
   enum class Kind {
     absent,       ///< Nothing listens at the address.
     unreachable,  ///< Nothing was sent, for another cause.
     hang_up,      ///< The call may have arrived.
-    busy,         ///< The server said to come back.
+    busy,         ///< This node said to come back.
+    overloaded,   ///< So did the app, and any other address would say the same.
+    // These two will not pass, but another address may do.
+    unauthorised,
+    unfit,
   };
 
   Kind kind = Kind::unreachable;

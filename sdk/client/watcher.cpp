@@ -19,10 +19,11 @@ constexpr Duration shortest_turn = 20ms;
 }  // namespace
 
 struct Watcher::Poll {
-  Poll(Watched subject, Duration hold)
-      : watched{std::move(subject)}, result{watched.request, hold} {}
+  Poll(Watched subject, std::size_t where, Duration hold)
+      : watched{std::move(subject)}, address{where}, result{watched.request, hold} {}
 
   Watched watched;
+  std::size_t address;
   ResultPoll result;
   Transfer transfer;
 };
@@ -93,8 +94,8 @@ bool Watcher::start_polls(std::size_t most) {
     queued_.pop_front();
     lock.unlock();
     try {
-      auto poll = std::make_unique<Poll>(next, turn);
-      poll->transfer.prepare(connection_.endpoint(), poll->result.exchange());
+      auto poll = std::make_unique<Poll>(next, connection_.pick(patience_), turn);
+      connection_.prepare(poll->transfer, poll->address, poll->result.exchange());
       CURL* handle = poll->transfer.handle();
       polls_.emplace(handle, std::move(poll));
       curl_multi_add_handle(multi_.get(), handle);
@@ -111,8 +112,10 @@ void Watcher::conclude(CURL* handle, CURLcode code) {
   bool is_server_lost = false;
   try {
     auto tried = poll->transfer.conclude(code);
-    is_server_lost = true;  // If the next call throws.
-    const auto judged = connection_.judge(std::move(tried), patience_);
+    const auto* failure = std::get_if<TransientFailure>(&tried);
+    // If the next call throws. A strange answer may be about this request alone.
+    is_server_lost = failure != nullptr && failure->kind != TransientFailure::Kind::unfit;
+    const auto judged = connection_.judge(poll->address, std::move(tried), patience_);
     is_server_lost = false;
     if (const auto* response = std::get_if<Response>(&judged)) {
       patience_ = connection_.patience();

@@ -8,16 +8,21 @@ import signal
 import socket
 import ssl
 import subprocess
+import sys
 import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 from cluster_support import SETTLING, descendants_of
 from edge_support import EDGE, allow, origin, route_app, visit
 from postgres_programs import postgres_programs
 from server_support import Server, sandbox_table
-from support import APPS, PATIENCE, SAKIA, TestCase, sakia, wait_until
+from support import APPS, PATIENCE, ROOT, SAKIA, TestCase, environment, sakia, wait_until
+
+sys.path.insert(0, str(ROOT / "sdk/python"))
+from sakia import Client
 
 
 def is_alive(pid):
@@ -112,6 +117,24 @@ class UpTest(TestCase):
         done = self.client("call", "workshop", "--text", "two", "--idempotency-key", "k")
         self.assert_prints(done, b"two")
         self.assert_all_end(process, signal.SIGINT, 0)
+
+    def test_clients_find_every_node_by_themselves(self):
+        self.data = self.folder / "sakia"
+        self.place = (*self.place[:-1], self.data)
+        self.up("--nodes", 2)
+        wait_until(lambda: "is ready at" in self.log(), "it says that it is ready")
+        first, second = re.search(r"is ready at (\S+)", self.log())[1].split(",")
+        self.assertEqual(first, self.first.url)
+        env = {"SAKIA_TOKEN": "", "SAKIA_SERVER": "", "XDG_DATA_HOME": self.folder}
+        with mock.patch.dict(os.environ, environment(env)):
+            client = self.enterContext(Client())
+        self.assertEqual(client.apps(), [])
+        self.assertIn(first.encode(), sakia("status", env=env).stdout)
+
+        os.kill(self.nodes()["node-1"]["pid"], signal.SIGKILL)
+        wait_until(lambda: "node-1 has ended" in self.log(), "it has noticed")
+        self.assertEqual(client.apps(), [])
+        self.assertIn(second.encode(), sakia("status", env=env).stdout)
 
     def test_state_survives_a_stop_and_a_kill_and_no_process_does(self):
         process = self.up("--nodes", 2)

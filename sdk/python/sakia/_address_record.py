@@ -27,8 +27,11 @@ def if_running(record: Path) -> list[RecordedAddress]:
 
 def recorded_addresses(data_folder: Path) -> list[RecordedAddress]:
     """Those of the folder's server, or of the nodes of its `sakia cluster up`, that run now."""
-    if addresses := if_running(data_folder / "address"):
-        return addresses
+    return if_running(data_folder / "address") or recorded_nodes(data_folder)
+
+
+def recorded_nodes(data_folder: Path) -> list[RecordedAddress]:
+    """Only those of the nodes."""
     try:
         nodes = sorted((data_folder / "cluster").iterdir())
     except OSError:

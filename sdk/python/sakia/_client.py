@@ -6,7 +6,7 @@ import json
 import re
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from http.client import HTTPResponse
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +14,8 @@ from typing import Any, Self
 from sakia._app_files import group_of, read_app
 from sakia._connection import Connection, Exchange, GaveUp, path_of
 from sakia._durations import Duration, duration_text
-from sakia._endpoint import Endpoint, PathLike
+from sakia._endpoint import PathLike
+from sakia._endpoint_list import EndpointList
 from sakia._errors import Error, RequestError, UsageError
 from sakia._result import Result, receive
 from sakia._upload import OBJECTS, Input, Source, Upload
@@ -242,6 +243,7 @@ class App:
 class Client:
     """Connects on first use. It and all that it gives are thread-safe.
 
+    `server` is a URL, or those of a cluster's gateways, in a list or with commas between them.
     By default `server`, `token` and `ca_file` come from SAKIA_SERVER, SAKIA_TOKEN and
     SAKIA_CA_FILE. A server on loopback also gets the token in `data_dir`. Once it has been reached,
     a server that is away or overloaded is tried for `patience` seconds.
@@ -251,14 +253,14 @@ class Client:
 
     def __init__(
         self,
-        server: str | None = None,
+        server: str | Sequence[str] | None = None,
         *,
         token: str | None = None,
         data_dir: PathLike | None = None,
         ca_file: PathLike | None = None,
         patience: float = 60,
     ) -> None:
-        self._connection = Connection(Endpoint(server, token, data_dir, ca_file), patience)
+        self._connection = Connection(EndpointList(server, token, data_dir, ca_file), patience)
 
     def __enter__(self) -> Self:
         return self

@@ -8,10 +8,12 @@ import re
 import socket
 import ssl
 import urllib.request
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from sakia._address_record import recorded_addresses
+from sakia._address_record import recorded_addresses, recorded_nodes
 from sakia._errors import UsageError
 
 DEFAULT_SERVER = "http://127.0.0.1:7254"
@@ -49,15 +51,6 @@ def default_data_folder() -> Path:
     return (Path(base) if base.startswith("/") else Path.home() / ".local/share") / "sakia"
 
 
-def default_server(named_folder: PathLike | None) -> str:
-    """Whoever names a data folder, and no server or token, means the server of that folder."""
-    for scheme, recorded, port in recorded_addresses(Path(named_folder)) if named_folder else ():
-        host = LOOPBACK_FOR.get(recorded, recorded)
-        if is_loopback(host.strip("[]")):
-            return f"{scheme}://{host}:{port}"
-    return DEFAULT_SERVER
-
-
 def checked_token(token: str, source: str) -> str:
     token = token.removeprefix("\ufeff").strip()
     if not re.fullmatch("[ -~]*", token):
@@ -72,34 +65,62 @@ def tls_context(ca_file: PathLike | None) -> ssl.SSLContext:
         raise UsageError(f"cannot read certificates from {ca_file}: {error}") from None
 
 
+class Token(NamedTuple):
+    text: str  # Empty if none is given.
+    source: str
+
+    @staticmethod
+    def find(argument: str | None) -> "Token":
+        source = "the argument `token`" if argument else "SAKIA_TOKEN"
+        text = argument or os.environ.get("SAKIA_TOKEN") or ""
+        return Token(checked_token(text, source), source)
+
+
+def folder_addresses(named_folder: PathLike | None) -> list[str]:
+    """Those of the data folder's cluster or, if the folder is named, of its server."""
+    by_port: dict[str, str] = {}
+    for scheme, recorded, port in (
+        recorded_addresses(Path(named_folder))
+        if named_folder
+        else recorded_nodes(default_data_folder())
+    ):
+        host = LOOPBACK_FOR.get(recorded, recorded)
+        if is_loopback(host.strip("[]")):
+            by_port.setdefault(port, f"{scheme}://{host}:{port}")
+    return list(by_port.values())
+
+
+def server_addresses(
+    server: str | Sequence[str] | None, token: Token, data_dir: PathLike | None
+) -> list[SplitResult]:
+    """Those given, or else in the environment, or else the default. There is at least one."""
+    server = server or os.environ.get("SAKIA_SERVER")
+    if not server:
+        server = ([] if token.text else folder_addresses(data_dir)) or DEFAULT_SERVER
+    if isinstance(server, str):
+        # A comma may be part of a password, of which the refusal must show nothing.
+        server = [server] if "@" in server else re.split(", *", server)
+    return [parse_server(address) for address in server]
+
+
 class Endpoint:
-    """Thread-safe."""
+    """One address of a server. Thread-safe."""
 
     def __init__(
-        self,
-        server: str | None,
-        token: str | None,
-        data_dir: PathLike | None,
-        ca_file: PathLike | None,
+        self, url: SplitResult, token: Token, data_dir: PathLike | None, tls: ssl.SSLContext | None
     ) -> None:
-        self._token_source = "the argument `token`" if token else "SAKIA_TOKEN"
-        token = token or os.environ.get("SAKIA_TOKEN")
-        self._token = checked_token(token or "", self._token_source)
+        self._token, self._token_source = token
         self._token_file = Path(data_dir or default_data_folder()).absolute() / "token"
         self._was_recorded = False
 
-        server = server or os.environ.get("SAKIA_SERVER")
-        url = parse_server(server or default_server(None if self._token else data_dir))
         self.url = url.geturl().rstrip("/")
         self._host = url.hostname or ""
         self._port = url.port or (443 if url.scheme == "https" else 80)
-        self._is_loopback = is_loopback(self._host)
-
-        ca_file = ca_file or os.environ.get("SAKIA_CA_FILE") or None
-        self._tls = tls_context(ca_file) if url.scheme == "https" else None
+        self.is_loopback = is_loopback(self._host)
+        self._tls = tls if url.scheme == "https" else None
 
         self._proxy = None
-        if not self._is_loopback and not urllib.request.proxy_bypass(url.netloc):
+        if not self.is_loopback and not urllib.request.proxy_bypass(url.netloc):
             proxy = urllib.request.getproxies().get(url.scheme)
             self._proxy = parse_url(proxy) if proxy else None
         self._is_relayed = self._proxy is not None and self._tls is None
@@ -126,15 +147,18 @@ class Endpoint:
             else:
                 link.connect()
             link.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-            if self._is_loopback and not is_loopback(link.sock.getpeername()[0]):
+            if self.is_loopback and not is_loopback(link.sock.getpeername()[0]):
                 raise UsageError(f"{self._host} is not a loopback address here; write 127.0.0.1")
         except BaseException:
             link.close()
             raise
         return link
 
+    def relay_headers(self) -> dict[str, str]:
+        return self._proxy_headers() if self._is_relayed else {}
+
     def headers(self, link: http.client.HTTPConnection) -> dict[str, str]:
-        headers = self._proxy_headers() if self._is_relayed else {}
+        headers = self.relay_headers()
         recorded = self._recorded_host()
         is_own = recorded and link.sock.getpeername()[0] == recorded
         if token := self._token_in_file() if is_own else self._token:
@@ -148,12 +172,12 @@ class Endpoint:
         token = self._token_in_file()
         return bool(token) and sent.get("Authorization") != f"Bearer {token}"
 
-    def refusal(self) -> UsageError:
+    def refusal(self) -> str:
         """For an answer of 401."""
         advice = "set SAKIA_TOKEN to the server's token"
         if self._token:
             fault = f"refused the token from {self._token_source}"
-        elif not self._is_loopback:
+        elif not self.is_loopback:
             fault = "needs a token, and a data folder's goes only to a server on loopback"
         else:
             advice += ", or give its data folder as `data_dir`"
@@ -164,11 +188,11 @@ class Endpoint:
                 fault = f"refused the token in {file}"
             else:
                 fault = f"needs a token, and {file} goes only to that folder's own running server"
-        return UsageError(f"the server at {self.url} {fault}; {advice}")
+        return f"the server at {self.url} {fault}; {advice}"
 
     def _recorded_host(self) -> str:
         """The address in numbers at which the data folder's server takes calls to this URL now."""
-        if self._token or not self._is_loopback:
+        if self._token or not self.is_loopback:
             return ""
         for server in recorded_addresses(self._token_file.parent):
             host = LOOPBACK_FOR.get(server.host, server.host).strip("[]")

@@ -219,6 +219,32 @@ TEST_F(OnServer, CallsAndWaitsRideOutARestart) {
   EXPECT_EQ(heard_, 1);
 }
 
+TEST_F(OnServer, WaitsPassADeadAndAFrozenAddressBy) {
+  std::filesystem::create_directory(folder_ / "other");
+  const Server frozen{folder_ / "other"};
+  frozen.freeze();
+  const std::string last = server_->address();
+  server_->move_to("127.0.0.1:0");
+  options_.server = server_->address() + "," + frozen.address() + "," + last;
+  const sakia::Client client{options_};
+  const sakia::App app = client.app("workshop");
+  const sakia::Future plain = block(app);
+  std::vector<sakia::Future> handled;
+  for (int i = 0; i < 3; ++i) {
+    handled.push_back(block(app, [this](const sakia::Result&) { ++heard_; }));
+  }
+  server_->move_to(last);
+  release();
+  for (const sakia::Future& one : handled) EXPECT_EQ(one.get().text(), "released");
+  EXPECT_EQ(plain.get().text(), "released");
+  EXPECT_TRUE(eventually([this] { return heard_ == 3; }));
+}
+
+TEST(Client, RefusesAnAddressWithoutTlsBesideOneWithIt) {
+  const sakia::ClientOptions mixed{.server = "https://a.invalid:7254,b.invalid:7254"};
+  EXPECT_REFUSAL(sakia::Client{mixed}, sakia::UsageError, "without TLS");
+}
+
 TEST_F(OnServer, PatienceEnds) {
   options_.patience = 100ms;
   const sakia::Client hasty{options_};

@@ -50,6 +50,18 @@ class Server {
     }
   }
 
+  /// Starts it again at that address.
+  void move_to(std::string address) {
+    kill();
+    address_ = std::move(address);
+    start();
+  }
+
+  void freeze() const {
+    ::kill(pid_, SIGSTOP);
+    waitpid(pid_, nullptr, WUNTRACED);
+  }
+
   void kill() {
     if (pid_ == 0) return;
     ::kill(pid_, SIGKILL);
