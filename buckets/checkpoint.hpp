@@ -251,6 +251,8 @@ struct Changes {
   std::vector<std::pair<OutboxEntryId, OutboxEntry>> new_outbox_entries;
   std::vector<OutboxEntryId> delivered_outbox_entries;
   std::vector<Edits> edits;
+  /// Of requests that another node serves by itself, and whose checkpoints stay there.
+  std::vector<DetachedCall> edge_calls{};
 
   // These are not stored.
   std::vector<Watermark> watermarks;

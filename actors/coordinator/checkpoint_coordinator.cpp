@@ -319,6 +319,24 @@ void CheckpointCoordinator::end(Version& version, Ended&& ended, std::vector<End
   answers.push_back({version.id, std::move(entry.on_end), std::move(ended.outcome)});
 }
 
+Ended CheckpointCoordinator::with_own_objects(AppId app, Ended ended, const std::string& cause) {
+  const RequestId id = ended.outcome.request;
+  if (ended.outcome.state == Outcome::State::succeeded) {
+    ended.outcome = {id, Outcome::State::failed, "its result does not fit: " + cause};
+  }
+  Version* version = find(app);
+  const RequestTable::Entry* entry = version != nullptr ? version->requests.find(id) : nullptr;
+  const CheckpointPtr last = entry != nullptr ? entry->checkpoints.whole() : nullptr;
+  if (ended.last) ended.last = last;
+  std::vector<DetachedCall> calls = detached_calls(last.get());
+  std::erase_if(calls, [&](const DetachedCall& one) {
+    return !std::ranges::binary_search(ended.unstarted, one.call.number, {},
+                                       [](const DetachedCall& told) { return told.call.number; });
+  });
+  ended.unstarted = std::move(calls);
+  return ended;
+}
+
 RequestTable::Entry CheckpointCoordinator::forget(Version& version, const Ended& ended) {
   if (version.has_side_effects && ended.last) {
     // A retry must wait until the request's attempts are dead: the time until their kill, and as

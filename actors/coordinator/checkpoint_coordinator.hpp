@@ -64,6 +64,9 @@ class CheckpointCoordinator {
   [[nodiscard]] std::shared_ptr<ReplicationCoordinator> replication_of(AppId app) const;
   /// While other nodes serve calls of a version by themselves, it is not unloaded.
   void set_served_elsewhere(AppId app, bool is_served_elsewhere);
+  /// What to `hear` in place of an end whose objects do not fit on this node, for that `cause`. A
+  /// result is lost, but the rest is in the request's last checkpoint too.
+  Ended with_own_objects(AppId app, Ended ended, const std::string& cause);
   /// Stores the writes that other nodes have delivered to that app's replication coordinator.
   void take_deliveries(const std::string& name);
 

@@ -3,7 +3,6 @@
 #include "actors/coordinator/recorder.hpp"
 
 #include <cstdint>
-#include <vector>
 
 namespace sakia::impl {
 
@@ -14,15 +13,10 @@ class ChildHandover {
   void restart() { told_ = 0; }
   /// `checkpoint` is stored, or else is the one that the request starts from.
   void tell(Recorder& recorder, const Checkpoint& checkpoint, const ChildCaller& caller);
-  /// The request has ended, and nothing of it is stored. The `unstarted` children start even so.
-  void end(Recorder& recorder, RequestId request, const std::vector<DetachedCall>& unstarted,
-           const ChildCaller& caller);
 
   [[nodiscard]] bool has_told() const { return has_told_; }
 
  private:
-  void tell(Recorder& recorder, ChildStart start, const ChildCaller& caller);
-
   std::uint64_t told_ = 0;  ///< The highest number.
   bool has_told_ = false;
 };

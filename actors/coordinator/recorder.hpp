@@ -35,6 +35,7 @@ struct ChildCaller {
   std::shared_ptr<AppStore> store;
   std::function<void(event::ChildResult)> answer;  ///< It takes effect in a later turn.
   bool is_resumed = false;  ///< An earlier run of the parent may have started the child.
+  bool is_at_edge = false;  ///< Another node coordinates its app, and does not know of it.
 };
 
 /// A server's ear on its node. Calls come on the node's thread, in order, and must neither block

@@ -9,22 +9,6 @@ constexpr Duration demand_pause = std::chrono::milliseconds{200};
 /// While it waits for its last edge requests to end.
 constexpr Duration closing_pause = std::chrono::milliseconds{10};
 
-/// Ends a request's `handover`, once the inputs of the children that are on their own are here.
-void end_children(ObjectDirectory& objects, Recorder& recorder, ChildHandover handover,
-                  const Ended& ended, const ChildCaller& caller) {
-  const RequestId request = ended.outcome.request;
-  std::vector<ObjectPtr> inputs;
-  for (const DetachedCall& one : ended.unstarted) inputs.push_back(one.call.input);
-  if (is_local(inputs)) return handover.end(recorder, request, ended.unstarted, caller);
-  objects.fetch(std::move(inputs), [&recorder, handover, request, calls = ended.unstarted,
-                                    caller](ObjectDirectory::Fetched fetched) mutable {
-    const auto* local = std::get_if<0>(&fetched);
-    if (local == nullptr) calls.clear();
-    for (std::size_t i = 0; i < calls.size(); ++i) calls[i].call.input = (*local)[i];
-    handover.end(recorder, request, calls, caller);
-  });
-}
-
 }  // namespace
 
 message::Demand take_demand(LocalEndpoint& endpoint, const SchedulerStatus& scheduler) {
@@ -137,7 +121,7 @@ ChildCaller LocalCallHandler::caller() {
     context_.activate();
     outbox_.wake();
   };
-  return {open_.code.app, context_.app.store, answer};
+  return {.app = open_.code.app, .store = context_.app.store, .answer = answer, .is_at_edge = true};
 }
 
 void LocalCallHandler::start_children(const CheckpointPtr& checkpoint) {
@@ -169,19 +153,16 @@ void LocalCallHandler::start_fetched_children(RequestId request) {
 }
 
 void LocalCallHandler::abandon_children() {
-  for (auto& [request, handover] : std::exchange(parents_, {})) {
-    handover.end(*outbox_.recorder, request, {}, {});
+  for (const auto& [request, handover] : std::exchange(parents_, {})) {
+    outbox_.recorder->abandon_children(request);
   }
 }
 
 void LocalCallHandler::answer(Ended ended) {
   Outcome& outcome = ended.outcome;
   fetching_parents_.erase(outcome.request);
-  auto parent = parents_.extract(outcome.request);
-  if (parent || !ended.unstarted.empty()) {
-    end_children(context_.object_directory, *outbox_.recorder,
-                 parent ? parent.mapped() : ChildHandover{}, ended, caller());
-  }
+  last_passed_calls_.erase(outcome.request);
+  if (parents_.erase(outcome.request) > 0) outbox_.recorder->abandon_children(outcome.request);
   auto answer = std::move(edge_requests_.extract(outcome.request).mapped());
   if (is_local(outcome.replies)) return void(*answer = std::move(outcome));
   std::vector<ObjectPtr> replies = std::exchange(outcome.replies, {});
@@ -207,21 +188,32 @@ void LocalCallHandler::sift(std::vector<News>& news) {
   });
 }
 
+void LocalCallHandler::pass_on(std::vector<DetachedCall> calls, Changes& changes) {
+  for (DetachedCall& one : calls) {
+    std::uint64_t& last = last_passed_calls_[one.parent.request];
+    if (one.call.number <= last) continue;
+    last = one.call.number;
+    changes.edge_calls.push_back(std::move(one));
+  }
+}
+
 bool LocalCallHandler::keep_here(news::CommitBatch& commit_batch) {
   Changes& changes = commit_batch.changes;
   std::erase_if(changes.checkpoints, [&](const CheckpointPtr& one) {
     if (!edge_requests_.contains(one->request)) return false;
     if (!one->children.empty()) storing_parents_.push_back(one);
+    pass_on(detached_calls(one.get()), changes);
     return true;
   });
   std::erase_if(changes.ended, [&](Ended& ended) {
     if (!edge_requests_.contains(ended.outcome.request)) return false;
+    pass_on(std::exchange(ended.unstarted, {}), changes);
     storing_.push_back(std::move(ended));
     return true;
   });
   if (!changes.checkpoints.empty() || !changes.ended.empty() || !changes.persisted.empty() ||
       !changes.new_outbox_entries.empty() || !changes.fired.empty() || !commit_batch.puts.empty() ||
-      std::ranges::any_of(changes.edits, &Edits::is_strong) ||
+      !changes.edge_calls.empty() || std::ranges::any_of(changes.edits, &Edits::is_strong) ||
       (!changes.edits.empty() && !replication_transport_.has_room())) {
     if (is_orphan_ && !context_.loss) context_.loss = {"a request needs its coordinator"};
     if (is_orphan_) outbox_.defer([] {});  // Losses are taken at the start of a turn.
@@ -252,6 +244,7 @@ void LocalCallHandler::lose() {
   storing_.clear();
   storing_parents_.clear();
   fetching_parents_.clear();
+  last_passed_calls_.clear();
   abandon_children();
   edge_requests_.clear();
 }

@@ -57,6 +57,9 @@ class LocalCallHandler {
   }
   /// Returns false if the coordinator must store it.
   bool keep_here(news::CommitBatch& commit_batch);
+  /// Has the coordinator store those that are new, so that their children start even if the parent
+  /// ends or this node is lost.
+  void pass_on(std::vector<DetachedCall> calls, Changes& changes);
   void answer(Ended ended);
   /// Has this node start the children in a checkpoint, which the coordinator never sees.
   void start_children(const CheckpointPtr& checkpoint);
@@ -79,6 +82,7 @@ class LocalCallHandler {
   /// A delta has only the new calls, so it must not overtake one whose inputs are being fetched.
   std::map<RequestId, std::deque<CheckpointPtr>> fetching_parents_;
   std::map<RequestId, ChildHandover> parents_;
+  std::map<RequestId, std::uint64_t> last_passed_calls_;  ///< Their numbers, by parent.
   std::vector<Event> unsent_;
   bool is_posted_ = false;
   std::optional<std::uint64_t> to_return_;  ///< The number of the `Routes` that ended that.

@@ -235,7 +235,8 @@ void RemoteShardManager::localise(Heard news, std::function<void(Heard)> then,
   Message detached = message::News{{}, news};
   DetachedObjects taken = detach_objects(detached);
   if (is_local(taken.objects)) return then(std::move(news));
-  auto done = [positions = std::move(taken.positions), news = std::move(news),
+  auto done = [coordinator = &checkpoint_coordinator_, app = context_.app.id,
+               positions = std::move(taken.positions), news = std::move(news),
                then = std::move(then), fail = std::move(fail)](ObjectDirectory::Fetched fetched) {
     const auto* failure = std::get_if<FetchFailure>(&fetched);
     if (failure == nullptr) {
@@ -247,9 +248,8 @@ void RemoteShardManager::localise(Heard news, std::function<void(Heard)> then,
     if (ended == nullptr) {
       return fail(loss_of(*failure, needy_requests(std::get<message::CommitBatch>(news))));
     }
-    const RequestId request = ended->outcome.request;
-    if (!failure->is_store_full) return fail(loss_of(*failure, {request}));
-    then(Ended{{request, Outcome::State::failed, "its result does not fit: " + failure->text}});
+    if (!failure->is_store_full) return fail(loss_of(*failure, {ended->outcome.request}));
+    then(coordinator->with_own_objects(app, *ended, failure->text));
   };
   context_.object_directory.fetch(std::move(taken.objects), std::move(done));
 }

@@ -1,5 +1,6 @@
 #include "actors/requests/admission.hpp"
 
+#include "actors/requests/child_outbox.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 
@@ -59,9 +60,8 @@ std::optional<Refusal> Admission::overload(const ServedApp& app, bool is_durable
     return at_limit("the inputs of the app's active requests take " +
                     format_size(options.app_input_bytes));
   }
-  constexpr std::uint64_t most_unstarted_children = 100'000;
-  if (app.unstarted_children->count >= most_unstarted_children) {
-    return at_limit(std::to_string(most_unstarted_children) +
+  if (ChildOutbox::is_full(app)) {
+    return at_limit(std::to_string(ChildOutbox::most_calls) +
                     " child requests of the app's requests wait to start");
   }
   std::uint64_t waiting = 0;

@@ -14,6 +14,7 @@ void CallDelegation::connect(const ServedAppPtr& app, CollectionCatalog& catalog
 std::uint64_t CallDelegation::delegable_version(const std::weak_ptr<ServedApp>& served) const {
   const ServedAppPtr app = served.lock();
   if (!app || app->is_gone() || context_.phase != ServicePhase::serving) return 0;
+  if (ChildOutbox::is_full(*app)) return 0;  // Its calls come here, and are refused.
   const Rollout& rollout = app->rollout;
   // Other nodes can neither share traffic between two versions nor wait for a hand-over.
   const bool is_steady = rollout.candidate() == 0 && !app->storage->is_leaving &&

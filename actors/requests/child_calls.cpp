@@ -9,12 +9,10 @@
 namespace sakia::impl {
 namespace {
 
-/// So that a wide fan-out leaves the store's readers and the journal to other calls too.
-constexpr std::size_t most_starting_children = 512;
-constexpr Duration first_child_pause = std::chrono::milliseconds{10};
-constexpr Duration last_child_pause = std::chrono::seconds{1};
-/// If the requests that fill an app all wait for children, no room will ever come.
-constexpr Duration child_overload_patience = std::chrono::seconds{10};
+/// Open tries for one app. A wide fan-out must leave the store's readers and the journal to other
+/// calls too, and a node that does not answer must not take all connections.
+constexpr std::size_t most_local_starts = 512;
+constexpr std::size_t most_remote_starts = 64;
 constexpr Duration child_cancel_patience = std::chrono::minutes{10};
 
 bool may_pass(const Refusal& refusal) {
@@ -49,12 +47,12 @@ void ChildCalls::start(ChildStart start, const ChildCaller& caller) {
                           start.parent.waits ? "a replay starts no child requests" : ""});
   }
   CallPtr& call = calls_[{start.parent.request, start.call.number}];
-  const AppStoragePtr storage = apps_.find_storage(caller.app);
+  const AppStoragePtr storage = caller.is_at_edge ? nullptr : apps_.find_storage(caller.app);
   if (call && (!call->is_abandoned || !start.parent.waits)) {
     call->is_abandoned = false;
     call->start.call.retries = start.call.retries;
     call->caller = caller;
-    call->parent_storage = storage;
+    if (storage) call->parent_storage = storage;
     return;
   }
   if (call) call->is_over = true;  // Its parent has been retried.
@@ -63,15 +61,18 @@ void ChildCalls::start(ChildStart start, const ChildCaller& caller) {
   queue(call);
 }
 
-void ChildCalls::start_stored(const DetachedCall& stored, std::function<void()> settled) {
-  if (has_stopped()) return;
+void ChildCalls::start_stored(const AppStoragePtr& storage, const DetachedCall& stored,
+                              std::function<void()> settled) {
+  if (has_stopped() || storage->is_closed) return;
   CallPtr& call = calls_[{stored.parent.request, stored.call.number}];
-  if (call) return void(call->settled = std::move(settled));
-  call = std::make_shared<Call>(Call{.start = {stored.call, stored.parent},
-                                     .caller = {stored.caller},
-                                     .is_abandoned = true,
-                                     .settled = std::move(settled)});
-  queue(call);
+  const bool is_new = call == nullptr;
+  if (is_new) {
+    call = std::make_shared<Call>(Call{
+        .start = {stored.call, stored.parent}, .caller = {stored.caller}, .is_abandoned = true});
+  }
+  call->parent_storage = storage;
+  call->settled = std::move(settled);
+  if (is_new) queue(call);
 }
 
 void ChildCalls::ask_if_done(RequestId parent, std::function<void(bool)> answer) {
@@ -85,36 +86,52 @@ void ChildCalls::ask_if_done(RequestId parent, std::function<void(bool)> answer)
 }
 
 void ChildCalls::queue(CallPtr call) {
-  // As in the scheduler, a recursion that has grown wide goes depth first, and so stops growing.
-  constexpr std::size_t wide = 2'000;
-  const bool goes_first = call->start.parent.depth > 1 && queued_.size() > wide;
-  queued_.insert(goes_first ? queued_.begin() : queued_.end(), std::move(call));
-  start_queued();
+  const std::string app = call->start.call.app;
+  const bool is_nested = call->start.parent.depth > 1;
+  targets_[app].queue.add(std::move(call), is_nested);
+  start_queued(app);
 }
 
-void ChildCalls::start_queued() {
-  if (std::exchange(is_dequeuing_, true)) return;
-  while (!queued_.empty() && starting_ < most_starting_children && !has_stopped()) {
-    const CallPtr call = std::move(queued_.front());
-    queued_.pop_front();
-    if (call->is_over) continue;
-    if (call->is_abandoned && call->start.parent.waits) {
-      find(call, "its parent has ended");
-      continue;
-    }
-    call->may_have_started = true;
-    const auto step = [this, call](ChildHost& host, const Reply<RequestId>& reply) {
-      if (&host != &local_) return host.start(call->start, reply);  // It has its own queue.
-      ++starting_;
-      host.start(call->start, [this, reply](Answer<RequestId> answer) {
-        --starting_;
-        reply(std::move(answer));
-        start_queued();
-      });
-    };
-    ask<RequestId>(step, [this, call](Answer<RequestId> id) { on_started(call, std::move(id)); });
+void ChildCalls::start_queued(const std::string& app) {
+  Target& target = targets_[app];
+  if (has_stopped() || std::exchange(target.is_dequeuing, true)) return;
+  const std::size_t most = apps_.find(app) ? most_local_starts : most_remote_starts;
+  while (const auto call = target.queue.take(most)) try_to_start(*call);
+  target.is_dequeuing = false;
+  if (const auto pause = target.queue.begin_pause()) {
+    context_.strand.after(*pause, [this, app] { end_pause(app); });
   }
-  is_dequeuing_ = false;
+  if (target.queue.is_idle()) targets_.erase(app);
+}
+
+void ChildCalls::try_to_start(const CallPtr& call) {
+  if (call->is_over) return;
+  // The app's next coordinator makes the call too, and then lets the child's key expire.
+  if (call->has_moved()) return forget(*call);
+  if (call->parent_storage && !call->parent_storage->is_sure()) {
+    return repeat(call, [this, call] { queue(call); });
+  }
+  if (call->is_abandoned && call->start.parent.waits) return find(call, "its parent has ended");
+  call->may_have_started = true;
+  targets_[call->start.call.app].queue.begin_try();
+  const auto step = [call](ChildHost& host, const Reply<RequestId>& reply) {
+    host.start(call->start, reply);
+  };
+  ask<RequestId>(step, [this, call](Answer<RequestId> answer) {
+    const std::string& app = call->start.call.app;
+    const auto* refusal = std::get_if<Refusal>(&answer);
+    targets_[app].queue.end_try(refusal != nullptr && may_pass(*refusal));
+    on_started(call, std::move(answer));
+    start_queued(app);
+  });
+}
+
+void ChildCalls::end_pause(const std::string& app) {
+  targets_[app].queue.end_pause([now = context_.now()](const CallPtr& call) {
+    return call->is_over || call->has_moved() || now >= call->parked_until ||
+           (call->is_abandoned && call->start.parent.waits);
+  });
+  start_queued(app);
 }
 
 void ChildCalls::on_started(const CallPtr& call, Answer<RequestId> answer) {
@@ -133,25 +150,27 @@ void ChildCalls::on_started(const CallPtr& call, Answer<RequestId> answer) {
 
 void ChildCalls::on_refused(const CallPtr& call, const Refusal& refusal) {
   const Time now = context_.now();
-  // A parent that has ended takes up no room, so its call can wait for as long as it takes.
-  if (refusal.kind != Refusal::Kind::overloaded || call->is_abandoned) {
+  const ChildStart& start = call->start;
+  // A child that is on its own must not be lost, and so waits for as long as it takes.
+  const bool is_impatient = start.parent.waits && !call->is_abandoned;
+  if (refusal.kind != Refusal::Kind::overloaded || !is_impatient) {
     call->overloaded_since.reset();
   } else if (!call->overloaded_since) {
     call->overloaded_since = now;
   }
-  const bool is_stuck = now - call->overloaded_since.value_or(now) >= child_overload_patience;
-  if (!may_pass(refusal) || is_stuck || now >= call->give_up_at) {
+  const Time patient_until = call->overloaded_since.value_or(now) + overload_patience_;
+  if (!may_pass(refusal) || now >= patient_until || now >= call->give_up_at) {
     // An earlier run of the parent, or a try whose answer was lost, may have started it.
     return find(call, refusal.detail);
   }
-  const ChildStart& start = call->start;
-  if (start.call.number == 1 && call->pause < last_child_pause &&
-      2 * call->pause >= last_child_pause) {
+  Target& target = targets_[start.call.app];
+  if (target.queue.pause() == last_child_pause && !std::exchange(target.has_warned, true)) {
     log(LogLevel::warn,
         "its call of the app " + quote(start.call.app) + " waits: " + refusal.detail,
         {call->caller.app, start.parent.request});
   }
-  repeat(call, [this, call] { queue(call); });
+  call->parked_until = is_impatient ? patient_until : never;
+  target.queue.park(call);
 }
 
 void ChildCalls::find(const CallPtr& call, const std::string& otherwise) {
@@ -203,16 +222,18 @@ void ChildCalls::abandon(RequestId parent) {
     if (!call->second->is_abandoned) open.push_back(call->second);
   }
   for (const CallPtr& call : open) {
-    const bool has_moved = call->parent_storage && call->parent_storage->is_closed;
     const bool waits = call->start.parent.waits;
-    if (waits && (has_moved || !call->may_have_started)) {
+    // At the edge, a child that is on its own is left to the coordinator's `ChildOutbox`.
+    if (call->has_moved() || (waits ? !call->may_have_started : !call->parent_storage)) {
       forget(*call);
       continue;
     }
     call->is_abandoned = true;
     call->caller = {call->caller.app};
-    call->parent_storage.reset();
-    if (waits) call->give_up_at = later(context_.now(), child_cancel_patience);
+    if (waits) {
+      call->parent_storage.reset();
+      call->give_up_at = later(context_.now(), child_cancel_patience);
+    }
     if (call->child) cancel(call);
   }
 }

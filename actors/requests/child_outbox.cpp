@@ -1,12 +1,25 @@
 #include "actors/requests/child_outbox.hpp"
 
 #include "buckets/journal/keys.hpp"
+#include "core/log.hpp"
 
 #include <memory>
 #include <string>
 #include <utility>
 
 namespace sakia::impl {
+namespace {
+
+/// The row stays, so each start tries it again.
+void skip_unreadable_call(RequestId parent, const Error& error) {
+  if (const auto* outage = dynamic_cast<const Outage*>(&error)) throw *outage;
+  log(LogLevel::error,
+      std::string{"its stored call cannot be read, so that child request does not start: "} +
+          error.what(),
+      {{}, parent});
+}
+
+}  // namespace
 
 void ChildOutbox::add(JournalEntry& entry, std::vector<DetachedCall> calls) {
   for (DetachedCall& one : calls) {
@@ -37,22 +50,25 @@ void ChildOutbox::start(const AppStoragePtr& storage, const std::vector<Detached
   for (const DetachedCall& call : calls) {
     const ServedAppPtr app = apps_.find(call.caller);
     auto permit = app ? std::make_shared<Permit>(app->unstarted_children) : nullptr;
-    children_.start_stored(call, [weak = std::weak_ptr{storage}, key = keys::detached_call(call),
-                                  permit = std::move(permit)] {
-      const AppStoragePtr alive = weak.lock();
-      if (!alive) return;
-      // If this fails, the next start makes the call again, and finds its child.
-      alive->journal.add({.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, alive->app}),
-                          .settled_call = key,
-                          .may_fail = true});
-    });
+    children_.start_stored(
+        storage, call,
+        [weak = std::weak_ptr{storage}, key = keys::detached_call(call),
+         permit = std::move(permit)] {
+          const AppStoragePtr alive = weak.lock();
+          if (!alive) return;
+          // If this fails, the next start makes the call again, and finds its child.
+          alive->journal.add({.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, alive->app}),
+                              .settled_call = key,
+                              .may_fail = true});
+        });
   }
 }
 
 Async<> ChildOutbox::resume(const AppStoragePtr& storage, ThreadPool& pool) {
   AppStore& scratch = *context_.scratch;
   std::vector<DetachedCall> calls;
-  co_await context_.strand.run(pool, [&] { calls = storage->reader.detached_calls(scratch); });
+  co_await context_.strand.run(
+      pool, [&] { calls = storage->reader.detached_calls(scratch, skip_unreadable_call); });
   start(storage, calls);
 }
 

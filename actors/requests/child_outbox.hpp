@@ -2,6 +2,7 @@
 
 #include "actors/requests/child_calls.hpp"
 
+#include <cstdint>
 #include <vector>
 
 namespace sakia::impl {
@@ -13,6 +14,10 @@ class ChildOutbox {
  public:
   ChildOutbox(const ServiceContext& context, const AppTable& apps, ChildCalls& children)
       : context_{context}, apps_{apps}, children_{children} {}
+
+  /// While so many of an app's calls wait, it takes no new requests.
+  static constexpr std::uint64_t most_calls = 100'000;
+  static bool is_full(const ServedApp& app) { return app.unstarted_children->count >= most_calls; }
 
   /// Adds calls of a request of the entry's app.
   static void add(JournalEntry& entry, std::vector<DetachedCall> calls);

@@ -49,8 +49,11 @@ struct LiveRequest {
   std::map<std::uint64_t, Waiter> waiters;
   /// As `PutDigests`. Those that it has taken stay after its end, unless it is stored.
   std::map<std::string, std::string> puts;
-  std::size_t place = 0;                   ///< Among its app's requests that are not durable.
-  std::uint64_t last_stored_call = 0;      ///< If it is not durable: its last in the `ChildOutbox`.
+  std::size_t place = 0;  ///< Among its app's requests that are not durable.
+  /// If it is not durable: the calls that it has kept from the `ChildOutbox`, and its last's
+  /// number.
+  std::vector<DetachedCall> unstored_calls;
+  std::uint64_t last_seen_call = 0;
   bool is_ending = false;                  ///< Its end is being stored.
   std::vector<LateAttempt> late_attempts;  ///< Those that have ended since then.
 

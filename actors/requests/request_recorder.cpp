@@ -65,16 +65,23 @@ void add_calls(JournalEntry& entry, const LiveRequest& parent, std::vector<Detac
     ChildOutbox::add(entry, std::move(calls));
 }
 
+/// For a call that was in the checkpoint before.
+bool has_started(const ChildCall& call, const Checkpoint& next) {
+  if (next.delta) return std::ranges::count(next.delta->ended_children, call.number) > 0;
+  return std::ranges::count(next.children, call.number, &ChildCall::number) == 0;
+}
+
 /// A request that is not durable is lost in a crash. If part of a commit of it may outlast that, so
-/// must the commit's calls. One call alone is stored or lost as a whole.
+/// must its calls up to there. One call alone is stored or lost as a whole.
 void add_calls_of_non_durable(JournalEntry& entry, LiveRequest& parent,
                               const Checkpoint& checkpoint, bool has_other_effects) {
-  if (!has_other_effects && checkpoint.children.size() < 2) return;
-  std::vector<DetachedCall> calls = detached_calls(&checkpoint);
-  std::erase_if(
-      calls, [&](const DetachedCall& one) { return one.call.number <= parent.last_stored_call; });
-  parent.last_stored_call = checkpoint.last_child;
-  add_calls(entry, parent, std::move(calls));
+  std::vector<DetachedCall>& calls = parent.unstored_calls;
+  std::erase_if(calls, [&](const DetachedCall& one) { return has_started(one.call, checkpoint); });
+  for (DetachedCall& one : detached_calls(&checkpoint)) {
+    if (one.call.number > parent.last_seen_call) calls.push_back(std::move(one));
+  }
+  parent.last_seen_call = checkpoint.last_child;
+  if (has_other_effects || calls.size() > 1) add_calls(entry, parent, std::exchange(calls, {}));
 }
 
 std::uint64_t size_on_disk(const Checkpoint::Late& late) {
@@ -157,6 +164,7 @@ void RequestRecorder::record(Changes changes, std::function<void()> stored) {
     running[checkpoint->request] = checkpoint;
   }
   JournalEntry entry{.app = app.slot};
+  ChildOutbox::add(entry, std::exchange(changes.edge_calls, {}));
   std::vector<Ending> endings;
   for (Ended& ended : std::exchange(changes.ended, {})) {
     running.erase(ended.outcome.request);
@@ -291,6 +299,7 @@ void RequestRecorder::announce(Ending ending, bool is_stored, bool is_retryable)
   request.permit = {};
   is_stored ? request.puts.clear() : keep_taken_puts(request, ending.ended);
   request.blobs.reset();
+  request.unstored_calls.clear();
   ending.ended.last.reset();
 
   const VersionPtr version = requests_.finish(ending.request, outcome.replies);

@@ -83,6 +83,11 @@ std::string detached_call(const DetachedCall& call) {
   return joined(detached_calls_of(call.parent.request), call.call.number);
 }
 
+RequestId parent_of_detached_call(std::string_view key) {
+  const std::size_t start = detached_calls.size();
+  return {number_at(key, start), number_at(key, start + number_size)};
+}
+
 std::string streams(AppNumber app) { return joined("s", app); }
 
 std::string stream(AppNumber app, std::string_view trigger) {

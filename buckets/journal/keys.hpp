@@ -48,6 +48,7 @@ std::string gates(AppNumber app);
 std::string gate(AppNumber app, std::string_view function);
 std::string detached_calls_of(RequestId parent);
 std::string detached_call(const DetachedCall& call);
+RequestId parent_of_detached_call(std::string_view key);
 std::string streams(AppNumber app);
 /// Its rows follow with a number each.
 std::string stream(AppNumber app, std::string_view trigger);

@@ -169,11 +169,15 @@ std::map<std::string, Time> JournalReader::gates(AppNumber app) {
   return times_under(*connect(), keys::gates(app));
 }
 
-std::vector<DetachedCall> JournalReader::detached_calls(AppStore& into) {
+std::vector<DetachedCall> JournalReader::detached_calls(AppStore& into, const OnBadCall& on_bad) {
   const Connection disk = connect();
   std::vector<DetachedCall> calls;
   for (const auto& [key, value] : rows_under(*disk, keys::detached_calls)) {
-    calls.push_back(RowReader{*disk, key, &into}.read<DetachedCall>(unpack<JournalRow>(value)));
+    try {
+      calls.push_back(RowReader{*disk, key, &into}.read<DetachedCall>(unpack<JournalRow>(value)));
+    } catch (const Error& error) {
+      on_bad(keys::parent_of_detached_call(key), error);
+    }
   }
   return calls;
 }

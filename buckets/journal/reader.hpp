@@ -32,6 +32,8 @@ class JournalReader {
   using Open = std::function<std::unique_ptr<DurableStore>()>;
   /// Where objects go, by the number of their version.
   using StoreOf = std::function<AppStore&(std::uint64_t deployment)>;
+  /// Hears of a call that cannot be read, and is left out.
+  using OnBadCall = std::function<void(RequestId parent, const Error&)>;
 
   /// It opens a connection for each thread that reads at once.
   explicit JournalReader(Open open) : open_{std::move(open)} {}
@@ -54,7 +56,7 @@ class JournalReader {
   /// Each `GateTime` of the app, by its function.
   std::map<std::string, Time> gates(AppNumber app);
   /// Those of all apps in the store.
-  std::vector<DetachedCall> detached_calls(AppStore& into);
+  std::vector<DetachedCall> detached_calls(AppStore& into, const OnBadCall& on_bad);
   /// Whether the store has something from which that request's child calls may be made again.
   bool may_repeat_calls(RequestId parent);
   StoredStreams streams(AppNumber app, const StoreOf& store_of);

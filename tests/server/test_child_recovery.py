@@ -2,11 +2,39 @@
 
 import contextlib
 import http.client
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 from family_case import FamilyCase, files_of, plan
 from server_support import Server
 from support import wait_until
+
+# Its second checkpoint is a delta, which does not have the call.
+LARGE_PARENT = """
+@sakia.function
+def large(ctx):
+    ctx.call("child", '{"count": "child"}', app="billing")
+    for number in range(500):
+        ctx.send("kept", "", key=f"key {number}")
+    ctx.send("next", "")
+
+
+@sakia.function
+def later(ctx):
+    count(ctx, "later")
+"""
+LARGE_PARENT_MANIFEST = """
+[functions.large]
+sends = ["kept", "next"]
+
+[functions.later]
+writes = ["counts"]
+
+[[triggers]]
+bucket = "next"
+kind = "immediate"
+run = "later"
+"""
 
 
 class Recovery(FamilyCase):
@@ -14,13 +42,6 @@ class Recovery(FamilyCase):
         self.server = self.enterContext(Server(config=config, shared=self.folder))
         for name in ("family", "billing"):
             self.deploy(name)
-
-    def deploy(self, name):
-        """The app cannot be loaded while the file NAME.away exists."""
-        files = files_of(name)
-        away = str(self.folder / f"{name}.away")
-        files["family.py"] += f"\nassert not Path({away!r}).exists()\n"
-        self.server.deploy(name, files)
 
     def crash(self, away=None):
         self.server.kill()
@@ -101,6 +122,36 @@ class Recovery(FamilyCase):
             with contextlib.suppress(ConnectionError, http.client.HTTPException):
                 self.fail(f"the parent has outlived the crash: {answer.result().status}")
         self.assert_counts(child=1)
+
+    def test_it_lasts_with_the_writes_of_a_later_commit_too(self):
+        self.serve()
+        self.crash(away="billing")
+        files = files_of("family")
+        files["family.py"] += LARGE_PARENT
+        files["sakia.toml"] += LARGE_PARENT_MANIFEST
+        self.server.deploy("family", files)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(self.server.call, "family", b"", entry="large")
+            wait_until(lambda: self.count_of("later") == 1, "its write is stored")
+            self.crash()
+        self.assert_counts(child=1)
+
+    def test_a_damaged_call_stops_neither_the_server_nor_other_calls(self):
+        self.serve()
+        self.crash(away="billing")
+        parent = self.submit(*({"app": "billing", "count": name} for name in ("bad", "good")))
+        self.await_calls(parent)
+        self.cancel(parent)
+        self.server.kill()
+        database = sqlite3.connect(self.server.data / "objects.sqlite")
+        with contextlib.closing(database), database:
+            first = "SELECT min(key) FROM records WHERE key >= x'6f' AND key < x'70'"
+            damage = database.execute(f"UPDATE records SET value = x'c1' WHERE key = ({first})")
+            self.assertEqual(damage.rowcount, 1)
+        (self.folder / "billing.away").unlink()
+        self.server.start()
+        self.assert_counts(bad=0, good=1)
+        self.assertRegex(self.server.log(), f"(?m)^(?=.*{parent}).*its stored call cannot be read")
 
     def test_a_parent_that_is_cancelled_while_its_app_is_away_settles_its_calls(self):
         self.serve()

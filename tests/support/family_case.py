@@ -46,6 +46,13 @@ class FamilyCase(TestCase):
     def gate(self, name="gate"):
         return str(self.folder / name)
 
+    def deploy(self, name):
+        """The app cannot be loaded while the file NAME.away exists."""
+        files = files_of(name)
+        away = str(self.folder / f"{name}.away")
+        files["family.py"] += f"\nassert not Path({away!r}).exists()\n"
+        self.server.deploy(name, files)
+
     def starts_at(self, name="gate"):
         """The IDs of the requests that have come to that gate, once for each attempt."""
         file = self.folder / f"{name}.starts"

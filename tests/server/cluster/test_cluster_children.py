@@ -1,6 +1,7 @@
 """Child requests and partial results between the nodes of a cluster."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 from cluster_case import ClusterCase, busy_cluster, insist
 from cluster_support import SETTLING, Cluster
@@ -112,3 +113,49 @@ class Children(ClusterCase, FamilyCase):
             return edge.request("GET", path).status == 404
 
         wait_until(is_served_there, "the edge serves the calls", SETTLING)
+
+    def serve_at_edge(self):
+        """Returns a node that serves `family` by itself, while `billing` is away."""
+        cluster = Cluster(1, settings={"epoch": "1s"}, shared=self.folder)
+        self.cluster = self.enterContext(cluster)
+        root = self.server = cluster.nodes[0]
+        self.deploy("family")
+        self.deploy("billing")
+        root.kill()
+        (self.folder / "billing.away").touch()
+        root.start()
+        edge = cluster.add(parent="a", latency="5ms")
+        insist(lambda: root.call("family", b"1")).expect(200)
+
+        def is_served_there():
+            answer = insist(lambda: edge.call("family", plan(count="n"), entry="parent"))
+            path = "/v1/requests/" + answer.expect(200).headers["Sakia-Request-Id"]
+            return edge.request("GET", path).status == 404
+
+        wait_until(is_served_there, "the edge serves the calls", SETTLING)
+        return edge
+
+    def test_their_calls_outlast_that_node(self):
+        edge = self.serve_at_edge()
+        body = plan({"app": "billing", "count": "child"}, count="parent")
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(edge.call, "family", body, entry="parent")
+            wait_until(lambda: self.count_of("parent") == 1, "its write is stored", SETTLING)
+            running = self.server.get("/v1/requests", app="family", state="running")
+            self.assertEqual(running["requests"], [])
+            edge.kill()
+        (self.folder / "billing.away").unlink()
+        self.deploy("billing")
+        wait_until(lambda: self.count_of("child", "billing") == 1, "the child has run", SETTLING)
+
+    def test_that_node_takes_no_more_calls_while_too_many_children_wait(self):
+        edge = self.serve_at_edge()
+        # The last call fails the parent, and leaves the others waiting.
+        body = plan(*[{"app": "billing"}] * 1000, {"app": "absent"}, count="n")
+        for _ in range(100):
+            self.assertIn(b"absent", edge.call("family", body, entry="parent").expect(500).body)
+
+        def is_refused():
+            return edge.call("family", plan(count="n"), entry="parent").status == 429
+
+        wait_until(is_refused, "it refuses calls", SETTLING)
