@@ -125,15 +125,14 @@ bool AttemptDeadlines::expire(Time now) {
   if (deadline_ > now) return kills_suspended_;
   const Pending& attempt = attempts_[running_];
   // One that no longer matters may still suspend, and is not worth the others' work.
-  if (attempt.is_cancelled && suspended_.size() > 0 && now < timeout_at_ &&
-      !plan_.functions[attempt.function].spec.side_effects) {
+  const FunctionSpec& spec = plan_.functions[attempt.function].spec;
+  if (attempt.is_cancelled && suspended_.size() > 0 && now < timeout_at_ && !spec.side_effects &&
+      !spec.is_serial) {
     deadline_ = std::min(timeout_at_, now + limits::lost_attempt_time);
     return kills_suspended_;
   }
-  std::string cause =
-      attempt.is_cancelled
-          ? "was stopped, because it no longer mattered"
-          : "timed out after " + format_duration(plan_.functions[attempt.function].spec.timeout);
+  std::string cause = attempt.is_cancelled ? "was stopped, because it no longer mattered"
+                                           : "timed out after " + format_duration(spec.timeout);
   // Its look-up can be refused, which spares the others their process.
   if (suspended_.blocked().asker() == attempt.ticket && suspended_.size() > 0) {
     timeouts_.push_back({attempt.ticket, std::move(cause)});

@@ -26,7 +26,9 @@ void CommitBatchBuilder::add_end(ActiveRequest& active, Outcome outcome) {
   }
   Ended ended{std::move(outcome), succeeded ? nullptr : std::move(last), active.request.put_keys(),
               active.request.unstarted_children()};
-  if (has_effects || active.is_new || active.is_storing || has_unstored_read()) {
+  // An end that leaves a serial group must not be stored after the next invocation's writes.
+  if (has_effects || active.request.is_in_group() || active.is_new || active.is_storing ||
+      has_unstored_read()) {
     next_.changes.ended.push_back(std::move(ended));
   } else {
     scope_.out.news.emplace_back(std::move(ended));

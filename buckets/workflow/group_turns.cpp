@@ -11,13 +11,13 @@ constexpr Duration time_to_resume = std::chrono::milliseconds{50};
 
 }  // namespace
 
-Time GroupTurns::join(const InvocationPtr& invocation, Time fired_at, Time not_before, Time now) {
+Time GroupTurns::join(const InvocationPtr& invocation, Time fired_at, bool is_resumed,
+                      Time not_before, Time now) {
   if (fired_at == Time{}) {
     // No two are equal, so checkpoints alone give the order back.
     fired_at = last_fired_at_ = std::max(now, last_fired_at_ + Duration{1});
-  } else {
-    not_before = std::max(not_before, now + time_to_resume);
   }
+  if (is_resumed) not_before = std::max(not_before, now + time_to_resume);
   members_[invocation->key()] = {invocation->function};
   orders_.emplace_back(order::JoinGroup{invocation, fired_at, not_before});
   return fired_at;

@@ -22,9 +22,10 @@ class GroupTurns {
   GroupTurns(const Plan& plan, std::vector<Order>& orders, bool is_server = false)
       : plan_{plan}, orders_{orders}, is_server_{is_server} {}
 
-  /// `fired_at` is from a checkpoint, or else the default. Returns what the next checkpoint is to
-  /// have. An attempt from before a restart may run until `not_before`.
-  Time join(const InvocationPtr& invocation, Time fired_at, Time not_before, Time now);
+  /// `fired_at` is its place in line, and the default is now. Returns what the next checkpoint is
+  /// to have. An attempt from before a restart may run until `not_before`.
+  Time join(const InvocationPtr& invocation, Time fired_at, bool is_resumed, Time not_before,
+            Time now);
   /// Returns false if it must wait, and then keeps it.
   bool admit(order::Run& run) { return members_.empty() || admit_member(run); }
   /// Returns what is to start now.

@@ -14,7 +14,9 @@ void Request::with_trigger(TriggerIndex trigger, Event event) {
   if (!error_.empty()) return;
   try {
     if (triggers_.tell(trigger, event)) {
-      invocations_.cancel_if([this](FunctionIndex one) { return triggers_.is_needless(one); });
+      const auto is_needless = [this](FunctionIndex one) { return triggers_.is_needless(one); };
+      // Or a restart would bring a serial one back, after later ones of its group.
+      if (invocations_.cancel_if(is_needless)) note_effect();
       children_.drop_if([this](BucketIndex one) { return triggers_.is_finished(one); });
     }
   } catch (const std::exception& error) {
@@ -291,11 +293,13 @@ void Request::keep(BucketIndex bucket, const ObjectPtr& object) {
 }
 
 void Request::deliver_delayed() {
+  invocations_.begin_arrival(pending_.next_timer());
   while (error_.empty()) {
     const auto due = pending_.take_due();
-    if (!due) return;
+    if (!due) break;
     deliver(due->bucket, scope_.renew(*due->object));
   }
+  invocations_.end_arrival();
 }
 
 void Request::give(TriggerIndex trigger, const ObjectPtr& object) {
@@ -476,7 +480,6 @@ void Request::restore(const Checkpoint& checkpoint, Time side_effects_from) {
   }
   pending_.drop_unwatched();
   deliver_delayed();
-  invocations_.end_restore();
 }
 
 void Request::restore_parts(const Checkpoint& checkpoint) {

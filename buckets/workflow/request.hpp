@@ -94,6 +94,7 @@ class Request {
     return needs_checkpoint_ || invocations_.needs_checkpoint();
   }
   [[nodiscard]] bool has_unsaved_effect() const { return has_unsaved_effect_; }
+  [[nodiscard]] bool is_in_group() const { return invocations_.has_serial(); }
   [[nodiscard]] bool is_working() const {
     return invocations_.is_working() || children_.is_working();
   }

@@ -14,11 +14,12 @@ bool RequestInvocations::spend(std::uint64_t count) {
 
 void RequestInvocations::start(FunctionIndex function, std::vector<ObjectPtr> inputs,
                                std::optional<TriggerIndex> fired_by) {
-  launch({info_, ++last_serial_, 0, function, 0, std::move(inputs)}, fired_by, first_fired_at_);
+  launch({info_, ++last_serial_, 0, function, 0, std::move(inputs)}, fired_by, first_fired_at_,
+         is_resuming_);
 }
 
 void RequestInvocations::launch(Invocation invocation, std::optional<TriggerIndex> fired_by,
-                                Time fired_at) {
+                                Time fired_at, bool is_resumed) {
   // After so many, an inline chain comes back to the scheduler.
   constexpr std::uint64_t most_hops = 1U << 16;
   const std::uint64_t most = scope_.plan->spec.max_invocations;
@@ -28,8 +29,9 @@ void RequestInvocations::launch(Invocation invocation, std::optional<TriggerInde
   InvocationPtr shared = make_recycled<Invocation>(std::move(invocation));
   if (spec_of(*shared).is_serial) {
     // Nothing waits for that checkpoint, but without it a restart would lose the order of firing.
-    needs_checkpoint_ = needs_checkpoint_ || fired_at == Time{};
-    fired_at = scope_.group_turns.join(shared, fired_at, side_effects_from_, scope_.now);
+    needs_checkpoint_ = needs_checkpoint_ || !is_resumed;
+    fired_at =
+        scope_.group_turns.join(shared, fired_at, is_resumed, side_effects_from_, scope_.now);
   }
   if (!scope_.is_server) return scope_.run({std::move(shared)});
   Call& call =
@@ -93,7 +95,7 @@ void RequestInvocations::chain(const InvocationPtr& next, bool is_unfinished) {
   call = {next};
 }
 
-void RequestInvocations::cancel_if(const std::function<bool(FunctionIndex)>& is_needless) {
+bool RequestInvocations::cancel_if(const std::function<bool(FunctionIndex)>& is_needless) {
   for (auto next = calls_.begin(); next != calls_.end();) {
     const auto call = next++;
     if (!is_needless(call->second.invocation->function)) continue;
@@ -101,12 +103,19 @@ void RequestInvocations::cancel_if(const std::function<bool(FunctionIndex)>& is_
     note_gone(call->second);
     calls_.erase(call);
   }
+  bool has_left_group = false;
   std::erase_if(unfinished_, [&](const auto& count) {
     if (!is_needless(count.first)) return false;
-    // Or a restart would bring it back, after later ones of its group.
-    if (scope_.plan->functions[count.first].spec.is_serial) needs_checkpoint_ = true;
+    has_left_group = has_left_group || scope_.plan->functions[count.first].spec.is_serial;
     scope_.cancel({info_->id, count.first});
     return true;
+  });
+  return has_left_group;
+}
+
+bool RequestInvocations::has_serial() const {
+  return std::ranges::any_of(unfinished_, [this](const auto& count) {
+    return scope_.plan->functions[count.first].spec.is_serial;
   });
 }
 
@@ -146,16 +155,14 @@ void RequestInvocations::restore(const Checkpoint& checkpoint, Time side_effects
   last_serial_ = checkpoint.last_serial;
   count_ = checkpoint.invocation_count;
   has_stored_first_ = checkpoint.last_serial == 0 && !checkpoint.calls.empty();
-  if (side_effects_from == Time{} || checkpoint.last_serial > 0) return;
-  // Its last run may have fired these, and not stored when. They stay ahead of later requests'.
+  if (checkpoint.last_serial > 0) return;
   first_fired_at_ = checkpoint.begun_at;
-  if (!checkpoint.sends.empty())
-    first_fired_at_ = std::max(first_fired_at_, checkpoint.sends.front().due);
+  is_resuming_ = side_effects_from != Time{};
 }
 
 void RequestInvocations::restart(FunctionIndex function, const Checkpoint::Call& call) {
   launch({info_, call.serial, call.hop, function, 0, call.inputs},
-         scope_.triggers.find(call.trigger), call.fired_at);
+         scope_.triggers.find(call.trigger), call.fired_at, call.fired_at != Time{});
 }
 
 void RequestInvocations::on_stored() {

@@ -4,6 +4,7 @@
 #include "buckets/workflow/request_scope.hpp"
 #include "core/recycled.hpp"
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <memory>
@@ -40,10 +41,13 @@ class RequestInvocations {
   void forget(std::uint64_t serial);
   /// An executor has chained `next` to an invocation, which counts as unfinished unless cancelled.
   void chain(const InvocationPtr& next, bool is_unfinished);
-  void cancel_if(const std::function<bool(FunctionIndex)>& is_needless);
+  /// Returns whether any of them was in a serial group.
+  bool cancel_if(const std::function<bool(FunctionIndex)>& is_needless);
 
   [[nodiscard]] const RequestInfo& info() const { return *info_; }
   [[nodiscard]] const Counts& unfinished() const { return unfinished_; }
+  /// Whether any is in a serial group.
+  [[nodiscard]] bool has_serial() const;
 
   // On a server.
 
@@ -55,10 +59,17 @@ class RequestInvocations {
   void save(Checkpoint& checkpoint);
   void save_changes(Checkpoint& delta);
   void note_changes_in(RequestChanges& changes) { changes_ = &changes; }
-  /// Takes the counters. `restart` then takes each call, and `end_restore` follows.
+  /// Takes the counters. `restart` then takes each call, and `end_arrival` follows.
   void restore(const Checkpoint& checkpoint, Time side_effects_from);
   void restart(FunctionIndex function, const Checkpoint::Call& call);
-  void end_restore() { first_fired_at_ = {}; }
+  /// Objects that were `due` then reach their buckets, up to `end_arrival`.
+  void begin_arrival(Time due) {
+    if (last_serial_ == 0) first_fired_at_ = std::max(first_fired_at_, due);
+  }
+  void end_arrival() {
+    first_fired_at_ = {};
+    is_resuming_ = false;
+  }
   /// The last checkpoint is stored.
   void on_stored();
   void release_unpaused();
@@ -80,7 +91,8 @@ class RequestInvocations {
   [[nodiscard]] const FunctionSpec& spec_of(const Invocation& invocation) const {
     return scope_.plan->functions[invocation.function].spec;
   }
-  void launch(Invocation invocation, std::optional<TriggerIndex> fired_by, Time fired_at = {});
+  void launch(Invocation invocation, std::optional<TriggerIndex> fired_by, Time fired_at,
+              bool is_resumed);
   void release(Call& call);
   void save(Call& call, Checkpoint& checkpoint) const;
   void save_counters(Checkpoint& checkpoint);
@@ -104,8 +116,10 @@ class RequestInvocations {
   RequestChanges* changes_ = nullptr;
   Time side_effects_from_;
   bool has_stored_first_ = false;  ///< It starts from a checkpoint with its first call.
-  /// While it resumes from its first checkpoint: the place in line of what that fires.
+  /// While the request's inputs arrive: the place in line of what they fire. It comes from the
+  /// first checkpoint, so it is the same after a restart, whether or not the firing was stored.
   Time first_fired_at_;
+  bool is_resuming_ = false;  ///< An earlier run may have fired those.
   bool holds_all_ = false;
   bool needs_checkpoint_ = false;
 };

@@ -32,7 +32,7 @@ class SerialTest : public testing::Test {
         Invocation{.request = std::make_shared<const RequestInfo>(RequestInfo{{0, number}}),
                    .serial = 1,
                    .inputs = {store->make_object({.group = group}, {})}})};
-    turns(number).join(run.invocation, fired_at, {}, now += 1us);
+    turns(number).join(run.invocation, fired_at, fired_at != Time{}, {}, now += 1us);
     EXPECT_FALSE(turns(number).admit(run));
   }
 
@@ -164,6 +164,19 @@ TEST_F(SerialTest, ACancelledAttemptIsKilledWhateverSharesItsExecutor) {
   std::vector<SuspendedDeadlines::Timeout> timeouts;
   deadlines.expire(now + limits::lost_attempt_time, timeouts);
   EXPECT_TRUE(deadlines.must_kill(true, true));
+}
+
+TEST_F(SerialTest, ItIsKilledEvenIfItHasNotSuspendedAndOthersHave) {
+  AttemptDeadlines deadlines{*plan};
+  const auto invocation = std::make_shared<const Invocation>(
+      Invocation{.request = std::make_shared<const RequestInfo>(), .serial = 1});
+  deadlines.assign({{1, invocation}}, now);
+  Report suspended = report::Suspended{};
+  deadlines.apply(suspended, now);
+  deadlines.assign({{2, invocation}}, now);
+  deadlines.cancel(2, now);
+  EXPECT_FALSE(deadlines.expire(now));
+  EXPECT_TRUE(deadlines.expire(now + limits::lost_attempt_time));
 }
 
 TEST_F(SerialTest, ItIsRefusedBesideOneAtATime) {
