@@ -323,6 +323,10 @@ Ended CheckpointCoordinator::with_own_objects(AppId app, Ended ended, const std:
   const RequestId id = ended.outcome.request;
   if (ended.outcome.state == Outcome::State::succeeded) {
     ended.outcome = {id, Outcome::State::failed, "its result does not fit: " + cause};
+  } else if (is_moving(ended)) {
+    // Its last checkpoint may lack lasting effects, so it can neither go on nor be retried.
+    ended.outcome = {id, Outcome::State::failed, "its objects do not fit: " + cause};
+    ended.unstarted = detached_calls(std::exchange(ended.last, {}).get());
   }
   Version* version = find(app);
   const RequestTable::Entry* entry = version != nullptr ? version->requests.find(id) : nullptr;

@@ -2,6 +2,7 @@
 // crashes of engines and losses of power. The coordinator, the engines and the groups are real.
 #include "actors/coordinator/checkpoint_coordinator.hpp"
 #include "actors/scheduler/serial_groups.hpp"
+#include "buckets/workflow/moving_request.hpp"
 #include "buckets/workflow/workflow_engine.hpp"
 #include "tests/actors/decisions/plans.hpp"
 
@@ -345,6 +346,11 @@ TEST(ChildCalls, AnEndThatDoesNotFitKeepsItsCallsAndItsRetry) {
       coordinator.with_own_objects(app, {{{0, 1}, Outcome::State::succeeded}}, "full");
   EXPECT_EQ(lost.outcome.error, "its result does not fit: full");
   EXPECT_TRUE(lost.unstarted.empty());
+
+  const Ended stranded = coordinator.with_own_objects(app, as_moving(*remote), "full");
+  EXPECT_EQ(stranded.outcome.state, Outcome::State::failed);
+  EXPECT_EQ(stranded.last, nullptr);
+  EXPECT_EQ(stranded.unstarted.size(), 2U);
 }
 
 /// An engine in which an object in "in" fires the serial `slow` and `fast`. The first of them to
