@@ -36,7 +36,7 @@ void LocalChildHost::find(const ChildStart& start, Reply<RequestId> reply) {
     if (const auto& key = std::get<0>(found)) return reply(key->request);
     reply(Refusal{Refusal::Kind::not_found, "the child request has not started"});
   };
-  context_.answer(starter_.look_up_key(app, key_of_child(start)), on_found, app->storage);
+  starter_.look_up_key(app, key_of_child(start), on_found);
 }
 
 bool LocalChildHost::is_active(RequestId id) const {

@@ -130,22 +130,7 @@ void RequestStarter::call_with_key(Start start, IdempotencyKeys::Call call) {
       refusal != nullptr ? settle_key(*app, key, *refusal) : settle_key(*app, key, own);
     });
   };
-  context_.answer(look_up_key(app, key), std::move(on_found));
-}
-
-Async<std::optional<StoredKey>> RequestStarter::look_up_key(ServedAppPtr app, std::string key) {
-  JournalReader& reader = app->storage->reader;
-  std::optional<StoredKey> stored;
-  std::optional<RequestHead> head;
-  co_await context_.strand.run(context_.readers, [&] {
-    stored = reader.key(app->slot->number, key);
-    if (stored) head = reader.head(stored->request);
-  });
-  // A retry may have revived it since that was read.
-  const bool is_kept = head && (requests_.summary_of(*head) || requests_.find(stored->request) ||
-                                requests_.rewrites().contains(stored->request));
-  if (!is_kept) stored.reset();
-  co_return stored;
+  look_up_key(app, key, std::move(on_found));
 }
 
 void RequestStarter::settle_key(const ServedApp& app, const std::string& key,

@@ -2,6 +2,7 @@
 
 #include "actors/requests/admitted_input.hpp"
 #include "actors/requests/idempotency_keys.hpp"
+#include "actors/requests/key_reader.hpp"
 #include "actors/requests/request_queries.hpp"
 
 #include <optional>
@@ -21,8 +22,10 @@ class RequestStarter {
   /// Stores an async call in one write with its schedule's new position, and then answers.
   void start_tick(AdmittedInput input, SchedulePosition position, Reply<RequestId> reply);
   void retry(RequestId id, std::optional<Duration> timeout, Reply<Done> reply);
-  /// The key's record, unless its request has expired.
-  Async<std::optional<StoredKey>> look_up_key(ServedAppPtr app, std::string key);
+  /// As `KeyReader::look_up`.
+  void look_up_key(const ServedAppPtr& app, std::string key, Reply<KeyReader::Found> reply) {
+    key_reader_.look_up(app, std::move(key), std::move(reply));
+  }
 
  private:
   /// A request that has not been given to the node yet.
@@ -56,6 +59,7 @@ class RequestStarter {
   const AppTable& apps_;
   LiveRequestTable& requests_;
   RequestQueries& queries_;
+  KeyReader key_reader_{context_, requests_};
   std::unordered_map<const ServedApp*, IdempotencyKeys> keys_;  ///< Of apps with an open key.
 };
 

@@ -122,9 +122,19 @@ std::vector<ObjectPtr> JournalReader::files(std::uint64_t version, AppStore& int
   return RowReader{*disk, key, &into}.read<StoredFiles>(unpack<JournalRow>(*row)).files;
 }
 
-std::optional<StoredKey> JournalReader::key(AppNumber app, std::string_view idempotency_key) {
-  const auto value = connect()->get(records, keys::idempotency(app, idempotency_key));
-  return value ? std::optional{unpack<StoredKey>(*value)} : std::nullopt;
+std::vector<std::optional<KeyedRequest>> JournalReader::keyed(
+    AppNumber app, std::span<const std::string> idempotency_keys) {
+  std::vector<std::string> row_keys;
+  for (const std::string& key : idempotency_keys) row_keys.push_back(keys::idempotency(app, key));
+  const auto values = connect()->get_records(row_keys);
+  std::vector<std::optional<KeyedRequest>> found(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const auto& value = values[i];
+    if (!value) continue;
+    auto key = unpack<StoredKey>(*value);
+    if (auto stored = head(key.request)) found[i] = {std::move(key), std::move(*stored)};
+  }
+  return found;
 }
 
 std::optional<RequestHead> JournalReader::head(RequestId request) {

@@ -21,6 +21,11 @@ struct StoredRequest {
   Blobs blobs;
 };
 
+struct KeyedRequest {
+  StoredKey key;
+  RequestHead head;
+};
+
 struct StoredStreams {
   Streams streams;
   std::map<std::string, StreamSlot> slots;
@@ -43,7 +48,9 @@ class JournalReader {
   std::vector<AppNumber> deleted_apps();
   /// Empty if that version's files are not in the store.
   std::vector<ObjectPtr> files(std::uint64_t version, AppStore& into);
-  std::optional<StoredKey> key(AppNumber app, std::string_view idempotency_key);
+  /// For each idempotency key, its record if its request is stored too.
+  std::vector<std::optional<KeyedRequest>> keyed(AppNumber app,
+                                                 std::span<const std::string> idempotency_keys);
   std::optional<RequestHead> head(RequestId request);
   /// With no `store_of`, its objects are null, and its checkpoint may be an earlier one.
   std::optional<StoredRequest> request(RequestId request, const StoreOf& store_of);

@@ -124,6 +124,12 @@ class SqliteStore final : public DurableStore, private DurableStore::Batch {
     return std::string{row.bytes(0)};
   }
 
+  std::vector<std::optional<std::string>> get_records(std::span<const std::string> keys) override {
+    // Each transaction takes locks, and drops the cached pages if there has been a write.
+    const Transaction snapshot{database_, Transaction::Mode::read};
+    return DurableStore::get_records(keys);
+  }
+
   void scan(Space space, const Range& range, Order order, const Visit& visit) override {
     auto& statement = order == Order::rising ? table(space).rising : table(space).falling;
     auto rows = statement.query(range.from, range.before);

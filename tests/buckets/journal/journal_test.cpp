@@ -676,7 +676,9 @@ TEST_F(JournalTest, SweepsWhatHasExpiredAndWhatDeletedAppsLeft) {
   std::vector<std::string> shelves;
   for (int i = 0; i < 4; ++i) shelves.push_back(keys::shelf(app->number, RequestState(i)));
   EXPECT_EQ(reader.newest(shelves, {}, count, {}), kept);
-  EXPECT_EQ(reader.key(app->number, "taken").value().request, (RequestId{0, 3}));
+  const auto keyed = reader.keyed(app->number, std::vector<std::string>{"unused", "taken"});
+  EXPECT_FALSE(keyed.at(0));
+  EXPECT_EQ(keyed.at(1).value().key.request, (RequestId{0, 3}));
   EXPECT_EQ(sizes_in(records).size(), 3 * kept.size());
 
   real->write([&](auto& batch) { JournalEntry{.app = app, .deletes_app = true}.write(batch); });

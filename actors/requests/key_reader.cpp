@@ -1,0 +1,45 @@
+#include "actors/requests/key_reader.hpp"
+
+#include <utility>
+
+namespace sakia::impl {
+
+void KeyReader::look_up(const ServedAppPtr& app, std::string key, Reply<Found> reply) {
+  const auto [queue, is_first] = queues_.try_emplace(app.get());
+  queue->second.keys.push_back(std::move(key));
+  queue->second.replies.push_back(std::move(reply));
+  if (is_first) read_queue(app);
+}
+
+void KeyReader::read_queue(const ServedAppPtr& app) {
+  Queue queue = std::exchange(queues_.at(app.get()), {});
+  if (queue.keys.empty()) return void(queues_.erase(app.get()));
+  auto on_read = [this, app, replies = std::move(queue.replies)](Answer<Rows> answer) {
+    auto* rows = std::get_if<Rows>(&answer);
+    for (std::size_t i = 0; i < replies.size(); ++i) {
+      rows != nullptr ? replies[i](unless_expired(std::move(rows->at(i))))
+                      : replies[i](std::get<Refusal>(answer));
+    }
+    read_queue(app);
+  };
+  context_.answer(read(app, std::move(queue.keys)), std::move(on_read), app->storage);
+}
+
+Async<KeyReader::Rows> KeyReader::read(ServedAppPtr app, std::vector<std::string> keys) {
+  JournalReader& reader = app->storage->reader;
+  Rows rows;
+  co_await context_.strand.run(context_.readers,
+                               [&] { rows = reader.keyed(app->slot->number, keys); });
+  co_return rows;
+}
+
+KeyReader::Found KeyReader::unless_expired(std::optional<KeyedRequest> row) const {
+  if (!row) return std::nullopt;
+  const RequestId id = row->key.request;
+  // A retry may have revived it since that was read.
+  const bool is_kept =
+      requests_.summary_of(row->head) || requests_.find(id) || requests_.rewrites().contains(id);
+  return is_kept ? Found{std::move(row->key)} : std::nullopt;
+}
+
+}  // namespace sakia::impl
