@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 namespace sakia::impl {
@@ -22,6 +23,14 @@ class DurableStore {
     std::string_view app;
     std::string_view bucket;
     std::string_view key;
+
+    /// Shorter texts come first.
+    friend bool operator<(const Name& a, const Name& b) {
+      const auto rank = [](const Name& n) {
+        return std::tuple{n.app.size(), n.app, n.bucket.size(), n.bucket, n.key.size(), n.key};
+      };
+      return rank(a) < rank(b);
+    }
   };
 
   struct Details {
@@ -54,13 +63,25 @@ class DurableStore {
   using Visit = std::function<bool(std::string_view key, std::string_view value)>;
 
   /// Changes that take effect together, in order. It keeps none of its arguments.
+  ///
+  /// Several writers may share a store. They cannot deadlock if they share only objects and the
+  /// records of `claim` and `release`, and if each batch puts its objects in the order of `Name`.
   class Batch {
    public:
     virtual void put(const Write& object) = 0;
+    /// For an app that is being erased. In a cluster, it also closes the app's partitions.
     virtual void erase_objects(std::string_view app) = 0;
     virtual void put(Space space, std::string_view key, std::string_view value) = 0;
     virtual void erase(Space space, std::string_view key) = 0;
     virtual void erase(Space space, const Range& range) = 0;
+
+    // A batch uses at most one of these two, and changes their records in no other way.
+
+    /// Puts a record, unless it has a value other than `former` and `value`. It then returns false,
+    /// or else `write` throws `KeysTaken`: a store across a network finds that out only later.
+    virtual bool claim(std::string_view key, std::string_view former, std::string_view value) = 0;
+    /// Erases a record if it still has that value.
+    virtual void release(std::string_view key, std::string_view value) = 0;
 
    protected:
     ~Batch() = default;

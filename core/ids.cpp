@@ -29,6 +29,14 @@ std::uint64_t tagged_origin(std::string_view app) {
          random_origin() >> (64 - untagged_bits);
 }
 
+PartitionId new_partition(std::string_view app) {
+  PartitionId drawn{};
+  while (drawn == PartitionId{}) {
+    drawn = partition_of({app.empty() ? random_origin() : tagged_origin(app)});
+  }
+  return drawn;
+}
+
 std::string to_string(const RequestId& id) {
   std::array<char, 40> text{};
   char* end = text.begin();

@@ -40,6 +40,27 @@ AppTag tag_of(RequestId request);
 /// A new `RequestId::origin` with the app's tag.
 std::uint64_t tagged_origin(std::string_view app);
 
+/// The requests that one node numbers with one draw. It is their origin with the low 8 bits
+/// cleared, which hold the shard and whether the request is durable.
+enum class PartitionId : std::uint64_t {};
+
+inline constexpr std::uint32_t shards_in_partition = 128;
+
+/// Never 0. It has the app's tag, unless `app` is empty.
+PartitionId new_partition(std::string_view app);
+
+/// `shard` is below `shards_in_partition`.
+constexpr std::uint64_t origin_in(PartitionId partition, std::uint32_t shard, bool is_durable) {
+  return static_cast<std::uint64_t>(partition) | shard << 1U | (is_durable ? 1U : 0U);
+}
+constexpr PartitionId partition_of(RequestId request) {
+  return PartitionId{request.origin & ~std::uint64_t{2 * shards_in_partition - 1}};
+}
+/// It may be any number for a request that was stored before there were partitions.
+constexpr std::uint32_t shard_of(RequestId request) {
+  return static_cast<std::uint32_t>(request.origin >> 1U) % shards_in_partition;
+}
+
 std::string to_string(const RequestId& id);
 /// The reverse of `to_string`.
 std::optional<RequestId> parse_request_id(std::string_view text);

@@ -50,10 +50,6 @@ void write_request(Batch& batch, const RequestWrite& write) {
   batch.put(
       records, key,
       write.blobs->write(batch, key, to_bytes(write.head), pack(write.body), Blobs::Mode::replace));
-  if (write.key) {
-    batch.put(records, keys::idempotency(write.head.app, write.head.idempotency_key),
-              to_bytes(*write.key));
-  }
   if (write.was_kept) batch.erase(records, keys::kept(write.head.app, summary.id));
   if (summary.kept_size > 0) {
     batch.put(records, keys::kept(write.head.app, summary.id), keys::with({}, summary.kept_size));
@@ -77,11 +73,6 @@ void write_stream(Batch& batch, AppSlot& app, const StreamRow& row) {
 }
 
 void write_lasting(Batch& batch, AppSlot& app, const Changes& changes) {
-  for (const auto& [bucket, object] : changes.persisted) {
-    const ObjectRef& ref = object->ref();
-    batch.put(
-        {{app.name, bucket, ref.key}, {ref.group, ref.event_time}, object->payload().bytes()});
-  }
   write_rows(batch, app.name, changes.edits);
   for (const auto& change : changes.streams) write_stream(batch, app, {changes.deployment, change});
 

@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace sakia::impl {
@@ -47,9 +48,11 @@ struct RequestWrite {
   RequestBody body;
   std::shared_ptr<Blobs> blobs;        ///< The same for all of a request's writes; the journal's.
   std::optional<RequestState> before;  ///< The state of the record that it replaces.
-  std::optional<StoredKey> key;        ///< If set, the idempotency key is stored too.
+  std::optional<StoredKey> key;        ///< If set, its entry needs the idempotency key to be free.
   bool was_kept = false;               ///< The record that it replaces was, for its late objects.
   std::shared_ptr<const RequestDelta> delta{};  ///< If set, nothing else is written.
+  /// The key is free if it is absent, or still has this `KeyedRequest::row` of an expired request.
+  std::string expired_key_row{};
 };
 
 struct LateAttempt {
@@ -59,7 +62,11 @@ struct LateAttempt {
 
 /// Changes to one app that are stored together, or not at all.
 struct JournalEntry {
-  /// Puts it in a batch. If that fails, call `doubt`.
+  /// The error of an entry that was not stored since one of its idempotency keys was not free.
+  static constexpr std::string_view key_is_taken = "another request has the idempotency key";
+
+  /// Puts it in a batch, but for the keys and `.persist` objects, which `write_group` orders. If
+  /// that fails, call `doubt`.
   void write(DurableStore::Batch& batch) const;
   void doubt() const;
   /// About the memory that it takes, without payloads, which the store counts.

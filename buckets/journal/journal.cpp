@@ -1,5 +1,6 @@
 #include "buckets/journal/journal.hpp"
 
+#include "buckets/journal/group_write.hpp"
 #include "buckets/journal/keys.hpp"
 #include "core/limits.hpp"
 #include "core/log.hpp"
@@ -27,12 +28,12 @@ bool is_ordered_in_app(const JournalEntry& entry) { return entry.lasting || entr
 }  // namespace
 
 Journal::Journal(std::unique_ptr<DurableStore> disk, Duration retention, ServerClock clock,
-                 bool keeps_clock)
+                 bool keeps_clock, PartitionFilter swept)
     : disk_{std::move(disk)},
       retention_{retention},
       clock_{clock},
       keeps_clock_{keeps_clock},
-      sweeper_{*disk_},
+      sweeper_{*disk_, std::move(swept)},
       thread_{start_thread([this] { run(); })} {}
 
 void Journal::add(JournalEntry entry) {
@@ -57,6 +58,11 @@ void Journal::store(JournalEntry entry) {
   entry.done = [answer](const std::string& error) { answer->set_value(error); };
   add(std::move(entry));
   if (const std::string error = answer->get_future().get(); !error.empty()) throw Error{error};
+}
+
+void Journal::set_swept(PartitionFilter swept) {
+  const std::lock_guard lock{mutex_};
+  next_swept_ = std::move(swept);
 }
 
 void Journal::ask_parents_with(AskParents ask) {
@@ -104,10 +110,11 @@ void Journal::run() {
     queue_.reserve(group.size());
     is_last = has_stopped_ = is_stopping_;
     if (done_parents_) next_sweep_ = {};
+    if (next_swept_) sweeper_.set_swept(*std::exchange(next_swept_, {}));
     lock.unlock();
 
     if (is_last || steady_clock::now() >= next_retry_) retry();
-    if (keeps_clock_ && !is_failing_) store_clock();
+    if (keeps_clock_ && sweeper_.swept().is_home() && !is_failing_) store_clock();
     take(std::move(group));
     if (!is_last && steady_clock::now() >= next_sweep_) sweep();
   }
@@ -137,10 +144,9 @@ void Journal::take(std::vector<JournalEntry> group) {
 std::string Journal::commit(std::span<JournalEntry> entries) {
   const Instant start = steady_clock::now();
   sweeper_.on_write();
+  std::vector<bool> has_lost_key;
   try {
-    disk_->write([&](DurableStore::Batch& batch) {
-      for (const JournalEntry& entry : entries) entry.write(batch);
-    });
+    has_lost_key = write_group(*disk_, entries);
   } catch (const std::exception& error) {
     for (const JournalEntry& entry : entries) entry.doubt();
     const std::lock_guard lock{mutex_};
@@ -151,9 +157,9 @@ std::string Journal::commit(std::span<JournalEntry> entries) {
     const std::lock_guard lock{mutex_};
     metrics_.commit_time.add(steady_clock::now() - start);
   }
-  for (JournalEntry& entry : entries) {
-    if (entry.deletes_app) next_sweep_ = start;
-    finish(entry, {});
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (entries[i].deletes_app) next_sweep_ = start;
+    finish(entries[i], std::string{has_lost_key[i] ? JournalEntry::key_is_taken : ""});
   }
   return {};
 }

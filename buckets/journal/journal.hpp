@@ -30,15 +30,20 @@ class Journal {
   using AskParents = std::function<void(std::set<RequestId> parents)>;
 
   /// Ended requests are erased after `retention`, by `clock`. If it `keeps_clock`, it stores that
-  /// clock's anchor too.
+  /// clock's anchor too. `swept` is as for `set_swept`.
   Journal(std::unique_ptr<DurableStore> disk, Duration retention, ServerClock clock = ServerClock{},
-          bool keeps_clock = false);
+          bool keeps_clock = false, PartitionFilter swept = {});
   ~Journal() { stop(); }
 
   /// Does not block.
   void add(JournalEntry entry);
   /// Blocks until it is stored, and throws `Error` if it cannot be.
   void store(JournalEntry entry);
+  /// The requests that it erases once they have expired. No other journal may have any of them,
+  /// since a retry must not race with the erasing. Only a home's journal sweeps deleted apps and
+  /// stores the clock. It does not block: a step of a sweep may end first, but before any later
+  /// entry is `done`.
+  void set_swept(PartitionFilter swept);
   /// A child request is erased only once its parent is done with it, and so none is before this.
   void ask_parents_with(AskParents ask);
   /// Those of the parents that will never again make the calls that they have made.
@@ -88,6 +93,7 @@ class Journal {
   JournalMetrics metrics_;
   AskParents ask_parents_;
   std::optional<std::set<RequestId>> done_parents_;
+  std::optional<PartitionFilter> next_swept_;
 
   // The thread's own.
   Sweeper sweeper_;

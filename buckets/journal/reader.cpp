@@ -132,7 +132,8 @@ std::vector<std::optional<KeyedRequest>> JournalReader::keyed(
     const auto& value = values[i];
     if (!value) continue;
     auto key = unpack<StoredKey>(*value);
-    if (auto stored = head(key.request)) found[i] = {std::move(key), std::move(*stored)};
+    auto stored = head(key.request);
+    found[i] = {std::move(key), std::move(stored), *value};
   }
   return found;
 }
@@ -154,18 +155,18 @@ std::optional<StoredRequest> JournalReader::request(RequestId request, const Sto
   }
 }
 
-std::vector<RequestId> JournalReader::running(AppNumber app) {
+std::vector<RequestId> JournalReader::running(AppNumber app, const PartitionFilter& filter) {
   std::vector<RequestId> requests;
   for (const auto& [key, value] : rows_under(*connect(), keys::shelf(app, RequestState::running))) {
-    requests.push_back(keys::IndexEntry{key}.request);
+    if (const RequestId id = keys::IndexEntry{key}.request; filter.has(id)) requests.push_back(id);
   }
   return requests;
 }
 
-std::uint64_t JournalReader::late_size(AppNumber app) {
+std::uint64_t JournalReader::late_size(AppNumber app, const PartitionFilter& filter) {
   std::uint64_t size = 0;
-  connect()->scan(records, keys::under(keys::kept(app)), rising, [&](auto, std::string_view value) {
-    size += keys::last_number(value);
+  connect()->scan(records, keys::under(keys::kept(app)), rising, [&](auto key, auto value) {
+    if (filter.has(keys::kept_request(key))) size += keys::last_number(value);
     return true;
   });
   return size;
@@ -179,10 +180,12 @@ std::map<std::string, Time> JournalReader::gates(AppNumber app) {
   return times_under(*connect(), keys::gates(app));
 }
 
-std::vector<DetachedCall> JournalReader::detached_calls(AppStore& into, const OnBadCall& on_bad) {
+std::vector<DetachedCall> JournalReader::detached_calls(AppStore& into, const OnBadCall& on_bad,
+ const PartitionFilter& filter) {
   const Connection disk = connect();
   std::vector<DetachedCall> calls;
   for (const auto& [key, value] : rows_under(*disk, keys::detached_calls)) {
+    if (!filter.has(keys::parent_of_detached_call(key))) continue;
     try {
       calls.push_back(RowReader{*disk, key, &into}.read<DetachedCall>(unpack<JournalRow>(value)));
     } catch (const Error& error) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "buckets/journal/entry.hpp"
+#include "buckets/journal/partition_filter.hpp"
 
 #include <filesystem>
 #include <functional>
@@ -23,7 +24,8 @@ struct StoredRequest {
 
 struct KeyedRequest {
   StoredKey key;
-  RequestHead head;
+  std::optional<RequestHead> head;  ///< None if the request has been erased.
+  std::string row;                  ///< The key as it is stored, for `RequestWrite`.
 };
 
 struct StoredStreams {
@@ -48,22 +50,23 @@ class JournalReader {
   std::vector<AppNumber> deleted_apps();
   /// Empty if that version's files are not in the store.
   std::vector<ObjectPtr> files(std::uint64_t version, AppStore& into);
-  /// For each idempotency key, its record if its request is stored too.
+  /// For each idempotency key, its record if it has one.
   std::vector<std::optional<KeyedRequest>> keyed(AppNumber app,
                                                  std::span<const std::string> idempotency_keys);
   std::optional<RequestHead> head(RequestId request);
   /// With no `store_of`, its objects are null, and its checkpoint may be an earlier one.
   std::optional<StoredRequest> request(RequestId request, const StoreOf& store_of);
   /// Oldest first.
-  std::vector<RequestId> running(AppNumber app);
+  std::vector<RequestId> running(AppNumber app, const PartitionFilter& filter = {});
   /// Of the requests that are kept for their late objects.
-  std::uint64_t late_size(AppNumber app);
+  std::uint64_t late_size(AppNumber app, const PartitionFilter& filter = {});
   /// How far each of the app's schedules has ticked, by its key.
   std::map<std::string, Time> schedules(AppNumber app);
   /// Each `GateTime` of the app, by its function.
   std::map<std::string, Time> gates(AppNumber app);
-  /// Those of all apps in the store.
-  std::vector<DetachedCall> detached_calls(AppStore& into, const OnBadCall& on_bad);
+  /// Those of all apps in the store. The filter goes by their parents.
+  std::vector<DetachedCall> detached_calls(AppStore& into, const OnBadCall& on_bad,
+                                           const PartitionFilter& filter = {});
   /// Whether the store has something from which that request's child calls may be made again.
   bool may_repeat_calls(RequestId parent);
   StoredStreams streams(AppNumber app, const StoreOf& store_of);

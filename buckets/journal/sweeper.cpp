@@ -22,16 +22,29 @@ Time earliest_end(const keys::IndexEntry& entry, std::string_view ended_at, bool
 
 }  // namespace
 
+void Sweeper::set_swept(PartitionFilter swept) {
+  if (swept.is_home() != swept_.is_home()) next_.clear();
+  swept_ = std::move(swept);
+  std::erase_if(children_, [this](const Due& child) {
+    return !swept_.has(keys::IndexEntry{child.index_key}.request);
+  });
+}
+
+void Sweeper::read_deleted() {
+  deleted_.clear();
+  if (!swept_.is_home()) return;
+  disk_.scan(records, keys::under(keys::deleted_apps), rising, [&](auto key, auto) {
+    return deleted_.insert(AppNumber{keys::last_number(key)}).second;
+  });
+}
+
 bool Sweeper::step(Time cutoff) {
   children_.clear();
   is_at_rest_ = false;
   DurableStore::Range rest = keys::under(keys::index);
   if (next_.empty()) {
     oldest_ = Time::max();
-    deleted_.clear();
-    disk_.scan(records, keys::under(keys::deleted_apps), rising, [&](auto key, auto) {
-      return deleted_.insert(AppNumber{keys::last_number(key)}).second;
-    });
+    read_deleted();
   } else {
     rest.from = std::exchange(next_, {});
   }
@@ -48,7 +61,9 @@ bool Sweeper::step(Time cutoff) {
       const bool ends_shelf =
           !is_deleted && (entry.state == RequestState::running || entry.created_at >= cutoff);
       const Time end = is_deleted ? Time::min() : earliest_end(entry, ended_at, ends_shelf);
-      if (end < cutoff) expired.push_back({std::string{key}, std::string{ended_at}});
+      if (end < cutoff && (is_deleted || swept_.has(entry.request))) {
+        expired.push_back({std::string{key}, std::string{ended_at}});
+      }
       oldest_ = std::min(oldest_, end);
       has_more = ++seen >= step_size || ends_shelf;
       if (has_more)
@@ -102,6 +117,7 @@ void Sweeper::drop_taken_keys(std::vector<Due>& requests) {
   const auto stored = disk_.get_records(wanted);
   for (std::size_t i = 0; i < keyed.size(); ++i) {
     const RequestId id = keys::IndexEntry{keyed[i]->index_key}.request;
+    keyed[i]->key_row = stored[i].value_or("");
     try {
       if (!stored[i] || unpack<StoredKey>(*stored[i]).request != id) {
         keyed[i]->idempotency_key.clear();
@@ -113,7 +129,7 @@ void Sweeper::drop_taken_keys(std::vector<Due>& requests) {
 
 void Sweeper::erase(DurableStore::Batch& batch, const Due& request) {
   batch.erase(records, request.index_key);
-  if (!request.idempotency_key.empty()) batch.erase(records, request.idempotency_key);
+  if (!request.idempotency_key.empty()) batch.release(request.idempotency_key, request.key_row);
   const auto range = keys::under(keys::request(keys::IndexEntry{request.index_key}.request));
   batch.erase(records, range);
   batch.erase(pieces, range);

@@ -1,24 +1,31 @@
 #pragma once
 
 #include "buckets/durable_store.hpp"
+#include "buckets/journal/partition_filter.hpp"
 #include "buckets/journal/stored.hpp"
 
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace sakia::impl {
 
 /// Erases the requests that have expired and those of deleted apps, with their keys. Nothing else
-/// may write requests during a call.
+/// may write the requests that it sweeps during a call.
 ///
 /// A child request's key is what keeps it from starting twice, and no time bounds how late its
 /// parent may repeat the call. So a step only notes the children that are due, and `settle` erases
 /// those whose parents are done with them. The parents may be in other stores.
 class Sweeper {
  public:
-  explicit Sweeper(DurableStore& disk) : disk_{disk} {}
+  explicit Sweeper(DurableStore& disk, PartitionFilter swept = {})
+      : disk_{disk}, swept_{std::move(swept)} {}
+
+  /// A home sweeps all requests of a deleted app too, and a follower knows of no deleted apps.
+  void set_swept(PartitionFilter swept);
+  [[nodiscard]] const PartitionFilter& swept() const { return swept_; }
 
   /// Goes a little further through the store, and returns false at its end. What ended before
   /// `cutoff` has expired. Throws `Error`, and then starts over.
@@ -43,9 +50,11 @@ class Sweeper {
     std::string index_value;
     std::optional<RequestId> parent{};
     std::string idempotency_key{};  ///< In the store. Empty if a later request has taken it.
+    std::string key_row{};          ///< Its value. Another node may still take the key.
   };
 
-  /// Fills in the last two members of each.
+  void read_deleted();
+  /// Fills in the last three members of each.
   void read(std::vector<Due>& requests);
   /// Empties the idempotency key of each that it no longer belongs to.
   void drop_taken_keys(std::vector<Due>& requests);
@@ -54,6 +63,7 @@ class Sweeper {
   void expire(std::vector<Due> requests);
 
   DurableStore& disk_;
+  PartitionFilter swept_;
   std::string next_;  ///< A key of the index. Empty between passes.
   std::set<AppNumber> deleted_;
   std::vector<Due> children_;

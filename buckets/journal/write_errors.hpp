@@ -1,11 +1,28 @@
-// How a write can end in a store that several nodes reach, and that has one writer at a time.
+// How a write can end in a store that several nodes reach. Each partition of it has one writer at a
+// time.
 #pragma once
 
 #include <sakia/error.hpp>
 
+#include <set>
+#include <string>
+#include <utility>
+
 namespace sakia::impl {
 
-/// A later writer has opened the store. The batch has changed nothing, and no later one will.
+/// Some claims of the batch have failed, so it has changed nothing. Writing goes on.
+class KeysTaken : public Error {
+ public:
+  /// Each is a key and the value that it was to get.
+  using Claims = std::set<std::pair<std::string, std::string>>;
+
+  explicit KeysTaken(Claims failed) : Error{"a key is taken"}, claims{std::move(failed)} {}
+
+  Claims claims;
+};
+
+/// A later writer has opened the store, or the partition is closed. The batch has changed nothing,
+/// and no later one will.
 class Fenced : public Error {
  public:
   using Error::Error;
@@ -18,7 +35,7 @@ class OutcomeUnknown : public Error {
   using Error::Error;
 };
 
-/// And it never will be known: 64 writers have come since.
+/// And it never will be known: 64 writers of the app have been fenced since.
 class WriterForgotten : public OutcomeUnknown {
  public:
   using OutcomeUnknown::OutcomeUnknown;

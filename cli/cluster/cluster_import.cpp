@@ -42,7 +42,7 @@ ClusterView view_of_stopped(const MembershipSettings& cluster) {
 
 std::map<std::string, std::uint64_t> epochs_in(const PostgresDatabase& database) {
   std::map<std::string, std::uint64_t> epochs;
-  for (const auto& partition : database.partitions()) epochs[partition.app] = partition.epoch;
+  for (const auto& store : database.stores()) epochs[store.app] = store.epoch;
   return epochs;
 }
 

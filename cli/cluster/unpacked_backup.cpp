@@ -36,6 +36,11 @@ class SinkBatch final : public DurableStore::Batch {
   void erase_objects(std::string_view /*app*/) override {}
   void erase(DurableStore::Space /*space*/, std::string_view /*key*/) override {}
   void erase(DurableStore::Space /*space*/, const DurableStore::Range& /*range*/) override {}
+  bool claim(std::string_view key, std::string_view /*former*/, std::string_view value) override {
+    to_.put(DurableStore::Space::records, key, value);
+    return true;
+  }
+  void release(std::string_view /*key*/, std::string_view /*value*/) override {}
 
  private:
   ContentSink& to_;

@@ -162,7 +162,7 @@ void AppStores::check(const std::vector<std::string>& deployed, bool is_strict) 
   reach([&] {
     try {
       refuse_if_unfinished();
-      for (auto& partition : database_.partitions()) stored.insert(std::move(partition.app));
+      for (auto& store : database_.stores()) stored.insert(std::move(store.app));
     } catch (const PostgresUnsafe& error) {
       if (is_strict) throw Error{error.what()};
       throw;
@@ -200,7 +200,7 @@ std::unique_ptr<DurableStore> AppStores::open_writer(
     reach([&] {
       database_.confirm_primary();  // A former one may never have had the app.
       refuse_if_unfinished();
-      if (is_deployed && !database_.has_partition(app)) throw_missing(app);
+      if (is_deployed && !database_.has_store(app)) throw_missing(app);
       store = database_.open_writer(app, epoch_of(claim));
     });
   } catch (const LostWrites& error) {

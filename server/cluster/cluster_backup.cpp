@@ -40,7 +40,7 @@ void copy_from_etcd(const MembershipSettings& cluster, const fs::path& draft, Co
 /// before etcd lists a version, and stays, so `earlier` must be older than `database`.
 void refuse_other_database(const ClusterView& earlier, const PostgresDatabase& database) {
   for (const auto& [app, versions] : earlier.apps) {
-    if (versions.empty() || database.has_partition(app)) continue;
+    if (versions.empty() || database.has_store(app)) continue;
     throw Error{database.name() + " does not have the app " + quote(app) +
                 ", which etcd lists; name the cluster's own database in this node's file"};
   }
@@ -82,12 +82,12 @@ BackupDraft draft_cluster_backup(const MembershipSettings& cluster,
     throw Error{"`" + one_line(command) + "` has not finished"};
   }
   refuse_other_database(earlier, moment);
-  const auto partitions = moment.partitions();
+  const auto stores = moment.stores();
   copy_from_etcd(cluster, draft, writer);
-  for (const PostgresDatabase::Partition& partition : partitions) {
-    if (partition.app == cluster_records::store) continue;
+  for (const PostgresDatabase::Store& listed : stores) {
+    if (listed.app == cluster_records::store) continue;
     check_not_stopping();
-    const auto open = [&] { return moment.open_reader(partition.app, partition.number); };
+    const auto open = [&] { return moment.open_reader(listed.app); };
     const auto store = open();
     const DurableStore::Range code = keys::under(keys::files);
     copy_values(*store, {all_keys().from, code.from}, writer);

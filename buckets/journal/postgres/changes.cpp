@@ -12,8 +12,6 @@ constexpr std::size_t most_changes_at_once = 4096;
 
 constexpr const char* erase_rows =
     "SELECT sakia.erase_rows($1::int8, $2::bytea[], $3::bytea[], $4::bytea[])";
-constexpr const char* erase_chunks =
-    "SELECT sakia.erase_chunks($1::int8, $2::bytea[], $3::bytea[], $4::bytea[])";
 // In a FROM clause, `unnest` would first copy all values.
 constexpr const char* put_rows = R"sql(
 INSERT INTO sakia.rows
@@ -45,22 +43,20 @@ bool Changes::is_full() const {
   return size_ >= most_bytes_at_once || rows_.size() + ranges_.size() >= most_changes_at_once;
 }
 
-void Changes::add_queries(std::vector<Query>& queries, std::uint64_t store, bool has_chunks) const {
+void Changes::add_queries(std::vector<Query>& queries, std::uint64_t store) const {
   using enum Array::Of;
-  const auto add_erasing = [&](const char* statement, bool includes_puts) {
-    Array keys{bytea}, froms{bytea}, befores{bytea};
-    for (const auto& [key, row] : rows_) {
-      if (!row || includes_puts) keys.add(key);
-    }
-    for (const auto& [from, before] : ranges_) {
-      froms.add(from);
-      befores.add(before);
-    }
-    if (keys.count() + froms.count() == 0) return;
-    queries.emplace_back(statement, store, std::move(keys), std::move(froms), std::move(befores));
-  };
-  if (has_chunks) add_erasing(erase_chunks, true);
-  add_erasing(erase_rows, false);
+  Array erased{bytea}, froms{bytea}, befores{bytea};
+  for (const auto& [key, row] : rows_) {
+    if (!row) erased.add(key);
+  }
+  for (const auto& [from, before] : ranges_) {
+    froms.add(from);
+    befores.add(before);
+  }
+  if (erased.count() + froms.count() > 0) {
+    queries.emplace_back(erase_rows, store, std::move(erased), std::move(froms),
+                         std::move(befores));
+  }
 
   Array keys{bytea}, values{bytea}, rests{int8};
   for (const auto& [key, row] : rows_) {

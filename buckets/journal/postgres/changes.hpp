@@ -22,9 +22,8 @@ class Changes {
   /// Whether they are enough for one round trip.
   [[nodiscard]] bool is_full() const;
 
-  /// Adds the statements that make them in a store. If that `has_chunks`, they also erase those of
-  /// each row that they touch.
-  void add_queries(std::vector<Query>& queries, std::uint64_t store, bool has_chunks) const;
+  /// Adds the statements that make them in a store. Rows are put in the order of their keys.
+  void add_queries(std::vector<Query>& queries, std::uint64_t store) const;
 
  private:
   struct Row {

@@ -216,7 +216,8 @@ void Connection::throw_for(const Rows& error) {
   is_broken_ = false;
   if (state == "53100") said = "its disk is full: " + said;
   if (state == "42501") said += "; the role must own the database, or a schema named sakia in it";
-  throw Rejected{"cannot use " + server_ + ": " + said, state};
+  throw Rejected{"cannot use " + server_ + ": " + said, state,
+                 std::string{field_of(error.get(), PG_DIAG_MESSAGE_DETAIL)}};
 }
 
 void Connection::interrupt(const std::string& reason) {

@@ -25,9 +25,11 @@ class Interrupted : public Error {
 /// The server has refused a statement, and its transaction will not commit.
 class Rejected : public Error {
  public:
-  Rejected(const std::string& message, std::string code) : Error{message}, state{std::move(code)} {}
+  Rejected(const std::string& message, std::string code, std::string more)
+      : Error{message}, state{std::move(code)}, detail{std::move(more)} {}
 
   std::string state;  ///< Its SQLSTATE.
+  std::string detail;
 };
 
 /// One open connection, in pipeline mode: each call is one round trip. Calls throw `Interrupted` or

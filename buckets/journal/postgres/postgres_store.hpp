@@ -7,7 +7,7 @@
 
 namespace sakia::impl {
 
-/// The durable store of one partition of an app. It holds a connection only during a call.
+/// The durable store of an app. It holds a connection only during a call.
 ///
 /// Readers never see a part of a batch. A scan is read in pages, though, and a batch may come
 /// between two of them. Reading an object starts again, with a new call of `allocate`, if its

@@ -20,7 +20,7 @@ INSERT INTO sakia.format VALUES (1);
 CREATE TABLE sakia.clusters (name text PRIMARY KEY, unfinished_command text NOT NULL);
 
 CREATE TABLE sakia.partitions (
-  id int8 PRIMARY KEY,
+  id int8,
   cluster text NOT NULL,
   app bytea NOT NULL,
   number int8 NOT NULL,
@@ -28,11 +28,12 @@ CREATE TABLE sakia.partitions (
   writer int8 NOT NULL DEFAULT 0,
   stored int8 NOT NULL DEFAULT 0,
   closed int8 NOT NULL DEFAULT 0,
-  lost_writes bool NOT NULL DEFAULT false
+  lost_writes bool NOT NULL DEFAULT false,
+  PRIMARY KEY (id, number)
 ) WITH (fillfactor = 50, vacuum_truncate = false);
 
 CREATE TABLE sakia.former_writers (
-  store int8, turn int8, writer int8 NOT NULL, epoch int8 NOT NULL, stored int8 NOT NULL,
+  store int8, turn int8, number int8 NOT NULL, writer int8 NOT NULL, stored int8 NOT NULL,
   PRIMARY KEY (store, turn));
 
 CREATE TABLE sakia.rows (
@@ -66,12 +67,19 @@ CREATE FUNCTION sakia.digest(whole bytea) RETURNS bytea IMMUTABLE
 
 // A writer numbers its batches. `stored` is the last that counts, and none up to `closed` can come
 // any more. Each batch first updates its partition's row, so that row's lock orders all of them.
+//
+// Partition 0 is the home's, and has the mark of lost writes for all. Locks are taken in this
+// order: the home's row; the advisory lock of the store's ID, to add or retire a writer; another
+// partition's row; objects; and the rows that are claimed or released.
 constexpr const char* writer_functions = R"sql(
-CREATE FUNCTION sakia.begin_batch(the_id int8, me int8, expected int8, serial int8,
+CREATE FUNCTION sakia.begin_batch(the_id int8, the_number int8, me int8, expected int8, serial int8,
                                   needs_standby bool) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   UPDATE sakia.partitions SET stored = serial
-  WHERE id = the_id AND writer = me AND stored = expected AND closed < serial AND NOT lost_writes
+  WHERE id = the_id AND number = the_number AND writer = me AND stored = expected
+    AND closed < serial AND NOT lost_writes
+    AND (the_number = 0 OR NOT EXISTS (
+      SELECT FROM sakia.partitions WHERE id = the_id AND number = 0 AND lost_writes))
     AND current_setting('fsync') = 'on' AND current_setting('full_page_writes') = 'on'
     AND (NOT needs_standby OR current_setting('synchronous_standby_names') <> '');
   IF NOT FOUND THEN
@@ -79,82 +87,184 @@ BEGIN
   END IF;
 END $$;
 
--- A frozen or cut-off writer may be in the middle of a batch, and no timeout covers that.
-CREATE FUNCTION sakia.end_batch(the_id int8) RETURNS void LANGUAGE plpgsql AS $$
+-- A frozen or cut-off writer may be in the middle of a batch, and no timeout covers that. A session
+-- that is closing the partition holds its row too, and is left to finish.
+CREATE FUNCTION sakia.end_batch(the_id int8, the_number int8) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  holder xid := (SELECT xmax FROM sakia.partitions WHERE id = the_id);
+  holder xid := (SELECT xmax FROM sakia.partitions WHERE id = the_id AND number = the_number);
 BEGIN
   PERFORM pg_terminate_backend(pid) FROM pg_locks
-  WHERE transactionid = holder AND mode = 'ExclusiveLock' AND granted AND pid <> pg_backend_pid();
+  WHERE transactionid = holder AND mode = 'ExclusiveLock' AND granted AND pid <> pg_backend_pid()
+    AND (the_number = 0 OR pid <> ALL (
+      ARRAY(SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND pid IS NOT NULL)));
 EXCEPTION WHEN insufficient_privilege THEN
   RAISE WARNING 'cannot end the transaction of a former owner; give all nodes the same role';
 END $$;
 
-CREATE FUNCTION sakia.open_writer(the_id int8, the_cluster text, the_app bytea, the_number int8,
-                                  my_epoch int8, me int8,
-                                  OUT standing text, OUT latest_epoch int8, OUT has_chunks bool)
+CREATE FUNCTION sakia.last_turn(the_id int8) RETURNS int8
+  RETURN (SELECT coalesce(max(turn), 0) FROM sakia.former_writers WHERE store = the_id);
+
+CREATE FUNCTION sakia.retire_writer(the_id int8, the_number int8, the_writer int8, its_last int8)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  next_turn int8;
+BEGIN
+  PERFORM pg_advisory_xact_lock(the_id);
+  next_turn := sakia.last_turn(the_id) + 1;
+  INSERT INTO sakia.former_writers VALUES (the_id, next_turn, the_number, the_writer, its_last);
+  DELETE FROM sakia.former_writers WHERE store = the_id AND turn <= next_turn - 64;
+END $$;
+
+CREATE FUNCTION sakia.open_writer(the_id int8, the_cluster text, the_app bytea, my_epoch int8,
+                                  me int8, OUT standing text, OUT latest_epoch int8, OUT my_turn int8)
 LANGUAGE plpgsql SET lock_timeout = '500ms' AS $$
 DECLARE
   p sakia.partitions;
-  next_turn int8;
 BEGIN
-  SELECT * INTO p FROM sakia.partitions WHERE id = the_id;
+  SELECT * INTO p FROM sakia.partitions WHERE id = the_id AND number = 0;
   IF NOT FOUND OR (p.epoch <= my_epoch AND NOT p.lost_writes) THEN
-    PERFORM sakia.end_batch(the_id);
-    INSERT INTO sakia.partitions VALUES (the_id, the_cluster, the_app, the_number)
-    ON CONFLICT DO NOTHING;
-    SELECT * INTO p FROM sakia.partitions WHERE id = the_id FOR UPDATE;
+    PERFORM sakia.end_batch(the_id, 0);
+    INSERT INTO sakia.partitions VALUES (the_id, the_cluster, the_app, 0) ON CONFLICT DO NOTHING;
+    SELECT * INTO p FROM sakia.partitions WHERE id = the_id AND number = 0 FOR UPDATE;
   END IF;
   latest_epoch := p.epoch;
   standing := CASE
-    WHEN (p.cluster, p.app, p.number) <> (the_cluster, the_app, the_number) THEN 'taken'
+    WHEN (p.cluster, p.app) <> (the_cluster, the_app) THEN 'taken'
     WHEN p.lost_writes THEN 'lost'
     WHEN p.epoch > my_epoch THEN 'fenced'
     WHEN EXISTS (SELECT FROM sakia.former_writers WHERE store = the_id AND writer = me)
       THEN 'fenced'
     ELSE 'writer' END;
   IF standing <> 'writer' THEN RETURN; END IF;
-  IF p.writer NOT IN (0, me) THEN
-    SELECT coalesce(max(turn), 0) + 1 INTO next_turn FROM sakia.former_writers WHERE store = the_id;
-    INSERT INTO sakia.former_writers VALUES (the_id, next_turn, p.writer, p.epoch, p.stored);
-    DELETE FROM sakia.former_writers WHERE store = the_id AND turn <= next_turn - 64;
-  END IF;
+  IF p.writer NOT IN (0, me) THEN PERFORM sakia.retire_writer(the_id, 0, p.writer, p.stored); END IF;
   -- A try that its writer gave up on may arrive after that writer's batches.
   UPDATE sakia.partitions SET epoch = my_epoch, writer = me,
     stored = CASE WHEN writer = me THEN stored ELSE 0 END,
     closed = CASE WHEN writer = me THEN closed ELSE 0 END
-  WHERE id = the_id;
-  has_chunks := EXISTS (SELECT FROM sakia.chunks WHERE store = the_id);
+  WHERE id = the_id AND number = 0;
+  my_turn := sakia.last_turn(the_id);
 END $$;
 
 -- Ends a writer's batches up to `serial`, and gives its last that is stored. Whenever it gives one
--- it has also written, so that its own commit waits for the disk and the standbys.
+-- it has also written, so that its own commit waits for the disk and the standbys. A writer that
+-- has left no trace is forgotten if a turn after `my_turn` has been dropped, and otherwise lost.
 CREATE FUNCTION sakia.settle(the_id int8, the_cluster text, the_app bytea, the_number int8,
-                             my_epoch int8, me int8, acknowledged int8, serial int8,
+                             my_turn int8, me int8, acknowledged int8, serial int8,
                              OUT standing text, OUT latest_epoch int8, OUT last_stored int8)
 LANGUAGE plpgsql AS $$
 BEGIN
-  PERFORM sakia.end_batch(id) FROM sakia.partitions WHERE id = the_id AND writer = me;
-  UPDATE sakia.partitions SET closed = greatest(closed, serial) WHERE id = the_id AND writer = me
-  RETURNING stored INTO last_stored;
+  PERFORM sakia.end_batch(id, number) FROM sakia.partitions
+  WHERE id = the_id AND number = the_number AND writer = me;
+  UPDATE sakia.partitions SET closed = greatest(closed, serial)
+  WHERE id = the_id AND number = the_number AND writer = me RETURNING stored INTO last_stored;
   standing := CASE WHEN FOUND THEN 'writer' ELSE 'fenced' END;
   IF standing = 'fenced' THEN
     UPDATE sakia.former_writers SET stored = stored WHERE store = the_id AND writer = me
     RETURNING stored INTO last_stored;
-    IF NOT FOUND AND (SELECT count(*) >= 64 AND min(epoch) >= my_epoch
-                      FROM sakia.former_writers WHERE store = the_id) THEN
-      standing := 'forgotten';
-    END IF;
+    IF NOT FOUND AND sakia.last_turn(the_id) - 64 > my_turn THEN standing := 'forgotten'; END IF;
   END IF;
   IF standing <> 'forgotten' AND coalesce(last_stored, -1) < acknowledged THEN
-    PERFORM sakia.end_batch(the_id);
+    PERFORM sakia.end_batch(the_id, 0);
     INSERT INTO sakia.partitions (id, cluster, app, number, lost_writes)
-    VALUES (the_id, the_cluster, the_app, the_number, true)
-    ON CONFLICT (id) DO UPDATE SET lost_writes = true;
+    VALUES (the_id, the_cluster, the_app, 0, true)
+    ON CONFLICT (id, number) DO UPDATE SET lost_writes = true;
   END IF;
   SELECT epoch, CASE WHEN lost_writes THEN 'lost' ELSE standing END INTO latest_epoch, standing
-  FROM sakia.partitions WHERE id = the_id;
+  FROM sakia.partitions WHERE id = the_id AND number = 0;
 END $$;
+)sql";
+
+// A follower's partition has one writer in its life.
+constexpr const char* partition_functions = R"sql(
+CREATE FUNCTION sakia.open_partition(the_id int8, the_cluster text, the_app bytea, the_number int8,
+                                     me int8,
+                                     OUT standing text, OUT latest_epoch int8, OUT my_turn int8)
+LANGUAGE plpgsql SET lock_timeout = '500ms' AS $$
+DECLARE
+  home sakia.partitions;
+BEGIN
+  PERFORM pg_advisory_xact_lock(the_id);
+  SELECT * INTO home FROM sakia.partitions
+  WHERE id = the_id AND number = 0 AND cluster = the_cluster AND app = the_app;
+  standing := CASE
+    WHEN NOT FOUND THEN 'absent'
+    WHEN home.lost_writes THEN 'lost'
+    WHEN EXISTS (SELECT FROM sakia.former_writers WHERE store = the_id AND number = the_number)
+      OR EXISTS (SELECT FROM sakia.partitions
+                 WHERE id = the_id AND number = the_number AND writer <> me) THEN 'fenced'
+    ELSE 'writer' END;
+  IF standing <> 'writer' THEN RETURN; END IF;
+  -- A second try writes too, so that it waits for the standbys.
+  INSERT INTO sakia.partitions (id, cluster, app, number, writer)
+  VALUES (the_id, the_cluster, the_app, the_number, me)
+  ON CONFLICT (id, number) DO UPDATE SET writer = me;
+  my_turn := sakia.last_turn(the_id);
+END $$;
+
+-- It always writes. A partition that is not open is retired too, since its opening may be under way.
+CREATE FUNCTION sakia.close_partition(the_id int8, the_number int8) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '500ms' AS $$
+DECLARE
+  p sakia.partitions;
+BEGIN
+  PERFORM pg_advisory_xact_lock(the_id);
+  UPDATE sakia.former_writers SET stored = stored WHERE store = the_id AND number = the_number;
+  IF FOUND THEN RETURN; END IF;
+  PERFORM sakia.end_batch(the_id, the_number);
+  DELETE FROM sakia.partitions WHERE id = the_id AND number = the_number RETURNING * INTO p;
+  PERFORM sakia.retire_writer(the_id, the_number, coalesce(p.writer, 0), coalesce(p.stored, 0));
+END $$;
+
+CREATE FUNCTION sakia.close_partitions(the_id int8) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '500ms' AS $$
+BEGIN
+  PERFORM pg_advisory_xact_lock(the_id);
+  PERFORM sakia.close_partition(id, number) FROM sakia.partitions WHERE id = the_id AND number <> 0;
+END $$;
+)sql";
+
+// For the rows that several writers change.
+constexpr const char* shared_row_functions = R"sql(
+CREATE FUNCTION sakia.claim_rows(the_id int8, keys bytea[], formers bytea[], news bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  claimed bytea[];
+BEGIN
+  WITH put AS (
+    INSERT INTO sakia.rows AS held
+    SELECT the_id, sakia.head(whole), sakia.digest(whole), sakia.tail(whole), given
+    FROM (SELECT unnest(keys), unnest(news)) AS one (whole, given)
+    ON CONFLICT (store, key, digest) DO UPDATE SET value = excluded.value
+    WHERE held.value IN (excluded.value, formers[array_position(keys, held.key || held.tail)])
+    RETURNING key || tail AS whole)
+  SELECT array_agg(whole) INTO claimed FROM put;
+  IF cardinality(claimed) = cardinality(keys) THEN RETURN; END IF;
+  RAISE 'another request has an idempotency key' USING ERRCODE = 'SK002', DETAIL = (
+    SELECT string_agg(place::text, ' ') FROM unnest(keys) WITH ORDINALITY AS one (whole, place)
+    WHERE whole NOT IN (SELECT unnest(claimed)));
+END $$;
+
+CREATE FUNCTION sakia.release_rows(the_id int8, keys bytea[], formers bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  whole bytea;
+  former bytea;
+BEGIN
+  FOR whole, former IN SELECT unnest(keys), unnest(formers) LOOP
+    DELETE FROM sakia.rows WHERE store = the_id AND key = sakia.head(whole)
+      AND digest = sakia.digest(whole) AND value = former;
+  END LOOP;
+END $$;
+
+-- It runs under the row's lock, so it finds the chunks of whichever writer came before.
+CREATE FUNCTION sakia.drop_chunks() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM sakia.erase_chunks(OLD.store, ARRAY[OLD.key || OLD.tail], '{}', '{}');
+  RAISE INFO 'erasing';
+  RETURN NULL;
+END $$;
+CREATE TRIGGER drop_chunks AFTER UPDATE OR DELETE ON sakia.rows
+FOR EACH ROW WHEN (OLD.rest IS NOT NULL) EXECUTE FUNCTION sakia.drop_chunks();
 )sql";
 
 /// Erases a little of what one owner has left, and says whether to call it again.
@@ -229,8 +339,10 @@ IF EXISTS (SELECT FROM pg_tables WHERE schemaname = 'sakia' AND tablename = 'for
   RETURN;
 END IF;
 )sql";
-  for (const char* part : {tables, key_functions, writer_functions, overflow_functions})
+  for (const char* part : {tables, key_functions, writer_functions, partition_functions,
+                           shared_row_functions, overflow_functions}) {
     sql += part;
+  }
   for (const char* table : {"rows", "chunks"}) sql += erase_function(table);
   for (const char* table : {"rows", "chunks", "overflow"}) sql += vacuum_early(table);
   return sql + "END $schema$";

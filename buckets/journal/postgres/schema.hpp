@@ -11,6 +11,8 @@ namespace sakia::impl::postgres {
 
 /// The SQLSTATE with which `sakia.begin_batch` refuses.
 inline constexpr std::string_view batch_refused = "SK001";
+/// That of `sakia.claim_rows`. Its detail lists the positions of the taken keys, from 1.
+inline constexpr std::string_view claims_refused = "SK002";
 
 /// Makes the schema unless it is there, which several may do at once. Throws `Error` if it has a
 /// later format. `server` is for messages.

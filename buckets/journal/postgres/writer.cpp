@@ -13,9 +13,11 @@ namespace sakia::impl::postgres {
 namespace {
 
 constexpr const char* call_open_writer =
-    "SELECT * FROM sakia.open_writer($1::int8, $2::text, $3::bytea, $4::int8, $5::int8, $6::int8)";
+    "SELECT * FROM sakia.open_writer($1::int8, $2::text, $3::bytea, $4::int8, $5::int8)";
+constexpr const char* call_open_partition =
+    "SELECT * FROM sakia.open_partition($1::int8, $2::text, $3::bytea, $4::int8, $5::int8)";
 constexpr const char* call_begin_batch =
-    "SELECT sakia.begin_batch($1::int8, $2::int8, $3::int8, $4::int8, $5::int8 = 1)";
+    "SELECT sakia.begin_batch($1::int8, $2::int8, $3::int8, $4::int8, $5::int8, $6::int8 = 1)";
 constexpr const char* call_settle = R"sql(
 SELECT * FROM sakia.settle($1::int8, $2::text, $3::bytea, $4::int8, $5::int8, $6::int8, $7::int8,
                            $8::int8))sql";
@@ -27,23 +29,27 @@ std::string cannot_tell(const std::string& reason) {
 }  // namespace
 
 Writer::Writer(std::shared_ptr<ConnectionSource> source, Identity identity)
-    : Reader{std::move(source), id_of(identity.cluster, identity.app, identity.partition)},
+    : Reader{std::move(source), id_of(identity.cluster, identity.app, 0)},
       identity_{std::move(identity)},
       self_{random_origin() | 1} {
+  const bool is_home = identity_.partition == 0;
+  const Query open{
+      is_home ? call_open_writer : call_open_partition, id(), identity_.cluster, identity_.app,
+      is_home ? identity_.epoch : identity_.partition,  self_};
   Rows answer;
   this->source().use([&](Connection& connection) {
     generation_ = this->source().generation();
     connection.check_settings();
-    answer = connection.commit(Query{call_open_writer, id(), identity_.cluster, identity_.app,
-                                     identity_.partition, identity_.epoch, self_});
+    answer = connection.commit(open);
   });
   const std::string_view standing = answer.bytes(0, 0);
   if (standing == "taken") {
     throw Error{"the name of " + name() + " has the same hash as another's; choose another name"};
   }
+  if (standing == "absent") throw Fenced{name() + " does not exist"};
   if (standing == "lost") throw_lost();
   if (standing == "fenced") throw_fenced(answer.number(0, 1));
-  has_chunks_ = answer.number(0, 2) != 0;
+  turn_ = answer.number(0, 2);
 }
 
 void Writer::write(const std::function<void(Batch&)>& fill) {
@@ -53,7 +59,7 @@ void Writer::write(const std::function<void(Batch&)>& fill) {
     if (connection) return go_on(connection, std::move(part), is_last);
     connection = begin(std::move(part), is_last);
   };
-  BatchParts parts{id(), has_chunks_, [&](std::vector<Query> part) {
+  BatchParts parts{id(), [&](std::vector<Query> part) {
                      size_ = parts.size();
                      send(std::move(part), false);
                    }};
@@ -61,13 +67,17 @@ void Writer::write(const std::function<void(Batch&)>& fill) {
   try {
     fill(parts);
     size_ = parts.size();
-    send(parts.take_part(), true);
+    send(parts.take_last_part(), true);
   } catch (const LostWrites&) {
     throw;
   } catch (const WriterForgotten&) {
     unknown_ = serial_;
     throw;
   } catch (const std::exception& error) {
+    const auto* rejected = dynamic_cast<const Rejected*>(&error);
+    if (rejected != nullptr && rejected->state == claims_refused) {
+      throw KeysTaken{parts.conditional().failed_claims(rejected->detail)};
+    }
     if (!is_in_doubt_) throw;
     unknown_ = serial_;
     throw OutcomeUnknown{cannot_tell(error.what())};
@@ -90,8 +100,13 @@ ConnectionSource::Lease Writer::begin(std::vector<Query> part, bool is_whole) {
 
 void Writer::try_begin(Connection& connection, std::vector<Query>& part, bool is_whole) {
   const std::uint64_t generation = source().generation();
-  part[is_whole ? 0 : 1] = Query{call_begin_batch, id(),      self_,
-                                 stored_,          ++serial_, connection.needs_standby() ? 1U : 0U};
+  part[is_whole ? 0 : 1] = Query{call_begin_batch,
+                                 id(),
+                                 identity_.partition,
+                                 self_,
+                                 stored_,
+                                 ++serial_,
+                                 connection.needs_standby() ? 1U : 0U};
   must_ask_ = true;
   is_in_doubt_ = is_whole;
   connection.set_silence(connection.silence() * slowness_.factor(uptime()));
@@ -99,6 +114,7 @@ void Writer::try_begin(Connection& connection, std::vector<Query>& part, bool is
     is_whole ? connection.commit(part) : connection.run(part);
   } catch (const Rejected& error) {
     is_in_doubt_ = false;
+    if (error.state == claims_refused) must_ask_ = false;  // It has passed the check.
     if (error.state != batch_refused) throw;
     if (!is_whole) connection.run(Query{"ROLLBACK"});
     check_may_write(ask(connection));
@@ -166,9 +182,8 @@ Writer::Standing Writer::ask(Connection& connection) {
   if (has_lost_writes_) throw_lost();
   const std::uint64_t generation = source().generation();
   connection.check_settings();
-  const Rows answer =
-      connection.commit(Query{call_settle, id(), identity_.cluster, identity_.app,
-                              identity_.partition, identity_.epoch, self_, stored_, serial_});
+  const Rows answer = connection.commit(Query{call_settle, id(), identity_.cluster, identity_.app,
+                                              identity_.partition, turn_, self_, stored_, serial_});
   const std::string_view standing = answer.bytes(0, 0);
   if (standing == "lost") throw_lost();
   generation_ = generation;
@@ -193,6 +208,7 @@ void Writer::check_may_write(const Standing& standing) const {
 }
 
 void Writer::throw_fenced(std::uint64_t latest_epoch) const {
+  if (identity_.partition != 0) throw Fenced{name() + " has closed this node's partition"};
   throw Fenced{name() + " has a later writer, of epoch " + std::to_string(latest_epoch) +
                "; this one has epoch " + std::to_string(identity_.epoch)};
 }

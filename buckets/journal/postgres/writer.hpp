@@ -17,17 +17,17 @@
 namespace sakia::impl::postgres {
 
 /// A store that is open for writing. Each batch is one transaction, which first checks that this is
-/// still the store's writer, and that the store has its last batch.
+/// still its partition's writer, and that the store has its last batch.
 class Writer final : public Reader {
  public:
   struct Identity {
     std::string cluster;
     std::string app;
-    std::uint32_t partition = 0;
-    std::uint64_t epoch = 0;
+    std::uint64_t partition = 0;  ///< 0 is the home's.
+    std::uint64_t epoch = 0;      ///< Only the home has one.
   };
 
-  /// As `PostgresDatabase::open_writer`.
+  /// As `PostgresDatabase::open_writer` and `open_partition`.
   Writer(std::shared_ptr<ConnectionSource> source, Identity identity);
 
   void write(const std::function<void(Batch&)>& fill) override;
@@ -61,7 +61,7 @@ class Writer final : public Reader {
 
   const Identity identity_;
   const std::uint64_t self_;
-  bool has_chunks_ = false;
+  std::uint64_t turn_ = 0;  ///< How many writers of the app had been retired when it opened.
   bool has_lost_writes_ = false;
   std::uint64_t generation_ = 0;  ///< The source's, when the server last had all that it should.
 

@@ -34,6 +34,8 @@ std::int64_t Database::number(const char* sql) {
   return rows.next() ? rows.number(0).value_or(0) : 0;
 }
 
+int Database::changes() const { return sqlite3_changes(handle_.get()); }
+
 void Database::use_write_ahead_log() {
   // Where two connections race to switch, SQLite refuses one at once in place of waiting.
   const auto deadline = std::chrono::steady_clock::now() + patience_;

@@ -23,6 +23,8 @@ class Database {
   void execute(const char* sql);
   /// The first value that `sql` gives.
   std::int64_t number(const char* sql);
+  /// How many rows the last statement that writes has changed.
+  [[nodiscard]] int changes() const;
   /// Turns the write-ahead log on, even while other connections try the same.
   void use_write_ahead_log();
 

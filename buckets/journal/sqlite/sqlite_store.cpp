@@ -180,6 +180,15 @@ class SqliteStore final : public DurableStore, private DurableStore::Batch {
     table(space).erase_range.run(range.from, range.before);
   }
 
+  bool claim(std::string_view key, std::string_view former, std::string_view value) override {
+    claim_.run(key, former, value);
+    const bool is_put = database_.changes() > 0;
+    grow(value.size());
+    return is_put;
+  }
+
+  void release(std::string_view key, std::string_view value) override { release_.run(key, value); }
+
   Table& table(Space space) { return space == Space::records ? records_ : pieces_; }
 
   /// Stops a large batch while the disk still has room to copy it from the log into the database.
@@ -224,6 +233,10 @@ class SqliteStore final : public DurableStore, private DurableStore::Batch {
   std::uint64_t batch_size_ = 0;
   Table records_{database_, "records"};
   Table pieces_{database_, "pieces"};
+  sqlite::Statement claim_{database_,
+                           "INSERT INTO records VALUES (?1, ?3) ON CONFLICT (key) "
+                           "DO UPDATE SET value = ?3 WHERE value IN (?2, ?3)"};
+  sqlite::Statement release_{database_, "DELETE FROM records WHERE key = ? AND value = ?"};
   sqlite::Statement upsert_object_{
       database_,
       "INSERT INTO objects (app, bucket, key, group_name, event_time, size) "

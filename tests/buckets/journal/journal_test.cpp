@@ -253,6 +253,12 @@ class Disk final : public DurableStore, private DurableStore::Batch {
   }
   void erase(Space space, std::string_view key) override { batch_->erase(space, key); }
   void erase(Space space, const Range& range) override { batch_->erase(space, range); }
+  bool claim(std::string_view key, std::string_view former, std::string_view value) override {
+    return batch_->claim(key, former, value);
+  }
+  void release(std::string_view key, std::string_view value) override {
+    batch_->release(key, value);
+  }
 
   std::unique_ptr<DurableStore> real_;
   DiskState& state_;
@@ -664,7 +670,11 @@ TEST_F(JournalTest, SweepsWhatHasExpiredAndWhatDeletedAppsLeft) {
   }
   // A key that has expired, and that a new request has taken since.
   entry.requests[1].head.idempotency_key = entry.requests[3].head.idempotency_key = "taken";
+  JournalEntry later{.requests = {entry.requests[3]}};
+  later.requests[0].expired_key_row = to_bytes(*entry.requests[1].key);
+  entry.requests.erase(entry.requests.begin() + 3);
   ASSERT_EQ(add(std::move(entry)).get(), "");
+  ASSERT_EQ(add(std::move(later)).get(), "");
   journal.reset();
 
   const auto real = open_sqlite_store(folder);

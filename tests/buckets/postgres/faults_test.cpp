@@ -130,7 +130,7 @@ TEST_F(PostgresTest, ALateTryToOpenAWriterKeepsItsBatches) {
   const auto store = writer();
   put_record(*store, "first", "");
   EXPECT_EQ(sql("SELECT standing FROM sakia.partitions, "
-                "sakia.open_writer(id, cluster, app, number, epoch, writer)"),
+                "sakia.open_writer(id, cluster, app, epoch, writer)"),
             "writer");
   put_record(*store, "second", "");
 }
@@ -197,7 +197,7 @@ TEST_F(PostgresTest, RefusesWhatMayLoseData) {
   opening.get();
 
   sql("CREATE ROLE guest LOGIN");
-  const auto list = [&](const std::string& more) { std::ignore = database(more).partitions(); };
+  const auto list = [&](const std::string& more) { std::ignore = database(more).stores(); };
   EXPECT_THAT([&] { list("user=guest"); }, fails_with("the role must own the database"));
   EXPECT_THAT([&] { list("dbname=absent"); }, fails_with("does not exist"));
   sql("UPDATE sakia.format SET version = 2");

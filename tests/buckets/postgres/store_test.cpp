@@ -221,12 +221,12 @@ TEST_F(PostgresTest, ASnapshotShowsAllAppsAtOneMoment) {
   });
   const PostgresDatabase then = live.snapshot();
   first->write([](Batch& batch) { batch.erase_objects("first"); });
-  put_record(*live.open_writer("first", 1, 1), "key", "of another partition");
+  put_record(*live.open_writer("second", 1), "key", "of another app");
   live.set_unfinished_command("sakia restore");
 
-  ASSERT_EQ(then.partitions().size(), 1);
-  EXPECT_EQ(then.partitions()[0].epoch, 7);
-  EXPECT_EQ(live.partitions().at(1).number, 1);
+  ASSERT_EQ(then.stores().size(), 1);
+  EXPECT_EQ(then.stores()[0].epoch, 7);
+  EXPECT_EQ(live.stores().at(1).app, "second");
   EXPECT_EQ(first->get(records, "key"), std::nullopt);
   EXPECT_EQ(then.unfinished_command(), "");
   EXPECT_EQ(live.unfinished_command(), "sakia restore");
@@ -235,8 +235,8 @@ TEST_F(PostgresTest, ASnapshotShowsAllAppsAtOneMoment) {
   old->list_objects([&](const auto& name) { objects.insert(std::get<2>(*object_in(*old, name))); });
   EXPECT_TRUE(objects == (std::set<std::string>{"x", pattern(2 * mib, 0)}));
   const PostgresDatabase another{{server.connection_string()}, "another"};
-  EXPECT_THAT(another.partitions(), testing::IsEmpty());
-  EXPECT_FALSE(another.has_partition("first"));
+  EXPECT_THAT(another.stores(), testing::IsEmpty());
+  EXPECT_FALSE(another.has_store("first"));
 }
 
 TEST_F(PostgresTest, ManyAppsShareFewConnections) {
