@@ -5,6 +5,13 @@
 namespace sakia::impl {
 
 void KeyReader::look_up(const ServedAppPtr& app, std::string key, Reply<Found> reply) {
+  read_state(app, std::move(key), [reply = std::move(reply)](Answer<State> answer) {
+    if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
+    reply(std::get<State>(std::move(answer)).owner);
+  });
+}
+
+void KeyReader::read_state(const ServedAppPtr& app, std::string key, Reply<State> reply) {
   const auto [queue, is_first] = queues_.try_emplace(app.get());
   queue->second.keys.push_back(std::move(key));
   queue->second.replies.push_back(std::move(reply));
@@ -17,7 +24,7 @@ void KeyReader::read_queue(const ServedAppPtr& app) {
   auto on_read = [this, app, replies = std::move(queue.replies)](Answer<Rows> answer) {
     auto* rows = std::get_if<Rows>(&answer);
     for (std::size_t i = 0; i < replies.size(); ++i) {
-      rows != nullptr ? replies[i](unless_expired(std::move(rows->at(i))))
+      rows != nullptr ? replies[i](state_of(std::move(rows->at(i))))
                       : replies[i](std::get<Refusal>(answer));
     }
     read_queue(app);
@@ -33,13 +40,14 @@ Async<KeyReader::Rows> KeyReader::read(ServedAppPtr app, std::vector<std::string
   co_return rows;
 }
 
-KeyReader::Found KeyReader::unless_expired(std::optional<KeyedRequest> row) const {
-  if (!row) return std::nullopt;
+KeyReader::State KeyReader::state_of(std::optional<KeyedRequest> row) const {
+  if (!row) return {};
+  if (!row->head) return {std::nullopt, std::move(row->row)};
   const RequestId id = row->key.request;
   // A retry may have revived it since that was read.
   const bool is_kept =
-      requests_.summary_of(row->head) || requests_.find(id) || requests_.rewrites().contains(id);
-  return is_kept ? Found{std::move(row->key)} : std::nullopt;
+      requests_.summary_of(*row->head) || requests_.find(id) || requests_.rewrites().contains(id);
+  return {is_kept ? Found{std::move(row->key)} : std::nullopt, std::move(row->row)};
 }
 
 }  // namespace sakia::impl

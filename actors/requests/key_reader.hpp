@@ -16,23 +16,29 @@ namespace sakia::impl {
 class KeyReader {
  public:
   using Found = std::optional<StoredKey>;
+  struct State {
+    Found owner;
+    std::string row;  ///< With no owner, it is the `RequestWrite::expired_key_row`.
+  };
 
   KeyReader(const ServiceContext& context, const LiveRequestTable& requests)
       : context_{context}, requests_{requests} {}
 
   /// Gives the key's record, unless its request has expired. It sees all that is stored by now.
   void look_up(const ServedAppPtr& app, std::string key, Reply<Found> reply);
+  /// The same, for a caller that may take the key.
+  void read_state(const ServedAppPtr& app, std::string key, Reply<State> reply);
 
  private:
   struct Queue {
     std::vector<std::string> keys;
-    std::vector<Reply<Found>> replies;
+    std::vector<Reply<State>> replies;
   };
   using Rows = std::vector<std::optional<KeyedRequest>>;
 
   void read_queue(const ServedAppPtr& app);
   Async<Rows> read(ServedAppPtr app, std::vector<std::string> keys);
-  [[nodiscard]] Found unless_expired(std::optional<KeyedRequest> row) const;
+  [[nodiscard]] State state_of(std::optional<KeyedRequest> row) const;
 
   const ServiceContext& context_;
   const LiveRequestTable& requests_;

@@ -116,21 +116,22 @@ void RequestStarter::call_with_key(Start start, IdempotencyKeys::Call call) {
   if (!keys_[app.get()].arrive(key, std::move(call))) return;
 
   auto on_found = [this, app, key, own,
-                   start = std::move(start)](Answer<std::optional<StoredKey>> found) mutable {
+                   start = std::move(start)](Answer<KeyReader::State> found) mutable {
     Start held = std::move(start);
     if (const auto* refusal = std::get_if<Refusal>(&found)) return settle_key(*app, key, *refusal);
-    if (const auto& owner = std::get<0>(found)) {
+    if (const auto& owner = std::get<0>(found).owner) {
       held = {};
       return settle_key(*app, key, *owner);
     }
     RequestWrite write = held.request->next_write(held.checkpoint);
+    write.expired_key_row = std::move(std::get<0>(found).row);
     write.key = own;
     store_and_launch(std::move(held), std::move(write), [this, app, key, own](auto stored) {
       const auto* refusal = std::get_if<Refusal>(&stored);
       refusal != nullptr ? settle_key(*app, key, *refusal) : settle_key(*app, key, own);
     });
   };
-  look_up_key(app, key, std::move(on_found));
+  key_reader_.read_state(app, key, std::move(on_found));
 }
 
 void RequestStarter::settle_key(const ServedApp& app, const std::string& key,
