@@ -3,6 +3,7 @@
 #include "core/ids.hpp"
 #include "core/plan.hpp"
 
+#include <cstdint>
 #include <memory>
 
 namespace sakia::impl {
@@ -18,6 +19,9 @@ struct AppHandle {
   Duration boot_time{};             ///< Of loading and initialising its code.
   /// Set only in the coordinator's own handle, if the app has collections.
   std::shared_ptr<CollectionAccess> access{};
+  /// For `Node::join`: the shard that has loaded it, and its ID there.
+  std::uint32_t loader = 0;
+  AppId loaded_as{};
 };
 
 }  // namespace sakia::impl

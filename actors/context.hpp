@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <string>
 
 namespace sakia::impl {
 
@@ -28,9 +29,30 @@ struct Counters {
   std::atomic<std::uint64_t> lost_executors{0};
 };
 
-/// Outlives the actors.
+/// What a node's shards have in common.
+struct MachineContext {
+  explicit MachineContext(const NodeOptions& options)
+      : budget{options.store_size, options.spill_quota, options.data_folder,
+               options.cluster ? options.cluster->overflow_size : 0},
+        app_quotas{std::make_shared<AppQuotas>(options.app_percent)},
+        collection_budget{options.store_size, options.app_percent} {}
+
+  const StoreBudget budget;
+  const std::shared_ptr<AppQuotas> app_quotas;
+  const CollectionBudget collection_budget;
+  /// Of the shards with no recorder, which share one limit.
+  alignas(64) std::atomic<std::uint64_t> embedded_requests{0};
+};
+
+/// One shard's. Outlives the actors.
 struct NodeContext {
-  explicit NodeContext(NodeOptions resolved) : options{std::move(resolved)} {}
+  NodeContext(NodeOptions resolved, MachineContext& machine, std::uint32_t number)
+      : options{std::move(resolved)},
+        shard{number},
+        budget{machine.budget},
+        collection_budget{machine.collection_budget},
+        active_requests{options.recorder != nullptr ? counters.active_requests
+                                                    : machine.embedded_requests} {}
 
   [[nodiscard]] std::size_t executors() const {
     return options.cluster && !options.cluster->is_worker ? 0 : options.executors;
@@ -41,12 +63,13 @@ struct NodeContext {
   }
 
   const NodeOptions options;  ///< With no defaults left to fill in.
-  const StoreBudget budget{options.store_size, options.spill_quota, options.data_folder,
-                           options.cluster ? options.cluster->overflow_size : 0};
-  const std::shared_ptr<AppQuotas> app_quotas = std::make_shared<AppQuotas>(options.app_percent);
-  const CollectionBudget collection_budget{options.store_size, options.app_percent};
+  const std::uint32_t shard;  ///< 0 for the first.
+  const StoreBudget& budget;
+  const CollectionBudget& collection_budget;
   Counters counters;
-  Loop loop{options.fake_time, options.clock};
+  std::atomic<std::uint64_t>& active_requests;  ///< Its own count, or the machine's.
+  Loop loop{options.fake_time, options.clock,
+            shard == 0 ? "sakia-node" : "shard-" + std::to_string(shard)};
 
   // In a cluster: a copy for other threads.
   mutable std::mutex counts_mutex;

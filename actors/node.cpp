@@ -1,19 +1,18 @@
 #include "actors/node.hpp"
 
 #include "actors/buckets/fake_clock_pool.hpp"
-#include "actors/buckets/watched_pool.hpp"
 #include "actors/context.hpp"
-#include "actors/coordinator/coordinator_actor.hpp"
+#include "actors/machine.hpp"
 #include "actors/remote/peer_port.hpp"
 #include "core/answer.hpp"
 #include "core/machine.hpp"
 #include "core/paths.hpp"
+#include "core/text.hpp"
 #include "core/threads.hpp"
 #include "core/units.hpp"
 #include "net/run_on.hpp"
 
 #include <unistd.h>
-#include <caf/actor_system_config.hpp>
 
 #include <algorithm>
 #include <csignal>
@@ -53,27 +52,6 @@ NodeOptions with_defaults(NodeOptions options) {
   return options;
 }
 
-/// All that Sakia sets of CAF's configuration. The pool only runs users' bucket actors; with work
-/// stealing it would burn half a core at rest.
-struct CafConfig : caf::actor_system_config {
-  explicit CafConfig(NodeContext& context) {
-    set("scheduler.policy", caf::atom("sharing"));
-    set("scheduler.max-threads", 2);
-    set("logger.verbosity", caf::atom("quiet"));
-    if (context.options.fake_time) {
-      module_factories.emplace_back([&context](caf::actor_system& system) {
-        return new FakeClockPool{system, context.loop};
-      });
-      return;
-    }
-    if (!CrashLog::is_open()) return;
-    set("scheduler.max-throughput", 1);
-    module_factories.emplace_back([](caf::actor_system& system) {
-      return caf::scheduler::coordinator<WatchedSharing>::make(system, {});
-    });
-  }
-};
-
 /// Threads that start meanwhile take no signals, which belong to the embedding program.
 class SignalsBlocked {
  public:
@@ -94,27 +72,31 @@ class SignalsBlocked {
 
 class Node::Impl {
  public:
-  explicit Impl(NodeOptions options) : context{std::move(options)} {
-    // CAF has left this thread a share of its logger, which `~actor_system` on another thread
-    // would wait for in vain.
-    CAF_SET_LOGGER_SYS(nullptr);
+  explicit Impl(NodeOptions options)
+      : own_machine{std::make_unique<Machine>(std::move(options))},
+        machine{*own_machine},
+        context{machine.shard(0)},
+        coordinator{machine.coordinator_of(0)} {
     if (fake_pool != nullptr) run_on(context.loop, [this] { fake_pool->join_loop(); });
   }
 
+  Impl(Machine& shared, NodeOptions options)
+      : machine{shared},
+        context{machine.add_shard(std::move(options))},
+        coordinator{machine.coordinator_of(context.shard)} {}
+
   ~Impl() {
-    if (context.loop.is_current()) {
+    if (machine.is_own_thread()) {
       log(LogLevel::error, "a handler destroyed its own runtime, which would wait for it for ever");
       std::abort();
     }
     if (fake_pool != nullptr) run_on(context.loop, [this] { fake_pool->leave_loop(); });
     caf::anon_send_exit(coordinator, caf::exit_reason::user_shutdown);
     context.loop.stop();
-    // Actors that users' bucket actors have spawned may never end by themselves.
-    system.await_actors_before_shutdown(false);
   }
 
   void forbid_own_thread(const char* call) const {
-    if (!context.loop.is_current()) return;
+    if (!machine.is_own_thread()) return;
     throw UsageError{std::string{call} + " waits for the runtime, so a handler must not call it"};
   }
 
@@ -132,14 +114,13 @@ class Node::Impl {
         std::make_shared<Arena>(context.collection_budget, random_origin()));
   }
 
-  NodeContext context;
-  CafConfig config{context};
-  caf::actor_system system{config};
-  FakeClockPool* const fake_pool = dynamic_cast<FakeClockPool*>(&system.scheduler());
-  CoordinatorActor coordinator = system.spawn<CoordinatorActorImpl>(&context);
+  const std::unique_ptr<Machine> own_machine;  ///< Only the first shard has it.
+  Machine& machine;
+  NodeContext& context;
+  FakeClockPool* const fake_pool = dynamic_cast<FakeClockPool*>(&machine.system().scheduler());
+  const CoordinatorActor coordinator;
   JointBatch<CoordinatorCall>::Producer calls;
   std::shared_ptr<PeerPort> port;  ///< In a cluster.
-  std::atomic<std::uint32_t> app_count{0};
 };
 
 Node::Node(NodeOptions options) {
@@ -148,6 +129,23 @@ Node::Node(NodeOptions options) {
   require_room_for_threads(options.recorder != nullptr ? server_threads : node_threads);
   impl_ = std::make_unique<Impl>(std::move(options));
   run_on(loop(), [] {});  // The coordinator has then started the archive's thread.
+}
+
+Node::Node(Node& first, NodeOptions options) {
+  Machine& machine = first.impl_->machine;
+  const NodeOptions& shared = machine.shard(0).options;
+  if (shared.fake_time) throw UsageError{"a node with a fake clock has only one shard"};
+  options.executors = shared.executors;
+  options.store_size = shared.store_size;
+  options.spill_quota = shared.spill_quota;
+  options.app_percent = shared.app_percent;
+  options.data_folder = shared.data_folder;
+  options.clock = shared.clock;
+  options.sandbox = shared.sandbox;
+  options.fake_time.reset();
+  options.cluster.reset();
+  const SignalsBlocked blocked;
+  impl_ = std::make_unique<Impl>(machine, std::move(options));
 }
 
 Node::~Node() = default;
@@ -176,9 +174,11 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing,
   const Duration begun = uptime();
   auto processes = start_app_processes(launch, setup);
   auto store = std::make_shared<AppStore>(
-      impl_->context.budget.for_app(impl_->context.app_quotas, plan->spec.name));
-  AppHandle app{AppId{++impl_->app_count}, std::move(plan), std::move(store)};
+      impl_->context.budget.for_app(impl_->machine.context().app_quotas, plan->spec.name));
+  AppHandle app{impl_->machine.new_app_id(), std::move(plan), std::move(store)};
   app.boot_time = uptime() - begun;
+  app.loader = impl_->context.shard;
+  app.loaded_as = app.id;
   caf::anon_send(
       impl_->coordinator,
       msg::Load{std::make_shared<const AppContext>(AppContext{
@@ -188,10 +188,26 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing,
   return app;
 }
 
+AppHandle Node::join(const AppHandle& loaded, OutcomeHandler on_firing) {
+  if (!has_independent_requests(*loaded.plan)) {
+    throw UsageError{"the app " + quote(loaded.plan->spec.name) + " must stay on one shard"};
+  }
+  if (loaded.loader == impl_->context.shard) throw Error{"a shard cannot join its own version"};
+  if (impl_->context.options.cluster) throw Error{"a shard of a cluster cannot join a version"};
+  AppHandle app = loaded;
+  app.id = impl_->machine.new_app_id();
+  caf::anon_send(
+      impl_->coordinator,
+      msg::Join{std::make_shared<const AppContext>(AppContext{app.id, app.plan, app.store, {}, {}}),
+                impl_->machine.coordinator_of(app.loader), app.loaded_as, std::move(on_firing)});
+  impl_->calls.start_anew();
+  return app;
+}
+
 void Node::start_request(const AppHandle& app, RequestStart start) {
   const bool is_embedded =
       impl_->context.options.recorder == nullptr;  // A server has its own limits.
-  std::atomic<std::uint64_t>& active = impl_->context.counters.active_requests;
+  std::atomic<std::uint64_t>& active = impl_->context.active_requests;
   if (start.on_end && ++active > limits::active_requests && is_embedded) {
     --active;
     throw Error{"overloaded: " + std::to_string(limits::active_requests) +
@@ -323,23 +339,6 @@ ClusterCounts Node::cluster_counts() const {
   return impl_->context.cluster_counts;
 }
 
-Status Node::status() const {
-  const StoreBudget& budget = impl_->context.budget;
-  const Counters& counters = impl_->context.counters;
-  const std::uint64_t used = budget.memory->in_blocks;
-  const std::uint64_t spilled = budget.spill->in_blocks;
-  const std::uint64_t taken = budget.memory->taken + budget.spill->taken;
-  return {.store_size = budget.memory->limit,
-          .used_bytes = used,
-          .leased_bytes = taken - std::min(taken, used + spilled),
-          .spilled_bytes = spilled,
-          .objects = impl_->context.app_quotas->objects(),
-          .active_requests = counters.active_requests,
-          .invocations_done = counters.invocations_done,
-          .invocations_queued = counters.invocations_queued,
-          .invocations_running = counters.invocations_running,
-          .failed_attempts = counters.failed_attempts,
-          .lost_executors = counters.lost_executors};
-}
+Status Node::status() const { return impl_->machine.status(impl_->context.shard); }
 
 }  // namespace sakia::impl

@@ -29,11 +29,16 @@ namespace sakia::impl {
 
 class Loop;
 
-/// A one-machine runtime. Any thread may call it; calls that block throw on the node's own thread.
+/// One shard of a one-machine runtime, and by itself a whole one. Any thread may call it; calls that
+/// block throw on a shard's own thread.
 class Node {
  public:
   /// Throws `UsageError` for options out of range.
   explicit Node(NodeOptions options);
+  /// A further shard of the same machine, with one thread of its own. Destroy it before `first`.
+  /// It takes the executors, store, data folder, clock and sandbox from `first`, and is no part of
+  /// a cluster. Throws `UsageError` if `first` has a fake clock, or has had `limits::shards`.
+  Node(Node& first, NodeOptions options);
   /// Cancels what still runs, and returns once its processes are gone.
   ~Node();
 
@@ -44,6 +49,13 @@ class Node {
 
   /// The same, for a version that another node of the cluster coordinates.
   AppHandle load_for_peer(std::shared_ptr<const Plan> plan);
+
+  /// Gives this shard its own engine and executors for a version that another has loaded. They
+  /// share its zygote, sandbox and store, and its number of executors at work. It does not block,
+  /// and the result, which has an ID of its own, is used as that of `load` is. Once the version is
+  /// unloaded there, it is here too, and its requests end as cancelled. Throws `UsageError` unless
+  /// the app `has_independent_requests`.
+  AppHandle join(const AppHandle& loaded, OutcomeHandler on_firing = {});
 
   /// The one way to start a request. With no `recorder`, it throws `Error` past
   /// `limits::active_requests`. A version of `load_for_peer` takes only requests with a handler
@@ -64,7 +76,7 @@ class Node {
   /// For a part of the node that is no actor, and has failed: the root then ends the process.
   void fail(const std::string& cause);
 
-  /// Does not block.
+  /// Does not block. The first shard counts the work of all, and a further one its own.
   [[nodiscard]] Status status() const;
   /// Absolute.
   [[nodiscard]] const std::filesystem::path& data_folder() const;
@@ -88,6 +100,7 @@ class Node {
   /// cross-request triggers hold is gone.
   void remove(std::string name, std::function<void()> done);
   /// Gives the versions of that app new processes, if `NodeOptions::secrets` has changed for them.
+  /// Call it on the shard that has loaded them; it covers those that have joined.
   void renew_secrets(std::string name, std::function<void()> done);
   void control(const AppHandle& app, Controls controls);
   /// Has so many executors of each kind ready, and at least the app's `warm`. They run nothing.

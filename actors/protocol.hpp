@@ -6,6 +6,9 @@
 //                ├─ archive
 //                ├─ each app's buckets ── users' bucket actors
 //                └─ each app's zygote
+//
+// Each shard has such a tree. One that joins a version uses the zygote and the archive of the shard
+// that has loaded it, its loader.
 #pragma once
 
 #include "actors/attempts.hpp"
@@ -15,6 +18,7 @@
 #include "actors/coordinator/joint_batch.hpp"
 #include "actors/executor/executor_link.hpp"
 #include "actors/remote/messages.hpp"
+#include "actors/scheduler/places.hpp"
 #include "buckets/work.hpp"
 #include "core/log.hpp"
 #include "executor/app_processes.hpp"
@@ -149,6 +153,45 @@ struct Spans {
   std::vector<message::Span> spans;
 };
 
+// Between shards.
+
+/// One start of a version's actors, on any shard.
+struct Member {
+  AppId app{};
+  Incarnation incarnation{};
+};
+
+/// Asks for the version's zygote and archive.
+struct Attach {
+  AppId loaded{};
+  Member member;
+};
+
+/// Its executors are gone.
+struct Detach {
+  AppId loaded{};
+  Member member;
+};
+
+/// The loader's actors start again, and so must the member's. With no cause, the version is gone.
+struct Expelled {
+  Member member;
+  std::string cause{};
+};
+
+struct Claim {
+  AppId loaded{};
+  Member member;
+  PlaceClaim claim;
+};
+
+struct Grant {
+  Incarnation to{};
+  PlaceGrant grant;
+};
+
+struct Join;
+struct Attached;
 struct AddApp;
 struct NewZygote;
 
@@ -182,6 +225,7 @@ using SchedulerActor = caf::typed_actor<
     caf::reacts_to<msg::Orders>,     // From an app's buckets.
     caf::reacts_to<msg::Reports>,    // From an executor's actor. Its `down_msg` follows the last.
     caf::reacts_to<msg::ZygoteIdle>, // From a zygote's actor.
+    caf::reacts_to<msg::Grant>,      // From the loader's coordinator: places for executors.
     caf::reacts_to<msg::RouterCommands>,  // From the coordinator, in a cluster.
     caf::reacts_to<msg::Tick>>;
 
@@ -191,7 +235,8 @@ using ArchiveActor = caf::typed_actor<
     caf::reacts_to<msg::Tick>>;                              // From itself: write what came.
 
 using CoordinatorActor = caf::typed_actor<
-    caf::reacts_to<msg::Load>,       // These four are the calls of `Node`.
+    caf::reacts_to<msg::Load>,       // These five are the calls of `Node`.
+    caf::reacts_to<msg::Join>,
     caf::reacts_to<msg::Calls>,
     caf::reacts_to<msg::Skip>,
     caf::reacts_to<msg::RenewSecrets>,
@@ -201,8 +246,15 @@ using CoordinatorActor = caf::typed_actor<
     caf::reacts_to<msg::Scheduled>,  // From the scheduler, in a cluster.
     caf::reacts_to<msg::LookUp>,     // These two are from an executor's actor, in a cluster.
     caf::reacts_to<msg::Spans>,
+    caf::reacts_to<msg::Attach>,     // These two are from a shard that has joined a version.
+    caf::reacts_to<msg::Detach>,
+    caf::reacts_to<msg::Attached>,   // From the loader: answers `Attach`, and names each new zygote.
+    caf::reacts_to<msg::Expelled>,   // From the loader.
+    caf::reacts_to<msg::Claim>,      // From any shard's scheduler, to the loader.
     caf::reacts_to<msg::Tick>>;
 // clang-format on
+
+class Membership;
 
 /// What the actors of one start of an app know of their surroundings.
 struct AppLinks {
@@ -211,6 +263,21 @@ struct AppLinks {
   Incarnation incarnation{};
   CoordinatorActor coordinator;
   SchedulerActor scheduler;
+  ArchiveActor archive;
+  std::shared_ptr<Membership> membership{};  ///< Set if another shard has loaded the version.
+};
+
+struct msg::Join {
+  AppPtr app;  ///< Without its setup.
+  CoordinatorActor loader;
+  AppId loaded{};
+  OutcomeHandler on_firing;
+};
+
+struct msg::Attached {
+  Member member;
+  AppPtr loaded;
+  ZygoteActor zygote;
   ArchiveActor archive;
 };
 
@@ -232,13 +299,20 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::CoordinatorCall)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::ExecutorExit)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::ExecutorLink::Get)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::AddApp)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Attach)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Attached)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Calls)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Claim)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Detach)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Ended)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Events)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Expelled)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Find)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Fork)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Forked)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Found)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Grant)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Join)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Launched)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::Load)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(sakia::impl::msg::LoadPersisted)

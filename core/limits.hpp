@@ -21,6 +21,7 @@ inline constexpr std::size_t record_size = gib;
 /// Of the node's own memory that live objects take, for keys, groups and the smallest payloads.
 inline constexpr std::uint64_t metadata_size = 8 * gib;
 inline constexpr std::size_t executors = 1024;
+inline constexpr std::size_t shards = 64;  ///< Of one node.
 inline constexpr std::size_t active_requests = 1'000'000;
 inline constexpr std::size_t keyed_puts = 100'000;  ///< Into one request.
 /// Of one app's cross-request triggers, at once. Past it, objects wait in front of the triggers.

@@ -1,6 +1,7 @@
 #include "core/machine.hpp"
 
 #include "core/fd.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 
 #include <fcntl.h>
@@ -152,6 +153,11 @@ std::size_t usable_cores() {
   const bool is_known = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0;
   const long cores = is_known ? CPU_COUNT(&allowed) : ::sysconf(_SC_NPROCESSORS_ONLN);
   return std::min<std::size_t>(std::max(cores, 1L), own_cgroup_limits().cores);
+}
+
+std::size_t default_shards() {
+  constexpr std::size_t cores_per_shard = 4;
+  return std::min((usable_cores() + cores_per_shard - 1) / cores_per_shard, limits::shards);
 }
 
 }  // namespace sakia::impl

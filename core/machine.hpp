@@ -24,4 +24,7 @@ std::uint64_t share_of_memory(std::uint64_t parts);
 /// The cores in the process's affinity, or the cgroup's quota if that is less. At least 1.
 std::size_t usable_cores();
 
+/// One for each four usable cores, rounded up, and at most `limits::shards`.
+std::size_t default_shards();
+
 }  // namespace sakia::impl

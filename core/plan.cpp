@@ -28,6 +28,23 @@ bool Plan::has_side_effects() const {
   });
 }
 
+bool has_independent_requests(const Plan& plan) {
+  const auto spans_requests = [](const TriggerPlan& trigger) {
+    return trigger.type.scope == TriggerType::Scope::app ||
+           trigger.type.scope == TriggerType::Scope::actor;
+  };
+  // All its instances run on one thread, so they may share variables.
+  const auto is_custom = [](const TriggerSpec& trigger) { return trigger.kind == "custom"; };
+  const auto is_limited = [](const FunctionSpec& function) {
+    return function.is_gated() || function.max_concurrency.has_value();
+  };
+  const AppSpec& spec = plan.spec;
+  return spec.collections.empty() && spec.service.max_executors != 1U &&
+         std::ranges::none_of(plan.triggers, spans_requests) &&
+         std::ranges::none_of(spec.triggers, is_custom) &&
+         std::ranges::none_of(spec.functions, is_limited);
+}
+
 std::uint64_t checked_size(const Params& params) {
   std::uint64_t size = 0;
   for (const auto& [name, value] : params) size += name.size() + value.size();

@@ -103,6 +103,9 @@ struct Plan {
   [[nodiscard]] bool has_side_effects() const;
 };
 
+/// Whether several shards may each run some of the app's requests, and know nothing of the others.
+bool has_independent_requests(const Plan& plan);
+
 /// A message for a function that the app lacks, with the nearest valid name.
 std::string unknown_function(const AppSpec& spec, std::string_view name);
 

@@ -26,18 +26,18 @@ thread_local const Loop* current_loop = nullptr;
 
 }  // namespace
 
-Loop::Loop(std::optional<Time> fake_time, Clock clock)
-    : Loop{fake_time, clock, true, "sakia-node"} {}
+Loop::Loop(std::optional<Time> fake_time, Clock clock, std::string thread_name)
+    : Loop{fake_time, clock, true, std::move(thread_name)} {}
 
 Loop::Loop(const char* thread_name) : Loop{std::nullopt, {}, false, thread_name} {}
 
-Loop::Loop(std::optional<Time> fake_time, Clock clock, bool may_spin, const char* thread_name)
+Loop::Loop(std::optional<Time> fake_time, Clock clock, bool may_spin, std::string thread_name)
     : clock_{clock},
       cores_{usable_cores()},
       fake_time_{fake_time},
       reactor_{std::make_unique<Reactor>()},
       may_spin_{may_spin && cores_ > 1} {
-  thread_ = start_thread([this, thread_name] { run(thread_name); });
+  thread_ = start_thread([this, name = std::move(thread_name)] { run(name.c_str()); });
 }
 
 Loop::~Loop() { stop(); }

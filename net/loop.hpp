@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -81,7 +82,8 @@ class Loop {
   };
 
   /// With `fake_time`, `app_time` starts there, and only `skip` moves it.
-  explicit Loop(std::optional<Time> fake_time, Clock clock = {});
+  explicit Loop(std::optional<Time> fake_time, Clock clock = {},
+                std::string thread_name = "sakia-node");
   /// For sockets alone. It never spins.
   explicit Loop(const char* thread_name);
   ~Loop();
@@ -112,6 +114,8 @@ class Loop {
   /// Makes it ask the kernel about its descriptors while it spins too, for when requests come
   /// through one. That slows the hops of a lone request a little.
   void spin_on_descriptors() { spins_on_descriptors_ = true; }
+  /// So many loops that run executors share the machine. They spin only if each has two cores.
+  void share_cores(std::size_t loops) { may_spin_ = cores_ >= 2 * loops; }
   [[nodiscard]] Reactor& reactor() { return *reactor_; }
 
   /// Moves both times on from timer to timer, whenever no member has work, then calls `done`.
@@ -123,7 +127,7 @@ class Loop {
     std::function<void(Time)> done;
   };
 
-  Loop(std::optional<Time> fake_time, Clock clock, bool may_spin, const char* thread_name);
+  Loop(std::optional<Time> fake_time, Clock clock, bool may_spin, std::string thread_name);
 
   void run(const char* thread_name);
   bool run_jobs();
@@ -149,7 +153,7 @@ class Loop {
   std::vector<Alarm*> alarms_;  ///< Those that are set, and some that were.
   bool has_gaps_ = false;
   std::deque<Job*> jobs_;
-  const bool may_spin_;
+  bool may_spin_;
   Spinner spinner_;
   bool spins_on_descriptors_ = false;
   Time next_look_at_descriptors_;

@@ -137,6 +137,19 @@ void CheckpointCoordinator::on(to_coordinator::Remove& remove) {
   record_ends(std::move(ended));
 }
 
+void CheckpointCoordinator::abandon(AppId app, Time now) {
+  now_ = now;
+  Version* version = find(app);
+  if (version == nullptr) return;
+  std::vector<Ended> ended;
+  for (const RequestId id : version->requests.list()) {
+    end(*version, {{id, Outcome::State::cancelled, "its version of the app is gone"}}, ended);
+  }
+  release_drains(*version, version->drains.size());
+  unload(app);
+  record_ends(std::move(ended));
+}
+
 void CheckpointCoordinator::unload(AppId app) {
   Version version = std::move(versions_.extract(app).mapped());
   std::erase(active_, app);

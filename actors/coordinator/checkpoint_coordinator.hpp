@@ -52,6 +52,8 @@ class CheckpointCoordinator {
   void lose(AppId app, const std::string& cause, Time now, OwnerId owner = OwnerId::own);
   /// Stores the writes to collections that have become ready. Call it in every turn.
   void advance(Time now);
+  /// Unloads a version at once. Its requests end as cancelled.
+  void abandon(AppId app, Time now);
   /// The node stops: answers everyone who waits for a request or a drain.
   void stop();
 

@@ -3,6 +3,8 @@
 #include "actors/buckets/buckets_actor.hpp"
 #include "actors/coordinator/archive_actor.hpp"
 #include "actors/coordinator/checkpoint_coordinator.hpp"
+#include "actors/coordinator/joined_shards.hpp"
+#include "actors/coordinator/membership.hpp"
 #include "actors/executor/zygote_actor.hpp"
 #include "actors/loop_actor.hpp"
 #include "actors/protocol.hpp"
@@ -15,6 +17,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -32,6 +35,16 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   const char* name() const override { return "coordinator"; }
 
  private:
+  /// What a shard knows of a version that another has loaded.
+  struct Joined {
+    CoordinatorActor loader;
+    AppId loaded{};
+    ArchiveActor archive{};
+    std::shared_ptr<Membership> membership{};  ///< From `Attach`, until its actors are stopped.
+    std::weak_ptr<Membership> last_membership{};
+    std::vector<Event> unsent{};  ///< While it waits for `Attached`.
+  };
+
   struct App {
     AppPtr context;
     OutcomeHandler on_firing;
@@ -39,11 +52,14 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     Incarnation incarnation{};                 ///< Of its actors, or 0 while it has none.
     BucketsActor buckets;  ///< Null from a failure until the app is next needed.
     ZygoteActor zygote;    ///< After a failure, the one that is stopping or has stopped.
+    // At most one of these is set.
+    std::unique_ptr<JoinedShards> shards;
+    std::optional<Joined> joined;
   };
 
   behavior_type make_behavior() override {
     start_scheduler();
-    start_archive();
+    if (node_.shard == 0) start_archive();
     set_down_handler([this](const caf::down_msg& down) { on_down(down); });
     start_decisions();
     return {
@@ -57,9 +73,11 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
           }
           router_ ? router_->load({loaded.id, loaded.plan, loaded.store, {}, app.access})
                   : coordinator_->load(loaded.id, loaded.plan, app.access, loaded.store);
+          if (!archive_) start_archive();
           start(app, std::move(load.processes));
           renew_secrets(app);  // They may have changed while it was loading.
         },
+        [this](msg::Join& join) { on_join(join); },
         [this](const msg::RenewSecrets& renew) {
           for (auto& [id, app] : apps_) {
             if (app.context->plan->spec.name == renew.app) renew_secrets(app);
@@ -83,6 +101,16 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
         [this](msg::Spans& batch) {
           ClusterVersion* version = router_->cluster_version(batch.app);
           if (version != nullptr) version->report(std::move(batch.spans));
+        },
+        [this](const msg::Attach& attach) { on_attach(attach); },
+        [this](const msg::Detach& detach) {
+          if (JoinedShards* shards = shards_of(detach.loaded)) shards->detach(detach.member);
+        },
+        [this](msg::Attached& attached) { on_attached(attached); },
+        [this](const msg::Expelled& expelled) { on_expelled(expelled); },
+        [this](const msg::Claim& claim) {
+          JoinedShards* shards = shards_of(claim.loaded);
+          if (shards != nullptr) shards->apply(sender<SchedulerActor>(), claim);
         },
         [](msg::Tick) {},
     };
@@ -128,6 +156,11 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
 
   void tell_buckets(App& app, std::vector<Event> events) {
     if (events.empty()) return;
+    if (!app.buckets && app.joined) {
+      if (!app.joined->membership) ask_to_attach(app);
+      std::ranges::move(events, std::back_inserter(app.joined->unsent));
+      return;
+    }
     if (!app.buckets) start(app, nullptr);
     send(app.buckets, msg::Events{std::move(events)});
   }
@@ -172,12 +205,12 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
 
   void answer_callers() {
     if (coordinator_->new_firings > 0) {
-      node_.counters.active_requests += std::exchange(coordinator_->new_firings, 0);
+      node_.active_requests += std::exchange(coordinator_->new_firings, 0);
     }
     if (!coordinator_->answers.empty()) {
       const Latch::Batch one_wake_for_all;
       for (auto& [app, handler, outcome] : coordinator_->answers) {
-        --node_.counters.active_requests;
+        --node_.active_requests;
         answer(handler ? handler : apps_.at(app).on_firing, std::move(outcome));
       }
       coordinator_->answers.clear();
@@ -250,6 +283,77 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
         });
   }
 
+  // Between shards: as the loader of a version.
+
+  template <class Handle>
+  Handle sender() {
+    return caf::actor_cast<Handle>(current_sender());
+  }
+
+  JoinedShards* shards_of(AppId loaded) {
+    const auto found = apps_.find(loaded);
+    return found == apps_.end() ? nullptr : found->second.shards.get();
+  }
+
+  void on_attach(const msg::Attach& attach) {
+    const auto found = apps_.find(attach.loaded);
+    if (found == apps_.end()) return send(sender<CoordinatorActor>(), msg::Expelled{attach.member});
+    App& app = found->second;
+    if (!app.buckets) start(app, nullptr);
+    if (!app.shards) app.shards = std::make_unique<JoinedShards>(links_of(app));
+    app.shards->attach(sender<CoordinatorActor>(), {attach.member, app.context, app.zygote, archive_});
+  }
+
+  // As a shard that joins one.
+
+  void on_join(msg::Join& join) {
+    App& app = apps_[join.app->id];
+    app.context = join.app;
+    app.on_firing = std::move(join.on_firing);
+    app.joined = {join.loader, join.loaded};
+    coordinator_->load(join.app->id, join.app->plan, {}, join.app->store);
+    if (loaders_.insert(join.loader.address()).second) monitor(join.loader);
+    ask_to_attach(app);
+  }
+
+  /// It waits for the executors of its last start to go, as a new zygote's actor does.
+  void ask_to_attach(App& app) {
+    Joined& joined = *app.joined;
+    app.incarnation = Incarnation{++incarnation_count_};
+    joined.membership = std::make_shared<Membership>(
+        joined.loader, joined.loaded, msg::Member{app.context->id, app.incarnation});
+    const auto ask = answer_with(
+        [next = joined.membership, self = CoordinatorActor{this}] { next->attach(self); });
+    if (const auto last = joined.last_membership.lock()) last->precede(ask);
+    joined.last_membership = joined.membership;
+  }
+
+  void on_attached(msg::Attached& attached) {
+    if (!is_current(attached.member.app, attached.member.incarnation)) return;
+    App& app = apps_.at(attached.member.app);
+    const AppContext& loaded = *attached.loaded;
+    app.context = std::make_shared<const AppContext>(
+        AppContext{attached.member.app, loaded.plan, loaded.store, loaded.setup, {}});
+    app.joined->archive = std::move(attached.archive);
+    const AppLinks links = links_of(app);
+    if (app.buckets) return send(scheduler_, msg::NewZygote{links, std::move(attached.zygote)});
+    app.buckets = spawn<BucketsActorImpl, caf::monitored>(links);
+    send(scheduler_, msg::AddApp{links, std::move(attached.zygote), app.buckets});
+    tell_buckets(app, std::exchange(app.joined->unsent, {}));
+  }
+
+  void on_expelled(const msg::Expelled& expelled) {
+    if (!is_current(expelled.member.app, expelled.member.incarnation)) return;
+    if (expelled.cause.empty()) return coordinator_->abandon(expelled.member.app, loop().now());
+    restart(apps_.at(expelled.member.app), expelled.cause);
+  }
+
+  void on_loader_gone(const caf::actor_addr& loader) {
+    for (const auto& [id, app] : apps_) {
+      if (app.joined && loader == app.joined->loader) coordinator_->abandon(id, loop().now());
+    }
+  }
+
   // Supervision.
 
   void start_scheduler() { scheduler_ = spawn<SchedulerActorImpl, caf::monitored>(&node_); }
@@ -258,14 +362,19 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   }
 
   AppLinks links_of(const App& app) {
-    return {&node_, app.context, app.incarnation, CoordinatorActor{this}, scheduler_, archive_};
+    AppLinks links{&node_, app.context, app.incarnation, CoordinatorActor{this}, scheduler_, archive_};
+    if (app.joined) {
+      links.archive = app.joined->archive;
+      links.membership = app.joined->membership;
+    }
+    return links;
   }
 
   /// Code reads its secrets as it starts, so new values need a new zygote. The former one stays
   /// until its executors have finished.
   void renew_secrets(App& app) {
     const AppSpec& spec = app.context->plan->spec;
-    if (spec.secrets.empty() || !node_.options.secrets) return;
+    if (spec.secrets.empty() || !node_.options.secrets || app.joined) return;
     AppContext renewed = *app.context;
     try {
       renewed.setup.use(node_.options.secrets(spec));
@@ -276,6 +385,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     app.context = std::make_shared<const AppContext>(std::move(renewed));
     if (!app.buckets) return;
     app.zygote = spawn<ZygoteActorImpl, caf::monitored>(links_of(app), nullptr, ZygoteActor{});
+    if (app.shards) app.shards->tell_all(msg::Attached{{}, app.context, app.zygote, archive_});
     send(scheduler_, msg::NewZygote{links_of(app), app.zygote});
   }
 
@@ -294,8 +404,11 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     if (version != nullptr) version->on_start();
   }
 
-  /// The zygote's actor exits once the app's processes are gone.
-  void stop_actors(App& app) {
+  /// The zygote's actor exits once the app's processes are gone. With a `cause`, they start again.
+  void stop_actors(App& app, const std::string& cause = {}) {
+    // First, so that other shards do not blame their attempts for the end of the processes.
+    if (const auto shards = std::move(app.shards)) shards->tell_all(msg::Expelled{{}, cause});
+    if (app.joined) app.joined->membership.reset();
     if (app.access) app.access->disconnect();
     send_exit(std::exchange(app.buckets, nullptr), caf::exit_reason::kill);
     send_exit(app.zygote, caf::exit_reason::user_shutdown);
@@ -306,14 +419,19 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     for (auto& [id, done] : std::exchange(coordinator_->unloads, {})) {
       App app = std::move(apps_.extract(id).mapped());
       if (router_) router_->remove(id);
-      if (!app.buckets) monitor(app.zygote);  // Its first `down_msg` may have come already.
+      if (!app.joined) {
+        if (!app.buckets) monitor(app.zygote);  // Its first `down_msg` may have come already.
+        unloading_[app.zygote.address()] = std::move(done);
+      } else if (const auto last = app.joined->last_membership.lock()) {
+        for (std::shared_ptr<void>& waiting : done) last->precede(std::move(waiting));
+      }
       stop_actors(app);
-      unloading_[app.zygote.address()] = std::move(done);
     }
   }
 
   void on_down(const caf::down_msg& down) {
     if (unloading_.erase(down.source) > 0) return;
+    if (loaders_.erase(down.source) > 0) return on_loader_gone(down.source);
     const std::string reason = describe_exit(system(), down.reason);
     // Every app has work with these two, which would never be answered.
     if (down.source == scheduler_) {
@@ -343,7 +461,11 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   void lose(App& app, const std::string& cause) {
     const std::string& name = app.context->plan->spec.name;
     log(LogLevel::error, cause + "; the app " + quote(name) + " starts again", {name});
-    stop_actors(app);
+    restart(app, cause);
+  }
+
+  void restart(App& app, const std::string& cause) {
+    stop_actors(app, cause);
     app.incarnation = {};
     router_ ? router_->lose(app.context->id, cause)
             : coordinator_->lose(app.context->id, cause, loop().now());
@@ -361,14 +483,16 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     router_.reset();
     coordinator_.reset();
     unloading_.clear();
+    loaders_.clear();
     send_exit(std::exchange(scheduler_, nullptr), caf::exit_reason::kill);
     send_exit(std::exchange(archive_, nullptr), caf::exit_reason::user_shutdown);
   }
 
   NodeContext& node_;
   SchedulerActor scheduler_;
-  ArchiveActor archive_;
+  ArchiveActor archive_;  ///< On a further shard, null until that loads a version.
   std::map<AppId, App> apps_;
+  std::set<caf::actor_addr> loaders_;  ///< Of the versions that it has joined.
   std::uint64_t incarnation_count_ = 0;
   std::optional<CheckpointCoordinator> coordinator_;
   std::optional<ClusterRouter> router_;  ///< In a cluster, it stands in front of that.

@@ -302,7 +302,9 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
     span.app = plan.spec.name;
     span.function = plan.functions[invocation.function].spec.name;
     span.request = invocation.request->id;
-    span.executor = id_;
+    constexpr std::uint32_t numbers_per_shard = 1'000'000;
+    span.executor =
+        ExecutorId{static_cast<std::uint32_t>(id_) + links_.node->shard * numbers_per_shard};
     span.version = links_.app->id;
     span.function_index = invocation.function;
     span.serial = invocation.serial;

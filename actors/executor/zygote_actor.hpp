@@ -5,6 +5,7 @@
 #include "core/limits.hpp"
 #include "core/threads.hpp"
 #include "executor/app_processes.hpp"
+#include "executor/executor_kind.hpp"
 #include "executor/processes.hpp"
 
 #include <csignal>
@@ -90,6 +91,10 @@ class ZygoteActorImpl final : public LoopActor<ZygoteActor> {
   }
 
   void on_fork(msg::Fork fork) {
+    // Each shard numbers its own executors, so they get other numbers here.
+    last_number_ = last_number_ % (javascript_executor_bit - 1) + 1;
+    fork.executor =
+        ExecutorId{last_number_ | (runs_javascript(fork.executor) ? javascript_executor_bit : 0)};
     monitor(executors_[fork.executor] = caf::actor_cast<ExecutorActor>(current_sender()));
     waiting_.push_back(std::move(fork));
   }
@@ -256,6 +261,7 @@ class ZygoteActorImpl final : public LoopActor<ZygoteActor> {
   std::shared_ptr<AppProcesses> processes_;
   std::optional<Ending> ending_;
 
+  std::uint32_t last_number_ = 0;
   std::map<ExecutorId, ExecutorActor> executors_;
   std::vector<msg::Fork> waiting_;   ///< For a zygote.
   std::set<ExecutorId> unanswered_;  ///< Those that the zygote is yet to fork.

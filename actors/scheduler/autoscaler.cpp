@@ -23,7 +23,7 @@ ExecutorPool::Rules rules_for(const AppSpec& app, std::size_t size, bool is_serv
 Autoscaler::Autoscaler(const AppSpec& app, std::size_t executors, bool is_service)
     : service_{app.service},
       is_service_{is_service},
-      size_{is_service && executors > 0 ? service_.max_executors.value_or(executors) : executors},
+      size_{size_for(app, executors, is_service)},
       pools_{ExecutorPool{rules_for(app, size_, is_service, false)},
              ExecutorPool{rules_for(app, size_, is_service, true)}} {
   set_kept({});
@@ -34,16 +34,22 @@ void Autoscaler::set_standby(bool is_standby, Time now) {
   set_kept(now);
 }
 
+void Autoscaler::set_joined(Time now) {
+  is_joined_ = true;
+  set_kept(now);
+}
+
 void Autoscaler::warm(event::Warm warm, Time now) {
   warming_ = std::move(warm);
   set_kept(now);
 }
 
 void Autoscaler::set_kept(Time now) {
-  const std::size_t warm = is_standby_ ? 0 : service_.warm;
+  const std::size_t warm = is_standby_ || is_joined_ ? 0 : service_.warm;
   const std::size_t kept = std::max(warm, warming_ ? warming_->executors : 0);
-  pools_[native_pool].keep(is_service_ ? kept : kept_ready, now);
-  pools_[javascript_pool].keep(is_service_ ? kept : 1, now);
+  const bool has_fixed_number = !is_service_ && !is_joined_;
+  pools_[native_pool].keep(has_fixed_number ? kept_ready : kept, now);
+  pools_[javascript_pool].keep(has_fixed_number ? 1 : kept, now);
 }
 
 void Autoscaler::end_warming(const std::string& failure, Time now) {

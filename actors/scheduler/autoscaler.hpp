@@ -23,12 +23,17 @@ class Autoscaler {
   /// `app` must outlive it. `executors` is the node's setting.
   Autoscaler(const AppSpec& app, std::size_t executors, bool is_service);
 
+  static std::size_t size_for(const AppSpec& app, std::size_t executors, bool is_service) {
+    return is_service && executors > 0 ? app.service.max_executors.value_or(executors) : executors;
+  }
   /// How many attempts may run at once.
   [[nodiscard]] std::size_t size() const { return size_; }
   ExecutorPool& pool(PoolIndex index) { return pools_.at(index); }
 
   /// A standby version keeps no executor warm.
   void set_standby(bool is_standby, Time now);
+  /// The shard that has loaded the version keeps executors ready, so this one does not.
+  void set_joined(Time now);
   /// Keeps that many executors until they are ready or one fails to start, and then answers.
   void warm(event::Warm warm, Time now);
 
@@ -56,6 +61,7 @@ class Autoscaler {
   std::array<ExecutorPool, 2> pools_;
   std::optional<event::Warm> warming_;
   bool is_standby_ = false;
+  bool is_joined_ = false;
 };
 
 }  // namespace sakia::impl

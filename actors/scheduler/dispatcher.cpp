@@ -36,6 +36,49 @@ const FunctionSpec& Dispatcher::spec_of(const Task& task) const {
   return plan_->functions[task.function()].spec;
 }
 
+// Places.
+
+void Dispatcher::use_cores(std::size_t cores) {
+  cores_ = cores;
+  fit_to_places();
+}
+
+void Dispatcher::join(Time now) {
+  autoscaler_.set_joined(now);
+  held_.emplace(0);
+  apply(PlaceGrant{}, now);
+}
+
+void Dispatcher::apply(const PlaceGrant& grant, Time now) {
+  now_ = now;
+  (held_ ? *held_ : held_.emplace(size())).apply(grant);
+  fit_to_places();
+}
+
+void Dispatcher::fit_to_places() {
+  const std::size_t usable = held_ ? std::max<std::size_t>(places(), 1) : size();
+  batches_.use_cores(std::min(cores_, usable));
+  sharing_.use_cores(std::min(cores_, usable));
+  if (!held_) return;
+  sharing_.limit_hosts(usable);
+  for (const PoolIndex pool : {native_pool, javascript_pool}) {
+    autoscaler_.pool(pool).set_places(usable, now_);
+  }
+}
+
+void Dispatcher::claim_places() {
+  std::size_t busy = 0;
+  std::size_t needed = work_waits_ ? queue_.size() : 0;
+  for (const auto& [id, executor] : executors_) {
+    busy += executor.is_busy() ? 1 : 0;
+    needed += executor.is_busy() || executor.live_suspended() > 0 ? 1 : 0;
+  }
+  if (const auto claim = held_->claim(busy, std::min(needed, size()), now_)) {
+    out.claims.push_back(*claim);
+  }
+  work_waits_ |= held_->held() > held_->usable();  // On another shard.
+}
+
 // Orders.
 
 void Dispatcher::apply(Order order, Time now) {
@@ -355,6 +398,7 @@ void Dispatcher::dispatch(Time now, bool store_is_tight) {
     }
   }
   autoscaler_.grow(demands, now_, out.spawns);
+  if (held_) claim_places();
 }
 
 std::optional<ExecutorId> Dispatcher::find_executor(const Task& task, std::size_t busy,
@@ -472,7 +516,7 @@ std::size_t Dispatcher::load() const {
 
 Time Dispatcher::next_timer() const {
   Time next = std::min({next_retry(), autoscaler_.next_timer(), hedges_.next_timer(), host_at_,
-                        parked_ ? parked_->next_timer() : never});
+                        parked_ ? parked_->next_timer() : never, held_ ? held_->next_timer() : never});
   for (const auto& [id, executor] : executors_) {
     next = std::min({next, executor.recall_at, executor.hedge_at});
   }

@@ -5,6 +5,7 @@
 #include "actors/scheduler/batch_policy.hpp"
 #include "actors/scheduler/executor_record.hpp"
 #include "actors/scheduler/hedge_policy.hpp"
+#include "actors/scheduler/held_places.hpp"
 #include "actors/scheduler/parked_tasks.hpp"
 #include "actors/scheduler/ready_queue.hpp"
 #include "actors/scheduler/retry_policy.hpp"
@@ -37,6 +38,7 @@ class Dispatcher {
     std::uint64_t invocations_done = 0;
     std::uint64_t failed_attempts = 0;
     std::uint64_t lost_executors = 0;
+    std::vector<PlaceClaim> claims;
   };
 
   /// `seed` decides the jitter. A server's app `is_service`: its executors follow its
@@ -45,10 +47,11 @@ class Dispatcher {
              bool is_service = false);
 
   /// Short invocations are shared out among so many executors, where one batch would hold them.
-  void use_cores(std::size_t cores) {
-    batches_.use_cores(std::min(cores, size()));
-    sharing_.use_cores(std::min(cores, size()));
-  }
+  void use_cores(std::size_t cores);
+  /// Another shard has loaded the version, so this one starts with no place, and must claim them.
+  void join(Time now);
+  /// From the first, it shares its places with other shards.
+  void apply(const PlaceGrant& grant, Time now);
 
   void apply(Order order, Time now);
   void apply(ExecutorId executor, Report report, Time now);
@@ -128,9 +131,15 @@ class Dispatcher {
   void add_hedge(Task& task);
   void run_timers();
   void dismiss_spares();
+  /// How many executors may begin work on this shard.
+  [[nodiscard]] std::size_t places() const { return held_ ? held_->usable() : size(); }
+  void claim_places();
+  /// Tells the policies how many places it has.
+  void fit_to_places();
   /// A hedged attempt must start even if the attempts that it is to overtake fill the pool.
   [[nodiscard]] std::size_t places_for(const Task& task) const {
-    return size() * (task.is_hedge ? 2 : 1);
+    if (!task.is_hedge) return places();
+    return 2 * (held_ ? held_->held() : size());
   }
   /// Gives none if the task must wait, and adds the executors that should start to `demands`.
   /// `is_shared` says whether any executor has a suspended attempt.
@@ -167,6 +176,8 @@ class Dispatcher {
   HedgePolicy hedges_;
   BatchPolicy batches_;
   SharingPolicy sharing_;
+  std::optional<HeldPlaces> held_;  ///< Set if other shards run the version too.
+  std::size_t cores_ = 1;
   Time host_at_ = never;                 ///< When a task stops waiting for an executor of its own.
   std::unique_ptr<ParkedTasks> parked_;  ///< Null if the app has no collections.
   bool work_waits_ = false;              ///< For want of an executor.

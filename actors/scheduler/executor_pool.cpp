@@ -14,12 +14,25 @@ constexpr Duration give_up_time = std::chrono::seconds{5};  ///< Of nothing but 
 constexpr Duration longest_pause = std::chrono::seconds{1};
 /// How long a task waits for a busy Node.js, before another is started.
 constexpr Duration javascript_patience = std::chrono::milliseconds{2};
+/// How long an executor stays once its place is another shard's, in case that comes back.
+constexpr Duration time_without_place = std::chrono::milliseconds{50};
 
 }  // namespace
 
 void ExecutorPool::keep(std::size_t count, Time now) {
   if (count < kept_) next_shrink_ = now;
   kept_ = std::min(count, rules_.size);
+}
+
+void ExecutorPool::set_places(std::size_t places, Time now) {
+  if (places < places_.value_or(rules_.size)) next_shrink_ = now;
+  places_ = places;
+}
+
+Duration ExecutorPool::idle_time(std::size_t idle) const {
+  // One stays, so that a shard which takes turns with others need not fork for each.
+  const bool lacks_place = places_ && idle > std::max<std::size_t>(*places_, 1);
+  return lacks_place ? std::min(rules_.idle_time, time_without_place) : rules_.idle_time;
 }
 
 std::size_t ExecutorPool::capacity() const { return rules_.size * most_per_place; }
@@ -72,7 +85,7 @@ std::vector<ExecutorId> ExecutorPool::shrink(Time now) {
   if (!is_due && successors_.empty() && left <= 2 * rules_.size) return going;
   if (is_due) next_shrink_ = never;
   std::erase_if(idle_, [&](const Idle& idle) {
-    const Time end = later(idle.since, rules_.idle_time);
+    const Time end = later(idle.since, idle_time(left));
     const bool is_needless = end <= now && staying() > kept_;
     if (!is_needless && left <= 2 * rules_.size && !is_replaced(idle.executor)) {
       if (end > now) next_shrink_ = std::min(next_shrink_, end);
@@ -97,7 +110,7 @@ void ExecutorPool::put(ExecutorId executor, Time now) {
   if (is_new && rules_.keeps_reserve) unused_.insert(executor);
   if (!is_new && !unused_.empty()) unused_.erase(executor);
   idle_.insert(is_new ? idle_.begin() : idle_.end(), {executor, now});
-  next_shrink_ = std::min(next_shrink_, later(now, rules_.idle_time));
+  next_shrink_ = std::min(next_shrink_, later(now, idle_time(idle_.size())));
 }
 
 std::optional<ExecutorId> ExecutorPool::take(bool is_for_hedge) {

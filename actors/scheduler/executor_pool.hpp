@@ -35,6 +35,8 @@ class ExecutorPool {
 
   /// So many stay, with work or without.
   void keep(std::size_t count, Time now);
+  /// Other shards have the remaining places, so further idle executors go soon.
+  void set_places(std::size_t places, Time now);
   /// The executors to start now.
   std::vector<ExecutorId> grow(Demand demand, Time now);
   /// The idle executors to kill now.
@@ -78,11 +80,14 @@ class ExecutorPool {
   [[nodiscard]] std::size_t staying() const { return count_ - dismissed_.size(); }
   [[nodiscard]] bool may_start() const;
   ExecutorId start();
+  /// How long an executor may be idle, while `idle` of them are.
+  [[nodiscard]] Duration idle_time(std::size_t idle) const;
   [[nodiscard]] bool is_relieved(ExecutorId executor) const;
   [[nodiscard]] bool is_replaced(ExecutorId executor) const;
 
   Rules rules_;
   std::size_t kept_ = 0;
+  std::optional<std::size_t> places_;  ///< Set if other shards run the version too.
   std::uint32_t last_id_ = 0;
   std::size_t count_ = 0;  ///< From their start until they are gone.
   std::set<ExecutorId> starting_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/coordinator/membership.hpp"
 #include "actors/executor/executor_actor.hpp"
 #include "actors/loop_actor.hpp"
 #include "actors/protocol.hpp"
@@ -34,6 +35,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           dispatcher{links.app->plan, node.executors(), random_origin(),
                      node.options.recorder != nullptr} {
       dispatcher.use_cores(node.loop.cores());
+      if (links.membership) dispatcher.join(node.loop.now());
       if (node.options.cluster) router.emplace(dispatcher, links.app->plan, links.app->store);
     }
     App(const App&) = delete;
@@ -87,6 +89,9 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           }
         },
         [this](msg::ZygoteIdle news) { on_zygote_idle(news); },
+        [this](const msg::Grant& granted) {
+          if (App* app = hear(granted.to)) app->dispatcher.apply(granted.grant, loop().now());
+        },
         [](msg::Tick) {},
     };
   }
@@ -285,10 +290,18 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
       log(LogLevel::info, text, {app.links.app->plan->spec.name, request, function});
     }
     out.retries.clear();
+    for (const PlaceClaim& claim : out.claims) claim_places(app.links, claim);
+    out.claims.clear();
+  }
+
+  void claim_places(const AppLinks& links, const PlaceClaim& claim) {
+    if (links.membership) return links.membership->claim(SchedulerActor{this}, claim);
+    send(links.coordinator, msg::Claim{links.app->id, {links.app->id, links.incarnation}, claim});
   }
 
   void stop() override {
     while (!apps_.empty()) remove(apps_.begin()->second);
+    node_.counters.invocations_queued = node_.counters.invocations_running = 0;
   }
 
   /// An executor's actor, or else an app's buckets, with whose end the app is removed.

@@ -63,6 +63,7 @@ SharingPolicy::Choice SharingPolicy::choose(const Task& task, const ExecutorMap&
   const bool spreads_out = shares_freely && spreads(task.function());
   Choice choice;
   std::size_t taken = 0;
+  std::size_t hosts = 0;
   std::size_t host_size = 0;
   for (const auto& [id, executor] : executors) {
     const bool is_open = !executor.is_stopping && !executor.is_draining && !pool.is_leaving(id) &&
@@ -71,7 +72,7 @@ SharingPolicy::Choice SharingPolicy::choose(const Task& task, const ExecutorMap&
     if (!is_open) continue;
     // A group keeps to one executor, or a few groups would take them all.
     if (is_suspect && !executor.attempts.empty()) return {};
-    if (!can_host(id, executor, task)) continue;
+    if (!can_host(id, executor, task) || ++hosts > most_hosts_) continue;
     const std::size_t size = executor.suspended().size();
     if (choice.host && (spreads_out ? size >= host_size : size <= host_size)) continue;
     choice.host = id;

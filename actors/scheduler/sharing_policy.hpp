@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -30,6 +31,8 @@ class SharingPolicy {
   explicit SharingPolicy(const Plan& plan);
 
   void use_cores(std::size_t cores) { cores_ = cores; }
+  /// Further hosts get no more attempts, since their places are other shards'.
+  void limit_hosts(std::size_t hosts) { most_hosts_ = hosts; }
   /// Only an executor can tell which functions in Python are `async`.
   void on_ready(std::span<const FunctionIndex> async_functions);
   void on_suspended(FunctionIndex function) { functions_[function].has_suspended = true; }
@@ -69,6 +72,7 @@ class SharingPolicy {
   const Plan& plan_;
   std::vector<Function> functions_;
   std::size_t cores_ = 1;
+  std::size_t most_hosts_ = std::numeric_limits<std::size_t>::max();
   SuspectGroup last_group_ = 0;
 };
 

@@ -105,7 +105,8 @@ class Restarts : public NodeTest,
   void on_ended(std::vector<Ended> ended) override {
     if (recorder_throws) throw std::runtime_error{"no record"};
     const std::lock_guard lock{mutex_};
-    for (const auto& [outcome, last, put_keys] : ended) {
+    for (const Ended& one : ended) {
+      const Outcome& outcome = one.outcome;
       const auto text = outcome.replies.empty() ? std::string_view{outcome.error}
                                                 : outcome.replies[0]->payload().bytes();
       EXPECT_TRUE(results_.emplace(outcome.request.serial, text).second);

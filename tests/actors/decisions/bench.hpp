@@ -99,6 +99,7 @@ class Bench {
       dispatcher.dispatch(now, store_is_tight);
       Dispatcher::Outbox out = std::exchange(dispatcher.out, {});
       std::move(out.events.begin(), out.events.end(), std::back_inserter(events));
+      claims.insert(claims.end(), out.claims.begin(), out.claims.end());
       for (const ExecutorId id : out.spawns) {
         starts_at_once ? start(id) : starting.push_back(id);
       }
@@ -135,6 +136,7 @@ class Bench {
   std::vector<ExecutorId> starting;  ///< Otherwise.
   std::map<ExecutorId, Executor> executors;
   std::vector<Event> events;
+  std::vector<PlaceClaim> claims;
 
  private:
   void obey(ExecutorId id, const Command& command) {
