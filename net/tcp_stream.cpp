@@ -103,6 +103,21 @@ class TcpStream::Impl final : private Loop::Job, public std::enable_shared_from_
     return tls.get();
   }
 
+  Detached detach() {
+    Detached detached{
+        std::move(fd), std::move(tls_context_), {tls.release(), ::SSL_free}, std::move(encrypted)};
+    encrypted.clear();
+    close();
+    return detached;
+  }
+
+  void resume_tls(Detached& detached) {
+    tls_context_ = std::move(detached.context);
+    tls.reset(detached.session.release());
+    encrypted = std::move(detached.unsent);
+    ::BIO_set_data(::SSL_get_rbio(tls.get()), this);
+  }
+
   void ask_for_turn() {
     if (while_posted_ || owner == nullptr) return;
     while_posted_ = shared_from_this();
@@ -333,7 +348,14 @@ TcpStream::TcpStream(Loop& loop, Owner& owner, const Address& to,
   ask_for_turn();
 }
 
+TcpStream::TcpStream(Loop& loop, Owner& owner, Detached detached)
+    : impl_{std::make_shared<Impl>(loop, owner, std::move(detached.socket))} {
+  if (detached.session) impl_->resume_tls(detached);
+  ask_for_turn();
+}
+
 TcpStream::~TcpStream() { impl_->close(); }
+TcpStream::Detached TcpStream::detach() { return impl_->detach(); }
 
 void TcpStream::favour_speed() {
   impl_->favours_speed = true;

@@ -11,6 +11,8 @@
 #include <string>
 #include <string_view>
 
+struct ssl_st;
+
 namespace sakia::impl {
 
 class Loop;
@@ -50,14 +52,27 @@ class TcpStream {
   /// How many bytes were moved, which is 0 if it must wait for a turn. None once it has ended.
   using Moved = std::optional<std::size_t>;
 
+  /// A connection that is on no loop. Any thread may have it.
+  struct Detached {
+    Fd socket;
+    std::optional<TlsContext> context{};
+    std::unique_ptr<ssl_st, void (*)(ssl_st*)> session{nullptr, nullptr};
+    std::string unsent{};  ///< Encrypted.
+  };
+
   /// The server's side. Throws `Error`.
   TcpStream(Loop& loop, Owner& owner, Fd accepted, const std::optional<TlsContext>& tls);
   /// Starts to connect to an address in numbers. The server's certificate must be for
   /// `server_name`, unless that is empty. Throws `Error`.
   TcpStream(Loop& loop, Owner& owner, const Address& to, const std::optional<TlsContext>& tls,
             const std::string& server_name);
+  /// Goes on where another stream was. Throws `Error`.
+  TcpStream(Loop& loop, Owner& owner, Detached detached);
   TcpStream(const TcpStream&) = delete;
   ~TcpStream();
+
+  /// Gives the connection up, open. After that, the stream is only good for destroying.
+  Detached detach();
 
   /// For the few connections that are always busy. In TLS it then encrypts many records at once,
   /// and keeps its buffers while it is idle. It writes to a full socket again only once the kernel

@@ -30,9 +30,34 @@ HttpConnection::HttpConnection(Fd socket, HttpContext& context, std::optional<Ht
   set_deadline(refusal_ ? linger_silence : context_.limits.client_timeout);
 }
 
+HttpConnection::HttpConnection(MovingConnection moving, HttpContext& context)
+    : stream_{context.loop, *this, std::move(moving.stream)},
+      context_{context},
+      parser_{context.limits},
+      unparsed_{std::move(moving.unparsed)},
+      must_parse_{true},
+      framing_{.omits_body = unparsed_.starts_with("HEAD ")},
+      moves_{moving.moves} {
+  set_deadline(context_.limits.client_timeout);
+}
+
+bool Responder::move_to(std::size_t sibling) const {
+  HttpConnection* connection = exchange_->connection;
+  return connection != nullptr && connection->move_to(sibling);
+}
+
+bool HttpConnection::move_to(std::size_t sibling) {
+  if (!is_in_on_request_ || moves_ == HttpLimits::most_moves || !reserve(sibling)) return false;
+  exchange_->on_abandon = nullptr;
+  abandon();
+  state_ = State::moving;
+  return true;
+}
+
 void HttpConnection::take_turn() {
   context_.now = uptime();
   bool has_more = advance();
+  if (state_ == State::moving) return on_moved({stream_.detach(), std::move(unparsed_), moves_ + 1});
   if (deadline_ <= context_.now) {
     on_deadline();
     has_more = true;
@@ -71,6 +96,7 @@ bool HttpConnection::step() {
     case State::waiting:
       notice_departure();
       return false;
+    case State::moving:
     case State::closed:
       break;
   }
@@ -120,6 +146,7 @@ bool HttpConnection::receive() {
 
 void HttpConnection::parse_head(std::string_view& input) {
   framing_ = {.omits_body = input.starts_with("HEAD ")};
+  const std::string_view whole = input;
   HttpRequest* request = parser_.read_head(input);
   if (request == nullptr) {
     if (state_ == State::idle && !input.empty()) enter(State::head);
@@ -129,13 +156,21 @@ void HttpConnection::parse_head(std::string_view& input) {
   if (refusal_) return refuse(*refusal_);
   request->client = client_;
   request->has_tls = stream_.has_tls();
+  request->moves = moves_;
   expects_continue_ = request->expects_continue;
   has_small_body_ = request->body_size && *request->body_size <= small_body_size;
   exchange_ = std::make_shared<Exchange>();
   exchange_->mailbox = context_.mailbox;
   exchange_->connection.store(this, std::memory_order_relaxed);
   enter(State::waiting);
+  is_in_on_request_ = true;
   guarded([&] { context_.handler.on_request(*request, Responder{exchange_}); });
+  is_in_on_request_ = false;
+  if (state_ == State::moving) {
+    input = whole;  // The other server parses the head again.
+  } else {
+    moves_ = 0;
+  }
 }
 
 void HttpConnection::parse_body(std::string_view& input) {
@@ -157,7 +192,7 @@ void HttpConnection::guarded(Call call) {
   try {
     call();
   } catch (const std::exception& error) {
-    take(context_.handler.explain(error));
+    if (state_ != State::moving) take(context_.handler.explain(error));
   }
 }
 

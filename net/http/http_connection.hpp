@@ -28,11 +28,19 @@ struct HttpContext {
   std::vector<char> buffer = std::vector<char>(slice_size);
 };
 
+/// A connection on its way to another server, with a request that no handler has begun on.
+struct MovingConnection {
+  TcpStream::Detached stream;
+  std::string unparsed;  ///< From the start of that request.
+  std::uint32_t moves = 0;
+};
+
 /// Serves one client's requests, one at a time. Only the server's thread may use it.
 class HttpConnection : private TcpStream::Owner {
  public:
   /// With a `refusal`, that is the answer to its first request.
   HttpConnection(Fd socket, HttpContext& context, std::optional<HttpError> refusal);
+  HttpConnection(MovingConnection moving, HttpContext& context);
   HttpConnection(const HttpConnection&) = delete;
 
   // Call `ask_for_turn` after each of these.
@@ -45,10 +53,17 @@ class HttpConnection : private TcpStream::Owner {
 
   void ask_for_turn() { stream_.ask_for_turn(); }
 
+  /// For `Responder::move_to`.
+  bool move_to(std::size_t sibling);
+
  protected:
   ~HttpConnection() { close(); }
   /// The last call of its last turn. It may destroy the connection.
   virtual void on_closed() = 0;
+  /// Whether that server will take it. If so, `on_moved` follows in this turn.
+  virtual bool reserve(std::size_t sibling) = 0;
+  /// In place of `on_closed`.
+  virtual void on_moved(MovingConnection moving) = 0;
 
  private:
   enum class State {
@@ -58,6 +73,7 @@ class HttpConnection : private TcpStream::Owner {
     body,       ///< Without a reader, it is discarded.
     writing,    ///< Then `after_writing_`.
     lingering,  ///< Discards what comes, since closing on unread bytes would lose the response.
+    moving,     ///< To another server, at the end of this turn.
     closed,
   };
 
@@ -114,6 +130,8 @@ class HttpConnection : private TcpStream::Owner {
   ResponseWriter::Framing framing_;
   bool expects_continue_ = false;
   bool has_small_body_ = false;
+  bool is_in_on_request_ = false;
+  std::uint32_t moves_ = 0;  ///< Of the request that is next, or in `on_request`.
 };
 
 }  // namespace sakia::impl

@@ -43,6 +43,7 @@ struct HttpRequest {
   bool expects_continue = false;
   std::string_view client;  ///< Its address, with no port.
   bool has_tls = false;
+  std::uint32_t moves = 0;  ///< How often `Responder::move_to` has moved it.
 };
 
 /// Takes a request's body as it arrives. What it throws refuses the request.

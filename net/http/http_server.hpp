@@ -2,6 +2,7 @@
 
 #include "core/fd.hpp"
 #include "net/http/http_limits.hpp"
+#include "net/http/http_server_group.hpp"
 #include "net/http/responder.hpp"
 #include "net/tls_context.hpp"
 
@@ -24,12 +25,18 @@ class HttpServer {
  public:
   HttpServer(Loop& loop, Fd listener, std::optional<TlsContext> tls, HttpLimits limits,
              HttpHandler& handler);
+  /// The server of `group` with that index. One of them has the `listener`, and gives each new
+  /// connection to the least loaded; the others get an empty one. All have the same `tls`.
+  HttpServer(Loop& loop, std::shared_ptr<HttpServerGroup> group, std::size_t index, Fd listener,
+             std::optional<TlsContext> tls, HttpLimits limits, HttpHandler& handler);
   ~HttpServer();
 
   /// Stops listening, answers 503 to who still waits, and closes each connection once all is sent.
+  /// That includes those which are on their way from a sibling.
   void stop();
   [[nodiscard]] bool has_stopped() const;
 
+  /// Without its siblings'.
   [[nodiscard]] HttpStatistics statistics() const;
 
  private:
