@@ -87,26 +87,26 @@ class Machine {
   }
 
  private:
-/// All that Sakia sets of CAF's configuration. The pool only runs users' bucket actors; with work
-/// stealing it would burn half a core at rest.
-struct CafConfig : caf::actor_system_config {
-  explicit CafConfig(NodeContext& context) {
-    set("scheduler.policy", caf::atom("sharing"));
-    set("scheduler.max-threads", 2);
-    set("logger.verbosity", caf::atom("quiet"));
-    if (context.options.fake_time) {
-      module_factories.emplace_back([&context](caf::actor_system& system) {
-        return new FakeClockPool{system, context.loop};
+  /// All that Sakia sets of CAF's configuration. The pool only runs users' bucket actors; with work
+  /// stealing it would burn half a core at rest.
+  struct CafConfig : caf::actor_system_config {
+    explicit CafConfig(NodeContext& context) {
+      set("scheduler.policy", caf::atom("sharing"));
+      set("scheduler.max-threads", 2);
+      set("logger.verbosity", caf::atom("quiet"));
+      if (context.options.fake_time) {
+        module_factories.emplace_back([&context](caf::actor_system& system) {
+          return new FakeClockPool{system, context.loop};
+        });
+        return;
+      }
+      if (!CrashLog::is_open()) return;
+      set("scheduler.max-throughput", 1);
+      module_factories.emplace_back([](caf::actor_system& system) {
+        return caf::scheduler::coordinator<WatchedSharing>::make(system, {});
       });
-      return;
     }
-    if (!CrashLog::is_open()) return;
-    set("scheduler.max-throughput", 1);
-    module_factories.emplace_back([](caf::actor_system& system) {
-      return caf::scheduler::coordinator<WatchedSharing>::make(system, {});
-    });
-  }
-};
+  };
 
   void start(std::uint32_t number) {
     coordinators_.at(number) = system_.spawn<CoordinatorActorImpl>(&shard(number));

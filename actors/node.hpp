@@ -29,8 +29,8 @@ namespace sakia::impl {
 
 class Loop;
 
-/// One shard of a one-machine runtime, and by itself a whole one. Any thread may call it; calls that
-/// block throw on a shard's own thread.
+/// One shard of a one-machine runtime, and by itself a whole one. Any thread may call it; calls
+/// that block throw on a shard's own thread.
 class Node {
  public:
   /// Throws `UsageError` for options out of range.

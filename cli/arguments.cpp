@@ -132,6 +132,7 @@ void describe(CLI::App& root) {
   run->add_flag("--follow")->description("Print what functions publish, as they do");
   add_value(run, "--timeout", "DURATION", "Fail after that long, such as 30s (default: none)");
   add_runtime_options(run);
+  add_value(run, "--shards", "N", "Threads that coordinate (default: one for each four cores)");
   add_value(run, "--trace", "FILE", "Write a timeline that Perfetto opens");
 
   add_app_command(root, "check", "Validate and compile an app");
@@ -176,7 +177,8 @@ RunCommand read_run(const Arguments& given) {
                   .spill_quota = given.parsed("--spill-quota", parse_size),
                   .data_folder = given.text("--data-dir"),
                   .trace_file = given.text("--trace"),
-                  .plugins = given.paths("--plugin")},
+                  .plugins = given.paths("--plugin"),
+                  .shards = given.count("--shards", limits::shards).value_or(0)},
       .call = given.call_options(),
       .inputs = given.inputs(),
       .stream = given.flag("--stream")};

@@ -301,7 +301,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     App& app = found->second;
     if (!app.buckets) start(app, nullptr);
     if (!app.shards) app.shards = std::make_unique<JoinedShards>(links_of(app));
-    app.shards->attach(sender<CoordinatorActor>(), {attach.member, app.context, app.zygote, archive_});
+    app.shards->attach(sender<CoordinatorActor>(),
+                       {attach.member, app.context, app.zygote, archive_});
   }
 
   // As a shard that joins one.
@@ -320,8 +321,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   void ask_to_attach(App& app) {
     Joined& joined = *app.joined;
     app.incarnation = Incarnation{++incarnation_count_};
-    joined.membership = std::make_shared<Membership>(
-        joined.loader, joined.loaded, msg::Member{app.context->id, app.incarnation});
+    joined.membership = std::make_shared<Membership>(joined.loader, joined.loaded,
+                                                     msg::Member{app.context->id, app.incarnation});
     const auto ask = answer_with(
         [next = joined.membership, self = CoordinatorActor{this}] { next->attach(self); });
     if (const auto last = joined.last_membership.lock()) last->precede(ask);
@@ -362,7 +363,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   }
 
   AppLinks links_of(const App& app) {
-    AppLinks links{&node_, app.context, app.incarnation, CoordinatorActor{this}, scheduler_, archive_};
+    AppLinks links{&node_,     app.context, app.incarnation, CoordinatorActor{this},
+                   scheduler_, archive_};
     if (app.joined) {
       links.archive = app.joined->archive;
       links.membership = app.joined->membership;

@@ -62,12 +62,13 @@ class JoinedShards final : private Loop::Member {
   struct Shard {
     Incarnation incarnation{};
     CoordinatorActor coordinator{};  ///< Null for the loader.
-    SchedulerActor scheduler{};  ///< Null until its first claim.
+    SchedulerActor scheduler{};      ///< Null until its first claim.
   };
 
   Shard* find(const msg::Member& member) {
     const auto found = shards_.find(member.app);
-    const bool is_current = found != shards_.end() && found->second.incarnation == member.incarnation;
+    const bool is_current =
+        found != shards_.end() && found->second.incarnation == member.incarnation;
     return is_current ? &found->second : nullptr;
   }
 

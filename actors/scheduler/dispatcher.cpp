@@ -515,8 +515,9 @@ std::size_t Dispatcher::load() const {
 }
 
 Time Dispatcher::next_timer() const {
-  Time next = std::min({next_retry(), autoscaler_.next_timer(), hedges_.next_timer(), host_at_,
-                        parked_ ? parked_->next_timer() : never, held_ ? held_->next_timer() : never});
+  Time next =
+      std::min({next_retry(), autoscaler_.next_timer(), hedges_.next_timer(), host_at_,
+                parked_ ? parked_->next_timer() : never, held_ ? held_->next_timer() : never});
   for (const auto& [id, executor] : executors_) {
     next = std::min({next, executor.recall_at, executor.hedge_at});
   }

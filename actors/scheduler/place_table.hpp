@@ -17,7 +17,8 @@ namespace sakia::impl {
 class PlaceTable {
  public:
   /// Once a shard has waited so long with no place, all that have had theirs for as long are asked
-  /// for one. So it gets the first that comes free, and shards that outnumber the places take turns.
+  /// for one. So it gets the first that comes free, and shards that outnumber the places take
+  /// turns.
   static constexpr Duration turn_time = std::chrono::milliseconds{5};
 
   /// At first, `loader` has them all.

@@ -53,6 +53,9 @@ struct RuntimeOptions {
   Extensions extensions{};                       ///< The same, from this program.
   /// Hears the partial results of all requests. It is called as a `ResultHandler` is.
   std::function<void(const PartialResult&)> on_publish{};
+  /// The most threads that coordinate, which start as concurrent calls need them. 0: one for each
+  /// four cores, rounded up.
+  std::size_t shards = 0;
 };
 
 struct LoadOptions {

@@ -57,7 +57,8 @@ bool HttpConnection::move_to(std::size_t sibling) {
 void HttpConnection::take_turn() {
   context_.now = uptime();
   bool has_more = advance();
-  if (state_ == State::moving) return on_moved({stream_.detach(), std::move(unparsed_), moves_ + 1});
+  if (state_ == State::moving)
+    return on_moved({stream_.detach(), std::move(unparsed_), moves_ + 1});
   if (deadline_ <= context_.now) {
     on_deadline();
     has_more = true;

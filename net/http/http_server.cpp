@@ -92,7 +92,7 @@ class HttpServer::Impl {
     }
 
     Impl& server;
-    Counted load;       ///< These two are null if it is refused.
+    Counted load;  ///< These two are null if it is refused.
     Counted admission;
     std::size_t destination = 0;
     std::list<Client>::iterator place;
@@ -101,7 +101,8 @@ class HttpServer::Impl {
   template <class... Arguments>
   Client& add(Arguments&&... arguments) {
     context_.now = uptime();
-    const auto place = clients_.emplace(clients_.end(), *this, std::forward<Arguments>(arguments)...);
+    const auto place =
+        clients_.emplace(clients_.end(), *this, std::forward<Arguments>(arguments)...);
     place->place = place;
     return *place;
   }

@@ -112,9 +112,9 @@ class Responder {
   /// Only on the server's thread, where `action` runs if the client goes away unanswered.
   void on_abandon(std::function<void()> action) const { exchange_->on_abandon = std::move(action); }
   /// Only within `on_request`, in place of all other calls: moves the request and its connection to
-  /// that server of the `HttpServerGroup`, whose handler gets it afresh. The connection stays there.
-  /// If that server takes none, or is this one, or the request has had `HttpLimits::most_moves`, it
-  /// does nothing and gives false.
+  /// that server of the `HttpServerGroup`, whose handler gets it afresh. The connection stays
+  /// there. If that server takes none, or is this one, or the request has had
+  /// `HttpLimits::most_moves`, it does nothing and gives false.
   [[nodiscard]] bool move_to(std::size_t sibling) const;
 
   /// Only on the server's thread.

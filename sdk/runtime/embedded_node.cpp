@@ -1,12 +1,15 @@
 #include "sdk/runtime/embedded_node.hpp"
 
+#include "core/latch.hpp"
 #include "core/log.hpp"
+#include "core/machine.hpp"
 #include "core/text.hpp"
 #include "executor/build/compiler.hpp"
 #include "sdk/runtime/call.hpp"
 #include "sdk/runtime/own_program.hpp"
 #include "triggers/plugin.hpp"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -20,9 +23,19 @@ ResultHandler log_failures(const std::string& app) {
   };
 }
 
+std::size_t most_shards_for(const RuntimeOptions& options, bool has_fake_time) {
+  if (options.shards > limits::shards) {
+    throw UsageError{"at most " + std::to_string(limits::shards) + " shards are possible"};
+  }
+  if (has_fake_time) return 1;
+  const std::size_t shards = options.shards == 0 ? default_shards() : options.shards;
+  return options.executors == 0 ? shards : std::min(shards, options.executors);
+}
+
 }  // namespace
 
-EmbeddedNode::EmbeddedNode(const RuntimeOptions& options, std::optional<Time> fake_time) {
+EmbeddedNode::EmbeddedNode(const RuntimeOptions& options, std::optional<Time> fake_time)
+    : most_shards_{most_shards_for(options, fake_time.has_value())} {
   refuse_if_launcher();
   triggers_.add(options.extensions);
   for (const std::filesystem::path& plugin : options.plugins)
@@ -38,21 +51,23 @@ EmbeddedNode::EmbeddedNode(const RuntimeOptions& options, std::optional<Time> fa
   }
   on_publish_ = options.on_publish;
   if (trace_ || on_publish_) node.on_span = [this](const Span& span) { on_span(span); };
-  node_.emplace(std::move(node));
+  shards_.emplace(std::move(node), most_shards_);
 }
 
-const AppHandle& EmbeddedNode::load(AppSpec spec, void (*compile)(AppSpec&),
-                                    ResultHandler on_firing) {
-  return use([&](Node& node) -> const AppHandle& {
+EmbeddedApp& EmbeddedNode::load(AppSpec spec, void (*compile)(AppSpec&), ResultHandler on_firing) {
+  return use([&](EmbeddedShards& shards) -> EmbeddedApp& {
+    Node& node = shards.first();
     auto plan = build_plan(std::move(spec), triggers_, compile);
     if (!plan->spec.schedules.empty()) {
       log(LogLevel::warn, "the schedules of the app " + quote(plan->spec.name) +
                               " do not tick here, since only a server runs schedules");
     }
     if (!on_firing) on_firing = log_failures(plan->spec.name);
-    AppHandle app = node.load(std::move(plan), [handler = std::move(on_firing)](Outcome outcome) {
-      Call::report(std::move(outcome), handler);
-    });
+    AppHandle app =
+        node.load(std::move(plan), [this, handler = std::move(on_firing)](Outcome outcome) {
+          const auto lock = lock_handlers();
+          Call::report(std::move(outcome), handler);
+        });
     try {
       if (!app.plan->spec.collections.empty()) collections_->open(node, app);
     } catch (...) {
@@ -61,11 +76,21 @@ const AppHandle& EmbeddedNode::load(AppSpec spec, void (*compile)(AppSpec&),
     }
     if (trace_) trace_->begin();
     const std::lock_guard lock{apps_mutex_};
-    return apps_.emplace_back(std::move(app));
+    return apps_.emplace_back(std::move(app), most_shards_);
   });
 }
 
+std::unique_lock<std::mutex> EmbeddedNode::lock_handlers() {
+  if (most_shards_ == 1) return {};
+  std::unique_lock lock{handlers_mutex_, std::try_to_lock};
+  if (lock) return lock;
+  Latch::Batch::flush();  // Nobody should sleep through a slow handler.
+  lock.lock();
+  return lock;
+}
+
 void EmbeddedNode::on_span(const Span& span) {
+  const auto lock = lock_handlers();
   if (trace_ && !span.published) trace_->write(span);
   if (!on_publish_) return;
   partial_results_.on(span, [&](std::uint32_t attempt, std::optional<std::string_view> bytes) {
@@ -81,13 +106,13 @@ void EmbeddedNode::on_span(const Span& span) {
   });
 }
 
-void EmbeddedNode::cancel(const AppHandle* app, RequestId request) {
-  if (const Gate::Pass pass{gate_}) node_->cancel(*app, request);
+void EmbeddedNode::cancel(const EmbeddedApp* app, std::size_t shard, RequestId request) {
+  if (const Gate::Pass pass{gate_}) shards_->cancel(*app, shard, request);
 }
 
 void EmbeddedNode::stop() {
   gate_.close();
-  node_.reset();
+  shards_.reset();
   collections_.reset();
   apps_.clear();
   trace_.reset();

@@ -21,18 +21,25 @@ class LocalCall final : public Call {
   LocalCall(std::shared_ptr<const LocalApp> app, ResultHandler handler)
       : Call{std::move(handler)}, app_{std::move(app)} {}
 
-  static Future start(std::shared_ptr<const LocalApp> app, ResultHandler handler, Node& node,
-                      const AppHandle& loaded, CheckpointPtr first) {
+  static Future start(std::shared_ptr<const LocalApp> app, ResultHandler handler,
+                      EmbeddedShards& shards, EmbeddedApp& loaded, CheckpointPtr first) {
+    const bool has_handler = handler != nullptr;
     auto call = make_recycled<LocalCall>(std::move(app), std::move(handler));
+    call->has_handler_ = has_handler;
+    call->shard_ = shards.place(loaded);
     call->request_ = first->request;
     // It owns itself meanwhile, because `std::function` would allocate for a `shared_ptr`.
     call->self_ = call;
-    const auto on_end = [raw = call.get()](Outcome&& end) {
+    const auto on_end = [raw = call.get(), &shards](Outcome&& end) {
+      shards.on_end(raw->shard_);
+      std::unique_lock<std::mutex> lock;
+      if (raw->has_handler_) lock = raw->app_->embedded().lock_handlers();
       raw->finish(std::move(raw->self_), std::move(end));
     };
     try {
-      node.start_request(loaded, {std::move(first), on_end});
+      shards.start_request(loaded, call->shard_, {std::move(first), on_end});
     } catch (...) {
+      shards.on_end(call->shard_);
       call->self_.reset();
       throw;
     }
@@ -40,11 +47,13 @@ class LocalCall final : public Call {
   }
 
   [[nodiscard]] std::string request_id() const override { return to_string(request_); }
-  void cancel() const override { app_->cancel(request_); }
+  void cancel() const override { app_->cancel(shard_, request_); }
 
  private:
   std::shared_ptr<const LocalApp> app_;
   RequestId request_;
+  std::size_t shard_ = 0;
+  bool has_handler_ = false;
   std::shared_ptr<const Call> self_;
 };
 
@@ -59,8 +68,9 @@ Payload read(const AppLink::Source& source, AppStore& store) {
 }  // namespace
 
 Future LocalApp::call(std::span<const Input> inputs, const CallOptions& options) const {
-  return embedded_->use([&](Node& node) {
-    const Plan& plan = *app_->plan;
+  return embedded_->use([&](EmbeddedShards& shards) {
+    const Plan& plan = *app_->loaded().plan;
+    AppStore& store = *app_->loaded().store;
     const FunctionIndex entry = plan.entry_named(options.entry);
     checked_size(options.params);
     auto first = make_recycled<Checkpoint>();
@@ -71,18 +81,20 @@ Future LocalApp::call(std::span<const Input> inputs, const CallOptions& options)
     call.function = plan.functions[entry].spec.name;
     call.inputs.reserve(inputs.size());
     for_each_input(inputs, [&](const Source& source, const InputOptions& labels) {
-      call.inputs.push_back(app_->store->make_object(
+      call.inputs.push_back(store.make_object(
           {.key = labels.key, .group = labels.group, .event_time = labels.event_time},
-          read(source, *app_->store)));
+          read(source, store)));
     });
-    return LocalCall::start(shared_from_this(), options.on_result, node, *app_, std::move(first));
+    return LocalCall::start(shared_from_this(), options.on_result, shards, *app_, std::move(first));
   });
 }
 
-void LocalApp::cancel(RequestId request) const { embedded_->cancel(app_, request); }
+void LocalApp::cancel(std::size_t shard, RequestId request) const {
+  embedded_->cancel(app_, shard, request);
+}
 
 void LocalApp::drain(std::optional<Duration> timeout) const {
-  embedded_->use([&](Node& node) { node.drain(*app_, timeout); });
+  embedded_->use([&](EmbeddedShards& shards) { shards.drain(*app_, timeout); });
 }
 
 }  // namespace impl

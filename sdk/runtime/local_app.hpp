@@ -9,23 +9,24 @@
 
 namespace sakia::impl {
 
+class EmbeddedApp;
 class EmbeddedNode;
-struct AppHandle;
 
 /// An app of an embedded runtime.
 class LocalApp final : public AppLink, public std::enable_shared_from_this<LocalApp> {
  public:
-  LocalApp(std::shared_ptr<EmbeddedNode> embedded, const AppHandle& app)
+  LocalApp(std::shared_ptr<EmbeddedNode> embedded, EmbeddedApp& app)
       : embedded_{std::move(embedded)}, app_{&app} {}
 
   [[nodiscard]] Future call(std::span<const Input> inputs,
                             const CallOptions& options) const override;
   void drain(std::optional<Duration> timeout) const override;
-  void cancel(RequestId request) const;
+  void cancel(std::size_t shard, RequestId request) const;
+  [[nodiscard]] EmbeddedNode& embedded() const { return *embedded_; }
 
  private:
   std::shared_ptr<EmbeddedNode> embedded_;
-  const AppHandle* app_;  ///< Its own, so valid only within its `use`.
+  EmbeddedApp* app_;  ///< Its own, so valid only within its `use`.
 };
 
 }  // namespace sakia::impl

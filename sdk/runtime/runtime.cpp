@@ -16,19 +16,18 @@ Runtime::Runtime(const RuntimeOptions& options, std::optional<Time> fake_time)
 Runtime::~Runtime() { node_->stop(); }
 
 App Runtime::load(const std::filesystem::path& folder, const LoadOptions& options) {
-  const auto& app =
-      node_->load(impl::read_whole_app(folder), impl::compile_sources, options.on_firing);
+  auto& app = node_->load(impl::read_whole_app(folder), impl::compile_sources, options.on_firing);
   return App{std::make_shared<impl::LocalApp>(node_, app)};
 }
 
 App Runtime::load(const Workflow& workflow, const LoadOptions& options) {
-  const auto& app = node_->load(impl::WorkflowReader::read(workflow), impl::compile_given_sources,
-                                options.on_firing);
+  auto& app = node_->load(impl::WorkflowReader::read(workflow), impl::compile_given_sources,
+                          options.on_firing);
   return App{std::make_shared<impl::LocalApp>(node_, app)};
 }
 
 Status Runtime::status() const {
-  return node_->use([](impl::Node& node) { return node.status(); });
+  return node_->use([](impl::EmbeddedShards& shards) { return shards.first().status(); });
 }
 
 }  // namespace sakia

@@ -47,7 +47,8 @@ Status WorkflowRunner::status() const { return impl_->runtime.status(); }
 
 Time WorkflowRunner::advance(Duration duration) {
   if (duration < Duration::zero()) throw UsageError{"advance() cannot turn the clock back"};
-  return impl_->runtime.node_->use([&](impl::Node& node) { return node.advance(duration); });
+  return impl_->runtime.node_->use(
+      [&](impl::EmbeddedShards& shards) { return shards.first().advance(duration); });
 }
 
 std::vector<Result> WorkflowRunner::take_firings() {

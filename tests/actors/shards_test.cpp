@@ -133,7 +133,8 @@ TEST_F(Shards, EachRunsItsOwnRequestsOnForksOfOneZygote) {
   start();
   const std::string rest = " " + std::to_string(zygote()) + " first";
   EXPECT_EQ(call(0), "sakia-node" + rest);
-  for (int shard = 1; shard < 4; ++shard) EXPECT_EQ(call(shard), "shard-" + std::to_string(shard) + rest);
+  for (int shard = 1; shard < 4; ++shard)
+    EXPECT_EQ(call(shard), "shard-" + std::to_string(shard) + rest);
   EXPECT_EQ(children_of(::getpid()).size(), 1);
   EXPECT_EQ(nodes[0].status().invocations_done, 4);
   EXPECT_EQ(nodes[1].status().invocations_done, 1);
@@ -204,7 +205,8 @@ TEST_F(Shards, AFailureOfAJoinedShardLeavesTheOthersAlone) {
   EXPECT_TRUE(has_upset);
   EXPECT_NE(::kill(pid_in_note(notes()[0].starts_with("b") ? 0 : 1), 0), 0) << "runs beside itself";
   let_go();
-  for (const auto serial : {held[0], held[1], upset}) EXPECT_THAT(result(serial), EndsWith("first"));
+  for (const auto serial : {held[0], held[1], upset})
+    EXPECT_THAT(result(serial), EndsWith("first"));
   EXPECT_EQ(notes().size(), 4);
 }
 

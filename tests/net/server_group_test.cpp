@@ -101,8 +101,9 @@ class GroupClient final : TcpStream::Owner {
   }
 
   static std::string request(const std::string& target, const std::string& body = "") {
-    return "POST " + target + " HTTP/1.1\r\nHost: a\r\nContent-Length: " +
-           std::to_string(body.size()) + "\r\n\r\n" + body;
+    return "POST " + target +
+           " HTTP/1.1\r\nHost: a\r\nContent-Length: " + std::to_string(body.size()) + "\r\n\r\n" +
+           body;
   }
 
   std::string ask(const std::string& target, const std::string& body = "") {

@@ -200,7 +200,8 @@ TEST(Places, NoMoreWorkAtOnceAndAllWorkEndsInAnyOrderOfMessages) {
     for (std::size_t left = 1; left > 0;) {
       bench.pass(4 * HeldPlaces::need_time);
       left = 0;
-      for (std::size_t shard = 0; shard < count; ++shard) left += started[shard] - bench.done(shard);
+      for (std::size_t shard = 0; shard < count; ++shard)
+        left += started[shard] - bench.done(shard);
       ASSERT_EQ(total_busy(), std::min(left, places)) << "work waits beside a free place";
       for (std::size_t shard = 0; shard < count; ++shard) bench.end_one(shard);
     }
