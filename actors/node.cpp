@@ -194,6 +194,9 @@ AppHandle Node::join(const AppHandle& loaded, OutcomeHandler on_firing) {
   }
   if (loaded.loader == impl_->context.shard) throw Error{"a shard cannot join its own version"};
   if (impl_->context.options.cluster) throw Error{"a shard of a cluster cannot join a version"};
+  if (impl_->machine.shard(loaded.loader).executors() == 0) {
+    throw Error{"a node that is no worker has no executors to share"};
+  }
   AppHandle app = loaded;
   app.id = impl_->machine.new_app_id();
   caf::anon_send(

@@ -72,6 +72,7 @@ class Arguments(TestCase):
             ("--executors 0", "1 to 1024"),
             ("--executors -1", "1 to 1024"),
             ("--executors 2x", "1 to 1024"),
+            ("--shards 65", "1 to 64"),
             ("--store-size 1G", "2GiB"),
             ("--store-size 0", "more than zero"),
             ("--spill-quota lots", "--spill-quota"),
@@ -196,6 +197,11 @@ class Stream(TestCase):
     def test_every_line_is_answered_once(self):
         lines = [b"line %d" % number for number in range(50_000)]
         done = run("--stream", stdin=b"\n".join(lines), check=True)
+        self.assertEqual(sorted(done.stdout.splitlines()), sorted(lines))
+
+    def test_every_line_is_answered_once_by_several_shards(self):
+        lines = [b"line %d" % number for number in range(20_000)]
+        done = run("--stream", "--shards", "4", stdin=b"\n".join(lines), check=True)
         self.assertEqual(sorted(done.stdout.splitlines()), sorted(lines))
 
     def test_text_as_people_save_it_gives_the_same_requests(self):

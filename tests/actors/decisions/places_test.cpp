@@ -18,9 +18,10 @@ using testing::ElementsAre;
 /// The first shard has loaded the version. Messages wait until they are delivered.
 class PlaceBench {
  public:
-  PlaceBench(std::size_t count, std::size_t places, bool is_service = false)
+  PlaceBench(std::size_t count, std::size_t places, bool is_service = false,
+             const FunctionSpec& function = {.name = "work"})
       : table_{AppId{0}, places}, grants_(count) {
-    const auto plan = plan_of({{.name = "work"}});
+    const auto plan = plan_of({function});
     for (std::size_t i = 0; i < count; ++i) {
       Bench& shard = shards.emplace_back(plan, places, is_service);
       if (i > 0) shard.dispatcher.join(shard.now);
@@ -167,6 +168,24 @@ TEST(Places, ShardsThatOutnumberThemTakeTurns) {
     bench.pass(1ms);
   }
   for (std::size_t shard = 0; shard < 5; ++shard) EXPECT_NEAR(bench.done(shard), 80, 20);
+}
+
+TEST(Places, AttemptsThatOnlyWaitGiveUpTheirs) {
+  PlaceBench bench{2, 2, false, {.name = "work", .concurrency = 100}};
+  Bench& first = bench.shards[0];
+  const auto begin_waiting = [&] {
+    bench.run(0, 1);
+    first.suspend(first.busy().at(0));
+  };
+  for (int i = 0; i < 2; ++i) begin_waiting();
+  bench.run(1, 1);
+  bench.pass(1ms);
+  EXPECT_THAT(bench.busy(), ElementsAre(0, 1));
+
+  for (int i = 0; i < 4; ++i) begin_waiting();
+  std::vector<std::size_t> waiting;
+  for (const auto& [id, executor] : first.executors) waiting.push_back(executor.suspended.size());
+  EXPECT_THAT(waiting, testing::UnorderedElementsAre(5, 1)) << "it has one place, so one host";
 }
 
 TEST(Places, NoMoreWorkAtOnceAndAllWorkEndsInAnyOrderOfMessages) {

@@ -116,10 +116,10 @@ TEST_F(SharedStoreTest, AReaderPicksPartitions) {
   EXPECT_EQ(reader.late_size(app_number, follower), 4U);
   EXPECT_EQ(reader.late_size(app_number, home), 2U + 8U);
   AppStore objects{{1 << 22, 1 << 22, folder}};
-  const auto calls = reader.detached_calls(objects, follower);
+  const auto calls = reader.detached_calls(objects, {}, follower);
   ASSERT_EQ(calls.size(), 1U);
   EXPECT_EQ(calls[0].parent.request, second);
-  EXPECT_EQ(reader.detached_calls(objects, home).size(), 2U);
+  EXPECT_EQ(reader.detached_calls(objects, {}, home).size(), 2U);
 }
 
 TEST(Partitions, AnIdTellsItsPartitionShardAndApp) {
