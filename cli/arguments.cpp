@@ -54,6 +54,7 @@ CLI::App* add_app_command(CLI::App& root, const char* name, const char* help) {
 void add_runtime_options(CLI::App* command) {
   add_value(command, "--executors", "N",
             "Processes for functions (default: the cores, at least 4)");
+  add_value(command, "--shards", "N", "Threads that coordinate (default: one for each four cores)");
   add_value(command, "--store-size", "SIZE",
             "Shared memory for objects (default: half the memory)");
   add_value(command, "--spill-quota", "SIZE", "Disk for what does not fit (default: 64GiB)");
@@ -132,7 +133,6 @@ void describe(CLI::App& root) {
   run->add_flag("--follow")->description("Print what functions publish, as they do");
   add_value(run, "--timeout", "DURATION", "Fail after that long, such as 30s (default: none)");
   add_runtime_options(run);
-  add_value(run, "--shards", "N", "Threads that coordinate (default: one for each four cores)");
   add_value(run, "--trace", "FILE", "Write a timeline that Perfetto opens");
 
   add_app_command(root, "check", "Validate and compile an app");

@@ -51,7 +51,7 @@ AppDetails details_of(const ServiceContext& context, const ServedApp& app) {
       listed.active_requests = unloaded->second.requests;
     }
     if (loaded == app.versions.end()) continue;
-    listed.active_requests = (*loaded)->active_requests;
+    listed.active_requests = (*loaded)->active_requests + (*loaded)->followers_requests;
     listed.service = (*loaded)->service;
     if (*loaded == app.candidate) listed.percent = app.record().rollout.percent;
     if (app.is_idle(**loaded)) details.versions.pop_back();
@@ -145,7 +145,7 @@ AppSummary app_summary(const ServiceContext& context, const ServedApp& app) {
                      .deployed_at = record.versions.back().deployed_at,
                      .is_paused = record.controls.is_paused,
                      .entry = app.current ? app.current->handle.plan->spec.entry : "",
-                     .active_requests = app.active_requests,
+                     .active_requests = app.active_requests + app.followers_requests,
                      .error = app.error,
                      .candidate = describe(rollout.candidate, app.candidate),
                      .percent = rollout.percent,
@@ -167,7 +167,7 @@ AppSummary app_summary(const ServiceContext& context, const ServedApp& app) {
 
 Metrics::App app_metrics(const ServedApp& app) {
   Metrics::App metrics{.name = app.name(),
-                       .active_requests = app.active_requests,
+                       .active_requests = app.active_requests + app.followers_requests,
                        .overloads = app.overloads,
                        .requests = app.counts,
                        .request_time = app.request_time,
@@ -198,8 +198,16 @@ std::vector<TriggerSummary> trigger_summaries(const ServedApp& app) {
   return triggers;
 }
 
-void report_details(const ServiceContext& context, const ServedApp& app, Reply<AppDetails> reply) {
-  inspect_versions(context, app.versions, details_of(context, app), std::move(reply));
+void report_details(const ServiceContext& context, const ServedApp& app,
+                    const std::vector<VersionsActivity>& of_followers, Reply<AppDetails> reply) {
+  AppDetails details = details_of(context, app);
+  for (const VersionsActivity& follower : of_followers) {
+    for (const VersionPtr& version : app.versions) {
+      const auto found = follower.find(version->stored.number);
+      if (found != follower.end()) add_activity(details, *version->handle.plan, found->second);
+    }
+  }
+  inspect_versions(context, app.versions, std::move(details), std::move(reply));
 }
 
 }  // namespace sakia::impl

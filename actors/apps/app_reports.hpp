@@ -4,6 +4,8 @@
 #include "actors/apps/served_app.hpp"
 #include "actors/apps/service_context.hpp"
 
+#include <cstdint>
+#include <map>
 #include <vector>
 
 namespace sakia::impl {
@@ -15,7 +17,10 @@ Metrics::App app_metrics(const ServedApp& app);
 /// their requests wait for someone to resume them. The app must be loaded.
 std::vector<TriggerSummary> trigger_summaries(const ServedApp& app);
 
+using VersionsActivity = std::map<std::uint64_t, AppActivity>;
+
 /// Asks the node what the app's versions are doing, and then replies.
-void report_details(const ServiceContext& context, const ServedApp& app, Reply<AppDetails> reply);
+void report_details(const ServiceContext& context, const ServedApp& app,
+                    const std::vector<VersionsActivity>& of_followers, Reply<AppDetails> reply);
 
 }  // namespace sakia::impl

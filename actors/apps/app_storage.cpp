@@ -5,12 +5,40 @@
 
 namespace sakia::impl {
 
+struct AppStorage::Disk {
+  Disk(JournalReader::Open open_reader, std::unique_ptr<DurableStore> writer, Duration retention,
+       const ServerClock& clock, bool keeps_clock)
+      : reader{std::move(open_reader)}, journal{std::move(writer), retention, clock, keeps_clock} {}
+
+  JournalReader reader;
+  Journal journal;
+};
+
 AppStorage::AppStorage(std::string claimed, JournalReader::Open open_reader,
                        std::unique_ptr<DurableStore> writer, Duration retention,
                        const ServerClock& clock)
     : app{std::move(claimed)},
-      reader{std::move(open_reader)},
-      journal{std::move(writer), retention, clock, app.empty()} {}
+      durable_origin{origin_in(new_partition(app), 0, true)},
+      disk_{std::make_shared<Disk>(std::move(open_reader), std::move(writer), retention, clock,
+                                   app.empty())},
+      reader{disk_->reader},
+      journal{disk_->journal} {}
+
+AppStorage::AppStorage(const AppStorage& first, std::uint32_t shard)
+    : app{first.app},
+      durable_origin{origin_in(first.partition(), shard, true)},
+      disk_{first.disk_},
+      reader{first.reader},
+      journal{first.journal} {}
+
+bool AppStorage::was_non_durable(RequestId id) const {
+  if (id.origin == non_durable_origin) return id.serial <= non_durable_count;
+  return partition_of(id) == partition() && id.origin % 2 == 0;
+}
+
+std::size_t AppStorage::shard_of(RequestId id) const {
+  return partition_of(id) == partition() ? impl::shard_of(id) : 0;
+}
 
 Refusal AppStorage::unless_moved(Refusal refusal) const {
   using enum Refusal::Kind;

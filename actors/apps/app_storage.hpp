@@ -16,6 +16,8 @@ namespace sakia::impl {
 struct AppStorage {
   AppStorage(std::string claimed, JournalReader::Open open_reader,
              std::unique_ptr<DurableStore> writer, Duration retention, const ServerClock& clock);
+  /// For a further shard of the same node. It shares `reader` and `journal`.
+  AppStorage(const AppStorage& first, std::uint32_t shard);
 
   /// Whether no other node can have served the app yet, so that what is in memory is true.
   [[nodiscard]] bool is_sure() const {
@@ -30,15 +32,16 @@ struct AppStorage {
     return is_durable ? RequestId{durable_origin, ++durable_count}
                       : RequestId{non_durable_origin, ++non_durable_count};
   }
-  /// Whether it has given that ID to a request that is not durable.
-  [[nodiscard]] bool was_non_durable(RequestId id) const {
-    return id.origin == non_durable_origin && id.serial <= non_durable_count;
-  }
+  [[nodiscard]] PartitionId partition() const { return partition_of({durable_origin}); }
+  /// Whether this node has given that ID to a request that is not durable.
+  [[nodiscard]] bool was_non_durable(RequestId id) const;
+  /// The shard of this node that has given that ID, or else the first.
+  [[nodiscard]] std::size_t shard_of(RequestId id) const;
 
   const std::string app;  ///< Empty on a server alone.
   /// Durable requests are numbered apart from the others, so that their keys are close together.
-  const std::uint64_t durable_origin = app.empty() ? random_origin() : tagged_origin(app);
-  const std::uint64_t non_durable_origin = app.empty() ? random_origin() : tagged_origin(app);
+  const std::uint64_t durable_origin;
+  const std::uint64_t non_durable_origin = durable_origin ^ 1;
   std::uint64_t durable_count = 0;
   std::uint64_t non_durable_count = 0;
   std::uint64_t last_deployment = 0;
@@ -47,8 +50,13 @@ struct AppStorage {
   bool is_leaving = false;                ///< It takes no new request or version.
   bool is_closed = false;                 ///< For good: its requests have left the table.
 
-  JournalReader reader;
-  Journal journal;
+ private:
+  struct Disk;
+  const std::shared_ptr<Disk> disk_;
+
+ public:
+  JournalReader& reader;
+  Journal& journal;
 };
 
 using AppStoragePtr = std::shared_ptr<AppStorage>;

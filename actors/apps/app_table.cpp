@@ -22,6 +22,11 @@ AppTable::AppTable(const ServiceContext& context) : context_{context} {
   storages_[{}] = std::make_shared<AppStorage>("", open, open(), options.retention, context.clock);
 }
 
+AppTable::AppTable(const ServiceContext& context, const AppTable& home, std::uint32_t shard)
+    : context_{context} {
+  storages_[{}] = std::make_shared<AppStorage>(*home.storages_.at({}), shard);
+}
+
 AppTable::~AppTable() {
   // An app and its versions own each other.
   for (const auto& [name, app] : apps_) remove_versions(*app);
@@ -86,7 +91,7 @@ void AppTable::add_version(const ServedAppPtr& app, const VersionPtr& version) {
     version->functions.push_back(&known.first->second);
     app->rollout.add_entry(version->stored.number, function.name);
   }
-  app->starts.boot.add(version->handle.boot_time);
+  if (!app->follower) app->starts.boot.add(version->handle.boot_time);
   app->versions.push_back(version);
   versions_by_number_[version->stored.number] = version;
   versions_by_id_[version->handle.id] = version;

@@ -16,6 +16,8 @@ namespace sakia::impl {
 class AppTable {
  public:
   explicit AppTable(const ServiceContext& context);
+  /// For a further shard of a server, which shares the storage of its first.
+  AppTable(const ServiceContext& context, const AppTable& home, std::uint32_t shard);
   AppTable(const AppTable&) = delete;
   ~AppTable();
 

@@ -9,6 +9,17 @@ namespace sakia::impl {
 ServedApp::ServedApp(AppStoragePtr its_storage, StoredApp record)
     : storage{std::move(its_storage)},
       slot{std::make_shared<AppSlot>(AppSlot{record.number, record.name, !storage->app.empty()})},
+      admitted{std::make_shared<AdmissionCounter>()},
+      puts{std::make_shared<AdmissionCounter>()},
+      unstarted_children{std::make_shared<AdmissionCounter>()},
+      rollout{std::move(record)} {}
+
+ServedApp::ServedApp(AppStoragePtr its_storage, StoredApp record, AppCommons shared)
+    : storage{std::move(its_storage)},
+      slot{std::move(shared.slot)},
+      admitted{std::move(shared.admitted)},
+      puts{std::move(shared.puts)},
+      unstarted_children{std::move(shared.unstarted_children)},
       rollout{std::move(record)} {}
 
 Refusal ServedApp::not_loaded() const {
@@ -27,6 +38,7 @@ const VersionPtr& ServedApp::pin_of(std::uint64_t version) const {
 }
 
 RouteClaims ServedApp::claims() const {
+  if (follower) return follower->claims;
   RouteClaims claims;
   for (const VersionPtr& version : {current, candidate}) {
     if (version) claims.insert(version->routes->claims().begin(), version->routes->claims().end());

@@ -2,6 +2,7 @@
 
 #include "actors/app_handle.hpp"
 #include "actors/apps/app_storage.hpp"
+#include "actors/apps/follower_state.hpp"
 #include "actors/apps/open_edge_requests.hpp"
 #include "actors/apps/permit.hpp"
 #include "actors/apps/records.hpp"
@@ -14,6 +15,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace sakia::impl {
@@ -30,6 +32,7 @@ struct ServedVersion {
   std::vector<Metrics::Function*> functions;  ///< In the plan's order; they lie in `app`.
   bool has_side_effects = false;
   std::uint64_t active_requests = 0;
+  std::uint64_t followers_requests = 0;  ///< As they last reported them.
   std::uint64_t waiting_objects = 0;  ///< In front of its cross-request triggers.
   std::string service;                ///< Its ID.
   std::shared_ptr<const RouteMap> routes;
@@ -53,10 +56,26 @@ struct UnloadedVersion {
 
 using UnloadedVersions = std::map<std::string, UnloadedVersion>;  ///< By hash.
 
+/// What an app's shards on one node have in common, so that its limits hold for all together.
+struct AppCommons {
+  std::shared_ptr<AppSlot> slot;
+  std::shared_ptr<AdmissionCounter> admitted;
+  std::shared_ptr<AdmissionCounter> puts;
+  std::shared_ptr<AdmissionCounter> unstarted_children;
+};
+
 /// A deployed app: its versions, and its figures.
 struct ServedApp {
   ServedApp(AppStoragePtr its_storage, StoredApp record);
+  ServedApp(AppStoragePtr its_storage, StoredApp record, AppCommons shared);
 
+  [[nodiscard]] AppCommons commons() const { return {slot, admitted, puts, unstarted_children}; }
+  /// Whether new calls start here. Otherwise they go to its home.
+  [[nodiscard]] bool takes_calls() const { return !follower || is_spread; }
+  /// After a change of its figures or versions, of which its home must hear.
+  void note_news() {
+    if (follower && !std::exchange(follower->has_news, true)) follower->on_news();
+  }
   [[nodiscard]] const std::string& name() const { return slot->name; }
   [[nodiscard]] const StoredApp& record() const { return rollout.record(); }
   /// Whether it has been deleted, or has gone to another node.
@@ -70,7 +89,7 @@ struct ServedApp {
   const VersionPtr& pick_version() { return pin_of(rollout.pick()); }
   /// Whether the version is only kept for a rollback.
   [[nodiscard]] bool is_idle(const ServedVersion& version) const {
-    return &version == previous.get() && version.active_requests == 0;
+    return &version == previous.get() && version.active_requests + version.followers_requests == 0;
   }
   /// What the versions that take traffic claim at the edge.
   [[nodiscard]] RouteClaims claims() const;
@@ -79,11 +98,10 @@ struct ServedApp {
 
   const AppStoragePtr storage;
   const std::shared_ptr<AppSlot> slot;
-  const std::shared_ptr<AdmissionCounter> admitted = std::make_shared<AdmissionCounter>();
-  /// Puts that wait for the node.
-  const std::shared_ptr<AdmissionCounter> puts = std::make_shared<AdmissionCounter>();
+  const std::shared_ptr<AdmissionCounter> admitted;
+  const std::shared_ptr<AdmissionCounter> puts;  ///< That wait for the node.
   /// Its requests' calls in the `ChildOutbox`.
-  const std::shared_ptr<AdmissionCounter> unstarted_children = std::make_shared<AdmissionCounter>();
+  const std::shared_ptr<AdmissionCounter> unstarted_children;
   const std::shared_ptr<OpenEdgeRequests> edge_requests = std::make_shared<OpenEdgeRequests>();
 
   // Only the coroutine that has `AppUpdater`'s turn changes this group, or the record in `rollout`.
@@ -97,6 +115,7 @@ struct ServedApp {
   std::string error;  ///< Why it could not be loaded.
   UnloadedVersions unloaded;
   bool is_deleted = false;
+  std::uint64_t revision = 1;  ///< As in `FollowerTerms`.
   std::shared_ptr<CollectionCatalog> catalog;  ///< From its first version with collections on.
   std::uint64_t flush_round = 0;               ///< See `AppUpdater::flush_previous`.
 
@@ -104,7 +123,11 @@ struct ServedApp {
   TickTracker ticks;
   std::optional<Strand::Timer> tick_timer;
 
+  std::optional<FollowerState> follower;  ///< Set if its home is another shard.
+  bool is_spread = false;                 ///< Shards other than its home take calls.
+
   std::uint64_t active_requests = 0;
+  std::uint64_t followers_requests = 0;  ///< As they last reported them.
   std::uint64_t late_size = 0;  ///< Of its requests that are kept for their late objects.
   std::map<std::string, Watermark> watermarks;  ///< By trigger. Some may have gone.
   std::uint64_t overloads = 0;

@@ -26,7 +26,14 @@ TriggerSummary trigger_named(const ServedApp& app, const std::string& name) {
 void AppAdmin::describe(std::string_view name, Reply<AppDetails> reply) const {
   auto app = answer_of<ServedAppPtr>([&] { return apps_.get(name); });
   if (auto* refusal = std::get_if<Refusal>(&app)) return reply(std::move(*refusal));
-  report_details(context_, *std::get<ServedAppPtr>(app), std::move(reply));
+  const ServedAppPtr served = std::get<ServedAppPtr>(app);
+  followers_.exchange(served, {.wants_activity = true},
+                      [this, served, reply = std::move(reply)](Followers::Reports reports) {
+                        if (served->is_deleted) return reply(no_such_app(served->name()));
+                        std::vector<VersionsActivity> activity;
+                        for (auto& report : reports) activity.push_back(std::move(report.activity));
+                        report_details(context_, *served, activity, reply);
+                      });
 }
 
 void AppAdmin::pause(std::string_view name, bool is_paused, Reply<AppSummary> reply) {
@@ -51,6 +58,7 @@ Async<Done> AppAdmin::remove_app(const ServedAppPtr& app) {
   co_await context_.store(*app->storage, std::move(deletion));
   apps_.remove(*app);
   requests_.forget_ended(*app);
+  co_await followers_.ask(app);
   co_await context_.strand.until_called(
       [&](Strand::Job done) { context_.node.remove(app->name(), std::move(done)); });
   std::set<std::uint64_t> versions;
@@ -129,7 +137,7 @@ std::optional<Refusal> AppAdmin::why_not_draining(const ServedApp& app, Duration
   if (left > Duration{}) return std::nullopt;
   return Refusal{Refusal::Kind::timed_out,
                  "the app " + quote(app.name()) + " has not drained in time, with " +
-                     std::to_string(app.active_requests) + " requests active"};
+                     std::to_string(app.active_requests + app.followers_requests) + " requests active"};
 }
 
 // It is no coroutine, since a server that stops waits for its coroutines, and a flush may take an
@@ -142,16 +150,28 @@ void AppAdmin::flush(const ServedAppPtr& app, Time deadline, const Reply<Done>& 
   for (const VersionPtr& version : {app->previous, app->candidate, app->current}) {
     if (version) kept.push_back(version->handle);
   }
-  const auto again = [=, this] {
-    context_.strand.after(std::chrono::milliseconds{10},
-                          [=, this] { flush(app, deadline, reply); });
-  };
+  const auto again = [=, this] { flush_soon(app, deadline, reply); };
   if (app->versions.size() != kept.size() || flushed >= kept.size()) return again();
   const bool is_last = flushed + 1 == kept.size();
   context_.node.flush(kept[flushed], left, [=, this](bool has_drained) {
     if (context_.is_stopping()) return reply(server_is_stopping());
     if (!has_drained) return again();
     if (!is_last) return flush(app, deadline, reply, flushed + 1);
+    finish_flush(app, deadline, reply);
+  });
+}
+
+void AppAdmin::flush_soon(const ServedAppPtr& app, Time deadline, const Reply<Done>& reply) {
+  context_.strand.after(std::chrono::milliseconds{10}, [=, this] { flush(app, deadline, reply); });
+}
+
+void AppAdmin::finish_flush(const ServedAppPtr& app, Time deadline, const Reply<Done>& reply) {
+  followers_.exchange(app, {}, [=, this](const Followers::Reports& reports) {
+    if (context_.is_stopping()) return reply(server_is_stopping());
+    // A follower's last request may have started a child here.
+    if (!reports.empty() && app->followers_requests + app->active_requests > 0) {
+      return flush_soon(app, deadline, reply);
+    }
     const auto done = context_.strand.on_loop([app, reply](const std::string& error) {
       if (error.empty() && !app->storage->is_closed) return reply(Done{});
       reply(app->storage->unless_moved({Refusal::Kind::unavailable, error}));

@@ -2,6 +2,7 @@
 
 #include "actors/deploys/app_updater.hpp"
 #include "actors/deploys/secret_admin.hpp"
+#include "actors/partitions/followers.hpp"
 
 #include <optional>
 #include <string>
@@ -13,13 +14,14 @@ namespace sakia::impl {
 class AppAdmin {
  public:
   AppAdmin(const ServiceContext& context, AppTable& apps, LiveRequestTable& requests,
-           VersionLoader& loader, AppUpdater& updater, SecretAdmin& secrets)
+           VersionLoader& loader, AppUpdater& updater, SecretAdmin& secrets, Followers& followers)
       : context_{context},
         apps_{apps},
         requests_{requests},
         loader_{loader},
         updater_{updater},
-        secrets_{secrets} {}
+        secrets_{secrets},
+        followers_{followers} {}
 
   void describe(std::string_view name, Reply<AppDetails> reply) const;
   void pause(std::string_view name, bool is_paused, Reply<AppSummary> reply);
@@ -41,6 +43,9 @@ class AppAdmin {
   /// records of what has ended. `flushed` counts the versions that have.
   void flush(const ServedAppPtr& app, Time deadline, const Reply<Done>& reply,
              std::size_t flushed = 0);
+  /// The last step of `flush`. It starts over if a follower has requests.
+  void finish_flush(const ServedAppPtr& app, Time deadline, const Reply<Done>& reply);
+  void flush_soon(const ServedAppPtr& app, Time deadline, const Reply<Done>& reply);
   [[nodiscard]] std::optional<Refusal> why_not_draining(const ServedApp& app, Duration left) const;
 
   const ServiceContext& context_;
@@ -49,6 +54,7 @@ class AppAdmin {
   VersionLoader& loader_;
   AppUpdater& updater_;
   SecretAdmin& secrets_;
+  Followers& followers_;
 };
 
 }  // namespace sakia::impl

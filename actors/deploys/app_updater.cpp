@@ -35,10 +35,10 @@ void AppUpdater::install(const ServedAppPtr& app, StoredApp record,
       deployments.push_back({version->handle.id, stored.number, stored.hash, app->catalog});
     }
   }
-  context_.node.install(std::move(deployments), std::move(streams));
+  if (!deployments.empty()) context_.node.install(std::move(deployments), std::move(streams));
   flush_previous(app);
   apps_.publish_claims(*app);
-  on_change_(app->name());
+  announce(*app);
 }
 
 Async<> AppUpdater::set_controls(ServedApp& app, Controls controls) {
@@ -47,6 +47,12 @@ Async<> AppUpdater::set_controls(ServedApp& app, Controls controls) {
   co_await store(app, record);
   app.rollout.amend(std::move(record));
   apply_controls(app);
+  announce(app);
+}
+
+void AppUpdater::announce(ServedApp& app) const {
+  if (app.follower) return;
+  ++app.revision;
   on_change_(app.name());
 }
 
@@ -82,6 +88,11 @@ Async<> AppUpdater::forget_retired(VersionPtr version) {
   const TurnQueue::Turn held = co_await turn();
   ServedApp& app = *version->app;
   if (app.is_gone()) co_return;
+  if (app.follower) {
+    apps_.remove_version(version);
+    app.note_news();
+    co_return;
+  }
   std::set<std::uint64_t> retired;
   retired.insert(version->stored.number);
   StoredApp record = app.rollout.without(retired);

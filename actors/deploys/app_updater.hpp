@@ -63,6 +63,7 @@ class AppUpdater {
   void retire(const VersionPtr& version);
   Async<> forget_retired(VersionPtr version);
   void apply_controls(const ServedApp& app) const;
+  void announce(ServedApp& app) const;
   /// Once the previous version has no request, has it fire what only its triggers can. Each call
   /// starts a round of tries, and ends the round before.
   void flush_previous(const ServedAppPtr& app);

@@ -36,17 +36,23 @@ std::optional<Refusal> Admission::admit_to(ServedApp& app, AdmittedInput::Terms&
   if ((app.storage->is_leaving && !options.is_later_step) || !app.storage->is_sure()) {
     return app_has_moved(app.name());
   }
-  if (!app.current) return app.not_loaded();
+  if (app.follower) {
+    if (!app.takes_calls() && !options.version) return app_has_moved(app.name());
+  } else if (!app.current) {
+    return app.not_loaded();
+  }
   if (app.record().controls.is_paused && !options.is_async) {
     return Refusal{Refusal::Kind::unavailable, "the app " + quote(app.name()) +
                                                    " is paused; resume it, or make the call async"};
   }
   if (auto refusal = overload(app, options.is_durable())) {
     if (refusal->kind == Refusal::Kind::overloaded) ++app.overloads;
+    app.note_news();
     return refusal;
   }
   call.version = std::move(options.version);
   if (!call.version || call.version->app.get() != &app) call.version = app.pick_version();
+  if (!call.version) return app_has_moved(app.name());
   call.permit = Permit{app.admitted};
   return std::nullopt;
 }
@@ -82,7 +88,7 @@ Answer<AdmittedInput> Admission::admit_child(const ChildStart& start) {
   const std::string& name = start.call.app;
   const ServedAppPtr app = apps_.find(name);
   if (!app) return apps_.misdirection(name).value_or(no_such_app(name));
-  if (!app->storage->is_sure()) return app_has_moved(name);
+  if (!app->storage->is_sure() || !app->takes_calls()) return app_has_moved(name);
   if (!app->current) return app->not_loaded();
   if (auto refusal = child_overload(*app)) return std::move(*refusal);
 
@@ -122,11 +128,13 @@ std::optional<Refusal> Admission::child_overload(const ServedApp& app) const {
 Answer<RouteBinding> Admission::bind(std::string_view name) {
   const ServedAppPtr app = apps_.find(name);
   if (!app) return endpoints_.bind(name);
-  if (app->storage->is_leaving || !app->storage->is_sure()) return app_has_moved(name);
+  if (app->storage->is_leaving || !app->storage->is_sure() || !app->takes_calls()) {
+    return app_has_moved(name);
+  }
   if (!app->current) return app->not_loaded();
   const VersionPtr& version = app->pick_version();
   return RouteBinding{version, version->routes, app->edge_requests->open(context_.now()),
-                      app->rollout.watch() && version->stored.number == app->rollout.newest()};
+                      !app->follower && app->rollout.watch() && version->stored.number == app->rollout.newest()};
 }
 
 std::string key_of_child(const ChildStart& start) {

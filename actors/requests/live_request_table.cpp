@@ -85,6 +85,7 @@ bool LiveRequestTable::add(const LivePtr& request) {
   ++version->active_requests;
   ++app.active_requests;
   ++active_;
+  app.note_news();
   request->version = std::move(version);
   requests_[request->id()] = request;
   return true;
@@ -102,6 +103,7 @@ VersionPtr LiveRequestTable::finish(const LivePtr& request, const std::vector<Ob
   --version->active_requests;
   --app.active_requests;
   --active_;
+  app.note_news();
   if (app.is_deleted) {
     requests_.erase(request->id());
     forget_ended(app);

@@ -47,16 +47,30 @@ class Listing {
     return filter_.state.value_or(state) == state;
   }
 
-  /// Copies what only memory has of the app, and notes where the rest is stored.
-  void add_app(const ServedApp& app, const LiveRequestTable::OfApp& in_memory) {
+  void add_unstored(const RequestHead& head) {
+    const RequestSummary& summary = head.summary;
+    if (!passes(summary.state) || summary.ended_at.value_or(never) < cutoff_) return;
+    add({summary.created_at, summary.id}, head);
+  }
+
+  /// Copies what only memory has of an app.
+  void add_memory(const LiveRequestTable::OfApp& in_memory) {
     const auto add_one = [this](const auto& request) {
-      const RequestSummary& summary = request->head.summary;
-      if (request->is_stored || !passes(summary.state)) return;
-      if (summary.ended_at.value_or(never) < cutoff_) return;
-      add({summary.created_at, summary.id}, request->head);
+      if (!request->is_stored) add_unstored(request->head);
     };
     std::for_each(in_memory.non_durable.rbegin(), in_memory.non_durable.rend(), add_one);
     std::for_each(in_memory.recent.rbegin(), in_memory.recent.rend(), add_one);
+  }
+
+  /// Before `read`.
+  [[nodiscard]] std::vector<RequestHead> unstored() const {
+    std::vector<RequestHead> heads;
+    for (const auto& [position, head] : found_) heads.push_back(std::get<RequestHead>(head));
+    return heads;
+  }
+
+  /// Notes where the app's requests are stored.
+  void add_shelves(const ServedApp& app) {
     // One that ends meanwhile moves to a shelf that is read later.
     using enum RequestState;
     for (const RequestState state : {running, succeeded, failed, cancelled}) {
@@ -106,14 +120,17 @@ class Listing {
 }  // namespace
 
 Async<RequestPage> list_requests(const ServiceContext& context, const AppTable& apps,
-                                 const LiveRequestTable& requests, RequestFilter filter) {
+                                 const LiveRequestTable& requests, RequestFilter filter,
+ std::vector<RequestHead> others) {
   Listing listing{filter, context.clock.cutoff(context.now(), context.options.retention)};
+  for (const RequestHead& head : others) listing.add_unstored(head);
   if (filter.app) {
     if (const auto refusal = apps.misdirection(*filter.app)) refuse(*refusal);
   }
   for (const auto& [name, app] : apps.all()) {
     if (filter.app.value_or(name) != name || !app->storage->is_sure()) continue;
-    listing.add_app(*app, requests.of(*app));
+    listing.add_memory(requests.of(*app));
+    listing.add_shelves(*app);
   }
   RequestPage page;
   std::vector<RequestHead> heads;
@@ -123,6 +140,16 @@ Async<RequestPage> list_requests(const ServiceContext& context, const AppTable& 
     if (summary && listing.passes(summary->state)) page.requests.push_back(std::move(*summary));
   }
   co_return page;
+}
+
+std::vector<RequestHead> list_unstored(const ServiceContext& context, const ServedApp& app,
+                                       const LiveRequestTable& requests,
+                                       const RequestFilter& filter) try {
+  Listing listing{filter, context.clock.cutoff(context.now(), context.options.retention)};
+  listing.add_memory(requests.of(app));
+  return listing.unstored();
+} catch (const Refused&) {
+  return {};  // The home says what is wrong with it.
 }
 
 }  // namespace sakia::impl

@@ -205,19 +205,26 @@ void RequestRecorder::on_distant_ends(std::uint64_t deployment, FunctionIndex en
                                       std::uint64_t succeeded, std::uint64_t failed) {
   const VersionPtr version = has_stopped() ? nullptr : apps_.find_version(deployment);
   if (!version) return;
-  ServedApp& app = *version->app;
-  app.counts.succeeded += succeeded;
-  app.counts.failed += failed;
-  const Plan& plan = *version->handle.plan;
-  const bool has_routes = !plan.spec.routes.empty();
-  if (has_routes) app.rollout.count_distant_failures(deployment, failed);
-  const FailureAttribution attribution{has_routes ? FailureAttribution::Kind::none
-                                                  : FailureAttribution::Kind::direct};
+  version->app->counts.succeeded += succeeded;
+  version->app->counts.failed += failed;
+  judge_distant({deployment, version->handle.plan->functions.at(entry).spec.name},
+                {succeeded, failed});
+}
+
+void RequestRecorder::judge_distant(const EndKind& kind, const RequestCounts& ends) const {
+  const VersionPtr version = has_stopped() ? nullptr : apps_.find_version(kind.version);
+  if (!version) return;
+  const bool has_routes = !version->handle.plan->spec.routes.empty();
+  if (has_routes && kind.is_telling) {
+    version->app->rollout.count_distant_failures(kind.version, ends.failed);
+  }
+  using enum FailureAttribution::Kind;
+  const FailureAttribution attribution{has_routes || !kind.is_telling ? none : direct};
   const Time now = context_.now();
-  Rollout::End end{deployment, plan.functions.at(entry).spec.name, now, now};
+  Rollout::End end{kind.version, kind.entry, now, now};
   // The failures are spread evenly, since their order is not known.
-  for (std::uint64_t all = succeeded + failed, i = 0; i < all; ++i) {
-    end.has_failed = (i + 1) * failed / all > i * failed / all;
+  for (std::uint64_t all = ends.succeeded + ends.failed, i = 0; i < all; ++i) {
+    end.has_failed = (i + 1) * ends.failed / all > i * ends.failed / all;
     judge(*version, end, attribution);
   }
 }
@@ -331,7 +338,11 @@ void RequestRecorder::announce(Ending ending, bool is_stored, bool is_retryable)
 
 void RequestRecorder::judge(const ServedVersion& version, const Rollout::End& end,
                             const FailureAttribution& attribution) const {
-  if (auto reason = version.app->rollout.count(end, attribution)) {
+  if (auto& follower = version.app->follower) {
+    const bool is_telling = attribution.kind != FailureAttribution::Kind::none;
+    RequestCounts& ends = follower->ends[{end.version, std::string{end.entry}, is_telling}];
+    ++(end.has_failed ? ends.failed : ends.succeeded);
+  } else if (auto reason = version.app->rollout.count(end, attribution)) {
     roll_back_(version.app, std::move(*reason));
   }
 }

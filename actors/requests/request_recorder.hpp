@@ -39,6 +39,8 @@ class RequestRecorder final : public Recorder {
   /// So many calls of a function have ended on other nodes, which serve them by themselves.
   void on_distant_ends(std::uint64_t deployment, FunctionIndex entry, std::uint64_t succeeded,
                        std::uint64_t failed);
+  /// Counts ends that another shard or node has seen towards the watch on a rollout.
+  void judge_distant(const EndKind& kind, const RequestCounts& ends) const;
 
  private:
   /// An end that the node has reported, and that callers have not heard yet.

@@ -100,6 +100,7 @@ void RequestStarter::store_and_launch(Start start, RequestWrite write, Reply<Req
                                reply = std::move(reply)](const std::string& error) mutable {
         if (!error.empty()) {
           start = {};
+          if (error == JournalEntry::key_is_taken) return reply(Refusal{Refusal::Kind::conflict, error});
           return reply(Refusal{Refusal::Kind::unavailable, "cannot store the request: " + error});
         }
         // If the app has moved, its next coordinator starts the request.
@@ -128,10 +129,22 @@ void RequestStarter::call_with_key(Start start, IdempotencyKeys::Call call) {
     write.key = own;
     store_and_launch(std::move(held), std::move(write), [this, app, key, own](auto stored) {
       const auto* refusal = std::get_if<Refusal>(&stored);
-      refusal != nullptr ? settle_key(*app, key, *refusal) : settle_key(*app, key, own);
+      if (refusal == nullptr) return settle_key(*app, key, own);
+      refusal->kind == Refusal::Kind::conflict ? settle_lost_key(app, key)
+                                               : settle_key(*app, key, *refusal);
     });
   };
   key_reader_.read_state(app, key, std::move(on_found));
+}
+
+void RequestStarter::settle_lost_key(const ServedAppPtr& app, const std::string& key) {
+  look_up_key(app, key, [this, app, key](Answer<KeyReader::Found> found) {
+    if (const auto* refusal = std::get_if<Refusal>(&found)) return settle_key(*app, key, *refusal);
+    if (const auto& owner = std::get<0>(found)) return settle_key(*app, key, *owner);
+    settle_key(*app, key,
+               Refusal{Refusal::Kind::unavailable,
+                       "the idempotency key has just expired; send the call again"});
+  });
 }
 
 void RequestStarter::settle_key(const ServedApp& app, const std::string& key,
@@ -188,8 +201,12 @@ VersionPtr RequestStarter::version_for_retry(RequestId id,
   const auto summary = head != nullptr ? requests_.summary_of(*head) : std::nullopt;
   if (!summary) refuse(apps_.unknown_request(id));
   const ServedAppPtr app = apps_.find(head->app);
-  if (!app->current) refuse(app->not_loaded());
+  if (summary->is_retryable && app->follower) refuse(app_has_moved(app->name()));
+  if (!app->current && !app->follower) refuse(app->not_loaded());
   if (summary->is_retryable) return app->current;
+  if (summary->state == RequestState::running) {
+    refuse({Refusal::Kind::conflict, "the request " + to_string(id) + " is running"});
+  }
   const bool has_succeeded = summary->state == RequestState::succeeded;
   refuse({Refusal::Kind::conflict,
           "the request " + to_string(id) +
@@ -202,6 +219,8 @@ Async<std::pair<RequestStarter::Start, RequestWrite>> RequestStarter::start_of_r
   std::optional<RequestHead> head;
   co_await context_.strand.run(context_.readers, [&] { head = storage->reader.head(id); });
   VersionPtr version = version_for_retry(id, head);
+  const FollowerQuestion release{.release = id};
+  co_await followers_.ask(version->app, release);
   std::optional<StoredRequest> stored;
   co_await context_.strand.run(context_.readers, [&] {
     stored = storage->reader.request(id, [&](auto) -> AppStore& { return *version->handle.store; });

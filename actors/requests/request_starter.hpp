@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/partitions/followers.hpp"
 #include "actors/requests/admitted_input.hpp"
 #include "actors/requests/idempotency_keys.hpp"
 #include "actors/requests/key_reader.hpp"
@@ -14,8 +15,8 @@ namespace sakia::impl {
 class RequestStarter {
  public:
   RequestStarter(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests,
-                 RequestQueries& queries)
-      : context_{context}, apps_{apps}, requests_{requests}, queries_{queries} {}
+                 RequestQueries& queries, Followers& followers)
+      : context_{context}, apps_{apps}, requests_{requests}, queries_{queries}, followers_{followers} {}
 
   /// As `Service::call`.
   std::optional<RequestId> call(AdmittedInput input, Reply<RequestResult> reply);
@@ -44,6 +45,8 @@ class RequestStarter {
   void store_and_launch(Start start, RequestWrite write, Reply<RequestId> reply);
 
   void call_with_key(Start start, IdempotencyKeys::Call call);
+  /// Another shard has stored the key since it was looked up.
+  void settle_lost_key(const ServedAppPtr& app, const std::string& key);
   void settle_key(const ServedApp& app, const std::string& key, Answer<StoredKey> owner);
   /// Has a keyed call that is not async wait for the result of its key's request.
   Reply<RequestId> await_result(AppStoragePtr storage, Reply<RequestResult> reply);
@@ -59,6 +62,7 @@ class RequestStarter {
   const AppTable& apps_;
   LiveRequestTable& requests_;
   RequestQueries& queries_;
+  Followers& followers_;
   KeyReader key_reader_{context_, requests_};
   std::unordered_map<const ServedApp*, IdempotencyKeys> keys_;  ///< Of apps with an open key.
 };

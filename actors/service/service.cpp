@@ -2,18 +2,10 @@
 
 #include "actors/apps/app_reports.hpp"
 #include "actors/apps/rollout_checks.hpp"
-#include "actors/deploys/app_admin.hpp"
-#include "actors/requests/local_child_host.hpp"
-#include "actors/requests/request_canceller.hpp"
 #include "actors/requests/request_listing.hpp"
-#include "actors/requests/request_puts.hpp"
-#include "actors/schedules/schedule_runner.hpp"
-#include "actors/service/collection_rows.hpp"
 #include "actors/service/owned_app.hpp"
-#include "actors/service/resumed_clock.hpp"
-#include "core/folder_lock.hpp"
+#include "actors/service/shard_parts.hpp"
 #include "core/log.hpp"
-#include "core/paths.hpp"
 #include "core/units.hpp"
 #include "net/run_on.hpp"
 
@@ -24,192 +16,133 @@
 namespace sakia::impl {
 namespace {
 
-/// Checks the options, and makes the data folder.
-ServiceOptions checked(ServiceOptions options, bool is_alone) {
-  namespace fs = std::filesystem;
-  if (options.retention <= Duration{} || options.default_timeout <= Duration{}) {
-    throw UsageError{"the retention and the default timeout must be longer than zero"};
-  }
-  if (options.app_requests == 0 || options.app_input_bytes == 0) {
-    throw UsageError{"an app's limits on requests and input bytes must be above zero"};
-  }
-  fs::path& folder = options.node.data_folder;
-  if (folder.empty()) folder = default_data_folder();
-  if (is_alone) {
-    open_sqlite_store(folder);  // Makes the folder, or says what is wrong with it.
-    std::error_code of_another_user;
-    fs::permissions(folder / "objects.sqlite", fs::perms::others_all, fs::perm_options::remove,
-                    of_another_user);
-  } else {
-    make_data_folder(folder);
-  }
-  folder = fs::canonical(folder);
-  return options;
+/// Holds an answer back until no shard lets in a call under the app's former terms.
+template <class T>
+Reply<T> once_followed(ShardParts& parts, std::string_view name, Reply<T> reply) {
+  if (parts.followers.is_empty()) return reply;
+  return [&parts, name = std::string{name}, reply = std::move(reply)](Answer<T> answer) {
+    const ServedAppPtr app = parts.apps.find(name);
+    if (!app) return reply(std::move(answer));
+    parts.followers.exchange(app, {}, [reply, answer](const auto&) { reply(answer); });
+  };
 }
 
 }  // namespace
 
-/// Makes the service's parts, each after those that it calls, and stops them.
-struct Service::Parts {
-  Parts(ServiceOptions given, Ownership* ownership)
-      : cluster{ownership}, options{checked(std::move(given), cluster == nullptr)} {}
+/// Makes a server's shards, and stops them together.
+struct Service::Shards {
+  Shards(ServiceOptions options, Ownership* cluster) : common{std::move(options), cluster} {}
+  Shards(const Shards&) = delete;
 
-  ~Parts() {
-    enter(ServicePhase::stopping);
-    strand.finish();
-    run_on(node->loop(), [this] { phase = ServicePhase::stopped; });
-    for (const auto& [tag, storage] : apps.storages()) storage->journal.stop();
-    enter(ServicePhase::stopped);  // After the answers to the journal's last writes.
-    strand.close();
-    node.reset();
+  ~Shards() {
+    if (parts.empty()) return;
+    for (const auto& shard : parts) shard->enter(ServicePhase::stopping);
+    // The home's coroutines may wait for the others.
+    for (const auto& shard : parts) shard->strand.finish();
+    for (const auto& shard : parts) {
+      run_on(shard->node->loop(), [&] { shard->phase = ServicePhase::stopped; });
+    }
+    for (const auto& [tag, storage] : parts.front()->apps.storages()) storage->journal.stop();
+    // After the answers to the journal's last writes.
+    for (const auto& shard : parts) shard->enter(ServicePhase::stopped);
+    for (const auto& shard : parts) shard->strand.close();
+    for (auto shard = parts.rbegin(); shard != parts.rend(); ++shard) (*shard)->node.reset();
+    while (!parts.empty()) parts.pop_back();
   }
 
-  NodeOptions node_options() {
-    NodeOptions own = options.node;
-    own.clock = clock.clock();
-    own.most_firings = options.app_requests;
-    // The node calls these only once it has a version, and so after all parts are made.
-    own.recorder = &recorder;
-    own.gates = &gates;
-    own.secrets = std::bind_front(&SecretTable::values_for, &secrets);
-    own.on_span = std::bind_front(&RequestRecorder::on_span, &recorder);
-    own.on_start = std::bind_front(&RequestRecorder::on_start, &recorder);
-    return own;
+  ShardParts& add() {
+    ShardParts* first = parts.empty() ? nullptr : parts.front().get();
+    return *parts.emplace_back(std::make_unique<ShardParts>(common, pools, addresses, first));
   }
 
-  /// From another thread: enters a phase in which nobody may wait, and answers those who do.
-  void enter(ServicePhase next) {
-    run_on(node->loop(), [this, next] {
-      phase = next;
-      requests.release_all();
-    });
-  }
-
-  /// Whether stopping now would lose or interrupt nothing.
-  [[nodiscard]] bool is_at_rest() const {
-    const Status status = node->status();
-    const auto has_no_backlog = [](const auto& entry) {
-      return entry.second->journal.backlog() == 0;
-    };
-    const auto has_no_calls = [this](const auto& entry) {
-      const ServedApp& app = *entry.second;
-      return requests.of(app).non_durable.empty() && app.edge_requests->count() == 0 &&
-             app.admitted->count == app.active_requests;
-    };
-    return status.invocations_queued + status.invocations_running == 0 && deployer.is_idle() &&
-           puts.is_idle() && requests.rewrites().empty() &&
-           std::ranges::all_of(apps.storages(), has_no_backlog) &&
-           std::ranges::all_of(apps.all(), has_no_calls);
-  }
-
-  Ownership* const cluster;
-  const ServiceOptions options;
-  const std::filesystem::path& folder = options.node.data_folder;
-  const Fd folder_lock = lock_data_folder(folder);
-  const std::shared_ptr<AppStore> scratch = std::make_shared<AppStore>(
-      StoreBudget{limits::scratch_size, NodeOptions{}.spill_quota, folder});
-  const ServerClock clock =
-      cluster != nullptr ? ServerClock{options.node.clock} : resume_clock(folder, *scratch);
-  const Time started_at = clock.now();
-  ShownLag shown_lag;
-  ServicePhase phase = ServicePhase::serving;
-  SecretTable secrets{options.secret_key, cluster != nullptr
-                                              ? SealedSecrets{}
-                                              : read_secrets(*open_sqlite_store(folder))};
-  VersionCode code{options, *scratch, cluster};
-
-  std::optional<Node> node{node_options()};
-  Strand strand{node->loop(),
-                [this](const std::string& cause) { node->fail("the service: " + cause); }};
-  ThreadPool readers{3};
-  ThreadPool builders{4};
-  ThreadPool admin{1};
-  const ServiceContext context{options, cluster, clock,   phase,    scratch, secrets,
-                               *node,   strand,  readers, builders, admin};
-
-  AppTable apps{context};
-  LiveRequestTable requests{context, apps};
-  RequestRecorder recorder{context,
-                           apps,
-                           requests,
-                           children,
-                           outbox,
-                           events,
-                           std::bind_front(&RolloutController::roll_back_soon, &rollouts)};
-  RequestQueries queries{context, apps, requests};
-  RequestStarter starter{context, apps, requests, queries};
-  RequestPuts puts{context, apps, requests, queries};
-  RequestEvents events{context, requests, queries};
-  GateRecords gates{context, apps};
-  ChildOutbox outbox{context, apps, children};
-  ChildExpiry child_expiry{context, children};
-  StoredRequests stored{context, requests, children, outbox, gates};
-  EndpointCalls endpoints{context, apps};
-  Admission admission{context, apps, requests, endpoints};
-  CallDelegation delegation{context, admission, starter, recorder};
-  ScheduleRunner schedules{context, apps, admission, starter};
-
-  VersionLoader loader{context, code, delegation};
-  AppUpdater updater{context, apps, loader,
-                     std::bind_front(&ScheduleRunner::on_change, &schedules)};
-  VersionReloader reloader{context, apps, requests, queries, stored, loader, updater};
-  AppStarter app_starter{context, apps,     stored, code,   loader,
-                         updater, reloader, gates,  outbox, child_expiry};
-  RolloutController rollouts{context, apps, updater, app_starter};
-  Deployer deployer{context, apps, code, loader, updater, reloader, app_starter, rollouts};
-  SecretAdmin secret_admin{context};
-  AppAdmin app_admin{context, apps, requests, loader, updater, secret_admin};
-  RequestCanceller canceller{context, apps, requests, queries,
-                             std::bind_front(&VersionReloader::cancel_if_waiting, &reloader)};
-  CollectionRows rows{context, apps};
-  LocalChildHost child_host{
-      context, apps,    requests,  admission,
-      starter, queries, canceller, std::bind_front(&ChildCalls::on_awaited, &children)};
-  ChildCalls children{context, apps, requests, child_host};
+  CommonParts common;
+  ServicePools pools{common.options.shards};
+  std::vector<ShardAddress> addresses;
+  std::vector<std::unique_ptr<ShardParts>> parts;
+  std::vector<std::unique_ptr<Service>> followers;
 };
 
 Service::Service(ServiceOptions options, Ownership* cluster) {
   ::unsetenv("SAKIA_TOKEN");  // NOLINT(concurrency-mt-unsafe): nothing reads it meanwhile
-  parts_ = std::make_unique<Parts>(std::move(options), cluster);
-  if (cluster == nullptr) parts_->strand.wait(parts_->app_starter.recover_all());
+  shards_ = std::make_unique<Shards>(std::move(options), cluster);
+  parts_ = &shards_->add();
+  while (shards_->parts.size() < shard_count()) {
+    shards_->followers.push_back(std::make_unique<Service>(shards_->add()));
+  }
+  if (cluster != nullptr) return;
+  parts_->strand.wait(parts_->app_starter.recover_all());
+  // They have then heard of every app.
+  for (const auto& follower : shards_->followers) {
+    follower->strand().wait(follower->strand().sleep({}));
+  }
 }
+
+Service::Service(ShardParts& parts) : parts_{&parts} {}
 
 Service::~Service() = default;
 
 Node& Service::node() { return *parts_->node; }
 Strand& Service::strand() { return parts_->strand; }
-CodeCache& Service::code() { return parts_->code.cache(); }
-const std::filesystem::path& Service::data_folder() const { return parts_->folder; }
+CodeCache& Service::code() { return parts_->common.code.cache(); }
+const std::filesystem::path& Service::data_folder() const { return parts_->common.folder; }
+
+std::size_t Service::shard_count() const { return parts_->common.options.shards; }
+std::size_t Service::shard_index() const { return parts_->index; }
+Service& Service::shard(std::size_t index) {
+  return index == 0 ? *this : *shards_->followers.at(index - 1);
+}
+
+bool Service::takes_calls(std::string_view app) const { return parts_->takes_calls(app); }
+
+bool Service::is_spread(std::string_view app) const {
+  const ServedAppPtr found = parts_->apps.find(app);
+  return found && found->is_spread;
+}
+
+std::size_t Service::shard_of(RequestId id) const { return parts_->shard_of(id); }
+bool Service::holds(RequestId id) const { return parts_->holds(id); }
+
+bool Service::holds_for_retry(RequestId id) const {
+  const LivePtr request = parts_->requests.find(id);
+  return parts_->home == nullptr || (request && !request->head.summary.is_retryable);
+}
+
+void Service::refresh(std::function<void()> done) {
+  parts_->followers.gather({}, [done = std::move(done)](const auto&) { done(); });
+}
 
 void Service::drain_until(Duration deadline) {
-  Parts& parts = *parts_;
   // Work that is on its way between the node's actors shows in no count, so it looks several times.
   constexpr int enough_looks = 3;
   int quiet_looks = 0;
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds{5})) {
-    run_on(node().loop(), [&] {
-      parts.phase = ServicePhase::draining;
-      quiet_looks = parts.is_at_rest() ? quiet_looks + 1 : 0;
-    });
+    ++quiet_looks;
+    for (const auto& parts : shards_->parts) {
+      run_on(parts->node->loop(), [&] {
+        parts->phase = ServicePhase::draining;
+        if (!parts->is_at_rest()) quiet_looks = 0;
+      });
+    }
     if (quiet_looks == enough_looks || uptime() >= deadline) break;
   }
-  parts.enter(ServicePhase::drained);
+  for (const auto& parts : shards_->parts) parts->enter(ServicePhase::drained);
   if (quiet_looks > 0) return;
-  log(LogLevel::warn, "requests still run after " + format_duration(parts.options.drain_time) +
+  log(LogLevel::warn, "requests still run after " +
+                          format_duration(parts_->common.options.drain_time) +
                           "; the durable ones go on at the next start");
 }
 
 std::string Service::unhealthy_reason() const {
   if (parts_->phase != ServicePhase::serving) return server_is_stopping().detail;
-  if (parts_->cluster != nullptr) return parts_->cluster->unhealthy_reason();
+  if (parts_->common.cluster != nullptr) return parts_->common.cluster->unhealthy_reason();
   return parts_->apps.storages().begin()->second->journal.unhealthy_reason();
 }
 
 ServerStatus Service::status() const {
-  ServerStatus status{parts_->started_at, parts_->node->status(), apps()};
+  ServerStatus status{parts_->common.started_at, parts_->node->status(), apps()};
   status.node.active_requests = 0;
   for (const AppSummary& app : status.apps) status.node.active_requests += app.active_requests;
-  if (parts_->options.node.cluster) status.cluster = parts_->node->cluster_counts();
+  if (parts_->common.options.node.cluster) status.cluster = parts_->node->cluster_counts();
   status.clock_lag = clock_lag();
   return status;
 }
@@ -220,7 +153,7 @@ Metrics Service::metrics() const {
   return metrics;
 }
 
-Duration Service::clock_lag() const { return parts_->shown_lag.of(parts_->clock.clock()); }
+Duration Service::clock_lag() const { return parts_->shown_lag.of(parts_->common.clock.clock()); }
 
 std::shared_ptr<const RoutingTable> Service::routing_table(std::string_view app) const {
   return parts_->endpoints.routing_table(app);
@@ -233,7 +166,7 @@ LocalChildHost& Service::child_host() { return parts_->child_host; }
 void Service::reach_children_with(ChildHost* remote) { parts_->children.reach_with(remote); }
 
 std::unique_ptr<OwnedApp> Service::new_owned_app() {
-  Parts& parts = *parts_;
+  ShardParts& parts = *parts_;
   return std::make_unique<OwnedApp>(parts.context, parts.apps, parts.requests, parts.updater,
                                     parts.app_starter, parts.deployer, parts.gates);
 }
@@ -243,17 +176,18 @@ Answer<AdmittedInput> Service::admit_upload(std::string_view app) {
 }
 
 void Service::deploy(AdmittedInput upload, RolloutOptions options, Reply<AppSummary> reply) {
+  reply = once_followed(*parts_, upload.terms().app, std::move(reply));
   parts_->deployer.deploy(std::move(upload), options, std::move(reply));
 }
 
 void Service::promote(std::string_view name, RolloutOptions options, Reply<AppSummary> reply) {
-  parts_->updater.change(name, std::move(reply), [this, options](const ServedAppPtr& app) {
+  parts_->updater.change(name, once_followed(*parts_, name, std::move(reply)), [this, options](const ServedAppPtr& app) {
     return parts_->rollouts.promote(app, options);
   });
 }
 
 void Service::roll_back(std::string_view name, Reply<AppSummary> reply) {
-  parts_->updater.change(name, std::move(reply), [this](const ServedAppPtr& app) {
+  parts_->updater.change(name, once_followed(*parts_, name, std::move(reply)), [this](const ServedAppPtr& app) {
     return parts_->rollouts.roll_back(app, {});
   });
 }
@@ -271,7 +205,7 @@ void Service::describe_app(std::string_view name, Reply<AppDetails> reply) {
 }
 
 void Service::pause_app(std::string_view name, bool is_paused, Reply<AppSummary> reply) {
-  parts_->app_admin.pause(name, is_paused, std::move(reply));
+  parts_->app_admin.pause(name, is_paused, once_followed(*parts_, name, std::move(reply)));
 }
 
 void Service::delete_app(std::string_view name, Reply<Done> reply) {
@@ -280,11 +214,11 @@ void Service::delete_app(std::string_view name, Reply<Done> reply) {
 
 void Service::pause_trigger(std::string_view name, std::string_view trigger_name, bool is_paused,
                             Reply<TriggerSummary> reply) {
-  parts_->app_admin.pause_trigger(name, trigger_name, is_paused, std::move(reply));
+  parts_->app_admin.pause_trigger(name, trigger_name, is_paused, once_followed(*parts_, name, std::move(reply)));
 }
 
 void Service::delete_trigger(std::string_view name, std::string_view trigger, Reply<Done> reply) {
-  parts_->app_admin.delete_trigger(name, trigger, std::move(reply));
+  parts_->app_admin.delete_trigger(name, trigger, once_followed(*parts_, name, std::move(reply)));
 }
 
 void Service::drain_app(std::string_view name, std::optional<Duration> timeout, Reply<Done> reply) {
@@ -300,13 +234,13 @@ void Service::delete_secret(SecretName secret, Reply<Done> reply) {
 }
 
 std::vector<SecretName> Service::secrets(const std::optional<std::string>& app) const {
-  return parts_->secrets.names(app);
+  return parts_->common.secrets.names(app);
 }
 
-const SecretKey* Service::secret_key() const { return parts_->options.secret_key.get(); }
+const SecretKey* Service::secret_key() const { return parts_->common.options.secret_key.get(); }
 
 void Service::see_secrets(const SealedSecrets& stored) {
-  for (const std::string& app : parts_->secrets.see(stored)) node().renew_secrets(app, [] {});
+  for (const std::string& app : parts_->common.secrets.see(stored)) node().renew_secrets(app, [] {});
 }
 
 void Service::list_rows(std::string_view app, std::string_view collection, RowQuery query,
@@ -351,7 +285,7 @@ RolloutCheck Service::check_rollout(RouteBinding& binding, const std::string& ho
                                     std::string_view method, const PathSegments& path,
                                     bool apps_may_write_files) {
   return plan_rollout_check(binding, host, method, path,
-                            parts_->options.node.sandbox && !apps_may_write_files);
+                            parts_->common.options.node.sandbox && !apps_may_write_files);
 }
 
 Answer<AdmittedInput> Service::admit(std::string_view name, CallOptions options,
@@ -376,9 +310,16 @@ void Service::put(AdmittedInput put, Reply<Done> reply) {
 }
 
 void Service::list(RequestFilter filter, Reply<RequestPage> reply) {
-  Parts& parts = *parts_;
-  parts.context.answer(list_requests(parts.context, parts.apps, parts.requests, std::move(filter)),
-                       std::move(reply));
+  ShardParts& parts = *parts_;
+  const auto read = [&parts, filter, reply = std::move(reply)](Followers::Reports reports) {
+    std::vector<RequestHead> others;
+    for (FollowerReport& report : reports) {
+      std::ranges::move(report.listed, std::back_inserter(others));
+    }
+    parts.context.answer(
+        list_requests(parts.context, parts.apps, parts.requests, filter, std::move(others)), reply);
+  };
+  parts.followers.gather({.list = std::move(filter)}, read);
 }
 
 void Service::describe(RequestId id, Duration wait, Reply<RequestDetails> reply) {

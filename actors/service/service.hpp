@@ -11,6 +11,7 @@
 #include "buckets/collections/stored_rows.hpp"
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,10 +28,14 @@ class LocalChildHost;
 class Strand;
 class OwnedApp;
 class Ownership;
+struct ShardParts;
 
 /// The front of a server's apps and requests. It forwards each call to the part whose job that is.
 /// All those parts live on the node's loop, with no lock. So call it on that thread, except where a
 /// call says otherwise; no call there blocks.
+///
+/// A server has one for each shard. The first owns the others, and is every app's home. Those take
+/// only the calls that `takes_calls` and `holds` allow.
 class Service {
  public:
   /// Locks the data folder, loads its apps and resumes their requests. Takes SAKIA_TOKEN out of the
@@ -39,6 +44,8 @@ class Service {
   ///
   /// With a `cluster`, which must outlive it, it has only the apps that an `OwnedApp` gives it.
   explicit Service(ServiceOptions options, Ownership* cluster = nullptr);
+  /// For the first, which makes the others.
+  explicit Service(ShardParts& parts);
   /// Not on the loop. Stores what is pending, refuses who still waits, and stops the node. Durable
   /// requests go on at the next start.
   ~Service();
@@ -46,7 +53,7 @@ class Service {
   /// stopping and nothing runs or is queued, or until that value of `uptime`, which it logs.
   void drain_until(Duration deadline);
 
-  // Any thread may call these four.
+  // Any thread may call these.
 
   [[nodiscard]] Node& node();
   [[nodiscard]] Strand& strand();
@@ -54,9 +61,27 @@ class Service {
   [[nodiscard]] CodeCache& code();
   /// Absolute.
   [[nodiscard]] const std::filesystem::path& data_folder() const;
+  [[nodiscard]] std::size_t shard_count() const;
+  [[nodiscard]] std::size_t shard_index() const;
+  /// Only on the first.
+  [[nodiscard]] Service& shard(std::size_t index);
+
+  // Which shard answers.
+
+  /// Whether this one does, for a new call of that app. Otherwise the first does.
+  [[nodiscard]] bool takes_calls(std::string_view app) const;
+  /// Whether any would.
+  [[nodiscard]] bool is_spread(std::string_view app) const;
+  /// The one to ask first about a request. Unless that `holds` it, the first shard answers.
+  [[nodiscard]] std::size_t shard_of(RequestId id) const;
+  [[nodiscard]] bool holds(RequestId id) const;
+  /// Only the first starts a request again, so another holds only those that it would refuse.
+  [[nodiscard]] bool holds_for_retry(RequestId id) const;
 
   // The server as a whole.
 
+  /// Calls `done` once `status`, `metrics` and `apps` count all that other shards have answered.
+  void refresh(std::function<void()> done);
   /// Empty if it is ready, or else why not: it is stopping, cannot write, or has not joined.
   [[nodiscard]] std::string unhealthy_reason() const;
   [[nodiscard]] ServerStatus status() const;
@@ -159,8 +184,9 @@ class Service {
   void retry(RequestId id, std::optional<Duration> timeout, Reply<Done> reply);
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  struct Shards;
+  std::unique_ptr<Shards> shards_;  ///< Null but in the first.
+  ShardParts* parts_ = nullptr;
 };
 
 }  // namespace sakia::impl

@@ -123,12 +123,6 @@ FoundRoute find_route(const HttpRequest& request) {
   return found;
 }
 
-void Api::on_request(const HttpRequest& request, const Responder& responder) {
-  const FoundRoute found = find_route(request);
-  if (found.needs_token) check_token(request);
-  serve(found, request, responder);
-}
-
 void Api::serve(const FoundRoute& found, const HttpRequest& request,
                 const Responder& responder) const {
   if (found.route == nullptr) return responder.send(refuse_route(request.method, found.path));

@@ -25,14 +25,10 @@ struct FoundRoute {
 FoundRoute find_route(const HttpRequest& request);
 
 /// Leads each request to its route, if it has the token. See docs/http.md.
-class Api final : public HttpHandler {
+class Api {
  public:
   Api(Backend backend, Token token) : backend_{std::move(backend)}, token_{std::move(token)} {}
 
-  void on_request(const HttpRequest& request, const Responder& responder) override;
-  HttpResponse explain(const std::exception& error) override { return problem(error); }
-
-  // The steps of `on_request`, for a handler in front of it.
   /// Throws `HttpError`.
   void check_token(const HttpRequest& request) const;
   void serve(const FoundRoute& found, const HttpRequest& request, const Responder& responder) const;

@@ -13,7 +13,9 @@ RolloutOptions rollout_in(const Query& query) {
 }  // namespace
 
 void list_apps(const Routed& call) {
-  call.json_reply<std::vector<AppSummary>>()(call.backend.service.apps());
+  Service& service = call.backend.service;
+  service.refresh(
+      [&service, reply = call.json_reply<std::vector<AppSummary>>()] { reply(service.apps()); });
 }
 
 void deploy(const Routed& call) {

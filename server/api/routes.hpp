@@ -20,7 +20,8 @@ struct Backend {
   Service& service;
   Reporter& reporter;
   StaticFiles files;
-  std::function<HttpStatistics()> http_statistics;
+  /// Calls back on the service's loop, with the sum of all shards.
+  std::function<void(std::function<void(HttpStatistics)>)> http_statistics;
   std::function<NodeFacts()> node_facts = lone_node_facts;
   BackupSender* backups = nullptr;  ///< It must be set.
 };

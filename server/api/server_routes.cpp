@@ -27,17 +27,25 @@ void health(const Routed& call) {
 }
 
 void status(const Routed& call) {
-  call.json_reply<NodeReport>()(
-      NodeReport{call.backend.service.status(), call.backend.node_facts()});
+  Service& service = call.backend.service;
+  service.refresh([&service, reply = call.json_reply<NodeReport>(), facts = call.backend.node_facts()] {
+    reply(NodeReport{service.status(), facts});
+  });
 }
 
 void metrics(const Routed& call) {
   const Backend& backend = call.backend;
-  Readings readings{backend.service.status(), backend.service.metrics(), backend.http_statistics(),
-                    backend.reporter.log().unwritten(), backend.node_facts().gateway};
-  backend.reporter.answer(call.responder, [readings = std::move(readings)] {
-    return typed_response(200, "text/plain; version=0.0.4; charset=utf-8",
-                          format_metrics(readings));
+  const auto answer = [&service = backend.service, &reporter = backend.reporter,
+                       responder = call.responder,
+                       gateway = backend.node_facts().gateway](const HttpStatistics& http) {
+    Readings readings{service.status(), service.metrics(), http, reporter.log().unwritten(), gateway};
+    reporter.answer(responder, [readings = std::move(readings)] {
+      return typed_response(200, "text/plain; version=0.0.4; charset=utf-8",
+                            format_metrics(readings));
+    });
+  };
+  backend.http_statistics([&service = backend.service, answer](HttpStatistics http) {
+    service.refresh(std::bind_front(answer, std::move(http)));
   });
 }
 

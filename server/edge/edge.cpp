@@ -22,8 +22,8 @@ bool ends_here(const HttpRequest& request) {
 
 }  // namespace
 
-Edge::Edge(Loop& loop, Service& service, EdgeSettings settings)
-    : context_{loop, service, std::move(settings)} {}
+Edge::Edge(Loop& loop, Service& service, EdgeSettings settings, OpenVisits& visits)
+    : context_{loop, service, std::move(settings)}, visits_{visits} {}
 
 Edge::~Edge() { context_.inbox->close(); }
 
@@ -38,12 +38,6 @@ HttpResponse Edge::explain(const std::exception& error) {
   }
   log(LogLevel::error, std::string{"a request at the edge failed: "} + error.what());
   return plain_error(500);
-}
-
-void Edge::on_request(const HttpRequest& request, const Responder& responder) {
-  const Arrival arrival{request, {request.client, request.has_tls}};
-  const auto app = context_.service.app_at(arrival.host, request.method, arrival.path.segments);
-  app ? serve(arrival, *app, responder) : responder.send(plain_error(404));
 }
 
 void Edge::serve(const Arrival& arrival, const std::string& app, const Responder& responder) {
@@ -70,12 +64,13 @@ void Edge::serve(const Arrival& arrival, const std::string& app, const Responder
   }
   if (route == nullptr && ends_here(arrival.request)) return responder.send({.status = 204});
 
-  std::uint32_t& open = open_by_app_[app];
-  if (open >=
+  OpenVisits::Count*& open = open_by_app_[app];
+  if (open == nullptr) open = &visits_.of(app);
+  if (++*open >
       std::min(routes.most_connections().value_or(UINT32_MAX), context_.settings.app_connections)) {
+    --*open;
     return responder.send(plain_error(503));
   }
-  ++open;
   const auto request = std::make_shared<EdgeRequest>(context_, app, std::move(*binding), route,
                                                      responder, [this](auto& over) { end(over); });
   requests_.emplace(request.get(), request);
@@ -83,7 +78,7 @@ void Edge::serve(const Arrival& arrival, const std::string& app, const Responder
 }
 
 void Edge::end(const EdgeRequest& request) {
-  --open_by_app_.at(request.app());
+  --*open_by_app_.at(request.app());
   requests_.erase(&request);
 }
 

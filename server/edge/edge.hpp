@@ -3,6 +3,7 @@
 #include "net/http/responder.hpp"
 #include "server/edge/edge_context.hpp"
 #include "server/edge/heads.hpp"
+#include "server/edge/open_visits.hpp"
 
 #include <memory>
 #include <unordered_map>
@@ -13,15 +14,15 @@ class EdgeRequest;
 
 /// Serves apps' routes and origins to the public. See docs/edge.md. It lives on its servers' loop,
 /// and must outlive them.
-class Edge final : public HttpHandler {
+class Edge {
  public:
-  /// `service` must outlive it. Throws `UsageError` for wrong settings.
-  Edge(Loop& loop, Service& service, EdgeSettings settings);
+  /// `service` and `visits` must outlive it. Throws `UsageError` for wrong settings.
+  Edge(Loop& loop, Service& service, EdgeSettings settings, OpenVisits& visits);
   Edge(const Edge&) = delete;
   ~Edge();
 
-  void on_request(const HttpRequest& request, const Responder& responder) override;
-  HttpResponse explain(const std::exception& error) override;
+  /// As in `HttpHandler`.
+  static HttpResponse explain(const std::exception& error);
   /// For a request whose app is known. It is answered 421 if that is not served here now.
   void serve(const Arrival& arrival, const std::string& app, const Responder& responder);
 
@@ -33,7 +34,8 @@ class Edge final : public HttpHandler {
 
   EdgeContext context_;
   std::unordered_map<const EdgeRequest*, std::shared_ptr<EdgeRequest>> requests_;
-  std::unordered_map<std::string, std::uint32_t> open_by_app_;
+  OpenVisits& visits_;
+  std::unordered_map<std::string, OpenVisits::Count*> open_by_app_;
   bool is_stopping_ = false;
 };
 

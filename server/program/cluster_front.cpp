@@ -28,10 +28,10 @@ class ClusterFront::Impl {
  public:
   Impl(Service& service, Reporter& reporter, const Directory& directory, BackupSender& backups,
        StaticFiles files, Token token, Ports ports)
-      : api_{{service, reporter, std::move(files), [this] { return users_.statistics(); },
+      : api_{{service, reporter, std::move(files), [this](const auto& done) { done(users_.statistics()); },
               [this] { return gateway_.get().facts(); }, &backups},
              std::move(token)},
-        edge_{service, ports.edge},
+        edge_{service, ports.edge, visits_},
         calls_port_{api_, edge_.edge(), directory, ports.security.tls().has_value()},
         gateway_{service.node().loop()},
         children_{service.node().loop()},
@@ -64,6 +64,7 @@ class ClusterFront::Impl {
   Loop& loop() { return api_.backend().service.node().loop(); }
 
   Api api_;
+  OpenVisits visits_;
   EdgeFront edge_;
   CallsPort calls_port_;
   OnLoop<Gateway> gateway_;

@@ -69,6 +69,7 @@ void read_common(SettingSource& source, const fs::path& folder, ServerConfig& co
   source.read("listen", config.listen, parse_address);
   source.read("data_dir", node.data_folder, path_from(folder));
   source.read("executors", node.executors, count_up_to(limits::executors));
+  source.read("shards", config.shards, count_up_to(limits::shards));
   source.read("store_size", node.store_size, size_within(64 * limits::kib, 8192 * limits::gib));
   source.read("spill_quota", node.spill_quota, size_within(0, 8192 * limits::gib));
   source.read("log_format", config.log_format, parse_log_format);
@@ -234,6 +235,11 @@ SharedConfig read_for(Audience audience, const std::vector<std::string>& options
   for (const std::string& plugin : source.all("plugin"))
     config.service.plugins.emplace_back(plugin);
   source.finish();
+  if (!config.cluster && audience == Audience::one_server) {
+    config.service.shards = config.shards.value_or(default_shards());
+  } else if (config.shards > 1U) {
+    throw UsageError{"a node of a cluster has one shard; to use more of a machine, run several nodes on it"};
+  }
   return {std::move(config), text};
 }
 

@@ -32,6 +32,7 @@ struct ServerConfig {
   std::filesystem::path secret_key_file;  ///< Empty: `default_secret_key_file()`.
   HttpLimits limits;
   LogFormat log_format = LogFormat::plain;
+  std::optional<std::uint32_t> shards;  ///< As it was given.
   ServiceOptions service;
   std::optional<ClusterSettings> cluster;  ///< None for a server on its own.
 };

@@ -5,6 +5,13 @@
 #include <fcntl.h>
 
 namespace sakia::impl {
+namespace {
+
+Fd copy_of(const Listener& listener) {
+  return checked_fd(::fcntl(listener.socket.get(), F_DUPFD_CLOEXEC, 0), "cannot listen");
+}
+
+}  // namespace
 
 EdgePorts::EdgePorts(const ServerConfig& config) {
   if (config.edge_listen) ports_.push_back({Listener::open(*config.edge_listen)});
@@ -23,16 +30,22 @@ void EdgePorts::announce() const {
   }
 }
 
-EdgeFront::EdgeFront(Service& service, const EdgeSettings& settings)
-    : loop_{service.node().loop()} {
-  edge_.start(service, settings);
+EdgeFront::EdgeFront(Service& service, const EdgeSettings& settings, OpenVisits& visits)
+    : service_{service} {
+  edge_.start(service, settings, visits);
 }
 
 void EdgeFront::serve(const EdgePorts& ports, const HttpLimits& limits, HttpHandler& handler) {
   for (const auto& [listener, tls] : ports.all()) {
-    Fd socket = checked_fd(::fcntl(listener.socket.get(), F_DUPFD_CLOEXEC, 0), "cannot listen");
-    servers_.emplace_back(loop_).start(std::move(socket), tls, limits, handler);
+    servers_.emplace_back(loop_).start(copy_of(listener), tls, limits, handler);
   }
+}
+
+void EdgeFront::serve(const EdgePorts::Port& port, const std::shared_ptr<HttpServerGroup>& group,
+                      const HttpLimits& limits) {
+  const std::size_t shard = service_.shard_index();
+  servers_.emplace_back(loop_).start(group, shard, shard == 0 ? copy_of(port.listener) : Fd{},
+                                     port.tls, limits, routers_.emplace_back(service_, edge(), group));
 }
 
 void EdgeFront::close_ports(Duration patience) {

@@ -3,6 +3,7 @@
 #include "server/edge/edge.hpp"
 #include "server/program/config.hpp"
 #include "server/program/loop_server.hpp"
+#include "server/program/shard_router.hpp"
 
 #include <list>
 
@@ -30,13 +31,16 @@ class EdgePorts {
 /// An `Edge` and the servers of its ports, on the node's loop. Its owner is another thread.
 class EdgeFront {
  public:
-  EdgeFront(Service& service, const EdgeSettings& settings);
+  EdgeFront(Service& service, const EdgeSettings& settings, OpenVisits& visits);
   ~EdgeFront() { stop({}); }
 
   /// Only the loop's thread may call it.
   [[nodiscard]] Edge& edge() { return edge_.get(); }
   /// `handler` must live until `close_ports`.
   void serve(const EdgePorts& ports, const HttpLimits& limits, HttpHandler& handler);
+  /// As one shard of those in `group`, of which the first listens.
+  void serve(const EdgePorts::Port& port, const std::shared_ptr<HttpServerGroup>& group,
+             const HttpLimits& limits);
 
   /// Takes no more requests, and returns once those that it has are answered, or after `patience`.
   void finish(Duration patience) { edge_.finish(patience); }
@@ -45,8 +49,10 @@ class EdgeFront {
   void stop(Duration patience);
 
  private:
-  Loop& loop_;
+  Service& service_;
+  Loop& loop_ = service_.node().loop();
   OnLoop<Edge> edge_{loop_};
+  std::list<EdgeRouter> routers_;
   std::list<LoopServer> servers_;
 };
 

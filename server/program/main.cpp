@@ -12,7 +12,7 @@
 #include "server/program/cluster_front.hpp"
 #include "server/program/config.hpp"
 #include "server/program/edge_front.hpp"
-#include "server/program/loop_server.hpp"
+#include "server/program/lone_front.hpp"
 
 #include <fcntl.h>
 #include <jemalloc/jemalloc.h>
@@ -155,7 +155,7 @@ Duration patience_until(Duration deadline) { return std::max<Duration>(deadline 
 void serve_alone(ServerConfig config, ServerLog& server_log) {
   std::optional<Token> token = Token::from_environment();
   make_room_for_connections(config, 1);
-  StaticFiles files{install_prefix() / "lib/sakia"};
+  const StaticFiles files{install_prefix() / "lib/sakia"};
   ApiPort entrance{config};
 
   EdgePorts edge_ports{config};
@@ -164,14 +164,9 @@ void serve_alone(ServerConfig config, ServerLog& server_log) {
   if (!token) token = token_in(service);
   Fd address_record = entrance.record_in(service);
   BackupSender backups{service.data_folder()};
-  std::optional<Api> api;
-  LoopServer http{service.node().loop()};
-  api.emplace(Backend{service, reporter, std::move(files), [&http] { return http.statistics(); },
-                      lone_node_facts, &backups},
-              std::move(*token));
-  http.start(std::move(entrance.listener.socket), std::move(entrance.tls), config.limits, *api);
-  EdgeFront edge{service, config.edge};
-  edge.serve(edge_ports, config.limits, edge.edge());
+  LoneFront front{service, reporter, backups, files, *token,
+                  {std::move(entrance.listener.socket), std::move(entrance.tls), config.limits,
+                   edge_ports, config.edge}};
   edge_ports.announce();
   edge_ports.close();
   log(LogLevel::info, "listening on " + entrance.url);
@@ -179,9 +174,9 @@ void serve_alone(ServerConfig config, ServerLog& server_log) {
   await_news();
   const Duration deadline = begin_drain(config);
   service.drain_until(deadline);
-  edge.stop(patience_until(deadline));
+  front.stop_edge(patience_until(deadline));
   address_record = {};
-  http.stop(patience_until(deadline));
+  front.stop_api(patience_until(deadline));
 }
 
 /// A token that a gateway made for itself would work at no other.

@@ -1,0 +1,187 @@
+#include "actors/partitions/followers.hpp"
+
+#include "core/answer.hpp"
+
+#include <chrono>
+#include <iterator>
+#include <utility>
+
+namespace sakia::impl {
+namespace {
+
+/// From a follower's news to the exchange that fetches it.
+constexpr Duration report_delay = std::chrono::milliseconds{20};
+/// Between two looks at a watch that keeps all calls at the home.
+constexpr Duration watch_poll_time = std::chrono::seconds{1};
+
+bool can_be_followed(const VersionPtr& version) {
+  return version && has_independent_requests(*version->handle.plan);
+}
+
+/// Only the home can compare two versions on visitors' requests, by replays and trials.
+bool compares_visitors(const ServedApp& app) {
+  const auto& watch = app.rollout.watch();
+  if (!watch) return false;
+  return app.candidate ? !app.candidate->handle.plan->spec.routes.empty()
+                       : watch->needs_all_edge_requests();
+}
+
+FollowerTerms terms_of(const ServedApp& app, const FollowerQuestion& question) {
+  FollowerTerms terms{app.record(), app.revision, app.is_deleted};
+  terms.question = question;
+  if (app.is_deleted) return terms;
+  terms.takes_calls = can_be_followed(app.current) &&
+                      (!app.candidate || can_be_followed(app.candidate)) && !compares_visitors(app);
+  terms.claims = app.claims();
+  terms.commons = app.commons();
+  for (const VersionPtr& version : {app.previous, app.candidate, app.current}) {
+    if (!can_be_followed(version)) continue;
+    terms.versions.push_back({version->stored, version->handle, version->service, version->routes});
+  }
+  return terms;
+}
+
+void add_figures(ServedApp& app, const Metrics::App& figures) {
+  app.overloads += figures.overloads;
+  app.counts.succeeded += figures.requests.succeeded;
+  app.counts.failed += figures.requests.failed;
+  app.counts.cancelled += figures.requests.cancelled;
+  app.request_time.add(figures.request_time);
+  app.starts.boot.add(figures.starts.boot);
+  app.starts.ready.add(figures.starts.ready);
+  app.starts.user_code.add(figures.starts.user_code);
+  for (const Metrics::Function& function : figures.functions) {
+    const auto sum = app.functions.find(function.name);
+    if (sum == app.functions.end()) continue;
+    sum->second.done += function.done;
+    sum->second.failed += function.failed;
+    sum->second.attempt_time.add(function.attempt_time);
+  }
+}
+
+/// Gathers reports, and calls `done` with them after the last.
+class Collected {
+ public:
+  Collected(std::size_t parts, std::function<void(Followers::Reports)> done)
+      : open_{parts}, done_{std::move(done)} {}
+
+  void add(Followers::Reports reports) {
+    std::ranges::move(reports, std::back_inserter(all_));
+    if (--open_ == 0) done_(std::move(all_));
+  }
+
+ private:
+  std::size_t open_;
+  std::function<void(Followers::Reports)> done_;
+  Followers::Reports all_;
+};
+
+}  // namespace
+
+std::shared_ptr<Followers::Followed> Followers::followed(const ServedApp& app) {
+  std::shared_ptr<Followed>& known = followed_[app.slot->number];
+  if (!known) {
+    known = std::make_shared<Followed>();
+    for (FollowerLink* shard : shards_) known->members.push_back({shard});
+  }
+  if (!app.is_deleted) return known;
+  return followed_.extract(app.slot->number).mapped();
+}
+
+void Followers::exchange(const ServedAppPtr& app, const FollowerQuestion& question,
+                         std::function<void(Reports)> done) {
+  if (is_empty()) return done({});
+  const std::shared_ptr<Followed> state = followed(*app);
+  const FollowerTerms terms = terms_of(*app, question);
+  app->is_spread = terms.takes_calls;
+  if (compares_visitors(*app) && !app->candidate) {
+    exchange_after(app->slot->number, watch_poll_time);
+  }
+  const std::uint64_t number = ++state->exchanges;
+  const auto collected = std::make_shared<Collected>(state->members.size(), std::move(done));
+  for (Member& member : state->members) {
+    for (const OfferedVersion& version : terms.versions) {
+      member.versions[version.stored.number] = {app->pin_of(version.stored.number), number};
+    }
+    member.link->exchange(terms, [this, app, state, &member, number, collected](auto report) {
+      take(*app, member, number, report);
+      collected->add({std::move(report)});
+    });
+  }
+}
+
+void Followers::take(ServedApp& app, Member& member, std::uint64_t exchange,
+                     const FollowerReport& report) {
+  const auto count = [&](std::uint64_t version, std::uint64_t more) {
+    app.followers_requests += more;
+    if (const VersionPtr found = apps_.find_version(version)) found->followers_requests += more;
+  };
+  for (const auto& [version, active] : member.active_requests) count(version, -active);
+  member.active_requests = report.active_requests;
+  for (const auto& [version, active] : member.active_requests) count(version, active);
+  std::erase_if(member.versions, [&](const auto& held) {
+    return held.second.offered <= exchange && !report.active_requests.contains(held.first);
+  });
+
+  add_figures(app, report.figures);
+  const bool compared = compares_visitors(app);
+  for (const auto& [kind, ends] : report.ends) on_ends_(kind, ends);
+  if (compares_visitors(app) != compared) on_change(app.name());
+}
+
+Async<Followers::Reports> Followers::ask(ServedAppPtr app, FollowerQuestion question) {
+  Reports reports;
+  if (is_empty()) co_return reports;
+  const auto begin = [&](Strand::Job done) {
+    exchange(app, question, [&reports, done = std::move(done)](Reports all) {
+      reports = std::move(all);
+      done();
+    });
+  };
+  co_await context_.strand.until_called(begin);
+  co_return reports;
+}
+
+void Followers::gather(const FollowerQuestion& question, std::function<void(Reports)> done) {
+  if (is_empty()) return done({});
+  // In a later job, and so after the news of every call that has been answered.
+  context_.strand.post([this, question, done = std::move(done)]() mutable {
+    std::vector<ServedAppPtr> asked;
+    for (const auto& [number, state] : followed_) {
+      const ServedAppPtr app = state->has_had_news ? apps_.find(number) : nullptr;
+      if (!app || (question.list && question.list->app.value_or(app->name()) != app->name())) {
+        continue;
+      }
+      asked.push_back(app);
+    }
+    const auto collected = std::make_shared<Collected>(asked.size() + 1, std::move(done));
+    for (const ServedAppPtr& app : asked) {
+      exchange(app, question, std::bind_front(&Collected::add, collected));
+    }
+    collected->add({});
+  });
+}
+
+void Followers::on_change(const std::string& app) {
+  if (const ServedAppPtr found = apps_.find(app)) exchange(found, {}, [](const Reports&) {});
+}
+
+void Followers::on_news(AppNumber app) {
+  const auto found = followed_.find(app);
+  if (found == followed_.end()) return;
+  found->second->has_had_news = true;
+  exchange_after(app, report_delay);
+}
+
+void Followers::exchange_after(AppNumber app, Duration delay) {
+  const auto found = followed_.find(app);
+  if (context_.is_stopping() || found == followed_.end()) return;
+  if (std::exchange(found->second->is_due, true)) return;
+  context_.strand.after(delay, [this, app, state = found->second] {
+    state->is_due = false;
+    const ServedAppPtr served = apps_.find(app);
+    if (served && !context_.is_stopping()) exchange(served, {}, [](const Reports&) {});
+  });
+}
+
+}  // namespace sakia::impl

@@ -1,0 +1,64 @@
+// What passes between an app's home and its followers. The home begins each exchange.
+#pragma once
+
+#include "actors/apps/options.hpp"
+#include "actors/apps/served_app.hpp"
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// What the home wants of a follower besides its figures.
+struct FollowerQuestion {
+  bool wants_activity = false;
+  std::optional<RequestFilter> list{};  ///< For its requests that the store lacks.
+  std::optional<RequestId> release{};   ///< The home retries it, so the follower forgets it.
+};
+
+/// A version that the home has loaded, for a shard of the same node to join.
+struct OfferedVersion {
+  StoredVersion stored;
+  AppHandle handle;
+  std::string service;
+  std::shared_ptr<const RouteMap> routes;
+};
+
+/// How the app stands. Each replaces the one before.
+struct FollowerTerms {
+  StoredApp record;
+  std::uint64_t revision = 0;  ///< It rises with each change of roles or controls.
+  bool is_deleted = false;
+  bool takes_calls = false;  ///< Otherwise the follower only finishes the requests that it has.
+  RouteClaims claims{};
+  /// Those that have a role, and whose requests are independent.
+  std::vector<OfferedVersion> versions{};
+  AppCommons commons{};
+  FollowerQuestion question{};
+};
+
+struct FollowerReport {
+  /// Of each version that it has loaded. The home keeps those.
+  std::map<std::uint64_t, std::uint64_t> active_requests;
+  Metrics::App figures;  ///< What is new since its last report.
+  EndTallies ends;       ///< The same, for the watch on a rollout.
+  std::map<std::uint64_t, AppActivity> activity;  ///< By version.
+  std::vector<RequestHead> listed;
+};
+
+/// The home's way to a follower.
+class FollowerLink {
+ public:
+  /// Terms arrive in order. `done` is called on the home's loop, in the same order, once the
+  /// follower lets in no call under former terms.
+  virtual void exchange(FollowerTerms terms, std::function<void(FollowerReport)> done) = 0;
+
+ protected:
+  ~FollowerLink() = default;
+};
+
+}  // namespace sakia::impl

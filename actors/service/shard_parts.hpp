@@ -1,0 +1,118 @@
+#pragma once
+
+#include "actors/deploys/app_admin.hpp"
+#include "actors/deploys/deployer.hpp"
+#include "actors/partitions/following.hpp"
+#include "actors/partitions/shard_child_host.hpp"
+#include "actors/requests/local_child_host.hpp"
+#include "actors/requests/request_canceller.hpp"
+#include "actors/requests/request_puts.hpp"
+#include "actors/schedules/schedule_runner.hpp"
+#include "actors/service/collection_rows.hpp"
+#include "actors/service/common_parts.hpp"
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sakia::impl {
+
+/// Threads for work that blocks, which all shards use.
+struct ServicePools {
+  explicit ServicePools(std::size_t shards) : readers{2 + shards} {}
+
+  ThreadPool readers;
+  ThreadPool builders{4};
+  ThreadPool admin{1};
+};
+
+/// The parts of one shard of a server, each made after those that it calls. The first shard is
+/// every app's home, and the others follow it.
+struct ShardParts final : FollowerLink {
+  /// `first` is null for the first. `all` gets its address.
+  ShardParts(CommonParts& shared, ServicePools& pools, std::vector<ShardAddress>& all,
+             ShardParts* first);
+  ShardParts(const ShardParts&) = delete;
+  ~ShardParts() = default;
+
+  /// On the home's loop.
+  void exchange(FollowerTerms terms, std::function<void(FollowerReport)> done) override;
+
+  /// From another thread: enters a phase in which nobody may wait, and answers those who do.
+  void enter(ServicePhase next);
+  /// Whether stopping now would lose or interrupt nothing.
+  [[nodiscard]] bool is_at_rest() const;
+
+  // As in `Service`.
+  [[nodiscard]] bool takes_calls(std::string_view app) const;
+  [[nodiscard]] std::size_t shard_of(RequestId id) const;
+  [[nodiscard]] bool holds(RequestId id) const { return !home || requests.find(id); }
+
+  CommonParts& common;
+  const std::vector<ShardAddress>& addresses;
+  ShardParts* const home;  ///< Null in the first.
+  const std::uint32_t index = static_cast<std::uint32_t>(addresses.size());
+  ShownLag shown_lag;
+  ServicePhase phase = ServicePhase::serving;
+
+  std::unique_ptr<Node> node = make_node();
+  Strand strand{node->loop(),
+                [this](const std::string& cause) { node->fail("the service: " + cause); }};
+  const ServiceContext context;
+
+  AppTable apps = home ? AppTable{context, home->apps, index} : AppTable{context};
+  LiveRequestTable requests{context, apps};
+  RequestRecorder recorder{context,
+                           apps,
+                           requests,
+                           children,
+                           outbox,
+                           events,
+                           std::bind_front(&RolloutController::roll_back_soon, &rollouts)};
+  Followers followers{context, apps, std::bind_front(&RequestRecorder::judge_distant, &recorder)};
+  RequestQueries queries{context, apps, requests};
+  RequestStarter starter{context, apps, requests, queries, followers};
+  RequestPuts puts{context, apps, requests, queries};
+  RequestEvents events{context, requests, queries};
+  GateRecords gates{context, apps};
+  ChildOutbox outbox{context, apps, children};
+  ChildExpiry child_expiry{context, children};
+  StoredRequests stored{context, requests, children, outbox, gates};
+  EndpointCalls endpoints{context, apps};
+  Admission admission{context, apps, requests, endpoints};
+  CallDelegation delegation{context, admission, starter, recorder};
+  ScheduleRunner schedules{context, apps, admission, starter};
+
+  VersionLoader loader{context, common.code, delegation};
+  AppUpdater updater{context, apps, loader, [this](const std::string& app) {
+                       schedules.on_change(app);
+                       followers.on_change(app);
+                     }};
+  VersionReloader reloader{context, apps, requests, queries, stored, loader, updater};
+  AppStarter app_starter{context, apps,     stored, common.code,   loader,
+                         updater, reloader, gates,  outbox, child_expiry};
+  RolloutController rollouts{context, apps, updater, app_starter};
+  Deployer deployer{context, apps, common.code, loader, updater, reloader, app_starter, rollouts};
+  SecretAdmin secret_admin{context};
+  AppAdmin app_admin{context, apps, requests, loader, updater, secret_admin, followers};
+  RequestCanceller canceller{context, apps, requests, queries,
+                             std::bind_front(&VersionReloader::cancel_if_waiting, &reloader)};
+  CollectionRows rows{context, apps};
+  LocalChildHost child_host{
+      context, apps,    requests,  admission,
+      starter, queries, canceller, std::bind_front(&ChildCalls::on_awaited, &children)};
+  ShardChildHost shard_child_host{
+      addresses, index, std::bind_front(&ShardParts::takes_calls, this),
+      std::bind_front(&ShardParts::shard_of, this)};
+  ChildCalls children{context, apps, requests,
+                      common.options.shards > 1 ? static_cast<ChildHost&>(shard_child_host) : child_host};
+  Following following{context, apps, requests, events, updater, [this](AppNumber app) {
+    home->strand.post([to = home, app] { to->followers.on_news(app); });
+  }};
+
+ private:
+  std::unique_ptr<Node> make_node();
+};
+
+}  // namespace sakia::impl
