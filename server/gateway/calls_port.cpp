@@ -83,7 +83,7 @@ void CallsPort::serve_edge_request(std::string_view edge_request, const HttpRequ
   try {
     edge_.serve({request, {address, has_tls}}, percent_decoded(edge_request), responder);
   } catch (const std::exception& error) {
-    responder.send(edge_.explain(error));
+    responder.send(Edge::explain(error));
   }
 }
 

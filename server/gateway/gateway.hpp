@@ -51,7 +51,7 @@ class Gateway final : public HttpHandler {
       gateway.on_edge_request(request, responder);
     }
     HttpResponse explain(const std::exception& error) override {
-      return gateway.edge_.explain(error);
+      return Edge::explain(error);
     }
     Gateway& gateway;
   };

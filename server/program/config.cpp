@@ -1,6 +1,7 @@
 #include "server/program/config.hpp"
 
 #include "core/file.hpp"
+#include "core/machine.hpp"
 #include "server/program/config_cluster.hpp"
 #include "server/program/config_source.hpp"
 

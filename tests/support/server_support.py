@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import socket
 import ssl
 import subprocess
 import tempfile
@@ -20,6 +21,7 @@ from support import PATIENCE, command, environment, open_to_functions, wait_unti
 
 OBJECTS = "application/vnd.sakia.objects"
 TOKEN = "token-for-tests"
+SHARDS = os.environ.get("SAKIA_TEST_SHARDS")  # For every server that names no number.
 
 
 def pack_objects(objects: Iterable[tuple[str | bytes, bytes]]) -> bytes:
@@ -111,6 +113,8 @@ class Server:
     def start(self) -> None:
         """Returns once it is healthy."""
         arguments = ("serve", "--listen", f"127.0.0.1:{self.port}", "--data-dir", self.data)
+        if SHARDS and "--shards" not in self.options:
+            arguments += ("--shards", SHARDS)
         variables = environment(self.env)
         if "SAKIA_TOKEN" not in self.env:
             variables.pop("SAKIA_TOKEN", None)
@@ -132,6 +136,8 @@ class Server:
             return self.request("GET", "/healthz", token=None).status == 200
 
         wait_until(is_healthy, "the server is healthy")
+        if SHARDS:  # It makes the first shard the busiest.
+            self._idle = socket.create_connection(("127.0.0.1", self.port))
         if "SAKIA_TOKEN" not in self.env:
             self.token = (self.data / "token").read_text().strip()
 
