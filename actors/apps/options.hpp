@@ -21,7 +21,7 @@ class SecretKey;
 struct ServedVersion;
 
 struct ServiceOptions {
-  NodeOptions node;  ///< The service sets `recorder`, `secrets`, `on_span` and `on_start`.
+  NodeOptions node;          ///< The service sets `recorder`, `secrets`, `on_span` and `on_start`.
   std::uint32_t shards = 1;  ///< A node of a cluster has one.
   std::vector<std::filesystem::path> plugins;
   /// How long ended requests, their results and their idempotency keys are kept.

@@ -33,8 +33,8 @@ struct ServedVersion {
   bool has_side_effects = false;
   std::uint64_t active_requests = 0;
   std::uint64_t followers_requests = 0;  ///< As they last reported them.
-  std::uint64_t waiting_objects = 0;  ///< In front of its cross-request triggers.
-  std::string service;                ///< Its ID.
+  std::uint64_t waiting_objects = 0;     ///< In front of its cross-request triggers.
+  std::string service;                   ///< Its ID.
   std::shared_ptr<const RouteMap> routes;
   /// Set for a call of an app that another node coordinates. The version is then in no table, and
   /// has only `handle` and `routes` besides.
@@ -115,7 +115,7 @@ struct ServedApp {
   std::string error;  ///< Why it could not be loaded.
   UnloadedVersions unloaded;
   bool is_deleted = false;
-  std::uint64_t revision = 1;  ///< As in `FollowerTerms`.
+  std::uint64_t revision = 1;                  ///< As in `FollowerTerms`.
   std::shared_ptr<CollectionCatalog> catalog;  ///< From its first version with collections on.
   std::uint64_t flush_round = 0;               ///< See `AppUpdater::flush_previous`.
 
@@ -128,7 +128,7 @@ struct ServedApp {
 
   std::uint64_t active_requests = 0;
   std::uint64_t followers_requests = 0;  ///< As they last reported them.
-  std::uint64_t late_size = 0;  ///< Of its requests that are kept for their late objects.
+  std::uint64_t late_size = 0;           ///< Of its requests that are kept for their late objects.
   std::map<std::string, Watermark> watermarks;  ///< By trigger. Some may have gone.
   std::uint64_t overloads = 0;
   std::uint64_t rollbacks = 0;

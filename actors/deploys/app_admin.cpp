@@ -137,7 +137,8 @@ std::optional<Refusal> AppAdmin::why_not_draining(const ServedApp& app, Duration
   if (left > Duration{}) return std::nullopt;
   return Refusal{Refusal::Kind::timed_out,
                  "the app " + quote(app.name()) + " has not drained in time, with " +
-                     std::to_string(app.active_requests + app.followers_requests) + " requests active"};
+                     std::to_string(app.active_requests + app.followers_requests) +
+                     " requests active"};
 }
 
 // It is no coroutine, since a server that stops waits for its coroutines, and a flush may take an

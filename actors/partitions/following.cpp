@@ -89,11 +89,12 @@ void Following::inspect(const ServedAppPtr& app, std::vector<VersionPtr> left,
   }
   const VersionPtr version = left.back();
   left.pop_back();
-  context_.node.inspect(version->handle, [this, app, version, left, report = std::move(report),
-                                          answer = std::move(answer)](AppActivity activity) mutable {
-    report.activity[version->stored.number] = std::move(activity);
-    inspect(app, std::move(left), std::move(report), std::move(answer));
-  });
+  context_.node.inspect(version->handle,
+                        [this, app, version, left, report = std::move(report),
+                         answer = std::move(answer)](AppActivity activity) mutable {
+                          report.activity[version->stored.number] = std::move(activity);
+                          inspect(app, std::move(left), std::move(report), std::move(answer));
+                        });
 }
 
 }  // namespace sakia::impl

@@ -44,8 +44,8 @@ struct FollowerTerms {
 struct FollowerReport {
   /// Of each version that it has loaded. The home keeps those.
   std::map<std::uint64_t, std::uint64_t> active_requests;
-  Metrics::App figures;  ///< What is new since its last report.
-  EndTallies ends;       ///< The same, for the watch on a rollout.
+  Metrics::App figures;                           ///< What is new since its last report.
+  EndTallies ends;                                ///< The same, for the watch on a rollout.
   std::map<std::uint64_t, AppActivity> activity;  ///< By version.
   std::vector<RequestHead> listed;
 };

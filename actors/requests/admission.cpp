@@ -133,8 +133,9 @@ Answer<RouteBinding> Admission::bind(std::string_view name) {
   }
   if (!app->current) return app->not_loaded();
   const VersionPtr& version = app->pick_version();
-  return RouteBinding{version, version->routes, app->edge_requests->open(context_.now()),
-                      !app->follower && app->rollout.watch() && version->stored.number == app->rollout.newest()};
+  return RouteBinding{
+      version, version->routes, app->edge_requests->open(context_.now()),
+      !app->follower && app->rollout.watch() && version->stored.number == app->rollout.newest()};
 }
 
 std::string key_of_child(const ChildStart& start) {

@@ -121,7 +121,7 @@ class Listing {
 
 Async<RequestPage> list_requests(const ServiceContext& context, const AppTable& apps,
                                  const LiveRequestTable& requests, RequestFilter filter,
- std::vector<RequestHead> others) {
+                                 std::vector<RequestHead> others) {
   Listing listing{filter, context.clock.cutoff(context.now(), context.options.retention)};
   for (const RequestHead& head : others) listing.add_unstored(head);
   if (filter.app) {

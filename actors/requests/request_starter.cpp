@@ -100,7 +100,8 @@ void RequestStarter::store_and_launch(Start start, RequestWrite write, Reply<Req
                                reply = std::move(reply)](const std::string& error) mutable {
         if (!error.empty()) {
           start = {};
-          if (error == JournalEntry::key_is_taken) return reply(Refusal{Refusal::Kind::conflict, error});
+          if (error == JournalEntry::key_is_taken)
+            return reply(Refusal{Refusal::Kind::conflict, error});
           return reply(Refusal{Refusal::Kind::unavailable, "cannot store the request: " + error});
         }
         // If the app has moved, its next coordinator starts the request.

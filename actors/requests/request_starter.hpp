@@ -16,7 +16,11 @@ class RequestStarter {
  public:
   RequestStarter(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests,
                  RequestQueries& queries, Followers& followers)
-      : context_{context}, apps_{apps}, requests_{requests}, queries_{queries}, followers_{followers} {}
+      : context_{context},
+        apps_{apps},
+        requests_{requests},
+        queries_{queries},
+        followers_{followers} {}
 
   /// As `Service::call`.
   std::optional<RequestId> call(AdmittedInput input, Reply<RequestResult> reply);

@@ -181,15 +181,15 @@ void Service::deploy(AdmittedInput upload, RolloutOptions options, Reply<AppSumm
 }
 
 void Service::promote(std::string_view name, RolloutOptions options, Reply<AppSummary> reply) {
-  parts_->updater.change(name, once_followed(*parts_, name, std::move(reply)), [this, options](const ServedAppPtr& app) {
-    return parts_->rollouts.promote(app, options);
-  });
+  parts_->updater.change(
+      name, once_followed(*parts_, name, std::move(reply)),
+      [this, options](const ServedAppPtr& app) { return parts_->rollouts.promote(app, options); });
 }
 
 void Service::roll_back(std::string_view name, Reply<AppSummary> reply) {
-  parts_->updater.change(name, once_followed(*parts_, name, std::move(reply)), [this](const ServedAppPtr& app) {
-    return parts_->rollouts.roll_back(app, {});
-  });
+  parts_->updater.change(
+      name, once_followed(*parts_, name, std::move(reply)),
+      [this](const ServedAppPtr& app) { return parts_->rollouts.roll_back(app, {}); });
 }
 
 std::vector<AppSummary> Service::apps() const {
@@ -214,7 +214,8 @@ void Service::delete_app(std::string_view name, Reply<Done> reply) {
 
 void Service::pause_trigger(std::string_view name, std::string_view trigger_name, bool is_paused,
                             Reply<TriggerSummary> reply) {
-  parts_->app_admin.pause_trigger(name, trigger_name, is_paused, once_followed(*parts_, name, std::move(reply)));
+  parts_->app_admin.pause_trigger(name, trigger_name, is_paused,
+                                  once_followed(*parts_, name, std::move(reply)));
 }
 
 void Service::delete_trigger(std::string_view name, std::string_view trigger, Reply<Done> reply) {
@@ -240,7 +241,8 @@ std::vector<SecretName> Service::secrets(const std::optional<std::string>& app) 
 const SecretKey* Service::secret_key() const { return parts_->common.options.secret_key.get(); }
 
 void Service::see_secrets(const SealedSecrets& stored) {
-  for (const std::string& app : parts_->common.secrets.see(stored)) node().renew_secrets(app, [] {});
+  for (const std::string& app : parts_->common.secrets.see(stored))
+    node().renew_secrets(app, [] {});
 }
 
 void Service::list_rows(std::string_view app, std::string_view collection, RowQuery query,

@@ -9,11 +9,12 @@ namespace sakia::impl {
 
 ShardParts::ShardParts(CommonParts& shared, ServicePools& pools, std::vector<ShardAddress>& all,
                        ShardParts* first)
-    : common{shared},
-      addresses{all},
-      home{first},
-      context{common.options, common.cluster, common.clock,  phase,          common.scratch, common.secrets,
-              *node,          strand,         pools.readers, pools.builders, pools.admin} {
+    : common{shared}, addresses{all}, home{first}, context{common.options, common.cluster,
+                                                           common.clock,   phase,
+                                                           common.scratch, common.secrets,
+                                                           *node,          strand,
+                                                           pools.readers,  pools.builders,
+                                                           pools.admin} {
   all.push_back({strand, child_host, std::bind_front(&ShardParts::holds, this)});
   if (home != nullptr) home->followers.add_shard(*this);
 }
@@ -34,8 +35,8 @@ std::unique_ptr<Node> ShardParts::make_node() {
 
 void ShardParts::exchange(FollowerTerms terms, std::function<void(FollowerReport)> done) {
   // What `done` holds belongs to the home, and so moves back there with the report.
-  auto answer = [to = home, held = std::make_shared<decltype(done)>(std::move(done))](
-                    FollowerReport report) {
+  auto answer = [to = home,
+                 held = std::make_shared<decltype(done)>(std::move(done))](FollowerReport report) {
     to->strand.post([done = std::exchange(*held, {}), report = std::move(report)]() mutable {
       done(std::move(report));
     });

@@ -90,8 +90,8 @@ struct ShardParts final : FollowerLink {
                        followers.on_change(app);
                      }};
   VersionReloader reloader{context, apps, requests, queries, stored, loader, updater};
-  AppStarter app_starter{context, apps,     stored, common.code,   loader,
-                         updater, reloader, gates,  outbox, child_expiry};
+  AppStarter app_starter{context, apps,     stored, common.code, loader,
+                         updater, reloader, gates,  outbox,      child_expiry};
   RolloutController rollouts{context, apps, updater, app_starter};
   Deployer deployer{context, apps, common.code, loader, updater, reloader, app_starter, rollouts};
   SecretAdmin secret_admin{context};
@@ -102,14 +102,14 @@ struct ShardParts final : FollowerLink {
   LocalChildHost child_host{
       context, apps,    requests,  admission,
       starter, queries, canceller, std::bind_front(&ChildCalls::on_awaited, &children)};
-  ShardChildHost shard_child_host{
-      addresses, index, std::bind_front(&ShardParts::takes_calls, this),
-      std::bind_front(&ShardParts::shard_of, this)};
-  ChildCalls children{context, apps, requests,
-                      common.options.shards > 1 ? static_cast<ChildHost&>(shard_child_host) : child_host};
+  ShardChildHost shard_child_host{addresses, index, std::bind_front(&ShardParts::takes_calls, this),
+                                  std::bind_front(&ShardParts::shard_of, this)};
+  ChildCalls children{
+      context, apps, requests,
+      common.options.shards > 1 ? static_cast<ChildHost&>(shard_child_host) : child_host};
   Following following{context, apps, requests, events, updater, [this](AppNumber app) {
-    home->strand.post([to = home, app] { to->followers.on_news(app); });
-  }};
+                        home->strand.post([to = home, app] { to->followers.on_news(app); });
+                      }};
 
  private:
   std::unique_ptr<Node> make_node();

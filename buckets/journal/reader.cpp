@@ -181,7 +181,7 @@ std::map<std::string, Time> JournalReader::gates(AppNumber app) {
 }
 
 std::vector<DetachedCall> JournalReader::detached_calls(AppStore& into, const OnBadCall& on_bad,
- const PartitionFilter& filter) {
+                                                        const PartitionFilter& filter) {
   const Connection disk = connect();
   std::vector<DetachedCall> calls;
   for (const auto& [key, value] : rows_under(*disk, keys::detached_calls)) {

@@ -28,9 +28,10 @@ void health(const Routed& call) {
 
 void status(const Routed& call) {
   Service& service = call.backend.service;
-  service.refresh([&service, reply = call.json_reply<NodeReport>(), facts = call.backend.node_facts()] {
-    reply(NodeReport{service.status(), facts});
-  });
+  service.refresh(
+      [&service, reply = call.json_reply<NodeReport>(), facts = call.backend.node_facts()] {
+        reply(NodeReport{service.status(), facts});
+      });
 }
 
 void metrics(const Routed& call) {
@@ -38,7 +39,8 @@ void metrics(const Routed& call) {
   const auto answer = [&service = backend.service, &reporter = backend.reporter,
                        responder = call.responder,
                        gateway = backend.node_facts().gateway](const HttpStatistics& http) {
-    Readings readings{service.status(), service.metrics(), http, reporter.log().unwritten(), gateway};
+    Readings readings{service.status(), service.metrics(), http, reporter.log().unwritten(),
+                      gateway};
     reporter.answer(responder, [readings = std::move(readings)] {
       return typed_response(200, "text/plain; version=0.0.4; charset=utf-8",
                             format_metrics(readings));

@@ -50,9 +50,7 @@ class Gateway final : public HttpHandler {
     void on_request(const HttpRequest& request, const Responder& responder) override {
       gateway.on_edge_request(request, responder);
     }
-    HttpResponse explain(const std::exception& error) override {
-      return Edge::explain(error);
-    }
+    HttpResponse explain(const std::exception& error) override { return Edge::explain(error); }
     Gateway& gateway;
   };
 

@@ -28,7 +28,8 @@ class ClusterFront::Impl {
  public:
   Impl(Service& service, Reporter& reporter, const Directory& directory, BackupSender& backups,
        StaticFiles files, Token token, Ports ports)
-      : api_{{service, reporter, std::move(files), [this](const auto& done) { done(users_.statistics()); },
+      : api_{{service, reporter, std::move(files),
+              [this](const auto& done) { done(users_.statistics()); },
               [this] { return gateway_.get().facts(); }, &backups},
              std::move(token)},
         edge_{service, ports.edge, visits_},

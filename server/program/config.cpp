@@ -239,7 +239,8 @@ SharedConfig read_for(Audience audience, const std::vector<std::string>& options
   if (!config.cluster && audience == Audience::one_server) {
     config.service.shards = config.shards.value_or(default_shards());
   } else if (config.shards > 1U) {
-    throw UsageError{"a node of a cluster has one shard; to use more of a machine, run several nodes on it"};
+    throw UsageError{
+        "a node of a cluster has one shard; to use more of a machine, run several nodes on it"};
   }
   return {std::move(config), text};
 }

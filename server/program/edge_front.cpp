@@ -45,7 +45,8 @@ void EdgeFront::serve(const EdgePorts::Port& port, const std::shared_ptr<HttpSer
                       const HttpLimits& limits) {
   const std::size_t shard = service_.shard_index();
   servers_.emplace_back(loop_).start(group, shard, shard == 0 ? copy_of(port.listener) : Fd{},
-                                     port.tls, limits, routers_.emplace_back(service_, edge(), group));
+                                     port.tls, limits,
+                                     routers_.emplace_back(service_, edge(), group));
 }
 
 void EdgeFront::close_ports(Duration patience) {

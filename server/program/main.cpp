@@ -164,7 +164,11 @@ void serve_alone(ServerConfig config, ServerLog& server_log) {
   if (!token) token = token_in(service);
   Fd address_record = entrance.record_in(service);
   BackupSender backups{service.data_folder()};
-  LoneFront front{service, reporter, backups, files, *token,
+  LoneFront front{service,
+                  reporter,
+                  backups,
+                  files,
+                  *token,
                   {std::move(entrance.listener.socket), std::move(entrance.tls), config.limits,
                    edge_ports, config.edge}};
   edge_ports.announce();

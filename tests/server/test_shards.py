@@ -29,7 +29,9 @@ class Shards(PartitionsCase, TestCase):
         super().setUp()
         self.shared = self.folder
         config = f"limits.app_requests = {MOST}\n"
-        self.server = self.enterContext(edge_server("--shards", 4, config=config, shared=self.shared))
+        self.server = self.enterContext(
+            edge_server("--shards", 4, config=config, shared=self.shared)
+        )
         self.server.deploy("apart", apart())
 
     def doors(self):
