@@ -9,8 +9,8 @@ usage: ./dev.sh COMMAND
   demo             count the words of /usr/share/common-licenses with MapReduce
   build            build build/bin/sakia, optimised and usable in place
   test [ARG...]    run all tests, then the unit tests under sanitizers; ARGs go to ctest
-  lint [CHECK...]  run the linters, or those named: format, python, javascript, shell, includes, boost,
-                   docs, tidy
+  lint [CHECK...]  run the linters, or those named: format, python, javascript, shell, includes, names,
+                   boost, docs, tidy
   bench [NAME...]  run the benchmarks in bench/, or those named; --peers compares with Ray and Dask
   soak [MINUTES]   run all apps and a bank on three nodes under random faults (default: 20)
   fuzz [SECONDS]   fuzz each of our parsers for so long (default: 60)

@@ -254,7 +254,7 @@ using CoordinatorActor = caf::typed_actor<
     caf::reacts_to<msg::Tick>>;
 // clang-format on
 
-class Membership;
+class Attachment;
 
 /// What the actors of one start of an app know of their surroundings.
 struct AppLinks {
@@ -264,7 +264,7 @@ struct AppLinks {
   CoordinatorActor coordinator;
   SchedulerActor scheduler;
   ArchiveActor archive;
-  std::shared_ptr<Membership> membership{};  ///< Set if another shard has loaded the version.
+  std::shared_ptr<Attachment> attachment{};  ///< Set if another shard has loaded the version.
 };
 
 struct msg::Join {

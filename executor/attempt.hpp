@@ -21,7 +21,7 @@
 namespace sakia::impl {
 
 /// What an executor may begin now.
-struct Admission {
+struct AttemptAdmission {
   [[nodiscard]] bool admits(FunctionIndex function) const {
     return !is_retired && occupancy.room_for(function, limits[function]) > 0;
   }
@@ -42,7 +42,7 @@ class Attempt {
     NodeLink& node;
     SegmentCache& segments;
     SharedBuffers& buffers;
-    const Admission& admission;
+    const AttemptAdmission& admission;
   };
 
   /// `is_mapped` is as for a `Scratch`. Throws `Error`.
@@ -137,7 +137,7 @@ class Attempt {
   const Setup& setup_;
   NodeLink& node_;
   SegmentCache& segments_;
-  const Admission& admission_;
+  const AttemptAdmission& admission_;
   std::uint32_t& last_generation_;
   Buffers buffers_;
   CollectionCalls collections_;

@@ -87,7 +87,7 @@ class Executor {
   NodeLink node_;
   SegmentCache segments_;
   SharedBuffers buffers_;
-  Admission admission_;
+  AttemptAdmission admission_;
   const Attempt::Surroundings surroundings_;
   std::deque<AttemptHost> hosts_;
   std::vector<AttemptHost*> free_hosts_;  ///< The first host is last, if it is among them.

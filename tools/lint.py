@@ -10,6 +10,7 @@ import doc_examples
 import includes
 import newer_boost
 import tidy
+import type_names
 from sources import ROOT, find
 
 
@@ -55,6 +56,7 @@ CHECKS: dict[str, Callable[[], bool]] = {
     "javascript": check_javascript,
     "shell": check_shell,
     "includes": includes.check,
+    "names": type_names.check,
     "boost": newer_boost.check,
     "docs": doc_examples.check,
     "tidy": tidy.check,

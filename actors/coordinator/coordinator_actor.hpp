@@ -2,9 +2,9 @@
 
 #include "actors/buckets/buckets_actor.hpp"
 #include "actors/coordinator/archive_actor.hpp"
+#include "actors/coordinator/attachment.hpp"
 #include "actors/coordinator/checkpoint_coordinator.hpp"
 #include "actors/coordinator/joined_shards.hpp"
-#include "actors/coordinator/membership.hpp"
 #include "actors/executor/zygote_actor.hpp"
 #include "actors/loop_actor.hpp"
 #include "actors/protocol.hpp"
@@ -40,8 +40,8 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     CoordinatorActor loader;
     AppId loaded{};
     ArchiveActor archive{};
-    std::shared_ptr<Membership> membership{};  ///< From `Attach`, until its actors are stopped.
-    std::weak_ptr<Membership> last_membership{};
+    std::shared_ptr<Attachment> attachment{};  ///< From `Attach`, until its actors are stopped.
+    std::weak_ptr<Attachment> last_attachment{};
     std::vector<Event> unsent{};  ///< While it waits for `Attached`.
   };
 
@@ -157,7 +157,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   void tell_buckets(App& app, std::vector<Event> events) {
     if (events.empty()) return;
     if (!app.buckets && app.joined) {
-      if (!app.joined->membership) ask_to_attach(app);
+      if (!app.joined->attachment) ask_to_attach(app);
       std::ranges::move(events, std::back_inserter(app.joined->unsent));
       return;
     }
@@ -321,12 +321,12 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   void ask_to_attach(App& app) {
     Joined& joined = *app.joined;
     app.incarnation = Incarnation{++incarnation_count_};
-    joined.membership = std::make_shared<Membership>(joined.loader, joined.loaded,
+    joined.attachment = std::make_shared<Attachment>(joined.loader, joined.loaded,
                                                      msg::Member{app.context->id, app.incarnation});
     const auto ask = answer_with(
-        [next = joined.membership, self = CoordinatorActor{this}] { next->attach(self); });
-    if (const auto last = joined.last_membership.lock()) last->precede(ask);
-    joined.last_membership = joined.membership;
+        [next = joined.attachment, self = CoordinatorActor{this}] { next->attach(self); });
+    if (const auto last = joined.last_attachment.lock()) last->precede(ask);
+    joined.last_attachment = joined.attachment;
   }
 
   void on_attached(msg::Attached& attached) {
@@ -367,7 +367,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
                    scheduler_, archive_};
     if (app.joined) {
       links.archive = app.joined->archive;
-      links.membership = app.joined->membership;
+      links.attachment = app.joined->attachment;
     }
     return links;
   }
@@ -410,7 +410,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   void stop_actors(App& app, const std::string& cause = {}) {
     // First, so that other shards do not blame their attempts for the end of the processes.
     if (const auto shards = std::move(app.shards)) shards->tell_all(msg::Expelled{{}, cause});
-    if (app.joined) app.joined->membership.reset();
+    if (app.joined) app.joined->attachment.reset();
     if (app.access) app.access->disconnect();
     send_exit(std::exchange(app.buckets, nullptr), caf::exit_reason::kill);
     send_exit(app.zygote, caf::exit_reason::user_shutdown);
@@ -424,7 +424,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
       if (!app.joined) {
         if (!app.buckets) monitor(app.zygote);  // Its first `down_msg` may have come already.
         unloading_[app.zygote.address()] = std::move(done);
-      } else if (const auto last = app.joined->last_membership.lock()) {
+      } else if (const auto last = app.joined->last_attachment.lock()) {
         for (std::shared_ptr<void>& waiting : done) last->precede(std::move(waiting));
       }
       stop_actors(app);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/coordinator/membership.hpp"
+#include "actors/coordinator/attachment.hpp"
 #include "actors/executor/executor_actor.hpp"
 #include "actors/loop_actor.hpp"
 #include "actors/protocol.hpp"
@@ -35,7 +35,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
           dispatcher{links.app->plan, node.executors(), random_origin(),
                      node.options.recorder != nullptr} {
       dispatcher.use_cores(node.loop.cores());
-      if (links.membership) dispatcher.join(node.loop.now());
+      if (links.attachment) dispatcher.join(node.loop.now());
       if (node.options.cluster) router.emplace(dispatcher, links.app->plan, links.app->store);
     }
     App(const App&) = delete;
@@ -295,7 +295,7 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
   }
 
   void claim_places(const AppLinks& links, const PlaceClaim& claim) {
-    if (links.membership) return links.membership->claim(SchedulerActor{this}, claim);
+    if (links.attachment) return links.attachment->claim(SchedulerActor{this}, claim);
     send(links.coordinator, msg::Claim{links.app->id, {links.app->id, links.incarnation}, claim});
   }
 

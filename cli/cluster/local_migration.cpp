@@ -1,8 +1,8 @@
 #include "cli/cluster/local_migration.hpp"
 
+#include "cli/cluster/draft_folder.hpp"
 #include "cli/cluster/local/local_server.hpp"
 #include "cli/cluster/migration.hpp"
-#include "cli/cluster/scratch_folder.hpp"
 #include "core/file.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
@@ -16,7 +16,7 @@ void migrate_local_folder(const LocalFolder& folder, const ClusterStores& stores
   log(LogLevel::info, "copying the cluster's state from " + old.string() + " into PostgreSQL");
   try {
     // Redis mends a torn file as it starts, and may rewrite it. So it gets a copy.
-    const ScratchFolder copy{folder.path() / "redis-copy"};
+    const DraftFolder copy{folder.path() / "redis-copy"};
     fs::copy(old / "appendonlydir", copy.path() / "appendonlydir", fs::copy_options::recursive);
     Access access = folder.access();
     access.user = "default";

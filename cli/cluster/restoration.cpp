@@ -3,7 +3,7 @@
 #include "buckets/journal/copy/cluster_records.hpp"
 #include "buckets/journal/keys.hpp"
 #include "buckets/journal/server_clock.hpp"
-#include "cli/cluster/scratch_folder.hpp"
+#include "cli/cluster/draft_folder.hpp"
 #include "cli/cluster/unpacked_backup.hpp"
 #include "core/text.hpp"
 #include "sdk/client/backup_file.hpp"
@@ -73,7 +73,7 @@ void fill_etcd(const UnpackedBackup& backup, ClusterImport& target, const std::s
 std::string restore_from_backup(const fs::path& backup_file, const ClusterStores& stores) try {
   ClusterImport target{stores, "sakia restore"};
   refuse_unless_empty(target);
-  const ScratchFolder draft{stores.scratch_folder / "restore-draft"};
+  const DraftFolder draft{stores.scratch_folder / "restore-draft"};
   remote::unpack_backup(backup_file, draft.path());
   const UnpackedBackup backup{draft.path()};
   refuse_equal_tags(backup);

@@ -1,4 +1,4 @@
-#include "cli/cluster/scratch_folder.hpp"
+#include "cli/cluster/draft_folder.hpp"
 
 #include <sakia/error.hpp>
 #include "core/paths.hpp"
@@ -11,7 +11,7 @@
 
 namespace sakia::impl {
 
-ScratchFolder::ScratchFolder(std::filesystem::path path) : path_{std::move(path)} {
+DraftFolder::DraftFolder(std::filesystem::path path) : path_{std::move(path)} {
   make_data_folder(path_.parent_path());
   make_data_folder(path_);
   lock_ = checked_fd(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
@@ -22,7 +22,7 @@ ScratchFolder::ScratchFolder(std::filesystem::path path) : path_{std::move(path)
   for (const auto& entry : std::filesystem::directory_iterator{path_}) remove_all(entry.path());
 }
 
-ScratchFolder::~ScratchFolder() {
+DraftFolder::~DraftFolder() {
   std::error_code ignored;  // The next one to take it says what is wrong.
   remove_all(path_, ignored);
 }

@@ -12,12 +12,12 @@ namespace sakia::impl {
 
 /// One start of a joined version's actors, which all own it. So it ends, and tells the loader, once
 /// their executor processes are gone. It belongs to their shard's thread.
-class Membership {
+class Attachment {
  public:
-  Membership(CoordinatorActor loader, AppId loaded, msg::Member member)
+  Attachment(CoordinatorActor loader, AppId loaded, msg::Member member)
       : loader_{std::move(loader)}, loaded_{loaded}, member_{member} {}
-  Membership(const Membership&) = delete;
-  ~Membership() { caf::anon_send(loader_, msg::Detach{loaded_, member_}); }
+  Attachment(const Attachment&) = delete;
+  ~Attachment() { caf::anon_send(loader_, msg::Detach{loaded_, member_}); }
 
   void attach(const CoordinatorActor& coordinator) const {
     caf::send_as(coordinator, loader_, msg::Attach{loaded_, member_});

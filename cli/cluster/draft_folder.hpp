@@ -8,13 +8,13 @@ namespace sakia::impl {
 
 /// A private folder that starts empty and goes with this object. It takes over one that a killed
 /// process has left.
-class ScratchFolder {
+class DraftFolder {
  public:
   /// Throws if a live process has it.
-  explicit ScratchFolder(std::filesystem::path path);
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder();
+  explicit DraftFolder(std::filesystem::path path);
+  DraftFolder(const DraftFolder&) = delete;
+  DraftFolder& operator=(const DraftFolder&) = delete;
+  ~DraftFolder();
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
