@@ -60,10 +60,11 @@ namespace to_scheduler {
 
 /// Which queued invocations may go to another node.
 struct Policy {
-  /// Whether the function is better off waiting here, where its collections are.
-  [[nodiscard]] bool keeps(const FunctionPlan& function, bool executors_fail) const {
+  /// Whether the invocation is better off waiting here, where its collections are.
+  [[nodiscard]] bool keeps(const FunctionPlan& function, const Invocation& invocation,
+                           bool executors_fail) const {
     if (function.collections.empty() || !takes_work || executors_fail) return false;
-    return function.writes_strong || has_tree;
+    return invocation.needs_draft || has_tree;
   }
   friend bool operator==(const Policy&, const Policy&) = default;
 

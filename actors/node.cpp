@@ -110,8 +110,7 @@ class Node::Impl {
   }
 
   [[nodiscard]] std::shared_ptr<CollectionCatalog> new_catalog() const {
-    return std::make_shared<CollectionCatalog>(
-        std::make_shared<Arena>(context.collection_budget, random_origin()));
+    return std::make_shared<CollectionCatalog>(std::make_shared<Arena>(context.collection_budget));
   }
 
   const std::unique_ptr<Machine> own_machine;  ///< Only the first shard has it.

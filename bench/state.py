@@ -1,6 +1,7 @@
-"""Collections: reads inside a function, and apps/travel on a tree with slow links.
+"""Collections: reads in a function, writers in a cluster, and apps/travel on a tree with slow links.
 
-Its arguments choose among: reads, tree. A policy's name as a further one takes the place of local.
+Its arguments choose among: reads, writers, tree. A policy's name as a further one takes the place
+of local.
 """
 
 import contextlib
@@ -18,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from cluster import LAUNCHERS
+from cluster import LAUNCHERS, deploy
 from experiments.slow_network import open_tunnel, switch
 from support import ROOT, SAKIA, report
 
@@ -40,6 +41,35 @@ def reads() -> None:
     report("read of a random one of 400,000 keys", spread / 1000, "us", at_most=2)
     report("read of one key", small / 1000, "us")
     report("read of 10 MB, against one of 100 B", large / small, "x", at_most=1.5)
+
+
+def writes_a_second(node: Any, keys: list[str], wait: float) -> float:
+    """Each key has a client, which calls again as soon as it is answered."""
+    warm_up, span = 2, 4
+    start = time.monotonic() + warm_up
+
+    def write(key: str) -> int:
+        count = 0
+        while time.monotonic() < start + span:
+            node.call("writers", f"{key} {wait}".encode()).expect(200)
+            count += start <= time.monotonic() < start + span
+        return count
+
+    with ThreadPoolExecutor(len(keys)) as pool:
+        return sum(pool.map(write, keys)) / span
+
+
+def writers() -> None:
+    apart, hot = {}, {}
+    for size in (1, 3):
+        with LAUNCHERS.Cluster(size, "--executors", 4) as cluster:
+            node = deploy(cluster, "writers")
+            apart[size] = writes_a_second(node, [str(number) for number in range(36)], 0.1)
+            hot[size] = writes_a_second(node, ["hot"] * 36, 0.01)
+        report(f"writers of 100 ms on different keys, {size} x 4 executors", apart[size], "/s")
+        report(f"writers of 10 ms on one key, {size} x 4 executors", hot[size], "/s")
+    report("different keys, 3 nodes against 1", apart[3] / apart[1], "x", at_least=2.5)
+    report("one key, 3 nodes against 1", hot[3] / hot[1], "x", at_least=0.8)
 
 
 def latency_ms(one: str, other: str) -> int:
@@ -227,11 +257,14 @@ def tree(policy: str) -> None:
 
 
 def main() -> None:
-    chosen = sys.argv[1:] or ["reads", "tree"]
+    parts = ["reads", "writers", "tree"]
+    chosen = sys.argv[1:] or parts
     if "reads" in chosen:
         reads()
+    if "writers" in chosen:
+        writers()
     if "tree" in chosen:
-        tree(next((word for word in chosen if word not in ("reads", "tree")), "local"))
+        tree(next((word for word in chosen if word not in parts), "local"))
 
 
 if __name__ == "__main__":

@@ -2,14 +2,18 @@
 #pragma once
 
 #include <sakia/time.hpp>
+#include "buckets/key_range.hpp"
+#include "core/clock.hpp"
 #include "core/plan.hpp"
 
 #include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 namespace sakia::impl {
@@ -37,13 +41,24 @@ struct StampClock {
 };
 
 struct Row {
+  /// Of two rows for one key, the greater wins. A tombstone follows the row whose stamp it has.
+  using Order = std::pair<Stamp, bool>;
+
   std::string key;
   std::shared_ptr<const std::string> value;  ///< Null if it is erased.
   Stamp stamp{};
+  Time expires = never;
 
+  [[nodiscard]] bool is_there_at(Time now) const { return value && expires > now; }
+  [[nodiscard]] Order order() const { return {stamp, !value}; }
   [[nodiscard]] std::size_t size() const { return key.size() + (value ? value->size() : 0); }
-  auto fields() { return std::tie(key, value, stamp); }
+  auto fields() { return std::tie(key, value, stamp, expires); }
 };
+
+/// Of a row that is put at `now`. It is in whole milliseconds, as an export has it.
+inline Time expiry_after(Time now, std::optional<Duration> ttl) {
+  return ttl ? Time{std::chrono::ceil<std::chrono::milliseconds>(now + *ttl)} : never;
+}
 
 /// Numbers the leaders of a strong collection. 0 is none.
 enum class Term : std::uint64_t {};
@@ -65,17 +80,27 @@ struct ReadWriteSet {
     Stamp stamp{};  ///< Of the row that it found.
     auto fields() { return std::tie(key, stamp); }
   };
+  /// A leader stamps each row later than all that it has. So the rows in a range are the same as
+  /// long as their number and their newest stamp are.
+  struct Scan {
+    KeyRange range;
+    std::uint64_t count = 0;
+    Stamp newest{};
+    auto fields() { return std::tie(range, count, newest); }
+  };
   struct Write {
     CollectionIndex collection = 0;
-    Row row;  ///< With no stamp yet.
-    auto fields() { return std::tie(collection, row); }
+    Row row;                        ///< With no stamp or expiry yet.
+    std::optional<Duration> ttl{};  ///< None for the collection's.
+    auto fields() { return std::tie(collection, row, ttl); }
   };
 
   std::vector<Read> reads;  ///< Of its strong collection, if it was to note them.
   std::vector<Write> writes;
-  Stamp seen{};  ///< No row that it could read is later.
+  Stamp seen{};               ///< No row that it could read is later.
+  std::vector<Scan> scans{};  ///< As `reads`.
 
-  auto fields() { return std::tie(reads, writes, seen); }
+  auto fields() { return std::tie(reads, writes, seen, scans); }
 };
 
 }  // namespace sakia::impl

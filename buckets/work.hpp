@@ -54,6 +54,9 @@ struct Invocation {
   // These two are set if it has left a node's scheduler between two attempts.
   std::uint32_t attempts = 0;
   bool is_suspect = false;  ///< Of having crashed an executor that it shared.
+  // These two are for a writer of a strong collection.
+  bool needs_draft = false;  ///< A replica lags, so it would run in vain on another node.
+  Time swept_until{};        ///< Its leader has erased the rows that had expired by then.
 
   [[nodiscard]] InvocationKey key() const { return {request->id, serial, request->remote_task}; }
   [[nodiscard]] Repeats repeats() const {

@@ -111,13 +111,15 @@ BucketSpec read_bucket(const std::string& name, const Table& table) {
 }
 
 CollectionSpec read_collection(const std::string& name, const Table& table) {
-  table.allow({"consistency"});
+  table.allow({"consistency", "ttl"});
   table.require({"consistency"});
   const bool is_strong = table.is_text("consistency", "strong");
   if (!is_strong && !table.is_text("consistency", "eventual")) {
     table.refuse("consistency", R"(must be "strong" or "eventual")");
   }
-  return {name, is_strong, table.origin()};
+  CollectionSpec collection{.name = name, .is_strong = is_strong, .origin = table.origin()};
+  table.read("ttl", collection.ttl);
+  return collection;
 }
 
 RouteSpec read_route(const Table& table) {

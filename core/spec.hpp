@@ -90,6 +90,7 @@ struct BucketSpec {
 struct CollectionSpec {
   std::string name;
   bool is_strong = false;
+  std::optional<Duration> ttl{};
   Origin origin;
 };
 

@@ -174,6 +174,7 @@ void check_values(const AppSpec& spec) {
   for (const CollectionSpec& collection : spec.collections) {
     const Checker own{collection.origin, "collection " + quote(collection.name)};
     own.name("name", collection.name);
+    if (collection.ttl) own.period("ttl", *collection.ttl);
     own.require(collections.insert(collection.name).second, "name", "is used twice");
   }
 }

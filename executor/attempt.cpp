@@ -28,6 +28,11 @@ std::string_view checked_key(std::string_view key) {
               format_size(limits::key_size)};
 }
 
+sakia_object object_of_row(layout::Found row) {
+  return {detail::to_abi(row.key), detail::to_abi(""), detail::to_abi(row.value),
+          SAKIA_NO_EVENT_TIME, 0};
+}
+
 /// Throws `Error` unless a function may call that entry of that app, which is empty for its own.
 void check_callee(const Setup& setup, std::string_view app, std::string_view entry) {
   if (!app.empty()) {
@@ -349,12 +354,25 @@ std::optional<sakia_object> Attempt::load(std::string_view bucket, std::string_v
 std::optional<sakia_object> Attempt::read(std::string_view collection, std::string_view key) {
   const auto found = collections_.get(collection, checked_key(key));
   if (!found) return std::nullopt;
-  return sakia_object{to_abi(found->key), to_abi(""), to_abi(found->value), SAKIA_NO_EVENT_TIME, 0};
+  return object_of_row(*found);
 }
 
-void Attempt::write(std::string_view collection, std::string_view key, const sakia_object* value) {
+std::size_t Attempt::scan(std::string_view collection, std::string_view prefix,
+                          const sakia_bytes* after, std::span<sakia_object> rows) {
+  KeyRange range = KeyRange::with_prefix(checked_key(prefix));
+  if (after != nullptr) {
+    range.from = std::max(range.from, KeyRange::after(checked_key(from_abi(*after))));
+  }
+  std::size_t count = 0;
+  collections_.scan(collection, std::move(range), rows.size(),
+                    [&](layout::Found row) { rows[count++] = object_of_row(row); });
+  return count;
+}
+
+void Attempt::write(std::string_view collection, std::string_view key, const sakia_object* value,
+                    std::optional<Duration> ttl) {
   if (value == nullptr) return collections_.put(collection, checked_key(key), std::nullopt);
-  collections_.put(collection, checked_key(key), from_abi(value->bytes));
+  collections_.put(collection, checked_key(key), from_abi(value->bytes), ttl);
   discard(value->handle);
 }
 

@@ -14,6 +14,7 @@
 #include <array>
 #include <atomic>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -90,7 +91,11 @@ class Attempt {
   std::optional<sakia_object> get(std::string_view bucket, std::string_view key);
   std::optional<sakia_object> load(std::string_view bucket, std::string_view key);
   std::optional<sakia_object> read(std::string_view collection, std::string_view key);
-  void write(std::string_view collection, std::string_view key, const sakia_object* value);
+  void write(std::string_view collection, std::string_view key, const sakia_object* value,
+             std::optional<Duration> ttl = {});
+  /// Returns how many of `rows` it has filled in.
+  std::size_t scan(std::string_view collection, std::string_view prefix, const sakia_bytes* after,
+                   std::span<sakia_object> rows);
   [[nodiscard]] std::optional<std::string_view> param(std::string_view name) const;
   std::string_view request_id();
   std::string_view invocation_id();

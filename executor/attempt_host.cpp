@@ -161,6 +161,20 @@ const sakia_calls AttemptHost::calls{
           std::this_thread::sleep_for(pause);  // With no lock, so that other work can begin.
           return status;
         },
+    .collection_scan =
+        [](sakia_host* host, sakia_bytes collection, sakia_bytes prefix, const sakia_bytes* after,
+           sakia_object* rows, size_t* count) {
+          return guarded(host, [&](Attempt& attempt) {
+            *count = attempt.scan(from_abi(collection), from_abi(prefix), after, {rows, *count});
+          });
+        },
+    .collection_put_for =
+        [](sakia_host* host, sakia_bytes collection, sakia_bytes key, const sakia_object* value,
+           int64_t ttl) {
+          return guarded(host, [&](Attempt& attempt) {
+            attempt.write(from_abi(collection), from_abi(key), value, Duration{ttl});
+          });
+        },
 };
 
 }  // namespace sakia::impl

@@ -1,10 +1,12 @@
 #pragma once
 
 #include "buckets/collections/layout.hpp"
+#include "buckets/key_range.hpp"
 #include "executor/scratch.hpp"
 #include "executor/setup.hpp"
 #include "executor/wire.hpp"
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -26,9 +28,12 @@ class CollectionCalls {
 
   /// What it finds is valid until `reset`.
   std::optional<layout::Found> get(std::string_view collection, std::string_view key);
-  /// No value erases the key.
-  void put(std::string_view collection, std::string_view key,
-           std::optional<std::string_view> value);
+  /// Gives `take` the first `most` rows in the range, in order. They are valid until `reset`.
+  void scan(std::string_view collection, KeyRange range, std::size_t most,
+            const std::function<void(layout::Found)>& take);
+  /// No value erases the key. With no `ttl`, the collection's counts.
+  void put(std::string_view collection, std::string_view key, std::optional<std::string_view> value,
+           std::optional<Duration> ttl = {});
 
   /// Adds its calls to a commit.
   void record(Scratch& out) const;
@@ -36,6 +41,7 @@ class CollectionCalls {
  private:
   struct Written {
     std::unique_ptr<std::string> value;  ///< Null if it is erased.
+    Duration ttl{};
     bool was_read = false;
   };
   struct Open {
@@ -43,9 +49,14 @@ class CollectionCalls {
     layout::Ref root = 0;
     std::map<std::string, Written, std::less<>> writes{};
     std::set<std::string, std::less<>> reads{};
+    std::vector<KeyRange> scans{};
   };
 
   Open& declared(std::string_view collection);
+  [[nodiscard]] layout::Reader table_of(const Open& open) const;
+  [[nodiscard]] bool notes_reads(const Open& open) const {
+    return views_.notes_reads != 0 && open.use->is_strong;
+  }
 
   std::vector<Open> open_;
   wire::Views views_;

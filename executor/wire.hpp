@@ -56,7 +56,8 @@ struct Invoke {
 
 /// Followed by a `layout::Ref` for each of the function's collections.
 struct Views {
-  std::uint64_t seed = 0;
+  Time eventual_time;  ///< These two are as in `impl::Views`.
+  Time strong_time;
   SegmentId segment{};
   std::uint32_t notes_reads = 0;
 };
@@ -105,9 +106,10 @@ enum class Verb : std::uint32_t {
   expect,  ///< Followed by `Expect`.
   delay,   ///< Followed by a `Duration`, which is that of the next call, a send.
   call,    ///< Followed by `Child`. `Call::bucket` takes its result, or is `none`.
-  read,    ///< Followed by a key as text, as are the next two. `Call::bucket` is a collection.
+  read,    ///< Followed by a key as text, as are the next three. `Call::bucket` is a collection.
+  scan,    ///< Then the end of the `KeyRange`, as text.
   erase,
-  put,  ///< Then the value, as text.
+  put,  ///< Then the value as text, and the ttl as a `Duration`, which is 0 for the collection's.
 };
 
 struct Call {

@@ -33,12 +33,23 @@ std::shared_ptr<const Expectation> read_expectation(wire::Reader& rest) {
 
 void read_collection_use(wire::Call call, wire::Reader& rest, ReadWriteSet& read_write_set) {
   std::string key{rest.text()};
+  if (call.verb == wire::Verb::scan) {
+    KeyRange range{std::move(key), std::string{rest.text()}};
+    // A range can begin or end just after the longest key.
+    require(std::max(range.from.size(), range.to.size()) <= limits::key_size + 1,
+            "a key is too long");
+    return read_write_set.scans.push_back({std::move(range)});
+  }
   require(key.size() <= limits::key_size, "a key is too long");
   if (call.verb == wire::Verb::read) return read_write_set.reads.push_back({std::move(key)});
-  Row row{std::move(key)};
-  if (call.verb == wire::Verb::put) row.value = std::make_shared<const std::string>(rest.text());
-  require(!row.value || row.value->size() <= limits::value_size, "a value is too large");
-  read_write_set.writes.push_back({call.bucket, std::move(row)});
+  ReadWriteSet::Write& write =
+      read_write_set.writes.emplace_back(ReadWriteSet::Write{call.bucket, {std::move(key)}});
+  if (call.verb == wire::Verb::erase) return;
+  write.row.value = std::make_shared<const std::string>(rest.text());
+  require(write.row.value->size() <= limits::value_size, "a value is too large");
+  const auto ttl = rest.get<Duration>();
+  require(ttl >= Duration{} && ttl <= limits::duration, "a ttl is out of range");
+  if (ttl != Duration{}) write.ttl = ttl;
 }
 
 }  // namespace
@@ -109,7 +120,7 @@ wire::Call CommitReader::read_call(const Scope& scope, wire::Reader& rest) const
   if (call.verb >= wire::Verb::read) {
     const auto& uses = setup_.functions[scope.function].collections;
     const auto use = std::ranges::find(uses, call.bucket, &CollectionUse::index);
-    require(use != uses.end() && (call.verb == wire::Verb::read ? use->is_strong : use->is_written),
+    require(use != uses.end() && (call.verb <= wire::Verb::scan ? use->is_strong : use->is_written),
             "a call names a collection that is not declared");
     return call;
   }

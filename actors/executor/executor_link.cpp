@@ -47,7 +47,8 @@ void put_invoke(std::string& out, const Assignment& assignment) {
   wire::put_text(out, params);
   if (const Views* views = assignment.views.get()) {
     const Arena& arena = views->tables.front().arena();
-    wire::put(out, wire::Views{arena.seed, arena.segment->id(), views->notes_reads ? 1U : 0U});
+    wire::put(out, wire::Views{views->eventual_time, views->strong_time, arena.segment->id(),
+                               views->notes_reads ? 1U : 0U});
     for (const RowTable& table : views->tables) wire::put(out, table.root());
   }
   const std::size_t start = out.size();

@@ -311,7 +311,9 @@ void ClusterVersion::advance(Time now) {
   if (rest_at_ <= now) rest();
   if (placement_controller_) placement_controller_->advance(now, leaving_);
   if (local_calls_) local_calls_->advance(now);
-  if (const auto& access = context_.app.access) access->set_runs_here(context_.outbox.takes_work);
+  if (const auto& access = context_.app.access) {
+    access->set_position(context_.outbox.takes_work, context_.outbox.has_tree());
+  }
   if (remote_shard_ && !context_.outbox.takes_work) rest_at_ = std::min(rest_at_, now + idle_time);
   if (context_.object_directory.next_sweep() <= now) sweep();
   if (!context_.outbox.takes_work && !std::exchange(has_said_leaving_, true)) {

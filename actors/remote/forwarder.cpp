@@ -229,7 +229,8 @@ std::optional<WorkerLoadTable::Choice> Forwarder::find_worker(Time waiting_since
 std::optional<NodeId> Forwarder::pick(const Invocation& invocation, Time waiting_since,
                                       ObjectDirectory::BytesByNode& bytes) {
   const FunctionPlan& function = context_.app.plan->functions[invocation.function];
-  if (scheduler_.policy().keeps(function, scheduler_.status().is_failing)) return std::nullopt;
+  if (scheduler_.policy().keeps(function, invocation, scheduler_.status().is_failing))
+    return std::nullopt;
   const auto choice = find_worker(waiting_since);
   if (!choice) return std::nullopt;
   if (choice->free_slots == 0) return choice->worker;

@@ -20,7 +20,8 @@ inline auto fields(RemoteAsyncCall& v) {
 }
 inline auto fields(RequestInfo& v) { return std::tie(v.id, v.params, v.repeats, v.parent); }
 inline auto fields(Invocation& v) {
-  return std::tie(v.serial, v.hop, v.function, v.hop_budget, v.inputs, v.attempts, v.is_suspect);
+  return std::tie(v.serial, v.hop, v.function, v.hop_budget, v.inputs, v.attempts, v.is_suspect,
+                  v.needs_draft, v.swept_until);
 }
 inline auto fields(Outcome& v) { return std::tie(v.request, v.state, v.error, v.replies); }
 inline auto fields(Ended& v) { return std::tie(v.outcome, v.last, v.put_keys, v.unstarted); }

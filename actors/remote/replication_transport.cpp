@@ -64,8 +64,8 @@ std::shared_ptr<ReplicaStore> ReplicationTransport::follow(NodeId coordinator,
   Link& link = links_[open.replication];
   if (is_linked(link.replica_store)) return link.replica_store.lock();
   auto replica_store = std::make_shared<ReplicaStore>(ReplicaStore::Setting{
-      std::make_shared<Arena>(outbox_.options.collection_budget, outbox_.draw()),
-      outbox_.draw_range(), outbox_.options.now, coordinator, sender(open.replication)});
+      std::make_shared<Arena>(outbox_.options.collection_budget), outbox_.draw_range(),
+      outbox_.options.now, coordinator, sender(open.replication)});
   deliver(link = {open.code.app, open.birth, coordinator, replica_store}, kept_.begin());
   renewals_.set(open.replication, replica_store->next_timer());
   return replica_store;

@@ -124,8 +124,9 @@ void Dispatcher::on(const order::MayStart& permit) {
 
 InvocationPtr Dispatcher::take_back(InvocationKey key) {
   const auto found = tasks_.find(key);
-  if (found == tasks_.end() || !found->second.is_linked() || !found->second.may_move()) return {};
+  if (found == tasks_.end() || !found->second.may_move()) return {};
   Task& task = found->second;
+  if (!task.is_linked() && !(parked_ && parked_->is_writer_without_replica(task))) return {};
   InvocationPtr invocation = task.invocation;
   if (task.attempts > 0 || task.suspect_group != 0) {
     Invocation tried = *invocation;
@@ -458,7 +459,7 @@ void Dispatcher::hand_out(ExecutorId id, Task& first, std::size_t busy, bool sto
     queue_.take(*task, now_);
     queue_.occupy(task->function());
     task->executors.push_back({id, ++executor.last_ticket});
-    auto views = parked_ ? parked_->views(*task) : nullptr;
+    auto views = parked_ ? parked_->views(*task, now_) : nullptr;
     executor.attempts.push_back({executor.last_ticket, task->function(), true, task, views});
     assign.assignments.push_back(
         {executor.last_ticket, task->invocation, ++task->attempts, std::move(views)});

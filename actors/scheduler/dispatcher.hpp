@@ -53,6 +53,11 @@ class Dispatcher {
   /// From the first, it shares its places with other shards.
   void apply(const PlaceGrant& grant, Time now);
 
+  /// Rows of collections expire by that clock, and not by the times that it is given.
+  void use_app_clock(std::function<Time()> clock) {
+    if (parked_) parked_->use_app_clock(std::move(clock));
+  }
+
   void apply(Order order, Time now);
   void apply(ExecutorId executor, Report report, Time now);
   /// An executor's actor has exited. The retry policy says which of its attempts run again, and the
@@ -85,10 +90,11 @@ class Dispatcher {
   }
   [[nodiscard]] bool is_paused() const { return is_paused_; }
   [[nodiscard]] bool forbids_hops() const { return forbids_hops_; }
-  [[nodiscard]] const Task* longest_waiting(const std::function<bool(FunctionIndex)>& stays) const {
+  [[nodiscard]] const Task* longest_waiting(const std::function<bool(const Task&)>& stays) const {
     return queue_.longest_waiting(stays);
   }
-  /// Gives up an invocation that waits for an executor, and `may_move`. Null for any other.
+  /// Gives up an invocation that waits for an executor or as a writer for a replica, and
+  /// `may_move`. Null for any other.
   InvocationPtr take_back(InvocationKey key);
   /// While it is held, it hands out nothing.
   void hold(bool is_held) { is_held_ = is_held; }

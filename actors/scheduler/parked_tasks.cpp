@@ -25,8 +25,13 @@ bool ParkedTasks::admit(Task& task, Time now) {
   return false;
 }
 
-std::shared_ptr<const Views> ParkedTasks::views(const Task& task) const {
-  return task.read_ticket ? read_gate_.views(*task.invocation, *task.read_ticket) : nullptr;
+std::shared_ptr<const Views> ParkedTasks::views(const Task& task, Time now) const {
+  return task.read_ticket ? read_gate_.views(*task.invocation, *task.read_ticket, now) : nullptr;
+}
+
+bool ParkedTasks::is_writer_without_replica(const Task& task) const {
+  return plan_.functions[task.function()].writes_strong && !task.invocation->needs_draft &&
+         parked_.contains(task.key()) && !task.read_ticket->has_looked;
 }
 
 bool ParkedTasks::accept(Task& task, const Views& views, Commit* commit) {

@@ -114,16 +114,15 @@ Task* ReadyQueue::next_in_tight_store() {
   return nullptr;
 }
 
-const Task* ReadyQueue::longest_waiting(const std::function<bool(FunctionIndex)>& stays) const {
+const Task* ReadyQueue::longest_waiting(const std::function<bool(const Task&)>& stays) const {
   constexpr std::size_t most_passed = 256;
   const Task* oldest = nullptr;
   for (const Lane& lane : in_use_) {
-    if (stays(static_cast<FunctionIndex>(&lane - lanes_.data()))) continue;
     std::size_t passed = 0;
     for (const Task& task : lane.tasks) {
       if (!task.may_move() || task.place->first.remote_task != 0) {
         if (++passed < most_passed) continue;
-      } else if (oldest == nullptr || task.queued_at < oldest->queued_at) {
+      } else if ((oldest == nullptr || task.queued_at < oldest->queued_at) && !stays(task)) {
         oldest = &task;
       }
       break;
@@ -131,7 +130,7 @@ const Task* ReadyQueue::longest_waiting(const std::function<bool(FunctionIndex)>
   }
   for (const auto& [group, tasks] : suspects_) {
     const Task& task = tasks.front();
-    if (!task.may_move() || task.place->first.remote_task != 0 || stays(task.function())) continue;
+    if (!task.may_move() || task.place->first.remote_task != 0 || stays(task)) continue;
     if (oldest == nullptr || task.queued_at < oldest->queued_at) oldest = &task;
   }
   return oldest;

@@ -50,8 +50,8 @@ class ReadyQueue {
   void take(Task& task, Time now);
 
   /// Of this node's own tasks that have had no attempt. It may miss one behind many others.
-  /// It passes over the functions that `stays` is true of.
-  [[nodiscard]] const Task* longest_waiting(const std::function<bool(FunctionIndex)>& stays) const;
+  /// It passes over a function if `stays` is true of its oldest such task.
+  [[nodiscard]] const Task* longest_waiting(const std::function<bool(const Task&)>& stays) const;
 
   /// Count a function's attempts on executors, for `max_concurrency`.
   void occupy(FunctionIndex function) { ++lanes_[function].occupied; }

@@ -6,6 +6,11 @@
 namespace sakia::impl {
 namespace {
 
+/// A strong writer that takes less would cost its leader more if it ran elsewhere, and conflict
+/// more often. So it leaves only after a longer wait.
+constexpr Duration short_writer = std::chrono::microseconds{500};
+constexpr Duration short_writer_patience = std::chrono::milliseconds{50};
+
 bool ends_invocation(const Event& event) {
   return std::holds_alternative<event::Committed>(event) ||
          std::holds_alternative<event::GaveUp>(event);
@@ -94,17 +99,22 @@ void RouterLink::apply(Event event, std::uint64_t reports_seen) {
   from_router_.push_back(std::move(event));
 }
 
-const Task* RouterLink::longest_waiting() const {
+const Task* RouterLink::longest_waiting(Time now) const {
   if (dispatcher_.queued() == 0) return nullptr;
-  return dispatcher_.longest_waiting([this](FunctionIndex function) {
-    return policy_.keeps(plan_->functions[function], dispatcher_.is_failing());
+  return dispatcher_.longest_waiting([this, now](const Task& task) {
+    const FunctionPlan& function = plan_->functions[task.function()];
+    const bool is_failing = dispatcher_.is_failing();
+    if (policy_.keeps(function, *task.invocation, is_failing)) return true;
+    return function.writes_strong && policy_.takes_work && !is_failing &&
+           dispatcher_.cost_of(task.function()) < short_writer &&
+           now - task.queued_at < short_writer_patience;
   });
 }
 
 void RouterLink::dequeue_overdue(std::size_t count, Time now) {
   owes_answer_ = true;
   for (; count > 0; --count) {
-    const Task* task = longest_waiting();
+    const Task* task = longest_waiting(now);
     if (task == nullptr || later(task->queued_at, policy_.forward_after) > now) return;
     const InvocationKey key = task->key();
     const Time queued_at = task->queued_at;
@@ -159,10 +169,13 @@ void RouterLink::dispatch(Time now, bool store_is_tight) {
 
 std::optional<SchedulerReport> RouterLink::take_report(Time now) {
   constexpr Duration report_interval = std::chrono::milliseconds{1};
-  const Task* oldest = longest_waiting();
+  const Task* oldest = longest_waiting(now);
   const Time due = oldest == nullptr ? never : later(oldest->queued_at, policy_.forward_after);
   const bool is_overdue = due <= now;
   overdue_at_ = is_overdue ? never : due;
+  if (oldest == nullptr && dispatcher_.queued() > 0 && !plan_->spec.collections.empty()) {
+    overdue_at_ = now + short_writer_patience;
+  }
   const bool is_urgent = !unsent_.empty() || owes_answer_ || (is_overdue && !told_.overdue_since) ||
                          dispatcher_.is_paused() != told_.is_paused ||
                          dispatcher_.forbids_hops() != told_.forbids_hops ||

@@ -53,7 +53,7 @@ class RouterLink {
   /// Returns true if it has taken an event of the dispatcher for the router.
   bool divert(Event& event);
   [[nodiscard]] bool has_overflowed(const Commit& commit) const;
-  [[nodiscard]] const Task* longest_waiting() const;
+  [[nodiscard]] const Task* longest_waiting(Time now) const;
 
   Dispatcher& dispatcher_;
   std::shared_ptr<const Plan> plan_;

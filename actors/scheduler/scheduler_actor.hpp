@@ -36,6 +36,8 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
                      node.options.recorder != nullptr} {
       dispatcher.use_cores(node.loop.cores());
       if (links.attachment) dispatcher.join(node.loop.now());
+      if (node.options.fake_time)
+        dispatcher.use_app_clock([&node] { return node.loop.app_time(); });
       if (node.options.cluster) router.emplace(dispatcher, links.app->plan, links.app->store);
     }
     App(const App&) = delete;

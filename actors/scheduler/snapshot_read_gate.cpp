@@ -3,6 +3,35 @@
 #include <algorithm>
 
 namespace sakia::impl {
+namespace {
+
+/// Adds to an attempt's reads and scans what they have found in `table`.
+void note_findings(ReadWriteSet& found, const RowTable& table) {
+  for (auto& [key, stamp] : found.reads) stamp = table.stamp_of(key);
+  for (ReadWriteSet::Scan& scan : found.scans) {
+    const RowTable::Summary rows = table.summary(scan.range);
+    scan.count = rows.count;
+    scan.newest = rows.newest;
+  }
+}
+
+/// Whether they have met no row that may have changed, or that has expired by `now`.
+bool is_beyond_doubt(const ReadWriteSet& found, const RowTable& table, Time now,
+                     const SnapshotReadGate::ReadTicket& ticket) {
+  const std::optional<RowTable>& announced = ticket.announced;
+  const auto is_key_sure = [&](const ReadWriteSet::Read& read) {
+    return table.expiry_of(read.key) > now && !(announced && announced->find(read.key));
+  };
+  const auto is_range_sure = [&](const ReadWriteSet::Scan& scan) {
+    return table.summary(scan.range).first_expiry > now &&
+           !(announced && announced->summary(scan.range).count > 0);
+  };
+  return (!ticket.prepared || ticket.prepared->agrees_with(found)) &&
+         std::ranges::all_of(found.reads, is_key_sure) &&
+         std::ranges::all_of(found.scans, is_range_sure);
+}
+
+}  // namespace
 
 SnapshotReadGate::SnapshotReadGate(const Plan& plan, std::vector<Event>& events)
     : plan_{plan},
@@ -26,7 +55,8 @@ bool SnapshotReadGate::runs_on_draft(const Invocation& invocation) const {
 }
 
 bool SnapshotReadGate::is_unsettled(const FunctionPlan& function, const ReadTicket& ticket) const {
-  return ticket.prepared && tables_[*function.strong].snapshot->settled == ticket.settled;
+  return (ticket.prepared || ticket.announced) &&
+         tables_[*function.strong].snapshot->settled < ticket.settled;
 }
 
 void SnapshotReadGate::begin(const Invocation& invocation, ReadTicket& ticket, Time now) {
@@ -55,18 +85,26 @@ bool SnapshotReadGate::admit(const Invocation& invocation, ReadTicket& ticket, T
   };
   if (!std::ranges::all_of(function.collections, has_snapshot)) return false;
   if (!function.strong || runs_on_draft(invocation)) return true;
+  const ReplicaSnapshot& strong = *tables_[*function.strong].snapshot;
   if (!ticket.has_looked) {
-    const ReplicaSnapshot& strong = *tables_[*function.strong].snapshot;
     if (!strong.lease.holds(now)) return false;
     ticket.has_looked = true;
     ticket.prepared = strong.prepared;
-    ticket.settled = strong.settled;
+    ticket.announced = strong.announced;
+    ticket.settled = strong.settled + (strong.prepared ? 1 : 0) + (strong.announced ? 1 : 0);
   }
-  return !ticket.must_wait || !is_unsettled(function, ticket);
+  if (!ticket.must_wait) return true;
+  if (!ticket.swept_until) {
+    // A writer may be what keeps its leader from sweeping, so it waits for no more than is done.
+    ticket.swept_until = function.writes_strong ? invocation.swept_until : app_time(now);
+  }
+  ticket.has_waited =
+      !is_unsettled(function, ticket) && strong.stable.first_expiry() > *ticket.swept_until;
+  return ticket.has_waited;
 }
 
 std::shared_ptr<const Views> SnapshotReadGate::views(const Invocation& invocation,
-                                                     const ReadTicket& ticket) const {
+                                                     const ReadTicket& ticket, Time now) const {
   const FunctionPlan& function = plan_.functions[invocation.function];
   auto made = std::make_shared<Views>();
   made->tables.reserve(function.collections.size());
@@ -75,7 +113,12 @@ std::shared_ptr<const Views> SnapshotReadGate::views(const Invocation& invocatio
     made->tables.push_back(table.draft && runs_on_draft(invocation) ? *table.draft
                                                                     : table.snapshot->stable);
   }
-  made->notes_reads = function.writes_strong || is_unsettled(function, ticket);
+  made->eventual_time = app_time(now);
+  const bool may_meet_expired =
+      function.strong && !function.writes_strong && !ticket.has_waited &&
+      tables_[*function.strong].snapshot->stable.first_expiry() <= made->eventual_time;
+  if (may_meet_expired) made->strong_time = made->eventual_time;
+  made->notes_reads = function.writes_strong || may_meet_expired || is_unsettled(function, ticket);
   return made;
 }
 
@@ -89,13 +132,13 @@ bool SnapshotReadGate::judge(const Invocation& invocation, ReadTicket& ticket, c
       const RowTable& table = views.tables[i];
       read_write_set->seen = std::max(read_write_set->seen, table.newest());
       if (function.collections[i] != function.strong || !views.notes_reads) continue;
-      for (auto& [key, stamp] : read_write_set->reads) {
-        stamp = table.stamp_of(key);
-        if (!is_writer && ticket.prepared && ticket.prepared->stamp_of(key) != stamp)
-          is_sound = false;
-      }
+      note_findings(*read_write_set, table);
+      is_sound = is_writer || is_beyond_doubt(*read_write_set, table, views.strong_time, ticket);
     }
-    if (!is_writer) read_write_set->reads.clear();
+    if (!is_writer) {
+      read_write_set->reads.clear();
+      read_write_set->scans.clear();
+    }
   }
   ticket.must_wait = ticket.must_wait || !is_sound;
   return is_sound;

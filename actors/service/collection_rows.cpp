@@ -48,7 +48,7 @@ Async<std::string> CollectionRows::list(std::string app, std::string collection,
   const AppStoragePtr storage = find(app, collection).version->app->storage;
   std::string lines;
   co_await context_.strand.run(context_.readers, [&] {
-    lines = to_lines(read_page(*storage->reader.connect(), app, collection, query));
+    lines = to_lines(read_page(*storage->reader.connect(), app, collection, query, context_.now()));
   });
   co_return lines;
 }
@@ -57,8 +57,8 @@ Async<std::string> CollectionRows::get(std::string app, std::string collection, 
   const AppStoragePtr storage = find(app, collection).version->app->storage;
   std::string value;
   co_await context_.strand.run(context_.readers, [&] {
-    const auto row = read_row(*storage->reader.connect(), app, collection, key);
-    if (!row || !row->value) refuse({Refusal::Kind::not_found, no_such_key(collection, key)});
+    const auto row = read_row(*storage->reader.connect(), app, collection, key, context_.now());
+    if (!row) refuse({Refusal::Kind::not_found, no_such_key(collection, key)});
     value = *row->value;
   });
   co_return value;
@@ -79,8 +79,8 @@ Async<std::shared_ptr<RowSnapshot>> CollectionRows::snapshot(std::string app,
   co_await context_.strand.until_called(ask);
   if (!table) throw Refused{Refusal::Kind::unavailable, "the app is starting; try again"};
   auto snapshot = std::make_shared<RowSnapshot>(RowSnapshot{std::move(*table)});
-  co_await context_.strand.run(context_.readers,
-                               [&] { snapshot->rows = snapshot->table.sorted(prefix); });
+  co_await context_.strand.run(
+      context_.readers, [&] { snapshot->rows = snapshot->table.sorted(prefix, context_.now()); });
   co_return snapshot;
 }
 

@@ -35,13 +35,16 @@ void CollectionAccess::disconnect() {
   uses_.clear();
 }
 
-void CollectionAccess::set_runs_here(bool runs_here) {
-  if (std::exchange(runs_here_, runs_here) != runs_here && !uses_.empty()) send_attached();
+void CollectionAccess::set_position(bool runs_here, bool has_tree) {
+  if (runs_here == runs_here_ && has_tree == has_tree_) return;
+  runs_here_ = runs_here;
+  has_tree_ = has_tree;
+  if (!uses_.empty()) send_attached();
 }
 
 void CollectionAccess::send_attached() const {
-  send_(
-      event::ReplicasAttached{store_->arena(), static_cast<std::uint64_t>(validator_), runs_here_});
+  send_(event::ReplicasAttached{store_->arena(), static_cast<std::uint64_t>(validator_), runs_here_,
+                                has_tree_});
 }
 
 void CollectionAccess::apply(ReplicaCall call) {
@@ -82,6 +85,10 @@ void CollectionAccess::on(replica_call::Prepare& prepare) {
   store_->prepare(name_of(prepare.collection), std::move(prepare.table));
 }
 
+void CollectionAccess::on(replica_call::WillWrite& will_write) {
+  store_->announce(name_of(will_write.collection), std::move(will_write.keys));
+}
+
 void CollectionAccess::on_change(const Replica* changed) {
   for (CollectionIndex index = 0; index < uses_.size(); ++index) {
     const Replica* replica = uses_[index].replica.get();
@@ -96,9 +103,10 @@ void CollectionAccess::send_snapshot(CollectionIndex index) const {
   const Use& use = uses_[index];
   const Replica& replica = *use.replica;
   if (!use.is_watched || !replica.is_live) return;
-  send_(event::ReplicaChanged{index, std::make_shared<const ReplicaSnapshot>(ReplicaSnapshot{
-                                         replica.stable, replica.prepared, replica.settled,
-                                         store_->lease(), store_->is_primary(), use.watch})});
+  send_(event::ReplicaChanged{
+      index, std::make_shared<const ReplicaSnapshot>(ReplicaSnapshot{
+                 replica.stable, replica.prepared, replica.settled, store_->lease(),
+                 store_->is_primary(), use.watch, replica.announced, replica.upkeep})});
 }
 
 void CollectionAccess::follow_lead(CollectionIndex index) {
@@ -110,8 +118,9 @@ void CollectionAccess::follow_lead(CollectionIndex index) {
   if (!std::exchange(use.has_lead, true)) {
     send_(event::Lead{index, replica.lead->term, std::make_shared<const RowTable>(replica.stable)});
   }
-  if (replica.lead->is_recalled && !std::exchange(use.is_recalled, true))
-    send_(event::Recall{index});
+  // A leader that is cut off could not store the erasing of expired rows.
+  const bool must_yield = replica.lead->is_recalled || store_->is_cut_off();
+  if (must_yield && !std::exchange(use.is_recalled, true)) send_(event::Recall{index});
 }
 
 }  // namespace sakia::impl

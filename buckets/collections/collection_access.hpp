@@ -30,7 +30,8 @@ class CollectionAccess final : private ReplicaStore::Listener {
   void disconnect();
 
   void apply(ReplicaCall call);
-  void set_runs_here(bool runs_here);
+  /// As in `event::ReplicasAttached`.
+  void set_position(bool runs_here, bool has_tree);
 
  private:
   /// What the engine has asked of one collection, and what it has been told.
@@ -50,6 +51,7 @@ class CollectionAccess final : private ReplicaStore::Listener {
   void on(const replica_call::Claim& claim);
   void on(const replica_call::Yield& yield);
   void on(replica_call::Prepare& prepare);
+  void on(replica_call::WillWrite& will_write);
   void on_change(const Replica* changed) override;
   Use& hold(CollectionIndex index);
   void send_snapshot(CollectionIndex index) const;
@@ -65,6 +67,7 @@ class CollectionAccess final : private ReplicaStore::Listener {
   ValidatorId validator_{};
   std::vector<Use> uses_;  ///< By collection. Empty unless it has both a store and an engine.
   bool runs_here_ = true;
+  bool has_tree_ = false;
 };
 
 }  // namespace sakia::impl

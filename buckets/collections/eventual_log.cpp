@@ -7,11 +7,11 @@ void EventualLog::load(const RowTable& stored, Time now) {
 }
 
 void EventualLog::begin_storing(std::vector<Row>& rows, const RowTable& stored) {
-  std::erase_if(rows, [&](const Row& row) { return row.stamp <= stored.stamp_of(row.key); });
+  std::erase_if(rows, [&](const Row& row) { return !stored.is_news(row); });
   // A row that loses to one on its way must not count as stored before that one is.
   for (Row& row : rows) {
     Row& latest = storing_[row.key];
-    latest.stamp < row.stamp ? latest = row : row = latest;
+    latest.order() < row.order() ? latest = row : row = latest;
   }
 }
 
@@ -27,7 +27,7 @@ void EventualLog::add_removals(std::vector<Row>& rows) {
 void EventualLog::end_storing(const std::vector<Row>& rows, bool is_stored, Time now) {
   for (const Row& row : rows) {
     const auto found = storing_.find(row.key);
-    if (found != storing_.end() && found->second.stamp == row.stamp) storing_.erase(found);
+    if (found != storing_.end() && found->second.order() == row.order()) storing_.erase(found);
     if (is_stored && !row.value) tombstones_.emplace_back(now, row);
   }
 }

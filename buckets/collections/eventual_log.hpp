@@ -26,6 +26,7 @@ class EventualLog {
   void end_storing(const std::vector<Row>& rows, bool is_stored, Time now);
 
   [[nodiscard]] bool has_tombstones() const { return !tombstones_.empty(); }
+  [[nodiscard]] bool has_removals() const { return !reclaimed_.empty(); }
   /// Returns the tombstones from before `horizon`, which the replicas may drop.
   std::vector<Row> reclaim(const RowTable& stored, Time horizon);
 

@@ -35,9 +35,15 @@ struct Synced {
 struct Leave {
   static auto fields() { return std::tie(); }
 };
+/// Answers the `Prepare` or the `Announce` with that number.
 struct Prepared {
-  std::uint64_t proposal = 0;
-  auto fields() { return std::tie(proposal); }
+  std::uint64_t number = 0;
+  auto fields() { return std::tie(number); }
+};
+/// From a leader that waits for one batch: its next batch writes these keys.
+struct WillWrite {
+  std::vector<std::string> keys;
+  auto fields() { return std::tie(keys); }
 };
 struct Claim {
   ValidatorId validator{};
@@ -76,6 +82,16 @@ struct Prepare {
   std::uint64_t proposal = 0;
   std::vector<Row> rows;
   auto fields() { return std::tie(proposal, rows); }
+};
+/// The next `Prepare` may have these keys, and may then be stored before it has arrived.
+struct Announce {
+  std::uint64_t number = 0;  ///< Counts along with proposals.
+  std::vector<std::string> keys;
+  auto fields() { return std::tie(number, keys); }
+};
+/// No `Prepare` follows what was announced. Every earlier one is settled.
+struct Retract {
+  static auto fields() { return std::tie(); }
 };
 struct Settle {
   bool is_stored = false;
@@ -129,10 +145,11 @@ struct More {
 struct Note {
   using ForReplicationCoordinator =
       std::variant<note::Join, note::Synced, note::Leave, note::Prepared, note::Claim, note::Yield,
-                   note::Renew, note::Deliver>;
-  using ForReplicaStore = std::variant<note::Rows, note::Live, note::Prepare, note::Settle,
-                                       note::Lead, note::Recall, note::Grant, note::Supply,
-                                       note::Delivered, note::Chunk, note::More, note::Forget>;
+                   note::Renew, note::Deliver, note::WillWrite>;
+  using ForReplicaStore =
+      std::variant<note::Rows, note::Live, note::Prepare, note::Settle, note::Lead, note::Recall,
+                   note::Grant, note::Supply, note::Delivered, note::Chunk, note::More,
+                   note::Forget, note::Announce, note::Retract>;
 
   std::string collection;  ///< Empty if it is about none.
   /// Names one replica from its `Join` on. 0 is the replication coordinator's own.

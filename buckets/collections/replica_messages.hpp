@@ -13,7 +13,9 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <variant>
+#include <vector>
 
 namespace sakia::impl {
 
@@ -29,6 +31,14 @@ struct ReadLease {
   [[nodiscard]] bool holds(Time now) const { return is_sure ? is_sure() : now < until; }
 };
 
+/// What a replication coordinator leaves to the engines on its node, since only they store edits.
+struct Upkeep {
+  bool lacks_leader = false;    ///< So nobody erases the strong collection's expired rows.
+  bool has_tombstones = false;  ///< That only the store has. They go with the next edits.
+
+  friend bool operator==(const Upkeep&, const Upkeep&) = default;
+};
+
 /// A live `Replica` at one moment.
 struct ReplicaSnapshot {
   RowTable stable;
@@ -37,6 +47,8 @@ struct ReplicaSnapshot {
   ReadLease lease;
   bool is_primary = false;  ///< The coordinator's own. It is sent with no `Watch`, and never goes.
   std::uint64_t watch = 0;  ///< The number of the last `Watch` before it.
+  std::optional<RowTable> announced{};
+  Upkeep upkeep{};
 };
 
 namespace event {
@@ -46,6 +58,7 @@ struct ReplicasAttached {
   std::shared_ptr<const Arena> arena;
   std::uint64_t origin = 0;  ///< For the engine's stamps.
   bool runs_here = true;     ///< Otherwise its functions run on other nodes.
+  bool has_tree = false;
 };
 /// The engine passes it on as an order.
 struct ReplicaChanged {
@@ -94,10 +107,15 @@ struct Prepare {
   CollectionIndex collection = 0;
   RowTable table;
 };
+/// As `note::WillWrite`.
+struct WillWrite {
+  CollectionIndex collection = 0;
+  std::vector<std::string> keys;
+};
 
 }  // namespace replica_call
 
-using ReplicaCall =
-    std::variant<event::Watch, replica_call::Claim, replica_call::Yield, replica_call::Prepare>;
+using ReplicaCall = std::variant<event::Watch, replica_call::Claim, replica_call::Yield,
+                                 replica_call::Prepare, replica_call::WillWrite>;
 
 }  // namespace sakia::impl

@@ -76,6 +76,15 @@ void ReplicaStore::prepare(const std::string& name, RowTable draft) {
   notify(&replica);
 }
 
+void ReplicaStore::announce(const std::string& name, std::vector<std::string> keys) {
+  tell_coordinator(name, replicas_.at(name)->ticket, note::WillWrite{std::move(keys)});
+}
+
+void ReplicaStore::set_upkeep(const std::string& name, Upkeep upkeep) {
+  Replica& replica = *replicas_.at(name);
+  if (std::exchange(replica.upkeep, upkeep) != upkeep) notify(&replica);
+}
+
 void ReplicaStore::merge(const Edits& edits) {
   const auto found = replicas_.find(edits.collection);
   if (found == replicas_.end()) return;
@@ -103,6 +112,8 @@ void ReplicaStore::hear(NodeId from, const std::string& name, std::uint64_t tick
   // Only after the listeners have heard, since the write may be answered once this is sent.
   if (const auto* prepare = std::get_if<note::Prepare>(&body)) {
     tell_coordinator(name, ticket, note::Prepared{prepare->proposal});
+  } else if (const auto* announce = std::get_if<note::Announce>(&body)) {
+    tell_coordinator(name, ticket, note::Prepared{announce->number});
   }
 }
 
@@ -151,6 +162,18 @@ void ReplicaStore::on(const Subject& about, const note::Live& /*live*/) {
 void ReplicaStore::on(const Subject& about, const note::Prepare& prepare) {
   RowTable& next = about.replica.prepared.emplace(about.replica.stable);
   for (const Row& row : prepare.rows) next.apply(row);
+  about.replica.announced.reset();
+}
+
+void ReplicaStore::on(const Subject& about, const note::Announce& announce) {
+  std::optional<RowTable>& table = about.replica.announced;
+  if (!table) table.emplace(setting_.arena);
+  const auto nothing = std::make_shared<const std::string>();
+  for (const std::string& key : announce.keys) table->set({key, nothing});
+}
+
+void ReplicaStore::on(const Subject& about, const note::Retract& /*retract*/) {
+  if (std::exchange(about.replica.announced, {})) ++about.replica.settled;
 }
 
 void ReplicaStore::on(const Subject& about, const note::Settle& settle) {
@@ -192,6 +215,7 @@ void ReplicaStore::advance() {
     if (is_wanted && held->is_live) return false;
     tell_coordinator(name, held->ticket, note::Leave{});
     held->prepared.reset();
+    held->announced.reset();
     if (is_wanted) join(name, *held, true);
     return !is_wanted;
   });

@@ -27,8 +27,11 @@ struct Replica {
   bool is_strong = false;
   /// The table that is being stored. Other nodes may be reading it already.
   std::optional<RowTable> prepared;
-  std::uint64_t settled = 0;  ///< How many prepared tables have been stored, or given up.
+  /// Has the keys that the next prepared table changes. Other nodes may be reading that too.
+  std::optional<RowTable> announced;
+  std::uint64_t settled = 0;  ///< How many prepared or announced tables are stored, or given up.
   std::optional<Lead> lead;
+  Upkeep upkeep;
 
   std::uint64_t ticket = 0;
   bool is_kept = false;
@@ -79,6 +82,8 @@ class ReplicaStore {
   void yield(const std::string& name, ValidatorId validator);
   /// The leader is about to have that table stored.
   void prepare(const std::string& name, RowTable draft);
+  void announce(const std::string& name, std::vector<std::string> keys);
+  void set_upkeep(const std::string& name, Upkeep upkeep);
   /// Eventual writes that this node has stored by itself.
   void merge(const Edits& edits);
 
@@ -111,6 +116,8 @@ class ReplicaStore {
   static void on(const Subject& about, const note::Settle& settle);
   static void on(const Subject& about, const note::Lead& lead);
   static void on(const Subject& about, const note::Recall& recall);
+  static void on(const Subject& about, const note::Retract& retract);
+  void on(const Subject& about, const note::Announce& announce);
   void on(const Subject& about, const note::Chunk& chunk);
   /// The others are not about a replica of this replica store.
   static void on(const Subject& /*about*/, const auto& /*other*/) {}

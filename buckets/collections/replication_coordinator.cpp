@@ -54,6 +54,10 @@ void ReplicationCoordinator::publish(const std::string& name, const Collection& 
     if (node != NodeId{} && follower.is_live) state.holders.push_back(node);
   }
   catalog_->publish(name, std::move(state));
+  const LeaderElection& election = collection.election;
+  replica_store_->set_upkeep(
+      name, {collection.is_strong && !election.has_leader() && !election.has_claims(),
+             !collection.is_strong && collection.log.has_removals()});
 }
 
 void ReplicationCoordinator::send(NodeId to, Note note) {
@@ -78,23 +82,50 @@ std::optional<ProposalId> ReplicationCoordinator::propose(std::vector<Edits> edi
   for (const Edits& each : proposal.edits) {
     if (!each.is_strong()) continue;
     proposal.is_strong = true;
-    collections_.at(each.collection).proposal = id;
-    if (!each.rows.empty()) prepare(each, proposal);
+    Collection& collection = collections_.at(each.collection);
+    collection.proposal = id;
+    each.rows.empty() ? retract(each.collection, collection) : prepare(each, proposal);
   }
   return id;
 }
 
 void ReplicationCoordinator::prepare(const Edits& edits, Proposal& proposal) {
   Collection& collection = collections_.at(edits.collection);
+  const std::set<std::string> announced = std::exchange(collection.announced, {});
+  const auto is_announced = [&](const Row& row) { return announced.contains(row.key); };
+  collection.sufficient.reset();
+  if (std::ranges::all_of(edits.rows, is_announced))
+    collection.sufficient = collection.announcement;
   for (const auto& [node, until] : leases_.unreachable(now_()))
     proposal.awaited[{node, {}}] = until;
   for (const auto& [node, follower] : collection.followers) {
     // The leader has prepared them itself.
     if (!follower.is_live || node == collection.election.last_leader) continue;
     // A lease that is granted from now on arrives after this note.
-    if (const auto until = leases_.of(node)) proposal.awaited[{node, edits.collection}] = *until;
+    const auto until = leases_.of(node);
+    const bool knows_keys = collection.sufficient && follower.prepared >= *collection.sufficient;
+    if (until && !knows_keys) proposal.awaited[{node, edits.collection}] = *until;
     tell({edits.collection, collection, node},
          note::Prepare{static_cast<std::uint64_t>(collection.proposal), edits.rows});
+  }
+}
+
+void ReplicationCoordinator::on(const Subject& about, const note::WillWrite& will_write) {
+  Collection& collection = about.collection;
+  if (!collection.election.has_leader() || collection.election.last_leader != about.node) return;
+  collection.announced.insert(will_write.keys.begin(), will_write.keys.end());
+  collection.announcement = ++last_number_;
+  for (const auto& [node, follower] : collection.followers) {
+    // This node's own replica takes no time to prepare.
+    if (!follower.is_live || node == about.node || node == NodeId{}) continue;
+    tell({about.name, collection, node}, note::Announce{collection.announcement, will_write.keys});
+  }
+}
+
+void ReplicationCoordinator::retract(const std::string& name, Collection& collection) {
+  if (std::exchange(collection.announced, {}).empty()) return;
+  for (const auto& [node, follower] : collection.followers) {
+    if (follower.is_live) tell({name, collection, node}, note::Retract{});
   }
 }
 
@@ -122,10 +153,10 @@ std::vector<Edits> ReplicationCoordinator::release(ProposalId id) {
     collections_.at(edits.collection).log.begin_storing(edits.rows, stored(edits.collection));
   }
   std::vector<Edits> lasting = proposal.edits;
-  std::erase_if(lasting, [](const Edits& edits) { return edits.rows.empty(); });
   for (Edits& edits : lasting) {
     if (!edits.is_strong()) collections_.at(edits.collection).log.add_removals(edits.rows);
   }
+  std::erase_if(lasting, [](const Edits& edits) { return edits.rows.empty(); });
   return lasting;
 }
 
@@ -215,6 +246,9 @@ void ReplicationCoordinator::on(const Subject& about, const note::Synced& /*sync
       tell(about, note::Prepare{static_cast<std::uint64_t>(collection.proposal), edits.rows});
     }
   }
+  if (const std::set<std::string>& keys = collection.announced; !keys.empty()) {
+    tell(about, note::Announce{collection.announcement, {keys.begin(), keys.end()}});
+  }
   tell(about, note::Live{});
   reclaim(about.name, collection);
   publish(about.name, collection);
@@ -226,7 +260,10 @@ void ReplicationCoordinator::on(const Subject& about, const note::Leave& /*leave
 }
 
 void ReplicationCoordinator::on(const Subject& about, const note::Prepared& prepared) {
-  const auto found = proposals_.find(ProposalId{prepared.proposal});
+  Collection& collection = about.collection;
+  collection.followers.at(about.node).prepared = prepared.number;
+  const auto found = proposals_.find(
+      prepared.number == collection.sufficient ? collection.proposal : ProposalId{prepared.number});
   if (found != proposals_.end()) found->second.awaited.erase({about.node, about.name});
 }
 
@@ -255,6 +292,7 @@ void ReplicationCoordinator::remove(const Subject& about) {
 void ReplicationCoordinator::review_leader(const std::string& name, Collection& collection) {
   LeaderElection& election = collection.election;
   if (!election.has_leader() && collection.proposal == ProposalId{}) {
+    retract(name, collection);
     if (!collection.followers.contains(election.last_leader)) election.last_leader = {};
     if (election.has_claims()) {
       const auto [node, validator] = election.elect(Term{++last_number_});
@@ -345,6 +383,7 @@ void ReplicationCoordinator::reclaim(const std::string& name, Collection& collec
   const note::Forget forget{collection.log.reclaim(stored(name), local_writers_.horizon())};
   if (forget.rows.empty()) return;
   for (const auto& [node, follower] : collection.followers) tell({name, collection, node}, forget);
+  publish(name, collection);
 }
 
 }  // namespace sakia::impl

@@ -72,6 +72,7 @@ class ReplicationCoordinator {
   struct Follower {
     std::uint64_t ticket = 0;
     bool is_live = false;
+    std::uint64_t prepared = 0;  ///< The number in its last `note::Prepared`.
   };
   struct Collection {
     bool is_declared = false;
@@ -81,6 +82,11 @@ class ReplicationCoordinator {
     LeaderElection election;
     ProposalId proposal{};  ///< Of a strong collection, from `propose` to `settle`.
     EventualLog log;
+    /// The keys that followers have been told of since the last proposal, and the last such note.
+    std::set<std::string> announced;
+    std::uint64_t announcement = 0;
+    /// If the present proposal has only announced keys: the note whose answer is enough for it.
+    std::optional<std::uint64_t> sufficient;
   };
   struct Proposal {
     std::vector<Edits> edits;
@@ -104,6 +110,7 @@ class ReplicationCoordinator {
   void on(const Subject& about, const note::Prepared& prepared);
   void on(const Subject& about, const note::Claim& claim);
   void on(const Subject& about, const note::Yield& yield);
+  void on(const Subject& about, const note::WillWrite& will_write);
   static void on(const Subject& /*about*/, const auto& /*other*/) {}
   void renew(NodeId node, const note::Renew& asked);
   void take(NodeId from, note::Deliver& delivered);
@@ -120,6 +127,8 @@ class ReplicationCoordinator {
   void tell(const Subject& about, Note::ForReplicaStore body);
   void send(NodeId to, Note note);
   void prepare(const Edits& edits, Proposal& proposal);
+  /// Tells followers that what was announced will not come.
+  void retract(const std::string& name, Collection& collection);
   void settle(const Edits& edits, bool is_stored);
   void remove(const Subject& about);
   /// Recalls the leader, or names the next, if either is due.

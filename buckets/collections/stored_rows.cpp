@@ -21,6 +21,14 @@ namespace {
 /// Of a row's value in the store, which is its stamp and its bytes.
 constexpr std::uint64_t row_format = 1;
 using StoredRow = std::pair<Stamp, std::shared_ptr<const std::string>>;
+/// Only of a row that expires, so a reader of the first format refuses just those.
+constexpr std::uint64_t expiring_row_format = 2;
+struct ExpiringRow {
+  Stamp stamp{};
+  std::shared_ptr<const std::string> value;
+  Time expires = never;
+  auto fields() { return std::tie(stamp, value, expires); }
+};
 
 constexpr auto row_space = DurableStore::Space::pieces;
 
@@ -37,14 +45,20 @@ DurableStore::Range all_under(std::string prefix) {
 }
 
 Row to_row(std::string_view key, std::string_view bytes) {
-  StoredRow stored;
-  const auto format = Unpacker{{}}.unpack(bytes, row_format, stored);
+  ExpiringRow stored;
+  auto format = Unpacker{{}}.unpack(bytes, row_format, stored);
+  if (format == expiring_row_format) format = Unpacker{{}}.unpack(bytes, *format, stored);
   if (!format) throw Error{"the stored row " + quote(key) + " of a collection is damaged"};
-  if (*format != row_format) {
+  if (*format != row_format && *format != expiring_row_format) {
     throw Error{"a collection is stored in format " + std::to_string(*format) +
                 ", which needs a newer Sakia"};
   }
-  return {std::string{key}, std::move(stored.second), stored.first};
+  return {std::string{key}, std::move(stored.value), stored.stamp, stored.expires};
+}
+
+std::string to_stored(const Row& row) {
+  if (row.expires == never) return Packer{}.pack(row_format, StoredRow{row.stamp, row.value}).bytes;
+  return Packer{}.pack(expiring_row_format, ExpiringRow{row.stamp, row.value, row.expires}).bytes;
 }
 
 }  // namespace
@@ -56,8 +70,7 @@ void write_rows(DurableStore::Batch& batch, std::string_view app, std::span<cons
       if (!row.value && (each.is_strong() || row.stamp == Stamp{})) {
         batch.erase(row_space, prefix + row.key);
       } else {
-        batch.put(row_space, prefix + row.key,
-                  Packer{}.pack(row_format, StoredRow{row.stamp, row.value}).bytes);
+        batch.put(row_space, prefix + row.key, to_stored(row));
       }
     }
   }
@@ -80,9 +93,11 @@ void read_rows(DurableStore& store, std::string_view app,
 }
 
 std::optional<Row> read_row(DurableStore& store, std::string_view app, std::string_view collection,
-                            std::string_view key) {
+                            std::string_view key, Time now) {
   const auto found = store.get(row_space, prefix_of(app, collection).append(key));
-  return found ? std::optional{to_row(key, *found)} : std::nullopt;
+  if (!found) return std::nullopt;
+  Row row = to_row(key, *found);
+  return row.is_there_at(now) ? std::optional{std::move(row)} : std::nullopt;
 }
 
 std::string no_such_key(std::string_view collection, std::string_view key) {
@@ -90,7 +105,7 @@ std::string no_such_key(std::string_view collection, std::string_view key) {
 }
 
 void scan_rows(DurableStore& store, std::string_view app, std::string_view collection,
-               const RowQuery& query, const std::function<bool(Row)>& visit) {
+               const RowQuery& query, Time now, const std::function<bool(Row)>& visit) {
   const std::string prefix = prefix_of(app, collection);
   DurableStore::Range range = all_under(prefix);
   range.from += query.after ? std::max(query.prefix, *query.after + '\0') : query.prefix;
@@ -99,16 +114,16 @@ void scan_rows(DurableStore& store, std::string_view app, std::string_view colle
                key.remove_prefix(prefix.size());
                if (!key.starts_with(query.prefix)) return false;
                Row row = to_row(key, value);
-               return !row.value || visit(std::move(row));
+               return !row.is_there_at(now) || visit(std::move(row));
              });
 }
 
 std::vector<Row> read_page(DurableStore& store, std::string_view app, std::string_view collection,
-                           const RowQuery& query) {
+                           const RowQuery& query, Time now) {
   constexpr std::size_t page_size = 4 * limits::mib;
   std::vector<Row> page;
   std::size_t size = 0;
-  scan_rows(store, app, collection, query, [&](Row row) {
+  scan_rows(store, app, collection, query, now, [&](Row row) {
     size += page.emplace_back(std::move(row)).size();
     return page.size() < query.limit && size < page_size;
   });

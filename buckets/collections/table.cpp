@@ -1,34 +1,20 @@
 #include "buckets/collections/table.hpp"
 
-#include <sakia/error.hpp>
+#include "buckets/collections/table_node.hpp"
 #include "buckets/store/app_quota.hpp"
 #include "core/limits.hpp"
-#include "core/units.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 namespace sakia::impl {
-namespace {
-
-Lease room_in(const Arena& arena, std::uint64_t size) {
-  const std::uint64_t aligned = round_up(size, block_alignment);
-  if (const auto offset = arena.segment->allocate(aligned))
-    return {arena.segment, {*offset, aligned}};
-  throw Error{"collections take " + format_size(arena.budget.quota->taken) +
-              " on this node, far more than its store's size"};
-}
-
-}  // namespace
 
 CollectionBudget::CollectionBudget(std::uint64_t most, std::uint32_t app_percent)
     : limit{most},
       quota{std::make_shared<Quota>(most + 64 * limits::gib)},
       apps{std::make_shared<AppQuotas>(app_percent)} {}
 
-Arena::Arena(CollectionBudget shared, std::uint64_t hash_seed)
+Arena::Arena(CollectionBudget shared)
     : budget{std::move(shared)},
-      seed{hash_seed},
       own{std::make_shared<const AppQuota>(
           AppQuota{budget.apps, budget.apps->usage_of({}), &AppUsage::memory, budget.limit})},
       segment{std::make_shared<Segment>(
@@ -39,29 +25,13 @@ bool Arena::has_room(std::uint64_t size) const { return own->fits(size, budget.q
 
 std::uint64_t Arena::allowance() const { return own->allowance(); }
 
-struct RowTable::Node {
-  using Children = std::array<NodePtr, layout::fan_out>;
-
-  explicit Node(Lease its_room) : room{std::move(its_room)} {}
-
-  static layout::Ref ref_to(const NodePtr& node) {
-    if (!node || node->is_erased) return 0;
-    return node->room.extent().offset + (node->children ? layout::to_branch : layout::to_leaf);
-  }
-  void publish(std::size_t child) const {
-    (*reinterpret_cast<layout::Branch*>(room.data()))[child] = ref_to((*children)[child]);
-  }
-  [[nodiscard]] std::string_view value() const {
-    return {room.data() + sizes.value_offset(), sizes.value_size};
-  }
-
-  Lease room;
-  std::unique_ptr<Children> children;  ///< Null for a leaf, which has the rest.
-  std::string key;
-  layout::Leaf sizes;
-  Stamp stamp;
-  bool is_erased = false;
-};
+void RowTable::Summary::add(const Summary& other) {
+  count += other.count;
+  bytes += other.bytes;
+  first_expiry = std::min(first_expiry, other.first_expiry);
+  last_expiry = std::max(last_expiry, other.last_expiry);
+  newest = std::max(newest, other.newest);
+}
 
 RowTable::Cursor::Cursor(const RowTable& table) {
   if (table.root_) ahead_.push_back(table.root_);
@@ -72,149 +42,149 @@ std::vector<Row> RowTable::Cursor::take(std::size_t size) {
   for (std::size_t taken = 0; taken < size && !ahead_.empty();) {
     const auto node = std::move(ahead_.back());
     ahead_.pop_back();
-    if (node->children) {
-      std::ranges::copy_if(*node->children, std::back_inserter(ahead_),
-                           [](const NodePtr& child) { return child != nullptr; });
+    if (node->branch) {
+      ahead_.insert(ahead_.end(), node->branch->children.rbegin(), node->branch->children.rend());
       continue;
     }
-    rows.push_back({node->key,
-                    node->is_erased ? nullptr : std::make_shared<const std::string>(node->value()),
-                    node->stamp});
+    rows.push_back(
+        {node->key,
+         node->is_erased() ? nullptr : std::make_shared<const std::string>(node->value()),
+         node->summary.newest, node->summary.first_expiry});
     taken += sizeof(Row) + rows.back().size();
   }
   return rows;
 }
 
-layout::Ref RowTable::root() const { return Node::ref_to(root_); }
+layout::Ref RowTable::root() const { return root_ ? root_->ref() : 0; }
+
+RowTable::Summary RowTable::summary() const { return root_ ? root_->summary : Summary{}; }
+
+RowTable::Summary RowTable::summary(const KeyRange& range) const {
+  struct Part {
+    const Node* node;
+    std::string_view from;  ///< These two are empty where all the node's keys are within them.
+    std::string_view to;
+  };
+  Summary sum;
+  if (!root_) return sum;
+  for (std::vector<Part> ahead{{root_.get(), range.from, range.to}}; !ahead.empty();) {
+    const auto [node, from, to] = ahead.back();
+    ahead.pop_back();
+    if (!node->branch || (from.empty() && to.empty())) {
+      if (node->branch || range.contains(node->key)) sum.add(node->summary);
+      continue;
+    }
+    const std::vector<NodePtr>& children = node->branch->children;
+    const std::size_t first = node->child_for(from);
+    const std::size_t last = to.empty() ? children.size() - 1 : node->child_for(to);
+    for (std::size_t child = first; child <= last; ++child) {
+      ahead.push_back({children[child].get(), child == first ? from : "", child == last ? to : ""});
+    }
+  }
+  return sum;
+}
 
 const RowTable::Node* RowTable::leaf_of(std::string_view key) const {
-  const layout::Path path{key, arena_->seed};
   const Node* node = root_.get();
-  for (std::size_t depth = 0; node != nullptr && node->children; ++depth) {
-    node = (*node->children)[path.at(depth)].get();
-  }
+  while (node != nullptr && node->branch) node = node->branch->children[node->child_for(key)].get();
   return node != nullptr && node->key == key ? node : nullptr;
 }
 
 Stamp RowTable::stamp_of(std::string_view key) const {
   const Node* leaf = leaf_of(key);
-  return leaf == nullptr ? Stamp{} : leaf->stamp;
+  return leaf == nullptr ? Stamp{} : leaf->summary.newest;
+}
+
+Time RowTable::expiry_of(std::string_view key) const {
+  const Node* leaf = leaf_of(key);
+  return leaf == nullptr ? never : leaf->summary.first_expiry;
 }
 
 std::optional<std::string_view> RowTable::find(std::string_view key) const {
   const Node* leaf = leaf_of(key);
-  if (leaf == nullptr || leaf->is_erased) return std::nullopt;
+  if (leaf == nullptr || leaf->is_erased()) return std::nullopt;
   return leaf->value();
 }
 
-RowTable::NodePtr RowTable::make_leaf(const Row& row) const {
-  const std::string_view value = row.value ? std::string_view{*row.value} : "";
-  const layout::Leaf sizes{static_cast<std::uint32_t>(row.key.size()),
-                           static_cast<std::uint32_t>(value.size())};
-  // An erased row takes room too, so that it counts against the budget.
-  auto leaf = std::make_shared<Node>(room_in(*arena_, sizes.value_offset() + value.size()));
-  char* start = leaf->room.data();
-  std::memcpy(start, &sizes, sizeof sizes);
-  std::ranges::copy(row.key, start + sizeof sizes);
-  std::ranges::copy(value, start + sizes.value_offset());
-  leaf->key = row.key;
-  leaf->sizes = sizes;
-  leaf->stamp = row.stamp;
-  leaf->is_erased = !row.value;
-  return leaf;
+bool RowTable::agrees_with(const ReadWriteSet& found) const {
+  const auto has_row = [this](const auto& read) { return stamp_of(read.key) == read.stamp; };
+  const auto has_rows = [this](const ReadWriteSet::Scan& scan) {
+    const Summary own = summary(scan.range);
+    return own.count == scan.count && own.newest == scan.newest;
+  };
+  return std::ranges::all_of(found.reads, has_row) && std::ranges::all_of(found.scans, has_rows);
 }
 
-RowTable::NodePtr RowTable::make_branch(const Node* like) const {
-  auto branch = std::make_shared<Node>(room_in(*arena_, sizeof(layout::Branch)));
-  if (like == nullptr) {
-    branch->children = std::make_unique<Node::Children>();
-    std::memset(branch->room.data(), 0, sizeof(layout::Branch));
-  } else {
-    branch->children = std::make_unique<Node::Children>(*like->children);
-    std::memcpy(branch->room.data(), like->room.data(), sizeof(layout::Branch));
-  }
-  return branch;
-}
-
-// NOLINTNEXTLINE(misc-no-recursion): no deeper than a path is long
-void RowTable::place(NodePtr& slot, std::size_t depth, std::string_view key,
-                     const layout::Path& path, const NodePtr& leaf) {
-  if (!slot || (!slot->children && slot->key == key)) {
-    if (slot && !slot->is_erased) {
-      --count_;
-      bytes_ -= key.size() + slot->sizes.value_size;
-    }
-    slot = leaf;
-    if (!leaf || leaf->is_erased) return;
-    ++count_;
-    bytes_ += key.size() + leaf->sizes.value_size;
-    return;
-  }
-  if (!slot->children) {
-    if (!leaf) return;
-    const std::size_t other = layout::Path{slot->key, arena_->seed}.at(depth);
-    NodePtr branch = make_branch(nullptr);
-    (*branch->children)[other] = std::exchange(slot, branch);
-    slot->publish(other);
-  } else if (slot.use_count() > 1) {
-    slot = make_branch(slot.get());
-  }
-  Node::Children& children = *slot->children;
-  place(children[path.at(depth)], depth + 1, key, path, leaf);
-  slot->publish(path.at(depth));
-  if (leaf || std::ranges::count(children, nullptr) + 1 < std::ssize(children)) return;
-  // A branch with one leaf gives way to that.
-  const NodePtr last =
-      *std::ranges::max_element(children, {}, [](auto& c) { return c != nullptr; });
-  if (!last || !last->children) slot = last;
+bool RowTable::is_news(const Row& row) const {
+  const Node* leaf = leaf_of(row.key);
+  return leaf == nullptr ? row.stamp != Stamp{}
+                         : Row::Order{leaf->summary.newest, leaf->is_erased()} < row.order();
 }
 
 void RowTable::set(const Row& row) {
-  place(root_, 0, row.key, {row.key, arena_->seed}, make_leaf(row));
+  Node::place(*arena_, root_, row.key, Node::make_leaf(*arena_, row));
   newest_ = std::max(newest_, row.stamp);
 }
 
 void RowTable::apply(const Row& row) {
   if (row.value) return set(row);
-  place(root_, 0, row.key, {row.key, arena_->seed}, nullptr);
+  if (leaf_of(row.key) != nullptr) Node::place(*arena_, root_, row.key, nullptr);
 }
 
 void RowTable::merge(const Row& row) {
-  if (stamp_of(row.key) < row.stamp) set(row);
+  if (is_news(row)) set(row);
 }
 
 void RowTable::purge() {
   for (const Row& row : erased()) apply(row);
 }
 
-template <class Visit>
-void RowTable::for_each_leaf(Visit visit) const {
+template <class Enter, class Visit>
+void RowTable::walk(std::string_view from, Enter enter, Visit visit) const {
+  if (!root_) return;
   for (std::vector<const Node*> ahead{root_.get()}; !ahead.empty();) {
-    const Node* node = ahead.back();
+    const Node& node = *ahead.back();
     ahead.pop_back();
-    if (node == nullptr) continue;
-    if (!node->children) {
-      visit(*node);
+    if (!enter(node.summary)) continue;
+    if (!node.branch) {
+      if (node.key.compare(from) >= 0 && !visit(node)) return;
       continue;
     }
-    for (const NodePtr& child : *node->children) ahead.push_back(child.get());
+    const std::vector<NodePtr>& children = node.branch->children;
+    const std::size_t first = node.child_for(from);
+    for (std::size_t end = children.size(); end > first; --end)
+      ahead.push_back(children[end - 1].get());
   }
 }
 
 std::vector<Row> RowTable::erased() const {
   std::vector<Row> rows;
-  for_each_leaf([&](const Node& leaf) {
-    if (leaf.is_erased) rows.push_back({leaf.key, nullptr, leaf.stamp});
+  const auto enter = [](const Summary& /*any*/) { return true; };
+  walk({}, enter, [&](const Node& leaf) {
+    if (leaf.is_erased()) rows.push_back({leaf.key, nullptr, leaf.summary.newest});
+    return true;
   });
   return rows;
 }
 
-std::vector<RowTable::View> RowTable::sorted(std::string_view prefix) const {
-  std::vector<View> rows;
-  for_each_leaf([&](const Node& leaf) {
-    if (!leaf.is_erased && leaf.key.starts_with(prefix)) rows.push_back({leaf.key, leaf.value()});
+std::vector<Row> RowTable::expired(Time now, std::size_t most) const {
+  std::vector<Row> rows;
+  const auto enter = [&](const Summary& below) { return below.first_expiry <= now; };
+  walk({}, enter, [&](const Node& leaf) {
+    if (rows.size() < most) rows.push_back({leaf.key, nullptr, leaf.summary.newest});
+    return rows.size() < most;
   });
-  std::ranges::sort(rows, {}, &View::key);
+  return rows;
+}
+
+std::vector<RowTable::View> RowTable::sorted(std::string_view prefix, Time now) const {
+  std::vector<View> rows;
+  const auto enter = [&](const Summary& below) { return below.last_expiry > now; };
+  walk(prefix, enter, [&](const Node& leaf) {
+    if (!leaf.key.starts_with(prefix)) return false;
+    rows.push_back({leaf.key, leaf.value(), leaf.summary.first_expiry});
+    return true;
+  });
   return rows;
 }
 

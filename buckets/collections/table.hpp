@@ -25,8 +25,7 @@ struct CollectionBudget {
 
 /// The shared memory of one app's tables. Thread-safe.
 struct Arena {
-  /// `hash_seed` should be random, so that nobody can choose keys that collide.
-  Arena(CollectionBudget shared, std::uint64_t hash_seed);
+  explicit Arena(CollectionBudget shared);
 
   /// Whether the app may take `size` more.
   [[nodiscard]] bool has_room(std::uint64_t size = 1) const;
@@ -34,18 +33,18 @@ struct Arena {
   [[nodiscard]] std::uint64_t allowance() const;
 
   const CollectionBudget budget;
-  const std::uint64_t seed;
   const std::shared_ptr<const AppQuota> own;
   const std::shared_ptr<Segment> segment;
 };
 
 /// The rows of a collection at one moment. A copy takes no time, and later changes leave it alone.
-/// Executors read it through `layout`. The node has a private copy of that trie.
+/// Executors read it through `layout`. A row that has expired stays until it is erased, and only
+/// the calls that take a time leave it out.
 class RowTable {
   struct Node;
 
  public:
-  /// Goes through a copy of a table, in no order.
+  /// Goes through a copy of a table.
   class Cursor {
    public:
     explicit Cursor(const RowTable& table);
@@ -61,16 +60,37 @@ class RowTable {
   struct View {
     std::string_view key;
     std::string_view value;
+    Time expires = never;
+  };
+
+  /// Of some rows. Only `newest` includes those that are erased.
+  struct Summary {
+    void add(const Summary& other);
+
+    std::uint64_t count = 0;
+    std::uint64_t bytes = 0;
+    Time first_expiry = never;
+    Time last_expiry = layout::always;
+    Stamp newest{};
   };
 
   explicit RowTable(std::shared_ptr<Arena> arena) : arena_{std::move(arena)} {}
 
   /// The default, unless it has that key, erased or not.
   [[nodiscard]] Stamp stamp_of(std::string_view key) const;
+  [[nodiscard]] Time expiry_of(std::string_view key) const;
   [[nodiscard]] std::optional<std::string_view> find(std::string_view key) const;
   /// The rows whose keys start with `prefix`, in the order of their keys.
-  [[nodiscard]] std::vector<View> sorted(std::string_view prefix) const;
+  [[nodiscard]] std::vector<View> sorted(std::string_view prefix, Time now = layout::always) const;
   [[nodiscard]] std::vector<Row> erased() const;
+  /// Tombstones for so many of the rows that have expired, with those rows' stamps.
+  [[nodiscard]] std::vector<Row> expired(Time now, std::size_t most) const;
+  /// Its time does not depend on how many rows the range has.
+  [[nodiscard]] Summary summary(const KeyRange& range) const;
+  /// Whether an attempt's reads and scans would find the same here.
+  [[nodiscard]] bool agrees_with(const ReadWriteSet& found) const;
+  /// Whether `merge` would take it.
+  [[nodiscard]] bool is_news(const Row& row) const;
 
   /// An erased row stays, as a tombstone with its stamp.
   void set(const Row& row);
@@ -83,28 +103,25 @@ class RowTable {
 
   [[nodiscard]] const Arena& arena() const { return *arena_; }
   [[nodiscard]] layout::Ref root() const;
-  /// These two leave out erased rows.
-  [[nodiscard]] std::uint64_t count() const { return count_; }
-  [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
+  /// These three leave out erased rows.
+  [[nodiscard]] std::uint64_t count() const { return summary().count; }
+  [[nodiscard]] std::uint64_t bytes() const { return summary().bytes; }
+  [[nodiscard]] Time first_expiry() const { return summary().first_expiry; }
   /// Of all the rows that it has been given.
   [[nodiscard]] Stamp newest() const { return newest_; }
 
  private:
   using NodePtr = std::shared_ptr<Node>;
 
-  template <class Visit>
-  void for_each_leaf(Visit visit) const;
+  /// Visits the leaves in order, from that key on, until `visit` returns false. It skips each node
+  /// whose summary `enter` refuses.
+  template <class Enter, class Visit>
+  void walk(std::string_view from, Enter enter, Visit visit) const;
   [[nodiscard]] const Node* leaf_of(std::string_view key) const;
-  [[nodiscard]] NodePtr make_leaf(const Row& row) const;
-  [[nodiscard]] NodePtr make_branch(const Node* like) const;
-  /// A null `leaf` removes the key.
-  void place(NodePtr& slot, std::size_t depth, std::string_view key, const layout::Path& path,
-             const NodePtr& leaf);
+  [[nodiscard]] Summary summary() const;
 
   std::shared_ptr<Arena> arena_;
   NodePtr root_;
-  std::uint64_t count_ = 0;
-  std::uint64_t bytes_ = 0;
   Stamp newest_;
 };
 
@@ -118,6 +135,9 @@ struct RowSnapshot {
 struct Views {
   std::vector<RowTable> tables;
   bool notes_reads = false;  ///< Of its strong collection.
+  /// It does not see the rows that have expired by these times.
+  Time eventual_time = layout::always;
+  Time strong_time = layout::always;
 };
 
 }  // namespace sakia::impl

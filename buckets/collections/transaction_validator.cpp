@@ -13,6 +13,10 @@ constexpr std::uint32_t conflicts_until_alone = 2;
 constexpr std::uint32_t conflicts_until_stored = 3;
 /// So many commits in a row widen the window by one. A conflict halves it.
 constexpr std::size_t streak_per_step = 16;
+/// Of one batch's keys. A larger batch waits for its followers in full.
+constexpr std::size_t most_announced = 1000;
+/// No sweep follows a failed write for so long.
+constexpr Duration rest_after_failure = std::chrono::seconds{1};
 
 const Invocation& invocation_of(const order::Run& run) { return *run.invocation; }
 const Invocation& invocation_of(const auto& writer) { return *writer.run.invocation; }
@@ -35,10 +39,13 @@ void TransactionValidator::on(event::ReplicasAttached attached) {
   arena_ = std::move(attached.arena);
   stamps_.origin = attached.origin;
   runs_here_ = attached.runs_here;
+  has_tree_ = attached.has_tree;
 }
 
 void TransactionValidator::on(event::ReplicaChanged changed) {
-  lanes_[changed.collection].replica = changed.snapshot;
+  Lane& lane = lanes_[changed.collection];
+  lane.replica = changed.snapshot;
+  note_tombstones(lane);
   out_.orders.emplace_back(std::move(changed));
 }
 
@@ -109,7 +116,10 @@ void TransactionValidator::apply_import(event::Import& rows) {
   const auto& lead = lanes_[rows.collection].lead;
   const RowTable* known = lead ? &lead->draft : stored_table(rows.collection);
   const Stamp seen = known == nullptr ? Stamp{} : known->newest();
-  for (const Row& row : *rows.rows) write(rows.collection, row, seen);
+  for (Row row : *rows.rows) {
+    if (row.value && row.expires == never) row.expires = expiry_of_put(rows.collection, {});
+    write(rows.collection, std::move(row), seen);
+  }
   imported_.push_back(std::move(rows.answer));
 }
 
@@ -118,23 +128,35 @@ bool TransactionValidator::wants_lead(const Lane& lane) const {
 }
 
 void TransactionValidator::step() {
+  next_sweep_ = never;
   for (auto& [index, lane] : lanes_) {
     if (lane.lead) work_as_leader(index, lane, *lane.lead);
-    if (lane.lead || !wants_lead(lane) || std::exchange(lane.has_claimed, true)) continue;
-    out_.replica_calls.emplace_back(replica_call::Claim{index});
+    const bool must_sweep = !lane.lead && is_sweep_due(index, lane);
+    if (!plan_.spec.collections[index].is_strong) {
+      if (must_sweep) sweep_eventual(lane);
+    } else if (!lane.lead && (must_sweep || wants_lead(lane)) &&
+               !std::exchange(lane.has_claimed, true)) {
+      out_.replica_calls.emplace_back(replica_call::Claim{index});
+    }
+    next_sweep_ = std::min(next_sweep_, sweep_time(index, lane));
   }
 }
 
 void TransactionValidator::work_as_leader(CollectionIndex index, Lane& lane, Lead& lead) {
   // It works a little even if it is recalled at once, or two engines could pass the lead for ever.
-  const bool may_start = !std::exchange(lead.has_begun, true) || !lead.is_recalled;
+  const bool may_start = !lead.has_begun || !lead.is_recalled;
   for (; may_start && !lane.runs_one_alone && !lane.imports.empty(); lane.imports.pop_front()) {
     apply_import(lane.imports.front());
   }
-  if (std::exchange(lead.has_new_draft, false)) {
-    out_.orders.emplace_back(order::Draft{index, std::make_shared<const RowTable>(lead.draft)});
+  lead.awaits_stored = false;
+  if (may_start && !is_paused_) start_writers(index, lane, lead);
+  if (is_sweep_due(index, lane)) sweep_draft(index, lane, now_);
+  lead.has_begun = true;
+  send_draft(index, lead);
+  // While these wait for the last batch, far followers can hear of them already.
+  if (auto keys = std::exchange(lane.unannounced, {}); is_storing_ && !keys.empty()) {
+    out_.replica_calls.emplace_back(replica_call::WillWrite{index, std::move(keys)});
   }
-  if (may_start && !is_paused_) start_writers(lane);
   if (!lead.is_recalled || lane.running > 0 || lane.is_touched || lane.is_storing) return;
   lane.lead.reset();
   lane.has_claimed = false;
@@ -142,17 +164,39 @@ void TransactionValidator::work_as_leader(CollectionIndex index, Lane& lane, Lea
   out_.replica_calls.emplace_back(replica_call::Yield{index});
 }
 
-void TransactionValidator::start_writers(Lane& lane) {
+void TransactionValidator::send_draft(CollectionIndex index, Lead& lead) {
+  if (!std::exchange(lead.has_new_draft, false)) return;
+  out_.orders.emplace_back(order::Draft{index, std::make_shared<const RowTable>(lead.draft)});
+}
+
+void TransactionValidator::start_writers(CollectionIndex index, Lane& lane, Lead& lead) {
   for (; !lane.waiting.empty() && !lane.runs_one_alone; lane.waiting.pop_front()) {
     const InvocationKey key = lane.waiting.front();
-    const Writer& writer = waiting_.at(key);
+    Writer& writer = waiting_.at(key);
     if (lane.running >= (writer.is_alone ? 1 : lane.window)) return;
-    if (writer.conflicts >= conflicts_until_stored && (lane.is_touched || lane.is_storing)) return;
+    if (!writer.turn_at) writer.turn_at = now_;
+    if (!sweep_draft(index, lane, *writer.turn_at)) return;
+    lead.awaits_stored =
+        writer.conflicts >= conflicts_until_stored && (lane.is_touched || lane.is_storing);
+    if (lead.awaits_stored) return;
     ++lane.running;
     lane.runs_one_alone = writer.is_alone;
-    out_.orders.emplace_back(writer.run);
+    send_draft(index, lead);
+    out_.orders.emplace_back(order_for(writer, lead));
     running_.insert(waiting_.extract(key));
   }
+}
+
+order::Run TransactionValidator::order_for(const Writer& writer, const Lead& lead) {
+  const bool needs_draft = writer.is_alone || writer.conflicts > 0;
+  const bool replicas_have_expired_rows =
+      lead.stored.first_expiry() <= *writer.turn_at ||
+      (lead.storing && lead.storing->first_expiry() <= *writer.turn_at);
+  if (!needs_draft && !replicas_have_expired_rows) return writer.run;
+  Invocation marked = *writer.run.invocation;
+  marked.needs_draft = needs_draft;
+  marked.swept_until = *writer.turn_at;
+  return {std::make_shared<const Invocation>(std::move(marked)), writer.run.not_before};
 }
 
 void TransactionValidator::forget_running(Lane& lane, InvocationKey key) {
@@ -166,18 +210,16 @@ bool TransactionValidator::validate(Lane& lane, Writer& writer,
   const auto is_strong = [&](const ReadWriteSet::Write& one) {
     return plan_.spec.collections[one.collection].is_strong;
   };
-  const auto still_holds = [&](const ReadWriteSet::Read& read) {
-    return draft.stamp_of(read.key) == read.stamp;
-  };
   // One that only read takes its place in the order where its copy was made.
   if (!writer.has_lost_draft && (std::ranges::none_of(read_write_set.writes, is_strong) ||
-                                 std::ranges::all_of(read_write_set.reads, still_holds))) {
+                                 draft.agrees_with(read_write_set))) {
     if (++lane.streak % streak_per_step == 0) ++lane.window;
     return true;
   }
   lane.window = std::max<std::size_t>(1, std::min(lane.window, lane.running) / 2);
   lane.streak = 0;
   writer.has_lost_draft = false;
+  writer.turn_at.reset();
   writer.is_alone = ++writer.conflicts >= conflicts_until_alone || writer.is_alone;
   const InvocationKey key = writer.run.invocation->key();
   waiting_[key] = writer;
@@ -201,7 +243,10 @@ TransactionValidator::Verdict TransactionValidator::commit(const event::Committe
   const auto is_too_much = [this](const auto& one) { return lacks_room(one.collection, one.row); };
   if (std::ranges::any_of(read_write_set.writes, is_too_much)) return Verdict::full;
   if (function.strong && function.writes_strong) lanes_.at(*function.strong).is_touched = true;
-  for (const auto& [index, row] : read_write_set.writes) write(index, row, read_write_set.seen);
+  for (auto [index, row, ttl] : read_write_set.writes) {
+    if (row.value) row.expires = expiry_of_put(index, ttl);
+    write(index, std::move(row), read_write_set.seen);
+  }
   tie(committed.key.request);
   return Verdict::taken;
 }
@@ -228,8 +273,11 @@ void TransactionValidator::describe(AppActivity& activity) const {
 
 void TransactionValidator::write(CollectionIndex index, Row row, Stamp seen) {
   Lane& lane = lanes_[index];
-  row.stamp = stamps_.next(now_, seen);
+  row.stamp = stamps_.next(now_, lane.lead ? std::max(seen, lane.lead->draft.newest()) : seen);
   if (lane.lead) {
+    if (has_tree_ && lane.unsaved.size() < most_announced && !lane.unsaved.contains(row.key)) {
+      lane.unannounced.push_back(row.key);
+    }
     lane.lead->draft.apply(row);
     lane.lead->has_new_draft = true;
   }
@@ -266,6 +314,7 @@ std::vector<Edits> TransactionValidator::take_edits(
   std::ranges::move(std::exchange(imported_, {}), std::back_inserter(imported));
   storing_tied_ = std::exchange(tied_, {});
   is_storing_ = true;
+  is_storing_sweep_ = std::exchange(has_swept_, false);
   std::vector<Edits> all;
   for (auto& [index, lane] : lanes_) {
     if (!std::exchange(lane.is_touched, false)) continue;
@@ -283,6 +332,7 @@ std::vector<Edits> TransactionValidator::take_edits(
 
 void TransactionValidator::on_stored() {
   is_storing_ = false;
+  if (is_storing_sweep_) rest_until_ = now_ + sweep_pause_;
   for (auto& [index, lane] : lanes_) {
     lane.is_storing = false;
     if (lane.lead && lane.lead->storing) lane.lead->stored = *std::exchange(lane.lead->storing, {});
@@ -310,7 +360,8 @@ std::set<RequestId> TransactionValidator::on_store_failed() {
     lane.lead->storing.reset();
     lane.lead->has_new_draft = true;
   }
-  is_storing_ = false;
+  is_storing_ = has_swept_ = false;
+  rest_until_ = now_ + rest_after_failure;
   held_.clear();
   storing_tied_.merge(std::exchange(tied_, {}));
   return std::exchange(storing_tied_, {});

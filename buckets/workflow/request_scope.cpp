@@ -53,8 +53,10 @@ RequestScope::RequestScope(std::shared_ptr<const Plan> app, std::shared_ptr<AppS
     stateless[i] = std::make_unique<TriggerHost>(i, type.make(), effects);
   }
   trace_external_buckets(*this);
-  if (!plan->spec.collections.empty())
-    validator = std::make_unique<TransactionValidator>(*plan, out, now);
+  if (plan->spec.collections.empty()) return;
+  // A server's drain ends only while nothing is being stored. A fake clock would never end a pause.
+  const Duration sweep_pause = std::chrono::milliseconds{is_server ? 10 : 0};
+  validator = std::make_unique<TransactionValidator>(*plan, out, now, sweep_pause);
 }
 
 void RequestScope::set_switches(const Controls& controls) {

@@ -99,7 +99,8 @@ void WorkflowEngine::end_turn() {
 
 Time WorkflowEngine::next_timer() const {
   return std::min({requests_.next_alarm(), shared_.next_timer(), actors_.next_timer(),
-                   drain_ ? drain_->next_timer() : never});
+                   drain_ ? drain_->next_timer() : never,
+                   scope_.validator ? scope_.validator->next_timer() : never});
 }
 
 ObjectPtr WorkflowEngine::find(RequestId request, BucketIndex bucket,

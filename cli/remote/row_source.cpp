@@ -83,7 +83,7 @@ class FolderRows final : public RowSource {
   Json describe() override {
     std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> sizes;
     read_rows(*store_, app_.name, [&](const std::string& collection, const Row& row) {
-      if (!row.value) return;
+      if (!row.is_there_at(now_)) return;
       ++sizes[collection].first;
       sizes[collection].second += row.size();
     });
@@ -98,13 +98,13 @@ class FolderRows final : public RowSource {
   }
 
   std::vector<Row> page(const std::string& collection, const RowQuery& query) override {
-    return read_page(*store_, app_.name, spec_of(collection).name, query);
+    return read_page(*store_, app_.name, spec_of(collection).name, query, now_);
   }
 
   void snapshot(const std::string& collection, const std::string& prefix,
                 const std::function<void(std::string_view)>& take) override {
     std::string lines;
-    scan_rows(*store_, app_.name, spec_of(collection).name, {prefix}, [&](const Row& row) {
+    scan_rows(*store_, app_.name, spec_of(collection).name, {prefix}, now_, [&](const Row& row) {
       lines += to_lines({&row, 1});
       if (lines.size() >= limits::mib) take(std::exchange(lines, {}));
       return true;
@@ -113,8 +113,8 @@ class FolderRows final : public RowSource {
   }
 
   std::string value(const std::string& collection, const std::string& key) override {
-    const auto row = read_row(*store_, app_.name, spec_of(collection).name, key);
-    if (!row || !row->value) throw UsageError{no_such_key(collection, key)};
+    const auto row = read_row(*store_, app_.name, spec_of(collection).name, key, now_);
+    if (!row) throw UsageError{no_such_key(collection, key)};
     return *row->value;
   }
 
@@ -122,7 +122,12 @@ class FolderRows final : public RowSource {
     Edits edits{
         collection, {rows.begin(), rows.end()}, Term{spec_of(collection).is_strong ? 1U : 0U}};
     if (!lock_) lock_ = lock_collections(folder_, app_.name);
-    for (Row& row : edits.rows) row.stamp = {++time_, origin_};
+    const std::optional<Duration> ttl = spec_of(collection).ttl;
+    const Time expires = expiry_after(std::chrono::system_clock::now(), ttl);
+    for (Row& row : edits.rows) {
+      row.stamp = {++time_, origin_};
+      if (row.value && row.expires == never) row.expires = expires;
+    }
     store_->write([&](DurableStore::Batch& batch) { write_rows(batch, app_.name, {&edits, 1}); });
   }
 
@@ -136,7 +141,8 @@ class FolderRows final : public RowSource {
   const std::unique_ptr<DurableStore> store_;
   Fd lock_;
   const std::uint64_t origin_ = random_origin();
-  std::uint64_t time_ = Duration{std::chrono::system_clock::now().time_since_epoch()}.count();
+  const Time now_ = std::chrono::system_clock::now();
+  std::uint64_t time_ = now_.time_since_epoch().count();
 };
 
 }  // namespace

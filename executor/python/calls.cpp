@@ -1,6 +1,10 @@
 #include "executor/python/calls.hpp"
 
+#include <sakia/detail/scan.hpp>
+
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -132,6 +136,15 @@ PyObject* describe(PyObject* self, const sakia_object& object) {
   return Py_BuildValue("NNNN", make_region(self, Region::Kind::object, object.bytes, object.handle),
                        to_text(object.key), to_text(object.group),
                        has_time ? PyLong_FromLongLong(object.event_time) : none());
+}
+
+PyObject* describe_all(PyObject* self, std::span<const sakia_object> objects) {
+  Reference list{PyList_New(0)};
+  for (std::size_t i = 0; list && i < objects.size(); ++i) {
+    const Reference one{describe(self, objects[i])};
+    if (!one || PyList_Append(list.get(), one.get()) != 0) list.reset();
+  }
+  return list.release();
 }
 
 namespace view {
@@ -304,16 +317,39 @@ PyObject* collection_put(PyObject* self, PyObject* arguments) {
   sakia_bytes name{};
   sakia_bytes key{};
   PyObject* payload = nullptr;
-  if (!PyArg_ParseTuple(arguments, "O&O&O", read_bytes, &name, read_bytes, &key, &payload) ||
+  PyObject* given_ttl = nullptr;
+  if (!PyArg_ParseTuple(arguments, "O&O&OO", read_bytes, &name, read_bytes, &key, &payload,
+                        &given_ttl) ||
       !check_current(self)) {
     return nullptr;
   }
+  const std::int64_t ttl = given_ttl == Py_None ? 0 : PyLong_AsLongLong(given_ttl);
+  if (PyErr_Occurred() != nullptr) return nullptr;
   const auto put = [&](const sakia_object* value) {
-    return call(self, &sakia_calls::collection_put, name, key, value);
+    return given_ttl == Py_None
+               ? call(self, &sakia_calls::collection_put, name, key, value)
+               : call(self, &sakia_calls::collection_put_for, name, key, value, ttl);
   };
   if (payload == Py_None) return succeed(self, put(nullptr)) ? none() : nullptr;
   sakia_object object{};
   return with_payload(self, payload, object, [&] { return put(&object); });
+}
+
+PyObject* collection_scan(PyObject* self, PyObject* arguments) {
+  sakia_bytes name{};
+  sakia_bytes prefix{};
+  PyObject* given_after = nullptr;
+  std::optional<sakia_bytes> after;
+  std::size_t limit = 0;
+  std::vector<sakia_object> rows;
+  if (!PyArg_ParseTuple(arguments, "O&O&OO&", read_bytes, &name, read_bytes, &prefix, &given_after,
+                        read_size, &limit) ||
+      (given_after != Py_None && read_bytes(given_after, &after.emplace()) == 0) ||
+      !check_current(self) ||
+      !succeed(self, detail::scan(*attempt_of(self), name, prefix, after, limit, rows))) {
+    return nullptr;
+  }
+  return describe_all(self, rows);
 }
 
 PyObject* expect(PyObject* self, PyObject* arguments) {
@@ -365,13 +401,9 @@ PyObject* read_text(PyObject* self, PyObject* arguments) {
   sakia_object list{};
   if (!succeed(self, call(self, &sakia_calls::read_text, &file, 0, &list))) return nullptr;
   const auto* texts = reinterpret_cast<const sakia_object*>(list.bytes.data);
-  Reference found{PyList_New(0)};
-  for (std::size_t i = 0; found && i < list.bytes.size / sizeof(sakia_object); ++i) {
-    const Reference text{describe(self, texts[i])};
-    if (!text || PyList_Append(found.get(), text.get()) != 0) found.reset();
-  }
+  PyObject* found = describe_all(self, {texts, list.bytes.size / sizeof(sakia_object)});
   call(self, &sakia_calls::discard, list.handle);
-  return found.release();
+  return found;
 }
 
 PyObject* param(PyObject* self, PyObject* argument) {
@@ -424,6 +456,7 @@ bool prepare_calls(PyObject* fatal) {
       {"load", attempt::look_up<&sakia_calls::load>, METH_VARARGS},
       {"collection_get", attempt::look_up<&sakia_calls::collection_get>, METH_VARARGS},
       {"collection_put", attempt::collection_put, METH_VARARGS},
+      {"collection_scan", attempt::collection_scan, METH_VARARGS},
       {"read_text", attempt::read_text, METH_VARARGS},
       {"param", attempt::param, METH_O},
       {"request_id", attempt::text<SAKIA_REQUEST_ID>, METH_NOARGS},

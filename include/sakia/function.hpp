@@ -4,6 +4,7 @@
 #include <sakia/abi.h>
 #include <sakia/bucket.hpp>
 #include <sakia/detail/option_text.hpp>
+#include <sakia/detail/scan.hpp>
 #include <sakia/error.hpp>
 #include <sakia/object.hpp>
 #include <sakia/time.hpp>
@@ -57,7 +58,7 @@ class EventTime {
   std::int64_t nanoseconds_ = SAKIA_NO_EVENT_TIME;
 };
 
-/// How long an object takes to reach its bucket: any `std::chrono` duration.
+/// How long an object takes to reach its bucket, or a row to expire: any `std::chrono` duration.
 class Delay {
  public:
   Delay() = default;
@@ -86,6 +87,16 @@ struct SendOptions {
 
 struct ExpectOptions {
   std::optional<detail::OptionText> group{};  ///< Only objects of this group match.
+};
+
+struct PutOptions {
+  /// From the commit until the row expires; at most ten years. Default: the collection's.
+  std::optional<Delay> ttl{};
+};
+
+struct ScanOptions {
+  std::optional<detail::OptionText> after{};  ///< It begins after this key.
+  std::size_t limit = SIZE_MAX;               ///< Of the rows.
 };
 
 /// How a function starts a child request. With neither bucket, the child is on its own.
@@ -176,14 +187,28 @@ class Context {
       return context_->find(&sakia_calls::collection_get, name_, key);
     }
 
-    void put(std::string_view key, Payload payload) const {
+    /// The rows whose keys start with `prefix`, in the order of their keys' bytes. Each is as from
+    /// `get`.
+    [[nodiscard]] std::vector<Object> scan(std::string_view prefix = {},
+                                           const ScanOptions& options = {}) const {
+      std::optional<sakia_bytes> after;
+      if (options.after) after = detail::to_abi(std::string_view{*options.after});
+      std::vector<sakia_object> rows;
+      context_->check(detail::scan(context_->attempt_, detail::to_abi(name_),
+                                   detail::to_abi(prefix), after, options.limit, rows));
+      return {rows.begin(), rows.end()};
+    }
+
+    void put(std::string_view key, Payload payload, const PutOptions& options = {}) const {
       const sakia_object raw = describe(payload, {});
-      write(key, &raw);
+      if (!options.ttl) return write(key, &raw);
+      context_->ask(&sakia_calls::collection_put_for, detail::to_abi(name_), detail::to_abi(key),
+                    &raw, options.ttl->nanoseconds_);
     }
 
     template <class T>
-    void put_value(std::string_view key, const T& value) const {
-      put(key, encode(value));
+    void put_value(std::string_view key, const T& value, const PutOptions& options = {}) const {
+      put(key, encode(value), options);
     }
 
     void erase(std::string_view key) const { write(key, nullptr); }
@@ -366,8 +391,12 @@ class Context {
   template <class Call, class... Args>
   bool ask(Call sakia_calls::*which, Args... args) const {
     const sakia_status status = (attempt_.calls->*which)(attempt_.host, args...);
-    if (status == SAKIA_FATAL) throw Fatal{std::string{text(SAKIA_LAST_ERROR)}};
+    check(status);
     return status == SAKIA_OK;
+  }
+
+  void check(sakia_status status) const {
+    if (status == SAKIA_FATAL) throw Fatal{std::string{text(SAKIA_LAST_ERROR)}};
   }
 
   [[nodiscard]] std::string_view text(sakia_text which) const {

@@ -53,6 +53,10 @@ struct Schedule {
 /// Of a collection. See docs/collections.md.
 enum class Consistency { strong, eventual };
 
+struct CollectionOptions {
+  std::optional<Duration> ttl{};  ///< How long a row lasts, unless its `put` says otherwise.
+};
+
 namespace detail {
 
 /// A workflow as it was written. `Runtime::load` checks it.
@@ -85,12 +89,18 @@ struct Graph {
     std::string run;
   };
 
+  struct Collection {
+    std::string name;
+    Consistency consistency;
+    CollectionOptions options;
+  };
+
   std::string name;
   WorkflowOptions options;
   std::vector<Function> functions{};
   std::vector<Trigger> triggers{};
   std::vector<std::pair<std::string, const std::type_info*>> bucket_types{};
-  std::vector<std::pair<std::string, Consistency>> collections{};
+  std::vector<Collection> collections{};
   std::vector<Schedule> schedules{};
 };
 
@@ -227,8 +237,8 @@ class Workflow {
   }
 
   /// Adds state that outlives requests, for functions to name in `reads` and `writes`.
-  void collection(std::string name, Consistency consistency) {
-    graph_.collections.emplace_back(std::move(name), consistency);
+  void collection(std::string name, Consistency consistency, CollectionOptions options = {}) {
+    graph_.collections.push_back({std::move(name), consistency, options});
   }
 
   /// Adds a schedule, such as `{.cron = "0 2 * * *", .run = "nightly"}`.

@@ -106,8 +106,9 @@ AppSpec WorkflowReader::read(const Workflow& workflow) {
         TriggerSpec{.bucket = bucket, .kind = rule.kind_, .run = run, .settings = rule.settings_});
     if (rule.rerun_) trigger.rerun = {.source = rule.rerun_->first, .after = rule.rerun_->second};
   }
-  for (const auto& [name, consistency] : graph.collections) {
-    spec.collections.push_back({.name = name, .is_strong = consistency == Consistency::strong});
+  for (const auto& [name, consistency, its] : graph.collections) {
+    spec.collections.push_back(
+        {.name = name, .is_strong = consistency == Consistency::strong, .ttl = its.ttl});
   }
   for (const auto& [cron, every, zone, run] : graph.schedules) {
     spec.schedules.push_back({.every = every, .zone = zone, .run = run});

@@ -21,8 +21,8 @@ class SnapshotSource final : public BodySource {
     constexpr std::size_t piece_size = 64 * limits::kib;
     std::vector<Row> rows;
     for (std::size_t size = 0; size < piece_size && next_ < snapshot_->rows.size();) {
-      const auto [key, value] = snapshot_->rows[next_++];
-      rows.push_back({std::string{key}, std::make_shared<const std::string>(value)});
+      const auto [key, value, expires] = snapshot_->rows[next_++];
+      rows.push_back({std::string{key}, std::make_shared<const std::string>(value), {}, expires});
       size += sizeof(Row) + rows.back().size();
     }
     return piece_ = to_lines(rows);

@@ -59,6 +59,9 @@ void Actors::flush_engine() {
     has_commit_batch_ =
         has_commit_batch_ || std::holds_alternative<std::shared_ptr<news::CommitBatch>>(news);
   }
+  for (const ReplicaCall& call : out.replica_calls) {
+    if (std::holds_alternative<replica_call::WillWrite>(call)) ++agenda_.seen["announced writes"];
+  }
   if (!out.orders.empty()) {
     machine_.mail(guard([this, orders = std::move(out.orders)] {
       for (const Order& order : orders) router_link_.apply(order, machine_.now());

@@ -135,8 +135,8 @@ void Server::take_over() {
 }
 
 std::shared_ptr<CollectionCatalog> Server::read_collections() {
-  auto catalog = std::make_shared<CollectionCatalog>(
-      std::make_shared<Arena>(machine_.collection_budget, world_.agenda.draw()));
+  auto catalog =
+      std::make_shared<CollectionCatalog>(std::make_shared<Arena>(machine_.collection_budget));
   for (const auto& [name, rows] : world_.disk.rows) {
     RowTable& table = catalog->tables.try_emplace(name, catalog->arena).first->second;
     for (const auto& [key, row] : rows) table.set(row);

@@ -18,7 +18,7 @@ namespace sakia::impl {
 namespace {
 
 namespace base64 = boost::beast::detail::base64;
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 std::string to_base64(std::string_view bytes) {
   std::string text(base64::encoded_size(bytes.size()), '\0');
@@ -58,6 +58,18 @@ std::optional<std::string> bytes_in(const Members& line, const std::string& name
   throw UsageError{"its " + name + " passes the limit of " + format_size(most)};
 }
 
+Time expiry_in(const Members& line) {
+  using std::chrono::milliseconds;
+  constexpr std::int64_t latest = std::chrono::floor<milliseconds>(Duration::max()).count();
+  const auto given = line.find("expires_at");
+  if (given == line.end()) return never;
+  std::int64_t time = 0;
+  if (given->second.get(time) != simdjson::SUCCESS || time <= 0 || time > latest) {
+    throw UsageError{R"(its "expires_at" must be a whole number of milliseconds since 1970)"};
+  }
+  return Time{milliseconds{time}};
+}
+
 /// A parser takes many bytes of memory for each number or bracket, and a row has almost none.
 void refuse_structure(std::string_view line) {
   constexpr std::size_t most_signs = 4096;
@@ -82,7 +94,8 @@ Row parse_line(std::string_view text, simdjson::dom::parser& parser) {
   if (parser.parse(text.data(), text.size()).get(object) != simdjson::SUCCESS) {
     throw UsageError{R"(it is not one JSON object, such as {"key": "a", "value": "b"})"};
   }
-  static const std::vector<std::string> names{"key", "value", "key_base64", "value_base64"};
+  static const std::vector<std::string> names{"key", "value", "key_base64", "value_base64",
+                                              "expires_at"};
   Members line;
   for (const auto [name, value] : object) {
     if (std::ranges::count(names, name) == 0) {
@@ -93,8 +106,9 @@ Row parse_line(std::string_view text, simdjson::dom::parser& parser) {
   auto key = bytes_in(line, "key", limits::key_size);
   if (!key) throw UsageError{"its key must be text in quotes"};
   auto value = bytes_in(line, "value", limits::value_size);
-  return {std::move(*key),
-          value ? std::make_shared<const std::string>(std::move(*value)) : nullptr};
+  const Time expires = expiry_in(line);
+  if (!value) return {std::move(*key)};
+  return {std::move(*key), std::make_shared<const std::string>(std::move(*value)), {}, expires};
 }
 
 }  // namespace
@@ -105,6 +119,9 @@ std::string to_lines(std::span<const Row> rows) {
     Json line;
     add_bytes(line, "key", row.key);
     row.value ? add_bytes(line, "value", *row.value) : void(line["value"] = nullptr);
+    if (row.expires != never) {
+      line["expires_at"] = row.expires.time_since_epoch() / std::chrono::milliseconds{1};
+    }
     text.append(line.dump()) += '\n';
   }
   return text;

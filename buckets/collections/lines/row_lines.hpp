@@ -1,5 +1,6 @@
 // Rows as JSON Lines, for export and import: `{"key": "a", "value": "b"}`. Bytes that are not UTF-8
-// go under "key_base64" or "value_base64", and a null value erases.
+// go under "key_base64" or "value_base64", and a null value erases. A row that expires has
+// "expires_at", in milliseconds since 1970.
 #pragma once
 
 #include "buckets/row.hpp"

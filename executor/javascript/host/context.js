@@ -9,6 +9,7 @@ import { delayNanoseconds, keyBytes, keyText, nanoseconds } from "./text.js";
  * @typedef {{ key?: Key, group?: Key, event_time?: Date | number | null }} ReplyOptions
  * @typedef {ReplyOptions & { persist?: boolean, delay?: number }} SendOptions
  * @typedef {{ app?: string, reply_to?: string, key?: Key, group?: Key, on_failure?: string }} ChildOptions
+ * @typedef {{ ttl?: number | null }} PutOptions
  */
 
 const REPLY_OPTIONS = ["key", "group", "event_time"];
@@ -69,21 +70,45 @@ class Collection {
   }
 
   /**
+   * The rows whose keys start with `prefix`, in the order of their keys' bytes.
+   * @param {Key} prefix
+   * @param {{ after?: Key | null, limit?: number | null }} options
+   */
+  scan(prefix = "", options = {}) {
+    checkOptions(options, ["after", "limit"]);
+    const after = options.after ?? undefined;
+    const limit = options.limit ?? undefined;
+    if (limit !== undefined && !(Number.isSafeInteger(limit) && limit >= 0))
+      throw new Fatal(`the limit of a scan is a whole number from 0 on, and not ${limit}`);
+    const { calls } = this.#attempt;
+    const first = calls.objectCount();
+    const start = after === undefined ? undefined : keyBytes(after);
+    calls.collectionScan(this.#name, keyBytes(prefix), start, limit);
+    const length = calls.objectCount() - first;
+    return Array.from({ length }, (_, at) => new SakiaObject(this.#attempt, first + at));
+  }
+
+  /**
    * @param {Key} key
    * @param {Payload} payload
+   * @param {PutOptions} options A `ttl` is in milliseconds.
    */
-  put(key, payload) {
+  put(key, payload, options = {}) {
+    checkOptions(options, ["ttl"]);
+    const given = options.ttl ?? undefined;
+    const ttl = given === undefined ? undefined : delayNanoseconds(given);
     handOver(this.#attempt, payload, (bytes, offset, size) =>
-      this.#attempt.calls.collectionPut(bytes, offset, size, this.#name, keyBytes(key)),
+      this.#attempt.calls.collectionPut(bytes, offset, size, this.#name, keyBytes(key), ttl),
     );
   }
 
   /**
    * @param {Key} key
    * @param {unknown} value
+   * @param {PutOptions} options
    */
-  put_value(key, value) {
-    this.put(key, encode(value));
+  put_value(key, value, options = {}) {
+    this.put(key, encode(value), options);
   }
 
   /** @param {Key} key */

@@ -87,7 +87,10 @@ export interface Native {
     size: number,
     name: Bytes,
     key: Bytes,
+    ttl?: number,
   ): void;
+  /** Adds an object for each row. */
+  collectionScan(name: Bytes, prefix: Bytes, after?: Bytes, limit?: number): void;
   /** Adds an object for each text in the range, and gives their number. */
   readText(...range: Range): number;
   objectCount(): number;

@@ -1,5 +1,6 @@
 #include "executor/javascript/native/calls.hpp"
 
+#include <sakia/detail/scan.hpp>
 #include <sakia/error.hpp>
 #include <sakia/object.hpp>
 #include "executor/javascript/native/values.hpp"
@@ -123,8 +124,19 @@ sakia_object payload_of(Call& call) {
 
 napi_value collection_put(Call& call) {
   const sakia_object value = call.has(0) ? payload_of(call) : sakia_object{};
-  succeed(ask(&sakia_calls::collection_put, to_abi(call.bytes(3)), to_abi(call.bytes(4)),
-              call.has(0) ? &value : nullptr));
+  const sakia_bytes name = to_abi(call.bytes(3));
+  const sakia_bytes key = to_abi(call.bytes(4));
+  succeed(call.has(5)
+              ? ask(&sakia_calls::collection_put_for, name, key, &value, call.integer(5))
+              : ask(&sakia_calls::collection_put, name, key, call.has(0) ? &value : nullptr));
+  return nullptr;
+}
+
+/// The rows are the newest objects.
+napi_value collection_scan(Call& call) {
+  const auto after = call.has(2) ? std::optional{to_abi(call.bytes(2))} : std::nullopt;
+  succeed(detail::scan(current().attempt, to_abi(call.bytes(0)), to_abi(call.bytes(1)), after,
+                       call.has(3) ? call.size(3) : SIZE_MAX, current().objects));
   return nullptr;
 }
 
@@ -223,6 +235,7 @@ void define_calls(napi_env env, napi_value exports) {
       {"load", look_up<&sakia_calls::load>},
       {"collectionGet", look_up<&sakia_calls::collection_get>},
       {"collectionPut", collection_put},
+      {"collectionScan", collection_scan},
       {"readText", read_text},
       {"objectCount",
        [](Call& call) { return call.number(static_cast<double>(current().objects.size())); }},

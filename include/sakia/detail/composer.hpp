@@ -64,8 +64,8 @@ class Composer {
     for (const auto& [bucket, type] : graph.bucket_types) {
       into.bucket_types.emplace_back(scope + bucket, type);
     }
-    for (const auto& [name, consistency] : graph.collections) {
-      into.collections.emplace_back(scope + name, consistency);
+    for (const auto& [name, consistency, options] : graph.collections) {
+      into.collections.push_back({scope + name, consistency, options});
     }
     for (const Schedule& schedule : graph.schedules) {
       into.schedules.emplace_back(schedule).run.insert(0, scope);

@@ -35,10 +35,11 @@ class ManifestWriter {
     out.add_app(graph);
     for (const Graph::Function& function : graph.functions) out.add_function(function);
     for (const Graph::Trigger& trigger : graph.triggers) out.add_trigger(trigger);
-    for (const auto& [name, consistency] : graph.collections) {
+    for (const auto& [name, consistency, options] : graph.collections) {
       out.text_ += "[collections." + toml(name) + "]\n";
       out.add("consistency",
               std::string{consistency == Consistency::strong ? "strong" : "eventual"});
+      out.add("ttl", options.ttl);
     }
     for (const Schedule& schedule : graph.schedules) {
       out.text_ += "[[schedules]]\n";

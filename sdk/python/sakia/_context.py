@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
@@ -49,15 +50,27 @@ class Collection:
         found = self._attempt.collection_get(self._name, key_bytes(key))
         return None if found is None else Object(*found)
 
-    def put(self, key: Key, payload: Payload) -> None:
-        self._attempt.collection_put(self._name, key_bytes(key), bytes_of(payload))
+    def scan(
+        self, prefix: Key = b"", *, after: Key | None = None, limit: int | None = None
+    ) -> list[Object]:
+        """The rows whose keys start with `prefix`, in the order of their keys' bytes. Each is as
+        from `get`. It begins after the key `after`, and gives at most `limit`."""
+        start = None if after is None else key_bytes(after)
+        most = sys.maxsize if limit is None else limit
+        rows = self._attempt.collection_scan(self._name, key_bytes(prefix), start, most)
+        return [Object(*row) for row in rows]
 
-    def put_value(self, key: Key, value: object) -> None:
+    def put(self, key: Key, payload: Payload, *, ttl: Delay | None = None) -> None:
+        """With a `ttl`, in seconds, the row expires so long after the commit."""
+        life = None if ttl is None else delay_nanoseconds(ttl, "ttl")
+        self._attempt.collection_put(self._name, key_bytes(key), bytes_of(payload), life)
+
+    def put_value(self, key: Key, value: object, *, ttl: Delay | None = None) -> None:
         """Puts `value` as msgpack."""
-        self.put(key, encode(value))
+        self.put(key, encode(value), ttl=ttl)
 
     def erase(self, key: Key) -> None:
-        self._attempt.collection_put(self._name, key_bytes(key), None)
+        self._attempt.collection_put(self._name, key_bytes(key), None, None)
 
 
 class Context:

@@ -48,11 +48,11 @@ def nanoseconds(time: EventTime) -> int:
     return count
 
 
-def delay_nanoseconds(delay: Delay) -> int:
+def delay_nanoseconds(delay: Delay, name: str = "delay") -> int:
     """One that would overflow, or is NaN, stays out of range for the executor to refuse."""
     seconds = delay.total_seconds() if isinstance(delay, timedelta) else delay
     if not hasattr(seconds, "__float__"):
-        raise Fatal(f"a delay is a number of seconds or a timedelta, not {type(delay).__name__}")
+        raise Fatal(f"a {name} is a number of seconds or a timedelta, not {type(delay).__name__}")
     return round(float(seconds) * 1e9) if 0 <= seconds < LATEST_TIME / 1e9 else -1
 
 

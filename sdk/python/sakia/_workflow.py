@@ -160,9 +160,10 @@ class Workflow:
         """Gives a bucket its settings. Others exist by being named."""
         self._buckets[name] = {"external": external}
 
-    def collection(self, name: str, *, consistency: str) -> None:
-        """Adds state that outlives requests: "strong" or "eventual"."""
-        self._collections[name] = {"consistency": consistency}
+    def collection(self, name: str, *, consistency: str, ttl: Duration | None = None) -> None:
+        """Adds state that outlives requests: "strong" or "eventual". Its rows expire after `ttl`."""
+        life = None if ttl is None else duration_text(ttl)
+        self._collections[name] = {"consistency": consistency, "ttl": life}
 
     def trigger(self, bucket: str, kind: str, *, run: Body | str, **settings: object) -> None:
         """A duration among the `settings` is text or a `timedelta`."""

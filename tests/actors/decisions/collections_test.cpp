@@ -7,78 +7,13 @@
 
 #include <gtest/gtest.h>
 
-#include <map>
-#include <random>
-
 namespace sakia::impl {
 namespace {
 
-using Contents = std::map<std::string, std::string>;
+using namespace std::chrono_literals;
 
 std::shared_ptr<const std::string> value_of_text(std::string text) {
   return std::make_shared<const std::string>(std::move(text));
-}
-
-/// As an executor would find them.
-Contents shared_contents(const RowTable& table, int keys) {
-  Contents found;
-  for (int key = 0; key < keys; ++key) {
-    const auto row = layout::find(table.arena().segment->mapping().data(), table.arena().seed,
-                                  table.root(), std::to_string(key));
-    if (row) found.emplace(row->key, row->value);
-  }
-  return found;
-}
-
-TEST(RowTables, CopiesStayAsTheyWereAndAllMemoryComesBack) {
-  const CollectionBudget budget{limits::gib};
-  for (std::uint64_t seed = 0; seed < 20; ++seed) {
-    const int keys = seed % 2 == 0 ? 5 : 500;
-    std::mt19937_64 dice{seed};
-    RowTable table{std::make_shared<Arena>(budget, seed)};
-    Contents model;
-    std::vector<std::pair<RowTable, Contents>> copies;
-    for (std::uint64_t step = 1; step <= 2000; ++step) {
-      Row row{std::to_string(dice() % keys), nullptr, {step, 1}};
-      if (dice() % 3 != 0) row.value = value_of_text(std::string(dice() % 200, 'a' + step % 26));
-      dice() % 2 == 0 ? table.set(row) : table.apply(row);
-      row.value ? void(model[row.key] = *row.value) : void(model.erase(row.key));
-      if (dice() % 500 == 0) table.purge();
-      if (dice() % 200 == 0) copies.emplace_back(table, model);
-    }
-    copies.emplace_back(table, model);
-    for (const auto& [copy, then] : copies) {
-      ASSERT_EQ(shared_contents(copy, keys), then) << seed;
-      ASSERT_EQ(copy.count(), then.size()) << seed;
-    }
-    copies.clear();
-    for (int key = 0; key < keys; ++key) table.apply({std::to_string(key)});
-    ASSERT_EQ(budget.quota->taken + table.bytes(), 0U) << seed;
-  }
-}
-
-TEST(RowTables, MergingGivesTheSameInAnyOrder) {
-  const auto arena = std::make_shared<Arena>(CollectionBudget{limits::gib}, 1);
-  std::mt19937_64 dice{arena->seed};
-  std::vector<Row> rows;
-  for (std::uint64_t origin = 1; origin <= 300; ++origin) {
-    rows.push_back({std::to_string(dice() % 30),
-                    dice() % 3 == 0 ? nullptr : value_of_text(std::to_string(origin)),
-                    {dice() % 10, origin}});
-  }
-  std::optional<Contents> first;
-  for (int order = 0; order < 20; ++order) {
-    std::shuffle(rows.begin(), rows.end(), dice);
-    RowTable table{arena};
-    for (const Row& row : rows) table.merge(row);
-    RowTable copy{arena};
-    for (RowTable::Cursor rest{table}; !rest.is_done();) {
-      for (const Row& row : rest.take(200)) copy.merge(row);
-    }
-    for (const Row& row : std::span{rows}.first(100)) copy.merge(row);
-    if (!first) first = shared_contents(table, 30);
-    ASSERT_EQ(shared_contents(copy, 30), first);
-  }
 }
 
 /// An embedded engine whose one function reads and writes the key "k" of a strong collection.
@@ -101,6 +36,7 @@ class Writers : public testing::Test {
   void start_engine() {
     engine_.emplace(plan_, std::make_shared<AppStore>(StoreBudget{limits::mib, 0, {}}), 2);
     started.clear();
+    engine_->advance(now_);
     access_.connect([this](Event event) { mailbox_.push_back(std::move(event)); });
     deliver();
   }
@@ -114,12 +50,18 @@ class Writers : public testing::Test {
         if (const auto* draft = std::get_if<order::Draft>(&order)) draft_ = draft->table;
         if (const auto* run = std::get_if<order::Run>(&order)) {
           started.push_back(run->invocation->request->id.serial);
+          last_run = run->invocation;
         }
       }
       for (ReplicaCall& call : std::exchange(out.replica_calls, {})) access_.apply(std::move(call));
       for (Persist& writes : std::exchange(out.collection_writes, {})) {
         storing_ = replication_->propose(std::move(writes.edits)).value();
-        replication_->release(storing_);
+        for (const Edits& edits : replication_->release(storing_)) {
+          for (const Row& row : edits.rows) {
+            const bool is_gone = !row.value && (edits.is_strong() || row.stamp == Stamp{});
+            is_gone ? void(disk.erase(row.key)) : void(disk.insert(row.key));
+          }
+        }
       }
     } while (!mailbox_.empty());
   }
@@ -134,9 +76,9 @@ class Writers : public testing::Test {
     replication_->settle(storing_, is_stored);
     deliver();
   }
-  void note(std::uint64_t request, Row row) {
+  void note(std::uint64_t request, Row row, std::optional<Duration> ttl = {}) {
     begin(request, 1);
-    const ReadWriteSet read_write_set{{}, {{1, std::move(row)}}};
+    const ReadWriteSet read_write_set{{}, {{1, std::move(row), ttl}}};
     apply(event::Committed{
         {{1, request}, 1}, 1, {{}, std::make_shared<ReadWriteSet>(read_write_set)}});
   }
@@ -152,12 +94,25 @@ class Writers : public testing::Test {
                    .calls = {{plan_->functions[entry].spec.name}}})});
   }
   [[nodiscard]] Stamp look() const { return draft_->stamp_of("k"); }
-  void commit(std::uint64_t request, Stamp read) {
-    const ReadWriteSet read_write_set{{{"k", read}},
-                                      {{0, {"k", value_of_text(std::to_string(request))}}}};
+  void commit(std::uint64_t request, Stamp read, std::optional<Duration> ttl = {}) {
+    commit(request, {{{"k", read}}, {{0, {"k", value_of_text(std::to_string(request))}, ttl}}});
+  }
+  void commit(std::uint64_t request, const ReadWriteSet& read_write_set) {
     apply(event::Committed{
         {{1, request}, 1}, 0, {{}, std::make_shared<ReadWriteSet>(read_write_set)}});
   }
+  /// Scans the draft as it is now, and then writes that row.
+  [[nodiscard]] ReadWriteSet scan_and_write(std::string_view prefix, Row row) const {
+    const KeyRange range = KeyRange::with_prefix(prefix);
+    const RowTable::Summary found = draft_->summary(range);
+    return {.writes = {{0, std::move(row)}}, .scans = {{range, found.count, found.newest}}};
+  }
+  void pass(Duration duration) {
+    engine_->advance(now_ += duration);
+    deliver();
+  }
+  [[nodiscard]] Time next_timer() const { return engine_->next_timer(); }
+  [[nodiscard]] std::uint64_t memory() const { return budget_.quota->taken; }
   std::size_t take_runs() { return std::exchange(started, {}).size(); }
   std::vector<std::string> take_errors() {
     std::vector<std::string> errors;
@@ -171,14 +126,17 @@ class Writers : public testing::Test {
   }
 
   std::vector<std::uint64_t> started;  ///< The request of each run.
+  InvocationPtr last_run;
+  std::set<std::string> disk;  ///< The keys there.
 
  private:
+  Time now_;
+  const CollectionBudget budget_{limits::mib};
   const std::shared_ptr<const Plan> plan_ = writing_plan();
   const std::shared_ptr<ReplicationCoordinator> replication_ =
       std::make_shared<ReplicationCoordinator>(
-          std::make_shared<CollectionCatalog>(
-              std::make_shared<Arena>(CollectionBudget{limits::mib}, 1)),
-          1, [] { return Time{}; });
+          std::make_shared<CollectionCatalog>(std::make_shared<Arena>(budget_)), 1,
+          [] { return Time{}; });
   CollectionAccess access_{plan_};
   std::vector<Event> mailbox_;
   std::shared_ptr<const RowTable> draft_;
@@ -275,6 +233,101 @@ TEST_F(Writers, FullCollectionsTakeOnlyWhatFreesRoom) {
   EXPECT_EQ(take_errors(), std::vector<std::string>(2, ""));
 }
 
+TEST_F(Writers, OneThatHasConflictedStaysWithTheDraft) {
+  begin(1);
+  begin(2);
+  EXPECT_FALSE(last_run->needs_draft);
+  const Stamp old = look();
+  commit(1, old);
+  commit(2, old);
+  EXPECT_TRUE(last_run->needs_draft);
+}
+
+TEST_F(Writers, AScanConflictsWithEachChangeInItsRangeAndWithNoOther) {
+  const auto value = value_of_text("v");
+  const std::vector<std::pair<std::vector<Row>, std::size_t>> changes{
+      {{{"p/1", value}}, 1},
+      {{{"p/2", value}}, 1},
+      {{{"p/1", value}}, 1},
+      {{{"p0", value}}, 0},
+      {{{"p/1"}, {"p/3", value}}, 1},
+      {{{"p/2"}}, 1},
+      {{{"p/9"}}, 0},
+      {{{"p", value}}, 0}};
+  std::uint64_t request = 0;
+  for (const auto& [rows, repeats] : changes) {
+    start_engine();
+    begin(++request);
+    begin(++request);
+    take_runs();
+    const ReadWriteSet scanner = scan_and_write("p/", {"sum", value});
+    ReadWriteSet other;
+    for (const Row& row : rows) other.writes.push_back({0, row});
+    commit(request - 1, other);
+    end_storing();
+    commit(request, scanner);
+    EXPECT_EQ(take_runs(), repeats) << request / 2;
+    if (repeats > 0) commit(request, scan_and_write("p/", {"sum", value}));
+    end_storing();
+  }
+}
+
+TEST_F(Writers, TheLeaderErasesARowAsItExpiresAndItsReadersRunAgain) {
+  begin(1);
+  commit(1, look(), 10s);
+  end_storing();
+  EXPECT_EQ(next_timer(), Time{10s});
+  begin(2);
+  const Stamp alive = look();
+  take_runs();
+  pass(10s);
+  EXPECT_EQ(look(), Stamp{});
+  commit(2, alive);
+  EXPECT_EQ(take_runs(), 1U);
+  EXPECT_EQ(last_run->swept_until, Time{10s});
+  end_storing();
+  EXPECT_TRUE(disk.empty());
+  EXPECT_EQ(memory(), 0U);
+  EXPECT_EQ(next_timer(), never);
+}
+
+TEST_F(Writers, AnEngineTakesAVacantLeadToSweep) {
+  begin(1);
+  commit(1, look(), 10s);
+  end_storing();
+  start_engine();
+  pass(10s);
+  end_storing();
+  EXPECT_TRUE(disk.empty());
+}
+
+TEST_F(Writers, NoSweepComesBetweenALoneWriterAndItsCommit) {
+  begin(1);
+  commit(1, look(), 10s);
+  end_storing();
+  begin(2);
+  for (int conflict = 0; conflict < 2; ++conflict) commit(2, Stamp{});
+  take_runs();
+  const Stamp alive = look();
+  pass(20s);
+  commit(2, alive);
+  end_storing();
+  EXPECT_EQ(take_runs(), 0U);
+  EXPECT_EQ(stored(), "2");
+}
+
+TEST_F(Writers, AnExpiredEventualRowLeavesMemoryAndDisk) {
+  note(1, {"k", value_of_text("v")}, 10s);
+  end_storing();
+  pass(11s);
+  end_storing();
+  EXPECT_EQ(memory(), 0U);
+  pass(1s);
+  end_storing();
+  EXPECT_TRUE(disk.empty());
+  EXPECT_EQ(next_timer(), never);
+}
+
 /// A read gate on a node that follows a strong collection. Its messages wait until `deliver`.
 class Follower : public testing::Test {
  protected:
@@ -297,9 +350,27 @@ class Follower : public testing::Test {
   }
 
   void hear(const Note::ForReplicaStore& body) { store->hear(NodeId{1}, "strong", ticket_, body); }
+  void prepare(Row row) {
+    row.stamp = {++writes_, 1};
+    hear(note::Prepare{writes_, {row}});
+  }
   void write(const std::string& value) {
-    hear(note::Prepare{++writes_, {{"k", value_of_text(value), {writes_, 1}}}});
+    prepare({"k", value_of_text(value)});
     hear(note::Settle{true});
+  }
+  /// Whether an attempt counts that has read and scanned so.
+  bool counts(SnapshotReadGate::ReadTicket& ticket, const ReadWriteSet& did) {
+    const Invocation invocation{std::make_shared<RequestInfo>(RequestInfo{{1, 1}})};
+    EXPECT_TRUE(gate.admit(invocation, ticket, now));
+    Commit commit{.read_write_set = std::make_shared<ReadWriteSet>(did)};
+    return gate.judge(invocation, ticket, *gate.views(invocation, ticket, now), &commit);
+  }
+  bool counts(const ReadWriteSet& did) {
+    SnapshotReadGate::ReadTicket ticket;
+    return counts(ticket, did);
+  }
+  static ReadWriteSet scan(std::string_view prefix) {
+    return {.scans = {{KeyRange::with_prefix(prefix)}}};
   }
   void deliver() {
     for (Event& event : std::exchange(watches_, {})) access_.apply(std::get<event::Watch>(event));
@@ -313,7 +384,7 @@ class Follower : public testing::Test {
     const Invocation invocation{
         std::make_shared<RequestInfo>(RequestInfo{{1, 1}, {}, remote_task})};
     if (!gate.admit(invocation, ticket, now)) return std::nullopt;
-    return std::string{gate.views(invocation, ticket)->tables.at(0).find("k").value_or("")};
+    return std::string{gate.views(invocation, ticket, now)->tables.at(0).find("k").value_or("")};
   }
   std::optional<std::string> read() {
     SnapshotReadGate::ReadTicket ticket;
@@ -336,8 +407,8 @@ class Follower : public testing::Test {
  protected:
   Time now{std::chrono::hours{1}};
   const std::shared_ptr<ReplicaStore> store = std::make_shared<ReplicaStore>(ReplicaStore::Setting{
-      std::make_shared<Arena>(CollectionBudget{limits::mib}, 1), 1, [this] { return now; },
-      NodeId{1}, [this](NodeId, const Note& note) { ticket_ = std::max(ticket_, note.ticket); }});
+      std::make_shared<Arena>(CollectionBudget{limits::mib}), 1, [this] { return now; }, NodeId{1},
+      [this](NodeId, const Note& note) { ticket_ = std::max(ticket_, note.ticket); }});
   SnapshotReadGate gate{*plan_, watches_};
 };
 
@@ -364,6 +435,56 @@ TEST_F(Follower, IgnoresSnapshotsFromAWatchThatHasEnded) {
   EXPECT_EQ(read(), "new");
 }
 
+TEST_F(Follower, AScanWaitsOnlyForAPreparedKeyInItsRange) {
+  prepare({"p/1", value_of_text("v")});
+  deliver();
+  EXPECT_FALSE(counts(scan("p/")));
+  EXPECT_TRUE(counts(scan("k")));
+}
+
+TEST_F(Follower, AnAnnouncedKeyIsInDoubtUntilItsOwnBatchIsSettled) {
+  prepare({"other", value_of_text("v")});
+  hear(note::Announce{100, {"k"}});
+  deliver();
+  EXPECT_TRUE(counts({{{"a"}}}));
+  EXPECT_FALSE(counts(scan("k")));
+  SnapshotReadGate::ReadTicket ticket;
+  EXPECT_FALSE(counts(ticket, {{{"k"}}}));
+  hear(note::Settle{true});
+  deliver();
+  EXPECT_FALSE(read(ticket));
+  write("new");
+  deliver();
+  EXPECT_EQ(read(ticket), "new");
+}
+
+TEST_F(Follower, ARetractedKeyCanBeReadAgain) {
+  hear(note::Announce{100, {"k"}});
+  deliver();
+  SnapshotReadGate::ReadTicket ticket;
+  EXPECT_FALSE(counts(ticket, {{{"k"}}}));
+  hear(note::Retract{});
+  deliver();
+  EXPECT_EQ(read(ticket), "old");
+}
+
+TEST_F(Follower, AReaderOfAnExpiredRowWaitsUntilTheLeaderHasErasedIt) {
+  prepare({"k", value_of_text("brief"), {}, now + 1ms});
+  hear(note::Settle{true});
+  deliver();
+  EXPECT_TRUE(counts({{{"k"}}}));
+  now += 1ms;
+  EXPECT_TRUE(counts({{{"other"}}}));
+  EXPECT_FALSE(counts(scan("")));
+  SnapshotReadGate::ReadTicket ticket;
+  EXPECT_FALSE(counts(ticket, {{{"k"}}}));
+  EXPECT_FALSE(read(ticket));
+  prepare({"k"});
+  hear(note::Settle{true});
+  deliver();
+  EXPECT_EQ(read(ticket), "");
+}
+
 TEST_F(Follower, KeepsAReplicaOnlyWhileItIsUsed) {
   auto ticket = std::make_optional<SnapshotReadGate::ReadTicket>();
   read(*ticket);
@@ -374,6 +495,70 @@ TEST_F(Follower, KeepsAReplicaOnlyWhileItIsUsed) {
     EXPECT_EQ(store->find("strong") != nullptr, is_used);
     ticket.reset();
   }
+}
+
+/// A replication coordinator that leads a strong collection, and one follower with a lease.
+class FarFollower : public testing::Test {
+ protected:
+  FarFollower() {
+    replication.declare({.collections = {{"strong", true}}});
+    replication.connect({NodeId{1},
+                         [this](NodeId, const Note& note) {
+                           sent.push_back(std::get<Note::ForReplicaStore>(note.body));
+                         },
+                         [](NodeId, NodeId) { return Duration{}; }});
+    hear(note::Join{});
+    hear(note::Synced{});
+    hear(note::Renew{});
+    own.claim("strong", ValidatorId{1});
+  }
+
+  void hear(const Note::ForReplicationCoordinator& body) {
+    replication.hear(NodeId{2}, {"strong", 1, body});
+  }
+  /// Returns the number of the follower's note.
+  std::uint64_t announce(const std::string& key) {
+    own.announce("strong", {key});
+    return std::get<note::Announce>(sent.back()).number;
+  }
+  ProposalId propose(const std::vector<Row>& rows) {
+    return replication.propose({{"strong", rows, own.find("strong")->lead.value().term}}).value();
+  }
+
+  std::vector<Note::ForReplicaStore> sent;
+  ReplicationCoordinator replication{
+      std::make_shared<CollectionCatalog>(std::make_shared<Arena>(CollectionBudget{limits::mib})),
+      1, [] { return Time{}; }};
+  ReplicaStore& own = *replication.replica_store();
+};
+
+TEST_F(FarFollower, ABatchOfAnnouncedKeysWaitsOnlyForTheAnswerToThose) {
+  const std::uint64_t first = announce("a");
+  const std::uint64_t second = announce("b");
+  hear(note::Prepared{first});
+  const ProposalId proposal = propose({{"a"}, {"b"}});
+  EXPECT_FALSE(replication.is_ready(proposal));
+  hear(note::Prepared{second});
+  EXPECT_TRUE(replication.is_ready(proposal));
+
+  hear(note::Prepared{announce("a")});
+  replication.settle(proposal, true);
+  EXPECT_TRUE(replication.is_ready(propose({{"a"}})));
+}
+
+TEST_F(FarFollower, ABatchWithAnyOtherKeyWaitsInFull) {
+  const std::uint64_t number = announce("a");
+  const ProposalId proposal = propose({{"a"}, {"b"}});
+  hear(note::Prepared{number});
+  EXPECT_FALSE(replication.is_ready(proposal));
+  hear(note::Prepared{static_cast<std::uint64_t>(proposal)});
+  EXPECT_TRUE(replication.is_ready(proposal));
+}
+
+TEST_F(FarFollower, WhatALostLeaderHasAnnouncedIsRetracted) {
+  announce("a");
+  own.yield("strong", ValidatorId{1});
+  EXPECT_TRUE(std::holds_alternative<note::Retract>(sent.back()));
 }
 
 }  // namespace

@@ -63,8 +63,8 @@ class ErasedRows : public testing::Test {
   ErasedRows() { restart(); }
 
   void restart() {
-    const auto catalog = std::make_shared<CollectionCatalog>(
-        std::make_shared<Arena>(CollectionBudget{limits::mib}, 1));
+    const auto catalog =
+        std::make_shared<CollectionCatalog>(std::make_shared<Arena>(CollectionBudget{limits::mib}));
     for (const auto& [name, row] : disk) {
       catalog->tables.try_emplace(name.first, catalog->arena).first->second.set(row);
     }

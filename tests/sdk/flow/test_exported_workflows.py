@@ -37,7 +37,7 @@ sakia::Workflow make() {
       .sends("parts").writes("state");
   flow.function("show").source(mode == "far" ? "../show.py" : "show.py")
       .on("parts", sakia::dynamic_group());
-  flow.collection("state", sakia::Consistency::strong);
+  flow.collection("state", sakia::Consistency::strong, {.ttl = std::chrono::hours{1}});
   if (mode != "twice") return flow;
   sakia::Workflow outer{"outer"}, script{"script"};
   script.function("name").source("name.js").sends("set");

@@ -181,7 +181,7 @@ class Client(ClientCase):
 
     def test_a_workflow_with_a_collection(self):
         flow = sakia.Workflow("listing", source=APPS / "register/register.py")
-        flow.collection("order", consistency="strong")
+        flow.collection("order", consistency="strong", ttl=3600)
         flow.function("append", writes="order")
         flow.function("read", reads=["order"])
         app = self.client.deploy(flow)

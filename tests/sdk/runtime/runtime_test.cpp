@@ -1,5 +1,7 @@
 #include "support.hpp"
 
+#include <sakia/testing/workflow.hpp>
+
 #include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -61,6 +63,26 @@ TEST_F(InFolder, CollectionsOutliveTheirRuntimeAndCountEachCall) {
     for (int i = 0; i < calls; ++i) futures.push_back(app.call({}));
     for (sakia::Future& future : futures) EXPECT_GT(future.get().as<int>(), before);
     EXPECT_EQ(app.call({}, {.entry = "tell"}).get().as<int>(), before + calls);
+  }
+}
+
+TEST_F(InFolder, RowsExpireByAFakeClock) {
+  const auto put = [](Context& ctx) {
+    ctx.collection("rows").put("usual", "");
+    ctx.collection("rows").put("brief", "", {.ttl = 1min});
+  };
+  const auto count = [](Context& ctx) { ctx.reply_value(ctx.collection("rows").scan().size()); };
+  for (const auto consistency : {sakia::Consistency::strong, sakia::Consistency::eventual}) {
+    sakia::Workflow flow{consistency == sakia::Consistency::strong ? "strong" : "eventual"};
+    flow.collection("rows", consistency, {.ttl = 1h});
+    flow.function("count", count).reads("rows");
+    flow.function("put", put).writes("rows");
+    sakia::testing::WorkflowRunner runner{flow, {.data_folder = folder_}};
+    runner.app().call({}, {.entry = "put"}).get();
+    for (const auto& [step, left] : {std::pair{59s, 2}, {1s, 1}, {3539s, 1}, {1s, 0}}) {
+      runner.advance(step);
+      EXPECT_EQ(runner.app().call({}).get().as<int>(), left);
+    }
   }
 }
 

@@ -16,6 +16,7 @@ from linearisability import Call, violation
 from support import APPS, ROOT, wait_until
 
 REGISTER = APPS / "register"
+SESSIONS = APPS / "sessions"
 
 
 class CheckerTest(unittest.TestCase):
@@ -224,6 +225,58 @@ class StrongTest(TreeCase):
         wanted = Counter({b"seat %d\n" % (number + 1): 1 for number in range(9000)})
         self.assertEqual(found - wanted, {b"sold out\n": 1000})
         self.assertGreater(len(leaders), 1)
+
+
+class FlatTest(ClusterCase):
+    def test_writers_run_on_every_node_and_count_once(self):
+        cluster = self.enterContext(Cluster(3, "--executors", 2))
+        gateway = cluster.nodes[0]
+        gateway.deploy("sessions", SESSIONS)
+        nodes, rooms = set(), itertools.count()
+
+        def take(room):
+            reply = call(gateway, "take", "sessions", room=room, nap=0.05).expect(200).json()
+            nodes.add(reply["node"])
+            return reply["number"]
+
+        with ThreadPoolExecutor(12) as pool:
+
+            def is_spread():
+                self.assertEqual(set(pool.map(take, itertools.islice(rooms, 24))), {0})
+                return len(nodes) == 3
+
+            wait_until(is_spread, "each node has run a writer", SETTLING)
+            # Half of these conflict with each other.
+            numbers = list(pool.map(take, ["hot" if n % 2 else next(rooms) for n in range(40)]))
+        self.assertEqual(sorted(numbers[1::2]), list(range(20)))
+        keys = call(gateway, "keys", "sessions", kind="strong").expect(200).json()["keys"]
+        self.assertEqual(len(keys), next(rooms) + 20)
+
+
+class ExpiryTest(TreeCase):
+    def test_rows_expire_on_every_replica(self):
+        a, b = self.start_tree(edges=1)
+        a.deploy("sessions", SESSIONS)
+
+        def ask(node, entry, **params):
+            return call(node, entry, "sessions", **params).expect(200).json()
+
+        def is_served_at_the_edge():
+            answers = ask(b, "put", kind="strong", key="kept"), ask(b, "keys", kind="eventual")
+            return {each["node"] for each in answers} == {"b"}
+
+        wait_until(is_served_at_the_edge, "b leads and reads", SETTLING)
+        for kind, kept in (("strong", ["kept"]), ("eventual", [])):
+            for node in (a, b):
+                ask(b, "put", kind=kind, key="brief", ttl=0.05)
+                time.sleep(0.06)
+                self.assertEqual(ask(node, "keys", kind=kind)["keys"], kept)
+            ask(b, "put", kind=kind, key="untouched", ttl=0.05)
+            wait_until(
+                lambda k=kind, n=len(kept): collection_of(a, k, "sessions")["keys"] == n,
+                "it is erased",
+                SETTLING,
+            )
 
 
 class EventualTest(TreeCase):
