@@ -14,11 +14,11 @@ struct AppStorage::Disk {
   Journal journal;
 };
 
-AppStorage::AppStorage(std::string claimed, JournalReader::Open open_reader,
+AppStorage::AppStorage(std::string claimed, PartitionId own, JournalReader::Open open_reader,
                        std::unique_ptr<DurableStore> writer, Duration retention,
                        const ServerClock& clock)
     : app{std::move(claimed)},
-      durable_origin{origin_in(new_partition(app), 0, true)},
+      durable_origin{origin_in(own, 0, true)},
       disk_{std::make_shared<Disk>(std::move(open_reader), std::move(writer), retention, clock,
                                    app.empty())},
       reader{disk_->reader},

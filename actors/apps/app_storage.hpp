@@ -14,7 +14,7 @@ namespace sakia::impl {
 /// one for all its apps. A node of a cluster has one for each app that it has claimed. Any thread
 /// may use `reader` and `journal`; the rest belongs to the loop.
 struct AppStorage {
-  AppStorage(std::string claimed, JournalReader::Open open_reader,
+  AppStorage(std::string claimed, PartitionId own, JournalReader::Open open_reader,
              std::unique_ptr<DurableStore> writer, Duration retention, const ServerClock& clock);
   /// For a further shard of the same node. It shares `reader` and `journal`.
   AppStorage(const AppStorage& first, std::uint32_t shard);

@@ -19,7 +19,8 @@ AppTable::AppTable(const ServiceContext& context) : context_{context} {
   if (context.cluster != nullptr) return;
   const ServiceOptions& options = context.options;
   const auto open = [&options] { return open_sqlite_store(options.node.data_folder); };
-  storages_[{}] = std::make_shared<AppStorage>("", open, open(), options.retention, context.clock);
+  storages_[{}] = std::make_shared<AppStorage>("", new_partition(""), open, open(),
+                                               options.retention, context.clock);
 }
 
 AppTable::AppTable(const ServiceContext& context, const AppTable& home, std::uint32_t shard)
@@ -112,19 +113,15 @@ void AppTable::remove_versions(ServedApp& app) {
 
 AppStoragePtr AppTable::find_storage(std::string_view app) const {
   if (context_.cluster == nullptr) return storages_.begin()->second;
-  const AppStoragePtr found = value_or_null(storages_, tag_of(app));
-  return found && found->app == app ? found : nullptr;
+  return value_or_null(storages_, app);
 }
 
 Answer<AppStoragePtr> AppTable::storage_of(RequestId id) const {
   if (context_.cluster == nullptr) return storages_.begin()->second;
-  // The ID of a request that a single server began does not have its app's tag.
   const auto app = context_.cluster->app_of(id);
-  if (AppStoragePtr found = value_or_null(storages_, app ? tag_of(*app) : tag_of(id))) {
-    if (found->is_sure()) return found;
-    return app_has_moved(found->app);
-  }
-  return app ? app_has_moved(*app) : unknown_request(id);
+  if (!app) return unknown_request(id);
+  if (AppStoragePtr found = find_storage(*app); found && found->is_sure()) return found;
+  return app_has_moved(*app);
 }
 
 Refusal AppTable::unknown_request(RequestId id) const {
@@ -133,19 +130,14 @@ Refusal AppTable::unknown_request(RequestId id) const {
               format_duration(context_.options.retention) + " after their end, and others briefly"};
 }
 
-void AppTable::add_storage(const AppStoragePtr& storage) {
-  if (storages_.emplace(tag_of(storage->app), storage).second) return;
-  throw Error{"another app here has the tag of " + quote(storage->app) + "; delete one of them"};
-}
-
 void AppTable::remove_storage(const AppStorage& storage) {
   closed_journals_ += storage.journal.metrics();
-  storages_.erase(tag_of(storage.app));
+  storages_.erase(storage.app);
 }
 
 JournalMetrics AppTable::journal_metrics() const {
   JournalMetrics all = closed_journals_;
-  for (const auto& [tag, storage] : storages_) all += storage->journal.metrics();
+  for (const auto& [name, storage] : storages_) all += storage->journal.metrics();
   return all;
 }
 

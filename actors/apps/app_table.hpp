@@ -58,8 +58,7 @@ class AppTable {
   }
   /// Why a request that is neither in memory nor on disk cannot be found.
   [[nodiscard]] Refusal unknown_request(RequestId id) const;
-  /// Throws `Error` if another app here has its tag.
-  void add_storage(const AppStoragePtr& storage);
+  void add_storage(const AppStoragePtr& storage) { storages_[storage->app] = storage; }
   void remove_storage(const AppStorage& storage);
   /// Of all journals since the start.
   [[nodiscard]] JournalMetrics journal_metrics() const;
@@ -80,7 +79,8 @@ class AppTable {
   std::map<AppNumber, ServedAppPtr> apps_by_number_;
   std::map<std::uint64_t, VersionPtr> versions_by_number_;
   std::unordered_map<AppId, VersionPtr> versions_by_id_;
-  std::map<AppTag, AppStoragePtr> storages_;  ///< A server alone has one.
+  /// By their apps. A server alone has one.
+  std::map<std::string, AppStoragePtr, std::less<>> storages_;
   JournalMetrics closed_journals_;
   ClaimTable claims_;
 };

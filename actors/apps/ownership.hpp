@@ -27,6 +27,8 @@ class Ownership {
   [[nodiscard]] virtual std::string name_of(NodeId node) const = 0;
   [[nodiscard]] virtual bool is_deployed(const std::string& app) const = 0;
   [[nodiscard]] virtual std::optional<std::string> app_of(RequestId request) const = 0;
+  /// The app's requests have the tag of that.
+  [[nodiscard]] virtual std::string salted_name_of(const std::string& app) const = 0;
   /// As `ClaimTable::conflict`, among all the cluster's apps.
   [[nodiscard]] virtual std::string conflict(const std::string& app,
                                              const RouteClaims& claims) const = 0;

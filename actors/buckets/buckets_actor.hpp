@@ -25,8 +25,9 @@ class BucketsActorImpl final : public LoopActor<BucketsActor> {
   static constexpr Duration trim_delay = std::chrono::seconds{2};
 
   behavior_type make_behavior() override {
+    const auto& cluster = links_.node->options.cluster;
     const std::uint64_t origin =
-        links_.node->options.cluster ? tagged_origin(links_.app->plan->spec.name) : random_origin();
+        cluster ? cluster->new_origin(links_.app->plan->spec.name) : random_origin();
     engine_.emplace(links_.app->plan, links_.app->store, origin,
                     links_.node->options.recorder == nullptr ? Host::embedded : Host::server,
                     links_.node->options.most_firings, checkpoint_policy());

@@ -73,7 +73,8 @@ class LocalCallHandler {
   ReplicationTransport& replication_transport_;
   const NodeId coordinator_;
   const message::Open open_;
-  const std::shared_ptr<LocalEndpoint> endpoint_ = std::make_shared<LocalEndpoint>(context_.app);
+  const std::shared_ptr<LocalEndpoint> endpoint_ = std::make_shared<LocalEndpoint>(
+      context_.app, context_.outbox.options.cluster.new_origin(context_.app.plan->spec.name));
 
   std::map<RequestId, std::shared_ptr<Outcome>> edge_requests_;
   std::map<RemoteTaskId, std::shared_ptr<std::string>> starts_;

@@ -37,6 +37,8 @@ struct ClusterOptions {
   std::uint64_t overflow_size = limits::gib;
   /// Opens a reader of an app's `.persist` objects, on a thread that may block. Throws `Error`.
   std::function<std::unique_ptr<DurableStore>(const std::string& app)> open_store;
+  /// For the IDs of an app's requests. Any thread may call it.
+  std::function<std::uint64_t(const std::string& app)> new_origin = tagged_origin;
 
   // For collections. Without the first two, the cluster is flat.
   std::shared_ptr<Placer> placer{};

@@ -61,7 +61,8 @@ class PlacementController {
   const std::shared_ptr<ReplicationCoordinator> replication_;
   const std::uint64_t deployment_;
   const NodeId self_;
-  const std::shared_ptr<LocalEndpoint> endpoint_ = std::make_shared<LocalEndpoint>(context_.app);
+  const std::shared_ptr<LocalEndpoint> endpoint_ = std::make_shared<LocalEndpoint>(
+      context_.app, context_.outbox.options.cluster.new_origin(context_.app.plan->spec.name));
 
   Time next_step_;
   bool is_steady_ = false;      ///< Its version alone takes calls, on a tree.

@@ -25,10 +25,11 @@ struct LocalEndpoint {
     std::atomic<std::uint64_t> failed{0};
   };
 
-  explicit LocalEndpoint(AppHandle loaded)
+  LocalEndpoint(AppHandle loaded, std::uint64_t its_origin)
       : app{std::move(loaded)},
         routes{std::make_shared<const RouteMap>(app.plan->spec)},
-        tallies(app.plan->functions.size()) {}
+        tallies(app.plan->functions.size()),
+        origin{its_origin} {}
 
   const AppHandle app;
   const std::shared_ptr<const RouteMap> routes;
@@ -36,7 +37,7 @@ struct LocalEndpoint {
                             [](auto& f) -> std::string_view { return f.spec.name; }};
   std::vector<Tally> tallies;  ///< By the calls' first function.
   /// For the IDs of its requests.
-  const std::uint64_t origin = tagged_origin(app.plan->spec.name);
+  const std::uint64_t origin;
   std::atomic<std::uint64_t> request_count{0};
 };
 

@@ -9,25 +9,20 @@ namespace sakia::impl {
 
 Async<> OwnedApp::take_over(std::string app, std::uint64_t epoch,
                             std::unique_ptr<DurableStore> writer, ThreadPool& pool) {
-  storage_ = std::make_shared<AppStorage>(
-      app, std::bind_front(&Ownership::open_reader, context_.cluster, app), std::move(writer),
-      context_.options.retention, context_.clock);
+  storage_ =
+      std::make_shared<AppStorage>(app, new_partition(context_.cluster->salted_name_of(app)),
+                                   std::bind_front(&Ownership::open_reader, context_.cluster, app),
+                                   std::move(writer), context_.options.retention, context_.clock);
   storage_->last_deployment = epoch << cluster_records::bits_for_deploys;
-  bool is_listed = false;
+  apps_.add_storage(storage_);
   std::exception_ptr failure;
   try {
-    apps_.add_storage(storage_);
-    is_listed = true;
     co_await starter_.take_over(storage_, pool);
     co_return;
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
-  if (is_listed) {
-    co_await leave(pool);
-  } else {
-    co_await context_.strand.run(pool, [&] { storage_->journal.stop(); });
-  }
+  co_await leave(pool);
   std::rethrow_exception(failure);
 }
 

@@ -42,7 +42,7 @@ struct Service::Shards {
     for (const auto& shard : parts) {
       run_on(shard->node->loop(), [&] { shard->phase = ServicePhase::stopped; });
     }
-    for (const auto& [tag, storage] : parts.front()->apps.storages()) storage->journal.stop();
+    for (const auto& [name, storage] : parts.front()->apps.storages()) storage->journal.stop();
     // After the answers to the journal's last writes.
     for (const auto& shard : parts) shard->enter(ServicePhase::stopped);
     for (const auto& shard : parts) shard->strand.close();

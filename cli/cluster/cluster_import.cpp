@@ -132,13 +132,15 @@ std::uint64_t ClusterImport::fill(PostgresStore& store, const std::string& app, 
               "; run `" + command_ + "` again"};
 }
 
-void ClusterImport::list_app(const std::string& app, const std::string& record) {
+void ClusterImport::list_app(const std::string& app, const std::string& record,
+                             std::uint32_t salt) {
   for (const StoredApp& stored : JournalReader{[&] { return database_.open_reader(app); }}.apps()) {
     AppVersions versions;
     for (const StoredVersion& version : stored.versions) versions[version.number] = version.hash;
     auto json = nlohmann::json::parse(record, nullptr, false);
     if (!json.is_object() || json["format"] != 1) json = nlohmann::json::object({{"format", 1}});
     json["versions"] = versions;
+    json["salt"] = salt;
     etcd_.set(membership_.prefix + "/apps/" + app, json.dump());
   }
 }

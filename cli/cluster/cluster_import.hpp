@@ -49,7 +49,7 @@ class ClusterImport {
   std::uint64_t copy(const std::string& app, std::uint64_t epoch, const Read& read);
   /// Enters the app in etcd with the versions that its store has, if it is deployed. `record` is a
   /// former one of etcd's, or empty. The app's coordinator adds what is missing.
-  void list_app(const std::string& app, const std::string& record);
+  void list_app(const std::string& app, const std::string& record, std::uint32_t salt = 0);
   /// Stores `cluster_records`, and lets nodes start.
   void finish(const Read& read_records);
 

@@ -32,17 +32,6 @@ void refuse_unless_empty(const ClusterImport& target) {
   }
 }
 
-/// A server allows that, but a cluster finds a request's app by the tag.
-void refuse_equal_tags(const UnpackedBackup& backup) {
-  std::map<AppTag, std::string> names;
-  for (const auto& [name, app] : backup.apps()) {
-    const auto [twin, is_new] = names.emplace(tag_of(name), name);
-    if (is_new) continue;
-    throw UsageError{"in a cluster, the requests of " + quote(name) + " would have IDs like " +
-                     "those of " + quote(twin->second) + "; give one of the apps another name"};
-  }
-}
-
 /// The stores of deleted apps keep their epochs.
 std::uint64_t epoch_base_for(const UnpackedBackup& backup, const ClusterImport& target) {
   std::uint64_t base = (backup.highest_number() >> cluster_records::bits_for_deploys) + 1;
@@ -57,7 +46,7 @@ void fill_etcd(const UnpackedBackup& backup, ClusterImport& target, const std::s
   for (const auto& [id, sealed] : target.view().secrets) etcd.set(root + "secrets/" + id, {});
 
   std::map<std::string, std::string> listed = backup.listed_apps();
-  for (const auto& [name, app] : backup.apps()) target.list_app(name, listed[name]);
+  for (const auto& [name, salt] : backup.salts()) target.list_app(name, listed[name], salt);
   for (const auto& [id, sealed] : backup.secrets()) etcd.set(root + "secrets/" + id, sealed);
   std::optional<std::string> clock = backup.clock();
   if (clock) {
@@ -76,7 +65,6 @@ std::string restore_from_backup(const fs::path& backup_file, const ClusterStores
   const DraftFolder draft{stores.scratch_folder / "restore-draft"};
   remote::unpack_backup(backup_file, draft.path());
   const UnpackedBackup backup{draft.path()};
-  refuse_equal_tags(backup);
   const std::uint64_t epoch_base = epoch_base_for(backup, target);
   const RestoredRequests requests = backup.requests();
 

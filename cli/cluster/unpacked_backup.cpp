@@ -7,6 +7,7 @@
 #include "buckets/packing.hpp"
 #include "core/backup_format.hpp"
 #include "core/file.hpp"
+#include "core/salted_name.hpp"
 #include "core/text.hpp"
 
 #include <algorithm>
@@ -182,13 +183,23 @@ std::uint64_t UnpackedBackup::highest_number() const {
   return highest;
 }
 
+std::map<std::string, std::uint32_t> UnpackedBackup::salts() const {
+  std::map<std::string, std::uint32_t> all;
+  std::set<AppTag> taken;
+  for (const auto& [name, app] : apps_) {
+    all[name] = free_salt(name, taken);
+    taken.insert(tag_of(salted_name(name, all[name])));
+  }
+  return all;
+}
+
 RestoredRequests UnpackedBackup::requests() const {
   RestoredRequests all;
   for (const auto& entry : apps_) {
     visit_requests(entry.second.number, [&](RequestId request) { all.add(entry.first, request); });
     for (const StoredCall& call : detached_calls_of(entry.first)) all.add(entry.first, call.parent);
   }
-  all.seal();
+  all.seal(salts());
   return all;
 }
 

@@ -33,6 +33,8 @@ class UnpackedBackup {
 
   /// No version or app that it mentions has a higher number.
   [[nodiscard]] std::uint64_t highest_number() const;
+  /// For each app, one that gives it a tag of its own in a cluster.
+  [[nodiscard]] std::map<std::string, std::uint32_t> salts() const;
   [[nodiscard]] RestoredRequests requests() const;
   [[nodiscard]] SealedSecrets secrets() const { return read_secrets(*store_); }
   /// An encoded `ClockAnchor`.

@@ -112,6 +112,7 @@ std::optional<AppFacts> facts_in(const etcd::Entry& entry) {
     const Json record = Json::parse(*entry.value);
     if (record.at("format") != 1) return facts;
     facts.is_broken = record.value("broken", false);
+    facts.salt = record.value("salt", facts.salt);
     facts.repeats_by_method = record.value("repeats_by_method", true);
     for (const Json& claim : record.value("claims", Json::array())) {
       facts.claims.insert({claim.at(0), claim.at(1), claim.at(2)});
@@ -233,7 +234,8 @@ void Membership::list_app(const std::string& app, Revision epoch, const AppVersi
                     {"versions", versions},
                     {"claims", claims},
                     {"repeats_by_method", facts.repeats_by_method},
-                    {"broken", facts.is_broken}};
+                    {"broken", facts.is_broken},
+                    {"salt", facts.salt}};
   client_.set_if(root_ + std::string{apps_folder} + app, record.dump(),
                  root_ + std::string{owners_folder} + app, epoch);
 }

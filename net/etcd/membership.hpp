@@ -7,7 +7,7 @@
 // and the deployed apps, which only their owners change, under no lease:
 //
 //   PREFIX/apps/APP     {"format":1, "versions":[[number, hash], ...], "broken",
-//                        "claims":[[host, path, method], ...], "repeats_by_method"}
+//                        "claims":[[host, path, method], ...], "repeats_by_method", "salt"}
 //
 // and apps' secrets, as in buckets/stored_secrets.hpp, which any node changes:
 //

@@ -52,6 +52,7 @@ struct AppFacts {
   RouteClaims claims;
   bool repeats_by_method = true;  ///< No route of it says that it is not idempotent.
   bool is_broken = false;         ///< Its owner cannot load it.
+  std::uint32_t salt = 0;         ///< For `salted_name`. It is set before the first deploy.
 
   friend bool operator==(const AppFacts&, const AppFacts&) = default;
 };

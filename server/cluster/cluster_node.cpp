@@ -59,14 +59,18 @@ void write_cluster_secret(const MembershipSettings& etcd, const std::string& id,
 }
 
 ServiceOptions in_cluster(ServiceOptions options, const ClusterSettings& settings, NodeId self,
-                          AppStores& stores, std::shared_ptr<Placer> placer,
-                          std::shared_ptr<WriteBacklog> backlog) {
+                          AppStores& stores, const Ownership& ownership,
+                          std::shared_ptr<Placer> placer, std::shared_ptr<WriteBacklog> backlog) {
   options.node.cluster = {.self = self,
                           .is_worker = settings.is_worker,
                           .forward_after = settings.forward_after,
                           .ride_size = settings.ride_size,
                           .overflow_size = settings.overflow_size,
                           .open_store = std::bind_front(&AppStores::open_patient_reader, &stores),
+                          .new_origin =
+                              [&ownership](const std::string& app) {
+                                return tagged_origin(ownership.salted_name_of(app));
+                              },
                           .placer = std::move(placer),
                           .backlog = std::move(backlog)};
   options.write_secret =
@@ -91,7 +95,7 @@ class ClusterNode::Impl {
             options.node.data_folder.empty() ? default_data_folder() : options.node.data_folder)},
         directory{member_for(settings, options.secret_key.get()), stores_, [this] { wake(); }},
         service{in_cluster(std::move(options), settings, NodeId{directory.self().incarnation},
-                           stores_, placer_, backlog_),
+                           stores_, directory, placer_, backlog_),
                 &directory},
         supply_{service, settings.node},
         mesh_{service.node(),

@@ -2,10 +2,12 @@
 
 #include "actors/apps/refusal.hpp"
 #include "core/clock.hpp"
+#include "core/salted_name.hpp"
 #include "core/text.hpp"
 #include "net/etcd/rendezvous.hpp"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 namespace sakia::impl {
@@ -53,7 +55,11 @@ void NodeDirectory::see(std::shared_ptr<const ClusterView> view, Duration lease_
   }
   view_ = std::move(view);
   tags_.clear();
-  for (const auto& [app, versions] : view_->apps) tags_.emplace(tag_of(app), app);
+  for (const auto& [app, facts] : view_->facts) {
+    // One that is not deployed yet may have another's tag for a moment.
+    const auto [holder, is_new] = tags_.emplace(tag_of(salted_name(app, facts.salt)), app);
+    if (!is_new && view_->apps.at(holder->second).empty()) holder->second = app;
+  }
   if (names_.size() > view_->members.size() + most_former_names) names_.clear();
   for (const auto& [name, member] : view_->members) {
     names_.try_emplace(NodeId{member.incarnation}, name);
@@ -95,6 +101,17 @@ std::string NodeDirectory::stop_reason(const std::string& app) const {
   return stop != stops_.end() && uptime() < stop->second.until ? stop->second.reason : "";
 }
 
+std::shared_ptr<const ClusterView> NodeDirectory::await_view(
+    const std::atomic<bool>& is_stopping,
+    const std::function<bool(const ClusterView&)>& test) const {
+  using namespace std::chrono_literals;
+  for (const Duration deadline = uptime() + 5s;; std::this_thread::sleep_for(1ms)) {
+    if (auto known = view(); test(*known)) return known;
+    if (is_stopping) throw Error{"the node is stopping"};
+    if (uptime() >= deadline) throw Error{"etcd has not shown the node's own change in 5s"};
+  }
+}
+
 std::shared_ptr<const ClusterView> NodeDirectory::view() const {
   const std::lock_guard lock{mutex_};
   return view_;
@@ -121,9 +138,17 @@ std::vector<std::string> NodeDirectory::apps() const {
 
 std::optional<std::string> NodeDirectory::app_of(RequestId request) const {
   const std::lock_guard lock{mutex_};
-  const std::string* restored = restored_.app_of(request);
-  const auto found = tags_.find(restored != nullptr ? tag_of(*restored) : tag_of(request));
+  if (const std::string* restored = restored_.app_of(request)) {
+    return view_->apps.contains(*restored) ? std::optional{*restored} : std::nullopt;
+  }
+  const auto found = tags_.find(tag_of(request));
   return found == tags_.end() ? std::nullopt : std::optional{found->second};
+}
+
+std::string NodeDirectory::salted_name_of(const std::string& app) const {
+  const auto known = view();
+  const auto facts = known->facts.find(app);
+  return salted_name(app, facts == known->facts.end() ? 0 : facts->second.salt);
 }
 
 std::optional<Member> NodeDirectory::coordinator_of(const std::string& app) const {
@@ -177,11 +202,6 @@ void NodeDirectory::want(const std::string& app) {
     throw Refused{Kind::moved, "this node cannot claim the app " + quote(app) + " now"};
   }
   std::unique_lock lock{mutex_};
-  if (const auto twin = tags_.find(tag_of(app)); twin != tags_.end() && twin->second != app) {
-    throw Refused{Kind::conflict, "the requests of " + quote(app) +
-                                      " would have IDs like those of " + quote(twin->second) +
-                                      "; give the app another name"};
-  }
   const auto [wish, is_new] = wishes_.try_emplace(app);
   wish->second.until = uptime() + wish_time;
   if (!wish->second.trouble.empty()) {

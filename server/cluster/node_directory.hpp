@@ -4,6 +4,7 @@
 #include "actors/remote/mesh/directory.hpp"
 #include "server/cluster/app_stores.hpp"
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -34,6 +35,12 @@ class NodeDirectory final : public Directory, public Ownership {
   /// It counts for a few seconds, so each try to take the app must set it again. Empty ends it.
   void set_stop_reason(const std::string& app, std::string reason);
 
+  /// The one call that blocks: until the view passes the test, for a change that this node has
+  /// made. Throws `Error` after a few seconds, or once `is_stopping`.
+  std::shared_ptr<const ClusterView> await_view(
+      const std::atomic<bool>& is_stopping,
+      const std::function<bool(const ClusterView&)>& test) const;
+
   [[nodiscard]] std::shared_ptr<const ClusterView> view() const override;
   [[nodiscard]] bool is_in_touch() const override;
   [[nodiscard]] Member self() const override;
@@ -46,6 +53,7 @@ class NodeDirectory final : public Directory, public Ownership {
   [[nodiscard]] std::string unhealthy_reason() const override;
   [[nodiscard]] std::string name_of(NodeId node) const override;
   [[nodiscard]] bool is_deployed(const std::string& app) const override;
+  [[nodiscard]] std::string salted_name_of(const std::string& app) const override;
   [[nodiscard]] std::string conflict(const std::string& app,
                                      const RouteClaims& claims) const override;
   [[nodiscard]] bool shows(const std::string& app, const RouteClaims& claims) const override;

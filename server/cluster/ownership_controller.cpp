@@ -4,6 +4,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "net/run_on.hpp"
+#include "server/cluster/app_listing.hpp"
 
 #include <utility>
 
@@ -100,14 +101,18 @@ Async<> OwnershipController::take(std::string app) {
   Duration opened_at{};
   std::unique_ptr<DurableStore> writer;
   co_await call_out(takers_, [&] {
-    is_new = !directory_.is_deployed(app);
     const AppOwner owner = membership_.claim(app);
     if (!owner.is(self_)) return;
     epoch = owner.epoch;
+    const AwaitView await_view =
+        std::bind_front(&NodeDirectory::await_view, &directory_, std::cref(is_stopping_));
+    const auto view = await_view([&](const ClusterView& seen) { return seen.revision >= epoch; });
+    is_new = !view->apps.contains(app);
     auto opened = open_writer(app, epoch, on_store_lost);
     opened_at = uptime();
     // It is listed before anything is stored, so that whatever is stored gets an owner.
-    if (is_new) membership_.list_app(app, epoch, {});
+    if (is_new || view->apps.at(app).empty())
+      list_new_app(membership_, await_view, app, epoch, *opened);
     writer = std::move(opened);
   });
   if (!writer) {

@@ -115,6 +115,7 @@ void OwnershipPolicy::publish(const std::string& app, Claim& claim, const Situat
   const ClusterView& view = situation.view;
   std::pair own{state.versions, AppFacts{state.claims, state.repeats_by_method, state.is_broken}};
   const auto listed = view.apps.find(app);
+  if (listed != view.apps.end()) own.second.salt = view.facts.at(app).salt;
   const bool is_shown =
       listed != view.apps.end() && listed->second == own.first && view.facts.at(app) == own.second;
   const bool is_on_its_way =

@@ -4,6 +4,7 @@
 #include "buckets/journal/copy/content_sink.hpp"
 #include "buckets/journal/keys.hpp"
 #include "buckets/packing.hpp"
+#include "core/salted_name.hpp"
 
 #include <algorithm>
 #include <iterator>
@@ -55,7 +56,11 @@ void RestoredRequests::add(const std::string& app, RequestId request) {
   runs_.push_back({request, static_cast<std::uint32_t>(apps_.size() - 1)});
 }
 
-void RestoredRequests::seal() {
+void RestoredRequests::seal(const std::map<std::string, std::uint32_t>& salts) {
+  const auto has_its_tag = [&](const Run& run) {
+    const std::string& app = apps_[run.app];
+    return tag_of(run.first) == tag_of(salted_name(app, salts.contains(app) ? salts.at(app) : 0));
+  };
   std::ranges::sort(runs_, {}, &Run::first);
   std::vector<Run> kept;
   for (auto run = runs_.begin(); run != runs_.end();) {
@@ -64,8 +69,7 @@ void RestoredRequests::seal() {
          ++run) {
       if (kept.size() == start || apps_[kept.back().app] != apps_[run->app]) kept.push_back(*run);
     }
-    const Run& last = kept.back();
-    if (kept.size() == start + 1 && tag_of(last.first) == tag_of(apps_[last.app])) kept.pop_back();
+    if (kept.size() == start + 1 && has_its_tag(kept.back())) kept.pop_back();
   }
   kept.shrink_to_fit();
   runs_ = std::move(kept);

@@ -3,6 +3,7 @@
 #include "core/ids.hpp"
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,8 @@ class RestoredRequests {
 
   /// For each request of a backup, one app after the other. Then call `seal`.
   void add(const std::string& app, RequestId request);
-  void seal();
+  /// `salts` are those that the apps get in the cluster. One that is left out has 0.
+  void seal(const std::map<std::string, std::uint32_t>& salts = {});
 
   /// Null if the ID's tag tells it. For an ID that was not added, it may name any app.
   [[nodiscard]] const std::string* app_of(RequestId request) const;
