@@ -1,4 +1,4 @@
-"""Collections: reads in a function, writers in a cluster, and apps/travel on a tree with slow links.
+"""Collections: reads in a function, writers in a cluster, and apps/travel on a slow tree.
 
 Its arguments choose among: reads, writers, tree. A policy's name as a further one takes the place
 of local.

@@ -1,8 +1,9 @@
 #pragma once
 
+#include "buckets/collections/arena.hpp"
 #include "buckets/collections/layout.hpp"
+#include "buckets/collections/row_summary.hpp"
 #include "buckets/row.hpp"
-#include "buckets/store/segment.hpp"
 
 #include <memory>
 #include <optional>
@@ -11,37 +12,13 @@
 
 namespace sakia::impl {
 
-class AppQuotas;
-
-/// The memory of all collections on a node. Copies share it. Functions may put no more past their
-/// app's part of `limit`, while what other nodes have committed is taken far beyond it.
-struct CollectionBudget {
-  explicit CollectionBudget(std::uint64_t most, std::uint32_t app_percent = 100);
-
-  std::uint64_t limit;
-  std::shared_ptr<Quota> quota;
-  std::shared_ptr<AppQuotas> apps;
-};
-
-/// The shared memory of one app's tables. Thread-safe.
-struct Arena {
-  explicit Arena(CollectionBudget shared);
-
-  /// Whether the app may take `size` more.
-  [[nodiscard]] bool has_room(std::uint64_t size = 1) const;
-  /// The most that it may take now.
-  [[nodiscard]] std::uint64_t allowance() const;
-
-  const CollectionBudget budget;
-  const std::shared_ptr<const AppQuota> own;
-  const std::shared_ptr<Segment> segment;
-};
+struct TableNode;
 
 /// The rows of a collection at one moment. A copy takes no time, and later changes leave it alone.
 /// Executors read it through `layout`. A row that has expired stays until it is erased, and only
 /// the calls that take a time leave it out.
 class RowTable {
-  struct Node;
+  using Node = TableNode;
 
  public:
   /// Goes through a copy of a table.
@@ -63,16 +40,7 @@ class RowTable {
     Time expires = never;
   };
 
-  /// Of some rows. Only `newest` includes those that are erased.
-  struct Summary {
-    void add(const Summary& other);
-
-    std::uint64_t count = 0;
-    std::uint64_t bytes = 0;
-    Time first_expiry = never;
-    Time last_expiry = layout::always;
-    Stamp newest{};
-  };
+  using Summary = RowSummary;
 
   explicit RowTable(std::shared_ptr<Arena> arena) : arena_{std::move(arena)} {}
 

@@ -22,13 +22,13 @@ Lease room_in(const Arena& arena, std::uint64_t size) {
 
 }  // namespace
 
-RowTable::NodePtr RowTable::Node::make_leaf(const Arena& arena, const Row& row) {
+TableNode::NodePtr TableNode::make_leaf(const Arena& arena, const Row& row) {
   const std::string_view value = row.value ? std::string_view{*row.value} : "";
   const layout::Leaf head{row.value ? row.expires : layout::always,
                           static_cast<std::uint32_t>(row.key.size()),
                           static_cast<std::uint32_t>(value.size())};
   // An erased row takes room too, so that it counts against the budget.
-  auto leaf = std::make_shared<Node>(room_in(arena, head.value_offset() + value.size()));
+  auto leaf = std::make_shared<TableNode>(room_in(arena, head.value_offset() + value.size()));
   char* start = leaf->room.data();
   std::memcpy(start, &head, sizeof head);
   std::ranges::copy(row.key, start + sizeof head);
@@ -39,25 +39,25 @@ RowTable::NodePtr RowTable::Node::make_leaf(const Arena& arena, const Row& row) 
   return leaf;
 }
 
-std::string_view RowTable::Node::value() const {
+std::string_view TableNode::value() const {
   const layout::Leaf head{.key_size = static_cast<std::uint32_t>(key.size())};
   return {room.data() + head.value_offset(), summary.bytes - key.size()};
 }
 
-std::size_t RowTable::Node::child_for(std::string_view wanted) const {
+std::size_t TableNode::child_for(std::string_view wanted) const {
   const auto first_key = [this](std::size_t child) {
     return std::string_view{branch->children[child]->first_leaf()->key};
   };
   return std::max<std::size_t>(branch->directory.rank(wanted, first_key), 1) - 1;
 }
 
-RowTable::NodePtr RowTable::Node::make_branch(const Arena& arena, std::vector<NodePtr> children) {
-  auto made = std::make_shared<Node>(room_in(arena, sizeof(layout::Branch)));
+TableNode::NodePtr TableNode::make_branch(const Arena& arena, std::vector<NodePtr> children) {
+  auto made = std::make_shared<TableNode>(room_in(arena, sizeof(layout::Branch)));
   made->branch = std::make_unique<Branch>(Branch{std::move(children)});
   return made;
 }
 
-RowTable::Node& RowTable::Node::unshare(const Arena& arena, NodePtr& slot) {
+TableNode& TableNode::unshare(const Arena& arena, NodePtr& slot) {
   if (slot.use_count() == 1) return *slot;
   NodePtr copy = make_branch(arena, {});
   *copy->branch = *slot->branch;
@@ -67,13 +67,13 @@ RowTable::Node& RowTable::Node::unshare(const Arena& arena, NodePtr& slot) {
   return *slot;
 }
 
-void RowTable::Node::sum_up() {
+void TableNode::sum_up() {
   summary = {};
   for (const NodePtr& child : branch->children) summary.add(child->summary);
   shared().expires = summary.last_expiry;
 }
 
-void RowTable::Node::index() {
+void TableNode::index() {
   const std::vector<NodePtr>& children = branch->children;
   if (children.empty() || children.size() > layout::fan_out) return;
   branch->first_leaf = children.front()->first_leaf();
@@ -83,7 +83,7 @@ void RowTable::Node::index() {
   directory.prefix_size = static_cast<std::uint32_t>(
       std::ranges::mismatch(lowest, children.back()->first_leaf()->key).in1 - lowest.begin());
   for (std::size_t child = 0; child < children.size(); ++child) {
-    const Node& first = *children[child]->first_leaf();
+    const TableNode& first = *children[child]->first_leaf();
     directory.heads[child] = directory.head_of(first.key);
     shared().children[child] = children[child]->ref();
     shared().first_leaves[child] = first.ref();
@@ -92,7 +92,7 @@ void RowTable::Node::index() {
   sum_up();
 }
 
-bool RowTable::Node::rebalance(const Arena& arena, std::size_t child) {
+bool TableNode::rebalance(const Arena& arena, std::size_t child) {
   std::vector<NodePtr>& children = branch->children;
   const auto after = [&] { return children.begin() + static_cast<std::ptrdiff_t>(child) + 1; };
   const std::size_t size = children[child]->branch->children.size();
@@ -115,7 +115,7 @@ bool RowTable::Node::rebalance(const Arena& arena, std::size_t child) {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than the tree, which is balanced
-void RowTable::Node::place_below(const Arena& arena, std::string_view wanted, const NodePtr& leaf) {
+void TableNode::place_below(const Arena& arena, std::string_view wanted, const NodePtr& leaf) {
   std::vector<NodePtr>& children = branch->children;
   const std::size_t child = child_for(wanted);
   const auto slot = children.begin() + static_cast<std::ptrdiff_t>(child);
@@ -136,8 +136,8 @@ void RowTable::Node::place_below(const Arena& arena, std::string_view wanted, co
   index();
 }
 
-void RowTable::Node::place(const Arena& arena, NodePtr& root, std::string_view key,
-                           const NodePtr& leaf) {
+void TableNode::place(const Arena& arena, NodePtr& root, std::string_view key,
+                      const NodePtr& leaf) {
   if (!root) {
     root = make_branch(arena, {leaf});
     return root->index();

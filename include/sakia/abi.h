@@ -87,8 +87,8 @@ typedef struct sakia_calls {
   sakia_status (*call)(sakia_host*, const sakia_child*, const sakia_object* input);
   /* Only the bytes count, and they leave at once. */
   sakia_status (*publish)(sakia_host*, const sakia_object*);
-  /* Fills in up to `*count` rows whose keys start with `prefix`, in order, and sets `*count`. Unless
-   * `after` is null, it begins after that key. The rows' bytes have no handle. */
+  /* Fills in up to `*count` rows whose keys start with `prefix`, in order, and sets `*count`.
+   * Unless `after` is null, it begins after that key. The rows' bytes have no handle. */
   sakia_status (*collection_scan)(sakia_host*, sakia_bytes collection, sakia_bytes prefix,
                                   const sakia_bytes* after, sakia_object* rows, size_t* count);
   /* As `collection_put`; the row expires `ttl` nanoseconds after the commit. */

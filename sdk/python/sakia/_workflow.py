@@ -161,7 +161,7 @@ class Workflow:
         self._buckets[name] = {"external": external}
 
     def collection(self, name: str, *, consistency: str, ttl: Duration | None = None) -> None:
-        """Adds state that outlives requests: "strong" or "eventual". Its rows expire after `ttl`."""
+        """Adds state that outlives requests: "strong" or "eventual". Rows expire after `ttl`."""
         life = None if ttl is None else duration_text(ttl)
         self._collections[name] = {"consistency": consistency, "ttl": life}
 

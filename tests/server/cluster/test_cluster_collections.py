@@ -273,7 +273,7 @@ class ExpiryTest(TreeCase):
                 self.assertEqual(ask(node, "keys", kind=kind)["keys"], kept)
             ask(b, "put", kind=kind, key="untouched", ttl=0.05)
             wait_until(
-                lambda k=kind, n=len(kept): collection_of(a, k, "sessions")["keys"] == n,
+                lambda k=kind, left=kept: collection_of(a, k, "sessions")["keys"] == len(left),
                 "it is erased",
                 SETTLING,
             )
