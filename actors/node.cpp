@@ -178,6 +178,7 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing,
   app.boot_time = uptime() - begun;
   app.loader = impl_->context.shard;
   app.loaded_as = app.id;
+  app.forks_executors = setup.forks_executors;
   caf::anon_send(
       impl_->coordinator,
       msg::Load{std::make_shared<const AppContext>(AppContext{

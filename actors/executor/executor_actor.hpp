@@ -62,6 +62,8 @@ class ExecutorActorImpl final : public LoopActor<ExecutorActor> {
       // A trace should show the function that never ended.
       if (!kill_cause_) kill_cause_ = "it was still running at the end";
       or_fail([this] { obey(command::Stop{}); });
+      // Another shard's zygote goes on, and may take minutes to answer.
+      if (!process_ && links_.attachment) on_ended({});
     });
     return {
         [this](Command& command) {

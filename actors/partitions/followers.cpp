@@ -15,7 +15,7 @@ constexpr Duration report_delay = std::chrono::milliseconds{20};
 constexpr Duration watch_poll_time = std::chrono::seconds{1};
 
 bool can_be_followed(const VersionPtr& version) {
-  return version && has_independent_requests(*version->handle.plan);
+  return version && version->handle.may_span_shards();
 }
 
 /// Only the home can compare two versions on visitors' requests, by replays and trials.

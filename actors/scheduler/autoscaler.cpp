@@ -49,7 +49,9 @@ void Autoscaler::set_kept(Time now) {
   const std::size_t kept = std::max(warm, warming_ ? warming_->executors : 0);
   const bool has_fixed_number = !is_service_ && !is_joined_;
   pools_[native_pool].keep(has_fixed_number ? kept_ready : kept, now);
-  pools_[javascript_pool].keep(has_fixed_number ? 1 : kept, now);
+  // A fork is quick anywhere, but a Node.js of another shard is no help.
+  const std::size_t own_node = is_joined_ && !is_standby_ && service_.warm > 0 ? 1 : 0;
+  pools_[javascript_pool].keep(has_fixed_number ? 1 : std::max(kept, own_node), now);
 }
 
 void Autoscaler::end_warming(const std::string& failure, Time now) {

@@ -16,6 +16,8 @@ constexpr Duration longest_pause = std::chrono::seconds{1};
 constexpr Duration javascript_patience = std::chrono::milliseconds{2};
 /// How long an executor stays once its place is another shard's, in case that comes back.
 constexpr Duration time_without_place = std::chrono::milliseconds{50};
+/// The same for a Node.js, which takes far longer to start than a fork does.
+constexpr Duration javascript_time_without_place = std::chrono::seconds{10};
 
 }  // namespace
 
@@ -32,7 +34,8 @@ void ExecutorPool::set_places(std::size_t places, Time now) {
 Duration ExecutorPool::idle_time(std::size_t idle) const {
   // One stays, so that a shard which takes turns with others need not fork for each.
   const bool lacks_place = places_ && idle > std::max<std::size_t>(*places_, 1);
-  return lacks_place ? std::min(rules_.idle_time, time_without_place) : rules_.idle_time;
+  const Duration stay = rules_.is_javascript ? javascript_time_without_place : time_without_place;
+  return lacks_place ? std::min(rules_.idle_time, stay) : rules_.idle_time;
 }
 
 std::size_t ExecutorPool::capacity() const { return rules_.size * most_per_place; }

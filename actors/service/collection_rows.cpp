@@ -44,11 +44,14 @@ CollectionRows::Found CollectionRows::find(std::string_view app,
   }
 }
 
-Async<std::string> CollectionRows::list(std::string app, std::string collection, RowQuery query) {
+Async<std::string> CollectionRows::list(std::string app, std::string collection, RowQuery query,
+                                        Duration lag) {
   const AppStoragePtr storage = find(app, collection).version->app->storage;
   std::string lines;
   co_await context_.strand.run(context_.readers, [&] {
-    lines = to_lines(read_page(*storage->reader.connect(), app, collection, query, context_.now()));
+    auto rows = read_page(*storage->reader.connect(), app, collection, query, context_.now());
+    move_expiries(rows, lag);
+    lines = to_lines(rows);
   });
   co_return lines;
 }
@@ -95,7 +98,8 @@ Answer<AdmittedInput> CollectionRows::admit_import(std::string_view app,
   });
 }
 
-void CollectionRows::import(std::string_view collection, AdmittedInput lines, Reply<Done> reply) {
+void CollectionRows::import(std::string_view collection, AdmittedInput lines, Duration lag,
+                            Reply<Done> reply) {
   const auto write = [this, reply = std::move(reply)](Answer<Found> parsed) {
     if (auto* refusal = std::get_if<Refusal>(&parsed)) return reply(std::move(*refusal));
     Found& found = std::get<Found>(parsed);
@@ -104,15 +108,16 @@ void CollectionRows::import(std::string_view collection, AdmittedInput lines, Re
         found.version->handle, found.index, std::move(found.rows),
         [pin = found.version, reply](PutResult end) { reply(answer_of_import(end)); });
   };
-  context_.answer(parse_import(std::string{collection}, std::move(lines)), write);
+  context_.answer(parse_import(std::string{collection}, std::move(lines), lag), write);
 }
 
 Async<CollectionRows::Found> CollectionRows::parse_import(std::string collection,
-                                                          AdmittedInput lines) {
+                                                          AdmittedInput lines, Duration lag) {
   Found found = find(lines.terms().app, collection);
   if (const auto refusal = found.version->app->storage->write_refusal()) refuse(*refusal);
   co_await context_.strand.run(context_.readers, [&] {
     found.rows = rows_in(lines.take_objects().at(0)->payload().bytes());
+    move_expiries(found.rows, -lag);
   });
   co_return found;
 }

@@ -11,19 +11,20 @@ namespace sakia::impl {
 
 struct RowSnapshot;
 
-/// Reads, exports and imports the rows of apps' collections. `Service` documents the calls.
+/// Reads, exports and imports the rows of apps' collections. `Service` documents the calls. A `lag`
+/// is its `clock_lag`, since lines have the system clock's times.
 class CollectionRows {
  public:
   CollectionRows(const ServiceContext& context, const AppTable& apps)
       : context_{context}, apps_{apps} {}
 
-  Async<std::string> list(std::string app, std::string collection, RowQuery query);
+  Async<std::string> list(std::string app, std::string collection, RowQuery query, Duration lag);
   Async<std::string> get(std::string app, std::string collection, std::string key);
   Async<std::shared_ptr<RowSnapshot>> snapshot(std::string app, std::string collection,
                                                std::string prefix);
   [[nodiscard]] Answer<AdmittedInput> admit_import(std::string_view app,
                                                    std::string_view collection) const;
-  void import(std::string_view collection, AdmittedInput lines, Reply<Done> reply);
+  void import(std::string_view collection, AdmittedInput lines, Duration lag, Reply<Done> reply);
 
  private:
   struct Found {
@@ -34,7 +35,7 @@ class CollectionRows {
 
   /// Throws `Refused`.
   [[nodiscard]] Found find(std::string_view app, std::string_view collection) const;
-  Async<Found> parse_import(std::string collection, AdmittedInput lines);
+  Async<Found> parse_import(std::string collection, AdmittedInput lines, Duration lag);
 
   const ServiceContext& context_;
   const AppTable& apps_;

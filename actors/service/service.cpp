@@ -248,7 +248,7 @@ void Service::see_secrets(const SealedSecrets& stored) {
 void Service::list_rows(std::string_view app, std::string_view collection, RowQuery query,
                         Reply<std::string> reply) {
   parts_->context.answer(
-      parts_->rows.list(std::string{app}, std::string{collection}, std::move(query)),
+      parts_->rows.list(std::string{app}, std::string{collection}, std::move(query), clock_lag()),
       std::move(reply));
 }
 
@@ -271,7 +271,7 @@ Answer<AdmittedInput> Service::admit_import(std::string_view app, std::string_vi
 }
 
 void Service::import_rows(std::string_view collection, AdmittedInput lines, Reply<Done> reply) {
-  parts_->rows.import(collection, std::move(lines), std::move(reply));
+  parts_->rows.import(collection, std::move(lines), clock_lag(), std::move(reply));
 }
 
 std::optional<std::string> Service::app_at(const std::string& host, std::string_view method,

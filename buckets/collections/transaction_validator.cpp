@@ -150,7 +150,9 @@ void TransactionValidator::work_as_leader(CollectionIndex index, Lane& lane, Lea
   }
   lead.awaits_stored = false;
   if (may_start && !is_paused_) start_writers(index, lane, lead);
-  if (is_sweep_due(index, lane)) sweep_draft(index, lane, now_);
+  // A term that is recalled at once may have no step between two batches.
+  const bool is_first_chance = !lead.has_begun && !lane.runs_one_alone && !lead.awaits_stored;
+  if (is_first_chance || is_sweep_due(index, lane)) sweep_draft(index, lane, now_);
   lead.has_begun = true;
   send_draft(index, lead);
   // While these wait for the last batch, far followers can hear of them already.

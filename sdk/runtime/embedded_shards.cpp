@@ -11,7 +11,7 @@ namespace sakia::impl {
 // A child request starts on its parent's shard, and other apps are sure to be only on the first.
 EmbeddedApp::EmbeddedApp(AppHandle loaded, std::size_t shards)
     : loaded_{std::move(loaded)},
-      is_spread_{has_independent_requests(*loaded_.plan) && loaded_.plan->spec.calls.empty()},
+      is_spread_{loaded_.may_span_shards() && loaded_.plan->spec.calls.empty()},
       handles_(shards) {
   handles_.front() = &loaded_;
 }
@@ -33,6 +33,7 @@ std::size_t EmbeddedShards::place(EmbeddedApp& app) {
   std::size_t shard = app.is_spread_ ? chooser_.choose(usable_) : 0;
   if (app.handles_[shard] == nullptr && !join(app, shard)) shard = 0;
   chooser_.on_start(shard);
+  if (app.is_spread_) ++app.placed_;
   return shard;
 }
 
@@ -65,12 +66,16 @@ void EmbeddedShards::cancel(const EmbeddedApp& app, std::size_t shard, RequestId
 
 void EmbeddedShards::drain(const EmbeddedApp& app, std::optional<Duration> timeout) {
   const Duration begun = uptime();
-  first().drain(app.loaded_, timeout);
-  for (std::size_t shard = 1; shard < most(); ++shard) {
-    const AppHandle* handle = app.handles_[shard];
-    if (handle == nullptr) continue;
-    const Duration waited = uptime() - begun;
-    nodes_[shard]->drain(*handle, timeout ? std::max(*timeout, waited) - waited : timeout);
+  // A handler on one shard may start a call on another, which has drained already.
+  for (bool is_done = false; !is_done;) {
+    const std::uint64_t placed = app.placed_;
+    std::optional<Duration> left;
+    for (std::size_t shard = 0; shard < most(); ++shard) {
+      const AppHandle* handle = app.handles_[shard];
+      if (timeout) left = std::max(*timeout - (uptime() - begun), Duration{});
+      if (handle != nullptr) nodes_[shard]->drain(*handle, left);
+    }
+    is_done = app.placed_ == placed || left == Duration{};
   }
 }
 

@@ -25,6 +25,7 @@ class EmbeddedApp {
   const bool is_spread_;
   std::vector<std::atomic<const AppHandle*>> handles_;  ///< By shard. Null until that has joined.
   std::deque<AppHandle> joined_;
+  std::atomic<std::uint64_t> placed_{0};  ///< Its calls so far, if they are spread.
 };
 
 /// The shards of an embedded runtime. Those after the first start when they get their first call.

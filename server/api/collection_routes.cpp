@@ -13,7 +13,8 @@ Reply<std::string> typed_reply(const Responder& responder, const char* type) {
 
 class SnapshotSource final : public BodySource {
  public:
-  explicit SnapshotSource(std::shared_ptr<RowSnapshot> snapshot) : snapshot_{std::move(snapshot)} {}
+  SnapshotSource(std::shared_ptr<RowSnapshot> snapshot, Duration lag)
+      : snapshot_{std::move(snapshot)}, lag_{lag} {}
 
   [[nodiscard]] std::optional<std::uint64_t> size() const override { return std::nullopt; }
 
@@ -25,21 +26,24 @@ class SnapshotSource final : public BodySource {
       rows.push_back({std::string{key}, std::make_shared<const std::string>(value), {}, expires});
       size += sizeof(Row) + rows.back().size();
     }
+    move_expiries(rows, lag_);
     return piece_ = to_lines(rows);
   }
 
  private:
   const std::shared_ptr<RowSnapshot> snapshot_;
+  const Duration lag_;
   std::size_t next_ = 0;
   std::string piece_;
 };
 
 void export_rows(const Routed& call, std::string prefix) {
-  const auto respond = [](std::shared_ptr<RowSnapshot> snapshot) {
-    HttpResponse response = typed_response(200, "application/x-ndjson");
-    response.source = std::make_unique<SnapshotSource>(std::move(snapshot));
-    return response;
-  };
+  const auto respond =
+      [lag = call.backend.service.clock_lag()](std::shared_ptr<RowSnapshot> snapshot) {
+        HttpResponse response = typed_response(200, "application/x-ndjson");
+        response.source = std::make_unique<SnapshotSource>(std::move(snapshot), lag);
+        return response;
+      };
   call.backend.service.export_rows(call.names[0], call.names[1], std::move(prefix),
                                    reply_to<std::shared_ptr<RowSnapshot>>(call.responder, respond));
 }

@@ -55,6 +55,25 @@ class RuntimeShards : public NodeTest {
   std::set<std::string> threads;
 };
 
+TEST_F(RuntimeShards, ADrainWaitsForTheCallsThatHandlersMake) {
+  flow.function<hold_until_go>("hold");
+  const sakia::App app = start();
+  std::atomic<int> calls{0};
+  std::atomic<int> results{0};
+  std::function<void()> call_again = [&] {
+    if (++calls > 400) return;
+    app.call("a", {.on_result = [&](const sakia::Result&) {
+               ++results;
+               call_again();
+             }});
+  };
+  for (int i = 0; i < 8; ++i) call_again();
+  let_go();
+  app.drain();
+  EXPECT_EQ(results, 400);
+  EXPECT_GT(further_shards(), 0);
+}
+
 TEST_F(RuntimeShards, StartOnlyForConcurrentCalls) {
   flow.function<hold_until_go>("hold");
   const sakia::App app = start();

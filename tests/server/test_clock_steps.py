@@ -1,5 +1,6 @@
 """A step of the system clock changes nothing that waits for a time. libfaketime makes the steps."""
 
+import json
 import time
 from datetime import datetime
 from pathlib import Path
@@ -69,6 +70,17 @@ class ClockSteps(TestCase):
             server.start()
             self.assertNotIn("keeps its own time", server.log())
             self.assert_unharmed(server, [], days)
+
+    def test_rows_expire_by_the_system_clock_in_exports_and_imports(self):
+        server = self.enterContext(Server(env=self.env))
+        server.deploy("family", APPS / "family")
+        self.set_clock(-3)
+        path = "/v1/apps/family/collections/counts"
+        in_a_day = int(time.time() - 2 * 86400) * 1000
+        row = {"key": "k", "value": "v", "expires_at": in_a_day}
+        server.request("POST", path, json.dumps(row).encode()).expect(204)
+        self.assertEqual(server.get(path), row)
+        self.assertEqual(server.get(path, limit=1), row)
 
     def test_time_away_still_counts(self):
         server = self.enterContext(Server(env=self.env))

@@ -19,6 +19,10 @@ def serve(ctx):
     counts.put("n", after := str(1 + (int(before.text()) if before else 0)))
     ctx.reply(after)
 """
+THREAD = """
+import threading
+threading.Thread(target=time.sleep, args=(3600,), daemon=True).start()
+"""
 STATEFUL = 'collections.counts.consistency = "strong"\nfunctions.serve.writes = ["counts"]'
 
 
@@ -107,6 +111,23 @@ class Shards(PartitionsCase, TestCase):
         self.assertEqual(pages("/n"), [b"%d" % n for n in range(1, 13)])
         # All those connections are now on the first shard, and spread again.
         self.assertEqual((pages("/apart"), shards_of_last_pages()), ([b"one"] * 12, 4))
+
+    def test_an_app_whose_executors_are_costly_stays_on_one_shard(self):
+        threaded, small = apart("two"), apart("three")
+        threaded["apart.py"] += THREAD
+        small["sakia.toml"] += b'[limits]\nmemory = "256MiB"\n'
+        for files in (threaded, small):
+            self.server.deploy("apart", files)
+            requests = [one.expect(200).headers["Sakia-Request-Id"] for one in self.answers()]
+            self.assertEqual(len({origin_of(request) for request in requests}), 1)
+
+    def test_javascript_runs_on_every_shard(self):
+        code = "export const serve = (ctx) => ctx.reply('js');"
+        manifest = 'name = "js"\nsource = "a.js"\nentry = "serve"\nfunctions.serve = {}'
+        self.server.deploy("js", {"sakia.toml": manifest, "a.js": code})
+        answers = self.answers("js")
+        self.assertEqual({one.body for one in answers}, {b"js"})
+        self.assertEqual(len({origin_of(one.headers["Sakia-Request-Id"]) for one in answers}), 4)
 
     def test_the_number_is_checked(self):
         self.assert_fails(sakia("serve", "--shards", 0), 2, "--shards")

@@ -143,4 +143,11 @@ std::vector<Row> parse_lines(std::string_view text) {
   return rows;
 }
 
+void move_expiries(std::span<Row> rows, Duration ahead) {
+  const auto whole = std::chrono::round<std::chrono::milliseconds>(ahead);
+  for (Row& row : rows) {
+    if (row.expires != never) row.expires = later(row.expires, whole);
+  }
+}
+
 }  // namespace sakia::impl

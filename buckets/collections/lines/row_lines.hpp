@@ -17,4 +17,7 @@ std::string to_lines(std::span<const Row> rows);
 /// Throws `UsageError`, which names the line.
 std::vector<Row> parse_lines(std::string_view text);
 
+/// From one clock to another that is `ahead` of it.
+void move_expiries(std::span<Row> rows, Duration ahead);
+
 }  // namespace sakia::impl
