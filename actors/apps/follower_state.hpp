@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/apps/error_watch.hpp"
 #include "actors/apps/records.hpp"
 #include "core/route_claims.hpp"
 
@@ -15,7 +16,8 @@ namespace sakia::impl {
 struct EndKind {
   std::uint64_t version = 0;
   std::string entry;
-  bool is_telling = true;  ///< Its failure may count against its version.
+  /// `direct`, `none`, or `suspicion` for those of visitors.
+  FailureAttribution::Kind attribution = FailureAttribution::Kind::direct;
 
   friend auto operator<=>(const EndKind&, const EndKind&) = default;
 };

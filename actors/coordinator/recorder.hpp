@@ -27,6 +27,7 @@ struct ChildStart {
   ChildCall call;  ///< Its `app` is set.
   Parent parent;
   std::optional<Duration> timeout{};  ///< None: the server's default.
+  std::uint64_t parent_version = 0;   ///< Its `Deployment::number`, if that is known.
 };
 
 /// Where a parent runs.

@@ -45,21 +45,25 @@ std::optional<Refusal> Admission::admit_to(ServedApp& app, AdmittedInput::Terms&
     return Refusal{Refusal::Kind::unavailable, "the app " + quote(app.name()) +
                                                    " is paused; resume it, or make the call async"};
   }
+  Permit permit{app.admitted};  // First, so that two shards cannot both take the last.
   if (auto refusal = overload(app, options.is_durable())) {
     if (refusal->kind == Refusal::Kind::overloaded) ++app.overloads;
     app.note_news();
     return refusal;
   }
+  // Only the home could check a visitor's failure on the old version.
+  if (app.follower && options.version)
+    options.attribution.kind = FailureAttribution::Kind::suspicion;
   call.version = std::move(options.version);
   if (!call.version || call.version->app.get() != &app) call.version = app.pick_version();
   if (!call.version) return app_has_moved(app.name());
-  call.permit = Permit{app.admitted};
+  call.permit = std::move(permit);
   return std::nullopt;
 }
 
 std::optional<Refusal> Admission::overload(const ServedApp& app, bool is_durable) const {
   const ServiceOptions& options = context_.options;
-  if (app.admitted->count >= options.app_requests) {
+  if (app.admitted->count > options.app_requests) {
     return at_limit("the app has " + std::to_string(options.app_requests) + " active requests");
   }
   if (app.admitted->bytes >= options.app_input_bytes) {
@@ -93,10 +97,7 @@ Answer<AdmittedInput> Admission::admit_child(const ChildStart& start) {
   if (auto refusal = child_overload(*app)) return std::move(*refusal);
 
   AdmittedInput::Terms call{.parent = start.parent};
-  const LiveRequest* parent = start.parent.waits ? requests_.peek(start.parent.request) : nullptr;
-  if (parent != nullptr && parent->head.app == app->slot->number) {
-    call.version = app->pin_of(parent->head.deployment);
-  }
+  if (start.parent.waits) call.version = app->pin_of(start.parent_version);
   if (!call.version) call.version = app->pick_version();
   call.store = call.version->handle.store;
   call.permit = Permit{app->admitted};

@@ -46,6 +46,7 @@ void ChildCalls::start(ChildStart start, const ChildCaller& caller) {
                           {},
                           start.parent.waits ? "a replay starts no child requests" : ""});
   }
+  if (parent != nullptr) start.parent_version = parent->head.deployment;
   CallPtr& call = calls_[{start.parent.request, start.call.number}];
   const AppStoragePtr storage = caller.is_at_edge ? nullptr : apps_.find_storage(caller.app);
   if (call && (!call->is_abandoned || !start.parent.waits)) {

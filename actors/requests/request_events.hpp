@@ -26,9 +26,10 @@ class RequestEvents {
   void on_span(LiveRequest& request, const Span& span);
   /// As `Service::follow`.
   void follow(RequestId id, Reply<std::shared_ptr<EventLog>> reply);
+  [[nodiscard]] bool has(RequestId id) const { return logs_.contains(id); }
   /// For a request that has ended, and goes on at another shard.
   void forget(RequestId id) {
-    if (logs_.contains(id)) erase(id);
+    if (has(id)) erase(id);
   }
 
  private:

@@ -1,9 +1,13 @@
 #include "actors/requests/request_queries.hpp"
 
+#include "actors/apps/limits.hpp"
+
 #include <algorithm>
 
 namespace sakia::impl {
 namespace {
+
+constexpr Duration store_poll_time = std::chrono::milliseconds{100};
 
 RequestResult result_of(const RequestSummary& summary, std::vector<ObjectPtr> replies = {}) {
   return {summary.id, summary.state, summary.is_timed_out, summary.error, std::move(replies)};
@@ -60,10 +64,35 @@ void RequestQueries::result(RequestId id, Duration wait, Reply<RequestResult> re
   const auto on_read = [this, id, wait, reply = std::move(reply)](Answer<RequestResult> read) {
     const auto* found = std::get_if<RequestResult>(&read);
     const bool runs = found != nullptr && found->state == RequestState::running;
+    if (runs && wait == Duration::max()) return await_stored_end(id, reply);
     const auto again = [this, id, reply](Duration rest) { result(id, rest, reply); };
     if (!runs || !ask_later(wait, again)) reply(std::move(read));
   };
   context_.answer(read_result(storage, id), on_read, storage);
+}
+
+void RequestQueries::await_stored_end(RequestId id, const Reply<RequestResult>& reply) {
+  std::vector<Reply<RequestResult>>& waiting = awaiting_store_[id];
+  if (waiting.size() >= limits::waiters) {
+    return reply(at_limit(std::to_string(limits::waiters) + " callers wait for this request"));
+  }
+  waiting.push_back(reply);
+  if (waiting.size() == 1) look_again(id, std::chrono::milliseconds{1});
+}
+
+void RequestQueries::look_again(RequestId id, Duration pause) {
+  const auto answer_all = [this, id](const Answer<RequestResult>& answer) {
+    const auto waiting = awaiting_store_.extract(id);
+    for (const Reply<RequestResult>& reply : waiting.mapped()) reply(answer);
+  };
+  if (context_.phase >= ServicePhase::drained) return answer_all(RequestResult{id});
+  context_.strand.after(pause, [this, id, pause, answer_all] {
+    result(id, {}, [this, id, pause, answer_all](const Answer<RequestResult>& answer) {
+      const auto* found = std::get_if<RequestResult>(&answer);
+      if (found == nullptr || found->state != RequestState::running) return answer_all(answer);
+      look_again(id, std::min(2 * pause, store_poll_time));
+    });
+  });
 }
 
 std::string RequestQueries::why_waiting(const RequestHead& head) const {
@@ -129,7 +158,7 @@ RequestDetails RequestQueries::details_of(RequestSummary summary, Params params,
 
 bool RequestQueries::ask_later(Duration wait, std::function<void(Duration)> again) const {
   if (wait <= Duration{} || context_.phase >= ServicePhase::drained) return false;
-  const Duration pause = std::min<Duration>(wait, std::chrono::milliseconds{100});
+  const Duration pause = std::min(wait, store_poll_time);
   const Duration rest = wait == Duration::max() ? wait : wait - pause;
   context_.strand.after(pause, [again = std::move(again), rest] { again(rest); });
   return true;

@@ -3,7 +3,9 @@
 #include "actors/requests/live_request_table.hpp"
 
 #include <functional>
+#include <map>
 #include <string>
+#include <vector>
 
 namespace sakia::impl {
 
@@ -30,10 +32,14 @@ class RequestQueries {
   /// For a request that runs by the store and not by memory: has `again` called a little later with
   /// what is left of `wait`. Returns false if nothing is left.
   bool ask_later(Duration wait, std::function<void(Duration)> again) const;
+  /// The same for a wait without an end. All who wait for one request share the reads.
+  void await_stored_end(RequestId id, const Reply<RequestResult>& reply);
+  void look_again(RequestId id, Duration pause);
 
   const ServiceContext& context_;
   const AppTable& apps_;
   LiveRequestTable& requests_;
+  std::map<RequestId, std::vector<Reply<RequestResult>>> awaiting_store_;
 };
 
 }  // namespace sakia::impl

@@ -207,19 +207,21 @@ void RequestRecorder::on_distant_ends(std::uint64_t deployment, FunctionIndex en
   if (!version) return;
   version->app->counts.succeeded += succeeded;
   version->app->counts.failed += failed;
-  judge_distant({deployment, version->handle.plan->functions.at(entry).spec.name},
+  using enum FailureAttribution::Kind;
+  const Plan& plan = *version->handle.plan;
+  judge_distant({deployment, plan.functions.at(entry).spec.name,
+                 plan.spec.routes.empty() ? direct : suspicion},
                 {succeeded, failed});
 }
 
 void RequestRecorder::judge_distant(const EndKind& kind, const RequestCounts& ends) const {
   const VersionPtr version = has_stopped() ? nullptr : apps_.find_version(kind.version);
   if (!version) return;
-  const bool has_routes = !version->handle.plan->spec.routes.empty();
-  if (has_routes && kind.is_telling) {
+  using enum FailureAttribution::Kind;
+  if (kind.attribution == suspicion) {
     version->app->rollout.count_distant_failures(kind.version, ends.failed);
   }
-  using enum FailureAttribution::Kind;
-  const FailureAttribution attribution{has_routes || !kind.is_telling ? none : direct};
+  const FailureAttribution attribution{kind.attribution == direct ? direct : none};
   const Time now = context_.now();
   Rollout::End end{kind.version, kind.entry, now, now};
   // The failures are spread evenly, since their order is not known.
@@ -339,8 +341,7 @@ void RequestRecorder::announce(Ending ending, bool is_stored, bool is_retryable)
 void RequestRecorder::judge(const ServedVersion& version, const Rollout::End& end,
                             const FailureAttribution& attribution) const {
   if (auto& follower = version.app->follower) {
-    const bool is_telling = attribution.kind != FailureAttribution::Kind::none;
-    RequestCounts& ends = follower->ends[{end.version, std::string{end.entry}, is_telling}];
+    RequestCounts& ends = follower->ends[{end.version, std::string{end.entry}, attribution.kind}];
     ++(end.has_failed ? ends.failed : ends.succeeded);
   } else if (auto reason = version.app->rollout.count(end, attribution)) {
     roll_back_(version.app, std::move(*reason));

@@ -102,6 +102,8 @@ bool Service::is_spread(std::string_view app) const {
 std::size_t Service::shard_of(RequestId id) const { return parts_->shard_of(id); }
 bool Service::holds(RequestId id) const { return parts_->holds(id); }
 
+bool Service::holds_events(RequestId id) const { return holds(id) || parts_->events.has(id); }
+
 bool Service::holds_for_retry(RequestId id) const {
   const LivePtr request = parts_->requests.find(id);
   return parts_->home == nullptr || (request && !request->head.summary.is_retryable);

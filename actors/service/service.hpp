@@ -75,6 +75,8 @@ class Service {
   /// The one to ask first about a request. Unless that `holds` it, the first shard answers.
   [[nodiscard]] std::size_t shard_of(RequestId id) const;
   [[nodiscard]] bool holds(RequestId id) const;
+  /// A request's events outlast its place in memory.
+  [[nodiscard]] bool holds_events(RequestId id) const;
   /// Only the first starts a request again, so another holds only those that it would refuse.
   [[nodiscard]] bool holds_for_retry(RequestId id) const;
 

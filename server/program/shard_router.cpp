@@ -39,8 +39,10 @@ bool ApiRouter::moves(const FoundRoute& found, const HttpRequest& request,
 
   const RequestId id = request_named(percent_decoded(found.names[0]));
   if (request.moves == 0 && moves_to(service_.shard_of(id), responder)) return true;
-  const bool is_here = handle == routes::retry ? service_.holds_for_retry(id) : service_.holds(id);
-  return !is_here && moves_to(0, responder);
+  auto holds = &Service::holds;
+  if (handle == routes::retry) holds = &Service::holds_for_retry;
+  if (handle == routes::follow_events) holds = &Service::holds_events;
+  return !(service_.*holds)(id) && moves_to(0, responder);
 }
 
 void EdgeRouter::on_request(const HttpRequest& request, const Responder& responder) {

@@ -157,6 +157,15 @@ class PartitionsCase:
             answers = self.answers(body=b"6", entry=entry)
             self.assertEqual({one.expect(200).body for one in answers}, {b"8"})
 
+    def test_a_child_has_its_parents_version_although_only_the_home_takes_calls(self):
+        closed = self.gate("closed")
+        requests = self.submit_everywhere(entry="gated_parent", **self.in_shared)
+        wait_until(self.runs, "a parent runs")
+        self.server.deploy("apart", apart("two", SERIAL))
+        closed.unlink()
+        for request in requests:
+            self.assertEqual(self.server.result(request).body, b"one:child")
+
     def test_deleting_the_app_ends_it_everywhere(self):
         requests = self.submit_everywhere(entry="ask")
         self.server.request("DELETE", "/v1/apps/apart").expect(204)

@@ -24,8 +24,7 @@ def decide(ctx):
     ctx.reply(f"{LABEL}:{ctx.inputs()[1].text()}")
 
 
-@sakia.function
-def gated(ctx):
+def pass_gate(ctx):
     """Notes each run in `folder`. It waits while `closed` is there, and fails while `broken` is."""
     folder = Path(ctx.param("folder"))
     with (folder / "runs").open("a") as runs:
@@ -34,7 +33,23 @@ def gated(ctx):
         time.sleep(0.01)
     if (folder / "broken").exists():
         raise sakia.Fatal("broken")
+
+
+@sakia.function
+def gated(ctx):
+    pass_gate(ctx)
     ctx.reply(f"{LABEL}:{ctx.input().text()}")
+
+
+@sakia.function
+def gated_parent(ctx):
+    pass_gate(ctx)
+    ctx.call("echo", "child", reply_to="results")
+
+
+@sakia.function
+def relay(ctx):
+    ctx.reply(ctx.input().text())
 
 
 @sakia.function
