@@ -78,7 +78,9 @@ sqlite::Database open_database(const fs::path& folder) {
   database.use_write_ahead_log();
   database.execute(
       "PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST;"
-      "PRAGMA journal_size_limit = 67108864");
+      "PRAGMA journal_size_limit = 67108864;"
+      // Most commits change the same few pages, which a longer log then copies back less often.
+      "PRAGMA wal_autocheckpoint = 8000");
   if (found < version) {
     Transaction making{database, Transaction::Mode::write};
     for (auto step = version_of(database); step < version; ++step) {
