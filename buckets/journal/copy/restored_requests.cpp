@@ -31,7 +31,8 @@ RestoredRequests RestoredRequests::read(DurableStore& store) {
                for (const RequestId first : page.second) all.add(page.first, first);
                return true;
              });
-  all.seal();
+  std::ranges::sort(all.runs_, {}, &Run::first);
+  all.runs_.shrink_to_fit();
   return all;
 }
 
