@@ -7,8 +7,8 @@ namespace sakia::impl {
 
 struct AppStorage::Disk {
   Disk(JournalReader::Open open_reader, std::unique_ptr<DurableStore> writer, Duration retention,
-       const ServerClock& clock, bool keeps_clock)
-      : reader{std::move(open_reader)}, journal{std::move(writer), retention, clock, keeps_clock} {}
+       const ServerClock& clock, Journal::Chores chores)
+      : reader{std::move(open_reader)}, journal{std::move(writer), retention, clock, chores} {}
 
   JournalReader reader;
   Journal journal;
@@ -16,11 +16,13 @@ struct AppStorage::Disk {
 
 AppStorage::AppStorage(std::string claimed, PartitionId own, JournalReader::Open open_reader,
                        std::unique_ptr<DurableStore> writer, Duration retention,
-                       const ServerClock& clock)
+                       const ServerClock& clock, Role role)
     : app{std::move(claimed)},
+      is_follower{role == Role::follower},
       durable_origin{origin_in(own, 0, true)},
-      disk_{std::make_shared<Disk>(std::move(open_reader), std::move(writer), retention, clock,
-                                   app.empty())},
+      disk_{std::make_shared<Disk>(
+          std::move(open_reader), std::move(writer), retention, clock,
+          Journal::Chores{.sweeps = !is_follower, .keeps_clock = app.empty()})},
       reader{disk_->reader},
       journal{disk_->journal} {}
 
@@ -33,7 +35,8 @@ AppStorage::AppStorage(const AppStorage& first, std::uint32_t shard)
 
 bool AppStorage::was_non_durable(RequestId id) const {
   if (id.origin == non_durable_origin) return id.serial <= non_durable_count;
-  return partition_of(id) == partition() && id.origin % 2 == 0;
+  return (partition_of(id) == partition() || others.contains(partition_of(id))) &&
+         id.origin % 2 == 0;
 }
 
 std::size_t AppStorage::shard_of(RequestId id) const {

@@ -6,22 +6,32 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 namespace sakia::impl {
 
 /// A durable store with its journal, and the numbers that are given out for it. A server alone has
-/// one for all its apps. A node of a cluster has one for each app that it has claimed. Any thread
-/// may use `reader` and `journal`; the rest belongs to the loop.
+/// one for all its apps. A node of a cluster has one for each app that it owns or follows. Any
+/// thread may use `reader` and `journal`; the rest belongs to the loop.
 struct AppStorage {
+  enum class Role { home, follower };
+
   AppStorage(std::string claimed, PartitionId own, JournalReader::Open open_reader,
-             std::unique_ptr<DurableStore> writer, Duration retention, const ServerClock& clock);
+             std::unique_ptr<DurableStore> writer, Duration retention, const ServerClock& clock,
+             Role role = Role::home);
   /// For a further shard of the same node. It shares `reader` and `journal`.
   AppStorage(const AppStorage& first, std::uint32_t shard);
 
   /// Whether no other node can have served the app yet, so that what is in memory is true.
   [[nodiscard]] bool is_sure() const {
     return app.empty() || (!is_closed && uptime() < sure_until);
+  }
+  /// Whether the app stands as this node knows it. Only a follower's terms can be too old.
+  [[nodiscard]] bool has_terms() const { return !is_follower || uptime() < terms_end; }
+  /// Whether another node may run that request, or have written what the store has of it.
+  [[nodiscard]] bool may_be_elsewhere(RequestId id) const {
+    return is_follower || others.contains(partition_of(id));
   }
   /// For a call that may be repeated: `refusal`, unless its cause may be that the app has moved.
   [[nodiscard]] Refusal unless_moved(Refusal refusal) const;
@@ -33,12 +43,13 @@ struct AppStorage {
                       : RequestId{non_durable_origin, ++non_durable_count};
   }
   [[nodiscard]] PartitionId partition() const { return partition_of({durable_origin}); }
-  /// Whether this node has given that ID to a request that is not durable.
+  /// Whether this node or a follower has given that ID to a request that is not durable.
   [[nodiscard]] bool was_non_durable(RequestId id) const;
   /// The shard of this node that has given that ID, or else the first.
   [[nodiscard]] std::size_t shard_of(RequestId id) const;
 
-  const std::string app;  ///< Empty on a server alone.
+  const std::string app;           ///< Empty on a server alone.
+  const bool is_follower = false;  ///< Another node is the app's home.
   /// Durable requests are numbered apart from the others, so that their keys are close together.
   const std::uint64_t durable_origin;
   const std::uint64_t non_durable_origin = durable_origin ^ 1;
@@ -49,6 +60,13 @@ struct AppStorage {
   Duration sure_until = Duration::min();  ///< By `uptime`.
   bool is_leaving = false;                ///< It takes no new request or version.
   bool is_closed = false;                 ///< For good: its requests have left the table.
+
+  /// Of the home's claim. For a follower, the least whose terms count.
+  std::uint64_t epoch = 0;
+  std::set<PartitionId> others;  ///< At the home: those of other nodes, until they are adopted.
+  // For a follower.
+  Duration terms_end{};     ///< By `uptime`.
+  bool is_deleted = false;  ///< Its app is, and has been unloaded here.
 
  private:
   struct Disk;

@@ -52,16 +52,23 @@ std::optional<Refusal> AppTable::misdirection(std::string_view app) const {
     return cluster->would_own(name) && !cluster->is_deployed(name);
   };
   const AppStoragePtr storage = find_storage(app);
-  if (storage ? storage->is_sure() : is_unknown(std::string{app})) return std::nullopt;
+  if (storage ? storage->is_sure() && !storage->is_follower : is_unknown(std::string{app}))
+    return std::nullopt;
   if (std::string why = storage ? "" : cluster->stop_reason(std::string{app}); !why.empty()) {
     return Refusal{Refusal::Kind::unavailable, std::move(why)};
   }
   return app_has_moved(app);
 }
 
-std::optional<Refusal> AppTable::if_not_loaded(std::string_view app) const {
-  const ServedAppPtr found = find(app);
-  return found && !found->current ? std::optional{found->not_loaded()} : std::nullopt;
+std::optional<Refusal> AppTable::why_not_in_memory(const RequestSummary& request) const {
+  const ServedAppPtr app = find(request.app);
+  if (!app) return std::nullopt;
+  if (app->storage->may_be_elsewhere(request.id)) return app_has_moved(request.app);
+  if (!app->current) return app->not_loaded();
+  // It may have been adopted since it was read.
+  const bool may_come = context_.cluster != nullptr && !app->unloaded.contains(request.version) &&
+                        partition_of(request.id) != app->storage->partition();
+  return may_come ? std::optional{app_has_moved(request.app)} : std::nullopt;
 }
 
 void AppTable::add(const ServedAppPtr& app) {
@@ -107,6 +114,7 @@ void AppTable::remove_version(const VersionPtr& version) {
 void AppTable::remove_versions(ServedApp& app) {
   for (const VersionPtr& version : std::exchange(app.versions, {})) remove_version(version);
   app.current = app.candidate = app.previous = nullptr;
+  app.inherited.clear();
   app.rollout.unload();
   if (const auto catalog = std::exchange(app.catalog, {})) catalog->lock = {};
 }
@@ -122,6 +130,21 @@ Answer<AppStoragePtr> AppTable::storage_of(RequestId id) const {
   if (!app) return unknown_request(id);
   if (AppStoragePtr found = find_storage(*app); found && found->is_sure()) return found;
   return app_has_moved(*app);
+}
+
+AppStoragePtr AppTable::claimed_storage_of(RequestId id) const {
+  const auto app = context_.cluster != nullptr ? context_.cluster->app_of(id) : std::nullopt;
+  return app ? find_storage(*app) : nullptr;
+}
+
+bool AppTable::may_be_elsewhere(RequestId id) const {
+  const AppStoragePtr storage = claimed_storage_of(id);
+  return storage && storage->may_be_elsewhere(id);
+}
+
+bool AppTable::follows_app_of(RequestId id) const {
+  const AppStoragePtr storage = claimed_storage_of(id);
+  return storage && storage->is_follower;
 }
 
 Refusal AppTable::unknown_request(RequestId id) const {

@@ -28,10 +28,12 @@ class AppTable {
   [[nodiscard]] ServedAppPtr find(AppNumber number) const;
   /// Throws `Refused` unless the app is here and this node can answer for it.
   [[nodiscard]] ServedAppPtr get(std::string_view name) const;
-  /// Set if this node cannot answer for that app now, not even that there is none.
+  /// Set if this node cannot answer for that app now, not even that there is none. A follower
+  /// cannot.
   [[nodiscard]] std::optional<Refusal> misdirection(std::string_view app) const;
-  /// Set if the app is here and could not be loaded.
-  [[nodiscard]] std::optional<Refusal> if_not_loaded(std::string_view app) const;
+  /// For a request that runs by the store and is not in memory. Set if its app could not be loaded,
+  /// or if it is with a follower or on its way from one.
+  [[nodiscard]] std::optional<Refusal> why_not_in_memory(const RequestSummary& request) const;
   void add(const ServedAppPtr& app);
   /// Marks the app as deleted. Its versions stay until `remove_versions`.
   void remove(ServedApp& app);
@@ -47,6 +49,10 @@ class AppTable {
   [[nodiscard]] const auto& storages() const { return storages_; }
   /// Where that app is stored. In a cluster it is null unless the app is claimed here.
   [[nodiscard]] AppStoragePtr find_storage(std::string_view app) const;
+  /// As `AppStorage::may_be_elsewhere`. False if its app is not here.
+  [[nodiscard]] bool may_be_elsewhere(RequestId id) const;
+  /// Whether this node follows that request's app.
+  [[nodiscard]] bool follows_app_of(RequestId id) const;
   /// Where that request would be stored. If this node cannot answer for it, `reply` hears why, and
   /// the result is null.
   template <class T>
@@ -73,6 +79,8 @@ class AppTable {
 
  private:
   [[nodiscard]] Answer<AppStoragePtr> storage_of(RequestId id) const;
+  /// Null outside a cluster.
+  [[nodiscard]] AppStoragePtr claimed_storage_of(RequestId id) const;
 
   const ServiceContext& context_;
   std::map<std::string, ServedAppPtr, std::less<>> apps_;

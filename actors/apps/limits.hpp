@@ -46,5 +46,16 @@ inline constexpr Duration claim_time = std::chrono::seconds{10};
 inline constexpr Duration publication_time = std::chrono::seconds{2};
 /// How long a claim is kept for the app's processes to end.
 inline constexpr Duration unload_time = std::chrono::seconds{2};
+/// How long a write that PostgreSQL has taken shows that its writer is not fenced.
+inline constexpr Duration confirmed_time = std::chrono::milliseconds{500};
+
+/// How long a follower acts on its home's terms, and how often the home renews them.
+inline constexpr Duration terms_time = std::chrono::seconds{2};
+inline constexpr Duration exchange_pause = std::chrono::milliseconds{100};
+inline constexpr std::size_t waiting_exchanges = 1000;  ///< For one follower.
+/// How long a node's status, metrics and list of apps wait for its followers' figures.
+inline constexpr Duration figures_time = std::chrono::milliseconds{500};
+/// After a follower has failed to load a version.
+inline constexpr Duration follower_reload_pause = std::chrono::seconds{10};
 
 }  // namespace sakia::impl::limits

@@ -23,6 +23,7 @@ struct ServedVersion;
 struct ServiceOptions {
   NodeOptions node;          ///< The service sets `recorder`, `secrets`, `on_span` and `on_start`.
   std::uint32_t shards = 1;  ///< A node of a cluster has one.
+  std::uint64_t follow_rate = 0;  ///< In a cluster, for its `TrafficMeter`.
   std::vector<std::filesystem::path> plugins;
   /// How long ended requests, their results and their idempotency keys are kept.
   Duration retention = std::chrono::hours{24};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sakia/time.hpp>
 #include "core/route_claims.hpp"
 
 #include <cstdint>
@@ -8,7 +9,8 @@
 
 namespace sakia::impl {
 
-/// What a node must know of an app that it has claimed, to keep it or to hand it over.
+/// What a node must know of an app or a partition that it has claimed, to keep it or to hand it
+/// over.
 struct OwnedAppState {
   std::map<std::uint64_t, std::string> versions;  ///< Hashes by number.
   bool is_empty = false;  ///< The app is not deployed, and no deploy is under way.
@@ -20,6 +22,13 @@ struct OwnedAppState {
   /// What would fail if it closed now: deploys, and calls and puts that are not stored.
   std::uint64_t calls = 0;
   std::uint64_t requests = 0;
+  bool is_spread = false;  ///< Followers would take its calls.
+
+  // For a partition.
+  bool is_deleted = false;
+  bool has_news = false;      ///< Its home lacks some of its figures.
+  std::uint64_t started = 0;  ///< Requests, since it was opened.
+  Duration terms_end{};
 };
 
 }  // namespace sakia::impl

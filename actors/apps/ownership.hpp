@@ -18,7 +18,7 @@ class Outage : public Error {
   using Error::Error;
 };
 
-/// Thread-safe. No call blocks, and none calls the service.
+/// Thread-safe. No call blocks unless it says so, and none calls the service.
 class Ownership {
  public:
   /// Empty if the node is a member and stays, or else why not.
@@ -47,6 +47,8 @@ class Ownership {
 
   /// The store's calls throw `Outage`, or another `Error`.
   virtual std::unique_ptr<DurableStore> open_reader(const std::string& app) = 0;
+  /// Fences a follower's writer for good. It blocks, and throws as those do.
+  virtual void close_partition(const std::string& app, PartitionId partition) = 0;
 
  protected:
   ~Ownership() = default;

@@ -13,6 +13,12 @@ struct AdmissionCounter {
   std::atomic<std::uint64_t> bytes{0};
 };
 
+/// A reading of one or more of those.
+struct AdmittedLoad {
+  std::uint64_t count = 0;
+  std::uint64_t bytes = 0;
+};
+
 /// An admission permit. Its destructor releases it.
 class Permit {
  public:

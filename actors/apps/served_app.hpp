@@ -51,7 +51,7 @@ struct UnloadedVersion {
   StoredVersion stored;
   std::string error;
   std::uint64_t requests = 0;
-  bool may_hold_objects = false;  ///< A cross-request trigger that no loaded version has does.
+  bool may_hold_objects = false;  ///< A follower, or a trigger that no loaded version has, does.
 };
 
 using UnloadedVersions = std::map<std::string, UnloadedVersion>;  ///< By hash.
@@ -71,7 +71,9 @@ struct ServedApp {
 
   [[nodiscard]] AppCommons commons() const { return {slot, admitted, puts, unstarted_children}; }
   /// Whether new calls start here. Otherwise they go to its home.
-  [[nodiscard]] bool takes_calls() const { return !follower || is_spread; }
+  [[nodiscard]] bool takes_calls() const {
+    return !follower || (is_spread && storage->has_terms());
+  }
   /// After a change of its figures or versions, of which its home must hear.
   void note_news() {
     if (follower && !std::exchange(follower->has_news, true)) follower->on_news();
@@ -112,6 +114,8 @@ struct ServedApp {
   VersionPtr current;
   VersionPtr candidate;
   VersionPtr previous;
+  /// Pins of all that the app had at its start, until each follower has said which it uses.
+  std::map<std::uint64_t, VersionPtr> inherited;
   std::string error;  ///< Why it could not be loaded.
   UnloadedVersions unloaded;
   bool is_deleted = false;
@@ -123,11 +127,12 @@ struct ServedApp {
   TickTracker ticks;
   std::optional<Strand::Timer> tick_timer;
 
-  std::optional<FollowerState> follower;  ///< Set if its home is another shard.
+  std::optional<FollowerState> follower;  ///< Set if its home is another shard or node.
   bool is_spread = false;                 ///< Shards other than its home take calls.
 
   std::uint64_t active_requests = 0;
   std::uint64_t followers_requests = 0;  ///< As they last reported them.
+  AdmittedLoad elsewhere;                ///< On other nodes, as they last reported it.
   std::uint64_t late_size = 0;           ///< Of its requests that are kept for their late objects.
   std::map<std::string, Watermark> watermarks;  ///< By trigger. Some may have gone.
   std::uint64_t overloads = 0;

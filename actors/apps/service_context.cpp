@@ -16,4 +16,13 @@ Async<> ServiceContext::store(AppStorage& storage, JournalEntry entry) const {
   if (!error.empty()) throw Error{error};
 }
 
+Async<> ServiceContext::await_standbys(AppStorage& storage) const {
+  JournalEntry empty{.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, storage.app})};
+  try {
+    co_await store(storage, std::move(empty));
+  } catch (const Error& error) {
+    throw Refused{Refusal::Kind::unavailable, error.what()};
+  }
+}
+
 }  // namespace sakia::impl

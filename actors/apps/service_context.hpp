@@ -37,6 +37,9 @@ struct ServiceContext {
 
   /// Waits until the entry is stored, and throws `Error` if it cannot be.
   Async<> store(AppStorage& storage, JournalEntry entry) const;
+  /// Waits until all that has been read from the store is as safe as a write of this node. Another
+  /// node's commit may be visible before a standby has it.
+  Async<> await_standbys(AppStorage& storage) const;
 
   const ServiceOptions& options;
   Ownership* const cluster;  ///< Null on a server alone.

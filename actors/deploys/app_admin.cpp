@@ -170,7 +170,9 @@ void AppAdmin::finish_flush(const ServedAppPtr& app, Time deadline, const Reply<
   followers_.exchange(app, {}, [=, this](const Followers::Reports& reports) {
     if (context_.is_stopping()) return reply(server_is_stopping());
     // A follower's last request may have started a child here.
-    if (!reports.empty() && app->followers_requests + app->active_requests > 0) {
+    const bool has_requests =
+        !reports.empty() && app->followers_requests + app->active_requests > 0;
+    if (has_requests || std::ranges::any_of(reports, &FollowerReport::is_missing)) {
       return flush_soon(app, deadline, reply);
     }
     const auto done = context_.strand.on_loop([app, reply](const std::string& error) {

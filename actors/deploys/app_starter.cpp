@@ -9,17 +9,6 @@
 namespace sakia::impl {
 namespace {
 
-/// The one with that number, or else one with the same files, or else null.
-const ServedVersion* version_for(const std::vector<VersionPtr>& versions, std::uint64_t number,
-                                 std::string_view hash = {}) {
-  const ServedVersion* same_files = nullptr;
-  for (const VersionPtr& version : versions) {
-    if (version->stored.number == number) return version.get();
-    if (version->stored.hash == hash) same_files = version.get();
-  }
-  return same_files;
-}
-
 /// Whether objects wait for a cross-request trigger that none of `versions` has.
 bool has_unowned_objects(const Streams& streams, const std::vector<VersionPtr>& versions) {
   std::set<std::string> triggers;
@@ -48,18 +37,21 @@ struct AppStarter::Startup {
   void read_work(const ServedApp& app) {
     const ServedVersion* current = versions.back().get();
     streams = app.storage->reader.streams(app.slot->number, [&](auto number) -> AppStore& {
-      const ServedVersion* owner = version_for(versions, number);
-      return *(owner != nullptr ? owner : current)->handle.store;
+      const auto owner =
+          std::ranges::find(versions, number, [](auto& v) { return v->stored.number; });
+      return *(owner != versions.end() ? owner->get() : current)->handle.store;
     });
+    std::set<std::string> wanted_elsewhere;
     requests = StoredRequests::read_running(app, [&](const RequestHead& head) {
-      const ServedVersion* own = version_for(versions, head.deployment, head.summary.version);
-      const auto waiting = unloaded.find(head.summary.version);
-      if (own == nullptr && waiting == unloaded.end()) return current;
-      if (own == nullptr) ++waiting->second.requests;
-      return own;
+      if (!StoredRequests::is_elsewhere(head, others)) {
+        return StoredRequests::version_of(head, versions, current, unloaded);
+      }
+      wanted_elsewhere.insert(head.summary.version);
+      return static_cast<const ServedVersion*>(nullptr);
     });
     const bool has_unowned = has_unowned_objects(streams.streams, versions);
-    for (auto& [hash, version] : unloaded) version.may_hold_objects = has_unowned;
+    for (auto& [hash, version] : unloaded)
+      version.may_hold_objects = has_unowned || wanted_elsewhere.contains(hash);
     std::erase_if(unloaded, [](const auto& entry) { return !entry.second.has_work(); });
 
     std::set<std::uint64_t> loaded;
@@ -73,6 +65,7 @@ struct AppStarter::Startup {
   std::vector<ObjectPtr> new_files;
   std::vector<VersionPtr> versions;  ///< Those that are loaded. The current one is last.
   UnloadedVersions unloaded;
+  std::set<PartitionId> others;  ///< As in `AppStorage`.
   StoredStreams streams;
   StoredRequests::Resumable requests;
 };
@@ -199,6 +192,7 @@ Async<> AppStarter::prepare(const ServedAppPtr& app, Startup& startup, ThreadPoo
     co_await loader_.open_collections(app, *version, pool);
   }
   co_await fail_crashed_requests(*app, pool);
+  startup.others = app->storage->others;
   co_await context_.strand.run(pool, [&] { startup.read_work(*app); });
   const bool is_stored = std::ranges::equal(listed, app->record().versions, {},
                                             &StoredVersion::number, &StoredVersion::number);
@@ -209,8 +203,10 @@ Async<> AppStarter::fail_crashed_requests(ServedApp& app, ThreadPool& pool) {
   CrashLog* crashes = code_.crashes();
   if (crashes == nullptr) co_return;
   std::map<RequestId, std::string> causes;
+  const std::set<PartitionId> others = app.storage->others;
   co_await context_.strand.run(pool, [&] {
     for (const RequestId id : app.storage->reader.running(app.slot->number)) {
+      if (others.contains(partition_of(id))) continue;
       if (const auto cause = crashes->cause_for(id)) causes[id] = *cause;
     }
   });

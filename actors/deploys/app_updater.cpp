@@ -23,6 +23,7 @@ void AppUpdater::install(const ServedAppPtr& app, StoredApp record,
     apps_.add_version(app, version);
     pins[version->stored.number] = pin(version);
   }
+  if (!app->current && !app->storage->others.empty()) app->inherited = pins;
   app->rollout.adopt(std::move(record));
   app->current = pins[app->rollout.current()];
   app->candidate = pins[app->rollout.candidate()];

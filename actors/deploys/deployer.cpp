@@ -16,7 +16,7 @@ constexpr Duration cluster_poll_time = std::chrono::milliseconds{5};
 Answer<AdmittedInput> Deployer::admit(std::string_view app) {
   if (context_.phase != ServicePhase::serving) return server_is_stopping();
   const AppStoragePtr storage = apps_.find_storage(app);
-  if (storage && storage->is_leaving) return app_has_moved(app);
+  if (storage && (storage->is_leaving || storage->is_follower)) return app_has_moved(app);
   if (storage && storage->is_sure()) {
     if (auto refusal = storage->write_refusal()) return std::move(*refusal);
   } else if (!context_.cluster->would_own(std::string{app})) {
@@ -71,9 +71,8 @@ Async<AppSummary> Deployer::run(AdmittedInput upload, RolloutOptions options) {
 Async<AppStoragePtr> Deployer::await_claim(const std::string& app) {
   const Duration deadline = uptime() + limits::claim_time;
   for (;;) {
-    if (const AppStoragePtr storage = apps_.find_storage(app); storage && storage->is_sure()) {
-      co_return storage;
-    }
+    const AppStoragePtr storage = apps_.find_storage(app);
+    if (storage && storage->is_sure() && !storage->is_follower) co_return storage;
     if (context_.phase >= ServicePhase::drained) refuse(server_is_stopping());
     if (uptime() >= deadline) {
       throw Refused{Refusal::Kind::unavailable, "this node has not got the app " + quote(app) +
@@ -92,7 +91,7 @@ Async<std::optional<AppSummary>> Deployer::deploy_again(const Deploy& deploy) {
   const std::string& hash = deploy.version.hash;
   const bool is_candidate = app->candidate && app->candidate->stored.hash == hash;
   if (!is_candidate && app->current->stored.hash != hash) co_return std::nullopt;
-  if (!app->storage->is_sure()) refuse(app_has_moved(deploy.app));
+  if (const auto refusal = apps_.misdirection(deploy.app)) refuse(*refusal);
   if (is_candidate) {
     co_await rollouts_.promote(app, deploy.options);
   } else {

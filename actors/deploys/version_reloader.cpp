@@ -67,11 +67,13 @@ Async<> VersionReloader::read_waiting(const ServedAppPtr& app, const std::string
   if (!version.app) co_await loader_.open_collections(app, version, context_.admin);
   // These run already. No waiting request can join them while this coroutine has the turn.
   const std::set<RequestId> in_memory = requests_.ids_of(*app);
+  const std::set<PartitionId> others = app->storage->others;
   std::set<std::uint64_t> loaded;
   for (const VersionPtr& one : app->versions) loaded.insert(one->stored.number);
   co_await context_.strand.run(context_.admin, [&] {
     found = StoredRequests::read_running(*app, [&](const RequestHead& head) {
-      const bool runs = loaded.contains(head.deployment) || in_memory.contains(head.summary.id);
+      const bool runs = loaded.contains(head.deployment) || in_memory.contains(head.summary.id) ||
+                        StoredRequests::is_elsewhere(head, others);
       return head.summary.version == hash && !runs ? &version : nullptr;
     });
   });

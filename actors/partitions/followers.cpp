@@ -2,6 +2,7 @@
 
 #include "core/answer.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <iterator>
 #include <utility>
@@ -30,8 +31,7 @@ FollowerTerms terms_of(const ServedApp& app, const FollowerQuestion& question) {
   FollowerTerms terms{app.record(), app.revision, app.is_deleted};
   terms.question = question;
   if (app.is_deleted) return terms;
-  terms.takes_calls = can_be_followed(app.current) &&
-                      (!app.candidate || can_be_followed(app.candidate)) && !compares_visitors(app);
+  terms.takes_calls = followers_may_take_calls(app);
   terms.claims = app.claims();
   terms.commons = app.commons();
   for (const VersionPtr& version : {app.previous, app.candidate, app.current}) {
@@ -78,11 +78,41 @@ class Collected {
 
 }  // namespace
 
+bool followers_may_take_calls(const ServedApp& app) {
+  return can_be_followed(app.current) && (!app.candidate || can_be_followed(app.candidate)) &&
+         !compares_visitors(app);
+}
+
+void Followers::add(const ServedApp& app, FollowerLink& link) {
+  const std::shared_ptr<Followed> state = followed(app);
+  state->members.push_back(std::make_shared<Member>(Member{&link}));
+  state->has_had_news = true;
+}
+
+void Followers::remove(ServedApp& app, const FollowerLink& link) {
+  const auto state = followed_.find(app.slot->number);
+  if (state == followed_.end()) return;
+  std::vector<MemberPtr>& members = state->second->members;
+  const auto place = std::ranges::find(members, &link, &Member::link);
+  if (place == members.end()) return;
+  const MemberPtr member = *place;
+  members.erase(place);
+  if (members.empty()) followed_.erase(state);
+  member->link = nullptr;
+  member->versions.clear();
+  recount(app, *member, {});
+  share_out_inherited(app);
+  for (const auto& [number, done] : std::exchange(member->waiting, {})) {
+    done({FollowerReport{.is_missing = true}});
+  }
+}
+
 std::shared_ptr<Followers::Followed> Followers::followed(const ServedApp& app) {
   std::shared_ptr<Followed>& known = followed_[app.slot->number];
   if (!known) {
     known = std::make_shared<Followed>();
-    for (FollowerLink* shard : shards_) known->members.push_back({shard});
+    for (FollowerLink* shard : shards_)
+      known->members.push_back(std::make_shared<Member>(Member{shard}));
   }
   if (!app.is_deleted) return known;
   return followed_.extract(app.slot->number).mapped();
@@ -90,7 +120,7 @@ std::shared_ptr<Followers::Followed> Followers::followed(const ServedApp& app) {
 
 void Followers::exchange(const ServedAppPtr& app, const FollowerQuestion& question,
                          std::function<void(Reports)> done) {
-  if (is_empty()) return done({});
+  if (shards_.empty() && !followed_.contains(app->slot->number)) return done({});
   const std::shared_ptr<Followed> state = followed(*app);
   const FollowerTerms terms = terms_of(*app, question);
   app->is_spread = terms.takes_calls;
@@ -99,19 +129,36 @@ void Followers::exchange(const ServedAppPtr& app, const FollowerQuestion& questi
   }
   const std::uint64_t number = ++state->exchanges;
   const auto collected = std::make_shared<Collected>(state->members.size(), std::move(done));
-  for (Member& member : state->members) {
-    for (const OfferedVersion& version : terms.versions) {
-      member.versions[version.stored.number] = {app->pin_of(version.stored.number), number};
-    }
-    member.link->exchange(terms, [this, app, state, &member, number, collected](auto report) {
-      take(*app, member, number, report);
-      collected->add({std::move(report)});
-    });
+  for (const MemberPtr& member : state->members) {
+    member->waiting[number] = std::bind_front(&Collected::add, collected);
+    send(app, member, number, terms);
   }
 }
 
-void Followers::take(ServedApp& app, Member& member, std::uint64_t exchange,
-                     const FollowerReport& report) {
+void Followers::send(const ServedAppPtr& app, const MemberPtr& member, std::uint64_t exchange,
+                     FollowerTerms terms) {
+  for (const OfferedVersion& version : terms.versions) {
+    member->versions[version.stored.number] = {app->pin_of(version.stored.number), exchange};
+  }
+  terms.elsewhere = {app->admitted->count + app->elsewhere.count - member->admitted.count,
+                     app->admitted->bytes + app->elsewhere.bytes - member->admitted.bytes};
+  const auto finish = [member, exchange](FollowerReport report) {
+    if (const auto waiter = member->waiting.extract(exchange)) waiter.mapped()({std::move(report)});
+  };
+  if (const auto end = member->link->terms_end()) {
+    context_.strand.after(std::clamp(*end - uptime(), Duration{}, terms.question.patience),
+                          [finish] { finish({.is_missing = true}); });
+  }
+  member->link->exchange(std::move(terms),
+                         [this, app, member, exchange, finish](FollowerReport report) {
+                           if (member->link == nullptr) return;
+                           if (report.is_missing && member->link->terms_end() > uptime()) return;
+                           if (!report.is_missing) take(*app, *member, exchange, report);
+                           finish(std::move(report));
+                         });
+}
+
+void Followers::recount(ServedApp& app, Member& member, const FollowerReport& report) const {
   const auto count = [&](std::uint64_t version, std::uint64_t more) {
     app.followers_requests += more;
     if (const VersionPtr found = apps_.find_version(version)) found->followers_requests += more;
@@ -119,6 +166,30 @@ void Followers::take(ServedApp& app, Member& member, std::uint64_t exchange,
   for (const auto& [version, active] : member.active_requests) count(version, -active);
   member.active_requests = report.active_requests;
   for (const auto& [version, active] : member.active_requests) count(version, active);
+  app.elsewhere.count += report.admitted.count - member.admitted.count;
+  app.elsewhere.bytes += report.admitted.bytes - member.admitted.bytes;
+  member.admitted = report.admitted;
+}
+
+void Followers::share_out_inherited(ServedApp& app) {
+  if (app.inherited.empty()) return;
+  if (const auto state = followed_.find(app.slot->number); state != followed_.end()) {
+    if (!std::ranges::all_of(state->second->members, &Member::has_reported)) return;
+    for (const MemberPtr& member : state->second->members) {
+      for (const auto& [number, pin] : app.inherited) {
+        if (member->active_requests.contains(number))
+          member->versions.try_emplace(number, Member::Held{pin});
+      }
+    }
+  }
+  app.inherited.clear();
+}
+
+void Followers::take(ServedApp& app, Member& member, std::uint64_t exchange,
+                     const FollowerReport& report) {
+  recount(app, member, report);
+  member.has_reported = true;
+  share_out_inherited(app);
   std::erase_if(member.versions, [&](const auto& held) {
     return held.second.offered <= exchange && !report.active_requests.contains(held.first);
   });

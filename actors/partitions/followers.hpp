@@ -12,6 +12,9 @@
 
 namespace sakia::impl {
 
+/// Whether the app's versions and its rollout let other partitions start requests now.
+bool followers_may_take_calls(const ServedApp& app);
+
 /// The home's side of partitions. It tells followers how each app stands, keeps the versions that
 /// they use, and adds their figures to the app's. An app with no traffic costs nothing.
 class Followers {
@@ -25,10 +28,15 @@ class Followers {
 
   /// A shard of this node, which follows every app. Before the first app is loaded.
   void add_shard(FollowerLink& shard) { shards_.push_back(&shard); }
-  [[nodiscard]] bool is_empty() const { return shards_.empty(); }
+  /// A follower of one app, on another node. `link` must live until `remove`, which forgets its
+  /// counts and lets go of its versions.
+  void add(const ServedApp& app, FollowerLink& link);
+  void remove(ServedApp& app, const FollowerLink& link);
+  [[nodiscard]] bool is_empty() const { return shards_.empty() && followed_.empty(); }
 
   /// Calls `done` once all have the app's terms as they are now, and their figures are in the
-  /// app's. With no follower, that is at once.
+  /// app's. With no follower, that is at once. For a node that does not answer, it is when its
+  /// former terms have ended.
   void exchange(const ServedAppPtr& app, const FollowerQuestion& question,
                 std::function<void(Reports)> done);
   Async<Reports> ask(ServedAppPtr app, FollowerQuestion question = {});
@@ -46,12 +54,16 @@ class Followers {
       VersionPtr pin;
       std::uint64_t offered = 0;  ///< The last exchange that offered it.
     };
-    FollowerLink* link = nullptr;
+    FollowerLink* link = nullptr;  ///< Null once it is removed.
     std::map<std::uint64_t, Held> versions;
     std::map<std::uint64_t, std::uint64_t> active_requests;  ///< As it last reported them.
+    AdmittedLoad admitted;                                   ///< The same.
+    bool has_reported = false;
+    std::map<std::uint64_t, std::function<void(Reports)>> waiting;  ///< By exchange.
   };
+  using MemberPtr = std::shared_ptr<Member>;
   struct Followed {
-    std::vector<Member> members;
+    std::vector<MemberPtr> members;
     std::uint64_t exchanges = 0;
     bool has_had_news = false;
     bool is_due = false;  ///< A timer will begin an exchange.
@@ -59,6 +71,13 @@ class Followers {
 
   std::shared_ptr<Followed> followed(const ServedApp& app);
   void exchange_after(AppNumber app, Duration delay);
+  /// `member` must have the exchange among those that are `waiting`.
+  void send(const ServedAppPtr& app, const MemberPtr& member, std::uint64_t exchange,
+            FollowerTerms terms);
+  /// Replaces what the app has counted of the member.
+  void recount(ServedApp& app, Member& member, const FollowerReport& report) const;
+  /// Once all have reported, each keeps only the app's `inherited` versions that it uses.
+  void share_out_inherited(ServedApp& app);
   void take(ServedApp& app, Member& member, std::uint64_t exchange, const FollowerReport& report);
 
   const ServiceContext& context_;

@@ -45,7 +45,7 @@ void Following::on_terms(FollowerTerms terms, Answer answer) {
 void Following::adopt(const ServedAppPtr& app, FollowerTerms& terms) {
   app->is_spread = terms.takes_calls;
   if (std::exchange(app->follower->revision, terms.revision) == terms.revision) return;
-  std::vector<VersionPtr> added;
+  std::vector<VersionPtr> added = std::move(terms.loaded);
   for (const OfferedVersion& offered : terms.versions) {
     if (apps_.find_version(offered.stored.number)) continue;
     added.push_back(std::make_shared<ServedVersion>(
@@ -79,6 +79,15 @@ void Following::release(RequestId id) {
   // The store has its end, and the journal is about to say so.
   const auto on_end = [this, forget](const RequestResult*) { context_.strand.post(forget); };
   requests_.watch<Done>(request, Duration::max(), on_end, [](const auto&) {});
+}
+
+void Following::release_all(AppNumber number) {
+  const ServedAppPtr app = apps_.find(number);
+  if (!app) return;
+  for (const RequestId id : requests_.ids_of(*app)) {
+    const LiveRequest& request = *requests_.peek(id);
+    if (request.head.summary.is_retryable || request.is_ending) release(id);
+  }
 }
 
 void Following::inspect(const ServedAppPtr& app, std::vector<VersionPtr> left,

@@ -26,11 +26,15 @@ class Following {
 
   /// As `FollowerLink::exchange`, but `answer` is called on this shard's loop.
   void on_terms(FollowerTerms terms, Answer answer);
+  /// The same with no report, for an app that it has.
+  void adopt(const ServedAppPtr& app, FollowerTerms& terms);
+  /// Forgets a request that the home retries, once it has ended here.
+  void release(RequestId id);
+  /// The same for all that the home could retry.
+  void release_all(AppNumber number);
 
  private:
-  void adopt(const ServedAppPtr& app, FollowerTerms& terms);
   void remove(const ServedAppPtr& app, Answer answer);
-  void release(RequestId id);
   /// Adds what the versions that are `left` are doing, and then reports.
   void inspect(const ServedAppPtr& app, std::vector<VersionPtr> left, FollowerReport report,
                Answer answer);

@@ -18,6 +18,7 @@ struct FollowerQuestion {
   bool wants_activity = false;
   std::optional<RequestFilter> list{};  ///< For its requests that the store lacks.
   std::optional<RequestId> release{};   ///< The home retries it, so the follower forgets it.
+  Duration patience = Duration::max();  ///< For an answer from another node.
 };
 
 /// A version that the home has loaded, for a shard of the same node to join.
@@ -37,11 +38,15 @@ struct FollowerTerms {
   RouteClaims claims{};
   /// Those that have a role, and whose requests are independent.
   std::vector<OfferedVersion> versions{};
+  std::vector<VersionPtr> loaded{};  ///< By a follower on another node, for itself.
   AppCommons commons{};
+  AdmittedLoad elsewhere{};  ///< On all nodes but the follower's.
   FollowerQuestion question{};
 };
 
 struct FollowerReport {
+  bool is_missing = false;  ///< Its node has not answered, so the rest is empty.
+  AdmittedLoad admitted{};  ///< On its node, if that is another.
   /// Of each version that it has loaded. The home keeps those.
   std::map<std::uint64_t, std::uint64_t> active_requests;
   Metrics::App figures;                           ///< What is new since its last report.
@@ -56,6 +61,9 @@ class FollowerLink {
   /// Terms arrive in order. `done` is called on the home's loop, in the same order, once the
   /// follower lets in no call under former terms.
   virtual void exchange(FollowerTerms terms, std::function<void(FollowerReport)> done) = 0;
+  /// Set for another node, whose report may be missing or never come. From that value of `uptime`
+  /// on, it lets in no call under former terms all the same.
+  [[nodiscard]] virtual std::optional<Duration> terms_end() const { return std::nullopt; }
 
  protected:
   ~FollowerLink() = default;

@@ -63,10 +63,10 @@ std::optional<Refusal> Admission::admit_to(ServedApp& app, AdmittedInput::Terms&
 
 std::optional<Refusal> Admission::overload(const ServedApp& app, bool is_durable) const {
   const ServiceOptions& options = context_.options;
-  if (app.admitted->count > options.app_requests) {
+  if (app.admitted->count + app.elsewhere.count > options.app_requests) {
     return at_limit("the app has " + std::to_string(options.app_requests) + " active requests");
   }
-  if (app.admitted->bytes >= options.app_input_bytes) {
+  if (app.admitted->bytes + app.elsewhere.bytes >= options.app_input_bytes) {
     return at_limit("the inputs of the app's active requests take " +
                     format_size(options.app_input_bytes));
   }
@@ -116,7 +116,7 @@ Answer<AdmittedInput> Admission::admit_child(const ChildStart& start) {
 std::optional<Refusal> Admission::child_overload(const ServedApp& app) const {
   constexpr std::uint64_t room_for_children = 200'000;
   const std::uint64_t most = context_.options.app_requests + room_for_children;
-  if (app.admitted->count >= most) {
+  if (app.admitted->count + app.elsewhere.count >= most) {
     return at_limit("the app has " + std::to_string(most) + " active requests with its children");
   }
   if (requests_.active() >= limits::active_requests) {

@@ -4,6 +4,7 @@
 #include "core/log.hpp"
 
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -64,11 +65,23 @@ void ChildOutbox::start(const AppStoragePtr& storage, const std::vector<Detached
   }
 }
 
+std::vector<DetachedCall> ChildOutbox::read(AppStorage& storage,
+                                            std::optional<PartitionId> only) const {
+  return storage.reader.detached_calls(*context_.scratch, skip_unreadable_call, only);
+}
+
 Async<> ChildOutbox::resume(const AppStoragePtr& storage, ThreadPool& pool) {
-  AppStore& scratch = *context_.scratch;
+  const std::set<PartitionId> others = storage->others;
+  const auto is_of_follower = [&](const DetachedCall& call) {
+    if (!others.contains(partition_of(call.parent.request))) return false;
+    const auto parent = storage->reader.head(call.parent.request);
+    return !parent || parent->summary.retries == 0;  // Only the home retries.
+  };
   std::vector<DetachedCall> calls;
-  co_await context_.strand.run(
-      pool, [&] { calls = storage->reader.detached_calls(scratch, skip_unreadable_call); });
+  co_await context_.strand.run(pool, [&] {
+    calls = read(*storage);
+    std::erase_if(calls, is_of_follower);
+  });
   start(storage, calls);
 }
 

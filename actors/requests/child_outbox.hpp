@@ -3,6 +3,7 @@
 #include "actors/requests/child_calls.hpp"
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace sakia::impl {
@@ -25,7 +26,11 @@ class ChildOutbox {
   void write(const AppStoragePtr& storage, JournalEntry entry);
   /// For calls that are stored.
   void start(const AppStoragePtr& storage, const std::vector<DetachedCall>& calls);
-  /// Starts those of an earlier run, once the storage's apps are in the table.
+  /// Those that are stored, or `only` those whose parents are of that partition. It blocks.
+  [[nodiscard]] std::vector<DetachedCall> read(AppStorage& storage,
+                                               std::optional<PartitionId> only = {}) const;
+  /// Starts those of an earlier run, once the storage's apps are in the table. Followers keep
+  /// theirs.
   Async<> resume(const AppStoragePtr& storage, ThreadPool& pool);
 
  private:

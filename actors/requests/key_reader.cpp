@@ -1,5 +1,6 @@
 #include "actors/requests/key_reader.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace sakia::impl {
@@ -37,6 +38,11 @@ Async<KeyReader::Rows> KeyReader::read(ServedAppPtr app, std::vector<std::string
   Rows rows;
   co_await context_.strand.run(context_.readers,
                                [&] { rows = reader.keyed(app->slot->number, keys); });
+  const auto is_of_another_node = [&](const std::optional<KeyedRequest>& row) {
+    return row && app->storage->may_be_elsewhere(row->key.request);
+  };
+  if (std::ranges::any_of(rows, is_of_another_node))
+    co_await context_.await_standbys(*app->storage);
   co_return rows;
 }
 

@@ -41,6 +41,13 @@ LiveRequest* LiveRequestTable::peek(RequestId id) const {
   return found == requests_.end() ? nullptr : found->second.get();
 }
 
+bool LiveRequestTable::holds(RequestId id) const {
+  const LivePtr request = find(id);
+  if (!request || !request->head.summary.is_retryable) return request != nullptr;
+  const ServedAppPtr app = apps_.find(request->head.app);
+  return app && app->storage->has_terms();
+}
+
 const LiveRequestTable::OfApp& LiveRequestTable::of(const ServedApp& app) const {
   const auto found = by_app_.find(app.slot->number);
   return found == by_app_.end() ? none_ : found->second;

@@ -29,6 +29,8 @@ class LiveRequestTable {
   [[nodiscard]] LivePtr find(RequestId id) const;
   /// As `find`, but it does not look at the clock.
   [[nodiscard]] LiveRequest* peek(RequestId id) const;
+  /// Whether it is in memory, and cannot have been retried by another node unheard.
+  [[nodiscard]] bool holds(RequestId id) const;
   [[nodiscard]] const OfApp& of(const ServedApp& app) const;
   [[nodiscard]] std::set<RequestId> ids_of(const ServedApp& app) const;
   [[nodiscard]] std::uint64_t active() const { return active_; }

@@ -30,7 +30,7 @@ void LocalChildHost::find(const ChildStart& start, Reply<RequestId> reply) {
   const std::string& name = start.call.app;
   const ServedAppPtr app = apps_.find(name);
   if (!app) return reply(apps_.misdirection(name).value_or(no_such_app(name)));
-  if (!app->storage->is_sure()) return reply(app_has_moved(name));
+  if (!app->storage->is_sure() || !app->storage->has_terms()) return reply(app_has_moved(name));
   const auto on_found = [reply = std::move(reply)](Answer<std::optional<StoredKey>> found) {
     if (auto* refusal = std::get_if<Refusal>(&found)) return reply(std::move(*refusal));
     if (const auto& key = std::get<0>(found)) return reply(key->request);
@@ -44,7 +44,18 @@ bool LocalChildHost::is_active(RequestId id) const {
   return (request != nullptr && request->is_running()) || requests_.rewrites().contains(id);
 }
 
+std::optional<Refusal> LocalChildHost::misdirection(const std::string& app, RequestId id) const {
+  if (context_.cluster == nullptr || requests_.holds(id)) return std::nullopt;
+  if (apps_.may_be_elsewhere(id)) return app_has_moved(app);
+  return app.empty() ? std::nullopt : apps_.misdirection(app);
+}
+
 void LocalChildHost::find_caller(RequestId parent, Reply<RequestId> reply) {
+  if (auto refusal = misdirection({}, parent)) return reply(std::move(*refusal));
+  answer_for_caller(parent, std::move(reply));
+}
+
+void LocalChildHost::answer_for_caller(RequestId parent, Reply<RequestId> reply) {
   const AppStoragePtr storage = apps_.storage_or_refuse(parent, reply);
   if (!storage) return;
   if (is_active(parent)) return reply(parent);
@@ -76,16 +87,12 @@ void LocalChildHost::retry_if_failed(RequestId id, std::optional<Duration> timeo
 
 void LocalChildHost::result(const std::string& app, RequestId id, bool may_wait,
                             Reply<RequestResult> reply) {
-  if (context_.cluster != nullptr && !app.empty()) {
-    if (auto refusal = apps_.misdirection(app)) return reply(std::move(*refusal));
-  }
+  if (auto refusal = misdirection(app, id)) return reply(std::move(*refusal));
   queries_.result(id, may_wait ? Duration::max() : Duration{}, std::move(reply));
 }
 
 void LocalChildHost::cancel(const std::string& app, RequestId id, Reply<Done> reply) {
-  if (context_.cluster != nullptr) {
-    if (auto refusal = apps_.misdirection(app)) return reply(std::move(*refusal));
-  }
+  if (auto refusal = misdirection(app, id)) return reply(std::move(*refusal));
   canceller_.cancel(id, [reply = std::move(reply)](Answer<RequestSummary> answer) {
     if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
     reply(Done{});

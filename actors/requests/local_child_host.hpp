@@ -44,10 +44,15 @@ class LocalChildHost final : public ChildHost {
   }
   void start(AdmittedInput input, std::uint32_t retries, Reply<RequestId> reply);
 
+  /// As `find_caller`, for a node that has asked the request's holder first.
+  void answer_for_caller(RequestId parent, Reply<RequestId> reply);
+
   /// For results that come from other nodes.
   [[nodiscard]] AppStore& scratch() const { return *context_.scratch; }
 
  private:
+  /// Set unless this node is the first to ask about that request. `app` may be empty.
+  [[nodiscard]] std::optional<Refusal> misdirection(const std::string& app, RequestId id) const;
   /// Whether it runs, or a retry of it is being stored.
   [[nodiscard]] bool is_active(RequestId id) const;
   Async<RequestId> read_caller(AppStoragePtr storage, RequestId parent);

@@ -30,7 +30,7 @@ void RequestCanceller::report(RequestId id, const Reply<RequestSummary>& reply) 
     RequestSummary& summary = std::get<RequestDetails>(answer).summary;
     if (summary.kept_size > 0) return delete_late_objects(id, reply);
     if (summary.state != RequestState::running) return reply(std::move(summary));
-    if (auto refusal = apps_.if_not_loaded(summary.app)) return reply(std::move(*refusal));
+    if (auto refusal = apps_.why_not_in_memory(summary)) return reply(std::move(*refusal));
     reply(
         Refusal{Refusal::Kind::unavailable,
                 "the request " + to_string(id) +

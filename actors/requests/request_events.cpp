@@ -98,6 +98,8 @@ void RequestEvents::follow(RequestId id, Reply<std::shared_ptr<EventLog>> reply)
     const RequestSummary& summary =
         request != nullptr ? request->head.summary : std::get<RequestDetails>(answer).summary;
     if (summary.state == RequestState::running) {
+      auto refusal = apps_.why_not_in_memory(summary);
+      if (refusal && refusal->kind == Refusal::Kind::moved) return reply(std::move(*refusal));
       return reply(Refusal{Refusal::Kind::unavailable,
                            "the request " + to_string(id) + " waits for its app to be loaded"});
     }

@@ -19,8 +19,9 @@ class RequestEvents {
   static constexpr std::uint64_t most_of_all = 256 * limits::mib;
   static constexpr std::size_t most_ended_requests = 10'000;
 
-  RequestEvents(const ServiceContext& context, LiveRequestTable& requests, RequestQueries& queries)
-      : context_{context}, requests_{requests}, queries_{queries} {}
+  RequestEvents(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests,
+                RequestQueries& queries)
+      : context_{context}, apps_{apps}, requests_{requests}, queries_{queries} {}
 
   /// For each publication, and from then on for each end of one of the request's attempts.
   void on_span(LiveRequest& request, const Span& span);
@@ -46,6 +47,7 @@ class RequestEvents {
   void erase(RequestId id);
 
   const ServiceContext& context_;
+  const AppTable& apps_;
   LiveRequestTable& requests_;
   RequestQueries& queries_;
   PartialResults attempts_;

@@ -128,7 +128,7 @@ Async<RequestPage> list_requests(const ServiceContext& context, const AppTable& 
     if (const auto refusal = apps.misdirection(*filter.app)) refuse(*refusal);
   }
   for (const auto& [name, app] : apps.all()) {
-    if (filter.app.value_or(name) != name || !app->storage->is_sure()) continue;
+    if (filter.app.value_or(name) != name || apps.misdirection(name)) continue;
     listing.add_memory(requests.of(*app));
     listing.add_shelves(*app);
   }

@@ -65,7 +65,7 @@ Answer<AdmittedInput> RequestPuts::admit_late(const RequestSummary& request,
                                               const CallOptions& options,
                                               std::optional<std::uint64_t> size) const {
   if (request.state == RequestState::running) {
-    if (auto refusal = apps_.if_not_loaded(request.app)) return std::move(*refusal);
+    if (auto refusal = apps_.why_not_in_memory(request)) return std::move(*refusal);
     return Refusal{Refusal::Kind::unavailable,
                    "the request " + to_string(request.id) + " waits for its app to be loaded"};
   }

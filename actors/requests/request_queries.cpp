@@ -98,6 +98,7 @@ void RequestQueries::look_again(RequestId id, Duration pause) {
 std::string RequestQueries::why_waiting(const RequestHead& head) const {
   const ServedAppPtr app = apps_.find(head.app);
   if (!app || head.summary.state != RequestState::running) return {};
+  if (app->storage->may_be_elsewhere(head.summary.id) && head.summary.retries == 0) return {};
   if (!app->error.empty()) return "waits for its app, which cannot be loaded: " + app->error;
   const auto version = app->unloaded.find(head.summary.version);
   if (version == app->unloaded.end()) return {};
@@ -130,6 +131,9 @@ Async<RequestResult> RequestQueries::read_result(AppStoragePtr storage, RequestI
   if (!head && storage->was_non_durable(id)) refuse(result_gone(id));
   if (!head) refuse(apps_.unknown_request(id));
   const RequestSummary summary = visible(*head);
+  if (summary.state != RequestState::running && storage->may_be_elsewhere(id)) {
+    co_await context_.await_standbys(*storage);
+  }
   if (summary.state != RequestState::succeeded) co_return result_of(summary);
   if (!whole) refuse(apps_.unknown_request(id));
   co_return result_of(summary, std::move(whole->body.replies));

@@ -1,13 +1,18 @@
 #include "actors/requests/stored_requests.hpp"
 
+#include <algorithm>
+
 namespace sakia::impl {
 
-StoredRequests::Resumable StoredRequests::read_running(const ServedApp& app, const Choose& choose) {
+StoredRequests::Resumable StoredRequests::read_running(const ServedApp& app, const Choose& choose,
+                                                       std::optional<PartitionId> only) {
   JournalReader& reader = app.storage->reader;
   Resumable found;
   for (const RequestId id : reader.running(app.slot->number)) {
+    if (only && partition_of(id) != *only) continue;
     const auto head = reader.head(id);
-    const ServedVersion* version = head ? choose(*head) : nullptr;
+    const bool runs = head && head->summary.state == RequestState::running;
+    const ServedVersion* version = runs ? choose(*head) : nullptr;
     if (version == nullptr) continue;
     auto stored = reader.request(id, [&](auto) -> AppStore& { return *version->handle.store; });
     if (!stored || !stored->body.checkpoint) throw MissingPiece{};
@@ -27,11 +32,28 @@ StoredRequests::Resumable StoredRequests::read_running(const ServedApp& app, con
   return found;
 }
 
-void StoredRequests::resume(Resumable requests) {
+const ServedVersion* StoredRequests::version_of(const RequestHead& head,
+                                                const std::vector<VersionPtr>& loaded,
+                                                const ServedVersion* current,
+                                                UnloadedVersions& unloaded) {
+  const ServedVersion* same_files = nullptr;
+  for (const VersionPtr& version : loaded) {
+    if (version->stored.number == head.deployment) return version.get();
+    if (version->stored.hash == head.summary.version) same_files = version.get();
+  }
+  if (same_files != nullptr) return same_files;
+  const auto waiting = unloaded.find(head.summary.version);
+  if (waiting == unloaded.end()) return current;
+  ++waiting->second.requests;
+  return nullptr;
+}
+
+void StoredRequests::resume(Resumable requests, Time not_before) {
   for (auto& [request, checkpoint] : requests) {
     if (!requests_.add(request)) break;
     children_.on_resumed(*checkpoint);
-    const Time side_effects_from = gates_.former_attempts_until(request->version->app->name());
+    const Time side_effects_from =
+        std::max(not_before, gates_.former_attempts_until(request->version->app->name()));
     context_.node.start_request(request->version->handle,
                                 {std::move(checkpoint), {}, side_effects_from});
   }

@@ -5,6 +5,8 @@
 #include "actors/requests/live_request_table.hpp"
 
 #include <functional>
+#include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -28,9 +30,21 @@ class StoredRequests {
         gates_{gates} {}
 
   /// Reads the app's running requests. It blocks, and uses nothing of the app that can change.
-  static Resumable read_running(const ServedApp& app, const Choose& choose);
-  /// Their versions must be installed.
-  void resume(Resumable requests);
+  static Resumable read_running(const ServedApp& app, const Choose& choose,
+                                std::optional<PartitionId> only = {});
+  /// Whether a running request is with whoever has its partition. Only the home retries one.
+  static bool is_with_its_partition(const RequestHead& head) { return head.summary.retries == 0; }
+  /// Whether one of the `others`, as in `AppStorage`, has a running request.
+  static bool is_elsewhere(const RequestHead& head, const std::set<PartitionId>& others) {
+    return is_with_its_partition(head) && others.contains(partition_of(head.summary.id));
+  }
+  /// The request's own among `loaded`, or one with the same files, or else `current`. Null if it
+  /// must wait for one of `unloaded`, which then counts it.
+  static const ServedVersion* version_of(const RequestHead& head,
+                                         const std::vector<VersionPtr>& loaded,
+                                         const ServedVersion* current, UnloadedVersions& unloaded);
+  /// Their versions must be installed. `side_effects` functions start no sooner than `not_before`.
+  void resume(Resumable requests, Time not_before = {});
 
   /// Stores a request's end, from which it can be retried. Returns false if it had ended. Nothing
   /// may resume the request meanwhile.

@@ -8,12 +8,15 @@
 namespace sakia::impl {
 
 Async<> OwnedApp::take_over(std::string app, std::uint64_t epoch,
-                            std::unique_ptr<DurableStore> writer, ThreadPool& pool) {
+                            std::unique_ptr<DurableStore> writer, std::set<PartitionId> others,
+                            ThreadPool& pool) {
   storage_ =
       std::make_shared<AppStorage>(app, new_partition(context_.cluster->salted_name_of(app)),
                                    std::bind_front(&Ownership::open_reader, context_.cluster, app),
                                    std::move(writer), context_.options.retention, context_.clock);
   storage_->last_deployment = epoch << cluster_records::bits_for_deploys;
+  storage_->epoch = epoch;
+  storage_->others = std::move(others);
   apps_.add_storage(storage_);
   std::exception_ptr failure;
   try {
@@ -26,12 +29,27 @@ Async<> OwnedApp::take_over(std::string app, std::uint64_t epoch,
   std::rethrow_exception(failure);
 }
 
+void OwnedApp::follow(const std::string& app, AppNumber number, PartitionId partition,
+                      std::uint64_t least_epoch, std::unique_ptr<DurableStore> writer) {
+  storage_ = std::make_shared<AppStorage>(
+      app, partition, std::bind_front(&Ownership::open_reader, context_.cluster, app),
+      std::move(writer), context_.options.retention, context_.clock, AppStorage::Role::follower);
+  storage_->epoch = least_epoch;
+  apps_.add_storage(storage_);
+  terms_.open(storage_, number);
+}
+
 OwnedAppState OwnedApp::state() const {
-  const bool is_deploying = deployer_.is_deploying(storage_->app);
+  const bool is_deploying = !storage_->is_follower && deployer_.is_deploying(storage_->app);
   const ServedAppPtr app = apps_.find(storage_->app);
   OwnedAppState state{.is_empty = !app && !is_deploying, .calls = is_deploying ? 1U : 0U};
   state.can_store = !storage_->journal.is_failing();
+  state.is_deleted = storage_->is_deleted;
+  state.started = storage_->durable_count + storage_->non_durable_count;
+  state.terms_end = storage_->terms_end;
   if (!app) return state;
+  state.is_spread = followers_may_take_calls(*app);
+  state.has_news = app->follower && app->follower->has_news;
   for (const StoredVersion& stored : app->record().versions) {
     state.versions[stored.number] = stored.hash;
   }
@@ -78,6 +96,8 @@ void OwnedApp::close(bool is_hand_over) {
   const ServedAppPtr app = apps_.find(storage_->app);
   hands_gates_over_ = is_hand_over && app && GateRecords::can_hand_over(*app);
   requests_.close(*storage_);
+  followers_.forget(*storage_);
+  terms_.close(*storage_);
   is_unloaded_ = unload();
 }
 

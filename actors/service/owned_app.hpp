@@ -3,32 +3,46 @@
 #include "actors/apps/app_table.hpp"
 #include "actors/apps/owned_app_state.hpp"
 #include "actors/deploys/deployer.hpp"
+#include "actors/partitions/node_followers.hpp"
+#include "actors/partitions/terms_receiver.hpp"
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 
 namespace sakia::impl {
 
-/// An app in the service of a cluster's node, under one claim. Its calls get `Refusal::Kind::moved`
-/// but for the time that `vouch` gives. It belongs to the loop.
+/// An app in the service of a cluster's node, under one claim as its home or as a follower. Its
+/// calls get `Refusal::Kind::moved` but for the time that `vouch` gives. It belongs to the loop.
 class OwnedApp {
  public:
   OwnedApp(const ServiceContext& context, AppTable& apps, LiveRequestTable& requests,
-           AppUpdater& updater, AppStarter& starter, const Deployer& deployer, GateRecords& gates)
+           AppUpdater& updater, AppStarter& starter, const Deployer& deployer, GateRecords& gates,
+           NodeFollowers& followers, TermsReceiver& terms)
       : context_{context},
         apps_{apps},
         requests_{requests},
         updater_{updater},
         starter_{starter},
         deployer_{deployer},
-        gates_{gates} {}
+        gates_{gates},
+        followers_{followers},
+        terms_{terms} {}
 
   /// Loads the app that `writer` has, if any, and resumes its requests. One that cannot be loaded
-  /// shows its error. Throws `Outage` or another `Error`; otherwise `leave` must follow.
+  /// shows its error. Throws `Outage` or another `Error`; otherwise `leave` must follow. `others`
+  /// are as in `AppStorage`.
   Async<> take_over(std::string app, std::uint64_t epoch, std::unique_ptr<DurableStore> writer,
-                    ThreadPool& pool);
+                    std::set<PartitionId> others, ThreadPool& pool);
+  /// Instead of that: serves the partition of `writer`, once a home from `least_epoch` on has sent
+  /// terms. `leave` must follow.
+  void follow(const std::string& app, AppNumber number, PartitionId partition,
+              std::uint64_t least_epoch, std::unique_ptr<DurableStore> writer);
+  /// For a home, before it is vouched for and whenever they may have changed.
+  void see_followers(const NodeFollowers::Claims& claims) { followers_.see(storage_, claims); }
 
+  [[nodiscard]] PartitionId partition() const { return storage_->partition(); }
   [[nodiscard]] OwnedAppState state() const;
   /// Of the oldest running request that is not durable, or zero. A deploy counts as a long one.
   [[nodiscard]] Duration longest_call() const;
@@ -59,6 +73,8 @@ class OwnedApp {
   AppStarter& starter_;
   const Deployer& deployer_;
   GateRecords& gates_;
+  NodeFollowers& followers_;
+  TermsReceiver& terms_;
   AppStoragePtr storage_;
   std::shared_ptr<bool> is_unloaded_;
   bool hands_gates_over_ = false;

@@ -110,7 +110,8 @@ bool Service::holds_for_retry(RequestId id) const {
 }
 
 void Service::refresh(std::function<void()> done) {
-  parts_->followers.gather({}, [done = std::move(done)](const auto&) { done(); });
+  parts_->followers.gather({.patience = limits::figures_time},
+                           [done = std::move(done)](const auto&) { done(); });
 }
 
 void Service::drain_until(Duration deadline) {
@@ -151,7 +152,9 @@ ServerStatus Service::status() const {
 
 Metrics Service::metrics() const {
   Metrics metrics{.journal = parts_->apps.journal_metrics()};
-  for (const auto& [name, app] : parts_->apps.all()) metrics.apps.push_back(app_metrics(*app));
+  for (const auto& [name, app] : parts_->apps.all()) {
+    if (!app->storage->is_follower) metrics.apps.push_back(app_metrics(*app));
+  }
   return metrics;
 }
 
@@ -167,10 +170,26 @@ LocalChildHost& Service::child_host() { return parts_->child_host; }
 
 void Service::reach_children_with(ChildHost* remote) { parts_->children.reach_with(remote); }
 
+void Service::reach_followers_with(TermsCarrier* carrier) {
+  parts_->node_followers.reach_with(carrier);
+}
+
+void Service::take_terms(std::string_view terms, Reply<std::string> reply) {
+  parts_->terms_receiver.on_terms(terms, std::move(reply));
+}
+
+bool Service::follows(std::string_view app) const {
+  const ServedAppPtr found = parts_->apps.find(app);
+  return found && found->follower && found->takes_calls() && !found->storage->is_leaving;
+}
+
+TrafficMeter& Service::traffic() { return parts_->traffic; }
+
 std::unique_ptr<OwnedApp> Service::new_owned_app() {
   ShardParts& parts = *parts_;
   return std::make_unique<OwnedApp>(parts.context, parts.apps, parts.requests, parts.updater,
-                                    parts.app_starter, parts.deployer, parts.gates);
+                                    parts.app_starter, parts.deployer, parts.gates,
+                                    parts.node_followers, parts.terms_receiver);
 }
 
 Answer<AdmittedInput> Service::admit_upload(std::string_view app) {
@@ -197,7 +216,7 @@ void Service::roll_back(std::string_view name, Reply<AppSummary> reply) {
 std::vector<AppSummary> Service::apps() const {
   std::vector<AppSummary> summaries;
   for (const auto& [name, app] : parts_->apps.all()) {
-    if (app->storage->is_sure()) summaries.push_back(app_summary(parts_->context, *app));
+    if (!parts_->apps.misdirection(name)) summaries.push_back(app_summary(parts_->context, *app));
   }
   return summaries;
 }

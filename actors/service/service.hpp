@@ -26,6 +26,8 @@ class ChildHost;
 class EventLog;
 class LocalChildHost;
 class Strand;
+class TermsCarrier;
+class TrafficMeter;
 class OwnedApp;
 class Ownership;
 struct ShardParts;
@@ -74,6 +76,7 @@ class Service {
   [[nodiscard]] bool is_spread(std::string_view app) const;
   /// The one to ask first about a request. Unless that `holds` it, the first shard answers.
   [[nodiscard]] std::size_t shard_of(RequestId id) const;
+  /// Also a node that follows the request's app has only some, and leaves the rest to the home.
   [[nodiscard]] bool holds(RequestId id) const;
   /// A request's events outlast its place in memory.
   [[nodiscard]] bool holds_events(RequestId id) const;
@@ -101,6 +104,14 @@ class Service {
   [[nodiscard]] LocalChildHost& child_host();
   /// How its own requests reach the apps of other nodes. Set it to null before that goes.
   void reach_children_with(ChildHost* remote);
+  /// The same for the followers of its apps.
+  void reach_followers_with(TermsCarrier* carrier);
+  /// As `TermsReceiver::on_terms`.
+  void take_terms(std::string_view terms, Reply<std::string> reply);
+  /// Whether it takes new calls of an app whose home is another node.
+  [[nodiscard]] bool follows(std::string_view app) const;
+  /// Of the apps that it could follow.
+  [[nodiscard]] TrafficMeter& traffic();
   /// It must not outlive the service.
   [[nodiscard]] std::unique_ptr<OwnedApp> new_owned_app();
 

@@ -60,8 +60,10 @@ bool ShardParts::is_at_rest() const {
   };
   const auto has_no_calls = [this](const auto& entry) {
     const ServedApp& app = *entry.second;
+    // Only the shards of a node have one count.
+    const std::uint64_t of_shards = common.cluster == nullptr ? app.followers_requests : 0;
     return requests.of(app).non_durable.empty() && app.edge_requests->count() == 0 &&
-           (app.follower || app.admitted->count == app.active_requests + app.followers_requests);
+           (home != nullptr || app.admitted->count == app.active_requests + of_shards);
   };
   return status.invocations_queued + status.invocations_running == 0 && deployer.is_idle() &&
          puts.is_idle() && requests.rewrites().empty() &&
@@ -73,6 +75,10 @@ bool ShardParts::takes_calls(std::string_view app) const {
   if (home == nullptr) return true;
   const ServedAppPtr found = apps.find(app);
   return found && found->takes_calls();
+}
+
+bool ShardParts::holds(RequestId id) const {
+  return (home == nullptr && !apps.follows_app_of(id)) || requests.holds(id);
 }
 
 std::size_t ShardParts::shard_of(RequestId id) const {

@@ -3,7 +3,10 @@
 #include "actors/deploys/app_admin.hpp"
 #include "actors/deploys/deployer.hpp"
 #include "actors/partitions/following.hpp"
+#include "actors/partitions/node_followers.hpp"
 #include "actors/partitions/shard_child_host.hpp"
+#include "actors/partitions/terms_receiver.hpp"
+#include "actors/partitions/traffic_meter.hpp"
 #include "actors/requests/local_child_host.hpp"
 #include "actors/requests/request_canceller.hpp"
 #include "actors/requests/request_puts.hpp"
@@ -47,7 +50,7 @@ struct ShardParts final : FollowerLink {
   // As in `Service`.
   [[nodiscard]] bool takes_calls(std::string_view app) const;
   [[nodiscard]] std::size_t shard_of(RequestId id) const;
-  [[nodiscard]] bool holds(RequestId id) const { return !home || requests.find(id); }
+  [[nodiscard]] bool holds(RequestId id) const;
 
   CommonParts& common;
   const std::vector<ShardAddress>& addresses;
@@ -74,7 +77,7 @@ struct ShardParts final : FollowerLink {
   RequestQueries queries{context, apps, requests};
   RequestStarter starter{context, apps, requests, queries, followers};
   RequestPuts puts{context, apps, requests, queries};
-  RequestEvents events{context, requests, queries};
+  RequestEvents events{context, apps, requests, queries};
   GateRecords gates{context, apps};
   ChildOutbox outbox{context, apps, children};
   ChildExpiry child_expiry{context, children};
@@ -108,8 +111,14 @@ struct ShardParts final : FollowerLink {
       context, apps, requests,
       common.options.shards > 1 ? static_cast<ChildHost&>(shard_child_host) : child_host};
   Following following{context, apps, requests, events, updater, [this](AppNumber app) {
-                        home->strand.post([to = home, app] { to->followers.on_news(app); });
+                        if (home != nullptr)
+                          home->strand.post([to = home, app] { to->followers.on_news(app); });
                       }};
+
+  // For a cluster.
+  TrafficMeter traffic{common.options.follow_rate};
+  NodeFollowers node_followers{context, apps, requests, followers, updater, stored, outbox};
+  TermsReceiver terms_receiver{context, apps, loader, following};
 
  private:
   std::unique_ptr<Node> make_node();

@@ -28,12 +28,13 @@ bool is_ordered_in_app(const JournalEntry& entry) { return entry.lasting || entr
 }  // namespace
 
 Journal::Journal(std::unique_ptr<DurableStore> disk, Duration retention, ServerClock clock,
-                 bool keeps_clock, PartitionFilter swept)
+                 Chores chores)
     : disk_{std::move(disk)},
       retention_{retention},
       clock_{clock},
-      keeps_clock_{keeps_clock},
-      sweeper_{*disk_, std::move(swept)},
+      keeps_clock_{chores.keeps_clock},
+      sweeper_{*disk_},
+      next_sweep_{chores.sweeps ? Instant{} : Instant::max()},
       thread_{start_thread([this] { run(); })} {}
 
 void Journal::add(JournalEntry entry) {
@@ -58,11 +59,6 @@ void Journal::store(JournalEntry entry) {
   entry.done = [answer](const std::string& error) { answer->set_value(error); };
   add(std::move(entry));
   if (const std::string error = answer->get_future().get(); !error.empty()) throw Error{error};
-}
-
-void Journal::set_swept(PartitionFilter swept) {
-  const std::lock_guard lock{mutex_};
-  next_swept_ = std::move(swept);
 }
 
 void Journal::ask_parents_with(AskParents ask) {
@@ -110,11 +106,10 @@ void Journal::run() {
     queue_.reserve(group.size());
     is_last = has_stopped_ = is_stopping_;
     if (done_parents_) next_sweep_ = {};
-    if (next_swept_) sweeper_.set_swept(*std::exchange(next_swept_, {}));
     lock.unlock();
 
     if (is_last || steady_clock::now() >= next_retry_) retry();
-    if (keeps_clock_ && sweeper_.swept().is_home() && !is_failing_) store_clock();
+    if (keeps_clock_ && !is_failing_) store_clock();
     take(std::move(group));
     if (!is_last && steady_clock::now() >= next_sweep_) sweep();
   }
@@ -257,6 +252,7 @@ void Journal::sweep() {
   lock.unlock();
   try {
     const Time cutoff = clock_.cutoff(clock_.now(), retention_);
+    if (have_others_written_.exchange(false)) sweeper_.on_write();
     if (done_parents) {
       sweeper_.settle(*done_parents, later(cutoff, retention_ / looks));
     } else if (sweeper_.is_due(cutoff)) {

@@ -29,21 +29,25 @@ class Journal {
   /// Called on the journal's thread, and must not block. `answer_for_parents` is to follow.
   using AskParents = std::function<void(std::set<RequestId> parents)>;
 
-  /// Ended requests are erased after `retention`, by `clock`. If it `keeps_clock`, it stores that
-  /// clock's anchor too. `swept` is as for `set_swept`.
+  /// What only one of a store's journals may do.
+  struct Chores {
+    /// It erases expired requests and deleted apps. Only that journal may store a retry, which must
+    /// not race with the erasing.
+    bool sweeps;
+    bool keeps_clock;  ///< It stores the clock's anchor.
+  };
+
+  /// Ended requests expire after `retention`, by `clock`.
   Journal(std::unique_ptr<DurableStore> disk, Duration retention, ServerClock clock = ServerClock{},
-          bool keeps_clock = false, PartitionFilter swept = {});
+          Chores chores = {.sweeps = true, .keeps_clock = false});
   ~Journal() { stop(); }
 
   /// Does not block.
   void add(JournalEntry entry);
   /// Blocks until it is stored, and throws `Error` if it cannot be.
   void store(JournalEntry entry);
-  /// The requests that it erases once they have expired. No other journal may have any of them,
-  /// since a retry must not race with the erasing. Only a home's journal sweeps deleted apps and
-  /// stores the clock. It does not block: a step of a sweep may end first, but before any later
-  /// entry is `done`.
-  void set_swept(PartitionFilter swept);
+  /// Other journals have written to the store, so the next sweep must look again.
+  void note_others_writes() { have_others_written_ = true; }
   /// A child request is erased only once its parent is done with it, and so none is before this.
   void ask_parents_with(AskParents ask);
   /// Those of the parents that will never again make the calls that they have made.
@@ -81,6 +85,7 @@ class Journal {
   const ServerClock clock_;
   const bool keeps_clock_;
   std::atomic<bool> is_failing_{false};
+  std::atomic<bool> have_others_written_{false};
   std::atomic<std::uint64_t> backlog_{0};
 
   mutable std::mutex mutex_;
@@ -93,7 +98,6 @@ class Journal {
   JournalMetrics metrics_;
   AskParents ask_parents_;
   std::optional<std::set<RequestId>> done_parents_;
-  std::optional<PartitionFilter> next_swept_;
 
   // The thread's own.
   Sweeper sweeper_;

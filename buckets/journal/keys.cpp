@@ -67,10 +67,6 @@ std::string kept(AppNumber app, RequestId request) {
   return joined(kept(app), request.origin, request.serial);
 }
 
-RequestId kept_request(std::string_view key) {
-  return {number_at(key, 1 + number_size), last_number(key)};
-}
-
 std::string schedules(AppNumber app) { return joined("w", app); }
 
 std::string schedule(AppNumber app, std::string_view key) { return schedules(app).append(key); }

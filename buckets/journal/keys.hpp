@@ -40,7 +40,6 @@ std::string idempotency(AppNumber app, std::string_view key);
 /// The requests that are kept for their late objects. Each value is a size.
 std::string kept(AppNumber app);
 std::string kept(AppNumber app, RequestId request);
-RequestId kept_request(std::string_view key);
 /// Each value is the time up to which the schedule has ticked.
 std::string schedules(AppNumber app);
 std::string schedule(AppNumber app, std::string_view key);

@@ -155,18 +155,18 @@ std::optional<StoredRequest> JournalReader::request(RequestId request, const Sto
   }
 }
 
-std::vector<RequestId> JournalReader::running(AppNumber app, const PartitionFilter& filter) {
+std::vector<RequestId> JournalReader::running(AppNumber app) {
   std::vector<RequestId> requests;
   for (const auto& [key, value] : rows_under(*connect(), keys::shelf(app, RequestState::running))) {
-    if (const RequestId id = keys::IndexEntry{key}.request; filter.has(id)) requests.push_back(id);
+    requests.push_back(keys::IndexEntry{key}.request);
   }
   return requests;
 }
 
-std::uint64_t JournalReader::late_size(AppNumber app, const PartitionFilter& filter) {
+std::uint64_t JournalReader::late_size(AppNumber app) {
   std::uint64_t size = 0;
-  connect()->scan(records, keys::under(keys::kept(app)), rising, [&](auto key, auto value) {
-    if (filter.has(keys::kept_request(key))) size += keys::last_number(value);
+  connect()->scan(records, keys::under(keys::kept(app)), rising, [&](auto, auto value) {
+    size += keys::last_number(value);
     return true;
   });
   return size;
@@ -181,11 +181,11 @@ std::map<std::string, Time> JournalReader::gates(AppNumber app) {
 }
 
 std::vector<DetachedCall> JournalReader::detached_calls(AppStore& into, const OnBadCall& on_bad,
-                                                        const PartitionFilter& filter) {
+                                                        std::optional<PartitionId> only) {
   const Connection disk = connect();
   std::vector<DetachedCall> calls;
   for (const auto& [key, value] : rows_under(*disk, keys::detached_calls)) {
-    if (!filter.has(keys::parent_of_detached_call(key))) continue;
+    if (only && partition_of(keys::parent_of_detached_call(key)) != *only) continue;
     try {
       calls.push_back(RowReader{*disk, key, &into}.read<DetachedCall>(unpack<JournalRow>(value)));
     } catch (const Error& error) {

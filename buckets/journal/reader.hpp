@@ -1,7 +1,6 @@
 #pragma once
 
 #include "buckets/journal/entry.hpp"
-#include "buckets/journal/partition_filter.hpp"
 
 #include <filesystem>
 #include <functional>
@@ -57,16 +56,16 @@ class JournalReader {
   /// With no `store_of`, its objects are null, and its checkpoint may be an earlier one.
   std::optional<StoredRequest> request(RequestId request, const StoreOf& store_of);
   /// Oldest first.
-  std::vector<RequestId> running(AppNumber app, const PartitionFilter& filter = {});
+  std::vector<RequestId> running(AppNumber app);
   /// Of the requests that are kept for their late objects.
-  std::uint64_t late_size(AppNumber app, const PartitionFilter& filter = {});
+  std::uint64_t late_size(AppNumber app);
   /// How far each of the app's schedules has ticked, by its key.
   std::map<std::string, Time> schedules(AppNumber app);
   /// Each `GateTime` of the app, by its function.
   std::map<std::string, Time> gates(AppNumber app);
-  /// Those of all apps in the store. The filter goes by their parents.
+  /// Those of all apps in the store. `only` goes by their parents.
   std::vector<DetachedCall> detached_calls(AppStore& into, const OnBadCall& on_bad,
-                                           const PartitionFilter& filter = {});
+                                           std::optional<PartitionId> only = {});
   /// Whether the store has something from which that request's child calls may be made again.
   bool may_repeat_calls(RequestId parent);
   StoredStreams streams(AppNumber app, const StoreOf& store_of);

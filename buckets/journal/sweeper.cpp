@@ -22,17 +22,8 @@ Time earliest_end(const keys::IndexEntry& entry, std::string_view ended_at, bool
 
 }  // namespace
 
-void Sweeper::set_swept(PartitionFilter swept) {
-  if (swept.is_home() != swept_.is_home()) next_.clear();
-  swept_ = std::move(swept);
-  std::erase_if(children_, [this](const Due& child) {
-    return !swept_.has(keys::IndexEntry{child.index_key}.request);
-  });
-}
-
 void Sweeper::read_deleted() {
   deleted_.clear();
-  if (!swept_.is_home()) return;
   disk_.scan(records, keys::under(keys::deleted_apps), rising, [&](auto key, auto) {
     return deleted_.insert(AppNumber{keys::last_number(key)}).second;
   });
@@ -61,7 +52,7 @@ bool Sweeper::step(Time cutoff) {
       const bool ends_shelf =
           !is_deleted && (entry.state == RequestState::running || entry.created_at >= cutoff);
       const Time end = is_deleted ? Time::min() : earliest_end(entry, ended_at, ends_shelf);
-      if (end < cutoff && (is_deleted || swept_.has(entry.request))) {
+      if (end < cutoff) {
         expired.push_back({std::string{key}, std::string{ended_at}});
       }
       oldest_ = std::min(oldest_, end);

@@ -1,13 +1,11 @@
 #pragma once
 
 #include "buckets/durable_store.hpp"
-#include "buckets/journal/partition_filter.hpp"
 #include "buckets/journal/stored.hpp"
 
 #include <optional>
 #include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace sakia::impl {
@@ -20,12 +18,7 @@ namespace sakia::impl {
 /// those whose parents are done with them. The parents may be in other stores.
 class Sweeper {
  public:
-  explicit Sweeper(DurableStore& disk, PartitionFilter swept = {})
-      : disk_{disk}, swept_{std::move(swept)} {}
-
-  /// A home sweeps all requests of a deleted app too, and a follower knows of no deleted apps.
-  void set_swept(PartitionFilter swept);
-  [[nodiscard]] const PartitionFilter& swept() const { return swept_; }
+  explicit Sweeper(DurableStore& disk) : disk_{disk} {}
 
   /// Goes a little further through the store, and returns false at its end. What ended before
   /// `cutoff` has expired. Throws `Error`, and then starts over.
@@ -63,7 +56,6 @@ class Sweeper {
   void expire(std::vector<Due> requests);
 
   DurableStore& disk_;
-  PartitionFilter swept_;
   std::string next_;  ///< A key of the index. Empty between passes.
   std::set<AppNumber> deleted_;
   std::vector<Due> children_;

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <utility>
 
 namespace sakia::impl {
@@ -20,6 +21,7 @@ using etcd::Json;
 
 constexpr std::string_view nodes_folder = "nodes/";
 constexpr std::string_view owners_folder = "owners/";
+constexpr std::string_view followers_folder = "followers/";
 constexpr std::string_view apps_folder = "apps/";
 constexpr std::string_view secrets_folder = "secrets/";
 constexpr Duration etcd_retry_delay = 100ms;
@@ -94,6 +96,17 @@ std::optional<AppOwner> owner_in(const etcd::Entry& entry) {
   return AppOwner{.epoch = entry.created};
 }
 
+std::optional<FollowerClaim> follower_in(const etcd::Entry& entry, const std::string& name) {
+  const std::optional<AppOwner> holder = owner_in(entry);
+  const std::size_t slash = name.rfind('/');
+  if (!holder || slash == std::string::npos) return std::nullopt;
+  std::uint64_t partition = 0;
+  std::from_chars(name.data() + slash + 1, name.data() + name.size(), partition);
+  if (partition == 0 || partition_of({partition}) != PartitionId{partition}) return std::nullopt;
+  return FollowerClaim{name.substr(0, slash), PartitionId{partition}, holder->node,
+                       holder->incarnation};
+}
+
 /// An app in another format is listed, with no versions.
 std::optional<AppVersions> versions_in(const etcd::Entry& entry) {
   if (!entry.value) return std::nullopt;
@@ -112,6 +125,7 @@ std::optional<AppFacts> facts_in(const etcd::Entry& entry) {
     const Json record = Json::parse(*entry.value);
     if (record.at("format") != 1) return facts;
     facts.is_broken = record.value("broken", false);
+    facts.is_spread = record.value("spread", false);
     facts.salt = record.value("salt", facts.salt);
     facts.repeats_by_method = record.value("repeats_by_method", true);
     for (const Json& claim : record.value("claims", Json::array())) {
@@ -132,6 +146,8 @@ std::vector<ClusterView::Change> changes_in(const std::vector<etcd::Entry>& entr
       changes.push_back({entry.changed, name, member_in(entry, name)});
     } else if (path.starts_with(owners_folder)) {
       changes.push_back({entry.changed, name, owner_in(entry)});
+    } else if (path.starts_with(followers_folder)) {
+      changes.push_back({entry.changed, name, follower_in(entry, name)});
     } else if (path.starts_with(apps_folder)) {
       changes.push_back({entry.changed, name, versions_in(entry)});
       changes.push_back({entry.changed, name, facts_in(entry)});
@@ -226,6 +242,21 @@ void Membership::release(const std::string& app, Revision epoch) {
   client_.erase(root_ + std::string{owners_folder} + app, epoch);
 }
 
+Revision Membership::claim_partition(const std::string& app, PartitionId partition) {
+  const Json record{{"format", 1}, {"node", self_.name}, {"incarnation", self_.incarnation}};
+  const auto entry =
+      client_.create(root_ + std::string{followers_folder} + FollowerClaim::name_of(app, partition),
+                     record.dump(), lease_);
+  if (!entry) throw_lost();
+  if (entry->lease != lease_) throw Error{"another node has drawn the same partition"};
+  return entry->created;
+}
+
+void Membership::release_partition(const std::string& app, PartitionId partition) {
+  client_.set(root_ + std::string{followers_folder} + FollowerClaim::name_of(app, partition),
+              std::nullopt);
+}
+
 void Membership::list_app(const std::string& app, Revision epoch, const AppVersions& versions,
                           const AppFacts& facts) {
   Json claims = Json::array();
@@ -235,7 +266,8 @@ void Membership::list_app(const std::string& app, Revision epoch, const AppVersi
                     {"claims", claims},
                     {"repeats_by_method", facts.repeats_by_method},
                     {"broken", facts.is_broken},
-                    {"salt", facts.salt}};
+                    {"salt", facts.salt},
+                    {"spread", facts.is_spread}};
   client_.set_if(root_ + std::string{apps_folder} + app, record.dump(),
                  root_ + std::string{owners_folder} + app, epoch);
 }

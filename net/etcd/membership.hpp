@@ -3,11 +3,13 @@
 //   PREFIX/nodes/NAME   {"format":1, "incarnation", "roles":[...], "addresses":{...}, "draining",
 //                        "pid", "position", "secret_key"}
 //   PREFIX/owners/APP   {"format":1, "node", "incarnation"}; its create revision is the epoch
+//   PREFIX/followers/APP/PARTITION   {"format":1, "node", "incarnation"}; the partition in decimal
 //
 // and the deployed apps, which only their owners change, under no lease:
 //
 //   PREFIX/apps/APP     {"format":1, "versions":[[number, hash], ...], "broken",
-//                        "claims":[[host, path, method], ...], "repeats_by_method", "salt"}
+//                        "claims":[[host, path, method], ...], "repeats_by_method", "salt",
+//                        "spread"}
 //
 // and apps' secrets, as in buckets/stored_secrets.hpp, which any node changes:
 //
@@ -90,6 +92,9 @@ class Membership {
   AppOwner claim(const std::string& app);
   /// Does nothing unless the app still has that epoch.
   void release(const std::string& app, Revision epoch);
+  /// Gives the revision of the claim. Throws `LeaseLost`, or `Error` if another node has it.
+  Revision claim_partition(const std::string& app, PartitionId partition);
+  void release_partition(const std::string& app, PartitionId partition);
   /// These two change `ClusterView::apps`. They do nothing unless the app still has that epoch.
   void list_app(const std::string& app, Revision epoch, const AppVersions& versions,
                 const AppFacts& facts = {});

@@ -20,6 +20,10 @@ void assign_or_erase(std::map<std::string, Value>& map, const ClusterView::Chang
 
 }  // namespace
 
+std::string FollowerClaim::name_of(const std::string& app, PartitionId partition) {
+  return app + '/' + std::to_string(static_cast<std::uint64_t>(partition));
+}
+
 ClusterView ClusterView::of(Revision revision, const std::vector<Change>& all) {
   ClusterView view;
   view.apply(all);
@@ -36,6 +40,7 @@ bool ClusterView::apply(const std::vector<Change>& changes) {
     assign_or_erase(apps, change);
     assign_or_erase(facts, change);
     assign_or_erase(secrets, change);
+    assign_or_erase(followers, change);
     revision = change.revision;
   }
   return revision != known;
@@ -55,6 +60,22 @@ std::string_view ClusterView::standby_of(const std::string& app) const {
     std::erase(others, owner->second.node);
   }
   return first_node(app, others);
+}
+
+std::vector<const FollowerClaim*> ClusterView::followers_of(const std::string& app) const {
+  std::vector<const FollowerClaim*> claims;
+  if (followers.empty()) return claims;
+  const std::string folder = app + '/';
+  for (auto next = followers.lower_bound(folder);
+       next != followers.end() && next->first.starts_with(folder); ++next) {
+    if (next->second.app == app) claims.push_back(&next->second);
+  }
+  return claims;
+}
+
+const FollowerClaim* ClusterView::follower_of(const std::string& app, PartitionId partition) const {
+  const auto found = followers.find(FollowerClaim::name_of(app, partition));
+  return found == followers.end() ? nullptr : &found->second;
 }
 
 OwnershipMoves plan_ownership(const ClusterView& view, const Member& self,

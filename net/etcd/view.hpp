@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sakia/time.hpp>
+#include "core/ids.hpp"
 #include "core/position.hpp"
 #include "core/route_claims.hpp"
 
@@ -44,6 +45,22 @@ struct AppOwner {
   friend bool operator==(const AppOwner&, const AppOwner&) = default;
 };
 
+/// A node serves a partition of an app beside the app's owner, which is its home.
+struct FollowerClaim {
+  /// Its key in `ClusterView::followers`.
+  static std::string name_of(const std::string& app, PartitionId partition);
+
+  std::string app;
+  PartitionId partition{};
+  std::string node{};
+  std::uint64_t incarnation = 0;
+
+  [[nodiscard]] bool is(const Member& member) const {
+    return node == member.name && incarnation == member.incarnation;
+  }
+  friend bool operator==(const FollowerClaim&, const FollowerClaim&) = default;
+};
+
 /// The hashes of an app's stored versions, by their numbers.
 using AppVersions = std::map<std::uint64_t, std::string>;
 
@@ -53,18 +70,19 @@ struct AppFacts {
   bool repeats_by_method = true;  ///< No route of it says that it is not idempotent.
   bool is_broken = false;         ///< Its owner cannot load it.
   std::uint32_t salt = 0;         ///< For `salted_name`. It is set before the first deploy.
+  bool is_spread = false;         ///< Followers would take its calls.
 
   friend bool operator==(const AppFacts&, const AppFacts&) = default;
 };
 
 /// The live nodes, the deployed apps and their owners, as they were at one revision.
 struct ClusterView {
-  /// To the node, the app or the secret of that name. An empty value is a removal.
+  /// To the node, app, follower or secret of that name. An empty value is a removal.
   struct Change {
     Revision revision = 0;
     std::string name;
     std::variant<std::optional<Member>, std::optional<AppOwner>, std::optional<AppVersions>,
-                 std::optional<AppFacts>, std::optional<std::string>>
+                 std::optional<AppFacts>, std::optional<std::string>, std::optional<FollowerClaim>>
         value;
   };
 
@@ -81,6 +99,12 @@ struct ClusterView {
   /// The first of those for that app, apart from its owner. Empty if there is none.
   [[nodiscard]] std::string_view standby_of(const std::string& app) const;
 
+  // These two are valid as long as the view.
+  [[nodiscard]] std::vector<const FollowerClaim*> followers_of(const std::string& app) const;
+  /// Null if nobody claims that partition.
+  [[nodiscard]] const FollowerClaim* follower_of(const std::string& app,
+                                                 PartitionId partition) const;
+
   friend bool operator==(const ClusterView&, const ClusterView&) = default;
 
   Revision revision = 0;
@@ -90,6 +114,7 @@ struct ClusterView {
   std::map<std::string, AppVersions> apps;
   std::map<std::string, AppFacts> facts;       ///< Of the same apps.
   std::map<std::string, std::string> secrets;  ///< Encrypted, by their IDs.
+  std::map<std::string, FollowerClaim> followers;
 };
 
 /// Epochs by app.

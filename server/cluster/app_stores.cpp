@@ -1,6 +1,7 @@
 #include "server/cluster/app_stores.hpp"
 
 #include "buckets/journal/copy/cluster_records.hpp"
+#include "buckets/journal/encoding.hpp"
 #include "buckets/journal/keys.hpp"
 #include "core/clock.hpp"
 #include "core/text.hpp"
@@ -209,6 +210,27 @@ std::unique_ptr<DurableStore> AppStores::open_writer(
   const std::lock_guard lock{mutex_};
   unsettled_.erase(app);
   return std::make_unique<Store>(*this, app, std::move(store), std::move(on_lost));
+}
+
+AppStores::OpenPartition AppStores::open_partition(
+    const std::string& app, PartitionId partition,
+    std::function<void(const std::string&)> on_lost) {
+  const auto record = open_reader(app)->get(DurableStore::Space::records, keys::app(app));
+  if (!record) throw Error{"it is not deployed"};
+  const AppNumber number = unpack<StoredApp>(*record).number;
+  std::unique_ptr<PostgresStore> store;
+  reach([&] { store = database_.open_partition(app, number, partition); });
+  return {number, std::make_unique<Store>(*this, app, std::move(store), std::move(on_lost))};
+}
+
+void AppStores::close_partition(const std::string& app, PartitionId partition) {
+  reach([&] { database_.close_partition(app, partition); });
+}
+
+std::set<PartitionId> AppStores::partitions(const std::string& app) {
+  std::set<PartitionId> open;
+  reach([&] { open = database_.partitions(app); });
+  return open;
 }
 
 bool AppStores::erase_remains(const std::string& app, std::uint64_t claim) {

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -52,6 +53,17 @@ class AppStores {
   std::unique_ptr<DurableStore> open_writer(const std::string& app, std::uint64_t claim,
                                             std::function<void(const std::string&)> on_lost,
                                             bool is_deployed);
+
+  struct OpenPartition {
+    AppNumber app{};
+    std::unique_ptr<DurableStore> writer;
+  };
+  /// For a follower of the app that is deployed now. `on_lost` is as for `open_writer`.
+  OpenPartition open_partition(const std::string& app, PartitionId partition,
+                               std::function<void(const std::string&)> on_lost);
+  /// These two are as in `PostgresDatabase`.
+  void close_partition(const std::string& app, PartitionId partition);
+  std::set<PartitionId> partitions(const std::string& app);
 
   /// Erases all that is left of an app that is not deployed. Returns false if it is.
   bool erase_remains(const std::string& app, std::uint64_t claim);

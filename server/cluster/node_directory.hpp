@@ -35,8 +35,8 @@ class NodeDirectory final : public Directory, public Ownership {
   /// It counts for a few seconds, so each try to take the app must set it again. Empty ends it.
   void set_stop_reason(const std::string& app, std::string reason);
 
-  /// The one call that blocks: until the view passes the test, for a change that this node has
-  /// made. Throws `Error` after a few seconds, or once `is_stopping`.
+  /// Blocks until the view passes the test, for a change that this node has made.
+  /// Throws `Error` after a few seconds, or once `is_stopping`.
   std::shared_ptr<const ClusterView> await_view(
       const std::atomic<bool>& is_stopping,
       const std::function<bool(const ClusterView&)>& test) const;
@@ -62,6 +62,9 @@ class NodeDirectory final : public Directory, public Ownership {
   void want(const std::string& app) override;
   void on_change() override { wake_(); }
   std::unique_ptr<DurableStore> open_reader(const std::string& app) override;
+  void close_partition(const std::string& app, PartitionId partition) override {
+    stores_.close_partition(app, partition);
+  }
 
  private:
   struct Wish {

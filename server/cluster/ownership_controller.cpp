@@ -1,11 +1,13 @@
 #include "server/cluster/ownership_controller.hpp"
 
+#include "actors/partitions/traffic_meter.hpp"
 #include "actors/service/owned_app.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "net/run_on.hpp"
 #include "server/cluster/app_listing.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace sakia::impl {
@@ -21,13 +23,30 @@ OwnershipController::Progress OwnershipController::step(const ClusterView& view,
                                                         std::optional<Duration> urgent_at) {
   Progress progress;
   run_on(service_.node().loop(), [&] {
-    progress.pause = policy_.step({uptime(), view, lease, directory_.wanted(), urgent_at});
+    const Duration pause = step_partitions(view, lease, urgent_at.has_value());
+    const std::set<std::string> followed = partitions_.followed();
+    progress.pause = std::min(
+        pause, policy_.step({uptime(), view, lease, directory_.wanted(), urgent_at, followed}));
     for (OwnershipPolicy::Action& action : policy_.take_actions()) {
       std::visit([&](auto& what) { carry_out(action.app, std::move(what)); }, action.what);
     }
-    progress.is_idle = policy_.is_idle();
+    progress.is_idle = policy_.is_idle() && followed.empty();
   });
   return progress;
+}
+
+Duration OwnershipController::step_partitions(const ClusterView& view, const LeaseTerm& lease,
+                                              bool is_draining) {
+  for (const auto& [app, owned] : apps_) {
+    std::map<PartitionId, NodeId> claims;
+    for (const FollowerClaim* claim : view.followers_of(app)) {
+      claims[claim->partition] = NodeId{claim->incarnation};
+    }
+    owned->see_followers(claims);
+  }
+  std::set<std::string> busy = service_.traffic().take_busy();
+  std::erase_if(busy, [this](const std::string& app) { return policy_.has_claim(app); });
+  return partitions_.step({uptime(), view, lease, std::move(busy), is_draining});
 }
 
 OwnedAppState OwnershipController::state(const std::string& app) const {
@@ -100,6 +119,7 @@ Async<> OwnershipController::take(std::string app) {
   Revision epoch = 0;
   Duration opened_at{};
   std::unique_ptr<DurableStore> writer;
+  std::set<PartitionId> others;
   co_await call_out(takers_, [&] {
     const AppOwner owner = membership_.claim(app);
     if (!owner.is(self_)) return;
@@ -113,6 +133,9 @@ Async<> OwnershipController::take(std::string app) {
     // It is listed before anything is stored, so that whatever is stored gets an owner.
     if (is_new || view->apps.at(app).empty())
       list_new_app(membership_, await_view, app, epoch, *opened);
+    // A partition that is in neither takes no terms of a former home, and so has no requests.
+    others = stores_.partitions(app);
+    for (const FollowerClaim* claim : view->followers_of(app)) others.insert(claim->partition);
     writer = std::move(opened);
   });
   if (!writer) {
@@ -120,7 +143,8 @@ Async<> OwnershipController::take(std::string app) {
     co_return;
   }
   std::unique_ptr<OwnedApp> loading = service_.new_owned_app();
-  co_await loading->take_over(app, stores_.epoch_of(epoch), std::move(writer), takers_);
+  co_await loading->take_over(app, stores_.epoch_of(epoch), std::move(writer), std::move(others),
+                              takers_);
   OwnedApp& owned = *(apps_[app] = std::move(loading));
   policy_.on_taken(app, epoch, opened_at);
   complaints_.erase(app);
@@ -187,6 +211,7 @@ Async<> OwnershipController::stop() {
   constexpr Duration poll_time = std::chrono::milliseconds{1};
   is_stopping_ = true;
   for (const auto& entry : apps_) entry.second->close();
+  co_await partitions_.stop();
   while (open_coroutines_ > 0) co_await strand_.sleep(poll_time);
   for (const auto& entry : apps_) co_await entry.second->leave(releasers_);
   apps_.clear();

@@ -5,6 +5,7 @@
 #include "net/async/turn_queue.hpp"
 #include "net/etcd/membership.hpp"
 #include "server/cluster/app_stores.hpp"
+#include "server/cluster/follow_controller.hpp"
 #include "server/cluster/node_directory.hpp"
 #include "server/cluster/ownership_policy.hpp"
 
@@ -24,7 +25,7 @@ class OwnershipController final : OwnershipPolicy::Apps {
  public:
   struct Progress {
     Duration pause{};      ///< Until the next step, if nothing changes.
-    bool is_idle = false;  ///< It runs no app, and no claim is being made or released.
+    bool is_idle = false;  ///< It runs no app or partition, and no claim is being made or released.
   };
 
   /// All must outlive it.
@@ -39,6 +40,9 @@ class OwnershipController final : OwnershipPolicy::Apps {
  private:
   [[nodiscard]] OwnedAppState state(const std::string& app) const override;
   [[nodiscard]] Duration longest_call(const std::string& app) const override;
+
+  /// Tells the node's apps who follows them, and has it follow others. Returns as `step` does.
+  Duration step_partitions(const ClusterView& view, const LeaseTerm& lease, bool is_draining);
 
   void carry_out(const std::string& app, OwnershipPolicy::Take take);
   void carry_out(const std::string& app, OwnershipPolicy::Vouch vouch);
@@ -67,6 +71,7 @@ class OwnershipController final : OwnershipPolicy::Apps {
   AppStores& stores_;
   const Member self_ = directory_.self();
   OwnershipPolicy policy_{self_, *this};
+  FollowController partitions_{service_, membership_, directory_, stores_};
   std::map<std::string, std::unique_ptr<OwnedApp>> apps_;
   std::map<std::string, std::string> complaints_;  ///< The last about each app, until it passes.
   std::size_t open_coroutines_ = 0;

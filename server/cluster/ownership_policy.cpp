@@ -1,5 +1,7 @@
 #include "server/cluster/ownership_policy.hpp"
 
+#include "net/etcd/rendezvous.hpp"
+
 #include <algorithm>
 #include <utility>
 
@@ -13,11 +15,12 @@ constexpr Duration hand_over_step = 5ms;
 constexpr Duration claim_retry_delay = 250ms;
 /// A change that the view does not show after so long is made again.
 constexpr Duration view_delay = 1s;
-/// A lease with less time left has missed a renewal.
-constexpr Duration short_lease = 1s;
-/// How long an app with `side_effects` runs on once its standby may have taken over. With
-/// `confirmed_time` and the time to end its executors, it is within `limits::time_to_stop`.
-constexpr Duration unsure_time = 1s;
+
+/// The node that the app would go to cannot take it while it has a partition of it.
+bool next_home_follows(const ClusterView& view, const std::string& app) {
+  const std::string_view next = first_node(app, view.candidates());
+  return std::ranges::count(view.followers_of(app), next, &FollowerClaim::node) > 0;
+}
 
 }  // namespace
 
@@ -34,7 +37,7 @@ Duration OwnershipPolicy::step(const Situation& situation) {
   }
   const OwnershipMoves moves = plan_ownership(situation.view, self_, apps, held);
   for (const std::string& app : moves.claim) {
-    if (situation.urgent_at || claims_.contains(app)) continue;
+    if (situation.urgent_at || claims_.contains(app) || situation.followed.contains(app)) continue;
     claims_[app].is_busy = true;
     actions_.push_back({app, Take{}});
   }
@@ -83,7 +86,8 @@ void OwnershipPolicy::keep(const std::string& app, Claim& claim, const Situation
 
   const bool is_urgent = situation.urgent_at && situation.now >= *situation.urgent_at;
   // Without PostgreSQL, the standby could not run even the calls that need none.
-  if (!moves.hand_over.contains(app) || !(state.can_store || is_urgent)) {
+  const auto can_move = [&] { return state.can_store && !next_home_follows(situation.view, app); };
+  if (!moves.hand_over.contains(app) || !(is_urgent || can_move())) {
     claim.hand_over.reset();
     return actions_.push_back({app, SetLeaving{false}});
   }
@@ -96,17 +100,10 @@ void OwnershipPolicy::keep(const std::string& app, Claim& claim, const Situation
 
 std::string OwnershipPolicy::keep_sure(const std::string& app, Claim& claim,
                                        const Situation& situation, bool has_side_effects) {
-  if (claim.has_lost_store) return "it cannot write any more";
-  const Duration now = situation.now;
-  const Duration lease_end = situation.lease.valid_until();
-  const Duration sure_until = std::max(lease_end, claim.confirmed_until);
-  if (has_side_effects && sure_until < now - unsure_time) {
-    return "it has side effects, and neither etcd nor PostgreSQL says that it still belongs here";
-  }
-  if (now >= claim.waits_until) actions_.push_back({app, Vouch{sure_until}});
-  if (lease_end < now + short_lease && !std::exchange(claim.is_confirming, true)) {
-    actions_.push_back({app, Confirm{}});
-  }
+  const auto verdict = claim.certainty.check(situation.now, situation.lease, has_side_effects);
+  if (!verdict.loss.empty()) return verdict.loss;
+  if (situation.now >= claim.waits_until) actions_.push_back({app, Vouch{verdict.sure_until}});
+  if (verdict.must_confirm) actions_.push_back({app, Confirm{}});
   return {};
 }
 
@@ -114,6 +111,7 @@ void OwnershipPolicy::publish(const std::string& app, Claim& claim, const Situat
                               const OwnedAppState& state) {
   const ClusterView& view = situation.view;
   std::pair own{state.versions, AppFacts{state.claims, state.repeats_by_method, state.is_broken}};
+  own.second.is_spread = state.is_spread;
   const auto listed = view.apps.find(app);
   if (listed != view.apps.end()) own.second.salt = view.facts.at(app).salt;
   const bool is_shown =
@@ -161,10 +159,7 @@ void OwnershipPolicy::on_released(const std::string& app) {
 }
 
 void OwnershipPolicy::on_confirmed(const std::string& app, Duration asked_at, bool is_writer) {
-  Claim& claim = claims_.at(app);
-  // The standby's clock may run up to 1% faster.
-  if (is_writer) claim.confirmed_until = asked_at + confirmed_time - confirmed_time / 100;
-  claim.is_confirming = false;
+  claims_.at(app).certainty.on_confirmed(asked_at, is_writer);
 }
 
 void OwnershipPolicy::on_published(const std::string& app, Revision epoch) {
@@ -173,7 +168,7 @@ void OwnershipPolicy::on_published(const std::string& app, Revision epoch) {
 }
 
 void OwnershipPolicy::on_store_lost(const std::string& app) {
-  claims_.at(app).has_lost_store = true;
+  claims_.at(app).certainty.on_store_lost();
 }
 
 bool OwnershipPolicy::is_idle() const {

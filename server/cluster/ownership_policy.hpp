@@ -3,6 +3,7 @@
 
 #include "actors/apps/owned_app_state.hpp"
 #include "net/etcd/view.hpp"
+#include "server/cluster/claim_certainty.hpp"
 #include "server/cluster/hand_over.hpp"
 
 #include <chrono>
@@ -17,14 +18,10 @@
 namespace sakia::impl {
 
 /// Follows each of a node's claims from `plan_ownership`'s wish for it to its release. Times are
-/// values of `uptime`.
-///
-/// An app is served while its node's lease is certain. When it is not, as while etcd is away, each
-/// write that PostgreSQL takes shows that no standby had opened the store when it was sent. That
-/// counts for `confirmed_time`, and a standby waits so long before it answers.
+/// values of `uptime`. An app is served for as long as its `ClaimCertainty` allows.
 class OwnershipPolicy {
  public:
-  static constexpr Duration confirmed_time = std::chrono::milliseconds{500};
+  static constexpr Duration confirmed_time = limits::confirmed_time;
 
   /// Claim it in etcd, open its store and load it. Ends in `on_taken` or `on_failed`.
   struct Take {};
@@ -76,6 +73,7 @@ class OwnershipPolicy {
     std::set<std::string> wanted;  ///< The names that first deploys wait for.
     /// Set while the node drains: from then on its apps take no call, however long that lasts.
     std::optional<Duration> urgent_at;
+    std::set<std::string> followed{};  ///< It must leave their partitions before it takes them.
   };
 
   OwnershipPolicy(Member self, const Apps& apps) : self_{std::move(self)}, apps_{apps} {}
@@ -98,6 +96,8 @@ class OwnershipPolicy {
 
   /// Whether it runs no app, and no claim is being made or released.
   [[nodiscard]] bool is_idle() const;
+  /// Whether it runs the app, or has lately.
+  [[nodiscard]] bool has_claim(const std::string& app) const { return claims_.contains(app); }
 
  private:
   struct Claim {
@@ -113,9 +113,7 @@ class OwnershipPolicy {
     Duration waits_until{};  ///< Before it is served, or before the next try.
     bool is_empty = false;
     std::optional<HandOver> hand_over;
-    bool has_lost_store = false;
-    bool is_confirming = false;
-    Duration confirmed_until = Duration::min();
+    ClaimCertainty certainty;
     bool is_publishing = false;
     std::pair<AppVersions, AppFacts> published;
     Duration published_at{};

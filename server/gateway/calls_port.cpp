@@ -1,7 +1,10 @@
 #include "server/gateway/calls_port.hpp"
 
+#include "actors/partitions/traffic_meter.hpp"
 #include "core/text.hpp"
+#include "server/api/bodies.hpp"
 #include "server/gateway/gateway_call.hpp"
+#include "server/gateway/partition_caller.hpp"
 #include "server/gateway/remote_child_host.hpp"
 
 #include <algorithm>
@@ -71,9 +74,30 @@ void CallsPort::on_request(const HttpRequest& request, const Responder& responde
     serve_child_start(api_.backend().service, found.query, request, responder);
   } else if (found.path == "/node/logs") {
     read_log({found.query, "app request limit run after"}, responder);
+  } else if (found.path == terms_path) {
+    take_terms(responder);
+  } else if (found.path == invitation_path) {
+    api_.backend().service.traffic().mark_busy(Query{found.query, "app"}.text("app").value_or(""));
+    responder.send({.status = 204});
   } else {
+    check_holder(found);
     api_.serve(found, request, responder);
   }
+}
+
+void CallsPort::take_terms(const Responder& responder) const {
+  const auto take = [&service = api_.backend().service, responder](std::string_view terms) {
+    service.take_terms(terms, reply_to<std::string>(responder, [](std::string report) {
+                         return HttpResponse{.body = std::move(report)};
+                       }));
+  };
+  responder.read_body(read_whole_body(PartitionCaller::largest_body, take));
+}
+
+void CallsPort::check_holder(const FoundRoute& found) const {
+  if (found.route == nullptr || !found.route->path.starts_with("/v1/requests/{id}")) return;
+  if (api_.backend().service.holds(request_named(percent_decoded(found.names[0])))) return;
+  throw Refused{Refusal::Kind::moved, "the request is with its app's home"};
 }
 
 void CallsPort::serve_edge_request(std::string_view edge_request, const HttpRequest& request,

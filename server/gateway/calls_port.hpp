@@ -12,7 +12,8 @@ namespace sakia::impl {
 ///   GET /node/requests   {"page", "cursors": [one for each request], "apps": [those it covers]}
 ///   GET /node/logs       {"page", "run"}; `after` counts only if `run` is this process's
 ///
-/// And `/node/children` starts or finds a child request for a `RemoteChildHost`.
+/// And `/node/children` starts or finds a child request for a `RemoteChildHost`. A
+/// `PartitionCaller` posts a home's terms to `/node/terms`, and an invitation to `/node/follow`.
 class CallsPort final : public HttpHandler {
  public:
   /// With mutual TLS, whoever has got through is a node.
@@ -28,6 +29,9 @@ class CallsPort final : public HttpHandler {
   void check_caller(const HttpRequest& request) const;
   void serve_edge_request(std::string_view edge_request, const HttpRequest& request,
                           const Responder& responder) const;
+  void take_terms(const Responder& responder) const;
+  /// Throws `Refused` for a call about a request that a follower leaves to the home.
+  void check_holder(const FoundRoute& found) const;
   void list_requests(const Query& query, const Responder& responder) const;
   void read_log(const Query& query, const Responder& responder) const;
 

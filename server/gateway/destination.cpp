@@ -33,6 +33,8 @@ std::optional<Destination> destination_of(const FoundRoute& found, const HttpReq
   if (!names_app && !route.path.starts_with("/v1/requests/{id}")) return std::nullopt;
   Destination destination{.repeat = repeat_of(route, request)};
   destination.is_event_stream = route.handle == routes::follow_events;
+  destination.is_new_call =
+      route.handle == routes::call_app || route.handle == routes::put_into_app;
   std::string name = percent_decoded(found.names[0]);
   if (names_app) {
     destination.app = std::move(name);

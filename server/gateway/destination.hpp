@@ -8,7 +8,7 @@
 
 namespace sakia::impl {
 
-/// A call that one app's coordinator answers.
+/// A call that one app's home answers, or one of its followers.
 struct Destination {
   /// What its caller is told of a problem. The public learn only its status.
   [[nodiscard]] HttpResponse explain(HttpResponse problem) const;
@@ -17,7 +17,11 @@ struct Destination {
   std::optional<std::string> app;    ///< Unknown at first for a request.
   Repeat repeat = Repeat::may_do_harm;
   std::string edge_request{};  ///< For a request at the edge: the value of `edge_request_field`.
-  NodeId shortcut{};  ///< The node that is tried first, since the call's collections are there.
+  bool is_new_call = false;    ///< It starts a request, so any partition may take it.
+  /// The node that is tried first, since the call's collections are there or it is a follower's
+  /// turn.
+  NodeId shortcut{};
+  bool skips_holder = false;  ///< For the next try, since the request's holder has turned it down.
   bool is_event_stream = false;  ///< It has no end in sight, and its client can go on elsewhere.
 };
 

@@ -50,13 +50,9 @@ void ForwardedCall::on_ready() {
     destination_.app = nodes_.directory.app_of(*destination_.request);
     if (!destination_.app) return await_app_of_request(is_in_touch);
   }
-  auto coordinator = nodes_.directory.coordinator_of(*destination_.app);
-  if (const NodeId shortcut = std::exchange(destination_.shortcut, {}); shortcut != NodeId{}) {
-    const auto view = nodes_.directory.view();
-    for (const auto& [name, member] : view->members) {
-      if (NodeId{member.incarnation} == shortcut && !member.is_draining) coordinator = member;
-    }
-  }
+  auto coordinator = take_first_stop();
+  is_at_home_ = !coordinator;
+  if (is_at_home_) coordinator = nodes_.directory.coordinator_of(*destination_.app);
   if (!coordinator) return hold("the cluster has no coordinator that takes apps");
   coordinator_ = std::move(*coordinator);
   try {
@@ -68,6 +64,18 @@ void ForwardedCall::on_ready() {
   } catch (const Error& error) {
     on_setback({CallFailure::Sent::nothing, error.what()});
   }
+}
+
+std::optional<Member> ForwardedCall::take_first_stop() {
+  const auto view = nodes_.directory.view();
+  const Member* node = nullptr;
+  if (const NodeId shortcut = std::exchange(destination_.shortcut, {}); shortcut != NodeId{}) {
+    node = find_member(*view, shortcut);
+    if (node != nullptr && node->is_draining) node = nullptr;
+  } else if (!std::exchange(destination_.skips_holder, false) && destination_.request) {
+    node = find_holder(*view, *destination_.app, *destination_.request);
+  }
+  return node != nullptr ? std::optional{*node} : std::nullopt;
 }
 
 void ForwardedCall::await_app_of_request(bool is_in_touch) {
@@ -91,6 +99,10 @@ bool ForwardedCall::passes(const ResponseHead& head) {
 }
 
 void ForwardedCall::on_turned_down(int status) {
+  if (!is_at_home_ && is_body_at_hand()) {
+    destination_.skips_holder = true;
+    return on_ready();
+  }
   hold("the node " + quote(coordinator_.name) +
        (status == 503 ? " is stopping" : " does not serve it now"));
 }

@@ -7,7 +7,8 @@
 
 namespace sakia::impl {
 
-/// A call on its way to its app's coordinator. It is held while the app changes hands.
+/// A call on its way to its app's home, or first to a follower. It is held while the app changes
+/// hands.
 class ForwardedCall final : public ProxyCall, public GatewayCall {
  public:
   ForwardedCall(NodeCaller& nodes, Destination destination, ProxiedRequest request,
@@ -24,6 +25,8 @@ class ForwardedCall final : public ProxyCall, public GatewayCall {
   void on_turned_down(int status) override;
   [[nodiscard]] bool passes(const ResponseHead& head) override;
 
+  /// The node that is asked before the home in this try, if there is one.
+  std::optional<Member> take_first_stop();
   void await_app_of_request(bool is_in_touch);
   /// For a try that has done nothing, or that may be repeated.
   void hold(const std::string& trouble);
@@ -31,7 +34,8 @@ class ForwardedCall final : public ProxyCall, public GatewayCall {
 
   NodeCaller& nodes_;
   Destination destination_;
-  Member coordinator_;  ///< Of the last try.
+  Member coordinator_;      ///< Of the last try.
+  bool is_at_home_ = true;  ///< The same.
   RetryBackoff hold_;
   const Duration begun_at_ = uptime();
   Duration tried_at_{};

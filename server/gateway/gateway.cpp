@@ -1,5 +1,6 @@
 #include "server/gateway/gateway.hpp"
 
+#include "actors/partitions/traffic_meter.hpp"
 #include "core/text.hpp"
 #include "server/gateway/forwarded_call.hpp"
 #include "server/gateway/scatter_gather.hpp"
@@ -54,10 +55,11 @@ class Gateway::Fallback final : public ResponseInterceptor {
 };
 
 Gateway::Gateway(Loop& loop, const Api& api, Edge& edge, const Directory& directory,
-                 std::optional<TlsContext> tls)
+                 PartitionCaller& partitions, std::optional<TlsContext> tls)
     : loop_{loop},
       api_{api},
       edge_{edge},
+      partitions_{partitions},
       self_{directory.self()},
       client_{loop},
       nodes_{directory, client_, std::move(tls)} {
@@ -105,6 +107,7 @@ void Gateway::on_edge_request(const HttpRequest& request, const Responder& respo
                            facts->second.repeats_by_method;
   Destination destination{.app = app,
                           .repeat = is_harmless ? Repeat::is_harmless : Repeat::may_do_harm};
+  destination.is_new_call = true;
   destination.edge_request = (request.has_tls ? "https " : "http ") + std::string{request.client} +
                              " " + percent_encoded(*app);
   if (const auto sign = api_.backend().service.routing_table(*app)) {
@@ -125,7 +128,7 @@ NodeId Gateway::steer(const RoutingTable& sign, std::optional<FunctionIndex> ent
 
 bool Gateway::lead(Destination destination, const HttpRequest& request,
                    const Responder& responder) {
-  if (destination.shortcut == NodeId{self_.incarnation} || owns(destination.app)) {
+  if (destination.shortcut == NodeId{self_.incarnation} || comes_first(destination)) {
     destination.shortcut = {};
     responder.intercept(std::make_unique<Fallback>(*this, std::move(destination), request));
     return true;
@@ -156,11 +159,36 @@ std::unique_ptr<ClusterQuery> Gateway::cluster_query_for(const FoundRoute& found
                     query.duration("wait"));
 }
 
-bool Gateway::owns(const std::optional<std::string>& app) const {
-  if (!app) return false;
+bool Gateway::comes_first(Destination& destination) {
+  if (!destination.app) return false;
+  const std::string& app = *destination.app;
   const auto view = nodes_.directory.view();
-  const auto owner = view->owners.find(*app);
-  return owner != view->owners.end() && owner->second.is(self_);
+  if (const Member* holder =
+          destination.request ? find_holder(*view, app, *destination.request) : nullptr) {
+    if (holder->incarnation != self_.incarnation) return false;
+    destination.skips_holder = true;
+    return api_.backend().service.holds(*destination.request);
+  }
+  const auto owner = view->owners.find(app);
+  if (owner != view->owners.end() && owner->second.is(self_)) return true;
+  if (!destination.is_new_call) return false;
+  const auto facts = view->facts.find(app);
+  return facts != view->facts.end() && facts->second.is_spread &&
+         takes_spread_call(*view, destination);
+}
+
+bool Gateway::takes_spread_call(const ClusterView& view, Destination& destination) {
+  const std::string& app = *destination.app;
+  Service& service = api_.backend().service;
+  const bool is_busy = service.traffic().count(app, uptime());
+  if (self_.is_coordinator) return service.follows(app);
+  if (is_busy) partitions_.invite(app);
+  const std::vector<const FollowerClaim*> followers = view.followers_of(app);
+  // Steps of the golden ratio, so that apps whose calls alternate are each spread evenly.
+  turn_ += 0x9e3779b9;
+  const std::size_t place = (std::uint64_t{turn_} * (followers.size() + 1)) >> 32;
+  if (place < followers.size()) destination.shortcut = NodeId{followers[place]->incarnation};
+  return false;
 }
 
 void Gateway::pass_on(Destination destination, ProxiedRequest request, const Responder& responder) {

@@ -7,6 +7,7 @@
 #include "server/gateway/cluster_queries.hpp"
 #include "server/gateway/destination.hpp"
 #include "server/gateway/gateway_call.hpp"
+#include "server/gateway/partition_caller.hpp"
 
 #include <memory>
 #include <vector>
@@ -20,7 +21,7 @@ class Gateway final : public HttpHandler {
  public:
   /// `tls` is for the `calls` ports.
   Gateway(Loop& loop, const Api& api, Edge& edge, const Directory& directory,
-          std::optional<TlsContext> tls);
+          PartitionCaller& partitions, std::optional<TlsContext> tls);
   Gateway(const Gateway&) = delete;
   ~Gateway() { loop_.remove(ticker_); }
 
@@ -63,7 +64,10 @@ class Gateway final : public HttpHandler {
   void serve_without_role(const FoundRoute& found, const HttpRequest& request,
                           const Responder& responder) const;
   [[nodiscard]] std::unique_ptr<ClusterQuery> cluster_query_for(const FoundRoute& found) const;
-  [[nodiscard]] bool owns(const std::optional<std::string>& app) const;
+  /// Whether this node is the first to ask. If it is not, it may name another in `destination`.
+  bool comes_first(Destination& destination);
+  /// For a new call of an app that followers would take, and whose home is another node.
+  bool takes_spread_call(const ClusterView& view, Destination& destination);
   void pass_on(Destination destination, ProxiedRequest request, const Responder& responder);
   void add(std::shared_ptr<GatewayCall> gateway_call);
   void tick();
@@ -72,12 +76,14 @@ class Gateway final : public HttpHandler {
   Ticker ticker_{*this};
   const Api& api_;
   Edge& edge_;
+  PartitionCaller& partitions_;
   Visitors visitors_{*this};
   const Member self_;
   HttpClient client_;
   NodeCaller nodes_;
   std::vector<std::shared_ptr<GatewayCall>> gateway_calls_;
   std::shared_ptr<const ClusterView> view_;  ///< As of the last tick.
+  std::uint32_t turn_ = 0;                   ///< For spreading calls over partitions.
   bool is_stopping_ = false;
 };
 

@@ -24,4 +24,16 @@ const Member* find_member(const ClusterView& view, const Member& node) {
   return is_there ? &found->second : nullptr;
 }
 
+const Member* find_member(const ClusterView& view, NodeId node) {
+  for (const auto& [name, member] : view.members) {
+    if (NodeId{member.incarnation} == node) return &member;
+  }
+  return nullptr;
+}
+
+const Member* find_holder(const ClusterView& view, const std::string& app, RequestId request) {
+  const FollowerClaim* claim = view.follower_of(app, partition_of(request));
+  return claim != nullptr ? find_member(view, NodeId{claim->incarnation}) : nullptr;
+}
+
 }  // namespace sakia::impl

@@ -31,6 +31,9 @@ struct NodeCaller {
 
 /// Null if that incarnation has left.
 const Member* find_member(const ClusterView& view, const Member& node);
+const Member* find_member(const ClusterView& view, NodeId node);
+/// The follower that has numbered the request, if it still has its partition. Otherwise null.
+const Member* find_holder(const ClusterView& view, const std::string& app, RequestId request);
 
 /// A user's call that the gateway looks after. Only the gateway's thread may use it.
 class GatewayCall {

@@ -57,7 +57,12 @@ class RemoteChildHost::Exchange final : private CallListener {
   /// `place` is its own in the host's list. It leaves that as it answers.
   void begin(std::list<Exchange>::iterator place) {
     place_ = place;
-    const auto node = host_.nodes_.directory.coordinator_of(question_.app);
+    const auto view = host_.nodes_.directory.view();
+    const Member* holder =
+        question_.about ? find_holder(*view, question_.app, *question_.about) : nullptr;
+    is_at_holder_ = holder != nullptr;
+    const auto node =
+        is_at_holder_ ? *holder : host_.nodes_.directory.coordinator_of(question_.app);
     if (!node) return on_failure({.text = "the cluster has no coordinator that takes apps"});
     std::string fields = NodeCaller::fields_for(*node);
     if (const ObjectPtr& body = question_.body) {
@@ -109,6 +114,11 @@ class RemoteChildHost::Exchange final : private CallListener {
   }
 
   void on_end() override {
+    if (is_at_holder_ && status_ == static_cast<int>(Refusal::Kind::moved)) {
+      question_.about.reset();
+      received_.clear();
+      return begin(place_);
+    }
     if (!has_result()) return answer(read_child_answer(status_, received_));
     Payload bytes = room_ ? AppStore::seal(*std::exchange(room_, {}), filled_) : Payload{received_};
     RequestResult result{.state = RequestState::succeeded};
@@ -141,6 +151,7 @@ class RemoteChildHost::Exchange final : private CallListener {
   CallPtr call_;
   std::string head_;  ///< Of the object in the body, until it is sent.
   std::string_view unsent_;
+  bool is_at_holder_ = false;
   bool has_sent_all_ = false;
   int status_ = 0;
   std::string received_;
@@ -198,13 +209,13 @@ void RemoteChildHost::ask_for_child(const ChildStart& start, ObjectPtr input,
 void RemoteChildHost::find_caller(RequestId parent, Reply<RequestId> reply) {
   ask({nodes_.directory.app_of(parent).value_or(""), "GET",
        std::string{child_start_path} + "?parent=" + to_string(parent), nullptr, false,
-       with_id_to(std::move(reply))});
+       with_id_to(std::move(reply)), parent});
 }
 
 void RemoteChildHost::result(const std::string& app, RequestId id, bool may_wait,
                              Reply<RequestResult> reply) {
   ask({app.empty() ? nodes_.directory.app_of(id).value_or("") : app, "GET",
-       "/v1/requests/" + to_string(id) + "/result", nullptr, may_wait, std::move(reply)});
+       "/v1/requests/" + to_string(id) + "/result", nullptr, may_wait, std::move(reply), id});
 }
 
 void RemoteChildHost::cancel(const std::string& app, RequestId id, Reply<Done> reply) {
@@ -212,7 +223,8 @@ void RemoteChildHost::cancel(const std::string& app, RequestId id, Reply<Done> r
        [reply = std::move(reply)](Answer<RequestResult> answer) {
          if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));
          reply(Done{});
-       }});
+       },
+       id});
 }
 
 void serve_child_start(Service& service, std::string_view query_text, const HttpRequest& request,
@@ -234,7 +246,8 @@ void serve_child_start(Service& service, std::string_view query_text, const Http
 
   LocalChildHost& host = service.child_host();
   if (request.method == "GET" && !query.text("number")) {
-    return host.find_caller(start.parent.request, reply_to<RequestId>(responder, accepted));
+    if (!service.holds(start.parent.request)) refuse(app_has_moved(start.call.app));
+    return host.answer_for_caller(start.parent.request, reply_to<RequestId>(responder, accepted));
   }
   if (request.method == "GET") return host.find(start, reply_to<RequestId>(responder, accepted));
   Answer<AdmittedInput> admitted = host.admit(start);

@@ -15,7 +15,7 @@
 
 namespace sakia::impl {
 
-/// Runs child requests at their apps' coordinators, through the `calls` ports of those nodes. It
+/// Runs child requests at their apps' homes, through the `calls` ports of those nodes. It
 /// lives on the node's loop, and is the service's way to other nodes meanwhile.
 class RemoteChildHost final : public ChildHost {
  public:
@@ -50,6 +50,7 @@ class RemoteChildHost final : public ChildHost {
     bool may_wait = false;
     /// Also a call that starts or cancels a request is answered with its ID and state.
     Reply<RequestResult> reply{};
+    std::optional<RequestId> about{};  ///< The holder of that is asked before the home.
   };
   class Exchange;
 

@@ -34,13 +34,15 @@ class ClusterFront::Impl {
              std::move(token)},
         edge_{service, ports.edge, visits_},
         calls_port_{api_, edge_.edge(), directory, ports.security.tls().has_value()},
+        partitions_{service.node().loop()},
         gateway_{service.node().loop()},
         children_{service.node().loop()},
         calls_{service.node().loop()},
         users_{service.node().loop()} {
     const std::optional<TlsContext>& tls = ports.security.tls();
     probe_silent_gateways(ports.calls);
-    gateway_.start(api_, edge_.edge(), directory, tls);
+    partitions_.start(service, directory, tls);
+    gateway_.start(api_, edge_.edge(), directory, partitions_.get(), tls);
     children_.start(service, directory, tls);
     calls_.start(std::move(ports.calls), tls, CallsPort::limits_for(ports.limits), calls_port_);
     users_.start(std::move(ports.users), std::move(ports.users_tls), ports.limits, gateway_.get());
@@ -57,6 +59,7 @@ class ClusterFront::Impl {
     users_.stop(deadline - uptime());
     calls_.stop(deadline - uptime());
     gateway_.stop({});
+    partitions_.stop({});
     children_.stop({});
     edge_.stop({});
   }
@@ -68,6 +71,7 @@ class ClusterFront::Impl {
   OpenVisits visits_;
   EdgeFront edge_;
   CallsPort calls_port_;
+  OnLoop<PartitionCaller> partitions_;
   OnLoop<Gateway> gateway_;
   OnLoop<RemoteChildHost> children_;
   LoopServer calls_;

@@ -260,6 +260,8 @@ void read_tuning(TableSource& source, ClusterSettings& settings) {
   source.read("forward_after", settings.forward_after, parse_duration);
   source.read("ride_size", settings.ride_size, size_within(0, 4 * limits::mib));
   source.read("overflow_size", settings.overflow_size, size_within(0, 8192 * limits::gib));
+  source.read("follow_rate", settings.follow_rate,
+              [](std::string_view text) { return parse_count(text, 0, 1'000'000'000); });
   source.read("placement", settings.placement, placement::parse_policy);
   source.read("epoch", settings.epoch, [](std::string_view text) {
     const Duration epoch = parse_duration(text);

@@ -42,6 +42,9 @@ struct ClusterSettings {
   std::uint64_t ride_size = ClusterOptions{}.ride_size;
   std::uint64_t overflow_size = ClusterOptions{}.overflow_size;
 
+  /// Calls of an app in one second at its gateway, from which it follows the app. 0: never.
+  std::uint64_t follow_rate = 50;
+
   TreePosition position;
   // For the apps that it coordinates.
   placement::Policy placement = placement::Policy::local;

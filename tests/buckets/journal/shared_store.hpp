@@ -15,6 +15,7 @@ namespace sakia::impl::shared_store {
 
 using namespace std::chrono_literals;
 
+inline constexpr Journal::Chores as_follower{.sweeps = false, .keeps_clock = false};
 inline constexpr AppNumber app_number{1};
 inline constexpr PartitionId first_partition{0x100};
 inline constexpr PartitionId second_partition{0xffff'ffff'ffff'ff00};
@@ -72,8 +73,8 @@ struct Stores {
 /// A journal for each, which sweeps nothing.
 struct Journals {
   explicit Journals(Stores stores)
-      : first{std::move(stores.first), 1h, ServerClock{}, false, PartitionFilter::only({})},
-        second{std::move(stores.second), 1h, ServerClock{}, false, PartitionFilter::only({})},
+      : first{std::move(stores.first), 1h, ServerClock{}, as_follower},
+        second{std::move(stores.second), 1h, ServerClock{}, as_follower},
         reader{std::move(stores.open_reader)} {}
 
   void expect_no_trouble() const {
@@ -108,8 +109,9 @@ inline void check_only_the_loser_is_left_out(Stores stores) {
   group.push_back(keyed_entry(id(9), "free"));
   EXPECT_THAT(store_as_group(all.second, std::move(group)),
               testing::ElementsAre("", taken, "", taken, taken, "", "", taken, ""));
-  EXPECT_THAT(all.reader.running(app_number, PartitionFilter::only({second_partition})),
-              testing::UnorderedElementsAre(id(0), id(2), id(5), id(6), id(9)));
+  EXPECT_THAT(all.reader.running(app_number),
+              testing::UnorderedElementsAre(id_in(first_partition, 1), id_in(first_partition, 2),
+                                            id(0), id(2), id(5), id(6), id(9)));
   EXPECT_FALSE(all.reader.head(id(1)));
   EXPECT_THAT(all.reader.schedules(app_number), testing::IsEmpty());
   EXPECT_EQ(look_up(all.reader, "held")->key.request, id_in(first_partition, 1));
@@ -140,7 +142,7 @@ inline void check_an_expired_key_is_taken_once(Stores stores) {
 inline void check_a_sweep_spares_a_key_taken_meanwhile(Stores stores) {
   const RequestId parent{7, 7};
   const RequestId heir = id_in(second_partition, 1);
-  Journal journal{std::move(stores.second), 1h, ServerClock{}, false, PartitionFilter::only({})};
+  Journal journal{std::move(stores.second), 1h, ServerClock{}, as_follower};
   JournalReader reader{stores.open_reader};
   for (const std::uint64_t serial : {1, 2}) {
     JournalEntry child = keyed_entry(id_in(first_partition, serial), std::to_string(serial), true);
