@@ -21,9 +21,9 @@ void AppUpdater::install(const ServedAppPtr& app, StoredApp record,
   }
   for (const VersionPtr& version : added) {
     apps_.add_version(app, version);
-    pins[version->stored.number] = pin(version);
+    const VersionPtr& held = pins[version->stored.number] = pin(version);
+    if (!app->storage->others.empty()) app->inherited[version->stored.number] = held;
   }
-  if (!app->current && !app->storage->others.empty()) app->inherited = pins;
   app->rollout.adopt(std::move(record));
   app->current = pins[app->rollout.current()];
   app->candidate = pins[app->rollout.candidate()];

@@ -16,7 +16,10 @@ constexpr Duration report_delay = std::chrono::milliseconds{20};
 constexpr Duration watch_poll_time = std::chrono::seconds{1};
 
 bool can_be_followed(const VersionPtr& version) {
-  return version && version->handle.may_span_shards();
+  if (!version) return false;
+  const bool is_in_cluster = !version->app->storage->app.empty();
+  return is_in_cluster ? has_independent_requests(*version->handle.plan)
+                       : version->handle.may_span_shards();
 }
 
 /// Only the home can compare two versions on visitors' requests, by replays and trials.

@@ -49,11 +49,17 @@ void NodeFollowers::relink(Partition& partition, const ServedAppPtr& app,
 }
 
 void NodeFollowers::tick() {
+  const bool is_time_to_write = uptime() >= next_write_;
+  if (is_time_to_write) next_write_ = uptime() + std::chrono::seconds{1};
   std::vector<std::string> followed;
   for (const auto& [storage, known] : by_storage_) {
     if (known.partitions.empty()) continue;
     storage->journal.note_others_writes();
     followed.push_back(storage->app);
+    if (!is_time_to_write) continue;
+    // Only a write shows a home with no calls of its own that it reads from a former primary.
+    storage->journal.add(
+        {.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, storage->app}), .may_fail = true});
   }
   is_ticking_ = !followed.empty() && !context_.is_stopping();
   if (!is_ticking_) return;

@@ -67,6 +67,7 @@ class NodeFollowers {
   TermsCarrier* carrier_ = nullptr;
   std::map<const AppStorage*, OfApp> by_storage_;
   bool is_ticking_ = false;
+  Duration next_write_{};  ///< By `uptime`.
 };
 
 }  // namespace sakia::impl

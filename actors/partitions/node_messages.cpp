@@ -19,7 +19,7 @@ inline auto fields(Histogram& v) {
   return std::apply([&v](auto&... bucket) { return std::tie(v.sum, bucket...); }, v.buckets);
 }
 inline auto fields(RequestCounts& v) { return std::tie(v.succeeded, v.failed, v.cancelled); }
-inline auto fields(EndKind& v) { return std::tie(v.version, v.entry, v.is_telling); }
+inline auto fields(EndKind& v) { return std::tie(v.version, v.entry, v.attribution); }
 inline auto fields(Metrics::Function& v) {
   return std::tie(v.name, v.done, v.failed, v.attempt_time);
 }

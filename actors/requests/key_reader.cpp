@@ -35,15 +35,25 @@ void KeyReader::read_queue(const ServedAppPtr& app) {
 
 Async<KeyReader::Rows> KeyReader::read(ServedAppPtr app, std::vector<std::string> keys) {
   JournalReader& reader = app->storage->reader;
-  Rows rows;
-  co_await context_.strand.run(context_.readers,
-                               [&] { rows = reader.keyed(app->slot->number, keys); });
   const auto is_of_another_node = [&](const std::optional<KeyedRequest>& row) {
     return row && app->storage->may_be_elsewhere(row->key.request);
   };
-  if (std::ranges::any_of(rows, is_of_another_node))
+  const auto bytes_of = [](const std::optional<KeyedRequest>& row) {
+    return row ? std::string_view{row->row} : std::string_view{};
+  };
+  // The wait for the standbys may end on a new primary, so only what is read again after it is
+  // safe.
+  for (Rows before;;) {
+    Rows rows;
+    co_await context_.strand.run(context_.readers,
+                                 [&] { rows = reader.keyed(app->slot->number, keys); });
+    if (std::ranges::none_of(rows, is_of_another_node) ||
+        std::ranges::equal(rows, before, {}, bytes_of, bytes_of)) {
+      co_return rows;
+    }
+    before = std::move(rows);
     co_await context_.await_standbys(*app->storage);
-  co_return rows;
+  }
 }
 
 KeyReader::State KeyReader::state_of(std::optional<KeyedRequest> row) const {

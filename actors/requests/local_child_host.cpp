@@ -63,6 +63,8 @@ void LocalChildHost::answer_for_caller(RequestId parent, Reply<RequestId> reply)
 }
 
 Async<RequestId> LocalChildHost::read_caller(AppStoragePtr storage, RequestId parent) {
+  // So that it reads from no former primary.
+  if (storage->may_be_elsewhere(parent)) co_await context_.await_standbys(*storage);
   bool may_repeat = false;
   co_await context_.strand.run(context_.readers,
                                [&] { may_repeat = storage->reader.may_repeat_calls(parent); });

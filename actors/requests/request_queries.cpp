@@ -109,7 +109,12 @@ std::string RequestQueries::why_waiting(const RequestHead& head) const {
 
 Async<RequestDetails> RequestQueries::read_details(AppStoragePtr storage, RequestId id) {
   std::optional<StoredRequest> stored;
-  co_await context_.strand.run(context_.readers, [&] { stored = storage->reader.request(id, {}); });
+  const auto read = [&] { stored = storage->reader.request(id, {}); };
+  co_await context_.strand.run(context_.readers, read);
+  if (!stored && storage->may_be_elsewhere(id)) {
+    co_await context_.await_standbys(*storage);  // It may have read from a former primary.
+    co_await context_.strand.run(context_.readers, read);
+  }
   if (!stored) refuse(apps_.unknown_request(id));
   RequestDetails details = details_of(visible(stored->head), std::move(stored->body.params),
                                       std::move(stored->body.timeline));
@@ -123,17 +128,23 @@ Async<RequestResult> RequestQueries::read_result(AppStoragePtr storage, RequestI
   AppStore& scratch = *context_.scratch;
   std::optional<RequestHead> head;
   std::optional<StoredRequest> whole;
-  co_await context_.strand.run(context_.readers, [&] {
+  const auto read = [&] {
     head = storage->reader.head(id);
     if (!head || head->summary.state != RequestState::succeeded) return;
     whole = storage->reader.request(id, [&](auto) -> AppStore& { return scratch; });
-  });
+  };
+  const auto state = [&] { return head ? std::optional{head->summary.state} : std::nullopt; };
+  co_await context_.strand.run(context_.readers, read);
+  // What another node has written counts only if it is the same after a wait for the standbys.
+  std::optional<RequestState> before = RequestState::running;
+  while (storage->may_be_elsewhere(id) && state() != before && state() != RequestState::running) {
+    before = state();
+    co_await context_.await_standbys(*storage);
+    co_await context_.strand.run(context_.readers, read);
+  }
   if (!head && storage->was_non_durable(id)) refuse(result_gone(id));
   if (!head) refuse(apps_.unknown_request(id));
   const RequestSummary summary = visible(*head);
-  if (summary.state != RequestState::running && storage->may_be_elsewhere(id)) {
-    co_await context_.await_standbys(*storage);
-  }
   if (summary.state != RequestState::succeeded) co_return result_of(summary);
   if (!whole) refuse(apps_.unknown_request(id));
   co_return result_of(summary, std::move(whole->body.replies));

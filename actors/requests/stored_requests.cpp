@@ -1,5 +1,7 @@
 #include "actors/requests/stored_requests.hpp"
 
+#include "core/log.hpp"
+
 #include <algorithm>
 
 namespace sakia::impl {
@@ -14,8 +16,17 @@ StoredRequests::Resumable StoredRequests::read_running(const ServedApp& app, con
     const bool runs = head && head->summary.state == RequestState::running;
     const ServedVersion* version = runs ? choose(*head) : nullptr;
     if (version == nullptr) continue;
-    auto stored = reader.request(id, [&](auto) -> AppStore& { return *version->handle.store; });
-    if (!stored || !stored->body.checkpoint) throw MissingPiece{};
+    std::optional<StoredRequest> stored;
+    try {
+      stored = reader.request(id, [&](auto) -> AppStore& { return *version->handle.store; });
+      if (!stored || !stored->body.checkpoint) throw MissingPiece{};
+    } catch (const MissingPiece& error) {
+      // At a start, the app shows the error. An adoption must not hold the others up for good.
+      if (!only) throw;
+      log(LogLevel::error, std::string{"the request cannot go on: "} + error.what(),
+          {app.name(), id});
+      continue;
+    }
     auto request = std::make_shared<LiveRequest>();
     request->head = std::move(stored->head);
     request->is_resumed = true;

@@ -19,7 +19,6 @@ namespace {
 /// Holds an answer back until no shard lets in a call under the app's former terms.
 template <class T>
 Reply<T> once_followed(ShardParts& parts, std::string_view name, Reply<T> reply) {
-  if (parts.followers.is_empty()) return reply;
   return [&parts, name = std::string{name}, reply = std::move(reply)](Answer<T> answer) {
     const ServedAppPtr app = parts.apps.find(name);
     if (!app) return reply(std::move(answer));

@@ -83,9 +83,10 @@ bool FollowPolicy::must_leave(const std::string& app, const Claim& claim,
                               const Situation& situation, const OwnedAppState& state) const {
   const ClusterView& view = situation.view;
   if (situation.is_draining || first_node(app, view.candidates()) == self_.name) return true;
+  // Also with requests, since it would hear of no pause, and of no end of one.
+  if (situation.now >= std::max(claim.opened_at, state.terms_end) + unheard_time) return true;
   if (state.calls + state.requests > 0) return false;
-  return !view.facts.at(app).is_spread || situation.now >= claim.last_traffic + idle_time ||
-         situation.now >= std::max(claim.opened_at, state.terms_end) + unheard_time;
+  return !view.facts.at(app).is_spread || situation.now >= claim.last_traffic + idle_time;
 }
 
 void FollowPolicy::give_up(const std::string& app, Claim& claim, std::string loss) {

@@ -201,6 +201,7 @@ void RemoteChildHost::ask_for_child(const ChildStart& start, ObjectPtr input,
   target += start.parent.waits ? "&waits=true" : "&waits=false";
   target += "&number=" + std::to_string(start.call.number);
   target += "&retries=" + std::to_string(start.call.retries);
+  target += "&version=" + std::to_string(start.parent_version);
   if (start.timeout) target += "&timeout=" + std::to_string(start.timeout->count());
   ask({start.call.app, method, std::move(target), std::move(input), false,
        with_id_to(std::move(reply))});
@@ -231,7 +232,7 @@ void serve_child_start(Service& service, std::string_view query_text, const Http
                        const Responder& responder) {
   constexpr std::uint64_t most = std::numeric_limits<std::int64_t>::max();
   constexpr std::uint64_t most_retries = std::numeric_limits<std::uint32_t>::max();
-  const Query query{query_text, "app entry parent depth waits number retries timeout"};
+  const Query query{query_text, "app entry parent depth waits number retries version timeout"};
   ChildStart start;
   start.call.app = query.text("app").value_or("");
   start.call.entry = query.text("entry").value_or("");
@@ -240,6 +241,7 @@ void serve_child_start(Service& service, std::string_view query_text, const Http
       request_named(query.text("parent").value_or("")),
       static_cast<std::uint32_t>(query.number("depth", 1, most_child_depth).value_or(1)),
       query.flag("waits")};
+  start.parent_version = query.number("version", 0, most).value_or(0);
   if (const auto timeout = query.number("timeout", 0, most)) start.timeout = Duration{*timeout};
   const auto retries =
       static_cast<std::uint32_t>(query.number("retries", 0, most_retries).value_or(0));

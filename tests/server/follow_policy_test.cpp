@@ -100,6 +100,7 @@ TEST_F(Follow, LeavesAnIdleAppOnceItsRequestsHaveEnded) {
 TEST_F(Follow, LeavesAHomeThatSendsNoTerms) {
   has_terms = false;
   open();
+  state.requests = 1;
   EXPECT_EQ(after(FollowPolicy::unheard_time - 1s), "");
   EXPECT_EQ(after(1s), "leave");
 }
