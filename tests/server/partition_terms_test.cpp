@@ -108,7 +108,7 @@ TEST(NodeMessages, TermsAndReportsArriveWhole) {
   FollowerReport report{.admitted = {1, 2}, .active_requests = {{3, 4}}};
   report.figures.functions.push_back({"f", 5, 6});
   report.figures.request_time.add(1h + 1s);
-  report.ends[{3, "f", false}].failed = 7;
+  report.ends[{3, "f", FailureAttribution::Kind::none}].failed = 7;
   report.activity[3].executors = 8;
   report.listed.push_back({{.id = {9, 10}}});
   const FollowerReport heard = decode_report(encode(report));

@@ -60,7 +60,7 @@ class ChildCallsTest : public testing::Test {
   /// As a coordinator has for an app that it has claimed, and is not sure of yet.
   AppStoragePtr claim() {
     const auto open = [this] { return open_sqlite_store(options.node.data_folder / "claimed"); };
-    return std::make_shared<AppStorage>("family", open, open(), 1h, clock);
+    return std::make_shared<AppStorage>("family", new_partition("family"), open, open(), 1h, clock);
   }
   void call(std::uint64_t number, bool waits, bool is_at_edge = false) {
     const auto answer = [this](const event::ChildResult& result) {
