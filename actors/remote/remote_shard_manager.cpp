@@ -296,7 +296,9 @@ void RemoteShardManager::hear(Worker& worker, Heard news) {
         news::CommitBatch{.changes = std::move(commit_batch.changes),
                           .forwarded = std::move(commit_batch.forwarded)});
     for (const RemoteTaskId put : commit_batch.puts) {
-      made->puts.push_back(std::get<0>(worker.questions.extract(put).mapped()));
+      const auto question = worker.questions.extract(put);
+      if (!question) throw Error{"a remote shard has taken a put that was not meant for it"};
+      made->puts.push_back(std::get<0>(question.mapped()));
     }
     one.emplace_back(std::move(made));
   }

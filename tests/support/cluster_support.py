@@ -165,7 +165,10 @@ class Node(Process, Server):
             if not (found := re.search(r"listening on http://127\.0\.0\.1:(\d+)", self.log())):
                 return False
             self.port = int(found[1])
-            return self.request("GET", "/healthz", token=None).status == 200
+            try:
+                return self.request("GET", "/healthz", token=None).status == 200
+            except ConnectionResetError:  # A node that takes the cluster's time starts over.
+                return False
 
         wait_until(is_healthy, f"{self.name} is healthy", SETTLING)
 
