@@ -59,6 +59,10 @@ bool has_lasting_effects(const Changes& changes) {
            changes.edits.empty());
 }
 
+bool stores_nothing(const JournalEntry& entry) {
+  return !entry.lasting && entry.requests.empty() && entry.new_calls.empty();
+}
+
 /// A rollout's replay must have no effect.
 void add_calls(JournalEntry& entry, const LiveRequest& parent, std::vector<DetachedCall> calls) {
   if (parent.attribution.kind != FailureAttribution::Kind::replay)
@@ -196,7 +200,7 @@ void RequestRecorder::record(Changes changes, std::function<void()> stored) {
                                    : conclude(std::move(ending));
     }
   };
-  if (!entry.lasting && entry.requests.empty() && entry.new_calls.empty()) return go_on({});
+  if (stores_nothing(entry)) return go_on({});
   entry.done = context_.strand.on_loop(std::move(go_on));
   outbox_.write(app.storage, std::move(entry));
 }

@@ -51,7 +51,7 @@ TEST_F(PostgresTest, ASlowFirstPartGetsThroughBetweenQuickBatches) {
 
 TEST_F(PostgresTest, ASilentAddressDoesNotHideAHostsOthers) {
   const Listener silent = Listener::open({"127.0.0.2", parse_address(server.address()).port});
-  const std::vector<std::string> addresses{"127.0.0.2", "127.0.0.1"};
+  std::vector<std::string> addresses{"127.0.0.2", "127.0.0.1"};
   const auto dial = [&](const std::string& more) {
     const postgres::ConnectionString target{{server.connection_string() + " host=db " + more}};
     return postgres::dial(target, "label", patience, [&](const auto&) { return addresses; }).size();

@@ -64,7 +64,7 @@ class WorkflowSteps : public InFolder {
 
 TEST_F(WorkflowSteps, AFlowUsesOneTwiceAndForEachElement) {
   const sakia::Flow flow{"test", [](sakia::Value<std::vector<int>> ends) {
-                           const auto sums = sakia::each(ends, [](auto end) {
+                           auto sums = sakia::each(ends, [](auto end) {
                              return sakia::step<int>(squares(), sakia::step<int>(squares(), end),
                                                      1);
                            });
