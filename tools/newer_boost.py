@@ -13,12 +13,13 @@ from sources import ROOT, find
 
 HEADERS = ROOT / "build/tools/libboost1.81-dev/usr/include"
 COMPILER = ["c++", "-std=c++20", "-fsyntax-only", "-I.", "-Iinclude", f"-isystem{HEADERS}"]
+LIBPQ = "-isystem/usr/include/postgresql"
 WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"]
 
 
 def compiles(files: list[Path]) -> bool:
     unit = "".join(f'#include "{file}"\n' for file in files)
-    command = [*COMPILER, *WARNINGS, "-Wno-subobject-linkage", "-x", "c++", "-"]
+    command = [*COMPILER, LIBPQ, *WARNINGS, "-Wno-subobject-linkage", "-x", "c++", "-"]
     return subprocess.run(command, input=unit, text=True, cwd=ROOT).returncode == 0
 
 

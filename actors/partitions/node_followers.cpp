@@ -22,10 +22,10 @@ void NodeFollowers::see(const AppStoragePtr& storage, const Claims& claims) {
   for (const PartitionId id : storage->others) {
     Partition& partition = known.partitions[id];
     if (partition.app != app) {
-      relink(
-          partition, app,
-          app ? std::make_shared<NodeLink>(context_.strand, carrier_, storage, partition.node, id)
-              : nullptr);
+      relink(partition, app,
+             app ? std::make_shared<RemoteFollower>(context_.strand, carrier_, storage,
+                                                    partition.node, id)
+                 : nullptr);
     }
     if (claims.contains(id) || std::exchange(partition.is_being_adopted, true)) continue;
     if (partition.node == NodeId{}) known.unclaimed.insert(id);
@@ -41,7 +41,7 @@ void NodeFollowers::forget(const AppStorage& storage) {
 }
 
 void NodeFollowers::relink(Partition& partition, const ServedAppPtr& app,
-                           std::shared_ptr<NodeLink> link) {
+                           std::shared_ptr<RemoteFollower> link) {
   if (partition.link) followers_.remove(*partition.app, *partition.link);
   partition.app = app;
   partition.link = std::move(link);

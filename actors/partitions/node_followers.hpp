@@ -2,7 +2,7 @@
 
 #include "actors/deploys/app_updater.hpp"
 #include "actors/partitions/followers.hpp"
-#include "actors/partitions/node_link.hpp"
+#include "actors/partitions/remote_follower.hpp"
 #include "actors/requests/stored_requests.hpp"
 
 #include <map>
@@ -38,7 +38,7 @@ class NodeFollowers {
  private:
   struct Partition {
     ServedAppPtr app;  ///< That `link` is for. Both are null while it is not deployed.
-    std::shared_ptr<NodeLink> link;
+    std::shared_ptr<RemoteFollower> link;
     NodeId node{};
     bool is_being_adopted = false;
   };
@@ -48,7 +48,7 @@ class NodeFollowers {
     std::set<PartitionId> unclaimed;
   };
 
-  void relink(Partition& partition, const ServedAppPtr& app, std::shared_ptr<NodeLink> link);
+  void relink(Partition& partition, const ServedAppPtr& app, std::shared_ptr<RemoteFollower> link);
   /// Renews all terms, and does so again soon.
   void tick();
   /// Tries until it has, or the app has left.

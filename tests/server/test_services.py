@@ -35,7 +35,8 @@ def app(name, top="", function="", file="a.py", code=CODE):
 
 class Services(TestCase):
     def serve(self, config=""):
-        self.server = self.enterContext(Server("--shards", 1, config=config))  # They count executors.
+        # These tests count executors, and each further shard may keep one.
+        self.server = self.enterContext(Server("--shards", 1, config=config))
 
     def call(self, name, seconds=0):
         return self.server.call(name, str(seconds)).expect(200).json()

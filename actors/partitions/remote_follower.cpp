@@ -1,10 +1,10 @@
-#include "actors/partitions/node_link.hpp"
+#include "actors/partitions/remote_follower.hpp"
 
 #include <utility>
 
 namespace sakia::impl {
 
-void NodeLink::exchange(FollowerTerms terms, std::function<void(FollowerReport)> done) {
+void RemoteFollower::exchange(FollowerTerms terms, std::function<void(FollowerReport)> done) {
   terms_.record = std::move(terms.record);
   terms_.revision = terms.revision;
   terms_.is_deleted = terms.is_deleted;
@@ -19,7 +19,7 @@ void NodeLink::exchange(FollowerTerms terms, std::function<void(FollowerReport)>
   if (waiting_.size() == 1) send();
 }
 
-void NodeLink::send() {
+void RemoteFollower::send() {
   std::size_t served = 0;
   do {
     terms_.question = waiting_[served++].question;
@@ -38,8 +38,8 @@ void NodeLink::send() {
   carrier_->send_terms(node_, encode(terms_), std::move(reply));
 }
 
-void NodeLink::on_answer(std::size_t served, std::size_t releases,
-                         const Answer<std::string>& answer) {
+void RemoteFollower::on_answer(std::size_t served, std::size_t releases,
+                               const Answer<std::string>& answer) {
   Answer<FollowerReport> decoded = answer_of<FollowerReport>([&] {
     if (const auto* refusal = std::get_if<Refusal>(&answer)) refuse(*refusal);
     return decode_report(std::get<std::string>(answer));

@@ -13,19 +13,20 @@ namespace sakia::impl {
 /// The home's way to a follower on another node. It has one exchange under way at a time, which
 /// carries the latest terms. Those that wait meanwhile share the next, unless each has a question.
 /// A `shared_ptr` must own it.
-class NodeLink final : public FollowerLink, public std::enable_shared_from_this<NodeLink> {
+class RemoteFollower final : public FollowerLink,
+                             public std::enable_shared_from_this<RemoteFollower> {
  public:
   /// `carrier` is null while there is none. `node` is `NodeId{}` if the partition has no claim.
-  NodeLink(Strand& strand, TermsCarrier* const& carrier, AppStoragePtr storage, NodeId node,
-           PartitionId partition)
+  RemoteFollower(Strand& strand, TermsCarrier* const& carrier, AppStoragePtr storage, NodeId node,
+                 PartitionId partition)
       : strand_{strand},
         carrier_{carrier},
         storage_{std::move(storage)},
         node_{node},
         lease_{storage_->epoch, uptime()},
         terms_{partition} {}
-  NodeLink(const NodeLink&) = delete;
-  ~NodeLink() = default;
+  RemoteFollower(const RemoteFollower&) = delete;
+  ~RemoteFollower() = default;
 
   void exchange(FollowerTerms terms, std::function<void(FollowerReport)> done) override;
   [[nodiscard]] std::optional<Duration> terms_end() const override { return lease_.end(); }
