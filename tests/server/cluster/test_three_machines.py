@@ -100,6 +100,13 @@ class Host:
         patroni = as_postgres(program("patroni", "patroni"), self.root / "etc/patroni/config.yml")
         self.patroni.start([*CONTAINED, *patroni], env | PATRONI_MODULES)
 
+    def restart_early_patroni(self):
+        """As systemd does. Patroni exits if it meets an etcd that has not agreed on its version."""
+        if self.etcd.is_running and not self.patroni.is_running:
+            log = self.patroni.log.read_text()
+            assert log.rstrip().endswith("'not_decided'"), log
+            self.start_patroni()
+
     def run(self, *words, env):
         """Gives the output, or None if it fails."""
         with self.machine.entered():
@@ -169,7 +176,8 @@ class ThreeMachinesTest(TestCase):
         seen = {}
 
         def has_them():
-            self.assertTrue(witness.patroni.is_running, witness.patroni.log.read_text())
+            for host in self.hosts.values():
+                host.restart_early_patroni()
             seen.clear()
             seen.update(witness.roles())
             return seen.keys() == set(roles) or time.sleep(POLL)
