@@ -86,6 +86,15 @@ struct DetachedCall {
   std::string caller{};  ///< The parent's app. It is set as the call is stored.
 };
 
+/// What a request has of one of its app's sources. One with no call only carries the two lists.
+struct SourceRead {
+  std::string source;     ///< `SourcePlan::name`.
+  std::string partition;  ///< Of its records, if it has any.
+  /// The partitions that hold watermarks back from this request on, and those that no longer do.
+  std::vector<std::string> holding{};
+  std::vector<std::string> released{};
+};
+
 /// All that a request needs to go on. A new request is one with a single `Call` or some `Send`s.
 /// An object may appear several times, and in the request's next checkpoint again.
 ///
@@ -147,7 +156,8 @@ struct Checkpoint {
   Parent parent{};
   std::vector<ChildCall> children{};  ///< Those that it still waits for.
   std::uint64_t last_child = 0;
-  std::shared_ptr<const Delta> delta{};  ///< Null if it is whole.
+  std::shared_ptr<const Delta> delta{};        ///< Null if it is whole.
+  std::shared_ptr<const SourceRead> source{};  ///< Null unless a source has started it.
 };
 
 using CheckpointPtr = std::shared_ptr<const Checkpoint>;

@@ -148,6 +148,48 @@ ScheduleSpec read_schedule(const Table& table) {
   return schedule;
 }
 
+/// The keys that a source's or a sink's kind reads for itself.
+Settings read_other_keys(const Table& table, const Keys& known) {
+  Settings settings;
+  for (const std::string& key : table.keys()) {
+    if (!contains(known, key)) settings.values.emplace(key, table.setting(key));
+  }
+  return settings;
+}
+
+SourceSpec read_source(const Table& table) {
+  table.require({"kind", "run"});
+  SourceSpec source{.settings = read_other_keys(table, {"name", "kind", "run"}),
+                    .origin = table.origin()};
+  table.read("name", source.name);
+  table.read("kind", source.kind);
+  table.read("run", source.run);
+  return source;
+}
+
+SinkSpec read_sink(const Table& table) {
+  table.require({"kind", "bucket"});
+  SinkSpec sink{.settings = read_other_keys(table, {"name", "kind", "bucket"}),
+                .origin = table.origin()};
+  table.read("name", sink.name);
+  table.read("kind", sink.kind);
+  table.read("bucket", sink.bucket);
+  return sink;
+}
+
+void read_sources_and_sinks(const Table& table, AppSpec& app) {
+  if (table.has("sources")) {
+    for (const Table& source : table.tables("sources", "this source")) {
+      app.stream_sources.push_back(read_source(source));
+    }
+  }
+  if (table.has("sinks")) {
+    for (const Table& sink : table.tables("sinks", "this sink")) {
+      app.sinks.push_back(read_sink(sink));
+    }
+  }
+}
+
 void read_service(const Table& table, AppSpec& app) {
   ServiceSpec& service = app.service;
   table.read_from_zero("warm", service.warm);
@@ -178,15 +220,16 @@ void add_route_functions(AppSpec& app) {
 }
 
 AppSpec read_app(const Table& table, const fs::path& folder) {
-  table.allow({"name",     "source",      "entry",           "flags",        "libraries",
-               "python",   "node",        "max_invocations", "env",          "functions",
-               "triggers", "buckets",     "routes",          "hosts",        "origin",
-               "warm",     "idle",        "max_executors",   "retire_after", "network",
-               "limits",   "collections", "secrets",         "calls",        "schedules",
-               "workflow"});
+  table.allow(
+      {"name",         "source",          "entry",   "flags",       "libraries", "python",
+       "node",         "max_invocations", "env",     "functions",   "triggers",  "buckets",
+       "routes",       "hosts",           "origin",  "warm",        "idle",      "max_executors",
+       "retire_after", "network",         "limits",  "collections", "secrets",   "calls",
+       "schedules",    "workflow",        "sources", "sinks"});
   table.require({"name"});
   if (!table.has("routes") && !table.has("workflow")) {
-    table.require(table.has("schedules") ? Keys{"functions"} : Keys{"entry", "functions"});
+    const bool starts_itself = table.has("schedules") || table.has("sources");
+    table.require(starts_itself ? Keys{"functions"} : Keys{"entry", "functions"});
   }
   AppSpec app{.folder = folder, .sources = table.paths("source", folder), .origin = table.origin()};
   app.lacks_workflow = table.has("workflow");
@@ -226,6 +269,7 @@ AppSpec read_app(const Table& table, const fs::path& folder) {
       app.schedules.push_back(read_schedule(schedule));
     }
   }
+  read_sources_and_sinks(table, app);
   if (table.has("triggers")) {
     for (const Table& trigger : table.tables("triggers", "this trigger")) {
       app.triggers.push_back(read_trigger(trigger));
@@ -293,6 +337,8 @@ void add_workflow(AppSpec& app, const fs::path& description) {
   append_moved(app.triggers, std::move(workflow.triggers));
   append_moved(app.collections, std::move(workflow.collections));
   append_moved(app.schedules, std::move(workflow.schedules));
+  append_moved(app.stream_sources, std::move(workflow.stream_sources));
+  append_moved(app.sinks, std::move(workflow.sinks));
   add_route_functions(app);
   app.lacks_workflow = false;
 }

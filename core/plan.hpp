@@ -13,6 +13,12 @@
 #include <string_view>
 #include <vector>
 
+namespace sakia {
+class StreamSource;
+class StreamSink;
+class ConnectorContext;
+}  // namespace sakia
+
 namespace sakia::impl {
 
 /// Positions in a plan's lists.
@@ -87,6 +93,18 @@ struct TriggerPlan {
   [[nodiscard]] std::string state_name() const { return name + " state of " + kind; }
 };
 
+struct SourcePlan {
+  std::string name;  ///< Unique among the app's sources.
+  FunctionIndex run = 0;
+  std::function<std::unique_ptr<StreamSource>(const ConnectorContext&)> open{};
+};
+
+struct SinkPlan {
+  std::string name;  ///< Unique among the app's sinks.
+  BucketIndex bucket = 0;
+  std::function<std::unique_ptr<StreamSink>(const ConnectorContext&)> open{};
+};
+
 /// Immutable, so any thread may read it.
 struct Plan {
   AppSpec spec;
@@ -94,6 +112,8 @@ struct Plan {
   std::vector<FunctionPlan> functions;  ///< As in `spec.functions`.
   std::vector<BucketPlan> buckets;
   std::vector<TriggerPlan> triggers;  ///< As in `spec.triggers`, then one for each `rerun`.
+  std::vector<SourcePlan> sources;    ///< As in `spec.stream_sources`.
+  std::vector<SinkPlan> sinks;        ///< As in `spec.sinks`.
   std::vector<std::string> warnings;  ///< Settings that are valid but can have no effect.
 
   /// Throws `UsageError` with the nearest valid name if there is no such function.

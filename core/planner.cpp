@@ -56,6 +56,10 @@ class Planner {
     for (const ScheduleSpec& schedule : spec.schedules) {
       static_cast<void>(find_function(schedule.run, schedule.origin, "run"));
     }
+    for (const SourceSpec& source : spec.stream_sources) {
+      plan_.sources.push_back({.name = source.name.empty() ? source.run : source.name,
+                               .run = find_function(source.run, source.origin, "run")});
+    }
     for (const BucketSpec& bucket : spec.buckets) add_bucket(bucket);
     // Only now are all buckets known, since a later trigger's `late` may name one.
     for (TriggerIndex index = 0; index < spec.triggers.size(); ++index) attach(index);

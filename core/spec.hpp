@@ -114,6 +114,22 @@ struct ScheduleSpec {
   Origin origin;
 };
 
+struct SourceSpec {
+  std::string name;  ///< Its position is stored under it. Empty: its function's.
+  std::string kind;
+  std::string run;
+  Settings settings;  ///< Every other key.
+  Origin origin;
+};
+
+struct SinkSpec {
+  std::string name;  ///< Empty: its bucket's.
+  std::string kind;
+  std::string bucket;
+  Settings settings;  ///< Every other key.
+  Origin origin;
+};
+
 /// How a server keeps an app's processes.
 struct ServiceSpec {
   std::uint32_t warm = 0;                      ///< Executors that stay ready.
@@ -139,7 +155,7 @@ struct AppSpec {
   std::vector<std::string> link_libraries;
   std::string python = "python3";  ///< A program's name or path, or a virtual environment.
   std::string node = "node";       ///< A program's name or path.
-  std::string entry;               ///< It may be empty if there are routes or schedules.
+  std::string entry;               ///< It may be empty with routes, schedules or sources.
   std::map<std::string, std::string> env;
   std::vector<std::string> secrets;  ///< Names of further variables, whose values are kept apart.
   std::vector<std::string> calls;    ///< Other apps that it may call.
@@ -150,6 +166,8 @@ struct AppSpec {
   std::vector<CollectionSpec> collections;
   std::vector<RouteSpec> routes;
   std::vector<ScheduleSpec> schedules;
+  std::vector<SourceSpec> stream_sources;  ///< The manifest's `[[sources]]`.
+  std::vector<SinkSpec> sinks;
   std::vector<std::string> hosts;         ///< That it serves at the edge. Empty: any.
   std::optional<std::string> origin_url;  ///< The manifest's `origin`.
   ServiceSpec service;

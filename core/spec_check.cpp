@@ -148,7 +148,8 @@ void check_values(const AppSpec& spec) {
   check.require(!spec.functions.empty(), "functions", "is empty; an app needs at least one");
   check.require(spec.functions.size() <= limits::functions, "functions",
                 "has more than the limit of " + std::to_string(limits::functions));
-  check.require(!spec.entry.empty() || !spec.routes.empty() || !spec.schedules.empty(), "entry",
+  const bool starts_itself = !spec.schedules.empty() || !spec.stream_sources.empty();
+  check.require(!spec.entry.empty() || !spec.routes.empty() || starts_itself, "entry",
                 "must name the function that gets the inputs of a request");
   check.require(spec.max_invocations > 0, "max_invocations", "must be at least 1");
   for (const auto& [name, value] : spec.env) {

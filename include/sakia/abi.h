@@ -13,6 +13,8 @@ extern "C" {
 
 #define SAKIA_ABI_VERSION 1
 #define SAKIA_NO_EVENT_TIME INT64_MIN
+/* An empty object with this key only moves the watermarks of its bucket, to its event time. */
+#define SAKIA_ADVANCE_KEY ":sakia:advance"
 
 typedef struct sakia_bytes {
   const char* data;

@@ -23,7 +23,14 @@ enum class TriggerScope {
   across_requests_in_order,
 };
 
+class ConnectorContext;
 class Extensions;
+class StreamSink;
+class StreamSource;
+
+/// Opens a source or a sink whose settings have been read. See <sakia/connector.hpp>.
+using OpenSource = std::function<std::unique_ptr<StreamSource>(const ConnectorContext&)>;
+using OpenSink = std::function<std::unique_ptr<StreamSink>(const ConnectorContext&)>;
 
 namespace detail {
 

@@ -279,6 +279,12 @@ class Context {
     send(bucket, encode(value), options);
   }
 
+  /// Tells the bucket's event-time triggers that an event of that time has been seen, and gives
+  /// them no object. So their watermarks move on while a filter lets nothing through.
+  void advance(std::string_view bucket, EventTime time) {
+    send(bucket, {}, {.key = SAKIA_ADVANCE_KEY, .event_time = time});
+  }
+
   /// Adds to the request's result, which is all its replies joined in the order of their keys.
   void reply(Payload payload, const SendOptions& options = {}) {
     if (options.persist) throw Fatal{"a reply cannot persist; send it to a bucket as well"};

@@ -68,6 +68,11 @@ inline Rule by_time(Duration window, Settings settings = {}) {
   return Rule{"by_time", std::move(settings)};
 }
 
+inline Rule by_session(Duration gap, Settings settings = {}) {
+  settings.values["gap"] = gap;
+  return Rule{"by_session", std::move(settings)};
+}
+
 /// A trigger or bucket actor from `RuntimeOptions::extensions` or a plug-in.
 inline Rule custom(std::string type, Settings settings = {}) {
   settings.values["type"] = std::move(type);

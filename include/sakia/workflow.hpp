@@ -95,6 +95,13 @@ struct Graph {
     CollectionOptions options;
   };
 
+  /// A source with its function, or a sink with its bucket.
+  struct Connector {
+    std::string kind;
+    std::string end;
+    Settings settings;
+  };
+
   std::string name;
   WorkflowOptions options;
   std::vector<Function> functions{};
@@ -102,6 +109,8 @@ struct Graph {
   std::vector<std::pair<std::string, const std::type_info*>> bucket_types{};
   std::vector<Collection> collections{};
   std::vector<Schedule> schedules{};
+  std::vector<Connector> stream_sources{};
+  std::vector<Connector> sinks{};
 };
 
 class Composer;
@@ -243,6 +252,16 @@ class Workflow {
 
   /// Adds a schedule, such as `{.cron = "0 2 * * *", .run = "nightly"}`.
   void schedule(Schedule when) { graph_.schedules.push_back(std::move(when)); }
+
+  /// Adds a `[[sources]]` entry, such as `source("file", "ingest", {{"path", "bids.jsonl"}})`.
+  void source(std::string kind, std::string run, Settings settings = {}) {
+    graph_.stream_sources.push_back({std::move(kind), std::move(run), std::move(settings)});
+  }
+
+  /// Adds a `[[sinks]]` entry, such as `sink("file", "reports", {{"path", "reports.jsonl"}})`.
+  void sink(std::string kind, std::string bucket, Settings settings = {}) {
+    graph_.sinks.push_back({std::move(kind), std::move(bucket), std::move(settings)});
+  }
 
  private:
   friend class impl::WorkflowReader;

@@ -73,6 +73,13 @@ FunctionSpec read_function(const detail::Graph::Function& function, const Paths&
   return spec;
 }
 
+/// Takes `name` out of a source's or a sink's settings, since it is not the kind's.
+std::string take_name(Settings& settings) {
+  std::string name = settings.text("name", "");
+  settings.values.erase("name");
+  return name;
+}
+
 }  // namespace
 
 AppSpec WorkflowReader::read(const Workflow& workflow) {
@@ -113,6 +120,12 @@ AppSpec WorkflowReader::read(const Workflow& workflow) {
   for (const auto& [cron, every, zone, run] : graph.schedules) {
     spec.schedules.push_back({.every = every, .zone = zone, .run = run});
     if (!cron.empty()) spec.schedules.back().cron = cron;
+  }
+  for (auto [kind, run, settings] : graph.stream_sources) {
+    spec.stream_sources.push_back({take_name(settings), kind, run, settings});
+  }
+  for (auto [kind, bucket, settings] : graph.sinks) {
+    spec.sinks.push_back({take_name(settings), kind, bucket, settings});
   }
   return spec;
 }

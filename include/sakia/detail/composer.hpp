@@ -70,6 +70,12 @@ class Composer {
     for (const Schedule& schedule : graph.schedules) {
       into.schedules.emplace_back(schedule).run.insert(0, scope);
     }
+    for (const Graph::Connector& source : graph.stream_sources) {
+      into.stream_sources.emplace_back(source).end.insert(0, scope);
+    }
+    for (const Graph::Connector& sink : graph.sinks) {
+      into.sinks.emplace_back(sink).end.insert(0, scope);
+    }
   }
 
  private:

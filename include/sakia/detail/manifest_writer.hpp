@@ -48,6 +48,8 @@ class ManifestWriter {
       out.add("zone", schedule.zone);
       out.add("run", schedule.run);
     }
+    for (const auto& source : graph.stream_sources) out.add_connector("sources", "run", source);
+    for (const auto& sink : graph.sinks) out.add_connector("sinks", "bucket", sink);
     return std::move(out.text_);
   }
 
@@ -117,12 +119,24 @@ class ManifestWriter {
     add("bucket", trigger.bucket);
     add("kind", trigger.rule.kind_);
     add("run", trigger.run);
-    for (const auto& setting : trigger.rule.settings_.values) {
-      std::visit([&](const auto& value) { add(setting.first, value); }, setting.second);
-    }
+    add_settings(trigger.rule.settings_);
     if (const auto& rerun = trigger.rule.rerun_) {
       text_ +=
           "rerun = {source = " + toml(rerun->first) + ", after = " + toml(rerun->second) + "}\n";
+    }
+  }
+
+  void add_connector(const std::string& table, const std::string& end_key,
+                     const Graph::Connector& connector) {
+    text_ += "[[" + table + "]]\n";
+    add("kind", connector.kind);
+    add(end_key, connector.end);
+    add_settings(connector.settings);
+  }
+
+  void add_settings(const Settings& settings) {
+    for (const auto& setting : settings.values) {
+      std::visit([&](const auto& value) { add(setting.first, value); }, setting.second);
     }
   }
 
