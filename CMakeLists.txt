@@ -18,7 +18,7 @@ find_package(SQLite3 REQUIRED)
 # For the command and the server. A program that embeds the library keeps its own allocator.
 find_library(JEMALLOC_LIBRARY jemalloc REQUIRED)
 
-foreach(folder core triggers placement net buckets executor actors server sdk cli)
+foreach(folder core triggers connectors placement net buckets executor actors server sdk cli)
   add_subdirectory(${folder})
 endforeach()
 

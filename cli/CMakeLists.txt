@@ -13,7 +13,7 @@ set_source_files_properties(arguments.cpp PROPERTIES
 add_executable(sakia_cli main.cpp)
 set_target_properties(sakia_cli PROPERTIES OUTPUT_NAME sakia)
 target_link_libraries(sakia_cli PRIVATE
-  ${JEMALLOC_LIBRARY} sakia_command sakia::sakia sakia_executor sakia_triggers)
+  ${JEMALLOC_LIBRARY} sakia_command sakia::sakia sakia_executor sakia_connectors)
 # Its own copies of the library's code must not take the place of those in libsakia.so.
 target_link_options(sakia_cli PRIVATE LINKER:--exclude-libs=ALL)
 

@@ -2,6 +2,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/progress.hpp"
+#include "connectors/built_in.hpp"
 #include "core/log.hpp"
 #include "core/plan.hpp"
 #include "core/text.hpp"
@@ -16,6 +17,7 @@ ExitStatus execute(const CheckCommand& command) {
   const Progress progress{[] { return "compiling"; }};
   AppSpec spec = read_whole_app(command.app);
   TriggerRegistry triggers;
+  triggers.add(built_in_connectors());
   for (const auto& plugin : command.plugins) triggers.add(read_plugin(plugin, compile_plugin));
   // A wrong graph is reported before the compiler's seconds are spent.
   for (const auto& warning : make_plan(spec, triggers).warnings) log(LogLevel::warn, warning);

@@ -1,6 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/drawing.hpp"
+#include "connectors/built_in.hpp"
 #include "executor/build/compiler.hpp"
 #include "executor/build/workflow_import.hpp"
 #include "triggers/plugin.hpp"
@@ -9,7 +10,8 @@
 namespace sakia::impl {
 namespace {
 
-/// Takes custom triggers as they are written, so that drawing them needs no plug-in.
+/// Takes custom triggers, sources and sinks as they are written, so that drawing them needs no
+/// plug-in.
 class TrustingRegistry final : public TriggerRegistry {
  public:
   using TriggerRegistry::resolve;
@@ -23,12 +25,15 @@ class TrustingRegistry final : public TriggerRegistry {
     }
     return type;
   }
+  void complete(const SourceSpec& /*spec*/, SourcePlan& /*source*/) const override {}
+  void complete(const SinkSpec& /*spec*/, SinkPlan& /*sink*/) const override {}
 };
 
 Plan plan_of(const GraphCommand& command) {
   AppSpec spec = read_whole_app(command.app);
   if (command.plugins.empty()) return make_plan(std::move(spec), TrustingRegistry{});
   TriggerRegistry triggers;
+  triggers.add(built_in_connectors());
   for (const auto& plugin : command.plugins) triggers.add(read_plugin(plugin, compile_plugin));
   return make_plan(std::move(spec), triggers);
 }

@@ -97,6 +97,8 @@ struct SourcePlan {
   std::string name;  ///< Unique among the app's sources.
   FunctionIndex run = 0;
   std::function<std::unique_ptr<StreamSource>(const ConnectorContext&)> open{};
+  /// A partition that is read to its end and silent for so long holds no watermark back.
+  Duration idle = std::chrono::seconds{10};
 };
 
 struct SinkPlan {

@@ -56,11 +56,10 @@ class Planner {
     for (const ScheduleSpec& schedule : spec.schedules) {
       static_cast<void>(find_function(schedule.run, schedule.origin, "run"));
     }
-    for (const SourceSpec& source : spec.stream_sources) {
-      plan_.sources.push_back({.name = source.name.empty() ? source.run : source.name,
-                               .run = find_function(source.run, source.origin, "run")});
-    }
+    for (const SourceSpec& source : spec.stream_sources) add_source(source, resolver);
+    for (const SinkSpec& sink : spec.sinks) watched_.insert(sink.bucket);
     for (const BucketSpec& bucket : spec.buckets) add_bucket(bucket);
+    for (const SinkSpec& sink : spec.sinks) add_sink(sink, resolver);
     // Only now are all buckets known, since a later trigger's `late` may name one.
     for (TriggerIndex index = 0; index < spec.triggers.size(); ++index) attach(index);
     refuse_late_cycles();
@@ -106,6 +105,29 @@ class Planner {
     }
     watched_.insert(spec.bucket);
     plan_.triggers.push_back(std::move(trigger));
+  }
+
+  void add_source(const SourceSpec& spec, const TriggerResolver& resolver) {
+    SourcePlan source{.name = spec.name.empty() ? spec.run : spec.name,
+                      .run = find_function(spec.run, spec.origin, "run")};
+    refuse_taken_name(plan_.sources, source.name, spec.origin, "sources");
+    resolver.complete(spec, source);
+    plan_.sources.push_back(std::move(source));
+  }
+
+  void add_sink(const SinkSpec& spec, const TriggerResolver& resolver) {
+    SinkPlan sink{.name = spec.name.empty() ? spec.bucket : spec.name, .bucket = find_bucket(spec)};
+    refuse_taken_name(plan_.sinks, sink.name, spec.origin, "sinks");
+    resolver.complete(spec, sink);
+    plan_.sinks.push_back(std::move(sink));
+  }
+
+  template <class Connector>
+  static void refuse_taken_name(const std::vector<Connector>& others, const std::string& name,
+                                const Origin& origin, const std::string& what) {
+    if (std::ranges::find(others, name, &Connector::name) == others.end()) return;
+    throw UsageError{origin.at("name") + "there are two " + what + " named " + quote(name) +
+                     "; give each its own \"name\""};
   }
 
   void add_bucket(const BucketSpec& spec) {
@@ -198,7 +220,8 @@ class Planner {
     return found->second;
   }
 
-  [[nodiscard]] BucketIndex find_bucket(const TriggerSpec& spec) const {
+  template <class Spec>
+  [[nodiscard]] BucketIndex find_bucket(const Spec& spec) const {
     const auto found = buckets_.find(spec.bucket);
     if (found != buckets_.end()) return found->second;
     throw UsageError{spec.origin.at("bucket") + "unknown bucket " + quote(spec.bucket) +
@@ -223,7 +246,7 @@ class Planner {
   Plan plan_;
   std::unordered_map<std::string, FunctionIndex> functions_;
   std::unordered_map<std::string, BucketIndex> buckets_;
-  std::unordered_set<std::string> watched_;  ///< The buckets that triggers name.
+  std::unordered_set<std::string> watched_;  ///< The buckets that triggers and sinks name.
 };
 
 }  // namespace

@@ -19,6 +19,7 @@ namespace {
 constexpr std::uint32_t most_concurrency = 10'000;
 constexpr std::size_t most_secrets = 100;
 constexpr std::size_t most_schedules = 100;
+constexpr std::size_t most_connectors = 32;
 constexpr Duration shortest_schedule = std::chrono::milliseconds{10};
 
 /// Checks the values of one table, which `subject` names in messages.
@@ -126,6 +127,24 @@ void check_trigger(const TriggerSpec& trigger) {
   if (trigger.rerun) check.period("rerun.after", trigger.rerun->after);
 }
 
+void check_connectors(const AppSpec& spec, const Checker& check) {
+  const std::string too_many = "has more than the limit of " + std::to_string(most_connectors);
+  check.require(spec.stream_sources.size() <= most_connectors, "sources", too_many);
+  check.require(spec.sinks.size() <= most_connectors, "sinks", too_many);
+  for (const SourceSpec& source : spec.stream_sources) {
+    const Checker own{source.origin, "the source for " + quote(source.run)};
+    own.name("kind", source.kind);
+    own.name("run", source.run);
+    if (!source.name.empty()) own.name("name", source.name);
+  }
+  for (const SinkSpec& sink : spec.sinks) {
+    const Checker own{sink.origin, "the sink of " + quote(sink.bucket)};
+    own.name("kind", sink.kind);
+    own.name("bucket", sink.bucket);
+    if (!sink.name.empty()) own.name("name", sink.name);
+  }
+}
+
 void check_service(const ServiceSpec& service, const Checker& check) {
   const std::string too_many = "must be at most " + std::to_string(limits::executors);
   check.require(service.warm <= limits::executors, "warm", too_many);
@@ -164,6 +183,7 @@ void check_values(const AppSpec& spec) {
                 "has more than the limit of " + std::to_string(most_schedules));
   std::set<std::string> schedules;
   for (const ScheduleSpec& schedule : spec.schedules) check_schedule(schedule, schedules);
+  check_connectors(spec, check);
   for (const FunctionSpec& function : spec.functions) check_function(function);
   for (const TriggerSpec& trigger : spec.triggers) check_trigger(trigger);
   for (const BucketSpec& bucket : spec.buckets) {

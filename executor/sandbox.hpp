@@ -4,8 +4,11 @@
 #include "core/subprocess.hpp"
 #include "executor/setup.hpp"
 
+#include <filesystem>
 #include <string>
 #include <vector>
+
+struct sockaddr;
 
 namespace sakia::impl {
 
@@ -29,6 +32,12 @@ class Sandbox {
   [[nodiscard]] virtual CommandResult run(const AppSpec& app, const Subprocess& command) const = 0;
   /// It may change `setup` to what holds inside.
   [[nodiscard]] virtual Launch launch(const Plan& plan, Setup& setup) const = 0;
+
+  // For the app's sources and sinks, which run in the server.
+  /// As `open`, for an absolute path that the app's functions could use in that way.
+  [[nodiscard]] virtual int open_file(const AppSpec& app, const std::filesystem::path& path,
+                                      int flags) const = 0;
+  [[nodiscard]] virtual bool may_connect(const AppSpec& app, const sockaddr& address) const = 0;
 };
 
 }  // namespace sakia::impl

@@ -11,6 +11,7 @@ from sources import ROOT, find
 LAYERS = (
     "core",
     "triggers",
+    "connectors",
     "placement",
     "net",
     "buckets",

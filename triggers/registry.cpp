@@ -40,11 +40,24 @@ TriggerType custom_type(const detail::Extension& extension, const Settings& sett
   return type;
 }
 
+template <class Spec>
+const detail::Extension& find_kind(const std::map<std::string, detail::Extension>& kinds,
+                                   const Spec& spec, const std::string& role) {
+  if (const auto found = kinds.find(spec.kind); found != kinds.end()) return found->second;
+  std::vector<std::string> names;
+  for (const auto& [known, extension] : kinds) names.push_back(known);
+  throw UsageError{spec.origin.at("kind") + "unknown kind of " + role + " " + quote(spec.kind) +
+                   suggest(spec.kind, names)};
+}
+
 }  // namespace
 
 void TriggerRegistry::add(const Extensions& extensions) {
   for (const detail::Extension& extension : detail::types_of(extensions)) {
-    if (!types_.emplace(extension.name, extension).second) {
+    auto* named = &types_;
+    if (extension.make_source) named = &sources_;
+    if (extension.make_sink) named = &sinks_;
+    if (!named->emplace(extension.name, extension).second) {
       throw UsageError{"there are two custom types named " + quote(extension.name) +
                        "; rename one, or load its plug-in only once"};
     }
@@ -56,6 +69,27 @@ TriggerType TriggerRegistry::resolve(const TriggerSpec& spec) const {
 }
 
 TriggerType TriggerRegistry::resolve(const RerunSpec& spec) const { return rerun_type(spec); }
+
+void TriggerRegistry::complete(const SourceSpec& spec, SourcePlan& source) const {
+  const detail::Extension& kind = find_kind(sources_, spec, "source");
+  const SettingsAudit audit{spec};
+  audit.read([&](const Settings& settings) {
+    source.idle = settings.duration("idle", source.idle);
+    source.open = kind.make_source(settings);
+    if (!source.open) throw Error{"its maker returned nothing"};
+  });
+  audit.refuse_unread();
+}
+
+void TriggerRegistry::complete(const SinkSpec& spec, SinkPlan& sink) const {
+  const detail::Extension& kind = find_kind(sinks_, spec, "sink");
+  const SettingsAudit audit{spec};
+  audit.read([&](const Settings& settings) {
+    sink.open = kind.make_sink(settings);
+    if (!sink.open) throw Error{"its maker returned nothing"};
+  });
+  audit.refuse_unread();
+}
 
 TriggerType TriggerRegistry::resolve_custom(const TriggerSpec& spec) const {
   std::string name;

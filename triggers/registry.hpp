@@ -9,8 +9,8 @@
 
 namespace sakia::impl {
 
-/// Knows the built-in kinds, and the custom types that were added. The `TriggerType`s that it gives
-/// outlive it. Not thread-safe while types are being added.
+/// Knows the built-in triggers, and the types and kinds that were added. The `TriggerType`s that it
+/// gives outlive it. Not thread-safe while types are being added.
 class TriggerRegistry : public TriggerResolver {
  public:
   virtual ~TriggerRegistry() = default;
@@ -20,11 +20,15 @@ class TriggerRegistry : public TriggerResolver {
 
   [[nodiscard]] TriggerType resolve(const TriggerSpec& spec) const override;
   [[nodiscard]] TriggerType resolve(const RerunSpec& spec) const override;
+  void complete(const SourceSpec& spec, SourcePlan& source) const override;
+  void complete(const SinkSpec& spec, SinkPlan& sink) const override;
 
  private:
   [[nodiscard]] TriggerType resolve_custom(const TriggerSpec& spec) const;
 
   std::map<std::string, detail::Extension> types_;
+  std::map<std::string, detail::Extension> sources_;
+  std::map<std::string, detail::Extension> sinks_;
 };
 
 }  // namespace sakia::impl

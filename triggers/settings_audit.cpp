@@ -22,16 +22,36 @@ SettingError::SettingError(std::string key, std::string rule)
       rule_{std::move(rule)} {}
 
 SettingsAudit::SettingsAudit(const TriggerSpec& spec, const std::string& kind)
-    : origin_{spec.origin},
-      subject_{"the " + printable(kind) + " trigger on " + quote(spec.bucket)},
-      settings_{spec.settings} {
+    : SettingsAudit{spec.origin,
+                    "the " + printable(kind) + " trigger on " + quote(spec.bucket),
+                    spec.settings,
+                    {"bucket", "kind", "run", "rerun"}} {}
+
+SettingsAudit::SettingsAudit(const SourceSpec& spec)
+    : SettingsAudit{spec.origin,
+                    "the " + printable(spec.kind) + " source for " + quote(spec.run),
+                    spec.settings,
+                    {"name", "kind", "run"}} {}
+
+SettingsAudit::SettingsAudit(const SinkSpec& spec)
+    : SettingsAudit{spec.origin,
+                    "the " + printable(spec.kind) + " sink of " + quote(spec.bucket),
+                    spec.settings,
+                    {"name", "kind", "bucket"}} {}
+
+SettingsAudit::SettingsAudit(const Origin& origin, std::string subject, Settings settings,
+                             std::vector<std::string> other_keys)
+    : origin_{origin},
+      subject_{std::move(subject)},
+      settings_{std::move(settings)},
+      other_keys_{std::move(other_keys)} {
   settings_.asked_ = std::make_shared<std::vector<std::string>>();
 }
 
 void SettingsAudit::allow_only(std::vector<std::string> known) const {
   for (const auto& [key, value] : settings_.values) {
     if (contains(known, key)) continue;
-    known.insert(known.end(), {"bucket", "kind", "run", "rerun"});
+    known.insert(known.end(), other_keys_.begin(), other_keys_.end());
     throw UsageError{origin_.at(key) + "unknown key " + quote(key) + " in " + subject_ +
                      suggest(key, known)};
   }

@@ -10,11 +10,13 @@
 
 namespace sakia::impl {
 
-/// Has a trigger read its settings, and says where they are wrong.
+/// Has a trigger, a source or a sink read its settings, and says where they are wrong.
 class SettingsAudit {
  public:
   /// `spec` must outlive it. `kind` names the trigger in messages.
   SettingsAudit(const TriggerSpec& spec, const std::string& kind);
+  explicit SettingsAudit(const SourceSpec& spec);
+  explicit SettingsAudit(const SinkSpec& spec);
 
   /// Throws `UsageError` for a key that is not among `known`.
   void allow_only(std::vector<std::string> known) const;
@@ -26,11 +28,15 @@ class SettingsAudit {
   void refuse_unread() const { allow_only(*settings_.asked_); }
 
  private:
+  SettingsAudit(const Origin& origin, std::string subject, Settings settings,
+                std::vector<std::string> other_keys);
+
   [[noreturn]] void refuse_missing(const std::string& key) const;
 
   const Origin& origin_;
   std::string subject_;
   Settings settings_;
+  std::vector<std::string> other_keys_;  ///< Of its table, which are no settings.
 };
 
 /// What the getters of `Settings` throw.

@@ -125,6 +125,10 @@ class WatchedTrigger final : public Trigger {
 Extensions watched(const Extensions& extensions) {
   Extensions all;
   for (const detail::Extension& type : detail::types_of(extensions)) {
+    // These run on threads of their own, beside any request, so a crash is charged to none.
+    if (type.make_source) all.add_source(type.name, type.make_source);
+    if (type.make_sink) all.add_sink(type.name, type.make_sink);
+    if (type.make_source || type.make_sink) continue;
     if (type.make_trigger) {
       all.add_trigger(type.name, type.scope, [type](const Settings& settings) {
         return std::make_unique<WatchedTrigger>(type, settings);

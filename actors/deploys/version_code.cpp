@@ -2,6 +2,7 @@
 
 #include "actors/apps/sha256.hpp"
 #include "actors/schedules/timetable.hpp"
+#include "connectors/built_in.hpp"
 #include "core/log.hpp"
 #include "executor/build/compiler.hpp"
 #include "triggers/plugin.hpp"
@@ -36,6 +37,7 @@ VersionCode::VersionCode(const ServiceOptions& options, AppStore& scratch, Owner
   if (cluster != nullptr) {
     cache_.emplace(folder, triggers_, options.node.sandbox.get(), scratch, *cluster);
   }
+  triggers_.add(built_in_connectors());
   if (!options.plugins.empty()) crashes_.emplace(folder / "plugin-calls", options.plugins);
   for (const std::filesystem::path& plugin : options.plugins) {
     try {

@@ -3,7 +3,7 @@ find_package(absl REQUIRED)
 find_package(OpenSSL REQUIRED)
 
 sakia_folder(service WITH ../apps ../requests ../partitions ../deploys ../schedules
-             USES sakia_async sakia_journal sakia_actors sakia_triggers sakia_buckets sakia_core
+             USES sakia_async sakia_journal sakia_actors sakia_connectors sakia_buckets sakia_core
                   absl::time)
 target_link_libraries(sakia_service PRIVATE OpenSSL::Crypto sakia_row_lines)
 target_compile_definitions(sakia_service PRIVATE SAKIA_VERSION="${PROJECT_VERSION}")

@@ -6,6 +6,7 @@
 #include "core/units.hpp"
 #include "executor/build/toolchain.hpp"
 #include "executor/process_start.hpp"
+#include "executor/sandbox/connector_access.hpp"
 
 #include <boost/algorithm/hex.hpp>
 
@@ -116,6 +117,15 @@ void NamespaceSandbox::settle(AppSpec& app) const {
   settle_limit(app, "cpu_time", asked.cpu_time, settings_.cpu_time, format_duration);
   settle_limit(app, "processes", asked.processes, settings_.processes,
                [](std::uint32_t count) { return std::to_string(count); });
+  check_connectors(settings_, app);
+}
+
+int NamespaceSandbox::open_file(const AppSpec& app, const fs::path& path, int flags) const {
+  return open_for_connector(settings_, app, path, flags);
+}
+
+bool NamespaceSandbox::may_connect(const AppSpec& app, const sockaddr& address) const {
+  return app.service.network && (!is_local_address(address) || is_listed(app, settings_.loopback));
 }
 
 SandboxSpec NamespaceSandbox::base_spec(const std::vector<fs::path>& more) const {

@@ -19,6 +19,9 @@ class NamespaceSandbox final : public Sandbox {
   void settle(AppSpec& app) const override;
   [[nodiscard]] CommandResult run(const AppSpec& app, const Subprocess& command) const override;
   [[nodiscard]] Launch launch(const Plan& plan, Setup& setup) const override;
+  [[nodiscard]] int open_file(const AppSpec& app, const std::filesystem::path& path,
+                              int flags) const override;
+  [[nodiscard]] bool may_connect(const AppSpec& app, const sockaddr& address) const override;
 
  private:
   /// An interpreter that the server's `PATH` has.

@@ -1,4 +1,4 @@
-// Your own trigger types, and plug-ins that bring them. See docs/extending.md.
+// Your own triggers, sources and sinks, and plug-ins that bring them. See docs/extending.md.
 #pragma once
 
 #include <sakia/error.hpp>
@@ -34,12 +34,14 @@ using OpenSink = std::function<std::unique_ptr<StreamSink>(const ConnectorContex
 
 namespace detail {
 
-/// A named type. It has either `make_trigger` or `make_actor`.
+/// A named type. It has one of the four makers.
 struct Extension {
   std::string name;
   TriggerScope scope = TriggerScope::per_request;
   std::function<std::unique_ptr<Trigger>(const Settings&)> make_trigger{};
   std::function<std::any(const Settings&)> make_actor{};
+  std::function<OpenSource(const Settings&)> make_source{};
+  std::function<OpenSink(const Settings&)> make_sink{};
 };
 
 /// What `make_actor` may return, to say more of an actor than how to spawn it.
@@ -58,7 +60,8 @@ inline void add_actor_type(Extensions& extensions, std::string name,
 
 }  // namespace detail
 
-/// Named types for triggers of the kind `custom`. They run inside the node.
+/// Named types for triggers of the kind `custom`, and kinds of source and sink. They run inside the
+/// node.
 class Extensions {
  public:
   using MakeTrigger = std::function<std::unique_ptr<Trigger>(const Settings&)>;
@@ -78,6 +81,19 @@ class Extensions {
   /// `make` is called once to check the settings, then on the node's thread for each instance.
   Extensions& add_trigger(std::string name, TriggerScope scope, MakeTrigger make) {
     types_.push_back({.name = std::move(name), .scope = scope, .make_trigger = std::move(make)});
+    return *this;
+  }
+
+  /// Adds a `kind` for `[[sources]]`. `make` is called whenever an app is checked. It reads all its
+  /// settings, and opens nothing.
+  Extensions& add_source(std::string kind, std::function<OpenSource(const Settings&)> make) {
+    types_.push_back({.name = std::move(kind), .make_source = std::move(make)});
+    return *this;
+  }
+
+  /// The same for `[[sinks]]`.
+  Extensions& add_sink(std::string kind, std::function<OpenSink(const Settings&)> make) {
+    types_.push_back({.name = std::move(kind), .make_sink = std::move(make)});
     return *this;
   }
 
@@ -103,7 +119,7 @@ inline void add_actor_type(Extensions& extensions, std::string name,
 /// C++ objects cross between a plug-in and the node, so both must have the same stamp. Its number
 /// rises with each change to the layout of a type that a plug-in can see.
 inline constexpr const char* plugin_stamp =
-    "version 1 of the plug-in interface and "
+    "version 2 of the plug-in interface and "
 #if !defined(__GLIBCXX__)
     "a standard library other than libstdc++";
 #elif defined(_GLIBCXX_DEBUG)

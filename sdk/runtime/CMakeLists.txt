@@ -1,5 +1,5 @@
 sakia_folder(library ALONE trace_writer.cpp
-             USES sakia_actors sakia_triggers sakia_build Boost::headers ${CMAKE_DL_LIBS})
+             USES sakia_actors sakia_connectors sakia_build Boost::headers ${CMAKE_DL_LIBS})
 
 # Every object of the folders that define public symbols, whether or not the runtime calls them.
 add_library(sakia_shared SHARED $<TARGET_OBJECTS:sakia_library> $<TARGET_OBJECTS:sakia_actors>

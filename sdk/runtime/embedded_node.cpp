@@ -1,5 +1,6 @@
 #include "sdk/runtime/embedded_node.hpp"
 
+#include "connectors/built_in.hpp"
 #include "core/latch.hpp"
 #include "core/log.hpp"
 #include "core/machine.hpp"
@@ -37,6 +38,7 @@ std::size_t most_shards_for(const RuntimeOptions& options, bool has_fake_time) {
 EmbeddedNode::EmbeddedNode(const RuntimeOptions& options, std::optional<Time> fake_time)
     : most_shards_{most_shards_for(options, fake_time.has_value())} {
   refuse_if_launcher();
+  triggers_.add(built_in_connectors());
   triggers_.add(options.extensions);
   for (const std::filesystem::path& plugin : options.plugins)
     triggers_.add(read_plugin(plugin, compile_plugin));
