@@ -376,6 +376,8 @@ class Context {
   [[nodiscard]] std::string_view invocation_id() const { return text(SAKIA_INVOCATION_ID); }
   /// The function's name in its app, for code that serves under several.
   [[nodiscard]] std::string_view function_name() const { return text(SAKIA_FUNCTION_NAME); }
+  /// The bytes that its `Workflow` gave it with `constants`.
+  [[nodiscard]] std::string_view constants() const { return text(SAKIA_CONSTANTS); }
   /// True once the attempt no longer matters.
   [[nodiscard]] bool cancelled() const { return attempt_.calls->cancelled(attempt_.host) != 0; }
 

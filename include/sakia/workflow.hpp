@@ -79,7 +79,7 @@ struct Graph {
     std::optional<std::uint32_t> concurrency{};
     std::optional<std::string> serial{};
     std::optional<std::string> rate{};
-    std::string constants{};  ///< For a step of a `Flow`.
+    std::string constants{};
     std::string scope{};      ///< In a workflow that is a step: what all its names start with.
   };
 
@@ -170,6 +170,8 @@ class Workflow {
     /// The bucket has no type, since the cause follows the inputs there.
     Function on_failure(std::string bucket) { return set(self().on_failure, std::move(bucket)); }
     Function side_effects(bool has = true) { return set(self().side_effects, has); }
+    /// Bytes for `Context::constants`, since its body can capture nothing.
+    Function constants(std::string bytes) { return set(self().constants, std::move(bytes)); }
     /// Adds a collection that it may read.
     Function reads(std::string collection) {
       self().reads.push_back(std::move(collection));

@@ -1,0 +1,1 @@
+sakia_test(stream LABEL unit USES sakia::function)
