@@ -32,8 +32,8 @@ namespace sakia {
 /// number of steps may take the same stream. Not thread-safe.
 ///
 /// A step's function is a lambda with no captures, a plain function, or a pointer to a field. It
-/// gets one event, which is valid until it returns; what it returns may point into that event. If it
-/// throws, the record is rejected, and the others go on.
+/// gets one event, which is valid until it returns; what it returns may point into that event. If
+/// it throws, the record is rejected, and the others go on.
 template <class T>
 class [[nodiscard]] Stream {
   using Caller = detail::stream::Caller;

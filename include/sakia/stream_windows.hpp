@@ -120,7 +120,8 @@ class [[nodiscard]] Windows {
   ///
   /// The result must not depend on how the values are ordered or divided.
   template <class A, class F = std::identity>
-  [[nodiscard]] auto aggregate([[maybe_unused]] F value_of = {}, detail::stream::Caller caller = {}) const {
+  [[nodiscard]] auto aggregate([[maybe_unused]] F value_of = {},
+                               detail::stream::Caller caller = {}) const {
     using namespace detail::stream;
     const Edge& events = keyed_.edge;
     if constexpr (has_unknown<K, typename AsAggregate<A, ResultOfStep<F, T>>::Type>) {

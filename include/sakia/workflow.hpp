@@ -80,7 +80,7 @@ struct Graph {
     std::optional<std::string> serial{};
     std::optional<std::string> rate{};
     std::string constants{};
-    std::string scope{};      ///< In a workflow that is a step: what all its names start with.
+    std::string scope{};  ///< In a workflow that is a step: what all its names start with.
   };
 
   struct Trigger {

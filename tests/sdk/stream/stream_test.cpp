@@ -124,7 +124,8 @@ std::vector<Total> sliding_sums(const std::vector<Event>& events, Number size, N
     for (const Number start : starts_around(time, size, slide)) sums[{key, start}] += value;
   }
   std::vector<Total> totals;
-  for (const auto& [at, value] : sums) totals.push_back({at.first, at.second, at.second + size, value});
+  for (const auto& [at, value] : sums)
+    totals.push_back({at.first, at.second, at.second + size, value});
   return totals;
 }
 
@@ -223,14 +224,16 @@ TEST(Joins, AnIntervalFeedsSessionsThatFeedSlidingWindows) {
     const Number slide = test.in(1, 30);
     const Number size = slide * test.in(1, 3);
     const Events events = test.input();
-    const Events pairs = events.filter(is_left)
-                             .key_by(&Event::key)
-                             .interval_join(events.filter(is_right).key_by(&Event::key),
-                                            milliseconds{lower}, milliseconds{upper},
-                                            milliseconds{test.in(1, 20)})
-                             .map(later_of);
+    const Events pairs =
+        events.filter(is_left)
+            .key_by(&Event::key)
+            .interval_join(events.filter(is_right).key_by(&Event::key), milliseconds{lower},
+                           milliseconds{upper}, milliseconds{test.in(1, 20)})
+            .map(later_of);
     pairs.map(line_of).send("pairs");
-    const auto ending = [](const Total& session) { return Event{session.end, "all", session.value}; };
+    const auto ending = [](const Total& session) {
+      return Event{session.end, "all", session.value};
+    };
     const Events sessions = sum(pairs.key_by(&Event::key).session(milliseconds{gap})).map(ending);
     sum(sessions.key_by(&Event::key).sliding(milliseconds{size}, milliseconds{slide}))
         .map(format)
@@ -273,9 +276,8 @@ TEST(Late, EachEventCountsInAllItsWindowsOrComesBackWhole) {
     }
     for (const std::string& line : model.lines("sums")) missing -= std::stoll(line);
     ASSERT_EQ(missing, 0) << seed;
-    ASSERT_EQ(sorted(model.lines("out")),
-              formatted(seed % 2 == 0 ? sliding_sums(test.events, 12, 4)
-                                      : session_sums(test.events, 6)))
+    ASSERT_EQ(sorted(model.lines("out")), formatted(seed % 2 == 0 ? sliding_sums(test.events, 12, 4)
+                                                                  : session_sums(test.events, 6)))
         << seed;
   }
   EXPECT_GT(late_count, 100);
@@ -284,8 +286,9 @@ TEST(Late, EachEventCountsInAllItsWindowsOrComesBackWhole) {
 TEST(Late, AJoinGivesThoseOfEachSide) {
   Pipeline job{"test"};
   const Events events = job.lines().map(parse).event_time(&Event::time);
-  const auto pairs = events.filter(is_left).key_by(&Event::key).interval_join(
-      events.filter(is_right).key_by(&Event::key), -10ms, 10ms);
+  const auto pairs = events.filter(is_left)
+                         .key_by(&Event::key)
+                         .interval_join(events.filter(is_right).key_by(&Event::key), -10ms, 10ms);
   pairs.map(later_of).map(line_of).send("out");
   const auto [left, right] = pairs.late_events();
   left.map(line_of).send("left");
@@ -301,8 +304,12 @@ TEST(Late, AJoinGivesThoseOfEachSide) {
 
 TEST(Windows, FireByEventsThatAFilterDrops) {
   Pipeline job{"test"};
-  sum(job.lines().map(parse).event_time(&Event::time).filter(is_left).key_by(&Event::key).tumbling(
-          10ms))
+  sum(job.lines()
+          .map(parse)
+          .event_time(&Event::time)
+          .filter(is_left)
+          .key_by(&Event::key)
+          .tumbling(10ms))
       .map(format)
       .send("out");
   PipelineModel model{job};
@@ -320,7 +327,8 @@ TEST(Windows, TakeFewSmallObjectsAndHoldOnlyWhatIsOpen) {
   PipelineModel model{job};
   for (Number second = 0; second < 30; ++second) {
     std::string batch;
-    for (Number n = 0; n < 500; ++n) batch += words(second * 1000 + n, second * 100 + n % 50, 1) + "\n";
+    for (Number n = 0; n < 500; ++n)
+      batch += words(second * 1000 + n, second * 100 + n % 50, 1) + "\n";
     const std::size_t before = model.window_objects;
     model.call(batch);
     ASSERT_LE(model.window_objects - before, 3 * 4);
@@ -436,7 +444,8 @@ TEST(Misuse, IsRefusedWithItsPlace) {
     return events.event_time(&Event::time).key_by(&Event::key);
   };
   refuses("go nowhere", [](const Events&) {});
-  refuses("call event_time()", [](const Events& e) { (void)sum(e.key_by(&Event::key).tumbling(1s)); });
+  refuses("call event_time()",
+          [](const Events& e) { (void)sum(e.key_by(&Event::key).tumbling(1s)); });
   refuses("not arrival_time()",
           [](const Events& e) { (void)sum(e.arrival_time().key_by(&Event::key).session(1s)); });
   refuses("from 1 ms", [](const Events& e) { (void)sum(timed(e).tumbling(0s)); });
@@ -514,14 +523,19 @@ static_assert(!stream::is_storable<sakia::Object>());
 
 /// Servers have stored these bytes. A change needs a new `format_version`.
 TEST(Codec, EveryFormComesBackFromBytesThatNeverChange) {
-  const Everything all{true,        Everything::Colour::green,
-                       UINT64_MAX,  1.5F,
-                       -0.0,        "view",
-                       "text",      {true, false},
+  const Everything all{true,
+                       Everything::Colour::green,
+                       UINT64_MAX,
+                       1.5F,
+                       -0.0,
+                       "view",
+                       "text",
+                       {true, false},
                        {{"k", {-300, 2}}},
                        {{{'a', -1}, {'b', 300}}},
                        std::chrono::sys_seconds{7s},
-                       8ms,         Private{9},
+                       8ms,
+                       Private{9},
                        {}};
   const std::string bytes = stored(all);
   Everything back{};
@@ -529,7 +543,8 @@ TEST(Codec, EveryFormComesBackFromBytesThatNeverChange) {
   stream::take(rest, back);
   EXPECT_EQ(rest, "");
   EXPECT_TRUE(back == all);
-  EXPECT_EQ(stream::shape_of<Everything>(), "(u1i1u8f4f8t?t[u1[(t[i4)((i1i2)(i1i2))i8*1/1i8*1/1000(i4)())");
+  EXPECT_EQ(stream::shape_of<Everything>(),
+            "(u1i1u8f4f8t?t[u1[(t[i4)((i1i2)(i1i2))i8*1/1i8*1/1000(i4)())");
   EXPECT_EQ(bytes.size(), 57);
   EXPECT_EQ(stream::hash_of(bytes), 1595215283U);
   for (std::size_t size = 0; size < bytes.size(); ++size) {

@@ -39,8 +39,7 @@ class Aggregation : public Origin {
         pass_on({keys.key(), firing.start, firing.end}, pieces_, later);
       } else {
         gather(keys);
-        give({keys.key(), firing.start, firing.end}, pieces_,
-             stage_.window_time.value_or(no_time));
+        give({keys.key(), firing.start, firing.end}, pieces_, stage_.window_time.value_or(no_time));
       }
     }
     later.flush();

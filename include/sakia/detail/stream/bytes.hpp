@@ -83,7 +83,8 @@ inline std::uint64_t mix(std::uint64_t bits) {
 
 inline std::uint32_t hash_of(std::string_view bytes) {
   std::uint64_t hash = bytes.size();
-  for (; bytes.size() > head_size; bytes.remove_prefix(head_size)) hash = mix(hash ^ head_of(bytes));
+  for (; bytes.size() > head_size; bytes.remove_prefix(head_size))
+    hash = mix(hash ^ head_of(bytes));
   return static_cast<std::uint32_t>(mix(hash ^ head_of(bytes)) >> 32);
 }
 

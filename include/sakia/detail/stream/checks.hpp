@@ -26,9 +26,9 @@ using If = std::conditional_t<Holds, T, Unknown>;
 template <class Function, class Event, class... More>
 struct Returns {
   static constexpr bool fits = std::is_invocable_v<Function&, const Event&, const More&...>;
-  using Given = typename std::conditional_t<
-      fits, std::invoke_result<Function&, const Event&, const More&...>,
-      std::type_identity<Unknown>>::type;
+  using Given =
+      typename std::conditional_t<fits, std::invoke_result<Function&, const Event&, const More&...>,
+                                  std::type_identity<Unknown>>::type;
 
   static_assert(is_portable<Function>,
                 "a step runs in another process, where nothing that it captures exists; give a "
@@ -122,15 +122,16 @@ struct AsAggregate {
   static_assert(owns || !is_stored,
                 "an aggregate outlives its events, so it must own its text; use std::string");
 
-  using Type = If<adds && merges && owns && (has_result || !names_result) && !has_unknown<Value>,
-                  Aggregate>;
+  using Type =
+      If<adds && merges && owns && (has_result || !names_result) && !has_unknown<Value>, Aggregate>;
 };
 
 template <class Left, class Right>
 struct AsSameKey {
   static constexpr bool fits = std::is_same_v<Left, Right>;
-  static_assert(fits || has_unknown<Left, Right>,
-                "the two sides of a join must have keys of the same type; see Left and Right above");
+  static_assert(
+      fits || has_unknown<Left, Right>,
+      "the two sides of a join must have keys of the same type; see Left and Right above");
   using Type = If<fits, Left>;
 };
 

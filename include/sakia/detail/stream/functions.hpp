@@ -88,7 +88,8 @@ inline void add_collections_and_connectors(Workflow& workflow, const Graph& grap
     });
     if (&first == &node) workflow.collection(node.step.name, node.consistency);
     if (first.consistency != node.consistency) {
-      refuse(node.step.label, "it gives its collection another consistency than " + first.step.label);
+      refuse(node.step.label,
+             "it gives its collection another consistency than " + first.step.label);
     }
   }
   for (const auto& [is_source, kind, end, settings] : graph.connectors) {

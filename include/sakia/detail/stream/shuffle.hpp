@@ -165,7 +165,8 @@ class Shuffle : public Operator {
     order.reserve(entries_.size());
     for (std::uint32_t number = 0; number < entries_.size(); ++number) {
       const Entry& entry = entries_[number];
-      const auto group = static_cast<std::uint32_t>(std::uint64_t{entry.hash} * window_.groups >> 32);
+      const auto group =
+          static_cast<std::uint32_t>(std::uint64_t{entry.hash} * window_.groups >> 32);
       if (!is_empty(number)) order.push_back({entry.pane, entry.head, group, number});
     }
     std::sort(order.begin(), order.end(), [this](const Place& a, const Place& b) {
