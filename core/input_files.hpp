@@ -10,7 +10,7 @@
 namespace sakia::impl {
 
 struct InputFile {
-  std::filesystem::path path;
+  std::string path;  ///< Not a `path`, which allocates for each of its parts.
   std::string key;
 };
 

@@ -196,6 +196,20 @@ sakia_object Attempt::create(std::size_t size) {
   return {.bytes = {buffers_.cell_data(*cell), size}, .handle = pack({Owner::cell, *cell})};
 }
 
+std::pair<sakia_object, char*> Attempt::create_unguarded(std::size_t size) {
+  if (size <= inline_size) {
+    const sakia_object cell = create(size);
+    return {cell, const_cast<char*>(cell.bytes.data)};
+  }
+  const std::uint32_t index = buffers_.reserve(size, *inbox_);
+  const Buffers::Entry& buffer = *buffers_.find_open(index);
+  const auto& writable = buffer.segment->writable;
+  // The file costs a message to the node, and spares a large buffer its page faults.
+  const bool is_mapped = writable && size <= StagingArea::largest_buffer;
+  return {{.bytes = {buffers_.data(index), size}, .handle = pack({Owner::buffer, index})},
+          is_mapped ? writable->data() + buffer.extent.offset : nullptr};
+}
+
 void Attempt::discard(std::uint64_t handle) {
   const auto [owner, index] = unpack(handle);
   if (owner == Owner::cell) buffers_.discard_cell(index);

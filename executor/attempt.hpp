@@ -78,6 +78,10 @@ class Attempt {
     return segments_.open_file(bytes, *inbox_);
   }
 
+  /// A buffer that only the executor fills. It takes no staging room and no window, so an attempt
+  /// may have any number. Also gives where to write it; if that is null, use `open_file`.
+  std::pair<sakia_object, char*> create_unguarded(std::size_t size);
+
   // The calls of <sakia/abi.h>.
   sakia_object create(std::size_t size);
   void discard(std::uint64_t handle);

@@ -10,24 +10,25 @@
 #include <algorithm>
 #include <cerrno>
 #include <optional>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 namespace sakia::impl {
 namespace {
 
-/// A buffer that the executor itself fills. One in the store is written through its file, since a
-/// JavaScript executor has no writable mapping of it.
+/// A buffer that the executor itself fills, through a mapping or else through the store's file.
 struct FilledBuffer {
   FilledBuffer() = default;
   /// It starts with `bytes`.
-  FilledBuffer(Attempt& attempt, std::string_view bytes, std::size_t size)
-      : object{attempt.create(size)}, place{attempt.open_file(object.bytes.data)} {
+  FilledBuffer(Attempt& attempt, std::string_view bytes, std::size_t size) {
+    std::tie(object, writable) = attempt.create_unguarded(size);
+    if (writable == nullptr) place = attempt.open_file(object.bytes.data);
     write(0, bytes);
   }
 
   void write(std::size_t at, std::string_view bytes) const {
-    if (!place) return void(std::ranges::copy(bytes, const_cast<char*>(object.bytes.data) + at));
+    if (!place) return void(std::ranges::copy(bytes, writable + at));
     while (!bytes.empty()) {
       const ssize_t size = ::pwrite(place->file.get(), bytes.data(), bytes.size(),
                                     static_cast<off_t>(place->offset + at));
@@ -39,6 +40,7 @@ struct FilledBuffer {
   }
 
   sakia_object object{};
+  char* writable = nullptr;
   std::optional<SegmentCache::Place> place;
 };
 

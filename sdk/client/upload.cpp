@@ -27,7 +27,14 @@ Fd open_input(const std::string& path) {
 }  // namespace
 
 Upload::Upload(std::span<const Input> inputs) {
-  for_each_input(inputs, [this](const auto& source, const auto& labels) { add(source, labels); });
+  for_each_input(
+      inputs, [this](const auto& source, const auto& labels) { add(source, labels); },
+      [this](std::span<const InputFile> files, InputOptions labels) {
+        for (const InputFile& file : files) {
+          labels.key = file.key;
+          add(std::filesystem::path{file.path}, labels);
+        }
+      });
   for (const Piece& piece : pieces_) size_ += piece.size;
 }
 

@@ -10,10 +10,11 @@
 
 namespace sakia::impl {
 
-/// Calls `take(source, labels)` for each object that a call's inputs stand for: a folder gives its
-/// files, and a file with no key gets one. Throws `UsageError`.
-template <class Take>
-void for_each_input(std::span<const Input> inputs, Take take) {
+/// Goes through a call's inputs. For a path it calls `take_files(files, labels)`, with that file or
+/// those of that folder, each under its key. For any other it calls `take(source, labels)`. Throws
+/// `UsageError`.
+template <class Take, class TakeFiles>
+void for_each_input(std::span<const Input> inputs, Take take, TakeFiles take_files) {
   const auto path_of = [](const Input& input) {
     return std::get_if<std::filesystem::path>(&AppLink::source_of(input));
   };
@@ -33,13 +34,12 @@ void for_each_input(std::span<const Input> inputs, Take take) {
       take(AppLink::source_of(input), given);
       continue;
     }
-    const std::vector<InputFile> files =
+    std::vector<InputFile> files =
         given.key.empty() ? std::move(*next++) : find_input_files({path_of(input), 1}).front();
-    InputOptions labels = given;
-    for (const InputFile& file : files) {
-      if (given.key.empty()) labels.key = file.key;
-      take(AppLink::Source{file.path}, labels);
+    if (!given.key.empty()) {
+      for (InputFile& file : files) file.key = given.key;
     }
+    take_files(std::span<const InputFile>{files}, given);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "sdk/runtime/call.hpp"
 #include "sdk/runtime/each_input.hpp"
 #include "sdk/runtime/embedded_node.hpp"
+#include "sdk/runtime/small_files.hpp"
 
 #include <string>
 #include <utility>
@@ -57,10 +58,10 @@ class LocalCall final : public Call {
   std::shared_ptr<const Call> self_;
 };
 
+/// Of anything but a path.
 Payload read(const AppLink::Source& source, AppStore& store) {
   if (const auto* text = std::get_if<std::string>(&source)) return store.copy(*text);
   if (const auto* view = std::get_if<std::string_view>(&source)) return store.copy(*view);
-  if (const auto* path = std::get_if<std::filesystem::path>(&source)) return store.read_file(*path);
   const int fd = std::get<int>(source);
   return store.read_fd(fd, name_of_descriptor(fd));
 }
@@ -80,11 +81,22 @@ Future LocalApp::call(std::span<const Input> inputs, const CallOptions& options)
     Checkpoint::Call& call = first->calls.emplace_back();
     call.function = plan.functions[entry].spec.name;
     call.inputs.reserve(inputs.size());
-    for_each_input(inputs, [&](const Source& source, const InputOptions& labels) {
+    const auto add = [&](const std::string& key, const InputOptions& labels, Payload bytes) {
       call.inputs.push_back(store.make_object(
-          {.key = labels.key, .group = labels.group, .event_time = labels.event_time},
-          read(source, store)));
-    });
+          {.key = key, .group = labels.group, .event_time = labels.event_time}, std::move(bytes)));
+    };
+    for_each_input(
+        inputs,
+        [&](const Source& source, const InputOptions& labels) {
+          add(labels.key, labels, read(source, store));
+        },
+        [&](std::span<const InputFile> files, const InputOptions& labels) {
+          std::vector<std::optional<Payload>> small = read_small_files(files, store);
+          for (std::size_t at = 0; at < files.size(); ++at) {
+            add(files[at].key, labels,
+                small[at] ? std::move(*small[at]) : store.read_file(files[at].path));
+          }
+        });
     return LocalCall::start(shared_from_this(), options.on_result, shards, *app_, std::move(first));
   });
 }
