@@ -22,8 +22,9 @@ struct TermsStamp {
 class GrantedLease {
  public:
   /// A former home may have renewed the lease for as long as it was sure of the app.
-  GrantedLease(std::uint64_t epoch, Duration now)
-      : stamp_{epoch}, end_{now + limits::confirmed_time + limits::terms_time} {}
+  static constexpr Duration longest = limits::confirmed_time + limits::terms_time;
+
+  GrantedLease(std::uint64_t epoch, Duration now) : stamp_{epoch}, end_{now + longest} {}
 
   /// For the terms as they are now. Older ones must never get a new stamp.
   TermsStamp next_stamp() {

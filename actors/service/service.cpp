@@ -21,8 +21,14 @@ template <class T>
 Reply<T> once_followed(ShardParts& parts, std::string_view name, Reply<T> reply) {
   return [&parts, name = std::string{name}, reply = std::move(reply)](Answer<T> answer) {
     const ServedAppPtr app = parts.apps.find(name);
-    if (!app) return reply(std::move(answer));
-    parts.followers.exchange(app, {}, [reply, answer](const auto&) { reply(answer); });
+    const auto finish = [&parts, app, reply, answer](const Followers::Reports& /*reports*/) {
+      // A home that has given the app up no longer hears from its followers.
+      const bool has_left = app ? app->storage->is_closed && !app->storage->others.empty()
+                                : parts.context.cluster != nullptr;
+      if (!has_left || std::holds_alternative<Refusal>(answer)) return reply(answer);
+      parts.strand.after(GrantedLease::longest, [reply, answer] { reply(answer); });
+    };
+    app ? parts.followers.exchange(app, {}, finish) : finish({});
   };
 }
 

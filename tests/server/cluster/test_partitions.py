@@ -216,6 +216,19 @@ class Faults(ClusterCase):
         bystander.kill()
         self.assert_goes_on(asked[bystander])
 
+    def test_a_pause_holds_once_it_is_answered_although_the_home_leaves_meanwhile(self):
+        self.cluster.partition(self.home, *self.followers)
+        pause = self.pool.submit(self.home.request, "PATCH", "/v1/apps/apart", {"paused": True})
+        wait_until(lambda: self.home.call("apart", b"x").status == 503, "the pause is stored")
+        drain = self.pool.submit(self.home.drain)
+        if pause.result().status == 200:
+            for answer in self.pool.map(lambda node: node.call("apart", b"x"), self.followers):
+                self.assertIn(b"is paused", answer.expect(503).body)
+        else:
+            self.assertIn(b"is stopping", pause.result().expect(503).body)
+        self.assertEqual(drain.result(), 0)
+        self.assertIn("handing the app over", self.home.log())
+
     def test_a_draining_home_hands_over_to_a_follower_and_no_call_fails(self):
         asked = [self.ask_at(node) for node in self.followers]
         drain = self.pool.submit(self.home.drain)
