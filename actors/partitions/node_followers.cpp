@@ -13,24 +13,13 @@ namespace sakia::impl {
 void NodeFollowers::see(const AppStoragePtr& storage, const Claims& claims) {
   if (storage->is_closed || (claims.empty() && storage->others.empty())) return;
   OfApp& known = by_storage_[storage.get()];
-  for (const auto& [id, node] : claims) {
-    if (known.unclaimed.contains(id)) continue;
-    storage->others.insert(id);
-    known.partitions[id].node = node;
-  }
+  const std::vector<PartitionId> orphans = known.roster.see(claims, storage->others);
   const ServedAppPtr app = apps_.find(storage->app);
   for (const PartitionId id : storage->others) {
     Partition& partition = known.partitions[id];
-    if (partition.app != app) {
-      relink(partition, app,
-             app ? std::make_shared<RemoteFollower>(context_.strand, carrier_, storage,
-                                                    partition.node, id)
-                 : nullptr);
-    }
-    if (claims.contains(id) || std::exchange(partition.is_being_adopted, true)) continue;
-    if (partition.node == NodeId{}) known.unclaimed.insert(id);
-    context_.strand.spawn(adopt(storage, id));
+    if (partition.app != app) relink(partition, app, app ? link_to(storage, claims, id) : nullptr);
   }
+  for (const PartitionId id : orphans) context_.strand.spawn(adopt(storage, id));
   if (!is_ticking_) tick();
 }
 
@@ -38,6 +27,14 @@ void NodeFollowers::forget(const AppStorage& storage) {
   auto gone = by_storage_.extract(&storage);
   if (!gone) return;
   for (auto& [id, partition] : gone.mapped().partitions) relink(partition, nullptr, nullptr);
+}
+
+std::shared_ptr<RemoteFollower> NodeFollowers::link_to(const AppStoragePtr& storage,
+                                                       const Claims& claims, PartitionId id) const {
+  RemoteFollower::Home home{storage->epoch, uptime, [storage] { return storage->is_sure(); },
+                            [&strand = context_.strand](auto job) { strand.post(std::move(job)); }};
+  const NodeId node = claims.contains(id) ? claims.at(id) : NodeId{};
+  return std::make_shared<RemoteFollower>(std::move(home), carrier_, node, id);
 }
 
 void NodeFollowers::relink(Partition& partition, const ServedAppPtr& app,
@@ -97,8 +94,9 @@ Async<> NodeFollowers::resume(const AppStoragePtr& storage, PartitionId partitio
   if (app && app->current) count = co_await resume_requests(app, partition);
   if (storage->is_closed) co_return;
   outbox_.start(storage, calls);
-  storage->others.erase(partition);
-  auto gone = by_storage_.at(storage.get()).partitions.extract(partition);
+  OfApp& known = by_storage_.at(storage.get());
+  known.roster.on_adopted(partition, storage->others);
+  auto gone = known.partitions.extract(partition);
   relink(gone.mapped(), nullptr, nullptr);
   log(LogLevel::info, "adopted a follower's partition, with " + counted(count, "request"),
       {storage->app});

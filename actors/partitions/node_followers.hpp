@@ -2,12 +2,12 @@
 
 #include "actors/deploys/app_updater.hpp"
 #include "actors/partitions/followers.hpp"
+#include "actors/partitions/partition_roster.hpp"
 #include "actors/partitions/remote_follower.hpp"
 #include "actors/requests/stored_requests.hpp"
 
 #include <map>
 #include <memory>
-#include <set>
 
 namespace sakia::impl {
 
@@ -15,7 +15,7 @@ namespace sakia::impl {
 /// **adopts** the others: it fences their writers, and resumes what they have left running.
 class NodeFollowers {
  public:
-  using Claims = std::map<PartitionId, NodeId>;
+  using Claims = PartitionRoster::Claims;
 
   NodeFollowers(const ServiceContext& context, const AppTable& apps,
                 const LiveRequestTable& requests, Followers& followers, AppUpdater& updater,
@@ -39,15 +39,14 @@ class NodeFollowers {
   struct Partition {
     ServedAppPtr app;  ///< That `link` is for. Both are null while it is not deployed.
     std::shared_ptr<RemoteFollower> link;
-    NodeId node{};
-    bool is_being_adopted = false;
   };
   struct OfApp {
+    PartitionRoster roster;
     std::map<PartitionId, Partition> partitions;
-    /// Closed before a claim was seen, which may yet come. They were all open at the takeover.
-    std::set<PartitionId> unclaimed;
   };
 
+  [[nodiscard]] std::shared_ptr<RemoteFollower> link_to(const AppStoragePtr& storage,
+                                                        const Claims& claims, PartitionId id) const;
   void relink(Partition& partition, const ServedAppPtr& app, std::shared_ptr<RemoteFollower> link);
   /// Renews all terms, and does so again soon.
   void tick();

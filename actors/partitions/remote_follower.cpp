@@ -30,9 +30,9 @@ void RemoteFollower::send() {
     self->on_answer(served, releases, answer);
   };
   // A deletion is true whoever tells of it, and the home soon gives up its claim.
-  const bool may_tell = storage_->is_sure() || terms_.is_deleted;
+  const bool may_tell = home_.is_sure() || terms_.is_deleted;
   if (carrier_ == nullptr || node_ == NodeId{} || !may_tell) {
-    return strand_.post([reply] { reply(Refusal{Refusal::Kind::unavailable, {}}); });
+    return home_.post([reply] { reply(Refusal{Refusal::Kind::unavailable, {}}); });
   }
   terms_.stamp = lease_.next_stamp();
   carrier_->send_terms(node_, encode(terms_), std::move(reply));
@@ -47,13 +47,13 @@ void RemoteFollower::on_answer(std::size_t served, std::size_t releases,
   FollowerReport report{.is_missing = true};
   if (auto* found = std::get_if<FollowerReport>(&decoded)) {
     report = std::move(*found);
-    lease_.on_report(uptime());
+    lease_.on_report(home_.uptime());
     terms_.releases.erase(terms_.releases.begin(),
                           terms_.releases.begin() + static_cast<std::ptrdiff_t>(releases));
   } else {
     if (std::get<Refusal>(decoded).kind == Refusal::Kind::moved) lease_.on_absent();
     // A follower whose terms have ended releases all by itself.
-    if (lease_.end() <= uptime()) terms_.releases.clear();
+    if (lease_.end() <= home_.uptime()) terms_.releases.clear();
     served = waiting_.size();
   }
 

@@ -12,18 +12,23 @@ namespace sakia::impl {
 
 /// The home's way to a follower on another node. It has one exchange under way at a time, which
 /// carries the latest terms. Those that wait meanwhile share the next, unless each has a question.
-/// A `shared_ptr` must own it.
+/// A `shared_ptr` must own it. No clock, thread or I/O.
 class RemoteFollower final : public FollowerLink,
                              public std::enable_shared_from_this<RemoteFollower> {
  public:
+  struct Home {
+    std::uint64_t epoch = 0;
+    std::function<Duration()> uptime;
+    std::function<bool()> is_sure;                    ///< As in `AppStorage`.
+    std::function<void(std::function<void()>)> post;  ///< Runs a job after the present one.
+  };
+
   /// `carrier` is null while there is none. `node` is `NodeId{}` if the partition has no claim.
-  RemoteFollower(Strand& strand, TermsCarrier* const& carrier, AppStoragePtr storage, NodeId node,
-                 PartitionId partition)
-      : strand_{strand},
+  RemoteFollower(Home home, TermsCarrier* const& carrier, NodeId node, PartitionId partition)
+      : home_{std::move(home)},
         carrier_{carrier},
-        storage_{std::move(storage)},
         node_{node},
-        lease_{storage_->epoch, uptime()},
+        lease_{home_.epoch, home_.uptime()},
         terms_{partition} {}
   RemoteFollower(const RemoteFollower&) = delete;
   ~RemoteFollower() = default;
@@ -41,9 +46,8 @@ class RemoteFollower final : public FollowerLink,
   /// The first `served` of those that wait have shared the exchange, which had so many `releases`.
   void on_answer(std::size_t served, std::size_t releases, const Answer<std::string>& answer);
 
-  Strand& strand_;
+  const Home home_;
   TermsCarrier* const& carrier_;
-  const AppStoragePtr storage_;
   const NodeId node_;
   GrantedLease lease_;
   NodeTerms terms_;
