@@ -9,6 +9,7 @@
 #include "buckets/store/object.hpp"
 #include "core/clock.hpp"
 #include "core/ids.hpp"
+#include "core/provenance.hpp"
 
 #include <compare>
 #include <cstdint>
@@ -99,8 +100,8 @@ struct SourceRead {
 /// An object may appear several times, and in the request's next checkpoint again.
 ///
 /// A large or long request's checkpoints are mostly **deltas**, which `CheckpointLog` makes whole.
-/// A delta's lists have only what is new or has changed, but for `awaited`. It has no `params`, and
-/// a `tolerated_error` only if that is new. A request never starts from one, or ends with one.
+/// A delta's lists have only what is new or has changed, but for `awaited`. It has no `params`,
+/// `source` or `window`, and a `tolerated_error` only if that is new. A request never starts from one, or ends with one.
 struct Checkpoint {
   struct Call {
     std::string function;
@@ -158,6 +159,7 @@ struct Checkpoint {
   std::uint64_t last_child = 0;
   std::shared_ptr<const Delta> delta{};        ///< Null if it is whole.
   std::shared_ptr<const SourceRead> source{};  ///< Null unless a source has started it.
+  ProvenancePtr window{};  ///< Null unless it is the firing of a window by event time or by group.
 };
 
 using CheckpointPtr = std::shared_ptr<const Checkpoint>;
@@ -175,13 +177,14 @@ inline std::vector<DetachedCall> detached_calls(const Checkpoint* checkpoint) {
 
 /// What a cross-request trigger has heard.
 struct StreamEvent {
-  enum class Kind { object, timer, close };
+  enum class Kind { object, timer, close, notice };
 
   Kind kind = Kind::object;
   Time at;
   ObjectPtr object;      ///< With its ID.
   Duration stalled{};    ///< For `EventTimeTrigger::discount`, before the event.
   Duration clock_lag{};  ///< For `EventTimeTrigger::set_clock_lag`.
+  ProvenancePtr from{};  ///< The object's, or the notice.
 };
 
 /// A cross-request trigger: an image, and what it has heard since.
@@ -206,6 +209,7 @@ struct OutboxEntry {
   ObjectPtr object;
   Time request_begun_at;
   Time rank{};  ///< Among those of its request.
+  ProvenancePtr from{};
 };
 
 /// What an app has outside its requests. It belongs to the app's name, not to a version.

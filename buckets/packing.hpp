@@ -41,17 +41,21 @@ inline auto fields(ChildCall& v) {
 }
 inline auto fields(Parent& v) { return std::tie(v.request, v.depth, v.waits); }
 inline auto fields(DetachedCall& v) { return std::tie(v.call, v.parent, v.caller); }
+inline auto fields(SourceRead& v) { return std::tie(v.source, v.partition, v.holding, v.released); }
+inline auto fields(Provenance& v) {
+  return std::tie(v.kind, v.name, v.part, v.start, v.end, v.partitions);
+}
 inline auto fields(Checkpoint& v) {
   return std::tie(v.request, v.params, v.timeout, v.deadline, v.calls, v.sends, v.kept, v.triggers,
                   v.replies, v.awaited, v.put_keys, v.last_serial, v.invocation_count,
                   v.tolerated_error, v.begun_at, v.repeats, v.late, v.parent, v.children,
-                  v.last_child, v.delta);
+                  v.last_child, v.delta, v.source, v.window);
 }
 inline auto fields(StreamEvent& v) {
-  return std::tie(v.kind, v.at, v.object, v.stalled, v.clock_lag);
+  return std::tie(v.kind, v.at, v.object, v.stalled, v.clock_lag, v.from);
 }
 inline auto fields(OutboxEntry& v) {
-  return std::tie(v.trigger, v.object, v.request_begun_at, v.rank);
+  return std::tie(v.trigger, v.object, v.request_begun_at, v.rank, v.from);
 }
 inline auto fields(Expectation& v) { return std::tie(v.count, v.keys, v.group); }
 template <class First, class Second>

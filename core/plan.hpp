@@ -48,6 +48,8 @@ struct TriggerType {
   bool drops_late = false;        ///< For `app`: `divert` drops.
   bool saves_state = false;       ///< For `actor`.
   bool hears_drain = false;       ///< For `actor`.
+  bool has_watermark = false;     ///< For `app`: it is an `EventTimeTrigger`.
+  bool per_group = false;         ///< For `app`: one group's firings run one after another.
 };
 
 class TriggerResolver;
@@ -88,7 +90,20 @@ struct TriggerPlan {
   /// It is across requests, and its function has `max_concurrency = 1`.
   bool fires_in_order = false;
 
-  [[nodiscard]] bool keeps_order() const { return type.in_request_order || fires_in_order; }
+  // These four are for a trigger with a watermark.
+  /// The others whose firings can send to it within their requests, and that it does not lead to.
+  std::vector<TriggerIndex> upstream{};
+  bool has_downstream = false;  ///< It is upstream of another.
+  bool feeds_itself = false;
+  bool hears_calls = false;  ///< Requests can send to it that no trigger `upstream` has started.
+
+  /// Whether something waits for its firings to end.
+  [[nodiscard]] bool has_awaited_firings() const {
+    return type.per_group || has_downstream || feeds_itself;
+  }
+  [[nodiscard]] bool keeps_order() const {
+    return type.in_request_order || type.per_group || fires_in_order;
+  }
   /// Under which a bucket actor's state is stored, so that no other type is given it.
   [[nodiscard]] std::string state_name() const { return name + " state of " + kind; }
 };

@@ -3,6 +3,8 @@
 #include "core/graph.hpp"
 
 #include <algorithm>
+#include <set>
+#include <string_view>
 #include <utility>
 
 namespace sakia::impl {
@@ -46,6 +48,43 @@ void trace_order(Plan& plan) {
   }
 }
 
+/// The functions that calls, routes and schedules start.
+std::vector<FunctionIndex> called_functions(const Plan& plan) {
+  std::set<std::string_view> names{plan.spec.entry};
+  for (const ScheduleSpec& schedule : plan.spec.schedules) names.insert(schedule.run);
+  for (const RouteSpec& route : plan.spec.routes) {
+    names.insert(route.run);
+    if (route.on_response) names.insert(*route.on_response);
+  }
+  std::vector<FunctionIndex> called;
+  for (FunctionIndex i = 0; i < plan.functions.size(); ++i) {
+    if (names.contains(plan.functions[i].spec.name)) called.push_back(i);
+  }
+  return called;
+}
+
+/// Finds what leads to a trigger with a watermark. Those in a cycle cannot wait for each other.
+void trace_watermark(Plan& plan, TriggerIndex index, const std::vector<FunctionIndex>& called) {
+  TriggerPlan& trigger = plan.triggers[index];
+  const auto reaches = [&](FunctionIndex from) -> bool {
+    return plan.functions[from].reaches[trigger.bucket];
+  };
+  trigger.hears_calls = std::ranges::any_of(called, reaches);
+  for (TriggerIndex i = 0; i < plan.triggers.size(); ++i) {
+    TriggerPlan& other = plan.triggers[i];
+    if (other.type.scope != TriggerType::Scope::app || !reaches(other.run)) continue;
+    if (i == index) {
+      trigger.feeds_itself = true;
+    } else if (other.type.has_watermark &&
+               !plan.functions[trigger.run].reaches_across[other.bucket]) {
+      trigger.upstream.push_back(i);
+      other.has_downstream = true;
+    } else {
+      trigger.hears_calls = true;
+    }
+  }
+}
+
 }  // namespace
 
 void trace_paths(Plan& plan) {
@@ -64,6 +103,10 @@ void trace_paths(Plan& plan) {
     }
   }
   trace_order(plan);
+  const std::vector<FunctionIndex> called = called_functions(plan);
+  for (TriggerIndex i = 0; i < plan.triggers.size(); ++i) {
+    if (plan.triggers[i].type.has_watermark) trace_watermark(plan, i, called);
+  }
 }
 
 }  // namespace sakia::impl

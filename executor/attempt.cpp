@@ -51,6 +51,15 @@ void check_callee(const Setup& setup, std::string_view app, std::string_view ent
   throw Error{"it called the unknown function " + quote(entry) + suggest(entry, names)};
 }
 
+void check_advance(const BucketSetup& bucket, const sakia_object& object) {
+  if (object.bytes.size > 0) throw Error{"the key " + quote(SAKIA_ADVANCE_KEY) + " is reserved"};
+  const auto refuse = [&](const char* reason) {
+    throw Error{"it called advance() on the bucket " + quote(bucket.name) + reason};
+  };
+  if (!bucket.has_watermark) refuse(", which has no by_time or by_session trigger with event_time = true");
+  if (object.event_time == SAKIA_NO_EVENT_TIME) refuse(" with no time");
+}
+
 }  // namespace
 
 Attempt::Attempt(const Surroundings& surroundings, bool is_mapped)
@@ -238,6 +247,7 @@ BucketIndex Attempt::declared(std::string_view bucket) {
 void Attempt::send(std::string_view bucket, const sakia_object& object, bool persist,
                    Duration delay) {
   const BucketIndex index = declared(bucket);
+  if (from_abi(object.key) == SAKIA_ADVANCE_KEY) check_advance(setup_.buckets[index], object);
   if (delay != Duration{}) {
     if (delay < Duration{} || delay > limits::duration) {
       throw Error{"the delay of a send to " + quote(bucket) + " must be from zero to ten years"};

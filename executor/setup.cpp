@@ -12,7 +12,7 @@ namespace {
 
 // msgpack knows tuples, so each struct travels as the tuple of its fields.
 auto fields(Route& r) { return std::tie(r.only_key, r.run); }
-auto fields(BucketSetup& b) { return std::tie(b.name, b.has_triggers, b.hears_expect, b.routes); }
+auto fields(BucketSetup& b) { return std::tie(b.name, b.has_triggers, b.hears_expect, b.has_watermark, b.routes); }
 auto fields(CollectionUse& c) { return std::tie(c.name, c.index, c.is_strong, c.is_written); }
 auto fields(FunctionSetup& f) {
   return std::tie(f.name, f.symbol, f.constants, f.scope, f.origin, f.libraries, f.sends,
@@ -36,6 +36,7 @@ BucketSetup make_bucket(const Plan& plan, const BucketPlan& bucket) {
   for (const TriggerIndex index : bucket.triggers) {
     const TriggerPlan& trigger = plan.triggers[index];
     made.hears_expect = made.hears_expect || trigger.type.hears_expect;
+    made.has_watermark = made.has_watermark || trigger.type.has_watermark;
     if (trigger.type.scope != TriggerType::Scope::stateless) continue;
     made.routes.push_back({trigger.type.only_key, trigger.run});
   }

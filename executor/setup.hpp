@@ -53,6 +53,7 @@ struct BucketSetup {
   std::string name;
   bool has_triggers = false;
   bool hears_expect = false;
+  bool has_watermark = false;
   std::vector<Route> routes;  ///< Empty unless all its triggers are stateless.
 };
 

@@ -3,14 +3,17 @@
 #include "core/text.hpp"
 #include "triggers/by_batch_size.hpp"
 #include "triggers/by_event_time.hpp"
+#include "triggers/by_group_arrival.hpp"
 #include "triggers/by_name.hpp"
 #include "triggers/by_set.hpp"
 #include "triggers/by_time.hpp"
 #include "triggers/dynamic_group.hpp"
 #include "triggers/dynamic_join.hpp"
+#include "triggers/group_windows.hpp"
 #include "triggers/immediate.hpp"
 #include "triggers/redundant.hpp"
 #include "triggers/rerun.hpp"
+#include "triggers/sessions.hpp"
 #include "triggers/settings_audit.hpp"
 
 #include <memory>
@@ -57,18 +60,33 @@ TriggerType by_batch_size(const Settings& settings) {
   return {.scope = Scope::app, .make = maker<ByBatchSize>(ByBatchSize{settings})};
 }
 
-TriggerType by_time(const Settings& settings) {
+/// `ByArrival` is the class for a trigger without `event_time`.
+template <class Open, class ByArrival = ByGroupArrival<Open>>
+TriggerType windowed(const Settings& settings, bool per_group) {
+  TriggerType type{.scope = Scope::app, .per_group = per_group};
   if (!settings.flag("event_time", false)) {
     for (const char* key : {"lateness", "late", "drop_late", "idle", "max_ahead"}) {
       if (settings.has(key)) settings.refuse(key, "needs event_time = true");
     }
-    return {.scope = Scope::app, .make = maker<ByTime>(ByTime{settings})};
+    type.make = maker<ByArrival>(ByArrival{settings});
+    return type;
   }
-  TriggerType type{.scope = Scope::app,
-                   .make = maker<ByEventTime>(ByEventTime{settings}),
-                   .in_request_order = true};
+  type.make = maker<ByEventTime<Open>>(ByEventTime<Open>{settings});
+  type.in_request_order = type.has_watermark = true;
   read_late_settings(settings, type);
   return type;
+}
+
+TriggerType by_time(const Settings& settings) {
+  if (settings.flag("per_group", false)) return windowed<GroupWindows>(settings, true);
+  return windowed<Windows, ByTime>(settings, false);
+}
+
+TriggerType by_session(const Settings& settings) {
+  if (!settings.flag("per_group", true)) {
+    settings.refuse("per_group", "cannot be false; for one session at a time, send no group");
+  }
+  return windowed<Sessions>(settings, true);
 }
 
 struct Kind {
@@ -88,7 +106,10 @@ std::vector<Kind> kinds() {
       {"by_batch_size", by_batch_size, {"size", "linger"}},
       {"by_time",
        by_time,
-       {"window", "slide", "event_time", "lateness", "late", "drop_late", "idle", "max_ahead"}},
+       {"window", "slide", "per_group", "event_time", "lateness", "late", "drop_late", "idle", "max_ahead"}},
+      {"by_session",
+       by_session,
+       {"gap", "per_group", "event_time", "lateness", "late", "drop_late", "idle", "max_ahead"}},
   };
 }
 

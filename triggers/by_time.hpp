@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 namespace sakia::impl {
 
@@ -18,17 +19,17 @@ class ByTime final : public Trigger {
   void on_object(const ObjectRef& object, TriggerContext& ctx) override {
     const bool first = !windows_.next_end();
     // After a restart the clock may stand before windows that have fired.
-    windows_.add(object.id, std::max(ctx.now(), windows_.state().closed.value_or(Time::min())));
+    windows_.add(object, std::max(ctx.now(), windows_.closed().value_or(Time::min())));
     if (first) ctx.set_timer(windows_.next_end());
   }
 
   void on_timer(TriggerContext& ctx) override {
-    windows_.fire_until(ctx.now(), ctx);
+    fire_until(ctx.now(), ctx);
     ctx.set_timer(windows_.next_end());
   }
 
   void on_close(TriggerContext& ctx) override {
-    windows_.fire_until(Time::max(), ctx);
+    fire_until(Time::max(), ctx);
     windows_.reopen();
     ctx.set_timer(std::nullopt);
   }
@@ -36,10 +37,20 @@ class ByTime final : public Trigger {
   [[nodiscard]] std::string waiting_for() const override { return windows_.waiting_for(); }
 
   [[nodiscard]] std::string save() const override { return save_state(version, windows_.state()); }
-  void restore(std::string_view saved) override { restore_state(saved, version, windows_.state()); }
+  void restore(std::string_view saved) override {
+    Windows::State state;
+    restore_state(saved, version, state);
+    windows_.restore(std::move(state));
+  }
 
  private:
   static constexpr char version = 1;
+
+  void fire_until(Time time, TriggerContext& ctx) {
+    for (auto end = windows_.next_end(); end && *end <= time; end = windows_.next_end()) {
+      windows_.fire_next(ctx);
+    }
+  }
 
   Windows windows_;
 };

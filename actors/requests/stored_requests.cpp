@@ -60,6 +60,11 @@ const ServedVersion* StoredRequests::version_of(const RequestHead& head,
 }
 
 void StoredRequests::resume(Resumable requests, Time not_before) {
+  // A group's firings run in the order in which they come back, and a takeover may have set the
+  // clock back between two of them.
+  std::ranges::stable_sort(requests, {}, [](const auto& one) {
+    return one.second->window ? one.second->window->end : Time::max();
+  });
   for (auto& [request, checkpoint] : requests) {
     if (!requests_.add(request)) break;
     children_.on_resumed(*checkpoint);

@@ -19,11 +19,21 @@ struct ActiveRequest {
   ActiveRequest(RequestScope& scope, RequestInfo info, std::shared_ptr<std::uint64_t> shared_count)
       : id{info.id}, request{scope, std::move(info), std::move(shared_count)} {}
 
+  /// Adds what the engine knows of it to one of its checkpoints.
+  void complete(Checkpoint& checkpoint) const {
+    checkpoint.begun_at = sender.position;
+    if (checkpoint.delta) return;
+    checkpoint.source = source;
+    if (provenance && provenance->kind == Provenance::Kind::window) checkpoint.window = provenance;
+  }
+
   RequestId id;
   Request request;
   TriggerInputs::Sender sender;
   bool is_firing = false;  ///< A cross-request trigger has started it.
   Time alarm = never;      ///< Set by `ActiveRequests::set_alarm`.
+  ProvenancePtr provenance;  ///< Of its objects, for triggers with a watermark.
+  std::shared_ptr<const SourceRead> source;  ///< Without the lists, which it has passed on.
 
   // For the `CommitBatchBuilder`.
   CheckpointLog checkpoints;

@@ -16,6 +16,8 @@ class CheckpointMerger {
  public:
   explicit CheckpointMerger(const Checkpoint& image) {
     made_.params = image.params;
+    made_.source = image.source;
+    made_.window = image.window;
     add(image);
   }
 

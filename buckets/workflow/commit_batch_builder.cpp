@@ -27,7 +27,8 @@ void CommitBatchBuilder::add_end(ActiveRequest& active, Outcome outcome) {
   Ended ended{std::move(outcome), succeeded ? nullptr : std::move(last), active.request.put_keys(),
               active.request.unstarted_children()};
   // An end that leaves a serial group must not be stored after the next invocation's writes.
-  if (has_effects || active.request.is_in_group() || active.is_new || active.is_storing ||
+  // Nor must that of a window's firing, after what has waited for it.
+  if (has_effects || active.request.is_in_group() || active.sender.awaited_by || active.is_new || active.is_storing ||
       has_unstored_read()) {
     next_.changes.ended.push_back(std::move(ended));
   } else {
@@ -45,7 +46,7 @@ OutboxEntryId CommitBatchBuilder::add_outbox_entry(const CrossRequestObject& sen
   const OutboxEntryId id{scope_.now, origin_, ++last_outbox_entry_};
   new_outbox_entries_.emplace_hint(
       new_outbox_entries_.end(), id,
-      OutboxEntry{scope_.plan->triggers[sent.trigger].name, sent.object, position, rank});
+      OutboxEntry{scope_.plan->triggers[sent.trigger].name, sent.object, position, rank, sent.from});
   return id;
 }
 
@@ -71,7 +72,7 @@ std::vector<event::Hold> CommitBatchBuilder::holds_for_others() const {
 CheckpointPtr CommitBatchBuilder::take_checkpoint(ActiveRequest& active, Request::Extent extent) {
   std::optional<Checkpoint> made = active.request.take_checkpoint(extent);
   if (!made) return nullptr;
-  made->begun_at = active.sender.position;
+  active.complete(*made);
   return std::make_shared<const Checkpoint>(std::move(*made));
 }
 
@@ -118,6 +119,7 @@ void CommitBatchBuilder::send() {
     changes.new_outbox_entries.emplace_back(entry);
   is_storing_ = true;
   scope_.group_turns.on_storing();
+  scope_.group_order.on_storing();
   scope_.out.news.emplace_back(std::make_shared<news::CommitBatch>(std::exchange(next_, {})));
 }
 
@@ -126,6 +128,7 @@ std::vector<RequestId> CommitBatchBuilder::on_stored() {
   storing_persisted_.clear();
   if (scope_.validator) scope_.validator->on_stored();
   scope_.group_turns.on_stored();
+  for (const RequestId id : scope_.group_order.take_stored()) scope_.leave_group_order(id);
   return std::exchange(storing_, {});
 }
 

@@ -57,6 +57,7 @@ class EmbeddedWriter {
         hold(std::move(outcome));
       } else {
         scope_.out.news.emplace_back(Ended{std::move(outcome)});
+        scope_.leave_group_order(id);
       }
     }
     return failed;

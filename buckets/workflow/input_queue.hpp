@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <utility>
 
 namespace sakia::impl {
@@ -33,14 +34,29 @@ class InputQueue {
   }
   /// Objects of one position go by `rank`, and then by their arrival.
   void push(Time position, Time rank, CrossRequestObject object) {
+    if (is_result(object)) ++results_[{object.from->name, object.from->end}];
     waiting_.emplace_hint(waiting_.end(), std::pair{position, rank}, std::move(object));
   }
   /// The first object, unless it is held.
   std::optional<CrossRequestObject> pop() {
     if (waiting_.empty() || first_position() > hold()) return std::nullopt;
-    return std::move(waiting_.extract(waiting_.begin()).mapped());
+    CrossRequestObject object = std::move(waiting_.extract(waiting_.begin()).mapped());
+    if (is_result(object)) {
+      const auto count = results_.find({object.from->name, object.from->end});
+      if (--count->second == 0) results_.erase(count);
+    }
+    return object;
   }
-  void clear() { waiting_.clear(); }
+  void clear() {
+    waiting_.clear();
+    results_.clear();
+  }
+
+  /// The end of that trigger's first window whose firing has objects here, or `never`.
+  [[nodiscard]] Time first_window_of(const std::string& trigger) const {
+    const auto first = results_.lower_bound({trigger, Time::min()});
+    return first != results_.end() && first->first.first == trigger ? first->first.second : never;
+  }
 
   [[nodiscard]] std::size_t size() const { return waiting_.size(); }
   /// `never` if it is empty.
@@ -53,8 +69,13 @@ class InputQueue {
   Time outside_hold = never;
 
  private:
+  static bool is_result(const CrossRequestObject& object) {
+    return object.from && object.from->kind == Provenance::Kind::window;
+  }
+
   std::multiset<Time> holds_;
   std::multimap<std::pair<Time, Time>, CrossRequestObject> waiting_;
+  std::map<std::pair<std::string, Time>, std::size_t> results_;  ///< By trigger and window.
 };
 
 }  // namespace sakia::impl

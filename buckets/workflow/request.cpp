@@ -278,9 +278,18 @@ void Request::pass_on(BucketIndex bucket, const ObjectRef& ref, const Payload& p
 
 void Request::deliver(BucketIndex bucket, const ObjectPtr& object) {
   const auto& triggers = plan().buckets[bucket].triggers;
+  if (is_advance(object->ref())) return advance(bucket, object);
   if (triggers.empty()) keep(bucket, object);
   for (const TriggerIndex trigger : triggers) {
     if (!scope_.is_deleted(trigger)) give(trigger, object);
+  }
+}
+
+void Request::advance(BucketIndex bucket, const ObjectPtr& object) {
+  for (const TriggerIndex trigger : plan().buckets[bucket].triggers) {
+    if (plan().triggers[trigger].type.has_watermark && !scope_.is_deleted(trigger)) {
+      give(trigger, object);
+    }
   }
 }
 
@@ -374,6 +383,21 @@ std::uint64_t Request::count_senders(BucketIndex bucket) const {
     if (plan().functions[function].reaches[bucket]) senders += count;
   }
   return senders;
+}
+
+bool Request::can_send_to(BucketIndex bucket) const {
+  if (count_senders(bucket) > 0 || scope_.is_fed_from_outside[bucket]) return true;
+  const auto leads_there = [&](TriggerIndex index) {
+    const TriggerPlan& trigger = plan().triggers[index];
+    return trigger.type.scope != TriggerType::Scope::app &&
+           plan().functions[trigger.run].reaches[bucket];
+  };
+  for (const BucketIndex coming : pending_.buckets()) {
+    if (coming == bucket || std::ranges::any_of(plan().buckets[coming].triggers, leads_there)) {
+      return true;
+    }
+  }
+  return std::ranges::any_of(triggers_.waiting(), leads_there);
 }
 
 ObjectPtr Request::find(BucketIndex bucket, const std::string& key) const {

@@ -67,6 +67,9 @@ class Request {
   /// Its invocations, and its objects in bucket actors, that can lead to a send to that bucket.
   /// What waits for a put or a timer is not among them.
   [[nodiscard]] std::uint64_t count_senders(BucketIndex bucket) const;
+  /// Whether anything in it can lead to a send to that bucket, however long that waits.
+  [[nodiscard]] bool can_send_to(BucketIndex bucket) const;
+  [[nodiscard]] bool has_unfinished() const { return !invocations_.unfinished().empty(); }
   /// For `Context::get`.
   [[nodiscard]] ObjectPtr find(BucketIndex bucket, const std::string& key) const;
   /// What holds its objects for a bucket actor. Null unless it has sent any.
@@ -141,6 +144,8 @@ class Request {
   /// `object` has the newest ID.
   void deliver(BucketIndex bucket, const ObjectPtr& object);
   void deliver_delayed();
+  /// Only triggers with a watermark hear of it.
+  void advance(BucketIndex bucket, const ObjectPtr& object);
   void give(TriggerIndex trigger, const ObjectPtr& object);
   void keep(BucketIndex bucket, const ObjectPtr& object);
   /// Returns whether any trigger closed.

@@ -8,6 +8,7 @@
 #include "buckets/workflow/checkpoint_size.hpp"
 #include "buckets/workflow/cross_request_object.hpp"
 #include "buckets/workflow/firing_order.hpp"
+#include "buckets/workflow/group_order.hpp"
 #include "buckets/workflow/group_turns.hpp"
 #include "buckets/workflow/trigger_host.hpp"
 #include "core/name_index.hpp"
@@ -35,9 +36,14 @@ struct RequestScope {
 
   RequestScope(std::shared_ptr<const Plan> app, std::shared_ptr<AppStore> app_store, Host host);
 
-  /// These three give the scheduler its orders.
+  /// These four give the scheduler its orders.
   void run(order::Run run) {
-    if (group_turns.admit(run) && firing_order.admit(run)) start(std::move(run));
+    if (group_order.admit(run) && group_turns.admit(run) && firing_order.admit(run)) {
+      start(std::move(run));
+    }
+  }
+  void leave_group_order(RequestId firing) {
+    for (order::Run& next : group_order.remove(firing)) run(std::move(next));
   }
   void on_finished(FunctionIndex function) {
     if (auto next = firing_order.finish(function)) start(std::move(*next));
@@ -84,6 +90,7 @@ struct RequestScope {
   /// Outside a server: the children that start once their parents' writes are stored.
   std::vector<news::Call> tied_calls;
   FiringOrder firing_order{*plan};
+  GroupOrder group_order;
   GroupTurns group_turns{*plan, out.orders, is_server};
 
  private:

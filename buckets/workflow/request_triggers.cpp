@@ -117,6 +117,14 @@ std::vector<TriggerIndex> RequestTriggers::choose_to_close(
   return choose_closing(plan(), &FunctionPlan::reaches, coming, waiters);
 }
 
+std::vector<TriggerIndex> RequestTriggers::waiting() const {
+  std::vector<TriggerIndex> all;
+  for (const auto& [trigger, host] : hosts_) {
+    if (is_waiting(host)) all.push_back(trigger);
+  }
+  return all;
+}
+
 bool RequestTriggers::can_still_fire() const {
   return std::ranges::any_of(hosts_, [&](const auto& entry) {
     const TriggerHost& host = entry.second;

@@ -49,6 +49,7 @@ class RequestTriggers {
   /// The triggers that hold objects, and that nothing more can reach.
   [[nodiscard]] std::vector<TriggerIndex> choose_to_close(
       const RequestInvocations::Counts& unfinished, const PendingObjects& pending) const;
+  [[nodiscard]] std::vector<TriggerIndex> waiting() const;
   /// Whether a trigger waits that a timer or a put can still fire.
   [[nodiscard]] bool can_still_fire() const;
 

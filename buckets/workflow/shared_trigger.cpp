@@ -48,7 +48,14 @@ void SharedTrigger::discount(Duration stalled, Time now) {
 std::string SharedTrigger::play(const StreamEvent& event) {
   try {
     if (event.stalled > Duration{}) discount(event.stalled, event.at);
-    if (event_time_ != nullptr) event_time_->set_clock_lag(event.clock_lag);
+    if (event_time_ != nullptr) {
+      event_time_->set_clock_lag(event.clock_lag);
+      event_time_->set_provenance(event.from.get());
+    }
+    if (event.kind == Kind::notice && event_time_ != nullptr) {
+      host_.tell(event.at,
+                 [&](Trigger&, TriggerContext& ctx) { event_time_->on_notice(*event.from, ctx); });
+    }
     if (event.kind == Kind::object) host_.give(event.object, event.at);
     if (event.kind == Kind::timer) host_.ring(event.at);
     if (event.kind == Kind::close) host_.close(event.at);
@@ -62,6 +69,7 @@ std::string SharedTrigger::play(const StreamEvent& event) {
 std::string SharedTrigger::tell(StreamEvent event) {
   const Duration stalled = take_stalled(event.at);
   if (host_.timer() != never) event.stalled = std::max(event.stalled, stalled);
+  is_reset_ = false;
   std::string error = play(event);
   if (scope_.is_server) unsaved_.push_back(std::move(event));
   TriggerEffects effects = std::exchange(effects_, {});
@@ -92,12 +100,22 @@ void SharedTrigger::keep(Checkpoint::Late& late, ObjectPtr object) const {
   late.objects.push_back(std::move(object));
 }
 
-std::string SharedTrigger::give(const ObjectPtr& object) {
-  return tell({Kind::object, scope_.now, object, {}, scope_.clock_lag});
+std::string SharedTrigger::give(const ObjectPtr& object, const ProvenancePtr& from) {
+  // It may have been sent to an older version's trigger of another kind.
+  if (event_time_ == nullptr && is_advance(object->ref())) return {};
+  if (!from || !from->is_notice()) {
+    return tell({Kind::object, scope_.now, object, {}, scope_.clock_lag, from});
+  }
+  notify(from);
+  return {};
 }
 
-void SharedTrigger::give_or_keep(const ObjectPtr& object) {
-  std::string error = give(object);
+void SharedTrigger::notify(ProvenancePtr notice) {
+  tell_or_report({Kind::notice, scope_.now, {}, {}, scope_.clock_lag, std::move(notice)});
+}
+
+void SharedTrigger::give_or_keep(const ObjectPtr& object, const ProvenancePtr& from) {
+  std::string error = give(object, from);
   if (error.empty()) return;
   auto& [first_error, objects] = out_.refused[host_.index()];
   if (first_error.empty()) first_error = std::move(error);
@@ -105,6 +123,24 @@ void SharedTrigger::give_or_keep(const ObjectPtr& object) {
 }
 
 void SharedTrigger::close() { tell_or_report({Kind::close, scope_.now}); }
+
+bool SharedTrigger::reset_watermark() {
+  if (event_time_ == nullptr || is_reset_) return false;
+  close();
+  return is_reset_ = true;
+}
+
+void SharedTrigger::connect() {
+  if (event_time_ == nullptr) return;
+  const Plan& app = *scope_.plan;
+  TriggerWiring wiring{
+      .name = plan().name, .feeds_itself = plan().feeds_itself, .hears_calls = plan().hears_calls};
+  for (const TriggerIndex other : plan().upstream) wiring.upstream.push_back(app.triggers[other].name);
+  for (const SourcePlan& source : app.sources) {
+    if (app.functions[source.run].reaches[plan().bucket]) wiring.sources.push_back(source.name);
+  }
+  event_time_->connect(wiring);
+}
 
 bool SharedTrigger::restore(const Stream& stream) {
   if (!stream.log.empty() && stream.image.signature != plan().signature) return false;
@@ -136,7 +172,8 @@ void SharedTrigger::replay(const Stream& stream) {
   if (event_time_ != nullptr) {
     std::ranges::stable_sort(objects, {}, [](const auto& one) { return one->ref().event_time; });
   }
-  for (const ObjectPtr& object : objects) give_or_keep(scope_.renew(*object));
+  const auto from = std::make_shared<const Provenance>(Provenance{Provenance::Kind::replay});
+  for (const ObjectPtr& object : objects) give_or_keep(scope_.renew(*object), from);
 }
 
 TriggerImage SharedTrigger::take_image() {
@@ -165,7 +202,9 @@ void SharedTrigger::take_change(Changes& changes) {
   saved_count_ += unsaved_.size();
   // An image costs as much as it holds. This keeps the cost of an event constant, and the log from
   // holding more than twice as many objects as the trigger does.
-  const bool is_due = saved_count_ > 2 * host_.held_count();
+  const std::size_t held = host_.held_count();
+  const std::size_t extra = event_time_ != nullptr && held > 0 ? event_time_->extra_entries() : 0;
+  const bool is_due = saved_count_ > 2 * held + extra;
   if (needs_image_ || !saves_state_ || is_due) {
     change.image = take_image();
   } else {

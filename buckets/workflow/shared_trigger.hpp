@@ -35,10 +35,16 @@ class SharedTrigger {
   SharedTrigger(const SharedTrigger&) = delete;
 
   /// Returns the error if the trigger throws.
-  std::string give(const ObjectPtr& object);
+  std::string give(const ObjectPtr& object, const ProvenancePtr& from);
   /// The same for an object whose request may have ended. A refused one goes to `Outbox::refused`.
-  void give_or_keep(const ObjectPtr& object);
+  void give_or_keep(const ObjectPtr& object, const ProvenancePtr& from);
+  /// Only for a trigger with a watermark.
+  void notify(ProvenancePtr notice);
   void close();
+  /// At the end of a drain, when it holds nothing. Returns false if there was nothing to do.
+  bool reset_watermark();
+  /// Tells a trigger with a watermark what leads to it in this version of the app.
+  void connect();
 
   /// When its timer is to ring.
   [[nodiscard]] Time timer() const;
@@ -48,6 +54,8 @@ class SharedTrigger {
   void note_backlog(Time backlog_from, bool is_stalled);
 
   [[nodiscard]] const TriggerHost& host() const { return host_; }
+  /// Null unless it has a watermark.
+  [[nodiscard]] const EventTimeTrigger* event_time() const { return event_time_; }
 
   // On a server. Call one of the first two only on a new instance.
 
@@ -91,6 +99,7 @@ class SharedTrigger {
   std::vector<StreamEvent> unsaved_;
   std::size_t saved_count_ = 0;  ///< The objects of its last image, and the events since.
   bool needs_image_ = true;
+  bool is_reset_ = false;  ///< It has heard nothing since `reset_watermark`.
   bool saves_state_ = false;  ///< Without that, its log cannot be played again.
 };
 

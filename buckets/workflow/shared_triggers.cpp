@@ -16,7 +16,9 @@ SharedTriggers::SharedTriggers(RequestScope& scope) : scope_{scope} {
 
 SharedTrigger& SharedTriggers::start(TriggerIndex trigger) {
   triggers_.erase(trigger);
-  return triggers_.try_emplace(trigger, scope_, trigger, out).first->second;
+  SharedTrigger& started = triggers_.try_emplace(trigger, scope_, trigger, out).first->second;
+  started.connect();
+  return started;
 }
 
 void SharedTriggers::ring_timers() {
@@ -33,8 +35,21 @@ Time SharedTriggers::next_timer() const {
 void SharedTriggers::note_backlog(const TriggerInputs& inputs, bool is_paused, bool is_full) {
   is_full_ = is_full;
   for (auto& [index, trigger] : triggers_) {
-    trigger.note_backlog(inputs.backlog_from(index), is_paused || is_full);
+    trigger.note_backlog(inputs.backlog_from(index), is_paused || is_full || awaits_upstream(index));
   }
+}
+
+bool SharedTriggers::awaits_upstream(TriggerIndex index) const {
+  const Plan& plan = *scope_.plan;
+  const TriggerPlan& planned = plan.triggers[index];
+  if (planned.upstream.empty() || at(index).host().timer() == never) return false;
+  const Time end = at(index).event_time()->next_end().value_or(Time::min());
+  return std::ranges::any_of(triggers_, [&](const auto& entry) {
+    const TriggerPlan& other = plan.triggers[entry.first];
+    return other.has_downstream && plan.functions[other.run].reaches_across[planned.bucket] &&
+           !plan.functions[planned.run].reaches_across[other.bucket] &&
+           entry.second.event_time()->next_end().value_or(never) <= end;
+  });
 }
 
 std::size_t SharedTriggers::held_count() const {
@@ -58,6 +73,12 @@ bool SharedTriggers::close_next() {
   const auto closing = choose_closing(*scope_.plan, &FunctionPlan::reaches_across, {}, waiters);
   for (const TriggerIndex index : closing) at(index).close();
   return !closing.empty();
+}
+
+bool SharedTriggers::reset_watermarks() {
+  bool has_reset = false;
+  for (auto& [index, trigger] : triggers_) has_reset = trigger.reset_watermark() || has_reset;
+  return has_reset;
 }
 
 void SharedTriggers::close_deleted() {
@@ -94,6 +115,7 @@ void SharedTriggers::adopt(TriggerIndex trigger, const Stream* stream) {
         std::max(scope_.last_object, static_cast<std::uint64_t>(event.object->ref().id));
   }
   if (!at(trigger).restore(own)) start(trigger).replay(own);
+  at(trigger).connect();
   at(trigger).discount_downtime();
 }
 

@@ -16,6 +16,7 @@ class SharedTriggers {
 
   [[nodiscard]] bool has(TriggerIndex trigger) const { return triggers_.contains(trigger); }
   SharedTrigger& at(TriggerIndex trigger) { return triggers_.at(trigger); }
+  [[nodiscard]] const SharedTrigger& at(TriggerIndex trigger) const { return triggers_.at(trigger); }
 
   void ring_timers();
   [[nodiscard]] Time next_timer() const;
@@ -26,6 +27,8 @@ class SharedTriggers {
   [[nodiscard]] std::size_t held_count() const;
   /// One step of a drain: closes those furthest upstream. Returns false if only timers can help.
   bool close_next();
+  /// The last step. Returns false if there was nothing to do.
+  bool reset_watermarks();
   /// Drops all that they hold, with an error for each trigger that says `when`.
   void abandon_all(const std::string& when);
 
@@ -45,6 +48,8 @@ class SharedTriggers {
  private:
   /// Replaces the trigger by a new instance.
   SharedTrigger& start(TriggerIndex trigger);
+  /// Whether a trigger upstream has an open window whose results belong in this one's next.
+  [[nodiscard]] bool awaits_upstream(TriggerIndex index) const;
   void abandon(TriggerIndex trigger, const std::string& when);
 
   RequestScope& scope_;

@@ -67,8 +67,11 @@ void TriggerInputs::update(Sender& sender, const Request& request, Time now) {
   bool can_send = false;
   for (std::size_t i = 0; i < ordered_.size(); ++i) {
     const TriggerPlan& trigger = plan_.triggers[ordered_[i]];
-    if (trigger.fires_in_order) note_firing(sender, i, request.has_unfinished(trigger.run));
-    if (!trigger.type.in_request_order) continue;
+    const bool is_own = sender.awaited_by == ordered_[i];
+    note_firing(sender, i,
+                is_own || (trigger.fires_in_order && request.has_unfinished(trigger.run)));
+    // What a window sends to itself needs no place in the order.
+    if (!trigger.type.in_request_order || (is_own && trigger.feeds_itself)) continue;
     Hold& hold = sender.holds[i];
     hold.senders = request.count_senders(trigger.bucket);
     hold.is_parallel = hold.is_parallel && hold.senders > 0;

@@ -23,7 +23,7 @@ class TriggerInputs {
     Time at = never;            ///< In the trigger's queue.
     std::uint64_t senders = 0;  ///< Its unfinished work that can reach the bucket.
     bool is_parallel = false;   ///< Some have run side by side, so its own objects wait too.
-    bool runs_firing = false;   ///< It has an invocation of a function that fires in order.
+    bool runs_firing = false;   ///< It is a firing that later ones must wait for.
     Time rank = Time::min();    ///< The highest event time so far of the commit at hand.
   };
   /// One request's place in the order.
@@ -31,6 +31,8 @@ class TriggerInputs {
     Time position;
     /// It has no work that can send, and takes a new position once it has.
     bool is_resting = false;
+    /// The trigger that has fired it, while something waits for it to end.
+    std::optional<TriggerIndex> awaited_by{};
     boost::container::small_vector<Hold, 1> holds{};  ///< By `ordered_`.
   };
 
@@ -58,6 +60,7 @@ class TriggerInputs {
   void clear(TriggerIndex trigger);
   void hold_outside(TriggerIndex trigger, Time hold) { queues_.at(trigger).outside_hold = hold; }
 
+  [[nodiscard]] const InputQueue& queue(TriggerIndex trigger) const { return queues_.at(trigger); }
   /// The objects that wait.
   [[nodiscard]] std::size_t size() const { return size_; }
   /// Whether any object waits, or may still come from outside.

@@ -81,6 +81,8 @@ void WorkflowEngine::advance(Time now) {
 
 void WorkflowEngine::end_turn() {
   if (actors_.has_any()) cut_off_turns();
+  // Once in a turn, and not with each object, since a server stores every step of a watermark.
+  while (watermarks_.pass_on_progress()) settle_shared();
   actors_.end_turn(drain_.has_value());
   note_backlog();
   if (scope_.validator) {
@@ -121,6 +123,7 @@ void WorkflowEngine::on(event::StartRequest& resume) {
   if (!scope_.is_server) {
     // Only a stored request needs a deadline that outlasts the engine, whose clock may be fake.
     active.request.deadline = later(scope_.now, from.timeout);
+    note_provenance(active, from);
     active.request.restore(from, resume.side_effects_from);
     return settle(active);
   }
@@ -134,6 +137,7 @@ void WorkflowEngine::on(event::StartRequest& resume) {
     position = std::max(position, std::min(scope_.now, from.sends.front().due));
   }
   batches_.on_resume();
+  note_provenance(active, from);
   active.request.restore(from, resume.side_effects_from);
   settle(active);
   ActiveRequest* left = select(from.request);
@@ -324,8 +328,14 @@ void WorkflowEngine::on(event::Yield& yield) {
 
 void WorkflowEngine::on(event::Deliver& deliver) {
   const OutboxEntry& entry = deliver.outbox_entry;
-  inputs_.push({deliver.trigger, scope_.store->take_over(entry.object), deliver.id},
-               entry.request_begun_at, entry.rank);
+  CrossRequestObject sent{deliver.trigger, scope_.store->take_over(entry.object), deliver.id,
+                          entry.from};
+  if (!watermarks_.is_carried(sent)) {
+    return inputs_.push(std::move(sent), entry.request_begun_at, entry.rank);
+  }
+  shared_.at(sent.trigger).give_or_keep(scope_.renew(*sent.object), sent.from);
+  batches_.remove_outbox_entry(deliver.id);
+  shared_.close_deleted();
 }
 
 void WorkflowEngine::on(event::InspectRequest& inspect) {
@@ -333,6 +343,7 @@ void WorkflowEngine::on(event::InspectRequest& inspect) {
   if (active == nullptr) return;
   active->request.describe(*inspect.answer);
   scope_.firing_order.describe(*scope_.plan, inspect.request, *inspect.answer);
+  scope_.group_order.describe(*scope_.plan, inspect.request, *inspect.answer);
   scope_.group_turns.describe(inspect.request, *inspect.answer);
   if (scope_.validator) scope_.validator->describe(inspect.request, *inspect.answer);
   scope_.out.orders.emplace_back(std::move(inspect));
@@ -342,6 +353,7 @@ void WorkflowEngine::on(event::InspectApp& inspect) {
   for (const auto& [id, active] : requests_) active.request.describe(*inspect.answer);
   shared_.describe(*inspect.answer);
   scope_.firing_order.describe(*inspect.answer);
+  scope_.group_order.describe(*inspect.answer);
   scope_.group_turns.describe(*inspect.answer);
   if (scope_.validator) scope_.validator->describe(*inspect.answer);
   scope_.out.orders.emplace_back(std::move(inspect));
@@ -370,6 +382,7 @@ void WorkflowEngine::settle(ActiveRequest& active) {
     return end(active, has_failed ? Outcome::State::failed : Outcome::State::succeeded,
                request.error());
   }
+  watermarks_.update(active);
   inputs_.update(active.sender, request, scope_.now);
   if (scope_.is_server) batches_.note_changes(active);
   requests_.set_alarm(active, std::min(request.deadline, request.next_timer()));
@@ -392,9 +405,10 @@ void WorkflowEngine::cut_off_turns() {
 void WorkflowEngine::move_out(ActiveRequest& active) {
   auto checkpoint = active.request.take_checkpoint(Request::Extent::whole);
   if (!checkpoint) return end(active, Outcome::State::failed, active.request.error());
-  checkpoint->begun_at = active.sender.position;
+  active.complete(*checkpoint);
   active.request.abandon_work();
   scope_.out.news.emplace_back(as_moving(std::move(*checkpoint)));
+  scope_.leave_group_order(active.id);
   remove(active);
 }
 
@@ -408,24 +422,27 @@ void WorkflowEngine::end(ActiveRequest& active, Outcome::State state, std::strin
   active.request.abandon_work();
   if (scope_.is_server) {
     batches_.add_end(active, std::move(outcome));
+    watermarks_.leave_group_order_on_server(active.id);
   } else if (scope_.validator && scope_.validator->is_tied(active.id)) {
     embedded_writer_.hold(std::move(outcome));
   } else {
     backpressure_.report(std::move(outcome), active.is_firing);
+    scope_.leave_group_order(active.id);
   }
   remove(active);
 }
 
 void WorkflowEngine::remove(ActiveRequest& active) {
   inputs_.remove(active.sender);
+  watermarks_.remove(active);
   if (active.is_firing) backpressure_.remove_firing();
   requests_.remove(active);
 }
 
-ActiveRequest& WorkflowEngine::open_firing(Params params) {
+ActiveRequest& WorkflowEngine::open_firing(Params params, bool may_recur) {
   ++last_firing_.serial;
   // A server takes new requests while it waits to drain, and their firings are no runaway cycle.
-  const bool is_draining = drain_ && (drain_->has_closed_trigger || !scope_.is_server);
+  const bool is_draining = may_recur && drain_ && (drain_->has_closed_trigger || !scope_.is_server);
   ActiveRequest& active =
       open({last_firing_, std::move(params)}, is_draining ? drain_->invocation_count : nullptr);
   count_as_firing(active);
@@ -450,8 +467,13 @@ void WorkflowEngine::count_as_firing(ActiveRequest& active) {
 
 void WorkflowEngine::fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params) {
   const TriggerPlan& planned = scope_.plan->triggers[trigger];
-  ActiveRequest& active = open_firing(std::move(params));
+  ProvenancePtr window = window_of(planned, inputs, params);
+  // Any number of groups may be open at a drain.
+  const bool may_recur =
+      !planned.type.per_group || scope_.plan->functions[planned.run].reaches_across[planned.bucket];
+  ActiveRequest& active = open_firing(std::move(params), may_recur);
   if (scope_.is_server) active.fired_by = planned.name;
+  if (window) watermarks_.add_firing(active, std::move(window));
   active.request.invoke(planned.run, std::move(inputs), trigger);
   settle(active);
 }
@@ -466,27 +488,43 @@ void WorkflowEngine::fail_firing(std::string error, std::optional<Checkpoint::La
   end(active, Outcome::State::failed, std::move(error));
 }
 
-void WorkflowEngine::pass_to_shared(ActiveRequest& from, CrossRequestObject sent) {
-  const Time rank = inputs_.rank_of(from.sender, sent);
-  const Time position = from.sender.position;
-  if (!shared_.has(sent.trigger)) return batches_.forward(sent, position, rank);
-  if (backpressure_.is_full() || !inputs_.is_next(sent.trigger, position)) {
-    if (scope_.is_server) sent.outbox_entry = batches_.add_outbox_entry(sent, position, rank);
-    inputs_.push(std::move(sent), position, rank);
-  } else if (std::string error = shared_.at(sent.trigger).give(sent.object); !error.empty()) {
-    from.request.fail(std::move(error));
+void WorkflowEngine::note_provenance(ActiveRequest& active, const Checkpoint& from) {
+  if (from.window) watermarks_.add_firing(active, from.window);
+  if (!from.source) return;
+  for (CrossRequestObject& notice : watermarks_.add_source_read(active, from.source)) {
+    // A partition is released just after its request, so that it holds until its last events.
+    const Duration after{notice.from->kind == Provenance::Kind::released ? 1 : 0};
+    enqueue(std::move(notice), active.sender.position + after, Time::min());
+    active.request.note_effect();
   }
 }
 
+void WorkflowEngine::pass_to_shared(ActiveRequest& from, CrossRequestObject sent) {
+  watermarks_.label(from, sent);
+  const Time rank = inputs_.rank_of(from.sender, sent);
+  const Time position = from.sender.position;
+  const bool is_next = watermarks_.is_carried(sent) ||
+                       (!backpressure_.is_full() && inputs_.is_next(sent.trigger, position));
+  if (!is_next || !shared_.has(sent.trigger)) return enqueue(std::move(sent), position, rank);
+  std::string error = shared_.at(sent.trigger).give(sent.object, sent.from);
+  if (!error.empty()) from.request.fail(std::move(error));
+}
+
+void WorkflowEngine::enqueue(CrossRequestObject sent, Time position, Time rank) {
+  if (!shared_.has(sent.trigger)) return batches_.forward(sent, position, rank);
+  if (scope_.is_server) sent.outbox_entry = batches_.add_outbox_entry(sent, position, rank);
+  inputs_.push(std::move(sent), position, rank);
+}
+
 void WorkflowEngine::settle_shared() {
-  while (take_shared_outbox() || (actors_.has_any() && carry_out_deferred()) || drain_step()) {
+  while (take_shared_outbox() || watermarks_.resume_self_fed() || (actors_.has_any() && carry_out_deferred()) || drain_step()) {
   }
   busy_with_.reset();
 }
 
 void WorkflowEngine::give_waiting() {
   while (const auto next = backpressure_.is_full() ? std::nullopt : inputs_.pop()) {
-    shared_.at(next->trigger).give_or_keep(scope_.renew(*next->object));
+    shared_.at(next->trigger).give_or_keep(scope_.renew(*next->object), next->from);
     if (!next->outbox_entry) continue;
     batches_.remove_outbox_entry(*next->outbox_entry);
     shared_.close_deleted();
@@ -537,6 +575,7 @@ bool WorkflowEngine::drain_step() {
   if (!requests_.empty() || embedded_writer_.holds_ends() || inputs_.awaits_objects()) return false;
   if (!is_overdue && !actors_.are_drained()) return false;
   if (shared_.held_count() == 0) {
+    if (shared_.reset_watermarks()) return true;
     if (scope_.is_server && !batches_.is_all_stored()) return false;
     scope_.out.news.emplace_back(drain_->finish());
     drain_.reset();

@@ -10,6 +10,7 @@
 #include "buckets/workflow/embedded_writer.hpp"
 #include "buckets/workflow/shared_triggers.hpp"
 #include "buckets/workflow/trigger_inputs.hpp"
+#include "buckets/workflow/watermark_flow.hpp"
 #include "core/limits.hpp"
 
 #include <memory>
@@ -109,13 +110,17 @@ class WorkflowEngine {
                std::vector<ObjectPtr> inputs);
   void emit(TriggerIndex actor, const std::set<RequestId>& owners, const NewObject& made);
 
-  ActiveRequest& open_firing(Params params);
+  ActiveRequest& open_firing(Params params, bool may_recur = true);
   void count_as_firing(ActiveRequest& active);
   void fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params);
   /// Makes a request that has failed from the start, and keeps those objects for a retry.
   void fail_firing(std::string error, std::optional<Checkpoint::Late> late);
 
+  /// For a request that starts or goes on, before it runs anything.
+  void note_provenance(ActiveRequest& active, const Checkpoint& from);
   void pass_to_shared(ActiveRequest& from, CrossRequestObject sent);
+  /// Has it wait in front of its trigger, in this engine or another.
+  void enqueue(CrossRequestObject sent, Time position, Time rank);
   /// Does all that follows for the cross-request triggers.
   void settle_shared();
   void give_waiting();
@@ -130,6 +135,7 @@ class WorkflowEngine {
   ActiveRequests requests_;
   TriggerInputs inputs_{*scope_.plan};
   Backpressure backpressure_;
+  WatermarkFlow watermarks_{scope_, shared_, inputs_, backpressure_};
   BucketActorRecovery actor_recovery_;
   BucketActors actors_{scope_, requests_};
   std::optional<Drain> drain_;

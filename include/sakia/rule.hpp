@@ -68,6 +68,7 @@ inline Rule by_time(Duration window, Settings settings = {}) {
   return Rule{"by_time", std::move(settings)};
 }
 
+/// Fires for each group once it has had no object for `gap`. `settings` are as for `by_time`.
 inline Rule by_session(Duration gap, Settings settings = {}) {
   settings.values["gap"] = gap;
   return Rule{"by_session", std::move(settings)};

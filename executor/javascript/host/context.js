@@ -217,6 +217,17 @@ export class Context {
   }
 
   /**
+   * Tells the bucket's event-time triggers that an event of that time has been seen, and gives them
+   * no object. So their watermarks move on while a filter lets nothing through.
+   *
+   * @param {string} bucket
+   * @param {SendOptions["event_time"]} time
+   */
+  advance(bucket, time) {
+    this.send(bucket, "", { key: ":sakia:advance", event_time: time });
+  }
+
+  /**
    * @param {Payload} payload
    * @param {ReplyOptions} options
    */

@@ -1,6 +1,7 @@
 // Runs one trigger with a fake clock, and with no runtime. See docs/extending.md.
 #pragma once
 
+#include <sakia/abi.h>
 #include <sakia/error.hpp>
 #include <sakia/extensions.hpp>
 #include <sakia/settings.hpp>
@@ -68,6 +69,12 @@ class TriggerRunner {
     host_.held.emplace(object.id, object);
     trigger_->on_object(object, host_);
     return object.id;
+  }
+
+  /// What `Context::advance` does to a built-in trigger with `event_time = true`.
+  void advance_event_time(Time time) {
+    const ObjectId id = send({.key = SAKIA_ADVANCE_KEY, .event_time = time});
+    std::erase_if(host_.actions.dropped, [&](const ObjectRef& one) { return one.id == id; });
   }
 
   void expect(Expectation expectation) {

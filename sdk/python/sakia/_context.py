@@ -168,6 +168,11 @@ class Context:
             delay=delay,
         )
 
+    def advance(self, bucket: str, time: EventTime) -> None:
+        """Tells the bucket's event-time triggers that an event of that time has been seen, and
+        gives them no object. So their watermarks move on while a filter lets nothing through."""
+        self.send(bucket, b"", key=b":sakia:advance", event_time=time)
+
     def reply(
         self,
         payload: Payload,

@@ -1,0 +1,55 @@
+#include "buckets/workflow/group_order.hpp"
+
+namespace sakia::impl {
+
+void GroupOrder::add(RequestId firing, TriggerIndex trigger, const std::string& group) {
+  const auto line = lines_.try_emplace({trigger, group}).first;
+  firings_.try_emplace(firing, Firing{line, line->second.insert(line->second.end(), firing)});
+}
+
+bool GroupOrder::admit_firing(order::Run& run) {
+  const auto found = firings_.find(run.invocation->request->id);
+  if (found == firings_.end()) return true;
+  Firing& firing = found->second;
+  if (firing.place == firing.line->second.begin()) return true;
+  firing.held.push_back(std::move(run));
+  return false;
+}
+
+std::vector<order::Run> GroupOrder::remove(RequestId firing) {
+  if (firings_.empty()) return {};
+  const auto removed = firings_.extract(firing);
+  if (!removed) return {};
+  const auto line = removed.mapped().line;
+  line->second.erase(removed.mapped().place);
+  if (!line->second.empty()) return std::exchange(firings_.at(line->second.front()).held, {});
+  lines_.erase(line);
+  return {};
+}
+
+void GroupOrder::remove_when_stored(RequestId firing) {
+  const auto found = firings_.find(firing);
+  if (found == firings_.end()) return;
+  found->second.held.clear();
+  unsaved_.push_back(firing);
+}
+
+void GroupOrder::describe(const Plan& plan, RequestId request, RequestActivity& activity) const {
+  const auto found = firings_.find(request);
+  if (found == firings_.end()) return;
+  for (const order::Run& run : found->second.held) {
+    // Half the list is left to the scheduler.
+    if (activity.invocations.size() >= RequestActivity::most_listed / 2) break;
+    activity.invocations.push_back({plan.functions[run.invocation->function].spec.name,
+                                    run.invocation->serial,
+                                    RequestActivity::Invocation::State::waiting_for_group});
+  }
+}
+
+void GroupOrder::describe(AppActivity& activity) const {
+  for (const auto& [id, firing] : firings_) {
+    for (const order::Run& run : firing.held) ++activity.functions[run.invocation->function].queued;
+  }
+}
+
+}  // namespace sakia::impl
