@@ -101,7 +101,8 @@ struct SourceRead {
 ///
 /// A large or long request's checkpoints are mostly **deltas**, which `CheckpointLog` makes whole.
 /// A delta's lists have only what is new or has changed, but for `awaited`. It has no `params`,
-/// `source` or `window`, and a `tolerated_error` only if that is new. A request never starts from one, or ends with one.
+/// `source` or `window`, and a `tolerated_error` only if that is new. A request never starts from
+/// one, or ends with one.
 struct Checkpoint {
   struct Call {
     std::string function;

@@ -10,8 +10,8 @@
 namespace sakia::impl {
 
 /// Where an object for an event-time trigger comes from, which decides what it means to the
-/// watermark. An object of a plain call has none. The kinds from `holding` on are **notices**, which
-/// the trigger hears with no object. It is stored, so new kinds go at the end.
+/// watermark. An object of a plain call has none. The kinds from `holding` on are **notices**,
+/// which the trigger hears with no object. It is stored, so new kinds go at the end.
 struct Provenance {
   enum class Kind {
     window,     ///< The firing of the trigger `name` for the group `part`, from `start` to `end`.

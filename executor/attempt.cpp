@@ -56,7 +56,8 @@ void check_advance(const BucketSetup& bucket, const sakia_object& object) {
   const auto refuse = [&](const char* reason) {
     throw Error{"it called advance() on the bucket " + quote(bucket.name) + reason};
   };
-  if (!bucket.has_watermark) refuse(", which has no by_time or by_session trigger with event_time = true");
+  if (!bucket.has_watermark)
+    refuse(", which has no by_time or by_session trigger with event_time = true");
   if (object.event_time == SAKIA_NO_EVENT_TIME) refuse(" with no time");
 }
 

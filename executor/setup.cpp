@@ -12,7 +12,9 @@ namespace {
 
 // msgpack knows tuples, so each struct travels as the tuple of its fields.
 auto fields(Route& r) { return std::tie(r.only_key, r.run); }
-auto fields(BucketSetup& b) { return std::tie(b.name, b.has_triggers, b.hears_expect, b.has_watermark, b.routes); }
+auto fields(BucketSetup& b) {
+  return std::tie(b.name, b.has_triggers, b.hears_expect, b.has_watermark, b.routes);
+}
 auto fields(CollectionUse& c) { return std::tie(c.name, c.index, c.is_strong, c.is_written); }
 auto fields(FunctionSetup& f) {
   return std::tie(f.name, f.symbol, f.constants, f.scope, f.origin, f.libraries, f.sends,

@@ -15,9 +15,9 @@
 
 namespace sakia::impl {
 
-/// `by_time` or `by_session` with `event_time = true`: a window fires when the watermark reaches its
-/// end. That is the time of the slowest input, less `lateness`. `Open` is `Windows`, `GroupWindows`
-/// or `Sessions`. See docs/streams.md.
+/// `by_time` or `by_session` with `event_time = true`: a window fires when the watermark reaches
+/// its end. That is the time of the slowest input, less `lateness`. `Open` is `Windows`,
+/// `GroupWindows` or `Sessions`. See docs/streams.md.
 template <class Open>
 class ByEventTime final : public EventTimeTrigger {
  public:
@@ -32,6 +32,7 @@ class ByEventTime final : public EventTimeTrigger {
   void connect(const TriggerWiring& wiring) override {
     log_version_ = version;
     inputs_.connect(wiring);
+    if (!wiring.feeds_itself) awaited_.reset();
   }
 
   void on_object(const ObjectRef& object, TriggerContext& ctx) override {
@@ -185,7 +186,9 @@ class ByEventTime final : public EventTimeTrigger {
                 "bucket"};
   }
 
-  [[nodiscard]] std::optional<Time> highest() const { return std::max(reached_, inputs_.highest()); }
+  [[nodiscard]] std::optional<Time> highest() const {
+    return std::max(reached_, inputs_.highest());
+  }
 
   /// Whether an event may move the watermark. One from the far future would make all others late.
   /// A stream that lies wholly in the future is believed, until an event that does not arrives.
@@ -273,8 +276,9 @@ class ByEventTime final : public EventTimeTrigger {
   // These two are for one that feeds itself.
   std::optional<Time> awaited_;  ///< The end of the window whose firings may still run.
   bool is_draining_ = false;
-  /// The log that follows an older state must fire just what it did when it was written, or a window
-  /// would count twice. `connect` comes after that log, and so does the first `discount` of version 1.
+  /// The log that follows an older state must fire just what it did when it was written, or a
+  /// window would count twice. `connect` comes after that log, and so does the first `discount` of
+  /// version 1.
   char log_version_ = version;
 };
 

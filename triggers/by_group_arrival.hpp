@@ -12,7 +12,8 @@
 
 namespace sakia::impl {
 
-/// Puts objects in `GroupWindows` or `Sessions` by their time of arrival, and fires each at its end.
+/// Puts objects in `GroupWindows` or `Sessions` by their time of arrival, and fires each at its
+/// end.
 template <class Open>
 class ByGroupArrival final : public Trigger {
  public:
@@ -54,7 +55,9 @@ class ByGroupArrival final : public Trigger {
  private:
   static constexpr char version = 1;
 
-  void arm(TriggerContext& ctx) const { ctx.set_timer(is_draining_ ? ctx.now() : open_.next_end()); }
+  void arm(TriggerContext& ctx) const {
+    ctx.set_timer(is_draining_ ? ctx.now() : open_.next_end());
+  }
 
   Open open_;
   bool is_draining_ = false;

@@ -19,7 +19,8 @@ bool Sessions::add(const ObjectRef& object, Time time) {
   auto& [open, fired] = place->second;
   auto next = open.upper_bound(start);
   const bool is_within = next != open.begin() && start < std::prev(next)->second.end;
-  if (!is_within && ((fired && start < *fired) || (state_.closed && start + gap_ <= *state_.closed))) {
+  if (!is_within &&
+      ((fired && start < *fired) || (state_.closed && start + gap_ <= *state_.closed))) {
     if (is_new) state_.groups.erase(place);
     return false;
   }
@@ -50,7 +51,8 @@ std::optional<Time> Sessions::last_end() const {
 }
 
 void Sessions::fire_next(TriggerContext& ctx) {
-  const auto& [end, name] = state_.fired.emplace_back(std::move(ends_.extract(ends_.begin()).value()));
+  const auto& [end, name] =
+      state_.fired.emplace_back(std::move(ends_.extract(ends_.begin()).value()));
   Group& group = state_.groups.at(name);
   auto first = group.open.extract(group.open.begin());
   std::vector<ObjectId>& objects = first.mapped().objects;

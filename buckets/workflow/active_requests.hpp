@@ -30,9 +30,9 @@ struct ActiveRequest {
   RequestId id;
   Request request;
   TriggerInputs::Sender sender;
-  bool is_firing = false;  ///< A cross-request trigger has started it.
-  Time alarm = never;      ///< Set by `ActiveRequests::set_alarm`.
-  ProvenancePtr provenance;  ///< Of its objects, for triggers with a watermark.
+  bool is_firing = false;                    ///< A cross-request trigger has started it.
+  Time alarm = never;                        ///< Set by `ActiveRequests::set_alarm`.
+  ProvenancePtr provenance;                  ///< Of its objects, for triggers with a watermark.
   std::shared_ptr<const SourceRead> source;  ///< Without the lists, which it has passed on.
 
   // For the `CommitBatchBuilder`.

@@ -28,8 +28,8 @@ void CommitBatchBuilder::add_end(ActiveRequest& active, Outcome outcome) {
               active.request.unstarted_children()};
   // An end that leaves a serial group must not be stored after the next invocation's writes.
   // Nor must that of a window's firing, after what has waited for it.
-  if (has_effects || active.request.is_in_group() || active.sender.awaited_by || active.is_new || active.is_storing ||
-      has_unstored_read()) {
+  if (has_effects || active.request.is_in_group() || active.sender.awaited_by || active.is_new ||
+      active.is_storing || has_unstored_read()) {
     next_.changes.ended.push_back(std::move(ended));
   } else {
     scope_.out.news.emplace_back(std::move(ended));
@@ -44,9 +44,9 @@ void CommitBatchBuilder::yield(TriggerIndex trigger) {
 OutboxEntryId CommitBatchBuilder::add_outbox_entry(const CrossRequestObject& sent, Time position,
                                                    Time rank) {
   const OutboxEntryId id{scope_.now, origin_, ++last_outbox_entry_};
-  new_outbox_entries_.emplace_hint(
-      new_outbox_entries_.end(), id,
-      OutboxEntry{scope_.plan->triggers[sent.trigger].name, sent.object, position, rank, sent.from});
+  new_outbox_entries_.emplace_hint(new_outbox_entries_.end(), id,
+                                   OutboxEntry{scope_.plan->triggers[sent.trigger].name,
+                                               sent.object, position, rank, sent.from});
   return id;
 }
 

@@ -11,7 +11,7 @@ struct CrossRequestObject {
   TriggerIndex trigger = 0;
   ObjectPtr object;
   std::optional<OutboxEntryId> outbox_entry{};  ///< Set on a server if it has to wait.
-  ProvenancePtr from{};  ///< Only for a trigger with a watermark.
+  ProvenancePtr from{};                         ///< Only for a trigger with a watermark.
 };
 
 }  // namespace sakia::impl

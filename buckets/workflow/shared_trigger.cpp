@@ -135,7 +135,8 @@ void SharedTrigger::connect() {
   const Plan& app = *scope_.plan;
   TriggerWiring wiring{
       .name = plan().name, .feeds_itself = plan().feeds_itself, .hears_calls = plan().hears_calls};
-  for (const TriggerIndex other : plan().upstream) wiring.upstream.push_back(app.triggers[other].name);
+  for (const TriggerIndex other : plan().upstream)
+    wiring.upstream.push_back(app.triggers[other].name);
   for (const SourcePlan& source : app.sources) {
     if (app.functions[source.run].reaches[plan().bucket]) wiring.sources.push_back(source.name);
   }

@@ -99,7 +99,7 @@ class SharedTrigger {
   std::vector<StreamEvent> unsaved_;
   std::size_t saved_count_ = 0;  ///< The objects of its last image, and the events since.
   bool needs_image_ = true;
-  bool is_reset_ = false;  ///< It has heard nothing since `reset_watermark`.
+  bool is_reset_ = false;     ///< It has heard nothing since `reset_watermark`.
   bool saves_state_ = false;  ///< Without that, its log cannot be played again.
 };
 

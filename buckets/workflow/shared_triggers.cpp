@@ -35,7 +35,8 @@ Time SharedTriggers::next_timer() const {
 void SharedTriggers::note_backlog(const TriggerInputs& inputs, bool is_paused, bool is_full) {
   is_full_ = is_full;
   for (auto& [index, trigger] : triggers_) {
-    trigger.note_backlog(inputs.backlog_from(index), is_paused || is_full || awaits_upstream(index));
+    trigger.note_backlog(inputs.backlog_from(index),
+                         is_paused || is_full || awaits_upstream(index));
   }
 }
 

@@ -16,7 +16,9 @@ class SharedTriggers {
 
   [[nodiscard]] bool has(TriggerIndex trigger) const { return triggers_.contains(trigger); }
   SharedTrigger& at(TriggerIndex trigger) { return triggers_.at(trigger); }
-  [[nodiscard]] const SharedTrigger& at(TriggerIndex trigger) const { return triggers_.at(trigger); }
+  [[nodiscard]] const SharedTrigger& at(TriggerIndex trigger) const {
+    return triggers_.at(trigger);
+  }
 
   void ring_timers();
   [[nodiscard]] Time next_timer() const;

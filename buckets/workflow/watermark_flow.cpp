@@ -25,7 +25,8 @@ WatermarkFlow::WatermarkFlow(RequestScope& scope, SharedTriggers& triggers,
       triggers_{triggers},
       inputs_{inputs},
       backpressure_{backpressure},
-      groups_wait_for_disk_{!scope.plan->spec.collections.empty() || scope.plan->has_side_effects()} {
+      groups_wait_for_disk_{!scope.plan->spec.collections.empty() ||
+                            scope.plan->has_side_effects()} {
   for (TriggerIndex i = 0; i < scope.plan->triggers.size(); ++i) {
     const TriggerPlan& trigger = scope.plan->triggers[i];
     if (trigger.type.has_watermark) watermarked_.push_back(i);
@@ -139,8 +140,8 @@ ProvenancePtr WatermarkFlow::progress(TriggerIndex from, TriggerIndex to) const 
   const std::string& name = scope_.plan->triggers[from].name;
   const EventTimeTrigger& upstream = *triggers_.at(from).event_time();
   const auto& ends = unfinished_.at(from);
-  const Time first_open = std::min(ends.empty() ? never : ends.begin()->first,
-                                   inputs_.queue(to).first_window_of(name));
+  const Time first_open =
+      std::min(ends.empty() ? never : ends.begin()->first, inputs_.queue(to).first_window_of(name));
   std::optional<Time> end = upstream.fired_until();
   if (first_open != never) {
     end = std::min(end, std::optional{last_moment_before(first_open)});

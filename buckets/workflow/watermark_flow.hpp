@@ -15,8 +15,8 @@ namespace sakia::impl {
 ProvenancePtr window_of(const TriggerPlan& trigger, const std::vector<ObjectPtr>& inputs,
                         const Params& params);
 
-/// Tells event-time triggers where their objects come from, and how far the firings before them have
-/// got. It stores nothing: all that it knows follows from the running requests and the waiting
+/// Tells event-time triggers where their objects come from, and how far the firings before them
+/// have got. It stores nothing: all that it knows follows from the running requests and the waiting
 /// objects, which a restart brings back.
 class WatermarkFlow {
  public:

@@ -517,7 +517,8 @@ void WorkflowEngine::enqueue(CrossRequestObject sent, Time position, Time rank) 
 }
 
 void WorkflowEngine::settle_shared() {
-  while (take_shared_outbox() || watermarks_.resume_self_fed() || (actors_.has_any() && carry_out_deferred()) || drain_step()) {
+  while (take_shared_outbox() || watermarks_.resume_self_fed() ||
+         (actors_.has_any() && carry_out_deferred()) || drain_step()) {
   }
   busy_with_.reset();
 }

@@ -24,7 +24,9 @@ class Run(TestCase):
             lines_of(lines, "visit"), ["1200 b 1", "2300 b 1", "2700 flaky 3", "5500 b 1"]
         )
         totals = lines_of(lines, "total")
-        self.assertEqual([one for one in totals if " b " in one], ["2000 b 2", "4000 b 2", "6000 b 3"])
+        self.assertEqual(
+            [one for one in totals if " b " in one], ["2000 b 2", "4000 b 2", "6000 b 3"]
+        )
         self.assertEqual(lines_of(lines, "top"), ["4000 5", "8000 1"])
 
     def test_advance_needs_an_event_time_trigger(self):
@@ -79,7 +81,7 @@ class Served(TestCase):
         self.assertEqual(len(self.results("count")), 6)
 
     def test_sessions_and_carried_totals_outlast_a_kill(self):
-        self.send("a@100 a@1500 b@2500 @3000")
+        self.send("a@100 a@1500 b@2500 @2900")
         self.server.kill()
         self.server.start()
         self.send("a@800 @4000")

@@ -207,7 +207,7 @@ TEST(SavedState, OfAnotherVersionOrCutShortIsRefused) {
         resolve("by_time", {{"window", 1s}}),
         resolve("by_time", {{"window", 1s}, {"event_time", true}})}) {
     const std::string saved = type.make()->save();
-    EXPECT_THROW(type.make()->restore('\3' + saved.substr(1)), Error);
+    EXPECT_THROW(type.make()->restore('\4' + saved.substr(1)), Error);
     EXPECT_THROW(type.make()->restore(saved.substr(0, saved.size() - 1)), Error);
   }
 }

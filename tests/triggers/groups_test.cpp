@@ -83,7 +83,8 @@ class GroupWindowModel final : public GroupModel {
     closed = std::max(closed, time);
     while (!open_.empty() && open_.begin()->first.first + length_ <= closed) {
       const auto first = open_.extract(open_.begin());
-      fired.insert({first.key().first + length_, first.key().second, first.key().first, first.mapped()});
+      fired.insert(
+          {first.key().first + length_, first.key().second, first.key().first, first.mapped()});
     }
   }
 
@@ -122,7 +123,8 @@ class SessionModel final : public GroupModel {
     std::ranges::sort(events, {}, [](const GroupEvent& e) { return std::pair{e.group, e.time}; });
     std::vector<GroupFiring> all;
     for (const auto& [id, group, time] : events) {
-      if (all.empty() || all.back().group != group || all.back().end <= time) all.push_back({0, group, time});
+      if (all.empty() || all.back().group != group || all.back().end <= time)
+        all.push_back({0, group, time});
       all.back().end = time + gap_;
       all.back().objects.push_back(id);
       std::ranges::sort(all.back().objects);
@@ -146,11 +148,13 @@ class GroupModels : public ::testing::TestWithParam<std::tuple<const char*, bool
     model = std::make_unique<SessionModel>(length);
     if (kind == std::string{"by_time"}) {
       const int slide = pick(1, length);
-      settings = {{"window", milliseconds{length}}, {"slide", milliseconds{slide}}, {"per_group", true}};
+      settings = {
+          {"window", milliseconds{length}}, {"slide", milliseconds{slide}}, {"per_group", true}};
       model = std::make_unique<GroupWindowModel>(length, slide);
     }
     lateness_ = pick(0, 8);
-    if (by_event_time) settings.values.insert({{"event_time", true}, {"lateness", milliseconds{lateness_}}});
+    if (by_event_time)
+      settings.values.insert({{"event_time", true}, {"lateness", milliseconds{lateness_}}});
     runner.emplace(kind, settings);
     trend_ = by_event_time ? pick(-30, 5) : 0;
   }
@@ -225,7 +229,8 @@ TEST_P(GroupModels, FireManyGroupsInStepsWithSavesBetween) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Kinds, GroupModels,
-                         ::testing::Combine(::testing::Values("by_time", "by_session"), ::testing::Bool()));
+                         ::testing::Combine(::testing::Values("by_time", "by_session"),
+                                            ::testing::Bool()));
 
 TEST(BySession, AnEventOutOfOrderMergesTwoSessions) {
   TriggerRunner runner{"by_session", {{"gap", 10s}, {"event_time", true}, {"lateness", 20s}}};
@@ -249,8 +254,9 @@ TEST(BySession, FiresWhenIdle) {
 
 TEST(BySession, RefusesWrongSettings) {
   for (const Settings& settings :
-       {Settings{}, Settings{{"gap", 0s}}, Settings{{"gap", 1500us}}, Settings{{"gap", 1s}, {"lateness", 1s}},
-        Settings{{"gap", 1s}, {"per_group", false}}, Settings{{"gap", 1s}, {"window", 1s}}}) {
+       {Settings{}, Settings{{"gap", 0s}}, Settings{{"gap", 1500us}},
+        Settings{{"gap", 1s}, {"lateness", 1s}}, Settings{{"gap", 1s}, {"per_group", false}},
+        Settings{{"gap", 1s}, {"window", 1s}}}) {
     EXPECT_THROW(TriggerRunner("by_session", settings), UsageError);
   }
 }
@@ -259,12 +265,15 @@ TEST(BySession, RefusesWrongSettings) {
 TEST(ByEventTime, PlaysTheLogOfAStateOfVersion2AsItWasHeard) {
   const std::optional<Time> none;
   const std::map<Time, int> no_panes;
-  const std::string saved = impl::save_state(2, std::pair{1'000'000, 1'000'000}, std::tuple{no_panes, 0, none},
-                                             none, Time{}, false, none, none);
-  const auto make = impl::TriggerRegistry{}
-                        .resolve({.bucket = "b", .kind = "by_time",
-                                  .settings = {{"window", 1ms}, {"event_time", true}, {"lateness", 2s}}})
-                        .make;
+  const std::string saved =
+      impl::save_state(2, std::pair{1'000'000, 1'000'000}, std::tuple{no_panes, 0, none}, none,
+                       Time{}, false, none, none);
+  const auto make =
+      impl::TriggerRegistry{}
+          .resolve({.bucket = "b",
+                    .kind = "by_time",
+                    .settings = {{"window", 1ms}, {"event_time", true}, {"lateness", 2s}}})
+          .make;
   for (const bool is_log : {true, false}) {
     TriggerRunner runner{[&] {
       auto trigger = make();

@@ -64,7 +64,8 @@ class Disk final : public Recorder {
 
 class SimulatedServer {
  public:
-  SimulatedServer(unsigned seed, std::shared_ptr<const Plan> first, std::size_t most_firings = limits::active_firings)
+  SimulatedServer(unsigned seed, std::shared_ptr<const Plan> first,
+                  std::size_t most_firings = limits::active_firings)
       : random_{seed}, names_{first}, most_firings_{most_firings} {
     disk.versions[1] = std::move(first);
     start();

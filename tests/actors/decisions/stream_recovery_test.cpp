@@ -182,7 +182,8 @@ class StreamSimulation final : public SimulatedServer {
          {.key = fmt::format("{}/{}/{}", name, group, end), .group = group});
     if (name != "carry") return commit;
     // A carried object's key has one + for each window that it has been through alone.
-    const std::string carried = keys.size() == 1 && keys.begin()->starts_with('+') ? *keys.begin() : "";
+    const std::string carried =
+        keys.size() == 1 && keys.begin()->starts_with('+') ? *keys.begin() : "";
     if (carried.size() < most_carries) {
       send(commit, "totals",
            {.key = carried + "+", .group = group, .event_time = Time{milliseconds{end}}});
@@ -257,7 +258,8 @@ class StreamModel {
     Windows windows;
     for (const int time : times) windows[end_of(time, carry_length)].insert(std::to_string(time));
     for (auto& [end, keys] : windows) {
-      const std::string carried = keys.size() == 1 && keys.begin()->starts_with('+') ? *keys.begin() : "";
+      const std::string carried =
+          keys.size() == 1 && keys.begin()->starts_with('+') ? *keys.begin() : "";
       if (carried.size() < most_carries) windows[end + carry_length].insert(carried + "+");
     }
     fire("carry", group, windows);
@@ -285,7 +287,8 @@ void simulate_streams(const std::function<void(StreamSimulation&)>& finish) {
   const char* seeds = std::getenv("SAKIA_STREAM_SEEDS");
   int faults = 0;
   std::size_t firings = 0;
-  for (int seed = 1; seed <= (seeds != nullptr ? std::stoi(seeds) : 20) && !testing::Test::HasFailure(); ++seed) {
+  for (int seed = 1;
+       seed <= (seeds != nullptr ? std::stoi(seeds) : 20) && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     StreamSimulation simulation{static_cast<unsigned>(seed)};
     for (int i = 0; i < 2000; ++i) simulation.step(false);

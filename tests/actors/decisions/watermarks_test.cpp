@@ -47,11 +47,13 @@ class Watermarks : public testing::Test {
           {.name = "up", .sends = {"b", "later"}},
           {.name = "down"},
           {.name = "aside"}},
-         {window("a", "up", 10s, std::move(first)), window("b", "down", 15s, std::move(second)),
+         {window("a", "up", 10s, std::move(first)),
+          window("b", "down", 15s, std::move(second)),
           {"later", "immediate", "aside"}});
   }
   void load_source(const std::vector<std::string>& sources = {"in"}) {
-    load({{.name = "put", .sends = {"a"}}, {.name = "count"}}, {window("a", "count", 10s)}, sources);
+    load({{.name = "put", .sends = {"a"}}, {.name = "count"}}, {window("a", "count", 10s)},
+         sources);
   }
 
   void apply(Event event) {
@@ -81,8 +83,9 @@ class Watermarks : public testing::Test {
       ObjectRef ref{.key = sent.key, .group = sent.group};
       if (sent.time) ref.event_time = Time{*sent.time};
       const auto bucket = std::ranges::find(plan->buckets, sent.bucket, &BucketPlan::name);
-      commit.calls.emplace_back(Commit::Send{static_cast<BucketIndex>(bucket - plan->buckets.begin()),
-                                             store->make_object(ref, {}), false, sent.delay});
+      commit.calls.emplace_back(
+          Commit::Send{static_cast<BucketIndex>(bucket - plan->buckets.begin()),
+                       store->make_object(ref, {}), false, sent.delay});
     }
     apply(event::Committed{done->key(), done->function, std::move(commit)});
   }
@@ -114,7 +117,8 @@ class Watermarks : public testing::Test {
       std::string keys;
       for (const ObjectPtr& input : run->invocation->inputs) keys += "," + input->ref().key;
       const std::string& name = plan->functions[run->invocation->function].spec.name;
-      invocations_.emplace(running.emplace_back(name + "(" + keys.substr(1) + ")"), run->invocation);
+      invocations_.emplace(running.emplace_back(name + "(" + keys.substr(1) + ")"),
+                           run->invocation);
     }
     for (const News& news : out.news) {
       is_drained = is_drained || std::holds_alternative<news::Drained>(news);
@@ -129,7 +133,10 @@ class Watermarks : public testing::Test {
 
 TEST_F(Watermarks, AGroupWaitsForItsOwnEarlierFiringToEndAndForNoOther) {
   load_chain({{"per_group", true}});
-  put({{"a", "x1", 1s, "x"}, {"a", "y1", 2s, "y"}, {"a", "x2", 11s, "x"}, {"a", "y2", 12s, "y"},
+  put({{"a", "x1", 1s, "x"},
+       {"a", "y1", 2s, "y"},
+       {"a", "x2", 11s, "x"},
+       {"a", "y2", 12s, "y"},
        advance("a", 20s)});
   EXPECT_THAT(running, ElementsAre("up(x1)", "up(y1)"));
   commit("up(y1)", {{"later", "y"}});
@@ -223,7 +230,9 @@ TEST_F(Watermarks, SeveralInputsGiveTheirLowest) {
 }
 
 TEST_F(Watermarks, WindowsThatFeedEachOtherDoNotWaitForEachOther) {
-  load({{.name = "put", .sends = {"a"}}, {.name = "up", .sends = {"b"}}, {.name = "down", .sends = {"a"}}},
+  load({{.name = "put", .sends = {"a"}},
+        {.name = "up", .sends = {"b"}},
+        {.name = "down", .sends = {"a"}}},
        {window("a", "up", 10s), window("b", "down", 10s)});
   put({{"a", "1", 1s}, {"a", "2", 11s}, advance("a", 20s)});
   commit("up(1)", {{"b", "r"}});
@@ -232,7 +241,8 @@ TEST_F(Watermarks, WindowsThatFeedEachOtherDoNotWaitForEachOther) {
 }
 
 TEST_F(Watermarks, AWindowGetsWhatAnEarlierOneCarriesToItWhichMovesNoWatermark) {
-  load({{.name = "put", .sends = {"a"}}, {.name = "fold", .sends = {"a"}}}, {window("a", "fold", 10s)});
+  load({{.name = "put", .sends = {"a"}}, {.name = "fold", .sends = {"a"}}},
+       {window("a", "fold", 10s)});
   put({{"a", "1", 1s}, {"a", "3", 21s}, advance("a", 30s)});
   EXPECT_THAT(running, ElementsAre("fold(1)"));
   commit("fold(1)", {{"a", "c", 10s}, {"a", "far", 500s}});
@@ -249,7 +259,9 @@ TEST_F(Watermarks, AWindowGetsWhatAnEarlierOneCarriesToItWhichMovesNoWatermark) 
 
 TEST_F(Watermarks, OnlyEventTimeTriggersHearOfAnAdvance) {
   load({{.name = "put", .sends = {"a"}}, {.name = "count"}, {.name = "each"}},
-       {window("a", "count", 10s), {"a", "immediate", "each"}, {"a", "by_batch_size", "each", {{"size", 2}}}});
+       {window("a", "count", 10s),
+        {"a", "immediate", "each"},
+        {"a", "by_batch_size", "each", {{"size", 2}}}});
   put({{"a", "1", 1s}, advance("a", 10s), advance("a", 0s)});
   EXPECT_THAT(running, ElementsAre("each(1)", "count(1)"));
 }
@@ -304,7 +316,8 @@ TEST_F(Watermarks, UnlessCallsTakeItsPlace) {
 
 TEST_F(Watermarks, ManyGroupsArePacedAndPassNoLimitOfADrain) {
   constexpr int groups = 5000;
-  load({{.name = "put", .sends = {"a"}}, {.name = "count"}}, {window("a", "count", 10s, {{"per_group", true}})}, {}, 10);
+  load({{.name = "put", .sends = {"a"}}, {.name = "count"}},
+       {window("a", "count", 10s, {{"per_group", true}})}, {}, 10);
   std::vector<Sent> sends;
   for (int i = 0; i < groups; ++i) sends.push_back({"a", std::to_string(i), 1s, std::to_string(i)});
   put(sends);
