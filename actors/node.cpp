@@ -155,6 +155,10 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing)
   return load(std::move(plan), std::move(on_firing), false);
 }
 
+void Node::check_sinks(const std::shared_ptr<const Plan>& plan) const {
+  impl::check_sinks(plan, impl_->context.options);
+}
+
 AppHandle Node::load_for_peer(std::shared_ptr<const Plan> plan) {
   return load(std::move(plan), {}, true);
 }

@@ -47,7 +47,10 @@ class Node {
   /// initialiser fails.
   AppHandle load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing);
 
-  /// The same, for a version that another node of the cluster coordinates.
+  /// Throws `UsageError` if a sink of the app could not write here. It blocks.
+  void check_sinks(const std::shared_ptr<const Plan>& plan) const;
+
+  /// As `load`, for a version that another node of the cluster coordinates.
   AppHandle load_for_peer(std::shared_ptr<const Plan> plan);
 
   /// Gives this shard its own engine and executors for a version that another has loaded. They
@@ -65,8 +68,9 @@ class Node {
   /// Does nothing if the request has ended.
   void cancel(const AppHandle& app, RequestId request);
 
-  /// Blocks until the app has no request left and its open batches and windows have fired, and all
-  /// their handlers have returned. At `timeout`, what is left ends as timed out.
+  /// Blocks until the app has no request left and its open batches and windows have fired, all
+  /// their handlers have returned, and its sinks are written. At `timeout`, what is left ends as
+  /// timed out.
   void drain(const AppHandle& app, std::optional<Duration> timeout);
 
   /// With `fake_time`: waits until no function is queued or running, then moves the clock from

@@ -6,6 +6,7 @@
 #include <sakia/trigger.hpp>
 #include "buckets/outcome.hpp"
 #include "buckets/row.hpp"
+#include "buckets/sink_records.hpp"
 #include "buckets/store/object.hpp"
 #include "core/clock.hpp"
 #include "core/ids.hpp"
@@ -220,6 +221,7 @@ struct Streams {
   /// How many of the app's stored requests are about to be resumed. Triggers that keep an order
   /// wait for them.
   std::size_t resuming = 0;
+  std::map<std::string, StoredSink> sinks{};  ///< By name.
 };
 
 /// How far an event-time trigger has got.
@@ -268,6 +270,8 @@ struct Changes {
   std::vector<Edits> edits;
   /// Of requests that another node serves by itself, and whose checkpoints stay there.
   std::vector<DetachedCall> edge_calls{};
+  std::vector<SinkObjects> sink_objects{};
+  std::vector<SinkPosition> sink_positions{};  ///< Only from the coordinator itself.
 
   // These are not stored.
   std::vector<Watermark> watermarks;

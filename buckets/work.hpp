@@ -318,6 +318,10 @@ struct Call {
   Duration timeout{};
   std::shared_ptr<const ChildCall> child;
 };
+/// Outside a server: objects for sinks. A server has them in a `CommitBatch`.
+struct ForSinks {
+  std::vector<SinkObjects> objects;
+};
 /// Answers every `event::Drain` so far.
 struct Drained {
   std::size_t count = 0;
@@ -347,7 +351,7 @@ struct Culprit {
 }  // namespace news
 
 using News = std::variant<Ended, news::Fired, news::Drained, std::shared_ptr<news::CommitBatch>,
-                          news::Culprit, news::Call>;
+                          news::Culprit, news::Call, news::ForSinks>;
 
 /// The `.persist` sends of one commit. With no request, it is a batch of writes to collections, and
 /// has the sends of the commits that made those.

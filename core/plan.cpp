@@ -39,7 +39,7 @@ bool has_independent_requests(const Plan& plan) {
     return function.is_gated() || function.max_concurrency.has_value();
   };
   const AppSpec& spec = plan.spec;
-  return spec.collections.empty() && spec.service.max_executors != 1U &&
+  return spec.collections.empty() && spec.sinks.empty() && spec.service.max_executors != 1U &&
          std::ranges::none_of(plan.triggers, spans_requests) &&
          std::ranges::none_of(spec.triggers, is_custom) &&
          std::ranges::none_of(spec.functions, is_limited);

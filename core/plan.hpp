@@ -76,6 +76,7 @@ struct BucketPlan {
   std::string name;
   std::vector<TriggerIndex> triggers;  ///< In the order written, without those for `rerun`.
   bool is_external = false;  ///< Outsiders may put objects into it, within a running request.
+  std::vector<std::uint32_t> sinks{};  ///< In `Plan::sinks`.
 };
 
 struct TriggerPlan {

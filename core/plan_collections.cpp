@@ -69,6 +69,9 @@ Footprint footprint_of(const Plan& plan, FunctionIndex entry) {
       found.functions.insert(trigger.run);
     }
   }
+  for (const SinkPlan& sink : plan.sinks) {
+    found.crosses = found.crosses || plan.functions[entry].reaches[sink.bucket];
+  }
   for (const FunctionIndex index : found.functions) {
     const FunctionPlan& function = plan.functions[index];
     found.collections.insert(function.collections.begin(), function.collections.end());

@@ -119,6 +119,7 @@ class Planner {
     SinkPlan sink{.name = spec.name.empty() ? spec.bucket : spec.name, .bucket = find_bucket(spec)};
     refuse_taken_name(plan_.sinks, sink.name, spec.origin, "sinks");
     resolver.complete(spec, sink);
+    plan_.buckets[sink.bucket].sinks.push_back(static_cast<std::uint32_t>(plan_.sinks.size()));
     plan_.sinks.push_back(std::move(sink));
   }
 

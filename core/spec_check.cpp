@@ -142,6 +142,11 @@ void check_connectors(const AppSpec& spec, const Checker& check) {
     own.name("kind", sink.kind);
     own.name("bucket", sink.bucket);
     if (!sink.name.empty()) own.name("name", sink.name);
+    const auto has_same_file = [&](const SinkSpec& other) {
+      return other.kind == "file" && other.settings.values == sink.settings.values;
+    };
+    own.require(sink.kind != "file" || std::none_of(spec.sinks.data(), &sink, has_same_file),
+                "path", "is that of another sink; send to one bucket, or use two files");
   }
 }
 

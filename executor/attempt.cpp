@@ -359,7 +359,7 @@ std::optional<sakia_object> Attempt::get(std::string_view bucket, std::string_vi
   }
   if (found->has_triggers) {
     throw Error{"it called get() on the bucket " + quote(bucket) +
-                ", which has a trigger; only a bucket with none keeps its objects"};
+                ", which has a trigger or a sink; only a bucket with neither keeps its objects"};
   }
   node_.tell(wire::Record::get, [&](std::string& out) {
     wire::put(out, static_cast<BucketIndex>(found - buckets.begin()));

@@ -34,7 +34,8 @@ concept HasFields = requires(T& value) {
 };
 
 BucketSetup make_bucket(const Plan& plan, const BucketPlan& bucket) {
-  BucketSetup made{.name = bucket.name, .has_triggers = !bucket.triggers.empty()};
+  BucketSetup made{.name = bucket.name,
+                   .has_triggers = !bucket.triggers.empty() || !bucket.sinks.empty()};
   for (const TriggerIndex index : bucket.triggers) {
     const TriggerPlan& trigger = plan.triggers[index];
     made.hears_expect = made.hears_expect || trigger.type.hears_expect;
@@ -42,7 +43,7 @@ BucketSetup make_bucket(const Plan& plan, const BucketPlan& bucket) {
     if (trigger.type.scope != TriggerType::Scope::stateless) continue;
     made.routes.push_back({trigger.type.only_key, trigger.run});
   }
-  if (made.routes.size() != bucket.triggers.size()) made.routes.clear();
+  if (made.routes.size() != bucket.triggers.size() || !bucket.sinks.empty()) made.routes.clear();
   return made;
 }
 

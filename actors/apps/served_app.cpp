@@ -2,6 +2,7 @@
 
 #include "core/text.hpp"
 
+#include <algorithm>
 #include <set>
 
 namespace sakia::impl {
@@ -44,6 +45,11 @@ RouteClaims ServedApp::claims() const {
     if (version) claims.insert(version->routes->claims().begin(), version->routes->claims().end());
   }
   return claims;
+}
+
+const SinkStatus* ServedApp::full_sink() const {
+  const auto found = std::ranges::find_if(sinks, &SinkStatus::is_full);
+  return found == sinks.end() ? nullptr : &*found;
 }
 
 std::vector<Watermark> ServedApp::live_watermarks() const {

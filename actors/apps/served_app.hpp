@@ -97,6 +97,8 @@ struct ServedApp {
   [[nodiscard]] RouteClaims claims() const;
   /// Of the event-time triggers that its versions have.
   [[nodiscard]] std::vector<Watermark> live_watermarks() const;
+  /// A sink whose backlog holds sources and callers back, or else null.
+  [[nodiscard]] const SinkStatus* full_sink() const;
 
   const AppStoragePtr storage;
   const std::shared_ptr<AppSlot> slot;
@@ -135,6 +137,7 @@ struct ServedApp {
   AdmittedLoad elsewhere;                ///< On other nodes, as they last reported it.
   std::uint64_t late_size = 0;           ///< Of its requests that are kept for their late objects.
   std::map<std::string, Watermark> watermarks;  ///< By trigger. Some may have gone.
+  std::vector<SinkStatus> sinks;
   std::uint64_t overloads = 0;
   std::uint64_t rollbacks = 0;
   RequestCounts counts;

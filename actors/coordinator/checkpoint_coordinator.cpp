@@ -2,6 +2,7 @@
 
 #include "buckets/workflow/moving_request.hpp"
 #include "core/limits.hpp"
+#include "core/log.hpp"
 
 #include <algorithm>
 
@@ -52,7 +53,8 @@ const std::vector<AppId>& CheckpointCoordinator::active_versions() {
   std::erase_if(active_, [this](AppId app) {
     Version& version = versions_.at(app);
     version.is_active = version.requests.size() > 0 || !version.unsent.empty() ||
-                        !version.held.empty() || version.restart_at != never;
+                        !version.held.empty() || version.restart_at != never ||
+                        version.drains_for_sinks > 0;
     return !version.is_active;
   });
   return active_;
@@ -66,6 +68,7 @@ void CheckpointCoordinator::load(AppId app, std::shared_ptr<const Plan> plan,
   } else if (store) {
     embedded_children_.load(app, plan, store);
   }
+  if (recorder_ == nullptr) sinks_.add_version(app, plan);
   Version& version = versions_[app];
   version.id = app;
   version.access = std::move(access);
@@ -86,6 +89,7 @@ void CheckpointCoordinator::on(to_coordinator::Install& install) {
     // Triggers move between versions by their checkpoints. Otherwise each engine has its own.
     if (recorder_ == nullptr) continue;
     const std::string& name = version->plan->spec.name;
+    sinks_.add_version(app, version->plan, deployment, std::exchange(install.stored->sinks, {}));
     ownership = &ownerships_.try_emplace(name, std::move(*install.stored)).first->second;
     ownership->add(app, deployment, *version->plan);
     version->ownership = ownership;
@@ -155,6 +159,8 @@ void CheckpointCoordinator::unload(AppId app) {
   std::erase(active_, app);
   embedded_children_.unload(app);
   stored_children_.unload(app);
+  sinks_.remove_version(app);
+  release_answers(version);
   writes_.withdraw(app, OwnerId::own);
   for (const auto& [owner, shard] : version.remote_shards) writes_.withdraw(app, owner);
   unloads.emplace_back(app, std::move(version.when_unloaded));
@@ -301,6 +307,8 @@ void CheckpointCoordinator::hear(AppId from, std::vector<News> news, Time now, O
     } else if (const auto* call = std::get_if<news::Call>(&item)) {
       embedded_children_.on_call(from, *call);
       pass_on_children();
+    } else if (auto* output = std::get_if<news::ForSinks>(&item)) {
+      sinks_.add(from, output->objects)();
     } else if (const auto* fired = std::get_if<news::Fired>(&item)) {
       add_firing(*version, fired->request);
     } else if (const auto* culprit = std::get_if<news::Culprit>(&item)) {
@@ -329,7 +337,10 @@ void CheckpointCoordinator::end(Version& version, Ended&& ended, std::vector<End
   }
   if (!entry.on_end && !entry.firing) return for_recorder.push_back(std::move(ended));
   ended.outcome.firing = entry.firing;
-  answers.push_back({version.id, std::move(entry.on_end), std::move(ended.outcome)});
+  const bool waits = recorder_ == nullptr && !entry.firing &&
+                     ended.outcome.state == Outcome::State::succeeded && sinks_.is_full(version.id);
+  (waits ? version.held_answers : answers)
+      .push_back({version.id, std::move(entry.on_end), std::move(ended.outcome)});
 }
 
 Ended CheckpointCoordinator::with_own_objects(AppId app, Ended ended, const std::string& cause) {
@@ -389,6 +400,10 @@ void CheckpointCoordinator::stop() {
           stored);
     }
     release_drains(version, version.drains.size());
+    release_answers(version);
+    if (recorder_ != nullptr || !sinks_.needs(app)) continue;
+    log(LogLevel::warn, "the app stops, and " + sinks_.describe_backlog(app),
+        {version.plan->spec.name});
   }
 }
 
@@ -405,6 +420,10 @@ void CheckpointCoordinator::advance(Time now) {
   while (const auto ready = writes_.take_ready()) {
     store(*find(ready->app), ready->owner, *ready->batch, ready->proposal);
   }
+  for (const AppId app : sinks_.advance(now)) follow_sinks(*find(app));
+  for (const AppId app : active_) {
+    if (Version& version = versions_.at(app); version.drains_for_sinks > 0) follow_sinks(version);
+  }
 }
 
 void CheckpointCoordinator::store(Version& version, OwnerId owner, news::CommitBatch& batch,
@@ -419,6 +438,7 @@ void CheckpointCoordinator::store(Version& version, OwnerId owner, news::CommitB
   for (const CheckpointPtr& checkpoint : changes.checkpoints) keep(checkpoint);
   for (const Ended& ended : changes.ended) forget(version, ended);
   const to_coordinator::Job then{stored_children_.on_storing(version.id, owner, changes)};
+  const to_coordinator::Job for_sinks{sinks_.add(version.id, changes.sink_objects)};
   if (version.ownership != nullptr) {
     version.ownership->apply(version.id, batch);
     pass_on_from(*version.ownership);
@@ -427,8 +447,9 @@ void CheckpointCoordinator::store(Version& version, OwnerId owner, news::CommitB
   shard = {true, std::move(batch.puts)};
   to_coordinator::Stored stored{version.id, owner};
   if (proposal != ProposalId{}) stored = {version.id, owner, version.replication, proposal};
-  recorder_->record(std::move(changes), [post = post_, stored, then] {
+  recorder_->record(std::move(changes), [post = post_, stored, then, for_sinks] {
     if (then.run) post(then);
+    if (for_sinks.run) post(for_sinks);
     post(stored);
   });
 }
@@ -537,22 +558,57 @@ void CheckpointCoordinator::recover_requests(Version& version, OwnerId lost,
 void CheckpointCoordinator::on(to_coordinator::Drain& drain) {
   Version* version = find(drain.app);
   if (version == nullptr) return;
-  version->drains.push_back(std::move(drain.done));
+  version->drains.push_back(
+      {std::move(drain.done), drain.timeout ? later(now_, *drain.timeout) : never});
   version->unsent.emplace_back(event::Drain{drain.timeout});
 }
 
 void CheckpointCoordinator::release_drains(Version& version, std::size_t count) {
   for (; count > 0 && !version.drains.empty(); --count) {
-    drained.push_back(std::move(version.drains.front()));
+    drained.push_back(std::move(version.drains.front().done));
     version.drains.pop_front();
+    if (version.drains_for_sinks > 0) --version.drains_for_sinks;
   }
 }
 
+void CheckpointCoordinator::release_answers(Version& version) {
+  std::ranges::move(std::exchange(version.held_answers, {}), std::back_inserter(answers));
+}
+
+Time CheckpointCoordinator::deadline_for_sinks(const Version& version) {
+  Time deadline = never;
+  for (std::size_t i = 0; i < version.drains_for_sinks; ++i) {
+    deadline = std::min(deadline, version.drains[i].deadline);
+  }
+  return deadline;
+}
+
+void CheckpointCoordinator::follow_sinks(Version& version) {
+  if (!sinks_.is_full(version.id)) release_answers(version);
+  if (!sinks_.needs(version.id)) {
+    if (std::exchange(version.retires_after_sinks, false))
+      version.unsent.emplace_back(event::Drain{});
+    return release_drains(version, version.drains_for_sinks);
+  }
+  if (version.drains_for_sinks == 0) return;
+  if (deadline_for_sinks(version) > now_ && !sinks_.has_lasting_error(version.id)) return;
+  release_answers(version);
+  // One failed firing stands for what is not written.
+  const RequestId id{++seed_, 0};
+  add_firing(version, id);
+  std::vector<Ended> none;
+  end(version, {{id, Outcome::State::failed, sinks_.describe_backlog(version.id)}}, none);
+  release_drains(version, version.drains_for_sinks);
+}
+
 void CheckpointCoordinator::on_drained(Version& version, std::size_t count) {
-  release_drains(version, count);
+  version.drains_for_sinks = std::min(version.drains_for_sinks + count, version.drains.size());
+  follow_sinks(version);
   // Another drain comes with the trigger, or when no other node serves the version.
   if (!version.is_retiring || version.ownership->awaits_trigger(version.id)) return;
   if (version.is_served_elsewhere) return;
+  version.retires_after_sinks = sinks_.needs(version.id);
+  if (version.retires_after_sinks) return;
   if (version.requests.size() == 0 && !version.own.is_storing && !has_remote_work(version) &&
       !version.ownership->has_objects(version.id)) {
     return unload(version.id);
@@ -598,10 +654,11 @@ std::vector<Event> CheckpointCoordinator::take_events(AppId app, Time now) {
 }
 
 Time CheckpointCoordinator::next_timer() const {
-  Time next = writes_.next_timer();
+  Time next = std::min(writes_.next_timer(), sinks_.next_timer());
   for (const AppId app : active_) {
     const Version& version = versions_.at(app);
     if (!version.own.is_storing) next = std::min(next, version.restart_at);
+    next = std::min(next, deadline_for_sinks(version));
     if (!version.held.empty()) next = std::min(next, version.held.begin()->first);
   }
   return next;

@@ -8,6 +8,7 @@
 #include "actors/coordinator/request_table.hpp"
 #include "actors/coordinator/stored_children.hpp"
 #include "actors/coordinator/trigger_ownership.hpp"
+#include "actors/sinks/sink_coordinator.hpp"
 #include "core/clock.hpp"
 
 #include <deque>
@@ -50,12 +51,15 @@ class CheckpointCoordinator {
   void hear(AppId from, std::vector<News> news, Time now, OwnerId owner = OwnerId::own);
   /// The engine is gone, with all that was in no commit batch. It must not be heard again.
   void lose(AppId app, const std::string& cause, Time now, OwnerId owner = OwnerId::own);
-  /// Stores the writes to collections that have become ready. Call it in every turn.
+  /// Stores the writes to collections that have become ready, and starts those of sinks. Call it in
+  /// every turn.
   void advance(Time now);
   /// Unloads a version at once. Its requests end as cancelled.
   void abandon(AppId app, Time now);
   /// The node stops: answers everyone who waits for a request or a drain.
   void stop();
+  /// Its owner carries out their orders.
+  SinkCoordinator& sinks() { return sinks_; }
 
   // For a cluster.
   [[nodiscard]] Recorder* recorder() const { return recorder_; }
@@ -98,6 +102,10 @@ class CheckpointCoordinator {
     /// Set if a remote shard was lost while it was storing. Its requests wait for that write.
     std::optional<std::string> loss;
   };
+  struct WaitingDrain {
+    std::shared_ptr<void> done;
+    Time deadline = never;
+  };
   struct Version {
     AppId id{};
     std::shared_ptr<const Plan> plan;
@@ -115,7 +123,11 @@ class CheckpointCoordinator {
     std::vector<Event> unsent;
     Shard own;
     std::map<OwnerId, Shard> remote_shards;
-    std::deque<std::shared_ptr<void>> drains;  ///< Of `to_coordinator::Drain`, oldest first.
+    std::deque<WaitingDrain> drains;   ///< Oldest first.
+    std::size_t drains_for_sinks = 0;  ///< So many of those wait only for its sinks.
+    /// Outside a server: the ends that callers get once the sinks have room.
+    std::vector<to_coordinator::Answer> held_answers;
+    bool retires_after_sinks = false;
     /// Drains and flushes wait until there is no remote work, each up to a deadline.
     std::multimap<Time, Event> held;
     Time restart_at = never;  ///< Set from a loss until its engine hears again.
@@ -172,6 +184,10 @@ class CheckpointCoordinator {
   void hold_drains(Version& version, Time now) const;
   void on_drained(Version& version, std::size_t count);
   void release_drains(Version& version, std::size_t count);
+  /// Lets go on what has waited for the version's sinks, and need not any longer.
+  void follow_sinks(Version& version);
+  void release_answers(Version& version);
+  [[nodiscard]] static Time deadline_for_sinks(const Version& version);
 
   Recorder* recorder_;
   std::function<void(CoordinatorCall)> post_;
@@ -180,6 +196,7 @@ class CheckpointCoordinator {
   // A node uses the first of these if it has no recorder, and otherwise the second.
   EmbeddedChildren embedded_children_{~seed_};
   StoredChildren stored_children_{recorder_, post_};
+  SinkCoordinator sinks_{recorder_, post_, seed_};
   Choose choose_;
   Time now_;
   std::map<AppId, Version> versions_;

@@ -10,6 +10,7 @@
 #include "actors/protocol.hpp"
 #include "actors/remote/cluster_router.hpp"
 #include "actors/scheduler/scheduler_actor.hpp"
+#include "actors/sinks/sink_writers.hpp"
 #include "core/answer.hpp"
 #include "core/latch.hpp"
 #include "core/text.hpp"
@@ -123,6 +124,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
     };
     const auto now = [this] { return loop().now(); };
     coordinator_.emplace(node_.options.recorder, post, now, random_origin());
+    sink_writers_.emplace(node_.options, [post] { post(to_coordinator::Job{[] {}}); });
     if (!node_.options.cluster) return;
     router_.emplace(ClusterRouterOptions{*node_.options.cluster, node_.executors(), random_origin(),
                                          now, [this] { tick(); }, node_.options.on_span, post,
@@ -143,8 +145,13 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   void on_alarm() override { tick(); }
 
   void flush() override {
-    if (router_) return take_turn_in_cluster();
     const Time now = loop().now();
+    sink_writers_->give_results(coordinator_->sinks(), now);
+    router_ ? take_turn_in_cluster() : take_turn(now);
+    sink_writers_->take_orders(coordinator_->sinks());
+  }
+
+  void take_turn(Time now) {
     coordinator_->advance(now);
     answer_callers();
     unload();
@@ -478,6 +485,9 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
       log_and_exit("the coordinator " + describe_exit(system(), fail_state_) +
                    "; the process cannot go on without it");
     }
+    if (node_.options.recorder == nullptr)
+      sink_writers_->finish(coordinator_->sinks(), loop().now());
+    sink_writers_.reset();
     coordinator_->stop();
     answer_callers();
     for (auto& [id, app] : apps_) stop_actors(app);
@@ -497,6 +507,7 @@ class CoordinatorActorImpl final : public LoopActor<CoordinatorActor> {
   std::set<caf::actor_addr> loaders_;  ///< Of the versions that it has joined.
   std::uint64_t incarnation_count_ = 0;
   std::optional<CheckpointCoordinator> coordinator_;
+  std::optional<SinkWriters> sink_writers_;
   std::optional<ClusterRouter> router_;  ///< In a cluster, it stands in front of that.
   /// What waits for the end of an app's processes.
   std::map<caf::actor_addr, std::vector<std::shared_ptr<void>>> unloading_;

@@ -52,6 +52,9 @@ class Recorder {
   /// that the `Ended::unstarted` children start.
   virtual void record(Changes changes, std::function<void()> stored) = 0;
 
+  /// How all the sinks of that version's app stand now.
+  virtual void on_sinks(std::uint64_t /*deployment*/, std::vector<SinkStatus> /*sinks*/) {}
+
   /// A stored checkpoint has that call. It comes again whenever the parent goes on from there.
   virtual void start_child(ChildStart /*start*/, const ChildCaller& /*caller*/) {}
   /// A request that has called others has left this node. It comes before its end is told.

@@ -135,10 +135,13 @@ std::optional<Refusal> AppAdmin::why_not_draining(const ServedApp& app, Duration
   }
   if (!app.current) return app.not_loaded();
   if (left > Duration{}) return std::nullopt;
-  return Refusal{Refusal::Kind::timed_out,
-                 "the app " + quote(app.name()) + " has not drained in time, with " +
+  std::string text = "the app " + quote(app.name()) + " has not drained in time, with " +
                      std::to_string(app.active_requests + app.followers_requests) +
-                     " requests active"};
+                     " requests active";
+  for (const SinkStatus& sink : app.sinks) {
+    if (sink.backlog_objects > 0) text += "; " + describe_backlog(sink);
+  }
+  return Refusal{Refusal::Kind::timed_out, std::move(text)};
 }
 
 // It is no coroutine, since a server that stops waits for its coroutines, and a flush may take an
@@ -172,7 +175,8 @@ void AppAdmin::finish_flush(const ServedAppPtr& app, Time deadline, const Reply<
     // A follower's last request may have started a child here.
     const bool has_requests =
         !reports.empty() && app->followers_requests + app->active_requests > 0;
-    if (has_requests || std::ranges::any_of(reports, &FollowerReport::is_missing)) {
+    const bool has_backlog = std::ranges::any_of(app->sinks, &SinkStatus::backlog_objects);
+    if (has_requests || has_backlog || std::ranges::any_of(reports, &FollowerReport::is_missing)) {
       return flush_soon(app, deadline, reply);
     }
     const auto done = context_.strand.on_loop([app, reply](const std::string& error) {

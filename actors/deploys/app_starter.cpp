@@ -22,6 +22,18 @@ bool has_unowned_objects(const Streams& streams, const std::vector<VersionPtr>& 
   return !triggers.empty();
 }
 
+/// The same for a sink.
+bool has_unowned_backlog(const Streams& streams, const std::vector<VersionPtr>& versions) {
+  std::set<std::string> sinks;
+  for (const auto& [name, sink] : streams.sinks) {
+    if (!sink.backlog.empty()) sinks.insert(name);
+  }
+  for (const VersionPtr& version : versions) {
+    for (const SinkPlan& sink : version->handle.plan->sinks) sinks.erase(sink.name);
+  }
+  return !sinks.empty();
+}
+
 /// Runs the coroutine, and then lets go of `held`.
 Async<> holding(Async<> coroutine, std::shared_ptr<void> held) {
   co_await coroutine;
@@ -49,7 +61,8 @@ struct AppStarter::Startup {
       wanted_elsewhere.insert(head.summary.version);
       return static_cast<const ServedVersion*>(nullptr);
     });
-    const bool has_unowned = has_unowned_objects(streams.streams, versions);
+    const bool has_unowned = has_unowned_objects(streams.streams, versions) ||
+                             has_unowned_backlog(streams.streams, versions);
     for (auto& [hash, version] : unloaded)
       version.may_hold_objects = has_unowned || wanted_elsewhere.contains(hash);
     std::erase_if(unloaded, [](const auto& entry) { return !entry.second.has_work(); });

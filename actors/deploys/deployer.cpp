@@ -115,6 +115,7 @@ Async<AppSummary> Deployer::deploy_new(Deploy& deploy) {
     added.push_back(code_.load(context_.node, deploy.app, deploy.version));
   });
   const ServedVersion& version = *added.front();
+  co_await loader_.unload_on_failure(check_sinks_of(version), added);
   VersionPtr old;
   if (const ServedAppPtr app = apps_.find(deploy.app)) old = app->current;
   co_await loader_.unload_on_failure(loader_.warm_up(version, std::move(old)), added);
@@ -122,6 +123,12 @@ Async<AppSummary> Deployer::deploy_new(Deploy& deploy) {
   if (!summary.unloaded.empty()) context_.strand.spawn(reloader_.try_now(version.app));
   co_await await_publication(deploy.app, version);
   co_return summary;
+}
+
+Async<> Deployer::check_sinks_of(const ServedVersion& version) {
+  if (version.handle.plan->sinks.empty()) co_return;
+  co_await context_.strand.run(context_.builders,
+                               [&] { context_.node.check_sinks(version.handle.plan); });
 }
 
 Async<> Deployer::check_fit(const Deploy& deploy, const ServedVersion& version) {

@@ -57,6 +57,7 @@ class Deployer {
   /// app. The current one gets its deleted triggers back.
   Async<std::optional<AppSummary>> deploy_again(const Deploy& deploy);
   Async<AppSummary> deploy_new(Deploy& deploy);
+  Async<> check_sinks_of(const ServedVersion& version);
   Async<> check_fit(const Deploy& deploy, const ServedVersion& version);
   Async<AppSummary> put_in_service(Deploy& deploy, const std::vector<VersionPtr>& added);
   Async<> store_beside_current(const ServedAppPtr& app, const StoredApp& record, Deploy& deploy,

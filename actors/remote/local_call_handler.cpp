@@ -213,7 +213,8 @@ bool LocalCallHandler::keep_here(news::CommitBatch& commit_batch) {
   });
   if (!changes.checkpoints.empty() || !changes.ended.empty() || !changes.persisted.empty() ||
       !changes.new_outbox_entries.empty() || !changes.fired.empty() || !commit_batch.puts.empty() ||
-      !changes.edge_calls.empty() || std::ranges::any_of(changes.edits, &Edits::is_strong) ||
+      !changes.edge_calls.empty() || !changes.sink_objects.empty() ||
+      std::ranges::any_of(changes.edits, &Edits::is_strong) ||
       (!changes.edits.empty() && !replication_transport_.has_room())) {
     if (is_orphan_ && !context_.loss) context_.loss = {"a request needs its coordinator"};
     if (is_orphan_) outbox_.defer([] {});  // Losses are taken at the start of a turn.

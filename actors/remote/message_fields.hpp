@@ -31,7 +31,7 @@ inline auto fields(Changes::Persisted& v) { return std::tie(v.bucket, v.object);
 inline auto fields(Changes::StreamChange& v) { return std::tie(v.trigger, v.image, v.events); }
 inline auto fields(Changes& v) {
   return std::tie(v.checkpoints, v.ended, v.persisted, v.new_outbox_entries, v.fired, v.streams,
-                  v.delivered_outbox_entries, v.edits, v.edge_calls);
+                  v.delivered_outbox_entries, v.edits, v.edge_calls, v.sink_objects);
 }
 inline auto fields(RequestActivity::Invocation& v) {
   return std::tie(v.function, v.serial, v.state, v.attempts, v.time);

@@ -74,6 +74,9 @@ std::optional<Refusal> Admission::overload(const ServedApp& app, bool is_durable
     return at_limit(std::to_string(ChildOutbox::most_calls) +
                     " child requests of the app's requests wait to start");
   }
+  if (const SinkStatus* sink = app.full_sink()) {
+    return Refusal{Refusal::Kind::overloaded, "overloaded: " + describe_backlog(*sink)};
+  }
   std::uint64_t waiting = 0;
   for (const VersionPtr& version : app.versions) waiting += version->waiting_objects;
   if (waiting >= limits::waiting_objects) {

@@ -56,7 +56,7 @@ void reassign(LiveRequest& request, VersionPtr version) {
 bool has_lasting_effects(const Changes& changes) {
   return !(changes.persisted.empty() && changes.streams.empty() &&
            changes.new_outbox_entries.empty() && changes.delivered_outbox_entries.empty() &&
-           changes.edits.empty());
+           changes.edits.empty() && changes.sink_objects.empty() && changes.sink_positions.empty());
 }
 
 bool stores_nothing(const JournalEntry& entry) {
@@ -203,6 +203,11 @@ void RequestRecorder::record(Changes changes, std::function<void()> stored) {
   if (stores_nothing(entry)) return go_on({});
   entry.done = context_.strand.on_loop(std::move(go_on));
   outbox_.write(app.storage, std::move(entry));
+}
+
+void RequestRecorder::on_sinks(std::uint64_t deployment, std::vector<SinkStatus> sinks) {
+  const VersionPtr version = has_stopped() ? nullptr : apps_.find_version(deployment);
+  if (version) version->app->sinks = std::move(sinks);
 }
 
 void RequestRecorder::on_distant_ends(std::uint64_t deployment, FunctionIndex entry,

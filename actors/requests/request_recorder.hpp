@@ -30,6 +30,7 @@ class RequestRecorder final : public Recorder {
 
   void on_ended(std::vector<Ended> ended) override;
   void record(Changes changes, std::function<void()> stored) override;
+  void on_sinks(std::uint64_t deployment, std::vector<SinkStatus> sinks) override;
   void start_child(ChildStart start, const ChildCaller& caller) override {
     children_.start(std::move(start), caller);
   }

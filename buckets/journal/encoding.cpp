@@ -96,6 +96,8 @@ SAKIA_STORED(RequestBody);
 SAKIA_STORED(RequestDelta);
 SAKIA_STORED(StreamRow);
 SAKIA_STORED(OutboxEntry);
+SAKIA_STORED(SinkObjects);
+SAKIA_STORED(SinkPosition);
 SAKIA_STORED(DetachedCall);
 SAKIA_STORED(StoredFiles);
 SAKIA_STORED(StoredApp);

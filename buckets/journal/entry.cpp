@@ -72,8 +72,22 @@ void write_stream(Batch& batch, AppSlot& app, const StreamRow& row) {
             slot.blobs.write(batch, owner, {}, pack(row), mode));
 }
 
+void write_sinks(Batch& batch, AppNumber app, const Changes& changes) {
+  for (const SinkObjects& objects : changes.sink_objects) {
+    const std::string key = keys::sink_row(app, objects.sink, objects.end());
+    batch.put(records, key, Blobs{}.write(batch, key, {}, pack(objects), Blobs::Mode::add));
+  }
+  for (const SinkPosition& position : changes.sink_positions) {
+    batch.put(records, keys::sink_row(app, position.sink, 0), to_bytes(position));
+    if (position.written == 0) continue;
+    erase_rows(batch, {keys::sink_row(app, position.sink, 1),
+                       keys::sink_row(app, position.sink, position.written + 1)});
+  }
+}
+
 void write_lasting(Batch& batch, AppSlot& app, const Changes& changes) {
   write_rows(batch, app.name, changes.edits);
+  write_sinks(batch, app.number, changes);
   for (const auto& change : changes.streams) write_stream(batch, app, {changes.deployment, change});
 
   std::set<OutboxEntryId> delivered{changes.delivered_outbox_entries.begin(),
@@ -99,6 +113,7 @@ void delete_app(Batch& batch, const AppSlot& app) {
   erase_collections(batch, app.name);
   erase_under(batch, keys::streams(app.number));
   erase_under(batch, keys::outbox_entries(app.number));
+  erase_under(batch, keys::sinks(app.number));
   erase_under(batch, keys::kept(app.number));
   erase_under(batch, keys::schedules(app.number));
   erase_under(batch, keys::gates(app.number));

@@ -105,6 +105,12 @@ OutboxEntryId outbox_entry_of(std::string_view key) {
           last_number(key)};
 }
 
+std::string sinks(AppNumber app) { return joined("q", app); }
+
+std::string sink_row(AppNumber app, std::string_view sink, std::uint64_t number) {
+  return joined(joined(sinks(app), sink.size()).append(sink), number);
+}
+
 std::string position(const RequestSummary& request) {
   return joined({}, from_time(request.created_at), request.id.origin, request.id.serial);
 }

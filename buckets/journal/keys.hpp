@@ -55,6 +55,9 @@ std::string stream(AppNumber app, std::string_view trigger);
 std::string outbox_entries(AppNumber app);
 std::string outbox_entry(AppNumber app, const OutboxEntryId& id);
 OutboxEntryId outbox_entry_of(std::string_view key);
+std::string sinks(AppNumber app);
+/// A row of objects has the number after its last. The sink's position has the number 0.
+std::string sink_row(AppNumber app, std::string_view sink, std::uint64_t number);
 
 /// Sorts requests by their age, in 24 bytes.
 std::string position(const RequestSummary& request);

@@ -83,6 +83,26 @@ std::optional<StoredRequest> read_request(DurableStore& disk, RequestId id,
   return request;
 }
 
+std::map<std::string, StoredSink> read_sinks(DurableStore& disk, AppNumber app,
+                                             const JournalReader::StoreOf& store_of) {
+  std::map<std::string, StoredSink> sinks;
+  for (const auto& [key, value] : rows_under(disk, keys::sinks(app))) {
+    if (keys::last_number(key) == 0) {
+      const auto position = unpack<SinkPosition>(value);
+      sinks[position.sink].position = position;
+      continue;
+    }
+    auto row = RowReader{disk, key, &store_of(0)}.read<SinkObjects>(unpack<JournalRow>(value));
+    StoredSink& sink = sinks[row.sink];
+    sink.position.sink = row.sink;
+    const bool follows = sink.backlog.empty() ? row.first <= sink.position.written
+                                              : row.first == sink.backlog.back().end();
+    if (!follows) throw MissingPiece{};
+    sink.backlog.push_back(std::move(row));
+  }
+  return sinks;
+}
+
 }  // namespace
 
 JournalReader::Connection JournalReader::connect() {
@@ -234,6 +254,7 @@ StoredStreams JournalReader::streams(AppNumber app, const StoreOf& store_of) {
     found.streams.outbox_entries[keys::outbox_entry_of(key)] =
         RowReader{*disk, key, &store_of(0)}.read<OutboxEntry>(unpack<JournalRow>(value));
   }
+  found.streams.sinks = read_sinks(*disk, app, store_of);
   return found;
 }
 

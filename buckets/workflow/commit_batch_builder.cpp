@@ -78,6 +78,7 @@ CheckpointPtr CommitBatchBuilder::take_checkpoint(ActiveRequest& active, Request
 
 bool CommitBatchBuilder::has_unsaved() const {
   const Changes& changes = next_.changes;
+  if (!scope_.sink_objects.empty()) return true;
   return !unsaved_.empty() || !changes.ended.empty() || !changes.streams.empty() ||
          !changes.delivered_outbox_entries.empty() || !next_.puts.empty() ||
          !new_outbox_entries_.empty() || !scope_.persisted.empty() || triggers_.has_changed() ||
@@ -108,6 +109,7 @@ void CommitBatchBuilder::send() {
   for (const auto& [place, object] : storing_persisted_) {
     changes.persisted.push_back({scope_.plan->buckets[place.first].name, object});
   }
+  changes.sink_objects = scope_.take_sink_objects();
   triggers_.take_changes(changes);
   actors_.take_changes(next_);
   changes.waiting_objects = inputs_.size();

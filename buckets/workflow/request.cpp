@@ -279,7 +279,10 @@ void Request::pass_on(BucketIndex bucket, const ObjectRef& ref, const Payload& p
 void Request::deliver(BucketIndex bucket, const ObjectPtr& object) {
   const auto& triggers = plan().buckets[bucket].triggers;
   if (is_advance(object->ref())) return advance(bucket, object);
-  if (triggers.empty()) keep(bucket, object);
+  const auto& sinks = plan().buckets[bucket].sinks;
+  if (triggers.empty() && sinks.empty()) keep(bucket, object);
+  for (const std::uint32_t sink : sinks) scope_.sink_objects[sink].push_back(object);
+  if (!sinks.empty()) note_effect();
   for (const TriggerIndex trigger : triggers) {
     if (!scope_.is_deleted(trigger)) give(trigger, object);
   }

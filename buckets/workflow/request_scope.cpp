@@ -74,4 +74,12 @@ ObjectPtr RequestScope::renew(const StoredObject& object) {
   return renewed;
 }
 
+std::vector<SinkObjects> RequestScope::take_sink_objects() {
+  std::vector<SinkObjects> all;
+  for (auto& [sink, objects] : std::exchange(sink_objects, {})) {
+    all.push_back({plan->sinks[sink].name, std::move(objects)});
+  }
+  return all;
+}
+
 }  // namespace sakia::impl

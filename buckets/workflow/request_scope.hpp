@@ -62,6 +62,7 @@ struct RequestScope {
   /// A copy of `object` with the next ID, as a trigger's objects must rise in ID. It shares the
   /// bytes.
   ObjectPtr renew(const StoredObject& object);
+  std::vector<SinkObjects> take_sink_objects();
 
   const std::shared_ptr<const Plan> plan;
   const std::shared_ptr<AppStore> store;
@@ -83,6 +84,8 @@ struct RequestScope {
   std::vector<Switch> switches;                           ///< By trigger.
   std::vector<CrossRequestObject> cross_request_objects;  ///< Just sent. The engine empties it.
   Persisted persisted;  ///< On a server: what goes with the next checkpoints.
+  /// By sink: what goes with the next checkpoints, or outside a server with this turn's news.
+  std::map<std::uint32_t, std::vector<ObjectPtr>> sink_objects;
   EngineOutbox out;
   std::unique_ptr<TransactionValidator> validator;  ///< Null if the app has no collections.
   /// Outside a server: the `.persist` sends that go with the validator's next edits.

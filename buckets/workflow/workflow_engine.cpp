@@ -89,6 +89,9 @@ void WorkflowEngine::end_turn() {
     scope_.validator->step();
     if (!scope_.is_server) embedded_writer_.flush();
   }
+  if (!scope_.is_server && !scope_.sink_objects.empty()) {
+    scope_.out.news.emplace_back(news::ForSinks{scope_.take_sink_objects()});
+  }
   if (!scope_.is_server || !batches_.is_due()) return;
   for (const RequestId id : batches_.take_unsaved()) {
     ActiveRequest* active = select(id);

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 
 /// The first bytes of all keys that a server stores: see keys.hpp. Those with `d` and `z` are only
 /// of use to the journal that wrote them.
-constexpr std::string_view known_key_kinds = "acdgikloprstwxz";
+constexpr std::string_view known_key_kinds = "acdgiklopqrstwxz";
 
 std::string collections_of(const std::string& app) { return 'c' + app + '\0'; }
 
@@ -129,7 +129,7 @@ void UnpackedBackup::read_deployed(const StoredApp& app, ContentSink& to) const 
   for (const std::string& prefix :
        {keys::with(keys::index, static_cast<std::uint64_t>(number)), keys::idempotency(number, {}),
         keys::kept(number), keys::schedules(number), keys::gates(number), keys::streams(number),
-        keys::outbox_entries(number)}) {
+        keys::outbox_entries(number), keys::sinks(number)}) {
     copy_values(*store_, keys::under(prefix), to);
   }
   visit_requests(number, [&](RequestId request) {

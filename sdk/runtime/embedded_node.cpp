@@ -64,6 +64,7 @@ EmbeddedApp& EmbeddedNode::load(AppSpec spec, void (*compile)(AppSpec&), ResultH
       log(LogLevel::warn, "the schedules of the app " + quote(plan->spec.name) +
                               " do not tick here, since only a server runs schedules");
     }
+    node.check_sinks(plan);
     if (!on_firing) on_firing = log_failures(plan->spec.name);
     AppHandle app =
         node.load(std::move(plan), [this, handler = std::move(on_firing)](Outcome outcome) {

@@ -30,7 +30,8 @@ constexpr std::size_t member_count() {
 template <class T>
 inline constexpr int unsent_members = 0;
 template <>
-inline constexpr int unsent_members<Changes> = 4;  // app, deployment, watermarks, waiting_objects
+// app, deployment, sink_positions, watermarks, waiting_objects
+inline constexpr int unsent_members<Changes> = 5;
 template <>
 inline constexpr int unsent_members<Outcome> = 2;  // firing, loss
 template <>

@@ -1,0 +1,1 @@
+sakia_test(sinks LABEL unit USES sakia_actors sakia_connectors)
