@@ -13,6 +13,7 @@ usage: ./dev.sh COMMAND
                    boost, docs, tidy
   bench [NAME...]  run the benchmarks in bench/, or those named; --peers compares with Ray and Dask
   soak [MINUTES]   run all apps and a bank on three nodes under random faults (default: 20)
+  races [TEST...]  run the tests of shards, or those named, under ThreadSanitizer
   fuzz [SECONDS]   fuzz each of our parsers for so long (default: 60)
   experiments SIZE run the placement experiments, quick or full, into build/experiments
   package          build a .deb and a Python wheel in build/dist
@@ -219,6 +220,15 @@ run_soak() {
   PYTHONPATH=tests/support /usr/bin/python3 -B tests/server/cluster/soak.py "$@"
 }
 
+run_races() {
+  install_packages "${develop_packages[@]}" clang-14 libclang-rt-14-dev llvm-14
+  unpack_stores
+  build_product
+  configure races
+  cmake --build build-races --parallel "$(nproc)" --target sakia-server actors_test
+  /usr/bin/python3 -B tests/races/races.py "$@"
+}
+
 # What it finds goes to tests/fuzz/inputs, where the test `fuzz` runs it from then on.
 run_fuzzers() {
   install_packages "${develop_packages[@]}" clang-14 libclang-rt-14-dev
@@ -262,6 +272,7 @@ case ${1-} in
   lint) run_lint "${@:2}" ;;
   bench) run_benchmarks "${@:2}" ;;
   soak) run_soak "${@:2}" ;;
+  races) run_races "${@:2}" ;;
   fuzz) run_fuzzers "${@:2}" ;;
   experiments) run_experiments "${@:2}" ;;
   package) build_package ;;
