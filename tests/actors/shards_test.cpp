@@ -24,6 +24,14 @@ SAKIA_FUNCTION(wait_on_shard, ctx) {
   ctx.reply(std::to_string(::getppid()) + " " + (secret != nullptr ? secret : ""));
 }
 
+/// While there is a file "slow start", it notes that and waits.
+SAKIA_INIT() {
+  if (!std::filesystem::exists("slow start")) return;
+  std::ofstream{"notes", std::ios::app} << "starting\n";
+  eventually([] { return !std::filesystem::exists("slow start"); });
+  std::ofstream{"notes", std::ios::app} << "started\n";
+}
+
 namespace sakia::impl {
 namespace {
 
@@ -171,6 +179,18 @@ TEST_F(Shards, AnyWakesAVersionThatSleepsOnlyWhenAllAreIdle) {
   EXPECT_THAT(result(held), EndsWith("first"));
   EXPECT_EQ(notes().size(), 2);
   EXPECT_TRUE(eventually([] { return children_of(::getpid()).empty(); }));
+}
+
+TEST_F(Shards, OneStopsWithoutWaitingForAZygoteThatStarts) {
+  start({.sleep_after = 10ms}, {.idle = 10ms});
+  ASSERT_TRUE(eventually([] { return children_of(::getpid()).empty(); }));
+  std::ofstream{folder / "slow start"}.close();
+  submit(3, "now");
+  ASSERT_TRUE(have_begun(1));
+  nodes.pop_back();
+  EXPECT_THAT(notes(), ::testing::ElementsAre("starting"));
+  std::filesystem::remove(folder / "slow start");
+  EXPECT_THAT(call(1), EndsWith("first"));
 }
 
 TEST_F(Shards, NewSecretsReachAllAndRunningAttemptsEnd) {

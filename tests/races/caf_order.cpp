@@ -1,10 +1,10 @@
 // ThreadSanitizer cannot see the atomics inside libcaf, so it would take each message between two
 // threads for a race. These functions take the place of the library's, and show it that order and
 // no more: a message's sending comes before its handling, and an object's uses before its deletion.
+#include <dlfcn.h>
 #include <caf/actor_control_block.hpp>
 #include <caf/ref_counted.hpp>
 #include <caf/scheduled_actor.hpp>
-#include <dlfcn.h>
 
 #include <utility>
 
@@ -23,7 +23,8 @@ Function* in_library(const char* symbol) {
 
 void scheduled_actor::enqueue(mailbox_element_ptr ptr, execution_unit* eu) {
   static const auto real = in_library<void(scheduled_actor*, mailbox_element_ptr, execution_unit*)>(
-      "_ZN3caf15scheduled_actor7enqueueESt10unique_ptrINS_15mailbox_elementENS_6detail8disposerEEPNS"
+      "_ZN3caf15scheduled_actor7enqueueESt10unique_ptrINS_15mailbox_elementENS_"
+      "6detail8disposerEEPNS"
       "_14execution_unitE");
   __tsan_release(ptr.get());
   real(this, std::move(ptr), eu);
