@@ -95,7 +95,7 @@ std::map<std::string_view, Item*> by_name(std::vector<Item>& items) {
   return named;
 }
 
-void add_activity(AppDetails& details, const Plan& plan, const AppActivity& activity) {
+void show_activity(AppDetails& details, const Plan& plan, const AppActivity& activity) {
   details.executors += activity.executors;
   const auto functions = by_name(details.functions);
   for (std::size_t i = 0; i < activity.functions.size(); ++i) {
@@ -112,19 +112,6 @@ void add_activity(AppDetails& details, const Plan& plan, const AppActivity& acti
     found->second->paused_firings += activity.triggers[i].paused_firings;
     if (found->second->waits_for.empty()) found->second->waits_for = activity.triggers[i].waits_for;
   }
-}
-
-/// Asks one version after the other, newest first.
-void inspect_versions(const ServiceContext& context, std::vector<VersionPtr> left,
-                      AppDetails details, Reply<AppDetails> reply) {
-  if (left.empty() || context.is_stopping()) return reply(std::move(details));
-  const VersionPtr version = left.back();
-  left.pop_back();
-  context.node.inspect(version->handle, [&context, version, left, details = std::move(details),
-                                         reply = std::move(reply)](AppActivity activity) mutable {
-    add_activity(details, *version->handle.plan, activity);
-    inspect_versions(context, std::move(left), std::move(details), std::move(reply));
-  });
 }
 
 }  // namespace
@@ -198,16 +185,46 @@ std::vector<TriggerSummary> trigger_summaries(const ServedApp& app) {
   return triggers;
 }
 
-void report_details(const ServiceContext& context, const ServedApp& app,
-                    const std::vector<VersionsActivity>& of_followers, Reply<AppDetails> reply) {
-  AppDetails details = details_of(context, app);
-  for (const VersionsActivity& follower : of_followers) {
-    for (const VersionPtr& version : app.versions) {
-      const auto found = follower.find(version->stored.number);
-      if (found != follower.end()) add_activity(details, *version->handle.plan, found->second);
-    }
+void inspect_versions(const ServiceContext& context, std::vector<VersionPtr> versions,
+                      VersionsActivity sum, std::function<void(VersionsActivity)> done) {
+  if (versions.empty() || context.is_stopping()) return done(std::move(sum));
+  const VersionPtr version = versions.back();
+  versions.pop_back();
+  context.node.inspect(
+      version->handle, [&context, number = version->stored.number, versions, sum = std::move(sum),
+                        done = std::move(done)](const AppActivity& activity) mutable {
+        add_activity(sum[number], activity);
+        inspect_versions(context, std::move(versions), std::move(sum), std::move(done));
+      });
+}
+
+void add_activity(AppActivity& sum, const AppActivity& more) {
+  sum.executors += more.executors;
+  sum.functions.resize(std::max(sum.functions.size(), more.functions.size()));
+  for (std::size_t i = 0; i < more.functions.size(); ++i) {
+    sum.functions[i].queued += more.functions[i].queued;
+    sum.functions[i].running += more.functions[i].running;
   }
-  inspect_versions(context, app.versions, std::move(details), std::move(reply));
+  sum.triggers.resize(std::max(sum.triggers.size(), more.triggers.size()));
+  for (std::size_t i = 0; i < more.triggers.size(); ++i) {
+    sum.triggers[i].held += more.triggers[i].held;
+    sum.triggers[i].paused_firings += more.triggers[i].paused_firings;
+    if (sum.triggers[i].waits_for.empty()) sum.triggers[i].waits_for = more.triggers[i].waits_for;
+  }
+}
+
+void report_details(const ServiceContext& context, const ServedApp& app,
+                    VersionsActivity of_followers, Reply<AppDetails> reply) {
+  inspect_versions(context, app.versions, std::move(of_followers),
+                   [details = details_of(context, app), versions = app.versions,
+                    reply = std::move(reply)](VersionsActivity all) mutable {
+                     // The newest first, since the first says what a trigger waits for.
+                     for (auto next = versions.rbegin(); next != versions.rend(); ++next) {
+                       const ServedVersion& version = **next;
+                       show_activity(details, *version.handle.plan, all[version.stored.number]);
+                     }
+                     reply(std::move(details));
+                   });
 }
 
 }  // namespace sakia::impl

@@ -5,6 +5,7 @@
 #include "actors/apps/service_context.hpp"
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <vector>
 
@@ -19,8 +20,14 @@ std::vector<TriggerSummary> trigger_summaries(const ServedApp& app);
 
 using VersionsActivity = std::map<std::uint64_t, AppActivity>;
 
+/// Both must be of one version.
+void add_activity(AppActivity& sum, const AppActivity& more);
+/// Adds to `sum` what the versions are doing on this shard, and then calls `done` with it.
+void inspect_versions(const ServiceContext& context, std::vector<VersionPtr> versions,
+                      VersionsActivity sum, std::function<void(VersionsActivity)> done);
+
 /// Asks the node what the app's versions are doing, and then replies.
 void report_details(const ServiceContext& context, const ServedApp& app,
-                    const std::vector<VersionsActivity>& of_followers, Reply<AppDetails> reply);
+                    VersionsActivity of_followers, Reply<AppDetails> reply);
 
 }  // namespace sakia::impl

@@ -58,4 +58,8 @@ std::optional<Refusal> AppStorage::write_refusal() const {
   return at_limit(format_size(limits::journal_backlog) + " of records wait for the disk");
 }
 
+JournalEntry AppStorage::bare_entry() const {
+  return {.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, app}), .may_fail = true};
+}
+
 }  // namespace sakia::impl

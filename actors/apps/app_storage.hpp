@@ -37,6 +37,9 @@ struct AppStorage {
   [[nodiscard]] Refusal unless_moved(Refusal refusal) const;
   /// Why the journal cannot take a new request now, if it cannot.
   [[nodiscard]] std::optional<Refusal> write_refusal() const;
+  /// An entry about no deployed app, which may fail. By itself, it only shows that writes get
+  /// through.
+  [[nodiscard]] JournalEntry bare_entry() const;
 
   RequestId next_id(bool is_durable) {
     return is_durable ? RequestId{durable_origin, ++durable_count}

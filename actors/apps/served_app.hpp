@@ -46,12 +46,13 @@ using VersionPtr = std::shared_ptr<ServedVersion>;
 
 /// An older version that cannot be loaded. It stays in its app's record while it has work.
 struct UnloadedVersion {
-  [[nodiscard]] bool has_work() const { return requests > 0 || may_hold_objects; }
+  [[nodiscard]] bool has_work() const { return requests > 0 || may_have_other_work; }
 
   StoredVersion stored;
   std::string error;
   std::uint64_t requests = 0;
-  bool may_hold_objects = false;  ///< A follower, or a trigger that no loaded version has, does.
+  /// A follower runs requests of it, or a trigger that no loaded version has holds objects.
+  bool may_have_other_work = false;
 };
 
 using UnloadedVersions = std::map<std::string, UnloadedVersion>;  ///< By hash.

@@ -17,11 +17,20 @@ Async<> ServiceContext::store(AppStorage& storage, JournalEntry entry) const {
 }
 
 Async<> ServiceContext::await_standbys(AppStorage& storage) const {
-  JournalEntry empty{.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, storage.app})};
+  JournalEntry empty = storage.bare_entry();
   try {
     co_await store(storage, std::move(empty));
   } catch (const Error& error) {
     throw Refused{Refusal::Kind::unavailable, error.what()};
+  }
+}
+
+Async<> ServiceContext::read_settled(AppStorage& storage, const Strand::Job& read,
+                                     const std::function<bool()>& is_in_doubt) const {
+  for (;;) {
+    co_await strand.run(readers, read);
+    if (!is_in_doubt()) co_return;
+    co_await await_standbys(storage);
   }
 }
 

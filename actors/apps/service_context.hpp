@@ -8,6 +8,7 @@
 #include "buckets/store/store.hpp"
 #include "net/async/strand.hpp"
 
+#include <functional>
 #include <memory>
 #include <type_traits>
 
@@ -40,6 +41,10 @@ struct ServiceContext {
   /// Waits until all that has been read from the store is as safe as a write of this node. Another
   /// node's commit may be visible before a standby has it.
   Async<> await_standbys(AppStorage& storage) const;
+  /// Runs `read` on a pool, and again after a wait for the standbys for as long as its result
+  /// `is_in_doubt`. That wait may end on a new primary, so only what is read after it is safe.
+  Async<> read_settled(AppStorage& storage, const Strand::Job& read,
+                       const std::function<bool()>& is_in_doubt) const;
 
   const ServiceOptions& options;
   Ownership* const cluster;  ///< Null on a server alone.

@@ -28,11 +28,9 @@ void AppAdmin::describe(std::string_view name, Reply<AppDetails> reply) const {
   if (auto* refusal = std::get_if<Refusal>(&app)) return reply(std::move(*refusal));
   const ServedAppPtr served = std::get<ServedAppPtr>(app);
   followers_.exchange(served, {.wants_activity = true},
-                      [this, served, reply = std::move(reply)](Followers::Reports reports) {
+                      [this, served, reply = std::move(reply)](const Followers::Reports& reports) {
                         if (served->is_deleted) return reply(no_such_app(served->name()));
-                        std::vector<VersionsActivity> activity;
-                        for (auto& report : reports) activity.push_back(std::move(report.activity));
-                        report_details(context_, *served, activity, reply);
+                        report_details(context_, *served, Followers::activity_in(reports), reply);
                       });
 }
 

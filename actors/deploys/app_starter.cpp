@@ -64,7 +64,7 @@ struct AppStarter::Startup {
     const bool has_unowned = has_unowned_objects(streams.streams, versions) ||
                              has_unowned_backlog(streams.streams, versions);
     for (auto& [hash, version] : unloaded)
-      version.may_hold_objects = has_unowned || wanted_elsewhere.contains(hash);
+      version.may_have_other_work = has_unowned || wanted_elsewhere.contains(hash);
     std::erase_if(unloaded, [](const auto& entry) { return !entry.second.has_work(); });
 
     std::set<std::uint64_t> loaded;

@@ -50,7 +50,7 @@ Async<> VersionReloader::reload(const ServedAppPtr& app, const StoredVersion& st
     UnloadedVersion& replaced = app->unloaded.at(stored.hash);
     replaced.error.clear();
     replaced.requests = 0;
-    replaced.may_hold_objects = false;
+    replaced.may_have_other_work = false;
   } else {
     app->unloaded.erase(stored.hash);
     updater_.install(app, app->record(), fresh);

@@ -236,6 +236,14 @@ void Followers::gather(const FollowerQuestion& question, std::function<void(Repo
   });
 }
 
+VersionsActivity Followers::activity_in(const Reports& reports) {
+  VersionsActivity sum;
+  for (const FollowerReport& report : reports) {
+    for (const auto& [version, activity] : report.activity) add_activity(sum[version], activity);
+  }
+  return sum;
+}
+
 void Followers::on_change(const std::string& app) {
   if (const ServedAppPtr found = apps_.find(app)) exchange(found, {}, [](const Reports&) {});
 }

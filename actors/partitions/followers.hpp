@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/apps/app_reports.hpp"
 #include "actors/apps/app_table.hpp"
 #include "actors/partitions/messages.hpp"
 
@@ -42,6 +43,9 @@ class Followers {
   Async<Reports> ask(ServedAppPtr app, FollowerQuestion question = {});
   /// The same for every app that has had requests at a follower, or only for the filter's.
   void gather(const FollowerQuestion& question, std::function<void(Reports)> done);
+
+  /// The sum of the reports.
+  static VersionsActivity activity_in(const Reports& reports);
 
   /// The app's versions or controls have changed.
   void on_change(const std::string& app);

@@ -38,8 +38,14 @@ void Following::on_terms(FollowerTerms terms, Answer answer) {
   if (question.release) release(*question.release);
   FollowerReport report;
   if (question.list) report.listed = list_unstored(context_, *app, requests_, *question.list);
-  inspect(app, question.wants_activity ? app->versions : std::vector<VersionPtr>{},
-          std::move(report), std::move(answer));
+  inspect_versions(context_, question.wants_activity ? app->versions : std::vector<VersionPtr>{},
+                   {},
+                   [app, report = std::move(report),
+                    answer = std::move(answer)](VersionsActivity activity) mutable {
+                     report.activity = std::move(activity);
+                     hand_figures_over(*app, report);
+                     answer(std::move(report));
+                   });
 }
 
 void Following::adopt(const ServedAppPtr& app, FollowerTerms& terms) {
@@ -88,22 +94,6 @@ void Following::release_all(AppNumber number) {
     const LiveRequest& request = *requests_.peek(id);
     if (request.head.summary.is_retryable || request.is_ending) release(id);
   }
-}
-
-void Following::inspect(const ServedAppPtr& app, std::vector<VersionPtr> left,
-                        FollowerReport report, Answer answer) {
-  if (left.empty() || context_.is_stopping()) {
-    hand_figures_over(*app, report);
-    return answer(std::move(report));
-  }
-  const VersionPtr version = left.back();
-  left.pop_back();
-  context_.node.inspect(version->handle,
-                        [this, app, version, left, report = std::move(report),
-                         answer = std::move(answer)](AppActivity activity) mutable {
-                          report.activity[version->stored.number] = std::move(activity);
-                          inspect(app, std::move(left), std::move(report), std::move(answer));
-                        });
 }
 
 }  // namespace sakia::impl

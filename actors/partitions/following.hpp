@@ -35,9 +35,6 @@ class Following {
 
  private:
   void remove(const ServedAppPtr& app, Answer answer);
-  /// Adds what the versions that are `left` are doing, and then reports.
-  void inspect(const ServedAppPtr& app, std::vector<VersionPtr> left, FollowerReport report,
-               Answer answer);
 
   const ServiceContext& context_;
   AppTable& apps_;

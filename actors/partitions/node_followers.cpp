@@ -55,8 +55,7 @@ void NodeFollowers::tick() {
     followed.push_back(storage->app);
     if (!is_time_to_write) continue;
     // Only a write shows a home with no calls of its own that it reads from a former primary.
-    storage->journal.add(
-        {.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, storage->app}), .may_fail = true});
+    storage->journal.add(storage->bare_entry());
   }
   is_ticking_ = !followed.empty() && !context_.is_stopping();
   if (!is_ticking_) return;

@@ -1,25 +1,17 @@
 #include "actors/partitions/shard_child_host.hpp"
 
+#include "net/async/posted_back.hpp"
+
 #include <utility>
 
 namespace sakia::impl {
 
 template <class T>
-Reply<T> ShardChildHost::from_afar(Reply<T> reply) const {
-  // What `reply` holds belongs to this shard, and so moves back here with the answer.
-  return [&strand = shards_[self_].strand,
-          held = std::make_shared<Reply<T>>(std::move(reply))](Answer<T> answer) {
-    strand.post([reply = std::exchange(*held, {}), answer = std::move(answer)]() mutable {
-      reply(std::move(answer));
-    });
-  };
-}
-
-template <class T>
 void ShardChildHost::at_home(Step<T> step, Reply<T> reply) const {
   const ShardAddress& home = shards_.front();
   if (self_ == 0) return step(home.children, std::move(reply));
-  home.strand.post([&home, step = std::move(step), reply = from_afar(std::move(reply))] {
+  home.strand.post([&home, step = std::move(step),
+                    reply = posted_back(shards_[self_].strand, std::move(reply))] {
     step(home.children, reply);
   });
 }
@@ -31,7 +23,7 @@ void ShardChildHost::at_holder(RequestId id, Step<T> step, Reply<T> reply) const
   if (index == self_ && holder.holds(id)) return step(holder.children, std::move(reply));
   if (index == self_ || index == 0) return at_home(std::move(step), std::move(reply));
   holder.strand.post([&holder, &home = shards_.front(), id, step = std::move(step),
-                      reply = from_afar(std::move(reply))] {
+                      reply = posted_back(shards_[self_].strand, std::move(reply))] {
     if (holder.holds(id)) return step(holder.children, reply);
     home.strand.post([&home, step, reply] { step(home.children, reply); });
   });

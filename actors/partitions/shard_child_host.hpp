@@ -41,9 +41,6 @@ class ShardChildHost final : public ChildHost {
   template <class T>
   using Step = std::function<void(ChildHost&, Reply<T>)>;
 
-  /// Makes a reply that any shard may call.
-  template <class T>
-  [[nodiscard]] Reply<T> from_afar(Reply<T> reply) const;
   template <class T>
   void at_home(Step<T> step, Reply<T> reply) const;
   /// At the shard that has numbered the request if that still has it, and else at the home.

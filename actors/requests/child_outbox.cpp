@@ -51,17 +51,17 @@ void ChildOutbox::start(const AppStoragePtr& storage, const std::vector<Detached
   for (const DetachedCall& call : calls) {
     const ServedAppPtr app = apps_.find(call.caller);
     auto permit = app ? std::make_shared<Permit>(app->unstarted_children) : nullptr;
-    children_.start_stored(
-        storage, call,
-        [weak = std::weak_ptr{storage}, key = keys::detached_call(call),
-         permit = std::move(permit)] {
-          const AppStoragePtr alive = weak.lock();
-          if (!alive) return;
-          // If this fails, the next start makes the call again, and finds its child.
-          alive->journal.add({.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, alive->app}),
-                              .settled_call = key,
-                              .may_fail = true});
-        });
+    children_.start_stored(storage, call,
+                           [weak = std::weak_ptr{storage}, key = keys::detached_call(call),
+                            permit = std::move(permit)] {
+                             const AppStoragePtr alive = weak.lock();
+                             if (!alive) return;
+                             // If this fails, the next start makes the call again, and finds its
+                             // child.
+                             JournalEntry entry = alive->bare_entry();
+                             entry.settled_call = key;
+                             alive->journal.add(std::move(entry));
+                           });
   }
 }
 

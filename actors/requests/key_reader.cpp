@@ -41,19 +41,17 @@ Async<KeyReader::Rows> KeyReader::read(ServedAppPtr app, std::vector<std::string
   const auto bytes_of = [](const std::optional<KeyedRequest>& row) {
     return row ? std::string_view{row->row} : std::string_view{};
   };
-  // The wait for the standbys may end on a new primary, so only what is read again after it is
-  // safe.
-  for (Rows before;;) {
-    Rows rows;
-    co_await context_.strand.run(context_.readers,
-                                 [&] { rows = reader.keyed(app->slot->number, keys); });
-    if (std::ranges::none_of(rows, is_of_another_node) ||
-        std::ranges::equal(rows, before, {}, bytes_of, bytes_of)) {
-      co_return rows;
-    }
-    before = std::move(rows);
-    co_await context_.await_standbys(*app->storage);
-  }
+  Rows rows;
+  Rows before;
+  const Strand::Job read = [&] {
+    before = std::exchange(rows, reader.keyed(app->slot->number, keys));
+  };
+  const std::function<bool()> is_in_doubt = [&] {
+    return std::ranges::any_of(rows, is_of_another_node) &&
+           !std::ranges::equal(rows, before, {}, bytes_of, bytes_of);
+  };
+  co_await context_.read_settled(*app->storage, read, is_in_doubt);
+  co_return rows;
 }
 
 KeyReader::State KeyReader::state_of(std::optional<KeyedRequest> row) const {

@@ -1,8 +1,10 @@
 #include "actors/requests/request_queries.hpp"
 
 #include "actors/apps/limits.hpp"
+#include "actors/requests/stored_requests.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace sakia::impl {
 namespace {
@@ -98,7 +100,10 @@ void RequestQueries::look_again(RequestId id, Duration pause) {
 std::string RequestQueries::why_waiting(const RequestHead& head) const {
   const ServedAppPtr app = apps_.find(head.app);
   if (!app || head.summary.state != RequestState::running) return {};
-  if (app->storage->may_be_elsewhere(head.summary.id) && head.summary.retries == 0) return {};
+  if (app->storage->may_be_elsewhere(head.summary.id) &&
+      StoredRequests::is_with_its_partition(head)) {
+    return {};
+  }
   if (!app->error.empty()) return "waits for its app, which cannot be loaded: " + app->error;
   const auto version = app->unloaded.find(head.summary.version);
   if (version == app->unloaded.end()) return {};
@@ -109,12 +114,13 @@ std::string RequestQueries::why_waiting(const RequestHead& head) const {
 
 Async<RequestDetails> RequestQueries::read_details(AppStoragePtr storage, RequestId id) {
   std::optional<StoredRequest> stored;
-  const auto read = [&] { stored = storage->reader.request(id, {}); };
-  co_await context_.strand.run(context_.readers, read);
-  if (!stored && storage->may_be_elsewhere(id)) {
-    co_await context_.await_standbys(*storage);  // It may have read from a former primary.
-    co_await context_.strand.run(context_.readers, read);
-  }
+  const Strand::Job read = [&] { stored = storage->reader.request(id, {}); };
+  bool has_waited = false;
+  // The first read may be from a former primary.
+  const std::function<bool()> is_in_doubt = [&] {
+    return !stored && storage->may_be_elsewhere(id) && !std::exchange(has_waited, true);
+  };
+  co_await context_.read_settled(*storage, read, is_in_doubt);
   if (!stored) refuse(apps_.unknown_request(id));
   RequestDetails details = details_of(visible(stored->head), std::move(stored->body.params),
                                       std::move(stored->body.timeline));
@@ -128,20 +134,19 @@ Async<RequestResult> RequestQueries::read_result(AppStoragePtr storage, RequestI
   AppStore& scratch = *context_.scratch;
   std::optional<RequestHead> head;
   std::optional<StoredRequest> whole;
-  const auto read = [&] {
+  const Strand::Job read = [&] {
     head = storage->reader.head(id);
     if (!head || head->summary.state != RequestState::succeeded) return;
     whole = storage->reader.request(id, [&](auto) -> AppStore& { return scratch; });
   };
-  const auto state = [&] { return head ? std::optional{head->summary.state} : std::nullopt; };
-  co_await context_.strand.run(context_.readers, read);
   // What another node has written counts only if it is the same after a wait for the standbys.
   std::optional<RequestState> before = RequestState::running;
-  while (storage->may_be_elsewhere(id) && state() != before && state() != RequestState::running) {
-    before = state();
-    co_await context_.await_standbys(*storage);
-    co_await context_.strand.run(context_.readers, read);
-  }
+  const std::function<bool()> is_in_doubt = [&] {
+    const auto state = head ? std::optional{head->summary.state} : std::nullopt;
+    return storage->may_be_elsewhere(id) && state != RequestState::running &&
+           std::exchange(before, state) != state;
+  };
+  co_await context_.read_settled(*storage, read, is_in_doubt);
   if (!head && storage->was_non_durable(id)) refuse(result_gone(id));
   if (!head) refuse(apps_.unknown_request(id));
   const RequestSummary summary = visible(*head);

@@ -84,11 +84,10 @@ Duration OwnedApp::longest_call() const {
 }
 
 void OwnedApp::confirm(std::function<void(bool)> done) {
-  storage_->journal.add(
-      {.app = std::make_shared<AppSlot>(AppSlot{AppNumber{}, storage_->app}),
-       .may_fail = true,
-       .done = context_.strand.on_loop(
-           [done = std::move(done)](const std::string& error) { done(error.empty()); })});
+  JournalEntry entry = storage_->bare_entry();
+  entry.done = context_.strand.on_loop(
+      [done = std::move(done)](const std::string& error) { done(error.empty()); });
+  storage_->journal.add(std::move(entry));
 }
 
 void OwnedApp::close(bool is_hand_over) {

@@ -1,5 +1,6 @@
 #include "actors/service/shard_parts.hpp"
 
+#include "net/async/posted_back.hpp"
 #include "net/run_on.hpp"
 
 #include <algorithm>
@@ -34,14 +35,8 @@ std::unique_ptr<Node> ShardParts::make_node() {
 }
 
 void ShardParts::exchange(FollowerTerms terms, std::function<void(FollowerReport)> done) {
-  // What `done` holds belongs to the home, and so moves back there with the report.
-  auto answer = [to = home,
-                 held = std::make_shared<decltype(done)>(std::move(done))](FollowerReport report) {
-    to->strand.post([done = std::exchange(*held, {}), report = std::move(report)]() mutable {
-      done(std::move(report));
-    });
-  };
-  strand.post([this, terms = std::move(terms), answer = std::move(answer)]() mutable {
+  strand.post([this, terms = std::move(terms),
+               answer = posted_back(home->strand, std::move(done))]() mutable {
     following.on_terms(std::move(terms), std::move(answer));
   });
 }

@@ -2,7 +2,6 @@
 
 #include "actors/service/owned_app.hpp"
 #include "core/log.hpp"
-#include "core/text.hpp"
 
 #include <utility>
 
@@ -28,7 +27,7 @@ Duration FollowController::step(const FollowPolicy::Situation& situation) {
 }
 
 void FollowController::carry_out(const std::string& app, FollowPolicy::Follow /*follow*/) {
-  strand_.spawn(attempt(app, "follow", follow(app)));
+  tasks_.start(app, "follow", follow(app));
 }
 
 void FollowController::carry_out(const std::string& app, FollowPolicy::Vouch vouch) {
@@ -58,23 +57,7 @@ void FollowController::carry_out(const std::string& app, const FollowPolicy::Clo
 }
 
 void FollowController::carry_out(const std::string& app, FollowPolicy::Release release) {
-  strand_.spawn(attempt(app, "stop following", this->release(app, release.partition)));
-}
-
-Async<> FollowController::attempt(std::string app, const char* verb, Async<> coroutine) {
-  ++open_coroutines_;
-  try {
-    co_await coroutine;
-  } catch (const std::exception& error) {
-    policy_.on_failed(app, uptime());
-    const std::string text =
-        std::string{"cannot "} + verb + " the app " + quote(app) + ": " + error.what();
-    if (!is_stopping_ && std::exchange(complaints_[app], text) != text) {
-      log(LogLevel::warn, text, {app});
-    }
-  }
-  --open_coroutines_;
-  directory_.on_change();
+  tasks_.start(app, "stop following", this->release(app, release.partition));
 }
 
 Async<> FollowController::follow(std::string app) {
@@ -95,18 +78,18 @@ Async<> FollowController::follow(std::string app) {
       throw Error{"the node's lease may have ended"};
     }
   });
-  if (is_stopping_) throw Error{"the node is stopping"};
+  if (tasks_.is_stopping()) throw Error{"the node is stopping"};
   OwnedApp& owned = *(apps_[app] = service_.new_owned_app());
   owned.follow(app, opened.app, partition, least_epoch, std::move(opened.writer));
   policy_.on_opened(app, partition, uptime());
-  complaints_.erase(app);
+  tasks_.forget_trouble(app);
 }
 
 std::uint64_t FollowController::claim(const std::string& app, PartitionId partition) {
-  if (is_stopping_) throw Error{"the node is stopping"};
+  if (tasks_.is_stopping()) throw Error{"the node is stopping"};
   const Revision claimed = membership_.claim_partition(app, partition);
   const auto view = directory_.await_view(
-      is_stopping_, [&](const ClusterView& seen) { return seen.revision >= claimed; });
+      tasks_.is_stopping(), [&](const ClusterView& seen) { return seen.revision >= claimed; });
   // A home that came before the claim may not know of it yet, and so could not wait out the terms
   // of an earlier one.
   const auto owner = view->owners.find(app);
@@ -119,15 +102,15 @@ Async<> FollowController::release(std::string app, PartitionId partition) {
     apps_.erase(app);
   }
   co_await strand_.run(pool_, [&] {
-    if (!is_stopping_) membership_.release_partition(app, partition);
+    if (!tasks_.is_stopping()) membership_.release_partition(app, partition);
   });
   policy_.on_released(app, uptime());
 }
 
 Async<> FollowController::stop() {
-  is_stopping_ = true;
   for (const auto& entry : apps_) entry.second->close();
-  while (open_coroutines_ > 0) co_await strand_.sleep(std::chrono::milliseconds{1});
+  tasks_.begin_stop();
+  co_await tasks_.until_idle();
   for (const auto& entry : apps_) co_await entry.second->leave(pool_);
   apps_.clear();
 }

@@ -4,10 +4,10 @@
 #include "net/async/strand.hpp"
 #include "net/etcd/membership.hpp"
 #include "server/cluster/app_stores.hpp"
+#include "server/cluster/claim_tasks.hpp"
 #include "server/cluster/follow_policy.hpp"
 #include "server/cluster/node_directory.hpp"
 
-#include <atomic>
 #include <map>
 #include <memory>
 #include <set>
@@ -42,8 +42,6 @@ class FollowController {
   void carry_out(const std::string& app, const FollowPolicy::Close& close);
   void carry_out(const std::string& app, FollowPolicy::Release release);
 
-  /// Runs a `Follow` or a `Release`, and reports its failure.
-  Async<> attempt(std::string app, const char* verb, Async<> coroutine);
   Async<> follow(std::string app);
   /// Gives the least epoch of a home whose terms count. It blocks.
   std::uint64_t claim(const std::string& app, PartitionId partition);
@@ -56,9 +54,9 @@ class FollowController {
   AppStores& stores_;
   FollowPolicy policy_;
   std::map<std::string, std::unique_ptr<OwnedApp>> apps_;
-  std::map<std::string, std::string> complaints_;  ///< The last about each app, until it passes.
-  std::size_t open_coroutines_ = 0;
-  std::atomic<bool> is_stopping_{false};  ///< The pool reads it too.
+  ClaimTasks tasks_{strand_, directory_, [this](const std::string& app, const std::string&) {
+                      policy_.on_failed(app, uptime());
+                    }};
   ThreadPool pool_{2};
 };
 

@@ -11,7 +11,7 @@ Duration FollowPolicy::step(const Situation& situation) {
   const Duration now = situation.now;
   std::erase_if(claims_, [&](const auto& entry) {
     const Claim& claim = entry.second;
-    return !claim.is_busy && claim.stage == Claim::Stage::released && now >= claim.waits_until;
+    return !claim.is_busy && claim.stage == ClaimStage::released && now >= claim.waits_until;
   });
   // The claim of a `Follow` that has failed shows only in the view.
   for (const auto& [name, shown] : situation.view.followers) {
@@ -28,10 +28,10 @@ Duration FollowPolicy::step(const Situation& situation) {
   Duration pause = 100ms;
   for (auto& [app, claim] : claims_) {
     if (claim.is_busy) continue;
-    if (claim.stage == Claim::Stage::held) {
+    if (claim.stage == ClaimStage::held) {
       keep(app, claim, situation);
       if (claim.hand_over) pause = 5ms;
-    } else if (claim.stage == Claim::Stage::closed && now >= claim.waits_until) {
+    } else if (claim.stage == ClaimStage::closed && now >= claim.waits_until) {
       release(app, claim);
     }
   }
@@ -95,7 +95,7 @@ void FollowPolicy::give_up(const std::string& app, Claim& claim, std::string los
 }
 
 void FollowPolicy::release(const std::string& app, Claim& claim) {
-  claim.stage = Claim::Stage::closed;
+  claim.stage = ClaimStage::closed;
   claim.is_busy = true;
   actions_.push_back({app, Release{claim.partition}});
 }
@@ -103,7 +103,7 @@ void FollowPolicy::release(const std::string& app, Claim& claim) {
 void FollowPolicy::on_opened(const std::string& app, PartitionId partition, Duration now) {
   Claim& claim = claims_.at(app);
   claim.is_busy = false;
-  claim.stage = Claim::Stage::held;
+  claim.stage = ClaimStage::held;
   claim.partition = partition;
   claim.opened_at = claim.last_traffic = claim.had_home_at = now;
 }
@@ -136,7 +136,7 @@ void FollowPolicy::on_store_lost(PartitionId partition) {
 std::set<std::string> FollowPolicy::followed() const {
   std::set<std::string> apps;
   for (const auto& [app, claim] : claims_) {
-    if (claim.is_busy || claim.stage != Claim::Stage::released) apps.insert(app);
+    if (claim.is_busy || claim.stage != ClaimStage::released) apps.insert(app);
   }
   return apps;
 }

@@ -5,6 +5,7 @@
 #include "actors/apps/owned_app_state.hpp"
 #include "net/etcd/view.hpp"
 #include "server/cluster/claim_certainty.hpp"
+#include "server/cluster/claim_stage.hpp"
 #include "server/cluster/hand_over.hpp"
 
 #include <chrono>
@@ -88,13 +89,7 @@ class FollowPolicy {
 
  private:
   struct Claim {
-    enum class Stage {
-      held,
-      closed,    ///< It is yet to be released.
-      released,  ///< Or it was not opened.
-    };
-
-    Stage stage = Stage::released;
+    ClaimStage stage = ClaimStage::released;
     bool is_busy = false;  ///< A `Follow` or a `Release` is under way.
     PartitionId partition{};
     Duration waits_until{};  ///< Before the next try.

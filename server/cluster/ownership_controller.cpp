@@ -3,7 +3,6 @@
 #include "actors/partitions/traffic_meter.hpp"
 #include "actors/service/owned_app.hpp"
 #include "core/log.hpp"
-#include "core/text.hpp"
 #include "net/run_on.hpp"
 #include "server/cluster/app_listing.hpp"
 
@@ -58,7 +57,7 @@ Duration OwnershipController::longest_call(const std::string& app) const {
 }
 
 void OwnershipController::carry_out(const std::string& app, OwnershipPolicy::Take /*take*/) {
-  strand_.spawn(attempt(app, "take", take(app)));
+  tasks_.start(app, "take", take(app));
 }
 
 void OwnershipController::carry_out(const std::string& app, OwnershipPolicy::Vouch vouch) {
@@ -70,7 +69,7 @@ void OwnershipController::carry_out(const std::string& app, OwnershipPolicy::Con
 }
 
 void OwnershipController::carry_out(const std::string& app, OwnershipPolicy::Publish publish) {
-  strand_.spawn(this->publish(app, std::move(publish)));
+  tasks_.start(app, "list", this->publish(app, std::move(publish)));
 }
 
 void OwnershipController::carry_out(const std::string& app, OwnershipPolicy::SetLeaving set) {
@@ -86,24 +85,12 @@ void OwnershipController::carry_out(const std::string& app, const OwnershipPolic
 }
 
 void OwnershipController::carry_out(const std::string& app, OwnershipPolicy::Release release) {
-  strand_.spawn(attempt(app, "release", this->release(app, release)));
+  tasks_.start(app, "release", this->release(app, release));
 }
 
-Async<> OwnershipController::attempt(std::string app, const char* verb, Async<> coroutine) {
-  ++open_coroutines_;
-  try {
-    co_await coroutine;
-  } catch (const std::exception& error) {
-    policy_.on_failed(app, uptime());
-    const std::string text =
-        std::string{"cannot "} + verb + " the app " + quote(app) + ": " + error.what();
-    if (!is_stopping_) {
-      directory_.disappoint(app, text);
-      if (std::exchange(complaints_[app], text) != text) log(LogLevel::warn, text, {app});
-    }
-  }
-  --open_coroutines_;
-  directory_.on_change();
+void OwnershipController::on_failed(const std::string& app, const std::string& trouble) {
+  policy_.on_failed(app, uptime());
+  if (!tasks_.is_stopping()) directory_.disappoint(app, trouble);
 }
 
 Async<> OwnershipController::take(std::string app) {
@@ -125,7 +112,7 @@ Async<> OwnershipController::take(std::string app) {
     if (!owner.is(self_)) return;
     epoch = owner.epoch;
     const AwaitView await_view =
-        std::bind_front(&NodeDirectory::await_view, &directory_, std::cref(is_stopping_));
+        std::bind_front(&NodeDirectory::await_view, &directory_, std::cref(tasks_.is_stopping()));
     const auto view = await_view([&](const ClusterView& seen) { return seen.revision >= epoch; });
     is_new = !view->apps.contains(app);
     auto opened = open_writer(app, epoch, on_store_lost);
@@ -147,9 +134,9 @@ Async<> OwnershipController::take(std::string app) {
                               takers_);
   OwnedApp& owned = *(apps_[app] = std::move(loading));
   policy_.on_taken(app, epoch, opened_at);
-  complaints_.erase(app);
+  tasks_.forget_trouble(app);
   const OwnedAppState state = owned.state();
-  if (is_stopping_) {
+  if (tasks_.is_stopping()) {
     owned.close();
   } else if (!state.versions.empty()) {
     log(LogLevel::info, "took the app over, with " + std::to_string(state.requests) + " requests",
@@ -185,11 +172,10 @@ Async<> OwnershipController::release(std::string app, OwnershipPolicy::Release o
   }
   co_await call_out(releasers_, [&] { membership_.release(app, order.epoch); });
   policy_.on_released(app);
-  complaints_.erase(app);
+  tasks_.forget_trouble(app);
 }
 
 Async<> OwnershipController::publish(std::string app, OwnershipPolicy::Publish order) {
-  ++open_coroutines_;
   try {
     co_await call_out(releasers_,
                       [&] { membership_.list_app(app, order.epoch, order.versions, order.facts); });
@@ -197,22 +183,20 @@ Async<> OwnershipController::publish(std::string app, OwnershipPolicy::Publish o
     log(LogLevel::debug, std::string{"cannot list its versions: "} + error.what(), {app});
   }
   policy_.on_published(app, order.epoch);
-  --open_coroutines_;
 }
 
 Async<> OwnershipController::call_out(ThreadPool& pool, Strand::Job work) {
   return strand_.run(pool, [this, work = std::move(work)] {
-    if (is_stopping_) throw Error{"the node is stopping"};
+    if (tasks_.is_stopping()) throw Error{"the node is stopping"};
     work();
   });
 }
 
 Async<> OwnershipController::stop() {
-  constexpr Duration poll_time = std::chrono::milliseconds{1};
-  is_stopping_ = true;
   for (const auto& entry : apps_) entry.second->close();
+  tasks_.begin_stop();
   co_await partitions_.stop();
-  while (open_coroutines_ > 0) co_await strand_.sleep(poll_time);
+  co_await tasks_.until_idle();
   for (const auto& entry : apps_) co_await entry.second->leave(releasers_);
   apps_.clear();
 }

@@ -5,11 +5,11 @@
 #include "net/async/turn_queue.hpp"
 #include "net/etcd/membership.hpp"
 #include "server/cluster/app_stores.hpp"
+#include "server/cluster/claim_tasks.hpp"
 #include "server/cluster/follow_controller.hpp"
 #include "server/cluster/node_directory.hpp"
 #include "server/cluster/ownership_policy.hpp"
 
-#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -52,8 +52,7 @@ class OwnershipController final : OwnershipPolicy::Apps {
   void carry_out(const std::string& app, const OwnershipPolicy::Close& close);
   void carry_out(const std::string& app, OwnershipPolicy::Release release);
 
-  /// Runs a `Take` or a `Release`, and reports its failure. `verb` is "take" or "release".
-  Async<> attempt(std::string app, const char* verb, Async<> coroutine);
+  void on_failed(const std::string& app, const std::string& trouble);
   Async<> take(std::string app);
   /// It blocks. If the app must not run, its callers are told why.
   std::unique_ptr<DurableStore> open_writer(const std::string& app, Revision epoch,
@@ -73,9 +72,7 @@ class OwnershipController final : OwnershipPolicy::Apps {
   OwnershipPolicy policy_{self_, *this};
   FollowController partitions_{service_, membership_, directory_, stores_};
   std::map<std::string, std::unique_ptr<OwnedApp>> apps_;
-  std::map<std::string, std::string> complaints_;  ///< The last about each app, until it passes.
-  std::size_t open_coroutines_ = 0;
-  std::atomic<bool> is_stopping_{false};  ///< The pools read it too.
+  ClaimTasks tasks_{strand_, directory_, std::bind_front(&OwnershipController::on_failed, this)};
 
   static constexpr std::size_t most_takes = 8;
   /// So the first apps of a large take-over serve before the last are loaded.

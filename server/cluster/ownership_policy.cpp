@@ -31,7 +31,7 @@ Duration OwnershipPolicy::step(const Situation& situation) {
   for (const auto& [app, versions] : situation.view.apps) apps.insert(app);
   Claims held;
   for (const auto& [app, claim] : claims_) {
-    if (claim.is_busy || claim.stage != Claim::Stage::held) continue;
+    if (claim.is_busy || claim.stage != ClaimStage::held) continue;
     apps.insert(app);
     held[app] = claim.epoch;
   }
@@ -49,9 +49,9 @@ Duration OwnershipPolicy::step(const Situation& situation) {
 
   Duration pause = usual_step;
   for (auto& [app, claim] : claims_) {
-    if (claim.is_busy || claim.stage == Claim::Stage::released) continue;
+    if (claim.is_busy || claim.stage == ClaimStage::released) continue;
     if (claim.waits_until > now) pause = std::min(pause, claim.waits_until - now);
-    if (claim.stage == Claim::Stage::held) {
+    if (claim.stage == ClaimStage::held) {
       if (moves.hand_over.contains(app)) pause = std::min(pause, hand_over_step);
       keep(app, claim, situation, moves);
     } else if (now >= claim.waits_until) {
@@ -66,7 +66,7 @@ void OwnershipPolicy::forget_released(const Situation& situation) {
   // A view that still shows a released claim would have it taken again.
   std::erase_if(claims_, [&](const auto& entry) {
     const Claim& claim = entry.second;
-    if (claim.is_busy || claim.stage != Claim::Stage::released) return false;
+    if (claim.is_busy || claim.stage != ClaimStage::released) return false;
     const auto owner = view.owners.find(entry.first);
     const bool is_shown = owner != view.owners.end() && owner->second.epoch == claim.epoch;
     return situation.now >= claim.waits_until && view.revision >= claim.epoch && !is_shown;
@@ -130,7 +130,7 @@ void OwnershipPolicy::give_up(const std::string& app, Claim& claim, Close close)
 }
 
 void OwnershipPolicy::release(const std::string& app, Claim& claim) {
-  claim.stage = Claim::Stage::closed;
+  claim.stage = ClaimStage::closed;
   claim.is_busy = true;
   actions_.push_back({app, Release{claim.epoch, claim.is_empty}});
 }
@@ -138,7 +138,7 @@ void OwnershipPolicy::release(const std::string& app, Claim& claim) {
 void OwnershipPolicy::on_taken(const std::string& app, Revision epoch, Duration opened_at) {
   Claim& claim = claims_.at(app);
   claim.is_busy = false;
-  claim.stage = Claim::Stage::held;
+  claim.stage = ClaimStage::held;
   claim.epoch = epoch;
   if (!apps_.state(app).versions.empty()) claim.waits_until = opened_at + confirmed_time;
 }
@@ -154,7 +154,7 @@ void OwnershipPolicy::on_erased(const std::string& app) { claims_.at(app).is_emp
 void OwnershipPolicy::on_released(const std::string& app) {
   Claim& claim = claims_.at(app);
   claim.is_busy = false;
-  claim.stage = Claim::Stage::released;
+  claim.stage = ClaimStage::released;
   claim.waits_until = {};
 }
 
@@ -173,7 +173,7 @@ void OwnershipPolicy::on_store_lost(const std::string& app) {
 
 bool OwnershipPolicy::is_idle() const {
   return std::ranges::all_of(claims_, [](const auto& entry) {
-    return !entry.second.is_busy && entry.second.stage == Claim::Stage::released;
+    return !entry.second.is_busy && entry.second.stage == ClaimStage::released;
   });
 }
 

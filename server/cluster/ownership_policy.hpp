@@ -4,6 +4,7 @@
 #include "actors/apps/owned_app_state.hpp"
 #include "net/etcd/view.hpp"
 #include "server/cluster/claim_certainty.hpp"
+#include "server/cluster/claim_stage.hpp"
 #include "server/cluster/hand_over.hpp"
 
 #include <chrono>
@@ -101,13 +102,7 @@ class OwnershipPolicy {
 
  private:
   struct Claim {
-    enum class Stage {
-      held,
-      closed,    ///< It is yet to be released.
-      released,  ///< Or it was not taken.
-    };
-
-    Stage stage = Stage::released;
+    ClaimStage stage = ClaimStage::released;
     bool is_busy = false;  ///< A `Take` or a `Release` is under way.
     Revision epoch = 0;
     Duration waits_until{};  ///< Before it is served, or before the next try.
