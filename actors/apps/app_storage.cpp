@@ -5,13 +5,15 @@
 
 namespace sakia::impl {
 
-struct AppStorage::Disk {
-  Disk(JournalReader::Open open_reader, std::unique_ptr<DurableStore> writer, Duration retention,
-       const ServerClock& clock, Journal::Chores chores)
+struct AppStorage::Shared {
+  Shared(JournalReader::Open open_reader, std::unique_ptr<DurableStore> writer, Duration retention,
+         const ServerClock& clock, Journal::Chores chores)
       : reader{std::move(open_reader)}, journal{std::move(writer), retention, clock, chores} {}
 
   JournalReader reader;
   Journal journal;
+  std::atomic<Duration> sure_until{Duration::min()};
+  std::atomic<bool> is_leaving{false};
 };
 
 AppStorage::AppStorage(std::string claimed, PartitionId own, JournalReader::Open open_reader,
@@ -20,27 +22,28 @@ AppStorage::AppStorage(std::string claimed, PartitionId own, JournalReader::Open
     : app{std::move(claimed)},
       is_follower{role == Role::follower},
       durable_origin{origin_in(own, 0, true)},
-      disk_{std::make_shared<Disk>(
+      shared_{std::make_shared<Shared>(
           std::move(open_reader), std::move(writer), retention, clock,
           Journal::Chores{.sweeps = !is_follower, .keeps_clock = app.empty()})},
-      reader{disk_->reader},
-      journal{disk_->journal} {}
+      reader{shared_->reader},
+      journal{shared_->journal},
+      sure_until{shared_->sure_until},
+      is_leaving{shared_->is_leaving} {}
 
 AppStorage::AppStorage(const AppStorage& first, std::uint32_t shard)
     : app{first.app},
+      is_follower{first.is_follower},
       durable_origin{origin_in(first.partition(), shard, true)},
-      disk_{first.disk_},
+      shared_{first.shared_},
       reader{first.reader},
-      journal{first.journal} {}
+      journal{first.journal},
+      sure_until{first.sure_until},
+      is_leaving{first.is_leaving} {}
 
 bool AppStorage::was_non_durable(RequestId id) const {
   if (id.origin == non_durable_origin) return id.serial <= non_durable_count;
   return (partition_of(id) == partition() || others.contains(partition_of(id))) &&
          id.origin % 2 == 0;
-}
-
-std::size_t AppStorage::shard_of(RequestId id) const {
-  return partition_of(id) == partition() ? impl::shard_of(id) : 0;
 }
 
 Refusal AppStorage::unless_moved(Refusal refusal) const {

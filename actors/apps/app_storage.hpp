@@ -4,6 +4,7 @@
 #include "buckets/journal/journal.hpp"
 #include "buckets/journal/reader.hpp"
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <set>
@@ -12,25 +13,29 @@
 namespace sakia::impl {
 
 /// A durable store with its journal, and the numbers that are given out for it. A server alone has
-/// one for all its apps. A node of a cluster has one for each app that it owns or follows. Any
-/// thread may use `reader` and `journal`; the rest belongs to the loop.
+/// one for all its apps. A node of a cluster has one for each app that it owns or follows. Each
+/// shard has its own. They share the members from `reader` on, which any thread may use.
 struct AppStorage {
   enum class Role { home, follower };
 
   AppStorage(std::string claimed, PartitionId own, JournalReader::Open open_reader,
              std::unique_ptr<DurableStore> writer, Duration retention, const ServerClock& clock,
              Role role = Role::home);
-  /// For a further shard of the same node. It shares `reader` and `journal`.
+  /// For a further shard of the same node, on that shard's thread.
   AppStorage(const AppStorage& first, std::uint32_t shard);
 
   /// Whether no other node can have served the app yet, so that what is in memory is true.
   [[nodiscard]] bool is_sure() const {
-    return app.empty() || (!is_closed && uptime() < sure_until);
+    return app.empty() || (!is_closed && uptime() < sure_until.load());
   }
   /// Whether the app stands as this node knows it. Only a follower's terms can be too old.
   [[nodiscard]] bool has_terms() const { return !is_follower || uptime() < terms_end; }
   /// Whether another node may run that request, or have written what the store has of it.
   [[nodiscard]] bool may_be_elsewhere(RequestId id) const {
+    // A further shard does not know the others.
+    if (!app.empty() && shard_of({durable_origin}) > 0 && partition_of(id) != partition()) {
+      return true;
+    }
     return is_follower || others.contains(partition_of(id));
   }
   /// For a call that may be repeated: `refusal`, unless its cause may be that the app has moved.
@@ -48,8 +53,6 @@ struct AppStorage {
   [[nodiscard]] PartitionId partition() const { return partition_of({durable_origin}); }
   /// Whether this node or a follower has given that ID to a request that is not durable.
   [[nodiscard]] bool was_non_durable(RequestId id) const;
-  /// The shard of this node that has given that ID, or else the first.
-  [[nodiscard]] std::size_t shard_of(RequestId id) const;
 
   const std::string app;           ///< Empty on a server alone.
   const bool is_follower = false;  ///< Another node is the app's home.
@@ -60,9 +63,7 @@ struct AppStorage {
   std::uint64_t non_durable_count = 0;
   std::uint64_t last_deployment = 0;
 
-  Duration sure_until = Duration::min();  ///< By `uptime`.
-  bool is_leaving = false;                ///< It takes no new request or version.
-  bool is_closed = false;                 ///< For good: its requests have left the table.
+  bool is_closed = false;  ///< For good: its requests have left the table.
 
   /// Of the home's claim. For a follower, the least whose terms count.
   std::uint64_t epoch = 0;
@@ -72,12 +73,14 @@ struct AppStorage {
   bool is_deleted = false;  ///< Its app is, and has been unloaded here.
 
  private:
-  struct Disk;
-  const std::shared_ptr<Disk> disk_;
+  struct Shared;
+  const std::shared_ptr<Shared> shared_;
 
  public:
   JournalReader& reader;
   Journal& journal;
+  std::atomic<Duration>& sure_until;  ///< By `uptime`.
+  std::atomic<bool>& is_leaving;      ///< It takes no new request or version.
 };
 
 using AppStoragePtr = std::shared_ptr<AppStorage>;

@@ -24,7 +24,8 @@ AppTable::AppTable(const ServiceContext& context) : context_{context} {
 }
 
 AppTable::AppTable(const ServiceContext& context, const AppTable& home, std::uint32_t shard)
-    : context_{context} {
+    : context_{context}, shard_{shard} {
+  if (context.cluster != nullptr) return;
   storages_[{}] = std::make_shared<AppStorage>(*home.storages_.at({}), shard);
 }
 
@@ -122,6 +123,12 @@ void AppTable::remove_versions(ServedApp& app) {
 AppStoragePtr AppTable::find_storage(std::string_view app) const {
   if (context_.cluster == nullptr) return storages_.begin()->second;
   return value_or_null(storages_, app);
+}
+
+AppStoragePtr AppTable::share_storage(const AppStorage& first) {
+  AppStoragePtr& own = storages_[first.app];
+  if (!own) own = std::make_shared<AppStorage>(first, shard_);
+  return own;
 }
 
 Answer<AppStoragePtr> AppTable::storage_of(RequestId id) const {

@@ -21,6 +21,8 @@ class AppTable {
   AppTable(const AppTable&) = delete;
   ~AppTable();
 
+  [[nodiscard]] std::uint32_t shard() const { return shard_; }
+
   // Each `find` gives null if there is none.
 
   [[nodiscard]] const auto& all() const { return apps_; }
@@ -65,6 +67,9 @@ class AppTable {
   /// Why a request that is neither in memory nor on disk cannot be found.
   [[nodiscard]] Refusal unknown_request(RequestId id) const;
   void add_storage(const AppStoragePtr& storage) { storages_[storage->app] = storage; }
+  /// Gives this shard's storage for that of the first. It stays for as long as the claim, since its
+  /// numbers must not be given out again.
+  AppStoragePtr share_storage(const AppStorage& first);
   void remove_storage(const AppStorage& storage);
   /// Of all journals since the start.
   [[nodiscard]] JournalMetrics journal_metrics() const;
@@ -83,6 +88,7 @@ class AppTable {
   [[nodiscard]] AppStoragePtr claimed_storage_of(RequestId id) const;
 
   const ServiceContext& context_;
+  const std::uint32_t shard_ = 0;
   std::map<std::string, ServedAppPtr, std::less<>> apps_;
   std::map<AppNumber, ServedAppPtr> apps_by_number_;
   std::map<std::uint64_t, VersionPtr> versions_by_number_;

@@ -8,9 +8,12 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 
 namespace sakia::impl {
+
+struct ServedVersion;
 
 /// Requests whose ends say the same about a rollout.
 struct EndKind {
@@ -31,7 +34,11 @@ struct FollowerState {
   // These two are from the home's last terms.
   std::uint64_t revision = 0;
   RouteClaims claims{};
-  EndTallies ends{};  ///< Since its last report.
+  EndTallies ends{};        ///< Since its last report.
+  bool has_lapsed = false;  ///< Its versions are paused, since its terms have ended.
+  bool is_timed = false;    ///< A timer looks at the end of its terms.
+  std::uint64_t news_of_shards = 0;
+  std::shared_ptr<ServedVersion> warmed{};  ///< Joined for a deploy, and not installed yet.
 };
 
 }  // namespace sakia::impl

@@ -21,9 +21,10 @@ class SecretKey;
 struct ServedVersion;
 
 struct ServiceOptions {
-  NodeOptions node;          ///< The service sets `recorder`, `secrets`, `on_span` and `on_start`.
-  std::uint32_t shards = 1;  ///< A node of a cluster has one.
+  NodeOptions node;  ///< The service sets `recorder`, `secrets`, `on_span` and `on_start`.
+  std::uint32_t shards = 1;
   std::uint64_t follow_rate = 0;  ///< In a cluster, for its `TrafficMeter`.
+  Duration short_call{};          ///< In a cluster, for each app's `CallLengths`.
   std::vector<std::filesystem::path> plugins;
   /// How long ended requests, their results and their idempotency keys are kept.
   Duration retention = std::chrono::hours{24};

@@ -27,7 +27,7 @@ struct OwnedAppState {
   // For a partition.
   bool is_deleted = false;
   bool has_news = false;      ///< Its home lacks some of its figures.
-  std::uint64_t started = 0;  ///< Requests, since it was opened.
+  std::uint64_t started = 0;  ///< It rises as requests start.
   Duration terms_end{};
 };
 

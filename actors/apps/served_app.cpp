@@ -13,6 +13,7 @@ ServedApp::ServedApp(AppStoragePtr its_storage, StoredApp record)
       admitted{std::make_shared<AdmissionCounter>()},
       puts{std::make_shared<AdmissionCounter>()},
       unstarted_children{std::make_shared<AdmissionCounter>()},
+      visits{std::make_shared<AdmissionCounter>()},
       rollout{std::move(record)} {}
 
 ServedApp::ServedApp(AppStoragePtr its_storage, StoredApp record, AppCommons shared)
@@ -21,6 +22,7 @@ ServedApp::ServedApp(AppStoragePtr its_storage, StoredApp record, AppCommons sha
       admitted{std::move(shared.admitted)},
       puts{std::move(shared.puts)},
       unstarted_children{std::move(shared.unstarted_children)},
+      visits{std::move(shared.visits)},
       rollout{std::move(record)} {}
 
 Refusal ServedApp::not_loaded() const {

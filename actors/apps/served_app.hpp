@@ -2,6 +2,7 @@
 
 #include "actors/app_handle.hpp"
 #include "actors/apps/app_storage.hpp"
+#include "actors/apps/call_lengths.hpp"
 #include "actors/apps/follower_state.hpp"
 #include "actors/apps/open_edge_requests.hpp"
 #include "actors/apps/permit.hpp"
@@ -63,6 +64,7 @@ struct AppCommons {
   std::shared_ptr<AdmissionCounter> admitted;
   std::shared_ptr<AdmissionCounter> puts;
   std::shared_ptr<AdmissionCounter> unstarted_children;
+  std::shared_ptr<AdmissionCounter> visits;
 };
 
 /// A deployed app: its versions, and its figures.
@@ -70,7 +72,9 @@ struct ServedApp {
   ServedApp(AppStoragePtr its_storage, StoredApp record);
   ServedApp(AppStoragePtr its_storage, StoredApp record, AppCommons shared);
 
-  [[nodiscard]] AppCommons commons() const { return {slot, admitted, puts, unstarted_children}; }
+  [[nodiscard]] AppCommons commons() const {
+    return {slot, admitted, puts, unstarted_children, visits};
+  }
   /// Whether new calls start here. Otherwise they go to its home.
   [[nodiscard]] bool takes_calls() const {
     return !follower || (is_spread && storage->has_terms());
@@ -107,7 +111,9 @@ struct ServedApp {
   const std::shared_ptr<AdmissionCounter> puts;  ///< That wait for the node.
   /// Its requests' calls in the `ChildOutbox`.
   const std::shared_ptr<AdmissionCounter> unstarted_children;
-  const std::shared_ptr<OpenEdgeRequests> edge_requests = std::make_shared<OpenEdgeRequests>();
+  const std::shared_ptr<AdmissionCounter> visits;  ///< The `edge_requests` of all shards.
+  const std::shared_ptr<OpenEdgeRequests> edge_requests =
+      std::make_shared<OpenEdgeRequests>(visits);
 
   // Only the coroutine that has `AppUpdater`'s turn changes this group, or the record in `rollout`.
   Rollout rollout;
@@ -131,7 +137,10 @@ struct ServedApp {
   std::optional<Strand::Timer> tick_timer;
 
   std::optional<FollowerState> follower;  ///< Set if its home is another shard or node.
-  bool is_spread = false;                 ///< Shards other than its home take calls.
+  bool is_spread = false;                 ///< For a follower: its terms let it take calls.
+  // These two are the first shard's.
+  bool shards_take_calls = false;
+  CallLengths call_lengths;
 
   std::uint64_t active_requests = 0;
   std::uint64_t followers_requests = 0;  ///< As they last reported them.

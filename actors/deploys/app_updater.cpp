@@ -52,7 +52,6 @@ Async<> AppUpdater::set_controls(ServedApp& app, Controls controls) {
 }
 
 void AppUpdater::announce(ServedApp& app) const {
-  if (app.follower) return;
   ++app.revision;
   on_change_(app.name());
 }
@@ -106,11 +105,14 @@ Async<> AppUpdater::forget_retired(VersionPtr version) {
   }
   app.rollout.amend(std::move(record));
   apps_.remove_version(version);
+  if (context_.cluster != nullptr) context_.cluster->on_change();
   flush_previous(version->app);  // Its last requests may have fed that one's triggers.
 }
 
 void AppUpdater::apply_controls(const ServedApp& app) const {
   Controls controls = app.record().controls;
+  // The home may have paused the app meanwhile.
+  if (app.follower && app.follower->has_lapsed) controls.is_paused = true;
   for (const VersionPtr& version : app.versions) {
     controls.is_standby = version != app.current && version != app.candidate;
     context_.node.control(version->handle, controls);

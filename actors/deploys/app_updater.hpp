@@ -31,6 +31,9 @@ class AppUpdater {
     context_.answer(run_step(std::string{name}, std::move(step)), std::move(reply));
   }
 
+  /// Tells the node how the app's versions are to run now.
+  void apply_controls(const ServedApp& app) const;
+
   // The calls below need the turn.
 
   /// `new_files` are those of the record's newest version. Throws `Error`.
@@ -62,7 +65,6 @@ class AppUpdater {
   VersionPtr pin(const VersionPtr& version);
   void retire(const VersionPtr& version);
   Async<> forget_retired(VersionPtr version);
-  void apply_controls(const ServedApp& app) const;
   void announce(ServedApp& app) const;
   /// Once the previous version has no request, has it fire what only its triggers can. Each call
   /// starts a round of tries, and ends the round before.

@@ -119,6 +119,7 @@ Async<AppSummary> Deployer::deploy_new(Deploy& deploy) {
   VersionPtr old;
   if (const ServedAppPtr app = apps_.find(deploy.app)) old = app->current;
   co_await loader_.unload_on_failure(loader_.warm_up(version, std::move(old)), added);
+  co_await followers_.warm_shards(deploy.app, version);
   AppSummary summary = co_await put_in_service(deploy, added);
   if (!summary.unloaded.empty()) context_.strand.spawn(reloader_.try_now(version.app));
   co_await await_publication(deploy.app, version);

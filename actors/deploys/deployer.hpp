@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/deploys/rollout_controller.hpp"
+#include "actors/partitions/followers.hpp"
 #include "actors/requests/admitted_input.hpp"
 
 #include <map>
@@ -16,7 +17,7 @@ class Deployer {
  public:
   Deployer(const ServiceContext& context, const AppTable& apps, VersionCode& code,
            VersionLoader& loader, AppUpdater& updater, VersionReloader& reloader,
-           AppStarter& starter, RolloutController& rollouts)
+           AppStarter& starter, RolloutController& rollouts, Followers& followers)
       : context_{context},
         apps_{apps},
         code_{code},
@@ -24,7 +25,8 @@ class Deployer {
         updater_{updater},
         reloader_{reloader},
         starter_{starter},
-        rollouts_{rollouts} {}
+        rollouts_{rollouts},
+        followers_{followers} {}
 
   /// As `Service::admit_upload` and `Service::deploy`.
   [[nodiscard]] Answer<AdmittedInput> admit(std::string_view app);
@@ -73,6 +75,7 @@ class Deployer {
   VersionReloader& reloader_;
   AppStarter& starter_;
   RolloutController& rollouts_;
+  Followers& followers_;
   const std::shared_ptr<AdmissionCounter> uploads_ = std::make_shared<AdmissionCounter>();
   TurnQueue builds_{context_.strand, 4};    ///< Each may compile, and warm executors.
   std::map<std::string, TurnQueue> turns_;  ///< Of the names that are being deployed.

@@ -15,31 +15,45 @@ constexpr Duration report_delay = std::chrono::milliseconds{20};
 /// Between two looks at a watch that keeps all calls at the home.
 constexpr Duration watch_poll_time = std::chrono::seconds{1};
 
-bool can_be_followed(const VersionPtr& version) {
+/// Whom terms are for.
+enum class Reach { shard, node };
+
+bool can_be_followed(const VersionPtr& version, Reach reach) {
   if (!version) return false;
-  const bool is_in_cluster = !version->app->storage->app.empty();
-  return is_in_cluster ? has_independent_requests(*version->handle.plan)
-                       : version->handle.may_span_shards();
+  return reach == Reach::node ? has_independent_requests(*version->handle.plan)
+                              : version->handle.may_span_shards();
 }
 
 /// Only the home can compare two versions on visitors' requests, by replays and trials.
 bool compares_visitors(const ServedApp& app) {
   const auto& watch = app.rollout.watch();
-  if (!watch) return false;
+  if (!watch || app.follower) return false;
   return app.candidate ? !app.candidate->handle.plan->spec.routes.empty()
                        : watch->needs_all_edge_requests();
 }
 
-FollowerTerms terms_of(const ServedApp& app, const FollowerQuestion& question) {
+bool may_take_calls(const ServedApp& app, Reach reach) {
+  return can_be_followed(app.current, reach) &&
+         (!app.candidate || can_be_followed(app.candidate, reach)) && !compares_visitors(app) &&
+         (!app.follower || app.is_spread);
+}
+
+OfferedVersion offer_of(const ServedVersion& version) {
+  return {version.stored, version.handle, version.service, version.routes};
+}
+
+FollowerTerms terms_of(const ServedApp& app, const FollowerQuestion& question, Reach reach) {
   FollowerTerms terms{app.record(), app.revision, app.is_deleted};
   terms.question = question;
   if (app.is_deleted) return terms;
-  terms.takes_calls = followers_may_take_calls(app);
+  terms.takes_calls = reach == Reach::shard ? app.shards_take_calls : may_take_calls(app, reach);
   terms.claims = app.claims();
   terms.commons = app.commons();
+  terms.storage = app.storage;
+  terms.end = app.storage->terms_end;
+  terms.elsewhere = app.elsewhere;
   for (const VersionPtr& version : {app.previous, app.candidate, app.current}) {
-    if (!can_be_followed(version)) continue;
-    terms.versions.push_back({version->stored, version->handle, version->service, version->routes});
+    if (can_be_followed(version, reach)) terms.versions.push_back(offer_of(*version));
   }
   return terms;
 }
@@ -53,7 +67,10 @@ void add_figures(ServedApp& app, const Metrics::App& figures) {
   app.starts.boot.add(figures.starts.boot);
   app.starts.ready.add(figures.starts.ready);
   app.starts.user_code.add(figures.starts.user_code);
+  app.call_lengths.add(
+      figures.requests.succeeded + figures.requests.failed + figures.requests.cancelled, {});
   for (const Metrics::Function& function : figures.functions) {
+    app.call_lengths.add(0, function.attempt_time.sum);
     const auto sum = app.functions.find(function.name);
     if (sum == app.functions.end()) continue;
     sum->second.done += function.done;
@@ -81,9 +98,39 @@ class Collected {
 
 }  // namespace
 
-bool followers_may_take_calls(const ServedApp& app) {
-  return can_be_followed(app.current) && (!app.candidate || can_be_followed(app.candidate)) &&
-         !compares_visitors(app);
+bool followers_may_take_calls(const ServedApp& app) { return may_take_calls(app, Reach::node); }
+
+bool Followers::uses_shards(const ServedApp& app) const {
+  return !shards_.empty() && (context_.cluster == nullptr || app.call_lengths.are_short());
+}
+
+bool Followers::judge_calls(ServedApp& app) const {
+  return context_.cluster != nullptr && !shards_.empty() &&
+         app.call_lengths.judge(context_.options.short_call);
+}
+
+bool Followers::spreads_over_shards(const ServedAppPtr& app) {
+  if (judge_calls(*app)) exchange(app, {}, [](const Reports&) {});
+  return app->shards_take_calls;
+}
+
+Async<> Followers::warm_shards(const std::string& app, const ServedVersion& version) {
+  const ServedAppPtr found = apps_.find(app);
+  if (!found || !found->shards_take_calls || !version.handle.may_span_shards()) co_return;
+  FollowerQuestion question;
+  question.warm = offer_of(version);
+  co_await ask(found, question);
+}
+
+void Followers::close_shards(const AppStoragePtr& storage, std::function<void()> done) {
+  if (const ServedAppPtr app = apps_.find(storage->app)) {
+    app->shards_take_calls = false;
+    for (const FollowerLink* shard : shards_) remove(*app, *shard);
+  }
+  const std::shared_ptr<void> until_last = answer_with(std::move(done));
+  for (FollowerLink* shard : shards_) {
+    shard->exchange({.is_closed = true, .storage = storage}, [until_last](const auto&) {});
+  }
 }
 
 void Followers::add(const ServedApp& app, FollowerLink& link) {
@@ -112,10 +159,11 @@ void Followers::remove(ServedApp& app, const FollowerLink& link) {
 
 std::shared_ptr<Followers::Followed> Followers::followed(const ServedApp& app) {
   std::shared_ptr<Followed>& known = followed_[app.slot->number];
-  if (!known) {
-    known = std::make_shared<Followed>();
-    for (FollowerLink* shard : shards_)
-      known->members.push_back(std::make_shared<Member>(Member{shard}));
+  if (!known) known = std::make_shared<Followed>();
+  if (uses_shards(app) && !std::exchange(known->has_shards, true)) {
+    for (FollowerLink* shard : shards_) {
+      known->members.push_back(std::make_shared<Member>(Member{shard, true}));
+    }
   }
   if (!app.is_deleted) return known;
   return followed_.extract(app.slot->number).mapped();
@@ -123,18 +171,24 @@ std::shared_ptr<Followers::Followed> Followers::followed(const ServedApp& app) {
 
 void Followers::exchange(const ServedAppPtr& app, const FollowerQuestion& question,
                          std::function<void(Reports)> done) {
-  if (shards_.empty() && !followed_.contains(app->slot->number)) return done({});
+  if (app->storage->is_closed) return done({});
+  judge_calls(*app);
+  if (!uses_shards(*app) && !followed_.contains(app->slot->number)) return done({});
   const std::shared_ptr<Followed> state = followed(*app);
-  const FollowerTerms terms = terms_of(*app, question);
-  app->is_spread = terms.takes_calls;
+  app->shards_take_calls = uses_shards(*app) && may_take_calls(*app, Reach::shard);
   if (compares_visitors(*app) && !app->candidate) {
     exchange_after(app->slot->number, watch_poll_time);
   }
   const std::uint64_t number = ++state->exchanges;
   const auto collected = std::make_shared<Collected>(state->members.size(), std::move(done));
   for (const MemberPtr& member : state->members) {
+    if (question.warm && !member->is_shard) {
+      collected->add({});
+      continue;
+    }
     member->waiting[number] = std::bind_front(&Collected::add, collected);
-    send(app, member, number, terms);
+    send(app, member, number,
+         terms_of(*app, question, member->is_shard ? Reach::shard : Reach::node));
   }
 }
 
@@ -143,8 +197,10 @@ void Followers::send(const ServedAppPtr& app, const MemberPtr& member, std::uint
   for (const OfferedVersion& version : terms.versions) {
     member->versions[version.stored.number] = {app->pin_of(version.stored.number), exchange};
   }
-  terms.elsewhere = {app->admitted->count + app->elsewhere.count - member->admitted.count,
-                     app->admitted->bytes + app->elsewhere.bytes - member->admitted.bytes};
+  if (!member->is_shard) {
+    terms.elsewhere.count += app->admitted->count - member->admitted.count;
+    terms.elsewhere.bytes += app->admitted->bytes - member->admitted.bytes;
+  }
   const auto finish = [member, exchange](FollowerReport report) {
     if (const auto waiter = member->waiting.extract(exchange)) waiter.mapped()({std::move(report)});
   };
@@ -177,8 +233,12 @@ void Followers::recount(ServedApp& app, Member& member, const FollowerReport& re
 void Followers::share_out_inherited(ServedApp& app) {
   if (app.inherited.empty()) return;
   if (const auto state = followed_.find(app.slot->number); state != followed_.end()) {
-    if (!std::ranges::all_of(state->second->members, &Member::has_reported)) return;
-    for (const MemberPtr& member : state->second->members) {
+    const std::vector<MemberPtr>& members = state->second->members;
+    // Shards may report before the other nodes have been added.
+    const auto nodes = std::ranges::count(members, false, &Member::is_shard);
+    if (nodes < std::ssize(app.storage->others)) return;
+    if (!std::ranges::all_of(members, &Member::has_reported)) return;
+    for (const MemberPtr& member : members) {
       for (const auto& [number, pin] : app.inherited) {
         if (member->active_requests.contains(number))
           member->versions.try_emplace(number, Member::Held{pin});
@@ -199,8 +259,15 @@ void Followers::take(ServedApp& app, Member& member, std::uint64_t exchange,
 
   add_figures(app, report.figures);
   const bool compared = compares_visitors(app);
-  for (const auto& [kind, ends] : report.ends) on_ends_(kind, ends);
-  if (compares_visitors(app) != compared) on_change(app.name());
+  for (const auto& [kind, ends] : report.ends) {
+    if (app.follower) {
+      app.follower->ends[kind].succeeded += ends.succeeded;
+      app.follower->ends[kind].failed += ends.failed;
+    } else {
+      on_ends_(kind, ends);
+    }
+  }
+  if (judge_calls(app) || compares_visitors(app) != compared) on_change(app.name());
 }
 
 Async<Followers::Reports> Followers::ask(ServedAppPtr app, FollowerQuestion question) {
@@ -223,9 +290,8 @@ void Followers::gather(const FollowerQuestion& question, std::function<void(Repo
     std::vector<ServedAppPtr> asked;
     for (const auto& [number, state] : followed_) {
       const ServedAppPtr app = state->has_had_news ? apps_.find(number) : nullptr;
-      if (!app || (question.list && question.list->app.value_or(app->name()) != app->name())) {
-        continue;
-      }
+      if (!app || app->follower) continue;
+      if (question.list && question.list->app.value_or(app->name()) != app->name()) continue;
       asked.push_back(app);
     }
     const auto collected = std::make_shared<Collected>(asked.size() + 1, std::move(done));
@@ -252,6 +318,10 @@ void Followers::on_news(AppNumber app) {
   const auto found = followed_.find(app);
   if (found == followed_.end()) return;
   found->second->has_had_news = true;
+  if (const ServedAppPtr served = apps_.find(app); served && served->follower) {
+    ++served->follower->news_of_shards;
+    served->note_news();
+  }
   exchange_after(app, report_delay);
 }
 

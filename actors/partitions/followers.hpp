@@ -17,7 +17,8 @@ namespace sakia::impl {
 bool followers_may_take_calls(const ServedApp& app);
 
 /// The home's side of partitions. It tells followers how each app stands, keeps the versions that
-/// they use, and adds their figures to the app's. An app with no traffic costs nothing.
+/// they use, and adds their figures to the app's. An app with no traffic costs nothing. On a node
+/// that follows an app, it does the same for the node's further shards.
 class Followers {
  public:
   using Reports = std::vector<FollowerReport>;
@@ -27,13 +28,21 @@ class Followers {
   Followers(const ServiceContext& context, const AppTable& apps, OnEnds on_ends)
       : context_{context}, apps_{apps}, on_ends_{std::move(on_ends)} {}
 
-  /// A shard of this node, which follows every app. Before the first app is loaded.
+  /// A shard of this node. Before the first app is loaded. It follows every app or, in a cluster,
+  /// each from the time at which its calls are first short.
   void add_shard(FollowerLink& shard) { shards_.push_back(&shard); }
   /// A follower of one app, on another node. `link` must live until `remove`, which forgets its
   /// counts and lets go of its versions.
   void add(const ServedApp& app, FollowerLink& link);
   void remove(ServedApp& app, const FollowerLink& link);
   [[nodiscard]] bool is_empty() const { return shards_.empty() && followed_.empty(); }
+
+  /// For each new call at the first shard: whether the others take such calls too.
+  bool spreads_over_shards(const ServedAppPtr& app);
+  /// Has each shard with an executor for that app start one for its next version.
+  Async<> warm_shards(const std::string& app, const ServedVersion& version);
+  /// For a storage that is closed. Calls `done` once no shard stores anything in it.
+  void close_shards(const AppStoragePtr& storage, std::function<void()> done);
 
   /// Calls `done` once all have the app's terms as they are now, and their figures are in the
   /// app's. With no follower, that is at once. For a node that does not answer, it is when its
@@ -59,6 +68,7 @@ class Followers {
       std::uint64_t offered = 0;  ///< The last exchange that offered it.
     };
     FollowerLink* link = nullptr;  ///< Null once it is removed.
+    bool is_shard = false;
     std::map<std::uint64_t, Held> versions;
     std::map<std::uint64_t, std::uint64_t> active_requests;  ///< As it last reported them.
     AdmittedLoad admitted;                                   ///< The same.
@@ -69,10 +79,14 @@ class Followers {
   struct Followed {
     std::vector<MemberPtr> members;
     std::uint64_t exchanges = 0;
+    bool has_shards = false;
     bool has_had_news = false;
     bool is_due = false;  ///< A timer will begin an exchange.
   };
 
+  [[nodiscard]] bool uses_shards(const ServedApp& app) const;
+  /// Returns whether that has changed.
+  bool judge_calls(ServedApp& app) const;
   std::shared_ptr<Followed> followed(const ServedApp& app);
   void exchange_after(AppNumber app, Duration delay);
   /// `member` must have the exchange among those that are `waiting`.

@@ -3,6 +3,7 @@
 
 #include "actors/apps/options.hpp"
 #include "actors/apps/served_app.hpp"
+#include "actors/requests/event_log.hpp"
 
 #include <cstdint>
 #include <functional>
@@ -13,15 +14,7 @@
 
 namespace sakia::impl {
 
-/// What the home wants of a follower besides its figures.
-struct FollowerQuestion {
-  bool wants_activity = false;
-  std::optional<RequestFilter> list{};  ///< For its requests that the store lacks.
-  std::optional<RequestId> release{};   ///< The home retries it, so the follower forgets it.
-  Duration patience = Duration::max();  ///< For an answer from another node.
-};
-
-/// A version that the home has loaded, for a shard of the same node to join.
+/// A version that the first shard has loaded, for another of the same node to join.
 struct OfferedVersion {
   StoredVersion stored;
   AppHandle handle;
@@ -29,18 +22,32 @@ struct OfferedVersion {
   std::shared_ptr<const RouteMap> routes;
 };
 
+/// What the home wants of a follower besides its figures.
+struct FollowerQuestion {
+  bool wants_activity = false;
+  std::optional<RequestFilter> list{};  ///< For its requests that the store lacks.
+  std::vector<RequestId> releases{};    ///< The home retries them, so the follower forgets them.
+  bool releases_all = false;            ///< The same for all that the home could have retried.
+  /// Only for shards: it is about to get the traffic, and should have an executor by then.
+  std::optional<OfferedVersion> warm{};
+  Duration patience = Duration::max();  ///< For an answer from another node.
+};
+
 /// How the app stands. Each replaces the one before.
 struct FollowerTerms {
   StoredApp record;
   std::uint64_t revision = 0;  ///< It rises with each change of roles or controls.
   bool is_deleted = false;
+  bool is_closed = false;  ///< For a shard: its node no longer serves `storage`. The rest is empty.
   bool takes_calls = false;  ///< Otherwise the follower only finishes the requests that it has.
   RouteClaims claims{};
   /// Those that have a role, and whose requests are independent.
   std::vector<OfferedVersion> versions{};
   std::vector<VersionPtr> loaded{};  ///< By a follower on another node, for itself.
   AppCommons commons{};
-  AdmittedLoad elsewhere{};  ///< On all nodes but the follower's.
+  std::shared_ptr<const AppStorage> storage{};  ///< The first shard's.
+  Duration end{};                               ///< By `uptime`, if the home is another node.
+  AdmittedLoad elsewhere{};                     ///< On all nodes but the follower's.
   FollowerQuestion question{};
 };
 
@@ -53,6 +60,7 @@ struct FollowerReport {
   EndTallies ends;                                ///< The same, for the watch on a rollout.
   std::map<std::uint64_t, AppActivity> activity;  ///< By version.
   std::vector<RequestHead> listed;
+  std::map<RequestId, EventLog> events;  ///< Of the requests that a shard has released.
 };
 
 /// The home's way to a follower.

@@ -22,7 +22,7 @@ struct NodeTerms {
   bool takes_calls = false;
   std::vector<std::uint64_t> versions{};
   AdmittedLoad elsewhere{};
-  FollowerQuestion question{};        ///< Without its `release`.
+  FollowerQuestion question{};        ///< Without its `releases`.
   std::vector<RequestId> releases{};  ///< All that the follower may not have heard of.
 };
 

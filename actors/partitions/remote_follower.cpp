@@ -12,7 +12,7 @@ void RemoteFollower::exchange(FollowerTerms terms, std::function<void(FollowerRe
   terms_.elsewhere = terms.elsewhere;
   terms_.versions.clear();
   for (const OfferedVersion& one : terms.versions) terms_.versions.push_back(one.stored.number);
-  if (terms.question.release) terms_.releases.push_back(*terms.question.release);
+  for (const RequestId id : terms.question.releases) terms_.releases.push_back(id);
   // The caller then waits out the follower's terms.
   if (waiting_.size() >= limits::waiting_exchanges) return;
   waiting_.push_back({std::move(terms.question), std::move(done)});

@@ -37,12 +37,11 @@ void TermsReceiver::on_terms(std::string_view bytes, Reply<std::string> reply) {
     return reply(Refusal{Refusal::Kind::conflict, "the partition has later terms"});
   }
 
+  terms.question.releases = std::move(terms.releases);
   // A home may have retried any of them without this node's answer.
-  if (is_new_home || has_lapsed) following_.release_all(app);
-  for (const RequestId id : terms.releases) following_.release(id);
+  terms.question.releases_all = is_new_home || has_lapsed;
   if (is_new_home || terms.revision != partition->terms.revision) ++partition->revision;
   partition->terms = std::move(terms);
-  partition->storage->terms_end = partition->lease.end();
   following_.on_terms(terms_of(*partition, nullptr), [partition, stamp = partition->terms.stamp,
                                                       reply = std::move(reply)](auto report) {
     // The home must keep those that it may begin to use before the next report.
@@ -51,7 +50,6 @@ void TermsReceiver::on_terms(std::string_view bytes, Reply<std::string> reply) {
     partition->lease.on_reporting(stamp, uptime());
     reply(encode(std::move(report)));
   });
-  apps_.find(app)->elsewhere = partition->terms.elsewhere;
   load_missing(partition);
 }
 
@@ -76,6 +74,9 @@ FollowerTerms TermsReceiver::terms_of(const Partition& partition, const VersionP
   terms.takes_calls = given.takes_calls && !partition.storage->journal.is_failing() &&
                       std::ranges::all_of(versions_with_traffic(given.record), is_here);
   terms.commons = partition.commons;
+  terms.storage = partition.storage;
+  terms.end = partition.lease.end();
+  terms.elsewhere = given.elsewhere;
   terms.question = given.question;
   if (loaded) terms.loaded.push_back(loaded);
   return terms;

@@ -33,6 +33,8 @@ Answer<AdmittedInput> Admission::admit(std::string_view name, CallOptions option
 
 std::optional<Refusal> Admission::admit_to(ServedApp& app, AdmittedInput::Terms& call) const {
   CallOptions& options = call.options;
+  // First, so that two shards cannot both take the last, and no hand-over overlooks the call.
+  Permit permit{app.admitted};
   if ((app.storage->is_leaving && !options.is_later_step) || !app.storage->is_sure()) {
     return app_has_moved(app.name());
   }
@@ -45,7 +47,6 @@ std::optional<Refusal> Admission::admit_to(ServedApp& app, AdmittedInput::Terms&
     return Refusal{Refusal::Kind::unavailable, "the app " + quote(app.name()) +
                                                    " is paused; resume it, or make the call async"};
   }
-  Permit permit{app.admitted};  // First, so that two shards cannot both take the last.
   if (auto refusal = overload(app, options.is_durable())) {
     if (refusal->kind == Refusal::Kind::overloaded) ++app.overloads;
     app.note_news();
@@ -132,13 +133,14 @@ std::optional<Refusal> Admission::child_overload(const ServedApp& app) const {
 Answer<RouteBinding> Admission::bind(std::string_view name) {
   const ServedAppPtr app = apps_.find(name);
   if (!app) return endpoints_.bind(name);
+  auto place = app->edge_requests->open(context_.now());  // First, as a permit is.
   if (app->storage->is_leaving || !app->storage->is_sure() || !app->takes_calls()) {
     return app_has_moved(name);
   }
   if (!app->current) return app->not_loaded();
   const VersionPtr& version = app->pick_version();
   return RouteBinding{
-      version, version->routes, app->edge_requests->open(context_.now()),
+      version, version->routes, std::move(place),
       !app->follower && app->rollout.watch() && version->stored.number == app->rollout.newest()};
 }
 

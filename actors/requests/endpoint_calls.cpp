@@ -40,7 +40,7 @@ Answer<RequestResult> answer_for(LocalEndpoint& endpoint, FunctionIndex entry, O
 
 std::shared_ptr<const RoutingTable> EndpointCalls::routing_table(std::string_view app) const {
   const auto& cluster = context_.options.node.cluster;
-  return cluster ? cluster->routing_tables->find(app) : nullptr;
+  return cluster && apps_.shard() == 0 ? cluster->routing_tables->find(app) : nullptr;
 }
 
 Answer<RouteBinding> EndpointCalls::bind(std::string_view app) {

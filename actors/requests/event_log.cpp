@@ -40,6 +40,12 @@ void EventLog::close(RequestState state) {
   wake_readers();
 }
 
+EventLog EventLog::copy() const {
+  EventLog same = *this;
+  same.readers_.clear();
+  return same;
+}
+
 void EventLog::notify(const std::shared_ptr<std::function<void()>>& wake) {
   std::erase_if(readers_, [](const auto& reader) { return reader.expired(); });
   readers_.push_back(wake);

@@ -49,6 +49,9 @@ class EventLog {
   void reopen() { end_.reset(); }
   [[nodiscard]] std::optional<RequestState> end() const { return end_; }
 
+  /// A copy with no readers, which another thread may take.
+  [[nodiscard]] EventLog copy() const;
+
   /// Has `wake` called after each change, for as long as its caller keeps it.
   void notify(const std::shared_ptr<std::function<void()>>& wake);
 

@@ -85,7 +85,9 @@ bool LiveRequestTable::add(const LivePtr& request) {
   ServedApp& app = *version->app;
   OfApp& listed = by_app_[app.slot->number];
   listed.storage = app.storage.get();
-  if (!request->is_durable()) {
+  if (request->is_durable()) {
+    request->permit.mark_stored();
+  } else {
     request->place = listed.non_durable.size();
     listed.non_durable.push_back(request.get());
   }

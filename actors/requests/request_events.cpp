@@ -88,6 +88,20 @@ void RequestEvents::make_room() {
 
 void RequestEvents::erase(RequestId id) { size_ -= logs_.extract(id).mapped().log->size(); }
 
+std::optional<EventLog> RequestEvents::copy_of(RequestId id) const {
+  const auto kept = logs_.find(id);
+  if (kept == logs_.end()) return std::nullopt;
+  return kept->second.log->copy();
+}
+
+void RequestEvents::take_over(RequestId id, EventLog log) {
+  if (has(id)) return;
+  size_ += log.size();
+  logs_[id].log = std::make_shared<EventLog>(std::move(log));
+  ended_.push_back(id);
+  make_room();
+}
+
 void RequestEvents::follow(RequestId id, Reply<std::shared_ptr<EventLog>> reply) {
   queries_.describe(id, {}, [this, id, reply = std::move(reply)](Answer<RequestDetails> answer) {
     if (auto* refusal = std::get_if<Refusal>(&answer)) return reply(std::move(*refusal));

@@ -9,6 +9,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 
 namespace sakia::impl {
 
@@ -28,10 +29,14 @@ class RequestEvents {
   /// As `Service::follow`.
   void follow(RequestId id, Reply<std::shared_ptr<EventLog>> reply);
   [[nodiscard]] bool has(RequestId id) const { return logs_.contains(id); }
-  /// For a request that has ended, and goes on at another shard.
+
+  // For a request that has ended, and goes on at another shard.
+  [[nodiscard]] std::optional<EventLog> copy_of(RequestId id) const;
   void forget(RequestId id) {
     if (has(id)) erase(id);
   }
+  /// At that shard.
+  void take_over(RequestId id, EventLog log);
 
  private:
   using LogPtr = std::shared_ptr<EventLog>;

@@ -116,6 +116,7 @@ void RequestRecorder::on_span(const Span& span) {
   Metrics::Function& function = *version->functions[span.function_index];
   ++(span.error.empty() ? function.done : function.failed);
   function.attempt_time.add(span.end - span.start);
+  version->app->call_lengths.add(0, span.end - span.start);
 
   if (request == nullptr) return;
   ServedApp& app = *version->app;
@@ -323,6 +324,7 @@ void RequestRecorder::announce(Ending ending, bool is_stored, bool is_retryable)
   const VersionPtr version = requests_.finish(ending.request, outcome.replies);
   ServedApp& app = *version->app;
   ++count_of(app.counts, summary.state);
+  app.call_lengths.add(1, {});
   app.request_time.add(ending.at - summary.created_at);
   if (summary.late_objects == 0 && summary.state != RequestState::cancelled) {
     const bool has_failed = summary.state == RequestState::failed ||

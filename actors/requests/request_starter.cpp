@@ -220,8 +220,12 @@ Async<std::pair<RequestStarter::Start, RequestWrite>> RequestStarter::start_of_r
   std::optional<RequestHead> head;
   co_await context_.strand.run(context_.readers, [&] { head = storage->reader.head(id); });
   VersionPtr version = version_for_retry(id, head);
-  const FollowerQuestion release{.release = id};
-  co_await followers_.ask(version->app, release);
+  FollowerQuestion release;
+  release.releases.push_back(id);
+  Followers::Reports reports = co_await followers_.ask(version->app, release);
+  for (FollowerReport& report : reports) {
+    for (auto& [released, log] : report.events) events_.take_over(released, std::move(log));
+  }
   std::optional<StoredRequest> stored;
   co_await context_.strand.run(context_.readers, [&] {
     stored = storage->reader.request(id, [&](auto) -> AppStore& { return *version->handle.store; });

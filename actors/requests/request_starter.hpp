@@ -4,7 +4,7 @@
 #include "actors/requests/admitted_input.hpp"
 #include "actors/requests/idempotency_keys.hpp"
 #include "actors/requests/key_reader.hpp"
-#include "actors/requests/request_queries.hpp"
+#include "actors/requests/request_events.hpp"
 
 #include <optional>
 #include <unordered_map>
@@ -15,11 +15,12 @@ namespace sakia::impl {
 class RequestStarter {
  public:
   RequestStarter(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests,
-                 RequestQueries& queries, Followers& followers)
+                 RequestQueries& queries, RequestEvents& events, Followers& followers)
       : context_{context},
         apps_{apps},
         requests_{requests},
         queries_{queries},
+        events_{events},
         followers_{followers} {}
 
   /// As `Service::call`.
@@ -66,6 +67,7 @@ class RequestStarter {
   const AppTable& apps_;
   LiveRequestTable& requests_;
   RequestQueries& queries_;
+  RequestEvents& events_;
   Followers& followers_;
   KeyReader key_reader_{context_, requests_};
   std::unordered_map<const ServedApp*, IdempotencyKeys> keys_;  ///< Of apps with an open key.

@@ -4,6 +4,7 @@
 #include "actors/apps/ownership.hpp"
 #include "actors/apps/secret_table.hpp"
 #include "actors/deploys/version_code.hpp"
+#include "actors/partitions/traffic_meter.hpp"
 #include "buckets/journal/server_clock.hpp"
 #include "buckets/store/store.hpp"
 #include "core/fd.hpp"
@@ -27,6 +28,7 @@ struct CommonParts {
   const Time started_at = clock.now();
   SecretTable secrets;
   VersionCode code{options, *scratch, cluster};
+  TrafficMeter traffic{options.follow_rate};
 };
 
 }  // namespace sakia::impl

@@ -6,6 +6,11 @@
 #include <algorithm>
 
 namespace sakia::impl {
+namespace {
+
+constexpr Duration unload_poll_time = std::chrono::milliseconds{1};
+
+}  // namespace
 
 Async<> OwnedApp::take_over(std::string app, std::uint64_t epoch,
                             std::unique_ptr<DurableStore> writer, std::set<PartitionId> others,
@@ -49,7 +54,10 @@ OwnedAppState OwnedApp::state() const {
   state.terms_end = storage_->terms_end;
   if (!app) return state;
   state.is_spread = followers_may_take_calls(*app);
-  state.has_news = app->follower && app->follower->has_news;
+  if (app->follower) {
+    state.has_news = app->follower->has_news;
+    state.started += app->follower->news_of_shards;
+  }
   for (const StoredVersion& stored : app->record().versions) {
     state.versions[stored.number] = stored.hash;
   }
@@ -61,10 +69,8 @@ OwnedAppState OwnedApp::state() const {
   state.repeats_by_method = std::ranges::none_of(app->versions, [](const VersionPtr& version) {
     return std::ranges::count(version->handle.plan->spec.routes, false, &RouteSpec::idempotent) > 0;
   });
-  state.requests = app->active_requests;
-  const std::uint64_t admitted = std::max(app->admitted->count.load(), state.requests);
-  state.calls += requests_.of(*app).non_durable.size() + app->puts->count +
-                 app->edge_requests->count() + admitted - state.requests;
+  state.requests = app->admitted->count;
+  state.calls += app->admitted->unstored + app->puts->count + app->visits->count;
   // Other nodes stop serving its calls once it is leaving, and a hand-over must not cut those off.
   if (app->catalog && storage_->is_leaving) state.calls += app->catalog->delegates;
   return state;
@@ -94,20 +100,30 @@ void OwnedApp::close(bool is_hand_over) {
   if (storage_->is_closed) return;
   const ServedAppPtr app = apps_.find(storage_->app);
   hands_gates_over_ = is_hand_over && app && GateRecords::can_hand_over(*app);
+  storage_->sure_until = Duration::min();
   requests_.close(*storage_);
   followers_.forget(*storage_);
   terms_.close(*storage_);
-  is_unloaded_ = unload();
+  // The shards first, since they would store the end of the versions as that of their requests.
+  shards_.close_shards(storage_, [&context = context_, app = storage_->app, state = closing_] {
+    state->have_shards_closed = true;
+    if (context.is_stopping()) return;
+    context.node.remove(app, [state] { state->is_unloaded = true; });
+  });
 }
 
 Async<> OwnedApp::leave(ThreadPool& pool) {
   close();
+  while (!closing_->have_shards_closed) co_await context_.strand.sleep(unload_poll_time);
   if (hands_gates_over_) co_await hand_gates_over();
   co_await context_.strand.run(pool, [&] { storage_->journal.stop(); });
-  co_await await_unloaded(is_unloaded_);
+  co_await await_unloaded();
 
   const TurnQueue::Turn held = co_await updater_.turn();
-  co_await await_unloaded(unload());  // A deploy that was under way may have installed a version.
+  // A deploy that was under way may have installed a version.
+  closing_ = std::make_shared<Closing>();
+  context_.node.remove(storage_->app, [state = closing_] { state->is_unloaded = true; });
+  co_await await_unloaded();
   if (const ServedAppPtr app = apps_.find(storage_->app)) {
     apps_.remove(*app);
     apps_.remove_versions(*app);
@@ -116,21 +132,16 @@ Async<> OwnedApp::leave(ThreadPool& pool) {
 }
 
 Async<> OwnedApp::hand_gates_over() {
-  co_await await_unloaded(is_unloaded_);
+  co_await await_unloaded();
   const ServedAppPtr app = apps_.find(storage_->app);
-  if (app && *is_unloaded_ && gates_.is_closed(app->name())) gates_.hand_over(*app);
+  if (app && closing_->is_unloaded && gates_.is_closed(app->name())) gates_.hand_over(*app);
 }
 
-std::shared_ptr<bool> OwnedApp::unload() {
-  auto is_unloaded = std::make_shared<bool>(false);
-  context_.node.remove(storage_->app, [is_unloaded] { *is_unloaded = true; });
-  return is_unloaded;
-}
-
-Async<> OwnedApp::await_unloaded(std::shared_ptr<bool> is_unloaded) {
-  constexpr Duration poll_time = std::chrono::milliseconds{1};
+Async<> OwnedApp::await_unloaded() {
   const Duration deadline = uptime() + limits::unload_time;
-  while (!*is_unloaded && uptime() < deadline) co_await context_.strand.sleep(poll_time);
+  while (!closing_->is_unloaded && uptime() < deadline) {
+    co_await context_.strand.sleep(unload_poll_time);
+  }
 }
 
 }  // namespace sakia::impl

@@ -19,7 +19,7 @@ class OwnedApp {
  public:
   OwnedApp(const ServiceContext& context, AppTable& apps, LiveRequestTable& requests,
            AppUpdater& updater, AppStarter& starter, const Deployer& deployer, GateRecords& gates,
-           NodeFollowers& followers, TermsReceiver& terms)
+           Followers& shards, NodeFollowers& followers, TermsReceiver& terms)
       : context_{context},
         apps_{apps},
         requests_{requests},
@@ -27,6 +27,7 @@ class OwnedApp {
         starter_{starter},
         deployer_{deployer},
         gates_{gates},
+        shards_{shards},
         followers_{followers},
         terms_{terms} {}
 
@@ -44,7 +45,8 @@ class OwnedApp {
 
   [[nodiscard]] PartitionId partition() const { return storage_->partition(); }
   [[nodiscard]] OwnedAppState state() const;
-  /// Of the oldest running request that is not durable, or zero. A deploy counts as a long one.
+  /// Of the first shard's oldest running request that is not durable, or zero. A deploy counts as a
+  /// long one.
   [[nodiscard]] Duration longest_call() const;
 
   /// No other node serves the app before that value of `uptime`.
@@ -59,12 +61,15 @@ class OwnedApp {
   Async<> leave(ThreadPool& pool);
 
  private:
-  /// Has the node unload the app. The result becomes true once it has.
-  std::shared_ptr<bool> unload();
+  struct Closing {
+    bool have_shards_closed = false;
+    bool is_unloaded = false;
+  };
+
   /// Tells the next coordinator when the app's attempts end, so that it need not assume the worst.
   Async<> hand_gates_over();
   /// Gives up after `limits::unload_time`.
-  Async<> await_unloaded(std::shared_ptr<bool> is_unloaded);
+  Async<> await_unloaded();
 
   const ServiceContext& context_;
   AppTable& apps_;
@@ -73,10 +78,11 @@ class OwnedApp {
   AppStarter& starter_;
   const Deployer& deployer_;
   GateRecords& gates_;
+  Followers& shards_;
   NodeFollowers& followers_;
   TermsReceiver& terms_;
   AppStoragePtr storage_;
-  std::shared_ptr<bool> is_unloaded_;
+  std::shared_ptr<Closing> closing_ = std::make_shared<Closing>();
   bool hands_gates_over_ = false;
 };
 

@@ -99,15 +99,20 @@ Service& Service::shard(std::size_t index) {
 
 bool Service::takes_calls(std::string_view app) const { return parts_->takes_calls(app); }
 
-bool Service::is_spread(std::string_view app) const {
+bool Service::is_spread(std::string_view app) {
   const ServedAppPtr found = parts_->apps.find(app);
-  return found && found->is_spread;
+  if (!found) return false;
+  return parts_->home == nullptr ? parts_->followers.spreads_over_shards(found)
+                                 : found->takes_calls();
 }
 
 std::size_t Service::shard_of(RequestId id) const { return parts_->shard_of(id); }
 bool Service::holds(RequestId id) const { return parts_->holds(id); }
 
-bool Service::holds_events(RequestId id) const { return holds(id) || parts_->events.has(id); }
+bool Service::holds_events(RequestId id) const {
+  // Another node may have retried the request unheard.
+  return holds(id) || (parts_->events.has(id) && !parts_->apps.follows_app_of(id));
+}
 
 bool Service::holds_for_retry(RequestId id) const {
   const LivePtr request = parts_->requests.find(id);
@@ -169,6 +174,10 @@ std::shared_ptr<const RoutingTable> Service::routing_table(std::string_view app)
   return parts_->endpoints.routing_table(app);
 }
 
+bool Service::has_routing_table(std::string_view app) const {
+  return parts_->common.options.node.cluster->routing_tables->find(app) != nullptr;
+}
+
 bool Service::has_foreign_edge_requests() const { return parts_->endpoints.has_edge_requests(); }
 
 LocalChildHost& Service::child_host() { return parts_->child_host; }
@@ -188,12 +197,12 @@ bool Service::follows(std::string_view app) const {
   return found && found->follower && found->takes_calls() && !found->storage->is_leaving;
 }
 
-TrafficMeter& Service::traffic() { return parts_->traffic; }
+TrafficMeter& Service::traffic() { return parts_->common.traffic; }
 
 std::unique_ptr<OwnedApp> Service::new_owned_app() {
   ShardParts& parts = *parts_;
   return std::make_unique<OwnedApp>(parts.context, parts.apps, parts.requests, parts.updater,
-                                    parts.app_starter, parts.deployer, parts.gates,
+                                    parts.app_starter, parts.deployer, parts.gates, parts.followers,
                                     parts.node_followers, parts.terms_receiver);
 }
 

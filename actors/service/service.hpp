@@ -73,7 +73,7 @@ class Service {
   /// Whether this one does, for a new call of that app. Otherwise the first does.
   [[nodiscard]] bool takes_calls(std::string_view app) const;
   /// Whether any would.
-  [[nodiscard]] bool is_spread(std::string_view app) const;
+  [[nodiscard]] bool is_spread(std::string_view app);
   /// The one to ask first about a request. Unless that `holds` it, the first shard answers.
   [[nodiscard]] std::size_t shard_of(RequestId id) const;
   /// Also a node that follows the request's app has only some, and leaves the rest to the home.
@@ -98,6 +98,8 @@ class Service {
 
   /// Null if the app's calls simply go to its coordinator.
   [[nodiscard]] std::shared_ptr<const RoutingTable> routing_table(std::string_view app) const;
+  /// Only the first shard gives one. This says whether that would.
+  [[nodiscard]] bool has_routing_table(std::string_view app) const;
   /// Whether an edge request that it serves for another coordinator may yet call a function.
   [[nodiscard]] bool has_foreign_edge_requests() const;
   /// Runs the children of other nodes' requests.

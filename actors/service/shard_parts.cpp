@@ -17,7 +17,8 @@ ShardParts::ShardParts(CommonParts& shared, ServicePools& pools, std::vector<Sha
                                                            pools.readers,  pools.builders,
                                                            pools.admin} {
   all.push_back({strand, child_host, std::bind_front(&ShardParts::holds, this)});
-  if (home != nullptr) home->followers.add_shard(*this);
+  const auto& cluster = common.options.node.cluster;
+  if (home != nullptr && (!cluster || cluster->is_worker)) home->followers.add_shard(*this);
 }
 
 std::unique_ptr<Node> ShardParts::make_node() {
@@ -53,12 +54,8 @@ bool ShardParts::is_at_rest() const {
   const auto has_no_backlog = [](const auto& entry) {
     return entry.second->journal.backlog() == 0;
   };
-  const auto has_no_calls = [this](const auto& entry) {
-    const ServedApp& app = *entry.second;
-    // Only the shards of a node have one count.
-    const std::uint64_t of_shards = common.cluster == nullptr ? app.followers_requests : 0;
-    return requests.of(app).non_durable.empty() && app.edge_requests->count() == 0 &&
-           (home != nullptr || app.admitted->count == app.active_requests + of_shards);
+  const auto has_no_calls = [](const auto& entry) {
+    return entry.second->admitted->unstored + entry.second->visits->count == 0;
   };
   return status.invocations_queued + status.invocations_running == 0 && deployer.is_idle() &&
          puts.is_idle() && requests.rewrites().empty() &&
@@ -77,8 +74,7 @@ bool ShardParts::holds(RequestId id) const {
 }
 
 std::size_t ShardParts::shard_of(RequestId id) const {
-  if (addresses.size() == 1) return 0;
-  const std::size_t shard = apps.storages().begin()->second->shard_of(id);
+  const std::size_t shard = impl::shard_of(id);
   return shard < addresses.size() ? shard : 0;
 }
 

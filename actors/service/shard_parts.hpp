@@ -6,7 +6,6 @@
 #include "actors/partitions/node_followers.hpp"
 #include "actors/partitions/shard_child_host.hpp"
 #include "actors/partitions/terms_receiver.hpp"
-#include "actors/partitions/traffic_meter.hpp"
 #include "actors/requests/local_child_host.hpp"
 #include "actors/requests/request_canceller.hpp"
 #include "actors/requests/request_puts.hpp"
@@ -31,7 +30,7 @@ struct ServicePools {
 };
 
 /// The parts of one shard of a server, each made after those that it calls. The first shard is
-/// every app's home, and the others follow it.
+/// every app's home or, in a cluster, follows that. The others follow the first.
 struct ShardParts final : FollowerLink {
   /// `first` is null for the first. `all` gets its address.
   ShardParts(CommonParts& shared, ServicePools& pools, std::vector<ShardAddress>& all,
@@ -75,9 +74,9 @@ struct ShardParts final : FollowerLink {
                            std::bind_front(&RolloutController::roll_back_soon, &rollouts)};
   Followers followers{context, apps, std::bind_front(&RequestRecorder::judge_distant, &recorder)};
   RequestQueries queries{context, apps, requests};
-  RequestStarter starter{context, apps, requests, queries, followers};
   RequestPuts puts{context, apps, requests, queries};
   RequestEvents events{context, apps, requests, queries};
+  RequestStarter starter{context, apps, requests, queries, events, followers};
   GateRecords gates{context, apps};
   ChildOutbox outbox{context, apps, children};
   ChildExpiry child_expiry{context, children};
@@ -89,14 +88,16 @@ struct ShardParts final : FollowerLink {
 
   VersionLoader loader{context, common.code, delegation};
   AppUpdater updater{context, apps, loader, [this](const std::string& app) {
-                       schedules.on_change(app);
+                       const ServedAppPtr found = apps.find(app);
+                       if (found && !found->follower) schedules.on_change(app);
                        followers.on_change(app);
                      }};
   VersionReloader reloader{context, apps, requests, queries, stored, loader, updater};
   AppStarter app_starter{context, apps,     stored, common.code, loader,
                          updater, reloader, gates,  outbox,      child_expiry};
   RolloutController rollouts{context, apps, updater, app_starter};
-  Deployer deployer{context, apps, common.code, loader, updater, reloader, app_starter, rollouts};
+  Deployer deployer{context,  apps,        common.code, loader,   updater,
+                    reloader, app_starter, rollouts,    followers};
   SecretAdmin secret_admin{context};
   AppAdmin app_admin{context, apps, requests, loader, updater, secret_admin, followers};
   RequestCanceller canceller{context, apps, requests, queries,
@@ -110,13 +111,12 @@ struct ShardParts final : FollowerLink {
   ChildCalls children{
       context, apps, requests,
       common.options.shards > 1 ? static_cast<ChildHost&>(shard_child_host) : child_host};
-  Following following{context, apps, requests, events, updater, [this](AppNumber app) {
+  Following following{context, apps, requests, events, updater, followers, [this](AppNumber app) {
                         if (home != nullptr)
                           home->strand.post([to = home, app] { to->followers.on_news(app); });
                       }};
 
   // For a cluster.
-  TrafficMeter traffic{common.options.follow_rate};
   NodeFollowers node_followers{context, apps, requests, followers, updater, stored, outbox};
   TermsReceiver terms_receiver{context, apps, loader, following};
 

@@ -49,6 +49,7 @@ toml::table common_settings(const SharedConfig& shared, const fs::path& data_fol
   if (node.executors != 0) {
     root.insert_or_assign("executors", static_cast<std::int64_t>(node.executors));
   }
+  if (config.shards) root.insert_or_assign("shards", std::int64_t{*config.shards});
   root.insert_or_assign("store_size", static_cast<std::int64_t>(node.store_size));
   root.insert_or_assign("spill_quota", static_cast<std::int64_t>(node.spill_quota));
   root.insert_or_assign("log_format", config.log_format == LogFormat::json ? "json" : "plain");

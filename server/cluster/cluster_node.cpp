@@ -74,6 +74,7 @@ ServiceOptions in_cluster(ServiceOptions options, const ClusterSettings& setting
                           .placer = std::move(placer),
                           .backlog = std::move(backlog)};
   options.follow_rate = settings.follow_rate;
+  options.short_call = settings.short_call;
   options.write_secret =
       std::bind_front(write_cluster_secret, MembershipSettings{settings.etcd, settings.name});
   return options;

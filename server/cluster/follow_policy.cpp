@@ -73,7 +73,9 @@ void FollowPolicy::keep(const std::string& app, Claim& claim, const Situation& s
   }
   // Its last figures get as much time as short requests do. Without a home, neither get any.
   const std::uint64_t unfinished = has_home ? state.requests + (state.has_news ? 1 : 0) : 0;
-  const HandOver::Step next = claim.hand_over->next(now, {state.calls, {}, unfinished}, true);
+  // Without terms its calls are paused, and would never end.
+  const std::uint64_t calls = is_unheard(claim, state, now) ? 0 : state.calls;
+  const HandOver::Step next = claim.hand_over->next(now, {calls, {}, unfinished}, true);
   const bool holds_up_takeover = now >= claim.had_home_at + HandOver::longest_pause &&
                                  first_node(app, view.candidates()) == self_.name;
   if (next == HandOver::Step::release || holds_up_takeover) give_up(app, claim, {});
@@ -83,10 +85,14 @@ bool FollowPolicy::must_leave(const std::string& app, const Claim& claim,
                               const Situation& situation, const OwnedAppState& state) const {
   const ClusterView& view = situation.view;
   if (situation.is_draining || first_node(app, view.candidates()) == self_.name) return true;
-  // Also with requests, since it would hear of no pause, and of no end of one.
-  if (situation.now >= std::max(claim.opened_at, state.terms_end) + unheard_time) return true;
+  // Also with requests, which stay paused here.
+  if (is_unheard(claim, state, situation.now)) return true;
   if (state.calls + state.requests > 0) return false;
   return !view.facts.at(app).is_spread || situation.now >= claim.last_traffic + idle_time;
+}
+
+bool FollowPolicy::is_unheard(const Claim& claim, const OwnedAppState& state, Duration now) {
+  return now >= std::max(claim.opened_at, state.terms_end) + unheard_time;
 }
 
 void FollowPolicy::give_up(const std::string& app, Claim& claim, std::string loss) {

@@ -105,6 +105,7 @@ class FollowPolicy {
   void keep(const std::string& app, Claim& claim, const Situation& situation);
   [[nodiscard]] bool must_leave(const std::string& app, const Claim& claim,
                                 const Situation& situation, const OwnedAppState& state) const;
+  static bool is_unheard(const Claim& claim, const OwnedAppState& state, Duration now);
   void give_up(const std::string& app, Claim& claim, std::string loss);
   void release(const std::string& app, Claim& claim);
   ClaimCertainty* certainty_of(PartitionId partition);

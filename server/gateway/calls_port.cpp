@@ -63,6 +63,12 @@ void CallsPort::check_caller(const HttpRequest& request) const {
   throw HttpError{403, "this port is for the cluster's nodes; call the one that --listen names"};
 }
 
+std::optional<std::string> CallsPort::visited_app(const HttpRequest& request) {
+  const auto visit = request.field(edge_request_field);
+  if (!visit) return std::nullopt;
+  return percent_decoded(visit->substr(visit->rfind(' ') + 1));
+}
+
 void CallsPort::on_request(const HttpRequest& request, const Responder& responder) {
   check_caller(request);
   if (const auto edge_request = request.field(edge_request_field))
@@ -96,7 +102,10 @@ void CallsPort::take_terms(const Responder& responder) const {
 
 void CallsPort::check_holder(const FoundRoute& found) const {
   if (found.route == nullptr || !found.route->path.starts_with("/v1/requests/{id}")) return;
-  if (api_.backend().service.holds(request_named(percent_decoded(found.names[0])))) return;
+  const Service& service = api_.backend().service;
+  // A further shard gets only what it can answer.
+  if (service.shard_index() > 0) return;
+  if (service.holds(request_named(percent_decoded(found.names[0])))) return;
   throw Refused{Refusal::Kind::moved, "the request is with its app's home"};
 }
 
@@ -105,7 +114,7 @@ void CallsPort::serve_edge_request(std::string_view edge_request, const HttpRequ
   const bool has_tls = take_until(edge_request, ' ') == "https";
   const std::string_view address = take_until(edge_request, ' ');
   try {
-    edge_.serve({request, {address, has_tls}}, percent_decoded(edge_request), responder);
+    edge_.serve({request, {address, has_tls}}, *visited_app(request), responder);
   } catch (const std::exception& error) {
     responder.send(Edge::explain(error));
   }

@@ -4,6 +4,9 @@
 #include "server/api/api.hpp"
 #include "server/edge/edge.hpp"
 
+#include <optional>
+#include <string>
+
 namespace sakia::impl {
 
 /// Answers the calls of gateways, for this node alone, and passes none on. Beside the API's routes,
@@ -25,8 +28,12 @@ class CallsPort final : public HttpHandler {
   void on_request(const HttpRequest& request, const Responder& responder) override;
   HttpResponse explain(const std::exception& error) override { return problem(error); }
 
- private:
+  /// Throws unless the call is from a node, and meant for this one.
   void check_caller(const HttpRequest& request) const;
+  /// Set for a request at the edge.
+  static std::optional<std::string> visited_app(const HttpRequest& request);
+
+ private:
   void serve_edge_request(std::string_view edge_request, const HttpRequest& request,
                           const Responder& responder) const;
   void take_terms(const Responder& responder) const;

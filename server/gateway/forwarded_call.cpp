@@ -18,7 +18,7 @@ ForwardedCall::ForwardedCall(NodeCaller& nodes, Destination destination, Proxied
     : ProxyCall{nodes.client, std::move(request), std::move(responder)},
       nodes_{nodes},
       destination_{std::move(destination)} {
-  ++nodes_.counts.passed;
+  ++nodes_.counts->passed;
 }
 
 void ForwardedCall::tick(Duration now, const ClusterView* changed) {
@@ -122,13 +122,13 @@ void ForwardedCall::hold(const std::string& trouble) {
         503, "the app " + quote(*destination_.app) + " cannot be reached: " + trouble + remark));
   };
   if (!is_body_at_hand()) return refuse("; send the call again, since its body was not kept");
-  if (!hold_.has_begun()) ++nodes_.counts.held;
+  if (!hold_.has_begun()) ++nodes_.counts->held;
   next_try_ = hold_.next_try(tried_at_, uptime());
   if (!next_try_) refuse(" (tried for " + format_duration(RetryBackoff::limit) + ")");
 }
 
 void ForwardedCall::fail(HttpResponse response) {
-  ++nodes_.counts.failed;
+  ++nodes_.counts->failed;
   answer(destination_.explain(std::move(response)));
 }
 

@@ -55,14 +55,15 @@ class Gateway::Fallback final : public ResponseInterceptor {
 };
 
 Gateway::Gateway(Loop& loop, const Api& api, Edge& edge, const Directory& directory,
-                 PartitionCaller& partitions, std::optional<TlsContext> tls)
+                 PartitionCaller& partitions, GatewayCounters& counts,
+                 std::optional<TlsContext> tls)
     : loop_{loop},
       api_{api},
       edge_{edge},
       partitions_{partitions},
       self_{directory.self()},
       client_{loop},
-      nodes_{directory, client_, std::move(tls)} {
+      nodes_{directory, client_, std::move(tls), &counts} {
   loop_.add(ticker_);
 }
 
@@ -206,7 +207,7 @@ void Gateway::add(std::shared_ptr<GatewayCall> gateway_call) {
 NodeFacts Gateway::facts() const {
   const Member self = nodes_.directory.self();
   return {self.name, roles_of(self), self.is_draining,
-          self.is_gateway ? std::optional{nodes_.counts} : std::nullopt, self.position};
+          self.is_gateway ? std::optional{nodes_.counts->read()} : std::nullopt, self.position};
 }
 
 void Gateway::tick() {

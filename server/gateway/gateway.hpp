@@ -15,13 +15,13 @@
 namespace sakia::impl {
 
 /// Takes users' calls on a node of a cluster, and leads each to where it is answered: this node's
-/// `Api`, another's, or all of them. See docs/http.md. It lives on its servers' loop, and must
-/// outlive them.
+/// `Api`, another's, or all of them. See docs/http.md. Each shard has one, which must
+/// outlive its servers.
 class Gateway final : public HttpHandler {
  public:
   /// `tls` is for the `calls` ports.
   Gateway(Loop& loop, const Api& api, Edge& edge, const Directory& directory,
-          PartitionCaller& partitions, std::optional<TlsContext> tls);
+          PartitionCaller& partitions, GatewayCounters& counts, std::optional<TlsContext> tls);
   Gateway(const Gateway&) = delete;
   ~Gateway() { loop_.remove(ticker_); }
 

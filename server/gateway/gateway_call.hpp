@@ -5,6 +5,7 @@
 #include "net/http/http_client.hpp"
 #include "server/api/node_report.hpp"
 
+#include <atomic>
 #include <optional>
 #include <string>
 
@@ -16,6 +17,15 @@ inline constexpr std::string_view incarnation_field = "Sakia-Incarnation";
 /// Marks a request at the edge: its scheme, its visitor's address and its app, with spaces between.
 inline constexpr std::string_view edge_request_field = "Sakia-Visit";
 
+/// The `GatewayCounts` of all shards.
+struct GatewayCounters {
+  [[nodiscard]] GatewayCounts read() const { return {passed, held, failed}; }
+
+  std::atomic<std::uint64_t> passed{0};
+  std::atomic<std::uint64_t> held{0};
+  std::atomic<std::uint64_t> failed{0};
+};
+
 /// How to reach the `calls` ports of the nodes.
 struct NodeCaller {
   /// Throws `Error` if the node has no such port.
@@ -26,7 +36,7 @@ struct NodeCaller {
   const Directory& directory;
   HttpClient& client;
   std::optional<TlsContext> tls;
-  GatewayCounts counts;
+  GatewayCounters* counts = nullptr;  ///< Set for a gateway.
 };
 
 /// Null if that incarnation has left.

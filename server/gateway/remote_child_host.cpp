@@ -15,6 +15,9 @@
 namespace sakia::impl {
 namespace {
 
+constexpr std::string_view child_query_keys =
+    "app entry parent depth waits number retries version timeout";
+
 /// How long a node may say nothing: for a wait of 5 s, or to store an input at 10 MB/s.
 Duration silence_for(std::uint64_t body_size) {
   return std::chrono::seconds{7 + body_size / (10 * limits::mib)};
@@ -228,11 +231,18 @@ void RemoteChildHost::cancel(const std::string& app, RequestId id, Reply<Done> r
        id});
 }
 
+std::optional<RequestId> parent_asked_for(const FoundRoute& found, const HttpRequest& request) {
+  if (found.path != child_start_path || request.method != "GET") return std::nullopt;
+  const Query query{found.query, child_query_keys};
+  if (query.text("number")) return std::nullopt;
+  return request_named(query.text("parent").value_or(""));
+}
+
 void serve_child_start(Service& service, std::string_view query_text, const HttpRequest& request,
                        const Responder& responder) {
   constexpr std::uint64_t most = std::numeric_limits<std::int64_t>::max();
   constexpr std::uint64_t most_retries = std::numeric_limits<std::uint32_t>::max();
-  const Query query{query_text, "app entry parent depth waits number retries version timeout"};
+  const Query query{query_text, child_query_keys};
   ChildStart start;
   start.call.app = query.text("app").value_or("");
   start.call.entry = query.text("entry").value_or("");

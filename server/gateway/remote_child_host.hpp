@@ -3,6 +3,7 @@
 #include "actors/requests/child_host.hpp"
 #include "actors/service/service.hpp"
 #include "net/http/responder.hpp"
+#include "server/api/api.hpp"
 #include "server/api/query.hpp"
 #include "server/gateway/gateway_call.hpp"
 
@@ -72,6 +73,9 @@ class RemoteChildHost final : public ChildHost {
 /// wrong call.
 void serve_child_start(Service& service, std::string_view query, const HttpRequest& request,
                        const Responder& responder);
+
+/// Set for a call of `RemoteChildHost::find_caller`.
+std::optional<RequestId> parent_asked_for(const FoundRoute& found, const HttpRequest& request);
 
 inline constexpr std::string_view child_start_path = "/node/children";
 

@@ -1,9 +1,9 @@
 #include "server/program/cluster_front.hpp"
 
-#include "server/gateway/calls_port.hpp"
-#include "server/gateway/gateway.hpp"
 #include "server/gateway/remote_child_host.hpp"
+#include "server/program/cluster_routers.hpp"
 #include "server/program/loop_server.hpp"
+#include "server/program/shard_statistics.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -24,67 +24,96 @@ void probe_silent_gateways(const Fd& listener) {
 
 }  // namespace
 
-class ClusterFront::Impl {
- public:
-  Impl(Service& service, Reporter& reporter, const Directory& directory, BackupSender& backups,
-       StaticFiles files, Token token, Ports ports)
-      : api_{{service, reporter, std::move(files),
-              [this](const auto& done) { done(users_.statistics()); },
-              [this] { return gateway_.get().facts(); }, &backups},
-             std::move(token)},
-        edge_{service, ports.edge, visits_},
-        calls_port_{api_, edge_.edge(), directory, ports.security.tls().has_value()},
-        partitions_{service.node().loop()},
-        gateway_{service.node().loop()},
-        children_{service.node().loop()},
-        calls_{service.node().loop()},
-        users_{service.node().loop()} {
+struct ClusterFront::Shard {
+  Shard(Backend backend, const Token& token, const Directory& directory, const Ports& ports,
+        OpenVisits& visits, GatewayCounters& counts)
+      : service{backend.service},
+        api{with_facts(std::move(backend)), token},
+        edge{service, ports.edge, visits},
+        calls_port{api, edge.edge(), directory, ports.security.tls().has_value()} {
     const std::optional<TlsContext>& tls = ports.security.tls();
-    probe_silent_gateways(ports.calls);
-    partitions_.start(service, directory, tls);
-    gateway_.start(api_, edge_.edge(), directory, partitions_.get(), tls);
-    children_.start(service, directory, tls);
-    calls_.start(std::move(ports.calls), tls, CallsPort::limits_for(ports.limits), calls_port_);
-    users_.start(std::move(ports.users), std::move(ports.users_tls), ports.limits, gateway_.get());
-    edge_.serve(ports.visitors, ports.limits, gateway_.get().visitors());
+    partitions.start(service, directory, tls);
+    gateway.start(api, edge.edge(), directory, partitions.get(), counts, tls);
+    children.start(service, directory, tls);
   }
 
-  void stop(Duration patience) {
-    const Duration deadline = uptime() + patience;
-    // Calls that are passed on leave some time for the last responses.
-    gateway_.finish(patience * 3 / 4);
-    if (gateway_.has_started()) run_on(loop(), [this] { gateway_.get().give_up(); });
-    edge_.finish((deadline - uptime()) * 3 / 4);
-    edge_.close_ports(deadline - uptime());
-    users_.stop(deadline - uptime());
-    calls_.stop(deadline - uptime());
-    gateway_.stop({});
-    partitions_.stop({});
-    children_.stop({});
-    edge_.stop({});
+  Backend with_facts(Backend backend) {
+    backend.node_facts = [this] { return gateway.get().facts(); };
+    return backend;
   }
 
- private:
-  Loop& loop() { return api_.backend().service.node().loop(); }
-
-  Api api_;
-  OpenVisits visits_;
-  EdgeFront edge_;
-  CallsPort calls_port_;
-  OnLoop<PartitionCaller> partitions_;
-  OnLoop<Gateway> gateway_;
-  OnLoop<RemoteChildHost> children_;
-  LoopServer calls_;
-  LoopServer users_;
+  Service& service;
+  Loop& loop = service.node().loop();
+  Api api;
+  EdgeFront edge;
+  CallsPort calls_port;
+  OnLoop<PartitionCaller> partitions{loop};
+  OnLoop<Gateway> gateway{loop};
+  OnLoop<RemoteChildHost> children{loop};
+  std::optional<CallsRouter> calls_router;
+  std::optional<GatewayRouter> users_router;
+  LoopServer calls{loop};
+  LoopServer users{loop};
 };
 
 ClusterFront::ClusterFront(Service& service, Reporter& reporter, const Directory& directory,
-                           BackupSender& backups, StaticFiles files, Token token, Ports ports)
-    : impl_{std::make_unique<Impl>(service, reporter, directory, backups, std::move(files),
-                                   std::move(token), std::move(ports))} {}
+                           BackupSender& backups, const StaticFiles& files, const Token& token,
+                           Ports ports)
+    : counts_{std::make_unique<GatewayCounters>()}, shards_{std::make_shared<Shards>()} {
+  const std::size_t count = service.shard_count();
+  for (std::size_t i = 0; i < count; ++i) {
+    shards_->emplace_back(
+        Backend{service.shard(i), reporter, files, statistics_of(shards_), {}, &backups}, token,
+        directory, ports, visits_, *counts_);
+  }
+  probe_silent_gateways(ports.calls);
+  // In each group the first comes last, since it accepts for all.
+  const auto calls = std::make_shared<HttpServerGroup>(count);
+  const auto users = std::make_shared<HttpServerGroup>(count);
+  for (std::size_t i = count; i-- > 0;) {
+    Shard& shard = (*shards_)[i];
+    shard.calls.start(calls, i, i == 0 ? std::move(ports.calls) : Fd{}, ports.security.tls(),
+                      CallsPort::limits_for(ports.limits),
+                      shard.calls_router.emplace(shard.api, calls, shard.calls_port));
+    shard.users.start(users, i, i == 0 ? std::move(ports.users) : Fd{}, ports.users_tls,
+                      ports.limits,
+                      shard.users_router.emplace(shard.api, users, directory, shard.gateway.get()));
+  }
+  for (const EdgePorts::Port& port : ports.visitors.all()) {
+    const auto visitors = std::make_shared<HttpServerGroup>(count);
+    for (std::size_t i = count; i-- > 0;) {
+      Shard& shard = (*shards_)[i];
+      shard.edge.serve(
+          port, visitors, ports.limits,
+          std::make_unique<VisitorRouter>(shard.service, visitors, directory, shard.gateway.get()));
+    }
+  }
+}
 
 ClusterFront::~ClusterFront() { stop({}); }
 
-void ClusterFront::stop(Duration patience) { impl_->stop(patience); }
+void ClusterFront::stop(Duration patience) {
+  const Duration deadline = uptime() + patience;
+  const auto on_gateways = [this](void (Gateway::*step)()) {
+    for (Shard& shard : *shards_) {
+      if (shard.gateway.has_started()) run_on(shard.loop, [&] { (shard.gateway.get().*step)(); });
+    }
+  };
+  on_gateways(&Gateway::stop);
+  // Calls that are passed on leave some time for the last responses.
+  for (Shard& shard : *shards_) shard.gateway.finish(deadline - patience / 4 - uptime());
+  on_gateways(&Gateway::give_up);
+  const Duration edge_deadline = deadline - (deadline - uptime()) / 4;
+  for (Shard& shard : *shards_) shard.edge.finish(edge_deadline - uptime());
+  for (Shard& shard : *shards_) shard.edge.close_ports(deadline - uptime());
+  for (Shard& shard : *shards_) shard.users.stop(deadline - uptime());
+  for (Shard& shard : *shards_) shard.calls.stop(deadline - uptime());
+  for (Shard& shard : *shards_) {
+    shard.gateway.stop({});
+    shard.partitions.stop({});
+    shard.children.stop({});
+    shard.edge.stop({});
+  }
+}
 
 }  // namespace sakia::impl

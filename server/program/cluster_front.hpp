@@ -11,12 +11,15 @@
 #include "server/api/token.hpp"
 #include "server/program/edge_front.hpp"
 
+#include <deque>
 #include <memory>
 #include <optional>
 
 namespace sakia::impl {
 
-/// Serves the HTTP ports of a cluster's node, whatever its roles, on the node's loop. Its owner is
+struct GatewayCounters;
+
+/// Serves the HTTP ports of a cluster's node, whatever its roles, on all its shards. Its owner is
 /// another thread.
 class ClusterFront {
  public:
@@ -35,7 +38,7 @@ class ClusterFront {
 
   /// Starts to serve. The first four must outlive it.
   ClusterFront(Service& service, Reporter& reporter, const Directory& directory,
-               BackupSender& backups, StaticFiles files, Token token, Ports ports);
+               BackupSender& backups, const StaticFiles& files, const Token& token, Ports ports);
   ~ClusterFront();
 
   /// Takes no more calls, and lets those that it has passed on end. Returns once every response is
@@ -43,8 +46,12 @@ class ClusterFront {
   void stop(Duration patience);
 
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  struct Shard;
+  using Shards = std::deque<Shard>;
+
+  OpenVisits visits_;
+  std::unique_ptr<GatewayCounters> counts_;
+  std::shared_ptr<Shards> shards_;
 };
 
 }  // namespace sakia::impl

@@ -236,12 +236,7 @@ SharedConfig read_for(Audience audience, const std::vector<std::string>& options
   for (const std::string& plugin : source.all("plugin"))
     config.service.plugins.emplace_back(plugin);
   source.finish();
-  if (!config.cluster && audience == Audience::one_server) {
-    config.service.shards = config.shards.value_or(default_shards());
-  } else if (config.shards > 1U) {
-    throw UsageError{
-        "a node of a cluster has one shard; to use more of a machine, run several nodes on it"};
-  }
+  config.service.shards = config.shards.value_or(default_shards());
   return {std::move(config), text};
 }
 

@@ -262,6 +262,7 @@ void read_tuning(TableSource& source, ClusterSettings& settings) {
   source.read("overflow_size", settings.overflow_size, size_within(0, 8192 * limits::gib));
   source.read("follow_rate", settings.follow_rate,
               [](std::string_view text) { return parse_count(text, 0, 1'000'000'000); });
+  source.read("short_call", settings.short_call, parse_duration);
   source.read("placement", settings.placement, placement::parse_policy);
   source.read("epoch", settings.epoch, [](std::string_view text) {
     const Duration epoch = parse_duration(text);

@@ -35,18 +35,11 @@ EdgeFront::EdgeFront(Service& service, const EdgeSettings& settings, OpenVisits&
   edge_.start(service, settings, visits);
 }
 
-void EdgeFront::serve(const EdgePorts& ports, const HttpLimits& limits, HttpHandler& handler) {
-  for (const auto& [listener, tls] : ports.all()) {
-    servers_.emplace_back(loop_).start(copy_of(listener), tls, limits, handler);
-  }
-}
-
 void EdgeFront::serve(const EdgePorts::Port& port, const std::shared_ptr<HttpServerGroup>& group,
-                      const HttpLimits& limits) {
+                      const HttpLimits& limits, std::unique_ptr<ShardRouter> router) {
   const std::size_t shard = service_.shard_index();
   servers_.emplace_back(loop_).start(group, shard, shard == 0 ? copy_of(port.listener) : Fd{},
-                                     port.tls, limits,
-                                     routers_.emplace_back(service_, edge(), group));
+                                     port.tls, limits, *routers_.emplace_back(std::move(router)));
 }
 
 void EdgeFront::close_ports(Duration patience) {

@@ -36,11 +36,9 @@ class EdgeFront {
 
   /// Only the loop's thread may call it.
   [[nodiscard]] Edge& edge() { return edge_.get(); }
-  /// `handler` must live until `close_ports`.
-  void serve(const EdgePorts& ports, const HttpLimits& limits, HttpHandler& handler);
   /// As one shard of those in `group`, of which the first listens.
   void serve(const EdgePorts::Port& port, const std::shared_ptr<HttpServerGroup>& group,
-             const HttpLimits& limits);
+             const HttpLimits& limits, std::unique_ptr<ShardRouter> router);
 
   /// Takes no more requests, and returns once those that it has are answered, or after `patience`.
   void finish(Duration patience) { edge_.finish(patience); }
@@ -52,7 +50,7 @@ class EdgeFront {
   Service& service_;
   Loop& loop_ = service_.node().loop();
   OnLoop<Edge> edge_{loop_};
-  std::list<EdgeRouter> routers_;
+  std::list<std::unique_ptr<ShardRouter>> routers_;
   std::list<LoopServer> servers_;
 };
 

@@ -1,6 +1,6 @@
 #include "server/program/lone_front.hpp"
 
-#include "net/async/strand.hpp"
+#include "server/program/shard_statistics.hpp"
 
 #include <utility>
 
@@ -26,9 +26,7 @@ LoneFront::LoneFront(Service& service, Reporter& reporter, BackupSender& backups
     : shards_{std::make_shared<Shards>()} {
   const std::size_t count = service.shard_count();
   const auto users = std::make_shared<HttpServerGroup>(count);
-  const auto statistics = [all = std::weak_ptr{shards_}](std::function<void(HttpStatistics)> done) {
-    if (const auto shards = all.lock()) add_statistics(shards, 0, {}, std::move(done));
-  };
+  const auto statistics = statistics_of(shards_);
   for (std::size_t i = 0; i < count; ++i) {
     shards_->emplace_back(
         Backend{service.shard(i), reporter, files, statistics, lone_node_facts, &backups}, token,
@@ -42,7 +40,11 @@ LoneFront::LoneFront(Service& service, Reporter& reporter, BackupSender& backups
   }
   for (const EdgePorts::Port& port : ports.visitors.all()) {
     const auto visitors = std::make_shared<HttpServerGroup>(count);
-    for (std::size_t i = count; i-- > 0;) (*shards_)[i].edge.serve(port, visitors, ports.limits);
+    for (std::size_t i = count; i-- > 0;) {
+      Shard& shard = (*shards_)[i];
+      shard.edge.serve(port, visitors, ports.limits,
+                       std::make_unique<EdgeRouter>(shard.service, shard.edge.edge(), visitors));
+    }
   }
 }
 
@@ -60,19 +62,6 @@ void LoneFront::stop_edge(Duration patience) {
 void LoneFront::stop_api(Duration patience) {
   const Duration deadline = uptime() + patience;
   for (Shard& shard : *shards_) shard.users.stop(deadline - uptime());
-}
-
-void LoneFront::add_statistics(const std::shared_ptr<Shards>& shards, std::size_t next,
-                               HttpStatistics sum, std::function<void(HttpStatistics)> done) {
-  if (next == shards->size()) {
-    return shards->front().service.strand().post(std::bind_front(std::move(done), std::move(sum)));
-  }
-  (*shards)[next].service.strand().post([shards, next, sum, done = std::move(done)]() mutable {
-    const HttpStatistics own = (*shards)[next].users.statistics();
-    sum.connections += own.connections;
-    for (const auto& [status, count] : own.responses) sum.responses[status] += count;
-    add_statistics(shards, next + 1, std::move(sum), std::move(done));
-  });
 }
 
 }  // namespace sakia::impl

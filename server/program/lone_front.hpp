@@ -33,11 +33,6 @@ class LoneFront {
   struct Shard;
   using Shards = std::deque<Shard>;
 
-  /// Adds the statistics of the shards from `next` on, each on its own loop, and then calls `done`
-  /// on the first's.
-  static void add_statistics(const std::shared_ptr<Shards>& shards, std::size_t next,
-                             HttpStatistics sum, std::function<void(HttpStatistics)> done);
-
   OpenVisits visits_;
   std::shared_ptr<Shards> shards_;
 };

@@ -33,7 +33,7 @@ class ShardRouter : public HttpHandler {
   const std::shared_ptr<HttpServerGroup> port_;
 };
 
-class ApiRouter final : public ShardRouter {
+class ApiRouter : public ShardRouter {
  public:
   ApiRouter(Api& api, std::shared_ptr<HttpServerGroup> port)
       : ShardRouter{api.backend().service, std::move(port)}, api_{api} {}
@@ -41,7 +41,7 @@ class ApiRouter final : public ShardRouter {
   void on_request(const HttpRequest& request, const Responder& responder) override;
   HttpResponse explain(const std::exception& error) override { return problem(error); }
 
- private:
+ protected:
   [[nodiscard]] bool moves(const FoundRoute& found, const HttpRequest& request,
                            const Responder& responder) const;
 

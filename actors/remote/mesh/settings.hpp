@@ -44,6 +44,8 @@ struct ClusterSettings {
 
   /// Calls of an app in one second at its gateway, from which it follows the app. 0: never.
   std::uint64_t follow_rate = 50;
+  /// All shards take an app's calls while those need less executor time than this. 0: never.
+  Duration short_call = std::chrono::milliseconds{2};
 
   TreePosition position;
   // For the apps that it coordinates.
