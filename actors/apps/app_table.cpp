@@ -188,7 +188,7 @@ void AppTable::check_claims(const std::string& app, const ServedVersion& version
 
 void AppTable::publish_claims(const ServedApp& app) {
   claims_.set(app.name(), app.is_deleted ? RouteClaims{} : app.claims());
-  if (context_.cluster != nullptr) context_.cluster->on_change();
+  if (context_.cluster != nullptr && !app.follower) context_.cluster->on_change();
 }
 
 }  // namespace sakia::impl

@@ -23,6 +23,11 @@ class ClaimCertainty {
     bool must_confirm = false;  ///< Ask the store, and then call `on_confirmed`.
   };
 
+  /// Whether the lease alone keeps all claims certain for a while.
+  static bool is_ample(const LeaseTerm& lease, Duration now) {
+    return lease.valid_until() >= now + short_lease;
+  }
+
   Verdict check(Duration now, const LeaseTerm& lease, bool has_side_effects) {
     if (has_lost_store_) return {"it cannot write any more"};
     const Duration lease_end = lease.valid_until();
@@ -31,7 +36,7 @@ class ClaimCertainty {
       return {
           "it has side effects, and neither etcd nor PostgreSQL says that it still belongs here"};
     }
-    return {{}, sure_until, lease_end < now + short_lease && !std::exchange(is_confirming_, true)};
+    return {{}, sure_until, !is_ample(lease, now) && !std::exchange(is_confirming_, true)};
   }
 
   /// `asked_at` is no later than the sending of the question.

@@ -242,20 +242,21 @@ class ClusterNode::Impl {
       const LeaseTerm lease = membership_->lease();
       directory.see(view, lease.valid_until());
       if (lease.standing(uptime()) == LeaseTerm::Standing::lost) return true;
-      if (view != last) {
+      const bool is_new_view = view != last;
+      if (is_new_view) {
         if (!last || last->secrets != view->secrets) service.see_secrets(view->secrets);
         placer_->see(*view);
         mesh_.see(*view);
       }
-      if (std::exchange(last, view) != view ||
-          (uptime() >= next_code_check && supply_.has_work_left())) {
+      last = view;
+      if (is_new_view || (uptime() >= next_code_check && supply_.has_work_left())) {
         supply_.see(*view);
         next_code_check = uptime() + time_between_code_checks;
       }
       const Duration urgent_at = urgent_at_;
       const bool is_draining = urgent_at != Duration::max();
-      const auto progress =
-          ownership.step(*view, lease, is_draining ? std::optional{urgent_at} : std::nullopt);
+      const auto progress = ownership.step(*view, is_new_view, lease,
+                                           is_draining ? std::optional{urgent_at} : std::nullopt);
       rest = progress.pause;
       holds_nothing_ = is_draining && progress.is_idle;
       if (has_joined_) continue;

@@ -208,7 +208,7 @@ void NodeDirectory::want(const std::string& app) {
     throw Refused{Kind::unavailable, wishes_.extract(wish).mapped().trouble};
   }
   lock.unlock();
-  if (is_new) wake_();
+  if (is_new) on_change();
 }
 
 std::unique_ptr<DurableStore> NodeDirectory::open_reader(const std::string& app) {

@@ -28,6 +28,8 @@ class NodeDirectory final : public Directory, public Ownership {
   void see(std::shared_ptr<const ClusterView> view, Duration lease_end);
   void set_unhealthy_reason(std::string unhealthy_reason);
 
+  /// Whether `on_change` has been called, or a name is newly wanted, since the last call.
+  bool take_change() { return has_changed_.exchange(false); }
   /// The names that deploys wait for.
   [[nodiscard]] std::set<std::string> wanted();
   /// Tells a deploy that waits for that name why it has not been claimed.
@@ -60,7 +62,10 @@ class NodeDirectory final : public Directory, public Ownership {
   [[nodiscard]] bool would_own(const std::string& app) const override;
   [[nodiscard]] std::string stop_reason(const std::string& app) const override;
   void want(const std::string& app) override;
-  void on_change() override { wake_(); }
+  void on_change() override {
+    has_changed_ = true;
+    wake_();
+  }
   std::unique_ptr<DurableStore> open_reader(const std::string& app) override;
   void close_partition(const std::string& app, PartitionId partition) override {
     stores_.close_partition(app, partition);
@@ -79,6 +84,7 @@ class NodeDirectory final : public Directory, public Ownership {
 
   AppStores& stores_;
   const std::function<void()> wake_;
+  std::atomic<bool> has_changed_{false};
 
   mutable std::mutex mutex_;
   Member self_;

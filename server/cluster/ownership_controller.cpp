@@ -17,15 +17,24 @@ OwnershipController::OwnershipController(Service& service, Membership& membershi
 
 OwnershipController::~OwnershipController() { strand_.wait(stop()); }
 
-OwnershipController::Progress OwnershipController::step(const ClusterView& view,
+OwnershipController::Progress OwnershipController::step(const ClusterView& view, bool is_new_view,
                                                         const LeaseTerm& lease,
                                                         std::optional<Duration> urgent_at) {
   Progress progress;
   run_on(service_.node().loop(), [&] {
-    const Duration pause = step_partitions(view, lease, urgent_at.has_value());
+    const bool has_changed = directory_.take_change() || is_new_view || urgent_at;
+    const bool is_at_rest = !has_changed && policy_.is_at_rest(uptime(), lease);
+    if (!is_at_rest) show_followers(view);
+    progress.pause = step_partitions(view, lease, urgent_at.has_value());
+    const bool is_renewed = std::exchange(lease_end_, lease.valid_until()) != lease.valid_until();
+    if (is_at_rest) {
+      if (is_renewed) vouch_for_all();
+      return;
+    }
     const std::set<std::string> followed = partitions_.followed();
-    progress.pause = std::min(
-        pause, policy_.step({uptime(), view, lease, directory_.wanted(), urgent_at, followed}));
+    progress.pause =
+        std::min(progress.pause,
+                 policy_.step({uptime(), view, lease, directory_.wanted(), urgent_at, followed}));
     for (OwnershipPolicy::Action& action : policy_.take_actions()) {
       std::visit([&](auto& what) { carry_out(action.app, std::move(what)); }, action.what);
     }
@@ -34,8 +43,11 @@ OwnershipController::Progress OwnershipController::step(const ClusterView& view,
   return progress;
 }
 
-Duration OwnershipController::step_partitions(const ClusterView& view, const LeaseTerm& lease,
-                                              bool is_draining) {
+void OwnershipController::vouch_for_all() {
+  for (const auto& [app, owned] : apps_) owned->vouch(lease_end_);
+}
+
+void OwnershipController::show_followers(const ClusterView& view) {
   for (const auto& [app, owned] : apps_) {
     std::map<PartitionId, NodeId> claims;
     for (const FollowerClaim* claim : view.followers_of(app)) {
@@ -43,6 +55,10 @@ Duration OwnershipController::step_partitions(const ClusterView& view, const Lea
     }
     owned->see_followers(claims);
   }
+}
+
+Duration OwnershipController::step_partitions(const ClusterView& view, const LeaseTerm& lease,
+                                              bool is_draining) {
   std::set<std::string> busy = service_.traffic().take_busy();
   std::erase_if(busy, [this](const std::string& app) { return policy_.has_claim(app); });
   return partitions_.step({uptime(), view, lease, std::move(busy), is_draining});

@@ -25,7 +25,7 @@ class OwnershipController final : OwnershipPolicy::Apps {
  public:
   struct Progress {
     Duration pause{};      ///< Until the next step, if nothing changes.
-    bool is_idle = false;  ///< It runs no app or partition, and no claim is being made or released.
+    bool is_idle = false;  ///< In a drain: it runs nothing, and makes or releases no claim.
   };
 
   /// All must outlive it.
@@ -34,14 +34,18 @@ class OwnershipController final : OwnershipPolicy::Apps {
   /// Closes its apps, and waits for what is under way. It releases no claim.
   ~OwnershipController();
 
-  /// `urgent_at` is as in `OwnershipPolicy::Situation`.
-  Progress step(const ClusterView& view, const LeaseTerm& lease, std::optional<Duration> urgent_at);
+  /// `urgent_at` is as in `OwnershipPolicy::Situation`. While nothing changes, it looks at no app.
+  Progress step(const ClusterView& view, bool is_new_view, const LeaseTerm& lease,
+                std::optional<Duration> urgent_at);
 
  private:
   [[nodiscard]] OwnedAppState state(const std::string& app) const override;
   [[nodiscard]] Duration longest_call(const std::string& app) const override;
 
-  /// Tells the node's apps who follows them, and has it follow others. Returns as `step` does.
+  void vouch_for_all();
+  /// Tells the node's apps who follows them.
+  void show_followers(const ClusterView& view);
+  /// Has the node follow other apps. Returns as `step` does.
   Duration step_partitions(const ClusterView& view, const LeaseTerm& lease, bool is_draining);
 
   void carry_out(const std::string& app, OwnershipPolicy::Take take);
@@ -72,6 +76,7 @@ class OwnershipController final : OwnershipPolicy::Apps {
   OwnershipPolicy policy_{self_, *this};
   FollowController partitions_{service_, membership_, directory_, stores_};
   std::map<std::string, std::unique_ptr<OwnedApp>> apps_;
+  Duration lease_end_{};  ///< At the last step.
   ClaimTasks tasks_{strand_, directory_, std::bind_front(&OwnershipController::on_failed, this)};
 
   static constexpr std::size_t most_takes = 8;

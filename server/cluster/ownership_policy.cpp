@@ -27,6 +27,7 @@ bool next_home_follows(const ClusterView& view, const std::string& app) {
 Duration OwnershipPolicy::step(const Situation& situation) {
   const Duration now = situation.now;
   forget_released(situation);
+  is_at_rest_ = situation.wanted.empty() && !situation.urgent_at;
   std::set<std::string> apps = situation.wanted;
   for (const auto& [app, versions] : situation.view.apps) apps.insert(app);
   Claims held;
@@ -47,8 +48,14 @@ Duration OwnershipPolicy::step(const Situation& situation) {
     release(app, claims_[app]);
   }
 
+  if (!moves.claim.empty() || !moves.hand_over.empty()) is_at_rest_ = false;
+  reviewed_at_ = now;
+
   Duration pause = usual_step;
   for (auto& [app, claim] : claims_) {
+    if (claim.is_busy || claim.stage != ClaimStage::held || claim.waits_until > now) {
+      is_at_rest_ = false;
+    }
     if (claim.is_busy || claim.stage == ClaimStage::released) continue;
     if (claim.waits_until > now) pause = std::min(pause, claim.waits_until - now);
     if (claim.stage == ClaimStage::held) {
@@ -59,6 +66,10 @@ Duration OwnershipPolicy::step(const Situation& situation) {
     }
   }
   return pause;
+}
+
+bool OwnershipPolicy::is_at_rest(Duration now, const LeaseTerm& lease) const {
+  return is_at_rest_ && now < reviewed_at_ + review_time && ClaimCertainty::is_ample(lease, now);
 }
 
 void OwnershipPolicy::forget_released(const Situation& situation) {
@@ -118,6 +129,7 @@ void OwnershipPolicy::publish(const std::string& app, Claim& claim, const Situat
       listed != view.apps.end() && listed->second == own.first && view.facts.at(app) == own.second;
   const bool is_on_its_way =
       claim.published == own && situation.now < claim.published_at + view_delay;
+  if (!is_shown) is_at_rest_ = false;
   if (is_shown || is_on_its_way || std::exchange(claim.is_publishing, true)) return;
   actions_.push_back({app, Publish{claim.epoch, own.first, own.second}});
   claim.published = std::move(own);
@@ -130,6 +142,7 @@ void OwnershipPolicy::give_up(const std::string& app, Claim& claim, Close close)
 }
 
 void OwnershipPolicy::release(const std::string& app, Claim& claim) {
+  is_at_rest_ = false;
   claim.stage = ClaimStage::closed;
   claim.is_busy = true;
   actions_.push_back({app, Release{claim.epoch, claim.is_empty}});
@@ -168,6 +181,7 @@ void OwnershipPolicy::on_published(const std::string& app, Revision epoch) {
 }
 
 void OwnershipPolicy::on_store_lost(const std::string& app) {
+  is_at_rest_ = false;
   claims_.at(app).certainty.on_store_lost();
 }
 

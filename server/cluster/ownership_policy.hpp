@@ -23,6 +23,8 @@ namespace sakia::impl {
 class OwnershipPolicy {
  public:
   static constexpr Duration confirmed_time = limits::confirmed_time;
+  /// The end of the watch on a rollout changes an app's facts, and nobody tells of it.
+  static constexpr Duration review_time = std::chrono::seconds{10};
 
   /// Claim it in etcd, open its store and load it. Ends in `on_taken` or `on_failed`.
   struct Take {};
@@ -81,6 +83,9 @@ class OwnershipPolicy {
 
   /// Returns how soon it should be called again, if nothing changes.
   Duration step(const Situation& situation);
+  /// Whether a step would only vouch for all its apps until the lease's end, unless the view, the
+  /// wishes or an app have changed since the last, or a drain has begun. It looks at no app.
+  [[nodiscard]] bool is_at_rest(Duration now, const LeaseTerm& lease) const;
   /// To be carried out in order, before the next step.
   std::vector<Action> take_actions() { return std::exchange(actions_, {}); }
 
@@ -129,6 +134,8 @@ class OwnershipPolicy {
   const Apps& apps_;
   std::map<std::string, Claim> claims_;
   std::vector<Action> actions_;
+  bool is_at_rest_ = false;
+  Duration reviewed_at_{};
 };
 
 }  // namespace sakia::impl
