@@ -12,6 +12,7 @@
 #include "core/units.hpp"
 #include "net/run_on.hpp"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -68,6 +69,29 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
+/// Those of the calling thread. Empty if they are not known.
+cpu_set_t allowed_cores() {
+  cpu_set_t cores{};
+  ::sched_getaffinity(0, sizeof cores, &cores);
+  return cores;
+}
+
+/// Threads that start meanwhile may use those cores, whichever the calling thread is pinned to.
+class OnCores {
+ public:
+  explicit OnCores(const cpu_set_t& cores) : differs_{!CPU_EQUAL(&cores, &before_)} {
+    if (differs_) ::sched_setaffinity(0, sizeof cores, &cores);
+  }
+  OnCores(const OnCores&) = delete;
+  ~OnCores() {
+    if (differs_) ::sched_setaffinity(0, sizeof before_, &before_);
+  }
+
+ private:
+  const cpu_set_t before_ = allowed_cores();
+  const bool differs_;
+};
+
 }  // namespace
 
 class Node::Impl {
@@ -113,6 +137,7 @@ class Node::Impl {
     return std::make_shared<CollectionCatalog>(std::make_shared<Arena>(context.collection_budget));
   }
 
+  const cpu_set_t cores = allowed_cores();     ///< Of its thread.
   const std::unique_ptr<Machine> own_machine;  ///< Only the first shard has it.
   Machine& machine;
   NodeContext& context;
@@ -144,6 +169,7 @@ Node::Node(Node& first, NodeOptions options) {
   options.fake_time.reset();
   options.cluster.reset();
   const SignalsBlocked blocked;
+  const OnCores as_first{first.impl_->cores};
   impl_ = std::make_unique<Impl>(machine, std::move(options));
 }
 
