@@ -96,6 +96,7 @@ std::optional<EventLog> RequestEvents::copy_of(RequestId id) const {
 
 void RequestEvents::take_over(RequestId id, EventLog log) {
   if (has(id)) return;
+  if (!log.end()) log.close(RequestState::failed);  // The shard was about to hear of the end.
   size_ += log.size();
   logs_[id].log = std::make_shared<EventLog>(std::move(log));
   ended_.push_back(id);

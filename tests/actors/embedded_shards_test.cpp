@@ -1,6 +1,8 @@
 // An embedded runtime with four shards.
 #include "tests/actors/support.hpp"
 
+#include <sched.h>
+
 #include <set>
 
 namespace {
@@ -93,6 +95,30 @@ TEST_F(RuntimeShards, StartOnlyForConcurrentCalls) {
   EXPECT_THAT(threads, testing::ElementsAre("sakia-node", "shard-1", "shard-2", "shard-3"));
   for (int i = 0; i < 40; ++i) EXPECT_EQ(futures[i].get().text(), std::to_string(i));
   EXPECT_EQ(runtime->status().invocations_done, 50);
+}
+
+TEST_F(RuntimeShards, DoNotTakeOnTheCoresOfTheCallerThatStartsThem) {
+  const auto count_cores = [] {
+    cpu_set_t cores{};
+    ::sched_getaffinity(0, sizeof cores, &cores);
+    return CPU_COUNT(&cores);
+  };
+  flow.function<hold_until_go>("hold");
+  const sakia::App app = start();
+  std::set<int> counts;
+  std::thread{[&] {
+    cpu_set_t one{};
+    CPU_SET(::sched_getcpu(), &one);
+    ASSERT_EQ(::sched_setaffinity(0, sizeof one, &one), 0);
+    for (int i = 0; i < 40; ++i) {
+      app.call("a", {.on_result = [&](const sakia::Result&) { counts.insert(count_cores()); }});
+    }
+    EXPECT_EQ(count_cores(), 1);
+  }}.join();
+  let_go();
+  app.drain();
+  EXPECT_GT(further_shards(), 0);
+  EXPECT_THAT(counts, testing::ElementsAre(count_cores()));
 }
 
 TEST_F(RuntimeShards, OneWideRequestUsesAllExecutors) {

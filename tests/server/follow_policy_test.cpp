@@ -100,9 +100,10 @@ TEST_F(Follow, LeavesAnIdleAppOnceItsRequestsHaveEnded) {
 TEST_F(Follow, LeavesAHomeThatSendsNoTerms) {
   has_terms = false;
   open();
-  state.requests = 1;
+  state.calls = state.requests = 1;
   EXPECT_EQ(after(FollowPolicy::unheard_time - 1s), "");
   EXPECT_EQ(after(1s), "leave");
+  EXPECT_EQ(after(HandOver::time_for_requests), "close release");
 }
 
 TEST_F(Follow, ADrainWaitsForCallsButNotLongForRequests) {

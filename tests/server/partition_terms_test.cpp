@@ -28,6 +28,24 @@ TEST(TrafficMeter, FindsAnAppBusyOnceInASecond) {
   EXPECT_TRUE(off.take_busy().empty());
 }
 
+TEST(CallLengths, AreShortOnlyOnceManyHaveBeen) {
+  CallLengths calls;
+  const auto are_short_after = [&](std::uint64_t ended, Duration time) {
+    calls.add(ended, time);
+    calls.judge(2ms);
+    return calls.are_short();
+  };
+  EXPECT_FALSE(are_short_after(20, 1ms));
+  EXPECT_TRUE(are_short_after(1'000'000, 1s));
+  EXPECT_TRUE(are_short_after(1, 500ms));
+  EXPECT_FALSE(are_short_after(1, 1h));
+  EXPECT_FALSE(are_short_after(1000, 1ms));
+  EXPECT_TRUE(are_short_after(5000, 1ms));
+
+  EXPECT_FALSE(CallLengths{}.judge(0s));
+  EXPECT_TRUE(CallLengths{}.judge(1s));
+}
+
 /// Homes change the terms, and a network delays, reorders and loses them.
 class LeasedTerms {
  public:

@@ -1,12 +1,11 @@
 """A server with several shards."""
 
-import copy
 import http.client
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 from edge_support import edge_port, edge_server, metric, route_app, visit
-from partitions_case import PartitionsCase, apart, origin_of
+from partitions_case import PartitionsCase, apart, doors_to, origin_of
 from support import PATIENCE, TestCase, sakia, wait_until
 
 MOST = 40
@@ -39,15 +38,25 @@ class Shards(PartitionsCase, TestCase):
         self.server.deploy("apart", apart())
 
     def doors(self):
-        """Connections that are open together, so that each shard gets some."""
-        doors = []
-        for _ in range(12):
-            connection = self.server.connect()
-            connection.connect()
-            self.addCleanup(connection.close)
-            doors.append(copy.copy(self.server))
-            doors[-1].connect = lambda connection=connection: connection
-        return doors
+        return doors_to(self, self.server, 12)
+
+    def test_a_deploy_warms_every_shard(self):
+        def executors():
+            return self.server.get("/v1/apps/apart")["executors"]
+
+        self.answers()
+        wait_until(lambda: executors() == 4, "each shard has one executor")
+        self.server.deploy("apart", apart("two"))
+        self.assertEqual(executors(), 8)
+
+    def test_a_retry_keeps_the_events_of_any_shard(self):
+        for request in self.submit_everywhere(entry="ask"):
+            path = f"/v1/requests/{request}"
+            wait_until(lambda path=path: self.server.get(path)["attempts"], "it has asked")
+            self.server.request("DELETE", path).expect(200)
+            self.server.request("POST", f"{path}/retry").expect(202)
+            self.verdict(request)
+            self.assertIn(b"asked", self.server.request("GET", f"{path}/events").body)
 
     def test_the_apps_limit_counts_all_shards(self):
         statuses = [

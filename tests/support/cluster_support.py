@@ -30,7 +30,7 @@ from cluster_network import Machine, Network
 from cluster_process import PASSWORD, Process, Store
 from cluster_process import descendants_of as descendants_of
 from postgres_support import Postgres, connection_string
-from server_support import Server, sandbox_table
+from server_support import SHARDS, Server, sandbox_table
 from support import (
     Finished,
     command,
@@ -40,6 +40,7 @@ from support import (
 )
 
 SETTLING = 30  # Seconds, for what takes a few.
+EVERY_SHARD = {"short_call": "1h"}  # Settings with which all shards take any call.
 NODE_NAME = 'next(__import__("pathlib").Path("/tmp").glob("sakia-node-*/*")).name'
 
 
@@ -149,13 +150,18 @@ class Node(Process, Server):
 
     def launch(self) -> subprocess.Popen[bytes]:
         """Starts it without waiting, as for one that should refuse to start."""
-        table = (f"{k} = {to_toml(v)}\n" for k, v in self.settings.items() if v is not None)
+        settings, options = self.settings, self.options
+        if SHARDS and "--shards" not in options:
+            options += ("--shards", SHARDS)
+            if "forward_after" not in settings:  # Only the first shard forwards.
+                settings = EVERY_SHARD | settings
+        table = (f"{k} = {to_toml(v)}\n" for k, v in settings.items() if v is not None)
         config = self.folder / "server.toml"
         config.write_text(f"{self.config}\n[cluster]\n{''.join(table)}")
         place = ("--listen", f"127.0.0.1:{self.port}", "--data-dir", self.data, "--config", config)
         with (self.folder / "log").open("wb") as log:
             self.process = self.machine.spawn(
-                command(("serve", *place, *self.options)), env=environment(self.env), stderr=log
+                command(("serve", *place, *options)), env=environment(self.env), stderr=log
             )
         return self.process
 

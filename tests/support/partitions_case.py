@@ -1,5 +1,6 @@
 """What holds for an app whose requests are spread, be it over shards or over nodes."""
 
+import copy
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,19 @@ def apart(label="one", echo="echo = {}", statement=""):
 def origin_of(request):
     """Whoever has numbered it, durable or not."""
     return int(request[:16], 16) >> 1
+
+
+def doors_to(test, server, count):
+    """Connections that are open together, so that each shard gets some. Each takes one call."""
+    doors = []
+    for _ in range(count):
+        connection = server.connect()
+        if connection.sock is None:
+            connection.connect()
+        test.addCleanup(connection.close)
+        doors.append(copy.copy(server))
+        doors[-1].connect = lambda connection=connection: connection
+    return doors
 
 
 class PartitionsCase:

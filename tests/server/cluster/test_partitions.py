@@ -239,3 +239,18 @@ class Faults(ClusterCase):
         self.assertIn("no longer following", self.cluster.owner_of("apart").log())
         for request in asked:
             self.assert_goes_on(request)
+
+    def test_a_follower_that_is_cut_off_from_its_home_pauses_until_it_hears_again(self):
+        def states_of(request):
+            return [one["state"] for one in follower.get(f"/v1/requests/{request}")["invocations"]]
+
+        follower = self.followers[0]
+        request = self.ask_at(follower)
+        self.cluster.partition(follower, self.home)
+        self.home.request("PATCH", "/v1/apps/apart", {"paused": True}).expect(200)
+        path = f"/v1/requests/{request}/buckets/review?key=verdict"
+        follower.request("POST", path, b"yes").expect(204)
+        self.assertEqual(states_of(request), ["paused"])
+        self.home.request("PATCH", "/v1/apps/apart", {"paused": False}).expect(200)
+        self.cluster.heal()
+        self.assertEqual(insist(lambda: follower.result(request)).expect(200).body, b"one:yes")
