@@ -121,7 +121,10 @@ class UpTest(TestCase):
     def test_clients_find_every_node_by_themselves(self):
         self.data = self.folder / "sakia"
         self.place = (*self.place[:-1], self.data)
-        self.up("--nodes", 2)
+        self.up("--nodes", 2, "--shards", 3)
+        self.assertEqual(
+            tomllib.loads((self.data / "cluster/node-2.toml").read_text())["shards"], 3
+        )
         wait_until(lambda: "is ready at" in self.log(), "it says that it is ready")
         first, second = re.search(r"is ready at (\S+)", self.log())[1].split(",")
         self.assertEqual(first, self.first.url)

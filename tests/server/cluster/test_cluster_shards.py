@@ -115,7 +115,9 @@ class ShardFaults(ClusterCase):
         closed, runs = self.write("closed", ""), self.folder / "runs"
         with ThreadPoolExecutor(5) as pool:
             calls = [
-                pool.submit(door.call, "apart", b"7", entry="gated", **{"param.folder": self.folder})
+                pool.submit(
+                    door.call, "apart", b"7", entry="gated", **{"param.folder": self.folder}
+                )
                 for door in doors_to(self, self.home, 4)
             ]
             wait_until(lambda: runs.exists() and len(runs.read_text().split()) == 4, "all run")
