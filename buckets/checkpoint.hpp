@@ -95,6 +95,10 @@ struct SourceRead {
   /// The partitions that hold watermarks back from this request on, and those that no longer do.
   std::vector<std::string> holding{};
   std::vector<std::string> released{};
+  /// Each line of its input is a record. Otherwise each input is. An input's ID is its offset.
+  bool has_lines = false;
+  bool is_bounded = false;  ///< The source ends, so the request must too.
+  std::string stall{};      ///< The error with which all its records fail now, if they do.
 };
 
 /// All that a request needs to go on. A new request is one with a single `Call` or some `Send`s.
@@ -276,6 +280,7 @@ struct Changes {
   // These are not stored.
   std::vector<Watermark> watermarks;
   std::optional<std::size_t> waiting_objects;  ///< In front of the version's triggers.
+  std::optional<bool> has_backlog{};           ///< So large that its sources should wait.
 };
 
 }  // namespace sakia::impl

@@ -130,7 +130,8 @@ void describe(CLI::App& root) {
   CLI::App* run = add_app_command(root, "run", "Run one request and print its result");
   add_options(run, {entry_option, input_option, text_option, param_option});
   run->add_flag("--stream")->description("Make a request of each line of standard input");
-  run->add_flag("--follow")->description("Print what functions publish, as they do");
+  run->add_flag("--follow")
+      ->description("Print what functions publish, as they do, and read sources past their end");
   add_value(run, "--timeout", "DURATION", "Fail after that long, such as 30s (default: none)");
   add_runtime_options(run);
   add_value(run, "--trace", "FILE", "Write a timeline that Perfetto opens");

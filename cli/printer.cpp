@@ -62,6 +62,15 @@ void Printer::add_firing(Result result) {
   has_jobs_.notify_one();
 }
 
+void Printer::stop_holding() {
+  {
+    const std::lock_guard lock{mutex_};
+    if (!std::exchange(options_.hold_firings, false)) return;
+    release_firings();
+  }
+  has_jobs_.notify_one();
+}
+
 void Printer::finish() {
   {
     const std::lock_guard lock{mutex_};

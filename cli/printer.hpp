@@ -43,6 +43,11 @@ class Printer {
   void fail(Ticket ticket, const std::string& cause);
   void add_firing(Result result);
 
+  /// Lets the firings through that `hold_firings` has kept.
+  void stop_holding();
+  /// For what was admitted, and is not to be printed.
+  void give_back(std::size_t count, std::uint64_t bytes);
+
   /// Waits until all that it was given is printed. What comes later is not.
   void finish();
 
@@ -62,7 +67,6 @@ class Printer {
   void report(Ticket ticket, const std::string& cause);
   /// With `mutex_` held: queues the firings whose turn has come.
   void release_firings();
-  void give_back(std::size_t count, std::uint64_t bytes);
 
   Options options_;
   std::atomic<std::uint64_t> failures_{0};

@@ -4,6 +4,7 @@
 #include "cli/line_splitter.hpp"
 #include "cli/printer.hpp"
 #include "cli/progress.hpp"
+#include "core/clock.hpp"
 #include "core/file.hpp"
 #include "core/limits.hpp"
 #include "core/units.hpp"
@@ -64,12 +65,16 @@ class Run {
     std::optional<LastWork> complete_trace;
     if (!command_.runtime.trace_file.empty()) complete_trace.emplace([this] { abandon(); });
 
+    std::optional<Duration> time_left = command_.call.timeout;
+    const Duration begun = uptime();
     if (command_.stream) {
       call_for_each_line();
-    } else {
+    } else if (!read_sources()) {
       call_once();
+    } else if (time_left) {
+      time_left = std::max(*time_left - (uptime() - begun), Duration{});
     }
-    app_.drain(command_.call.timeout);
+    app_.drain(time_left);
     printer_.finish();
     return printer_.failures() == 0 ? ExitStatus::success : ExitStatus::failure;
   }
@@ -81,6 +86,35 @@ class Run {
     runtime_.emplace(command_.runtime);
     return runtime_->load(
         command_.app, {.on_firing = [this](const Result& ended) { printer_.add_firing(ended); }});
+  }
+
+  /// Returns false unless the app has sources, and the command names no input or entry.
+  bool read_sources() {
+    if (!command_.inputs.empty() || !command_.call.entry.empty()) return false;
+    const auto print = [this](const Result& result) {
+      Printer::Ticket ticket;
+      for (const Object& reply : result.replies()) ticket.size += reply.size();
+      printer_.admit(ticket);
+      printer_.add(ticket, result);
+    };
+    // Firings are printed as they come, once it is sure that no call's result goes before them.
+    const auto wait_for_output = [this] {
+      printer_.stop_holding();
+      printer_.admit({});
+      printer_.give_back(1, 0);
+      return false;
+    };
+    try {
+      return app_.read_sources({.follow = command_.follows,
+                                .params = command_.call.params,
+                                .timeout = command_.call.timeout,
+                                .on_result = print,
+                                .should_stop = wait_for_output});
+    } catch (const Error& error) {
+      printer_.admit({});
+      printer_.fail({}, error.what());
+      return true;
+    }
   }
 
   void call_once() {

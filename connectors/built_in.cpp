@@ -1,11 +1,13 @@
 #include "connectors/built_in.hpp"
 
 #include "connectors/file_sink.hpp"
+#include "connectors/file_source.hpp"
 
 namespace sakia::impl {
 
 Extensions built_in_connectors() {
   Extensions kinds;
+  kinds.add_source("file", make_file_source);
   kinds.add_sink("file", file_sink);
   return kinds;
 }

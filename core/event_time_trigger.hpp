@@ -63,6 +63,8 @@ class EventTimeTrigger : public Trigger {
   [[nodiscard]] virtual bool is_catching_up() const = 0;
   /// It feeds itself, and fires no more before the notice `firings_ended`.
   [[nodiscard]] virtual bool awaits_firings() const = 0;
+  /// One of those two keeps it from firing all that is due.
+  [[nodiscard]] virtual bool is_behind() const = 0;
 
   /// The end of its first open window.
   [[nodiscard]] virtual std::optional<Time> next_end() const = 0;

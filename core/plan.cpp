@@ -56,6 +56,10 @@ std::uint64_t checked_size(const Params& params) {
 FunctionIndex Plan::entry_named(std::string_view name) const {
   if (!name.empty()) return function_named(name);
   if (entry) return *entry;
+  if (!sources.empty()) {
+    throw UsageError{"the app " + quote(spec.name) + " has no \"entry\"; name the function to " +
+                     "call, or give no input, so that its sources are read"};
+  }
   throw UsageError{
       "the app " + quote(spec.name) + " has no \"entry\"; name the function to call, or " +
       (spec.routes.empty() ? "deploy it to a server, which runs its schedules"

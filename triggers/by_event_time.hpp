@@ -115,6 +115,7 @@ class ByEventTime final : public EventTimeTrigger {
   void set_provenance(const Provenance* from) override { from_ = from; }
 
   [[nodiscard]] bool is_catching_up() const override { return due_ && !awaits_firings(); }
+  [[nodiscard]] bool is_behind() const override { return due_.has_value(); }
   [[nodiscard]] bool awaits_firings() const override {
     return awaited_ && open_.next_end() != awaited_;
   }

@@ -1,6 +1,7 @@
 #include "actors/apps/app_reports.hpp"
 
 #include "actors/schedules/timetable.hpp"
+#include "actors/sources/source_reports.hpp"
 #include "buckets/collections/collection_catalog.hpp"
 
 #include <algorithm>
@@ -79,6 +80,8 @@ AppDetails details_of(const ServiceContext& context, const ServedApp& app) {
     auto& next = details.schedules.emplace_back(AppDetails::Schedule{schedule->spec()}).next;
     if (!details.summary.is_paused) next = schedule->next(std::chrono::system_clock::now());
   }
+  constexpr std::size_t most_partitions = 100;
+  details.sources = source_summaries(app, most_partitions);
   details.triggers = trigger_summaries(app);
   for (const Watermark& watermark : details.summary.watermarks) {
     const auto found =
@@ -161,7 +164,8 @@ Metrics::App app_metrics(const ServedApp& app) {
                        .rollbacks = app.rollbacks,
                        .starts = app.starts,
                        .watermarks = app.live_watermarks(),
-                       .late_size = app.late_size};
+                       .late_size = app.late_size,
+                       .sources = source_summaries(app, 0)};
   for (const auto& [name, function] : app.functions) metrics.functions.push_back(function);
   return metrics;
 }

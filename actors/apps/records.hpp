@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sakia/status.hpp>
+#include "actors/connectors/source_step.hpp"
 #include "actors/remote/peers.hpp"
 #include "buckets/activity.hpp"
 #include "buckets/checkpoint.hpp"
@@ -83,6 +84,19 @@ struct TriggerSummary {
   std::optional<Watermark> watermark;  ///< Of an event-time trigger.
 };
 
+struct SourceSummary {
+  enum class State { active, waiting, failing, paused };
+
+  std::string name;
+  std::string kind;
+  std::string run;
+  State state = State::active;
+  std::string waits_for{};
+  SourceStatus status{};
+  std::uint64_t set_aside = 0;
+  std::optional<Time> watermark{};
+};
+
 /// Since the server started.
 struct RequestCounts {
   std::uint64_t succeeded = 0;
@@ -127,6 +141,7 @@ struct AppDetails {
   std::vector<Bucket> buckets;
   std::vector<TriggerSummary> triggers;
   std::vector<Schedule> schedules;
+  std::vector<SourceSummary> sources;
   RequestCounts requests;
   std::uint64_t executors = 0;
 };
@@ -188,6 +203,7 @@ struct Metrics {
     Starts starts;
     std::vector<Watermark> watermarks;
     std::uint64_t late_size = 0;  ///< Of the requests that are kept for late objects.
+    std::vector<SourceSummary> sources{};
   };
   std::vector<App> apps;
   JournalMetrics journal;

@@ -9,6 +9,7 @@
 #include "actors/apps/records.hpp"
 #include "actors/apps/rollout.hpp"
 #include "actors/schedules/tick_tracker.hpp"
+#include "actors/sources/served_source.hpp"
 #include "core/route_map.hpp"
 #include "net/async/strand.hpp"
 
@@ -41,6 +42,7 @@ struct ServedVersion {
   /// has only `handle` and `routes` besides.
   std::shared_ptr<LocalEndpoint> endpoint{};
   std::vector<TimetablePtr> schedules{};
+  bool has_backlog = false;  ///< So large that sources should wait.
 };
 
 using VersionPtr = std::shared_ptr<ServedVersion>;
@@ -135,6 +137,12 @@ struct ServedApp {
   // These two are the `ScheduleRunner`'s.
   TickTracker ticks;
   std::optional<Strand::Timer> tick_timer;
+
+  // These are the `SourceRunner`'s, and the `SourceRecords`'.
+  std::map<std::string, ServedSource> sources;  ///< By name. None is ever erased.
+  std::optional<Strand::Timer> source_timer;
+  std::size_t source_drains = 0;  ///< That are under way.
+  std::uint64_t source_drain_round = 0;
 
   std::optional<FollowerState> follower;  ///< Set if its home is another shard or node.
   bool is_spread = false;                 ///< For a follower: its terms let it take calls.

@@ -33,7 +33,7 @@ bool NodeConnectorContext::may_connect(const sockaddr& address) const {
 }
 
 void NodeConnectorContext::warn(std::string_view text) const {
-  log(LogLevel::warn, title() + ": " + redacted(text));
+  log(LogLevel::warn, title() + ": " + redacted(text), {subject_.plan->spec.name});
 }
 
 std::string NodeConnectorContext::title() const {

@@ -222,7 +222,8 @@ RequestTable::Entry& CheckpointCoordinator::start(Version& version, CheckpointPt
 }
 
 OwnerId CheckpointCoordinator::choose_owner(const Version& version, const Checkpoint& checkpoint) {
-  return choose_ ? choose_(version.id, checkpoint) : OwnerId::own;
+  // One engine must see how all the batches of a source fare.
+  return choose_ && !checkpoint.source ? choose_(version.id, checkpoint) : OwnerId::own;
 }
 
 void CheckpointCoordinator::end_resuming(Version& version) {

@@ -55,6 +55,7 @@ Async<Done> AppAdmin::remove_app(const ServedAppPtr& app) {
   JournalEntry deletion{.app = app->slot, .deletes_app = true};
   co_await context_.store(*app->storage, std::move(deletion));
   apps_.remove(*app);
+  sources_.advance(app);
   requests_.forget_ended(*app);
   co_await followers_.ask(app);
   co_await context_.strand.until_called(
@@ -118,7 +119,13 @@ void AppAdmin::drain(std::string_view name, std::optional<Duration> timeout, Rep
   auto app = answer_of<ServedAppPtr>([&] { return apps_.get(name); });
   if (auto* refusal = std::get_if<Refusal>(&app)) return reply(std::move(*refusal));
   const Duration time = timeout.value_or(context_.options.default_timeout);
-  flush(std::get<ServedAppPtr>(app), later(context_.now(), time), reply);
+  const ServedAppPtr served = std::get<ServedAppPtr>(app);
+  sources_.begin_drain(served);
+  flush(served, later(context_.now(), time),
+        [this, served, reply = std::move(reply)](Answer<Done> answer) {
+          sources_.end_drain(served);
+          reply(std::move(answer));
+        });
 }
 
 std::optional<Refusal> AppAdmin::why_not_draining(const ServedApp& app, Duration left) const {
@@ -133,6 +140,10 @@ std::optional<Refusal> AppAdmin::why_not_draining(const ServedApp& app, Duration
   }
   if (!app.current) return app.not_loaded();
   if (left > Duration{}) return std::nullopt;
+  if (const std::string cause = SourceRunner::why_not_drained(app); !cause.empty()) {
+    return Refusal{Refusal::Kind::timed_out,
+                   "the app " + quote(app.name()) + " has not drained in time; " + cause};
+  }
   std::string text = "the app " + quote(app.name()) + " has not drained in time, with " +
                      std::to_string(app.active_requests + app.followers_requests) +
                      " requests active";
@@ -154,6 +165,7 @@ void AppAdmin::flush(const ServedAppPtr& app, Time deadline, const Reply<Done>& 
   }
   const auto again = [=, this] { flush_soon(app, deadline, reply); };
   if (app->versions.size() != kept.size() || flushed >= kept.size()) return again();
+  if (!SourceRunner::why_not_drained(*app).empty()) return again();
   const bool is_last = flushed + 1 == kept.size();
   context_.node.flush(kept[flushed], left, [=, this](bool has_drained) {
     if (context_.is_stopping()) return reply(server_is_stopping());

@@ -3,6 +3,7 @@
 #include "actors/deploys/app_updater.hpp"
 #include "actors/deploys/secret_admin.hpp"
 #include "actors/partitions/followers.hpp"
+#include "actors/sources/source_runner.hpp"
 
 #include <optional>
 #include <string>
@@ -14,14 +15,16 @@ namespace sakia::impl {
 class AppAdmin {
  public:
   AppAdmin(const ServiceContext& context, AppTable& apps, LiveRequestTable& requests,
-           VersionLoader& loader, AppUpdater& updater, SecretAdmin& secrets, Followers& followers)
+           VersionLoader& loader, AppUpdater& updater, SecretAdmin& secrets, Followers& followers,
+           SourceRunner& sources)
       : context_{context},
         apps_{apps},
         requests_{requests},
         loader_{loader},
         updater_{updater},
         secrets_{secrets},
-        followers_{followers} {}
+        followers_{followers},
+        sources_{sources} {}
 
   void describe(std::string_view name, Reply<AppDetails> reply) const;
   void pause(std::string_view name, bool is_paused, Reply<AppSummary> reply);
@@ -39,8 +42,8 @@ class AppAdmin {
                                            const ServedAppPtr& app);
   Async<Done> remove_trigger(std::string trigger, const ServedAppPtr& app);
 
-  /// Waits for old versions to retire, has the others fire what they hold, and waits for the
-  /// records of what has ended. `flushed` counts the versions that have.
+  /// Waits for sources to catch up and old versions to retire, has the others fire what they hold,
+  /// and waits for the records of what has ended. `flushed` counts the versions that have.
   void flush(const ServedAppPtr& app, Time deadline, const Reply<Done>& reply,
              std::size_t flushed = 0);
   /// The last step of `flush`. It starts over if a follower has requests.
@@ -55,6 +58,7 @@ class AppAdmin {
   AppUpdater& updater_;
   SecretAdmin& secrets_;
   Followers& followers_;
+  SourceRunner& sources_;
 };
 
 }  // namespace sakia::impl

@@ -1,5 +1,6 @@
 #include "actors/deploys/app_starter.hpp"
 
+#include "actors/sources/source_records.hpp"
 #include "core/answer.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
@@ -126,6 +127,7 @@ Async<std::vector<ServedAppPtr>> AppStarter::add_stored_apps(const AppStoragePtr
       const auto& app = apps.emplace_back(std::make_shared<ServedApp>(storage, std::move(record)));
       app->late_size = storage->reader.late_size(app->slot->number);
       app->ticks = TickTracker{storage->reader.schedules(app->slot->number)};
+      SourceRecords::restore(*app);
     }
   });
   storage->last_deployment = last;

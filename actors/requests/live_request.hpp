@@ -28,6 +28,10 @@ struct LiveRequest {
   [[nodiscard]] RequestId id() const { return head.summary.id; }
   [[nodiscard]] bool is_running() const { return head.summary.state == RequestState::running; }
   [[nodiscard]] bool is_durable() const { return head.summary.is_durable; }
+  /// Whether it leaves no record if it ends in that state: a source has too many batches for that.
+  [[nodiscard]] bool is_forgotten(bool has_succeeded) const {
+    return has_succeeded && head.summary.kind == RequestKind::batch && head.summary.retries == 0;
+  }
   /// For the journal: its record as it stands or, with a delta, what is new in it.
   RequestWrite next_write(CheckpointPtr checkpoint);
   /// At its end: copies the replies out of the store if they are small, and sets `footprint`.

@@ -118,6 +118,10 @@ VersionPtr LiveRequestTable::finish(const LivePtr& request, const std::vector<Ob
     forget_ended(app);
     return version;
   }
+  if (request->is_forgotten(request->head.summary.state == RequestState::succeeded)) {
+    requests_.erase(request->id());
+    return version;
+  }
   request->keep_result(replies);
   while (!listed.recent.empty() &&
          (listed.recent.size() >= limits::recent_requests ||

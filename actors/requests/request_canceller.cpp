@@ -63,7 +63,8 @@ Async<RequestSummary> RequestCanceller::store_deletion(AppStoragePtr storage, Re
 
   RequestHead& head = stored->head;
   head.summary.state = RequestState::cancelled;
-  head.summary.error = "its late objects were deleted";
+  head.summary.error =
+      head.summary.late_objects > 0 ? "its late objects were deleted" : "its records were deleted";
   head.summary.ended_at = context_.now();
   head.summary.is_retryable = false;
   head.summary.kept_size = 0;

@@ -41,6 +41,7 @@ void keep_taken_puts(LiveRequest& request, const Ended& ended) {
 
 void note_progress(ServedVersion& version, const Changes& changes) {
   version.waiting_objects = changes.waiting_objects.value_or(version.waiting_objects);
+  version.has_backlog = changes.has_backlog.value_or(version.has_backlog);
   for (const Watermark& one : changes.watermarks) version.app->watermarks[one.trigger] = one;
 }
 
@@ -60,7 +61,8 @@ bool has_lasting_effects(const Changes& changes) {
 }
 
 bool stores_nothing(const JournalEntry& entry) {
-  return !entry.lasting && entry.requests.empty() && entry.new_calls.empty();
+  return !entry.lasting && entry.requests.empty() && entry.new_calls.empty() &&
+         entry.positions.empty();
 }
 
 /// A rollout's replay must have no effect.
@@ -176,20 +178,16 @@ void RequestRecorder::record(Changes changes, std::function<void()> stored) {
     auto ending = begin_end(std::move(ended));
     if (!ending) continue;
     add_calls(entry, *ending->request, std::exchange(ending->ended.unstarted, {}));
-    if (ending->request->is_durable()) entry.requests.push_back(last_write(*ending));
+    if (ending->request->is_durable()) add_end(entry, *ending);
     endings.push_back(std::move(*ending));
   }
   const bool is_lasting = has_lasting_effects(changes);
   for (auto& [id, checkpoint] : running) {
     LiveRequest* request = requests_.peek(id);
     if (request == nullptr || !request->is_running()) continue;
-    if (request->version != version) reassign(*request, version);
-    if (request->is_durable()) {
-      entry.requests.push_back(request->next_write(std::move(checkpoint)));
-    } else {
-      add_calls_of_non_durable(entry, *request, *checkpoint, is_lasting);
-    }
+    add_checkpoint(entry, *request, version, std::move(checkpoint), is_lasting);
   }
+  sources_.complete(version->app, entry);
   if (is_lasting) entry.lasting = std::make_unique<Changes>(std::move(changes));
 
   auto go_on = [this, endings = std::move(endings),
@@ -203,7 +201,31 @@ void RequestRecorder::record(Changes changes, std::function<void()> stored) {
   };
   if (stores_nothing(entry)) return go_on({});
   entry.done = context_.strand.on_loop(std::move(go_on));
-  outbox_.write(app.storage, std::move(entry));
+  write(version->app, std::move(entry));
+}
+
+void RequestRecorder::add_checkpoint(JournalEntry& entry, LiveRequest& request,
+                                     const VersionPtr& version, CheckpointPtr checkpoint,
+                                     bool has_other_effects) const {
+  const bool is_stalled = SourceRecords::on_checkpoint(request, *checkpoint);
+  if (request.version != version) {
+    reassign(request, version);
+  } else if (is_stalled) {
+    // Such a request never ends, and yet its version may be at fault.
+    const RequestSummary& summary = request.head.summary;
+    judge(*version,
+          {version->stored.number, summary.entry, summary.created_at, context_.now(), true}, {});
+  }
+  if (request.is_durable()) {
+    entry.requests.push_back(request.next_write(std::move(checkpoint)));
+  } else {
+    add_calls_of_non_durable(entry, request, *checkpoint, has_other_effects);
+  }
+}
+
+void RequestRecorder::write(const ServedAppPtr& app, JournalEntry entry) {
+  sources_.watch(app, entry);
+  outbox_.write(app->storage, std::move(entry));
 }
 
 void RequestRecorder::on_sinks(std::uint64_t deployment, std::vector<SinkStatus> sinks) {
@@ -249,8 +271,8 @@ std::optional<RequestRecorder::Ending> RequestRecorder::begin_end(Ended ended) c
 
 bool RequestRecorder::add_firing(const ServedVersion& version, const std::string& trigger,
                                  const Checkpoint& first) {
-  const LivePtr request =
-      LiveRequest::make(version, RequestKind::firing, trigger, first, context_.now());
+  const RequestKind kind = first.source ? RequestKind::record : RequestKind::firing;
+  const LivePtr request = LiveRequest::make(version, kind, trigger, first, context_.now());
   request->head.summary.is_durable = true;
   request->permit = Permit{version.app->admitted};
   // Its objects may be any visitor's, and the old version cannot be tried on them.
@@ -276,15 +298,22 @@ void RequestRecorder::keep_if_late(LiveRequest& request, Ended& ended) const {
                          format_duration(options.retention);
 }
 
-RequestWrite RequestRecorder::last_write(Ending& ending) const {
+void RequestRecorder::add_end(JournalEntry& entry, Ending& ending) const {
   LiveRequest& request = *ending.request;
   request.is_ending = true;
+  SourceRecords::on_storing_end(request, ending.ended, context_.options.late_quota);
+  if (request.is_forgotten(ending.ended.outcome.state == Outcome::State::succeeded)) {
+    if (request.blobs) {
+      entry.requests.push_back({.head = request.head, .blobs = request.blobs, .erases = true});
+    }
+    return;
+  }
   keep_if_late(request, ending.ended);
   keep_taken_puts(request, ending.ended);
   RequestWrite write = request.next_write(ending.ended.last);
   note_end(write.head.summary, ending.ended.outcome, ending.at, ending.ended.last != nullptr);
   write.body.replies = ending.ended.outcome.replies;
-  return write;
+  entry.requests.push_back(std::move(write));
 }
 
 void RequestRecorder::conclude(Ending ending) {
@@ -293,18 +322,22 @@ void RequestRecorder::conclude(Ending ending) {
   const bool has_succeeded = ending.ended.outcome.state == Outcome::State::succeeded;
   JournalEntry entry{.app = app.slot, .may_fail = !request.is_durable()};
   add_calls(entry, request, std::exchange(ending.ended.unstarted, {}));
-  if (!request.is_durable() &&
-      (has_succeeded || request.is_of_route || app.storage->write_refusal())) {
+  const bool needs_no_record =
+      request.is_durable() ? request.is_forgotten(has_succeeded) && !request.blobs
+                           : has_succeeded || request.is_of_route || app.storage->write_refusal();
+  if (needs_no_record) {
     if (!entry.new_calls.empty()) outbox_.write(app.storage, std::move(entry));
     return announce(std::move(ending), false, false);
   }
-  entry.requests.push_back(last_write(ending));
+  const ServedAppPtr owner = request.version->app;
+  add_end(entry, ending);
+  sources_.complete(owner, entry);
   const bool has_last = std::exchange(ending.ended.last, {}) != nullptr;
   entry.done = context_.strand.on_loop(
       [this, ending = std::move(ending), has_last](const std::string& error) mutable {
         announce(std::move(ending), error.empty(), error.empty() && has_last);
       });
-  outbox_.write(app.storage, std::move(entry));
+  write(owner, std::move(entry));
 }
 
 void RequestRecorder::announce(Ending ending, bool is_stored, bool is_retryable) {
@@ -313,6 +346,7 @@ void RequestRecorder::announce(Ending ending, bool is_stored, bool is_retryable)
   Outcome& outcome = ending.ended.outcome;
   if (request.version->app->storage->is_closed) return;
   note_end(summary, outcome, ending.at, is_retryable);
+  is_stored = is_stored && !request.is_forgotten(summary.state == RequestState::succeeded);
   request.is_stored = is_stored;
   request.is_ending = false;
   request.permit = {};
@@ -339,6 +373,8 @@ void RequestRecorder::announce(Ending ending, bool is_stored, bool is_retryable)
   if (summary.state == RequestState::failed) {
     log(LogLevel::warn, "the request failed: " + summary.error, {app.name(), summary.id});
   }
+
+  sources_.on_ended(version->app, request);
 
   RequestResult result{summary.id, summary.state, summary.is_timed_out, std::move(outcome.error),
                        std::move(outcome.replies)};

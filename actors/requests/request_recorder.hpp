@@ -3,6 +3,7 @@
 #include "actors/requests/child_outbox.hpp"
 #include "actors/requests/live_request_table.hpp"
 #include "actors/requests/request_events.hpp"
+#include "actors/sources/source_records.hpp"
 
 #include <functional>
 #include <optional>
@@ -19,13 +20,14 @@ class RequestRecorder final : public Recorder {
 
   RequestRecorder(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests,
                   ChildCalls& children, ChildOutbox& outbox, RequestEvents& events,
-                  RollBack roll_back)
+                  SourceRecords& sources, RollBack roll_back)
       : context_{context},
         apps_{apps},
         requests_{requests},
         children_{children},
         outbox_{outbox},
         events_{events},
+        sources_{sources},
         roll_back_{std::move(roll_back)} {}
 
   void on_ended(std::vector<Ended> ended) override;
@@ -58,7 +60,11 @@ class RequestRecorder final : public Recorder {
                   const Checkpoint& first);
   /// A failed request with late objects outlasts the retention, if its app's `late_quota` has room.
   void keep_if_late(LiveRequest& request, Ended& ended) const;
-  RequestWrite last_write(Ending& ending) const;
+  /// Adds the write of its end, if it needs one.
+  void add_end(JournalEntry& entry, Ending& ending) const;
+  void add_checkpoint(JournalEntry& entry, LiveRequest& request, const VersionPtr& version,
+                      CheckpointPtr checkpoint, bool has_other_effects) const;
+  void write(const ServedAppPtr& app, JournalEntry entry);
   /// Stores the end if need be, and then announces it.
   void conclude(Ending ending);
   void announce(Ending ending, bool is_stored, bool is_retryable);
@@ -71,6 +77,7 @@ class RequestRecorder final : public Recorder {
   ChildCalls& children_;
   ChildOutbox& outbox_;
   RequestEvents& events_;
+  SourceRecords& sources_;
   const RollBack roll_back_;
 };
 

@@ -240,6 +240,8 @@ Async<std::pair<RequestStarter::Start, RequestWrite>> RequestStarter::start_of_r
   for (const Checkpoint::Send& delayed : checkpoint->sends) from = std::max(from, delayed.due);
   checkpoint->deadline = later(from, timeout);
   const RequestSummary& old = stored->head.summary;
+  // A record is not set aside once more, and which partitions hold may have changed.
+  if (old.kind == RequestKind::record || checkpoint->calls.empty()) checkpoint->source.reset();
   LivePtr request = LiveRequest::make(*version, old.kind, old.entry, *checkpoint, old.created_at);
   request->head.idempotency_key = stored->head.idempotency_key;
   request->head.summary.is_durable = true;

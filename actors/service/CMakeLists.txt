@@ -2,7 +2,7 @@
 find_package(absl REQUIRED)
 find_package(OpenSSL REQUIRED)
 
-sakia_folder(service WITH ../apps ../requests ../partitions ../deploys ../schedules
+sakia_folder(service WITH ../apps ../requests ../partitions ../deploys ../schedules ../sources
              USES sakia_async sakia_journal sakia_actors sakia_connectors sakia_buckets sakia_core
                   absl::time)
 target_link_libraries(sakia_service PRIVATE OpenSSL::Crypto sakia_row_lines)

@@ -12,6 +12,7 @@
 #include "actors/schedules/schedule_runner.hpp"
 #include "actors/service/collection_rows.hpp"
 #include "actors/service/common_parts.hpp"
+#include "actors/sources/source_runner.hpp"
 
 #include <functional>
 #include <optional>
@@ -65,13 +66,14 @@ struct ShardParts final : FollowerLink {
 
   AppTable apps = home ? AppTable{context, home->apps, index} : AppTable{context};
   LiveRequestTable requests{context, apps};
-  RequestRecorder recorder{context,
-                           apps,
-                           requests,
-                           children,
-                           outbox,
-                           events,
-                           std::bind_front(&RolloutController::roll_back_soon, &rollouts)};
+  SourceRecords source_records{context, requests,
+                               [this](const ServedAppPtr& app) { sources.advance(app); }};
+  SourceRunner sources{context, apps, requests, source_records};
+  RequestRecorder recorder{
+      context,        apps,
+      requests,       children,
+      outbox,         events,
+      source_records, std::bind_front(&RolloutController::roll_back_soon, &rollouts)};
   Followers followers{context, apps, std::bind_front(&RequestRecorder::judge_distant, &recorder)};
   RequestQueries queries{context, apps, requests};
   RequestPuts puts{context, apps, requests, queries};
@@ -90,6 +92,7 @@ struct ShardParts final : FollowerLink {
   AppUpdater updater{context, apps, loader, [this](const std::string& app) {
                        const ServedAppPtr found = apps.find(app);
                        if (found && !found->follower) schedules.on_change(app);
+                       if (found && !found->follower) sources.on_change(app);
                        followers.on_change(app);
                      }};
   VersionReloader reloader{context, apps, requests, queries, stored, loader, updater};
@@ -99,7 +102,7 @@ struct ShardParts final : FollowerLink {
   Deployer deployer{context,  apps,        common.code, loader,   updater,
                     reloader, app_starter, rollouts,    followers};
   SecretAdmin secret_admin{context};
-  AppAdmin app_admin{context, apps, requests, loader, updater, secret_admin, followers};
+  AppAdmin app_admin{context, apps, requests, loader, updater, secret_admin, followers, sources};
   RequestCanceller canceller{context, apps, requests, queries,
                              std::bind_front(&VersionReloader::cancel_if_waiting, &reloader)};
   CollectionRows rows{context, apps};

@@ -25,6 +25,7 @@ auto fields(StoredRollout& v) {
 auto fields(StoredApp& v) { return std::tie(v.number, v.name, v.versions, v.controls, v.rollout); }
 auto fields(StoredFiles& v) { return std::tie(v.files); }
 auto fields(StoredKey& v) { return std::tie(v.request, v.digest, v.delay); }
+auto fields(StoredPosition& v) { return std::tie(v.source, v.partition, v.text); }
 auto fields(RequestHead& v) {
   RequestSummary& s = v.summary;
   return std::tie(s.id, v.app, v.deployment, s.version, v.idempotency_key, s.kind, s.entry, s.state,
@@ -102,6 +103,7 @@ SAKIA_STORED(DetachedCall);
 SAKIA_STORED(StoredFiles);
 SAKIA_STORED(StoredApp);
 SAKIA_STORED(StoredKey);
+SAKIA_STORED(StoredPosition);
 SAKIA_STORED(RequestHead);
 SAKIA_STORED(AttemptRecord);
 SAKIA_STORED(Document);

@@ -37,6 +37,11 @@ void write_files(Batch& batch, const StoredApp& app, const std::vector<ObjectPtr
 void write_request(Batch& batch, const RequestWrite& write) {
   const RequestSummary& summary = write.head.summary;
   const std::string key = keys::request(summary.id);
+  if (write.erases) {
+    erase_under(batch, key);
+    return batch.erase(
+        records, keys::shelf(write.head.app, RequestState::running) + keys::position(summary));
+  }
   if (write.delta) {
     // The key depends on no earlier write, so a write that is repeated adds no second row.
     const std::uint64_t number = write.delta->checkpoint->delta->number;
@@ -116,6 +121,7 @@ void delete_app(Batch& batch, const AppSlot& app) {
   erase_under(batch, keys::sinks(app.number));
   erase_under(batch, keys::kept(app.number));
   erase_under(batch, keys::schedules(app.number));
+  erase_under(batch, keys::source_positions(app.number));
   erase_under(batch, keys::gates(app.number));
   if (app.has_files) erase_under(batch, keys::files);
 }
@@ -131,6 +137,10 @@ void JournalEntry::write(Batch& batch) const {
     batch.put(records, keys::late_attempt(request, number), to_bytes(attempt));
   }
   if (schedule) write_time(batch, keys::schedule(app->number, schedule->key), schedule->time);
+  for (const StoredPosition& position : positions) {
+    const std::string key = keys::source_position(app->number, position);
+    position.text ? batch.put(records, key, to_bytes(position)) : batch.erase(records, key);
+  }
   if (gate) write_time(batch, keys::gate(app->number, gate->function), gate->time);
   for (const DetachedCall& call : new_calls) {
     const std::string key = keys::detached_call(call);

@@ -53,6 +53,7 @@ struct RequestWrite {
   std::shared_ptr<const RequestDelta> delta{};  ///< If set, nothing else is written.
   /// The key is free if it is absent, or still has this `KeyedRequest::row` of an expired request.
   std::string expired_key_row{};
+  bool erases = false;  ///< The record of a running request goes, and nothing is written.
 };
 
 struct LateAttempt {
@@ -81,6 +82,7 @@ struct JournalEntry {
   std::vector<ObjectPtr> new_files;
   std::optional<SchedulePosition> schedule;
   std::optional<GateTime> gate;
+  std::vector<StoredPosition> positions;
   /// These outlast their parents' records, and their app.
   std::vector<DetachedCall> new_calls;
   std::string settled_call;  ///< The key of one to erase.

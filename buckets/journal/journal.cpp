@@ -23,7 +23,9 @@ constexpr Duration first_retry_delay = 250ms;
 constexpr std::size_t probe_size = 256 * limits::kib;
 constexpr std::string_view probe_key = "z";
 
-bool is_ordered_in_app(const JournalEntry& entry) { return entry.lasting || entry.gate; }
+bool is_ordered_in_app(const JournalEntry& entry) {
+  return entry.lasting || entry.gate || !entry.positions.empty();
+}
 
 }  // namespace
 

@@ -71,6 +71,13 @@ std::string schedules(AppNumber app) { return joined("w", app); }
 
 std::string schedule(AppNumber app, std::string_view key) { return schedules(app).append(key); }
 
+std::string source_positions(AppNumber app) { return joined("u", app); }
+
+std::string source_position(AppNumber app, const StoredPosition& position) {
+  return joined(source_positions(app), position.source.size()) + position.source +
+         position.partition;
+}
+
 std::string gates(AppNumber app) { return joined("g", app); }
 
 std::string gate(AppNumber app, std::string_view function) { return gates(app).append(function); }

@@ -43,6 +43,9 @@ std::string kept(AppNumber app, RequestId request);
 /// Each value is the time up to which the schedule has ticked.
 std::string schedules(AppNumber app);
 std::string schedule(AppNumber app, std::string_view key);
+/// Each value is a `StoredPosition`.
+std::string source_positions(AppNumber app);
+std::string source_position(AppNumber app, const StoredPosition& position);
 /// Each value is a time: see `GateTime`.
 std::string gates(AppNumber app);
 std::string gate(AppNumber app, std::string_view function);

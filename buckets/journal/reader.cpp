@@ -196,6 +196,15 @@ std::map<std::string, Time> JournalReader::schedules(AppNumber app) {
   return times_under(*connect(), keys::schedules(app));
 }
 
+std::vector<StoredPosition> JournalReader::source_positions(AppNumber app) {
+  std::vector<StoredPosition> positions;
+  for (const auto& [key, value] : rows_under(*connect(), keys::source_positions(app))) {
+    auto& text = positions.emplace_back(unpack<StoredPosition>(value)).text;
+    if (!text) text.emplace();
+  }
+  return positions;
+}
+
 std::map<std::string, Time> JournalReader::gates(AppNumber app) {
   return times_under(*connect(), keys::gates(app));
 }

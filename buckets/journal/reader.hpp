@@ -61,6 +61,8 @@ class JournalReader {
   std::uint64_t late_size(AppNumber app);
   /// How far each of the app's schedules has ticked, by its key.
   std::map<std::string, Time> schedules(AppNumber app);
+  /// Each has its text.
+  std::vector<StoredPosition> source_positions(AppNumber app);
   /// Each `GateTime` of the app, by its function.
   std::map<std::string, Time> gates(AppNumber app);
   /// Those of all apps in the store. `only` goes by their parents.

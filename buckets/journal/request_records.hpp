@@ -10,8 +10,9 @@
 
 namespace sakia::impl {
 
-// The values of these two are stored.
-enum class RequestKind : std::uint8_t { call, put, firing, tick };
+// The values of these two are stored. A `batch` is a source's, and a `record` one that it set
+// aside.
+enum class RequestKind : std::uint8_t { call, put, firing, tick, batch, record };
 enum class RequestState : std::uint8_t { running, succeeded, failed, cancelled };
 
 struct RequestSummary {
@@ -32,7 +33,7 @@ struct RequestSummary {
   bool is_retryable = false;
   std::optional<std::uint64_t> result_size;  ///< Once it has succeeded.
   std::uint64_t late_objects = 0;            ///< That it has failed for.
-  std::uint64_t kept_size = 0;               ///< Above 0 while it is kept for those.
+  std::uint64_t kept_size = 0;               ///< Above 0 while it is kept for those, or records.
   std::optional<RequestId> parent{};         ///< Of a child request.
 };
 

@@ -54,6 +54,13 @@ struct StoredApp {
   StoredRollout rollout;
 };
 
+/// How far a source has read one partition. With no partition: how many records it has set aside.
+struct StoredPosition {
+  std::string source;
+  std::string partition;
+  std::optional<std::string> text;  ///< None erases it.
+};
+
 /// The small part of a request's record.
 struct RequestHead {
   RequestSummary summary;  ///< `app` and `expires_at` are not stored.

@@ -23,7 +23,7 @@ struct ActiveRequest {
   void complete(Checkpoint& checkpoint) const {
     checkpoint.begun_at = sender.position;
     if (checkpoint.delta) return;
-    checkpoint.source = source;
+    if (!checkpoint.source) checkpoint.source = source;
     if (provenance && provenance->kind == Provenance::Kind::window) checkpoint.window = provenance;
   }
 
@@ -34,6 +34,7 @@ struct ActiveRequest {
   Time alarm = never;                        ///< Set by `ActiveRequests::set_alarm`.
   ProvenancePtr provenance;                  ///< Of its objects, for triggers with a watermark.
   std::shared_ptr<const SourceRead> source;  ///< Without the lists, which it has passed on.
+  std::uint64_t backlog_size = 0;            ///< Of a firing, while it has invocations.
 
   // For the `CommitBatchBuilder`.
   CheckpointLog checkpoints;

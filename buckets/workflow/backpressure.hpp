@@ -3,6 +3,8 @@
 #include "buckets/workflow/shared_triggers.hpp"
 #include "core/limits.hpp"
 
+#include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -10,7 +12,8 @@ namespace sakia::impl {
 
 /// Keeps cross-request triggers from starting requests faster than those end. While too many
 /// firings are active, objects wait in front of the triggers. While too many objects wait, an
-/// embedded runtime's callers wait for their results, and so submit no more.
+/// embedded runtime's callers wait for their results, and so submit no more. Sources wait sooner:
+/// while the waiting objects and the inputs of firings take much memory.
 class Backpressure {
  public:
   /// `triggers`, `inputs` and `news` must outlive it.
@@ -20,6 +23,18 @@ class Backpressure {
 
   void add_firing() { ++firings_; }
   void remove_firing() { --firings_; }
+  /// For an app with sources. `store_size` is in bytes.
+  void limit_backlog(std::uint64_t store_size) {
+    most_backlog_ = std::min(128 * limits::mib, store_size / 4);
+  }
+  /// A firing's part of the backlog was `size`, and is `next` now.
+  void resize_firing(std::uint64_t& size, std::uint64_t next) {
+    firing_bytes_ += next - std::exchange(size, next);
+  }
+  [[nodiscard]] bool has_backlog() const {
+    return most_backlog_ &&
+           firing_bytes_ + inputs_.bytes() + triggers_.overdue_size() > *most_backlog_;
+  }
   /// Whether objects must wait.
   [[nodiscard]] bool is_full() const {
     return firings_ + triggers_.out.request_count() >= most_firings_;
@@ -40,13 +55,17 @@ class Backpressure {
   }
 
  private:
-  [[nodiscard]] bool has_room() const { return inputs_.size() < limits::waiting_objects; }
+  [[nodiscard]] bool has_room() const {
+    return inputs_.size() < limits::waiting_objects && !has_backlog();
+  }
 
   const std::size_t most_firings_;
   const SharedTriggers& triggers_;
   const TriggerInputs& inputs_;
   std::vector<News>& news_;
   std::size_t firings_ = 0;
+  std::uint64_t firing_bytes_ = 0;
+  std::optional<std::uint64_t> most_backlog_;
   std::vector<Outcome> held_;
 };
 

@@ -22,6 +22,14 @@ class CommitBatchBuilder {
       : scope_{scope}, triggers_{triggers}, actors_{actors}, inputs_{inputs}, origin_{origin} {}
 
   void on_resume();
+  /// Has the server told whether the version's sources should wait.
+  void set_backlog(bool has_backlog) {
+    if (std::exchange(has_backlog_, has_backlog) == has_backlog) return;
+    next_.changes.has_backlog = has_backlog;
+    is_owed_ = true;
+  }
+  /// It goes on with the work of another engine, which may have told of a backlog.
+  void doubt_backlog() { has_backlog_.reset(); }
   /// Lists the request for a checkpoint, if it needs one.
   void note_changes(ActiveRequest& active) {
     if (active.request.needs_checkpoint() && !std::exchange(active.is_unsaved, true))
@@ -81,7 +89,8 @@ class CommitBatchBuilder {
   std::map<OutboxEntryId, OutboxEntry> new_outbox_entries_;
   std::uint64_t last_outbox_entry_ = 0;
   std::uint64_t resume_count_ = 0;
-  bool is_owed_ = false;  ///< The coordinator holds a trigger until it gets a batch.
+  bool is_owed_ = false;  ///< The coordinator holds a trigger, or a source, until it gets a batch.
+  std::optional<bool> has_backlog_ = false;  ///< As the server knows it.
   /// A function has loaded a `.persist` object of the batch, so every end must follow the batch.
   bool next_was_read_ = false;
 

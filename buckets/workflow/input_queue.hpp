@@ -1,5 +1,6 @@
 #pragma once
 
+#include "buckets/workflow/backlog.hpp"
 #include "buckets/workflow/cross_request_object.hpp"
 #include "core/clock.hpp"
 
@@ -35,12 +36,14 @@ class InputQueue {
   /// Objects of one position go by `rank`, and then by their arrival.
   void push(Time position, Time rank, CrossRequestObject object) {
     if (is_result(object)) ++results_[{object.from->name, object.from->end}];
+    bytes_ += backlog_size(*object.object);
     waiting_.emplace_hint(waiting_.end(), std::pair{position, rank}, std::move(object));
   }
   /// The first object, unless it is held.
   std::optional<CrossRequestObject> pop() {
     if (waiting_.empty() || first_position() > hold()) return std::nullopt;
     CrossRequestObject object = std::move(waiting_.extract(waiting_.begin()).mapped());
+    bytes_ -= backlog_size(*object.object);
     if (is_result(object)) {
       const auto count = results_.find({object.from->name, object.from->end});
       if (--count->second == 0) results_.erase(count);
@@ -50,6 +53,7 @@ class InputQueue {
   void clear() {
     waiting_.clear();
     results_.clear();
+    bytes_ = 0;
   }
 
   /// The end of that trigger's first window whose firing has objects here, or `never`.
@@ -59,6 +63,7 @@ class InputQueue {
   }
 
   [[nodiscard]] std::size_t size() const { return waiting_.size(); }
+  [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
   /// `never` if it is empty.
   [[nodiscard]] Time first_position() const {
     return waiting_.empty() ? never : waiting_.begin()->first.first;
@@ -73,6 +78,7 @@ class InputQueue {
     return object.from && object.from->kind == Provenance::Kind::window;
   }
 
+  std::uint64_t bytes_ = 0;
   std::multiset<Time> holds_;
   std::multimap<std::pair<Time, Time>, CrossRequestObject> waiting_;
   std::map<std::pair<std::string, Time>, std::size_t> results_;  ///< By trigger and window.

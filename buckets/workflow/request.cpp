@@ -97,6 +97,38 @@ void Request::on(const event::Started& started) {
 void Request::on(const event::Continued& continued) {
   invocations_.chain(continued.to, finish(continued.from));
   spend(continued.hops, continued.to->function);
+  if (batch_) note_success(continued.from, continued.to->serial);
+}
+
+void Request::note_success(FunctionIndex function, std::uint64_t serial) {
+  batch_->on_success(function, serial);
+  continue_batch();
+}
+
+void Request::continue_batch() {
+  try {
+    if (error_.empty() && batch_->go_on()) note_effect();
+  } catch (const Error& error) {
+    error_ = error.what();
+  }
+}
+
+bool Request::split(const event::GaveUp& gave_up) {
+  const Invocation& invocation = *gave_up.invocation;
+  bool is_taken = false;
+  try {
+    is_taken = batch_->on_failure(gave_up);
+  } catch (const Error& error) {
+    // The invocation stays in the checkpoint, for a retry.
+    error_ = gave_up.error + "; its input cannot be split: " + error.what();
+    return true;
+  }
+  if (is_taken) invocations_.forget(invocation.serial);
+  continue_batch();
+  if (is_taken) {
+    tell_watchers(invocation.function, invocation.serial, TriggerEvent::Kind::source_finished);
+  }
+  return is_taken;
 }
 
 std::string Request::refuse_delays(const Commit& commit) const {
@@ -194,6 +226,7 @@ void Request::on(event::Committed& committed) {
     scope_.out.persists.push_back(std::move(persist));
   }
   leave_group(committed.key, committed.function, verdict == Verdict::taken);
+  if (batch_) note_success(committed.function, committed.key.serial);
   tell_watchers(committed.function, committed.key.serial, TriggerEvent::Kind::source_finished);
 }
 
@@ -226,6 +259,7 @@ void Request::on(const event::GaveUp& gave_up) {
   if (!finish(invocation.function)) return;
   if (scope_.validator && scope_.validator->give_up(invocation)) note_effect();
   leave_group(invocation.key(), invocation.function, false);
+  if (batch_ && split(gave_up)) return;
   const FunctionPlan& function = plan().functions[invocation.function];
   if (!function.on_failure) {
     const bool is_tolerated =
@@ -411,6 +445,7 @@ ObjectPtr Request::find(BucketIndex bucket, const std::string& key) const {
 std::optional<Checkpoint> Request::take_checkpoint(Extent extent) {
   if (is_torn_) return std::nullopt;
   const CheckpointPolicy& policy = scope_.checkpoint_policy;
+  if (batch_ && batch_->has_failed()) extent = Extent::whole;
   std::optional<Checkpoint> made;
   try {
     if (deltas_ && extent == Extent::cheapest) made = save_changes();
@@ -420,6 +455,7 @@ std::optional<Checkpoint> Request::take_checkpoint(Extent extent) {
     fail(error.what());
     return std::nullopt;
   }
+  if (batch_) batch_->save(*made);
   if (!made->delta && extent == Extent::cheapest &&
       (deltas_ || ++whole_checkpoints_ >= policy.small_count ||
        metadata_size(*made) > policy.small_size)) {
@@ -500,11 +536,15 @@ void Request::restore(const Checkpoint& checkpoint, Time side_effects_from) {
   replies_ = checkpoint.replies;
   put_keys_.insert(checkpoint.put_keys.begin(), checkpoint.put_keys.end());
   tolerated_error_ = checkpoint.tolerated_error;
+  if (checkpoint.source && !checkpoint.calls.empty()) {
+    batch_ = std::make_unique<SourceBatch>(scope_, invocations_, *checkpoint.source);
+  }
   try {
     restore_parts(checkpoint);
   } catch (const Error& error) {
     return fail(error.what());
   }
+  if (batch_) continue_batch();
   pending_.drop_unwatched();
   deliver_delayed();
 }
@@ -512,11 +552,12 @@ void Request::restore(const Checkpoint& checkpoint, Time side_effects_from) {
 void Request::restore_parts(const Checkpoint& checkpoint) {
   for (const Checkpoint::Call& call : checkpoint.calls) {
     const FunctionIndex function = require_name(scope_.functions, "function", call.function);
+    if (batch_ && batch_->restore(function, call, checkpoint.last_serial == 0)) continue;
     if (call.serial != 0) {
       invocations_.restart(function, call);
       continue;
     }
-    if (function == plan().entry) pending_.await_puts();
+    if (function == plan().entry && !batch_) pending_.await_puts();
     invoke(function, call.inputs, std::nullopt);
   }
   pending_.restore(checkpoint);

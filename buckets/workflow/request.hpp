@@ -7,6 +7,7 @@
 #include "buckets/workflow/request_invocations.hpp"
 #include "buckets/workflow/request_scope.hpp"
 #include "buckets/workflow/request_triggers.hpp"
+#include "buckets/workflow/source_batch.hpp"
 
 #include <map>
 #include <memory>
@@ -64,6 +65,9 @@ class Request {
   [[nodiscard]] bool has_unfinished(FunctionIndex function) const {
     return invocations_.unfinished().contains(function);
   }
+  [[nodiscard]] bool is_batch() const { return batch_ != nullptr; }
+  /// Whether it is a source's batch in which every record fails.
+  [[nodiscard]] bool is_stalled() const { return batch_ && batch_->is_stalled(); }
   /// Its invocations, and its objects in bucket actors, that can lead to a send to that bucket.
   /// What waits for a put or a timer is not among them.
   [[nodiscard]] std::uint64_t count_senders(BucketIndex bucket) const;
@@ -94,7 +98,8 @@ class Request {
   /// It has done what must not be done again.
   void note_effect() { has_unsaved_effect_ = needs_checkpoint_ = true; }
   [[nodiscard]] bool needs_checkpoint() const {
-    return needs_checkpoint_ || invocations_.needs_checkpoint();
+    return needs_checkpoint_ || invocations_.needs_checkpoint() ||
+           (batch_ && batch_->needs_checkpoint());
   }
   [[nodiscard]] bool has_unsaved_effect() const { return has_unsaved_effect_; }
   [[nodiscard]] bool is_in_group() const { return invocations_.has_serial(); }
@@ -134,6 +139,10 @@ class Request {
   bool finish(FunctionIndex function);
   /// After `finish`: lets the next in a serial function's group start, once that is safe.
   void leave_group(InvocationKey key, FunctionIndex function, bool has_written);
+  /// These three are for a source's batch. The first returns whether that deals with the failure.
+  bool split(const event::GaveUp& gave_up);
+  void note_success(FunctionIndex function, std::uint64_t serial);
+  void continue_batch();
   /// Why the commit cannot be taken, if it delays an object past the deadline.
   [[nodiscard]] std::string refuse_delays(const Commit& commit) const;
   /// The same, if it starts too many children, or one too deep in the tree.
@@ -169,6 +178,7 @@ class Request {
   RequestTriggers triggers_{scope_};
   PendingObjects pending_{scope_};
   RequestChildren children_{scope_, pending_};
+  std::unique_ptr<SourceBatch> batch_;  ///< Null unless a source has started it with records.
   std::map<std::pair<BucketIndex, std::string>, ObjectPtr> kept_;  ///< In buckets with no trigger.
   std::vector<ObjectPtr> replies_;
   std::size_t unwritten_persists_ = 0;

@@ -18,8 +18,16 @@ void RequestInvocations::start(FunctionIndex function, std::vector<ObjectPtr> in
          is_resuming_);
 }
 
+std::uint64_t RequestInvocations::start_piece(FunctionIndex function, std::vector<ObjectPtr> inputs,
+                                              bool has_all_attempts, Time not_before) {
+  Invocation piece{info_, ++last_serial_, 0, function, 0, std::move(inputs)};
+  if (!has_all_attempts) piece.attempts = spec_of(piece).attempts - 1;
+  launch(std::move(piece), std::nullopt, {}, false, not_before);
+  return last_serial_;
+}
+
 void RequestInvocations::launch(Invocation invocation, std::optional<TriggerIndex> fired_by,
-                                Time fired_at, bool is_resumed) {
+                                Time fired_at, bool is_resumed, Time not_before) {
   // After so many, an inline chain comes back to the scheduler.
   constexpr std::uint64_t most_hops = 1U << 16;
   const std::uint64_t most = scope_.plan->spec.max_invocations;
@@ -33,11 +41,12 @@ void RequestInvocations::launch(Invocation invocation, std::optional<TriggerInde
     fired_at =
         scope_.group_turns.join(shared, fired_at, is_resumed, side_effects_from_, scope_.now);
   }
-  if (!scope_.is_server) return scope_.run({std::move(shared)});
+  if (!scope_.is_server) return scope_.run({std::move(shared), not_before});
   Call& call =
       calls_
           .emplace_hint(calls_.end(), shared->serial, Call{shared, fired_by, Gate::none, fired_at})
           ->second;
+  call.not_before = not_before;
   // The first call gets the same serial and inputs whenever the request starts again. Only
   // its place in a group is not stored yet.
   const bool is_final = has_stored_first_ && shared->serial == 1 && !spec_of(*shared).is_serial;
@@ -54,7 +63,8 @@ void RequestInvocations::release(Call& call) {
   call.gate = Gate::none;
   ++scheduled_;
   const FunctionSpec& spec = spec_of(*call.invocation);
-  scope_.run({call.invocation, spec.side_effects ? side_effects_from_ : Time{}});
+  scope_.run({call.invocation,
+              std::max(call.not_before, spec.side_effects ? side_effects_from_ : Time{})});
 }
 
 void RequestInvocations::release_unpaused() {
@@ -154,7 +164,9 @@ void RequestInvocations::restore(const Checkpoint& checkpoint, Time side_effects
   side_effects_from_ = side_effects_from;
   last_serial_ = checkpoint.last_serial;
   count_ = checkpoint.invocation_count;
-  has_stored_first_ = checkpoint.last_serial == 0 && !checkpoint.calls.empty();
+  // A source's batch starts before it is stored.
+  has_stored_first_ =
+      checkpoint.last_serial == 0 && !checkpoint.calls.empty() && !checkpoint.source;
   if (checkpoint.last_serial > 0) return;
   first_fired_at_ = checkpoint.begun_at;
   is_resuming_ = side_effects_from != Time{};

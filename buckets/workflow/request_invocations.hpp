@@ -35,6 +35,9 @@ class RequestInvocations {
   }
   void start(FunctionIndex function, std::vector<ObjectPtr> inputs,
              std::optional<TriggerIndex> fired_by);
+  /// For a `SourceBatch`. It counts against no limit. Returns its serial.
+  std::uint64_t start_piece(FunctionIndex function, std::vector<ObjectPtr> inputs,
+                            bool has_all_attempts, Time not_before);
   /// Returns false if the function's invocations have been cancelled.
   bool finish(FunctionIndex function);
   /// An invocation that has finished needs no retry, and so leaves the checkpoints.
@@ -86,13 +89,14 @@ class RequestInvocations {
     Gate gate = Gate::none;
     Time fired_at{};        ///< As in a checkpoint.
     bool is_saved = false;  ///< The last checkpoint has it, with this invocation.
+    Time not_before{};
   };
 
   [[nodiscard]] const FunctionSpec& spec_of(const Invocation& invocation) const {
     return scope_.plan->functions[invocation.function].spec;
   }
   void launch(Invocation invocation, std::optional<TriggerIndex> fired_by, Time fired_at,
-              bool is_resumed);
+              bool is_resumed, Time not_before = {});
   void release(Call& call);
   void save(Call& call, Checkpoint& checkpoint) const;
   void save_counters(Checkpoint& checkpoint);

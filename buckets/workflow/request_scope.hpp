@@ -10,6 +10,7 @@
 #include "buckets/workflow/firing_order.hpp"
 #include "buckets/workflow/group_order.hpp"
 #include "buckets/workflow/group_turns.hpp"
+#include "buckets/workflow/record_splitter.hpp"
 #include "buckets/workflow/trigger_host.hpp"
 #include "core/name_index.hpp"
 
@@ -33,6 +34,13 @@ std::uint32_t require_name(const NameIndex& index, const char* kind, const std::
 struct RequestScope {
   enum class Switch { on, paused, deleted };
   using Persisted = std::map<std::pair<BucketIndex, std::string>, ObjectPtr>;
+  /// What a source's batch has given up. It is to become a failed request.
+  struct SetAside {
+    std::string source;
+    FunctionIndex function = 0;
+    std::vector<ObjectPtr> inputs;
+    std::string error;
+  };
 
   RequestScope(std::shared_ptr<const Plan> app, std::shared_ptr<AppStore> app_store, Host host);
 
@@ -92,6 +100,8 @@ struct RequestScope {
   std::vector<Commit::Send> tied_sends;
   /// Outside a server: the children that start once their parents' writes are stored.
   std::vector<news::Call> tied_calls;
+  std::map<FunctionIndex, FunctionHealth> health;
+  std::vector<SetAside> set_aside;  ///< The engine empties it.
   FiringOrder firing_order{*plan};
   GroupOrder group_order;
   GroupTurns group_turns{*plan, out.orders, is_server};

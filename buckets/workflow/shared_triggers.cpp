@@ -53,6 +53,15 @@ bool SharedTriggers::awaits_upstream(TriggerIndex index) const {
   });
 }
 
+std::uint64_t SharedTriggers::overdue_size() const {
+  std::uint64_t size = 0;
+  for (const auto& [index, trigger] : triggers_) {
+    const EventTimeTrigger* windows = trigger.event_time();
+    if (windows != nullptr && windows->is_behind()) size += trigger.host().held_size();
+  }
+  return size;
+}
+
 std::size_t SharedTriggers::held_count() const {
   std::size_t count = 0;
   for (const auto& [index, trigger] : triggers_) count += trigger.host().held_count();

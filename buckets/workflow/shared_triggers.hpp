@@ -27,6 +27,8 @@ class SharedTriggers {
   void note_backlog(const TriggerInputs& inputs, bool is_paused, bool is_full);
 
   [[nodiscard]] std::size_t held_count() const;
+  /// The size of what those hold that are behind with their firings.
+  [[nodiscard]] std::uint64_t overdue_size() const;
   /// One step of a drain: closes those furthest upstream. Returns false if only timers can help.
   bool close_next();
   /// The last step. Returns false if there was nothing to do.

@@ -1,5 +1,6 @@
 #include "buckets/workflow/trigger_host.hpp"
 
+#include "buckets/workflow/backlog.hpp"
 #include "core/text.hpp"
 
 #include <algorithm>
@@ -48,6 +49,7 @@ void TriggerHost::give(ObjectPtr object, Time now) {
   const ObjectRef& ref = object->ref();
   slots_.push_back({ref.id, object});
   ++held_count_;
+  held_size_ += backlog_size(*object);
   if (logs_events()) changes_->add({TriggerEvent::Kind::object, now, ref});
   trigger_->on_object(ref, *this);
 }
@@ -124,6 +126,7 @@ bool TriggerHost::restore(const TriggerPlan& plan, const TriggerImage& image) {
   for (const TriggerEvent& event : image.log) LogPlayer{}.play(*trigger_, event);
   for (const ObjectPtr& object : image.held) slots_.push_back({object->ref().id, object});
   held_count_ = slots_.size();
+  for (const ObjectPtr& object : image.held) held_size_ += backlog_size(*object);
   timer_ = image.timer;
   finished_ = image.has_finished;
   closed_ = image.is_closed;
@@ -167,6 +170,7 @@ ObjectPtr TriggerHost::take(ObjectId object) {
   if (slot == slots_.end() || slot->id != object || !slot->object) return nullptr;
   ObjectPtr taken = std::move(slot->object);
   --held_count_;
+  held_size_ -= backlog_size(*taken);
   if (changes_ && object <= changes_->last_object) changes_->released.push_back(taken);
   if (held_count_ * 2 < slots_.size()) {
     std::erase_if(slots_, [](const Slot& s) { return !s.object; });

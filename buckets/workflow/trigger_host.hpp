@@ -71,6 +71,8 @@ class TriggerHost final : private TriggerContext {
   /// It has heard `on_close`, and no object since.
   [[nodiscard]] bool is_closed() const { return closed_; }
   [[nodiscard]] std::size_t held_count() const { return held_count_; }
+  /// As `backlog_size` counts.
+  [[nodiscard]] std::uint64_t held_size() const { return held_size_; }
   [[nodiscard]] std::uint64_t diverted_count() const { return diverted_count_; }
   [[nodiscard]] bool is_waiting() const {
     return held_count_ > 0 || !trigger_->waiting_for().empty();
@@ -114,6 +116,7 @@ class TriggerHost final : private TriggerContext {
   std::vector<Slot> slots_;  ///< By ID; swept when half are empty.
   std::size_t first_ = 0;    ///< The first slot in use.
   std::size_t held_count_ = 0;
+  std::uint64_t held_size_ = 0;
   std::uint64_t diverted_count_ = 0;
   Time now_;
   Time timer_ = never;

@@ -129,6 +129,12 @@ void TriggerInputs::clear(TriggerIndex trigger) {
   queue.outside_hold = never;
 }
 
+std::uint64_t TriggerInputs::bytes() const {
+  std::uint64_t all = 0;
+  for (const auto& [trigger, queue] : queues_) all += queue.bytes();
+  return all;
+}
+
 bool TriggerInputs::awaits_objects() const {
   return size_ > 0 || std::ranges::any_of(ordered_, [&](TriggerIndex trigger) {
            return queues_.at(trigger).outside_hold != never;

@@ -63,6 +63,8 @@ class TriggerInputs {
   [[nodiscard]] const InputQueue& queue(TriggerIndex trigger) const { return queues_.at(trigger); }
   /// The objects that wait.
   [[nodiscard]] std::size_t size() const { return size_; }
+  /// About the memory that they take.
+  [[nodiscard]] std::uint64_t bytes() const;
   /// Whether any object waits, or may still come from outside.
   [[nodiscard]] bool awaits_objects() const;
   /// The position of the oldest work that the trigger is yet to hear from, or `never`.

@@ -39,16 +39,29 @@ WorkflowEngine::WorkflowEngine(std::shared_ptr<const Plan> plan, std::shared_ptr
       last_firing_{origin, 0},
       backpressure_{most_firings, shared_, inputs_, scope_.out.news} {
   scope_.checkpoint_policy = checkpoint_policy;
+  if (!scope_.plan->sources.empty())
+    backpressure_.limit_backlog(scope_.store->budget().memory->limit);
+}
+
+template <class Kind>
+void WorkflowEngine::pass_to_request(Kind& event) {
+  ActiveRequest* active = select(request_of(event));
+  if (active == nullptr) return;
+  if (const auto function = finished_by(event)) inputs_.on_finishing(active->sender, *function);
+  active->request.on(event);
+  // The pieces of a batch may take effect out of order.
+  if (std::is_same_v<Kind, event::GaveUp> && active->request.is_batch()) {
+    inputs_.hold_own_objects(active->sender);
+  }
+  settle(*active);
 }
 
 template <class Other>
 void WorkflowEngine::on(Other& event) {
-  if constexpr (RequestEvent<Other>) {
-    ActiveRequest* active = select(request_of(event));
-    if (active == nullptr) return;
-    if (const auto function = finished_by(event)) inputs_.on_finishing(active->sender, *function);
-    active->request.on(event);
-    settle(*active);
+  if constexpr (std::is_same_v<Other, event::Committed>) {
+    if (!commit_order_.hold(event, scope_.now)) pass_to_request(event);
+  } else if constexpr (RequestEvent<Other>) {
+    pass_to_request(event);
   } else {
     scope_.validator->on(std::move(event));
   }
@@ -92,7 +105,9 @@ void WorkflowEngine::end_turn() {
   if (!scope_.is_server && !scope_.sink_objects.empty()) {
     scope_.out.news.emplace_back(news::ForSinks{scope_.take_sink_objects()});
   }
-  if (!scope_.is_server || !batches_.is_due()) return;
+  if (!scope_.is_server) return;
+  if (!scope_.plan->sources.empty()) batches_.set_backlog(backpressure_.has_backlog());
+  if (!batches_.is_due()) return;
   for (const RequestId id : batches_.take_unsaved()) {
     ActiveRequest* active = select(id);
     if (active == nullptr || batches_.add_checkpoint(*active)) continue;
@@ -104,7 +119,7 @@ void WorkflowEngine::end_turn() {
 
 Time WorkflowEngine::next_timer() const {
   return std::min({requests_.next_alarm(), shared_.next_timer(), actors_.next_timer(),
-                   drain_ ? drain_->next_timer() : never,
+                   commit_order_.next_timer(), drain_ ? drain_->next_timer() : never,
                    scope_.validator ? scope_.validator->next_timer() : never});
 }
 
@@ -133,6 +148,11 @@ void WorkflowEngine::on(event::StartRequest& resume) {
   active.request.deadline = from.deadline;
   active.checkpoints.add(resume.checkpoint);
   if (from.deadline == never) count_as_firing(active);
+  if (from.source && from.last_serial == 0) commit_order_.add(from.request, from.source->source);
+  if (from.deadline == never && !from.source && !from.calls.empty()) {
+    backpressure_.resize_firing(active.backlog_size, backlog_size(from.calls.front().inputs));
+    batches_.doubt_backlog();
+  }
   Time& position = active.sender.position;
   if (from.begun_at != Time{}) position = from.begun_at;
   // A request that waited for a delay takes its place as of when that was over.
@@ -283,6 +303,7 @@ void WorkflowEngine::on(event::Control& control) {
   const Controls& controls = *control.controls;
   scope_.set_switches(controls);
   is_paused_ = controls.is_paused;
+  is_standby_ = controls.is_standby;
   if (scope_.validator) scope_.validator->pause(controls.is_paused);
   const bool all_on = std::ranges::all_of(
       scope_.switches, [](auto state) { return state == RequestScope::Switch::on; });
@@ -319,6 +340,7 @@ void WorkflowEngine::on(event::Adopt& adopt) {
     return actors_.adopt(adopt.trigger, adopt.stream.get());
   }
   shared_.adopt(adopt.trigger, adopt.stream.get());
+  batches_.doubt_backlog();
   inputs_.hold_outside(adopt.trigger, adopt.hold);
   shared_.close_deleted();
 }
@@ -385,6 +407,12 @@ void WorkflowEngine::settle(ActiveRequest& active) {
     return end(active, has_failed ? Outcome::State::failed : Outcome::State::succeeded,
                request.error());
   }
+  if (is_standby_ && request.is_stalled() && !request.has_unsaved_effect() && !active.is_storing &&
+      !batches_.has_unstored_read()) {
+    return move_out(active);
+  }
+  if (!request.has_unfinished()) backpressure_.resize_firing(active.backlog_size, 0);
+  if (request.is_batch() && request.needs_checkpoint()) commit_order_.on_storing(active.id);
   watermarks_.update(active);
   inputs_.update(active.sender, request, scope_.now);
   if (scope_.is_server) batches_.note_changes(active);
@@ -439,6 +467,8 @@ void WorkflowEngine::remove(ActiveRequest& active) {
   inputs_.remove(active.sender);
   watermarks_.remove(active);
   if (active.is_firing) backpressure_.remove_firing();
+  backpressure_.resize_firing(active.backlog_size, 0);
+  commit_order_.remove(active.id);
   requests_.remove(active);
 }
 
@@ -477,6 +507,7 @@ void WorkflowEngine::fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, P
   ActiveRequest& active = open_firing(std::move(params), may_recur);
   if (scope_.is_server) active.fired_by = planned.name;
   if (window) watermarks_.add_firing(active, std::move(window));
+  backpressure_.resize_firing(active.backlog_size, backlog_size(inputs));
   active.request.invoke(planned.run, std::move(inputs), trigger);
   settle(active);
 }
@@ -489,6 +520,28 @@ void WorkflowEngine::fail_firing(std::string error, std::optional<Checkpoint::La
         Checkpoint{.request = active.id, .late = std::move(late)}));
   }
   end(active, Outcome::State::failed, std::move(error));
+}
+
+bool WorkflowEngine::set_records_aside() {
+  if (scope_.set_aside.empty()) return false;
+  for (auto& [source, function, inputs, error] : std::exchange(scope_.set_aside, {})) {
+    ActiveRequest& active = open_firing({});
+    if (scope_.is_server) {
+      active.fired_by = source;
+      active.checkpoints.add(std::make_shared<const Checkpoint>(
+          Checkpoint{.request = active.id,
+                     .calls = {{scope_.plan->functions[function].spec.name, std::move(inputs)}},
+                     .source = std::make_shared<const SourceRead>(SourceRead{source})}));
+    }
+    end(active, Outcome::State::failed, std::move(error));
+  }
+  return true;
+}
+
+bool WorkflowEngine::take_held_commit() {
+  auto committed = commit_order_.take(scope_.now);
+  if (committed) pass_to_request(*committed);
+  return committed.has_value();
 }
 
 void WorkflowEngine::note_provenance(ActiveRequest& active, const Checkpoint& from) {
@@ -520,8 +573,9 @@ void WorkflowEngine::enqueue(CrossRequestObject sent, Time position, Time rank) 
 }
 
 void WorkflowEngine::settle_shared() {
-  while (take_shared_outbox() || watermarks_.resume_self_fed() ||
-         (actors_.has_any() && carry_out_deferred()) || drain_step()) {
+  while (take_shared_outbox() || set_records_aside() || take_held_commit() ||
+         watermarks_.resume_self_fed() || (actors_.has_any() && carry_out_deferred()) ||
+         drain_step()) {
   }
   busy_with_.reset();
 }

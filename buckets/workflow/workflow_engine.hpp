@@ -9,6 +9,7 @@
 #include "buckets/workflow/drain.hpp"
 #include "buckets/workflow/embedded_writer.hpp"
 #include "buckets/workflow/shared_triggers.hpp"
+#include "buckets/workflow/source_commit_order.hpp"
 #include "buckets/workflow/trigger_inputs.hpp"
 #include "buckets/workflow/watermark_flow.hpp"
 #include "core/limits.hpp"
@@ -86,6 +87,9 @@ class WorkflowEngine {
   template <class Other>
   void on(Other& event);
 
+  template <class Kind>
+  void pass_to_request(Kind& event);
+
   /// Null if it has ended. The request is blamed for an exception from here on.
   ActiveRequest* select(RequestId request);
   ActiveRequest& open(RequestInfo info, std::shared_ptr<std::uint64_t> shared_count);
@@ -93,7 +97,8 @@ class WorkflowEngine {
   void settle(ActiveRequest& active);
   void time_out(ActiveRequest& active);
   void cut_off_turns();
-  /// Gives the request to the coordinator, for the version that has a bucket actor's state next.
+  /// Gives the request to the coordinator, for the version that has a bucket actor's state next,
+  /// or for the current one if it is a stalled batch.
   void move_out(ActiveRequest& active);
   void remove(ActiveRequest& active);
   void fail(RequestId request, const std::string& error);
@@ -115,6 +120,10 @@ class WorkflowEngine {
   void fire(TriggerIndex trigger, std::vector<ObjectPtr> inputs, Params params);
   /// Makes a request that has failed from the start, and keeps those objects for a retry.
   void fail_firing(std::string error, std::optional<Checkpoint::Late> late);
+  /// The same for the records that sources' batches have given up. Returns false if there are none.
+  bool set_records_aside();
+  /// Applies a commit that has waited for older batches. Returns false if none is due.
+  bool take_held_commit();
 
   /// For a request that starts or goes on, before it runs anything.
   void note_provenance(ActiveRequest& active, const Checkpoint& from);
@@ -141,8 +150,10 @@ class WorkflowEngine {
   std::optional<Drain> drain_;
   CommitBatchBuilder batches_{scope_, shared_, actors_, inputs_, last_firing_.origin};
   EmbeddedWriter embedded_writer_{scope_};
+  SourceCommitOrder commit_order_{*scope_.plan};
   std::optional<RequestId> busy_with_;
   bool is_paused_ = false;
+  bool is_standby_ = false;
 };
 
 }  // namespace sakia::impl

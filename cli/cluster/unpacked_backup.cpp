@@ -129,7 +129,7 @@ void UnpackedBackup::read_deployed(const StoredApp& app, ContentSink& to) const 
   for (const std::string& prefix :
        {keys::with(keys::index, static_cast<std::uint64_t>(number)), keys::idempotency(number, {}),
         keys::kept(number), keys::schedules(number), keys::gates(number), keys::streams(number),
-        keys::outbox_entries(number), keys::sinks(number)}) {
+        keys::outbox_entries(number), keys::source_positions(number), keys::sinks(number)}) {
     copy_values(*store_, keys::under(prefix), to);
   }
   visit_requests(number, [&](RequestId request) {

@@ -120,6 +120,30 @@ std::string table_of_triggers(const Json& triggers) {
   return table.text();
 }
 
+/// With an empty line above each of its two tables, or else empty.
+std::string tables_of_sources(const Json& sources) {
+  if (!sources || sources.items().empty()) return {};
+  Table table{{"SOURCE", "KIND", "STATE", "LAG", "SET ASIDE", "WATERMARK", "WAITING"}};
+  Table partitions{{"PARTITION", "OF", "OFFSET", "LAG", "HOLDS WATERMARK", "ERROR"}};
+  bool has_partitions = false;
+  for (const Json& source : sources.items()) {
+    const auto amount = [unit = source["unit"].text()](const Json& lag) {
+      return unit == "bytes" ? format_size(lag.count()) : number(lag);
+    };
+    table.add({source["name"].text(), source["kind"].text(), source["state"].text(),
+               amount(source["lag"]), number(source["set_aside"]),
+               source["watermark"] ? source["watermark"].text() : "none",
+               source[source["error"] ? "error" : "waits_for"].text()});
+    for (const Json& one : source["partitions"].items()) {
+      has_partitions = true;
+      partitions.add({one["name"].text(), source["name"].text(), number(one["offset"]),
+                      amount(one["lag"]), one["holds_watermark"].flag() ? "yes" : "no",
+                      one["error"].text()});
+    }
+  }
+  return "\n" + table.text() + (has_partitions ? "\n" + partitions.text() : "");
+}
+
 /// With an empty line above it, or else empty.
 std::string table_of_schedules(const Json& schedules) {
   if (!schedules || schedules.items().empty()) return {};
@@ -224,7 +248,7 @@ void describe_app(CommandContext& command, const std::string& name) {
   const Json triggers = app["triggers"];
   command.print(app, table_of_apps(std::vector{app}) +
                          (triggers.items().empty() ? "" : "\n" + table_of_triggers(triggers)) +
-                         table_of_schedules(app["schedules"]));
+                         table_of_schedules(app["schedules"]) + tables_of_sources(app["sources"]));
 }
 
 void pause_or_resume(CommandContext& command) {

@@ -63,7 +63,9 @@ std::string facts(const Json& request) {
   Table table;
   table.add({"app", request["app"].text() + ", version " + request["version"].text()});
   const std::string kind = request["kind"].text();
+  const bool is_of_source = kind == "batch" || kind == "record";
   table.add({kind == "put"      ? "bucket"
+             : is_of_source     ? "source"
              : kind == "firing" ? "trigger"
                                 : "entry",
              request["entry"].text()});
@@ -74,8 +76,9 @@ std::string facts(const Json& request) {
     table.add({"deadline", from_now(request["deadline"])});
   if (request["expires_at"]) table.add({"expires", from_now(request["expires_at"])});
   if (request["ended_at"] && !request["expires_at"]) {
-    table.add({"kept", "until it is retried or cancelled, for its " +
-                           counted(request["late_objects"].count(), "late object")});
+    const std::string what =
+        is_of_source ? "records" : counted(request["late_objects"].count(), "late object");
+    table.add({"kept", "until it is retried or cancelled, for its " + what});
   }
   if (request["retries"].count() > 0) table.add({"retries", number(request["retries"])});
   if (request["result_size"]) table.add({"result", format_size(request["result_size"].count())});

@@ -9,6 +9,7 @@
 
 #include <concepts>
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -94,6 +95,17 @@ struct CallOptions {
   std::string idempotency_key{};
 };
 
+struct ReadOptions {
+  bool follow = false;  ///< Whether to wait for further records at the end.
+  Params params{};      ///< For `Context::param`, in each batch.
+  std::optional<Duration> timeout{};
+  /// Hears each batch that has replied or failed, in its source's order and on the calling thread.
+  /// It may block, which slows the sources down. Without it, failures are logged.
+  ResultHandler on_result{};
+  /// Asked on the calling thread, at least every 50 ms. True ends the reading.
+  std::function<bool()> should_stop{};
+};
+
 /// An app in an embedded runtime or on a server. Copies name the same app. Thread-safe. Once its
 /// `Runtime` or `Client` has gone, its calls throw `Error`.
 class SAKIA_API App {
@@ -111,6 +123,11 @@ class SAKIA_API App {
     return call(std::span{&input, 1}, options);
   }
   // NOLINTEND(modernize-use-nodiscard)
+
+  /// Reads the app's sources from their start, and returns once their batches have ended. Follow it
+  /// with `drain`. Returns false at once if there are none. Throws `Error` if one cannot be read,
+  /// or at `timeout`, and `UsageError` for an app on a server, which reads its sources by itself.
+  bool read_sources(const ReadOptions& options = {}) const;  // NOLINT(modernize-use-nodiscard)
 
   /// Waits until no request is left, open batches and windows have fired, and all handlers have
   /// returned. At `timeout`, what is left ends as `timed_out`. The app takes calls afterwards too.

@@ -15,6 +15,9 @@ class AppLink {
   [[nodiscard]] virtual Future call(std::span<const Input> inputs,
                                     const CallOptions& options) const = 0;
   virtual void drain(std::optional<Duration> timeout) const = 0;
+  [[nodiscard]] virtual bool read_sources(const ReadOptions& /*options*/) const {
+    throw UsageError{"a server reads its apps' sources by itself"};
+  }
 
   static const Source& source_of(const Input& input) { return input.source_; }
   static const InputOptions& labels_of(const Input& input) { return input.options_; }

@@ -34,9 +34,13 @@ void run_handler(const ResultHandler& handler, const Result& result) {
 Call::~Call() = default;
 
 void Call::report(Outcome outcome, const ResultHandler& handler) {
+  run_handler(handler, result_from(std::move(outcome)));
+}
+
+Result Call::result_from(Outcome outcome) {
   auto call = std::make_shared<Call>(nullptr);
   call->outcome_ = std::move(outcome);
-  run_handler(handler, Result{std::move(call)});
+  return Result{std::move(call)};
 }
 
 void Call::refuse_waiting_in_handler() {

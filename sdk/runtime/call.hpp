@@ -24,6 +24,7 @@ class SAKIA_API Call {
   /// Tells `handler` of a request that no caller started.
   static void report(Outcome outcome, const ResultHandler& handler);
 
+  static Result result_from(Outcome outcome);
   static Future future_of(std::shared_ptr<const Call> call) { return Future{std::move(call)}; }
   static Result result_of(std::shared_ptr<const Call> ended) { return Result{std::move(ended)}; }
 

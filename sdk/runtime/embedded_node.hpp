@@ -35,6 +35,9 @@ class EmbeddedNode {
     return action(*shards_);
   }
 
+  /// For a use that would never end by itself.
+  [[nodiscard]] bool is_stopping() const { return gate_.is_closed(); }
+
   RequestId new_request_id() { return {origin_, ++request_count_}; }
 
   /// Does nothing once it is stopping, which cancels everything.

@@ -33,6 +33,8 @@ class Gate {
     }
   }
 
+  [[nodiscard]] bool is_closed() const { return (state_ & closed) != 0; }
+
  private:
   static constexpr std::uint32_t closed = 1U << 31U;
 

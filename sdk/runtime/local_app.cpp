@@ -7,6 +7,7 @@
 #include "sdk/runtime/call.hpp"
 #include "sdk/runtime/each_input.hpp"
 #include "sdk/runtime/embedded_node.hpp"
+#include "sdk/runtime/embedded_sources.hpp"
 #include "sdk/runtime/small_files.hpp"
 
 #include <string>
@@ -109,11 +110,22 @@ void LocalApp::drain(std::optional<Duration> timeout) const {
   embedded_->use([&](EmbeddedShards& shards) { shards.drain(*app_, timeout); });
 }
 
+bool LocalApp::read_sources(const ReadOptions& options) const {
+  Call::refuse_waiting_in_handler();
+  return embedded_->use([&](EmbeddedShards& shards) {
+    if (app_->loaded().plan->sources.empty()) return false;
+    EmbeddedSources{*embedded_, shards.first(), app_->loaded(), options}.read();
+    return true;
+  });
+}
+
 }  // namespace impl
 
 Future App::call(std::span<const Input> inputs, const CallOptions& options) const {
   return link_->call(inputs, options);
 }
+
+bool App::read_sources(const ReadOptions& options) const { return link_->read_sources(options); }
 
 void App::drain(std::optional<Duration> timeout) const { link_->drain(timeout); }
 

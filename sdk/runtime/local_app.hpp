@@ -21,6 +21,7 @@ class LocalApp final : public AppLink, public std::enable_shared_from_this<Local
   [[nodiscard]] Future call(std::span<const Input> inputs,
                             const CallOptions& options) const override;
   void drain(std::optional<Duration> timeout) const override;
+  [[nodiscard]] bool read_sources(const ReadOptions& options) const override;
   void cancel(std::size_t shard, RequestId request) const;
   [[nodiscard]] EmbeddedNode& embedded() const { return *embedded_; }
 

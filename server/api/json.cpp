@@ -16,7 +16,8 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::array state_names{"running", "succeeded", "failed", "cancelled"};
-constexpr std::array kind_names{"call", "put", "firing", "tick"};
+constexpr std::array kind_names{"call", "put", "firing", "tick", "batch", "record"};
+constexpr std::array source_state_names{"active", "waiting", "failing", "paused"};
 constexpr std::array trigger_state_names{"active", "paused", "deleted"};
 constexpr std::array invocation_state_names{"queued",          "running", "backing_off",
                                             "storing",         "paused",  "waiting_for_group",
@@ -148,6 +149,30 @@ Json schedule_json(const AppDetails::Schedule& schedule) {
           {"every", spec.every ? Json(format_duration(*spec.every)) : Json{}},
           {"zone", spec.zone},
           {"next", time_of(schedule.next)}};
+}
+
+Json partition_json(const SourceStatus::Partition& partition) {
+  const PartitionStatus& status = partition.status;
+  return {{"name", status.label.empty() ? partition.name : status.label},
+          {"offset", status.offset},
+          {"lag", status.lag},
+          {"holds_watermark", partition.holds},
+          {"error", unless_empty(status.error)}};
+}
+
+Json source_json(const SourceSummary& source) {
+  return {{"name", source.name},
+          {"kind", source.kind},
+          {"run", source.run},
+          {"state", name_in(source_state_names, source.state)},
+          {"unit", unless_empty(source.status.unit)},
+          {"lag", source.status.lag},
+          {"set_aside", source.set_aside},
+          {"watermark", time_of(source.watermark)},
+          {"waits_for", unless_empty(source.waits_for)},
+          {"error", unless_empty(source.status.error)},
+          {"partition_count", source.status.partition_count},
+          {"partitions", list_of(source.status.partitions, partition_json)}};
 }
 
 Json bucket_json(const AppDetails::Bucket& bucket) {
@@ -327,6 +352,7 @@ HttpResponse to_response(const AppDetails& app, Duration lag) {
   json["buckets"] = list_of(app.buckets, bucket_json);
   json["triggers"] = list_of(app.triggers, trigger_json);
   json["schedules"] = list_of(app.schedules, schedule_json);
+  json["sources"] = list_of(app.sources, source_json);
   json["requests"] = {{"succeeded", app.requests.succeeded},
                       {"failed", app.requests.failed},
                       {"cancelled", app.requests.cancelled}};

@@ -123,8 +123,29 @@ void add_streams(Page& page, const std::vector<Metrics::App>& apps) {
       page.add(one.late_objects, {{"app", app.name}, {"trigger", one.trigger}});
     }
   }
-  page.gauge("sakia_late_kept_bytes", "What kept late objects take of their app's late_quota.");
+  page.gauge("sakia_late_kept_bytes",
+             "What late objects and set-aside records take of their app's late_quota.");
   for (const Metrics::App& app : apps) page.add(app.late_size, {{"app", app.name}});
+}
+
+void add_sources(Page& page, const std::vector<Metrics::App>& apps) {
+  const auto add_each = [&](const auto& value_of) {
+    for (const Metrics::App& app : apps) {
+      for (const SourceSummary& one : app.sources) {
+        page.add(value_of(one), {{"app", app.name}, {"source", one.name}});
+      }
+    }
+  };
+  page.gauge("sakia_source_lag", "What a source has yet to read: bytes of files, or records.");
+  add_each([](const SourceSummary& one) { return one.status.lag; });
+  page.gauge("sakia_source_offset", "The sum of the offsets of a source's partitions.");
+  add_each([](const SourceSummary& one) { return one.status.offset; });
+  page.counter("sakia_source_set_aside_total", "Records and batches that have failed for good.");
+  add_each([](const SourceSummary& one) { return one.set_aside; });
+  page.gauge("sakia_source_failing", "1 while a source or one of its partitions has an error.");
+  add_each([](const SourceSummary& one) { return !one.status.error.empty(); });
+  page.gauge("sakia_source_waiting", "1 while its app keeps a source from reading.");
+  add_each([](const SourceSummary& one) { return !one.waits_for.empty(); });
 }
 
 void add_node(Page& page, const Status& node) {
@@ -199,6 +220,7 @@ std::string format_metrics(const Readings& readings) {
   add_attempts(page, readings.metrics.apps);
   add_services(page, readings.metrics.apps);
   add_streams(page, readings.metrics.apps);
+  add_sources(page, readings.metrics.apps);
   add_node(page, readings.status.node);
   add_journal(page, readings.metrics.journal);
   if (readings.status.cluster) add_cluster(page, *readings.status.cluster);

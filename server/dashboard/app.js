@@ -85,6 +85,37 @@ function triggersCard(app) {
   );
 }
 
+/** None if it has no sources. @param {AppDetails} app */
+function sourcesCards({ sources = [] }) {
+  const rows = sources.map((source) => {
+    const [first] = source.partitions;
+    const position =
+      first && source.partition_count === 1
+        ? `${first.name} at ${count(first.offset)}`
+        : counted(source.partition_count, "partition");
+    const cells = [
+      source.name,
+      source.kind,
+      badge(source.state),
+      source.unit === "bytes" ? size(source.lag) : count(source.lag),
+      count(source.set_aside),
+      source.watermark ?? "none",
+      source.error ?? source.waits_for ?? position,
+    ];
+    return { key: source.name, cells };
+  });
+  const columns = {
+    Name: "name",
+    Kind: "name",
+    State: "tight",
+    Lag: "number",
+    "Set aside": "number",
+    Watermark: "tight",
+    "": "rest",
+  };
+  return rows.length > 0 ? [listCard("Sources", columns, rows)] : [];
+}
+
 /** None if it has no collections. @param {AppDetails} app */
 function collectionsCards({ collections = [] }) {
   const rows = collections.map(({ name, consistency, keys, bytes, holders, leader }) => {
@@ -125,6 +156,7 @@ export async function appPage(name, query) {
     html("section", { class: "card", "data-key": "graph" }, graph(app)),
     lists[0],
     html("div", { class: "pair" }, functionsCard(app), triggersCard(app)),
+    ...sourcesCards(app),
     ...collectionsCards(app),
     lists[1],
   ];

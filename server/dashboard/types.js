@@ -41,11 +41,25 @@
  * @property {number} paused_firings
  * @property {string | null} waits_for
  *
+ * @typedef {object} Source
+ * @property {string} name
+ * @property {string} kind
+ * @property {string} state
+ * @property {string | null} unit
+ * @property {number} lag
+ * @property {number} set_aside
+ * @property {string | null} watermark
+ * @property {string | null} waits_for
+ * @property {string | null} error
+ * @property {number} partition_count
+ * @property {{name: string, offset: number}[]} partitions
+ *
  * @typedef {App & {
  *   versions: {version: string, current: boolean, active_requests: number}[],
  *   functions: AppFunction[],
  *   buckets: Bucket[],
  *   triggers: Trigger[],
+ *   sources?: Source[],
  *   requests: {succeeded: number, failed: number, cancelled: number},
  *   executors: number,
  * }} AppDetails

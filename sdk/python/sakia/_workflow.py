@@ -22,6 +22,8 @@ Sources = PathLike | Sequence[PathLike]
 def toml(value: object) -> str:
     if isinstance(value, timedelta):
         value = duration_text(value)
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if isinstance(value, str):
         return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
     if isinstance(value, bool | int | float):
@@ -115,6 +117,8 @@ class Workflow:
         self._collections: dict[str, dict[str, Any]] = {}
         self._triggers: list[dict[str, Any]] = []
         self._schedules: list[dict[str, Any]] = []
+        self._sources: list[dict[str, Any]] = []
+        self._sinks: list[dict[str, Any]] = []
 
     def function(
         self,
@@ -169,6 +173,14 @@ class Workflow:
         """A duration among the `settings` is text or a `timedelta`."""
         self._triggers.append({"bucket": bucket, "kind": kind, "run": name_of(run), **settings})
 
+    def source(self, kind: str, *, run: Body | str, **settings: object) -> None:
+        """Has the server give a function the records of a file or a topic, many at a time."""
+        self._sources.append({"kind": kind, "run": name_of(run), **settings})
+
+    def sink(self, kind: str, *, bucket: str, **settings: object) -> None:
+        """Has the server write a bucket's objects to a file or a topic."""
+        self._sinks.append({"kind": kind, "bucket": bucket, **settings})
+
     def schedule(
         self,
         *,
@@ -207,7 +219,8 @@ class Workflow:
         for kind, tables in named.items():
             for name, table in tables.items():
                 lines += "", f"[{kind}.{toml(name)}]", *pairs(table)
-        for kind, entries in {"triggers": self._triggers, "schedules": self._schedules}.items():
+        lists = {"triggers": self._triggers, "schedules": self._schedules}
+        for kind, entries in (lists | {"sources": self._sources, "sinks": self._sinks}).items():
             for table in entries:
                 lines += "", f"[[{kind}]]", *pairs(table)
         return files | {MANIFEST: "\n".join([*lines, ""]).encode("utf-8", "surrogateescape")}

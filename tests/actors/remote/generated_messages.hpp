@@ -30,8 +30,8 @@ constexpr std::size_t member_count() {
 template <class T>
 inline constexpr int unsent_members = 0;
 template <>
-// app, deployment, sink_positions, watermarks, waiting_objects
-inline constexpr int unsent_members<Changes> = 5;
+// app, deployment, sink_positions, watermarks, waiting_objects, has_backlog
+inline constexpr int unsent_members<Changes> = 6;
 template <>
 inline constexpr int unsent_members<Outcome> = 2;  // firing, loss
 template <>

@@ -1,0 +1,1 @@
+sakia_test(connectors LABEL unit USES sakia_connectors)

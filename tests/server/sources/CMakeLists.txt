@@ -1,0 +1,1 @@
+sakia_test(sources LABEL unit USES sakia_service)
