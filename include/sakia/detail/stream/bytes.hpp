@@ -10,6 +10,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -64,9 +65,11 @@ inline std::uint64_t take_number(std::string_view& in) {
   const bool is_negative = first < byte_of_zero;
   const unsigned count =
       is_negative ? byte_of_zero - first : first - (byte_of_zero + small_numbers - 1);
-  std::uint64_t bits = is_negative ? ~std::uint64_t{0} : 0;
-  for (const char byte : take_bytes(in, count)) bits = bits << 8 | static_cast<unsigned char>(byte);
-  return bits;
+  // One read, whatever the count, which is hard to predict.
+  const std::uint64_t high = head_of(in);
+  take_bytes(in, count);
+  const unsigned unused = 64 - 8 * count;
+  return is_negative ? ~(~high >> unused) : high >> unused;
 }
 
 inline std::int64_t take_signed(std::string_view& in) {

@@ -1,0 +1,1 @@
+sakia_test(pipeline LABEL system USES sakia::sakia)
