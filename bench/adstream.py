@@ -25,8 +25,7 @@ def check(events: Path, results: Path) -> None:
 
 def with_short_windows(folder: Path) -> Path:
     shutil.copytree(APP, folder)
-    manifest = folder / "sakia.toml"
-    manifest.write_text(manifest.read_text().replace('"10s"', '"50ms"').replace('"10000"', '"50"'))
+    (folder / "window.json").write_text('{"length_ms": 50}')
     return folder
 
 

@@ -4,7 +4,6 @@
 import argparse
 import json
 import sys
-import tomllib
 from collections import Counter
 from pathlib import Path
 
@@ -33,7 +32,7 @@ def parse(line: bytes) -> tuple[str, str, int] | None:
 
 
 def count_events(events: Path) -> Counts:
-    window = int(tomllib.loads((APP / "sakia.toml").read_text("utf-8-sig"))["env"]["WINDOW_MS"])
+    window = json.loads((APP / "window.json").read_bytes())["length_ms"]
     table = json.loads((APP / "campaigns.json").read_bytes())
     campaign_of = {ad: campaign for campaign, ads in table.items() for ad in ads}
     counts: Counts = Counter()

@@ -1,11 +1,12 @@
 #include "json.hpp"
 
 #include <sakia/error.hpp>
-#include <sakia/lines.hpp>
 
 #include <simdjson.h>
 
+#include <algorithm>
 #include <charconv>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 
@@ -15,6 +16,7 @@ namespace {
 namespace dom = simdjson::dom;
 
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+constexpr std::size_t longest_line = 1 << 20;
 constexpr std::int64_t year_2100 = 4'102'444'800'000;
 
 std::optional<std::string_view> read_text(dom::element value) {
@@ -45,14 +47,31 @@ const char* fault_of_time(double time) {
   return "it has no event_time in milliseconds since 1970, before the year 2100";
 }
 
-/// Gives the cause if the line is malformed, or else null. The parser reads a little past the
-/// line's end, so it copies one that is not `padded`.
-const char* read_event(std::string_view line, bool padded, Views& found) {
+/// Calls `read` with the file's object. `form` says what that should look like.
+template <class Read>
+auto read_file(const std::string& path, const char* form, Read read) {
+  try {
+    const simdjson::padded_string file = simdjson::padded_string::load(path);
+    std::string_view text = file;
+    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+    dom::parser parser;
+    return read(dom::object{parser.parse(text.data(), text.size())});
+  } catch (const std::exception& error) {
+    throw sakia::Fatal{"cannot read " + path + " as " + form + ": " + error.what()};
+  }
+}
+
+}  // namespace
+
+Event read_event(std::string_view line) {
   static dom::parser parser;
-  if (line.size() > longest_line) return "it is longer than 1 MiB";
+  static std::string padded;  // The parser reads a little past the line's end.
+  const auto malformed = [](const char* fault) { return Event{{}, {}, 0, fault}; };
+  if (line.size() > longest_line) return malformed("it is longer than 1 MiB");
+  padded.reserve(line.size() + simdjson::SIMDJSON_PADDING);
   dom::object event;
-  if (parser.parse(line.data(), line.size(), !padded).get(event) != simdjson::SUCCESS) {
-    return "it is not one JSON object in UTF-8";
+  if (parser.parse(padded.assign(line)).get(event) != simdjson::SUCCESS) {
+    return malformed("it is not one JSON object in UTF-8");
   }
   std::optional<std::string_view> type;
   std::optional<std::string_view> ad;
@@ -62,41 +81,14 @@ const char* read_event(std::string_view line, bool padded, Views& found) {
     if (name == "ad_id") ad = read_text(value);
     if (name == "event_time") time = read_time(value);
   }
-  if (!type) return "it has no text for event_type";
-  if (!ad) return "it has no text for ad_id";
-  if (const char* fault = fault_of_time(time.value_or(-1))) return fault;
-  if (type == "view") {
-    found.views.push_back(
-        {static_cast<std::int64_t>(time.value_or(0)), static_cast<std::uint32_t>(ad->size())});
-    found.ads += *ad;
-  } else if (type != "click" && type != "purchase" && found.rejects.types.count++ == 0) {
-    found.rejects.types.first = sample(*type);
-  }
-  return nullptr;
-}
-
-}  // namespace
-
-void read_events(std::string_view lines, Views& found) {
-  for (sakia::LineReader reader{lines}; const auto next = reader.next();) {
-    std::string_view line = *next;
-    if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
-    if (line.find_first_not_of(" \t") == std::string_view::npos) continue;
-    const std::size_t after = (lines.data() + lines.size()) - (line.data() + line.size());
-    const char* cause = read_event(line, after >= simdjson::SIMDJSON_PADDING, found);
-    if (cause == nullptr || found.rejects.lines.count++ > 0) continue;
-    found.rejects.lines.first = sample(line);
-    found.rejects.lines.cause = cause;
-  }
+  if (!type) return malformed("it has no text for event_type");
+  if (!ad) return malformed("it has no text for ad_id");
+  if (const char* fault = fault_of_time(time.value_or(-1))) return malformed(fault);
+  return {*type, *ad, static_cast<std::int64_t>(time.value_or(0))};
 }
 
 std::map<std::string, std::vector<std::string>> read_campaigns(const std::string& path) {
-  try {
-    const simdjson::padded_string file = simdjson::padded_string::load(path);
-    std::string_view text = file;
-    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-    dom::parser parser;
-    const dom::object table = parser.parse(text.data(), text.size());
+  return read_file(path, R"({"campaign": ["ad", ...], ...})", [](dom::object table) {
     std::map<std::string, std::vector<std::string>> campaigns;
     for (const auto [campaign, ads] : table) {
       for (const std::string_view ad : dom::array{ads}) {
@@ -104,10 +96,29 @@ std::map<std::string, std::vector<std::string>> read_campaigns(const std::string
       }
     }
     return campaigns;
-  } catch (const simdjson::simdjson_error& error) {
-    throw sakia::Fatal{"cannot read " + path + R"( as {"campaign": ["ad", ...], ...}: )" +
-                       error.what()};
-  }
+  });
+}
+
+Window read_window(const std::string& path) {
+  const char* form =
+      "whole numbers for length_ms, and optionally slide_ms, lateness_ms and idle_ms";
+  return read_file(path, form, [](dom::object table) {
+    const std::chrono::milliseconds length{std::int64_t{table["length_ms"]}};
+    Window window{length, length, {}, {}};
+    for (const auto [name, value] : table) {
+      const std::chrono::milliseconds given{std::int64_t{value}};
+      if (name == "slide_ms") {
+        window.slide = given;
+      } else if (name == "lateness_ms") {
+        window.lateness = given;
+      } else if (name == "idle_ms") {
+        window.idle = given;
+      } else if (name != "length_ms") {
+        throw sakia::Error{"it has " + to_json(name)};
+      }
+    }
+    return window;
+  });
 }
 
 std::string sample(std::string_view bytes) {

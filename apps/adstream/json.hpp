@@ -1,23 +1,38 @@
 // All that the ad stream reads and writes as JSON.
 #pragma once
 
-#include "tally.hpp"
-
-#include <cstddef>
+#include <chrono>
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace adstream {
 
-inline constexpr std::size_t longest_line = 1 << 20;
+struct Event {
+  std::string_view type;
+  std::string_view ad;
+  std::int64_t time = 0;        ///< In milliseconds since 1970.
+  const char* fault = nullptr;  ///< Why its line is malformed, if it is.
+};
 
-/// Adds the events in `lines` to `found`, and skips blank lines. Not thread-safe.
-void read_events(std::string_view lines, Views& found);
+/// The event's text is valid until the next call. Not thread-safe.
+Event read_event(std::string_view line);
 
 /// The ads of each campaign. Throws `sakia::Fatal`.
 std::map<std::string, std::vector<std::string>> read_campaigns(const std::string& path);
+
+struct Window {
+  std::chrono::milliseconds length;
+  std::chrono::milliseconds slide;
+  std::chrono::milliseconds lateness;
+  std::optional<std::chrono::milliseconds> idle;
+};
+
+/// Throws `sakia::Fatal`.
+Window read_window(const std::string& path);
 
 /// The start of any bytes, as printable ASCII.
 std::string sample(std::string_view bytes);

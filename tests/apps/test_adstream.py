@@ -65,9 +65,7 @@ class AdStreamTest(TestCase):
         events = script("generate.py", 60_000, "--disorder", 900_000, "--malformed", 0.01).stdout
         cut = events.index(b"\n", len(events) // 2)
         late, early = self.write("late", events[cut:]), self.write("early", events[:cut])
-        rows = self.rows("--input", late, "--input", early)
-        self.assert_exact(events, rows)
-        self.assertEqual(sum("malformed_lines" in each for each in rows), 1)
+        self.assert_exact(events, self.rows("--input", late, "--input", early))
 
     def test_a_file_as_windows_saves_it(self):
         events = b"\xef\xbb\xbf" + (event(1) + b"\n \n" + event(2)).replace(b"\n", b"\r\n").strip()
@@ -147,7 +145,7 @@ class AdStreamTest(TestCase):
         )
 
     def test_with_idle_the_last_window_fires_while_the_stream_is_open(self):
-        app = self.changed('late = "late"', 'late = "late"\nidle = "1s"')
+        app = self.changed(length_ms=10_000, idle_ms=1000)
         process = self.start("run", app, "--stream", bufsize=0)
         process.stdin.write(event(9_900))
         self.assertTrue(select.select([process.stdout], [], [], PATIENCE)[0])
@@ -155,22 +153,30 @@ class AdStreamTest(TestCase):
         self.assertEqual(process.communicate(timeout=PATIENCE)[0], b"")
         self.assertEqual(process.returncode, 0)
 
-    def changed(self, old, new):
-        app = shutil.copytree(APP, self.folder / "app")
-        (app / "sakia.toml").write_text((APP / "sakia.toml").read_text().replace(old, new))
+    def changed(self, **window):
+        app = shutil.copytree(APP, self.folder / "app", dirs_exist_ok=True)
+        (app / "window.json").write_text(json.dumps(window))
         return app
 
     def test_sliding_windows_with_lateness(self):
-        app = self.changed('"10s"\nlateness = "0s"', '"20s"\nslide = "10s"\nlateness = "5s"')
+        app = self.changed(length_ms=20_000, slide_ms=10_000, lateness_ms=5000)
         rows = self.rows("--stream", stdin=event(1) + event(14_000) + event(2), app=app)
         self.assertEqual(
             [(each["window_start"] - START, each["views"]) for each in rows],
             [(-10_000, 2), (0, 3), (10_000, 1)],
         )
 
-    def test_a_window_that_differs_from_the_variable_is_refused(self):
-        done = sakia("run", self.changed('"10s"', '"1s"'), "--input", "-", stdin=event(0))
-        self.assert_fails(done, 1, "WINDOW_MS")
+    def test_the_length_of_the_window_stands_once(self):
+        rows = self.rows("--stream", stdin=event(1999), app=self.changed(length_ms=1000))
+        self.assertEqual(rows, [row(1000, views=1) | {"window_end": START + 2000}])
+
+    def test_a_wrong_window_is_refused(self):
+        for window, cause in [
+            ({"length_ms": 0}, "from 1 ms"),
+            ({"length_ms": "10s"}, "window.json"),
+            ({"length_ms": 1000, "slide": 500}, 'it has "slide"'),
+        ]:
+            self.assert_fails(sakia("check", self.changed(**window)), 2, cause)
 
     def test_the_checker_finds_wrong_results(self):
         events = event(1) + event(2)

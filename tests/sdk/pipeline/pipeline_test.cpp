@@ -96,8 +96,8 @@ TEST(Pipeline, LateEventsFailARequestUnlessAStepTakesThem) {
   WorkflowRunner runner{job};
   for (const char* line : {"1 a", "10 b", "9 c"}) runner.app().call(line).get();
   runner.app().drain();
-  EXPECT_THAT(outcomes(runner), UnorderedElementsAre("a -10 1", "a 0 1", "b 0 1", "b 10 1", "late c",
-                                                     HasSubstr("ingest_sliding_panes")));
+  EXPECT_THAT(outcomes(runner), UnorderedElementsAre("a -10 1", "a 0 1", "b 0 1", "b 10 1",
+                                                     "late c", HasSubstr("ingest_sliding_panes")));
 }
 
 TEST(Pipeline, AChainOfWindowsFiresWithNoDrain) {
@@ -111,7 +111,8 @@ TEST(Pipeline, AChainOfWindowsFiresWithNoDrain) {
       .map(format)
       .reply();
   WorkflowRunner runner{job};
-  for (const char* line : {"1 a", "6 a", "11 a", "12 b", "16 b", "19 c"}) runner.app().call(line).get();
+  for (const char* line : {"1 a", "6 a", "11 a", "12 b", "16 b", "19 c"})
+    runner.app().call(line).get();
   EXPECT_THAT(outcomes(runner), ElementsAre());
   runner.app().call("20 c").get();
   EXPECT_THAT(outcomes(runner), ElementsAre("a -20 3"));
@@ -150,7 +151,8 @@ TEST(Pipeline, LooksUpMessagesInACollectionAndSendsEach) {
       .send_each("priced", &Price::first, &Price::second);
   sakia::Workflow workflow = job;
   workflow
-      .function("fill", [](sakia::Context& ctx) { ctx.collection("prices").put("two\nlines", "7"); })
+      .function("fill",
+                [](sakia::Context& ctx) { ctx.collection("prices").put("two\nlines", "7"); })
       .writes("prices");
   workflow
       .function("show",
