@@ -39,9 +39,10 @@ struct Task : boost::intrusive::list_base_hook<> {
   [[nodiscard]] InvocationKey key() const { return place->first; }
   [[nodiscard]] FunctionIndex function() const { return invocation->function; }
   /// Whether it may leave the queue for another node. A retry stays with its node, unless it holds
-  /// the one permit of its function's rate, for which all the others wait.
+  /// the one permit of its function's rate, for which all the others wait. A piece of a source's
+  /// batch may come with attempts that no node has made.
   [[nodiscard]] bool may_move() const {
-    return has_rate ? executors.empty() : attempts == 0 && suspect_group == 0;
+    return has_rate ? executors.empty() : attempts == invocation->attempts && suspect_group == 0;
   }
 
   InvocationPtr invocation;

@@ -23,6 +23,9 @@ class Sources(SourceCase):
     def post(self, path, status=200):
         return self.node.request("POST", f"/v1/{path}").expect(status)
 
+    def pause(self, is_paused):
+        self.node.request("PATCH", "/v1/apps/tail", {"paused": is_paused}).expect(200)
+
     def append_at_once(self, text):
         """The first few records of an outage are set aside if each is a batch by itself."""
         before = self.log.read_text() if self.log.exists() else ""
@@ -114,24 +117,24 @@ class Sources(SourceCase):
         self.assert_counts(range(0, 21_000, 5))
 
     def test_it_waits_while_the_quota_is_full(self):
-        self.serve(config='late_quota = "1KiB"')
+        self.serve(config='limits.late_quota = "1KiB"')
         self.append("100 throw\n")
         self.wait_for_source(state="waiting")
         self.assertIn("late_quota", self.source()["waits_for"])
         self.append("200\n")
-        self.post(f"requests/{self.listed('failed')[0]['id']}/cancel")
+        self.node.request("DELETE", f"/v1/requests/{self.listed('failed')[0]['id']}").expect(200)
         self.assert_counts([200])
 
     def test_it_slows_down_for_a_pause_and_for_slow_firings(self):
         self.serve("--store-size", "64MiB")
-        self.post("apps/tail/pause")
+        self.pause(True)
         self.wait_for_source(state="paused", waits_for="the app is paused")
         slow = self.write("slow", "")
         times = range(0, 2_500_000, 1000)
         self.append(lines(times))
         self.wait_for_source(partition_count=1)
         self.assertIsNone(self.source()["watermark"])
-        self.post("apps/tail/resume")
+        self.pause(False)
         wait_until(lambda: "backlog" in (self.source()["waits_for"] or ""), "firings pile up")
         self.append(lines([2_500_000] * 30, size=100_000))
         wait_until(lambda: self.source()["lag"] > 1_000_000, "it lags")
@@ -145,9 +148,9 @@ class Sources(SourceCase):
         self.append("100\n", self.folder / "quiet.log")
         self.append(lines([200, 5000]))
         self.node.deploy("tail", self.files(path=self.folder / "*.log", idle="1h"))
-        self.wait_for_source(watermark="1970-01-01T00:00:00.100Z", partition_count=2)
+        self.wait_for_source(watermark="1970-01-01T00:00:00.100000Z", partition_count=2)
         self.node.deploy("tail", self.files(path=self.folder / "*.log", idle="100ms"))
-        self.wait_for_source(watermark="1970-01-01T00:00:05.000Z")
+        self.wait_for_source(watermark="1970-01-01T00:00:05.000000Z")
         self.assert_counts([100, 200, 5000])
 
     def test_positions_outlast_a_restore_and_not_the_app(self):
