@@ -165,6 +165,11 @@ bool needs_decoding(std::string_view head) {
   return packing_of(head) != nullptr || wide_encoding_of(head) != nullptr;
 }
 
+std::optional<std::string_view> plain_text_of(std::string_view file) {
+  if (needs_decoding(file) || looks_binary(file)) return std::nullopt;
+  return without_byte_order_mark(file);
+}
+
 void decode_text(ByteStream file, const std::string& name, TextSink& sink) {
   TextDecoder{name, sink}.decode(std::move(file), "", 0);
 }

@@ -5,6 +5,7 @@
 #include <sakia/error.hpp>
 #include "core/decompress.hpp"
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -27,6 +28,10 @@ class TextSink {
 
 /// Whether a file that starts so is packed, or in UTF-16 or UTF-32.
 bool needs_decoding(std::string_view head);
+
+/// What `decode_text` would give for a whole file that is plain text, which is a part of it. None
+/// for any other file.
+std::optional<std::string_view> plain_text_of(std::string_view file);
 
 /// Gives `sink` each text in `file`, as soon as its bytes come. If the file needs no decoding, the
 /// sink gets views of the very bytes. Throws `UsageError` or `NotText`, which call it `name`.

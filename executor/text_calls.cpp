@@ -79,13 +79,12 @@ class Unlocked {
 /// back when the attempt ends.
 class GatheredTexts final : public TextSink {
  public:
-  GatheredTexts(Unlocked& attempt, const sakia_object& file)
-      : attempt_{attempt}, file_{file}, is_plain_{!needs_decoding(detail::from_abi(file.bytes))} {}
+  GatheredTexts(Unlocked& attempt, const sakia_object& file) : attempt_{attempt}, file_{file} {}
 
   void begin(const std::string& path) override {
     sakia_object& text = texts.emplace_back(file_);
     text.bytes.size = 0;
-    if (!is_plain_) text.handle = 0;
+    text.handle = 0;
     buffer_ = {};
     if (path.empty()) return;
     const std::string_view archive = detail::from_abi(file_.key);
@@ -97,10 +96,6 @@ class GatheredTexts final : public TextSink {
 
   void add(std::string_view part) override {
     sakia_bytes& text = texts.back().bytes;
-    if (is_plain_) {
-      text = detail::to_abi(part);
-      return;
-    }
     if (const std::size_t size = text.size + part.size(); size > buffer_.object.bytes.size) {
       FilledBuffer larger = attempt_.create(std::max(size, text.size + text.size / 2));
       larger.write(0, detail::from_abi(text));
@@ -116,7 +111,6 @@ class GatheredTexts final : public TextSink {
  private:
   Unlocked& attempt_;
   const sakia_object& file_;
-  const bool is_plain_;  ///< Then its one text is a part of the file itself.
   FilledBuffer buffer_;  ///< Of the last text.
 };
 
@@ -124,6 +118,11 @@ std::vector<sakia_object> texts_in(Attempt& attempt, std::mutex& mutex, const sa
                                    bool passes_binary) {
   const std::string_view bytes = detail::from_abi(file.bytes);
   if (passes_binary && !needs_decoding(bytes)) return {file};
+  if (const auto plain = plain_text_of(bytes)) {
+    sakia_object text = file;
+    text.bytes = detail::to_abi(*plain);
+    return {text};
+  }
   Unlocked unlocked{attempt, mutex};
   GatheredTexts gathered{unlocked, file};
   try {

@@ -2,6 +2,7 @@
 
 #include <sakia/mapreduce.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
@@ -42,7 +43,7 @@ struct WordCount : sakia::MapReduce<std::uint64_t> {
 
   static void map(const sakia::Object& chunk, Emit& emit) {
     std::string lowered;
-    std::vector<std::size_t> borders(block_size + 2);
+    std::vector<std::size_t> borders(std::min(block_size, chunk.size()) + 2);
     for (std::string_view rest = chunk.text(); !rest.empty(); rest.remove_prefix(lowered.size())) {
       lowered = rest.substr(0, cut(rest, block_size));
       const std::size_t count = find_words(lowered, borders);
