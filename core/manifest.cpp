@@ -233,7 +233,10 @@ AppSpec read_app(const Table& table, const fs::path& folder) {
   }
   AppSpec app{.folder = folder, .sources = table.paths("source", folder), .origin = table.origin()};
   app.lacks_workflow = table.has("workflow");
-  append_moved(app.sources, table.paths("workflow", folder));
+  // The last source says which language describes the graph: Python, if the workflow has no other.
+  std::vector<fs::path> workflow = table.paths("workflow", folder);
+  std::stable_partition(workflow.begin(), workflow.end(), is_python);
+  append_moved(app.sources, std::move(workflow));
   table.read("name", app.name);
   table.read("entry", app.entry);
   table.read("flags", app.compiler_flags);
@@ -335,6 +338,7 @@ void add_workflow(AppSpec& app, const fs::path& description) {
   append_moved(workflow.functions, std::move(app.functions));
   app.functions = std::move(workflow.functions);
   append_moved(app.triggers, std::move(workflow.triggers));
+  append_moved(app.buckets, std::move(workflow.buckets));
   append_moved(app.collections, std::move(workflow.collections));
   append_moved(app.schedules, std::move(workflow.schedules));
   append_moved(app.stream_sources, std::move(workflow.stream_sources));

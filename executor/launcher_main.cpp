@@ -1,5 +1,6 @@
 #include "executor/build/workflow_import.hpp"
 #include "executor/launcher.hpp"
+#include "executor/python.hpp"
 #include "executor/workflow_describer.hpp"
 
 #include <cstdio>
@@ -11,6 +12,9 @@ int main(int argc, char** argv) {
   if (role == sakia::impl::executor_argument) sakia::impl::run_unforked_executor(nullptr);
   if (argc >= 3 && argv[1] == sakia::impl::describer_argument) {
     sakia::impl::run_describer(argv[2], {argv + 3, argv + argc});
+  }
+  if (argc >= 6 && argv[1] == sakia::impl::python_describer_argument) {
+    sakia::impl::run_python_describer(argv[2], argv[3], argv[4], {argv + 5, argv + argc});
   }
   std::fputs("This program is started by Sakia itself. Run `sakia` instead.\n", stderr);
   return 2;

@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
+#include <cstdio>
 #include <system_error>
 
 namespace sakia::impl {
@@ -48,8 +49,9 @@ Words start_command(const Setup& setup, std::string program, std::string argumen
               "; set \"python\" to CPython 3.11 or newer, or to a virtual environment"};
 }
 
-[[noreturn]] void execute(const Setup& setup) {
-  Words command = start_command(setup, program_of(setup), "0");
+[[noreturn]] void execute(const Setup& setup, std::string argument, std::span<char*> more = {}) {
+  Words command = start_command(setup, program_of(setup), std::move(argument));
+  command.insert(command.end(), more.begin(), more.end());
   ::execvp(command.front().c_str(), pointers_to(command).data());
   refuse(setup, std::generic_category().message(errno));
 }
@@ -92,11 +94,25 @@ void become_python(const Setup& setup, const sakia_module* own_functions) {
     ::fcntl(launcher_socket_fd, F_SETFD, 0);
     const auto is_own = [](const FunctionSetup& function) { return function.libraries.empty(); };
     if (std::ranges::any_of(setup.functions, is_own)) embed(setup, own_functions);
-    execute(setup);
+    execute(setup, "0");
   } catch (const std::exception& error) {
     send_packet(launcher_socket_fd, {.kind = Packet::Kind::refused, .text = error.what()});
   }
   ::_exit(0);
+}
+
+void run_python_describer(const char* python, const char* origin, const char* script,
+                          std::span<char*> files) {
+  try {
+    const Setup setup{.folder = fs::current_path(),
+                      .python = python,
+                      .python_origin = origin,
+                      .python_script = script};
+    execute(setup, "describe", files);
+  } catch (const std::exception& error) {
+    std::fputs(error.what(), stderr);
+  }
+  ::_exit(1);
 }
 
 }  // namespace sakia::impl

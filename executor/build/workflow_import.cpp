@@ -7,12 +7,37 @@
 
 #include <chrono>
 #include <string>
+#include <vector>
 
 namespace sakia::impl {
 namespace {
 
 /// It covers the constructors of the code's globals too.
 constexpr Duration describe_time = std::chrono::minutes{1};
+
+void add_cpp_arguments(Subprocess& describer, const std::string& description,
+                       const std::vector<std::filesystem::path>& libraries) {
+  describer.arguments.insert(describer.arguments.end(),
+                             {std::string{describer_argument}, description});
+  for (const std::filesystem::path& library : libraries) {
+    if (is_python(library) || is_javascript(library)) continue;
+    describer.arguments.push_back(library);
+    describer.inputs.push_back(library);
+  }
+}
+
+void add_python_arguments(Subprocess& describer, const std::string& description,
+                          const AppSpec& spec) {
+  describer.arguments.insert(
+      describer.arguments.end(),
+      {std::string{python_describer_argument}, spec.python, spec.origin.at("python"),
+       install_prefix() / "lib/sakia/python/sakia_start.py", description});
+  for (const std::filesystem::path& source : spec.sources) {
+    if (is_python(source)) describer.arguments.push_back(source);
+  }
+  // Executors build the graph again as they import the sources, and must get the same.
+  for (const auto& [name, value] : spec.env) describer.variables.push_back(name + "=" + value);
+}
 
 }  // namespace
 
@@ -28,12 +53,11 @@ void import_workflow(AppSpec& spec, const CommandRunner& run) {
       .folder = spec.folder, .scratch = outer.path() / "scratch", .time_limit = describe_time};
   std::filesystem::create_directory(describer.scratch);
   const std::filesystem::path description = describer.scratch / "workflow.toml";
-  describer.arguments = {install_prefix() / "lib/sakia/sakia-launcher",
-                         std::string{describer_argument}, description};
-  for (const std::filesystem::path& library : code.functions.front().libraries) {
-    if (is_python(library) || is_javascript(library)) continue;
-    describer.arguments.push_back(library);
-    describer.inputs.push_back(library);
+  describer.arguments = {install_prefix() / "lib/sakia/sakia-launcher"};
+  if (is_python(spec.sources.back())) {
+    add_python_arguments(describer, description, spec);
+  } else {
+    add_cpp_arguments(describer, description, code.functions.front().libraries);
   }
 
   CommandResult result = run(describer);

@@ -12,6 +12,9 @@ namespace sakia::impl {
 /// Makes the launcher write the description of the workflow in some libraries to a file. The file
 /// and the libraries follow it.
 inline constexpr std::string_view describer_argument = "--sakia-describe-workflow";
+/// The same for a workflow in Python. The app's `python`, the place of that key in the manifest,
+/// the start script, the file and the sources follow it.
+inline constexpr std::string_view python_describer_argument = "--sakia-describe-python";
 
 /// If the app lacks its workflow: compiles its sources, and adds the graph that they export. The
 /// code runs only in a process that `run` starts, and what that says is checked as a manifest is.

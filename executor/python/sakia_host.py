@@ -37,6 +37,8 @@ has_warned: mmap.mmap | bytearray = bytearray(1)
 random_watch = RandomWatch()
 open_files: list[io.IOBase] = []  # Those that imports have opened for writing.
 modules: dict[Path, ModuleType] = {}
+# What those have at their top level: each workflow, and its variable, by its ID.
+workflows: dict[int, tuple[str, "sakia.Workflow"]] = {}
 logs_output = False  # module.cpp sets it.
 # The ticket of the attempt that a task or a thread belongs to, if that may run beside others.
 printer: ContextVar[int] = ContextVar("sakia_printer", default=0)
@@ -91,6 +93,18 @@ def is_function(module: ModuleType, name: str, value: object) -> bool:
     return False
 
 
+def claim_workflows(members: list[tuple[str, object]]) -> dict[str, Body]:
+    """Notes the workflows that no earlier source has. Gives the functions that only they hold."""
+    bodies: dict[str, Body] = {}
+    for name, value in members:
+        # By its type, since a global may be a proxy that refuses to be looked at.
+        convert = getattr(type(value), "__sakia_workflow__", None)
+        if convert and id(workflow := convert(value)) not in workflows:
+            workflows[id(workflow)] = name, workflow
+            bodies |= workflow._bodies
+    return bodies
+
+
 def find_written_files() -> list[io.IOBase]:
     found: list[io.IOBase] = []
     for each in gc.get_objects():
@@ -121,6 +135,9 @@ def load(path: bytes) -> dict[str, Body]:
     try:
         if file not in modules:
             modules[file] = import_file(file)
+        module = modules[file]
+        members = list(vars(module).items())
+        bodies = claim_workflows(members)
     except BaseException as error:
         if sakia_native.is_forked_child():
             raise
@@ -129,9 +146,7 @@ def load(path: bytes) -> dict[str, Body]:
         ) from None
     finally:
         flush()
-    module = modules[file]
-    members = list(vars(module).items())
-    return {name: value for name, value in members if is_function(module, name, value)}
+    return {name: value for name, value in members if is_function(module, name, value)} | bodies
 
 
 def is_async(body: Body) -> bool:

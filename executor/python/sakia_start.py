@@ -1,7 +1,7 @@
 """What an app's interpreter runs first. Any Python can parse it, and say that it is too old.
 
-The arguments are the manifest's "file:line: ", and either `locate` or the address of an embedding
-program's functions. executor/python.cpp is the other side.
+The arguments are the manifest's "file:line: ", and then `locate`, or `describe` with its files, or
+the address of an embedding program's functions. executor/python.cpp is the other side.
 """
 
 import os
@@ -16,6 +16,8 @@ def refuse(reason):  # type: (str) -> None
 
     advice = '; set "python" to CPython 3.11 or newer, or to a virtual environment'
     text = sys.argv[1] + "the Python interpreter " + sys.executable + " " + reason + advice
+    if sys.argv[2] == "describe":
+        sys.exit(text)
     encoded = text if isinstance(text, bytes) else text.encode("utf-8", "replace")
     os.write(NODE_SOCKET, struct.pack("=II", REFUSED, 0) + encoded)
     sys.exit(0)
@@ -39,7 +41,6 @@ def main():  # type: () -> None
     if sys.argv[2] == "locate":
         locate()
         return
-    own_functions = int(sys.argv[2])
 
     # Ahead of any other `sakia`, since the package and the module are of one release.
     outer = sys.path[0 if sys.flags.safe_path else 1 :]
@@ -47,10 +48,16 @@ def main():  # type: () -> None
     sys.path += outer
     try:
         import sakia_host
+
+        if sys.argv[2] == "describe":
+            import sakia_describe
     except ImportError as error:
         refuse("cannot load Sakia (" + str(error) + ")")
     sys.path.append(sys.path.pop(0))  # Interpreters that multiprocessing starts need it too.
-    sakia_host.serve(own_functions)
+    if sys.argv[2] == "describe":
+        sakia_describe.describe(sys.argv[3], sys.argv[4:])
+    else:
+        sakia_host.serve(int(sys.argv[2]))
 
 
 if __name__ == "__main__":

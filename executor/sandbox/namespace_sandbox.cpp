@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "executor/build/toolchain.hpp"
+#include "executor/build/workflow_import.hpp"
 #include "executor/process_start.hpp"
 #include "executor/sandbox/connector_access.hpp"
 
@@ -146,8 +147,14 @@ CommandResult NamespaceSandbox::run_in(const SandboxSpec& spec, Subprocess comma
 }
 
 CommandResult NamespaceSandbox::run(const AppSpec& app, const Subprocess& command) const {
-  SandboxSpec spec = base_spec();
-  spec.arguments = command.arguments;
+  std::vector<std::string> arguments = command.arguments;
+  std::vector<fs::path> folders;
+  if (arguments.size() > 2 && arguments[1] == python_describer_argument) {
+    place_runtime(app, "python", arguments[2], folders);
+  }
+  SandboxSpec spec = base_spec(folders);
+  spec.arguments = std::move(arguments);
+  spec.environment = command.variables;
   spec.folder = command.folder;
   spec.views.push_back({app.folder});
   for (const fs::path& input : command.inputs) spec.views.push_back({input});

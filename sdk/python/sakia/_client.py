@@ -21,7 +21,7 @@ from sakia._result import Result, receive
 from sakia._upload import OBJECTS, Input, Source, Upload
 from sakia._workflow import Workflow, refuse_while_loading
 
-__all__ = ["App", "Client", "Input", "Request", "Result", "Workflow"]
+__all__ = ["App", "Client", "Input", "Request", "Result"]
 
 Json = dict[str, Any]
 

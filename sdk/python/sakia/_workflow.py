@@ -12,10 +12,10 @@ from typing import Any
 from sakia._app_files import MANIFEST, Files, check_complete, files_in
 from sakia._context import MARK, Context
 from sakia._durations import Duration, duration_text
-from sakia._endpoint import PathLike
 from sakia._errors import UsageError
 
 Body = Callable[[Context], object]
+PathLike = str | os.PathLike[str]
 Sources = PathLike | Sequence[PathLike]
 
 
@@ -113,6 +113,7 @@ class Workflow:
             "calls": listed(calls),
         }
         self._functions: dict[str, dict[str, Any]] = {}
+        self._bodies: dict[str, Body] = {}  # Of the functions that were given a `name`.
         self._buckets: dict[str, dict[str, Any]] = {}
         self._collections: dict[str, dict[str, Any]] = {}
         self._triggers: list[dict[str, Any]] = []
@@ -124,6 +125,7 @@ class Workflow:
         self,
         function: Body | str,
         *,
+        name: str | None = None,
         sends: str | Iterable[str] = (),
         source: Sources = (),
         timeout: Duration | None = None,
@@ -138,11 +140,20 @@ class Workflow:
         reads: str | Iterable[str] = (),
         writes: str | Iterable[str] = (),
     ) -> None:
-        """Adds a `@sakia.function`, whose file is then its source, or a function by its name."""
-        name = name_of(function)
+        """Adds a `@sakia.function`, whose file is then its source, or a function by its name.
+
+        With a `name` it adds any callable, such as a lambda. Executors find that through the
+        workflow, which must be in a variable at the top level of one of the app's sources.
+        """
+        if name is not None and isinstance(function, str):
+            raise UsageError(f"the function {function!r} has a name already; leave out `name`")
+        is_held = name is not None
+        name = name or name_of(function)
         if name in self._functions:
             raise UsageError(f"the workflow has a function named {name!r} already")
-        if not (source or isinstance(function, str)):
+        if is_held and callable(function):
+            self._bodies[name] = function
+        elif not (source or isinstance(function, str)):
             source = file_of(function)
         self._functions[name] = {
             "source": self._paths(source),
@@ -193,6 +204,10 @@ class Workflow:
         period = None if every is None else duration_text(every)
         self._schedules.append({"cron": cron, "every": period, "zone": zone, "run": name_of(run)})
 
+    def __sakia_workflow__(self) -> "Workflow":
+        """A source's graph is the variable at its top level that has this method."""
+        return self
+
     def _paths(self, source: Sources) -> list[Path]:
         paths = [source] if isinstance(source, str | os.PathLike) else source
         whole = [(self._folder or Path.cwd()) / path for path in paths]
@@ -203,16 +218,28 @@ class Workflow:
         if not (sources and self._functions):
             raise UsageError(f"the workflow {self.name!r} needs a function and its source")
         folder = self._folder or Path(os.path.commonpath([source.parent for source in sources]))
+        files: Files = {os.path.relpath(source, folder): source for source in sources}
+        if self._folder:
+            files = files_in(folder)
+        named = [os.path.relpath(source, folder) for source in sources]
+        check_complete({"source": named, "python": self._app["python"]}, folder, files)
+        return files | {MANIFEST: self._manifest(folder).encode("utf-8", "surrogateescape")}
 
+    def _description(self, folder: Path) -> bytes:
+        """The graph, for the app in `folder` whose manifest has this workflow's code."""
+        for key in ("source", "flags", "libraries", "python"):
+            if self._app[key]:
+                raise UsageError(f"the workflow sets `{key}`, which belongs in the manifest")
+        if not self._functions:
+            raise UsageError(f"the workflow {self.name!r} has no functions")
+        return self._manifest(folder).encode("utf-8", "surrogateescape")
+
+    def _manifest(self, folder: Path) -> str:
         def placed(table: dict[str, Any]) -> dict[str, Any]:
             return table | {"source": [os.path.relpath(s, folder) for s in table["source"]] or None}
 
         app = placed(self._app) | {"entry": self._app["entry"] or next(iter(self._functions))}
         functions = {name: placed(table) for name, table in self._functions.items()}
-        files: Files = {os.path.relpath(source, folder): source for source in sources}
-        if self._folder:
-            files = files_in(folder)
-        check_complete(app | {"functions": functions}, folder, files)
 
         lines = pairs(app)
         named = {"functions": functions, "buckets": self._buckets, "collections": self._collections}
@@ -223,4 +250,4 @@ class Workflow:
         for kind, entries in (lists | {"sources": self._sources, "sinks": self._sinks}).items():
             for table in entries:
                 lines += "", f"[[{kind}]]", *pairs(table)
-        return files | {MANIFEST: "\n".join([*lines, ""]).encode("utf-8", "surrogateescape")}
+        return "\n".join([*lines, ""])
