@@ -2,6 +2,7 @@
 
 #include "actors/buckets/fake_clock_pool.hpp"
 #include "actors/context.hpp"
+#include "actors/divisible.hpp"
 #include "actors/machine.hpp"
 #include "actors/remote/peer_port.hpp"
 #include "core/answer.hpp"
@@ -219,7 +220,9 @@ AppHandle Node::load(std::shared_ptr<const Plan> plan, OutcomeHandler on_firing,
 }
 
 AppHandle Node::join(const AppHandle& loaded, OutcomeHandler on_firing) {
-  if (!has_independent_requests(*loaded.plan)) {
+  const bool is_served = impl_->context.options.recorder != nullptr;
+  if (!has_independent_requests(*loaded.plan) &&
+      !(is_served && may_span_served_shards(loaded, false))) {
     throw UsageError{"the app " + quote(loaded.plan->spec.name) + " must stay on one shard"};
   }
   if (loaded.loader == impl_->context.shard) throw Error{"a shard cannot join its own version"};
@@ -340,6 +343,10 @@ void Node::store_call(const AppHandle& app, RemoteAsyncCall call,
 
 void Node::flush(const AppHandle& app, Duration timeout, std::function<void(bool)> done) {
   impl_->tell(app, event::Flush{timeout, answer_with(false, std::move(done))});
+}
+
+void Node::feed(std::string name, TriggerFeed feed) {
+  impl_->send(to_coordinator::Feed{std::move(name), std::move(feed)});
 }
 
 void Node::inspect(const AppHandle& app, RequestId request,

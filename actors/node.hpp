@@ -57,7 +57,7 @@ class Node {
   /// share its zygote, sandbox and store, and its number of executors at work. It does not block,
   /// and the result, which has an ID of its own, is used as that of `load` is. Once the version is
   /// unloaded there, it is here too, and its requests end as cancelled. Throws `UsageError` unless
-  /// the app `has_independent_requests`.
+  /// the app `has_independent_requests`, or `may_span_served_shards`.
   AppHandle join(const AppHandle& loaded, OutcomeHandler on_firing = {});
 
   /// The one way to start a request. With no `recorder`, it throws `Error` past
@@ -122,6 +122,9 @@ class Node {
               std::function<void(PutResult)> done);
   /// As `drain`, but it cancels nothing and gives up at `timeout`, with false.
   void flush(const AppHandle& app, Duration timeout, std::function<void(bool)> done);
+
+  /// On a server's first shard: from the `Recorder` of another.
+  void feed(std::string name, TriggerFeed feed);
 
   /// Empty if the request is not running.
   void inspect(const AppHandle& app, RequestId request, std::function<void(RequestActivity)> done);

@@ -1,5 +1,6 @@
 #include "actors/apps/app_table.hpp"
 
+#include "actors/divisible.hpp"
 #include "buckets/collections/collection_catalog.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
@@ -95,6 +96,12 @@ ServedVersion* AppTable::find_version(AppId id) const {
 
 void AppTable::add_version(const ServedAppPtr& app, const VersionPtr& version) {
   version->app = app;
+  const Plan& plan = *version->handle.plan;
+  if (has_serial(plan)) {
+    version->serial_use = is_divisible_by_group(plan) ? SerialUse::by_group : SerialUse::anywhere;
+  }
+  version->may_span_shards = may_span_served_shards(version->handle, context_.cluster != nullptr);
+  version->may_span_nodes = has_independent_requests(without_divided_groups(plan));
   for (const FunctionSpec& function : version->handle.plan->spec.functions) {
     const auto known = app->functions.try_emplace(function.name, Metrics::Function{function.name});
     version->functions.push_back(&known.first->second);
@@ -108,6 +115,7 @@ void AppTable::add_version(const ServedAppPtr& app, const VersionPtr& version) {
 
 void AppTable::remove_version(const VersionPtr& version) {
   std::erase(version->app->versions, version);
+  *version->app->waiting_objects -= std::exchange(version->waiting_objects, 0);
   versions_by_number_.erase(version->stored.number);
   versions_by_id_.erase(version->handle.id);
 }

@@ -37,6 +37,7 @@ struct FollowerState {
   EndTallies ends{};        ///< Since its last report.
   bool has_lapsed = false;  ///< Its versions are paused, since its terms have ended.
   bool is_timed = false;    ///< A timer looks at the end of its terms.
+  bool owes_holds = false;  ///< Its `TriggerFeeder` is about to send them.
   std::uint64_t news_of_shards = 0;
   std::shared_ptr<ServedVersion> warmed{};  ///< Joined for a deploy, and not installed yet.
 };

@@ -41,6 +41,9 @@ struct ServiceOptions {
   std::function<void(const std::string& id, const std::optional<std::string>& sealed)> write_secret;
 };
 
+/// In a cluster: where a call may be sent once its body has been read, and has shown its group.
+enum class Detour : std::uint8_t { nowhere, to_home, anywhere };
+
 /// A call or a put, without its objects.
 struct CallOptions {
   [[nodiscard]] bool is_durable() const { return is_async || !idempotency_key.empty(); }
@@ -57,6 +60,7 @@ struct CallOptions {
   /// A later step of an edge request. A drain or a hand-over lets it in, and waits for it.
   bool is_later_step = false;
   FailureAttribution attribution{};
+  Detour detour = Detour::to_home;
 };
 
 /// The version of an app that answers a request at the edge.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sakia/error.hpp>
+#include "core/ids.hpp"
 
 #include <functional>
 #include <string>
@@ -31,6 +32,7 @@ struct Refusal {
   Kind kind = Kind::invalid;
   std::string detail;
   bool is_lasting = false;  ///< For `unavailable`: it does not pass until somebody acts.
+  NodeId holder{};          ///< For `moved`: the follower that has the call's group, if any.
 };
 
 /// A refusal, from a call that has no answer to carry it.

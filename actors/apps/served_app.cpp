@@ -1,5 +1,6 @@
 #include "actors/apps/served_app.hpp"
 
+#include "actors/divisible.hpp"
 #include "core/text.hpp"
 
 #include <algorithm>
@@ -14,6 +15,7 @@ ServedApp::ServedApp(AppStoragePtr its_storage, StoredApp record)
       puts{std::make_shared<AdmissionCounter>()},
       unstarted_children{std::make_shared<AdmissionCounter>()},
       visits{std::make_shared<AdmissionCounter>()},
+      waiting_objects{std::make_shared<std::atomic<std::uint64_t>>(0)},
       rollout{std::move(record)} {}
 
 ServedApp::ServedApp(AppStoragePtr its_storage, StoredApp record, AppCommons shared)
@@ -23,6 +25,7 @@ ServedApp::ServedApp(AppStoragePtr its_storage, StoredApp record, AppCommons sha
       puts{std::move(shared.puts)},
       unstarted_children{std::move(shared.unstarted_children)},
       visits{std::move(shared.visits)},
+      waiting_objects{std::move(shared.waiting_objects)},
       rollout{std::move(record)} {}
 
 Refusal ServedApp::not_loaded() const {
@@ -38,6 +41,13 @@ const VersionPtr& ServedApp::pin_of(std::uint64_t version) const {
     if (*pin && (*pin)->stored.number == version) return *pin;
   }
   return none;
+}
+
+bool ServedApp::is_fed_by_shards() const {
+  return std::ranges::any_of(versions, [](const VersionPtr& version) {
+    return version->may_span_shards &&
+           std::ranges::any_of(version->handle.plan->triggers, is_across_requests);
+  });
 }
 
 RouteClaims ServedApp::claims() const {

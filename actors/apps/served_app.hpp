@@ -13,18 +13,28 @@
 #include "core/route_map.hpp"
 #include "net/async/strand.hpp"
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace sakia::impl {
 
+struct AppGroups;
 struct CollectionCatalog;
 struct LocalEndpoint;
 struct ServedApp;
+
+/// In which groups a version's requests may fire `serial` functions.
+enum class SerialUse : std::uint8_t {
+  none,
+  by_group,  ///< Its plan `is_divisible_by_group`.
+  anywhere,
+};
 
 /// A loaded version. Only its counts change once it is in the `AppTable`.
 struct ServedVersion {
@@ -43,6 +53,12 @@ struct ServedVersion {
   std::shared_ptr<LocalEndpoint> endpoint{};
   std::vector<TimetablePtr> schedules{};
   bool has_backlog = false;  ///< So large that sources should wait.
+  // The `AppTable` sets these three.
+  SerialUse serial_use = SerialUse::none;
+  bool may_span_shards = false;
+  bool may_span_nodes = false;
+  /// On a further shard: when the requests began that its `TriggerFeeder` holds triggers back for.
+  std::multiset<Time> unstarted{};
 };
 
 using VersionPtr = std::shared_ptr<ServedVersion>;
@@ -67,6 +83,7 @@ struct AppCommons {
   std::shared_ptr<AdmissionCounter> puts;
   std::shared_ptr<AdmissionCounter> unstarted_children;
   std::shared_ptr<AdmissionCounter> visits;
+  std::shared_ptr<std::atomic<std::uint64_t>> waiting_objects;
 };
 
 /// A deployed app: its versions, and its figures.
@@ -75,7 +92,7 @@ struct ServedApp {
   ServedApp(AppStoragePtr its_storage, StoredApp record, AppCommons shared);
 
   [[nodiscard]] AppCommons commons() const {
-    return {slot, admitted, puts, unstarted_children, visits};
+    return {slot, admitted, puts, unstarted_children, visits, waiting_objects};
   }
   /// Whether new calls start here. Otherwise they go to its home.
   [[nodiscard]] bool takes_calls() const {
@@ -100,6 +117,8 @@ struct ServedApp {
   [[nodiscard]] bool is_idle(const ServedVersion& version) const {
     return &version == previous.get() && version.active_requests + version.followers_requests == 0;
   }
+  /// Whether further shards may send objects to its cross-request triggers.
+  [[nodiscard]] bool is_fed_by_shards() const;
   /// What the versions that take traffic claim at the edge.
   [[nodiscard]] RouteClaims claims() const;
   /// Of the event-time triggers that its versions have.
@@ -116,6 +135,8 @@ struct ServedApp {
   const std::shared_ptr<AdmissionCounter> visits;  ///< The `edge_requests` of all shards.
   const std::shared_ptr<OpenEdgeRequests> edge_requests =
       std::make_shared<OpenEdgeRequests>(visits);
+  /// The sum of those of its versions at the first shard.
+  const std::shared_ptr<std::atomic<std::uint64_t>> waiting_objects;
 
   // Only the coroutine that has `AppUpdater`'s turn changes this group, or the record in `rollout`.
   Rollout rollout;
@@ -132,6 +153,7 @@ struct ServedApp {
   bool is_deleted = false;
   std::uint64_t revision = 1;                  ///< As in `FollowerTerms`.
   std::shared_ptr<CollectionCatalog> catalog;  ///< From its first version with collections on.
+  std::uint64_t drains = 0;                    ///< That are under way.
   std::uint64_t flush_round = 0;               ///< See `AppUpdater::flush_previous`.
 
   // These two are the `ScheduleRunner`'s.
@@ -149,6 +171,8 @@ struct ServedApp {
   // These two are the first shard's.
   bool shards_take_calls = false;
   CallLengths call_lengths;
+  /// From its first version with `serial` on, unless it can have no followers.
+  std::shared_ptr<AppGroups> groups;
 
   std::uint64_t active_requests = 0;
   std::uint64_t followers_requests = 0;  ///< As they last reported them.

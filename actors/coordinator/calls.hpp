@@ -61,6 +61,10 @@ struct Drain {
   std::optional<Duration> timeout;
   std::shared_ptr<void> done;
 };
+struct Feed {
+  std::string name;
+  TriggerFeed feed;
+};
 struct Snapshot {
   AppId app{};
   std::string collection;
@@ -107,6 +111,6 @@ using CoordinatorCall =
                  to_coordinator::Remove, to_coordinator::Drain, to_coordinator::Answer,
                  to_coordinator::Snapshot, to_coordinator::Tell, to_coordinator::Stored,
                  to_coordinator::TakeNoWork, to_coordinator::FromNetwork, to_coordinator::StoreCall,
-                 to_coordinator::Job>;
+                 to_coordinator::Job, to_coordinator::Feed>;
 
 }  // namespace sakia::impl

@@ -94,6 +94,7 @@ void CheckpointCoordinator::on(to_coordinator::Install& install) {
     ownership->add(app, deployment, *version->plan);
     version->ownership = ownership;
     version->deployment = deployment;
+    if (recorder_->feeds_triggers()) ownership->own_none();
   }
   if (ownership == nullptr) return;
   ownership->assign();
@@ -141,6 +142,13 @@ void CheckpointCoordinator::on(to_coordinator::Remove& remove) {
   record_ends(std::move(ended));
 }
 
+void CheckpointCoordinator::on(to_coordinator::Feed& feed) {
+  const auto ownership = ownerships_.find(feed.name);
+  if (ownership == ownerships_.end()) return;
+  ownership->second.apply(std::move(feed.feed));
+  pass_on_from(ownership->second);
+}
+
 void CheckpointCoordinator::abandon(AppId app, Time now) {
   now_ = now;
   Version* version = find(app);
@@ -168,6 +176,7 @@ void CheckpointCoordinator::unload(AppId app) {
   version.ownership->remove(app);
   version.ownership->assign();
   pass_on_from(*version.ownership);
+  feed_triggers(version);
   if (version.ownership->is_empty()) ownerships_.erase(version.plan->spec.name);
 }
 
@@ -230,6 +239,7 @@ void CheckpointCoordinator::end_resuming(Version& version) {
   if (version.ownership == nullptr) return;
   version.ownership->end_resuming();
   pass_on_from(*version.ownership);
+  feed_triggers(version);
 }
 
 void CheckpointCoordinator::move_request(Version& from, const Checkpoint& checkpoint) {
@@ -453,6 +463,14 @@ void CheckpointCoordinator::store(Version& version, OwnerId owner, news::CommitB
     if (for_sinks.run) post(for_sinks);
     post(stored);
   });
+  // Only now, so that the journal has its outbox entries before the first shard can erase them.
+  if (version.ownership != nullptr) feed_triggers(version);
+}
+
+void CheckpointCoordinator::feed_triggers(const Version& version) {
+  if (auto feed = version.ownership->take_feed()) {
+    recorder_->feed(version.plan->spec.name, std::move(*feed));
+  }
 }
 
 void CheckpointCoordinator::on(to_coordinator::Stored& stored) {

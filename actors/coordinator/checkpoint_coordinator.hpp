@@ -142,6 +142,7 @@ class CheckpointCoordinator {
   void on(to_coordinator::Install& install);
   void on(to_coordinator::Retire& retire);
   void on(to_coordinator::Remove& remove);
+  void on(to_coordinator::Feed& feed);
   void on(to_coordinator::Snapshot& snapshot) const;
   void on(to_coordinator::Drain& drain);
   void on(to_coordinator::Answer& answer) { answers.push_back(std::move(answer)); }
@@ -179,6 +180,8 @@ class CheckpointCoordinator {
 
   void store(Version& version, OwnerId owner, news::CommitBatch& batch, ProposalId proposal = {});
   void pass_on_from(TriggerOwnership& ownership);
+  /// On a further shard: tells the first what is new for the app's triggers.
+  void feed_triggers(const Version& version);
   /// Whether requests or writes of the version are on their way outside its own engine.
   [[nodiscard]] bool has_remote_work(const Version& version) const;
   void hold_drains(Version& version, Time now) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/coordinator/trigger_feed.hpp"
 #include "buckets/checkpoint.hpp"
 #include "buckets/work.hpp"
 
@@ -59,6 +60,10 @@ class Recorder {
   virtual void start_child(ChildStart /*start*/, const ChildCaller& /*caller*/) {}
   /// A request that has called others has left this node. It comes before its end is told.
   virtual void abandon_children(RequestId /*parent*/) {}
+
+  /// Whether another shard has the cross-request triggers. It then gets what `feed` does.
+  [[nodiscard]] virtual bool feeds_triggers() const { return false; }
+  virtual void feed(const std::string& /*app*/, TriggerFeed /*feed*/) {}
 
  protected:
   ~Recorder() = default;

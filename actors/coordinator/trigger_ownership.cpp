@@ -50,6 +50,7 @@ void TriggerOwnership::on_resume(AppId app, const Checkpoint& checkpoint, Time n
   ++version.resume_count;
   const auto is_elsewhere = [&](const auto& entry) {
     if (!entry.second.keeps_order) return false;
+    if (owns_none_) return true;
     const Owner& owner = owners_.at(entry.first);
     return owner.app != app || owner.is_yielding;
   };
@@ -72,10 +73,38 @@ Time TriggerOwnership::hold_of(const std::string& trigger) const {
     hold = std::min(hold, found->second.hold);
     if (!version.unreported.empty()) hold = std::min(hold, version.unreported.front().second);
   }
+  for (const auto& [source, holds] : holds_of_shards_) {
+    const auto found = holds.find(trigger);
+    if (found != holds.end()) hold = std::min(hold, found->second);
+  }
   return hold;
 }
 
+TriggerFeed& TriggerOwnership::next_feed() {
+  return feed_ ? *feed_ : feed_.emplace(TriggerFeed{.holds = fed_holds_});
+}
+
+void TriggerOwnership::feed_holds() {
+  TriggerFeed::Holds holds;
+  for (const Version& version : versions_) {
+    for (const auto& [name, trigger] : version.triggers) {
+      if (const Time hold = hold_of(name); hold != never) holds[name] = hold;
+    }
+  }
+  if (holds != fed_holds_) next_feed().holds = fed_holds_ = std::move(holds);
+}
+
+void TriggerOwnership::apply(TriggerFeed feed) {
+  for (auto& [id, entry] : feed.entries) {
+    streams_.outbox_entries.emplace(id, std::move(entry));
+    deliver(id);
+  }
+  holds_of_shards_[feed.source] = std::move(feed.holds);
+  update_holds();
+}
+
 void TriggerOwnership::update_holds() {
+  if (owns_none_) return feed_holds();
   for (auto& [name, owner] : owners_) {
     const Time hold = hold_of(name);
     if (owner.is_yielding || std::exchange(owner.hold, hold) == hold) continue;
@@ -89,6 +118,7 @@ const TriggerOwnership::Version& TriggerOwnership::newest_with(const std::string
 }
 
 void TriggerOwnership::assign() {
+  if (owns_none_) return update_holds();
   for (const Version& version : versions_) {
     for (const auto& [name, trigger] : version.triggers) {
       if (&newest_with(name) == &version) assign(name, version);
@@ -149,6 +179,23 @@ void TriggerOwnership::adopt(const std::string& trigger, const Version& version)
   if (keeps_order) out.emplace_back(version.app, event::Hold{index, hold});
 }
 
+void TriggerOwnership::deliver(OutboxEntryId id) {
+  if (owns_none_) {
+    next_feed().entries.emplace_back(id, std::move(streams_.outbox_entries.extract(id).mapped()));
+    return;
+  }
+  const OutboxEntry& outbox_entry = streams_.outbox_entries.at(id);
+  const auto owner = owners_.find(outbox_entry.trigger);
+  if (owner == owners_.end() || owner->second.is_yielding) return;  // The next one gets it.
+  Owner& to = owner->second;
+  // They are in no order, so a trigger that keeps one waits until it has them all.
+  if (find(to.app)->triggers.at(outbox_entry.trigger).keeps_order &&
+      std::exchange(to.hold, InputQueue::hold_all) != InputQueue::hold_all) {
+    out.emplace_back(to.app, event::Hold{to.trigger, to.hold});
+  }
+  out.emplace_back(to.app, event::Deliver{to.trigger, id, outbox_entry});
+}
+
 void TriggerOwnership::apply(AppId from, const news::CommitBatch& commit_batch) {
   const Changes& changes = commit_batch.changes;
   for (const Changes::StreamChange& change : changes.streams) {
@@ -161,18 +208,7 @@ void TriggerOwnership::apply(AppId from, const news::CommitBatch& commit_batch) 
   for (const OutboxEntryId& id : changes.delivered_outbox_entries)
     streams_.outbox_entries.erase(id);
 
-  for (const OutboxEntryId& id : commit_batch.forwarded) {
-    const OutboxEntry& outbox_entry = streams_.outbox_entries.at(id);
-    const auto owner = owners_.find(outbox_entry.trigger);
-    if (owner == owners_.end() || owner->second.is_yielding) continue;  // The next one gets it.
-    Owner& to = owner->second;
-    // They are in no order, so a trigger that keeps one waits until it has them all.
-    if (find(to.app)->triggers.at(outbox_entry.trigger).keeps_order &&
-        std::exchange(to.hold, InputQueue::hold_all) != InputQueue::hold_all) {
-      out.emplace_back(to.app, event::Hold{to.trigger, to.hold});
-    }
-    out.emplace_back(to.app, event::Deliver{to.trigger, id, outbox_entry});
-  }
+  for (const OutboxEntryId& id : commit_batch.forwarded) deliver(id);
   // A version with a trigger that keeps an order has no remote shards, so this is its own engine's
   // commit batch.
   Version& version = *find(from);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/coordinator/trigger_feed.hpp"
 #include "buckets/checkpoint.hpp"
 #include "buckets/work.hpp"
 #include "core/ids.hpp"
@@ -8,6 +9,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -31,6 +33,14 @@ class TriggerOwnership {
   void assign();
 
   void apply(AppId from, const news::CommitBatch& commit_batch);
+
+  // A server's further shards feed the triggers of its first.
+
+  /// For a further shard, before the first `assign`.
+  void own_none() { owns_none_ = true; }
+  /// What is new since the last call, if anything is.
+  std::optional<TriggerFeed> take_feed() { return std::exchange(feed_, std::nullopt); }
+  void apply(TriggerFeed feed);
 
   // A trigger that keeps an order waits for the requests that its owner cannot see.
 
@@ -85,11 +95,22 @@ class TriggerOwnership {
   Version* find(AppId app);
   [[nodiscard]] Time hold_of(const std::string& trigger) const;
   void update_holds();
+  /// Sends the trigger's owner an outbox entry. `update_holds` must follow.
+  void deliver(OutboxEntryId id);
+  /// Adds to the next feed, which has the holds of the last until they change.
+  TriggerFeed& next_feed();
+  void feed_holds();
 
   Streams streams_;
   std::vector<Version> versions_;
   std::map<std::string, Owner> owners_;
   std::map<std::string, std::deque<AppId>> waiting_;  ///< For the state of a bucket actor.
+
+  std::map<std::uint32_t, TriggerFeed::Holds> holds_of_shards_;  ///< By source.
+  // On a further shard.
+  bool owns_none_ = false;
+  TriggerFeed::Holds fed_holds_;
+  std::optional<TriggerFeed> feed_;
 };
 
 }  // namespace sakia::impl

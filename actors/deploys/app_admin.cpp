@@ -121,11 +121,18 @@ void AppAdmin::drain(std::string_view name, std::optional<Duration> timeout, Rep
   const Duration time = timeout.value_or(context_.options.default_timeout);
   const ServedAppPtr served = std::get<ServedAppPtr>(app);
   sources_.begin_drain(served);
-  flush(served, later(context_.now(), time),
-        [this, served, reply = std::move(reply)](Answer<Done> answer) {
-          sources_.end_drain(served);
-          reply(std::move(answer));
-        });
+  ++served->drains;
+  const Reply<Done> finish = [this, served, reply = std::move(reply)](Answer<Done> answer) {
+    sources_.end_drain(served);
+    --served->drains;
+    if (served->is_fed_by_shards() && !context_.is_stopping()) followers_.on_change(served->name());
+    reply(std::move(answer));
+  };
+  const auto begin = [this, served, deadline = later(context_.now(), time),
+                      finish](const Followers::Reports& /*reports*/) {
+    flush(served, deadline, finish);
+  };
+  served->is_fed_by_shards() ? followers_.exchange(served, {}, begin) : begin({});
 }
 
 std::optional<Refusal> AppAdmin::why_not_draining(const ServedApp& app, Duration left) const {
@@ -166,6 +173,7 @@ void AppAdmin::flush(const ServedAppPtr& app, Time deadline, const Reply<Done>& 
   const auto again = [=, this] { flush_soon(app, deadline, reply); };
   if (app->versions.size() != kept.size() || flushed >= kept.size()) return again();
   if (!SourceRunner::why_not_drained(*app).empty()) return again();
+  if (app->followers_requests > 0 && app->is_fed_by_shards()) return again();
   const bool is_last = flushed + 1 == kept.size();
   context_.node.flush(kept[flushed], left, [=, this](bool has_drained) {
     if (context_.is_stopping()) return reply(server_is_stopping());

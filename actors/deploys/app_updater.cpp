@@ -1,5 +1,6 @@
 #include "actors/deploys/app_updater.hpp"
 
+#include "actors/divisible.hpp"
 #include "core/log.hpp"
 
 #include <algorithm>
@@ -121,11 +122,8 @@ void AppUpdater::apply_controls(const ServedApp& app) const {
 
 void AppUpdater::flush_previous(const ServedAppPtr& app) {
   const std::uint64_t round = ++app->flush_round;
-  const auto is_shared = [](const TriggerPlan& trigger) {
-    return trigger.type.scope == TriggerType::Scope::app;
-  };
-  if (!app->previous || std::ranges::none_of(app->previous->handle.plan->triggers, is_shared))
-    return;
+  if (!app->previous || app->follower) return;
+  if (std::ranges::none_of(app->previous->handle.plan->triggers, is_across_requests)) return;
   context_.strand.post([this, app, round] { try_to_flush(app, round); });
 }
 
@@ -136,11 +134,14 @@ void AppUpdater::try_to_flush(const ServedAppPtr& app, std::uint64_t round) {
   const auto again = [this, app, round] {
     context_.strand.after(20ms, [this, app, round] { try_to_flush(app, round); });
   };
-  // Another copy of the pin is that of a call whose body is still on its way.
-  if (app->previous->active_requests > 0 || app->previous.use_count() > 1) return again();
-  context_.node.flush(app->previous->handle, 1s, context_.strand.on_loop([again](bool has_drained) {
-    if (!has_drained) again();
-  }));
+  if (!app->is_idle(*app->previous)) return again();
+  check_previous_(app, [this, app, round, again](bool is_unused) {
+    if (!is_unused || round != app->flush_round || context_.is_stopping()) return again();
+    context_.node.flush(app->previous->handle, 1s,
+                        context_.strand.on_loop([again](bool has_drained) {
+                          if (!has_drained) again();
+                        }));
+  });
 }
 
 }  // namespace sakia::impl

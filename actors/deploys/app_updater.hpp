@@ -19,10 +19,17 @@ class AppUpdater {
   template <class T>
   using Step = std::function<Async<T>(const ServedAppPtr&)>;
 
+  /// As `Followers::check_previous`.
+  using CheckPrevious = std::function<void(const ServedAppPtr&, std::function<void(bool)>)>;
+
   /// `on_change` gets an app's name after each change of its versions or controls.
   AppUpdater(const ServiceContext& context, AppTable& apps, VersionLoader& loader,
-             std::function<void(const std::string&)> on_change)
-      : context_{context}, apps_{apps}, loader_{loader}, on_change_{std::move(on_change)} {}
+             std::function<void(const std::string&)> on_change, CheckPrevious check_previous)
+      : context_{context},
+        apps_{apps},
+        loader_{loader},
+        on_change_{std::move(on_change)},
+        check_previous_{std::move(check_previous)} {}
 
   Async<TurnQueue::Turn> turn() { return turns_.take(); }
   /// Runs `step` on the app of that name, with the turn, and replies with its result.
@@ -75,6 +82,7 @@ class AppUpdater {
   AppTable& apps_;
   VersionLoader& loader_;
   const std::function<void(const std::string&)> on_change_;
+  const CheckPrevious check_previous_;
   TurnQueue turns_{context_.strand};
 };
 

@@ -1,5 +1,7 @@
 #include "actors/partitions/followers.hpp"
 
+#include "actors/apps/limits.hpp"
+#include "actors/divisible.hpp"
 #include "core/answer.hpp"
 
 #include <algorithm>
@@ -20,8 +22,7 @@ enum class Reach { shard, node };
 
 bool can_be_followed(const VersionPtr& version, Reach reach) {
   if (!version) return false;
-  return reach == Reach::node ? has_independent_requests(*version->handle.plan)
-                              : version->handle.may_span_shards();
+  return reach == Reach::node ? version->may_span_nodes : version->may_span_shards;
 }
 
 /// Only the home can compare two versions on visitors' requests, by replays and trials.
@@ -33,6 +34,8 @@ bool compares_visitors(const ServedApp& app) {
 }
 
 bool may_take_calls(const ServedApp& app, Reach reach) {
+  // A drain closes windows once the home has no request, so no other shard may have one.
+  if (app.drains > 0 && app.is_fed_by_shards()) return false;
   return can_be_followed(app.current, reach) &&
          (!app.candidate || can_be_followed(app.candidate, reach)) && !compares_visitors(app) &&
          (!app.follower || app.is_spread);
@@ -116,7 +119,8 @@ bool Followers::spreads_over_shards(const ServedAppPtr& app) {
 
 Async<> Followers::warm_shards(const std::string& app, const ServedVersion& version) {
   const ServedAppPtr found = apps_.find(app);
-  if (!found || !found->shards_take_calls || !version.handle.may_span_shards()) co_return;
+  if (!found || !found->shards_take_calls) co_return;
+  if (!may_span_served_shards(version.handle, context_.cluster != nullptr)) co_return;
   FollowerQuestion question;
   question.warm = offer_of(version);
   co_await ask(found, question);
@@ -179,7 +183,15 @@ void Followers::exchange(const ServedAppPtr& app, const FollowerQuestion& questi
   if (compares_visitors(*app) && !app->candidate) {
     exchange_after(app->slot->number, watch_poll_time);
   }
-  const std::uint64_t number = ++state->exchanges;
+  const std::uint64_t number = ++exchanges_;
+  // Slots are lent to the nodes of a cluster, and to the shards of a server alone.
+  const Reach lent_to = context_.cluster != nullptr ? Reach::node : Reach::shard;
+  const auto slots = question.warm && lent_to == Reach::node
+                         ? nullptr
+                         : slots_.next_terms(*app, number, may_take_calls(*app, lent_to));
+  if (slots && question.patience == Duration::max()) {
+    done = confirming(app, *state, number, std::move(done));
+  }
   const auto collected = std::make_shared<Collected>(state->members.size(), std::move(done));
   for (const MemberPtr& member : state->members) {
     if (question.warm && !member->is_shard) {
@@ -187,9 +199,29 @@ void Followers::exchange(const ServedAppPtr& app, const FollowerQuestion& questi
       continue;
     }
     member->waiting[number] = std::bind_front(&Collected::add, collected);
-    send(app, member, number,
-         terms_of(*app, question, member->is_shard ? Reach::shard : Reach::node));
+    const Reach reach = member->is_shard ? Reach::shard : Reach::node;
+    FollowerTerms terms = terms_of(*app, question, reach);
+    if (reach == lent_to) terms.slots = slots;
+    send(app, member, number, std::move(terms));
   }
+}
+
+std::function<void(Followers::Reports)> Followers::confirming(const ServedAppPtr& app,
+                                                              const Followed& state,
+                                                              std::uint64_t exchange,
+                                                              std::function<void(Reports)> done) {
+  // A new home has no links yet.
+  const auto nodes = std::ranges::count(state.members, false, &Member::is_shard);
+  if (nodes < std::ssize(app->storage->others)) return done;
+  return [this, app, exchange, done = std::move(done)](Reports reports) {
+    Time clock{};
+    for (const FollowerReport& report : reports) {
+      clock = std::max(
+          clock, report.is_missing ? context_.now() + limits::confirmed_time : report.slots.clock);
+    }
+    slots_.on_exchanged(app, exchange, clock);
+    done(std::move(reports));
+  };
 }
 
 void Followers::send(const ServedAppPtr& app, const MemberPtr& member, std::uint64_t exchange,
@@ -208,11 +240,14 @@ void Followers::send(const ServedAppPtr& app, const MemberPtr& member, std::uint
     context_.strand.after(std::clamp(*end - uptime(), Duration{}, terms.question.patience),
                           [finish] { finish({.is_missing = true}); });
   }
+  const bool has_slots = terms.slots != nullptr;
   member->link->exchange(std::move(terms),
-                         [this, app, member, exchange, finish](FollowerReport report) {
+                         [this, app, member, exchange, has_slots, finish](FollowerReport report) {
                            if (member->link == nullptr) return;
                            if (report.is_missing && member->link->terms_end() > uptime()) return;
                            if (!report.is_missing) take(*app, *member, exchange, report);
+                           if (!report.is_missing && has_slots)
+                             slots_.on_report(app, exchange, report.slots);
                            finish(std::move(report));
                          });
 }
@@ -308,6 +343,23 @@ VersionsActivity Followers::activity_in(const Reports& reports) {
     for (const auto& [version, activity] : report.activity) add_activity(sum[version], activity);
   }
   return sum;
+}
+
+void Followers::check_previous(const ServedAppPtr& app, std::function<void(bool)> done) {
+  auto judge = [this, app, done = std::move(done)](const Reports& reports) {
+    if (!app->previous || std::ranges::any_of(reports, &FollowerReport::uses_previous)) {
+      return done(false);
+    }
+    // Any further copy of the pin is that of a call whose body is still on its way.
+    long pins = 1;
+    if (const auto state = followed_.find(app->slot->number); state != followed_.end()) {
+      pins += std::ranges::count_if(state->second->members, [&](const MemberPtr& member) {
+        return member->versions.contains(app->previous->stored.number);
+      });
+    }
+    done(app->is_idle(*app->previous) && app->previous.use_count() <= pins);
+  };
+  app->is_fed_by_shards() ? exchange(app, {}, std::move(judge)) : judge({});
 }
 
 void Followers::on_change(const std::string& app) {

@@ -3,6 +3,7 @@
 #include "actors/apps/app_reports.hpp"
 #include "actors/apps/app_table.hpp"
 #include "actors/partitions/messages.hpp"
+#include "actors/partitions/slot_exchange.hpp"
 
 #include <cstdint>
 #include <functional>
@@ -25,8 +26,9 @@ class Followers {
   /// Counts ends towards the watch on a rollout.
   using OnEnds = std::function<void(const EndKind& kind, const RequestCounts& ends)>;
 
-  Followers(const ServiceContext& context, const AppTable& apps, OnEnds on_ends)
-      : context_{context}, apps_{apps}, on_ends_{std::move(on_ends)} {}
+  Followers(const ServiceContext& context, const AppTable& apps, SlotExchange& slots,
+            OnEnds on_ends)
+      : context_{context}, apps_{apps}, slots_{slots}, on_ends_{std::move(on_ends)} {}
 
   /// A shard of this node. Before the first app is loaded. It follows every app or, in a cluster,
   /// each from the time at which its calls are first short.
@@ -53,6 +55,9 @@ class Followers {
   /// The same for every app that has had requests at a follower, or only for the filter's.
   void gather(const FollowerQuestion& question, std::function<void(Reports)> done);
 
+  /// Tells `done` whether the app has a previous version that no request or admitted call uses.
+  void check_previous(const ServedAppPtr& app, std::function<void(bool)> done);
+
   /// The sum of the reports.
   static VersionsActivity activity_in(const Reports& reports);
 
@@ -60,6 +65,10 @@ class Followers {
   void on_change(const std::string& app);
   /// A follower has something to report.
   void on_news(AppNumber app);
+  /// As `SlotExchange::on_lost`.
+  void on_lost(const ServedAppPtr& app, PartitionId partition, Time back_at) {
+    slots_.on_lost(app, partition, back_at);
+  }
 
  private:
   struct Member {
@@ -78,7 +87,6 @@ class Followers {
   using MemberPtr = std::shared_ptr<Member>;
   struct Followed {
     std::vector<MemberPtr> members;
-    std::uint64_t exchanges = 0;
     bool has_shards = false;
     bool has_had_news = false;
     bool is_due = false;  ///< A timer will begin an exchange.
@@ -89,6 +97,10 @@ class Followers {
   bool judge_calls(ServedApp& app) const;
   std::shared_ptr<Followed> followed(const ServedApp& app);
   void exchange_after(AppNumber app, Duration delay);
+  /// Has the end of an exchange confirm the slots that its terms have closed.
+  std::function<void(Reports)> confirming(const ServedAppPtr& app, const Followed& state,
+                                          std::uint64_t exchange,
+                                          std::function<void(Reports)> done);
   /// `member` must have the exchange among those that are `waiting`.
   void send(const ServedAppPtr& app, const MemberPtr& member, std::uint64_t exchange,
             FollowerTerms terms);
@@ -100,7 +112,9 @@ class Followers {
 
   const ServiceContext& context_;
   const AppTable& apps_;
+  SlotExchange& slots_;
   const OnEnds on_ends_;
+  std::uint64_t exchanges_ = 0;
   std::vector<FollowerLink*> shards_;
   std::map<AppNumber, std::shared_ptr<Followed>> followed_;
 };

@@ -22,6 +22,8 @@ void hand_figures_over(ServedApp& app, FollowerReport& report) {
     report.active_requests[version->stored.number] =
         version->active_requests + version->followers_requests;
   }
+  report.uses_previous =
+      app.previous && (!app.is_idle(*app.previous) || app.previous.use_count() > 1);
   app.follower->has_news = false;
 }
 
@@ -53,6 +55,7 @@ void Following::on_terms(FollowerTerms terms, Answer answer) {
     if (auto events = events_.copy_of(id)) own.events.emplace(id, std::move(*events));
     release(id);
   }
+  slots_.on_terms(app, std::move(terms.slots));
   if (question.list) own.listed = list_unstored(context_, *app, requests_, *question.list);
   if (question.warm) return warm(app, *question.warm, std::move(answer));
   shards_.exchange(app, question,
@@ -69,14 +72,17 @@ void Following::on_terms(FollowerTerms terms, Answer answer) {
 void Following::report(const ServedAppPtr& app, bool wants_activity, FollowerReport so_far,
                        Answer answer) {
   VersionsActivity of_shards = std::move(so_far.activity);
-  inspect_versions(context_, wants_activity ? app->versions : std::vector<VersionPtr>{},
-                   std::move(of_shards),
-                   [app, whole = std::move(so_far),
-                    answer = std::move(answer)](VersionsActivity activity) mutable {
-                     whole.activity = std::move(activity);
-                     hand_figures_over(*app, whole);
-                     answer(std::move(whole));
-                   });
+  inspect_versions(
+      context_, wants_activity ? app->versions : std::vector<VersionPtr>{}, std::move(of_shards),
+      [this, app, whole = std::move(so_far),
+       answer = std::move(answer)](VersionsActivity activity) mutable {
+        whole.activity = std::move(activity);
+        slots_.after_guests(app, [this, app, whole = std::move(whole), answer]() mutable {
+          hand_figures_over(*app, whole);
+          whole.slots = slots_.report(*app);
+          answer(std::move(whole));
+        });
+      });
 }
 
 void Following::watch_terms(const ServedAppPtr& app) {

@@ -17,7 +17,7 @@ class Following {
 
   /// `on_news` must have the home begin an exchange about that app soon.
   Following(const ServiceContext& context, AppTable& apps, LiveRequestTable& requests,
-            RequestEvents& events, AppUpdater& updater, Followers& shards,
+            RequestEvents& events, AppUpdater& updater, Followers& shards, SlotExchange& slots,
             std::function<void(AppNumber)> on_news)
       : context_{context},
         apps_{apps},
@@ -25,6 +25,7 @@ class Following {
         events_{events},
         updater_{updater},
         shards_{shards},
+        slots_{slots},
         on_news_{std::move(on_news)} {}
 
   /// As `FollowerLink::exchange`, but `answer` is called on this shard's loop.
@@ -53,6 +54,7 @@ class Following {
   RequestEvents& events_;
   AppUpdater& updater_;
   Followers& shards_;
+  SlotExchange& slots_;
   const std::function<void(AppNumber)> on_news_;
 };
 

@@ -3,6 +3,7 @@
 
 #include "actors/apps/options.hpp"
 #include "actors/apps/served_app.hpp"
+#include "actors/partitions/slot_messages.hpp"
 #include "actors/requests/event_log.hpp"
 
 #include <cstdint>
@@ -49,6 +50,7 @@ struct FollowerTerms {
   Duration end{};                               ///< By `uptime`, if the home is another node.
   AdmittedLoad elsewhere{};                     ///< On all nodes but the follower's.
   FollowerQuestion question{};
+  std::shared_ptr<const SlotTerms> slots{};  ///< Null for an app with no `groups`.
 };
 
 struct FollowerReport {
@@ -61,6 +63,8 @@ struct FollowerReport {
   std::map<std::uint64_t, AppActivity> activity;  ///< By version.
   std::vector<RequestHead> listed;
   std::map<RequestId, EventLog> events;  ///< Of the requests that a shard has released.
+  SlotReport slots{};
+  bool uses_previous = false;  ///< A shard has a request or an admitted call of that version.
 };
 
 /// The home's way to a follower.

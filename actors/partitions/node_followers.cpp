@@ -19,7 +19,10 @@ void NodeFollowers::see(const AppStoragePtr& storage, const Claims& claims) {
     Partition& partition = known.partitions[id];
     if (partition.app != app) relink(partition, app, app ? link_to(storage, claims, id) : nullptr);
   }
-  for (const PartitionId id : orphans) context_.strand.spawn(adopt(storage, id));
+  for (const PartitionId id : orphans) {
+    followers_.on_lost(app, id, never);
+    context_.strand.spawn(adopt(storage, id));
+  }
   if (!is_ticking_) tick();
 }
 
@@ -97,6 +100,7 @@ Async<> NodeFollowers::resume(const AppStoragePtr& storage, PartitionId partitio
   known.roster.on_adopted(partition, storage->others);
   auto gone = known.partitions.extract(partition);
   relink(gone.mapped(), nullptr, nullptr);
+  followers_.on_lost(app, partition, context_.now() + limits::time_to_stop);
   log(LogLevel::info, "adopted a follower's partition, with " + counted(count, "request"),
       {storage->app});
 }

@@ -13,7 +13,7 @@ inline auto fields(AdmittedLoad& v) { return std::tie(v.count, v.bytes); }
 inline auto fields(RequestFilter& v) { return std::tie(v.app, v.state, v.limit, v.before); }
 inline auto fields(NodeTerms& v) {
   return std::tie(v.partition, v.stamp, v.revision, v.is_deleted, v.takes_calls, v.versions,
-                  v.elsewhere, v.question.wants_activity, v.question.list, v.releases);
+                  v.elsewhere, v.question.wants_activity, v.question.list, v.releases, v.slots);
 }
 inline auto fields(Histogram& v) {
   return std::apply([&v](auto&... bucket) { return std::tie(v.sum, bucket...); }, v.buckets);
@@ -36,7 +36,9 @@ constexpr std::uint64_t exchange_format = 1;
 using PackedTerms = std::pair<NodeTerms, std::string>;
 
 struct PackedReport {
-  auto fields() { return std::tie(active_requests, admitted, figures, ends, activity, listed); }
+  auto fields() {
+    return std::tie(active_requests, admitted, figures, ends, activity, listed, slots);
+  }
 
   std::vector<std::pair<std::uint64_t, std::uint64_t>> active_requests;
   AdmittedLoad admitted;
@@ -44,6 +46,7 @@ struct PackedReport {
   std::vector<std::pair<EndKind, RequestCounts>> ends;
   std::vector<std::pair<std::uint64_t, AppActivity>> activity;
   std::vector<std::string> listed;
+  SlotReport slots;
 };
 
 template <class T>
@@ -73,7 +76,8 @@ std::string encode(FollowerReport report) {
                       std::move(report.figures),
                       {report.ends.begin(), report.ends.end()},
                       {report.activity.begin(), report.activity.end()},
-                      {}};
+                      {},
+                      std::move(report.slots)};
   for (const RequestHead& head : report.listed) packed.listed.push_back(to_bytes(head));
   return Packer{}.pack(exchange_format, packed).bytes;
 }
@@ -83,6 +87,7 @@ FollowerReport decode_report(std::string_view bytes) {
   FollowerReport report;
   report.active_requests.insert(packed.active_requests.begin(), packed.active_requests.end());
   report.admitted = packed.admitted;
+  report.slots = std::move(packed.slots);
   report.figures = std::move(packed.figures);
   report.ends.insert(packed.ends.begin(), packed.ends.end());
   report.activity.insert(packed.activity.begin(), packed.activity.end());

@@ -24,6 +24,7 @@ struct NodeTerms {
   AdmittedLoad elsewhere{};
   FollowerQuestion question{};        ///< Without its `releases`.
   std::vector<RequestId> releases{};  ///< All that the follower may not have heard of.
+  std::shared_ptr<const SlotTerms> slots{};
 };
 
 std::string encode(const NodeTerms& terms);

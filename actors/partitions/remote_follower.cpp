@@ -10,6 +10,7 @@ void RemoteFollower::exchange(FollowerTerms terms, std::function<void(FollowerRe
   terms_.is_deleted = terms.is_deleted;
   terms_.takes_calls = terms.takes_calls;
   terms_.elsewhere = terms.elsewhere;
+  terms_.slots = std::move(terms.slots);
   terms_.versions.clear();
   for (const OfferedVersion& one : terms.versions) terms_.versions.push_back(one.stored.number);
   for (const RequestId id : terms.question.releases) terms_.releases.push_back(id);
@@ -47,6 +48,7 @@ void RemoteFollower::on_answer(std::size_t served, std::size_t releases,
   FollowerReport report{.is_missing = true};
   if (auto* found = std::get_if<FollowerReport>(&decoded)) {
     report = std::move(*found);
+    report.slots.holder.node = node_;
     lease_.on_report(home_.uptime());
     terms_.releases.erase(terms_.releases.begin(),
                           terms_.releases.begin() + static_cast<std::ptrdiff_t>(releases));

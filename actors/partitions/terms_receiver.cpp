@@ -78,6 +78,7 @@ FollowerTerms TermsReceiver::terms_of(const Partition& partition, const VersionP
   terms.end = partition.lease.end();
   terms.elsewhere = given.elsewhere;
   terms.question = given.question;
+  terms.slots = given.slots;
   if (loaded) terms.loaded.push_back(loaded);
   return terms;
 }

@@ -58,6 +58,10 @@ std::optional<Refusal> Admission::admit_to(ServedApp& app, AdmittedInput::Terms&
   call.version = std::move(options.version);
   if (!call.version || call.version->app.get() != &app) call.version = app.pick_version();
   if (!call.version) return app_has_moved(app.name());
+  if (app.storage->is_follower && options.detour == Detour::nowhere &&
+      call.version->serial_use != SerialUse::none) {
+    return app_has_moved(app.name());
+  }
   call.permit = std::move(permit);
   return std::nullopt;
 }
@@ -78,9 +82,7 @@ std::optional<Refusal> Admission::overload(const ServedApp& app, bool is_durable
   if (const SinkStatus* sink = app.full_sink()) {
     return Refusal{Refusal::Kind::overloaded, "overloaded: " + describe_backlog(*sink)};
   }
-  std::uint64_t waiting = 0;
-  for (const VersionPtr& version : app.versions) waiting += version->waiting_objects;
-  if (waiting >= limits::waiting_objects) {
+  if (*app.waiting_objects >= limits::waiting_objects) {
     return at_limit(std::to_string(limits::waiting_objects) +
                     " objects wait for the app's cross-request triggers");
   }

@@ -242,6 +242,8 @@ std::optional<Refusal> AdmittedInput::charge() {
   return std::nullopt;
 }
 
+const std::vector<ObjectPtr>& AdmittedInput::objects() const { return state_->objects; }
+
 std::vector<ObjectPtr> AdmittedInput::take_objects() { return std::exchange(state_->objects, {}); }
 
 std::string AdmittedInput::take_digest() { return state_->digest ? state_->digest->finish() : ""; }

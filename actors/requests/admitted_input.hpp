@@ -17,6 +17,8 @@
 
 namespace sakia::impl {
 
+class SlotUse;
+
 /// An admitted call, put or upload, whose objects are being written into the store. It holds its
 /// permit until it is handed back to the service or destroyed, which must be before
 /// the service is. One thread at a time may use it. Its calls throw `Refused`; drop it then.
@@ -33,6 +35,7 @@ class AdmittedInput {
 
     std::shared_ptr<AppStore> store;
     Permit permit;
+    std::shared_ptr<SlotUse> slot_use{};  ///< Once its groups are known to be here.
     std::optional<std::uint64_t> body_size;
     std::size_t most_objects = limits::call_objects;
     std::optional<std::uint64_t> most_bytes;  ///< By default, all that the store can hold.
@@ -71,6 +74,7 @@ class AdmittedInput {
   /// Counts the body among the app's inputs, unless those are at their limit. Until then it counts
   /// for nothing, so that a slow sender keeps no other call out.
   [[nodiscard]] std::optional<Refusal> charge();
+  [[nodiscard]] const std::vector<ObjectPtr>& objects() const;
   std::vector<ObjectPtr> take_objects();
   /// What tells a repeat from another call with the same idempotency key. Empty if it has no key.
   /// Call it once.

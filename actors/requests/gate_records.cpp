@@ -8,7 +8,8 @@
 
 namespace sakia::impl {
 
-GateHistory GateRecords::open(const std::string& app) {
+GateHistory GateRecords::open(const std::string& app, GroupCommander commander) {
+  slots_.on_open(app, std::move(commander));
   App& known = known_[app];
   if (++known.open_versions == 1 && known.history.attempts_until > context_.now()) {
     log(LogLevel::info, "its groups and rates wait for the attempts of its former coordinator",
@@ -21,7 +22,12 @@ void GateRecords::close(const std::string& app, Time attempts_until) {
   App& known = known_.at(app);
   known.own_attempts_until = std::max(known.own_attempts_until, attempts_until);
   if (--known.open_versions > 0 || context_.phase == ServicePhase::stopped) return;
+  slots_.on_close(app);
   if (!apps_.find(app)) known_.erase(app);
+}
+
+void GateRecords::on_groups(std::vector<GroupNews> news) {
+  if (context_.phase != ServicePhase::stopped) slots_.on_news(std::move(news));
 }
 
 void GateRecords::record_start(const std::string& app, const std::string& function, Time time,
@@ -71,6 +77,7 @@ bool GateRecords::can_hand_over(const ServedApp& app) {
   const auto is_known = [&](const VersionPtr& version) {
     return is_gated(version) || !version->has_side_effects;
   };
+  if (app.groups && app.groups->ledger && app.groups->ledger->has_lost_slots()) return false;
   return std::ranges::any_of(app.versions, is_gated) && std::ranges::all_of(app.versions, is_known);
 }
 

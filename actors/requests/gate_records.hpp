@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/apps/app_table.hpp"
+#include "actors/partitions/slot_exchange.hpp"
 #include "actors/scheduler/gate_recorder.hpp"
 
 #include <cstddef>
@@ -18,13 +19,14 @@ namespace sakia::impl {
 /// it runs anything.
 class GateRecords final : public GateRecorder {
  public:
-  GateRecords(const ServiceContext& context, const AppTable& apps)
-      : context_{context}, apps_{apps} {}
+  GateRecords(const ServiceContext& context, const AppTable& apps, SlotExchange& slots)
+      : context_{context}, apps_{apps}, slots_{slots} {}
 
-  GateHistory open(const std::string& app) override;
+  GateHistory open(const std::string& app, GroupCommander commander) override;
   void close(const std::string& app, Time attempts_until) override;
   void record_start(const std::string& app, const std::string& function, Time time,
                     std::function<void()> stored) override;
+  void on_groups(std::vector<GroupNews> news) override;
 
   /// For an app that comes from the store, before any version is loaded. Throws `Error`.
   Async<> restore(const ServedAppPtr& app, ThreadPool& pool);
@@ -33,6 +35,7 @@ class GateRecords final : public GateRecorder {
 
   /// Whether the next coordinator can be told when the app's attempts end. That is so if the app
   /// has `serial` or `rate`, and all its `side_effects` functions are scheduled by this node.
+  /// Nor may a follower have gone with groups just now.
   static bool can_hand_over(const ServedApp& app);
   /// Whether the scheduler has dropped all versions of the app.
   [[nodiscard]] bool is_closed(const std::string& app) const;
@@ -48,6 +51,7 @@ class GateRecords final : public GateRecorder {
 
   const ServiceContext& context_;
   const AppTable& apps_;
+  SlotExchange& slots_;
   std::map<std::string, App> known_;
 };
 

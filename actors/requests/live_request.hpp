@@ -12,6 +12,8 @@
 
 namespace sakia::impl {
 
+class SlotUse;
+
 /// A request that runs, or has ended lately.
 struct LiveRequest {
   /// Gets null if the wait is over first.
@@ -48,6 +50,7 @@ struct LiveRequest {
   // While it runs.
   VersionPtr version;  ///< Not a pin: the node itself keeps a version that has requests.
   Permit permit;
+  std::shared_ptr<SlotUse> slot_use;
   FailureAttribution attribution;
   Reply<RequestResult> caller;  ///< Of one that is not durable.
   std::map<std::uint64_t, Waiter> waiters;

@@ -112,6 +112,7 @@ VersionPtr LiveRequestTable::finish(const LivePtr& request, const std::vector<Ob
   --version->active_requests;
   --app.active_requests;
   --active_;
+  request->slot_use.reset();
   app.note_news();
   if (app.is_deleted) {
     requests_.erase(request->id());

@@ -40,7 +40,9 @@ void keep_taken_puts(LiveRequest& request, const Ended& ended) {
 }
 
 void note_progress(ServedVersion& version, const Changes& changes) {
-  version.waiting_objects = changes.waiting_objects.value_or(version.waiting_objects);
+  const std::uint64_t waiting = changes.waiting_objects.value_or(version.waiting_objects);
+  const std::uint64_t before = std::exchange(version.waiting_objects, waiting);
+  if (waiting != before) *version.app->waiting_objects += waiting - before;
   version.has_backlog = changes.has_backlog.value_or(version.has_backlog);
   for (const Watermark& one : changes.watermarks) version.app->watermarks[one.trigger] = one;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/partitions/trigger_feeder.hpp"
 #include "actors/requests/child_outbox.hpp"
 #include "actors/requests/live_request_table.hpp"
 #include "actors/requests/request_events.hpp"
@@ -20,7 +21,7 @@ class RequestRecorder final : public Recorder {
 
   RequestRecorder(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests,
                   ChildCalls& children, ChildOutbox& outbox, RequestEvents& events,
-                  SourceRecords& sources, RollBack roll_back)
+                  SourceRecords& sources, const TriggerFeeder& feeder, RollBack roll_back)
       : context_{context},
         apps_{apps},
         requests_{requests},
@@ -28,6 +29,7 @@ class RequestRecorder final : public Recorder {
         outbox_{outbox},
         events_{events},
         sources_{sources},
+        feeder_{feeder},
         roll_back_{std::move(roll_back)} {}
 
   void on_ended(std::vector<Ended> ended) override;
@@ -37,6 +39,10 @@ class RequestRecorder final : public Recorder {
     children_.start(std::move(start), caller);
   }
   void abandon_children(RequestId parent) override { children_.abandon(parent); }
+  [[nodiscard]] bool feeds_triggers() const override { return feeder_.feeds(); }
+  void feed(const std::string& app, TriggerFeed feed) override {
+    if (!has_stopped()) feeder_.feed(app, std::move(feed));
+  }
   void on_span(const Span& span);
   void on_start(AppId version, StartPhase phase, Duration took);
   /// So many calls of a function have ended on other nodes, which serve them by themselves.
@@ -78,6 +84,7 @@ class RequestRecorder final : public Recorder {
   ChildOutbox& outbox_;
   RequestEvents& events_;
   SourceRecords& sources_;
+  const TriggerFeeder& feeder_;
   const RollBack roll_back_;
 };
 

@@ -15,7 +15,14 @@ Reply<RequestId> answer_with_id(Reply<RequestResult> reply) {
 
 }  // namespace
 
-std::optional<RequestId> RequestStarter::call(AdmittedInput input, Reply<RequestResult> reply) {
+std::optional<RequestId> RequestStarter::call(AdmittedInput input, Reply<RequestResult> reply,
+                                              GroupRouter::OnRunning on_running) {
+  if (!GroupRouter::may_lead(input)) return call_here(std::move(input), std::move(reply));
+  return groups_.call(std::move(input), std::move(reply), std::move(on_running));
+}
+
+std::optional<RequestId> RequestStarter::call_here(AdmittedInput input,
+                                                   Reply<RequestResult> reply) {
   const CallOptions& options = input.terms().options;
   const ServedApp& app = *input.terms().version->app;
   auto refusal = context_.phase >= ServicePhase::drained ? server_is_stopping() : input.charge();
@@ -25,6 +32,9 @@ std::optional<RequestId> RequestStarter::call(AdmittedInput input, Reply<Request
     return std::nullopt;
   }
   Start start = start_of(input);
+  if (start.request->is_durable()) {
+    start.hold = feeder_.hold_for(*start.version, start.checkpoint->begun_at);
+  }
   if (!start.request->is_durable()) {
     start.request->caller = std::move(reply);
     if (launch(start)) return start.request->id();
@@ -44,12 +54,15 @@ std::optional<RequestId> RequestStarter::call(AdmittedInput input, Reply<Request
 
 void RequestStarter::start_tick(AdmittedInput input, SchedulePosition position,
                                 Reply<RequestId> reply) {
-  if (auto refusal = input.charge()) return reply(std::move(*refusal));
-  Start start = start_of(input);
-  start.request->head.summary.kind = RequestKind::tick;
-  start.schedule = std::move(position);
-  RequestWrite write = start.request->next_write(start.checkpoint);
-  store_and_launch(std::move(start), std::move(write), std::move(reply));
+  groups_.take_here(std::move(input), [this, position = std::move(position),
+                                       reply = std::move(reply)](AdmittedInput tick) {
+    if (auto refusal = tick.charge()) return reply(std::move(*refusal));
+    Start start = start_of(tick);
+    start.request->head.summary.kind = RequestKind::tick;
+    start.schedule = position;
+    RequestWrite write = start.request->next_write(start.checkpoint);
+    store_and_launch(std::move(start), std::move(write), reply);
+  });
 }
 
 RequestStarter::Start RequestStarter::start_of(AdmittedInput& input) const {
@@ -79,6 +92,7 @@ RequestStarter::Start RequestStarter::start_of(AdmittedInput& input) const {
   request->head.summary.is_durable = options.is_durable();
   request->head.idempotency_key = std::move(options.idempotency_key);
   request->permit = std::move(call.permit);
+  request->slot_use = std::move(call.slot_use);
   request->attribution = std::move(options.attribution);
   return {std::move(call.version), std::move(request), std::move(first)};
 }
@@ -88,6 +102,8 @@ bool RequestStarter::launch(Start& start) {
   if (start.version->app->storage->is_closed || !requests_.add(start.request)) return false;
   start.version->app->late_size -= start.kept_size;
   context_.node.start_request(start.version->handle, {std::move(start.checkpoint)});
+  if (start.request->slot_use) start.request->slot_use->on_started();
+  if (start.hold) feeder_.hand_over(*start.version, std::move(start.hold));
   return true;
 }
 
@@ -250,6 +266,7 @@ Async<std::pair<RequestStarter::Start, RequestWrite>> RequestStarter::start_of_r
   request->timeline = std::move(stored->body.timeline);
   request->puts.insert(stored->body.puts.begin(), stored->body.puts.end());
   request->permit = Permit{version->app->admitted};
+  request->slot_use = GroupRouter::use_slots(*version, *checkpoint);
   request->blobs = std::make_shared<Blobs>(std::move(stored->blobs));
   request->blobs->doubt();  // They may expire before the write.
   RequestWrite write = request->next_write(checkpoint);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "actors/partitions/followers.hpp"
+#include "actors/partitions/group_router.hpp"
+#include "actors/partitions/trigger_feeder.hpp"
 #include "actors/requests/admitted_input.hpp"
 #include "actors/requests/idempotency_keys.hpp"
 #include "actors/requests/key_reader.hpp"
@@ -15,16 +17,22 @@ namespace sakia::impl {
 class RequestStarter {
  public:
   RequestStarter(const ServiceContext& context, const AppTable& apps, LiveRequestTable& requests,
-                 RequestQueries& queries, RequestEvents& events, Followers& followers)
+                 RequestQueries& queries, RequestEvents& events, Followers& followers,
+                 GroupRouter& groups, TriggerFeeder& feeder)
       : context_{context},
         apps_{apps},
         requests_{requests},
         queries_{queries},
         events_{events},
-        followers_{followers} {}
+        followers_{followers},
+        groups_{groups},
+        feeder_{feeder} {}
 
   /// As `Service::call`.
-  std::optional<RequestId> call(AdmittedInput input, Reply<RequestResult> reply);
+  std::optional<RequestId> call(AdmittedInput input, Reply<RequestResult> reply,
+                                GroupRouter::OnRunning on_running = {});
+  /// The same, once it is known that this shard may.
+  std::optional<RequestId> call_here(AdmittedInput input, Reply<RequestResult> reply);
   /// Stores an async call in one write with its schedule's new position, and then answers.
   void start_tick(AdmittedInput input, SchedulePosition position, Reply<RequestId> reply);
   void retry(RequestId id, std::optional<Duration> timeout, Reply<Done> reply);
@@ -41,6 +49,7 @@ class RequestStarter {
     CheckpointPtr checkpoint;
     std::uint64_t kept_size = 0;  ///< Of a retry: what it took of its app's quota for late objects.
     std::optional<SchedulePosition> schedule{};  ///< Of a tick.
+    std::shared_ptr<void> hold{};                ///< From `TriggerFeeder::hold_for`.
   };
 
   [[nodiscard]] Start start_of(AdmittedInput& input) const;
@@ -69,6 +78,8 @@ class RequestStarter {
   RequestQueries& queries_;
   RequestEvents& events_;
   Followers& followers_;
+  GroupRouter& groups_;
+  TriggerFeeder& feeder_;
   KeyReader key_reader_{context_, requests_};
   std::unordered_map<const ServedApp*, IdempotencyKeys> keys_;  ///< Of apps with an open key.
 };

@@ -1,5 +1,6 @@
 #include "actors/requests/stored_requests.hpp"
 
+#include "actors/partitions/group_router.hpp"
 #include "core/log.hpp"
 
 #include <algorithm>
@@ -67,6 +68,7 @@ void StoredRequests::resume(Resumable requests, Time not_before) {
   });
   for (auto& [request, checkpoint] : requests) {
     if (!requests_.add(request)) break;
+    request->slot_use = GroupRouter::use_slots(*request->version, *checkpoint);
     children_.on_resumed(*checkpoint);
     const Time side_effects_from =
         std::max(not_before, gates_.former_attempts_until(request->version->app->name()));

@@ -65,6 +65,15 @@ void FairLocks::leave(const NodeInvocation& who, Time free_from) {
   if (!lock.holder) plan(entry.lock);
 }
 
+void FairLocks::put_back(const NodeInvocation& who) {
+  const Entry& entry = entries_.at(who);
+  Lock& lock = entry.lock->second;
+  lock.holder.reset();
+  lock.waiting.emplace(entry.place, who);
+  std::erase(granted_again_, who);
+  plan(entry.lock);
+}
+
 void FairLocks::plan(Locks::iterator named) {
   auto& [name, lock] = *named;
   timers_.erase({lock.due, name});

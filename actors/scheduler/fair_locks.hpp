@@ -45,6 +45,8 @@ class FairLocks {
   void assume_held(std::string lock, Time free_from, Duration spacing);
   /// `who` no longer waits. If it held the lock, that counts as free from `free_from` on.
   void leave(const NodeInvocation& who, Time free_from);
+  /// `who` holds its lock and has not used it. It waits in its former place again.
+  void put_back(const NodeInvocation& who);
   /// Only invocations of that version get the lock, for as many `unreserve` as there were of these.
   /// The others keep their places, and so hold up those behind them.
   void reserve(const std::string& lock, Incarnation version);

@@ -1,10 +1,12 @@
 #pragma once
 
+#include "actors/scheduler/group_claims.hpp"
 #include "core/clock.hpp"
 
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace sakia::impl {
 
@@ -20,13 +22,14 @@ struct GateHistory {
 /// `rate`. Calls come on the node's thread, and must neither block nor throw.
 class GateRecorder {
  public:
-  /// The scheduler takes up a version.
-  virtual GateHistory open(const std::string& app) = 0;
+  /// The scheduler takes up a version. `commander` reaches it, for all apps.
+  virtual GateHistory open(const std::string& app, GroupCommander commander) = 0;
   /// It has dropped one, whose attempts on other nodes end by `attempts_until`.
   virtual void close(const std::string& app, Time attempts_until) = 0;
   /// Sets an entry of `last_starts`. `stored` is called on the node's thread, unless the app goes.
   virtual void record_start(const std::string& app, const std::string& function, Time time,
                             std::function<void()> stored) = 0;
+  virtual void on_groups(std::vector<GroupNews> news) = 0;
 
  protected:
   ~GateRecorder() = default;

@@ -118,9 +118,32 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
   void restore_gates(const App& app) {
     if (!records_gates(app)) return;
     const std::shared_ptr<const Plan>& plan = app.links.app->plan;
-    const GateHistory history = node_.options.gates->open(plan->spec.name);
+    const GateHistory history = node_.options.gates->open(plan->spec.name, commander());
     groups_.hold(plan->spec.name, history.attempts_until, loop().now());
     rates_.add(app.links.incarnation, plan, history, loop().now());
+  }
+
+  /// Its commands count before the next turn is handed out.
+  [[nodiscard]] GroupCommander commander() {
+    return [self = address(), commands = group_commands_](GroupCommand command) {
+      const auto alive = caf::actor_cast<SchedulerActor>(self);
+      if (!alive) return;
+      commands->push_back(std::move(command));
+      if (commands->size() == 1) caf::anon_send(alive, msg::Tick{});
+    };
+  }
+
+  void obey_group_commands(Time now) {
+    for (GroupCommand& command : std::exchange(*group_commands_, {})) {
+      groups_.sharing().apply(std::move(command), now);
+    }
+  }
+
+  void report_groups() {
+    std::vector<GroupNews> news = std::exchange(groups_.sharing().news, {});
+    if (node_.options.gates != nullptr && !news.empty()) {
+      node_.options.gates->on_groups(std::move(news));
+    }
   }
 
   void remove_gates(const App& app) {
@@ -233,7 +256,9 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
 
   void flush() override {
     const Time now = loop().now();
+    if (!group_commands_->empty()) obey_group_commands(now);
     if (gates_timer() <= now) open_gates(now);
+    if (!groups_.sharing().news.empty()) report_groups();
     const Quota& memory = *node_.budget.memory;
     const bool store_is_tight =
         memory.taken > memory.limit / 2 || node_.budget.spill->in_blocks > 0;
@@ -303,6 +328,8 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
 
   void stop() override {
     while (!apps_.empty()) remove(apps_.begin()->second);
+    groups_.sharing().withdraw_all();
+    report_groups();
     node_.counters.invocations_queued = node_.counters.invocations_running = 0;
   }
 
@@ -315,8 +342,10 @@ class SchedulerActorImpl final : public LoopActor<SchedulerActor> {
   NodeContext& node_;
   std::map<Incarnation, App> apps_;
   // A cancelled attempt is killed after its time; the other half is for the kill to work.
-  SerialGroups groups_{node_.options.cluster ? limits::time_to_stop
-                                             : 2 * limits::lost_attempt_time};
+  SerialGroups groups_{node_.options.cluster ? limits::time_to_stop : 2 * limits::lost_attempt_time,
+                       random_origin() / 2};
+  const std::shared_ptr<std::vector<GroupCommand>> group_commands_ =
+      std::make_shared<std::vector<GroupCommand>>();
   RateLimiter rates_;
   std::vector<App*> awake_;  ///< Those with news, work or timers. The others cost a turn nothing.
   std::deque<App*> idle_zygotes_;  ///< Apps with a zygote and no executor, the longest idle first.

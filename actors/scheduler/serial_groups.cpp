@@ -13,9 +13,10 @@ void SerialGroups::hold(const std::string& app, Time until, Time now) {
 
 void SerialGroups::join(Incarnation version, const Plan& plan, const order::JoinGroup& join) {
   const Invocation& invocation = *join.invocation;
-  // Names hold no NUL.
-  std::string lock = plan.spec.name + '\0' + plan.functions[invocation.function].spec.name + '\0';
-  if (!invocation.inputs.empty()) lock += invocation.inputs.front()->ref().group;
+  std::string lock = group_lock(
+      plan.spec.name, plan.functions[invocation.function].spec.name,
+      invocation.inputs.empty() ? std::string_view{} : invocation.inputs.front()->ref().group);
+  sharing_.on_joining({version, invocation.key()}, lock, join.fired_at);
   const auto held = holds_.find(plan.spec.name);
   const Time not_before = std::max(join.not_before, held == holds_.end() ? Time{} : held->second);
   locks_.ask({version, invocation.key()}, std::move(lock),
@@ -30,6 +31,7 @@ void SerialGroups::leave(Incarnation version, const order::LeaveGroup& leave, Ti
   // Another version's engine could store its next one's writes before this end.
   if (leave.is_unsaved) locks_.reserve(own.unsaved.emplace_back(*lock), version);
   if (leave.may_still_run) own.cancelled_until = now + time_to_stop_;
+  sharing_.on_leaving(who, *lock, leave.may_still_run ? own.cancelled_until : Time{});
   locks_.leave(who, leave.may_still_run ? own.cancelled_until : now);
 }
 
@@ -46,6 +48,7 @@ Time SerialGroups::remove(Incarnation version, Time now) {
   const Time until = now + time_to_stop_;
   for (const NodeInvocation& lost : locks_.of(version)) {
     locks_.delay(*locks_.lock_of(lost), until);
+    sharing_.on_leaving(lost, *locks_.lock_of(lost), until);
     locks_.leave(lost, until);
   }
   const auto gone = versions_.extract(version);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/scheduler/fair_locks.hpp"
+#include "actors/scheduler/group_sharing.hpp"
 #include "core/plan.hpp"
 
 #include <deque>
@@ -16,7 +17,9 @@ namespace sakia::impl {
 class SerialGroups {
  public:
   /// An attempt that has been cancelled, or lost with its engine, ends within `time_to_stop`.
-  explicit SerialGroups(Duration time_to_stop) : time_to_stop_{time_to_stop} {}
+  explicit SerialGroups(Duration time_to_stop, std::uint64_t last_claim = 0)
+      : time_to_stop_{time_to_stop}, sharing_{locks_, last_claim} {}
+  SerialGroups(const SerialGroups&) = delete;
 
   /// No group of that app starts anything until then.
   void hold(const std::string& app, Time until, Time now);
@@ -27,8 +30,10 @@ class SerialGroups {
   Time remove(Incarnation version, Time now);
 
   /// Those whose turn has come.
-  std::vector<NodeInvocation> take_turns(Time now) { return locks_.grant(now); }
-  [[nodiscard]] Time next_timer() const { return locks_.next_timer(); }
+  std::vector<NodeInvocation> take_turns(Time now) { return sharing_.grant(now); }
+  [[nodiscard]] Time next_timer() const { return sharing_.next_timer(); }
+  /// For the groups that have a line on another shard too.
+  GroupSharing& sharing() { return sharing_; }
 
  private:
   struct Version {
@@ -38,6 +43,7 @@ class SerialGroups {
 
   Duration time_to_stop_;
   FairLocks locks_;
+  GroupSharing sharing_;
   std::map<std::string, Time> holds_;  ///< By app.
   std::map<Incarnation, Version> versions_;
 };

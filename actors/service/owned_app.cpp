@@ -1,5 +1,6 @@
 #include "actors/service/owned_app.hpp"
 
+#include "actors/partitions/app_groups.hpp"
 #include "buckets/collections/collection_catalog.hpp"
 #include "buckets/journal/copy/cluster_records.hpp"
 
@@ -71,6 +72,11 @@ OwnedAppState OwnedApp::state() const {
   });
   state.requests = app->admitted->count;
   state.calls += app->admitted->unstored + app->puts->count + app->visits->count;
+  if (const auto& groups = app->groups) {
+    // Otherwise the home, or the next one, would have those groups wait as after a death.
+    state.has_news = state.has_news || (groups->held && groups->held->owes_slots());
+    if (groups->ledger && groups->ledger->awaits_adoption()) ++state.requests;
+  }
   // Other nodes stop serving its calls once it is leaving, and a hand-over must not cut those off.
   if (app->catalog && storage_->is_leaving) state.calls += app->catalog->delegates;
   return state;

@@ -2,6 +2,7 @@
 
 #include "actors/apps/app_reports.hpp"
 #include "actors/apps/rollout_checks.hpp"
+#include "actors/divisible.hpp"
 #include "actors/requests/request_listing.hpp"
 #include "actors/service/owned_app.hpp"
 #include "actors/service/shard_parts.hpp"
@@ -104,6 +105,16 @@ bool Service::is_spread(std::string_view app) {
   if (!found) return false;
   return parts_->home == nullptr ? parts_->followers.spreads_over_shards(found)
                                  : found->takes_calls();
+}
+
+bool Service::keeps_puts(std::string_view app, std::string_view bucket) const {
+  const ServedAppPtr found = parts_->apps.find(app);
+  return found && std::ranges::any_of(found->versions, [&](const VersionPtr& version) {
+           const Plan& plan = *version->handle.plan;
+           return std::ranges::any_of(plan.triggers, [&](const TriggerPlan& trigger) {
+             return is_across_requests(trigger) && plan.buckets[trigger.bucket].name == bucket;
+           });
+         });
 }
 
 std::size_t Service::shard_of(RequestId id) const { return parts_->shard_of(id); }
@@ -330,11 +341,16 @@ Answer<AdmittedInput> Service::admit(std::string_view name, CallOptions options,
   return parts_->admission.admit(name, std::move(options), size);
 }
 
-std::optional<RequestId> Service::call(AdmittedInput call, Reply<RequestResult> reply) {
+std::optional<RequestId> Service::call(AdmittedInput call, Reply<RequestResult> reply,
+                                       std::function<void(RequestId)> on_running) {
   if (call.terms().version->endpoint) {
     return parts_->endpoints.call(std::move(call), std::move(reply));
   }
-  return parts_->starter.call(std::move(call), std::move(reply));
+  return parts_->starter.call(std::move(call), std::move(reply), std::move(on_running));
+}
+
+void Service::abandon(RequestId id) {
+  parts_->shard_child_host.cancel({}, id, [](auto) {});
 }
 
 void Service::admit_put(RequestId id, std::string_view bucket, std::string idempotency_key,

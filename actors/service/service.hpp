@@ -74,6 +74,9 @@ class Service {
   [[nodiscard]] bool takes_calls(std::string_view app) const;
   /// Whether any would.
   [[nodiscard]] bool is_spread(std::string_view app);
+  /// Whether a put into that bucket goes straight to a cross-request trigger. The first takes all
+  /// those, so that they arrive in their order.
+  [[nodiscard]] bool keeps_puts(std::string_view app, std::string_view bucket) const;
   /// The one to ask first about a request. Unless that `holds` it, the first shard answers.
   [[nodiscard]] std::size_t shard_of(RequestId id) const;
   /// Also a node that follows the request's app has only some, and leaves the rest to the home.
@@ -178,8 +181,12 @@ class Service {
                                             std::optional<std::uint64_t> size);
   /// Starts what `admit` let in. A synchronous call is answered at its end. An async one is
   /// answered once it is stored, with its ID alone. Returns the ID of a request that is not
-  /// durable, which may be cancelled if its caller goes away.
-  std::optional<RequestId> call(AdmittedInput call, Reply<RequestResult> reply);
+  /// durable, which may be cancelled if its caller goes away. If its group keeps it from starting
+  /// here at once, `on_running` gets that ID later.
+  std::optional<RequestId> call(AdmittedInput call, Reply<RequestResult> reply,
+                                std::function<void(RequestId)> on_running = {});
+  /// Cancels a request that `on_running` has named, on whichever shard it runs.
+  void abandon(RequestId id);
 
   /// For objects to an external bucket of a running request.
   void admit_put(RequestId id, std::string_view bucket, std::string idempotency_key,

@@ -35,6 +35,15 @@ std::unique_ptr<Node> ShardParts::make_node() {
                          : std::make_unique<Node>(*home->node, std::move(own));
 }
 
+SlotExchange::Hooks ShardParts::slot_hooks() {
+  return {
+      .exchange_now = [this](const ServedAppPtr& app) { followers.on_change(app->name()); },
+      .exchange_soon = [this](const ServedAppPtr& app) { followers.on_news(app->slot->number); },
+      .on_closed = [this](const ServedAppPtr& app) { groups.on_closed(app); },
+      .former_attempts_until =
+          [this](const auto& app) { return gates.former_attempts_until(app); }};
+}
+
 void ShardParts::exchange(FollowerTerms terms, std::function<void(FollowerReport)> done) {
   strand.post([this, terms = std::move(terms),
                answer = posted_back(home->strand, std::move(done))]() mutable {

@@ -69,17 +69,21 @@ struct ShardParts final : FollowerLink {
   SourceRecords source_records{context, requests,
                                [this](const ServedAppPtr& app) { sources.advance(app); }};
   SourceRunner sources{context, apps, requests, source_records};
+  TriggerFeeder feeder{context, apps, home != nullptr ? &home->feeder : nullptr};
   RequestRecorder recorder{
-      context,        apps,
-      requests,       children,
-      outbox,         events,
-      source_records, std::bind_front(&RolloutController::roll_back_soon, &rollouts)};
-  Followers followers{context, apps, std::bind_front(&RequestRecorder::judge_distant, &recorder)};
+      context,        apps,   requests,
+      children,       outbox, events,
+      source_records, feeder, std::bind_front(&RolloutController::roll_back_soon, &rollouts)};
+  SlotExchange slots{context, apps, index, slot_hooks()};
+  GroupRouter groups{context, apps, slots, home != nullptr ? &home->groups : nullptr,
+                     std::bind_front(&RequestStarter::call_here, &starter)};
+  Followers followers{context, apps, slots,
+                      std::bind_front(&RequestRecorder::judge_distant, &recorder)};
   RequestQueries queries{context, apps, requests};
   RequestPuts puts{context, apps, requests, queries};
   RequestEvents events{context, apps, requests, queries};
-  RequestStarter starter{context, apps, requests, queries, events, followers};
-  GateRecords gates{context, apps};
+  RequestStarter starter{context, apps, requests, queries, events, followers, groups, feeder};
+  GateRecords gates{context, apps, slots};
   ChildOutbox outbox{context, apps, children};
   ChildExpiry child_expiry{context, children};
   StoredRequests stored{context, requests, children, outbox, gates};
@@ -89,12 +93,15 @@ struct ShardParts final : FollowerLink {
   ScheduleRunner schedules{context, apps, admission, starter};
 
   VersionLoader loader{context, common.code, delegation};
-  AppUpdater updater{context, apps, loader, [this](const std::string& app) {
+  AppUpdater updater{context, apps, loader,
+                     [this](const std::string& app) {
                        const ServedAppPtr found = apps.find(app);
+                       if (found) slots.prepare(*found);
                        if (found && !found->follower) schedules.on_change(app);
                        if (found && !found->follower) sources.on_change(app);
                        followers.on_change(app);
-                     }};
+                     },
+                     std::bind_front(&Followers::check_previous, &followers)};
   VersionReloader reloader{context, apps, requests, queries, stored, loader, updater};
   AppStarter app_starter{context, apps,     stored, common.code, loader,
                          updater, reloader, gates,  outbox,      child_expiry};
@@ -114,10 +121,10 @@ struct ShardParts final : FollowerLink {
   ChildCalls children{
       context, apps, requests,
       common.options.shards > 1 ? static_cast<ChildHost&>(shard_child_host) : child_host};
-  Following following{context, apps, requests, events, updater, followers, [this](AppNumber app) {
-                        if (home != nullptr)
-                          home->strand.post([to = home, app] { to->followers.on_news(app); });
-                      }};
+  Following following{
+      context, apps, requests, events, updater, followers, slots, [this](AppNumber app) {
+        if (home != nullptr) home->strand.post([to = home, app] { to->followers.on_news(app); });
+      }};
 
   // For a cluster.
   NodeFollowers node_followers{context, apps, requests, followers, updater, stored, outbox};
@@ -125,6 +132,7 @@ struct ShardParts final : FollowerLink {
 
  private:
   std::unique_ptr<Node> make_node();
+  SlotExchange::Hooks slot_hooks();
 };
 
 }  // namespace sakia::impl

@@ -3,6 +3,7 @@
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "net/http/request_parser.hpp"
+#include "server/api/detour.hpp"
 #include "server/api/timestamp.hpp"
 
 #include <unistd.h>
@@ -312,8 +313,12 @@ HttpResponse problem(int status, std::string_view detail) {
 
 HttpResponse problem(const Refusal& refusal) {
   const auto status = static_cast<int>(refusal.kind);
-  return refusal.is_lasting ? problem_with(status, refusal.detail, {})
-                            : problem(status, refusal.detail);
+  HttpResponse response = refusal.is_lasting ? problem_with(status, refusal.detail, {})
+                                             : problem(status, refusal.detail);
+  if (refusal.holder != NodeId{}) {
+    response.add_field(holder_field, std::to_string(static_cast<std::uint64_t>(refusal.holder)));
+  }
+  return response;
 }
 
 HttpResponse problem_in_doubt(std::string_view detail) {

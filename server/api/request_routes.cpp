@@ -1,5 +1,6 @@
 #include "core/text.hpp"
 #include "server/api/bodies.hpp"
+#include "server/api/detour.hpp"
 #include "server/api/routes.hpp"
 
 #include <algorithm>
@@ -35,6 +36,19 @@ std::string idempotency_key(const HttpRequest& request) {
   return std::string{key.value_or("")};
 }
 
+Detour detour_for(const HttpRequest& request) {
+  if (!request.body_size || *request.body_size > detour_body_size) return Detour::nowhere;
+  return request.field(detour_field) ? Detour::to_home : Detour::anywhere;
+}
+
+/// Cancels the request if its caller goes away, or has gone.
+std::function<void(RequestId)> tie_to(const Responder& responder, Service& service) {
+  return [&service, responder](RequestId id) {
+    if (!responder.is_awaited()) return service.abandon(id);
+    responder.on_abandon([&service, id] { service.abandon(id); });
+  };
+}
+
 /// A call, or a put that is a request of its own.
 void start(const Routed& call, CallOptions options) {
   Service& service = call.backend.service;
@@ -42,6 +56,7 @@ void start(const Routed& call, CallOptions options) {
   options.idempotency_key = idempotency_key(call.request);
   options.params = call.query.params();
   options.timeout = call.query.timeout();
+  options.detour = detour_for(call.request);
   const auto respond = [is_async = options.is_async,
                         form = accepted_format(call.request)](RequestResult result) {
     return is_async ? accepted(result.id) : result_response(std::move(result), form);
@@ -55,8 +70,8 @@ void start(const Routed& call, CallOptions options) {
   call.responder.read_body(read_objects(
       std::move(format), std::get<AdmittedInput>(std::move(admitted)),
       [&service, responder = call.responder, respond](AdmittedInput inputs) {
-        const auto id =
-            service.call(std::move(inputs), reply_to<RequestResult>(responder, respond));
+        const auto id = service.call(std::move(inputs), reply_to<RequestResult>(responder, respond),
+                                     tie_to(responder, service));
         if (id) responder.on_abandon([&service, id] { service.cancel(*id, [](auto) {}); });
       }));
 }

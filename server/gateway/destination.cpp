@@ -3,6 +3,8 @@
 #include "server/edge/heads.hpp"
 
 #include <algorithm>
+#include <charconv>
+#include <utility>
 
 namespace sakia::impl {
 namespace {
@@ -25,6 +27,12 @@ Repeat repeat_of(const ApiRoute& route, const HttpRequest& request) {
 
 HttpResponse Destination::explain(HttpResponse problem) const {
   return edge_request.empty() ? std::move(problem) : plain_error(problem.status);
+}
+
+void Destination::take_detour(std::string_view holder) {
+  std::uint64_t node = 0;
+  std::from_chars(holder.data(), holder.data() + holder.size(), node);
+  if (node != 0 && !std::exchange(has_made_detour, true)) shortcut = NodeId{node};
 }
 
 std::optional<Destination> destination_of(const FoundRoute& found, const HttpRequest& request) {

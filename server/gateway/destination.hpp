@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace sakia::impl {
 
@@ -12,6 +13,8 @@ namespace sakia::impl {
 struct Destination {
   /// What its caller is told of a problem. The public learn only its status.
   [[nodiscard]] HttpResponse explain(HttpResponse problem) const;
+  /// Takes the value of a `holder_field`, or an empty one. A call makes at most one detour.
+  void take_detour(std::string_view holder);
 
   std::optional<RequestId> request;  ///< If its path names one.
   std::optional<std::string> app;    ///< Unknown at first for a request.
@@ -21,6 +24,7 @@ struct Destination {
   /// The node that is tried first, since the call's collections are there or it is a follower's
   /// turn.
   NodeId shortcut{};
+  bool has_made_detour = false;
   bool skips_holder = false;  ///< For the next try, since the request's holder has turned it down.
   bool is_event_stream = false;  ///< It has no end in sight, and its client can go on elsewhere.
 };

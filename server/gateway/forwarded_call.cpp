@@ -2,6 +2,7 @@
 
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "server/api/detour.hpp"
 
 #include <utility>
 
@@ -60,6 +61,7 @@ void ForwardedCall::on_ready() {
     if (!destination_.edge_request.empty()) {
       fields.append(edge_request_field).append(": ").append(destination_.edge_request) += "\r\n";
     }
+    if (destination_.has_made_detour) fields.append(detour_field) += ": 1\r\n";
     try_at(nodes_.upstream_of(coordinator_), fields);
   } catch (const Error& error) {
     on_setback({CallFailure::Sent::nothing, error.what()});
@@ -91,7 +93,12 @@ void ForwardedCall::await_app_of_request(bool is_in_touch) {
 }
 
 bool ForwardedCall::passes(const ResponseHead& head) {
-  if (head.status == static_cast<int>(Refusal::Kind::moved)) return false;
+  if (head.status == static_cast<int>(Refusal::Kind::moved)) {
+    for (const auto& [name, value] : head.fields) {
+      if (equal_ignoring_case(name, holder_field)) destination_.take_detour(value);
+    }
+    return false;
+  }
   if (head.status != 503 || destination_.repeat != Repeat::is_harmless) return true;
   const auto view = nodes_.directory.view();
   const Member* coordinator = find_member(*view, coordinator_);
@@ -99,7 +106,7 @@ bool ForwardedCall::passes(const ResponseHead& head) {
 }
 
 void ForwardedCall::on_turned_down(int status) {
-  if (!is_at_home_ && is_body_at_hand()) {
+  if ((!is_at_home_ || destination_.shortcut != NodeId{}) && is_body_at_hand()) {
     destination_.skips_holder = true;
     return on_ready();
   }

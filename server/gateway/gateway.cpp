@@ -2,6 +2,7 @@
 
 #include "actors/partitions/traffic_meter.hpp"
 #include "core/text.hpp"
+#include "server/api/detour.hpp"
 #include "server/gateway/forwarded_call.hpp"
 #include "server/gateway/scatter_gather.hpp"
 
@@ -14,13 +15,14 @@ constexpr Duration tick_time = std::chrono::milliseconds{20};
 
 // Bodies of up to these sizes are kept for another try.
 constexpr std::size_t kept_when_passed = 256 * limits::kib;
-constexpr std::size_t kept_when_served = 64 * limits::kib;
+constexpr std::size_t kept_when_served = detour_body_size;
 
 ProxiedRequest for_coordinator(const Destination& destination, const HttpRequest& request,
                                std::size_t most_kept) {
   if (!destination.edge_request.empty())
     return {request, most_kept, {incarnation_field, edge_request_field}};
-  return {request, most_kept, {"Authorization", incarnation_field, edge_request_field}};
+  return {
+      request, most_kept, {"Authorization", incarnation_field, edge_request_field, detour_field}};
 }
 
 }  // namespace
@@ -39,6 +41,7 @@ class Gateway::Fallback final : public ResponseInterceptor {
     if (response.status != static_cast<int>(Refusal::Kind::moved)) return false;
     if (request_.is_at_hand) {
       request_.most_kept = kept_when_passed;
+      destination_.take_detour(response.field(holder_field));
       gateway_.pass_on(std::move(destination_), std::move(request_), responder);
     } else {
       responder.send(destination_.explain(

@@ -33,7 +33,12 @@ bool ApiRouter::moves(const FoundRoute& found, const HttpRequest& request,
   const auto handle = found.route->handle;
   if (handle == routes::health) return false;
   if (handle == routes::call_app || handle == routes::put_into_app) {
-    return moves_call(percent_decoded(found.names[0]), request, responder);
+    const std::string app = percent_decoded(found.names[0]);
+    if (handle == routes::put_into_app &&
+        service_.keeps_puts(app, percent_decoded(found.names[1]))) {
+      return moves_to(0, responder);
+    }
+    return moves_call(app, request, responder);
   }
   if (!found.route->path.starts_with("/v1/requests/{id}")) return moves_to(0, responder);
 
