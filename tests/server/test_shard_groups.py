@@ -3,7 +3,7 @@
 from groups_case import GroupsCase, OrderedLoad
 from partitions_case import origin_of
 from server_support import Server
-from support import TestCase
+from support import TestCase, wait_until
 
 
 class Groups(GroupsCase, TestCase):
@@ -35,3 +35,25 @@ class Groups(GroupsCase, TestCase):
             begun = [text for what, text in self.notes(group) if what == "begin"]
             self.assertEqual(begun[2:], [str(number) for number in range(len(own))])
         self.spread_groups()
+
+    def test_a_tick_waits_for_the_line_of_another_shard(self):
+        # With fewer, the group of ticks belongs to the first shard.
+        self.server = self.enterContext(Server("--shards", 10, shared=self.shared))
+        self.server.deploy("lines", self.lines())
+        home = origin_of(self.put([("home", "x")], delay="1us"))
+        self.exchange_terms()
+        held = self.server.submit("lines", b"held")
+        self.assertNotEqual(origin_of(held), home)
+        files = self.lines()
+        files["sakia.toml"] += '[[schedules]]\nevery = "1s"\nrun = "step"\n'
+        self.server.deploy("lines", files)
+
+        def ticks():
+            listed = self.server.get("/v1/requests", app="lines", limit=10)["requests"]
+            return [one["id"] for one in listed if one["kind"] == "tick"]
+
+        wait_until(lambda: len(ticks()) > 1, "it has ticked twice")
+        waiting = ticks()
+        self.assertEqual(self.server.get(f"/v1/requests/{waiting[-1]}")["state"], "running")
+        (self.shared / "held").touch()
+        self.finish([held, *waiting])

@@ -64,3 +64,16 @@ class Faults(LinesCase, ClusterCase):
             self.assertEqual(begun, [str(number) for number in range(len(own))])
         self.partitions = 2
         self.spread_groups()
+
+    def test_a_follower_and_then_the_home_leave_in_good_order(self):
+        self.shared = self.folder
+        cluster = self.enterContext(followed_cluster(self.shared))
+        *self.nodes, self.server = cluster.nodes
+        self.server.deploy("lines", self.lines())
+        home = cluster.owner_of("lines")
+        load = OrderedLoad(self, self.spread_groups())
+        for node in (next(node for node in self.nodes if node is not home), home):
+            load.await_more()
+            self.assertEqual(node.drain(), 0)
+        load.await_more()
+        load.finish()
