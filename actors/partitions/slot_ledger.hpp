@@ -71,7 +71,7 @@ class SlotLedger {
 
   void move(Slot& slot, std::uint64_t exchange, bool is_used, bool may_lend, Time now) const;
   /// Returns whether that is news.
-  bool note_taker(const SlotHolder& holder, bool takes_calls);
+  bool note_taker(const SlotHolder& holder, bool takes);
   void choose_targets();
   [[nodiscard]] bool takes_calls(const SlotHolder& holder) const;
   void make_table();
