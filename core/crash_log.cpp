@@ -73,11 +73,34 @@ std::atomic<CrashFile*> open_crash_file{nullptr};
 std::array<struct sigaction, NSIG> earlier_handlers;
 thread_local CrashFile::Call* running_call = nullptr;
 thread_local const PluginCaller* plugin_caller = nullptr;
+/// These two are set by `dedicate_thread`.
+thread_local std::uint64_t dedicated_site = 0;
+thread_local CrashFile::Text<256> dedicated_code;
+
+/// Null if none is free. It is safe in a signal handler.
+CrashFile::Call* begin_call(CrashFile& file, const PluginCall::About& about) {
+  const auto call = std::ranges::find_if(file.calls, [](CrashFile::Call& one) {
+    return std::atomic_ref{one.is_running}.exchange(1) == 0;
+  });
+  if (call == file.calls.end()) return nullptr;
+  call->serial = ++std::atomic_ref{file.last_serial};
+  call->site = about.site;
+  call->remedy = about.remedy;
+  call->code.set(about.code);
+  call->doing.set(about.doing);
+  call->request_count = std::min(about.requests.size(), call->requests.size());
+  std::copy_n(about.requests.begin(), call->request_count, call->requests.begin());
+  return &*call;
+}
 
 void note_fatal_signal(int signal) {
+  CrashFile* file = open_crash_file;
+  if (running_call == nullptr && dedicated_site != 0 && file != nullptr) {
+    running_call = begin_call(*file, {dedicated_site, dedicated_code.bytes.data(), "as it ran"});
+  }
   if (running_call != nullptr) {
     running_call->signal = signal;
-  } else if (CrashFile* file = open_crash_file) {
+  } else if (file != nullptr) {
     file->stray_signal = signal;
   }
   ::sigaction(signal, &earlier_handlers[signal], nullptr);
@@ -231,24 +254,18 @@ PluginCall::PluginCall(const About& about) {
   if (barred != crash_log->barred_.end()) throw PluginCrashed{barred->second};
   if (running_call != nullptr) return;
   thread_local const SignalStack stack;
-  CrashFile& file = *crash_log->contents_;
-  const auto call = std::ranges::find_if(file.calls, [](CrashFile::Call& one) {
-    return std::atomic_ref{one.is_running}.exchange(1) == 0;
-  });
-  if (call == file.calls.end()) return;
-  call->serial = ++std::atomic_ref{file.last_serial};
-  call->site = about.site;
-  call->remedy = about.remedy;
-  call->code.set(about.code);
-  call->doing.set(about.doing);
-  call->request_count = std::min(about.requests.size(), call->requests.size());
-  std::copy_n(about.requests.begin(), call->request_count, call->requests.begin());
-  running_call = &*call;
-  is_noted_ = true;
+  running_call = begin_call(*crash_log->contents_, about);
+  is_noted_ = running_call != nullptr;
 }
 
 PluginCall::~PluginCall() {
   if (is_noted_) std::atomic_ref{std::exchange(running_call, nullptr)->is_running} = 0;
+}
+
+void dedicate_thread(std::uint64_t site, std::string_view code) {
+  const PluginCall call{{site, code, "as it began"}};
+  dedicated_code.set(code);
+  dedicated_site = site;
 }
 
 std::uint64_t site_of(std::string_view name, std::uint64_t outer) {

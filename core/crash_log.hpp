@@ -82,6 +82,10 @@ class PluginCall {
   bool is_noted_ = false;
 };
 
+/// For a thread that runs one plug-in's code until it ends, and mostly waits in it. Only a crash on
+/// that thread bars the site, and no kill does. Throws `PluginCrashed` if the site is barred.
+void dedicate_thread(std::uint64_t site, std::string_view code);
+
 /// A site within `outer`.
 std::uint64_t site_of(std::string_view name, std::uint64_t outer = 0);
 

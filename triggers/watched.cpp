@@ -1,8 +1,10 @@
 #include "triggers/watched.hpp"
 
+#include <sakia/source.hpp>
 #include "core/crash_log.hpp"
 #include "core/text.hpp"
 
+#include <functional>
 #include <utility>
 
 namespace sakia::impl {
@@ -120,13 +122,24 @@ class WatchedTrigger final : public Trigger {
   std::unique_ptr<Trigger> trigger_;
 };
 
+OpenSource watched_source(const detail::Extension& type, const Settings& settings) {
+  const std::string code = "the source " + quote(type.name);
+  const std::uint64_t site = site_of_settings(type.name, settings);
+  const PluginCall call{{site, code, "as it read its settings"}};
+  OpenSource open = type.make_source(settings);
+  if (!open) return open;
+  return [code, site, open = std::move(open)](const ConnectorContext& context) {
+    dedicate_thread(site_of(context.app(), site), code);
+    return open(context);
+  };
+}
+
 }  // namespace
 
 Extensions watched(const Extensions& extensions) {
   Extensions all;
   for (const detail::Extension& type : detail::types_of(extensions)) {
-    // These run on threads of their own, beside any request, so a crash is charged to none.
-    if (type.make_source) all.add_source(type.name, type.make_source);
+    if (type.make_source) all.add_source(type.name, std::bind_front(watched_source, type));
     if (type.make_sink) all.add_sink(type.name, type.make_sink);
     if (type.make_source || type.make_sink) continue;
     if (type.make_trigger) {

@@ -89,6 +89,19 @@ class Run(SourceCase):
         self.assertRegex(errors, 'set aside the line "3000 crash".*status 3')
         self.assertRegex(errors, 'set aside a part of a batch: function "extra".*a bad extra')
 
+    def test_on_failure_gets_the_record(self):
+        self.append("100\n200 throw\n300\n")
+        app = self.app("@sakia.function\ndef note(ctx):\n    ctx.reply(ctx.input())\n")
+        manifest = app / "sakia.toml"
+        manifest.write_text(
+            manifest.read_text().replace('"2m" }', '"2m", on_failure = "bad" }\nnote = {}')
+            + '[[triggers]]\nbucket = "bad"\nkind = "immediate"\nrun = "note"\n'
+        )
+        done = sakia("run", app)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        for text in (b"200 throw\n", b"a bad line", b"100\n300\n"):
+            self.assertIn(text, done.stdout)
+
     def test_it_ends_when_everything_fails(self):
         self.append(lines(range(1000)))
         done = sakia("run", self.app("IS_BROKEN = True\n"))

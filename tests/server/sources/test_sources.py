@@ -1,14 +1,58 @@
 """A server's sources: through kills, deploys, failures and backlogs."""
 
 import shutil
+import signal
 import sys
 
+import jsonschema
 from server_support import Server
 from source_case import SourceCase, lines
-from support import APPS, ROOT, sakia, wait_until
+from support import APPS, ROOT, processes_in_session, sakia, wait_until
 
 sys.path.insert(0, str(ROOT / "sdk/python"))
 import sakia as library
+
+PLUGIN = r"""
+#include <sakia/extensions.hpp>
+#include <sakia/source.hpp>
+
+#include <filesystem>
+#include <thread>
+
+// Gives the times 0, 500, 1000 and so on, each once the folder has a file of that name.
+class Times : public sakia::StreamSource {
+ public:
+  explicit Times(std::filesystem::path folder) : folder_{std::move(folder)} {}
+  void start(const sakia::SourcePositions& positions) override {
+    if (positions.contains("all")) next_ = std::stoull(positions.at("all"));
+  }
+  bool read(sakia::SourceOutput& output, sakia::Duration) override {
+    if (exists(folder_ / "error")) throw sakia::Error{"no connection"};
+    if (exists(folder_ / "fatal")) throw sakia::Fatal{"the position has expired"};
+    if (exists(folder_ / "crash")) std::abort();
+    const std::string text = std::to_string(next_);
+    const sakia::SourceRecord record{.bytes = text, .offset = next_};
+    if (exists(folder_ / text)) output.send("all", {&record, 1}, std::to_string(next_ += 500));
+    const bool is_at_end = !exists(folder_ / std::to_string(next_));
+    output.report("all", {.offset = next_, .is_at_end = is_at_end});
+    std::this_thread::sleep_for(std::chrono::milliseconds{5});
+    return true;
+  }
+  void wake() override {}
+
+ private:
+  std::filesystem::path folder_;
+  std::uint64_t next_ = 0;
+};
+
+SAKIA_PLUGIN(extensions) {
+  extensions.add_source("times", [](const sakia::Settings& settings) -> sakia::OpenSource {
+    return [folder = settings.text("folder")](const sakia::ConnectorContext&) {
+      return std::make_unique<Times>(folder);
+    };
+  });
+}
+"""
 
 
 class Sources(SourceCase):
@@ -160,6 +204,8 @@ class Sources(SourceCase):
         described = sakia("describe", "tail", env=self.node.client_env).stdout.decode()
         self.assertRegex(described, r"ingest +file +active")
         self.assertRegex(described, r"events.log +ingest +11 ")
+        components = self.get("/v1/openapi.json")["components"]
+        jsonschema.validate(self.source(), components["schemas"]["Source"])
         metrics = self.node.request("GET", "/metrics").body.decode()
         self.assertIn('sakia_source_offset{app="tail",source="ingest"} 11', metrics)
 
@@ -175,6 +221,52 @@ class Sources(SourceCase):
         self.node.request("DELETE", "/v1/apps/tail").expect(204)
         self.node.deploy("tail", self.files())
         self.assert_counts([100, 1100, 2100])
+
+    def test_a_source_of_a_plug_in_outlasts_kills_and_its_own_faults(self):
+        self.node = self.enterContext(
+            Server("--plugin", self.write("plugin.cpp", PLUGIN), shared=self.folder)
+        )
+        self.node.deploy("tail", self.files(source={"kind": "times", "folder": self.folder}))
+        for at in (0, 500):
+            self.write(str(at), "")
+            self.wait_for_source(state="active", partition_count=1)
+            self.restart()
+        for name, error in (("error", "no connection"), ("fatal", "the position has expired")):
+            fault = self.write(name, "")
+            self.wait_for_source(state="failing", error=error)
+            fault.unlink()
+        self.pause(True)
+        self.pause(False)
+        self.write("1000", "")
+        self.assert_counts([0, 500, 1000])
+
+        self.write("crash", "")
+        self.assertEqual(self.node.process.wait(), -signal.SIGABRT)
+        self.node.start()
+        self.wait_for_source(state="failing")
+        self.assertIn('the source "times" crashed the server', self.source()["error"])
+
+    def test_a_batch_with_side_effects_keeps_its_inputs_through_a_kill(self):
+        self.node = self.enterContext(Server(shared=self.folder))
+        files = self.files()
+        files["sakia.toml"] = files["sakia.toml"].replace('"2m"', '"2m", side_effects = true')
+        self.append("100 gate\n")
+        self.node.deploy("tail", files)
+        wait_until((self.folder / "at-gate").exists, "the batch runs")
+        (before,) = self.listed("running")
+        self.restart()
+        self.assertIn(before["id"], [one["id"] for one in self.listed("running")])
+        (self.folder / "gate").touch()
+        self.assert_counts([100])
+
+    def test_an_app_that_sleeps_wakes_for_a_line(self):
+        self.node = self.enterContext(Server(config='sleep_after = "50ms"', shared=self.folder))
+        files = self.files()
+        self.node.deploy("tail", files | {"sakia.toml": 'idle = "50ms"\n' + files["sakia.toml"]})
+        server = self.node.process.pid
+        wait_until(lambda: len(list(processes_in_session(server))) == 1, "the app sleeps")
+        self.append("100\n")
+        self.wait_for_source(watermark="1970-01-01T00:00:00.100000Z")
 
     def test_a_workflow_in_python_has_a_source(self):
         flow = library.Workflow("tail", source=APPS / "tail/tail.py", env={"FOLDER": "/tmp"})
