@@ -75,6 +75,10 @@ class EventTimeTrigger : public Trigger {
   /// The `end` of the last `progress` that it has heard of an upstream trigger.
   [[nodiscard]] virtual std::optional<Time> progress_of(const std::string& upstream) const = 0;
 
+  [[nodiscard]] virtual Duration lateness() const = 0;
+  /// The `end` of the last notice `wanted`. None if it has no `idle`, and so needs no such notice.
+  [[nodiscard]] virtual std::optional<Time> wanted() const = 0;
+
   /// How many entries its state has besides those for objects.
   [[nodiscard]] virtual std::size_t extra_entries() const = 0;
   /// Whether it can go on from what a trigger with other settings has saved.

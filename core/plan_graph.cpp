@@ -63,6 +63,14 @@ std::vector<FunctionIndex> called_functions(const Plan& plan) {
   return called;
 }
 
+/// Late objects come too rarely for a watermark to wait for them.
+bool takes_late_objects(const Plan& plan, const TriggerPlan& trigger) {
+  return std::ranges::count(plan.triggers, trigger.bucket, &TriggerPlan::late_bucket) > 0 &&
+         std::ranges::none_of(plan.functions, [&](const FunctionPlan& function) {
+           return std::ranges::binary_search(function.sends, trigger.bucket);
+         });
+}
+
 /// Finds what leads to a trigger with a watermark. Those in a cycle cannot wait for each other.
 void trace_watermark(Plan& plan, TriggerIndex index, const std::vector<FunctionIndex>& called) {
   TriggerPlan& trigger = plan.triggers[index];
@@ -73,6 +81,7 @@ void trace_watermark(Plan& plan, TriggerIndex index, const std::vector<FunctionI
   for (TriggerIndex i = 0; i < plan.triggers.size(); ++i) {
     TriggerPlan& other = plan.triggers[i];
     if (other.type.scope != TriggerType::Scope::app || !reaches(other.run)) continue;
+    if (i != index && takes_late_objects(plan, other)) continue;
     if (i == index) {
       trigger.feeds_itself = true;
     } else if (other.type.has_watermark &&

@@ -23,6 +23,9 @@ struct Provenance {
     /// windows begin at `start` or later, if that is known. It has gone if `end` is `Time::max()`.
     progress,
     firings_ended,  ///< The trigger's own firings have ended, and their objects have arrived.
+    /// A window downstream fires once the trigger gets to `end`. None waits if that is
+    /// `Time::max()`.
+    wanted,
   };
 
   [[nodiscard]] bool is_notice() const { return kind >= Kind::holding; }

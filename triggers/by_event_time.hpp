@@ -33,6 +33,7 @@ class ByEventTime final : public EventTimeTrigger {
     log_version_ = version;
     inputs_.connect(wiring);
     if (!wiring.feeds_itself) awaited_.reset();
+    wanted_.reset();
   }
 
   void on_object(const ObjectRef& object, TriggerContext& ctx) override {
@@ -68,6 +69,10 @@ class ByEventTime final : public EventTimeTrigger {
       catch_up(ctx);
       return arm_anew(ctx);
     }
+    if (notice.kind == Provenance::Kind::wanted) {
+      wanted_ = notice.end == Time::max() ? std::nullopt : std::optional{notice.end};
+      return arm(ctx);
+    }
     if (notice.kind == Provenance::Kind::progress) {
       believe(notice.end, ctx.now() + clock_lag_);
       last_arrival_ = ctx.now();
@@ -77,8 +82,8 @@ class ByEventTime final : public EventTimeTrigger {
     arm(ctx);
   }
 
-  /// The clock closes only up to the windows that it fires, so a pause makes no more objects late
-  /// than it must.
+  /// The clock closes only up to the windows that it fires, here or downstream, so a pause makes
+  /// no more objects late than it must.
   void on_timer(TriggerContext& ctx) override {
     timer_.reset();
     const Duration silence = ctx.now() - last_arrival_;
@@ -86,7 +91,8 @@ class ByEventTime final : public EventTimeTrigger {
     if (due_) {
       catch_up(ctx);
     } else if (const auto from = highest(); from && idle && silence >= *idle) {
-      fire_until(*from - lateness_ + silence, ctx);
+      const Time until = *from - lateness_ + silence;
+      if (fire_until(until, ctx) && wanted_ && *wanted_ <= until) open_.close(*wanted_);
     }
     arm(ctx);
   }
@@ -137,13 +143,17 @@ class ByEventTime final : public EventTimeTrigger {
   [[nodiscard]] std::optional<Time> progress_of(const std::string& upstream) const override {
     return inputs_.progress_of(upstream);
   }
+  [[nodiscard]] Duration lateness() const override { return lateness_; }
+  [[nodiscard]] std::optional<Time> wanted() const override {
+    return idle_ ? std::optional{wanted_.value_or(Time::max())} : std::nullopt;
+  }
   [[nodiscard]] std::size_t extra_entries() const override {
     return open_.extra_entries() + inputs_.partition_count();
   }
 
   [[nodiscard]] std::string save() const override {
     return save_state(version, open_.shape(), open_.state(), reached_, last_arrival_, anchored_,
-                      timer_, due_, inputs_.state(), awaited_, is_draining_);
+                      timer_, due_, inputs_.state(), awaited_, is_draining_, wanted_);
   }
 
   [[nodiscard]] bool can_restore(std::string_view saved) const override {
@@ -167,7 +177,7 @@ class ByEventTime final : public EventTimeTrigger {
       restore_state(saved, 2, shape, open, reached_, last_arrival_, anchored_, timer_, due_);
     } else {
       restore_state(saved, version, shape, open, reached_, last_arrival_, anchored_, timer_, due_,
-                    inputs, awaited_, is_draining_);
+                    inputs, awaited_, is_draining_, wanted_);
     }
     if (log_version_ != version) inputs.highest_event = reached_;
     open_.restore(std::move(open));
@@ -245,7 +255,9 @@ class ByEventTime final : public EventTimeTrigger {
 
   [[nodiscard]] std::optional<Time> next_timer(Time now) const {
     if (due_) return awaits_firings() ? std::nullopt : std::optional{now};
-    const std::optional<Time> end = idle_ ? open_.next_end() : std::nullopt;
+    if (!idle_) return std::nullopt;
+    std::optional<Time> end = open_.next_end();
+    if (wanted_ > open_.closed() && (!end || wanted_ < end)) end = wanted_;
     const std::optional<Time> from = end ? highest() : std::nullopt;
     constexpr std::chrono::years horizon{50};  // Keeps the sums within the range of `Time`.
     if (!from || *end > *from - lateness_ + horizon) return std::nullopt;
@@ -273,7 +285,8 @@ class ByEventTime final : public EventTimeTrigger {
   Time last_arrival_;            ///< Of a believed event that was not late.
   bool anchored_ = false;        ///< An event has come that was not from the future.
   std::optional<Time> timer_;
-  std::optional<Time> due_;  ///< While it catches up: the windows that end by then are to fire.
+  std::optional<Time> due_;     ///< While it catches up: the windows that end by then are to fire.
+  std::optional<Time> wanted_;  ///< As in the last such notice.
   // These two are for one that feeds itself.
   std::optional<Time> awaited_;  ///< The end of the window whose firings may still run.
   bool is_draining_ = false;

@@ -5,6 +5,19 @@
 #include <utility>
 
 namespace sakia::impl {
+namespace {
+
+/// A later firing then takes its place in the function's own line at once. It must not wait there
+/// for an earlier firing, whose next invocation would come behind it.
+bool is_serial_loop(const Plan& plan, FunctionIndex function) {
+  const FunctionPlan& planned = plan.functions[function];
+  return planned.spec.is_serial && std::ranges::any_of(plan.triggers, [&](const TriggerPlan& one) {
+           return one.run == function && one.type.scope != TriggerType::Scope::app &&
+                  planned.reaches[one.bucket];
+         });
+}
+
+}  // namespace
 
 ProvenancePtr window_of(const TriggerPlan& trigger, const std::vector<ObjectPtr>& inputs,
                         const Params& params) {
@@ -30,6 +43,8 @@ WatermarkFlow::WatermarkFlow(RequestScope& scope, SharedTriggers& triggers,
   for (TriggerIndex i = 0; i < scope.plan->triggers.size(); ++i) {
     const TriggerPlan& trigger = scope.plan->triggers[i];
     if (trigger.type.has_watermark) watermarked_.push_back(i);
+    if (trigger.type.per_group && !is_serial_loop(*scope.plan, trigger.run))
+      in_group_order_.insert(i);
     if (trigger.feeds_itself) self_fed_.push_back(i);
     if (!trigger.upstream.empty()) downstream_.push_back(i);
     if (trigger.has_awaited_firings()) unfinished_.try_emplace(i);
@@ -42,7 +57,7 @@ void WatermarkFlow::add_firing(ActiveRequest& active, ProvenancePtr window) {
   if (!index || !scope_.plan->triggers[*index].has_awaited_firings()) return;
   active.sender.awaited_by = index;
   ++unfinished_.at(*index)[active.provenance->end];
-  if (scope_.plan->triggers[*index].type.per_group) {
+  if (in_group_order_.contains(*index)) {
     scope_.group_order.add(active.id, *index, active.provenance->part);
   }
 }
@@ -168,7 +183,36 @@ bool WatermarkFlow::pass_on_progress() {
       return true;
     }
   }
-  return false;
+  return !downstream_.empty() && pass_back_wanted();
+}
+
+Time WatermarkFlow::wanted_of(TriggerIndex trigger) const {
+  const std::optional<Time> reached = triggers_.at(trigger).event_time()->fired_until();
+  Time wanted = never;
+  for (const TriggerIndex to : downstream_) {
+    if (!triggers_.has(to) || std::ranges::count(scope_.plan->triggers[to].upstream, trigger) == 0)
+      continue;
+    const EventTimeTrigger& next = *triggers_.at(to).event_time();
+    const Time end = std::min(next.next_end().value_or(never), wanted_of(to));
+    if (end == never) continue;
+    const Time needed = std::chrono::ceil<std::chrono::milliseconds>(end + next.lateness());
+    if (needed > reached) wanted = std::min(wanted, needed);
+  }
+  return wanted;
+}
+
+bool WatermarkFlow::pass_back_wanted() {
+  bool has_told = false;
+  for (const TriggerIndex trigger : watermarked_) {
+    const auto known =
+        triggers_.has(trigger) ? triggers_.at(trigger).event_time()->wanted() : std::nullopt;
+    const Time wanted = known ? wanted_of(trigger) : never;
+    if (wanted == known.value_or(never)) continue;
+    triggers_.at(trigger).notify(std::make_shared<const Provenance>(
+        Provenance{.kind = Provenance::Kind::wanted, .end = wanted}));
+    has_told = true;
+  }
+  return has_told;
 }
 
 }  // namespace sakia::impl

@@ -7,6 +7,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 namespace sakia::impl {
@@ -47,7 +48,7 @@ class WatermarkFlow {
 
   /// Lets the triggers that feed themselves go on, whose firings have ended.
   bool resume_self_fed();
-  /// Tells triggers how far those upstream of them have got.
+  /// Tells triggers how far those upstream of them have got, and what those downstream wait for.
   bool pass_on_progress();
 
  private:
@@ -56,6 +57,9 @@ class WatermarkFlow {
   [[nodiscard]] bool sees_all_of(TriggerIndex trigger) const;
   /// Null unless that is news to the trigger downstream.
   [[nodiscard]] ProvenancePtr progress(TriggerIndex from, TriggerIndex to) const;
+  /// The first time that it is yet to get to, and that lets a window downstream fire, or `never`.
+  [[nodiscard]] Time wanted_of(TriggerIndex trigger) const;
+  bool pass_back_wanted();
 
   RequestScope& scope_;
   SharedTriggers& triggers_;
@@ -65,6 +69,7 @@ class WatermarkFlow {
   const bool groups_wait_for_disk_;
   std::vector<TriggerIndex> watermarked_;
   std::vector<TriggerIndex> self_fed_;
+  std::set<TriggerIndex> in_group_order_;
   std::vector<TriggerIndex> downstream_;  ///< Those with a trigger upstream.
   /// By trigger, then by the end of their window: how many firings are awaited.
   std::map<TriggerIndex, std::map<Time, std::size_t>> unfinished_;

@@ -29,6 +29,48 @@ class Run(TestCase):
         )
         self.assertEqual(lines_of(lines, "top"), ["4000 5", "8000 1"])
 
+    def test_javascript_and_cpp_advance_too(self):
+        self.write(
+            "sakia.toml",
+            """
+            name = "both"
+            source = ["app.js", "app.cpp"]
+            entry = "first"
+            triggers = [
+              { bucket = "a", kind = "by_time", event_time = true, window = "1s", run = "second" },
+              { bucket = "b", kind = "by_time", event_time = true, window = "1s", run = "third" },
+            ]
+            [functions]
+            first = { sends = ["a"] }
+            second = { sends = ["b"] }
+            third = {}
+            """,
+        )
+        self.write(
+            "app.js",
+            """
+            export function first(ctx) {
+              ctx.send("a", "x", { event_time: 100 });
+              ctx.advance("a", new Date(5000));
+              ctx.send("a", "y", { event_time: 1100 });
+            }
+            export const third = (ctx) => ctx.reply(ctx.inputs().map((one) => one.text()).join());
+            """,
+        )
+        self.write(
+            "app.cpp",
+            """
+            #include <sakia/function.hpp>
+            SAKIA_FUNCTION(second, ctx) {
+              ctx.advance("b", 999);
+              for (const auto& input : ctx.inputs()) ctx.send("b", input);
+            }
+            """,
+        )
+        done = sakia("run", self.folder, "--text", "")
+        self.assertEqual(done.stdout, b"x")
+        self.assertRegex(done.stderr.decode(), "late object.*1100 ms.*watermark of 5000 ms")
+
     def test_advance_needs_an_event_time_trigger(self):
         done = sakia("run", KEYED, "--text", "plain@5")
         self.assertEqual(done.returncode, 1)

@@ -148,6 +148,16 @@ TEST_F(Watermarks, AGroupWaitsForItsOwnEarlierFiringToEndAndForNoOther) {
   EXPECT_THAT(std::exchange(errors, {}), ElementsAre("it broke"));
 }
 
+TEST_F(Watermarks, ASerialFunctionThatLoopsKeepsTheOrderByItself) {
+  load({{.name = "put", .sends = {"a"}}, {.name = "step", .sends = {"again"}, .is_serial = true}},
+       {window("a", "step", 10s, {{"per_group", true}}), {"again", "immediate", "step"}});
+  put({{"a", "1", 1s}, {"a", "2", 11s}, advance("a", 20s)});
+  apply(event::GroupAcquired{{{2, 1}, 1}});
+  commit("step(1)", {{"again", "3"}});
+  apply(event::GroupAcquired{{{2, 2}, 1}});
+  EXPECT_THAT(running, ElementsAre("step(2)"));
+}
+
 TEST_F(Watermarks, AWindowFollowsTheOneUpstreamOnceItsFiringsHaveEnded) {
   load_chain();
   put({{"a", "1", 1s}, advance("a", 16s)});
@@ -212,6 +222,40 @@ TEST_F(Watermarks, IdleDoesNotFireAWindowThatOneUpstreamStillBelongsTo) {
   commit("up(2)", {{"b", "s"}});
   for (int i = 0; i < 300; ++i) pass(200ms);
   EXPECT_THAT(running, ElementsAre("down(r,s)"));
+}
+
+TEST_F(Watermarks, IdleUpstreamGoesOnUntilTheWindowsDownstreamHaveFired) {
+  load({{.name = "put", .sends = {"a"}},
+        {.name = "up", .sends = {"b"}},
+        {.name = "middle", .sends = {"c"}},
+        {.name = "down"}},
+       {window("a", "up", 1s, {{"idle", 1s}}), window("b", "middle", 2s),
+        window("c", "down", 5s, {{"lateness", 1s}})});
+  put({{"a", "1", 0s}});
+  pass(1s);
+  commit("up(1)", {{"b", "r"}});
+  pass(1s);
+  commit("middle(r)", {{"c", "s"}});
+  pass(3999ms);
+  EXPECT_THAT(running, IsEmpty());
+  pass(1ms);
+  commit("down(s)");
+  pass(1h);
+  put({{"a", "in time", 6s}});
+}
+
+TEST_F(Watermarks, WhatComesByWayOfALateBucketHoldsNothingBack) {
+  load({{.name = "put", .sends = {"a"}},
+        {.name = "up", .sends = {"b"}},
+        {.name = "fix", .sends = {"b"}},
+        {.name = "down"}},
+       {window("a", "up", 10s, {{"late", "rest"}}),
+        {"rest", "by_batch_size", "fix", {{"size", 1}}},
+        window("b", "down", 20s)});
+  put({advance("a", 10s), {"a", "1", 1s}});
+  commit("fix(1)", {{"b", "r", 1s}});
+  put({advance("a", 20s)});
+  EXPECT_THAT(running, ElementsAre("down(r)"));
 }
 
 TEST_F(Watermarks, SeveralInputsGiveTheirLowest) {
