@@ -57,8 +57,8 @@ struct ServedVersion {
   SerialUse serial_use = SerialUse::none;
   bool may_span_shards = false;
   bool may_span_nodes = false;
-  /// On a further shard: when the requests began that its `TriggerFeeder` holds triggers back for.
-  std::multiset<Time> unstarted{};
+  /// On a further shard: when the requests began that its `TriggerFeeder` holds each trigger for.
+  std::map<TriggerIndex, std::multiset<Time>> unstarted{};
 };
 
 using VersionPtr = std::shared_ptr<ServedVersion>;

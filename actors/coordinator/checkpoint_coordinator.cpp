@@ -223,7 +223,7 @@ RequestTable::Entry& CheckpointCoordinator::start(Version& version, CheckpointPt
   if (recorder_ != nullptr) entry.checkpoints.add(checkpoint);
   entry.side_effects_from = side_effects_from;
   if (owner == OwnerId::own && version.ownership != nullptr) {
-    version.ownership->on_resume(version.id, *checkpoint, now_);
+    version.ownership->on_resume(version.id, *version.plan, *checkpoint, now_);
   }
   stored_children_.on_start(version.id, checkpoint, now_);
   tell(version, owner, event::StartRequest{std::move(checkpoint), side_effects_from});

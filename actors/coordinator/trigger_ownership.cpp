@@ -1,5 +1,6 @@
 #include "actors/coordinator/trigger_ownership.hpp"
 
+#include "actors/coordinator/request_reach.hpp"
 #include "buckets/workflow/input_queue.hpp"
 
 #include <algorithm>
@@ -32,8 +33,10 @@ void TriggerOwnership::disown(AppId app) {
   Version* version = find(app);
   if (version == nullptr) return;
   version->resume_count = 0;
-  version->unreported.clear();
-  for (auto& [name, trigger] : version->triggers) trigger.hold = never;
+  for (auto& [name, trigger] : version->triggers) {
+    trigger.hold = never;
+    trigger.unreported.clear();
+  }
 }
 
 TriggerOwnership::Version* TriggerOwnership::find(AppId app) {
@@ -45,7 +48,7 @@ void TriggerOwnership::end_resuming() {
   if (streams_.resuming > 0 && --streams_.resuming == 0) update_holds();
 }
 
-void TriggerOwnership::on_resume(AppId app, const Checkpoint& checkpoint, Time now) {
+void TriggerOwnership::on_resume(AppId app, const Plan& plan, const Checkpoint& checkpoint, Time now) {
   Version& version = *find(app);
   ++version.resume_count;
   const auto is_elsewhere = [&](const auto& entry) {
@@ -58,9 +61,15 @@ void TriggerOwnership::on_resume(AppId app, const Checkpoint& checkpoint, Time n
   Time position = checkpoint.begun_at == Time{} ? now : checkpoint.begun_at;
   // It may be a firing, or have sent objects that wait for the rest of it.
   if (checkpoint.last_serial > 0) position = InputQueue::hold_all;
-  auto& unreported = version.unreported;
-  while (!unreported.empty() && unreported.back().second >= position) unreported.pop_back();
-  unreported.emplace_back(version.resume_count, position);
+  // A further shard may always have some new request, and a trigger that is held is never idle.
+  const bool is_new = owns_none_ && checkpoint.last_serial == 0;
+  for (auto& [name, trigger] : version.triggers) {
+    if (!trigger.keeps_order) continue;
+    if (is_new && !may_send_to(plan, checkpoint, plan.triggers[trigger.index].bucket)) continue;
+    auto& unreported = trigger.unreported;
+    while (!unreported.empty() && unreported.back().second >= position) unreported.pop_back();
+    unreported.emplace_back(version.resume_count, position);
+  }
   update_holds();
 }
 
@@ -71,7 +80,8 @@ Time TriggerOwnership::hold_of(const std::string& trigger) const {
     if (found == version.triggers.end() || !found->second.keeps_order) continue;
     if (streams_.resuming > 0) return InputQueue::hold_all;
     hold = std::min(hold, found->second.hold);
-    if (!version.unreported.empty()) hold = std::min(hold, version.unreported.front().second);
+    const auto& unreported = found->second.unreported;
+    if (!unreported.empty()) hold = std::min(hold, unreported.front().second);
   }
   for (const auto& [source, holds] : holds_of_shards_) {
     const auto found = holds.find(trigger);
@@ -212,10 +222,11 @@ void TriggerOwnership::apply(AppId from, const news::CommitBatch& commit_batch) 
   // A version with a trigger that keeps an order has no remote shards, so this is its own engine's
   // commit batch.
   Version& version = *find(from);
-  while (!version.unreported.empty() && version.unreported.front().first <= commit_batch.resumes) {
-    version.unreported.pop_front();
-  }
   for (auto& [name, trigger] : version.triggers) {
+    auto& unreported = trigger.unreported;
+    while (!unreported.empty() && unreported.front().first <= commit_batch.resumes) {
+      unreported.pop_front();
+    }
     const auto hold = std::ranges::find(commit_batch.holds, trigger.index, &event::Hold::trigger);
     trigger.hold = hold == commit_batch.holds.end() ? never : hold->from;
   }

@@ -48,7 +48,7 @@ class TriggerOwnership {
   void begin_resuming() { ++streams_.resuming; }
   void end_resuming();
   /// Before the version's own engine is told to resume a request.
-  void on_resume(AppId app, const Checkpoint& checkpoint, Time now);
+  void on_resume(AppId app, const Plan& plan, const Checkpoint& checkpoint, Time now);
 
   [[nodiscard]] bool is_empty() const { return versions_.empty(); }
   /// The newest version that shares the state of each bucket actor that has objects of the request.
@@ -69,14 +69,14 @@ class TriggerOwnership {
       std::string signature;
       bool keeps_order = false;
       Time hold = never;  ///< As of its last commit batch.
+      /// The numbers and positions of the requests that no commit batch has covered yet. Both rise.
+      std::deque<std::pair<std::uint64_t, Time>> unreported{};
     };
 
     AppId app{};
     std::uint64_t deployment = 0;
     std::map<std::string, Trigger> triggers;  ///< The cross-request ones.
     std::uint64_t resume_count = 0;
-    /// The numbers and positions of the requests that no commit batch has covered yet. Both rise.
-    std::deque<std::pair<std::uint64_t, Time>> unreported;
   };
   struct Owner {
     AppId app{};

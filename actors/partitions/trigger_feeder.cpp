@@ -1,5 +1,6 @@
 #include "actors/partitions/trigger_feeder.hpp"
 
+#include "actors/coordinator/request_reach.hpp"
 #include "core/answer.hpp"
 
 #include <algorithm>
@@ -8,7 +9,16 @@
 namespace sakia::impl {
 namespace {
 
-bool waits_for_older_requests(const TriggerPlan& trigger) { return trigger.type.in_request_order; }
+std::vector<TriggerIndex> triggers_that_wait_for(const Plan& plan, const Checkpoint& first) {
+  std::vector<TriggerIndex> triggers;
+  for (TriggerIndex i = 0; i < plan.triggers.size(); ++i) {
+    const TriggerPlan& trigger = plan.triggers[i];
+    if (trigger.type.in_request_order && may_send_to(plan, first, trigger.bucket)) {
+      triggers.push_back(i);
+    }
+  }
+  return triggers;
+}
 
 }  // namespace
 
@@ -17,15 +27,21 @@ void TriggerFeeder::feed(const std::string& app, TriggerFeed feed) const {
   if (const ServedAppPtr found = apps_.find(app)) send(*found, std::move(feed));
 }
 
-std::shared_ptr<void> TriggerFeeder::hold_for(const ServedVersion& version, Time position) {
-  if (!feeds() || std::ranges::none_of(version.handle.plan->triggers, waits_for_older_requests)) {
-    return nullptr;
-  }
+std::shared_ptr<void> TriggerFeeder::hold_for(const ServedVersion& version, const Checkpoint& first) {
+  if (!feeds()) return nullptr;
+  const std::vector<TriggerIndex> triggers = triggers_that_wait_for(*version.handle.plan, first);
+  if (triggers.empty()) return nullptr;
   const VersionPtr own = apps_.find_version(version.stored.number);
   if (!own) return nullptr;
-  own->unstarted.insert(position);
-  if (own->unstarted.size() == 1) send_holds(*own->app);
-  return answer_with(context_.strand.on_loop([this, own, position] { release(own, position); }));
+  const Time position = first.begun_at;
+  bool is_news = false;
+  for (const TriggerIndex trigger : triggers) {
+    std::multiset<Time>& positions = own->unstarted[trigger];
+    is_news = is_news || positions.empty();
+    positions.insert(position);
+  }
+  if (is_news) send_holds(*own->app);
+  return answer_with(context_.strand.on_loop([this, own, triggers, position] { release(own, triggers, position); }));
 }
 
 void TriggerFeeder::hand_over(const ServedVersion& version, std::shared_ptr<void> hold) const {
@@ -34,8 +50,11 @@ void TriggerFeeder::hand_over(const ServedVersion& version, std::shared_ptr<void
                         [hold = std::move(hold)](const RequestActivity&) {});
 }
 
-void TriggerFeeder::release(const VersionPtr& version, Time position) {
-  version->unstarted.erase(version->unstarted.find(position));
+void TriggerFeeder::release(const VersionPtr& version, const std::vector<TriggerIndex>& triggers, Time position) {
+  for (const TriggerIndex trigger : triggers) {
+    std::multiset<Time>& positions = version->unstarted.at(trigger);
+    positions.erase(positions.find(position));
+  }
   // One message serves all whose write has just ended.
   if (std::exchange(version->app->follower->owes_holds, true)) return;
   context_.strand.post([this, app = version->app] {
@@ -47,11 +66,11 @@ void TriggerFeeder::release(const VersionPtr& version, Time position) {
 void TriggerFeeder::send_holds(const ServedApp& app) const {
   TriggerFeed feed{.source = 2 * apps_.shard() + 1};
   for (const VersionPtr& version : app.versions) {
-    if (version->unstarted.empty()) continue;
-    for (const TriggerPlan& trigger : version->handle.plan->triggers) {
-      if (!waits_for_older_requests(trigger)) continue;
-      Time& hold = feed.holds.try_emplace(trigger.name, never).first->second;
-      hold = std::min(hold, *version->unstarted.begin());
+    for (const auto& [trigger, positions] : version->unstarted) {
+      if (positions.empty()) continue;
+      const std::string& name = version->handle.plan->triggers[trigger].name;
+      Time& hold = feed.holds.try_emplace(name, never).first->second;
+      hold = std::min(hold, *positions.begin());
     }
   }
   send(app, std::move(feed));

@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace sakia::impl {
 
@@ -19,15 +20,15 @@ class TriggerFeeder {
   /// From the shard's coordinator.
   void feed(const std::string& app, TriggerFeed feed) const;
 
-  /// Holds the triggers that keep an order back for a durable request that begins at `position`.
+  /// Holds back the triggers that keep an order, and that a new durable request may send to.
   /// Its caller is answered before its engine knows of it, and the caller's next request may run on
   /// another shard. Null if nothing need wait.
-  [[nodiscard]] std::shared_ptr<void> hold_for(const ServedVersion& version, Time position);
+  [[nodiscard]] std::shared_ptr<void> hold_for(const ServedVersion& version, const Checkpoint& first);
   /// Lets go of that once the coordinator holds for the request, which the node has been given.
   void hand_over(const ServedVersion& version, std::shared_ptr<void> hold) const;
 
  private:
-  void release(const VersionPtr& version, Time position);
+  void release(const VersionPtr& version, const std::vector<TriggerIndex>& triggers, Time position);
   void send_holds(const ServedApp& app) const;
   void send(const ServedApp& app, TriggerFeed feed) const;
 

@@ -33,7 +33,7 @@ std::optional<RequestId> RequestStarter::call_here(AdmittedInput input,
   }
   Start start = start_of(input);
   if (start.request->is_durable()) {
-    start.hold = feeder_.hold_for(*start.version, start.checkpoint->begun_at);
+    start.hold = feeder_.hold_for(*start.version, *start.checkpoint);
   }
   if (!start.request->is_durable()) {
     start.request->caller = std::move(reply);

@@ -28,6 +28,27 @@ TEST(Divisible, ShardsFeedCrossRequestTriggersOnlyOutsideACluster) {
       may_span_served_shards({.plan = plan_of({ingest, count}, {windows, at_once})}, false));
 }
 
+TEST(TriggerFeed, ARequestHoldsOnlyTheTriggersThatItMaySendTo) {
+  const auto plan = plan_of(
+      {{.name = "ingest", .sends = {"events"}}, {.name = "count"}, {.name = "other"}},
+      {windows, {"raw", "immediate", "ingest"}, {"inbox", "immediate", "other"}}, 1500,
+      {{"raw"}, {"inbox"}});
+  const auto holds = [&](Checkpoint first) {
+    TriggerOwnership shard{{}};
+    shard.own_none();
+    shard.add(AppId{1}, 1, *plan);
+    first.begun_at = Time{1h};
+    shard.on_resume(AppId{1}, *plan, first, {});
+    return shard.take_feed().value_or(TriggerFeed{}).holds.contains("events:count");
+  };
+  EXPECT_TRUE(holds({.calls = {{"ingest"}}}));
+  EXPECT_TRUE(holds({.sends = {{"raw"}}}));
+  EXPECT_TRUE(holds({.sends = {{"events"}}}));
+  EXPECT_TRUE(holds({.last_serial = 1}));
+  EXPECT_FALSE(holds({.calls = {{"other"}}}));
+  EXPECT_FALSE(holds({.sends = {{"inbox"}}}));
+}
+
 /// Requests begin on three shards and end in any order, each with one object for the first shard's
 /// trigger. Feeds take any time, and the first shard's engine is lost now and then.
 class FedTrigger {
@@ -77,7 +98,7 @@ class FedTrigger {
   void begin_request(Shard& shard) {
     shard.running.insert(++begun);
     ++shard.resumes;
-    shard.ownership.on_resume(version, {.begun_at = position_of(begun)}, {});
+    shard.ownership.on_resume(version, *plan_, {.calls = {{"ingest"}}, .begun_at = position_of(begun)}, {});
   }
 
   void end_request(Shard& shard) {
