@@ -79,6 +79,9 @@ CheckpointPtr CommitBatchBuilder::take_checkpoint(ActiveRequest& active, Request
 bool CommitBatchBuilder::has_unsaved() const {
   const Changes& changes = next_.changes;
   if (!scope_.sink_objects.empty()) return true;
+  // Objects from other engines are stored already, but the server must learn that they pile up.
+  constexpr std::size_t most_untold = 1000;
+  if (inputs_.size() >= waiting_objects_ + most_untold) return true;
   return !unsaved_.empty() || !changes.ended.empty() || !changes.streams.empty() ||
          !changes.delivered_outbox_entries.empty() || !next_.puts.empty() ||
          !new_outbox_entries_.empty() || !scope_.persisted.empty() || triggers_.has_changed() ||
@@ -112,7 +115,7 @@ void CommitBatchBuilder::send() {
   changes.sink_objects = scope_.take_sink_objects();
   triggers_.take_changes(changes);
   actors_.take_changes(next_);
-  changes.waiting_objects = inputs_.size();
+  changes.waiting_objects = waiting_objects_ = inputs_.size();
   next_.holds = sent_holds_ = holds_for_others();
   next_.resumes = resume_count_;
   is_owed_ = false;

@@ -89,6 +89,7 @@ class CommitBatchBuilder {
   std::map<OutboxEntryId, OutboxEntry> new_outbox_entries_;
   std::uint64_t last_outbox_entry_ = 0;
   std::uint64_t resume_count_ = 0;
+  std::size_t waiting_objects_ = 0;  ///< As the server knows it.
   bool is_owed_ = false;  ///< The coordinator holds a trigger, or a source, until it gets a batch.
   std::optional<bool> has_backlog_ = false;  ///< As the server knows it.
   /// A function has loaded a `.persist` object of the batch, so every end must follow the batch.

@@ -85,6 +85,7 @@ class CommitBatches : public testing::Test {
   std::map<OutboxEntryId, OutboxEntry> outbox_entries;
   bool is_disk_stalled = false;
   std::size_t persisted = 0;
+  std::size_t waiting_objects = 0;
   std::vector<std::string> ends;  ///< The error, and how many objects were persisted before.
 
  private:
@@ -96,6 +97,7 @@ class CommitBatches : public testing::Test {
 
   void write(const Changes& changes) {
     persisted += changes.persisted.size();
+    waiting_objects = changes.waiting_objects.value_or(waiting_objects);
     for (const Ended& end : changes.ended) note(end);
     for (const auto& change : changes.streams) {
       Stream next = change.image ? Stream{1, *change.image} : stream.value_or(Stream{});
@@ -244,6 +246,16 @@ TEST_F(CommitBatches, FiringsDoNotShareALimitWhileADrainWaitsForRequests) {
     stamp("e", i * 10s);
   }
   EXPECT_EQ(windows.size(), 2000U);
+}
+
+TEST_F(CommitBatches, TellOfObjectsFromOtherEnginesThatPileUp) {
+  start();
+  apply(event::Hold{0, now - 1s});
+  for (std::uint64_t serial = 1; serial <= 3000; ++serial) {
+    const OutboxEntry entry{"stamps:window", send("stamps", "a").object, now};
+    apply(event::Deliver{0, {now, 99, serial}, entry});
+  }
+  EXPECT_GT(waiting_objects, 2000U);
 }
 
 }  // namespace
