@@ -197,18 +197,33 @@ void RequestStarter::retry(RequestId id, std::optional<Duration> timeout, Reply<
   if ((known && known->is_running()) || !requests_.begin_rewrite(id)) {
     return reply(Refusal{Refusal::Kind::conflict, "the request " + to_string(id) + " is running"});
   }
-  const auto finish = [this, id, reply = std::move(reply)](Answer<RequestId> stored) {
+  const auto finish = [this, id, reply](Answer<RequestId> stored) {
     requests_.end_rewrite(id);
     if (auto* refusal = std::get_if<Refusal>(&stored)) return reply(std::move(*refusal));
     reply(Done{});
   };
-  const auto on_read = [this, finish](Answer<std::pair<Start, RequestWrite>> read) {
+  const auto on_read = [this, id, reply, finish](Answer<std::pair<Start, RequestWrite>> read) {
     if (auto* refusal = std::get_if<Refusal>(&read)) return finish(std::move(*refusal));
     auto& [start, write] = std::get<0>(read);
-    store_and_launch(std::move(start), std::move(write), finish);
+    if (!start.request->slot_use) return store_and_launch(std::move(start), std::move(write), finish);
+    const auto on_stored = [this, id, reply, finish, app = start.version->app, version = start.version->handle](const Answer<RequestId>& stored) {
+      if (std::holds_alternative<Refusal>(stored)) return finish(stored);
+      requests_.end_rewrite(id);
+      after_joining_lines(app, version, id, [reply] { reply(Done{}); });
+    };
+    store_and_launch(std::move(start), std::move(write), on_stored);
   };
   context_.answer(start_of_retry(storage, id, timeout.value_or(context_.options.default_timeout)),
                   on_read, storage);
+}
+
+void RequestStarter::after_joining_lines(const ServedAppPtr& app, const AppHandle& version, RequestId id, std::function<void()> done) {
+  // The question follows the request to the scheduler, whose claims then go with the terms.
+  auto exchange = [this, app, done = std::move(done)](const RequestActivity&) {
+    if (app->is_gone() || context_.is_stopping()) return done();
+    followers_.exchange(app, {}, [done](const Followers::Reports&) { done(); });
+  };
+  context_.node.inspect(version, id, context_.strand.on_loop(std::move(exchange)));
 }
 
 VersionPtr RequestStarter::version_for_retry(RequestId id,
@@ -267,6 +282,11 @@ Async<std::pair<RequestStarter::Start, RequestWrite>> RequestStarter::start_of_r
   request->puts.insert(stored->body.puts.begin(), stored->body.puts.end());
   request->permit = Permit{version->app->admitted};
   request->slot_use = GroupRouter::use_slots(*version, *checkpoint);
+  // That closes its slots. A holder lets no guest in while it stores a call of the slot.
+  if (request->slot_use) {
+    const FollowerQuestion none{};
+    co_await followers_.ask(version->app, none);
+  }
   request->blobs = std::make_shared<Blobs>(std::move(stored->blobs));
   request->blobs->doubt();  // They may expire before the write.
   RequestWrite write = request->next_write(checkpoint);

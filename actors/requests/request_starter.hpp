@@ -68,6 +68,9 @@ class RequestStarter {
   /// Reads an ended request back, for its app's current version.
   Async<std::pair<Start, RequestWrite>> start_of_retry(AppStoragePtr storage, RequestId id,
                                                        Duration timeout);
+  /// Calls `done` once a retry that has been launched stands in the followers' lines too.
+  void after_joining_lines(const ServedAppPtr& app, const AppHandle& version, RequestId id,
+                           std::function<void()> done);
   /// Throws `Refused` if the request cannot be retried.
   [[nodiscard]] VersionPtr version_for_retry(RequestId id,
                                              const std::optional<RequestHead>& stored) const;

@@ -174,7 +174,6 @@ class GroupsCase(LinesCase):
         requests = [self.hold(group), self.put([(group, "a")])]
         (self.shared / "mended").touch()
         self.server.request("POST", f"/v1/requests/{broken}/retry").expect(202)
-        self.exchange_terms()
         (self.shared / "held").touch()
         self.finish([broken, *requests])
         self.assert_in_turn(group, ["broken", "held", "broken", "a"])
