@@ -48,7 +48,8 @@ void TriggerOwnership::end_resuming() {
   if (streams_.resuming > 0 && --streams_.resuming == 0) update_holds();
 }
 
-void TriggerOwnership::on_resume(AppId app, const Plan& plan, const Checkpoint& checkpoint, Time now) {
+void TriggerOwnership::on_resume(AppId app, const Plan& plan, const Checkpoint& checkpoint,
+                                 Time now) {
   Version& version = *find(app);
   ++version.resume_count;
   const auto is_elsewhere = [&](const auto& entry) {

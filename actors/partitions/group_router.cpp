@@ -2,6 +2,7 @@
 
 #include "actors/partitions/plan_slots.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace sakia::impl {
@@ -20,7 +21,12 @@ SlotSet slots_of_input(AdmittedInput& input) {
 
 bool is_for_first_shard(const AdmittedInput::Terms& call) {
   const Plan& plan = *call.version->handle.plan;
-  return call.version->app->follower && !call.options.entry.empty() &&
+  if (!call.version->app->follower) return false;
+  // The first shard would learn too late that such a put has woken up.
+  const auto keeps_order = [](const TriggerPlan& one) { return one.type.in_request_order; };
+  if (call.options.delay > Duration{} && std::ranges::any_of(plan.triggers, keeps_order))
+    return true;
+  return !call.options.entry.empty() &&
          plan.spec.functions[plan.function_named(call.options.entry)].max_concurrency;
 }
 

@@ -16,7 +16,8 @@ namespace sakia::impl {
 /// slot's holder, or else the home. It does so once the body is whole, since that may name the
 /// groups. Within a node the call is handed over. For another node it is refused as `moved`.
 ///
-/// It also hands a further shard's calls of a function with `max_concurrency` to the first.
+/// It also hands a further shard's calls of a function with `max_concurrency` to the first, and
+/// the delayed puts of an app with a trigger that keeps the order of requests.
 class GroupRouter {
  public:
   using OnRunning = std::function<void(RequestId)>;

@@ -27,7 +27,8 @@ void TriggerFeeder::feed(const std::string& app, TriggerFeed feed) const {
   if (const ServedAppPtr found = apps_.find(app)) send(*found, std::move(feed));
 }
 
-std::shared_ptr<void> TriggerFeeder::hold_for(const ServedVersion& version, const Checkpoint& first) {
+std::shared_ptr<void> TriggerFeeder::hold_for(const ServedVersion& version,
+                                              const Checkpoint& first) {
   if (!feeds()) return nullptr;
   const std::vector<TriggerIndex> triggers = triggers_that_wait_for(*version.handle.plan, first);
   if (triggers.empty()) return nullptr;
@@ -41,7 +42,8 @@ std::shared_ptr<void> TriggerFeeder::hold_for(const ServedVersion& version, cons
     positions.insert(position);
   }
   if (is_news) send_holds(*own->app);
-  return answer_with(context_.strand.on_loop([this, own, triggers, position] { release(own, triggers, position); }));
+  return answer_with(context_.strand.on_loop(
+      [this, own, triggers, position] { release(own, triggers, position); }));
 }
 
 void TriggerFeeder::hand_over(const ServedVersion& version, std::shared_ptr<void> hold) const {
@@ -50,7 +52,8 @@ void TriggerFeeder::hand_over(const ServedVersion& version, std::shared_ptr<void
                         [hold = std::move(hold)](const RequestActivity&) {});
 }
 
-void TriggerFeeder::release(const VersionPtr& version, const std::vector<TriggerIndex>& triggers, Time position) {
+void TriggerFeeder::release(const VersionPtr& version, const std::vector<TriggerIndex>& triggers,
+                            Time position) {
   for (const TriggerIndex trigger : triggers) {
     std::multiset<Time>& positions = version->unstarted.at(trigger);
     positions.erase(positions.find(position));

@@ -23,7 +23,8 @@ class TriggerFeeder {
   /// Holds back the triggers that keep an order, and that a new durable request may send to.
   /// Its caller is answered before its engine knows of it, and the caller's next request may run on
   /// another shard. Null if nothing need wait.
-  [[nodiscard]] std::shared_ptr<void> hold_for(const ServedVersion& version, const Checkpoint& first);
+  [[nodiscard]] std::shared_ptr<void> hold_for(const ServedVersion& version,
+                                               const Checkpoint& first);
   /// Lets go of that once the coordinator holds for the request, which the node has been given.
   void hand_over(const ServedVersion& version, std::shared_ptr<void> hold) const;
 

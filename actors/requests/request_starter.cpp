@@ -205,8 +205,10 @@ void RequestStarter::retry(RequestId id, std::optional<Duration> timeout, Reply<
   const auto on_read = [this, id, reply, finish](Answer<std::pair<Start, RequestWrite>> read) {
     if (auto* refusal = std::get_if<Refusal>(&read)) return finish(std::move(*refusal));
     auto& [start, write] = std::get<0>(read);
-    if (!start.request->slot_use) return store_and_launch(std::move(start), std::move(write), finish);
-    const auto on_stored = [this, id, reply, finish, app = start.version->app, version = start.version->handle](const Answer<RequestId>& stored) {
+    if (!start.request->slot_use)
+      return store_and_launch(std::move(start), std::move(write), finish);
+    const auto on_stored = [this, id, reply, finish, app = start.version->app,
+                            version = start.version->handle](const Answer<RequestId>& stored) {
       if (std::holds_alternative<Refusal>(stored)) return finish(stored);
       requests_.end_rewrite(id);
       after_joining_lines(app, version, id, [reply] { reply(Done{}); });
@@ -217,7 +219,8 @@ void RequestStarter::retry(RequestId id, std::optional<Duration> timeout, Reply<
                   on_read, storage);
 }
 
-void RequestStarter::after_joining_lines(const ServedAppPtr& app, const AppHandle& version, RequestId id, std::function<void()> done) {
+void RequestStarter::after_joining_lines(const ServedAppPtr& app, const AppHandle& version,
+                                         RequestId id, std::function<void()> done) {
   // The question follows the request to the scheduler, whose claims then go with the terms.
   auto exchange = [this, app, done = std::move(done)](const RequestActivity&) {
     if (app->is_gone() || context_.is_stopping()) return done();

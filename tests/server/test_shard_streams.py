@@ -17,6 +17,12 @@ functions = { ingest = { sends = ["events"] }, count = {} }
 triggers = [{ bucket = "events", kind = "by_batch_size", size = 1000, run = "count" }]
 """
 ECHO = 'name = "windows"\nsource = "windows.py"\nentry = "echo"\nfunctions.echo = {}\n'
+ADVANCE = """
+
+@sakia.function
+def advance(ctx):
+    ctx.advance("events", int(ctx.input().text()))
+"""
 
 
 def windows(manifest=None, code=""):
@@ -73,6 +79,27 @@ class Streams(TestCase):
         (self.folder / "gate").touch()
         self.assertEqual(self.drain(), [[str(t), str(t + 1000)] for t in range(0, 8000, 2000)])
         self.assert_spread(door.submit("windows", b"") for door in self.doors())
+
+    def test_an_advance_waits_for_older_requests_of_other_shards(self):
+        manifest = windows()["sakia.toml"].replace(
+            "echo = {}", 'advance.sends = ["events"]\necho = {}'
+        )
+        self.server.deploy("windows", windows(manifest, ADVANCE))
+        doors = self.doors()
+        requests = [doors[0].submit("windows", b"1000", **self.gated)]
+        requests += [door.submit("windows", b"9000", entry="advance") for door in doors[1:]]
+        self.assert_spread(requests)
+        for request in requests[1:]:
+            self.server.result(request).expect(200)
+        (self.folder / "gate").touch()
+        wait_until(self.fired, "the window fires")
+        self.assertEqual(self.drain(), [["1000"]])
+
+    def test_the_first_shard_takes_all_delayed_puts(self):
+        self.server.deploy("windows", windows())
+        path = "/v1/apps/windows/buckets/inbox?delay=1ms"
+        puts = [door.request("POST", path, b"x").expect(202).json()["id"] for door in self.doors()]
+        self.assertEqual(len({origin_of(put) for put in puts}), 1)
 
     def test_one_clients_calls_count_once_and_in_order_through_a_deploy_and_a_kill(self):
         self.server.deploy("windows", windows())

@@ -29,10 +29,10 @@ TEST(Divisible, ShardsFeedCrossRequestTriggersOnlyOutsideACluster) {
 }
 
 TEST(TriggerFeed, ARequestHoldsOnlyTheTriggersThatItMaySendTo) {
-  const auto plan = plan_of(
-      {{.name = "ingest", .sends = {"events"}}, {.name = "count"}, {.name = "other"}},
-      {windows, {"raw", "immediate", "ingest"}, {"inbox", "immediate", "other"}}, 1500,
-      {{"raw"}, {"inbox"}});
+  const auto plan =
+      plan_of({{.name = "ingest", .sends = {"events"}}, {.name = "count"}, {.name = "other"}},
+              {windows, {"raw", "immediate", "ingest"}, {"inbox", "immediate", "other"}}, 1500,
+              {{"raw"}, {"inbox"}});
   const auto holds = [&](Checkpoint first) {
     TriggerOwnership shard{{}};
     shard.own_none();
@@ -98,7 +98,8 @@ class FedTrigger {
   void begin_request(Shard& shard) {
     shard.running.insert(++begun);
     ++shard.resumes;
-    shard.ownership.on_resume(version, *plan_, {.calls = {{"ingest"}}, .begun_at = position_of(begun)}, {});
+    shard.ownership.on_resume(version, *plan_,
+                              {.calls = {{"ingest"}}, .begun_at = position_of(begun)}, {});
   }
 
   void end_request(Shard& shard) {
