@@ -24,7 +24,7 @@ build_packages=(g++ cmake ninja-build ccache mold libboost-dev libcaf-dev libcli
   libmsgpack-cxx-dev libspdlog-dev libsqlite3-dev libtomlplusplus-dev libxxhash-dev
   libcurl4-openssl-dev libsimdjson-dev libssl-dev nlohmann-json3-dev prometheus-cpp-dev python3-dev
   libhiredis-dev libjemalloc-dev libseccomp-dev coinor-libcbc-dev libarchive-dev zlib1g-dev
-  libbrotli-dev libzstd-dev libabsl-dev tzdata slirp4netns libpq-dev)
+  libbrotli-dev libzstd-dev libabsl-dev tzdata slirp4netns libpq-dev librdkafka-dev)
 # NodeSource's nodejs has these headers too, and conflicts with Debian's package of them.
 [[ -f /usr/include/node/node_api.h ]] || build_packages+=(libnode-dev)
 develop_packages=("${build_packages[@]}" python3-msgpack python3-numpy libgtest-dev libgmock-dev

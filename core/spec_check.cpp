@@ -127,6 +127,19 @@ void check_trigger(const TriggerSpec& trigger) {
   if (trigger.rerun) check.period("rerun.after", trigger.rerun->after);
 }
 
+/// A setting of Kafka's that ends in "_secret" names one of the app's.
+template <class Spec>
+void check_secret_settings(const AppSpec& app, const Spec& connector, const Checker& check) {
+  if (connector.kind != "kafka") return;
+  for (const auto& [key, value] : connector.settings.values) {
+    const auto* name = std::get_if<std::string>(&value);
+    if (name == nullptr || !key.ends_with("_secret")) continue;
+    // It may be the secret itself, so the message leaves it out.
+    check.require(std::ranges::count(app.secrets, *name) > 0, key,
+                  "must be a name that is in the app's \"secrets\"");
+  }
+}
+
 void check_connectors(const AppSpec& spec, const Checker& check) {
   const std::string too_many = "has more than the limit of " + std::to_string(most_connectors);
   check.require(spec.stream_sources.size() <= most_connectors, "sources", too_many);
@@ -135,12 +148,14 @@ void check_connectors(const AppSpec& spec, const Checker& check) {
     const Checker own{source.origin, "the source for " + quote(source.run)};
     own.name("kind", source.kind);
     own.name("run", source.run);
+    check_secret_settings(spec, source, own);
     if (!source.name.empty()) own.name("name", source.name);
   }
   for (const SinkSpec& sink : spec.sinks) {
     const Checker own{sink.origin, "the sink of " + quote(sink.bucket)};
     own.name("kind", sink.kind);
     own.name("bucket", sink.bucket);
+    check_secret_settings(spec, sink, own);
     if (!sink.name.empty()) own.name("name", sink.name);
     const auto has_same_file = [&](const SinkSpec& other) {
       return other.kind == "file" && other.settings.values == sink.settings.values;

@@ -7,6 +7,7 @@ set_target_properties(sakia_client_shared PROPERTIES INSTALL_RPATH "$ORIGIN")
 
 install(TARGETS sakia_cli RUNTIME DESTINATION bin)
 install(TARGETS sakia-launcher sakia-place sakia-remote RUNTIME DESTINATION lib/sakia)
+install(TARGETS sakia_kafka LIBRARY DESTINATION lib/sakia)
 install(TARGETS sakia_python LIBRARY DESTINATION lib/sakia/python)
 install(DIRECTORY sdk/python/sakia executor/python/ DESTINATION lib/sakia/python
         FILES_MATCHING PATTERN *.py PATTERN py.typed PATTERN __pycache__ EXCLUDE)
@@ -38,7 +39,7 @@ if(PROJECT_IS_TOP_LEVEL)
   # `sakia run` compiles an app's sources, which include msgpack; postinst calls useradd.
   # libarchive is loaded only when a compressed file is met, so no program names it.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS
-      "g++ (>= 4:12), libarchive13, libmsgpack-cxx-dev, passwd, slirp4netns, tzdata")
+      "g++ (>= 4:12), libarchive13, libmsgpack-cxx-dev, librdkafka1 (>= 2.0), passwd, slirp4netns, tzdata")
   set(scripts "${PROJECT_SOURCE_DIR}/tools/cmake/debian")
   set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${scripts}/postinst;${scripts}/prerm;${scripts}/postrm")
   set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)

@@ -1,0 +1,1 @@
+sakia_test(kafka LABEL unit USES sakia_connectors ${RDKAFKA_LIBRARY})
