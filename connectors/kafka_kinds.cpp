@@ -146,9 +146,8 @@ OpenSink kafka_sink(const Settings& settings) {
   if (!is_kafka_name(kafka.id_prefix) || kafka.id_prefix.size() > longest_prefix) {
     settings.refuse("id_prefix", R"(must have 1 to 200 letters, digits, ".", "_" or "-")");
   }
-  return [kafka](const ConnectorContext& context) {
-    return kafka_module().open_sink(kafka, context);
-  };
+  return
+      [kafka](const ConnectorContext& context) { return kafka_module().open_sink(kafka, context); };
 }
 
 }  // namespace sakia::impl

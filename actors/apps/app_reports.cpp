@@ -82,6 +82,7 @@ AppDetails details_of(const ServiceContext& context, const ServedApp& app) {
   }
   constexpr std::size_t most_partitions = 100;
   details.sources = source_summaries(app, most_partitions);
+  details.sinks = app.sinks;
   details.triggers = trigger_summaries(app);
   for (const Watermark& watermark : details.summary.watermarks) {
     const auto found =
@@ -165,7 +166,8 @@ Metrics::App app_metrics(const ServedApp& app) {
                        .starts = app.starts,
                        .watermarks = app.live_watermarks(),
                        .late_size = app.late_size,
-                       .sources = source_summaries(app, 0)};
+                       .sources = source_summaries(app, 0),
+                       .sinks = app.sinks};
   for (const auto& [name, function] : app.functions) metrics.functions.push_back(function);
   return metrics;
 }

@@ -142,6 +142,7 @@ struct AppDetails {
   std::vector<TriggerSummary> triggers;
   std::vector<Schedule> schedules;
   std::vector<SourceSummary> sources;
+  std::vector<SinkStatus> sinks;
   RequestCounts requests;
   std::uint64_t executors = 0;
 };
@@ -204,6 +205,7 @@ struct Metrics {
     std::vector<Watermark> watermarks;
     std::uint64_t late_size = 0;  ///< Of the requests that are kept for late objects.
     std::vector<SourceSummary> sources{};
+    std::vector<SinkStatus> sinks{};
   };
   std::vector<App> apps;
   JournalMetrics journal;

@@ -437,6 +437,12 @@ bool Request::can_send_to(BucketIndex bucket) const {
   return std::ranges::any_of(triggers_.waiting(), leads_there);
 }
 
+bool Request::has_unfinished_for(BucketIndex bucket) const {
+  return std::ranges::any_of(invocations_.unfinished(), [&](const auto& entry) {
+    return plan().functions[entry.first].reaches[bucket];
+  });
+}
+
 ObjectPtr Request::find(BucketIndex bucket, const std::string& key) const {
   const auto found = kept_.find({bucket, key});
   return found == kept_.end() ? nullptr : found->second;

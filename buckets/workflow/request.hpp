@@ -74,6 +74,8 @@ class Request {
   /// Whether anything in it can lead to a send to that bucket, however long that waits.
   [[nodiscard]] bool can_send_to(BucketIndex bucket) const;
   [[nodiscard]] bool has_unfinished() const { return !invocations_.unfinished().empty(); }
+  /// Whether an invocation that has not finished can lead to a send to that bucket.
+  [[nodiscard]] bool has_unfinished_for(BucketIndex bucket) const;
   /// For `Context::get`.
   [[nodiscard]] ObjectPtr find(BucketIndex bucket, const std::string& key) const;
   /// What holds its objects for a bucket actor. Null unless it has sent any.

@@ -59,7 +59,7 @@ void WorkflowEngine::pass_to_request(Kind& event) {
 template <class Other>
 void WorkflowEngine::on(Other& event) {
   if constexpr (std::is_same_v<Other, event::Committed>) {
-    if (!commit_order_.hold(event, scope_.now)) pass_to_request(event);
+    if (!sink_order_.hold(event) && !commit_order_.hold(event, scope_.now)) pass_to_request(event);
   } else if constexpr (RequestEvent<Other>) {
     pass_to_request(event);
   } else {
@@ -138,6 +138,7 @@ void WorkflowEngine::on(event::StartRequest& resume) {
   const Checkpoint& from = *resume.checkpoint;
   ActiveRequest& active = open({from.request, from.params, 0, from.repeats, from.parent}, nullptr);
   active.request.timeout = from.timeout;
+  sink_order_.add(from.request, from.source.get());
   if (!scope_.is_server) {
     // Only a stored request needs a deadline that outlasts the engine, whose clock may be fake.
     active.request.deadline = later(scope_.now, from.timeout);
@@ -469,6 +470,7 @@ void WorkflowEngine::remove(ActiveRequest& active) {
   if (active.is_firing) backpressure_.remove_firing();
   backpressure_.resize_firing(active.backlog_size, 0);
   commit_order_.remove(active.id);
+  sink_order_.remove(active.id);
   requests_.remove(active);
 }
 
@@ -540,6 +542,10 @@ bool WorkflowEngine::set_records_aside() {
 
 bool WorkflowEngine::take_held_commit() {
   auto committed = commit_order_.take(scope_.now);
+  if (!committed) {
+    committed = sink_order_.take();
+    if (committed && commit_order_.hold(*committed, scope_.now)) return true;
+  }
   if (committed) pass_to_request(*committed);
   return committed.has_value();
 }

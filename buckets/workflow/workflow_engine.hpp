@@ -9,6 +9,7 @@
 #include "buckets/workflow/drain.hpp"
 #include "buckets/workflow/embedded_writer.hpp"
 #include "buckets/workflow/shared_triggers.hpp"
+#include "buckets/workflow/sink_commit_order.hpp"
 #include "buckets/workflow/source_commit_order.hpp"
 #include "buckets/workflow/trigger_inputs.hpp"
 #include "buckets/workflow/watermark_flow.hpp"
@@ -150,6 +151,7 @@ class WorkflowEngine {
   std::optional<Drain> drain_;
   CommitBatchBuilder batches_{scope_, shared_, actors_, inputs_, last_firing_.origin};
   EmbeddedWriter embedded_writer_{scope_};
+  SinkCommitOrder sink_order_{*scope_.plan, requests_};
   SourceCommitOrder commit_order_{*scope_.plan};
   std::optional<RequestId> busy_with_;
   bool is_paused_ = false;

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 
 /// The first bytes of all keys that a server stores: see keys.hpp. Those with `d` and `z` are only
 /// of use to the journal that wrote them.
-constexpr std::string_view known_key_kinds = "acdgiklopqrstwxz";
+constexpr std::string_view known_key_kinds = "acdgiklopqrstuwxz";
 
 std::string collections_of(const std::string& app) { return 'c' + app + '\0'; }
 

@@ -145,6 +145,19 @@ std::string tables_of_sources(const Json& sources) {
 }
 
 /// With an empty line above it, or else empty.
+std::string table_of_sinks(const Json& sinks) {
+  if (!sinks || sinks.items().empty()) return {};
+  Table table{{"SINK", "KIND", "STATE", "BACKLOG", "SIZE", "WRITTEN", "ERROR"}};
+  for (const Json& sink : sinks.items()) {
+    table.add({sink["name"].text() + (sink["removed"].flag() ? " (removed)" : ""),
+               sink["kind"].text(), sink["state"].text(), number(sink["backlog_objects"]),
+               format_size(sink["backlog_bytes"].count()), number(sink["written_objects"]),
+               sink["error"].text()});
+  }
+  return "\n" + table.text();
+}
+
+/// With an empty line above it, or else empty.
 std::string table_of_schedules(const Json& schedules) {
   if (!schedules || schedules.items().empty()) return {};
   Table table{{"SCHEDULE FOR", "TIMES", "NEXT TICK"}};
@@ -248,7 +261,8 @@ void describe_app(CommandContext& command, const std::string& name) {
   const Json triggers = app["triggers"];
   command.print(app, table_of_apps(std::vector{app}) +
                          (triggers.items().empty() ? "" : "\n" + table_of_triggers(triggers)) +
-                         table_of_schedules(app["schedules"]) + tables_of_sources(app["sources"]));
+                         table_of_schedules(app["schedules"]) + tables_of_sources(app["sources"]) +
+                         table_of_sinks(app["sinks"]));
 }
 
 void pause_or_resume(CommandContext& command) {

@@ -39,10 +39,11 @@ struct KafkaPartition {
   [[nodiscard]] PartitionStatus status() const {
     // An open transaction keeps `end` ahead, and its messages must not come late.
     const bool is_at_end = has_met_end && next >= end && has_leader && error.empty();
-    return {.offset = static_cast<std::uint64_t>(next),
-            .lag = static_cast<std::uint64_t>(std::max<std::int64_t>(stop_at.value_or(end) - next, 0)),
-            .is_at_end = is_at_end || is_finished(),
-            .error = error.empty() && !has_leader ? "no leader of it is in reach" : error};
+    return {
+        .offset = static_cast<std::uint64_t>(next),
+        .lag = static_cast<std::uint64_t>(std::max<std::int64_t>(stop_at.value_or(end) - next, 0)),
+        .is_at_end = is_at_end || is_finished(),
+        .error = error.empty() && !has_leader ? "no leader of it is in reach" : error};
   }
 
   std::string name;

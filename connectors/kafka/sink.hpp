@@ -5,6 +5,6 @@
 namespace sakia::impl {
 
 std::unique_ptr<StreamSink> open_kafka_sink(const KafkaSettings& settings,
-                                        const ConnectorContext& context);
+                                            const ConnectorContext& context);
 
 }  // namespace sakia::impl

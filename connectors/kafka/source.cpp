@@ -125,7 +125,8 @@ class KafkaSource final : public StreamSource {
                             Offsets& into) const {
     const KafkaPartitionList list{rd_kafka_topic_partition_list_new(0)};
     for (const std::int32_t number : numbers) {
-      rd_kafka_topic_partition_list_add(list.get(), settings_.topic.c_str(), number)->offset = which;
+      rd_kafka_topic_partition_list_add(list.get(), settings_.topic.c_str(), number)->offset =
+          which;
     }
     const auto code = rd_kafka_offsets_for_times(client_.handle(), list.get(), question_wait);
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return KafkaFailure::of(code);
@@ -291,7 +292,8 @@ class KafkaSource final : public StreamSource {
       KafkaPartition& partition = partitions_.at(number);
       std::int64_t start = 0;
       std::int64_t end = 0;
-      rd_kafka_get_watermark_offsets(client_.handle(), settings_.topic.c_str(), number, &start, &end);
+      rd_kafka_get_watermark_offsets(client_.handle(), settings_.topic.c_str(), number, &start,
+                                     &end);
       partition.end = std::max(partition.end, end);
       if (partition.is_finished()) stop_fetching(number);
       output.report(partition.name, partition.status());

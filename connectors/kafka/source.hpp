@@ -5,6 +5,6 @@
 namespace sakia::impl {
 
 std::unique_ptr<StreamSource> open_kafka_source(const KafkaSettings& settings,
-                                        const ConnectorContext& context);
+                                                const ConnectorContext& context);
 
 }  // namespace sakia::impl

@@ -176,6 +176,20 @@ Json source_json(const SourceSummary& source) {
           {"partitions", list_of(source.status.partitions, partition_json)}};
 }
 
+Json sink_json(const SinkStatus& sink) {
+  const char* working_state = sink.is_full ? "full" : "active";
+  return {{"name", sink.name},
+          {"kind", unless_empty(sink.kind)},
+          {"bucket", unless_empty(sink.bucket)},
+          {"state", sink.error.empty() ? working_state : "failing"},
+          {"removed", sink.is_removed},
+          {"backlog_objects", sink.backlog_objects},
+          {"backlog_bytes", sink.backlog_bytes},
+          {"written_objects", sink.written_objects},
+          {"written_bytes", sink.written_bytes},
+          {"error", unless_empty(sink.error)}};
+}
+
 Json bucket_json(const AppDetails::Bucket& bucket) {
   return {{"name", bucket.name}, {"external", bucket.is_external}};
 }
@@ -358,6 +372,7 @@ HttpResponse to_response(const AppDetails& app, Duration lag) {
   json["triggers"] = list_of(app.triggers, trigger_json);
   json["schedules"] = list_of(app.schedules, schedule_json);
   json["sources"] = list_of(app.sources, source_json);
+  json["sinks"] = list_of(app.sinks, sink_json);
   json["requests"] = {{"succeeded", app.requests.succeeded},
                       {"failed", app.requests.failed},
                       {"cancelled", app.requests.cancelled}};

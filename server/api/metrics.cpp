@@ -148,6 +148,28 @@ void add_sources(Page& page, const std::vector<Metrics::App>& apps) {
   add_each([](const SourceSummary& one) { return !one.waits_for.empty(); });
 }
 
+void add_sinks(Page& page, const std::vector<Metrics::App>& apps) {
+  const auto add_each = [&](const auto& value_of) {
+    for (const Metrics::App& app : apps) {
+      for (const SinkStatus& one : app.sinks) {
+        page.add(value_of(one), {{"app", app.name}, {"sink", one.name}});
+      }
+    }
+  };
+  page.gauge("sakia_sink_backlog_objects", "What a sink has yet to write.");
+  add_each([](const SinkStatus& one) { return one.backlog_objects; });
+  page.gauge("sakia_sink_backlog_bytes", "The size of those objects.");
+  add_each([](const SinkStatus& one) { return one.backlog_bytes; });
+  page.counter("sakia_sink_written_objects_total", "What a sink has written.");
+  add_each([](const SinkStatus& one) { return one.written_objects; });
+  page.counter("sakia_sink_written_bytes_total", "The size of those objects.");
+  add_each([](const SinkStatus& one) { return one.written_bytes; });
+  page.counter("sakia_sink_failures_total", "Writes that have failed, and were tried again.");
+  add_each([](const SinkStatus& one) { return one.failures; });
+  page.gauge("sakia_sink_failing", "1 while a sink's last write has failed.");
+  add_each([](const SinkStatus& one) { return !one.error.empty(); });
+}
+
 void add_node(Page& page, const Status& node) {
   page.gauge("sakia_invocations_queued", "Invocations that wait to run.")
       .add(node.invocations_queued);
@@ -221,6 +243,7 @@ std::string format_metrics(const Readings& readings) {
   add_services(page, readings.metrics.apps);
   add_streams(page, readings.metrics.apps);
   add_sources(page, readings.metrics.apps);
+  add_sinks(page, readings.metrics.apps);
   add_node(page, readings.status.node);
   add_journal(page, readings.metrics.journal);
   if (readings.status.cluster) add_cluster(page, *readings.status.cluster);

@@ -116,6 +116,32 @@ function sourcesCards({ sources = [] }) {
   return rows.length > 0 ? [listCard("Sources", columns, rows)] : [];
 }
 
+/** None if it has no sinks. @param {AppDetails} app */
+function sinksCards({ sinks = [] }) {
+  const rows = sinks.map((sink) => {
+    const cells = [
+      sink.name,
+      sink.kind ?? "",
+      badge(sink.state),
+      count(sink.backlog_objects),
+      size(sink.backlog_bytes),
+      count(sink.written_objects),
+      sink.error ?? (sink.removed ? "the current version lacks it" : ""),
+    ];
+    return { key: sink.name, cells };
+  });
+  const columns = {
+    Name: "name",
+    Kind: "name",
+    State: "tight",
+    Backlog: "number",
+    Size: "number",
+    Written: "number",
+    "": "rest",
+  };
+  return rows.length > 0 ? [listCard("Sinks", columns, rows)] : [];
+}
+
 /** None if it has no collections. @param {AppDetails} app */
 function collectionsCards({ collections = [] }) {
   const rows = collections.map(({ name, consistency, keys, bytes, holders, leader }) => {
@@ -157,6 +183,7 @@ export async function appPage(name, query) {
     lists[0],
     html("div", { class: "pair" }, functionsCard(app), triggersCard(app)),
     ...sourcesCards(app),
+    ...sinksCards(app),
     ...collectionsCards(app),
     lists[1],
   ];

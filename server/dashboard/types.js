@@ -54,12 +54,23 @@
  * @property {number} partition_count
  * @property {{name: string, offset: number}[]} partitions
  *
+ * @typedef {object} Sink
+ * @property {string} name
+ * @property {string | null} kind
+ * @property {string} state
+ * @property {boolean} removed
+ * @property {number} backlog_objects
+ * @property {number} backlog_bytes
+ * @property {number} written_objects
+ * @property {string | null} error
+ *
  * @typedef {App & {
  *   versions: {version: string, current: boolean, active_requests: number}[],
  *   functions: AppFunction[],
  *   buckets: Bucket[],
  *   triggers: Trigger[],
  *   sources?: Source[],
+ *   sinks?: Sink[],
  *   requests: {succeeded: number, failed: number, cancelled: number},
  *   executors: number,
  * }} AppDetails

@@ -1,11 +1,12 @@
-"""A file sink whose app's home is killed and frozen."""
+"""A file sink in a cluster."""
 
 import functools
 
 from cluster_case import insist
-from cluster_support import SETTLING, Cluster
+from cluster_support import SETTLING, Cluster, to_toml
+from server_support import Server
 from sink_support import drain, locked, sink_app, words_of
-from support import TestCase, wait_until
+from support import TestCase, sakia, wait_until
 
 
 class ClusterSinks(TestCase):
@@ -46,3 +47,24 @@ class ClusterSinks(TestCase):
         self.send(10)
         insist(lambda: drain(self.gateway)).expect(204)
         self.assertEqual(words_of(file), self.sent)
+
+    def test_a_servers_backlog_is_restored_into_a_cluster(self):
+        file, backup = self.folder / "out", self.folder / "backup"
+        with Server(shared=self.folder) as server:
+            server.deploy("lines", sink_app(path=file))
+            server.call("lines", b"one").expect(200)
+            drain(server).expect(204)
+            with locked(file):
+                server.call("lines", b"two three").expect(200)
+                self.assertEqual(sakia("backup", backup, env=server.client_env).returncode, 0)
+                server.kill()
+
+        cluster = self.enterContext(Cluster(0, shared=self.folder, secure=False, namespaces=False))
+        node = cluster.new_node()
+        settings = {key: value for key, value in node.settings.items() if value is not None}
+        config = f"data_dir = {to_toml(node.data)}\ncluster = {to_toml(settings)}\n"
+        done = sakia("restore", backup, "--config", self.write("node.toml", config))
+        self.assertEqual(done.returncode, 0, done.stderr)
+        node.start()
+        insist(lambda: drain(node)).expect(204)
+        self.assertEqual(words_of(file), ["one", "two", "three"])

@@ -7,6 +7,22 @@ from sink_support import drain, locked, sink_app, store_blocked, words_of
 from support import ROOT, TestCase, sakia, wait_until
 
 
+def copier(source, sink):
+    """Copies a file's lines. The first batch takes longer than the others."""
+    files = sink_app('functions.copy.sends = ["out"]', path=sink)
+    files["sakia.toml"] += f'[[sources]]\nkind = "file"\npath = "{source}"\nrun = "copy"\n'
+    files["app.py"] += (
+        "import time\n@sakia.function\ndef copy(ctx):\n"
+        "    time.sleep(0.3 if ctx.input().text().startswith('0000000') else 0)\n"
+        "    ctx.send('out', ctx.input())\n"
+    )
+    return files
+
+
+def numbered_lines(megabytes):
+    return b"".join(b"%07d%s\n" % (number, b"." * 1016) for number in range(megabytes << 10))
+
+
 class Run(TestCase):
     def run_app(self, files, *arguments, **options):
         for name, text in files.items():
@@ -18,6 +34,11 @@ class Run(TestCase):
         words = [f"w{number}" for number in range(3000)]
         self.assert_prints(self.run_app(sink_app(path="out"), "--text", " ".join(words)), b"")
         self.assertEqual(words_of(file), ["before", *words])
+
+    def test_a_sources_batches_keep_their_order(self):
+        source = self.write("in", numbered_lines(6))
+        self.assert_prints(self.run_app(copier(source, self.folder / "out")), b"")
+        self.assertTrue((self.folder / "out").read_bytes() == source.read_bytes())
 
     def test_a_bucket_may_have_a_trigger_and_several_sinks(self):
         files = sink_app("functions.echo = {}", path="a")
@@ -87,6 +108,30 @@ class OnAServer(TestCase):
         drain(self.server).expect(204)
         self.assertEqual(self.file.stat().st_size, 129 << 20)
         self.call("more")
+
+    def test_a_full_backlog_stops_a_source_and_its_order_outlasts_a_kill(self):
+        def described(what):
+            return self.server.get("/v1/apps/lines")[what][0]
+
+        source = self.write("in", numbered_lines(3))
+        with locked(self.file):
+            self.server.deploy("lines", copier(source, self.file))
+            wait_until(lambda: described("sinks")["backlog_bytes"] == 3 << 20, "it has read all")
+            self.server.call("lines", bytes(1 << 20), entry="flood").expect(200)
+            wait_until(lambda: described("sources")["state"] == "waiting", "the source waits")
+            with source.open("ab") as growing:
+                growing.write(numbered_lines(6))
+            wait_until(lambda: described("sinks")["state"] == "failing", "the sink fails")
+            shown = sakia("describe", "lines", env=self.server.client_env).stdout
+            self.assertRegex(shown, rb"out +file +failing +13\d +132 MiB +0 +another process")
+            metrics = self.server.request("GET", "/metrics").body
+            self.assertIn(b'sakia_sink_failing{app="lines",sink="out"} 1', metrics)
+        wait_until(lambda: self.file.stat().st_size > 3 << 20, "it writes")
+        self.server.kill()
+        self.server.start()
+        drain(self.server).expect(204)
+        wanted = numbered_lines(3) + bytes(129 << 20) + numbered_lines(6)
+        self.assertTrue(self.file.read_bytes() == wanted)
 
     def test_a_removed_sink_is_written_by_its_old_version_also_after_a_restart(self):
         with locked(self.file):

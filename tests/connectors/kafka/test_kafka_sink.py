@@ -2,6 +2,8 @@
 
 import ssl
 import threading
+from contextlib import suppress
+from http.client import HTTPException
 
 import kafka_support as kafka
 from server_support import Server
@@ -109,10 +111,8 @@ class OnAServer(KafkaCase):
             has_died = threading.Event()
             setattr(self.front, moment, die)
             words = [f"{key}{len(sent)}" for key in "abc"]
-            try:
+            with suppress(ConnectionError, HTTPException):  # The kill may come before its answer.
                 self.send(" ".join(words))
-            except ConnectionError:
-                pass  # The kill came before its answer.
             self.assertTrue(has_died.wait(PATIENCE))
             self.assertEqual(words[0] in self.front.values(), moment == "after_commit")
             self.server.start()

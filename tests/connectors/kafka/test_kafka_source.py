@@ -18,12 +18,12 @@ def take(ctx):
 @sakia.function
 def show(ctx):
     for message in ctx.inputs():
-        ctx.send("out", f"{message.key}|{message.text()}|{message.event_time}\\n")
+        ctx.send("out", f"{message.key()}|{message.text()}|{message.event_time().second}\\n")
 
 @sakia.function
 def stamp(ctx):
     for message in ctx.inputs():
-        ctx.send("stamped", message, event_time=message.event_time)
+        ctx.send("stamped", message, event_time=message.event_time())
 
 @sakia.function
 def window(ctx):
@@ -73,7 +73,7 @@ class Run(SourceCase):
         self.mock.add_marker(1)
         self.mock.inject(kafka.FETCH, 6, -195, 7)  # Not the leader, cut off, timed out.
         self.assert_prints(self.run_app(run="show"), b"")
-        self.assertEqual(words_of(self.out), ["k|one|5000", "gone||6000"])
+        self.assertEqual(words_of(self.out), ["k|one|5", "gone||6"])
         self.assertEqual(self.mock.injected_left(kafka.FETCH), 0)
 
     def test_a_damaged_batch_is_an_error_and_is_not_skipped(self):
@@ -131,7 +131,7 @@ class OnAServer(SourceCase):
         self.mock.produce(1, "b", time=2000)
         self.mock.add_marker(1)
         self.server.deploy("reader", self.app(run="stamp", idle="1s"))
-        self.await_words("a11000")
+        wait_until(lambda: len(words_of(self.out)) == 2, "two windows have fired")
         self.assertCountEqual(words_of(self.out), ["a1000+b", "a11000"])
 
     def test_a_position_that_retention_has_passed_is_an_error_until_it_is_reset(self):
