@@ -16,6 +16,14 @@ bool GroupOrder::admit_firing(order::Run& run) {
   return false;
 }
 
+void GroupOrder::cancel(const order::Cancel& cancel) {
+  const auto found = firings_.find(cancel.request);
+  if (found == firings_.end()) return;
+  std::erase_if(found->second.held, [&](const order::Run& run) {
+    return !cancel.function || *cancel.function == run.invocation->function;
+  });
+}
+
 std::vector<order::Run> GroupOrder::remove(RequestId firing) {
   if (firings_.empty()) return {};
   const auto removed = firings_.extract(firing);
@@ -28,10 +36,7 @@ std::vector<order::Run> GroupOrder::remove(RequestId firing) {
 }
 
 void GroupOrder::remove_when_stored(RequestId firing) {
-  const auto found = firings_.find(firing);
-  if (found == firings_.end()) return;
-  found->second.held.clear();
-  unsaved_.push_back(firing);
+  if (firings_.contains(firing)) unsaved_.push_back(firing);
 }
 
 void GroupOrder::describe(const Plan& plan, RequestId request, RequestActivity& activity) const {

@@ -59,6 +59,7 @@ struct RequestScope {
   void cancel(const order::Cancel& cancel) {
     if (validator) validator->cancel(cancel);
     out.orders.emplace_back(cancel);
+    group_order.cancel(cancel);
     group_turns.cancel(cancel);
     for (order::Run& next : firing_order.cancel(cancel)) start(std::move(next));
   }

@@ -148,6 +148,19 @@ TEST_F(Watermarks, AGroupWaitsForItsOwnEarlierFiringToEndAndForNoOther) {
   EXPECT_THAT(std::exchange(errors, {}), ElementsAre("it broke"));
 }
 
+TEST(GroupOrders, StartNothingOfAFiringThatWasCancelledAndIsYetToLeave) {
+  const RequestId first{2, 1};
+  const RequestId second{2, 2};
+  GroupOrder groups;
+  groups.add(first, 0, "x");
+  groups.add(second, 0, "x");
+  order::Run run{std::make_shared<Invocation>(
+      Invocation{std::make_shared<const RequestInfo>(RequestInfo{second})})};
+  EXPECT_FALSE(groups.admit(run));
+  groups.cancel({second, {}});
+  EXPECT_TRUE(groups.remove(first).empty());
+}
+
 TEST_F(Watermarks, ASerialFunctionThatLoopsKeepsTheOrderByItself) {
   load({{.name = "put", .sends = {"a"}}, {.name = "step", .sends = {"again"}, .is_serial = true}},
        {window("a", "step", 10s, {{"per_group", true}}), {"again", "immediate", "step"}});
