@@ -81,6 +81,8 @@ class EventTimeTrigger : public Trigger {
 
   /// How many entries its state has besides those for objects.
   [[nodiscard]] virtual std::size_t extra_entries() const = 0;
+  /// How many of those are for sessions that have fired. A drain forgets them.
+  [[nodiscard]] virtual std::size_t fired_entries() const = 0;
   /// Whether it can go on from what a trigger with other settings has saved.
   [[nodiscard]] virtual bool can_restore(std::string_view saved) const = 0;
 };

@@ -148,8 +148,9 @@ class ByEventTime final : public EventTimeTrigger {
     return idle_ ? std::optional{wanted_.value_or(Time::max())} : std::nullopt;
   }
   [[nodiscard]] std::size_t extra_entries() const override {
-    return open_.extra_entries() + inputs_.partition_count();
+    return fired_entries() + inputs_.partition_count();
   }
+  [[nodiscard]] std::size_t fired_entries() const override { return open_.fired_entries(); }
 
   [[nodiscard]] std::string save() const override {
     return save_state(version, open_.shape(), open_.state(), reached_, last_arrival_, anchored_,

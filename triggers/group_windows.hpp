@@ -63,7 +63,7 @@ class GroupWindows {
   [[nodiscard]] bool ends_in_whole_milliseconds() const {
     return windows_.ends_in_whole_milliseconds();
   }
-  [[nodiscard]] static std::size_t extra_entries() { return 0; }
+  [[nodiscard]] static std::size_t fired_entries() { return 0; }
   [[nodiscard]] std::string waiting_for() const { return Windows::describe(next_end()); }
 
   [[nodiscard]] WindowShape shape() const {

@@ -58,7 +58,7 @@ class Sessions {
 
   [[nodiscard]] static std::optional<Time> first_start_after(Time /*time*/) { return std::nullopt; }
   [[nodiscard]] static bool ends_in_whole_milliseconds() { return true; }
-  [[nodiscard]] std::size_t extra_entries() const { return state_.fired.size(); }
+  [[nodiscard]] std::size_t fired_entries() const { return state_.fired.size(); }
   [[nodiscard]] std::string waiting_for() const;
 
   [[nodiscard]] WindowShape shape() const { return {gap_.count()}; }

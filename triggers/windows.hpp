@@ -139,7 +139,7 @@ class Windows {
   [[nodiscard]] bool ends_in_whole_milliseconds() const {
     return pane_ % std::chrono::milliseconds{1} == Duration::zero();
   }
-  [[nodiscard]] static std::size_t extra_entries() { return 0; }
+  [[nodiscard]] static std::size_t fired_entries() { return 0; }
 
   [[nodiscard]] std::string waiting_for() const { return describe(next_end()); }
   [[nodiscard]] static std::string describe(std::optional<Time> end) {

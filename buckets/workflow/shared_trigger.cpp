@@ -71,6 +71,7 @@ std::string SharedTrigger::tell(StreamEvent event) {
   if (host_.timer() != never) event.stalled = std::max(event.stalled, stalled);
   is_reset_ = false;
   std::string error = play(event);
+  if (event.object && !is_advance(event.object->ref())) has_stored_objects_ = true;
   if (scope_.is_server) unsaved_.push_back(std::move(event));
   TriggerEffects effects = std::exchange(effects_, {});
   std::ranges::move(effects.firings, std::back_inserter(out_.firings));
@@ -187,9 +188,20 @@ TriggerImage SharedTrigger::take_image() {
   }
   unsaved_.clear();
   saved_count_ = image.held.size();
+  has_stored_objects_ = !image.held.empty();
   needs_image_ = false;
   saves_state_ = !image.state.empty();
   return image;
+}
+
+/// An image costs as much as it holds. This keeps the cost of an event constant, and the log from
+/// holding more than twice as many objects as the trigger does.
+std::size_t SharedTrigger::most_saved() const {
+  const std::size_t held = host_.held_count();
+  if (event_time_ == nullptr) return 2 * held;
+  if (held > 0) return 2 * held + event_time_->extra_entries();
+  // A drain must leave no log, or the version could not retire.
+  return has_stored_objects_ ? 0 : event_time_->fired_entries();
 }
 
 void SharedTrigger::take_change(Changes& changes) {
@@ -201,12 +213,7 @@ void SharedTrigger::take_change(Changes& changes) {
         {change.trigger, event_time_->watermark(), host_.diverted_count()});
   }
   saved_count_ += unsaved_.size();
-  // An image costs as much as it holds. This keeps the cost of an event constant, and the log from
-  // holding more than twice as many objects as the trigger does.
-  const std::size_t held = host_.held_count();
-  const std::size_t extra = event_time_ != nullptr && held > 0 ? event_time_->extra_entries() : 0;
-  const bool is_due = saved_count_ > 2 * held + extra;
-  if (needs_image_ || !saves_state_ || is_due) {
+  if (needs_image_ || !saves_state_ || saved_count_ > most_saved()) {
     change.image = take_image();
   } else {
     change.events = std::exchange(unsaved_, {});

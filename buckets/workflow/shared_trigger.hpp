@@ -85,6 +85,8 @@ class SharedTrigger {
   void discount(Duration stalled, Time now);
   /// The time since the last call that does not count as silence.
   Duration take_stalled(Time now);
+  /// The `saved_count_` above which an image is due.
+  [[nodiscard]] std::size_t most_saved() const;
   void divert(ObjectPtr object);
   void keep(Checkpoint::Late& late, ObjectPtr object) const;
 
@@ -97,7 +99,8 @@ class SharedTrigger {
   Time stalled_since_ = never;
   Duration stalled_{};  ///< Before `stalled_since_`.
   std::vector<StreamEvent> unsaved_;
-  std::size_t saved_count_ = 0;  ///< The objects of its last image, and the events since.
+  std::size_t saved_count_ = 0;      ///< The objects of its last image, and the events since.
+  bool has_stored_objects_ = false;  ///< Among those, not counting advances.
   bool needs_image_ = true;
   bool is_reset_ = false;     ///< It has heard nothing since `reset_watermark`.
   bool saves_state_ = false;  ///< Without that, its log cannot be played again.

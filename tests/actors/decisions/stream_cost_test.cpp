@@ -26,6 +26,17 @@ class StreamCost {
     EXPECT_EQ(firings_, groups);
   }
 
+  /// Moves the watermark in each of so many commit batches. Returns what they have stored.
+  std::size_t advance(int count) {
+    run();
+    const std::size_t before = stored;
+    for (int i = 1; i <= count; ++i) {
+      put({.key = SAKIA_ADVANCE_KEY, .event_time = Time{10h + i * 1ms}});
+      run();
+    }
+    return stored - before;
+  }
+
   std::size_t stored = 0;  ///< Bytes of states, and a hundred for each object or event.
 
  private:
@@ -69,6 +80,11 @@ TEST(StreamCosts, FiveTimesTheGroupsStoreAboutFiveTimesAsMuch) {
         "events", kind, "count", {{length, 1h}, {"per_group", true}, {"event_time", true}}};
     EXPECT_LT(StreamCost(trigger, 15'000).stored, 7 * StreamCost(trigger, 3000).stored) << kind;
   }
+}
+
+TEST(StreamCosts, SessionsThatHaveFiredAreNotStoredAgainWithEachAdvance) {
+  const TriggerSpec trigger{"events", "by_session", "count", {{"gap", 1h}, {"event_time", true}}};
+  EXPECT_LT(StreamCost(trigger, 3000).advance(50), 10'000U);
 }
 
 }  // namespace
