@@ -11,7 +11,7 @@ usage: ./dev.sh COMMAND
   test [ARG...]    run all tests, then the unit tests under sanitizers; ARGs go to ctest
   lint [CHECK...]  run the linters, or those named: format, python, javascript, shell, includes, names,
                    boost, docs, tidy
-  bench [NAME...]  run the benchmarks in bench/, or those named; --peers compares with Ray and Dask
+  bench [NAME...]  run the benchmarks in bench/, or those named; --peers adds Ray, Dask and Flink
   soak [MINUTES]   run all apps and a bank on three nodes under random faults (default: 20)
   races [TEST...]  run the tests of shards, or those named, under ThreadSanitizer
   fuzz [SECONDS]   fuzz each of our parsers for so long (default: 60)

@@ -33,10 +33,10 @@ def main() -> int:
     known = benchmarks()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
-    parser.add_argument("--peers", action="store_true", help="compare with Ray and Dask")
+    parser.add_argument("--peers", action="store_true", help="compare with Ray, Dask and Flink")
     given = parser.parse_args()
-    names = given.names + (["peers", "requests", "task_graphs"] if given.peers else [])
-    names = names or [name for name in known if name not in ("peers", "retention")]
+    names = given.names + (["peers", "nexmark", "requests", "task_graphs"] if given.peers else [])
+    names = names or [name for name in known if name not in ("nexmark", "peers", "retention")]
     if unknown := set(names) - set(known):
         parser.error(f"no benchmark is named {min(unknown)}; there are: {', '.join(known)}")
 
