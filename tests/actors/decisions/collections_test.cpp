@@ -301,6 +301,36 @@ TEST_F(Writers, AnEngineTakesAVacantLeadToSweep) {
   EXPECT_TRUE(disk.empty());
 }
 
+TEST_F(Writers, ATermThatIsRecalledAtOnceSweepsAlthoughAnotherBatchIsBeingStored) {
+  const auto plan = writing_plan();
+  const auto arena = std::make_shared<Arena>(CollectionBudget{limits::mib});
+  const auto table = std::make_shared<RowTable>(arena);
+  table->set({"k", value_of_text("v"), {}, Time{10s}});
+  const Time now{11s};
+  EngineOutbox out;
+  TransactionValidator validator{*plan, out, now, {}};
+  validator.on(event::ReplicasAttached{arena});
+  std::vector<std::shared_ptr<PutResult>> imported;
+  validator.take_edits(imported);
+  const auto has_yielded = [&] {
+    validator.step();
+    return std::ranges::any_of(out.replica_calls, [](const ReplicaCall& call) {
+      return std::holds_alternative<replica_call::Yield>(call);
+    });
+  };
+
+  validator.on(event::Lead{0, Term{1}, table});
+  validator.on(event::Recall{0});
+  EXPECT_FALSE(has_yielded());
+  validator.on_stored();
+  const std::vector<Edits> edits = validator.take_edits(imported);
+  ASSERT_EQ(edits.size(), 1U);
+  EXPECT_EQ(edits[0].rows.at(0).key, "k");
+  EXPECT_EQ(edits[0].rows.at(0).value, nullptr);
+  validator.on_stored();
+  EXPECT_TRUE(has_yielded());
+}
+
 TEST_F(Writers, NoSweepComesBetweenALoneWriterAndItsCommit) {
   begin(1);
   commit(1, look(), 10s);
