@@ -175,6 +175,11 @@ std::shared_ptr<Followers::Followed> Followers::followed(const ServedApp& app) {
 
 void Followers::exchange(const ServedAppPtr& app, const FollowerQuestion& question,
                          std::function<void(Reports)> done) {
+  exchange(app, question, question.warm.has_value(), std::move(done));
+}
+
+void Followers::exchange(const ServedAppPtr& app, const FollowerQuestion& question,
+                         bool only_with_shards, std::function<void(Reports)> done) {
   if (app->storage->is_closed) return done({});
   judge_calls(*app);
   if (!uses_shards(*app) && !followed_.contains(app->slot->number)) return done({});
@@ -194,7 +199,7 @@ void Followers::exchange(const ServedAppPtr& app, const FollowerQuestion& questi
   }
   const auto collected = std::make_shared<Collected>(state->members.size(), std::move(done));
   for (const MemberPtr& member : state->members) {
-    if (question.warm && !member->is_shard) {
+    if (only_with_shards && !member->is_shard) {
       collected->add({});
       continue;
     }
@@ -384,7 +389,7 @@ void Followers::exchange_after(AppNumber app, Duration delay) {
   context_.strand.after(delay, [this, app, state = found->second] {
     state->is_due = false;
     const ServedAppPtr served = apps_.find(app);
-    if (served && !context_.is_stopping()) exchange(served, {}, [](const Reports&) {});
+    if (served && !context_.is_stopping()) exchange(served, {}, true, [](const Reports&) {});
   });
 }
 
