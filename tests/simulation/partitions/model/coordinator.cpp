@@ -48,7 +48,7 @@ void Coordinator::renew() {
 void Coordinator::see(Etcd::View view) {
   if (view_ && view_->revision >= view->revision) return;
   view_ = std::move(view);
-  step_after({});
+  on_change();
 }
 
 void Coordinator::await_view(Revision revision, Job job) {
@@ -79,7 +79,7 @@ void Coordinator::end_once_drained() {
 
 void Coordinator::call(const Call& call, const Reply<RequestId>& reply) {
   if (home == nullptr && view_->facts.at(app).is_spread && traffic_.count(app, host.uptime())) {
-    step_after({});
+    on_change();
   }
   ++forwarded_calls_;
   const Reply<RequestId> finish = [this, reply](const Answer<RequestId>& answer) {
@@ -130,6 +130,11 @@ void Coordinator::on_terms(std::string_view bytes, const Reply<std::string>& rep
 
 OwnedAppState Coordinator::state(const std::string& /*app*/) const { return home->state(); }
 
+void Coordinator::on_change() {
+  has_changed_ = true;
+  step_after({});
+}
+
 void Coordinator::step_after(Duration delay) {
   const Duration time = host.uptime() + delay;
   if (time >= next_step_) return;
@@ -142,7 +147,9 @@ void Coordinator::step_after(Duration delay) {
 void Coordinator::step() {
   next_step_ = Duration::max();
   const Duration now = host.uptime();
-  if (home != nullptr) {
+  const bool has_changed = std::exchange(has_changed_, false) || urgent_at_;
+  const bool is_at_rest = !has_changed && ownership_.is_at_rest(now, lease_);
+  if (home != nullptr && !is_at_rest) {
     PartitionRoster::Claims claims;
     for (const FollowerClaim* claim : view_->followers_of(app)) {
       claims[claim->partition] = NodeId{claim->incarnation};
@@ -158,6 +165,10 @@ void Coordinator::step() {
   if (ownership_.has_claim(app)) busy.clear();
   step_after(following_.step({now, *view_, lease_, std::move(busy), urgent_at_.has_value()}));
   carry_all_out(following_.take_actions());
+  if (is_at_rest) {
+    if (home != nullptr) home->vouch(lease_.valid_until());
+    return;
+  }
   step_after(ownership_.step({now, *view_, lease_, {}, urgent_at_, following_.followed()}));
   carry_all_out(ownership_.take_actions());
   world_.agenda.check(home == nullptr || follower == nullptr, "a node is home and follower");
@@ -192,14 +203,14 @@ void Coordinator::load_home(Revision epoch) {
     }
     const auto on_fenced = [this] {
       ownership_.on_store_lost(app);
-      step_after({});
+      on_change();
     };
     auto loaded = std::make_unique<Home>(Partition::Seat{world_, host, shards, {epoch}, on_fenced},
                                          draw_partition(), std::move(*stored));
     home = loaded.get();
     kept_.push_back(std::move(loaded));
     ownership_.on_taken(app, epoch, opened_at);
-    step_after({});
+    on_change();
   };
   const Postgres& postgres = world_.postgres;
   ask_postgres(
@@ -211,7 +222,7 @@ void Coordinator::load_home(Revision epoch) {
 
 void Coordinator::fail_home() {
   ownership_.on_failed(app, host.uptime());
-  step_after({});
+  on_change();
 }
 
 void Coordinator::carry_out(OwnershipPolicy::Vouch vouch) { home->vouch(vouch.until); }
@@ -249,7 +260,7 @@ void Coordinator::carry_out(OwnershipPolicy::Release release) {
         [this](std::optional<Revision> answer) {
           if (!answer) return fail_home();
           ownership_.on_released(app);
-          step_after({});
+          on_change();
         });
   };
   home != nullptr ? home->leave(give_back) : give_back();
@@ -276,21 +287,21 @@ void Coordinator::open_partition(PartitionId partition) {
     }
     const auto on_fenced = [this, partition] {
       following_.on_store_lost(partition);
-      step_after({});
+      on_change();
     };
     auto opened = std::make_unique<Follower>(
         Partition::Seat{world_, host, shards, {0, partition}, on_fenced}, least_epoch);
     follower = opened.get();
     kept_.push_back(std::move(opened));
     following_.on_opened(app, partition, host.uptime());
-    step_after({});
+    on_change();
   };
   ask_postgres([this, partition] { return world_.postgres.open_partition(partition); }, on_opened);
 }
 
 void Coordinator::fail_partition() {
   following_.on_failed(app, host.uptime());
-  step_after({});
+  on_change();
 }
 
 void Coordinator::carry_out(FollowPolicy::Vouch vouch) { follower->vouch(vouch.until); }
@@ -320,7 +331,7 @@ void Coordinator::carry_out(FollowPolicy::Release release) {
         [this](std::optional<Revision> answer) {
           if (!answer) return fail_partition();
           following_.on_released(app, host.uptime());
-          step_after({});
+          on_change();
         });
   };
   follower != nullptr ? follower->leave(give_back) : give_back();

@@ -54,6 +54,7 @@ class Coordinator final : private OwnershipPolicy::Apps {
 
   [[nodiscard]] OwnedAppState state(const std::string& /*app*/) const override;
   [[nodiscard]] Duration longest_call(const std::string& /*app*/) const override { return {}; }
+  void on_change();
   void step_after(Duration delay);
   void step();
   PartitionId draw_partition();
@@ -85,6 +86,7 @@ class Coordinator final : private OwnershipPolicy::Apps {
   LeaseTerm lease_;
   Etcd::View view_;
   std::optional<Duration> urgent_at_;
+  bool has_changed_ = false;
   Duration next_step_ = Duration::max();
   std::uint64_t forwarded_calls_ = 0;             ///< That are open.
   std::vector<std::unique_ptr<Partition>> kept_;  ///< All that it has had, for late jobs.

@@ -35,9 +35,6 @@ class Home final : public Partition, private TermsCarrier {
   /// Calls `done` once no shard or follower lets in a call under former terms.
   void exchange(Job done);
   void exchange_with(const LinkPtr& link, Job done);
-  void fetch_news() override {
-    exchange([] {});
-  }
   void tick();
   void remove_link(PartitionId partition);
   void adopt(PartitionId partition);

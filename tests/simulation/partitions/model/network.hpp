@@ -81,7 +81,7 @@ class Network {
   template <class T, class Serve>
   void ask(Host& from, Host& to, std::string_view kind, Serve serve,
            std::function<void(std::optional<T>)> done, Duration timeout = patience) {
-    const auto waiting = std::make_shared<decltype(done)>(std::move(done));
+    const auto waiting = std::make_shared<std::function<void(std::optional<T>)>>(std::move(done));
     const auto finish = [waiting](std::optional<T> answer) {
       if (*waiting) std::exchange(*waiting, nullptr)(std::move(answer));
     };

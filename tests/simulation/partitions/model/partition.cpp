@@ -99,7 +99,7 @@ void Partition::note_news(std::size_t shard) {
   if (shard == 0 || std::exchange(is_news_due_, true)) return;
   host_.after(20ms, [this] {
     is_news_due_ = false;
-    if (!is_closed_) fetch_news();
+    if (!is_closed_) set_terms(Terms{terms()}, [] {});
   });
 }
 

@@ -54,10 +54,6 @@ class Partition {
   /// The first shard has them at once, and passes them to the others. Then it calls `done`.
   void set_terms(const Terms& terms, const Job& done);
   [[nodiscard]] const Terms& terms() const { return shards_.front().terms; }
-  /// Fetches the figures of the further shards.
-  virtual void fetch_news() {
-    set_terms(Terms{terms()}, [] {});
-  }
   /// Unless it has the request already.
   void launch(RequestId request, std::size_t shard = 0);
   /// No other node that is sure of its claim may have the same requests, or be the home too.
