@@ -10,6 +10,8 @@ foreach(source ${sources})
   target_compile_definitions(${name}_bench PRIVATE SAKIA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   if(name STREQUAL "wire")  # No public API reaches the cluster's ports.
     target_link_libraries(wire_bench PRIVATE sakia_mesh)
+  elseif(name STREQUAL "messages")
+    target_link_libraries(messages_bench PRIVATE sakia_simulated_partitions)
   else()
     target_link_libraries(${name}_bench PRIVATE sakia::sakia)
   endif()
