@@ -37,7 +37,8 @@ Counts count(Cluster& cluster, Duration time, Act act) {
   const auto followers = static_cast<double>(nodes.size() - 1);
   Counts counts;
   for (const auto& [kind, number] : sent) {
-    (kind == within_nodes ? counts.within_nodes : counts.all) += static_cast<double>(number) / seconds;
+    (kind == within_nodes ? counts.within_nodes : counts.all) +=
+        static_cast<double>(number) / seconds;
   }
   for (const Coordinator* node : nodes) {
     const double rate = static_cast<double>(node->host.messages) / seconds;

@@ -2,8 +2,9 @@
 
 Every call has a key, and is repeated at any node until it is answered. It fails on a wrong result,
 on anything lost or counted twice, and on growing memory or descriptors in the node that is never
-killed. After each fault, the bank must answer again in time, and its books must be right. It needs
-root, for network namespaces.
+killed. After each fault, the bank must answer again in time, and its books must be right. Nodes
+have two shards and follow every app that they can. It also fails unless a partition has moved and a
+second shard has taken calls. It needs root, for network namespaces.
 """
 
 import contextlib
@@ -23,8 +24,10 @@ from pathlib import Path
 from bank_clients import Bank
 from cluster_case import CHECK, ad_events, records
 from cluster_support import descendants_of
+from partitions_case import apart
 from replicated_cluster import ReplicatedCluster
-from support import ROOT
+from spread_clients import SpreadClients
+from support import ROOT, wait_until
 
 APPS = ("wordcount", "sort", "adstream", "ensemble", "travel")
 # Minutes. In the first half of a shorter run, the node may never have had the other nodes' apps.
@@ -41,6 +44,7 @@ class Soak:
         self.stopping = threading.Event()
         self.done, self.faults = Counter(), Counter()
         self.firings, self.usage = {}, []
+        self.spread = SpreadClients(cluster.nodes, self.ask)
 
     def ask(self, call):
         """Of any node, until one answers."""
@@ -94,6 +98,10 @@ class Soak:
                 self.firings[id_] = self.ask(lambda n, i=id_: n.result(i)).expect(200).body
         self.stopping.wait(5)
 
+    def gather_requests(self, _=None):
+        self.spread.gather_requests()
+        self.stopping.wait(20)
+
     def measure(self, _=None):
         pid = self.cluster.nodes[0].process.pid
         sizes = []
@@ -104,7 +112,21 @@ class Soak:
         self.usage.append((sizes[0], sum(sizes), len(list(Path(f"/proc/{pid}/fd").iterdir()))))
         self.stopping.wait(2)
 
-    def fault(self, _=None):
+    def kill_a_follower(self):
+        """One that has a request. It is the first fault, so that even a short run moves one."""
+        mortals = set(self.cluster.nodes[1:]) - {self.cluster.owner_of("apart")}
+        follower = min(mortals, key=str)
+        wait_until(lambda: self.spread.waits_at(follower, self.cluster.etcd), "it has a request")
+        with self.bank.recovering("kill a follower"):
+            follower.kill()
+            follower.start()
+        self.spread.gather_adoptions()
+        self.faults["kill a follower"] += 1
+
+    def fault(self, number):
+        if number == 0:
+            self.kill_a_follower()
+            return
         cluster, dice = self.cluster, self.dice
         node, mortal = dice.choice(cluster.nodes), dice.choice(cluster.nodes[1:])
         other = dice.choice([each for each in cluster.nodes if each is not node])
@@ -150,6 +172,7 @@ class Soak:
         with self.bank.recovering(name):
             cause()
             time.sleep(dice.uniform(0.5, 6))
+            self.spread.gather_adoptions()
             mend()
         print(
             time.strftime("%T"), f"{name}: an outage of {self.bank.recoveries[-1][1]} s", flush=True
@@ -198,10 +221,12 @@ class Soak:
         first = self.cluster.nodes[0]
         for app in APPS:
             first.deploy(app, ROOT / "apps" / app)
+        first.deploy("apart", apart())
         self.call(
             "travel", "open", entry="open_flight", **{"param.flight": "F", "param.seats": SEATS}
         )
-        steps = [getattr(self, name) for name in (*APPS, "gather_firings", "measure", "fault")]
+        steps = [getattr(self, name) for name in (*APPS, "measure", "fault")]
+        steps += [self.gather_firings, self.gather_requests, self.spread.race, self.spread.wait]
         with ThreadPoolExecutor(len(steps)) as pool:
             loops = [pool.submit(self.repeat, step) for step in steps]
             self.stopping.wait(60 * minutes)
@@ -213,6 +238,7 @@ class Soak:
         assert all(node.is_running for node in self.cluster.nodes), "a node has died by itself"
         self.bank.close()
         print("bank:", self.bank.summary())
+        print("partitions:", self.spread.close())
         self.check_stream()
         self.check_usage(minutes)
 
@@ -221,7 +247,8 @@ def main():
     minutes = float(sys.argv[1]) if len(sys.argv) > 1 else 20
     seed = int(sys.argv[2]) if len(sys.argv) > 2 else random.randrange(10**6)
     print(f"{minutes:g} minutes, seed {seed}", flush=True)
-    with ReplicatedCluster(config='retention = "3m"') as cluster:
+    settings = {"follow_rate": 1, "short_call": "50ms"}
+    with ReplicatedCluster("--shards", 2, config='retention = "3m"', settings=settings) as cluster:
         cluster.need_namespaces()
         try:
             with Bank(cluster.nodes, clients=3, pause=0.2) as bank:
