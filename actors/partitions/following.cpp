@@ -153,6 +153,8 @@ void Following::close(const std::string& name) {
   const AppStoragePtr storage = apps_.find_storage(name);
   if (!storage) return;
   requests_.close(*storage);
+  // Otherwise their readers would be led here when the app is back on this node.
+  events_.forget_all(storage->partition());
   context_.node.remove(name, [] {});
   // At once, since the app may come back with versions of the same numbers.
   if (const ServedAppPtr app = apps_.find(name)) {

@@ -41,7 +41,7 @@ class Following {
   [[nodiscard]] VersionPtr join(const OfferedVersion& offered) const;
   void warm(const ServedAppPtr& app, const OfferedVersion& offered, Answer answer);
   void remove(const ServedAppPtr& app, Answer answer);
-  /// Drops the app's requests as they are, and its storage.
+  /// Drops the app's requests as they are, their events, and its storage.
   void close(const std::string& name);
   /// Forgets a request that the home retries, once it has ended here.
   void release(RequestId id);

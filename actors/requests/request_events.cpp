@@ -4,6 +4,7 @@
 #include <chrono>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace sakia::impl {
 
@@ -101,6 +102,14 @@ void RequestEvents::take_over(RequestId id, EventLog log) {
   logs_[id].log = std::make_shared<EventLog>(std::move(log));
   ended_.push_back(id);
   make_room();
+}
+
+void RequestEvents::forget_all(PartitionId partition) {
+  std::vector<RequestId> ids;
+  for (const auto& [id, kept] : logs_) {
+    if (partition_of(id) == partition && !kept.is_watched) ids.push_back(id);
+  }
+  for (const RequestId id : ids) erase(id);
 }
 
 void RequestEvents::follow(RequestId id, Reply<std::shared_ptr<EventLog>> reply) {

@@ -37,6 +37,8 @@ class RequestEvents {
   }
   /// At that shard.
   void take_over(RequestId id, EventLog log);
+  /// For a partition whose requests have left the table.
+  void forget_all(PartitionId partition);
 
  private:
   using LogPtr = std::shared_ptr<EventLog>;

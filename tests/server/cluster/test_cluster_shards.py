@@ -110,6 +110,16 @@ class ShardFaults(ClusterCase):
         # Nothing shows yet that its calls need no other node.
         self.assertEqual(len(origins_at(self, [self.home])), 1)
 
+    def test_a_follower_that_becomes_the_home_answers_for_events_that_its_shards_had(self):
+        asked = self.ask_at(self.follower, "f")
+        self.assert_go_on(self.follower, asked)
+        self.assertEqual(self.home.drain(), 0)
+        wait_until(lambda: self.cluster.owner_of("apart") is self.follower, "it moves", SETTLING)
+        self.assert_go_on(self.follower, asked)
+        for request in asked.values():
+            answer = self.follower.request("GET", f"/v1/requests/{request}/events").expect(200)
+            self.assertIn(b"succeeded", answer.body)
+
     def test_a_hand_over_waits_for_the_calls_of_all_shards_and_keeps_their_requests(self):
         asked = self.ask_at(self.follower, "f") | self.ask_at(self.home, "h")
         closed, runs = self.write("closed", ""), self.folder / "runs"
