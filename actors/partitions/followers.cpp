@@ -126,6 +126,18 @@ Async<> Followers::warm_shards(const std::string& app, const ServedVersion& vers
   co_await ask(found, question);
 }
 
+Time Followers::oldest_call_of_shards(const ServedApp& app) {
+  const auto state = followed_.find(app.slot->number);
+  if (state == followed_.end()) return never;
+  Time oldest = never;
+  for (const MemberPtr& member : state->second->members) {
+    oldest = std::min(oldest, member->oldest_call);
+  }
+  // The end of a visit is no news.
+  if (oldest != never) exchange_after(app.slot->number, report_delay);
+  return oldest;
+}
+
 void Followers::close_shards(const AppStoragePtr& storage, std::function<void()> done) {
   if (const ServedAppPtr app = apps_.find(storage->app)) {
     app->shards_take_calls = false;
@@ -291,6 +303,7 @@ void Followers::share_out_inherited(ServedApp& app) {
 void Followers::take(ServedApp& app, Member& member, std::uint64_t exchange,
                      const FollowerReport& report) {
   recount(app, member, report);
+  member.oldest_call = report.oldest_call;
   member.has_reported = true;
   share_out_inherited(app);
   std::erase_if(member.versions, [&](const auto& held) {

@@ -43,6 +43,8 @@ class Followers {
   bool spreads_over_shards(const ServedAppPtr& app);
   /// Has each shard with an executor for that app start one for its next version.
   Async<> warm_shards(const std::string& app, const ServedVersion& version);
+  /// The earliest `oldest_call` that the shards have reported. If there is one, it asks them anew.
+  Time oldest_call_of_shards(const ServedApp& app);
   /// For a storage that is closed. Calls `done` once no shard stores anything in it.
   void close_shards(const AppStoragePtr& storage, std::function<void()> done);
 
@@ -81,6 +83,7 @@ class Followers {
     std::map<std::uint64_t, Held> versions;
     std::map<std::uint64_t, std::uint64_t> active_requests;  ///< As it last reported them.
     AdmittedLoad admitted;                                   ///< The same.
+    Time oldest_call = never;                                ///< The same.
     bool has_reported = false;
     std::map<std::uint64_t, std::function<void(Reports)>> waiting;  ///< By exchange.
   };

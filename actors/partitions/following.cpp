@@ -80,6 +80,9 @@ void Following::report(const ServedAppPtr& app, bool wants_activity, FollowerRep
         slots_.after_guests(app, [this, app, whole = std::move(whole), answer]() mutable {
           hand_figures_over(*app, whole);
           whole.slots = slots_.report(*app);
+          if (context_.cluster != nullptr && apps_.shard() > 0) {
+            whole.oldest_call = requests_.oldest_call(*app);
+          }
           answer(std::move(whole));
         });
       });

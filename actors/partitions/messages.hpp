@@ -65,6 +65,7 @@ struct FollowerReport {
   std::map<RequestId, EventLog> events;  ///< Of the requests that a shard has released.
   SlotReport slots{};
   bool uses_previous = false;  ///< A shard has a request or an admitted call of that version.
+  Time oldest_call = never;    ///< From a shard of a cluster's node; as in `LiveRequestTable`.
 };
 
 /// The home's way to a follower.

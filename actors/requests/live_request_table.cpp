@@ -3,6 +3,8 @@
 #include "actors/apps/limits.hpp"
 #include "core/text.hpp"
 
+#include <algorithm>
+
 namespace sakia::impl {
 namespace {
 
@@ -59,6 +61,14 @@ std::set<RequestId> LiveRequestTable::ids_of(const ServedApp& app) const {
     if (request->head.app == app.slot->number) ids.insert(id);
   }
   return ids;
+}
+
+Time LiveRequestTable::oldest_call(const ServedApp& app) const {
+  Time oldest = app.edge_requests->since();
+  for (const LiveRequest* call : of(app).non_durable) {
+    oldest = std::min(oldest, call->head.summary.created_at);
+  }
+  return oldest;
 }
 
 std::optional<Time> LiveRequestTable::expiry_of(const RequestSummary& request) const {

@@ -33,6 +33,8 @@ class LiveRequestTable {
   [[nodiscard]] bool holds(RequestId id) const;
   [[nodiscard]] const OfApp& of(const ServedApp& app) const;
   [[nodiscard]] std::set<RequestId> ids_of(const ServedApp& app) const;
+  /// The start of the app's oldest visit or running request that is not durable, or `never`.
+  [[nodiscard]] Time oldest_call(const ServedApp& app) const;
   [[nodiscard]] std::uint64_t active() const { return active_; }
   /// Adds the app's name and the time of expiry. None if it has expired or the app has gone.
   [[nodiscard]] std::optional<RequestSummary> summary_of(const RequestHead& head) const;

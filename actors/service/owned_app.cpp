@@ -84,15 +84,10 @@ OwnedAppState OwnedApp::state() const {
 
 Duration OwnedApp::longest_call() const {
   if (deployer_.is_deploying(storage_->app)) return Duration::max();
+  const ServedAppPtr app = apps_.find(storage_->app);
+  if (!app) return {};
   const Time now = context_.now();
-  Time oldest = now;
-  if (const ServedAppPtr app = apps_.find(storage_->app)) {
-    oldest = std::min(oldest, app->edge_requests->since());
-    for (const LiveRequest* call : requests_.of(*app).non_durable) {
-      oldest = std::min(oldest, call->head.summary.created_at);
-    }
-  }
-  return now - oldest;
+  return now - std::min({now, requests_.oldest_call(*app), shards_.oldest_call_of_shards(*app)});
 }
 
 void OwnedApp::confirm(std::function<void(bool)> done) {

@@ -45,8 +45,8 @@ class OwnedApp {
 
   [[nodiscard]] PartitionId partition() const { return storage_->partition(); }
   [[nodiscard]] OwnedAppState state() const;
-  /// Of the first shard's oldest running request that is not durable, or zero. A deploy counts as a
-  /// long one.
+  /// Of the oldest visit or running request that is not durable, on any shard, or zero. A deploy
+  /// counts as a long one.
   [[nodiscard]] Duration longest_call() const;
 
   /// No other node serves the app before that value of `uptime`.
