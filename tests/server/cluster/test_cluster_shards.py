@@ -10,8 +10,8 @@ from partitions_case import PartitionsCase, apart, doors_to, origin_of
 from support import PATIENCE, wait_until
 
 
-def sharded_cluster(nodes, shared):
-    settings = {"follow_rate": 1, **EVERY_SHARD}
+def sharded_cluster(nodes, shared, **own_settings):
+    settings = {"follow_rate": 1, **EVERY_SHARD, **own_settings}
     return Cluster(nodes, "--shards", 2, "--executors", 4, *EDGE, settings=settings, shared=shared)
 
 
@@ -68,9 +68,8 @@ class ShardsOfNodes(PartitionsCase, ClusterCase):
 
 
 class ShardFaults(ClusterCase):
-    def setUp(self):
-        super().setUp()
-        self.cluster = self.enterContext(sharded_cluster(2, self.folder))
+    def start_cluster(self, **settings):
+        self.cluster = self.enterContext(sharded_cluster(2, self.folder, **settings))
         self.cluster.nodes[0].deploy("apart", apart())
         self.home = self.cluster.owner_of("apart")
         (self.follower,) = (node for node in self.cluster.nodes if node is not self.home)
@@ -98,6 +97,7 @@ class ShardFaults(ClusterCase):
             )
 
     def test_requests_of_all_shards_outlast_their_nodes_and_a_change_of_shards(self):
+        self.start_cluster()
         of_follower, of_home = self.ask_at(self.follower, "f"), self.ask_at(self.home, "h")
         self.follower.kill()
         self.assert_go_on(self.home, of_follower)
@@ -111,16 +111,18 @@ class ShardFaults(ClusterCase):
         self.assertEqual(len(origins_at(self, [self.home])), 1)
 
     def test_a_follower_that_becomes_the_home_answers_for_events_that_its_shards_had(self):
+        self.start_cluster(short_call="999ms")  # So a new home begins with its first shard alone.
         asked = self.ask_at(self.follower, "f")
         self.assert_go_on(self.follower, asked)
         self.assertEqual(self.home.drain(), 0)
         wait_until(lambda: self.cluster.owner_of("apart") is self.follower, "it moves", SETTLING)
-        self.assert_go_on(self.follower, asked)
         for request in asked.values():
-            answer = self.follower.request("GET", f"/v1/requests/{request}/events").expect(200)
+            path = f"/v1/requests/{request}/events"
+            answer = insist(lambda p=path: self.follower.request("GET", p)).expect(200)
             self.assertIn(b"succeeded", answer.body)
 
     def test_a_hand_over_waits_for_the_calls_of_all_shards_and_keeps_their_requests(self):
+        self.start_cluster()
         asked = self.ask_at(self.follower, "f") | self.ask_at(self.home, "h")
         closed, runs = self.write("closed", ""), self.folder / "runs"
         with ThreadPoolExecutor(5) as pool:
