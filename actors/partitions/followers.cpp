@@ -203,7 +203,7 @@ void Followers::exchange(const ServedAppPtr& app, const FollowerQuestion& questi
   const std::uint64_t number = ++exchanges_;
   // Slots are lent to the nodes of a cluster, and to the shards of a server alone.
   const Reach lent_to = context_.cluster != nullptr ? Reach::node : Reach::shard;
-  const auto slots = question.warm && lent_to == Reach::node
+  const auto slots = only_with_shards && lent_to == Reach::node
                          ? nullptr
                          : slots_.next_terms(*app, number, may_take_calls(*app, lent_to));
   if (slots && question.patience == Duration::max()) {
