@@ -268,6 +268,8 @@ void dedicate_thread(std::uint64_t site, std::string_view code) {
   dedicated_site = site;
 }
 
+void end_dedication() { dedicated_site = 0; }
+
 std::uint64_t site_of(std::string_view name, std::uint64_t outer) {
   return XXH64(name.empty() ? "" : name.data(), name.size(), outer);
 }

@@ -85,6 +85,8 @@ class PluginCall {
 /// For a thread that runs one plug-in's code until it ends, and mostly waits in it. Only a crash on
 /// that thread bars the site, and no kill does. Throws `PluginCrashed` if the site is barred.
 void dedicate_thread(std::uint64_t site, std::string_view code);
+/// For such a thread that goes on with other work.
+void end_dedication();
 
 /// A site within `outer`.
 std::uint64_t site_of(std::string_view name, std::uint64_t outer = 0);

@@ -1,5 +1,6 @@
 #include "triggers/watched.hpp"
 
+#include <sakia/sink.hpp>
 #include <sakia/source.hpp>
 #include "core/crash_log.hpp"
 #include "core/text.hpp"
@@ -134,13 +135,48 @@ OpenSource watched_source(const detail::Extension& type, const Settings& setting
   };
 }
 
+/// While it lives, a crash on its thread is charged to the sink. That of a deploy's check has other
+/// work afterwards.
+class WatchedSink final : public StreamSink {
+ public:
+  WatchedSink(std::uint64_t site, std::string_view code, const OpenSink& open,
+              const ConnectorContext& context)
+      : dedication_{site, code}, sink_{open(context)} {
+    if (!sink_) throw Fatal{"its maker returned nothing"};
+  }
+
+  SinkProgress write(const SinkBatch& batch) override { return sink_->write(batch); }
+
+ private:
+  struct Dedication {
+    Dedication(std::uint64_t site, std::string_view code) { dedicate_thread(site, code); }
+    Dedication(const Dedication&) = delete;
+    ~Dedication() { end_dedication(); }
+  };
+
+  const Dedication dedication_;
+  const std::unique_ptr<StreamSink> sink_;
+};
+
+OpenSink watched_sink(const detail::Extension& type, const Settings& settings) {
+  const std::string code = "the sink " + quote(type.name);
+  // A source may be of the same kind, with the same settings.
+  const std::uint64_t site = site_of_settings(code, settings);
+  const PluginCall call{{site, code, "as it read its settings"}};
+  OpenSink open = type.make_sink(settings);
+  if (!open) return open;
+  return [code, site, open = std::move(open)](const ConnectorContext& context) {
+    return std::make_unique<WatchedSink>(site_of(context.app(), site), code, open, context);
+  };
+}
+
 }  // namespace
 
 Extensions watched(const Extensions& extensions) {
   Extensions all;
   for (const detail::Extension& type : detail::types_of(extensions)) {
     if (type.make_source) all.add_source(type.name, std::bind_front(watched_source, type));
-    if (type.make_sink) all.add_sink(type.name, type.make_sink);
+    if (type.make_sink) all.add_sink(type.name, std::bind_front(watched_sink, type));
     if (type.make_source || type.make_sink) continue;
     if (type.make_trigger) {
       all.add_trigger(type.name, type.scope, [type](const Settings& settings) {
