@@ -88,7 +88,7 @@ struct DetachedCall {
   std::string caller{};  ///< The parent's app. It is set as the call is stored.
 };
 
-/// What a request has of one of its app's sources. One with no call only carries the two lists.
+/// What a request has of one of its app's sources. One with no call only carries the lists.
 struct SourceRead {
   std::string source;     ///< `SourcePlan::name`.
   std::string partition;  ///< Of its records, if it has any.
@@ -99,6 +99,8 @@ struct SourceRead {
   bool has_lines = false;
   bool is_bounded = false;  ///< The source ends, so the request must too.
   std::string stall{};      ///< The error with which all its records fail now, if they do.
+  /// As the source starts: all that may hold. A trigger that was away may have missed a release.
+  std::optional<std::vector<std::string>> known{};
 };
 
 /// All that a request needs to go on. A new request is one with a single `Call` or some `Send`s.

@@ -42,7 +42,8 @@ inline auto fields(ChildCall& v) {
 inline auto fields(Parent& v) { return std::tie(v.request, v.depth, v.waits); }
 inline auto fields(DetachedCall& v) { return std::tie(v.call, v.parent, v.caller); }
 inline auto fields(SourceRead& v) {
-  return std::tie(v.source, v.partition, v.holding, v.released, v.has_lines, v.is_bounded, v.stall);
+  return std::tie(v.source, v.partition, v.holding, v.released, v.has_lines, v.is_bounded, v.stall,
+                  v.known);
 }
 inline auto fields(Provenance& v) {
   return std::tie(v.kind, v.name, v.part, v.start, v.end, v.partitions);

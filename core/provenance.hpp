@@ -26,6 +26,7 @@ struct Provenance {
     /// A window downstream fires once the trigger gets to `end`. None waits if that is
     /// `Time::max()`.
     wanted,
+    known,  ///< The source `name` has only these `partitions`, so no other holds.
   };
 
   [[nodiscard]] bool is_notice() const { return kind >= Kind::holding; }

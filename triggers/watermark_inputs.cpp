@@ -93,6 +93,11 @@ void WatermarkInputs::on_notice(const Provenance& notice) {
   if (source == state_.sources.end()) return;
   source->second.has_started = true;
   auto& holding = source->second.holding;
+  if (notice.kind == Provenance::Kind::known) {
+    const std::set<std::string> known{notice.partitions.begin(), notice.partitions.end()};
+    std::erase_if(holding, [&](const auto& entry) { return !known.contains(entry.first); });
+    return index_partitions();
+  }
   for (const std::string& name : notice.partitions) {
     if (notice.kind == Provenance::Kind::holding) {
       if (holding.try_emplace(name).second) partition_times_.emplace();

@@ -27,8 +27,14 @@ void SourceCollector::report(const std::string& partition, const PartitionStatus
   const std::lock_guard lock{mutex_};
   holds_.on_report(partition, status.is_at_end, uptime());
   partitions_[partition] = status;
-  // So that the next run knows that it may hold.
-  if (!setup_.positions.contains(partition)) moved_.try_emplace(partition, "");
+  make_known(partition);
+}
+
+void SourceCollector::make_known(const std::string& partition) {
+  const auto moved = moved_.find(partition);
+  const bool is_known =
+      moved == moved_.end() ? setup_.positions.contains(partition) : moved->second.has_value();
+  if (!is_known) move(partition, "");
 }
 
 void SourceCollector::remove(const std::string& partition) {
@@ -108,7 +114,7 @@ void SourceCollector::send_batch(SourceStep step, const std::string& partition,
     holds_.on_records(partition, uptime());
     partitions_.try_emplace(partition);
   }
-  if (!setup_.positions.contains(partition)) moved_.try_emplace(partition, "");
+  make_known(partition);
   send_changes();
   step.read.partition = partition;
   step.positions[partition] = std::move(position);
@@ -124,8 +130,12 @@ void SourceCollector::send_changes(bool is_start) {
     holds_.take_changes(step.read);
   }
   if (step.positions.empty() && !step.needs_request()) return;
-  if (step.needs_request()) unheard_since_.reset();
   apply_changes(step.positions, setup_.positions);
+  if (step.needs_request() && unheard_since_) {
+    unheard_since_.reset();
+    std::vector<std::string>& known = step.read.known.emplace();
+    for (const auto& [partition, position] : setup_.positions) known.push_back(partition);
+  }
   setup_.on_step(std::move(step));
 }
 

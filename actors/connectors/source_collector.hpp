@@ -55,6 +55,8 @@ class SourceCollector final : public SourceOutput {
   /// Throws `Fatal` for what passes a limit.
   void check(const std::string& partition, std::string_view position) const;
   void move(const std::string& partition, std::optional<std::string> position);
+  /// Gives it an empty position if it has none, so that the next run knows that it may hold.
+  void make_known(const std::string& partition);
   void add_input(SourceStep& step, const SourceRecord& record, Payload payload) const;
   void send_batch(SourceStep step, const std::string& partition, std::string position);
   /// Hands over the changes of holds and positions, if there are any.

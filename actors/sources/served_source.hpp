@@ -21,6 +21,7 @@ struct ServedSource {
   std::shared_ptr<SourceReader> reader;  ///< It may have ended.
   bool needs_new_reader = false;         ///< Then that one has been stopped.
   std::uint64_t version = 0;             ///< That the reader is of.
+  std::uint64_t candidate = 0;           ///< That has heard of the reader's partitions too.
 
   std::map<RequestId, std::uint64_t> sizes;  ///< Of the requests that its readers have started.
   std::uint64_t size = 0;

@@ -22,6 +22,19 @@ std::optional<std::size_t> source_in(const VersionPtr& version, const std::strin
   return static_cast<std::size_t>(found - sources.begin());
 }
 
+/// The number of the candidate if it has an event-time trigger of its own, or else 0.
+std::uint64_t candidate_with_watermark(const ServedApp& app) {
+  if (!app.candidate) return 0;
+  const std::vector<TriggerPlan>& current = app.current->handle.plan->triggers;
+  const auto is_own = [&](const TriggerPlan& trigger) {
+    return trigger.type.has_watermark &&
+           std::ranges::count(current, trigger.name, &TriggerPlan::name) == 0;
+  };
+  return std::ranges::any_of(app.candidate->handle.plan->triggers, is_own)
+             ? app.candidate->stored.number
+             : 0;
+}
+
 void retire_reader(ServedSource& source) {
   if (source.reader) source.reader->stop();
   source.needs_new_reader = true;
@@ -38,9 +51,12 @@ void SourceRunner::on_change(const std::string& name) {
   const ServedAppPtr app = apps_.find(name);
   if (!app || !app->current) return;
   for (const SourcePlan& source : app->current->handle.plan->sources) app->sources[source.name];
+  const std::uint64_t candidate = candidate_with_watermark(*app);
   for (auto& [source_name, source] : app->sources) {
+    // A new reader names all its partitions, which such a candidate has not heard of yet.
     const bool goes_on = source.reader && !source.reader->has_ended() &&
-                         source.version == app->current->stored.number;
+                         source.version == app->current->stored.number &&
+                         source.candidate == candidate;
     if (!goes_on) retire_reader(source);
   }
   // In a later job, so that the node first gets the requests that are being resumed.
@@ -116,6 +132,7 @@ void SourceRunner::start_reader(const ServedAppPtr& app, std::size_t index, Serv
   }
   readers_.push_back(source.reader);
   source.version = app->current->stored.number;
+  source.candidate = candidate_with_watermark(*app);
   source.needs_new_reader = false;
 }
 
@@ -144,10 +161,20 @@ void SourceRunner::launch(ServedApp& app, ServedSource& source, SourceStep step)
   const std::string name = step.read.source;
   VersionPtr version = step.inputs.empty() ? app.current : app.pick_version();
   if (!source_in(version, name)) version = app.current;
-  const Plan& plan = *version->handle.plan;
   if (version != app.current) {
     for (ObjectPtr& input : step.inputs) input = version->handle.store->take_over(input);
   }
+  if (step.inputs.empty() && candidate_with_watermark(app) != 0 && source_in(app.candidate, name)) {
+    // The copy goes first, so that it is stored whenever the step's positions are.
+    start_request(app, source, app.candidate, {step.read});
+  }
+  start_request(app, source, version, std::move(step));
+}
+
+void SourceRunner::start_request(ServedApp& app, ServedSource& source, const VersionPtr& version,
+                                 SourceStep step) {
+  const std::string name = step.read.source;
+  const Plan& plan = *version->handle.plan;
   const FunctionIndex function = plan.sources[source_in(version, name).value()].run;
   const auto first =
       step.take_checkpoint(app.storage->next_id(true), plan.functions[function].spec.name);

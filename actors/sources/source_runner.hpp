@@ -35,6 +35,8 @@ class SourceRunner {
   bool advance(const ServedAppPtr& app, const std::string& name, ServedSource& source);
   void start_reader(const ServedAppPtr& app, std::size_t index, ServedSource& source);
   void launch(ServedApp& app, ServedSource& source, SourceStep step);
+  void start_request(ServedApp& app, ServedSource& source, const VersionPtr& version,
+                     SourceStep step);
   /// Empty if it may be read.
   [[nodiscard]] std::string why_waiting(const ServedApp& app, ServedSource& source) const;
   void advance_after(const ServedAppPtr& app, Duration delay);

@@ -139,6 +139,7 @@ void SourceBatch::save(Checkpoint& checkpoint) {
   if (checkpoint.delta) return;
   auto read = std::make_shared<SourceRead>(read_);
   read->holding = read->released = {};
+  read->known.reset();
   read->stall = stall();
   checkpoint.source = std::move(read);
   for (const auto& [function, lane] : lanes_) {

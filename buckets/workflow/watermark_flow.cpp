@@ -74,6 +74,7 @@ std::vector<CrossRequestObject> WatermarkFlow::add_source_read(
   if (!names_holding && read->released.empty()) return {};
   SourceRead rest = *read;
   rest.holding = rest.released = {};
+  rest.known.reset();
   active.source = std::make_shared<const SourceRead>(std::move(rest));
 
   const Plan& plan = *scope_.plan;
@@ -93,6 +94,7 @@ std::vector<CrossRequestObject> WatermarkFlow::add_source_read(
   };
   if (names_holding) add(holding, read->holding);
   if (!read->released.empty()) add(released, read->released);
+  if (read->known) add(known, *read->known);
   return notices;
 }
 

@@ -555,7 +555,7 @@ void WorkflowEngine::note_provenance(ActiveRequest& active, const Checkpoint& fr
   if (!from.source) return;
   for (CrossRequestObject& notice : watermarks_.add_source_read(active, from.source)) {
     // A partition is released just after its request, so that it holds until its last events.
-    const Duration after{notice.from->kind == Provenance::Kind::released ? 1 : 0};
+    const Duration after{notice.from->kind == Provenance::Kind::holding ? 0 : 1};
     enqueue(std::move(notice), active.sender.position + after, Time::min());
     active.request.note_effect();
   }

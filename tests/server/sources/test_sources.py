@@ -5,7 +5,7 @@ import signal
 import sys
 
 import jsonschema
-from server_support import Server
+from server_support import OBJECTS, Server, pack_objects
 from source_case import SourceCase, lines
 from support import APPS, ROOT, processes_in_session, sakia, wait_until
 
@@ -14,6 +14,7 @@ import sakia as library
 
 PLUGIN = r"""
 #include <sakia/extensions.hpp>
+#include <sakia/sink.hpp>
 #include <sakia/source.hpp>
 
 #include <filesystem>
@@ -45,13 +46,32 @@ class Times : public sakia::StreamSource {
   std::uint64_t next_ = 0;
 };
 
+struct Aborts : sakia::StreamSink {
+  sakia::SinkProgress write(const sakia::SinkBatch& batch) override {
+    if (!batch.objects.empty()) std::abort();
+    return {};
+  }
+};
+
 SAKIA_PLUGIN(extensions) {
+  extensions.add_sink("aborts", [](const sakia::Settings&) -> sakia::OpenSink {
+    return [](const sakia::ConnectorContext&) { return std::make_unique<Aborts>(); };
+  });
   extensions.add_source("times", [](const sakia::Settings& settings) -> sakia::OpenSource {
     return [folder = settings.text("folder")](const sakia::ConnectorContext&) {
       return std::make_unique<Times>(folder);
     };
   });
 }
+"""
+
+SECOND_WINDOW = """
+[[triggers]]
+bucket = "events"
+kind = "by_time"
+event_time = true
+window = "2s"
+run = "report"
 """
 
 
@@ -69,6 +89,10 @@ class Sources(SourceCase):
 
     def pause(self, is_paused):
         self.node.request("PATCH", "/v1/apps/tail", {"paused": is_paused}).expect(200)
+
+    def files_of_all_logs(self, more=""):
+        files = self.files(path=self.folder / "*.log", idle="1h")
+        return files | {"sakia.toml": files["sakia.toml"] + more}
 
     def append_at_once(self, text):
         """The first few records of an outage are set aside if each is a batch by itself."""
@@ -147,6 +171,10 @@ class Sources(SourceCase):
         self.assertIn(b"nothing works", self.post("apps/tail/drain?timeout=100ms", 504).body)
         self.restart()
         self.wait_for_source(state="failing")
+        self.assertEqual(self.node.stop(), 0)
+        self.assertNotIn("requests still run", self.node.log())
+        self.node.start()
+        self.wait_for_source(state="failing")
         outage.unlink()
         self.assert_counts(range(0, 6000, 5))
         self.wait_for_source(state="active", set_aside=0)
@@ -197,6 +225,40 @@ class Sources(SourceCase):
         self.wait_for_source(watermark="1970-01-01T00:00:05.000000Z")
         self.assert_counts([100, 200, 5000])
 
+    def test_a_silent_file_holds_a_trigger_that_only_the_candidate_has(self):
+        self.node = self.enterContext(Server(shared=self.folder))
+        quiet = self.folder / "quiet.log"
+        self.append("100\n", quiet)
+        self.append("100\n")
+        self.node.deploy("tail", self.files_of_all_logs())
+        self.wait_for_source(watermark="1970-01-01T00:00:00.100000Z", partition_count=2)
+        files = self.files_of_all_logs(SECOND_WINDOW)
+        body = pack_objects((name, text.encode()) for name, text in files.items())
+        headers = {"Content-Type": OBJECTS}
+        self.node.request("PUT", "/v1/apps/tail?percent=99", body, headers=headers).expect(200)
+        self.append("5000\n")
+        wait_until(
+            lambda: len("100\n5000\n") in [one["offset"] for one in self.source()["partitions"]],
+            "the line is read",
+        )
+        self.append("200\n", quiet)
+        self.post("apps/tail/drain", 204)
+        self.assertEqual(self.listed("failed"), [])
+
+    def test_a_file_that_has_gone_does_not_hold_a_trigger_that_comes_back(self):
+        self.node = self.enterContext(Server(shared=self.folder))
+        gone = self.folder / "gone.log"
+        self.append("100\n", gone)
+        self.append("100\n")
+        self.node.deploy("tail", self.files_of_all_logs(SECOND_WINDOW))
+        self.wait_for_source(watermark="1970-01-01T00:00:00.100000Z", partition_count=2)
+        self.node.deploy("tail", self.files_of_all_logs())
+        gone.unlink()
+        self.wait_for_source(partition_count=1)
+        self.post("apps/tail/rollback")
+        self.append("5000\n")
+        self.wait_for_source(watermark="1970-01-01T00:00:05.000000Z")
+
     def test_positions_outlast_a_restore_and_not_the_app(self):
         self.serve()
         self.append(lines([100, 1100]))
@@ -222,7 +284,7 @@ class Sources(SourceCase):
         self.node.deploy("tail", self.files())
         self.assert_counts([100, 1100, 2100])
 
-    def test_a_source_of_a_plug_in_outlasts_kills_and_its_own_faults(self):
+    def test_a_plug_in_outlasts_kills_and_its_own_faults(self):
         self.node = self.enterContext(
             Server("--plugin", self.write("plugin.cpp", PLUGIN), shared=self.folder)
         )
@@ -239,6 +301,18 @@ class Sources(SourceCase):
         self.pause(False)
         self.write("1000", "")
         self.assert_counts([0, 500, 1000])
+
+        files = self.files(source={"kind": "times", "folder": self.folder})
+        files["sakia.toml"] += '[[sinks]]\nbucket = "events"\nkind = "aborts"\n'
+        self.node.deploy("tail", files)
+        self.write("1500", "")
+        self.assertEqual(self.node.process.wait(), -signal.SIGABRT)
+        self.node.start()
+        cause = 'the sink "aborts" crashed the server'
+        wait_until(
+            lambda: any(cause in str(one["error"]) for one in self.get("/v1/apps/tail")["sinks"]),
+            "the sink shows its crash",
+        )
 
         self.write("crash", "")
         self.assertEqual(self.node.process.wait(), -signal.SIGABRT)
