@@ -156,12 +156,25 @@ run_demo() {
     END { printf "%d words, %d distinct, in %d files: %d ms\n", words, NR, files, ms }'
 }
 
+# DuckDB judges the results of apps/nexmark. Debian 12 does not have it.
+find_duckdb() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/sakia-dev/duckdb
+  export SAKIA_DUCKDB_PYTHON=${SAKIA_DUCKDB_PYTHON:-$folder/bin/python}
+  has "$SAKIA_DUCKDB_PYTHON" && return
+  has micromamba ||
+    fail "this needs DuckDB: set SAKIA_DUCKDB_PYTHON to a Python that has it, or put micromamba" \
+      "on PATH, which fetches it"
+  say "installing DuckDB into $folder"
+  micromamba create --quiet --yes --prefix "$folder" --channel conda-forge 'python-duckdb=1.5'
+}
+
 run_tests() {
   install_packages "${develop_packages[@]}" chromium chromium-driver
   unpack_program promtool prometheus
   unpack_stores
   unpack_patroni
   unpack_redis
+  find_duckdb
   configure release
   cmake --build --preset release --parallel "$(nproc)"
   configure sanitize
