@@ -402,7 +402,8 @@ void Followers::exchange_after(AppNumber app, Duration delay) {
   context_.strand.after(delay, [this, app, state = found->second] {
     state->is_due = false;
     const ServedAppPtr served = apps_.find(app);
-    if (served && !context_.is_stopping()) exchange(served, {}, true, [](const Reports&) {});
+    if (!served || context_.is_stopping()) return;
+    exchange(served, {}, served->groups == nullptr, [](const Reports&) {});
   });
 }
 

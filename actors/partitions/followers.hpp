@@ -101,7 +101,8 @@ class Followers {
   std::shared_ptr<Followed> followed(const ServedApp& app);
   void exchange(const ServedAppPtr& app, const FollowerQuestion& question, bool only_with_shards,
                 std::function<void(Reports)> done);
-  /// Only with shards, since other nodes get theirs at every `limits::exchange_pause`.
+  /// Other nodes get theirs at every `limits::exchange_pause`, so they join in only if the app has
+  /// slots, which must move sooner.
   void exchange_after(AppNumber app, Duration delay);
   /// Has the end of an exchange confirm the slots that its terms have closed.
   std::function<void(Reports)> confirming(const ServedAppPtr& app, const Followed& state,
