@@ -11,7 +11,6 @@ set(test_seconds
   test_migrate=25 test_cluster_backup=25 copy=3 redis_reader=1 app_stores=10
   test_cluster_faults=45 test_partition_groups=40 test_gateway=38 test_cluster_changes=35 test_cluster_settings=2
   test_nexmark=45 test_cluster_nexmark=30 test_stream_types=6 stream=4 pipeline=2
-  test_cluster_faults=45 test_gateway=38 test_cluster_changes=35 test_cluster_settings=2
   simulation=30 test_python=35 test_sort=35 test_install=30 test_plugins=30 journal=20 core=2 build_cache=1 test_throttle=15
   test_remote_cli=14 test_cli=13 test_adstream=11 test_compile=11 test_wordcount=11 actors=9
   test_contract=8 wire=7 library=5 test_workflow_types=5 test_manifest=4 test_logs=3
