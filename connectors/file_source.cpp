@@ -105,7 +105,7 @@ class FileSource final : public StreamSource {
   static void update_stamp(TrackedFile& file) {
     struct stat status {};
     if (::fstat(file.fd.get(), &status) != 0) throw_errno("cannot read a file");
-    file.see(FileStamp::of(status));
+    file.see(FileState::of(status));
   }
 
   /// Rotated files come first, from the oldest on. The others take turns.

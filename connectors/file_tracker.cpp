@@ -39,7 +39,7 @@ std::vector<TrackedFile*> rotated_to(const std::string& name, const ByStem& file
 
 }  // namespace
 
-void TrackedFile::see(FileStamp now) {
+void TrackedFile::see(FileState now) {
   if (std::exchange(stamp, now) == now) return;
   needs_report = true;
   checked_at = 0;
@@ -189,8 +189,8 @@ void FileTracker::attach(TrackedFile& file, const Entry& entry) {
 bool FileTracker::note_missing(TrackedFile& file, Duration now, bool has_matches) {
   if (file.fd && !file.position.fits(file.fd.get())) close(file);
   struct stat status {};
-  const FileStamp before = file.stamp;
-  if (file.fd && ::fstat(file.fd.get(), &status) == 0) file.see(FileStamp::of(status));
+  const FileState before = file.stamp;
+  if (file.fd && ::fstat(file.fd.get(), &status) == 0) file.see(FileState::of(status));
   if (!file.fd) file.may_have_lines = false;
   if (!file.missing_since) file.needs_report = true;
   if (!file.missing_since || file.may_have_lines || file.stamp != before) file.missing_since = now;
@@ -198,7 +198,7 @@ bool FileTracker::note_missing(TrackedFile& file, Duration now, bool has_matches
   if (now - *file.missing_since < patience || (!file.fd && !has_matches)) return false;
 
   const FilePosition& position = file.position;
-  if (!file.is_no_text && (file.stamp.size != position.offset || file.stamp == FileStamp{})) {
+  if (!file.is_no_text && (file.stamp.size != position.offset || file.stamp == FileState{})) {
     context_.warn("the file " + quote(position.name) +
                   " was deleted, truncated or replaced after " + counted(position.offset, "byte") +
                   " of whole lines had been read; anything beyond those is lost");

@@ -20,11 +20,11 @@ struct TrackedFile {
     return missing_since || position.name != position.first_name;
   }
   /// Notes how its file is now.
-  void see(FileStamp now);
+  void see(FileState now);
 
   std::string partition;
   FilePosition position;
-  FileStamp stamp{};
+  FileState stamp{};
   Fd fd{};
   int watch = -1;
   /// By `uptime`: since when it has been neither in the folder nor written. With `fd`, it is read.

@@ -22,7 +22,7 @@ std::int64_t nanoseconds_in(const timespec& time) {
 
 }  // namespace
 
-FileStamp FileStamp::of(const struct stat& status) {
+FileState FileState::of(const struct stat& status) {
   return {static_cast<std::uint64_t>(status.st_size), nanoseconds_in(status.st_mtim)};
 }
 
@@ -87,7 +87,7 @@ void SourceFolder::add(std::vector<Entry>& entries, std::string name,
   if (S_ISREG(status.st_mode)) {
     const bool matches =
         name == pattern_ || ::fnmatch(pattern_.c_str(), name.c_str(), FNM_PERIOD) == 0;
-    entries.push_back({std::move(name), inode_of(status), FileStamp::of(status), matches});
+    entries.push_back({std::move(name), inode_of(status), FileState::of(status), matches});
   } else if (name == pattern_) {
     throw Error{quote(path_.native()) + (S_ISDIR(status.st_mode)
                                              ? " is a folder; end the path in \"/*\" for its files"

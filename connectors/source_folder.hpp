@@ -14,13 +14,13 @@ struct stat;
 namespace sakia::impl {
 
 /// What changes when a file is written.
-struct FileStamp {
-  static FileStamp of(const struct stat& status);
+struct FileState {
+  static FileState of(const struct stat& status);
 
   std::uint64_t size = 0;
   std::int64_t modified = 0;  ///< In nanoseconds since 1970.
 
-  friend bool operator==(const FileStamp&, const FileStamp&) = default;
+  friend bool operator==(const FileState&, const FileState&) = default;
 };
 
 /// By the clock that files are stamped with.
@@ -32,7 +32,7 @@ class SourceFolder {
   struct Entry {
     std::string name;
     std::uint64_t inode = 0;
-    FileStamp stamp;
+    FileState stamp;
     bool matches = false;
   };
 
