@@ -126,6 +126,11 @@ int KafkaClient::on_connect(int socket, const sockaddr* address, int size, const
 void KafkaClient::on_error(rd_kafka_t* /*handle*/, int code, const char* reason, void* self) {
   auto& client = *static_cast<KafkaClient*>(self);
   if (code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN) client.last_error_ = reason;
+  constexpr int first_with_correct_scram = 0x02060100;
+  if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && client.settings_.sasl.starts_with("SCRAM") &&
+      rd_kafka_version() < first_with_correct_scram) {
+    client.last_error_ += "; with Kafka 4, SCRAM needs librdkafka 2.6.1 or later";
+  }
   if (code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || code == RD_KAFKA_RESP_ERR__AUTHENTICATION) {
     client.is_cut_off_ = true;
   }

@@ -38,12 +38,10 @@ class KafkaSink final : public StreamSink {
   SinkProgress write(const SinkBatch& batch) override {
     if (batch.position.empty()) return {0, new_mark().text()};
     TransactionMark mark = TransactionMark::parse(batch.position);
-    if (!mark.id.starts_with(settings_.id_prefix) && batch.in_doubt == 0) {
-      return {0, new_mark().text()};
-    }
+    if (has_former_prefix(mark) && batch.in_doubt == 0) return {0, new_mark().text()};
     if (!producer_ || mark.id != id_) {
       open(mark.id, batch.stop);
-      if (auto found = find_committed(mark, batch)) return std::move(*found);
+      if (auto found = take_over(mark, batch)) return std::move(*found);
     }
     if (batch.objects.empty()) return {0, mark.text()};
     mark.last = std::to_string(batch.objects.back().id);
@@ -56,6 +54,10 @@ class KafkaSink final : public StreamSink {
     return {settings_.id_prefix + std::to_string(random_origin())};
   }
 
+  [[nodiscard]] bool has_former_prefix(const TransactionMark& mark) const {
+    return !mark.id.starts_with(settings_.id_prefix);
+  }
+
   void open(const std::string& id, const std::stop_token& stop) {
     const auto timeout = std::chrono::duration_cast<std::chrono::milliseconds>(settings_.timeout);
     id_ = id;
@@ -63,6 +65,7 @@ class KafkaSink final : public StreamSink {
                       KafkaProperties{
                           {"transactional.id", id},
                           {"transaction.timeout.ms", std::to_string(2 * timeout.count())},
+                          {"socket.timeout.ms", std::to_string(timeout.count())},
                           {"compression.type", settings_.compression},
                           {"partitioner", "murmur2_random"},    // As Java's clients do.
                           {"message.max.bytes", "1000000000"},  // The broker has the limit.
@@ -73,9 +76,22 @@ class KafkaSink final : public StreamSink {
     std::vector<KafkaClient::Partition> partitions;
     producer_->insist("find the topic " + quote(settings_.topic), stop,
                       [&](int wait) { return producer_->list_partitions(wait, partitions); });
-    producer_->insist("start transactions as " + quote(id), stop, [&](int wait) {
-      return KafkaFailure::of(rd_kafka_init_transactions(producer_->handle(), wait));
-    });
+  }
+
+  /// Fences former writers. Returns what must be stored before the next transaction, if anything.
+  std::optional<SinkProgress> take_over(const TransactionMark& mark, const SinkBatch& batch) {
+    try {
+      producer_->insist("start transactions as " + quote(id_), batch.stop, [&](int wait) {
+        return KafkaFailure::of(rd_kafka_init_transactions(producer_->handle(), wait));
+      });
+      return find_committed(mark, batch);
+    } catch (const Error& error) {
+      // The prefix may have been changed just because the brokers refuse this ID.
+      if (!has_former_prefix(mark) || batch.stop.stop_requested()) throw;
+      context_.warn("it gives up its former ID, so up to " + counted(batch.in_doubt, "object") +
+                    " may be written twice: " + error.what());
+      return SinkProgress{0, new_mark().text()};
+    }
   }
 
   [[nodiscard]] KafkaPartitionList first_partition() const {
@@ -168,7 +184,11 @@ class KafkaSink final : public StreamSink {
     entry.metadata_size = mark.last.size();
     const KafkaOwner<rd_kafka_consumer_group_metadata_t, rd_kafka_consumer_group_metadata_destroy>
         group{rd_kafka_consumer_group_metadata_new(mark.id.c_str())};
-    producer_->insist("commit a transaction", stop, [&](int wait) {
+    // This step cannot be resumed: its timeout aborts the transaction. Nor can a stop end it.
+    constexpr Duration longest_wait = std::chrono::seconds{10};
+    const auto wait =
+        static_cast<int>(std::min(settings_.timeout, longest_wait) / std::chrono::milliseconds{1});
+    producer_->insist("commit a transaction", stop, [&](int /*short_wait*/) {
       return KafkaFailure::of(
           rd_kafka_send_offsets_to_transaction(producer_->handle(), list.get(), group.get(), wait));
     });

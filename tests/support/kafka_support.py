@@ -149,7 +149,8 @@ class Front(socketserver.ThreadingTCPServer):
 
     `committed` has what a reader with read_committed would get: a partition, key, value and time
     for each message. Clients see only the first `partitions`. `before_commit` and `after_commit`
-    are called once, and may raise ConnectionError to cut the client off.
+    are called once, and may raise ConnectionError to cut the client off. Transactional IDs that
+    start with one of `denied_prefixes` are refused.
     """
 
     daemon_threads = True
@@ -161,6 +162,7 @@ class Front(socketserver.ThreadingTCPServer):
         self.address = f"127.0.0.1:{self.port}"
         self.committed, self.fenced_commits = [], 0
         self.before_commit = self.after_commit = None
+        self.denied_prefixes = ()
         self._lock = threading.Lock()
         self._producers = {}  # By transactional ID: the only one that may commit.
         self._batches = defaultdict(dict)  # These two by producer, until its transaction ends.
@@ -217,6 +219,8 @@ class Front(socketserver.ThreadingTCPServer):
                 more = struct.pack(">6h", SASL_HANDSHAKE, 0, 1, SASL_AUTHENTICATE, 0, 0)
                 return struct.pack(">hi", 0, len(answer) // 6 + 1) + answer[6:] + more
             if api == FIND_COORDINATOR:
+                if body.text().startswith(self.denied_prefixes):
+                    answer = answer[:4] + struct.pack(">h", 53) + answer[6:]
                 return answer[:-4] + struct.pack(">i", self.port)
             if api == INIT_PRODUCER and answer[5:7] == b"\0\0":
                 name = body.take(body.take(2)[1] - 1).decode()

@@ -156,6 +156,29 @@ class OnAServer(KafkaCase):
         self.send("last")
         self.assert_has(*sent, "last")
 
+    def test_a_slow_group_coordinator_aborts_no_transaction(self):
+        self.mock.inject(kafka.TXN_OFFSET_COMMIT, 14, 14)  # COORDINATOR_LOAD_IN_PROGRESS
+        self.send("one")
+        self.assert_has("one")
+        self.assertEqual(self.mock.injected_left(kafka.TXN_OFFSET_COMMIT), 0)
+        self.assertNotIn("cannot write", self.server.log())
+
+    def test_a_deploy_corrects_a_prefix_that_the_brokers_refuse(self):
+        def is_stuck():
+            sinks = self.server.get("/v1/apps/lines")["sinks"]
+            return any(one["backlog_objects"] == 1 and one["error"] for one in sinks)
+
+        self.front.denied_prefixes = ("wrong-",)
+        self.server.deploy("lines", self.app(id_prefix="wrong-"))
+        wait_until(lambda: "wrong-" in self.server.log(), "its ID is refused")
+        self.send("one")
+        wait_until(is_stuck, "it has a backlog")
+        self.server.kill()  # Then the backlog is in doubt.
+        self.server.start()
+        wait_until(is_stuck, "it fails again")
+        self.server.deploy("lines", self.app(id_prefix="right-"))
+        self.assert_has("one")
+
     def test_it_keeps_to_the_sandbox(self):
         files = self.app()
         files["sakia.toml"] = files["sakia.toml"].replace("network = true", "")
