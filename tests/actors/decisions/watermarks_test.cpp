@@ -357,6 +357,16 @@ TEST_F(Watermarks, APartitionHoldsUntilTheEventsOfTheRequestsBeforeItsRelease) {
   EXPECT_THAT(running, ElementsAre("count(1,2,3)"));
 }
 
+TEST_F(Watermarks, APartitionThatItsSourceNoLongerKnowsHoldsNothing) {
+  load_source();
+  put({{"a", "1", 1s}, advance("a", 50s)}, SourceRead{"in", "p", {"p", "q", "gone"}});
+  begin("", SourceRead{.source = "in", .known = std::vector<std::string>{"p", "q"}});
+  EXPECT_THAT(running, IsEmpty());
+  put({advance("a", 10s)}, SourceRead{"in", "q"});
+  pass(1ms);
+  EXPECT_THAT(running, ElementsAre("count(1)"));
+}
+
 TEST_F(Watermarks, ASourceThatIsYetToNameItsPartitionsHoldsEverything) {
   load_source({"in", "other"});
   put({{"a", "1", 1s}, advance("a", 50s)}, SourceRead{"in", "p", {"p"}});
