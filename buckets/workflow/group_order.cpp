@@ -7,12 +7,15 @@ void GroupOrder::add(RequestId firing, TriggerIndex trigger, const std::string& 
   firings_.try_emplace(firing, Firing{line, line->second.insert(line->second.end(), firing)});
 }
 
+bool GroupOrder::is_waiting(RequestId request) const {
+  const auto found = firings_.find(request);
+  return found != firings_.end() && found->second.line->second.front() != request;
+}
+
 bool GroupOrder::admit_firing(order::Run& run) {
-  const auto found = firings_.find(run.invocation->request->id);
-  if (found == firings_.end()) return true;
-  Firing& firing = found->second;
-  if (firing.place == firing.line->second.begin()) return true;
-  firing.held.push_back(std::move(run));
+  const RequestId request = run.invocation->request->id;
+  if (!is_waiting(request)) return true;
+  firings_.at(request).held.push_back(std::move(run));
   return false;
 }
 

@@ -18,6 +18,8 @@ class GroupOrder {
   void add(RequestId firing, TriggerIndex trigger, const std::string& group);
   /// Returns false if it must wait, and then keeps it.
   bool admit(order::Run& run) { return firings_.empty() || admit_firing(run); }
+  /// Whether it is a firing behind another.
+  [[nodiscard]] bool is_waiting(RequestId request) const;
   /// Forgets the invocations that wait, and leaves the firing in its place.
   void cancel(const order::Cancel& cancel);
   /// For any request that has ended. Returns the invocations that are to start now.

@@ -12,21 +12,28 @@ constexpr Duration time_to_resume = std::chrono::milliseconds{50};
 }  // namespace
 
 Time GroupTurns::join(const InvocationPtr& invocation, Time fired_at, bool is_resumed,
-                      Time not_before, Time now) {
+                      Time not_before, Time now, bool is_held_up) {
   if (fired_at == Time{}) {
     // No two are equal, so checkpoints alone give the order back.
     fired_at = last_fired_at_ = std::max(now, last_fired_at_ + Duration{1});
   }
   if (is_resumed) not_before = std::max(not_before, now + time_to_resume);
-  members_[invocation->key()] = {invocation->function};
-  orders_.emplace_back(order::JoinGroup{invocation, fired_at, not_before});
+  Member& member = members_[invocation->key()] = {invocation->function};
+  member.unsent = order::JoinGroup{invocation, fired_at, not_before};
+  if (!is_held_up) enter_line(member);
   return fired_at;
+}
+
+void GroupTurns::enter_line(Member& member) {
+  if (member.unsent) orders_.emplace_back(std::move(*member.unsent));
+  member.unsent.reset();
 }
 
 bool GroupTurns::admit_member(order::Run& run) {
   const auto found = members_.find(run.invocation->key());
   if (found == members_.end()) return true;
   Member& member = found->second;
+  enter_line(member);
   member.has_started = member.has_turn;
   if (!member.has_turn) member.held = std::move(run);
   return member.has_turn;
@@ -56,7 +63,7 @@ void GroupTurns::cancel(const order::Cancel& cancel) {
     const auto entry = next++;
     const Member& member = entry->second;
     if (cancel.function.value_or(member.function) != member.function) continue;
-    leave_now(entry->first, member.has_started);
+    if (!member.unsent) leave_now(entry->first, member.has_started);
     members_.erase(entry);
   }
 }

@@ -23,9 +23,10 @@ class GroupTurns {
       : plan_{plan}, orders_{orders}, is_server_{is_server} {}
 
   /// `fired_at` is its place in line, and the default is now. Returns what the next checkpoint is
-  /// to have. An attempt from before a restart may run until `not_before`.
+  /// to have. An attempt from before a restart may run until `not_before`. One that `is_held_up`
+  /// by an earlier firing takes its place only in `admit`, since that firing may need the turn.
   Time join(const InvocationPtr& invocation, Time fired_at, bool is_resumed, Time not_before,
-            Time now);
+            Time now, bool is_held_up = false);
   /// Returns false if it must wait, and then keeps it.
   bool admit(order::Run& run) { return members_.empty() || admit_member(run); }
   /// Returns what is to start now.
@@ -50,8 +51,10 @@ class GroupTurns {
     bool has_turn = false;
     bool has_started = false;
     std::optional<order::Run> held{};
+    std::optional<order::JoinGroup> unsent{};  ///< While it is not in line yet.
   };
 
+  void enter_line(Member& member);
   bool admit_member(order::Run& run);
   /// Gives up the turn, or the place in line, before the next write.
   void leave_now(InvocationKey key, bool may_still_run);

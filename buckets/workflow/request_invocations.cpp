@@ -38,8 +38,8 @@ void RequestInvocations::launch(Invocation invocation, std::optional<TriggerInde
   if (spec_of(*shared).is_serial) {
     // Nothing waits for that checkpoint, but without it a restart would lose the order of firing.
     needs_checkpoint_ = needs_checkpoint_ || !is_resumed;
-    fired_at =
-        scope_.group_turns.join(shared, fired_at, is_resumed, side_effects_from_, scope_.now);
+    fired_at = scope_.group_turns.join(shared, fired_at, is_resumed, side_effects_from_, scope_.now,
+                                       scope_.group_order.is_waiting(info_->id));
   }
   if (!scope_.is_server) return scope_.run({std::move(shared), not_before});
   Call& call =

@@ -5,19 +5,6 @@
 #include <utility>
 
 namespace sakia::impl {
-namespace {
-
-/// A later firing then takes its place in the function's own line at once. It must not wait there
-/// for an earlier firing, whose next invocation would come behind it.
-bool is_serial_loop(const Plan& plan, FunctionIndex function) {
-  const FunctionPlan& planned = plan.functions[function];
-  return planned.spec.is_serial && std::ranges::any_of(plan.triggers, [&](const TriggerPlan& one) {
-           return one.run == function && one.type.scope != TriggerType::Scope::app &&
-                  planned.reaches[one.bucket];
-         });
-}
-
-}  // namespace
 
 ProvenancePtr window_of(const TriggerPlan& trigger, const std::vector<ObjectPtr>& inputs,
                         const Params& params) {
@@ -43,8 +30,6 @@ WatermarkFlow::WatermarkFlow(RequestScope& scope, SharedTriggers& triggers,
   for (TriggerIndex i = 0; i < scope.plan->triggers.size(); ++i) {
     const TriggerPlan& trigger = scope.plan->triggers[i];
     if (trigger.type.has_watermark) watermarked_.push_back(i);
-    if (trigger.type.per_group && !is_serial_loop(*scope.plan, trigger.run))
-      in_group_order_.insert(i);
     if (trigger.feeds_itself) self_fed_.push_back(i);
     if (!trigger.upstream.empty()) downstream_.push_back(i);
     if (trigger.has_awaited_firings()) unfinished_.try_emplace(i);
@@ -57,7 +42,7 @@ void WatermarkFlow::add_firing(ActiveRequest& active, ProvenancePtr window) {
   if (!index || !scope_.plan->triggers[*index].has_awaited_firings()) return;
   active.sender.awaited_by = index;
   ++unfinished_.at(*index)[active.provenance->end];
-  if (in_group_order_.contains(*index)) {
+  if (scope_.plan->triggers[*index].type.per_group) {
     scope_.group_order.add(active.id, *index, active.provenance->part);
   }
 }

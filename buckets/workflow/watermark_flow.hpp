@@ -7,7 +7,6 @@
 
 #include <map>
 #include <memory>
-#include <set>
 #include <vector>
 
 namespace sakia::impl {
@@ -69,7 +68,6 @@ class WatermarkFlow {
   const bool groups_wait_for_disk_;
   std::vector<TriggerIndex> watermarked_;
   std::vector<TriggerIndex> self_fed_;
-  std::set<TriggerIndex> in_group_order_;
   std::vector<TriggerIndex> downstream_;  ///< Those with a trigger upstream.
   /// By trigger, then by the end of their window: how many firings are awaited.
   std::map<TriggerIndex, std::map<Time, std::size_t>> unfinished_;

@@ -90,6 +90,10 @@ class Watermarks : public testing::Test {
     apply(event::Committed{done->key(), done->function, std::move(commit)});
   }
 
+  void give_turns() {
+    for (const InvocationKey key : std::exchange(in_line, {})) apply(event::GroupAcquired{key});
+  }
+
   InvocationPtr take(const std::string& name) {
     const auto found = std::ranges::find(running, name);
     if (found == running.end()) throw Error{name + " is not running"};
@@ -104,6 +108,7 @@ class Watermarks : public testing::Test {
   std::optional<WorkflowEngine> engine;
   Time now{1000h};
   std::vector<std::string> running;
+  std::vector<InvocationKey> in_line;  ///< For a serial turn.
   std::vector<std::string> errors;
   bool is_drained = false;
 
@@ -112,6 +117,8 @@ class Watermarks : public testing::Test {
     engine->end_turn();
     const EngineOutbox out = std::exchange(engine->out(), {});
     for (const Order& order : out.orders) {
+      const auto* join = std::get_if<order::JoinGroup>(&order);
+      if (join != nullptr) in_line.push_back(join->invocation->key());
       const auto* run = std::get_if<order::Run>(&order);
       if (run == nullptr) continue;
       std::string keys;
@@ -161,14 +168,51 @@ TEST(GroupOrders, StartNothingOfAFiringThatWasCancelledAndIsYetToLeave) {
   EXPECT_TRUE(groups.remove(first).empty());
 }
 
-TEST_F(Watermarks, ASerialFunctionThatLoopsKeepsTheOrderByItself) {
+TEST_F(Watermarks, AFiringTakesNoSerialTurnThatAnEarlierOneMayNeed) {
   load({{.name = "put", .sends = {"a"}}, {.name = "step", .sends = {"again"}, .is_serial = true}},
        {window("a", "step", 10s, {{"per_group", true}}), {"again", "immediate", "step"}});
   put({{"a", "1", 1s}, {"a", "2", 11s}, advance("a", 20s)});
-  apply(event::GroupAcquired{{{2, 1}, 1}});
+  give_turns();
   commit("step(1)", {{"again", "3"}});
-  apply(event::GroupAcquired{{{2, 2}, 1}});
+  ASSERT_EQ(in_line.size(), 1U);
+  give_turns();
+  commit("step(3)");
+  give_turns();
   EXPECT_THAT(running, ElementsAre("step(2)"));
+}
+
+TEST_F(Watermarks, NorOneThatAFiringOfAnotherTriggerMayNeed) {
+  load({{.name = "put", .sends = {"a", "b"}},
+        {.name = "f", .sends = {"to_g"}, .is_serial = true},
+        {.name = "g", .is_serial = true}},
+       {window("a", "f", 10s, {{"per_group", true}}),
+        window("b", "g", 10s, {{"per_group", true}}),
+        {"to_g", "immediate", "g"}});
+  put({{"a", "1", 1s}, {"a", "2", 11s}, {"b", "3", 1s}, {"b", "4", 11s}});
+  put({advance("a", 20s), advance("b", 20s)});
+  EXPECT_EQ(in_line.size(), 2U);
+  give_turns();
+  commit("g(3)");
+  give_turns();
+  commit("g(4)");
+  commit("f(1)", {{"to_g", "5"}});
+  EXPECT_EQ(in_line.size(), 1U);
+  give_turns();
+  commit("g(5)");
+  give_turns();
+  EXPECT_THAT(running, ElementsAre("f(2)"));
+}
+
+TEST(GroupOrders, LeaveNoSerialLineThatAFiringWasYetToJoin) {
+  const auto plan = plan_of({{.name = "f", .is_serial = true}});
+  std::vector<Order> orders;
+  GroupTurns turns{*plan, orders, /*is_server=*/true};
+  const RequestId id{2, 1};
+  const auto info = std::make_shared<const RequestInfo>(RequestInfo{id});
+  turns.join(std::make_shared<Invocation>(Invocation{info, 1}), {}, false, {}, {}, true);
+  turns.cancel({id, {}});
+  EXPECT_TRUE(orders.empty());
+  EXPECT_FALSE(turns.has_unsaved_ends());
 }
 
 TEST_F(Watermarks, AWindowFollowsTheOneUpstreamOnceItsFiringsHaveEnded) {
