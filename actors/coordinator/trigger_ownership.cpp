@@ -256,17 +256,19 @@ bool TriggerOwnership::has_objects(AppId app) const {
   });
 }
 
-AppId TriggerOwnership::successor_of(AppId app, const Plan& plan, const Checkpoint& request) const {
+AppId TriggerOwnership::successor_of(AppId app, const Plan& plan, const Checkpoint& request) {
   std::vector<std::string> states;
   for (const TriggerImage& image : request.triggers) {
     const auto trigger = std::ranges::find(plan.triggers, image.name, &TriggerPlan::name);
     if (image.held.empty() || trigger == plan.triggers.end()) continue;
     if (trigger->type.saves_state) states.push_back(trigger->state_name());
   }
+  if (request.window && states.empty() && find(last_successor_) != nullptr) return last_successor_;
   const auto newest = std::find_if(versions_.rbegin(), versions_.rend(), [&](const Version& one) {
     return std::ranges::all_of(states, [&](auto& name) { return one.triggers.contains(name); });
   });
-  return newest == versions_.rend() ? app : newest->app;
+  last_successor_ = newest == versions_.rend() ? app : newest->app;
+  return last_successor_;
 }
 
 bool TriggerOwnership::awaits_trigger(AppId app) const {

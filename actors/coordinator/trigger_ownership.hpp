@@ -52,8 +52,9 @@ class TriggerOwnership {
 
   [[nodiscard]] bool is_empty() const { return versions_.empty(); }
   /// The newest version that shares the state of each bucket actor that has objects of the request.
-  /// It may be `app`, which has that `plan`.
-  [[nodiscard]] AppId successor_of(AppId app, const Plan& plan, const Checkpoint& request) const;
+  /// It may be `app`, which has that `plan`. A firing with no such objects has waited for the
+  /// request that has just moved, and goes where that went.
+  AppId successor_of(AppId app, const Plan& plan, const Checkpoint& request);
   /// Whether a trigger is on its way to that version.
   [[nodiscard]] bool awaits_trigger(AppId app) const;
   /// Whether it is the newest with a trigger that has objects.
@@ -105,6 +106,7 @@ class TriggerOwnership {
   std::vector<Version> versions_;
   std::map<std::string, Owner> owners_;
   std::map<std::string, std::deque<AppId>> waiting_;  ///< For the state of a bucket actor.
+  AppId last_successor_{};
 
   std::map<std::uint32_t, TriggerFeed::Holds> holds_of_shards_;  ///< By source.
   // On a further shard.

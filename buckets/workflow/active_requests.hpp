@@ -27,6 +27,10 @@ struct ActiveRequest {
     if (provenance && provenance->kind == Provenance::Kind::window) checkpoint.window = provenance;
   }
 
+  [[nodiscard]] bool is_stored() const {
+    return !request.has_unsaved_effect() && !is_new && !is_unsaved && !is_storing;
+  }
+
   RequestId id;
   Request request;
   TriggerInputs::Sender sender;

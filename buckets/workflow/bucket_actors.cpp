@@ -227,9 +227,7 @@ bool BucketActors::can_move(RequestId request) const {
     return !plan_of(entry.first).type.saves_state && holds_objects(request, entry.first);
   };
   const ActiveRequest& active = *requests_.find(request);
-  const bool is_stored = !active.request.has_unsaved_effect() && !active.is_new &&
-                         !active.is_unsaved && !active.is_storing;
-  return is_stored && !active.request.has_scheduled_invocations() &&
+  return active.is_stored() && !active.request.has_scheduled_invocations() &&
          std::ranges::none_of(actors_, is_tied);
 }
 

@@ -1,5 +1,7 @@
 #include "buckets/workflow/group_order.hpp"
 
+#include <iterator>
+
 namespace sakia::impl {
 
 void GroupOrder::add(RequestId firing, TriggerIndex trigger, const std::string& group) {
@@ -40,6 +42,21 @@ std::vector<order::Run> GroupOrder::remove(RequestId firing) {
 
 void GroupOrder::remove_when_stored(RequestId firing) {
   if (firings_.contains(firing)) unsaved_.push_back(firing);
+}
+
+std::vector<RequestId> GroupOrder::behind(RequestId first) const {
+  const auto found = firings_.find(first);
+  if (found == firings_.end() || is_waiting(first)) return {};
+  const std::list<RequestId>& line = found->second.line->second;
+  return {std::next(line.begin()), line.end()};
+}
+
+void GroupOrder::remove_line(RequestId firing) {
+  const auto found = firings_.find(firing);
+  if (found == firings_.end()) return;
+  const auto line = found->second.line;
+  for (const RequestId id : line->second) firings_.erase(id);
+  lines_.erase(line);
 }
 
 void GroupOrder::describe(const Plan& plan, RequestId request, RequestActivity& activity) const {

@@ -31,6 +31,11 @@ class GroupOrder {
   /// The firings to `remove` now.
   std::vector<RequestId> take_stored() { return std::exchange(storing_, {}); }
 
+  /// The firings behind the first of a line, in order. Empty for any other request.
+  [[nodiscard]] std::vector<RequestId> behind(RequestId first) const;
+  /// Forgets the line of that firing, and starts nothing.
+  void remove_line(RequestId firing);
+
   /// These add the invocations that wait.
   void describe(const Plan& plan, RequestId request, RequestActivity& activity) const;
   void describe(AppActivity& activity) const;

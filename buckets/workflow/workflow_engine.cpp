@@ -429,17 +429,46 @@ void WorkflowEngine::time_out(ActiveRequest& active) {
 void WorkflowEngine::cut_off_turns() {
   const BucketActors::CutOff cut = actors_.cut_off_turns(!batches_.has_unstored_read());
   if (cut.moving.empty()) return;
-  for (const RequestId id : cut.moving) move_out(*select(id));
+  // One that stays hands its objects over again in the roll-back, and so asks for another turn.
+  for (const RequestId id : cut.moving) {
+    if (ActiveRequest* active = select(id)) move_with_group(*active);
+  }
   for (const TriggerIndex actor : cut.holders) roll_back(actor);
   settle_shared();
 }
 
-void WorkflowEngine::move_out(ActiveRequest& active) {
+void WorkflowEngine::move_with_group(ActiveRequest& active) {
+  const auto trigger = active.sender.awaited_by;
+  if (!trigger || !scope_.plan->triggers[*trigger].type.per_group) return move_out(active);
+  if (scope_.group_order.is_waiting(active.id)) return;
+  if (shared_.has(*trigger)) {
+    // It stays where its group's next firings begin, unless the app goes on without the trigger.
+    if (is_standby_) move_out(active);
+    return;
+  }
+  std::vector<RequestId> later = scope_.group_order.behind(active.id);
+  std::erase_if(later, [&](RequestId id) { return requests_.find(id) == nullptr; });
+  const auto is_stored = [&](RequestId id) { return requests_.find(id)->is_stored(); };
+  if (!std::ranges::all_of(later, is_stored) || !report_moving(active)) return;
+  scope_.group_order.remove_line(active.id);
+  remove(active);
+  for (const RequestId id : later) move_out(*select(id));
+}
+
+bool WorkflowEngine::report_moving(ActiveRequest& active) {
   auto checkpoint = active.request.take_checkpoint(Request::Extent::whole);
-  if (!checkpoint) return end(active, Outcome::State::failed, active.request.error());
+  if (!checkpoint) {
+    end(active, Outcome::State::failed, active.request.error());
+    return false;
+  }
   active.complete(*checkpoint);
   active.request.abandon_work();
   scope_.out.news.emplace_back(as_moving(std::move(*checkpoint)));
+  return true;
+}
+
+void WorkflowEngine::move_out(ActiveRequest& active) {
+  if (!report_moving(active)) return;
   scope_.leave_group_order(active.id);
   remove(active);
 }

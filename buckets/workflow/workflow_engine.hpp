@@ -101,6 +101,10 @@ class WorkflowEngine {
   /// Gives the request to the coordinator, for the version that has a bucket actor's state next,
   /// or for the current one if it is a stalled batch.
   void move_out(ActiveRequest& active);
+  /// The same, with the firings that wait for it. It stays if their order would break.
+  void move_with_group(ActiveRequest& active);
+  /// Returns false if it has failed instead, and `active` is gone.
+  bool report_moving(ActiveRequest& active);
   void remove(ActiveRequest& active);
   void fail(RequestId request, const std::string& error);
   void end(ActiveRequest& active, Outcome::State state, std::string error);

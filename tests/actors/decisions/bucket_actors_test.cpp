@@ -15,7 +15,7 @@ namespace {
 
 /// Each type is that of an actor on the bucket "b". All but "forgetful" save their state.
 std::shared_ptr<const Plan> plan_with(const std::vector<std::string>& types,
-                                      bool hears_drain = false) {
+                                      bool hears_drain = false, bool has_groups = false) {
   Extensions extensions;
   AppSpec spec{.name = "test", .entry = "f", .functions = {{.name = "f", .sends = {"b"}}}};
   for (const std::string& type : types) {
@@ -25,6 +25,13 @@ std::shared_ptr<const Plan> plan_with(const std::vector<std::string>& types,
     spec.functions.push_back({.name = type});
     spec.triggers.push_back(
         {.bucket = "b", .kind = "custom", .run = type, .settings = {{"type", type}}});
+  }
+  if (has_groups) {
+    spec.functions.front().sends.emplace_back("a");
+    spec.functions.push_back({.name = "window", .sends = {"b"}});
+    const Settings settings{{"window", Duration{std::chrono::seconds{10}}}, {"per_group", true}};
+    spec.triggers.push_back(
+        {.bucket = "a", .kind = "by_time", .run = "window", .settings = settings});
   }
   TriggerRegistry registry;
   registry.add(extensions);
@@ -401,6 +408,75 @@ TEST_F(SavingActor, HearsADrainForEachLateObjectWhileItIsToYield) {
   EXPECT_EQ(drains, 2);
   decide({{Kind::drop, {held[1]}}}, "2", /*has_drained=*/true);
   EXPECT_EQ(engine.bucket_actors().epoch_of(0), 1U);
+}
+
+/// One engine on a server. Its actor holds an object of the first of a group's three firings.
+class CutOffFiring : public testing::Test {
+ protected:
+  CutOffFiring() {
+    apply(event::Adopt{});
+    const auto window = std::make_shared<const Provenance>(
+        Provenance{Provenance::Kind::window, plan->triggers.at(1).name, "x"});
+    for (const std::uint64_t serial : {1, 2, 3}) {
+      Checkpoint firing{.request = {1, serial}, .deadline = never};
+      firing.window = window;
+      const ObjectPtr object = store->make_object({.group = "x"}, Payload{"x"});
+      if (serial == 1) {
+        firing.sends.push_back({"b", object, {}});
+      } else {
+        firing.calls.push_back({"window", {object}});
+      }
+      apply(event::StartRequest{std::make_shared<const Checkpoint>(firing)});
+    }
+  }
+
+  void apply(Event event) {
+    engine.apply(std::move(event));
+    engine.end_turn();
+    engine.out().handoffs.clear();
+    for (const Order& order : std::exchange(engine.out().orders, {})) {
+      EXPECT_FALSE(std::holds_alternative<order::Run>(order));
+    }
+  }
+
+  void cut_off() {
+    apply(event::Yield{});
+    for (int i = 0; i < 3; ++i) apply(event::Stored{});
+    engine.advance(Time{BucketActors::first_patience});
+    apply(event::Stored{});
+    ASSERT_GT(engine.bucket_actors().epoch_of(0), 0U);
+  }
+
+  std::shared_ptr<const Plan> plan = plan_with({"counter"}, false, /*has_groups=*/true);
+  std::shared_ptr<AppStore> store = small_store();
+  WorkflowEngine engine{plan, store, 2, Host::server};
+};
+
+TEST_F(CutOffFiring, TakesItsGroupsLaterFiringsToTheSameVersion) {
+  cut_off();
+  TriggerOwnership ownership{{}};
+  ownership.add(AppId{1}, 1, *plan);
+  ownership.add(AppId{2}, 2, *plan);
+  ownership.add(AppId{3}, 3, *plan_with({"other"}, false, /*has_groups=*/true));
+  std::vector<std::uint64_t> moved;
+  for (const CheckpointPtr& firing : take_moving(engine)) {
+    moved.push_back(firing->request.serial);
+    EXPECT_EQ(ownership.successor_of(AppId{1}, *plan, *firing), AppId{2});
+  }
+  EXPECT_EQ(moved, (std::vector<std::uint64_t>{1, 2, 3}));
+  EXPECT_EQ(engine.request_count(), 0U);
+}
+
+TEST_F(CutOffFiring, StaysWhereItsTriggerFiresAndAsksForAnotherTurn) {
+  apply(event::Adopt{1});
+  cut_off();
+  apply(event::Stored{});
+  EXPECT_TRUE(std::ranges::any_of(engine.out().news, [](const News& news) {
+    const auto* batch = std::get_if<std::shared_ptr<news::CommitBatch>>(&news);
+    return batch != nullptr && !(*batch)->wanted.empty();
+  }));
+  EXPECT_TRUE(take_moving(engine).empty());
+  EXPECT_EQ(engine.request_count(), 3U);
 }
 
 }  // namespace
