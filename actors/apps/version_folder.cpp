@@ -170,6 +170,7 @@ std::shared_ptr<const Plan> VersionFolder::build(const std::string& name,
     return [sandbox, &app](const Subprocess& command) { return sandbox->run(app, command); };
   };
   import_workflow(spec, runner_for(spec));
+  if (sandbox != nullptr) sandbox->settle(spec);  // The workflow may have added sources and sinks.
   for (const FunctionSpec& function : spec.functions) {
     check_inside(function.sources, function.origin, spec.folder);
   }
