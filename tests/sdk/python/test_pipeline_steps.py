@@ -172,6 +172,17 @@ class Steps(TestCase):
             error = server.result(failed()[0]["id"]).json()
             self.assertIn("an object that other code stored", str(error))
 
+    def test_a_server_refuses_its_source_or_sink_outside_the_sandbox(self):
+        path = str(self.write("outside", ""))
+        cases = {
+            f'job.source("file", path={path!r}).lines().reply()': b"sandbox.read_only",
+            f'job.lines().sink("file", path={path!r})': b"sandbox.writable",
+        }
+        with Server() as server:
+            for code, cause in cases.items():
+                files = {file.name: file.read_text() for file in self.app(code).iterdir()}
+                self.assertIn(cause, server.upload("steps", files).expect(400).body)
+
 
 class Building(unittest.TestCase):
     def test_a_wrong_step_is_refused_with_its_line(self):
@@ -206,6 +217,9 @@ class Building(unittest.TestCase):
             "pipeline sets late": lambda j: j.lines().event_time(int, late="bucket"),
             "negative": lambda j: j.lines().event_time(int, -1),
             "go nowhere": lambda j: (counts(j), j.workflow()),
+            "bucket rejected;": lambda j: (j.lines().send("rejected"), j.workflow()),
+            "bucket ingest_read;": lambda j: (j.lines().send("ingest_read"), j.workflow()),
+            "bucket own;": lambda j: (counts(j).named("own").send("own"), j.workflow()),
             "before you call": lambda j: (j.lines().reply(), j.workflow(), j.lines().reply()),
         }
         for cause, build in cases.items():

@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <cmath>
 #include <map>
 #include <random>
 #include <set>
@@ -423,9 +424,42 @@ TEST(Deploys, KeepPartialResultsOnlyIfTheyMeanTheSame) {
     return model.lines("out");
   };
   EXPECT_THAT(after(summing<Sum>()), ElementsAre("3"));
-  for (const Pipeline& next : {summing<sakia::Max<Number>>(), summing<Sum>({.groups = 3}),
-                               summing<Sum>({.version = 1}), summing<Sum>({}, 20ms)}) {
+  for (const Pipeline& next :
+       {summing<sakia::Max<Number>>(), summing<Sum>({.groups = 3}), summing<Sum>({.version = 1}),
+        summing<Sum>({}, 20ms), summing<sakia::Count>()}) {
     EXPECT_THAT([&] { after(next); }, ThrowsMessage<sakia::Fatal>(HasSubstr("drain the app")));
+  }
+}
+
+TEST(Aggregates, RefuseANanInAnyPlace) {
+  sakia::Min<double> least;
+  sakia::Max<double> most;
+  for (const double value : {2.0, 1.0}) {
+    EXPECT_THROW(least.add(std::nan("")), std::domain_error);
+    EXPECT_THROW(most.add(std::nan("")), std::domain_error);
+    least.add(value);
+    most.add(value);
+  }
+  EXPECT_EQ(least.result(), 1.0);
+  EXPECT_EQ(most.result(), 2.0);
+}
+
+TEST(Aggregates, AMeanHasRoomForItsSum) {
+  sakia::Mean<std::int32_t> whole;
+  for (const std::int32_t value : {INT32_MAX, INT32_MAX - 2}) whole.add(value);
+  EXPECT_EQ(whole.result(), INT32_MAX - 1);
+  sakia::Mean<float> real;
+  for (const float value : {3e38F, 3e38F}) real.add(value);
+  EXPECT_EQ(real.result(), 3e38F);
+}
+
+TEST(Misuse, AnOutputMayNotTakeABucketOfThePipeline) {
+  for (const std::string bucket : {"rejected", "rejects", "ingest_read"}) {
+    Pipeline job{"test"};
+    job.lines().send("out");
+    job.rejected().map(&sakia::Rejected::record).send(bucket);
+    EXPECT_THAT([&] { return PipelineModel{job}.late_objects; },
+                ThrowsMessage<sakia::UsageError>(HasSubstr("uses the bucket " + bucket)));
   }
 }
 
@@ -458,6 +492,9 @@ TEST(Misuse, IsRefusedWithItsPlace) {
   refuses("different pipelines",
           [](const Events& e) { (void)e.merge(Pipeline{"other"}.lines().map(parse)); });
   refuses("negative", [](const Events& e) { (void)e.event_time(&Event::time, -1s); });
+  refuses("the pipeline sets late", [](const Events& e) {
+    (void)e.event_time(&Event::time, 0s, {{"late", "bucket"}});
+  });
   refuses("the first window",
           [](const Events& e) { (void)sum(timed(e).tumbling(1s)).event_time(&Total::end); });
 }

@@ -201,7 +201,9 @@ std::string shape_of() {
            std::to_string(T::period::den);
   } else if constexpr (form == Form::record) {
     using Parts = decltype(parts_of(std::declval<T&>()));
-    return '(' + shapes_of(static_cast<const Parts*>(nullptr)) + ')';
+    std::string shape = '(' + shapes_of(static_cast<const Parts*>(nullptr)) + ')';
+    if constexpr (requires { T::stored_name; }) shape += T::stored_name;
+    return shape;
   } else {
     return (form == Form::list ? '[' : '?') + shape_of<typename ElementOf<T>::Type>();
   }

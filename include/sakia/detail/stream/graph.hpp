@@ -159,7 +159,7 @@ class Edge {
       refuse(label, "it must come between an input and the first window");
     }
     if (lateness < 0) refuse(label, "the lateness must not be negative");
-    for (const char* key : {"window", "slide", "event_time", "per_group", "lateness"}) {
+    for (const char* key : {"window", "slide", "event_time", "per_group", "lateness", "late"}) {
       if (settings.values.contains(key)) refuse(label, std::string{"the pipeline sets "} + key);
     }
     timing = {TimeKind::event, false, false, lateness, std::move(settings), {from_}};

@@ -59,6 +59,9 @@ class Layout {
       if (node.kind == NodeKind::window) layout.add_window(node);
       if (node.kind == NodeKind::rejects) layout.add_gathering(node.step.name, node, Role::ingest);
     }
+    for (const Node& node : layout.nodes_) {
+      if (node.kind == NodeKind::output) layout.check_bucket(node.step);
+    }
     return std::move(layout.functions_);
   }
 
@@ -74,6 +77,17 @@ class Layout {
     if (node.kind == NodeKind::rejects) rejects_ = node.step.name;
     if (node.kind == NodeKind::output || gives(node, Output::results)) return;
     refuse(node.step.label, "its events go nowhere; end them in reply(), send() or sink()");
+  }
+
+  /// The pipeline's functions would take an output's text for what they have stored.
+  void check_bucket(const Step& output) const {
+    const auto takes_it = [&](const StageFunction& function) {
+      return !function.trigger.empty() && function.name == output.name;
+    };
+    if (output.name == unhandled_rejects ||
+        std::any_of(functions_.begin(), functions_.end(), takes_it)) {
+      refuse(output.label, "the pipeline uses the bucket " + output.name + "; choose another name");
+    }
   }
 
   /// Adds the steps that run in the same function as those outputs of `from`.

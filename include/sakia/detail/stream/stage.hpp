@@ -157,6 +157,11 @@ class Stage {
     } catch (...) {  // The cause says so.
     }
     put(rejects_, rejected);
+    // Each event of a `flat_map` or a join may bring a copy of the same long record.
+    constexpr std::size_t object_size = 4 << 20;
+    if (rejects_.size() < object_size) return;
+    ctx.send(plan.rejects, rejects_);
+    rejects_.clear();
   }
 
   std::vector<std::unique_ptr<Operator>> operators_;  ///< As the plan's steps.

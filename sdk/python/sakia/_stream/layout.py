@@ -51,6 +51,7 @@ class Layout:
         self.flow = flow
         self.timeout = timeout
         self.rejects = next((step.name for step in graph.steps if step.kind == "rejected"), None)
+        self.own_buckets = {UNHANDLED_REJECTS}
 
     def add_all(self, version: int, rerun: Duration | None) -> None:
         """Raises `UsageError` if the steps make no pipeline."""
@@ -76,6 +77,10 @@ class Layout:
             self.add_window(window)
         flow.function(inputs.report_rejected, name=UNHANDLED_REJECTS)
         flow.trigger(UNHANDLED_REJECTS, "by_batch_size", run=UNHANDLED_REJECTS, **GATHERING)
+        for step in steps:
+            # Its functions would unpickle an output's text.
+            rule = f"the pipeline uses the bucket {step.name}; choose another name"
+            require(step.kind not in OUTPUTS or step.name not in self.own_buckets, step.label, rule)
 
         for name, consistency in self.graph.collections.items():
             flow.collection(name, consistency=consistency)
@@ -102,6 +107,8 @@ class Layout:
             start(stage, head)
             stage.finish()
 
+        if name != head.name or head.kind not in ("lines", "messages"):  # An entry has no bucket.
+            self.own_buckets.add(name)
         sends = {rejects, *more_sends}
         sends |= {step.first_bucket for step in steps if isinstance(step, WindowStep)}
         sends |= {step.name for step in steps if step.kind in OUTPUTS and step.name}
