@@ -255,6 +255,62 @@ TEST(Joins, AnIntervalFeedsSessionsThatFeedSlidingWindows) {
   }
 }
 
+auto within(const Events& events, Number lower, Number upper, Number step) {
+  return events.filter(is_left)
+      .key_by(&Event::key)
+      .interval_join(events.filter(is_right).key_by(&Event::key), milliseconds{lower},
+                     milliseconds{upper}, milliseconds{step});
+}
+
+TEST(Joins, AnIntervalPairsAllButLateEventsWithAnyBounds) {
+  std::size_t late_count = 0;
+  for (int seed = 0; seed < 2 * seeds; ++seed) {
+    Case test{seed};
+    test.lateness = test.disorder / 2;
+    const Number lower = test.in(-40, 10);
+    const Number upper = lower + test.in(0, 70);
+    const auto pairs = within(test.input(), lower, upper, test.in(1, 12));
+    pairs.map(later_of).map(line_of).send("out");
+    const auto [lefts, rights] = pairs.late_events();
+    lefts.merge(rights).map(line_of).send("late");
+    PipelineModel model = test.run();
+
+    for (const std::string& line : model.lines("late")) {
+      const auto found = std::ranges::find(test.events, line, line_of);
+      ASSERT_NE(found, test.events.end()) << seed;
+      test.events.erase(found);
+      ++late_count;
+    }
+    Lines wanted;
+    for (const auto& pair : all_pairs(test.events)) {
+      const Number distance = pair.right.time - pair.left.time;
+      if (distance >= lower && distance <= upper) wanted.push_back(line_of(later_of(pair)));
+    }
+    ASSERT_EQ(sorted(model.lines("out")), sorted(wanted)) << seed;
+  }
+  EXPECT_GT(late_count, 100);
+}
+
+TEST(Joins, AnIntervalHoldsAnEventOnlyWhileItCanMeetALaterOne) {
+  const auto objects_for = [](const std::string& event, Number lower, Number upper) {
+    Pipeline job{"test"};
+    within(job.lines().map(parse).event_time(&Event::time), lower, upper, 10)
+        .map(later_of)
+        .map(line_of)
+        .send("out");
+    PipelineModel model{job};
+    model.call(event);
+    model.drain();
+    return model.window_objects;
+  };
+  EXPECT_EQ(objects_for("9 right 1", 0, 100), 1);
+  EXPECT_EQ(objects_for("9 right 1", -1, 100), 2);
+  EXPECT_EQ(objects_for("9 left 2", 0, 100), 11);
+  EXPECT_EQ(objects_for("9 left 2", -100, 0), 1);
+  EXPECT_EQ(objects_for("9 right 1", -100, 0), 11);
+  EXPECT_EQ(objects_for("9 left 2", -100, 100), 2);  // The windows share its pane.
+}
+
 TEST(Late, EachEventCountsInAllItsWindowsOrComesBackWhole) {
   std::size_t late_count = 0;
   for (int seed = 0; seed < seeds; ++seed) {

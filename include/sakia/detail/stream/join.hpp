@@ -1,8 +1,8 @@
 // The functions that pair the events in a join's window. Not part of the API.
 //
-// An interval join is a sliding window that reaches back as far as a pair can be apart. Each firing
-// gives the pairs whose later event is in its last pane. So an event is stored only as it enters a
-// pane and as it leaves it, however long it waits.
+// Each firing of an interval join gives the pairs whose later event is in its last pane. The join
+// is either a sliding window that reaches back as far as a pair can be apart, or a tumbling one
+// that carries on only the events that can still meet a later one. `Layout` chooses.
 #pragma once
 
 #include <sakia/detail/stream/codec.hpp>
@@ -30,13 +30,15 @@ class Pairing : public Origin {
     if (stage_.plan.role == Role::late) return give_late();
     const Firing firing{stage_};
     if (stage_.plan.role == Role::compact) return compact(firing);
+    if (step_.window.feeds_itself()) return pair_and_carry(firing);
     const bool is_interval = step_.window.kind == WindowKind::interval;
     const Millis from = is_interval ? firing.end - step_.window.pane : no_time;
     const std::span<const Object> runs = stage_.ctx.inputs();
     const auto is_new = [&](const Object& run) { return pane_of(run, step_.window) >= from; };
     if (std::none_of(runs.begin(), runs.end(), is_new)) return;
     for (RunMerger keys{runs, step_}; keys.next();) {
-      if (!gather(keys, from)) continue;
+      const auto is_new_part = [from](const RunMerger::Part& part) { return part.pane >= from; };
+      if (std::ranges::none_of(keys.parts(), is_new_part) || !gather(keys)) continue;
       take_window(keys.key(), firing);
       is_interval ? pair_within_bounds(from) : pair_all();
     }
@@ -63,10 +65,24 @@ class Pairing : public Origin {
     pane.flush();
   }
 
-  /// Reads one key's events. False if they make no pair with an event from that pane on.
-  bool gather(const RunMerger& keys, Millis from) {
-    const auto is_new = [from](const RunMerger::Part& part) { return part.pane >= from; };
-    if (std::none_of(keys.parts().begin(), keys.parts().end(), is_new)) return false;
+  void pair_and_carry(const Firing& firing) {
+    RunWriter next_pane = Firing::writer(stage_, firing.end);
+    std::string waiting;
+    for (RunMerger keys{stage_.ctx.inputs(), step_}; keys.next(); waiting.clear()) {
+      if (gather(keys)) pair_within_bounds(firing.start);
+      for (const EventInRun& left : lefts_) {
+        if (left.time + step_.window.upper >= firing.end) put_event(waiting, left, firing.end);
+      }
+      for (const EventInRun& right : rights_) {
+        if (right.time - step_.window.lower >= firing.end) put_event(waiting, right, firing.end);
+      }
+      if (!waiting.empty()) next_pane.add(keys.key(), waiting);
+    }
+    next_pane.flush();
+  }
+
+  /// Reads one key's events. False if a side has none.
+  bool gather(const RunMerger& keys) {
     lefts_.clear();
     rights_.clear();
     for (const RunMerger::Part& part : keys.parts()) {

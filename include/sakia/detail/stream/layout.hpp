@@ -126,12 +126,15 @@ class Layout {
     if (window.kind != WindowKind::fixed) {
       window.size = window.slide = window.pane = aligned_pane(node);
       const Millis reach = std::max(-window.lower, window.upper);
-      window.size += (reach + window.pane - 1) / window.pane * window.pane;
-      if (window.size / window.pane > 1000) {
+      const Millis steps = (reach + window.pane - 1) / window.pane;
+      if (steps > 999) {
         refuse(node.step.label, "it reaches over more than 999 steps of " +
                                     std::to_string(window.pane) +
                                     " ms; lengthen its step, or the windows that follow it");
       }
+      // A sliding window keeps both sides of a join for all steps. Carrying drops each event as
+      // soon as it can, but costs more for each step, so it pays only if one side hardly waits.
+      if (std::min(-window.lower, window.upper) > window.pane) window.size += steps * window.pane;
     }
     std::string meaning = node.shape;
     put(meaning, window);
@@ -189,7 +192,7 @@ class Layout {
     settings.values["event_time"] = !window.by_arrival;
     settings.values["per_group"] = true;
     function.settings = std::move(settings);
-    if (is_pane || window.kind == WindowKind::session) function.sends.push_back(node.step.name);
+    if (is_pane || window.feeds_itself()) function.sends.push_back(node.step.name);
     return function;
   }
 

@@ -77,6 +77,9 @@ struct Windowing {
   std::uint32_t fingerprint = 0;  ///< Of all that gives its objects their meaning.
 
   [[nodiscard]] bool joins_panes() const { return !by_arrival && size != pane; }
+
+  /// Each firing sends what is still open to the next.
+  [[nodiscard]] bool feeds_itself() const { return kind != WindowKind::fixed && size == pane; }
 };
 
 struct Step {

@@ -9,7 +9,7 @@
 //   - an aggregate;
 //   - the shape of the aggregate's events, if they follow;
 //   - events, each as a number and a text. The number is twice the time since the pane's start,
-//     plus 1 on the right side of a join.
+//     plus 1 on the right side of a join. It is negative for one carried from an earlier pane.
 #pragma once
 
 #include <sakia/detail/key_head.hpp>
@@ -198,7 +198,7 @@ inline void put_event(std::string& out, const EventInRun& event, Millis pane) {
 
 inline EventInRun take_event(std::string_view& in, Millis pane) {
   const std::int64_t number = take_signed(in);
-  return {pane + number / 2, number % 2 == 1, take_text(in)};
+  return {pane + (number >> 1), (number & 1) == 1, take_text(in)};
 }
 
 }  // namespace sakia::detail::stream
