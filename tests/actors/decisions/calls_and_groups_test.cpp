@@ -135,7 +135,7 @@ class TwoVersions {
   void restart() {
     service.writes.clear();
     service.starts.clear();
-    groups_ = SerialGroups{2s};
+    groups_.emplace(2s);
     coordinator_.emplace(
         &service, [this](CoordinatorCall call) { coordinator_->apply(std::move(call), now_); },
         [this] { return now_; }, 0);
@@ -158,7 +158,7 @@ class TwoVersions {
 
   void lose_engine(std::uint64_t number) {
     start_engine(number);
-    groups_.remove(Incarnation{number}, now_);
+    groups_->remove(Incarnation{number}, now_);
     coordinator_->lose(id_of(number), "it crashed", now_);
     while (!service.writes.empty()) service.write_next();
     now_ += 100ms;
@@ -189,7 +189,7 @@ class TwoVersions {
   }
 
   void grant_turns() {
-    for (const auto& [version, key] : groups_.take_turns(now_)) {
+    for (const auto& [version, key] : groups_->take_turns(now_)) {
       versions_.at(static_cast<std::uint64_t>(version)).engine->apply(event::GroupAcquired{key});
     }
   }
@@ -210,11 +210,11 @@ class TwoVersions {
   void schedule(std::uint64_t number, const Order& order) {
     const Incarnation version{number};
     if (const auto* join = std::get_if<order::JoinGroup>(&order)) {
-      groups_.join(version, *plan_, *join);
+      groups_->join(version, *plan_, *join);
     } else if (const auto* leave = std::get_if<order::LeaveGroup>(&order)) {
-      groups_.leave(version, *leave, now_);
+      groups_->leave(version, *leave, now_);
     } else if (const auto* stored = std::get_if<order::GroupEndsStored>(&order)) {
-      groups_.on_stored(version, *stored);
+      groups_->on_stored(version, *stored);
     } else if (const auto* run = std::get_if<order::Run>(&order)) {
       const RequestId request = run->invocation->request->id;
       EXPECT_GT(request.serial, service.last_written.at(group_of(request)))
@@ -247,7 +247,7 @@ class TwoVersions {
   Time now_{1000h};
   Time last_begun_at_;
   std::optional<CheckpointCoordinator> coordinator_;
-  SerialGroups groups_{2s};
+  std::optional<SerialGroups> groups_{std::in_place, 2s};
   std::map<std::uint64_t, Version> versions_;
   std::uint64_t request_count_ = 0;
   std::uint64_t token_count_ = 0;
