@@ -46,7 +46,7 @@ class SinkCoordinator {
 
   /// Numbers and queues a version's objects. Call the result, if any, once they are stored.
   std::function<void()> add(AppId version, std::vector<SinkObjects>& all);
-  void on_written(SinkId sink, SinkResult result, Time now);
+  void on_written(SinkId id, SinkResult result, Time now);
   /// Starts the writes that are due, and tells the recorder how the sinks stand. Returns the
   /// versions of the apps whose sinks have changed.
   std::vector<AppId> advance(Time now);

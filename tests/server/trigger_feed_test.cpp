@@ -124,7 +124,8 @@ class FedTrigger {
         queue_.outside_hold = hold->from;
       } else {
         const auto& deliver = std::get<event::Deliver>(event);
-        queue_.push(deliver.outbox_entry.request_begun_at, {}, {.outbox_entry = deliver.id});
+        queue_.push(deliver.outbox_entry.request_begun_at, {},
+                    {.object = object_, .outbox_entry = deliver.id});
       }
       while (const auto next = queue_.pop()) {
         heard.push_back(next->outbox_entry->serial);
@@ -141,6 +142,7 @@ class FedTrigger {
   std::array<Shard, 3> shards_;
   std::deque<TriggerFeed> under_way_;
   InputQueue queue_;
+  const ObjectPtr object_ = std::make_shared<StoredObject>(ObjectRef{}, Payload{}, nullptr);
 };
 
 TEST(TriggerFeed, TheTriggerHearsEachObjectOnceAndInTheOrderOfTheirRequests) {

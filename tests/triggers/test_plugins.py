@@ -59,14 +59,14 @@ class PluginTest(TestCase):
         self.assert_fails(run("a /much-too-long"), 1, "clicks", "too large for me")
 
     def test_without_its_plugin_an_app_is_refused(self):
-        self.assert_fails(sakia("check", APP), 2, "sakia.toml:13", "session_window", "--plugin")
+        self.assert_fails(sakia("check", APP), 2, "sakia.toml:14", "session_window", "--plugin")
 
     def test_a_misspelt_setting_is_refused_with_its_line(self):
         self.write("app/visits.cpp", (APP / "visits.cpp").read_bytes())
         self.write("app/sakia.toml", (APP / "sakia.toml").read_text().replace("gap", "gpa"))
         for command in ("check", "run"):
             done = sakia(command, self.folder / "app", "--plugin", PLUGIN)
-            self.assert_fails(done, 2, "sakia.toml:14", '"gpa"', 'did you mean "gap"')
+            self.assert_fails(done, 2, "sakia.toml:15", '"gpa"', 'did you mean "gap"')
 
     def test_wrong_plugins_are_refused_with_the_reason(self):
         def refuses(plugin, *words):

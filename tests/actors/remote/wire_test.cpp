@@ -594,7 +594,7 @@ TEST(PeerActor, EveryMessageFieldAndEnumValueComesBackThroughCaf) {
   ASSERT_TRUE(node.sees_events(1));
 
   MessageGenerator generator{7};
-  std::vector<PeerMessage> sent(3000);
+  std::vector<PeerMessage> sent(10000);
   for (PeerMessage& message : sent) {
     generator.fill(message.body);
     generator.fill(message.envelope);

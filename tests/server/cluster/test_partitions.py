@@ -219,7 +219,11 @@ class Faults(ClusterCase):
     def test_a_pause_holds_once_it_is_answered_although_the_home_leaves_meanwhile(self):
         self.cluster.partition(self.home, *self.followers)
         pause = self.pool.submit(self.home.request, "PATCH", "/v1/apps/apart", {"paused": True})
-        wait_until(lambda: self.home.call("apart", b"x").status == 503, "the pause is stored")
+        # A call that the pause overtakes waits until its time limit.
+        wait_until(
+            lambda: self.home.call("apart", b"x", timeout="200ms").status == 503,
+            "the pause is stored",
+        )
         drain = self.pool.submit(self.home.drain)
         if pause.result().status == 200:
             for answer in self.pool.map(lambda node: node.call("apart", b"x"), self.followers):
