@@ -152,10 +152,8 @@ TEST_F(FileSourceTest, WaitsForAFileAndForTheEndOfALine) {
 }
 
 TEST_F(FileSourceTest, GivesTheLinesOfACleanFileForAnyOther) {
-  for (const char* text : {"a\n b\n", "a\n b", "a\r\n b\r\n", "a\r b\r",
-                           "\xef\xbb\xbf"
-                           "a\n b\n",
-                           "\n\na\n \t\n\r\n b\n\n "}) {
+  for (const char* text :
+       {"a\n b\n", "a\n b", "a\r\n b\r\n", "a\r b\r", "\ufeffa\n b\n", "\n\na\n \t\n\r\n b\n\n "}) {
     EXPECT_EQ(read_bounded(text), "a\n b\n") << text;
   }
   EXPECT_EQ(read_bounded(std::string(2 << 20, '\0') + "a\n"), "a\n");

@@ -34,10 +34,19 @@ TEST(SourceLog, StaysSmallBehindABatchThatDoesNotEnd) {
   EXPECT_FALSE(log.has_write());
 }
 
+void store_batches(const SourceLog::Write& write, const std::set<std::uint64_t>& done,
+                   std::set<std::uint64_t>& stored) {
+  for (const CheckpointPtr& first : write.batches) {
+    EXPECT_FALSE(done.contains(first->request.serial));
+    EXPECT_TRUE(stored.insert(first->request.serial).second);
+  }
+}
+
 // A crash after any write must leave each batch either behind the position, and then stored or
 // done, or else ahead of it and with no effect.
 TEST(SourceLog, ThePositionPartsWhatIsStoredFromWhatHasHadNoEffect) {
   for (unsigned seed = 0; seed < 300; ++seed) {
+    SCOPED_TRACE(seed);
     std::mt19937 random{seed};
     SourceLog log;
     std::uint64_t count = 0;
@@ -60,14 +69,10 @@ TEST(SourceLog, ThePositionPartsWhatIsStoredFromWhatHasHadNoEffect) {
         stored.insert(some);
       } else if (choice > 3) {
         const SourceLog::Write write = log.take_write();
-        for (const CheckpointPtr& first : write.batches) {
-          ASSERT_FALSE(done.contains(first->request.serial)) << seed;
-          ASSERT_TRUE(stored.insert(first->request.serial).second) << seed;
-        }
+        store_batches(write, done, stored);
         if (!write.positions.empty()) position = std::stoull(write.positions.at("p").value());
         for (std::uint64_t i = 1; i <= count; ++i) {
-          ASSERT_TRUE(i <= position ? stored.contains(i) || done.contains(i) : !stored.contains(i))
-              << seed;
+          ASSERT_TRUE(i <= position ? stored.contains(i) || done.contains(i) : !stored.contains(i));
         }
       }
     }

@@ -190,8 +190,9 @@ void Coordinator::carry_out(OwnershipPolicy::Take /*take*/) {
 }
 
 void Coordinator::open_home(Revision epoch) {
-  ask_postgres([this, epoch] { return world_.postgres.open_home(epoch); },
-               [this, epoch](auto is_open) { is_open == true ? load_home(epoch) : fail_home(); });
+  ask_postgres(
+      [this, epoch] { return world_.postgres.open_home(epoch); },
+      [this, epoch](auto is_open) { is_open.value_or(false) ? load_home(epoch) : fail_home(); });
 }
 
 void Coordinator::load_home(Revision epoch) {
