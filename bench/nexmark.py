@@ -1,7 +1,7 @@
 """Nexmark on a server, from files into a file, beside Flink SQL. DuckDB judges every result.
 
 Its arguments choose among: rates, keys, latency, and the queries, such as q5. With `alone`, Flink
-does not run. micromamba fetches Flink, which needs Java 17. docs/nexmark.md has the method.
+does not run. micromamba fetches Flink, which needs Java 17. docs/performance.md has the method.
 """
 
 import contextlib

@@ -35,7 +35,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
     parser.add_argument("--peers", action="store_true", help="compare with Ray, Dask and Flink")
     given = parser.parse_args()
-    names = given.names + (["peers", "nexmark", "requests", "task_graphs"] if given.peers else [])
+    names = given.names + (["peers", "requests", "task_graphs", "nexmark"] if given.peers else [])
     names = names or [name for name in known if name not in ("nexmark", "peers", "retention")]
     if unknown := set(names) - set(known):
         parser.error(f"no benchmark is named {min(unknown)}; there are: {', '.join(known)}")
