@@ -130,6 +130,20 @@ class Steps(TestCase):
         )
         self.assertEqual(self.lines_of(done), ["ada 2", "nobody 2"])
 
+    def test_a_child_request_reaches_no_function_that_unpickles(self):
+        code = """
+            counts = keyed.tumbling("10ms").aggregate(sakia.Count).named("counts")
+            show("count", counts)
+            show("late", counts.late())
+            def parent(ctx): ctx.call(ctx.input().text(), "bytes", reply_to="results")
+            flow = job.workflow()
+            flow.function(parent, name="parent", sends=["results"])
+        """
+        app = self.app(KEYED, code)
+        for entry in ("counts", "counts_late", "rejected"):
+            done = sakia("run", app, "--entry", "parent", "--text", entry)
+            self.assert_fails(done, 1, "only its window may start this function")
+
     def test_lines_keep_their_order_when_a_file_is_divided_or_hedged(self):
         text = b"".join(b"%d %s\n" % (number, b"x" * 1000) for number in range(5000))
         for options in ("", ', rerun="50ms"'):

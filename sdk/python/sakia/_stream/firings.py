@@ -17,16 +17,14 @@ from sakia._stream.graph import WindowStep
 from sakia._stream.results import Joined, Windowed
 from sakia._stream.shuffle import Event, Piece, pieces_in, send_pieces
 from sakia._stream.stage import Push, Stage
+from sakia._stream.stored import window_of
 
 
 def enter_window(stage: Stage, step: WindowStep) -> tuple[int, int]:
-    """The start and the end of the trigger's window that has started this invocation."""
-    start, end = stage.ctx.param("window_start"), stage.ctx.param("window_end")
-    if start is None or end is None:
-        raise Fatal("only its window may start this function; call the pipeline's input")
+    start, end = window_of(stage.ctx)
     if not step.window.by_arrival:
-        stage.window_time = int(end) - 1
-    return int(start), int(end)
+        stage.window_time = end - 1
+    return start, end
 
 
 def by_key(stage: Stage, step: WindowStep) -> Iterator[list[Piece]]:
@@ -160,6 +158,7 @@ def give_late_results(stage: Stage, step: WindowStep, out: Push, pieces: list[Pi
 
 
 def take_late(stage: Stage, step: WindowStep) -> None:
+    window_of(stage.ctx)
     sides = stage.outlet(step, "late_left"), stage.outlet(step, "late_right")
     results = stage.outlet(step, "late_results")
     for pieces in by_key(stage, step):

@@ -8,7 +8,7 @@ from sakia import Context, Fatal, Object, ordinal
 from sakia._stream.graph import Step
 from sakia._stream.results import Rejected
 from sakia._stream.stage import Stage
-from sakia._stream.stored import unpack
+from sakia._stream.stored import unpack, window_of
 
 # More text than this is divided among executors. It is more than a source gives at once.
 CHUNK_SIZE = 2 << 20
@@ -84,6 +84,7 @@ def take_messages(stage: Stage, step: Step) -> None:
 
 
 def rejected_in(ctx: Context) -> Iterator[Rejected]:
+    window_of(ctx)
     for stored in ctx.inputs():
         yield from itertools.starmap(Rejected, unpack(stored, "the function for rejected records"))
 

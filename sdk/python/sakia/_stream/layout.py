@@ -21,7 +21,7 @@ WINDOWS = ("tumbling", "sliding", "session", "join", "interval_join")
 OPERATORS = STEPS | dict.fromkeys(WINDOWS, start_shuffle)
 OUTPUTS = ("write_lines", "write_each")
 UNHANDLED_REJECTS = "rejected"  # The bucket and function for those that no step takes.
-GATHERING: dict[str, Any] = {"size": 10_000, "linger": "1s"}  # Of rejected and late objects.
+GATHERING: dict[str, Any] = {"window": "1s"}  # Of rejected and late objects.
 
 
 def following(head: Step, *, late: bool = False) -> list[Step]:
@@ -72,11 +72,11 @@ class Layout:
                 self.add(step.name, step, inputs.take_messages, following(step))
             elif step.kind == "rejected":
                 self.add(step.name, step, inputs.take_rejected, following(step))
-                flow.trigger(step.name, "by_batch_size", run=step.name, **GATHERING)
+                flow.trigger(step.name, "by_time", run=step.name, **GATHERING)
         for window in windows:
             self.add_window(window)
         flow.function(inputs.report_rejected, name=UNHANDLED_REJECTS)
-        flow.trigger(UNHANDLED_REJECTS, "by_batch_size", run=UNHANDLED_REJECTS, **GATHERING)
+        flow.trigger(UNHANDLED_REJECTS, "by_time", run=UNHANDLED_REJECTS, **GATHERING)
         for step in steps:
             # Its functions would unpickle an output's text.
             rule = f"the pipeline uses the bucket {step.name}; choose another name"
@@ -141,7 +141,7 @@ class Layout:
         if step.gives("late_results") or step.gives("late_left"):
             first["late"] = late = step.late_bucket
             self.add(late, step, firings.take_late, following(step, late=True))
-            self.flow.trigger(late, "by_batch_size", run=late, **GATHERING)
+            self.flow.trigger(late, "by_time", run=late, **GATHERING)
         if window.joins_panes:
             self.add(step.panes_bucket, step, firings.compact_pane, [], step.name)
             by_time(step.panes_bucket, window.pane, window.pane, first)

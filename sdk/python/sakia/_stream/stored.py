@@ -8,7 +8,7 @@ import struct
 from enum import Enum
 from typing import Any
 
-from sakia import Fatal, Object
+from sakia import Context, Fatal, Object
 
 HEAD = struct.Struct("<4sI")
 FORMAT = b"pyp\x01"
@@ -41,6 +41,18 @@ def dump(value: object) -> bytes:
 
 def pack(items: list[Any], fingerprint: int = 0) -> bytes:
     return HEAD.pack(FORMAT, fingerprint) + dump(items)
+
+
+def window_of(ctx: Context) -> tuple[int, int]:
+    """The start and the end of the trigger's window that has started this invocation.
+
+    Call it before unpickling an input. A child request has no parameters, so it keeps out the
+    bytes of other apps.
+    """
+    start, end = ctx.param("window_start"), ctx.param("window_end")
+    if start is None or end is None:
+        raise Fatal("only its window may start this function; call the pipeline's input")
+    return int(start), int(end)
 
 
 def unpack(stored: Object, label: str, fingerprint: int = 0) -> list[Any]:
