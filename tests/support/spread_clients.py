@@ -57,7 +57,7 @@ class SpreadClients:
         key = f"wait-{number}"
         self.answered[key] = self._submit(key)
         self._waiting.append((time.monotonic(), key))
-        while self._waiting[0][0] + WAITING < time.monotonic():
+        while self._waiting and self._waiting[0][0] + WAITING < time.monotonic():
             self._decide(self._waiting.popleft()[1])
         time.sleep(0.2)
 
