@@ -20,7 +20,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from peers import ISOLATED, PEERS
+from peers import ISOLATED, PEERS, install_from_conda
 from support import ROOT, SAKIA, Command, report
 
 from server import ROUNDS, SUMMARY, TOKEN, Load, Target, empty_sakia, running, wait_until
@@ -111,8 +111,7 @@ def fetch_restate() -> tuple[Path, Path]:
     if "RESTATE_NODE" not in os.environ and not node.exists():
         if not shutil.which("micromamba"):
             sys.exit("put micromamba on PATH, or set RESTATE_NODE to a Node.js 22 or later")
-        create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
-        subprocess.run([*create, "--prefix", str(RESTATE / "nodejs"), "nodejs=22"], check=True)
+        install_from_conda(RESTATE / "nodejs", "nodejs=22")
     return next(RESTATE.glob(server)), node
 
 

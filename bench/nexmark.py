@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Protocol
 
 from footprint import megabytes
-from peers import ISOLATED, PEERS, SYSTEMS
+from peers import ISOLATED, PEERS, SYSTEMS, install_from_conda
 from support import ROOT, SAKIA, Command, report
 
 from server import Target, empty_sakia
@@ -35,8 +35,7 @@ EVENTS_IN_A_WINDOW = 50_000  # For latency.
 def conda_python(name: str, *packages: str) -> Path:
     prefix = PEERS.with_name(name)
     if not prefix.exists():
-        create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
-        subprocess.run([*create, "--prefix", str(prefix), *packages], check=True)
+        install_from_conda(prefix, *packages)
     return prefix / "bin/python"
 
 

@@ -35,15 +35,18 @@ FLOORS = {"futex": "A futex wake", "tcp": "A TCP round trip", "memcpy": "memcpy 
 Results = dict[str, list[dict[str, float]]]
 
 
+def install_from_conda(prefix: Path, *packages: str) -> None:
+    create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
+    subprocess.run([*create, "--prefix", str(prefix), *packages], check=True)
+
+
 def find_peers() -> str | Path:
     if python := os.environ.get("PEERS_PYTHON"):
         return python
     if not (PEERS / "bin/dask").exists():
         if not shutil.which("micromamba"):
             sys.exit("put micromamba on PATH, or set PEERS_PYTHON to a Python with Ray and Dask")
-        create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
-        packages = ["ray-core", "distributed", "numpy", "python=3.11"]
-        subprocess.run([*create, "--prefix", str(PEERS), *packages], check=True)
+        install_from_conda(PEERS, "ray-core", "distributed", "numpy", "python=3.11")
     return PEERS / "bin/python"
 
 
